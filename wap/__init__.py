@@ -1,0 +1,26 @@
+"""Write-Audit-Publish for Delta Lake tables.
+
+orders = wap.open().table("orders")
+report = orders.run(df)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from wap.errors import NotSignalled, ServiceError, UsageError, WapError
+
+if TYPE_CHECKING:
+    from wap.api import Project, Table, open
+    from wap.verdict.held import Held
+    from wap.verdict.report import Report
+
+__all__ = ["Held", "NotSignalled", "Project", "Report", "ServiceError", "Table", "UsageError", "WapError", "open"]
+
+# Loaded on first use: pytest, Airflow and `wap --help` all import this module, and must not wait for Arrow.
+_HOMES = {"open": "api", "Project": "api", "Table": "api", "Held": "verdict.held", "Report": "verdict.report"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wap' has no attribute {name!r}")
+    return getattr(import_module(f"wap.{_HOMES[name]}"), name)

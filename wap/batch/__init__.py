@@ -1,0 +1,1 @@
+"""A batch: one write, its partitions, and how its columns get their types."""

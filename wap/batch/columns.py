@@ -1,0 +1,99 @@
+"""Decides the name and the type under which each column of a source is staged."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+from pyarrow import types as kinds
+
+from wap.batch.casts import Cast, lossless_cast
+from wap.batch.partition import Selection, can_partition, guess_type, parse_value
+from wap.contract.model import Contract
+from wap.errors import UsageError
+from wap.sql.relations import RESERVED_PREFIX
+from wap.sql.text import literal, quote
+from wap.sql.types import find_field, type_name
+
+ORIGIN = "_wap_origin"  # where a row stands in its file; kept only for rejected rows
+UNCAST_PREFIX = "_wap_uncast_"  # on a rejected row, followed by the position of the column that did not cast
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns that the contract requires and the table already has."""
+
+    contract: Contract
+    table: pa.Schema = field(default_factory=lambda: pa.schema([]))
+
+    def name(self, sent: str) -> str:
+        known = (*self.table.names, *self.contract.columns, *self.contract.partition_by)
+        return next((name for name in known if name.lower() == sent.lower()), sent)
+
+    def stated(self, column: str) -> pa.DataType | None:
+        return next((type_ for name, type_ in self.contract.columns.items() if name.lower() == column.lower()), None)
+
+    def type(self, column: str) -> pa.DataType | None:
+        present = find_field(self.table, column)
+        return self.stated(column) or (present.type if present else None)
+
+    def known_names(self) -> set[str]:
+        contract = self.contract
+        return {name.lower() for name in (*self.table.names, *contract.columns, *contract.partition_by, *contract.key)}
+
+
+@dataclass(frozen=True)
+class StagedColumn:
+    name: str
+    type: pa.DataType
+    cast: Cast
+    sent: pa.Field | None  # None for a partition column that `--partition` fills in
+
+
+def sent_fields(schema: pa.Schema) -> list[pa.Field]:
+    fields = [field for field in schema if field.name != ORIGIN]
+    if repeated := [name for name, count in Counter(field.name.lower() for field in fields).items() if count > 1]:
+        raise UsageError(f"The source has two columns named {repeated[0]} (letter case aside). Rename one.")
+    if reserved := [field.name for field in fields if field.name.startswith(RESERVED_PREFIX) or not field.name]:
+        raise UsageError(f"A column cannot be named {reserved[0]!r}. Rename it.")
+    return fields
+
+
+def plan_columns(
+    schema: pa.Schema, wanted: Wanted, declared: Selection, text_types: Mapping[str, pa.DataType]
+) -> list[StagedColumn]:
+    """`text_types` has the columns that came from loose text, each with the type that its values suggest."""
+    columns = [_staged(field, wanted, text_types.get(field.name)) for field in sent_fields(schema)]
+    for name in map(wanted.name, wanted.contract.partition_by):
+        column = next((column for column in columns if column.name == name), None)
+        if column is None:
+            columns.append(column := _filled_in(name, wanted, declared, schema))
+        if not can_partition(column.type):
+            raise UsageError(
+                f"The partition column {name} is a {type_name(column.type)}, whose values cannot name partitions. "
+                "Give it a date, timestamp, string or whole-number type under columns in the contract."
+            )
+    return columns
+
+
+def _staged(sent: pa.Field, wanted: Wanted, text_type: pa.DataType | None) -> StagedColumn:
+    stated = wanted.stated(sent.name) is not None
+    target = wanted.type(sent.name) or text_type or (pa.string() if kinds.is_null(sent.type) else sent.type)
+    retyped_to_text = sent.type == pa.string() and not stated and text_type is None
+    cast = None if retyped_to_text else lossless_cast(quote(sent.name), sent.type, target, stated=stated)
+    if cast is None:  # it lands as it came, and the audit reports the changed type
+        return StagedColumn(wanted.name(sent.name), sent.type, Cast(quote(sent.name)), sent)
+    return StagedColumn(wanted.name(sent.name), target, cast, sent)
+
+
+def _filled_in(name: str, wanted: Wanted, declared: Selection, schema: pa.Schema) -> StagedColumn:
+    texts = next((texts for column, texts in declared.allowed.items() if column.lower() == name.lower()), ())
+    if len(texts) != 1:
+        sent = ", ".join(field.name for field in sent_fields(schema)[:12])
+        raise UsageError(
+            f"The source has no column {name}, which the table is partitioned by (it has {sent}). "
+            f"Add the column, or give its one value with --partition {name}=VALUE."
+        )
+    type_ = wanted.type(name) or guess_type(texts)
+    (text,) = Selection({name: texts}).typed(pa.schema([(name, type_)])).allowed[name]
+    return StagedColumn(name, type_, Cast(f"CAST({literal(parse_value(text, type_))} AS {type_name(type_)})"), None)

@@ -1,0 +1,83 @@
+"""A batch as the ledger records it, and its rows as they lie in staging."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+
+from wap.batch.partition import PartitionKey, in_order
+from wap.sql.relations import Files
+from wap.sql.types import type_name
+
+# Inside a batch's folder. Delta leaves names that start with an underscore alone.
+INPUT, REJECTED, CANDIDATES, SCRATCH = "_input", "_rejected", "_candidates", "_scratch"
+
+
+@dataclass(frozen=True)
+class Batch:
+    table: str
+    id: str
+    folder: str  # inside the table's staging folder
+    source: str
+    content: str | None  # a digest of the source, where it has one before it is read
+    schema: pa.Schema
+    partition_by: tuple[str, ...]
+    declared: frozenset[PartitionKey]
+    rows: int
+    written_at: datetime
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: Path
+    size: int
+    rows: int
+    stats: str  # Delta's JSON
+
+
+@dataclass(frozen=True)
+class StagedRows:
+    """A staging Delta table as it was sealed."""
+
+    schema: pa.Schema
+    partition_by: tuple[str, ...]
+    files: Mapping[PartitionKey, tuple[DataFile, ...]]
+
+    def rows(self, key: PartitionKey) -> int:
+        return sum(file.rows for file in self.files.get(key, ()))
+
+    def relation(self, keys: Iterable[PartitionKey]) -> Files:
+        return Files(tuple(file.path for key in keys for file in self.files.get(key, ())), self.schema)
+
+
+def schema_version(schema: pa.Schema) -> str:
+    """Equal for batches with the same columns and types, in any order."""
+    return digest(*sorted(f"{field.name} {type_name(field.type)}" for field in schema))[:12]
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Contents:
+    """All that a batch's folder holds."""
+
+    folder: Path
+    staged: StagedRows
+    rejected: StagedRows | None  # rows with a value that did not cast, as they were sent
+    declared: frozenset[PartitionKey]
+
+    @cached_property
+    def keys(self) -> list[PartitionKey]:
+        whole_table = () if self.staged.partition_by else (PartitionKey(),)
+        return in_order(
+            {*self.staged.files, *(self.rejected.files if self.rejected else ()), *self.declared, *whole_table}
+        )
+
+    def rows(self, key: PartitionKey) -> int:
+        return self.staged.rows(key) + (self.rejected.rows(key) if self.rejected else 0)

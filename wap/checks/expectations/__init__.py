@@ -1,0 +1,83 @@
+"""Great Expectations' expectations as checks. Great Expectations on Spark defines what they mean.
+
+Each is a function of its own name, whose signature states the kwargs that it takes.
+"""
+
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from pydantic import ConfigDict, ValidationError, validate_call
+
+from wap.checks.expectations import aggregates, queries, rows, shape, values
+from wap.checks.expectations.conditions import row_condition
+from wap.checks.expectations.domain import Domain
+from wap.checks.expectations.parameters import with_parameters
+from wap.checks.model import Check, Delegated, Outcome
+from wap.checks.scope import Scope
+from wap.contract.suite import Expectation, Suite
+from wap.errors import CheckError, did_you_mean
+from wap.verdict.report import HIDDEN, plain
+
+COMPILED: Mapping[str, Callable[..., Check]] = {
+    name: function
+    for module in (values, rows, aggregates, shape, queries)
+    for name, function in vars(module).items()
+    if name.startswith("expect_") or name.endswith("_expectation")
+}
+# These shape Great Expectations' own output, and change no verdict.
+_PRESENTATION = {
+    *("batch_id", "catch_exceptions", "description", "id", "include_config", "meta", "notes"),
+    *("rendered_content", "result_format", "severity", "windows"),
+}
+# Suites from 0.18 often spell these out switched off. Switched on, they are reported like any unknown argument.
+_RETIRED = {"allow_cross_type_comparisons", "auto", "output_strftime_format", "parse_strings_as_datetimes"}
+
+
+def expectation_check(scope: Scope, stated: Expectation, suite: Suite) -> Check:
+    given = with_parameters(stated.kwargs, {**suite.parameters, **scope.parameters}, scope.now)
+    kwargs = {
+        name: value
+        for name, value in given.items()
+        if name not in _PRESENTATION and value is not None and (value or name not in _RETIRED)
+    }
+    check = (_compiled if stated.type in COMPILED else _delegated)(scope, stated.type, kwargs)
+    return replace(check, on_fail="hold" if stated.severity == "critical" else "warn")
+
+
+def _compiled(scope: Scope, type_: str, kwargs: dict[str, Any]) -> Check:
+    where = row_condition(scope, kwargs.pop("row_condition", None), kwargs.pop("condition_parser", None))
+    mostly = kwargs.pop("mostly", 1)
+    if not isinstance(mostly, int | float) or not 0 <= mostly <= 1:
+        raise CheckError("mostly must be a share from 0 to 1")
+    try:
+        return _validated(type_)(Domain(scope, type_, where, mostly), **kwargs)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        if problem["type"] == "missing_argument":
+            raise CheckError(f"it has no {name}") from None
+        if problem["type"] == "unexpected_keyword_argument":
+            known = inspect.signature(COMPILED[type_]).parameters
+            raise CheckError(f"it takes no argument {name}.{did_you_mean(name, known)}") from None
+        raise CheckError(f"{name}: {problem['msg'].removeprefix('Value error, ')}") from None
+
+
+@cache
+def _validated(type_: str) -> Callable[..., Check]:
+    return validate_call(config=ConfigDict(arbitrary_types_allowed=True))(COMPILED[type_])
+
+
+def _delegated(scope: Scope, type_: str, kwargs: dict[str, Any]) -> Check:
+    column = scope.column(kwargs["column"]) if isinstance(kwargs.get("column"), str) else None
+    hidden = column.hidden if column else bool(scope.hidden)
+
+    def judge(outcome: Outcome) -> Outcome:
+        if not hidden or outcome.observed is None:
+            return outcome
+        return replace(outcome, observed=HIDDEN, message=f"Great Expectations observed {HIDDEN}")
+
+    return Check(type_, column.name if column else None, (Delegated(type_, json.dumps(plain(kwargs))),), judge)

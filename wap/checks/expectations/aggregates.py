@@ -1,0 +1,240 @@
+"""Expectations about a column, or the row count, of the partition as a whole."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from decimal import ROUND_HALF_UP, Decimal
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import types as kinds
+from pydantic import BaseModel
+
+from wap.checks.expectations.domain import Bounds, Domain, as_set_of, comparable
+from wap.checks.metrics import COUNT, VALUE, at_rank, count, frequencies, standard_deviation, when
+from wap.checks.model import Aggregate, Check, Outcome
+from wap.checks.scope import Column
+from wap.contract.model import Share
+from wap.errors import CheckError
+from wap.sql.text import is_in, literal
+from wap.sql.types import is_number, is_time
+from wap.verdict.report import HIDDEN
+from wap.verdict.words import counted, listed, shown
+
+_STABLE_DIGITS = 12  # past these, a sum of doubles depends on the order in which an engine met the rows
+_DECIMAL_MEAN_PLACES = 4  # Spark's mean of a decimal has this many more places than the column
+_TIES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Statistic:
+    name: str
+    metrics: Sequence[Aggregate]
+    combine: Callable[..., Any] = lambda value: value
+    of_values: bool = True  # it is in the column's own units, so it could give a sensitive value away
+
+
+def _between(statistic: Callable[[Domain, Column], Statistic]) -> Callable[..., Check]:
+    def build(
+        on: Domain,
+        column: str,
+        min_value: Any = None,
+        max_value: Any = None,
+        strict_min: bool = False,
+        strict_max: bool = False,
+    ) -> Check:
+        subject = on.column(column)
+        wanted = statistic(on, subject)
+        units = subject if wanted.of_values else replace(subject, type=pa.float64())
+        bounds = Bounds(min_value, max_value, strict_min, strict_max).of(units)
+
+        def judge(*values: Any) -> Outcome:
+            value = wanted.combine(*values)
+            if value is None or value != value:
+                why = "it has no values to judge" if value is None else "a value is NaN"
+                return Outcome(False, f"{subject.name} has no {wanted.name}, as {why}; expected {bounds}")
+            observed = float(value) if isinstance(value, Decimal) else value
+            observed = HIDDEN if subject.hidden and wanted.of_values else observed
+            message = f"the {wanted.name} of {subject.name} is {shown(observed)}; expected {bounds}"
+            return Outcome(bounds.contain(value), message, observed)
+
+        return on.whole(subject, wanted.metrics, judge)
+
+    return build
+
+
+def _stable(value: Any) -> Any:
+    if not isinstance(value, float) or not math.isfinite(value) or value.is_integer():
+        return value
+    return float(f"{value:.{_STABLE_DIGITS}g}")
+
+
+def _distinct_values(on: Domain, column: Column) -> str:
+    return frequencies(on.scope, [column], on.values_in(column))
+
+
+def _extreme(name: str) -> Callable[[Domain, Column], Statistic]:
+    def statistic(on: Domain, column: Column) -> Statistic:
+        if is_number(column.type) or is_time(column.type):
+            return Statistic(name, [Aggregate(f"{name[:3]}({when(on.where, column.sql)})")])
+        return Statistic(name, [Aggregate(f"{name[:3]}({VALUE})", _distinct_values(on, column))])
+
+    return statistic
+
+
+def _total(on: Domain, column: Column) -> Aggregate:
+    return Aggregate(f"sum({when(on.where, column.sql if kinds.is_decimal(column.type) else column.as_double)})")
+
+
+def _sum(on: Domain, column: Column) -> Statistic:
+    return Statistic("sum", [_total(on, column)], _stable)
+
+
+def _mean(on: Domain, column: Column) -> Statistic:
+    def divide(total: Any, values: int) -> Any:
+        if isinstance(total, Decimal) and total.adjusted() + column.type.scale < 20:
+            return (total / values).quantize(Decimal(10) ** -(column.type.scale + _DECIMAL_MEAN_PLACES), ROUND_HALF_UP)
+        return _stable(float(total) / values) if values else None
+
+    return Statistic("mean", [_total(on, column), count(on.values_in(column))], divide)
+
+
+def _stdev(on: Domain, column: Column) -> Statistic:
+    return Statistic("standard deviation", [Aggregate(standard_deviation(when(on.where, column.as_double)))], _stable)
+
+
+def _median(on: Domain, column: Column) -> Statistic:
+    middles = [at_rank(on.scope, column, on.where, rank) for rank in ("_wap_total / 2", "(_wap_total + 1) / 2")]
+    return Statistic("median", middles, lambda low, high: None if low is None else (low + high) / 2)
+
+
+def _distinct(on: Domain, column: Column, condition: str = "TRUE") -> Aggregate:
+    return replace(count(condition), source=_distinct_values(on, column))
+
+
+def _share(part: int, whole: int) -> float:
+    return part / whole if whole else 0
+
+
+def _unique_count(on: Domain, column: Column) -> Statistic:
+    return Statistic("number of distinct values", [_distinct(on, column)], of_values=False)
+
+
+def _unique_share(on: Domain, column: Column) -> Statistic:
+    return Statistic("share of distinct values", [_distinct(on, column), count(on.values_in(column))], _share, False)
+
+
+def _non_null_share(on: Domain, column: Column) -> Statistic:
+    return Statistic("share of non-null values", [count(on.values_in(column)), count(on.where)], _share, False)
+
+
+expect_column_min_to_be_between = _between(_extreme("minimum"))
+expect_column_max_to_be_between = _between(_extreme("maximum"))
+expect_column_sum_to_be_between = _between(_sum)
+expect_column_mean_to_be_between = _between(_mean)
+expect_column_stdev_to_be_between = _between(_stdev)
+expect_column_median_to_be_between = _between(_median)
+expect_column_unique_value_count_to_be_between = _between(_unique_count)
+expect_column_proportion_of_unique_values_to_be_between = _between(_unique_share)
+expect_column_proportion_of_non_null_values_to_be_between = _between(_non_null_share)
+
+
+class QuantileRanges(BaseModel):
+    quantiles: list[Share]
+    value_ranges: list[tuple[float | None, float | None]]
+
+
+def expect_column_quantile_values_to_be_between(
+    on: Domain, column: str, quantile_ranges: QuantileRanges, allow_relative_error: Any = False
+) -> Check:
+    """The quantiles are exact, which meets any `allow_relative_error`."""
+    subject, shares = on.column(column), quantile_ranges.quantiles
+    ranges = [Bounds(low, high) for low, high in quantile_ranges.value_ranges]
+    if not shares or len(shares) != len(ranges):
+        raise CheckError("quantile_ranges needs one value range for each quantile")
+
+    def judge(*values: float | None) -> Outcome:
+        seen = [HIDDEN if subject.hidden else value for value in values]
+        missed = [
+            f"quantile {shares[i]:g} of {subject.name} is {shown(seen[i])}; expected {bounds}"
+            for i, bounds in enumerate(ranges)
+            if not bounds.contain(values[i])
+        ]
+        message = ". ".join(missed) or f"the quantiles of {subject.name} are in their ranges"
+        return Outcome(not missed, message, {"quantiles": shares, "values": seen})
+
+    ranks = [f"CAST({literal(share)} AS DOUBLE) * _wap_total" for share in shares]
+    return on.whole(subject, [at_rank(on.scope, subject, on.where, rank) for rank in ranks], judge)
+
+
+def expect_column_distinct_values_to_be_in_set(on: Domain, column: str, value_set: list[Any]) -> Check:
+    return _against_set(on, column, value_set, no_others=True, all_present=False)
+
+
+def expect_column_distinct_values_to_contain_set(on: Domain, column: str, value_set: list[Any]) -> Check:
+    return _against_set(on, column, value_set, no_others=False, all_present=True)
+
+
+def expect_column_distinct_values_to_equal_set(on: Domain, column: str, value_set: list[Any]) -> Check:
+    return _against_set(on, column, value_set, no_others=True, all_present=True)
+
+
+def _against_set(on: Domain, column: str, value_set: list[Any], *, no_others: bool, all_present: bool) -> Check:
+    subject = on.column(column)
+    expected = as_set_of(subject, value_set)
+    the_set = "the listed values" if subject.hidden else listed(expected)
+
+    def judge(distinct: int, found: int) -> Outcome:
+        others, missing = distinct - found, len(expected) - found
+        facts = [f"has {counted(others, 'distinct value')} outside"] * no_others + [
+            f"lacks {missing:,} of"
+        ] * all_present
+        passed = not (no_others and others) and not (all_present and missing)
+        return Outcome(passed, f"{subject.name} {' and '.join(facts)} {the_set}", None, others if no_others else None)
+
+    check = on.whole(subject, [_distinct(on, subject), _distinct(on, subject, is_in(VALUE, expected))], judge)
+    outside = when(on.values_in(subject), f"NOT ({is_in(subject.sql, expected)})")
+    return replace(check, failing=outside if no_others else None)
+
+
+def expect_column_most_common_value_to_be_in_set(
+    on: Domain, column: str, value_set: list[Any], ties_okay: bool = False
+) -> Check:
+    subject = on.column(column)
+    expected = as_set_of(subject, value_set)
+    rank = f"rank() {on.scope.over(order=f'{COUNT} DESC')} AS _wap_rank"
+    place = f"row_number() {on.scope.over(order=f'{COUNT} DESC, {VALUE}')} AS _wap_place"
+    modes = f"(SELECT * FROM (SELECT *, {rank}, {place} FROM {_distinct_values(on, subject)}) WHERE _wap_rank = 1)"
+
+    def judge(tied: int, listed_modes: int, first_modes: Sequence[Any]) -> Outcome:
+        seen = (
+            [HIDDEN] if subject.hidden else sorted(first_modes, key=lambda value: (value != value, comparable(value)))
+        )
+        tie = f", in a tie of {tied:,}" if tied > 1 else ""
+        wanted = "a listed value" if subject.hidden else f"one of {listed(expected)}"
+        message = f"the commonest value of {subject.name} is {listed(seen)}{tie}; expected {wanted}"
+        return Outcome(listed_modes > 0 and (ties_okay or tied == 1), message, seen)
+
+    first = Aggregate(f"collect_list({when(f'_wap_place <= {_TIES_SHOWN}', VALUE)})", modes, empty=())
+    counts = [replace(count(condition), source=modes) for condition in ("TRUE", is_in(VALUE, expected))]
+    return on.whole(subject, [*counts, first], judge)
+
+
+def expect_table_row_count_to_be_between(
+    on: Domain,
+    min_value: float | None = None,
+    max_value: float | None = None,
+    strict_min: bool = False,
+    strict_max: bool = False,
+) -> Check:
+    bounds = Bounds(min_value, max_value, strict_min, strict_max)
+
+    def judge(rows: int) -> Outcome:
+        cause = "rows_lost" if min_value is not None and rows <= min_value else None
+        return Outcome(bounds.contain(rows), f"the row count is {rows:,}; expected {bounds}", rows, cause=cause)
+
+    return on.whole(None, [count(on.where)], judge)
+
+
+def expect_table_row_count_to_equal(on: Domain, value: int) -> Check:
+    return expect_table_row_count_to_be_between(on, value, value)

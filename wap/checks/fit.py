@@ -1,0 +1,68 @@
+"""Whether a partition fits the table as it now stands. These need no scan, so a publication asks them again."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from wap.batch.partition import PartitionKey
+from wap.contract.model import Contract
+from wap.sql.types import find_field, type_name
+from wap.verdict.report import CheckResult, Status
+from wap.verdict.words import counted
+
+SMALLEST_REPLACEMENT = 0.5  # of the published rows; less than this is more likely late rows than a correction
+
+
+def schema_results(batch: pa.Schema, contract: Contract, table: pa.Schema | None) -> list[CheckResult]:
+    found: dict[str, CheckResult] = {}
+    for column, status, message in _schema_changes(batch, contract, table):
+        found.setdefault(column.lower(), CheckResult("schema", column, status, message, cause="schema_change"))
+    return list(found.values()) or [CheckResult("schema", None, Status.PASS, "the columns and their types are right")]
+
+
+def _schema_changes(batch: pa.Schema, contract: Contract, table: pa.Schema | None) -> Iterator[tuple[str, Status, str]]:
+    required = pa.schema(contract.columns.items())
+    for owner, fields in (("the contract", required), ("the table", table or ())):
+        for field in fields:
+            if (sent := find_field(batch, field.name)) is None:
+                yield field.name, Status.FAIL, f"{field.name} is in {owner}, but not in the batch"
+            elif sent.type != field.type:
+                types = f"a {type_name(sent.type)} in the batch, but a {type_name(field.type)} in {owner}"
+                yield field.name, Status.FAIL, f"{field.name} is {types}"
+    for field in batch if table is not None else ():
+        if find_field(table, field.name) is None:
+            if contract.new_columns == "fail" and find_field(required, field.name) is None:
+                yield field.name, Status.FAIL, f"{field.name} is a new column. To accept it, list it under columns"
+            else:
+                yield field.name, Status.WARN, f"{field.name} is a new column, and publishing adds it to the table"
+    for name in contract.sensitive:
+        if find_field(batch, name) is None:
+            yield name, Status.WARN, f"{name} is sensitive but not in the batch, so unknown columns are hidden too"
+
+
+def clashing_columns(batch: pa.Schema, table: pa.Schema | None) -> list[str]:
+    """The batch's columns that the table would misread. No override can publish those."""
+    pairs = [(sent, find_field(table, sent.name)) for sent in batch] if table is not None else []
+    return [sent.name for sent, present in pairs if present and (present.name, present.type) != (sent.name, sent.type)]
+
+
+def partition_results(key: PartitionKey, rows: int, replaces: int, *, declared: bool) -> list[CheckResult]:
+    results = [_row_count(rows, replaces, declared)]
+    for column, text in key.parts:
+        if text == "":
+            message = f"{column} is an empty string, which Delta would turn into null. Send null, or a value"
+            results.append(CheckResult("partition_value", column, Status.FAIL, message, cause="nulls"))
+    return results
+
+
+def _row_count(rows: int, replaces: int, declared: bool) -> CheckResult:
+    if rows == 0:
+        message = "the partition has no rows"
+    elif rows < replaces * SMALLEST_REPLACEMENT and not declared:
+        message = (
+            f"{counted(rows, 'row')} would replace the {replaces:,} that are published. "
+            "If that is meant, declare the partition with --partition, or override"
+        )
+    else:
+        return CheckResult("row_count", None, Status.PASS, f"the partition has {counted(rows, 'row')}", rows)
+    return CheckResult("row_count", None, Status.FAIL, message, rows, cause="rows_lost")

@@ -1,0 +1,55 @@
+"""The metrics that checks share. Only fixed-width aggregates go into the main scan, which keeps it fast on Spark."""
+
+from collections.abc import Sequence
+
+from wap.checks.model import Aggregate
+from wap.checks.scope import Column, Scope
+from wap.sql.relations import BATCH
+from wap.sql.text import all_of
+
+VALUE, COUNT = "_wap_value", "_wap_count"
+
+
+def when(condition: str, value: str) -> str:
+    return value if condition == "TRUE" else f"CASE WHEN {condition} THEN {value} END"
+
+
+def count(condition: str = "TRUE") -> Aggregate:
+    return Aggregate("count(*)" if condition == "TRUE" else f"count_if({condition})", empty=0)
+
+
+def count_apart(scope: Scope, condition: str, tables: tuple[str, ...] = ()) -> Aggregate:
+    """For a condition with a window or a subquery in it, which cannot stand inside an aggregate."""
+    flags = f"(SELECT {scope.with_keys(f'{condition} AS _wap_flag')} FROM {BATCH})"
+    return Aggregate("count_if(_wap_flag)", flags, empty=0, tables=tables)
+
+
+def present(columns: Sequence[Column]) -> str:
+    return all_of(f"{column.sql} IS NOT NULL" for column in columns)
+
+
+def frequencies(scope: Scope, columns: Sequence[Column], where: str) -> str:
+    """A row for each distinct combination, with the first column as VALUE and its number of rows as COUNT."""
+    selected = scope.with_keys(f"{columns[0].sql} AS {VALUE}", f"count(*) AS {COUNT}")
+    groups = scope.with_keys(*(column.sql for column in columns))
+    return f"(SELECT {selected} FROM {BATCH} WHERE {where} GROUP BY {groups})"
+
+
+def repeated(scope: Scope, columns: Sequence[Column], where: str) -> tuple[Aggregate, str]:
+    """How many rows share their values with another, every copy counted, and the condition that finds them."""
+    total = Aggregate(f"sum(IF({COUNT} > 1, {COUNT}, 0))", frequencies(scope, columns, where), empty=0)
+    return total, f"({where}) AND count_if({where}) {scope.over(*(column.sql for column in columns))} > 1"
+
+
+def at_rank(scope: Scope, column: Column, where: str, rank: str) -> Aggregate:
+    """The exact value at a rank from 1, which may use `_wap_total`. Unlike a percentile, it can spill to disk."""
+    usable = all_of([where, present([column]), f"NOT isnan({column.as_double})"])
+    totals = f"sum({COUNT}) {scope.over(order=VALUE)} AS _wap_up_to, sum({COUNT}) {scope.over()} AS _wap_total"
+    ranked = f"(SELECT *, {totals} FROM {frequencies(scope, [column], usable)})"
+    return Aggregate(f"min(CASE WHEN _wap_up_to >= {rank} THEN CAST({VALUE} AS DOUBLE) END)", ranked)
+
+
+def standard_deviation(value: str, over: str = "") -> str:
+    """NaN where a value is not finite. Left to themselves, the engines disagree there."""
+    finite = when(f"abs({value}) < CAST('inf' AS DOUBLE)", value)
+    return f"(stddev_samp({finite}) {over} + 0 * avg({value}) {over})"

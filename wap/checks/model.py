@@ -1,0 +1,84 @@
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from wap.contract.model import OnFail
+from wap.errors import CheckError
+from wap.sql.relations import BATCH
+from wap.verdict.report import CheckResult, Status
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """One value per partition. Aggregates over the same source share one query."""
+
+    sql: str
+    source: str = BATCH  # rows that carry the partition columns
+    empty: Any = None  # its value where the source has no rows
+    tables: tuple[str, ...] = ()  # published tables that the source reads
+    alone: bool = False  # the source cannot be grouped, so it is run for one partition at a time
+
+
+@dataclass(frozen=True)
+class Delegated:
+    """An expectation that Great Expectations itself runs, on one partition at a time. Its value is an Outcome."""
+
+    type: str
+    kwargs: str  # JSON
+
+
+Metric = Aggregate | Delegated
+Values = Mapping[Metric, Any]  # a metric that could not be measured has a CheckError for its value
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    passed: bool
+    message: str
+    observed: Any = None
+    unexpected: int | None = None
+    cause: str | None = None  # where the values say more than the check's own `cause`
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    column: str | None
+    metrics: tuple[Metric, ...]
+    judge: Callable[..., Outcome]  # takes the metrics' values, in order
+    failing: str | None = None  # true for each row that fails it
+    on_fail: OnFail = "hold"
+    cause: str = "rule_violation"
+
+    @property
+    def tables(self) -> set[str]:
+        return {table for metric in self.metrics if isinstance(metric, Aggregate) for table in metric.tables}
+
+    def has_failing_rows(self, result: CheckResult) -> bool:
+        # Great Expectations reports the rows that a query finds as its observed value.
+        return self.failing is not None and bool(result.observed if result.unexpected is None else result.unexpected)
+
+    def result(self, values: Values) -> CheckResult:
+        measured = [values[metric] for metric in self.metrics]
+        try:
+            for value in measured:
+                if isinstance(value, CheckError):
+                    raise CheckError(str(value))
+            outcome = self.judge(*measured)
+        except CheckError as error:
+            return CheckResult(self.name, self.column, Status.ERROR, str(error), cause="unknown")
+        status = self._status(outcome)
+        cause = None if status is Status.PASS else outcome.cause or self.cause
+        return CheckResult(self.name, self.column, status, outcome.message, outcome.observed, outcome.unexpected, cause)
+
+    def _status(self, outcome: Outcome) -> Status:
+        if not outcome.passed:
+            return Status.WARN if self.on_fail == "warn" else Status.FAIL
+        return Status.WARN if self.on_fail == "quarantine" and outcome.unexpected else Status.PASS
+
+
+def broken(name: str, column: str | None, error: CheckError) -> Check:
+    def judge() -> Outcome:
+        raise CheckError(str(error))
+
+    return Check(name, column, (), judge)

@@ -1,0 +1,54 @@
+"""Turns a table's terms into its checks. Each is resolved alone, so that a broken one errors alone."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from wap.checks.expectations import expectation_check
+from wap.checks.model import Check, Outcome, broken
+from wap.checks.row_checks import key_check, reference_check, rule_check
+from wap.checks.scope import Scope
+from wap.contract.project import Terms
+from wap.contract.suite import Suite
+from wap.errors import CheckError
+
+
+@dataclass(frozen=True)
+class StatedCheck:
+    name: str
+    column: str | None
+    place: str
+    build: Callable[[Scope], Check]
+
+
+def stated_checks(terms: Terms) -> Iterator[StatedCheck]:
+    contract, place = terms.contract, f"The contract of {terms.table}"
+    if contract.key:
+        yield StatedCheck("key", None, f"{place}, key", partial(key_check, key=contract.key))
+    for name, rule in contract.rules.items():
+        yield StatedCheck(name, None, f"{place}, rule {name}", partial(rule_check, name=name, rule=rule))
+    for name, reference in contract.references.items():
+        build = partial(reference_check, reference=reference, own_table=terms.table)
+        yield StatedCheck("references", name, f"{place}, reference {name}", build)
+    for suite in terms.suites:
+        if not suite.expectations:
+            yield StatedCheck("suite", None, f"{place}, suite {suite.name}", partial(_empty_suite, suite=suite))
+        for stated in suite.expectations:
+            column = stated.kwargs.get("column")
+            build = partial(expectation_check, stated=stated, suite=suite)
+            yield StatedCheck(stated.type, column if isinstance(column, str) else None, stated.place, build)
+
+
+def plan_checks(terms: Terms, scope: Scope) -> list[Check]:
+    checks = []
+    for stated in stated_checks(terms):
+        try:
+            checks.append(stated.build(scope))
+        except CheckError as error:
+            checks.append(broken(stated.name, stated.column, error))
+    return checks
+
+
+def _empty_suite(_: Scope, suite: Suite) -> Check:
+    outcome = Outcome(False, f"the suite {suite.name} has no expectations, so it checked nothing")
+    return Check("suite", None, (), lambda: outcome, on_fail="warn", cause="contract_change")

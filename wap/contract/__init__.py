@@ -1,0 +1,1 @@
+"""What a project states: its settings, and each table's contract and suites."""

@@ -1,0 +1,146 @@
+"""One table's contract, as `signal_tables/<table>.yml` states it."""
+
+import codecs
+from typing import Annotated, Any, Literal, Self
+
+import pyarrow as pa
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from wap.contract.documents import Document
+from wap.sql.types import parse_type
+from wap.sql.user_sql import parse_condition
+
+OnFail = Literal["hold", "warn", "quarantine"]
+Share = Annotated[float, Field(ge=0, le=1)]
+_BUILT_IN_CHECKS = {"anomaly", "cast", "key", "partition_value", "references", "row_count", "schema", "suite"}
+QUARANTINE_MOSTLY = 0.95  # past one row in twenty the fault is the source's, and a person should look
+
+
+def _distinct(names: Any) -> Any:
+    if len({name.lower() for name in names}) < len(names):
+        raise ValueError("a name is repeated")
+    return names
+
+
+def _vetted(sql: str) -> str:
+    parse_condition(sql)
+    return sql
+
+
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
+    AfterValidator(_distinct),
+]
+ColumnType = Annotated[pa.DataType, BeforeValidator(lambda name: parse_type(str(name)))]
+
+
+class Rule(Document):
+    check: Annotated[str, AfterValidator(_vetted)]
+    mostly: Share | None = None
+    on_fail: OnFail = "hold"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, stated: Any) -> Any:
+        return {"check": stated} if isinstance(stated, str) else stated
+
+    @property
+    def required_share(self) -> float:
+        if self.mostly is not None:
+            return self.mostly
+        return QUARANTINE_MOSTLY if self.on_fail == "quarantine" else 1
+
+
+class Reference(Document):
+    """A foreign key: `columns` of this table against the columns `to` of another."""
+
+    columns: Names
+    table: str
+    to: Names
+    mostly: Share = 1
+    on_fail: Literal["hold", "warn"] = "hold"
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if not self.columns or len(self.columns) != len(self.to):
+            raise ValueError("both sides must name the same number of columns")
+        return self
+
+
+def _reference(name: str, stated: Any) -> Any:
+    columns = [column.strip() for column in name.strip("() ").split(",")]
+    if isinstance(stated, dict):
+        return {"columns": columns, "to": stated.get("columns", columns), **stated}
+    targets = [str(target).strip().rpartition(".") for target in (stated if isinstance(stated, list) else [stated])]
+    tables = {table for table, _, _ in targets}
+    if len(tables) != 1 or "" in tables:
+        raise ValueError(f"{name} must point at table.column, or at a list of one table's columns")
+    return {"columns": columns, "table": tables.pop(), "to": [column for _, _, column in targets]}
+
+
+class AnomalySettings(Document):
+    enabled: bool = True
+    z: Annotated[float, Field(gt=0)] = 5  # usual errors; real data has far heavier tails than a normal curve
+    min_history: Annotated[int, Field(ge=8, le=100)] = 28  # partitions; four weeks show each weekday four times
+    ignore: Names = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, stated: Any) -> Any:
+        return {"enabled": stated} if isinstance(stated, bool) else stated
+
+
+class TextFormat(Document):
+    """How text files are written, where they cannot say so themselves."""
+
+    delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    encoding: str = "utf-8-sig"
+    nulls: Names = ()
+    dates: Names = ()
+    decimal: Literal[".", ","] | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, encoding: str) -> str:
+        try:
+            return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        except LookupError:
+            raise ValueError("this is not a known encoding. Use one such as utf-8, utf-16 or cp1252") from None
+
+
+class Contract(Document):
+    location: str | None = None
+    partition_by: Names = ()
+    columns: Annotated[dict[str, ColumnType], AfterValidator(_distinct)] = Field(default_factory=dict)
+    new_columns: Literal["warn", "fail"] = "warn"
+    mode: Literal["replace"] = "replace"
+    key: Names = ()
+    suites: Names = ()
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    rules: dict[str, Rule] = Field(default_factory=dict)
+    references: dict[str, Reference] = Field(default_factory=dict)
+    anomalies: AnomalySettings = AnomalySettings()
+    sensitive: Names = ()
+    format: TextFormat = TextFormat()
+
+    @field_validator("rules")
+    @classmethod
+    def _own_names(cls, rules: dict[str, Rule]) -> dict[str, Rule]:
+        if taken := sorted(rules.keys() & _BUILT_IN_CHECKS):
+            raise ValueError(f"{taken[0]} is the name of one of wap's own checks. Rename the rule")
+        return rules
+
+    @field_validator("references", mode="before")
+    @classmethod
+    def _reference_forms(cls, stated: Any) -> Any:
+        return {name: _reference(str(name), to) for name, to in stated.items()} if isinstance(stated, dict) else stated
+
+    @model_validator(mode="after")
+    def _keys_can_be_shown(self) -> Self:
+        if exposed := [name for name in self.partition_by if self.is_sensitive(name)]:
+            raise ValueError(f"{exposed[0]} cannot be sensitive: as a partition column it names every signal")
+        return self
+
+    def is_sensitive(self, column: str) -> bool:
+        return column.lower() in {name.lower() for name in self.sensitive}

@@ -1,0 +1,132 @@
+"""A project folder: where its settings, contracts, suites and tables are."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from urllib.parse import unquote, urlsplit
+
+from wap.contract.documents import Document, expand, parse_document, read_text
+from wap.contract.model import Contract, Names
+from wap.contract.suite import Suite, parse_suite
+from wap.errors import Unsupported, UsageError, did_you_mean
+
+SETTINGS, CONTRACTS = Path("conf/wap.yml"), Path("signal_tables")
+SUITE_FOLDERS = (Path("expectations"), Path("gx/expectations"), Path("great_expectations/expectations"))
+_TABLE_NAME = re.compile(r"[^\W_][\w.-]{0,127}")
+
+
+class Settings(Document):
+    warehouse: str = "warehouse"
+    ledger: str | None = None
+    engine: str = "embedded"
+    plugins: Names = ()
+
+
+@dataclass(frozen=True)
+class Terms:
+    """All that a table is judged by, as read at one moment."""
+
+    table: str
+    contract: Contract
+    suites: tuple[Suite, ...]
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+    settings: Settings
+    sandbox: Path | None = None  # takes every table and the ledger, whatever the files say
+
+    @classmethod
+    def find(cls, folder: Path, *, upwards: bool, sandbox: Path | None = None) -> Self:
+        start = folder.resolve()
+        for root in (start, *start.parents) if upwards else (start,):
+            if (root / SETTINGS).is_file():
+                return cls(root, parse_document(Settings, read_text(root / SETTINGS), root / SETTINGS), sandbox)
+            if (root / CONTRACTS).is_dir():
+                return cls(root, Settings(), sandbox)
+        raise UsageError(
+            f"No wap project in {start}{' or above it' if upwards else ''}: there is no {SETTINGS} or {CONTRACTS}/. "
+            "Name one with --project DIR, or make one with: wap init"
+        )
+
+    @property
+    def engine(self) -> str:
+        return expand(self.settings.engine, self.root / SETTINGS)
+
+    @property
+    def warehouse(self) -> Path:
+        return self.sandbox or local_path(expand(self.settings.warehouse, self.root / SETTINGS), self.root)
+
+    @property
+    def ledger_url(self) -> str | None:
+        """None stands for SQLite inside the warehouse."""
+        stated = self.settings.ledger
+        return None if self.sandbox or stated is None else expand(stated, self.root / SETTINGS)
+
+    def staging(self, table: str) -> Path:
+        return self.warehouse / "_wap" / "staging" / table
+
+    def location(self, table: str, contract: Contract) -> Path:
+        if contract.location and not self.sandbox:
+            return local_path(expand(contract.location, self._contract_path(table)), self.root)
+        return self.warehouse / table
+
+    def table_names(self) -> list[str]:
+        return sorted({path.stem for pattern in ("*.yml", "*.yaml") for path in (self.root / CONTRACTS).glob(pattern)})
+
+    def contract(self, table: str) -> Contract:
+        path = self._contract_path(table)
+        return parse_document(Contract, read_text(path), path)
+
+    def terms(self, table: str) -> Terms:
+        path = self._contract_path(table)
+        texts = [read_text(path)]
+        contract = parse_document(Contract, texts[0], path)
+        suites = []
+        for name in contract.suites:
+            suite_path = self._suite_path(name, path)
+            texts.append(read_text(suite_path))
+            suites.append(parse_suite(name, texts[-1], suite_path))
+        return Terms(table, contract, tuple(suites), hashlib.sha256("\0".join(texts).encode()).hexdigest())
+
+    def _contract_path(self, table: str) -> Path:
+        check_table_name(table)
+        # By listing, so that `Orders` and `orders` are not two tables on a file system that ignores case.
+        if table not in (known := self.table_names()):
+            raise UsageError(
+                f"Table {table} has no contract: {self.root / CONTRACTS / table}.yml does not exist."
+                + (did_you_mean(table, known) or f" Start one with: wap init --table {table}")
+            )
+        paths = [path for end in ("yml", "yaml") if (path := self.root / CONTRACTS / f"{table}.{end}").exists()]
+        if len(paths) > 1:
+            raise UsageError(f"Table {table} has two contracts, {paths[0]} and {paths[1]}. Remove one.")
+        return paths[0]
+
+    def _suite_path(self, name: str, named_in: Path) -> Path:
+        stem = name.removesuffix(".json")
+        for folder in SUITE_FOLDERS:
+            for spelling in (stem.replace(".", "/"), stem):
+                if (path := self.root / folder / f"{spelling}.json").is_file():
+                    return path
+        raise UsageError(
+            f"{named_in} names the suite {name}, but there is no {stem.replace('.', '/')}.json in "
+            f"{SUITE_FOLDERS[0]}/ or {SUITE_FOLDERS[1]}/. Save it there, or take it out of suites."
+        )
+
+
+def check_table_name(table: str) -> None:
+    if not _TABLE_NAME.fullmatch(table):
+        raise UsageError(f"{table!r} cannot name a table. Use letters, digits, _, - and ., starting with a letter.")
+
+
+def local_path(location: str, base: Path) -> Path:
+    if "://" not in location:
+        return (base / Path(location).expanduser()).resolve()
+    parts = urlsplit(location)
+    if parts.scheme != "file":
+        raise Unsupported(f"wap does not reach {parts.scheme}:// storage yet. Use a local or mounted path.")
+    return Path(unquote(parts.path)).resolve()

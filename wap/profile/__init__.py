@@ -1,0 +1,1 @@
+"""A partition's statistics, and the anomaly checks that judge them against its history."""

@@ -1,0 +1,56 @@
+"""The rows that an engine can be asked to read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+RESERVED_PREFIX = "_wap_"
+BATCH = "_wap_batch"
+FILE_NAME, ROW_NUMBER = "_wap_file", "_wap_row"
+WRITTEN_ORDER = f"{FILE_NAME}, {ROW_NUMBER}"
+
+
+@dataclass(frozen=True)
+class Files:
+    """Parquet files that wap staged. A query can also select `FILE_NAME` and `ROW_NUMBER` from them."""
+
+    paths: tuple[Path, ...]
+    schema: pa.Schema
+
+
+@dataclass(frozen=True)
+class DeltaVersion:
+    """One version of a Delta table, or (`only`) the partitions of it that have these values."""
+
+    location: Path
+    version: int
+    schema: pa.Schema
+    only: tuple[Mapping[str, object], ...] | None = None
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A caller's Spark DataFrame, which may give other rows each time it is read."""
+
+    frame: Any
+    schema: pa.Schema
+
+
+Table = Files | DeltaVersion
+
+
+@dataclass(frozen=True)
+class Query:
+    sql: str
+    tables: Mapping[str, Table]
+
+
+@dataclass(frozen=True)
+class Projection:
+    """SQL expressions over a DataFrame, which only the caller's own session can read."""
+
+    frame: Frame
+    expressions: tuple[str, ...]

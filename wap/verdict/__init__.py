@@ -1,0 +1,1 @@
+"""What an audit concludes, and how it is told."""

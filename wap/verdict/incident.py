@@ -1,0 +1,44 @@
+"""A held partition's case."""
+
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Any
+
+from wap.batch.partition import PartitionKey
+from wap.verdict.report import CheckResult, plain
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: str
+    column: str | None
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Incident:
+    id: int
+    table: str
+    batch: str
+    key: PartitionKey
+    causes: tuple[Cause, ...]
+    opened_at: datetime
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "batch": self.batch,
+            "key": dict(self.key.parts),
+            "causes": [asdict(cause) for cause in self.causes],
+            "opened_at": plain(self.opened_at),
+        }
+
+
+def causes_of(checks: tuple[CheckResult, ...]) -> tuple[Cause, ...]:
+    """In the order of the checks, which puts the shape of the data before its values, and rules before anomalies."""
+    causes: dict[tuple[str, str | None], Cause] = {}
+    for check in checks:
+        if check.holds:
+            kind = check.cause or "unknown"
+            causes.setdefault((kind, check.column), Cause(kind, check.column, check.message))
+    return tuple(causes.values())

@@ -1,0 +1,155 @@
+"""Check results, a partition's verdict, and the report on a batch."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
+from enum import StrEnum
+from typing import Any, Self
+
+from wap.batch.partition import PartitionKey, spell
+
+HIDDEN = "[sensitive]"
+CHECKS, COLUMNS = "_wap_checks", "_wap_columns"  # on a failing row: the checks that it fails, and their columns
+
+
+class Status(StrEnum):
+    PASS = "pass"
+    WARN = "warn"
+    FAIL = "fail"
+    ERROR = "error"
+    SKIPPED = "skipped"
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    WARN = "warn"
+    FAIL = "fail"
+
+
+@dataclass(frozen=True, slots=True)
+class FailingRow:
+    checks: tuple[str, ...]
+    row: Mapping[str, Any]
+    origin: str | None = None  # the file and line, for a value that did not cast
+
+    def to_json(self) -> dict[str, Any]:
+        origin = {"origin": self.origin} if self.origin else {}
+        return {"checks": list(self.checks), "row": plain(self.row), **origin}
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    check: str
+    column: str | None
+    status: Status
+    message: str
+    observed: Any = None
+    unexpected: int | None = None
+    cause: str | None = None  # the kind of fault that a failure suggests
+    sample: tuple[FailingRow, ...] = ()
+
+    @property
+    def holds(self) -> bool:
+        return self.status in (Status.FAIL, Status.ERROR)
+
+    @property
+    def bars_override(self) -> bool:
+        """Publishing such a partition would drop or change values."""
+        return self.holds and self.check in ("cast", "partition_value")
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {
+            "check": self.check,
+            "column": self.column,
+            "status": self.status.value,
+            "observed": plain(self.observed),
+            "unexpected": self.unexpected,
+            "message": self.message,
+        }
+        if self.cause:
+            fields["cause"] = self.cause
+        if self.sample:
+            fields["sample"] = [row.to_json() for row in self.sample]
+        return fields
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        sample = tuple(FailingRow(tuple(r["checks"]), r["row"], r.get("origin")) for r in fields.get("sample", ()))
+        return cls(**{**fields, "status": Status(fields["status"]), "sample": sample})
+
+
+def verdict_of(checks: tuple[CheckResult, ...]) -> Verdict:
+    statuses = {check.status for check in checks}
+    if Status.FAIL in statuses or Status.ERROR in statuses:
+        return Verdict.FAIL
+    return Verdict.WARN if Status.WARN in statuses else Verdict.PASS
+
+
+@dataclass(frozen=True)
+class PartitionReport:
+    key: PartitionKey
+    rows: int
+    checks: tuple[CheckResult, ...]
+    quarantined: int = 0
+    published: bool = False
+    overridden_by: str | None = None
+    superseded_by: str | None = None  # the newer batch whose rows are published instead
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.checks)
+
+    @property
+    def held(self) -> bool:
+        return self.verdict is Verdict.FAIL and self.overridden_by is None
+
+    def to_json(self) -> dict[str, Any]:
+        extras = {name: getattr(self, name) for name in ("quarantined", "overridden_by", "superseded_by")}
+        return {
+            "key": dict(self.key.parts),
+            "rows": self.rows,
+            "verdict": self.verdict.value,
+            "published": self.published,
+            **{name: value for name, value in extras.items() if value},
+            "checks": [check.to_json() for check in self.checks],
+        }
+
+
+@dataclass(frozen=True)
+class Report:
+    table: str
+    batch: str | None  # None where nothing was stored
+    partitions: tuple[PartitionReport, ...] = field(repr=False)
+
+    @property
+    def held(self) -> tuple[PartitionReport, ...]:
+        return tuple(partition for partition in self.partitions if partition.held)
+
+    @property
+    def passed(self) -> bool:
+        return not self.held
+
+    def to_json(self) -> dict[str, Any]:
+        return {"table": self.table, "batch": self.batch, "partitions": [p.to_json() for p in self.partitions]}
+
+    def __str__(self) -> str:
+        from wap.verdict.summary import summarise
+
+        return summarise(self)
+
+
+def plain(value: Any) -> Any:
+    """A value as strict JSON can hold it, with no digit lost."""
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}[str(value)]
+    if isinstance(value, Mapping):
+        return {str(name): plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, bytes):
+        return value.hex()
+    return spell(value) if isinstance(value, date | Decimal) else str(value)

@@ -1,0 +1,95 @@
+"""A report for a person: what was held, why, a few of the rows, and what to run next."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from wap.verdict.words import counted, printable, shown
+
+if TYPE_CHECKING:
+    from wap.verdict.report import CheckResult, FailingRow, PartitionReport, Report
+
+# Enough to see a pattern, and few enough for one screen.
+_PARTITIONS, _CHECKS, _ROWS, _CELLS, _WARNINGS = 5, 4, 2, 6, 3
+
+
+def summarise(report: "Report") -> str:
+    lines = [_headline(report)]
+    for partition in report.held[:_PARTITIONS]:
+        lines += ["", *_held(partition)]
+    if rest := report.held[_PARTITIONS:]:
+        keys = "; ".join(str(partition.key) for partition in rest[:_PARTITIONS])
+        lines += ["", f"Also held: {keys}{f' and {len(rest) - _PARTITIONS} more' if rest[_PARTITIONS:] else ''}"]
+    for section in (list(_warnings(report)), list(_next_steps(report))):
+        lines += ["", *section] if section else []
+    return "\n".join(map(printable, lines))
+
+
+def _headline(report: "Report") -> str:
+    states = Counter(_state(partition) for partition in report.partitions)
+    tally = ", ".join(f"{count:,} {state}" for state, count in sorted(states.items(), reverse=True))
+    rows = counted(sum(partition.rows for partition in report.partitions), "row")
+    quarantined = sum(partition.quarantined for partition in report.partitions)
+    return (
+        f"{report.table}{f', batch {report.batch}' if report.batch else ''}: "
+        f"{rows} in {counted(len(report.partitions), 'partition')}: {tally}"
+    ) + (f"; {counted(quarantined, 'row')} quarantined" if quarantined else "")
+
+
+def _state(partition: "PartitionReport") -> str:
+    if partition.overridden_by:
+        return f"published by {partition.overridden_by}'s override"
+    if partition.held:
+        return "failing now, but published earlier" if partition.published else "held"
+    if partition.superseded_by:
+        return f"left alone, as the newer batch {partition.superseded_by} has replaced them"
+    return "published" if partition.published else "passed"
+
+
+def _held(partition: "PartitionReport") -> Iterator[str]:
+    yield f"HELD {partition.key} ({counted(partition.rows, 'row')})"
+    reasons = [check for check in partition.checks if check.holds]
+    for check in reasons[:_CHECKS]:
+        yield f"  {check.check}{' could not run' if check.status == 'error' else ''}: {check.message}"
+        yield from (f"      {_row(row, check)}" for row in check.sample[:_ROWS])
+    if reasons[_CHECKS:]:
+        yield f"  and {counted(len(reasons) - _CHECKS, 'more check')}"
+
+
+def _row(failing: "FailingRow", check: "CheckResult") -> str:
+    names = sorted(failing.row, key=lambda name: name not in check.message.split() and name != check.column)
+    cells = ", ".join(f"{name}={shown(failing.row[name])}" for name in names[:_CELLS])
+    return f"{failing.origin + ': ' if failing.origin else ''}{cells}{', ...' if names[_CELLS:] else ''}"
+
+
+def _warnings(report: "Report") -> Iterator[str]:
+    seen: dict[tuple[str, str | None], list[tuple[PartitionReport, CheckResult]]] = {}
+    for partition in report.partitions:
+        for check in partition.checks:
+            if check.status == "warn":
+                seen.setdefault((check.check, check.column), []).append((partition, check))
+    # The contract's own checks come before anomalies, which nobody asked for by name.
+    ranked = sorted(seen.values(), key=lambda found: (found[0][1].check == "anomaly", -len(found)))
+    for (partition, check), *others in ranked[:_WARNINGS]:
+        elsewhere = f" and {len(others):,} more" if others else ""
+        yield f"WARN {partition.key}{elsewhere}: {check.check}: {check.message}"
+    if ranked[_WARNINGS:]:
+        yield f"     and {counted(len(ranked) - _WARNINGS, 'more kind')} of warning; --json has them all"
+
+
+def _next_steps(report: "Report") -> Iterator[str]:
+    if report.batch is None:
+        return
+    batch = shlex.join([report.table, report.batch])
+    if any(check.sample for partition in report.partitions for check in partition.checks):
+        yield f"See the rows:    wap rows {batch}"
+    if any(_state(partition) == "passed" for partition in report.partitions):
+        yield f"Publish:         wap publish {batch}"
+    if report.held:
+        yield f"Send a fix:      wap run {shlex.quote(report.table)} SOURCE"
+    for partition in report.held:
+        if not any(check.bars_override for check in partition.checks):
+            named = "".join(" --partition " + shlex.quote(f"{name}={text or ''}") for name, text in partition.key.parts)
+            yield f"Publish anyway:  wap override {batch}{named} --by NAME --reason TEXT"
+            return

@@ -1,0 +1,33 @@
+"""Numbers and values inside sentences."""
+
+from collections.abc import Iterable
+from datetime import date
+from decimal import Decimal
+
+from wap.batch.partition import spell
+
+_VALUE_CHARACTERS, _LISTED = 60, 6
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shown(value: object) -> str:
+    if value is None:
+        return "null"
+    if isinstance(value, float):
+        return f"{value:.12g}".replace("nan", "NaN")
+    text = repr(value) if isinstance(value, str) else spell(value) if isinstance(value, date | Decimal) else value
+    text = str(text)
+    return text if len(text) <= _VALUE_CHARACTERS else text[: _VALUE_CHARACTERS - 3] + "..."
+
+
+def listed(values: Iterable[object]) -> str:
+    items = list(values)
+    return "[" + ", ".join([*map(shown, items[:_LISTED]), *(["..."] if items[_LISTED:] else [])]) + "]"
+
+
+def printable(text: str) -> str:
+    """Control characters in users' text must not steer a terminal or forge a line."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
