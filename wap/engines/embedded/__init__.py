@@ -1,0 +1,1 @@
+"""The embedded engine: DuckDB and Arrow, with no JVM."""

@@ -1,0 +1,137 @@
+import glob
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+from duckdb.func import FunctionNullHandling, PythonUDFType
+
+from wap.engines.embedded.regex import wap_search
+from wap.engines.embedded.terms import REFUSAL, duckdb_type, identifier, refusal, text
+from wap.engines.embedded.translate import translate
+from wap.errors import QueryError, ServiceError
+from wap.lake.parquet import read_batches, write_partitions
+from wap.lake.snapshot import Snapshot
+from wap.sql.functions import TEXT_TESTS
+from wap.sql.relations import FILE_NAME, ROW_NUMBER, Files, Projection, Query, Table
+from wap.sql.types import type_name
+
+MEMORY_LIMIT = "1GB"  # past it DuckDB spills, which leaves room for Python and Arrow within 2 GB
+_BATCH_ROWS = 65_536
+_TEXT_FUNCTIONS: dict[str, Callable[[str, str], object]] = {
+    "wap_upper": lambda value, _: value.upper(),
+    "wap_lower": lambda value, _: value.lower(),
+}
+_FAULT_IN_TEXT = (
+    duckdb.BinderException,
+    duckdb.CatalogException,
+    duckdb.ParserException,
+    duckdb.NotImplementedException,
+)
+_FAULT_IN_VALUES = (duckdb.ConversionException, duckdb.OutOfRangeException, duckdb.InvalidInputException)
+
+
+class EmbeddedEngine:
+    name = "embedded"
+    rows_per_scan: int | None = 8_000_000  # a uniqueness check on this many fits in memory
+
+    def vet(self, query: Query) -> None:
+        translate(query)
+
+    def fetch(self, query: Query) -> pa.Table:
+        with self._running(query) as (connection, sql):
+            return connection.sql(sql).to_arrow_table()
+
+    def save(self, rows: Query | Projection, schema: pa.Schema, folder: Path, partition_by: Sequence[str]) -> None:
+        assert isinstance(rows, Query), "a DataFrame selects Spark"
+        with self._running(rows) as (connection, sql):
+            if partition_by:
+                columns = ", ".join(f"c{position}" for position in range(len(schema)))
+                keys = ", ".join(f"c{schema.names.index(name)}" for name in partition_by)
+                numbered = f"SELECT *, row_number() OVER () AS position FROM ({sql}) AS written({columns})"
+                sql = f"SELECT {columns} FROM ({numbered}) ORDER BY {keys}, position"
+            batches = connection.sql(sql).to_arrow_reader(_BATCH_ROWS)
+            write_partitions((b.rename_columns(schema.names).cast(schema) for b in batches), folder, partition_by)
+
+    def load(self, table: Table) -> pa.Table:
+        if isinstance(table, Files):
+            return pa.Table.from_batches(read_batches(table.paths, table.schema), table.schema)
+        return Snapshot(table.location, table.version).dataset(table.only).to_table()
+
+    @contextmanager
+    def _running(self, query: Query) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
+        sql = translate(query)
+        settings: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "memory_limit": MEMORY_LIMIT,
+        }
+        with (
+            tempfile.TemporaryDirectory(prefix="wap-spill-") as spill,
+            duckdb.connect(
+                config={**settings, "temp_directory": spill, "python_enable_replacements": False}
+            ) as connection,
+            _duckdb_errors(),
+        ):
+            connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            _register_functions(connection, sql)
+            sources = (_source(connection, table, f"_wap_source_{i}") for i, table in enumerate(query.tables.values()))
+            named = (f"{identifier(n)} AS NOT MATERIALIZED ({s})" for n, s in zip(query.tables, sources, strict=True))
+            yield connection, f"WITH {', '.join(named)} {sql}"
+
+
+def _source(connection: duckdb.DuckDBPyConnection, table: Table, view: str) -> str:
+    if not isinstance(table, Files):
+        connection.register(view, Snapshot(table.location, table.version).dataset(table.only))
+        return f"SELECT * FROM {view}"
+    # Spark's INT96 does not say whether it has a zone.
+    columns = [
+        f"CAST({identifier(field.name)} AS {duckdb_type(field.type)}) AS {identifier(field.name)}"
+        if "timestamp" in type_name(field.type)
+        else identifier(field.name)
+        for field in table.schema
+    ]
+    paths = ", ".join(text(glob.escape(str(path))) for path in table.paths)
+    return (
+        f"SELECT {', '.join(columns)}, {FILE_NAME}, file_row_number AS {ROW_NUMBER} "
+        f"FROM read_parquet([{paths}], hive_partitioning = false, can_have_nan = true, filename = '{FILE_NAME}')"
+    )
+
+
+def _register_functions(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
+    tests = {**TEXT_TESTS, "wap_search": wap_search}
+    for name, function in {**tests, **_TEXT_FUNCTIONS}.items():
+        if f"{name}(" in sql:
+            connection.create_function(
+                name,
+                _on_arrays(function, pa.bool_() if name in tests else pa.string()),
+                ["VARCHAR", "VARCHAR"],
+                "BOOLEAN" if name in tests else "VARCHAR",
+                type=PythonUDFType.ARROW,
+                null_handling=FunctionNullHandling.SPECIAL,
+            )
+
+
+def _on_arrays(function: Callable[[str, str], object], result: pa.DataType) -> Callable[[pa.Array, pa.Array], pa.Array]:
+    def apply(values: pa.Array, arguments: pa.Array) -> pa.Array:
+        argument, texts = arguments[0].as_py(), values.to_pylist()
+        answers = {value: function(value, argument) for value in set(texts) if value is not None}
+        return pa.array([answers.get(value) for value in texts], result)
+
+    return apply
+
+
+@contextmanager
+def _duckdb_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        reason = str(error).splitlines()[0].partition("Error: ")[2] or str(error)
+        if REFUSAL in reason:
+            raise refusal(reason.partition(REFUSAL)[2]) from None
+        if isinstance(error, _FAULT_IN_TEXT + _FAULT_IN_VALUES) and "parquet" not in reason.lower():
+            raise QueryError(reason, on_values=isinstance(error, _FAULT_IN_VALUES)) from error
+        raise ServiceError(f"The embedded engine failed: {reason}. Repeat the call, or use --engine spark.") from error

@@ -1,0 +1,146 @@
+"""The Spark engine. It works in a session of its own beside the caller's, so it changes none of their settings."""
+
+import re
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+from py4j.protocol import Py4JError
+from pyarrow import types as kinds
+from pyspark import cloudpickle
+from pyspark.errors import AnalysisException, IllegalArgumentException, PySparkException, PythonException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from wap.engines.spark_session import start_session
+from wap.errors import QueryError, ServiceError
+from wap.sql import functions
+from wap.sql.relations import FILE_NAME, ROW_NUMBER, Files, Projection, Query, Table
+from wap.sql.text import all_of, any_of, literal, quote
+from wap.sql.types import type_name
+
+_PINNED = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.ansi.enabled": "true",
+    "spark.sql.ansi.doubleQuotedIdentifiers": "false",
+    "spark.sql.caseSensitive": "false",
+    "spark.sql.parser.escapedStringLiterals": "false",
+    "spark.sql.variable.substitute": "false",  # ${env:...} in a user's text stays text
+    "spark.sql.runSQLOnFiles": "false",
+    "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.files.ignoreCorruptFiles": "false",
+    "spark.sql.parquet.filterPushdown": "false",  # Parquet's statistics hide NaN
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",  # else a job, with a task for each file
+}
+_DATA_EXCEPTION = "22"  # the SQLSTATE class
+
+
+class SparkEngine:
+    name = "spark"
+    rows_per_scan: int | None = None
+
+    def __init__(self, session: SparkSession | None) -> None:
+        self._given = session
+        self._registered: set[str] = set()
+
+    @cached_property
+    def _outer(self) -> SparkSession:
+        return self._given or SparkSession.getActiveSession() or SparkSession._instantiatedSession or start_session()
+
+    @cached_property
+    def _session(self) -> SparkSession:
+        session = self._outer.newSession()
+        for setting, value in _PINNED.items():
+            session.conf.set(setting, value)
+        if str(session.sparkContext.master).startswith("local"):
+            cores = str(session.sparkContext.defaultParallelism)
+            session.conf.set("spark.databricks.delta.snapshotPartitions", cores)
+        return session
+
+    def vet(self, query: Query) -> None:
+        """Spark defines the language, so it refuses nothing."""
+
+    def fetch(self, query: Query) -> pa.Table:
+        with _spark_errors():
+            return self._frame(query).toArrow()
+
+    def save(self, rows: Query | Projection, schema: pa.Schema, folder: Path, partition_by: Sequence[str]) -> None:
+        splits = {f"_wap_split_{i}": _folder_name(schema.field(name)) for i, name in enumerate(partition_by)}
+        with _spark_errors():
+            frame = self._frame(rows) if isinstance(rows, Query) else rows.frame.frame.selectExpr(*rows.expressions)
+            frame = frame.toDF(*schema.names).selectExpr("*", *(f"{sql} AS {name}" for name, sql in splits.items()))
+            frame.write.mode("append").partitionBy(*splits).parquet(_hadoop_path(folder))
+
+    def load(self, table: Table) -> DataFrame:
+        with _spark_errors():
+            if isinstance(table, Files):
+                return _read(self._session, table).drop(FILE_NAME, ROW_NUMBER)
+            return _read(self._outer, table)
+
+    def _frame(self, query: Query) -> DataFrame:
+        for name, test in functions.TEXT_TESTS.items():
+            if name in query.sql and name not in self._registered:
+                cloudpickle.register_pickle_by_value(functions)
+                self._session.udf.register(name, _passing_nulls(test), "boolean")
+                self._registered.add(name)
+        views = {name: f"_wap_{uuid.uuid4().hex}" for name in query.tables}
+        try:
+            for name, view in views.items():
+                _read(self._session, query.tables[name]).createTempView(view)
+            named = ", ".join(f"{quote(name)} AS (SELECT * FROM {view})" for name, view in views.items())
+            return self._session.sql(f"WITH {named} {query.sql}")
+        finally:
+            for view in views.values():
+                self._session.catalog.dropTempView(view)
+
+
+def _passing_nulls(test: Callable[[str, str], bool]) -> Callable[[str | None, str], bool | None]:
+    return lambda text, argument: None if text is None else test(text, argument)
+
+
+def _read(session: SparkSession, table: Table) -> DataFrame:
+    if isinstance(table, Files):
+        # Straight from Parquet: replaying a new table's Delta log would cost Spark seconds, and wap knows the files.
+        paths = [re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", _hadoop_path(path)) for path in table.paths]
+        schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
+        frame = session.read.schema(schema).parquet(*paths)
+        return frame.selectExpr("*", f"_metadata.file_name AS {FILE_NAME}", f"_metadata.row_index AS {ROW_NUMBER}")
+    frame = session.read.format("delta").option("versionAsOf", table.version).load(_hadoop_path(table.location))
+    if table.only is None:
+        return frame
+    return frame.where(any_of(all_of(f"{quote(c)} <=> {literal(v)}" for c, v in key.items()) for key in table.only))
+
+
+def _hadoop_path(path: Path) -> str:
+    return f"file:{path}"  # a bare path would mean the cluster's default file system
+
+
+def _folder_name(field: pa.Field) -> str:
+    """Spark would drop the column itself from the files, turn "" into null, and spell a time in the caller's zone."""
+    column = quote(field.name)
+    if kinds.is_string(field.type):
+        return f"md5({column})"
+    return f"unix_micros({column})" if type_name(field.type) == "timestamp" else column
+
+
+@contextmanager
+def _spark_errors() -> Iterator[None]:
+    try:
+        yield
+    except PySparkException as error:
+        state, first_line = error.getSqlState() or "", str(error).strip().splitlines()[0]
+        reason = re.sub(r"\s*SQLSTATE.*| If necessary set .*", "", first_line)
+        if isinstance(error, AnalysisException | IllegalArgumentException) and "PATH_NOT_FOUND" not in reason:
+            raise QueryError(reason) from error
+        if isinstance(error, PythonException) or state.startswith((_DATA_EXCEPTION, "P0001")):
+            raise QueryError(reason, on_values=True) from error
+        raise ServiceError(f"Spark failed: {reason} Look at its log, and repeat the call.") from error
+    except (Py4JError, ConnectionError) as error:
+        reason = str(getattr(error, "java_exception", None) or error).splitlines()[0]
+        if "DATA_SOURCE_NOT_FOUND" in reason:
+            reason = "the session lacks Delta; start it with --packages io.delta:delta-spark_4.1_2.13:4.4.1"
+        raise ServiceError(f"Spark failed: {reason}. Look at its log, and repeat the call.") from error

@@ -1,0 +1,20 @@
+"""The SQL database of batches, audits, publications, signals, incidents and events."""
+
+from wap.ledger.audits import Audits
+from wap.ledger.batches import Batches
+from wap.ledger.database import Database
+from wap.ledger.incidents import Incidents
+from wap.ledger.publications import Publications
+from wap.ledger.signals import Signals
+
+
+class Ledger:
+    """One table's records. Each method is one transaction, which also appends the events that it causes."""
+
+    def __init__(self, database: Database, table: str) -> None:
+        self.writer = f"wap:{database.ledger_id}:{table}"
+        self.batches = Batches(database, table)
+        self.audits = Audits(database, table)
+        self.publications = Publications(database, table)
+        self.signals = Signals(database, table)
+        self.incidents = Incidents(database, table)

@@ -1,0 +1,124 @@
+"""The ledger's connection, its transactions and its migrations."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from wap.contract.project import Layout
+from wap.errors import ServiceError, UsageError
+from wap.ledger.schema import REVISION, events, identity, tables
+
+_SQLITE_PATIENCE_SECONDS = 120  # a backfill's verdicts can take a while to store
+_MIGRATION_LOCK = 0x776170  # PostgreSQL's advisory locks are named by a number
+
+
+def ledger_url(layout: Layout) -> sa.URL:
+    if (stated := layout.ledger_url) is None:
+        return sa.URL.create("sqlite", database=str(layout.warehouse / "_wap" / "ledger.db"))
+    try:
+        url = sa.make_url(stated)
+    except (ArgumentError, ValueError):
+        raise UsageError("ledger in conf/wap.yml is not a URL. Write it as sqlite:///PATH or postgresql://…") from None
+    if url.get_backend_name() != "sqlite":
+        return url
+    if url.database in (None, "", ":memory:"):
+        raise UsageError("ledger in conf/wap.yml names no file, so it would forget every signal. Give it a path.")
+    return url.set(database=str(layout.root / str(url.database)))
+
+
+def is_created(url: sa.URL) -> bool:
+    return url.get_backend_name() != "sqlite" or Path(str(url.database)).exists()
+
+
+class Database:
+    def __init__(self, url: sa.URL) -> None:
+        self._sqlite = url.get_backend_name() == "sqlite"
+        self._name = url.database if self._sqlite else f"{url.host or 'localhost'}/{url.database}"
+        if self._sqlite:
+            Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
+        options = {"timeout": _SQLITE_PATIENCE_SECONDS, "isolation_level": None} if self._sqlite else {}
+        try:
+            self._engine = sa.create_engine(url, connect_args=options, poolclass=sa.NullPool, hide_parameters=True)
+        except (ImportError, ArgumentError):
+            raise UsageError(
+                f"The ledger's {url.drivername} has no driver here. For PostgreSQL, install wap's postgres extra."
+            ) from None
+        self._migrate()
+        with self.reading() as connection:
+            self.ledger_id: str = connection.execute(sa.select(identity.c.id)).scalar_one()
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        try:
+            with self._engine.begin() as connection:
+                yield connection
+        except DBAPIError as error:
+            reason = str(error.orig).strip().splitlines()[0]
+            raise ServiceError(
+                f"The ledger at {self._name} failed: {reason}. Check it, and repeat the call."
+            ) from error
+
+    @contextmanager
+    def _exclusive(self) -> Iterator[sa.Connection]:
+        with self.reading() as connection:
+            if self._sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    @contextmanager
+    def writing(self, table: str) -> Iterator[sa.Connection]:
+        """A transaction that holds the table's row, so that those on one table run one after another."""
+        with self._exclusive() as connection:
+            row = sa.select(tables.c.table_name).where(tables.c.table_name == table).with_for_update()
+            if connection.execute(row).first() is None:
+                self._lock_everything(connection)
+                if connection.execute(row).first() is None:
+                    connection.execute(sa.insert(tables).values(table_name=table, writes=0))
+            yield connection
+
+    def _lock_everything(self, connection: sa.Connection) -> None:
+        if connection.dialect.name == "postgresql":
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+
+    def _migrate(self) -> None:
+        with self.reading() as connection:
+            versioned = sa.inspect(connection).has_table("alembic_version")
+            revision = connection.scalar(sa.text("SELECT version_num FROM alembic_version")) if versioned else None
+        if revision == REVISION:
+            return
+        if revision is not None and not (len(revision) == len(REVISION) and revision < REVISION):
+            raise UsageError(
+                f"The ledger at {self._name} has the schema {revision}, which this wap does not know. "
+                "Upgrade wap, or give the ledger a database of its own."
+            )
+        from alembic import command, config
+
+        settings = config.Config()
+        settings.set_main_option("script_location", "wap.ledger:migrations")
+        with self._exclusive() as connection:
+            self._lock_everything(connection)
+            settings.attributes["connection"] = connection
+            command.upgrade(settings, "head")
+
+
+class Records:
+    """Some of one table's records."""
+
+    def __init__(self, database: Database, table: str) -> None:
+        self._database, self._table = database, table
+
+    def _select(self, query: sa.Executable) -> list[Any]:
+        with self._database.reading() as connection:
+            return list(connection.execute(query))
+
+    def _event(self, connection: sa.Connection, kind: str, *details: dict[str, Any]) -> None:
+        """One event for each of `details`."""
+        if details:
+            now = datetime.now(UTC)
+            rows = [{"table_name": self._table, "kind": kind, "at": now, "details": fields} for fields in details]
+            connection.execute(sa.insert(events), rows)

@@ -1,0 +1,70 @@
+from collections.abc import Collection
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from wap.batch.partition import PartitionKey
+from wap.ledger.database import Records
+from wap.ledger.schema import batches, incidents, signals
+from wap.verdict.audit import Audit
+from wap.verdict.incident import Cause, Incident, causes_of
+
+
+class Incidents(Records):
+    def open(self) -> list[Incident]:
+        return [
+            Incident(r.id, self._table, r.batch, r.partition_key, tuple(Cause(**c) for c in r.causes), r.opened_at)
+            for r in self._select(incidents.select().where(self._is_open()).order_by(incidents.c.id))
+        ]
+
+    def follow_audit(self, connection: sa.Connection, audit: Audit) -> None:
+        """A partition of a batch has one open incident, however often it is audited."""
+        ours = sa.select(incidents.c.partition_key, incidents.c.id).where(
+            self._is_open(), incidents.c.batch == audit.batch
+        )
+        open_ids = {row.partition_key: row.id for row in connection.execute(ours)}
+        decided = sa.select(signals.c.partition_key).where(
+            signals.c.table_name == self._table, signals.c.batch == audit.batch, signals.c.overridden_by.is_not(None)
+        )
+        overridden = set(connection.scalars(decided))
+        for key, partition in audit.partitions.items():
+            if partition.held and key not in overridden:
+                causes = [asdict(cause) for cause in causes_of(partition.checks)]
+                if key in open_ids:
+                    connection.execute(incidents.update().where(incidents.c.id == open_ids[key]).values(causes=causes))
+                else:
+                    self._open(connection, audit.batch, key, causes)
+        passing = [id_ for key, id_ in open_ids.items() if not audit.partitions[key].held]
+        self._close(connection, passing, "it passed a later audit")
+
+    def follow_publication(
+        self, connection: sa.Connection, batch: str, keys: Collection[PartitionKey], why: str
+    ) -> None:
+        """Closes the incidents that the published rows answer: their own batch's, and those of older batches."""
+        of_table = batches.c.table_name == self._table
+        position = connection.scalar(sa.select(batches.c.position).where(of_table, batches.c.id == batch))
+        answered = (
+            sa.select(incidents.c.id, incidents.c.partition_key)
+            .join(batches, sa.and_(of_table, batches.c.id == incidents.c.batch))
+            .where(self._is_open(), batches.c.position <= position)
+        )
+        published = set(keys)
+        self._close(connection, [id_ for id_, key in connection.execute(answered) if key in published], why)
+
+    def _is_open(self) -> sa.ColumnElement[bool]:
+        return sa.and_(incidents.c.table_name == self._table, incidents.c.closed_at.is_(None))
+
+    def _open(self, connection: sa.Connection, batch: str, key: PartitionKey, causes: list[dict[str, str]]) -> None:
+        row = {"table_name": self._table, "batch": batch, "partition_key": key, "causes": causes}
+        id_ = connection.scalar(
+            sa.insert(incidents).values(**row, opened_at=datetime.now(UTC)).returning(incidents.c.id)
+        )
+        self._event(connection, "incident_opened", {"incident": id_, "batch": batch, "key": dict(key.parts)})
+
+    def _close(self, connection: sa.Connection, ids: list[int], why: str) -> None:
+        if ids:
+            closing = incidents.update().where(incidents.c.id == sa.bindparam("incident"))
+            rows = [{"incident": id_} for id_ in ids]
+            connection.execute(closing.values(closed_at=datetime.now(UTC), closed_because=why), rows)
+            self._event(connection, "incident_closed", *({**row, "because": why} for row in rows))

@@ -1,0 +1,164 @@
+"""The ledger's tables. A change here needs a migration, and `REVISION` moved to it."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+from wap.batch.partition import PartitionKey
+
+REVISION = "0001"
+
+
+class Instant(TypeDecorator[datetime]):
+    """SQLite keeps no zone, so every time is stored as UTC."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+class Key(TypeDecorator[PartitionKey]):
+    """JSON text in one spelling, so that equal keys are equal in SQL."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: PartitionKey | None, dialect: Dialect) -> str | None:
+        return None if value is None else value.to_json()
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> PartitionKey | None:
+        return None if value is None else PartitionKey.from_json(value)
+
+
+metadata = MetaData()
+
+identity = Table("ledger", metadata, Column("id", Text, primary_key=True))
+
+tables = Table(
+    "tables",
+    metadata,
+    Column("table_name", Text, primary_key=True),
+    Column("writes", BigInteger, nullable=False),
+    Column("delta_id", Text),
+    Column("reconciled_version", BigInteger),
+)
+
+batches = Table(
+    "batches",
+    metadata,
+    Column("table_name", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("position", BigInteger, nullable=False),  # among the table's writes; sending it again moves it last
+    Column("folder", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("content", Text),
+    Column("columns", JSON, nullable=False),
+    Column("schema_version", Text, nullable=False),
+    Column("partition_by", JSON, nullable=False),
+    Column("declared", JSON, nullable=False),
+    Column("rows", BigInteger, nullable=False),
+    Column("written_at", Instant, nullable=False),
+)
+
+audits = Table(
+    "audits",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("table_name", Text, nullable=False),
+    Column("batch", Text, nullable=False),
+    Column("terms", Text, nullable=False),
+    Column("engine", Text, nullable=False),
+    Column("parameters", JSON, nullable=False),
+    Column("audited_at", Instant, nullable=False),
+    Index("audits_of_batch", "table_name", "batch"),
+)
+
+verdicts = Table(
+    "verdicts",
+    metadata,
+    Column("audit", Text, primary_key=True),
+    Column("partition_key", Key, primary_key=True),
+    Column("verdict", Text, nullable=False),
+    Column("rows", BigInteger, nullable=False),
+    Column("quarantined", BigInteger, nullable=False),
+    Column("profile", JSON(none_as_null=True)),
+    Column("checks", JSON, nullable=False),
+)
+
+publications = Table(
+    "publications",
+    metadata,
+    Column("table_name", Text, primary_key=True),
+    Column("sequence", BigInteger, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("batch", Text, nullable=False),
+    Column("audit", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("delta_id", Text),
+    Column("base_version", BigInteger),
+    Column("version", BigInteger),
+    Column("overridden_by", Text),
+    Column("reason", Text),
+    Column("one_off", Boolean, nullable=False),
+    Column("intended_at", Instant, nullable=False),
+)
+
+published_partitions = Table(
+    "published_partitions",
+    metadata,
+    Column("publication", Text, primary_key=True),
+    Column("partition_key", Key, primary_key=True),
+)
+
+signals = Table(
+    "signals",
+    metadata,
+    Column("table_name", Text, primary_key=True),
+    Column("partition_key", Key, primary_key=True),
+    Column("batch", Text, nullable=False),
+    Column("publication", Text, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Column("rows", BigInteger, nullable=False),
+    Column("overridden_by", Text),
+    Column("signalled_at", Instant, nullable=False),
+)
+
+incidents = Table(
+    "incidents",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("table_name", Text, nullable=False),
+    Column("batch", Text, nullable=False),
+    Column("partition_key", Key, nullable=False),
+    Column("causes", JSON, nullable=False),
+    Column("opened_at", Instant, nullable=False),
+    Column("closed_at", Instant),
+    Column("closed_because", Text),
+    Index("open_incidents", "table_name", "closed_at"),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("table_name", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("at", Instant, nullable=False),
+    Column("details", JSON, nullable=False),
+)

@@ -1,0 +1,54 @@
+"""Turns what a caller sends into rows. Files have this one reader, whichever engine audits them."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from wap.batch.columns import Wanted, sent_fields
+from wap.errors import UsageError
+from wap.sources.files import file_source
+from wap.sources.model import Source, arrow_stream
+from wap.sql.relations import Frame
+from wap.sql.types import delta_schema
+
+
+def is_dataframe(data: Any) -> bool:
+    return "pyspark.sql" in sys.modules and isinstance(data, sys.modules["pyspark.sql"].DataFrame)
+
+
+def open_source(data: Any, wanted: Wanted) -> Source:
+    """Reads no rows yet."""
+    if is_dataframe(data):
+        return Source("a Spark DataFrame", None, lambda _: _frame(data))
+    if isinstance(data, str | os.PathLike):
+        data = [data]
+    if isinstance(data, list | tuple) and data and all(isinstance(path, str | os.PathLike) for path in data):
+        return file_source([Path(path) for path in data], wanted)
+    if hasattr(data, "__arrow_c_stream__"):
+        kind = f"{type(data).__module__.partition('.')[0]} {type(data).__name__}"
+        return Source(f"a {kind}", None, lambda _: arrow_stream(*_arrow(data), f"the {kind}"))
+    raise UsageError(
+        f"wap cannot read a {type(data).__name__}. Pass a Spark DataFrame, paths, or something with the Arrow stream "
+        "interface, such as a pyarrow table or a pandas or Polars frame."
+    )
+
+
+def _arrow(data: Any) -> tuple[pa.Schema, pa.RecordBatchReader]:
+    try:
+        reader = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
+    except (pa.ArrowException, ValueError) as error:
+        raise UsageError(f"The source cannot be turned into Arrow: {error}. Give each column one type.") from None
+    return reader.schema, reader
+
+
+def _frame(frame: Any) -> Frame:
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    if frame.isStreaming:
+        raise UsageError("The DataFrame is a stream. Send each micro-batch from foreachBatch.")
+    schema = to_arrow_schema(frame.schema)
+    sent_fields(schema)
+    return Frame(frame, delta_schema(schema))

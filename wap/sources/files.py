@@ -1,0 +1,148 @@
+"""Paths as a source: files, folders of them, or a Delta table."""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from wap.batch.columns import ORIGIN, Wanted, sent_fields
+from wap.batch.model import digest
+from wap.errors import ServiceError, UsageError
+from wap.lake.parquet import open_file
+from wap.lake.snapshot import Snapshot
+from wap.sources.delimited import read_delimited
+from wap.sources.json_lines import read_json_lines
+from wap.sources.model import Source, Stream, arrow_stream, conform
+from wap.sql.types import find_field
+
+_Reader = Callable[[Path, str, Wanted], Stream]
+_NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+
+
+def _read_parquet(path: Path, name: str, _: Wanted) -> Stream:
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            with open_file(path) as file:
+                yield from file.iter_batches()
+        except (pa.ArrowInvalid, OSError) as error:
+            raise UsageError(f"{name} is damaged: {error}. Write it again.") from None
+
+    try:
+        with open_file(path) as file:
+            schema = file.schema_arrow
+    except (pa.ArrowInvalid, OSError):
+        raise UsageError(f"{name} is not a whole Parquet file. Wait until it is written, or write it again.") from None
+    return arrow_stream(schema, batches(), name)
+
+
+_READERS: Mapping[str, _Reader] = {
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".tab"), read_delimited),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json_lines),
+    **dict.fromkeys((".parquet", ".pq"), _read_parquet),
+}
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    reader: _Reader
+    from_folders: Mapping[str, str | None]  # day=2024-03-01/ on its path
+    content: str
+
+
+def file_source(paths: Sequence[Path], wanted: Wanted) -> Source:
+    description = ", ".join(map(str, paths[:3])) + (f" and {len(paths) - 3} more" if paths[3:] else "")
+    if len(paths) == 1 and (table := Snapshot.latest(paths[0].resolve())):
+        return Source(
+            f"{description}, version {table.version}", digest(table.id, table.version), lambda _: table.relation()
+        )
+    files = list({file.path.resolve(): file for path in paths for file in _files_in(path)}.values())
+    content = digest(*sorted((file.content, str(file.from_folders)) for file in files))
+    return Source(description, content, lambda kept: _read_all(files, wanted, kept))
+
+
+def _files_in(path: Path) -> Iterator[_File]:
+    if ":/" in str(path):
+        raise UsageError("A source must be a local path. Read remote files with Spark, and pass the DataFrame.")
+    if not path.exists():
+        raise UsageError(f"{path} does not exist. Check the path.")
+    if not path.is_dir():
+        yield _describe(path, {})
+        return
+    if any(path.rglob("_delta_log")):
+        raise UsageError(f"{path} holds a Delta table. Name the table's own folder, as the only source.")
+    inside = [found.relative_to(path) for found in sorted(path.rglob("*")) if found.is_file()]
+    visible = [found for found in inside if not any(p.startswith((".", "_")) and "=" not in p for p in found.parts)]
+    if not visible:
+        raise UsageError(f"{path} holds no files. Check the path.")
+    for found in visible:
+        named = (unquote(part).partition("=") for part in found.parts[:-1] if "=" in part)
+        yield _describe(path / found, {name: None if value == _NULL_FOLDER else value for name, _, value in named})
+
+
+def _describe(path: Path, from_folders: Mapping[str, str | None]) -> _File:
+    reader = _READERS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+    if reader is None:
+        raise UsageError(f"{path} is not a .csv, .tsv, .jsonl or .parquet file. Save it as one, or move it away.")
+    return _File(path, reader, from_folders, _content(path))
+
+
+def _content(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
+
+
+def _read_all(files: Sequence[_File], wanted: Wanted, kept: Path) -> Stream:
+    # Text is kept as it came. Parquet needs no copy: the batch holds its every value.
+    paths = [file.path if file.reader is _read_parquet else _keep(file.path, kept, n) for n, file in enumerate(files)]
+    streams = [file.reader(path, str(file.path), wanted) for file, path in zip(files, paths, strict=True)]
+    schema = _shared_schema(files, streams)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for file, path, stream in zip(files, paths, streams, strict=True):
+            for batch in stream.batches:
+                yield conform(_aligned(batch, schema, file), schema, str(file.path))
+            if _content(path) != file.content:
+                raise ServiceError(f"{file.path} changed while it was read. Repeat the call once it is complete.")
+
+    loose = {name.lower() for s, file in zip(streams, files, strict=True) for name in (*s.loose, *file.from_folders)}
+    quoted = {name.lower() for stream in streams for name in stream.quoted}
+    texts = [field.name for field in schema if field.type == pa.string()]
+    return Stream(schema, batches(), *(frozenset(n for n in texts if n.lower() in among) for among in (loose, quoted)))
+
+
+def _keep(path: Path, kept: Path, number: int) -> Path:
+    kept.mkdir(parents=True, exist_ok=True)
+    return Path(shutil.copyfile(path, kept / f"{number}-{path.name.lower()[-100:]}"))
+
+
+def _shared_schema(files: Sequence[_File], streams: Sequence[Stream]) -> pa.Schema:
+    shared = pa.schema([])
+    for file, stream in zip(files, streams, strict=True):
+        own = sent_fields(stream.schema)
+        own += [pa.field(n, pa.string()) for n in file.from_folders if find_field(stream.schema, n) is None]
+        if shared and (odd := {field.name.lower() for field in own} ^ {name.lower() for name in shared.names}):
+            raise UsageError(f"Only one of {files[0].path} and {file.path} has the column {min(odd)}. Send them apart.")
+        respelt = pa.schema([field.with_name((find_field(shared, field.name) or field).name) for field in own])
+        try:
+            shared = pa.unify_schemas([shared, respelt], promote_options="permissive")
+        except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+            raise UsageError(f"{files[0].path} and {file.path} differ in type ({error}). Send them apart.") from None
+    return shared.append(pa.field(ORIGIN, pa.string()))
+
+
+def _aligned(batch: pa.RecordBatch, schema: pa.Schema, file: _File) -> pa.RecordBatch:
+    present = {name.lower(): column for name, column in zip(batch.schema.names, batch.columns, strict=True)}
+    constants = {ORIGIN: str(file.path), **{name.lower(): value for name, value in file.from_folders.items()}}
+    columns = [
+        present[name] if name in present else pa.repeat(pa.scalar(constants[name], pa.string()), len(batch))
+        for name in map(str.lower, schema.names)
+    ]
+    return pa.RecordBatch.from_arrays(columns, names=schema.names)

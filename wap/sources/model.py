@@ -1,0 +1,44 @@
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from wap.batch.columns import sent_fields
+from wap.errors import UsageError
+from wap.sql.relations import DeltaVersion, Frame
+from wap.sql.types import delta_schema
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Arrow batches in Delta's types, which can be read once."""
+
+    schema: pa.Schema
+    batches: Iterator[pa.RecordBatch]
+    loose: frozenset[str] = frozenset()  # columns of text that carried no type
+    quoted: frozenset[str] = frozenset()  # those of them that JSON marked as strings, and so are not numbers
+
+
+@dataclass(frozen=True)
+class Source:
+    description: str
+    content: str | None  # a digest, where there is one without reading the rows
+    open: Callable[[Path], Stream | Frame | DeltaVersion]  # takes a folder in which to keep the input
+
+
+def arrow_stream(schema: pa.Schema, batches: Iterable[pa.RecordBatch], name: str) -> Stream:
+    sent_fields(schema)
+    target = delta_schema(schema)
+    return Stream(target, (conform(batch, target, name) for batch in batches))
+
+
+def conform(batch: pa.RecordBatch, schema: pa.Schema, name: str) -> pa.RecordBatch:
+    columns = []
+    for column, field in zip(batch.columns, schema, strict=True):
+        try:
+            columns.append(column.cast(field.type))
+        except pa.ArrowInvalid as error:
+            fault = "has nanoseconds, and Delta keeps microseconds" if "timestamp" in str(error) else "has a bad value"
+            raise UsageError(f"Column {field.name} of {name} {fault}. Round or cast it, and resend.") from None
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
