@@ -1,0 +1,3 @@
+from wap.cli import main
+
+main()

@@ -1,0 +1,84 @@
+"""Failing rows, for the screen or a file. They are streamed, as there may be millions."""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from wap.batch.columns import ORIGIN
+from wap.errors import UsageError
+from wap.verdict.report import CHECKS, COLUMNS, FailingRow, plain
+from wap.verdict.words import printable, shown
+
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
+
+
+def _rows(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[FailingRow, list[str]]]:
+    for batch in batches:
+        for row in batch.to_pylist():
+            checks, columns, origin = row.pop(CHECKS), row.pop(COLUMNS), row.pop(ORIGIN)
+            yield FailingRow(tuple(checks), row, origin), columns
+
+
+def as_json(batches: Iterable[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+    return (failing.to_json() for failing, _ in _rows(batches))
+
+
+def as_lines(batches: Iterable[pa.RecordBatch]) -> Iterator[str]:
+    heading = None
+    for failing, columns in _rows(batches):
+        if heading != (heading := f"{', '.join(failing.checks)}{' on ' if columns else ''}{', '.join(columns)}:"):
+            yield printable(heading)
+        cells = ", ".join(f"{name}={shown(value)}" for name, value in failing.row.items())
+        yield printable(f"  {failing.origin + ': ' if failing.origin else ''}{cells}")
+    if heading is None:
+        yield "No row fails a check. A partition can also be held as a whole: see wap incidents."
+
+
+def saver(path: Path) -> Callable[[pa.RecordBatchReader], int]:
+    writer = {".csv": _write_csv, ".parquet": _write_parquet, ".jsonl": _write_json_lines}.get(path.suffix.lower())
+    if writer is None or not path.parent.is_dir():
+        raise UsageError(f"Cannot save to {path}. Name a .csv, .parquet or .jsonl file in a folder that exists.")
+
+    def save(rows: pa.RecordBatchReader) -> int:
+        sizes: list[int] = []
+        partial = path.with_name(f".{path.name}.partial")  # a failure midway must not pass for all the rows
+        try:
+            writer(partial, rows.schema, (sizes.append(len(batch)) or batch for batch in rows))  # type: ignore[func-returns-value]
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        return sum(sizes)
+
+    return save
+
+
+def _write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    with pq.ParquetWriter(path, schema) as file:
+        for batch in batches:
+            file.write_batch(batch)
+
+
+def _write_json_lines(path: Path, _: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in as_json(batches))
+
+
+def _write_csv(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_cell, schema.names))
+        for batch in batches:
+            for checks, columns, *values in (row.values() for row in batch.to_pylist()):
+                writer.writerow(map(_cell, ["; ".join(checks), "; ".join(columns), *values]))
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return f"'{value}" if _FORMULA.match(value) else value  # a spreadsheet would run it
+    return json.dumps(plain(value), ensure_ascii=False) if isinstance(value, list | dict) else plain(value)

@@ -1,0 +1,109 @@
+"""The commands that only look."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wap.cli.app import BatchId, Call, Output, Partitions, TableName, command, partition_values
+
+OptionalTable = Annotated[str | None, typer.Argument(metavar="[TABLE]", help="By default, every table.")]
+
+
+def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    from wap.verdict.words import printable
+
+    cells = [header, *([printable("-" if cell is None else str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+@command
+def rows(
+    call: Call,
+    table: TableName,
+    batch: BatchId,
+    partition: Partitions = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save them as .csv, .parquet or .jsonl.")] = None,
+    tolerated: Annotated[bool, typer.Option("--tolerated", help="Add rows that `mostly` let pass.")] = False,
+    reveal: Annotated[bool, typer.Option("--reveal", help="Show the values of sensitive columns.")] = False,
+) -> Output:
+    """Show every failing or quarantined row of a batch."""
+    from wap.cli import export
+
+    save = export.saver(out) if out else None
+    found = (
+        call.open().table(table).rows(batch, partition=partition_values(partition), tolerated=tolerated, reveal=reveal)
+    )
+    if save:
+        count = save(found)
+        return Output(lambda: {"file": str(out), "rows": count}, lambda: f"Saved {count:,} to {out}")
+    return Output(lambda: export.as_json(found), lambda: export.as_lines(found))
+
+
+@command
+def signals(call: Call, table: TableName) -> Output:
+    """List the partitions that are safe to read."""
+    found = call.open().table(table).signals()
+    lines = (
+        (s.key, f"{s.rows:,}", s.version, s.batch, f"{s.signalled_at:%Y-%m-%d %H:%M}Z", s.overridden_by) for s in found
+    )
+    header = ("PARTITION", "ROWS", "VERSION", "BATCH", "SIGNALLED", "OVERRIDDEN BY")
+    nothing = f"{table} has no signals. Send rows with: wap run {table} SOURCE"
+    return Output(lambda: [s.to_json() for s in found], lambda: columns(header, lines) if found else nothing)
+
+
+@command
+def incidents(call: Call, table: TableName) -> Output:
+    """List the open incidents: the held partitions, and why."""
+    found = call.open().table(table).incidents()
+
+    def text() -> str:
+        if not found:
+            return f"{table} has no open incidents."
+        lines = ((i.id, i.key, i.batch, i.causes[0].kind, i.causes[0].evidence) for i in found)
+        listing = columns(("ID", "PARTITION", "BATCH", "CAUSE", "EVIDENCE"), lines)
+        return f"{listing}\n\nSee the rows:  wap rows {shlex.join([table, found[-1].batch])}"
+
+    return Output(lambda: [incident.to_json() for incident in found], text)
+
+
+@command
+def status(call: Call, table: OptionalTable = None) -> Output:
+    """Show each table's signals, incidents and last batch."""
+    from wap.batch.partition import PartitionKey
+    from wap.verdict.report import plain
+
+    project = call.open()
+    found = [project.table(name).status() for name in ([table] if table else project.table_names())]
+
+    def text() -> str:
+        header = ("TABLE", "SIGNALLED", "ROWS", "LATEST", "INCIDENTS", "LAST BATCH")
+        lines = (
+            (
+                s.table,
+                f"{s.signalled:,}",
+                f"{s.rows:,}",
+                PartitionKey.of(s.latest) if s.latest else None,
+                s.incidents,
+                s.last_batch,
+            )
+            for s in found
+        )
+        notes = [f"See what is held:  wap incidents {s.table}" for s in found if s.incidents]
+        notes += [
+            f"{s.table} has partitions with no signal: {s.unsignalled:,}. Send them again."
+            for s in found
+            if s.unsignalled
+        ]
+        notes += [
+            f"Finish publishing:  wap publish {shlex.join([s.table, s.unfinished_batch])}"
+            for s in found
+            if s.unfinished_batch
+        ]
+        return "\n".join([columns(header, lines), *[""] * bool(notes), *notes])
+
+    return Output(lambda: [plain(asdict(each)) for each in found], text)

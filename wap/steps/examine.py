@@ -1,0 +1,137 @@
+"""Runs a table's checks on a batch's rows, and finds the rows that fail them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from wap.batch.columns import ORIGIN
+from wap.batch.model import Contents, StagedRows
+from wap.batch.partition import PartitionKey
+from wap.checks.model import Check, Metric
+from wap.checks.plan import plan_checks
+from wap.checks.row_checks import cast_checks
+from wap.checks.scope import Scope, hidden_columns
+from wap.errors import CheckError
+from wap.sql.relations import BATCH, RESERVED_PREFIX, WRITTEN_ORDER, DeltaVersion, Query
+from wap.sql.text import any_of, quote_all
+from wap.steps.measure import Measured, Scanner, keys_of
+from wap.steps.reconcile import catch_up
+from wap.steps.workspace import Workspace
+from wap.verdict.report import HIDDEN, CheckResult, FailingRow, Status, plain
+
+_SAMPLE_ROWS = 3
+_SAMPLE_CHARACTERS = 200  # of a value; the ledger is no place for a document
+Results = dict[PartitionKey, list[CheckResult]]  # in the order of the checks
+Failures = Mapping[PartitionKey, Sequence[int]]  # positions among the checks
+
+
+@dataclass(frozen=True)
+class Examination:
+    scanner: Scanner
+    checks: Sequence[Check]
+
+    def of(self, rows: StagedRows) -> "Examination":
+        return replace(self, scanner=replace(self.scanner, rows=rows))
+
+    def run(self, keys: Sequence[PartitionKey], also: Iterable[Metric] = ()) -> tuple[Results, Measured]:
+        measured = self.scanner.measure([*(metric for check in self.checks for metric in check.metrics), *also], keys)
+        return {key: [check.result(measured[key]) for check in self.checks] for key in keys}, measured
+
+    def flagged(self, results: Results, *, tolerated: bool = False) -> Iterator[tuple[Query, Failures]]:
+        """Queries for the failing rows, which have the flag `_wap_fails_<position>` for each check that failed."""
+        by_errors: dict[tuple[int, ...], dict[PartitionKey, list[int]]] = defaultdict(dict)
+        for key, found in results.items():
+            counted = [i for i, result in enumerate(found) if tolerated or result.status is not Status.PASS]
+            if failed := [i for i in counted if self.checks[i].has_failing_rows(found[i])]:
+                # A predicate that raises on one partition's values must not be run there for another's sake.
+                by_errors[tuple(i for i, result in enumerate(found) if result.status is Status.ERROR)][key] = failed
+        for failures in by_errors.values():
+            for group in self.scanner.groups(failures):
+                checks = {i: self.checks[i] for key in group for i in failures[key]}
+                flags = [f"coalesce({check.failing}, FALSE) AS {flag(i)}" for i, check in checks.items()]
+                columns = ", ".join([*quote_all(self.scanner.rows.schema.names), WRITTEN_ORDER, *flags])
+                sql = f"SELECT * FROM (SELECT {columns} FROM {BATCH}) WHERE {any_of(map(flag, checks))}"
+                tables = {table for check in checks.values() for table in check.tables}
+                yield self.scanner.query(sql, group, tables), {key: failures[key] for key in group}
+
+    def with_samples(self, results: Results) -> Results:
+        found: dict[tuple[PartitionKey, int], list[FailingRow]] = defaultdict(list)
+        for query, failures in self.flagged(results):
+            flags = sorted({flag(i) for failed in failures.values() for i in failed})
+            place = f"row_number() {self.scanner.scope.over(*flags, order=WRITTEN_ORDER)} AS _wap_place"
+            sql = f"SELECT * FROM (SELECT *, {place} FROM ({query.sql})) WHERE _wap_place <= {_SAMPLE_ROWS}"
+            rows = self.scanner.workspace.engine.fetch(replace(query, sql=sql))
+            rows = rows.sort_by([(name, "ascending") for name in WRITTEN_ORDER.split(", ")])
+            for key, row in zip(keys_of(rows, self.scanner.rows), rows.to_pylist(), strict=True):
+                failed = [i for i in failures[key] if row[flag(i)]]
+                for i in failed:
+                    if len(found[key, i]) < _SAMPLE_ROWS:
+                        found[key, i].append(self._sample_row(row, failed))
+        return {
+            key: [replace(r, sample=tuple(found[key, i])) if (key, i) in found else r for i, r in enumerate(checked)]
+            for key, checked in results.items()
+        }
+
+    def _sample_row(self, row: Mapping[str, Any], failed: Sequence[int]) -> FailingRow:
+        values = {
+            name: HIDDEN if name in self.scanner.scope.hidden else _shortened(plain(value))
+            for name, value in row.items()
+            if not name.startswith(RESERVED_PREFIX)
+        }
+        return FailingRow(tuple(dict.fromkeys(self.checks[i].name for i in failed)), values, row.get(ORIGIN))
+
+
+def flag(position: int) -> str:
+    return f"_wap_fails_{position}"
+
+
+def _shortened(value: Any) -> Any:
+    too_long = isinstance(value, str | list | dict) and len(str(value)) > _SAMPLE_CHARACTERS
+    return str(value)[:_SAMPLE_CHARACTERS] + "..." if too_long else value
+
+
+@dataclass(frozen=True)
+class Examinations:
+    """A batch's checks, by the rows that they look at."""
+
+    casts: Examination | None  # the rejected rows
+    quarantine: Examination  # the rows as staged
+    gate: Examination  # the rows as they would be published, once `of` has been given them
+
+
+def plan_examinations(
+    workspace: Workspace, contents: Contents, now: datetime, parameters: Mapping[str, Any]
+) -> Examinations:
+    contract, staged, published = workspace.terms.contract, contents.staged, _published_tables(workspace)
+    scope = Scope(
+        staged.schema,
+        staged.partition_by,
+        now,
+        lambda table: published(table).schema,
+        hidden_columns(contract, staged.schema),
+        {**contract.parameters, **parameters},
+    )
+    checks, scanner = plan_checks(workspace.terms, scope), Scanner(workspace, staged, scope, published)
+    casts = None
+    if rejected := contents.rejected:
+        as_sent = replace(scope, schema=rejected.schema)
+        casts = Examination(replace(scanner, rows=rejected, scope=as_sent), cast_checks(as_sent, staged.schema))
+    return Examinations(
+        casts,
+        Examination(scanner, [check for check in checks if check.on_fail == "quarantine"]),
+        Examination(scanner, [check for check in checks if check.on_fail != "quarantine"]),
+    )
+
+
+def _published_tables(workspace: Workspace) -> Callable[[str], DeltaVersion]:
+    @cache
+    def signalled(table: str) -> DeltaVersion:
+        standing = catch_up(workspace.other(table)) if workspace.has_ledger else None
+        if standing is None or standing.snapshot is None or not standing.signals:
+            raise CheckError(f"{table} has nothing published yet. Publish it, then audit this batch again")
+        return standing.snapshot.relation(standing.signals)
+
+    return signalled

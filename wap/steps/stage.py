@@ -1,0 +1,172 @@
+"""Lands a source, reading it exactly once, and casts it into a staging table."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import types as kinds
+
+from wap.batch.casts import type_guesses
+from wap.batch.columns import ORIGIN, UNCAST_PREFIX, StagedColumn, Wanted, plan_columns
+from wap.batch.model import INPUT, REJECTED, Contents, schema_version
+from wap.batch.partition import PartitionKey, Selection
+from wap.checks.row_checks import cast_advice
+from wap.engines import Engine, open_engine
+from wap.errors import UsageError
+from wap.lake.parquet import write_partitions
+from wap.lake.staging import seal
+from wap.sources.model import Source, Stream
+from wap.sql.relations import BATCH, DeltaVersion, Files, Frame, Projection, Query, Table
+from wap.sql.text import any_of, quote, quote_all
+from wap.sql.types import type_name
+from wap.steps.workspace import scratch
+from wap.verdict.words import counted, shown
+
+log = logging.getLogger(__name__)
+_FIRST_LOOK = 1000  # rows, which rule out most types before all rows are tested
+
+
+@dataclass(frozen=True)
+class Staging:
+    engine: Engine
+    wanted: Wanted
+    declared: Selection
+    folder: Path
+
+    def stage(self, source: Source, tags: Mapping[str, str]) -> Contents:
+        log.info("Reading %s", source.description)
+        rows = source.open(self.folder / INPUT)
+        # Rows that come through this process are staged in it, whichever engine audits them.
+        staging = replace(self, engine=open_engine("embedded")) if isinstance(rows, Stream) else self
+        return staging._stage(rows, source, tags)
+
+    def _stage(self, rows: Stream | Frame | DeltaVersion, source: Source, tags: Mapping[str, str]) -> Contents:
+        # Planned before any row is read, so that a missing partition column is refused at once.
+        loose = rows.loose if isinstance(rows, Stream) else ()
+        columns = plan_columns(rows.schema, self.wanted, self.declared, dict.fromkeys(loose, pa.string()))
+        partition_by = [self.wanted.name(name) for name in self.wanted.contract.partition_by]
+        rejected = None
+        if isinstance(rows, Frame) and not any(column.cast.fits for column in columns):
+            values = tuple(column.cast.value for column in columns)
+            self.engine.save(Projection(rows, values), _schema(columns), self.folder, partition_by)
+        else:
+            with scratch(self.folder) as landing:
+                landed = self._land(rows, landing)
+                if isinstance(rows, Stream) and loose:
+                    columns = plan_columns(rows.schema, self.wanted, self.declared, self._text_types(rows, landed))
+                log.info("Staging the rows")
+                rejected = self._cast(landed, columns, partition_by)
+        tags = {**tags, "source": source.description, "schema_version": schema_version(_schema(columns))}
+        staged = seal(self.folder, _schema(columns), partition_by, tags)
+        contents = Contents(
+            self.folder,
+            staged,
+            seal(self.folder / REJECTED, rejected, partition_by, tags) if rejected else None,
+            frozenset(self.declared.typed(staged.schema).whole_keys(partition_by)),
+        )
+        self._require_declared(contents, source)
+        return contents
+
+    def _land(self, rows: Stream | Frame | DeltaVersion, folder: Path) -> Table:
+        if isinstance(rows, DeltaVersion):
+            return rows
+        # A column of nothing but nulls has no type to be stored in, and its cast does not read it.
+        schema = pa.schema([field for field in rows.schema if not kinds.is_null(field.type)])
+        if isinstance(rows, Frame):
+            self.engine.save(Projection(rows, tuple(quote_all(schema.names))), schema, folder, ())
+        else:
+            write_partitions((batch.select(schema.names) for batch in rows.batches), folder, ())
+        return Files(tuple(sorted(folder.glob("*.parquet"))), schema)
+
+    def _text_types(self, stream: Stream, landed: Table) -> dict[str, pa.DataType]:
+        guesses = [
+            (name, type_, f"count({quote(name)}), count_if({test})")
+            for name in sorted(stream.loose)
+            if self.wanted.type(name) is None and _has_rows(landed)
+            for type_, test in type_guesses(quote(name), times_only=name in stream.quoted).items()
+        ]
+        for rows, needed in ((f"(SELECT * FROM {BATCH} LIMIT {_FIRST_LOOK})", 0), (BATCH, 1)):
+            counts = self._one_row([sql for _, _, sql in guesses], landed, rows)
+            tested = zip(guesses, counts[::2], counts[1::2], strict=True)
+            guesses = [guess for guess, values, fitting in tested if values == fitting >= needed]
+        return dict.fromkeys(stream.loose, pa.string()) | {name: type_ for name, type_, _ in reversed(guesses)}
+
+    def _cast(self, landed: Table, columns: Sequence[StagedColumn], partition_by: Sequence[str]) -> pa.Schema | None:
+        """Returns the schema of the rejected rows, if there are any."""
+        if not _has_rows(landed):
+            return None
+        lossy = {position: _loses(column) for position, column in enumerate(columns) if column.cast.fits}
+        counts = self._one_row([f"count_if({loses})" for loses in lossy.values()], landed)
+        lost = {position: loses for (position, loses), count in zip(lossy.items(), counts, strict=True) if count}
+        for position in lost:
+            if columns[position].name in partition_by:
+                raise self._unplaceable(landed, columns[position])
+
+        def save(selected: Sequence[tuple[pa.Field, str]], where: str, folder: Path) -> pa.Schema:
+            values = ", ".join(f"{sql} AS _wap_{position}" for position, (_, sql) in enumerate(selected))
+            schema = pa.schema([field for field, _ in selected])
+            query = Query(f"SELECT {values} FROM {BATCH} WHERE {where}", {BATCH: landed})
+            self.engine.save(query, schema, folder, partition_by)
+            return schema
+
+        cast = [(pa.field(column.name, column.type), column.cast.value) for column in columns]
+        save(cast, f"NOT ({any_of(lost.values())})", self.folder)
+        if not lost:
+            return None
+        as_sent = [
+            (column.sent.with_name(column.name), quote(column.sent.name)) if i in lost and column.sent else cast[i]
+            for i, column in enumerate(columns)
+        ]
+        flags = [(pa.field(f"{UNCAST_PREFIX}{position}", pa.bool_()), loses) for position, loses in lost.items()]
+        origin = (pa.field(ORIGIN, pa.string()), _origin(landed))
+        return save([*as_sent, *flags, origin], any_of(lost.values()), self.folder / REJECTED)
+
+    def _unplaceable(self, landed: Table, column: StagedColumn) -> UsageError:
+        assert column.sent is not None
+        first = f"(SELECT * FROM {BATCH} WHERE {_loses(column)} LIMIT 1)"
+        value, origin = self._one_row([quote(column.sent.name), _origin(landed)], landed, first)
+        return UsageError(
+            f"{origin or 'The source'}: {column.name} is {shown(value)}, which is not a {type_name(column.type)}, so "
+            f"the row belongs to no partition. Nothing was staged. {cast_advice(column.type)}"
+        )
+
+    def _one_row(self, values: Sequence[str], landed: Table, rows: str = BATCH) -> list[Any]:
+        if not values:
+            return []
+        result = self.engine.fetch(Query(f"SELECT {', '.join(values)} FROM {rows}", {BATCH: landed}))
+        return [column[0].as_py() for column in result.columns]
+
+    def _require_declared(self, contents: Contents, source: Source) -> None:
+        if not contents.keys:
+            raise UsageError(
+                f"There are no rows in {source.description}. To record that a partition is empty, declare it with "
+                "--partition."
+            )
+        declared = self.declared.typed(contents.staged.schema)
+        strays: list[PartitionKey] = [key for key in contents.keys if not declared.covers(key)]
+        if strays:
+            others = f" and more of {counted(len(strays) - 1, 'other partition')}" if strays[1:] else ""
+            raise UsageError(
+                f"{source.description} has {counted(contents.rows(strays[0]), 'row')} of {strays[0]}{others}, but "
+                f"{declared} was declared. Nothing was staged. Take those rows out, or leave --partition off."
+            )
+
+
+def _schema(columns: Sequence[StagedColumn]) -> pa.Schema:
+    return pa.schema([(column.name, column.type) for column in columns])
+
+
+def _loses(column: StagedColumn) -> str:
+    assert column.sent is not None
+    return f"{quote(column.sent.name)} IS NOT NULL AND NOT coalesce({column.cast.fits}, FALSE)"
+
+
+def _origin(landed: Table) -> str:
+    return ORIGIN if ORIGIN in landed.schema.names else "CAST(NULL AS STRING)"
+
+
+def _has_rows(landed: Table) -> bool:
+    return not isinstance(landed, Files) or bool(landed.paths)

@@ -1,0 +1,58 @@
+"""Finds what is wrong with a contract and its suites, with no data."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+
+from wap.checks.model import Check, Delegated
+from wap.checks.plan import stated_checks
+from wap.checks.scope import UNKNOWN, Scope
+from wap.errors import CheckError, QueryError, UsageError
+from wap.sql.relations import BATCH, Files, Query
+from wap.sql.types import find_field
+from wap.steps.workspace import Workspace
+
+_PROBLEMS_SHOWN = 10
+
+
+def validate(workspace: Workspace, parameters: Mapping[str, Any], *, on_engine: bool) -> int:
+    """Returns the number of checks. With `on_engine`, SQL that the engine would refuse is a problem too."""
+    scope = _scope_without_data(workspace, parameters)
+    stated, problems = list(stated_checks(workspace.terms)), []
+    for each in stated:
+        try:
+            _vet(workspace, scope, each.build(scope), on_engine)
+        except (CheckError, UsageError) as error:
+            kind = f" ({each.name})" if each.name not in each.place else ""
+            problems.append(f"{each.place}{kind}: {str(error).rstrip('.')}.")
+    if problems:
+        more = [f"and {len(problems) - _PROBLEMS_SHOWN} more."] if problems[_PROBLEMS_SHOWN:] else []
+        raise UsageError("\n".join([*problems[:_PROBLEMS_SHOWN], *more, "Mend it, then check with: wap validate"]))
+    return len(stated)
+
+
+def _scope_without_data(workspace: Workspace, parameters: Mapping[str, Any]) -> Scope:
+    def has_contract(table: str) -> None:
+        workspace.layout.contract(table)
+
+    contract = workspace.terms.contract
+    schema = pa.schema(contract.columns.items())
+    for name in contract.partition_by:
+        schema = schema if find_field(schema, name) else schema.append(pa.field(name, UNKNOWN))
+    keys = tuple(field.name for name in contract.partition_by if (field := find_field(schema, name)))
+    every = {**contract.parameters, **parameters}
+    return Scope(schema, keys, datetime.now(UTC), has_contract, parameters=every, without_data=True)
+
+
+def _vet(workspace: Workspace, scope: Scope, check: Check, on_engine: bool) -> None:
+    tables = {BATCH: Files((), scope.schema), **{table: Files((), pa.schema([])) for table in check.tables}}
+    for metric in check.metrics:
+        if isinstance(metric, Delegated):
+            workspace.delegate.expectation(metric)
+        elif on_engine:
+            try:
+                workspace.engine.vet(Query(f"SELECT {metric.sql} FROM {metric.source}", tables))
+            except QueryError:
+                continue  # Spark finds these only in the audit, and the engines must end alike
