@@ -1,0 +1,30 @@
+import json
+import shlex
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_demo_holds_the_blizzard_and_its_next_commands_work(checkout):
+    shown = checkout.call("python", "examples/demo.py").stdout
+
+    assert "336,776 rows in 365 days" in shown
+    assert "HELD day=2013-02-08  departed:" in shown
+    assert "HELD day=2013-02-09  departed:" in shown
+    assert 'read(day="2013-02-07")  932 flights' in shown
+    assert 'read(day="2013-02-08")  refused' in shown
+
+    published = checkout.rows_by_day()
+    held = {i["key"]["day"] for i in json.loads(checkout.call("wap", "incidents", "flights", "--json").stdout)}
+    landed = {file.stem: len(file.read_text().splitlines()) - 1 for file in checkout.root.glob("examples/data/*/*.csv")}
+    assert published == {day: rows for day, rows in landed.items() if day not in held}
+    assert len(published) > 300
+
+    assert checkout.call("python", "examples/demo.py").stdout == shown
+    assert checkout.rows_by_day() == published
+
+    for line in shown.splitlines():
+        if line.startswith("   wap "):
+            checkout.call(*shlex.split(line))
+    assert checkout.rows_by_day() == {**published, "2013-02-08": 930}
