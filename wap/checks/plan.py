@@ -28,7 +28,7 @@ def stated_checks(terms: Terms) -> Iterator[StatedCheck]:
     for name, rule in contract.rules.items():
         yield StatedCheck(name, None, f"{place}, rule {name}", partial(rule_check, name=name, rule=rule))
     for name, reference in contract.references.items():
-        build = partial(reference_check, reference=reference, own_table=terms.table)
+        build = partial(reference_check, name=name, reference=reference, own_table=terms.table)
         yield StatedCheck("references", name, f"{place}, reference {name}", build)
     for suite in terms.suites:
         if not suite.expectations:

@@ -70,13 +70,14 @@ def key_check(scope: Scope, key: Sequence[str]) -> Check:
     return Check("key", only_name(columns), metrics, judge, f"NOT ({present(columns)}) OR ({is_copy})")
 
 
-def reference_check(scope: Scope, reference: Reference, own_table: str) -> Check:
-    columns = [scope.column(name) for name in reference.columns]
+def reference_check(scope: Scope, name: str, reference: Reference, own_table: str) -> Check:
+    own, others = zip(*reference.pairs(name), strict=True)
+    columns = [scope.column(column) for column in own]
 
     def found_in(table: str, schema: pa.Schema | None, same: Sequence[str] = ()) -> str:
-        targets = [_target(c, to, reference.table, schema) for c, to in zip(columns, reference.to, strict=True)]
+        targets = [_target(c, to, reference.table, schema) for c, to in zip(columns, others, strict=True)]
         equal = [f"_wap_other.{to} = {BATCH}.{column.sql}" for column, to in zip(columns, targets, strict=True)]
-        equal += [f"_wap_other.{quote(name)} <=> {BATCH}.{quote(name)}" for name in same]
+        equal += [f"_wap_other.{quote(key)} <=> {BATCH}.{quote(key)}" for key in same]
         return f"EXISTS (SELECT 1 FROM {quote(table)} AS _wap_other WHERE {all_of(equal)})"
 
     tables: tuple[str, ...]
@@ -85,7 +86,7 @@ def reference_check(scope: Scope, reference: Reference, own_table: str) -> Check
         found, tables = found_in(BATCH, None if scope.without_data else scope.schema, scope.partition_by), ()
     else:
         found, tables = found_in(reference.table, scope.published(reference.table)), (reference.table,)
-    complaint = f"{names(columns)} is not found in {reference.table}.{', '.join(reference.to)}"
+    complaint = f"{names(columns)} is not found in {', '.join(reference.to)}"
     missing = count_apart(scope, when(present(columns), f"NOT {found}"), tables)
     check = row_check(
         "references",

@@ -52,31 +52,39 @@ class Rule(Document):
         return QUARANTINE_MOSTLY if self.on_fail == "quarantine" else 1
 
 
-class Reference(Document):
-    """A foreign key: `columns` of this table against the columns `to` of another."""
+def _column_list(stated: Any) -> Any:
+    return [name.strip() for name in stated.strip("() ").split(",")] if isinstance(stated, str) else stated
 
-    columns: Names
-    table: str
-    to: Names
+
+class Reference(Document):
+    """Where a foreign key points. Its own columns are its name in the contract, with commas between them."""
+
+    to: Annotated[tuple[str, ...], BeforeValidator(_column_list)]
     mostly: Share = 1
     on_fail: Literal["hold", "warn"] = "hold"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, stated: Any) -> Any:
+        return stated if isinstance(stated, dict) else {"to": stated}
+
     @model_validator(mode="after")
-    def _paired(self) -> Self:
-        if not self.columns or len(self.columns) != len(self.to):
-            raise ValueError("both sides must name the same number of columns")
+    def _one_table(self) -> Self:
+        tables = {target.rpartition(".")[0] for target in self.to}
+        if len(tables) != 1 or "" in tables:
+            raise ValueError("it must point at table.column, or at a list of one table's columns")
         return self
 
+    @property
+    def table(self) -> str:
+        return self.to[0].rpartition(".")[0]
 
-def _reference(name: str, stated: Any) -> Any:
-    columns = [column.strip() for column in name.strip("() ").split(",")]
-    if isinstance(stated, dict):
-        return {"columns": columns, "to": stated.get("columns", columns), **stated}
-    targets = [str(target).strip().rpartition(".") for target in (stated if isinstance(stated, list) else [stated])]
-    tables = {table for table, _, _ in targets}
-    if len(tables) != 1 or "" in tables:
-        raise ValueError(f"{name} must point at table.column, or at a list of one table's columns")
-    return {"columns": columns, "table": tables.pop(), "to": [column for _, _, column in targets]}
+    def pairs(self, name: str) -> list[tuple[str, str]]:
+        """Each of this table's columns, with the other's."""
+        own = _column_list(name) if len(self.to) > 1 or "," in name else [name]
+        if len(own) != len(self.to):
+            raise ValueError(f"both sides of {name} must name the same number of columns")
+        return [(column, target.rpartition(".")[2]) for column, target in zip(own, self.to, strict=True)]
 
 
 class AnomalySettings(Document):
@@ -131,10 +139,12 @@ class Contract(Document):
             raise ValueError(f"{taken[0]} is the name of one of wap's own checks. Rename the rule")
         return rules
 
-    @field_validator("references", mode="before")
+    @field_validator("references")
     @classmethod
-    def _reference_forms(cls, stated: Any) -> Any:
-        return {name: _reference(str(name), to) for name, to in stated.items()} if isinstance(stated, dict) else stated
+    def _paired(cls, references: dict[str, Reference]) -> dict[str, Reference]:
+        for name, reference in references.items():
+            reference.pairs(name)
+        return references
 
     @model_validator(mode="after")
     def _keys_can_be_shown(self) -> Self:

@@ -124,9 +124,12 @@ def check_table_name(table: str) -> None:
 
 
 def local_path(location: str, base: Path) -> Path:
-    if "://" not in location:
-        return (base / Path(location).expanduser()).resolve()
-    parts = urlsplit(location)
-    if parts.scheme != "file":
-        raise Unsupported(f"wap does not reach {parts.scheme}:// storage yet. Use a local or mounted path.")
-    return Path(unquote(parts.path)).resolve()
+    if "://" in location:
+        parts = urlsplit(location)
+        if parts.scheme != "file":
+            raise Unsupported(f"wap does not reach {parts.scheme}:// storage yet. Use a local or mounted path.")
+        location = unquote(parts.path)
+    path = (base / Path(location).expanduser()).resolve()
+    if unquote(str(path)) != str(path):  # delta-rs decodes it twice, and would write to another folder
+        raise UsageError(f"A table cannot live in {path}, as Delta reads a % and two digits as an escape. Move it.")
+    return path
