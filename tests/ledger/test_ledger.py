@@ -1,0 +1,41 @@
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from tests.playground import D1, orders
+from wap.ledger.schema import REVISION, metadata
+
+
+def ledger_engine(play):
+    return sa.create_engine(f"sqlite:///{play.root}/warehouse/_wap/ledger.db", poolclass=sa.NullPool)
+
+
+def test_the_migrations_build_the_schema_that_the_code_uses(embedded):
+    embedded.table().signals()
+    with ledger_engine(embedded).connect() as connection:
+        context = MigrationContext.configure(connection)
+        assert context.get_current_revision() == REVISION
+        assert compare_metadata(context, metadata) == []
+
+
+def test_a_ledger_from_a_newer_wap_is_left_alone(embedded):
+    embedded.table().signals()
+    with ledger_engine(embedded).begin() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    result = embedded.wap("signals", "orders")
+    assert result.status == 2
+    assert "Upgrade wap" in result.err
+
+
+def test_signals_can_be_read_with_plain_sql(embedded):
+    batch = embedded.send(orders({D1: [1, 2]}))["batch"]
+    query = "SELECT table_name, partition_key ->> 'day', batch, version, rows FROM signals"
+    assert embedded.ledger(query) == [("orders", "2024-03-01", batch, 0, 2)]
+
+
+def test_a_ledger_that_is_down_exits_3_without_showing_its_password(embedded):
+    embedded.file("conf/wap.yml", f"ledger: postgresql+psycopg://wap:hunter2@/wap?host={embedded.root}")
+    result = embedded.wap("run", "orders", embedded.csv(orders({D1: [1]})))
+    assert result.status == 3
+    assert "repeat the call" in result.err
+    assert "hunter2" not in result.out + result.err
