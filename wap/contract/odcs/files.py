@@ -1,0 +1,70 @@
+"""A draft as the text of its files, and those files in a project."""
+
+import io
+import json
+from contextlib import ExitStack
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from wap.contract.documents import parse_document
+from wap.contract.model import Contract
+from wap.contract.odcs.draft import Draft
+from wap.contract.odcs.fields import Note, report_lines
+from wap.contract.project import CONTRACTS, SUITE_FOLDERS, Layout
+from wap.errors import UsageError
+
+_ORDER = ("location", "partition_by", "columns", "key", "suites", "rules", "references", "sensitive")
+_LINE_CHARACTERS = 2**30  # a folded line of SQL is hard to read and to edit
+
+
+def draft_files(draft: Draft, source: str, not_carried: list[Note]) -> dict[Path, str]:
+    stated = {**draft.contract, "columns": draft.types, "suites": [draft.table] if draft.expectations else []}
+    yaml, body = YAML(pure=True), io.StringIO()
+    yaml.width = _LINE_CHARACTERS
+    yaml.indent(sequence=4, offset=2)
+    yaml.dump({key: stated[key] for key in _ORDER if stated.get(key)}, body)
+    lines = [f"Imported from {source}.", *report_lines(not_carried, draft.shifts)]
+    # A line break in a name or a value must not end its comment.
+    comments = "".join(f"# {line if line.isprintable() else repr(line)[1:-1]}".rstrip() + "\n" for line in lines)
+    path, text = CONTRACTS / f"{draft.table}.yml", f"{comments}\n{body.getvalue()}"
+    parse_document(Contract, text, path)  # so that a contract that cannot be read is never written
+    files = {path: text}
+    if draft.expectations:
+        suite = {"name": draft.table, "expectations": draft.expectations}
+        files[SUITE_FOLDERS[0] / f"{draft.table}.json"] = json.dumps(suite, indent=2) + "\n"
+    return files
+
+
+def is_free(layout: Layout, table: str, path: str) -> bool:
+    place = (layout.root / path).resolve()
+    used = [layout.root / folder for folder in (CONTRACTS, "conf", *SUITE_FOLDERS)]
+    used += [layout.location(other, layout.contract(other)) for other in layout.table_names() if other != table]
+    used += [] if place == layout.warehouse / table else [layout.warehouse]
+    overlaps = any(place.is_relative_to(other) or other.is_relative_to(place) for other in used)
+    return (
+        place.is_relative_to(layout.root) and not overlaps and (not place.exists() or (place / "_delta_log").is_dir())
+    )
+
+
+def save(layout: Layout, files: dict[Path, str], *, force: bool) -> list[Path]:
+    """Returns the files that it changed. It changes none until all are written beside their places."""
+    wanted = {layout.root / path: text.encode() for path, text in files.items()}
+    changed = [path for path, content in wanted.items() if not path.exists() or path.read_bytes() != content]
+    for path in changed:
+        for other in path.parent.glob("*"):
+            if other != path and other.name.lower() in (path.name.lower(), f"{path.stem.lower()}.yaml"):
+                raise UsageError(f"{other} exists, and {path.name} would clash with it. Rename or remove it.")
+    if not force and (differing := [str(path) for path in changed if path.exists()]):
+        raise UsageError(
+            f"The import differs from {', '.join(differing)}. Nothing was written. Add --force to replace."
+        )
+    with ExitStack() as cleanup:
+        pending = {path: path.with_name(f".{path.name}.new") for path in changed}
+        for path, beside in pending.items():
+            path.parent.mkdir(exist_ok=True)
+            cleanup.callback(beside.unlink, missing_ok=True)
+            beside.write_bytes(wanted[path])
+        for path in reversed(changed):  # a suite before the contract that names it
+            pending[path].replace(path)
+    return changed
