@@ -49,7 +49,11 @@ def at_rank(scope: Scope, column: Column, where: str, rank: str) -> Aggregate:
     return Aggregate(f"min(CASE WHEN _wap_up_to >= {rank} THEN CAST({VALUE} AS DOUBLE) END)", ranked)
 
 
-def standard_deviation(value: str, over: str = "") -> str:
+def finite(value: str) -> str:
+    """Null in place of NaN or an infinity."""
+    return when(f"abs({value}) < CAST('inf' AS DOUBLE)", value)
+
+
+def standard_deviation(value: str) -> str:
     """NaN where a value is not finite. Left to themselves, the engines disagree there."""
-    finite = when(f"abs({value}) < CAST('inf' AS DOUBLE)", value)
-    return f"(stddev_samp({finite}) {over} + 0 * avg({value}) {over})"
+    return f"(stddev_samp({finite(value)}) + 0 * avg({value}))"

@@ -25,6 +25,7 @@ class Delegated:
 
     type: str
     kwargs: str  # JSON
+    where: str = "TRUE"  # its row condition
 
 
 Metric = Aggregate | Delegated

@@ -9,6 +9,10 @@ from wap.contract.documents import parse_json
 from wap.errors import UsageError
 
 _SEVERITIES = ("critical", "warning", "info")
+_RENAMED = {  # since 0.18
+    "expect_column_pair_values_A_to_be_greater_than_B": "expect_column_pair_values_a_to_be_greater_than_b",
+    "expect_multicolumn_values_to_be_unique": "expect_select_column_values_to_be_unique_within_record",
+}
 
 
 @dataclass(frozen=True)
@@ -50,4 +54,4 @@ def _expectation(stated: Any, place: str) -> Expectation:
     severity = str(fields.get("severity") or kwargs.get("severity") or "critical").lower()
     if severity not in _SEVERITIES:
         raise UsageError(f"{place}: the severity {severity} is unknown. Use one of {', '.join(_SEVERITIES)}.")
-    return Expectation(type_, kwargs, severity, place)
+    return Expectation(_RENAMED.get(type_, type_), kwargs, severity, place)

@@ -102,7 +102,7 @@ class Scanner:
                     measured[key][metric] = value
 
     def _delegate(self, metrics: list[Delegated], key: PartitionKey) -> Iterator[tuple[Metric, Any]]:
-        rows = self.workspace.engine.load(self.rows.relation([key]))
+        rows = self.rows.relation([key])
         for metric in metrics:
             try:
                 yield metric, self.workspace.delegate.run(metric, rows)

@@ -55,7 +55,7 @@ class Workspace:
 
     @cached_property
     def delegate(self) -> Delegate:
-        return Delegate(self.layout.root, self.layout.settings.plugins)
+        return Delegate(self.layout.root, self.layout.settings.plugins, self.engine)
 
     def other(self, table: str) -> "Workspace":
         return replace(self, table=table)

@@ -17,9 +17,10 @@ from wap.checks.expectations.conditions import row_condition
 from wap.checks.expectations.domain import Domain
 from wap.checks.expectations.parameters import with_parameters
 from wap.checks.model import Check, Delegated, Outcome
-from wap.checks.scope import Scope
+from wap.checks.scope import Column, Scope
 from wap.contract.suite import Expectation, Suite
 from wap.errors import CheckError, did_you_mean
+from wap.sql.types import is_time
 from wap.verdict.report import HIDDEN, plain
 
 COMPILED: Mapping[str, Callable[..., Check]] = {
@@ -31,25 +32,35 @@ COMPILED: Mapping[str, Callable[..., Check]] = {
 # These shape Great Expectations' own output, and change no verdict.
 _PRESENTATION = {
     *("batch_id", "catch_exceptions", "description", "id", "include_config", "meta", "notes"),
-    *("rendered_content", "result_format", "severity", "windows"),
+    *("library_metadata", "output_strftime_format", "rendered_content", "result_format", "severity", "windows"),
 }
 # Suites from 0.18 often spell these out switched off. Switched on, they are reported like any unknown argument.
-_RETIRED = {"allow_cross_type_comparisons", "auto", "output_strftime_format", "parse_strings_as_datetimes"}
+_RETIRED = {"allow_cross_type_comparisons", "auto", "profiler_config"}
+COLUMN_ARGUMENTS = ("column", "column_A", "column_B")
 
 
 def expectation_check(scope: Scope, stated: Expectation, suite: Suite) -> Check:
     given = with_parameters(stated.kwargs, {**suite.parameters, **scope.parameters}, scope.now)
+    if given.get("exact_match", True) is None:  # the one argument whose null is not its default
+        given["exact_match"] = False
     kwargs = {
         name: value
         for name, value in given.items()
         if name not in _PRESENTATION and value is not None and (value or name not in _RETIRED)
     }
-    check = (_compiled if stated.type in COMPILED else _delegated)(scope, stated.type, kwargs)
+    where = row_condition(scope, kwargs.pop("row_condition", None), kwargs.pop("condition_parser", None))
+    check = (_compiled if stated.type in COMPILED else _delegated)(scope, stated.type, where, kwargs)
     return replace(check, on_fail="hold" if stated.severity == "critical" else "warn")
 
 
-def _compiled(scope: Scope, type_: str, kwargs: dict[str, Any]) -> Check:
-    where = row_condition(scope, kwargs.pop("row_condition", None), kwargs.pop("condition_parser", None))
+def _columns(scope: Scope, kwargs: Mapping[str, Any]) -> dict[str, Column]:
+    return {name: scope.column(kwargs[name]) for name in COLUMN_ARGUMENTS if isinstance(kwargs.get(name), str)}
+
+
+def _compiled(scope: Scope, type_: str, where: str, kwargs: dict[str, Any]) -> Check:
+    if kwargs.pop("parse_strings_as_datetimes", False):  # from 0.18; bounds and sets are always read as times
+        for column in _columns(scope, kwargs).values():
+            column.require(is_time, "a date or a timestamp. Give it that type under columns in the contract")
     mostly = kwargs.pop("mostly", 1)
     if not isinstance(mostly, int | float) or not 0 <= mostly <= 1:
         raise CheckError("mostly must be a share from 0 to 1")
@@ -71,13 +82,17 @@ def _validated(type_: str) -> Callable[..., Check]:
     return validate_call(config=ConfigDict(arbitrary_types_allowed=True))(COMPILED[type_])
 
 
-def _delegated(scope: Scope, type_: str, kwargs: dict[str, Any]) -> Check:
-    column = scope.column(kwargs["column"]) if isinstance(kwargs.get("column"), str) else None
+def _delegated(scope: Scope, type_: str, where: str, kwargs: dict[str, Any]) -> Check:
+    columns = _columns(scope, kwargs)
+    column = columns.get("column")
     hidden = column.hidden if column else bool(scope.hidden)
+    spelled = {**kwargs, **{argument: each.name for argument, each in columns.items()}}
 
     def judge(outcome: Outcome) -> Outcome:
         if not hidden or outcome.observed is None:
             return outcome
         return replace(outcome, observed=HIDDEN, message=f"Great Expectations observed {HIDDEN}")
 
-    return Check(type_, column.name if column else None, (Delegated(type_, json.dumps(plain(kwargs))),), judge)
+    return Check(
+        type_, column.name if column else None, (Delegated(type_, json.dumps(spelled, default=plain), where),), judge
+    )

@@ -1,8 +1,10 @@
 """Expectations about a column, or the row count, of the partition as a whole."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
@@ -10,20 +12,22 @@ import pyarrow as pa
 from pyarrow import types as kinds
 from pydantic import BaseModel
 
-from wap.checks.expectations.domain import Bounds, Domain, as_set_of, comparable
+from wap.checks.expectations.domain import Bounds, Domain, as_set_of, as_value_of, comparable
 from wap.checks.metrics import COUNT, VALUE, at_rank, count, frequencies, standard_deviation, when
 from wap.checks.model import Aggregate, Check, Outcome
 from wap.checks.scope import Column
 from wap.contract.model import Share
 from wap.errors import CheckError
 from wap.sql.text import is_in, literal
-from wap.sql.types import is_number, is_time
+from wap.sql.types import TIMESTAMP, is_number, is_time
 from wap.verdict.report import HIDDEN
 from wap.verdict.words import counted, listed, shown
 
 _STABLE_DIGITS = 12  # past these, a sum of doubles depends on the order in which an engine met the rows
 _DECIMAL_MEAN_PLACES = 4  # Spark's mean of a decimal has this many more places than the column
 _TIES_SHOWN = 20
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_QUANTILE_SLACK, _QUANTILE_SLACK_AT_ZERO = 1e-4, 1e-8  # Great Expectations lets a quantile miss a bound by this much
 
 
 @dataclass(frozen=True)
@@ -45,11 +49,13 @@ def _between(statistic: Callable[[Domain, Column], Statistic]) -> Callable[..., 
     ) -> Check:
         subject = on.column(column)
         wanted = statistic(on, subject)
-        units = subject if wanted.of_values else replace(subject, type=pa.float64())
+        units = replace(subject, type=_units(subject, min_value, max_value) if wanted.of_values else pa.float64())
         bounds = Bounds(min_value, max_value, strict_min, strict_max).of(units)
 
         def judge(*values: Any) -> Outcome:
-            value = wanted.combine(*values)
+            value = as_value_of(units, wanted.combine(*values))
+            if isinstance(value, datetime) and kinds.is_date(units.type):
+                value = value.astimezone(UTC).date() if value.tzinfo else value.date()
             if value is None or value != value:
                 why = "it has no values to judge" if value is None else "a value is NaN"
                 return Outcome(False, f"{subject.name} has no {wanted.name}, as {why}; expected {bounds}")
@@ -61,6 +67,14 @@ def _between(statistic: Callable[[Domain, Column], Statistic]) -> Callable[..., 
         return on.whole(subject, wanted.metrics, judge)
 
     return build
+
+
+def _units(column: Column, *bounds: Any) -> pa.DataType:
+    """With times for bounds, text is read as a time. With days for bounds, a time counts as its day."""
+    texts = [bound for bound in bounds if isinstance(bound, str)]
+    if not texts or not (kinds.is_string(column.type) or kinds.is_timestamp(column.type)):
+        return column.type
+    return pa.date32() if all(map(_DAY.fullmatch, texts)) else TIMESTAMP
 
 
 def _stable(value: Any) -> Any:
@@ -158,13 +172,20 @@ def expect_column_quantile_values_to_be_between(
         missed = [
             f"quantile {shares[i]:g} of {subject.name} is {shown(seen[i])}; expected {bounds}"
             for i, bounds in enumerate(ranges)
-            if not bounds.contain(values[i])
+            if not bounds.contain(values[i]) and not _near(values[i], bounds)
         ]
         message = ". ".join(missed) or f"the quantiles of {subject.name} are in their ranges"
         return Outcome(not missed, message, {"quantiles": shares, "values": seen})
 
     ranks = [f"CAST({literal(share)} AS DOUBLE) * _wap_total" for share in shares]
     return on.whole(subject, [at_rank(on.scope, subject, on.where, rank) for rank in ranks], judge)
+
+
+def _near(value: float | None, bounds: Bounds) -> bool:
+    limits = [limit for limit in (bounds.low, bounds.high) if limit is not None and math.isfinite(limit)]
+    return value is not None and any(
+        abs(value - limit) <= _QUANTILE_SLACK_AT_ZERO + _QUANTILE_SLACK * abs(limit) for limit in limits
+    )
 
 
 def expect_column_distinct_values_to_be_in_set(on: Domain, column: str, value_set: list[Any]) -> Check:

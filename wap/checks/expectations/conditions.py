@@ -2,7 +2,10 @@
 
 import ast
 import re
+from dataclasses import replace
 from typing import Any
+
+from pyarrow import types as kinds
 
 from wap.checks.expectations.domain import as_set_of, as_value_of
 from wap.checks.scope import Column, Scope
@@ -11,6 +14,7 @@ from wap.sql.text import all_of, any_of, is_in, literal
 
 _SIGNS = {"==": "=", "!=": "<>", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
 _AST_SIGNS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_TEXT_TESTS = {"startswith": "startswith", "endswith": "endswith", "contains": "regexp_like"}
 _COL_FORM = re.compile(
     r"""\s*col\("(?P<column>[^"]+)"\)\s*(?:(?P<present>(?i:\.notnull\(\)))|(?P<sign>[=!<>]=|[<>])\s*
     (?:(?P<number>[+-]?\d+(?:\.\d*)?(?:[eE][+-]?\d+)?)|(?:date\()?["'](?P<text>[^"']*)["']\)?))\s*""",
@@ -66,7 +70,7 @@ def _from_text(scope: Scope, text: str, parser: str | None) -> str:
 
 
 class _PandasQuery:
-    """The language of `DataFrame.query`, where a comparison with a missing value is false, not unknown."""
+    """The language of `DataFrame.query`, where NaN is missing, and a comparison with a missing value is false."""
 
     def __init__(self, scope: Scope, text: str) -> None:
         self.scope = scope
@@ -84,7 +88,8 @@ class _PandasQuery:
         return self._condition(self.tree)
 
     def _column(self, name: str) -> Column:
-        return self.scope.column(self.quoted.get(name, name))
+        column = self.scope.column(self.quoted.get(name, name))
+        return replace(column, sql=f"nanvl({column.sql}, NULL)") if kinds.is_floating(column.type) else column
 
     def _condition(self, node: ast.expr) -> str:
         match node:
@@ -98,6 +103,12 @@ class _PandasQuery:
                 return self._comparison(subject, ast.In(), values)
             case ast.Call(func=ast.Attribute(value=subject, attr="isna" | "isnull" | "notna" | "notnull" as test)):
                 return f"{self._value(subject)} IS {'NULL' if test.startswith('is') else 'NOT NULL'}"
+            case ast.Call(
+                func=ast.Attribute(value=ast.Attribute(value=subject, attr="str"), attr=test),
+                args=[ast.Constant(value=str() as text)],
+                keywords=[],
+            ):
+                return f"coalesce({_TEXT_TESTS[test]}({self._value(subject)}, {literal(text)}), FALSE)"
         return f"coalesce({self._value(node)}, FALSE)"
 
     def _comparison(self, left: ast.expr, sign: ast.cmpop, right: ast.expr) -> str:

@@ -17,6 +17,7 @@ from wap.checks.scope import Column, Scope
 from wap.errors import CheckError
 from wap.sql.text import all_of, literal
 from wap.sql.types import is_number, is_time
+from wap.verdict.report import HIDDEN
 from wap.verdict.words import shown
 
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
@@ -64,7 +65,10 @@ def as_value_of(column: Column, value: Any) -> Any:
             return moment.date() if kinds.is_date(column.type) and moment.time() == time() else moment
         return Decimal(value) + 0 if is_number(column.type) else value
     except (ValueError, ArithmeticError):
-        raise CheckError(f"{shown(value)} cannot be compared with the values of {column.name}") from None
+        kind = "a time" if is_time(column.type) else "a number"
+        raise CheckError(
+            f"{HIDDEN if column.hidden else shown(value)} cannot be read as {kind}, for {column.name}"
+        ) from None
 
 
 def as_set_of(column: Column, values: Iterable[Any]) -> list[Any]:

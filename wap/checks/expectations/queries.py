@@ -1,6 +1,7 @@
 """Expectations that are a query, or that compare the partition with another of the project's tables."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 from sqlglot import exp
@@ -21,10 +22,10 @@ def unexpected_rows_expectation(on: Domain, unexpected_rows_query: str) -> Check
     def judge(found: int) -> Outcome:
         return Outcome(found == 0, f"the query finds {counted(found, 'unexpected row')}", found)
 
-    if (condition := _plain_filter(unexpected_rows_query)) is not None:
+    if (condition := _plain_filter(_unescaped(unexpected_rows_query))) is not None:
         failing, _ = on.scope.condition(condition)
         return replace(on.whole(None, [count(failing)], judge), failing=failing)
-    return on.whole(None, [_rows_of(*_query(on, unexpected_rows_query))], judge)
+    return _needing_rows(on, [_rows_of(*_query(on, unexpected_rows_query))], judge)
 
 
 def _plain_filter(query: str) -> str | None:
@@ -52,7 +53,7 @@ def expect_query_results_to_match_comparison(
         )
 
     metrics = [_rows_of(base, base_tables), _rows_of(other, other_tables), _rows_of(shared, base_tables + other_tables)]
-    return on.whole(None, metrics, judge)
+    return _needing_rows(on, metrics, judge)
 
 
 def expect_table_row_count_to_equal_other_table(on: Domain, other_table_name: str) -> Check:
@@ -65,10 +66,27 @@ def expect_table_row_count_to_equal_other_table(on: Domain, other_table_name: st
         return Outcome(own == others, message, {"self": own, "other": others})
 
     other_rows = replace(_rows_of(quote(other_table_name), (other_table_name,)), alone=not keyed)
-    return on.whole(None, [count(on.where), other_rows], judge)
+    return _needing_rows(on, [count(on.where), other_rows], judge)
 
 
-def _query(on: Domain, sql: str) -> tuple[str, tuple[str, ...]]:
+def _needing_rows(on: Domain, metrics: list[Aggregate], judge: Callable[..., Outcome]) -> Check:
+    """No query is run for an empty partition, and that must not read as a query that found nothing."""
+
+    def guarded(rows: int, *values: int) -> Outcome:
+        if not rows:
+            raise CheckError("there are no rows to run it on")
+        return judge(*values)
+
+    return on.whole(None, [count(), *metrics], guarded)
+
+
+def _unescaped(template: str) -> str:
+    """A query is a format string, in which a brace is written twice."""
+    return template.replace("{{", "{").replace("}}", "}")
+
+
+def _query(on: Domain, template: str) -> tuple[str, tuple[str, ...]]:
+    sql = _unescaped(template)
     try:
         tables = tables_read(parse_query(sql))
     except ValueError as error:

@@ -15,7 +15,7 @@ from wap.sql.text import all_of, any_of, literal
 from wap.sql.types import is_number
 from wap.verdict.words import shown
 
-IgnorePair = Literal["both_values_are_missing", "either_value_is_missing", "neither"]
+IgnorePair = Literal["both_values_are_missing", "either_value_is_missing", "neither", "never"]  # the last is 0.18's
 IgnoreRow = Literal["all_values_are_missing", "any_value_is_missing", "never"]
 Several = Annotated[list[str], Field(min_length=2)]
 

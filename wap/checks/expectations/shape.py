@@ -36,7 +36,8 @@ _TYPE_NAMES = {
     "struct": ("StructType", "STRUCT"),
     "void": ("NullType",),
 }
-_KNOWN = {name.lower() for names in _TYPE_NAMES.values() for name in names}
+_NOT_ATOMIC = ("array", "map", "struct", "void")
+_KNOWN = {"datatype", "atomictype"} | {name.lower() for names in _TYPE_NAMES.values() for name in names}
 
 
 def _answer(on: Domain, column: Column | None, passed: bool, message: str, observed: Any) -> Check:
@@ -45,7 +46,8 @@ def _answer(on: Domain, column: Column | None, passed: bool, message: str, obser
 
 
 def _names_of(type_: pa.DataType) -> tuple[str, ...]:
-    return _TYPE_NAMES[type_name(type_).partition("(")[0].partition("<")[0]]
+    kind = type_name(type_).partition("(")[0].partition("<")[0]
+    return (*_TYPE_NAMES[kind], "DataType", *(() if kind in _NOT_ATOMIC else ("AtomicType",)))
 
 
 def expect_column_values_to_be_in_type_list(
@@ -71,7 +73,7 @@ def expect_column_to_exist(on: Domain, column: str, column_index: int | None = N
         name = on.column(column).name
     except CheckError:
         return replace(_answer(on, None, False, f"there is no column {column}", None), column=column)
-    placed = column_index is None or on.scope.schema.names[column_index:][:1] == [name]
+    placed = column_index is None or _column_names(on.scope.schema)[column_index:][:1] == [name]
     message = f"{name} exists" if placed else f"{name} is not at position {column_index}"
     return _answer(on, on.column(column), placed, message, None)
 
@@ -79,7 +81,7 @@ def expect_column_to_exist(on: Domain, column: str, column_index: int | None = N
 def expect_table_column_count_to_be_between(
     on: Domain, min_value: float | None = None, max_value: float | None = None
 ) -> Check:
-    bounds, columns = Bounds(min_value, max_value), len(on.scope.schema)
+    bounds, columns = Bounds(min_value, max_value), len(_column_names(on.scope.schema))
     return _answer(on, None, bounds.contain(columns), f"the column count is {columns}; expected {bounds}", columns)
 
 
@@ -89,15 +91,15 @@ def expect_table_column_count_to_equal(on: Domain, value: int) -> Check:
 
 def expect_table_columns_to_match_ordered_list(on: Domain, column_list: list[str]) -> Check:
     check = expect_table_columns_to_match_set(on, column_list)
-    names = on.scope.schema.names
-    passed = [name.lower() for name in names] == [name.lower() for name in column_list]
+    names = _column_names(on.scope.schema)
+    passed = list(map(_folded, names)) == list(map(_folded, column_list))
     reordered = check.judge().passed and not passed
     message = f"the columns are in another order: {listed(names)}" if reordered else check.judge().message
     return _answer(on, None, passed, message, names)
 
 
 def expect_table_columns_to_match_set(on: Domain, column_set: list[str], exact_match: bool = True) -> Check:
-    names = on.scope.schema.names
+    names = _column_names(on.scope.schema)
     missing = _not_among(column_set, names)
     extra = _not_among(names, column_set) if exact_match else []
     faults = [f"{listed(columns)} {fault}" for columns, fault in ((missing, "missing"), (extra, "extra")) if columns]
@@ -107,5 +109,18 @@ def expect_table_columns_to_match_set(on: Domain, column_set: list[str], exact_m
 
 
 def _not_among(names: list[str], others: list[str]) -> list[str]:
-    known = {name.lower() for name in others}
-    return [name for name in names if name.lower() not in known]
+    known = set(map(_folded, others))
+    return [name for name in names if _folded(name) not in known]
+
+
+def _folded(name: str) -> str:
+    return name.replace("`", "").lower()
+
+
+def _column_names(fields: pa.Schema | pa.StructType, parent: str = "") -> list[str]:
+    """Great Expectations on Spark counts each field of a struct as a column, right after the struct."""
+    names = []
+    for field in fields:
+        names.append(parent + field.name)
+        names += _column_names(field.type, f"{names[-1]}.") if pa.types.is_struct(field.type) else []
+    return names

@@ -8,11 +8,13 @@ from pyarrow import types as kinds
 from pydantic import Field
 
 from wap.checks.expectations.domain import Bounds, Domain, as_set_of
-from wap.checks.metrics import repeated, standard_deviation, when
+from wap.checks.metrics import finite, repeated, when
 from wap.checks.model import Check
+from wap.checks.scope import Column
 from wap.errors import CheckError
 from wap.sql.relations import WRITTEN_ORDER
 from wap.sql.text import all_of, any_of, is_in, literal, matches
+from wap.sql.types import is_number, is_time
 from wap.verdict.words import listed, shown
 
 Patterns = Annotated[list[str], Field(min_length=1)]
@@ -47,8 +49,7 @@ def expect_column_values_to_be_between(
 ) -> Check:
     subject = on.column(column)
     bounds = Bounds(min_value, max_value, strict_min, strict_max).of(subject)
-    if any(isinstance(bound, int | float) for bound in (min_value, max_value)):
-        subject.require(lambda type_: not kinds.is_string(type_), "a number")
+    subject.require(lambda type_: is_number(type_) or is_time(type_), "a number, a date or a timestamp")
     return on.each_value(subject, bounds.sql(subject.sql), f"is not {bounds}")
 
 
@@ -187,26 +188,36 @@ def _ordered(on: Domain, column: str, sign: str, complaint: str) -> Check:
 
 
 def expect_column_value_z_scores_to_be_less_than(
-    on: Domain, column: str, threshold: float, double_sided: bool
+    on: Domain, column: str, threshold: float, double_sided: bool = True
 ) -> Check:
     subject = on.column(column)
-    value, over = when(on.where, subject.as_double), on.scope.over()
-    z = f"({value} - avg({value}) {over}) / nullif({standard_deviation(value, over)}, 0)"
+    distance, deviation = _spread(on, subject)
+    z = f"{distance} / nullif({deviation}, 0)"
     expected = f"abs({z}) < {literal(abs(threshold))}" if double_sided else f"{z} < {literal(threshold)}"
-    return on.each_value(subject, expected, f"has a z-score past {shown(threshold)}", windowed=True)
+    return _typical(on, subject, expected, f"has a z-score past {shown(threshold)}")
 
 
 def expect_column_values_to_not_be_outliers(
     on: Domain, column: str, method: Literal["iqr", "std"] = "iqr", multiplier: Annotated[float, Field(ge=0)] = 1.5
 ) -> Check:
-    subject = on.column(column)
-    value, over, times = when(on.where, subject.as_double), on.scope.over(), literal(multiplier)
+    subject, times = on.column(column), literal(multiplier)
     if method == "iqr":
-        first, third = (f"percentile({value}, {share}) {over}" for share in (0.25, 0.75))
-        reach = f"nanvl({times} * ({third} - {first}), NULL)"
+        value = when(on.where, subject.as_double)
+        first, third = (f"percentile({value}, {share}) {on.scope.over()}" for share in (0.25, 0.75))
+        reach = f"{times} * {finite(f'{third} - {first}')}"
         expected = f"{value} >= {first} - {reach} AND {value} <= {third} + {reach}"
     else:
-        distance = f"abs({value} - avg({value}) {over})"
-        reach = f"nanvl({times} * {standard_deviation(value, over)}, NULL)"
-        expected = f"CASE WHEN {reach} > 0 THEN {distance} < {reach} WHEN {reach} = 0 THEN {distance} = 0 END"
-    return on.each_value(subject, expected, "is an outlier", windowed=True)
+        distance, deviation = _spread(on, subject)
+        reach = f"{times} * {deviation}"
+        expected = f"CASE WHEN {reach} > 0 THEN abs({distance}) < {reach} WHEN {reach} = 0 THEN {distance} = 0 END"
+    return _typical(on, subject, expected, "is an outlier")
+
+
+def _spread(on: Domain, column: Column) -> tuple[str, str]:
+    """A value's distance from the mean, and the standard deviation, both among the finite values."""
+    value, over = when(on.where, finite(column.as_double)), on.scope.over()
+    return f"({value} - avg({value}) {over})", f"stddev_samp({value}) {over}"
+
+
+def _typical(on: Domain, column: Column, expected: str, complaint: str) -> Check:
+    return on.each_value(column, f"({finite(column.as_double)}) IS NOT NULL AND ({expected})", complaint, windowed=True)
