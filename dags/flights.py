@@ -21,7 +21,7 @@ def table() -> "wap.Table":
     schedule="@daily",
     start_date=datetime(2013, 1, 1, tzinfo=UTC),
     end_date=datetime(2013, 12, 31, tzinfo=UTC),
-    catchup=False,
+    catchup=True,  # once unpaused, it works through the year
     max_active_runs=1,  # a day is judged against the days before it
     default_args={"retries": 2, "retry_delay": timedelta(minutes=1)},  # every step is safe to repeat
     doc_md=__doc__,
