@@ -9,7 +9,8 @@ import duckdb
 import pyarrow as pa
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
-from wap.engines.embedded.regex import wap_search
+from wap.engines.embedded.decimals import wap_decimal
+from wap.engines.embedded.regex import wap_extract, wap_replace, wap_search
 from wap.engines.embedded.terms import REFUSAL, duckdb_type, identifier, refusal, text
 from wap.engines.embedded.translate import translate
 from wap.errors import QueryError, ServiceError
@@ -24,6 +25,7 @@ _BATCH_ROWS = 65_536
 _TEXT_FUNCTIONS: dict[str, Callable[[str, str], object]] = {
     "wap_upper": lambda value, _: value.upper(),
     "wap_lower": lambda value, _: value.lower(),
+    **{function.__name__: function for function in (wap_decimal, wap_extract, wap_replace)},
 }
 _FAULT_IN_TEXT = (
     duckdb.BinderException,
@@ -39,7 +41,7 @@ class EmbeddedEngine:
     rows_per_scan: int | None = 8_000_000  # a uniqueness check on this many fits in memory
 
     def vet(self, query: Query) -> None:
-        translate(query)
+        translate(query, vetting=True)
 
     def fetch(self, query: Query) -> pa.Table:
         with self._running(query) as (connection, sql):

@@ -1,134 +1,207 @@
-"""Spark SQL to DuckDB's. This module resolves a query's names; `expressions` lists all that may stand in it."""
+"""Spark SQL to DuckDB's. This module writes a query's clauses; `expressions` lists all that may stand in them."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
 
 import pyarrow as pa
-import sqlglot
-from pyarrow import types as kinds
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
-from wap.engines.embedded.expressions import RULES, aggregate_rule
-from wap.engines.embedded.terms import Term, identifier, refusal
+from wap.engines.embedded import logic
+from wap.engines.embedded.casts import alike
+from wap.engines.embedded.expressions import only
+from wap.engines.embedded.parser import parse
+from wap.engines.embedded.scope import Column, Relation, Scope, order_by
+from wap.engines.embedded.terms import BIGINT, MICROS, MONTHS, STRING, VOID, Term, identifier, refusal
 from wap.errors import QueryError
 from wap.sql.relations import FILE_NAME, ROW_NUMBER, Files, Query
-from wap.sql.types import find_field
 
-# Clauses that both engines read alike. sqlglot writes them, around expressions that are already translated.
-_CLAUSES = (
-    *(exp.Where, exp.Group, exp.Having, exp.Order, exp.Ordered, exp.Limit, exp.Distinct, exp.Alias, exp.Star),
-    *(exp.Window, exp.WindowSpec, exp.Identifier),
-)
-_Columns = dict[str, pa.Field]  # by lower-case name
-_Sources = dict[str, _Columns]
+_ENDINGS = ("with_", "order", "limit", "offset")
+_JOINS = {"", "INNER", "OUTER", "CROSS", "SEMI", "ANTI"}
 
 
-def translate(query: Query) -> str:
+@dataclass(frozen=True)
+class _Result:
+    """A whole query, or a table's name, and what it gives."""
+
+    sql: str
+    fields: Sequence[tuple[str, pa.DataType]]
+
+
+def translate(query: Query, *, vetting: bool = False) -> str:
+    """In `vetting`, a column that the tables lack is taken to be one whose type is not known yet."""
+    tables = {}
+    for name, table in query.tables.items():
+        position = [(FILE_NAME, STRING), (ROW_NUMBER, BIGINT)] if isinstance(table, Files) else []
+        tables[name.lower()] = _Result(identifier(name), [*((f.name, f.type) for f in table.schema), *position])
     try:
-        parsed = sqlglot.parse_one(query.sql, read="spark")
-    except SqlglotError as error:
-        raise QueryError(str(error).splitlines()[0]) from None
-    position = [pa.field(FILE_NAME, pa.string()), pa.field(ROW_NUMBER, pa.int64())]
-    tables = {
-        name.lower(): _by_name([*table.schema, *(position if isinstance(table, Files) else ())])
-        for name, table in query.tables.items()
-    }
-    Translator(tables).query(parsed)
-    return _written(parsed)
+        return _Translator(tables, count(), vetting).query(parse(query.sql), None).sql
+    except RecursionError:
+        raise refusal("SQL that is nested this deeply") from None
 
 
-def _by_name(fields: list[pa.Field]) -> _Columns:
-    return {field.name.lower(): field for field in fields}
+@dataclass(frozen=True)
+class _Translator:
+    tables: Mapping[str, _Result]
+    numbers: Iterator[int]  # every table gets a name of its own, so that DuckDB resolves no name by its own rules
+    vetting: bool
 
+    def query(self, node: exp.Expr, outer: Scope | None) -> _Result:
+        inner, definitions = self, []
+        if with_ := node.args.get("with_"):
+            only(with_, "expressions")
+            for cte in with_.expressions:
+                only(cte, "this", "alias")
+                body, name = inner.query(cte.this, outer), f"_wap_with_{next(self.numbers)}"
+                fields = _renamed(body.fields, cte)
+                definitions.append(f"{name}({', '.join(_distinct_names(fields))}) AS ({body.sql})")
+                inner = replace(inner, tables={**inner.tables, cte.alias.lower(): _Result(name, fields)})
+        result = inner._body(node, outer)
+        return replace(result, sql=f"WITH {', '.join(definitions)} {result.sql}") if definitions else result
 
-def _written(node: exp.Expr) -> str:
-    return node.sql("duckdb", identify=True, copy=False, comments=False)
-
-
-class Translator:
-    """Rewrites a parsed query in place."""
-
-    def __init__(self, tables: Mapping[str, _Columns]) -> None:
-        self._tables = dict(tables)
-        self._scopes: list[_Sources] = []
-
-    def query(self, node: exp.Expr) -> _Columns:
-        for cte in node.ctes if isinstance(node, exp.Query) else ():
-            self._tables[cte.alias.lower()] = self.query(cte.this)
+    def _body(self, node: exp.Expr, outer: Scope | None) -> _Result:
+        scope = Scope(lambda query, around: self._relation(self.query(query, around)), self.vetting, outer)
+        if isinstance(node, exp.Select):
+            return self._select(node, scope)
         if isinstance(node, exp.Subquery):
-            return self.query(node.this)
-        if isinstance(node, exp.SetOperation):
-            return self.query(node.expression) and self.query(node.this)
-        if not isinstance(node, exp.Select) or node.args.get("laterals") or node.args.get("sample"):
+            only(node, "this", "alias", *_ENDINGS)
+            result = self.query(node.this, outer)
+        elif isinstance(node, exp.SetOperation):
+            only(node, "this", "expression", "distinct", *_ENDINGS)
+            result = self._combined(node, outer)
+        else:
             raise refusal(node.sql("spark"))
-        joins = node.args.get("joins") or []
-        origins = [clause.this for clause in (node.args.get("from_"), *joins) if clause]
-        sources = {origin.alias_or_name.lower(): self._source(origin) for origin in origins}
-        self._scopes.append(sources)
-        outputs = _by_name([field for selected in list(node.expressions) for field in self._output(selected, sources)])
-        self._scopes[-1] = {**sources, "_wap_outputs": outputs}
-        for clause in (
-            *map(node.args.get, ("where", "group", "having", "order", "limit")),
-            *(j.args.get("on") for j in joins),
-        ):
-            if clause:
-                self._rewrite(clause)
-        self._scopes.pop()
-        return outputs
+        if not any(map(node.args.get, _ENDINGS)):
+            return result
+        rows = self._relation(result)
+        return _selected(rows.columns, [f"FROM {rows.sql}", *_ending(node, replace(scope, columns=rows.columns))])
 
-    def _source(self, origin: exp.Expr) -> _Columns:
+    def _combined(self, node: exp.SetOperation, outer: Scope | None) -> _Result:
+        left, right = (self._relation(self.query(side, outer)) for side in (node.this, node.expression))
+        if len(left.columns) != len(right.columns):
+            if self.vetting:
+                return _selected(left.columns, [])
+            raise QueryError(f"the two sides of {node.key.upper()} have different numbers of columns")
+        pairs = [(a.name, alike([a.term, b.term])) for a, b in zip(left.columns, right.columns, strict=True)]
+        first, second = (
+            _selected([Column(name, terms[side]) for name, terms in pairs], [f"FROM {relation.sql}"])
+            for side, relation in enumerate((left, right))
+        )
+        return replace(first, sql=f"{first.sql} {node.key}{'' if node.args['distinct'] else ' ALL'} {second.sql}")
+
+    def _relation(self, result: _Result, origin: exp.Expr | None = None) -> Relation:
+        alias, fields = f"_wap_from_{next(self.numbers)}", _renamed(result.fields, origin)
+        owner, names = origin.alias_or_name.lower() if origin else "", _distinct_names(fields)
+        columns = [Column(name, Term(f"{alias}.{sql}", t), owner) for (name, t), sql in zip(fields, names, strict=True)]
+        if isinstance(origin, exp.Table) and not origin.alias_column_names:
+            return Relation(f"{result.sql} AS {alias}", columns)
+        source = result.sql if isinstance(origin, exp.Table) else f"({result.sql})"
+        return Relation(f"{source} AS {alias}({', '.join(names)})", columns)
+
+    def _source(self, origin: exp.Expr, scope: Scope) -> Relation:
         if not isinstance(origin, exp.Table):
-            return self.query(origin)
-        if origin.db or origin.name.lower() not in self._tables or origin.args.get("sample"):
+            return self._relation(self.query(origin, scope.outer), origin)
+        only(origin, "this", "alias")
+        if origin.name.lower() not in self.tables:
             raise refusal(f"the table {origin.sql('spark')}")
-        return self._tables[origin.name.lower()]
+        return self._relation(self.tables[origin.name.lower()], origin)
 
-    def _output(self, selected: exp.Expr, sources: _Sources) -> list[pa.Field]:
-        if isinstance(selected, exp.Star) or (isinstance(selected, exp.Column) and selected.is_star):
-            owner = selected.text("table").lower()
-            return [f for name, columns in sources.items() if owner in ("", name) for f in columns.values()]
-        name, value = selected.alias_or_name, selected.unalias()
-        term = self.term(value)
-        value.replace(exp.Var(this=term.sql))
-        return [pa.field(name, term.type)]
+    def _joined(self, left: Relation, join: exp.Join, scope: Scope) -> Relation:
+        only(join, "this", "on", "using", "side", "kind")
+        if join.kind not in _JOINS or (join.kind in ("SEMI", "ANTI") and join.side not in ("", "LEFT")):
+            raise refusal(join.sql("spark"))
+        right = self._source(join.this, scope)
+        columns, tests, shared = [*left.columns, *right.columns], [], []
+        for name in join.args.get("using") or ():
+            a, b = (replace(scope, columns=side.columns).term(exp.column(name.name)) for side in (left, right))
+            tests.append(logic.comparison("=")(a, b))
+            either = logic.FUNCTIONS["coalesce"](a, b)
+            shared.append(Column(name.name, {"RIGHT": b, "FULL": either}.get(join.side, a)))
+            columns = [
+                replace(c, merged=c.merged or c.term in (a, b)) for c in columns if c.owner or c.term not in (a, b)
+            ]
+        if on := join.args.get("on"):
+            tests.append(replace(scope, columns=columns).term(on))
+        test = logic.connected("AND", tests).sql if tests else "TRUE"
+        if join.kind in ("SEMI", "ANTI"):
+            return Relation(f"{left.sql} {join.kind} JOIN {right.sql} ON {test}", left.columns)
+        return Relation(f"{left.sql} {join.side} JOIN {right.sql} ON {test}", [*shared, *columns])
 
-    def _rewrite(self, node: exp.Expr) -> None:
-        if not isinstance(node, _CLAUSES):
-            node.replace(exp.Var(this=self.term(node).sql))
-            return
-        for child in list(node.iter_expressions()):
-            self._rewrite(child)
-
-    def term(self, node: exp.Expr) -> Term:
-        if isinstance(node, exp.Column):
-            return self._column([part.name for part in node.parts])
-        if isinstance(node, exp.Query):
-            first, *_ = self.query(node).values()
-            return Term(f"({_written(node)})", first.type)
-        if isinstance(node, exp.Window):
-            function = node.args.pop("this")
-            self._rewrite(node)
-            return aggregate_rule(self.term, function, " " + _written(node).strip())
-        if (rule := RULES.get(type(node))) is None:
-            raise refusal(node.sql("spark"))
-        return rule(self.term, node)
-
-    def _column(self, parts: list[str]) -> Term:
-        names = [part.lower() for part in parts]
-        for sources in reversed(self._scopes):
-            if len(names) > 1 and names[1] in sources.get(names[0], ()):
-                return _field_path(identifier(parts[0]) + ".", sources[names[0]][names[1]], parts[2:])
-            for columns in sources.values():
-                if names[0] in columns:
-                    return _field_path("", columns[names[0]], parts[1:])
-        return Term(".".join(map(identifier, parts)), pa.null())  # DuckDB reports it, unless only vetting
+    def _select(self, node: exp.Select, scope: Scope) -> _Result:
+        only(node, "expressions", "distinct", "from_", "joins", "where", "group", "having", *_ENDINGS)
+        clauses = []
+        if origin := node.args.get("from_"):
+            rows = self._source(origin.this, scope)
+            for join in node.args.get("joins") or ():
+                rows = self._joined(rows, join, scope)
+            scope = replace(scope, columns=rows.columns)
+            clauses.append(f"FROM {rows.sql}")
+        if where := node.args.get("where"):
+            clauses.append(f"WHERE {logic.condition(scope.term(where.this))}")
+        outputs = [column for selected in node.expressions for column in _outputs(selected, scope)]
+        keys: list[str] = []
+        if group := node.args.get("group"):
+            only(group, "expressions", "all")
+            keys = [_key(key, scope) for key in group.expressions]
+            clauses.append(f"GROUP BY {', '.join(keys) or 'ALL'}")
+        if having := node.args.get("having"):
+            grouped = {column.name.lower() for column in scope.columns if column.term.sql in keys}
+            aliases = {name: term for name, term in scope.aliases.items() if name not in grouped}
+            after_grouping = replace(scope, aliases=aliases, aliases_first=True)
+            clauses.append(f"HAVING {logic.condition(after_grouping.term(having.this))}")
+        if distinct := node.args.get("distinct"):
+            only(distinct)
+        return _selected(outputs, [*clauses, *_ending(node, scope, outputs)], distinct=bool(distinct))
 
 
-def _field_path(owner: str, column: pa.Field, inner: list[str]) -> Term:
-    sql, type_ = owner + identifier(column.name), column.type
-    for name in inner:
-        if not kinds.is_struct(type_) and not kinds.is_null(type_):
-            raise refusal(f"the field {name} of {column.name}, which is not a struct")
-        field = (find_field(type_, name) if kinds.is_struct(type_) else None) or pa.field(name, pa.null())
-        sql, type_ = f"({sql}).{identifier(field.name)}", field.type
-    return Term(sql, type_)
+def _outputs(selected: exp.Expr, scope: Scope) -> list[Column]:
+    if isinstance(selected, exp.Star) or (isinstance(selected, exp.Column) and selected.is_star):
+        only(selected if isinstance(selected, exp.Star) else selected.this)
+        owner = selected.text("table").lower()
+        columns = [column for column in scope.columns if (column.owner == owner if owner else not column.merged)]
+        if not columns and not scope.vetting:
+            raise refusal(selected.sql("spark"))
+        return columns or [Column("", Term("NULL", VOID))]
+    term = scope.term(selected.unalias())
+    if term.type in (MICROS, MONTHS):
+        raise refusal(f"{selected.sql('spark')}, an interval that is neither compared nor added to a time")
+    if isinstance(selected, exp.Alias):
+        scope.aliases[selected.alias.lower()] = Term(term.sql, term.type)
+    return [Column(selected.output_name, term)]
+
+
+def _key(node: exp.Expr, scope: Scope) -> str:
+    """A plain number is a position among the outputs."""
+    return node.name if isinstance(node, exp.Literal) and node.is_int else scope.term(node).sql
+
+
+def _ending(node: exp.Expr, scope: Scope, outputs: Sequence[Column] = ()) -> Iterator[str]:
+    if order := node.args.get("order"):
+        sorting = replace(scope, aliases={output.name.lower(): output.term for output in outputs}, aliases_first=True)
+        yield order_by(order, lambda key: _key(key, sorting))
+    for word in ("limit", "offset"):
+        if clause := node.args.get(word):
+            only(clause, "expression")
+            yield f"{word} {scope.term(clause.expression).sql}"
+
+
+def _selected(outputs: Sequence[Column], clauses: Sequence[str], *, distinct: bool = False) -> _Result:
+    fields = [(output.name, output.term.type) for output in outputs]
+    listed = ", ".join(f"{c.term.sql} AS {name}" for c, name in zip(outputs, _distinct_names(fields), strict=True))
+    return _Result(" ".join([f"SELECT {'DISTINCT ' * distinct}{listed}", *clauses]), fields)
+
+
+def _renamed(fields: Sequence[tuple[str, pa.DataType]], origin: exp.Expr | None) -> Sequence[tuple[str, pa.DataType]]:
+    if not (names := origin.alias_column_names if origin else None):
+        return fields
+    if len(names) != len(fields):
+        raise QueryError(f"({', '.join(names)}) names {len(names)} columns, but there are {len(fields)}")
+    return [(name, type_) for name, (_, type_) in zip(names, fields, strict=True)]
+
+
+def _distinct_names(fields: Sequence[tuple[str, pa.DataType]]) -> list[str]:
+    uses = Counter(name.lower() for name, _ in fields)
+    return [
+        identifier(name if name and uses[name.lower()] == 1 else f"_wap_{i}th") for i, (name, _) in enumerate(fields)
+    ]
