@@ -5,15 +5,19 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.sql.text import all_of, matches
+from wap.sql.text import all_of, literal, matches
 from wap.sql.types import TIMESTAMP, as_decimal, is_number, is_time, type_name
 
-_DAY = r"\d{4}-\d\d?-\d\d?"
+_YEAR = r"(?:[1-9]\d\d\d|0[1-9]\d\d|00[1-9]\d|000[1-9])"
+_DAY = rf"{_YEAR}-\d\d?-\d\d?"
 _CLOCK = r"[ T]([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,6}0*)?)?"
 _ZONE = r" ?(Z|UTC|[+-](0\d|1[0-4])(:?[0-5]\d)?)"
 _NOT_FINITE = r"([nN][aA][nN]|[+-]?[iI]nf(inity)?)"
 _NO_LEADING_ZERO = r"-?(0|[1-9]\d*)"
+_ZERO = r"[+-]?[0.]+([eE][+-]?\d+)?"
+_ZONE_AFTER_MINUTES = r"^([^:]*[ T]\d\d?:\d\d)([ ZU+-])"
 _DOUBLE_DIGITS = 17  # the most that a double prints with
+_SAFE_DIGITS = {pa.float32(): 6, pa.float64(): 15}  # any number of this many digits comes back as it was written
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,13 @@ def lossless_cast(column: str, source: pa.DataType, target: pa.DataType, *, stat
         return Cast(f"CAST({column} AS {name})")
     if (is_number(source) and is_number(target)) or (is_time(source) and is_time(target)):
         value = f"try_cast({column} AS {name})"
-        return Cast(value, f"try_cast({value} AS {type_name(source)}) = {column}")
+        fits = [f"try_cast({value} AS {type_name(source)}) = {column}"]
+        # Spark takes the float 2^63 for the largest bigint, which is one less.
+        if kinds.is_floating(source) and kinds.is_integer(target):
+            fits.append(f"{column} < {2 ** (target.bit_width - 1)}e0")
+        if kinds.is_integer(source) and kinds.is_floating(target):
+            fits.append(f"{value} < {2 ** (source.bit_width - 1)}e0")
+        return Cast(value, all_of(fits))
     return None
 
 
@@ -55,19 +65,55 @@ def _from_text(text: str, target: pa.DataType, stated: bool) -> Cast | None:
         pattern, value = rf"{whole}(\.0*)?", f"try_cast(substring_index({text}, '.', 1) AS {type_name(target)})"
     elif kinds.is_decimal(target):
         pattern = rf"{whole}(\.\d{{0,{target.scale}}}0*)?|[+-]?\.\d{{0,{target.scale}}}0*"
+        scientific = _is(text, r"[+-]?\d(\.\d+)?[eE][+-]?\d\d?")  # as Java and Python print 0E-8
+        exact = f"CASE WHEN {scientific} THEN {_places(text)} <= {target.scale} OR {_is(text, _ZERO)} END"
+        value = f"CASE WHEN {_is(text, pattern)} THEN {value} WHEN {exact} THEN {value} END"
+        return Cast(value, f"{value} IS NOT NULL")
     elif kinds.is_floating(target):
-        pattern = rf"({whole}(\.\d*)?|[+-]?\.\d+)([eE][+-]?\d+)?|{_NOT_FINITE}"
-        also = f"abs({value}) < CAST('inf' AS DOUBLE) OR {_is(text, _NOT_FINITE)}"
+        pattern = rf"({whole}(\.\d*)?|[+-]?\.\d+)([eE][+-]?\d{{1,3}})?|{_NOT_FINITE}"
+        also = _keeps_its_digits(text, value, target)
     elif kinds.is_boolean(target):
         pattern = "(?i)true|false|t|f|yes|no|y|n|1|0"
     elif kinds.is_date(target):
         pattern = rf"{_DAY}([ T]00?:00(:00(\.0+)?)?Z?)?"
     elif kinds.is_timestamp(target):
         pattern = f"{_DAY}({_CLOCK}({_ZONE})?)?" if target.tz else f"{_DAY}({_CLOCK})?"
+        value = _as_moment(text, target)
     else:
         return None
     value = f"CASE WHEN {_is(text, pattern)} THEN {value} END"
     return Cast(value, all_of([f"{value} IS NOT NULL", also]))
+
+
+def _as_moment(text: str, target: pa.DataType) -> str:
+    if not target.tz:
+        return f"try_cast({text} AS {type_name(target)})"
+    # Spark reads a zone only after seconds.
+    with_seconds = f"regexp_replace({text}, {literal(_ZONE_AFTER_MINUTES)}, '$1:00$2')"
+    return f"try_cast(IF({matches(text, _ZONE_AFTER_MINUTES)}, {with_seconds}, {text}) AS TIMESTAMP)"
+
+
+def _keeps_its_digits(text: str, value: str, target: pa.DataType) -> str:
+    """Binary fractions are never exact, but the digits that were written must be those of the value."""
+    if target == pa.float32():
+        half_a_unit = f"try_cast(concat('5e', -1 - {_places(text)}) AS DOUBLE)"
+        close = f"abs({value} - try_cast({text} AS DOUBLE)) <= {half_a_unit}"
+    else:
+        is_whole, whole = _is(text, r"[+-]?\d{1,18}(\.0*)?"), f"try_cast(substring_index({text}, '.', 1) AS BIGINT)"
+        close = f"IF({is_whole}, try_cast({value} AS BIGINT) = {whole}, {_digits(text)} <= {_DOUBLE_DIGITS})"
+    surely = _is(text, rf"[-+.\d]{{1,{_SAFE_DIGITS[target]}}}|{_ZERO}|{_NOT_FINITE}")
+    return f"CASE WHEN {surely} THEN TRUE WHEN {value} <> 0 AND abs({value}) < CAST('inf' AS DOUBLE) THEN {close} END"
+
+
+def _digits(text: str) -> str:
+    """How many are significant."""
+    return f"length(trim(BOTH '0' FROM regexp_replace({text}, '[-+.]|[eE].*', '')))"
+
+
+def _places(text: str) -> str:
+    """Where the last digit that counts stands, after the point."""
+    fraction = f"length(regexp_extract({text}, '[.]([0-9]*[1-9])', 1))"
+    return f"({fraction} - coalesce(try_cast(regexp_extract({text}, '[eE](.*)', 1) AS SMALLINT), 0))"
 
 
 def _is(text: str, pattern: str) -> str:
@@ -78,15 +124,20 @@ def _is(text: str, pattern: str) -> str:
 def type_guesses(column: str, *, times_only: bool) -> dict[pa.DataType, str]:
     """For text with no stated type: each type to try, in order, with the test that all values must pass."""
     text = f"trim({column})"
-    digits = rf"length(regexp_replace({text}, '^[-0.]+|[.]|[eE].*', ''))"
-    plain_double = rf"-?(0|[1-9]\d{{0,14}})(\.\d+)?([eE][+-]\d\d?)?|{_NOT_FINITE}"
+    # 12E45 is more often a code than a number.
+    plain_double = rf"-?(0|[1-9]\d{{0,14}})(\.\d+([eE][+-]?\d\d?)?|[eE][+-]\d\d?)?|{_NOT_FINITE}"
+    short = f"length({text}) <= {_DOUBLE_DIGITS}"
     guesses = {
         pa.int64(): _is(text, r"-?(0|[1-9]\d{0,17})"),
-        pa.float64(): f"{_is(text, plain_double)} AND {digits} <= {_DOUBLE_DIGITS}",
+        pa.float64(): f"{_is(text, plain_double)} AND ({short} OR {_digits(text)} <= {_DOUBLE_DIGITS})",
         pa.bool_(): _is(text, "(?i)true|false"),
     }
-    times = {pa.date32(): r"\d{4}-\d\d-\d\d", TIMESTAMP: rf"\d{{4}}-\d\d-\d\d({_CLOCK}({_ZONE})?)?"}
+    day = rf"{_YEAR}-\d\d-\d\d"
+    times = {
+        pa.date32(): (day, f"try_cast({text} AS DATE)"),
+        TIMESTAMP: (f"{day}({_CLOCK}({_ZONE})?)?", _as_moment(text, TIMESTAMP)),
+    }
     return ({} if times_only else guesses) | {
-        type_: f"CASE WHEN {_is(text, pattern)} THEN try_cast({text} AS {type_name(type_)}) END IS NOT NULL"
-        for type_, pattern in times.items()
+        type_: f"CASE WHEN {_is(text, pattern)} THEN {value} END IS NOT NULL"
+        for type_, (pattern, value) in times.items()
     }

@@ -5,13 +5,10 @@ from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
-from sqlglot import exp
-from sqlglot.dialects import Spark
-
 from wap.errors import CheckError
 from wap.sql.types import MAX_PRECISION
 
-_SPARK = Spark()
+_ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\0": "\\u0000"})
 
 
 def quote(name: str) -> str:
@@ -30,13 +27,15 @@ def literal(value: object) -> str:
             return "TRUE" if value else "FALSE"
         case int():
             return str(value)
-        case float() if not math.isfinite(value):
+        case float() | Decimal() if not math.isfinite(value):
             return f"CAST('{value}' AS DOUBLE)"
         case float() | Decimal():
             digits = format(Decimal(str(value)), "f")
-            return digits.removesuffix(".0") if len(digits) < MAX_PRECISION else f"{value:.17E}"
+            is_plain = sum(map(str.isdigit, digits.lstrip("-0"))) <= MAX_PRECISION
+            return digits.removesuffix(".0") if is_plain else f"{value:.17E}"
         case str():
-            return str(_SPARK.generate(exp.Literal.string(value), copy=False))
+            # A caller's session would replace ${name}, even within quotes.
+            return "'" + value.translate(_ESCAPES).replace("${", "$\\u007b") + "'"
         case datetime() if value.tzinfo is None:
             return f"TIMESTAMP_NTZ '{value.isoformat(' ')}'"
         case datetime():
