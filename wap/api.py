@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import pyarrow as pa
 
@@ -20,6 +20,9 @@ from wap.steps.workspace import Workspace
 from wap.verdict.held import Held
 from wap.verdict.incident import Incident
 from wap.verdict.report import Report
+
+if TYPE_CHECKING:
+    from wap.contract.odcs import Import
 
 Named = Mapping[str, Any] | None
 P = ParamSpec("P")
@@ -60,6 +63,17 @@ class Project:
 
     def table_names(self) -> list[str]:
         return self._layout.table_names()
+
+    def import_odcs(
+        self, file: str | os.PathLike[str], *, table: str | None = None, force: bool = False
+    ) -> tuple[list[Path], "Import"]:
+        """Makes contracts from an ODCS 3 file. Returns the files made, and what was not carried over."""
+        from wap.steps.import_odcs import import_odcs
+
+        return import_odcs(self._layout, self._workspace, Path(file), table, force=force)
+
+    def _workspace(self, table: str, engine: Engine | None = None) -> Workspace:
+        return Workspace(self._layout, table, engine or self._engine(), self._database)
 
 
 class Table:
@@ -151,9 +165,5 @@ class Table:
         return validate.validate(self._workspace(), parameters or {}, on_engine=True)
 
     def _workspace(self, *, data: Any = None, batch: str = "") -> Workspace:
-        project = self._project
-        if is_dataframe(data):
-            engine = open_engine("spark", data.sparkSession)
-        else:
-            engine = self._written_on.get(batch) or project._engine()
-        return Workspace(project._layout, self.name, engine, project._database)
+        engine = open_engine("spark", data.sparkSession) if is_dataframe(data) else self._written_on.get(batch)
+        return self._project._workspace(self.name, engine)

@@ -93,7 +93,7 @@ def command(function: Callable[..., Output]) -> Callable[..., None]:
         raise typer.Exit(_exit_status(call, lambda: function(call, **given)))
 
     _take_common_options(run, list(inspect.signature(function).parameters.values())[1:])
-    return app.command(function.__name__.replace("_", "-"))(run)
+    return app.command(function.__name__.rstrip("_"))(run)
 
 
 def _take_common_options(function: Callable[..., None], own: Iterable[inspect.Parameter]) -> None:

@@ -1,14 +1,16 @@
 """Finds what is wrong with a contract and its suites, with no data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
 
 from wap.checks.model import Check, Delegated
-from wap.checks.plan import stated_checks
+from wap.checks.plan import StatedCheck, stated_checks
 from wap.checks.scope import UNKNOWN, Scope
+from wap.contract.model import Contract
+from wap.contract.project import Terms
 from wap.errors import CheckError, QueryError, UsageError
 from wap.sql.relations import BATCH, Files, Query
 from wap.sql.types import find_field
@@ -18,26 +20,33 @@ _PROBLEMS_SHOWN = 10
 
 
 def validate(workspace: Workspace, parameters: Mapping[str, Any], *, on_engine: bool) -> int:
-    """Returns the number of checks. With `on_engine`, SQL that the engine would refuse is a problem too."""
-    scope = _scope_without_data(workspace, parameters)
-    stated, problems = list(stated_checks(workspace.terms)), []
-    for each in stated:
+    """Returns the number of checks."""
+    found = [
+        f"{each.place}{'' if each.name in each.place else f' ({each.name})'}: {problem}."
+        for each, problem in problems(workspace, workspace.terms, parameters, on_engine=on_engine)
+    ]
+    if found:
+        more = [f"and {len(found) - _PROBLEMS_SHOWN} more."] if found[_PROBLEMS_SHOWN:] else []
+        raise UsageError("\n".join([*found[:_PROBLEMS_SHOWN], *more, "Mend it, then check with: wap validate"]))
+    return len(list(stated_checks(workspace.terms)))
+
+
+def problems(
+    workspace: Workspace, terms: Terms, parameters: Mapping[str, Any], *, on_engine: bool
+) -> Iterator[tuple[StatedCheck, str]]:
+    """With `on_engine`, SQL that the engine would refuse is a problem too."""
+    scope = _scope_without_data(workspace, terms.contract, parameters)
+    for each in stated_checks(terms):
         try:
             _vet(workspace, scope, each.build(scope), on_engine)
         except (CheckError, UsageError) as error:
-            kind = f" ({each.name})" if each.name not in each.place else ""
-            problems.append(f"{each.place}{kind}: {str(error).rstrip('.')}.")
-    if problems:
-        more = [f"and {len(problems) - _PROBLEMS_SHOWN} more."] if problems[_PROBLEMS_SHOWN:] else []
-        raise UsageError("\n".join([*problems[:_PROBLEMS_SHOWN], *more, "Mend it, then check with: wap validate"]))
-    return len(stated)
+            yield each, str(error).rstrip(".")
 
 
-def _scope_without_data(workspace: Workspace, parameters: Mapping[str, Any]) -> Scope:
+def _scope_without_data(workspace: Workspace, contract: Contract, parameters: Mapping[str, Any]) -> Scope:
     def has_contract(table: str) -> None:
         workspace.layout.contract(table)
 
-    contract = workspace.terms.contract
     schema = pa.schema(contract.columns.items())
     for name in contract.partition_by:
         schema = schema if find_field(schema, name) else schema.append(pa.field(name, UNKNOWN))
