@@ -145,4 +145,5 @@ def _answer(result):
     if result.exception_info and result.exception_info.get("raised_exception", True):
         return Answer(ERROR)
     found = result.to_json_dict()["result"]
-    return Answer("pass" if result.success else "fail", found.get("unexpected_count"), found.get("observed_value"))
+    unexpected = (found["unexpected_count"] or 0) if "unexpected_count" in found else None  # a sum of no rows is null
+    return Answer("pass" if result.success else "fail", unexpected, found.get("observed_value"))
