@@ -77,7 +77,8 @@ n NOT BETWEEN i AND NULL ; day > '2024-02-29' ; day = '2024-3-1 10:00' ; day IN 
 ts = day ; ntz > day ; ts < ntz ; ntz >= '2024-03-01T00:00:00' ; day BETWEEN '2024-01-01' AND ts ; bin = bin
 n <> 0 AND id / n > 1 ; n = 0 OR id % n = 1 ; n <> 0 AND b AND m / n > 1 ; i BETWEEN -99 AND 99 AND i * i > 1 OR i IS NULL
 l > -99 AND l < 99 AND CAST(l AS INT) > 1 ; NOT s RLIKE '^\\d+$' OR CAST(s AS INT) > 1 ; IF(n = 0, NULL, id / n)
-CASE WHEN n <> 0 THEN 1 / n ELSE 0 END ; coalesce(id, 1 / n) ; nullif(n, 0) > id / n ; nullif(n, 0) + id / n
+CASE WHEN n <> 0 THEN 1 / n ELSE 0 END ; coalesce(id, 1 / n) ; nullif(n, 0) > 2 / n ; nullif(n, 0) + 3 / n
+n <> 0 AND id / n < 5 ; n <> 0 AND 7 / n BETWEEN 1 AND 3
 CASE WHEN id > 99 THEN CAST(s AS INT) END ; CASE n WHEN 1 THEN 'a' WHEN NULL THEN 'b' ELSE s END ; IF(b, m, 1)
 CASE WHEN b THEN f ELSE n END ; coalesce(m, q, 0) ; coalesce(num, 0) ; coalesce(day, ts) ; nvl(n, 0.5) ; ifnull(s, '')
 nvl2(n, 1, 2.5) ; nullif(n, 1.0) ; nullif(d, 0) ; nullif(num, 1) ; greatest(n, i) ; least(d, x) ; greatest(d, x) ; least(m, q, 1)
@@ -132,9 +133,9 @@ IF(size(arr) > 1, arr[1], 0) ; size(arr) > 0 AND element_at(arr, 1) > 0 ; mp['k'
 try_element_at(mp, s) ; map_contains_key(mp, 'k') ; map_keys(mp) ; map_values(mp) ; size(array_distinct(arr))
 '''a''' ; "a''b" ; try_cast(double(l) AS BIGINT) ; try_cast(float(i) AS INT) ; try_cast(float(l) AS BIGINT) ; sum(NULL) OVER ()
 upper(lower(upper(lower(upper(s))))) ; round(round(abs(x) / 3, 4) / nullif(n, 0), 2) ; year(to_date(string(day))) ; m / 3 / 7 * 2
-CAST(concat(string(day), ' 10:00:00+01:00') AS TIMESTAMP) ; substring(concat(upper(upper(s)), 'abc'), n, 2) ; f > '0.1'
+CAST(concat(string(day), ' 10:00:00+01:00') AS TIMESTAMP) ; substring(concat(upper(trim(upper(s))), 'abc'), n, 2) ; f > '0.1'
 pmod(pmod(pmod(i, 7), -5), 3) ; pmod(m, q) ; m div 2 ; -m % 0.3 ; ltrim('0', num) ; 'a' LIKE 'A' ; md5(NULL) ; NULL = NULL
-concat_ws(NULL, s) ; coalesce(NULL, NULL, n) ; least(NULL, n) ; NULL + 1 > 0 ; round(NULL) + 1 ; b AND NOT b OR b <=> NULL
+concat_ws(NULL, s) ; coalesce(NULL, NULL, n) ; least(NULL, n) ; NULL + 1 > 0 ; round(NULL) > 1 ; b AND NOT b OR b <=> NULL
 n + 1 BETWEEN 1 AND 2 ; NOT n IN (1) AND b ; -n * -n ; n - -1 ; 2 * n div 3 ; (n > 0) = b ; q < 0.1234567890123
 m = 0.100000000000000000000000000000000001 ; x IN (0.1, 3) ; l IN (3, 7.0) ; day + INTERVAL 24 HOURS ; day - day > INTERVAL 0 DAYS
 ts > DATE '2024-03-01' - INTERVAL 30 DAYS ; last_day(ts) ; date_add('2024-02-28', 2) ; hour('2024-03-01 10:00') ; st['a']
@@ -167,7 +168,7 @@ SELECT count(*), count_if(b), sum(n), avg(m), avg(w), stddev(x), max(s), size(co
 SELECT b, size(collect_list(n)), size(collect_set(n)), stddev(id), avg(m) FROM t GROUP BY b HAVING count(*) > 1
 SELECT d, count(*) AS c FROM t GROUP BY d HAVING c > 1 ; SELECT n % 2 AS odd, max(id) FROM t GROUP BY odd
 SELECT upper(s), sum(n) FROM t GROUP BY 1 ; SELECT n / 2, count(*) FROM t GROUP BY n / 2 ; SELECT DISTINCT n, b FROM t
-SELECT upper(upper(upper(s))), count(*) FROM t GROUP BY upper(upper(upper(s))) ; SELECT sum(n) AS n FROM t GROUP BY b HAVING n > 1
+SELECT upper(trim(upper(trim(upper(s))))), count(*) FROM t GROUP BY upper(trim(upper(trim(upper(s))))) ; SELECT sum(n) AS n FROM t GROUP BY b HAVING n > 1
 SELECT n AS k, sum(id) AS id FROM t GROUP BY n HAVING sum(id) > 3 ORDER BY id DESC LIMIT 2 ; SELECT DISTINCT n FROM t ORDER BY n LIMIT 2
 SELECT n, a.id FROM t a FULL JOIN (SELECT id AS n FROM t) USING (n) ; SELECT round(avg(m) / nullif(avg(q), 0), 3) FROM t
 SELECT n, count(*) FROM t GROUP BY ALL ; SELECT id FROM t ORDER BY n, id LIMIT 3 ; SELECT id FROM t ORDER BY d DESC, id LIMIT 3

@@ -113,7 +113,13 @@ def test_long_lists_and_chains_run(table):
 
 @pytest.mark.parametrize(
     ("seed", "step"),
-    [("s", "upper({})"), ("x", "round({}, 2)"), ("m", "({} / q)"), ("x", "(x / {})"), ("day", "to_date(trim({}))")],
+    [
+        ("s", "upper(trim({}))"),
+        ("x", "round({}, 2)"),
+        ("m", "({} / q)"),
+        ("x", "(x / {})"),
+        ("day", "to_date(trim({}))"),
+    ],
 )
 def test_nesting_grows_the_translation_in_proportion(table, seed, step):
     def size(depth):

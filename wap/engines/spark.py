@@ -8,10 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
-from py4j.protocol import Py4JError
+from py4j.protocol import Py4JError, Py4JJavaError
 from pyarrow import types as kinds
 from pyspark import cloudpickle
 from pyspark.errors import AnalysisException, IllegalArgumentException, PySparkException, PythonException
+from pyspark.errors.exceptions.captured import convert_exception
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
@@ -29,7 +30,11 @@ _PINNED = {
     "spark.sql.caseSensitive": "false",
     "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.variable.substitute": "false",  # ${env:...} in a user's text stays text
+    # Else Spark divides ahead of the guard in `b <> 0 AND a / b BETWEEN 1 AND 2`, or where two rules share it.
+    "spark.sql.subexpressionElimination.skipForShortcutExpr": "true",
+    "spark.sql.alwaysInlineCommonExpr": "true",
     "spark.sql.runSQLOnFiles": "false",
+    "spark.sql.constraintPropagation.enabled": "false",  # planning time doubles with each failing check's flag
     "spark.sql.files.ignoreMissingFiles": "false",
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.parquet.filterPushdown": "false",  # Parquet's statistics hide NaN
@@ -66,7 +71,10 @@ class SparkEngine:
 
     def fetch(self, query: Query) -> pa.Table:
         with _spark_errors():
-            return self._frame(query).toArrow()
+            try:
+                return self._frame(query).toArrow()
+            except Py4JJavaError as error:  # toArrow wraps the error of a value, such as a division by zero
+                raise convert_exception(error.java_exception.getCause() or error.java_exception) from error
 
     def save(self, rows: Query | Projection, schema: pa.Schema, folder: Path, partition_by: Sequence[str]) -> None:
         splits = {f"_wap_split_{i}": _folder_name(schema.field(name)) for i, name in enumerate(partition_by)}
@@ -136,6 +144,8 @@ def _spark_errors() -> Iterator[None]:
         reason = re.sub(r"\s*SQLSTATE.*| If necessary set .*", "", first_line)
         if isinstance(error, AnalysisException | IllegalArgumentException) and "PATH_NOT_FOUND" not in reason:
             raise QueryError(reason) from error
+        if fault := re.search(r"(?:PatternSyntaxException: |\[SCALAR_SUBQUERY_TOO_MANY_ROWS\] )(.*)", reason):
+            raise QueryError(fault[1]) from error
         if isinstance(error, PythonException) or state.startswith((_DATA_EXCEPTION, "P0001")):
             raise QueryError(reason, on_values=True) from error
         raise ServiceError(f"Spark failed: {reason} Look at its log, and repeat the call.") from error

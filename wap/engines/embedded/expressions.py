@@ -20,6 +20,7 @@ _SIGNS: dict[type[exp.Expr], str] = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", e
 _COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<="}
 _COMPARISONS |= {exp.NullSafeEQ: "IS NOT DISTINCT FROM", exp.NullSafeNEQ: "IS DISTINCT FROM"}
 _CAST_FUNCTIONS = ("boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "string", "date", "timestamp")
+_CASES = ("upper", "ucase", "lower", "lcase")
 _signature = cache(inspect.signature)
 
 
@@ -162,6 +163,14 @@ def _substring(term: Translate, node: exp.Substring) -> Term:
     return strings.substring(*(term(part) for part in parts if part))
 
 
+def _recased(term: Translate, node: exp.Anonymous) -> Term:
+    # Spark reads upper(lower(s)) as upper(s), which differs for letters such as İ.
+    arguments = node.expressions
+    while len(arguments) == 1 and rule_key(arguments[0]) in _CASES:
+        arguments = arguments[0].expressions
+    return strings.FUNCTIONS[node.name.lower()](*map(term, arguments))
+
+
 def _extract(term: Translate, node: exp.Extract) -> Term:
     if (part := times.PARTS.get(node.name.lower())) is None:
         raise Unlisted
@@ -224,4 +233,5 @@ RULES: dict[type[exp.Expr] | str, Rule] = {
     exp.Dot: _dot,
     **dict.fromkeys(("datediff", "date_diff", "timestampdiff"), _difference),
     **{name: _by_name(function) for name, function in _FUNCTIONS.items()},
+    **dict.fromkeys(_CASES, _recased),
 }
