@@ -152,3 +152,11 @@ def test_a_broken_custom_expectation_is_named_before_anything_is_staged(embedded
 
     assert (result.status, embedded.staged_batches()) == (2, [])
     assert named in result.err
+
+
+def test_a_divergence_of_no_values_is_an_error_in_the_pandas_form_too(embedded):
+    stated = {"column": "n", "partition_object": {"values": [7], "weights": [1]}, "threshold": 0.1}
+    with_plugin(embedded, ("expect_column_kl_divergence_to_be_less_than", stated))
+
+    assert answers(embedded, ROWS[1:2]) == [[Answer("error")]]
+    assert answers(embedded, ROWS[1:3]) == [[Answer("pass", None, 0)]]

@@ -106,9 +106,9 @@ def _flattened(expectation: Any, schema: pa.Schema) -> tuple[Any, list[str]]:
         path = [name] if name in schema.names else name.replace("`", "").split(".")
         selected.append(f"{'.'.join(quote_all(path))} AS {quote(plain_name)}")
     renamed: dict[str, Any] = {
-        argument: plain_names[name]
+        argument: plain_names[column]
         for argument in COLUMN_ARGUMENTS
-        if (name := getattr(expectation, argument, None)) in plain_names
+        if (column := getattr(expectation, argument, "")) in plain_names
     }
     if listed := getattr(expectation, "column_list", None):
         renamed["column_list"] = [plain_names.get(name, name) for name in listed]

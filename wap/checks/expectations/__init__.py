@@ -16,10 +16,12 @@ from wap.checks.expectations import aggregates, queries, rows, shape, values
 from wap.checks.expectations.conditions import row_condition
 from wap.checks.expectations.domain import Domain
 from wap.checks.expectations.parameters import with_parameters
-from wap.checks.model import Check, Delegated, Outcome
+from wap.checks.metrics import count, present
+from wap.checks.model import Check, Delegated, Metric, Outcome
 from wap.checks.scope import Column, Scope
 from wap.contract.suite import Expectation, Suite
 from wap.errors import CheckError, did_you_mean
+from wap.sql.text import all_of
 from wap.sql.types import is_time
 from wap.verdict.report import HIDDEN, plain
 
@@ -88,11 +90,16 @@ def _delegated(scope: Scope, type_: str, where: str, kwargs: dict[str, Any]) -> 
     hidden = column.hidden if column else bool(scope.hidden)
     spelled = {**kwargs, **{argument: each.name for argument, each in columns.items()}}
 
-    def judge(outcome: Outcome) -> Outcome:
+    metrics: list[Metric] = [Delegated(type_, json.dumps(spelled, default=plain), where)]
+    if column and type_ == "expect_column_kl_divergence_to_be_less_than":
+        # With no values its Spark form raises and its pandas form only fails, which a severity could let through.
+        metrics.append(count(all_of([where, present([column])])))
+
+    def judge(outcome: Outcome, values: int | None = None) -> Outcome:
+        if values == 0:
+            raise CheckError("there are no values to run it on")
         if not hidden or outcome.observed is None:
             return outcome
         return replace(outcome, observed=HIDDEN, message=f"Great Expectations observed {HIDDEN}")
 
-    return Check(
-        type_, column.name if column else None, (Delegated(type_, json.dumps(spelled, default=plain), where),), judge
-    )
+    return Check(type_, column.name if column else None, tuple(metrics), judge)
