@@ -54,3 +54,11 @@ def test_a_partition_of_few_distinct_rows_is_still_profiled_rightly(play):
     play.contract(columns=None)
     play.send(pa.table({"day": [D1] * ROWS, "level": [1] * (ROWS // 5) + [2] * (4 * ROWS // 5)}))
     assert play.profiles()[0]["columns"]["level"] == {"nulls": 0, "p10": 1, "p50": 2, "p90": 2}
+
+
+def test_a_number_that_most_rows_share_does_not_skew_the_sample(play):
+    play.contract(columns=None)
+    amounts = [0 if row % 5 < 3 else row for row in range(ROWS)]
+    play.send(pa.table({"day": [D1] * ROWS, "code": [f"c{row}" for row in range(ROWS)], "amount": amounts}))
+    amount = play.profiles()[0]["columns"]["amount"]
+    assert (amount["p50"], amount["p90"] / ROWS) == (0, pytest.approx(0.75, abs=0.05))

@@ -1,7 +1,6 @@
 """Fetches each partition's bounded sample."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -9,13 +8,12 @@ import pyarrow as pa
 
 from wap.batch.partition import PartitionKey
 from wap.lake.parquet import find_files, read_batches
-from wap.profile.sample import COPIES, SAMPLE_ROWS, halvings, sample_query, sampled_columns
+from wap.profile.sample import COPIES, Draw, sample_query, sampled_columns
 from wap.sql.relations import Query
 from wap.steps.measure import Scanner
 from wap.steps.workspace import scratch
 
 log = logging.getLogger(__name__)
-_WIDENING = 3  # halvings undone where copies of a few rows left the sample thin; it then still fits
 
 
 def samples(scanner: Scanner, keys: Sequence[PartitionKey], folder: Path) -> Iterator[tuple[PartitionKey, pa.Table]]:
@@ -25,7 +23,7 @@ def samples(scanner: Scanner, keys: Sequence[PartitionKey], folder: Path) -> Ite
     if not schema:
         yield from ((key, pa.table({})) for key in keys)
         return
-    large = {key: times for key in keys if (times := halvings(rows.rows(key)))}
+    large = {key: draw for key in keys if (draw := Draw.first(rows.rows(key))).halvings}
     for key in keys:
         if key not in large:
             yield key, pa.Table.from_batches(read_batches(rows.relation([key]).paths, schema), schema)
@@ -37,23 +35,22 @@ def samples(scanner: Scanner, keys: Sequence[PartitionKey], folder: Path) -> Ite
 
 
 def _drawn(
-    scanner: Scanner, wanted: Mapping[PartitionKey, int], schema: pa.Schema, folder: Path
+    scanner: Scanner, draws: Mapping[PartitionKey, Draw], schema: pa.Schema, folder: Path
 ) -> Iterator[tuple[PartitionKey, pa.Table]]:
-    rows, by_halvings = scanner.rows, defaultdict(list)
-    for key, times in wanted.items():
-        by_halvings[times].append(key)
-    tables = {f"_wap_halved_{times}": rows.relation(keys) for times, keys in by_halvings.items()}
-    query = Query(sample_query(scanner.scope, dict(zip(tables, by_halvings, strict=True))), tables)
+    rows, again = scanner.rows, {}
+    named = {f"_wap_draw_{number}": draw for number, draw in enumerate(sorted(set(draws.values())))}
+    tables = {name: rows.relation(key for key in draws if draws[key] == draw) for name, draw in named.items()}
     keyed = pa.schema([*map(rows.schema.field, rows.partition_by), *schema])
-    thin = {}
     with scratch(folder) as drawn:
-        scanner.workspace.engine.save(query, keyed, drawn, rows.partition_by)
+        scanner.workspace.engine.save(
+            Query(sample_query(scanner.scope, named), tables), keyed, drawn, rows.partition_by
+        )
         files = find_files(drawn, keyed, rows.partition_by)
-        for key, times in wanted.items():
-            found = files.get(key, ())
-            if times and sum(file.rows for file in found) < SAMPLE_ROWS >> _WIDENING:
-                thin[key] = max(times - _WIDENING, 0)
+        for key, draw in draws.items():
+            sample = pa.Table.from_batches(read_batches((file.path for file in files.get(key, ())), schema), schema)
+            if better := draw.better(rows.rows(key), len(sample), int(sample[COPIES].to_numpy().sum())):
+                again[key] = better
             else:
-                yield key, pa.Table.from_batches(read_batches((file.path for file in found), schema), schema)
-    if thin:
-        yield from _drawn(scanner, thin, schema, folder)
+                yield key, sample
+    if again:
+        yield from _drawn(scanner, again, schema, folder)
