@@ -271,3 +271,37 @@ def test_a_table_that_linking_would_damage_is_refused(embedded, demand):
     with pytest.raises(wap.UsageError, match=demand):
         embedded.table().run(orders({D1: [2]}, amount=-5))
     assert embedded.ids() == {D1: [1]}
+
+
+def test_a_first_publication_that_is_fenced_off_binds_the_table_to_nothing(play, monkeypatch):
+    run_killed(play, monkeypatch, orders({D1: [1]}).append_column("junk", [[1]]), LinkCommitter, "commit")
+    play.contract(partition_by=["zip"], columns={"id": "double"}, new_columns="fail")
+
+    assert play.send(orders({D2: [2]}))["partitions"][0]["verdict"] == "pass"
+
+    found = play.table().read()
+    assert (found.toArrow() if play.session else found).to_pylist() == orders({D2: [2]}).to_pylist() == play.published()
+    assert play.ledger("SELECT state FROM publications ORDER BY sequence") == [("fenced",), ("done",)]
+
+
+def test_a_batch_that_spells_a_column_otherwise_than_the_table_now_does_is_held(embedded):
+    table = embedded.table()
+    first, second = (
+        table.write(orders({day: [1]}).append_column(name, [[1]])) for day, name in ((D1, "Fee"), (D2, "fee"))
+    )
+    assert table.audit(second).passed
+    table.publish(first)
+
+    report = table.publish(second)
+
+    assert "Send it again" in str(report)
+    assert "wap override" not in str(report)
+    assert embedded.version() == 0
+
+
+def test_signals_come_back_with_a_table_that_was_out_of_reach(embedded):
+    embedded.send(orders({D1: [1]}))
+    away = embedded.location().rename(embedded.root / "away")
+    assert embedded.signals() == {}
+    away.rename(embedded.location())
+    assert list(embedded.signals()) == ["2024-03-01"]

@@ -14,7 +14,16 @@ SMALLEST_REPLACEMENT = 0.5  # of the published rows; less than this is more like
 
 
 def schema_results(batch: pa.Schema, contract: Contract, table: pa.Schema | None) -> list[CheckResult]:
-    found: dict[str, CheckResult] = {}
+    found = {}
+    for name in clashing_columns(batch, table):
+        sent, present = (find_field(schema, name) for schema in (batch, table))
+        assert sent and present
+        ours, theirs = type_name(sent.type), type_name(present.type)
+        message = f"{name} is a {ours} in the batch, but a {theirs} in the table"
+        if ours == theirs:
+            message = f"{name} has become {present.name} in the table since this batch was written. Send it again"
+        clash = {"batch": ours, "table": theirs}
+        found[name.lower()] = CheckResult("schema", name, Status.FAIL, message, clash, cause="schema_change")
     for column, status, message in _schema_changes(batch, contract, table):
         found.setdefault(column.lower(), CheckResult("schema", column, status, message, cause="schema_change"))
     return list(found.values()) or [CheckResult("schema", None, Status.PASS, "the columns and their types are right")]
@@ -29,7 +38,7 @@ def _schema_changes(batch: pa.Schema, contract: Contract, table: pa.Schema | Non
             elif sent.type != field.type:
                 types = f"a {type_name(sent.type)} in the batch, but a {type_name(field.type)} in {owner}"
                 yield field.name, Status.FAIL, f"{field.name} is {types}"
-    for field in batch if table is not None else ():
+    for field in batch if table else ():
         if find_field(table, field.name) is None:
             if contract.new_columns == "fail" and find_field(required, field.name) is None:
                 yield field.name, Status.FAIL, f"{field.name} is a new column. To accept it, list it under columns"

@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 import uuid
 from collections.abc import Mapping
 from datetime import datetime
@@ -14,10 +13,6 @@ import pyarrow as pa
 from wap.batch.partition import PartitionKey, parse_value
 
 Action = Mapping[str, Any]
-
-
-def now_millis() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def commit_path(table: Path, version: int) -> Path:
@@ -35,6 +30,7 @@ def read_commit(table: Path, version: int) -> list[Action] | None:
 def write_commit(table: Path, version: int, commit: list[Action]) -> bool:
     """Atomic, and False where another writer has taken the version."""
     target = commit_path(table, version)
+    target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("w", encoding="utf-8") as file:
@@ -49,7 +45,7 @@ def write_commit(table: Path, version: int, commit: list[Action]) -> bool:
     return True
 
 
-def actions(commit: list[Action], kind: str) -> list[Action]:
+def of_kind(commit: list[Action], kind: str) -> list[Action]:
     return [action[kind] for action in commit if action.get(kind)]
 
 

@@ -17,10 +17,11 @@ from deltalake.exceptions import DeltaError, DeltaProtocolError
 
 from wap.batch.partition import PartitionKey
 from wap.errors import ServiceError, Unsupported
-from wap.lake.log import actions, key_of, read_commit
+from wap.lake.log import key_of, of_kind, read_commit
 from wap.sql.relations import DeltaVersion
 from wap.sql.types import delta_schema
 
+PLACEHOLDER = "_wap_placeholder"  # the only column of a table that a fence had to create
 # With no other features than these, a table's Parquet files are exactly its rows.
 _PLAIN_TO_READ = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "variantType"}
 
@@ -47,7 +48,10 @@ def delta_errors(location: Path) -> Iterator[None]:
     except DeltaProtocolError as error:
         raise Unsupported(f"The Delta table at {location} has a feature that wap cannot use yet: {error}") from error
     except DeltaError as error:
-        raise ServiceError(f"The Delta table at {location} gave an error: {error}. Repeat the call.") from error
+        reason = str(error).strip().splitlines()[0]
+        raise ServiceError(
+            f"The Delta table at {location} cannot be read: {reason}. Check its log, and repeat the call."
+        ) from error
 
 
 class Snapshot:
@@ -58,7 +62,8 @@ class Snapshot:
         self.version: int = self.delta.version()
         self.id = str(self.delta.metadata().id)
         self.partition_by = tuple(self.delta.metadata().partition_columns)
-        self.schema = arrow_schema(self.delta.schema())
+        schema = arrow_schema(self.delta.schema())
+        self.schema = pa.schema([]) if schema.names == [PLACEHOLDER] else schema
 
     @classmethod
     def latest(cls, location: Path) -> Self | None:
@@ -125,7 +130,7 @@ class Snapshot:
         for number in range(version + 1, self.version + 1):
             if (commit := read_commit(self.location, number)) is None:
                 return None
-            for action in (*actions(commit, "add"), *actions(commit, "remove")):
+            for action in (*of_kind(commit, "add"), *of_kind(commit, "remove")):
                 if action["dataChange"]:
                     values = action.get("partitionValues") or {}
                     if set(values) != set(self.partition_by):

@@ -8,31 +8,20 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 from deltalake import Schema
-from deltalake.transaction import AddAction, CommitProperties, create_table_with_add_actions
 
 from wap.batch.model import REJECTED, Batch, Contents, DataFile, StagedRows
 from wap.batch.partition import PartitionKey
-from wap.lake.log import actions, commit_path, key_of, now_millis, partition_values, read_commit
+from wap.lake import actions
+from wap.lake.log import commit_path, key_of, of_kind, read_commit, write_commit
 from wap.lake.parquet import find_files
 from wap.lake.snapshot import arrow_schema
 
 
 def seal(folder: Path, schema: pa.Schema, partition_by: Sequence[str], tags: Mapping[str, str]) -> StagedRows:
     files = find_files(folder, schema, partition_by)
-    adds = [add_action(f.path.relative_to(folder).as_posix(), f, key, schema) for key in files for f in files[key]]
-    folder.mkdir(parents=True, exist_ok=True)
-    create_table_with_add_actions(
-        folder.as_uri(),
-        Schema.from_arrow(schema),
-        adds,
-        partition_by=list(partition_by),
-        commit_properties=CommitProperties(custom_metadata={f"wap.{name}": tag for name, tag in tags.items()}),
-    )
+    adds = [actions.add(f.path.relative_to(folder).as_posix(), f, key, schema) for key in files for f in files[key]]
+    write_commit(folder, 0, [actions.commit_info(tags), *actions.make_room(None, schema, partition_by), *adds])
     return StagedRows(schema, tuple(partition_by), files)
-
-
-def add_action(path: str, file: DataFile, key: PartitionKey, schema: pa.Schema) -> AddAction:
-    return AddAction(path, file.size, partition_values(key, schema), now_millis(), True, file.stats)
 
 
 def open_staged(folder: Path) -> StagedRows | None:
@@ -40,10 +29,10 @@ def open_staged(folder: Path) -> StagedRows | None:
     commit = read_commit(folder, 0)  # delta-rs would report an empty partition value as null
     if commit is None or commit_path(folder, 1).exists():
         return None
-    (metadata,) = actions(commit, "metaData")
+    (metadata,) = of_kind(commit, "metaData")
     schema = arrow_schema(Schema.from_json(metadata["schemaString"]))
     files: dict[PartitionKey, list[DataFile]] = defaultdict(list)
-    for add in actions(commit, "add"):
+    for add in of_kind(commit, "add"):
         file = DataFile(
             folder / unquote(add["path"]), add["size"], json.loads(add["stats"])["numRecords"], add["stats"]
         )

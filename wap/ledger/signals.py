@@ -29,7 +29,7 @@ class Signals(Records):
         query = sa.select(tables.c.delta_id, tables.c.reconciled_version).where(tables.c.table_name == self._table)
         return next(((id_, version) for id_, version in self._select(query)), (None, None))
 
-    def reconcile(self, withdrawn: Iterable[Signal], delta_id: str | None, version: int | None) -> None:
+    def reconcile(self, withdrawn: Iterable[Signal], delta_id: str, version: int) -> None:
         with self._database.writing(self._table) as connection:
             for signal in withdrawn:
                 # Only if no publication has renewed it meanwhile.

@@ -29,8 +29,7 @@ def finish(workspace: Workspace, publication: Publication, audit: Audit) -> None
         version = snapshot.version if snapshot else -1
         if failure and version == failed_on:
             raise failure  # no race was lost, so trying again would end the same
-        if snapshot:
-            committer.require_linkable(snapshot, batch.partition_by)
+        committer.require_linkable(snapshot, batch.partition_by)
         try:
             if contents and rows and _may_land(workspace, publication, audit, contents, rows, snapshot):
                 if placed is None or not committer.still_placed(placed):
@@ -38,7 +37,7 @@ def finish(workspace: Workspace, publication: Publication, audit: Audit) -> None
                 committer.commit(snapshot, publication, rows, placed)
             else:
                 log.info("Fencing off publication %d", publication.sequence)
-                committer.fence(snapshot, publication, batch.schema, batch.partition_by)
+                committer.fence(snapshot, publication)
         except ServiceError as error:  # it may have landed all the same
             failure, failed_on = error, version
     raise ServiceError(f"Other writers kept changing {workspace.location}. Repeat the call.")

@@ -44,7 +44,7 @@ def override(workspace: Workspace, batch: Batch, partition: Mapping[str, object]
 
     def held(audit: Audit, standing: Standing) -> list[PartitionKey]:
         named = [key for key in audit.partitions if selection.covers(key)]
-        if absent := [key for key in selection.whole_keys(batch.partition_by) if key not in audit.partitions]:
+        if absent := selection.absent_from(audit.partitions):
             raise UsageError(f"Batch {batch.id} has no partition {absent[0]}. See: wap incidents {batch.table}")
         if not (keys := [key for key in named if audit.partitions[key].held]):
             raise UsageError(
@@ -67,8 +67,7 @@ def _publish(workspace: Workspace, batch: Batch, audit: Audit, choose: _Choice, 
         keys = [key for key in choose(audit, standing) if not _is_settled(standing, audit, key, decision)]
         if not keys:
             return audit
-        if table:
-            workspace.committer.require_linkable(table, batch.partition_by)
+        workspace.committer.require_linkable(table, batch.partition_by)
         # The table's number is ahead only where the ledger was restored from a backup.
         sequence = max(standing.sequence, workspace.committer.sequence(table)) + 1
         delta_id, version = (table.id, table.version) if table else (None, None)
@@ -99,6 +98,8 @@ def _require_overridable(
             f"{clashes[0]} has another type or spelling in batch {batch.id} than in the table, whose readers would "
             "break. Cast the column, and send the rows again."
         )
+    if not batch.rows and not standing.signals:
+        raise UsageError(f"Batch {batch.id} has no rows to give a new table its types. Publish some rows first.")
     newer = workspace.ledger.publications.newer_than(batch.id)
     for key in keys:
         if key in newer:

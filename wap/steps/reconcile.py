@@ -43,13 +43,14 @@ def catch_up(workspace: Workspace) -> Standing:
         signals, (delta_id, version) = ledger.signals.current(), ledger.signals.reconciled()
         if ledger.publications.last() == before:  # else the signals may be ahead of the snapshot
             break
-    now = (snapshot.id, snapshot.version) if snapshot else (None, None)
-    if now != (delta_id, version) or (signals and not snapshot):
-        changes = (
-            snapshot.changes_since(version) if snapshot and snapshot.id == delta_id and version is not None else None
-        )
+    if snapshot is None:
+        if signals:  # they are kept, as the cause may be a mistyped location or a dropped mount
+            log.warning("%s has signals, but there is no table at %s", workspace.table, workspace.location)
+        return Standing(None, {}, sequence, unfinished)
+    if (snapshot.id, snapshot.version) != (delta_id, version):
+        changes = snapshot.changes_since(version) if snapshot.id == delta_id and version is not None else None
         withdrawn = [signal for signal in signals.values() if not _still_holds(signal, snapshot, changes)]
-        ledger.signals.reconcile(withdrawn, *now)
+        ledger.signals.reconcile(withdrawn, snapshot.id, snapshot.version)
         for signal in withdrawn:
             log.warning(
                 "The signal of %s, %s is withdrawn: its rows were changed outside wap", workspace.table, signal.key
@@ -72,9 +73,7 @@ def record_outcome(workspace: Workspace, publication: Publication, snapshot: Sna
     return True
 
 
-def _still_holds(signal: Signal, snapshot: Snapshot | None, changes: Mapping[PartitionKey, int] | None) -> bool:
-    if snapshot is None:
-        return False
+def _still_holds(signal: Signal, snapshot: Snapshot, changes: Mapping[PartitionKey, int] | None) -> bool:
     if changes is not None:
         return changes.get(signal.key, signal.version) <= signal.version
     # The log does not tell, so the files must be the very ones that were published.

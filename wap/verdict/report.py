@@ -57,7 +57,8 @@ class CheckResult:
     @property
     def bars_override(self) -> bool:
         """Publishing such a partition would drop or change values."""
-        return self.holds and self.check in ("cast", "partition_value")
+        clashes_with_table = self.check == "schema" and self.observed is not None
+        return self.holds and (clashes_with_table or self.check in ("cast", "partition_value"))
 
     def to_json(self) -> dict[str, Any]:
         fields = {
