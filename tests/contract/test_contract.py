@@ -67,3 +67,9 @@ def test_object_storage_is_refused_rather_than_taken_for_a_folder(embedded):
     embedded.contract(location="s3://lake/orders")
     with pytest.raises(wap.UsageError, match="s3://"):
         embedded.table().run(orders({D1: [1]}))
+
+
+def test_two_contracts_cannot_share_a_table(embedded):
+    embedded.contract("other", location="warehouse/orders")
+    with pytest.raises(wap.UsageError, match="overlaps orders"):
+        embedded.table("other").run(orders({D1: [1]}))

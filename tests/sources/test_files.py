@@ -44,6 +44,7 @@ REFUSED = {
     "short line": ("o.csv", CLEAN + "2024-03-01,2\n", "line 3 has 2 fields"),
     "unclosed quote": ("o.csv", CLEAN + '2024-03-01,2,a,"5\n2024-03-01,3,a,5\n', "line 3: unexpected end"),
     "repeated column": ("o.csv", "day,id,ID\n2024-03-01,1,2\n", "two columns named id"),
+    "reserved column": ("o.csv", "day,_WAP_origin\n2024-03-01,1\n", "cannot be named"),
     "unnamed column": ("o.csv", ",day\n0,2024-03-01\n", "line 2 has a value in column 1"),
     "no partition column": ("o.csv", "id\n1\n", "--partition day=VALUE"),
     "another encoding": ("o.csv", CLEAN.encode("cp1252"), "encoding: cp1252"),
@@ -119,7 +120,7 @@ def test_files_with_different_columns_are_not_padded_with_nulls(embedded):
     whole, narrow = embedded.csv(orders({D1: [1]})), embedded.csv(orders({D2: [2]}).drop_columns("zip"), "narrow.csv")
     result = embedded.wap("run", "orders", whole, narrow)
     assert result.status == 2
-    assert "has the column zip" in result.err
+    assert "lacks the column zip" in result.err
 
 
 @settings(max_examples=8, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -132,3 +133,33 @@ def test_any_text_survives_csv_and_json_lines(tmp_path_factory, texts):
     for source in (play.root / "o.csv", play.file("o.jsonl", "\n".join(map(json.dumps, rows)))):
         play.table().run(source)
         assert play.table().read()["text"].to_pylist() == texts
+
+
+def test_json_files_may_leave_keys_out(embedded):
+    embedded.contract(columns=None)
+    texts = ['{"day": "2024-03-01", "id": 1}', '{"day": "2024-03-01", "id": 2, "note": "x"}']
+    embedded.table().run([embedded.file(f"{n}.jsonl", text) for n, text in enumerate(texts)])
+    assert [row["note"] for row in embedded.published()] == [None, "x"]
+
+
+def test_a_decimal_in_one_file_is_not_rounded_to_suit_a_double_in_another(embedded):
+    pq.write_table(orders({D1: [1]}), embedded.file("in/a.parquet", ""))
+    pq.write_table(orders({D1: [2]}).set_column(3, "amount", [[1.5]]), embedded.file("in/b.parquet", ""))
+    assert "Give it one type" in embedded.wap("run", "orders", embedded.root / "in").err
+
+
+def test_a_file_with_no_header_is_refused_without_quoting_its_values(embedded):
+    result = embedded.wap("run", "orders", embedded.file("o.csv", "2024-03-01,1,SECRET,5\n"))
+    assert "Add a header" in result.err
+    assert "SECRET" not in result.out + result.err
+
+
+def test_a_data_row_that_holds_a_columns_name_is_not_taken_for_the_header(embedded):
+    assert (
+        embedded.wap("run", "orders", embedded.file("o.csv", "code,kind,\n1,x,\n2,day,z\n3,2024-03-01,w")).status == 2
+    )
+
+
+def test_a_null_in_a_one_column_file_is_a_row(embedded):
+    embedded.contract(partition_by=None, columns=None, key=["id"])
+    assert embedded.wap("run", "orders", embedded.file("o.csv", 'id\n1\n""\n\n')).checks["key"]["unexpected"] == 1

@@ -160,3 +160,23 @@ def test_a_project_may_live_in_a_folder_with_awkward_characters(play):
     found = awkward.table().read()
     assert (found.toArrow() if play.session else found)["id"].to_pylist() == [2]
     assert json.loads(awkward.wap("status").out)[0]["signalled"] == 1
+
+
+def test_filtering_a_pandas_frame_adds_no_column(embedded):
+    frame = orders({D1: [1, 2, 3, 5]}).to_pandas()
+    embedded.table().run(frame[frame.id != 2])
+    assert list(embedded.published()[0]) == ["day", "id", "zip", "amount"]
+
+
+def test_a_column_whose_type_cannot_be_told_is_called_out(embedded):
+    result = embedded.wap("run", "orders", embedded.csv(orders({D1: [1]}).append_column("later", pa.nulls(1))))
+    assert "later has no values" in result.err
+
+
+def test_a_day_that_is_declared_but_absent_is_not_passed_over(embedded):
+    embedded.contract(partition_by=["day", "zip"])
+    with pytest.raises(wap.UsageError, match="no rows of day=2024-03-02"):
+        embedded.table().run(orders({D1: [1]}), partition={"day": [D1, D2]})
+    embedded.send(orders({D1: [1]}))
+    with pytest.raises(wap.NotSignalled, match="day=2024-03-02"):
+        embedded.table().read(day=[D1, D2])

@@ -1,7 +1,7 @@
 """Decides the name and the type under which each column of a source is staged."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -39,7 +39,16 @@ class Wanted:
 
     def known_names(self) -> set[str]:
         contract = self.contract
-        return {name.lower() for name in (*self.table.names, *contract.columns, *contract.partition_by, *contract.key)}
+        return {
+            name.lower()
+            for name in (
+                *self.table.names,
+                *contract.columns,
+                *contract.partition_by,
+                *contract.key,
+                *contract.sensitive,
+            )
+        }
 
 
 @dataclass(frozen=True)
@@ -50,13 +59,15 @@ class StagedColumn:
     sent: pa.Field | None  # None for a partition column that `--partition` fills in
 
 
-def sent_fields(schema: pa.Schema) -> list[pa.Field]:
-    fields = [field for field in schema if field.name != ORIGIN]
-    if repeated := [name for name, count in Counter(field.name.lower() for field in fields).items() if count > 1]:
+def require_usable_names(names: Sequence[str]) -> None:
+    if repeated := [name for name, count in Counter(map(str.lower, names)).items() if count > 1]:
         raise UsageError(f"The source has two columns named {repeated[0]} (letter case aside). Rename one.")
-    if reserved := [field.name for field in fields if field.name.startswith(RESERVED_PREFIX) or not field.name]:
-        raise UsageError(f"A column cannot be named {reserved[0]!r}. Rename it.")
-    return fields
+    if reserved := [name for name in names if name.lower().startswith(RESERVED_PREFIX) or not name]:
+        raise UsageError(f"A column cannot be named {reserved[0]!r}. Rename it, or remove it.")
+
+
+def sent_fields(schema: pa.Schema) -> list[pa.Field]:
+    return [field for field in schema if field.name != ORIGIN]
 
 
 def plan_columns(

@@ -1,6 +1,7 @@
 """A batch as the ledger records it, and its rows as they lie in staging."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -49,6 +50,11 @@ class StagedRows:
 
     def rows(self, key: PartitionKey) -> int:
         return sum(file.rows for file in self.files.get(key, ()))
+
+    def is_all_null(self, column: str) -> bool:
+        """As far as the files' statistics tell."""
+        files = [file for files in self.files.values() for file in files]
+        return bool(files) and all(json.loads(file.stats)["nullCount"].get(column) == file.rows for file in files)
 
     def relation(self, keys: Iterable[PartitionKey]) -> Files:
         return Files(tuple(file.path for key in keys for file in self.files.get(key, ())), self.schema)

@@ -117,8 +117,8 @@ class Selection:
         """The same selection as the schema spells it, so that it can be compared with keys."""
         allowed = {}
         for name, texts in self.allowed.items():
-            field = find_field(schema, name)
-            assert field is not None
+            if (field := find_field(schema, name)) is None:
+                raise UsageError(f"The table has no column {name}. Check partition_by in the contract.")
             allowed[field.name] = tuple(dict.fromkeys(_respelt(text, field) for text in texts))
         return type(self)(allowed)
 
@@ -127,10 +127,14 @@ class Selection:
 
     def whole_keys(self, partition_by: Sequence[str]) -> list[PartitionKey]:
         """The partitions that it names in full: none, unless it gives every partition column."""
-        if not self.allowed or len(self.allowed) < len(partition_by):
-            return []
-        combinations = product(*self.allowed.values())
-        return [PartitionKey.of(dict(zip(self.allowed, texts, strict=True))) for texts in combinations]
+        return self.absent_from(()) if len(self.allowed) == len(partition_by) else []
+
+    def absent_from(self, keys: Iterable[PartitionKey]) -> list[PartitionKey]:
+        """The combinations of its values that none of the keys has."""
+        present = {tuple(part for part in key.parts if part[0] in self.allowed) for key in keys}
+        combinations = product(*self.allowed.values()) if self.allowed else ()
+        named = (PartitionKey.of(dict(zip(self.allowed, texts, strict=True))) for texts in combinations)
+        return [key for key in named if key.parts not in present]
 
     def __str__(self) -> str:
         return ", ".join(str(PartitionKey(((name, text),))) for name, texts in self.allowed.items() for text in texts)
@@ -139,7 +143,7 @@ class Selection:
 def _respelt(text: str | None, field: pa.Field) -> str | None:
     try:
         return spell(parse_value(text, field.type))
-    except ValueError:
+    except (ValueError, OverflowError):
         example = " Write dates and times as 2024-03-01 or 2024-03-01T10:00:00Z." if is_time(field.type) else ""
         raise UsageError(
             f"{text!r} is not a value of the partition column {field.name}, a {type_name(field.type)}.{example}"

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -74,6 +75,17 @@ class Layout:
         if contract.location and not self.sandbox:
             return local_path(expand(contract.location, self._contract_path(table)), self.root)
         return self.warehouse / table
+
+    def require_own_location(self, table: str) -> None:
+        """Two contracts on one table would each publish under the other's name, and a vacuum clears what is nested."""
+        places = {}
+        for name in self.table_names():
+            with suppress(UsageError):  # reported when that table is used
+                places[name] = self.location(name, self.contract(name))
+        own = places.pop(table, None)
+        for name, other in places.items():
+            if own and (own.is_relative_to(other) or other.is_relative_to(own)):
+                raise UsageError(f"{table} at {own} overlaps {name} at {other}. Give it a location of its own.")
 
     def table_names(self) -> list[str]:
         return sorted({path.stem for pattern in ("*.yml", "*.yaml") for path in (self.root / CONTRACTS).glob(pattern)})

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wap.batch.columns import Wanted, sent_fields
+from wap.batch.columns import Wanted, require_usable_names
 from wap.errors import UsageError
 from wap.sources.files import file_source
 from wap.sources.model import Source, arrow_stream
@@ -39,7 +39,7 @@ def open_source(data: Any, wanted: Wanted) -> Source:
 def _arrow(data: Any) -> tuple[pa.Schema, pa.RecordBatchReader]:
     try:
         reader = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
-    except (pa.ArrowException, ValueError) as error:
+    except (pa.ArrowException, ValueError, OverflowError) as error:
         raise UsageError(f"The source cannot be turned into Arrow: {error}. Give each column one type.") from None
     return reader.schema, reader
 
@@ -50,5 +50,5 @@ def _frame(frame: Any) -> Frame:
     if frame.isStreaming:
         raise UsageError("The DataFrame is a stream. Send each micro-batch from foreachBatch.")
     schema = to_arrow_schema(frame.schema)
-    sent_fields(schema)
+    require_usable_names(schema.names)
     return Frame(frame, delta_schema(schema))

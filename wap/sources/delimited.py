@@ -32,19 +32,22 @@ def read_delimited(path: Path, name: str, wanted: Wanted) -> Stream:
     if not headers:
         raise UsageError(f"{name} has no header line. Check that it was written in full, and that its quotes close.")
     header = max(headers, key=lambda found: (found.known, len(found.names)))
+    expected = wanted.known_names() - {column.lower() for column in wanted.contract.partition_by}
+    if expected and not header.known:  # its first line is data, which must not be quoted as names
+        raise UsageError(f"{name} has no header that names a known column, such as {min(expected)}. Add a header line.")
     records = _records(lines(path, name, stated), header, name)
     return text_stream([column for column in header.names if column], records, name, wanted)
 
 
 def _find_header(head: list[str], delimiter: str, known: set[str]) -> _Header | None:
-    """The first row, unless it is a title: narrower than a later row that names a known column."""
+    """The first row, unless it is a title: at most half as wide as a later row that names a known column."""
     reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
     found: _Header | None = None
     widest_above = 0
     for row in reader:
         names = [cell.strip() for cell in row]
         width, matched = sum(map(bool, names)), sum(name.lower() in known for name in names)
-        if width and (found is None or (matched > found.known and width > widest_above)):
+        if width and (found is None or (matched > found.known and width >= 2 * widest_above)):
             found = _Header(delimiter, reader.line_num, names, matched)
         widest_above = max(widest_above, width)
     return found
@@ -57,7 +60,8 @@ def _records(text: Iterable[str], header: _Header, name: str) -> Iterator[Record
     line = header.line + 1
     try:
         for row in reader:
-            if size := len("".join(row).strip()):
+            # A spreadsheet saves an empty row as separators alone. Only "" in a one-column file says that it is a row.
+            if (size := len("".join(row).strip())) or (width == 1 and row == [""]):
                 if len(row) != width:
                     raise UsageError(
                         f"{name}, line {line} has {counted(len(row), 'field')}, and the header on line {header.line} "

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
+from pyarrow import types as kinds
 
 from wap.batch.columns import ORIGIN, Wanted, sent_fields
 from wap.batch.model import digest
@@ -17,7 +18,7 @@ from wap.lake.snapshot import Snapshot
 from wap.sources.delimited import read_delimited
 from wap.sources.json_lines import read_json_lines
 from wap.sources.model import Source, Stream, arrow_stream, conform
-from wap.sql.types import find_field
+from wap.sql.types import find_field, is_number, type_name
 
 _Reader = Callable[[Path, str, Wanted], Stream]
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
@@ -76,12 +77,17 @@ def _files_in(path: Path) -> Iterator[_File]:
     if any(path.rglob("_delta_log")):
         raise UsageError(f"{path} holds a Delta table. Name the table's own folder, as the only source.")
     inside = [found.relative_to(path) for found in sorted(path.rglob("*")) if found.is_file()]
-    visible = [found for found in inside if not any(p.startswith((".", "_")) and "=" not in p for p in found.parts)]
+    visible = [found for found in inside if not _is_hidden(found)]
     if not visible:
         raise UsageError(f"{path} holds no files. Check the path.")
     for found in visible:
         named = (unquote(part).partition("=") for part in found.parts[:-1] if "=" in part)
         yield _describe(path / found, {name: None if value == _NULL_FOLDER else value for name, _, value in named})
+
+
+def _is_hidden(path: Path) -> bool:
+    folders = [part for part in path.parts[:-1] if "=" not in part]
+    return any(part.startswith((".", "_")) for part in (*folders, path.name))
 
 
 def _describe(path: Path, from_folders: Mapping[str, str | None]) -> _File:
@@ -115,7 +121,8 @@ def _read_all(files: Sequence[_File], wanted: Wanted, kept: Path) -> Stream:
     loose = {name.lower() for s, file in zip(streams, files, strict=True) for name in (*s.loose, *file.from_folders)}
     quoted = {name.lower() for stream in streams for name in stream.quoted}
     texts = [field.name for field in schema if field.type == pa.string()]
-    return Stream(schema, batches(), *(frozenset(n for n in texts if n.lower() in among) for among in (loose, quoted)))
+    loose_texts, quoted_texts = (frozenset(n for n in texts if n.lower() in among) for among in (loose, quoted))
+    return Stream(schema, batches(), loose_texts, quoted_texts)
 
 
 def _keep(path: Path, kept: Path, number: int) -> Path:
@@ -124,25 +131,37 @@ def _keep(path: Path, kept: Path, number: int) -> Path:
 
 
 def _shared_schema(files: Sequence[_File], streams: Sequence[Stream]) -> pa.Schema:
-    shared = pa.schema([])
+    owns = []
     for file, stream in zip(files, streams, strict=True):
-        own = sent_fields(stream.schema)
-        own += [pa.field(n, pa.string()) for n in file.from_folders if find_field(stream.schema, n) is None]
-        if shared and (odd := {field.name.lower() for field in own} ^ {name.lower() for name in shared.names}):
-            raise UsageError(f"Only one of {files[0].path} and {file.path} has the column {min(odd)}. Send them apart.")
-        respelt = pa.schema([field.with_name((find_field(shared, field.name) or field).name) for field in own])
-        try:
-            shared = pa.unify_schemas([shared, respelt], promote_options="permissive")
-        except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
-            raise UsageError(f"{files[0].path} and {file.path} differ in type ({error}). Send them apart.") from None
-    return shared.append(pa.field(ORIGIN, pa.string()))
+        in_path = [pa.field(name, pa.string()) for name in file.from_folders if not find_field(stream.schema, name)]
+        owns.append({field.name.lower(): field for field in (*sent_fields(stream.schema), *in_path)})
+    shared: dict[str, pa.Field] = {}
+    for file, own in zip(files, owns, strict=True):
+        for name, field in own.items():
+            shared[name] = _common_field(shared.get(name, field), field, file)
+    for file, stream, own in zip(files, streams, owns, strict=True):
+        if not stream.sparse and (lacking := shared.keys() - own.keys()):
+            raise UsageError(f"{file.path} lacks the column {min(lacking)}, which another file has. Add it there.")
+    return pa.schema([*shared.values(), pa.field(ORIGIN, pa.string())])
+
+
+def _common_field(earlier: pa.Field, field: pa.Field, file: _File) -> pa.Field:
+    types = {earlier.type, field.type} - {pa.null()}
+    # Arrow would round a decimal into a double. Other numbers it widens, or fails on a value that does not fit.
+    if len(types) > 1 and not (all(map(is_number, types)) and len(set(map(kinds.is_decimal, types))) == 1):
+        raise UsageError(
+            f"{field.name} is a {type_name(field.type)} in {file.path}, but a {type_name(earlier.type)} in another "
+            "file. Give it one type, or send the files apart."
+        )
+    both = [pa.schema([earlier]), pa.schema([field.with_name(earlier.name)])]
+    return pa.unify_schemas(both, promote_options="permissive").field(0)
 
 
 def _aligned(batch: pa.RecordBatch, schema: pa.Schema, file: _File) -> pa.RecordBatch:
     present = {name.lower(): column for name, column in zip(batch.schema.names, batch.columns, strict=True)}
     constants = {ORIGIN: str(file.path), **{name.lower(): value for name, value in file.from_folders.items()}}
     columns = [
-        present[name] if name in present else pa.repeat(pa.scalar(constants[name], pa.string()), len(batch))
+        present[name] if name in present else pa.repeat(pa.scalar(constants.get(name), pa.string()), len(batch))
         for name in map(str.lower, schema.names)
     ]
     return pa.RecordBatch.from_arrays(columns, names=schema.names)

@@ -30,7 +30,9 @@ def read_json_lines(path: Path, name: str, wanted: Wanted) -> Stream:
 
     if not names:
         raise UsageError(f"{name} has no records. Check that it was written in full.")
-    return replace(text_stream(names, records(), name, wanted), quoted=frozenset(filter(is_quoted.get, names)))
+    return replace(
+        text_stream(names, records(), name, wanted), quoted=frozenset(filter(is_quoted.get, names)), sparse=True
+    )
 
 
 def _objects(path: Path, name: str, wanted: Wanted) -> Iterator[tuple[int, dict[str, Any], int]]:

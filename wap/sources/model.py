@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from wap.batch.columns import sent_fields
+from wap.batch.columns import require_usable_names
 from wap.errors import UsageError
 from wap.sql.relations import DeltaVersion, Frame
 from wap.sql.types import delta_schema
@@ -18,6 +18,7 @@ class Stream:
     batches: Iterator[pa.RecordBatch]
     loose: frozenset[str] = frozenset()  # columns of text that carried no type
     quoted: frozenset[str] = frozenset()  # those of them that JSON marked as strings, and so are not numbers
+    sparse: bool = False  # a column that it lacks is null, as a key left out of JSON is
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,13 @@ class Source:
 
 
 def arrow_stream(schema: pa.Schema, batches: Iterable[pa.RecordBatch], name: str) -> Stream:
-    sent_fields(schema)
-    target = delta_schema(schema)
-    return Stream(target, (conform(batch, target, name) for batch in batches))
+    require_usable_names(schema.names)
+    # pandas turns an unnamed index into a column as soon as a frame has been filtered.
+    index = (schema.pandas_metadata or {}).get("index_columns", ())
+    target = delta_schema(
+        pa.schema([f for f in schema if not (f.name in index and f.name.startswith("__index_level_"))])
+    )
+    return Stream(target, (conform(batch.select(target.names), target, name) for batch in batches))
 
 
 def conform(batch: pa.RecordBatch, schema: pa.Schema, name: str) -> pa.RecordBatch:

@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wap.batch.columns import ORIGIN, Wanted
+from wap.batch.columns import ORIGIN, Wanted, require_usable_names
 from wap.contract.model import TextFormat
 from wap.errors import UsageError
 from wap.sources.model import Stream
@@ -47,6 +47,7 @@ def lines(path: Path, name: str, stated: TextFormat) -> Iterator[str]:
 
 
 def text_stream(names: Sequence[str], records: Iterable[Record], source: str, wanted: Wanted) -> Stream:
+    require_usable_names(names)
     schema = pa.schema([(name, pa.string()) for name in (*names, ORIGIN)])
     respellers = [_respeller(wanted.type(name), wanted.contract.format) for name in names]
 

@@ -109,7 +109,7 @@ def _delta_type(type_: pa.DataType, column: str) -> pa.DataType:
         return pa.map_(_delta_type(type_.key_type, column), _delta_type(type_.item_type, column))
     if kinds.is_list(type_) or kinds.is_large_list(type_) or kinds.is_fixed_size_list(type_):
         return pa.list_(_delta_type(type_.value_type, column))
-    if kinds.is_struct(type_):
+    if kinds.is_struct(type_) and type_.num_fields:
         return pa.struct([(field.name, _delta_type(field.type, column)) for field in type_])
     if type_ in _NAMES or type_ in _WIDENED:
         return _WIDENED.get(type_, type_)

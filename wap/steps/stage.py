@@ -68,6 +68,12 @@ class Staging:
             frozenset(self.declared.typed(staged.schema).whole_keys(partition_by)),
         )
         self._require_declared(contents, source)
+        for field in staged.schema:
+            if field.type == pa.string() and self.wanted.type(field.name) is None and staged.is_all_null(field.name):
+                log.warning(
+                    "%s has no values, so it becomes a string. If it is not one, give its type under columns.",
+                    field.name,
+                )
         return contents
 
     def _land(self, rows: Stream | Frame | DeltaVersion, folder: Path) -> Table:
@@ -152,6 +158,11 @@ class Staging:
             raise UsageError(
                 f"{source.description} has {counted(contents.rows(strays[0]), 'row')} of {strays[0]}{others}, but "
                 f"{declared} was declared. Nothing was staged. Take those rows out, or leave --partition off."
+            )
+        if absent := declared.absent_from(contents.keys):
+            raise UsageError(
+                f"{source.description} has no rows of {absent[0]}, which was declared. Nothing was staged. "
+                "To record that a partition is empty, declare all of its columns."
             )
 
 

@@ -21,6 +21,7 @@ _PROBLEMS_SHOWN = 10
 
 def validate(workspace: Workspace, parameters: Mapping[str, Any], *, on_engine: bool) -> int:
     """Returns the number of checks."""
+    workspace.layout.require_own_location(workspace.table)
     found = [
         f"{each.place}{'' if each.name in each.place else f' ({each.name})'}: {problem}."
         for each, problem in problems(workspace, workspace.terms, parameters, on_engine=on_engine)

@@ -33,8 +33,7 @@ def write(workspace: Workspace, data: Any, partition: Mapping[str, object] | Non
     contract, table = workspace.terms.contract, Snapshot.latest(workspace.location)
     declared, wanted = Selection.of(partition, contract.partition_by), wanted_columns(workspace, table)
     source = open_source(data, wanted)
-    if table:
-        workspace.committer.require_linkable(table, contract.partition_by)
+    workspace.committer.require_linkable(table, contract.partition_by)
     # The same bytes stage as other rows once the contract's types or format change.
     shape = contract.model_dump(include={"partition_by", "columns", "format"})
     content = source.content and digest(source.content, sorted(declared.allowed.items()), shape)
@@ -117,7 +116,8 @@ def _settle_taken_id(workspace: Workspace, batch: Batch, contents: Contents) -> 
     if not same:
         raise UsageError(
             f"Batch {batch.id} of {workspace.table} already exists, and its content differs from {batch.source}. "
-            "Nothing was staged. Send these rows under a new batch id, or with none."
+            "(A change to the contract's columns or format does that too.) Nothing was staged. "
+            "Send these rows under a new batch id, or with none."
         )
     return _retried(workspace, earlier)
 
