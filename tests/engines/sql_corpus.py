@@ -61,6 +61,7 @@ AWKWARD = pa.table(
 
 # Equal in value and in type, on every row.
 EXPRESSIONS = _entries(r"""
+bit_count(l) ; shiftright(l, 6) ; shiftleft(1L, n) ; shiftleft(1L, CAST(l % 64 AS INT))
 1 ; -2147483648 ; 2147483648 ; 9223372036854775808 ; 1.50 ; .5 ; 5. ; 0.001 ; 1e3 ; 1.5D ; 10L ; 1Y ; 2S ; 0.1F ; 1.5BD
 -1.5D ; -10L ; 007 ; TRUE ; r'a\b' ; "dq" ; 'a''b' ; "a""b" ; 'a' 'b' ; 'a\'b' ; '\u00e9\101\0\Z\%\_\d\a\f\b\n\\'
 '\U0001F600' ; '\uD83D\uDE00' ; '{0}' ; DATE '2024-03-01' ; TIMESTAMP '2024-03-01 10:00:00+02:00' ; CAST(NULL AS INT)
@@ -160,6 +161,7 @@ s COLLATE UTF8_LCASE = 'a' ; concat(arr, arr) ; lag(n) IGNORE NULLS OVER (ORDER 
 
 # The same rows, in any order. Doubles are compared to 12 digits, since the order of a sum is not fixed.
 QUERIES = _entries(r"""
+SELECT bit_or(n), bit_or(l) FROM t
 SELECT count(*), count(n), count(DISTINCT d), count_if(b), min(d), max(d), min(s), max(s), max(ts), sum(n), sum(m), sum(w) FROM t
 SELECT avg(n), avg(m), avg(q), avg(w), mean(x), sum(x), sum(d), avg(f), sum(num), sum(DISTINCT n), sum(m) / count(*) FROM t
 SELECT stddev(x), stddev_samp(n), stddev_pop(m), variance(n), var_samp(d), var_pop(x), median(n), percentile(x, 0.25) FROM t

@@ -173,3 +173,10 @@ def test_sql_that_the_embedded_engine_cannot_vouch_for_is_refused_before_anythin
     with pytest.raises(wap.UsageError, match=r"(?i)soundex.*--engine spark"):
         embedded.table().run(orders({D1: [1]}, amount=Decimal(1)))
     assert embedded.staged_batches() == []
+
+
+def test_whole_number_keys_are_told_apart_at_any_distance_and_sign(play):
+    play.contract(key=["id"])
+    distinct = [*range(-130, 130), 2**63 - 1, -(2**63), 2**32, 2**32 + 64]
+    report = play.send(orders({D1: distinct, D2: [*distinct, -1], D3: [*distinct, 63, 63, -(2**63)]}))
+    assert [checks_of(partition)["key"]["unexpected"] for partition in report["partitions"]] == [0, 2, 5]

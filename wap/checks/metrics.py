@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from pyarrow import types as kinds
+
 from wap.checks.model import Aggregate
 from wap.checks.scope import Column, Scope
 from wap.sql.relations import BATCH
@@ -37,8 +39,21 @@ def frequencies(scope: Scope, columns: Sequence[Column], where: str) -> str:
 
 def repeated(scope: Scope, columns: Sequence[Column], where: str) -> tuple[Aggregate, str]:
     """How many rows share their values with another, every copy counted, and the condition that finds them."""
-    total = Aggregate(f"sum(IF({COUNT} > 1, {COUNT}, 0))", frequencies(scope, columns, where), empty=0)
+    copies, screen = f"sum(IF({COUNT} > 1, {COUNT}, 0))", _surplus_by_bitmap(scope, columns, where)
+    total = Aggregate(copies, frequencies(scope, columns, where), empty=0, screen=screen)
     return total, f"({where}) AND count_if({where}) {scope.over(*(column.sql for column in columns))} > 1"
+
+
+def _surplus_by_bitmap(scope: Scope, columns: Sequence[Column], where: str) -> Aggregate | None:
+    """Rows less distinct values. Ids that lie close together share a group, 64 at most, which shrinks the shuffle."""
+    if len(columns) > 1 or not kinds.is_integer(columns[0].type):
+        return None
+    number = f"CAST({columns[0].sql} AS BIGINT)"
+    surplus = f"count(*) - bit_count(bit_or(shiftleft(1L, CAST({number} % 64 AS INT)))) AS {COUNT}"
+    groups = scope.with_keys(f"shiftright({number}, 6)")
+    return Aggregate(
+        f"sum({COUNT})", f"(SELECT {scope.with_keys(surplus)} FROM {BATCH} WHERE {where} GROUP BY {groups})", empty=0
+    )
 
 
 def at_rank(scope: Scope, column: Column, where: str, rank: str) -> Aggregate:

@@ -17,6 +17,7 @@ class Aggregate:
     empty: Any = None  # its value where the source has no rows
     tables: tuple[str, ...] = ()  # published tables that the source reads
     alone: bool = False  # the source cannot be grouped, so it is run for one partition at a time
+    screen: "Aggregate | None" = None  # a cheaper one; where it is 0, this one is `empty` and need not run
 
 
 @dataclass(frozen=True)

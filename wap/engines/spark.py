@@ -1,10 +1,12 @@
 """The Spark engine. It works in a session of its own beside the caller's, so it changes none of their settings."""
 
+import logging
 import re
+import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +15,7 @@ from pyarrow import types as kinds
 from pyspark import cloudpickle
 from pyspark.errors import AnalysisException, IllegalArgumentException, PySparkException, PythonException
 from pyspark.errors.exceptions.captured import convert_exception
+from pyspark.logger import PySparkLogger
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
@@ -41,6 +44,7 @@ _PINNED = {
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",  # else a job, with a task for each file
 }
+_INHERITED = ("spark.sql.shuffle.partitions", "spark.databricks.delta.snapshotPartitions")
 _DATA_EXCEPTION = "22"  # the SQLSTATE class
 
 
@@ -58,13 +62,7 @@ class SparkEngine:
 
     @cached_property
     def _session(self) -> SparkSession:
-        session = self._outer.newSession()
-        for setting, value in _PINNED.items():
-            session.conf.set(setting, value)
-        if str(session.sparkContext.master).startswith("local"):
-            cores = str(session.sparkContext.defaultParallelism)
-            session.conf.set("spark.databricks.delta.snapshotPartitions", cores)
-        return session
+        return _session_beside(self._outer)
 
     def vet(self, query: Query) -> None:
         """Spark defines the language, so it refuses nothing."""
@@ -106,6 +104,15 @@ class SparkEngine:
                 self._session.catalog.dropTempView(view)
 
 
+@lru_cache(maxsize=4)  # each session compiles its queries anew, which costs seconds
+def _session_beside(outer: SparkSession) -> SparkSession:
+    session = outer.newSession()
+    for setting, value in {**{name: outer.conf.get(name, None) for name in _INHERITED}, **_PINNED}.items():
+        if value is not None:
+            session.conf.set(setting, value)
+    return session
+
+
 def _passing_nulls(test: Callable[[str, str], bool]) -> Callable[[str | None, str], bool | None]:
     return lambda text, argument: None if text is None else test(text, argument)
 
@@ -136,9 +143,25 @@ def _folder_name(field: pa.Field) -> str:
 
 
 @contextmanager
-def _spark_errors() -> Iterator[None]:
+def _unlogged() -> Iterator[None]:
+    """PySpark logs a failed query with the value that made it fail, which may be a sensitive one."""
+    logger, thread = PySparkLogger.getLogger("SQLQueryContextLogger"), threading.get_ident()
+
+    def from_elsewhere(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    logger.addFilter(from_elsewhere)
     try:
         yield
+    finally:
+        logger.removeFilter(from_elsewhere)
+
+
+@contextmanager
+def _spark_errors() -> Iterator[None]:
+    try:
+        with _unlogged():
+            yield
     except PySparkException as error:
         state, first_line = error.getSqlState() or "", str(error).strip().splitlines()[0]
         reason = re.sub(r"\s*SQLSTATE.*| If necessary set .*", "", first_line)

@@ -32,9 +32,10 @@ def start_session(*, local: bool = False) -> SparkSession:
             "Spark did not start. It needs Java 17 or later, and Maven Central on its first start. "
             "Check those, or use --engine embedded."
         ) from error
-    if local:
+    if str(session.sparkContext.master).startswith("local"):  # Spark's defaults, 200 and 50, suit a cluster
+        cores = session.sparkContext.defaultParallelism
         for setting in ("spark.sql.shuffle.partitions", "spark.databricks.delta.snapshotPartitions"):
-            session.conf.set(setting, "2")
+            session.conf.set(setting, session.conf.get(setting, None) or str(2 * cores))
     return session
 
 

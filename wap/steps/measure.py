@@ -46,26 +46,31 @@ class Scanner:
             yield group
 
     def measure(self, metrics: Iterable[Metric], keys: Sequence[PartitionKey]) -> Measured:
-        by_source: dict[tuple[str, bool], list[Aggregate]] = defaultdict(list)
-        delegated: list[Delegated] = []
-        empty: dict[Metric, Any] = {}
-        for metric in dict.fromkeys(metrics):
-            if isinstance(metric, Delegated):
-                delegated.append(metric)
-                empty[metric] = CheckError("there are no rows to run it on")
-            else:
-                by_source[metric.source, metric.alone].append(metric)
-                empty[metric] = metric.empty
+        wanted = list(dict.fromkeys(metrics))
+        aggregates = [metric for metric in wanted if isinstance(metric, Aggregate)]
+        delegated = [metric for metric in wanted if isinstance(metric, Delegated)]
+        first = list(dict.fromkeys(metric.screen or metric for metric in aggregates))
+        empty: dict[Metric, Any] = {metric: metric.empty for metric in (*aggregates, *first)}
+        empty |= dict.fromkeys(delegated, CheckError("there are no rows to run it on"))
         measured, done = {key: dict(empty) for key in keys}, 0
-        for group in self.groups(keys) if empty else ():
+        for group in self.groups(keys) if wanted else ():
             log.info("Scanning partitions %d to %d of %d", done + 1, done := done + len(group), len(keys))
-            for (_, alone), aggregates in by_source.items():
-                for some in ([key] for key in group) if alone else [group]:
-                    self._isolating(aggregates, some, measured)
+            self._by_source(first, group, measured)
+            for metric in aggregates:
+                if metric.screen and (suspect := [key for key in group if measured[key][metric.screen] != 0]):
+                    self._isolating([metric], suspect, measured)
             for key in group if delegated else ():
                 log.info("Running Great Expectations on %s", key)
                 measured[key].update(self._delegate(delegated, key))
         return measured
+
+    def _by_source(self, metrics: list[Aggregate], keys: list[PartitionKey], measured: Measured) -> None:
+        sharing: dict[tuple[str, bool], list[Aggregate]] = defaultdict(list)
+        for metric in metrics:
+            sharing[metric.source, metric.alone].append(metric)
+        for (_, alone), together in sharing.items():
+            for some in ([key] for key in keys) if alone else [keys]:
+                self._isolating(together, some, measured)
 
     def _isolating(self, metrics: list[Aggregate], keys: list[PartitionKey], measured: Measured) -> None:
         """Halves a query that fails, so that the fault stays with the metric and the partitions that have it."""

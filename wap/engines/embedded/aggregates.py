@@ -21,6 +21,7 @@ from wap.engines.embedded.terms import (
     Unlisted,
     integer,
     once,
+    require,
     stated_integer,
 )
 from wap.sql.types import MAX_PRECISION, is_number
@@ -132,6 +133,9 @@ FUNCTIONS: dict[str, Function] = {
     "median": lambda rows, value: _percentile(rows, value, Term("0.5", DOUBLE, "0.5")),
     **dict.fromkeys(("bool_and", "every"), _truth("bool_and")),
     "bool_or": _truth("bool_or"),
+    "bit_or": lambda rows, value: Term(
+        rows.of("bit_or", require(value, kinds.is_integer, "a whole number").sql), value.type
+    ),
     "collect_list": _collected(distinct=False),
     "collect_set": _collected(distinct=True),
     **{name: _rank(name) for name in ("row_number", "rank", "dense_rank")},

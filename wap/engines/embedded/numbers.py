@@ -11,6 +11,7 @@ from wap.engines.embedded.terms import (
     BIGINT,
     BOOLEAN,
     DOUBLE,
+    INT,
     STRING,
     VOID,
     Function,
@@ -186,6 +187,21 @@ def _unless_nan(value: Term, other: Term) -> Term:
 
 negative = _keeping_type("(- {})")
 _sign = call(lambda x: f"CASE WHEN isnan({x}) OR {x} = 0 THEN {x} ELSE sign({x}) END", DOUBLE, DOUBLE)
+
+
+def _long(term: Term) -> str:
+    if term.type not in (BIGINT, VOID):
+        raise Unlisted("for anything but a bigint")
+    return term.sql
+
+
+def _one_shifted_left(value: Term, places: Term) -> Term:
+    if value.constant != "1":
+        raise Unlisted("for anything but 1L")
+    one, by = _long(value), f"({cast(places, BIGINT).sql} & 63)"
+    return Term(f"CASE WHEN {by} = 63 THEN (-{one} - {2**63 - 1}) ELSE {one} << {by} END", BIGINT)
+
+
 FUNCTIONS: dict[str, Function] = {
     "abs": _keeping_type("abs({})"),
     "mod": lambda left, right: arithmetic(left, "%", right),
@@ -199,4 +215,7 @@ FUNCTIONS: dict[str, Function] = {
     "sqrt": call(lambda x: f"sqrt(CASE WHEN {x} < 0 THEN 'nan'::DOUBLE ELSE {x} END)", DOUBLE, DOUBLE),
     "isnan": call(lambda x: f"coalesce(isnan({x}), FALSE)", BOOLEAN, DOUBLE),
     "nanvl": _unless_nan,
+    "bit_count": lambda value: Term(f"bit_count({_long(value)})::INTEGER", INT),
+    "shiftleft": _one_shifted_left,
+    "shiftright": lambda value, places: Term(f"({_long(value)} >> {stated_integer(places) & 63})", BIGINT),
 }
