@@ -1,0 +1,1 @@
+"""Benchmarks. Each figure is a ratio of times taken in one run, on one machine."""

@@ -1,0 +1,31 @@
+"""wap's audit of a staged batch: its time once warm, and the memory that it takes."""
+
+import json
+import resource
+import sys
+
+import wap
+from benchmarks.timing import delta_session, seconds
+
+
+def main(engine: str, project: str, batch: str, repeats: str, heap: str = "4g") -> dict:
+    session = delta_session(**{"spark.driver.memory": heap}) if engine == "spark" else None
+    table = wap.open(project, engine=engine).table("flights")
+
+    def audit() -> None:
+        report = table.audit(batch)
+        broken = [c for p in report.partitions for c in p.checks if c.holds and c.check != "anomaly"]
+        assert not broken, broken[0]
+
+    audit()
+    figures = {"seconds": seconds(audit, int(repeats))}
+    figures["python_peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    if session:
+        session._jvm.System.gc()
+        runtime = session._jvm.Runtime.getRuntime()
+        figures["jvm_retained_mb"] = (runtime.totalMemory() - runtime.freeMemory()) // 2**20
+    return figures
+
+
+if __name__ == "__main__":
+    print(json.dumps(main(*sys.argv[1:])))
