@@ -16,6 +16,7 @@ GROWTH = {
     "partitions": ((365, 1_000, 1), (3_650, 1_000, 1)),
     "columns": ((30, 50_000, 1), (30, 50_000, 10)),
 }
+REPEATS = {"embedded": 3, "spark": 1}  # after a warm-up
 SPARK_HEAP = "1g"  # Spark's default. In local mode the executors share it, and it does not change with the rows
 
 
@@ -25,7 +26,8 @@ def measure(partitions: int, rows: int, width: int, engines: list[str]) -> dict:
         table = wap.open(project).table("flights")
         batch = table.write(write_source(Path(folder, "source"), partitions, rows, width))
         audits = {
-            engine: in_own_process("runners.wap_audit", engine, project, batch, 1, SPARK_HEAP) for engine in engines
+            engine: in_own_process("runners.wap_audit", engine, project, batch, REPEATS[engine], SPARK_HEAP)
+            for engine in engines
         }
         return {**audits, "publish_seconds": seconds(partial(table.publish, batch))}
 

@@ -1,11 +1,17 @@
 """wap's audit of a staged batch: its time once warm, and the memory that it takes."""
 
 import json
-import resource
+import re
 import sys
+from pathlib import Path
 
 import wap
 from benchmarks.timing import delta_session, seconds
+
+
+def peak_megabytes() -> int:
+    # Linux only. getrusage would report the parent's peak, which a child inherits.
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
 
 
 def main(engine: str, project: str, batch: str, repeats: str, heap: str = "4g") -> dict:
@@ -19,7 +25,7 @@ def main(engine: str, project: str, batch: str, repeats: str, heap: str = "4g") 
 
     audit()
     figures = {"seconds": seconds(audit, int(repeats))}
-    figures["python_peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    figures["python_peak_mb"] = peak_megabytes()
     if session:
         session._jvm.System.gc()
         runtime = session._jvm.Runtime.getRuntime()

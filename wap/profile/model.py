@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from wap.checks.metrics import count, present
 from wap.checks.model import Aggregate, Values
@@ -36,13 +37,20 @@ def scan_metrics(scope: Scope) -> dict[str, Aggregate]:
 
 def build_profile(rows: int, counted: Mapping[str, Aggregate], values: Values, sample: pa.Table) -> Profile:
     columns = {name: {"nulls": 1 - values[metric] / rows} for name, metric in counted.items()}
-    copies = sample[COPIES].to_numpy() if COPIES in sample.column_names else np.ones(len(sample))
+    copies = sample[COPIES].to_numpy() if COPIES in sample.column_names else np.ones(len(sample), np.int64)
     for field in sample.schema:
         if field.name in columns and is_number(field.type):
             numbers = sample[field.name].cast(pa.float64(), safe=False).to_numpy()
-            if (finite := np.isfinite(numbers)).any():
-                found = np.quantile(
-                    numbers[finite], list(QUANTILES.values()), weights=copies[finite], method="inverted_cdf"
-                )
-                columns[field.name].update(zip(QUANTILES, found.tolist(), strict=True))
+            columns[field.name].update(_quantiles(numbers, copies))
     return Profile(rows, columns)
+
+
+def _quantiles(numbers: NDArray[np.float64], copies: NDArray[np.int64]) -> dict[str, float]:
+    """Of the finite values. np.quantile gives the same, but its overhead dominates on a sample this small."""
+    order = numbers.argsort()
+    order = order[np.isfinite(numbers[order])]
+    if not order.size:
+        return {}
+    up_to = copies[order].cumsum()
+    found = numbers[order[up_to.searchsorted([share * up_to[-1] for share in QUANTILES.values()])]]
+    return dict(zip(QUANTILES, found.tolist(), strict=True))
