@@ -46,11 +46,14 @@ def test_a_check_that_cannot_run_errors_alone(play):
 
 
 def test_a_value_that_makes_a_rule_raise_holds_only_its_own_partition(play):
-    play.contract(rules={"ratio": "10 / id > 1", "guarded": "id = 0 OR 10 / id > 0"})
+    play.contract(
+        rules={"ratio": "10 / id > 1", "guarded": "id = 0 OR 10 / id > 0", "parses": "int(if(id = 0, 'x', '1')) = 1"}
+    )
 
     report = play.send(orders({D1: [1], D2: [0], D3: [20]}))
 
     assert [checks_of(p)["ratio"]["status"] for p in report["partitions"]] == ["pass", "error", "fail"]
+    assert [checks_of(p)["parses"]["status"] for p in report["partitions"]] == ["pass", "error", "pass"]
     assert [checks_of(p)["guarded"]["status"] for p in report["partitions"]] == ["pass"] * 3
     assert play.ids() == {D1: [1]}
 

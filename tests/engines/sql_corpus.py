@@ -171,7 +171,7 @@ SELECT b, size(collect_list(n)), size(collect_set(n)), stddev(id), avg(m) FROM t
 SELECT d, count(*) AS c FROM t GROUP BY d HAVING c > 1 ; SELECT n % 2 AS odd, max(id) FROM t GROUP BY odd
 SELECT upper(s), sum(n) FROM t GROUP BY 1 ; SELECT n / 2, count(*) FROM t GROUP BY n / 2 ; SELECT DISTINCT n, b FROM t
 SELECT upper(trim(upper(trim(upper(s))))), count(*) FROM t GROUP BY upper(trim(upper(trim(upper(s))))) ; SELECT sum(n) AS n FROM t GROUP BY b HAVING n > 1
-SELECT n AS k, sum(id) AS id FROM t GROUP BY n HAVING sum(id) > 3 ORDER BY id DESC LIMIT 2 ; SELECT DISTINCT n FROM t ORDER BY n LIMIT 2
+SELECT n AS k, sum(id) AS id FROM t GROUP BY n HAVING sum(id) > 3 ORDER BY id DESC, k LIMIT 2 ; SELECT DISTINCT n FROM t ORDER BY n LIMIT 2
 SELECT n, a.id FROM t a FULL JOIN (SELECT id AS n FROM t) USING (n) ; SELECT round(avg(m) / nullif(avg(q), 0), 3) FROM t
 SELECT n, count(*) FROM t GROUP BY ALL ; SELECT id FROM t ORDER BY n, id LIMIT 3 ; SELECT id FROM t ORDER BY d DESC, id LIMIT 3
 SELECT id FROM t ORDER BY n NULLS LAST, 1 LIMIT 2 OFFSET 1 ; SELECT -id AS n FROM t ORDER BY n LIMIT 2

@@ -157,7 +157,7 @@ def test_sensitive_values_appear_in_no_report_log_or_ledger_row(play):
     results = [run, *(play.wap(*call, as_json=as_json) for call in others for as_json in (True, False))]
 
     assert run.verdicts == ["fail", "fail"]
-    assert all(secret not in result.out + result.err for result in results)
+    assert [line for r in results for line in (r.out + r.err).splitlines() if secret in line] == []
     assert secret.encode() not in (play.root / "warehouse/_wap/ledger.db").read_bytes()
     assert secret in play.wap("rows", "orders", batch, "--reveal").out
 

@@ -165,11 +165,14 @@ def _spark_errors() -> Iterator[None]:
     except PySparkException as error:
         state, first_line = error.getSqlState() or "", str(error).strip().splitlines()[0]
         reason = re.sub(r"\s*SQLSTATE.*| If necessary set .*", "", first_line)
-        if isinstance(error, AnalysisException | IllegalArgumentException) and "PATH_NOT_FOUND" not in reason:
-            raise QueryError(reason) from error
         if fault := re.search(r"(?:PatternSyntaxException: |\[SCALAR_SUBQUERY_TOO_MANY_ROWS\] )(.*)", reason):
             raise QueryError(fault[1]) from error
-        if isinstance(error, PythonException) or state.startswith((_DATA_EXCEPTION, "P0001")):
+        in_text = isinstance(error, AnalysisException) or "INVALID_PARAMETER_VALUE.PATTERN" in reason
+        if in_text and "PATH_NOT_FOUND" not in reason:
+            raise QueryError(reason) from error
+        if isinstance(error, PythonException | IllegalArgumentException) or state.startswith(
+            (_DATA_EXCEPTION, "P0001")
+        ):
             raise QueryError(reason, on_values=True) from error
         raise ServiceError(f"Spark failed: {reason} Look at its log, and repeat the call.") from error
     except (Py4JError, ConnectionError) as error:
