@@ -18,6 +18,7 @@ CLEAN = "day,id,zip,amount\n2024-03-01,1,Köln,1234.50\n"
 ROW = {"day": D1, "id": 1, "zip": "Köln", "amount": Decimal("1234.50")}
 SAME_ROWS = {
     "semicolons": ("o.csv", CLEAN.replace(",", ";"), {}),
+    "spaces after commas": ("o.csv", CLEAN.replace(",", ", "), {}),
     "tabs": ("o.tsv", CLEAN.replace(",", "\t"), {}),
     "pipes": ("o.txt", CLEAN.replace(",", "|"), {}),
     "windows": ("O.CSV", "\ufeff" + CLEAN.replace("\n", "\r\n"), {}),

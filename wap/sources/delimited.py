@@ -22,6 +22,7 @@ class _Header:
     line: int  # the last line that it takes up
     names: list[str]
     known: int  # how many of its names the contract or the table has
+    spaced: bool  # a space follows each of its separators, so that space is no part of a value
 
 
 def read_delimited(path: Path, name: str, wanted: Wanted) -> Stream:
@@ -48,13 +49,15 @@ def _find_header(head: list[str], delimiter: str, known: set[str]) -> _Header | 
         names = [cell.strip() for cell in row]
         width, matched = sum(map(bool, names)), sum(name.lower() in known for name in names)
         if width and (found is None or (matched > found.known and width >= 2 * widest_above)):
-            found = _Header(delimiter, reader.line_num, names, matched)
+            spaced = head[reader.line_num - 1].count(f"{delimiter} ") >= len(names) - 1 > 0
+            found = _Header(delimiter, reader.line_num, names, matched, spaced)
         widest_above = max(widest_above, width)
     return found
 
 
 def _records(text: Iterable[str], header: _Header, name: str) -> Iterator[Record]:
-    reader = csv.reader(islice(text, header.line, None), delimiter=header.delimiter, strict=True)
+    body = islice(text, header.line, None)
+    reader = csv.reader(body, delimiter=header.delimiter, skipinitialspace=header.spaced, strict=True)
     width = len(header.names)
     unnamed = [position for position, column in enumerate(header.names) if not column]
     line = header.line + 1
