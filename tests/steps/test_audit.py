@@ -180,3 +180,11 @@ def test_whole_number_keys_are_told_apart_at_any_distance_and_sign(play):
     distinct = [*range(-130, 130), 2**63 - 1, -(2**63), 2**32, 2**32 + 64]
     report = play.send(orders({D1: distinct, D2: [*distinct, -1], D3: [*distinct, 63, 63, -(2**63)]}))
     assert [checks_of(partition)["key"]["unexpected"] for partition in report["partitions"]] == [0, 2, 5]
+
+
+def test_a_wide_table_gets_every_columns_answers(play):
+    names = [f"c{number}" for number in range(60)]
+    play.contract(columns=None, rules={"across": "c59 < c0", **{name: f"{name} < 58" for name in names}})
+    (partition,) = play.send(pa.table({"day": [D1], **{name: [n] for n, name in enumerate(names)}}))["partitions"]
+    assert [check["check"] for check in partition["checks"] if check["status"] != "pass"] == ["across", "c58", "c59"]
+    assert len(play.profiles()[0]["columns"]) == 60

@@ -1,4 +1,5 @@
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -6,6 +7,8 @@ from wap.contract.model import OnFail
 from wap.errors import CheckError
 from wap.sql.relations import BATCH
 from wap.verdict.report import CheckResult, Status
+
+_BAND_COLUMNS = 24  # with three or four aggregates each, under the 100 past which Spark stops compiling a query
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,16 @@ class Aggregate:
     tables: tuple[str, ...] = ()  # published tables that the source reads
     alone: bool = False  # the source cannot be grouped, so it is run for one partition at a time
     screen: "Aggregate | None" = None  # a cheaper one; where it is 0, this one is `empty` and need not run
+
+    def band(self, bands: Mapping[str, int]) -> int:
+        """That of the first column that it reads. It only groups the work, so a wrong guess costs only time."""
+        names = ((quoted or bare).lower() for quoted, bare in re.findall(r"`([^`]+)`|(\w+)", self.sql))
+        return next((bands[name] for name in names if name in bands), 0) if self.source == BATCH else 0
+
+
+def column_bands(names: Sequence[str]) -> dict[str, int]:
+    """A wide table is scanned a band of columns at a time, which Parquet makes no dearer."""
+    return {name.lower(): position // _BAND_COLUMNS for position, name in enumerate(names)}
 
 
 @dataclass(frozen=True)

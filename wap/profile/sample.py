@@ -14,6 +14,7 @@ from wap.sql.types import is_number
 SAMPLE_ROWS = 4096  # at most about this many, and at least half; a quantile's rank is then off by about 1%
 COPIES = "_wap_copies"
 _CHANCE_SKEW = 0.08  # of the expected size; chance gives more in under one draw in 3,000
+_FIRST_HASHED = 16  # columns; if these do not tell the rows apart, the draw is skewed and the next hashes all
 _WIDENING = 3  # halvings undone where copies of a few rows left the sample thin; it then still fits
 _PRIME, _SECOND_PRIME = 2_147_483_647, 2_038_074_743  # below 2^31, so no product overflows a bigint
 
@@ -52,7 +53,7 @@ def sample_query(scope: Scope, tables: Mapping[str, Draw]) -> str:
     for table, draw in tables.items():
         hashed = [field for field in scope.schema if field.name not in scope.partition_by and _is_hashed(field, draw)]
         groups = scope.with_keys(*quote_all(field.name for field in hashed))
-        taken = f"{_row_hash(hashed)} % {2**draw.halvings} = 0"
+        taken = f"{_row_hash(hashed if draw.with_text else hashed[:_FIRST_HASHED])} % {2**draw.halvings} = 0"
         drawn.append(f"SELECT {columns}, count(*) AS {COPIES} FROM {table} WHERE {taken} GROUP BY {groups}")
     return " UNION ALL ".join(drawn)
 

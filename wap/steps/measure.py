@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from wap.batch.model import StagedRows
 from wap.batch.partition import PartitionKey
-from wap.checks.model import Aggregate, Delegated, Metric
+from wap.checks.model import Aggregate, Delegated, Metric, column_bands
 from wap.checks.scope import Scope
 from wap.errors import CheckError, QueryError
 from wap.sql.relations import BATCH, DeltaVersion, Query
@@ -65,10 +65,11 @@ class Scanner:
         return measured
 
     def _by_source(self, metrics: list[Aggregate], keys: list[PartitionKey], measured: Measured) -> None:
-        sharing: dict[tuple[str, bool], list[Aggregate]] = defaultdict(list)
+        bands = column_bands(self.rows.schema.names)
+        sharing: dict[tuple[str, bool, int], list[Aggregate]] = defaultdict(list)
         for metric in metrics:
-            sharing[metric.source, metric.alone].append(metric)
-        for (_, alone), together in sharing.items():
+            sharing[metric.source, metric.alone, metric.band(bands)].append(metric)
+        for (_, alone, _), together in sharing.items():
             for some in ([key] for key in keys) if alone else [keys]:
                 self._isolating(together, some, measured)
 
