@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from wap.contract.documents import parse_json, parse_yaml, read_text
+from wap.contract.files import save
 from wap.contract.odcs import Destination, Import, convert
-from wap.contract.odcs.files import is_free, save
+from wap.contract.odcs.files import is_free
 from wap.contract.project import Layout, Terms
 from wap.errors import UsageError
 from wap.steps.validate import problems

@@ -1,8 +1,7 @@
-"""A draft as the text of its files, and those files in a project."""
+"""A draft as the text of its files, and where in a project its table may go."""
 
 import io
 import json
-from contextlib import ExitStack
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -12,7 +11,6 @@ from wap.contract.model import Contract
 from wap.contract.odcs.draft import Draft
 from wap.contract.odcs.fields import Note, report_lines
 from wap.contract.project import CONTRACTS, SUITE_FOLDERS, Layout
-from wap.errors import UsageError
 
 _ORDER = ("location", "partition_by", "columns", "key", "suites", "rules", "references", "sensitive")
 _LINE_CHARACTERS = 2**30  # a folded line of SQL is hard to read and to edit
@@ -45,26 +43,3 @@ def is_free(layout: Layout, table: str, path: str) -> bool:
     return (
         place.is_relative_to(layout.root) and not overlaps and (not place.exists() or (place / "_delta_log").is_dir())
     )
-
-
-def save(layout: Layout, files: dict[Path, str], *, force: bool) -> list[Path]:
-    """Returns the files that it changed. It changes none until all are written beside their places."""
-    wanted = {layout.root / path: text.encode() for path, text in files.items()}
-    changed = [path for path, content in wanted.items() if not path.exists() or path.read_bytes() != content]
-    for path in changed:
-        for other in path.parent.glob("*"):
-            if other != path and other.name.lower() in (path.name.lower(), f"{path.stem.lower()}.yaml"):
-                raise UsageError(f"{other} exists, and {path.name} would clash with it. Rename or remove it.")
-    if not force and (differing := [str(path) for path in changed if path.exists()]):
-        raise UsageError(
-            f"The import differs from {', '.join(differing)}. Nothing was written. Add --force to replace."
-        )
-    with ExitStack() as cleanup:
-        pending = {path: path.with_name(f".{path.name}.new") for path in changed}
-        for path, beside in pending.items():
-            path.parent.mkdir(exist_ok=True)
-            cleanup.callback(beside.unlink, missing_ok=True)
-            beside.write_bytes(wanted[path])
-        for path in reversed(changed):  # a suite before the contract that names it
-            pending[path].replace(path)
-    return changed
