@@ -1,7 +1,7 @@
 """wap from Python."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -23,6 +23,7 @@ from wap.verdict.report import Report
 
 if TYPE_CHECKING:
     from wap.contract.odcs import Import
+    from wap.steps.suggest import Suggestion
 
 Named = Mapping[str, Any] | None
 P = ParamSpec("P")
@@ -71,6 +72,24 @@ class Project:
         from wap.steps.import_odcs import import_odcs
 
         return import_odcs(self._layout, self._workspace, Path(file), table, force=force)
+
+    @_storage_errors
+    def suggest(
+        self,
+        table: str,
+        data: Any = None,
+        *,
+        partition_by: str | Sequence[str] = (),
+        sensitive: str | Sequence[str] = (),
+        force: bool = False,
+        dry_run: bool = False,
+    ) -> "Suggestion":
+        """Drafts a contract and a suite that `data` passes. With no data, it drafts from the table's Delta table."""
+        from wap.steps.suggest import suggest
+
+        workspace = self._workspace(table, open_engine("spark", data.sparkSession) if is_dataframe(data) else None)
+        keys, hidden = ([names] if isinstance(names, str) else names for names in (partition_by, sensitive))
+        return suggest(workspace, data, keys, hidden, force=force, dry_run=dry_run)
 
     def _workspace(self, table: str, engine: Engine | None = None) -> Workspace:
         return Workspace(self._layout, table, engine or self._engine(), self._database)

@@ -1,4 +1,4 @@
-"""The commands that make, import and check a project's contracts."""
+"""The commands that make, draft, import and check a project's contracts."""
 
 from pathlib import Path
 from typing import Annotated
@@ -32,6 +32,47 @@ def init(
     there = "" if root == Path() else f", in {root}"
     lines += ["", f"Describe the table in signal_tables/{table}.yml. Then{there}:  wap run {table} FILE"]
     return Output(lambda: {"project": str(root.resolve()), "made": list(map(str, made))}, lambda: "\n".join(lines))
+
+
+@command
+def suggest(
+    call: Call,
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="It need not have a contract yet.")],
+    sources: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[SOURCE]...", readable=False, help="As for run. By default, the table itself."),
+    ] = None,
+    partition_by: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A partition column. Repeat it for more.")
+    ] = None,
+    sensitive: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Keep its values out. Repeat it for more.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Add to the contract, and replace the suite.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the drafts, and write nothing.")] = False,
+) -> Output:
+    """Draft a contract and a suite from data, which that data passes."""
+    from wap.verdict.words import counted, printable
+
+    found = call.open().suggest(
+        table, sources or None, partition_by=partition_by or (), sensitive=sensitive or (), force=force, dry_run=dry_run
+    )
+    drafts = [line for path, text in found.files.items() for line in (f"==> {path} <==", *text.split("\n"))]
+    lines = drafts if dry_run else _made(list(found.made))
+    lines.append(f"Drafted from {counted(found.rows, 'row')} in {counted(found.partitions, 'partition')}.")
+    if found.problems:
+        lines += ["", "The data does not pass what the table already had:", *(f"  {p}" for p in found.problems)]
+    if not dry_run:
+        lines += ["", f"Read the draft, and take out what is only chance. Then:  wap run {table} SOURCE"]
+    summary = {
+        "table": table,
+        "rows": found.rows,
+        "partitions": found.partitions,
+        "files": {str(path): text for path, text in found.files.items()},
+        "made": list(map(str, found.made)),
+        "problems": found.problems,
+    }
+    return Output(lambda: summary, lambda: map(printable, lines))
 
 
 @command
