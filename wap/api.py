@@ -2,21 +2,40 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from functools import cache, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import pyarrow as pa
 
+from wap.batch.partition import PartitionKey
 from wap.contract.project import Layout
 from wap.engines import Engine, open_engine
 from wap.errors import ServiceError
 from wap.ledger.database import Database, ledger_url
+from wap.profile.mutes import Mute
+from wap.profile.portrait import Difference, Portrait
 from wap.publication import Override, Signal
 from wap.sources import is_dataframe
-from wap.steps import audit, publish, read, rows, status, validate, write
+from wap.steps import (
+    adopt,
+    audit,
+    backtest,
+    history,
+    portray,
+    publish,
+    read,
+    reaudit,
+    rows,
+    shadow,
+    status,
+    validate,
+    write,
+)
 from wap.steps.reconcile import catch_up, report_on
 from wap.steps.workspace import Workspace
+from wap.verdict.backtest import Backtest
 from wap.verdict.held import Held
 from wap.verdict.incident import Incident
 from wap.verdict.report import Report
@@ -146,6 +165,68 @@ class Table:
         """Publishes held partitions on a named person's decision."""
         workspace = self._workspace(batch=batch)
         return publish.override(workspace, workspace.batch(batch), partition, Override(by, reason, one_off))
+
+    @_storage_errors
+    def reaudit(self) -> list[Report]:
+        """Audits the held partitions again, oldest first, and publishes those that pass. A report for each batch."""
+        return list(reaudit.reaudit(self._workspace()))
+
+    @_storage_errors
+    def adopt(self) -> Report:
+        """Profiles and signals, as they stand, the partitions of the Delta table that have no signal."""
+        return adopt.adopt(self._workspace())
+
+    @_storage_errors
+    def shadow(self, *, again: bool = False, parameters: Named = None) -> Report:
+        """Audits what others have written since the last call, and holds nothing. `again` adds those that failed."""
+        return shadow.shadow(self._workspace(), parameters or {}, again=again)
+
+    @_storage_errors
+    def backtest(
+        self,
+        data: Any = None,
+        *,
+        contract: str | os.PathLike[str] | None = None,
+        last: int | None = None,
+        parameters: Named = None,
+    ) -> Backtest:
+        """What the contract, or the one in the file `contract`, would have held of `data` or else of the table."""
+        workspace = self._workspace(data=data)
+        if contract is not None:
+            workspace = workspace.under(workspace.layout.terms(self.name, Path(contract)))
+        return backtest.backtest(workspace, data, last, parameters or {})
+
+    @_storage_errors
+    def mute(self, column: str | None = None, *, until: datetime, by: str, reason: str) -> None:
+        """Lets the anomalies of a column, or of the whole table, only warn. A time with no zone is in UTC."""
+        history.mute(self._workspace(), column, until, by, reason)
+
+    @_storage_errors
+    def unmute(self, column: str | None = None, *, by: str) -> None:
+        history.unmute(self._workspace(), column, by)
+
+    @_storage_errors
+    def mutes(self) -> list[Mute]:
+        return self._workspace().ledger.mutes.in_force()
+
+    @_storage_errors
+    def exclude(self, *, partition: Named = None, by: str, reason: str) -> list[PartitionKey]:
+        """Takes past partitions out of the baseline."""
+        return history.set_excluded(self._workspace(), partition, excluded=True, by=by, reason=reason)
+
+    @_storage_errors
+    def include(self, *, partition: Named = None, by: str, reason: str) -> list[PartitionKey]:
+        """Counts past partitions as normal."""
+        return history.set_excluded(self._workspace(), partition, excluded=False, by=by, reason=reason)
+
+    @_storage_errors
+    def profile(self, *, partition: Named = None, batch: str | None = None) -> Portrait:
+        return portray.portray(self._workspace(), partition, batch)
+
+    @_storage_errors
+    def diff(self, *, partition: Named = None, batch: str | None = None) -> Difference:
+        """Of two partitions, or of one and the rows that it replaces or else the partition before it."""
+        return portray.compare(self._workspace(), partition, batch)
 
     @_storage_errors
     def check(self, data: Any, *, partition: Named = None, parameters: Named = None) -> Report:

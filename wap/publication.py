@@ -36,15 +36,6 @@ class Publication:
 
 
 @dataclass(frozen=True)
-class Published:
-    """One partition of a finished publication."""
-
-    key: PartitionKey
-    batch: str
-    audit: str
-
-
-@dataclass(frozen=True)
 class Landed:
     """The commit that carries a sequence number."""
 
@@ -62,6 +53,7 @@ class Signal:
     overridden_by: str | None
     publication: str
     terms: str  # the fingerprint of the contract and suites that it was audited under
+    adopted: bool  # its rows were in the table before wap, and met no check
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -71,4 +63,5 @@ class Signal:
             "rows": self.rows,
             "signalled_at": plain(self.signalled_at),
             "overridden_by": self.overridden_by,
+            "adopted": self.adopted,
         }

@@ -2,20 +2,22 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 import pyarrow as pa
 
 from wap.batch.partition import PartitionKey, in_order
-from wap.sql.relations import Files
+from wap.sql.relations import Files, Table
 from wap.sql.types import type_name
 
 # Inside a batch's folder. Delta leaves names that start with an underscore alone.
 INPUT, REJECTED, CANDIDATES, SCRATCH = "_input", "_rejected", "_candidates", "_scratch"
+ADOPTED = ""  # the folder of a batch that stands for an adoption, as its rows are the table's own
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,23 @@ class DataFile:
     stats: str  # Delta's JSON
 
 
+class Rows(Protocol):
+    """Partitions that an engine can read."""
+
+    @property
+    def schema(self) -> pa.Schema: ...
+
+    @property
+    def partition_by(self) -> tuple[str, ...]: ...
+
+    @property
+    def files(self) -> Mapping[PartitionKey, object]: ...
+
+    def rows(self, key: PartitionKey) -> int: ...
+
+    def relation(self, keys: Iterable[PartitionKey]) -> Table: ...
+
+
 @dataclass(frozen=True)
 class StagedRows:
     """A staging Delta table as it was sealed."""
@@ -50,6 +69,9 @@ class StagedRows:
 
     def rows(self, key: PartitionKey) -> int:
         return sum(file.rows for file in self.files.get(key, ()))
+
+    def only(self, keys: Container[PartitionKey]) -> "StagedRows":
+        return replace(self, files={key: files for key, files in self.files.items() if key in keys})
 
     def is_all_null(self, column: str) -> bool:
         """As far as the files' statistics tell."""
@@ -70,11 +92,11 @@ def digest(*parts: object) -> str:
 
 
 @dataclass(frozen=True)
-class Contents:
-    """All that a batch's folder holds."""
+class Subject:
+    """What an audit judges."""
 
-    folder: Path
-    staged: StagedRows
+    folder: Path  # the audit may keep files here
+    staged: Rows
     rejected: StagedRows | None  # rows with a value that did not cast, as they were sent
     declared: frozenset[PartitionKey]
 
@@ -87,3 +109,16 @@ class Contents:
 
     def rows(self, key: PartitionKey) -> int:
         return self.staged.rows(key) + (self.rejected.rows(key) if self.rejected else 0)
+
+
+@dataclass(frozen=True)
+class Contents(Subject):
+    """All that a batch's folder holds."""
+
+    staged: StagedRows
+
+    def only(self, keys: Iterable[PartitionKey]) -> "Contents":
+        kept = frozenset(keys)
+        return Contents(
+            self.folder, self.staged.only(kept), self.rejected and self.rejected.only(kept), self.declared & kept
+        )

@@ -37,6 +37,8 @@ Partitions = Annotated[
         "--partition", metavar="COLUMN=VALUE", help="Names a partition. Repeat it for more columns or values."
     ),
 ]
+By = Annotated[str, typer.Option(metavar="NAME", help="Who decides.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")]
 Parameters = Annotated[
     list[str] | None, typer.Option("--parameter", metavar="NAME=VALUE", help="A value for a suite's $PARAMETER.")
 ]

@@ -8,10 +8,12 @@ import typer
 
 from wap.cli.app import (
     BatchId,
+    By,
     Call,
     Output,
     Parameters,
     Partitions,
+    Reason,
     TableName,
     command,
     parameter_values,
@@ -82,13 +84,30 @@ def override(
     call: Call,
     table: TableName,
     batch: BatchId,
-    by: Annotated[str, typer.Option(metavar="NAME", help="Who decides.")],
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why the rows are right after all.")],
+    by: By,
+    reason: Reason,
     partition: Partitions = None,
     one_off: Annotated[
         bool, typer.Option("--one-off", help="Keep it out of the history that sets what is normal.")
     ] = False,
 ) -> Output:
     """Publish a held partition, on a named person's decision."""
-    named = partition_values(partition)
-    return _reported(call.open().table(table).override(batch, partition=named, by=by, reason=reason, one_off=one_off))
+    target = call.open().table(table)
+    report = target.override(batch, partition=partition_values(partition), by=by, reason=reason, one_off=one_off)
+    behind = f"\n\nAudit the others that are held again:  wap reaudit {table}"
+    return Output(
+        report.to_json,
+        lambda: f"{report}{behind if target.incidents() and not one_off else ''}",
+        int(bool(report.held)),
+    )
+
+
+@command
+def reaudit(call: Call, table: TableName) -> Output:
+    """Audit every held partition again, oldest first, and publish those that now pass."""
+    reports = call.open().table(table).reaudit()
+    return Output(
+        lambda: [report.to_json() for report in reports],
+        lambda: "\n\n".join(map(str, reports)) or f"{table} has nothing held.",
+        int(any(report.held for report in reports)),
+    )

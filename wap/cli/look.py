@@ -49,9 +49,17 @@ def signals(call: Call, table: TableName) -> Output:
     """List the partitions that are safe to read."""
     found = call.open().table(table).signals()
     lines = (
-        (s.key, f"{s.rows:,}", s.version, s.batch, f"{s.signalled_at:%Y-%m-%d %H:%M}Z", s.overridden_by) for s in found
+        (
+            s.key,
+            f"{s.rows:,}",
+            s.version,
+            s.batch,
+            f"{s.signalled_at:%Y-%m-%d %H:%M}Z",
+            "adopted" if s.adopted else s.overridden_by and f"overridden by {s.overridden_by}",
+        )
+        for s in found
     )
-    header = ("PARTITION", "ROWS", "VERSION", "BATCH", "SIGNALLED", "OVERRIDDEN BY")
+    header = ("PARTITION", "ROWS", "VERSION", "BATCH", "SIGNALLED", "NOTE")
     nothing = f"{table} has no signals. Send rows with: wap run {table} SOURCE"
     return Output(lambda: [s.to_json() for s in found], lambda: columns(header, lines) if found else nothing)
 
@@ -95,7 +103,7 @@ def status(call: Call, table: OptionalTable = None) -> Output:
         )
         notes = [f"See what is held:  wap incidents {s.table}" for s in found if s.incidents]
         notes += [
-            f"{s.table} has partitions with no signal: {s.unsignalled:,}. Send them again."
+            f"{s.table} has partitions with no signal: {s.unsignalled:,}. Send them again, or: wap adopt {s.table}"
             for s in found
             if s.unsignalled
         ]

@@ -4,9 +4,9 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError
@@ -23,7 +23,18 @@ class Document(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, arbitrary_types_allowed=True, hide_input_in_errors=True)
 
 
+def distinct(names: Any) -> Any:
+    if len({name.lower() for name in names}) < len(names):
+        raise ValueError("a name is repeated")
+    return names
+
+
 D = TypeVar("D", bound=Document)
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
+    AfterValidator(distinct),
+]
 
 
 def expand(text: str, stated_in: Path) -> str:

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 import pyarrow as pa
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from wap.contract.documents import Document
+from wap.contract.anomalies import AnomalySettings
+from wap.contract.documents import Document, Names, distinct
 from wap.sql.types import parse_type
 from wap.sql.user_sql import parse_condition
 
@@ -16,22 +17,11 @@ _BUILT_IN_CHECKS = {"anomaly", "cast", "key", "partition_value", "references", "
 QUARANTINE_MOSTLY = 0.95  # past one row in twenty the fault is the source's, and a person should look
 
 
-def _distinct(names: Any) -> Any:
-    if len({name.lower() for name in names}) < len(names):
-        raise ValueError("a name is repeated")
-    return names
-
-
 def _vetted(sql: str) -> str:
     parse_condition(sql)
     return sql
 
 
-Names = Annotated[
-    tuple[str, ...],
-    BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
-    AfterValidator(_distinct),
-]
 ColumnType = Annotated[pa.DataType, BeforeValidator(lambda name: parse_type(str(name)))]
 
 
@@ -87,18 +77,6 @@ class Reference(Document):
         return [(column, target.rpartition(".")[2]) for column, target in zip(own, self.to, strict=True)]
 
 
-class AnomalySettings(Document):
-    enabled: bool = True
-    z: Annotated[float, Field(gt=0)] = 5  # usual errors; real data has far heavier tails than a normal curve
-    min_history: Annotated[int, Field(ge=8, le=100)] = 28  # partitions; four weeks show each weekday four times
-    ignore: Names = ()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _short_form(cls, stated: Any) -> Any:
-        return {"enabled": stated} if isinstance(stated, bool) else stated
-
-
 class TextFormat(Document):
     """How text files are written, where they cannot say so themselves."""
 
@@ -120,7 +98,7 @@ class TextFormat(Document):
 class Contract(Document):
     location: str | None = None
     partition_by: Names = ()
-    columns: Annotated[dict[str, ColumnType], AfterValidator(_distinct)] = Field(default_factory=dict)
+    columns: Annotated[dict[str, ColumnType], AfterValidator(distinct)] = Field(default_factory=dict)
     new_columns: Literal["warn", "fail"] = "warn"
     mode: Literal["replace"] = "replace"
     key: Names = ()

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
-from wap.contract.documents import Document, expand, parse_document, read_text
-from wap.contract.model import Contract, Names
+from wap.contract.documents import Document, Names, expand, parse_document, read_text
+from wap.contract.model import Contract
 from wap.contract.suite import Suite, parse_suite
 from wap.errors import Unsupported, UsageError, did_you_mean
 
@@ -94,8 +94,9 @@ class Layout:
         path = self._contract_path(table)
         return parse_document(Contract, read_text(path), path)
 
-    def terms(self, table: str) -> Terms:
-        path = self._contract_path(table)
+    def terms(self, table: str, path: Path | None = None) -> Terms:
+        """`path` is a contract to read in place of the table's own."""
+        path = path or self._contract_path(table)
         texts = [read_text(path)]
         contract = parse_document(Contract, texts[0], path)
         suites = []
@@ -118,12 +119,18 @@ class Layout:
             raise UsageError(f"Table {table} has two contracts, {paths[0]} and {paths[1]}. Remove one.")
         return paths[0]
 
+    def suite_files(self, name: str) -> list[Path]:
+        """The first is the one that counts."""
+        stem = name.removesuffix(".json")
+        paths = (
+            self.root / f / f"{s}.json" for f in SUITE_FOLDERS for s in dict.fromkeys((stem.replace(".", "/"), stem))
+        )
+        return [path for path in paths if path.is_file()]
+
     def _suite_path(self, name: str, named_in: Path) -> Path:
         stem = name.removesuffix(".json")
-        for folder in SUITE_FOLDERS:
-            for spelling in (stem.replace(".", "/"), stem):
-                if (path := self.root / folder / f"{spelling}.json").is_file():
-                    return path
+        for path in self.suite_files(name):
+            return path
         raise UsageError(
             f"{named_in} names the suite {name}, but there is no {stem.replace('.', '/')}.json in "
             f"{SUITE_FOLDERS[0]}/ or {SUITE_FOLDERS[1]}/. Save it there, or take it out of suites."

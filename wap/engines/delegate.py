@@ -21,7 +21,7 @@ from wap.checks.expectations import COLUMN_ARGUMENTS, COMPILED
 from wap.checks.model import Delegated, Outcome
 from wap.engines import Engine
 from wap.errors import CheckError, Unsupported, did_you_mean
-from wap.sql.relations import BATCH, WRITTEN_ORDER, Files, Query
+from wap.sql.relations import BATCH, WRITTEN_ORDER, Query, Table
 from wap.sql.text import quote, quote_all
 from wap.verdict.report import plain
 from wap.verdict.words import counted, shown
@@ -45,7 +45,7 @@ class Delegate:
             raise Unsupported(f"The embedded engine cannot run {stated.type}, which has no pandas form. Use Spark.")
         return expectation
 
-    def run(self, stated: Delegated, partition: Files) -> Outcome:
+    def run(self, stated: Delegated, partition: Table) -> Outcome:
         """wap applies the row condition and picks out nested fields, which pandas would not do as Spark does."""
         expectation = self.expectation(stated)
         with _undisturbed():

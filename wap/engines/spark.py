@@ -83,7 +83,7 @@ class SparkEngine:
 
     def load(self, table: Table) -> DataFrame:
         with _spark_errors():
-            if isinstance(table, Files):
+            if isinstance(table, Files) or table.numbered:
                 return _read(self._session, table).drop(FILE_NAME, ROW_NUMBER)
             return _read(self._outer, table)
 
@@ -123,11 +123,16 @@ def _read(session: SparkSession, table: Table) -> DataFrame:
         paths = [re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", _hadoop_path(path)) for path in table.paths]
         schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
         frame = session.read.schema(schema).parquet(*paths)
-        return frame.selectExpr("*", f"_metadata.file_name AS {FILE_NAME}", f"_metadata.row_index AS {ROW_NUMBER}")
+        return _numbered(frame)
     frame = session.read.format("delta").option("versionAsOf", table.version).load(_hadoop_path(table.location))
+    frame = _numbered(frame) if table.numbered else frame
     if table.only is None:
         return frame
     return frame.where(any_of(all_of(f"{quote(c)} <=> {literal(v)}" for c, v in key.items()) for key in table.only))
+
+
+def _numbered(frame: DataFrame) -> DataFrame:
+    return frame.selectExpr("*", f"_metadata.file_name AS {FILE_NAME}", f"_metadata.row_index AS {ROW_NUMBER}")
 
 
 def _hadoop_path(path: Path) -> str:

@@ -1,7 +1,7 @@
 """One version of a Delta table."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -11,6 +11,7 @@ from typing import Any, Self
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from deltalake import DeltaTable, Schema
 from deltalake.exceptions import DeltaError, DeltaProtocolError
@@ -18,7 +19,7 @@ from deltalake.exceptions import DeltaError, DeltaProtocolError
 from wap.batch.partition import PartitionKey
 from wap.errors import ServiceError, Unsupported
 from wap.lake.log import key_of, of_kind, read_commit
-from wap.sql.relations import DeltaVersion
+from wap.sql.relations import FILE_NAME, DeltaVersion
 from wap.sql.types import delta_schema
 
 PLACEHOLDER = "_wap_placeholder"  # the only column of a table that a fence had to create
@@ -89,10 +90,10 @@ class Snapshot:
         return dict(files)
 
     def rows(self, key: PartitionKey) -> int:
-        return sum(
-            pq.read_metadata(self.location / file.path).num_rows if file.rows is None else file.rows
-            for file in self.files.get(key, ())
-        )
+        return sum(map(self.rows_in, self.files.get(key, ())))
+
+    def rows_in(self, file: TableFile) -> int:
+        return int(pq.read_metadata(self.location / file.path).num_rows) if file.rows is None else file.rows
 
     def features_past_plain_parquet(self) -> list[str]:
         features = set(self.delta.protocol().reader_features or ()) - _PLAIN_TO_READ
@@ -100,8 +101,8 @@ class Snapshot:
             features.add("columnMapping")
         return sorted(features)
 
-    def dataset(self, only: Iterable[Mapping[str, object]] | None = None) -> Any:
-        """The rows as an Arrow dataset."""
+    def dataset(self, only: Iterable[Mapping[str, object]] | None = None, *, named: bool = False) -> Any:
+        """The rows as an Arrow dataset. `named` adds `FILE_NAME`."""
         import pyarrow.dataset as ds
         from pyarrow.fs import LocalFileSystem
 
@@ -110,19 +111,29 @@ class Snapshot:
                 f"The Delta table at {self.location} uses {' and '.join(features)}, which the embedded engine does "
                 "not read. Use --engine spark."
             )
+        wanted = None if only is None else list(only)
+        by_layout = wanted is not None and all(set(values) == set(self.partition_by) for values in wanted)
         paths, partitions = [], []
-        for key in self.files if only is None else map(PartitionKey.of, only):
-            tests = [
-                ds.field(name).is_null()
-                if value is None
-                else ds.field(name) == pa.scalar(value, self.schema.field(name).type)
-                for name, value in key.values(self.schema).items()
-            ]
+        for key in map(PartitionKey.of, wanted or ()) if by_layout else self.files:
+            partition = self._matching([key.values(self.schema)])
             for file in self.files.get(key, ()):
                 paths.append(str(self.location / file.path))
-                partitions.append(reduce(and_, tests, ds.scalar(True)))
+                partitions.append(partition & (ds.field(FILE_NAME) == file.path) if named else partition)
         parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
-        return ds.FileSystemDataset.from_paths(paths, self.schema, parquet, LocalFileSystem(), partitions)
+        schema = self.schema.append(pa.field(FILE_NAME, pa.string())) if named else self.schema
+        dataset = ds.FileSystemDataset.from_paths(paths, schema, parquet, LocalFileSystem(), partitions)
+        return dataset if wanted is None or by_layout else dataset.filter(self._matching(wanted))
+
+    def _matching(self, partitions: Sequence[Mapping[str, object]]) -> pc.Expression:
+        if half := len(partitions) // 2:  # a chain of thousands would overflow Arrow's stack
+            return self._matching(partitions[:half]) | self._matching(partitions[half:])
+        tests = [
+            pc.field(name).is_null()
+            if value is None
+            else pc.field(name) == pa.scalar(value, self.schema.field(name).type)
+            for name, value in partitions[0].items()
+        ]
+        return reduce(and_, tests, pc.scalar(True))
 
     def changes_since(self, version: int) -> dict[PartitionKey, int] | None:
         """The last version in which each partition's rows changed. None where the log no longer tells."""

@@ -3,7 +3,9 @@
 from wap.ledger.audits import Audits
 from wap.ledger.batches import Batches
 from wap.ledger.database import Database
+from wap.ledger.history import History
 from wap.ledger.incidents import Incidents
+from wap.ledger.mutes import Mutes
 from wap.ledger.publications import Publications
 from wap.ledger.signals import Signals
 
@@ -18,3 +20,5 @@ class Ledger:
         self.publications = Publications(database, table)
         self.signals = Signals(database, table)
         self.incidents = Incidents(database, table)
+        self.history = History(database, table)
+        self.mutes = Mutes(database, table)

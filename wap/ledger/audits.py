@@ -1,24 +1,40 @@
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping
 
 import sqlalchemy as sa
 
 from wap.batch.partition import PartitionKey, in_order
 from wap.ledger.database import Records
 from wap.ledger.incidents import Incidents
-from wap.ledger.schema import audits, publications, published_partitions, verdicts
-from wap.profile.anomalies import Past
+from wap.ledger.schema import audits, verdicts
 from wap.profile.model import Profile
-from wap.publication import Published, State
+from wap.profile.mutes import muted_columns
 from wap.verdict.audit import Audit
 from wap.verdict.report import CheckResult, PartitionReport, plain
 
-_KEYS_PER_QUERY = 500  # well under any database's limit on bound values
+Profiles = Mapping[PartitionKey, Profile]
 
 
 class Audits(Records):
-    def add(self, audit: Audit, profiles: Mapping[PartitionKey, Profile]) -> None:
-        """Also opens an incident for each held partition."""
+    def add(self, audit: Audit, profiles: Profiles, to_publish: Collection[PartitionKey] = ()) -> None:
+        """Also opens an incident for each held partition. Those of `to_publish` stay open until they are published."""
+        with self._database.writing(self._table) as connection:
+            self._insert(connection, audit, profiles, None, ())
+            Incidents(self._database, self._table).follow_audit(connection, audit, to_publish)
+
+    def add_shadow(
+        self, audit: Audit, profiles: Profiles, files: Mapping[PartitionKey, str], excluded: Collection[PartitionKey]
+    ) -> None:
+        with self._database.writing(self._table) as connection:
+            self._insert(connection, audit, profiles, files, set(excluded))
+
+    def _insert(
+        self,
+        connection: sa.Connection,
+        audit: Audit,
+        profiles: Profiles,
+        files: Mapping[PartitionKey, str] | None,
+        excluded: Collection[PartitionKey],
+    ) -> None:
         rows = [
             {
                 "audit": audit.id,
@@ -28,17 +44,19 @@ class Audits(Records):
                 "quarantined": partition.quarantined,
                 "profile": profiles[key].to_json() if key in profiles else None,
                 "checks": [check.to_json() for check in partition.checks],
+                "excluded": key in excluded,
+                "muted": muted_columns(partition.checks) or None,
+                "files": files and files[key],
             }
             for key, partition in audit.partitions.items()
         ]
-        with self._database.writing(self._table) as connection:
-            fields = {"id": audit.id, "batch": audit.batch, "terms": audit.terms, "engine": audit.engine}
-            stored = {"table_name": self._table, "parameters": plain(audit.parameters), "audited_at": audit.at}
-            connection.execute(sa.insert(audits).values(**fields, **stored))
-            connection.execute(sa.insert(verdicts), rows)
-            held = sum(partition.held for partition in audit.partitions.values())
-            self._event(connection, "batch_audited", {**fields, "partitions": len(rows), "held": held})
-            Incidents(self._database, self._table).follow_audit(connection, audit)
+        fields = {"id": audit.id, "batch": audit.batch, "terms": audit.terms, "engine": audit.engine}
+        stored = {"table_name": self._table, "parameters": plain(audit.parameters), "audited_at": audit.at}
+        connection.execute(sa.insert(audits).values(**fields, **stored, shadow=files is not None))
+        connection.execute(sa.insert(verdicts), rows)
+        held = sum(partition.held for partition in audit.partitions.values())
+        kind = "batch_audited" if files is None else "shadow_audited"
+        self._event(connection, kind, {**fields, "partitions": len(rows), "held": held})
 
     def latest(self, batch: str) -> Audit | None:
         return self._find(audits.c.batch == batch)
@@ -63,24 +81,3 @@ class Audits(Records):
                 row.id, self._table, row.batch, row.terms, row.engine, row.audited_at, row.parameters, partitions
             )
         return None
-
-    def published(self) -> list[Published]:
-        """Every publication of a partition that counts as normal, oldest first."""
-        query = (
-            sa.select(published_partitions.c.partition_key, publications.c.batch, publications.c.audit)
-            .join(publications, published_partitions.c.publication == publications.c.id)
-            .where(publications.c.table_name == self._table, publications.c.state == State.DONE)
-            .where(~publications.c.one_off)
-            .order_by(publications.c.sequence)
-        )
-        return [Published(*row) for row in self._select(query)]
-
-    def profiles(self, wanted: Sequence[Published]) -> list[Past]:
-        found: dict[tuple[str, PartitionKey], Any] = {}
-        for start in range(0, len(wanted), _KEYS_PER_QUERY):
-            some = wanted[start : start + _KEYS_PER_QUERY]
-            query = sa.select(verdicts.c.audit, verdicts.c.partition_key, verdicts.c.profile).where(
-                verdicts.c.audit.in_({p.audit for p in some}), verdicts.c.partition_key.in_({p.key for p in some})
-            )
-            found |= {(audit, key): profile for audit, key, profile in self._select(query)}
-        return [Past(p.key, Profile.from_json(found[p.audit, p.key])) for p in wanted if found[p.audit, p.key]]

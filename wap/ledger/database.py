@@ -1,8 +1,10 @@
 """The ledger's connection, its transactions and its migrations."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +44,11 @@ class Database:
         if self._sqlite:
             Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
         options = {"timeout": _SQLITE_PATIENCE_SECONDS, "isolation_level": None} if self._sqlite else {}
+        compact = partial(json.dumps, separators=(",", ":"))
         try:
-            self._engine = sa.create_engine(url, connect_args=options, poolclass=sa.NullPool, hide_parameters=True)
+            self._engine = sa.create_engine(
+                url, connect_args=options, poolclass=sa.NullPool, hide_parameters=True, json_serializer=compact
+            )
         except (ImportError, ArgumentError):
             raise UsageError(
                 f"The ledger's {url.drivername} has no driver here. For PostgreSQL, install wap's postgres extra."

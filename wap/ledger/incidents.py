@@ -12,13 +12,16 @@ from wap.verdict.incident import Cause, Incident, causes_of
 
 
 class Incidents(Records):
-    def open(self) -> list[Incident]:
+    def open(self, *, by_batch: bool = False) -> list[Incident]:
+        """As they were opened, or as their batches were sent."""
+        own = sa.and_(batches.c.table_name == self._table, batches.c.id == incidents.c.batch)
+        query = incidents.select().join(batches, own).where(self._is_open())
         return [
             Incident(r.id, self._table, r.batch, r.partition_key, tuple(Cause(**c) for c in r.causes), r.opened_at)
-            for r in self._select(incidents.select().where(self._is_open()).order_by(incidents.c.id))
+            for r in self._select(query.order_by(batches.c.position if by_batch else incidents.c.id))
         ]
 
-    def follow_audit(self, connection: sa.Connection, audit: Audit) -> None:
+    def follow_audit(self, connection: sa.Connection, audit: Audit, to_publish: Collection[PartitionKey]) -> None:
         """A partition of a batch has one open incident, however often it is audited."""
         ours = sa.select(incidents.c.partition_key, incidents.c.id).where(
             self._is_open(), incidents.c.batch == audit.batch
@@ -35,7 +38,7 @@ class Incidents(Records):
                     connection.execute(incidents.update().where(incidents.c.id == open_ids[key]).values(causes=causes))
                 else:
                     self._open(connection, audit.batch, key, causes)
-        passing = [id_ for key, id_ in open_ids.items() if not audit.partitions[key].held]
+        passing = [id_ for key, id_ in open_ids.items() if not audit.partitions[key].held and key not in to_publish]
         self._close(connection, passing, "it passed a later audit")
 
     def follow_publication(

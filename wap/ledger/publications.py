@@ -5,8 +5,9 @@ import sqlalchemy as sa
 
 from wap.batch.partition import PartitionKey, in_order
 from wap.ledger.database import Records
+from wap.ledger.history import mark_excluded
 from wap.ledger.incidents import Incidents
-from wap.ledger.schema import batches, publications, published_partitions, verdicts
+from wap.ledger.schema import batches, publications, published_partitions, tables, verdicts
 from wap.ledger.signals import Signals
 from wap.publication import Override, Publication, State
 
@@ -21,42 +22,58 @@ class Publications(Records):
     def intend(self, publication: Publication, after: int) -> bool:
         """False where the last sequence number is no longer `after`: what was decided on may have changed."""
         with self._database.writing(self._table) as connection:
-            last = connection.execute(self._last()).first()
-            if (last.sequence if last else 0) != after:
-                return False
-            override = publication.override
-            row = {
-                "table_name": self._table,
-                "state": State.INTENDED,
-                "overridden_by": override and override.by,
-                "reason": override and override.reason,
-                "one_off": bool(override and override.one_off),
-                "intended_at": datetime.now(UTC),
-            }
-            copied = ("id", "sequence", "batch", "audit", "delta_id", "base_version")
-            connection.execute(sa.insert(publications).values(**row, **{c: getattr(publication, c) for c in copied}))
-            keys = [{"publication": publication.id, "partition_key": key} for key in publication.keys]
-            connection.execute(sa.insert(published_partitions), keys)
-        return True
+            return self._insert(connection, publication, after)
 
     def mark_done(self, publication: Publication, version: int) -> None:
         with self._database.writing(self._table) as connection:
-            if not self._leave_intended(connection, publication, State.DONE, version):
-                return
-            kept = sa.select(verdicts.c.partition_key, (verdicts.c.rows - verdicts.c.quarantined).label("rows"))
-            rows = {
-                r.partition_key: r.rows for r in connection.execute(kept.where(verdicts.c.audit == publication.audit))
-            }
-            details = {"publication": publication.id, "batch": publication.batch, "version": version}
-            self._event(connection, "batch_published", {**details, "partitions": len(publication.keys)})
-            why = f"batch {publication.batch} was published"
-            if override := publication.override:
-                why = f"{override.by} overrode batch {publication.batch}: {override.reason}"
-                self._event(connection, "verdict_overridden", {**details, "by": override.by, "reason": override.reason})
-            Signals(self._database, self._table).follow_publication(connection, publication, version, rows)
-            Incidents(self._database, self._table).follow_publication(
-                connection, publication.batch, publication.keys, why
-            )
+            if self._leave_intended(connection, publication, State.DONE, version):
+                self._signal(connection, publication, version, adopted=False)
+
+    def adopt(self, publication: Publication, after: int) -> bool:
+        """Its rows are in its base version already, so it is done with no commit. False as for `intend`."""
+        assert publication.base_version is not None
+        with self._database.writing(self._table) as connection:
+            if not self._insert(connection, publication, after):
+                return False
+            self._leave_intended(connection, publication, State.DONE, publication.base_version)
+            self._signal(connection, publication, publication.base_version, adopted=True)
+            # Another process may have reconciled a later commit, which these signals have yet to be checked against.
+            mark = tables.update().where(tables.c.table_name == self._table)
+            connection.execute(mark.values(delta_id=publication.delta_id, reconciled_version=publication.base_version))
+        return True
+
+    def _insert(self, connection: sa.Connection, publication: Publication, after: int) -> bool:
+        last = connection.execute(self._last()).first()
+        if (last.sequence if last else 0) != after:
+            return False
+        override = publication.override
+        row = {
+            "table_name": self._table,
+            "state": State.INTENDED,
+            "overridden_by": override and override.by,
+            "reason": override and override.reason,
+            "one_off": bool(override and override.one_off),
+            "intended_at": datetime.now(UTC),
+        }
+        copied = ("id", "sequence", "batch", "audit", "delta_id", "base_version")
+        connection.execute(sa.insert(publications).values(**row, **{c: getattr(publication, c) for c in copied}))
+        keys = [{"publication": publication.id, "partition_key": key} for key in publication.keys]
+        connection.execute(sa.insert(published_partitions), keys)
+        return True
+
+    def _signal(self, connection: sa.Connection, publication: Publication, version: int, *, adopted: bool) -> None:
+        kept = sa.select(verdicts.c.partition_key, (verdicts.c.rows - verdicts.c.quarantined).label("rows"))
+        rows = {r.partition_key: r.rows for r in connection.execute(kept.where(verdicts.c.audit == publication.audit))}
+        details = {"publication": publication.id, "batch": publication.batch, "version": version}
+        kind = "table_adopted" if adopted else "batch_published"
+        self._event(connection, kind, {**details, "partitions": len(publication.keys)})
+        why = "the table's own rows were adopted" if adopted else f"batch {publication.batch} was published"
+        if override := publication.override:
+            why = f"{override.by} overrode batch {publication.batch}: {override.reason}"
+            self._event(connection, "verdict_overridden", {**details, "by": override.by, "reason": override.reason})
+            mark_excluded(connection, [(publication.audit, key) for key in publication.keys], override.one_off)
+        Signals(self._database, self._table).follow_publication(connection, publication, version, rows, adopted)
+        Incidents(self._database, self._table).follow_publication(connection, publication.batch, publication.keys, why)
 
     def mark_fenced(self, publication: Publication, version: int) -> None:
         with self._database.writing(self._table) as connection:

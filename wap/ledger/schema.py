@@ -15,11 +15,12 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    false,
 )
 
 from wap.batch.partition import PartitionKey
 
-REVISION = "0001"
+REVISION = "0002"
 
 
 class Instant(TypeDecorator[datetime]):
@@ -86,6 +87,7 @@ audits = Table(
     Column("engine", Text, nullable=False),
     Column("parameters", JSON, nullable=False),
     Column("audited_at", Instant, nullable=False),
+    Column("shadow", Boolean, nullable=False, server_default=false()),
     Index("audits_of_batch", "table_name", "batch"),
 )
 
@@ -99,6 +101,9 @@ verdicts = Table(
     Column("quarantined", BigInteger, nullable=False),
     Column("profile", JSON(none_as_null=True)),
     Column("checks", JSON, nullable=False),
+    Column("excluded", Boolean, nullable=False, server_default=false()),  # from the baseline
+    Column("muted", JSON(none_as_null=True)),
+    Column("files", Text),  # in a shadow audit, a fingerprint of the partition's
 )
 
 publications = Table(
@@ -137,6 +142,7 @@ signals = Table(
     Column("rows", BigInteger, nullable=False),
     Column("overridden_by", Text),
     Column("signalled_at", Instant, nullable=False),
+    Column("adopted", Boolean, nullable=False, server_default=false()),
 )
 
 incidents = Table(
@@ -151,6 +157,17 @@ incidents = Table(
     Column("closed_at", Instant),
     Column("closed_because", Text),
     Index("open_incidents", "table_name", "closed_at"),
+)
+
+mutes = Table(
+    "mutes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("table_name", Text, nullable=False),
+    Column("column_name", Text),
+    Column("until", Instant, nullable=False),
+    Column("muted_by", Text, nullable=False),
+    Column("reason", Text, nullable=False),
 )
 
 events = Table(

@@ -18,7 +18,15 @@ class Signals(Records):
         )
         found = {
             r.partition_key: Signal(
-                r.partition_key, r.batch, r.version, r.rows, r.signalled_at, r.overridden_by, r.publication, r.terms
+                r.partition_key,
+                r.batch,
+                r.version,
+                r.rows,
+                r.signalled_at,
+                r.overridden_by,
+                r.publication,
+                r.terms,
+                r.adopted,
             )
             for r in self._select(query.where(signals.c.table_name == self._table))
         }
@@ -40,7 +48,12 @@ class Signals(Records):
             connection.execute(mark.values(delta_id=delta_id, reconciled_version=version))
 
     def follow_publication(
-        self, connection: sa.Connection, publication: Publication, version: int, rows: Mapping[PartitionKey, int]
+        self,
+        connection: sa.Connection,
+        publication: Publication,
+        version: int,
+        rows: Mapping[PartitionKey, int],
+        adopted: bool,
     ) -> None:
         replaced = signals.delete().where(
             signals.c.table_name == self._table, signals.c.partition_key == sa.bindparam("key")
@@ -48,7 +61,13 @@ class Signals(Records):
         connection.execute(replaced, [{"key": key} for key in publication.keys])
         shared = {"batch": publication.batch, "publication": publication.id, "version": version}
         by = publication.override and publication.override.by
-        stored = {**shared, "table_name": self._table, "overridden_by": by, "signalled_at": datetime.now(UTC)}
+        stored = {
+            **shared,
+            "table_name": self._table,
+            "overridden_by": by,
+            "adopted": adopted,
+            "signalled_at": datetime.now(UTC),
+        }
         connection.execute(
             sa.insert(signals), [{**stored, "partition_key": k, "rows": rows[k]} for k in publication.keys]
         )

@@ -1,168 +1,169 @@
 """Judges each partition's profile against earlier partitions only, so a backfill gets the verdicts of daily runs."""
 
-from collections import defaultdict
+import logging
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import numpy as np
 
 from wap.batch.partition import PartitionKey
-from wap.contract.model import AnomalySettings
-from wap.profile.baseline import HISTORY, Baseline, Forecast, Vector
+from wap.contract.anomalies import AnomalySettings
+from wap.profile.baseline import Baseline
+from wap.profile.calendar import cadence_of
+from wap.profile.distances import distances
+from wap.profile.findings import Span, finding
+from wap.profile.history import Past
 from wap.profile.model import Profile
+from wap.profile.mutes import Mute, muted_columns
+from wap.profile.novelty import MEMORY
+from wap.profile.readings import COMPARED, Gauge
+from wap.profile.signs import Inspection, Sign
 from wap.profile.timeline import place
+from wap.profile.weighing import holding, is_worth_a_warning, telling_order
 from wap.verdict.report import CheckResult, Status
 from wap.verdict.words import counted
 
-_FIRST_JUDGED = 7  # partitions of history; with fewer, an error has nothing to be compared with
-_ROWS_THAT_MATTER = np.log(1.25)
-_NULLS_THAT_MATTER = 0.02  # of the rows
-_LARGEST = 1e150  # keeps the squares of differences finite
+log = logging.getLogger(__name__)
+_FIRST_GROSS, _FIRST_WARNED = 3, 7  # partitions of history; a week shows each weekday
+_FINDINGS = 12  # of a partition; one fault in a wide table has hundreds of echoes
+_PROGRESS_EVERY = 100  # partitions
 
 
 @dataclass(frozen=True)
-class Past:
+class Circumstances:
+    history: Sequence[Past] = ()  # in order of publication
+    unlearnt: Collection[PartitionKey] = ()  # they enter no baseline, as other checks hold them, say
+    standing: Collection[PartitionKey] = ()  # in the table whatever their verdict, so they enter it
+    mutes: Sequence[Mute] = ()
+
+
+@dataclass
+class _Step:
+    moment: datetime | None
     key: PartitionKey
-    profile: Profile
-
-
-@dataclass(frozen=True)
-class _Kind:
-    words: str
-    cause: str
-    fence: float  # times the top quantile of past errors; the noisier the metric, the wider
-
-
-_ROWS, _NULLS = _Kind("the row count", "rows_lost", 1), _Kind("the share of nulls in {}", "nulls", 1.5)
-_KINDS = {
-    "rows": _ROWS,
-    "nulls": _NULLS,
-    "p10": _Kind("the 10th percentile of {}", "shift", 2.5),
-    "p50": _Kind("the median of {}", "shift", 2.5),
-    "p90": _Kind("the 90th percentile of {}", "shift", 2.5),
-}
-
-
-def history_needed(published: Sequence[PartitionKey], judged: Collection[PartitionKey]) -> list[int]:
-    """Which of the publications, given oldest first, can bear on these partitions."""
-    spans: dict[PartitionKey, list[datetime]] = defaultdict(list)
-    for at in map(place, judged):
-        spans[at.series].append(at.moment or datetime.max)
-    timed: dict[PartitionKey, dict[datetime | int, int]] = defaultdict(dict)
-    for index, at in enumerate(map(place, published)):
-        if at.series in spans:
-            timed[at.series][at.moment or index] = index
-    needed: list[int] = []
-    for series, indexes in timed.items():
-        first, last = min(spans[series]), max(spans[series])
-        before = [index for index in indexes if isinstance(index, int)]
-        before += [indexes[m] for m in sorted(m for m in indexes if isinstance(m, datetime) and m < first)]
-        needed += before[-HISTORY:] + [i for m, i in indexes.items() if isinstance(m, datetime) and first <= m < last]
-    return sorted(needed)
+    published: Past | None = None
+    own: Profile | None = None
 
 
 def anomaly_results(
-    profiles: Mapping[PartitionKey, Profile],
-    failed: Collection[PartitionKey],
-    history: Sequence[Past],
-    settings: AnomalySettings,
+    profiles: Mapping[PartitionKey, Profile], settings: AnomalySettings, circumstances: Circumstances
 ) -> dict[PartitionKey, list[CheckResult]]:
-    """`failed` are held by other checks already, so they enter no baseline. `history` is in order of publication."""
-    metrics = _metrics(profiles, settings)
     results: dict[PartitionKey, list[CheckResult]] = {}
-    for series in _series(profiles, history):
-        baseline = Baseline()
-        for moment, key, published, own in series:
-            if own:
-                results[key] = list(_judge(own, metrics, baseline, moment, settings))
-            accepted = own and key not in failed and not any(result.holds for result in results[key])
-            if standing := own if accepted else published:
-                baseline.add(moment, _vector(standing, metrics))
+    for steps in _series(profiles, circumstances.history):
+        series = _Series(steps, settings, circumstances.mutes)
+        for step in steps:
+            normal = step.published
+            if step.own:
+                found = results[step.key] = series.judge(step, step.own)
+                passed = step.key not in circumstances.unlearnt and not any(result.holds for result in found)
+                if passed or step.key in circumstances.standing:
+                    normal = Past(step.key, step.own, muted_columns(found))
+                if len(results) % _PROGRESS_EVERY == 0:
+                    log.info("Compared %d of %d partitions with their history", len(results), len(profiles))
+            if normal and not settings.holiday(step.moment):
+                series.learn(step.moment, normal)
     return results
 
 
-_Step = tuple[datetime | None, PartitionKey, Profile | None, Profile | None]
-_Metric = tuple[str | None, str]
-
-
 def _series(profiles: Mapping[PartitionKey, Profile], history: Sequence[Past]) -> Iterator[list[_Step]]:
-    """Each series in time order: the moment, the key, its published profile and its profile in this batch."""
-    published = {past.key: past.profile for past in history}
-    series: dict[PartitionKey, list[_Step]] = defaultdict(list)
-    for past in history:
-        if place(past.key).moment is None:
-            series[past.key].append((None, past.key, past.profile, None))
-    for key in {**published, **profiles}:
+    """Each series in time order. A partition that tells no time follows its own earlier publications."""
+    series: dict[PartitionKey, dict[object, _Step]] = defaultdict(dict)
+    for number, past in enumerate(history):
+        at = place(past.key)
+        series[at.series][past.key if at.moment else number] = _Step(at.moment, past.key, past)
+    for key, profile in profiles.items():
         at = place(key)
-        series[at.series].append((at.moment, key, published.get(key) if at.moment else None, profiles.get(key)))
+        series[at.series].setdefault(key, _Step(at.moment, key)).own = profile
     for steps in series.values():
-        yield sorted(steps, key=lambda step: step[0] or datetime.min)
+        if any(step.own for step in steps.values()):
+            yield sorted(steps.values(), key=lambda step: step.moment or datetime.min)
 
 
-def _metrics(profiles: Mapping[PartitionKey, Profile], settings: AnomalySettings) -> list[_Metric]:
-    ignored = {name.lower() for name in settings.ignore}
-    found = {(column, kind): None for p in profiles.values() for column, kinds in p.columns.items() for kind in kinds}
-    return [(None, "rows"), *((column, kind) for column, kind in found if column.lower() not in ignored)]
+class _Series:
+    def __init__(self, steps: Sequence[_Step], settings: AnomalySettings, mutes: Sequence[Mute]) -> None:
+        self._settings, self._mutes = settings, mutes
+        own = [step.own for step in steps if step.own]
+        self._gauge = Gauge(
+            own, [*(step.published.profile for step in steps if step.published), *own], settings.ignored
+        )
+        first = next(position for position, step in enumerate(steps) if step.own)
+        cadence = cadence_of(s.moment for s in (*steps[:first][-MEMORY:], *(s for s in steps if s.own)) if s.moment)
+        self._baseline = Baseline(cadence, ~np.isin(self._gauge.kinds, COMPARED))
+        self._keys: deque[PartitionKey] = deque(maxlen=cadence.record)
+        self._remembered: list[Profile] = []
+        self._last_read: tuple[Profile, tuple[np.ndarray, np.ndarray]] | None = None
 
+    def _read(self, moment: datetime | None, profile: Profile) -> tuple[np.ndarray, np.ndarray]:
+        if self._last_read is None or self._last_read[0] is not profile:
+            self._last_read = profile, self._gauge.read(profile, moment, self._remembered)
+        return self._last_read[1]
 
-def _vector(profile: Profile, metrics: Sequence[_Metric]) -> Vector:
-    """On scales where an error means the same at any level: log for rows, the arcsine of the root for shares."""
-    values = np.array([profile.columns.get(c, {}).get(kind, np.nan) if c else profile.rows for c, kind in metrics])
-    shares = np.array([kind == "nulls" for _, kind in metrics])
-    values = values.astype(np.float64).clip(-_LARGEST, _LARGEST)
-    values[shares] = np.arcsin(np.sqrt(values[shares]))
-    values[0] = np.log(values[0])
-    return values
+    def learn(self, moment: datetime | None, past: Past) -> None:
+        profile, (values, sizes) = past.profile, self._read(moment, past.profile)
+        if past.muted:
+            unfit = [any(name in past.muted for name in m.columns or (None,)) for m in self._gauge.metrics]
+            values = np.where(unfit, np.nan, values)
+            profile = replace(profile, columns={n: c for n, c in profile.columns.items() if n not in past.muted})
+        self._baseline.add(moment, values, sizes)
+        self._keys.append(past.key)
+        self._remembered, self._last_read = [*self._remembered[1 - MEMORY :], profile], None
 
+    def judge(self, step: _Step, profile: Profile) -> list[CheckResult]:
+        settings, known = self._settings, len(self._baseline)
+        signs: list[Sign] = []
+        if known >= _FIRST_GROSS:
+            inspection = Inspection(self._gauge, self._baseline, step.moment, *self._read(step.moment, profile))
+            signs = [self._as_sensitive(sign) for sign in inspection.signs(settings.z_factor)]
+        if found := list(self._findings(step.moment, profile, signs)):
+            return found
+        if known < settings.min_history:
+            return [CheckResult("anomaly", None, Status.SKIPPED, self._learning(known).lower())]
+        return [CheckResult("anomaly", None, Status.PASS, f"in line with {counted(known, 'earlier partition')}")]
 
-def _unscaled(kind: _Kind, value: float) -> float:
-    if kind is _NULLS:
-        return float(np.sin(np.clip(value, 0, np.pi / 2)) ** 2)
-    return float(np.exp(value)) if kind is _ROWS else float(value)
+    def _as_sensitive(self, sign: Sign) -> Sign:
+        factor = self._settings.sensitivity_of(sign.metric.columns)
+        return replace(sign, surprise=sign.surprise * factor, strength=sign.strength * factor)
 
+    def _findings(self, moment: datetime | None, profile: Profile, signs: Sequence[Sign]) -> Iterator[CheckResult]:
+        excuses = {sign: self._excuse(sign, moment) for sign in signs}
+        binding = [sign for sign in signs if not excuses[sign]]
+        held = {*holding(binding), *(sign for sign in binding if sign.is_gross and sign.strength >= 1)}
+        excused = {sign for sign in holding(signs) if excuses[sign]}
+        warned = [s for s in signs if s in excused or (is_worth_a_warning(s) and s.observations >= _FIRST_WARNED)]
+        told: dict[object, Sign] = {}
+        for sign in sorted({*held, *warned}, key=lambda s: (s not in held, s not in excused, *telling_order(s))):
+            told.setdefault((sign.metric.columns or sign.metric.kind, sign.kind.family), sign)
+        for position, sign in enumerate(told.values()):
+            muted = sign in excused and any(mute.covers(sign.metric.columns) for mute in self._mutes)
+            if position < _FINDINGS or muted:
+                yield finding(
+                    sign,
+                    Status.FAIL if sign in held else Status.WARN,
+                    Span(self._keys[0], self._keys[-1]),
+                    excuses[sign] if sign in excused else "",
+                    {**self._drift(sign, profile), **({"muted": True} if muted else {})},
+                )
 
-def _judge(
-    profile: Profile, metrics: Sequence[_Metric], baseline: Baseline, moment: datetime | None, settings: AnomalySettings
-) -> Iterator[CheckResult]:
-    learning = f"still learning: {len(baseline)} of the {settings.min_history} earlier partitions that it needs"
-    if len(baseline) < _FIRST_JUDGED:
-        yield CheckResult("anomaly", None, Status.SKIPPED, learning)
-        return
-    values, forecast = _vector(profile, metrics), baseline.forecast(moment)
-    kinds = [_KINDS[kind] for _, kind in metrics]
-    sampling_noise = np.array([{_ROWS: 1, _NULLS: 0.5}.get(kind, 0) for kind in kinds]) / np.sqrt(profile.rows)
-    z_fence = settings.z * np.hypot(forecast.usual_error, sampling_noise)
-    quantile_fence = np.array([kind.fence for kind in kinds]) * forecast.top_error
-    fence = np.maximum(z_fence, quantile_fence)
-    found = np.flatnonzero((np.abs(values - forecast.expected) > fence) & (forecast.observations >= _FIRST_JUDGED))
-    for i in found.tolist():
-        yield _finding(metrics[i][0], kinds[i], values[i], fence[i], forecast, i, settings)
-    if not found.size:
-        usual = f"{counted(len(metrics), 'metric')} in line with {counted(len(baseline), 'earlier partition')}"
-        learnt = len(baseline) >= settings.min_history
-        yield CheckResult("anomaly", None, Status.PASS if learnt else Status.SKIPPED, usual if learnt else learning)
+    def _excuse(self, sign: Sign, moment: datetime | None) -> str:
+        """Why the sign can only warn, if so."""
+        settings, known = self._settings, len(self._baseline)
+        if settings.accepts(moment):
+            return "The contract accepts this day"
+        if mute := next((mute for mute in self._mutes if mute.covers(sign.metric.columns)), None):
+            return f"Muted by {mute.by} until {mute.until:%Y-%m-%d %H:%M}Z"
+        if sign.kind.follows_calendar and (holiday := settings.holiday(moment)):
+            return f"It is a holiday ({holiday})"
+        if not sign.is_gross and (known < settings.min_history or sign.observations < settings.min_history / 2):
+            return self._learning(known if known < settings.min_history else sign.observations)
+        return ""
 
+    def _learning(self, known: int) -> str:
+        return f"Still learning: {known} of the {self._settings.min_history} earlier partitions that it needs"
 
-def _finding(
-    column: str | None, kind: _Kind, value: float, fence: float, forecast: Forecast, i: int, settings: AnomalySettings
-) -> CheckResult:
-    center, observations = forecast.expected[i], int(forecast.observations[i])
-    seen, expected, low, high = (_unscaled(kind, v) for v in (value, center, center - fence, center + fence))
-    unheard_of = not forecast.lowest[i] <= value <= forecast.highest[i]
-    if kind is _ROWS:
-        matters = abs(value - center) > _ROWS_THAT_MATTER
-    elif kind is _NULLS:
-        matters = unheard_of and abs(seen - expected) > _NULLS_THAT_MATTER
-    else:
-        matters = unheard_of and not (expected != 0 and 0.5 < seen / expected < 2)
-    emptied = kind is _NULLS and seen == 1 and _unscaled(kind, forecast.highest[i]) < 0.5
-    holds = emptied or (matters and observations >= settings.min_history)
-    spelling = {_ROWS: ",.0f", _NULLS: ".1%"}.get(kind, ",.6g")
-    message = (
-        f"{kind.words.format(column)} is {seen:{spelling}}; "
-        f"{counted(observations, 'earlier partition')} suggest {low:{spelling}} to {high:{spelling}}"
-    )
-    cause = "unknown" if kind is _ROWS and seen > expected else kind.cause
-    observed = round(seen) if kind is _ROWS else float(f"{seen:.12g}")
-    return CheckResult("anomaly", column, Status.FAIL if holds else Status.WARN, message, observed, cause=cause)
+    def _drift(self, sign: Sign, profile: Profile) -> dict[str, float]:
+        """From the partition before."""
+        name = next(iter(sign.metric.columns), "")
+        before, after = self._remembered[-1].columns.get(name), profile.columns.get(name)
+        return distances(before, after) if before and after else {}

@@ -1,56 +1,85 @@
-"""A profile: counts from the audit's scan, and quantiles from a bounded sample."""
+"""A partition's profile, and the JSON that the ledger keeps of it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from wap.checks.metrics import count, present
-from wap.checks.model import Aggregate, Values
-from wap.checks.scope import Scope
-from wap.profile.sample import COPIES
-from wap.sql.types import is_number
+from wap.profile.relations import Relations
+from wap.profile.sketch import Sketch, packed, unpacked
 
-QUANTILES = {"p10": 0.1, "p50": 0.5, "p90": 0.9}
+DECILES = tuple(f"p{rank}" for rank in range(10, 100, 10))
+
+
+class Form(StrEnum):
+    NUMBER = "number"
+    TIME = "time"  # in seconds since 1970
+    TEXT = "text"
+    FLAG = "flag"
+    OTHER = "other"  # only its nulls are counted
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    form: Form
+    stats: Mapping[str, float]
+    sampled: int = 0  # values that the statistics other than `nulls`, `min` and `max` come from
+    values: Sketch | None = None
+    pairs: int = 0  # bits for the pairs of characters in its text
+    digest: int = 0  # equal for the same values in any order
+
+    @property
+    def deciles(self) -> NDArray[np.float64] | None:
+        return np.array([self.stats[name] for name in DECILES]) if DECILES[1] in self.stats else None
+
+    def to_json(self) -> dict[str, Any]:
+        extras = {
+            "sampled": self.sampled,
+            "values": self.values and self.values.to_json(),
+            "pairs": self.pairs and packed(self.pairs.to_bytes(-(-self.pairs.bit_length() // 8))),
+            "digest": self.digest,
+        }
+        return {"form": self.form.value, **self.stats, **{name: extra for name, extra in extras.items() if extra}}
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        stats = dict(fields)
+        form, sampled, digest = Form(stats.pop("form", Form.NUMBER)), stats.pop("sampled", 0), stats.pop("digest", 0)
+        values, pairs = stats.pop("values", None), stats.pop("pairs", None)
+        bits = int.from_bytes(unpacked(pairs)) if pairs else 0
+        return cls(form, stats, sampled, values and Sketch.from_json(values), bits, digest)
 
 
 @dataclass(frozen=True)
 class Profile:
     rows: int
-    columns: Mapping[str, Mapping[str, float]]
+    columns: Mapping[str, ColumnProfile]
+    sampled: int = 0
+    repeats: float | None = None  # the share of rows that are a further copy of another
+    row_hashes: Sketch | None = None
+    relations: Relations = field(default_factory=Relations)
 
     def to_json(self) -> dict[str, Any]:
-        return {"rows": self.rows, "columns": self.columns}
+        return {
+            "rows": self.rows,
+            "columns": {name: column.to_json() for name, column in self.columns.items()},
+            "sampled": self.sampled,
+            "repeats": self.repeats,
+            "row_hashes": self.row_hashes and self.row_hashes.to_json(),
+            "relations": self.relations.to_json(),
+        }
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
-        return cls(fields["rows"], fields["columns"])
-
-
-def scan_metrics(scope: Scope) -> dict[str, Aggregate]:
-    """Each column's count of values."""
-    return {name: count(present([scope.column(name)])) for name in scope.schema.names if name not in scope.partition_by}
-
-
-def build_profile(rows: int, counted: Mapping[str, Aggregate], values: Values, sample: pa.Table) -> Profile:
-    columns = {name: {"nulls": 1 - values[metric] / rows} for name, metric in counted.items()}
-    copies = sample[COPIES].to_numpy() if COPIES in sample.column_names else np.ones(len(sample), np.int64)
-    for field in sample.schema:
-        if field.name in columns and is_number(field.type):
-            numbers = sample[field.name].cast(pa.float64(), safe=False).to_numpy()
-            columns[field.name].update(_quantiles(numbers, copies))
-    return Profile(rows, columns)
-
-
-def _quantiles(numbers: NDArray[np.float64], copies: NDArray[np.int64]) -> dict[str, float]:
-    """Of the finite values. np.quantile gives the same, but its overhead dominates on a sample this small."""
-    order = numbers.argsort()
-    order = order[np.isfinite(numbers[order])]
-    if not order.size:
-        return {}
-    up_to = copies[order].cumsum()
-    found = numbers[order[up_to.searchsorted([share * up_to[-1] for share in QUANTILES.values()])]]
-    return dict(zip(QUANTILES, found.tolist(), strict=True))
+        hashes = fields.get("row_hashes")
+        return cls(
+            fields["rows"],
+            {name: ColumnProfile.from_json(column) for name, column in fields["columns"].items()},
+            fields.get("sampled", 0),
+            fields.get("repeats"),
+            Sketch.from_json(hashes) if hashes else None,
+            Relations.from_json(fields.get("relations", ())),
+        )

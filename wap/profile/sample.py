@@ -8,11 +8,14 @@ import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.checks.scope import Scope
+from wap.profile.columns import form_of
+from wap.profile.model import Form
 from wap.sql.text import quote, quote_all
 from wap.sql.types import is_number
 
-SAMPLE_ROWS = 4096  # at most about this many, and at least half; a quantile's rank is then off by about 1%
-COPIES = "_wap_copies"
+SAMPLE_ROWS = 4096  # an engine draws at most about this many, and at least half
+PROFILED_ROWS = SAMPLE_ROWS // 2  # a quantile's rank is then off by about 1%
+COPIES, ROW_HASH = "_wap_copies", "_wap_hash"
 _CHANCE_SKEW = 0.08  # of the expected size; chance gives more in under one draw in 3,000
 _FIRST_HASHED = 16  # columns; if these do not tell the rows apart, the draw is skewed and the next hashes all
 _WIDENING = 3  # halvings undone where copies of a few rows left the sample thin; it then still fits
@@ -27,34 +30,36 @@ class Draw:
     with_text: bool = False  # hashing text triples the cost, so it is left for rows whose numbers repeat
 
     @classmethod
-    def first(cls, rows: int) -> Self:
-        return cls(((rows - 1) // SAMPLE_ROWS).bit_length())
+    def first(cls, rows: int, schema: pa.Schema) -> Self:
+        return cls(((rows - 1) // SAMPLE_ROWS).bit_length(), all(kinds.is_string(field.type) for field in schema))
 
-    def better(self, rows: int, distinct: int, copies: int) -> Self | None:
+    def better(self, rows: int, drawn: int) -> Self | None:
         """Rows with one hash are all taken or all left. Returns another draw if that has skewed this one."""
         if not self.halvings:
             return None
-        skew = max(abs(count * 2**self.halvings / rows - 1) for count in (distinct, copies))
         if not self.with_text:
-            return replace(self, with_text=True) if skew > _CHANCE_SKEW else None
-        thin = distinct < SAMPLE_ROWS >> _WIDENING
+            return replace(self, with_text=True) if abs(drawn * 2**self.halvings / rows - 1) > _CHANCE_SKEW else None
+        thin = drawn < SAMPLE_ROWS >> _WIDENING
         return replace(self, halvings=max(self.halvings - _WIDENING, 0)) if thin else None
 
 
-def sampled_columns(scope: Scope) -> list[str]:
-    unfit = {*scope.partition_by, *scope.hidden}
-    return [field.name for field in scope.schema if field.name not in unfit and is_number(field.type)]
+def sampled_schema(scope: Scope) -> pa.Schema:
+    return pa.schema(
+        [f for f in scope.schema if f.name not in scope.partition_by and form_of(f.type) is not Form.OTHER]
+    )
 
 
 def sample_query(scope: Scope, tables: Mapping[str, Draw]) -> str:
-    """From each table, the distinct rows that its draw takes, with their COPIES."""
-    columns = scope.with_keys(*quote_all(sampled_columns(scope)))
-    drawn = []
+    """From each table, the rows that its draw takes, with their COPIES and their ROW_HASH."""
+    schema, drawn = sampled_schema(scope), []
+    columns = scope.with_keys(*quote_all(schema.names))
     for table, draw in tables.items():
-        hashed = [field for field in scope.schema if field.name not in scope.partition_by and _is_hashed(field, draw)]
-        groups = scope.with_keys(*quote_all(field.name for field in hashed))
-        taken = f"{_row_hash(hashed if draw.with_text else hashed[:_FIRST_HASHED])} % {2**draw.halvings} = 0"
-        drawn.append(f"SELECT {columns}, count(*) AS {COPIES} FROM {table} WHERE {taken} GROUP BY {groups}")
+        hashed = [field for field in schema if _is_hashed(field, draw)]
+        row_hash = _row_hash(hashed if draw.with_text else hashed[:_FIRST_HASHED]) if draw.halvings else "0L"
+        taken = f"FROM {table} WHERE {row_hash} % {2**draw.halvings} = 0"
+        # Grouping costs Spark a shuffle, so only a draw that may hold many copies of a row pays for it.
+        copies, grouped = ("count(*)", f" GROUP BY {columns}") if draw.with_text else ("1L", "")
+        drawn.append(f"SELECT {columns}, {copies} AS {COPIES}, {row_hash} AS {ROW_HASH} {taken}{grouped}")
     return " UNION ALL ".join(drawn)
 
 

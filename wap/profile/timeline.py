@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from wap.batch.partition import PartitionKey
 
@@ -17,6 +18,7 @@ class Place:
     moment: datetime | None  # None where the key tells no time: its history is then its own earlier publications
 
 
+@lru_cache(maxsize=2**16)
 def place(key: PartitionKey) -> Place:
     """Time is a date or a timestamp, with an `hour` column if there is one, or `year`, `month`, `day` and `hour`."""
     numbers = {name.lower(): int(text) for name, text in key.parts if text and re.fullmatch(r"\d{1,4}", text)}
@@ -34,6 +36,10 @@ def place(key: PartitionKey) -> Place:
     except ValueError:
         pass
     return Place(key, None)
+
+
+def in_time_order(keys: Iterable[PartitionKey]) -> list[PartitionKey]:
+    return sorted(keys, key=lambda key: (place(key).moment or datetime.min, key.order()))
 
 
 def _day_if_month(text: str) -> str:

@@ -29,6 +29,7 @@ class DeltaVersion:
     version: int
     schema: pa.Schema
     only: tuple[Mapping[str, object], ...] | None = None
+    numbered: bool = False  # a query can also select `FILE_NAME` and `ROW_NUMBER`
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,8 @@ from typing import Any
 from wap.batch.model import Batch
 from wap.batch.partition import PartitionKey, Selection
 from wap.lake.snapshot import Snapshot
-from wap.profile.anomalies import Past, history_needed
-from wap.profile.timeline import place
 from wap.sources import open_source
+from wap.steps.history import history_of
 from wap.steps.judge import Occasion, judge
 from wap.steps.reconcile import catch_up
 from wap.steps.stage import Staging
@@ -27,21 +26,35 @@ from wap.verdict.report import Report, plain
 log = logging.getLogger(__name__)
 
 
-def audit(workspace: Workspace, batch: Batch, parameters: Mapping[str, Any]) -> Audit:
+def audit(
+    workspace: Workspace, batch: Batch, parameters: Mapping[str, Any], to_publish: Collection[PartitionKey] = ()
+) -> Audit:
+    """The incidents of `to_publish` stay open until then, so that a call that is killed in between can be repeated."""
     validate(workspace, parameters, on_engine=False)
     terms, standing = workspace.terms.fingerprint, catch_up(workspace)
     earlier = workspace.ledger.audits.latest(batch.id)
     unchanged = earlier and (earlier.terms, earlier.parameters) == (terms, plain(parameters))
-    if earlier and unchanged and all(standing.signal_for(earlier, key) for key in earlier.partitions):
+    published = (
+        {key: p for key, p in earlier.partitions.items() if standing.signal_for(earlier, key)} if earlier else {}
+    )
+    if earlier and unchanged and len(published) == len(earlier.partitions):
         return earlier
     log.info("Auditing batch %s", batch.id, extra={"table": workspace.table, "batch": batch.id})
-    history = partial(_history, workspace, batch)
-    occasion = Occasion(uuid.uuid4().hex, datetime.now(UTC), parameters, standing.snapshot, history)
+    occasion = Occasion(
+        uuid.uuid4().hex,
+        datetime.now(UTC),
+        parameters,
+        standing.snapshot,
+        partial(history_of, workspace, batch=batch.id),
+        mutes=workspace.ledger.mutes.in_force(),
+        unlearnt=published.keys(),
+        settled=published if unchanged else {},
+    )
     partitions, profiles = judge(workspace, batch_contents(workspace, batch), occasion)
     done = Audit(
         occasion.id, workspace.table, batch.id, terms, workspace.engine.name, occasion.now, parameters, partitions
     )
-    workspace.ledger.audits.add(done, profiles)
+    workspace.ledger.audits.add(done, profiles, to_publish)
     for partition in partitions.values():
         if partition.held:
             reasons = sorted({check.check for check in partition.checks if check.holds})
@@ -69,9 +82,3 @@ def check(
         contents = Staging(workspace.engine, wanted, declared, Path(folder)).stage(open_source(data, wanted), {})
         partitions, _ = judge(workspace, contents, Occasion("check", datetime.now(UTC), parameters, table, None))
     return Report(workspace.table, None, tuple(partitions.values()))
-
-
-def _history(workspace: Workspace, batch: Batch, keys: Collection[PartitionKey]) -> list[Past]:
-    # A partition that tells no time is judged against its own earlier publications, which this batch's are not.
-    published = [p for p in workspace.ledger.audits.published() if p.batch != batch.id or place(p.key).moment]
-    return workspace.ledger.audits.profiles([published[i] for i in history_needed([p.key for p in published], keys)])

@@ -9,12 +9,22 @@ from wap.lake.snapshot import Snapshot
 from wap.lake.staging import open_contents
 from wap.publication import Publication
 from wap.steps.judge import candidate_rows, fit_results
-from wap.steps.reconcile import record_outcome
+from wap.steps.reconcile import Standing, catch_up, record_outcome
 from wap.steps.workspace import Workspace
 from wap.verdict.audit import Audit
 
 log = logging.getLogger(__name__)
 ATTEMPTS = 50  # each lost race means that another writer got through, so only a flood of them uses these up
+
+
+def caught_up_and_finished(workspace: Workspace) -> Standing:
+    """With no publication left unfinished."""
+    for _ in range(ATTEMPTS):
+        standing = catch_up(workspace)
+        if not (unfinished := standing.unfinished):
+            return standing
+        finish(workspace, unfinished, workspace.ledger.audits.get(unfinished.audit))
+    raise ServiceError(f"Other writers kept changing {workspace.table}. Repeat the call.")
 
 
 def finish(workspace: Workspace, publication: Publication, audit: Audit) -> None:

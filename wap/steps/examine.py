@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from wap.batch.columns import ORIGIN
-from wap.batch.model import Contents, StagedRows
+from wap.batch.model import Rows, Subject
 from wap.batch.partition import PartitionKey
 from wap.checks.model import Check, Metric
 from wap.checks.plan import plan_checks
@@ -33,7 +33,7 @@ class Examination:
     scanner: Scanner
     checks: Sequence[Check]
 
-    def of(self, rows: StagedRows) -> "Examination":
+    def of(self, rows: Rows) -> "Examination":
         return replace(self, scanner=replace(self.scanner, rows=rows))
 
     def run(self, keys: Sequence[PartitionKey], also: Iterable[Metric] = ()) -> tuple[Results, Measured]:
@@ -103,18 +103,10 @@ class Examinations:
 
 
 def plan_examinations(
-    workspace: Workspace, contents: Contents, now: datetime, parameters: Mapping[str, Any]
+    workspace: Workspace, contents: Subject, now: datetime, parameters: Mapping[str, Any]
 ) -> Examinations:
-    contract, staged, published = workspace.terms.contract, contents.staged, _published_tables(workspace)
-    scope = Scope(
-        staged.schema,
-        staged.partition_by,
-        now,
-        lambda table: published(table).schema,
-        hidden_columns(contract, staged.schema),
-        {**contract.parameters, **parameters},
-    )
-    checks, scanner = plan_checks(workspace.terms, scope), Scanner(workspace, staged, scope, published)
+    staged, scanner = contents.staged, scanner_of(workspace, contents.staged, now, parameters)
+    scope, checks = scanner.scope, plan_checks(workspace.terms, scanner.scope)
     casts = None
     if rejected := contents.rejected:
         as_sent = replace(scope, schema=rejected.schema)
@@ -124,6 +116,19 @@ def plan_examinations(
         Examination(scanner, [check for check in checks if check.on_fail == "quarantine"]),
         Examination(scanner, [check for check in checks if check.on_fail != "quarantine"]),
     )
+
+
+def scanner_of(workspace: Workspace, rows: Rows, now: datetime, parameters: Mapping[str, Any]) -> Scanner:
+    contract, published = workspace.terms.contract, _published_tables(workspace)
+    scope = Scope(
+        rows.schema,
+        rows.partition_by,
+        now,
+        lambda table: published(table).schema,
+        hidden_columns(contract, rows.schema),
+        {**contract.parameters, **parameters},
+    )
+    return Scanner(workspace, rows, scope, published)
 
 
 def _published_tables(workspace: Workspace) -> Callable[[str], DeltaVersion]:

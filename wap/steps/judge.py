@@ -2,24 +2,25 @@
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from wap.batch.model import CANDIDATES, Contents, StagedRows
+from wap.batch.model import CANDIDATES, Contents, Rows, StagedRows, Subject
 from wap.batch.partition import PartitionKey
 from wap.checks.fit import partition_results, schema_results
 from wap.contract.model import Contract
-from wap.errors import CheckError, ServiceError
 from wap.lake.snapshot import Snapshot
 from wap.lake.staging import open_staged, seal
-from wap.profile.anomalies import Past, anomaly_results
-from wap.profile.model import Profile, build_profile, scan_metrics
+from wap.profile.anomalies import Circumstances, anomaly_results
+from wap.profile.history import Past
+from wap.profile.model import Profile
+from wap.profile.mutes import Mute
 from wap.sql.relations import BATCH
 from wap.sql.text import any_of, quote_all
 from wap.steps.examine import Examination, Results, plan_examinations
-from wap.steps.sample import samples
+from wap.steps.profile import profile_metrics, profiles_of
 from wap.steps.workspace import Workspace
 from wap.verdict.report import CheckResult, PartitionReport, Status
 
@@ -35,35 +36,52 @@ class Occasion:
     parameters: Mapping[str, Any]
     table: Snapshot | None
     history: Callable[[Collection[PartitionKey]], Sequence[Past]] | None  # None judges the rows by themselves
+    standing: Collection[PartitionKey] = ()  # they count as history whatever their verdict
+    mutes: Sequence[Mute] = ()
+    unlearnt: Collection[PartitionKey] = ()  # only their earlier publications count as history
+    settled: Mapping[PartitionKey, PartitionReport] = field(default_factory=dict)  # they keep their anomaly results
 
 
 def judge(
-    workspace: Workspace, contents: Contents, occasion: Occasion
+    workspace: Workspace, contents: Subject, occasion: Occasion
 ) -> tuple[dict[PartitionKey, PartitionReport], dict[PartitionKey, Profile]]:
     contract, keys = workspace.terms.contract, contents.keys
     plan = plan_examinations(workspace, contents, occasion.now, occasion.parameters)
     uncast = plan.casts.with_samples(plan.casts.run(keys)[0]) if plan.casts else {}
     set_aside = plan.quarantine.with_samples(plan.quarantine.run(keys)[0])
     candidate = _without_quarantined(plan.quarantine, set_aside, _candidate_folder(contents, occasion.id))
-    checked, profiles = _gate(plan.gate.of(candidate), contents)
+    gate = plan.gate.of(candidate)
+    checked, measured = gate.run(keys, profile_metrics(gate.scanner))  # the checks and the profile share their scan
+    profiles, checked = profiles_of(gate.scanner, keys, contents.folder, measured), gate.with_samples(checked)
 
     quarantined = {key: contents.staged.rows(key) - candidate.rows(key) for key in keys}
     fit = fit_results(contract, contents, quarantined, occasion.table, replacing=occasion.history is not None)
     results = {
         key: [*(r for r in uncast.get(key, ()) if r.holds), *fit[key], *set_aside[key], *checked[key]] for key in keys
     }
-    if contract.anomalies.enabled and occasion.history:
-        log.info("Comparing with history")
-        failed = {key for key in keys if any(result.holds for result in results[key])}
-        for key, found in anomaly_results(profiles, failed, occasion.history(profiles), contract.anomalies).items():
+    if contract.anomalies.enabled:
+        for key, found in _anomalies(contract, profiles, results, occasion).items():
             results[key] += found
     reports = {key: PartitionReport(key, contents.rows(key), tuple(results[key]), quarantined[key]) for key in keys}
     return reports, profiles
 
 
+def _anomalies(
+    contract: Contract, profiles: Mapping[PartitionKey, Profile], others: Results, occasion: Occasion
+) -> Results:
+    if occasion.history is None:
+        return {}
+    log.info("Comparing with history")
+    judged = {key: profile for key, profile in profiles.items() if key not in occasion.settled}
+    failed = {key for key in judged if any(result.holds for result in others[key])}
+    given = Circumstances(occasion.history(judged), {*failed, *occasion.unlearnt}, occasion.standing, occasion.mutes)
+    kept = {key: [c for c in partition.checks if c.check == "anomaly"] for key, partition in occasion.settled.items()}
+    return kept | anomaly_results(judged, contract.anomalies, given)
+
+
 def fit_results(
     contract: Contract,
-    contents: Contents,
+    contents: Subject,
     quarantined: Mapping[PartitionKey, int],
     table: Snapshot | None,
     *,
@@ -93,7 +111,7 @@ def candidate_rows(
     return kept and _overlaid(contents.staged, kept, split)
 
 
-def _candidate_folder(contents: Contents, audit: str) -> Path:
+def _candidate_folder(contents: Subject, audit: str) -> Path:
     return contents.folder / CANDIDATES / audit
 
 
@@ -101,7 +119,7 @@ def _overlaid(staged: StagedRows, kept: StagedRows, split: Collection[PartitionK
     return replace(staged, files={**staged.files, **{key: kept.files.get(key, ()) for key in split}})
 
 
-def _without_quarantined(quarantine: Examination, results: Results, folder: Path) -> StagedRows:
+def _without_quarantined(quarantine: Examination, results: Results, folder: Path) -> Rows:
     scanner, staged = quarantine.scanner, quarantine.scanner.rows
     split = [
         key
@@ -112,20 +130,14 @@ def _without_quarantined(quarantine: Examination, results: Results, folder: Path
         return staged
     log.info("Setting quarantined rows aside")
     failing = any_of(check.failing for check in quarantine.checks)
-    kept = scanner.query(
-        f"SELECT {', '.join(quote_all(staged.schema.names))} FROM {BATCH} WHERE NOT ({failing})", split
+    kept = f"SELECT {', '.join(quote_all(staged.schema.names))} FROM {BATCH}"
+    scanner.workspace.engine.save(
+        scanner.query(f"{kept} WHERE NOT ({failing})", split), staged.schema, folder, staged.partition_by
     )
-    scanner.workspace.engine.save(kept, staged.schema, folder, staged.partition_by)
-    return _overlaid(staged, seal(folder, staged.schema, staged.partition_by, {}), split)
-
-
-def _gate(gate: Examination, contents: Contents) -> tuple[Results, dict[PartitionKey, Profile]]:
-    """The checks and the profile share their scan."""
-    rows, counted = gate.scanner.rows, scan_metrics(gate.scanner.scope)
-    results, measured = gate.run(contents.keys, counted.values())
-    for fault in (values[metric] for values in measured.values() for metric in counted.values()):
-        if isinstance(fault, CheckError):
-            raise ServiceError(f"The batch's rows could not be read: {fault}. Repeat the call, or send them again.")
-    drawn = samples(gate.scanner, [key for key in contents.keys if rows.rows(key)], contents.folder)
-    profiles = {key: build_profile(rows.rows(key), counted, measured[key], sample) for key, sample in drawn}
-    return gate.with_samples(results), profiles
+    if isinstance(staged, StagedRows):
+        return _overlaid(staged, seal(folder, staged.schema, staged.partition_by, {}), split)
+    if whole := staged.files.keys() - split:  # one query cannot read both a table and files
+        scanner.workspace.engine.save(
+            scanner.query(kept, whole), staged.schema, folder / "rest=whole", staged.partition_by
+        )
+    return seal(folder, staged.schema, staged.partition_by, {})

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wap.batch.model import StagedRows
+from wap.batch.model import Rows
 from wap.batch.partition import PartitionKey
 from wap.checks.model import Aggregate, Delegated, Metric, column_bands
 from wap.checks.scope import Scope
@@ -24,7 +24,7 @@ _SEARCH_QUERIES = 128  # spent on finding which partitions make a query fail; en
 @dataclass(frozen=True)
 class Scanner:
     workspace: Workspace
-    rows: StagedRows
+    rows: Rows
     scope: Scope
     published: Callable[[str], DeltaVersion]
 
@@ -123,7 +123,7 @@ class Scanner:
         return error
 
 
-def keys_of(result: pa.Table, rows: StagedRows) -> list[PartitionKey]:
+def keys_of(result: pa.Table, rows: Rows) -> list[PartitionKey]:
     """The partition of each row of a result."""
     if not rows.partition_by:
         return [PartitionKey()] * len(result)

@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from wap.batch.model import Batch
@@ -12,9 +12,10 @@ from wap.errors import ServiceError, UsageError
 from wap.publication import Override, Publication
 from wap.steps.audit import audit as audit_again
 from wap.steps.audit import current_audit
-from wap.steps.commit import ATTEMPTS, finish, still_fit
+from wap.steps.commit import ATTEMPTS, caught_up_and_finished, finish, still_fit
+from wap.steps.history import require_named
 from wap.steps.judge import candidate_rows
-from wap.steps.reconcile import Standing, catch_up, report_on
+from wap.steps.reconcile import Standing, report_on
 from wap.steps.workspace import Workspace
 from wap.steps.write import batch_contents
 from wap.verdict.audit import Audit
@@ -24,20 +25,20 @@ log = logging.getLogger(__name__)
 _Choice = Callable[[Audit, Standing], list[PartitionKey]]
 
 
-def publish(workspace: Workspace, batch: Batch, audit: Audit) -> Audit:
+def publish(workspace: Workspace, batch: Batch, audit: Audit, only: Collection[PartitionKey] | None = None) -> Audit:
     """Returns the audit that it went by, which is a new one if the table no longer fits the old."""
 
     def passed(audit: Audit, _: Standing) -> list[PartitionKey]:
         newer = workspace.ledger.publications.newer_than(batch.id)
-        return [key for key, partition in audit.partitions.items() if not partition.held and key not in newer]
+        chosen = (key for key in audit.partitions if only is None or key in only)
+        return [key for key in chosen if not audit.partitions[key].held and key not in newer]
 
     return _publish(workspace, batch, audit, passed, None)
 
 
 def override(workspace: Workspace, batch: Batch, partition: Mapping[str, object] | None, decision: Override) -> Report:
     """Reports on the named partitions alone."""
-    if not decision.by.strip() or not decision.reason.strip():
-        raise UsageError("An override needs a person's name and a reason. Give --by NAME and --reason TEXT.")
+    require_named(decision.by, decision.reason, "An override")
     selection = Selection.of(partition, batch.partition_by).typed(batch.schema)
     if batch.partition_by and not selection.allowed:
         raise UsageError(f"Name the partition to override, with --partition {batch.partition_by[0]}=VALUE.")
@@ -59,11 +60,8 @@ def override(workspace: Workspace, batch: Batch, partition: Mapping[str, object]
 
 def _publish(workspace: Workspace, batch: Batch, audit: Audit, choose: _Choice, decision: Override | None) -> Audit:
     for _ in range(ATTEMPTS):
-        standing = catch_up(workspace)
+        standing = caught_up_and_finished(workspace)
         table = standing.snapshot
-        if unfinished := standing.unfinished:
-            finish(workspace, unfinished, workspace.ledger.audits.get(unfinished.audit))
-            continue
         keys = [key for key in choose(audit, standing) if not _is_settled(standing, audit, key, decision)]
         if not keys:
             return audit

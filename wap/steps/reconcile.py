@@ -84,7 +84,7 @@ def _still_holds(signal: Signal, snapshot: Snapshot, changes: Mapping[PartitionK
 def report_on(workspace: Workspace, audit: Audit) -> Report:
     standing, newer = catch_up(workspace), workspace.ledger.publications.newer_than(audit.batch)
     partitions = (
-        replace(partition, published=True, overridden_by=signal.overridden_by)
+        replace(partition, published=True, overridden_by=signal.overridden_by, adopted=signal.adopted)
         if (signal := standing.signal_for(audit, key))
         else replace(partition, superseded_by=newer.get(key))
         for key, partition in audit.partitions.items()

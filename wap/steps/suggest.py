@@ -22,11 +22,14 @@ from wap.contract.suite import parse_suite
 from wap.errors import CheckError, ServiceError, UsageError, did_you_mean
 from wap.lake.snapshot import Snapshot
 from wap.lake.staging import seal
+from wap.profile.anomalies import Circumstances, anomaly_results
+from wap.profile.timeline import place
 from wap.sources import open_source
 from wap.sql.relations import BATCH, DeltaVersion, Query
 from wap.sql.text import quote_all
 from wap.sql.types import find_field
-from wap.steps.examine import plan_examinations
+from wap.steps.examine import plan_examinations, scanner_of
+from wap.steps.profile import profiles_of
 from wap.steps.stage import Staging
 from wap.steps.workspace import Workspace, scratch
 from wap.steps.write import wanted_columns
@@ -60,7 +63,7 @@ def suggest(
 ) -> Suggestion:
     draft = _as_told(_blank(workspace.layout, workspace.table), partition_by, sensitive)
     _require_free(draft, replacing=force or dry_run)
-    location = _under(draft, workspace).location
+    location = workspace.under(draft.terms).location
     table = Snapshot.latest(location)
     if data is None and table is None:
         raise UsageError(
@@ -69,6 +72,7 @@ def suggest(
     with _passing_folder(workspace.layout.staging(workspace.table)) as folder:
         draft, contents, uncast = _staged(workspace, draft, location if data is None else data, table, folder)
         draft, problems = _judged(workspace, _drafted(workspace, draft, contents), contents, table)
+        draft = _accepting_its_own_days(workspace, draft, contents)
     if uncast:
         problems.append(f"{counted(uncast, 'row')} did not cast to the stated types, and had no part in the draft")
     _require_free(draft, replacing=force or dry_run)  # again, as the work may have taken minutes
@@ -82,21 +86,15 @@ def _blank(layout: Layout, table: str) -> Draft:
     stated = layout.contract(table) if table in layout.table_names() else Contract()
     path = next((layout.root / CONTRACTS).glob(f"{table}.yaml"), layout.root / CONTRACTS / f"{table}.yml")
     suite = layout.root / SUITE_FOLDERS[0] / f"{table}.json"
-    if _suite_files(layout, table) not in ([], [suite]):  # it would hide, or be hidden by, another suite of that name
+    if layout.suite_files(table) not in ([], [suite]):  # it would hide, or be hidden by, another suite of that name
         suite = suite.with_stem(f"{table}_suggested")
     others = []
     for name in stated.suites:
         if name.removesuffix(".json") != suite.stem:
-            if not (found := _suite_files(layout, name)):
+            if not (found := layout.suite_files(name)):
                 raise UsageError(f"{path} names the suite {name}, which does not exist. Take it out of suites.")
             others.append(parse_suite(name, read_text(found[0]), found[0]))
     return Draft(table, path, suite, read_text(path) if path.exists() else "", tuple(others))
-
-
-def _suite_files(layout: Layout, name: str) -> list[Path]:
-    stem = name.removesuffix(".json")
-    spellings = dict.fromkeys((stem.replace(".", "/"), stem))
-    return [path for f in SUITE_FOLDERS for s in spellings if (path := layout.root / f / f"{s}.json").is_file()]
 
 
 def _as_told(draft: Draft, partition_by: Sequence[str], sensitive: Sequence[str]) -> Draft:
@@ -121,13 +119,6 @@ def _require_free(draft: Draft, *, replacing: bool) -> None:
         )
 
 
-def _under(draft: Draft, workspace: Workspace) -> Workspace:
-    """The workspace as it would be with the draft's files in place."""
-    drafted = replace(workspace)
-    vars(drafted)["terms"] = draft.terms
-    return drafted
-
-
 @contextmanager
 def _passing_folder(staging: Path) -> Iterator[Path]:
     absent = [folder for folder in (staging, *staging.parents) if not folder.exists()]
@@ -144,14 +135,14 @@ def _staged(
     workspace: Workspace, draft: Draft, data: Any, table: Snapshot | None, folder: Path
 ) -> tuple[Draft, Contents, int]:
     """Also settles `partition_by`, and counts the rows that did not cast."""
-    source = open_source(data, wanted_columns(_under(draft, workspace), table))
+    source = open_source(data, wanted_columns(workspace.under(draft.terms), table))
     rows = source.open(folder / "input")
     settled = "partition_by" in draft.terms.contract.model_fields_set
     published = table if table and table.schema else None  # its layout binds, even if that is none
     delta = published or (Snapshot(rows.location, rows.version) if isinstance(rows, DeltaVersion) else None)
     if not settled and delta and (published or delta.partition_by):
         draft, settled = draft.plus(Addition("partition_by", [*delta.partition_by], "The Delta table's own.")), True
-    wanted = wanted_columns(_under(draft, workspace), table)
+    wanted = wanted_columns(workspace.under(draft.terms), table)
     for name in (*wanted.contract.partition_by, *wanted.contract.sensitive):
         if find_field(rows.schema, name) is None:
             advice = did_you_mean(name, rows.schema.names) or " Check partition_by and sensitive."
@@ -175,7 +166,7 @@ def _staged(
 
 
 def _instruments(workspace: Workspace, draft: Draft, contents: Contents) -> tuple[Scope, Measure]:
-    scanner = plan_examinations(_under(draft, workspace), contents, datetime.now(UTC), {}).gate.scanner
+    scanner = scanner_of(workspace.under(draft.terms), contents.staged, datetime.now(UTC), {})
     # Which columns are personal is not known yet, so an engine's error may quote none.
     discreet = replace(scanner, scope=replace(scanner.scope, hidden=frozenset(scanner.scope.schema.names)))
 
@@ -204,10 +195,24 @@ def _drafted(workspace: Workspace, draft: Draft, contents: Contents) -> Draft:
     return replace(draft, expectations=tuple(saved for each in found for saved in each))
 
 
+def _accepting_its_own_days(workspace: Workspace, draft: Draft, contents: Contents) -> Draft:
+    drafted = workspace.under(draft.terms)
+    settings = drafted.contract.anomalies
+    if not settings.enabled or len(contents.keys) == 1:
+        return draft
+    profiles = profiles_of(scanner_of(drafted, contents.staged, datetime.now(UTC), {}), contents.keys, contents.folder)
+    found = anomaly_results(profiles, settings, Circumstances(standing=profiles.keys()))
+    days = {at.date() for key, results in found.items() if any(r.holds for r in results) and (at := place(key).moment)}
+    if not days:
+        return draft
+    comment = "Unusual days of the data, which anomaly checks would hold. Take out those that were faults."
+    return draft.plus(Addition("anomalies", {"accept": sorted(map(str, days | settings.accept))}, comment))
+
+
 def _judged(workspace: Workspace, draft: Draft, contents: Contents, table: Snapshot | None) -> tuple[Draft, list[str]]:
     """Drops each drafted expectation that any partition does not pass, and names the other checks that hold one."""
     log.info("Judging the rows by the draft")
-    drafted = _under(draft, workspace)
+    drafted = workspace.under(draft.terms)
     plan = plan_examinations(drafted, contents, datetime.now(UTC), {})
     results, set_aside = plan.gate.run(contents.keys)[0], plan.quarantine.run(contents.keys)[0]
     first = len(plan.gate.checks) - len(draft.expectations)

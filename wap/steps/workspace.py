@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import pyarrow as pa
+
 from wap.batch.model import SCRATCH, Batch
 from wap.contract.model import Contract
 from wap.contract.project import Layout, Terms
@@ -15,6 +17,7 @@ from wap.engines import Engine
 from wap.engines.delegate import Delegate
 from wap.errors import UsageError
 from wap.lake.link import LinkCommitter
+from wap.lake.snapshot import Snapshot
 from wap.ledger import Ledger
 from wap.ledger.database import Database, is_created, ledger_url
 
@@ -59,6 +62,18 @@ class Workspace:
 
     def other(self, table: str) -> "Workspace":
         return replace(self, table=table)
+
+    def under(self, terms: Terms) -> "Workspace":
+        """As it would be with another contract."""
+        changed = replace(self)
+        vars(changed)["terms"] = terms
+        return changed
+
+    def known_schema(self) -> pa.Schema:
+        """The table's columns or, before it has any, the last batch's."""
+        if (table := Snapshot.latest(self.location)) and table.schema:
+            return table.schema
+        return next((batch.schema for batch in self.ledger.batches.recent(1)), pa.schema([]))
 
     def batch(self, id_: str) -> Batch:
         if batch := self.ledger.batches.find(id_):

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from wap.batch.columns import ORIGIN, Wanted
-from wap.batch.model import Batch, Contents, StagedRows, digest
+from wap.batch.model import ADOPTED, Batch, Contents, StagedRows, digest
 from wap.batch.partition import Selection
 from wap.checks.fit import clashing_columns
 from wap.errors import UsageError
@@ -74,6 +74,11 @@ def wanted_columns(workspace: Workspace, table: Snapshot | None) -> Wanted:
 
 
 def batch_contents(workspace: Workspace, batch: Batch) -> Contents:
+    if batch.folder == ADOPTED:
+        raise UsageError(
+            f"Batch {batch.id} stands for an adoption, and has no rows of its own. To audit the table's: "
+            f"wap backtest {batch.table}"
+        )
     folder = workspace.folder(batch)
     if (contents := open_contents(folder, batch)) is None:
         raise UsageError(

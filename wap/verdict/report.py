@@ -49,6 +49,7 @@ class CheckResult:
     unexpected: int | None = None
     cause: str | None = None  # the kind of fault that a failure suggests
     sample: tuple[FailingRow, ...] = ()
+    evidence: Mapping[str, Any] = field(default_factory=dict)  # the figures behind an anomaly
 
     @property
     def holds(self) -> bool:
@@ -71,6 +72,8 @@ class CheckResult:
         }
         if self.cause:
             fields["cause"] = self.cause
+        if self.evidence:
+            fields["evidence"] = plain(self.evidence)
         if self.sample:
             fields["sample"] = [row.to_json() for row in self.sample]
         return fields
@@ -97,6 +100,7 @@ class PartitionReport:
     published: bool = False
     overridden_by: str | None = None
     superseded_by: str | None = None  # the newer batch whose rows are published instead
+    adopted: bool = False
 
     @property
     def verdict(self) -> Verdict:
@@ -107,7 +111,7 @@ class PartitionReport:
         return self.verdict is Verdict.FAIL and self.overridden_by is None
 
     def to_json(self) -> dict[str, Any]:
-        extras = {name: getattr(self, name) for name in ("quarantined", "overridden_by", "superseded_by")}
+        extras = {name: getattr(self, name) for name in ("quarantined", "overridden_by", "superseded_by", "adopted")}
         return {
             "key": dict(self.key.parts),
             "rows": self.rows,
@@ -123,6 +127,7 @@ class Report:
     table: str
     batch: str | None  # None where nothing was stored
     partitions: tuple[PartitionReport, ...] = field(repr=False)
+    trial: bool = False  # the rows are in the table whatever their verdict
 
     @property
     def held(self) -> tuple[PartitionReport, ...]:

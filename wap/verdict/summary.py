@@ -15,19 +15,19 @@ _PARTITIONS, _CHECKS, _ROWS, _CELLS, _WARNINGS = 5, 4, 2, 6, 3
 
 
 def summarise(report: "Report") -> str:
-    lines = [_headline(report)]
+    lines, word = [_headline(report)], "failed" if report.trial else "held"
     for partition in report.held[:_PARTITIONS]:
-        lines += ["", *_held(partition)]
+        lines += ["", *_held(partition, word.upper())]
     if rest := report.held[_PARTITIONS:]:
         keys = "; ".join(str(partition.key) for partition in rest[:_PARTITIONS])
-        lines += ["", f"Also held: {keys}{f' and {len(rest) - _PARTITIONS} more' if rest[_PARTITIONS:] else ''}"]
+        lines += ["", f"Also {word}: {keys}{f' and {len(rest) - _PARTITIONS} more' if rest[_PARTITIONS:] else ''}"]
     for section in (list(_warnings(report)), list(_next_steps(report))):
         lines += ["", *section] if section else []
     return "\n".join(map(printable, lines))
 
 
 def _headline(report: "Report") -> str:
-    states = Counter(_state(partition) for partition in report.partitions)
+    states = Counter("failed" if report.trial and p.held else _state(p) for p in report.partitions)
     tally = ", ".join(f"{count:,} {state}" for state, count in sorted(states.items(), reverse=True))
     rows = counted(sum(partition.rows for partition in report.partitions), "row")
     quarantined = sum(partition.quarantined for partition in report.partitions)
@@ -40,6 +40,8 @@ def _headline(report: "Report") -> str:
 def _state(partition: "PartitionReport") -> str:
     if partition.overridden_by:
         return f"published by {partition.overridden_by}'s override"
+    if partition.adopted:
+        return "adopted"
     if partition.held:
         return "failing now, but published earlier" if partition.published else "held"
     if partition.superseded_by:
@@ -47,8 +49,8 @@ def _state(partition: "PartitionReport") -> str:
     return "published" if partition.published else "passed"
 
 
-def _held(partition: "PartitionReport") -> Iterator[str]:
-    yield f"HELD {partition.key} ({counted(partition.rows, 'row')})"
+def _held(partition: "PartitionReport", word: str) -> Iterator[str]:
+    yield f"{word} {partition.key} ({counted(partition.rows, 'row')})"
     reasons = [check for check in partition.checks if check.holds]
     for check in reasons[:_CHECKS]:
         yield f"  {check.check}{' could not run' if check.status == 'error' else ''}: {check.message}"

@@ -1,5 +1,6 @@
 """Numbers and values inside sentences."""
 
+import math
 from collections.abc import Iterable
 from datetime import date
 from decimal import Decimal
@@ -11,6 +12,16 @@ _VALUE_CHARACTERS, _LISTED = 60, 6
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def figure(value: float, width: float = 0) -> str:
+    """To four digits, or as many as tell it from a value `width` away."""
+    if not 1e-4 <= abs(value) < 1e15:
+        return f"{value + 0:.4g}"
+    places = max(
+        3 - math.floor(math.log10(abs(value))), min(1 - math.floor(math.log10(width)), 9) if width > 0 else 0, 0
+    )
+    return f"{value:,.{places}f}".rstrip("0").rstrip(".") if places else f"{value:,.0f}"
 
 
 def shown(value: object) -> str:

@@ -87,8 +87,8 @@ class EmbeddedEngine:
 
 def _source(connection: duckdb.DuckDBPyConnection, table: Table, view: str) -> str:
     if not isinstance(table, Files):
-        connection.register(view, Snapshot(table.location, table.version).dataset(table.only))
-        return f"SELECT * FROM {view}"
+        connection.register(view, Snapshot(table.location, table.version).dataset(table.only, named=table.numbered))
+        return f"SELECT *{f', row_number() OVER () AS {ROW_NUMBER}' if table.numbered else ''} FROM {view}"
     # Spark's INT96 does not say whether it has a zone.
     columns = [
         f"CAST({identifier(field.name)} AS {duckdb_type(field.type)}) AS {identifier(field.name)}"

@@ -33,7 +33,7 @@ def translate(query: Query, *, vetting: bool = False) -> str:
     """In `vetting`, a column that the tables lack is taken to be one whose type is not known yet."""
     tables = {}
     for name, table in query.tables.items():
-        position = [(FILE_NAME, STRING), (ROW_NUMBER, BIGINT)] if isinstance(table, Files) else []
+        position = [(FILE_NAME, STRING), (ROW_NUMBER, BIGINT)] if isinstance(table, Files) or table.numbered else []
         tables[name.lower()] = _Result(identifier(name), [*((f.name, f.type) for f in table.schema), *position])
     try:
         return _Translator(tables, count(), vetting).query(parse(query.sql), None).sql

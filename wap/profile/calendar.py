@@ -1,0 +1,82 @@
+"""The cycles of a series: the regular ones that forecasts follow, and the rare days that have precedents."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import lru_cache
+from itertools import pairwise
+from statistics import median_low
+
+from dateutil.relativedelta import relativedelta, weekday
+
+_DAY, _WEEK = timedelta(days=1), timedelta(weeks=1)
+_MONTHS_BACK = 3  # reaches the last quarter's end
+
+
+@dataclass(frozen=True)
+class Cadence:
+    cycles: tuple[Callable[[datetime], Hashable], ...]  # each gives the phase of a moment
+    look_back: int  # partitions that a forecast reads: three to five of the longest cycle
+    record: int  # partitions whose errors set the fences: enough for a tail, few enough to follow a change
+    step: relativedelta  # between moments that are alike but for the calendar
+
+
+HOURLY = Cadence((datetime.time, lambda at: (at.weekday(), at.time())), 3 * 168, 200, relativedelta(weeks=1))
+DAILY = Cadence((datetime.weekday,), 35, 120, relativedelta(weeks=1))
+MONTHLY = Cadence((lambda at: at.month,), 36, 120, relativedelta(months=1))
+
+
+def cadence_of(moments: Iterable[datetime]) -> Cadence:
+    gap = median_low([later - earlier for earlier, later in pairwise(sorted(set(moments)))] or [_DAY])
+    return HOURLY if gap < _DAY * 0.9 else MONTHLY if gap >= 4 * _WEEK else DAILY
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """An earlier day in the same place of the month or the year, and the ordinary days around it."""
+
+    moment: datetime
+    ordinary: tuple[datetime, ...]
+    monthly: bool
+
+
+@lru_cache(maxsize=4096)
+def precedents(moment: datetime, cadence: Cadence) -> tuple[Precedent, ...]:
+    if not 2 < moment.year < 9999:
+        return ()
+    year_ago = moment - relativedelta(years=1)
+    found = dict.fromkeys([year_ago], False)
+    if cadence is not MONTHLY:
+        nth_weekday = year_ago + relativedelta(day=1, weekday=weekday(moment.weekday(), (moment.day + 6) // 7))
+        found |= dict.fromkeys([moment - 52 * _WEEK, nth_weekday], False)
+        for edge in (edge for edge in _MONTH_EDGES if edge(moment) == moment):
+            found |= {edge(moment - relativedelta(months=back)): True for back in range(1, _MONTHS_BACK + 1)}
+    return tuple(
+        Precedent(day, tuple(day + cadence.step * steps for steps in (-2, -1, 1, 2)), monthly)
+        for day, monthly in found.items()
+    )
+
+
+def is_month_edge(moment: datetime) -> bool:
+    return not 3 < moment.day < 26 and moment.year < 9999 and any(edge(moment) == moment for edge in _MONTH_EDGES)
+
+
+def _first_day(moment: datetime) -> datetime:
+    return moment.replace(day=1)
+
+
+def _last_day(moment: datetime) -> datetime:
+    return datetime.combine((moment.replace(day=28) + 4 * _DAY).replace(day=1) - _DAY, moment.time())
+
+
+def _first_working_day(moment: datetime) -> datetime:
+    first = _first_day(moment)
+    return first + {5: 2, 6: 1}.get(first.weekday(), 0) * _DAY
+
+
+def _last_working_day(moment: datetime) -> datetime:
+    last = _last_day(moment)
+    return last - max(last.weekday() - 4, 0) * _DAY
+
+
+_MONTH_EDGES = (_first_day, _last_day, _first_working_day, _last_working_day)

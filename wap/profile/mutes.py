@@ -1,0 +1,23 @@
+"""A person's decision that anomalies only warn for a while."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from wap.verdict.report import CheckResult
+
+
+@dataclass(frozen=True)
+class Mute:
+    column: str | None  # None for the whole table
+    until: datetime
+    by: str
+    reason: str
+
+    def covers(self, columns: Sequence[str]) -> bool:
+        return self.column is None or self.column.lower() in {name.lower() for name in columns}
+
+
+def muted_columns(checks: Iterable[CheckResult]) -> list[str | None]:
+    """Those that would have held the partition. They stay out of the baseline, so the holds resume with the expiry."""
+    return list(dict.fromkeys(check.column for check in checks if check.evidence.get("muted")))

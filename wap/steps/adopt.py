@@ -1,0 +1,81 @@
+"""Adopt: takes over a Delta table that is already there. It is profiled and signalled as it stands, and not changed."""
+
+import logging
+import uuid
+from datetime import UTC, datetime
+
+from wap.batch.model import ADOPTED, Batch
+from wap.checks.fit import schema_results
+from wap.errors import ServiceError, Unsupported, UsageError
+from wap.publication import Publication
+from wap.steps.commit import ATTEMPTS, caught_up_and_finished
+from wap.steps.examine import scanner_of
+from wap.steps.in_place import TableRows, in_place, table_rows
+from wap.steps.profile import profiles_of
+from wap.steps.reconcile import Standing
+from wap.steps.workspace import Workspace
+from wap.verdict.audit import Audit
+from wap.verdict.report import CheckResult, PartitionReport, Report, Status
+
+log = logging.getLogger(__name__)
+
+
+def adopt(workspace: Workspace) -> Report:
+    """Partitions that have a signal keep it."""
+    workspace.layout.require_own_location(workspace.table)
+    for _ in range(ATTEMPTS):
+        standing = caught_up_and_finished(workspace)
+        _require_publishable(workspace, standing)
+        rows = table_rows(workspace, standing.snapshot)
+        _require_contracted_columns(workspace, rows)
+        new = rows.only(key for key in rows.files if key not in standing.signals)
+        batch = _signalled(workspace, standing, new) if new.files else None
+        if batch or not new.files:
+            partitions = (
+                PartitionReport(key, rows.rows(key), (_taken(rows),), published=True, adopted=True)
+                if (signal := standing.signals.get(key)) is None or signal.adopted
+                else PartitionReport(key, signal.rows, (), published=True, overridden_by=signal.overridden_by)
+                for key in rows.files
+            )
+            return Report(workspace.table, batch, tuple(partitions))
+    raise ServiceError(f"Other writers kept changing {workspace.table}. Repeat the call.")
+
+
+def _require_publishable(workspace: Workspace, standing: Standing) -> None:
+    try:
+        workspace.committer.require_linkable(standing.snapshot, workspace.contract.partition_by)
+    except Unsupported as error:
+        raise Unsupported(f"{error} To audit it and leave the writing as it is: wap shadow {workspace.table}") from None
+
+
+def _require_contracted_columns(workspace: Workspace, rows: TableRows) -> None:
+    for result in schema_results(rows.schema, workspace.contract, None):
+        if result.holds:
+            problem = result.message.replace("the batch", "the table")
+            raise UsageError(f"{problem}, so no batch could be published. Mend `columns` in the contract.")
+
+
+def _taken(rows: TableRows) -> CheckResult:
+    return CheckResult("adoption", None, Status.PASS, "taken as it stood, with no check of its rows")
+
+
+def _signalled(workspace: Workspace, standing: Standing, rows: TableRows) -> str | None:
+    """The id of the batch that stands for these rows. None where another writer got in first."""
+    log.info("Profiling %d partitions", len(rows.files), extra={"table": workspace.table})
+    now, table, ledger = datetime.now(UTC), rows.snapshot, workspace.ledger
+    with in_place(workspace, rows) as subject:
+        profiles = profiles_of(scanner_of(workspace, rows, now, {}), subject.keys, subject.folder)
+    partitions = {key: PartitionReport(key, rows.rows(key), (_taken(rows),)) for key in rows.files}
+    id_, source = f"adopted-{uuid.uuid4().hex[:8]}", f"version {table.version} of the table"
+    total = sum(partition.rows for partition in partitions.values())
+    ledger.batches.add(
+        Batch(workspace.table, id_, ADOPTED, source, None, rows.schema, rows.partition_by, frozenset(), total, now)
+    )
+    terms, engine = workspace.terms.fingerprint, workspace.engine.name
+    audit = Audit(uuid.uuid4().hex, workspace.table, id_, terms, engine, now, {}, partitions)
+    ledger.audits.add(audit, profiles)
+    sequence = max(standing.sequence, workspace.committer.sequence(table)) + 1
+    publication = Publication(
+        uuid.uuid4().hex, workspace.table, sequence, id_, audit.id, tuple(partitions), table.id, table.version
+    )
+    return id_ if ledger.publications.adopt(publication, after=standing.sequence) else None

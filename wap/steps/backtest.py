@@ -1,0 +1,71 @@
+"""Backtest: what a contract would have held. It stores nothing."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from wap.batch.partition import PartitionKey, Selection
+from wap.errors import UsageError
+from wap.lake.snapshot import Snapshot
+from wap.profile.timeline import in_time_order
+from wap.sources import open_source
+from wap.steps.history import history_of
+from wap.steps.in_place import in_place, table_rows
+from wap.steps.judge import Occasion, judge
+from wap.steps.reaudit import held_batches
+from wap.steps.stage import Staging
+from wap.steps.validate import validate
+from wap.steps.workspace import Workspace, scratch
+from wap.steps.write import batch_contents, wanted_columns
+from wap.verdict.backtest import Backtest, Trial
+
+log = logging.getLogger(__name__)
+
+
+def backtest(workspace: Workspace, data: Any, last: int | None, parameters: Mapping[str, Any]) -> Backtest:
+    """Of `data` or, with none, of the table's partitions and those that are held."""
+    if last is not None and last < 1:
+        raise UsageError(f"The last {last} partitions are none. Give --last a number from 1 up.")
+    validate(workspace, parameters, on_engine=True)
+    occasion = Occasion("backtest", datetime.now(UTC), parameters, None, partial(history_of, workspace))
+    table = Snapshot.latest(workspace.location)
+    if data is not None:
+        return Backtest(workspace.table, tuple(_of_source(workspace, data, last, replace(occasion, table=table))))
+    held = list(_of_held(workspace, replace(occasion, table=table)))
+    published = () if held and table is None else _of_table(workspace, table, last, occasion)
+    return Backtest(workspace.table, (*published, *held))
+
+
+def _latest(keys: Iterable[PartitionKey], last: int | None) -> list[PartitionKey]:
+    return in_time_order(keys)[-(last or 0) :]
+
+
+def _of_table(workspace: Workspace, table: Snapshot | None, last: int | None, occasion: Occasion) -> Iterator[Trial]:
+    rows = table_rows(workspace, table)
+    rows = rows.only(_latest(rows.files, last))
+    log.info("Auditing %d partitions in place", len(rows.files))
+    # Each counts as history whatever its verdict, so a lasting change shows once, as it would with an override.
+    entries = {entry.key: entry for entry in workspace.ledger.history.entered()} if workspace.has_ledger else {}
+    normal = {key for key in rows.files if key not in entries or not entries[key].excluded}
+    occasion = replace(occasion, standing=normal, unlearnt=rows.files.keys() - normal)
+    with in_place(workspace, rows) as subject:
+        partitions = judge(workspace, subject, occasion)[0] if rows.files else {}
+    return (Trial(partition, "published") for partition in partitions.values())
+
+
+def _of_held(workspace: Workspace, occasion: Occasion) -> Iterator[Trial]:
+    for batch, keys in held_batches(workspace) if workspace.has_ledger else ():
+        with scratch(workspace.folder(batch)) as folder:
+            contents = replace(batch_contents(workspace, batch).only(keys), folder=folder)
+            yield from (Trial(found, "held", batch.id) for found in judge(workspace, contents, occasion)[0].values())
+
+
+def _of_source(workspace: Workspace, data: Any, last: int | None, occasion: Occasion) -> Iterator[Trial]:
+    wanted = wanted_columns(workspace, occasion.table)
+    with scratch(workspace.layout.staging(workspace.table)) as folder:
+        contents = Staging(workspace.engine, wanted, Selection({}), folder).stage(open_source(data, wanted), {})
+        partitions, _ = judge(workspace, contents.only(_latest(contents.keys, last)), occasion)
+    return (Trial(partition, None) for partition in partitions.values())
