@@ -67,7 +67,8 @@ def test_file_statistics_do_not_hide_nan_from_a_rule(play):
 
     assert (result.checks["cap"]["unexpected"], result.checks["positive"]["status"]) == (1, "pass")
     assert [sample["row"]["amount"] for sample in result.checks["cap"]["sample"]] == ["NaN"]
-    assert play.profiles()[0]["columns"]["amount"] == {"nulls": 0, "p10": 2, "p50": 2, "p90": 7}
+    amount = play.profiles()[0]["columns"]["amount"]
+    assert [amount[stat] for stat in ("nulls", "min", "p50", "max", "unbounded")] == [0, 2, 2, 7, 0.333333]
 
 
 def test_quarantine_takes_exactly_the_nan_row(play):

@@ -2,7 +2,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from tests.playground import D1, orders
+from tests.playground import D1, D2, orders
 from wap.ledger.schema import REVISION, metadata
 
 
@@ -39,3 +39,18 @@ def test_a_ledger_that_is_down_exits_3_without_showing_its_password(embedded):
     assert result.status == 3
     assert "repeat the call" in result.err
     assert "hunter2" not in result.out + result.err
+
+
+def test_a_ledger_of_the_first_schema_keeps_its_signals_and_its_one_offs(embedded):
+    embedded.contract(rules={"small": "id < 2"})
+    batch = embedded.send(orders({D1: [1], D2: [2]}))["batch"]
+    embedded.table().override(batch, partition={"day": D2}, by="on-call", reason="once", one_off=True)
+    signals = embedded.signals()
+    with ledger_engine(embedded).begin() as connection:
+        for added in ("signals.adopted", "audits.shadow", "verdicts.excluded", "verdicts.muted", "verdicts.files"):
+            connection.exec_driver_sql("ALTER TABLE {} DROP COLUMN {}".format(*added.split(".")))
+        connection.exec_driver_sql("DROP TABLE mutes")
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0001'")
+
+    assert embedded.signals() == signals
+    assert embedded.ledger("SELECT partition_key ->> 'day' FROM verdicts WHERE excluded") == [(str(D2),)]

@@ -1,140 +1,176 @@
-from datetime import date, datetime, timedelta
+import json
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from tests.playground import checks_of
-from wap.batch.partition import PartitionKey
-from wap.contract.model import AnomalySettings
-from wap.profile.anomalies import Past, anomaly_results, history_needed
+from tests.profile.series import changed, held, judged, key, order_rows, ordinary, profiled, sized, without_amounts
+from wap.profile.distances import distances
 from wap.profile.model import Profile
-from wap.profile.timeline import place
 
-MONDAY = date(2024, 1, 1)
-
-
-def key(day, **others):
-    return PartitionKey.of({"day": MONDAY + timedelta(day), **others})
+TODAY = order_rows(40)
 
 
-def profile(rows=1000, nulls=0.01, median=50.0):
-    return Profile(rows, {"amount": {"nulls": nulls, "p50": median}})
+def shuffled(rows, column):
+    return rows.set_column(rows.column_names.index(column), column, rows[column][::-1])
 
 
-def steady(days, seed=0):
-    random = np.random.default_rng(seed)
-    return {key(day): profile(int(random.integers(990, 1011)), median=random.normal(50, 1)) for day in range(days)}
+FAULTS = {
+    "rows lost": (TODAY[:300], "rows", None, "rows_lost"),
+    "a segment lost": (TODAY.filter(pc.field("city") != "York"), "absent", "city", "segment_lost"),
+    "rows repeated": (pa.concat_tables([TODAY[:560], TODAY[:40]]), "repeats", None, "duplicates"),
+    "an earlier day again": (order_rows(37, 606), "stale", None, "stale"),
+    "nulls": (without_amounts(TODAY, 0.1), "nulls", "amount", "nulls"),
+    "a default number": (changed(TODAY, "items", lambda _: 0, 0.2), "zeros", "items", "default_value"),
+    "cents": (changed(TODAY, "amount", lambda v: v * 100), "magnitude", "amount", "unit_change"),
+    "a sign": (changed(TODAY, "items", lambda v: -v), "negatives", "items", "unit_change"),
+    "one wild value": (changed(TODAY, "amount", lambda _: 1e7, 0.001), "peak", "amount", "outliers"),
+    "NaN": (changed(TODAY, "amount", lambda _: float("nan"), 0.1), "unbounded", "amount", "format_change"),
+    "a shift": (changed(TODAY, "items", lambda v: v + 4), "centre", "items", "shift"),
+    "capitals": (changed(TODAY, "region", str.upper, 0.2), "capitals", "region", "format_change"),
+    "padding": (changed(TODAY, "city", lambda v: v + " ", 0.2), "padded", "city", "format_change"),
+    "garbled": (changed(TODAY, "city", lambda v: v + "Ã¶", 0.2), "foreign", "city", "format_change"),
+    "new words": (changed(TODAY, "city", lambda v: v[:-1] + "q", 0.3), "unseen", "city", "format_change"),
+    "a misaligned number": (shuffled(TODAY, "paid"), "correlation", "amount", "shift"),
+    "a misaligned text": (shuffled(TODAY, "region"), "dependence", "city", "shift"),
+    "two alike columns swapped": (
+        TODAY.rename_columns({"amount": "paid", "paid": "amount"}).select(TODAY.column_names),
+        *("order", "amount", "swapped_columns"),
+    ),
+    "a column copied from yesterday": (
+        order_rows(40, 620).set_column(5, "items", order_rows(39, 620)["items"]),
+        *("frozen", "items", "stale"),
+    ),
+}
 
 
-def judged(batch, published=None, failed=(), **settings):
-    history = [Past(*item) for item in (published or {}).items()]
-    history = [history[i] for i in history_needed([past.key for past in history], batch)]
-    return anomaly_results(batch, failed, history, AnomalySettings(**settings))
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_held_and_named(fault):
+    rows, metric, column, cause = FAULTS[fault]
+    found = judged({key(40): profiled(rows)}, ordinary(40))[key(40)]
+    assert (metric, column, cause) in [(r.evidence["metric"], r.column, r.cause) for r in found if r.holds]
 
 
-def held(results):
-    return [key for key, found in results.items() if any(result.holds for result in found)]
+def test_ordinary_days_pass():
+    results = judged(ordinary(150))
+    assert {result.status for number in range(28, 150) for result in results[key(number)]} == {"pass"}
 
 
-@pytest.mark.parametrize(
-    ("damaged", "words", "cause"),
-    [
-        (profile(rows=400), "the row count is 400; 28 earlier partitions suggest", "rows_lost"),
-        (profile(nulls=0.3), "the share of nulls in amount is 30.0%", "nulls"),
-        (profile(median=5000.0), "the median of amount is 5,000", "shift"),
-    ],
-)
-def test_a_severe_change_holds_and_reads_as_a_sentence(damaged, words, cause):
-    (finding,) = judged({key(28): damaged}, steady(28))[key(28)]
-    assert (finding.status, finding.cause) == ("fail", cause)
-    assert words in finding.message
+def test_a_finding_gives_the_column_the_value_the_range_and_the_history():
+    first, *_ = judged({key(40): profiled(without_amounts(TODAY, 0.3))}, ordinary(40))[key(40)]
+    assert first.message == (
+        "the share of nulls in amount is 30.0%; 40 earlier partitions (day=2024-01-01 to day=2024-02-09) suggest "
+        "0.0% to 0.2%"
+    )
+    assert (first.observed, first.evidence["history"]) == (pytest.approx(0.3), 40)
+    assert first.evidence.keys() >= {"expected", "z", "psi", "jensen_shannon", "wasserstein"}
 
 
-def test_a_mild_change_only_warns_and_an_ignored_column_does_not_even():
-    mild = {key(28): profile(median=65.0)}
-    assert [result.status for result in judged(mild, steady(28))[key(28)]] == ["warn"]
-    assert [result.status for result in judged(mild, steady(28), ignore=["AMOUNT"])[key(28)]] == ["pass"]
+def test_sensitivity_turns_a_warning_into_a_hold_or_a_hold_into_nothing():
+    def verdicts(rows, **stated):
+        return {result.status for result in judged({key(40): profiled(rows)}, ordinary(40), **stated)[key(40)]}
+
+    mild, severe = TODAY[:495], without_amounts(TODAY, 0.04)
+    assert verdicts(mild) == {"warn"}
+    assert verdicts(mild, sensitivity="high") == {"fail"}
+    assert verdicts(severe) == verdicts(severe, columns={"paid": "low"}) == {"fail"}
+    assert "fail" not in verdicts(severe, columns={"AMOUNT": "low"}) | verdicts(severe, z=20)
+    assert verdicts(severe, columns={"amount": "off"}) == verdicts(severe, ignore="amount") == {"pass"}
 
 
 def test_a_short_history_says_so_and_holds_only_the_gross():
-    assert "still learning" in judged({key(3): profile(rows=5)}, steady(3))[key(3)][0].message
-    assert held(judged({key(10): profile(rows=400), key(11): profile(nulls=1)}, steady(10))) == [key(11)]
+    assert "still learning" in judged({key(2): profiled(TODAY[:5])}, ordinary(2))[key(2)][0].message
+    batch = [TODAY[:200], without_amounts(TODAY, 1), order_rows(9, 617), pa.concat_tables([order_rows(50, 300)] * 2)]
+    results = judged({key(10 + n): profiled(rows) for n, rows in enumerate(batch)}, ordinary(10))
+    assert held(results) == [key(11), key(12), key(13)]
+    assert "Still learning: 10 of the 28" in results[key(10)][0].message
 
 
-def test_a_partition_is_judged_against_earlier_ones_only():
-    published = steady(28) | {key(day): profile(rows=3000) for day in range(28, 80)}
-    assert held(judged({key(28): profile(rows=3001)}, published)) == [key(28)]
+def test_small_partitions_are_allowed_their_noise():
+    random = np.random.default_rng(0)
+    rows = [order_rows(number, random.poisson(11) + 1) for number in range(200)]
+    gappy = [changed(day, "city", lambda city: city if random.random() > 0.1 else None) for day in rows]
+    assert len(held(judged({key(number): profiled(day) for number, day in enumerate(gappy)}))) <= 2
 
 
-def test_a_weekly_cycle_is_learnt_across_gaps():
-    published = {key(d): profile(200 if d % 7 == 6 else 1000 + d % 5) for d in range(56) if d not in (9, 30, 31)}
-    assert held(judged({key(57): profile(200), key(62): profile(200)}, published)) == [key(57)]
+def test_a_median_that_tips_from_one_common_value_to_the_next_is_no_anomaly():
+    def ratings(fours):
+        return profiled(
+            pa.table(
+                {
+                    "id": np.random.default_rng(fours).integers(10**9, size=2000),
+                    "stars": [4] * fours + [3] * (1800 - fours) + [1] * 200,
+                }
+            )
+        )
+
+    published = {key(number): ratings(960 + number) for number in range(30)}
+    assert not held(judged({key(30): ratings(1010)}, published))
 
 
-def test_each_value_of_the_other_partition_columns_has_its_own_history():
-    published = {key(day, shop=shop): profile(rows) for day in range(30) for shop, rows in (("a", 100), ("b", 9000))}
-    batch = {key(30, shop=shop): profile(100) for shop in "ab"}
-    assert held(judged(batch, published)) == [key(30, shop="b")]
+def test_one_past_incident_does_not_hide_the_next():
+    published = {key(number): sized(1000 + number % 7, 0.6 if number == 30 else 0.01) for number in range(60)}
+    assert held(judged({key(60): sized(1000, 0.2)}, published)) == [key(60)]
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_backfill_gets_the_findings_of_daily_runs(seed):
-    random = np.random.default_rng(seed)
-    days = {key(d): profile(int(1000 * random.lognormal(0, 0.05)) // (1 + 3 * (d % 37 == 36))) for d in range(190)}
-    failed = {key(40), key(170)}
-    published, daily = {}, {}
-    for day, own in days.items():
-        daily |= judged({day: own}, published, failed)
-        if day not in failed and day not in held({day: daily[day]}):
-            published[day] = own
+def test_a_column_that_goes_missing_alone_is_held_though_it_often_does_with_another():
+    def cancelled(number, share):
+        return changed(without_amounts(order_rows(number), share), "paid", lambda _: None, share)
 
-    assert judged(days, failed=failed) == daily
-    assert held(daily) == [key(d) for d in range(36, 190, 37)]
+    published = {key(n): profiled(cancelled(n, 0.25 if n % 9 == 4 else 0.02)) for n in range(40)}
+    batch = {key(41): profiled(cancelled(41, 0.2)), key(43): profiled(without_amounts(cancelled(43, 0.02), 0.1))}
+    assert held(judged(batch, published)) == [key(43)]
 
 
-@pytest.mark.parametrize(
-    ("values", "moment", "series"),
-    [
-        ({"ds": "2024-03-01", "shop": "a"}, datetime(2024, 3, 1), {"shop": "a"}),
-        ({"ds": 20240301}, datetime(2024, 3, 1), {}),
-        ({"month": "2024-03"}, datetime(2024, 3, 1), {}),
-        ({"day": date(2024, 3, 1), "hour": 7}, datetime(2024, 3, 1, 7), {}),
-        ({"year": 2024, "month": 3, "day": 9}, datetime(2024, 3, 9), {}),
-        ({"city": "Köln"}, None, {"city": "Köln"}),
-    ],
-)
-def test_time_is_found_in_the_usual_layouts(values, moment, series):
-    found = place(PartitionKey.of(values))
-    assert (found.moment, dict(found.series.parts)) == (moment, series)
+def test_a_backfill_gets_the_findings_of_daily_runs():
+    faults = {number: rows for number, (rows, *_) in zip(range(45, 240, 16), FAULTS.values(), strict=False)}
+    days = ordinary(240) | {key(number): profiled(rows) for number, rows in faults.items()}
+    backfill = judged(days, unlearnt={key(40), key(170)})
+    stored = {k: Profile.from_json(json.loads(json.dumps(p.to_json()))) for k, p in days.items()}
+    published = {k: p for k, p in stored.items() if k not in (*held(backfill), key(40), key(170))}
+
+    for number in (*faults, 41, 100, 212, 239):
+        assert judged({key(number): days[key(number)]}, published)[key(number)] == backfill[key(number)]
+    assert held(backfill) == [key(number) for number in faults]
 
 
-def days_of(counts, start=0):
-    days = [MONDAY + timedelta(start + day) for day, rows in enumerate(counts) for _ in range(rows)]
-    return pa.table({"day": days, "id": [number % 100 for number in range(len(days))]})
+def test_a_profile_from_before_the_sketches_still_serves_as_history():
+    old = {"rows": 600, "columns": {"amount": {"nulls": 0.0, "p10": 10.5, "p50": 20.0, "p90": 38.0}}}
+    published = {key(number): Profile.from_json(old) for number in range(30)}
+    batch = {key(30): profiled(TODAY), key(31): profiled(without_amounts(order_rows(31), 0.3))}
+    assert held(judged(batch, published)) == [key(31)]
 
 
-def test_history_is_what_was_published_and_a_spike_does_not_enter_it(play):
-    play.contract(columns=None, anomalies=True)
-    play.send(days_of([990 + day % 21 for day in range(28)]))
-
-    spike, after = play.send(days_of([3000, 1000], start=28))["partitions"]
-
-    assert (spike["verdict"], after["verdict"]) == ("fail", "pass")
-    assert checks_of(spike)["anomaly"]["observed"] == 3000
-    assert "28 earlier partitions" in checks_of(after)["anomaly"]["message"]
-
-
-@pytest.mark.parametrize(("one_off", "earlier"), [(False, 29), (True, 28)])
-def test_an_override_counts_as_normal_unless_it_is_a_one_off(embedded, one_off, earlier):
-    embedded.contract(columns=None, anomalies=True)
-    batch = embedded.send(days_of([1000] * 28 + [3000]))["batch"]
-    embedded.table().override(batch, partition={"day": "2024-01-29"}, by="on-call", reason="sale", one_off=one_off)
-    (after,) = embedded.send(days_of([1000], start=29))["partitions"]
-    assert f"{earlier} earlier partitions" in checks_of(after)["anomaly"]["message"]
+def test_distances_grow_with_the_change_and_are_zero_without_one():
+    amounts = [profiled(changed(TODAY, "amount", lambda v, add=add: v + add)).columns["amount"] for add in (0, 2, 20)]
+    same, near, far = (distances(amounts[0], other) for other in amounts)
+    assert same == {"psi": 0, "jensen_shannon": 0, "wasserstein": 0}
+    assert (near["wasserstein"], far["wasserstein"]) == (2, 20)
+    assert 0 < near["psi"] < far["psi"]
+    assert 0 < near["jensen_shannon"] < far["jensen_shannon"] <= 1
+    cities = (profiled(rows).columns["city"] for rows in (TODAY, changed(TODAY, "city", str.upper)))
+    assert distances(*cities)["jensen_shannon"] == pytest.approx(1, abs=0.01)
 
 
-def test_a_table_with_no_time_column_is_judged_against_its_earlier_publications(embedded):
-    embedded.contract(columns=None, partition_by=None, anomalies={"min_history": 8})
-    verdicts = [embedded.send(days_of([rows]))["partitions"][0]["verdict"] for rows in [1000] * 8 + [3000]]
-    assert verdicts == ["pass"] * 8 + ["fail"]
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.lists(st.lists(st.none() | st.floats(), min_size=1, max_size=12), min_size=1, max_size=4))
+def test_any_numbers_give_findings_that_json_can_hold(days):
+    tables = [pa.table({"x": pa.array(values, pa.float64()), "y": range(len(values))}) for values in days]
+    profiles = [profiled(table) for table in tables]
+    finite = [
+        replace(
+            p,
+            columns={
+                n: replace(c, stats={s: v for s, v in c.stats.items() if np.isfinite(v)}) for n, c in p.columns.items()
+            },
+        )
+        for p in profiles
+    ]
+    batch = {key(number): finite[max(number - 9, 0) % len(finite)] for number in range(14)}
+    for found in judged(batch, min_history=8).values():
+        assert json.dumps([result.to_json() for result in found], allow_nan=False)

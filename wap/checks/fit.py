@@ -44,6 +44,9 @@ def _schema_changes(batch: pa.Schema, contract: Contract, table: pa.Schema | Non
                 yield field.name, Status.FAIL, f"{field.name} is a new column. To accept it, list it under columns"
             else:
                 yield field.name, Status.WARN, f"{field.name} is a new column, and publishing adds it to the table"
+    for name in contract.anomalies.columns:
+        if find_field(batch, name) is None:
+            yield name, Status.WARN, f"{name} has a sensitivity under anomalies, but is not in the batch"
     for name in contract.sensitive:
         if find_field(batch, name) is None:
             yield name, Status.WARN, f"{name} is sensitive but not in the batch, so unknown columns are hidden too"

@@ -1,7 +1,7 @@
 """The `anomalies` settings of a contract."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from datetime import date, datetime
 from functools import cache
 from typing import Annotated, Any
@@ -31,6 +31,12 @@ def _holiday(stated: str) -> str:
     else:
         _public_holidays(stated)
     return stated
+
+
+def _holiday_on(day: date, stated: str) -> str | None:
+    if _DAY.fullmatch(stated):
+        return stated if day.isoformat().endswith(stated) else None
+    return str(_public_holidays(stated).get(day, "")) or None
 
 
 @cache
@@ -67,26 +73,14 @@ class AnomalySettings(Document):
     def z_factor(self) -> float:
         return self.z / _DEFAULT_Z
 
-    @property
-    def ignored(self) -> Container[str]:
-        """In lower case."""
-        return {name.lower() for name in (*self.ignore, *(name for name, level in self.columns.items() if not level))}
-
     def sensitivity_of(self, columns: Sequence[str]) -> float:
-        stated = {name.lower(): level for name, level in self.columns.items()}
+        stated = {name.lower(): level for name, level in (*self.columns.items(), *((name, 0) for name in self.ignore))}
         return min((stated.get(name.lower(), self.sensitivity) for name in columns), default=self.sensitivity)
 
     def holiday(self, moment: datetime | None) -> str | None:
         """Its name."""
-        for stated in self.holidays if moment else ():
-            day = moment and moment.date()
-            if (
-                name := (str(day).endswith(stated) and stated)
-                if _DAY.fullmatch(stated)
-                else _public_holidays(stated).get(day)
-            ):
-                return str(name)
-        return None
+        names = (_holiday_on(moment.date(), stated) for stated in self.holidays if moment)
+        return next(filter(None, names), None)
 
     def accepts(self, moment: datetime | None) -> bool:
         return moment is not None and moment.date() in self.accept

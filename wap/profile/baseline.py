@@ -8,7 +8,7 @@ from statistics import median_low
 import numpy as np
 from numpy.typing import NDArray
 
-from wap.profile.calendar import DAILY, Cadence, is_month_edge, precedents
+from wap.profile.calendar import DAILY, MONTHS_BACK, Cadence, is_month_edge, precedents
 
 Vector = NDArray[np.float64]  # a value for each metric, NaN where there is none
 Places = NDArray[np.intp]
@@ -141,18 +141,21 @@ class Baseline:
         self, options: list[Vector], moment: datetime | None, places: Places, expected: Vector, usual: Vector
     ) -> list[Vector]:
         """Adds what stood out on the same day of earlier months and years. What did so each month is expected."""
-        added, monthly = [], []
+        added: list[Vector] = []
+        agreement: dict[int, Vector] = {}
         for precedent in precedents(moment, self._cadence) if moment else ():
             ordinary = [values[places] for day in precedent.ordinary if (values := self._on(day)) is not None]
             if (values := self._on(precedent.moment)) is not None and len(ordinary) > 1:
                 own = values[places]
                 apart = own - own.clip(np.fmin.reduce(ordinary), np.fmax.reduce(ordinary))
                 apart = np.where(np.abs(apart) > _SURPRISE * usual, apart, np.nan)
-                added += [expected + apart, *([own + 0 * apart] if precedent.monthly else [])]
-                monthly += [np.sign(apart)] if precedent.monthly else []
-        if moment and moment.weekday() < 5 and len(monthly) >= _LATELY:  # a weekend may put the month's work off
-            always = np.abs(np.sum(monthly, axis=0)) == len(monthly)
-            options = [np.where(always, np.nan, option) for option in options]
+                added.append(expected + apart)
+                if precedent.edge is not None:
+                    added.append(np.where(np.isnan(apart), np.nan, own))
+                    agreement[precedent.edge] = agreement.get(precedent.edge, 0) + np.sign(apart)
+        if moment and moment.weekday() < 5:  # a weekend may put the month's work off
+            for agreed in agreement.values():
+                options = [np.where(np.abs(agreed) == MONTHS_BACK, np.nan, option) for option in options]
         return options + added
 
     def _on(self, moment: datetime) -> Vector | None:

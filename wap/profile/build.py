@@ -20,8 +20,21 @@ from wap.profile.sketch import Hashes, Sketch, mixed
 
 ScanMetrics = Mapping[str, Mapping[str, Aggregate]]
 # What tells nothing of any value, and so is kept of a sensitive column.
-DISCREET = {"nulls", "distinct", "commonest", "length", "padded", "blank", "capitals", "digits", "foreign"}
-_DOMINANT = 0.5  # of the values; a column that is mostly one value agrees with any other by chance
+DISCREET = {
+    "nulls",
+    "lone_nulls",
+    "small",
+    "distinct",
+    "commonest",
+    "length",
+    "padded",
+    "blank",
+    "capitals",
+    "digits",
+    "foreign",
+}
+_RARELY_FILLED = 0.9  # nulls; such a column would leave no row complete
+_DOMINANT = 0.8  # of the values; a column that is mostly one value agrees with any other by chance
 
 
 def scan_metrics(scope: Scope) -> ScanMetrics:
@@ -59,6 +72,8 @@ def _from_sample(rows: int, drawn: Mapping[str, Sampled], sample: pa.Table, hidd
     taken = _taken(row_hashes, copies)
     drawn = {name: column.take(taken) for name, column in drawn.items()}
     described = {name: column.describe() for name, column in drawn.items()}
+    for name, share in _lone_nulls(drawn).items():
+        described[name] = replace(described[name], stats={**described[name].stats, "lone_nulls": share})
     shown = {name: column for name, column in drawn.items() if name not in hidden}
     return Profile(
         rows,
@@ -68,6 +83,19 @@ def _from_sample(rows: int, drawn: Mapping[str, Sampled], sample: pa.Table, hidd
         Sketch.of(_row_hashes(shown) if hidden else row_hashes[taken]) if shown else None,
         _relations(shown, described),
     )
+
+
+def _lone_nulls(columns: Mapping[str, Sampled]) -> dict[str, float]:
+    """A cancelled order has no ship date and no carrier. A broken column goes missing by itself."""
+    nulls = np.array([column.hashes == 0 for column in columns.values()])
+    shares, found = nulls.mean(axis=1), dict.fromkeys(columns, 0.0)
+    counted = shares < _RARELY_FILLED
+    per_row = nulls[counted].sum(axis=0)
+    for position, name in enumerate(columns):
+        if shares[position] and counted[position]:
+            complete = per_row == nulls[position]  # but for this column
+            found[name] = round(float(nulls[position][complete].sum() / max(complete.sum(), len(complete) / 4)), 6)
+    return {name: share for (name, share), is_counted in zip(found.items(), counted, strict=True) if is_counted}
 
 
 def _row_hashes(columns: Mapping[str, Sampled]) -> Hashes:

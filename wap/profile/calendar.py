@@ -10,7 +10,7 @@ from statistics import median_low
 from dateutil.relativedelta import relativedelta, weekday
 
 _DAY, _WEEK = timedelta(days=1), timedelta(weeks=1)
-_MONTHS_BACK = 3  # reaches the last quarter's end
+MONTHS_BACK = 3  # reaches the last quarter's end
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Precedent:
 
     moment: datetime
     ordinary: tuple[datetime, ...]
-    monthly: bool
+    edge: int | None  # which of the month's edges it is; None for a day of last year
 
 
 @lru_cache(maxsize=4096)
@@ -45,16 +45,14 @@ def precedents(moment: datetime, cadence: Cadence) -> tuple[Precedent, ...]:
     if not 2 < moment.year < 9999:
         return ()
     year_ago = moment - relativedelta(years=1)
-    found = dict.fromkeys([year_ago], False)
+    found: list[tuple[datetime, int | None]] = [(year_ago, None)]
     if cadence is not MONTHLY:
         nth_weekday = year_ago + relativedelta(day=1, weekday=weekday(moment.weekday(), (moment.day + 6) // 7))
-        found |= dict.fromkeys([moment - 52 * _WEEK, nth_weekday], False)
-        for edge in (edge for edge in _MONTH_EDGES if edge(moment) == moment):
-            found |= {edge(moment - relativedelta(months=back)): True for back in range(1, _MONTHS_BACK + 1)}
-    return tuple(
-        Precedent(day, tuple(day + cadence.step * steps for steps in (-2, -1, 1, 2)), monthly)
-        for day, monthly in found.items()
-    )
+        found += [(day, None) for day in {moment - 52 * _WEEK, nth_weekday}]
+        for number, edge in enumerate(_MONTH_EDGES):
+            if edge(moment) == moment:
+                found += [(edge(moment - relativedelta(months=back + 1)), number) for back in range(MONTHS_BACK)]
+    return tuple(Precedent(day, tuple(day + cadence.step * n for n in (-2, -1, 1, 2)), edge) for day, edge in found)
 
 
 def is_month_edge(moment: datetime) -> bool:

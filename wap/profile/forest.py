@@ -26,7 +26,7 @@ def isolation(own: Past, earlier: Sequence[Past]) -> Isolation | None:
         return None
     from sklearn.ensemble import IsolationForest
 
-    gauge, series = Gauge([own.profile], (), ()), [*earlier[-_MOST - _LEVEL :], own]
+    gauge, series = Gauge([own.profile], ()), [*earlier[-_MOST - _LEVEL :], own]
     values = np.array([gauge.read(past.profile, place(past.key).moment, ())[0] for past in series])
     moves = np.nan_to_num([values[i] - quantile(values[i - _LEVEL : i], 0.5) for i in range(_LEVEL, len(values))])
     moves /= np.abs(moves).max(axis=0).clip(min=1e-12)

@@ -108,6 +108,13 @@ KINDS = {
         0.5,
         False,
     ),
+    "lone_nulls": _rising(
+        "the share of nulls in {}, among rows with no other null,",
+        "nulls",
+        "nulls",
+        Limits(5, 4, 0.03),
+        follows_calendar=False,
+    ),
     "frozen": _rising("{}", "frozen", "stale", Limits(3, 1, 0.5)),
     "commonest": _rising("the share of the commonest value of {}", "commonest", "default_value", Limits(5, 4, 0.04)),
     "distinct": Kind(

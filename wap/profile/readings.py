@@ -1,7 +1,7 @@
 """Reads a profile as the metrics that are followed over time."""
 
 import math
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
 import numpy as np
@@ -32,13 +32,13 @@ _KINDS_OF = {
 class Gauge:
     """A place for each metric of some profiles, so that each profile reads as one vector."""
 
-    def __init__(self, judged: Iterable[Profile], earlier: Iterable[Profile], ignored: Container[str]) -> None:
+    def __init__(self, judged: Iterable[Profile], earlier: Iterable[Profile]) -> None:
         forms = {(name, column.form): None for profile in judged for name, column in profile.columns.items()}
-        own = [Metric(kind, (name,)) for name, form in forms for kind in ("nulls", *_KINDS_OF[form])]
+        own = [Metric(kind, (name,)) for name, form in forms for kind in ("nulls", "lone_nulls", *_KINDS_OF[form])]
         # A relation that was never strong is never judged.
         pairs = {pair: None for profile in earlier for pair in profile.relations.where(is_strong)}
         every = [*map(Metric, ("rows", "repeats", "stale")), *own, *(Metric(kind, (a, b)) for kind, a, b in pairs)]
-        self.metrics = [m for m in dict.fromkeys(every) if not any(name.lower() in ignored for name in m.columns)]
+        self.metrics = list(dict.fromkeys(every))
         self.places: dict[tuple[str, tuple[str, ...]], int] = {m: place for place, m in enumerate(self.metrics)}
         self.kinds = np.array([metric.kind for metric in self.metrics])
         self._scales = {scale: np.flatnonzero([KINDS[m.kind].scale is scale for m in self.metrics]) for scale in Scale}

@@ -20,7 +20,17 @@ _FEWEST_VALUES = 3  # that must have changed
 _TIED = 0.6  # the correlation of two metrics' errors from which one tells what to expect of the other
 _EXPLAINED, _UNEXPLAINED = 0.6, 0.7  # discount a move that such a metric shares, and one measured from it
 _CAN_BE_TIED = {"nulls", "p10", "p50", "p90", "centre", "magnitude", "zeros", "spread", "negatives"}
-_STEPWISE = {"p10", "p50", "p90", "centre", "spread"}  # where most rows have one value, these jump or stand still
+# The usual share of the commonest value past which a metric jumps or stands still, whatever the rows do.
+_BLIND_PAST = {
+    "p10": 0.1,
+    "p50": 0.1,
+    "p90": 0.1,
+    "centre": 0.5,
+    "spread": 0.5,
+    "correlation": 0.5,
+    "order": 0.5,
+    "absent": 0.999,
+}
 _OF_SIZE = {"magnitude", "peak", "min", "max"}
 _FIXED_COUNT, _FIXED_COUNT_WEIGHT = 0.002, 2  # with a row for each sensor or shop, half the usual loss matters
 _WHOLESALE = 0.9  # of the rows; no weather changes the sign of this many
@@ -131,6 +141,9 @@ class Inspection:
 
     def _is_telling(self, metric: Metric, value: float, i: int, record: Vector) -> bool:
         kind, expected = metric.kind, float(self._forecast.expected[i])
+        commonest = (Scale.SHARE.back(self._of(self._level, "commonest", name)) for name in metric.columns)
+        if any(share > _BLIND_PAST.get(kind, math.inf) for share in commonest):
+            return False
         if len(metric.columns) == 2:  # only the weakening of a strong relation
             seen, usual = (KINDS[kind].scale.back(each) for each in (value, expected))
             middle = 0.5 if kind == "order" else 0
@@ -138,14 +151,11 @@ class Inspection:
             return bool(held_before and is_strong(kind, np.array(usual)) and (seen - usual) * (usual - middle) < 0)
         if kind == "frozen":
             return bool(record.max() == 0)
-        if kind in _OF_SIZE and self._is_date_part(metric):
-            return False
-        commonest = Scale.SHARE.back(self._of(self._level, "commonest", metric))
-        return not (commonest > 0.5 if kind in _STEPWISE else kind == "absent" and commonest > 0.999)
+        return not (kind in _OF_SIZE and self._is_date_part(*metric.columns))
 
-    def _is_date_part(self, metric: Metric) -> bool:
+    def _is_date_part(self, column: str) -> bool:
         """A column of months falls from 12 to 1 in every right table."""
-        low, high, at = self._of(self._values, "min", metric), self._of(self._values, "max", metric), self._moment
+        low, high, at = self._of(self._values, "min", column), self._of(self._values, "max", column), self._moment
         return bool(at and low == high and low in (at.month, at.day, at.isocalendar().week, at.timetuple().tm_yday))
 
     def _unit(self, metric: Metric, i: int) -> float:
@@ -197,8 +207,8 @@ class Inspection:
         widths = self._widened(metric, i, unit, observations, usual, top, top)
         return self._gauge.metrics[place].columns[0], _Range(float(low), float(high), *widths)
 
-    def _of(self, vector: Vector, kind: str, metric: Metric) -> float:
-        place = self._gauge.places.get((kind, metric.columns))
+    def _of(self, vector: Vector, kind: str, column: str) -> float:
+        place = self._gauge.places.get((kind, (column,)))
         return math.nan if place is None else float(vector[place])
 
 

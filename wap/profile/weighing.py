@@ -11,7 +11,26 @@ _TOGETHER = 1.7  # the summed strength of one column's families of signs that ho
 _ELSEWHERE = 0.6  # of the most troubled other column's sum, taken off: what moves many columns is likely the world
 _SEGMENT = 1.15  # the summed strength of missing rows and missing values that holds
 _MILD = 0.7  # the strength that warns
-_CAUSES_FIRST = ("stale", "repeats", "nulls", "padded", "capitals", "zeros", "commonest", "negatives", "magnitude")
+_CAUSES_FIRST = (
+    "stale",
+    "repeats",
+    "nulls",
+    "lone_nulls",
+    "padded",
+    "capitals",
+    "zeros",
+    "commonest",
+    "negatives",
+    "magnitude",
+)
+
+
+def without_echoes(signs: Sequence[Sign]) -> list[Sign]:
+    """In a narrow table, rows that lose a value become copies of each other."""
+    flattened = [
+        s.seen for s in signs if s.metric.kind in ("nulls", "commonest") and s.seen > s.high and s.strength >= 1
+    ]
+    return [s for s in signs if s.metric.kind != "repeats" or s.seen - s.high > max(flattened, default=0)]
 
 
 def holding(signs: Sequence[Sign]) -> list[Sign]:

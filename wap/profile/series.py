@@ -1,0 +1,108 @@
+"""One series as it is walked in time order: each partition is judged, and the normal ones are learnt."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+
+from wap.batch.partition import PartitionKey
+from wap.contract.anomalies import AnomalySettings
+from wap.profile.baseline import Baseline, Vector
+from wap.profile.calendar import Cadence
+from wap.profile.distances import distances
+from wap.profile.findings import Span, finding
+from wap.profile.history import Past
+from wap.profile.model import Profile
+from wap.profile.mutes import Mute
+from wap.profile.novelty import MEMORY
+from wap.profile.readings import COMPARED, Gauge
+from wap.profile.signs import Inspection, Sign
+from wap.profile.weighing import holding, is_worth_a_warning, telling_order, without_echoes
+from wap.verdict.report import CheckResult, Status
+from wap.verdict.words import counted
+
+_FIRST_GROSS, _FIRST_WARNED = 3, 7  # partitions of history; a week shows each weekday
+_FINDINGS = 12  # of a partition; one fault in a wide table has hundreds of echoes
+
+
+class Series:
+    def __init__(self, gauge: Gauge, cadence: Cadence, settings: AnomalySettings, mutes: Sequence[Mute]) -> None:
+        self._gauge, self._settings, self._mutes = gauge, settings, mutes
+        self._baseline = Baseline(cadence, ~np.isin(gauge.kinds, COMPARED))
+        self._keys: deque[PartitionKey] = deque(maxlen=cadence.record)
+        self._remembered: list[Profile] = []
+        self._last_read: tuple[Profile, tuple[Vector, Vector]] | None = None
+
+    def learn(self, moment: datetime | None, past: Past) -> None:
+        profile, (values, sizes) = past.profile, self._read(moment, past.profile)
+        if past.muted:
+            unfit = [any(name in past.muted for name in m.columns or (None,)) for m in self._gauge.metrics]
+            values = np.where(unfit, np.nan, values)
+            profile = replace(profile, columns={n: c for n, c in profile.columns.items() if n not in past.muted})
+        self._baseline.add(moment, values, sizes)
+        self._keys.append(past.key)
+        self._remembered, self._last_read = [*self._remembered[1 - MEMORY :], profile], None
+
+    def judge(self, moment: datetime | None, profile: Profile) -> list[CheckResult]:
+        known = len(self._baseline)
+        if known >= _FIRST_GROSS:
+            inspection = Inspection(self._gauge, self._baseline, moment, *self._read(moment, profile))
+            signs = map(self._as_sensitive, without_echoes(list(inspection.signs(self._settings.z_factor))))
+            if found := list(self._findings(moment, profile, [sign for sign in signs if sign.strength])):
+                return found
+        if known < self._settings.min_history:
+            return [CheckResult("anomaly", None, Status.SKIPPED, self._learning(known).lower())]
+        return [CheckResult("anomaly", None, Status.PASS, f"in line with {counted(known, 'earlier partition')}")]
+
+    def _read(self, moment: datetime | None, profile: Profile) -> tuple[Vector, Vector]:
+        if self._last_read is None or self._last_read[0] is not profile:
+            self._last_read = profile, self._gauge.read(profile, moment, self._remembered)
+        return self._last_read[1]
+
+    def _as_sensitive(self, sign: Sign) -> Sign:
+        factor = self._settings.sensitivity_of(sign.metric.columns)
+        return replace(sign, surprise=sign.surprise * factor, strength=sign.strength * factor)
+
+    def _findings(self, moment: datetime | None, profile: Profile, signs: Sequence[Sign]) -> Iterator[CheckResult]:
+        excuses = {sign: self._excuse(sign, moment) for sign in signs}
+        held = set(holding([sign for sign in signs if not excuses[sign]]))
+        excused = {sign for sign in holding(signs) if excuses[sign]}
+        worth_telling = {*held, *excused, *filter(is_worth_a_warning, signs)}
+        told: dict[object, Sign] = {}
+        for sign in sorted(worth_telling, key=lambda s: (s not in held, s not in excused, *telling_order(s))):
+            if sign.is_gross or sign.observations >= _FIRST_WARNED or sign in held:
+                told.setdefault((sign.metric.columns or sign.metric.kind, sign.kind.family), sign)
+        for position, sign in enumerate(told.values()):
+            muted = sign in excused and any(mute.covers(sign.metric.columns) for mute in self._mutes)
+            if position < _FINDINGS or muted:
+                yield finding(
+                    sign,
+                    Status.FAIL if sign in held else Status.WARN,
+                    Span(self._keys[0], self._keys[-1]),
+                    excuses[sign] if sign in excused else "",
+                    {**self._drift(sign, profile), **({"muted": True} if muted else {})},
+                )
+
+    def _excuse(self, sign: Sign, moment: datetime | None) -> str:
+        """Why the sign can only warn, if so."""
+        settings, known = self._settings, len(self._baseline)
+        if settings.accepts(moment):
+            return "The contract accepts this day"
+        if mute := next((mute for mute in self._mutes if mute.covers(sign.metric.columns)), None):
+            return f"Muted by {mute.by} until {mute.until:%Y-%m-%d %H:%M}Z"
+        if sign.kind.follows_calendar and (holiday := settings.holiday(moment)):
+            return f"It is a holiday ({holiday})"
+        if not sign.is_gross and (known < settings.min_history or sign.observations < settings.min_history / 2):
+            return self._learning(known if known < settings.min_history else sign.observations)
+        return ""
+
+    def _learning(self, known: int) -> str:
+        return f"Still learning: {known} of the {self._settings.min_history} earlier partitions that it needs"
+
+    def _drift(self, sign: Sign, profile: Profile) -> dict[str, float]:
+        """From the partition before."""
+        name = next(iter(sign.metric.columns), "")
+        before, after = self._remembered[-1].columns.get(name), profile.columns.get(name)
+        return distances(before, after) if before and after else {}
