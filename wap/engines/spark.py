@@ -45,6 +45,8 @@ _PINNED = {
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",  # else a job, with a task for each file
 }
 _INHERITED = ("spark.sql.shuffle.partitions", "spark.databricks.delta.snapshotPartitions")
+# Delta hides a row's index. This rises within a file: by the block, then by a task's count of rows.
+_ROW_ORDER = f"shiftleft(_metadata.file_block_start div 1024, 33) + monotonically_increasing_id() % {2**33}"
 _DATA_EXCEPTION = "22"  # the SQLSTATE class
 
 
@@ -123,16 +125,17 @@ def _read(session: SparkSession, table: Table) -> DataFrame:
         paths = [re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", _hadoop_path(path)) for path in table.paths]
         schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
         frame = session.read.schema(schema).parquet(*paths)
-        return _numbered(frame)
+        return _numbered(frame, "_metadata.row_index")
     frame = session.read.format("delta").option("versionAsOf", table.version).load(_hadoop_path(table.location))
-    frame = _numbered(frame) if table.numbered else frame
-    if table.only is None:
-        return frame
-    return frame.where(any_of(all_of(f"{quote(c)} <=> {literal(v)}" for c, v in key.items()) for key in table.only))
+    if table.only is not None:
+        frame = frame.where(
+            any_of(all_of(f"{quote(c)} <=> {literal(v)}" for c, v in key.items()) for key in table.only)
+        )
+    return _numbered(frame, _ROW_ORDER) if table.numbered else frame
 
 
-def _numbered(frame: DataFrame) -> DataFrame:
-    return frame.selectExpr("*", f"_metadata.file_name AS {FILE_NAME}", f"_metadata.row_index AS {ROW_NUMBER}")
+def _numbered(frame: DataFrame, row: str) -> DataFrame:
+    return frame.selectExpr("*", f"_metadata.file_name AS {FILE_NAME}", f"{row} AS {ROW_NUMBER}")
 
 
 def _hadoop_path(path: Path) -> str:
