@@ -151,7 +151,9 @@ class Table:
     @_storage_errors
     def audit(self, batch: str, *, parameters: Named = None) -> Report:
         workspace = self._workspace(batch=batch)
-        return report_on(workspace, audit.audit(workspace, workspace.batch(batch), parameters or {}))
+        staged = workspace.batch(batch)
+        validate.validate(workspace, parameters or {}, on_engine=False)
+        return report_on(workspace, audit.audit(workspace, staged, parameters or {}))
 
     @_storage_errors
     def publish(self, batch: str) -> Report:
@@ -252,9 +254,7 @@ class Table:
 
     @_storage_errors
     def incidents(self) -> list[Incident]:
-        workspace = self._workspace()
-        catch_up(workspace)
-        return workspace.ledger.incidents.open()
+        return status.incidents(self._workspace())
 
     @_storage_errors
     def status(self) -> status.TableStatus:

@@ -13,6 +13,7 @@ from wap.profile.anomalies import Circumstances, anomaly_results
 from wap.profile.build import build_profile
 from wap.profile.history import Past, history_needed
 from wap.profile.model import ColumnProfile, Form, Profile
+from wap.sql.types import is_number
 
 MONDAY = date(2024, 1, 1)
 CITIES = {"Leeds": "north", "York": "north", "Bath": "south", "Dover": "south"}
@@ -50,7 +51,7 @@ def changed(rows, column, change, share=1.0):
 def profiled(rows):
     scanned = {name: {"count": (name, "count")} for name in rows.column_names}
     values = {(name, "count"): len(rows) - rows[name].null_count for name in rows.column_names}
-    for name in (field.name for field in rows.schema if field.type != pa.string()):
+    for name in (field.name for field in rows.schema if is_number(field.type)):
         for end, value in pc.min_max(rows[name]).as_py().items():
             scanned[name][end], values[name, end] = (name, end), value
     return build_profile(len(rows), scanned, values, rows, ())

@@ -1,4 +1,4 @@
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -43,6 +43,20 @@ def test_hours_follow_the_day_and_the_week():
     assert passes(published, hour(saturday_noon), 1500)
     assert not passes(published, hour(saturday_noon), 500)
     assert not passes(published, hour(tuesday_noon), 1500)
+
+
+def test_the_first_weekend_of_an_hourly_table_only_warns():
+    hours = {PartitionKey.of({"day": day(n // 24), "hour": n % 24}): 300 if n // 24 > 4 else 1000 for n in range(168)}
+    assert held(judged(noisy(hours))) == []
+
+
+def test_a_backfill_follows_a_change_from_days_to_months_as_single_runs_do():
+    moments = [*map(day, range(40)), *(date(2025 + number // 12, number % 12 + 1, 1) for number in range(60))]
+    levels = noisy({PartitionKey.of({"day": at}): 3000 if at.month == 12 else 1000 for at in moments})
+    published = dict(levels)
+    backfill = judged(levels, min_history=100)
+    for name, profile in levels.items():
+        assert judged({name: profile}, published, min_history=100)[name] == backfill[name]
 
 
 def test_a_month_end_peak_is_expected_then_and_only_then():
@@ -97,6 +111,14 @@ def test_each_value_of_the_other_partition_columns_has_its_own_history():
         ({"month": "2024-03"}, datetime(2024, 3, 1), {}),
         ({"day": date(2024, 3, 1), "hour": 7}, datetime(2024, 3, 1, 7), {}),
         ({"year": 2024, "month": 3, "day": 9}, datetime(2024, 3, 9), {}),
+        ({"ds": "2024/03/01", "hr": 7}, datetime(2024, 3, 1, 7), {}),
+        ({"at": 2024030107}, datetime(2024, 3, 1, 7), {}),
+        ({"at": datetime(2024, 3, 1, 7, 30, tzinfo=UTC)}, datetime(2024, 3, 1, 7, 30), {}),
+        ({"ym": 202403}, datetime(2024, 3, 1), {}),
+        ({"week": "2024-W02"}, datetime(2024, 1, 8), {}),
+        ({"order_year": 2024, "orderMonth": 3}, datetime(2024, 3, 1), {}),
+        ({"a_month": "2024-03", "day": "2024-03-09"}, datetime(2024, 3, 9), {}),
+        ({"store": 202403}, None, {"store": "202403"}),
         ({"city": "Köln"}, None, {"city": "Köln"}),
     ],
 )

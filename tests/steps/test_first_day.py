@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from deltalake import write_deltalake
+from deltalake import DeltaTable, write_deltalake
 
 import wap
 from tests.playground import D1, D2, D3, Playground, checks_of, orders
@@ -186,3 +186,27 @@ def test_the_data_of_a_suggestion_passes_its_anomaly_checks_too(embedded):
     project.suggest("sales", rows)
     assert project.table("sales").run(rows).passed
     assert embedded.send(days_of([100], start=33), table="sales")["partitions"][0]["verdict"] == "fail"
+
+
+def test_a_backtest_of_the_last_days_of_an_unknown_table_has_their_history(embedded):
+    embedded.contract(columns=None, anomalies=True)
+    outside(embedded, pa.concat_tables([MONTH, days_of([100], start=30)]))
+    result = embedded.wap("backtest", "orders", "--last", 2)
+    assert result.verdicts == ["pass", "fail"]
+
+
+def test_rows_that_are_out_of_the_baseline_stay_out_through_compaction_and_adoption(embedded):
+    embedded.contract(columns=None, anomalies=True)
+    outside(embedded, MONTH)
+    outside(embedded, days_of([3], start=5))
+    embedded.table().shadow()
+    embedded.table().exclude(partition={"day": day(5)}, by="on-call", reason="test rows")
+    outside(embedded, days_of([100], start=30))
+    DeltaTable(embedded.location()).optimize.compact()
+
+    assert embedded.wap("shadow", "orders").verdicts == ["pass", "fail"]
+    assert embedded.wap("status").json[0]["shadow_failures"] == 1
+    embedded.table().adopt()
+
+    (after,) = embedded.send(days_of([100], start=31))["partitions"]
+    assert (after["verdict"], checks_of(after)["anomaly"]["evidence"]["history"]) == ("fail", 29)

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.playground import checks_of
-from tests.profile.series import day, days_of, without_amounts
+from tests.profile.series import changed, day, days_of, without_amounts
 from wap.errors import ServiceError
 from wap.lake.link import LinkCommitter
 
@@ -147,3 +147,10 @@ def test_a_wrong_setting_is_refused(embedded, stated):
     embedded.contract(anomalies=stated)
     result = embedded.wap("validate", "orders")
     assert (result.status, f"anomalies.{next(iter(stated))}" in result.err) == (2, True)
+
+
+def test_an_incident_hides_the_figures_of_a_column_that_has_since_become_sensitive(learnt):
+    learnt.send(changed(days_of([1000], start=30), "amount", lambda _: 987654.0))
+    assert "987,654" in learnt.wap("incidents", "orders").out
+    learnt.contract(columns=None, anomalies=True, sensitive=["amount"])
+    assert "987" not in "".join(cause["evidence"] for cause in learnt.wap("incidents", "orders").json[0]["causes"])

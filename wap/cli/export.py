@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 
 from wap.batch.columns import ORIGIN
 from wap.errors import UsageError
+from wap.printable import printable
 from wap.verdict.report import CHECKS, COLUMNS, FailingRow, plain
-from wap.verdict.words import printable, shown
+from wap.verdict.words import shown
 
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
 

@@ -22,6 +22,7 @@ from wap.cli.app import (
 )
 from wap.cli.look import columns
 from wap.errors import UsageError
+from wap.printable import printable
 
 if TYPE_CHECKING:
     from wap.api import Table
@@ -117,8 +118,6 @@ def include(call: Call, table: TableName, by: By, reason: Reason, partition: Par
 
 
 def _lines(value: dict[str, object], lines: list[str]) -> Output:
-    from wap.verdict.words import printable
-
     return Output(lambda: value, lambda: map(printable, lines))
 
 

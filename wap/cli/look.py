@@ -9,13 +9,12 @@ from typing import Annotated
 import typer
 
 from wap.cli.app import BatchId, Call, Output, Partitions, TableName, command, partition_values
+from wap.printable import printable
 
 OptionalTable = Annotated[str | None, typer.Argument(metavar="[TABLE]", help="By default, every table.")]
 
 
 def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    from wap.verdict.words import printable
-
     cells = [header, *([printable("-" if cell is None else str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
@@ -105,7 +104,12 @@ def status(call: Call, table: OptionalTable = None) -> Output:
         notes += [
             f"{s.table} has partitions with no signal: {s.unsignalled:,}. Send them again, or: wap adopt {s.table}"
             for s in found
-            if s.unsignalled
+            if s.unsignalled and s.shadow_failures is None
+        ]
+        notes += [
+            f"{s.table} has failures in shadow: {s.shadow_failures:,}. See: wap shadow {s.table} --again"
+            for s in found
+            if s.shadow_failures
         ]
         notes += [
             f"Finish publishing:  wap publish {shlex.join([s.table, s.unfinished_batch])}"

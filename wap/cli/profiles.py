@@ -8,6 +8,7 @@ import typer
 
 from wap.cli.app import Call, Output, Partitions, TableName, command, partition_values
 from wap.cli.look import columns
+from wap.printable import printable
 
 if TYPE_CHECKING:
     from wap.profile.portrait import ColumnChange, Difference, Portrait
@@ -48,8 +49,6 @@ def diff(call: Call, table: TableName, partition: Partitions = None, batch: OfBa
 
 
 def _portrait(found: "Portrait") -> Iterator[str]:
-    from wap.verdict.words import printable
-
     yield f"{found.table}, {_heading(found)}\n"
     rows = (
         [
@@ -71,8 +70,6 @@ def _portrait(found: "Portrait") -> Iterator[str]:
 
 
 def _difference(found: "Difference") -> Iterator[str]:
-    from wap.verdict.words import printable
-
     yield f"{found.after.table}\n  before: {_heading(found.before)}\n  after:  {_heading(found.after)}\n"
     rows = [
         [c.name, *(_spelt(name, c.distances.get(name)) for name in ("psi", "jensen_shannon", "wasserstein")), _moves(c)]
@@ -85,7 +82,7 @@ def _difference(found: "Difference") -> Iterator[str]:
 
 
 def _heading(found: "Portrait") -> str:
-    from wap.verdict.words import counted, printable
+    from wap.verdict.words import counted
 
     profile = found.profile
     repeats = f", {profile.repeats:.1%} repeated" if profile.repeats else ""

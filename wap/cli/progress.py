@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from wap.errors import UsageError
+from wap.printable import printable
 
 _QUIET_SECONDS = 3  # quicker work needs no progress in a log file
 _REPEAT_SECONDS = 10
@@ -23,8 +24,6 @@ class _Progress(logging.Handler):
         self._step, self._start = "Starting", time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
-        from wap.verdict.words import printable
-
         if record.levelno >= logging.WARNING:
             print(printable(record.getMessage()), file=sys.stderr)
         else:
@@ -80,7 +79,7 @@ def report_failure(message: str, log_format: str | None, traced: Exception | Non
             _log.error(message)
     else:
         print(
-            "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in f"Error: {message}".split("\n")),
+            "\n".join(map(printable, f"Error: {message}".split("\n"))),
             file=sys.stderr,
         )
     if traced:

@@ -8,6 +8,7 @@ import typer
 from wap.cli.app import Call, Output, Parameters, command, parameter_values
 from wap.cli.look import OptionalTable
 from wap.errors import UsageError
+from wap.printable import printable
 
 
 def _made(paths: list[Path]) -> list[str]:
@@ -52,7 +53,7 @@ def suggest(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the drafts, and write nothing.")] = False,
 ) -> Output:
     """Draft a contract and a suite from data, which that data passes."""
-    from wap.verdict.words import counted, printable
+    from wap.verdict.words import counted
 
     found = call.open().suggest(
         table, sources or None, partition_by=partition_by or (), sensitive=sensitive or (), force=force, dry_run=dry_run
@@ -105,7 +106,6 @@ def import_(
 ) -> Output:
     """Make contracts from an Open Data Contract Standard 3 file, and name all that is not carried over."""
     from wap.contract.odcs.fields import report_lines
-    from wap.verdict.words import printable
 
     made, result = call.open().import_odcs(file, table=table, force=force)
     lines = _made(made)

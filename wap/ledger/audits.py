@@ -15,17 +15,23 @@ Profiles = Mapping[PartitionKey, Profile]
 
 
 class Audits(Records):
-    def add(self, audit: Audit, profiles: Profiles, to_publish: Collection[PartitionKey] = ()) -> None:
+    def add(
+        self,
+        audit: Audit,
+        profiles: Profiles,
+        to_publish: Collection[PartitionKey] = (),
+        excluded: Collection[PartitionKey] = (),
+    ) -> None:
         """Also opens an incident for each held partition. Those of `to_publish` stay open until they are published."""
         with self._database.writing(self._table) as connection:
-            self._insert(connection, audit, profiles, None, ())
+            self._insert(connection, audit, profiles, None, excluded)
             Incidents(self._database, self._table).follow_audit(connection, audit, to_publish)
 
     def add_shadow(
         self, audit: Audit, profiles: Profiles, files: Mapping[PartitionKey, str], excluded: Collection[PartitionKey]
     ) -> None:
         with self._database.writing(self._table) as connection:
-            self._insert(connection, audit, profiles, files, set(excluded))
+            self._insert(connection, audit, profiles, files, excluded)
 
     def _insert(
         self,

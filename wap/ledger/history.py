@@ -10,6 +10,7 @@ from wap.ledger.schema import audits, publications, published_partitions, verdic
 from wap.profile.history import Past
 from wap.profile.model import Profile
 from wap.publication import State
+from wap.verdict.report import Verdict
 
 _KEYS_PER_QUERY = 500  # well under any database's limit on bound values
 
@@ -29,7 +30,7 @@ class Sighting:
     """A partition as the last shadow audit of it found it."""
 
     files: str
-    failed: bool
+    failed: bool  # and has not been included since
 
 
 class History(Records):
@@ -65,8 +66,11 @@ class History(Records):
         return [Past(row.partition_key, Profile.from_json(row.profile), row.muted or ()) for row in rows if row.profile]
 
     def sightings(self) -> dict[PartitionKey, Sighting]:
-        query = self._entries(verdicts.c.files).where(audits.c.shadow).order_by(audits.c.number)
-        return {row.partition_key: Sighting(row.files, row.excluded) for row in self._select(query)}
+        query = self._entries(verdicts.c.files, verdicts.c.verdict).where(audits.c.shadow).order_by(audits.c.number)
+        return {
+            row.partition_key: Sighting(row.files, row.excluded and row.verdict == Verdict.FAIL)
+            for row in self._select(query)
+        }
 
     def set_excluded(self, entries: Collection[Entry], excluded: bool, by: str, reason: str) -> None:
         with self._database.writing(self._table) as connection:

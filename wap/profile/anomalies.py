@@ -8,7 +8,7 @@ from datetime import datetime
 
 from wap.batch.partition import PartitionKey
 from wap.contract.anomalies import AnomalySettings
-from wap.profile.calendar import cadence_of
+from wap.profile.calendar import cadence_at
 from wap.profile.history import Past
 from wap.profile.model import Profile
 from wap.profile.mutes import Mute, muted_columns
@@ -43,19 +43,35 @@ def anomaly_results(
 ) -> dict[PartitionKey, list[CheckResult]]:
     results: dict[PartitionKey, list[CheckResult]] = {}
     for steps in _steps_by_series(profiles, circumstances.history):
-        series = _series_of(steps, settings, circumstances.mutes)
-        for step in steps:
-            normal = step.published
-            if step.own:
-                found = results[step.key] = series.judge(step.moment, step.own)
-                passed = step.key not in circumstances.unlearnt and not any(result.holds for result in found)
-                if passed or step.key in circumstances.standing:
-                    normal = Past(step.key, step.own, muted_columns(found))
-                if len(results) % _PROGRESS_EVERY == 0:
-                    log.info("Compared %d of %d partitions with their history", len(results), len(profiles))
-            if normal and not settings.holiday(step.moment):
-                series.learn(step.moment, normal)
+        for key, found in _walk(steps, settings, circumstances):
+            results[key] = found
+            if len(results) % _PROGRESS_EVERY == 0:
+                log.info("Compared %d of %d partitions with their history", len(results), len(profiles))
     return results
+
+
+def _walk(
+    steps: Sequence[_Step], settings: AnomalySettings, circumstances: Circumstances
+) -> Iterator[tuple[PartitionKey, list[CheckResult]]]:
+    own = [step.own for step in steps if step.own]
+    gauge = Gauge(own, [*(step.published.profile for step in steps if step.published), *own])
+    normal: list[tuple[datetime | None, Past]] = []
+    series, learnt = None, 0
+    for step in steps:
+        past = step.published
+        if step.own:
+            cadence = cadence_at(step.moment, [moment for moment, _ in normal[-MEMORY:]])
+            if series is None or series.cadence is not cadence:
+                series, learnt = Series(gauge, cadence, settings, circumstances.mutes), 0
+            for moment, each in normal[learnt:]:
+                series.learn(moment, each)
+            found, learnt = series.judge(step.moment, step.own), len(normal)
+            yield step.key, found
+            passed = step.key not in circumstances.unlearnt and not any(result.holds for result in found)
+            if passed or step.key in circumstances.standing:
+                past = Past(step.key, step.own, muted_columns(found))
+        if past and not settings.holiday(step.moment):
+            normal.append((step.moment, past))
 
 
 def _steps_by_series(profiles: Mapping[PartitionKey, Profile], history: Sequence[Past]) -> Iterator[list[_Step]]:
@@ -70,11 +86,3 @@ def _steps_by_series(profiles: Mapping[PartitionKey, Profile], history: Sequence
     for steps in series.values():
         if any(step.own for step in steps.values()):
             yield sorted(steps.values(), key=lambda step: step.moment or datetime.min)
-
-
-def _series_of(steps: Sequence[_Step], settings: AnomalySettings, mutes: Sequence[Mute]) -> Series:
-    judged, first = [step for step in steps if step.own], next(i for i, step in enumerate(steps) if step.own)
-    own = [step.own for step in judged if step.own]
-    gauge = Gauge(own, [*(step.published.profile for step in steps if step.published), *own])
-    cadence = cadence_of(step.moment for step in (*steps[:first][-MEMORY:], *judged) if step.moment)
-    return Series(gauge, cadence, settings, mutes)

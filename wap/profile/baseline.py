@@ -74,8 +74,9 @@ class Baseline:
         """The median of recent partitions."""
         return quantile(self._recent.last(_LONG), 0.5)
 
-    def wide_level(self, places: Places) -> Vector:
-        return quantile(self._recent.last(self._cadence.record)[:, places], 0.8)
+    def record(self, place: int) -> Vector:
+        """One metric's values, oldest first."""
+        return self._recent.last(self._cadence.record)[:, place]
 
     def guesses(self, moment: datetime | None) -> Vector:
         """By way of forecasting and metric."""
@@ -123,6 +124,9 @@ class Baseline:
         surprises = np.where(np.abs(errors) > _SURPRISE * usual, errors, 0)
         unsettled = surprises[-_UNSETTLED:].any(axis=0)
         options = [expected, expected + surprises[-1], *np.where([surprises[-1] != 0, unsettled], guesses[1:3], np.nan)]
+        phases, phase = self._phases[-len(errors) :], self._phases_of(moment)
+        for alike in [position for position, past in enumerate(phases) if moment and past == phase][-1:]:
+            options.append(expected + surprises[alike])  # or a new pattern of the week
         options = self._with_precedents(options, moment, places, expected, usual)
 
         before = np.vstack([np.zeros(len(places)), surprises[:-1]])

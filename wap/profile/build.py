@@ -32,6 +32,7 @@ DISCREET = {
     "capitals",
     "digits",
     "foreign",
+    "unbounded",
 }
 _RARELY_FILLED = 0.9  # nulls; such a column would leave no row complete
 _DOMINANT = 0.8  # of the values; a column that is mostly one value agrees with any other by chance

@@ -26,8 +26,9 @@ DAILY = Cadence((datetime.weekday,), 35, 120, relativedelta(weeks=1))
 MONTHLY = Cadence((lambda at: at.month,), 36, 120, relativedelta(months=1))
 
 
-def cadence_of(moments: Iterable[datetime]) -> Cadence:
-    gap = median_low([later - earlier for earlier, later in pairwise(sorted(set(moments)))] or [_DAY])
+def cadence_at(moment: datetime | None, before: Iterable[datetime | None]) -> Cadence:
+    moments = sorted({each for each in (*before, moment) if each})
+    gap = median_low([later - earlier for earlier, later in pairwise(moments)] or [_DAY])
     return HOURLY if gap < _DAY * 0.9 else MONTHLY if gap >= 4 * _WEEK else DAILY
 
 

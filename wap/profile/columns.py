@@ -58,7 +58,11 @@ class Sampled:
             stats, pairs = stats | _text_stats(texts, encoded, counts / len(hashes)), character_pairs(encoded)
         elif len(numbers):
             stats |= zip(DECILES, numbers[(_DECILE_RANKS * len(numbers) - 1) // 10].tolist(), strict=True)
-            stats |= _number_stats(numbers, self.type) if form is Form.NUMBER else {}
+            stats |= (
+                _number_stats(numbers, self.type)
+                if form is Form.NUMBER
+                else {"min": float(numbers[0]), "max": float(numbers[-1])}
+            )
         if kinds.is_floating(self.type):
             stats |= _rounded(unbounded=1 - len(numbers) / len(hashes))
         is_coded = form is Form.TEXT or (kinds.is_integer(self.type) and len(counts) <= _FEW_CODES)

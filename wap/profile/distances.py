@@ -12,6 +12,7 @@ _REPEATS = 3  # rows to a value, below which two samples of one source share few
 _EMPTY_BIN = 1e-4  # stands for no rows in the PSI, which is infinite otherwise
 
 
+@np.errstate(all="ignore")  # the steps between the tiniest doubles have no finite slope
 def distances(before: ColumnProfile, after: ColumnProfile) -> dict[str, float]:
     """The population stability index, the Jensen-Shannon divergence in bits and, for numbers, Wasserstein's."""
     found, one, other = {}, before.deciles, after.deciles
@@ -31,7 +32,7 @@ def distances(before: ColumnProfile, after: ColumnProfile) -> dict[str, float]:
         p, q = (shares.clip(min=_EMPTY_BIN) for shares in bins)
         found["psi"] = ((q - p) * np.log(q / p)).sum()
         found["jensen_shannon"] = sum((each * np.log2(2 * each / (p + q))).sum() for each in (p, q)) / 2
-    return {name: float(f"{max(value, 0):.4g}") for name, value in found.items()}
+    return {name: float(f"{max(value, 0):.4g}") for name, value in found.items() if np.isfinite(value)}
 
 
 def _binned(deciles: Shares, edges: Shares) -> Shares:

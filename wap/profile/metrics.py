@@ -8,6 +8,8 @@ import numpy as np
 
 from wap.profile.baseline import Vector
 
+_ERA = 3650  # days; a date this far out is a placeholder, such as 1970 or 9999
+
 
 class Scale(Enum):
     """Each puts a metric where an error means the same at any level."""
@@ -77,8 +79,8 @@ def _level(words: str, family: str = "level", *, alone: bool = False) -> Kind:
     return Kind(words, Scale.VALUE, family, "shift", Limits(5, 4, 1, alone), Limits(5, 4, 1, alone), 1.5)
 
 
-def _timing(words: str, *, alone: bool = False) -> Kind:
-    return Kind(words, Scale.DAYS, "level", "shift", Limits(6, 4, 0.5, alone), Limits(6, 4, 0.5, alone), 0.2)
+def _timing(words: str, *, alone: bool = False, days: float = 0.5) -> Kind:
+    return Kind(words, Scale.DAYS, "level", "shift", Limits(6, 4, days, alone), Limits(6, 4, days, alone), 0.2)
 
 
 def _both(words: str, scale: Scale, family: str, cause: str, limits: Limits, noise: float = 0.5) -> Kind:
@@ -128,6 +130,7 @@ KINDS = {
     "absent": _rising("the usual share of the values that {} now lacks", "absent", "segment_lost", Limits(8, 2, 0.1)),
     # Text
     "unseen": _rising("the share of values in {} that are new", "unseen", "format_change", Limits(4, 1.5, 0.1)),
+    "mix": _rising("the share of {} that has moved between its usual values", "absent", "shift", Limits(6, 3, 0.25)),
     "spellings": Kind(
         "the number of new pairs of characters in {}",
         Scale.COUNT,
@@ -162,6 +165,8 @@ KINDS = {
     "lag_p50": _timing("the median of {}, in days from the partition's own time,", alone=True),
     "lag_p10": _timing("the 10th percentile of {}, in days from the partition's own time,"),
     "lag_p90": _timing("the 90th percentile of {}, in days from the partition's own time,"),
+    "lag_min": _timing("the earliest of {}, in days from the partition's own time,", alone=True, days=_ERA),
+    "lag_max": _timing("the latest of {}, in days from the partition's own time,", alone=True, days=_ERA),
     # Pairs of columns
     "correlation": _both("the correlation of {} with {}", Scale.CORRELATION, "relation", "shift", Limits(5, 3, 1), 1),
     "order": _both("the share of rows with {} below {}", Scale.SHARE, "relation", "swapped_columns", Limits(5, 3, 0.3)),

@@ -10,9 +10,9 @@ from wap.profile.model import ColumnProfile, Form, Profile
 from wap.profile.sketch import Sketch
 
 MEMORY = 35  # partitions whose values count as seen
-_RESENT_WITHIN = 7  # partitions; a job that reads the wrong day reads a recent one
 _REGULAR = 0.9  # of the remembered partitions have a value that is regular
 _HEAVY = 0.05  # of the values; one this common stands for itself, and not for others that the sketch left out
+_FEW_VALUES = 32  # distinct; the shares of more than this are mostly noise
 _VARIED = 8  # distinct values; fewer can come out the same twice by chance
 
 Reading = tuple[str, float, int]  # a kind of metric, its value, and how many values it comes from
@@ -20,11 +20,14 @@ Reading = tuple[str, float, int]  # a kind of metric, its value, and how many va
 
 def resent_rows(profile: Profile, earlier: Sequence[Profile]) -> Iterator[Reading]:
     """The largest share of its rows that one recent partition has too."""
-    others = [past.row_hashes for past in earlier[-_RESENT_WITHIN:] if past.row_hashes]
+    others = [past.row_hashes for past in earlier if past.row_hashes]
     if (own := profile.row_hashes) and others:
-        fair = (own.hashes[own.hashes <= min(own.whole_to, other.whole_to)] for other in others)
-        shares = [other.find(hashes)[1].sum() / max(len(hashes), 1) for other, hashes in zip(others, fair, strict=True)]
-        yield "stale", max(shares), len(own.hashes)
+        hashes = np.concatenate([other.hashes for other in others])
+        owners = np.repeat(np.arange(len(others)), [len(other.hashes) for other in others])
+        limits = np.array([min(own.whole_to, other.whole_to) for other in others], np.uint32)
+        shared = np.bincount(owners[own.find(hashes)[1] & (hashes <= limits[owners])], minlength=len(others))
+        comparable = own.hashes.searchsorted(limits, "right").clip(min=min(_VARIED, len(own.hashes)))
+        yield "stale", (shared / comparable).max(), len(own.hashes)
 
 
 def changed_values(column: ColumnProfile, earlier: Sequence[ColumnProfile]) -> Iterator[Reading]:
@@ -35,12 +38,15 @@ def changed_values(column: ColumnProfile, earlier: Sequence[ColumnProfile]) -> I
     if (own := column.values) and (others := [past.values for past in earlier if past.values]):
         hashes = np.concatenate([other.hashes for other in others])
         places, found = own.find(hashes)
+        times = np.bincount(places[found], minlength=len(own.hashes))
         if column.form is Form.TEXT:
-            yield from _unseen(own, others, np.bincount(places[found], minlength=len(own.hashes)) > 0)
-        counts = np.concatenate([other.counts for other in others])[~found]
-        totals = np.repeat([other.total for other in others], [len(other.hashes) for other in others])[~found]
+            yield from _unseen(own, others, times > 0)
+        shares = np.concatenate([other.counts / other.total for other in others]) / len(others)
+        if column.form is Form.TEXT and own.is_whole and len(own.hashes) <= _FEW_VALUES:
+            usual = np.bincount(places[found], shares[found], len(own.hashes)) * len(others) / times.clip(min=1)
+            yield "mix", (own.counts / own.total - usual)[times > 0].clip(min=0).sum(), own.total
         gone, which, times = np.unique(hashes[~found], return_inverse=True, return_counts=True)
-        usual = np.bincount(which, counts / totals) / len(others)
+        usual = np.bincount(which, shares[~found])
         missed = (
             (times >= _REGULAR * len(others)) & others[-1].find(gone)[1] & ((gone <= own.whole_to) | (usual > _HEAVY))
         )

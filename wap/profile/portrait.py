@@ -114,7 +114,7 @@ def _readable(column: ColumnProfile) -> dict[str, Any]:
     stats: dict[str, Any] = {"form": column.form.value, **column.stats}
     stats |= {name: float(f"{math.exp(stats[name]):.5g}") for name in _LOGGED if name in stats}
     if column.form is Form.TIME:
-        stats |= {name: _moment(stats[name]) for name in DECILES if name in stats}
+        stats |= {name: _moment(stats[name]) for name in ("min", *DECILES, "max") if name in stats}
     return stats
 
 

@@ -13,17 +13,17 @@ from wap.profile.model import DECILES, ColumnProfile, Form, Profile
 from wap.profile.novelty import Reading, changed_values, resent_rows
 from wap.profile.relations import ROWS, is_strong
 
-COMPARED = ("stale", "frozen", "spellings", "unseen", "absent")  # read from earlier partitions too
+COMPARED = ("stale", "frozen", "spellings", "unseen", "absent", "mix")  # read from earlier partitions too
 _KINDS_OF = {
     Form.NUMBER: (
         *("commonest", "distinct", "frozen", "absent", "unbounded", "zeros", "negatives", "whole", "magnitude"),
         *("spread", "peak", "centre", "p10", "p50", "p90", "min", "max"),
     ),
     Form.TEXT: (
-        *("commonest", "distinct", "frozen", "absent", "unseen", "spellings", "length", "padded", "blank"),
+        *("commonest", "distinct", "frozen", "absent", "unseen", "mix", "spellings", "length", "padded", "blank"),
         *("capitals", "small", "digits", "foreign"),
     ),
-    Form.TIME: ("distinct", "frozen", "lag_p10", "lag_p50", "lag_p90"),
+    Form.TIME: ("commonest", "distinct", "frozen", "lag_min", "lag_p10", "lag_p50", "lag_p90", "lag_max"),
     Form.FLAG: ("true",),
     Form.OTHER: (),
 }
@@ -78,7 +78,9 @@ def _of_column(column: ColumnProfile, rows: int, moment: datetime | None) -> Ite
         yield kind, value, rows if kind == "nulls" else nonzero if kind in ("magnitude", "whole") else size
     if column.form is Form.TIME and moment and "p50" in stats:
         start = moment.replace(tzinfo=UTC).timestamp()
-        yield from ((f"lag_{rank}", (stats[rank] - start) / 86_400, size) for rank in ("p10", "p50", "p90"))
+        yield from (
+            (f"lag_{rank}", (stats[rank] - start) / 86_400, size) for rank in ("min", "p10", "p50", "p90", "max")
+        )
     if DECILES[1] in stats:
         yield "centre", sum(stats[rank] / len(DECILES) for rank in DECILES), size
     if peak := max(abs(stats.get("min", 0)), abs(stats.get("max", 0))):

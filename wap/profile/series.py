@@ -3,14 +3,14 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 
 from wap.batch.partition import PartitionKey
 from wap.contract.anomalies import AnomalySettings
 from wap.profile.baseline import Baseline, Vector
-from wap.profile.calendar import Cadence
+from wap.profile.calendar import HOURLY, Cadence
 from wap.profile.distances import distances
 from wap.profile.findings import Span, finding
 from wap.profile.history import Past
@@ -19,6 +19,7 @@ from wap.profile.mutes import Mute
 from wap.profile.novelty import MEMORY
 from wap.profile.readings import COMPARED, Gauge
 from wap.profile.signs import Inspection, Sign
+from wap.profile.timeline import place
 from wap.profile.weighing import holding, is_worth_a_warning, telling_order, without_echoes
 from wap.verdict.report import CheckResult, Status
 from wap.verdict.words import counted
@@ -29,7 +30,7 @@ _FINDINGS = 12  # of a partition; one fault in a wide table has hundreds of echo
 
 class Series:
     def __init__(self, gauge: Gauge, cadence: Cadence, settings: AnomalySettings, mutes: Sequence[Mute]) -> None:
-        self._gauge, self._settings, self._mutes = gauge, settings, mutes
+        self.cadence, self._gauge, self._settings, self._mutes = cadence, gauge, settings, mutes
         self._baseline = Baseline(cadence, ~np.isin(gauge.kinds, COMPARED))
         self._keys: deque[PartitionKey] = deque(maxlen=cadence.record)
         self._remembered: list[Profile] = []
@@ -48,12 +49,13 @@ class Series:
     def judge(self, moment: datetime | None, profile: Profile) -> list[CheckResult]:
         known = len(self._baseline)
         if known >= _FIRST_GROSS:
-            inspection = Inspection(self._gauge, self._baseline, moment, *self._read(moment, profile))
+            inspection = Inspection(self._gauge, self._baseline, moment, profile, *self._read(moment, profile))
             signs = map(self._as_sensitive, without_echoes(list(inspection.signs(self._settings.z_factor))))
             if found := list(self._findings(moment, profile, [sign for sign in signs if sign.strength])):
                 return found
         if known < self._settings.min_history:
-            return [CheckResult("anomaly", None, Status.SKIPPED, self._learning(known).lower())]
+            why = "" if moment else ". Its key tells no time, so only its own earlier publications count"
+            return [CheckResult("anomaly", None, Status.SKIPPED, self._learning(known).lower() + why)]
         return [CheckResult("anomaly", None, Status.PASS, f"in line with {counted(known, 'earlier partition')}")]
 
     def _read(self, moment: datetime | None, profile: Profile) -> tuple[Vector, Vector]:
@@ -94,9 +96,17 @@ class Series:
             return f"Muted by {mute.by} until {mute.until:%Y-%m-%d %H:%M}Z"
         if sign.kind.follows_calendar and (holiday := settings.holiday(moment)):
             return f"It is a holiday ({holiday})"
+        if sign.kind.follows_calendar and moment and self._is_first_weekend(moment):
+            return "Still learning: this is the first weekend that it sees"
         if not sign.is_gross and (known < settings.min_history or sign.observations < settings.min_history / 2):
             return self._learning(known if known < settings.min_history else sign.observations)
         return ""
+
+    def _is_first_weekend(self, moment: datetime) -> bool:
+        """Hours fill `min_history` long before a week has gone round. Monday counts, as it follows a new pattern."""
+        first = place(self._keys[0]).moment or moment
+        is_young = self.cadence is HOURLY and len(self._keys) < HOURLY.record and moment - first < timedelta(weeks=1)
+        return is_young and moment.weekday() in (5, 6, 0) and moment.date() != first.date()
 
     def _learning(self, known: int) -> str:
         return f"Still learning: {known} of the {self._settings.min_history} earlier partitions that it needs"

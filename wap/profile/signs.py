@@ -8,9 +8,10 @@ from datetime import datetime
 import numpy as np
 
 from wap.profile.baseline import NORMAL_80TH_PERCENTILE, Baseline, Forecast, Vector, quantile, top_errors
+from wap.profile.habits import Bearing, Habits
 from wap.profile.metrics import KINDS, Kind, Limits, Metric, Scale
+from wap.profile.model import Profile
 from wap.profile.readings import Gauge
-from wap.profile.relations import is_strong
 
 FAINTEST = 0.3  # of its limits; a weaker sign counts for nothing
 _RANGE_Z = 2  # usual errors within the range that is called expected, if the top quantile is no wider
@@ -20,18 +21,7 @@ _FEWEST_VALUES = 3  # that must have changed
 _TIED = 0.6  # the correlation of two metrics' errors from which one tells what to expect of the other
 _EXPLAINED, _UNEXPLAINED = 0.6, 0.7  # discount a move that such a metric shares, and one measured from it
 _CAN_BE_TIED = {"nulls", "p10", "p50", "p90", "centre", "magnitude", "zeros", "spread", "negatives"}
-# The usual share of the commonest value past which a metric jumps or stands still, whatever the rows do.
-_BLIND_PAST = {
-    "p10": 0.1,
-    "p50": 0.1,
-    "p90": 0.1,
-    "centre": 0.5,
-    "spread": 0.5,
-    "correlation": 0.5,
-    "order": 0.5,
-    "absent": 0.999,
-}
-_OF_SIZE = {"magnitude", "peak", "min", "max"}
+_WARNING_ONLY = 0.75  # the most that a sign counts for, if its column often does this
 _FIXED_COUNT, _FIXED_COUNT_WEIGHT = 0.002, 2  # with a row for each sensor or shop, half the usual loss matters
 _WHOLESALE = 0.9  # of the rows; no weather changes the sign of this many
 
@@ -88,10 +78,10 @@ class Inspection:
     """One partition against the baseline of those before it."""
 
     def __init__(
-        self, gauge: Gauge, baseline: Baseline, moment: datetime | None, values: Vector, sizes: Vector
+        self, gauge: Gauge, baseline: Baseline, moment: datetime | None, profile: Profile, values: Vector, sizes: Vector
     ) -> None:
-        self._gauge, self._baseline, self._moment, self._values, self._sizes = gauge, baseline, moment, values, sizes
-        self._level = baseline.level()
+        self._gauge, self._values, self._sizes, self._width = gauge, values, sizes, len(profile.columns)
+        self._habits = Habits(gauge, baseline, moment, profile)
         # Most metrics stand still, and need no fence to be found in line.
         self._places = np.flatnonzero(np.abs(values - baseline.guesses(moment)).max(axis=0) > 1e-9)
         self._forecast: Forecast = baseline.forecast(moment, self._places)
@@ -113,9 +103,10 @@ class Inspection:
             return None
         record = forecast.record[:, i]
         record, limits = record[np.isfinite(record)], replace(limits, z=limits.z * z_factor)
-        if not len(record) or not self._is_telling(metric, value, i, record):
+        expected = float(forecast.expected[i])
+        if not len(record) or (bearing := self._habits.bearing(metric, value, expected)) is Bearing.NONE:
             return None
-        unit = self._unit(metric, i) if kind.scale is Scale.VALUE else 1
+        unit = self._habits.unit(metric.columns[0], expected) if kind.scale is Scale.VALUE else 1
         span = self._range(metric, i, unit, len(record))
         error, surprise, given = span.error(value), span.surprise(value, limits), None
         if surprise > FAINTEST and metric.kind in _CAN_BE_TIED and (tied := self._tied(metric, i, unit, len(record))):
@@ -131,38 +122,14 @@ class Inspection:
         changed = self._sizes[place] * (size if kind.scale is Scale.SHARE else 1)
         if metric.kind == "rows" and forecast.usual_error[i] < _FIXED_COUNT:
             size *= _FIXED_COUNT_WEIGHT
-        if metric.kind in ("rows", "peak", "stale"):
-            changed = math.inf
+        changed *= {"rows": math.inf, "peak": math.inf, "stale": self._width / 2}.get(metric.kind, 1)
         strength = min(surprise, size / limits.size, changed / _FEWEST_VALUES)
         alone = limits.alone or (metric.kind == "negatives" and size > _WHOLESALE)
+        if bearing is Bearing.WEAK:
+            strength, alone = min(strength, _WARNING_ONLY), False
         z = abs(span.error(value)) / max(span.usual_error, 1e-12)
         gross = _is_gross(metric.kind, seen, kind.scale.back(record.max()))
         return Sign(metric, seen, low, high, z, surprise, strength, alone, int(forecast.observations[i]), given, gross)
-
-    def _is_telling(self, metric: Metric, value: float, i: int, record: Vector) -> bool:
-        kind, expected = metric.kind, float(self._forecast.expected[i])
-        commonest = (Scale.SHARE.back(self._of(self._level, "commonest", name)) for name in metric.columns)
-        if any(share > _BLIND_PAST.get(kind, math.inf) for share in commonest):
-            return False
-        if len(metric.columns) == 2:  # only the weakening of a strong relation
-            seen, usual = (KINDS[kind].scale.back(each) for each in (value, expected))
-            middle = 0.5 if kind == "order" else 0
-            held_before = is_strong(kind, np.array([KINDS[kind].scale.back(each) for each in record[-5:]])).any()
-            return bool(held_before and is_strong(kind, np.array(usual)) and (seen - usual) * (usual - middle) < 0)
-        if kind == "frozen":
-            return bool(record.max() == 0)
-        return not (kind in _OF_SIZE and self._is_date_part(*metric.columns))
-
-    def _is_date_part(self, column: str) -> bool:
-        """A column of months falls from 12 to 1 in every right table."""
-        low, high, at = self._of(self._values, "min", column), self._of(self._values, "max", column), self._moment
-        return bool(at and low == high and low in (at.month, at.day, at.isocalendar().week, at.timetuple().tm_yday))
-
-    def _unit(self, metric: Metric, i: int) -> float:
-        """The column's usual spread, in which a change of level is measured."""
-        if (place := self._gauge.places.get(("spread", metric.columns))) and np.isfinite(self._level[place]):
-            return math.exp(max(self._level[place], self._baseline.wide_level(np.array([place]))[0]))
-        return max(abs(float(self._forecast.expected[i])) / 4, 1e-9)
 
     def _range(self, metric: Metric, i: int, unit: float, observations: int) -> _Range:
         forecast = self._forecast
@@ -176,14 +143,15 @@ class Inspection:
     def _widened(
         self, metric: Metric, i: int, unit: float, observations: int, usual: float, fall: float, rise: float
     ) -> tuple[float, float, float]:
-        """For the noise of few rows, and for a short record."""
+        """For the noise of few rows, for a short record, and for a new unit."""
         kind, size = KINDS[metric.kind], self._sizes[self._places[i]]
         thinned = 1 if metric.kind == "rows" else math.sqrt(max(self._forecast.usual_size[i] / size, 1))
         if metric.kind in ("rows", "distinct"):
             size = kind.scale.back(self._forecast.expected[i])
         noise = kind.noise * unit / (1 if kind.scale is Scale.COUNT else math.sqrt(size))
         shortness = max(_FULL_RECORD / observations, 1) ** 0.25
-        return math.hypot(usual * thinned, noise), fall * shortness, rise * shortness
+        scale = self._habits.rescaling(metric.columns[0]) if kind.scale is Scale.VALUE else 1
+        return math.hypot(usual * thinned * scale, noise), fall * shortness * scale, rise * shortness * scale
 
     def _tied(self, metric: Metric, i: int, unit: float, observations: int) -> tuple[str, _Range] | None:
         """The range to expect given another column, where the two have risen and fallen together."""
@@ -206,10 +174,6 @@ class Inspection:
             low, high = min(centre, forecast.low[i]), max(centre, forecast.high[i])
         widths = self._widened(metric, i, unit, observations, usual, top, top)
         return self._gauge.metrics[place].columns[0], _Range(float(low), float(high), *widths)
-
-    def _of(self, vector: Vector, kind: str, column: str) -> float:
-        place = self._gauge.places.get((kind, (column,)))
-        return math.nan if place is None else float(vector[place])
 
 
 def _is_gross(kind: str, seen: float, highest_before: float) -> bool:

@@ -8,8 +8,12 @@ from functools import lru_cache
 
 from wap.batch.partition import PartitionKey
 
-_CALENDAR_PARTS = ("year", "month", "day", "hour")
-_DAY_OR_TIME = re.compile(r"(\d{4}-\d\d-\d\d|(19|20)\d{6})([ T]\d\d.*)?")
+_YEAR = r"((?:19|20|21)\d\d)"
+_DAY_AND_HOUR = re.compile(_YEAR + r"([-/_.]?)(\d\d)\2(\d\d)(?:[-/_ T]?(\d\d))?")
+_PERIOD = re.compile(_YEAR + r"(?:[-/_.](\d\d)|-?[Qq]([1-4])|-?[Ww](\d\d))")
+_BARE_MONTH = re.compile(_YEAR + r"(\d\d)")  # as likely a code, so its column's name must say that it is not
+_NAMES_A_MONTH = re.compile(r"month|mon|mth|ym|yyyymm|period|date|dt|ds", re.IGNORECASE)
+_PART_NAMES = {"year": "year|yr|yyyy", "month": "month|mon|mth|mm", "day": "day|dd", "hour": "hour|hr|hh"}
 
 
 @dataclass(frozen=True)
@@ -20,19 +24,21 @@ class Place:
 
 @lru_cache(maxsize=2**16)
 def place(key: PartitionKey) -> Place:
-    """Time is a date or a timestamp, with an `hour` column if there is one, or `year`, `month`, `day` and `hour`."""
-    numbers = {name.lower(): int(text) for name, text in key.parts if text and re.fullmatch(r"\d{1,4}", text)}
-    dated = [(name, text) for name, text in key.parts if text and _DAY_OR_TIME.fullmatch(text + _day_if_month(text))]
+    """Time is one column's value, with any hour from another, or has a column for each of its parts."""
+    parts = {part: (name, int(text)) for name, text in key.parts if text and (part := _part(name, text))}
+    numbers, spent = {part: number for part, (_, number) in parts.items()}, {name for name, _ in parts.values()}
+    dated = {name: moment for name, text in key.parts if text and (moment := _moment(name, text))}
     try:
         if dated:
-            name, text = dated[0]
-            moment = datetime.fromisoformat(text + _day_if_month(text))
-            moment = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-            spent = {name.lower(), *(numbers.keys() & _CALENDAR_PARTS)}
-            return Place(_without(key, spent), moment.replace(hour=numbers.get("hour", moment.hour)))
+            # Of a month and a day, the day is the time. Of two days, the first is, and the other names the series.
+            length = max(len(text or "") for name, text in key.parts if name in dated)
+            own = {name for name, text in key.parts if name in dated and len(text or "") < length}
+            name, moment = next((name, moment) for name, moment in dated.items() if name not in own)
+            own.add(name)
+            return Place(_without(key, spent | own), moment.replace(hour=numbers.get("hour", moment.hour)))
         if "year" in numbers:
             moment = datetime(numbers["year"], numbers.get("month", 1), numbers.get("day", 1), numbers.get("hour", 0))
-            return Place(_without(key, _CALENDAR_PARTS), moment)
+            return Place(_without(key, spent), moment)
     except ValueError:
         pass
     return Place(key, None)
@@ -42,9 +48,29 @@ def in_time_order(keys: Iterable[PartitionKey]) -> list[PartitionKey]:
     return sorted(keys, key=lambda key: (place(key).moment or datetime.min, key.order()))
 
 
-def _day_if_month(text: str) -> str:
-    return "-01" if re.fullmatch(r"\d{4}-\d\d", text) else ""
+def _part(name: str, text: str) -> str | None:
+    """By the last word of the column's name, as in `order_year` or `orderYear`."""
+    word = re.split(r"[\W_]|(?<=[a-z])(?=[A-Z])", name)[-1].lower()
+    named = (part for part, names in _PART_NAMES.items() if word in names.split("|"))
+    return next(named, None) if re.fullmatch(r"[0-9]{1,4}", text) else None
+
+
+def _moment(name: str, text: str) -> datetime | None:
+    try:
+        if found := _DAY_AND_HOUR.fullmatch(text):
+            return datetime(int(found[1]), int(found[3]), int(found[4]), int(found[5] or 0))
+        if found := _PERIOD.fullmatch(text):
+            year, month, quarter, week = (int(number or 0) for number in found.groups())
+            return datetime.fromisocalendar(year, week, 1) if week else datetime(year, month or 3 * quarter - 2, 1)
+        if (found := _BARE_MONTH.fullmatch(text)) and _NAMES_A_MONTH.search(name):
+            return datetime(int(found[1]), int(found[2]), 1)
+        if re.match(r"(\d{4}-\d\d-\d\d|\d{8}[ T])", text):
+            moment = datetime.fromisoformat(text)
+            return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        pass
+    return None
 
 
 def _without(key: PartitionKey, columns: Iterable[str]) -> PartitionKey:
-    return PartitionKey(tuple((name, text) for name, text in key.parts if name.lower() not in columns))
+    return PartitionKey(tuple((name, text) for name, text in key.parts if name not in columns))

@@ -10,6 +10,7 @@ from wap.errors import ServiceError, Unsupported, UsageError
 from wap.publication import Publication
 from wap.steps.commit import ATTEMPTS, caught_up_and_finished
 from wap.steps.examine import scanner_of
+from wap.steps.history import still_excluded
 from wap.steps.in_place import TableRows, in_place, table_rows
 from wap.steps.profile import profiles_of
 from wap.steps.reconcile import Standing
@@ -73,7 +74,7 @@ def _signalled(workspace: Workspace, standing: Standing, rows: TableRows) -> str
     )
     terms, engine = workspace.terms.fingerprint, workspace.engine.name
     audit = Audit(uuid.uuid4().hex, workspace.table, id_, terms, engine, now, {}, partitions)
-    ledger.audits.add(audit, profiles)
+    ledger.audits.add(audit, profiles, excluded=still_excluded(workspace, profiles))
     sequence = max(standing.sequence, workspace.committer.sequence(table)) + 1
     publication = Publication(
         uuid.uuid4().hex, workspace.table, sequence, id_, audit.id, tuple(partitions), table.id, table.version

@@ -30,7 +30,6 @@ def audit(
     workspace: Workspace, batch: Batch, parameters: Mapping[str, Any], to_publish: Collection[PartitionKey] = ()
 ) -> Audit:
     """The incidents of `to_publish` stay open until then, so that a call that is killed in between can be repeated."""
-    validate(workspace, parameters, on_engine=False)
     terms, standing = workspace.terms.fingerprint, catch_up(workspace)
     earlier = workspace.ledger.audits.latest(batch.id)
     unchanged = earlier and (earlier.terms, earlier.parameters) == (terms, plain(parameters))
@@ -68,7 +67,9 @@ def current_audit(workspace: Workspace, batch: Batch) -> Audit:
     earlier = workspace.ledger.audits.latest(batch.id)
     if earlier and earlier.terms == workspace.terms.fingerprint:
         return earlier
-    return audit(workspace, batch, earlier.parameters if earlier else {})
+    parameters = earlier.parameters if earlier else {}
+    validate(workspace, parameters, on_engine=False)
+    return audit(workspace, batch, parameters)
 
 
 def check(

@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from wap.batch.partition import PartitionKey, Selection
+from wap.batch.partition import PartitionKey, Selection, in_order
 from wap.errors import UsageError
 from wap.lake.snapshot import Snapshot
+from wap.profile.history import history_needed
 from wap.profile.timeline import in_time_order
 from wap.sources import open_source
 from wap.steps.history import history_of
@@ -45,15 +46,17 @@ def _latest(keys: Iterable[PartitionKey], last: int | None) -> list[PartitionKey
 
 def _of_table(workspace: Workspace, table: Snapshot | None, last: int | None, occasion: Occasion) -> Iterator[Trial]:
     rows = table_rows(workspace, table)
-    rows = rows.only(_latest(rows.files, last))
+    entries = {entry.key: entry for entry in workspace.ledger.history.entered()} if workspace.has_ledger else {}
+    tried = set(_latest(rows.files, last))
+    unknown = [key for key in in_time_order(rows.files) if key not in tried and key not in entries]
+    rows = rows.only(in_order({*tried, *(unknown[i] for i in history_needed(unknown, tried))}))
     log.info("Auditing %d partitions in place", len(rows.files))
     # Each counts as history whatever its verdict, so a lasting change shows once, as it would with an override.
-    entries = {entry.key: entry for entry in workspace.ledger.history.entered()} if workspace.has_ledger else {}
     normal = {key for key in rows.files if key not in entries or not entries[key].excluded}
     occasion = replace(occasion, standing=normal, unlearnt=rows.files.keys() - normal)
     with in_place(workspace, rows) as subject:
         partitions = judge(workspace, subject, occasion)[0] if rows.files else {}
-    return (Trial(partition, "published") for partition in partitions.values())
+    return (Trial(partition, "published") for key, partition in partitions.items() if key in tried)
 
 
 def _of_held(workspace: Workspace, occasion: Occasion) -> Iterator[Trial]:
@@ -67,5 +70,5 @@ def _of_source(workspace: Workspace, data: Any, last: int | None, occasion: Occa
     wanted = wanted_columns(workspace, occasion.table)
     with scratch(workspace.layout.staging(workspace.table)) as folder:
         contents = Staging(workspace.engine, wanted, Selection({}), folder).stage(open_source(data, wanted), {})
-        partitions, _ = judge(workspace, contents.only(_latest(contents.keys, last)), occasion)
-    return (Trial(partition, None) for partition in partitions.values())
+        partitions, _ = judge(workspace, contents, occasion)
+    return (Trial(partitions[key], None) for key in _latest(partitions, last))

@@ -7,6 +7,7 @@ from wap.batch.partition import PartitionKey, Selection, in_order
 from wap.errors import UsageError, did_you_mean
 from wap.ledger.history import Entry
 from wap.profile.history import Past, history_needed
+from wap.profile.model import Profile
 from wap.profile.mutes import Mute
 from wap.profile.timeline import place
 from wap.steps.workspace import Workspace
@@ -21,6 +22,13 @@ def history_of(workspace: Workspace, keys: Collection[PartitionKey], batch: str 
     entered = workspace.ledger.history.entered()
     normal = [entry for entry in entered if not entry.excluded and (entry.batch != batch or place(entry.key).moment)]
     return workspace.ledger.history.profiles([normal[i] for i in history_needed([e.key for e in normal], keys)])
+
+
+def still_excluded(workspace: Workspace, profiles: Mapping[PartitionKey, Profile]) -> set[PartitionKey]:
+    """Those whose rows are out of the baseline, and are the same rows now, whatever files they lie in."""
+    latest = {entry.key: entry for entry in workspace.ledger.history.entered() if entry.key in profiles}
+    stored = workspace.ledger.history.profiles([entry for entry in latest.values() if entry.excluded])
+    return {past.key for past in stored if past.profile.to_json() == profiles[past.key].to_json()}
 
 
 def set_excluded(

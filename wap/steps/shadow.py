@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from wap.steps.history import history_of
+from wap.steps.history import history_of, still_excluded
 from wap.steps.in_place import in_place, table_rows
 from wap.steps.judge import Occasion, judge
 from wap.steps.reconcile import catch_up
@@ -37,5 +37,7 @@ def shadow(workspace: Workspace, parameters: Mapping[str, Any], *, again: bool) 
         partitions, profiles = judge(workspace, subject, occasion)
     terms, engine = workspace.terms.fingerprint, workspace.engine.name
     audit = Audit(occasion.id, workspace.table, name, terms, engine, occasion.now, parameters, partitions)
-    ledger.audits.add_shadow(audit, profiles, files, [k for k, p in partitions.items() if p.held and k not in given])
+    failed = {key for key, partition in partitions.items() if partition.held and key not in given}
+    kept_out = {key for key in still_excluded(workspace, profiles) if key not in seen or not seen[key].failed}
+    ledger.audits.add_shadow(audit, profiles, files, failed | kept_out)
     return Report(workspace.table, None, tuple(partitions.values()), trial=True)

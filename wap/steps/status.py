@@ -1,10 +1,13 @@
 """A table at a glance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache
 
 from wap.steps.reconcile import catch_up
 from wap.steps.workspace import Workspace
+from wap.verdict.incident import Cause, Incident
+from wap.verdict.report import HIDDEN
 
 
 @dataclass(frozen=True)
@@ -16,15 +19,34 @@ class TableStatus:
     rows: int
     latest: dict[str, str | None] | None  # the last signalled key
     unsignalled: int  # partitions that are in the table, but that wap does not vouch for
+    shadow_failures: int | None  # None where it has had no shadow audit
     incidents: int
     last_batch: str | None
     last_written_at: datetime | None
     unfinished_batch: str | None  # its publication was interrupted, and the next publish finishes it
 
 
+def incidents(workspace: Workspace) -> list[Incident]:
+    """Evidence that was written before its column was marked as sensitive is left out."""
+    catch_up(workspace)
+
+    @cache
+    def is_outdated(batch: str) -> bool:
+        audit = workspace.ledger.audits.latest(batch)
+        return audit is None or audit.terms != workspace.terms.fingerprint
+
+    def masked(cause: Cause, batch: str) -> Cause:
+        hidden = cause.column and workspace.contract.is_sensitive(cause.column) and is_outdated(batch)
+        return replace(cause, evidence=f"{cause.column}: {HIDDEN}") if hidden else cause
+
+    found = workspace.ledger.incidents.open()
+    return [replace(each, causes=tuple(masked(cause, each.batch) for cause in each.causes)) for each in found]
+
+
 def status(workspace: Workspace) -> TableStatus:
     location, standing = str(workspace.location), catch_up(workspace)
     snapshot, signals = standing.snapshot, standing.signals
+    seen = workspace.ledger.history.sightings()
     batch = next(iter(workspace.ledger.batches.recent(1)), None)
     return TableStatus(
         table=workspace.table,
@@ -34,6 +56,7 @@ def status(workspace: Workspace) -> TableStatus:
         rows=sum(signal.rows for signal in signals.values()),
         latest=dict(list(signals)[-1].parts) if signals else None,
         unsignalled=len(snapshot.files.keys() - signals.keys()) if snapshot else 0,
+        shadow_failures=sum(each.failed for key, each in seen.items() if key not in signals) if seen else None,
         incidents=len(workspace.ledger.incidents.open()),
         last_batch=batch.id if batch else None,
         last_written_at=batch.written_at if batch else None,

@@ -16,8 +16,8 @@ from wap.contract.documents import parse_document
 from wap.contract.model import Contract
 from wap.contract.project import Terms
 from wap.contract.suite import Suite, parse_suite
+from wap.printable import printable
 from wap.suggest.expectations import Saved
-from wap.verdict.words import printable
 
 _LINE_CHARACTERS = 2**30  # a folded line of SQL is hard to read and to edit
 _HAS_ROWS = {"type": "expect_table_row_count_to_be_between", "kwargs": {"min_value": 1}, "severity": "critical"}

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from wap.printable import printable
 from wap.verdict.report import PartitionReport, Report
-from wap.verdict.words import counted, printable
+from wap.verdict.words import counted
 
 _LISTED = 20  # partitions of each kind
 

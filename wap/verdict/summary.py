@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from wap.verdict.words import counted, printable, shown
+from wap.printable import printable
+from wap.verdict.words import counted, shown
 
 if TYPE_CHECKING:
     from wap.verdict.report import CheckResult, FailingRow, PartitionReport, Report
@@ -74,24 +75,37 @@ def _warnings(report: "Report") -> Iterator[str]:
     # The contract's own checks come before anomalies, which nobody asked for by name.
     ranked = sorted(seen.values(), key=lambda found: (found[0][1].check == "anomaly", -len(found)))
     for (partition, check), *others in ranked[:_WARNINGS]:
-        elsewhere = f" and {len(others):,} more" if others else ""
+        more = len({other.key for other, _ in others} - {partition.key})
+        elsewhere = f" and {more:,} more" if more else ""
         yield f"WARN {partition.key}{elsewhere}: {check.check}: {check.message}"
     if ranked[_WARNINGS:]:
         yield f"     and {counted(len(ranked) - _WARNINGS, 'more kind')} of warning; --json has them all"
 
 
 def _next_steps(report: "Report") -> Iterator[str]:
+    table = shlex.quote(report.table)
+    unusual = next((p for p in report.held if any(c.holds and c.check == "anomaly" for c in p.checks)), None)
+    if report.trial and unusual:
+        yield f"See what changed:  wap diff {table}{_named(unusual)}"
+        yield f"If it is right:    wap include {table}{_named(unusual)} --by NAME --reason TEXT"
+        yield f"And then:          wap shadow {table} --again"
     if report.batch is None:
         return
     batch = shlex.join([report.table, report.batch])
     if any(check.sample for partition in report.partitions for check in partition.checks):
         yield f"See the rows:    wap rows {batch}"
+    if unusual:
+        yield f"See the change:  wap diff {table} --batch {shlex.quote(report.batch)}{_named(unusual)}"
     if any(_state(partition) == "passed" for partition in report.partitions):
         yield f"Publish:         wap publish {batch}"
     if report.held:
-        yield f"Send a fix:      wap run {shlex.quote(report.table)} SOURCE"
-    for partition in report.held:
-        if not any(check.bars_override for check in partition.checks):
-            named = "".join(" --partition " + shlex.quote(f"{name}={text or ''}") for name, text in partition.key.parts)
-            yield f"Publish anyway:  wap override {batch}{named} --by NAME --reason TEXT"
-            return
+        yield f"Send a fix:      wap run {table} SOURCE"
+    if partition := next((p for p in report.held if not any(check.bars_override for check in p.checks)), None):
+        yield f"Publish anyway:  wap override {batch}{_named(partition)} --by NAME --reason TEXT"
+    if partition and unusual:
+        yield "                 Add --one-off if it will not recur. If the change is here to stay, override the first"
+        yield f"                 day of it that `wap incidents {table}` lists, then run: wap reaudit {table}"
+
+
+def _named(partition: "PartitionReport") -> str:
+    return "".join(" --partition " + shlex.quote(f"{name}={text or ''}") for name, text in partition.key.parts)

@@ -11,6 +11,7 @@ from wap.contract.model import Contract
 from wap.contract.odcs.draft import Draft
 from wap.contract.odcs.fields import Note, report_lines
 from wap.contract.project import CONTRACTS, SUITE_FOLDERS, Layout
+from wap.printable import printable
 
 _ORDER = ("location", "partition_by", "columns", "key", "suites", "rules", "references", "sensitive")
 _LINE_CHARACTERS = 2**30  # a folded line of SQL is hard to read and to edit
@@ -24,7 +25,7 @@ def draft_files(draft: Draft, source: str, not_carried: list[Note]) -> dict[Path
     yaml.dump({key: stated[key] for key in _ORDER if stated.get(key)}, body)
     lines = [f"Imported from {source}.", *report_lines(not_carried, draft.shifts)]
     # A line break in a name or a value must not end its comment.
-    comments = "".join(f"# {line if line.isprintable() else repr(line)[1:-1]}".rstrip() + "\n" for line in lines)
+    comments = "".join(f"# {printable(line)}".rstrip() + "\n" for line in lines)
     path, text = CONTRACTS / f"{draft.table}.yml", f"{comments}\n{body.getvalue()}"
     parse_document(Contract, text, path)  # so that a contract that cannot be read is never written
     files = {path: text}
