@@ -14,6 +14,7 @@ from benchmarks.runners.deequ import REQUIREMENTS
 from benchmarks.timing import in_own_process
 from benchmarks.workload import write_project, write_source
 
+PEERS = ("great_expectations", "deequ", "cuallee", "bare_scan")
 DEEQU_ENVIRONMENT = Path(__file__).parents[1] / ".venv-deequ"
 
 
@@ -25,7 +26,7 @@ def deequ_python() -> Path:
     return python
 
 
-def measure(folder: Path, partitions: int, rows: int) -> dict:
+def measure(folder: Path, partitions: int, rows: int, only: list[str]) -> dict:
     source, table = write_source(folder / "source", partitions, rows), folder / "table"
     groups = {"min_rows_per_group": rows, "max_rows_per_group": rows}
     ds.write_dataset(
@@ -33,14 +34,17 @@ def measure(folder: Path, partitions: int, rows: int) -> dict:
     )
     project = write_project(folder / "project")
     batch = wap.open(project).table("flights").write(source)
+    runs = {
+        "great_expectations": lambda: in_own_process("runners.gx", table),
+        "deequ": lambda: in_own_process("runners.deequ", table, python=deequ_python()),
+        "cuallee": lambda: in_own_process("runners.cuallee", table),
+        "bare_scan": lambda: in_own_process("runners.bare_scan", table),
+        "spark_run": lambda: in_own_process("runners.wap_run", source),
+    }
     return {
         "wap_embedded": in_own_process("runners.wap_audit", "embedded", project, batch, 3)["seconds"],
         "wap_spark": in_own_process("runners.wap_audit", "spark", project, batch, 3)["seconds"],
-        "great_expectations": in_own_process("runners.gx", table),
-        "deequ": in_own_process("runners.deequ", table, python=deequ_python()),
-        "cuallee": in_own_process("runners.cuallee", table),
-        "bare_scan": in_own_process("runners.bare_scan", table),
-        "spark_run": in_own_process("runners.wap_run", source),
+        **{name: runs[name]() for name in only},
     }
 
 
@@ -48,20 +52,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--partitions", type=int, default=30)
     parser.add_argument("--rows", type=int, default=200_000, help="in each partition")
+    parser.add_argument("--only", nargs="+", choices=[*PEERS, "spark_run"], default=[*PEERS, "spark_run"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        taken = measure(Path(folder), options.partitions, options.rows)
+        taken = measure(Path(folder), options.partitions, options.rows, options.only)
 
-    spark, embedded, run = taken["wap_spark"], taken["wap_embedded"], taken["spark_run"]
+    spark, embedded = taken["wap_spark"], taken["wap_embedded"]
     print(f"{'':40}{'seconds':>9}{'/ wap on Spark':>16}{'/ wap embedded':>16}")
     lines = {"wap, embedded": embedded, "wap, Spark": spark}
-    for peer in ("great_expectations", "deequ", "cuallee", "bare_scan"):
-        lines |= {f"{peer}, {way}".replace("_", " "): time for way, time in taken[peer].items()}
+    for peer in PEERS:
+        lines |= {f"{peer}, {way}".replace("_", " "): time for way, time in taken.get(peer, {}).items()}
     for name, time in lines.items():
         print(f"{name:40}{time:9.1f}{time / spark:16.1f}{time / embedded:16.1f}")
-    cost = (run["write"] + run["audit"] + run["publish"]) / run["plain_write"]
-    print(f"\nOn Spark, write, audit and publish cost {cost:.2f} times a plain Delta write: {run}")
-    print(json.dumps({**taken, "run_over_plain_write": round(cost, 2)}))
+    if run := taken.get("spark_run"):
+        cost = taken["run_over_plain_write"] = round(
+            (run["write"] + run["audit"] + run["publish"]) / run["plain_write"], 2
+        )
+        print(f"\nOn Spark, write, audit and publish cost {cost} times a plain Delta write: {run}")
+    print(json.dumps(taken))
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ _PINNED = {
     # Else Spark divides ahead of the guard in `b <> 0 AND a / b BETWEEN 1 AND 2`, or where two rules share it.
     "spark.sql.subexpressionElimination.skipForShortcutExpr": "true",
     "spark.sql.alwaysInlineCommonExpr": "true",
+    "spark.sql.limit.initialNumPartitions": "100000",  # else a LIMIT runs its tasks in rounds, starting with one
     "spark.sql.runSQLOnFiles": "false",
     "spark.sql.constraintPropagation.enabled": "false",  # planning time doubles with each failing check's flag
     "spark.sql.files.ignoreMissingFiles": "false",

@@ -17,7 +17,7 @@ SAMPLE_ROWS = 4096  # an engine draws at most about this many, and at least half
 PROFILED_ROWS = SAMPLE_ROWS // 2  # a quantile's rank is then off by about 1%
 COPIES, ROW_HASH = "_wap_copies", "_wap_hash"
 _CHANCE_SKEW = 0.08  # of the expected size; chance gives more in under one draw in 3,000
-_FIRST_HASHED = 16  # columns; if these do not tell the rows apart, the draw is skewed and the next hashes all
+_FIRST_HASHED = 8  # columns; if these do not tell the rows apart, the draw is skewed and the next hashes all
 _WIDENING = 3  # halvings undone where copies of a few rows left the sample thin; it then still fits
 _PRIME, _SECOND_PRIME = 2_147_483_647, 2_038_074_743  # below 2^31, so no product overflows a bigint
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,15 +11,16 @@ import pyarrow.compute as pc
 from wap.batch.partition import PartitionKey
 from wap.checks.model import Aggregate
 from wap.errors import CheckError, ServiceError
-from wap.lake.parquet import find_files, read_batches
+from wap.lake.parquet import find_files, read_batches, write_partitions
 from wap.profile.build import build_profile, scan_metrics
 from wap.profile.model import Profile
-from wap.profile.sample import COPIES, ROW_HASH, Draw, sample_query, sampled_schema
+from wap.profile.sample import COPIES, ROW_HASH, SAMPLE_ROWS, Draw, sample_query, sampled_schema
 from wap.sql.relations import Files, Query
 from wap.steps.measure import Measured, Scanner
 from wap.steps.workspace import scratch
 
 log = logging.getLogger(__name__)
+_FETCHED_CELLS = 5_000_000  # the most that come to the driver at once
 _PROGRESS_EVERY = 100  # partitions
 
 
@@ -71,7 +73,7 @@ def _drawn(
     keyed = pa.schema([*map(rows.schema.field, rows.partition_by), *counted])
     with scratch(folder) as drawn:
         query = Query(sample_query(scanner.scope, named), tables)
-        scanner.workspace.engine.save(query, keyed, drawn, rows.partition_by)
+        _save(scanner, query, keyed, drawn, len(draws))
         saved = find_files(drawn, keyed, rows.partition_by)
         for key, draw in draws.items():
             files = saved.get(key, ())
@@ -86,3 +88,15 @@ def _drawn(
                 yield key, sample.drop_columns(ROW_HASH)
     if again:
         yield from _drawn(scanner, again, schema, folder)
+
+
+def _save(scanner: Scanner, query: Query, schema: pa.Schema, folder: Path, partitions: int) -> None:
+    """A few samples come quicker through this process than through Spark's writer."""
+    engine, keys, limit = scanner.workspace.engine, scanner.rows.partition_by, 2 * SAMPLE_ROWS * partitions
+    if limit * len(schema) <= _FETCHED_CELLS:
+        rows = engine.fetch(replace(query, sql=f"SELECT * FROM ({query.sql}) LIMIT {limit}"))
+        if len(rows) < limit:
+            rows = rows.rename_columns(schema.names).cast(schema)
+            rows = rows.sort_by([(name, "ascending") for name in keys]) if keys else rows
+            return write_partitions(rows.to_batches(), folder, keys)
+    return engine.save(query, schema, folder, keys)
