@@ -8,6 +8,8 @@ from deltalake import DeltaTable, write_deltalake
 import wap
 from tests.playground import D1, D2, D3, Playground, checks_of, orders
 from tests.profile.series import day, days_of, without_amounts
+from wap.lake.snapshot import Snapshot
+from wap.ledger.signals import Signals
 from wap.steps import adopt
 
 MONTH = days_of([500 + number % 9 for number in range(30)])
@@ -210,3 +212,18 @@ def test_rows_that_are_out_of_the_baseline_stay_out_through_compaction_and_adopt
 
     (after,) = embedded.send(days_of([100], start=31))["partitions"]
     assert (after["verdict"], checks_of(after)["anomaly"]["evidence"]["history"]) == ("fail", 29)
+
+
+def test_a_reconciliation_that_began_before_an_adoption_does_not_cover_its_signals(embedded, monkeypatch):
+    def adopting_first(signals, *arguments):
+        monkeypatch.undo()
+        with monkeypatch.context() as patch:  # it read the table before the last write
+            patch.setattr(Snapshot, "latest", lambda location: Snapshot(location, 0))
+            embedded.table().adopt()
+        signals.reconcile(*arguments)
+
+    outside(embedded, orders({D1: [1], D2: [2]}))
+    outside(embedded, orders({D2: [3]}))
+    monkeypatch.setattr(Signals, "reconcile", adopting_first)
+    embedded.table().signals()
+    assert list(embedded.signals()) == [str(D1)]

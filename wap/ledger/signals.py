@@ -37,14 +37,16 @@ class Signals(Records):
         query = sa.select(tables.c.delta_id, tables.c.reconciled_version).where(tables.c.table_name == self._table)
         return next(((id_, version) for id_, version in self._select(query)), (None, None))
 
-    def reconcile(self, withdrawn: Iterable[Signal], delta_id: str, version: int) -> None:
+    def reconcile(self, withdrawn: Iterable[Signal], delta_id: str, version: int, sequence: int) -> None:
+        """`sequence` is the last publication whose signals were checked."""
         with self._database.writing(self._table) as connection:
             for signal in withdrawn:
                 # Only if no publication has renewed it meanwhile.
                 same = (signals.c.partition_key == signal.key, signals.c.publication == signal.publication)
                 if connection.execute(signals.delete().where(signals.c.table_name == self._table, *same)).rowcount:
                     self._event(connection, "signal_withdrawn", {"key": dict(signal.key.parts), "batch": signal.batch})
-            mark = tables.update().where(tables.c.table_name == self._table)
+            later = sa.exists().where(publications.c.table_name == self._table, publications.c.sequence > sequence)
+            mark = tables.update().where(tables.c.table_name == self._table, ~later)
             connection.execute(mark.values(delta_id=delta_id, reconciled_version=version))
 
     def follow_publication(

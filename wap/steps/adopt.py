@@ -19,6 +19,7 @@ from wap.verdict.audit import Audit
 from wap.verdict.report import CheckResult, PartitionReport, Report, Status
 
 log = logging.getLogger(__name__)
+_TAKEN = CheckResult("adoption", None, Status.PASS, "taken as it stood, with no check of its rows")
 
 
 def adopt(workspace: Workspace) -> Report:
@@ -33,7 +34,7 @@ def adopt(workspace: Workspace) -> Report:
         batch = _signalled(workspace, standing, new) if new.files else None
         if batch or not new.files:
             partitions = (
-                PartitionReport(key, rows.rows(key), (_taken(rows),), published=True, adopted=True)
+                PartitionReport(key, rows.rows(key), (_TAKEN,), published=True, adopted=True)
                 if (signal := standing.signals.get(key)) is None or signal.adopted
                 else PartitionReport(key, signal.rows, (), published=True, overridden_by=signal.overridden_by)
                 for key in rows.files
@@ -56,17 +57,13 @@ def _require_contracted_columns(workspace: Workspace, rows: TableRows) -> None:
             raise UsageError(f"{problem}, so no batch could be published. Mend `columns` in the contract.")
 
 
-def _taken(rows: TableRows) -> CheckResult:
-    return CheckResult("adoption", None, Status.PASS, "taken as it stood, with no check of its rows")
-
-
 def _signalled(workspace: Workspace, standing: Standing, rows: TableRows) -> str | None:
     """The id of the batch that stands for these rows. None where another writer got in first."""
     log.info("Profiling %d partitions", len(rows.files), extra={"table": workspace.table})
     now, table, ledger = datetime.now(UTC), rows.snapshot, workspace.ledger
     with in_place(workspace, rows) as subject:
         profiles = profiles_of(scanner_of(workspace, rows, now, {}), subject.keys, subject.folder)
-    partitions = {key: PartitionReport(key, rows.rows(key), (_taken(rows),)) for key in rows.files}
+    partitions = {key: PartitionReport(key, rows.rows(key), (_TAKEN,)) for key in rows.files}
     id_, source = f"adopted-{uuid.uuid4().hex[:8]}", f"version {table.version} of the table"
     total = sum(partition.rows for partition in partitions.values())
     ledger.batches.add(

@@ -10,6 +10,7 @@ from wap.profile.history import Past, history_needed
 from wap.profile.model import Profile
 from wap.profile.mutes import Mute
 from wap.profile.timeline import place
+from wap.sql.types import find_field
 from wap.steps.workspace import Workspace
 
 _LONGEST_MUTE_DAYS = 366  # longer is a setting, and belongs in the contract
@@ -81,9 +82,10 @@ def select(workspace: Workspace, partition: Mapping[str, object] | None) -> Sele
 
 
 def _known_column(workspace: Workspace, column: str) -> str:
-    names = [*workspace.known_schema().names, *workspace.contract.columns]
-    if names and (found := next((name for name in names if name.lower() == column.lower()), None)) is None:
-        raise UsageError(
-            f"{workspace.table} has no column {column}.{did_you_mean(column, names) or ' Check the name.'}"
-        )
-    return found or column if names else column
+    """As the table spells it. Before there is any data, any name may be one."""
+    if not (schema := workspace.known_schema()):
+        return column
+    if (field := find_field(schema, column)) is None:
+        advice = did_you_mean(column, schema.names) or " Check the name."
+        raise UsageError(f"{workspace.table} has no column {column}.{advice}")
+    return str(field.name)

@@ -130,14 +130,15 @@ def _without_quarantined(quarantine: Examination, results: Results, folder: Path
         return staged
     log.info("Setting quarantined rows aside")
     failing = any_of(check.failing for check in quarantine.checks)
-    kept = f"SELECT {', '.join(quote_all(staged.schema.names))} FROM {BATCH}"
-    scanner.workspace.engine.save(
-        scanner.query(f"{kept} WHERE NOT ({failing})", split), staged.schema, folder, staged.partition_by
-    )
+    columns = ", ".join(quote_all(staged.schema.names))
+
+    def save(where: str, keys: Collection[PartitionKey], target: Path) -> None:
+        query = scanner.query(f"SELECT {columns} FROM {BATCH} WHERE {where}", keys)
+        scanner.workspace.engine.save(query, staged.schema, target, staged.partition_by)
+
+    save(f"NOT ({failing})", split, folder)
     if isinstance(staged, StagedRows):
         return _overlaid(staged, seal(folder, staged.schema, staged.partition_by, {}), split)
-    if whole := staged.files.keys() - split:  # one query cannot read both a table and files
-        scanner.workspace.engine.save(
-            scanner.query(kept, whole), staged.schema, folder / "rest=whole", staged.partition_by
-        )
+    if whole := staged.files.keys() - split:  # one relation cannot hold both a table's rows and files
+        save("TRUE", whole, folder / "rows=whole")  # named as a partition's folder, which sealing looks into
     return seal(folder, staged.schema, staged.partition_by, {})

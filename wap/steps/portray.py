@@ -19,12 +19,10 @@ def portray(workspace: Workspace, partition: Mapping[str, object] | None, batch:
     """Of the partitions named, the latest."""
     entry = _named(workspace, partition, batch)[-1]
     portrait, moment = _portrait(workspace, entry), place(entry.key).moment
-    history = {
-        (at.moment or n): past
-        for n, past in enumerate(history_of(workspace, [entry.key], entry.batch))
-        for at in [place(past.key)]
-    }
-    earlier = [history[at] for at in sorted(history) if at != moment]
+    earlier = history_of(workspace, [entry.key], entry.batch)
+    if moment:
+        by_key = {past.key: past for past in earlier if past.key != entry.key}
+        earlier = [by_key[key] for key in in_time_order(by_key)]
     return replace(portrait, isolation=isolation(Past(entry.key, portrait.profile), earlier))
 
 

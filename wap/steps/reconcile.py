@@ -50,7 +50,7 @@ def catch_up(workspace: Workspace) -> Standing:
     if (snapshot.id, snapshot.version) != (delta_id, version):
         changes = snapshot.changes_since(version) if snapshot.id == delta_id and version is not None else None
         withdrawn = [signal for signal in signals.values() if not _still_holds(signal, snapshot, changes)]
-        ledger.signals.reconcile(withdrawn, snapshot.id, snapshot.version)
+        ledger.signals.reconcile(withdrawn, snapshot.id, snapshot.version, sequence)
         for signal in withdrawn:
             log.warning(
                 "The signal of %s, %s is withdrawn: its rows were changed outside wap", workspace.table, signal.key
