@@ -1,4 +1,5 @@
 import sqlalchemy as sa
+from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
@@ -8,6 +9,20 @@ from wap.ledger.schema import REVISION, metadata
 
 def ledger_engine(play):
     return sa.create_engine(f"sqlite:///{play.root}/warehouse/_wap/ledger.db", poolclass=sa.NullPool)
+
+
+def copy_as_of(revision, source, target):
+    """Fills an empty database with what a wap of that schema would have stored."""
+    settings, old = config.Config(), sa.MetaData()
+    settings.set_main_option("script_location", "wap.ledger:migrations")
+    with source.connect() as reading, target.begin() as writing:
+        settings.attributes["connection"] = writing
+        command.upgrade(settings, revision)
+        old.reflect(writing, only=lambda name, _: name != "alembic_version")
+        for table in old.tables.values():
+            writing.execute(table.delete())
+            if rows := reading.execute(table.select()).mappings().all():
+                writing.execute(table.insert(), rows)
 
 
 def test_the_migrations_build_the_schema_that_the_code_uses(embedded):
@@ -46,11 +61,9 @@ def test_a_ledger_of_the_first_schema_keeps_its_signals_and_its_one_offs(embedde
     batch = embedded.send(orders({D1: [1], D2: [2]}))["batch"]
     embedded.table().override(batch, partition={"day": D2}, by="on-call", reason="once", one_off=True)
     signals = embedded.signals()
-    with ledger_engine(embedded).begin() as connection:
-        for added in ("signals.adopted", "audits.shadow", "verdicts.excluded", "verdicts.muted", "verdicts.files"):
-            connection.exec_driver_sql("ALTER TABLE {} DROP COLUMN {}".format(*added.split(".")))
-        connection.exec_driver_sql("DROP TABLE mutes")
-        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0001'")
+    first = embedded.root / "first.db"
+    copy_as_of("0001", ledger_engine(embedded), sa.create_engine(f"sqlite:///{first}", poolclass=sa.NullPool))
+    first.replace(embedded.root / "warehouse/_wap/ledger.db")
 
     assert embedded.signals() == signals
     assert embedded.ledger("SELECT partition_key ->> 'day' FROM verdicts WHERE excluded") == [(str(D2),)]

@@ -1,6 +1,5 @@
 """One table's contract, as `signal_tables/<table>.yml` states it."""
 
-import codecs
 from typing import Annotated, Any, Literal, Self
 
 import pyarrow as pa
@@ -8,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from wap.contract.anomalies import AnomalySettings
 from wap.contract.documents import Document, Names, distinct
+from wap.contract.text_format import TextFormat
 from wap.sql.types import parse_type
 from wap.sql.user_sql import parse_condition
 
@@ -75,24 +75,6 @@ class Reference(Document):
         if len(own) != len(self.to):
             raise ValueError(f"both sides of {name} must name the same number of columns")
         return [(column, target.rpartition(".")[2]) for column, target in zip(own, self.to, strict=True)]
-
-
-class TextFormat(Document):
-    """How text files are written, where they cannot say so themselves."""
-
-    delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
-    encoding: str = "utf-8-sig"
-    nulls: Names = ()
-    dates: Names = ()
-    decimal: Literal[".", ","] | None = None
-
-    @field_validator("encoding")
-    @classmethod
-    def _known(cls, encoding: str) -> str:
-        try:
-            return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        except LookupError:
-            raise ValueError("this is not a known encoding. Use one such as utf-8, utf-16 or cp1252") from None
 
 
 class Contract(Document):

@@ -16,11 +16,12 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     false,
+    true,
 )
 
 from wap.batch.partition import PartitionKey
 
-REVISION = "0002"
+REVISION = "0003"
 
 
 class Instant(TypeDecorator[datetime]):
@@ -57,6 +58,7 @@ tables = Table(
     Column("writes", BigInteger, nullable=False),
     Column("delta_id", Text),
     Column("reconciled_version", BigInteger),
+    Column("mirrored_cursor", BigInteger),
 )
 
 batches = Table(
@@ -74,6 +76,13 @@ batches = Table(
     Column("declared", JSON, nullable=False),
     Column("rows", BigInteger, nullable=False),
     Column("written_at", Instant, nullable=False),
+    Column("identity", Text),
+    Column("mode", Text, nullable=False, server_default="replace"),
+    Column("complete", Boolean, nullable=False, server_default=false()),
+    Column("group_id", Text),
+    Column("sent_at", Instant),  # when it was last sent again
+    Column("expired_at", Instant),
+    Index("batches_of_group", "group_id"),
 )
 
 audits = Table(
@@ -88,6 +97,9 @@ audits = Table(
     Column("parameters", JSON, nullable=False),
     Column("audited_at", Instant, nullable=False),
     Column("shadow", Boolean, nullable=False, server_default=false()),
+    Column("mode", Text, nullable=False, server_default="replace"),
+    Column("delta_id", Text),
+    Column("base_version", BigInteger),
     Index("audits_of_batch", "table_name", "batch"),
 )
 
@@ -104,6 +116,7 @@ verdicts = Table(
     Column("excluded", Boolean, nullable=False, server_default=false()),  # from the baseline
     Column("muted", JSON(none_as_null=True)),
     Column("files", Text),  # in a shadow audit, a fingerprint of the partition's
+    Column("plan", JSON(none_as_null=True)),  # none where the batch's rows simply replace the partition
 )
 
 publications = Table(
@@ -122,6 +135,11 @@ publications = Table(
     Column("reason", Text),
     Column("one_off", Boolean, nullable=False),
     Column("intended_at", Instant, nullable=False),
+    Column("mode", Text, nullable=False, server_default="replace"),
+    Column("position", BigInteger),  # its batch's, at the time
+    Column("group_id", Text),
+    Column("rolled_back_by", Text),
+    Column("ended_at", Instant),
 )
 
 published_partitions = Table(
@@ -129,6 +147,11 @@ published_partitions = Table(
     metadata,
     Column("publication", Text, primary_key=True),
     Column("partition_key", Key, primary_key=True),
+    Column("rows", BigInteger, nullable=False, server_default="0"),
+    Column("complete", Boolean, nullable=False, server_default=true()),
+    Column("unvouched", Boolean, nullable=False, server_default=false()),
+    Column("restores", Text),
+    Index("editions_of_partition", "partition_key"),
 )
 
 signals = Table(
@@ -143,6 +166,7 @@ signals = Table(
     Column("overridden_by", Text),
     Column("signalled_at", Instant, nullable=False),
     Column("adopted", Boolean, nullable=False, server_default=false()),
+    Column("complete", Boolean, nullable=False, server_default=true()),
 )
 
 incidents = Table(
@@ -178,4 +202,5 @@ events = Table(
     Column("kind", Text, nullable=False),
     Column("at", Instant, nullable=False),
     Column("details", JSON, nullable=False),
+    Index("events_of_table", "table_name", "kind", "id"),
 )

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wap.batch.columns import ORIGIN, Wanted, require_usable_names
-from wap.contract.model import TextFormat
+from wap.contract.text_format import TextFormat
 from wap.errors import UsageError
 from wap.sources.model import Stream
 from wap.sql.types import is_number, is_time
