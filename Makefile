@@ -5,12 +5,12 @@ BIN := $(VENV)/bin
 # Spark and Airflow start Python by name, so the environment must come first.
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test quick lint bench java
+.PHONY: demo test quick lint bench java services
 
 demo: $(VENV)/.installed-demo
 	@$(BIN)/python examples/demo.py
 
-test: java $(VENV)/.installed-dev
+test: java services $(VENV)/.installed-dev
 	$(BIN)/pytest
 
 quick: $(VENV)/.installed-dev
@@ -37,11 +37,31 @@ $(BIN)/pip:
 		echo "Name another with: make $(MAKECMDGOALS) PYTHON=python3.11" >&2; exit 1; }
 	@$(PYTHON) -m venv $(VENV)
 
+IS_DEBIAN_ROOT = [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ]
+HAS_POSTGRES = { command -v initdb || ls /usr/lib/postgresql/*/bin/initdb; } >/dev/null 2>&1
+HAS_SEAWEEDFS = { command -v weed >/dev/null || [ -x $(VENV)/seaweedfs/bin/weed ]; }
+
+# The tests start these themselves, on loopback.
+services: | $(BIN)/pip
+	@if ! $(HAS_POSTGRES) && $(IS_DEBIAN_ROOT); then \
+		echo "Installing PostgreSQL."; \
+		export DEBIAN_FRONTEND=noninteractive; \
+		apt-get update -qq && apt-get install -qq postgresql; \
+	fi
+	@$(HAS_POSTGRES) || { \
+		echo "The tests need PostgreSQL's initdb. Install it (on Debian: sudo apt-get install postgresql)." >&2; exit 1; }
+	@if ! $(HAS_SEAWEEDFS) && conda=$$(command -v micromamba || command -v mamba || command -v conda); then \
+		echo "Installing SeaweedFS, an S3 server, into $(VENV)/seaweedfs."; \
+		"$$conda" create --yes --quiet --prefix $(abspath $(VENV))/seaweedfs --channel conda-forge seaweedfs >/dev/null; \
+	fi
+	@$(HAS_SEAWEEDFS) || { \
+		echo "The tests need SeaweedFS. Put its weed command on the PATH, or install micromamba to fetch it." >&2; exit 1; }
+
 # Spark takes JAVA_HOME's java if that is set.
 HAS_JAVA = "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])'
 
 java:
-	@if ! $(HAS_JAVA) && [ -z "$$JAVA_HOME" ] && [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ]; then \
+	@if ! $(HAS_JAVA) && [ -z "$$JAVA_HOME" ] && $(IS_DEBIAN_ROOT); then \
 		echo "Installing Java for Spark."; \
 		export DEBIAN_FRONTEND=noninteractive; \
 		apt-get update -qq; \

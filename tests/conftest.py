@@ -1,6 +1,13 @@
+import os
+
 import pytest
 
+from tests.cloud import Cloud
 from tests.playground import Playground
+from tests.services.postgres import running_postgres
+from tests.services.s3 import running_s3
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # the tests reach no host but their own servers
 
 
 @pytest.fixture(params=["embedded", pytest.param("spark", marks=pytest.mark.spark)])
@@ -20,6 +27,34 @@ def spark(tmp_path, wap_spark):
     return Playground(tmp_path, wap_spark)
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with running_s3() as server:
+        yield server
+
+
+@pytest.fixture
+def cloud(tmp_path, s3, postgres, monkeypatch):
+    """A new project on S3 and PostgreSQL."""
+    for name, value in s3.environment.items():
+        monkeypatch.setenv(name, value)
+    return Cloud(tmp_path, s3, postgres)
+
+
+@pytest.fixture(params=["embedded", pytest.param("cloud", marks=pytest.mark.slow)])
+def stored(request):
+    """A new project, once on a disk with SQLite, and once on S3 with PostgreSQL."""
+    return request.getfixturevalue(request.param)
+
+
 def pytest_itemcollected(item):
     if "wap_spark" in item.fixturenames:
         item.add_marker(pytest.mark.spark)
+    if {"postgres", "s3"} & set(item.fixturenames):
+        item.add_marker(pytest.mark.slow)

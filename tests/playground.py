@@ -115,7 +115,9 @@ class Playground:
         return self.root / "warehouse" / table
 
     def version(self, table="orders"):
-        return DeltaTable(self.location(table)).version() if (self.location(table) / "_delta_log").exists() else None
+        return (
+            DeltaTable(self.location(table)).version() if DeltaTable.is_deltatable(str(self.location(table))) else None
+        )
 
     def published(self, table="orders"):
         """What a plain Delta reader sees."""
@@ -134,11 +136,16 @@ class Playground:
         """By the first value of each key."""
         return {next(iter(signal["key"].values()), None): signal for signal in self.wap("signals", table).json}
 
+    def mirrored(self, table="orders"):
+        """The mirror's signals, as `wap signals` would name them."""
+        rows = (row for row in self.published("_wap/signals") if row["table_name"] == table)
+        return {next(iter(json.loads(row["partition_key"]).values()), None): row for row in rows}
+
     def staged_batches(self, table="orders"):
         return sorted((self.root / "warehouse/_wap/staging" / table).glob("*"))
 
     def ledger(self, sql):
-        with closing(sqlite3.connect(self.root / "warehouse/_wap/ledger.db")) as connection:
+        with closing(sqlite3.connect(self.root / "warehouse/_wap/ledger.db", isolation_level=None)) as connection:
             return connection.execute(sql).fetchall()
 
     def profiles(self):

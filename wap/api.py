@@ -1,8 +1,8 @@
 """wap from Python."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import datetime, timedelta
 from functools import cache, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -10,30 +10,39 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 import pyarrow as pa
 
 from wap.batch.partition import PartitionKey
+from wap.contract.durations import parse_duration
 from wap.contract.project import Layout
 from wap.engines import Engine, open_engine
-from wap.errors import ServiceError
+from wap.errors import ServiceError, UsageError
 from wap.ledger.database import Database, ledger_url
+from wap.location import Location
 from wap.profile.mutes import Mute
 from wap.profile.portrait import Difference, Portrait
-from wap.publication import Override, Signal
+from wap.publication import Decision, Signal, SignalChange
 from wap.sources import is_dataframe
 from wap.steps import (
     adopt,
     audit,
     backtest,
+    chronicle,
+    gc,
+    group,
     history,
+    override,
     portray,
     publish,
+    ranges,
     read,
     reaudit,
+    recheck,
+    rollback,
     rows,
     shadow,
     status,
     validate,
     write,
 )
-from wap.steps.reconcile import catch_up, report_on
+from wap.steps.reconcile import catch_up
 from wap.steps.workspace import Workspace
 from wap.verdict.backtest import Backtest
 from wap.verdict.held import Held
@@ -70,7 +79,7 @@ def open(project: str | os.PathLike[str] | None = None, *, engine: str | None = 
 class Project:
     def __init__(self, layout: Layout, engine: str | None = None) -> None:
         self._layout = layout
-        self._engine = cache(lambda: open_engine(engine or layout.engine))
+        self._engine = cache(lambda: open_engine(engine or layout.engine, places=layout.places))
         self._database = cache(lambda: Database(ledger_url(layout)))
 
     @property
@@ -110,8 +119,63 @@ class Project:
         keys, hidden = ([names] if isinstance(names, str) else names for names in (partition_by, sensitive))
         return suggest(workspace, data, keys, hidden, force=force, dry_run=dry_run)
 
+    @_storage_errors
+    def run_group(
+        self,
+        data: Mapping[str, Any],
+        *,
+        partition: Named = None,
+        batch_id: str | None = None,
+        mode: str | None = None,
+        complete: bool = False,
+        parameters: Named = None,
+    ) -> list[Report]:
+        """`run` for the rows of several tables. Nothing is published, and it raises `Held`, unless all of them pass."""
+        workspaces = self._together({table: self.table(table)._workspace(data=rows) for table, rows in data.items()})
+        sending = write.Sending(partition, batch_id, mode, complete)
+        for workspace in workspaces:
+            validate.validate(workspace, parameters or {}, on_engine=True)
+            write.require_sendable(workspace, sending)
+        members = group.bind([(each, write.write(each, data[each.table], sending)) for each in workspaces])
+        requests = [publish.Request(own, batch, audit.audit(own, batch, parameters or {})) for own, batch in members]
+        return _unless_held(_in_order_of(data, publish.publish_together(requests, None)))
+
+    @_storage_errors
+    def publish_group(self, batches: Mapping[str, str], *, by: str = "", reason: str = "") -> list[Report]:
+        """Publishes a written batch of each table, unless any is held. `by` and `reason` override all that is."""
+        workspaces = self._together({table: self.table(table)._workspace() for table in batches})
+        members = [(workspace, workspace.batch(batches[workspace.table])) for workspace in workspaces]
+        decision = Decision(by, reason) if by or reason else None
+        return _in_order_of(batches, override.publish_group(members, decision))
+
+    @_storage_errors
+    def gc(self, *tables: str, retention: str | timedelta | None = None, dry_run: bool = False) -> "gc.Collected":
+        """Removes the batches that retention allows, and what interrupted calls left. By default, of every table."""
+        try:
+            window = parse_duration(retention) if isinstance(retention, str) else retention
+        except ValueError as error:
+            raise UsageError(f"The retention {retention} is no length of time: {error}.") from None
+        return gc.collect([self._workspace(table) for table in tables or self.table_names()], window, dry_run=dry_run)
+
+    def _together(self, workspaces: dict[str, Workspace]) -> list[Workspace]:
+        if len(workspaces) < 2:
+            raise UsageError("A group has two tables or more. For one, use run or publish.")
+        for workspace in workspaces.values():
+            workspace.beside.update(workspaces)
+        return group.in_reference_order(list(workspaces.values()))
+
     def _workspace(self, table: str, engine: Engine | None = None) -> Workspace:
         return Workspace(self._layout, table, engine or self._engine(), self._database)
+
+
+def _in_order_of(tables: Collection[str], reports: Sequence[Report]) -> list[Report]:
+    return [report for table in tables for report in reports if report.table == table]
+
+
+def _unless_held(reports: list[Report]) -> list[Report]:
+    if any(report.held for report in reports):
+        raise Held(*reports)
+    return reports
 
 
 class Table:
@@ -122,28 +186,41 @@ class Table:
         self._written_on: dict[str, Engine] = {}
 
     @property
-    def location(self) -> Path:
-        return self._workspace().location
+    def location(self) -> Location | None:
+        """None for a name that its catalog does not have yet."""
+        return self._workspace().destination.location
 
     @_storage_errors
     def run(
-        self, data: Any, *, partition: Named = None, batch_id: str | None = None, parameters: Named = None
+        self,
+        data: Any,
+        *,
+        partition: Named = None,
+        batch_id: str | None = None,
+        mode: str | None = None,
+        complete: bool = False,
+        parameters: Named = None,
     ) -> Report:
         """Writes, audits and publishes. Raises `Held` if any partition was held, once the others are published."""
         workspace = self._workspace(data=data)
         validate.validate(workspace, parameters or {}, on_engine=True)
-        batch = write.write(workspace, data, partition, batch_id)
-        audited = audit.audit(workspace, batch, parameters or {})
-        report = report_on(workspace, publish.publish(workspace, batch, audited))
-        if report.held:
-            raise Held(report)
-        return report
+        batch = write.write(workspace, data, write.Sending(partition, batch_id, mode, complete))
+        request = publish.Request(workspace, batch, audit.audit(workspace, batch, parameters or {}))
+        return _unless_held(publish.publish(request))[0]
 
     @_storage_errors
-    def write(self, data: Any, *, partition: Named = None, batch_id: str | None = None) -> str:
+    def write(
+        self,
+        data: Any,
+        *,
+        partition: Named = None,
+        batch_id: str | None = None,
+        mode: str | None = None,
+        complete: bool = False,
+    ) -> str:
         """Stages a batch, and returns its id."""
         workspace = self._workspace(data=data)
-        batch = write.write(workspace, data, partition, batch_id)
+        batch = write.write(workspace, data, write.Sending(partition, batch_id, mode, complete))
         if is_dataframe(data):
             self._written_on[batch.id] = workspace.engine
         return batch.id
@@ -153,20 +230,42 @@ class Table:
         workspace = self._workspace(batch=batch)
         staged = workspace.batch(batch)
         validate.validate(workspace, parameters or {}, on_engine=False)
-        return report_on(workspace, audit.audit(workspace, staged, parameters or {}))
+        judged = audit.audit(workspace, staged, parameters or {})
+        return audit.report_on(staged, judged, catch_up(workspace, judged.partitions))
 
     @_storage_errors
     def publish(self, batch: str) -> Report:
         """Publishes what passed. Audits first if that has not been done under today's contract and suites."""
         workspace = self._workspace(batch=batch)
         staged = workspace.batch(batch)
-        return report_on(workspace, publish.publish(workspace, staged, audit.current_audit(workspace, staged)))
+        return publish.publish(publish.Request(workspace, staged, audit.current_audit(workspace, staged)))[0]
 
     @_storage_errors
     def override(self, batch: str, *, partition: Named = None, by: str, reason: str, one_off: bool = False) -> Report:
         """Publishes held partitions on a named person's decision."""
         workspace = self._workspace(batch=batch)
-        return publish.override(workspace, workspace.batch(batch), partition, Override(by, reason, one_off))
+        return override.override(workspace, workspace.batch(batch), partition, Decision(by, reason, one_off))
+
+    @_storage_errors
+    def discard(self, batch: str, *, partition: Named = None, by: str, reason: str) -> list[PartitionKey]:
+        """Gives up held partitions on a named person's decision, which closes their incidents."""
+        workspace = self._workspace()
+        return override.discard(workspace, workspace.batch(batch), partition, Decision(by, reason))
+
+    @_storage_errors
+    def rollback(self, *, partition: Named = None, batch: str | None = None, by: str = "", reason: str = "") -> Report:
+        """Takes partitions, or all that a batch published, back to their previous publications."""
+        return rollback.rollback(self._workspace(), partition, batch, Decision(by, reason))
+
+    @_storage_errors
+    def complete(self, *, partition: Named = None, parameters: Named = None) -> Report:
+        """Audits appended partitions as wholes, and marks those that pass as complete."""
+        return recheck.complete(self._workspace(), partition, parameters or {})
+
+    @_storage_errors
+    def recheck(self, *, partition: Named = None, parameters: Named = None) -> Report:
+        """Audits the table's partitions that have no signal as they stand, and signals those that pass."""
+        return recheck.recheck(self._workspace(), partition, parameters or {})
 
     @_storage_errors
     def reaudit(self) -> list[Report]:
@@ -239,6 +338,43 @@ class Table:
     def read(self, /, **partition: Any) -> Any:
         """Signalled rows, as an Arrow table or, on Spark, a DataFrame. Raises `NotSignalled` for any others named."""
         return read.read(self._workspace(), partition)
+
+    @_storage_errors
+    def read_range(
+        self,
+        first: ranges.Moment,
+        last: ranges.Moment,
+        *,
+        partition: Named = None,
+        every: str | None = None,
+        complete: bool = False,
+        allow_gaps: bool = False,
+    ) -> ranges.RangeRead:
+        """The signalled rows from `first` to `last`. Unless gaps are allowed, `NotSignalled` names them."""
+        span = ranges.Span(first, last, partition, every, complete)
+        return ranges.read_range(self._workspace(), span, allow_gaps=allow_gaps)
+
+    @_storage_errors
+    def gaps(
+        self,
+        first: ranges.Moment,
+        last: ranges.Moment,
+        *,
+        partition: Named = None,
+        every: str | None = None,
+        complete: bool = False,
+    ) -> list[ranges.Gap]:
+        return ranges.survey(self._workspace(), ranges.Span(first, last, partition, every, complete))[2]
+
+    @_storage_errors
+    def changes(self, after: int = 0, *, limit: int | None = None) -> list[SignalChange]:
+        """Each signal given or withdrawn since the cursor `after`, in order."""
+        return read.changes(self._workspace(), after, limit)
+
+    @_storage_errors
+    def history(self, *, partition: Named = None) -> list[chronicle.Occurrence]:
+        """Every audit, publication, rollback and withdrawal of the partitions, oldest first."""
+        return chronicle.chronicle(self._workspace(), partition)
 
     @_storage_errors
     def rows(

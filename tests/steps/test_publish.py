@@ -10,37 +10,12 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 import wap
+from tests.interruptions import once, run_killed
 from tests.playground import D1, D2, D3, orders
 from wap.lake.link import LinkCommitter
 from wap.ledger.publications import Publications
 
-
-class Killed(BaseException):
-    pass
-
-
-def once(monkeypatch, owner, method, action):
-    """Runs `action` just before the method's next call."""
-    original = getattr(owner, method)
-
-    def interposed(*args, **kwargs):
-        monkeypatch.setattr(owner, method, original)
-        action()
-        return original(*args, **kwargs)
-
-    monkeypatch.setattr(owner, method, interposed)
-
-
-def run_killed(play, monkeypatch, source, owner, method):
-    def kill():
-        raise Killed
-
-    once(monkeypatch, owner, method, kill)
-    with pytest.raises(Killed):
-        play.table().run(source)
-
-
-STEPS = [(Publications, "intend"), (LinkCommitter, "place"), (LinkCommitter, "commit"), (Publications, "mark_done")]
+STEPS = [(Publications, "intend"), (LinkCommitter, "place"), (LinkCommitter, "swap"), (Publications, "conclude")]
 
 
 @pytest.mark.parametrize("first_publication", [True, False])
@@ -60,18 +35,18 @@ def test_a_run_killed_at_any_step_is_finished_by_repeating_it(embedded, monkeypa
 
 
 def test_a_signal_never_comes_before_its_data_and_any_reader_gives_landed_data_its_signal(embedded, monkeypatch):
-    run_killed(embedded, monkeypatch, orders({D1: [1]}), LinkCommitter, "commit")
+    run_killed(embedded, monkeypatch, orders({D1: [1]}), LinkCommitter, "swap")
     assert embedded.signals() == {}
     assert "Finish publishing" in embedded.wap("status", as_json=False).out
 
-    run_killed(embedded, monkeypatch, orders({D2: [2]}), Publications, "mark_done")
+    run_killed(embedded, monkeypatch, orders({D2: [2]}), Publications, "conclude")
 
     assert (embedded.ids(), list(embedded.signals())) == ({D1: [1]}, ["2024-03-01"])
 
 
 def test_an_unfinished_publication_that_can_no_longer_land_is_fenced_off(embedded, monkeypatch):
     embedded.send(orders({D1: [1]}))
-    run_killed(embedded, monkeypatch, orders({D2: [2]}, amount=-5), LinkCommitter, "commit")
+    run_killed(embedded, monkeypatch, orders({D2: [2]}, amount=-5), LinkCommitter, "swap")
     embedded.contract(rules={"positive": "amount > 0"})
 
     embedded.send(orders({D3: [3]}))
@@ -84,7 +59,7 @@ def test_an_unfinished_publication_that_can_no_longer_land_is_fenced_off(embedde
 def test_a_slow_publisher_cannot_land_after_another_has_finished_its_work(embedded, monkeypatch, first_publication):
     if not first_publication:
         embedded.send(orders({D1: [7]}))
-    once(monkeypatch, LinkCommitter, "commit", lambda: embedded.send(orders({D1: [3, 4]})))
+    once(monkeypatch, LinkCommitter, "swap", lambda: embedded.send(orders({D1: [3, 4]})))
 
     (slow,) = embedded.send(orders({D1: [1, 2]}))["partitions"]
 
@@ -97,7 +72,7 @@ def test_a_row_appended_from_outside_just_before_the_commit_is_replaced(embedded
     once(
         monkeypatch,
         LinkCommitter,
-        "commit",
+        "swap",
         lambda: write_deltalake(embedded.location(), orders({D1: [66]}), mode="append"),
     )
     embedded.send(orders({D1: [2]}))
@@ -110,7 +85,7 @@ def test_files_vacuumed_between_linking_and_committing_are_linked_again(embedded
     def vacuum():
         DeltaTable(embedded.location()).vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
 
-    once(monkeypatch, LinkCommitter, "commit", vacuum)
+    once(monkeypatch, LinkCommitter, "swap", vacuum)
     embedded.send(orders({D2: [2]}))
     assert embedded.ids() == {D1: [1], D2: [2]}
 
@@ -274,7 +249,7 @@ def test_a_table_that_linking_would_damage_is_refused(embedded, demand):
 
 
 def test_a_first_publication_that_is_fenced_off_binds_the_table_to_nothing(play, monkeypatch):
-    run_killed(play, monkeypatch, orders({D1: [1]}).append_column("junk", [[1]]), LinkCommitter, "commit")
+    run_killed(play, monkeypatch, orders({D1: [1]}).append_column("junk", [[1]]), LinkCommitter, "swap")
     play.contract(partition_by=["zip"], columns={"id": "double"}, new_columns="fail")
 
     assert play.send(orders({D2: [2]}))["partitions"][0]["verdict"] == "pass"

@@ -8,7 +8,7 @@ import pytest
 from tests.playground import checks_of
 from tests.profile.series import changed, day, days_of, without_amounts
 from wap.errors import ServiceError
-from wap.lake.link import LinkCommitter
+from wap.ledger.publications import Publications
 
 DECIDED = ("--by", "on-call", "--reason", "known")
 
@@ -90,7 +90,7 @@ def test_a_reaudit_that_fails_before_it_publishes_can_be_repeated(learnt, monkey
     learnt.send(days_of([3000], start=30))
     learnt.contract(columns=None, anomalies=False)
     with monkeypatch.context() as patch:
-        patch.setattr(LinkCommitter, "require_linkable", down)
+        patch.setattr(Publications, "intend", down)
         assert learnt.wap("reaudit", "orders").status == 3
     assert learnt.wap("reaudit", "orders").status == 0
     assert str(day(30)) in learnt.signals()

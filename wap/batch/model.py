@@ -3,21 +3,37 @@
 import hashlib
 import json
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from enum import StrEnum
 from functools import cached_property
-from pathlib import Path
 from typing import Protocol
 
 import pyarrow as pa
 
 from wap.batch.partition import PartitionKey, in_order
+from wap.location import Location
 from wap.sql.relations import Files, Table
 from wap.sql.types import type_name
 
 # Inside a batch's folder. Delta leaves names that start with an underscore alone.
 INPUT, REJECTED, CANDIDATES, SCRATCH = "_input", "_rejected", "_candidates", "_scratch"
 ADOPTED = ""  # the folder of a batch that stands for an adoption, as its rows are the table's own
+
+
+class Mode(StrEnum):
+    """How a publication comes by a partition's rows."""
+
+    REPLACE = "replace"
+    APPEND = "append"
+    MERGE = "merge"
+    RECHECK = "recheck"  # an append of no rows, which has the partition audited as it stands
+    ADOPT = "adopt"
+    ROLLBACK = "rollback"
+
+    @property
+    def adds(self) -> bool:
+        return self in (Mode.APPEND, Mode.MERGE, Mode.RECHECK)
 
 
 @dataclass(frozen=True)
@@ -31,12 +47,18 @@ class Batch:
     partition_by: tuple[str, ...]
     declared: frozenset[PartitionKey]
     rows: int
-    written_at: datetime
+    identity: str  # equal for writes of the same rows, whatever types the contract gave them
+    sent_at: datetime  # this and the rest may change when it is sent again
+    mode: Mode = Mode.REPLACE
+    complete: bool = False  # no more rows are expected for its partitions
+    group: Mapping[str, str] = field(default_factory=dict)  # by table, the batches that pass or are held with it
+    position: int = 0  # among the table's writes
+    expired: bool = False
 
 
 @dataclass(frozen=True)
 class DataFile:
-    path: Path
+    path: Location
     size: int
     rows: int
     stats: str  # Delta's JSON
@@ -84,7 +106,7 @@ class StagedRows:
 
 def schema_version(schema: pa.Schema) -> str:
     """Equal for batches with the same columns and types, in any order."""
-    return digest(*sorted(f"{field.name} {type_name(field.type)}" for field in schema))[:12]
+    return digest(*sorted(f"{each.name} {type_name(each.type)}" for each in schema))[:12]
 
 
 def digest(*parts: object) -> str:
@@ -95,7 +117,7 @@ def digest(*parts: object) -> str:
 class Subject:
     """What an audit judges."""
 
-    folder: Path  # the audit may keep files here
+    folder: Location  # the audit may keep files here
     staged: Rows
     rejected: StagedRows | None  # rows with a value that did not cast, as they were sent
     declared: frozenset[PartitionKey]

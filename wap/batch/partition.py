@@ -16,6 +16,7 @@ from wap.errors import UsageError
 from wap.sql.types import TIMESTAMP, find_field, is_time, type_name
 
 MAX_PARTITIONS = 50_000  # a batch; five years of hours fit, and partitioning by an id is stopped early
+MAX_KEY_BYTES = 2000  # of a key as JSON, which PostgreSQL must be able to index
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class PartitionKey:
 
     def to_json(self) -> str:
         return json.dumps(dict(self.parts), ensure_ascii=False)
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name, _ in self.parts]
 
     def values(self, schema: pa.Schema) -> dict[str, object]:
         return {name: parse_value(text, schema.field(name).type) for name, text in self.parts}

@@ -67,13 +67,33 @@ def partition_results(key: PartitionKey, rows: int, replaces: int, *, declared: 
     return results
 
 
+def cannot_join(reason: str) -> CheckResult:
+    message = f"the rows cannot be added to the table's, as {reason}"
+    return CheckResult("joining", None, Status.FAIL, message, cause="schema_change")
+
+
+def late_rows(rows: int, late: str) -> CheckResult:
+    status = {"accept": Status.PASS, "warn": Status.WARN, "hold": Status.FAIL}[late]
+    message = f"{counted(rows, 'row')} came after the partition was complete"
+    return CheckResult("late_rows", None, status, message, rows, cause=None if status is Status.PASS else "late")
+
+
+def resent_rows(missing: int, fit_in: bool) -> CheckResult:
+    """Of a batch that was appended before. `fit_in` says that the partition has lost at least as many rows."""
+    gone = f"the batch was appended before, and {counted(missing, 'row')} of it had been"
+    if fit_in:
+        return CheckResult("resent_rows", None, Status.WARN, f"{gone} removed outside wap", missing, cause="rows_lost")
+    message = f"{gone} changed outside wap, so adding them again may double them. To keep them as they are: wap recheck"
+    return CheckResult("resent_rows", None, Status.FAIL, message, missing, cause="duplicates")
+
+
 def _row_count(rows: int, replaces: int, declared: bool) -> CheckResult:
     if rows == 0:
         message = "the partition has no rows"
     elif rows < replaces * SMALLEST_REPLACEMENT and not declared:
         message = (
             f"{counted(rows, 'row')} would replace the {replaces:,} that are published. "
-            "If that is meant, declare the partition with --partition, or override"
+            "If that is meant, declare the partition with --partition, or override. Late rows need --mode append"
         )
     else:
         return CheckResult("row_count", None, Status.PASS, f"the partition has {counted(rows, 'row')}", rows)

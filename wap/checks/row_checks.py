@@ -1,6 +1,7 @@
 """Checks that are one predicate, which gives the count, the failing rows and the quarantine split."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from wap.errors import CheckError
 from wap.sql.relations import BATCH
 from wap.sql.text import all_of, quote
 from wap.sql.types import find_field, is_number, is_time, type_name
+from wap.verdict.report import CONSTRAINT
 from wap.verdict.words import counted, shown
 
 
@@ -54,6 +56,13 @@ def rule_check(scope: Scope, name: str, rule: Rule) -> Check:
     failing = f"NOT coalesce({condition} AND TRUE, FALSE)"
     check = row_check(name, only_name(columns), failing, complaint, mostly=rule.required_share)
     return replace(check, on_fail=rule.on_fail)
+
+
+def constraint_checks(scope: Scope, constraints: Sequence[str]) -> Iterator[Check]:
+    """The Delta table's own, so that one partition is held where the table would refuse them all."""
+    for sql in constraints:
+        with suppress(CheckError):  # such as one on a generated column: the table still enforces it
+            yield rule_check(scope, CONSTRAINT, Rule.model_construct(check=sql))
 
 
 def key_check(scope: Scope, key: Sequence[str]) -> Check:

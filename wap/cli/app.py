@@ -95,7 +95,7 @@ def command(function: Callable[..., Output]) -> Callable[..., None]:
         raise typer.Exit(_exit_status(call, lambda: function(call, **given)))
 
     _take_common_options(run, list(inspect.signature(function).parameters.values())[1:])
-    return app.command(function.__name__.rstrip("_"))(run)
+    return app.command(function.__name__.rstrip("_").replace("_", "-"))(run)
 
 
 def _take_common_options(function: Callable[..., None], own: Iterable[inspect.Parameter]) -> None:
@@ -166,7 +166,7 @@ def _print_json(value: Any) -> None:
 def partition_values(stated: list[str] | None) -> dict[str, list[str | None]]:
     """Nothing after the sign means null, as an empty string cannot name a partition."""
     values: dict[str, list[str | None]] = {}
-    for name, value in (_pair(text, "--partition", "day=2024-03-01") for text in stated or ()):
+    for name, value in (_pair(text, "--partition ", "day=2024-03-01") for text in stated or ()):
         values.setdefault(name, []).append(value or None)
     return values
 
@@ -174,7 +174,7 @@ def partition_values(stated: list[str] | None) -> dict[str, list[str | None]]:
 def parameter_values(stated: list[str] | None) -> dict[str, Any]:
     """A value is JSON where it reads as JSON, and otherwise text."""
     values = {}
-    for name, value in (_pair(text, "--parameter", "max_rows=1000") for text in stated or ()):
+    for name, value in (_pair(text, "--parameter ", "max_rows=1000") for text in stated or ()):
         try:
             values[name] = json.loads(value)
         except ValueError:
@@ -182,7 +182,14 @@ def parameter_values(stated: list[str] | None) -> dict[str, Any]:
     return values
 
 
+def by_table(stated: list[str], example: str) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for table, value in (_pair(text, "", example) for text in stated):
+        values.setdefault(table, []).append(value)
+    return values
+
+
 def _pair(text: str, option: str, example: str) -> tuple[str, str]:
     if not (found := re.fullmatch(r"([^=]+)=(.*)", text, re.DOTALL)):
-        raise UsageError(f"{option} {text} has no name and value. Write it as {option} {example}")
+        raise UsageError(f"{option}{text} has no name and value. Write it as {option}{example}")
     return found[1].strip(), found[2]

@@ -1,8 +1,8 @@
 """The commands that start a table's history, and those by which people steer the anomaly checks."""
 
-import re
 import shlex
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from wap.api import Table
 
 MutedColumn = Annotated[str | None, typer.Option("--column", metavar="NAME", help="By default, the whole table.")]
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 @command
@@ -131,8 +130,10 @@ def _mutes(table: "Table", advice: str = "") -> Output:
 
 
 def _moment(text: str) -> datetime:
-    if span := re.fullmatch(r"(\d{1,4}) ?([mhdw])", text.strip().lower()):
-        return datetime.now(UTC) + timedelta(**{_UNITS[span[2]]: int(span[1])})
+    from wap.contract.durations import parse_duration
+
+    with suppress(ValueError):
+        return datetime.now(UTC) + parse_duration(text.lower())
     try:
         return datetime.fromisoformat(text.strip())
     except ValueError:

@@ -1,15 +1,18 @@
 """The commands that only look."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wap.cli.app import BatchId, Call, Output, Partitions, TableName, command, partition_values
 from wap.printable import printable
+
+if TYPE_CHECKING:
+    from wap.publication import Signal
 
 OptionalTable = Annotated[str | None, typer.Argument(metavar="[TABLE]", help="By default, every table.")]
 
@@ -54,13 +57,60 @@ def signals(call: Call, table: TableName) -> Output:
             s.version,
             s.batch,
             f"{s.signalled_at:%Y-%m-%d %H:%M}Z",
-            "adopted" if s.adopted else s.overridden_by and f"overridden by {s.overridden_by}",
+            ", ".join(_notes(s)) or None,
         )
         for s in found
     )
     header = ("PARTITION", "ROWS", "VERSION", "BATCH", "SIGNALLED", "NOTE")
     nothing = f"{table} has no signals. Send rows with: wap run {table} SOURCE"
     return Output(lambda: [s.to_json() for s in found], lambda: columns(header, lines) if found else nothing)
+
+
+def _notes(signal: "Signal") -> Iterator[str]:
+    if signal.adopted or signal.overridden_by:
+        yield "adopted" if signal.adopted else f"overridden by {signal.overridden_by}"
+    if not signal.complete:
+        yield "not complete"
+
+
+@command
+def changes(
+    call: Call,
+    table: TableName,
+    after: Annotated[int, typer.Option(metavar="CURSOR", help="The last cursor that you have dealt with.")] = 0,
+    limit: Annotated[int | None, typer.Option(metavar="N", help="No more than these.")] = None,
+) -> Output:
+    """List the signals given or withdrawn since a cursor."""
+    found = call.open().table(table).changes(after, limit=limit)
+    lines = ((c.cursor, c.key, "withdrawn" if c.withdrawn else "signalled", c.rows, c.version, c.batch) for c in found)
+    header = ("CURSOR", "PARTITION", "CHANGE", "ROWS", "VERSION", "BATCH")
+    return Output(lambda: [c.to_json() for c in found], lambda: columns(header, lines) if found else "No changes.")
+
+
+@command
+def history(call: Call, table: TableName, partition: Partitions = None) -> Output:
+    """Show every audit, publication, rollback and withdrawal of a partition."""
+    found = call.open().table(table).history(partition=partition_values(partition))
+    header = ("WHEN", "PARTITION", "EVENT", "BATCH", "ROWS", "VERSION", "NOTE")
+    lines = ((f"{o.at:%Y-%m-%d %H:%M:%S}Z", o.key, o.event, o.batch, o.rows, o.version, o.note) for o in found)
+    return Output(lambda: [o.to_json() for o in found], lambda: columns(header, lines) if found else "Nothing yet.")
+
+
+@command
+def gaps(
+    call: Call,
+    table: TableName,
+    first: Annotated[str, typer.Option("--from", metavar="WHEN", help="A date, or a time in UTC.")],
+    last: Annotated[str, typer.Option("--to", metavar="WHEN", help="The last; a date stands for its whole day.")],
+    partition: Partitions = None,
+    every: Annotated[str | None, typer.Option(metavar="STEP", help="1h, 1d, month; by default as the table's.")] = None,
+    complete: Annotated[bool, typer.Option("--complete", help="Count partitions that are not complete.")] = False,
+) -> Output:
+    """List the partitions of a range that are not safe to read. Exits 1 if there are any."""
+    target = call.open().table(table)
+    found = target.gaps(first, last, partition=partition_values(partition), every=every, complete=complete)
+    lines = [printable(str(gap)) for gap in found] or ["The range has no gaps."]
+    return Output(lambda: [gap.to_json() for gap in found], lambda: lines, int(bool(found)))
 
 
 @command
@@ -102,7 +152,8 @@ def status(call: Call, table: OptionalTable = None) -> Output:
         )
         notes = [f"See what is held:  wap incidents {s.table}" for s in found if s.incidents]
         notes += [
-            f"{s.table} has partitions with no signal: {s.unsignalled:,}. Send them again, or: wap adopt {s.table}"
+            f"{s.table} has partitions with no signal: {s.unsignalled:,}. Audit them with: wap recheck {s.table}\n"
+            f"Or take them as they are:  wap adopt {s.table}"
             for s in found
             if s.unsignalled and s.shadow_failures is None
         ]
@@ -116,6 +167,7 @@ def status(call: Call, table: OptionalTable = None) -> Output:
             for s in found
             if s.unfinished_batch
         ]
+        notes += [f"A rollback of {s.table} was interrupted. Repeat it." for s in found if s.unfinished_batch == ""]
         return "\n".join([columns(header, lines), *[""] * bool(notes), *notes])
 
     return Output(lambda: [plain(asdict(each)) for each in found], text)

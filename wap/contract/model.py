@@ -1,5 +1,6 @@
 """One table's contract, as `signal_tables/<table>.yml` states it."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 import pyarrow as pa
@@ -7,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from wap.contract.anomalies import AnomalySettings
 from wap.contract.documents import Document, Names, distinct
+from wap.contract.durations import Duration
 from wap.contract.text_format import TextFormat
 from wap.sql.types import parse_type
 from wap.sql.user_sql import parse_condition
@@ -14,12 +16,19 @@ from wap.sql.user_sql import parse_condition
 OnFail = Literal["hold", "warn", "quarantine"]
 Share = Annotated[float, Field(ge=0, le=1)]
 _BUILT_IN_CHECKS = {"anomaly", "cast", "key", "partition_value", "references", "row_count", "schema", "suite"}
+_NAME_PART = r"(\w+|`[\w -]+`)"
 QUARANTINE_MOSTLY = 0.95  # past one row in twenty the fault is the source's, and a person should look
 
 
 def _vetted(sql: str) -> str:
     parse_condition(sql)
     return sql
+
+
+def _catalog_name(name: str | None) -> str | None:
+    if name is not None and not re.fullmatch(rf"{_NAME_PART}(\.{_NAME_PART}){{0,2}}", name):
+        raise ValueError("write it as catalog.schema.table, with backticks round a part that has other characters")
+    return name
 
 
 ColumnType = Annotated[pa.DataType, BeforeValidator(lambda name: parse_type(str(name)))]
@@ -79,10 +88,13 @@ class Reference(Document):
 
 class Contract(Document):
     location: str | None = None
+    table: Annotated[str | None, AfterValidator(_catalog_name)] = None
     partition_by: Names = ()
     columns: Annotated[dict[str, ColumnType], AfterValidator(distinct)] = Field(default_factory=dict)
     new_columns: Literal["warn", "fail"] = "warn"
-    mode: Literal["replace"] = "replace"
+    mode: Literal["replace", "append", "merge"] = "replace"
+    late: Literal["accept", "warn", "hold"] = "warn"
+    retention: Duration | None = None
     key: Names = ()
     suites: Names = ()
     parameters: dict[str, Any] = Field(default_factory=dict)
@@ -110,6 +122,14 @@ class Contract(Document):
     def _keys_can_be_shown(self) -> Self:
         if exposed := [name for name in self.partition_by if self.is_sensitive(name)]:
             raise ValueError(f"{exposed[0]} cannot be sensitive: as a partition column it names every signal")
+        return self
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.location and self.table:
+            raise ValueError("location and table both say where the table is. Keep one")
+        if self.mode == "merge" and not self.key:
+            raise ValueError("mode: merge needs a key to match rows on, such as key: [id]")
         return self
 
     def is_sensitive(self, column: str) -> bool:

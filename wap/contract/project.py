@@ -3,19 +3,34 @@
 import hashlib
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Self
-from urllib.parse import unquote, urlsplit
+
+from pydantic import SecretStr
 
 from wap.contract.documents import Document, Names, expand, parse_document, read_text
+from wap.contract.durations import Duration
 from wap.contract.model import Contract
 from wap.contract.suite import Suite, parse_suite
-from wap.errors import Unsupported, UsageError, did_you_mean
+from wap.errors import UsageError, did_you_mean
+from wap.location import Access, Location, ObjectPath, locate, overlap
 
 SETTINGS, CONTRACTS = Path("conf/wap.yml"), Path("signal_tables")
 SUITE_FOLDERS = (Path("expectations"), Path("gx/expectations"), Path("great_expectations/expectations"))
 _TABLE_NAME = re.compile(r"[^\W_][\w.-]{0,127}")
+
+
+class StorageSettings(Document):
+    """For S3. What it leaves out comes from the environment."""
+
+    endpoint: str | None = None
+    region: str | None = None
+    access_key_id: SecretStr | None = None
+    secret_access_key: SecretStr | None = None
+    session_token: SecretStr | None = None
 
 
 class Settings(Document):
@@ -23,6 +38,8 @@ class Settings(Document):
     ledger: str | None = None
     engine: str = "embedded"
     plugins: Names = ()
+    storage: StorageSettings = StorageSettings()
+    retention: Duration = timedelta(days=30)  # long enough to notice a bad month-end, and roll it back
 
 
 @dataclass(frozen=True)
@@ -59,8 +76,21 @@ class Layout:
         return expand(self.settings.engine, self.root / SETTINGS)
 
     @property
-    def warehouse(self) -> Path:
-        return self.sandbox or local_path(expand(self.settings.warehouse, self.root / SETTINGS), self.root)
+    def warehouse(self) -> Location:
+        return self.sandbox or self.locate(expand(self.settings.warehouse, self.root / SETTINGS))
+
+    @property
+    def mirror(self) -> Location:
+        return self.warehouse / "_wap" / "signals"
+
+    def locate(self, stated: str) -> Location:
+        place = locate(stated, self.root, Access())
+        return replace(place, access=self._access) if isinstance(place, ObjectPath) else place
+
+    @cached_property
+    def _access(self) -> Access:
+        stated = {n: v.get_secret_value() if isinstance(v, SecretStr) else v for n, v in self.settings.storage if v}
+        return Access(**{name: expand(text, self.root / SETTINGS) for name, text in stated.items()})
 
     @property
     def ledger_url(self) -> str | None:
@@ -68,24 +98,40 @@ class Layout:
         stated = self.settings.ledger
         return None if self.sandbox or stated is None else expand(stated, self.root / SETTINGS)
 
-    def staging(self, table: str) -> Path:
+    def staging(self, table: str) -> Location:
         return self.warehouse / "_wap" / "staging" / table
 
-    def location(self, table: str, contract: Contract) -> Path:
+    def location(self, table: str, contract: Contract) -> Location:
+        """Of a table that no catalog names."""
         if contract.location and not self.sandbox:
-            return local_path(expand(contract.location, self._contract_path(table)), self.root)
+            return self.locate(expand(contract.location, self._contract_path(table)))
         return self.warehouse / table
+
+    def places(self) -> list[Location]:
+        """The warehouse, and each table that a contract puts elsewhere."""
+        return [self.warehouse, *self._places().values()]
+
+    def catalog_name(self, contract: Contract) -> str | None:
+        return None if self.sandbox else contract.table
 
     def require_own_location(self, table: str) -> None:
         """Two contracts on one table would each publish under the other's name, and a vacuum clears what is nested."""
-        places = {}
-        for name in self.table_names():
-            with suppress(UsageError):  # reported when that table is used
-                places[name] = self.location(name, self.contract(name))
+        places = self._places()
         own = places.pop(table, None)
         for name, other in places.items():
-            if own and (own.is_relative_to(other) or other.is_relative_to(own)):
+            if own and overlap(own, other):
                 raise UsageError(f"{table} at {own} overlaps {name} at {other}. Give it a location of its own.")
+
+    def _places(self) -> dict[str, Location]:
+        """A name in a catalog stands for its own place."""
+        places: dict[str, Location] = {}
+        for name in self.table_names():
+            with suppress(UsageError):  # reported when that table is used
+                in_catalog = self.catalog_name(contract := self.contract(name))
+                places[name] = (
+                    Path(in_catalog.lower().replace("`", "")) if in_catalog else self.location(name, contract)
+                )
+        return places
 
     def table_names(self) -> list[str]:
         return sorted({path.stem for pattern in ("*.yml", "*.yaml") for path in (self.root / CONTRACTS).glob(pattern)})
@@ -140,15 +186,3 @@ class Layout:
 def check_table_name(table: str) -> None:
     if not _TABLE_NAME.fullmatch(table):
         raise UsageError(f"{table!r} cannot name a table. Use letters, digits, _, - and ., starting with a letter.")
-
-
-def local_path(location: str, base: Path) -> Path:
-    if "://" in location:
-        parts = urlsplit(location)
-        if parts.scheme != "file":
-            raise Unsupported(f"wap does not reach {parts.scheme}:// storage yet. Use a local or mounted path.")
-        location = unquote(parts.path)
-    path = (base / Path(location).expanduser()).resolve()
-    if unquote(str(path)) != str(path):  # delta-rs decodes it twice, and would write to another folder
-        raise UsageError(f"A table cannot live in {path}, as Delta reads a % and two digits as an escape. Move it.")
-    return path

@@ -1,12 +1,13 @@
 """An engine runs Spark SQL over staged and published rows. The two give the same answers, or one refuses."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import pyarrow as pa
 
 from wap.errors import UsageError
+from wap.lake.committer import Committer
+from wap.location import Location
 from wap.sql.relations import Projection, Query, Table
 
 
@@ -20,15 +21,24 @@ class Engine(Protocol):
     def fetch(self, query: Query) -> pa.Table:
         """For small results. Raises QueryError where the query is at fault."""
 
-    def save(self, rows: Query | Projection, schema: pa.Schema, folder: Path, partition_by: Sequence[str]) -> None:
+    def save(self, rows: Query | Projection, schema: pa.Schema, folder: Location, partition_by: Sequence[str]) -> None:
         """Writes the result's columns, by position, as Parquet files that each hold one partition, in row order."""
 
     def load(self, table: Table) -> Any:
         """The rows in the engine's own form: an Arrow table or a DataFrame."""
 
+    def is_local(self) -> bool:
+        """Whether it works on this machine alone, and so can use its temporary folder."""
 
-def open_engine(name: str, session: Any = None) -> Engine:
-    """Starts nothing yet. `session` is a caller's Spark session."""
+    def locate(self, name: str, *, create: bool = False) -> str | None:
+        """Where a catalog has a Delta table. `create` makes one that is bound to no columns."""
+
+    def rewriter(self, location: Location, writer: str, demands: Sequence[str]) -> Committer:
+        """For a table that files cannot be linked into, for the reasons given."""
+
+
+def open_engine(name: str, session: Any = None, places: Callable[[], Sequence[Location]] = tuple) -> Engine:
+    """Starts nothing yet. `session` is a caller's Spark session, and `places` are where the tables are."""
     if name == "embedded":
         from wap.engines.embedded.engine import EmbeddedEngine
 
@@ -39,4 +49,4 @@ def open_engine(name: str, session: Any = None) -> Engine:
         from wap.engines.spark import SparkEngine
     except ImportError as error:
         raise UsageError(f"The Spark engine needs {error.name}. Install wap with its spark extra.") from None
-    return SparkEngine(session)
+    return SparkEngine(session, places)

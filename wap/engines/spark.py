@@ -1,94 +1,107 @@
 """The Spark engine. It works in a session of its own beside the caller's, so it changes none of their settings."""
 
-import logging
-import re
-import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property, lru_cache
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import pyarrow as pa
-from py4j.protocol import Py4JError, Py4JJavaError
+from py4j.protocol import Py4JJavaError
 from pyarrow import types as kinds
 from pyspark import cloudpickle
-from pyspark.errors import AnalysisException, IllegalArgumentException, PySparkException, PythonException
 from pyspark.errors.exceptions.captured import convert_exception
-from pyspark.logger import PySparkLogger
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema
 
-from wap.engines.spark_session import start_session
-from wap.errors import QueryError, ServiceError
+from wap.engines.rewrite import RewriteCommitter
+from wap.engines.spark_errors import spark_errors
+from wap.engines.spark_reading import read
+from wap.engines.spark_session import current_session, is_remote, session_beside, start_session
+from wap.engines.spark_storage import hadoop_options, hadoop_path
+from wap.errors import QueryError, UsageError
+from wap.lake.snapshot import PLACEHOLDER
+from wap.location import Location
 from wap.sql import functions
-from wap.sql.relations import FILE_NAME, ROW_NUMBER, Files, Projection, Query, Table
-from wap.sql.text import all_of, any_of, literal, quote
+from wap.sql.relations import FILE_NAME, ROW_NUMBER, DeltaVersion, Projection, Query, Table
+from wap.sql.text import quote
 from wap.sql.types import type_name
-
-_PINNED = {
-    "spark.sql.session.timeZone": "UTC",
-    "spark.sql.ansi.enabled": "true",
-    "spark.sql.ansi.doubleQuotedIdentifiers": "false",
-    "spark.sql.caseSensitive": "false",
-    "spark.sql.parser.escapedStringLiterals": "false",
-    "spark.sql.variable.substitute": "false",  # ${env:...} in a user's text stays text
-    # Else Spark divides ahead of the guard in `b <> 0 AND a / b BETWEEN 1 AND 2`, or where two rules share it.
-    "spark.sql.subexpressionElimination.skipForShortcutExpr": "true",
-    "spark.sql.alwaysInlineCommonExpr": "true",
-    "spark.sql.limit.initialNumPartitions": "100000",  # else a LIMIT runs its tasks in rounds, starting with one
-    "spark.sql.runSQLOnFiles": "false",
-    "spark.sql.constraintPropagation.enabled": "false",  # planning time doubles with each failing check's flag
-    "spark.sql.files.ignoreMissingFiles": "false",
-    "spark.sql.files.ignoreCorruptFiles": "false",
-    "spark.sql.parquet.filterPushdown": "false",  # Parquet's statistics hide NaN
-    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
-    "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",  # else a job, with a task for each file
-}
-_INHERITED = ("spark.sql.shuffle.partitions", "spark.databricks.delta.snapshotPartitions")
-# Delta hides a row's index. This rises within a file: by the block, then by a task's count of rows.
-_ROW_ORDER = f"shiftleft(_metadata.file_block_start div 1024, 33) + monotonically_increasing_id() % {2**33}"
-_DATA_EXCEPTION = "22"  # the SQLSTATE class
 
 
 class SparkEngine:
     name = "spark"
     rows_per_scan: int | None = None
 
-    def __init__(self, session: SparkSession | None) -> None:
-        self._given = session
+    def __init__(self, session: SparkSession | None, places: Callable[[], Sequence[Location]]) -> None:
+        self._given, self._places = session, places
         self._registered: set[str] = set()
+        self._started = False
 
     @cached_property
     def _outer(self) -> SparkSession:
-        return self._given or SparkSession.getActiveSession() or SparkSession._instantiatedSession or start_session()
+        with spark_errors():
+            session = self._given or current_session()
+        self._started = session is None
+        return session or start_session(self._places())
 
     @cached_property
     def _session(self) -> SparkSession:
-        return _session_beside(self._outer)
+        with spark_errors():
+            return session_beside(self._outer)
 
     def vet(self, query: Query) -> None:
         """Spark defines the language, so it refuses nothing."""
 
     def fetch(self, query: Query) -> pa.Table:
-        with _spark_errors():
+        with spark_errors():
             try:
                 return self._frame(query).toArrow()
             except Py4JJavaError as error:  # toArrow wraps the error of a value, such as a division by zero
                 raise convert_exception(error.java_exception.getCause() or error.java_exception) from error
 
-    def save(self, rows: Query | Projection, schema: pa.Schema, folder: Path, partition_by: Sequence[str]) -> None:
+    def save(self, rows: Query | Projection, schema: pa.Schema, folder: Location, partition_by: Sequence[str]) -> None:
         splits = {f"_wap_split_{i}": _folder_name(schema.field(name)) for i, name in enumerate(partition_by)}
-        with _spark_errors():
+        with spark_errors():
             frame = self._frame(rows) if isinstance(rows, Query) else rows.frame.frame.selectExpr(*rows.expressions)
             frame = frame.toDF(*schema.names).selectExpr("*", *(f"{sql} AS {name}" for name, sql in splits.items()))
-            frame.write.mode("append").partitionBy(*splits).parquet(_hadoop_path(folder))
+            writer = frame.write.mode("append").options(**hadoop_options(folder))
+            writer.partitionBy(*splits).parquet(hadoop_path(folder))
 
     def load(self, table: Table) -> DataFrame:
-        with _spark_errors():
-            if isinstance(table, Files) or table.numbered:
-                return _read(self._session, table).drop(FILE_NAME, ROW_NUMBER)
-            return _read(self._outer, table)
+        with spark_errors():
+            if isinstance(table, DeltaVersion) and not table.numbered:
+                return read(self._outer, table)
+            return read(self._session, table).drop(FILE_NAME, ROW_NUMBER)
+
+    def is_local(self) -> bool:
+        return not is_remote(self._outer) and str(self._outer.sparkContext.master).startswith("local")
+
+    def locate(self, name: str, *, create: bool = False) -> str | None:
+        """In the caller's session, which has their current catalog and schema."""
+        session = self._outer
+        try:
+            with spark_errors():
+                if create:
+                    session.sql(f"CREATE TABLE IF NOT EXISTS {name} ({PLACEHOLDER} BOOLEAN) USING delta")
+                if not session.catalog.tableExists(name):
+                    self._require_lasting_catalog(name)
+                    return None
+                (detail,) = session.sql(f"DESCRIBE DETAIL {name}").select("format", "location").collect()
+        except QueryError as error:
+            raise UsageError(f"Spark cannot use the table {name}: {error} Check `table` in the contract.") from None
+        if detail.format != "delta":
+            raise UsageError(f"{name} is a {detail.format} table, not a Delta table. Convert it, or name another.")
+        return str(detail.location)
+
+    def rewriter(self, location: Location, writer: str, demands: Sequence[str]) -> RewriteCommitter:
+        return RewriteCommitter(self._session, location, writer, demands)
+
+    def _require_lasting_catalog(self, name: str) -> None:
+        conf, catalog = self._outer.conf, name.partition(".")[0].strip("`")
+        named = catalog != "spark_catalog" and conf.get(f"spark.sql.catalog.{catalog}", None)
+        default = conf.get("spark.sql.defaultCatalog") != "spark_catalog"
+        if self._started and not named and not default and conf.get("spark.sql.catalogImplementation") == "in-memory":
+            raise UsageError(
+                f"Spark has no catalog here that would remember {name}. Set one up in spark-defaults.conf, or call "
+                "wap from a session that has one, or give the contract a location."
+            )
 
     def _frame(self, query: Query) -> DataFrame:
         for name, test in functions.TEXT_TESTS.items():
@@ -99,7 +112,7 @@ class SparkEngine:
         views = {name: f"_wap_{uuid.uuid4().hex}" for name in query.tables}
         try:
             for name, view in views.items():
-                _read(self._session, query.tables[name]).createTempView(view)
+                read(self._session, query.tables[name]).createTempView(view)
             named = ", ".join(f"{quote(name)} AS (SELECT * FROM {view})" for name, view in views.items())
             return self._session.sql(f"WITH {named} {query.sql}")
         finally:
@@ -107,40 +120,8 @@ class SparkEngine:
                 self._session.catalog.dropTempView(view)
 
 
-@lru_cache(maxsize=4)  # each session compiles its queries anew, which costs seconds
-def _session_beside(outer: SparkSession) -> SparkSession:
-    session = outer.newSession()
-    for setting, value in {**{name: outer.conf.get(name, None) for name in _INHERITED}, **_PINNED}.items():
-        if value is not None:
-            session.conf.set(setting, value)
-    return session
-
-
 def _passing_nulls(test: Callable[[str, str], bool]) -> Callable[[str | None, str], bool | None]:
     return lambda text, argument: None if text is None else test(text, argument)
-
-
-def _read(session: SparkSession, table: Table) -> DataFrame:
-    if isinstance(table, Files):
-        # Straight from Parquet: replaying a new table's Delta log would cost Spark seconds, and wap knows the files.
-        paths = [re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", _hadoop_path(path)) for path in table.paths]
-        schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
-        frame = session.read.schema(schema).parquet(*paths)
-        return _numbered(frame, "_metadata.row_index")
-    frame = session.read.format("delta").option("versionAsOf", table.version).load(_hadoop_path(table.location))
-    if table.only is not None:
-        frame = frame.where(
-            any_of(all_of(f"{quote(c)} <=> {literal(v)}" for c, v in key.items()) for key in table.only)
-        )
-    return _numbered(frame, _ROW_ORDER) if table.numbered else frame
-
-
-def _numbered(frame: DataFrame, row: str) -> DataFrame:
-    return frame.selectExpr("*", f"_metadata.file_name AS {FILE_NAME}", f"{row} AS {ROW_NUMBER}")
-
-
-def _hadoop_path(path: Path) -> str:
-    return f"file:{path}"  # a bare path would mean the cluster's default file system
 
 
 def _folder_name(field: pa.Field) -> str:
@@ -149,43 +130,3 @@ def _folder_name(field: pa.Field) -> str:
     if kinds.is_string(field.type):
         return f"md5({column})"
     return f"unix_micros({column})" if type_name(field.type) == "timestamp" else column
-
-
-@contextmanager
-def _unlogged() -> Iterator[None]:
-    """PySpark logs a failed query with the value that made it fail, which may be a sensitive one."""
-    logger, thread = PySparkLogger.getLogger("SQLQueryContextLogger"), threading.get_ident()
-
-    def from_elsewhere(record: logging.LogRecord) -> bool:
-        return record.thread != thread
-
-    logger.addFilter(from_elsewhere)
-    try:
-        yield
-    finally:
-        logger.removeFilter(from_elsewhere)
-
-
-@contextmanager
-def _spark_errors() -> Iterator[None]:
-    try:
-        with _unlogged():
-            yield
-    except PySparkException as error:
-        state, first_line = error.getSqlState() or "", str(error).strip().splitlines()[0]
-        reason = re.sub(r"\s*SQLSTATE.*| If necessary set .*", "", first_line)
-        if fault := re.search(r"(?:PatternSyntaxException: |\[SCALAR_SUBQUERY_TOO_MANY_ROWS\] )(.*)", reason):
-            raise QueryError(fault[1]) from error
-        in_text = isinstance(error, AnalysisException) or "INVALID_PARAMETER_VALUE.PATTERN" in reason
-        if in_text and "PATH_NOT_FOUND" not in reason:
-            raise QueryError(reason) from error
-        if isinstance(error, PythonException | IllegalArgumentException) or state.startswith(
-            (_DATA_EXCEPTION, "P0001")
-        ):
-            raise QueryError(reason, on_values=True) from error
-        raise ServiceError(f"Spark failed: {reason} Look at its log, and repeat the call.") from error
-    except (Py4JError, ConnectionError) as error:
-        reason = str(getattr(error, "java_exception", None) or error).splitlines()[0]
-        if "DATA_SOURCE_NOT_FOUND" in reason:
-            reason = "the session lacks Delta; start it with --packages io.delta:delta-spark_4.1_2.13:4.4.1"
-        raise ServiceError(f"Spark failed: {reason}. Look at its log, and repeat the call.") from error

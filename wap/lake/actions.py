@@ -13,7 +13,7 @@ from urllib.parse import quote
 import pyarrow as pa
 from deltalake import Schema
 
-from wap.batch.model import DataFile
+from wap.batch.model import DataFile, Mode
 from wap.batch.partition import PartitionKey
 from wap.lake.log import Action, partition_values
 from wap.lake.snapshot import PLACEHOLDER, Snapshot, TableFile
@@ -34,8 +34,13 @@ def _now() -> int:
 
 def commit_info(tags: Mapping[str, str]) -> Action:
     own = {f"wap.{name}": tag for name, tag in tags.items()}
-    operation = {"operation": "WRITE", "operationParameters": {"mode": "Overwrite"}, "isBlindAppend": False}
+    mode = "Append" if tags.get("mode") == Mode.APPEND else "Overwrite"
+    operation = {"operation": "WRITE", "operationParameters": {"mode": mode}, "isBlindAppend": False}
     return {"commitInfo": {"timestamp": _now(), "engineInfo": "wap", **operation, **own}}
+
+
+def transaction(writer: str, number: int) -> Action:
+    return {"txn": {"appId": writer, "version": number, "lastUpdated": _now()}}
 
 
 def add(path: str, file: DataFile, key: PartitionKey, schema: pa.Schema) -> Action:

@@ -1,48 +1,34 @@
 """Single commits of a Delta log, where delta-rs shows or writes them only in part."""
 
 import json
-import os
-import uuid
 from collections.abc import Mapping
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from wap.batch.partition import PartitionKey, parse_value
+from wap.lake.storage import store
+from wap.location import Location
 
 Action = Mapping[str, Any]
+LOG = "_delta_log"
 
 
-def commit_path(table: Path, version: int) -> Path:
-    return table / "_delta_log" / f"{version:020}.json"
+def commit_path(table: Location, version: int) -> Location:
+    return table / LOG / f"{version:020}.json"
 
 
-def read_commit(table: Path, version: int) -> list[Action] | None:
+def read_commit(table: Location, version: int) -> list[Action] | None:
     """None where the log's retention has removed it."""
-    try:
-        return [json.loads(line) for line in commit_path(table, version).read_bytes().splitlines() if line.strip()]
-    except FileNotFoundError:
-        return None
+    content = store(table).read(commit_path(table, version))
+    return None if content is None else [json.loads(line) for line in content.splitlines() if line.strip()]
 
 
-def write_commit(table: Path, version: int, commit: list[Action]) -> bool:
+def write_commit(table: Location, version: int, commit: list[Action]) -> bool:
     """Atomic, and False where another writer has taken the version."""
-    target = commit_path(table, version)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("w", encoding="utf-8") as file:
-            file.writelines(json.dumps(action, separators=(",", ":")) + "\n" for action in commit)
-            file.flush()
-            os.fsync(file.fileno())
-        os.link(draft, target)
-    except FileExistsError:
-        return False
-    finally:
-        draft.unlink(missing_ok=True)
-    return True
+    lines = (json.dumps(action, separators=(",", ":")) + "\n" for action in commit)
+    return store(table).create(commit_path(table, version), "".join(lines).encode())
 
 
 def of_kind(commit: list[Action], kind: str) -> list[Action]:

@@ -3,10 +3,10 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from itertools import chain, count, groupby, pairwise
 from operator import itemgetter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from pyarrow import types as kinds
 
 from wap.batch.model import DataFile
 from wap.batch.partition import MAX_PARTITIONS, PartitionKey, in_order, too_many_partitions
+from wap.lake.storage import store
+from wap.location import Location
 from wap.sql.types import is_time
 
 _FILE_BYTES = 256 * 2**20
@@ -25,28 +27,36 @@ _LONGEST_BOUND = 64  # characters; longer text would bloat the log
 
 
 def find_files(
-    folder: Path, schema: pa.Schema, partition_by: Sequence[str]
+    folder: Location, schema: pa.Schema, partition_by: Sequence[str]
 ) -> dict[PartitionKey, tuple[DataFile, ...]]:
     found: dict[PartitionKey, list[DataFile]] = defaultdict(list)
     indexed = {field.name: field.type for field in list(schema)[:_INDEXED_COLUMNS] if field.name not in partition_by}
-    for path in sorted([*folder.glob("*.parquet"), *folder.glob("*=*/**/*.parquet")]):
+    for path, size in data_files(folder):
         with open_file(path) as file:
             if rows := file.metadata.num_rows:
                 stats = json.dumps(_statistics(file.metadata, indexed))
-                found[_key(file, schema, partition_by)].append(DataFile(path, path.stat().st_size, rows, stats))
+                found[_key(file, schema, partition_by)].append(DataFile(path, size, rows, stats))
         if len(found) > MAX_PARTITIONS:
             raise too_many_partitions(partition_by)
     return {key: tuple(found[key]) for key in in_order(found)}
 
 
-def open_file(path: Path) -> pq.ParquetFile:
-    # Spark's INT96 timestamps hold years that nanoseconds cannot.
-    return pq.ParquetFile(path, coerce_int96_timestamp_unit="us")
+def data_files(folder: Location) -> list[tuple[Location, int]]:
+    """With their sizes: those in the folder itself, and in its partitions' folders."""
+    listed = ((file, file.path.split("/")) for file in sorted(store(folder).files(folder)))
+    own = (file for file, parts in listed if len(parts) == 1 or "=" in parts[0])
+    return [(folder / file.path, file.size) for file in own if file.path.endswith(".parquet")]
 
 
-def write_partitions(batches: Iterable[pa.RecordBatch], folder: Path, partition_by: Sequence[str]) -> None:
+@contextmanager
+def open_file(path: Location) -> Iterator[pq.ParquetFile]:
+    with store(path).open(path) as file:
+        # Spark's INT96 timestamps hold years that nanoseconds cannot.
+        yield pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
+
+
+def write_partitions(batches: Iterable[pa.RecordBatch], folder: Location, partition_by: Sequence[str]) -> None:
     """The rows of a partition must come together. Starts a file for each, and again at `_FILE_BYTES`."""
-    folder.mkdir(parents=True, exist_ok=True)
     numbers = count()
     for partitions, (_, runs) in enumerate(groupby(_runs(batches, partition_by), key=itemgetter(0))):
         if partitions == MAX_PARTITIONS:
@@ -54,7 +64,7 @@ def write_partitions(batches: Iterable[pa.RecordBatch], folder: Path, partition_
         groups = _row_groups(batch for _, batch in runs)
         for first in groups:
             with (
-                pa.OSFile(str(folder / f"part-{next(numbers):06}.parquet"), "wb") as sink,
+                store(folder).write(folder / f"part-{next(numbers):06}.parquet") as sink,
                 pq.ParquetWriter(sink, first.schema, store_decimal_as_integer=True) as writer,
             ):
                 for group in chain([first], groups):
@@ -85,7 +95,7 @@ def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         yield pa.Table.from_batches(waiting)
 
 
-def read_batches(paths: Iterable[Path], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+def read_batches(paths: Iterable[Location], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     """The columns that `schema` names, in its types."""
     for path in paths:
         with open_file(path) as file:

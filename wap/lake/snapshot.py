@@ -1,7 +1,7 @@
 """One version of a Delta table."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -12,26 +12,30 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from deltalake import DeltaTable, Schema
 from deltalake.exceptions import DeltaError, DeltaProtocolError
 
 from wap.batch.partition import PartitionKey
 from wap.errors import ServiceError, Unsupported
-from wap.lake.log import key_of, of_kind, read_commit
+from wap.lake.log import LOG, commit_path
+from wap.lake.parquet import open_file
+from wap.lake.storage import store
+from wap.location import S3_SCHEMES, Location, ObjectPath
 from wap.sql.relations import FILE_NAME, DeltaVersion
 from wap.sql.types import delta_schema
 
-PLACEHOLDER = "_wap_placeholder"  # the only column of a table that a fence had to create
+PLACEHOLDER = "_wap_placeholder"  # the only column of a table that had to be created before its first rows
 # With no other features than these, a table's Parquet files are exactly its rows.
 _PLAIN_TO_READ = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "variantType"}
+_FEW_PARTITIONS = 0.25  # of the table's files; for more than this, listing them all is quicker than a search
 
 
 @dataclass(frozen=True)
 class TableFile:
     logged_path: str  # as the log spells it, which a remove must repeat to the letter
     size: int
-    rows: int | None
+    rows: int | None  # as the log has them
+    deleted: int = 0  # by a deletion vector
 
     @property
     def path(self) -> str:
@@ -43,57 +47,103 @@ def arrow_schema(schema: Schema) -> pa.Schema:
 
 
 @contextmanager
-def delta_errors(location: Path) -> Iterator[None]:
+def delta_errors(location: Location) -> Iterator[None]:
     try:
         yield
     except DeltaProtocolError as error:
         raise Unsupported(f"The Delta table at {location} has a feature that wap cannot use yet: {error}") from error
-    except DeltaError as error:
-        reason = str(error).strip().splitlines()[0]
+    except (DeltaError, OSError) as error:
+        reason = store(location).without_secrets(str(error).strip().splitlines()[0])
         raise ServiceError(
             f"The Delta table at {location} cannot be read: {reason}. Check its log, and repeat the call."
-        ) from error
+        ) from None
 
 
 class Snapshot:
-    def __init__(self, location: Path, version: int | None = None) -> None:
-        self.location = location
+    def __init__(self, location: Location, version: int | None = None) -> None:
+        self.location, self.store = location, store(location)
+        uri, options = self.store.delta(location)
         with delta_errors(location):
-            self.delta = DeltaTable(location.as_uri(), version=version)
+            self.delta = DeltaTable(uri, version=version, storage_options=options)
         self.version: int = self.delta.version()
         self.id = str(self.delta.metadata().id)
         self.partition_by = tuple(self.delta.metadata().partition_columns)
+        self._own_commit = self.store.read(commit_path(location, self.version))
         schema = arrow_schema(self.delta.schema())
         self.schema = pa.schema([]) if schema.names == [PLACEHOLDER] else schema
 
     @classmethod
-    def latest(cls, location: Path) -> Self | None:
-        log = location / "_delta_log"
+    def latest(cls, location: Location) -> Self | None:
         # A first commit that was killed midway leaves a temporary file and no table.
-        exists = log.is_dir() and any(path.suffix in (".json", ".parquet") for path in log.iterdir())
+        exists = any(name.endswith((".json", ".parquet")) for name in store(location).names(location / LOG))
         return cls(location) if exists else None
 
-    def relation(self, keys: Iterable[PartitionKey] | None = None) -> DeltaVersion:
-        whole = keys is None or set(keys) >= self.files.keys()
-        only = None if whole else tuple(key.values(self.schema) for key in keys or ())
-        return DeltaVersion(self.location, self.version, self.schema, only)
+    def is_latest(self) -> bool:
+        """Its own commit is compared too, as the table may have been dropped, or its log cleaned up."""
+        own, next_ = (commit_path(self.location, self.version + ahead) for ahead in (0, 1))
+        return self.store.sizes([next_]) == [None] and self.store.read(own) == self._own_commit
+
+    def at(self, version: int) -> "Snapshot | None":
+        """None where the log's retention has removed it."""
+        if version == self.version:
+            return self
+        if not 0 <= version < self.version or self.store.sizes([commit_path(self.location, version)]) == [None]:
+            return None
+        return Snapshot(self.location, version)
+
+    def is_laid_out_by(self, columns: Iterable[str]) -> bool:
+        return {name.lower() for name in self.partition_by} == {name.lower() for name in columns}
+
+    def could_have(self, key: PartitionKey) -> bool:
+        """False where it lacks a column of the key, or has it in a type that cannot hold the value."""
+        try:
+            return bool(self.schema) and PartitionKey.of(key.values(self.schema)) == key
+        except (KeyError, ValueError, OverflowError):
+            return False
+
+    def has_only(self, keys: Collection[PartitionKey]) -> bool:
+        return bool(keys) and self.is_laid_out_by(next(iter(keys)).columns) and self.files.keys() <= set(keys)
+
+    def relation(self, keys: Iterable[PartitionKey] | None = None, *, numbered: bool = False) -> DeltaVersion:
+        only = None if keys is None else tuple(key.values(self.schema) for key in keys)
+        return DeltaVersion(self.location, self.version, self.schema, only, numbered, self)
+
+    @cached_property
+    def adds(self) -> pa.Table:
+        with delta_errors(self.location):
+            return pa.table(self.delta.get_add_actions(flatten=False))
 
     @cached_property
     def files(self) -> Mapping[PartitionKey, list[TableFile]]:
-        with delta_errors(self.location):
-            adds = pa.table(self.delta.get_add_actions(flatten=False))
-        wanted = [name for name in ("path", "size_bytes", "num_records", "partition") if name in adds.column_names]
-        files: dict[PartitionKey, list[TableFile]] = defaultdict(list)
-        for add in adds.select(wanted).to_pylist():
-            file = TableFile(add["path"], add["size_bytes"], add.get("num_records"))
-            files[PartitionKey.of(add.get("partition") or {})].append(file)
-        return dict(files)
+        """By the table's own layout."""
+        return _by_partition(self.adds)
 
-    def rows(self, key: PartitionKey) -> int:
-        return sum(map(self.rows_in, self.files.get(key, ())))
+    def files_of(self, keys: Collection[PartitionKey]) -> Mapping[PartitionKey, list[TableFile]]:
+        """Those of `keys` that have any. The keys must be of the table's own layout."""
+        if not keys or not self.schema:
+            return {}
+        adds = self.adds
+        if "files" in vars(self) or not self.partition_by or len(keys) > _FEW_PARTITIONS * len(adds):
+            return {key: self.files[key] for key in keys if key in self.files}
+        wanted = [key.values(self.schema) for key in keys]
+        for name in self.partition_by:
+            column = pc.struct_field(adds["partition"], [name])
+            adds = adds.filter(pc.is_in(column, pa.array([values[name] for values in wanted], column.type)))
+        found = _by_partition(adds)
+        return {key: found[key] for key in keys if key in found}
+
+    def place_of(self, file: TableFile) -> Location:
+        scheme, marked, rest = file.path.partition("://")
+        if marked and scheme in S3_SCHEMES and isinstance(self.location, ObjectPath):
+            bucket, _, key = rest.partition("/")
+            return ObjectPath(bucket, key, self.location.access)
+        return Path(file.path) if file.path.startswith("/") else self.location / file.path
 
     def rows_in(self, file: TableFile) -> int:
-        return int(pq.read_metadata(self.location / file.path).num_rows) if file.rows is None else file.rows
+        if file.rows is not None:
+            return file.rows - file.deleted
+        with open_file(self.place_of(file)) as parquet:
+            return int(parquet.metadata.num_rows) - file.deleted
 
     def features_past_plain_parquet(self) -> list[str]:
         features = set(self.delta.protocol().reader_features or ()) - _PLAIN_TO_READ
@@ -101,10 +151,15 @@ class Snapshot:
             features.add("columnMapping")
         return sorted(features)
 
+    @cached_property
+    def logged_names(self) -> dict[str, str]:
+        """Each column as partition values and statistics name it, which column mapping changes."""
+        fields = self.delta.schema().fields
+        return {field.name: field.metadata.get("delta.columnMapping.physicalName", field.name) for field in fields}
+
     def dataset(self, only: Iterable[Mapping[str, object]] | None = None, *, named: bool = False) -> Any:
         """The rows as an Arrow dataset. `named` adds `FILE_NAME`."""
         import pyarrow.dataset as ds
-        from pyarrow.fs import LocalFileSystem
 
         if features := self.features_past_plain_parquet():
             raise Unsupported(
@@ -113,15 +168,17 @@ class Snapshot:
             )
         wanted = None if only is None else list(only)
         by_layout = wanted is not None and all(set(values) == set(self.partition_by) for values in wanted)
-        paths, partitions = [], []
-        for key in map(PartitionKey.of, wanted or ()) if by_layout else self.files:
+        chosen = self.files_of([*map(PartitionKey.of, wanted or ())]) if by_layout else self.files
+        places, partitions = [], []
+        for key, files in chosen.items():
             partition = self._matching([key.values(self.schema)])
-            for file in self.files.get(key, ()):
-                paths.append(str(self.location / file.path))
+            for file in files:
+                places.append(self.place_of(file))
                 partitions.append(partition & (ds.field(FILE_NAME) == file.path) if named else partition)
         parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
         schema = self.schema.append(pa.field(FILE_NAME, pa.string())) if named else self.schema
-        dataset = ds.FileSystemDataset.from_paths(paths, schema, parquet, LocalFileSystem(), partitions)
+        filesystem, paths = self.store.arrow(places)
+        dataset = ds.FileSystemDataset.from_paths(paths, schema, parquet, filesystem, partitions)
         return dataset if wanted is None or by_layout else dataset.filter(self._matching(wanted))
 
     def _matching(self, partitions: Sequence[Mapping[str, object]]) -> pc.Expression:
@@ -135,16 +192,12 @@ class Snapshot:
         ]
         return reduce(and_, tests, pc.scalar(True))
 
-    def changes_since(self, version: int) -> dict[PartitionKey, int] | None:
-        """The last version in which each partition's rows changed. None where the log no longer tells."""
-        changed: dict[PartitionKey, int] = {}
-        for number in range(version + 1, self.version + 1):
-            if (commit := read_commit(self.location, number)) is None:
-                return None
-            for action in (*of_kind(commit, "add"), *of_kind(commit, "remove")):
-                if action["dataChange"]:
-                    values = action.get("partitionValues") or {}
-                    if set(values) != set(self.partition_by):
-                        return None
-                    changed[key_of({name: text or None for name, text in values.items()}, self.schema)] = number
-        return changed
+
+def _by_partition(adds: pa.Table) -> dict[PartitionKey, list[TableFile]]:
+    wanted = ("path", "size_bytes", "num_records", "partition", "deletion_vector")
+    files: dict[PartitionKey, list[TableFile]] = defaultdict(list)
+    for add in adds.select([name for name in wanted if name in adds.column_names]).to_pylist():
+        deleted = (add.get("deletion_vector") or {}).get("cardinality") or 0
+        file = TableFile(add["path"], add["size_bytes"], add.get("num_records"), deleted)
+        files[PartitionKey.of(add.get("partition") or {})].append(file)
+    return dict(files)

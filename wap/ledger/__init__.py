@@ -3,6 +3,7 @@
 from wap.ledger.audits import Audits
 from wap.ledger.batches import Batches
 from wap.ledger.database import Database
+from wap.ledger.editions import Editions
 from wap.ledger.history import History
 from wap.ledger.incidents import Incidents
 from wap.ledger.mutes import Mutes
@@ -18,6 +19,7 @@ class Ledger:
         self.batches = Batches(database, table)
         self.audits = Audits(database, table)
         self.publications = Publications(database, table)
+        self.editions = Editions(database, table)
         self.signals = Signals(database, table)
         self.incidents = Incidents(database, table)
         self.history = History(database, table)

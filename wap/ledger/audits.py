@@ -1,14 +1,16 @@
 from collections.abc import Collection, Mapping
+from datetime import datetime
 
 import sqlalchemy as sa
 
+from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey, in_order
-from wap.ledger.database import Records
+from wap.ledger.database import Records, of_keys
 from wap.ledger.incidents import Incidents
-from wap.ledger.schema import audits, verdicts
+from wap.ledger.schema import audits, publications, verdicts
 from wap.profile.model import Profile
 from wap.profile.mutes import muted_columns
-from wap.verdict.audit import Audit
+from wap.verdict.audit import Audit, Plan
 from wap.verdict.report import CheckResult, PartitionReport, plain
 
 Profiles = Mapping[PartitionKey, Profile]
@@ -21,11 +23,12 @@ class Audits(Records):
         profiles: Profiles,
         to_publish: Collection[PartitionKey] = (),
         excluded: Collection[PartitionKey] = (),
+        decided: Collection[PartitionKey] = (),
     ) -> None:
-        """Also opens an incident for each held partition. Those of `to_publish` stay open until they are published."""
+        """Opens incidents for what is held and not `decided`. Those of `to_publish` stay open until it is published."""
         with self._database.writing(self._table) as connection:
             self._insert(connection, audit, profiles, None, excluded)
-            Incidents(self._database, self._table).follow_audit(connection, audit, to_publish)
+            Incidents(self._database, self._table).follow_audit(connection, audit, to_publish, decided)
 
     def add_shadow(
         self, audit: Audit, profiles: Profiles, files: Mapping[PartitionKey, str], excluded: Collection[PartitionKey]
@@ -53,12 +56,14 @@ class Audits(Records):
                 "excluded": key in excluded,
                 "muted": muted_columns(partition.checks) or None,
                 "files": files and files[key],
+                "plan": vars(audit.plans[key]) if key in audit.plans else None,
             }
             for key, partition in audit.partitions.items()
         ]
         fields = {"id": audit.id, "batch": audit.batch, "terms": audit.terms, "engine": audit.engine}
         stored = {"table_name": self._table, "parameters": plain(audit.parameters), "audited_at": audit.at}
-        connection.execute(sa.insert(audits).values(**fields, **stored, shadow=files is not None))
+        basis = {"mode": audit.mode, "delta_id": audit.delta_id, "base_version": audit.base_version}
+        connection.execute(sa.insert(audits).values(**fields, **stored, **basis, shadow=files is not None))
         connection.execute(sa.insert(verdicts), rows)
         held = sum(partition.held for partition in audit.partitions.values())
         kind = "batch_audited" if files is None else "shadow_audited"
@@ -67,23 +72,42 @@ class Audits(Records):
     def latest(self, batch: str) -> Audit | None:
         return self._find(audits.c.batch == batch)
 
-    def get(self, id_: str) -> Audit:
-        audit = self._find(audits.c.id == id_)
+    def get(self, id_: str, only: Collection[PartitionKey] | None = None) -> Audit:
+        audit = self._find(audits.c.id == id_, only)
         assert audit is not None
         return audit
 
-    def _find(self, condition: sa.ColumnElement[bool]) -> Audit | None:
+    def in_use(self) -> set[str]:
+        """The last of each batch, and those that a publication went by."""
+        lasts = (
+            sa.select(sa.func.max(audits.c.number)).where(audits.c.table_name == self._table).group_by(audits.c.batch)
+        )
+        published = sa.select(publications.c.audit).where(publications.c.table_name == self._table)
+        return {
+            id_
+            for (id_,) in self._select(sa.union(sa.select(audits.c.id).where(audits.c.number.in_(lasts)), published))
+        }
+
+    def verdicts_on(self, keys: Collection[PartitionKey] | None) -> list[tuple[PartitionKey, str, datetime, str, int]]:
+        """Each audit's partition, batch, time, verdict and rows."""
+        shown = (verdicts.c.partition_key, audits.c.batch, audits.c.audited_at, verdicts.c.verdict, verdicts.c.rows)
+        query = (
+            sa.select(*shown).join(audits, audits.c.id == verdicts.c.audit).where(audits.c.table_name == self._table)
+        )
+        return [row for some in of_keys(verdicts.c.partition_key, keys) for row in self._select(query.where(some))]
+
+    def _find(self, condition: sa.ColumnElement[bool], only: Collection[PartitionKey] | None = None) -> Audit | None:
         query = audits.select().where(audits.c.table_name == self._table, condition)
         for row in self._select(query.order_by(audits.c.number.desc()).limit(1)):
-            columns = (verdicts.c.partition_key, verdicts.c.rows, verdicts.c.checks, verdicts.c.quarantined)
-            found = {
+            names = ("partition_key", "rows", "checks", "quarantined", "plan")
+            own = sa.select(*(verdicts.c[name] for name in names)).where(verdicts.c.audit == row.id)
+            found = {v[0]: v for some in of_keys(verdicts.c.partition_key, only) for v in self._select(own.where(some))}
+            judged = [found[key] for key in in_order(found)]
+            partitions = {
                 key: PartitionReport(key, rows, tuple(map(CheckResult.from_json, checks)), quarantined)
-                for key, rows, checks, quarantined in self._select(
-                    sa.select(*columns).where(verdicts.c.audit == row.id)
-                )
+                for key, rows, checks, quarantined, _ in judged
             }
-            partitions = {key: found[key] for key in in_order(found)}
-            return Audit(
-                row.id, self._table, row.batch, row.terms, row.engine, row.audited_at, row.parameters, partitions
-            )
+            plans = {each.partition_key: Plan(**each.plan) for each in judged if each.plan}
+            stated = (row.id, self._table, row.batch, row.terms, row.engine, row.audited_at, row.parameters)
+            return Audit(*stated, partitions, Mode(row.mode), plans, row.delta_id, row.base_version)
         return None

@@ -1,12 +1,19 @@
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
 
-from wap.batch.model import Batch, schema_version
+from wap.batch.model import ADOPTED, Batch, Mode, schema_version
 from wap.batch.partition import PartitionKey, in_order
 from wap.ledger.database import Records
-from wap.ledger.schema import batches, tables
+from wap.ledger.editions import Editions
+from wap.ledger.schema import batches, incidents, publications, tables
+from wap.publication import State
+from wap.publication.retention import Retention
 from wap.sql.types import parse_type, type_name
 
 
@@ -14,47 +21,83 @@ class Batches(Records):
     def find(self, id_: str) -> Batch | None:
         return next(iter(self._newest(1, batches.c.id == id_)), None)
 
-    def recent(self, limit: int) -> list[Batch]:
+    def recent(self, limit: int | None) -> list[Batch]:
         return self._newest(limit)
 
-    def add(self, batch: Batch) -> bool:
-        """False where another process has taken the id."""
+    def add(self, batch: Batch) -> Batch | None:
+        """As it is recorded. None where another has the id, unless that one has expired."""
         with self._database.writing(self._table) as connection:
+            connection.execute(batches.delete().where(self._named(batch.id), batches.c.expired_at.is_not(None)))
             if connection.execute(sa.select(batches.c.id).where(self._named(batch.id))).first():
-                return False
+                return None
             tags = {"source": batch.source, "schema_version": schema_version(batch.schema), "rows": batch.rows}
+            sending = self._sending(connection, batch)
             row = {
                 "table_name": self._table,
                 "id": batch.id,
-                "position": self._next_position(connection),
                 "folder": batch.folder,
                 "content": batch.content,
+                "identity": batch.identity,
                 "columns": [[field.name, type_name(field.type)] for field in batch.schema],
                 "partition_by": batch.partition_by,
                 "declared": [dict(key.parts) for key in in_order(batch.declared)],
-                "written_at": batch.written_at,
+                "written_at": batch.sent_at,
             }
-            connection.execute(sa.insert(batches).values(**row, **tags))
+            connection.execute(sa.insert(batches).values(**row, **tags, **sending))
             self._event(connection, "batch_written", {"batch": batch.id, **tags})
-        return True
+        return replace(batch, position=sending["position"])
 
-    def sent_again(self, id_: str) -> None:
-        """It becomes the newest batch: sending A, then B, then A again leaves A."""
+    def sent_again(self, batch: Batch) -> Batch | None:
+        """It becomes the newest batch: sending A, then B, then A again leaves A. None where it has just expired."""
         with self._database.writing(self._table) as connection:
-            connection.execute(
-                batches.update().where(self._named(id_)).values(position=self._next_position(connection))
-            )
+            live = batches.update().where(self._named(batch.id), batches.c.expired_at.is_(None))
+            row = connection.execute(live.values(**self._sending(connection, batch)).returning(batches)).first()
+        return row and _batch(row)
+
+    def bind(self, group: Mapping[str, str]) -> None:
+        """Makes a group of a batch of each of these tables."""
+        with self._database.writing(*group) as connection:
+            for table, id_ in group.items():
+                named = batches.update().where(batches.c.table_name == table, batches.c.id == id_)
+                connection.execute(named.values(group_id=_spelt(group)))
+
+    def expire(self, retention: Retention, *, dry_run: bool) -> list[Batch]:
+        """Decides and records in one transaction, so that no publication can be intended on one that is going."""
+        with self._database.writing(self._table) as connection:
+            live = batches.select().where(batches.c.table_name == self._table, batches.c.expired_at.is_(None))
+            found = [_batch(row) for row in connection.execute(live.where(batches.c.folder != ADOPTED))]
+            histories = Editions(self._database, self._table).read(connection, None, None)
+            editions = [edition for history in histories.values() for edition in history]
+            expired = retention.expired(found, editions, self._awaited(connection, found))
+            for batch in () if dry_run else expired:
+                connection.execute(batches.update().where(self._named(batch.id)).values(expired_at=retention.now))
+                self._event(connection, "batch_expired", {"batch": batch.id})
+        return expired
+
+    def _awaited(self, connection: sa.Connection, found: list[Batch]) -> set[str]:
+        held = sa.select(incidents.c.table_name, incidents.c.batch).where(incidents.c.closed_at.is_(None))
+        unfinished = sa.select(publications.c.table_name, publications.c.batch).where(
+            publications.c.state == State.INTENDED
+        )
+        waiting = {(table, batch) for table, batch in connection.execute(sa.union(held, unfinished))}
+        return {b.id for b in found if not waiting.isdisjoint([(self._table, b.id), *b.group.items()])}
 
     def _named(self, id_: str) -> sa.ColumnElement[bool]:
         return sa.and_(batches.c.table_name == self._table, batches.c.id == id_)
 
-    def _next_position(self, connection: sa.Connection) -> int:
+    def _sending(self, connection: sa.Connection, batch: Batch) -> dict[str, Any]:
         counter = tables.update().where(tables.c.table_name == self._table).values(writes=tables.c.writes + 1)
-        return int(connection.execute(counter.returning(tables.c.writes)).scalar_one())
+        position = connection.execute(counter.returning(tables.c.writes)).scalar_one()
+        how = {"mode": batch.mode, "complete": batch.complete, "group_id": _spelt(batch.group)}
+        return {"position": position, "sent_at": datetime.now(UTC), **how}
 
-    def _newest(self, limit: int, *conditions: sa.ColumnElement[bool]) -> list[Batch]:
+    def _newest(self, limit: int | None, *conditions: sa.ColumnElement[bool]) -> list[Batch]:
         query = batches.select().where(batches.c.table_name == self._table, *conditions)
         return [_batch(row) for row in self._select(query.order_by(batches.c.position.desc()).limit(limit))]
+
+
+def _spelt(group: Mapping[str, str]) -> str | None:
+    return json.dumps(group, sort_keys=True) if group else None
 
 
 def _batch(row: sa.Row[Any]) -> Batch:
@@ -68,5 +111,11 @@ def _batch(row: sa.Row[Any]) -> Batch:
         partition_by=tuple(row.partition_by),
         declared=frozenset(map(PartitionKey.of, row.declared)),
         rows=row.rows,
-        written_at=row.written_at,
+        identity=row.identity or row.id,
+        sent_at=row.sent_at or row.written_at,
+        mode=Mode(row.mode),
+        complete=row.complete,
+        group=json.loads(row.group_id or "{}"),
+        position=row.position,
+        expired=row.expired_at is not None,
     )

@@ -1,7 +1,7 @@
 """The ledger's connection, its transactions and its migrations."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
@@ -11,21 +11,34 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
+from wap.batch.partition import PartitionKey
 from wap.contract.project import Layout
 from wap.errors import ServiceError, UsageError
 from wap.ledger.schema import REVISION, events, identity, tables
 
 _SQLITE_PATIENCE_SECONDS = 120  # a backfill's verdicts can take a while to store
+_CONNECT_SECONDS = 10
+_KEYS_PER_QUERY = 500  # well under any database's limit on bound values
 _MIGRATION_LOCK = 0x776170  # PostgreSQL's advisory locks are named by a number
 
 
 def ledger_url(layout: Layout) -> sa.URL:
-    if (stated := layout.ledger_url) is None:
-        return sa.URL.create("sqlite", database=str(layout.warehouse / "_wap" / "ledger.db"))
+    stated, warehouse = layout.ledger_url, layout.warehouse
+    if not isinstance(warehouse, Path) and (stated is None or stated.startswith("sqlite")):
+        raise UsageError(
+            f"The warehouse is on object storage ({warehouse}), where machines that do not share a SQLite ledger would "
+            "overwrite each other's work. Set ledger in conf/wap.yml to a postgresql:// URL."
+        )
+    if stated is None:
+        return sa.URL.create("sqlite", database=str(warehouse / "_wap" / "ledger.db"))
     try:
         url = sa.make_url(stated)
     except (ArgumentError, ValueError):
         raise UsageError("ledger in conf/wap.yml is not a URL. Write it as sqlite:///PATH or postgresql://…") from None
+    if url.drivername in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+psycopg")  # the one that the postgres extra installs
+    if url.get_backend_name() == "postgresql":
+        return url.update_query_dict({"connect_timeout": str(_CONNECT_SECONDS)} | dict(url.query))
     if url.get_backend_name() != "sqlite":
         return url
     if url.database in (None, "", ":memory:"):
@@ -53,6 +66,7 @@ class Database:
             raise UsageError(
                 f"The ledger's {url.drivername} has no driver here. For PostgreSQL, install wap's postgres extra."
             ) from None
+        self._known_tables: set[str] = set()
         self._migrate()
         with self.reading() as connection:
             self.ledger_id: str = connection.execute(sa.select(identity.c.id)).scalar_one()
@@ -76,15 +90,22 @@ class Database:
             yield connection
 
     @contextmanager
-    def writing(self, table: str) -> Iterator[sa.Connection]:
-        """A transaction that holds the table's row, so that those on one table run one after another."""
+    def writing(self, *names: str) -> Iterator[sa.Connection]:
+        """A transaction that holds the tables' rows, so that those on one table run one after another."""
+        if not self._known_tables.issuperset(names):
+            self._register(names)
         with self._exclusive() as connection:
-            row = sa.select(tables.c.table_name).where(tables.c.table_name == table).with_for_update()
-            if connection.execute(row).first() is None:
-                self._lock_everything(connection)
-                if connection.execute(row).first() is None:
-                    connection.execute(sa.insert(tables).values(table_name=table, writes=0))
+            rows = sa.select(tables.c.table_name).where(tables.c.table_name.in_(names))
+            connection.execute(rows.order_by(tables.c.table_name).with_for_update())
             yield connection
+
+    def _register(self, names: Collection[str]) -> None:
+        with self._exclusive() as connection:
+            self._lock_everything(connection)
+            present = set(connection.scalars(sa.select(tables.c.table_name).where(tables.c.table_name.in_(names))))
+            for name in set(names) - present:
+                connection.execute(sa.insert(tables).values(table_name=name, writes=0))
+        self._known_tables.update(names)
 
     def _lock_everything(self, connection: sa.Connection) -> None:
         if connection.dialect.name == "postgresql":
@@ -109,6 +130,15 @@ class Database:
             self._lock_everything(connection)
             settings.attributes["connection"] = connection
             command.upgrade(settings, "head")
+
+
+def of_keys(column: sa.Column[Any], keys: Collection[PartitionKey] | None) -> Iterator[sa.ColumnElement[bool]]:
+    """Conditions that together choose these keys, or all of them."""
+    if keys is None:
+        yield sa.true()
+    listed = list(keys or ())
+    for start in range(0, len(listed), _KEYS_PER_QUERY):
+        yield column.in_(listed[start : start + _KEYS_PER_QUERY])
 
 
 class Records:

@@ -4,9 +4,11 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
+from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey
 from wap.ledger.database import Records
-from wap.ledger.schema import batches, incidents, signals
+from wap.ledger.schema import batches, incidents
+from wap.publication import Publication
 from wap.verdict.audit import Audit
 from wap.verdict.incident import Cause, Incident, causes_of
 
@@ -21,39 +23,47 @@ class Incidents(Records):
             for r in self._select(query.order_by(batches.c.position if by_batch else incidents.c.id))
         ]
 
-    def follow_audit(self, connection: sa.Connection, audit: Audit, to_publish: Collection[PartitionKey]) -> None:
+    def dismiss(self, ids: list[int], why: str) -> None:
+        with self._database.writing(self._table) as connection:
+            still = connection.scalars(sa.select(incidents.c.id).where(self._is_open()))
+            self._close(connection, sorted(set(still) & set(ids)), why)
+
+    def follow_audit(
+        self,
+        connection: sa.Connection,
+        audit: Audit,
+        to_publish: Collection[PartitionKey],
+        decided: Collection[PartitionKey],
+    ) -> None:
         """A partition of a batch has one open incident, however often it is audited."""
         ours = sa.select(incidents.c.partition_key, incidents.c.id).where(
             self._is_open(), incidents.c.batch == audit.batch
         )
         open_ids = {row.partition_key: row.id for row in connection.execute(ours)}
-        decided = sa.select(signals.c.partition_key).where(
-            signals.c.table_name == self._table, signals.c.batch == audit.batch, signals.c.overridden_by.is_not(None)
-        )
-        overridden = set(connection.scalars(decided))
         for key, partition in audit.partitions.items():
-            if partition.held and key not in overridden:
+            if partition.held and key not in decided:
                 causes = [asdict(cause) for cause in causes_of(partition.checks)]
                 if key in open_ids:
                     connection.execute(incidents.update().where(incidents.c.id == open_ids[key]).values(causes=causes))
                 else:
                     self._open(connection, audit.batch, key, causes)
-        passing = [id_ for key, id_ in open_ids.items() if not audit.partitions[key].held and key not in to_publish]
+        failing = {key for key, partition in audit.partitions.items() if partition.held}
+        passing = [id_ for key, id_ in open_ids.items() if key not in failing and key not in to_publish]
         self._close(connection, passing, "it passed a later audit")
 
-    def follow_publication(
-        self, connection: sa.Connection, batch: str, keys: Collection[PartitionKey], why: str
-    ) -> None:
-        """Closes the incidents that the published rows answer: their own batch's, and those of older batches."""
+    def follow_publication(self, connection: sa.Connection, publication: Publication, why: str) -> None:
+        """Closes its own batch's, and older ones that it answers. Rows that were to be added are still missing."""
         of_table = batches.c.table_name == self._table
-        position = connection.scalar(sa.select(batches.c.position).where(of_table, batches.c.id == batch))
+        position = connection.scalar(sa.select(batches.c.position).where(of_table, batches.c.id == publication.batch))
+        older = sa.and_(batches.c.position < position, batches.c.mode == Mode.RECHECK)
+        if not publication.mode.adds:
+            older = batches.c.position < position
         answered = (
             sa.select(incidents.c.id, incidents.c.partition_key)
             .join(batches, sa.and_(of_table, batches.c.id == incidents.c.batch))
-            .where(self._is_open(), batches.c.position <= position)
+            .where(self._is_open(), sa.or_(batches.c.id == publication.batch, older))
         )
-        published = set(keys)
-        self._close(connection, [id_ for id_, key in connection.execute(answered) if key in published], why)
+        self._close(connection, [id_ for id_, key in connection.execute(answered) if key in publication.changes], why)
 
     def _is_open(self) -> sa.ColumnElement[bool]:
         return sa.and_(incidents.c.table_name == self._table, incidents.c.closed_at.is_(None))

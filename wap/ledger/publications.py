@@ -1,114 +1,162 @@
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from wap.batch.partition import PartitionKey, in_order
+from wap.batch.model import Mode
+from wap.batch.partition import in_order
 from wap.ledger.database import Records
+from wap.ledger.editions import Editions, Histories, change_of
 from wap.ledger.history import mark_excluded
 from wap.ledger.incidents import Incidents
-from wap.ledger.schema import batches, publications, published_partitions, tables, verdicts
+from wap.ledger.schema import batches, publications, published_partitions
 from wap.ledger.signals import Signals
-from wap.publication import Override, Publication, State
+from wap.publication import Decision, Outcome, Publication, State
+from wap.publication.lineage import Lineage
 
 
 class Publications(Records):
+    """`intend` and `conclude` also take those of other tables, as a group's are in one transaction."""
+
     def last(self) -> tuple[int, Publication | None]:
         """The last sequence number taken, and its publication if that is unfinished."""
         for row in self._select(self._last()):
             return row.sequence, self._publication(row) if row.state == State.INTENDED else None
         return 0, None
 
-    def intend(self, publication: Publication, after: int) -> bool:
-        """False where the last sequence number is no longer `after`: what was decided on may have changed."""
-        with self._database.writing(self._table) as connection:
-            return self._insert(connection, publication, after)
+    def with_its_group(self, publication: Publication) -> list[Publication]:
+        if publication.group is None:
+            return [publication]
+        members = publications.select().where(publications.c.group_id == publication.group)
+        return [self._publication(row) for row in self._select(members.order_by(publications.c.table_name))]
 
-    def mark_done(self, publication: Publication, version: int) -> None:
-        with self._database.writing(self._table) as connection:
-            if self._leave_intended(connection, publication, State.DONE, version):
-                self._signal(connection, publication, version, adopted=False)
+    def intend(self, wanted: Sequence[tuple[Publication, int]]) -> bool:
+        """Each comes with the sequence number that it must follow. False where what was decided on may have changed."""
+        with self._database.writing(*(publication.table for publication, _ in wanted)) as connection:
+            if not all(
+                self._of(publication)._may_follow(connection, publication, last) for publication, last in wanted
+            ):
+                return False
+            for publication, _ in wanted:
+                self._of(publication)._insert(connection, publication)
+        return True
+
+    def conclude(self, ended: Sequence[tuple[Publication, Outcome]]) -> None:
+        with self._database.writing(*(publication.table for publication, _ in ended)) as connection:
+            for publication, outcome in ended:
+                self._of(publication)._conclude(connection, publication, outcome)
 
     def adopt(self, publication: Publication, after: int) -> bool:
         """Its rows are in its base version already, so it is done with no commit. False as for `intend`."""
-        assert publication.base_version is not None
+        assert publication.delta_id is not None
         with self._database.writing(self._table) as connection:
-            if not self._insert(connection, publication, after):
+            if not self._may_follow(connection, publication, after):
                 return False
-            self._leave_intended(connection, publication, State.DONE, publication.base_version)
-            self._signal(connection, publication, publication.base_version, adopted=True)
-            # Another process may have reconciled a later commit, which these signals have yet to be checked against.
-            mark = tables.update().where(tables.c.table_name == self._table)
-            connection.execute(mark.values(delta_id=publication.delta_id, reconciled_version=publication.base_version))
+            self._insert(connection, publication)
+            self._conclude(connection, publication, Outcome(publication.delta_id, publication.base_version, True))
         return True
 
-    def _insert(self, connection: sa.Connection, publication: Publication, after: int) -> bool:
+    def _of(self, publication: Publication) -> "Publications":
+        return Publications(self._database, publication.table)
+
+    def _may_follow(self, connection: sa.Connection, publication: Publication, after: int) -> bool:
         last = connection.execute(self._last()).first()
-        if (last.sequence if last else 0) != after:
-            return False
-        override = publication.override
+        expired = connection.scalar(self._of_batch(batches.c.expired_at, publication))
+        return (last.sequence if last else 0) == after and expired is None
+
+    def _insert(self, connection: sa.Connection, publication: Publication) -> None:
+        decision = publication.decision or Decision("", "")
         row = {
             "table_name": self._table,
             "state": State.INTENDED,
-            "overridden_by": override and override.by,
-            "reason": override and override.reason,
-            "one_off": bool(override and override.one_off),
+            "rolled_back_by" if publication.mode is Mode.ROLLBACK else "overridden_by": decision.by or None,
+            "reason": decision.reason or None,
+            "one_off": decision.one_off,
+            "position": connection.scalar(self._of_batch(batches.c.position, publication)),
+            "group_id": publication.group,
             "intended_at": datetime.now(UTC),
         }
-        copied = ("id", "sequence", "batch", "audit", "delta_id", "base_version")
+        copied = ("id", "sequence", "mode", "batch", "audit", "delta_id", "base_version")
         connection.execute(sa.insert(publications).values(**row, **{c: getattr(publication, c) for c in copied}))
-        keys = [{"publication": publication.id, "partition_key": key} for key in publication.keys]
-        connection.execute(sa.insert(published_partitions), keys)
-        return True
+        changes = [
+            {"publication": publication.id, "partition_key": k, **vars(c)} for k, c in publication.changes.items()
+        ]
+        connection.execute(sa.insert(published_partitions), changes)
 
-    def _signal(self, connection: sa.Connection, publication: Publication, version: int, *, adopted: bool) -> None:
-        kept = sa.select(verdicts.c.partition_key, (verdicts.c.rows - verdicts.c.quarantined).label("rows"))
-        rows = {r.partition_key: r.rows for r in connection.execute(kept.where(verdicts.c.audit == publication.audit))}
-        details = {"publication": publication.id, "batch": publication.batch, "version": version}
-        kind = "table_adopted" if adopted else "batch_published"
-        self._event(connection, kind, {**details, "partitions": len(publication.keys)})
-        why = "the table's own rows were adopted" if adopted else f"batch {publication.batch} was published"
-        if override := publication.override:
-            why = f"{override.by} overrode batch {publication.batch}: {override.reason}"
-            self._event(connection, "verdict_overridden", {**details, "by": override.by, "reason": override.reason})
-            mark_excluded(connection, [(publication.audit, key) for key in publication.keys], override.one_off)
-        Signals(self._database, self._table).follow_publication(connection, publication, version, rows, adopted)
-        Incidents(self._database, self._table).follow_publication(connection, publication.batch, publication.keys, why)
+    def _conclude(self, connection: sa.Connection, publication: Publication, outcome: Outcome) -> None:
+        still = publications.update().where(publications.c.id == publication.id, publications.c.state == State.INTENDED)
+        state = State.DONE if outcome.landed else State.FENCED
+        ended = {"version": outcome.version, "delta_id": outcome.delta_id, "ended_at": datetime.now(UTC)}
+        if connection.execute(still.values(state=state, **ended)).rowcount != 1:
+            return
+        details: dict[str, Any] = {"publication": publication.id, "batch": publication.batch}
+        if not outcome.landed:
+            self._event(connection, "publication_fenced", details)
+            return
+        details |= {"version": outcome.version, "partitions": len(publication.keys)}
+        histories = Editions(self._database, self._table).read(connection, publication.keys, outcome.delta_id)
+        if publication.mode is Mode.ROLLBACK:
+            self._record_rollback(connection, publication, histories, details)
+            answer = None
+        else:
+            answer = self._record_publication(connection, publication, histories, details)
+        vouched = {key: Lineage.of(histories[key]).last for key in publication.keys if outcome.vouched}
+        Signals(self._database, self._table).follow_publication(connection, publication, outcome, vouched)
+        if outcome.vouched and answer:
+            Incidents(self._database, self._table).follow_publication(connection, publication, answer)
 
-    def mark_fenced(self, publication: Publication, version: int) -> None:
-        with self._database.writing(self._table) as connection:
-            if self._leave_intended(connection, publication, State.FENCED, version):
-                self._event(
-                    connection, "publication_fenced", {"publication": publication.id, "batch": publication.batch}
-                )
+    def _record_publication(
+        self, connection: sa.Connection, publication: Publication, histories: Histories, details: dict[str, Any]
+    ) -> str:
+        """Returns, in words, why it answers its incidents."""
+        if publication.mode is Mode.ADOPT:
+            self._event(connection, "table_adopted", details)
+            return "the table's own rows were adopted"
+        self._event(connection, "batch_published", {**details, "mode": publication.mode})
+        mark_excluded(connection, [(publication.audit, key) for key in publication.keys], False)
+        overridden = [(publication.audit, key) for key in publication.keys if histories[key][-1].decided_by]
+        if not overridden or (decision := publication.decision) is None:
+            return f"batch {publication.batch} was published"
+        self._event(connection, "verdict_overridden", {**details, "by": decision.by, "reason": decision.reason})
+        mark_excluded(connection, overridden, decision.one_off)
+        return f"{decision.by} overrode batch {publication.batch}: {decision.reason}"
 
-    def newer_than(self, batch: str) -> dict[PartitionKey, str]:
-        """The partitions that a batch sent after this one has published, each with the last such batch."""
-        of_table = batches.c.table_name == self._table
-        own = batches.alias()
-        position = sa.select(own.c.position).where(own.c.table_name == self._table, own.c.id == batch).scalar_subquery()
-        query = (
-            sa.select(published_partitions.c.partition_key, publications.c.batch)
-            .join(publications, publications.c.id == published_partitions.c.publication)
-            .join(batches, sa.and_(of_table, batches.c.id == publications.c.batch))
-            .where(publications.c.table_name == self._table, publications.c.state == State.DONE)
-            .where(batches.c.position > position)
-            .order_by(publications.c.sequence)
+    def _record_rollback(
+        self, connection: sa.Connection, publication: Publication, histories: Histories, details: dict[str, Any]
+    ) -> None:
+        decision = publication.decision or Decision("", "")
+        self._event(
+            connection, "rolled_back", {**details, "by": decision.by or None, "reason": decision.reason or None}
         )
-        return {row.partition_key: row.batch for row in self._select(query)}
+        undone = []
+        for key, history in histories.items():
+            before, after = ({e.audit for e in Lineage.of(some).editions} for some in (history[:-1], history))
+            undone += [(audit, key) for audit in before - after]
+        if undone:  # what was taken back is not normal
+            mark_excluded(connection, undone, True)
 
     def _last(self) -> sa.Select[Any]:
         ours = publications.select().where(publications.c.table_name == self._table)
         return ours.order_by(publications.c.sequence.desc()).limit(1)
 
-    def _leave_intended(self, connection: sa.Connection, publication: Publication, state: State, version: int) -> bool:
-        still = publications.update().where(publications.c.id == publication.id, publications.c.state == State.INTENDED)
-        return connection.execute(still.values(state=state, version=version)).rowcount == 1
+    def _of_batch(self, column: sa.Column[Any], publication: Publication) -> sa.Select[Any]:
+        return sa.select(column).where(batches.c.table_name == self._table, batches.c.id == publication.batch)
 
     def _publication(self, row: sa.Row[Any]) -> Publication:
-        named = sa.select(published_partitions.c.partition_key).where(published_partitions.c.publication == row.id)
-        keys = tuple(in_order(key for (key,) in self._select(named)))
-        override = Override(row.overridden_by, row.reason, row.one_off) if row.overridden_by else None
+        named = published_partitions.select().where(published_partitions.c.publication == row.id)
+        changes = {each.partition_key: change_of(each) for each in self._select(named)}
+        by = row.overridden_by or row.rolled_back_by
         return Publication(
-            row.id, self._table, row.sequence, row.batch, row.audit, keys, row.delta_id, row.base_version, override
+            id=row.id,
+            table=row.table_name,
+            sequence=row.sequence,
+            mode=Mode(row.mode),
+            batch=row.batch,
+            audit=row.audit,
+            changes={key: changes[key] for key in in_order(changes)},
+            delta_id=row.delta_id,
+            base_version=row.base_version,
+            decision=Decision(by or "", row.reason or "", row.one_off) if by or row.reason else None,
+            group=row.group_id,
         )

@@ -1,78 +1,138 @@
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sa
 
+from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey, in_order
-from wap.ledger.database import Records
-from wap.ledger.schema import audits, publications, signals, tables
-from wap.publication import Publication, Signal
+from wap.ledger.database import Records, of_keys
+from wap.ledger.schema import events, publications, signals, tables
+from wap.publication import Edition, Outcome, Publication, Signal, SignalChange
+
+_GIVEN, _WITHDRAWN = "signalled", "signal_withdrawn"
+
+
+@dataclass(frozen=True)
+class Marks:
+    """How far the signals have been followed."""
+
+    delta_id: str | None = None  # the Delta table, and its version, that they were last checked against
+    version: int | None = None
+    cursor: int = 0  # of their last change
+    mirrored: int = 0  # the cursor that the mirror has
 
 
 class Signals(Records):
-    def current(self) -> dict[PartitionKey, Signal]:
-        query = (
-            sa.select(signals, audits.c.terms)
-            .join(publications, publications.c.id == signals.c.publication)
-            .join(audits, audits.c.id == publications.c.audit)
-        )
-        found = {
-            r.partition_key: Signal(
-                r.partition_key,
-                r.batch,
-                r.version,
-                r.rows,
-                r.signalled_at,
-                r.overridden_by,
-                r.publication,
-                r.terms,
-                r.adopted,
-            )
-            for r in self._select(query.where(signals.c.table_name == self._table))
-        }
+    """A table's transactions run one after another, so the ids of its events are a cursor that only grows."""
+
+    def current(self, keys: Collection[PartitionKey] | None = None) -> dict[PartitionKey, Signal]:
+        with self._database.reading() as connection:
+            found = {signal.key: signal for signal in self._read(connection, keys)}
         return {key: found[key] for key in in_order(found)}
 
-    def reconciled(self) -> tuple[str | None, int | None]:
-        """The Delta table, and its version, that the signals were last checked against."""
-        query = sa.select(tables.c.delta_id, tables.c.reconciled_version).where(tables.c.table_name == self._table)
-        return next(((id_, version) for id_, version in self._select(query)), (None, None))
+    def columns(self) -> list[str] | None:
+        """Those that the keys are made of. None where there is no signal."""
+        one = sa.select(signals.c.partition_key).where(signals.c.table_name == self._table).limit(1)
+        return next((key.columns for (key,) in self._select(one)), None)
+
+    def marks(self) -> Marks:
+        lasts = [sa.select(sa.func.max(events.c.id)).where(self._of_kinds(kind)) for kind in (_GIVEN, _WITHDRAWN)]
+        own = (tables.c.delta_id, tables.c.reconciled_version, tables.c.mirrored_cursor)
+        query = sa.select(*own, *(last.scalar_subquery() for last in lasts)).where(tables.c.table_name == self._table)
+        for delta_id, version, mirrored, given, withdrawn in self._select(query):
+            return Marks(delta_id, version, max(given or 0, withdrawn or 0), mirrored or 0)
+        return Marks()
+
+    def changes(self, after: int, limit: int | None = None, *, only_withdrawals: bool = False) -> list[SignalChange]:
+        kinds = self._of_kinds(_WITHDRAWN) if only_withdrawals else self._of_kinds(_GIVEN, _WITHDRAWN)
+        query = events.select().where(kinds, events.c.id > after).order_by(events.c.id).limit(limit)
+        return [_change(row) for row in self._select(query)]
 
     def reconcile(self, withdrawn: Iterable[Signal], delta_id: str, version: int, sequence: int) -> None:
         """`sequence` is the last publication whose signals were checked."""
         with self._database.writing(self._table) as connection:
-            for signal in withdrawn:
-                # Only if no publication has renewed it meanwhile.
-                same = (signals.c.partition_key == signal.key, signals.c.publication == signal.publication)
-                if connection.execute(signals.delete().where(signals.c.table_name == self._table, *same)).rowcount:
-                    self._event(connection, "signal_withdrawn", {"key": dict(signal.key.parts), "batch": signal.batch})
+            self._withdraw(connection, withdrawn)
             later = sa.exists().where(publications.c.table_name == self._table, publications.c.sequence > sequence)
-            mark = tables.update().where(tables.c.table_name == self._table, ~later)
-            connection.execute(mark.values(delta_id=delta_id, reconciled_version=version))
+            connection.execute(self._mark().where(~later).values(delta_id=delta_id, reconciled_version=version))
+
+    def mark_mirrored(self, cursor: int) -> None:
+        with self._database.writing(self._table) as connection:
+            connection.execute(self._mark().values(mirrored_cursor=cursor))
 
     def follow_publication(
         self,
         connection: sa.Connection,
         publication: Publication,
-        version: int,
-        rows: Mapping[PartitionKey, int],
-        adopted: bool,
+        outcome: Outcome,
+        vouched: Mapping[PartitionKey, Edition | None],
     ) -> None:
-        replaced = signals.delete().where(
-            signals.c.table_name == self._table, signals.c.partition_key == sa.bindparam("key")
-        )
-        connection.execute(replaced, [{"key": key} for key in publication.keys])
-        shared = {"batch": publication.batch, "publication": publication.id, "version": version}
-        by = publication.override and publication.override.by
-        stored = {
-            **shared,
-            "table_name": self._table,
-            "overridden_by": by,
-            "adopted": adopted,
-            "signalled_at": datetime.now(UTC),
+        """`vouched` has the edition that each partition now is. Its other partitions lose their signals."""
+        self._follow_table(connection, publication, outcome)
+        unaudited = {key for key, change in publication.changes.items() if change.unvouched}
+        given = {k: e for k, e in vouched.items() if e and not (publication.mode is Mode.ROLLBACK and k in unaudited)}
+        self._withdraw(connection, self._read(connection, publication.changes.keys() - given.keys()))
+        if not given:
+            return
+        replaced = signals.delete().where(self._is_ours(), signals.c.partition_key == sa.bindparam("key"))
+        connection.execute(replaced, [{"key": key} for key in given])
+        shared = {"publication": publication.id, "version": outcome.version}
+        told = {
+            k: {**shared, "batch": e.batch, "rows": e.change.rows, "complete": e.change.complete}
+            for k, e in given.items()
         }
-        connection.execute(
-            sa.insert(signals), [{**stored, "partition_key": k, "rows": rows[k]} for k in publication.keys]
-        )
-        self._event(
-            connection, "signalled", *({**shared, "key": dict(k.parts), "rows": rows[k]} for k in publication.keys)
-        )
+        stored = {"table_name": self._table, "signalled_at": datetime.now(UTC)}
+        rows = [
+            {
+                **stored,
+                **told[key],
+                "partition_key": key,
+                "overridden_by": e.decided_by,
+                "adopted": e.mode is Mode.ADOPT,
+            }
+            for key, e in given.items()
+        ]
+        connection.execute(sa.insert(signals), rows)
+        self._event(connection, _GIVEN, *({**fields, "key": dict(key.parts)} for key, fields in told.items()))
+
+    def _follow_table(self, connection: sa.Connection, publication: Publication, outcome: Outcome) -> None:
+        """Leaves the mark no later than the new signals, which have yet to be checked against later commits."""
+        marked = sa.select(tables.c.delta_id, tables.c.reconciled_version).where(tables.c.table_name == self._table)
+        delta_id, version = connection.execute(marked).one()
+        if delta_id not in (None, outcome.delta_id):
+            self._withdraw(connection, self._read(connection, None))
+        if outcome.version is not None and (delta_id != outcome.delta_id or version >= outcome.version - 1):
+            connection.execute(self._mark().values(delta_id=outcome.delta_id, reconciled_version=outcome.version))
+
+    def _withdraw(self, connection: sa.Connection, withdrawn: Iterable[Signal]) -> None:
+        for signal in withdrawn:
+            # Only if no publication has renewed it meanwhile.
+            same = (signals.c.partition_key == signal.key, signals.c.publication == signal.publication)
+            if connection.execute(signals.delete().where(self._is_ours(), *same)).rowcount:
+                self._event(connection, _WITHDRAWN, {"key": dict(signal.key.parts), "batch": signal.batch})
+
+    def _read(self, connection: sa.Connection, keys: Collection[PartitionKey] | None) -> list[Signal]:
+        names = ("partition_key", "batch", "version", "rows", "signalled_at", "overridden_by", "publication")
+        query = sa.select(*(signals.c[name] for name in (*names, "adopted", "complete"))).where(self._is_ours())
+        return [
+            Signal(*row)
+            for some in of_keys(signals.c.partition_key, keys)
+            for row in connection.execute(query.where(some))
+        ]
+
+    def _is_ours(self) -> sa.ColumnElement[bool]:
+        return signals.c.table_name == self._table
+
+    def _of_kinds(self, *kinds: str) -> sa.ColumnElement[bool]:
+        return sa.and_(events.c.table_name == self._table, events.c.kind.in_(kinds))
+
+    def _mark(self) -> sa.Update:
+        return tables.update().where(tables.c.table_name == self._table)
+
+
+def _change(row: sa.Row[Any]) -> SignalChange:
+    told, withdrawn = row.details, row.kind == _WITHDRAWN
+    complete = None if withdrawn else told.get("complete", True)
+    key = PartitionKey.of(told["key"])
+    return SignalChange(row.id, key, withdrawn, told["batch"], row.at, told.get("version"), told.get("rows"), complete)

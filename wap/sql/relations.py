@@ -1,11 +1,12 @@
 """The rows that an engine can be asked to read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
+
+from wap.location import Location
 
 RESERVED_PREFIX = "_wap_"
 BATCH = "_wap_batch"
@@ -17,7 +18,7 @@ WRITTEN_ORDER = f"{FILE_NAME}, {ROW_NUMBER}"
 class Files:
     """Parquet files that wap staged. A query can also select `FILE_NAME` and `ROW_NUMBER` from them."""
 
-    paths: tuple[Path, ...]
+    paths: tuple[Location, ...]
     schema: pa.Schema
 
 
@@ -25,11 +26,21 @@ class Files:
 class DeltaVersion:
     """One version of a Delta table, or (`only`) the partitions of it that have these values."""
 
-    location: Path
+    location: Location
     version: int
     schema: pa.Schema
     only: tuple[Mapping[str, object], ...] | None = None
     numbered: bool = False  # a query can also select `FILE_NAME` and `ROW_NUMBER`
+    snapshot: Any = field(default=None, compare=False, repr=False)  # spares the embedded engine a replay of the log
+
+
+@dataclass(frozen=True)
+class Stacked:
+    """Rows one after another, matched by name. A column that a part lacks is null there."""
+
+    parts: tuple[Files | DeltaVersion, ...]
+    schema: pa.Schema
+    numbered = True
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,7 @@ class Frame:
     schema: pa.Schema
 
 
-Table = Files | DeltaVersion
+Table = Files | DeltaVersion | Stacked
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,18 @@ import logging
 import uuid
 from datetime import UTC, datetime
 
-from wap.batch.model import ADOPTED, Batch
+from wap.batch.model import ADOPTED, Batch, Mode
+from wap.batch.partition import PartitionKey
 from wap.checks.fit import schema_results
-from wap.errors import ServiceError, Unsupported, UsageError
-from wap.publication import Publication
-from wap.steps.commit import ATTEMPTS, caught_up_and_finished
+from wap.errors import Unsupported, UsageError
+from wap.publication import Change, Publication, new_publication_id
+from wap.steps.commit import caught_up_and_finished
 from wap.steps.examine import scanner_of
 from wap.steps.history import still_excluded
 from wap.steps.in_place import TableRows, in_place, table_rows
 from wap.steps.profile import profiles_of
 from wap.steps.reconcile import Standing
-from wap.steps.workspace import Workspace
+from wap.steps.workspace import ATTEMPTS, Workspace
 from wap.verdict.audit import Audit
 from wap.verdict.report import CheckResult, PartitionReport, Report, Status
 
@@ -40,12 +41,12 @@ def adopt(workspace: Workspace) -> Report:
                 for key in rows.files
             )
             return Report(workspace.table, batch, tuple(partitions))
-    raise ServiceError(f"Other writers kept changing {workspace.table}. Repeat the call.")
+    raise workspace.overrun()
 
 
 def _require_publishable(workspace: Workspace, standing: Standing) -> None:
     try:
-        workspace.committer.require_linkable(standing.snapshot, workspace.contract.partition_by)
+        workspace.require_publishable(standing.snapshot)
     except Unsupported as error:
         raise Unsupported(f"{error} To audit it and leave the writing as it is: wap shadow {workspace.table}") from None
 
@@ -66,14 +67,15 @@ def _signalled(workspace: Workspace, standing: Standing, rows: TableRows) -> str
     partitions = {key: PartitionReport(key, rows.rows(key), (_TAKEN,)) for key in rows.files}
     id_, source = f"adopted-{uuid.uuid4().hex[:8]}", f"version {table.version} of the table"
     total = sum(partition.rows for partition in partitions.values())
-    ledger.batches.add(
-        Batch(workspace.table, id_, ADOPTED, source, None, rows.schema, rows.partition_by, frozenset(), total, now)
-    )
+    stated = (workspace.table, id_, ADOPTED, source, None, rows.schema, rows.partition_by, frozenset[PartitionKey]())
+    ledger.batches.add(Batch(*stated, total, id_, now))
     terms, engine = workspace.terms.fingerprint, workspace.engine.name
     audit = Audit(uuid.uuid4().hex, workspace.table, id_, terms, engine, now, {}, partitions)
     ledger.audits.add(audit, profiles, excluded=still_excluded(workspace, profiles))
-    sequence = max(standing.sequence, workspace.committer.sequence(table)) + 1
+    complete = not Mode(workspace.contract.mode).adds
+    changes = {key: Change(partition.rows, complete, unvouched=True) for key, partition in partitions.items()}
+    sequence = workspace.next_sequence(standing.sequence, table)
     publication = Publication(
-        uuid.uuid4().hex, workspace.table, sequence, id_, audit.id, tuple(partitions), table.id, table.version
+        new_publication_id(), workspace.table, sequence, Mode.ADOPT, id_, audit.id, changes, table.id, table.version
     )
     return id_ if ledger.publications.adopt(publication, after=standing.sequence) else None

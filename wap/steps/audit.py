@@ -1,27 +1,28 @@
 """Audit: a verdict for each partition of a batch, recorded with its profile, and an incident for each that is held."""
 
 import logging
-import tempfile
 import uuid
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from wap.batch.model import Batch
+from wap.batch.model import Batch, Contents
 from wap.batch.partition import PartitionKey, Selection
-from wap.lake.snapshot import Snapshot
+from wap.publication import Edition
 from wap.sources import open_source
 from wap.steps.history import history_of
-from wap.steps.judge import Occasion, judge
-from wap.steps.reconcile import catch_up
+from wap.steps.join import Joining
+from wap.steps.judge import Judgement, Occasion, judge
+from wap.steps.present import rows_present
+from wap.steps.reconcile import Standing, catch_up
 from wap.steps.stage import Staging
 from wap.steps.validate import validate
-from wap.steps.workspace import Workspace
+from wap.steps.workspace import Workspace, scratch
 from wap.steps.write import batch_contents, wanted_columns
 from wap.verdict.audit import Audit
-from wap.verdict.report import Report, plain
+from wap.verdict.report import PartitionReport, Report, plain
 
 log = logging.getLogger(__name__)
 
@@ -30,30 +31,38 @@ def audit(
     workspace: Workspace, batch: Batch, parameters: Mapping[str, Any], to_publish: Collection[PartitionKey] = ()
 ) -> Audit:
     """The incidents of `to_publish` stay open until then, so that a call that is killed in between can be repeated."""
-    terms, standing = workspace.terms.fingerprint, catch_up(workspace)
-    earlier = workspace.ledger.audits.latest(batch.id)
-    unchanged = earlier and (earlier.terms, earlier.parameters) == (terms, plain(parameters))
-    published = (
-        {key: p for key, p in earlier.partitions.items() if standing.signal_for(earlier, key)} if earlier else {}
-    )
-    if earlier and unchanged and len(published) == len(earlier.partitions):
+    earlier, terms = workspace.ledger.audits.latest(batch.id), workspace.terms.fingerprint
+    contents = None if earlier else batch_contents(workspace, batch)
+    keys = list(earlier.partitions) if earlier else contents.keys if contents else []
+    standing, published = catch_up(workspace, keys), {}
+    for key in keys if earlier or batch.mode.adds else ():
+        if edition := standing.lineage(key).published(batch, earlier):
+            published[key] = edition
+    unchanged = earlier and _is_current(workspace, batch, earlier) and earlier.parameters == plain(parameters)
+    if earlier and unchanged and len(published) == len(keys):
         return earlier
     log.info("Auditing batch %s", batch.id, extra={"table": workspace.table, "batch": batch.id})
+    contents, table = contents or batch_contents(workspace, batch), standing.snapshot
     occasion = Occasion(
         uuid.uuid4().hex,
         datetime.now(UTC),
         parameters,
-        standing.snapshot,
+        table,
         partial(history_of, workspace, batch=batch.id),
         mutes=workspace.ledger.mutes.in_force(),
-        unlearnt=published.keys(),
-        settled=published if unchanged else {},
+        batch=batch,
     )
-    partitions, profiles = judge(workspace, batch_contents(workspace, batch), occasion)
-    done = Audit(
-        occasion.id, workspace.table, batch.id, terms, workspace.engine.name, occasion.now, parameters, partitions
-    )
-    workspace.ledger.audits.add(done, profiles, to_publish)
+    if batch.mode.adds:
+        judged = _judge_added(workspace, contents, occasion, standing, published)
+    else:
+        settled = {key: earlier.partitions[key] for key in published} if earlier and unchanged else {}
+        replaced = rows_present(workspace, table, set(keys) - batch.declared, standing.signals)
+        judged = judge(workspace, contents, replace(occasion, unlearnt=published, settled=settled, replaced=replaced))
+    partitions = judged.partitions
+    stated = (occasion.id, workspace.table, batch.id, terms, workspace.engine.name, occasion.now, parameters)
+    done = Audit(*stated, partitions, batch.mode, judged.plans, *((table.id, table.version) if table else ()))
+    overridden = [key for key, edition in published.items() if edition.decided_by]
+    workspace.ledger.audits.add(done, judged.profiles, to_publish, decided=overridden)
     for partition in partitions.values():
         if partition.held:
             reasons = sorted({check.check for check in partition.checks if check.holds})
@@ -62,10 +71,49 @@ def audit(
     return done
 
 
+def _judge_added(
+    workspace: Workspace,
+    contents: Contents,
+    occasion: Occasion,
+    standing: Standing,
+    published: Mapping[PartitionKey, Edition],
+) -> Judgement:
+    """Rows that are in the table already keep the verdict that they went in with."""
+    assert occasion.batch is not None
+    partitions: dict[PartitionKey, PartitionReport] = {}
+    for id_ in {edition.audit for edition in published.values()}:
+        own = [key for key, edition in published.items() if edition.audit == id_]
+        partitions |= workspace.ledger.audits.get(id_, own).partitions
+    judged = Judgement({}, {}, {})
+    if rest := [key for key in contents.keys if key not in published]:
+        found = rows_present(workspace, standing.snapshot, rest, standing.signals)
+        joining = Joining(workspace, occasion.batch, standing.snapshot, {k: standing.lineage(k) for k in rest}, found)
+        judged = judge(workspace, contents.only(rest), replace(occasion, joining=joining))
+    partitions |= judged.partitions
+    return replace(judged, partitions={key: partitions[key] for key in contents.keys})
+
+
+def _is_current(workspace: Workspace, batch: Batch, earlier: Audit) -> bool:
+    """False where the contract or a suite has changed since, or the batch was sent again in another way."""
+    as_complete = not batch.complete or all(plan.complete for plan in earlier.plans.values())
+    return (earlier.terms, earlier.mode) == (workspace.terms.fingerprint, batch.mode) and as_complete
+
+
+def report_on(batch: Batch, judged: Audit, standing: Standing) -> Report:
+    def told(partition: PartitionReport) -> PartitionReport:
+        lineage = standing.lineage(partition.key)
+        if (edition := lineage.published(batch, judged)) and lineage.signal:
+            complete = lineage.signal.complete if batch.mode.adds else None
+            return replace(partition, published=True, overridden_by=edition.decided_by, complete=complete)
+        return replace(partition, superseded_by=newer.batch if (newer := lineage.superseding(batch)) else None)
+
+    return Report(batch.table, batch.id, tuple(map(told, judged.partitions.values())), adds=batch.mode.adds)
+
+
 def current_audit(workspace: Workspace, batch: Batch) -> Audit:
-    """The batch's last audit, or a new one if the contract or a suite has changed since."""
+    """The batch's last audit, or a new one if that is out of date."""
     earlier = workspace.ledger.audits.latest(batch.id)
-    if earlier and earlier.terms == workspace.terms.fingerprint:
+    if earlier and _is_current(workspace, batch, earlier):
         return earlier
     parameters = earlier.parameters if earlier else {}
     validate(workspace, parameters, on_engine=False)
@@ -77,9 +125,9 @@ def check(
 ) -> Report:
     """Stores nothing. Sample rows are not compared with the size or the history of real partitions."""
     validate(workspace, parameters, on_engine=True)
-    table = Snapshot.latest(workspace.location)
+    table = workspace.snapshot()
     wanted, declared = wanted_columns(workspace, table), Selection.of(partition, workspace.contract.partition_by)
-    with tempfile.TemporaryDirectory(prefix="wap-check-") as folder:
-        contents = Staging(workspace.engine, wanted, declared, Path(folder)).stage(open_source(data, wanted), {})
-        partitions, _ = judge(workspace, contents, Occasion("check", datetime.now(UTC), parameters, table, None))
-    return Report(workspace.table, None, tuple(partitions.values()))
+    with scratch(workspace.layout.staging(workspace.table), local=workspace.engine.is_local()) as folder:
+        contents = Staging(workspace.engine, wanted, declared, folder).stage(open_source(data, wanted), {})
+        judged = judge(workspace, contents, Occasion("check", datetime.now(UTC), parameters, table, None))
+    return Report(workspace.table, None, tuple(judged.partitions.values()))

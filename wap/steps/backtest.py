@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from wap.batch.model import Contents, Mode
 from wap.batch.partition import PartitionKey, Selection, in_order
 from wap.errors import UsageError
 from wap.lake.snapshot import Snapshot
@@ -16,12 +17,14 @@ from wap.sources import open_source
 from wap.steps.history import history_of
 from wap.steps.in_place import in_place, table_rows
 from wap.steps.judge import Occasion, judge
+from wap.steps.present import rows_present
 from wap.steps.reaudit import held_batches
 from wap.steps.stage import Staging
 from wap.steps.validate import validate
 from wap.steps.workspace import Workspace, scratch
 from wap.steps.write import batch_contents, wanted_columns
 from wap.verdict.backtest import Backtest, Trial
+from wap.verdict.report import PartitionReport
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +35,7 @@ def backtest(workspace: Workspace, data: Any, last: int | None, parameters: Mapp
         raise UsageError(f"The last {last} partitions are none. Give --last a number from 1 up.")
     validate(workspace, parameters, on_engine=True)
     occasion = Occasion("backtest", datetime.now(UTC), parameters, None, partial(history_of, workspace))
-    table = Snapshot.latest(workspace.location)
+    table = workspace.snapshot()
     if data is not None:
         return Backtest(workspace.table, tuple(_of_source(workspace, data, last, replace(occasion, table=table))))
     held = list(_of_held(workspace, replace(occasion, table=table)))
@@ -55,20 +58,31 @@ def _of_table(workspace: Workspace, table: Snapshot | None, last: int | None, oc
     normal = {key for key in rows.files if key not in entries or not entries[key].excluded}
     occasion = replace(occasion, standing=normal, unlearnt=rows.files.keys() - normal)
     with in_place(workspace, rows) as subject:
-        partitions = judge(workspace, subject, occasion)[0] if rows.files else {}
+        partitions = judge(workspace, subject, occasion).partitions if rows.files else {}
     return (Trial(partition, "published") for key, partition in partitions.items() if key in tried)
+
+
+def _as_sent(
+    workspace: Workspace, contents: Contents, occasion: Occasion, mode: Mode
+) -> dict[PartitionKey, PartitionReport]:
+    """Rows that would be added to a partition are judged without those that it has."""
+    replaced = {} if mode.adds else rows_present(workspace, occasion.table, contents.keys, {})
+    return judge(workspace, contents, replace(occasion, replaced=replaced)).partitions
 
 
 def _of_held(workspace: Workspace, occasion: Occasion) -> Iterator[Trial]:
     for batch, keys in held_batches(workspace) if workspace.has_ledger else ():
+        if batch.mode is Mode.RECHECK:  # its rows are the table's own
+            continue
         with scratch(workspace.folder(batch)) as folder:
             contents = replace(batch_contents(workspace, batch).only(keys), folder=folder)
-            yield from (Trial(found, "held", batch.id) for found in judge(workspace, contents, occasion)[0].values())
+            judged = _as_sent(workspace, contents, occasion, batch.mode)
+            yield from (Trial(found, "held", batch.id) for found in judged.values())
 
 
 def _of_source(workspace: Workspace, data: Any, last: int | None, occasion: Occasion) -> Iterator[Trial]:
     wanted = wanted_columns(workspace, occasion.table)
     with scratch(workspace.layout.staging(workspace.table)) as folder:
         contents = Staging(workspace.engine, wanted, Selection({}), folder).stage(open_source(data, wanted), {})
-        partitions, _ = judge(workspace, contents, occasion)
+        partitions = _as_sent(workspace, contents, occasion, Mode(workspace.contract.mode))
     return (Trial(partitions[key], None) for key in _latest(partitions, last))

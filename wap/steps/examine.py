@@ -1,22 +1,25 @@
 """Runs a table's checks on a batch's rows, and finds the rows that fail them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from wap.batch.columns import ORIGIN
-from wap.batch.model import Rows, Subject
+from wap.batch.model import Batch, Rows, Subject
 from wap.batch.partition import PartitionKey
 from wap.checks.model import Check, Metric
 from wap.checks.plan import plan_checks
-from wap.checks.row_checks import cast_checks
+from wap.checks.row_checks import cast_checks, constraint_checks
 from wap.checks.scope import Scope, hidden_columns
 from wap.errors import CheckError
-from wap.sql.relations import BATCH, RESERVED_PREFIX, WRITTEN_ORDER, DeltaVersion, Query
+from wap.lake.demands import constraints
+from wap.lake.staging import open_contents
+from wap.sql.relations import BATCH, RESERVED_PREFIX, WRITTEN_ORDER, Query, Stacked, Table
 from wap.sql.text import any_of, quote_all
+from wap.steps.candidates import audited_candidate
 from wap.steps.measure import Measured, Scanner, keys_of
 from wap.steps.reconcile import catch_up
 from wap.steps.workspace import Workspace
@@ -103,10 +106,12 @@ class Examinations:
 
 
 def plan_examinations(
-    workspace: Workspace, contents: Subject, now: datetime, parameters: Mapping[str, Any]
+    workspace: Workspace, contents: Subject, now: datetime, parameters: Mapping[str, Any], batch: Batch | None = None
 ) -> Examinations:
-    staged, scanner = contents.staged, scanner_of(workspace, contents.staged, now, parameters)
+    """`batch` is given where the rows are on their way into the table."""
+    staged, scanner = contents.staged, scanner_of(workspace, contents.staged, now, parameters, batch)
     scope, checks = scanner.scope, plan_checks(workspace.terms, scanner.scope)
+    checks += constraint_checks(scope, constraints(workspace.snapshot()) if batch else ())
     casts = None
     if rejected := contents.rejected:
         as_sent = replace(scope, schema=rejected.schema)
@@ -118,8 +123,13 @@ def plan_examinations(
     )
 
 
-def scanner_of(workspace: Workspace, rows: Rows, now: datetime, parameters: Mapping[str, Any]) -> Scanner:
-    contract, published = workspace.terms.contract, _published_tables(workspace)
+def scanner_of(
+    workspace: Workspace, rows: Rows, now: datetime, parameters: Mapping[str, Any], batch: Batch | None = None
+) -> Scanner:
+    contract, published = (
+        workspace.terms.contract,
+        cache(partial(_other_table, workspace, batch.group if batch else {})),
+    )
     scope = Scope(
         rows.schema,
         rows.partition_by,
@@ -131,12 +141,23 @@ def scanner_of(workspace: Workspace, rows: Rows, now: datetime, parameters: Mapp
     return Scanner(workspace, rows, scope, published)
 
 
-def _published_tables(workspace: Workspace) -> Callable[[str], DeltaVersion]:
-    @cache
-    def signalled(table: str) -> DeltaVersion:
-        standing = catch_up(workspace.other(table)) if workspace.has_ledger else None
-        if standing is None or standing.snapshot is None or not standing.signals:
-            raise CheckError(f"{table} has nothing published yet. Publish it, then audit this batch again")
-        return standing.snapshot.relation(standing.signals)
-
-    return signalled
+def _other_table(workspace: Workspace, group: Mapping[str, str], table: str) -> Table:
+    """What is signalled. A table of the batch's own group is seen as it will be once the group is published."""
+    other = workspace.other(table)
+    standing = catch_up(other) if workspace.has_ledger else None
+    snapshot, signals = (standing.snapshot, standing.signals) if standing else (None, {})
+    if table in group and table != workspace.table:
+        batch, audit = other.batch(group[table]), other.ledger.audits.latest(group[table])
+        contents = open_contents(other.folder(batch), batch)
+        if not (audit and contents and (candidate := audited_candidate(other, contents, audit))):
+            raise CheckError(f"batch {batch.id} of {table} is in this group, and has yet to be audited")
+        coming = audit.plans.keys() if audit.mode.adds else audit.partitions.keys()
+        new = candidate.relation(key for key in coming if candidate.rows(key))
+        parts = [part for part in (new.parts if isinstance(new, Stacked) else [new]) if getattr(part, "paths", True)]
+        if snapshot and (staying := signals.keys() - coming):
+            parts.append(snapshot.relation(staying, numbered=True))
+        if parts:
+            return Stacked(tuple(parts), candidate.schema)
+    if snapshot is None or not signals:
+        raise CheckError(f"{table} has nothing published yet. Publish it, then audit this batch again")
+    return snapshot.relation(None if snapshot.has_only(signals) else signals)

@@ -33,9 +33,8 @@ class TableRows:
         return sum(self.files.get(key, {}).values())
 
     def relation(self, keys: Iterable[PartitionKey]) -> DeltaVersion:
-        wanted, table = set(keys), self.snapshot
-        only = None if len(wanted) == self.size else tuple(key.values(self.schema) for key in in_order(wanted))
-        return DeltaVersion(table.location, table.version, self.schema, only, numbered=True)
+        wanted = set(keys)
+        return self.snapshot.relation(None if len(wanted) == self.size else in_order(wanted), numbered=True)
 
     def only(self, keys: Iterable[PartitionKey]) -> "TableRows":
         return replace(self, files={key: self.files[key] for key in keys})
@@ -49,10 +48,10 @@ def table_rows(workspace: Workspace, table: Snapshot | None) -> TableRows:
     """By the contract's `partition_by`, which need not be the table's layout."""
     if table is None or not table.schema:
         raise UsageError(
-            f"There is no Delta table at {workspace.location}. Say where it is under `location` in the contract of "
+            f"There is no Delta table at {workspace.destination}. Say where it is under `location` in the contract of "
             f"{workspace.table}."
         )
-    partition_by = tuple(_partition_column(table, name) for name in workspace.contract.partition_by)
+    partition_by = partition_columns(workspace, table)
     rows = TableRows(table, partition_by, {}, 0)
     files: dict[PartitionKey, dict[str, int]] = defaultdict(dict)
     for key, name, count in _counts(workspace, rows):
@@ -66,6 +65,11 @@ def table_rows(workspace: Workspace, table: Snapshot | None) -> TableRows:
     return replace(rows, files={key: files[key] for key in in_order(files)}, size=len(files))
 
 
+def partition_columns(workspace: Workspace, table: Snapshot) -> tuple[str, ...]:
+    """The contract's, as the table spells them."""
+    return tuple(_partition_column(table, name) for name in workspace.contract.partition_by)
+
+
 @contextmanager
 def in_place(workspace: Workspace, rows: TableRows) -> Iterator[Subject]:
     with scratch(workspace.layout.staging(workspace.table)) as folder:
@@ -74,7 +78,7 @@ def in_place(workspace: Workspace, rows: TableRows) -> Iterator[Subject]:
 
 def _counts(workspace: Workspace, rows: TableRows) -> Iterable[tuple[PartitionKey, str, int]]:
     table = rows.snapshot
-    if set(table.partition_by) == set(rows.partition_by) and not table.features_past_plain_parquet():
+    if table.is_laid_out_by(rows.partition_by) and not table.features_past_plain_parquet():
         return ((key, file.path, table.rows_in(file)) for key, files in table.files.items() for file in files)
     groups = ", ".join([*quote_all(rows.partition_by), FILE_NAME])
     counted = workspace.engine.fetch(

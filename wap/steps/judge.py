@@ -2,26 +2,32 @@
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
-from wap.batch.model import CANDIDATES, Contents, Rows, StagedRows, Subject
+import pyarrow as pa
+
+from wap.batch.model import Batch, Mode, Rows, StagedRows, Subject
 from wap.batch.partition import PartitionKey
 from wap.checks.fit import partition_results, schema_results
 from wap.contract.model import Contract
+from wap.lake.demands import columns_to_send
 from wap.lake.snapshot import Snapshot
-from wap.lake.staging import open_staged, seal
+from wap.lake.staging import seal
+from wap.location import Location
 from wap.profile.anomalies import Circumstances, anomaly_results
 from wap.profile.history import Past
 from wap.profile.model import Profile
 from wap.profile.mutes import Mute
 from wap.sql.relations import BATCH
 from wap.sql.text import any_of, quote_all
+from wap.steps.candidates import kept_folder, overlaid, rewritten_folder
 from wap.steps.examine import Examination, Results, plan_examinations
+from wap.steps.join import Joining
 from wap.steps.profile import profile_metrics, profiles_of
 from wap.steps.workspace import Workspace
+from wap.verdict.audit import Plan
 from wap.verdict.report import CheckResult, PartitionReport, Status
 
 log = logging.getLogger(__name__)
@@ -40,34 +46,60 @@ class Occasion:
     mutes: Sequence[Mute] = ()
     unlearnt: Collection[PartitionKey] = ()  # only their earlier publications count as history
     settled: Mapping[PartitionKey, PartitionReport] = field(default_factory=dict)  # they keep their anomaly results
+    batch: Batch | None = None
+    replaced: Mapping[PartitionKey, int] = field(default_factory=dict)  # the table's rows that would go
+    joining: Joining | None = None  # where the rows are added to the table's
 
 
-def judge(
-    workspace: Workspace, contents: Subject, occasion: Occasion
-) -> tuple[dict[PartitionKey, PartitionReport], dict[PartitionKey, Profile]]:
+@dataclass(frozen=True)
+class Judgement:
+    partitions: dict[PartitionKey, PartitionReport]
+    profiles: dict[PartitionKey, Profile]
+    plans: Mapping[PartitionKey, Plan]
+
+
+def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgement:
     contract, keys = workspace.terms.contract, contents.keys
-    plan = plan_examinations(workspace, contents, occasion.now, occasion.parameters)
+    plan = plan_examinations(workspace, contents, occasion.now, occasion.parameters, occasion.batch)
     uncast = plan.casts.with_samples(plan.casts.run(keys)[0]) if plan.casts else {}
     set_aside = plan.quarantine.with_samples(plan.quarantine.run(keys)[0])
-    candidate = _without_quarantined(plan.quarantine, set_aside, _candidate_folder(contents, occasion.id))
-    gate = plan.gate.of(candidate)
+    kept = _without_quarantined(plan.quarantine, set_aside, kept_folder(contents.folder, occasion.id))
+    joined = None
+    if occasion.joining and isinstance(kept, StagedRows):
+        joined = occasion.joining.join(kept, rewritten_folder(contents.folder, occasion.id))
+    gate = plan.gate.of(joined.candidate if joined else kept)
     checked, measured = gate.run(keys, profile_metrics(gate.scanner))  # the checks and the profile share their scan
     profiles, checked = profiles_of(gate.scanner, keys, contents.folder, measured), gate.with_samples(checked)
 
-    quarantined = {key: contents.staged.rows(key) - candidate.rows(key) for key in keys}
-    fit = fit_results(contract, contents, quarantined, occasion.table, replacing=occasion.history is not None)
+    quarantined = {key: contents.staged.rows(key) - kept.rows(key) for key in keys}
+    in_place = occasion.batch and occasion.batch.mode is Mode.RECHECK
+    rows = {key: gate.scanner.rows.rows(key) if in_place else contents.rows(key) for key in keys}
+    sent = {key: rows[key] - quarantined[key] for key in keys}
+    fit = fit_results(contract, contents.staged.schema, contents.declared, sent, occasion.table, occasion.replaced)
+    plans, joins = (joined.plans, joined.results) if joined else ({}, {})
     results = {
-        key: [*(r for r in uncast.get(key, ()) if r.holds), *fit[key], *set_aside[key], *checked[key]] for key in keys
+        key: [
+            *(r for r in uncast.get(key, ()) if r.holds),
+            *fit[key],
+            *joins.get(key, ()),
+            *set_aside[key],
+            *checked[key],
+        ]
+        for key in keys
     }
     if contract.anomalies.enabled:
-        for key, found in _anomalies(contract, profiles, results, occasion).items():
+        for key, found in _anomalies(contract, profiles, results, occasion, plans).items():
             results[key] += found
-    reports = {key: PartitionReport(key, contents.rows(key), tuple(results[key]), quarantined[key]) for key in keys}
-    return reports, profiles
+    reports = {key: PartitionReport(key, rows[key], tuple(results[key]), quarantined[key]) for key in keys}
+    return Judgement(reports, profiles, plans)
 
 
 def _anomalies(
-    contract: Contract, profiles: Mapping[PartitionKey, Profile], others: Results, occasion: Occasion
+    contract: Contract,
+    profiles: Mapping[PartitionKey, Profile],
+    others: Results,
+    occasion: Occasion,
+    plans: Mapping[PartitionKey, Plan],
 ) -> Results:
     if occasion.history is None:
         return {}
@@ -81,45 +113,20 @@ def _anomalies(
 
 def fit_results(
     contract: Contract,
-    contents: Subject,
-    quarantined: Mapping[PartitionKey, int],
+    schema: pa.Schema,
+    declared: Collection[PartitionKey],
+    rows: Mapping[PartitionKey, int],
     table: Snapshot | None,
-    *,
-    replacing: bool = True,
+    replaced: Mapping[PartitionKey, int],
 ) -> dict[PartitionKey, list[CheckResult]]:
-    schema = schema_results(contents.staged.schema, contract, table.schema if table else None)
+    columns = schema_results(schema, contract, columns_to_send(table, schema))
     return {
-        key: schema
-        + partition_results(
-            key,
-            contents.rows(key) - left_out,
-            table.rows(key) if table and replacing else 0,
-            declared=key in contents.declared,
-        )
-        for key, left_out in quarantined.items()
+        key: columns + partition_results(key, count, replaced.get(key, 0), declared=key in declared)
+        for key, count in rows.items()
     }
 
 
-def candidate_rows(
-    contents: Contents, audit: str, partitions: Mapping[PartitionKey, PartitionReport]
-) -> StagedRows | None:
-    """The files that an audit judged. None where they are no longer as they were."""
-    split = [key for key, partition in partitions.items() if partition.quarantined]
-    if not split:
-        return contents.staged
-    kept = open_staged(_candidate_folder(contents, audit))
-    return kept and _overlaid(contents.staged, kept, split)
-
-
-def _candidate_folder(contents: Subject, audit: str) -> Path:
-    return contents.folder / CANDIDATES / audit
-
-
-def _overlaid(staged: StagedRows, kept: StagedRows, split: Collection[PartitionKey]) -> StagedRows:
-    return replace(staged, files={**staged.files, **{key: kept.files.get(key, ()) for key in split}})
-
-
-def _without_quarantined(quarantine: Examination, results: Results, folder: Path) -> Rows:
+def _without_quarantined(quarantine: Examination, results: Results, folder: Location) -> Rows:
     scanner, staged = quarantine.scanner, quarantine.scanner.rows
     split = [
         key
@@ -132,13 +139,13 @@ def _without_quarantined(quarantine: Examination, results: Results, folder: Path
     failing = any_of(check.failing for check in quarantine.checks)
     columns = ", ".join(quote_all(staged.schema.names))
 
-    def save(where: str, keys: Collection[PartitionKey], target: Path) -> None:
+    def save(where: str, keys: Collection[PartitionKey], target: Location) -> None:
         query = scanner.query(f"SELECT {columns} FROM {BATCH} WHERE {where}", keys)
         scanner.workspace.engine.save(query, staged.schema, target, staged.partition_by)
 
     save(f"NOT ({failing})", split, folder)
     if isinstance(staged, StagedRows):
-        return _overlaid(staged, seal(folder, staged.schema, staged.partition_by, {}), split)
+        return overlaid(staged, seal(folder, staged.schema, staged.partition_by, {}), split)
     if whole := staged.files.keys() - split:  # one relation cannot hold both a table's rows and files
         save("TRUE", whole, folder / "rows=whole")  # named as a partition's folder, which sealing looks into
     return seal(folder, staged.schema, staged.partition_by, {})

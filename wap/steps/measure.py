@@ -13,7 +13,8 @@ from wap.batch.partition import PartitionKey
 from wap.checks.model import Aggregate, Delegated, Metric, column_bands
 from wap.checks.scope import Scope
 from wap.errors import CheckError, QueryError
-from wap.sql.relations import BATCH, DeltaVersion, Query
+from wap.sql.relations import BATCH, Query, Table
+from wap.steps.compare import keys_in
 from wap.steps.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ class Scanner:
     workspace: Workspace
     rows: Rows
     scope: Scope
-    published: Callable[[str], DeltaVersion]
+    published: Callable[[str], Table]
 
     def query(self, sql: str, keys: Iterable[PartitionKey], tables: Iterable[str] = ()) -> Query:
         return Query(sql, {BATCH: self.rows.relation(keys), **{table: self.published(table) for table in tables}})
@@ -125,10 +126,7 @@ class Scanner:
 
 def keys_of(result: pa.Table, rows: Rows) -> list[PartitionKey]:
     """The partition of each row of a result."""
-    if not rows.partition_by:
-        return [PartitionKey()] * len(result)
-    columns = {name: result[name].cast(rows.schema.field(name).type) for name in rows.partition_by}
-    return [PartitionKey.of(values) for values in pa.table(columns).to_pylist()]
+    return keys_in(result, rows.schema, rows.partition_by)
 
 
 def _halves(items: list[Any]) -> list[list[Any]]:

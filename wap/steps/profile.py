@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,6 +11,7 @@ from wap.batch.partition import PartitionKey
 from wap.checks.model import Aggregate
 from wap.errors import CheckError, ServiceError
 from wap.lake.parquet import find_files, read_batches, write_partitions
+from wap.location import Location
 from wap.profile.build import build_profile, scan_metrics
 from wap.profile.model import Profile
 from wap.profile.sample import COPIES, ROW_HASH, SAMPLE_ROWS, Draw, sample_query, sampled_schema
@@ -29,7 +29,7 @@ def profile_metrics(scanner: Scanner) -> list[Aggregate]:
 
 
 def profiles_of(
-    scanner: Scanner, keys: Sequence[PartitionKey], folder: Path, measured: Measured | None = None
+    scanner: Scanner, keys: Sequence[PartitionKey], folder: Location, measured: Measured | None = None
 ) -> dict[PartitionKey, Profile]:
     """`measured` is a scan that took in `profile_metrics`."""
     rows, scanned, metrics = scanner.rows, scan_metrics(scanner.scope), profile_metrics(scanner)
@@ -45,7 +45,9 @@ def profiles_of(
     return profiles
 
 
-def _samples(scanner: Scanner, keys: Sequence[PartitionKey], folder: Path) -> Iterator[tuple[PartitionKey, pa.Table]]:
+def _samples(
+    scanner: Scanner, keys: Sequence[PartitionKey], folder: Location
+) -> Iterator[tuple[PartitionKey, pa.Table]]:
     """One partition at a time, so that memory holds one sample however many there are."""
     rows, schema = scanner.rows, sampled_schema(scanner.scope)
     if not schema:
@@ -64,7 +66,7 @@ def _samples(scanner: Scanner, keys: Sequence[PartitionKey], folder: Path) -> It
 
 
 def _drawn(
-    scanner: Scanner, draws: Mapping[PartitionKey, Draw], schema: pa.Schema, folder: Path
+    scanner: Scanner, draws: Mapping[PartitionKey, Draw], schema: pa.Schema, folder: Location
 ) -> Iterator[tuple[PartitionKey, pa.Table]]:
     rows, again = scanner.rows, {}
     named = {f"_wap_draw_{number}": draw for number, draw in enumerate(sorted(set(draws.values())))}
@@ -90,7 +92,7 @@ def _drawn(
         yield from _drawn(scanner, again, schema, folder)
 
 
-def _save(scanner: Scanner, query: Query, schema: pa.Schema, folder: Path, partitions: int) -> None:
+def _save(scanner: Scanner, query: Query, schema: pa.Schema, folder: Location, partitions: int) -> None:
     """A few samples come quicker through this process than through Spark's writer."""
     engine, keys, limit = scanner.workspace.engine, scanner.rows.partition_by, 2 * SAMPLE_ROWS * partitions
     if limit * len(schema) <= _FETCHED_CELLS:

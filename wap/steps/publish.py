@@ -2,106 +2,179 @@
 
 import logging
 import uuid
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 from wap.batch.model import Batch
-from wap.batch.partition import PartitionKey, Selection
+from wap.batch.partition import PartitionKey
 from wap.checks.fit import clashing_columns
-from wap.errors import ServiceError, UsageError
-from wap.publication import Override, Publication
+from wap.errors import UsageError
+from wap.publication import Change, Decision, Publication, new_publication_id
 from wap.steps.audit import audit as audit_again
-from wap.steps.audit import current_audit
-from wap.steps.commit import ATTEMPTS, caught_up_and_finished, finish, still_fit
-from wap.steps.history import require_named
-from wap.steps.judge import candidate_rows
-from wap.steps.reconcile import Standing, report_on
-from wap.steps.workspace import Workspace
+from wap.steps.audit import current_audit, report_on
+from wap.steps.candidates import new_files
+from wap.steps.commit import caught_up_and_finished, finish, still_stands
+from wap.steps.group import group_of
+from wap.steps.mirror import mirror_signals
+from wap.steps.present import rows_present
+from wap.steps.reconcile import Standing
+from wap.steps.workspace import ATTEMPTS, Workspace
 from wap.steps.write import batch_contents
 from wap.verdict.audit import Audit
 from wap.verdict.report import Report
 
 log = logging.getLogger(__name__)
-_Choice = Callable[[Audit, Standing], list[PartitionKey]]
 
 
-def publish(workspace: Workspace, batch: Batch, audit: Audit, only: Collection[PartitionKey] | None = None) -> Audit:
-    """Returns the audit that it went by, which is a new one if the table no longer fits the old."""
+@dataclass(frozen=True)
+class Request:
+    """An audited batch that is to be published."""
 
-    def passed(audit: Audit, _: Standing) -> list[PartitionKey]:
-        newer = workspace.ledger.publications.newer_than(batch.id)
-        chosen = (key for key in audit.partitions if only is None or key in only)
-        return [key for key in chosen if not audit.partitions[key].held and key not in newer]
-
-    return _publish(workspace, batch, audit, passed, None)
-
-
-def override(workspace: Workspace, batch: Batch, partition: Mapping[str, object] | None, decision: Override) -> Report:
-    """Reports on the named partitions alone."""
-    require_named(decision.by, decision.reason, "An override")
-    selection = Selection.of(partition, batch.partition_by).typed(batch.schema)
-    if batch.partition_by and not selection.allowed:
-        raise UsageError(f"Name the partition to override, with --partition {batch.partition_by[0]}=VALUE.")
-
-    def held(audit: Audit, standing: Standing) -> list[PartitionKey]:
-        named = [key for key in audit.partitions if selection.covers(key)]
-        if absent := selection.absent_from(audit.partitions):
-            raise UsageError(f"Batch {batch.id} has no partition {absent[0]}. See: wap incidents {batch.table}")
-        if not (keys := [key for key in named if audit.partitions[key].held]):
-            raise UsageError(
-                f"Batch {batch.id} has nothing held in {str(selection) or 'it'}. See: wap incidents {batch.table}"
-            )
-        _require_overridable(workspace, batch, audit, keys, standing)
-        return keys
-
-    report = report_on(workspace, _publish(workspace, batch, current_audit(workspace, batch), held, decision))
-    return replace(report, partitions=tuple(p for p in report.partitions if selection.covers(p.key)))
+    workspace: Workspace
+    batch: Batch
+    audit: Audit
+    only: Collection[PartitionKey] | None = None
+    overridden: Collection[PartitionKey] = ()
 
 
-def _publish(workspace: Workspace, batch: Batch, audit: Audit, choose: _Choice, decision: Override | None) -> Audit:
+@dataclass(frozen=True)
+class _Outlook:
+    """What is left to do for a request."""
+
+    request: Request
+    standing: Standing
+    keys: list[PartitionKey]  # to publish
+    held: list[PartitionKey]
+
+
+def publish(request: Request, decision: Decision | None = None) -> list[Report]:
+    """A report on the batch, and then on each of the others in its group."""
+    workspace, batch = request.workspace, request.batch
+    requests = [
+        replace(request, only=None) if member.table == batch.table else Request(own, member, current_audit(own, member))
+        for own, member in group_of(workspace, batch)
+    ]
+    reports = publish_together(requests if batch.group else [request], decision)
+    return sorted(reports, key=lambda report: report.table != batch.table)
+
+
+def publish_together(requests: Sequence[Request], decision: Decision | None) -> list[Report]:
+    """Of several requests, none is published while any has a partition held."""
+    own: set[str] = set()
     for _ in range(ATTEMPTS):
-        standing = caught_up_and_finished(workspace)
-        table = standing.snapshot
-        keys = [key for key in choose(audit, standing) if not _is_settled(standing, audit, key, decision)]
-        if not keys:
-            return audit
-        workspace.committer.require_linkable(table, batch.partition_by)
-        # The table's number is ahead only where the ledger was restored from a backup.
-        sequence = max(standing.sequence, workspace.committer.sequence(table)) + 1
-        delta_id, version = (table.id, table.version) if table else (None, None)
-        publication = Publication(
-            uuid.uuid4().hex, batch.table, sequence, batch.id, audit.id, tuple(keys), delta_id, version, decision
-        )
-        contents = batch_contents(workspace, batch)
-        intact = candidate_rows(contents, audit.id, audit.partitions) is not None
-        if not intact or not (decision or still_fit(workspace, audit, contents, publication, table)):
-            audit = audit_again(workspace, batch, audit.parameters)
-        elif workspace.ledger.publications.intend(publication, after=standing.sequence):
-            details = {"table": batch.table, "batch": batch.id, "partitions": len(keys)}
-            log.info("Publishing %d of %d partitions", len(keys), len(audit.partitions), extra=details)
-            finish(workspace, publication, audit)
-    raise ServiceError(f"Other writers kept changing {workspace.table}. Repeat the call.")
+        outlooks = [_outlook(request, own) for request in requests]
+        blocking = [each for each in outlooks if each.held] if len(requests) > 1 else []
+        if blocking and decision:
+            raise _rest_of_group_is_held(blocking[0])
+        if blocking or not (ready := [each for each in outlooks if each.keys]):
+            return [_report(each, blocking) for each in outlooks]
+        if not all(map(_is_current, ready)):
+            requests = [replace(r, audit=audit_again(r.workspace, r.batch, r.audit.parameters)) for r in requests]
+            continue
+        group, workspace = uuid.uuid4().hex if len(ready) > 1 else None, ready[0].request.workspace
+        intended = [(_publication(each, decision, group), each.standing.sequence) for each in ready]
+        if workspace.ledger.publications.intend(intended):
+            for publication, _ in intended:
+                own.add(publication.id)
+                details = {"table": publication.table, "batch": publication.batch, "partitions": len(publication.keys)}
+                log.info("Publishing %d partitions of %s", len(publication.keys), publication.table, extra=details)
+            if rejection := finish(workspace, intended[0][0], [request.audit for request in requests]):
+                raise rejection
+    raise requests[0].workspace.overrun()
 
 
-def _is_settled(standing: Standing, audit: Audit, key: PartitionKey, decision: Override | None) -> bool:
-    signal = standing.signal_for(audit, key)
-    return signal is not None and (decision is None or signal.overridden_by is not None)
+def _outlook(request: Request, own: Collection[str]) -> _Outlook:
+    """`own` are the publications that this call has made."""
+    batch, audit = request.batch, request.audit
+    standing = caught_up_and_finished(request.workspace, audit.partitions)
+    keys: list[PartitionKey] = []
+    held: list[PartitionKey] = []
+    for key, partition in audit.partitions.items():
+        lineage, overridden = standing.lineage(key), key in request.overridden
+        published = lineage.published(batch, audit)
+        rolled_back = any(e.publication in own and e not in lineage.editions for e in standing.histories.get(key, ()))
+        if published and (not overridden or published.decided_by or not partition.held):
+            continue
+        if rolled_back or lineage.superseding(batch) or (request.only is not None and key not in request.only):
+            continue
+        if overridden:
+            _require_overridable(request, key, standing)
+        (held if partition.held and not overridden else keys).append(key)
+    return _Outlook(request, standing, keys, held)
 
 
-def _require_overridable(
-    workspace: Workspace, batch: Batch, audit: Audit, keys: list[PartitionKey], standing: Standing
-) -> None:
-    if clashes := clashing_columns(batch.schema, standing.snapshot and standing.snapshot.schema):
+def _is_current(outlook: _Outlook) -> bool:
+    workspace, batch, audit = outlook.request.workspace, outlook.request.batch, outlook.request.audit
+    standing, keys = outlook.standing, outlook.keys
+    workspace.require_publishable(standing.snapshot)
+    if new_files(batch_contents(workspace, batch), audit) is None:
+        return False
+    # A publication of no rows, which completes a partition, leaves no trace in the partition's files.
+    versions = (edition.version for key in keys if audit.mode.adds for edition in standing.histories.get(key, [])[-1:])
+    if any(
+        version is not None and version > (-1 if audit.base_version is None else audit.base_version)
+        for version in versions
+    ):
+        return False
+    return still_stands(workspace, audit, keys, standing.snapshot, standing.signals)
+
+
+def _publication(outlook: _Outlook, decision: Decision | None, group: str | None) -> Publication:
+    workspace, audit, standing = outlook.request.workspace, outlook.request.audit, outlook.standing
+    table, plans = standing.snapshot, audit.plans
+    unknown = [key for key in outlook.keys if key not in standing.signals]
+    found = {key: plans[key].found for key in unknown} if plans else rows_present(workspace, table, unknown, {})
+    unvouched = {key for key in unknown if found[key] or standing.lineage(key).last}
+    changes = {
+        key: Change(plans[key].rows, plans[key].complete, key in unvouched)
+        if plans
+        else Change(audit.kept(key), True, key in unvouched)
+        for key in outlook.keys
+    }
+    return Publication(
+        id=new_publication_id(),
+        table=workspace.table,
+        sequence=workspace.next_sequence(standing.sequence, table),
+        mode=audit.mode,
+        batch=audit.batch,
+        audit=audit.id,
+        changes=changes,
+        delta_id=table.id if table else None,
+        base_version=table.version if table else None,
+        decision=decision,
+        group=group,
+    )
+
+
+def _report(outlook: _Outlook, blocking: Sequence[_Outlook]) -> Report:
+    request = outlook.request
+    mirror_signals(request.workspace)
+    report = report_on(request.batch, request.audit, outlook.standing)
+    waiting, tables = set(outlook.keys), tuple(each.request.batch.table for each in blocking)
+    partitions = (replace(p, held_with=tables) if p.key in waiting else p for p in report.partitions)
+    return replace(report, partitions=tuple(partitions))
+
+
+def _require_overridable(request: Request, key: PartitionKey, standing: Standing) -> None:
+    batch, table = request.batch, standing.snapshot
+    if clashes := clashing_columns(batch.schema, table and table.schema):
         raise UsageError(
             f"{clashes[0]} has another type or spelling in batch {batch.id} than in the table, whose readers would "
             "break. Cast the column, and send the rows again."
         )
-    if not batch.rows and not standing.signals:
+    if not batch.rows and not (table and table.schema):
         raise UsageError(f"Batch {batch.id} has no rows to give a new table its types. Publish some rows first.")
-    newer = workspace.ledger.publications.newer_than(batch.id)
-    for key in keys:
-        if key in newer:
-            raise UsageError(f"{key} has since been published from the newer batch {newer[key]}. To go back, resend.")
-        for check in audit.partitions[key].checks:
-            if check.bars_override:
-                raise UsageError(f"{key} cannot be overridden, as publishing would change its values: {check.message}.")
+    for check in request.audit.partitions[key].checks:
+        if check.bars_override:
+            raise UsageError(
+                f"{key} cannot be overridden, as its rows cannot be published as they are: {check.message}."
+            )
+
+
+def _rest_of_group_is_held(outlook: _Outlook) -> UsageError:
+    batch = outlook.request.batch
+    members = " ".join(f"{table}={id_}" for table, id_ in batch.group.items())
+    return UsageError(
+        f"{outlook.held[0]} of {batch.table} is held too, and the group is published together. To override all that "
+        f"is held: wap publish-group {members} --by NAME --reason TEXT"
+    )

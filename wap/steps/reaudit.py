@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import cache
 
 from wap.batch.model import Batch
 from wap.batch.partition import PartitionKey
 from wap.profile.timeline import in_time_order
 from wap.steps.audit import audit
-from wap.steps.publish import publish
-from wap.steps.reconcile import catch_up, report_on
+from wap.steps.publish import Request, publish
+from wap.steps.reconcile import catch_up
 from wap.steps.validate import validate
 from wap.steps.workspace import Workspace
 from wap.verdict.report import Report
@@ -17,23 +18,29 @@ from wap.verdict.report import Report
 
 def reaudit(workspace: Workspace) -> Iterator[Report]:
     """A report on the held partitions of each batch."""
-    catch_up(workspace)
+    catch_up(workspace, ())
     batches = [(batch, keys, _parameters(workspace, batch)) for batch, keys in held_batches(workspace)]
     for _, _, parameters in batches:
         validate(workspace, parameters, on_engine=False)
     for batch, keys, parameters in batches:
         audited = audit(workspace, batch, parameters, to_publish=keys)
-        report = report_on(workspace, publish(workspace, batch, audited, only=keys))
+        report = publish(Request(workspace, batch, audited, only=keys))[0]
         yield replace(report, partitions=tuple(p for p in report.partitions if p.key in keys))
 
 
 def held_batches(workspace: Workspace) -> list[tuple[Batch, Collection[PartitionKey]]]:
-    """In the order of their first held partitions. Of a partition that is held twice, the later batch counts."""
-    newest = {incident.key: incident.batch for incident in workspace.ledger.incidents.open(by_batch=True)}
+    """In the order of their first held partitions. One that a later held batch would replace is left out."""
+    batch = cache(workspace.batch)
+    held: dict[PartitionKey, list[str]] = defaultdict(list)
+    for incident in workspace.ledger.incidents.open(by_batch=True):
+        if not batch(incident.batch).mode.adds:
+            held[incident.key].clear()
+        held[incident.key].append(incident.batch)
     keys: dict[str, set[PartitionKey]] = defaultdict(set)
-    for key in in_time_order(newest):
-        keys[newest[key]].add(key)
-    return [(workspace.batch(id_), held) for id_, held in keys.items()]
+    for key in in_time_order(held):
+        for id_ in held[key]:
+            keys[id_].add(key)
+    return [(batch(id_), own) for id_, own in keys.items()]
 
 
 def _parameters(workspace: Workspace, batch: Batch) -> dict[str, object]:

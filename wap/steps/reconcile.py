@@ -1,92 +1,144 @@
 """Brings the ledger level with the Delta log, which decides what has been published."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
 from wap.batch.partition import PartitionKey
-from wap.lake.link import file_prefix
+from wap.errors import ServiceError
+from wap.lake.changes import Commits, commits_after, data_changes, last_changes
+from wap.lake.committer import number_of, outcome_of
+from wap.lake.link import file_prefix, link_again, lost_files
 from wap.lake.snapshot import Snapshot
-from wap.publication import Publication, Signal
+from wap.ledger.signals import Marks
+from wap.publication import Edition, Outcome, Publication, Signal
+from wap.publication.lineage import Lineage
+from wap.steps.candidates import audit_of, swap_of
+from wap.steps.compare import changed_since
+from wap.steps.mirror import mirror_signals
 from wap.steps.workspace import Workspace
-from wap.verdict.audit import Audit
-from wap.verdict.report import Report
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Standing:
-    """A table and its ledger at one moment."""
+    """Some partitions of a table, and their records in the ledger, at one moment."""
 
     snapshot: Snapshot | None
-    signals: Mapping[PartitionKey, Signal]
     sequence: int
-    unfinished: Publication | None  # intended, and not in the snapshot
+    unfinished: Publication | None  # intended, and not yet signalled
+    signals: Mapping[PartitionKey, Signal] = field(default_factory=dict)
+    histories: Mapping[PartitionKey, list[Edition]] = field(default_factory=dict)
 
-    def signal_for(self, audit: Audit, key: PartitionKey) -> Signal | None:
-        """The signal, if the published rows are the ones that this audit judged."""
-        signal, partition = self.signals.get(key), audit.partitions[key]
-        if signal is None or (signal.batch, signal.rows) != (audit.batch, partition.rows - partition.quarantined):
-            return None
-        return signal if signal.terms == audit.terms or not partition.quarantined else None
+    def lineage(self, key: PartitionKey) -> Lineage:
+        return Lineage.of(self.histories.get(key, ()), self.signals.get(key))
 
 
-def catch_up(workspace: Workspace) -> Standing:
-    """Signals a publication whose commit has landed, and withdraws signals whose rows something else has changed."""
+def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None) -> Standing:
+    """Signals a publication whose commit has landed, and withdraws signals whose rows something else has changed.
+
+    With no `keys` it has every signal, and no histories.
+    """
     ledger = workspace.ledger
     while True:
         sequence, unfinished = before = ledger.publications.last()
-        snapshot = Snapshot.latest(workspace.location)
-        if unfinished and record_outcome(workspace, unfinished, snapshot):
+        marks, snapshot = ledger.signals.marks(), workspace.snapshot()
+        if unfinished and record_outcome(workspace, unfinished):
             continue
-        signals, (delta_id, version) = ledger.signals.current(), ledger.signals.reconciled()
+        if snapshot is None:
+            if ledger.signals.columns() is not None:  # kept: the cause may be a mistyped location or a dropped mount
+                log.warning("%s has signals, but there is no table at %s", workspace.table, workspace.destination)
+            return Standing(None, sequence, unfinished)
+        if (snapshot.id, snapshot.version) != (marks.delta_id, marks.version):
+            overtaken = _overtaken(workspace, snapshot, unfinished)
+            changed = [s for s in _changed_outside(workspace, snapshot, marks, sequence) if s not in overtaken]
+            if ledger.publications.last() != before:
+                continue
+            ledger.signals.reconcile([*overtaken, *changed], snapshot.id, snapshot.version, sequence)
+            for key in (signal.key for signal in changed):
+                log.warning(
+                    "The signal of %s, %s is withdrawn: its rows were changed outside wap", workspace.table, key
+                )
+            marks = ledger.signals.marks()
+        signals = ledger.signals.current(keys)
+        histories = {} if keys is None else ledger.editions.of(keys, snapshot.id)
         if ledger.publications.last() == before:  # else the signals may be ahead of the snapshot
             break
-    if snapshot is None:
-        if signals:  # they are kept, as the cause may be a mistyped location or a dropped mount
-            log.warning("%s has signals, but there is no table at %s", workspace.table, workspace.location)
-        return Standing(None, {}, sequence, unfinished)
-    if (snapshot.id, snapshot.version) != (delta_id, version):
-        changes = snapshot.changes_since(version) if snapshot.id == delta_id and version is not None else None
-        withdrawn = [signal for signal in signals.values() if not _still_holds(signal, snapshot, changes)]
-        ledger.signals.reconcile(withdrawn, snapshot.id, snapshot.version, sequence)
-        for signal in withdrawn:
-            log.warning(
-                "The signal of %s, %s is withdrawn: its rows were changed outside wap", workspace.table, signal.key
-            )
-            del signals[signal.key]
-    return Standing(snapshot, signals, sequence, unfinished)
+    if marks.cursor != marks.mirrored:
+        try:
+            mirror_signals(workspace)
+        except (ServiceError, OSError) as error:  # a consumer need not be allowed to write
+            log.warning("The mirror of the signals is behind: %s", error)
+    return Standing(snapshot, sequence, unfinished, signals, histories)
 
 
-def record_outcome(workspace: Workspace, publication: Publication, snapshot: Snapshot | None) -> bool:
-    """False where no commit carries its number yet."""
-    landed = workspace.committer.landed(snapshot, publication)
-    if landed is None or snapshot is None:
-        return False
-    files = (file for key in publication.keys for file in snapshot.files.get(key, ()))
-    own = [snapshot.location / file.path for file in files if file.path.startswith(file_prefix(publication.id))]
-    if landed.publication == publication.id and all(path.exists() for path in own):
-        workspace.ledger.publications.mark_done(publication, landed.version)
-    else:
-        workspace.ledger.publications.mark_fenced(publication, landed.version)
+def record_outcome(workspace: Workspace, publication: Publication) -> bool:
+    """False while no commit carries its number, or that of another in its group."""
+    ended = []
+    for member in workspace.ledger.publications.with_its_group(publication):
+        if (outcome := _outcome(workspace.other(member.table), member)) is None:
+            return False
+        ended.append((member, outcome))
+    vouched = all(outcome.landed and outcome.vouched for _, outcome in ended)
+    workspace.ledger.publications.conclude([(member, replace(outcome, vouched=vouched)) for member, outcome in ended])
     return True
 
 
-def _still_holds(signal: Signal, snapshot: Snapshot, changes: Mapping[PartitionKey, int] | None) -> bool:
-    if changes is not None:
-        return changes.get(signal.key, signal.version) <= signal.version
-    # The log does not tell, so the files must be the very ones that were published.
-    linked = all(file.path.startswith(file_prefix(signal.publication)) for file in snapshot.files.get(signal.key, ()))
-    return linked and snapshot.rows(signal.key) == signal.rows and not snapshot.features_past_plain_parquet()
+def _outcome(workspace: Workspace, publication: Publication) -> Outcome | None:
+    table = workspace.snapshot()
+    outcome = outcome_of(table, publication, workspace.ledger.writer)
+    if table is None or outcome is None or not outcome.landed:
+        return outcome
+    if lost := lost_files(table, publication):
+        if (swap := swap_of(workspace, publication, audit_of(workspace, publication))) is None:
+            return replace(outcome, vouched=False)
+        link_again(table, publication, swap.rows, lost)
+    return replace(outcome, vouched=outcome.version is not None)
 
 
-def report_on(workspace: Workspace, audit: Audit) -> Report:
-    standing, newer = catch_up(workspace), workspace.ledger.publications.newer_than(audit.batch)
-    partitions = (
-        replace(partition, published=True, overridden_by=signal.overridden_by, adopted=signal.adopted)
-        if (signal := standing.signal_for(audit, key))
-        else replace(partition, superseded_by=newer.get(key))
-        for key, partition in audit.partitions.items()
+def _overtaken(workspace: Workspace, table: Snapshot, unfinished: Publication | None) -> list[Signal]:
+    """Their rows have given way to those of a publication that waits for its group."""
+    outcome = unfinished and outcome_of(table, unfinished, workspace.ledger.writer)
+    return (
+        [*workspace.ledger.signals.current(unfinished.keys).values()]
+        if unfinished and outcome and outcome.landed
+        else []
     )
-    return Report(audit.table, audit.batch, tuple(partitions))
+
+
+def _changed_outside(workspace: Workspace, table: Snapshot, marks: Marks, sequence: int) -> list[Signal]:
+    signals = workspace.ledger.signals
+    if (columns := signals.columns()) is None:
+        return []
+    commits = commits_after(table, marks.version) if table.id == marks.delta_id and marks.version is not None else None
+    if commits is not None and not table.is_laid_out_by(columns):
+        return _changed_in_other_layout(workspace, table, commits, sequence)
+    if commits is not None and (changes := last_changes(table, commits)) is not None:
+        return [signal for signal in signals.current(changes).values() if changes[signal.key] > signal.version]
+    histories = workspace.ledger.editions.of(None, table.id)
+    return [s for s in signals.current().values() if not _has_its_own_files(table, s, histories.get(s.key, []))]
+
+
+def _changed_in_other_layout(workspace: Workspace, table: Snapshot, commits: Commits, sequence: int) -> list[Signal]:
+    """A file may hold many partitions, so the rows themselves are compared."""
+    numbers = (number_of(commit, workspace.ledger.writer) for commit in commits.values() if data_changes(commit))
+    if all(number is not None and number <= sequence for number in numbers):
+        return []
+    signals, by_version = workspace.ledger.signals.current(), defaultdict(list)
+    for key, signal in signals.items():
+        by_version[max(signal.version, min(commits) - 1)].append(key)
+    return [
+        signals[key] for version, keys in by_version.items() for key in changed_since(workspace, table, version, keys)
+    ]
+
+
+def _has_its_own_files(table: Snapshot, signal: Signal, history: list[Edition]) -> bool:
+    """Where the log does not tell, the files must be the very ones that were linked."""
+    if not table.is_laid_out_by(signal.key.columns) or table.features_past_plain_parquet():
+        return False
+    own = (signal.publication, *(edition.publication for edition in Lineage.of(history).parts() or ()))
+    files = table.files.get(signal.key, ())
+    linked = all(file.path.startswith(tuple(map(file_prefix, own))) for file in files)
+    return linked and sum(map(table.rows_in, files)) == signal.rows

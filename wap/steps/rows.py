@@ -14,8 +14,8 @@ from wap.lake.parquet import find_files, read_batches
 from wap.sql.relations import WRITTEN_ORDER
 from wap.sql.text import quote_all
 from wap.steps.audit import current_audit
+from wap.steps.candidates import audited_candidate
 from wap.steps.examine import Examination, flag, plan_examinations
-from wap.steps.judge import candidate_rows
 from wap.steps.workspace import Workspace, scratch
 from wap.steps.write import batch_contents
 from wap.verdict.report import CHECKS, COLUMNS, HIDDEN
@@ -26,9 +26,9 @@ def failing_rows(
 ) -> pa.RecordBatchReader:
     selection = Selection.of(partition, batch.partition_by).typed(batch.schema)
     audit, contents = current_audit(workspace, batch), batch_contents(workspace, batch)
-    if (candidate := candidate_rows(contents, audit.id, audit.partitions)) is None:
+    if (candidate := audited_candidate(workspace, contents, audit)) is None:
         raise UsageError(f"The rows that were audited are gone. Run: wap audit {batch.table} {batch.id}")
-    plan = plan_examinations(workspace, contents, audit.at, audit.parameters)
+    plan = plan_examinations(workspace, contents, audit.at, audit.parameters, batch)
     keys = [
         key
         for key, judged in audit.partitions.items()

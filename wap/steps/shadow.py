@@ -34,7 +34,8 @@ def shadow(workspace: Workspace, parameters: Mapping[str, Any], *, again: bool) 
     history, name = partial(history_of, workspace), f"shadow-{rows.snapshot.version}"
     occasion = Occasion(uuid.uuid4().hex, datetime.now(UTC), parameters, None, history, given, ledger.mutes.in_force())
     with in_place(workspace, rows) as subject:
-        partitions, profiles = judge(workspace, subject, occasion)
+        judged = judge(workspace, subject, occasion)
+    partitions, profiles = judged.partitions, judged.profiles
     terms, engine = workspace.terms.fingerprint, workspace.engine.name
     audit = Audit(occasion.id, workspace.table, name, terms, engine, occasion.now, parameters, partitions)
     failed = {key for key, partition in partitions.items() if partition.held and key not in given}

@@ -12,12 +12,14 @@ from pyarrow import types as kinds
 from wap.batch.casts import type_guesses
 from wap.batch.columns import ORIGIN, UNCAST_PREFIX, StagedColumn, Wanted, plan_columns
 from wap.batch.model import INPUT, REJECTED, Contents, schema_version
-from wap.batch.partition import PartitionKey, Selection
+from wap.batch.partition import MAX_KEY_BYTES, PartitionKey, Selection
 from wap.checks.row_checks import cast_advice
 from wap.engines import Engine, open_engine
 from wap.errors import UsageError
-from wap.lake.parquet import write_partitions
+from wap.lake.parquet import data_files, write_partitions
 from wap.lake.staging import seal
+from wap.lake.storage import store
+from wap.location import Location
 from wap.sources.model import Source, Stream
 from wap.sql.relations import BATCH, DeltaVersion, Files, Frame, Projection, Query, Table
 from wap.sql.text import any_of, quote, quote_all
@@ -34,14 +36,15 @@ class Staging:
     engine: Engine
     wanted: Wanted
     declared: Selection
-    folder: Path
+    folder: Location
 
     def stage(self, source: Source, tags: Mapping[str, str]) -> Contents:
         log.info("Reading %s", source.description)
-        rows = source.open(self.folder / INPUT)
-        # Rows that come through this process are staged in it, whichever engine audits them.
-        staging = replace(self, engine=open_engine("embedded")) if isinstance(rows, Stream) else self
-        return staging._stage(rows, source, tags)
+        with store(self.folder).on_disk(self.folder / INPUT) as kept:
+            rows = source.open(kept)
+            # Rows that come through this process are staged in it, whichever engine audits them.
+            staging = replace(self, engine=open_engine("embedded")) if isinstance(rows, Stream) else self
+            return staging._stage(rows, source, tags)
 
     def _stage(self, rows: Stream | Frame | DeltaVersion, source: Source, tags: Mapping[str, str]) -> Contents:
         # Planned before any row is read, so that a missing partition column is refused at once.
@@ -53,7 +56,8 @@ class Staging:
             values = tuple(column.cast.value for column in columns)
             self.engine.save(Projection(rows, values), _schema(columns), self.folder, partition_by)
         else:
-            with scratch(self.folder) as landing:
+            spare_the_network = isinstance(rows, Stream) and not isinstance(self.folder, Path)
+            with scratch(self.folder, local=spare_the_network) as landing:
                 landed = self._land(rows, landing)
                 if isinstance(rows, Stream) and loose:
                     columns = plan_columns(rows.schema, self.wanted, self.declared, self._text_types(rows, landed))
@@ -76,7 +80,7 @@ class Staging:
                 )
         return contents
 
-    def _land(self, rows: Stream | Frame | DeltaVersion, folder: Path) -> Table:
+    def _land(self, rows: Stream | Frame | DeltaVersion, folder: Location) -> Table:
         if isinstance(rows, DeltaVersion):
             return rows
         # A column of nothing but nulls has no type to be stored in, and its cast does not read it.
@@ -85,7 +89,7 @@ class Staging:
             self.engine.save(Projection(rows, tuple(quote_all(schema.names))), schema, folder, ())
         else:
             write_partitions((batch.select(schema.names) for batch in rows.batches), folder, ())
-        return Files(tuple(sorted(folder.glob("*.parquet"))), schema)
+        return Files(tuple(path for path, _ in data_files(folder)), schema)
 
     def _text_types(self, stream: Stream, landed: Table) -> dict[str, pa.DataType]:
         guesses = [
@@ -111,7 +115,7 @@ class Staging:
             if columns[position].name in partition_by:
                 raise self._unplaceable(landed, columns[position])
 
-        def save(selected: Sequence[tuple[pa.Field, str]], where: str, folder: Path) -> pa.Schema:
+        def save(selected: Sequence[tuple[pa.Field, str]], where: str, folder: Location) -> pa.Schema:
             values = ", ".join(f"{sql} AS _wap_{position}" for position, (_, sql) in enumerate(selected))
             schema = pa.schema([field for field, _ in selected])
             query = Query(f"SELECT {values} FROM {BATCH} WHERE {where}", {BATCH: landed})
@@ -150,6 +154,11 @@ class Staging:
             raise UsageError(
                 f"There are no rows in {source.description}. To record that a partition is empty, declare it with "
                 "--partition."
+            )
+        if any(len(key.to_json().encode()) > MAX_KEY_BYTES for key in contents.keys):
+            raise UsageError(
+                f"A partition of {source.description} has values of over {MAX_KEY_BYTES:,} bytes, which is the limit. "
+                "Nothing was staged. Check the source, and partition_by in the contract."
             )
         declared = self.declared.typed(contents.staged.schema)
         strays: list[PartitionKey] = [key for key in contents.keys if not declared.covers(key)]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 
+from wap.steps.present import unsignalled
 from wap.steps.reconcile import catch_up
 from wap.steps.workspace import Workspace
 from wap.verdict.incident import Cause, Incident
@@ -23,12 +24,12 @@ class TableStatus:
     incidents: int
     last_batch: str | None
     last_written_at: datetime | None
-    unfinished_batch: str | None  # its publication was interrupted, and the next publish finishes it
+    unfinished_batch: str | None  # its publication was interrupted; empty for a rollback
 
 
 def incidents(workspace: Workspace) -> list[Incident]:
     """Evidence that was written before its column was marked as sensitive is left out."""
-    catch_up(workspace)
+    catch_up(workspace, ())
 
     @cache
     def is_outdated(batch: str) -> bool:
@@ -44,7 +45,7 @@ def incidents(workspace: Workspace) -> list[Incident]:
 
 
 def status(workspace: Workspace) -> TableStatus:
-    location, standing = str(workspace.location), catch_up(workspace)
+    location, standing = str(workspace.destination), catch_up(workspace)
     snapshot, signals = standing.snapshot, standing.signals
     seen = workspace.ledger.history.sightings()
     batch = next(iter(workspace.ledger.batches.recent(1)), None)
@@ -55,10 +56,10 @@ def status(workspace: Workspace) -> TableStatus:
         signalled=len(signals),
         rows=sum(signal.rows for signal in signals.values()),
         latest=dict(list(signals)[-1].parts) if signals else None,
-        unsignalled=len(snapshot.files.keys() - signals.keys()) if snapshot else 0,
+        unsignalled=len(unsignalled(workspace, standing)),
         shadow_failures=sum(each.failed for key, each in seen.items() if key not in signals) if seen else None,
         incidents=len(workspace.ledger.incidents.open()),
         last_batch=batch.id if batch else None,
-        last_written_at=batch.written_at if batch else None,
+        last_written_at=batch.sent_at if batch else None,
         unfinished_batch=standing.unfinished.batch if standing.unfinished else None,
     )

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from wap.batch.model import Contents
@@ -22,9 +23,11 @@ from wap.contract.suite import parse_suite
 from wap.errors import CheckError, ServiceError, UsageError, did_you_mean
 from wap.lake.snapshot import Snapshot
 from wap.lake.staging import seal
+from wap.location import Location
 from wap.profile.anomalies import Circumstances, anomaly_results
 from wap.profile.timeline import place
 from wap.sources import open_source
+from wap.sources.model import Source
 from wap.sql.relations import BATCH, DeltaVersion, Query
 from wap.sql.text import quote_all
 from wap.sql.types import find_field
@@ -63,14 +66,14 @@ def suggest(
 ) -> Suggestion:
     draft = _as_told(_blank(workspace.layout, workspace.table), partition_by, sensitive)
     _require_free(draft, replacing=force or dry_run)
-    location = workspace.under(draft.terms).location
-    table = Snapshot.latest(location)
+    location = workspace.under(draft.terms).destination
+    table = location.latest()
     if data is None and table is None:
         raise UsageError(
             f"There is no Delta table at {location} to draft from. Name the data: wap suggest {workspace.table} SOURCE"
         )
-    with _passing_folder(workspace.layout.staging(workspace.table)) as folder:
-        draft, contents, uncast = _staged(workspace, draft, location if data is None else data, table, folder)
+    with _passing_folder(workspace.layout.staging(workspace.table)) as folder, TemporaryDirectory() as kept:
+        draft, contents, uncast = _staged(workspace, draft, data, table, folder, Path(kept))
         draft, problems = _judged(workspace, _drafted(workspace, draft, contents), contents, table)
         draft = _accepting_its_own_days(workspace, draft, contents)
     if uncast:
@@ -120,8 +123,8 @@ def _require_free(draft: Draft, *, replacing: bool) -> None:
 
 
 @contextmanager
-def _passing_folder(staging: Path) -> Iterator[Path]:
-    absent = [folder for folder in (staging, *staging.parents) if not folder.exists()]
+def _passing_folder(staging: Location) -> Iterator[Location]:
+    absent = [f for f in (staging, *staging.parents) if not f.exists()] if isinstance(staging, Path) else []
     try:
         with scratch(staging) as folder:
             yield folder
@@ -132,11 +135,14 @@ def _passing_folder(staging: Path) -> Iterator[Path]:
 
 
 def _staged(
-    workspace: Workspace, draft: Draft, data: Any, table: Snapshot | None, folder: Path
+    workspace: Workspace, draft: Draft, data: Any, table: Snapshot | None, folder: Location, kept: Path
 ) -> tuple[Draft, Contents, int]:
     """Also settles `partition_by`, and counts the rows that did not cast."""
-    source = open_source(data, wanted_columns(workspace.under(draft.terms), table))
-    rows = source.open(folder / "input")
+    if table and data is None:
+        source = Source(f"{table.location}, version {table.version}", None, lambda _: table.relation())
+    else:
+        source = open_source(data, wanted_columns(workspace.under(draft.terms), table))
+    rows = source.open(kept)
     settled = "partition_by" in draft.terms.contract.model_fields_set
     published = table if table and table.schema else None  # its layout binds, even if that is none
     delta = published or (Snapshot(rows.location, rows.version) if isinstance(rows, DeltaVersion) else None)
@@ -227,6 +233,6 @@ def _judged(workspace: Workspace, draft: Draft, contents: Contents, table: Snaps
     problems = [f"{check} holds {counted(len(keys), 'partition')}" for check, keys in held.items()]
     if table and table.schema and set(table.partition_by) != set(contents.staged.partition_by):
         problems.append(
-            f"the Delta table is partitioned by [{', '.join(table.partition_by)}], and partition_by must match"
+            f"the Delta table is partitioned by [{', '.join(table.partition_by)}], so only Spark can publish to it"
         )
     return draft.without(failed), [*(result.message for result in fit if result.holds), *problems]

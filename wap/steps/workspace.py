@@ -1,10 +1,10 @@
 """What every step works with: one table's terms, its engine and its ledger."""
 
-import shutil
+import tempfile
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,11 +15,17 @@ from wap.contract.model import Contract
 from wap.contract.project import Layout, Terms
 from wap.engines import Engine
 from wap.engines.delegate import Delegate
-from wap.errors import UsageError
-from wap.lake.link import LinkCommitter
+from wap.errors import ServiceError, UsageError, WapError
+from wap.lake.committer import Committer, last_number
+from wap.lake.demands import past_linking
+from wap.lake.destination import Destination
 from wap.lake.snapshot import Snapshot
+from wap.lake.storage import store
 from wap.ledger import Ledger
 from wap.ledger.database import Database, is_created, ledger_url
+from wap.location import Location
+
+ATTEMPTS = 50  # each lost race means that another writer got through, so only a flood of them uses these up
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Workspace:
     table: str
     engine: Engine
     database: Callable[[], Database]
+    beside: dict[str, "Workspace"] = field(default_factory=dict, repr=False, compare=False)  # the call's other tables
 
     @cached_property
     def terms(self) -> Terms:
@@ -41,8 +48,26 @@ class Workspace:
         return self.terms.contract if "terms" in vars(self) else self.layout.contract(self.table)
 
     @cached_property
-    def location(self) -> Path:
-        return self.layout.location(self.table, self.contract)
+    def destination(self) -> Destination:
+        if name := self.layout.catalog_name(self.contract):
+            return Destination(name, lambda: self._in_catalog(name, create=False))
+        location = self.layout.location(self.table, self.contract)
+        return Destination(str(location), lambda: location)
+
+    def snapshot(self) -> Snapshot | None:
+        return self.destination.latest()
+
+    def created_location(self) -> Location:
+        """A catalog gives a table a place only by creating it."""
+        location = self.destination.location or self._in_catalog(str(self.destination), create=True)
+        assert location is not None
+        return location
+
+    def _in_catalog(self, name: str, *, create: bool) -> Location | None:
+        if (uri := self.engine.locate(name, create=create)) is None:
+            return None
+        # Hadoop spells a local path as file:/folder, and does not escape it.
+        return self.layout.locate(uri.removeprefix("file://").removeprefix("file:"))
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -52,16 +77,38 @@ class Workspace:
     def has_ledger(self) -> bool:
         return is_created(ledger_url(self.layout))
 
-    @cached_property
-    def committer(self) -> LinkCommitter:
-        return LinkCommitter(self.location, self.ledger.writer)
+    def rewriter(self, table: Snapshot | None, partition_by: Sequence[str]) -> Committer | None:
+        """None where files can be linked into the table."""
+        demands = past_linking(table, partition_by)
+        return self.engine.rewriter(table.location, self.ledger.writer, demands) if table and demands else None
+
+    def require_publishable(self, table: Snapshot | None) -> None:
+        location, columns = self.destination.location, self.contract.partition_by
+        if isinstance(location, Path) and location.is_file():
+            raise UsageError(f"{location} is a file, not a table's folder. Give the contract another location.")
+        signalled = self.ledger.signals.columns() if table else None
+        if signalled is not None and {name.lower() for name in signalled} != {name.lower() for name in columns}:
+            raise UsageError(
+                f"The signals of {self.table} are partitioned by [{', '.join(signalled)}], and the contract says "
+                f"[{', '.join(columns)}]. Make partition_by match, or give another location."
+            )
+        self.rewriter(table, columns)
+
+    def next_sequence(self, last: int, table: Snapshot | None) -> int:
+        """The table's number is ahead only where the ledger was restored from a backup."""
+        return max(last, last_number(table, self.ledger.writer)) + 1
+
+    def overrun(self) -> ServiceError:
+        return ServiceError(f"Other writers kept changing {self.table}. Repeat the call.")
 
     @cached_property
     def delegate(self) -> Delegate:
         return Delegate(self.layout.root, self.layout.settings.plugins, self.engine)
 
     def other(self, table: str) -> "Workspace":
-        return replace(self, table=table)
+        if table == self.table:
+            return self
+        return self.beside.setdefault(table, replace(self, table=table))
 
     def under(self, terms: Terms) -> "Workspace":
         """As it would be with another contract."""
@@ -71,7 +118,7 @@ class Workspace:
 
     def known_schema(self) -> pa.Schema:
         """The table's columns or, before it has any, the last batch's."""
-        if (table := Snapshot.latest(self.location)) and table.schema:
+        if (table := self.snapshot()) and table.schema:
             return table.schema
         return next((batch.schema for batch in self.ledger.batches.recent(1)), pa.schema([]))
 
@@ -82,15 +129,21 @@ class Workspace:
         advice = f"Its latest are {recent}." if recent else f"Stage one with: wap write {self.table} SOURCE"
         raise UsageError(f"{self.table} has no batch {id_}. {advice}")
 
-    def folder(self, batch: Batch) -> Path:
+    def folder(self, batch: Batch) -> Location:
         return self.layout.staging(self.table) / batch.folder
 
 
 @contextmanager
-def scratch(batch_folder: Path) -> Iterator[Path]:
-    """A place for passing results that every Spark executor can reach, unlike the driver's temporary folder."""
-    folder = batch_folder / f"{SCRATCH}-{uuid.uuid4().hex}"
+def scratch(shared: Location, *, local: bool = False) -> Iterator[Location]:
+    """A place for passing results: inside `shared`, which every Spark executor can reach, unless `local` will do."""
+    folder = Path(tempfile.mkdtemp(prefix="wap-")) if local else shared / f"{SCRATCH}-{uuid.uuid4().hex}"
     try:
         yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        clear(folder)
+
+
+def clear(folder: Location) -> None:
+    """What cannot be removed now is left to gc, so that the call's own outcome is the one reported."""
+    with suppress(OSError, WapError):
+        store(folder).remove(folder)

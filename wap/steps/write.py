@@ -1,72 +1,102 @@
 """Write: a source becomes a batch. A retry finds the batch that it already made."""
 
 import logging
-import shutil
 import uuid
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
 
 from wap.batch.columns import ORIGIN, Wanted
-from wap.batch.model import ADOPTED, Batch, Contents, StagedRows, digest
+from wap.batch.model import ADOPTED, Batch, Contents, Mode, StagedRows, digest
 from wap.batch.partition import Selection
 from wap.checks.fit import clashing_columns
 from wap.errors import UsageError
 from wap.lake.snapshot import Snapshot
 from wap.lake.staging import open_contents
+from wap.location import Location
 from wap.sources import open_source
 from wap.sql.relations import Query
-from wap.sql.text import quote
-from wap.sql.types import type_name
+from wap.steps.compare import comparable
 from wap.steps.stage import Staging
-from wap.steps.workspace import Workspace
+from wap.steps.workspace import Workspace, clear
 
 log = logging.getLogger(__name__)
 _LONGEST_ID = 250
 
 
-def write(workspace: Workspace, data: Any, partition: Mapping[str, object] | None, batch_id: str | None) -> Batch:
-    if batch_id is not None and not (0 < len(batch_id) <= _LONGEST_ID and batch_id.isprintable()):
-        raise UsageError(f"A batch id must be 1 to {_LONGEST_ID} printable characters. Choose another.")
-    contract, table = workspace.terms.contract, Snapshot.latest(workspace.location)
-    declared, wanted = Selection.of(partition, contract.partition_by), wanted_columns(workspace, table)
+@dataclass(frozen=True)
+class Sending:
+    """What a caller says about a write."""
+
+    partition: Mapping[str, object] | None = None
+    batch_id: str | None = None
+    mode: str | None = None  # by default, the contract's
+    complete: bool = False
+
+
+def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
+    named, mode = sending.batch_id, require_sendable(workspace, sending)
+    contract, table = workspace.terms.contract, workspace.snapshot()
+    declared, wanted = Selection.of(sending.partition, contract.partition_by), wanted_columns(workspace, table)
     source = open_source(data, wanted)
-    workspace.committer.require_linkable(table, contract.partition_by)
+    workspace.require_publishable(table)
     # The same bytes stage as other rows once the contract's types or format change.
     shape = contract.model_dump(include={"partition_by", "columns", "format"})
     content = source.content and digest(source.content, sorted(declared.allowed.items()), shape)
-    id_ = batch_id or (_id_by_content(workspace, content, wanted) if content else uuid.uuid4().hex[:12])
+    id_ = named or (_id_by_content(workspace, content, wanted) if content else uuid.uuid4().hex[:12])
     earlier = workspace.ledger.batches.find(id_)
     if earlier and content and earlier.content == content:
-        return _retried(workspace, earlier)
+        if batch := _retried(workspace, replace(earlier, mode=mode, complete=sending.complete)):
+            return batch
+    elif earlier and earlier.expired:
+        raise UsageError(
+            f"Batch {id_} of {workspace.table} was used, and wap gc has removed it. Choose a new batch id."
+        )
 
-    now = datetime.now(UTC)
-    folder = workspace.layout.staging(workspace.table) / f"{now:%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:12]}"
+    now, folder = datetime.now(UTC), new_folder(workspace)
     try:
         tags = {"batch": id_, "written_at": now.isoformat()}
         contents = Staging(workspace.engine, wanted, declared, folder).stage(source, tags)
     except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
+        clear(folder)
         raise
-    staged, rows = contents.staged, sum(map(contents.rows, contents.keys))
-    batch = Batch(
-        workspace.table,
-        id_,
-        folder.name,
-        source.description,
-        content,
-        staged.schema,
-        staged.partition_by,
-        contents.declared,
-        rows,
-        now,
+    staged = Batch(
+        table=workspace.table,
+        id=id_,
+        folder=folder.name,
+        source=source.description,
+        content=content,
+        schema=contents.staged.schema,
+        partition_by=contents.staged.partition_by,
+        declared=contents.declared,
+        rows=sum(map(contents.rows, contents.keys)),
+        identity=named or source.content or id_,
+        sent_at=now,
+        mode=mode,
+        complete=sending.complete,
     )
-    if not workspace.ledger.batches.add(batch):
-        return _settle_taken_id(workspace, batch, contents)
-    log.info("Staged batch %s", id_, extra={"table": workspace.table, "batch": id_, "rows": rows})
+    if (batch := workspace.ledger.batches.add(staged)) is None:
+        return _settle_taken_id(workspace, staged, contents)
+    log.info("Staged batch %s", id_, extra={"table": workspace.table, "batch": id_, "rows": batch.rows})
     return batch
+
+
+def require_sendable(workspace: Workspace, sending: Sending) -> Mode:
+    named, mode = sending.batch_id, sending.mode or workspace.terms.contract.mode
+    if named is not None and not (0 < len(named) <= _LONGEST_ID and named.isprintable()):
+        raise UsageError(f"A batch id must be 1 to {_LONGEST_ID} printable characters. Choose another.")
+    if mode not in (Mode.REPLACE, Mode.APPEND, Mode.MERGE):
+        raise UsageError(f"There is no mode named {mode}. Use replace, append or merge.")
+    if mode == Mode.MERGE and not workspace.contract.key:
+        raise UsageError(f"A merge matches rows on a key, and {workspace.table} has none. Add one, such as key: [id]")
+    return Mode(mode)
+
+
+def new_folder(workspace: Workspace) -> Location:
+    return workspace.layout.staging(workspace.table) / f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:12]}"
 
 
 def wanted_columns(workspace: Workspace, table: Snapshot | None) -> Wanted:
@@ -79,6 +109,8 @@ def batch_contents(workspace: Workspace, batch: Batch) -> Contents:
             f"Batch {batch.id} stands for an adoption, and has no rows of its own. To audit the table's: "
             f"wap backtest {batch.table}"
         )
+    if batch.expired:
+        raise UsageError(f"Batch {batch.id} was past its retention, and wap gc has removed it. Send the rows again.")
     folder = workspace.folder(batch)
     if (contents := open_contents(folder, batch)) is None:
         raise UsageError(
@@ -96,15 +128,17 @@ def _id_by_content(workspace: Workspace, content: str, wanted: Wanted) -> str:
     # Another batch may have given the table its types since this one guessed them.
     if (earlier := workspace.ledger.batches.find(id_)) and (clashes := clashing_columns(earlier.schema, wanted.table)):
         id_ = digest(content, [(wanted.name(name), str(wanted.type(name))) for name in clashes])[:12]
-    while (earlier := workspace.ledger.batches.find(id_)) and not open_contents(workspace.folder(earlier), earlier):
+    while (earlier := workspace.ledger.batches.find(id_)) and not earlier.expired:
+        if open_contents(workspace.folder(earlier), earlier):
+            break
         id_ = digest(id_)[:12]
     return id_
 
 
-def _retried(workspace: Workspace, batch: Batch) -> Batch:
+def _retried(workspace: Workspace, batch: Batch) -> Batch | None:
+    """None where gc has removed its rows. It leaves any group that it was in."""
     log.info("Batch %s already has these rows", batch.id, extra={"table": workspace.table, "batch": batch.id})
-    workspace.ledger.batches.sent_again(batch.id)
-    return batch
+    return workspace.ledger.batches.sent_again(replace(batch, group={}))
 
 
 def _settle_taken_id(workspace: Workspace, batch: Batch, contents: Contents) -> Batch:
@@ -117,14 +151,16 @@ def _settle_taken_id(workspace: Workspace, batch: Batch, contents: Contents) -> 
             and _same_rows(workspace, kept.rejected, contents.rejected)
         )
     finally:
-        shutil.rmtree(contents.folder, ignore_errors=True)
+        clear(contents.folder)
     if not same:
         raise UsageError(
             f"Batch {batch.id} of {workspace.table} already exists, and its content differs from {batch.source}. "
             "(A change to the contract's columns or format does that too.) Nothing was staged. "
             "Send these rows under a new batch id, or with none."
         )
-    return _retried(workspace, earlier)
+    if again := _retried(workspace, replace(earlier, mode=batch.mode, complete=batch.complete)):
+        return again
+    raise workspace.overrun()
 
 
 def _same_rows(workspace: Workspace, first: StagedRows | None, second: StagedRows | None) -> bool:
@@ -135,13 +171,7 @@ def _same_rows(workspace: Workspace, first: StagedRows | None, second: StagedRow
         return False
     if not first.files:
         return True
-    # Spark cannot compare maps.
-    as_text = workspace.engine.name == "spark"
-    columns = ", ".join(
-        f"CAST({quote(field.name)} AS STRING)" if as_text and "map<" in type_name(field.type) else quote(field.name)
-        for field in first.schema
-        if field.name != ORIGIN
-    )
+    columns = comparable(workspace, (field for field in first.schema if field.name != ORIGIN))
     difference = f"SELECT count(*) FROM (SELECT {columns} FROM _wap_a EXCEPT ALL SELECT {columns} FROM _wap_b)"
     tables = {"_wap_a": first.relation(first.files), "_wap_b": second.relation(second.files)}
     return bool(workspace.engine.fetch(Query(difference, tables))[0][0].as_py() == 0)

@@ -1,12 +1,23 @@
 """An audit as the ledger records it: what was judged, under which terms, and with what result."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey
 from wap.verdict.report import PartitionReport
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a batch that adds to a partition is to be published there."""
+
+    rows: int  # afterwards
+    found: int  # those that were there before
+    rewritten: bool  # its files are not the batch's own, but were written by the audit
+    complete: bool
 
 
 @dataclass(frozen=True)
@@ -19,3 +30,11 @@ class Audit:
     at: datetime  # also what `now()` meant in every check
     parameters: Mapping[str, Any]
     partitions: Mapping[PartitionKey, PartitionReport]
+    mode: Mode = Mode.REPLACE
+    plans: Mapping[PartitionKey, Plan] = field(default_factory=dict)  # where the mode adds rows
+    delta_id: str | None = None  # the table and the version whose rows the plans build on
+    base_version: int | None = None
+
+    def kept(self, key: PartitionKey) -> int:
+        """The batch's rows that were not quarantined."""
+        return self.partitions[key].rows - self.partitions[key].quarantined

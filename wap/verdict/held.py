@@ -7,6 +7,9 @@ class Held(WapError):
 
     exit_status = 1
 
-    def __init__(self, report: Report) -> None:
-        super().__init__(report)
-        self.report = report
+    def __init__(self, report: Report, *others: Report) -> None:
+        super().__init__(report, *others)
+        self.report, self.reports = report, (report, *others)  # a group has one for each table
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.reports))

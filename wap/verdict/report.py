@@ -11,6 +11,7 @@ from typing import Any, Self
 from wap.batch.partition import PartitionKey, spell
 
 HIDDEN = "[sensitive]"
+CONSTRAINT = "table constraint"  # the name of each check that the Delta table itself demands
 CHECKS, COLUMNS = "_wap_checks", "_wap_columns"  # on a failing row: the checks that it fails, and their columns
 
 
@@ -57,9 +58,9 @@ class CheckResult:
 
     @property
     def bars_override(self) -> bool:
-        """Publishing such a partition would drop or change values."""
+        """Publishing such a partition would drop or change values, or fail."""
         clashes_with_table = self.check == "schema" and self.observed is not None
-        return self.holds and (clashes_with_table or self.check in ("cast", "partition_value"))
+        return self.holds and (clashes_with_table or self.check in ("cast", "partition_value", "joining", CONSTRAINT))
 
     def to_json(self) -> dict[str, Any]:
         fields = {
@@ -101,6 +102,8 @@ class PartitionReport:
     overridden_by: str | None = None
     superseded_by: str | None = None  # the newer batch whose rows are published instead
     adopted: bool = False
+    complete: bool | None = None  # of a partition that rows are added to
+    held_with: tuple[str, ...] = ()  # the tables of its group that hold it back
 
     @property
     def verdict(self) -> Verdict:
@@ -108,16 +111,18 @@ class PartitionReport:
 
     @property
     def held(self) -> bool:
-        return self.verdict is Verdict.FAIL and self.overridden_by is None
+        return bool(self.held_with) or (self.verdict is Verdict.FAIL and self.overridden_by is None)
 
     def to_json(self) -> dict[str, Any]:
-        extras = {name: getattr(self, name) for name in ("quarantined", "overridden_by", "superseded_by", "adopted")}
+        names = ("quarantined", "overridden_by", "superseded_by", "adopted", "held_with")
+        extras = {name: plain(getattr(self, name)) for name in names}
         return {
             "key": dict(self.key.parts),
             "rows": self.rows,
             "verdict": self.verdict.value,
             "published": self.published,
             **{name: value for name, value in extras.items() if value},
+            **({} if self.complete is None else {"complete": self.complete}),
             "checks": [check.to_json() for check in self.checks],
         }
 
@@ -128,6 +133,8 @@ class Report:
     batch: str | None  # None where nothing was stored
     partitions: tuple[PartitionReport, ...] = field(repr=False)
     trial: bool = False  # the rows are in the table whatever their verdict
+    adds: bool = False  # the batch's rows join the table's, so a later batch does not answer its incidents
+    rollback: bool = False  # each partition's first check tells what became of it
 
     @property
     def held(self) -> tuple[PartitionReport, ...]:

@@ -16,6 +16,9 @@ _PARTITIONS, _CHECKS, _ROWS, _CELLS, _WARNINGS = 5, 4, 2, 6, 3
 
 
 def summarise(report: "Report") -> str:
+    if report.rollback:
+        told = (f"{p.key} ({counted(p.rows, 'row')}): {p.checks[0].message}" for p in report.partitions)
+        return "\n".join(map(printable, [f"{report.table}:", *told]))
     lines, word = [_headline(report)], "failed" if report.trial else "held"
     for partition in report.held[:_PARTITIONS]:
         lines += ["", *_held(partition, word.upper())]
@@ -52,6 +55,8 @@ def _state(partition: "PartitionReport") -> str:
 
 def _held(partition: "PartitionReport", word: str) -> Iterator[str]:
     yield f"{word} {partition.key} ({counted(partition.rows, 'row')})"
+    if partition.held_with:
+        yield f"  it passed, but is published only together with {' and '.join(partition.held_with)}"
     reasons = [check for check in partition.checks if check.holds]
     for check in reasons[:_CHECKS]:
         yield f"  {check.check}{' could not run' if check.status == 'error' else ''}: {check.message}"
@@ -98,9 +103,11 @@ def _next_steps(report: "Report") -> Iterator[str]:
         yield f"See the change:  wap diff {table} --batch {shlex.quote(report.batch)}{_named(unusual)}"
     if any(_state(partition) == "passed" for partition in report.partitions):
         yield f"Publish:         wap publish {batch}"
-    if report.held:
+    if failed := [partition for partition in report.held if not partition.held_with]:
         yield f"Send a fix:      wap run {table} SOURCE"
-    if partition := next((p for p in report.held if not any(check.bars_override for check in p.checks)), None):
+    if failed and report.adds:
+        yield f"Give these up:   wap discard {batch} --by NAME --reason TEXT"
+    if partition := next((p for p in failed if not any(check.bars_override for check in p.checks)), None):
         yield f"Publish anyway:  wap override {batch}{_named(partition)} --by NAME --reason TEXT"
     if partition and unusual:
         yield "                 Add --one-off if it will not recur. If the change is here to stay, override the first"

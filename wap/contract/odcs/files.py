@@ -11,6 +11,7 @@ from wap.contract.model import Contract
 from wap.contract.odcs.draft import Draft
 from wap.contract.odcs.fields import Note, report_lines
 from wap.contract.project import CONTRACTS, SUITE_FOLDERS, Layout
+from wap.location import Location, overlap
 from wap.printable import printable
 
 _ORDER = ("location", "partition_by", "columns", "key", "suites", "rules", "references", "sensitive")
@@ -37,10 +38,10 @@ def draft_files(draft: Draft, source: str, not_carried: list[Note]) -> dict[Path
 
 def is_free(layout: Layout, table: str, path: str) -> bool:
     place = (layout.root / path).resolve()
-    used = [layout.root / folder for folder in (CONTRACTS, "conf", *SUITE_FOLDERS)]
+    used: list[Location] = [layout.root / folder for folder in (CONTRACTS, "conf", *SUITE_FOLDERS)]
     used += [layout.location(other, layout.contract(other)) for other in layout.table_names() if other != table]
     used += [] if place == layout.warehouse / table else [layout.warehouse]
-    overlaps = any(place.is_relative_to(other) or other.is_relative_to(place) for other in used)
+    overlaps = any(overlap(place, other) for other in used)
     return (
         place.is_relative_to(layout.root) and not overlaps and (not place.exists() or (place / "_delta_log").is_dir())
     )

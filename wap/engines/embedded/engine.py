@@ -2,8 +2,7 @@ import glob
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import duckdb
 import pyarrow as pa
@@ -13,11 +12,13 @@ from wap.engines.embedded.decimals import wap_decimal
 from wap.engines.embedded.regex import wap_extract, wap_replace, wap_search
 from wap.engines.embedded.terms import REFUSAL, duckdb_type, identifier, refusal, text
 from wap.engines.embedded.translate import translate
-from wap.errors import QueryError, ServiceError
+from wap.errors import QueryError, ServiceError, Unsupported
 from wap.lake.parquet import read_batches, write_partitions
 from wap.lake.snapshot import Snapshot
+from wap.lake.storage import store
+from wap.location import Location, ObjectPath
 from wap.sql.functions import TEXT_TESTS
-from wap.sql.relations import FILE_NAME, ROW_NUMBER, Files, Projection, Query, Table
+from wap.sql.relations import FILE_NAME, ROW_NUMBER, DeltaVersion, Files, Projection, Query, Stacked, Table
 from wap.sql.types import type_name
 
 MEMORY_LIMIT = "1GB"  # past it DuckDB spills, which leaves room for Python and Arrow within 2 GB
@@ -47,7 +48,7 @@ class EmbeddedEngine:
         with self._running(query) as (connection, sql):
             return connection.sql(sql).to_arrow_table()
 
-    def save(self, rows: Query | Projection, schema: pa.Schema, folder: Path, partition_by: Sequence[str]) -> None:
+    def save(self, rows: Query | Projection, schema: pa.Schema, folder: Location, partition_by: Sequence[str]) -> None:
         assert isinstance(rows, Query), "a DataFrame selects Spark"
         with self._running(rows) as (connection, sql):
             if partition_by:
@@ -61,7 +62,20 @@ class EmbeddedEngine:
     def load(self, table: Table) -> pa.Table:
         if isinstance(table, Files):
             return pa.Table.from_batches(read_batches(table.paths, table.schema), table.schema)
-        return Snapshot(table.location, table.version).dataset(table.only).to_table()
+        if isinstance(table, Stacked):
+            return pa.concat_tables(map(self.load, table.parts), promote_options="default").select(table.schema.names)
+        return _snapshot(table).dataset(table.only).to_table()
+
+    def is_local(self) -> bool:
+        return True
+
+    def locate(self, name: str, *, create: bool = False) -> NoReturn:
+        raise Unsupported(f"Only Spark knows where its catalog has {name}. Use --engine spark, or give a location.")
+
+    def rewriter(self, location: Location, writer: str, demands: Sequence[str]) -> NoReturn:
+        raise Unsupported(
+            f"The table at {location} has {', '.join(demands)}, which only Spark can publish to. Use --engine spark."
+        )
 
     @contextmanager
     def _running(self, query: Query) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
@@ -86,8 +100,10 @@ class EmbeddedEngine:
 
 
 def _source(connection: duckdb.DuckDBPyConnection, table: Table, view: str) -> str:
-    if not isinstance(table, Files):
-        connection.register(view, Snapshot(table.location, table.version).dataset(table.only, named=table.numbered))
+    if isinstance(table, Stacked):
+        return " UNION ALL ".join(_stacked(connection, table, n, f"{view}_{n}") for n in range(len(table.parts)))
+    if isinstance(table, DeltaVersion):
+        connection.register(view, _snapshot(table).dataset(table.only, named=table.numbered))
         return f"SELECT *{f', row_number() OVER () AS {ROW_NUMBER}' if table.numbered else ''} FROM {view}"
     # Spark's INT96 does not say whether it has a zone.
     columns = [
@@ -96,11 +112,36 @@ def _source(connection: duckdb.DuckDBPyConnection, table: Table, view: str) -> s
         else identifier(field.name)
         for field in table.schema
     ]
-    paths = ", ".join(text(glob.escape(str(path))) for path in table.paths)
+    paths = ", ".join(text(glob.escape(_readable(connection, path))) for path in table.paths)
     return (
         f"SELECT {', '.join(columns)}, {FILE_NAME}, file_row_number AS {ROW_NUMBER} "
         f"FROM read_parquet([{paths}], hive_partitioning = false, can_have_nan = true, filename = '{FILE_NAME}')"
     )
+
+
+def _stacked(connection: duckdb.DuckDBPyConnection, table: Stacked, position: int, view: str) -> str:
+    part = table.parts[position]
+    columns = [
+        f"CAST({identifier(f.name) if f.name in part.schema.names else 'NULL'} AS {duckdb_type(f.type)}) "
+        f"AS {identifier(f.name)}"
+        for f in table.schema
+    ]
+    order = f"'{position}' || {FILE_NAME} AS {FILE_NAME}, {ROW_NUMBER}"
+    return f"SELECT {', '.join(columns)}, {order} FROM ({_source(connection, part, view)})"
+
+
+def _snapshot(table: DeltaVersion) -> Snapshot:
+    return table.snapshot or Snapshot(table.location, table.version)
+
+
+def _readable(connection: duckdb.DuckDBPyConnection, path: Location) -> str:
+    if not isinstance(path, ObjectPath):
+        return str(path)
+    from wap.engines.embedded.objects import Objects
+
+    if not connection.filesystem_is_registered(Objects.protocol):
+        connection.register_filesystem(Objects(store(path).arrow(())[0]))
+    return f"{Objects.protocol}://{path.bucket}/{path.key}"
 
 
 def _register_functions(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
@@ -131,7 +172,7 @@ def _duckdb_errors() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        reason = str(error).splitlines()[0].partition("Error: ")[2] or str(error)
+        reason = str(error).splitlines()[0].partition("Error: ")[2] or str(error).strip().splitlines()[-1]
         if REFUSAL in reason:
             raise refusal(reason.partition(REFUSAL)[2]) from None
         if isinstance(error, _FAULT_IN_TEXT + _FAULT_IN_VALUES) and "parquet" not in reason.lower():

@@ -1,0 +1,85 @@
+"""What a Delta log tells of which partitions' rows have changed."""
+
+from collections.abc import Collection, Iterator, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wap.batch.partition import PartitionKey
+from wap.lake.log import Action, key_of, of_kind, read_commit
+from wap.lake.snapshot import Snapshot, TableFile
+
+Commits = Mapping[int, list[Action]]
+
+
+def commits_after(table: Snapshot, version: int) -> Commits | None:
+    """None where the log no longer tells."""
+    commits = {}
+    for number in range(version + 1, table.version + 1):
+        if (commit := read_commit(table.location, number)) is None:
+            return None
+        commits[number] = commit
+    return commits if version <= table.version else None
+
+
+def data_changes(commit: list[Action]) -> list[Action]:
+    """Its adds and removes, bar those of a compaction."""
+    return [action for action in (*of_kind(commit, "add"), *of_kind(commit, "remove")) if action["dataChange"]]
+
+
+def last_changes(table: Snapshot, commits: Commits) -> dict[PartitionKey, int] | None:
+    """The last version that changed each partition of the table's own layout. None where a commit does not say."""
+    names, changed = {table.logged_names[name]: name for name in table.partition_by}, {}
+    for version, commit in commits.items():
+        for action in data_changes(commit):
+            if (values := action.get("partitionValues") or {}).keys() != names.keys():
+                return None
+            changed[key_of({names[logged]: text or None for logged, text in values.items()}, table.schema)] = version
+    return changed
+
+
+def in_changed_files(before: Snapshot, after: Snapshot, keys: Collection[PartitionKey]) -> set[PartitionKey]:
+    """Those of `keys` that could have rows in a file that the two versions do not share. They may be of any layout."""
+    old, new = ({file for files in table.files.values() for file in files} for table in (before, after))
+    # A restored deletion vector can be another of the same size.
+    differing = (old ^ new) | {file for file in old & new if file.deleted}
+    return {key for table in (before, after) for _, held in _possible_keys(table, keys, differing) for key in held}
+
+
+def files_holding(table: Snapshot, keys: Collection[PartitionKey]) -> list[TableFile]:
+    """Those that could have rows of these partitions."""
+    if table.is_laid_out_by(next(iter(keys)).columns):
+        return [file for files in table.files_of(keys).values() for file in files]
+    every = [file for files in table.files.values() for file in files]
+    return [file for file, held in _possible_keys(table, keys, every) if any(held)]
+
+
+def _possible_keys(
+    table: Snapshot, keys: Collection[PartitionKey], files: Collection[TableFile]
+) -> Iterator[tuple[TableFile, Iterator[PartitionKey]]]:
+    """Each file, with the keys that its partition values and statistics do not rule out."""
+    named, values = {file.logged_path: file for file in files}, {key: key.values(table.schema) for key in keys}
+
+    def possible(add: Mapping[str, Any]) -> Iterator[PartitionKey]:
+        for key, own in values.items():
+            if all(_may_hold(add, name, table.logged_names[name], value) for name, value in own.items()):
+                yield key
+
+    paths = table.adds["path"]
+    for add in table.adds.filter(pc.is_in(paths, pa.array(list(named), paths.type))).to_pylist():
+        yield named[add["path"]], possible(add)
+
+
+def _may_hold(add: Mapping[str, Any], name: str, logged: str, value: Any) -> bool:
+    if name in (add.get("partition") or {}):
+        return bool(add["partition"][name] == value)
+    low, high, nulls = ((add.get(kind) or {}).get(logged) for kind in ("min", "max", "null_count"))
+    if value is None:
+        return nulls != 0
+    if low is None or high is None:
+        return True
+    if isinstance(value, datetime):  # Delta cuts them to milliseconds
+        return bool(low <= value <= high + timedelta(milliseconds=1))
+    return bool(low <= (value[: len(high)] if isinstance(value, str) and value > high else value) <= high)

@@ -1,0 +1,29 @@
+"""A published table as one call sees it."""
+
+from collections.abc import Callable
+
+from wap.lake.snapshot import Snapshot
+from wap.location import Location
+
+
+class Destination:
+    """`find` gives None for a name that its catalog does not have yet."""
+
+    def __init__(self, name: str, find: Callable[[], Location | None]) -> None:
+        self._name, self._find = name, find
+        self._location: Location | None = None
+        self._snapshot: Snapshot | None = None
+
+    @property
+    def location(self) -> Location | None:
+        self._location = self._location or self._find()
+        return self._location
+
+    def latest(self) -> Snapshot | None:
+        """Replays the log only if it has grown."""
+        if self._snapshot is None or not self._snapshot.is_latest():
+            self._snapshot = Snapshot.latest(location) if (location := self.location) else None
+        return self._snapshot
+
+    def __str__(self) -> str:
+        return self._name

@@ -1,0 +1,81 @@
+"""The signals as a Delta table, for readers that have only the lake. It has one file for each table of the project."""
+
+import uuid
+from collections.abc import Collection
+from datetime import timedelta
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from wap.batch.model import DataFile
+from wap.batch.partition import PartitionKey
+from wap.lake import actions
+from wap.lake.committer import last_number
+from wap.lake.link import commit_after
+from wap.lake.parquet import read_batches
+from wap.lake.snapshot import Snapshot, delta_errors
+from wap.lake.storage import store
+from wap.location import Location
+from wap.publication import Signal
+from wap.sql.types import TIMESTAMP
+
+_SIGNAL = pa.schema(
+    {
+        "partition_key": pa.string(),
+        "version": pa.int64(),
+        "rows": pa.int64(),
+        "batch": pa.string(),
+        "publication": pa.string(),
+        "overridden_by": pa.string(),
+        "adopted": pa.bool_(),
+        "complete": pa.bool_(),
+        "signalled_at": TIMESTAMP,
+    }
+)
+_SCHEMA = _SIGNAL.insert(0, pa.field("table_name", pa.string()))
+_OLD_FILES_KEPT = timedelta(days=1)  # for readers that are still at work
+
+
+class Mirror:
+    """Open it before reading the ledger: then a write that lands is never older than the one before it."""
+
+    def __init__(self, location: Location, table: str, writer: str) -> None:
+        self._location, self._writer, self._key = location, writer, PartitionKey.of({"table_name": table})
+        self._snapshot = Snapshot.latest(location)
+        self.cursor = last_number(self._snapshot, writer)
+
+    def write(self, signals: Collection[Signal], replacing: Collection[PartitionKey] | None, cursor: int) -> bool:
+        """`replacing` is None where `signals` are all of the table's. False where another writer got in first."""
+        snapshot, columns = self._snapshot, {name: [_value(s, name) for s in signals] for name in _SIGNAL.names}
+        old = snapshot.files_of([self._key]).get(self._key, []) if snapshot else []
+        rows = pa.table(columns, _SIGNAL)
+        if snapshot and replacing is not None:
+            kept = pa.Table.from_batches(read_batches(map(snapshot.place_of, old), _SIGNAL), _SIGNAL)
+            gone = pa.array([key.to_json() for key in replacing], pa.string())
+            rows = pa.concat_tables([kept.filter(pc.invert(pc.is_in(kept["partition_key"], gone))), rows])
+        name = f"{uuid.uuid4().hex}.parquet"
+        with store(self._location).write(self._location / name) as sink:
+            pq.write_table(rows, sink)
+            file = DataFile(self._location / name, sink.tell(), len(rows), f'{{"numRecords": {len(rows)}}}')
+        commit = [
+            actions.commit_info({}),
+            actions.transaction(self._writer, cursor),
+            *actions.make_room(snapshot, _SCHEMA, ["table_name"]),
+            *(actions.remove(each, self._key, _SCHEMA) for each in old),
+            actions.add(name, file, self._key, _SCHEMA),
+        ]
+        return commit_after(self._location, snapshot, commit)
+
+
+def vacuum_mirror(location: Location, *, dry_run: bool) -> int:
+    """Returns the number of files removed."""
+    if (mirror := Snapshot.latest(location)) is None:
+        return 0
+    hours = _OLD_FILES_KEPT // timedelta(hours=1)
+    with delta_errors(location):
+        return len(mirror.delta.vacuum(hours, dry_run=dry_run, enforce_retention_duration=False, full=True))
+
+
+def _value(signal: Signal, column: str) -> object:
+    return signal.key.to_json() if column == "partition_key" else getattr(signal, column)

@@ -1,0 +1,39 @@
+"""Batches of several tables that pass or are held together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+
+from wap.batch.model import Batch
+from wap.errors import UsageError
+from wap.steps.workspace import Workspace
+
+Members = list[tuple[Workspace, Batch]]
+
+
+def group_of(workspace: Workspace, batch: Batch) -> Members:
+    """Empty for a batch that stands alone."""
+    workspaces = in_reference_order([workspace.other(table) for table in batch.group])
+    return [(own, batch if own is workspace else own.batch(batch.group[own.table])) for own in workspaces]
+
+
+def bind(members: Sequence[tuple[Workspace, Batch]]) -> Members:
+    group: Mapping[str, str] = {batch.table: batch.id for _, batch in members}
+    members[0][0].ledger.batches.bind(group)
+    return [(workspace, replace(batch, group=group)) for workspace, batch in members]
+
+
+def in_reference_order(workspaces: Sequence[Workspace]) -> list[Workspace]:
+    """A table is audited after those that it refers to, as it is checked against their candidates."""
+    named = {workspace.table: workspace for workspace in workspaces}
+    targets = {
+        table: {reference.table for reference in own.contract.references.values()} & named.keys() - {table}
+        for table, own in named.items()
+    }
+    try:
+        return [named[table] for table in TopologicalSorter(targets).static_order()]
+    except CycleError as error:
+        raise UsageError(
+            f"The tables refer to each other in a circle ({', '.join(error.args[1])}), so none can be audited first. "
+            "Take one reference out, or publish them apart."
+        ) from None

@@ -1,0 +1,21 @@
+"""Copies a table's signals from the ledger to the Delta table that mirrors them."""
+
+from wap.errors import ServiceError
+from wap.lake.mirror import Mirror
+from wap.steps.workspace import ATTEMPTS, Workspace
+
+
+def mirror_signals(workspace: Workspace) -> None:
+    signals = workspace.ledger.signals
+    for _ in range(ATTEMPTS):
+        if (behind := signals.marks()).cursor == behind.mirrored:
+            return
+        mirror = Mirror(workspace.layout.mirror, workspace.table, workspace.ledger.writer)
+        marks = signals.marks()
+        # Where the two disagree, one was restored, removed or interrupted, and the mirror is written whole.
+        in_step = mirror.cursor and mirror.cursor == marks.mirrored
+        changed = {change.key for change in signals.changes(marks.mirrored)} if in_step else None
+        if mirror.write(signals.current(changed).values(), changed, marks.cursor):
+            signals.mark_mirrored(marks.cursor)
+            return
+    raise ServiceError(f"Other writers kept changing {workspace.layout.mirror}. Repeat the call.")

@@ -1,0 +1,146 @@
+"""A span of time, read through its signals: which partitions it has, and which it lacks."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from math import gcd
+from typing import Any
+
+from dateutil.relativedelta import relativedelta
+
+from wap.batch.partition import MAX_PARTITIONS, PartitionKey, Selection
+from wap.contract.durations import parse_duration
+from wap.errors import NotSignalled, UsageError
+from wap.profile.timeline import in_time_order, place
+from wap.steps.present import unsignalled
+from wap.steps.read import published
+from wap.steps.workspace import Workspace
+
+Moment = str | date | datetime
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_PATTERN = 4  # partitions that it takes to show a step longer than a day or an hour
+_GAPS_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Gap:
+    at: datetime  # in UTC
+    key: PartitionKey  # of one that is missing, only the columns that are not time
+    reason: str  # missing, held, unsignalled or incomplete
+
+    def to_json(self) -> dict[str, Any]:
+        return {"at": self._when, "key": dict(self.key.parts), "reason": self.reason}
+
+    def __str__(self) -> str:
+        named = [self._when] * (self.reason == "missing") + [str(self.key)] * bool(self.key.parts)
+        return f"{', '.join(named)} is {self.reason}"
+
+    @property
+    def _when(self) -> str:
+        return self.at.date().isoformat() if self.at.time() == time() else f"{self.at.isoformat()}Z"
+
+
+@dataclass(frozen=True)
+class Span:
+    first: Moment
+    last: Moment  # a date stands for its whole day
+    partition: Mapping[str, object] | None = None
+    every: str | None = None
+    complete: bool = False
+
+
+@dataclass(frozen=True)
+class RangeRead:
+    rows: Any  # an Arrow table or, on Spark, a DataFrame
+    keys: Sequence[PartitionKey]
+    gaps: Sequence[Gap]
+
+
+class Gaps(NotSignalled):
+    def __init__(self, table: str, gaps: Sequence[Gap]) -> None:
+        more = f"; and {len(gaps) - _GAPS_NAMED:,} more" if gaps[_GAPS_NAMED:] else ""
+        named = "; ".join(map(str, gaps[:_GAPS_NAMED]))
+        super().__init__(f"The range of {table} has gaps: {named}{more}. Wait for them, or pass allow_gaps=True.")
+        self.gaps = gaps
+
+
+def read_range(workspace: Workspace, span: Span, *, allow_gaps: bool) -> RangeRead:
+    table, keys, gaps = survey(workspace, span)
+    if gaps and (not allow_gaps or not keys):
+        raise Gaps(workspace.table, gaps)
+    if not keys:
+        raise NotSignalled(f"No partition of {workspace.table} falls in the range. See: wap signals {workspace.table}")
+    return RangeRead(workspace.engine.load(table.relation(keys)), keys, gaps)
+
+
+def survey(workspace: Workspace, span: Span) -> tuple[Any, list[PartitionKey], list[Gap]]:
+    """The snapshot, the partitions that are safe to read, and the gaps."""
+    first, last = _moment(span.first, time()), _moment(span.last, time.max)
+    if first > last:
+        raise UsageError(f"The range starts at {span.first}, after its end at {span.last}. Swap the two.")
+    standing, table = published(workspace)
+    selection = Selection.of(span.partition, workspace.contract.partition_by).typed(table.schema)
+    reasons: dict[PartitionKey, str | None] = dict.fromkeys(unsignalled(workspace, standing), "unsignalled")
+    reasons |= {incident.key: "held" for incident in workspace.ledger.incidents.open()}
+    reasons |= {k: "incomplete" if span.complete and not s.complete else None for k, s in standing.signals.items()}
+    if not (moments := {key: at for key in reasons if (at := place(key).moment)}):
+        raise UsageError(f"The partitions of {workspace.table} tell no time, so it has no ranges. Read them by name.")
+    inside = in_time_order(key for key, at in moments.items() if first <= at <= last and selection.covers(key))
+    gaps = [Gap(moments[key], key, reason) for key in inside if (reason := reasons[key])]
+    # A region that has stopped is a gap, but one that ended before the range is not.
+    eve = max((at for at in moments.values() if at < first), default=min(moments.values()))
+    series = {
+        place(k).series for k, at in moments.items() if (at == eve or first <= at <= last) and selection.covers(k)
+    }
+    series |= {key for key in selection.absent_from(moments) if not place(key).moment}
+    known = {(place(key).series, moments[key]) for key in inside}
+    for at in _grid(first, last, set(moments.values()), span.every):
+        gaps += [Gap(at, each, "missing") for each in series or [PartitionKey()] if (each, at) not in known]
+    return table, [key for key in inside if not reasons[key]], sorted(gaps, key=lambda gap: (gap.at, gap.key.order()))
+
+
+def _moment(stated: Moment, clock: time) -> datetime:
+    if isinstance(stated, str):
+        try:
+            stated = (date if len(stated.strip()) <= len("2024-03-01") else datetime).fromisoformat(stated.strip())
+        except ValueError:
+            raise UsageError(f"{stated!r} is no time. Write it as 2024-03-01 or 2024-03-01T10:00Z.") from None
+    if not isinstance(stated, datetime):
+        return datetime.combine(stated, clock)
+    return stated.astimezone(UTC).replace(tzinfo=None) if stated.tzinfo else stated
+
+
+def _grid(first: datetime, last: datetime, known: Collection[datetime], every: str | None) -> Iterator[datetime]:
+    """When partitions are due, in step with those that are known."""
+    step, anchor = _stated_step(every) if every else _usual_step(sorted(known)), min(known)
+    if isinstance(step, int):
+        start, end = (((at.year - anchor.year) * 12 + at.month - anchor.month) // step for at in (first, last))
+        due = (anchor + relativedelta(months=number * step) for number in range(start, end + 1))
+    else:
+        start, end = -((anchor - first) // step), (last - anchor) // step
+        due = (anchor + number * step for number in range(start, end + 1))
+    if end - start > MAX_PARTITIONS:
+        raise UsageError(f"The range has over {MAX_PARTITIONS:,} partitions, which is the limit. Shorten it.")
+    return (at for at in due if first <= at <= last)
+
+
+def _stated_step(every: str) -> timedelta | int:
+    """A number stands for months."""
+    try:
+        step: timedelta | int = _MONTHS.get(every) or parse_duration(every)
+    except ValueError:
+        step = 0
+    if not step:
+        raise UsageError(f"{every!r} is no step between partitions. Use 15m, 1h, 1d, 1w, month, quarter or year.")
+    return step
+
+
+def _usual_step(known: Sequence[datetime]) -> timedelta | int:
+    seconds = gcd(*(int((at - known[0]).total_seconds()) for at in known))
+    if any(at.time() != time() for at in known):
+        return timedelta(seconds=gcd(seconds, 86_400 if len(known) >= _PATTERN else 3600))
+    if len(known) > 1 and all(at.day == 1 for at in known):
+        months = gcd(*((at.year - known[0].year) * 12 + at.month - known[0].month for at in known))
+        return gcd(months, 12) if len(known) >= _PATTERN else 1
+    weekly = len(known) >= _PATTERN and not timedelta(seconds=seconds) % timedelta(weeks=1)
+    return timedelta(days=7 if weekly else 1)
