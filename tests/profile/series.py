@@ -68,7 +68,7 @@ def sized(rows, nulls=0.01):
 
 
 def judged(batch, published=None, unlearnt=(), **settings):
-    history = [Past(*item) for item in (published or {}).items()]
+    history = [Past.of(*item) for item in (published or {}).items()]
     history = [history[i] for i in history_needed([past.key for past in history], batch)]
     return anomaly_results(batch, AnomalySettings(**settings), Circumstances(history, unlearnt))
 

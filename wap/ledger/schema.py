@@ -11,6 +11,7 @@ from sqlalchemy import (
     Dialect,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -117,6 +118,11 @@ verdicts = Table(
     Column("muted", JSON(none_as_null=True)),
     Column("files", Text),  # in a shadow audit, a fingerprint of the partition's
     Column("plan", JSON(none_as_null=True)),  # none where the batch's rows simply replace the partition
+    Column("table_name", Text),
+    Column("series", Key),  # with `moment`, the key's place in history
+    Column("moment", DateTime),
+    Column("trace", LargeBinary),  # derived from the profile, to be read quickly
+    Index("verdicts_in_time", "table_name", "series", "moment", "excluded"),
 )
 
 publications = Table(
@@ -140,6 +146,7 @@ publications = Table(
     Column("group_id", Text),
     Column("rolled_back_by", Text),
     Column("ended_at", Instant),
+    Index("publications_of_audit", "audit"),
 )
 
 published_partitions = Table(

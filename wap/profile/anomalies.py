@@ -3,16 +3,15 @@
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from wap.batch.partition import PartitionKey
 from wap.contract.anomalies import AnomalySettings
 from wap.profile.calendar import cadence_at
-from wap.profile.history import Past
+from wap.profile.history import MEMORY, Past
 from wap.profile.model import Profile
 from wap.profile.mutes import Mute, muted_columns
-from wap.profile.novelty import MEMORY
 from wap.profile.readings import Gauge
 from wap.profile.series import Series
 from wap.profile.timeline import place
@@ -35,7 +34,7 @@ class _Step:
     moment: datetime | None
     key: PartitionKey
     published: Past | None = None
-    own: Profile | None = None
+    own: Past | None = None
 
 
 def anomaly_results(
@@ -54,24 +53,25 @@ def _walk(
     steps: Sequence[_Step], settings: AnomalySettings, circumstances: Circumstances
 ) -> Iterator[tuple[PartitionKey, list[CheckResult]]]:
     own = [step.own for step in steps if step.own]
-    gauge = Gauge(own, [*(step.published.profile for step in steps if step.published), *own])
-    normal: list[tuple[datetime | None, Past]] = []
+    gauge = Gauge((each.profile for each in own), [*(step.published for step in steps if step.published), *own])
+    moments: list[datetime | None] = []
+    normal: list[Past] = []
     series, learnt = None, 0
     for step in steps:
         past = step.published
         if step.own:
-            cadence = cadence_at(step.moment, [moment for moment, _ in normal[-MEMORY:]])
+            cadence = cadence_at(step.moment, moments[-MEMORY:])
             if series is None or series.cadence is not cadence:
                 series, learnt = Series(gauge, cadence, settings, circumstances.mutes), 0
-            for moment, each in normal[learnt:]:
-                series.learn(moment, each)
+            series.learn(moments[learnt:], normal[learnt:])
             found, learnt = series.judge(step.moment, step.own), len(normal)
             yield step.key, found
             passed = step.key not in circumstances.unlearnt and not any(result.holds for result in found)
             if passed or step.key in circumstances.standing:
-                past = Past(step.key, step.own, muted_columns(found))
+                past = replace(step.own, muted=muted_columns(found))
         if past and not settings.holiday(step.moment):
-            normal.append((step.moment, past))
+            moments.append(step.moment)
+            normal.append(past)
 
 
 def _steps_by_series(profiles: Mapping[PartitionKey, Profile], history: Sequence[Past]) -> Iterator[list[_Step]]:
@@ -82,7 +82,7 @@ def _steps_by_series(profiles: Mapping[PartitionKey, Profile], history: Sequence
         series[at.series][past.key if at.moment else number] = _Step(at.moment, past.key, past)
     for key, profile in profiles.items():
         at = place(key)
-        series[at.series].setdefault(key, _Step(at.moment, key)).own = profile
+        series[at.series].setdefault(key, _Step(at.moment, key)).own = Past.of(key, profile)
     for steps in series.values():
         if any(step.own for step in steps.values()):
             yield sorted(steps.values(), key=lambda step: step.moment or datetime.min)

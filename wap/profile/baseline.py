@@ -1,29 +1,25 @@
 """Forecasts a series' metrics from its earlier partitions, and remembers how wrong each way of doing so has been."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
 from statistics import median_low
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wap.profile.calendar import DAILY, MONTHS_BACK, Cadence, is_month_edge, precedents
-
-Vector = NDArray[np.float64]  # a value for each metric, NaN where there is none
-Places = NDArray[np.intp]
+from wap.profile.forecasters import LATELY, LONG, TREND, Forecasters, Way
+from wap.profile.vectors import Flags, Places, Vector, quantile
 
 NORMAL_80TH_PERCENTILE = 1.28  # of an absolute error, in standard deviations
 _SURPRISE = 3  # usual errors
-_LATELY = 3  # partitions that show a level to have moved
 _UNSETTLED = 10  # partitions after a surprise in which the old level may return
-_SHORT, _LONG, _CYCLES, _TREND = 5, 30, 4, 8  # partitions, or turns of a cycle, that each median takes
-_PLAIN_WAYS = 5  # of forecasting; each cycle adds three
 
 
 def depth(cadence: Cadence) -> int:
     """No forecast depends on more partitions than this, bar precedents."""
-    return cadence.record + _LATELY + cadence.look_back
+    return cadence.record + LATELY + cadence.look_back
 
 
 @dataclass(frozen=True)
@@ -43,75 +39,50 @@ class Forecast:
 
 
 class Baseline:
-    def __init__(self, cadence: Cadence, lasting: NDArray[np.bool_]) -> None:
+    def __init__(self, cadence: Cadence, lasting: Flags) -> None:
         """`lasting` marks the metrics that a profile gives by itself, which alone can be known of distant days."""
         self._cadence, self._lasting = cadence, lasting
-        self._moments: list[datetime | None] = []
+        self._past = Forecasters(cadence, len(lasting))
         self._positions: dict[datetime | None, int] = {}
         self._phases: list[list[object]] = []
         self._edges: list[bool] = []
-        self._values: list[Vector] = []
-        self._sizes = _Window(_LONG, len(lasting))
-        self._recent = _Window(max(cadence.look_back, cadence.record), len(lasting))
-        self._errors = _Window(cadence.record, _PLAIN_WAYS + 3 * len(cadence.cycles), len(lasting))
-        self._guessed: tuple[tuple[int, datetime | None], Vector] | None = None
+        self._sizes = _Window(LONG, len(lasting))
+        self._errors = _Window(cadence.record, self._past.ways, len(lasting))
+        self._guessed: tuple[datetime | None, Vector] | None = None
 
     def __len__(self) -> int:
-        return min(len(self._values), self._cadence.record)
+        return min(len(self._past.moments), self._cadence.record)
 
-    def add(self, moment: datetime | None, values: Vector, sizes: Vector) -> None:
-        if self._values:
-            self._errors.add(values - self.guesses(moment))
-        self._positions[moment] = len(self._values)
-        self._moments.append(moment)
-        self._phases.append(self._phases_of(moment))
-        self._edges.append(self._cadence is DAILY and moment is not None and is_month_edge(moment))
-        self._values.append(values)
-        self._sizes.add(sizes)
-        self._recent.add(values)
-
-    def level(self) -> Vector:
-        """The median of recent partitions."""
-        return quantile(self._recent.last(_LONG), 0.5)
+    def extend(self, moments: Sequence[datetime | None], values: Vector, sizes: Vector) -> None:
+        """`values` and `sizes` are by partition and metric."""
+        start, guessed, self._guessed = len(self._past.moments), self._guessed, None
+        self._past.extend(moments, values)
+        self._positions.update((moment, position) for position, moment in enumerate(moments, start))
+        self._phases += map(self._cadence.phases, moments)
+        self._edges += (self._cadence is DAILY and moment is not None and is_month_edge(moment) for moment in moments)
+        self._sizes.extend(sizes)
+        # Older errors would fall out of the record at once, and the very first partition has none.
+        skipped = max(len(moments) - self._cadence.record - LATELY, 0 if start else 1)
+        if guessed and [guessed[0]] == list(moments):
+            self._errors.extend(values[:, None] - guessed[1])
+        elif moments[skipped:]:
+            guesses = self._past.guesses(start + skipped, moments[skipped:], self._errors.last(LATELY))
+            self._errors.extend(np.subtract(values[skipped:, None], guesses, out=guesses))
 
     def record(self, place: int) -> Vector:
         """One metric's values, oldest first."""
-        return self._recent.last(self._cadence.record)[:, place]
+        return self._past.values[-self._cadence.record :, place]
 
     def guesses(self, moment: datetime | None) -> Vector:
-        """By way of forecasting and metric."""
-        if self._guessed is None or self._guessed[0] != (len(self._values), moment):
-            self._guessed = (len(self._values), moment), self._guesses(moment)
+        """For the next partition, by way of forecasting and metric."""
+        if self._guessed is None or self._guessed[0] != moment:
+            self._guessed = moment, self._past.guesses(len(self._past.moments), [moment], self._errors.last(LATELY))[0]
         return self._guessed[1]
 
-    def _guesses(self, moment: datetime | None) -> Vector:
-        recent, phases = self._recent.last(self._cadence.look_back), self._phases[-self._cadence.look_back :]
-        last, short, long = recent[-1], quantile(recent[-_SHORT:], 0.5), self.level()
-        guesses = [last, short, long, last + self._drift(moment), (last + short) / 2]
-        for cycle, phase in enumerate(self._phases_of(moment)):
-            alike = [position for position, past in enumerate(phases) if past[cycle] == phase][-_CYCLES:]
-            seasonal = quantile(recent[alike], 0.5) if alike else short
-            missed = self._errors.last(_LATELY)[:, len(guesses)]
-            moved = seasonal + quantile(missed, 0.5) if len(missed) else seasonal
-            guesses += [seasonal, moved, (seasonal + short + long) / 3]
-        return np.where(np.isnan(guesses), long, guesses)
-
-    def _drift(self, moment: datetime | None) -> Vector:
-        """How far the recent trend carries each metric by then, gaps included."""
-        values, moments = self._recent.last(_TREND), [*self._moments[-_TREND:], moment]
-        if len(values) < 3:
-            return np.zeros(values.shape[1])
-        spans = np.array(
-            [(later - earlier).total_seconds() if earlier and later else 1 for earlier, later in pairwise(moments)]
-        )
-        return quantile(np.diff(values, axis=0) * (spans[-1] / spans[:-1, None].clip(min=1)), 0.5)
-
     def _steps_to(self, moment: datetime | None) -> float:
-        gaps = [later - earlier for earlier, later in pairwise([*self._moments[-_TREND:], moment]) if earlier and later]
+        moments = [*self._past.moments[-TREND:], moment]
+        gaps = [later - earlier for earlier, later in pairwise(moments) if earlier and later]
         return max(gaps[-1] / usual, 1) if gaps and (usual := median_low(gaps[:-1] or gaps)) else 1
-
-    def _phases_of(self, moment: datetime | None) -> list[object]:
-        return [moment and phase(moment) for phase in self._cadence.cycles]
 
     def forecast(self, moment: datetime | None, places: Places) -> Forecast:
         """Needs three partitions."""
@@ -123,8 +94,13 @@ class Baseline:
         # A surprise that was published may be the new level, or a passing event.
         surprises = np.where(np.abs(errors) > _SURPRISE * usual, errors, 0)
         unsettled = surprises[-_UNSETTLED:].any(axis=0)
-        options = [expected, expected + surprises[-1], *np.where([surprises[-1] != 0, unsettled], guesses[1:3], np.nan)]
-        phases, phase = self._phases[-len(errors) :], self._phases_of(moment)
+        options = [
+            expected,
+            expected + surprises[-1],
+            np.where(surprises[-1] != 0, guesses[Way.SHORT_MEDIAN], np.nan),
+            np.where(unsettled, guesses[Way.LONG_MEDIAN], np.nan),
+        ]
+        phases, phase = self._phases[-len(errors) :], self._cadence.phases(moment)
         for alike in [position for position, past in enumerate(phases) if moment and past == phase][-1:]:
             options.append(expected + surprises[alike])  # or a new pattern of the week
         options = self._with_precedents(options, moment, places, expected, usual)
@@ -133,11 +109,12 @@ class Baseline:
         ordinary = ~np.array(self._edges[-len(self) :])
         fresh = (errors - errors.clip(before.clip(max=0), before.clip(min=0)))[ordinary[-len(errors) :]]
         # A metric that wanders gets further from its forecast over a gap. A steady one does not.
-        wandering = (1 - np.minimum(misses[0], misses[3]) / misses[2].clip(min=1e-12)).clip(0, 1) * (misses[2] > 0)
+        following, staying = np.minimum(misses[Way.LAST], misses[Way.TREND]), misses[Way.LONG_MEDIAN]
+        wandering = (1 - following / staying.clip(min=1e-12)).clip(0, 1) * (staying > 0)
         horizon = 1 + (self._steps_to(moment) - 1) * wandering
         usual, rise, fall = (each * np.sqrt(horizon) for each in (usual, *top_errors(fresh)))
-        options.append(np.where(horizon > 2, guesses[3], np.nan))
-        values, size = self._recent.last(len(self))[:, places], quantile(self._sizes.last()[:, places], 0.5)
+        options.append(np.where(horizon > 2, guesses[Way.TREND], np.nan))
+        values, size = self._past.values[-len(self) :, places], quantile(self._sizes.last()[:, places], 0.5)
         low, high, known = np.fmin.reduce(options), np.fmax.reduce(options), np.isfinite(values).sum(axis=0)
         return Forecast(expected, low, high, errors, usual, rise, fall, values[ordinary], known, size)
 
@@ -165,8 +142,9 @@ class Baseline:
     def _on(self, moment: datetime) -> Vector | None:
         if (position := self._positions.get(moment)) is None:
             return None
-        is_recent = len(self._values) - position <= depth(self._cadence)
-        return self._values[position] if is_recent else np.where(self._lasting, self._values[position], np.nan)
+        values = self._past.values
+        is_recent = len(values) - position <= depth(self._cadence)
+        return np.where(self._lasting | is_recent, values[position], np.nan)
 
 
 class _Window:
@@ -175,11 +153,12 @@ class _Window:
     def __init__(self, length: int, *shape: int) -> None:
         self._length, self._rows, self._end = length, np.empty((2 * length, *shape)), 0
 
-    def add(self, row: Vector) -> None:
-        if self._end == len(self._rows):
-            self._rows[: self._length], self._end = self._rows[self._length :], self._length
-        self._rows[self._end] = row
-        self._end += 1
+    def extend(self, rows: Vector) -> None:
+        rows = rows[-self._length :]
+        if self._end + len(rows) > len(self._rows):
+            self._rows[: self._length], self._end = self.last(), self._length
+        self._rows[self._end : self._end + len(rows)] = rows
+        self._end += len(rows)
 
     def last(self, count: int | None = None) -> Vector:
         return self._rows[max(self._end - (count or self._length), 0) : self._end]
@@ -187,8 +166,8 @@ class _Window:
 
 def _mean_misses(misses: Vector) -> Vector:
     """By way of forecasting, with the worst ones cut down so that one incident does not choose."""
-    known = np.isfinite(misses[:, 1])
-    cut = np.fmin(misses, np.fmax(2 * quantile(misses[:, 1], 0.95), 1e-9))
+    known = np.isfinite(misses[:, Way.SHORT_MEDIAN])
+    cut = np.fmin(misses, np.fmax(2 * quantile(misses[:, Way.SHORT_MEDIAN], 0.95), 1e-9))
     return np.asarray(np.einsum("pwm,pm->wm", cut, known / known.sum(axis=0).clip(min=1)))
 
 
@@ -198,14 +177,3 @@ def top_errors(errors: Vector) -> tuple[Vector, Vector]:
     if len(ordered) < 2:
         return floor, floor
     return np.fmax(ordered[-2], floor), np.fmax(-ordered[1], floor)
-
-
-def quantile(rows: Vector, share: float) -> Vector:
-    """Down each column, leaving NaN out. NumPy's own loops over the columns in Python."""
-    if not len(rows):
-        return np.full(rows.shape[1], np.nan)
-    ordered = np.sort(rows, axis=0)
-    position = share * np.maximum(len(rows) - 1 - np.isnan(ordered).sum(axis=0), 0)
-    lower, columns = position.astype(np.intp), np.arange(ordered.shape[1])
-    below, above = ordered[lower, columns], ordered[lower + (position > lower), columns]
-    return np.asarray(below + (above - below) * (position - lower))

@@ -20,6 +20,9 @@ class Cadence:
     record: int  # partitions whose errors set the fences: enough for a tail, few enough to follow a change
     step: relativedelta  # between moments that are alike but for the calendar
 
+    def phases(self, moment: datetime | None) -> list[object]:
+        return [moment and phase(moment) for phase in self.cycles]
+
 
 HOURLY = Cadence((datetime.time, lambda at: (at.weekday(), at.time())), 3 * 168, 200, relativedelta(weeks=1))
 DAILY = Cadence((datetime.weekday,), 35, 120, relativedelta(weeks=1))

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wap.profile.baseline import quantile
 from wap.profile.history import Past
 from wap.profile.readings import Gauge
 from wap.profile.timeline import place
+from wap.profile.vectors import quantile
 
 _LEVEL = 7  # partitions whose median is taken off, so that a trend does not make the newest look unusual
 _FEWEST, _MOST = 21, 120  # partitions of history
@@ -27,7 +27,7 @@ def isolation(own: Past, earlier: Sequence[Past]) -> Isolation | None:
     from sklearn.ensemble import IsolationForest
 
     gauge, series = Gauge([own.profile], ()), [*earlier[-_MOST - _LEVEL :], own]
-    values = np.array([gauge.read(past.profile, place(past.key).moment, ())[0] for past in series])
+    values = gauge.read_alone(series, [place(past.key).moment for past in series])
     moves = np.nan_to_num([values[i] - quantile(values[i - _LEVEL : i], 0.5) for i in range(_LEVEL, len(values))])
     moves /= np.abs(moves).max(axis=0).clip(min=1e-12)
     scores = -IsolationForest(random_state=0).fit(moves).score_samples(moves)

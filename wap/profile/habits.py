@@ -7,13 +7,15 @@ from functools import lru_cache
 
 import numpy as np
 
-from wap.profile.baseline import Baseline, Vector, quantile
+from wap.profile.baseline import Baseline
 from wap.profile.calendar import is_month_edge
+from wap.profile.forecasters import Way
 from wap.profile.metrics import KINDS, Metric, Scale
 from wap.profile.model import ColumnProfile, Profile
 from wap.profile.readings import Gauge
 from wap.profile.relations import is_strong
 from wap.profile.sketch import Sketch, hash_texts
+from wap.profile.vectors import Vector, quantile
 
 _CONSTANT = 0.999  # of the values are the commonest
 # The usual share of the commonest value past which a metric jumps or stands still, whatever the rows do.
@@ -36,7 +38,7 @@ class Bearing(Enum):
 class Habits:
     def __init__(self, gauge: Gauge, baseline: Baseline, moment: datetime | None, profile: Profile) -> None:
         self._gauge, self._baseline, self._moment, self._profile = gauge, baseline, moment, profile
-        self._level = baseline.level()
+        self._level = baseline.guesses(moment)[Way.LONG_MEDIAN]
 
     def bearing(self, metric: Metric, value: float, expected: float) -> Bearing:
         """On the verdict, of a metric that is off its forecast. Values are on the metric's scale."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wap.profile.baseline import Vector
+from wap.profile.vectors import Vector
 
 _ERA = 3650  # days; a date this far out is a placeholder, such as 1970 or 9999
 

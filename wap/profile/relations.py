@@ -14,7 +14,7 @@ RELATIONS = ("correlation", "order", "dependence")
 BAND = 24  # columns related to each other; all pairs of a wide table would cost the square of its width
 ROWS = 512  # enough to tell a relation to a few points
 _FEWEST_ROWS = 8
-_UNKNOWN = -128
+UNKNOWN = -128
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Relations:
     def __iter__(self) -> Iterator[tuple[str, str, str, float]]:
         """The relation, its two columns and its value."""
         for band in self.bands:
-            known = band.percents != _UNKNOWN
+            known = band.percents != UNKNOWN
             for (kind, first, second), percent in zip(
                 np.argwhere(known).tolist(), band.percents[known].tolist(), strict=True
             ):
@@ -39,7 +39,7 @@ class Relations:
     def where(self, test: Callable[[str, Matrix], NDArray[np.bool_]]) -> Iterator[tuple[str, str, str]]:
         for band in self.bands:
             for kind, percents in zip(RELATIONS, band.percents, strict=True):
-                found = np.argwhere((percents != _UNKNOWN) & test(kind, percents / 100)).tolist()
+                found = np.argwhere((percents != UNKNOWN) & test(kind, percents / 100)).tolist()
                 yield from ((kind, band.names[first], band.names[second]) for first, second in found)
 
     def to_json(self) -> list[Any]:
@@ -66,7 +66,7 @@ def relate(names: Sequence[str], numbers: Matrix, ranks: Matrix, hashes: Hashes)
     """Each array has a row for each column. NaN, or a hash of 0, stands where there is no such value."""
     with np.errstate(divide="ignore", invalid="ignore"):
         found = np.array([_correlations(ranks), _orders(numbers), _dependences(hashes)])
-    return Band(tuple(names), np.where(np.isfinite(found), (found * 100).round(), _UNKNOWN).astype(np.int8))
+    return Band(tuple(names), np.where(np.isfinite(found), (found * 100).round(), UNKNOWN).astype(np.int8))
 
 
 def _correlations(ranks: Matrix) -> Matrix:

@@ -9,17 +9,18 @@ import numpy as np
 
 from wap.batch.partition import PartitionKey
 from wap.contract.anomalies import AnomalySettings
-from wap.profile.baseline import Baseline, Vector
+from wap.profile.baseline import Baseline, depth
 from wap.profile.calendar import HOURLY, Cadence
 from wap.profile.distances import distances
 from wap.profile.findings import Span, finding
-from wap.profile.history import Past
+from wap.profile.history import MEMORY, Past
 from wap.profile.model import Profile
 from wap.profile.mutes import Mute
-from wap.profile.novelty import MEMORY
-from wap.profile.readings import COMPARED, Gauge
+from wap.profile.novelty import COMPARED
+from wap.profile.readings import Gauge, Moments
 from wap.profile.signs import Inspection, Sign
 from wap.profile.timeline import place
+from wap.profile.vectors import Vector
 from wap.profile.weighing import holding, is_worth_a_warning, telling_order, without_echoes
 from wap.verdict.report import CheckResult, Status
 from wap.verdict.words import counted
@@ -33,23 +34,29 @@ class Series:
         self.cadence, self._gauge, self._settings, self._mutes = cadence, gauge, settings, mutes
         self._baseline = Baseline(cadence, ~np.isin(gauge.kinds, COMPARED))
         self._keys: deque[PartitionKey] = deque(maxlen=cadence.record)
-        self._remembered: list[Profile] = []
-        self._last_read: tuple[Profile, tuple[Vector, Vector]] | None = None
+        self._remembered: list[Past] = []
+        self._last_read: tuple[Past, tuple[Vector, Vector]] | None = None
 
-    def learn(self, moment: datetime | None, past: Past) -> None:
-        profile, (values, sizes) = past.profile, self._read(moment, past.profile)
-        if past.muted:
-            unfit = [any(name in past.muted for name in m.columns or (None,)) for m in self._gauge.metrics]
-            values = np.where(unfit, np.nan, values)
-            profile = replace(profile, columns={n: c for n, c in profile.columns.items() if n not in past.muted})
-        self._baseline.add(moment, values, sizes)
-        self._keys.append(past.key)
-        self._remembered, self._last_read = [*self._remembered[1 - MEMORY :], profile], None
+    def learn(self, moments: Moments, pasts: Sequence[Past]) -> None:
+        if not pasts:
+            return
+        if self._last_read and len(pasts) == 1 and self._last_read[0].trace is pasts[0].trace:
+            values, sizes = self._last_read[1]
+        else:
+            values, sizes = self._read(moments, pasts)
+        for row, past in zip(values, pasts, strict=True):
+            if past.muted:
+                row[[any(name in past.muted for name in m.columns or (None,)) for m in self._gauge.metrics]] = np.nan
+        self._baseline.extend(moments, values, sizes)
+        self._keys.extend(past.key for past in pasts)
+        self._remembered, self._last_read = [*self._remembered, *pasts][-MEMORY:], None
 
-    def judge(self, moment: datetime | None, profile: Profile) -> list[CheckResult]:
-        known = len(self._baseline)
+    def judge(self, moment: datetime | None, own: Past) -> list[CheckResult]:
+        known, profile = len(self._baseline), own.profile
         if known >= _FIRST_GROSS:
-            inspection = Inspection(self._gauge, self._baseline, moment, profile, *self._read(moment, profile))
+            values, sizes = self._read([moment], [own])
+            self._last_read = own, (values, sizes)
+            inspection = Inspection(self._gauge, self._baseline, moment, profile, values[0], sizes[0])
             signs = map(self._as_sensitive, without_echoes(list(inspection.signs(self._settings.z_factor))))
             if found := list(self._findings(moment, profile, [sign for sign in signs if sign.strength])):
                 return found
@@ -58,10 +65,9 @@ class Series:
             return [CheckResult("anomaly", None, Status.SKIPPED, self._learning(known).lower() + why)]
         return [CheckResult("anomaly", None, Status.PASS, f"in line with {counted(known, 'earlier partition')}")]
 
-    def _read(self, moment: datetime | None, profile: Profile) -> tuple[Vector, Vector]:
-        if self._last_read is None or self._last_read[0] is not profile:
-            self._last_read = profile, self._gauge.read(profile, moment, self._remembered)
-        return self._last_read[1]
+    def _read(self, moments: Moments, pasts: Sequence[Past]) -> tuple[Vector, Vector]:
+        every = [*self._remembered, *pasts]
+        return self._gauge.read(every, moments, len(every) - min(len(pasts), depth(self.cadence)))
 
     def _as_sensitive(self, sign: Sign) -> Sign:
         factor = self._settings.sensitivity_of(sign.metric.columns)
@@ -113,6 +119,7 @@ class Series:
 
     def _drift(self, sign: Sign, profile: Profile) -> dict[str, float]:
         """From the partition before."""
-        name = next(iter(sign.metric.columns), "")
-        before, after = self._remembered[-1].columns.get(name), profile.columns.get(name)
-        return distances(before, after) if before and after else {}
+        name, last = next(iter(sign.metric.columns), ""), self._remembered[-1]
+        if name in last.muted or name not in last.trace.columns or name not in profile.columns:
+            return {}
+        return distances(last.profile.columns[name], profile.columns[name])

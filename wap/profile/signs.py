@@ -7,11 +7,12 @@ from datetime import datetime
 
 import numpy as np
 
-from wap.profile.baseline import NORMAL_80TH_PERCENTILE, Baseline, Forecast, Vector, quantile, top_errors
+from wap.profile.baseline import NORMAL_80TH_PERCENTILE, Baseline, Forecast, top_errors
 from wap.profile.habits import Bearing, Habits
 from wap.profile.metrics import KINDS, Kind, Limits, Metric, Scale
 from wap.profile.model import Profile
 from wap.profile.readings import Gauge
+from wap.profile.vectors import Vector, quantile
 
 FAINTEST = 0.3  # of its limits; a weaker sign counts for nothing
 _RANGE_Z = 2  # usual errors within the range that is called expected, if the top quantile is no wider

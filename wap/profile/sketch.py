@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 Hashes = NDArray[np.uint64]
 _LOWEST = 96  # hashes kept as a fair draw of the distinct values; a share of them is then off by about 5 points
 _COMMONEST = 16  # values kept whatever their hash, as they carry the most rows
-_EVERY_HASH = 2**32 - 1
-_ENTRY = np.dtype([("hash", "<u4"), ("count", "<u2")])
-_PAIR_BITS = 2048  # prose uses about 600 pairs of characters, which leaves most bits free to show a new one
+EVERY_HASH = 2**32 - 1
+ENTRY = np.dtype([("hash", "<u4"), ("count", "<u2")])
+PAIR_BITS = 2048  # prose uses about 600 pairs of characters, which leaves most bits free to show a new one
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 
 
@@ -32,8 +32,8 @@ def hash_texts(texts: Sequence[bytes]) -> Hashes:
 def character_pairs(texts: Sequence[bytes]) -> int:
     """A bit for each pair of neighbouring bytes. All digits count as one, so a new number is no new spelling."""
     joined = np.frombuffer(b"\0".join([b"", *texts, b""]).translate(_DIGITS_AS_ZERO), np.uint8).astype(np.uint32)
-    bits = np.zeros(_PAIR_BITS, bool)
-    bits[((joined[:-1] << 8 | joined[1:]) * np.uint32(0x9E3779B1) >> 16) % _PAIR_BITS] = True
+    bits = np.zeros(PAIR_BITS, bool)
+    bits[((joined[:-1] << 8 | joined[1:]) * np.uint32(0x9E3779B1) >> 16) % PAIR_BITS] = True
     return int.from_bytes(np.packbits(bits).tobytes())
 
 
@@ -57,24 +57,23 @@ class Sketch:
         distinct, counts = np.unique((hashes >> np.uint64(32)).astype(np.uint32), return_counts=True)
         kept, commonest = np.arange(len(distinct)) < _LOWEST, np.argsort(-counts, kind="stable")[:_COMMONEST]
         kept[commonest[counts[commonest] > 1]] = True
-        whole_to = int(distinct[_LOWEST - 1]) if len(distinct) > _LOWEST else _EVERY_HASH
+        whole_to = int(distinct[_LOWEST - 1]) if len(distinct) > _LOWEST else EVERY_HASH
         return cls(distinct[kept], counts[kept].astype(np.uint16), whole_to, len(hashes))
-
-    @property
-    def is_whole(self) -> bool:
-        return self.whole_to == _EVERY_HASH
 
     def find(self, hashes: NDArray[np.uint32]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """Where each would stand among its own, and whether it is there."""
         places = self.hashes.searchsorted(hashes).clip(max=len(self.hashes) - 1)
         return places, self.hashes[places] == hashes
 
-    def to_json(self) -> list[Any]:
-        entries = np.empty(len(self.hashes), _ENTRY)
+    def to_bytes(self) -> bytes:
+        entries = np.empty(len(self.hashes), ENTRY)
         entries["hash"], entries["count"] = self.hashes, self.counts
-        return [self.total, self.whole_to, packed(entries.tobytes())]
+        return entries.tobytes()
+
+    def to_json(self) -> list[Any]:
+        return [self.total, self.whole_to, packed(self.to_bytes())]
 
     @classmethod
     def from_json(cls, fields: Sequence[Any]) -> Self:
-        entries = np.frombuffer(unpacked(fields[2]), _ENTRY)
+        entries = np.frombuffer(unpacked(fields[2]), ENTRY)
         return cls(entries["hash"].copy(), entries["count"].copy(), fields[1], fields[0])

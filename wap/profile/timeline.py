@@ -1,4 +1,4 @@
-"""Which partitions form one history, and in what order."""
+"""Which partitions form one history, and in what order. The ledger stores each place, so a change needs a migration."""
 
 import re
 from collections.abc import Iterable

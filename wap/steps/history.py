@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from wap.batch.partition import PartitionKey, Selection, in_order
 from wap.errors import UsageError, did_you_mean
 from wap.ledger.history import Entry
-from wap.profile.history import Past, history_needed
+from wap.profile.history import Past
 from wap.profile.model import Profile
 from wap.profile.mutes import Mute
 from wap.profile.timeline import place
@@ -18,17 +18,13 @@ _LONGEST_MUTE_DAYS = 366  # longer is a setting, and belongs in the contract
 
 def history_of(workspace: Workspace, keys: Collection[PartitionKey], batch: str | None = None) -> list[Past]:
     """A partition that tells no time is judged against its own earlier publications, which `batch`'s are not."""
-    if not workspace.has_ledger:
-        return []
-    entered = workspace.ledger.history.entered()
-    normal = [entry for entry in entered if not entry.excluded and (entry.batch != batch or place(entry.key).moment)]
-    return workspace.ledger.history.profiles([normal[i] for i in history_needed([e.key for e in normal], keys)])
+    return workspace.ledger.history.bearing_on(keys, batch) if workspace.has_ledger else []
 
 
 def still_excluded(workspace: Workspace, profiles: Mapping[PartitionKey, Profile]) -> set[PartitionKey]:
     """Those whose rows are out of the baseline, and are the same rows now, whatever files they lie in."""
-    latest = {entry.key: entry for entry in workspace.ledger.history.entered() if entry.key in profiles}
-    stored = workspace.ledger.history.profiles([entry for entry in latest.values() if entry.excluded])
+    history = workspace.ledger.history
+    stored = history.profiles([entry for entry in history.last_entered(profiles) if entry.excluded])
     return {past.key for past in stored if past.profile.to_json() == profiles[past.key].to_json()}
 
 

@@ -1,6 +1,6 @@
 """Finds stored profiles to show. It reads no rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from wap.batch.partition import PartitionKey
@@ -17,33 +17,45 @@ from wap.steps.workspace import Workspace
 
 def portray(workspace: Workspace, partition: Mapping[str, object] | None, batch: str | None) -> Portrait:
     """Of the partitions named, the latest."""
-    entry = _named(workspace, partition, batch)[-1]
+    entry = _named(workspace, partition, batch, *_profiled(workspace))[-1]
     portrait, moment = _portrait(workspace, entry), place(entry.key).moment
     earlier = history_of(workspace, [entry.key], entry.batch)
     if moment:
         by_key = {past.key: past for past in earlier if past.key != entry.key}
         earlier = [by_key[key] for key in in_time_order(by_key)]
-    return replace(portrait, isolation=isolation(Past(entry.key, portrait.profile), earlier))
+    return replace(portrait, isolation=isolation(Past.of(entry.key, portrait.profile), earlier))
 
 
 def compare(workspace: Workspace, partition: Mapping[str, object] | None, batch: str | None) -> Difference:
     """Two partitions that are named. Or one, with the rows that it replaces or else the partition before it."""
-    named = _named(workspace, partition, batch)
+    audited, entered = _profiled(workspace)
+    named = _named(workspace, partition, batch, audited, entered)
     if partition and len(named) > 2:
         raise UsageError(f"That names {len(named):,} partitions. Name one or two, with a --partition for each column.")
     after = named[-1]
-    before = named[0] if partition and len(named) == 2 else _predecessor(workspace, after)
+    before = named[0] if partition and len(named) == 2 else _predecessor(after, entered)
     return Difference(_portrait(workspace, before), _portrait(workspace, after))
 
 
-def _named(workspace: Workspace, partition: Mapping[str, object] | None, batch: str | None) -> list[Entry]:
-    """In time order. With no batch: as they are in the table or, failing that, as they were last audited."""
+def _profiled(workspace: Workspace) -> tuple[list[Entry], list[Entry]]:
+    """The entries with a profile: all that were audited, and those that entered the table."""
     catch_up(workspace)
-    history, table, selection = workspace.ledger.history, workspace.table, select(workspace, partition)
-    audited = history.audited(batch and workspace.batch(batch).id)
+    audited = workspace.ledger.history.audited()
     profiled = {(entry.audit, entry.key) for entry in audited}
-    entered = [] if batch else [entry for entry in history.entered() if (entry.audit, entry.key) in profiled]
-    found = {entry.key: entry for entry in (*audited, *entered) if selection.covers(entry.key)}
+    return audited, [entry for entry in workspace.ledger.history.entered() if (entry.audit, entry.key) in profiled]
+
+
+def _named(
+    workspace: Workspace,
+    partition: Mapping[str, object] | None,
+    batch: str | None,
+    audited: Sequence[Entry],
+    entered: Sequence[Entry],
+) -> list[Entry]:
+    """In time order. With no batch: as they are in the table or, failing that, as they were last audited."""
+    table, selection, id_ = workspace.table, select(workspace, partition), batch and workspace.batch(batch).id
+    entries = [entry for entry in audited if entry.batch == id_] if batch else [*audited, *entered]
+    found = {entry.key: entry for entry in entries if selection.covers(entry.key)}
     if (absent := selection.absent_from(found)) or not found:
         advice = f"wap audit {table} {batch}" if batch else f"wap run {table} SOURCE, or wap adopt {table}"
         raise UsageError(
@@ -53,10 +65,9 @@ def _named(workspace: Workspace, partition: Mapping[str, object] | None, batch: 
     return [found[key] for key in in_time_order(found)]
 
 
-def _predecessor(workspace: Workspace, own: Entry) -> Entry:
-    at, history = place(own.key), workspace.ledger.history
-    profiled = {(entry.audit, entry.key) for entry in history.audited()}
-    series = [e for e in history.entered() if place(e.key).series == at.series and (e.audit, e.key) in profiled]
+def _predecessor(own: Entry, entered: Sequence[Entry]) -> Entry:
+    at = place(own.key)
+    series = [entry for entry in entered if place(entry.key).series == at.series]
     versions = [entry for entry in series if entry.key == own.key]
     is_in = any(entry.batch == own.batch for entry in versions)
     if not at.moment and is_in:
