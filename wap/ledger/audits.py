@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from wap.batch.partition import PartitionKey, in_order
 from wap.ledger.database import Records
+from wap.ledger.history import history_columns
 from wap.ledger.incidents import Incidents
 from wap.ledger.schema import audits, verdicts
 from wap.profile.model import Profile
@@ -53,6 +54,7 @@ class Audits(Records):
                 "excluded": key in excluded,
                 "muted": muted_columns(partition.checks) or None,
                 "files": files and files[key],
+                **history_columns(self._table, key, profiles.get(key)),
             }
             for key, partition in audit.partitions.items()
         ]
