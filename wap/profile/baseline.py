@@ -10,7 +10,7 @@ import numpy as np
 
 from wap.profile.calendar import DAILY, MONTHS_BACK, Cadence, is_month_edge, precedents
 from wap.profile.forecasters import LATELY, LONG, TREND, Forecasters, Way
-from wap.profile.vectors import Flags, Places, Vector, quantile
+from wap.profile.vectors import Flags, Places, Vector, distinct_columns, quantile
 
 NORMAL_80TH_PERCENTILE = 1.28  # of an absolute error, in standard deviations
 _SURPRISE = 3  # usual errors
@@ -61,13 +61,12 @@ class Baseline:
         self._phases += map(self._cadence.phases, moments)
         self._edges += (self._cadence is DAILY and moment is not None and is_month_edge(moment) for moment in moments)
         self._sizes.extend(sizes)
-        # Older errors would fall out of the record at once, and the very first partition has none.
-        skipped = max(len(moments) - self._cadence.record - LATELY, 0 if start else 1)
-        if guessed and [guessed[0]] == list(moments):
+        if not start:
+            self._errors.extend(_replayed(self._cadence, moments, values))
+        elif guessed and [guessed[0]] == list(moments):
             self._errors.extend(values[:, None] - guessed[1])
-        elif moments[skipped:]:
-            guesses = self._past.guesses(start + skipped, moments[skipped:], self._errors.last(LATELY))
-            self._errors.extend(np.subtract(values[skipped:, None], guesses, out=guesses))
+        else:
+            self._errors.extend(values[:, None] - self._past.guesses(start, moments, self._errors.last(LATELY)))
 
     def record(self, place: int) -> Vector:
         """One metric's values, oldest first."""
@@ -145,6 +144,17 @@ class Baseline:
         values = self._past.values
         is_recent = len(values) - position <= depth(self._cadence)
         return np.where(self._lasting | is_recent, values[position], np.nan)
+
+
+def _replayed(cadence: Cadence, moments: Sequence[datetime | None], values: Vector) -> Vector:
+    """A series' last errors, by partition, way and metric. Metrics with one past, such as all zeros, share the work."""
+    moments, values = moments[-depth(cadence) :], values[-depth(cadence) :]
+    distinct, alike = distinct_columns(values)
+    past = Forecasters(cadence, distinct.shape[1])
+    past.extend(moments, distinct)
+    first, none = max(len(moments) - cadence.record - LATELY, 1), np.empty((0, past.ways, distinct.shape[1]))
+    errors = distinct[first:, None] - past.guesses(first, moments[first:], none) if moments[first:] else none
+    return errors.take(alike, axis=2)
 
 
 class _Window:

@@ -32,6 +32,13 @@ def medians(groups: Vector) -> Vector:
     return quantile(groups.reshape(len(groups), -1), 0.5).reshape(groups.shape[1:])
 
 
+def distinct_columns(rows: Vector) -> tuple[Vector, Places]:
+    """With the place of each column among them."""
+    places: dict[bytes, int] = {}
+    alike = np.array([places.setdefault(column.tobytes(), len(places)) for column in rows.T])
+    return rows.take(np.unique(alike, return_index=True)[1], axis=1), alike
+
+
 def _sorted(rows: Vector) -> Vector:
     """Down each column, with NaN last."""
     if len(rows) > _FEW_ROWS or rows.shape[1] < _MANY_COLUMNS:
