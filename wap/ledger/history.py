@@ -141,7 +141,7 @@ def _oldest_first(rows: Iterable[sa.Row[Any]]) -> list[sa.Row[Any]]:
     return sorted(rows, key=attrgetter("at", "turn"))
 
 
-def _stored(connection: sa.Connection, audit: str, key: PartitionKey) -> sa.Row[Any]:
+def _stored(connection: sa.Connection, audit: str, key: PartitionKey) -> Any:
     named = verdicts.c.audit == audit, verdicts.c.partition_key == key
     return connection.execute(sa.select(verdicts.c.profile, verdicts.c.muted).where(*named)).one()
 

@@ -101,7 +101,7 @@ class Forecasters:
 
 def _before(positions: Places, count: int) -> Places:
     """So many before each, down the first axis."""
-    return np.maximum(positions + np.arange(-count, 0)[:, None], _NONE)
+    return np.asarray(np.maximum(positions + np.arange(-count, 0)[:, None], _NONE))
 
 
 def _lately(errors: Vector, count: int) -> Vector:

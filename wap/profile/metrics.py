@@ -1,6 +1,7 @@
 """The kinds of metric that are followed over time, and how far each must move to hold a partition."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -57,6 +58,21 @@ class Limits:
     alone: bool = True  # False where the world often does this, so that a second sign must bear it out
 
 
+class Support(Enum):
+    """What must have changed in some number, for a move to count."""
+
+    VALUES = auto()
+    WHOLE_ROWS = auto()  # each counts as half of its values
+    NOTHING = auto()  # the metric is exact
+
+
+class Tally(Enum):
+    """What a metric counts. A count is its own sample size."""
+
+    ROWS = auto()
+    VALUES = auto()  # so it may follow the rows
+
+
 @dataclass(frozen=True)
 class Kind:
     words: str
@@ -67,6 +83,16 @@ class Kind:
     fall: Limits | None
     noise: float = 0.5  # its sampling error in one row, which falls with the root of the rows
     follows_calendar: bool = True  # a holiday can move it
+    can_be_tied: bool = False  # the same metric of another column may tell what to expect of it
+    support: Support = Support.VALUES
+    tally: Tally | None = None
+    gross: float = math.inf  # a value that holds even while the history is short
+    wholesale: float = math.inf  # a change past which no second sign is needed
+    weight_if_fixed: float = 1  # of a change, where the metric has hardly ever moved
+
+
+def _tied(kind: Kind) -> Kind:
+    return replace(kind, can_be_tied=True)
 
 
 def _spelling(words: str, *, falls: bool = False) -> Kind:
@@ -93,12 +119,21 @@ def _rising(words: str, family: str, cause: str, limits: Limits, *, follows_cale
 
 KINDS = {
     # Too few rows is the commonest fault, and has no other sign. Too many are mostly a good day, or repeats.
-    "rows": Kind("the row count", Scale.RATIO, "rows", "rows_lost", Limits(5, 3, 0.4), Limits(3.2, 1.2, 0.25)),
-    "repeats": _rising(
-        "the share of repeated rows", "rows", "duplicates", Limits(3, 1.2, 0.02), follows_calendar=False
+    "rows": replace(
+        Kind("the row count", Scale.RATIO, "rows", "rows_lost", Limits(5, 3, 0.4), Limits(3.2, 1.2, 0.25)),
+        support=Support.NOTHING,
+        tally=Tally.ROWS,
+        weight_if_fixed=2,  # with a row for each sensor or shop, half the usual loss matters
     ),
-    "stale": _rising(
-        "the share of rows that a recent partition has too", "rows", "stale", Limits(3, 1, 0.3), follows_calendar=False
+    "repeats": replace(
+        _rising("the share of repeated rows", "rows", "duplicates", Limits(3, 1.2, 0.02), follows_calendar=False),
+        gross=0.499,  # every row twice
+    ),
+    "stale": replace(
+        _rising("the share of rows that a recent partition has too", "rows", "stale", Limits(3, 1, 0.3)),
+        follows_calendar=False,
+        support=Support.WHOLE_ROWS,
+        gross=0.999,  # an earlier partition sent again
     ),
     "nulls": Kind(
         "the share of nulls in {}",
@@ -107,8 +142,9 @@ KINDS = {
         "nulls",
         Limits(3.5, 2, 0.03),
         Limits(5, 4, 0.1, False),
-        0.5,
-        False,
+        follows_calendar=False,
+        can_be_tied=True,
+        gross=0.999,  # an emptied column
     ),
     "lone_nulls": _rising(
         "the share of nulls in {}, among rows with no other null,",
@@ -126,6 +162,7 @@ KINDS = {
         "shift",
         Limits(5, 4, 0.7, False),
         Limits(5, 2.5, 0.7),
+        tally=Tally.VALUES,
     ),
     "absent": _rising("the usual share of the values that {} now lacks", "absent", "segment_lost", Limits(8, 2, 0.1)),
     # Text
@@ -148,16 +185,22 @@ KINDS = {
     "foreign": _spelling("the share of {} with characters outside ASCII"),
     # Numbers. Weather and markets move these, so their limits are wide.
     "unbounded": _spelling("the share of {} that is NaN or infinite"),
-    "zeros": _rising("the share of zeros in {}", "sign", "default_value", Limits(5, 3, 0.04)),
-    "negatives": _both("the share of negatives in {}", Scale.SHARE, "sign", "unit_change", Limits(5, 4, 0.03, False)),
+    "zeros": _tied(_rising("the share of zeros in {}", "sign", "default_value", Limits(5, 3, 0.04))),
+    "negatives": replace(
+        _both("the share of negatives in {}", Scale.SHARE, "sign", "unit_change", Limits(5, 4, 0.03, False)),
+        can_be_tied=True,
+        wholesale=0.9,  # no weather changes the sign of this many
+    ),
     "whole": _both("the share of whole numbers in {}", Scale.SHARE, "format", "unit_change", Limits(5, 4, 0.3, False)),
-    "magnitude": _both("the typical size of {}", Scale.LOGGED, "level", "unit_change", Limits(5, 4, 2), 0.2),
-    "spread": _both("the spread of {}", Scale.LOGGED, "spread", "shift", Limits(5, 4, 1), 1),
-    "peak": Kind("the largest size of {}", Scale.LOGGED, "peak", "outliers", Limits(4, 1.3, 4), None, 0),
-    "centre": _level("the trimmed mean of {}", alone=True),
-    "p50": _level("the median of {}", alone=True),
-    "p10": _level("the 10th percentile of {}"),
-    "p90": _level("the 90th percentile of {}", "top"),
+    "magnitude": _tied(_both("the typical size of {}", Scale.LOGGED, "level", "unit_change", Limits(5, 4, 2), 0.2)),
+    "spread": _tied(_both("the spread of {}", Scale.LOGGED, "spread", "shift", Limits(5, 4, 1), 1)),
+    "peak": Kind(
+        "the largest size of {}", Scale.LOGGED, "peak", "outliers", Limits(4, 1.3, 4), None, 0, support=Support.NOTHING
+    ),
+    "centre": _tied(_level("the trimmed mean of {}", alone=True)),
+    "p50": _tied(_level("the median of {}", alone=True)),
+    "p10": _tied(_level("the 10th percentile of {}")),
+    "p90": _tied(_level("the 90th percentile of {}", "top")),
     "min": _level("the minimum of {}", "bottom"),
     "max": _level("the maximum of {}", "top"),
     "true": _both("the share of {} that is true", Scale.SHARE, "level", "shift", Limits(5, 4, 0.2)),

@@ -9,7 +9,7 @@ import numpy as np
 
 from wap.profile.baseline import NORMAL_80TH_PERCENTILE, Baseline, Forecast, top_errors
 from wap.profile.habits import Bearing, Habits
-from wap.profile.metrics import KINDS, Kind, Limits, Metric, Scale
+from wap.profile.metrics import KINDS, Kind, Limits, Metric, Scale, Support, Tally
 from wap.profile.model import Profile
 from wap.profile.readings import Gauge
 from wap.profile.vectors import Vector, quantile
@@ -21,10 +21,8 @@ _SEEN_BEFORE = 0.7  # discounts a value that is within the metric's record
 _FEWEST_VALUES = 3  # that must have changed
 _TIED = 0.6  # the correlation of two metrics' errors from which one tells what to expect of the other
 _EXPLAINED, _UNEXPLAINED = 0.6, 0.7  # discount a move that such a metric shares, and one measured from it
-_CAN_BE_TIED = {"nulls", "p10", "p50", "p90", "centre", "magnitude", "zeros", "spread", "negatives"}
 _WARNING_ONLY = 0.75  # the most that a sign counts for, if its column often does this
-_FIXED_COUNT, _FIXED_COUNT_WEIGHT = 0.002, 2  # with a row for each sensor or shop, half the usual loss matters
-_WHOLESALE = 0.9  # of the rows; no weather changes the sign of this many
+_FIXED = 0.002  # a usual error below this shows a metric that hardly ever moves
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,7 @@ class Inspection:
         unit = self._habits.unit(metric.columns[0], expected) if kind.scale is Scale.VALUE else 1
         span = self._range(metric, i, unit, len(record))
         error, surprise, given = span.error(value), span.surprise(value, limits), None
-        if surprise > FAINTEST and metric.kind in _CAN_BE_TIED and (tied := self._tied(metric, i, unit, len(record))):
+        if surprise > FAINTEST and kind.can_be_tied and (tied := self._tied(metric, i, unit, len(record))):
             surprise, beside = surprise * _EXPLAINED, tied[1].surprise(value, limits) * _UNEXPLAINED
             if beside > surprise:
                 surprise, (given, span) = beside, tied
@@ -121,21 +119,20 @@ class Inspection:
         low = max(low, 0) if kind.scale is Scale.VALUE and min(record.min(), seen) >= 0 <= high else low
         size = abs(seen - kind.scale.back(value - error)) if kind.scale is Scale.SHARE else abs(error) / unit
         changed = self._sizes[place] * (size if kind.scale is Scale.SHARE else 1)
-        if metric.kind == "rows" and forecast.usual_error[i] < _FIXED_COUNT:
-            size *= _FIXED_COUNT_WEIGHT
-        changed *= {"rows": math.inf, "peak": math.inf, "stale": self._width / 2}.get(metric.kind, 1)
+        changed *= {Support.VALUES: 1, Support.WHOLE_ROWS: self._width / 2, Support.NOTHING: math.inf}[kind.support]
+        size *= kind.weight_if_fixed if forecast.usual_error[i] < _FIXED else 1
         strength = min(surprise, size / limits.size, changed / _FEWEST_VALUES)
-        alone = limits.alone or (metric.kind == "negatives" and size > _WHOLESALE)
+        alone = limits.alone or size > kind.wholesale
         if bearing is Bearing.WEAK:
             strength, alone = min(strength, _WARNING_ONLY), False
         z = abs(span.error(value)) / max(span.usual_error, 1e-12)
-        gross = _is_gross(metric.kind, seen, kind.scale.back(record.max()))
+        gross = seen >= kind.gross and kind.scale.back(record.max()) < seen / 3
         return Sign(metric, seen, low, high, z, surprise, strength, alone, int(forecast.observations[i]), given, gross)
 
     def _range(self, metric: Metric, i: int, unit: float, observations: int) -> _Range:
         forecast = self._forecast
         low, high = float(forecast.low[i]), float(forecast.high[i])
-        if metric.kind == "distinct":  # it may follow the rows
+        if KINDS[metric.kind].tally is Tally.VALUES:
             growth = math.log(self._sizes[self._places[i]] / forecast.usual_size[i])
             low, high = low + min(growth, 0), high + max(growth, 0)
         past = forecast.usual_error[i], forecast.top_fall[i], forecast.top_rise[i]
@@ -146,8 +143,8 @@ class Inspection:
     ) -> tuple[float, float, float]:
         """For the noise of few rows, for a short record, and for a new unit."""
         kind, size = KINDS[metric.kind], self._sizes[self._places[i]]
-        thinned = 1 if metric.kind == "rows" else math.sqrt(max(self._forecast.usual_size[i] / size, 1))
-        if metric.kind in ("rows", "distinct"):
+        thinned = 1 if kind.tally is Tally.ROWS else math.sqrt(max(self._forecast.usual_size[i] / size, 1))
+        if kind.tally:
             size = kind.scale.back(self._forecast.expected[i])
         noise = kind.noise * unit / (1 if kind.scale is Scale.COUNT else math.sqrt(size))
         shortness = max(_FULL_RECORD / observations, 1) ** 0.25
@@ -175,8 +172,3 @@ class Inspection:
             low, high = min(centre, forecast.low[i]), max(centre, forecast.high[i])
         widths = self._widened(metric, i, unit, observations, usual, top, top)
         return self._gauge.metrics[place].columns[0], _Range(float(low), float(high), *widths)
-
-
-def _is_gross(kind: str, seen: float, highest_before: float) -> bool:
-    """An emptied column, an earlier partition sent again, or every row twice."""
-    return seen >= {"nulls": 0.999, "stale": 0.999, "repeats": 0.499}.get(kind, math.inf) and highest_before < seen / 3

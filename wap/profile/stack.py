@@ -43,4 +43,4 @@ class Stack:
         grid, known = np.full((self.shape[1], MEMORY + self.shape[0]), NO_LINE), np.flatnonzero(among & self.remembered)
         grid[self.column[known], MEMORY + self.partition[known]] = known
         windows = np.lib.stride_tricks.sliding_window_view(grid, MEMORY, axis=1)
-        return windows[self.column[lines], self.partition[lines]]
+        return np.asarray(windows[self.column[lines], self.partition[lines]])
