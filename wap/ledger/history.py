@@ -164,10 +164,12 @@ _NEWEST_FIRST = _AT.desc(), _TURN.desc()
 @cache
 def _entered() -> sa.Select[Any]:
     """It starts from the verdicts, so that a range of their index bounds all that is read."""
-    has_partition = sa.exists().where(
+    # Not EXISTS, for which PostgreSQL scans the whole table, or every publication of the partition, for each row.
+    next_key = sa.select(sa.func.min(published_partitions.c.partition_key)).where(
         published_partitions.c.publication == publications.c.id,
-        published_partitions.c.partition_key == verdicts.c.partition_key,
+        published_partitions.c.partition_key >= verdicts.c.partition_key,
     )
+    has_partition = next_key.correlate(publications, verdicts).scalar_subquery() == verdicts.c.partition_key
     published = sa.and_(publications.c.audit == verdicts.c.audit, publications.c.state == State.DONE, has_partition)
     entry = verdicts.c.partition_key, audits.c.batch, verdicts.c.audit, verdicts.c.excluded
     return (
