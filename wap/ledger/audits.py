@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey, in_order
 from wap.ledger.database import Records, of_keys
+from wap.ledger.history import history_columns
 from wap.ledger.incidents import Incidents
 from wap.ledger.schema import audits, publications, verdicts
 from wap.profile.model import Profile
@@ -57,6 +58,7 @@ class Audits(Records):
                 "muted": muted_columns(partition.checks) or None,
                 "files": files and files[key],
                 "plan": vars(audit.plans[key]) if key in audit.plans else None,
+                **history_columns(self._table, key, profiles.get(key)),
             }
             for key, partition in audit.partitions.items()
         ]
