@@ -15,8 +15,6 @@ from wap.contract.odcs.relationships import carry_relationships
 from wap.contract.project import check_table_name
 from wap.errors import UsageError, did_you_mean
 
-MAX_FIELDS = 1_000_000  # far past any real file; YAML's aliases can make a small file endless
-
 
 @dataclass(frozen=True)
 class Destination:
@@ -38,14 +36,11 @@ def convert(document: Any, source: Path, into: Destination, only: str | None = N
     _require_odcs_3(document, source)
     root = Part(document)
     root.take("apiVersion", "kind")
-    try:
-        drafts = [_draft(part, into.vet) for part in root.parts("schema")]
-        chosen = _chosen(drafts, only, source)
-        for draft in chosen:
-            carry_columns(draft)
-            carry_quality(draft)
-    except RecursionError:
-        raise UsageError(f"{source} is nested too deeply. Flatten it.") from None
+    drafts = [_draft(part, into.vet) for part in root.parts("schema")]
+    chosen = _chosen(drafts, only, source)
+    for draft in chosen:
+        carry_columns(draft)
+        carry_quality(draft)
     carry_relationships(chosen, drafts, into.tables)
     for server in root.parts("servers"):
         with server.carrying(quoting=False):
@@ -71,13 +66,6 @@ def _require_odcs_3(document: Any, source: Path) -> None:
             f"{source} is not an Open Data Contract Standard 3 file, which has `kind: DataContract` and an "
             "apiVersion such as v3.1.0. Check the path."
         )
-    pending, seen = [document], 0
-    while pending:
-        value = pending.pop()
-        inner = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
-        pending += inner
-        if (seen := seen + len(inner)) > MAX_FIELDS:
-            raise UsageError(f"{source} has over {MAX_FIELDS:,} fields, with its aliases written out. Split it up.")
 
 
 def _draft(part: Part, vet: Vet) -> Draft:

@@ -101,7 +101,7 @@ def typed(value: Any, type_: pa.DataType) -> Any:
         if is_time(type_) and isinstance(value, str | date):
             moment = datetime.fromisoformat(str(value))
             return moment.date() if kinds.is_date(type_) and moment.time() == datetime.min.time() else moment
-    except ValueError:
+    except (ValueError, RecursionError):
         pass
     if (type(value), type_) in ((str, pa.string()), (bool, pa.bool_())):
         return value
@@ -113,6 +113,6 @@ def java_regex(pattern: Any) -> str:
     """ODCS patterns are ECMAScript's, whose `$` does not match before a last line break as Java's does."""
     try:
         re.compile(re.sub(r"\\[pP]\{\w+\}|\\k<\w+>|(?<=\()\?<\w+>", "x", pattern))
-    except (re.error, TypeError, OverflowError):
+    except (re.error, TypeError, OverflowError, RecursionError):
         raise Uncarried("the pattern is not a regular expression that wap can read") from None
     return re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]|\$", lambda found: r"\z" if found[0] == "$" else found[0], pattern)
