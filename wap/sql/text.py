@@ -34,8 +34,7 @@ def literal(value: object) -> str:
             is_plain = sum(map(str.isdigit, digits.lstrip("-0"))) <= MAX_PRECISION
             return digits.removesuffix(".0") if is_plain else f"{value:.17E}"
         case str():
-            # A caller's session would replace ${name}, even within quotes.
-            return "'" + value.translate(_ESCAPES).replace("${", "$\\u007b") + "'"
+            return unsubstituted(f"'{value.translate(_ESCAPES)}'")
         case datetime() if value.tzinfo is None:
             return f"TIMESTAMP_NTZ '{value.isoformat(' ')}'"
         case datetime():
@@ -43,6 +42,11 @@ def literal(value: object) -> str:
         case date():
             return f"DATE '{value.isoformat()}'"
     raise CheckError(f"a {type(value).__name__} cannot be compared with a column's values")
+
+
+def unsubstituted(quoted: str) -> str:
+    """A caller's session would replace ${name}, even within quotes."""
+    return quoted.replace("${", "$\\u007b")
 
 
 def all_of(conditions: Iterable[str | None]) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from pyarrow import types as kinds
 
 from wap.checks.expectations.domain import as_set_of, as_value_of
+from wap.checks.expectations.python_syntax import parse_expression
 from wap.checks.scope import Column, Scope
 from wap.errors import CheckError
 from wap.sql.text import all_of, any_of, is_in, literal
@@ -20,7 +21,7 @@ _COL_FORM = re.compile(
     (?:(?P<number>[+-]?\d+(?:\.\d*)?(?:[eE][+-]?\d+)?)|(?:date\()?["'](?P<text>[^"']*)["']\)?))\s*""",
     re.VERBOSE,
 )
-_PANDAS_TOKEN = re.compile(r"""(?P<text>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`(?P<name>[^`]*)`|(?P<sign>[&|])""")
+_PANDAS_TOKEN = re.compile(r"""(?P<text>"(?:\\.|[^"\\])*+"?|'(?:\\.|[^'\\])*+'?)|`(?P<name>[^`]*)`|(?P<sign>[&|])""")
 _ONLY_IN_PANDAS = re.compile(r"[&~]|(?<!\|)\|(?!\|)|\bin\s*\[|==\s*\[|\.\w+\(")
 
 
@@ -30,7 +31,7 @@ def row_condition(scope: Scope, condition: Any, parser: str | None) -> str:
     try:
         return _from_text(scope, condition, parser) if isinstance(condition, str) else _typed(scope, condition, parser)
     except (KeyError, TypeError, ValueError, SyntaxError, RecursionError):
-        raise CheckError(f"its row_condition cannot be read: {condition!r}") from None
+        raise CheckError(f"its row_condition cannot be read: {condition!r:.200}") from None
 
 
 def _typed(scope: Scope, condition: dict[str, Any], parser: str | None) -> str:
@@ -75,7 +76,7 @@ class _PandasQuery:
     def __init__(self, scope: Scope, text: str) -> None:
         self.scope = scope
         self.quoted: dict[str, str] = {}
-        self.tree = ast.parse(_PANDAS_TOKEN.sub(self._as_python, text).strip(), mode="eval").body
+        self.tree = parse_expression(_PANDAS_TOKEN.sub(self._as_python, text).strip(), "its row_condition")
 
     def _as_python(self, token: re.Match[str]) -> str:
         if token["name"] is None:

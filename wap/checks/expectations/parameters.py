@@ -7,9 +7,11 @@ from collections.abc import Callable, Mapping
 from datetime import date, datetime, timedelta
 from typing import Any
 
+from wap.checks.expectations.python_syntax import parse_expression
 from wap.errors import CheckError
 
 _MARK = "$PARAMETER"
+_DIGITS = 309  # of the largest double; Python would work out a whole number of any length
 _OPERATORS: Mapping[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -22,7 +24,7 @@ _OPERATORS: Mapping[type, Callable[..., Any]] = {
 _FUNCTIONS: Mapping[str, Callable[..., Any]] = {
     **{function.__name__: function for function in (math.sin, math.cos, math.tan, math.exp, math.trunc)},
     "abs": abs,
-    "round": round,
+    "round": lambda number, ndigits=None: round(number, ndigits and max(ndigits, -_DIGITS)),
     "sgn": lambda number: (number > 0) - (number < 0),
     "datetime": datetime,
     "timedelta": timedelta,
@@ -62,15 +64,21 @@ def _value(expression: str, parameters: Mapping[str, Any], now: datetime) -> Any
             case ast.UnaryOp(op=sign, operand=operand):
                 return _OPERATORS[type(sign)](evaluate(operand))
             case ast.BinOp(left=left, op=sign, right=right):
-                return _OPERATORS[type(sign)](evaluate(left), evaluate(right))
+                return _bounded(_OPERATORS[type(sign)](evaluate(left), evaluate(right)))
             case ast.Call(func=ast.Name(id=name), args=args, keywords=keywords):
                 return functions[name](*map(evaluate, args), **{str(k.arg): evaluate(k.value) for k in keywords})
         raise SyntaxError
 
     try:
-        return evaluate(ast.parse(expression.replace("^", "**"), mode="eval").body)
+        return evaluate(parse_expression(expression.replace("^", "**"), "the parameter expression"))
     except (SyntaxError, KeyError, TypeError, ValueError, ArithmeticError, RecursionError):
-        raise CheckError(f"the parameter expression {expression!r} cannot be worked out") from None
+        raise CheckError(f"the parameter expression {expression!r:.200} cannot be worked out") from None
+
+
+def _bounded(result: Any) -> Any:
+    if isinstance(result, int) and abs(result) >= 10**_DIGITS:
+        raise CheckError(f"the parameter expression makes a number over the limit of {_DIGITS} digits. Mend it")
+    return result
 
 
 def _operand(value: Any) -> Any:

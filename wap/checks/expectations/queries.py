@@ -1,6 +1,7 @@
 """Expectations that are a query, or that compare the partition with another of the project's tables."""
 
 import re
+import string
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -15,7 +16,7 @@ from wap.sql.text import quote, quote_all
 from wap.sql.user_sql import embed, parse_condition, parse_query, query_text, tables_read
 from wap.verdict.words import counted
 
-_FILTER = re.compile(r"\s*SELECT\s+\*\s+FROM\s+\{batch\}\s+WHERE\s+(?P<condition>.*?)[\s;]*", re.I | re.S)
+_FILTER = re.compile(r"\s*SELECT\s+\*\s+FROM\s+\{batch\}\s+WHERE\s+(?P<condition>.*)", re.I | re.S)
 
 
 def unexpected_rows_expectation(on: Domain, unexpected_rows_query: str) -> Check:
@@ -30,7 +31,7 @@ def unexpected_rows_expectation(on: Domain, unexpected_rows_query: str) -> Check
 
 def _plain_filter(query: str) -> str | None:
     """The commonest query only filters the batch, and can join the main scan."""
-    found = _FILTER.fullmatch(query)
+    found = _FILTER.fullmatch(query.rstrip(f";{string.whitespace}"))
     try:
         qualified = found and any(column.table for column in parse_condition(found["condition"]).find_all(exp.Column))
     except ValueError:

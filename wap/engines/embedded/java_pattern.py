@@ -1,12 +1,16 @@
 """Reads one of Java's regular expressions, and spells it for RE2 and for Python's `re`."""
 
+import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, NoReturn
 
 from wap.engines.embedded import character_sets as sets
 from wap.engines.embedded.character_sets import LINE_ENDS, Ranges
 from wap.engines.embedded.terms import refusal, text
 from wap.errors import QueryError
+from wap.sql.user_sql import MAX_NESTING
 
 _RE2_MOST_COPIES = 1000  # of an atom, by counted repeats
 _RANGES_PER_COPY = 50  # a large set, such as \p{L}, takes as much of RE2's memory as many small ones
@@ -22,13 +26,16 @@ _NOT_ASCII = "strlen({0}) <> length({0})"
 class Piece(NamedTuple):
     re2: str
     python: str
-    shape: str  # with every test of position left out
+    may_be_empty: bool  # with every test of position left out
     copies: int = 1
+    choices: float = 0  # points that Python may go back to; infinite where one is itself repeated
 
 
 def _joined(pieces: list[Piece], separator: str = "", opening: str = "", closing: str = "") -> Piece:
-    re2, python, shape = (opening + separator.join(str(piece[i]) for piece in pieces) + closing for i in range(3))
-    return Piece(re2, python, shape, max((piece.copies for piece in pieces), default=1))
+    re2, python = (opening + separator.join(str(piece[i]) for piece in pieces) + closing for i in range(2))
+    may_be_empty = (any if separator else all)(piece.may_be_empty for piece in pieces)
+    choices = sum(piece.choices for piece in pieces) + (len(pieces) - 1 if separator else 0)
+    return Piece(re2, python, may_be_empty, max((piece.copies for piece in pieces), default=1), choices)
 
 
 class JavaPattern:
@@ -37,22 +44,32 @@ class JavaPattern:
         self.hard_texts: dict[str, None] = {}  # tests for the texts that Python must take, in a fixed order
         self._names: dict[str, int] = {}
         self._flags: set[str] = set()
+        self._depth = 0
         self._rest = re.sub(r"\\Q(.*?)(?:\\E|\Z)|\\.", _unquoted, java, flags=re.DOTALL)
-        self.re2, self.python, shape, copies = self._alternatives()
+        self.re2, self.python, self.may_be_empty, copies, self.choices = self._alternatives()
         if self._rest:
             self._invalid("a ) closes nothing")
         try:
             re.compile(self.python)
         except re.error as error:
             self._refuse(error.msg)
+        except OverflowError:
+            self._invalid("a count is too large")
         self.needs_python |= copies > _RE2_MOST_COPIES
-        self.may_be_empty = re.fullmatch(shape, "") is not None
 
     def _invalid(self, why: str) -> NoReturn:
         raise QueryError(f"{self.java} is not a regular expression: {why}")
 
     def _refuse(self, what: str) -> NoReturn:
         raise refusal(f"the regular expression {self.java} ({what})")
+
+    @contextmanager
+    def _deeper(self) -> Iterator[None]:
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            self._refuse(f"it is nested past the limit of {MAX_NESTING} levels")
+        yield
+        self._depth -= 1
 
     def _take(self, pattern: str) -> re.Match[str] | None:
         if found := re.match(pattern, self._rest, re.DOTALL | re.ASCII):
@@ -90,7 +107,14 @@ class JavaPattern:
         if most < least:
             self._invalid(f"{repeat[1]} counts backwards")
         self.needs_python |= repeat[4] == "+"
-        return _joined([atom], "", "(?:", f"){repeat[0]}")._replace(copies=atom.copies * max(most, 1))
+        is_fixed = repeat[2] is not None and repeat[3] is None
+        return _joined([atom], "", "(?:", f"){repeat[0]}")._replace(
+            may_be_empty=atom.may_be_empty or least == 0 or repeat[1] in "*?",
+            copies=atom.copies * max(most, 1),
+            choices=math.inf
+            if (atom.choices or atom.may_be_empty) and repeat[1] != "?"
+            else atom.choices + (not is_fixed),
+        )
 
     def _atom(self) -> Piece:
         if self._take(r"\("):
@@ -100,7 +124,7 @@ class JavaPattern:
         if reference := self._take(r"\\([1-9])|\\k<(\w+)>"):
             return self._reference(reference)
         if self._take(r"\\R"):
-            return _joined([self._set(sets.SHORTHANDS["v"])], "", r"(?:\r\n|", ")")
+            return _joined([self._set(sets.SHORTHANDS["v"])], "", r"(?:\r\n|", ")")._replace(choices=1)
         if self._take(r"\."):
             return self._set(sets.EVERYTHING if "s" in self._flags else sets.complement(sets.spans(*LINE_ENDS)))
         if self._take(r"\{\d+,?\d*\}"):
@@ -119,11 +143,12 @@ class JavaPattern:
             opening, self.groups = "(", self.groups + 1
             if name := self._take(r"\?<([a-zA-Z][a-zA-Z0-9]*)>"):
                 self._names[name[1]] = self.groups
-        group = _joined([self._alternatives()], "", opening, ")")
+        with self._deeper():
+            group = _joined([self._alternatives()], "", opening, ")")
         if not self._take(r"\)"):
             self._invalid("a ( is not closed")
         self._flags = flags
-        return group._replace(shape="") if opening[-1] in "=!" else group
+        return group._replace(may_be_empty=True) if opening[-1] in "=!" else group
 
     def _anchor(self, letter: str) -> Piece:
         by_line = "m" in self._flags and letter in "^$"
@@ -144,9 +169,9 @@ class JavaPattern:
         elif letter in "$Z":  # also before a last line end
             hard, re2, python = _ENDS_A_LINE, r"\z", rf"(?=(?:\r\n|{_END})?\Z){_NOT_WITHIN_CRLF}"
         else:
-            return Piece(r"\z", r"\Z", "") if letter == "z" else Piece(r"\A", r"\A", "")
+            return Piece(r"\z", r"\Z", True) if letter == "z" else Piece(r"\A", r"\A", True)
         self.hard_texts[hard] = None
-        return Piece(re2, python, "")
+        return Piece(re2, python, True)
 
     def _reference(self, reference: re.Match[str]) -> Piece:
         if reference[2] and reference[2] not in self._names:
@@ -154,11 +179,11 @@ class JavaPattern:
         if "i" in self._flags or self.groups > 9:
             self._refuse("a back-reference under (?i), or among ten groups")
         self.needs_python = True
-        return Piece("", f"(?:\\{reference[1] or self._names[reference[2]]})", "")
+        return Piece("", f"(?:\\{reference[1] or self._names[reference[2]]})", True)
 
     def _set(self, ranges: Ranges) -> Piece:
         written = sets.written(ranges)
-        return Piece(written, written, "x", 1 + len(ranges) // _RANGES_PER_COPY)
+        return Piece(written, written, False, 1 + len(ranges) // _RANGES_PER_COPY)
 
     def _cased(self, member: Ranges | str) -> Ranges:
         ranges = sets.spans(member) if isinstance(member, str) else member
@@ -181,7 +206,8 @@ class JavaPattern:
             if self._rest.startswith("&&") or ("x" in self._flags and re.match(r"[\s#]", self._rest)):
                 self._refuse("a set that starts with &&, or holds a blank under (?x)")
             if self._take(r"\["):
-                members.append(self._bracketed())
+                with self._deeper():
+                    members.append(self._bracketed())
                 continue
             member = self._member()
             if isinstance(member, str) and self._take(r"-(?=[^\[\]])"):

@@ -7,12 +7,13 @@ from pyarrow import types as kinds
 
 from wap.engines.embedded.casts import alike
 from wap.engines.embedded.numbers import operands, unless_null
-from wap.engines.embedded.terms import BOOLEAN, STRING, Function, Term, once, refusal, require
+from wap.engines.embedded.terms import BOOLEAN, STRING, Function, Term, named, once, refusal, require
 from wap.errors import QueryError
 from wap.sql.types import type_name
 
 # Errs towards yes, which costs only time.
 _MAY_FAIL = re.compile(r"\b(?:error|abs|CAST)\(|[-+*/] ")
+_LONGEST_REPEATED = 10_000  # characters; more than any one cast takes
 
 
 def condition(value: Term) -> str:
@@ -22,14 +23,31 @@ def condition(value: Term) -> str:
 def connected(word: str, terms: Sequence[Term]) -> Term:
     """Spark stops at the part that decides, so `b <> 0 AND a / b > 1` never divides by zero."""
     parts = [condition(term) for term in terms]
-    guarded = {position for position, part in enumerate(parts) if position and _MAY_FAIL.search(part)}
+    longest = max(range(len(parts)), key=lambda position: len(parts[position]))
+    if longest < max(_guarded(parts), default=0) and _is_worth_naming(parts[longest:]):
+        first, *rest = parts[longest:]
+        parts[longest:] = [named(lambda name: _stopping(word, [name, *rest]), first)]
+    return Term(_stopping(word, parts), BOOLEAN)
+
+
+def _is_worth_naming(parts: Sequence[str]) -> bool:
+    """A guard repeats the parts before it, which doubles the SQL at each level. A lambda cannot hold a query."""
+    return len(parts[0]) > _LONGEST_REPEATED and not any("SELECT " in part for part in parts)
+
+
+def _guarded(parts: Sequence[str]) -> set[int]:
+    return {position for position, part in enumerate(parts) if position and _MAY_FAIL.search(part)}
+
+
+def _stopping(word: str, parts: Sequence[str]) -> str:
+    guarded = _guarded(parts)
     # Parts that need no guard stay outside it, where DuckDB can join on them.
     result = [part for position, part in enumerate(parts) if position not in guarded]
     if guarded:
         decided = "FALSE" if word == "AND" else "TRUE"
         stops = " ".join(f"WHEN {part} IS {decided} THEN {decided}" for part in parts[: max(guarded)])
         result.append(f"CASE {stops} ELSE {f' {word} '.join(parts[position] for position in sorted(guarded))} END")
-    return Term(f"({f' {word} '.join(result)})", BOOLEAN)
+    return f"({f' {word} '.join(result)})"
 
 
 def negated(value: Term) -> Term:

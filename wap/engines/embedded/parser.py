@@ -12,12 +12,13 @@ from sqlglot.errors import SqlglotError
 from sqlglot.parsers.spark import SparkParser
 
 from wap.errors import QueryError
+from wap.sql.user_sql import SteadyParser
 
 _SPARK = Spark()
 _OWN_SYNTAX = ("TRY_CAST", "EXTRACT", "POSITION", "SUBSTR", "SUBSTRING", "TRIM")
 
 
-class _CallsAsWritten(SparkParser):
+class _CallsAsWritten(SteadyParser):
     FUNCTIONS: ClassVar[dict[str, Any]] = {}
     FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
         "CAST": lambda self: self._parse_cast(strict=True),

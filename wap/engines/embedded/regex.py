@@ -1,56 +1,68 @@
 """Spark's functions of a regular expression. RE2 takes the texts on which it agrees with Java, and Python the rest."""
 
 import json
+import math
 import re
 from collections.abc import Callable
 from functools import cache, lru_cache
+from typing import Any
 
 from wap.engines.embedded.java_pattern import JavaPattern
-from wap.engines.embedded.terms import Unlisted, once, text
+from wap.engines.embedded.matcher import MAX_MATCH_SECONDS, match, match_in_time
+from wap.engines.embedded.terms import REFUSAL, Unlisted, once, text
 from wap.errors import QueryError
 
+_SAFE_STEPS = 10**8  # at worst, for one text: under a second, so it needs no process of its own
 _read = lru_cache(maxsize=512)(JavaPattern)
 _arguments = cache(json.loads)
 
 
-def wap_search(value: str, pattern: str) -> bool:
-    return re.search(pattern, value) is not None
+def _in_python(action: str, value: str, arguments: str) -> Any:
+    java, argument = _arguments(arguments)
+    pattern = _read(java)
+    if (pattern.choices + 1) * math.log(len(value) + 2) < math.log(_SAFE_STEPS):
+        return match(action, pattern.python, argument, value)
+    try:
+        return match_in_time(action, pattern.python, argument, value)
+    except TimeoutError:
+        slow = f"which backtracks past the limit of {MAX_MATCH_SECONDS} seconds on one text"
+        raise TimeoutError(f"{REFUSAL}the regular expression {java[:80]!r}, {slow}") from None
+
+
+def wap_search(value: str, arguments: str) -> bool:
+    return bool(_in_python("search", value, arguments))
 
 
 def wap_extract(value: str, arguments: str) -> str:
-    pattern, group = _arguments(arguments)
-    found = re.search(pattern, value)
-    return (found and found[group]) or ""
+    return str(_in_python("extract", value, arguments))
 
 
 def wap_replace(value: str, arguments: str) -> str:
-    pattern, replacement = _arguments(arguments)
-    return re.sub(pattern, replacement, value)
+    return str(_in_python("replace", value, arguments))
 
 
-def _either(subject: str, pattern: JavaPattern, fast: Callable[[str], str], slow: str, argument: str) -> str:
+def _either(subject: str, pattern: JavaPattern, fast: Callable[[str], str], slow: str, argument: object) -> str:
+    arguments = text(json.dumps([pattern.java, argument]))
+
     def body(value: str) -> str:
         hard = " OR ".join(test.format(value) for test in pattern.hard_texts)
-        return f"CASE WHEN {hard} THEN {slow}({value}, {text(argument)}) ELSE {fast(value)} END"
+        return f"CASE WHEN {hard} THEN {slow}({value}, {arguments}) ELSE {fast(value)} END"
 
     if pattern.needs_python:
-        return f"{slow}({subject}, {text(argument)})"
+        return f"{slow}({subject}, {arguments})"
     return once(body, subject) if pattern.hard_texts else fast(subject)
 
 
 def regex_test(subject: str, java: str) -> str:
     pattern = _read(java)
-    return _either(
-        subject, pattern, lambda s: f"regexp_matches({s}, {text(pattern.re2)})", "wap_search", pattern.python
-    )
+    return _either(subject, pattern, lambda s: f"regexp_matches({s}, {text(pattern.re2)})", "wap_search", None)
 
 
 def regex_extract(subject: str, java: str, group: int) -> str:
     pattern = _read(java)
     _check_group(pattern, group)
-    slow = json.dumps([pattern.python, group])
     return _either(
-        subject, pattern, lambda s: f"regexp_extract({s}, {text(pattern.re2)}, {group})", "wap_extract", slow
+        subject, pattern, lambda s: f"regexp_extract({s}, {text(pattern.re2)}, {group})", "wap_extract", group
     )
 
 
@@ -67,8 +79,8 @@ def regex_replace(subject: str, java: str, replacement: str) -> str:
         character = (escaped or plain).replace("\\", "\\\\")
         for_re2 += f"\\{group}" if group else character
         for_python += f"\\g<{group}>" if group else character
-    fast, slow = f"{text(pattern.re2)}, {text(for_re2)}, 'g'", json.dumps([pattern.python, for_python])
-    return _either(subject, pattern, lambda s: f"regexp_replace({s}, {fast})", "wap_replace", slow)
+    fast = f"{text(pattern.re2)}, {text(for_re2)}, 'g'"
+    return _either(subject, pattern, lambda s: f"regexp_replace({s}, {fast})", "wap_replace", for_python)
 
 
 def regex_split(subject: str, java: str) -> str:

@@ -11,6 +11,7 @@ from wap.engines.embedded.terms import (
     BIGINT,
     BOOLEAN,
     INT,
+    REFUSAL,
     STRING,
     Function,
     Term,
@@ -23,6 +24,7 @@ from wap.engines.embedded.terms import (
 )
 from wap.errors import QueryError
 from wap.sql.functions import TEXT_TESTS
+from wap.sql.user_sql import MAX_MADE_SIZE
 
 _SPACE, _NOTHING, _ONE, _ALL = string(" "), string(""), integer(1), integer(2**31 - 1)
 
@@ -111,7 +113,11 @@ def _end(side: str) -> Function:
 def _padded(name: str) -> Function:
     def body(s: str, width: str, filling: str) -> str:
         n = f"CASE WHEN {width} < 0 THEN 0 ELSE {width} END"
-        return f"CASE WHEN {filling} = '' THEN left({s}, {n}) ELSE {name}({s}, {n}, {filling}) END"
+        too_wide = text(f"{REFUSAL}{name}() past the limit of {MAX_MADE_SIZE:,} characters")
+        return (
+            f"CASE WHEN {filling} = '' THEN left({s}, {n}) WHEN {width} > {MAX_MADE_SIZE} THEN error({too_wide})"
+            f" ELSE {name}({s}, {n}, {filling}) END"
+        )
 
     return lambda value, width, filling=_SPACE: call(body, STRING, STRING, INT, STRING)(value, width, filling)
 

@@ -16,6 +16,7 @@ from wap.engines.embedded.scope import Column, Relation, Scope, order_by
 from wap.engines.embedded.terms import BIGINT, MICROS, MONTHS, STRING, VOID, Term, identifier, refusal
 from wap.errors import QueryError
 from wap.sql.relations import FILE_NAME, ROW_NUMBER, Files, Query
+from wap.sql.user_sql import room_to_recurse
 
 _ENDINGS = ("with_", "order", "limit", "offset")
 _JOINS = {"", "INNER", "OUTER", "CROSS", "SEMI", "ANTI"}
@@ -36,7 +37,8 @@ def translate(query: Query, *, vetting: bool = False) -> str:
         position = [(FILE_NAME, STRING), (ROW_NUMBER, BIGINT)] if isinstance(table, Files) or table.numbered else []
         tables[name.lower()] = _Result(identifier(name), [*((f.name, f.type) for f in table.schema), *position])
     try:
-        return _Translator(tables, count(), vetting).query(parse(query.sql), None).sql
+        with room_to_recurse():
+            return _Translator(tables, count(), vetting).query(parse(query.sql), None).sql
     except RecursionError:
         raise refusal("SQL that is nested this deeply") from None
 
