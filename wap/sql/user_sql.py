@@ -22,6 +22,7 @@ from wap.sql.text import literal, unsubstituted
 MAX_CHARACTERS = 1_000_000  # room for an IN list of 100,000 codes
 MAX_NESTING = 50  # brackets and CASEs inside one another; people write under 15
 MAX_CHAIN = 200  # operations that each take the last one's result; both engines recurse on them
+MAX_SELECTS = 200  # in one query; each is a level of an engine's plan
 MAX_COPIED_PARTS = 10_000  # what BETWEEN and the like may add, beyond `_FREE_COPIES` of the whole
 MAX_MADE_SIZE = 10_000  # characters or elements; an engine makes such a value for thousands of rows at once
 _FREE_COPIES = 10  # CASE over a short expression, however many its branches
@@ -207,6 +208,8 @@ def _parse(sql: str) -> exp.Expr:
         with room_to_recurse():
             parsed = _VettingParser(dialect=_SPARK).parse(tokens, sql)[0]
     except ParseError as error:
+        if isinstance(error.__cause__, RecursionError):
+            raise ValueError(_TOO_DEEP) from None
         near = f" near {error.errors[0]['highlight'][:80]!r}" if error.errors else ""
         raise ValueError(f"it is not valid Spark SQL{near}") from None
     except SqlglotError:
@@ -245,6 +248,8 @@ def _require_shallow(tokens: list[Token]) -> None:
 
 
 def _vet_words(tokens: list[Token]) -> None:
+    if sum(token.token_type == TokenType.SELECT for token in tokens) > MAX_SELECTS:
+        raise ValueError(f"it has over the limit of {MAX_SELECTS} SELECTs. Split it up")
     for token in tokens:
         if token.token_type == TokenType.SEMICOLON:
             raise ValueError("it must be one piece of SQL, with no semicolon")
