@@ -168,7 +168,7 @@ def test_column_names_are_only_names(play):
     play.contract(partition_by=NAMES[:1], columns=dict.fromkeys(NAMES, "string"), key=NAMES, suites=["orders"])
     play.suite(*(("expect_column_values_to_be_in_set", {"column": name, "value_set": ["v"]}) for name in NAMES))
 
-    report = play.send(pa.table({name: ["v"] for name in NAMES}))
+    report = play.table().run(pa.table({name: ["v"] for name in NAMES})).to_json()
 
     assert report["partitions"][0]["verdict"] == "pass"
     assert play.published() == [dict.fromkeys(NAMES, "v")]

@@ -23,7 +23,7 @@ MAX_CHARACTERS = 1_000_000  # room for an IN list of 100,000 codes
 MAX_NESTING = 50  # brackets and CASEs inside one another; people write under 15
 MAX_CHAIN = 200  # operations that each take the last one's result; both engines recurse on them
 MAX_SELECTS = 200  # in one query; each is a level of an engine's plan
-MAX_COPIED_PARTS = 10_000  # what BETWEEN and the like may add, beyond `_FREE_COPIES` of the whole
+MAX_COPIED_PARTS = 1000  # what BETWEEN and the like may add, beyond `_FREE_COPIES` of the whole
 MAX_MADE_SIZE = 10_000  # characters or elements; an engine makes such a value for thousands of rows at once
 _FREE_COPIES = 10  # CASE over a short expression, however many its branches
 _REREADS = 20  # of each token, on average; ordinary SQL takes under 3
@@ -291,7 +291,7 @@ def _require_proportion(parsed: exp.Expr) -> None:
             raise ValueError(f"it chains over the limit of {MAX_CHAIN} operations. Group them in brackets")
         if (made := size * _size_made(node)) > MAX_MADE_SIZE:
             raise ValueError(
-                f"{node.name}() would pass the limit of {MAX_MADE_SIZE:,} characters or elements. Make less"
+                f"{node.name}() would pass the limit of {MAX_MADE_SIZE:,} characters or elements. Lower the size"
             )
         size = made if isinstance(node, exp.Anonymous) and node.name.lower() in ("repeat", "array_repeat") else size
         for part in node.iter_expressions():
