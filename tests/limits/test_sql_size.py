@@ -2,7 +2,7 @@ import pytest
 
 from tests.limits.shapes import nested, query, refusal
 from tests.playground import D1, orders
-from wap.sql.user_sql import MAX_CHAIN, MAX_CHARACTERS, MAX_MADE_SIZE, MAX_NESTING, MAX_SELECTS
+from wap.sql.user_sql import MAX_CHAIN, MAX_CHARACTERS, MAX_MADE_SIZE, MAX_NESTING, MAX_QUERY_LEVELS, MAX_SELECTS
 
 FIRST = "SELECT id FROM {batch} WHERE id = 1"
 
@@ -28,8 +28,8 @@ LARGEST_RULES = {
     "characters": "id > 1 AND zip <> '".ljust(MAX_CHARACTERS - 1, "x") + "'",
 }
 LARGEST_QUERIES = [
-    nested("SELECT * FROM (@)", MAX_NESTING, FIRST),
-    nested("WITH a AS (@) SELECT * FROM a", MAX_NESTING, FIRST),
+    nested("SELECT id FROM {batch} WHERE id IN (@)", MAX_QUERY_LEVELS - 1, FIRST),
+    nested("WITH a AS (@) SELECT * FROM a", MAX_QUERY_LEVELS - 1, FIRST),
     " UNION ALL ".join([FIRST] + ["SELECT 1 WHERE FALSE"] * (MAX_SELECTS - 1)),
     steps(MAX_SELECTS),
 ]
@@ -87,7 +87,7 @@ def counted(expression):
 @pytest.mark.parametrize(
     ("expectation", "complaint"),
     [
-        (query(nested("SELECT * FROM (@)", MAX_NESTING + 1, FIRST)), "limit of 50 levels"),
+        (query(nested("SELECT * FROM (@)", MAX_QUERY_LEVELS, FIRST)), "limit of 20 levels"),
         (query(steps(MAX_SELECTS + 1)), "limit of 200 SELECTs"),
         (query("SELECT 1 FROM {batch}" + " JOIN {batch}" * 40), "limit of 20 readings"),
         (filtered(nested("date(@)", MAX_NESTING + 1, "day") + " = day", "spark"), "limit of 50 levels"),

@@ -23,6 +23,7 @@ MAX_CHARACTERS = 1_000_000  # room for an IN list of 100,000 codes
 MAX_NESTING = 50  # brackets and CASEs inside one another; people write under 15
 MAX_CHAIN = 200  # operations that each take the last one's result; both engines recurse on them
 MAX_SELECTS = 200  # in one query; each is a level of an engine's plan
+MAX_QUERY_LEVELS = 20  # queries inside queries; past it Spark takes minutes to plan
 MAX_COPIED_PARTS = 1000  # what BETWEEN and the like may add, beyond `_FREE_COPIES` of the whole
 MAX_MADE_SIZE = 10_000  # characters or elements; an engine makes such a value for thousands of rows at once
 _FREE_COPIES = 10  # CASE over a short expression, however many its branches
@@ -67,7 +68,7 @@ _SPARK = Spark()
 _STACK_LOCK = threading.RLock()
 
 
-class _Tokenizer(Spark.Tokenizer):
+class _Tokenizer(Spark.Tokenizer):  # type: ignore[misc]
     COMMANDS: ClassVar[set[TokenType]] = set()  # else all that follows BEGIN SHOW is one token, and is not vetted
 
 
@@ -262,7 +263,13 @@ def _vet_words(tokens: list[Token]) -> None:
             raise ValueError("a variable is not allowed in a check. Write its value")
 
 
+def _query_level(select: exp.Select) -> int:
+    return 1 + (_query_level(outer) if (outer := select.parent_select) else 0)
+
+
 def _vet_part(node: exp.Expr) -> None:
+    if isinstance(node, exp.Select) and _query_level(node) > MAX_QUERY_LEVELS:
+        raise ValueError(f"its queries nest past the limit of {MAX_QUERY_LEVELS} levels. List them in one WITH")
     if isinstance(node, exp.Placeholder | exp.Parameter | exp.SessionParameter):
         raise ValueError("a variable is not allowed in a check. Write its value")
     if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Func):

@@ -46,7 +46,7 @@ def match_in_time(action: str, pattern: str, argument: Any, value: str) -> Any:
 def _process(parent: int) -> "subprocess.Popen[bytes]":
     """One for each `parent`, since a fork must not share the pipes."""
     process = subprocess.Popen([sys.executable, "-I", "-S", __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    atexit.register(lambda: os.getpid() == parent and _stop(process))
+    atexit.register(lambda: _stop(process) if os.getpid() == parent else None)
     return process
 
 
