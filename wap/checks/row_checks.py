@@ -1,5 +1,6 @@
 """Checks that are one predicate, which gives the count, the failing rows and the quarantine split."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +18,8 @@ from wap.sql.text import all_of, quote
 from wap.sql.types import find_field, is_number, is_time, type_name
 from wap.verdict.report import CONSTRAINT
 from wap.verdict.words import counted, shown
+
+_RULE_SHOWN = 500  # characters; the message is stored for every partition
 
 
 def row_check(
@@ -51,7 +54,7 @@ def only_name(columns: Sequence[Column]) -> str | None:
 
 def rule_check(scope: Scope, name: str, rule: Rule) -> Check:
     condition, columns = scope.condition(rule.check)
-    complaint = f"({' '.join(rule.check.split())}) does not hold"
+    complaint = f"({textwrap.shorten(rule.check, _RULE_SHOWN)}) does not hold"
     # The comparison makes a rule that is no condition at all, such as `amount`, an error instead of a cast.
     failing = f"NOT coalesce({condition} AND TRUE, FALSE)"
     check = row_check(name, only_name(columns), failing, complaint, mostly=rule.required_share)

@@ -57,6 +57,8 @@ class SparkEngine:
                 raise convert_exception(error.java_exception.getCause() or error.java_exception) from error
 
     def save(self, rows: Query | Projection, schema: pa.Schema, folder: Location, partition_by: Sequence[str]) -> None:
+        if isinstance(rows, Projection) and (names := [name for name in rows.frame.schema.names if "${" in name]):
+            raise UsageError(f"Your session would read the column name {names[0]} as a variable. Rename the column.")
         splits = {f"_wap_split_{i}": _folder_name(schema.field(name)) for i, name in enumerate(partition_by)}
         with spark_errors():
             frame = self._frame(rows) if isinstance(rows, Query) else rows.frame.frame.selectExpr(*rows.expressions)

@@ -34,6 +34,7 @@ _PINNED = {
     "spark.sql.alwaysInlineCommonExpr": "true",
     "spark.sql.limit.initialNumPartitions": "100000",  # else a LIMIT runs its tasks in rounds, starting with one
     "spark.sql.runSQLOnFiles": "false",
+    "spark.sql.analyzer.maxIterations": "1000",  # a chain of operations or of WITHs takes a round or two for each link
     "spark.sql.constraintPropagation.enabled": "false",  # planning time doubles with each failing check's flag
     "spark.sql.files.ignoreMissingFiles": "false",
     "spark.sql.files.ignoreCorruptFiles": "false",

@@ -57,7 +57,9 @@ def _garbage(workspace: Workspace, retention: Retention, dry_run: bool) -> Itera
     for name in names:
         folder, batch = staging / name, batches.get(name)
         if batch and (batch.expired or batch.id in expiring):
-            yield batch.id, folder, sum(file.size for file in store(folder).files(folder))
+            files = list(store(folder).files(folder))
+            if files or batch.id in expiring:  # some stores go on listing a folder that is empty
+                yield batch.id, folder, sum(file.size for file in files)
         elif not (unfinished and folder == rollback_folder(workspace, unfinished.id)):
             for unused in _unused_inside(folder, audits) if batch else [folder]:
                 files = list(store(unused).files(unused))

@@ -30,7 +30,7 @@ def shadow(workspace: Workspace, parameters: Mapping[str, Any], *, again: bool) 
         return Report(workspace.table, None, (), trial=True)
     log.info("Auditing %d partitions in place", len(rows.files), extra={"table": workspace.table})
     # What was there before wap first looked is the history to start from, as in an adoption.
-    given = () if ledger.history.entered() else rows.files.keys()
+    given = rows.files.keys() if ledger.history.is_empty() else ()
     history, name = partial(history_of, workspace), f"shadow-{rows.snapshot.version}"
     occasion = Occasion(uuid.uuid4().hex, datetime.now(UTC), parameters, None, history, given, ledger.mutes.in_force())
     with in_place(workspace, rows) as subject:
