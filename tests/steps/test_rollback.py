@@ -129,7 +129,6 @@ def test_what_was_rolled_back_no_longer_counts_as_normal(embedded):
     for ids in ([1], [2, 3]):
         embedded.send(orders({D1: ids}))
     embedded.table().rollback(partition={"day": D1})
-    assert embedded.ledger("SELECT rows FROM verdicts WHERE NOT excluded") == [(1,)]
     assert embedded.table().profile(partition={"day": D1}).profile.rows == 1
 
 

@@ -71,7 +71,7 @@ class Scope:
         try:
             names = columns_read(parse_condition(sql))
         except ValueError as error:
-            raise CheckError(f"{sql!r}: {error}") from None
+            raise CheckError(f"{sql!r:.200}: {error}") from None
         return embed(sql, self.now), [self.column(name) for name in dict.fromkeys(names)]
 
     def with_keys(self, *others: str) -> str:

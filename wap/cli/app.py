@@ -173,10 +173,12 @@ def partition_values(stated: list[str] | None) -> dict[str, list[str | None]]:
 
 def parameter_values(stated: list[str] | None) -> dict[str, Any]:
     """A value is JSON where it reads as JSON, and otherwise text."""
+    from wap.contract.documents import load_json
+
     values = {}
     for name, value in (_pair(text, "--parameter ", "max_rows=1000") for text in stated or ()):
         try:
-            values[name] = json.loads(value)
+            values[name] = load_json(value, f"--parameter {name}")
         except ValueError:
             values[name] = value
     return values

@@ -1,4 +1,3 @@
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -59,7 +58,7 @@ class Batches(Records):
         with self._database.writing(*group) as connection:
             for table, id_ in group.items():
                 named = batches.update().where(batches.c.table_name == table, batches.c.id == id_)
-                connection.execute(named.values(group_id=_spelt(group)))
+                connection.execute(named.values(members=dict(group)))
 
     def expire(self, retention: Retention, *, dry_run: bool) -> list[Batch]:
         """Decides and records in one transaction, so that no publication can be intended on one that is going."""
@@ -88,16 +87,12 @@ class Batches(Records):
     def _sending(self, connection: sa.Connection, batch: Batch) -> dict[str, Any]:
         counter = tables.update().where(tables.c.table_name == self._table).values(writes=tables.c.writes + 1)
         position = connection.execute(counter.returning(tables.c.writes)).scalar_one()
-        how = {"mode": batch.mode, "complete": batch.complete, "group_id": _spelt(batch.group)}
+        how = {"mode": batch.mode, "complete": batch.complete, "members": dict(batch.group) or None}
         return {"position": position, "sent_at": datetime.now(UTC), **how}
 
     def _newest(self, limit: int | None, *conditions: sa.ColumnElement[bool]) -> list[Batch]:
         query = batches.select().where(batches.c.table_name == self._table, *conditions)
         return [_batch(row) for row in self._select(query.order_by(batches.c.position.desc()).limit(limit))]
-
-
-def _spelt(group: Mapping[str, str]) -> str | None:
-    return json.dumps(group, sort_keys=True) if group else None
 
 
 def _batch(row: sa.Row[Any]) -> Batch:
@@ -115,7 +110,7 @@ def _batch(row: sa.Row[Any]) -> Batch:
         sent_at=row.sent_at or row.written_at,
         mode=Mode(row.mode),
         complete=row.complete,
-        group=json.loads(row.group_id or "{}"),
+        group=row.members or {},
         position=row.position,
         expired=row.expired_at is not None,
     )

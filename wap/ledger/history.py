@@ -42,7 +42,7 @@ class History(Records):
     """The profiles of partitions, and which of them count as normal."""
 
     def entered(self) -> list[Entry]:
-        """Each time that a partition entered the table, by a publication or under a shadow audit. Oldest first."""
+        """Each time that a partition entered the table, by a publication that stands or a shadow audit. Oldest first."""
         with self._database.reading() as connection:
             return list(map(_entry, _oldest_first(connection.execute(_entered(), {"table": self._table}))))
 
@@ -168,6 +168,7 @@ def _entered() -> sa.Select[Any]:
     next_key = sa.select(sa.func.min(published_partitions.c.partition_key)).where(
         published_partitions.c.publication == publications.c.id,
         published_partitions.c.partition_key >= verdicts.c.partition_key,
+        ~published_partitions.c.undone,
     )
     has_partition = next_key.correlate(publications, verdicts).scalar_subquery() == verdicts.c.partition_key
     published = sa.and_(publications.c.audit == verdicts.c.audit, publications.c.state == State.DONE, has_partition)

@@ -114,7 +114,6 @@ class Publications(Records):
             self._event(connection, "table_adopted", details)
             return "the table's own rows were adopted"
         self._event(connection, "batch_published", {**details, "mode": publication.mode})
-        mark_excluded(connection, [(publication.audit, key) for key in publication.keys], False)
         overridden = [(publication.audit, key) for key in publication.keys if histories[key][-1].decided_by]
         if not overridden or (decision := publication.decision) is None:
             return f"batch {publication.batch} was published"
@@ -131,10 +130,12 @@ class Publications(Records):
         )
         undone = []
         for key, history in histories.items():
-            before, after = ({e.audit for e in Lineage.of(some).editions} for some in (history[:-1], history))
-            undone += [(audit, key) for audit in before - after]
-        if undone:  # what was taken back is not normal
-            mark_excluded(connection, undone, True)
+            before, after = ({e.publication for e in Lineage.of(some).editions} for some in (history[:-1], history))
+            undone += [{"id": id_, "key": key} for id_ in before - after]
+        own = published_partitions
+        named = own.update().where(own.c.publication == sa.bindparam("id"), own.c.partition_key == sa.bindparam("key"))
+        if undone:  # so that they leave the baseline
+            connection.execute(named.values(undone=True), undone)
 
     def _last(self) -> sa.Select[Any]:
         ours = publications.select().where(publications.c.table_name == self._table)

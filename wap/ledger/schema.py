@@ -80,10 +80,9 @@ batches = Table(
     Column("identity", Text),
     Column("mode", Text, nullable=False, server_default="replace"),
     Column("complete", Boolean, nullable=False, server_default=false()),
-    Column("group_id", Text),
+    Column("members", JSON(none_as_null=True)),  # of its group, by table
     Column("sent_at", Instant),  # when it was last sent again
     Column("expired_at", Instant),
-    Index("batches_of_group", "group_id"),
 )
 
 audits = Table(
@@ -147,6 +146,7 @@ publications = Table(
     Column("rolled_back_by", Text),
     Column("ended_at", Instant),
     Index("publications_of_audit", "audit"),
+    Index("publications_of_group", "group_id"),
 )
 
 published_partitions = Table(
@@ -158,6 +158,7 @@ published_partitions = Table(
     Column("complete", Boolean, nullable=False, server_default=true()),
     Column("unvouched", Boolean, nullable=False, server_default=false()),
     Column("restores", Text),
+    Column("undone", Boolean, nullable=False, server_default=false()),  # by a rollback
     Index("editions_of_partition", "partition_key"),
 )
 

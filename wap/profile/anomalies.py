@@ -27,6 +27,7 @@ class Circumstances:
     unlearnt: Collection[PartitionKey] = ()  # they enter no baseline, as other checks hold them, say
     standing: Collection[PartitionKey] = ()  # in the table whatever their verdict, so they enter it
     mutes: Sequence[Mute] = ()
+    incomplete: Collection[PartitionKey] = ()  # more of their rows may come
 
 
 @dataclass
@@ -64,7 +65,7 @@ def _walk(
             if series is None or series.cadence is not cadence:
                 series, learnt = Series(gauge, cadence, settings, circumstances.mutes), 0
             series.learn(moments[learnt:], normal[learnt:])
-            found, learnt = series.judge(step.moment, step.own), len(normal)
+            found, learnt = series.judge(step.moment, step.own, step.key in circumstances.incomplete), len(normal)
             yield step.key, found
             passed = step.key not in circumstances.unlearnt and not any(result.holds for result in found)
             if passed or step.key in circumstances.standing:

@@ -27,6 +27,11 @@ from wap.verdict.words import counted
 
 _FIRST_GROSS, _FIRST_WARNED = 3, 7  # partitions of history; a week shows each weekday
 _FINDINGS = 12  # of a partition; one fault in a wide table has hundreds of echoes
+# A morning has other sizes, levels and categories than its whole day, but the same units and spellings.
+_TELLING_IN_A_PART = {"nulls", "duplicates", "stale", "format_change", "unit_change", "swapped_columns"}
+_STILL_FILLING = CheckResult(
+    "anomaly", None, Status.SKIPPED, "it has fewer rows than usual, so its size and its mix wait until it is complete"
+)
 
 
 class Series:
@@ -51,14 +56,16 @@ class Series:
         self._keys.extend(past.key for past in pasts)
         self._remembered, self._last_read = [*self._remembered, *pasts][-MEMORY:], None
 
-    def judge(self, moment: datetime | None, own: Past) -> list[CheckResult]:
+    def judge(self, moment: datetime | None, own: Past, incomplete: bool) -> list[CheckResult]:
         known, profile = len(self._baseline), own.profile
         if known >= _FIRST_GROSS:
             values, sizes = self._read([moment], [own])
             self._last_read = own, (values, sizes)
             inspection = Inspection(self._gauge, self._baseline, moment, profile, values[0], sizes[0])
-            signs = map(self._as_sensitive, without_echoes(list(inspection.signs(self._settings.z_factor))))
-            if found := list(self._findings(moment, profile, [sign for sign in signs if sign.strength])):
+            signs = list(map(self._as_sensitive, without_echoes(list(inspection.signs(self._settings.z_factor)))))
+            filling = incomplete and any(sign.metric.kind == "rows" and sign.seen < sign.low for sign in signs)
+            told = [sign for sign in signs if sign.strength and (not filling or sign.kind.cause in _TELLING_IN_A_PART)]
+            if found := [*self._findings(moment, profile, told), *[_STILL_FILLING] * filling]:
                 return found
         if known < self._settings.min_history:
             why = "" if moment else ". Its key tells no time, so only its own earlier publications count"

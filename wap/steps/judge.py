@@ -106,7 +106,8 @@ def _anomalies(
     log.info("Comparing with history")
     judged = {key: profile for key, profile in profiles.items() if key not in occasion.settled}
     failed = {key for key in judged if any(result.holds for result in others[key])}
-    given = Circumstances(occasion.history(judged), {*failed, *occasion.unlearnt}, occasion.standing, occasion.mutes)
+    unlearnt, incomplete = {*failed, *occasion.unlearnt}, {key for key, plan in plans.items() if not plan.complete}
+    given = Circumstances(occasion.history(judged), unlearnt, occasion.standing, occasion.mutes, incomplete)
     kept = {key: [c for c in partition.checks if c.check == "anomaly"] for key, partition in occasion.settled.items()}
     return kept | anomaly_results(judged, contract.anomalies, given)
 

@@ -39,7 +39,7 @@ def compare(workspace: Workspace, partition: Mapping[str, object] | None, batch:
 
 def _profiled(workspace: Workspace) -> tuple[list[Entry], list[Entry]]:
     """The entries with a profile: all that were audited, and those that entered the table."""
-    catch_up(workspace)
+    catch_up(workspace, ())
     audited = workspace.ledger.history.audited()
     profiled = {(entry.audit, entry.key) for entry in audited}
     return audited, [entry for entry in workspace.ledger.history.entered() if (entry.audit, entry.key) in profiled]

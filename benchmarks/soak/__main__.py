@@ -1,0 +1,109 @@
+"""Four writers and a reader on five tables, killed at random while the ledger and the store restart under them.
+
+python -m benchmarks.soak [--on disk|cloud] [--kills 1000]
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import random
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from benchmarks.soak import workers
+from benchmarks.soak.jobs import CONTRACTS
+from tests.services.postgres import running_postgres
+from tests.services.process import Server
+from tests.services.s3 import running_s3
+
+# Forked from a process that has the imports done, so that a kill falls in wap's work and not in Python's start.
+_PRELOADED = ["benchmarks.soak.workers", "wap.engines.embedded.engine", "pyarrow.dataset", "pandas", "alembic.command"]
+_PRELOADED += ["psycopg", "wap.lake.storage.bucket", "wap.engines.embedded.objects"]
+_RESTARTS = 10  # of each server, in a thousand kills
+_END_SECONDS = 600
+
+
+def soak(root: Path, servers: Sequence[Server], kills: int, pause: float) -> dict[str, object]:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(_PRELOADED)
+    roles = [(workers.write, (root, writer)) for writer in range(workers.WRITERS)] + [(workers.read, (root,))]
+
+    def started(role: int) -> multiprocessing.Process:
+        process = context.Process(target=roles[role][0], args=roles[role][1], daemon=True)
+        process.start()
+        return process
+
+    running, restarts, begun = [started(role) for role in range(len(roles))], [], time.monotonic()
+    between_restarts = min(1000 // _RESTARTS, kills) // max(len(servers), 1)
+    for kill in range(1, kills + 1):
+        time.sleep(random.expovariate(1 / pause))
+        role = random.randrange(len(roles))
+        if not running[role].is_alive():
+            workers.note(root, "faults", f"error: a process ended by itself, with {running[role].exitcode}")
+        running[role].kill()
+        running[role].join()
+        running[role] = started(role)
+        if servers and kill % between_restarts == between_restarts // 2:
+            restarts.append(_restart(servers[len(restarts) % len(servers)], restarts))
+        if kill % 50 == 0:
+            print(f"{kill} kills, {len(workers.finished_jobs(root))} jobs", file=sys.stderr)
+    for restart in restarts:
+        restart.join()
+    (root / "stop").touch()
+    for process in running:
+        process.join(_END_SECONDS)
+    faults = [*workers.noted(root, "faults"), *("stuck: a process did not finish" for p in running if p.is_alive())]
+    faults += [fault for table in CONTRACTS for fault in workers.faults_now(root, table, at_rest=True)]
+    for fault in list(dict.fromkeys(faults))[:20]:
+        print(fault, file=sys.stderr)
+    return {
+        "kills": kills,
+        "restarts": len(restarts),
+        "jobs": len(workers.finished_jobs(root)),
+        "reads": len(workers.noted(root, "reads")),
+        "calls_that_exited_3": len(workers.noted(root, "repeats")),
+        "seconds": round(time.monotonic() - begun),
+        "faults": dict(Counter(fault.partition(":")[0] for fault in faults)),
+    }
+
+
+def _restart(server: Server, earlier: Sequence[threading.Thread]) -> threading.Thread:
+    for each in earlier:
+        each.join()
+    thread = threading.Thread(target=lambda: (server.stop(), server.start()))
+    thread.start()
+    return thread
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--on", choices=["disk", "cloud"], default="disk", help="SQLite, or PostgreSQL with S3")
+    parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--pause", type=float, default=0.5, help="mean seconds between kills")
+    parser.add_argument("--keep", type=Path, help="work in this new folder, and leave it")
+    arguments = parser.parse_args()
+    with ExitStack() as stack:
+        root, servers = arguments.keep or Path(stack.enter_context(tempfile.TemporaryDirectory())), []
+        for folder in ("conf", "files", "signal_tables"):
+            (root / folder).mkdir(parents=True)
+        for table, contract in CONTRACTS.items():
+            (root / "signal_tables" / f"{table}.yml").write_text(contract)
+        if arguments.on == "cloud":
+            postgres, s3 = stack.enter_context(running_postgres()), stack.enter_context(running_s3())
+            os.environ.update(s3.environment, AWS_EC2_METADATA_DISABLED="true")
+            (root / "conf/wap.yml").write_text(f"warehouse: {s3.new_warehouse()}\nledger: {postgres.new_database()}\n")
+            servers = [postgres.server, s3.server]
+        result = soak(root, servers, arguments.kills, arguments.pause)
+    print(json.dumps({"on": arguments.on, **result}))
+    sys.exit(bool(result["faults"]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""The soak's work. A job's rows follow from its writer and its number, so a repeat sends the same ones."""
+
+import random
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+DAYS = ("2024-03-01", "2024-03-02", "2024-03-03")
+ROWS = 20  # of a job, in each of its days
+_RULE = 'partition_by: [day]\nanomalies: false\nrules: {positive: "amount > 0"}\n'
+CONTRACTS = {
+    "appended": f"{_RULE}mode: append\n",  # with no key, which would hold a doubled row instead of showing it
+    "merged": f"{_RULE}mode: merge\nkey: [id]\n",
+    "replaced": _RULE,
+    "left": f"{_RULE}mode: append\n",
+    "right": f"{_RULE}mode: append\n",
+}
+_TARGETS = [("appended",)] * 4 + [("merged",), ("replaced",)] * 2 + [("left", "right")] * 2
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    writer: int
+    tables: tuple[str, ...]
+    days: tuple[str, ...]
+    bad_day: str | None  # one of its rows breaks the rule
+
+    @classmethod
+    def of(cls, writer: int, number: int) -> "Job":
+        dice = random.Random(name := f"{writer}-{number}")
+        days = tuple(dice.sample(DAYS, dice.randint(1, 2)))
+        return cls(name, writer, dice.choice(_TARGETS), days, days[0] if dice.random() < 0.15 else None)
+
+    @property
+    def passing_days(self) -> tuple[str, ...]:
+        """A group is held whole."""
+        return () if self.bad_day and len(self.tables) > 1 else tuple(day for day in self.days if day != self.bad_day)
+
+    def rows(self, table: str) -> pa.Table:
+        """A writer's merges update the same ids each time. Only a group's last table has the bad row."""
+        owner, bad = (
+            str(self.writer) if table == "merged" else self.name,
+            self.bad_day * (table == self.tables[-1]) if self.bad_day else "",
+        )
+        return pa.Table.from_pylist(
+            [
+                {"day": day, "id": f"{owner}/{n}", "amount": -1 if (day, n) == (bad, 7) else 1, "job": self.name}
+                for day in self.days
+                for n in range(ROWS)
+            ]
+        )

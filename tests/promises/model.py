@@ -1,0 +1,140 @@
+"""What the promises allow. It follows the Delta log commit by commit, and shares no code with wap."""
+
+import json
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pyarrow.parquet as pq
+
+
+class Row(NamedTuple):
+    id: int
+    amount: int
+    source: str
+
+
+@dataclass
+class Sent:
+    mode: str
+    rows: dict  # by day
+    overridden: set = field(default_factory=set)  # the days that somebody has asked to override
+
+
+@dataclass
+class Layer:
+    """One publication of one day."""
+
+    publication: str
+    batch: str
+    position: int
+    before: Counter
+    after: Counter
+
+
+class Model:
+    def __init__(self, play):
+        self._play, self._version, self._files = play, -1, {}
+        self.sent = {}
+        self.rows = defaultdict(Counter)  # by day
+        self.vouched = {}  # by day, the version from which it is safe
+        self.layers = defaultdict(list)
+        self.is_strict = True
+        self.tally = Counter()
+
+    def follow(self):
+        """Checks each new commit against the state before it."""
+        while (path := self._play.location() / "_delta_log" / f"{self._version + 1:020}.json").exists():
+            self._version += 1
+            commit = [json.loads(line) for line in path.read_text().splitlines()]
+            before, touched = self.rows, self._apply(commit)
+            info = next(action["commitInfo"] for action in commit if "commitInfo" in action)
+            if "wap.publication" in info:
+                self._published(info["wap.publication"], before)
+            elif "wap.fence" in info:
+                self.tally["fence"] += 1
+                assert not touched, "a fence changed rows"
+            else:
+                self.tally["outside" if touched else "compaction"] += 1
+                self.vouched = {day: version for day, version in self.vouched.items() if day not in touched}
+
+    def holds(self, batch, day):
+        return not Counter(self.sent[batch].rows[day]) - self.rows[day]
+
+    def _apply(self, commit):
+        touched = set()
+        for kind, action in ((kind, each[kind]) for kind in ("remove", "add") for each in commit if kind in each):
+            day, path = action["partitionValues"]["day"], self._play.location() / action["path"]
+            touched |= {day} if action["dataChange"] else set()
+            if kind == "remove":
+                self._files.pop(action["path"], None)
+            else:
+                assert path.exists(), "a commit names a missing file"
+                found = pq.ParquetFile(path).read(list(Row._fields)).to_pylist()
+                self._files[action["path"]] = day, Counter(Row(**row) for row in found)
+        self.rows = defaultdict(Counter)
+        for day, rows in self._files.values():
+            self.rows[day] += rows
+        return touched
+
+    def _published(self, id_, before):
+        # Only what was meant comes from the ledger. Whether it was allowed, and done, is judged here.
+        ((mode, batch, position),) = self._play.ledger(
+            f"SELECT mode, batch, position FROM publications WHERE id = '{id_}'"
+        )
+        named = (
+            f"SELECT partition_key ->> 'day', restores, unvouched FROM published_partitions WHERE publication = '{id_}'"
+        )
+        changes = self._play.ledger(named)
+        self.tally[mode] += 1
+        for day in {*before, *self.rows} - {day for day, _, _ in changes}:
+            assert before[day] == self.rows[day], "a publication changed another partition"
+        for day, restores, unvouched in changes:
+            if mode == "rollback":
+                self._rolled_back(day, restores, unvouched)
+                continue
+            old, new = before[day], self.rows[day]
+            self._require_mode(mode, batch, position, day, old, new)
+            if self.is_strict and not (batch in self.sent and day in self.sent[batch].overridden):
+                assert all(row.amount > 0 for row in new), "a row that does not pass was published"
+            self.layers[day].append(Layer(id_, batch, position, old, new))
+            self.vouched[day] = self._version
+
+    def _require_mode(self, mode, batch, position, day, old, new):
+        if mode == "recheck":
+            assert new == old, "a recheck changed rows"
+            return
+        own = Counter(self.sent[batch].rows[day])
+        newer = [
+            each for each in self.layers[day] if each.position > position and each.batch in self.sent.keys() - {batch}
+        ]
+        if mode == "replace":
+            assert new == own, "a replacement left other rows than the batch's"
+            assert not newer, "an older batch replaced a newer one"
+        elif mode == "append":
+            assert new == old + (own - old), "an append lost or doubled a row"
+        else:
+            ids = {row.id for row in own}
+            assert {row.id for row in new} <= {row.id for row in old} | ids, "a merge made up a row"
+            assert not Counter({row: n for row, n in old.items() if row.id not in ids}) - new, "a merge lost a row"
+            assert not new - old - own, "a merge doubled a row"
+            if not any(
+                each.batch in self.sent.keys() - {batch}
+                for each in self.layers[day]
+                if self._is_newer(each.batch, batch)
+            ):
+                assert not own - new, "a merge left a row out"
+
+    def _is_newer(self, batch, than):
+        positions = dict(self._play.ledger("SELECT id, position FROM batches"))
+        return positions[batch] > positions[than]
+
+    def _rolled_back(self, day, restores, unvouched):
+        layers, undone = self.layers[day], None
+        while layers and layers[-1].publication != restores:
+            undone = layers.pop()
+        expected = undone.before if unvouched else layers[-1].after if layers else Counter()
+        assert self.rows[day] == expected, "a rollback brought back other rows than were there"
+        self.vouched.pop(day, None)
+        if layers and not unvouched:
+            self.vouched[day] = self._version

@@ -1,0 +1,74 @@
+"""The promises, checked after every call of a seeded simulation. WAP_SEEDS=100 runs more seeds."""
+
+import os
+
+import pytest
+
+from tests.playground import Playground
+from tests.promises.simulation import Simulation
+from wap.lake import committer, link
+from wap.publication import Outcome
+from wap.steps import commit, reconcile
+
+STEPS = 30
+SEEDS = range(int(os.environ.get("WAP_SEEDS", "4")))
+
+
+def simulate(root, seed):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        simulation = Simulation(Playground(root / str(seed)), monkeypatch, seed)
+        try:
+            for _ in range(STEPS):
+                simulation.step()
+            simulation.finish()
+        except Exception as error:
+            error.add_note("\n".join([f"seed {seed}, after:", *simulation.told[-30:]]))
+            raise
+    return simulation
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_promises_hold_under_crashes_and_races(tmp_path, seed):
+    simulation = simulate(tmp_path, seed)
+    assert simulation.model.tally.total() > 5
+    assert "before commit" in simulation.faults.reached
+
+
+def without_compare_and_swap(monkeypatch):
+    """A commit that finds its version taken goes after the latest, as Delta's writers do by default."""
+    write = link.write_commit
+
+    def regardless(location, version, actions):
+        while not write(location, version, actions):
+            version += 1
+        return True
+
+    monkeypatch.setattr(link, "write_commit", regardless)
+
+
+def without_fence(monkeypatch):
+    """A publication is given up in the ledger alone."""
+    given_up = set()
+
+    def outcome_of(table, publication, writer):
+        if publication.id in given_up:
+            return Outcome(table.id if table else "", None, landed=False)
+        return committer.outcome_of(table, publication, writer)
+
+    monkeypatch.setattr(link.LinkCommitter, "fence", lambda self, table, publication: given_up.add(publication.id))
+    for module in (commit, reconcile):
+        monkeypatch.setattr(module, "outcome_of", outcome_of)
+
+
+@pytest.mark.parametrize(
+    ("take_out", "broken"),
+    [
+        (without_compare_and_swap, "lost or doubled|other rows than|older batch replaced|signals are not those"),
+        (without_fence, "signals are not those|does not pass was published"),
+    ],
+)
+def test_the_simulation_fails_without(tmp_path, monkeypatch, take_out, broken):
+    take_out(monkeypatch)
+    with pytest.raises(AssertionError, match=broken):
+        for seed in range(20):
+            simulate(tmp_path, seed)
