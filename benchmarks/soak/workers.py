@@ -7,6 +7,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def finished_jobs(root: Path) -> list[Job]:
 def write(root: Path, writer: int) -> None:
     """As a scheduler would, it repeats a job until the call returns."""
     for number in count(len(noted(root, f"writer{writer}"))):
-        _until_done(root, lambda job=Job.of(writer, number): _send(root, job))
+        _until_done(root, partial(_send, root, Job.of(writer, number)))
         note(root, f"writer{writer}", str(number))
         if (root / "stop").exists():
             return
@@ -49,7 +50,7 @@ def read(root: Path) -> None:
     """It also does the upkeep, so that gc and compaction race the writers and get killed too."""
     while not (root / "stop").exists():
         table = random.choice(list(CONTRACTS))
-        _until_done(root, lambda table=table: _look(root, table))
+        _until_done(root, partial(_look, root, table))
         note(root, "reads", table)
         if random.random() < 0.1:
             _until_done(root, lambda table=table: wap.open(root).gc(table, retention="0"))

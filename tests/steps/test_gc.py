@@ -71,7 +71,7 @@ def test_a_batch_that_gc_takes_as_it_is_published_changes_nothing(embedded, monk
     embedded.table().rollback(partition={"day": D1})
     embedded.table().rollback(batch=old)
     once(monkeypatch, Publications, "intend", lambda: embedded.wap("gc", "--retention", "0"))
-    with pytest.raises(wap.UsageError, match="no longer as wap wrote it|gc has removed"):
+    with pytest.raises(wap.UsageError, match="no longer as wap wrote it"):
         embedded.table().publish(old)
     assert embedded.ids() == {}
 

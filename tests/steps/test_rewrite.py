@@ -1,6 +1,5 @@
 """Tables that Spark must write, as files cannot be linked into them."""
 
-import pyarrow as pa
 import pytest
 from delta.tables import DeltaTable as DeltaBuilder
 from deltalake import DeltaTable, write_deltalake
@@ -126,7 +125,7 @@ def test_a_table_is_created_and_found_by_its_name_in_a_catalog(spark):
         spark.file("signal_tables/orders.yml", "table: spark_catalog.sales.orders\npartition_by: [day]\n")
         assert spark.signals() == {}
         for ids in ({D1: [1], D2: [2]}, {D1: [3]}):
-            spark.send(orders(ids).append_column("Unit Price", pa.repeat(1, len(ids))))
+            spark.send(orders(ids))
         assert sorted(row.id for row in spark.session.table("sales.orders").collect()) == [2, 3]
 
         spark.session.sql("ALTER TABLE sales.orders ADD CONSTRAINT small CHECK (id < 50)")

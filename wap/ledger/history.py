@@ -42,7 +42,7 @@ class History(Records):
     """The profiles of partitions, and which of them count as normal."""
 
     def entered(self) -> list[Entry]:
-        """Each time that a partition entered the table, by a publication that stands or a shadow audit. Oldest first."""
+        """Each time that a partition entered the table and was not rolled back, or met a shadow audit. Oldest first."""
         with self._database.reading() as connection:
             return list(map(_entry, _oldest_first(connection.execute(_entered(), {"table": self._table}))))
 
