@@ -1,5 +1,6 @@
 """Casts that lose nothing. Each says which values it would change, so that those rows can be set aside."""
 
+import re
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -141,3 +142,30 @@ def type_guesses(column: str, *, times_only: bool) -> dict[pa.DataType, str]:
         type_: f"CASE WHEN {_is(text, pattern)} THEN {value} END IS NOT NULL"
         for type_, (pattern, value) in times.items()
     }
+
+
+def cast_advice(target: pa.DataType, example: object = None) -> str:
+    """What to do about a value that did not cast. It offers each format that fits `example`, as any may be meant."""
+    text = example.strip().strip('"') if isinstance(example, str) else ""
+    if is_time(target) and (patterns := _date_patterns(text)):
+        lines = [f'dates: ["{pattern}"]' for pattern in patterns]
+    elif is_number(target) and re.fullmatch(r'(?=.*,)[-+(\d., ]+\)?|"[-+\d.]+"', str(example)):
+        lines = ['decimal: "."', 'decimal: ","']
+    elif re.fullmatch(r"(?i)#?n/?a|nan|nat|null|none|nil|\\N|[-?.]+", text):
+        lines = [f"nulls: ['{text}']"]
+    else:
+        spelling = "nulls or dates" if is_time(target) else "nulls or decimal" if is_number(target) else "nulls"
+        return f"Mend the source, or state the column's type under columns, or its spelling under format ({spelling})"
+    return "Mend the source, or state its spelling in the contract: " + " or ".join(f"format: {{{x}}}" for x in lines)
+
+
+def _date_patterns(text: str) -> list[str]:
+    if not (parts := re.match(r"(\d\d?)([-/. ])(\d\d?|[A-Za-z]{3})\2(\d{4}|\d\d)\b", text)):
+        return []
+    first, separator, second, last = parts.groups()
+    year = "%Y" if len(last) == 4 else "%y"
+    if second.isalpha():
+        return [separator.join(("%d", "%b", year))]
+    orders = [(("%d", "%m", year), second), (("%m", "%d", year), first)]
+    orders += [(("%y", "%m", "%d"), second)] if year == "%y" else []
+    return [separator.join(order) for order, month in orders if int(month) <= 12]

@@ -1,8 +1,10 @@
 """Decides the name and the type under which each column of a source is staged."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import pyarrow as pa
 from pyarrow import types as kinds
@@ -13,7 +15,7 @@ from wap.contract.model import Contract
 from wap.errors import UsageError
 from wap.sql.relations import RESERVED_PREFIX
 from wap.sql.text import literal, quote
-from wap.sql.types import find_field, type_name
+from wap.sql.types import type_name
 
 ORIGIN = "_wap_origin"  # where a row stands in its file; kept only for rejected rows
 UNCAST_PREFIX = "_wap_uncast_"  # on a rejected row, followed by the position of the column that did not cast
@@ -27,28 +29,49 @@ class Wanted:
     table: pa.Schema = field(default_factory=lambda: pa.schema([]))
 
     def name(self, sent: str) -> str:
-        known = (*self.table.names, *self.contract.columns, *self.contract.partition_by)
-        return next((name for name in known if name.lower() == sent.lower()), sent)
+        return self._names.get(sent.lower(), sent)
 
     def stated(self, column: str) -> pa.DataType | None:
-        return next((type_ for name, type_ in self.contract.columns.items() if name.lower() == column.lower()), None)
+        return self.contract.columns.get(self._stated_names.get(column.lower(), ""))
 
     def type(self, column: str) -> pa.DataType | None:
-        present = find_field(self.table, column)
-        return self.stated(column) or (present.type if present else None)
+        position = self.table.get_field_index(self.name(column))
+        return self.stated(column) or (self.table.field(position).type if position >= 0 else None)
 
-    def known_names(self) -> set[str]:
-        contract = self.contract
-        return {
-            name.lower()
-            for name in (
-                *self.table.names,
-                *contract.columns,
-                *contract.partition_by,
-                *contract.key,
-                *contract.sensitive,
-            )
-        }
+    def known_name(self, sent: str) -> str | None:
+        """The column that a file means by this name, in which a space may stand for an underscore."""
+        if exact := self.known_names.get(sent.lower()) or self.known_names.get(sent.strip().lower()):
+            return exact
+        alike = self._names_by_words.get(_words(sent), ())
+        return alike[0] if len(alike) == 1 else None
+
+    @cached_property
+    def known_names(self) -> dict[str, str]:
+        """By their lower case."""
+        return _by_lower_case([*self._names.values(), *self.contract.key, *self.contract.sensitive])
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return _by_lower_case([*self.table.names, *self.contract.columns, *self.contract.partition_by])
+
+    @cached_property
+    def _stated_names(self) -> dict[str, str]:
+        return _by_lower_case(list(self.contract.columns))
+
+    @cached_property
+    def _names_by_words(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.known_names.values():
+            found.setdefault(_words(name), []).append(name)
+        return found
+
+
+def _by_lower_case(names: Sequence[str]) -> dict[str, str]:
+    return {name.lower(): name for name in reversed(names)}  # the first spelling wins
+
+
+def _words(name: str) -> str:
+    return "_".join(unicodedata.normalize("NFC", name).lower().split())
 
 
 @dataclass(frozen=True)

@@ -1,82 +1,97 @@
 """CSV and TSV, read strictly: a line that does not fit stops the run instead of being skipped or padded."""
 
 import csv
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from wap.batch.columns import Wanted
+from wap.contract.text_format import TextFormat
 from wap.errors import UsageError
-from wap.sources.model import Stream
-from wap.sources.text import MAX_LINE, Record, lines, text_stream
+from wap.sources.header import TITLE_ADVICE, Header, find_header
+from wap.sources.limits import MAX_LINE, line_too_long
+from wap.sources.model import Sheet
+from wap.sources.text import Record, nul_character, open_text, text_sheet
 from wap.verdict.words import counted
 
-_DELIMITERS = ",\t;|"
-_HEAD_LINES = 30  # a title and notes above the header fit in these
 
-
-@dataclass(frozen=True)
-class _Header:
-    delimiter: str
-    line: int  # the last line that it takes up
-    names: list[str]
-    known: int  # how many of its names the contract or the table has
-    spaced: bool  # a space follows each of its separators, so that space is no part of a value
-
-
-def read_delimited(path: Path, name: str, wanted: Wanted) -> Stream:
+def read_delimited(path: Path, name: str, wanted: Wanted) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     stated = wanted.contract.format
-    head = list(islice(lines(path, name, stated), _HEAD_LINES))
-    headers = [h for d in stated.delimiter or _DELIMITERS if (h := _find_header(head, d, wanted.known_names()))]
-    if not headers:
-        raise UsageError(f"{name} has no header line. Check that it was written in full, and that its quotes close.")
-    header = max(headers, key=lambda found: (found.known, len(found.names)))
-    expected = wanted.known_names() - {column.lower() for column in wanted.contract.partition_by}
-    if expected and not header.known:  # its first line is data, which must not be quoted as names
-        raise UsageError(f"{name} has no header that names a known column, such as {min(expected)}. Add a header line.")
-    records = _records(lines(path, name, stated), header, name)
-    return text_stream([column for column in header.names if column], records, name, wanted)
+    header = find_header(_lines(path, name, stated), name, wanted)
+    names = [column for column in header.names if column]
+    sheet = text_sheet(names, lambda: _records(_rows(path, name, stated, header), header, name), name)
+    return replace(sheet, semicolons=header.delimiter == ";")
 
 
-def _find_header(head: list[str], delimiter: str, known: set[str]) -> _Header | None:
-    """The first row, unless it is a title: at most half as wide as a later row that names a known column."""
-    reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
-    found: _Header | None = None
-    widest_above = 0
-    for row in reader:
-        names = [cell.strip() for cell in row]
-        width, matched = sum(map(bool, names)), sum(name.lower() in known for name in names)
-        if width and (found is None or (matched > found.known and width >= 2 * widest_above)):
-            spaced = head[reader.line_num - 1].count(f"{delimiter} ") >= len(names) - 1 > 0
-            found = _Header(delimiter, reader.line_num, names, matched, spaced)
-        widest_above = max(widest_above, width)
-    return found
+def _lines(path: Path, name: str, stated: TextFormat) -> Iterator[str]:
+    with open_text(path, name, stated, newline="") as file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE + 1), ""), start=1):
+            if "\0" in line:
+                raise nul_character(name, number)
+            if len(line) > MAX_LINE:
+                raise line_too_long(name, number)
+            yield line
 
 
-def _records(text: Iterable[str], header: _Header, name: str) -> Iterator[Record]:
-    body = islice(text, header.line, None)
-    reader = csv.reader(body, delimiter=header.delimiter, skipinitialspace=header.spaced, strict=True)
-    width = len(header.names)
-    unnamed = [position for position, column in enumerate(header.names) if not column]
-    line = header.line + 1
+def _rows(path: Path, name: str, stated: TextFormat, header: Header) -> Iterator[tuple[int, list[str], int]]:
+    """Those below the header, each with its first line and its size."""
+    line, size = header.line + 1, 0
+
+    def body() -> Iterator[str]:
+        nonlocal size
+        for text in islice(_lines(path, name, stated), header.line, None):
+            if (size := size + len(text)) > MAX_LINE:
+                raise line_too_long(name, line)
+            yield text
+
+    reader = csv.reader(
+        body(), delimiter=header.delimiter, quotechar=stated.quote, skipinitialspace=header.spaced, strict=True
+    )
     try:
         for row in reader:
             # A spreadsheet saves an empty row as separators alone. Only "" in a one-column file says that it is a row.
-            if (size := len("".join(row).strip())) or (width == 1 and row == [""]):
-                if len(row) != width:
-                    raise UsageError(
-                        f"{name}, line {line} has {counted(len(row), 'field')}, and the header on line {header.line} "
-                        f"has {width}. Mend the line, or put quotes round a value that holds {header.delimiter!r}."
-                    )
-                for position in reversed(unnamed):
-                    if row.pop(position).strip():
-                        raise UsageError(
-                            f"{name}, line {line} has a value in column {position + 1}, which the header on line "
-                            f"{header.line} does not name. Name the column, or remove it."
-                        )
-                yield line, [cell or None for cell in row], size + width
-            line = header.line + reader.line_num + 1
+            if "".join(row).strip() or (row == [""] and len(header.names) == 1):
+                yield line, row, size
+            line, size = header.line + reader.line_num + 1, 0
     except csv.Error as error:
-        raise UsageError(f"{name}, line {line}: {error}. Close the quote, and double any quote inside it.") from None
+        raise UsageError(
+            f"{name}, line {line}: {error}. Close the quote, and double any quote inside it. If the file never puts "
+            "quotes round a value, say so in the contract: format: {quotes: false}"
+        ) from None
+
+
+def _records(rows: Iterator[tuple[int, list[str], int]], header: Header, name: str) -> Iterator[Record]:
+    named = [position for position, column in enumerate(header.names) if column]
+    unnamed = [position for position in range(named[-1]) if not header.names[position]]
+    end, usual = named[-1] + 1, None
+    for line, row, size in rows:
+        # Separators may trail on every row or on none. On some alone, they are the mark of a value that was split.
+        usual = usual or (len(row) if len(row) >= end and not "".join(row[end:]).strip() else len(header.names))
+        if len(row) != usual:
+            raise _ragged(name, line, len(row), usual, header)
+        if row[end - 1] == header.names[end - 1] and [row[0].lstrip("\ufeff"), *row[1:]] == header.names and end > 1:
+            raise UsageError(f"{name}, line {line} repeats the header. Take it out, or send the joined files apart.")
+        if usual > len(named):
+            if "".join(row[end:]).strip() or any(row[position].strip() for position in unnamed):
+                raise _unnamed_value(name, line, row, header)
+            row = [row[position] for position in named]
+        yield line, [cell or None for cell in row], size
+
+
+def _ragged(name: str, line: int, fields: int, usual: int, header: Header) -> UsageError:
+    other = f"the header on line {header.line}" if usual == len(header.names) else "the first row"
+    return UsageError(
+        f"{name}, line {line} has {counted(fields, 'field')}, and {other} has {usual}. Mend the line, or put quotes "
+        f"round a value that holds {header.delimiter!r}. {'' if header.known else TITLE_ADVICE}".rstrip()
+    )
+
+
+def _unnamed_value(name: str, line: int, row: list[str], header: Header) -> UsageError:
+    column = next(n for n, cell in enumerate(row, start=1) if cell.strip() and not any(header.names[n - 1 : n]))
+    return UsageError(
+        f"{name}, line {line} has a value in column {column}, which the header on line {header.line} does not name. "
+        f"Name the column, or remove it. {'' if header.known else TITLE_ADVICE}".rstrip()
+    )

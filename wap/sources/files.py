@@ -1,9 +1,10 @@
 """Paths as a source: files, folders of them, or a Delta table."""
 
 import hashlib
+import logging
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -13,37 +14,23 @@ from pyarrow import types as kinds
 from wap.batch.columns import ORIGIN, Wanted, sent_fields
 from wap.batch.model import digest
 from wap.errors import ServiceError, UsageError
-from wap.lake.parquet import open_file
 from wap.lake.snapshot import Snapshot
 from wap.sources.delimited import read_delimited
-from wap.sources.json_lines import read_json_lines
-from wap.sources.model import Source, Stream, arrow_stream, conform
-from wap.sql.types import find_field, is_number, type_name
+from wap.sources.json_records import read_json
+from wap.sources.limits import MAX_COLUMNS, require_within_limits, rows_at_once, too_many_columns
+from wap.sources.model import Sheet, Source, Stream, conform
+from wap.sources.names import with_known_names
+from wap.sources.parquet import read_parquet
+from wap.sources.spelling import with_plain_values
+from wap.sql.types import is_number, type_name
 
-_Reader = Callable[[Path, str, Wanted], Stream]
+log = logging.getLogger(__name__)
+_Reader = Callable[[Path, str, Wanted], Sheet]
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
-
-
-def _read_parquet(path: Path, name: str, _: Wanted) -> Stream:
-    def batches() -> Iterator[pa.RecordBatch]:
-        try:
-            with open_file(path) as file:
-                yield from file.iter_batches()
-        except (pa.ArrowInvalid, OSError) as error:
-            raise UsageError(f"{name} is damaged: {error}. Write it again.") from None
-
-    try:
-        with open_file(path) as file:
-            schema = file.schema_arrow
-    except (pa.ArrowInvalid, OSError):
-        raise UsageError(f"{name} is not a whole Parquet file. Wait until it is written, or write it again.") from None
-    return arrow_stream(schema, batches(), name)
-
-
 _READERS: Mapping[str, _Reader] = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".tab"), read_delimited),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json_lines),
-    **dict.fromkeys((".parquet", ".pq"), _read_parquet),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json),
+    **dict.fromkeys((".parquet", ".pq"), read_parquet),
 }
 
 
@@ -58,6 +45,7 @@ class _File:
 def file_source(paths: Sequence[Path], wanted: Wanted) -> Source:
     description = ", ".join(map(str, paths[:3])) + (f" and {len(paths) - 3} more" if paths[3:] else "")
     if len(paths) == 1 and (table := Snapshot.latest(paths[0].resolve())):
+        require_within_limits(table.schema, description)
         return Source(
             f"{description}, version {table.version}", digest(table.id, table.version), lambda _: table.relation()
         )
@@ -91,9 +79,11 @@ def _is_hidden(path: Path) -> bool:
 
 
 def _describe(path: Path, from_folders: Mapping[str, str | None]) -> _File:
-    reader = _READERS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+    reader = _READERS.get(Path(path.name.lower().removesuffix(".gz").removesuffix(".gzip")).suffix)
     if reader is None:
-        raise UsageError(f"{path} is not a .csv, .tsv, .jsonl or .parquet file. Save it as one, or move it away.")
+        raise UsageError(
+            f"{path} is not a .csv, .tsv, .jsonl, .json or .parquet file. Save it as one, or move it away."
+        )
     return _File(path, reader, from_folders, _content(path))
 
 
@@ -107,22 +97,45 @@ def _content(path: Path) -> str:
 
 def _read_all(files: Sequence[_File], wanted: Wanted, kept: Path) -> Stream:
     # Text is kept as it came. Parquet needs no copy: the batch holds its every value.
-    paths = [file.path if file.reader is _read_parquet else _keep(file.path, kept, n) for n, file in enumerate(files)]
-    streams = [file.reader(path, str(file.path), wanted) for file, path in zip(files, paths, strict=True)]
-    schema = _shared_schema(files, streams)
+    paths = [file.path if file.reader is read_parquet else _keep(file.path, kept, n) for n, file in enumerate(files)]
+    notes: dict[str, None] = {}  # each is logged once, however many files it is true of
+    sheets = [_sheet(file, path, wanted, notes.setdefault) for file, path in zip(files, paths, strict=True)]
+    schema = _shared_schema(files, sheets)
+    for note in notes:
+        log.warning("%s", note)
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for file, path, stream in zip(files, paths, streams, strict=True):
-            for batch in stream.batches:
-                yield conform(_aligned(batch, schema, file), schema, str(file.path))
+        for file, path, sheet in zip(files, paths, sheets, strict=True):
+            for batch in sheet.read():
+                for start in range(0, len(batch), rows := rows_at_once(schema)):  # other files may be far wider
+                    yield conform(_aligned(batch.slice(start, rows), schema, file), schema, str(file.path))
             if _content(path) != file.content:
                 raise ServiceError(f"{file.path} changed while it was read. Repeat the call once it is complete.")
 
-    loose = {name.lower() for s, file in zip(streams, files, strict=True) for name in (*s.loose, *file.from_folders)}
-    quoted = {name.lower() for stream in streams for name in stream.quoted}
+    loose = {name.lower() for sheet in sheets for name in sheet.loose}
+    quoted = {name.lower() for sheet in sheets for name in sheet.quoted}
     texts = [field.name for field in schema if field.type == pa.string()]
     loose_texts, quoted_texts = (frozenset(n for n in texts if n.lower() in among) for among in (loose, quoted))
     return Stream(schema, batches(), loose_texts, quoted_texts)
+
+
+def _sheet(file: _File, path: Path, wanted: Wanted, note: Callable[[str], object]) -> Sheet:
+    sheet = with_known_names(file.reader(path, str(file.path), wanted), wanted, note)
+    return with_plain_values(_with_folder_columns(sheet, file, wanted), wanted, note)
+
+
+def _with_folder_columns(sheet: Sheet, file: _File, wanted: Wanted) -> Sheet:
+    own = {name.lower() for name in sheet.schema.names}
+    named = {wanted.known_name(name) or name: value for name, value in file.from_folders.items()}
+    added = {name: pa.scalar(value, pa.string()) for name, value in named.items() if name.lower() not in own}
+    schema = pa.schema([*sheet.schema, *(pa.field(name, pa.string()) for name in added)])
+
+    def read() -> Iterator[pa.RecordBatch]:
+        for batch in sheet.read():
+            constants = [pa.repeat(value, len(batch)) for value in added.values()]
+            yield pa.RecordBatch.from_arrays([*batch.columns, *constants], schema=schema)
+
+    return replace(sheet, schema=schema, read=read, loose=sheet.loose.union(named)) if named else sheet
 
 
 def _keep(path: Path, kept: Path, number: int) -> Path:
@@ -130,17 +143,16 @@ def _keep(path: Path, kept: Path, number: int) -> Path:
     return Path(shutil.copyfile(path, kept / f"{number}-{path.name.lower()[-100:]}"))
 
 
-def _shared_schema(files: Sequence[_File], streams: Sequence[Stream]) -> pa.Schema:
-    owns = []
-    for file, stream in zip(files, streams, strict=True):
-        in_path = [pa.field(name, pa.string()) for name in file.from_folders if not find_field(stream.schema, name)]
-        owns.append({field.name.lower(): field for field in (*sent_fields(stream.schema), *in_path)})
+def _shared_schema(files: Sequence[_File], sheets: Sequence[Sheet]) -> pa.Schema:
+    owns = [{field.name.lower(): field for field in sent_fields(sheet.schema)} for sheet in sheets]
     shared: dict[str, pa.Field] = {}
     for file, own in zip(files, owns, strict=True):
         for name, field in own.items():
             shared[name] = _common_field(shared.get(name, field), field, file)
-    for file, stream, own in zip(files, streams, owns, strict=True):
-        if not stream.sparse and (lacking := shared.keys() - own.keys()):
+        if len(shared) > MAX_COLUMNS:
+            raise too_many_columns(f"the files up to {file.path}")
+    for file, sheet, own in zip(files, sheets, owns, strict=True):
+        if not sheet.sparse and (lacking := shared.keys() - own.keys()):
             raise UsageError(f"{file.path} lacks the column {min(lacking)}, which another file has. Add it there.")
     return pa.schema([*shared.values(), pa.field(ORIGIN, pa.string())])
 
@@ -159,7 +171,7 @@ def _common_field(earlier: pa.Field, field: pa.Field, file: _File) -> pa.Field:
 
 def _aligned(batch: pa.RecordBatch, schema: pa.Schema, file: _File) -> pa.RecordBatch:
     present = {name.lower(): column for name, column in zip(batch.schema.names, batch.columns, strict=True)}
-    constants = {ORIGIN: str(file.path), **{name.lower(): value for name, value in file.from_folders.items()}}
+    constants = {ORIGIN: str(file.path)}
     columns = [
         present[name] if name in present else pa.repeat(pa.scalar(constants.get(name), pa.string()), len(batch))
         for name in map(str.lower, schema.names)

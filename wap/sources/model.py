@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from wap.batch.columns import require_usable_names
 from wap.errors import UsageError
+from wap.sources.limits import require_within_limits
 from wap.sql.relations import DeltaVersion, Frame
 from wap.sql.types import delta_schema
 
@@ -22,6 +23,18 @@ class Stream:
 
 
 @dataclass(frozen=True)
+class Sheet:
+    """One file's rows, with names and values as they are spelt there. Unlike a stream, it can be read again."""
+
+    schema: pa.Schema
+    read: Callable[[], Iterator[pa.RecordBatch]]
+    loose: frozenset[str] = frozenset()  # these three are as in `Stream`
+    quoted: frozenset[str] = frozenset()
+    sparse: bool = False
+    semicolons: bool = False  # they separate its fields, as is usual where the comma is the decimal mark
+
+
+@dataclass(frozen=True)
 class Source:
     description: str
     content: str | None  # a digest, where there is one without reading the rows
@@ -29,12 +42,15 @@ class Source:
 
 
 def arrow_stream(schema: pa.Schema, batches: Iterable[pa.RecordBatch], name: str) -> Stream:
+    require_within_limits(schema, name)
     require_usable_names(schema.names)
     # pandas turns an unnamed index into a column as soon as a frame has been filtered.
     index = (schema.pandas_metadata or {}).get("index_columns", ())
     target = delta_schema(
         pa.schema([f for f in schema if not (f.name in index and f.name.startswith("__index_level_"))])
     )
+    if not target.names:
+        raise UsageError(f"There are no columns in {name}. Check what made it.")
     return Stream(target, (conform(batch.select(target.names), target, name) for batch in batches))
 
 

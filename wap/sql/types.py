@@ -45,7 +45,7 @@ _DIGITS = {pa.int8(): 3, pa.int16(): 5, pa.int32(): 10, pa.int64(): 20}
 def parse_type(name: str) -> pa.DataType:
     try:
         return from_parsed(exp.DataType.build(name, dialect="spark"))
-    except (SqlglotError, KeyError, ValueError, AttributeError):
+    except (SqlglotError, KeyError, ValueError, AttributeError, RecursionError):
         raise ValueError(
             f"{name!r} is not a type that wap knows. Use one such as string, bigint, double, boolean, date, "
             'timestamp or "decimal(10,2)" (in quotes, for its comma)'

@@ -1,0 +1,130 @@
+"""Rewrites a file's dates, numbers and nulls into the spelling that a cast knows. Doubtful ones are left to fail it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types as kinds
+
+from wap.batch.columns import Wanted, sent_fields
+from wap.contract.text_format import TextFormat
+from wap.sources.dates import ISO_START, iso_time, order_shown_by
+from wap.sources.model import Sheet
+from wap.sources.numbers import EITHER_MARK, certain_number, mark_shown_by, plain_number
+from wap.sql.types import is_number, is_time
+
+_FIRST_LOOK = 200  # rows, from which a column's decimal mark is told
+_DIGITS, _WITH_A_POINT = r"^[+-]?\d+$", r"^[+-]?[\d.]+([eE][+-]?\d+)?$"
+
+_Step = Callable[[pa.Array], pa.Array]
+
+
+def with_plain_values(sheet: Sheet, wanted: Wanted, note: Callable[[str], object]) -> Sheet:
+    stated = wanted.contract.format
+    types = _text_columns(sheet, wanted)
+    spelt = [name for name in types if not sheet.sparse or name in sheet.quoted]  # JSON's numbers have one spelling
+    seen = _first_values(sheet, [name for name in spelt if types[name] != pa.string()], stated)
+    marks = {name: _marks_shown(values, types[name]) for name, values in seen.items()}
+    commas = stated.decimal == "," or (not stated.decimal and {","} in marks.values())
+
+    steps: dict[str, list[_Step]] = {}
+    for name, type_ in types.items():
+        typed = type_ not in (None, pa.string())
+        steps[name] = [partial(_nulled, words=stated.nulls, typed=typed)] if typed or stated.nulls else []
+        if typed and is_time(type_):
+            known = None if stated.dates else ISO_START
+            steps[name].append(partial(_rewritten, known=known, rewrite=lambda t: iso_time(t, stated.dates) or t))
+        elif typed and is_number(type_) and name in marks:
+            doubted = commas or (sheet.semicolons and kinds.is_integer(type_))
+            steps[name].append(_number_step(stated.decimal, marks[name], point_doubted=doubted))
+    for name, values in seen.items():
+        if remark := _remark(name, values, types[name], stated):
+            note(remark)
+
+    def read() -> Iterator[pa.RecordBatch]:
+        for batch in sheet.read():
+            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+            for name, column_steps in steps.items():
+                for step in column_steps:
+                    columns[name] = step(columns[name])
+            yield pa.RecordBatch.from_arrays(list(columns.values()), schema=sheet.schema)
+
+    guessed = [name for name in marks if commas and types[name] is None and (stated.decimal or "." not in marks[name])]
+    return replace(sheet, read=read, quoted=sheet.quoted | _with_doubtful_points(sheet, guessed))
+
+
+def _text_columns(sheet: Sheet, wanted: Wanted) -> Mapping[str, pa.DataType | None]:
+    """With the type that each will be cast to, if that is known. Parquet's strings are cast only by contract."""
+    names = [field.name for field in sent_fields(sheet.schema) if field.type == pa.string()]
+    return {n: wanted.type(n) for n in names if n in sheet.loose or wanted.stated(n) not in (None, pa.string())}
+
+
+def _first_values(sheet: Sheet, names: Sequence[str], stated: TextFormat) -> dict[str, set[str]]:
+    first = next(sheet.read(), None) if names else None
+    if first is None:
+        return {name: set() for name in names}
+    texts = {name: first[name][:_FIRST_LOOK].drop_null().to_pylist() for name in names}
+    return {name: set(map(str.strip, values)) - {"", *stated.nulls} for name, values in texts.items()}
+
+
+def _marks_shown(values: set[str], type_: pa.DataType | None) -> set[str]:
+    is_numeric = is_number(type_) if type_ else all(map(_is_number, values))
+    return {mark for text in values if (mark := mark_shown_by(text))} if is_numeric else set()
+
+
+def _is_number(text: str) -> bool:
+    return bool(plain_number(text, ".") or plain_number(text, ","))
+
+
+def _number_step(stated: str | None, shown: set[str], *, point_doubted: bool) -> _Step:
+    mark = stated or ("," if shown == {","} else ".")
+    trusts_point = mark == "." and bool(stated or "." in shown or not point_doubted)
+
+    def rewrite(text: str) -> str:
+        number = plain_number(text, mark) if stated else certain_number(text, mark)
+        # The quotes keep the cast from taking a point for the decimal mark.
+        return number or (f'"{text}"' if "." in text and "," not in text and not trusts_point else text)
+
+    return partial(_rewritten, known=_WITH_A_POINT if trusts_point else _DIGITS, rewrite=rewrite)
+
+
+def _nulled(column: pa.Array, words: Sequence[str], *, typed: bool) -> pa.Array:
+    trimmed = pc.utf8_trim_whitespace(column)
+    nulls = pa.array([*words, *([""] if typed else [])], pa.string())
+    return pc.if_else(pc.is_in(trimmed, nulls), None, trimmed if typed else column)
+
+
+def _rewritten(column: pa.Array, known: str | None, rewrite: Callable[[str], str]) -> pa.Array:
+    """Python sees each other value once, and none that has the `known` spelling."""
+    is_known = pc.match_substring_regex(column, known) if known else pa.repeat(False, len(column))
+    if not is_known.false_count:
+        return column
+    others = pc.if_else(is_known, None, column).dictionary_encode()
+    return pc.coalesce(pa.array(map(rewrite, others.dictionary.to_pylist()), pa.string()).take(others.indices), column)
+
+
+def _with_doubtful_points(sheet: Sheet, names: Sequence[str]) -> set[str]:
+    """Those that hold a value such as 1.200, so must not be guessed to be numbers in a file with decimal commas."""
+    return {
+        name
+        for batch in (sheet.read() if names else ())
+        for name in names
+        if pc.match_substring_regex(pc.utf8_trim_whitespace(batch[name]), EITHER_MARK).true_count
+    }
+
+
+def _remark(name: str, values: set[str], type_: pa.DataType | None, stated: TextFormat) -> str | None:
+    if type_ is None:
+        if all(map(_is_number, values)) and any("," in text for text in values):
+            return f"{name} looks like numbers, but stays a string. To have it read so, give its type under columns."
+        if any(not (text.isdigit() or text[4:5] == "-") for text in values) and all(
+            order_shown_by(text) or iso_time(text, stated.dates) for text in values
+        ):
+            return f"{name} looks like dates, but stays a string. To have it read so, give its type under columns."
+    elif is_time(type_) and not stated.dates:
+        slashed = [text for text in values if not text[:4].isdigit() and iso_time(text, ())]
+        if len(orders := {order_shown_by(text) for text in slashed} - {None}) == 1:
+            return f'{name} can be read only while its day is above 12. State format: {{dates: ["{orders.pop()}"]}}'
+    return None
