@@ -20,10 +20,6 @@ _LONGEST_TOKEN = len(r"\ud83d\ude00")  # of those that the decoder faults at the
 _Object = tuple[int, dict[str, Any], int]  # its line, its fields, and its size in characters
 
 
-class _Number(str):
-    """A number's own digits."""
-
-
 def read_json(path: Path, name: str, wanted: Wanted) -> Sheet:
     is_quoted: dict[str, bool] = {}
     for line, fields, _ in _objects(path, name, wanted):
@@ -37,9 +33,11 @@ def read_json(path: Path, name: str, wanted: Wanted) -> Sheet:
 
     def records() -> Iterator[Record]:
         for line, fields, size in _objects(path, name, wanted):
-            values: list[str | None] = [None] * len(positions)
+            values: list[str | bytes | None] = [None] * len(positions)
             for column, value in fields.items():
-                values[positions[column]] = value if value is None or isinstance(value, str) else _as_json(value)
+                values[positions[column]] = (
+                    value if value is None or isinstance(value, (str, bytes)) else _as_json(value)
+                )
             yield line, values, size
 
     quoted = frozenset(filter(is_quoted.get, positions))
@@ -69,8 +67,9 @@ class _Cursor:
     def __init__(self, file: TextIO, name: str) -> None:
         self._file, self._name = file, name
         self._text, self._at, self._line = "", 0, 1
+        # A number is kept as the bytes of its own digits, which tells it from a string.
         self._decoder = json.JSONDecoder(
-            parse_float=_Number, parse_int=_Number, parse_constant=_Number, object_pairs_hook=_without_repeats
+            parse_float=str.encode, parse_int=str.encode, parse_constant=str.encode, object_pairs_hook=_without_repeats
         )
 
     def peek(self) -> str:
@@ -152,7 +151,7 @@ def _as_json(value: Any) -> str:
 
 def _pieces(value: Any, pieces: list[str], levels_left: int) -> list[str]:
     if not isinstance(value, dict | list):
-        pieces.append(value if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False))
+        pieces.append(value.decode() if isinstance(value, bytes) else json.dumps(value, ensure_ascii=False))
         return pieces
     if not levels_left:
         raise RecursionError

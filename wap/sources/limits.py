@@ -13,7 +13,7 @@ CELLS_AT_ONCE = 2**22  # some 32 MB, however wide the rows
 
 
 def require_within_limits(schema: pa.Schema, name: str) -> None:
-    """A struct counts as its fields, each of which is a column in Parquet."""
+    """A struct counts as its fields, each of which is a column in Parquet. A map is a list of structs."""
     level, columns = schema.types, len(schema)
     for _ in range(MAX_TYPE_DEPTH + 1):
         if columns > MAX_COLUMNS:
@@ -30,8 +30,6 @@ def _inner_types(type_: pa.DataType) -> list[pa.DataType]:
         return _inner_types(type_.storage_type)
     if kinds.is_dictionary(type_):
         return _inner_types(type_.value_type)
-    if kinds.is_map(type_):
-        return [type_.key_type, type_.item_type]
     return [type_.field(position).type for position in range(type_.num_fields)]
 
 

@@ -19,7 +19,7 @@ from wap.sources.packing import unpacked
 _WITH_BYTE_ORDER_MARK = ("utf-8-sig", "utf-16", "utf-32")
 _FIRST_CHUNK = 2**16  # characters; it is read twice, once to see how values are spelt
 
-Record = tuple[int, Sequence[str | None], int]  # its line, its values, and its size in characters
+Record = tuple[int, Sequence[str | bytes | None], int]  # its line, its values, and its size in characters
 
 
 @contextmanager
