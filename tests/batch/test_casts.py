@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -7,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.sql.engines import evaluate, staged
-from wap.batch.casts import lossless_cast, type_guesses
+from wap.batch.casts import cast_advice, lossless_cast, type_guesses
 from wap.engines import open_engine
 from wap.sql.types import parse_type, type_name
 
@@ -155,3 +156,28 @@ def test_a_number_that_is_kept_is_the_number_that_was_written(tmp_path_factory, 
     assert [Decimal(repr(value)) for value in doubles] == [*map(Decimal, texts)]
     for values in exact:
         assert [text for text, value in zip(texts, values, strict=True) if value not in (None, Decimal(text))] == []
+
+
+@pytest.mark.parametrize(("text", "name"), GUESSES.items())
+def test_an_example_never_rules_out_its_own_type(text, name):
+    left = [type_name(type_) for type_ in type_guesses("s", times_only=False, example=f" {text}")]
+    assert len(left) <= 2
+    assert name is None or name in left
+
+
+@pytest.mark.parametrize(
+    ("target", "example", "lines"),
+    [
+        ("date", "3/1/2024", ['dates: ["%d/%m/%Y"]', 'dates: ["%m/%d/%Y"]']),
+        ("timestamp", "1/23/20 17:00", ['dates: ["%m/%d/%y"]']),
+        ("date", "24.03.13", ['dates: ["%d.%m.%y"]', 'dates: ["%y.%m.%d"]']),
+        ("date", "1-Mar-24", ['dates: ["%d-%b-%y"]']),
+        ("bigint", "1,200", ['decimal: "."', 'decimal: ","']),
+        ("bigint", '"1.200"', ['decimal: "."', 'decimal: ","']),
+        ("double", "#N/A", ["nulls: ['#N/A']"]),
+        ("bigint", "4.5", []),
+        ("date", None, []),
+    ],
+)
+def test_advice_offers_each_format_that_would_read_the_value(target, example, lines):
+    assert re.findall(r"format: \{(.*?)\}", cast_advice(parse_type(target), example)) == lines

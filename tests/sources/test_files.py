@@ -13,10 +13,52 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.playground import D1, D2, Playground, orders
+from wap.batch.columns import Wanted
+from wap.contract.model import Contract
+from wap.sources import json_records
 
 CLEAN = "day,id,zip,amount\n2024-03-01,1,Köln,1234.50\n"
 ROW = {"day": D1, "id": 1, "zip": "Köln", "amount": Decimal("1234.50")}
+OBJECT = '{"day": "2024-03-01", "id": 1, "zip": "Köln", "amount": 1234.50}'
+HEADER, LINE = CLEAN.splitlines(keepends=True)
+
+
+def parquet(columns):
+    pq.write_table(pa.table(columns), sink := pa.BufferOutputStream())
+    return sink.getvalue().to_pybytes()
+
+
+PARQUET = parquet({name: [value] for name, value in ROW.items()})
 SAME_ROWS = {
+    "excel's unicode text": ("o.txt", CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"), {}),
+    "big-endian": ("o.csv", ("\ufeff" + CLEAN).encode("utf-16-be"), {}),
+    "a mark over the stated encoding": ("o.csv", CLEAN.encode("utf-8-sig"), {"encoding": "cp1252"}),
+    "sep line": ("o.csv", "sep=^\r\n" + CLEAN.replace(",", "^"), {}),
+    "stated tab": ("o.csv", CLEAN.replace(",", "\t"), {"delimiter": "tab"}),
+    "gzip by another name": ("o.csv", gzip.compress(CLEAN.encode("utf-16")), {}),
+    "unpacked on download": ("o.csv.gz", CLEAN, {}),
+    "separators after the header alone": ("o.csv", HEADER.replace("\n", ",,\n") + LINE, {}),
+    "separators after the rows alone": ("o.csv", HEADER + LINE.replace("\n", ",\n"), {}),
+    "a spreadsheet's every column": ("o.csv", CLEAN.replace("\n", "," * 16_380 + "\n"), {}),
+    "wide notes": ("o.csv", "Exported,by,sales\nday,1 March\n\n" + CLEAN, {}),
+    "thousands": ("o.csv", CLEAN.replace("1234.50", '"1,234.50"'), {}),
+    "decimal comma": ("o.csv", CLEAN.replace(",", ";").replace("1234.50", "1.234,50"), {}),
+    "years of two digits or four": (
+        "o.csv",
+        CLEAN.replace("2024-03-01", "3/1/24"),
+        {"dates": ["%m/%d/%Y", "%m/%d/%y"]},
+    ),
+    "json array": ("o.json", json.dumps([json.loads(OBJECT)], indent=2), {}),
+    "json in utf-16": ("o.json", f"[\r{OBJECT}\r]".encode("utf-16"), {}),
+    "json with spaced keys": ("o.jsonl.gz", gzip.compress(OBJECT.replace('"id"', '" ID "').encode()), {}),
+    "a json number under a stated comma": ("o.jsonl", OBJECT, {"decimal": ","}),
+    "parquet in gzip": ("o.parquet.gz", gzip.compress(PARQUET), {}),
+    "parquet as pandas names it": ("o.parquet.gzip", PARQUET, {}),
+    "parquet of text": (
+        "o.parquet",
+        parquet({"Day": ["1 Mar 2024"], " ID ": [1], "ZIP": ["Köln"], "amount ": ["1,234.50"]}),
+        {},
+    ),
     "semicolons": ("o.csv", CLEAN.replace(",", ";"), {}),
     "spaces after commas": ("o.csv", CLEAN.replace(",", ", "), {}),
     "tabs": ("o.tsv", CLEAN.replace(",", "\t"), {}),
@@ -52,7 +94,18 @@ REFUSED = {
     "ambiguous date": ("o.csv", CLEAN.replace("2024-03-01", "01/03/2024"), "line 2: day is '01/03/2024'"),
     "cut gzip": ("o.csv.gz", gzip.compress(CLEAN.encode())[:-9], "not a whole gzip file"),
     "cut parquet": ("o.parquet", "PAR1", "not a whole Parquet file"),
-    "json array": ("o.json", "[1]", "line 1: it is not an object"),
+    "two-digit year": ("o.csv", CLEAN.replace("2024-03-01", "3/13/24"), "line 2: day is '3/13/24'"),
+    "utf-16 with no mark": ("o.csv", HEADER.encode("utf-16-le"), "encoding: utf-16-le"),
+    "a quote that is part of a value": ("o.csv", CLEAN.replace("Köln", '"Al" Y'), "quotes: false"),
+    "one trailing separator": ("o.csv", CLEAN + "2024-03-01,2,a,5,\n", "line 3 has 5 fields"),
+    "joined files": ("o.csv", CLEAN + "\ufeff" + CLEAN, "line 3 repeats the header"),
+    "a wider table below": ("o.csv", "day,id\n2024-03-01,2\n\n" + CLEAN, "line 4 has 4 fields"),
+    "text in a parquet gzip": ("o.parquet.gz", gzip.compress(CLEAN.encode()), "not a whole Parquet file"),
+    "json array of numbers": ("o.json", "[1]", "line 1: it is not an object"),
+    "cut json array": ("o.json", f"[\n{OBJECT},\n{OBJECT}", "line 3: the array needs a comma or its closing"),
+    "two json arrays": ("o.json", f"[{OBJECT}]\n[{OBJECT}]", "line 2: there is more after the array"),
+    "half a surrogate pair": ("o.jsonl", '{"day": "\\ud83d"}', "line 1: surrogates not allowed"),
+    "json in another encoding": ("o.jsonl", OBJECT.encode("cp1252"), "encoding: cp1252"),
     "broken json": ("o.jsonl", '{"day": "2024-03-01"}\n{"day": ', "line 2"),
     "repeated json key": ("o.jsonl", '{"day": 1, "day": 2}', "a key is repeated"),
 }
@@ -164,3 +217,73 @@ def test_a_data_row_that_holds_a_columns_name_is_not_taken_for_the_header(embedd
 def test_a_null_in_a_one_column_file_is_a_row(embedded):
     embedded.contract(partition_by=None, columns=None, key=["id"])
     assert embedded.wap("run", "orders", embedded.file("o.csv", 'id\n1\n""\n\n')).checks["key"]["unexpected"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("o.csv", "Day,Order Id\n2024-03-01,1\n"),
+        ("o.jsonl", '{"day": "2024-03-01", "Order  ID ": 1}'),
+        ("o.parquet", parquet({"day": [D1], "Order Id": [1]})),
+    ],
+    ids=["csv", "json", "parquet"],
+)
+def test_a_space_in_a_name_stands_for_an_underscore_and_the_user_is_told(embedded, name, content):
+    embedded.contract(columns={"day": "date", "order_id": "int"})
+    assert "is read as order_id" in embedded.wap("run", "orders", embedded.file(name, content)).err
+    assert embedded.published() == [{"day": D1, "order_id": 1}]
+
+
+def test_two_columns_that_could_be_one_keep_their_own_names(embedded):
+    embedded.contract(columns={"order_id": "int"})
+    embedded.table().run(embedded.file("o.csv", "day,Order Id,order_id\n2024-03-01,1,2\n"))
+    assert embedded.published() == [{"day": D1, "Order Id": 1, "order_id": 2}]
+
+
+def test_a_folders_value_is_spelt_as_freely_as_a_files(embedded):
+    embedded.file("in/day=20240301/o.csv", "id,zip,amount\n1,Köln,1234.5\n")
+    embedded.table().run(embedded.root / "in")
+    assert embedded.published() == [ROW]
+
+
+@pytest.mark.parametrize("above", ["sep=;\n", "Orders, March\n\n", "Orders;;;\n;;;\n"])
+def test_a_title_is_passed_over_where_no_column_is_known(embedded, above):
+    embedded.contract(partition_by=None, columns=None)
+    embedded.table().run(embedded.file("o.csv", above + "a;b;c;d\n1;2;3;4\n"))
+    assert embedded.published() == [{"a": 1, "b": 2, "c": 3, "d": 4}]
+
+
+def test_a_title_is_not_taken_for_the_header_of_a_single_column(embedded):
+    source = embedded.file("o.csv", "Orders\na;b\n1;2\n")
+    embedded.contract(partition_by=None, columns=None)
+    assert "line 1 may be a title" in embedded.wap("run", "orders", source).err
+    embedded.contract(partition_by=None, columns={"a": "int"})
+    embedded.table().run(source)
+    assert embedded.published() == [{"a": 1, "b": 2}]
+
+
+def test_a_file_with_no_quoting_keeps_its_quotes(embedded):
+    embedded.contract(format={"quotes": False})
+    embedded.table().run(embedded.file("o.tsv", CLEAN.replace(",", "\t").replace("Köln", '"Al" Y')))
+    assert embedded.published() == [{**ROW, "zip": '"Al" Y'}]
+
+
+@pytest.mark.parametrize("read_at_once", range(1, 60, 3))
+def test_json_is_read_alike_wherever_reading_stops(tmp_path, monkeypatch, read_at_once):
+    monkeypatch.setattr(json_records, "_READ_AT_ONCE", read_at_once)
+    record = r'{"n": -1.5e+10, "s": "a\ud83d\ude00\n and so on and on", "i": -Infinity, "l": [true, {"k": null}]}'
+    (path := tmp_path / "o.json").write_text("[" + ",\n".join([record] * 3) + "]")
+    (batch,) = json_records.read_json(path, "o", Wanted(Contract())).read()
+    values = ["-1.5e+10", "a\U0001f600\n and so on and on", "-Infinity", '[true,{"k":null}]']
+    assert [list(row.values()) for row in batch.to_pylist()] == [[*values, f"o, line {n}"] for n in (1, 2, 3)]
+
+
+def test_a_source_of_nothing_but_the_null_type_keeps_its_rows(embedded):
+    embedded.contract(partition_by=None, columns={"id": "bigint"})
+    embedded.table().run(pa.table({"id": pa.nulls(2), "note": pa.nulls(2)}))
+    assert embedded.published() == [{"id": None, "note": None}] * 2
+
+
+def test_a_file_keeps_the_batch_id_that_earlier_releases_gave_it(embedded):
+    embedded.contract(format={"nulls": "NA", "dates": ["%d/%m/%Y"], "decimal": "."})
+    assert embedded.table().write(embedded.file("o.csv", CLEAN)) == "bb30fdfad57a"

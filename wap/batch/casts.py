@@ -122,25 +122,27 @@ def _is(text: str, pattern: str) -> str:
     return matches(text, rf"{flags}\A(?:{body})\z")
 
 
-def type_guesses(column: str, *, times_only: bool) -> dict[pa.DataType, str]:
-    """For text with no stated type: each type to try, in order, with the test that all values must pass."""
+def type_guesses(column: str, *, times_only: bool, example: str | None = None) -> dict[pa.DataType, str]:
+    """For text with no stated type: each type to try, in order, with the test that all values must pass.
+
+    `example` is any one of the values. It rules most types out, whose tests take an engine long to plan.
+    """
     text = f"trim({column})"
     # 12E45 is more often a code than a number.
     plain_double = rf"-?(0|[1-9]\d{{0,14}})(\.\d+([eE][+-]?\d\d?)?|[eE][+-]\d\d?)?|{_NOT_FINITE}"
-    short = f"length({text}) <= {_DOUBLE_DIGITS}"
-    guesses = {
-        pa.int64(): _is(text, r"-?(0|[1-9]\d{0,17})"),
-        pa.float64(): f"{_is(text, plain_double)} AND ({short} OR {_digits(text)} <= {_DOUBLE_DIGITS})",
-        pa.bool_(): _is(text, "(?i)true|false"),
-    }
+    few_digits = f"length({text}) <= {_DOUBLE_DIGITS} OR {_digits(text)} <= {_DOUBLE_DIGITS}"
     day = rf"{_YEAR}-\d\d-\d\d"
-    times = {
-        pa.date32(): (day, f"try_cast({text} AS DATE)"),
-        TIMESTAMP: (f"{day}({_CLOCK}({_ZONE})?)?", _as_moment(text, TIMESTAMP)),
+    guesses = {
+        pa.int64(): (r"-?(0|[1-9]\d{0,17})", None),
+        pa.float64(): (plain_double, few_digits),
+        pa.bool_(): ("(?i)true|false", None),
+        pa.date32(): (day, f"try_cast({text} AS DATE) IS NOT NULL"),
+        TIMESTAMP: (f"{day}({_CLOCK}({_ZONE})?)?", f"{_as_moment(text, TIMESTAMP)} IS NOT NULL"),
     }
-    return ({} if times_only else guesses) | {
-        type_: f"CASE WHEN {_is(text, pattern)} THEN {value} END IS NOT NULL"
-        for type_, (pattern, value) in times.items()
+    return {
+        type_: f"CASE WHEN {_is(text, pattern)} THEN {also} ELSE FALSE END" if also else _is(text, pattern)
+        for type_, (pattern, also) in guesses.items()
+        if (is_time(type_) or not times_only) and (example is None or re.fullmatch(pattern, example.strip()))
     }
 
 

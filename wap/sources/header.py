@@ -1,6 +1,7 @@
 """Finds the header of a CSV or TSV file, and with it the separator."""
 
 import csv
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from wap.batch.columns import Wanted
 from wap.errors import UsageError
 from wap.sources.limits import MAX_COLUMNS, MAX_LINE, too_many_columns
 
+log = logging.getLogger(__name__)
 _HEAD_LINES = 30  # a title and notes above the header fit in these
 _MOST_FIELDS = 16_384  # a spreadsheet may save this many, nearly all of them empty
 TITLE_ADVICE = "If the header is on another line, list one of its names under columns in the contract."
@@ -23,6 +25,7 @@ class Header:
     names: list[str]
     known: int  # how many of its names the contract or the table has
     spaced: bool  # a space follows each of its separators, so that space is no part of a value
+    after_gap: bool  # the row above it is empty
 
     @property
     def width(self) -> int:
@@ -53,6 +56,8 @@ def find_header(lines: Iterable[str], name: str, wanted: Wanted) -> Header:
             f"{name}, line {header.line} may be a title, or the header of a single column. "
             "List one of the file's columns under columns in the contract."
         )
+    if header not in (rows[0] for rows in readings):
+        log.warning("%s: line %s is taken for the header, and what is above it for a title.", name, header.line)
     return header
 
 
@@ -67,26 +72,28 @@ def _head(lines: Iterable[str]) -> Iterator[str]:
 def _rows(head: Sequence[str], delimiter: str, wanted: Wanted) -> Iterator[Header]:
     """Each row that is not empty, as if it were the header."""
     reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True, quotechar=wanted.contract.format.quote)
+    after_gap = False
     with suppress(csv.Error):  # this is the wrong separator, or else reading the rows will name the line
         for row in reader:
             names = [cell.strip() for cell in row[: _MOST_FIELDS + 1]]
             if any(names):
                 known = sum(wanted.known_name(name) is not None for name in names if name)
                 spaced = head[reader.line_num - 1].count(f"{delimiter} ") >= sum(map(bool, names)) - 1 > 0
-                yield Header(delimiter, reader.line_num, names, known, spaced)
+                yield Header(delimiter, reader.line_num, names, known, spaced, after_gap)
+            after_gap = not any(names)
 
 
 def _below_any_title(rows: Sequence[Header]) -> Header:
     """The first row, unless a later one is more like a header, and stands out from all above it."""
-    found, above, widest = rows[0], rows[0], rows[0].width
+    found, widest = rows[0], rows[0].width
     none_known = not any(row.known for row in rows)
     for row in rows[1:]:
         if found.known >= min(2, found.width):  # no title, so what follows is data, and must not be passed over
             break
-        after_gap, far_wider = row.line > above.line + 1, row.width >= 2 * widest
+        far_wider = row.width >= 2 * widest
         if none_known:
-            is_header = after_gap and far_wider and all(re.search(r"[^\W\d]", name) for name in row.names if name)
+            is_header = row.after_gap and far_wider and all(re.search(r"[^\W\d]", name) for name in row.names if name)
         else:
-            is_header = row.known >= max(found.known, 1) and (far_wider or (after_gap and row.width > widest))
-        found, above, widest = row if is_header else found, row, max(widest, row.width)
+            is_header = row.known >= max(found.known, 1) and (far_wider or (row.after_gap and row.width > widest))
+        found, widest = row if is_header else found, max(widest, row.width)
     return found
