@@ -117,7 +117,7 @@ def _with_doubtful_points(sheet: Sheet, names: Sequence[str]) -> set[str]:
 
 def _remark(name: str, values: set[str], type_: pa.DataType | None, stated: TextFormat) -> str | None:
     if type_ is None:
-        if all(map(_is_number, values)) and any("," in text for text in values):
+        if all(map(_is_number, values)) and any(plain_number(text, ".") != text for text in values):
             return f"{name} looks like numbers, but stays a string. To have it read so, give its type under columns."
         if any(not (text.isdigit() or text[4:5] == "-") for text in values) and all(
             order_shown_by(text) or iso_time(text, stated.dates) for text in values
