@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # Spark and Airflow start Python by name, so the environment must come first.
 export PATH := $(abspath $(BIN)):$(PATH)
@@ -11,10 +12,10 @@ demo: $(VENV)/.installed-demo
 	@$(BIN)/python examples/demo.py
 
 test: java services $(VENV)/.installed-dev
-	$(BIN)/pytest
+	$(PYTEST)
 
 quick: $(VENV)/.installed-dev
-	$(BIN)/pytest -m "not spark and not slow"
+	$(PYTEST) -m "not spark and not slow"
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check

@@ -56,5 +56,8 @@ def stored(request):
 def pytest_itemcollected(item):
     if "wap_spark" in item.fixturenames:
         item.add_marker(pytest.mark.spark)
+    # One process has them all, so that there is one Spark at a time.
+    if item.get_closest_marker("spark"):
+        item.add_marker(pytest.mark.xdist_group("spark"))
     if {"postgres", "s3"} & set(item.fixturenames):
         item.add_marker(pytest.mark.slow)

@@ -11,7 +11,7 @@ from wap.sql.types import MAX_TYPE_LEVELS, parse_type
 @pytest.mark.parametrize(
     ("type_", "complaint"),
     [
-        (nested("array<@>", MAX_TYPE_LEVELS + 1, "int"), "limit of 20 levels"),
+        (nested("array<@>", MAX_TYPE_LEVELS + 1, "int"), "limit of 32 levels"),
         (nested("date(@)", 40, "1"), "not a type"),
         (f"array<`{nested('date(@)', 40, '1')}`>", "not a type"),
     ],

@@ -12,7 +12,7 @@ from wap.batch.columns import Wanted
 from wap.contract.model import Contract
 from wap.errors import UsageError
 from wap.sources import open_source
-from wap.sources.limits import CELLS_AT_ONCE, MAX_COLUMNS, MAX_JSON_DEPTH, MAX_LINE, MAX_TYPE_DEPTH
+from wap.sources.limits import CELLS_AT_ONCE, MAX_COLUMNS, MAX_JSON_DEPTH, MAX_LINE, MAX_TYPE_LEVELS
 
 
 @pytest.fixture
@@ -97,13 +97,13 @@ def test_json_is_nested_up_to_its_limit(embedded, read):
 
 def test_a_type_at_the_limit_is_published(embedded):
     embedded.contract(partition_by=None, columns=None)
-    embedded.table().run(rows := pa.table({"deep": [nested(MAX_TYPE_DEPTH)]}))
+    embedded.table().run(rows := pa.table({"deep": [nested(MAX_TYPE_LEVELS)]}))
     assert embedded.table().read().equals(rows)
 
 
-@pytest.mark.parametrize("levels", [MAX_TYPE_DEPTH + 1, 120])
+@pytest.mark.parametrize("levels", [MAX_TYPE_LEVELS + 1, 120])
 def test_a_deeper_type_is_refused(tmp_path, read, levels):
     rows = pa.table({"deep": [nested(levels)]})
     for source in (rows, saved(rows, tmp_path / "o.parquet", store_schema=False)):
-        with pytest.raises(UsageError, match=f"nested over the limit of {MAX_TYPE_DEPTH} levels"):
+        with pytest.raises(UsageError, match=f"nested over the limit of {MAX_TYPE_LEVELS} levels"):
             read(source)

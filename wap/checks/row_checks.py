@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from wap.batch.casts import cast_advice
 from wap.batch.columns import UNCAST_PREFIX
 from wap.checks.metrics import count, count_apart, present, repeated, when
 from wap.checks.model import Aggregate, Check, Outcome
@@ -138,12 +139,8 @@ def _cast_check(rejected: Scope, flag: str, target: pa.Field) -> Check:
     def judge(failed: int, example: object) -> Outcome:
         such_as = "" if column.hidden or not failed else f", such as {shown(example)}"
         message = f"{column.name} is not a {type_name(target.type)} in {counted(failed, 'row')}{such_as}"
-        return Outcome(not failed, f"{message}. {cast_advice(target.type)}", None, failed)
+        advice = cast_advice(target.type, None if column.hidden else example)
+        return Outcome(not failed, f"{message}. {advice}", None, failed)
 
     metrics = (count(flag), Aggregate(f"min({when(flag, column.sql)})"))
     return Check("cast", column.name, metrics, judge, flag, cause="format_change")
-
-
-def cast_advice(target: pa.DataType) -> str:
-    spelling = 'dates: ["%d/%m/%Y"]' if is_time(target) else 'nulls: [NA], decimal: ","'
-    return f"Mend the source, or state the column's type under columns, or its spelling, as in format: {{{spelling}}}"

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -28,10 +27,8 @@ if TYPE_CHECKING:
     from wap.verdict.report import Report
 
 Sources = Annotated[
-    list[Path],
-    typer.Argument(
-        metavar="SOURCE...", readable=False, help="CSV, TSV, JSON Lines or Parquet files, folders, or a Delta table."
-    ),
+    list[str],
+    typer.Argument(metavar="SOURCE...", help="CSV, TSV, JSON Lines or Parquet files, folders, or a Delta table."),
 ]
 NewBatchId = Annotated[str | None, typer.Option(metavar="ID", help="Names the write. Sending it again is a retry.")]
 Mode = Annotated[str | None, typer.Option(metavar="replace|append|merge", help="Overrides the contract's mode.")]

@@ -54,8 +54,8 @@ def backtest(
     call: Call,
     table: TableName,
     sources: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[SOURCE...]", readable=False, help="By default, the published and the held rows."),
+        list[str] | None,
+        typer.Argument(metavar="[SOURCE...]", help="By default, the published and the held rows."),
     ] = None,
     contract: Annotated[Path | None, typer.Option(metavar="FILE", help="Try this in place of the table's.")] = None,
     last: Annotated[int | None, typer.Option(metavar="N", help="Only the latest N partitions.")] = None,

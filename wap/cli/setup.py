@@ -40,7 +40,7 @@ def suggest(
     call: Call,
     table: Annotated[str, typer.Argument(metavar="TABLE", help="It need not have a contract yet.")],
     sources: Annotated[
-        list[Path] | None,
+        list[str] | None,
         typer.Argument(metavar="[SOURCE]...", readable=False, help="As for run. By default, the table itself."),
     ] = None,
     partition_by: Annotated[

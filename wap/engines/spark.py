@@ -1,7 +1,8 @@
 """The Spark engine. It works in a session of its own beside the caller's, so it changes none of their settings."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 
 import pyarrow as pa
@@ -50,9 +51,9 @@ class SparkEngine:
         """Spark defines the language, so it refuses nothing."""
 
     def fetch(self, query: Query) -> pa.Table:
-        with spark_errors():
+        with spark_errors(), self._frame(query) as frame:
             try:
-                return self._frame(query).toArrow()
+                return frame.toArrow()
             except Py4JJavaError as error:  # toArrow wraps the error of a value, such as a division by zero
                 raise convert_exception(error.java_exception.getCause() or error.java_exception) from error
 
@@ -60,9 +61,8 @@ class SparkEngine:
         if isinstance(rows, Projection) and (names := [name for name in rows.frame.schema.names if "${" in name]):
             raise UsageError(f"Your session would read the column name {names[0]} as a variable. Rename the column.")
         splits = {f"_wap_split_{i}": _folder_name(schema.field(name)) for i, name in enumerate(partition_by)}
-        with spark_errors():
-            frame = self._frame(rows) if isinstance(rows, Query) else rows.frame.frame.selectExpr(*rows.expressions)
-            frame = frame.toDF(*schema.names).selectExpr("*", *(f"{sql} AS {name}" for name, sql in splits.items()))
+        with spark_errors(), self._frame(rows) as result:
+            frame = result.toDF(*schema.names).selectExpr("*", *(f"{sql} AS {name}" for name, sql in splits.items()))
             writer = frame.write.mode("append").options(**hadoop_options(folder))
             writer.partitionBy(*splits).parquet(hadoop_path(folder))
 
@@ -105,7 +105,12 @@ class SparkEngine:
                 "wap from a session that has one, or give the contract a location."
             )
 
-    def _frame(self, query: Query) -> DataFrame:
+    @contextmanager
+    def _frame(self, query: Query | Projection) -> Iterator[DataFrame]:
+        """Spark Connect resolves a frame's views each time that it is used, so they last until the work is done."""
+        if isinstance(query, Projection):
+            yield query.frame.frame.selectExpr(*query.expressions)
+            return
         for name, test in functions.TEXT_TESTS.items():
             if name in query.sql and name not in self._registered:
                 cloudpickle.register_pickle_by_value(functions)
@@ -116,7 +121,7 @@ class SparkEngine:
             for name, view in views.items():
                 read(self._session, query.tables[name]).createTempView(view)
             named = ", ".join(f"{quote(name)} AS (SELECT * FROM {view})" for name, view in views.items())
-            return self._session.sql(f"WITH {named} {query.sql}")
+            yield self._session.sql(f"WITH {named} {query.sql}")
         finally:
             for view in views.values():
                 self._session.catalog.dropTempView(view)

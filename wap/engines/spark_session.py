@@ -27,7 +27,6 @@ _PINNED = {
     "spark.sql.ansi.enabled": "true",
     "spark.sql.ansi.doubleQuotedIdentifiers": "false",
     "spark.sql.caseSensitive": "false",
-    "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.variable.substitute": "false",  # ${env:...} in a user's text stays text
     # Else Spark divides ahead of the guard in `b <> 0 AND a / b BETWEEN 1 AND 2`, or where two rules share it.
     "spark.sql.subexpressionElimination.skipForShortcutExpr": "true",
@@ -43,6 +42,7 @@ _PINNED = {
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",  # else a job, with a task for each file
     "spark.sql.sources.partitionOverwriteMode": "static",
 }
+_OLD_ESCAPES = "spark.sql.parser.escapedStringLiterals"
 # How the caller's session reaches tables and storage, and how finely it splits work.
 _INHERITED = (
     "spark.sql.shuffle.partitions",
@@ -104,6 +104,8 @@ def session_beside(outer: SparkSession) -> SparkSession:
 def _session_beside(outer: Any, inherited: tuple[tuple[str, str], ...]) -> SparkSession:
     session: SparkSession = outer.cloneSession() if is_remote(outer) else outer.newSession()
     present = session.conf.getAll
+    if _OLD_ESCAPES in present:  # it is deprecated, so setting it for nothing would warn
+        session.conf.set(_OLD_ESCAPES, "false")
     for setting, value in {**dict(inherited), **_PINNED}.items():
         if present.get(setting) != value:
             session.conf.set(setting, value)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from wap.batch.columns import ORIGIN, Wanted, require_usable_names
 from wap.errors import UsageError
+from wap.location import Location
 from wap.sources.files import file_source
 from wap.sources.limits import nested_too_deeply, require_within_limits
 from wap.sources.model import Source, Stream, arrow_stream
@@ -20,14 +22,14 @@ def is_dataframe(data: Any) -> bool:
     return "pyspark.sql" in sys.modules and isinstance(data, sys.modules["pyspark.sql"].DataFrame)
 
 
-def open_source(data: Any, wanted: Wanted) -> Source:
-    """Reads no rows yet."""
+def open_source(data: Any, wanted: Wanted, locate: Callable[[str], Location] = Path) -> Source:
+    """Reads no rows yet. `locate` finds what a URI names."""
     if is_dataframe(data):
         return Source("a Spark DataFrame", None, lambda _: _frame(data))
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, list | tuple) and data and all(isinstance(path, str | os.PathLike) for path in data):
-        return file_source([Path(path) for path in data], wanted)
+        return file_source([locate(path) if "://" in path else Path(path) for path in map(os.fspath, data)], wanted)
     if hasattr(data, "__arrow_c_stream__"):
         kind = f"{type(data).__module__.partition('.')[0]} {type(data).__name__}"
         return Source(f"a {kind}", None, lambda _: _arrow(data, f"the {kind}"))

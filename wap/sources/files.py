@@ -3,6 +3,8 @@
 import hashlib
 import logging
 import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,12 +17,14 @@ from wap.batch.columns import ORIGIN, Wanted, sent_fields
 from wap.batch.model import digest
 from wap.errors import ServiceError, UsageError
 from wap.lake.snapshot import Snapshot
+from wap.location import Location, ObjectPath
 from wap.sources.delimited import read_delimited
 from wap.sources.json_records import read_json
 from wap.sources.limits import MAX_COLUMNS, require_within_limits, rows_at_once, too_many_columns
 from wap.sources.model import Sheet, Source, Stream, conform
 from wap.sources.names import with_known_names
 from wap.sources.parquet import read_parquet
+from wap.sources.remote import fetch
 from wap.sources.spelling import with_plain_values
 from wap.sql.types import is_number, type_name
 
@@ -37,40 +41,59 @@ _READERS: Mapping[str, _Reader] = {
 @dataclass(frozen=True)
 class _File:
     path: Path
+    name: str  # as the caller knows it
     reader: _Reader
     from_folders: Mapping[str, str | None]  # day=2024-03-01/ on its path
     content: str
 
 
-def file_source(paths: Sequence[Path], wanted: Wanted) -> Source:
-    description = ", ".join(map(str, paths[:3])) + (f" and {len(paths) - 3} more" if paths[3:] else "")
-    if len(paths) == 1 and (table := Snapshot.latest(paths[0].resolve())):
+def file_source(places: Sequence[Location], wanted: Wanted) -> Source:
+    description = ", ".join(map(str, places[:3])) + (f" and {len(places) - 3} more" if places[3:] else "")
+    first = places[0]
+    if len(places) == 1 and (table := Snapshot.latest(first.resolve() if isinstance(first, Path) else first)):
         require_within_limits(table.schema, description)
         return Source(
             f"{description}, version {table.version}", digest(table.id, table.version), lambda _: table.relation()
         )
-    files = list({file.path.resolve(): file for path in paths for file in _files_in(path)}.values())
-    content = digest(*sorted((file.content, str(file.from_folders)) for file in files))
-    return Source(description, content, lambda kept: _read_all(files, wanted, kept))
+    fetched = Path(tempfile.mkdtemp(prefix="wap-")) if any(isinstance(place, ObjectPath) for place in places) else None
+    source = _Files([], wanted)
+    if fetched:
+        weakref.finalize(source, shutil.rmtree, fetched, ignore_errors=True)
+    found: dict[object, _File] = {}
+    for number, place in enumerate(dict.fromkeys(places)):
+        path = place if isinstance(place, Path) else fetch(place, Path(str(fetched), str(number)))
+        found |= {file.path.resolve() if path is place else file.name: file for file in _files_in(path, str(place))}
+    source.files.extend(found.values())
+    return Source(description, digest(*sorted((f.content, str(f.from_folders)) for f in source.files)), source.open)
 
 
-def _files_in(path: Path) -> Iterator[_File]:
-    if ":/" in str(path):
-        raise UsageError("A source must be a local path. Read remote files with Spark, and pass the DataFrame.")
+@dataclass(frozen=True, eq=False)
+class _Files:
+    """Any copies of remote files last as long as it does."""
+
+    files: list[_File]
+    wanted: Wanted
+
+    def open(self, kept: Path) -> Stream:
+        return _read_all(self.files, self.wanted, kept)
+
+
+def _files_in(path: Path, name: str) -> Iterator[_File]:
     if not path.exists():
-        raise UsageError(f"{path} does not exist. Check the path.")
+        raise UsageError(f"{name} does not exist. Check the path.")
     if not path.is_dir():
-        yield _describe(path, {})
+        yield _describe(path, name, {})
         return
     if any(path.rglob("_delta_log")):
-        raise UsageError(f"{path} holds a Delta table. Name the table's own folder, as the only source.")
+        raise UsageError(f"{name} holds a Delta table. Name the table's own folder, as the only source.")
     inside = [found.relative_to(path) for found in sorted(path.rglob("*")) if found.is_file()]
     visible = [found for found in inside if not _is_hidden(found)]
     if not visible:
-        raise UsageError(f"{path} holds no files. Check the path.")
+        raise UsageError(f"{name} holds no files. Check the path.")
     for found in visible:
         named = (unquote(part).partition("=") for part in found.parts[:-1] if "=" in part)
-        yield _describe(path / found, {name: None if value == _NULL_FOLDER else value for name, _, value in named})
+        values = {column: None if value == _NULL_FOLDER else value for column, _, value in named}
+        yield _describe(path / found, f"{name}/{found}".removeprefix("./"), values)
 
 
 def _is_hidden(path: Path) -> bool:
@@ -78,13 +101,13 @@ def _is_hidden(path: Path) -> bool:
     return any(part.startswith((".", "_")) for part in (*folders, path.name))
 
 
-def _describe(path: Path, from_folders: Mapping[str, str | None]) -> _File:
+def _describe(path: Path, name: str, from_folders: Mapping[str, str | None]) -> _File:
     reader = _READERS.get(Path(path.name.lower().removesuffix(".gz").removesuffix(".gzip")).suffix)
     if reader is None:
         raise UsageError(
-            f"{path} is not a .csv, .tsv, .jsonl, .json or .parquet file. Save it as one, or move it away."
+            f"{name} is not a .csv, .tsv, .jsonl, .json or .parquet file. Save it as one, or move it away."
         )
-    return _File(path, reader, from_folders, _content(path))
+    return _File(path, name, reader, from_folders, _content(path))
 
 
 def _content(path: Path) -> str:
@@ -108,9 +131,9 @@ def _read_all(files: Sequence[_File], wanted: Wanted, kept: Path) -> Stream:
         for file, path, sheet in zip(files, paths, sheets, strict=True):
             for batch in sheet.read():
                 for start in range(0, len(batch), rows := rows_at_once(schema)):  # other files may be far wider
-                    yield conform(_aligned(batch.slice(start, rows), schema, file), schema, str(file.path))
+                    yield conform(_aligned(batch.slice(start, rows), schema, file), schema, file.name)
             if _content(path) != file.content:
-                raise ServiceError(f"{file.path} changed while it was read. Repeat the call once it is complete.")
+                raise ServiceError(f"{file.name} changed while it was read. Repeat the call once it is complete.")
 
     loose = {name.lower() for sheet in sheets for name in sheet.loose}
     quoted = {name.lower() for sheet in sheets for name in sheet.quoted}
@@ -120,7 +143,7 @@ def _read_all(files: Sequence[_File], wanted: Wanted, kept: Path) -> Stream:
 
 
 def _sheet(file: _File, path: Path, wanted: Wanted, note: Callable[[str], object]) -> Sheet:
-    sheet = with_known_names(file.reader(path, str(file.path), wanted), wanted, note)
+    sheet = with_known_names(file.reader(path, file.name, wanted), wanted, note)
     return with_plain_values(_with_folder_columns(sheet, file, wanted), wanted, note)
 
 
@@ -150,10 +173,10 @@ def _shared_schema(files: Sequence[_File], sheets: Sequence[Sheet]) -> pa.Schema
         for name, field in own.items():
             shared[name] = _common_field(shared.get(name, field), field, file)
         if len(shared) > MAX_COLUMNS:
-            raise too_many_columns(f"the files up to {file.path}")
+            raise too_many_columns(f"the files up to {file.name}")
     for file, sheet, own in zip(files, sheets, owns, strict=True):
         if not sheet.sparse and (lacking := shared.keys() - own.keys()):
-            raise UsageError(f"{file.path} lacks the column {min(lacking)}, which another file has. Add it there.")
+            raise UsageError(f"{file.name} lacks the column {min(lacking)}, which another file has. Add it there.")
     return pa.schema([*shared.values(), pa.field(ORIGIN, pa.string())])
 
 
@@ -162,7 +185,7 @@ def _common_field(earlier: pa.Field, field: pa.Field, file: _File) -> pa.Field:
     # Arrow would round a decimal into a double. Other numbers it widens, or fails on a value that does not fit.
     if len(types) > 1 and not (all(map(is_number, types)) and len(set(map(kinds.is_decimal, types))) == 1):
         raise UsageError(
-            f"{field.name} is a {type_name(field.type)} in {file.path}, but a {type_name(earlier.type)} in another "
+            f"{field.name} is a {type_name(field.type)} in {file.name}, but a {type_name(earlier.type)} in another "
             "file. Give it one type, or send the files apart."
         )
     both = [pa.schema([earlier]), pa.schema([field.with_name(earlier.name)])]
@@ -171,7 +194,7 @@ def _common_field(earlier: pa.Field, field: pa.Field, file: _File) -> pa.Field:
 
 def _aligned(batch: pa.RecordBatch, schema: pa.Schema, file: _File) -> pa.RecordBatch:
     present = {name.lower(): column for name, column in zip(batch.schema.names, batch.columns, strict=True)}
-    constants = {ORIGIN: str(file.path)}
+    constants = {ORIGIN: file.name}
     columns = [
         present[name] if name in present else pa.repeat(pa.scalar(constants.get(name), pa.string()), len(batch))
         for name in map(str.lower, schema.names)

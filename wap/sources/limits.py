@@ -4,18 +4,18 @@ import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.errors import UsageError
+from wap.sql.types import MAX_TYPE_LEVELS
 
 MAX_COLUMNS = 4_096  # MySQL's limit; PostgreSQL's is 1,600 and SQL Server's 1,024
 MAX_LINE = 16 * 2**20  # characters, also of a record that takes several lines
 MAX_JSON_DEPTH = 100  # MongoDB's limit
-MAX_TYPE_DEPTH = 32  # delta-rs cannot read back a schema of some 40 structs, one inside the other
 CELLS_AT_ONCE = 2**22  # some 32 MB, however wide the rows
 
 
 def require_within_limits(schema: pa.Schema, name: str) -> None:
     """A struct counts as its fields, each of which is a column in Parquet. A map is a list of structs."""
     level, columns = schema.types, len(schema)
-    for _ in range(MAX_TYPE_DEPTH + 1):
+    for _ in range(MAX_TYPE_LEVELS + 1):
         if columns > MAX_COLUMNS:
             raise too_many_columns(name)
         inner = [_inner_types(type_) for type_ in level]
@@ -46,7 +46,7 @@ def too_many_columns(name: str) -> UsageError:
 
 def nested_too_deeply(name: str) -> UsageError:
     return UsageError(
-        f"A column of {name} is nested over the limit of {MAX_TYPE_DEPTH} levels. Flatten it, or send it as JSON text."
+        f"A column of {name} is nested over the limit of {MAX_TYPE_LEVELS} levels. Flatten it, or send it as JSON text."
     )
 
 

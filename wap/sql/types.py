@@ -1,5 +1,8 @@
 """Column types. They are Arrow types inside wap, and Spark SQL names at its edge."""
 
+import re
+from itertools import accumulate
+
 import pyarrow as pa
 from pyarrow import types as kinds
 from sqlglot import exp
@@ -10,6 +13,7 @@ from wap.errors import UsageError
 TIMESTAMP = pa.timestamp("us", "UTC")
 TIMESTAMP_NTZ = pa.timestamp("us")
 MAX_PRECISION = 38
+MAX_TYPE_LEVELS = 32  # delta-rs cannot read back a schema of some 40 structs, one inside the other
 
 _NAMES = {
     pa.string(): "string",
@@ -43,11 +47,16 @@ _DIGITS = {pa.int8(): 3, pa.int16(): 5, pa.int32(): 10, pa.int64(): 20}
 
 
 def parse_type(name: str) -> pa.DataType:
+    bare = re.sub(r"`[^`]*`(?=[`\s]*[\w:`])|'[^']*'|\([\d\s,]*\)", "", name)  # less fields' names, comments and sizes
+    if max(accumulate((sign == "<") - (sign == ">") for sign in bare), default=0) > MAX_TYPE_LEVELS:
+        raise ValueError(f"the type is nested past the limit of {MAX_TYPE_LEVELS} levels. Flatten it")
     try:
+        if re.search(r"[(\[`]", bare):  # sqlglot would read an expression there, in exponential time
+            raise ValueError
         return from_parsed(exp.DataType.build(name, dialect="spark"))
     except (SqlglotError, KeyError, ValueError, AttributeError, RecursionError):
         raise ValueError(
-            f"{name!r} is not a type that wap knows. Use one such as string, bigint, double, boolean, date, "
+            f"{name!r:.200} is not a type that wap knows. Use one such as string, bigint, double, boolean, date, "
             'timestamp or "decimal(10,2)" (in quotes, for its comma)'
         ) from None
 

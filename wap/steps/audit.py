@@ -128,6 +128,8 @@ def check(
     table = workspace.snapshot()
     wanted, declared = wanted_columns(workspace, table), Selection.of(partition, workspace.contract.partition_by)
     with scratch(workspace.layout.staging(workspace.table), local=workspace.engine.is_local()) as folder:
-        contents = Staging(workspace.engine, wanted, declared, folder).stage(open_source(data, wanted), {})
+        contents = Staging(workspace.engine, wanted, declared, folder).stage(
+            open_source(data, wanted, workspace.layout.locate), {}
+        )
         judged = judge(workspace, contents, Occasion("check", datetime.now(UTC), parameters, table, None))
     return Report(workspace.table, None, tuple(judged.partitions.values()))

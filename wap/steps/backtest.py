@@ -83,6 +83,8 @@ def _of_held(workspace: Workspace, occasion: Occasion) -> Iterator[Trial]:
 def _of_source(workspace: Workspace, data: Any, last: int | None, occasion: Occasion) -> Iterator[Trial]:
     wanted = wanted_columns(workspace, occasion.table)
     with scratch(workspace.layout.staging(workspace.table)) as folder:
-        contents = Staging(workspace.engine, wanted, Selection({}), folder).stage(open_source(data, wanted), {})
+        contents = Staging(workspace.engine, wanted, Selection({}), folder).stage(
+            open_source(data, wanted, workspace.layout.locate), {}
+        )
         partitions = _as_sent(workspace, contents, occasion, Mode(workspace.contract.mode))
     return (Trial(partitions[key], None) for key in _latest(partitions, last))

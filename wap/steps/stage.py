@@ -9,11 +9,10 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.batch.casts import type_guesses
+from wap.batch.casts import cast_advice, type_guesses
 from wap.batch.columns import ORIGIN, UNCAST_PREFIX, StagedColumn, Wanted, plan_columns
 from wap.batch.model import INPUT, REJECTED, Contents, schema_version
 from wap.batch.partition import MAX_KEY_BYTES, PartitionKey, Selection
-from wap.checks.row_checks import cast_advice
 from wap.engines import Engine, open_engine
 from wap.errors import UsageError
 from wap.lake.parquet import data_files, write_partitions
@@ -29,6 +28,7 @@ from wap.verdict.words import counted, shown
 
 log = logging.getLogger(__name__)
 _FIRST_LOOK = 1000  # rows, which rule out most types before all rows are tested
+_VALUES_PER_QUERY = 128  # DuckDB's time to plan a query grows as the square of its aggregates
 
 
 @dataclass(frozen=True)
@@ -92,13 +92,15 @@ class Staging:
         return Files(tuple(path for path, _ in data_files(folder)), schema)
 
     def _text_types(self, stream: Stream, landed: Table) -> dict[str, pa.DataType]:
+        untyped = [name for name in sorted(stream.loose) if self.wanted.type(name) is None and _has_rows(landed)]
+        first = f"(SELECT * FROM {BATCH} LIMIT {_FIRST_LOOK})"
+        examples = self._one_row([f"min({quote(name)})" for name in untyped], landed, first)
         guesses = [
             (name, type_, f"count({quote(name)}), count_if({test})")
-            for name in sorted(stream.loose)
-            if self.wanted.type(name) is None and _has_rows(landed)
-            for type_, test in type_guesses(quote(name), times_only=name in stream.quoted).items()
+            for name, example in zip(untyped, examples, strict=True)
+            for type_, test in type_guesses(quote(name), times_only=name in stream.quoted, example=example).items()
         ]
-        for rows, needed in ((f"(SELECT * FROM {BATCH} LIMIT {_FIRST_LOOK})", 0), (BATCH, 1)):
+        for rows, needed in ((first, 0), (BATCH, 1)):
             counts = self._one_row([sql for _, _, sql in guesses], landed, rows)
             tested = zip(guesses, counts[::2], counts[1::2], strict=True)
             guesses = [guess for guess, values, fitting in tested if values == fitting >= needed]
@@ -140,14 +142,13 @@ class Staging:
         value, origin = self._one_row([quote(column.sent.name), _origin(landed)], landed, first)
         return UsageError(
             f"{origin or 'The source'}: {column.name} is {shown(value)}, which is not a {type_name(column.type)}, so "
-            f"the row belongs to no partition. Nothing was staged. {cast_advice(column.type)}"
+            f"the row belongs to no partition. Nothing was staged. {cast_advice(column.type, value)}"
         )
 
     def _one_row(self, values: Sequence[str], landed: Table, rows: str = BATCH) -> list[Any]:
-        if not values:
-            return []
-        result = self.engine.fetch(Query(f"SELECT {', '.join(values)} FROM {rows}", {BATCH: landed}))
-        return [column[0].as_py() for column in result.columns]
+        groups = (values[start : start + _VALUES_PER_QUERY] for start in range(0, len(values), _VALUES_PER_QUERY))
+        queries = (Query(f"SELECT {', '.join(group)} FROM {rows}", {BATCH: landed}) for group in groups)
+        return [column[0].as_py() for query in queries for column in self.engine.fetch(query).columns]
 
     def _require_declared(self, contents: Contents, source: Source) -> None:
         if not contents.keys:

@@ -141,7 +141,7 @@ def _staged(
     if table and data is None:
         source = Source(f"{table.location}, version {table.version}", None, lambda _: table.relation())
     else:
-        source = open_source(data, wanted_columns(workspace.under(draft.terms), table))
+        source = open_source(data, wanted_columns(workspace.under(draft.terms), table), workspace.layout.locate)
     rows = source.open(kept)
     settled = "partition_by" in draft.terms.contract.model_fields_set
     published = table if table and table.schema else None  # its layout binds, even if that is none

@@ -41,7 +41,7 @@ def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
     named, mode = sending.batch_id, require_sendable(workspace, sending)
     contract, table = workspace.terms.contract, workspace.snapshot()
     declared, wanted = Selection.of(sending.partition, contract.partition_by), wanted_columns(workspace, table)
-    source = open_source(data, wanted)
+    source = open_source(data, wanted, workspace.layout.locate)
     workspace.require_publishable(table)
     # The same bytes stage as other rows once the contract's types or format change.
     shape = contract.model_dump(include={"partition_by", "columns", "format"})
