@@ -1,3 +1,4 @@
+import pytest
 import sqlalchemy as sa
 from alembic import command, config
 from alembic.autogenerate import compare_metadata
@@ -21,8 +22,11 @@ def copy_as_of(revision, source, target):
         old.reflect(writing, only=lambda name, _: name != "alembic_version")
         for table in old.tables.values():
             writing.execute(table.delete())
-            if rows := reading.execute(table.select()).mappings().all():
-                writing.execute(table.insert(), rows)
+            for row in reading.execute(sa.Table(table.name, sa.MetaData(), autoload_with=reading).select()).mappings():
+                writing.execute(table.insert(), {name: row[name] for name in table.c.keys()})  # noqa: SIM118
+                if (serial := table.autoincrement_column) is not None and target.name == "postgresql":
+                    counter = sa.func.pg_get_serial_sequence(table.name, serial.name)
+                    writing.execute(sa.select(sa.func.setval(counter, row[serial.name])))
 
 
 def test_the_migrations_build_the_schema_that_the_code_uses(embedded):
@@ -56,14 +60,24 @@ def test_a_ledger_that_is_down_exits_3_without_showing_its_password(embedded):
     assert "hunter2" not in result.out + result.err
 
 
-def test_a_ledger_of_the_first_schema_keeps_its_signals_and_its_one_offs(embedded):
-    embedded.contract(rules={"small": "id < 2"})
-    batch = embedded.send(orders({D1: [1], D2: [2]}))["batch"]
+@pytest.mark.parametrize("revision", ["0001", "0002"])
+@pytest.mark.parametrize("database", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def test_an_older_ledger_keeps_its_signals_and_its_one_offs_and_can_roll_back(embedded, request, database, revision):
+    embedded.contract(rules={"small": "id < 5"})
+    embedded.send(orders({D1: [1, 2]}))
+    batch = embedded.send(orders({D1: [3], D2: [9]}))["batch"]
     embedded.table().override(batch, partition={"day": D2}, by="on-call", reason="once", one_off=True)
     signals = embedded.signals()
-    first = embedded.root / "first.db"
-    copy_as_of("0001", ledger_engine(embedded), sa.create_engine(f"sqlite:///{first}", poolclass=sa.NullPool))
-    first.replace(embedded.root / "warehouse/_wap/ledger.db")
+    url = f"sqlite:///{embedded.root}/old.db"
+    if database == "postgres":
+        url = request.getfixturevalue("postgres").new_database().replace("postgresql:", "postgresql+psycopg:")
+    old = sa.create_engine(url, poolclass=sa.NullPool)
+    copy_as_of(revision, ledger_engine(embedded), old)
+    embedded.file("conf/wap.yml", f"ledger: {url}")
 
     assert embedded.signals() == signals
-    assert embedded.ledger("SELECT partition_key ->> 'day' FROM verdicts WHERE excluded") == [(str(D2),)]
+    with old.connect() as connection:
+        assert connection.exec_driver_sql("SELECT rows FROM verdicts WHERE excluded").all() == [(1,)]
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+    embedded.table().rollback(partition={"day": D1})
+    assert (embedded.ids(), embedded.mirrored()[str(D1)]["rows"]) == ({D1: [1, 2], D2: [9]}, 2)

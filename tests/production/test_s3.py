@@ -123,3 +123,9 @@ def test_a_partition_value_too_long_for_the_ledger_is_refused(embedded):
     embedded.contract(columns=None, partition_by=["city"])
     with pytest.raises(wap.UsageError, match="the limit"):
         embedded.table().run(pa.table({"city": ["x" * 3000], "id": [1]}))
+
+
+def test_spark_does_not_write_to_s3_with_a_log_store_that_loses_commits(cloud, wap_spark):
+    write_deltalake(cloud.location(), orders({D1: [1]}))
+    result = cloud.wap("run", "orders", cloud.csv(orders({D1: [2]})), "--engine", "spark")
+    assert (result.status, "spark.delta.logStore.s3a.impl" in result.err, cloud.version()) == (2, True, 0)

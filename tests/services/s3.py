@@ -34,7 +34,7 @@ class S3:
             *("-master.volumeSizeLimitMB=512", "-volume.max=30", "-volume.preStopSeconds=0", "-volume.minFreeSpace=0"),
         ]
         self.server = Server(serve, folder / "log", self._is_ready, cwd=folder)
-        quick = Config(retries={"total_max_attempts": 1}, read_timeout=5)
+        quick = Config(retries={"total_max_attempts": 1}, read_timeout=30)
         session = boto3.Session(KEY, SECRET, region_name="us-east-1")
         self.client = session.client("s3", endpoint_url=self.endpoint, config=quick)
 
