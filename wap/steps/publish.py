@@ -110,11 +110,8 @@ def _is_current(outlook: _Outlook) -> bool:
     if new_files(batch_contents(workspace, batch), audit) is None:
         return False
     # A publication of no rows, which completes a partition, leaves no trace in the partition's files.
-    versions = (edition.version for key in keys if audit.mode.adds for edition in standing.histories.get(key, [])[-1:])
-    if any(
-        version is not None and version > (-1 if audit.base_version is None else audit.base_version)
-        for version in versions
-    ):
+    versions = [edition.version or 0 for key in keys for edition in standing.histories.get(key, [])[-1:]]
+    if audit.mode.adds and versions and (audit.base_version is None or max(versions) > audit.base_version):
         return False
     return still_stands(workspace, audit, keys, standing.snapshot, standing.signals)
 

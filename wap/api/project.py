@@ -1,0 +1,134 @@
+"""The calls on a whole project."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wap.api.outcomes import storage_errors, unless_held
+from wap.api.table import Named, Table
+from wap.contract.durations import parse_duration
+from wap.contract.project import Layout
+from wap.engines import Engine, open_engine
+from wap.errors import UsageError
+from wap.ledger.database import Database, ledger_url
+from wap.publication import Decision
+from wap.sources import is_dataframe
+from wap.steps import (
+    audit,
+    gc,
+    group,
+    override,
+    publish,
+    validate,
+    write,
+)
+from wap.steps.workspace import Workspace
+from wap.verdict.report import Report
+
+if TYPE_CHECKING:
+    from wap.contract.odcs import Import
+    from wap.steps.suggest import Suggestion
+
+
+def open(project: str | os.PathLike[str] | None = None, *, engine: str | None = None) -> "Project":
+    """The project in the folder `project`, or else the nearest one from the working folder upwards."""
+    return Project(Layout.find(Path(project or "."), upwards=project is None), engine)
+
+
+class Project:
+    def __init__(self, layout: Layout, engine: str | None = None) -> None:
+        self._layout = layout
+        self._engine = cache(lambda: open_engine(engine or layout.engine, places=layout.places))
+        self._database = cache(lambda: Database(ledger_url(layout)))
+
+    @property
+    def root(self) -> Path:
+        return self._layout.root
+
+    def table(self, name: str) -> Table:
+        self._layout.contract(name)
+        return Table(name, self._workspace)
+
+    def table_names(self) -> list[str]:
+        return self._layout.table_names()
+
+    def import_odcs(
+        self, file: str | os.PathLike[str], *, table: str | None = None, force: bool = False
+    ) -> tuple[list[Path], "Import"]:
+        """Makes contracts from an ODCS 3 file. Returns the files made, and what was not carried over."""
+        from wap.steps.import_odcs import import_odcs
+
+        return import_odcs(self._layout, self._workspace, Path(file), table, force=force)
+
+    @storage_errors
+    def suggest(
+        self,
+        table: str,
+        data: Any = None,
+        *,
+        partition_by: str | Sequence[str] = (),
+        sensitive: str | Sequence[str] = (),
+        force: bool = False,
+        dry_run: bool = False,
+    ) -> "Suggestion":
+        """Drafts a contract and a suite that `data` passes. With no data, it drafts from the table's Delta table."""
+        from wap.steps.suggest import suggest
+
+        workspace = self._workspace(table, open_engine("spark", data.sparkSession) if is_dataframe(data) else None)
+        keys, hidden = ([names] if isinstance(names, str) else names for names in (partition_by, sensitive))
+        return suggest(workspace, data, keys, hidden, force=force, dry_run=dry_run)
+
+    @storage_errors
+    def run_group(
+        self,
+        data: Mapping[str, Any],
+        *,
+        partition: Named = None,
+        batch_id: str | None = None,
+        mode: str | None = None,
+        complete: bool = False,
+        parameters: Named = None,
+    ) -> list[Report]:
+        """`run` for the rows of several tables. Nothing is published, and it raises `Held`, unless all of them pass."""
+        workspaces = self._together({table: self.table(table)._workspace(data=rows) for table, rows in data.items()})
+        sending = write.Sending(partition, batch_id, mode, complete)
+        for workspace in workspaces:
+            validate.validate(workspace, parameters or {}, on_engine=True)
+            write.require_sendable(workspace, sending)
+        members = group.bind([(each, write.write(each, data[each.table], sending)) for each in workspaces])
+        requests = [publish.Request(own, batch, audit.audit(own, batch, parameters or {})) for own, batch in members]
+        return unless_held(_in_order_of(data, publish.publish_together(requests, None)))
+
+    @storage_errors
+    def publish_group(self, batches: Mapping[str, str], *, by: str = "", reason: str = "") -> list[Report]:
+        """Publishes a written batch of each table, unless any is held. `by` and `reason` override all that is."""
+        workspaces = self._together({table: self.table(table)._workspace() for table in batches})
+        members = [(workspace, workspace.batch(batches[workspace.table])) for workspace in workspaces]
+        decision = Decision(by, reason) if by or reason else None
+        return _in_order_of(batches, override.publish_group(members, decision))
+
+    @storage_errors
+    def gc(self, *tables: str, retention: str | timedelta | None = None, dry_run: bool = False) -> "gc.Collected":
+        """Removes the batches that retention allows, and what interrupted calls left. By default, of every table."""
+        try:
+            window = parse_duration(retention) if isinstance(retention, str) else retention
+        except ValueError as error:
+            raise UsageError(f"The retention {retention} is no length of time: {error}.") from None
+        return gc.collect([self._workspace(table) for table in tables or self.table_names()], window, dry_run=dry_run)
+
+    def _together(self, workspaces: dict[str, Workspace]) -> list[Workspace]:
+        if len(workspaces) < 2:
+            raise UsageError("A group has two tables or more. For one, use run or publish.")
+        for workspace in workspaces.values():
+            workspace.beside.update(workspaces)
+        return group.in_reference_order(list(workspaces.values()))
+
+    def _workspace(self, table: str, engine: Engine | None = None) -> Workspace:
+        return Workspace(self._layout, table, engine or self._engine(), self._database)
+
+
+def _in_order_of(tables: Collection[str], reports: Sequence[Report]) -> list[Report]:
+    return [report for table in tables for report in reports if report.table == table]
