@@ -83,6 +83,7 @@ def test_credentials_can_come_from_elsewhere_than_the_environment(cloud, monkeyp
         ("keys in the location", 2, "s3://BUCKET/FOLDER"),
         ("keys in the endpoint", 2, "no keys in it"),
         ("sqlite", 2, "postgresql://"),
+        ("password with an @", 2, "%40"),
         ("wrong password", 3, "password authentication failed"),
     ],
 )
@@ -96,6 +97,7 @@ def test_a_fault_names_its_cause_and_no_secret(cloud, monkeypatch, fault, status
         "keys in the location": {"warehouse": f"s3://{KEY}:{SECRET}@lake/tables"},
         "keys in the endpoint": {"storage": {"endpoint": cloud.s3.endpoint.replace("//", f"//{KEY}:x@")}},
         "sqlite": {"ledger": "sqlite:///ledger.db"},
+        "password with an @": {"ledger": cloud.url.replace(PASSWORD, f"x@{PASSWORD}")},
         "wrong password": {"ledger": cloud.url.replace(PASSWORD, f"{PASSWORD}x")},
     }
     cloud.settings(**changes[fault])

@@ -161,9 +161,6 @@ class Simulation:
             report = self._table.run(self._file(batch), batch_id=batch, mode=self.model.sent[batch].mode)
         except wap.Held as held:
             report = held.report
-        except wap.UsageError as error:  # an older merge cannot yield to rows that gc has taken
-            assert self._disturbed and "no longer staged" in str(error), error
-            return
         self._require_true(report)
 
     def _require_true(self, report):

@@ -96,6 +96,7 @@ def test_a_range_names_its_gaps(embedded):
     [
         ({"at": [datetime(2024, 3, 1, h, tzinfo=UTC) for h in range(23)]}, (D1, D1), ["2024-03-01T23:00:00Z"]),
         ({"day": [D1] * 2, "hour": [9, 11]}, ("2024-03-01T09:00", "2024-03-01T12:00+01:00"), ["2024-03-01T10:00:00Z"]),
+        ({"at": [datetime(2024, 3, 1, tzinfo=UTC)]}, (D1, "2024-03-01T01:00"), ["2024-03-01T01:00:00Z"]),
         ({"month": ["2024-01", "2024-02", "2024-04"]}, ("2024-01-01", "2024-04-30"), ["2024-03-01"]),
         ({"day": [date(2024, 3, d) for d in (4, 11, 18, 25)]}, (D1, "2024-04-02"), ["2024-04-01"]),
         ({"day": [D1, D1, D2], "shop": ["a", "b", "a"]}, (D2, D2), ["2024-03-02, shop=b"]),
@@ -147,3 +148,28 @@ def test_compaction_and_vacuum_withdraw_nothing(stored):
     DeltaTable(stored.location()).vacuum(0, dry_run=False, enforce_retention_duration=False)
     assert stored.signals() == before
     assert sorted(stored.table().read()["id"].to_pylist()) == [1, 2]
+
+
+@pytest.mark.parametrize("values", [[datetime(2024, 3, 1, tzinfo=UTC)], [7]], ids=["timestamp", "number"])
+def test_an_overwrite_that_retypes_the_partition_column_withdraws_every_signal(embedded, values):
+    embedded.send(orders({D1: [1]}))
+    rows = orders({D1: [66]}).set_column(0, "day", [values])
+    write_deltalake(embedded.location(), rows, mode="overwrite", schema_mode="overwrite", partition_by=["day"])
+    assert embedded.signals() == {}
+
+
+@pytest.mark.parametrize("mishap", ["file lost", "removed", "ledger restored"])
+def test_looking_at_the_signals_repairs_the_mirror(embedded, mishap):
+    ledger, mirror = embedded.root / "warehouse/_wap/ledger.db", embedded.location("_wap/signals")
+    embedded.send(orders({D1: [1]}))
+    if mishap == "ledger restored":
+        backup = ledger.read_bytes()
+        embedded.send(orders({D2: [2]}))
+        ledger.write_bytes(backup)
+    else:
+        shutil.rmtree(mirror) if mishap == "removed" else next(mirror.glob("*.parquet")).unlink()
+    assert list(embedded.signals()) == list(embedded.mirrored()) == [str(D1)]
+
+
+def test_a_table_with_nothing_yet_is_all_gaps(embedded):
+    assert [gap.reason for gap in embedded.table().gaps(D1, D2)] == ["missing"] * 2

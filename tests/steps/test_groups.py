@@ -20,6 +20,10 @@ def items(*ids, day=D1):
     return pa.table({"day": [day] * len(ids), "id": list(ids)})
 
 
+def kill():
+    raise Killed
+
+
 def before_commit_to(monkeypatch, table, action):
     original = LinkCommitter.swap
 
@@ -81,9 +85,6 @@ def test_several_held_tables_are_overridden_together(embedded):
 
 
 def test_no_table_is_signalled_until_all_have_landed(stored, monkeypatch):
-    def kill():
-        raise Killed
-
     project = grouped(stored)
     project.run_group({"orders": orders({D1: [1]}), "items": items(1)})
     before_commit_to(monkeypatch, "orders", kill)
@@ -112,3 +113,55 @@ def test_a_group_that_lands_in_part_is_completed_and_doubles_nothing(embedded, m
 def test_what_is_no_group_is_refused(embedded, arguments):
     grouped(embedded)
     assert embedded.wap("run-group", *arguments).status == 2
+
+
+@pytest.mark.parametrize("change", ["audited alone first", "quarantine", "superseded"])
+def test_a_reference_is_checked_against_what_will_really_be_published(embedded, change):
+    project = grouped(embedded)
+    project.run_group({"orders": orders({D1: [1]}), "items": items(1)})
+    if change == "audited alone first":
+        batches = {
+            "orders": project.table("orders").write(orders({D1: [2]})),
+            "items": project.table("items").write(items(1)),
+        }
+        assert project.table("items").audit(batches["items"]).passed
+        project.publish_group(batches)
+    else:
+        with pytest.raises(wap.Held):
+            project.run_group(
+                {"orders": pa.concat_tables([orders({D1: [2]}), orders({D1: [3]}, -5)]), "items": items(3)}
+            )
+        embedded.contract(rules={"positive": {"check": "amount > 0", "mostly": 0, "on_fail": "quarantine"}})
+        if change == "quarantine":
+            project.table("orders").reaudit()
+        else:
+            embedded.contract()
+            embedded.send(orders({D1: [1]}))
+            embedded.wap("audit", "orders", embedded.ledger("SELECT batch FROM incidents")[0][0])
+            ((batch,),) = embedded.ledger(
+                "SELECT id FROM batches WHERE table_name = 'items' ORDER BY position DESC LIMIT 1"
+            )
+            project.table("items").publish(batch)
+
+    assert (embedded.ids(), embedded.ids("items")) == ({D1: [1]}, {D1: [1]})
+
+
+def test_a_rollback_undoes_the_half_of_a_group_that_landed(embedded, monkeypatch):
+    project = grouped(embedded)
+    project.run_group({"orders": orders({D1: [1]}), "items": items(1)})
+    before_commit_to(monkeypatch, "orders", kill)
+    with pytest.raises(Killed):
+        project.run_group({"orders": orders({D1: [2]}), "items": items(2)})
+    embedded.contract(rules={"small": "id < 2"})
+
+    wap.open(embedded.root).table("items").rollback(partition={"day": D1})
+
+    assert [project.table(name).read()["id"].to_pylist() for name in ("orders", "items")] == [[1], [1]]
+
+
+def test_a_mistyped_repeat_leaves_the_group_together(embedded):
+    grouped(embedded)
+    own = f"orders={embedded.csv(orders({D1: [1]}))}"
+    batch = embedded.wap("run-group", own, f"items={embedded.csv(items(9), 'items.csv')}").json[0]["batch"]
+    assert embedded.wap("run-group", own, "items=absent.csv").status == 2
+    assert (embedded.wap("publish", "orders", batch).status, embedded.ids()) == (1, {})

@@ -1,5 +1,6 @@
 """Append and merge: a partition is judged as it would be afterwards, and no retry or race doubles or loses a row."""
 
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
@@ -130,7 +131,7 @@ def test_a_row_from_outside_just_before_the_commit_is_audited_and_kept(embedded,
     [
         (lambda place: write_deltalake(place, orders({D1: [8]}), mode="append"), 0, [1, 2, 3, 8]),
         (lambda place: DeltaTable(place).restore(0), 0, [1, 2, 3]),
-        (lambda place: DeltaTable(place).delete("id = 2"), 0, [1, 2, 3]),
+        (lambda place: DeltaTable(place).delete("id = 2"), 1, [1, 3]),
         (lambda place: DeltaTable(place).update({"zip": "'x'"}), 1, [1, 2, 3]),
         (lambda place: DeltaTable(place).optimize.compact(), 0, [1, 2, 3]),
     ],
@@ -224,3 +225,104 @@ def test_a_table_with_no_partitions_can_be_added_to(embedded, mode):
     for source in (*sources, *sources):
         embedded.table().run(source)
     assert embedded.ids() == {D1: [1, 2]}
+
+
+def test_an_append_that_a_restore_has_brought_back_is_not_added_again(embedded):
+    embedded.contract(mode="append")
+    embedded.send(orders({D1: [1]}))
+    source = embedded.csv(orders({D1: [2]}))
+    embedded.wap("run", "orders", source)
+    embedded.table().rollback(partition={"day": D1})
+    DeltaTable(embedded.location()).restore(1)
+    assert (embedded.wap("run", "orders", source).status, embedded.ids()) == (0, {D1: [1, 2]})
+
+
+def test_a_file_that_was_held_in_part_can_be_sent_again_corrected(embedded):
+    embedded.contract(mode="append", rules={"small": "id < 50"})
+    held = embedded.send(orders({D1: [1, 2], D2: [99]}))["batch"]
+    assert embedded.wap("run", "orders", embedded.csv(orders({D1: [1, 2], D2: [9]}))).verdicts == ["warn", "pass"]
+    embedded.table().discard(held, by="on-call", reason="corrected")
+    embedded.contract(mode="append")
+
+    assert embedded.wap("publish", "orders", held).json["partitions"][1]["discarded"]
+    assert (embedded.ids(), embedded.table().incidents()) == ({D1: [1, 2], D2: [9]}, [])
+
+
+def test_a_replacement_neither_wipes_out_later_rows_nor_vanishes(embedded, monkeypatch):
+    first, second = (embedded.csv(orders({D1: ids}), f"{ids[0]}.csv") for ids in ([1, 2], [5, 6]))
+    embedded.table().run(first)
+    once(monkeypatch, Publications, "intend", lambda: embedded.send(orders({D1: [3]}), mode="append"))
+
+    assert embedded.wap("run", "orders", second).checks["newer_rows"]["status"] == "fail"
+    assert len(embedded.table().incidents()) == 1
+    assert (embedded.wap("run", "orders", first).status, embedded.ids()) == (0, {D1: [1, 2, 3]})
+    assert (embedded.wap("run", "orders", second).status, embedded.ids()) == (0, {D1: [5, 6]})
+
+
+def test_an_override_covers_no_failure_that_came_after_it_was_asked_for(embedded):
+    embedded.contract(mode="append", key=["id"], rules={"small": "id < 50"})
+    held = embedded.send(orders({D1: [1, 99]}))["batch"]
+    embedded.send(orders({D1: [1]}))
+    with pytest.raises(wap.UsageError, match="now fails key too"):
+        embedded.table().override(held, partition={"day": D1}, by="on-call", reason="99 is right")
+    assert embedded.ids() == {D1: [1]}
+
+
+def test_rows_from_outside_cannot_be_quarantined_so_they_hold(embedded):
+    embedded.contract(rules={"small": {"check": "id < 50", "mostly": 0, "on_fail": "quarantine"}})
+    embedded.send(orders({D1: [1]}))
+    write_deltalake(embedded.location(), orders({D1: [99]}), mode="append")
+
+    results = [embedded.wap("recheck", "orders") for _ in range(2)]
+
+    assert [row["row"]["id"] for row in embedded.wap("rows", "orders", results[1].json["batch"]).json] == [99]
+    assert (results[1].status, embedded.signals(), len(embedded.table().incidents())) == (1, {}, 1)
+    embedded.table().rollback(partition={"day": D1})
+    assert (embedded.ids(), embedded.table().incidents()) == ({D1: [1]}, [])
+    write_deltalake(embedded.location(), orders({D1: [99]}), mode="append")
+    assert embedded.send(orders({D1: [2]}), mode="append")["partitions"][0]["verdict"] == "fail"
+
+
+def test_a_table_restored_from_a_copy_takes_its_lost_appends_again(embedded):
+    embedded.contract(mode="append")
+    sources = [embedded.csv(orders({D1: [id_]}), f"{id_}.csv") for id_ in (1, 2, 3)]
+    embedded.table().run(sources[0])
+    copy = shutil.copytree(embedded.location(), embedded.root / "copy")
+    for source in sources[1:]:
+        embedded.table().run(source)
+    shutil.rmtree(embedded.location())
+    copy.rename(embedded.location())
+
+    assert [embedded.wap("run", "orders", source).status for source in sources] == [0, 0, 0]
+    assert embedded.ids() == {D1: [1, 2, 3]}
+
+
+def test_gc_keeps_what_a_held_merge_must_yield_to(embedded):
+    embedded.contract(mode="merge", key=["id"], rules={"positive": "amount > 0"})
+    held = embedded.send(orders({D1: [1, 2]}, amount=-1))["batch"]
+    for id_ in (2, 3):
+        embedded.send(orders({D1: [id_]}))
+    embedded.wap("gc", "--retention", "0")
+    embedded.table().override(held, partition={"day": D1}, by="on-call", reason="refunds")
+    assert amounts(embedded) == [(1, -1), (2, 5), (3, 5)]
+
+
+def test_an_empty_last_batch_completes_the_partition(embedded):
+    embedded.contract(mode="append")
+    embedded.send(orders({D1: [1]}))
+    call = ("run", "orders", embedded.csv([]), "--partition", f"day={D1}")
+    assert [embedded.wap(*call, *flag).status for flag in ((), ("--complete",))] == [1, 0]
+    assert embedded.signals()[str(D1)]["complete"]
+
+
+def test_an_old_verdict_shows_no_column_that_has_become_sensitive(embedded):
+    rules = {"long": {"check": "length(zip) > 5", "on_fail": "warn"}}
+    embedded.contract(mode="append", rules=rules)
+    source = embedded.csv(orders({D1: [1]}))
+    assert "10001" in embedded.wap("run", "orders", source).out
+    embedded.send(orders({D1: [2]}))
+    embedded.contract(mode="append", rules=rules, sensitive=["zip"])
+    calls = [("run", "orders", source), ("rollback", "orders", "--partition", f"day={D1}")]
+    assert [(result.status, "10001" in result.out) for result in (embedded.wap(*call) for call in calls)] == [
+        (0, False)
+    ] * 2

@@ -55,15 +55,23 @@ def test_the_tables_constraints_hold_a_partition_and_its_generated_columns_are_f
         spark.table().override(report["batch"], partition={"day": D2}, by="on-call", reason="why")
 
 
-def test_what_the_table_refuses_is_fenced_off_and_blocks_nothing(spark):
+def test_what_the_table_refuses_is_fenced_off_and_blocks_nothing(spark, monkeypatch):
     write_deltalake(
         spark.location(), orders({D1: [1]}), partition_by=["day"], configuration={"delta.appendOnly": "true"}
     )
-    result = spark.wap("run", "orders", spark.csv(orders({D1: [2]})))
-    assert (result.status, "APPEND_ONLY" in result.err) == (2, True)
+    source = spark.csv(orders({D1: [99]}))
+    assert "--mode append" in spark.wap("run", "orders", source).err
+    once(
+        monkeypatch,
+        RewriteCommitter,
+        "commit",
+        lambda: DeltaTable(spark.location()).alter.add_constraint({"small": "id < 50"}),
+    )
 
+    result = spark.wap("run", "orders", source, "--mode", "append")
     spark.send(orders({D1: [3]}), mode="append")
 
+    assert (result.status, "VIOLATE_CONSTRAINT" in result.err) == (2, True)
     assert (spark.ids(), spark.ledger("SELECT state FROM publications")) == ({D1: [1, 3]}, [("fenced",), ("done",)])
 
 

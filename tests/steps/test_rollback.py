@@ -161,3 +161,14 @@ def test_a_table_with_no_partitions_is_rolled_back_whole(embedded):
         embedded.send(pa.table({"id": [id_]}))
     embedded.wap("rollback", "orders")
     assert embedded.published() == [{"id": 1}]
+
+
+def test_a_batch_that_was_sent_twice_goes_back_one_sending(embedded):
+    embedded.contract(mode="append")
+    sources = [embedded.csv(orders({D1: [id_]}), f"{id_}.csv") for id_ in (1, 2)]
+    _, second = (embedded.table().run(source).batch for source in sources)
+    embedded.table().complete(partition={"day": D1})
+    embedded.table().run(sources[1], mode="replace")
+
+    for ids in ([1, 2], [1]):
+        assert (embedded.wap("rollback", "orders", "--batch", second).status, embedded.ids()) == (0, {D1: ids})

@@ -94,7 +94,7 @@ class Project:
     ) -> list[Report]:
         """`run` for the rows of several tables. Nothing is published, and it raises `Held`, unless all of them pass."""
         workspaces = self._together({table: self.table(table)._workspace(data=rows) for table, rows in data.items()})
-        sending = write.Sending(partition, batch_id, mode, complete)
+        sending = write.Sending(partition, batch_id, mode, complete, grouped=True)
         for workspace in workspaces:
             validate.validate(workspace, parameters or {}, on_engine=True)
             write.require_sendable(workspace, sending)

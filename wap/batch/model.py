@@ -52,6 +52,7 @@ class Batch:
     mode: Mode = Mode.REPLACE
     complete: bool = False  # no more rows are expected for its partitions
     group: Mapping[str, str] = field(default_factory=dict)  # by table, the batches that pass or are held with it
+    discarded: frozenset[PartitionKey] = frozenset()  # held partitions that a person has given up
     position: int = 0  # among the table's writes
     expired: bool = False
 

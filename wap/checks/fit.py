@@ -7,7 +7,7 @@ import pyarrow as pa
 from wap.batch.partition import PartitionKey
 from wap.contract.model import Contract
 from wap.sql.types import find_field, type_name
-from wap.verdict.report import CheckResult, Status
+from wap.verdict.report import OVERTAKEN, CheckResult, Status
 from wap.verdict.words import counted
 
 SMALLEST_REPLACEMENT = 0.5  # of the published rows; less than this is more likely late rows than a correction
@@ -78,13 +78,22 @@ def late_rows(rows: int, late: str) -> CheckResult:
     return CheckResult("late_rows", None, status, message, rows, cause=None if status is Status.PASS else "late")
 
 
-def resent_rows(missing: int, fit_in: bool) -> CheckResult:
-    """Of a batch that was appended before. `fit_in` says that the partition has lost at least as many rows."""
-    gone = f"the batch was appended before, and {counted(missing, 'row')} of it had been"
-    if fit_in:
-        return CheckResult("resent_rows", None, Status.WARN, f"{gone} removed outside wap", missing, cause="rows_lost")
-    message = f"{gone} changed outside wap, so adding them again may double them. To keep them as they are: wap recheck"
+def resent_rows(missing: int, *, safe: bool) -> CheckResult:
+    gone = f"the batch was appended before, and a change outside wap has left it short of {counted(missing, 'row')}"
+    if safe:
+        return CheckResult("resent_rows", None, Status.WARN, gone, missing, cause="rows_lost")
+    message = f"{gone}. If they were deleted, override. If they were updated this would double them, so run wap recheck"
     return CheckResult("resent_rows", None, Status.FAIL, message, missing, cause="duplicates")
+
+
+def already_there(rows: int) -> CheckResult:
+    message = f"its {counted(rows, 'row')} had been appended already, so none is added"
+    return CheckResult("resent_rows", None, Status.WARN, message, 0, cause="duplicates")
+
+
+def overtaken(newer: str) -> CheckResult:
+    message = f"batch {newer} was sent later, and has added rows that this would wipe out. Send this again, then those"
+    return CheckResult(OVERTAKEN, None, Status.FAIL, message, cause="late")
 
 
 def _row_count(rows: int, replaces: int, declared: bool) -> CheckResult:

@@ -33,11 +33,18 @@ def last_changes(table: Snapshot, commits: Commits) -> dict[PartitionKey, int] |
     """The last version that changed each partition of the table's own layout. None where a commit does not say."""
     names, changed = {table.logged_names[name]: name for name in table.partition_by}, {}
     for version, commit in commits.items():
+        if of_kind(commit, "metaData") and not _has_same_layout(table, table.at(version - 1)):
+            return None
         for action in data_changes(commit):
             if (values := action.get("partitionValues") or {}).keys() != names.keys():
                 return None
             changed[key_of({names[logged]: text or None for logged, text in values.items()}, table.schema)] = version
     return changed
+
+
+def _has_same_layout(table: Snapshot, earlier: Snapshot | None) -> bool:
+    """A value of a retyped partition column names another partition, or none."""
+    return earlier is not None and all(table.schema.field(name) in earlier.schema for name in table.partition_by)
 
 
 def in_changed_files(before: Snapshot, after: Snapshot, keys: Collection[PartitionKey]) -> set[PartitionKey]:

@@ -41,6 +41,10 @@ def past_linking(table: Snapshot | None, partition_by: Sequence[str]) -> list[st
     return sorted(demands)
 
 
+def is_append_only(table: Snapshot | None) -> bool:
+    return table is not None and table.delta.metadata().configuration.get("delta.appendOnly", "").lower() == "true"
+
+
 def computed_columns(table: Snapshot) -> list[str]:
     """Those that the table fills in itself where a writer leaves them out."""
     fields = table.delta.schema().fields

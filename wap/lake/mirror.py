@@ -43,15 +43,19 @@ class Mirror:
     def __init__(self, location: Location, table: str, writer: str) -> None:
         self._location, self._writer, self._key = location, writer, PartitionKey.of({"table_name": table})
         self._snapshot = Snapshot.latest(location)
+        self._files = self._snapshot.files_of([self._key]).get(self._key, []) if self._snapshot else []
         self.cursor = last_number(self._snapshot, writer)
+
+    def is_whole(self) -> bool:
+        sizes = store(self._location).sizes([self._location / file.path for file in self._files])
+        return sizes == [file.size for file in self._files]
 
     def write(self, signals: Collection[Signal], replacing: Collection[PartitionKey] | None, cursor: int) -> bool:
         """`replacing` is None where `signals` are all of the table's. False where another writer got in first."""
         snapshot, columns = self._snapshot, {name: [_value(s, name) for s in signals] for name in _SIGNAL.names}
-        old = snapshot.files_of([self._key]).get(self._key, []) if snapshot else []
         rows = pa.table(columns, _SIGNAL)
         if snapshot and replacing is not None:
-            kept = pa.Table.from_batches(read_batches(map(snapshot.place_of, old), _SIGNAL), _SIGNAL)
+            kept = pa.Table.from_batches(read_batches(map(snapshot.place_of, self._files), _SIGNAL), _SIGNAL)
             gone = pa.array([key.to_json() for key in replacing], pa.string())
             rows = pa.concat_tables([kept.filter(pc.invert(pc.is_in(kept["partition_key"], gone))), rows])
         name = f"{uuid.uuid4().hex}.parquet"
@@ -62,7 +66,7 @@ class Mirror:
             actions.commit_info({}),
             actions.transaction(self._writer, cursor),
             *actions.make_room(snapshot, _SCHEMA, ["table_name"]),
-            *(actions.remove(each, self._key, _SCHEMA) for each in old),
+            *(actions.remove(each, self._key, _SCHEMA) for each in self._files),
             actions.add(name, file, self._key, _SCHEMA),
         ]
         return commit_after(self._location, snapshot, commit)

@@ -125,7 +125,7 @@ class Snapshot:
         adds = self.adds
         if "files" in vars(self) or not self.partition_by or len(keys) > _FEW_PARTITIONS * len(adds):
             return {key: self.files[key] for key in keys if key in self.files}
-        wanted = [key.values(self.schema) for key in keys]
+        wanted = [key.values(self.schema) for key in keys if self.could_have(key)]
         for name in self.partition_by:
             column = pc.struct_field(adds["partition"], [name])
             adds = adds.filter(pc.is_in(column, pa.array([values[name] for values in wanted], column.type)))

@@ -65,6 +65,7 @@ class Audits(Records):
         fields = {"id": audit.id, "batch": audit.batch, "terms": audit.terms, "engine": audit.engine}
         stored = {"table_name": self._table, "parameters": plain(audit.parameters), "audited_at": audit.at}
         basis = {"mode": audit.mode, "delta_id": audit.delta_id, "base_version": audit.base_version}
+        stored["beside"] = dict(audit.beside) or None
         connection.execute(sa.insert(audits).values(**fields, **stored, **basis, shadow=files is not None))
         connection.execute(sa.insert(verdicts), rows)
         held = sum(partition.held for partition in audit.partitions.values())
@@ -111,5 +112,5 @@ class Audits(Records):
             }
             plans = {each.partition_key: Plan(**each.plan) for each in judged if each.plan}
             stated = (row.id, self._table, row.batch, row.terms, row.engine, row.audited_at, row.parameters)
-            return Audit(*stated, partitions, Mode(row.mode), plans, row.delta_id, row.base_version)
+            return Audit(*stated, partitions, Mode(row.mode), plans, row.delta_id, row.base_version, row.beside or {})
         return None

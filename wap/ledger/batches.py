@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -10,10 +10,12 @@ from wap.batch.model import ADOPTED, Batch, Mode, schema_version
 from wap.batch.partition import PartitionKey, in_order
 from wap.ledger.database import Records
 from wap.ledger.editions import Editions
+from wap.ledger.incidents import Incidents
 from wap.ledger.schema import batches, incidents, publications, tables
 from wap.publication import State
 from wap.publication.retention import Retention
 from wap.sql.types import parse_type, type_name
+from wap.verdict.incident import Incident
 
 
 class Batches(Records):
@@ -60,6 +62,13 @@ class Batches(Records):
                 named = batches.update().where(batches.c.table_name == table, batches.c.id == id_)
                 connection.execute(named.values(members=dict(group)))
 
+    def discard(self, id_: str, held: Collection[Incident], why: str) -> None:
+        with self._database.writing(self._table) as connection:
+            earlier = connection.scalar(sa.select(batches.c.discarded).where(self._named(id_))) or []
+            keys = [*earlier, *(dict(incident.key.parts) for incident in held)]
+            connection.execute(batches.update().where(self._named(id_)).values(discarded=keys))
+            Incidents(self._database, self._table).close_open(connection, [incident.id for incident in held], why)
+
     def expire(self, retention: Retention, *, dry_run: bool) -> list[Batch]:
         """Decides and records in one transaction, so that no publication can be intended on one that is going."""
         with self._database.writing(self._table) as connection:
@@ -88,7 +97,7 @@ class Batches(Records):
         counter = tables.update().where(tables.c.table_name == self._table).values(writes=tables.c.writes + 1)
         position = connection.execute(counter.returning(tables.c.writes)).scalar_one()
         how = {"mode": batch.mode, "complete": batch.complete, "members": dict(batch.group) or None}
-        return {"position": position, "sent_at": datetime.now(UTC), **how}
+        return {"position": position, "sent_at": datetime.now(UTC), "discarded": None, **how}
 
     def _newest(self, limit: int | None, *conditions: sa.ColumnElement[bool]) -> list[Batch]:
         query = batches.select().where(batches.c.table_name == self._table, *conditions)
@@ -111,6 +120,7 @@ def _batch(row: sa.Row[Any]) -> Batch:
         mode=Mode(row.mode),
         complete=row.complete,
         group=row.members or {},
+        discarded=frozenset(map(PartitionKey.of, row.discarded or ())),
         position=row.position,
         expired=row.expired_at is not None,
     )

@@ -35,6 +35,8 @@ def ledger_url(layout: Layout) -> sa.URL:
         url = sa.make_url(stated)
     except (ArgumentError, ValueError):
         raise UsageError("ledger in conf/wap.yml is not a URL. Write it as sqlite:///PATH or postgresql://…") from None
+    if url.password and "@" in f"{url.host}{url.database}{list(url.query)}":  # the rest of it would show in errors
+        raise UsageError("The ledger's password has an @, which a URL cannot hold. Write it as %40.")
     if url.drivername in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg")  # the one that the postgres extra installs
     if url.get_backend_name() == "postgresql":

@@ -27,7 +27,7 @@ class Editions(Records):
         query = (
             sa.select(
                 own,
-                *(p.c[name] for name in ("mode", "batch", "audit", "version", "ended_at", "reason")),
+                *(p.c[name] for name in ("mode", "batch", "audit", "version", "ended_at", "reason", "signalled")),
                 *(p.c.overridden_by, p.c.rolled_back_by, p.c.position.label("position_then")),
                 *(batches.c.identity, batches.c.position, audits.c.terms, verdicts.c.verdict, verdicts.c.quarantined),
             )
@@ -67,6 +67,7 @@ def _edition(row: sa.Row[Any]) -> Edition:
         quarantined=row.quarantined or 0,
         version=row.version,
         at=row.ended_at,
+        signalled=row.signalled,
         position=row.position or 0,
         position_then=row.position_then or row.position or 0,
         decided_by=decided_by,

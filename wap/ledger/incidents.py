@@ -23,10 +23,21 @@ class Incidents(Records):
             for r in self._select(query.order_by(batches.c.position if by_batch else incidents.c.id))
         ]
 
-    def dismiss(self, ids: list[int], why: str) -> None:
-        with self._database.writing(self._table) as connection:
-            still = connection.scalars(sa.select(incidents.c.id).where(self._is_open()))
-            self._close(connection, sorted(set(still) & set(ids)), why)
+    def ever_held(self, batches_: Collection[str], keys: Collection[PartitionKey]) -> set[str]:
+        """Those of the batches that have had an incident on any of the partitions."""
+        own = sa.select(incidents.c.batch, incidents.c.partition_key).where(incidents.c.table_name == self._table)
+        return {batch for batch, key in self._select(own.where(incidents.c.batch.in_(batches_))) if key in keys}
+
+    def close_open(self, connection: sa.Connection, ids: Collection[int], why: str) -> None:
+        still = connection.scalars(sa.select(incidents.c.id).where(self._is_open()))
+        self._close(connection, sorted(set(still) & set(ids)), why)
+
+    def close_rechecks(self, connection: sa.Connection, keys: Collection[PartitionKey], but: str, why: str) -> None:
+        """Their rows are the table's own, so a later recheck or a rollback answers them."""
+        own = sa.and_(batches.c.table_name == self._table, batches.c.id == incidents.c.batch)
+        query = sa.select(incidents.c.id, incidents.c.partition_key).join(batches, own).where(self._is_open())
+        found = connection.execute(query.where(batches.c.mode == Mode.RECHECK, batches.c.id != but))
+        self._close(connection, [id_ for id_, key in found if key in keys], why)
 
     def follow_audit(
         self,
@@ -50,6 +61,8 @@ class Incidents(Records):
         failing = {key for key, partition in audit.partitions.items() if partition.held}
         passing = [id_ for key, id_ in open_ids.items() if key not in failing and key not in to_publish]
         self._close(connection, passing, "it passed a later audit")
+        if audit.mode is Mode.RECHECK:
+            self.close_rechecks(connection, audit.partitions, audit.batch, "the partition was audited again")
 
     def follow_publication(self, connection: sa.Connection, publication: Publication, why: str) -> None:
         """Closes its own batch's, and older ones that it answers. Rows that were to be added are still missing."""

@@ -88,7 +88,12 @@ class Publications(Records):
         still = publications.update().where(publications.c.id == publication.id, publications.c.state == State.INTENDED)
         state = State.DONE if outcome.landed else State.FENCED
         ended = {"version": outcome.version, "delta_id": outcome.delta_id, "ended_at": datetime.now(UTC)}
-        if connection.execute(still.values(state=state, **ended)).rowcount != 1:
+        if (
+            connection.execute(
+                still.values(state=state, signalled=outcome.landed and outcome.vouched, **ended)
+            ).rowcount
+            != 1
+        ):
             return
         details: dict[str, Any] = {"publication": publication.id, "batch": publication.batch}
         if not outcome.landed:
@@ -128,6 +133,7 @@ class Publications(Records):
         self._event(
             connection, "rolled_back", {**details, "by": decision.by or None, "reason": decision.reason or None}
         )
+        Incidents(self._database, self._table).close_rechecks(connection, publication.changes, "", "it was rolled back")
         undone = []
         for key, history in histories.items():
             before, after = ({e.publication for e in Lineage.of(some).editions} for some in (history[:-1], history))

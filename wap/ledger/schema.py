@@ -81,6 +81,7 @@ batches = Table(
     Column("mode", Text, nullable=False, server_default="replace"),
     Column("complete", Boolean, nullable=False, server_default=false()),
     Column("members", JSON(none_as_null=True)),  # of its group, by table
+    Column("discarded", JSON(none_as_null=True)),  # partitions given up since it was last sent
     Column("sent_at", Instant),  # when it was last sent again
     Column("expired_at", Instant),
 )
@@ -100,6 +101,7 @@ audits = Table(
     Column("mode", Text, nullable=False, server_default="replace"),
     Column("delta_id", Text),
     Column("base_version", BigInteger),
+    Column("beside", JSON(none_as_null=True)),
     Index("audits_of_batch", "table_name", "batch"),
 )
 
@@ -145,6 +147,7 @@ publications = Table(
     Column("group_id", Text),
     Column("rolled_back_by", Text),
     Column("ended_at", Instant),
+    Column("signalled", Boolean, nullable=False, server_default=true()),
     Index("publications_of_audit", "audit"),
     Index("publications_of_group", "group_id"),
 )

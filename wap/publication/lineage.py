@@ -1,8 +1,9 @@
 """Which batches a partition's rows came from, and so what a retry, a late batch or a rollback may do."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from typing import Self
 
 from wap.batch.model import Batch, Mode
@@ -17,18 +18,23 @@ class Lineage:
     editions: tuple[Edition, ...] = ()
     signal: Signal | None = None
     rollback: Edition | None = None  # if that was the last thing done
+    history: Sequence[Edition] = ()  # with those that were rolled back
 
     @classmethod
-    def of(cls, history: Iterable[Edition], signal: Signal | None = None) -> Self:
+    def of(cls, history: Sequence[Edition], signal: Signal | None = None) -> Self:
         standing: list[Edition] = []
         edition = None
         for edition in history:
             follow(standing, edition)
-        return cls(tuple(standing), signal, edition if edition and edition.mode is Mode.ROLLBACK else None)
+        return cls(tuple(standing), signal, edition if edition and edition.mode is Mode.ROLLBACK else None, history)
 
     @property
     def last(self) -> Edition | None:
         return self.editions[-1] if self.editions else None
+
+    @property
+    def latest_publication(self) -> str | None:
+        return self.history[-1].publication if self.history else None
 
     @cached_property
     def since_replacement(self) -> list[Edition]:
@@ -49,6 +55,20 @@ class Lineage:
             untouched &= not edition.change.unvouched
         return None, False
 
+    def may_hold(self, batch: Batch) -> bool:
+        """Whether it was once published, and only the rows can tell if a change from outside has left them here."""
+        outside = self.signal is None or any(
+            e.change.unvouched for e in self.since_replacement if e.mode is not Mode.REPLACE
+        )
+        return outside and not self.of_batch(batch)[1] and any(e.identity == batch.identity for e in self.history)
+
+    def appends_of(self, rows: int) -> Iterator[Edition]:
+        """Those in the partition that added just so many rows."""
+        newest_first = self.since_replacement
+        for edition, earlier in zip_longest(newest_first, newest_first[1:]):
+            if edition.mode is Mode.APPEND and edition.change.rows - (earlier.change.rows if earlier else 0) == rows:
+                yield edition
+
     def holding(self, batch: Batch) -> Edition | None:
         """For a batch that adds to a partition: the edition by which it has done all that it asks."""
         edition, untouched = self.of_batch(batch)
@@ -61,12 +81,16 @@ class Lineage:
         """The edition by which the rows that the audit judged are signalled."""
         if batch.mode.adds:
             return self.holding(batch)
-        last = self.last
-        if not (self.signal and last and audit) or last.mode.adds:
+        if not (self.signal and audit and self.editions):
             return None
-        if (last.batch, last.change.rows) != (batch.id, audit.kept(last.key)):
+        *later, own = self.since_replacement
+        if own.mode.adds or (own.batch, own.change.rows) != (batch.id, audit.kept(own.key)):
             return None
-        return last if last.terms == audit.terms or not last.quarantined else None
+        # A retry must not wipe out late rows. After a merge its rows are not all there, and sending it again is meant.
+        sent_again = own.position != own.position_then
+        if any(e.change.unvouched or (e.mode is Mode.MERGE and sent_again) for e in later):
+            return None
+        return own if later or own.terms == audit.terms or not own.quarantined else None
 
     def newer_than(self, batch: Batch) -> Iterator[Edition]:
         """Of other batches, newest first."""
@@ -74,9 +98,14 @@ class Lineage:
         return (edition for edition in others if edition.position > batch.position)
 
     def superseding(self, batch: Batch) -> Edition | None:
-        """An older batch never replaces a newer one, and adds nothing to a partition that a newer one replaced."""
-        newer = (edition for edition in self.newer_than(batch) if not batch.mode.adds or edition.mode is Mode.REPLACE)
+        """The newer batch that has replaced the partition, and so whatever this one would have done to it."""
+        final = (Mode.REPLACE,) if batch.mode.adds else (Mode.REPLACE, Mode.ADOPT)
+        newer = (edition for edition in self.newer_than(batch) if edition.mode in final)
         return None if batch.mode is Mode.RECHECK else next(newer, None)
+
+    def overtaking(self, batch: Batch) -> Edition | None:
+        """A newer batch whose added rows this one would wipe out."""
+        return None if batch.mode.adds or self.superseding(batch) else next(self.newer_than(batch), None)
 
     def parts(self) -> list[Edition] | None:
         """The editions whose own files make up the last one's rows. None where some rows were never staged."""

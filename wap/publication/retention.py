@@ -22,10 +22,15 @@ class Retention:
     def abandoned_before(self) -> datetime:
         return self.now - max(self.window, GRACE)
 
-    def expired(self, batches: Iterable[Batch], editions: Collection[Edition], awaited: Collection[str]) -> list[Batch]:
+    def expired(
+        self, batches: Collection[Batch], editions: Collection[Edition], awaited: Collection[str]
+    ) -> list[Batch]:
         """`awaited` are those behind open incidents and unfinished publications."""
         cutoff = self.now - self.window
         needed = {*awaited, *_behind_partitions(editions, cutoff)}
+        # A held merge must yield to those sent after it, so it needs their keys.
+        merges = [batch.position for batch in batches if batch.id in awaited and batch.mode is Mode.MERGE]
+        needed |= {batch.id for batch in batches if merges and batch.mode.adds and batch.position > min(merges)}
         published = {(edition.batch, edition.position_then) for edition in editions}
         return [
             batch

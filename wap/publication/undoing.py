@@ -1,7 +1,6 @@
 """What a rollback brings a partition back to."""
 
 from dataclasses import dataclass
-from itertools import takewhile
 
 from wap.batch.model import Mode
 from wap.errors import UsageError
@@ -11,7 +10,6 @@ from wap.publication.model import Change, Edition
 
 @dataclass(frozen=True)
 class Undoing:
-    undone: Edition | None  # None where only a change from outside is undone
     remaining: Lineage
     before: Edition | None = None  # the rows that this edition found come back, with no signal
 
@@ -28,24 +26,29 @@ class Undoing:
 
 def undoing(lineage: Lineage, batch: str | None) -> Undoing | None:
     """None where there is nothing to do. Without a batch it goes back one step, however often it is asked."""
-    last, rollback = lineage.last, lineage.rollback
-    if last is None or (rollback and rollback.change.unvouched and batch != last.batch):
+    editions, rollback = list(lineage.editions), lineage.rollback
+    if not editions or (rollback and rollback.change.unvouched and batch is None):
         return None
-    if batch is None and lineage.signal is None:
-        return Undoing(None, lineage)
-    if batch is None and rollback:
+    if batch is None and lineage.signal is None and editions[-1].signalled:
+        return Undoing(lineage)
+    if batch is None and rollback and lineage.signal:
         return None
-    if batch is not None and batch != last.batch:
+    while len(editions) > 1 and editions[-1].mode is Mode.RECHECK and not editions[-1].change.unvouched:
+        editions.pop()  # it only marked the partition as complete
+    last = first = editions.pop()
+    if batch not in (None, last.batch):
         if any(edition.batch == batch for edition in lineage.since_replacement):
             raise UsageError(
                 f"Batch {last.batch} has since added to {last.key}, and was audited with the rows of {batch}. "
                 f"Roll it back first, with --batch {last.batch}"
             )
         return None
-    undone = list(takewhile(lambda edition: edition.batch == last.batch, reversed(lineage.editions)))
-    first, remaining = undone[-1], Lineage(lineage.editions[: -len(undone)])
-    if not remaining.last and first.mode in (Mode.ADOPT, Mode.RECHECK):
+    while editions and (editions[-1].batch, editions[-1].mode) == (last.batch, last.mode):
+        first = editions.pop()
+    while editions and not editions[-1].signalled and first.mode is Mode.REPLACE:
+        first = editions.pop()  # it landed without its group, so it is nothing to go back to
+    if not editions and first.mode in (Mode.ADOPT, Mode.RECHECK):
         raise UsageError(f"{last.key} has had no publication: its rows were in the table before wap. Send other rows.")
     # Going further back would lose rows that were never wap's to remove.
-    shared = first.mode in (Mode.APPEND, Mode.MERGE) or not remaining.last
-    return Undoing(last, remaining, first if first.change.unvouched and shared else None)
+    shared = first.mode in (Mode.APPEND, Mode.MERGE) or not editions
+    return Undoing(Lineage(tuple(editions)), first if first.change.unvouched and shared else None)

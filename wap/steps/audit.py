@@ -10,8 +10,10 @@ from typing import Any
 
 from wap.batch.model import Batch, Contents
 from wap.batch.partition import PartitionKey, Selection
+from wap.checks.fit import overtaken
 from wap.publication import Edition
 from wap.sources import open_source
+from wap.steps.group import audits_beside
 from wap.steps.history import history_of
 from wap.steps.join import Joining
 from wap.steps.judge import Judgement, Occasion, judge
@@ -22,6 +24,7 @@ from wap.steps.validate import validate
 from wap.steps.workspace import Workspace, scratch
 from wap.steps.write import batch_contents, wanted_columns
 from wap.verdict.audit import Audit
+from wap.verdict.masking import masked
 from wap.verdict.report import PartitionReport, Report, plain
 
 log = logging.getLogger(__name__)
@@ -38,11 +41,12 @@ def audit(
     for key in keys if earlier or batch.mode.adds else ():
         if edition := standing.lineage(key).published(batch, earlier):
             published[key] = edition
-    unchanged = earlier and _is_current(workspace, batch, earlier) and earlier.parameters == plain(parameters)
+    unchanged = earlier and is_current(workspace, batch, earlier) and earlier.parameters == plain(parameters)
     if earlier and unchanged and len(published) == len(keys):
         return earlier
     log.info("Auditing batch %s", batch.id, extra={"table": workspace.table, "batch": batch.id})
     contents, table = contents or batch_contents(workspace, batch), standing.snapshot
+    beside = audits_beside(workspace, batch)
     occasion = Occasion(
         uuid.uuid4().hex,
         datetime.now(UTC),
@@ -57,12 +61,16 @@ def audit(
     else:
         settled = {key: earlier.partitions[key] for key in published} if earlier and unchanged else {}
         replaced = rows_present(workspace, table, set(keys) - batch.declared, standing.signals)
-        judged = judge(workspace, contents, replace(occasion, unlearnt=published, settled=settled, replaced=replaced))
+        newer = {key: standing.lineage(key).overtaking(batch) for key in keys if key not in published}
+        objections = {key: [overtaken(edition.batch)] for key, edition in newer.items() if edition}
+        occasion = replace(occasion, unlearnt=published, settled=settled, replaced=replaced, objections=objections)
+        judged = judge(workspace, contents, occasion)
     partitions = judged.partitions
     stated = (occasion.id, workspace.table, batch.id, terms, workspace.engine.name, occasion.now, parameters)
-    done = Audit(*stated, partitions, batch.mode, judged.plans, *((table.id, table.version) if table else ()))
-    overridden = [key for key, edition in published.items() if edition.decided_by]
-    workspace.ledger.audits.add(done, judged.profiles, to_publish, decided=overridden)
+    delta_id, version = (table.id, table.version) if table else (None, None)
+    done = Audit(*stated, partitions, batch.mode, judged.plans, delta_id, version, beside)
+    decided = {*batch.discarded, *(key for key, edition in published.items() if edition.decided_by)}
+    workspace.ledger.audits.add(done, judged.profiles, to_publish, decided=decided)
     for partition in partitions.values():
         if partition.held:
             reasons = sorted({check.check for check in partition.checks if check.holds})
@@ -83,7 +91,7 @@ def _judge_added(
     partitions: dict[PartitionKey, PartitionReport] = {}
     for id_ in {edition.audit for edition in published.values()}:
         own = [key for key, edition in published.items() if edition.audit == id_]
-        partitions |= workspace.ledger.audits.get(id_, own).partitions
+        partitions |= {each.key: each for each in masked(workspace.ledger.audits.get(id_, own), workspace.terms)}
     judged = Judgement({}, {}, {})
     if rest := [key for key in contents.keys if key not in published]:
         found = rows_present(workspace, standing.snapshot, rest, standing.signals)
@@ -93,10 +101,11 @@ def _judge_added(
     return replace(judged, partitions={key: partitions[key] for key in contents.keys})
 
 
-def _is_current(workspace: Workspace, batch: Batch, earlier: Audit) -> bool:
-    """False where the contract or a suite has changed since, or the batch was sent again in another way."""
+def is_current(workspace: Workspace, batch: Batch, earlier: Audit) -> bool:
+    """False where the terms or its group's audits have changed since, or it was sent again in another way."""
     as_complete = not batch.complete or all(plan.complete for plan in earlier.plans.values())
-    return (earlier.terms, earlier.mode) == (workspace.terms.fingerprint, batch.mode) and as_complete
+    now = (workspace.terms.fingerprint, batch.mode, audits_beside(workspace, batch))
+    return (earlier.terms, earlier.mode, earlier.beside) == now and as_complete
 
 
 def report_on(batch: Batch, judged: Audit, standing: Standing) -> Report:
@@ -105,7 +114,10 @@ def report_on(batch: Batch, judged: Audit, standing: Standing) -> Report:
         if (edition := lineage.published(batch, judged)) and lineage.signal:
             complete = lineage.signal.complete if batch.mode.adds else None
             return replace(partition, published=True, overridden_by=edition.decided_by, complete=complete)
-        return replace(partition, superseded_by=newer.batch if (newer := lineage.superseding(batch)) else None)
+        newer = lineage.superseding(batch)
+        return replace(
+            partition, superseded_by=newer.batch if newer else None, discarded=partition.key in batch.discarded
+        )
 
     return Report(batch.table, batch.id, tuple(map(told, judged.partitions.values())), adds=batch.mode.adds)
 
@@ -113,7 +125,7 @@ def report_on(batch: Batch, judged: Audit, standing: Standing) -> Report:
 def current_audit(workspace: Workspace, batch: Batch) -> Audit:
     """The batch's last audit, or a new one if that is out of date."""
     earlier = workspace.ledger.audits.latest(batch.id)
-    if earlier and _is_current(workspace, batch, earlier):
+    if earlier and is_current(workspace, batch, earlier):
         return earlier
     parameters = earlier.parameters if earlier else {}
     validate(workspace, parameters, on_engine=False)

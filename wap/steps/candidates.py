@@ -12,6 +12,7 @@ from wap.lake.staging import open_contents, open_staged
 from wap.location import Location
 from wap.publication import Publication, Swap
 from wap.sql.relations import Stacked, Table
+from wap.steps.compare import is_readable
 from wap.steps.workspace import Workspace
 from wap.verdict.audit import Audit
 
@@ -95,7 +96,7 @@ def audited_candidate(workspace: Workspace, contents: Contents, audit: Audit) ->
         return Candidate(new)
     latest = workspace.snapshot()
     table = latest.at(audit.base_version or 0) if latest and latest.id == audit.delta_id else None
-    return Candidate(new, table, staying) if table else None
+    return Candidate(new, table, staying) if table and is_readable(table, staying) else None
 
 
 def swap_of(workspace: Workspace, publication: Publication, audit: Audit | None) -> Swap | None:

@@ -151,7 +151,10 @@ def _other_table(workspace: Workspace, group: Mapping[str, str], table: str) -> 
         contents = open_contents(other.folder(batch), batch)
         if not (audit and contents and (candidate := audited_candidate(other, contents, audit))):
             raise CheckError(f"batch {batch.id} of {table} is in this group, and has yet to be audited")
-        coming = audit.plans.keys() if audit.mode.adds else audit.partitions.keys()
+        own = catch_up(other, audit.partitions)
+        coming = {
+            k for k in (audit.plans if audit.mode.adds else audit.partitions) if not own.lineage(k).superseding(batch)
+        }
         new = candidate.relation(key for key in coming if candidate.rows(key))
         parts = [part for part in (new.parts if isinstance(new, Stacked) else [new]) if getattr(part, "paths", True)]
         if snapshot and (staying := signals.keys() - coming):

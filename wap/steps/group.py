@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from wap.batch.model import Batch
 from wap.errors import UsageError
+from wap.steps.validate import tables_read
 from wap.steps.workspace import Workspace
 
 Members = list[tuple[Workspace, Batch]]
@@ -17,6 +18,13 @@ def group_of(workspace: Workspace, batch: Batch) -> Members:
     return [(own, batch if own is workspace else own.batch(batch.group[own.table])) for own in workspaces]
 
 
+def audits_beside(workspace: Workspace, batch: Batch) -> dict[str, str | None]:
+    """The last audit of each member whose candidate the batch's checks read."""
+    members = tables_read(workspace) & batch.group.keys() if batch.group else ()
+    latest = {table: workspace.other(table).ledger.audits.latest(batch.group[table]) for table in members}
+    return {table: audit.id if audit else None for table, audit in latest.items()}
+
+
 def bind(members: Sequence[tuple[Workspace, Batch]]) -> Members:
     group: Mapping[str, str] = {batch.table: batch.id for _, batch in members}
     members[0][0].ledger.batches.bind(group)
@@ -26,10 +34,7 @@ def bind(members: Sequence[tuple[Workspace, Batch]]) -> Members:
 def in_reference_order(workspaces: Sequence[Workspace]) -> list[Workspace]:
     """A table is audited after those that it refers to, as it is checked against their candidates."""
     named = {workspace.table: workspace for workspace in workspaces}
-    targets = {
-        table: {reference.table for reference in own.contract.references.values()} & named.keys() - {table}
-        for table, own in named.items()
-    }
+    targets = {table: tables_read(own) & named.keys() for table, own in named.items()}
     try:
         return [named[table] for table in TopologicalSorter(targets).static_order()]
     except CycleError as error:

@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from wap.batch.model import Batch, Mode, StagedRows
 from wap.batch.partition import PartitionKey
-from wap.checks.fit import cannot_join, clashing_columns, late_rows, resent_rows
-from wap.errors import UsageError
+from wap.checks.fit import already_there, cannot_join, clashing_columns, late_rows, resent_rows
 from wap.lake.demands import columns_to_send
 from wap.lake.snapshot import Snapshot
 from wap.lake.staging import open_contents, seal
@@ -44,21 +43,30 @@ class Joining:
 
     def join(self, kept: StagedRows, folder: Location) -> Joined:
         """`kept` are the batch's rows that were not quarantined. Any files that it needs to write go in `folder`."""
-        shared = [key for key, rows in self.found.items() if rows]
-        if shared and (reason := self._obstacle(kept.schema)):
+        shared, merging = [key for key, rows in self.found.items() if rows], self.batch.mode is Mode.MERGE
+        newer = self._newer(shared) if merging else []
+        if shared and (reason := self._obstacle(kept.schema, newer)):
             return Joined(Candidate(kept), {}, {key: [cannot_join(reason)] for key in self.found})
-        if self.batch.mode is Mode.MERGE:
-            rewritten, staying = shared, {}
-            new = overlaid(kept, self._merged(kept, shared, folder), shared) if shared else kept
+        if merging:
+            new, rewritten = self._merged(kept, shared, newer or [], folder) if shared else kept, set(shared)
         else:
-            rewritten = [key for key in shared if self.lineages[key].of_batch(self.batch)[0]]
-            staying = dict(self.found)
-            new = overlaid(kept, self._missing(kept, rewritten, folder), rewritten) if rewritten else kept
-        candidate, again = Candidate(new, self.table, staying), set(rewritten)
-        plans = {k: Plan(candidate.rows(k), rows, k in again, self._is_complete(k)) for k, rows in self.found.items()}
-        return Joined(candidate, plans, {key: list(self._results(key, kept, new, plans[key])) for key in plans})
+            new, rewritten = self._not_yet_there(kept, shared, folder)
+        candidate = Candidate(overlaid(kept, new, rewritten), self.table, {} if merging else self.found)
+        plans = {
+            key: Plan(candidate.rows(key), rows, key in rewritten, self._is_complete(key), lineage.latest_publication)
+            for key, rows in self.found.items()
+            if (lineage := self.lineages[key])
+        }
+        results = {key: list(self._results(key, kept.rows(key), plan)) for key, plan in plans.items()}
+        return Joined(candidate, plans, results)
 
-    def _obstacle(self, sent: pa.Schema) -> str | None:
+    def unaudited(self) -> list[PartitionKey]:
+        """Those with rows in the table that no signal vouches for."""
+        return [key for key, rows in self.found.items() if rows and self.lineages[key].signal is None]
+
+    def _obstacle(self, sent: pa.Schema, newer: list[Files] | None) -> str | None:
+        if newer is None:
+            return "a newer batch's rows must win over them, and those are no longer staged. Send these again"
         if clashes := clashing_columns(sent, self.table and self.table.schema):
             return f"{clashes[0]} has another type or spelling in the table"
         key = self.workspace.contract.key if self.batch.mode is Mode.MERGE else ()
@@ -71,28 +79,47 @@ class Joining:
         by_default = self.batch.mode is Mode.RECHECK and not Mode(self.workspace.contract.mode).adds
         return self.batch.complete or (last.change.complete if last else by_default)
 
-    def _results(self, key: PartitionKey, kept: StagedRows, new: StagedRows, plan: Plan) -> Iterator[CheckResult]:
-        lineage = self.lineages[key]
-        if not lineage.of_batch(self.batch)[0]:
-            if kept.rows(key) and lineage.last and lineage.last.change.complete and plan.found:
-                yield late_rows(kept.rows(key), self.workspace.contract.late)
-        # Rows that were deleted can come back. Rows that were updated would be doubled.
-        elif self.batch.mode is Mode.APPEND and new.rows(key):
-            yield resent_rows(new.rows(key), plan.rows <= max(e.change.rows for e in lineage.since_replacement))
+    def _results(self, key: PartitionKey, sent: int, plan: Plan) -> Iterator[CheckResult]:
+        lineage, added = self.lineages[key], plan.rows - plan.found
+        was_in = lineage.of_batch(self.batch)[0] is not None
+        if self.batch.mode is Mode.APPEND and plan.rewritten and added and (was_in or added < sent):
+            # Rows that were deleted can come back. Rows that were updated would be doubled, which a key would show.
+            deleted = added == sent and plan.rows <= max((e.change.rows for e in lineage.since_replacement), default=0)
+            yield resent_rows(added, safe=deleted or bool(self.workspace.contract.key))
+        elif self.batch.mode is Mode.APPEND and sent and not added and not was_in:
+            yield already_there(sent)
+        elif sent and not was_in and plan.found and lineage.last and lineage.last.change.complete:
+            yield late_rows(sent, self.workspace.contract.late)
 
-    def _missing(self, kept: StagedRows, keys: list[PartitionKey], folder: Location) -> StagedRows:
-        """Of a batch that has been appended before: the rows that something outside wap has since taken away."""
-        if doubtful := [key for key in keys if kept.rows(key) and not self.lineages[key].of_batch(self.batch)[1]]:
+    def _not_yet_there(
+        self, kept: StagedRows, keys: list[PartitionKey], folder: Location
+    ) -> tuple[StagedRows, set[PartitionKey]]:
+        """For the partitions that may have some of the batch's rows already, the rest of them."""
+        inside = {key for key in keys if self.lineages[key].of_batch(self.batch)[1]}
+        doubtful = {key for key in keys if self.lineages[key].may_hold(self.batch)}
+        echoes = self._echoes(kept, set(keys) - inside - doubtful)
+        if not (inside or doubtful or echoes):
+            return kept, set()
+        if compared := [key for key in (*doubtful, *echoes) if kept.rows(key)]:
             columns = ", ".join(quote_all(kept.schema.names))
             sql = f"SELECT {columns} FROM _wap_sent EXCEPT ALL SELECT {columns} FROM _wap_present"
             tables: dict[str, Table] = {
-                "_wap_sent": kept.relation(doubtful),
-                "_wap_present": self._present(doubtful, kept.schema),
+                "_wap_sent": kept.relation(compared),
+                "_wap_present": self._present(compared, kept.schema),
             }
             self.workspace.engine.save(Query(sql, tables), kept.schema, folder, kept.partition_by)
-        return seal(folder, kept.schema, kept.partition_by, {})
+        missing = seal(folder, kept.schema, kept.partition_by, {})
+        return missing, inside | doubtful | {key for key in echoes if not missing.rows(key)}
 
-    def _merged(self, kept: StagedRows, keys: list[PartitionKey], folder: Location) -> StagedRows:
+    def _echoes(self, kept: StagedRows, keys: Collection[PartitionKey]) -> set[PartitionKey]:
+        """A file that was held in part, and is sent again corrected, repeats the partitions that went in."""
+        alike = {key: {edition.batch for edition in self.lineages[key].appends_of(kept.rows(key))} for key in keys}
+        if not (batches := set[str]().union(*alike.values())):
+            return set()
+        corrected = self.workspace.ledger.incidents.ever_held(batches, self.found)
+        return {key for key in keys if alike[key] & corrected}
+
+    def _merged(self, kept: StagedRows, keys: list[PartitionKey], newer: list[Files], folder: Location) -> StagedRows:
         log.info("Merging %d partitions", len(keys))
         lacking = (f for f in columns_to_send(self.table, kept.schema) or () if f.name not in kept.schema.names)
         schema = pa.schema([*kept.schema, *lacking])
@@ -108,16 +135,16 @@ class Joining:
         sql, sent = f"SELECT {columns} FROM _wap_present AS _wap_a", "_wap_sent"
         if (own := kept.relation(keys)).paths:
             tables[sent] = Stacked((own,), schema)
-            if newer := tuple(self._newer(keys)):
-                tables["_wap_newer"] = Stacked(newer, pa.schema(map(schema.field, {*key, *kept.partition_by})))
+            if newer:
+                tables["_wap_newer"] = Stacked(tuple(newer), pa.schema(map(schema.field, {*key, *kept.partition_by})))
                 sent = f"({without(sent, '_wap_newer')})"
             sql = f"{without('_wap_present', sent)} UNION ALL SELECT {columns} FROM {sent} AS _wap_a"
         self.workspace.engine.save(Query(sql, tables), schema, folder, kept.partition_by)
         return seal(folder, schema, kept.partition_by, {})
 
-    def _newer(self, keys: Collection[PartitionKey]) -> Iterator[Files]:
+    def _newer(self, keys: Collection[PartitionKey]) -> list[Files] | None:
         """What batches that were sent later have added. Their rows win, in whichever order the two are published."""
-        workspace, by_audit = self.workspace, defaultdict(list)
+        workspace, by_audit, found = self.workspace, defaultdict(list), []
         for edition in (e for key in keys for e in self.lineages[key].newer_than(self.batch)):
             if edition.mode.adds:
                 by_audit[edition.batch, edition.audit].append(edition.key)
@@ -125,12 +152,9 @@ class Joining:
             batch = workspace.batch(id_)
             contents = open_contents(workspace.folder(batch), batch)
             if not contents or not (rows := kept_rows(contents, workspace.ledger.audits.get(audit, own))):
-                raise UsageError(
-                    f"Batch {self.batch.id} is older than batch {id_}, whose rows must win but are no longer staged. "
-                    f"Send the rows again, or give them up with: wap discard {batch.table} {self.batch.id}"
-                )
-            if (files := rows.relation(own)).paths:
-                yield files
+                return None
+            found.append(rows.relation(own))
+        return [files for files in found if files.paths]
 
     def _present(self, keys: Collection[PartitionKey], schema: pa.Schema) -> Stacked:
         assert self.table is not None

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -48,6 +48,7 @@ class Occasion:
     settled: Mapping[PartitionKey, PartitionReport] = field(default_factory=dict)  # they keep their anomaly results
     batch: Batch | None = None
     replaced: Mapping[PartitionKey, int] = field(default_factory=dict)  # the table's rows that would go
+    objections: Mapping[PartitionKey, list[CheckResult]] = field(default_factory=dict)  # to replacing them
     joining: Joining | None = None  # where the rows are added to the table's
 
 
@@ -72,11 +73,14 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
     profiles, checked = profiles_of(gate.scanner, keys, contents.folder, measured), gate.with_samples(checked)
 
     quarantined = {key: contents.staged.rows(key) - kept.rows(key) for key in keys}
-    in_place = occasion.batch and occasion.batch.mode is Mode.RECHECK
-    rows = {key: gate.scanner.rows.rows(key) if in_place else contents.rows(key) for key in keys}
+    # A batch of no rows may have the partition judged as it stands.
+    in_place = occasion.batch and (occasion.batch.mode is Mode.RECHECK or occasion.batch.complete)
+    rows = {key: contents.rows(key) or (gate.scanner.rows.rows(key) if in_place else 0) for key in keys}
     sent = {key: rows[key] - quarantined[key] for key in keys}
     fit = fit_results(contract, contents.staged.schema, contents.declared, sent, occasion.table, occasion.replaced)
-    plans, joins = (joined.plans, joined.results) if joined else ({}, {})
+    plans, joins = (joined.plans, joined.results) if joined else ({}, occasion.objections)
+    if joined and plans and occasion.joining:
+        set_aside |= _past_setting_aside(plan.quarantine.of(joined.candidate), occasion.joining.unaudited(), set_aside)
     results = {
         key: [
             *(r for r in uncast.get(key, ()) if r.holds),
@@ -92,6 +96,22 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
             results[key] += found
     reports = {key: PartitionReport(key, rows[key], tuple(results[key]), quarantined[key]) for key in keys}
     return Judgement(reports, profiles, plans)
+
+
+def _past_setting_aside(quarantine: Examination, keys: Sequence[PartitionKey], of_the_batch: Results) -> Results:
+    """Rows that are in the table already cannot be quarantined, so they hold their partition."""
+    found = quarantine.with_samples(quarantine.run(keys)[0]) if keys and quarantine.checks else {}
+    return {
+        key: [
+            replace(result, status=Status.FAIL, message=f"{result.message}, which are in the table already")
+            if result.unexpected
+            else result
+            if result.holds
+            else own
+            for result, own in zip(results, of_the_batch[key], strict=True)
+        ]
+        for key, results in found.items()
+    }
 
 
 def _anomalies(

@@ -5,16 +5,19 @@ from wap.lake.mirror import Mirror
 from wap.steps.workspace import ATTEMPTS, Workspace
 
 
-def mirror_signals(workspace: Workspace) -> None:
+def mirror_signals(workspace: Workspace, *, verify: bool = False) -> None:
+    """`verify` looks at the mirror even where the ledger takes it to be up to date."""
     signals = workspace.ledger.signals
     for _ in range(ATTEMPTS):
-        if (behind := signals.marks()).cursor == behind.mirrored:
+        if not verify and (behind := signals.marks()).cursor == behind.mirrored:
             return
         mirror = Mirror(workspace.layout.mirror, workspace.table, workspace.ledger.writer)
         marks = signals.marks()
         # Where the two disagree, one was restored, removed or interrupted, and the mirror is written whole.
-        in_step = mirror.cursor and mirror.cursor == marks.mirrored
-        changed = {change.key for change in signals.changes(marks.mirrored)} if in_step else None
+        in_step = mirror.cursor == marks.mirrored and mirror.is_whole()
+        if in_step and marks.cursor == marks.mirrored:
+            return
+        changed = {change.key for change in signals.changes(marks.mirrored)} if in_step and mirror.cursor else None
         if mirror.write(signals.current(changed).values(), changed, marks.cursor):
             signals.mark_mirrored(marks.cursor)
             return

@@ -53,7 +53,7 @@ def publish_group(members: Members, decision: Decision | None) -> list[Report]:
 def discard(
     workspace: Workspace, batch: Batch, partition: Mapping[str, object] | None, decision: Decision
 ) -> list[PartitionKey]:
-    """Closes their incidents, and publishes nothing."""
+    """Closes their incidents, and keeps them from being published until the batch is sent again."""
     require_named(decision.by, decision.reason, "Discarding held rows")
     selection = Selection.of(partition, batch.partition_by).typed(batch.schema)
     found = [
@@ -63,5 +63,5 @@ def discard(
         raise UsageError(
             f"Batch {batch.id} has nothing held in {str(selection) or 'it'}. See: wap incidents {batch.table}"
         )
-    workspace.ledger.incidents.dismiss([each.id for each in found], f"{decision.by} discarded it: {decision.reason}")
+    workspace.ledger.batches.discard(batch.id, found, f"{decision.by} discarded it: {decision.reason}")
     return [each.key for each in found]

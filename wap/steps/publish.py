@@ -5,13 +5,15 @@ import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from wap.batch.model import Batch
+from wap.batch.model import Batch, Mode
 from wap.batch.partition import PartitionKey
 from wap.checks.fit import clashing_columns
-from wap.errors import UsageError
+from wap.errors import ServiceError, UsageError, WapError
+from wap.lake.committer import Rejected
+from wap.lake.demands import is_append_only
 from wap.publication import Change, Decision, Publication, new_publication_id
 from wap.steps.audit import audit as audit_again
-from wap.steps.audit import current_audit, report_on
+from wap.steps.audit import current_audit, is_current, report_on
 from wap.steps.candidates import new_files
 from wap.steps.commit import caught_up_and_finished, finish, still_stands
 from wap.steps.group import group_of
@@ -61,7 +63,11 @@ def publish(request: Request, decision: Decision | None = None) -> list[Report]:
 def publish_together(requests: Sequence[Request], decision: Decision | None) -> list[Report]:
     """Of several requests, none is published while any has a partition held."""
     own: set[str] = set()
+    seen = {request.batch.table: request.audit for request in requests}
     for _ in range(ATTEMPTS):
+        requests = [request if not request.batch.group else _refreshed(request) for request in requests]
+        for request in requests:
+            _require_no_new_failure(request, seen[request.batch.table])
         outlooks = [_outlook(request, own) for request in requests]
         blocking = [each for each in outlooks if each.held] if len(requests) > 1 else []
         if blocking and decision:
@@ -79,8 +85,27 @@ def publish_together(requests: Sequence[Request], decision: Decision | None) -> 
                 details = {"table": publication.table, "batch": publication.batch, "partitions": len(publication.keys)}
                 log.info("Publishing %d partitions of %s", len(publication.keys), publication.table, extra=details)
             if rejection := finish(workspace, intended[0][0], [request.audit for request in requests]):
-                raise rejection
+                raise _after_others_landed(rejection, ready, own) if group else rejection
     raise requests[0].workspace.overrun()
+
+
+def _refreshed(request: Request) -> Request:
+    """In a group, an audit is out of date once one that it read is."""
+    if is_current(request.workspace, request.batch, request.audit):
+        return request
+    return replace(request, audit=current_audit(request.workspace, request.batch))
+
+
+def _require_no_new_failure(request: Request, seen: Audit) -> None:
+    """A person decides on the failures that they were shown."""
+    for key in request.overridden:
+        known = {(check.check, check.column) for check in seen.partitions[key].checks if check.holds}
+        for check in request.audit.partitions[key].checks:
+            if check.holds and (check.check, check.column) not in known:
+                raise UsageError(
+                    f"The table has changed, and {key} now fails {check.check} too: {check.message}. "
+                    "To override that as well, repeat the call."
+                )
 
 
 def _outlook(request: Request, own: Collection[str]) -> _Outlook:
@@ -97,6 +122,8 @@ def _outlook(request: Request, own: Collection[str]) -> _Outlook:
             continue
         if rolled_back or lineage.superseding(batch) or (request.only is not None and key not in request.only):
             continue
+        if key in batch.discarded and not overridden and not batch.group:
+            continue
         if overridden:
             _require_overridable(request, key, standing)
         (held if partition.held and not overridden else keys).append(key)
@@ -109,10 +136,13 @@ def _is_current(outlook: _Outlook) -> bool:
     workspace.require_publishable(standing.snapshot)
     if new_files(batch_contents(workspace, batch), audit) is None:
         return False
-    # A publication of no rows, which completes a partition, leaves no trace in the partition's files.
-    versions = [edition.version or 0 for key in keys for edition in standing.histories.get(key, [])[-1:]]
-    if audit.mode.adds and versions and (audit.base_version is None or max(versions) > audit.base_version):
-        return False
+    for key, lineage in ((key, standing.lineage(key)) for key in keys):
+        # A publication of no rows, which completes a partition, leaves no trace in the partition's files.
+        if lineage.overtaking(batch) or (key in audit.plans and audit.plans[key].after != lineage.latest_publication):
+            return False
+    removing = audit.mode in (Mode.REPLACE, Mode.MERGE) and is_append_only(standing.snapshot)
+    if removing and any(rows_present(workspace, standing.snapshot, keys, standing.signals).values()):
+        raise UsageError(f"The table at {workspace.destination} is append-only. Send the rows with --mode append.")
     return still_stands(workspace, audit, keys, standing.snapshot, standing.signals)
 
 
@@ -166,6 +196,17 @@ def _require_overridable(request: Request, key: PartitionKey, standing: Standing
             raise UsageError(
                 f"{key} cannot be overridden, as its rows cannot be published as they are: {check.message}."
             )
+
+
+def _after_others_landed(rejection: Rejected, members: Sequence[_Outlook], own: Collection[str]) -> WapError:
+    for each in members:
+        workspace, batch = each.request.workspace, each.request.batch
+        if any(history[-1].publication in own for history in workspace.ledger.editions.of(each.keys).values()):
+            return ServiceError(
+                f"{rejection} {batch.table} has its new rows already, with no signal. Repeat the call once that is "
+                f"mended, or run: wap rollback {batch.table} --batch {batch.id}"
+            )
+    return rejection
 
 
 def _rest_of_group_is_held(outlook: _Outlook) -> UsageError:

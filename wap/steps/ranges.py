@@ -8,12 +8,14 @@ from typing import Any
 
 from dateutil.relativedelta import relativedelta
 
-from wap.batch.partition import MAX_PARTITIONS, PartitionKey, Selection
+from wap.batch.partition import MAX_PARTITIONS, PartitionKey
 from wap.contract.durations import parse_duration
 from wap.errors import NotSignalled, UsageError
+from wap.lake.snapshot import Snapshot
 from wap.profile.timeline import in_time_order, place
+from wap.steps.history import select
 from wap.steps.present import unsignalled
-from wap.steps.read import published
+from wap.steps.reconcile import catch_up
 from wap.steps.workspace import Workspace
 
 Moment = str | date | datetime
@@ -68,35 +70,51 @@ def read_range(workspace: Workspace, span: Span, *, allow_gaps: bool) -> RangeRe
     table, keys, gaps = survey(workspace, span)
     if gaps and (not allow_gaps or not keys):
         raise Gaps(workspace.table, gaps)
-    if not keys:
+    if table is None or not keys:
         raise NotSignalled(f"No partition of {workspace.table} falls in the range. See: wap signals {workspace.table}")
     return RangeRead(workspace.engine.load(table.relation(keys)), keys, gaps)
 
 
-def survey(workspace: Workspace, span: Span) -> tuple[Any, list[PartitionKey], list[Gap]]:
+def survey(workspace: Workspace, span: Span) -> tuple[Snapshot | None, list[PartitionKey], list[Gap]]:
     """The snapshot, the partitions that are safe to read, and the gaps."""
     first, last = _moment(span.first, time()), _moment(span.last, time.max)
     if first > last:
         raise UsageError(f"The range starts at {span.first}, after its end at {span.last}. Swap the two.")
-    standing, table = published(workspace)
-    selection = Selection.of(span.partition, workspace.contract.partition_by).typed(table.schema)
+    standing, selection = catch_up(workspace), select(workspace, span.partition)
+    held = {incident.key: "held" for incident in workspace.ledger.incidents.open()}
     reasons: dict[PartitionKey, str | None] = dict.fromkeys(unsignalled(workspace, standing), "unsignalled")
-    reasons |= {incident.key: "held" for incident in workspace.ledger.incidents.open()}
+    reasons |= held
     reasons |= {k: "incomplete" if span.complete and not s.complete else None for k, s in standing.signals.items()}
-    if not (moments := {key: at for key in reasons if (at := place(key).moment)}):
+    if span.complete:  # rows that are held are still to come
+        adding = (each for each in workspace.ledger.incidents.open() if workspace.batch(each.batch).mode.adds)
+        reasons |= {incident.key: "held" for incident in adding}
+    if not (moments := {key: at for key in reasons if (at := place(key).moment)}) and reasons:
         raise UsageError(f"The partitions of {workspace.table} tell no time, so it has no ranges. Read them by name.")
     inside = in_time_order(key for key, at in moments.items() if first <= at <= last and selection.covers(key))
     gaps = [Gap(moments[key], key, reason) for key in inside if (reason := reasons[key])]
     # A region that has stopped is a gap, but one that ended before the range is not.
-    eve = max((at for at in moments.values() if at < first), default=min(moments.values()))
+    eve = max((at for at in moments.values() if at < first), default=min(moments.values(), default=None))
     series = {
         place(k).series for k, at in moments.items() if (at == eve or first <= at <= last) and selection.covers(k)
     }
     series |= {key for key in selection.absent_from(moments) if not place(key).moment}
     known = {(place(key).series, moments[key]) for key in inside}
-    for at in _grid(first, last, set(moments.values()), span.every):
+    for at in _grid(first, last, set(moments.values()) or {first}, span.every or _hourly(moments)):
         gaps += [Gap(at, each, "missing") for each in series or [PartitionKey()] if (each, at) not in known]
-    return table, [key for key in inside if not reasons[key]], sorted(gaps, key=lambda gap: (gap.at, gap.key.order()))
+    return (
+        standing.snapshot,
+        [key for key in inside if not reasons[key]],
+        sorted(gaps, key=lambda gap: (gap.at, gap.key.order())),
+    )
+
+
+def _hourly(known: Mapping[PartitionKey, datetime]) -> str | None:
+    """One midnight shows no step, but its key shows whether it has a time of day."""
+    lone = set(known.values()) if len(set(known.values())) == 1 else ()
+    timed = any(
+        name.lower().endswith(("hour", "hr")) or "T" in (text or "")[10:11] for k in known for name, text in k.parts
+    )
+    return "1h" if timed and any(at.minute == 0 for at in lone) else None
 
 
 def _moment(stated: Moment, clock: time) -> datetime:

@@ -5,16 +5,17 @@ from typing import Any
 
 from wap.batch.partition import Selection, in_order
 from wap.errors import NotSignalled, UsageError
-from wap.lake.snapshot import Snapshot
 from wap.publication import SignalChange
 from wap.steps.present import unsignalled
-from wap.steps.reconcile import Standing, catch_up
+from wap.steps.reconcile import catch_up
 from wap.steps.workspace import Workspace
 
 
 def read(workspace: Workspace, partition: Mapping[str, object]) -> Any:
     selection, table = Selection.of(partition, workspace.contract.partition_by), workspace.table
-    standing, snapshot = published(workspace)
+    standing = catch_up(workspace)
+    if (snapshot := standing.snapshot) is None or not snapshot.schema:
+        raise NotSignalled(f"{table} has nothing published yet. See: wap status {table}")
     selection, signals = selection.typed(snapshot.schema), standing.signals
     keys = [key for key in signals if selection.covers(key)]
     if selection.allowed:
@@ -26,13 +27,6 @@ def read(workspace: Workspace, partition: Mapping[str, object]) -> Any:
     if not keys:
         raise NotSignalled(f"{table} has no signal{f' for {selection}' if selection.allowed else ''}. See: wap status")
     return workspace.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
-
-
-def published(workspace: Workspace) -> tuple[Standing, Snapshot]:
-    standing = catch_up(workspace)
-    if standing.snapshot is None or not standing.snapshot.schema:
-        raise NotSignalled(f"{workspace.table} has nothing published yet. See: wap status {workspace.table}")
-    return standing, standing.snapshot
 
 
 def changes(workspace: Workspace, after: int, limit: int | None) -> list[SignalChange]:

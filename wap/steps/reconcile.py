@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from wap.batch.partition import PartitionKey
-from wap.errors import ServiceError
+from wap.errors import ServiceError, UsageError
 from wap.lake.changes import Commits, commits_after, data_changes, last_changes
 from wap.lake.committer import number_of, outcome_of
 from wap.lake.link import file_prefix, link_again, lost_files
@@ -41,7 +41,7 @@ def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None)
 
     With no `keys` it has every signal, and no histories.
     """
-    ledger = workspace.ledger
+    ledger, surprised = workspace.ledger, False
     while True:
         sequence, unfinished = before = ledger.publications.last()
         marks, snapshot = ledger.signals.marks(), workspace.snapshot()
@@ -61,14 +61,14 @@ def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None)
                 log.warning(
                     "The signal of %s, %s is withdrawn: its rows were changed outside wap", workspace.table, key
                 )
-            marks = ledger.signals.marks()
+            surprised = True
         signals = ledger.signals.current(keys)
         histories = {} if keys is None else ledger.editions.of(keys, snapshot.id)
         if ledger.publications.last() == before:  # else the signals may be ahead of the snapshot
             break
-    if marks.cursor != marks.mirrored:
+    if surprised or keys is None or marks.cursor != marks.mirrored:
         try:
-            mirror_signals(workspace)
+            mirror_signals(workspace, verify=surprised or keys is None)
         except (ServiceError, OSError) as error:  # a consumer need not be allowed to write
             log.warning("The mirror of the signals is behind: %s", error)
     return Standing(snapshot, sequence, unfinished, signals, histories)
@@ -78,7 +78,13 @@ def record_outcome(workspace: Workspace, publication: Publication) -> bool:
     """False while no commit carries its number, or that of another in its group."""
     ended = []
     for member in workspace.ledger.publications.with_its_group(publication):
-        if (outcome := _outcome(workspace.other(member.table), member)) is None:
+        try:
+            outcome = _outcome(workspace.other(member.table), member)
+        except UsageError as error:
+            if member.table == workspace.table:
+                raise
+            raise UsageError(f"{workspace.table} has a publication to finish with {member.table}. {error}") from None
+        if outcome is None:
             return False
         ended.append((member, outcome))
     vouched = all(outcome.landed and outcome.vouched for _, outcome in ended)

@@ -8,6 +8,7 @@ import pyarrow as pa
 from wap.batch.model import DataFile, StagedRows
 from wap.batch.partition import PartitionKey
 from wap.errors import UsageError
+from wap.lake.changes import files_holding
 from wap.lake.demands import computed_columns
 from wap.lake.snapshot import Snapshot
 from wap.lake.staging import open_contents, seal
@@ -45,8 +46,9 @@ def gather(
         elif each.restored:
             by_version[each.restored.version].append(key)
     for version, keys in by_version.items():
-        query = Query(f"SELECT {', '.join(quote_all(schema.names))} FROM {BATCH}", {BATCH: _past(table, version, keys)})
-        workspace.engine.save(query, schema, folder / f"version={version}", columns)
+        if past := _past(table, version, keys):
+            query = Query(f"SELECT {', '.join(quote_all(schema.names))} FROM {BATCH}", {BATCH: past})
+            workspace.engine.save(query, schema, folder / f"version={version}", columns)
     store(folder).link((file.path, folder / f"part-{number:06}.parquet") for number, file in enumerate(files))
     rows = seal(folder, schema, columns, {})
     for key, each in wanted.items():
@@ -78,8 +80,11 @@ def _staged_files(
     return found
 
 
-def _past(table: Snapshot, version: int | None, keys: list[PartitionKey]) -> Stacked:
+def _past(table: Snapshot, version: int | None, keys: list[PartitionKey]) -> Stacked | None:
+    """None where it had no rows of them."""
     past = None if version is None else table.at(version)
+    if past and not (past.schema and files_holding(past, keys)):
+        return None
     if past is None or not is_readable(past, keys):
         raise UsageError(f"The earlier rows of {keys[0]} were only in the table, and have been vacuumed. {_RESEND}")
     _require_same_columns(past.schema, table, keys[0])

@@ -17,6 +17,7 @@ from wap.steps.mirror import mirror_signals
 from wap.steps.reconcile import Standing, catch_up
 from wap.steps.restore import gather
 from wap.steps.workspace import ATTEMPTS, Workspace, clear
+from wap.verdict.masking import masked
 from wap.verdict.report import CheckResult, PartitionReport, Report, Status
 
 log = logging.getLogger(__name__)
@@ -29,10 +30,10 @@ def rollback(
     keys = _named(workspace, partition, batch)
     standing = caught_up_and_finished(workspace, keys)
     # A batch that is published while this call works is not the one that the caller had in mind.
-    meant = {key: each.undone for key in keys if (each := undoing(standing.lineage(key), batch))}
+    meant = {key: lineage.latest_publication for key in keys if undoing(lineage := standing.lineage(key), batch)}
     for _ in range(ATTEMPTS):
-        found = {key: each for key in meant if (each := undoing(standing.lineage(key), batch))}
-        if not (wanted := {key: each for key, each in found.items() if each.undone == meant[key]}):
+        unchanged = (key for key in meant if standing.lineage(key).latest_publication == meant[key])
+        if not (wanted := {key: each for key in unchanged if (each := undoing(standing.lineage(key), batch))}):
             mirror_signals(workspace)
             return _report(workspace, standing, keys, meant)
         _carry_out(workspace, standing, wanted, decision)
@@ -90,7 +91,7 @@ def _report(
         if lineage.signal and lineage.last:
             by_audit[lineage.last.audit].append(key)
     audits = (workspace.ledger.audits.get(audit, own) for audit, own in by_audit.items())
-    judged = {key: partition for audit in audits for key, partition in audit.partitions.items()}
+    judged = {partition.key: partition for audit in audits for partition in masked(audit, workspace.terms)}
     partitions = (_partition(key, lineage, judged.get(key), key in meant) for key, lineage in lineages.items())
     batches = {lineage.signal.batch for lineage in lineages.values() if lineage.signal}
     return Report(workspace.table, batches.pop() if len(batches) == 1 else None, tuple(partitions), rollback=True)

@@ -36,7 +36,8 @@ def failing_rows(
     ]
     hidden = frozenset() if reveal else plan.gate.scanner.scope.hidden
     schema = _schema(contents, hidden)
-    examinations = filter(None, (plan.casts, plan.quarantine, plan.gate.of(candidate)))
+    in_table = plan.quarantine.of(candidate) if audit.plans else None
+    examinations = filter(None, (plan.casts, plan.quarantine, in_table, plan.gate.of(candidate)))
     found = (rows for each in examinations for rows in _found(each, keys, contents, tolerated))
     return pa.RecordBatchReader.from_batches(schema, (_conformed(rows, schema, hidden) for rows in found))
 

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from wap.checks.model import Check, Delegated
-from wap.checks.plan import StatedCheck, stated_checks
+from wap.checks.plan import StatedCheck, plan_checks, stated_checks
 from wap.checks.scope import UNKNOWN, Scope
 from wap.contract.model import Contract
 from wap.contract.project import Terms
@@ -42,6 +42,12 @@ def problems(
             _vet(workspace, scope, each.build(scope), on_engine)
         except (CheckError, UsageError) as error:
             yield each, str(error).rstrip(".")
+
+
+def tables_read(workspace: Workspace) -> set[str]:
+    """The project's other tables that its checks look into."""
+    checks = plan_checks(workspace.terms, _scope_without_data(workspace, workspace.contract, {}))
+    return {table for check in checks for table in check.tables} - {workspace.table}
 
 
 def _scope_without_data(workspace: Workspace, contract: Contract, parameters: Mapping[str, Any]) -> Scope:

@@ -35,6 +35,7 @@ class Sending:
     batch_id: str | None = None
     mode: str | None = None  # by default, the contract's
     complete: bool = False
+    grouped: bool = False  # else a batch that is sent again leaves its group
 
 
 def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
@@ -49,7 +50,7 @@ def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
     id_ = named or (_id_by_content(workspace, content, wanted) if content else uuid.uuid4().hex[:12])
     earlier = workspace.ledger.batches.find(id_)
     if earlier and content and earlier.content == content:
-        if batch := _retried(workspace, replace(earlier, mode=mode, complete=sending.complete)):
+        if batch := _retried(workspace, earlier, mode, sending):
             return batch
     elif earlier and earlier.expired:
         raise UsageError(
@@ -79,7 +80,7 @@ def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
         complete=sending.complete,
     )
     if (batch := workspace.ledger.batches.add(staged)) is None:
-        return _settle_taken_id(workspace, staged, contents)
+        return _settle_taken_id(workspace, staged, contents, sending)
     log.info("Staged batch %s", id_, extra={"table": workspace.table, "batch": id_, "rows": batch.rows})
     return batch
 
@@ -135,13 +136,14 @@ def _id_by_content(workspace: Workspace, content: str, wanted: Wanted) -> str:
     return id_
 
 
-def _retried(workspace: Workspace, batch: Batch) -> Batch | None:
-    """None where gc has removed its rows. It leaves any group that it was in."""
+def _retried(workspace: Workspace, batch: Batch, mode: Mode, sending: Sending) -> Batch | None:
+    """None where gc has removed its rows."""
     log.info("Batch %s already has these rows", batch.id, extra={"table": workspace.table, "batch": batch.id})
-    return workspace.ledger.batches.sent_again(replace(batch, group={}))
+    group = batch.group if sending.grouped else {}
+    return workspace.ledger.batches.sent_again(replace(batch, mode=mode, complete=sending.complete, group=group))
 
 
-def _settle_taken_id(workspace: Workspace, batch: Batch, contents: Contents) -> Batch:
+def _settle_taken_id(workspace: Workspace, batch: Batch, contents: Contents, sending: Sending) -> Batch:
     try:
         earlier = workspace.batch(batch.id)
         kept = batch_contents(workspace, earlier)
@@ -158,7 +160,7 @@ def _settle_taken_id(workspace: Workspace, batch: Batch, contents: Contents) -> 
             "(A change to the contract's columns or format does that too.) Nothing was staged. "
             "Send these rows under a new batch id, or with none."
         )
-    if again := _retried(workspace, replace(earlier, mode=batch.mode, complete=batch.complete)):
+    if again := _retried(workspace, earlier, batch.mode, sending):
         return again
     raise workspace.overrun()
 

@@ -18,6 +18,7 @@ class Plan:
     found: int  # those that were there before
     rewritten: bool  # its files are not the batch's own, but were written by the audit
     complete: bool
+    after: str | None  # the partition's latest publication
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Audit:
     plans: Mapping[PartitionKey, Plan] = field(default_factory=dict)  # where the mode adds rows
     delta_id: str | None = None  # the table and the version whose rows the plans build on
     base_version: int | None = None
+    beside: Mapping[str, str | None] = field(default_factory=dict)  # the audits of its group that its checks read
 
     def kept(self, key: PartitionKey) -> int:
         """The batch's rows that were not quarantined."""

@@ -11,6 +11,7 @@ from typing import Any, Self
 from wap.batch.partition import PartitionKey, spell
 
 HIDDEN = "[sensitive]"
+OVERTAKEN = "newer_rows"  # the check on a replacement that a later append or merge has overtaken
 CONSTRAINT = "table constraint"  # the name of each check that the Delta table itself demands
 CHECKS, COLUMNS = "_wap_checks", "_wap_columns"  # on a failing row: the checks that it fails, and their columns
 
@@ -60,7 +61,9 @@ class CheckResult:
     def bars_override(self) -> bool:
         """Publishing such a partition would drop or change values, or fail."""
         clashes_with_table = self.check == "schema" and self.observed is not None
-        return self.holds and (clashes_with_table or self.check in ("cast", "partition_value", "joining", CONSTRAINT))
+        return self.holds and (
+            clashes_with_table or self.check in ("cast", "partition_value", "joining", CONSTRAINT, OVERTAKEN)
+        )
 
     def to_json(self) -> dict[str, Any]:
         fields = {
@@ -102,6 +105,7 @@ class PartitionReport:
     overridden_by: str | None = None
     superseded_by: str | None = None  # the newer batch whose rows are published instead
     adopted: bool = False
+    discarded: bool = False
     complete: bool | None = None  # of a partition that rows are added to
     held_with: tuple[str, ...] = ()  # the tables of its group that hold it back
 
@@ -111,10 +115,12 @@ class PartitionReport:
 
     @property
     def held(self) -> bool:
-        return bool(self.held_with) or (self.verdict is Verdict.FAIL and self.overridden_by is None)
+        return bool(self.held_with) or (
+            self.verdict is Verdict.FAIL and self.overridden_by is None and not self.discarded
+        )
 
     def to_json(self) -> dict[str, Any]:
-        names = ("quarantined", "overridden_by", "superseded_by", "adopted", "held_with")
+        names = ("quarantined", "overridden_by", "superseded_by", "adopted", "discarded", "held_with")
         extras = {name: plain(getattr(self, name)) for name in names}
         return {
             "key": dict(self.key.parts),

@@ -44,6 +44,8 @@ def _headline(report: "Report") -> str:
 def _state(partition: "PartitionReport") -> str:
     if partition.overridden_by:
         return f"published by {partition.overridden_by}'s override"
+    if partition.discarded:
+        return "discarded"
     if partition.adopted:
         return "adopted"
     if partition.held:
@@ -104,7 +106,7 @@ def _next_steps(report: "Report") -> Iterator[str]:
     if any(_state(partition) == "passed" for partition in report.partitions):
         yield f"Publish:         wap publish {batch}"
     if failed := [partition for partition in report.held if not partition.held_with]:
-        yield f"Send a fix:      wap run {table} SOURCE"
+        yield f"Send a fix:      wap run {table} SOURCE{', with only the held partitions' * report.adds}"
     if failed and report.adds:
         yield f"Give these up:   wap discard {batch} --by NAME --reason TEXT"
     if partition := next((p for p in failed if not any(check.bars_override for check in p.checks)), None):

@@ -20,6 +20,9 @@ def upgrade() -> None:
     op.add_column("batches", Column("identity", Text))
     op.add_column("batches", Column("complete", Boolean, nullable=False, server_default=false()))
     op.add_column("batches", Column("members", JSON))
+    op.add_column("batches", Column("discarded", JSON))
+    op.add_column("audits", Column("beside", JSON))
+    op.add_column("publications", Column("signalled", Boolean, nullable=False, server_default=true()))
     op.add_column("batches", Column("sent_at", DateTime(timezone=True)))
     op.add_column("batches", Column("expired_at", DateTime(timezone=True)))
     op.add_column("audits", Column("delta_id", Text))
@@ -44,6 +47,11 @@ def upgrade() -> None:
     op.execute(
         "UPDATE publications SET mode = 'adopt' WHERE (table_name, batch) IN "
         "(SELECT table_name, id FROM batches WHERE folder = '')"
+    )
+    # Whether they replaced rows that no signal vouched for is not known, so a rollback looks in the table's past.
+    op.execute(
+        "UPDATE published_partitions SET unvouched = TRUE "
+        "WHERE publication IN (SELECT id FROM publications WHERE base_version IS NOT NULL)"
     )
     op.execute("UPDATE publications SET ended_at = intended_at WHERE state <> 'intended'")
     _index_history()
