@@ -126,6 +126,6 @@ def test_nesting_grows_the_translation_in_proportion(table, seed, step):
         sql = seed
         for _ in range(depth):
             sql = step.format(sql)
-        return len(translate(Query(f"SELECT {sql} FROM t", {"t": table})))
+        return len(translate(Query(f"SELECT {sql} FROM t", {"t": table})).sql)
 
     assert size(12) < 3 * size(6)

@@ -1,6 +1,7 @@
 """Column types. They are Arrow types inside wap, and Spark SQL names at its edge."""
 
 import re
+from functools import lru_cache
 from itertools import accumulate
 
 import pyarrow as pa
@@ -46,6 +47,7 @@ _WIDENED = {
 _DIGITS = {pa.int8(): 3, pa.int16(): 5, pa.int32(): 10, pa.int64(): 20}
 
 
+@lru_cache(maxsize=256)  # a wide table has the same few types many times over
 def parse_type(name: str) -> pa.DataType:
     bare = re.sub(r"`[^`]*`(?=[`\s]*[\w:`])|'[^']*'|\([\d\s,]*\)", "", name)  # less fields' names, comments and sizes
     if max(accumulate((sign == "<") - (sign == ">") for sign in bare), default=0) > MAX_TYPE_LEVELS:

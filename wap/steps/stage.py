@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.batch.casts import cast_advice, type_guesses
+from wap.batch.casts import Cast, cast_advice, type_guesses
 from wap.batch.columns import ORIGIN, UNCAST_PREFIX, StagedColumn, Wanted, plan_columns
 from wap.batch.model import INPUT, REJECTED, Contents, schema_version
 from wap.batch.partition import MAX_KEY_BYTES, PartitionKey, Selection
@@ -20,6 +20,7 @@ from wap.lake.staging import seal
 from wap.lake.storage import store
 from wap.location import Location
 from wap.sources.model import Source, Stream
+from wap.sources.stacking import Formula, Stacker
 from wap.sql.relations import BATCH, DeltaVersion, Files, Frame, Projection, Query, Table
 from wap.sql.text import any_of, quote, quote_all
 from wap.sql.types import type_name
@@ -93,15 +94,20 @@ class Staging:
 
     def _text_types(self, stream: Stream, landed: Table) -> dict[str, pa.DataType]:
         untyped = [name for name in sorted(stream.loose) if self.wanted.type(name) is None and _has_rows(landed)]
-        first = f"(SELECT * FROM {BATCH} LIMIT {_FIRST_LOOK})"
-        examples = self._one_row([f"min({quote(name)})" for name in untyped], landed, first)
+        stacker = self._stacker(landed, len(untyped))
+        first = f"(SELECT {', '.join(quote_all(untyped))} FROM {BATCH} LIMIT {_FIRST_LOOK})"
+        if stacker:
+            examples = stacker.examples(untyped)
+        else:
+            examples = self._one_row([f"min({quote(name)})" for name in untyped], landed, first)
         guesses = [
-            (name, type_, f"count({quote(name)}), count_if({test})")
+            (name, type_, test)
             for name, example in zip(untyped, examples, strict=True)
             for type_, test in type_guesses(quote(name), times_only=name in stream.quoted, example=example).items()
         ]
-        for rows, needed in ((first, 0), (BATCH, 1)):
-            counts = self._one_row([sql for _, _, sql in guesses], landed, rows)
+        for rows, needed in [(BATCH, 1)] if stacker else [(first, 0), (BATCH, 1)]:
+            tests = [Formula(name, sql) for name, _, test in guesses for sql in (f"{quote(name)} IS NOT NULL", test)]
+            counts = self._counts(tests, landed, stacker, rows)
             tested = zip(guesses, counts[::2], counts[1::2], strict=True)
             guesses = [guess for guess, values, fitting in tested if values == fitting >= needed]
         return dict.fromkeys(stream.loose, pa.string()) | {name: type_ for name, type_, _ in reversed(guesses)}
@@ -111,11 +117,21 @@ class Staging:
         if not _has_rows(landed):
             return None
         lossy = {position: _loses(column) for position, column in enumerate(columns) if column.cast.fits}
-        counts = self._one_row([f"count_if({loses})" for loses in lossy.values()], landed)
-        lost = {position: loses for (position, loses), count in zip(lossy.items(), counts, strict=True) if count}
+        stacker = self._stacker(landed, len(lossy))
+        counts = self._counts(list(lossy.values()), landed, stacker)
+        lost = {position: loses.sql for (position, loses), count in zip(lossy.items(), counts, strict=True) if count}
         for position in lost:
             if columns[position].name in partition_by:
                 raise self._unplaceable(landed, columns[position])
+        if not stacker:
+            return self._save(landed, columns, lost, partition_by)
+        with scratch(self.folder, local=not isinstance(self.folder, Path)) as folder:
+            return self._save(*_cast_ahead(stacker, columns, lost, folder), partition_by)
+
+    def _save(
+        self, landed: Table, columns: Sequence[StagedColumn], lost: Mapping[int, str], partition_by: Sequence[str]
+    ) -> pa.Schema | None:
+        """`lost` has, by position, the test of each column that has a value which does not cast."""
 
         def save(selected: Sequence[tuple[pa.Field, str]], where: str, folder: Location) -> pa.Schema:
             values = ", ".join(f"{sql} AS _wap_{position}" for position, (_, sql) in enumerate(selected))
@@ -138,12 +154,21 @@ class Staging:
 
     def _unplaceable(self, landed: Table, column: StagedColumn) -> UsageError:
         assert column.sent is not None
-        first = f"(SELECT * FROM {BATCH} WHERE {_loses(column)} LIMIT 1)"
+        first = f"(SELECT * FROM {BATCH} WHERE {_loses(column).sql} LIMIT 1)"
         value, origin = self._one_row([quote(column.sent.name), _origin(landed)], landed, first)
         return UsageError(
             f"{origin or 'The source'}: {column.name} is {shown(value)}, which is not a {type_name(column.type)}, so "
             f"the row belongs to no partition. Nothing was staged. {cast_advice(column.type, value)}"
         )
+
+    def _stacker(self, landed: Table, columns: int) -> Stacker | None:
+        if self.engine.name != "embedded" or not isinstance(landed, Files):  # Spark does not keep the rows' order
+            return None
+        stacker = Stacker(self.engine.fetch, landed)
+        return stacker if stacker.pays_for(columns) else None
+
+    def _counts(self, tests: Sequence[Formula], landed: Table, stacker: Stacker | None, rows: str = BATCH) -> list[int]:
+        return stacker.counts(tests) if stacker else self._one_row([f"count_if({t.sql})" for t in tests], landed, rows)
 
     def _one_row(self, values: Sequence[str], landed: Table, rows: str = BATCH) -> list[Any]:
         groups = (values[start : start + _VALUES_PER_QUERY] for start in range(0, len(values), _VALUES_PER_QUERY))
@@ -180,9 +205,28 @@ def _schema(columns: Sequence[StagedColumn]) -> pa.Schema:
     return pa.schema([(column.name, column.type) for column in columns])
 
 
-def _loses(column: StagedColumn) -> str:
+def _cast_ahead(
+    stacker: Stacker, columns: Sequence[StagedColumn], lost: Mapping[int, str], folder: Location
+) -> tuple[Files, list[StagedColumn], dict[int, str]]:
+    """Lands the rows again with their casts and tests worked out, and restates `columns` and `lost` to read those."""
+    added, spent, restated = {}, set(), list(columns)
+    for position, column in enumerate(columns):
+        if column.sent and column.cast.fits:
+            name = f"_wap_cast_{position}"
+            added[pa.field(name, column.type)] = Formula(column.sent.name, column.cast.value)
+            restated[position] = replace(column, cast=Cast(name))
+            if position in lost:
+                added[pa.field(f"{UNCAST_PREFIX}{position}", pa.bool_())] = _loses(column)
+            else:
+                spent.add(column.sent.name)
+    files = stacker.rewrite(added, spent, folder)
+    return files, restated, {position: f"{UNCAST_PREFIX}{position}" for position in lost}
+
+
+def _loses(column: StagedColumn) -> Formula:
     assert column.sent is not None
-    return f"{quote(column.sent.name)} IS NOT NULL AND NOT coalesce({column.cast.fits}, FALSE)"
+    name = column.sent.name
+    return Formula(name, f"{quote(name)} IS NOT NULL AND NOT coalesce({column.cast.fits}, FALSE)")
 
 
 def _origin(landed: Table) -> str:

@@ -79,7 +79,7 @@ class EmbeddedEngine:
 
     @contextmanager
     def _running(self, query: Query) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
-        sql = translate(query)
+        query = translate(query)
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
@@ -93,10 +93,10 @@ class EmbeddedEngine:
             _duckdb_errors(),
         ):
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            _register_functions(connection, sql)
+            _register_functions(connection, query.sql)
             sources = (_source(connection, table, f"_wap_source_{i}") for i, table in enumerate(query.tables.values()))
             named = (f"{identifier(n)} AS NOT MATERIALIZED ({s})" for n, s in zip(query.tables, sources, strict=True))
-            yield connection, f"WITH {', '.join(named)} {sql}"
+            yield connection, f"WITH {', '.join(named)} {query.sql}"
 
 
 def _source(connection: duckdb.DuckDBPyConnection, table: Table, view: str) -> str:

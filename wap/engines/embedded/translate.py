@@ -11,11 +11,12 @@ from sqlglot import exp
 from wap.engines.embedded import logic
 from wap.engines.embedded.casts import alike
 from wap.engines.embedded.expressions import only
+from wap.engines.embedded.narrowing import narrowed
 from wap.engines.embedded.parser import parse
 from wap.engines.embedded.scope import Column, Relation, Scope, order_by
 from wap.engines.embedded.terms import BIGINT, MICROS, MONTHS, STRING, VOID, Term, identifier, refusal
 from wap.errors import QueryError
-from wap.sql.relations import FILE_NAME, ROW_NUMBER, Files, Query
+from wap.sql.relations import FILE_NAME, ROW_NUMBER, Files, Query, Table
 from wap.sql.user_sql import room_to_recurse
 
 _ENDINGS = ("with_", "order", "limit", "offset")
@@ -30,17 +31,28 @@ class _Result:
     fields: Sequence[tuple[str, pa.DataType]]
 
 
-def translate(query: Query, *, vetting: bool = False) -> str:
-    """In `vetting`, a column that the tables lack is taken to be one whose type is not known yet."""
-    tables = {}
-    for name, table in query.tables.items():
-        position = [(FILE_NAME, STRING), (ROW_NUMBER, BIGINT)] if isinstance(table, Files) or table.numbered else []
-        tables[name.lower()] = _Result(identifier(name), [*((f.name, f.type) for f in table.schema), *position])
+def translate(query: Query, *, vetting: bool = False) -> Query:
+    """DuckDB's SQL, over the columns that it needs.
+
+    In `vetting`, a column that the tables lack is taken to be one whose type is not known yet.
+    """
     try:
         with room_to_recurse():
-            return _Translator(tables, count(), vetting).query(parse(query.sql), None).sql
+            parsed = parse(query.sql)
+            try:
+                return _translated(parsed, narrowed(query.tables, parsed), vetting)
+            except QueryError:  # again with every column, so that the error can suggest the one that was meant
+                return _translated(parsed, query.tables, vetting)
     except RecursionError:
         raise refusal("SQL that is nested this deeply") from None
+
+
+def _translated(parsed: exp.Expr, tables: Mapping[str, Table], vetting: bool) -> Query:
+    known = {}
+    for name, table in tables.items():
+        position = [(FILE_NAME, STRING), (ROW_NUMBER, BIGINT)] if isinstance(table, Files) or table.numbered else []
+        known[name.lower()] = _Result(identifier(name), [*((f.name, f.type) for f in table.schema), *position])
+    return Query(_Translator(known, count(), vetting).query(parsed, None).sql, tables)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,39 @@
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from wap.engines import open_engine
+from wap.engines.embedded.translate import translate
+from wap.errors import QueryError
+from wap.sql.relations import Files, Query
+
+ROWS = pa.table({"id": [1], "Amount": [2], "date": [3], "place": [{"zip": 4}]})
+
+
+@pytest.fixture
+def tables(tmp_path):
+    pq.write_table(ROWS, tmp_path / "rows.parquet")
+    return {"t": Files((tmp_path / "rows.parquet",), ROWS.schema)}
+
+
+@pytest.mark.parametrize(
+    ("sql", "read", "row"),
+    [
+        ("SELECT count(*) FROM t", ["id"], [1]),
+        ("SELECT AMOUNT, t.date FROM t", ["id", "Amount", "date"], [2, 3]),
+        ("SELECT place.zip FROM t", ["id", "place"], [4]),
+        ("SELECT * FROM (SELECT date FROM t)", ["id", "date"], [3]),
+        ("SELECT count(*) FROM t a JOIN t b USING (amount)", ["id", "Amount"], [1]),
+        ("SELECT * FROM t", ROWS.column_names, [1, 2, 3, {"zip": 4}]),
+        ("SELECT b.* FROM (SELECT 1) a CROSS JOIN t b", ROWS.column_names, [1, 2, 3, {"zip": 4}]),
+        ("SELECT c FROM t AS renamed(a, b, c, d)", ROWS.column_names, [3]),
+    ],
+)
+def test_a_query_is_given_only_the_columns_that_it_may_read(tables, sql, read, row):
+    assert translate(Query(sql, tables)).tables["t"].schema.names == read
+    assert [column[0].as_py() for column in open_engine("embedded").fetch(Query(sql, tables)).columns] == row
+
+
+def test_a_misspelt_column_is_matched_against_all_of_them(tables):
+    with pytest.raises(QueryError, match="Amount"):
+        translate(Query("SELECT amuont FROM t", tables))
