@@ -1,6 +1,7 @@
 """Column types. They are Arrow types inside wap, and Spark SQL names at its edge."""
 
 import re
+import weakref
 from functools import lru_cache
 from itertools import accumulate
 
@@ -45,6 +46,7 @@ _WIDENED = {
     pa.binary_view(): pa.binary(),
 }
 _DIGITS = {pa.int8(): 3, pa.int16(): 5, pa.int32(): 10, pa.int64(): 20}
+_POSITIONS: dict[int, dict[str, int]] = {}
 
 
 @lru_cache(maxsize=256)  # a wide table has the same few types many times over
@@ -144,4 +146,13 @@ def find_field(fields: pa.Schema | pa.StructType, name: str) -> pa.Field | None:
     """Columns match by name, in any letter case, as they do in Spark and Delta."""
     if (exact := fields.get_field_index(name)) >= 0:
         return fields.field(exact)
-    return next((field for field in fields if field.name.lower() == name.lower()), None)
+    position = _positions(fields).get(name.lower())
+    return None if position is None else fields.field(position)
+
+
+def _positions(fields: pa.Schema | pa.StructType) -> dict[str, int]:
+    """Kept for as long as `fields` lives, and by its identity, as hashing it takes as long as searching it."""
+    if id(fields) not in _POSITIONS:
+        _POSITIONS[id(fields)] = {name.lower(): position for position, name in reversed(list(enumerate(fields.names)))}
+        weakref.finalize(fields, _POSITIONS.pop, id(fields), None)
+    return _POSITIONS[id(fields)]
