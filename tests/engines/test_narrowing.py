@@ -24,9 +24,9 @@ def tables(tmp_path):
         ("SELECT place.zip FROM t", ["id", "place"], [4]),
         ("SELECT * FROM (SELECT date FROM t)", ["id", "date"], [3]),
         ("SELECT count(*) FROM t a JOIN t b USING (amount)", ["id", "Amount"], [1]),
-        ("SELECT * FROM t", ROWS.column_names, [1, 2, 3, {"zip": 4}]),
-        ("SELECT b.* FROM (SELECT 1) a CROSS JOIN t b", ROWS.column_names, [1, 2, 3, {"zip": 4}]),
-        ("SELECT c FROM t AS renamed(a, b, c, d)", ROWS.column_names, [3]),
+        ("SELECT count(*) FROM (SELECT DISTINCT * FROM t)", ROWS.column_names, [1]),
+        ("SELECT date FROM (SELECT b.* FROM (SELECT 1) a CROSS JOIN t b)", ROWS.column_names, [3]),
+        ("SELECT c FROM t AS renamed(a, b, c, d, file, position)", ROWS.column_names, [3]),
     ],
 )
 def test_a_query_is_given_only_the_columns_that_it_may_read(tables, sql, read, row):
