@@ -26,6 +26,7 @@ from wap.steps.workspace import Workspace
 from wap.verdict.report import HIDDEN, CheckResult, FailingRow, Status, plain
 
 _SAMPLE_ROWS = 3
+_SAMPLED_CHECKS = 50  # of a partition; each keeps whole rows, so all of a wide table's would cost its width squared
 _SAMPLE_CHARACTERS = 200  # of a value; the ledger is no place for a document
 Results = dict[PartitionKey, list[CheckResult]]  # in the order of the checks
 Failures = Mapping[PartitionKey, Sequence[int]]  # positions among the checks
@@ -70,7 +71,7 @@ class Examination:
             rows = rows.sort_by([(name, "ascending") for name in WRITTEN_ORDER.split(", ")])
             for key, row in zip(keys_of(rows, self.scanner.rows), rows.to_pylist(), strict=True):
                 failed = [i for i in failures[key] if row[flag(i)]]
-                for i in failed:
+                for i in set(failed).intersection(failures[key][:_SAMPLED_CHECKS]):
                     if len(found[key, i]) < _SAMPLE_ROWS:
                         found[key, i].append(self._sample_row(row, failed))
         return {
