@@ -10,7 +10,6 @@ import os
 import random
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -26,7 +25,7 @@ from tests.services.s3 import running_s3
 # Forked from a process that has the imports done, so that a kill falls in wap's work and not in Python's start.
 _PRELOADED = ["benchmarks.soak.workers", "wap.engines.embedded.engine", "pyarrow.dataset", "pandas", "alembic.command"]
 _PRELOADED += ["psycopg", "wap.lake.storage.bucket", "wap.engines.embedded.objects"]
-_RESTARTS = 10  # of each server, in a thousand kills
+_KILLS_BETWEEN_RESTARTS = 100
 _END_SECONDS = 600
 
 
@@ -40,8 +39,8 @@ def soak(root: Path, servers: Sequence[Server], kills: int, pause: float) -> dic
         process.start()
         return process
 
-    running, restarts, begun = [started(role) for role in range(len(roles))], [], time.monotonic()
-    between_restarts = min(1000 // _RESTARTS, kills) // max(len(servers), 1)
+    running, restarts, begun = [started(role) for role in range(len(roles))], 0, time.monotonic()
+    between_restarts = min(_KILLS_BETWEEN_RESTARTS, kills // max(len(servers), 1))
     for kill in range(1, kills + 1):
         time.sleep(random.expovariate(1 / pause))
         role = random.randrange(len(roles))
@@ -51,11 +50,11 @@ def soak(root: Path, servers: Sequence[Server], kills: int, pause: float) -> dic
         running[role].join()
         running[role] = started(role)
         if servers and kill % between_restarts == between_restarts // 2:
-            restarts.append(_restart(servers[len(restarts) % len(servers)], restarts))
+            servers[restarts % len(servers)].stop()
+            servers[restarts % len(servers)].start()
+            restarts += 1
         if kill % 50 == 0:
             print(f"{kill} kills, {len(workers.finished_jobs(root))} jobs", file=sys.stderr)
-    for restart in restarts:
-        restart.join()
     (root / "stop").touch()
     for process in running:
         process.join(_END_SECONDS)
@@ -65,7 +64,7 @@ def soak(root: Path, servers: Sequence[Server], kills: int, pause: float) -> dic
         print(fault, file=sys.stderr)
     return {
         "kills": kills,
-        "restarts": len(restarts),
+        "restarts": restarts,
         "jobs": len(workers.finished_jobs(root)),
         "reads": len(workers.noted(root, "reads")),
         "calls_that_exited_3": len(workers.noted(root, "repeats")),
@@ -74,19 +73,11 @@ def soak(root: Path, servers: Sequence[Server], kills: int, pause: float) -> dic
     }
 
 
-def _restart(server: Server, earlier: Sequence[threading.Thread]) -> threading.Thread:
-    for each in earlier:
-        each.join()
-    thread = threading.Thread(target=lambda: (server.stop(), server.start()))
-    thread.start()
-    return thread
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--on", choices=["disk", "cloud"], default="disk", help="SQLite, or PostgreSQL with S3")
     parser.add_argument("--kills", type=int, default=1000)
-    parser.add_argument("--pause", type=float, default=0.5, help="mean seconds between kills")
+    parser.add_argument("--pause", type=float, default=0.8, help="mean seconds between kills")
     parser.add_argument("--keep", type=Path, help="work in this new folder, and leave it")
     arguments = parser.parse_args()
     with ExitStack() as stack:

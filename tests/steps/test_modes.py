@@ -326,3 +326,12 @@ def test_an_old_verdict_shows_no_column_that_has_become_sensitive(embedded):
     assert [(result.status, "10001" in result.out) for result in (embedded.wap(*call) for call in calls)] == [
         (0, False)
     ] * 2
+
+
+def test_storage_that_fails_under_the_audit_holds_nothing(embedded, monkeypatch):
+    embedded.contract(mode="append")
+    embedded.send(orders({D1: [1]}))
+    (file,) = embedded.location().glob("*.parquet")
+    file.unlink()
+    result = embedded.wap("run", "orders", embedded.csv(orders({D1: [2]})))
+    assert (result.status, embedded.table().incidents()) == (3, [])

@@ -1,4 +1,5 @@
 import glob
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -35,6 +36,7 @@ _FAULT_IN_TEXT = (
     duckdb.NotImplementedException,
 )
 _FAULT_IN_VALUES = (duckdb.ConversionException, duckdb.OutOfRangeException, duckdb.InvalidInputException)
+_FAULT_IN_STORAGE = re.compile("parquet|reading the stream|IOError|OSError", re.IGNORECASE)  # DuckDB blames the input
 
 
 class EmbeddedEngine:
@@ -175,6 +177,6 @@ def _duckdb_errors() -> Iterator[None]:
         reason = str(error).splitlines()[0].partition("Error: ")[2] or str(error).strip().splitlines()[-1]
         if REFUSAL in reason:
             raise refusal(reason.partition(REFUSAL)[2]) from None
-        if isinstance(error, _FAULT_IN_TEXT + _FAULT_IN_VALUES) and "parquet" not in reason.lower():
+        if isinstance(error, _FAULT_IN_TEXT + _FAULT_IN_VALUES) and not _FAULT_IN_STORAGE.search(reason):
             raise QueryError(reason, on_values=isinstance(error, _FAULT_IN_VALUES)) from error
         raise ServiceError(f"The embedded engine failed: {reason}. Repeat the call, or use --engine spark.") from error
