@@ -5,9 +5,12 @@ import pytest
 from deltalake import write_deltalake
 
 import wap
-from tests.interruptions import Killed
+from tests.interruptions import Killed, killed, once
 from tests.playground import D1, D2, orders
 from wap.lake.link import LinkCommitter
+from wap.ledger.publications import Publications
+from wap.ledger.signals import Signals
+from wap.steps import reconcile
 
 
 def grouped(play, **contract):
@@ -165,3 +168,26 @@ def test_a_mistyped_repeat_leaves_the_group_together(embedded):
     batch = embedded.wap("run-group", own, f"items={embedded.csv(items(9), 'items.csv')}").json[0]["batch"]
     assert embedded.wap("run-group", own, "items=absent.csv").status == 2
     assert (embedded.wap("publish", "orders", batch).status, embedded.ids()) == (1, {})
+
+
+def test_a_late_reconciliation_does_not_cover_a_groups_signals(embedded, monkeypatch):
+    project = grouped(embedded)
+    project.run_group({"orders": orders({D1: [1]}), "items": items(1)})
+    killed(
+        monkeypatch,
+        Publications,
+        "conclude",
+        lambda: project.run_group({"orders": orders({D1: [2]}), "items": items(2)}),
+    )
+    write_deltalake(embedded.location("items"), items(66), mode="append")
+    # The reader takes the group to be unfinished, and another call concludes it before the reader has written.
+    record_outcome = reconcile.record_outcome
+    monkeypatch.setattr(reconcile, "record_outcome", lambda *_: False)
+
+    def conclude():
+        monkeypatch.setattr(reconcile, "record_outcome", record_outcome)
+        project.table("orders").signals()
+
+    once(monkeypatch, Signals, "reconcile", conclude)
+
+    assert project.table("items").signals() == []

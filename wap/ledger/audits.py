@@ -72,8 +72,9 @@ class Audits(Records):
         kind = "batch_audited" if files is None else "shadow_audited"
         self._event(connection, kind, {**fields, "partitions": len(rows), "held": held})
 
-    def latest(self, batch: str) -> Audit | None:
-        return self._find(audits.c.batch == batch)
+    def latest(self, batch: str, only: Collection[PartitionKey] | None = None) -> Audit | None:
+        """`only`, here and below, are the partitions to read."""
+        return self._find(audits.c.batch == batch, only)
 
     def get(self, id_: str, only: Collection[PartitionKey] | None = None) -> Audit:
         audit = self._find(audits.c.id == id_, only)

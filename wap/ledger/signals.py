@@ -9,7 +9,7 @@ from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey, in_order
 from wap.ledger.database import Records, of_keys
 from wap.ledger.schema import events, publications, signals, tables
-from wap.publication import Edition, Outcome, Publication, Signal, SignalChange
+from wap.publication import Edition, Outcome, Publication, Signal, SignalChange, State
 
 _GIVEN, _WITHDRAWN = "signalled", "signal_withdrawn"
 
@@ -51,10 +51,11 @@ class Signals(Records):
         return [_change(row) for row in self._select(query)]
 
     def reconcile(self, withdrawn: Iterable[Signal], delta_id: str, version: int, sequence: int) -> None:
-        """`sequence` is the last publication whose signals were checked."""
+        """`sequence` is the last publication that had ended when the signals were checked."""
         with self._database.writing(self._table) as connection:
             self._withdraw(connection, withdrawn)
-            later = sa.exists().where(publications.c.table_name == self._table, publications.c.sequence > sequence)
+            own = publications.c
+            later = sa.exists().where(own.table_name == self._table, own.sequence > sequence, own.state == State.DONE)
             connection.execute(self._mark().where(~later).values(delta_id=delta_id, reconciled_version=version))
 
     def mark_mirrored(self, cursor: int) -> None:

@@ -127,9 +127,14 @@ def current_audit(workspace: Workspace, batch: Batch) -> Audit:
     earlier = workspace.ledger.audits.latest(batch.id)
     if earlier and is_current(workspace, batch, earlier):
         return earlier
-    parameters = earlier.parameters if earlier else {}
+    parameters = last_parameters(workspace, batch)
     validate(workspace, parameters, on_engine=False)
     return audit(workspace, batch, parameters)
+
+
+def last_parameters(workspace: Workspace, batch: Batch) -> Mapping[str, Any]:
+    earlier = workspace.ledger.audits.latest(batch.id, only=())
+    return earlier.parameters if earlier else {}
 
 
 def check(

@@ -21,7 +21,7 @@ def group_of(workspace: Workspace, batch: Batch) -> Members:
 def audits_beside(workspace: Workspace, batch: Batch) -> dict[str, str | None]:
     """The last audit of each member whose candidate the batch's checks read."""
     members = tables_read(workspace) & batch.group.keys() if batch.group else ()
-    latest = {table: workspace.other(table).ledger.audits.latest(batch.group[table]) for table in members}
+    latest = {table: workspace.other(table).ledger.audits.latest(batch.group[table], only=()) for table in members}
     return {table: audit.id if audit else None for table, audit in latest.items()}
 
 

@@ -8,7 +8,7 @@ from functools import cache
 from wap.batch.model import Batch
 from wap.batch.partition import PartitionKey
 from wap.profile.timeline import in_time_order
-from wap.steps.audit import audit
+from wap.steps.audit import audit, last_parameters
 from wap.steps.publish import Request, publish
 from wap.steps.reconcile import catch_up
 from wap.steps.validate import validate
@@ -19,7 +19,7 @@ from wap.verdict.report import Report
 def reaudit(workspace: Workspace) -> Iterator[Report]:
     """A report on the held partitions of each batch."""
     catch_up(workspace, ())
-    batches = [(batch, keys, _parameters(workspace, batch)) for batch, keys in held_batches(workspace)]
+    batches = [(batch, keys, last_parameters(workspace, batch)) for batch, keys in held_batches(workspace)]
     for _, _, parameters in batches:
         validate(workspace, parameters, on_engine=False)
     for batch, keys, parameters in batches:
@@ -41,8 +41,3 @@ def held_batches(workspace: Workspace) -> list[tuple[Batch, Collection[Partition
         for id_ in held[key]:
             keys[id_].add(key)
     return [(batch(id_), own) for id_, own in keys.items()]
-
-
-def _parameters(workspace: Workspace, batch: Batch) -> dict[str, object]:
-    earlier = workspace.ledger.audits.latest(batch.id)
-    return dict(earlier.parameters) if earlier else {}

@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 
 from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey, Selection, in_order
@@ -102,8 +101,10 @@ def _partition(key: PartitionKey, lineage: Lineage, judged: PartitionReport | No
     told = CheckResult("rollback", None, Status.PASS, _in_words(lineage.last if signal else None, rollback, acted))
     if signal is None or judged is None:
         return PartitionReport(key, rollback.change.rows if rollback else 0, (told,))
-    shown = {"overridden_by": signal.overridden_by, "adopted": signal.adopted, "complete": signal.complete}
-    return replace(judged, rows=signal.rows, quarantined=0, checks=(told, *judged.checks), published=True, **shown)  # type: ignore[arg-type]
+    checks = (told, *judged.checks)
+    return PartitionReport(
+        key, signal.rows, checks, published=True, overridden_by=signal.overridden_by, adopted=signal.adopted
+    )
 
 
 def _in_words(signalled: Edition | None, rollback: Edition | None, acted: bool) -> str:

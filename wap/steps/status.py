@@ -33,7 +33,7 @@ def incidents(workspace: Workspace) -> list[Incident]:
 
     @cache
     def is_outdated(batch: str) -> bool:
-        audit = workspace.ledger.audits.latest(batch)
+        audit = workspace.ledger.audits.latest(batch, only=())
         return audit is None or audit.terms != workspace.terms.fingerprint
 
     def masked(cause: Cause, batch: str) -> Cause:
