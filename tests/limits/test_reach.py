@@ -132,6 +132,7 @@ def test_spark_still_runs_the_harmless_forms(spark):
 
 def strays(play):
     own = ("conf", "signal_tables", "expectations", "warehouse/orders", "warehouse/_wap/staging/orders")
+    own += ("warehouse/_wap/signals",)
     files = (path.relative_to(play.root) for path in play.root.rglob("*") if path.is_file())
     return [str(f) for f in files if not any(map(f.is_relative_to, own)) and not f.name.startswith(("ledger.db", "."))]
 

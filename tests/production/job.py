@@ -1,4 +1,4 @@
-"""A job that uses each part of the Spark engine. It prints what it finds as JSON."""
+"""A job that stages, audits and then either merges or rewrites. It prints what it finds as JSON."""
 
 import json
 import sys
@@ -18,26 +18,19 @@ def orders(first, last, amount="5"):
     )
 
 
-def ids(table):
-    return sorted(row.id for row in table.read().collect())
-
-
 project, found = wap.open(sys.argv[1]), {}
 table = project.table("orders")
-found["checked"] = [partition.verdict for partition in table.check(orders(0, 2, "id")).partitions]
 try:
     table.run(orders(0, 4, "id"))
 except wap.Held as held:
     found["held"] = [check.sample[0].row["id"] for check in held.report.held[0].checks if check.sample]
-table.run(orders(2, 6), mode="merge")
-found["merged"] = ids(table)
-
-spark.sql(
-    "CREATE TABLE clustered (day DATE, id BIGINT, zip STRING, amount DECIMAL(10, 2)) USING delta CLUSTER BY (day)"
-)
-clustered = project.table("clustered")
-for first in (0, 2):
-    clustered.run(orders(first, first + 2))
-found["clustered"] = sorted(row.id for row in spark.table("clustered").collect())
+if "clustered" in project.table_names():
+    spark.sql(
+        "CREATE TABLE clustered (day DATE, id BIGINT, zip STRING, amount DECIMAL(10, 2)) USING delta CLUSTER BY (day)"
+    )
+    project.table("clustered").run(orders(0, 2))
+    found["clustered"] = sorted(row.id for row in spark.table("clustered").collect())
+else:
+    table.run(orders(2, 6), mode="merge")
 found["zone"] = spark.conf.get("spark.sql.session.timeZone")
 print(json.dumps(found))

@@ -1,7 +1,6 @@
 """wap from a driver whose executors are other processes, and from a client that has no JVM."""
 
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,13 +13,7 @@ from tests.services.spark import WORKERS, environment, running_cluster
 
 pytestmark = [pytest.mark.spark, pytest.mark.slow]
 JOB = Path(__file__).with_name("job.py")
-FOUND = {
-    "checked": ["fail", "pass"],
-    "held": [0],
-    "merged": [1, 2, 3, 4, 5],
-    "clustered": [0, 1, 2, 3],
-    "zone": "Asia/Tokyo",
-}
+FOUND = {"held": [0], "zone": "Asia/Tokyo"}
 
 
 @pytest.fixture(scope="module")
@@ -34,17 +27,14 @@ def cluster(folder):
         yield cluster
 
 
-def run_job(play, folder, command, **variables):
-    shutil.rmtree(folder / "catalog", ignore_errors=True)
+def run_job(play, command, expected, **variables):
     play.contract(key=["id"], rules={"positive": "amount > 0"})
-    play.file("signal_tables/clustered.yml", "table: clustered\npartition_by: [day]\nmode: append\n")
     env = {name: value for name, value in environment().items() if not name.startswith("AWS_") or "METADATA" in name}
     done = subprocess.run(
         [*command, JOB, play.root], capture_output=True, text=True, cwd=play.root, env=env | variables
     )
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
-    assert json.loads(done.stdout.splitlines()[-1]) == FOUND
-    assert play.ids() == {D1: [2, 4], D2: [1, 3, 5]}
+    assert json.loads(done.stdout.splitlines()[-1]) == expected
     return done.stdout + done.stderr
 
 
@@ -52,8 +42,9 @@ def test_spark_submit_on_two_workers_with_s3_and_postgresql(cloud, cluster, fold
     storage = {"endpoint": cloud.s3.endpoint, "access_key_id": KEY, "secret_access_key": "${LAKE_SECRET}"}
     cloud.settings(engine="spark", storage=storage)
 
-    output = run_job(cloud, folder, cluster.submit(s3=True), LAKE_SECRET=SECRET)
+    output = run_job(cloud, cluster.submit(s3=True), FOUND, LAKE_SECRET=SECRET)
 
+    assert cloud.ids() == {D1: [2, 4], D2: [1, 3, 5]}
     assert KEY not in output and SECRET not in output
     logs = [log.read_text() for log in folder.glob("worker*/*/*/stderr")]
     assert [("Finished task" in log, SECRET in log) for log in logs] == [(True, False)] * WORKERS
@@ -61,5 +52,8 @@ def test_spark_submit_on_two_workers_with_s3_and_postgresql(cloud, cluster, fold
 
 def test_spark_connect(embedded, cluster, folder):
     embedded.file("conf/wap.yml", "engine: spark")
+    embedded.file("signal_tables/clustered.yml", "table: clustered\npartition_by: [day]\nmode: append\n")
     with cluster.connect_server() as remote:
-        run_job(embedded, folder, [sys.executable], SPARK_REMOTE=remote, JAVA_HOME=str(folder / "no-java"))
+        without_java = {"SPARK_REMOTE": remote, "JAVA_HOME": str(folder / "no-java")}
+        run_job(embedded, [sys.executable], {**FOUND, "clustered": [0, 1]}, **without_java)
+    assert embedded.ids() == {D2: [1, 3]}

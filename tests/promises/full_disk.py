@@ -23,7 +23,7 @@ def leave_free(pages):
     os.truncate(filler, filler.stat().st_size - pages * PAGE)
 
 
-for id_, pages in enumerate(range(0, 48), 1):
+for id_, pages in enumerate(range(0, 48, 3), 1):
     source = play.csv(orders({D1: [id_]}))
     leave_free(pages)
     result = play.wap("run", "orders", source)

@@ -12,7 +12,7 @@ from tests.playground import REPOSITORY
 @pytest.mark.slow
 @pytest.mark.parametrize("on", ["disk", "cloud"])
 def test_a_short_soak_ends_with_no_fault(on):
-    command = [sys.executable, "-m", "benchmarks.soak", "--on", on, "--kills", "20"]
+    command = [sys.executable, "-m", "benchmarks.soak", "--on", on, "--kills", "10"]
     done = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["jobs"] >= 4

@@ -206,7 +206,7 @@ def test_with_no_source_it_drafts_from_the_table_and_keeps_its_layout(embedded, 
 
     assert suggest(embedded, None).rows == 2 * PER_DAY
     assert (contract(embedded)["partition_by"], embedded.version("sales")) == (layout, 0)
-    assert "must match" in suggest(embedded, None, partition_by="city", dry_run=True).problems[0]
+    assert "only Spark" in suggest(embedded, None, partition_by="city", dry_run=True).problems[0]
 
 
 def test_a_delta_source_gives_its_layout_unless_one_is_given(embedded):
