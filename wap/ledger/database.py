@@ -68,7 +68,6 @@ class Database:
             raise UsageError(
                 f"The ledger's {url.drivername} has no driver here. For PostgreSQL, install wap's postgres extra."
             ) from None
-        self._known_tables: set[str] = set()
         self._migrate()
         with self.reading() as connection:
             self.ledger_id: str = connection.execute(sa.select(identity.c.id)).scalar_one()
@@ -94,20 +93,15 @@ class Database:
     @contextmanager
     def writing(self, *names: str) -> Iterator[sa.Connection]:
         """A transaction that holds the tables' rows, so that those on one table run one after another."""
-        if not self._known_tables.issuperset(names):
-            self._register(names)
+        rows = sa.select(tables.c.table_name).where(tables.c.table_name.in_(names)).order_by(tables.c.table_name)
         with self._exclusive() as connection:
-            rows = sa.select(tables.c.table_name).where(tables.c.table_name.in_(names))
-            connection.execute(rows.order_by(tables.c.table_name).with_for_update())
+            # Before any row is held, so that two first writers of a group cannot wait for each other.
+            if set(names) - set(connection.scalars(rows)):
+                self._lock_everything(connection)
+                for name in set(names) - set(connection.scalars(rows)):
+                    connection.execute(sa.insert(tables).values(table_name=name, writes=0))
+            connection.execute(rows.with_for_update())
             yield connection
-
-    def _register(self, names: Collection[str]) -> None:
-        with self._exclusive() as connection:
-            self._lock_everything(connection)
-            present = set(connection.scalars(sa.select(tables.c.table_name).where(tables.c.table_name.in_(names))))
-            for name in set(names) - present:
-                connection.execute(sa.insert(tables).values(table_name=name, writes=0))
-        self._known_tables.update(names)
 
     def _lock_everything(self, connection: sa.Connection) -> None:
         if connection.dialect.name == "postgresql":

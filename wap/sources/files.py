@@ -17,7 +17,7 @@ from wap.batch.columns import ORIGIN, Wanted, sent_fields
 from wap.batch.model import digest
 from wap.errors import ServiceError, UsageError
 from wap.lake.snapshot import Snapshot
-from wap.location import Location, ObjectPath
+from wap.location import Location
 from wap.sources.delimited import read_delimited
 from wap.sources.json_records import read_json
 from wap.sources.limits import MAX_COLUMNS, require_within_limits, rows_at_once, too_many_columns
@@ -55,27 +55,19 @@ def file_source(places: Sequence[Location], wanted: Wanted) -> Source:
         return Source(
             f"{description}, version {table.version}", digest(table.id, table.version), lambda _: table.relation()
         )
-    fetched = Path(tempfile.mkdtemp(prefix="wap-")) if any(isinstance(place, ObjectPath) for place in places) else None
-    source = _Files([], wanted)
-    if fetched:
-        weakref.finalize(source, shutil.rmtree, fetched, ignore_errors=True)
-    found: dict[object, _File] = {}
-    for number, place in enumerate(dict.fromkeys(places)):
-        path = place if isinstance(place, Path) else fetch(place, Path(str(fetched), str(number)))
-        found |= {file.path.resolve() if path is place else file.name: file for file in _files_in(path, str(place))}
-    source.files.extend(found.values())
-    return Source(description, digest(*sorted((f.content, str(f.from_folders)) for f in source.files)), source.open)
+    files: dict[object, _File] = {}
 
+    def read(kept: Path) -> Stream:
+        return _read_all(list(files.values()), wanted, kept)
 
-@dataclass(frozen=True, eq=False)
-class _Files:
-    """Any copies of remote files last as long as it does."""
-
-    files: list[_File]
-    wanted: Wanted
-
-    def open(self, kept: Path) -> Stream:
-        return _read_all(self.files, self.wanted, kept)
+    for place in dict.fromkeys(places):
+        if isinstance(place, Path):
+            files |= {file.path.resolve(): file for file in _files_in(place, str(place))}
+        else:
+            folder = Path(tempfile.mkdtemp(prefix="wap-"))
+            weakref.finalize(read, shutil.rmtree, folder, ignore_errors=True)  # the copies last as long as the source
+            files |= {file.name: file for file in _files_in(fetch(place, folder), str(place))}
+    return Source(description, digest(*sorted((file.content, str(file.from_folders)) for file in files.values())), read)
 
 
 def _files_in(path: Path, name: str) -> Iterator[_File]:

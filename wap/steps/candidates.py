@@ -8,7 +8,7 @@ import pyarrow as pa
 from wap.batch.model import CANDIDATES, Contents, Mode, StagedRows
 from wap.batch.partition import PartitionKey
 from wap.lake.snapshot import Snapshot
-from wap.lake.staging import open_contents, open_staged
+from wap.lake.staging import open_staged
 from wap.location import Location
 from wap.publication import Publication, Swap
 from wap.sql.relations import Stacked, Table
@@ -104,8 +104,7 @@ def swap_of(workspace: Workspace, publication: Publication, audit: Audit | None)
     if audit is None:
         rows = open_staged(rollback_folder(workspace, publication.id))
     else:
-        batch = workspace.batch(publication.batch)
-        contents = open_contents(workspace.folder(batch), batch)
+        contents = workspace.contents(workspace.batch(publication.batch))
         rows = new_files(contents, audit) if contents else None
     keys, mode = publication.keys, publication.mode
     replaced = () if mode in (Mode.APPEND, Mode.RECHECK) else keys

@@ -16,7 +16,6 @@ from wap.checks.row_checks import cast_checks, constraint_checks
 from wap.checks.scope import Scope, hidden_columns
 from wap.errors import CheckError
 from wap.lake.demands import constraints
-from wap.lake.staging import open_contents
 from wap.sql.relations import BATCH, RESERVED_PREFIX, WRITTEN_ORDER, Query, Stacked, Table
 from wap.sql.text import any_of, quote_all
 from wap.steps.candidates import audited_candidate
@@ -149,7 +148,7 @@ def _other_table(workspace: Workspace, group: Mapping[str, str], table: str) -> 
     snapshot, signals = (standing.snapshot, standing.signals) if standing else (None, {})
     if table in group and table != workspace.table:
         batch, audit = other.batch(group[table]), other.ledger.audits.latest(group[table])
-        contents = open_contents(other.folder(batch), batch)
+        contents = other.contents(batch)
         if not (audit and contents and (candidate := audited_candidate(other, contents, audit))):
             raise CheckError(f"batch {batch.id} of {table} is in this group, and has yet to be audited")
         own = catch_up(other, audit.partitions)

@@ -12,7 +12,7 @@ from wap.batch.partition import PartitionKey
 from wap.checks.fit import already_there, cannot_join, clashing_columns, late_rows, resent_rows
 from wap.lake.demands import columns_to_send
 from wap.lake.snapshot import Snapshot
-from wap.lake.staging import open_contents, seal
+from wap.lake.staging import seal
 from wap.location import Location
 from wap.publication.lineage import Lineage
 from wap.sql.relations import Files, Query, Stacked, Table
@@ -149,8 +149,7 @@ class Joining:
             if edition.mode.adds:
                 by_audit[edition.batch, edition.audit].append(edition.key)
         for (id_, audit), own in by_audit.items():
-            batch = workspace.batch(id_)
-            contents = open_contents(workspace.folder(batch), batch)
+            contents = workspace.contents(workspace.batch(id_))
             if not contents or not (rows := kept_rows(contents, workspace.ledger.audits.get(audit, own))):
                 return None
             found.append(rows.relation(own))

@@ -26,9 +26,7 @@ def override(workspace: Workspace, batch: Batch, partition: Mapping[str, object]
     if absent := selection.absent_from(audit.partitions):
         raise UsageError(f"Batch {batch.id} has no partition {absent[0]}. See: wap incidents {batch.table}")
     if not (keys := {key for key, judged in audit.partitions.items() if selection.covers(key) and judged.held}):
-        raise UsageError(
-            f"Batch {batch.id} has nothing held in {str(selection) or 'it'}. See: wap incidents {batch.table}"
-        )
+        raise _nothing_held(batch, selection)
     standing = catch_up(workspace, keys)
     for key in keys:
         lineage = standing.lineage(key)
@@ -60,8 +58,12 @@ def discard(
         each for each in workspace.ledger.incidents.open() if each.batch == batch.id and selection.covers(each.key)
     ]
     if not found:
-        raise UsageError(
-            f"Batch {batch.id} has nothing held in {str(selection) or 'it'}. See: wap incidents {batch.table}"
-        )
+        raise _nothing_held(batch, selection)
     workspace.ledger.batches.discard(batch.id, found, f"{decision.by} discarded it: {decision.reason}")
     return [each.key for each in found]
+
+
+def _nothing_held(batch: Batch, selection: Selection) -> UsageError:
+    return UsageError(
+        f"Batch {batch.id} has nothing held in {str(selection) or 'it'}. See: wap incidents {batch.table}"
+    )

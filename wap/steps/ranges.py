@@ -81,13 +81,13 @@ def survey(workspace: Workspace, span: Span) -> tuple[Snapshot | None, list[Part
     if first > last:
         raise UsageError(f"The range starts at {span.first}, after its end at {span.last}. Swap the two.")
     standing, selection = catch_up(workspace), select(workspace, span.partition)
-    held = {incident.key: "held" for incident in workspace.ledger.incidents.open()}
+    incidents = workspace.ledger.incidents.open()
     reasons: dict[PartitionKey, str | None] = dict.fromkeys(unsignalled(workspace, standing), "unsignalled")
-    reasons |= held
+    reasons |= {incident.key: "held" for incident in incidents}
     reasons |= {k: "incomplete" if span.complete and not s.complete else None for k, s in standing.signals.items()}
     if span.complete:  # rows that are held are still to come
-        adding = (each for each in workspace.ledger.incidents.open() if workspace.batch(each.batch).mode.adds)
-        reasons |= {incident.key: "held" for incident in adding}
+        adding = {id_ for id_ in {incident.batch for incident in incidents} if workspace.batch(id_).mode.adds}
+        reasons |= {incident.key: "held" for incident in incidents if incident.batch in adding}
     if not (moments := {key: at for key in reasons if (at := place(key).moment)}) and reasons:
         raise UsageError(f"The partitions of {workspace.table} tell no time, so it has no ranges. Read them by name.")
     inside = in_time_order(key for key, at in moments.items() if first <= at <= last and selection.covers(key))

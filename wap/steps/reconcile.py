@@ -53,7 +53,8 @@ def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None)
             return Standing(None, sequence, unfinished)
         if (snapshot.id, snapshot.version) != (marks.delta_id, marks.version):
             overtaken = _overtaken(workspace, snapshot, unfinished)
-            changed = [s for s in _changed_outside(workspace, snapshot, marks, sequence) if s not in overtaken]
+            own = set(overtaken)
+            changed = [s for s in _changed_outside(workspace, snapshot, marks, sequence) if s not in own]
             if ledger.publications.last() != before:
                 continue
             ledger.signals.reconcile([*overtaken, *changed], snapshot.id, snapshot.version, sequence - bool(unfinished))

@@ -11,7 +11,7 @@ from wap.errors import UsageError
 from wap.lake.changes import files_holding
 from wap.lake.demands import computed_columns
 from wap.lake.snapshot import Snapshot
-from wap.lake.staging import open_contents, seal
+from wap.lake.staging import seal
 from wap.lake.storage import store
 from wap.location import Location
 from wap.publication import Edition
@@ -30,8 +30,8 @@ def gather(
     workspace: Workspace, table: Snapshot, wanted: Mapping[PartitionKey, Undoing], folder: Location
 ) -> StagedRows:
     """As a staging table of its own, so that gc cannot take a file from under the publication."""
-    schema = pa.schema([field for field in table.schema if field.name not in computed_columns(table)])
-    columns = partition_columns(workspace, table)
+    computed, columns = computed_columns(table), partition_columns(workspace, table)
+    schema = pa.schema([field for field in table.schema if field.name not in computed])
     schema = pa.schema([*schema, *(table.schema.field(name) for name in columns if name not in schema.names)])
     parts = {key: each.remaining.parts() for key, each in wanted.items() if each.restored}
     _require_retained(workspace, [restored for each in wanted.values() if (restored := each.restored)])
@@ -72,8 +72,7 @@ def _staged_files(
         by_audit[edition.batch, edition.audit].append(edition.key)
     found: dict[tuple[str, PartitionKey], tuple[DataFile, ...]] = {}
     for (id_, audit), keys in by_audit.items():
-        batch = workspace.batch(id_)
-        contents = open_contents(workspace.folder(batch), batch)
+        contents = workspace.contents(workspace.batch(id_))
         if contents and (rows := new_files(contents, workspace.ledger.audits.get(audit, keys))):
             _require_same_columns(rows.schema, table, keys[0])
             found |= {(audit, key): rows.files.get(key, ()) for key in keys}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from wap.batch.model import SCRATCH, Batch
+from wap.batch.model import SCRATCH, Batch, Contents
 from wap.contract.model import Contract
 from wap.contract.project import Layout, Terms
 from wap.engines import Engine
@@ -20,6 +20,7 @@ from wap.lake.committer import Committer, last_number
 from wap.lake.demands import past_linking
 from wap.lake.destination import Destination
 from wap.lake.snapshot import Snapshot
+from wap.lake.staging import open_contents
 from wap.lake.storage import store
 from wap.ledger import Ledger
 from wap.ledger.database import Database, is_created, ledger_url
@@ -128,6 +129,10 @@ class Workspace:
         recent = ", ".join(batch.id for batch in self.ledger.batches.recent(3))
         advice = f"Its latest are {recent}." if recent else f"Stage one with: wap write {self.table} SOURCE"
         raise UsageError(f"{self.table} has no batch {id_}. {advice}")
+
+    def contents(self, batch: Batch) -> Contents | None:
+        """None unless every row that was written is still there."""
+        return open_contents(self.folder(batch), batch)
 
     def folder(self, batch: Batch) -> Location:
         return self.layout.staging(self.table) / batch.folder

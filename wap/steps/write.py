@@ -15,7 +15,6 @@ from wap.batch.partition import Selection
 from wap.checks.fit import clashing_columns
 from wap.errors import UsageError
 from wap.lake.snapshot import Snapshot
-from wap.lake.staging import open_contents
 from wap.location import Location
 from wap.sources import open_source
 from wap.sql.relations import Query
@@ -112,10 +111,9 @@ def batch_contents(workspace: Workspace, batch: Batch) -> Contents:
         )
     if batch.expired:
         raise UsageError(f"Batch {batch.id} was past its retention, and wap gc has removed it. Send the rows again.")
-    folder = workspace.folder(batch)
-    if (contents := open_contents(folder, batch)) is None:
+    if (contents := workspace.contents(batch)) is None:
         raise UsageError(
-            f"Batch {batch.id} is no longer as wap wrote it: {folder} was changed or removed. "
+            f"Batch {batch.id} is no longer as wap wrote it: {workspace.folder(batch)} was changed or removed. "
             "Send the rows again, under a new batch id if you gave one."
         )
     if [name.lower() for name in batch.partition_by] != [name.lower() for name in workspace.contract.partition_by]:
@@ -130,7 +128,7 @@ def _id_by_content(workspace: Workspace, content: str, wanted: Wanted) -> str:
     if (earlier := workspace.ledger.batches.find(id_)) and (clashes := clashing_columns(earlier.schema, wanted.table)):
         id_ = digest(content, [(wanted.name(name), str(wanted.type(name))) for name in clashes])[:12]
     while (earlier := workspace.ledger.batches.find(id_)) and not earlier.expired:
-        if open_contents(workspace.folder(earlier), earlier):
+        if workspace.contents(earlier):
             break
         id_ = digest(id_)[:12]
     return id_
