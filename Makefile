@@ -51,6 +51,15 @@ services: | $(BIN)/pip
 	fi
 	@$(HAS_POSTGRES) || { \
 		echo "The tests need PostgreSQL's initdb. Install it (on Debian: sudo apt-get install postgresql)." >&2; exit 1; }
+	@for program in chromium prometheus; do \
+		if ! command -v $$program >/dev/null && $(IS_DEBIAN_ROOT); then \
+			echo "Installing $$program."; \
+			export DEBIAN_FRONTEND=noninteractive; \
+			apt-get update -qq && apt-get install -qq --no-install-recommends $$program >/dev/null; \
+		fi; \
+		command -v $$program >/dev/null || { \
+			echo "The tests need $$program on the PATH (on Debian: sudo apt-get install $$program)." >&2; exit 1; }; \
+	done
 	@if ! $(HAS_SEAWEEDFS) && conda=$$(command -v micromamba || command -v mamba || command -v conda); then \
 		echo "Installing SeaweedFS, an S3 server, into $(VENV)/seaweedfs."; \
 		"$$conda" create --yes --quiet --prefix $(abspath $(VENV))/seaweedfs --channel conda-forge seaweedfs >/dev/null; \

@@ -5,6 +5,7 @@ import pytest
 from tests.cloud import Cloud
 from tests.playground import Playground
 from tests.services.postgres import running_postgres
+from tests.services.receivers import running_inbox
 from tests.services.s3 import running_s3
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # the tests reach no host but their own servers
@@ -36,6 +37,12 @@ def postgres():
 @pytest.fixture(scope="session")
 def s3():
     with running_s3() as server:
+        yield server
+
+
+@pytest.fixture
+def inbox():
+    with running_inbox() as server:
         yield server
 
 

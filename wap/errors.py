@@ -24,6 +24,12 @@ class NotSignalled(UsageError):
     """The partition asked for is not safe to read."""
 
 
+class TimedOut(NotSignalled):
+    """The partition was still not safe to read when the wait ended."""
+
+    exit_status = 1
+
+
 class ServiceError(WapError):
     """A service or wap itself failed. The same call can be repeated."""
 

@@ -1,13 +1,19 @@
-"""How a call ends: with a hold, or with a failure of storage."""
+"""How a call ends: with a hold or a failure of storage, and with word to its receivers."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
 from wap.errors import ServiceError
+from wap.receivers import receivers_of
+from wap.receivers.delivery import deliver
+from wap.steps.workspace import Workspace
 from wap.verdict.held import Held
 from wap.verdict.report import Report
 
+log = logging.getLogger(__name__)
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -29,3 +35,25 @@ def unless_held(reports: list[Report]) -> list[Report]:
     if any(report.held for report in reports):
         raise Held(*reports)
     return reports
+
+
+@contextmanager
+def announce(workspaces: Callable[[], Iterable[Workspace]]) -> Iterator[None]:
+    """Once the work is done, held or not."""
+    try:
+        yield
+    except Held:
+        _deliver_in_passing(workspaces)
+        raise
+    _deliver_in_passing(workspaces)
+
+
+def _deliver_in_passing(workspaces: Callable[[], Iterable[Workspace]]) -> None:
+    """The work stands whatever happens here, and what is not sent now stays in the ledger."""
+    try:
+        done = [deliver(each, to, in_passing=True) for each in workspaces() for to in receivers_of(each)]
+        failures = [each.failure for each in done if each.failure]
+    except Exception as error:
+        failures = [f"Receivers could not be told: {error}."]
+    for failure in failures:
+        log.warning("%s Nothing is lost: the next call, or wap watch, sends it.", failure)

@@ -7,8 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wap.api.outcomes import storage_errors, unless_held
+from wap.api.outcomes import announce, storage_errors, unless_held
 from wap.api.table import Named, Table
+from wap.api.watch import Watched, watch
 from wap.contract.durations import parse_duration
 from wap.contract.project import Layout
 from wap.engines import Engine, open_engine
@@ -50,7 +51,7 @@ class Project:
 
     def table(self, name: str) -> Table:
         self._layout.contract(name)
-        return Table(name, self._workspace)
+        return Table(name, self.workspace)
 
     def table_names(self) -> list[str]:
         return self._layout.table_names()
@@ -61,7 +62,7 @@ class Project:
         """Makes contracts from an ODCS 3 file. Returns the files made, and what was not carried over."""
         from wap.steps.import_odcs import import_odcs
 
-        return import_odcs(self._layout, self._workspace, Path(file), table, force=force)
+        return import_odcs(self._layout, self.workspace, Path(file), table, force=force)
 
     @storage_errors
     def suggest(
@@ -77,7 +78,7 @@ class Project:
         """Drafts a contract and a suite that `data` passes. With no data, it drafts from the table's Delta table."""
         from wap.steps.suggest import suggest
 
-        workspace = self._workspace(table, open_engine("spark", data.sparkSession) if is_dataframe(data) else None)
+        workspace = self.workspace(table, open_engine("spark", data.sparkSession) if is_dataframe(data) else None)
         keys, hidden = ([names] if isinstance(names, str) else names for names in (partition_by, sensitive))
         return suggest(workspace, data, keys, hidden, force=force, dry_run=dry_run)
 
@@ -100,7 +101,8 @@ class Project:
             write.require_sendable(workspace, sending)
         members = group.bind([(each, write.write(each, data[each.table], sending)) for each in workspaces])
         requests = [publish.Request(own, batch, audit.audit(own, batch, parameters or {})) for own, batch in members]
-        return unless_held(_in_order_of(data, publish.publish_together(requests, None)))
+        with announce(lambda: workspaces):
+            return unless_held(_in_order_of(data, publish.publish_together(requests, None)))
 
     @storage_errors
     def publish_group(self, batches: Mapping[str, str], *, by: str = "", reason: str = "") -> list[Report]:
@@ -108,7 +110,8 @@ class Project:
         workspaces = self._together({table: self.table(table)._workspace() for table in batches})
         members = [(workspace, workspace.batch(batches[workspace.table])) for workspace in workspaces]
         decision = Decision(by, reason) if by or reason else None
-        return _in_order_of(batches, override.publish_group(members, decision))
+        with announce(lambda: workspaces):
+            return _in_order_of(batches, override.publish_group(members, decision))
 
     @storage_errors
     def gc(self, *tables: str, retention: str | timedelta | None = None, dry_run: bool = False) -> "gc.Collected":
@@ -117,7 +120,12 @@ class Project:
             window = parse_duration(retention) if isinstance(retention, str) else retention
         except ValueError as error:
             raise UsageError(f"The retention {retention} is no length of time: {error}.") from None
-        return gc.collect([self._workspace(table) for table in tables or self.table_names()], window, dry_run=dry_run)
+        return gc.collect([self.workspace(table) for table in tables or self.table_names()], window, dry_run=dry_run)
+
+    def watch(self, *tables: str) -> list[Watched]:
+        """Opens incidents for what is late, and sends what receivers have yet to get. By default, for every table."""
+        names = [self.table(name).name for name in tables] or self.table_names()
+        return [watch(self.workspace(name)) for name in names]
 
     def _together(self, workspaces: dict[str, Workspace]) -> list[Workspace]:
         if len(workspaces) < 2:
@@ -126,7 +134,8 @@ class Project:
             workspace.beside.update(workspaces)
         return group.in_reference_order(list(workspaces.values()))
 
-    def _workspace(self, table: str, engine: Engine | None = None) -> Workspace:
+    def workspace(self, table: str, engine: Engine | None = None) -> Workspace:
+        """For wap's own surfaces, which call the steps. It is no part of the interface for users."""
         return Workspace(self._layout, table, engine or self._engine(), self._database)
 
 

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import pyarrow as pa
 
-from wap.api.outcomes import storage_errors, unless_held
+from wap.api.outcomes import announce, storage_errors, unless_held
 from wap.batch.partition import PartitionKey
 from wap.engines import Engine, open_engine
 from wap.location import Location
@@ -21,6 +22,7 @@ from wap.steps import (
     audit,
     backtest,
     chronicle,
+    deadlines,
     history,
     override,
     portray,
@@ -43,6 +45,19 @@ from wap.verdict.incident import Incident
 from wap.verdict.report import Report
 
 Named = Mapping[str, Any] | None
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def announced(method: Callable[Concatenate["Table", P], R]) -> Callable[Concatenate["Table", P], R]:
+    """For a call that leaves events."""
+
+    @wraps(method)
+    def call(table: "Table", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        with announce(lambda: [table._workspace()]):
+            return method(table, *args, **kwargs)
+
+    return storage_errors(call)
 
 
 class Table:
@@ -57,7 +72,7 @@ class Table:
         """None for a name that its catalog does not have yet."""
         return self._workspace().destination.location
 
-    @storage_errors
+    @announced
     def run(
         self,
         data: Any,
@@ -75,7 +90,7 @@ class Table:
         request = publish.Request(workspace, batch, audit.audit(workspace, batch, parameters or {}))
         return unless_held(publish.publish(request))[0]
 
-    @storage_errors
+    @announced
     def write(
         self,
         data: Any,
@@ -92,7 +107,7 @@ class Table:
             self._written_on[batch.id] = workspace.engine
         return batch.id
 
-    @storage_errors
+    @announced
     def audit(self, batch: str, *, parameters: Named = None) -> Report:
         workspace = self._workspace(batch=batch)
         staged = workspace.batch(batch)
@@ -100,51 +115,51 @@ class Table:
         judged = audit.audit(workspace, staged, parameters or {})
         return audit.report_on(staged, judged, catch_up(workspace, judged.partitions))
 
-    @storage_errors
+    @announced
     def publish(self, batch: str) -> Report:
         """Publishes what passed. Audits first if that has not been done under today's contract and suites."""
         workspace = self._workspace(batch=batch)
         staged = workspace.batch(batch)
         return publish.publish(publish.Request(workspace, staged, audit.current_audit(workspace, staged)))[0]
 
-    @storage_errors
+    @announced
     def override(self, batch: str, *, partition: Named = None, by: str, reason: str, one_off: bool = False) -> Report:
         """Publishes held partitions on a named person's decision."""
         workspace = self._workspace(batch=batch)
         return override.override(workspace, workspace.batch(batch), partition, Decision(by, reason, one_off))
 
-    @storage_errors
+    @announced
     def discard(self, batch: str, *, partition: Named = None, by: str, reason: str) -> list[PartitionKey]:
         """Gives up held partitions on a named person's decision, which closes their incidents."""
         workspace = self._workspace()
         return override.discard(workspace, workspace.batch(batch), partition, Decision(by, reason))
 
-    @storage_errors
+    @announced
     def rollback(self, *, partition: Named = None, batch: str | None = None, by: str = "", reason: str = "") -> Report:
         """Takes partitions, or all that a batch published, back to their previous publications."""
         return rollback.rollback(self._workspace(), partition, batch, Decision(by, reason))
 
-    @storage_errors
+    @announced
     def complete(self, *, partition: Named = None, parameters: Named = None) -> Report:
         """Audits appended partitions as wholes, and marks those that pass as complete."""
         return recheck.complete(self._workspace(), partition, parameters or {})
 
-    @storage_errors
+    @announced
     def recheck(self, *, partition: Named = None, parameters: Named = None) -> Report:
         """Audits the table's partitions that have no signal as they stand, and signals those that pass."""
         return recheck.recheck(self._workspace(), partition, parameters or {})
 
-    @storage_errors
+    @announced
     def reaudit(self) -> list[Report]:
         """Audits the held partitions again, oldest first, and publishes those that pass. A report for each batch."""
         return list(reaudit.reaudit(self._workspace()))
 
-    @storage_errors
+    @announced
     def adopt(self) -> Report:
         """Profiles and signals, as they stand, the partitions of the Delta table that have no signal."""
         return adopt.adopt(self._workspace())
 
-    @storage_errors
+    @announced
     def shadow(self, *, again: bool = False, parameters: Named = None) -> Report:
         """Audits what others have written since the last call, and holds nothing. `again` adds those that failed."""
         return shadow.shadow(self._workspace(), parameters or {}, again=again)
@@ -256,8 +271,22 @@ class Table:
         return list(catch_up(self._workspace()).signals.values())
 
     @storage_errors
+    def signalled(self, *, partition: Named = None, complete: bool = False) -> list[Signal]:
+        """The signals of the partitions named. Raises `NotSignalled` unless all of them are safe to read."""
+        return read.signalled(self._workspace(), partition, complete=complete)[1]
+
+    def wait(self, *, partition: Named = None, complete: bool = False, timeout: float | None = None) -> list[Signal]:
+        """`signalled`, as soon as it is so. Raises `NotSignalled` after `timeout` seconds."""
+        return read.wait(lambda: self.signalled(partition=partition, complete=complete), timeout)
+
+    @storage_errors
     def incidents(self) -> list[Incident]:
         return status.incidents(self._workspace())
+
+    @announced
+    def dismiss(self, *incidents: int, by: str, reason: str) -> list[Incident]:
+        """Closes incidents for data that will not come. By default, all of them."""
+        return deadlines.dismiss(self._workspace(), incidents, Decision(by, reason))
 
     @storage_errors
     def status(self) -> status.TableStatus:

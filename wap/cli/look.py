@@ -66,6 +66,20 @@ def signals(call: Call, table: TableName) -> Output:
     return Output(lambda: [s.to_json() for s in found], lambda: columns(header, lines) if found else nothing)
 
 
+@command
+def wait(
+    call: Call,
+    table: TableName,
+    partition: Partitions = None,
+    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="By default, it waits for ever.")] = None,
+    complete: Annotated[bool, typer.Option("--complete", help="Wait until no more rows are expected.")] = False,
+) -> Output:
+    """Wait until partitions are safe to read. Exits 1 at the timeout."""
+    found = call.open().table(table).wait(partition=partition_values(partition), complete=complete, timeout=timeout)
+    lines = (printable(f"{s.key} of {table} is signalled: {s.rows:,} rows, from version {s.version}") for s in found)
+    return Output(lambda: found[0].to_json() if len(found) == 1 else [s.to_json() for s in found], lambda: lines)
+
+
 def _notes(signal: "Signal") -> Iterator[str]:
     if signal.adopted or signal.overridden_by:
         yield "adopted" if signal.adopted else f"overridden by {signal.overridden_by}"
@@ -115,15 +129,18 @@ def gaps(
 
 @command
 def incidents(call: Call, table: TableName) -> Output:
-    """List the open incidents: the held partitions, and why."""
+    """List the open incidents: the partitions that are held or late, and why."""
     found = call.open().table(table).incidents()
 
     def text() -> str:
         if not found:
             return f"{table} has no open incidents."
-        lines = ((i.id, i.key, i.batch, i.causes[0].kind, i.causes[0].evidence) for i in found)
+        lines = ((i.id, i.key, i.batch or None, i.causes[0].kind, i.causes[0].evidence) for i in found)
         listing = columns(("ID", "PARTITION", "BATCH", "CAUSE", "EVIDENCE"), lines)
-        return f"{listing}\n\nSee the rows:  wap rows {shlex.join([table, found[-1].batch])}"
+        steps = [f"See the rows:  wap rows {shlex.join([table, i.batch])}" for i in found if i.batch][-1:]
+        if not all(incident.batch for incident in found):
+            steps.append(f"If what is late will not come:  wap dismiss {table} ID --by NAME --reason TEXT")
+        return "\n".join([listing, "", *steps])
 
     return Output(lambda: [incident.to_json() for incident in found], text)
 
@@ -150,7 +167,7 @@ def status(call: Call, table: OptionalTable = None) -> Output:
             )
             for s in found
         )
-        notes = [f"See what is held:  wap incidents {s.table}" for s in found if s.incidents]
+        notes = [f"See what is held or late:  wap incidents {s.table}" for s in found if s.incidents]
         notes += [
             f"{s.table} has partitions with no signal: {s.unsignalled:,}. Audit them with: wap recheck {s.table}\n"
             f"Or take them as they are:  wap adopt {s.table}"

@@ -1,18 +1,50 @@
-"""The command that clears the staging folder."""
+"""The commands that keep a project in order between jobs."""
 
 from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from wap.cli.app import Call, Output, command
+from wap.cli.app import By, Call, Output, Reason, TableName, command
 from wap.cli.look import columns
+from wap.printable import printable
+
+Tables = Annotated[list[str] | None, typer.Argument(metavar="[TABLE...]", help="By default, every table.")]
+
+
+@command
+def watch(call: Call, tables: Tables = None) -> Output:
+    """Open incidents for what is late, and send the alerts and lineage that are waiting. Run it every few minutes."""
+    found = call.open().watch(*tables or ())
+    lines = ((each.table, each.held, each.late, each.sent) for each in found)
+    failures = [printable(f"{each.table}: {failure}") for each in found for failure in each.failures]
+    return Output(
+        lambda: [asdict(each) for each in found],
+        lambda: "\n".join([columns(("TABLE", "HELD", "LATE", "SENT"), lines), *[""] * bool(failures), *failures]),
+        3 * bool(failures),
+    )
+
+
+@command
+def dismiss(
+    call: Call,
+    table: TableName,
+    by: By,
+    reason: Reason,
+    incidents: Annotated[
+        list[int] | None, typer.Argument(metavar="[ID...]", help="By default, all that is late.")
+    ] = None,
+) -> Output:
+    """Close incidents for data that will not come."""
+    found = call.open().table(table).dismiss(*incidents or (), by=by, reason=reason)
+    lines = (printable(f"Dismissed incident {each.id}: {each.key}") for each in found)
+    return Output(lambda: [each.to_json() for each in found], lambda: lines)
 
 
 @command
 def gc(
     call: Call,
-    tables: Annotated[list[str] | None, typer.Argument(metavar="[TABLE...]", help="By default, every table.")] = None,
+    tables: Tables = None,
     retention: Annotated[str | None, typer.Option(metavar="SPAN", help="Such as 7d. Overrides the settings.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would go, and remove nothing.")] = False,
 ) -> Output:

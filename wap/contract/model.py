@@ -1,6 +1,7 @@
 """One table's contract, as `signal_tables/<table>.yml` states it."""
 
 import re
+from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 import pyarrow as pa
@@ -9,6 +10,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from wap.contract.anomalies import AnomalySettings
 from wap.contract.documents import Document, Names, distinct
 from wap.contract.durations import Duration
+from wap.contract.receivers import Severity
+from wap.contract.schedule import Schedule
 from wap.contract.text_format import TextFormat
 from wap.sql.types import parse_type
 from wap.sql.user_sql import parse_condition
@@ -103,6 +106,10 @@ class Contract(Document):
     anomalies: AnomalySettings = AnomalySettings()
     sensitive: Names = ()
     format: TextFormat = TextFormat()
+    owner: str | None = None
+    severity: Severity = "error"  # of its incidents
+    schedule: Schedule | None = None
+    deadline: Duration = timedelta(hours=1)  # after each scheduled time
 
     @field_validator("rules")
     @classmethod
@@ -130,6 +137,8 @@ class Contract(Document):
             raise ValueError("location and table both say where the table is. Keep one")
         if self.mode == "merge" and not self.key:
             raise ValueError("mode: merge needs a key to match rows on, such as key: [id]")
+        if "deadline" in self.model_fields_set and not self.schedule:
+            raise ValueError("a deadline counts from a scheduled time. Add one, such as schedule: daily")
         return self
 
     def is_sensitive(self, column: str) -> bool:

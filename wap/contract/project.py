@@ -9,11 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from pydantic import SecretStr
+from pydantic import Field, SecretStr
 
 from wap.contract.documents import Document, Names, expand, parse_document, read_text
 from wap.contract.durations import Duration
 from wap.contract.model import Contract
+from wap.contract.receivers import Route
 from wap.contract.suite import Suite, parse_suite
 from wap.errors import UsageError, did_you_mean
 from wap.location import Access, Location, ObjectPath, locate, overlap
@@ -40,6 +41,7 @@ class Settings(Document):
     plugins: Names = ()
     storage: StorageSettings = StorageSettings()
     retention: Duration = timedelta(days=30)  # long enough to notice a bad month-end, and roll it back
+    alerts: dict[str, Route] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from wap.ledger.audits import Audits
 from wap.ledger.batches import Batches
 from wap.ledger.database import Database
 from wap.ledger.editions import Editions
+from wap.ledger.events import Deliveries, Events
 from wap.ledger.history import History
 from wap.ledger.incidents import Incidents
 from wap.ledger.mutes import Mutes
@@ -24,3 +25,5 @@ class Ledger:
         self.incidents = Incidents(database, table)
         self.history = History(database, table)
         self.mutes = Mutes(database, table)
+        self.events = Events(database, table)
+        self.deliveries = Deliveries(database, table)

@@ -36,6 +36,7 @@ class Audits(Records):
     ) -> None:
         with self._database.writing(self._table) as connection:
             self._insert(connection, audit, profiles, files, excluded)
+            Incidents(self._database, self._table).close_late(connection, audit.partitions, "a shadow audit found it")
 
     def _insert(
         self,

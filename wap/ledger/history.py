@@ -36,6 +36,7 @@ class Sighting:
 
     files: str
     failed: bool  # and has not been included since
+    at: datetime
 
 
 class History(Records):
@@ -98,10 +99,10 @@ class History(Records):
             return Profile.from_json(_stored(connection, audit, key).profile)
 
     def sightings(self) -> dict[PartitionKey, Sighting]:
-        query = self._entries(verdicts.c.files, verdicts.c.verdict).where(audits.c.shadow).order_by(audits.c.number)
+        query = self._entries(verdicts.c.files, verdicts.c.verdict, audits.c.audited_at).where(audits.c.shadow)
         return {
-            row.partition_key: Sighting(row.files, row.excluded and row.verdict == Verdict.FAIL)
-            for row in self._select(query)
+            row.partition_key: Sighting(row.files, row.excluded and row.verdict == Verdict.FAIL, row.audited_at)
+            for row in self._select(query.order_by(audits.c.number))
         }
 
     def set_excluded(self, entries: Collection[Entry], excluded: bool, by: str, reason: str) -> None:

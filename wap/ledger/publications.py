@@ -25,6 +25,10 @@ class Publications(Records):
             return row.sequence, self._publication(row) if row.state == State.INTENDED else None
         return 0, None
 
+    def get(self, id_: str) -> Publication:
+        (row,) = self._select(publications.select().where(publications.c.id == id_))
+        return self._publication(row)
+
     def with_its_group(self, publication: Publication) -> list[Publication]:
         if publication.group is None:
             return [publication]

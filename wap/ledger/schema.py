@@ -22,7 +22,7 @@ from sqlalchemy import (
 
 from wap.batch.partition import PartitionKey
 
-REVISION = "0003"
+REVISION = "0004"
 
 
 class Instant(TypeDecorator[datetime]):
@@ -60,6 +60,7 @@ tables = Table(
     Column("delta_id", Text),
     Column("reconciled_version", BigInteger),
     Column("mirrored_cursor", BigInteger),
+    Column("watched_until", Instant),  # the last deadline that was looked into
 )
 
 batches = Table(
@@ -191,6 +192,7 @@ incidents = Table(
     Column("opened_at", Instant, nullable=False),
     Column("closed_at", Instant),
     Column("closed_because", Text),
+    Column("awaited", JSON(none_as_null=True)),  # where nothing has come; its batch is then empty
     Index("open_incidents", "table_name", "closed_at"),
 )
 
@@ -214,4 +216,16 @@ events = Table(
     Column("at", Instant, nullable=False),
     Column("details", JSON, nullable=False),
     Index("events_of_table", "table_name", "kind", "id"),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("table_name", Text, primary_key=True),
+    Column("receiver", Text, primary_key=True),
+    Column("cursor", BigInteger, nullable=False),
+    Column("since", Instant, nullable=False),
+    Column("claimed_until", Instant),
+    Column("resting_until", Instant),
+    Column("failure", Text),
 )

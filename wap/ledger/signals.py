@@ -50,10 +50,14 @@ class Signals(Records):
         query = events.select().where(kinds, events.c.id > after).order_by(events.c.id).limit(limit)
         return [_change(row) for row in self._select(query)]
 
-    def reconcile(self, withdrawn: Iterable[Signal], delta_id: str, version: int, sequence: int) -> None:
+    def reconcile(
+        self, overtaken: Iterable[Signal], changed: Iterable[Signal], delta_id: str, version: int, sequence: int
+    ) -> None:
         """`sequence` is the last publication that had ended when the signals were checked."""
         with self._database.writing(self._table) as connection:
-            self._withdraw(connection, withdrawn)
+            self._withdraw(connection, overtaken)
+            if keys := self._withdraw(connection, changed):
+                self._event(connection, "changed_outside", {"partitions": len(keys), "first": dict(keys[0].parts)})
             own = publications.c
             later = sa.exists().where(own.table_name == self._table, own.sequence > sequence, own.state == State.DONE)
             connection.execute(self._mark().where(~later).values(delta_id=delta_id, reconciled_version=version))
@@ -106,12 +110,15 @@ class Signals(Records):
         if outcome.version is not None and (delta_id != outcome.delta_id or version >= outcome.version - 1):
             connection.execute(self._mark().values(delta_id=outcome.delta_id, reconciled_version=outcome.version))
 
-    def _withdraw(self, connection: sa.Connection, withdrawn: Iterable[Signal]) -> None:
+    def _withdraw(self, connection: sa.Connection, withdrawn: Iterable[Signal]) -> list[PartitionKey]:
+        keys = []
         for signal in withdrawn:
             # Only if no publication has renewed it meanwhile.
             same = (signals.c.partition_key == signal.key, signals.c.publication == signal.publication)
             if connection.execute(signals.delete().where(self._is_ours(), *same)).rowcount:
                 self._event(connection, _WITHDRAWN, {"key": dict(signal.key.parts), "batch": signal.batch})
+                keys.append(signal.key)
+        return keys
 
     def _read(self, connection: sa.Connection, keys: Collection[PartitionKey] | None) -> list[Signal]:
         names = ("partition_key", "batch", "version", "rows", "signalled_at", "overridden_by", "publication")

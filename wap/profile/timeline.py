@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from wap.batch.partition import PartitionKey
+from wap.batch.partition import PartitionKey, spell
 
 _YEAR = r"((?:19|20|21)\d\d)"
 _DAY_AND_HOUR = re.compile(_YEAR + r"([-/_.]?)(\d\d)\2(\d\d)(?:[-/_ T]?(\d\d))?")
@@ -46,6 +46,31 @@ def place(key: PartitionKey) -> Place:
 
 def in_time_order(keys: Iterable[PartitionKey]) -> list[PartitionKey]:
     return sorted(keys, key=lambda key: (place(key).moment or datetime.min, key.order()))
+
+
+def key_at(like: PartitionKey, moment: datetime) -> PartitionKey:
+    """The key that the same series would have at another time."""
+    series = place(like).series.columns
+    return PartitionKey(tuple((n, t if n in series or not t else _spelt(moment, n, t)) for n, t in like.parts))
+
+
+def _spelt(moment: datetime, name: str, like: str) -> str | None:
+    numbers: tuple[int, ...]
+    if part := _part(name, like):
+        return str(getattr(moment, part)).zfill(len(like) if like.startswith("0") else 1)
+    if found := _DAY_AND_HOUR.fullmatch(like):
+        numbers = (moment.year, -1, moment.month, moment.day, moment.hour)
+    elif found := _PERIOD.fullmatch(like):
+        year, week, _ = moment.isocalendar()
+        numbers = (year if found[4] else moment.year, moment.month, (moment.month + 2) // 3, week)
+    elif found := _BARE_MONTH.fullmatch(like):
+        numbers = (moment.year, moment.month)
+    else:
+        return spell(moment.replace(tzinfo=datetime.fromisoformat(like).tzinfo and UTC))
+    for group, number in enumerate(numbers, 1):
+        if number >= 0 and found[group]:
+            like = like[: found.start(group)] + str(number).zfill(len(found[group])) + like[found.end(group) :]
+    return like
 
 
 def _part(name: str, text: str) -> str | None:

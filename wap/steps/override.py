@@ -55,7 +55,7 @@ def discard(
     require_named(decision.by, decision.reason, "Discarding held rows")
     selection = Selection.of(partition, batch.partition_by).typed(batch.schema)
     found = [
-        each for each in workspace.ledger.incidents.open() if each.batch == batch.id and selection.covers(each.key)
+        each for each in workspace.ledger.incidents.held() if each.batch == batch.id and selection.covers(each.key)
     ]
     if not found:
         raise _nothing_held(batch, selection)

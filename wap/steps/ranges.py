@@ -1,17 +1,14 @@
 """A span of time, read through its signals: which partitions it has, and which it lacks."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
-from math import gcd
+from datetime import UTC, date, datetime, time
 from typing import Any
 
-from dateutil.relativedelta import relativedelta
-
-from wap.batch.partition import MAX_PARTITIONS, PartitionKey
-from wap.contract.durations import parse_duration
+from wap.batch.partition import PartitionKey
 from wap.errors import NotSignalled, UsageError
 from wap.lake.snapshot import Snapshot
+from wap.profile.cadence import Cadence, stated_step
 from wap.profile.timeline import in_time_order, place
 from wap.steps.history import select
 from wap.steps.present import unsignalled
@@ -19,8 +16,6 @@ from wap.steps.reconcile import catch_up
 from wap.steps.workspace import Workspace
 
 Moment = str | date | datetime
-_MONTHS = {"month": 1, "quarter": 3, "year": 12}
-_PATTERN = 4  # partitions that it takes to show a step longer than a day or an hour
 _GAPS_NAMED = 10
 
 
@@ -81,7 +76,7 @@ def survey(workspace: Workspace, span: Span) -> tuple[Snapshot | None, list[Part
     if first > last:
         raise UsageError(f"The range starts at {span.first}, after its end at {span.last}. Swap the two.")
     standing, selection = catch_up(workspace), select(workspace, span.partition)
-    incidents = workspace.ledger.incidents.open()
+    incidents = workspace.ledger.incidents.held()
     reasons: dict[PartitionKey, str | None] = dict.fromkeys(unsignalled(workspace, standing), "unsignalled")
     reasons |= {incident.key: "held" for incident in incidents}
     reasons |= {k: "incomplete" if span.complete and not s.complete else None for k, s in standing.signals.items()}
@@ -99,22 +94,14 @@ def survey(workspace: Workspace, span: Span) -> tuple[Snapshot | None, list[Part
     }
     series |= {key for key in selection.absent_from(moments) if not place(key).moment}
     known = {(place(key).series, moments[key]) for key in inside}
-    for at in _grid(first, last, set(moments.values()) or {first}, span.every or _hourly(moments)):
+    cadence = Cadence.of(moments, span.every) or Cadence(first, stated_step(span.every or "1d"))
+    for at in cadence.between(first, last):
         gaps += [Gap(at, each, "missing") for each in series or [PartitionKey()] if (each, at) not in known]
     return (
         standing.snapshot,
         [key for key in inside if not reasons[key]],
         sorted(gaps, key=lambda gap: (gap.at, gap.key.order())),
     )
-
-
-def _hourly(known: Mapping[PartitionKey, datetime]) -> str | None:
-    """One midnight shows no step, but its key shows whether it has a time of day."""
-    lone = set(known.values()) if len(set(known.values())) == 1 else ()
-    timed = any(
-        name.lower().endswith(("hour", "hr")) or "T" in (text or "")[10:11] for k in known for name, text in k.parts
-    )
-    return "1h" if timed and any(at.minute == 0 for at in lone) else None
 
 
 def _moment(stated: Moment, clock: time) -> datetime:
@@ -126,39 +113,3 @@ def _moment(stated: Moment, clock: time) -> datetime:
     if not isinstance(stated, datetime):
         return datetime.combine(stated, clock)
     return stated.astimezone(UTC).replace(tzinfo=None) if stated.tzinfo else stated
-
-
-def _grid(first: datetime, last: datetime, known: Collection[datetime], every: str | None) -> Iterator[datetime]:
-    """When partitions are due, in step with those that are known."""
-    step, anchor = _stated_step(every) if every else _usual_step(sorted(known)), min(known)
-    if isinstance(step, int):
-        start, end = (((at.year - anchor.year) * 12 + at.month - anchor.month) // step for at in (first, last))
-        due = (anchor + relativedelta(months=number * step) for number in range(start, end + 1))
-    else:
-        start, end = -((anchor - first) // step), (last - anchor) // step
-        due = (anchor + number * step for number in range(start, end + 1))
-    if end - start > MAX_PARTITIONS:
-        raise UsageError(f"The range has over {MAX_PARTITIONS:,} partitions, which is the limit. Shorten it.")
-    return (at for at in due if first <= at <= last)
-
-
-def _stated_step(every: str) -> timedelta | int:
-    """A number stands for months."""
-    try:
-        step: timedelta | int = _MONTHS.get(every) or parse_duration(every)
-    except ValueError:
-        step = 0
-    if not step:
-        raise UsageError(f"{every!r} is no step between partitions. Use 15m, 1h, 1d, 1w, month, quarter or year.")
-    return step
-
-
-def _usual_step(known: Sequence[datetime]) -> timedelta | int:
-    seconds = gcd(*(int((at - known[0]).total_seconds()) for at in known))
-    if any(at.time() != time() for at in known):
-        return timedelta(seconds=gcd(seconds, 86_400 if len(known) >= _PATTERN else 3600))
-    if len(known) > 1 and all(at.day == 1 for at in known):
-        months = gcd(*((at.year - known[0].year) * 12 + at.month - known[0].month for at in known))
-        return gcd(months, 12) if len(known) >= _PATTERN else 1
-    weekly = len(known) >= _PATTERN and not timedelta(seconds=seconds) % timedelta(weeks=1)
-    return timedelta(days=7 if weekly else 1)

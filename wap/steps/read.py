@@ -1,32 +1,74 @@
 """Read: only what is signalled."""
 
-from collections.abc import Mapping
+import logging
+import math
+import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import pyarrow as pa
+
 from wap.batch.partition import Selection, in_order
-from wap.errors import NotSignalled, UsageError
-from wap.publication import SignalChange
+from wap.errors import NotSignalled, ServiceError, TimedOut, UsageError
+from wap.lake.snapshot import Snapshot
+from wap.publication import Signal, SignalChange
+from wap.sql.types import find_field
 from wap.steps.present import unsignalled
 from wap.steps.reconcile import catch_up
 from wap.steps.workspace import Workspace
 
+log = logging.getLogger(__name__)
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 5
+
 
 def read(workspace: Workspace, partition: Mapping[str, object]) -> Any:
+    snapshot, signals = signalled(workspace, partition)
+    keys = [signal.key for signal in signals]
+    return workspace.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
+
+
+def signalled(
+    workspace: Workspace, partition: Mapping[str, object] | None, *, complete: bool = False
+) -> tuple[Snapshot, list[Signal]]:
+    """Raises NotSignalled unless all the partitions named are safe to read."""
     selection, table = Selection.of(partition, workspace.contract.partition_by), workspace.table
     standing = catch_up(workspace)
     if (snapshot := standing.snapshot) is None or not snapshot.schema:
+        stated = pa.schema(workspace.contract.columns.items())
+        # So that a value that can never be signalled is refused now.
+        Selection({name: texts for name, texts in selection.allowed.items() if find_field(stated, name)}).typed(stated)
         raise NotSignalled(f"{table} has nothing published yet. See: wap status {table}")
     selection, signals = selection.typed(snapshot.schema), standing.signals
-    keys = [key for key in signals if selection.covers(key)]
+    found = [signal for key, signal in signals.items() if selection.covers(key)]
     if selection.allowed:
-        held = {incident.key for incident in workspace.ledger.incidents.open()}
+        held = {incident.key for incident in workspace.ledger.incidents.held()}
         known = {*selection.absent_from(signals), *unsignalled(workspace, standing), *held}
         for key in in_order(key for key in known if selection.covers(key) and key not in signals):
             why = f"it is held. See: wap incidents {table}" if key in held else "it has not been audited and published"
             raise NotSignalled(f"{key} of {table} has no signal: {why}")
-    if not keys:
+    if not found:
         raise NotSignalled(f"{table} has no signal{f' for {selection}' if selection.allowed else ''}. See: wap status")
-    return workspace.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
+    for signal in (signal for signal in found if complete and not signal.complete):
+        raise NotSignalled(f"{signal.key} of {table} is not complete. Its job marks it so with: wap complete {table}")
+    return snapshot, found
+
+
+def wait(look: Callable[[], list[Signal]], timeout: float | None) -> list[Signal]:
+    """A ledger or a store that is down for a while is waited out too."""
+    if timeout is not None and not timeout >= 0:
+        raise UsageError(f"{timeout} is no timeout. Give a number of seconds, from 0 up.")
+    end, pause = time.monotonic() + (math.inf if timeout is None else timeout), _FIRST_PAUSE_SECONDS
+    while True:
+        try:
+            return look()
+        except (NotSignalled, ServiceError) as error:
+            if (left := end - time.monotonic()) <= 0:
+                if isinstance(error, ServiceError):
+                    raise
+                raise TimedOut(f"Waited {timeout:g} s. {error}") from None
+            log.info("Waiting: %s", error)
+        time.sleep(min(pause, left))
+        pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
 
 
 def changes(workspace: Workspace, after: int, limit: int | None) -> list[SignalChange]:

@@ -32,7 +32,7 @@ def held_batches(workspace: Workspace) -> list[tuple[Batch, Collection[Partition
     """In the order of their first held partitions. One that a later held batch would replace is left out."""
     batch = cache(workspace.batch)
     held: dict[PartitionKey, list[str]] = defaultdict(list)
-    for incident in workspace.ledger.incidents.open(by_batch=True):
+    for incident in workspace.ledger.incidents.held():
         if not batch(incident.batch).mode.adds:
             held[incident.key].clear()
         held[incident.key].append(incident.batch)

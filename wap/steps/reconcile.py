@@ -57,7 +57,7 @@ def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None)
             changed = [s for s in _changed_outside(workspace, snapshot, marks, sequence) if s not in own]
             if ledger.publications.last() != before:
                 continue
-            ledger.signals.reconcile([*overtaken, *changed], snapshot.id, snapshot.version, sequence - bool(unfinished))
+            ledger.signals.reconcile(overtaken, changed, snapshot.id, snapshot.version, sequence - bool(unfinished))
             for key in (signal.key for signal in changed):
                 log.warning(
                     "The signal of %s, %s is withdrawn: its rows were changed outside wap", workspace.table, key

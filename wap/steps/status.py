@@ -1,9 +1,11 @@
 """A table at a glance."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 
+from wap.steps.deadlines import watch_deadlines
 from wap.steps.present import unsignalled
 from wap.steps.reconcile import catch_up
 from wap.steps.workspace import Workspace
@@ -28,8 +30,13 @@ class TableStatus:
 
 
 def incidents(workspace: Workspace) -> list[Incident]:
-    """Evidence that was written before its column was marked as sensitive is left out."""
     catch_up(workspace, ())
+    watch_deadlines(workspace)
+    return masked_incidents(workspace, workspace.ledger.incidents.open())
+
+
+def masked_incidents(workspace: Workspace, found: Iterable[Incident]) -> list[Incident]:
+    """Evidence that was written before its column was marked as sensitive is left out."""
 
     @cache
     def is_outdated(batch: str) -> bool:
@@ -40,11 +47,11 @@ def incidents(workspace: Workspace) -> list[Incident]:
         hidden = cause.column and workspace.contract.is_sensitive(cause.column) and is_outdated(batch)
         return replace(cause, evidence=f"{cause.column}: {HIDDEN}") if hidden else cause
 
-    found = workspace.ledger.incidents.open()
     return [replace(each, causes=tuple(masked(cause, each.batch) for cause in each.causes)) for each in found]
 
 
 def status(workspace: Workspace) -> TableStatus:
+    watch_deadlines(workspace)
     location, standing = str(workspace.destination), catch_up(workspace)
     snapshot, signals = standing.snapshot, standing.signals
     seen = workspace.ledger.history.sightings()

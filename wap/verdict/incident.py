@@ -1,4 +1,4 @@
-"""A held partition's case."""
+"""The case of a partition that is held, or has not come."""
 
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -6,6 +6,8 @@ from typing import Any
 
 from wap.batch.partition import PartitionKey
 from wap.verdict.report import CheckResult, plain
+
+NO_BATCH = ""  # of an incident for data that has not come
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,12 @@ class Incident:
     key: PartitionKey
     causes: tuple[Cause, ...]
     opened_at: datetime
+    closed_at: datetime | None = None
 
     def to_json(self) -> dict[str, Any]:
         return {
             "id": self.id,
-            "batch": self.batch,
+            "batch": self.batch or None,
             "key": dict(self.key.parts),
             "causes": [asdict(cause) for cause in self.causes],
             "opened_at": plain(self.opened_at),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from wap.printable import printable
-from wap.verdict.words import counted, shown
+from wap.verdict.words import as_options, counted, shown
 
 if TYPE_CHECKING:
     from wap.verdict.report import CheckResult, FailingRow, PartitionReport, Report
@@ -93,8 +93,8 @@ def _next_steps(report: "Report") -> Iterator[str]:
     table = shlex.quote(report.table)
     unusual = next((p for p in report.held if any(c.holds and c.check == "anomaly" for c in p.checks)), None)
     if report.trial and unusual:
-        yield f"See what changed:  wap diff {table}{_named(unusual)}"
-        yield f"If it is right:    wap include {table}{_named(unusual)} --by NAME --reason TEXT"
+        yield f"See what changed:  wap diff {table}{as_options(unusual.key)}"
+        yield f"If it is right:    wap include {table}{as_options(unusual.key)} --by NAME --reason TEXT"
         yield f"And then:          wap shadow {table} --again"
     if report.batch is None:
         return
@@ -102,7 +102,7 @@ def _next_steps(report: "Report") -> Iterator[str]:
     if any(check.sample for partition in report.partitions for check in partition.checks):
         yield f"See the rows:    wap rows {batch}"
     if unusual:
-        yield f"See the change:  wap diff {table} --batch {shlex.quote(report.batch)}{_named(unusual)}"
+        yield f"See the change:  wap diff {table} --batch {shlex.quote(report.batch)}{as_options(unusual.key)}"
     if any(_state(partition) == "passed" for partition in report.partitions):
         yield f"Publish:         wap publish {batch}"
     if failed := [partition for partition in report.held if not partition.held_with]:
@@ -110,11 +110,7 @@ def _next_steps(report: "Report") -> Iterator[str]:
     if failed and report.adds:
         yield f"Give these up:   wap discard {batch} --by NAME --reason TEXT"
     if partition := next((p for p in failed if not any(check.bars_override for check in p.checks)), None):
-        yield f"Publish anyway:  wap override {batch}{_named(partition)} --by NAME --reason TEXT"
+        yield f"Publish anyway:  wap override {batch}{as_options(partition.key)} --by NAME --reason TEXT"
     if partition and unusual:
         yield "                 Add --one-off if it will not recur. If the change is here to stay, override the first"
         yield f"                 day of it that `wap incidents {table}` lists, then run: wap reaudit {table}"
-
-
-def _named(partition: "PartitionReport") -> str:
-    return "".join(" --partition " + shlex.quote(f"{name}={text or ''}") for name, text in partition.key.parts)

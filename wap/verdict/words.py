@@ -1,11 +1,12 @@
 """Numbers and values inside sentences."""
 
 import math
+import shlex
 from collections.abc import Iterable
 from datetime import date
 from decimal import Decimal
 
-from wap.batch.partition import spell
+from wap.batch.partition import PartitionKey, spell
 
 _VALUE_CHARACTERS, _LISTED = 60, 6
 
@@ -37,3 +38,8 @@ def shown(value: object) -> str:
 def listed(values: Iterable[object]) -> str:
     items = list(values)
     return "[" + ", ".join([*map(shown, items[:_LISTED]), *(["..."] if items[_LISTED:] else [])]) + "]"
+
+
+def as_options(key: PartitionKey) -> str:
+    """For the end of a command."""
+    return "".join(" --partition " + shlex.quote(f"{name}={text or ''}") for name, text in key.parts)

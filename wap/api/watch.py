@@ -1,0 +1,47 @@
+"""One round of what no job does: noticing that nothing came, and sending what is still waiting."""
+
+import logging
+from dataclasses import dataclass
+
+from wap.api.outcomes import storage_errors
+from wap.errors import WapError
+from wap.receivers import receivers_of
+from wap.receivers.delivery import deliver
+from wap.steps.status import incidents
+from wap.steps.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Watched:
+    table: str
+    held: int = 0
+    late: int = 0
+    sent: int = 0
+    failures: tuple[str, ...] = ()
+
+
+def watch(workspace: Workspace) -> Watched:
+    """A fault stays with its table, and a table that cannot be read still has its alerts sent."""
+    log.info("Watching %s", workspace.table)
+    watched = Watched(workspace.table)
+    for part in (_count_incidents, _send):
+        try:
+            storage_errors(part)(workspace, watched)
+        except WapError as error:
+            watched.failures = tuple(dict.fromkeys([*watched.failures, str(error)]))
+    return watched
+
+
+def _count_incidents(workspace: Workspace, watched: Watched) -> None:
+    found = incidents(workspace)
+    watched.held = sum(bool(incident.batch) for incident in found)
+    watched.late = len(found) - watched.held
+
+
+def _send(workspace: Workspace, watched: Watched) -> None:
+    for receiver in receivers_of(workspace):
+        done = deliver(workspace, receiver, in_passing=False)
+        watched.sent += done.sent
+        watched.failures += (done.failure,) if done.failure else ()

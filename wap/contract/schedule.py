@@ -1,0 +1,52 @@
+"""When a table's job runs."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, model_validator
+
+from wap.contract.documents import Document
+
+_NAMED = {"hourly": "0 * * * *", "daily": "0 0 * * *", "weekly": "0 0 * * 1", "monthly": "0 0 1 * *"}
+_CRON_FIELDS, _CRON_CHARACTERS = 5, 200
+
+
+def _cron(stated: str) -> str:
+    from croniter import CroniterError, croniter
+
+    word = stated.strip().lower()
+    cron = "0 0 * * 0" if word == "@weekly" else _NAMED.get(word.removeprefix("@"), stated)
+    try:
+        if len(cron) <= _CRON_CHARACTERS and len(cron.split()) == _CRON_FIELDS and croniter(cron).get_next():
+            return cron
+    except CroniterError:
+        pass
+    raise ValueError(f'write it as {", ".join(_NAMED)} or a cron line of five fields, such as "0 2 * * *"')
+
+
+def _zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError("write a time zone by its name, such as Europe/Berlin") from None
+
+
+class Schedule(Document):
+    cron: Annotated[str, AfterValidator(_cron)]
+    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    brings: Literal["previous", "current"] = "previous"  # the period that has just ended, or the one that has begun
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, stated: Any) -> Any:
+        return {"cron": stated} if isinstance(stated, str) else stated
+
+    def runs(self, start: datetime, *, backwards: bool = False) -> Iterator[datetime]:
+        """Those after `start`, or before it, in UTC."""
+        from croniter import croniter
+
+        times = croniter(self.cron, start.astimezone(ZoneInfo(self.timezone)))
+        while True:
+            yield (times.get_prev if backwards else times.get_next)(datetime).astimezone(UTC)

@@ -1,0 +1,14 @@
+"""Those who are told of the ledger's events. No step knows of them."""
+
+from wap.contract.project import SETTINGS
+from wap.receivers.alerts import AlertReceiver
+from wap.receivers.delivery import Receiver
+from wap.steps.workspace import Workspace
+
+
+def receivers_of(workspace: Workspace) -> list[Receiver]:
+    layout = workspace.layout
+    if layout.sandbox:
+        return []
+    routes = {name: route for name, route in layout.settings.alerts.items() if route.serves(workspace.contract.owner)}
+    return [AlertReceiver(name, route, layout.root / SETTINGS) for name, route in routes.items()]

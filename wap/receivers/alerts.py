@@ -1,0 +1,180 @@
+"""Which events make an alert, and what it says."""
+
+import shlex
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from wap.batch.partition import PartitionKey
+from wap.contract.documents import expand
+from wap.contract.receivers import Route, Severity
+from wap.ledger.events import Event
+from wap.ledger.incidents import ALARM_CLEARED, ALARM_RAISED
+from wap.printable import printable
+from wap.steps.status import masked_incidents
+from wap.steps.workspace import Workspace
+from wap.verdict.incident import Incident
+from wap.verdict.masking import masked
+from wap.verdict.report import PartitionReport, Verdict
+from wap.verdict.words import as_options, counted
+
+_PARTITIONS, _CAUSES, _LINE_CHARACTERS = 5, 3, 300  # enough to see a pattern on a phone
+Words = tuple[str, Sequence[str], Sequence[str]]  # the headline, the evidence and the commands
+
+
+@dataclass(frozen=True)
+class Alert:
+    key: str  # the same for an alert and its resolution, and for one that is sent twice
+    resolved: bool
+    severity: Severity
+    table: str
+    owner: str | None
+    batch: str | None
+    at: datetime
+    title: str
+    evidence: Sequence[str]
+    commands: Sequence[str]
+
+    @property
+    def text(self) -> str:
+        owner = [f"Owner: {self.owner}"] if self.owner else []
+        return "\n\n".join("\n".join(lines) for lines in (self.evidence, self.commands, owner) if lines)
+
+
+@dataclass(frozen=True)
+class AlertReceiver:
+    name: str
+    route: Route
+    stated_in: Path
+
+    @property
+    def kinds(self) -> Collection[str]:
+        return _TELLINGS
+
+    def concerns(self, workspace: Workspace, event: Event, since: datetime) -> bool:
+        if not self.route.takes(_severity(workspace, event)):
+            return False
+        if event.at >= since:
+            return True
+        return event.kind == ALARM_RAISED and not all(each.closed_at for each in _incidents(workspace, event))
+
+    def send(self, workspace: Workspace, event: Event) -> bool:
+        from wap.receivers.services import send
+
+        severity, tell = _TELLINGS[event.kind]
+        if (words := tell(workspace, event)) is None:
+            return False
+        (title, evidence, commands), batch = words, event.details.get("batch") or None
+        subject = f"event-{event.id}" if severity else f"batch-{batch}" if batch else "late"
+        alert = Alert(
+            key=f"{workspace.ledger.writer}:{subject}",
+            resolved=event.kind == ALARM_CLEARED,
+            severity=_severity(workspace, event),
+            table=workspace.table,
+            owner=workspace.contract.owner,
+            batch=batch,
+            at=event.at,
+            title=printable(f"{workspace.table}: {title}"),
+            evidence=[printable(line)[:_LINE_CHARACTERS] for line in evidence],
+            commands=list(map(printable, commands)),
+        )
+        service, address = self.route.service
+        endpoint = self.route.endpoint and expand(self.route.endpoint, self.stated_in)
+        send(alert, self.name, service, expand(address, self.stated_in), endpoint)
+        return True
+
+
+def _severity(workspace: Workspace, event: Event) -> Severity:
+    return _TELLINGS[event.kind][0] or workspace.contract.severity
+
+
+def _incidents(workspace: Workspace, event: Event) -> list[Incident]:
+    return workspace.ledger.incidents.between(event.details["first"], event.details["last"])
+
+
+def _some(lines: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Of a few partitions."""
+    yield from (line for own in lines[:_PARTITIONS] for line in own[:_CAUSES])
+    if rest := lines[_PARTITIONS:]:
+        yield f"and {counted(len(rest), 'more partition')}"
+
+
+def _raised(workspace: Workspace, event: Event) -> Words:
+    found, table = masked_incidents(workspace, _incidents(workspace, event)), shlex.quote(workspace.table)
+    commands = [f"See all:  wap incidents {table}"]
+    if not (batch := event.details["batch"]):
+        commands.append(f"If it will not come:  wap dismiss {table} --by NAME --reason TEXT")
+        late = counted(len(found), "partition") if found[0].key.parts else "data"
+        return f"{late} late", list(_some([[each.causes[0].evidence] for each in found])), commands
+    named = f"{table} {shlex.quote(batch)}"
+    commands += [
+        f"See the rows:  wap rows {named}",
+        f"Publish anyway:  wap override {named}{as_options(found[0].key)} --by NAME --reason TEXT",
+    ]
+    evidence = _some([[f"{each.key}: {cause.evidence}" for cause in each.causes] for each in found])
+    return f"{counted(len(found), 'partition')} held in batch {batch}", list(evidence), commands
+
+
+def _cleared(_: Workspace, event: Event) -> Words:
+    batch, because = event.details["batch"], event.details["because"]
+    return f"resolved, {f'batch {batch} is no longer held' if batch else 'nothing is late'}", [because], []
+
+
+def _published(workspace: Workspace, event: Event) -> Words | None:
+    publication = workspace.ledger.publications.get(event.details["publication"])
+    judged = masked(workspace.ledger.audits.get(publication.audit, publication.keys), workspace.terms)
+    if not (warned := _findings(judged, Verdict.WARN)):
+        return None
+    title = f"{counted(len(warned), 'partition')} of batch {publication.batch} published with warnings"
+    return title, list(_some(warned)), [f"See the change:  wap diff {workspace.table}{_first(judged, Verdict.WARN)}"]
+
+
+def _shadowed(workspace: Workspace, event: Event) -> Words | None:
+    if not event.details["held"]:
+        return None
+    judged = masked(workspace.ledger.audits.get(event.details["id"]), workspace.terms)
+    title, command = f"{counted(event.details['held'], 'partition')} failed in shadow", "See all:  wap shadow"
+    return title, list(_some(_findings(judged, Verdict.FAIL))), [f"{command} {workspace.table} --again"]
+
+
+def _findings(judged: Sequence[PartitionReport], verdict: Verdict) -> list[list[str]]:
+    return [
+        [f"{each.key}: {check.message}" for check in each.checks if check.holds or check.status.value == verdict.value]
+        for each in judged
+        if each.verdict is verdict
+    ]
+
+
+def _first(judged: Sequence[PartitionReport], verdict: Verdict) -> str:
+    return as_options(next(each.key for each in judged if each.verdict is verdict))
+
+
+def _changed_outside(workspace: Workspace, event: Event) -> Words:
+    first = PartitionKey.of(event.details["first"])
+    return (
+        f"{counted(event.details['partitions'], 'signal')} withdrawn",
+        [f"The rows were changed outside wap, starting with {first}"],
+        [f"Audit them:  wap recheck {shlex.quote(workspace.table)}"],
+    )
+
+
+def _decided(verb: str) -> Callable[[Workspace, Event], Words]:
+    def tell(workspace: Workspace, event: Event) -> Words:
+        by, reason = event.details["by"], event.details["reason"]
+        title = f"{counted(event.details['partitions'], 'partition')} {verb}{f' by {by}' if by else ''}"
+        return title, [reason] if reason else [], [f"See what happened:  wap history {shlex.quote(workspace.table)}"]
+
+    return tell
+
+
+# With no severity, it has the contract's.
+_TELLINGS: dict[str, tuple[Severity | None, Callable[[Workspace, Event], Words | None]]] = {
+    ALARM_RAISED: (None, _raised),
+    ALARM_CLEARED: (None, _cleared),
+    "changed_outside": ("warning", _changed_outside),
+    "batch_published": ("warning", _published),
+    "shadow_audited": ("warning", _shadowed),
+    "verdict_overridden": ("info", _decided("overridden")),
+    "rolled_back": ("info", _decided("rolled back")),
+}

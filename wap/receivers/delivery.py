@@ -1,0 +1,70 @@
+"""Takes a table's events to each receiver, in order and at least once."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Protocol
+
+from wap.errors import WapError
+from wap.ledger.events import Delivery, Event
+from wap.steps.workspace import Workspace
+
+TIMEOUT_SECONDS = 4  # to connect, and again to answer
+_PASSING_SECONDS = 5  # that a job spends on a receiver's backlog
+_SLOW_SECONDS, _REST = 1, timedelta(minutes=1)  # jobs leave a receiver that hangs to `wap watch`, for a while
+_PAGE = 200
+
+
+class Receiver(Protocol):
+    @property
+    def name(self) -> str:
+        """Its cursor is kept under this."""
+
+    @property
+    def kinds(self) -> Collection[str]: ...
+
+    def concerns(self, workspace: Workspace, event: Event, since: datetime) -> bool:
+        """`since` is when it was set up. It should be cheap."""
+
+    def send(self, workspace: Workspace, event: Event) -> bool:
+        """False where there was nothing to tell. Raises a WapError, which must hold no secret, where it failed."""
+
+
+@dataclass(frozen=True)
+class Delivered:
+    table: str
+    receiver: str
+    sent: int = 0
+    failure: str | None = None
+
+
+def deliver(workspace: Workspace, receiver: Receiver, *, in_passing: bool) -> Delivered:
+    """`in_passing` is at the end of a job, which must not be kept long."""
+    ledger, done, start = workspace.ledger, Delivered(workspace.table, receiver.name), time.monotonic()
+    while not (in_passing and time.monotonic() - start > _PASSING_SECONDS):
+        delivery = ledger.deliveries.of(receiver.name)
+        if in_passing and delivery.resting_until and delivery.resting_until > datetime.now(UTC):
+            return replace(done, failure=delivery.failure)
+        cursor, event = _next_event(workspace, receiver, delivery)
+        # Whoever has the claim looks again afterwards, so it also sends what this call has added.
+        if cursor == delivery.cursor or not ledger.deliveries.claim(delivery):
+            break
+        began = time.monotonic()
+        try:
+            done = replace(done, sent=done.sent + bool(event and receiver.send(workspace, event)))
+        except WapError as error:
+            ledger.deliveries.fail(delivery, str(error), _REST * (time.monotonic() - began > _SLOW_SECONDS))
+            return replace(done, failure=str(error))
+        ledger.deliveries.advance(delivery, cursor)
+    return done
+
+
+def _next_event(workspace: Workspace, receiver: Receiver, delivery: Delivery) -> tuple[int, Event | None]:
+    """The cursor to move to, and the event to send first."""
+    cursor = delivery.cursor
+    for event in workspace.ledger.events.after(cursor, receiver.kinds, _PAGE):
+        cursor = event.id
+        if receiver.concerns(workspace, event, delivery.since):
+            return cursor, event
+    return cursor, None
