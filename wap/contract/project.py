@@ -9,12 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, model_validator
 
 from wap.contract.documents import Document, Names, expand, parse_document, read_text
 from wap.contract.durations import Duration
 from wap.contract.model import Contract
-from wap.contract.receivers import Route
+from wap.contract.receivers import LINEAGE, LineageSettings, Route
 from wap.contract.suite import Suite, parse_suite
 from wap.errors import UsageError, did_you_mean
 from wap.location import Access, Location, ObjectPath, locate, overlap
@@ -42,6 +42,13 @@ class Settings(Document):
     storage: StorageSettings = StorageSettings()
     retention: Duration = timedelta(days=30)  # long enough to notice a bad month-end, and roll it back
     alerts: dict[str, Route] = Field(default_factory=dict)
+    openlineage: LineageSettings | None = None
+
+    @model_validator(mode="after")
+    def _receivers_have_own_names(self) -> Self:
+        if self.openlineage and LINEAGE in self.alerts:
+            raise ValueError(f"{LINEAGE} names the receiver of lineage. Give the one under alerts another name")
+        return self
 
 
 @dataclass(frozen=True)

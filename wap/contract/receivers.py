@@ -2,12 +2,19 @@
 
 from typing import Literal, Self, get_args
 
-from pydantic import SecretStr, model_validator
+from pydantic import Field, SecretStr, model_validator
 
 from wap.contract.documents import Document, Names
 
 Severity = Literal["info", "warning", "error", "critical"]
 SERVICES = ("slack", "pagerduty", "email", "webhook", "apprise")
+LINEAGE = "openlineage"  # the name of its receiver
+
+
+class LineageSettings(Document):
+    url: SecretStr
+    api_key: SecretStr | None = None
+    namespace: str = Field("wap", min_length=1)  # of the jobs
 
 
 class Route(Document):

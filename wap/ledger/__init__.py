@@ -8,6 +8,7 @@ from wap.ledger.events import Deliveries, Events
 from wap.ledger.history import History
 from wap.ledger.incidents import Incidents
 from wap.ledger.mutes import Mutes
+from wap.ledger.profiles import AuditProfiles
 from wap.ledger.publications import Publications
 from wap.ledger.signals import Signals
 
@@ -19,6 +20,7 @@ class Ledger:
         self.writer = f"wap:{database.ledger_id}:{table}"
         self.batches = Batches(database, table)
         self.audits = Audits(database, table)
+        self.profiles = AuditProfiles(database, table)
         self.publications = Publications(database, table)
         self.editions = Editions(database, table)
         self.signals = Signals(database, table)

@@ -29,6 +29,10 @@ class Publications(Records):
         (row,) = self._select(publications.select().where(publications.c.id == id_))
         return self._publication(row)
 
+    def intended_at(self, id_: str) -> datetime:
+        at: datetime = self._select(sa.select(publications.c.intended_at).where(publications.c.id == id_))[0][0]
+        return at
+
     def with_its_group(self, publication: Publication) -> list[Publication]:
         if publication.group is None:
             return [publication]

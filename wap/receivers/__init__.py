@@ -3,6 +3,7 @@
 from wap.contract.project import SETTINGS
 from wap.receivers.alerts import AlertReceiver
 from wap.receivers.delivery import Receiver
+from wap.receivers.lineage import LineageReceiver
 from wap.steps.workspace import Workspace
 
 
@@ -11,4 +12,7 @@ def receivers_of(workspace: Workspace) -> list[Receiver]:
     if layout.sandbox:
         return []
     routes = {name: route for name, route in layout.settings.alerts.items() if route.serves(workspace.contract.owner)}
-    return [AlertReceiver(name, route, layout.root / SETTINGS) for name, route in routes.items()]
+    receivers: list[Receiver] = [AlertReceiver(name, route, layout.root / SETTINGS) for name, route in routes.items()]
+    if lineage := layout.settings.openlineage:
+        receivers.append(LineageReceiver(lineage, layout.root / SETTINGS))
+    return receivers

@@ -1,0 +1,66 @@
+import json
+import re
+import subprocess
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+import wap
+from tests.playground import D1, D2, REPOSITORY, orders
+from tests.services.process import HOST
+from tests.services.prometheus import running_prometheus
+from wap.telemetry import CONTENT_TYPE, exposition
+
+pytestmark = pytest.mark.slow
+OWNER = 'sales "north"\\\n'
+
+
+@contextmanager
+def serving_metrics(root):
+    """Gives the port."""
+    project = wap.open(root)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = exposition(project)
+            self.send_response(200)
+            self.send_header("Content-Type", CONTENT_TYPE)
+            self.end_headers()
+            self.wfile.write(body)
+
+    with ThreadingHTTPServer((HOST, 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()
+
+
+def test_prometheus_scrapes_the_metrics_and_answers_every_query_of_the_dashboard(embedded, inbox, tmp_path_factory):
+    embedded.contract(rules={"positive": "amount > 0"}, owner=OWNER)
+    embedded.file("conf/wap.yml", json.dumps({"alerts": {"hook": {"webhook": inbox.url}}}))
+    dashboard = json.loads((REPOSITORY / "conf/grafana-dashboard.json").read_text())
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    listed = (each["query"] for each in dashboard["templating"]["list"] if each["type"] == "query")
+    queries += [
+        re.sub(r"label_values\((.*), (\w+)\)", r'count by (\2) (\1) unless {\2="", job="wap"}', q) for q in listed
+    ]
+
+    with serving_metrics(embedded.root) as port, running_prometheus(tmp_path_factory.mktemp("series"), port) as server:
+        server.wait_for("wap_publications_total == 0")
+        embedded.send(orders({D1: [1, 2]}))
+        embedded.send(orders({D2: [3]}, amount=-5))
+        server.wait_for('wap_open_incidents{kind="held"} == 1')
+
+        answers = {query: server.query(re.sub(r"\$(table|owner)", "(?s).*", query)) for query in queries}
+        assert [query for query, answer in answers.items() if not answer] == []
+        assert server.query("sum by (owner) (wap_table_info)") == [({"owner": OWNER}, 1)]
+        assert server.query("sum(wap_published_rows_total)") == [({}, 2)]
+        assert server.query('increase(wap_audited_partitions_total{verdict="fail"}[1h]) > 0')
+
+    text = embedded.wap("metrics", as_json=False).out
+    checked = subprocess.run(["promtool", "check", "metrics"], input=text, text=True, capture_output=True)
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+    assert set(re.findall(r"TYPE (\w+)", text)) == set(re.findall(r"wap_\w+", " ".join(queries)))

@@ -1,0 +1,5 @@
+"""What needs the OpenLineage client, which is an extra and slow to import."""
+
+from importlib.metadata import version
+
+PRODUCER = f"urn:lakehouse-wap:{version('lakehouse-wap')}"

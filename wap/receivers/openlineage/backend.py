@@ -1,0 +1,47 @@
+"""Posts events. It takes the client's transport alone, as the whole client would obey other tools' settings."""
+
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+import requests
+from openlineage.client.event_v2 import RunEvent
+from openlineage.client.transport.http import ApiKeyTokenProvider, HttpConfig, HttpTransport
+
+from wap.errors import ServiceError, UsageError
+from wap.receivers.delivery import TIMEOUT_SECONDS
+
+_ENDPOINT = "api/v1/lineage"
+
+
+def post(events: Sequence[RunEvent], url: str, api_key: str | None) -> None:
+    with requests.Session() as session:
+        session.max_redirects = 0  # a redirected POST becomes a GET, which would pass for a delivery
+        # The ledger is the retry.
+        config = HttpConfig(_base(url), _ENDPOINT, TIMEOUT_SECONDS, session=session, retry={"total": 0})
+        if api_key:
+            config.auth = ApiKeyTokenProvider({"api_key": api_key.strip()})
+        try:
+            transport = HttpTransport(config)
+            for event in events:
+                transport.emit(event)
+        except (OSError, ValueError) as error:  # their words can quote the address or the key
+            response = getattr(error, "response", None)
+            why = "could not be reached" if response is None else f"answered with the status {response.status_code}"
+            raise ServiceError(
+                f"The OpenLineage backend {why}. Check it, and the url and api_key of openlineage in conf/wap.yml."
+            ) from None
+
+
+def _base(url: str) -> str:
+    """The client logs it, so it may hold no secret."""
+    try:
+        parts = urlsplit(url.strip())
+        is_plain = parts.scheme in ("http", "https") and parts.hostname and not ("@" in url or parts.query)
+    except ValueError:
+        is_plain = False
+    if not is_plain:
+        raise UsageError(
+            "The url of openlineage in conf/wap.yml is not valid. Write it as https://HOST[:PORT][/PATH], with no "
+            "password or query. A key goes in api_key."
+        )
+    return url.strip().rstrip("/").removesuffix(f"/{_ENDPOINT}") + "/"
