@@ -8,9 +8,9 @@ from tests.sql.engines import evaluate, staged
 from wap.engines import open_engine
 from wap.engines.embedded import aggregates
 from wap.engines.embedded.expressions import RULES, rule_key
-from wap.engines.embedded.parser import parse
 from wap.engines.embedded.translate import translate
 from wap.errors import QueryError, Unsupported
+from wap.sql.parser import parse
 from wap.sql.relations import Files, Query
 from wap.sql.types import type_name
 

@@ -16,6 +16,7 @@ from wap.engines import Engine, open_engine
 from wap.errors import UsageError
 from wap.ledger.database import Database, ledger_url
 from wap.publication import Decision
+from wap.quality.questions import Questionnaire
 from wap.sources import is_dataframe
 from wap.steps import (
     audit,
@@ -23,6 +24,7 @@ from wap.steps import (
     group,
     override,
     publish,
+    questionnaires,
     validate,
     write,
 )
@@ -121,6 +123,13 @@ class Project:
         except ValueError as error:
             raise UsageError(f"The retention {retention} is no length of time: {error}.") from None
         return gc.collect([self.workspace(table) for table in tables or self.table_names()], window, dry_run=dry_run)
+
+    def save_questions(self, name: str, *questions: str, analysis: str | None = None, force: bool = False) -> Path:
+        """Keeps quality questions in the project, for `ask(saved=name)`."""
+        return questionnaires.save_questionnaire(self._layout, name, questions, analysis, force=force)
+
+    def saved_questions(self) -> dict[str, Questionnaire]:
+        return questionnaires.questionnaires(self._layout)
 
     def watch(self, *tables: str) -> list[Watched]:
         """Opens incidents for what is late, and sends what receivers have yet to get. By default, for every table."""

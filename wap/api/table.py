@@ -1,11 +1,11 @@
 """One table's calls."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import wraps
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import pyarrow as pa
 
@@ -43,6 +43,9 @@ from wap.steps.workspace import Workspace
 from wap.verdict.backtest import Backtest
 from wap.verdict.incident import Incident
 from wap.verdict.report import Report
+
+if TYPE_CHECKING:
+    from wap.quality.answer import Answer
 
 Named = Mapping[str, Any] | None
 P = ParamSpec("P")
@@ -235,6 +238,24 @@ class Table:
         """The signalled rows from `first` to `last`. Unless gaps are allowed, `NotSignalled` names them."""
         span = ranges.Span(first, last, partition, every, complete)
         return ranges.read_range(self._workspace(), span, allow_gaps=allow_gaps)
+
+    @storage_errors
+    def ask(
+        self,
+        sql: str,
+        *,
+        questions: str | Sequence[str] = (),
+        analysis: str | None = None,
+        saved: str | None = None,
+        limit: int | None = None,
+        reveal: bool = False,
+    ) -> "Answer":
+        """Runs a query on signalled rows, and alerts on the quality of the columns and rows that it touches."""
+        from wap.steps import ask, questionnaires
+
+        workspace = self._workspace()
+        standard = questionnaires.standard_of(workspace.layout, questions, analysis, saved)
+        return ask.ask(workspace, sql, standard, limit, reveal=reveal)
 
     @storage_errors
     def gaps(

@@ -75,15 +75,19 @@ class Timetable:
                 late.append(Awaited(PartitionKey(), run + self.deadline))  # rows count for the run nearest to them
         return late
 
-    def freshness(self, arrived: Mapping[PartitionKey, datetime]) -> tuple[datetime, datetime]:
+    def due_until(self, cadence: Cadence, now: datetime) -> datetime:
+        """Partitions from this moment on are not yet due."""
+        return self._period_start(cadence, next(self._runs_due(now)))
+
+    def freshness(self, arrived: Mapping[PartitionKey, datetime], cadence: Cadence | None) -> tuple[datetime, datetime]:
         """The moment that the newest rows stand for, and the deadline at which they turn stale."""
         last = max(arrived.values())
         before, after = next(self.schedule.runs(last, backwards=True)), self.schedule.runs(last - _INSTANT)
         following = next(after)
         by_arrival = last, (following if last - before < following - last else next(after)) + self.deadline
-        if (cadence := Cadence.of(arrived)) is None:
+        if cadence is None or not (moments := [at for key in arrived if (at := place(key).moment)]):
             return by_arrival
-        newest = cadence.number(max(at for key in arrived if (at := place(key).moment)))
+        newest = cadence.number(max(moments))
         if self._period_start(cadence, before) == self._period_start(cadence, following):
             return by_arrival  # the job runs several times in a period
         lead = self.schedule.brings == "current"

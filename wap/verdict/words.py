@@ -3,7 +3,7 @@
 import math
 import shlex
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
 from wap.batch.partition import PartitionKey, spell
@@ -23,6 +23,13 @@ def figure(value: float, width: float = 0) -> str:
         3 - math.floor(math.log10(abs(value))), min(1 - math.floor(math.log10(width)), 9) if width > 0 else 0, 0
     )
     return f"{value:,.{places}f}".rstrip("0").rstrip(".") if places else f"{value:,.0f}"
+
+
+def duration(span: timedelta) -> str:
+    seconds = span.total_seconds()
+    units = {"day": 86_400, "hour": 3600, "minute": 60}
+    name, size = next(((name, size) for name, size in units.items() if seconds >= 2 * size), ("second", 1))
+    return counted(round(seconds / size), name)
 
 
 def shown(value: object) -> str:

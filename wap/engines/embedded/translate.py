@@ -12,10 +12,10 @@ from wap.engines.embedded import logic
 from wap.engines.embedded.casts import alike
 from wap.engines.embedded.expressions import only
 from wap.engines.embedded.narrowing import narrowed
-from wap.engines.embedded.parser import parse
 from wap.engines.embedded.scope import Column, Relation, Scope, order_by
 from wap.engines.embedded.terms import BIGINT, MICROS, MONTHS, STRING, VOID, Term, identifier, refusal
 from wap.errors import QueryError
+from wap.sql.parser import parse
 from wap.sql.relations import FILE_NAME, ROW_NUMBER, Files, Query, Table
 from wap.sql.user_sql import room_to_recurse
 
