@@ -192,6 +192,11 @@ def test_what_is_set_up_wrongly_is_named_without_its_secrets(embedded, inbox, mo
     assert "is not valid" in failure("s3cret")
     assert "${UNSET_KEY}, which is not set" in failure(api_key="${UNSET_KEY}")
     assert "url and api_key" in failure(api_key="s3cret\nmore")
+    inbox.status = 302
+    assert "status 302" in failure()
+    monkeypatch.setattr("wap.receivers.openlineage.backend.TIMEOUT_SECONDS", 0.05)
+    inbox.answering.clear()
+    assert "could not be reached" in failure()
     monkeypatch.setitem(sys.modules, "wap.receivers.openlineage.backend", None)
     assert "openlineage extra" in failure()
     assert inbox.posts == []

@@ -1,6 +1,7 @@
 """Posts events. It takes the client's transport alone, as the whole client would obey other tools' settings."""
 
 from collections.abc import Sequence
+from http import HTTPStatus
 from urllib.parse import urlsplit
 
 import requests
@@ -23,7 +24,8 @@ def post(events: Sequence[RunEvent], url: str, api_key: str | None) -> None:
         try:
             transport = HttpTransport(config)
             for event in events:
-                transport.emit(event)
+                if (answer := transport.emit(event)).status_code >= HTTPStatus.MULTIPLE_CHOICES:
+                    raise requests.HTTPError(response=answer)
         except (OSError, ValueError) as error:  # their words can quote the address or the key
             response = getattr(error, "response", None)
             why = "could not be reached" if response is None else f"answered with the status {response.status_code}"
