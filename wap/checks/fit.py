@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from wap.batch.partition import PartitionKey
+from wap.contract.imputation import IMPUTED
 from wap.contract.model import Contract
 from wap.sql.types import find_field, type_name
 from wap.verdict.report import OVERTAKEN, CheckResult, Status
@@ -25,7 +26,8 @@ def schema_results(batch: pa.Schema, contract: Contract, table: pa.Schema | None
         clash = {"batch": ours, "table": theirs}
         found[name.lower()] = CheckResult("schema", name, Status.FAIL, message, clash, cause="schema_change")
     for column, status, message in _schema_changes(batch, contract, table):
-        found.setdefault(column.lower(), CheckResult("schema", column, status, message, cause="schema_change"))
+        if column != IMPUTED:  # only a repair sends it
+            found.setdefault(column.lower(), CheckResult("schema", column, status, message, cause="schema_change"))
     return list(found.values()) or [CheckResult("schema", None, Status.PASS, "the columns and their types are right")]
 
 

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from wap.contract.anomalies import AnomalySettings
 from wap.contract.documents import Document, Names, distinct
 from wap.contract.durations import Duration
+from wap.contract.imputation import Imputation
 from wap.contract.receivers import Severity
 from wap.contract.schedule import Schedule
 from wap.contract.text_format import TextFormat
@@ -105,6 +106,7 @@ class Contract(Document):
     references: dict[str, Reference] = Field(default_factory=dict)
     anomalies: AnomalySettings = AnomalySettings()
     sensitive: Names = ()
+    impute: Annotated[dict[str, Imputation], AfterValidator(distinct)] = Field(default_factory=dict)
     format: TextFormat = TextFormat()
     owner: str | None = None
     severity: Severity = "error"  # of its incidents
@@ -140,6 +142,20 @@ class Contract(Document):
         if "deadline" in self.model_fields_set and not self.schedule:
             raise ValueError("a deadline counts from a scheduled time. Add one, such as schedule: daily")
         return self
+
+    @model_validator(mode="after")
+    def _imputes_no_identity(self) -> Self:
+        referring = (own for name, reference in self.references.items() for own, _ in reference.pairs(name))
+        identifying = {name.lower() for name in (*self.key, *self.partition_by, *referring)}
+        for name, imputation in self.impute.items():
+            if name.lower() in identifying:
+                raise ValueError(f"{name} is a key, a reference or a partition column, so it cannot be under impute")
+            if self.is_sensitive(name) and imputation.value is not None:
+                raise ValueError(f"{name} is sensitive, so impute cannot state its value. Use median or mode")
+        return self
+
+    def imputation(self, column: str) -> Imputation | None:
+        return next((each for name, each in self.impute.items() if name.lower() == column.lower()), None)
 
     def is_sensitive(self, column: str) -> bool:
         return column.lower() in {name.lower() for name in self.sensitive}

@@ -50,3 +50,8 @@ def open_contents(folder: Location, batch: Batch) -> Contents | None:
     staged = None if batch.expired else open_staged(folder)
     contents = staged and Contents(folder, staged, open_staged(folder / REJECTED), batch.declared)
     return contents if contents and sum(map(contents.rows, contents.keys)) == batch.rows else None
+
+
+def sealed_batch(folder: Location) -> str | None:
+    """The id that it was tagged with."""
+    return next((info.get("wap.batch") for info in of_kind(read_commit(folder, 0) or [], "commitInfo")), None)

@@ -1,4 +1,4 @@
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -12,6 +12,7 @@ from wap.ledger.schema import audits, publications, verdicts
 from wap.profile.model import Profile
 from wap.profile.mutes import muted_columns
 from wap.verdict.audit import Audit, Plan
+from wap.verdict.incident import Cause
 from wap.verdict.report import CheckResult, PartitionReport, plain
 
 Profiles = Mapping[PartitionKey, Profile]
@@ -25,11 +26,12 @@ class Audits(Records):
         to_publish: Collection[PartitionKey] = (),
         excluded: Collection[PartitionKey] = (),
         decided: Collection[PartitionKey] = (),
+        causes: Mapping[PartitionKey, Sequence[Cause]] | None = None,
     ) -> None:
         """Opens incidents for what is held and not `decided`. Those of `to_publish` stay open until it is published."""
         with self._database.writing(self._table) as connection:
             self._insert(connection, audit, profiles, None, excluded)
-            Incidents(self._database, self._table).follow_audit(connection, audit, to_publish, decided)
+            Incidents(self._database, self._table).follow_audit(connection, audit, to_publish, decided, causes or {})
 
     def add_shadow(
         self, audit: Audit, profiles: Profiles, files: Mapping[PartitionKey, str], excluded: Collection[PartitionKey]

@@ -1,5 +1,4 @@
-from collections.abc import Collection, Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -56,7 +55,7 @@ class Incidents(Records):
             connection.execute(tables.update().where(tables.c.table_name == self._table).values(watched_until=deadline))
             known = self._awaited(connection).values()
             new = [each for each in late if not any(each.repeats(other) for other in known)]
-            rows = [{"partition_key": e.key, "causes": [asdict(e.cause)], "awaited": e.to_json()} for e in new]
+            rows = [{"partition_key": e.key, "causes": [e.cause.to_json()], "awaited": e.to_json()} for e in new]
             self._open(connection, NO_BATCH, rows, raising=not known)
         return True
 
@@ -85,6 +84,7 @@ class Incidents(Records):
         audit: Audit,
         to_publish: Collection[PartitionKey],
         decided: Collection[PartitionKey],
+        diagnosed: Mapping[PartitionKey, Sequence[Cause]],
     ) -> None:
         """A partition of a batch has one open incident, however often it is audited."""
         ours = sa.select(incidents.c.partition_key, incidents.c.id).where(
@@ -94,7 +94,7 @@ class Incidents(Records):
         failing = {key: partition for key, partition in audit.partitions.items() if partition.held}
         new = []
         for key in (key for key in failing if key not in decided):
-            causes = [asdict(cause) for cause in causes_of(failing[key].checks)]
+            causes = [cause.to_json() for cause in diagnosed.get(key) or causes_of(failing[key].checks)]
             if key in open_ids:
                 connection.execute(incidents.update().where(incidents.c.id == open_ids[key]).values(causes=causes))
             else:
@@ -159,5 +159,5 @@ class Incidents(Records):
 
 
 def _incident(row: sa.Row[Any]) -> Incident:
-    causes = tuple(Cause(**cause) for cause in row.causes)
+    causes = tuple(map(Cause.from_json, row.causes))
     return Incident(row.id, row.table_name, row.batch, row.partition_key, causes, row.opened_at, row.closed_at)

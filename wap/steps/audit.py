@@ -13,6 +13,7 @@ from wap.batch.partition import PartitionKey, Selection
 from wap.checks.fit import overtaken
 from wap.publication import Edition
 from wap.sources import open_source
+from wap.steps.diagnose import diagnose
 from wap.steps.group import audits_beside
 from wap.steps.history import history_of
 from wap.steps.join import Joining
@@ -70,13 +71,31 @@ def audit(
     delta_id, version = (table.id, table.version) if table else (None, None)
     done = Audit(*stated, partitions, batch.mode, judged.plans, delta_id, version, beside)
     decided = {*batch.discarded, *(key for key, edition in published.items() if edition.decided_by)}
-    workspace.ledger.audits.add(done, judged.profiles, to_publish, decided=decided)
+    causes = diagnose(
+        workspace, contents, done, [k for k, each in partitions.items() if each.held and k not in decided]
+    )
+    workspace.ledger.audits.add(done, judged.profiles, to_publish, decided=decided, causes=causes)
     for partition in partitions.values():
         if partition.held:
             reasons = sorted({check.check for check in partition.checks if check.holds})
             details = {"table": workspace.table, "batch": batch.id, "key": dict(partition.key.parts), "checks": reasons}
             log.info("Held %s", partition.key, extra=details)
     return done
+
+
+def trial(
+    workspace: Workspace, batch: Batch, contents: Contents, parameters: Mapping[str, Any]
+) -> dict[PartitionKey, PartitionReport]:
+    """The verdicts on `contents` if they were sent in the batch's stead. It writes only into their own folder."""
+    standing, history = catch_up(workspace, contents.keys), partial(history_of, workspace, batch=batch.id)
+    mutes, table = workspace.ledger.mutes.in_force(), standing.snapshot
+    occasion = Occasion("trial", datetime.now(UTC), parameters, table, history, mutes=mutes, batch=batch)
+    if batch.mode.adds:
+        return _judge_added(workspace, contents, occasion, standing, {}).partitions
+    replaced = rows_present(workspace, table, set(contents.keys) - batch.declared, standing.signals)
+    newer = {key: standing.lineage(key).overtaking(batch) for key in contents.keys}
+    objections = {key: [overtaken(edition.batch)] for key, edition in newer.items() if edition}
+    return judge(workspace, contents, replace(occasion, replaced=replaced, objections=objections)).partitions
 
 
 def _judge_added(

@@ -38,14 +38,14 @@ def profiles_of(
         if isinstance(fault, CheckError):
             raise ServiceError(f"The rows could not be read: {fault}. Repeat the call, or send them again.")
     profiles = {}
-    for key, sample in _samples(scanner, [key for key in keys if rows.rows(key)], folder):
+    for key, sample in samples_of(scanner, [key for key in keys if rows.rows(key)], folder):
         profiles[key] = build_profile(rows.rows(key), scanned, measured[key], sample, scanner.scope.hidden)
         if len(profiles) % _PROGRESS_EVERY == 0:
             log.info("Profiled %d of %d partitions", len(profiles), len(keys))
     return profiles
 
 
-def _samples(
+def samples_of(
     scanner: Scanner, keys: Sequence[PartitionKey], folder: Location
 ) -> Iterator[tuple[PartitionKey, pa.Table]]:
     """One partition at a time, so that memory holds one sample however many there are."""

@@ -1,8 +1,9 @@
 """The case of a partition that is held, or has not come."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from wap.batch.partition import PartitionKey
 from wap.verdict.report import CheckResult, plain
@@ -15,6 +16,15 @@ class Cause:
     kind: str
     column: str | None
     evidence: str
+    against: tuple[str, ...] = ()  # what speaks against it; never a column's values
+    confidence: float | None = None  # the chance that it is the cause, where that has been weighed
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "against": list(self.against)}
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        return cls(**{**fields, "against": tuple(fields.get("against", ()))})
 
 
 @dataclass(frozen=True)
@@ -32,7 +42,7 @@ class Incident:
             "id": self.id,
             "batch": self.batch or None,
             "key": dict(self.key.parts),
-            "causes": [asdict(cause) for cause in self.causes],
+            "causes": [cause.to_json() for cause in self.causes],
             "opened_at": plain(self.opened_at),
         }
 

@@ -1,0 +1,76 @@
+"""Weighs the suspicions of a case against each other, and sets them beside the checks that failed."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from wap.diagnosis import pairs, rows, schema, spelling, units, values
+from wap.diagnosis.case import Case, Suspicion
+from wap.verdict.incident import Cause, causes_of
+
+# Each compares a sample with its neighbours.
+DETECTIVES = (
+    rows.stale,
+    rows.duplicates,
+    rows.rows_lost,
+    rows.segment_lost,
+    pairs.swapped_columns,
+    units.unit_change,
+    spelling.format_change,
+    values.nulls,
+    values.default_value,
+    values.outliers,
+    values.shift,
+)
+_FINDING = 2.5  # the weight of an anomaly's own suggestion
+_SOMETHING_ELSE = 3.0  # the weight of all causes that are not named
+_TEMPERATURE = 0.6  # fitted, with the one above, so that confidences match how often causes were right
+_WORTH_NAMING = 0.03
+_MOST_NAMED = 4
+_EXPLAINING = 6.0  # the weight from which a fault accounts for a failed check on its column
+_DEEPER = ("renamed_column", "swapped_columns", "unit_change", "format_change", "default_value")
+
+
+def suspicions_of(case: Case) -> list[Suspicion]:
+    """The weightiest first, and one of each kind for a column."""
+    found = [each for detective in DETECTIVES if case.held and case.neighbours for each in detective(case)]
+    best: dict[tuple[str, str | None], Suspicion] = {}
+    for each in sorted([*found, *_findings(case)], key=lambda each: (-round(each.weight, 6), each.kind)):
+        best.setdefault((each.kind, each.column), each)
+    return [*schema.renamed_column(case), *best.values()]
+
+
+def _findings(case: Case) -> Iterator[Suspicion]:
+    anomalies = causes_of(tuple(check for check in case.checks if check.check == "anomaly"))
+    for rank, cause in enumerate(anomalies):
+        column = None if cause.kind in ("stale", "duplicates") and rank else cause.column
+        yield Suspicion(cause.kind, column, _FINDING + (1 if rank == 0 else -rank / 4), cause.evidence)
+
+
+def ranked(case: Case, suspicions: Sequence[Suspicion]) -> tuple[Cause, ...]:
+    """A failed check is certain, and comes first unless a fault accounts for it."""
+    stated = causes_of(tuple(check for check in case.checks if check.check != "anomaly"))
+    renames = [each for each in suspicions if each.kind == "renamed_column"]
+    rivals = [each for each in suspicions if each.kind != "renamed_column"]
+    weighed = [(each, _chances([each.weight])[0]) for each in renames]
+    weighed += list(zip(rivals, _chances([each.weight for each in rivals]), strict=True))[:_MOST_NAMED]
+    failed = {cause.column for cause in stated} | {name for name, less in case.discounts.items() if not less}
+    has_anomaly = any(check.holds and check.check == "anomaly" for check in case.checks)
+    first, last = [], []
+    for rank, (each, chance) in enumerate(weighed, -len(renames)):
+        cause = Cause(each.kind, each.column, each.evidence, each.against, round(chance, 3))
+        if each.kind in _DEEPER and failed & {each.column, each.other} - {None} and rank <= 0 and _explains(each):
+            first.append(cause)
+        elif (has_anomaly and (rank <= 0 or chance >= _WORTH_NAMING)) or (each.weight >= _EXPLAINING and rank == 0):
+            last.append(cause)
+    certain = [Cause(c.kind, c.column, c.evidence, (), None if c.kind == "unknown" else 1.0) for c in stated]
+    named = {(cause.kind, cause.column) for cause in certain}
+    return (*first, *certain, *(cause for cause in last if (cause.kind, cause.column) not in named))
+
+
+def _explains(suspicion: Suspicion) -> bool:
+    return suspicion.weight >= _EXPLAINING or suspicion.kind == "renamed_column"
+
+
+def _chances(weights: Sequence[float]) -> list[float]:
+    odds = [math.exp((weight - _SOMETHING_ELSE) / _TEMPERATURE) for weight in weights]
+    return [min(each / (1 + sum(odds)), 0.99) for each in odds]

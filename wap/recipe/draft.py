@@ -1,0 +1,152 @@
+"""The query that a recipe's operations build, one SELECT upon another."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import pyarrow as pa
+
+from wap.batch.casts import lossless_cast
+from wap.batch.columns import ORIGIN, UNCAST_PREFIX
+from wap.checks.scope import Column, Scope
+from wap.contract.project import Terms
+from wap.errors import UsageError
+from wap.sql.relations import BATCH, FILE_NAME, ROW_NUMBER, WRITTEN_ORDER
+from wap.sql.text import any_of, quote, quote_all
+from wap.sql.types import type_name
+
+REJECTED = "_wap_rejected"  # the table of rows with a value that did not cast
+CHANGED, QUARANTINED, THINNED = "_wap_changed", "_wap_quarantined", "_wap_thinned"  # the last: its copies were dropped
+
+
+def was(position: int) -> str:
+    return f"_wap_was_{position}"
+
+
+def sent(position: int) -> str:
+    return f"_wap_sent_{position}"
+
+
+def uncast(position: int) -> str:
+    return f"{UNCAST_PREFIX}{position}"
+
+
+class Draft:
+    """Staged and rejected rows flow through it together. A value that its type cannot hold is null, and kept beside."""
+
+    def __init__(self, terms: Terms, scope: Scope, rejected: pa.Schema | None = None, *, staged: bool = True) -> None:
+        self.terms, self.scope = terms, scope
+        self.tables: set[str] = set()  # published ones that it reads
+        self.touched: list[int] = []  # the positions of columns that have `was`
+        self.as_sent: dict[int, pa.DataType] = {}  # the positions of those that have `sent` and `uncast`
+        self.is_shuffled = rejected is not None
+        for position, field in enumerate(scope.schema):
+            if rejected is not None and uncast(position) in rejected.names:
+                self.as_sent[position] = rejected.field(field.name).type
+        parts = [(BATCH, self._start(False))] * staged + [(REJECTED, self._start(True))] * (rejected is not None)
+        self._names = list(parts[0][1])
+        self._steps = [" UNION ALL ".join(f"SELECT {_named(values)} FROM {table}" for table, values in parts)]
+
+    def _start(self, rejected: bool) -> dict[str, str]:
+        values = {name: name for name in (*quote_all(self.schema.names), FILE_NAME, ROW_NUMBER)}
+        values |= dict.fromkeys((CHANGED, QUARANTINED, THINNED), "FALSE")
+        values[ORIGIN] = ORIGIN if rejected else "CAST(NULL AS STRING)"
+        for position, type_ in self.as_sent.items():
+            name, flag = quote(self.schema.field(position).name), uncast(position)
+            values |= {sent(position): f"CAST(NULL AS {type_name(type_)})", flag: "FALSE"}
+            if rejected:
+                cast = lossless_cast(name, type_, self.schema.field(position).type, stated=True)
+                assert cast is not None
+                values |= {name: f"CASE WHEN NOT {flag} THEN {cast.value} END", sent(position): name, flag: flag}
+        return values
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.scope.schema
+
+    @property
+    def is_uncast(self) -> str:
+        return any_of(map(uncast, self.as_sent))
+
+    def position(self, column: Column) -> int:
+        return int(self.schema.get_field_index(column.name))
+
+    def changeable(self, name: str) -> Column:
+        column = self.scope.column(name)
+        if self.position(column) < 0:
+            raise UsageError(f"{column.name} is inside a struct, and only whole columns can be changed")
+        if column.name in self.scope.partition_by:
+            raise UsageError(f"{column.name} is a partition column, and a recipe cannot move rows between partitions")
+        return column
+
+    def over(self, *others: str, order: str | None = None) -> str:
+        self.is_shuffled = True
+        return self.scope.over(*others, order=order)
+
+    def select(self, values: Mapping[str, str], where: str = "TRUE") -> None:
+        """Adds or replaces columns, which are named as SQL names them."""
+        every = {name: name for name in self._names} | dict(values)
+        self._names = list(every)
+        self._steps.append(f"SELECT {_named(every)} FROM {self._last} AS {BATCH} WHERE {where}")
+
+    def change(self, values: Mapping[Column, str], differs: str | None = None, **others: str) -> None:
+        """Gives columns new values, and notes the rows in which they differ."""
+        first = {self.position(column): column.sql for column in values if self.position(column) not in self.touched}
+        self.touched += first
+        differs = differs or any_of(f"NOT (({value}) <=> {column.sql})" for column, value in values.items())
+        noted = {was(position): sql for position, sql in first.items()} | {CHANGED: f"{CHANGED} OR {differs}"}
+        self.select({column.sql: value for column, value in values.items()} | noted | others)
+
+    def rejecting(self, column: Column, condition: str) -> dict[str, str]:
+        """The values that reject a row for this column, for `change`."""
+        position = self.position(column)
+        if position in self.as_sent:
+            return {uncast(position): f"{uncast(position)} OR {condition}"}
+        self.as_sent[position] = column.type
+        return {sent(position): column.sql, uncast(position): condition}
+
+    def restate(self, column: Column, field: pa.Field) -> None:
+        """Gives a column another name or type. One that was hidden stays so."""
+        if field.name != column.name:
+            self._names.remove(column.sql)
+            self.select({quote(field.name): column.sql})
+        self.scope = replace(self.scope, schema=self.schema.set(self.position(column), field))
+        if column.hidden or self.terms.contract.is_sensitive(field.name):
+            self.hide(field.name)
+
+    def hide(self, *names: str) -> None:
+        self.scope = replace(self.scope, hidden=self.scope.hidden.union(names))
+
+    def add(self, field: pa.Field) -> None:
+        self.select({quote(field.name): f"CAST(NULL AS {type_name(field.type)})"})
+        self.scope = replace(self.scope, schema=self.schema.append(field))
+
+    def value_of(self, field: pa.Field) -> str:
+        return quote(field.name) if field.name in self.schema.names else f"CAST(NULL AS {type_name(field.type)})"
+
+    def as_it_came(self, position: int, type_: pa.DataType) -> str:
+        """A column of a rejected row, in the type in which such rows are kept."""
+        field, kept = self.schema.field(position), sent(position) if self.as_sent.get(position) == type_ else "NULL"
+        if pa.types.is_floating(field.type) and type_ == pa.string():  # the engines spell a float differently
+            return f"CAST({kept} AS STRING)"
+        value = f"try_cast({quote(field.name)} AS {type_name(type_)})"
+        return f"CASE WHEN {uncast(position)} THEN {kept} ELSE {value} END" if position in self.as_sent else value
+
+    @property
+    def source(self) -> str:
+        """For a FROM."""
+        steps = (f"_wap_step_{number} AS ({sql})" for number, sql in enumerate(self._steps, 1))
+        return f"(WITH {', '.join(steps)} SELECT * FROM {self._last})"
+
+    def rows(self, values: list[str], where: str) -> str:
+        """In the order in which they were written."""
+        selected = ", ".join(f"{sql} AS _wap_{position}" for position, sql in enumerate(values))
+        order = f" ORDER BY {WRITTEN_ORDER}" if self.is_shuffled else ""
+        return f"SELECT {selected} FROM {self.source} WHERE {where}{order}"
+
+    @property
+    def _last(self) -> str:
+        return f"_wap_step_{len(self._steps)}"
+
+
+def _named(values: Mapping[str, str]) -> str:
+    return ", ".join(name if sql == name else f"{sql} AS {name}" for name, sql in values.items())

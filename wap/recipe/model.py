@@ -1,0 +1,77 @@
+"""A recipe, and its JSON."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from wap.errors import CheckError, UsageError, did_you_mean
+from wap.recipe.draft import Draft
+from wap.recipe.operation import Operation
+from wap.recipe.rows import Deduplicate, Quarantine
+from wap.recipe.shape import Cast, Rename
+from wap.recipe.values import Impute, Normalise, Rescale, Swap
+
+# In the order that suits most faults, which is also from the least risky: the shape, the values, what is lost or made.
+OPERATIONS: Mapping[str, type[Operation]] = {
+    kind.op: kind for kind in (Rename, Cast, Swap, Normalise, Rescale, Deduplicate, Quarantine, Impute)
+}
+MAX_OPERATIONS = 50  # each is up to three levels of an engine's plan
+
+
+@dataclass(frozen=True)
+class Recipe:
+    operations: tuple[Operation, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.operations) > MAX_OPERATIONS:
+            raise UsageError(f"A recipe has at most {MAX_OPERATIONS} operations. Split it up.")
+
+    @classmethod
+    def of(cls, *operations: Operation) -> Self:
+        return cls(operations)
+
+    def __len__(self) -> int:
+        return len(self.operations)
+
+    def __iter__(self) -> Iterator[Operation]:
+        return iter(self.operations)
+
+    def __str__(self) -> str:
+        return ", then ".join(map(str, self)) or "change nothing"
+
+    def apply(self, draft: Draft) -> Draft:
+        for operation in self:
+            try:
+                operation.apply(draft)
+            except (UsageError, CheckError) as error:
+                reason = str(error).removesuffix(".")
+                stop = "" if reason.endswith("?") else "."
+                raise UsageError(f"The recipe's {operation.op} cannot run: {reason}{stop}") from None
+        return draft
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [{"op": each.op, **each.model_dump(mode="json", exclude_defaults=True)} for each in self]
+
+    @classmethod
+    def from_json(cls, stated: Any) -> Self:
+        if not isinstance(stated, list):
+            raise UsageError('A recipe is a list of operations, such as [{"op": "deduplicate"}].')
+        return cls(tuple(_operation(number, each) for number, each in enumerate(stated[: MAX_OPERATIONS + 1], 1)))
+
+
+def _operation(number: int, stated: Any) -> Operation:
+    place, name = f"Operation {number} of the recipe", stated.get("op") if isinstance(stated, dict) else None
+    if not isinstance(name, str) or name not in OPERATIONS:
+        hint = did_you_mean(str(name), OPERATIONS)
+        raise UsageError(f'{place} needs an "op", which is one of {", ".join(OPERATIONS)}.{hint}')
+    kind = OPERATIONS[name]
+    try:
+        return kind.model_validate({key: value for key, value in stated.items() if key != "op"})
+    except ValidationError as error:
+        first = error.errors()[0]
+        key, problem = "".join(map(str, first["loc"][:1])), first["msg"].removeprefix("Value error, ")
+        if first["type"] == "extra_forbidden":
+            problem = f"it is not among the keys, which are {', '.join(kind.model_fields)}"
+        raise UsageError(f"{place} ({name}{', ' * bool(key)}{key}): {problem}.") from None

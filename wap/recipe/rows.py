@@ -1,0 +1,90 @@
+"""Operations that take rows out."""
+
+from typing import Annotated, Self
+
+from pyarrow import types as kinds
+from pydantic import Field, model_validator
+
+from wap.checks.plan import plan_checks
+from wap.checks.scope import Column
+from wap.contract.documents import Names
+from wap.errors import UsageError
+from wap.recipe.draft import QUARANTINED, THINNED, Draft, sent, uncast
+from wap.recipe.operation import Operation
+from wap.sql.relations import WRITTEN_ORDER
+from wap.sql.text import any_of
+from wap.sql.user_sql import parse_condition
+
+
+class Deduplicate(Operation):
+    """Of rows that are equal, or equal in `key`, it keeps the first that was written."""
+
+    op = "deduplicate"
+    key: Names = ()
+    sent: Annotated[int, Field(ge=2, le=1000)] | None = None  # times that all was sent; real repeats then stay
+
+    def __str__(self) -> str:
+        rows = f"rows with the same {', '.join(self.key)}" if self.key else "equal rows"
+        return f"keep one in {self.sent} of {rows}" if self.sent else f"keep one of {rows}"
+
+    def apply(self, draft: Draft) -> None:
+        columns = [draft.scope.column(name) for name in self.key or draft.schema.names]
+        same = [sql for column in columns if column.name not in draft.scope.partition_by for sql in _compared(column)]
+        for position in sorted(draft.as_sent.keys() & set(map(draft.position, columns))):
+            same.append(f"CASE WHEN {uncast(position)} THEN {sent(position)} END")
+        copy, copies = (draft.over(QUARANTINED, *same, order=order) for order in (WRITTEN_ORDER, None))
+        draft.select({"_wap_copy": f"row_number() {copy}", "_wap_copies": f"count(*) {copies}"})
+        kept = f"(_wap_copy - 1) % {self.sent} = 0" if self.sent else "_wap_copy = 1"
+        # A null in a key says that the row is not known, and not that it is another's copy.
+        unknown = [f"{column.sql} IS NULL" for column in columns if self.key]
+        draft.select({THINNED: f"{THINNED} OR _wap_copies > 1"}, where=any_of([kept, *unknown]))
+
+
+def _compared(column: Column) -> list[str]:
+    """Spark cannot compare maps."""
+    return [f"map_keys({column.sql})", f"map_values({column.sql})"] if kinds.is_map(column.type) else [column.sql]
+
+
+class Quarantine(Operation):
+    """Takes out the rows that fail a check, on any column or on `column`, or those that meet a condition."""
+
+    op = "quarantine"
+    check: str | None = None
+    column: str | None = None
+    where: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_test(self) -> Self:
+        if (self.check is None) == (self.where is None) or (self.column and self.where):
+            raise ValueError("give either a check's name under check, or a condition under where")
+        if self.where is not None:
+            parse_condition(self.where)
+        return self
+
+    def __str__(self) -> str:
+        if self.where:
+            return f"quarantine the rows where {self.where}"
+        return f"quarantine the rows that fail {self.check}{f' on {self.column}' if self.column else ''}"
+
+    def apply(self, draft: Draft) -> None:
+        failing = self._failing(draft) if self.where is None else _condition(draft, self.where)
+        draft.select({QUARANTINED: f"{QUARANTINED} OR coalesce({failing}, FALSE)"})
+
+    def _failing(self, draft: Draft) -> str:
+        column = self.column and self.column.lower()
+        if self.check == "cast":
+            return any_of(uncast(p) for p in draft.as_sent if column in (None, draft.schema.field(p).name.lower()))
+        named = (check for check in plan_checks(draft.terms, draft.scope) if check.name == self.check)
+        checks = [check for check in named if check.failing and column in (None, (check.column or "").lower())]
+        if not checks:
+            raise UsageError(f"the contract has no check {self.check} that can tell which of these rows fail it")
+        draft.tables.update(*(check.tables for check in checks))
+        draft.is_shuffled = True  # a check may have a window or a join
+        return any_of(check.failing for check in checks)
+
+
+def _condition(draft: Draft, sql: str) -> str:
+    condition, columns = draft.scope.condition(sql)
+    if hidden := [column.name for column in columns if column.hidden]:
+        raise UsageError(f"{hidden[0]} is sensitive, so a recipe cannot test it. State a rule, and name that as check")
+    return f"{condition} AND TRUE"

@@ -1,0 +1,170 @@
+"""Operations that change values."""
+
+from fractions import Fraction
+from typing import Annotated, Any, Literal, Self
+
+import pyarrow as pa
+from pyarrow import types as kinds
+from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
+
+from wap.batch.casts import lossless_cast
+from wap.checks.scope import Column
+from wap.contract.imputation import IMPUTED
+from wap.errors import UsageError
+from wap.recipe.draft import QUARANTINED, Draft, uncast
+from wap.recipe.operation import Operation
+from wap.sql.text import literal, quote
+from wap.sql.types import find_field, is_number, is_time, type_name
+from wap.verdict.words import counted
+
+BLANKS = " \t\r\n\u00a0"
+MAX_SPELLINGS = 2000  # each is a branch that an engine tries on every row
+_LAST_DIGITS = "1e-14"  # of a double: the error that multiplying and dividing it leaves
+_LARGEST_FACTOR = 10**18  # a bigint holds it
+Factor = Annotated[float, Field(allow_inf_nan=False)]
+Spellings = Annotated[
+    tuple[tuple[str, str], ...],
+    BeforeValidator(lambda stated: tuple(stated.items()) if isinstance(stated, dict) else stated),
+    PlainSerializer(dict),
+    Field(max_length=MAX_SPELLINGS),
+]
+
+
+class Swap(Operation):
+    op = "swap"
+    column: str
+    other: str
+
+    def __str__(self) -> str:
+        return f"swap {self.column} and {self.other}"
+
+    def apply(self, draft: Draft) -> None:
+        one, other = draft.changeable(self.column), draft.changeable(self.other)
+        if one == other or one.type != other.type:
+            raise UsageError("it needs two columns of one type")
+        if one.hidden != other.hidden:
+            # Each has been holding the other's values, so neither may be shown.
+            draft.hide(one.name, other.name)
+        draft.change({one: other.sql, other: one.sql})
+
+
+class Rescale(Operation):
+    """A whole number or a decimal whose result its type cannot hold rejects its row."""
+
+    op = "rescale"
+    column: str
+    multiply: Factor = 1
+    divide: Factor = 1
+    places: Annotated[int, Field(ge=0, le=15)] | None = None  # a double that is all but this round is made so
+
+    @model_validator(mode="after")
+    def _can_be_undone(self) -> Self:
+        if not self.multiply or not self.divide or max(map(abs, self.factor.as_integer_ratio())) > _LARGEST_FACTOR:
+            raise ValueError("the factor must not be zero, and must have at most 18 digits")
+        return self
+
+    @property
+    def factor(self) -> Fraction:
+        return Fraction(str(self.multiply)) / Fraction(str(self.divide))
+
+    def __str__(self) -> str:
+        if self.factor == -1:
+            return f"change the sign of {self.column}"
+        steps = (("multiply", self.multiply), ("divide", self.divide))
+        done = [f"{verb} {self.column} by {number:,.15g}" for verb, number in steps if number != 1]
+        return " and ".join(done) or f"multiply {self.column} by 1"
+
+    def apply(self, draft: Draft) -> None:
+        column = draft.changeable(self.column).require(is_number, "a number")
+        x, name, (times, over) = column.sql, type_name(column.type), self.factor.as_integer_ratio()
+        if kinds.is_floating(column.type):
+            value = f"(CAST({x} AS DOUBLE) * {times}e0 / {over}e0 + 0e0)"  # adding zero turns -0.0 into 0.0
+            if self.places is not None:
+                near = f"abs(round({value}, {self.places}) - {value}) <= abs({value}) * {_LAST_DIGITS}"
+                value = f"CASE WHEN {near} THEN round({value}, {self.places}) ELSE {value} END"
+            return draft.change({column: f"CAST({value} AS {name})"})
+        if kinds.is_integer(column.type):
+            value, limit = f"{x} div {over}L", (2 ** (column.type.bit_width - 1) - 1) // abs(times)
+            fits = f"{x} % {over}L = 0 AND {value} BETWEEN -{limit}L AND {limit}L"
+            value = f"CAST(({value}) * {times}L AS {name})"
+        else:
+            value = f"try_cast({x} * {times}BD / {over}BD AS {name})"
+            fits = f"{value} * {over}BD = {x} * {times}BD"
+        loses = f"{x} IS NOT NULL AND NOT coalesce({fits}, FALSE)"
+        return draft.change({column: f"CASE WHEN {fits} THEN {value} END"}, **draft.rejecting(column, loses))
+
+
+class Normalise(Operation):
+    """Trims, then changes the case, then replaces whole values."""
+
+    op = "normalise"
+    column: str
+    trim: bool = False
+    case: Literal["upper", "lower"] | None = None
+    spellings: Spellings = ()
+
+    def __str__(self) -> str:
+        steps = ["trim"] * self.trim + [f"put into {self.case} case"] * bool(self.case)
+        steps += [f"respell {counted(len(self.spellings), 'value')} of"] * bool(self.spellings)
+        return f"{' and '.join(steps) or 'keep'} {self.column}"
+
+    def apply(self, draft: Draft) -> None:
+        column = draft.changeable(self.column).require(kinds.is_string, "text")
+        if column.hidden and self.spellings:
+            raise UsageError(f"{column.name} is sensitive, so a recipe cannot hold its spellings")
+        value = f"btrim({column.sql}, {literal(BLANKS)})" if self.trim else column.sql
+        value = f"{self.case}({value})" if self.case else value
+        if self.spellings:
+            draft.select({"_wap_text": value})
+            branches = " ".join(f"WHEN {literal(wrong)} THEN {literal(right)}" for wrong, right in self.spellings)
+            value = f"CASE _wap_text {branches} ELSE _wap_text END"
+        draft.change({column: value})
+
+
+class Impute(Operation):
+    """Fills in nulls as the contract says, which keeps values out of the recipe, and marks the rows."""
+
+    op = "impute"
+    column: str
+
+    def __str__(self) -> str:
+        return f"fill in the nulls of {self.column}"
+
+    def apply(self, draft: Draft) -> None:
+        column = draft.changeable(self.column)
+        if (allowed := draft.terms.contract.imputation(column.name)) is None:
+            raise UsageError(f"the contract does not allow it for {column.name}. List the column under impute")
+        if not find_field(draft.schema, IMPUTED):
+            draft.add(pa.field(IMPUTED, pa.string()))
+        known, position = f"CASE WHEN NOT {QUARANTINED} THEN {column.sql} END", draft.position(column)
+        draft.select({"_wap_known": known})
+        filler = {"median": _median, "mode": _mode}[allowed.by](draft, column) if allowed.value is None else None
+        share = f"avg(CASE WHEN {QUARANTINED} THEN NULL WHEN {column.sql} IS NULL THEN 1e0 ELSE 0e0 END) {draft.over()}"
+        draft.select({"_wap_filler": filler or _constant(allowed.value, column), "_wap_missing": share})
+        fills = f"{column.sql} IS NULL AND _wap_filler IS NOT NULL AND _wap_missing <= {allowed.up_to:.17E}"
+        fills += f" AND NOT {QUARANTINED}" + (f" AND NOT {uncast(position)}" if position in draft.as_sent else "")
+        mark = f"CASE WHEN {fills} THEN concat_ws(',', {quote(IMPUTED)}, {literal(column.name)}) ELSE {IMPUTED} END"
+        filled = f"CASE WHEN {fills} THEN _wap_filler ELSE {column.sql} END"
+        draft.change({column: filled, draft.scope.column(IMPUTED): mark})
+
+
+def _median(draft: Draft, column: Column) -> str:
+    """The lower one, which is a value that the column has, and the same on both engines."""
+    column.require(lambda type_: is_number(type_) or is_time(type_), "a number or a time")
+    rank, count = f"count(_wap_known) {draft.over(order='_wap_known')}", f"count(_wap_known) {draft.over()}"
+    draft.select({"_wap_rank": rank, "_wap_count": count})
+    return f"min(CASE WHEN 2 * _wap_rank >= _wap_count THEN _wap_known END) {draft.over()}"
+
+
+def _mode(draft: Draft, _: Column) -> str:
+    """Of equally common values, the least."""
+    draft.select({"_wap_count": f"count(_wap_known) {draft.over('_wap_known')}"})
+    draft.select({"_wap_rank": f"max(_wap_count) {draft.over()}"})
+    return f"min(CASE WHEN _wap_count = _wap_rank THEN _wap_known END) {draft.over()}"
+
+
+def _constant(value: Any, column: Column) -> str:
+    """Null, which fills nothing, where the column's type would change it."""
+    if (cast := lossless_cast(literal(str(value)), pa.string(), column.type, stated=True)) is None:
+        raise UsageError(f"a {type_name(column.type)} cannot be given a value")
+    return f"CASE WHEN {cast.fits} THEN {cast.value} END" if cast.fits else cast.value
