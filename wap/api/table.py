@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from wap.api.outcomes import announce, storage_errors, unless_held
 from wap.batch.partition import PartitionKey
+from wap.diagnosis.drill import Drill
 from wap.engines import Engine, open_engine
 from wap.location import Location
 from wap.profile.mutes import Mute
@@ -23,6 +24,7 @@ from wap.steps import (
     backtest,
     chronicle,
     deadlines,
+    drill,
     history,
     override,
     portray,
@@ -178,6 +180,11 @@ class Table:
         if contract is not None:
             workspace = workspace.under(workspace.layout.terms(self.name, Path(contract)))
         return backtest.backtest(workspace, data, last, parameters or {})
+
+    @storage_errors
+    def drill(self, *, trials: int = 4, seed: int = 0, parameters: Named = None) -> Drill:
+        """Puts each kind of fault `trials` times into copies of published partitions. Nothing is stored."""
+        return drill.drill(self._workspace(), trials, seed, parameters or {})
 
     @storage_errors
     def mute(self, column: str | None = None, *, until: datetime, by: str, reason: str) -> None:

@@ -104,9 +104,9 @@ class Normalise(Operation):
     spellings: Spellings = ()
 
     def __str__(self) -> str:
-        steps = ["trim"] * self.trim + [f"put into {self.case} case"] * bool(self.case)
-        steps += [f"respell {counted(len(self.spellings), 'value')} of"] * bool(self.spellings)
-        return f"{' and '.join(steps) or 'keep'} {self.column}"
+        steps = [f"trim {self.column}"] * self.trim + [f"put {self.column} into {self.case} case"] * bool(self.case)
+        steps += [f"respell {counted(len(self.spellings), 'value')} of {self.column}"] * bool(self.spellings)
+        return " and ".join(steps) or f"keep {self.column}"
 
     def apply(self, draft: Draft) -> None:
         column = draft.changeable(self.column).require(kinds.is_string, "text")

@@ -1,0 +1,50 @@
+"""The command that tests a contract with faults."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wap.cli.app import Call, Output, Parameters, TableName, command, parameter_values
+from wap.cli.look import columns
+from wap.printable import printable
+
+if TYPE_CHECKING:
+    from wap.diagnosis.drill import Drill
+
+_LISTED = 10  # exercises that went wrong
+
+
+@command
+def drill(
+    call: Call,
+    table: TableName,
+    trials: Annotated[int, typer.Option(metavar="N", help="Of each fault.")] = 4,
+    seed: Annotated[int, typer.Option(metavar="N", help="Another gives other faults.")] = 0,
+    parameter: Parameters = None,
+) -> Output:
+    """Put faults into a copy of published partitions, and show what is caught and repaired. Nothing is stored."""
+    found = call.open().table(table).drill(trials=trials, seed=seed, parameters=parameter_values(parameter))
+    return Output(found.to_json, lambda: _lines(found))
+
+
+def _lines(found: "Drill") -> Iterator[str]:
+    from wap.verdict.words import counted
+
+    yield f"{found.table}: {counted(len(found.exercises), 'fault')} in copies of {counted(len(found.partitions), 'partition')}"
+    if found.held_anyway:
+        left_out = counted(len(found.held_anyway), "partition")
+        yield f"Left out: {left_out} that the contract would hold as published. See why:  wap backtest {found.table}"
+    if not found.exercises:
+        return
+    counts = {**found.by_fault, "all": found.total}
+    yield ""
+    yield columns(("FAULT", *map(str.upper, found.total)), ((name, *each.values()) for name, each in counts.items()))
+    notes = [f"WRONG {e.key}: {e.fault.name}; it would {e.recipe}" for e in found.exercises if e.wrong]
+    for missed in (each for each in found.exercises if not each.cause):
+        notes.append(
+            f"MISSED {missed.key}: {missed.fault.name}{' in ' * bool(missed.columns)}{', '.join(missed.columns)}"
+        )
+    yield from map(printable, ["", *notes[:_LISTED]] if notes else ())
+    if notes[_LISTED:]:
+        yield f"and {len(notes) - _LISTED:,} more; --json has them all"
