@@ -52,7 +52,7 @@ def test_a_batch_makes_one_alert_in_each_service_and_is_resolved_with_its_last_i
             hook["message"],
             mail.get_content(),
         ):
-            assert "day=2024-03-02: (amount > 0) does not hold in 1 of 1 row" in text
+            assert "(amount > 0) does not hold in 1 of 1 row" in text
             assert f"wap rows orders {batch}" in text
         assert (page["routing_key"], page["event_action"]) == ("a" * 32, "trigger")
         assert (page["payload"]["severity"], page["payload"]["source"]) == ("error", "wap")
@@ -142,7 +142,9 @@ def test_a_receiver_that_hangs_is_left_to_watch_and_does_not_keep_the_others(sho
     shop.send(orders({D2: [1]}))
 
     assert (len(inbox.at("/hook")), len(inbox.at("/other"))) == (0, 1)
-    assert shop.wap("watch").json == [{"table": "orders", "held": 1, "late": 0, "sent": 1, "failures": []}]
+    assert shop.wap("watch").json == [
+        {"table": "orders", "held": 1, "late": 0, "repaired": 0, "sent": 1, "failures": []}
+    ]
 
 
 def test_a_new_receiver_hears_of_what_is_still_open_and_not_of_history(shop, inbox):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
@@ -11,11 +11,15 @@ import pyarrow as pa
 
 from wap.api.outcomes import announce, storage_errors, unless_held
 from wap.batch.partition import PartitionKey
+from wap.diagnosis.drill import Drill
 from wap.engines import Engine, open_engine
 from wap.location import Location
 from wap.profile.mutes import Mute
 from wap.profile.portrait import Difference, Portrait
 from wap.publication import Decision, Signal, SignalChange
+from wap.repair.explanation import Explanation
+from wap.repair.plans import Record, RepairReport
+from wap.repair.scorecard import Scorecard
 from wap.sources import is_dataframe
 from wap.steps import (
     adopt,
@@ -23,31 +27,39 @@ from wap.steps import (
     backtest,
     chronicle,
     deadlines,
+    drill,
+    explain,
+    feedback,
     history,
     override,
     portray,
-    publish,
+    quarantine,
     ranges,
     read,
     reaudit,
     recheck,
+    repair,
     rollback,
     rows,
+    scorecard,
     shadow,
     status,
     validate,
     write,
 )
+from wap.steps.outages import Attempt, noting_failure
+from wap.steps.provenance import note_read, provenance_of
 from wap.steps.reconcile import catch_up
 from wap.steps.workspace import Workspace
 from wap.verdict.backtest import Backtest
-from wap.verdict.incident import Incident
+from wap.verdict.incident import Feedback, Incident
 from wap.verdict.report import Report
 
 if TYPE_CHECKING:
     from wap.quality.answer import Answer
 
 Named = Mapping[str, Any] | None
+Names = str | Sequence[str]
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -85,13 +97,20 @@ class Table:
         mode: str | None = None,
         complete: bool = False,
         parameters: Named = None,
+        code: str | None = None,
+        inputs: Names | None = None,
     ) -> Report:
         """Writes, audits and publishes. Raises `Held` if any partition was held, once the others are published."""
         workspace = self._workspace(data=data)
         validate.validate(workspace, parameters or {}, on_engine=True)
-        batch = write.write(workspace, data, write.Sending(partition, batch_id, mode, complete))
-        request = publish.Request(workspace, batch, audit.audit(workspace, batch, parameters or {}))
-        return unless_held(publish.publish(request))[0]
+        sending = write.Sending(partition, batch_id, mode, complete, provenance_of(workspace, data, code, inputs))
+        attempt = Attempt("run", None, sending.provenance.paths, {**sending.options, "parameters": parameters})
+        with noting_failure(workspace, attempt):
+            batch = write.write(workspace, data, sending)
+            attempt.batch = batch.id
+            return unless_held(
+                repair.publish_and_mend(workspace, batch, audit.audit(workspace, batch, parameters or {}))
+            )[0]
 
     @announced
     def write(
@@ -102,10 +121,14 @@ class Table:
         batch_id: str | None = None,
         mode: str | None = None,
         complete: bool = False,
+        code: str | None = None,
+        inputs: Names | None = None,
     ) -> str:
-        """Stages a batch, and returns its id."""
+        """Stages a batch, and returns its id. `code` is the job's version, and `inputs` the tables that it read."""
         workspace = self._workspace(data=data)
-        batch = write.write(workspace, data, write.Sending(partition, batch_id, mode, complete))
+        sending = write.Sending(partition, batch_id, mode, complete, provenance_of(workspace, data, code, inputs))
+        with noting_failure(workspace, Attempt("write", None, sending.provenance.paths, sending.options)):
+            batch = write.write(workspace, data, sending)
         if is_dataframe(data):
             self._written_on[batch.id] = workspace.engine
         return batch.id
@@ -115,15 +138,67 @@ class Table:
         workspace = self._workspace(batch=batch)
         staged = workspace.batch(batch)
         validate.validate(workspace, parameters or {}, on_engine=False)
-        judged = audit.audit(workspace, staged, parameters or {})
-        return audit.report_on(staged, judged, catch_up(workspace, judged.partitions))
+        with noting_failure(workspace, Attempt("audit", batch)):
+            judged = audit.audit(workspace, staged, parameters or {})
+            return audit.report_on(staged, judged, catch_up(workspace, judged.partitions))
 
     @announced
     def publish(self, batch: str) -> Report:
         """Publishes what passed. Audits first if that has not been done under today's contract and suites."""
         workspace = self._workspace(batch=batch)
         staged = workspace.batch(batch)
-        return publish.publish(publish.Request(workspace, staged, audit.current_audit(workspace, staged)))[0]
+        with noting_failure(workspace, Attempt("publish", batch)):
+            return repair.publish_and_mend(workspace, staged, audit.current_audit(workspace, staged))[0]
+
+    @announced
+    def repair(
+        self,
+        *,
+        by: str | None = None,
+        incident: int | None = None,
+        plan: Names = (),
+        action: str | None = None,
+        dry_run: bool = False,
+    ) -> RepairReport:
+        """Plans, applies, audits and publishes repairs, approved by `by`. `plan` approves only what was previewed."""
+        plans = [plan] if isinstance(plan, str) else plan
+        return repair.repair(self._workspace(), repair.Asking(by, incident, plans, action, dry_run))
+
+    @storage_errors
+    def explain(self, incident: int | None = None) -> list[Explanation]:
+        """By default, each open incident."""
+        return explain.explain(self._workspace(), incident)
+
+    @storage_errors
+    def deadline_at_risk(self) -> str | None:
+        """Why the next deadline is likely to be missed, if it is."""
+        return deadlines.deadline_at_risk(self._workspace(), datetime.now(UTC))
+
+    @storage_errors
+    def quarantined(self) -> list[Record]:
+        """The repairs whose quarantined rows can still be released."""
+        return quarantine.quarantined(self._workspace())
+
+    @announced
+    def release(self, plan: str, *, by: str, reason: str) -> Report:
+        return quarantine.release(self._workspace(), plan, Decision(by, reason))
+
+    @storage_errors
+    def feedback(
+        self,
+        incident: int,
+        *,
+        by: str,
+        true_alarm: bool | None = None,
+        cause: str | None = None,
+        repair: str | None = None,
+    ) -> Feedback:
+        """`cause` is right, wrong or the kind that it proved to be. `repair` is kept or undone."""
+        return feedback.give_feedback(self._workspace(), incident, by, true_alarm, cause, repair)
+
+    @storage_errors
+    def scorecard(self) -> Scorecard:
+        return scorecard.scorecard(self._workspace())
 
     @announced
     def override(self, batch: str, *, partition: Named = None, by: str, reason: str, one_off: bool = False) -> Report:
@@ -183,6 +258,11 @@ class Table:
         return backtest.backtest(workspace, data, last, parameters or {})
 
     @storage_errors
+    def drill(self, *, trials: int = 4, seed: int = 0, parameters: Named = None) -> Drill:
+        """Puts each kind of fault `trials` times into copies of published partitions. Nothing is stored."""
+        return drill.drill(self._workspace(), trials, seed, parameters or {})
+
+    @storage_errors
     def mute(self, column: str | None = None, *, until: datetime, by: str, reason: str) -> None:
         """Lets the anomalies of a column, or of the whole table, only warn. A time with no zone is in UTC."""
         history.mute(self._workspace(), column, until, by, reason)
@@ -222,7 +302,7 @@ class Table:
     @storage_errors
     def read(self, /, **partition: Any) -> Any:
         """Signalled rows, as an Arrow table or, on Spark, a DataFrame. Raises `NotSignalled` for any others named."""
-        return read.read(self._workspace(), partition)
+        return read.read(self._reading(), partition)
 
     @storage_errors
     def read_range(
@@ -237,14 +317,14 @@ class Table:
     ) -> ranges.RangeRead:
         """The signalled rows from `first` to `last`. Unless gaps are allowed, `NotSignalled` names them."""
         span = ranges.Span(first, last, partition, every, complete)
-        return ranges.read_range(self._workspace(), span, allow_gaps=allow_gaps)
+        return ranges.read_range(self._reading(), span, allow_gaps=allow_gaps)
 
     @storage_errors
     def ask(
         self,
         sql: str,
         *,
-        questions: str | Sequence[str] = (),
+        questions: Names = (),
         analysis: str | None = None,
         saved: str | None = None,
         limit: int | None = None,
@@ -292,13 +372,15 @@ class Table:
         return list(catch_up(self._workspace()).signals.values())
 
     @storage_errors
-    def signalled(self, *, partition: Named = None, complete: bool = False) -> list[Signal]:
+    def signalled(self, *, partition: Named = None, complete: bool = False, stale: bool = False) -> list[Signal]:
         """The signals of the partitions named. Raises `NotSignalled` unless all of them are safe to read."""
-        return read.signalled(self._workspace(), partition, complete=complete)[1]
+        return read.signalled(self._workspace(), partition, complete=complete, stale=stale)[1]
 
-    def wait(self, *, partition: Named = None, complete: bool = False, timeout: float | None = None) -> list[Signal]:
+    def wait(
+        self, *, partition: Named = None, complete: bool = False, stale: bool = False, timeout: float | None = None
+    ) -> list[Signal]:
         """`signalled`, as soon as it is so. Raises `NotSignalled` after `timeout` seconds."""
-        return read.wait(lambda: self.signalled(partition=partition, complete=complete), timeout)
+        return read.wait(lambda: self.signalled(partition=partition, complete=complete, stale=stale), timeout)
 
     @storage_errors
     def incidents(self) -> list[Incident]:
@@ -316,6 +398,11 @@ class Table:
     def validate(self, *, parameters: Named = None) -> int:
         """Raises `UsageError` for a broken contract or suite, and otherwise returns the number of checks."""
         return validate.validate(self._workspace(), parameters or {}, on_engine=True)
+
+    def _reading(self) -> Workspace:
+        """The next table that this thread writes is taken to be made from this one."""
+        note_read(workspace := self._workspace())
+        return workspace
 
     def _workspace(self, *, data: Any = None, batch: str = "") -> Workspace:
         engine = open_engine("spark", data.sparkSession) if is_dataframe(data) else self._written_on.get(batch)

@@ -1,4 +1,4 @@
-"""One round of what no job does: noticing that nothing came, and sending what is still waiting."""
+"""One round of what no job does: noticing that nothing came, repairing by the policy, and sending what waits."""
 
 import logging
 from dataclasses import dataclass
@@ -7,6 +7,9 @@ from wap.api.outcomes import storage_errors
 from wap.errors import WapError
 from wap.receivers import receivers_of
 from wap.receivers.delivery import deliver
+from wap.repair.plans import State
+from wap.steps.deadlines import release_followers, warn_ahead
+from wap.steps.repair import repair_by_policy
 from wap.steps.status import incidents
 from wap.steps.workspace import Workspace
 
@@ -18,6 +21,7 @@ class Watched:
     table: str
     held: int = 0
     late: int = 0
+    repaired: int = 0
     sent: int = 0
     failures: tuple[str, ...] = ()
 
@@ -26,7 +30,7 @@ def watch(workspace: Workspace) -> Watched:
     """A fault stays with its table, and a table that cannot be read still has its alerts sent."""
     log.info("Watching %s", workspace.table)
     watched = Watched(workspace.table)
-    for part in (_count_incidents, _send):
+    for part in (_repair, _count_incidents, _send):
         try:
             storage_errors(part)(workspace, watched)
         except WapError as error:
@@ -34,8 +38,15 @@ def watch(workspace: Workspace) -> Watched:
     return watched
 
 
+def _repair(workspace: Workspace, watched: Watched) -> None:
+    report = repair_by_policy(workspace)
+    watched.repaired = sum(plan.state is State.APPLIED for plan in report.plans) if report else 0
+
+
 def _count_incidents(workspace: Workspace, watched: Watched) -> None:
     found = incidents(workspace)
+    release_followers(workspace)
+    warn_ahead(workspace)
     watched.held = sum(bool(incident.batch) for incident in found)
     watched.late = len(found) - watched.held
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
@@ -37,6 +37,17 @@ class Mode(StrEnum):
 
 
 @dataclass(frozen=True)
+class Provenance:
+    """How a batch came about."""
+
+    code: str | None = None  # the version of the job
+    inputs: Sequence[str] = ()  # the project's tables that it read
+    paths: Sequence[str] = ()  # from which it can be read again
+    content: str | None = None  # a digest of what they held
+    seconds: float | None = None  # that staging it took
+
+
+@dataclass(frozen=True)
 class Batch:
     table: str
     id: str
@@ -55,6 +66,8 @@ class Batch:
     discarded: frozenset[PartitionKey] = frozenset()  # held partitions that a person has given up
     position: int = 0  # among the table's writes
     expired: bool = False
+    provenance: Provenance = Provenance()
+    repairs: str | None = None  # the batch whose held rows it has. It takes that one's identity and position
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,8 @@ Sources = Annotated[
 NewBatchId = Annotated[str | None, typer.Option(metavar="ID", help="Names the write. Sending it again is a retry.")]
 Mode = Annotated[str | None, typer.Option(metavar="replace|append|merge", help="Overrides the contract's mode.")]
 Complete = Annotated[bool, typer.Option("--complete", help="No more rows are expected for its partitions.")]
+Code = Annotated[str | None, typer.Option(metavar="VERSION", help="Of the job that made the rows, for diagnosis.")]
+Inputs = Annotated[list[str] | None, typer.Option("--input", metavar="TABLE", help="A table that the job read.")]
 OptionalBy = Annotated[str, typer.Option(metavar="NAME", help="Who decides.", show_default=False)]
 OptionalReason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.", show_default=False)]
 
@@ -59,6 +61,8 @@ def run(
     mode: Mode = None,
     complete: Complete = False,
     parameter: Parameters = None,
+    code: Code = None,
+    inputs: Inputs = None,
 ) -> Output:
     """Write, audit and publish."""
     from wap.verdict.held import Held
@@ -67,7 +71,16 @@ def run(
     try:
         target = call.open().table(table)
         return _reported(
-            target.run(sources, partition=named, batch_id=batch_id, mode=mode, complete=complete, parameters=parameters)
+            target.run(
+                sources,
+                partition=named,
+                batch_id=batch_id,
+                mode=mode,
+                complete=complete,
+                parameters=parameters,
+                code=code,
+                inputs=inputs,
+            )
         )
     except Held as held:
         return _reported(held.report)
@@ -82,12 +95,13 @@ def write(
     batch_id: NewBatchId = None,
     mode: Mode = None,
     complete: Complete = False,
+    code: Code = None,
+    inputs: Inputs = None,
 ) -> Output:
     """Stage a batch."""
-    batch = (
-        call.open()
-        .table(table)
-        .write(sources, partition=partition_values(partition), batch_id=batch_id, mode=mode, complete=complete)
+    target, named = call.open().table(table), partition_values(partition)
+    batch = target.write(
+        sources, partition=named, batch_id=batch_id, mode=mode, complete=complete, code=code, inputs=inputs
     )
     text = f"{table}: staged batch {batch}\n\nAudit it:  wap audit {shlex.join([table, batch])}"
     return Output(lambda: {"table": table, "batch": batch}, lambda: text)

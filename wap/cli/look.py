@@ -73,9 +73,14 @@ def wait(
     partition: Partitions = None,
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="By default, it waits for ever.")] = None,
     complete: Annotated[bool, typer.Option("--complete", help="Wait until no more rows are expected.")] = False,
+    stale: Annotated[bool, typer.Option("--stale", help="Take the partition that is served in its place.")] = False,
 ) -> Output:
     """Wait until partitions are safe to read. Exits 1 at the timeout."""
-    found = call.open().table(table).wait(partition=partition_values(partition), complete=complete, timeout=timeout)
+    found = (
+        call.open()
+        .table(table)
+        .wait(partition=partition_values(partition), complete=complete, stale=stale, timeout=timeout)
+    )
     lines = (printable(f"{s.key} of {table} is signalled: {s.rows:,} rows, from version {s.version}") for s in found)
     return Output(lambda: found[0].to_json() if len(found) == 1 else [s.to_json() for s in found], lambda: lines)
 
@@ -138,6 +143,7 @@ def incidents(call: Call, table: TableName) -> Output:
         lines = ((i.id, i.key, i.batch or None, i.causes[0].kind, i.causes[0].evidence) for i in found)
         listing = columns(("ID", "PARTITION", "BATCH", "CAUSE", "EVIDENCE"), lines)
         steps = [f"See the rows:  wap rows {shlex.join([table, i.batch])}" for i in found if i.batch][-1:]
+        steps.append(f"See why:       wap explain {table} {found[-1].id}")
         if not all(incident.batch for incident in found):
             steps.append(f"If what is late will not come:  wap dismiss {table} ID --by NAME --reason TEXT")
         return "\n".join([listing, "", *steps])

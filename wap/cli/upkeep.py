@@ -14,13 +14,15 @@ Tables = Annotated[list[str] | None, typer.Argument(metavar="[TABLE...]", help="
 
 @command
 def watch(call: Call, tables: Tables = None) -> Output:
-    """Open incidents for what is late, and send the alerts and lineage that are waiting. Run it every few minutes."""
+    """Open incidents for what is late, repair what the policy allows, and send alerts. Run it every few minutes."""
     found = call.open().watch(*tables or ())
-    lines = ((each.table, each.held, each.late, each.sent) for each in found)
+    lines = ((each.table, each.held, each.late, each.repaired, each.sent) for each in found)
     failures = [printable(f"{each.table}: {failure}") for each in found for failure in each.failures]
     return Output(
         lambda: [asdict(each) for each in found],
-        lambda: "\n".join([columns(("TABLE", "HELD", "LATE", "SENT"), lines), *[""] * bool(failures), *failures]),
+        lambda: "\n".join(
+            [columns(("TABLE", "HELD", "LATE", "REPAIRED", "SENT"), lines), *[""] * bool(failures), *failures]
+        ),
         3 * bool(failures),
     )
 

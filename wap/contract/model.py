@@ -10,12 +10,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from wap.contract.anomalies import AnomalySettings
 from wap.contract.documents import Document, Names, distinct
 from wap.contract.durations import Duration
+from wap.contract.imputation import Imputation
 from wap.contract.receivers import Severity
 from wap.contract.schedule import Schedule
 from wap.contract.text_format import TextFormat
 from wap.sql.types import parse_type
 from wap.sql.user_sql import parse_condition
 
+Tier = Literal["gold", "silver", "bronze"]
 OnFail = Literal["hold", "warn", "quarantine"]
 Share = Annotated[float, Field(ge=0, le=1)]
 _BUILT_IN_CHECKS = {"anomaly", "cast", "key", "partition_value", "references", "row_count", "schema", "suite"}
@@ -105,8 +107,13 @@ class Contract(Document):
     references: dict[str, Reference] = Field(default_factory=dict)
     anomalies: AnomalySettings = AnomalySettings()
     sensitive: Names = ()
+    impute: Annotated[dict[str, Imputation], AfterValidator(distinct)] = Field(default_factory=dict)
     format: TextFormat = TextFormat()
     owner: str | None = None
+    tier: Tier = "silver"
+    upstream: Names = ()  # the project's tables that its job reads
+    consumers: Names = ()  # reports, models or teams, for an incident to name
+    source: str | None = None  # where a partition's file lands, such as landing/{day}.csv
     severity: Severity = "error"  # of its incidents
     schedule: Schedule | None = None
     deadline: Duration = timedelta(hours=1)  # after each scheduled time
@@ -140,6 +147,20 @@ class Contract(Document):
         if "deadline" in self.model_fields_set and not self.schedule:
             raise ValueError("a deadline counts from a scheduled time. Add one, such as schedule: daily")
         return self
+
+    @model_validator(mode="after")
+    def _imputes_no_identity(self) -> Self:
+        referring = (own for name, reference in self.references.items() for own, _ in reference.pairs(name))
+        identifying = {name.lower() for name in (*self.key, *self.partition_by, *referring)}
+        for name, imputation in self.impute.items():
+            if name.lower() in identifying:
+                raise ValueError(f"{name} is a key, a reference or a partition column, so it cannot be under impute")
+            if self.is_sensitive(name) and imputation.value is not None:
+                raise ValueError(f"{name} is sensitive, so impute cannot state its value. Use median or mode")
+        return self
+
+    def imputation(self, column: str) -> Imputation | None:
+        return next((each for name, each in self.impute.items() if name.lower() == column.lower()), None)
 
     def is_sensitive(self, column: str) -> bool:
         return column.lower() in {name.lower() for name in self.sensitive}

@@ -118,20 +118,20 @@ class Layout:
 
     def places(self) -> list[Location]:
         """The warehouse, and each table that a contract puts elsewhere."""
-        return [self.warehouse, *self._places().values()]
+        return [self.warehouse, *self.table_places().values()]
 
     def catalog_name(self, contract: Contract) -> str | None:
         return None if self.sandbox else contract.table
 
     def require_own_location(self, table: str) -> None:
         """Two contracts on one table would each publish under the other's name, and a vacuum clears what is nested."""
-        places = self._places()
+        places = self.table_places()
         own = places.pop(table, None)
         for name, other in places.items():
             if own and overlap(own, other):
                 raise UsageError(f"{table} at {own} overlaps {name} at {other}. Give it a location of its own.")
 
-    def _places(self) -> dict[str, Location]:
+    def table_places(self) -> dict[str, Location]:
         """A name in a catalog stands for its own place."""
         places: dict[str, Location] = {}
         for name in self.table_names():

@@ -3,10 +3,12 @@
 from wap.ledger.audits import Audits
 from wap.ledger.batches import Batches
 from wap.ledger.database import Database
+from wap.ledger.decisions import Decisions
 from wap.ledger.editions import Editions
 from wap.ledger.events import Deliveries, Events
 from wap.ledger.history import History
 from wap.ledger.incidents import Incidents
+from wap.ledger.inputs import Inputs
 from wap.ledger.mutes import Mutes
 from wap.ledger.profiles import AuditProfiles
 from wap.ledger.publications import Publications
@@ -25,6 +27,8 @@ class Ledger:
         self.editions = Editions(database, table)
         self.signals = Signals(database, table)
         self.incidents = Incidents(database, table)
+        self.decisions = Decisions(database, table)
+        self.inputs = Inputs(database, table)
         self.history = History(database, table)
         self.mutes = Mutes(database, table)
         self.events = Events(database, table)

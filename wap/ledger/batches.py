@@ -6,12 +6,13 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
-from wap.batch.model import ADOPTED, Batch, Mode, schema_version
+from wap.batch.model import ADOPTED, Batch, Mode, Provenance, schema_version
 from wap.batch.partition import PartitionKey, in_order
 from wap.ledger.database import Records
 from wap.ledger.editions import Editions
 from wap.ledger.incidents import Incidents
-from wap.ledger.schema import batches, incidents, publications, tables
+from wap.ledger.inputs import Inputs
+from wap.ledger.schema import batches, decisions, incidents, publications, tables
 from wap.publication import State
 from wap.publication.retention import Retention
 from wap.sql.types import parse_type, type_name
@@ -33,6 +34,9 @@ class Batches(Records):
                 return None
             tags = {"source": batch.source, "schema_version": schema_version(batch.schema), "rows": batch.rows}
             sending = self._sending(connection, batch)
+            if batch.repairs:  # so that it cannot replace what has been sent since
+                sending["position"] = batch.position
+            Inputs(self._database, self._table).note(connection, batch.provenance.inputs)
             row = {
                 "table_name": self._table,
                 "id": batch.id,
@@ -43,6 +47,8 @@ class Batches(Records):
                 "partition_by": batch.partition_by,
                 "declared": [dict(key.parts) for key in in_order(batch.declared)],
                 "written_at": batch.sent_at,
+                "provenance": vars(batch.provenance),
+                "repairs": batch.repairs,
             }
             connection.execute(sa.insert(batches).values(**row, **tags, **sending))
             self._event(connection, "batch_written", {"batch": batch.id, **tags})
@@ -87,7 +93,10 @@ class Batches(Records):
         unfinished = sa.select(publications.c.table_name, publications.c.batch).where(
             publications.c.state == State.INTENDED
         )
-        waiting = {(table, batch) for table, batch in connection.execute(sa.union(held, unfinished))}
+        repair = sa.and_(batches.c.table_name == decisions.c.table_name, batches.c.id == decisions.c.batch)
+        quarantining = sa.select(batches.c.table_name, batches.c.repairs).join(decisions, repair)
+        quarantining = quarantining.where(decisions.c.expires_at > datetime.now(UTC), decisions.c.released_by.is_(None))
+        waiting = {(table, batch) for table, batch in connection.execute(sa.union(held, unfinished, quarantining))}
         return {b.id for b in found if not waiting.isdisjoint([(self._table, b.id), *b.group.items()])}
 
     def _named(self, id_: str) -> sa.ColumnElement[bool]:
@@ -101,7 +110,10 @@ class Batches(Records):
 
     def _newest(self, limit: int | None, *conditions: sa.ColumnElement[bool]) -> list[Batch]:
         query = batches.select().where(batches.c.table_name == self._table, *conditions)
-        return [_batch(row) for row in self._select(query.order_by(batches.c.position.desc()).limit(limit))]
+        return [
+            _batch(row)
+            for row in self._select(query.order_by(batches.c.position.desc(), batches.c.written_at.desc()).limit(limit))
+        ]
 
 
 def _batch(row: sa.Row[Any]) -> Batch:
@@ -123,4 +135,6 @@ def _batch(row: sa.Row[Any]) -> Batch:
         discarded=frozenset(map(PartitionKey.of, row.discarded or ())),
         position=row.position,
         expired=row.expired_at is not None,
+        provenance=Provenance(**row.provenance or {}),
+        repairs=row.repairs,
     )

@@ -29,7 +29,14 @@ class Editions(Records):
                 own,
                 *(p.c[name] for name in ("mode", "batch", "audit", "version", "ended_at", "reason", "signalled")),
                 *(p.c.overridden_by, p.c.rolled_back_by, p.c.position.label("position_then")),
-                *(batches.c.identity, batches.c.position, audits.c.terms, verdicts.c.verdict, verdicts.c.quarantined),
+                *(
+                    batches.c.identity,
+                    batches.c.position,
+                    batches.c.repairs,
+                    audits.c.terms,
+                    verdicts.c.verdict,
+                    verdicts.c.quarantined,
+                ),
             )
             .join_from(own, p, p.c.id == own.c.publication)
             .outerjoin(batches, sa.and_(batches.c.table_name == p.c.table_name, batches.c.id == p.c.batch))
@@ -72,4 +79,5 @@ def _edition(row: sa.Row[Any]) -> Edition:
         position_then=row.position_then or row.position or 0,
         decided_by=decided_by,
         reason=row.reason if decided_by or row.mode == Mode.ROLLBACK else None,
+        repairs=row.repairs,
     )

@@ -40,6 +40,17 @@ class Events(Records):
         found = self._select(own.order_by(events.c.id).limit(limit))
         return [Event(row.id, self._table, row.kind, row.at, row.details) for row in found]
 
+    def last(self, kinds: Collection[str], count: int = 1) -> list[Event]:
+        """Oldest first."""
+        own = events.select().where(events.c.table_name == self._table, events.c.kind.in_(kinds))
+        found = self._select(own.order_by(events.c.id.desc()).limit(count))
+        return [Event(row.id, self._table, row.kind, row.at, row.details) for row in reversed(found)]
+
+    def add(self, kind: str, details: dict[str, Any]) -> None:
+        """For one that changes no state."""
+        with self._database.writing(self._table) as connection:
+            self._event(connection, kind, details)
+
 
 class Deliveries(Records):
     def all(self) -> list[Delivery]:

@@ -1,5 +1,5 @@
-from collections.abc import Collection, Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,10 +12,21 @@ from wap.ledger.schema import batches, events, incidents, tables
 from wap.publication import Publication
 from wap.publication.lateness import Awaited
 from wap.verdict.audit import Audit
-from wap.verdict.incident import NO_BATCH, Cause, Incident, causes_of
+from wap.verdict.incident import NO_BATCH, Cause, Diagnosis, Feedback, Incident, causes_of
 
 # An alarm stands for all of a batch's open incidents, or for all that is late.
 ALARM_RAISED, ALARM_CLEARED = "alarm_raised", "alarm_cleared"
+HELD_UP = "held_up"  # by an incident upstream, whose alarm stands for these too
+_RECALLED = 1000  # incidents, the last of a table, that are learnt from
+
+
+@dataclass(frozen=True)
+class Watched:
+    """The last deadline and the last failed call that were looked into, and the table's last event."""
+
+    deadline: datetime | None = None
+    failure: int | None = None
+    last_event: int | None = None
 
 
 class Incidents(Records):
@@ -43,22 +54,60 @@ class Incidents(Records):
         own = sa.select(incidents.c.partition_key, incidents.c.opened_at).where(incidents.c.table_name == self._table)
         return dict(self._select(own.where(incidents.c.batch != NO_BATCH).order_by(incidents.c.id)))
 
-    def watched(self) -> tuple[datetime | None, int | None]:
-        """The last deadline that was looked into, and the table's last event."""
-        own = sa.select(tables.c.watched_until, self._last_event().scalar_subquery())
-        return next(map(tuple, self._select(own.where(tables.c.table_name == self._table))), (None, None))
+    def get(self, id_: int) -> Incident | None:
+        """Of any table."""
+        return next(iter(self._find(incidents.c.id == id_)), None) if 0 < id_ < 2**31 else None
 
-    def open_late(self, late: Sequence[Awaited], deadline: datetime, last_event: int | None) -> bool:
-        """False where something has happened since `last_event`, as it may be what was awaited."""
+    def recent(self) -> list[Incident]:
+        """Open or not, oldest first."""
+        return self._find(incidents.c.table_name == self._table, _RECALLED)
+
+    def with_feedback(self) -> list[Incident]:
+        return self._find(sa.and_(incidents.c.table_name == self._table, incidents.c.feedback.is_not(None)), _RECALLED)
+
+    def following(self, ids: Collection[int]) -> list[Incident]:
+        """The open ones, of any table, that are part of these."""
+        found = self._find(sa.and_(incidents.c.part_of.is_not(None), incidents.c.closed_at.is_(None)))
+        return [each for each in found if each.part_of in ids]
+
+    def give_feedback(self, id_: int, feedback: Feedback) -> None:
         with self._database.writing(self._table) as connection:
-            if connection.scalar(self._last_event()) != last_event:
+            connection.execute(incidents.update().where(incidents.c.id == id_).values(feedback=vars(feedback)))
+            self._event(connection, "feedback_given", {"incident": id_, **vars(feedback)})
+
+    def watched(self) -> Watched:
+        marks = sa.select(tables.c.watched_until, tables.c.failures_seen, self._last_event().scalar_subquery())
+        return next((Watched(*row) for row in self._select(marks.where(tables.c.table_name == self._table))), Watched())
+
+    def open_awaited(self, found: Sequence[tuple[Awaited, Diagnosis]], watched: Watched) -> bool:
+        """False where something has happened since `watched.last_event`, as it may be what was awaited."""
+        with self._database.writing(self._table) as connection:
+            if connection.scalar(self._last_event()) != watched.last_event:
                 return False
-            connection.execute(tables.update().where(tables.c.table_name == self._table).values(watched_until=deadline))
-            known = self._awaited(connection).values()
-            new = [each for each in late if not any(each.repeats(other) for other in known)]
-            rows = [{"partition_key": e.key, "causes": [asdict(e.cause)], "awaited": e.to_json()} for e in new]
-            self._open(connection, NO_BATCH, rows, raising=not known)
+            marks = {"watched_until": watched.deadline, "failures_seen": watched.failure}
+            connection.execute(tables.update().where(tables.c.table_name == self._table).values(marks))
+            known, rows = list(self._awaited(connection).values()), []
+            for awaited, diagnosis in found:
+                if not any(map(awaited.repeats, known)):
+                    known.append(awaited)
+                    rows.append({"partition_key": awaited.key, "awaited": awaited.to_json(), **_told(diagnosis)})
+            self._open(connection, NO_BATCH, rows)
         return True
+
+    def stand_alone(self, ids: Collection[int]) -> None:
+        """They have outlasted the incident that they were part of, and raise an alarm of their own."""
+        with self._database.writing(self._table) as connection:
+            before = self._alarms(connection)
+            named = incidents.update().where(self._is_open(), incidents.c.id == sa.bindparam("incident"))
+            connection.execute(named.values(part_of=None), [{"incident": id_} for id_ in ids])
+            self._raise_alarms(connection, before)
+
+    def reopen(self, connection: sa.Connection, ids: Collection[int]) -> None:
+        """Each as a new incident, so that no approval carries over."""
+        rows = [connection.execute(incidents.select().where(incidents.c.id == id_)).one() for id_ in sorted(ids)]
+        for batch in dict.fromkeys(row.batch for row in rows if row.batch):
+            again = [{"partition_key": row.partition_key, "causes": row.causes} for row in rows if row.batch == batch]
+            self._open(connection, batch, again)
 
     def close(self, ids: Collection[int], why: str) -> None:
         with self._database.writing(self._table) as connection:
@@ -85,6 +134,7 @@ class Incidents(Records):
         audit: Audit,
         to_publish: Collection[PartitionKey],
         decided: Collection[PartitionKey],
+        diagnosed: Mapping[PartitionKey, Diagnosis],
     ) -> None:
         """A partition of a batch has one open incident, however often it is audited."""
         ours = sa.select(incidents.c.partition_key, incidents.c.id).where(
@@ -94,12 +144,14 @@ class Incidents(Records):
         failing = {key: partition for key, partition in audit.partitions.items() if partition.held}
         new = []
         for key in (key for key in failing if key not in decided):
-            causes = [asdict(cause) for cause in causes_of(failing[key].checks)]
+            told = _told(diagnosed.get(key) or Diagnosis(causes_of(failing[key].checks)))
             if key in open_ids:
-                connection.execute(incidents.update().where(incidents.c.id == open_ids[key]).values(causes=causes))
+                connection.execute(
+                    incidents.update().where(incidents.c.id == open_ids[key]).values(causes=told["causes"])
+                )
             else:
-                new.append({"partition_key": key, "causes": causes})
-        self._open(connection, audit.batch, new, raising=not open_ids)
+                new.append({"partition_key": key, **told})
+        self._open(connection, audit.batch, new)
         passing = [id_ for key, id_ in open_ids.items() if key not in failing and key not in to_publish]
         self._close(connection, passing, "it passed a later audit")
         self.close_late(connection, failing, f"it came in batch {audit.batch}, and is held")
@@ -124,8 +176,9 @@ class Incidents(Records):
     def _is_open(self) -> sa.ColumnElement[bool]:
         return sa.and_(incidents.c.table_name == self._table, incidents.c.closed_at.is_(None))
 
-    def _find(self, condition: sa.ColumnElement[bool]) -> list[Incident]:
-        return list(map(_incident, self._select(incidents.select().where(condition).order_by(incidents.c.id))))
+    def _find(self, condition: sa.ColumnElement[bool], last: int | None = None) -> list[Incident]:
+        newest_first = incidents.select().where(condition).order_by(incidents.c.id.desc()).limit(last)
+        return list(map(_incident, reversed(self._select(newest_first))))
 
     def _last_event(self) -> sa.Select[Any]:
         return sa.select(sa.func.max(events.c.id)).where(events.c.table_name == self._table)
@@ -134,7 +187,20 @@ class Incidents(Records):
         late = connection.execute(incidents.select().where(self._is_open(), incidents.c.batch == NO_BATCH))
         return {row.id: Awaited.from_json(row.partition_key, row.awaited) for row in late}
 
-    def _open(self, connection: sa.Connection, batch: str, rows: Sequence[dict[str, Any]], *, raising: bool) -> None:
+    def _alarms(self, connection: sa.Connection) -> dict[str, tuple[int, int]]:
+        """The first and the last incident of each."""
+        own = sa.select(incidents.c.batch, sa.func.min(incidents.c.id), sa.func.max(incidents.c.id))
+        own = own.where(self._is_open(), incidents.c.part_of.is_(None)).group_by(incidents.c.batch)
+        return {batch: (first, last) for batch, first, last in connection.execute(own)}
+
+    def _raise_alarms(self, connection: sa.Connection, before: Collection[str]) -> None:
+        new = ((batch, ids) for batch, ids in self._alarms(connection).items() if batch not in before)
+        self._event(connection, ALARM_RAISED, *({"batch": b, "first": ids[0], "last": ids[1]} for b, ids in new))
+
+    def _open(self, connection: sa.Connection, batch: str, rows: Sequence[dict[str, Any]]) -> None:
+        if not rows:
+            return
+        before = self._alarms(connection)
         insert = sa.insert(incidents).values(table_name=self._table, batch=batch, opened_at=datetime.now(UTC))
         ids = [connection.scalar(insert.values(**row).returning(incidents.c.id)) for row in rows]
         told = (
@@ -142,22 +208,27 @@ class Incidents(Records):
             for id_, row in zip(ids, rows, strict=True)
         )
         self._event(connection, "incident_opened", *told)
-        if ids and raising:
-            self._event(connection, ALARM_RAISED, {"batch": batch, "first": ids[0], "last": ids[-1]})
+        self._raise_alarms(connection, before)
+        if all(row.get("part_of") for row in rows):
+            self._event(connection, HELD_UP, {"batch": batch, "first": ids[0], "last": ids[-1]})
 
     def _close(self, connection: sa.Connection, ids: list[int], why: str) -> None:
         if not ids:
             return
-        alarms = sa.select(incidents.c.batch).where(self._is_open()).distinct()
-        before = set(connection.scalars(alarms))
+        before = self._alarms(connection)
         closing = incidents.update().where(incidents.c.id == sa.bindparam("incident"))
         rows = [{"incident": id_} for id_ in ids]
         connection.execute(closing.values(closed_at=datetime.now(UTC), closed_because=why), rows)
         self._event(connection, "incident_closed", *({**row, "because": why} for row in rows))
-        cleared = sorted(before - set(connection.scalars(alarms)))
+        cleared = sorted(before.keys() - self._alarms(connection).keys())
         self._event(connection, ALARM_CLEARED, *({"batch": batch, "because": why} for batch in cleared))
 
 
+def _told(diagnosis: Diagnosis) -> dict[str, Any]:
+    return {"causes": [cause.to_json() for cause in diagnosis.causes], "part_of": diagnosis.part_of}
+
+
 def _incident(row: sa.Row[Any]) -> Incident:
-    causes = tuple(Cause(**cause) for cause in row.causes)
-    return Incident(row.id, row.table_name, row.batch, row.partition_key, causes, row.opened_at, row.closed_at)
+    causes, feedback = tuple(map(Cause.from_json, row.causes)), row.feedback and Feedback.from_json(row.feedback)
+    course = (row.opened_at, row.closed_at, row.closed_because, row.part_of, feedback, row.awaited)
+    return Incident(row.id, row.table_name, row.batch, row.partition_key, causes, *course)

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from wap.batch.model import Mode
 from wap.batch.partition import in_order
 from wap.ledger.database import Records
+from wap.ledger.decisions import Decisions
 from wap.ledger.editions import Editions, Histories, change_of
 from wap.ledger.history import mark_excluded
 from wap.ledger.incidents import Incidents
@@ -117,7 +118,10 @@ class Publications(Records):
         vouched = {key: Lineage.of(histories[key]).last for key in publication.keys if outcome.vouched}
         Signals(self._database, self._table).follow_publication(connection, publication, outcome, vouched)
         if outcome.vouched and answer:
-            Incidents(self._database, self._table).follow_publication(connection, publication, answer)
+            repaired = Decisions(self._database, self._table).follow_publication(connection, publication)
+            incidents = Incidents(self._database, self._table)
+            incidents.close_open(connection, repaired, f"it was repaired, in batch {publication.batch}")
+            incidents.follow_publication(connection, publication, answer)
 
     def _record_publication(
         self, connection: sa.Connection, publication: Publication, histories: Histories, details: dict[str, Any]
@@ -142,7 +146,8 @@ class Publications(Records):
             connection, "rolled_back", {**details, "by": decision.by or None, "reason": decision.reason or None}
         )
         Incidents(self._database, self._table).close_rechecks(connection, publication.changes, "", "it was rolled back")
-        undone = []
+        undone: list[dict[str, Any]] = []
+        brought_by = {e.publication: e.batch for history in histories.values() for e in history}
         for key, history in histories.items():
             before, after = ({e.publication for e in Lineage.of(some).editions} for some in (history[:-1], history))
             undone += [{"id": id_, "key": key} for id_ in before - after]
@@ -150,6 +155,9 @@ class Publications(Records):
         named = own.update().where(own.c.publication == sa.bindparam("id"), own.c.partition_key == sa.bindparam("key"))
         if undone:  # so that they leave the baseline
             connection.execute(named.values(undone=True), undone)
+        taken_back = {(brought_by[each["id"]], each["key"]) for each in undone}
+        unrepaired = Decisions(self._database, self._table).follow_rollback(connection, taken_back)
+        Incidents(self._database, self._table).reopen(connection, unrepaired)
 
     def _last(self) -> sa.Select[Any]:
         ours = publications.select().where(publications.c.table_name == self._table)

@@ -22,7 +22,7 @@ from sqlalchemy import (
 
 from wap.batch.partition import PartitionKey
 
-REVISION = "0004"
+REVISION = "0005"
 
 
 class Instant(TypeDecorator[datetime]):
@@ -61,6 +61,7 @@ tables = Table(
     Column("reconciled_version", BigInteger),
     Column("mirrored_cursor", BigInteger),
     Column("watched_until", Instant),  # the last deadline that was looked into
+    Column("failures_seen", BigInteger),  # the last failed call that was
 )
 
 batches = Table(
@@ -85,6 +86,8 @@ batches = Table(
     Column("discarded", JSON(none_as_null=True)),  # partitions given up since it was last sent
     Column("sent_at", Instant),  # when it was last sent again
     Column("expired_at", Instant),
+    Column("provenance", JSON(none_as_null=True)),
+    Column("repairs", Text),
 )
 
 audits = Table(
@@ -193,6 +196,8 @@ incidents = Table(
     Column("closed_at", Instant),
     Column("closed_because", Text),
     Column("awaited", JSON(none_as_null=True)),  # where nothing has come; its batch is then empty
+    Column("part_of", Integer),  # an upstream incident, whose alarm stands for this one too
+    Column("feedback", JSON(none_as_null=True)),
     Index("open_incidents", "table_name", "closed_at"),
 )
 
@@ -228,4 +233,34 @@ deliveries = Table(
     Column("claimed_until", Instant),
     Column("resting_until", Instant),
     Column("failure", Text),
+)
+
+inputs = Table(
+    "inputs",
+    metadata,
+    Column("table_name", Text, primary_key=True),
+    Column("input", Text, primary_key=True),  # a table that its job read
+    Column("seen_at", Instant, nullable=False),
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("id", Text, primary_key=True),  # the plan's
+    Column("table_name", Text, nullable=False),
+    Column("incident", Integer, nullable=False),
+    Column("partition_key", Key, nullable=False),
+    Column("playbook", Text),
+    Column("basis", Text, nullable=False),
+    Column("plan", JSON, nullable=False),
+    Column("approvals", JSON, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("batch", Text),
+    Column("outcome", Text),
+    Column("made_at", Instant, nullable=False),
+    Column("ended_at", Instant),
+    Column("expires_at", Instant),
+    Column("released_by", Text),
+    Index("decisions_of_table", "table_name", "batch"),
+    Index("decisions_by_playbook", "playbook", "state"),
 )

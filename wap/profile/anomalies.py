@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from wap.batch.partition import PartitionKey
@@ -11,7 +11,7 @@ from wap.contract.anomalies import AnomalySettings
 from wap.profile.calendar import cadence_at
 from wap.profile.history import MEMORY, Past
 from wap.profile.model import Profile
-from wap.profile.mutes import Mute, muted_columns
+from wap.profile.mutes import Leniency, Mute, muted_columns
 from wap.profile.readings import Gauge
 from wap.profile.series import Series
 from wap.profile.timeline import place
@@ -28,6 +28,7 @@ class Circumstances:
     standing: Collection[PartitionKey] = ()  # in the table whatever their verdict, so they enter it
     mutes: Sequence[Mute] = ()
     incomplete: Collection[PartitionKey] = ()  # more of their rows may come
+    leniency: Leniency = field(default_factory=dict)
 
 
 @dataclass
@@ -63,7 +64,7 @@ def _walk(
         if step.own:
             cadence = cadence_at(step.moment, moments[-MEMORY:])
             if series is None or series.cadence is not cadence:
-                series, learnt = Series(gauge, cadence, settings, circumstances.mutes), 0
+                series, learnt = Series(gauge, cadence, settings, circumstances.mutes, circumstances.leniency), 0
             series.learn(moments[learnt:], normal[learnt:])
             found, learnt = series.judge(step.moment, step.own, step.key in circumstances.incomplete), len(normal)
             yield step.key, found

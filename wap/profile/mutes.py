@@ -1,10 +1,12 @@
-"""A person's decision that anomalies only warn for a while."""
+"""What people have decided of anomalies: that they only warn for a while, or that they were false alarms."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from wap.verdict.report import CheckResult
+
+Leniency = Mapping[tuple[str, str | None], float]  # a factor on the sensitivity of a kind of metric, in a column
 
 
 @dataclass(frozen=True)

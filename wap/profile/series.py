@@ -15,7 +15,7 @@ from wap.profile.distances import distances
 from wap.profile.findings import Span, finding
 from wap.profile.history import MEMORY, Past
 from wap.profile.model import Profile
-from wap.profile.mutes import Mute
+from wap.profile.mutes import Leniency, Mute
 from wap.profile.novelty import COMPARED
 from wap.profile.readings import Gauge, Moments
 from wap.profile.signs import Inspection, Sign
@@ -35,8 +35,11 @@ _STILL_FILLING = CheckResult(
 
 
 class Series:
-    def __init__(self, gauge: Gauge, cadence: Cadence, settings: AnomalySettings, mutes: Sequence[Mute]) -> None:
+    def __init__(
+        self, gauge: Gauge, cadence: Cadence, settings: AnomalySettings, mutes: Sequence[Mute], leniency: Leniency
+    ) -> None:
         self.cadence, self._gauge, self._settings, self._mutes = cadence, gauge, settings, mutes
+        self._leniency = leniency
         self._baseline = Baseline(cadence, ~np.isin(gauge.kinds, COMPARED))
         self._keys: deque[PartitionKey] = deque(maxlen=cadence.record)
         self._remembered: list[Past] = []
@@ -78,6 +81,7 @@ class Series:
 
     def _as_sensitive(self, sign: Sign) -> Sign:
         factor = self._settings.sensitivity_of(sign.metric.columns)
+        factor *= self._leniency.get((sign.metric.kind, next(iter(sign.metric.columns), None)), 1)
         return replace(sign, surprise=sign.surprise * factor, strength=sign.strength * factor)
 
     def _findings(self, moment: datetime | None, profile: Profile, signs: Sequence[Sign]) -> Iterator[CheckResult]:

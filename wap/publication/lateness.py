@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import islice, pairwise, takewhile
@@ -17,6 +17,8 @@ from wap.verdict.incident import Cause
 
 _RUNS_RECALLED = 1000  # after a long pause in watching; six weeks of an hourly job
 _STEADY = 3  # periods in a row that a region must have come in, to be expected in the next
+_USUAL_RUNS = 5  # that it takes to tell when a job usually publishes
+_SLACK_SPENT = 0.25  # more than jitter, and it leaves time to act
 _INSTANT = timedelta(microseconds=1)
 
 
@@ -25,28 +27,32 @@ class Awaited:
     key: PartitionKey  # empty where anything new would do
     due: datetime
     period: tuple[datetime, datetime] | None = None  # any partition from the first moment up to the second would do
+    call: Mapping[str, Any] | None = None  # that was to bring it, and failed
 
     @property
     def cause(self) -> Cause:
         what = f"{self.key} was" if self.key.parts else "new rows were"
-        return Cause("late", None, f"{what} due by {self.due:%Y-%m-%d %H:%M}Z, and nothing has been published")
+        return Cause("late", None, f"{what} due by {self.due:%Y-%m-%d %H:%M}Z, and nothing has been published", (), 0.9)
 
     def is_met_by(self, key: PartitionKey) -> bool:
         if self.period is None:
-            return True
+            return set(self.key.parts) <= set(key.parts)
         at, own = place(key), place(self.key).series
         return bool(at.moment and self.period[0] <= at.moment < self.period[1]) and set(own.parts) <= set(key.parts)
 
     def repeats(self, other: Self) -> bool:
-        return (self.key, self.period) == (other.key, other.period)
+        if self.call:
+            return other.call is not None and all(self.call[name] == other.call[name] for name in ("batch", "paths"))
+        return self.key == other.key and (other.call is not None or self.period == other.period)
 
     def to_json(self) -> dict[str, Any]:
-        return {"due": self.due.isoformat(), "period": self.period and [at.isoformat() for at in self.period]}
+        period = self.period and [at.isoformat() for at in self.period]
+        return {"due": self.due.isoformat(), "period": period, "call": self.call}
 
     @classmethod
     def from_json(cls, key: PartitionKey, fields: Mapping[str, Any]) -> Self:
         ends = [datetime.fromisoformat(at) for at in fields["period"] or ()]
-        return cls(key, datetime.fromisoformat(fields["due"]), (ends[0], ends[1]) if ends else None)
+        return cls(key, datetime.fromisoformat(fields["due"]), (ends[0], ends[1]) if ends else None, fields.get("call"))
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,17 @@ class Timetable:
 
     def last_deadline(self, now: datetime) -> datetime:
         return next(self._runs_due(now)) + self.deadline
+
+    def next_deadline(self, now: datetime) -> datetime:
+        return next(self.schedule.runs(now - self.deadline)) + self.deadline
+
+    def is_behind(self, published: Sequence[datetime], now: datetime) -> bool:
+        """Whether the run that is due next is later than any of these was, by a good part of what slack they left."""
+        delays = [at - next(self.schedule.runs(at, backwards=True)) for at in published]
+        if len(in_time := [delay for delay in delays if delay <= self.deadline]) < _USUAL_RUNS:
+            return False
+        elapsed = now - (self.next_deadline(now) - self.deadline)
+        return elapsed > max(in_time) + (self.deadline - max(in_time)) * _SLACK_SPENT
 
     def late(self, arrived: Mapping[PartitionKey, datetime], watched: datetime | None, now: datetime) -> list[Awaited]:
         """For the deadlines since `watched`. With none, for the last alone: the past is not held against a table."""

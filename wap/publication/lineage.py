@@ -92,6 +92,11 @@ class Lineage:
             return None
         return own if later or own.terms == audit.terms or not own.quarantined else None
 
+    def repair_of(self, batch: Batch) -> Edition | None:
+        """The edition that has its rows as they were repaired. Sending the same rows again does not undo that."""
+        edition, untouched = self.of_batch(batch)
+        return edition if edition and untouched and edition.repairs and edition.batch != batch.id else None
+
     def newer_than(self, batch: Batch) -> Iterator[Edition]:
         """Of other batches, newest first."""
         others = (e for e in reversed(self.editions) if e.identity != batch.identity and e.mode is not Mode.RECHECK)

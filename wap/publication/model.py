@@ -104,6 +104,7 @@ class Edition:
     position_then: int
     decided_by: str | None  # who overrode the partition's verdict, or rolled it back
     reason: str | None
+    repairs: str | None = None  # its batch's
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,7 @@ class Signal:
     publication: str
     adopted: bool  # its rows were in the table before wap, and met no check
     complete: bool  # no more rows are expected
+    stands_in_for: PartitionKey | None = None  # it is served, as stale, in place of this partition
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -128,6 +130,7 @@ class Signal:
             "signalled_at": plain(self.signalled_at),
             "overridden_by": self.overridden_by,
             "adopted": self.adopted,
+            **({"stale": True, "stands_in_for": dict(self.stands_in_for.parts)} if self.stands_in_for else {}),
         }
 
 

@@ -9,9 +9,13 @@ from pathlib import Path
 from wap.batch.partition import PartitionKey
 from wap.contract.documents import expand
 from wap.contract.receivers import Route, Severity
+from wap.ledger.decisions import ESCALATED
 from wap.ledger.events import Event
-from wap.ledger.incidents import ALARM_CLEARED, ALARM_RAISED
+from wap.ledger.incidents import ALARM_CLEARED, ALARM_RAISED, HELD_UP
 from wap.printable import printable
+from wap.repair.plans import State
+from wap.steps.deadlines import AT_RISK
+from wap.steps.explain import affected
 from wap.steps.status import masked_incidents
 from wap.steps.workspace import Workspace
 from wap.verdict.incident import Incident
@@ -90,7 +94,8 @@ def _severity(workspace: Workspace, event: Event) -> Severity:
 
 
 def _incidents(workspace: Workspace, event: Event) -> list[Incident]:
-    return workspace.ledger.incidents.between(event.details["first"], event.details["last"])
+    found = workspace.ledger.incidents.between(event.details["first"], event.details["last"])
+    return [each for each in found if each.batch == event.details["batch"]]
 
 
 def _some(lines: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -102,18 +107,38 @@ def _some(lines: Sequence[Sequence[str]]) -> Iterator[str]:
 
 def _raised(workspace: Workspace, event: Event) -> Words:
     found, table = masked_incidents(workspace, _incidents(workspace, event)), shlex.quote(workspace.table)
-    commands = [f"See all:  wap incidents {table}"]
+    evidence = list(_some([[f"{each.key}: {c.label}: {c.evidence}" for c in each.causes] for each in found]))
+    if affects := [name for names in affected(workspace) for name in names]:
+        evidence.append(f"It affects {', '.join(affects)}")
+    commands = [f"See why:  wap explain {table} {found[0].id}", f"Try a repair:  wap repair {table} --dry-run"]
     if not (batch := event.details["batch"]):
         commands.append(f"If it will not come:  wap dismiss {table} --by NAME --reason TEXT")
-        late = counted(len(found), "partition") if found[0].key.parts else "data"
-        return f"{late} late", list(_some([[each.causes[0].evidence] for each in found])), commands
+        return f"{counted(len(found), 'partition') if found[0].key.parts else 'data'} late", evidence, commands
     named = f"{table} {shlex.quote(batch)}"
     commands += [
         f"See the rows:  wap rows {named}",
         f"Publish anyway:  wap override {named}{as_options(found[0].key)} --by NAME --reason TEXT",
     ]
-    evidence = _some([[f"{each.key}: {cause.evidence}" for cause in each.causes] for each in found])
-    return f"{counted(len(found), 'partition')} held in batch {batch}", list(evidence), commands
+    return f"{counted(len(found), 'partition')} held in batch {batch}", evidence, commands
+
+
+def _held_up(workspace: Workspace, event: Event) -> Words:
+    title, evidence, commands = _raised(workspace, event)
+    return f"{title}, for a fault upstream", evidence, commands[:1]
+
+
+def _escalated(workspace: Workspace, event: Event) -> Words | None:
+    if not (found := [each for each in _incidents(workspace, event) if not each.closed_at]):
+        return None
+    own = {each.id for each in found}
+    records = [r for r in workspace.ledger.decisions.all() if r.incident in own and r.state is State.ESCALATED]
+    evidence = list(_some([[f"{record.key}: {record.plan['why']}"] for record in records]))
+    title = f"{counted(event.details['count'], 'incident')} for a person to decide"
+    return title, evidence, [f"See why:  wap explain {shlex.quote(workspace.table)} {found[0].id}"]
+
+
+def _at_risk(workspace: Workspace, event: Event) -> Words:
+    return "a deadline is at risk", [event.details["why"]], [f"See:  wap explain {shlex.quote(workspace.table)}"]
 
 
 def _cleared(_: Workspace, event: Event) -> Words:
@@ -172,6 +197,9 @@ def _decided(verb: str) -> Callable[[Workspace, Event], Words]:
 _TELLINGS: dict[str, tuple[Severity | None, Callable[[Workspace, Event], Words | None]]] = {
     ALARM_RAISED: (None, _raised),
     ALARM_CLEARED: (None, _cleared),
+    ESCALATED: (None, _escalated),
+    HELD_UP: ("warning", _held_up),
+    AT_RISK: ("warning", _at_risk),
     "changed_outside": ("warning", _changed_outside),
     "batch_published": ("warning", _published),
     "shadow_audited": ("warning", _shadowed),

@@ -13,6 +13,8 @@ from wap.batch.partition import PartitionKey, Selection
 from wap.checks.fit import overtaken
 from wap.publication import Edition
 from wap.sources import open_source
+from wap.steps.context import in_context
+from wap.steps.diagnose import diagnose
 from wap.steps.group import audits_beside
 from wap.steps.history import history_of
 from wap.steps.join import Joining
@@ -20,6 +22,7 @@ from wap.steps.judge import Judgement, Occasion, judge
 from wap.steps.present import rows_present
 from wap.steps.reconcile import Standing, catch_up
 from wap.steps.stage import Staging
+from wap.steps.upstream import barred
 from wap.steps.validate import validate
 from wap.steps.workspace import Workspace, scratch
 from wap.steps.write import batch_contents, wanted_columns
@@ -33,7 +36,10 @@ log = logging.getLogger(__name__)
 def audit(
     workspace: Workspace, batch: Batch, parameters: Mapping[str, Any], to_publish: Collection[PartitionKey] = ()
 ) -> Audit:
-    """The incidents of `to_publish` stay open until then, so that a call that is killed in between can be repeated."""
+    """The incidents of `to_publish` stay open until then, so that a call that is killed in between can be repeated.
+
+    A repair opens none, as that of the rows that it repairs still stands.
+    """
     earlier, terms = workspace.ledger.audits.latest(batch.id), workspace.terms.fingerprint
     contents = None if earlier else batch_contents(workspace, batch)
     keys = list(earlier.partitions) if earlier else contents.keys if contents else []
@@ -55,6 +61,7 @@ def audit(
         partial(history_of, workspace, batch=batch.id),
         mutes=workspace.ledger.mutes.in_force(),
         batch=batch,
+        barred=barred(workspace, [key for key in keys if key not in published], batch.sent_at),
     )
     if batch.mode.adds:
         judged = _judge_added(workspace, contents, occasion, standing, published)
@@ -70,13 +77,32 @@ def audit(
     delta_id, version = (table.id, table.version) if table else (None, None)
     done = Audit(*stated, partitions, batch.mode, judged.plans, delta_id, version, beside)
     decided = {*batch.discarded, *(key for key, edition in published.items() if edition.decided_by)}
-    workspace.ledger.audits.add(done, judged.profiles, to_publish, decided=decided)
+    decided |= {key for key in keys if batch.repairs or standing.lineage(key).repair_of(batch)}
+    held = [key for key, partition in partitions.items() if partition.held and key not in decided]
+    shown = diagnose(workspace, contents, done, held)
+    causes = in_context(workspace, batch, done, {key: shown.get(key, ()) for key in held})
+    workspace.ledger.audits.add(done, judged.profiles, to_publish, decided=decided, causes=causes)
     for partition in partitions.values():
         if partition.held:
             reasons = sorted({check.check for check in partition.checks if check.holds})
             details = {"table": workspace.table, "batch": batch.id, "key": dict(partition.key.parts), "checks": reasons}
             log.info("Held %s", partition.key, extra=details)
     return done
+
+
+def trial(
+    workspace: Workspace, batch: Batch, contents: Contents, parameters: Mapping[str, Any]
+) -> dict[PartitionKey, PartitionReport]:
+    """The verdicts on `contents` if they were sent in the batch's stead. It writes only into their own folder."""
+    standing, history = catch_up(workspace, contents.keys), partial(history_of, workspace, batch=batch.id)
+    mutes, table = workspace.ledger.mutes.in_force(), standing.snapshot
+    occasion = Occasion("trial", datetime.now(UTC), parameters, table, history, mutes=mutes, batch=batch)
+    if batch.mode.adds:
+        return _judge_added(workspace, contents, occasion, standing, {}).partitions
+    replaced = rows_present(workspace, table, set(contents.keys) - batch.declared, standing.signals)
+    newer = {key: standing.lineage(key).overtaking(batch) for key in contents.keys}
+    objections = {key: [overtaken(edition.batch)] for key, edition in newer.items() if edition}
+    return judge(workspace, contents, replace(occasion, replaced=replaced, objections=objections)).partitions
 
 
 def _judge_added(
@@ -111,6 +137,8 @@ def is_current(workspace: Workspace, batch: Batch, earlier: Audit) -> bool:
 def report_on(batch: Batch, judged: Audit, standing: Standing) -> Report:
     def told(partition: PartitionReport) -> PartitionReport:
         lineage = standing.lineage(partition.key)
+        if repair := lineage.repair_of(batch):
+            return replace(partition, published=True, repaired_in=repair.batch)
         if (edition := lineage.published(batch, judged)) and lineage.signal:
             complete = lineage.signal.complete if batch.mode.adds else None
             return replace(partition, published=True, overridden_by=edition.decided_by, complete=complete)

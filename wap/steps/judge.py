@@ -20,6 +20,7 @@ from wap.profile.anomalies import Circumstances, anomaly_results
 from wap.profile.history import Past
 from wap.profile.model import Profile
 from wap.profile.mutes import Mute
+from wap.repair.learning import leniency
 from wap.sql.relations import BATCH
 from wap.sql.text import any_of, quote_all
 from wap.steps.candidates import kept_folder, overlaid, rewritten_folder
@@ -49,6 +50,7 @@ class Occasion:
     batch: Batch | None = None
     replaced: Mapping[PartitionKey, int] = field(default_factory=dict)  # the table's rows that would go
     objections: Mapping[PartitionKey, list[CheckResult]] = field(default_factory=dict)  # to replacing them
+    barred: Mapping[PartitionKey, list[CheckResult]] = field(default_factory=dict)  # by a broken circuit upstream
     joining: Joining | None = None  # where the rows are added to the table's
 
 
@@ -86,13 +88,14 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
             *(r for r in uncast.get(key, ()) if r.holds),
             *fit[key],
             *joins.get(key, ()),
+            *occasion.barred.get(key, ()),
             *set_aside[key],
             *checked[key],
         ]
         for key in keys
     }
     if contract.anomalies.enabled:
-        for key, found in _anomalies(contract, profiles, results, occasion, plans).items():
+        for key, found in _anomalies(workspace, profiles, results, occasion, plans).items():
             results[key] += found
     reports = {key: PartitionReport(key, rows[key], tuple(results[key]), quarantined[key]) for key in keys}
     return Judgement(reports, profiles, plans)
@@ -115,7 +118,7 @@ def _past_setting_aside(quarantine: Examination, keys: Sequence[PartitionKey], o
 
 
 def _anomalies(
-    contract: Contract,
+    workspace: Workspace,
     profiles: Mapping[PartitionKey, Profile],
     others: Results,
     occasion: Occasion,
@@ -127,9 +130,10 @@ def _anomalies(
     judged = {key: profile for key, profile in profiles.items() if key not in occasion.settled}
     failed = {key for key in judged if any(result.holds for result in others[key])}
     unlearnt, incomplete = {*failed, *occasion.unlearnt}, {key for key, plan in plans.items() if not plan.complete}
-    given = Circumstances(occasion.history(judged), unlearnt, occasion.standing, occasion.mutes, incomplete)
+    learnt = leniency(workspace.ledger.incidents.with_feedback()) if workspace.has_ledger else {}
+    given = Circumstances(occasion.history(judged), unlearnt, occasion.standing, occasion.mutes, incomplete, learnt)
     kept = {key: [c for c in partition.checks if c.check == "anomaly"] for key, partition in occasion.settled.items()}
-    return kept | anomaly_results(judged, contract.anomalies, given)
+    return kept | anomaly_results(judged, workspace.terms.contract.anomalies, given)
 
 
 def fit_results(

@@ -122,7 +122,7 @@ def _outlook(request: Request, own: Collection[str]) -> _Outlook:
             continue
         if rolled_back or lineage.superseding(batch) or (request.only is not None and key not in request.only):
             continue
-        if key in batch.discarded and not overridden and not batch.group:
+        if (key in batch.discarded or lineage.repair_of(batch)) and not overridden and not batch.group:
             continue
         if overridden:
             _require_overridable(request, key, standing)

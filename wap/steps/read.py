@@ -12,25 +12,34 @@ from wap.batch.partition import Selection, in_order
 from wap.errors import NotSignalled, ServiceError, TimedOut, UsageError
 from wap.lake.snapshot import Snapshot
 from wap.publication import Signal, SignalChange
+from wap.sources import is_dataframe
 from wap.sql.types import find_field
 from wap.steps.present import unsignalled
 from wap.steps.reconcile import catch_up
+from wap.steps.stand_ins import stand_in
 from wap.steps.workspace import Workspace
 
 log = logging.getLogger(__name__)
+STALE = "_wap_stale"
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 5
 
 
 def read(workspace: Workspace, partition: Mapping[str, object]) -> Any:
-    snapshot, signals = signalled(workspace, partition)
+    snapshot, signals = signalled(workspace, partition, stale=True)
     keys = [signal.key for signal in signals]
-    return workspace.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
+    rows = workspace.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
+    if (asked := signals[0].stands_in_for) is None:
+        return rows
+    log.warning("%s of %s has an incident, so the stale rows of %s stand in for it", asked, workspace.table, keys[0])
+    if is_dataframe(rows):
+        return rows.selectExpr("*", f"TRUE AS {STALE}")
+    return rows.append_column(STALE, pa.repeat(True, len(rows)))
 
 
 def signalled(
-    workspace: Workspace, partition: Mapping[str, object] | None, *, complete: bool = False
+    workspace: Workspace, partition: Mapping[str, object] | None, *, complete: bool = False, stale: bool = False
 ) -> tuple[Snapshot, list[Signal]]:
-    """Raises NotSignalled unless all the partitions named are safe to read."""
+    """Raises NotSignalled unless all the partitions named are safe to read. `stale` takes a stand-in too."""
     selection, table = Selection.of(partition, workspace.contract.partition_by), workspace.table
     standing = catch_up(workspace)
     if (snapshot := standing.snapshot) is None or not snapshot.schema:
@@ -39,6 +48,8 @@ def signalled(
         Selection({name: texts for name, texts in selection.allowed.items() if find_field(stated, name)}).typed(stated)
         raise NotSignalled(f"{table} has nothing published yet. See: wap status {table}")
     selection, signals = selection.typed(snapshot.schema), standing.signals
+    if stale and (last_good := stand_in(workspace, standing, selection)):
+        return snapshot, [last_good]
     found = [signal for key, signal in signals.items() if selection.covers(key)]
     if selection.allowed:
         held = {incident.key for incident in workspace.ledger.incidents.held()}

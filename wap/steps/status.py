@@ -1,16 +1,20 @@
 """A table at a glance."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 
+from wap.errors import ServiceError
 from wap.steps.deadlines import watch_deadlines
 from wap.steps.present import unsignalled
 from wap.steps.reconcile import catch_up
 from wap.steps.workspace import Workspace
 from wap.verdict.incident import Cause, Incident
 from wap.verdict.report import HIDDEN
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,10 @@ class TableStatus:
 
 
 def incidents(workspace: Workspace) -> list[Incident]:
-    catch_up(workspace, ())
+    try:
+        catch_up(workspace, ())
+    except (ServiceError, OSError) as error:  # an outage has incidents too
+        log.warning("%s could not be reached, so its incidents may be out of date: %s", workspace.table, error)
     watch_deadlines(workspace)
     return masked_incidents(workspace, workspace.ledger.incidents.open())
 

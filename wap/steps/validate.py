@@ -12,8 +12,10 @@ from wap.checks.scope import UNKNOWN, Scope
 from wap.contract.model import Contract
 from wap.contract.project import Terms
 from wap.errors import CheckError, QueryError, UsageError
+from wap.repair.policy import Policy
 from wap.sql.relations import BATCH, Files, Query
 from wap.sql.types import find_field
+from wap.steps.dependencies import Dependencies
 from wap.steps.workspace import Workspace
 
 _PROBLEMS_SHOWN = 10
@@ -22,6 +24,8 @@ _PROBLEMS_SHOWN = 10
 def validate(workspace: Workspace, parameters: Mapping[str, Any], *, on_engine: bool) -> int:
     """Returns the number of checks."""
     workspace.layout.require_own_location(workspace.table)
+    Dependencies(workspace).require_known(workspace.contract.upstream, f"The contract of {workspace.table}, upstream,")
+    Policy.of(workspace.layout.root)
     found = [
         f"{each.place}{'' if each.name in each.place else f' ({each.name})'}: {problem}."
         for each, problem in problems(workspace, workspace.terms, parameters, on_engine=on_engine)

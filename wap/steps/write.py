@@ -3,14 +3,14 @@
 import logging
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
 
 from wap.batch.columns import ORIGIN, Wanted
-from wap.batch.model import ADOPTED, Batch, Contents, Mode, StagedRows, digest
+from wap.batch.model import ADOPTED, Batch, Contents, Mode, Provenance, StagedRows, digest
 from wap.batch.partition import Selection
 from wap.checks.fit import clashing_columns
 from wap.errors import UsageError
@@ -34,7 +34,13 @@ class Sending:
     batch_id: str | None = None
     mode: str | None = None  # by default, the contract's
     complete: bool = False
+    provenance: Provenance = field(default_factory=Provenance)
     grouped: bool = False  # else a batch that is sent again leaves its group
+
+    @property
+    def options(self) -> dict[str, Any]:
+        named = {name: list(v) if isinstance(v, set) else v for name, v in (self.partition or {}).items()}
+        return {"partition": named, "batch_id": self.batch_id, "mode": self.mode, "complete": self.complete}
 
 
 def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
@@ -77,6 +83,9 @@ def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
         sent_at=now,
         mode=mode,
         complete=sending.complete,
+        provenance=replace(
+            sending.provenance, content=source.content, seconds=round((datetime.now(UTC) - now).total_seconds(), 2)
+        ),
     )
     if (batch := workspace.ledger.batches.add(staged)) is None:
         return _settle_taken_id(workspace, staged, contents, sending)
@@ -171,7 +180,7 @@ def _same_rows(workspace: Workspace, first: StagedRows | None, second: StagedRow
         return False
     if not first.files:
         return True
-    columns = comparable(workspace, (field for field in first.schema if field.name != ORIGIN))
+    columns = comparable(workspace, (each for each in first.schema if each.name != ORIGIN))
     difference = f"SELECT count(*) FROM (SELECT {columns} FROM _wap_a EXCEPT ALL SELECT {columns} FROM _wap_b)"
     tables = {"_wap_a": first.relation(first.files), "_wap_b": second.relation(second.files)}
     return bool(workspace.engine.fetch(Query(difference, tables))[0][0].as_py() == 0)

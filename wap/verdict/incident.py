@@ -1,13 +1,19 @@
 """The case of a partition that is held, or has not come."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from wap.batch.partition import PartitionKey
 from wap.verdict.report import CheckResult, plain
 
 NO_BATCH = ""  # of an incident for data that has not come
+KINDS = (
+    *("rows_lost", "segment_lost", "duplicates", "stale", "nulls", "default_value", "unit_change", "outliers", "shift"),
+    *("format_change", "swapped_columns", "renamed_column", "schema_change", "rule_violation", "late", "upstream"),
+    *("code_change", "contract_change", "infrastructure", "unknown"),
+)
 
 
 @dataclass(frozen=True)
@@ -15,6 +21,41 @@ class Cause:
     kind: str
     column: str | None
     evidence: str
+    against: tuple[str, ...] = ()  # what speaks against it; never a column's values
+    confidence: float | None = None  # the chance that it is the cause, where that has been weighed
+
+    @property
+    def label(self) -> str:
+        sure = "" if self.confidence is None else f" ({self.confidence:.0%})"
+        return f"{self.kind}{f' in {self.column}' if self.column else ''}{sure}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "against": list(self.against)}
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        return cls(**{**fields, "against": tuple(fields.get("against", ()))})
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """A person's word on an incident."""
+
+    by: str
+    symptom: tuple[str, str | None]  # the kind of fault and the column that its data showed
+    metrics: tuple[tuple[str, str | None], ...]  # the anomalies that held it, each with its column
+    true_alarm: bool | None = None
+    cause: str | None = None  # the kind that it proved to be
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        return cls(**{**fields, "symptom": tuple(fields["symptom"]), "metrics": tuple(map(tuple, fields["metrics"]))})
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    causes: tuple[Cause, ...]
+    part_of: int | None = None  # the upstream incident that it follows from
 
 
 @dataclass(frozen=True)
@@ -26,14 +67,19 @@ class Incident:
     causes: tuple[Cause, ...]
     opened_at: datetime
     closed_at: datetime | None = None
+    closed_because: str | None = None
+    part_of: int | None = None
+    feedback: Feedback | None = None
+    awaited: Mapping[str, Any] | None = None  # where it has no batch
 
     def to_json(self) -> dict[str, Any]:
         return {
             "id": self.id,
             "batch": self.batch or None,
             "key": dict(self.key.parts),
-            "causes": [asdict(cause) for cause in self.causes],
+            "causes": [cause.to_json() for cause in self.causes],
             "opened_at": plain(self.opened_at),
+            "part_of": self.part_of,
         }
 
 

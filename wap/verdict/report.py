@@ -12,6 +12,7 @@ from wap.batch.partition import PartitionKey, spell
 
 HIDDEN = "[sensitive]"
 OVERTAKEN = "newer_rows"  # the check on a replacement that a later append or merge has overtaken
+CIRCUIT = "broken circuit"  # the check on what is made from a partition that has an incident
 CONSTRAINT = "table constraint"  # the name of each check that the Delta table itself demands
 CHECKS, COLUMNS = "_wap_checks", "_wap_columns"  # on a failing row: the checks that it fails, and their columns
 
@@ -104,6 +105,7 @@ class PartitionReport:
     published: bool = False
     overridden_by: str | None = None
     superseded_by: str | None = None  # the newer batch whose rows are published instead
+    repaired_in: str | None = None  # the batch in which its rows were published, once repaired
     adopted: bool = False
     discarded: bool = False
     complete: bool | None = None  # of a partition that rows are added to
@@ -116,11 +118,11 @@ class PartitionReport:
     @property
     def held(self) -> bool:
         return bool(self.held_with) or (
-            self.verdict is Verdict.FAIL and self.overridden_by is None and not self.discarded
+            self.verdict is Verdict.FAIL and self.overridden_by is None and not (self.discarded or self.repaired_in)
         )
 
     def to_json(self) -> dict[str, Any]:
-        names = ("quarantined", "overridden_by", "superseded_by", "adopted", "discarded", "held_with")
+        names = ("quarantined", "overridden_by", "superseded_by", "repaired_in", "adopted", "discarded", "held_with")
         extras = {name: plain(getattr(self, name)) for name in names}
         return {
             "key": dict(self.key.parts),

@@ -44,6 +44,8 @@ def _headline(report: "Report") -> str:
 def _state(partition: "PartitionReport") -> str:
     if partition.overridden_by:
         return f"published by {partition.overridden_by}'s override"
+    if partition.repaired_in:
+        return "published once repaired"
     if partition.discarded:
         return "discarded"
     if partition.adopted:
@@ -106,6 +108,7 @@ def _next_steps(report: "Report") -> Iterator[str]:
     if any(_state(partition) == "passed" for partition in report.partitions):
         yield f"Publish:         wap publish {batch}"
     if failed := [partition for partition in report.held if not partition.held_with]:
+        yield f"Try a repair:    wap repair {table} --dry-run"
         yield f"Send a fix:      wap run {table} SOURCE{', with only the held partitions' * report.adds}"
     if failed and report.adds:
         yield f"Give these up:   wap discard {batch} --by NAME --reason TEXT"

@@ -1,0 +1,91 @@
+"""The commands for an incident: why it is, what to do about it, and what came of that."""
+
+from typing import Annotated
+
+import typer
+
+from wap.cli.app import By, Call, Output, Reason, TableName, command
+from wap.cli.look import OptionalTable, columns
+
+
+@command
+def explain(
+    call: Call,
+    table: TableName,
+    incident: Annotated[int | None, typer.Argument(metavar="[ID]", help="By default, each that is open.")] = None,
+) -> Output:
+    """Show an incident's causes with their evidence, whom it affects, and what was decided."""
+    target = call.open().table(table)
+    found, warning = target.explain(incident), target.deadline_at_risk()
+    paragraphs = [*(map(str, found) if found else [f"{table} has no open incidents."]), *filter(None, [warning])]
+    return Output(lambda: [each.to_json() for each in found], lambda: "\n\n".join(paragraphs))
+
+
+@command
+def repair(
+    call: Call,
+    table: TableName,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who approves. Without it, only the policy.")] = None,
+    incident: Annotated[int | None, typer.Option(metavar="ID", help="By default, each that is open.")] = None,
+    plan: Annotated[list[str] | None, typer.Option(metavar="ID", help="Approve only what --dry-run showed.")] = None,
+    action: Annotated[str | None, typer.Option(metavar="KIND", help="Such as quarantine, stale or break.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plans, and change nothing.")] = False,
+) -> Output:
+    """Plan, apply, audit and publish repairs. Exits 1 if an incident stays open."""
+    report = call.open().table(table).repair(by=by, incident=incident, plan=plan or (), action=action, dry_run=dry_run)
+    return Output(report.to_json, lambda: str(report), int(bool(report.unresolved) and not dry_run))
+
+
+@command
+def quarantine(call: Call, table: TableName) -> Output:
+    """List the rows that repairs have set aside."""
+    found = call.open().table(table).quarantined()
+    lines = (
+        (each.id, each.key, each.plan["removed"], f"{each.expires_at:%Y-%m-%d}", each.plan["words"]) for each in found
+    )
+
+    def text() -> str:
+        if not found:
+            return f"No repair of {table} has rows in quarantine."
+        listing = columns(("PLAN", "PARTITION", "ROWS", "EXPIRES", "REPAIR"), lines)
+        return f"{listing}\n\nPublish them:  wap release {table} PLAN --by NAME --reason TEXT"
+
+    return Output(lambda: [each.to_json() for each in found], text)
+
+
+@command
+def release(
+    call: Call,
+    table: TableName,
+    plan: Annotated[str, typer.Argument(metavar="PLAN", help="As `wap quarantine` lists it.")],
+    by: By,
+    reason: Reason,
+) -> Output:
+    """Publish the rows that a repair set aside."""
+    report = call.open().table(table).release(plan, by=by, reason=reason)
+    return Output(report.to_json, lambda: str(report), int(bool(report.held)))
+
+
+@command
+def feedback(
+    call: Call,
+    table: TableName,
+    incident: Annotated[int, typer.Argument(metavar="ID", help="An incident, open or closed.")],
+    by: By,
+    true_alarm: Annotated[
+        bool | None, typer.Option("--true-alarm/--false-alarm", help="Whether the data was bad.")
+    ] = None,
+    cause: Annotated[str | None, typer.Option(metavar="right|wrong|KIND", help="What it proved to be.")] = None,
+    repair: Annotated[str | None, typer.Option(metavar="kept|undone", help="What became of its repair.")] = None,
+) -> Output:
+    """Tell wap what an incident proved to be. It moves thresholds, the ranking of causes and autonomy."""
+    given = call.open().table(table).feedback(incident, by=by, true_alarm=true_alarm, cause=cause, repair=repair)
+    return Output(lambda: {"incident": incident, **vars(given)}, lambda: f"Noted for incident {incident}.")
+
+
+@command
+def scorecard(call: Call, table: OptionalTable = None) -> Output:
+    """Show time to detect and to recover, how well causes are told, and how ready a table is to mend itself."""
+    project = call.open()
+    found = [project.table(name).scorecard() for name in ([table] if table else project.table_names())]
+    return Output(lambda: [each.to_json() for each in found], lambda: "\n\n".join(map(str, found)))
