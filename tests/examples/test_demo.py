@@ -9,11 +9,13 @@ pytestmark = pytest.mark.slow
 def test_the_demo_holds_the_blizzard_and_its_next_commands_work(checkout):
     shown = checkout.call("python", "examples/demo.py").stdout
 
-    assert "336,776 rows in 365 days" in shown
+    assert "335,813 rows in 364 days" in shown
     assert "HELD day=2013-02-08  departed:" in shown
     assert "HELD day=2013-02-09  departed:" in shown
     assert 'read(day="2013-02-07")  932 flights' in shown
     assert 'read(day="2013-02-08")  refused' in shown
+    before, _, repair = shown.partition("   HELD day=2013-10-15")
+    assert repair.index("refused") < repair.index("divide air_time by 60") < repair.index("963 flights")
 
     published = checkout.rows_by_day()
     held = {i["key"]["day"] for i in json.loads(checkout.call("wap", "incidents", "flights", "--json").stdout)}
@@ -21,10 +23,10 @@ def test_the_demo_holds_the_blizzard_and_its_next_commands_work(checkout):
     assert published == {day: rows for day, rows in landed.items() if day not in held}
     assert len(published) > 300
 
-    assert checkout.call("python", "examples/demo.py").stdout == shown
+    assert checkout.call("python", "examples/demo.py").stdout.startswith(before + '   read(day="2013-10-15")  963')
     assert checkout.rows_by_day() == published
 
     for line in shown.splitlines():
-        if line.startswith("   wap "):
+        if line.startswith("   wap ") and "serve" not in line:  # which has tests of its own, and does not end
             checkout.call(*shlex.split(line))
     assert checkout.rows_by_day() == {**published, "2013-02-08": 930}
