@@ -1,20 +1,14 @@
-"""Takes each day's file of flights through wap, a task for each step."""
+"""Takes each day's file of flights through wap, a task for each step. A held day turns its run red."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
 
-from airflow.sdk import Asset, dag, task
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk import dag
 
-import wap  # cheap: it loads its engines on first use, which is inside a task
+from wap.airflow import WapTaskGroup, announcer
 
 PROJECT = Path(__file__).resolve().parents[1]
 LANDING = PROJECT / "examples/data/flights"
-
-
-def table() -> "wap.Table":
-    return wap.open(PROJECT).table("flights")
 
 
 @dag(
@@ -27,30 +21,11 @@ def table() -> "wap.Table":
     doc_md=__doc__,
 )
 def flights() -> None:
-    @task
-    def write(ds: str | None = None) -> str:
-        # The file's content names the batch. A cleared task keeps its run id, which could not tell a fix from a retry.
-        return table().write(LANDING / f"{ds}.csv", partition={"day": ds})
-
-    @task
-    def audit(batch: str) -> str:
-        print(table().audit(batch))
-        return batch
-
-    @task(outlets=[Asset("flights")])
-    def publish(batch: str, ti: Any = None) -> None:
-        # Airflow emits the asset's event exactly when this task succeeds, so holding must fail another task.
-        report = table().publish(batch)
-        ti.xcom_push("held", str(report) if report.held else "")
-        if not any(partition.published for partition in report.partitions):
-            raise AirflowSkipException("Nothing was published.")
-
-    @task(trigger_rule="none_failed")
-    def fail_if_held(ti: Any = None) -> None:
-        if report := ti.xcom_pull(task_ids="publish", key="held"):
-            raise AirflowFailException(report)  # no retries: the same rows would get the same verdict
-
-    publish(audit(write())) >> fail_if_held()
+    with WapTaskGroup("flights", project=PROJECT, prefix_group_id=False) as gate:
+        gate.write(LANDING / "{{ ds }}.csv", partition={"day": "{{ ds }}"})
 
 
 flights()
+
+# A DAG of its own, so that days published by a backfill or from a shell get their asset events too.
+announcer("flights", project=PROJECT, poke_interval=10)

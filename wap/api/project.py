@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -34,9 +35,18 @@ if TYPE_CHECKING:
     from wap.steps.suggest import Suggestion
 
 
-def open(project: str | os.PathLike[str] | None = None, *, engine: str | None = None) -> "Project":
-    """The project in the folder `project`, or else the nearest one from the working folder upwards."""
-    return Project(Layout.find(Path(project or "."), upwards=project is None), engine)
+def open(
+    project: str | os.PathLike[str] | None = None,
+    *,
+    engine: str | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> "Project":
+    """The project in the folder `project`, or else the nearest one from the working folder upwards.
+
+    `variables` fill in its files' ${VAR} ahead of the environment, which a process's other projects share.
+    """
+    layout = Layout.find(Path(project or "."), upwards=project is None)
+    return Project(replace(layout, variables=dict(variables or {})), engine)
 
 
 class Project:

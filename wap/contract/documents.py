@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Mapping
 from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
@@ -48,12 +49,13 @@ Names = Annotated[
 ]
 
 
-def expand(text: str, stated_in: Path) -> str:
+def expand(text: str, stated_in: Path, variables: Mapping[str, str] | None = None) -> str:
     """Fills in ${VAR}. It is done on use, so that a test of a contract needs no production secret."""
+    known = {**os.environ, **(variables or {})}
     for name in re.findall(_VARIABLE, text):
-        if not os.environ.get(name):
+        if not known.get(name):
             raise UsageError(f"{stated_in} uses ${{{name}}}, which is not set. Set it in the environment.")
-    return re.sub(_VARIABLE, lambda found: os.environ[found[1]], text)
+    return re.sub(_VARIABLE, lambda found: known[found[1]], text)
 
 
 def read_text(path: Path) -> str:

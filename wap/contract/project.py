@@ -2,8 +2,9 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -59,6 +60,7 @@ class Layout:
     root: Path
     settings: Settings
     sandbox: Path | None = None  # takes every table and the ledger, whatever the files say
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)  # ahead of the environment
 
     @classmethod
     def find(cls, folder: Path, *, upwards: bool, sandbox: Path | None = None) -> Self:
@@ -75,11 +77,11 @@ class Layout:
 
     @property
     def engine(self) -> str:
-        return expand(self.settings.engine, self.root / SETTINGS)
+        return expand(self.settings.engine, self.root / SETTINGS, self.variables)
 
     @property
     def warehouse(self) -> Location:
-        return self.sandbox or self.locate(expand(self.settings.warehouse, self.root / SETTINGS))
+        return self.sandbox or self.locate(expand(self.settings.warehouse, self.root / SETTINGS, self.variables))
 
     @property
     def mirror(self) -> Location:
@@ -92,13 +94,13 @@ class Layout:
     @cached_property
     def _access(self) -> Access:
         stated = {n: v.get_secret_value() if isinstance(v, SecretStr) else v for n, v in self.settings.storage if v}
-        return Access(**{name: expand(text, self.root / SETTINGS) for name, text in stated.items()})
+        return Access(**{name: expand(text, self.root / SETTINGS, self.variables) for name, text in stated.items()})
 
     @property
     def ledger_url(self) -> str | None:
         """None stands for SQLite inside the warehouse."""
         stated = self.settings.ledger
-        return None if self.sandbox or stated is None else expand(stated, self.root / SETTINGS)
+        return None if self.sandbox or stated is None else expand(stated, self.root / SETTINGS, self.variables)
 
     def staging(self, table: str) -> Location:
         return self.warehouse / "_wap" / "staging" / table
@@ -106,7 +108,7 @@ class Layout:
     def location(self, table: str, contract: Contract) -> Location:
         """Of a table that no catalog names."""
         if contract.location and not self.sandbox:
-            return self.locate(expand(contract.location, self._contract_path(table)))
+            return self.locate(expand(contract.location, self._contract_path(table), self.variables))
         return self.warehouse / table
 
     def places(self) -> list[Location]:

@@ -79,9 +79,9 @@ class AlertReceiver:
             evidence=[printable(line)[:_LINE_CHARACTERS] for line in evidence],
             commands=list(map(printable, commands)),
         )
-        service, address = self.route.service
-        endpoint = self.route.endpoint and expand(self.route.endpoint, self.stated_in)
-        send(alert, self.name, service, expand(address, self.stated_in), endpoint)
+        (service, address), variables = self.route.service, workspace.layout.variables
+        endpoint = self.route.endpoint and expand(self.route.endpoint, self.stated_in, variables)
+        send(alert, self.name, service, expand(address, self.stated_in, variables), endpoint)
         return True
 
 

@@ -1,0 +1,146 @@
+"""A real Airflow on loopback: scheduler, API server, DAG processor and triggerer, driven through its REST API."""
+
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import httpx
+import psycopg
+
+from tests.examples.checkout import Checkout
+from tests.playground import REPOSITORY
+from tests.services.process import HOST, Server, free_ports, listens
+
+_PATIENCE_SECONDS = 600  # for a loaded machine
+SETTINGS = {
+    "CORE__LOAD_EXAMPLES": "False",
+    "CORE__HOSTNAME_CALLABLE": "socket.gethostname",  # the default asks DNS
+    "CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "True",
+    "CORE__PARALLELISM": "3",
+    "CORE__DAGBAG_IMPORT_TIMEOUT": "300",
+    "DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "300",
+    "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
+    "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.5",
+    "SCHEDULER__TRIGGER_TIMEOUT_CHECK_INTERVAL": "2",
+    "TRIGGERER__TRIGGERER_HEALTH_CHECK_THRESHOLD": "300",
+    "TRIGGERER__RUNNER_HEALTH_CHECK_THRESHOLD": "300",
+    "WORKERS__EXECUTION_API_TIMEOUT": "120",
+    "METRICS__OTEL_ON": "False",
+    "TRACES__OTEL_ON": "False",
+}
+
+
+def with_airflow(root):
+    """A checkout in which `airflow` has a home of its own."""
+    checkout = Checkout(root)
+    checkout.environment |= {f"AIRFLOW__{name}": value for name, value in SETTINGS.items()} | {
+        "AIRFLOW_HOME": str(root / "airflow"),
+        "AIRFLOW__CORE__DAGS_FOLDER": str(root / "dags"),
+        "SCARF_ANALYTICS": "false",
+        "PYTHONPATH": str(REPOSITORY),
+    }
+    return checkout
+
+
+class Airflow:
+    def __init__(self, root, database):
+        self.checkout, self.home, self._database = with_airflow(root), root / "airflow", database
+        (self._port,) = free_ports(1)
+        url = f"http://{HOST}:{self._port}"
+        self.checkout.environment |= {
+            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": database.replace("postgresql", "postgresql+psycopg", 1),
+            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN_ASYNC": database.replace("postgresql", "postgresql+psycopg_async", 1),
+            "AIRFLOW__API__BASE_URL": url,
+            "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{url}/execution/",
+        }
+        self._client = httpx.Client(base_url=f"{url}/api/v2/", timeout=_PATIENCE_SECONDS, trust_env=False)
+        self.checkout.call("airflow", "db", "migrate")
+
+    @contextmanager
+    def running(self):
+        commands = [
+            ["api-server", "--host", HOST, "--port", self._port],
+            ["dag-processor"],
+            ["scheduler", "--skip-serve-logs"],
+            ["triggerer", "--skip-serve-logs"],
+        ]
+        options = {"env": self.checkout.environment, "cwd": self.home}
+        servers = [
+            Server(["airflow", *each], self.home / f"{each[0]}.out", lambda: True, **options) for each in commands
+        ]
+        started = []
+        with ExitStack() as stack:
+            stack.enter_context(self._client)
+            pool = stack.enter_context(ThreadPoolExecutor(len(servers)))
+            stack.callback(lambda: list(pool.map(Server.stop, started)))
+            started.extend(server.start() for server in servers)
+            self.until(lambda: listens(self._port))
+            yield self
+
+    def call(self, method, path, body=None):
+        response = self._client.request(method, path, json=body)
+        assert response.is_success, response.text
+        return response.json()
+
+    def select(self, sql, *values):
+        with psycopg.connect(self._database) as connection:
+            return connection.execute(sql, values or None).fetchall()
+
+    def change(self, sql):
+        with psycopg.connect(self._database) as connection:
+            connection.execute(sql)
+
+    def until(self, look):
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not (found := look()):
+            assert not (errors := self.select("SELECT stacktrace FROM import_error")), errors
+            assert time.monotonic() < deadline, self.select("SELECT dag_id, task_id, state FROM task_instance")
+            time.sleep(0.5)
+        return found
+
+    def connect(self, name, **extra):
+        self.call("POST", "connections", {"connection_id": name, "conn_type": "wap", "extra": json.dumps(extra)})
+
+    def unpause(self, *dags):
+        for dag in dags:
+            self.until(lambda dag=dag: self.select("SELECT 1 FROM dag WHERE dag_id = %s AND NOT is_stale", dag))
+            self.call("PATCH", f"dags/{dag}", {"is_paused": False})
+
+    def trigger(self, dag, **conf):
+        self.unpause(dag)
+        self.call("POST", f"dags/{dag}/dagRuns", {"logical_date": None, "conf": conf})
+
+    def clear(self, dag, run, task):
+        body = {"dry_run": False, "only_failed": False, "dag_run_id": run, "task_ids": [task]}
+        self.call("POST", f"dags/{dag}/clearTaskInstances", body)
+
+    def runs(self, dag):
+        """Each run's state, oldest first."""
+        return dict(self.select("SELECT run_id, state FROM dag_run WHERE dag_id = %s ORDER BY id", dag))
+
+    def ended(self, dag, count=1):
+        """Its runs, once there are that many and all have ended."""
+
+        def look():
+            runs = self.runs(dag)
+            return len(runs) >= count and set(runs.values()) <= {"success", "failed"} and runs
+
+        return self.until(look)
+
+    def tasks(self, dag, run=None):
+        """Each task's state and number of tries, by default in the last run."""
+        sql = "SELECT task_id, state, try_number FROM task_instance WHERE dag_id = %s AND run_id = %s"
+        return {task: (state, tries) for task, state, tries in self.select(sql, dag, run or [*self.runs(dag)][-1])}
+
+    def results(self, dag, task, key="return_value"):
+        sql = "SELECT value FROM xcom WHERE dag_id = %s AND task_id = %s AND key = %s ORDER BY dag_run_id"
+        return [value for (value,) in self.select(sql, dag, task, key)]
+
+    def events(self, asset):
+        """Their partition keys."""
+        sql = "SELECT partition_key FROM asset_event JOIN asset ON asset.id = asset_id WHERE name = %s ORDER BY 1"
+        return [key for (key,) in self.select(sql, asset)]
+
+    def log(self, dag="*", task="*"):
+        return "".join(path.read_text() for path in self.home.glob(f"logs/dag_id={dag}/*/task_id={task}/**/*.log"))

@@ -1,0 +1,89 @@
+"""Signals become asset events here and nowhere else, whoever published.
+
+Airflow records a task's events in the transaction that marks it a success. The cursor is kept in those events, so
+no crash can come between announcing a partition and remembering it. An asset watcher could not do that: its state
+is stored apart from its events, which also have no partition key.
+"""
+
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import DAG, BaseOperator, Context
+from airflow.sdk.exceptions import AirflowSkipException, TaskDeferralTimeout
+
+import wap
+from wap.airflow.assets import partitions_asset, table_asset
+from wap.airflow.keys import keys_of
+from wap.airflow.news import Mark, news
+from wap.airflow.waiting import ProjectSensor, ProjectTrigger
+
+if TYPE_CHECKING:
+    from wap.publication import SignalChange
+
+_MARK = "wap_mark"
+_EVENTS_SEARCHED = 50  # the last one has the mark, unless people have added events by hand
+_DEFAULTS: dict[str, Any] = {
+    # A quiet table's run ends as skipped, and the next one takes up any new version of the DAG.
+    "timeout": timedelta(days=1),
+    "soft_fail": True,
+    # A failed run is followed by another at once. Retrying, even a UsageError, puts a pause between them.
+    "retries": 10,
+    "retry_delay": timedelta(minutes=1),
+}
+
+
+def announcer(table: str, *, dag_id: str | None = None, **options: Any) -> DAG:
+    """The DAG that gives a table's assets their events. A table must have only one. `options` go to its task."""
+    dag_id = dag_id or f"{table}_announcer"
+    description = f"Gives each published partition of {table} an asset event."
+    with DAG(dag_id, schedule="@continuous", max_active_runs=1, description=description, tags={"wap"}) as dag:
+        WapAnnouncer(task_id="announce", table=table, **{**_DEFAULTS, **options})
+    return dag
+
+
+class NewsTrigger(ProjectTrigger):
+    def find(self, project: "wap.Project", /, **sought: Any) -> list["SignalChange"]:
+        table = project.table(sought["table"])
+        if found := news(table, Mark.from_json(sought["mark"]), complete=sought["complete"]):
+            return found
+        raise wap.NotSignalled(f"{table.name} has no new signal.")
+
+
+class WapAnnouncer(ProjectSensor):
+    """`since` leaves out earlier signals at the first start, and `complete` the partitions that may get more rows."""
+
+    def __init__(self, *, table: str, since: datetime | None = None, complete: bool = False, **kwargs: Any) -> None:
+        assets = [table_asset(table), partitions_asset(table)]
+        super().__init__(inlets=assets[:1], outlets=assets, max_active_tis_per_dag=1, **kwargs)
+        self.table, self.complete = table, complete
+        self.since = since and since.replace(tzinfo=since.tzinfo or UTC)
+
+    def trigger(self, context: Context, **where: Any) -> NewsTrigger:
+        return NewsTrigger(**where, table=self.table, mark=self._mark(context), complete=self.complete)
+
+    def finish(self, found: list["SignalChange"], context: Context) -> list[str]:
+        keys, naming = keys_of([dict(change.key.parts) for change in found])
+        whole, each = (context["outlet_events"][asset(self.table)] for asset in (table_asset, partitions_asset))
+        whole.extra = {_MARK: Mark(found[-1].cursor, found[-1].at).to_json(), "signals": [c.to_json() for c in found]}
+        each.extra = naming
+        each.add_partitions(keys)
+        self.log.info("Announcing %s", "; ".join(str(change.key) for change in found))
+        return keys
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
+        """A sensor's `soft_fail` would also hide a trigger that cannot run."""
+        try:
+            return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
+        except TaskDeferralTimeout:
+            raise AirflowSkipException(f"{self.table} has had no new signal.") from None
+
+    def _mark(self, context: Context) -> Any:
+        """The asset's state has a copy, which outlives the events that `airflow db clean` removes."""
+        asset = table_asset(self.table)
+        events: Any = context["inlet_events"][asset]
+        copy = context["asset_state_store"][asset]
+        for event in events.ascending(False).limit(_EVENTS_SEARCHED):
+            if mark := (event.extra or {}).get(_MARK):
+                copy.set(_MARK, mark)
+                return mark
+        return copy.get(_MARK) or Mark(at=self.since).to_json()

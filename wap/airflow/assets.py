@@ -1,0 +1,39 @@
+"""A table's two assets, and the DAGs that follow them."""
+
+from typing import Any
+
+from airflow.sdk import Asset, PartitionedAssetTimetable, get_current_context
+from airflow.sdk.exceptions import AirflowFailException
+
+from wap.airflow.keys import Partition, partition_of
+
+_GROUP, _SUFFIX = "wap", "/partitions"
+
+
+def table_asset(table: str) -> Asset:
+    """Has an event with no key each time that partitions are announced. It suits `schedule=[asset]`."""
+    return Asset(table)
+
+
+def partitions_asset(table: str) -> Asset:
+    """Has a keyed event for each published partition. Only a PartitionedAssetTimetable hears those."""
+    return Asset(f"{table}{_SUFFIX}", group=_GROUP)
+
+
+def each_partition(table: str, *others: str) -> PartitionedAssetTimetable:
+    """A schedule with a run for each published partition. With several tables, once each of them has that key."""
+    condition: Any = partitions_asset(table)
+    for other in others:
+        condition &= partitions_asset(other)
+    return PartitionedAssetTimetable(assets=condition)
+
+
+def triggering_partition() -> Partition:
+    """In a task of an `each_partition` run, its partition: `table.read(**triggering_partition())`."""
+    context = get_current_context()
+    for event in (event for events in context["triggering_asset_events"].values() for event in events):
+        if event.asset.name.endswith(_SUFFIX) and event.partition_key == context["dag_run"].partition_key:
+            return partition_of(str(event.partition_key), event.extra)
+    raise AirflowFailException(
+        "No one partition started this run. Schedule the DAG with each_partition(TABLE), and to repeat a run, clear it."
+    )

@@ -1,0 +1,32 @@
+"""A partition as the key of an asset event: its values where they can be read back, and otherwise a digest."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+Partition = dict[str, str | None]
+_SEPARATOR = "|"  # Airflow's own, between the parts of a key
+_MAX_KEY_CHARACTERS = 250  # Airflow's limit
+_DIGEST_CHARACTERS = 16
+
+
+def keys_of(partitions: list[Partition]) -> tuple[list[str], dict[str, Any]]:
+    """Their events' keys, and the extra that `partition_of` reads them back with. All the events share one extra."""
+    columns, keys, irregular = sorted(partitions[-1]), [], {}
+    for partition in partitions:
+        values = [partition[name] or "" for name in sorted(partition)]
+        key = _SEPARATOR.join(values)
+        is_plain = all(value.strip() and value.isprintable() and _SEPARATOR not in value for value in values)
+        if not (is_plain and sorted(partition) == columns and 0 < len(key) <= _MAX_KEY_CHARACTERS):
+            digest = hashlib.sha256(json.dumps(partition, sort_keys=True).encode()).hexdigest()
+            key = f"~{digest[:_DIGEST_CHARACTERS]}" if partition else "all"
+            irregular[key] = partition
+        keys.append(key)
+    return keys, {"columns": columns, "irregular": irregular}
+
+
+def partition_of(key: str, extra: Mapping[str, Any]) -> Partition:
+    if key in extra["irregular"]:
+        return dict(extra["irregular"][key])
+    return dict(zip(extra["columns"], key.split(_SEPARATOR), strict=True))

@@ -1,0 +1,45 @@
+"""Which partitions have yet to be announced."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Self
+
+import wap
+
+if TYPE_CHECKING:
+    from wap.publication import SignalChange
+
+MAX_EVENTS = 200  # Airflow records a task's events in one request, which by default must end within five seconds
+
+
+@dataclass(frozen=True)
+class Mark:
+    """The last change that was announced. Its time tells it from another ledger's with the same cursor."""
+
+    cursor: int = 0
+    at: datetime | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {"cursor": self.cursor, "at": self.at and self.at.isoformat()}
+
+    @classmethod
+    def from_json(cls, fields: Any) -> Self:
+        return cls(fields["cursor"], fields["at"] and datetime.fromisoformat(fields["at"]))
+
+
+def news(table: "wap.Table", mark: Mark, *, complete: bool = False) -> list["SignalChange"]:
+    """Oldest first. Only a partition's last change counts, so one that has lost its signal again is left out."""
+    last = {change.key: change for change in _changes_since(table, mark)}
+    safe = [change for change in last.values() if not change.withdrawn and (change.complete or not complete)]
+    return sorted(safe, key=lambda change: change.cursor)[:MAX_EVENTS]
+
+
+def _changes_since(table: "wap.Table", mark: Mark) -> list["SignalChange"]:
+    if mark.cursor:
+        with suppress(wap.UsageError):  # the cursor is ahead; any other cause is met again below
+            changes = table.changes(mark.cursor - 1)
+            if changes and Mark(changes[0].cursor, changes[0].at) == mark:
+                return changes[1:]
+    # It is the first time, or the ledger was restored or made anew.
+    return [change for change in table.changes() if mark.at is None or change.at > mark.at]
