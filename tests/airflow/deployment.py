@@ -2,7 +2,6 @@
 
 import json
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import httpx
@@ -25,17 +24,26 @@ SETTINGS = {
     "SCHEDULER__TRIGGER_TIMEOUT_CHECK_INTERVAL": "2",
     "TRIGGERER__TRIGGERER_HEALTH_CHECK_THRESHOLD": "300",
     "TRIGGERER__RUNNER_HEALTH_CHECK_THRESHOLD": "300",
+    "WORKERS__MIN_HEARTBEAT_INTERVAL": "1",  # a task's exit can go unnoticed for this long
+    "WORKERS__MAX_FAILED_HEARTBEATS": "100",
     "WORKERS__EXECUTION_API_TIMEOUT": "120",
     "METRICS__OTEL_ON": "False",
     "TRACES__OTEL_ON": "False",
 }
+# Tasks are forked from the scheduler, and would otherwise spend most of their time on these imports.
+_PRELOAD = """
+import sys
+
+if "scheduler" in sys.argv:
+    import pandas, wap.api, wap.engines.embedded.engine
+"""
 
 
 def with_airflow(root):
     """A checkout in which `airflow` has a home of its own."""
     checkout = Checkout(root)
     checkout.environment |= {f"AIRFLOW__{name}": value for name, value in SETTINGS.items()} | {
-        "AIRFLOW_HOME": str(root / "airflow"),
+        "AIRFLOW_HOME": str(root / "home"),
         "AIRFLOW__CORE__DAGS_FOLDER": str(root / "dags"),
         "SCARF_ANALYTICS": "false",
         "PYTHONPATH": str(REPOSITORY),
@@ -45,7 +53,7 @@ def with_airflow(root):
 
 class Airflow:
     def __init__(self, root, database):
-        self.checkout, self.home, self._database = with_airflow(root), root / "airflow", database
+        self.checkout, self.home, self._database = with_airflow(root), root / "home", database
         (self._port,) = free_ports(1)
         url = f"http://{HOST}:{self._port}"
         self.checkout.environment |= {
@@ -59,24 +67,20 @@ class Airflow:
 
     @contextmanager
     def running(self):
-        commands = [
-            ["api-server", "--host", HOST, "--port", self._port],
-            ["dag-processor"],
-            ["scheduler", "--skip-serve-logs"],
-            ["triggerer", "--skip-serve-logs"],
-        ]
-        options = {"env": self.checkout.environment, "cwd": self.home}
-        servers = [
-            Server(["airflow", *each], self.home / f"{each[0]}.out", lambda: True, **options) for each in commands
-        ]
-        started = []
+        (self.home / "config").mkdir(exist_ok=True)
+        (self.home / "config/airflow_local_settings.py").write_text(_PRELOAD)
         with ExitStack() as stack:
             stack.enter_context(self._client)
-            pool = stack.enter_context(ThreadPoolExecutor(len(servers)))
-            stack.callback(lambda: list(pool.map(Server.stop, started)))
-            started.extend(server.start() for server in servers)
+            stack.enter_context(self._server("api-server", "--host", HOST, "--port", self._port))
+            stack.enter_context(self._server("dag-processor"))
+            stack.enter_context(self._server("triggerer", "--skip-serve-logs"))
+            stack.enter_context(self._server("scheduler", "--skip-serve-logs"))
             self.until(lambda: listens(self._port))
             yield self
+
+    def _server(self, *command):
+        log = self.home / f"{command[0]}.out"
+        return Server(["airflow", *command], log, lambda: True, env=self.checkout.environment, cwd=self.home)
 
     def call(self, method, path, body=None):
         response = self._client.request(method, path, json=body)

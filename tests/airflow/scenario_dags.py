@@ -69,7 +69,7 @@ with DAG("waiting", default_args={**RETRYING, "poke_interval": 1}):
         task_id="both", signals={"stock": {"day": ["{{ dag_run.conf.day }}", date(2024, 3, 2)]}, "shops": {}}
     )
     WapSignalSensor(task_id="wrong_key", signals={"shops": {}, "stock": {"dya": "2024-03-01"}})
-    WapSignalSensor(task_id="too_late", signals={"stock": {"day": "1999-01-01"}}, timeout=8)
+    WapSignalSensor(task_id="too_late", signals={"stock": {"day": "1999-01-01"}}, timeout=15, retries=0)
 
 with DAG("failing", default_args=RETRYING):
     WapWriteOperator(task_id="no_file", table="stock", source="absent.csv")

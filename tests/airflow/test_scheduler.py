@@ -162,6 +162,7 @@ def test_cases_35_and_36_one_wake_up_gives_each_partition_once_to_runs_with_no_d
     second = sorted([*first, ("2024-03-01", [11]), ("2024-03-02", [2])])
     assert consumed(5) == second
     assert airflow.events("orders/partitions") == [day for day, _ in second]
+    assert airflow.tasks("orders_announcer", woken)["announce"][1] > 2
 
     # A rollback, with the old events gone, as `airflow db clean` leaves them.
     airflow.change("DELETE FROM asset_event USING asset WHERE asset.id = asset_id AND name = 'orders'")

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _MARK = "wap_mark"
 _EVENTS_SEARCHED = 50  # the last one has the mark, unless people have added events by hand
+_START = datetime(2020, 1, 1, tzinfo=UTC)  # with none, the second run gets the first one's date and is never made
 _DEFAULTS: dict[str, Any] = {
     # A quiet table's run ends as skipped, and the next one takes up any new version of the DAG.
     "timeout": timedelta(days=1),
@@ -36,7 +37,7 @@ def announcer(table: str, *, dag_id: str | None = None, **options: Any) -> DAG:
     """The DAG that gives a table's assets their events. A table must have only one. `options` go to its task."""
     dag_id = dag_id or f"{table}_announcer"
     description = f"Gives each published partition of {table} an asset event."
-    with DAG(dag_id, schedule="@continuous", max_active_runs=1, description=description, tags={"wap"}) as dag:
+    with DAG(dag_id, schedule="@continuous", start_date=_START, max_active_runs=1, description=description) as dag:
         WapAnnouncer(task_id="announce", table=table, **{**_DEFAULTS, **options})
     return dag
 

@@ -10,7 +10,7 @@ import wap
 if TYPE_CHECKING:
     from wap.publication import SignalChange
 
-MAX_EVENTS = 200  # Airflow records a task's events in one request, which by default must end within five seconds
+MAX_EVENTS = 100  # Airflow records a task's events in one request, which by default must end within five seconds
 
 
 @dataclass(frozen=True)

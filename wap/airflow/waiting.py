@@ -51,6 +51,8 @@ class ProjectTrigger(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         try:
+            # The worker has just looked. Airflow also fails a task that is woken before that worker has gone.
+            await asyncio.sleep(self.every)
             while await asyncio.to_thread(self.look) is None:
                 await asyncio.sleep(self.every)
         except wap.UsageError as error:

@@ -1,0 +1,131 @@
+"""Run by test_provider.py in a process of its own, since importing Airflow takes over a process's logging."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from airflow.providers_manager import ProvidersManager
+from airflow.sdk import DAG, BaseHook, task
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+import wap
+from tests.playground import D1, Playground, orders
+from wap.airflow import WapAuditOperator, WapHook, WapSignalSensor, WapTaskGroup, WapWatchOperator, WapWriteOperator
+
+
+@pytest.fixture
+def play(tmp_path):
+    return Playground(tmp_path)
+
+
+@pytest.fixture
+def connect(monkeypatch):
+    def connect(extra):
+        monkeypatch.setenv("AIRFLOW_CONN_WAP_DEFAULT", json.dumps({"conn_type": "wap", "extra": extra}))
+
+    return connect
+
+
+def test_airflow_finds_the_provider_and_its_hook(play, connect):
+    connect({"project": str(play.root), "engine": "", "secrets": None})
+    hook = BaseHook.get_hook("wap_default")
+
+    assert ProvidersManager().providers["lakehouse-wap"].data["name"] == "wap"
+    assert isinstance(hook, WapHook)
+    assert hook.test_connection() == (True, f"Tables in {play.root}: orders")
+
+
+def test_discovery_loads_no_library():
+    code = "import sys, wap.airflow; wap.airflow.get_provider_info(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+    assert not {"airflow", "pyarrow", "pydantic", "sqlalchemy"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("extra", "told"),
+    [
+        ({}, "names no folder"),
+        ({"projct": "shop"}, "Did you mean project"),
+        ({"project": 5}, "is not text"),
+        ({"project": "shop", "secrets": "s3cret"}, "Write the secrets"),
+        ({"project": "absent"}, "No wap project"),
+    ],
+)
+def test_a_wrong_connection_is_explained(connect, extra, told):
+    connect(extra)
+
+    works, message = WapHook().test_connection()
+
+    assert not works and told in message and "s3cret" not in message
+
+
+def test_a_missing_connection_is_explained():
+    assert "Airflow has no connection other" in WapHook("other").test_connection()[1]
+
+
+def test_a_connections_secrets_come_before_the_environment_and_stay_out_of_it(play, connect, monkeypatch):
+    monkeypatch.setenv("LAKE", "from_environment")
+    play.file("conf/wap.yml", "warehouse: ${LAKE}\n")
+    connect({"project": str(play.root), "secrets": {"LAKE": "from_connection"}})
+
+    assert WapHook().table("orders").location == play.root / "from_connection/orders"
+    assert WapHook(project=play.root).table("orders").location == play.root / "from_environment/orders"
+
+
+def test_the_steps_follow_the_whole_job_and_take_default_args():
+    with DAG("job", default_args={"wap_conn_id": "shop"}) as dag, WapTaskGroup("sales.orders") as gate:
+        task(task_id="first")(lambda: None)() >> task(task_id="second")(lambda: None)()
+        publish = gate.written("{{ run_id }}")
+
+    assert dag.get_task("sales_orders.audit").upstream_task_ids == {"sales_orders.second"}
+    assert (publish.upstream_task_ids, publish.wap_conn_id) == ({"sales_orders.audit"}, "shop")
+
+
+def test_a_group_takes_exactly_one_batch():
+    with pytest.raises(wap.UsageError, match="would publish nothing"), DAG("none"), WapTaskGroup("orders"):
+        pass
+    with pytest.raises(wap.UsageError, match="has its batch already"), DAG("two"), WapTaskGroup("orders") as gate:
+        gate.write(Path("a.csv"))
+        gate.write("b.csv")
+
+
+@pytest.mark.parametrize(
+    ("operator", "arguments", "told"),
+    [
+        (WapWriteOperator, {"table": "orders", "source": None}, "source is empty"),
+        (WapWriteOperator, {"table": "orders", "source": {"path": "a.csv"}}, "source is a dict"),
+        (WapWriteOperator, {"table": "order", "source": "a.csv"}, "Did you mean orders"),
+        (WapAuditOperator, {"table": "orders", "batch": None}, "id is empty"),
+        (WapSignalSensor, {"signals": {}}, "Write signals as"),
+        (WapSignalSensor, {"signals": {"orders": "2024-03-01"}}, "Write signals as"),
+        (WapSignalSensor, {"signals": {"orders": {"day": []}}}, "no value of day"),
+        (WapSignalSensor, {"signals": {"orders": {"day": "March"}}}, "not a value of the partition column"),
+    ],
+)
+def test_wrong_arguments_fail_with_no_retry(play, operator, arguments, told):
+    with pytest.raises(AirflowFailException, match=told):
+        operator(task_id="wrong", project=play.root, **arguments).execute({})
+
+
+def test_watch_fails_for_a_broken_table_and_names_it(play):
+    play.file("signal_tables/broken.yml", "partiton_by: [day]")
+
+    with pytest.raises(wap.ServiceError, match=r"^broken: .*partiton_by"):
+        WapWatchOperator(task_id="watch", project=play.root).execute({})
+
+
+@pytest.mark.parametrize("deferrable", [True, False])
+def test_a_sensor_can_wait_for_a_complete_partition_and_skip_at_its_timeout(play, deferrable):
+    play.contract(mode="append")
+    play.table().run(orders({D1: [1]}))
+    options = {"complete": True, "timeout": 0, "soft_fail": True, "deferrable": deferrable}
+    sensor = WapSignalSensor(task_id="wait", project=play.root, signals={"orders": {"day": D1}}, **options)
+
+    with pytest.raises(AirflowSkipException):
+        sensor.execute({})
+    play.table().complete(partition={"day": D1})
+
+    assert [signal["rows"] for signal in sensor.execute({})["orders"]] == [1]
