@@ -16,6 +16,7 @@ SETTINGS = {
     "CORE__LOAD_EXAMPLES": "False",
     "CORE__HOSTNAME_CALLABLE": "socket.gethostname",  # the default asks DNS
     "CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "True",
+    "CORE__FERNET_KEY": "",  # so that the tests can read a trigger's stored arguments
     "CORE__PARALLELISM": "3",
     "CORE__DAGBAG_IMPORT_TIMEOUT": "300",
     "DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "300",

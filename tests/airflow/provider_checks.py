@@ -1,5 +1,6 @@
 """Run by test_provider.py in a process of its own, since importing Airflow takes over a process's logging."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -8,11 +9,19 @@ from pathlib import Path
 import pytest
 from airflow.providers_manager import ProvidersManager
 from airflow.sdk import DAG, BaseHook, task
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException, TaskDeferralError
 
 import wap
 from tests.playground import D1, Playground, orders
-from wap.airflow import WapAuditOperator, WapHook, WapSignalSensor, WapTaskGroup, WapWatchOperator, WapWriteOperator
+from wap.airflow import (
+    WapAuditOperator,
+    WapHook,
+    WapSignalSensor,
+    WapTaskGroup,
+    WapWatchOperator,
+    WapWriteOperator,
+    announcer,
+)
 
 
 @pytest.fixture
@@ -129,3 +138,22 @@ def test_a_sensor_can_wait_for_a_complete_partition_and_skip_at_its_timeout(play
     play.table().complete(partition={"day": D1})
 
     assert [signal["rows"] for signal in sensor.execute({})["orders"]] == [1]
+
+
+def test_a_sensor_fails_if_only_the_triggerer_lacks_the_project(play):
+    sensor = WapSignalSensor(task_id="wait", project=play.root, signals={"orders": {}})
+    trigger = sensor.trigger({}, wap_conn_id=None, project=str(play.root / "unmounted"), engine=None, every=0)
+
+    async def first_event():
+        return await anext(trigger.run())
+
+    with pytest.raises(AirflowFailException, match="On the triggerer: No wap project"):
+        sensor.resume({}, deadline=0, event=asyncio.run(first_event()).payload)
+
+
+@pytest.mark.parametrize(
+    ("error", "ending"), [("Trigger timeout", AirflowSkipException), ("Trigger failure", TaskDeferralError)]
+)
+def test_the_announcer_skips_after_a_quiet_day_and_fails_for_a_broken_trigger(error, ending):
+    with pytest.raises(ending):
+        announcer("orders").get_task("announce").resume_execution("__fail__", {"error": error}, {})

@@ -49,9 +49,9 @@ Names = Annotated[
 ]
 
 
-def expand(text: str, stated_in: Path, variables: Mapping[str, str] | None = None) -> str:
+def expand(text: str, stated_in: Path, variables: Mapping[str, str]) -> str:
     """Fills in ${VAR}. It is done on use, so that a test of a contract needs no production secret."""
-    known = {**os.environ, **(variables or {})}
+    known = {**os.environ, **variables}
     for name in re.findall(_VARIABLE, text):
         if not known.get(name):
             raise UsageError(f"{stated_in} uses ${{{name}}}, which is not set. Set it in the environment.")

@@ -39,8 +39,9 @@ class LineageReceiver:
             ) from None
 
         settings, stated_in = self.settings, self.stated_in
-        url = expand(settings.url.get_secret_value(), stated_in)
-        key = expand(settings.api_key.get_secret_value(), stated_in) if settings.api_key else None
-        if events := run_events(workspace, event, expand(settings.namespace, stated_in)):
+        variables = workspace.layout.variables
+        url = expand(settings.url.get_secret_value(), stated_in, variables)
+        key = expand(settings.api_key.get_secret_value(), stated_in, variables) if settings.api_key else None
+        if events := run_events(workspace, event, expand(settings.namespace, stated_in, variables)):
             post(events, url, key)
         return bool(events)
