@@ -1,6 +1,7 @@
 """The `wap` command. Its modules import the rest of wap only when a command runs, so that `--help` is instant."""
 
-from wap.cli import ask, gate, history, look, profiles, setup, upkeep  # noqa: F401  (importing adds their commands)
+# Importing them adds their commands.
+from wap.cli import ask, gate, history, look, page, profiles, setup, upkeep  # noqa: F401
 from wap.cli.app import app
 
 

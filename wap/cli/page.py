@@ -1,0 +1,57 @@
+"""The commands that show a project in a browser."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wap.cli.app import Call, Output, TableName, command
+from wap.cli.progress import showing_progress
+from wap.errors import UsageError
+from wap.printable import printable
+
+
+@command
+def serve(
+    call: Call,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token: WAP_TOKEN, or one that it prints.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="NUMBER", min=0, max=65535, help="0 takes any that is free.")] = 8642,
+    watch: Annotated[bool, typer.Option(help="Do the work of wap watch once a minute.")] = True,
+) -> Output:
+    """Show the tables, their partitions, metrics and incidents in a browser, until it is stopped."""
+    from wap.web import server
+
+    project, stream = call.open(), sys.stderr if call.as_json else sys.stdout
+
+    def run() -> Iterator[str]:
+        """It runs as the output is printed, when the line of progress has gone."""
+        with showing_progress(call.log_format) if call.log_format else nullcontext():
+            tell = partial(print, file=stream, flush=True)
+            server.serve(project, call.engine, host, port, watching=watch, tell=tell)
+        yield from ()
+
+    return Output(run, run)
+
+
+@command
+def report(
+    call: Call,
+    table: TableName,
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="Where to save it.")],
+    batch: Annotated[str | None, typer.Argument(metavar="[BATCH]", help="By default, the table as it stands.")] = None,
+) -> Output:
+    """Save a table's or a batch's verdicts, checks and charts as one HTML file, which needs no server."""
+    from wap.api.outcomes import storage_errors
+    from wap.web.report import report as html_of
+
+    if out.suffix.lower() not in (".html", ".htm") or out.is_dir() or not out.parent.is_dir():
+        raise UsageError(f"Cannot save to {out}. Name an .html file in a folder that exists.")
+    html = storage_errors(html_of)(call.open(), table, batch)
+    storage_errors(out.write_text)(html, "utf-8", "backslashreplace")
+    return Output(lambda: {"table": table, "batch": batch, "file": str(out)}, lambda: printable(f"Saved {out}"))

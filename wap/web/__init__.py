@@ -1,0 +1,1 @@
+"""The page that `wap serve` shows, and the report that `wap report` saves."""

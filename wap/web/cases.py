@@ -1,0 +1,81 @@
+"""A partition as a person takes it up: its checks, its failing rows, its past, and what to run next."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from wap.ledger.survey import Facts
+from wap.steps.board import State, Tile
+from wap.steps.chronicle import Occurrence
+from wap.steps.dossier import past_of, report_of
+from wap.steps.workspace import Workspace
+from wap.verdict.report import CheckResult, FailingRow, Status
+from wap.verdict.words import as_options
+
+_DECISION = "--by NAME --reason TEXT"
+_PAST_SHOWN = 50  # occurrences; a table with no partitions has two for each run that it ever had
+_ORDER = [Status.FAIL, Status.ERROR, Status.WARN, Status.SKIPPED, Status.PASS]
+
+
+@dataclass(frozen=True)
+class Case:
+    tile: Tile
+    checks: Sequence[CheckResult]  # the worst first
+    quarantined: int
+    commands: Sequence[tuple[str, str]]
+    past: Sequence[Occurrence]
+
+    @property
+    def rows(self) -> list[FailingRow]:
+        """A row that fails several checks is in the sample of each."""
+        return list({repr(row): row for check in self.checks for row in check.sample}.values())
+
+    @property
+    def suspects(self) -> set[str]:
+        return {check.column for check in self.checks if check.sample and check.column}
+
+    @property
+    def columns(self) -> list[str]:
+        suspects = self.suspects
+        return sorted({name: None for each in self.rows for name in each.row}, key=lambda name: name not in suspects)
+
+    @property
+    def has_failing_rows(self) -> bool:
+        return _has_failing_rows(self.checks)
+
+
+def case_of(workspace: Workspace, facts: Facts, tile: Tile) -> Case:
+    report = tile.judged and report_of(workspace, tile.judged)
+    checks = sorted(report.checks if report else (), key=lambda check: _ORDER.index(check.status))
+    commands = list(_commands(workspace, tile, checks))
+    past = past_of(workspace, facts, tile.key)[:_PAST_SHOWN]
+    return Case(tile, checks, report.quarantined if report else 0, commands, past)
+
+
+def _has_failing_rows(checks: Sequence[CheckResult]) -> bool:
+    return any(check.sample or (check.unexpected and check.status is not Status.PASS) for check in checks)
+
+
+def _commands(workspace: Workspace, tile: Tile, checks: Sequence[CheckResult]) -> Iterator[tuple[str, str]]:
+    table, key = shlex.quote(workspace.table), as_options(tile.key)
+    if tile.state is State.LATE and tile.incident:
+        yield "Send the rows", f"wap run {table} SOURCE"
+        yield "If they will not come", f"wap dismiss {table} {tile.incident.id} {_DECISION}"
+    if tile.judged is None:
+        return
+    batch = shlex.quote(tile.judged.batch)
+    is_unusual = any(check.check == "anomaly" and check.status in (Status.FAIL, Status.WARN) for check in checks)
+    if _has_failing_rows(checks) and not tile.judged.shadow:
+        yield "See every failing row", f"wap rows {table} {batch}{key}"
+    if is_unusual:
+        yield "See what changed", f"wap diff {table}{f' --batch {batch}' * (not tile.judged.shadow)}{key}"
+    if tile.state is State.HELD:
+        yield "Send a fix", f"wap run {table} SOURCE"
+        if not any(check.bars_override for check in checks):
+            yield "Publish anyway", f"wap override {table} {batch}{key} {_DECISION}"
+        yield "Give it up", f"wap discard {table} {batch}{key} {_DECISION}"
+    elif tile.signal:
+        yield "See its profile", f"wap profile {table}{key}"
+        yield "Take it back", f"wap rollback {table}{key} {_DECISION}"
+    elif tile.state is State.UNPUBLISHED and not any(check.holds for check in checks):
+        yield "Publish its batch", f"wap publish {table} {batch}"

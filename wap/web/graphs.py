@@ -1,0 +1,87 @@
+"""A table's metrics and dimensions as charts."""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from wap.ledger.survey import Facts
+from wap.profile.bands import Reading
+from wap.profile.metrics import KINDS, Metric, Scale
+from wap.quality.dimensions import Dimension
+from wap.steps.board import Tile, by_moment, editions_of, worst
+from wap.steps.scores import Score, punctuality, scores
+from wap.steps.trends import Trends
+from wap.steps.workspace import Workspace
+from wap.verdict.words import figure
+from wap.web.calendar import period_name
+from wap.web.charts import Chart, Point, Speller, chart
+from wap.web.links import Links
+from wap.web.rendering import percent
+
+POINTS = 60  # of a chart; each band is a forecast of its own, and two months of days show the weeks
+_SCORED_PARTITIONS = 600  # each has its checks read; with many series, fewer periods are shown
+_LONGEST_FIGURE = 9  # characters that fit beside a chart
+
+
+def history(facts: Facts, tiles: Sequence[Tile]) -> list[Tile]:
+    """Of one series. One that tells no time has only its own batches."""
+    return [tile for tile in tiles if tile.moment] or [each for t in tiles[:1] for each in editions_of(facts, t.key)]
+
+
+def metric_charts(table: str, found: Trends, links: Links) -> list[Chart]:
+    shared = [(_label(tile), tile.state, links.tiles(table, tile)) for tile in found.tiles]
+
+    def drawn(metric: Metric, readings: Sequence[Reading]) -> Chart:
+        points = [Point(label, each, state, href) for (label, state, href), each in zip(shared, readings, strict=True)]
+        words = metric.words.removeprefix("the ").removesuffix(",")
+        title = f"whether {words} repeats the partition before" if metric.kind == "frozen" else words
+        is_share = KINDS[metric.kind].scale is Scale.SHARE
+        spell: Speller = percent if is_share else _count if metric.kind in ("rows", "distinct") else _number
+        return chart(title, points, spell, 1 if is_share else math.inf)
+
+    return [drawn(metric, readings) for metric, readings in found.readings.items()]
+
+
+def quality_charts(workspace: Workspace, facts: Facts, tiles: Sequence[Tile], links: Links) -> dict[Dimension, Chart]:
+    periods = _recent_periods(facts, tiles)
+    labels = [_label(worst(period)) for period in periods]
+    series: dict[Dimension, Sequence[tuple[str, Score | None]]] = {
+        dimension: list(zip(labels, found, strict=True)) for dimension, found in scores(workspace, periods).items()
+    }
+    if due := punctuality(workspace, facts, [tile for period in periods for tile in period], datetime.now(UTC)):
+        series[Dimension.TIMELINESS] = [(f"due {period_name(at)}", score) for at, score in due.items()]
+
+    def point(label: str, score: Score | None) -> Point:
+        if score is None:
+            return Point(label, Reading(math.nan))
+        tile, reason = score.tile, score.reason if score.share < 1 else ""
+        return Point(label, Reading(score.share), tile and tile.state, tile and links.tiles(workspace.table, tile), reason)
+
+    return {name: chart(name, [point(*each) for each in found], percent, 1) for name, found in series.items()}
+
+
+def _recent_periods(facts: Facts, tiles: Sequence[Tile]) -> list[list[Tile]]:
+    """Where keys tell no time, each batch is a period."""
+    periods = list(by_moment(tiles).values())
+    if not periods:
+        by_batch: dict[str, list[Tile]] = {}
+        editions = [each for tile in tiles[-_SCORED_PARTITIONS:] for each in editions_of(facts, tile.key)]
+        for judged, tile in sorted(((e.judged, e) for e in editions if e.judged), key=lambda pair: pair[0].at):
+            by_batch.setdefault(judged.batch, []).append(tile)
+        periods = list(by_batch.values())
+    widest = max(map(len, periods[-POINTS:]), default=1)
+    return periods[-max(min(POINTS, _SCORED_PARTITIONS // widest), 1) :]
+
+
+def _label(tile: Tile) -> str:
+    moment = tile.moment or (tile.judged and tile.judged.at)
+    return period_name(moment) if moment else str(tile.key)
+
+
+def _count(value: float, width: float) -> str:
+    return _number(round(value), 0)
+
+
+def _number(value: float, width: float) -> str:
+    text = figure(value, width)
+    return text if len(text) <= _LONGEST_FIGURE else f"{value:.4g}"

@@ -1,0 +1,132 @@
+"""Who may see the page. It stands before every route, so a new one is guarded as it is added."""
+
+import hmac
+import ipaddress
+import os
+import re
+import secrets
+from dataclasses import dataclass
+from urllib.parse import parse_qsl
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from wap.errors import UsageError
+from wap.web.rendering import SERVER_POLICY, render
+
+TOKEN_VARIABLE = "WAP_TOKEN"
+MAX_FORM_BYTES = 100_000
+_SHORTEST_TOKEN = 16  # characters; guesses are not slowed, so it must be too long to guess
+_COOKIE_SECONDS = 30 * 86_400
+_HEADERS = {
+    "Content-Security-Policy": SERVER_POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+@dataclass(frozen=True)
+class Token:
+    secret: str
+    is_generated: bool = False
+
+    def __repr__(self) -> str:
+        return "Token()"
+
+    def signed(self, purpose: str) -> str:
+        """A browser's cookie is derived from it, as browsers send a host's cookies to all of its ports."""
+        return hmac.new(self.secret.encode(), purpose.encode(), "sha256").hexdigest()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def token_for(host: str) -> Token | None:
+    """Only loopback may go without."""
+    if stated := os.environ.get(TOKEN_VARIABLE):
+        if not re.fullmatch(rf"[!-~]{{{_SHORTEST_TOKEN},}}", stated):
+            raise UsageError(
+                f"{TOKEN_VARIABLE} needs {_SHORTEST_TOKEN} or more ASCII characters, and no space. "
+                "Make one with: openssl rand -hex 24"
+            )
+        return Token(stated)
+    return None if is_loopback(host) else Token(secrets.token_urlsafe(24), is_generated=True)
+
+
+async def form_of(request: Request) -> dict[str, str]:
+    body = b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > MAX_FORM_BYTES:
+            raise UsageError(f"The form is over the limit of {MAX_FORM_BYTES:,} bytes. Shorten it.")
+    return dict(parse_qsl(body.decode(errors="replace")))
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: Token | None) -> None:
+        self._app, self._token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        answer = await self._refusal(Request(scope, receive)) or self._app
+        await answer(scope, receive, with_headers)
+
+    async def _refusal(self, request: Request) -> Response | None:
+        # Another site's name may be made to point at loopback. With a token, that site has no cookie anyway.
+        if self._token is None and not is_loopback(_host_name(request)):
+            advice = f"Open it as localhost or, to reach it by another name, set {TOKEN_VARIABLE}."
+            return PlainTextResponse(f"This page does not answer to that host name. {advice}", 421)
+        if request.method not in ("GET", "HEAD") and _is_cross_site(request):
+            return PlainTextResponse("Another site sent this form. Send it from wap's own page.", 403)
+        return await _unless_admitted(request, self._token) if self._token else None
+
+
+def _host_name(request: Request) -> str:
+    found = re.fullmatch(r"(?:\[([^\]]+)\]|([^:]+))(?::\d+)?", request.headers.get("host", ""))
+    return found[1] or found[2] if found else ""
+
+
+def _is_cross_site(request: Request) -> bool:
+    """Browsers send one of these with each POST. Other clients have no user's standing to borrow."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != request.headers.get("host")
+
+
+async def _unless_admitted(request: Request, token: Token) -> Response | None:
+    name, value = f"wap-{token.signed('name')[:8]}", token.signed("cookie")
+    offered = request.query_params.get("token")
+    if request.method == "POST" and request.scope["path"] == "/sign-in":
+        try:
+            offered = (await form_of(request)).get("token", "").strip()
+        except UsageError as error:
+            return PlainTextResponse(str(error), 413)
+    if offered is not None and _equal(offered, token.secret):
+        response = RedirectResponse("/", 303)  # which also takes the token out of the address bar
+        response.set_cookie(name, value, _COOKIE_SECONDS, httponly=True, secure=_is_https(request), samesite="lax")
+        return response
+    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+    if (scheme.lower() == "bearer" and _equal(bearer, token.secret)) or _equal(request.cookies.get(name, ""), value):
+        return None
+    return HTMLResponse(render("sign_in", was_wrong=offered is not None), 401, {"WWW-Authenticate": "Bearer"})
+
+
+def _is_https(request: Request) -> bool:
+    return request.headers.get("x-forwarded-proto", request.scope["scheme"]) == "https"
+
+
+def _equal(offered: str, secret: str) -> bool:
+    return hmac.compare_digest(offered.encode(errors="replace"), secret.encode())

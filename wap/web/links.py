@@ -1,0 +1,45 @@
+"""Where things are: on the server, or within one saved file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import quote, urlencode
+
+from wap.batch.partition import PartitionKey
+from wap.steps.board import Tile
+from wap.verdict.incident import Incident
+
+
+class Links:
+    def table(self, table: str, view: str = "", **query: object) -> str | None:
+        stated = {name: _spelt(value) for name, value in query.items() if value is not None}
+        path = f"/tables/{quote(table, safe='')}{'/' * bool(view)}{view}"
+        return f"{path}?{urlencode(stated, doseq=True)}" if stated else path
+
+    def tiles(self, table: str, *tiles: Tile) -> str | None:
+        """One partition, or the list of a period's."""
+        if tiles[1:]:
+            return self.table(table, "period", first=tiles[0].moment, last=tiles[-1].moment)
+        (tile,) = tiles
+        batch = tile.judged.batch if tile.judged and not tile.moment else None
+        return self.table(table, "partition", key=tile.key, batch=batch)
+
+    def incident(self, incident: Incident) -> str | None:
+        return self.table(incident.table, f"incidents/{incident.id}")
+
+
+@dataclass(frozen=True)
+class Anchors(Links):
+    """What a file does not hold gets no link."""
+
+    sections: Mapping[tuple[PartitionKey, str], int]  # by partition and batch
+
+    def table(self, table: str, view: str = "", **query: object) -> str | None:
+        return None
+
+    def tiles(self, table: str, *tiles: Tile) -> str | None:
+        held = (self.sections.get((tile.key, tile.judged.batch)) for tile in tiles if tile.judged)
+        return next((f"#partition-{number}" for number in held if number), None)
+
+
+def _spelt(value: object) -> object:
+    return value.to_json() if isinstance(value, PartitionKey) else value

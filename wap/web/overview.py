@@ -1,0 +1,80 @@
+"""The views across tables: all of them at a glance, and their incidents."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from wap.errors import WapError
+from wap.ledger.survey import Facts, Survey
+from wap.steps.board import State, Tile, by_moment, editions_of, survey, tiles_of, worst
+from wap.steps.dossier import discreet_incident, without_evidence
+from wap.verdict.incident import Incident
+from wap.web.calendar import Cell, period_name
+from wap.web.site import Entry, Site
+
+STRIP = 21  # periods; three weeks of days
+INCIDENTS_PER_PAGE = 50
+
+
+@dataclass(frozen=True)
+class Glance:
+    entry: Entry
+    strip: Sequence[Cell]
+    latest: Tile | None
+    held: int
+    late: int
+    published_at: datetime | None
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.entry.errors or self.held or self.late)
+
+
+def glances(site: Site) -> list[Glance]:
+    """Those that need attention first."""
+    entries = site.entries()
+    reader = _survey(site, entries)
+    facts = reader.recent_facts(entries, STRIP) if reader else {}
+    found = [_glance(entry, facts.get(name, Facts())) for name, entry in entries.items()]
+    return sorted(found, key=lambda each: not each.needs_attention)
+
+
+def _glance(entry: Entry, facts: Facts) -> Glance:
+    tiles = tiles_of(facts)
+    # Open incidents from before the periods that were read would make those look like one run.
+    first = min((tile.moment for tile in tiles if tile.judged and tile.moment), default=datetime.min)
+    if periods := [(period_name(at), own) for at, own in by_moment(tiles).items() if at >= first]:
+        strip = [Cell.of(own, name) for name, own in periods[-STRIP:]]
+    else:
+        strip = [Cell.of([tile]) for tile in latest_batches(facts, tiles)[-STRIP:]]
+    held = sum(bool(incident.batch) for incident in facts.incidents)
+    come = [tile for cell in strip if (tile := worst(cell.tiles)).judged]
+    return Glance(entry, strip, come[-1] if come else None, held, len(facts.incidents) - held, facts.published_at)
+
+
+def latest_batches(facts: Facts, tiles: Sequence[Tile]) -> list[Tile]:
+    """Of keys that tell no time: each batch of the only one, and otherwise the last of each."""
+    if len(tiles) != 1:
+        return list(tiles)
+    return editions_of(facts, tiles[0].key) + [tile for tile in tiles if tile.state is State.LATE]
+
+
+def incidents(site: Site, entries: Mapping[str, Entry], *, closed: bool, page: int) -> tuple[list[Incident], int]:
+    """One page of them, and how many there are."""
+    if (reader := _survey(site, entries)) is None:
+        return [], 0
+    found, total = reader.incidents(entries, closed=closed, skip=page * INCIDENTS_PER_PAGE, count=INCIDENTS_PER_PAGE)
+    workspaces = {each.table: site.workspace(entries[each.table]) for each in found}
+
+    def discreet(incident: Incident) -> Incident:
+        try:
+            return discreet_incident(workspaces[incident.table], incident)
+        except WapError:  # its contract is broken, which its own views say
+            return without_evidence(incident)
+
+    return list(map(discreet, found)), total
+
+
+def _survey(site: Site, entries: Mapping[str, Entry]) -> Survey | None:
+    workspace = next(map(site.workspace, entries.values()), None)
+    return survey(workspace) if workspace and workspace.has_ledger else None

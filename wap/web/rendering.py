@@ -1,0 +1,86 @@
+"""Templates, and the policy that lets a page use its own style and script and nothing else."""
+
+import base64
+import hashlib
+import math
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from wap.batch.partition import PartitionKey
+from wap.printable import printable
+from wap.steps.board import State
+from wap.verdict.words import counted, figure
+from wap.web import charts
+from wap.web.links import Links
+
+STYLE, SCRIPT = (files("wap.web").joinpath("templates", name).read_text("utf-8") for name in ("page.css", "page.js"))
+SIGNS = {  # so that no state is told by colour alone
+    State.PASS: ("✓", "Published, and passed every check"),
+    State.WARN: ("!", "Published with a warning"),
+    State.HELD: ("✕", "Failed a check, and waits for a fix or a decision"),
+    State.OVERRIDDEN: ("O", "Failed, and was published on a person's decision"),
+    State.ADOPTED: ("A", "Taken over as it stood, with no check"),
+    State.LATE: ("L", "Past its deadline, and has not come"),
+    State.MISSING: ("?", "A gap between partitions"),
+    State.FAILED: ("F", "Failed in a shadow audit, or in a batch that no longer waits"),
+    State.UNPUBLISHED: ("○", "Audited, and has no signal: staged, given up, rolled back or withdrawn"),
+}
+_CELL_CHARACTERS = 300
+_SPANS = (("day", 86_400), ("hour", 3600), ("minute", 60))
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+FILE_POLICY = f"default-src 'none'; style-src {_digest(STYLE)}; img-src data:; base-uri 'none'"
+SERVER_POLICY = (
+    f"{FILE_POLICY}; script-src {_digest(SCRIPT)}; connect-src 'self'; form-action 'self'; frame-ancestors 'none'"
+)
+
+
+def render(template: str, **context: Any) -> str:
+    return environment().get_template(f"{template}.html").render({"links": Links(), **context})
+
+
+@cache
+def environment() -> jinja2.Environment:
+    loader = jinja2.PackageLoader("wap.web")
+    made = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    made.filters |= {"counted": counted, "ago": _ago, "utc": _utc, "cell": cell_text, "thousands": "{:,}".format}
+    made.filters |= {"percent": percent, "figure": _figure}
+    made.globals |= {"style": Markup(STYLE), "script": Markup(SCRIPT), "signs": SIGNS, "plot": charts}
+    made.globals["key_of"] = PartitionKey.of
+    return made
+
+
+def _utc(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M}Z"
+
+
+def _ago(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    return next((f"{counted(math.floor(seconds / n), unit)} ago" for unit, n in _SPANS if seconds >= n), "just now")
+
+
+def percent(value: float, width: float = 0) -> str:
+    """Only the whole is spelt as 100%."""
+    gap = min(each for each in (width, 1 - value, 1) if each > 1e-12)
+    places = min(max(math.ceil(-math.log10(gap * 100)) + 1, 1), 5)
+    return f"{value * 100:.{places}f}".rstrip("0").rstrip(".") + "%"
+
+
+def _figure(value: object) -> str:
+    return figure(value) if isinstance(value, float) else "null" if value is None else cell_text(value)
+
+
+def cell_text(value: object) -> str:
+    text = f"{value:.12g}" if isinstance(value, float) else str(value)
+    return printable(text[:_CELL_CHARACTERS]) + "..." * (len(text) > _CELL_CHARACTERS)

@@ -1,0 +1,90 @@
+"""One HTML file on a table or a batch, from the page's own templates."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from wap.api import Project
+from wap.batch.model import ADOPTED
+from wap.errors import UsageError
+from wap.ledger.survey import Facts
+from wap.profile.timeline import in_time_order, place
+from wap.quality.dimensions import Dimension
+from wap.steps.audit import report_on
+from wap.steps.board import State, Tile, facts_of, tiles_of, urgency
+from wap.steps.reconcile import catch_up
+from wap.steps.trends import trends
+from wap.steps.workspace import Workspace
+from wap.verdict.report import PartitionReport, Verdict
+from wap.web import graphs
+from wap.web.calendar import ROWS
+from wap.web.cases import case_of
+from wap.web.links import Anchors
+from wap.web.rendering import FILE_POLICY, render
+from wap.web.rounds import troubles_of
+from wap.web.site import Entry
+from wap.web.views import laid_out
+
+_CASES = 50  # partitions in full, the most pressing first, which keeps the file small enough to send
+_PAGES = 120 // ROWS + 1  # of the calendar: ten years of days
+
+
+def report(project: Project, table: str, batch: str | None) -> str:
+    workspace = project.workspace(table)
+    entry = Entry(table, workspace.contract, troubles_of(project, table, watching=False))
+    facts = facts_of(workspace)
+    tiles = _of_batch(workspace, facts, batch) if batch else tiles_of(facts)
+    ranked = sorted(reversed(tiles), key=urgency)
+    notable = [tile for tile in ranked if tile.state not in (State.PASS, State.ADOPTED)]
+    detailed = (notable or ranked[:1])[:_CASES]
+    links = Anchors({(t.key, t.judged.batch): number for number, t in enumerate(detailed, 1) if t.judged})
+    layouts = [laid_out(Facts() if batch else facts, tiles)]
+    while layouts[-1]["has_more"] and len(layouts) < _PAGES:
+        layouts.append(laid_out(Facts() if batch else facts, tiles, len(layouts)))
+    around = _up_to(facts, tiles)
+    series = next((place(tile.key).series for tile in ranked if tile.judged), None)
+    own = graphs.history(facts, [tile for tile in around if tile.judged and place(tile.key).series == series])
+    return render(
+        "report",
+        links=links,
+        policy=FILE_POLICY,
+        entry=entry,
+        batch=batch,
+        now=datetime.now(UTC),
+        layouts=layouts,
+        cases=[case_of(workspace, facts, tile) for tile in detailed],
+        left_out=len(notable[_CASES:]),
+        series=series,
+        metrics=graphs.metric_charts(table, trends(workspace, facts, own[-graphs.POINTS :], ()), links),
+        charts=graphs.quality_charts(workspace, facts, around, links),
+        dimensions=list(Dimension),
+    )
+
+
+def _up_to(facts: Facts, tiles: list[Tile]) -> list[Tile]:
+    """These, among the table's other partitions that are no later."""
+    last = max((tile.moment for tile in tiles if tile.moment), default=None)
+    every = {t.key: t for t in tiles_of(facts) if not (last and t.moment and t.moment > last)} | {t.key: t for t in tiles}
+    return [every[key] for key in in_time_order(every)]
+
+
+def _of_batch(workspace: Workspace, facts: Facts, id_: str) -> list[Tile]:
+    batch = workspace.batch(id_)
+    if (audit := workspace.ledger.audits.latest(id_)) is None:
+        raise UsageError(f"Batch {id_} has not been audited. Run: wap audit {workspace.table} {id_}")
+    judged = {each.key: each for each in facts.judged if each.audit == audit.id}
+    held = {each.key: each for each in facts.incidents if each.batch == id_}
+    told = {each.key: each for each in report_on(batch, audit, catch_up(workspace, audit.partitions)).partitions}
+    tiles = []
+    for key in in_time_order(judged):
+        state = State.ADOPTED if batch.folder == ADOPTED else State.HELD if key in held else _state(told[key])
+        tile, signal = Tile(key, state, judged[key], held.get(key)), facts.signals.get(key)
+        tiles.append(replace(tile, signal=signal) if signal and signal.batch == id_ else tile)
+    return tiles
+
+
+def _state(partition: PartitionReport) -> State:
+    if partition.overridden_by:
+        return State.OVERRIDDEN
+    if partition.verdict is Verdict.FAIL:
+        return State.FAILED
+    return State(partition.verdict.value) if partition.published or partition.superseded_by else State.UNPUBLISHED

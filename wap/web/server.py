@@ -1,0 +1,66 @@
+"""Runs the page."""
+
+import errno
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+import uvicorn
+
+from wap.api import Project
+from wap.errors import UsageError, WapError
+from wap.web import overview
+from wap.web.app import application
+from wap.web.asking import Desk
+from wap.web.guard import TOKEN_VARIABLE, Token, token_for
+from wap.web.rendering import environment
+from wap.web.rounds import making_rounds
+from wap.web.site import Site
+
+_GRACE_SECONDS = 2  # for requests under way, once it is told to stop
+
+
+def serve(
+    project: Project, engine: str | None, host: str, port: int, *, watching: bool, tell: Callable[[str], None]
+) -> None:
+    """Until it is interrupted or terminated. `tell` gets what a person needs to open it."""
+    token, site = token_for(host), Site(project)
+    with _listening(host, port) as listener:
+        _prepare(site)
+        app = application(site, Desk(project.root, engine), token)
+        # No access log, as an address may hold the token.
+        quiet = {"log_config": None, "access_log": False, "server_header": False}
+        config = uvicorn.Config(app, ws="none", lifespan="off", timeout_graceful_shutdown=_GRACE_SECONDS, **quiet)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # uvicorn raises it again once it has stopped
+        with suppress(KeyboardInterrupt), making_rounds(site, engine, watching=watching):
+            tell(_invitation(host, listener.getsockname()[1], token))
+            uvicorn.Server(config).run([listener])
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:
+        number = getattr(error, "errno", None)
+        if number == errno.EADDRINUSE:
+            raise UsageError(f"Port {port} of {host} is in use. Stop what has it, or give another --port.") from None
+        if number == errno.EACCES:
+            raise UsageError(f"This user may not listen on port {port}. Give a --port above 1023.") from None
+        raise UsageError(f"{host} is no address of this machine. Give another --host, such as 127.0.0.1.") from None
+
+
+def _prepare(site: Site) -> None:
+    """Reads the contracts, opens the ledger and compiles the templates, so that the first visitor does not wait."""
+    with suppress(WapError):  # the page shows it, and recovers with the ledger
+        overview.glances(site)
+    for name in environment().list_templates(["html"]):
+        environment().get_template(name)
+
+
+def _invitation(host: str, port: int, token: Token | None) -> str:
+    name = socket.gethostname() if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    address = f"http://{name}:{port}/"
+    if token and token.is_generated:
+        return f"Serving at {address}?token={token.secret}\nThe token lasts for this run. To keep one, set {TOKEN_VARIABLE}."
+    return f"Serving at {address}" + (f"\nIt asks for the token in {TOKEN_VARIABLE}." if token else "")

@@ -1,0 +1,69 @@
+"""What the views share: the project, its contracts, and what is known to be wrong with each table."""
+
+import logging
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+
+from wap.api import Project
+from wap.contract.model import Contract
+from wap.contract.project import CONTRACTS
+from wap.errors import WapError
+from wap.steps.workspace import Workspace
+
+log = logging.getLogger(__name__)
+_Stamp = list[tuple[str, int, int]]
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    contract: Contract | None  # None where it is broken
+    errors: tuple[str, ...]
+
+
+class Site:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.troubles: dict[str, tuple[str, ...]] = {}  # by table, as the last round in the background found them
+        self._contracts: dict[str, tuple[_Stamp, Contract | str]] = {}
+
+    def entries(self) -> dict[str, Entry]:
+        """A contract is read again only once its file has changed, as YAML is slow."""
+        found = {}
+        for name, stamp in self._stamps().items():
+            if name not in self._contracts or self._contracts[name][0] != stamp:
+                self._contracts[name] = stamp, self._read(name)
+                self.troubles.pop(name, None)
+            read = self._contracts[name][1]
+            found[name] = (
+                Entry(name, None, (read,)) if isinstance(read, str) else Entry(name, read, self.troubles.get(name, ()))
+            )
+        return found
+
+    def workspace(self, entry: Entry) -> Workspace:
+        workspace = self.project.workspace(entry.name)
+        if entry.contract:
+            vars(workspace)["contract"] = entry.contract
+        return workspace
+
+    def _read(self, name: str) -> Contract | str:
+        try:
+            return self.project.workspace(name).contract
+        except Exception as error:
+            return explained(error)
+
+    def _stamps(self) -> dict[str, _Stamp]:
+        stamps: dict[str, _Stamp] = defaultdict(list)
+        for path in (self.project.root / CONTRACTS).glob("*"):
+            status = path.stat() if path.exists() else os.lstat(path)
+            stamps[path.stem].append((path.name, status.st_mtime_ns, status.st_size))
+        return {name: stamps[name] for name in self.project.table_names()}
+
+
+def explained(error: Exception) -> str:
+    """Only wap's own messages are known to hold no secret and no sensitive value."""
+    if isinstance(error, WapError):
+        return str(error)
+    log.warning("The page met a fault of its own: %s", type(error).__name__, exc_info=error)
+    return f"wap failed: {type(error).__name__}. Start wap serve with --log-format text to see where."

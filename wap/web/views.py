@@ -1,0 +1,147 @@
+"""One table's views. Each gives what its template needs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from starlette.requests import Request
+
+from wap.batch.partition import PartitionKey, in_order
+from wap.errors import UsageError
+from wap.ledger.survey import Facts
+from wap.profile.timeline import place
+from wap.quality.dimensions import Dimension
+from wap.steps.board import State, Tile, editions_of, facts_of, survey, tiles_of
+from wap.steps.dossier import discreet_incident
+from wap.steps.trends import trends
+from wap.steps.workspace import Workspace
+from wap.web import graphs
+from wap.web.calendar import Cell, calendar, period_name
+from wap.web.cases import case_of
+from wap.web.links import Links
+from wap.web.overview import latest_batches
+
+Context = dict[str, Any]
+_LISTED = 200  # partitions to a page, where there is no calendar for them
+_PAGE_DIGITS = 6
+
+
+class NotFound(UsageError):
+    pass
+
+
+def partitions(workspace: Workspace, request: Request) -> Context:
+    facts = facts_of(workspace)
+    every = tiles_of(facts)
+    series = _key(request, "series")
+    tiles = every if series is None else _of_series(every, series)
+    return {**laid_out(facts, tiles, page_of(request)), "series": series, "choices": _series(every, timed=True)}
+
+
+def laid_out(facts: Facts, tiles: Sequence[Tile], page: int = 0) -> Context:
+    grid = calendar(tiles, page)
+    untimed = [tile for tile in tiles if not tile.moment]
+    is_whole = len(tiles) == 1 and not tiles[0].key.parts
+    listed = (latest_batches(facts, untimed)[::-1] if is_whole and facts.judged else untimed)[page * _LISTED :]
+    return {
+        "calendar": grid,
+        "listed": [Cell.of([tile]) for tile in listed[:_LISTED]],
+        "counts": Counter(tile.state for tile in tiles),
+        "rows": sum(tile.signal.rows for tile in tiles if tile.signal),
+        "overdue": [each for each in facts.incidents if not each.batch and not each.key.parts],
+        "page": page,
+        "has_more": bool(listed[_LISTED:] or (grid and grid.has_older)),
+    }
+
+
+def period(workspace: Workspace, request: Request) -> Context:
+    try:
+        first, last = (datetime.fromisoformat(request.query_params[end]) for end in ("first", "last"))
+        tiles = [tile for tile in tiles_of(facts_of(workspace)) if tile.moment and first <= tile.moment <= last]
+    except (KeyError, ValueError, TypeError):
+        raise UsageError("This address names no period. Choose one in the calendar.") from None
+    name = " to ".join(dict.fromkeys(map(period_name, (first, last))))
+    return {"name": name, "listed": [Cell.of([tile]) for tile in tiles]}
+
+
+def partition(workspace: Workspace, request: Request) -> Context:
+    key, batch = _key(request, "key") or PartitionKey(), request.query_params.get("batch")
+    facts = facts_of(workspace, key)
+    if (tile := _tile(facts, key, batch)) is None:
+        raise NotFound(f"{workspace.table} has no audit of {key}{f' in batch {batch}' if batch else ''}.")
+    return {"case": case_of(workspace, facts, tile), "series": place(key).series}
+
+
+def incident(workspace: Workspace, request: Request) -> Context:
+    id_ = request.path_params["id"]
+    is_possible = workspace.has_ledger and id_ < 2**31
+    if not (found := is_possible and survey(workspace).incident(workspace.table, id_)):
+        raise NotFound(f"{workspace.table} has no incident {id_}.")
+    own, because = found
+    facts = facts_of(workspace, own.key)
+    awaited = None if own.closed_at else Tile(own.key, State.LATE, incident=own)
+    tile = _tile(facts, own.key, own.batch) if own.batch else awaited
+    case = tile and case_of(workspace, facts, tile)
+    shown = discreet_incident(workspace, own)
+    return {"incident": shown, "because": because, "case": case, "series": place(own.key).series}
+
+
+def metrics(workspace: Workspace, request: Request) -> Context:
+    facts, page = facts_of(workspace), page_of(request)
+    every = [tile for tile in tiles_of(facts) if tile.judged]
+    choices = _series(every, timed=any(tile.moment for tile in every))
+    series = _key(request, "series") or next(iter(choices), PartitionKey())
+    tiles = graphs.history(facts, [tile for tile in every if place(tile.key).series == series])
+    if near := request.query_params.get("near"):
+        page = sum(str(tile.moment) > near for tile in tiles) // graphs.POINTS
+    end = max(len(tiles) - page * graphs.POINTS, 0)
+    chosen = list(dict.fromkeys(request.query_params.getlist("column")))[:2]
+    found = trends(workspace, facts, tiles[max(end - graphs.POINTS, 0) : end], chosen)
+    return {
+        "trends": found,
+        "charts": graphs.metric_charts(workspace.table, found, Links()),
+        "chosen": chosen,
+        "series": series if series.parts else None,
+        "choices": choices,
+        "page": page,
+        "has_more": end > graphs.POINTS,
+    }
+
+
+def quality(workspace: Workspace, request: Request) -> Context:
+    facts = facts_of(workspace)
+    return {"charts": graphs.quality_charts(workspace, facts, tiles_of(facts), Links()), "dimensions": list(Dimension)}
+
+
+def page_of(request: Request) -> int:
+    stated = request.query_params.get("page", "0")
+    if not (stated.isascii() and stated.isdigit() and len(stated) <= _PAGE_DIGITS):
+        raise UsageError("page in this address is not a page's number. Take it out.")
+    return int(stated)
+
+
+def _key(request: Request, name: str) -> PartitionKey | None:
+    if not (stated := request.query_params.get(name)):
+        return None
+    with suppress(ValueError, AttributeError, RecursionError):
+        key = PartitionKey.from_json(stated)
+        key.to_json().encode()
+        return key
+    raise UsageError(f'{name} in this address names no partition. Write it as {{"day": "2024-03-01"}}.')
+
+
+def _tile(facts: Facts, key: PartitionKey, batch: str | None) -> Tile | None:
+    if batch:
+        return next((tile for tile in editions_of(facts, key) if tile.judged and tile.judged.batch == batch), None)
+    return next((tile for tile in tiles_of(facts) if tile.key == key), None)
+
+
+def _series(tiles: Sequence[Tile], *, timed: bool) -> list[PartitionKey]:
+    return in_order({place(tile.key).series for tile in tiles if tile.judged and bool(tile.moment) == timed})
+
+
+def _of_series(tiles: Sequence[Tile], series: PartitionKey) -> list[Tile]:
+    """A whole period that is late is late for each series."""
+    return [tile for tile in tiles if set(place(tile.key).series.parts) <= set(series.parts)]
