@@ -145,7 +145,7 @@ class Survey:
             return [connection.execute(query, {"id": each.audit, "key": each.key}).one() for each in wanted]
 
 
-def _first_moment(newest_first: Sequence[sa.Row[Any]]) -> datetime | None:
+def _first_moment(newest_first: Sequence[Any]) -> datetime | None:
     first, total = None, 0
     for moment, count in newest_first:
         if first and total + count > _RECENT_VERDICTS:
@@ -155,7 +155,7 @@ def _first_moment(newest_first: Sequence[sa.Row[Any]]) -> datetime | None:
 
 
 def _facts(
-    connection: sa.Connection, table: str, judged: Iterable[sa.Row[Any]], keys: Collection[PartitionKey] | None
+    connection: sa.Connection, table: str, judged: Iterable[Any], keys: Collection[PartitionKey] | None
 ) -> Facts:
     named, queries = {"table": table}, (_SIGNALS.where(some) for some in of_keys(signals.c.partition_key, keys))
     return Facts(

@@ -106,7 +106,9 @@ class _Fences(Inspection):
                 continue
             unit = self._habits.unit(metric.columns[0], expected) if scale is Scale.VALUE else 1
             low, high = map(scale.back, self._range(metric, i, unit, int(counts[i])).bounds())
-            yield Reading(seen, max(low, 0) if scale is Scale.VALUE and min(lowest[i], seen) >= 0 <= high else low, high)
+            yield Reading(
+                seen, max(low, 0) if scale is Scale.VALUE and min(lowest[i], seen) >= 0 <= high else low, high
+            )
 
 
 def _narrowed(past: Past | None, columns: Sequence[str]) -> Past | None:

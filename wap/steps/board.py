@@ -12,6 +12,7 @@ from wap.lake.log import LOG
 from wap.lake.storage import store
 from wap.ledger.survey import Facts, Judged, Survey, Vouched
 from wap.profile.timeline import in_time_order, place
+from wap.quality.expected import absent
 from wap.steps.workspace import Workspace
 from wap.verdict.incident import Incident
 from wap.verdict.report import Verdict
@@ -74,6 +75,13 @@ def tiles_of(facts: Facts) -> list[Tile]:
     troubled = {each.key: each for each in ranked if each.key.parts or each.key in audits}
     keys = in_time_order({*audits, *troubled})
     return [_tile(key, audits.get(key, []), facts.signals.get(key), troubled.get(key)) for key in keys]
+
+
+def with_gaps(tiles: Sequence[Tile]) -> list[Tile]:
+    """Adds those that a query would call missing, between the first and the last that came."""
+    own = {tile.key: tile for tile in tiles}
+    gaps = absent([tile.key for tile in tiles if tile.judged], (), datetime.max, until_due=False) or ()
+    return [own.get(key) or Tile(key, State.MISSING) for key in in_time_order({*own, *gaps})]
 
 
 def _tile(key: PartitionKey, audits: Sequence[Judged], signal: Vouched | None, incident: Incident | None) -> Tile:

@@ -53,7 +53,9 @@ def _widened(workspace: Workspace, audit: Audit) -> Terms:
     terms, batch = workspace.terms, workspace.ledger.batches.find(audit.batch)
     checked = {check.column for each in audit.partitions.values() for check in each.checks if check.column}
     hidden = hidden_among(terms.contract, batch.schema.names if batch else checked)
-    return replace(terms, contract=terms.contract.model_copy(update={"sensitive": (*terms.contract.sensitive, *hidden)}))
+    return replace(
+        terms, contract=terms.contract.model_copy(update={"sensitive": (*terms.contract.sensitive, *hidden)})
+    )
 
 
 def past_of(workspace: Workspace, facts: Facts, key: PartitionKey) -> list[Occurrence]:

@@ -20,6 +20,7 @@ from wap.verdict.report import CheckResult, Status
 
 _NO_MEASURE = {"anomaly", "adoption"}  # unusual is not wrong, and an adoption checks nothing
 _DEADLINES = 30  # each is worked out afresh from what had come by then
+_ARRIVALS = 1000  # the newest partitions, which cover those deadlines for a daily job that brings hours
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,9 @@ def scores(workspace: Workspace, periods: Sequence[Sequence[Tile]]) -> dict[Dime
     if not tiles:
         return {}
     reader, judged, dimension = survey(workspace), [each for *_, each in tiles], cache(dimension_of)
-    for (number, tile, own), checks, (trace, _) in zip(tiles, reader.checks(judged), reader.traces(judged), strict=True):
+    for (number, tile, own), checks, (trace, _) in zip(
+        tiles, reader.checks(judged), reader.traces(judged), strict=True
+    ):
         measures = list(_profiled(trace)) if trace else []
         measures += [
             (dimension(check.check, check.column), _share(check, own.rows), _named(check))
@@ -70,10 +73,10 @@ def _profiled(trace: Trace) -> Iterator[tuple[Dimension, float, str]]:
 
 
 def punctuality(workspace: Workspace, facts: Facts, tiles: Sequence[Tile], now: datetime) -> dict[datetime, Score]:
-    """For each of the last deadlines, the share of what was due that had come. `tiles` are the newest partitions."""
+    """For each of the last deadlines, the share of what was due that had come."""
     if (times := timetable(workspace)) is None:
         return {}
-    keys = {tile.key for tile in tiles if tile.state is not State.UNPUBLISHED}
+    keys = {tile.key for tile in tiles[-_ARRIVALS:] if tile.state is not State.UNPUBLISHED}
     audits, found = [each for each in facts.judged if each.key in keys], {}
     for run in islice(times.schedule.runs(now - times.deadline, backwards=True), _DEADLINES):
         due = run + times.deadline

@@ -52,12 +52,12 @@ class Desk:
         return answer
 
 
-def _answer(
-    send: Callable[[object], None], root: Path, engine: str | None, table: str, query: Query
-) -> None:
+def _answer(send: Callable[[object], None], root: Path, engine: str | None, table: str, query: Query) -> None:
     try:
         own, questions = api.open(root, engine=engine).table(table), re.findall(r"[^;\s][^;]*", query.questions)
-        answer = own.ask(query.sql, questions=questions, limit=ROWS, analysis=query.analysis or None, saved=query.saved or None).to_json()
+        answer = own.ask(
+            query.sql, questions=questions, limit=ROWS, analysis=query.analysis or None, saved=query.saved or None
+        ).to_json()
         # Shortened here, so that a huge value never reaches the server.
         rows = [{name: None if v is None else cell_text(v) for name, v in row.items()} for row in answer["rows"]]
         send({**answer, "rows": rows})

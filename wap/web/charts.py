@@ -10,6 +10,7 @@ from wap.steps.board import State
 
 WIDTH, HEIGHT = 540, 150
 LEFT, RIGHT, TOP, BOTTOM = 62, 532, 10, 126  # of the plot, with room for the labels
+_STEPS = 5  # between ticks, at most, before the ends are rounded
 _BAND_SHOWN = 0.9  # of the points have their whole band in view; a young series' wide bands would flatten the line
 
 
@@ -50,7 +51,8 @@ Speller = Callable[[float, float], str]  # takes a value, and how far the neares
 def chart(title: str, points: Sequence[Point], spell: Speller, ceiling: float = math.inf) -> Chart:
     """At least one point has a value."""
     values = [point.reading.value for point in points if math.isfinite(point.reading.value)]
-    low, high = _extent(values, [point.reading for point in points if _has_band(point.reading)], ceiling)
+    ticks = _ticks(*_extent(values, [point.reading for point in points if _has_band(point.reading)], ceiling))
+    low, high = ticks[0], ticks[-1]
     step = (RIGHT - LEFT) / len(points)
     placed = [(round(LEFT + step * (number + 0.5), 1), point) for number, point in enumerate(points)]
 
@@ -74,11 +76,11 @@ def chart(title: str, points: Sequence[Point], spell: Speller, ceiling: float = 
     return Chart(
         title,
         latest=spell(values[-1], high - low),
-        is_flat=len(values) > 1 and min(values) == max(values),
+        is_flat=len(values) > 1 and math.isclose(min(values), max(values), abs_tol=1e-12),
         line="".join(_path([(x, y(point.reading.value)) for x, point in run]) for run in lines),
         band="".join(_path(outline) + "Z" for outline in outlines),
         marks=[mark(x, point, len(run) == 1) for run in lines for x, point in run],
-        ticks=[(y(value), spell(value, (high - low) / 2)) for value in (low, (low + high) / 2, high)],
+        ticks=[(y(value), spell(value, ticks[1] - low)) for value in ticks],
         ends=(points[0].label, points[-1].label),
         step=round(step, 2),
     )
@@ -94,10 +96,18 @@ def _extent(values: Sequence[float], banded: Sequence[Reading], ceiling: float) 
         rank = int((len(banded) - 1) * _BAND_SHOWN)
         low = min(low, sorted((each.low for each in banded), reverse=True)[rank])
         high = max(high, sorted(each.high for each in banded)[rank])
-    if high > low:
+    if not math.isclose(low, high, abs_tol=1e-12):
         return low, high
     margin = abs(low) / 10 or 0.1
     return max(low - margin, 0) if low >= 0 else low - margin, min(high + margin, ceiling)
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """Round numbers that enclose both."""
+    least = (high - low) / _STEPS
+    unit = 10.0 ** math.floor(math.log10(least))
+    step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= least * (1 - 1e-9))
+    return [step * number for number in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]
 
 
 def _runs(placed: Sequence[tuple[float, Point]], has: Callable[[Reading], bool]) -> list[list[tuple[float, Point]]]:

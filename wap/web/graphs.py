@@ -8,7 +8,7 @@ from wap.ledger.survey import Facts
 from wap.profile.bands import Reading
 from wap.profile.metrics import KINDS, Metric, Scale
 from wap.quality.dimensions import Dimension
-from wap.steps.board import Tile, by_moment, editions_of, worst
+from wap.steps.board import Tile, by_moment, editions_of, tiles_of, worst
 from wap.steps.scores import Score, punctuality, scores
 from wap.steps.trends import Trends
 from wap.steps.workspace import Workspace
@@ -39,30 +39,33 @@ def metric_charts(table: str, found: Trends, links: Links) -> list[Chart]:
         spell: Speller = percent if is_share else _count if metric.kind in ("rows", "distinct") else _number
         return chart(title, points, spell, 1 if is_share else math.inf)
 
-    return [drawn(metric, readings) for metric, readings in found.readings.items()]
+    charts = [drawn(metric, readings) for metric, readings in found.readings.items()]
+    return sorted(charts, key=lambda each: len(each.marks) < len(shared) / 2)  # those that are seldom known come last
 
 
-def quality_charts(workspace: Workspace, facts: Facts, tiles: Sequence[Tile], links: Links) -> dict[Dimension, Chart]:
-    periods = _recent_periods(facts, tiles)
+def quality_charts(
+    workspace: Workspace, facts: Facts, periods: Sequence[Sequence[Tile]], links: Links
+) -> dict[Dimension, Chart]:
     labels = [_label(worst(period)) for period in periods]
     series: dict[Dimension, Sequence[tuple[str, Score | None]]] = {
         dimension: list(zip(labels, found, strict=True)) for dimension, found in scores(workspace, periods).items()
     }
-    if due := punctuality(workspace, facts, [tile for period in periods for tile in period], datetime.now(UTC)):
+    if due := punctuality(workspace, facts, tiles_of(facts), datetime.now(UTC)):
         series[Dimension.TIMELINESS] = [(f"due {period_name(at)}", score) for at, score in due.items()]
 
     def point(label: str, score: Score | None) -> Point:
         if score is None:
             return Point(label, Reading(math.nan))
         tile, reason = score.tile, score.reason if score.share < 1 else ""
-        return Point(label, Reading(score.share), tile and tile.state, tile and links.tiles(workspace.table, tile), reason)
+        state, href = (tile.state, links.tiles(workspace.table, tile)) if tile else (None, None)
+        return Point(label, Reading(score.share), state, href, reason)
 
     return {name: chart(name, [point(*each) for each in found], percent, 1) for name, found in series.items()}
 
 
-def _recent_periods(facts: Facts, tiles: Sequence[Tile]) -> list[list[Tile]]:
-    """Where keys tell no time, each batch is a period."""
-    periods = list(by_moment(tiles).values())
+def periods_of(facts: Facts, tiles: Sequence[Tile], page: int = 0) -> tuple[list[list[Tile]], bool]:
+    """As many as a chart takes, and whether there are older ones. Where keys tell no time, each batch is a period."""
+    periods = list(by_moment(tile for tile in tiles if tile.judged).values())
     if not periods:
         by_batch: dict[str, list[Tile]] = {}
         editions = [each for tile in tiles[-_SCORED_PARTITIONS:] for each in editions_of(facts, tile.key)]
@@ -70,7 +73,9 @@ def _recent_periods(facts: Facts, tiles: Sequence[Tile]) -> list[list[Tile]]:
             by_batch.setdefault(judged.batch, []).append(tile)
         periods = list(by_batch.values())
     widest = max(map(len, periods[-POINTS:]), default=1)
-    return periods[-max(min(POINTS, _SCORED_PARTITIONS // widest), 1) :]
+    count = max(min(POINTS, _SCORED_PARTITIONS // widest), 1)
+    end = max(len(periods) - page * count, 0)
+    return periods[max(end - count, 0) : end], end > count
 
 
 def _label(tile: Tile) -> str:
@@ -79,7 +84,7 @@ def _label(tile: Tile) -> str:
 
 
 def _count(value: float, width: float) -> str:
-    return _number(round(value), 0)
+    return _number(round(value, 1) if width < 1 else round(value), 0)
 
 
 def _number(value: float, width: float) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
 from wap.batch.partition import PartitionKey
-from wap.steps.board import Tile
+from wap.steps.board import State, Tile
 from wap.verdict.incident import Incident
 
 
@@ -19,7 +19,8 @@ class Links:
         """One partition, or the list of a period's."""
         if tiles[1:]:
             return self.table(table, "period", first=tiles[0].moment, last=tiles[-1].moment)
-        (tile,) = tiles
+        if (tile := tiles[0]).state is State.MISSING:
+            return None
         batch = tile.judged.batch if tile.judged and not tile.moment else None
         return self.table(table, "partition", key=tile.key, batch=batch)
 

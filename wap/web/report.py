@@ -10,13 +10,12 @@ from wap.ledger.survey import Facts
 from wap.profile.timeline import in_time_order, place
 from wap.quality.dimensions import Dimension
 from wap.steps.audit import report_on
-from wap.steps.board import State, Tile, facts_of, tiles_of, urgency
+from wap.steps.board import State, Tile, facts_of, tiles_of, urgency, with_gaps
 from wap.steps.reconcile import catch_up
 from wap.steps.trends import trends
 from wap.steps.workspace import Workspace
 from wap.verdict.report import PartitionReport, Verdict
 from wap.web import graphs
-from wap.web.calendar import ROWS
 from wap.web.cases import case_of
 from wap.web.links import Anchors
 from wap.web.rendering import FILE_POLICY, render
@@ -25,7 +24,7 @@ from wap.web.site import Entry
 from wap.web.views import laid_out
 
 _CASES = 50  # partitions in full, the most pressing first, which keeps the file small enough to send
-_PAGES = 120 // ROWS + 1  # of the calendar: ten years of days
+_PAGES = 7  # of the calendar: ten years of days
 
 
 def report(project: Project, table: str, batch: str | None) -> str:
@@ -33,13 +32,14 @@ def report(project: Project, table: str, batch: str | None) -> str:
     entry = Entry(table, workspace.contract, troubles_of(project, table, watching=False))
     facts = facts_of(workspace)
     tiles = _of_batch(workspace, facts, batch) if batch else tiles_of(facts)
-    ranked = sorted(reversed(tiles), key=urgency)
+    ranked = sorted(tiles[::-1], key=urgency)  # and then the newest
     notable = [tile for tile in ranked if tile.state not in (State.PASS, State.ADOPTED)]
     detailed = (notable or ranked[:1])[:_CASES]
     links = Anchors({(t.key, t.judged.batch): number for number, t in enumerate(detailed, 1) if t.judged})
-    layouts = [laid_out(Facts() if batch else facts, tiles)]
+    shown = (Facts(), tiles) if batch else (facts, with_gaps(tiles))
+    layouts = [laid_out(*shown)]
     while layouts[-1]["has_more"] and len(layouts) < _PAGES:
-        layouts.append(laid_out(Facts() if batch else facts, tiles, len(layouts)))
+        layouts.append(laid_out(*shown, len(layouts)))
     around = _up_to(facts, tiles)
     series = next((place(tile.key).series for tile in ranked if tile.judged), None)
     own = graphs.history(facts, [tile for tile in around if tile.judged and place(tile.key).series == series])
@@ -55,7 +55,7 @@ def report(project: Project, table: str, batch: str | None) -> str:
         left_out=len(notable[_CASES:]),
         series=series,
         metrics=graphs.metric_charts(table, trends(workspace, facts, own[-graphs.POINTS :], ()), links),
-        charts=graphs.quality_charts(workspace, facts, around, links),
+        charts=graphs.quality_charts(workspace, facts, graphs.periods_of(facts, around)[0], links),
         dimensions=list(Dimension),
     )
 
@@ -63,7 +63,9 @@ def report(project: Project, table: str, batch: str | None) -> str:
 def _up_to(facts: Facts, tiles: list[Tile]) -> list[Tile]:
     """These, among the table's other partitions that are no later."""
     last = max((tile.moment for tile in tiles if tile.moment), default=None)
-    every = {t.key: t for t in tiles_of(facts) if not (last and t.moment and t.moment > last)} | {t.key: t for t in tiles}
+    every = {t.key: t for t in tiles_of(facts) if not (last and t.moment and t.moment > last)} | {
+        t.key: t for t in tiles
+    }
     return [every[key] for key in in_time_order(every)]
 
 

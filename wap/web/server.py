@@ -5,6 +5,7 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import uvicorn
 
@@ -30,7 +31,7 @@ def serve(
         _prepare(site)
         app = application(site, Desk(project.root, engine), token)
         # No access log, as an address may hold the token.
-        quiet = {"log_config": None, "access_log": False, "server_header": False}
+        quiet: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False}
         config = uvicorn.Config(app, ws="none", lifespan="off", timeout_graceful_shutdown=_GRACE_SECONDS, **quiet)
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # uvicorn raises it again once it has stopped
         with suppress(KeyboardInterrupt), making_rounds(site, engine, watching=watching):
@@ -62,5 +63,6 @@ def _invitation(host: str, port: int, token: Token | None) -> str:
     name = socket.gethostname() if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     address = f"http://{name}:{port}/"
     if token and token.is_generated:
-        return f"Serving at {address}?token={token.secret}\nThe token lasts for this run. To keep one, set {TOKEN_VARIABLE}."
+        advice = f"The token lasts for this run. To keep one, set {TOKEN_VARIABLE}."
+        return f"Serving at {address}?token={token.secret}\n{advice}"
     return f"Serving at {address}" + (f"\nIt asks for the token in {TOKEN_VARIABLE}." if token else "")

@@ -1,9 +1,10 @@
 """What the views share: the project, its contracts, and what is known to be wrong with each table."""
 
-import logging
-import os
+import traceback
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from wap.api import Project
 from wap.contract.model import Contract
@@ -11,7 +12,6 @@ from wap.contract.project import CONTRACTS
 from wap.errors import WapError
 from wap.steps.workspace import Workspace
 
-log = logging.getLogger(__name__)
 _Stamp = list[tuple[str, int, int]]
 
 
@@ -56,8 +56,9 @@ class Site:
     def _stamps(self) -> dict[str, _Stamp]:
         stamps: dict[str, _Stamp] = defaultdict(list)
         for path in (self.project.root / CONTRACTS).glob("*"):
-            status = path.stat() if path.exists() else os.lstat(path)
-            stamps[path.stem].append((path.name, status.st_mtime_ns, status.st_size))
+            with suppress(OSError):  # reading it then tells what is wrong
+                status = path.stat()
+                stamps[path.stem].append((path.name, status.st_mtime_ns, status.st_size))
         return {name: stamps[name] for name in self.project.table_names()}
 
 
@@ -65,5 +66,7 @@ def explained(error: Exception) -> str:
     """Only wap's own messages are known to hold no secret and no sensitive value."""
     if isinstance(error, WapError):
         return str(error)
-    log.warning("The page met a fault of its own: %s", type(error).__name__, exc_info=error)
-    return f"wap failed: {type(error).__name__}. Start wap serve with --log-format text to see where."
+    where = "".join(
+        f" in {Path(f.filename).name}, line {f.lineno}" for f in traceback.extract_tb(error.__traceback__, -1)
+    )
+    return f"wap failed: {type(error).__name__}{where}. Load the page again, and report it if it stays."

@@ -13,7 +13,7 @@ from wap.errors import UsageError
 from wap.ledger.survey import Facts
 from wap.profile.timeline import place
 from wap.quality.dimensions import Dimension
-from wap.steps.board import State, Tile, editions_of, facts_of, survey, tiles_of
+from wap.steps.board import State, Tile, editions_of, facts_of, survey, tiles_of, with_gaps
 from wap.steps.dossier import discreet_incident
 from wap.steps.trends import trends
 from wap.steps.workspace import Workspace
@@ -34,7 +34,7 @@ class NotFound(UsageError):
 
 def partitions(workspace: Workspace, request: Request) -> Context:
     facts = facts_of(workspace)
-    every = tiles_of(facts)
+    every = with_gaps(tiles_of(facts))
     series = _key(request, "series")
     tiles = every if series is None else _of_series(every, series)
     return {**laid_out(facts, tiles, page_of(request)), "series": series, "choices": _series(every, timed=True)}
@@ -59,7 +59,9 @@ def laid_out(facts: Facts, tiles: Sequence[Tile], page: int = 0) -> Context:
 def period(workspace: Workspace, request: Request) -> Context:
     try:
         first, last = (datetime.fromisoformat(request.query_params[end]) for end in ("first", "last"))
-        tiles = [tile for tile in tiles_of(facts_of(workspace)) if tile.moment and first <= tile.moment <= last]
+        tiles = [
+            tile for tile in with_gaps(tiles_of(facts_of(workspace))) if tile.moment and first <= tile.moment <= last
+        ]
     except (KeyError, ValueError, TypeError):
         raise UsageError("This address names no period. Choose one in the calendar.") from None
     name = " to ".join(dict.fromkeys(map(period_name, (first, last))))
@@ -111,8 +113,10 @@ def metrics(workspace: Workspace, request: Request) -> Context:
 
 
 def quality(workspace: Workspace, request: Request) -> Context:
-    facts = facts_of(workspace)
-    return {"charts": graphs.quality_charts(workspace, facts, tiles_of(facts), Links()), "dimensions": list(Dimension)}
+    facts, page = facts_of(workspace), page_of(request)
+    periods, has_more = graphs.periods_of(facts, tiles_of(facts), page)
+    charts = graphs.quality_charts(workspace, facts, periods, Links())
+    return {"charts": charts, "dimensions": list(Dimension), "page": page, "has_more": has_more}
 
 
 def page_of(request: Request) -> int:

@@ -1,0 +1,266 @@
+"""The page and the saved report, in Chromium, against a real `wap serve`."""
+
+import os
+import re
+import shlex
+import time
+from urllib.parse import urlencode, urljoin
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from tests.playground import D1, orders
+from tests.web.world import COLUMN, GAP, HALVED, HELD, KEY, OVERRIDDEN, OWNER, SECRETS, VALUE, WARNED, serving
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("page")]
+expect.set_options(timeout=30_000)
+
+
+def row_of(page, table):
+    return page.locator("tbody").filter(has=page.get_by_role("link", name=table, exact=True))
+
+
+def squares(page):
+    return page.locator(".calendar .square").evaluate_all("all => all.map(each => each.ariaLabel)")
+
+
+def ask(page, table, sql, questions=""):
+    page.goto(f"/tables/{table}/ask")
+    page.get_by_label("Query").fill(sql)
+    page.get_by_label("Questions").fill(questions)
+    with page.expect_navigation():
+        page.get_by_role("button", name="Run").click()
+
+
+def everything_of(server, table):
+    """Each view that links lead to from the table's own, by its address."""
+    found, waiting = {}, ["/", "/incidents", "/incidents?closed", f"/tables/{table}"]
+    with httpx.Client(base_url=server.url, timeout=90, trust_env=False) as client:
+        while waiting:
+            if (address := waiting.pop()) not in found:
+                response = client.get(address)
+                assert response.status_code == 200, address
+                found[address] = response.text
+                links = (
+                    urljoin(address, href.replace("&amp;", "&"))
+                    for href in re.findall('href="([^"]*)"', found[address])
+                )
+                waiting += [link for link in links if re.match(rf"/tables/{table}\b", link)]
+    return found
+
+
+def saved(world, page, *arguments):
+    file = world.root / "report.html"
+    assert world.wap("report", *arguments, "--out", file).status == 0
+    page.goto(file.as_uri())
+    return file.read_text()
+
+
+@pytest.fixture(scope="module")
+def watched(server):
+    """Once the first round has reached the last table that it has something to say of."""
+    deadline = time.monotonic() + 240
+    while "was due by" not in httpx.get(f"{server.url}/tables/sales/incidents", timeout=90, trust_env=False).text:
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+
+
+def test_all_tables_show_at_a_glance_and_a_fault_stays_with_its_table(page, watched):
+    page.goto("/")
+    cells = row_of(page, "sales").locator("td").all_inner_texts()
+    assert (cells[:2], cells[3:5]) == (["finance", "day=2024-02-09"], ["2", "1"])
+    assert "".join(cells[5].split()) == "✓" * 18 + "✕✓L"
+    expect(row_of(page, "broken")).to_contain_text("unknown key rulez")
+    expect(row_of(page, "gone")).to_contain_text("there is no table at")
+    expect(row_of(page, "orders")).to_contain_text("nothing yet")
+    assert page.locator(".error").count() == 2
+    assert page.goto("/tables/broken/metrics").status == 503
+    expect(page.locator(".error")).to_contain_text("unknown key rulez")
+    for view in ("", "/metrics", "/quality"):
+        page.goto(f"/tables/orders{view}")
+        expect(page.locator(".empty")).to_contain_text("wap run orders SOURCE")
+
+
+def test_the_calendar_tells_each_state_by_a_sign(page, watched):
+    page.goto("/tables/sales")
+    days = {"2024-01-01": "pass", WARNED: "warn", GAP: "missing", OVERRIDDEN: "overridden", HELD: "held"}
+    signs = [page.get_by_label(f"day={day}: {state}").inner_text() for day, state in days.items()]
+    assert signs == ["✓", "!", "?", "O", "✕"]
+    page.locator(".calendar .late").click()
+    expect(page.locator(".commands")).to_contain_text("wap dismiss sales")
+    page.get_by_role("link", name=re.compile(r"Incident \d")).click()
+    expect(page.locator(".causes")).to_contain_text("and nothing has been published")
+
+
+def test_hours_regions_months_and_whole_tables_each_get_a_fitting_layout(page):
+    page.goto("/tables/clicks")
+    assert page.locator(".calendar thead th").count() == 24
+    assert squares(page)[1:3] == [
+        "2024-03-01 10:00: 1 of 2 partitions held",
+        "hour=2024-03-01T11:00:00Z, region=eu: missing",
+    ]
+    page.get_by_label("Series").select_option(label="region=us")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator(".calendar .square")).to_have_text(["✓", "✕"])
+    page.goto("/tables/clicks")
+    page.locator(".calendar .held").click()
+    expect(page.locator(".list .badge")).to_have_text(["✓pass", "✕held"])
+    page.goto("/tables/budget")
+    assert squares(page) == [
+        f"month={m}" for m in ("2024-01: missing", "2024-02: adopted", "2023-11: adopted", "2023-12: adopted")
+    ]
+    page.goto("/tables/shops")
+    expect(page.locator(".list .badge")).to_have_text(["✕held", "✓pass"])
+
+
+def test_a_partition_shows_its_checks_rows_past_and_commands_that_work(page, world):
+    page.goto("/tables/sales")
+    page.get_by_label(f"day={HELD}").click()
+    expect(page.locator(".checks").first).to_contain_text("(amount > 0) does not hold in 1 of")
+    expect(page.locator(".suspect")).to_have_text("-12.5")
+    command = page.locator(".commands code").first.inner_text()
+    assert [each["row"]["amount"] for each in world.wap(*shlex.split(command)[1:]).json] == [-12.5]
+    page.goto("/tables/sales/incidents?closed")
+    page.get_by_role("link", name=f"day={OVERRIDDEN}").click()
+    expect(page.get_by_role("row").filter(has_text="published")).to_contain_text("Ada: A refund")
+
+
+def test_an_anomaly_leads_to_a_chart_with_the_range_that_the_audit_expected(page):
+    page.goto("/tables/sales")
+    page.get_by_label(f"day={HALVED}").click()
+    check = page.locator(".checks tr").filter(has_text="the row count is")
+    seen, expected = re.search(r"is (\d+);.* suggest (\d+ to \d+)", check.inner_text()).groups()
+    check.get_by_role("link", name="Chart").click()
+    chart = page.get_by_role("group", name="row count")
+    expect(chart.locator(".is-held title").last).to_have_text(f"{HALVED}: {seen}, expected {expected}")
+    assert chart.locator(".band").bounding_box()["height"] > 0
+
+
+def test_the_dimensions_follow_the_checks_and_profiles(page):
+    page.goto("/tables/shops/quality")
+    titles = page.get_by_role("group", name="uniqueness").locator("title")
+    expect(titles).to_have_text([re.compile(": 100%$"), re.compile(r": 33.3% \(key on id\)$")])
+    expect(page.locator("figure").last).to_contain_text("needs a schedule")
+    page.goto("/tables/quoted/quality")
+    expect(page.get_by_role("group", name="completeness").locator("title")).to_contain_text("50% (cells that")
+
+
+def test_a_query_comes_with_its_alerts_and_a_limit_of_rows(page):
+    ask(page, "sales", "SELECT id, avg(tip) AS tip FROM sales GROUP BY id, shop", "completeness over 90%")
+    expect(page.locator(".alert").last).to_contain_text(
+        re.compile(r"completeness 75.*tip is missing.*90% is wanted", re.S)
+    )
+    expect(page.locator(".notice").filter(has_text="Held")).to_contain_text(f"day={HELD}")
+    expect(page.get_by_role("heading", name="Answer")).to_contain_text("the first 200 rows")
+    assert page.locator("#answer tbody tr").count() == 200
+
+
+def test_a_refresh_brings_news_and_keeps_what_was_typed(page, world):
+    page.clock.install()
+    page.goto("/")
+    page.get_by_role("searchbox").fill("fresh")
+    expect(row_of(page, "sales")).to_have_count(0)
+    world.contract("fresh")
+    world.send(orders({D1: [1]}), "fresh")
+    page.clock.fast_forward(31_000)
+    expect(page.locator("tbody:visible th")).to_have_text(["fresh"])
+    expect(page.get_by_role("searchbox")).to_have_value("fresh")
+    page.route("**/*", lambda route: route.abort())
+    page.clock.fast_forward(31_000)
+    expect(page.get_by_role("status")).to_contain_text("No answer from the server")
+
+
+def test_markup_stays_text(page, server, world):
+    for table in ("markup", "quoted"):
+        assert [address for address, html in everything_of(server, table).items() if "<img" in html] == []
+    page.goto("/tables/markup")
+    page.get_by_role("link", name=KEY).click()
+    for text in (f"kind={KEY}", COLUMN, VALUE, OWNER):
+        expect(page.locator("main")).to_contain_text(text)
+    command = page.locator(".commands code").first.inner_text()
+    assert world.wap(*shlex.split(command)[1:]).json[0]["row"][COLUMN] == VALUE
+    page.goto("/tables/quoted/metrics")
+    page.get_by_role("link", name=COLUMN).click()
+    expect(page.locator("figcaption").first).to_contain_text(COLUMN)
+    ask(page, "quoted", sql := f"SELECT `{COLUMN}`, '</textarea><img>' AS `<img>` FROM quoted", "")
+    expect(page.locator("#answer")).to_contain_text(VALUE)
+    expect(page.get_by_label("Query")).to_have_value(sql)
+    assert page.locator("img").count() == 0
+    assert "<img" not in saved(world, page, "markup")
+    expect(page.locator(".suspect")).to_have_text(VALUE)
+
+
+@pytest.mark.parametrize("table", ["staff", "patients"], ids=["sensitive from the start", "marked after its audit"])
+def test_sensitive_values_appear_nowhere(page, server, world, table):
+    stored = str(world.ledger(f"SELECT checks, profile FROM verdicts WHERE table_name = '{table}'"))
+    assert ("SECRET" in stored and "777001" in stored) == (table == "patients")
+    views = everything_of(server, table)
+    assert any("column=pay" in address for address in views) and any("/incidents/" in address for address in views)
+    (batch,) = world.ledger(f"SELECT id FROM batches WHERE table_name = '{table}'")
+    views |= {"report": saved(world, page, table), "batch": saved(world, page, table, *batch)}
+    assert "(id &gt; 0) does not hold" in views["report"]
+    ask(page, table, f"SELECT * FROM {table}")
+    expect(page.locator("#answer")).to_contain_text("[sensitive]")
+    views["answer"] = page.content()
+    assert [(name, secret) for name, html in views.items() for secret in SECRETS if secret in html] == []
+
+
+def test_a_saved_report_needs_nothing_else(page, world):
+    (batch,) = world.ledger("SELECT id FROM batches WHERE table_name = 'sales'")
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    saved(world, page, "sales", *batch)
+    page.get_by_label(f"day={HELD}: held").click()
+    expect(page.locator("section:target .suspect")).to_have_text("-12.5")
+    expect(page.get_by_label(f"day={OVERRIDDEN}: overridden")).to_be_visible()
+    expect(page.locator(".calendar .square").first).to_have_css("display", "grid")
+    assert page.locator("script, a[href]:not([href^='#'])").count() == 0
+    assert requests == [(world.root / "report.html").as_uri()]
+
+
+def test_it_is_dark_where_the_system_is(page):
+    page.goto("/")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(17, 21, 28)")
+
+
+def test_wrong_addresses_and_a_taken_port_are_explained(page, server, world):
+    wrong = {
+        "/tables/sale": (404, "Did you mean sales?"),
+        "/tables/sales/incidents/99999999999999999999": (404, "has no incident"),
+        "/tables/sales/partition?key=[1]": (400, "names no partition"),
+        "/tables/sales/partition?" + urlencode({"key": '{"day": "1999-01-01"}'}): (404, "no audit of day=1999"),
+        "/tables/sales/metrics?column=amont": (400, "Did you mean amount?"),
+        "/tables/sales/period?first=x&last=y": (400, "names no period"),
+        "/incidents?page=-1": (400, "not a page"),
+        "/nowhere": (404, "no page at this address"),
+    }
+    for address, (status, words) in wrong.items():
+        response = page.request.get(address)
+        assert (response.status, words in response.text()) == (status, True), address
+    refused = world.wap("serve", "--port", server.port)
+    assert refused.status == 2 and f"Port {server.port} of 127.0.0.1 is in use" in refused.err
+
+
+def test_with_a_token_a_browser_signs_in_once_and_no_watch_opens_no_incident(page, embedded):
+    embedded.contract(schedule="daily")
+    embedded.contract("unreachable", location="${WAP_TEST_UNSET}")
+    embedded.send(orders({D1: [1]}))
+    token = "a-token-for-this-test"
+    with serving(embedded.root, "--no-watch", env={**os.environ, "WAP_TOKEN": token}) as guarded:
+        assert page.goto(guarded.url).status == 401
+        for typed in ("a-wrong-token", token):
+            page.get_by_label("Token").fill(typed)
+            with page.expect_navigation():
+                page.get_by_role("button").click()
+            assert page.get_by_text("That is not the token").count() == (typed != token)
+        assert page.evaluate("document.cookie") == ""
+        deadline = time.monotonic() + 240
+        while not page.locator(".error").count():  # until the round has passed both tables
+            assert time.monotonic() < deadline
+            page.wait_for_timeout(200)
+            page.reload()
+    assert embedded.ledger("SELECT * FROM incidents") == []
+    assert token not in (embedded.root / f"serve-{guarded.port}.log").read_text()

@@ -1,0 +1,136 @@
+"""What the views work out from the ledger."""
+
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import wap
+from tests.playground import D1, D2, D3, orders
+from tests.web.test_guard import client
+from tests.web.world import FIRST, sales
+from wap.profile.metrics import Metric
+from wap.steps.board import facts_of, tiles_of
+from wap.steps.scores import punctuality
+from wap.steps.trends import trends
+from wap.web import graphs
+from wap.web.rounds import troubles_of
+
+
+def looked_at(play, table="orders"):
+    workspace = wap.open(play.root).workspace(table)
+    return workspace, (facts := facts_of(workspace)), tiles_of(facts)
+
+
+def assert_bands_are_the_audits(play, partitions):
+    """Returns the kinds of metric that there were findings on."""
+    workspace, facts, tiles = looked_at(play)
+    tiles, kinds = graphs.history(facts, tiles), set()
+    for number, partition in enumerate(partitions):
+        for check in partition["checks"]:
+            if (evidence := check.get("evidence")) and "given" not in check["message"]:
+                columns = tuple(filter(None, (check["column"], evidence.get("other_column"))))
+                # Only the last few are shown, so that the rest come as history.
+                found = trends(workspace, facts, tiles[max(number - 2, 0) : number + 1], columns)
+                reading = found.readings[Metric(evidence["metric"], columns)][-1]
+                assert list(reading) == pytest.approx([check["observed"], *evidence["expected"]]), check["message"]
+                kinds.add(evidence["metric"])
+    return kinds
+
+
+def test_each_band_is_the_range_that_the_audit_expected(embedded):
+    embedded.contract(columns=None, anomalies={"holidays": ["01-20"]})
+    rows = sales(FIRST + timedelta(day) for day in range(50)).to_pydict()
+    for number, day in enumerate((each - FIRST).days for each in rows["day"]):
+        rows["amount"][number] *= 100 if day == 41 else 1
+        rows["shop"][number] = "WEST" if day == 44 else rows["shop"][number]
+        rows["tip"][number] = None if day == 47 else rows["tip"][number]
+    kinds = assert_bands_are_the_audits(embedded, embedded.send(pa.table(rows))["partitions"])
+    assert {"rows", "nulls", "magnitude", "unseen"} <= kinds
+
+
+def test_a_table_with_no_partitions_has_its_bands_from_its_own_publications(embedded):
+    embedded.contract(columns=None, partition_by=None, anomalies=True)
+    dice = np.random.default_rng(0)
+    sent = [pa.table({"x": pa.array(dice.normal(size=50), mask=np.full(50, n == 4))}) for n in (0, 1, 2, 3, 4, 5, 4)]
+    sent = [rows.append_column("y", pa.array(dice.normal(size=50))) for rows in sent]
+    assert "nulls" in assert_bands_are_the_audits(embedded, [embedded.send(rows)["partitions"][0] for rows in sent])
+
+
+def test_a_state_follows_staging_discarding_and_rollback(embedded):
+    embedded.contract(rules={"paid": "amount > 0"})
+    table = embedded.table()
+
+    def states():
+        return [(tile.state, tile.signal and tile.signal.rows) for tile in looked_at(embedded)[2]]
+
+    embedded.send(orders({D1: [1], D2: [1]}))
+    embedded.send(orders({D1: [1, 2]}))
+    bad = embedded.send(orders({D2: [1, 2, 3]}, amount=-1))["batch"]
+    table.audit(table.write(orders({D3: [1]})))
+    assert states() == [("pass", 2), ("held", 1), ("unpublished", None)]
+    table.discard(bad, by="Ada", reason="A bad export")
+    table.rollback(partition={"day": D1})
+    assert states() == [("pass", 1), ("pass", 1), ("unpublished", None)]
+
+
+def test_each_view_reads_either_ledger(stored):
+    stored.contract(rules={"paid": "amount > 0"})
+    stored.send(orders({D1: [1], D2: [1]}))
+    stored.send(orders({D3: [1]}, amount=-1))
+    visitor, own = client(stored), "/tables/orders"
+    expected = {
+        "/": "day=2024-03-03: held",
+        "/incidents": "(amount &gt; 0) does not hold",
+        own: "day=2024-03-02: pass",
+        own + '/partition?key={"day":"2024-03-03"}': "-1.00",
+        own + "/incidents/1": "wap override orders",
+        own + "/metrics?column=amount": "2024-03-03: -1",
+        own + "/quality": "0% (paid on amount)",
+    }
+    assert [address for address, words in expected.items() if words not in visitor.get(address).text] == []
+    assert troubles_of(wap.open(stored.root), "orders", watching=False) == ()
+
+
+def test_timeliness_is_the_share_that_had_come_by_each_deadline(embedded):
+    embedded.contract(partition_by=["day", "zip"], schedule="daily")
+    for day, zip_, came in [(1, "a", "02 00"), (1, "b", "02 00"), (2, "a", "03 00"), (2, "b", "03 09")]:
+        batch = embedded.send(orders({date(2024, 3, day): [1]}).set_column(2, "zip", [[zip_]]))["batch"]
+        embedded.ledger(f"UPDATE audits SET audited_at = '2024-03-{came}:30:00.000000' WHERE batch = '{batch}'")
+    found = punctuality(*looked_at(embedded), datetime(2024, 3, 4, 12, tzinfo=UTC))
+    assert {due.day: score.share for due, score in found.items()} == {2: 1, 3: 0.5, 4: 0}
+
+
+def test_a_closed_incident_keeps_no_value_of_a_column_that_became_sensitive(embedded):
+    embedded.suite(("expect_column_max_to_be_between", {"column": "id", "max_value": 9}))
+    embedded.contract(suites=["orders"])
+    embedded.send(orders({D1: [777001]}))
+    assert "777001" in client(embedded).get("/incidents").text.replace(",", "")
+    embedded.contract(sensitive=["id"])
+    embedded.table().reaudit()
+    for address in ("/incidents?closed", "/tables/orders/incidents/1"):
+        text = client(embedded).get(address).text
+        assert "[sensitive]" in text and "777001" not in text.replace(",", "")
+
+
+def test_extreme_dates_and_values_break_no_view(embedded):
+    embedded.contract(columns=None, anomalies=True)
+    days = [date(1, 1, 1), D1, D2, D3, date(2024, 3, 4), date(2024, 3, 5), date(9999, 12, 31), None]
+    embedded.send(pa.table({"day": days, "x": [1e308, -1e308, float("nan"), float("inf"), 5e-324, 0.0, None, 1.0]}))
+    for view in ("", "/metrics", "/metrics?column=x", "/quality", "?page=9", "/metrics?page=9", "/quality?page=9"):
+        assert client(embedded).get(f"/tables/orders{view}").status_code == 200, view
+
+
+def test_a_report_refuses_what_it_cannot_save(embedded):
+    batch, out = embedded.table().write(orders({D1: [1]})), embedded.root / "report.html"
+    refusals = {
+        "has not been audited": ("orders", batch, "--out", out),
+        "has no batch": ("orders", "unknown", "--out", out),
+        "has no contract": ("order", "--out", out),
+        "Name an .html file": ("orders", "--out", embedded.root / "signal_tables/orders.yml"),
+    }
+    for words, arguments in refusals.items():
+        result = embedded.wap("report", *arguments)
+        assert result.status == 2 and words in result.err
+    assert not out.exists()
