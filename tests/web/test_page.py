@@ -68,7 +68,7 @@ def watched(server):
 
 def test_all_tables_show_at_a_glance_and_a_fault_stays_with_its_table(page, watched):
     page.goto("/")
-    cells = row_of(page, "sales").locator("td").all_inner_texts()
+    cells = row_of(page, "sales").locator("td").all_text_contents()
     assert (cells[:2], cells[3:5]) == (["finance", "day=2024-02-09"], ["2", "1"])
     assert "".join(cells[5].split()) == "✓" * 18 + "✕✓L"
     expect(row_of(page, "broken")).to_contain_text("unknown key rulez")

@@ -15,7 +15,9 @@ from wap.steps.board import facts_of, tiles_of
 from wap.steps.scores import punctuality
 from wap.steps.trends import trends
 from wap.web import graphs
+from wap.web.overview import Overview
 from wap.web.rounds import troubles_of
+from wap.web.site import Site
 
 
 def looked_at(play, table="orders"):
@@ -60,10 +62,12 @@ def test_a_table_with_no_partitions_has_its_bands_from_its_own_publications(embe
 
 def test_a_state_follows_staging_discarding_and_rollback(embedded):
     embedded.contract(rules={"paid": "amount > 0"})
-    table = embedded.table()
+    table, overview = embedded.table(), Overview(Site(wap.open(embedded.root)))
 
     def states():
-        return [(tile.state, tile.signal and tile.signal.rows) for tile in looked_at(embedded)[2]]
+        tiles = looked_at(embedded)[2]
+        assert [cell.state for cell in overview.glances()[0].strip] == [tile.state for tile in tiles]
+        return [(tile.state, tile.signal and tile.signal.rows) for tile in tiles]
 
     embedded.send(orders({D1: [1], D2: [1]}))
     embedded.send(orders({D1: [1, 2]}))
@@ -71,6 +75,7 @@ def test_a_state_follows_staging_discarding_and_rollback(embedded):
     table.audit(table.write(orders({D3: [1]})))
     assert states() == [("pass", 2), ("held", 1), ("unpublished", None)]
     table.discard(bad, by="Ada", reason="A bad export")
+    assert states() == [("pass", 2), ("pass", 1), ("unpublished", None)]
     table.rollback(partition={"day": D1})
     assert states() == [("pass", 1), ("pass", 1), ("unpublished", None)]
 

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from wap.batch.partition import PartitionKey
 from wap.ledger.database import Database, of_keys
 from wap.ledger.incidents import _incident
-from wap.ledger.schema import audits, incidents, publications, signals, verdicts
+from wap.ledger.schema import audits, events, incidents, publications, signals, tables, verdicts
 from wap.profile.model import Profile
 from wap.profile.trace import Trace
 from wap.publication import State
@@ -80,6 +80,12 @@ _PUBLISHED_AT = (
     .order_by(publications.c.sequence.desc())
     .limit(1)
 )
+_CHANGES = ("batch_audited", "shadow_audited", "signalled", "signal_withdrawn", "incident_opened", "incident_closed")
+_LAST_EVENT = sa.select(sa.func.max(events.c.id)).where(events.c.table_name == tables.c.table_name)
+# A kind at a time, which the index answers with no scan.
+_STAMPS = sa.select(
+    tables.c.table_name, *(_LAST_EVENT.where(events.c.kind == kind).scalar_subquery() for kind in _CHANGES)
+)
 
 
 class Survey:
@@ -92,11 +98,16 @@ class Survey:
             judged = connection.execute(query, {"table": table}).all()
             return _facts(connection, table, judged, None if key is None else [key])
 
-    def recent_facts(self, tables: Iterable[str], periods: int) -> dict[str, Facts]:
+    def stamps(self) -> dict[str, object]:
+        """For each table, a value that changes whenever its facts do."""
+        with self._database.reading() as connection:
+            return {row[0]: tuple(row) for row in connection.execute(_STAMPS)}
+
+    def recent_facts(self, names: Iterable[str], periods: int) -> dict[str, Facts]:
         """Of each table's last periods or, where its keys tell no time, its last verdicts."""
         found = {}
         with self._database.reading() as connection:
-            for table in tables:
+            for table in names:
                 named = {"table": table, "count": periods}
                 if first := _first_moment(connection.execute(_LAST_MOMENTS, named).all()):
                     rows = connection.execute(_JUDGED_SINCE, {"table": table, "first": first}).all()
@@ -106,10 +117,10 @@ class Survey:
                 found[table] = _facts(connection, table, judged, {row[0] for row in judged})
         return found
 
-    def incidents(self, tables: Collection[str], *, closed: bool, skip: int, count: int) -> tuple[list[Incident], int]:
+    def incidents(self, names: Collection[str], *, closed: bool, skip: int, count: int) -> tuple[list[Incident], int]:
         """The newest first, and how many there are in all."""
         state = incidents.c.closed_at.is_not(None) if closed else incidents.c.closed_at.is_(None)
-        chosen = incidents.c.table_name.in_(tables), state
+        chosen = incidents.c.table_name.in_(names), state
         query = incidents.select().where(*chosen).order_by(incidents.c.id.desc()).offset(skip).limit(count)
         with self._database.reading() as connection:
             total = connection.execute(sa.select(sa.func.count()).where(*chosen)).scalar_one()

@@ -37,8 +37,11 @@ def application(site: Site, desk: asking.Desk, token: Token | None) -> ASGIApp:
             return _failure(site, error)
         return await run_in_threadpool(_table_page, site, "ask", partial(_answer, desk, form), request)
 
+    tables = overview.Overview(site)
+    with suppress(WapError):  # the page shows it, and recovers with the ledger
+        tables.glances()  # so that the first visitor does not wait for every contract to be read
     routes = [
-        Route("/", lambda _: _page(site, "overview", lambda: {"glances": overview.glances(site)})),
+        Route("/", lambda _: _page(site, "overview", lambda: {"glances": tables.glances()})),
         Route("/incidents", lambda request: _page(site, "incidents", lambda: _incidents(site, None, request))),
         of_table("", "partitions", views.partitions),
         of_table("/period", "period", views.period),

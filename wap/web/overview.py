@@ -1,7 +1,7 @@
 """The views across tables: all of them at a glance, and their incidents."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from wap.errors import WapError
@@ -30,13 +30,24 @@ class Glance:
         return bool(self.entry.errors or self.held or self.late)
 
 
-def glances(site: Site) -> list[Glance]:
-    """Those that need attention first."""
-    entries = site.entries()
-    reader = _survey(site, entries)
-    facts = reader.recent_facts(entries, STRIP) if reader else {}
-    found = [_glance(entry, facts.get(name, Facts())) for name, entry in entries.items()]
-    return sorted(found, key=lambda each: not each.needs_attention)
+class Overview:
+    """Reads a table again only once something has happened to it."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._known: dict[str, tuple[object, Glance]] = {}
+
+    def glances(self) -> list[Glance]:
+        """Those that need attention first."""
+        entries, known = self._site.entries(), dict(self._known)
+        reader = _survey(self._site, entries)
+        stamps = reader.stamps() if reader else {}
+        changed = [name for name in entries if name not in known or known[name][0] != stamps.get(name)]
+        facts = reader.recent_facts(changed, STRIP) if reader and changed else {}
+        known |= {name: (stamps.get(name), _glance(entries[name], facts.get(name, Facts()))) for name in changed}
+        self._known = known
+        found = [replace(known[name][1], entry=entry) for name, entry in entries.items()]
+        return sorted(found, key=lambda each: not each.needs_attention)
 
 
 def _glance(entry: Entry, facts: Facts) -> Glance:

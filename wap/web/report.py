@@ -32,7 +32,8 @@ def report(project: Project, table: str, batch: str | None) -> str:
     entry = Entry(table, workspace.contract, troubles_of(project, table, watching=False))
     facts = facts_of(workspace)
     tiles = _of_batch(workspace, facts, batch) if batch else tiles_of(facts)
-    ranked = sorted(tiles[::-1], key=urgency)  # and then the newest
+    newest_first = tiles[::-1]
+    ranked = sorted(newest_first, key=urgency)
     notable = [tile for tile in ranked if tile.state not in (State.PASS, State.ADOPTED)]
     detailed = (notable or ranked[:1])[:_CASES]
     links = Anchors({(t.key, t.judged.batch): number for number, t in enumerate(detailed, 1) if t.judged})

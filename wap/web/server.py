@@ -1,6 +1,7 @@
 """Runs the page."""
 
 import errno
+import gc
 import signal
 import socket
 from collections.abc import Callable
@@ -10,8 +11,7 @@ from typing import Any
 import uvicorn
 
 from wap.api import Project
-from wap.errors import UsageError, WapError
-from wap.web import overview
+from wap.errors import UsageError
 from wap.web.app import application
 from wap.web.asking import Desk
 from wap.web.guard import TOKEN_VARIABLE, Token, token_for
@@ -28,8 +28,10 @@ def serve(
     """Until it is interrupted or terminated. `tell` gets what a person needs to open it."""
     token, site = token_for(host), Site(project)
     with _listening(host, port) as listener:
-        _prepare(site)
         app = application(site, Desk(project.root, engine), token)
+        for name in environment().list_templates(["html"]):
+            environment().get_template(name)
+        gc.freeze()  # or a view now and then pauses while the libraries' objects are looked through
         # No access log, as an address may hold the token.
         quiet: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False}
         config = uvicorn.Config(app, ws="none", lifespan="off", timeout_graceful_shutdown=_GRACE_SECONDS, **quiet)
@@ -49,14 +51,6 @@ def _listening(host: str, port: int) -> socket.socket:
         if number == errno.EACCES:
             raise UsageError(f"This user may not listen on port {port}. Give a --port above 1023.") from None
         raise UsageError(f"{host} is no address of this machine. Give another --host, such as 127.0.0.1.") from None
-
-
-def _prepare(site: Site) -> None:
-    """Reads the contracts, opens the ledger and compiles the templates, so that the first visitor does not wait."""
-    with suppress(WapError):  # the page shows it, and recovers with the ledger
-        overview.glances(site)
-    for name in environment().list_templates(["html"]):
-        environment().get_template(name)
 
 
 def _invitation(host: str, port: int, token: Token | None) -> str:
