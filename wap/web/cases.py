@@ -30,13 +30,14 @@ class Case:
         """A row that fails several checks is in the sample of each."""
         return list({repr(row): row for check in self.checks for row in check.sample}.values())
 
-    @property
-    def suspects(self) -> set[str]:
-        return {check.column for check in self.checks if check.sample and check.column}
+    def suspects(self, row: FailingRow | None = None) -> set[str]:
+        """The columns of the checks that a row fails, or that any does."""
+        failed = (check for check in self.checks if check.sample and (row is None or check.check in row.checks))
+        return {check.column for check in failed if check.column}
 
     @property
     def columns(self) -> list[str]:
-        suspects = self.suspects
+        suspects = self.suspects()
         return sorted({name: None for each in self.rows for name in each.row}, key=lambda name: name not in suspects)
 
     @property

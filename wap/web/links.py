@@ -11,7 +11,7 @@ from wap.verdict.incident import Incident
 
 class Links:
     def table(self, table: str, view: str = "", **query: object) -> str | None:
-        stated = {name: _spelt(value) for name, value in query.items() if value is not None}
+        stated = {name: _spelt(value) for name, value in query.items() if value not in (None, [])}
         path = f"/tables/{quote(table, safe='')}{'/' * bool(view)}{view}"
         return f"{path}?{urlencode(stated, doseq=True)}" if stated else path
 
