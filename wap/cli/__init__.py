@@ -1,6 +1,7 @@
 """The `wap` command. Its modules import the rest of wap only when a command runs, so that `--help` is instant."""
 
-from wap.cli import ask, gate, history, look, metrics, profiles, setup, upkeep  # noqa: F401  (each adds commands)
+# Importing them adds their commands.
+from wap.cli import ask, gate, history, look, metrics, page, profiles, setup, upkeep  # noqa: F401
 from wap.cli.app import app
 
 
