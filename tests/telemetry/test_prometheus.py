@@ -1,41 +1,15 @@
 import json
 import re
 import subprocess
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-import wap
 from tests.playground import D1, D2, REPOSITORY, orders
-from tests.services.process import HOST
 from tests.services.prometheus import running_prometheus
-from wap.telemetry import CONTENT_TYPE, exposition
+from tests.web.world import serving
 
 pytestmark = pytest.mark.slow
 OWNER = 'sales "north"\\\n'
-
-
-@contextmanager
-def serving_metrics(root):
-    """Gives the port."""
-    project = wap.open(root)
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            body = exposition(project)
-            self.send_response(200)
-            self.send_header("Content-Type", CONTENT_TYPE)
-            self.end_headers()
-            self.wfile.write(body)
-
-    with ThreadingHTTPServer((HOST, 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield server.server_port
-        finally:
-            server.shutdown()
 
 
 def test_prometheus_scrapes_the_metrics_and_answers_every_query_of_the_dashboard(embedded, inbox, tmp_path_factory):
@@ -48,7 +22,10 @@ def test_prometheus_scrapes_the_metrics_and_answers_every_query_of_the_dashboard
         re.sub(r"label_values\((.*), (\w+)\)", r'count by (\2) (\1) unless {\2="", job="wap"}', q) for q in listed
     ]
 
-    with serving_metrics(embedded.root) as port, running_prometheus(tmp_path_factory.mktemp("series"), port) as server:
+    with (
+        serving(embedded.root, "--no-watch") as page,
+        running_prometheus(tmp_path_factory.mktemp("series"), page.port) as server,
+    ):
         server.wait_for("wap_publications_total == 0")
         embedded.send(orders({D1: [1, 2]}))
         embedded.send(orders({D2: [3]}, amount=-5))

@@ -27,7 +27,7 @@ class Incidents(Records):
         """The open ones that have a batch, as their batches were sent."""
         own = sa.and_(batches.c.table_name == self._table, batches.c.id == incidents.c.batch)
         query = incidents.select().join(batches, own).where(self._is_open())
-        return list(map(_incident, self._select(query.order_by(batches.c.position, incidents.c.id))))
+        return list(map(incident_from, self._select(query.order_by(batches.c.position, incidents.c.id))))
 
     def between(self, first: int, last: int) -> list[Incident]:
         """By id, open or not."""
@@ -125,7 +125,7 @@ class Incidents(Records):
         return sa.and_(incidents.c.table_name == self._table, incidents.c.closed_at.is_(None))
 
     def _find(self, condition: sa.ColumnElement[bool]) -> list[Incident]:
-        return list(map(_incident, self._select(incidents.select().where(condition).order_by(incidents.c.id))))
+        return list(map(incident_from, self._select(incidents.select().where(condition).order_by(incidents.c.id))))
 
     def _last_event(self) -> sa.Select[Any]:
         return sa.select(sa.func.max(events.c.id)).where(events.c.table_name == self._table)
@@ -158,6 +158,6 @@ class Incidents(Records):
         self._event(connection, ALARM_CLEARED, *({"batch": batch, "because": why} for batch in cleared))
 
 
-def _incident(row: sa.Row[Any]) -> Incident:
+def incident_from(row: sa.Row[Any]) -> Incident:
     causes = tuple(Cause(**cause) for cause in row.causes)
     return Incident(row.id, row.table_name, row.batch, row.partition_key, causes, row.opened_at, row.closed_at)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from wap.batch.partition import PartitionKey
 from wap.ledger.database import Database, of_keys
-from wap.ledger.incidents import _incident
+from wap.ledger.incidents import incident_from
 from wap.ledger.schema import audits, events, incidents, publications, signals, tables, verdicts
 from wap.profile.model import Profile
 from wap.profile.trace import Trace
@@ -124,13 +124,13 @@ class Survey:
         query = incidents.select().where(*chosen).order_by(incidents.c.id.desc()).offset(skip).limit(count)
         with self._database.reading() as connection:
             total = connection.execute(sa.select(sa.func.count()).where(*chosen)).scalar_one()
-            return list(map(_incident, connection.execute(query))), total
+            return list(map(incident_from, connection.execute(query))), total
 
     def incident(self, table: str, id_: int) -> tuple[Incident, str | None] | None:
         """With why it was closed."""
         query = incidents.select().where(incidents.c.table_name == table, incidents.c.id == id_)
         with self._database.reading() as connection:
-            return next(((_incident(row), row.closed_because) for row in connection.execute(query)), None)
+            return next(((incident_from(row), row.closed_because) for row in connection.execute(query)), None)
 
     def checks(self, wanted: Sequence[Judged]) -> list[list[CheckResult]]:
         return [list(map(CheckResult.from_json, row.checks)) for row in self._stored(wanted, "checks")]
@@ -172,6 +172,6 @@ def _facts(
     return Facts(
         [Judged(*row) for row in judged],
         {key: Vouched(*rest) for query in queries for key, *rest in connection.execute(query, named).all()},
-        sorted(map(_incident, connection.execute(_OPEN, named)), key=lambda each: each.id),
+        sorted(map(incident_from, connection.execute(_OPEN, named)), key=lambda each: each.id),
         connection.scalar(_PUBLISHED_AT, named),
     )

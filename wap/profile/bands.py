@@ -17,7 +17,7 @@ from wap.profile.model import Profile
 from wap.profile.novelty import COMPARED
 from wap.profile.readings import Gauge
 from wap.profile.relations import Relations
-from wap.profile.series import _FIRST_GROSS
+from wap.profile.series import FIRST_GROSS
 from wap.profile.signs import Inspection
 from wap.profile.sketch import ENTRY, PAIR_BITS
 from wap.profile.trace import LINE
@@ -71,7 +71,7 @@ def _walk(stops: Sequence[Stop], gauge: Gauge, like: Profile, places: Places) ->
                 seen, size = values[known], sizes[known]
             else:
                 (seen,), (size,) = gauge.read([*normal[recent], own], [stop.moment], len(normal[recent]))
-            if len(baseline) < _FIRST_GROSS:
+            if len(baseline) < FIRST_GROSS:
                 yield [Reading(KINDS[gauge.metrics[at].kind].scale.back(float(seen[at]))) for at in places]
             else:
                 yield list(_Fences(gauge, baseline, stop.moment, like, seen, size, places).readings())

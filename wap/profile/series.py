@@ -25,7 +25,7 @@ from wap.profile.weighing import holding, is_worth_a_warning, telling_order, wit
 from wap.verdict.report import CheckResult, Status
 from wap.verdict.words import counted
 
-_FIRST_GROSS, _FIRST_WARNED = 3, 7  # partitions of history; a week shows each weekday
+FIRST_GROSS, _FIRST_WARNED = 3, 7  # partitions of history; a week shows each weekday
 _FINDINGS = 12  # of a partition; one fault in a wide table has hundreds of echoes
 # A morning has other sizes, levels and categories than its whole day, but the same units and spellings.
 _TELLING_IN_A_PART = {"nulls", "duplicates", "stale", "format_change", "unit_change", "swapped_columns"}
@@ -58,7 +58,7 @@ class Series:
 
     def judge(self, moment: datetime | None, own: Past, incomplete: bool) -> list[CheckResult]:
         known, profile = len(self._baseline), own.profile
-        if known >= _FIRST_GROSS:
+        if known >= FIRST_GROSS:
             values, sizes = self._read([moment], [own])
             self._last_read = own, (values, sizes)
             inspection = Inspection(self._gauge, self._baseline, moment, profile, values[0], sizes[0])

@@ -12,7 +12,7 @@ from wap.contract.receivers import Route, Severity
 from wap.ledger.events import Event
 from wap.ledger.incidents import ALARM_CLEARED, ALARM_RAISED
 from wap.printable import printable
-from wap.steps.status import masked_incidents
+from wap.steps.dossier import discreet_incident
 from wap.steps.workspace import Workspace
 from wap.verdict.incident import Incident
 from wap.verdict.masking import masked
@@ -101,7 +101,8 @@ def _some(lines: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def _raised(workspace: Workspace, event: Event) -> Words:
-    found, table = masked_incidents(workspace, _incidents(workspace, event)), shlex.quote(workspace.table)
+    found = [discreet_incident(workspace, each) for each in _incidents(workspace, event)]
+    table = shlex.quote(workspace.table)
     commands = [f"See all:  wap incidents {table}"]
     if not (batch := event.details["batch"]):
         commands.append(f"If it will not come:  wap dismiss {table} --by NAME --reason TEXT")

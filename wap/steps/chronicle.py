@@ -48,7 +48,7 @@ def chronicle(workspace: Workspace, partition: Mapping[str, object] | None) -> l
         Occurrence(key, at, "audited", batch, rows, verdict=verdict)
         for key, batch, at, verdict, rows in ledger.audits.verdicts_on(keys)
     ]
-    found += [each for history in ledger.editions.of(keys).values() for each in _publications(history)]
+    found += [each for history in ledger.editions.of(keys).values() for each in publications_in(history)]
     found += [Occurrence(c.key, c.at, "withdrawn", c.batch) for c in ledger.signals.changes(0, only_withdrawals=True)]
     found = [each for each in found if selection.covers(each.key)]
     if absent := selection.absent_from(each.key for each in found):
@@ -56,7 +56,7 @@ def chronicle(workspace: Workspace, partition: Mapping[str, object] | None) -> l
     return sorted(found, key=lambda each: (each.at, each.key.order()))
 
 
-def _publications(history: list[Edition]) -> Iterator[Occurrence]:
+def publications_in(history: list[Edition]) -> Iterator[Occurrence]:
     batches = {edition.publication: edition.batch for edition in history}
     for e in history:
         if e.mode is Mode.ROLLBACK:

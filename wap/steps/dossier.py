@@ -10,7 +10,7 @@ from wap.checks.scope import hidden_columns
 from wap.contract.model import Contract
 from wap.contract.project import Terms
 from wap.ledger.survey import Facts, Judged
-from wap.steps.chronicle import Occurrence, _publications
+from wap.steps.chronicle import Occurrence, publications_in
 from wap.steps.workspace import Workspace
 from wap.verdict.audit import Audit
 from wap.verdict.incident import Incident
@@ -62,7 +62,7 @@ def past_of(workspace: Workspace, facts: Facts, key: PartitionKey) -> list[Occur
     """The newest first."""
     ledger = workspace.ledger
     found = [Occurrence(key, e.at, "audited", e.batch, e.rows, verdict=e.verdict) for e in facts.judged if e.key == key]
-    found += _publications(ledger.editions.of([key]).get(key, []))
+    found += publications_in(ledger.editions.of([key]).get(key, []))
     withdrawals = ledger.signals.changes(0, only_withdrawals=True)
     found += [Occurrence(key, each.at, "withdrawn", each.batch) for each in withdrawals if each.key == key]
     return sorted(found, key=lambda each: each.at, reverse=True)

@@ -1,16 +1,14 @@
 """A table at a glance."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 
 from wap.steps.deadlines import watch_deadlines
+from wap.steps.dossier import discreet_incident
 from wap.steps.present import unsignalled
 from wap.steps.reconcile import catch_up
 from wap.steps.workspace import Workspace
-from wap.verdict.incident import Cause, Incident
-from wap.verdict.report import HIDDEN
+from wap.verdict.incident import Incident
 
 
 @dataclass(frozen=True)
@@ -32,22 +30,7 @@ class TableStatus:
 def incidents(workspace: Workspace) -> list[Incident]:
     catch_up(workspace, ())
     watch_deadlines(workspace)
-    return masked_incidents(workspace, workspace.ledger.incidents.open())
-
-
-def masked_incidents(workspace: Workspace, found: Iterable[Incident]) -> list[Incident]:
-    """Evidence that was written before its column was marked as sensitive is left out."""
-
-    @cache
-    def is_outdated(batch: str) -> bool:
-        audit = workspace.ledger.audits.latest(batch, only=())
-        return audit is None or audit.terms != workspace.terms.fingerprint
-
-    def masked(cause: Cause, batch: str) -> Cause:
-        hidden = cause.column and workspace.contract.is_sensitive(cause.column) and is_outdated(batch)
-        return replace(cause, evidence=f"{cause.column}: {HIDDEN}") if hidden else cause
-
-    return [replace(each, causes=tuple(masked(cause, each.batch) for cause in each.causes)) for each in found]
+    return [discreet_incident(workspace, each) for each in workspace.ledger.incidents.open()]
 
 
 def status(workspace: Workspace) -> TableStatus:

@@ -17,6 +17,7 @@ from wap.quality.questions import ANALYSES
 from wap.sql.text import quote
 from wap.steps.questionnaires import questionnaires
 from wap.steps.workspace import Workspace
+from wap.telemetry import CONTENT_TYPE, exposition
 from wap.web import asking, overview, views
 from wap.web.guard import Guard, Token, form_of
 from wap.web.rendering import render
@@ -43,6 +44,7 @@ def application(site: Site, desk: asking.Desk, token: Token | None) -> ASGIApp:
     routes = [
         Route("/", lambda _: _page(site, "overview", lambda: {"glances": tables.glances()})),
         Route("/incidents", lambda request: _page(site, "incidents", lambda: _incidents(site, None, request))),
+        Route("/metrics", lambda _: _metrics(site)),
         of_table("", "partitions", views.partitions),
         of_table("/period", "period", views.period),
         of_table("/partition", "partition", views.partition),
@@ -65,6 +67,13 @@ def _page(site: Site, template: str, view: Callable[[], Context], **known: objec
         return HTMLResponse(render(template, **{"project": site.project.root.name, "entry": None, **known}, **view()))
     except Exception as error:
         return _failure(site, error, **known)
+
+
+def _metrics(site: Site) -> Response:
+    try:
+        return Response(exposition(site.project), media_type=CONTENT_TYPE)
+    except WapError as error:
+        return Response(str(error), 503, media_type="text/plain")
 
 
 def _table_page(site: Site, template: str, view: TableView, request: Request) -> Response:
