@@ -38,7 +38,7 @@ class Incidents(Records):
         """The open ones that have a batch, as their batches were sent."""
         own = sa.and_(batches.c.table_name == self._table, batches.c.id == incidents.c.batch)
         query = incidents.select().join(batches, own).where(self._is_open())
-        return list(map(_incident, self._select(query.order_by(batches.c.position, incidents.c.id))))
+        return list(map(incident_from, self._select(query.order_by(batches.c.position, incidents.c.id))))
 
     def between(self, first: int, last: int) -> list[Incident]:
         """By id, open or not."""
@@ -178,7 +178,7 @@ class Incidents(Records):
 
     def _find(self, condition: sa.ColumnElement[bool], last: int | None = None) -> list[Incident]:
         newest_first = incidents.select().where(condition).order_by(incidents.c.id.desc()).limit(last)
-        return list(map(_incident, reversed(self._select(newest_first))))
+        return list(map(incident_from, reversed(self._select(newest_first))))
 
     def _last_event(self) -> sa.Select[Any]:
         return sa.select(sa.func.max(events.c.id)).where(events.c.table_name == self._table)
@@ -228,7 +228,7 @@ def _told(diagnosis: Diagnosis) -> dict[str, Any]:
     return {"causes": [cause.to_json() for cause in diagnosis.causes], "part_of": diagnosis.part_of}
 
 
-def _incident(row: sa.Row[Any]) -> Incident:
+def incident_from(row: sa.Row[Any]) -> Incident:
     causes, feedback = tuple(map(Cause.from_json, row.causes)), row.feedback and Feedback.from_json(row.feedback)
     course = (row.opened_at, row.closed_at, row.closed_because, row.part_of, feedback, row.awaited)
     return Incident(row.id, row.table_name, row.batch, row.partition_key, causes, *course)

@@ -15,8 +15,8 @@ from wap.ledger.incidents import ALARM_CLEARED, ALARM_RAISED, HELD_UP
 from wap.printable import printable
 from wap.repair.plans import State
 from wap.steps.deadlines import AT_RISK
+from wap.steps.dossier import discreet_incident
 from wap.steps.explain import affected
-from wap.steps.status import masked_incidents
 from wap.steps.workspace import Workspace
 from wap.verdict.incident import Incident
 from wap.verdict.masking import masked
@@ -83,9 +83,9 @@ class AlertReceiver:
             evidence=[printable(line)[:_LINE_CHARACTERS] for line in evidence],
             commands=list(map(printable, commands)),
         )
-        service, address = self.route.service
-        endpoint = self.route.endpoint and expand(self.route.endpoint, self.stated_in)
-        send(alert, self.name, service, expand(address, self.stated_in), endpoint)
+        (service, address), variables = self.route.service, workspace.layout.variables
+        endpoint = self.route.endpoint and expand(self.route.endpoint, self.stated_in, variables)
+        send(alert, self.name, service, expand(address, self.stated_in, variables), endpoint)
         return True
 
 
@@ -106,7 +106,8 @@ def _some(lines: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def _raised(workspace: Workspace, event: Event) -> Words:
-    found, table = masked_incidents(workspace, _incidents(workspace, event)), shlex.quote(workspace.table)
+    found = [discreet_incident(workspace, each) for each in _incidents(workspace, event)]
+    table = shlex.quote(workspace.table)
     evidence = list(_some([[f"{each.key}: {c.label}: {c.evidence}" for c in each.causes] for each in found]))
     if affects := [name for names in affected(workspace) for name in names]:
         evidence.append(f"It affects {', '.join(affects)}")

@@ -47,7 +47,7 @@ class Governance:
 
     @property
     def basis(self) -> str:
-        return digest(self.policy.label, self.terms)[:16]
+        return f"{self.terms[:16]}/{self.policy.label}"
 
     def plan(self, incident: Incident, options: Sequence[Option], spent: Collection[str]) -> RepairPlan:
         """The first that has no objection, has not failed, and that the policy allows. Failing that, it escalates."""

@@ -6,9 +6,10 @@ from typing import Any
 from wap.repair.explanation import Explanation
 from wap.repair.learning import symptom
 from wap.steps.dependencies import Dependencies
+from wap.steps.dossier import discreet_incident, discreet_records
 from wap.steps.feedback import incident_of
 from wap.steps.outages import FAILED
-from wap.steps.status import incidents, masked_incidents
+from wap.steps.status import incidents
 from wap.steps.workspace import Workspace
 from wap.verdict.incident import Incident
 
@@ -18,7 +19,9 @@ _SIMILAR, _FAILURES_RECALLED = 3, 50
 def explain(workspace: Workspace, id_: int | None) -> list[Explanation]:
     """With no id, each that is open."""
     found = incidents(workspace)
-    return explanations(workspace, found if id_ is None else masked_incidents(workspace, [incident_of(workspace, id_)]))
+    return explanations(
+        workspace, found if id_ is None else [discreet_incident(workspace, incident_of(workspace, id_))]
+    )
 
 
 def affected(workspace: Workspace) -> tuple[list[str], list[str]]:
@@ -32,7 +35,7 @@ def explanations(workspace: Workspace, found: Sequence[Incident]) -> list[Explan
     if not found:
         return []
     ledger, (tables, consumers) = workspace.ledger, affected(workspace)
-    past, decisions = ledger.incidents.recent(), ledger.decisions.all()
+    past, decisions = ledger.incidents.recent(), discreet_records(workspace)
     following = ledger.incidents.following({each.id for each in found})
     runs = {batch: _run(workspace, batch) for batch in {each.batch for each in found}}
     alike: dict[object, list[Incident]] = {}

@@ -10,6 +10,7 @@ from typing import Any
 from wap.batch.model import Batch, Mode
 from wap.batch.partition import PartitionKey
 from wap.contract.documents import expand
+from wap.contract.project import CONTRACTS
 from wap.errors import UsageError
 from wap.profile.timeline import in_time_order, place
 from wap.repair.plans import Option
@@ -82,9 +83,13 @@ class Options:
         elif call and call["paths"]:
             yield from self._replaying(call["paths"], call["options"], None)
         elif template:
-            values, stated = {name.lower(): text for name, text in incident.key.parts}, self._workspace.layout.root
+            values, layout = {name.lower(): text for name, text in incident.key.parts}, self._workspace.layout
             with suppress(KeyError):
-                path = re.sub(r"\{(\w+)\}", lambda found: str(values[found[1].lower()]), expand(template, stated))
+                path = re.sub(
+                    r"\{(\w+)\}",
+                    lambda found: str(values[found[1].lower()]),
+                    expand(template, layout.root / CONTRACTS, layout.variables),
+                )
                 yield from self._replaying([path], {"partition": dict(incident.key.parts)}, None)
 
     def _repeating(self, batch: Batch, audit: Audit, incident: Incident) -> Iterator[Option]:

@@ -11,6 +11,7 @@ from wap.recipe import Recipe
 from wap.repair.plans import Record, State
 from wap.steps.audit import audit, last_parameters
 from wap.steps.carry_out import derived_batch
+from wap.steps.dossier import discreet_records
 from wap.steps.history import require_named
 from wap.steps.publish import Request, publish
 from wap.steps.recipes import removed_rows
@@ -21,7 +22,7 @@ from wap.verdict.report import Report
 
 
 def quarantined(workspace: Workspace) -> list[Record]:
-    records, now = workspace.ledger.decisions.all(), datetime.now(UTC)
+    records, now = discreet_records(workspace), datetime.now(UTC)
     return [
         r for r in records if r.state is State.APPLIED and r.expires_at and r.expires_at > now and not r.released_by
     ]

@@ -1,0 +1,92 @@
+"""Lays partitions out as a grid: a row for each day, month or year, and a cell for each of its parts."""
+
+from calendar import month_abbr
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+
+from dateutil.relativedelta import relativedelta
+
+from wap.profile.cadence import Cadence
+from wap.steps.board import State, Tile, by_moment, worst
+
+ROWS = 18  # of a page; a year and a half of days fills a screen
+
+
+@dataclass(frozen=True)
+class Cell:
+    """With no tiles, nothing was due there."""
+
+    label: str
+    tiles: Sequence[Tile] = ()
+    state: State | None = None
+
+    @classmethod
+    def of(cls, tiles: Sequence[Tile], period: str = "") -> "Cell":
+        first = worst(tiles)
+        if not tiles[1:]:
+            batch = f", batch {first.judged.batch}" if first.judged and not first.moment else ""
+            return cls(f"{first.key}{batch}: {first.state}", tiles, first.state)
+        count = sum(tile.state is first.state for tile in tiles)
+        return cls(f"{period}: {count:,} of {len(tiles):,} partitions {first.state}", tiles, first.state)
+
+
+@dataclass(frozen=True)
+class Calendar:
+    headings: Sequence[str]
+    rows: Sequence[tuple[str, Sequence[Cell], bool]]  # the newest first; each tells whether empty ones lie before it
+    has_older: bool
+
+
+@dataclass(frozen=True)
+class _Grain:
+    row_start: relativedelta  # takes a moment to the start of its row
+    row: relativedelta
+    part: str  # of a moment, which tells its cell
+    first: int  # that part, in the first cell
+    row_format: str
+    cell_format: str
+    headings: Sequence[str]
+
+
+_MIDNIGHT = relativedelta(hour=0, minute=0, second=0, microsecond=0)
+_HOURS = _Grain(
+    _MIDNIGHT, relativedelta(days=1), "hour", 0, "%a %d %b %Y", "%Y-%m-%d %H:00", [f"{n:02}" for n in range(24)]
+)
+_DAYS = _Grain(
+    _MIDNIGHT + relativedelta(day=1),
+    relativedelta(months=1),
+    "day",
+    1,
+    "%b %Y",
+    "%Y-%m-%d",
+    [str(n) for n in range(1, 32)],
+)
+_MONTHS = _Grain(
+    _MIDNIGHT + relativedelta(month=1, day=1), relativedelta(years=1), "month", 1, "%Y", "%Y-%m", month_abbr[1:]
+)
+
+
+def calendar(tiles: Sequence[Tile], page: int = 0) -> Calendar | None:
+    """None where no key tells a time. A row with only gaps is left out, so a stray date costs one line."""
+    if (cadence := Cadence.of([tile.key for tile in tiles])) is None:
+        return None
+    grain = _MONTHS if isinstance(cadence.step, int) else _DAYS if cadence.step.days else _HOURS
+    rows: dict[datetime, dict[int, list[Tile]]] = {}
+    for moment, own in by_moment(tiles).items():
+        rows.setdefault(moment + grain.row_start, {}).setdefault(getattr(moment, grain.part), []).extend(own)
+
+    def cells(row: Mapping[int, list[Tile]]) -> list[Cell]:
+        parts = (row.get(grain.first + number) for number in range(len(grain.headings)))
+        return [Cell.of(own, f"{own[0].moment:{grain.cell_format}}") if own else Cell("") for own in parts]
+
+    known = {tile.moment + grain.row_start for tile in tiles if tile.moment and tile.state is not State.MISSING}
+    starts = sorted(known, reverse=True)[page * ROWS :]
+    gaps = {start for start, before in pairwise(starts) if before + grain.row < start}
+    shown = [(start.strftime(grain.row_format), cells(rows[start]), start in gaps) for start in starts[:ROWS]]
+    return Calendar(grain.headings, shown, has_older=bool(starts[ROWS:]))
+
+
+def period_name(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
