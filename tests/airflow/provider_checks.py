@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from airflow.providers_manager import ProvidersManager
@@ -12,10 +13,11 @@ from airflow.sdk import DAG, BaseHook, task
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException, TaskDeferralError
 
 import wap
-from tests.playground import D1, Playground, orders
+from tests.playground import D1, D2, Playground, orders
 from wap.airflow import (
     WapAuditOperator,
     WapHook,
+    WapRepairOperator,
     WapSignalSensor,
     WapTaskGroup,
     WapWatchOperator,
@@ -108,6 +110,14 @@ def test_a_group_takes_exactly_one_batch():
         (WapWriteOperator, {"table": "orders", "source": {"path": "a.csv"}}, "source is a dict"),
         (WapWriteOperator, {"table": "order", "source": "a.csv"}, "Did you mean orders"),
         (WapAuditOperator, {"table": "orders", "batch": None}, "id is empty"),
+        (WapWriteOperator, {"table": "orders", "source": "a.csv", "inputs": "order"}, "inputs names order"),
+        (WapRepairOperator, {"table": "orders", "by": "Ada", "plan": None}, "plan is empty"),
+        (WapRepairOperator, {"table": "orders", "by": "Ada", "plan": []}, "plan is empty"),
+        (WapRepairOperator, {"table": "orders", "by": "Ada", "plan": "5c0e1f2ab3d4"}, "not the plan now"),
+        (WapRepairOperator, {"table": "orders", "by": ""}, "needs a person's name"),
+        (WapRepairOperator, {"table": "orders", "by": {"name": "Ada"}}, "by is a dict"),
+        (WapRepairOperator, {"table": "orders", "incident": "first"}, "Give its number"),
+        (WapRepairOperator, {"table": "orders", "dry_run": "maybe"}, "true or false"),
         (WapSignalSensor, {"signals": {}}, "Write signals as"),
         (WapSignalSensor, {"signals": {"orders": "2024-03-01"}}, "Write signals as"),
         (WapSignalSensor, {"signals": {"orders": {"day": []}}}, "no value of day"),
@@ -117,6 +127,36 @@ def test_a_group_takes_exactly_one_batch():
 def test_wrong_arguments_fail_with_no_retry(play, operator, arguments, told):
     with pytest.raises(AirflowFailException, match=told):
         operator(task_id="wrong", project=play.root, **arguments).execute({})
+
+
+def test_write_passes_on_the_jobs_version_and_inputs(play):
+    play.contract("shops")
+    options = {"source": play.csv(orders({D1: [1]})), "code": "v7", "inputs": ["shops"]}
+
+    batch = WapWriteOperator(task_id="write", project=play.root, table="orders", **options).execute({})
+
+    made = wap.open(play.root).workspace("orders").batch(batch).provenance
+    assert (made.code, list(made.inputs)) == ("v7", ["shops"])
+
+
+def test_a_repair_is_green_while_it_waits_for_a_second_person_and_red_for_what_stays_open(play):
+    def repair(**arguments):
+        operator = WapRepairOperator(task_id="repair", project=play.root, table="orders", **arguments)
+        return operator.execute({"ti": SimpleNamespace(xcom_push=pushed.__setitem__)})
+
+    pushed = {}
+    play.contract(key=["id"], tier="gold", rules={"positive": "amount > 0"})
+    play.send(orders({D1: [*range(40)] * 2}))
+    play.send(orders({D2: [1]}, amount=-5))  # which nothing can mend
+
+    (plan,) = repair(dry_run="True", incident="")
+    assert repair(by="Ada", plan=[plan], dry_run="False") == repair(by="Ada", incident="1") == [plan]
+    assert (pushed, play.published()) == ({"states": {plan: "proposed"}}, [])
+    assert (repair(by="Grace", plan=plan), pushed["states"][plan]) == ([], "applied")
+    with pytest.raises(AirflowSkipException):
+        repair(dry_run=True)
+    with pytest.raises(AirflowFailException, match="stays open"):
+        repair(by="Ada")
 
 
 def test_watch_fails_for_a_broken_table_and_names_it(play):

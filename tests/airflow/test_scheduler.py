@@ -13,6 +13,7 @@ from tests.services.postgres import PASSWORD
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("airflow")]
 DONE = ("success", 1)
+DOUBLED = "2013-02-13"
 GREEN = dict.fromkeys(["write", "audit", "publish"], DONE)
 
 
@@ -38,6 +39,10 @@ def shop(tmp_path_factory, ledger):
 def airflow(landed, tmp_path_factory, postgres, shop, ledger):  # noqa: F811
     root = shutil.copytree(landed, tmp_path_factory.mktemp("airflow") / "project")
     wap.open(root).table("airlines").run(root / "examples/data/airlines.csv")
+    header, *rows = (file := root / f"examples/data/flights/{DOUBLED}.csv").read_text().splitlines(keepends=True)
+    file.write_text("".join([header, *rows, *rows]))
+    with pytest.raises(wap.Held):
+        wap.open(root).table("flights").run(file)
     airflow = Airflow(root, postgres.new_database())
     airflow.checkout.call("airflow", "dags", "test", "flights", "2013-02-07")
 
@@ -53,6 +58,7 @@ def airflow(landed, tmp_path_factory, postgres, shop, ledger):  # noqa: F811
         airflow.trigger("waiting", day="2024-03-01")
         airflow.trigger("failing")
         airflow.trigger("flights_backfill", first="2013-02-11", last="2013-02-12")
+        airflow.trigger("flights_repair", incident=1)
         airflow.unpause("flights_announcer", "wap_upkeep")
         yield airflow
 
@@ -140,6 +146,31 @@ def test_the_flights_consumer_gets_each_published_day_once_and_no_held_day(airfl
     published = sorted([*good, ("2013-02-09", 684)])
     assert consumed(5) == published == sorted(airflow.checkout.rows_by_day().items())
     assert airflow.events("flights/partitions") == [day for day, _ in published]
+
+
+def test_a_person_approves_the_previewed_repair_and_the_consumer_gets_the_day_once(airflow):
+    def consumed():
+        return [day["flights"] for day in airflow.results("flights_delays", "summarise") if day["day"] == DOUBLED]
+
+    airflow.until(lambda: airflow.tasks("flights_repair")["ask"][0] in ("awaiting_input", "failed", "skipped"))
+    (run,), ((plan,),) = airflow.runs("flights_repair"), airflow.results("flights_repair", "preview")
+    flights = wap.open(airflow.home.parent).table("flights")
+    assert flights.explain(1)[0].decisions == [] and DOUBLED not in airflow.events("flights/partitions")
+    assert f"plan {plan}" in airflow.log("flights_repair", "preview")
+
+    question = f"dags/flights_repair/dagRuns/{run}/taskInstances/ask/-1/hitlDetails"
+    assert plan in airflow.call("GET", question)["body"]
+    person = airflow.call("PATCH", question, {"chosen_options": ["Approve"]})["responded_by"]["name"]
+    airflow.trigger("flights_repair", incident=1)  # it waits its turn, and finds nothing left
+
+    assert list(airflow.ended("flights_repair", 2).values()) == ["success", "success"]
+    assert airflow.tasks("flights_repair", run) == dict.fromkeys(["preview", "ask", "approve"], DONE)
+    assert {state for state, _ in airflow.tasks("flights_repair").values()} == {"skipped"}
+    assert airflow.results("flights_repair", "approve", "states") == [{plan: "applied"}]
+    assert [(each.id, each.approvals) for each in flights.explain(1)[0].decisions] == [(plan, (person,))]
+    airflow.until(consumed)
+    settle(airflow, "flights")
+    assert (consumed(), airflow.events("flights/partitions").count(DOUBLED)) == ([918], 1)
 
 
 def test_cases_35_and_36_one_wake_up_gives_each_partition_once_to_runs_with_no_date(airflow, shop, announced):

@@ -8,15 +8,15 @@ from starlette.testclient import TestClient
 import wap
 from tests.playground import D1, orders
 from wap.web.app import application
-from wap.web.asking import Desk
+from wap.web.desk import Desk
 from wap.web.guard import MAX_FORM_BYTES, Token, token_for
 from wap.web.site import Site
 
 SECRET = "a-token-for-this-test"
 
 
-def client(play, token=None, **limits):
-    app = application(Site(wap.open(play.root)), Desk(play.root, None, **limits), token)
+def client(play, token=None, site=None, **limits):
+    app = application(site or Site(wap.open(play.root)), Desk(play.root, None, **limits), token)
     return TestClient(app, "http://localhost:8642", follow_redirects=False)
 
 
@@ -83,7 +83,7 @@ def test_a_query_past_its_time_is_stopped_and_stays_in_its_box(embedded):
 
 
 def test_looking_at_a_new_project_creates_nothing(embedded):
-    views = ("", "/metrics", "/quality", "/incidents", "/ask")
+    views = ("", "/metrics", "/quality", "/incidents", "/scorecard", "/ask")
     for address in ("/", "/incidents", *(f"/tables/orders{view}" for view in views)):
         assert client(embedded).get(address).status_code == 200
     assert not (embedded.root / "warehouse").exists()

@@ -7,11 +7,12 @@ import time
 from urllib.parse import urlencode, urljoin
 
 import httpx
+import pyarrow as pa
 import pytest
 from playwright.sync_api import expect
 
 from tests.playground import D1, orders
-from tests.web.world import COLUMN, GAP, HALVED, HELD, KEY, OVERRIDDEN, OWNER, SECRETS, VALUE, WARNED, serving
+from tests.web.world import COLUMN, GAP, HALVED, HELD, KEY, MARKUP, OVERRIDDEN, OWNER, SECRETS, VALUE, WARNED, serving
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("page")]
 expect.set_options(timeout=30_000)
@@ -25,12 +26,16 @@ def squares(page):
     return page.locator(".calendar .square").evaluate_all("all => all.map(each => each.ariaLabel)")
 
 
+def press(page, name):
+    with page.expect_navigation():
+        page.get_by_role("button", name=name).click()
+
+
 def ask(page, table, sql, questions=""):
     page.goto(f"/tables/{table}/ask")
     page.get_by_label("Query").fill(sql)
     page.get_by_label("Questions").fill(questions)
-    with page.expect_navigation():
-        page.get_by_role("button", name="Run").click()
+    press(page, "Run")
 
 
 def everything_of(server, table):
@@ -204,6 +209,48 @@ def test_sensitive_values_appear_nowhere(page, server, world, table):
     expect(page.locator("#answer")).to_contain_text("[sensitive]")
     views["answer"] = page.content()
     assert [(name, secret) for name, html in views.items() for secret in SECRETS if secret in html] == []
+
+
+def test_two_people_take_a_held_gold_partition_from_its_preview_to_its_signal(page, world):
+    def is_discreet():
+        return page.locator("img").count() == 0 and not any(secret in page.content() for secret in SECRETS)
+
+    rows = {"day": [D1] * 40, "id": range(40), "name": ["SECRET"] * 40, "pay": [777001] * 40, "note": [MARKUP] * 40}
+    world.contract("wages", columns=None, key=["id"], tier="gold", sensitive=["name", "pay"], consumers=[MARKUP])
+    world.send(pa.concat_tables([pa.table(rows)] * 2), "wages", code=MARKUP)
+    (incident,) = (wages := world.table("wages")).incidents()
+    page.clock.install()
+    page.goto(address := f"/tables/wages/incidents/{incident.id}")
+    expect(page.locator(".causes li").first).to_contain_text(re.compile(r"duplicates.*\d+% likely", re.S))
+    press(page, "Preview repair")
+    expect(page.locator(".plan")).to_contain_text(re.compile("Takes out 40 rows.*Takes 2 approvals", re.S))
+    expect(page.locator(".examples tbody tr").first).to_contain_text(f"[sensitive][sensitive]{MARKUP}")
+    assert is_discreet() and wages.explain()[0].decisions == []
+
+    page.get_by_label("Approver").fill(MARKUP)
+    with page.expect_response(re.compile(address)):
+        page.clock.fast_forward(31_000)  # a refresh leaves the preview and the name
+    press(page, "Approve")
+    expect(page.locator(".plan")).to_contain_text("waiting for a second person")
+    assert is_discreet() and world.published("wages") == []
+
+    page.get_by_label("Approver").fill("Grace")
+    press(page, "Approve")
+    expect(page.locator("#decisions tbody")).to_contain_text(f"{MARKUP} and Grace")
+    expect(page.locator("h2 .badge")).to_have_text("Rrepaired")
+    assert is_discreet() and [signal.rows for signal in wages.signals()] == [40]
+
+    page.get_by_label("Alarm").select_option("true")
+    page.get_by_label("Cause").select_option("right")
+    page.get_by_label("Your name").fill("Grace")
+    press(page, "Send feedback")
+    expect(page.locator("#feedback .facts")).to_contain_text("The cause was duplicates")
+    page.get_by_role("link", name="Scorecard").click()
+    expect(page.locator(".playbooks tbody td")).to_have_text(["deduplicate", "1", "0", "no"])
+    expect(page.locator(".figures")).to_contain_text("0%false alarms")
+    page.get_by_role("link", name="Partitions").click()
+    page.get_by_label(f"day={D1}: repaired").click()
+    expect(page.locator("main")).to_contain_text(f"Repaired in incident {incident.id}")
 
 
 def test_a_saved_report_needs_nothing_else(page, world):

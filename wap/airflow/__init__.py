@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         WapWatchOperator,
         WapWriteOperator,
     )
+    from wap.airflow.repairing import WapRepairOperator
     from wap.airflow.sensor import WapSignalSensor
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "WapHook",
     "WapOperator",
     "WapPublishOperator",
+    "WapRepairOperator",
     "WapSignalSensor",
     "WapTaskGroup",
     "WapWatchOperator",
@@ -43,6 +45,7 @@ _HOMES = {
     **dict.fromkeys(("each_partition", "partitions_asset", "table_asset", "triggering_partition"), "assets"),
     "WapTaskGroup": "group",
     "WapHook": "hook",
+    "WapRepairOperator": "repairing",
     "WapSignalSensor": "sensor",
 }
 

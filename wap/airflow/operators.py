@@ -47,7 +47,16 @@ class WapWriteOperator(WapOperator):
     The files' content names the batch. A cleared task keeps its run id, which could not tell a fix from a retry.
     """
 
-    template_fields = (*WapOperator.template_fields, "table", "source", "partition", "batch_id", "mode")
+    template_fields = (
+        *WapOperator.template_fields,
+        "table",
+        "source",
+        "partition",
+        "batch_id",
+        "mode",
+        "code",
+        "inputs",
+    )
 
     def __init__(
         self,
@@ -58,17 +67,26 @@ class WapWriteOperator(WapOperator):
         batch_id: str | None = None,
         mode: str | None = None,
         complete: bool = False,
+        code: str | None = None,
+        inputs: str | Sequence[str] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.table, self.source, self.partition = table, as_text(source), partition
         self.batch_id, self.mode, self.complete = batch_id, mode, complete
+        self.code, self.inputs = code, inputs
 
     def call(self, project: "wap.Project", context: Context) -> str:
         # A worker's own folder is arbitrary.
         sources = [path if "://" in path else project.root / path for path in _paths(self.source)]
         return project.table(self.table).write(
-            sources, partition=self.partition, batch_id=self.batch_id, mode=self.mode, complete=self.complete
+            sources,
+            partition=self.partition,
+            batch_id=self.batch_id,
+            mode=self.mode,
+            complete=self.complete,
+            code=self.code,
+            inputs=self.inputs,
         )
 
 

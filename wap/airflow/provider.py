@@ -10,7 +10,7 @@ def get_provider_info() -> dict[str, Any]:
         "description": "Write-Audit-Publish for Delta Lake tables",
         "integrations": [{"integration-name": "wap", "tags": ["software"]}],
         "hooks": _modules("hook"),
-        "operators": _modules("operators"),
+        "operators": _modules("operators", "repairing"),
         "sensors": _modules("sensor", "announcing"),
         "triggers": _modules("sensor", "announcing"),
         "connection-types": [

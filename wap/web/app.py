@@ -18,25 +18,34 @@ from wap.sql.text import quote
 from wap.steps.questionnaires import questionnaires
 from wap.steps.workspace import Workspace
 from wap.telemetry import CONTENT_TYPE, exposition
-from wap.web import asking, overview, views
+from wap.web import asking, deciding, overview, views
+from wap.web.desk import Desk
 from wap.web.guard import Guard, Token, form_of
 from wap.web.rendering import render
 from wap.web.site import Site, explained
 from wap.web.views import Context, NotFound
 
 TableView = Callable[[Workspace, Request], Context]
+FormView = Callable[[dict[str, str] | None, Workspace, Request], Context]
 
 
-def application(site: Site, desk: asking.Desk, token: Token | None) -> ASGIApp:
+class ReadOnly(UsageError):
+    pass
+
+
+def application(site: Site, desk: Desk, token: Token | None) -> ASGIApp:
     def of_table(path: str, template: str, view: TableView) -> Route:
         return Route("/tables/{table}" + path, partial(_table_page, site, template, view))
 
-    async def ask(request: Request) -> Response:
-        try:
-            form = await form_of(request)
-        except UsageError as error:
-            return _failure(site, error)
-        return await run_in_threadpool(_table_page, site, "ask", partial(_answer, desk, form), request)
+    def with_form(path: str, template: str, view: FormView) -> Route:
+        async def answer(request: Request) -> Response:
+            try:
+                form = await form_of(request) if request.method == "POST" else None
+            except UsageError as error:
+                return _failure(site, error)
+            return await run_in_threadpool(_table_page, site, template, partial(view, form), request)
+
+        return Route("/tables/{table}" + path, answer, methods=["GET", "POST"])
 
     tables = overview.Overview(site)
     with suppress(WapError):  # the page shows it, and recovers with the ledger
@@ -51,9 +60,9 @@ def application(site: Site, desk: asking.Desk, token: Token | None) -> ASGIApp:
         of_table("/metrics", "metrics", views.metrics),
         of_table("/quality", "quality", views.quality),
         of_table("/incidents", "incidents", partial(_incidents, site)),
-        of_table("/incidents/{id:int}", "incident", views.incident),
-        of_table("/ask", "ask", partial(_answer, desk, None)),
-        Route("/tables/{table}/ask", ask, methods=["POST"]),
+        of_table("/scorecard", "scorecard", views.scorecard),
+        with_form("/incidents/{id:int}", "incident", partial(_incident, site, desk)),
+        with_form("/ask", "ask", partial(_answer, desk)),
     ]
 
     def nowhere(request: Request, error: Exception) -> Response:
@@ -86,7 +95,8 @@ def _table_page(site: Site, template: str, view: TableView, request: Request) ->
 
 
 def _failure(site: Site, error: Exception, **known: object) -> Response:
-    status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, UsageError) else 503
+    statuses = ((NotFound, 404), (ReadOnly, 403), (UsageError, 400))
+    status = next((status for kind, status in statuses if isinstance(error, kind)), 503)
     context = {"project": site.project.root.name, "entry": None, **known}
     return HTMLResponse(render("failure", **context, message=explained(error)), status)
 
@@ -96,12 +106,22 @@ def _incidents(site: Site, workspace: Workspace | None, request: Request) -> Con
     closed, page = "closed" in request.query_params, views.page_of(request)
     found, total = overview.incidents(site, entries, closed=closed, page=page)
     has_more = total > (page + 1) * overview.INCIDENTS_PER_PAGE
-    return {"incidents": found, "total": total, "closed": closed, "page": page, "has_more": has_more}
+    listed = {"incidents": found, "total": total, "closed": closed, "page": page, "has_more": has_more}
+    return {**listed, **overview.marks(site, found)}
 
 
-def _answer(desk: asking.Desk, form: dict[str, str] | None, workspace: Workspace, request: Request) -> Context:
+def _incident(site: Site, desk: Desk, form: dict[str, str] | None, workspace: Workspace, request: Request) -> Context:
+    if form is not None and site.read_only and form.get("step") != deciding.PREVIEW:
+        raise ReadOnly("This page is read-only, so nothing was recorded. Use wap repair or wap feedback.")
+    id_ = views.named_incident(workspace, request).id
+    told = None if form is None else deciding.decide(desk, workspace, id_, form)
+    forms = {"told": told, "read_only": site.read_only, "longest_name": deciding.LONGEST_NAME}
+    return {**views.incident(site.among_others(workspace), request), **forms}
+
+
+def _answer(desk: Desk, form: dict[str, str] | None, workspace: Workspace, request: Request) -> Context:
     """A query that fails comes back in its box, to be mended."""
-    context: Context = {"answer": None, "error": None, "limits": asking, "analyses": ANALYSES, "saved": ()}
+    context: Context = {"answer": None, "error": None, "limits": asking.LIMITS, "analyses": ANALYSES, "saved": ()}
     with suppress(WapError):  # a broken file of questions is no reason to refuse a query
         context["saved"] = list(questionnaires(workspace.layout))
     if form is None:
@@ -109,6 +129,6 @@ def _answer(desk: asking.Desk, form: dict[str, str] | None, workspace: Workspace
         return {**context, "query": asking.Query(f"SELECT count(*) FROM {name}")}
     query = asking.Query(*(form.get(field.name, "") for field in fields(asking.Query)))
     try:
-        return {**context, "query": query, "answer": desk.ask(workspace.table, query)}
+        return {**context, "query": query, "answer": asking.ask(desk, workspace.table, query)}
     except WapError as error:
         return {**context, "query": query, "error": str(error)}

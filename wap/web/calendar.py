@@ -9,7 +9,8 @@ from itertools import pairwise
 from dateutil.relativedelta import relativedelta
 
 from wap.profile.cadence import Cadence
-from wap.steps.board import State, Tile, by_moment, worst
+from wap.steps.board import State, Tile, by_moment, urgency
+from wap.web.looks import REPAIRED, look_of
 
 ROWS = 18  # of a page; a year and a half of days fills a screen
 
@@ -20,16 +21,17 @@ class Cell:
 
     label: str
     tiles: Sequence[Tile] = ()
-    state: State | None = None
+    state: str | None = None
 
     @classmethod
     def of(cls, tiles: Sequence[Tile], period: str = "") -> "Cell":
-        first = worst(tiles)
+        first = min(tiles, key=lambda tile: (urgency(tile), look_of(tile) != REPAIRED))
+        look = look_of(first)
         if not tiles[1:]:
             batch = f", batch {first.judged.batch}" if first.judged and not first.moment else ""
-            return cls(f"{first.key}{batch}: {first.state}", tiles, first.state)
-        count = sum(tile.state is first.state for tile in tiles)
-        return cls(f"{period}: {count:,} of {len(tiles):,} partitions {first.state}", tiles, first.state)
+            return cls(f"{first.key}{batch}: {look}", tiles, look)
+        count = sum(look_of(tile) == look for tile in tiles)
+        return cls(f"{period}: {count:,} of {len(tiles):,} partitions {look}", tiles, look)
 
 
 @dataclass(frozen=True)

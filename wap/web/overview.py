@@ -1,5 +1,6 @@
 """The views across tables: all of them at a glance, and their incidents."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -10,6 +11,7 @@ from wap.steps.board import State, Tile, by_moment, editions_of, survey, tiles_o
 from wap.steps.dossier import discreet_incident, without_evidence
 from wap.verdict.incident import Incident
 from wap.web.calendar import Cell, period_name
+from wap.web.looks import OUTAGE, kind_of, repairs_among, with_repairs
 from wap.web.site import Entry, Site
 
 STRIP = 21  # periods; three weeks of days
@@ -23,11 +25,12 @@ class Glance:
     latest: Tile | None
     held: int
     late: int
+    outages: int
     published_at: datetime | None
 
     @property
     def needs_attention(self) -> bool:
-        return bool(self.entry.errors or self.held or self.late)
+        return bool(self.entry.errors or self.entry.risk or self.held or self.late or self.outages)
 
 
 class Overview:
@@ -44,6 +47,7 @@ class Overview:
         stamps = reader.stamps() if reader else {}
         changed = [name for name in entries if name not in known or known[name][0] != stamps.get(name)]
         facts = reader.recent_facts(changed, STRIP) if reader and changed else {}
+        facts = {name: with_repairs(self._site.workspace(entries[name]), own) for name, own in facts.items()}
         known |= {name: (stamps.get(name), _glance(entries[name], facts.get(name, Facts()))) for name in changed}
         self._known = known
         found = [replace(known[name][1], entry=entry) for name, entry in entries.items()]
@@ -58,9 +62,10 @@ def _glance(entry: Entry, facts: Facts) -> Glance:
         strip = [Cell.of(own, name) for name, own in periods[-STRIP:]]
     else:
         strip = [Cell.of([tile]) for tile in latest_batches(facts, tiles)[-STRIP:]]
-    held = sum(bool(incident.batch) for incident in facts.incidents)
+    kinds = Counter(map(kind_of, facts.incidents))
     come = [tile for cell in strip if (tile := worst(cell.tiles)).judged]
-    return Glance(entry, strip, come[-1] if come else None, held, len(facts.incidents) - held, facts.published_at)
+    counts = kinds[State.HELD], kinds[State.LATE], kinds[OUTAGE]
+    return Glance(entry, strip, come[-1] if come else None, *counts, facts.published_at)
 
 
 def latest_batches(facts: Facts, tiles: Sequence[Tile]) -> list[Tile]:
@@ -84,6 +89,17 @@ def incidents(site: Site, entries: Mapping[str, Entry], *, closed: bool, page: i
             return without_evidence(incident)
 
     return list(map(discreet, found)), total
+
+
+def marks(site: Site, found: Sequence[Incident]) -> dict[str, object]:
+    """The incidents that these are part of, and which of these a repair closed."""
+    ledgers = {table: site.project.workspace(table).ledger for table in {each.table for each in found}}
+    parts = {each.part_of: each.table for each in found if each.part_of}
+    closed = {each.table for each in found if each.closed_at}
+    return {
+        "roots": {id_: ledgers[table].incidents.get(id_) for id_, table in parts.items()},
+        "repaired": {record.incident for table in closed for record in repairs_among(ledgers[table].decisions.all())},
+    }
 
 
 def _survey(site: Site, entries: Mapping[str, Entry]) -> Survey | None:

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import math
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -14,18 +14,21 @@ from markupsafe import Markup
 from wap.batch.partition import PartitionKey
 from wap.printable import printable
 from wap.steps.board import State
-from wap.verdict.words import counted, figure
+from wap.verdict.words import counted, duration, figure
 from wap.web import charts
 from wap.web.links import Links
+from wap.web.looks import OUTAGE, REPAIRED, kind_of, look_of
 
 STYLE, SCRIPT = (files("wap.web").joinpath("templates", name).read_text("utf-8") for name in ("page.css", "page.js"))
-SIGNS = {  # so that no state is told by colour alone
+SIGNS: dict[str, tuple[str, str]] = {  # so that no state is told by colour alone
     State.PASS: ("✓", "Published, and passed every check"),
     State.WARN: ("!", "Published with a warning"),
     State.HELD: ("✕", "Failed a check, and waits for a fix or a decision"),
+    REPAIRED: ("R", "Published by a repair, which passed the audit"),
     State.OVERRIDDEN: ("O", "Failed, and was published on a person's decision"),
     State.ADOPTED: ("A", "Taken over as it stood, with no check"),
     State.LATE: ("L", "Past its deadline, and has not come"),
+    OUTAGE: ("↯", "The call that was to bring it failed for a service"),
     State.MISSING: ("?", "A gap between partitions"),
     State.FAILED: ("F", "Failed in a shadow audit, or in a batch that no longer waits"),
     State.UNPUBLISHED: ("○", "Audited, and has no signal: staged, given up, rolled back or withdrawn"),
@@ -55,7 +58,8 @@ def environment() -> jinja2.Environment:
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     made.filters |= {"counted": counted, "ago": _ago, "utc": _utc, "cell": cell_text, "thousands": "{:,}".format}
-    made.filters |= {"percent": percent, "figure": _figure}
+    made.filters |= {"percent": percent, "figure": _figure, "look": look_of, "kind": kind_of}
+    made.filters["duration"] = lambda seconds: duration(timedelta(seconds=seconds))
     made.globals |= {"style": Markup(STYLE), "script": Markup(SCRIPT), "signs": SIGNS, "plot": charts}
     made.globals["key_of"] = PartitionKey.of
     return made

@@ -10,7 +10,7 @@ from wap.ledger.survey import Facts
 from wap.profile.timeline import in_time_order, place
 from wap.quality.dimensions import Dimension
 from wap.steps.audit import report_on
-from wap.steps.board import State, Tile, facts_of, tiles_of, urgency, with_gaps
+from wap.steps.board import State, Tile, tiles_of, urgency, with_gaps
 from wap.steps.reconcile import catch_up
 from wap.steps.trends import trends
 from wap.steps.workspace import Workspace
@@ -18,6 +18,7 @@ from wap.verdict.report import PartitionReport, Verdict
 from wap.web import graphs
 from wap.web.cases import case_of
 from wap.web.links import Anchors
+from wap.web.looks import facts_of, look_of
 from wap.web.rendering import FILE_POLICY, render
 from wap.web.rounds import troubles_of
 from wap.web.site import Entry
@@ -34,7 +35,7 @@ def report(project: Project, table: str, batch: str | None) -> str:
     tiles = _of_batch(workspace, facts, batch) if batch else tiles_of(facts)
     newest_first = tiles[::-1]
     ranked = sorted(newest_first, key=urgency)
-    notable = [tile for tile in ranked if tile.state not in (State.PASS, State.ADOPTED)]
+    notable = [tile for tile in ranked if look_of(tile) not in (State.PASS, State.ADOPTED)]
     detailed = (notable or ranked[:1])[:_CASES]
     links = Anchors({(t.key, t.judged.batch): number for number, t in enumerate(detailed, 1) if t.judged})
     shown = (Facts(), tiles) if batch else (facts, with_gaps(tiles))
@@ -81,7 +82,7 @@ def _of_batch(workspace: Workspace, facts: Facts, id_: str) -> list[Tile]:
     for key in in_time_order(judged):
         state = State.ADOPTED if batch.folder == ADOPTED else State.HELD if key in held else _state(told[key])
         tile, signal = Tile(key, state, judged[key], held.get(key)), facts.signals.get(key)
-        tiles.append(replace(tile, signal=signal) if signal and signal.batch == id_ else tile)
+        tiles.append(replace(tile, signal=signal) if signal and signal.batch in (id_, told[key].repaired_in) else tile)
     return tiles
 
 

@@ -36,24 +36,33 @@ def _follow(site: Site, engine: str | None, watching: bool, done: threading.Even
         with child(_go_round, site.project.root, engine, watching) as pipe, suppress(EOFError):
             while not done.is_set():
                 if pipe.poll(_POLL_SECONDS):
-                    table, troubles = pipe.recv()
+                    table, troubles, risk = pipe.recv()
                     for trouble in set(troubles) - set(site.troubles.get(table, ())):
                         log.warning("%s: %s", table, " ".join(trouble.splitlines()))
-                    site.troubles[table] = troubles
+                    site.troubles[table], site.risks[table] = troubles, risk
         if not done.is_set():
             log.warning("The watch of the tables has stopped. It starts again in a minute.")
             done.wait(ROUND_SECONDS)
 
 
-def _go_round(send: Callable[[tuple[str, Troubles]], None], root: Path, engine: str | None, watching: bool) -> None:
+def _go_round(
+    send: Callable[[tuple[str, Troubles, str | None]], None], root: Path, engine: str | None, watching: bool
+) -> None:
     logging.getLogger("wap").addHandler(logging.NullHandler())  # the server tells each trouble once
     project = api.open(root, engine=engine)
     while True:
         start = time.monotonic()
         for table in project.table_names():
-            send((table, troubles_of(project, table, watching=watching)))
+            send((table, troubles_of(project, table, watching=watching), risk_of(project, table) if watching else None))
         # With very many tables a round may take most of its minute, and must still leave the machine some rest.
         time.sleep(max(ROUND_SECONDS - (time.monotonic() - start), ROUND_SECONDS / 4))
+
+
+def risk_of(project: api.Project, table: str) -> str | None:
+    """It reads storage, and may record what it finds there, so no view works it out."""
+    with suppress(Exception):  # the table's troubles tell of it
+        return project.table(table).deadline_at_risk()
+    return None
 
 
 def troubles_of(project: api.Project, table: str, *, watching: bool) -> Troubles:

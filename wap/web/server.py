@@ -13,7 +13,7 @@ import uvicorn
 from wap.api import Project
 from wap.errors import UsageError
 from wap.web.app import application
-from wap.web.asking import Desk
+from wap.web.desk import Desk
 from wap.web.guard import TOKEN_VARIABLE, Token, token_for
 from wap.web.rendering import environment
 from wap.web.rounds import making_rounds
@@ -23,10 +23,17 @@ _GRACE_SECONDS = 2  # for requests under way, once it is told to stop
 
 
 def serve(
-    project: Project, engine: str | None, host: str, port: int, *, watching: bool, tell: Callable[[str], None]
+    project: Project,
+    engine: str | None,
+    host: str,
+    port: int,
+    *,
+    watching: bool,
+    read_only: bool,
+    tell: Callable[[str], None],
 ) -> None:
     """Until it is interrupted or terminated. `tell` gets what a person needs to open it."""
-    token, site = token_for(host), Site(project)
+    token, site = token_for(host), Site(project, read_only=read_only)
     with _listening(host, port) as listener:
         app = application(site, Desk(project.root, engine), token)
         for name in environment().list_templates(["html"]):

@@ -20,12 +20,14 @@ class Entry:
     name: str
     contract: Contract | None  # None where it is broken
     errors: tuple[str, ...]
+    risk: str | None = None  # why its next deadline is likely to be missed
 
 
 class Site:
-    def __init__(self, project: Project) -> None:
-        self.project = project
+    def __init__(self, project: Project, *, read_only: bool = False) -> None:
+        self.project, self.read_only = project, read_only
         self.troubles: dict[str, tuple[str, ...]] = {}  # by table, as the last round in the background found them
+        self.risks: dict[str, str | None] = {}  # likewise
         self._contracts: dict[str, tuple[_Stamp, Contract | str]] = {}
 
     def entries(self) -> dict[str, Entry]:
@@ -37,7 +39,9 @@ class Site:
                 self.troubles.pop(name, None)
             read = self._contracts[name][1]
             found[name] = (
-                Entry(name, None, (read,)) if isinstance(read, str) else Entry(name, read, self.troubles.get(name, ()))
+                Entry(name, None, (read,))
+                if isinstance(read, str)
+                else Entry(name, read, self.troubles.get(name, ()), self.risks.get(name))
             )
         return found
 
@@ -45,6 +49,13 @@ class Site:
         workspace = self.project.workspace(entry.name)
         if entry.contract:
             vars(workspace)["contract"] = entry.contract
+        return workspace
+
+    def among_others(self, workspace: Workspace) -> Workspace:
+        """With every contract at hand, for a view that follows what depends on what."""
+        for name, (_, read) in list(self._contracts.items()):
+            if isinstance(read, Contract):
+                vars(workspace.other(name)).setdefault("contract", read)
         return workspace
 
     def _read(self, name: str) -> Contract | str:

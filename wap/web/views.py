@@ -13,14 +13,18 @@ from wap.errors import UsageError
 from wap.ledger.survey import Facts
 from wap.profile.timeline import place
 from wap.quality.dimensions import Dimension
-from wap.steps.board import State, Tile, editions_of, facts_of, survey, tiles_of, with_gaps
+from wap.steps.board import State, Tile, editions_of, tiles_of, with_gaps
 from wap.steps.dossier import discreet_incident
+from wap.steps.explain import explanations
+from wap.steps.scorecard import scorecard as scorecard_of
 from wap.steps.trends import trends
 from wap.steps.workspace import Workspace
+from wap.verdict.incident import KINDS, Incident
 from wap.web import graphs
 from wap.web.calendar import Cell, calendar, period_name
 from wap.web.cases import case_of
 from wap.web.links import Links
+from wap.web.looks import facts_of, look_of, repairs_among
 from wap.web.overview import latest_batches
 
 Context = dict[str, Any]
@@ -48,7 +52,7 @@ def laid_out(facts: Facts, tiles: Sequence[Tile], page: int = 0) -> Context:
     return {
         "calendar": grid,
         "listed": [Cell.of([tile]) for tile in listed[:_LISTED]],
-        "counts": Counter(tile.state for tile in tiles),
+        "counts": Counter(map(look_of, tiles)),
         "rows": sum(tile.signal.rows for tile in tiles if tile.signal),
         "overdue": [each for each in facts.incidents if not each.batch and not each.key.parts],
         "page": page,
@@ -76,18 +80,33 @@ def partition(workspace: Workspace, request: Request) -> Context:
     return {"case": case_of(workspace, facts, tile), "series": place(key).series}
 
 
-def incident(workspace: Workspace, request: Request) -> Context:
+def named_incident(workspace: Workspace, request: Request) -> Incident:
     id_ = request.path_params["id"]
-    is_possible = workspace.has_ledger and id_ < 2**31
-    if not (found := is_possible and survey(workspace).incident(workspace.table, id_)):
+    found = workspace.ledger.incidents.get(id_) if workspace.has_ledger else None
+    if found is None or found.table != workspace.table:
         raise NotFound(f"{workspace.table} has no incident {id_}.")
-    own, because = found
+    return found
+
+
+def incident(workspace: Workspace, request: Request) -> Context:
+    own = named_incident(workspace, request)
     facts = facts_of(workspace, own.key)
     awaited = None if own.closed_at else Tile(own.key, State.LATE, incident=own)
     tile = _tile(facts, own.key, own.batch) if own.batch else awaited
     case = tile and case_of(workspace, facts, tile)
-    shown = discreet_incident(workspace, own)
-    return {"incident": shown, "because": because, "case": case, "series": place(own.key).series}
+    (explanation,) = explanations(workspace, [discreet_incident(workspace, own)])
+    return {
+        "incident": explanation.incident,
+        "explanation": explanation,
+        "is_repaired": bool(repairs_among(explanation.decisions)),
+        "case": case,
+        "series": place(own.key).series,
+        "kinds": KINDS,
+    }
+
+
+def scorecard(workspace: Workspace, request: Request) -> Context:
+    return {"card": scorecard_of(workspace) if workspace.has_ledger else None}
 
 
 def metrics(workspace: Workspace, request: Request) -> Context:

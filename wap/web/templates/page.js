@@ -51,8 +51,11 @@ const query = document.getElementById("query");
 query?.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) query.requestSubmit();
 });
-query?.addEventListener("submit", () => (query.querySelector("button").textContent = "Running…"));
-addEventListener("pageshow", () => query && (query.querySelector("button").textContent = "Run"));
+for (const button of document.querySelectorAll("[data-busy]")) {
+  const label = button.textContent;
+  button.form.addEventListener("submit", () => Object.assign(button, { textContent: button.dataset.busy, disabled: true }));
+  addEventListener("pageshow", () => Object.assign(button, { textContent: label, disabled: false }));
+}
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 setInterval(refresh, REFRESH_MS);
 applyFilter();

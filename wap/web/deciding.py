@@ -1,0 +1,55 @@
+"""What a person does with an incident: previews a repair, approves it, or says what it proved to be."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from wap import api
+from wap.errors import UsageError, WapError
+from wap.steps.feedback import give_feedback
+from wap.steps.workspace import Workspace
+from wap.web.desk import Desk, Work
+
+PREVIEW, APPROVE, FEEDBACK = "preview", "approve", "feedback"
+LONGEST_NAME = 200
+_PREVIEWING = Work("preview", "Run it with wap repair --dry-run.")
+# It plans again, and then writes, audits and publishes. A repair that is killed is safe, and applies once.
+_APPROVING = Work("repair", "If its approval shows under Decisions, wap repair or wap watch finishes it.", 5)
+
+
+def decide(desk: Desk, workspace: Workspace, incident: int, form: Mapping[str, str]) -> dict[str, Any]:
+    """A refusal comes back beside its form."""
+    step, told = form.get("step"), dict[str, Any]()
+    if step not in (PREVIEW, APPROVE, FEEDBACK):
+        raise UsageError("This form names no step. Send it from the incident's view.")
+    try:
+        if step == PREVIEW:
+            told["plans"] = desk.do(_PREVIEWING, _repair, workspace.table, {"incident": incident, "dry_run": True})
+        elif step == APPROVE:
+            if not (plan := form.get("plan")):
+                raise UsageError("This form names no plan, so nothing was approved. Preview the repair first.")
+            asked = {"incident": incident, "by": _name(form), "plan": plan}
+            told["plans"] = desk.do(_APPROVING, _repair, workspace.table, asked)
+        else:
+            _give_feedback(workspace, incident, form)
+    except WapError as error:
+        told["error"] = str(error)
+    return {"step": step, **told}
+
+
+def _give_feedback(workspace: Workspace, incident: int, form: Mapping[str, str]) -> None:
+    alarm, cause = {"true": True, "false": False}.get(form.get("alarm", "")), form.get("cause") or None
+    if alarm is None and cause is None:
+        raise UsageError("Nothing was recorded. Choose whether the alarm was true, or what the cause was.")
+    give_feedback(workspace, incident, _name(form), alarm, cause, None)
+
+
+def _name(form: Mapping[str, str]) -> str:
+    name = form.get("by", "").strip()
+    if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
+        raise UsageError(f"Nothing was recorded. Give your name, in up to {LONGEST_NAME} printable characters.")
+    return name
+
+
+def _repair(root: Path, engine: str | None, table: str, asked: dict[str, Any]) -> list[dict[str, Any]]:
+    return [plan.to_json() for plan in api.open(root, engine=engine).table(table).repair(**asked).plans]

@@ -1,0 +1,56 @@
+"""Two states that the page tells apart: what a repair published, and what a failed call kept from coming."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from wap.batch.partition import PartitionKey
+from wap.ledger.survey import Facts, Vouched
+from wap.repair.plans import Record
+from wap.repair.plans import State as PlanState
+from wap.steps import board
+from wap.steps.board import State, Tile
+from wap.steps.workspace import Workspace
+from wap.verdict.incident import Incident
+
+REPAIRED, OUTAGE = "repaired", "outage"
+
+
+class Repaired(Vouched):
+    """The signal of rows that a repair published."""
+
+    incident: int
+
+
+def facts_of(workspace: Workspace, key: PartitionKey | None = None) -> Facts:
+    return with_repairs(workspace, board.facts_of(workspace, key))
+
+
+def with_repairs(workspace: Workspace, facts: Facts) -> Facts:
+    if not facts.signals:
+        return facts
+    applied: dict[str | None, list[tuple[PartitionKey, int]]] = {}
+    for record in repairs_among(workspace.ledger.decisions.all()):
+        applied.setdefault(record.batch, []).append((record.key, record.incident))
+    signals = dict(facts.signals)
+    for key, signal in facts.signals.items():
+        for own, incident in applied.get(signal.batch, ()):
+            if set(own.parts) <= set(key.parts):
+                signals[key] = repaired = Repaired(*signal)
+                repaired.incident = incident
+    return replace(facts, signals=signals)
+
+
+def repairs_among(records: Iterable[Record]) -> list[Record]:
+    """Those that published rows, and stand."""
+    return [record for record in records if record.state is PlanState.APPLIED and record.batch]
+
+
+def kind_of(incident: Incident) -> str:
+    return State.HELD if incident.batch else OUTAGE if (incident.awaited or {}).get("call") else State.LATE
+
+
+def look_of(tile: Tile) -> str:
+    if tile.incident and tile.state is State.LATE:
+        return kind_of(tile.incident)
+    is_repaired = isinstance(tile.signal, Repaired) and tile.state not in (State.HELD, State.OVERRIDDEN)
+    return REPAIRED if is_repaired else tile.state
