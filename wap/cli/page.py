@@ -23,6 +23,7 @@ def serve(
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(metavar="NUMBER", min=0, max=65535, help="0 takes any that is free.")] = 8642,
     watch: Annotated[bool, typer.Option(help="Do the work of wap watch once a minute.")] = True,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Take no approvals and no feedback.")] = False,
 ) -> Output:
     """Show the tables, their partitions, metrics and incidents in a browser, until it is stopped."""
     from wap.web import server
@@ -33,7 +34,7 @@ def serve(
         """It runs as the output is printed, when the line of progress has gone."""
         with showing_progress(call.log_format) if call.log_format else nullcontext():
             tell = partial(print, file=stream, flush=True)
-            server.serve(project, call.engine, host, port, watching=watch, tell=tell)
+            server.serve(project, call.engine, host, port, watching=watch, read_only=read_only, tell=tell)
         yield from ()
 
     return Output(run, run)
