@@ -152,7 +152,9 @@ def test_a_person_approves_the_previewed_repair_and_the_consumer_gets_the_day_on
     def consumed():
         return [day["flights"] for day in airflow.results("flights_delays", "summarise") if day["day"] == DOUBLED]
 
-    airflow.until(lambda: airflow.tasks("flights_repair")["ask"][0] in ("awaiting_input", "failed", "skipped"))
+    # Airflow fails a task that is answered before its scheduler has heard of the pause.
+    heard = "TaskInstance Finished: dag_id=flights_repair, task_id=ask"
+    airflow.until(lambda: heard in (airflow.home / "scheduler.out").read_text())
     (run,), ((plan,),) = airflow.runs("flights_repair"), airflow.results("flights_repair", "preview")
     flights = wap.open(airflow.home.parent).table("flights")
     assert flights.explain(1)[0].decisions == [] and DOUBLED not in airflow.events("flights/partitions")

@@ -72,6 +72,16 @@ def test_forms_that_are_incomplete_unguarded_or_read_only_record_nothing(doubled
     assert doubled.ledger("SELECT count(*) FROM events") == before
 
 
+@pytest.mark.parametrize(("sensitive", "example"), [(None, "zip10001 10001"), (["zip"], "zip[sensitive][sensitive]")])
+def test_a_preview_shows_values_before_and_after_unless_they_are_sensitive(embedded, in_process, sensitive, example):
+    embedded.contract(rules={"known": "length(zip) = 5"}, sensitive=sensitive)
+    embedded.send(orders({D1: IDS}))
+    embedded.send(orders({D2: IDS}).set_column(2, "zip", [["10001 "] * 40]))
+    told = words(client(embedded).post(FIRST, data={"step": "preview"}))
+    assert "Changes 40 rows" in told and example in told
+    assert ("10001" in told) == (sensitive is None)
+
+
 def test_a_preview_past_its_time_is_stopped(doubled):
     assert "preview was stopped" in words(client(doubled, seconds=0).post(FIRST, data={"step": "preview"}))
     assert multiprocessing.active_children() == []

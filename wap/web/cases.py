@@ -59,9 +59,9 @@ def _has_failing_rows(checks: Sequence[CheckResult]) -> bool:
 
 def _commands(workspace: Workspace, tile: Tile, checks: Sequence[CheckResult]) -> Iterator[tuple[str, str]]:
     table, key = shlex.quote(workspace.table), as_options(tile.key)
-    repair = tile.incident and ("Try a repair", f"wap repair {table} --incident {tile.incident.id} --dry-run")
-    if tile.state is State.LATE and tile.incident and repair:
-        yield repair
+    repair = [("Try a repair", f"wap repair {table} --incident {tile.incident.id} --dry-run")] if tile.incident else []
+    if tile.state is State.LATE and tile.incident:
+        yield from repair
         yield "Send the rows", f"wap run {table} SOURCE"
         yield "If they will not come", f"wap dismiss {table} {tile.incident.id} {_DECISION}"
     if tile.judged is None:
@@ -73,7 +73,7 @@ def _commands(workspace: Workspace, tile: Tile, checks: Sequence[CheckResult]) -
     if is_unusual:
         yield "See what changed", f"wap diff {table}{f' --batch {batch}' * (not tile.judged.shadow)}{key}"
     if tile.state is State.HELD:
-        yield from [repair] if repair else []
+        yield from repair
         yield "Send a fix", f"wap run {table} SOURCE"
         if not any(check.bars_override for check in checks):
             yield "Publish anyway", f"wap override {table} {batch}{key} {_DECISION}"
