@@ -32,7 +32,8 @@ def test_a_report_is_short_and_says_what_why_and_which_rows(held):
 
 
 def test_the_commands_that_a_report_suggests_work_as_printed(embedded, held):
-    suggested = {line.split()[0]: shlex.split(line.partition(" wap ")[2]) for line in held.out.splitlines()[-3:]}
+    suggested = {line.split()[0]: shlex.split(line.partition(" wap ")[2]) for line in held.out.splitlines()[-4:]}
+    assert embedded.wap(*suggested["Try"]).json["repairs"]
     assert len(embedded.wap(*suggested["See"], as_json=False).out.splitlines()) == 101
     assert embedded.wap(*suggested["Publish"]).status == 0
     assert set(embedded.ids()) == {D1, D2}

@@ -80,6 +80,14 @@ TOUCHED = {
     f"SELECT c.country FROM {JOINED} WHERE day = '2024-03-06'": {"completeness customers.country": 0},
     f"SELECT c.country FROM {JOINED} WHERE {ON_D2}": CUSTOMER,
     f"SELECT c.country FROM customers c, sales s WHERE c.id = s.customer AND {ON_D2}": CUSTOMER,
+    f"SELECT sum(paid) FROM sales JOIN weather USING (day) WHERE {ON_D1}": {},
+    f"SELECT sum(paid) FROM sales FULL JOIN weather USING (day) WHERE {ON_D1}": {},
+    "SELECT sum(amount) FROM sales WHERE day = (SELECT max(day) FROM sales)": {},
+    f"SELECT sum(amount) FROM sales WHERE ({ON_D1} AND id = 2) OR ({ON_D2} AND id = 1)": {},
+    "SELECT max(id) FROM sales WHERE day <> '2023-01-01' AND day < '2024-03-03'": {},
+    f"SELECT count(*) FROM sales s JOIN weather w ON w.day = s.day AND amount < 15 WHERE s.{ON_D2}": {
+        "completeness sales.amount": 0.75
+    },
     f"SELECT rain FROM sales s LEFT JOIN weather w USING (day) WHERE s.{ON_D1}": {},
     f"SELECT rain FROM sales s JOIN weather w ON w.day = s.day WHERE s.{ON_D2}": {"completeness weather.rain": 0},
     f"SELECT id FROM sales s WHERE {ON_D1} AND EXISTS (SELECT * FROM customers c WHERE c.id = s.customer)": {},
@@ -168,6 +176,27 @@ def test_rows_turn_stale_by_the_schedule_or_by_the_question(embedded):
     assert timeliness() == [1]
 
 
+def test_regions_fields_and_groups_past_the_limit(embedded):
+    embedded.contract(partition_by=["day", "region"], columns=None)
+    keys = [(D1 + timedelta(n), region) for n in range(6) for region in "ab" if (region, n > 3) != ("b", True)]
+    rows = [
+        {"day": day, "region": r, "g": g, "s": {"x": g or None}, "v": g % 2 or None}
+        for day, r in keys
+        for g in range(4)
+    ]
+    embedded.send(pa.Table.from_pylist(rows))
+    table = embedded.table()
+
+    assert alerts(table.ask(f"SELECT avg(s.x) FROM orders WHERE day = '{D6}'")) == {
+        "completeness orders.": 0.5,
+        "completeness orders.s.x": 0.75,
+    }
+    (alert,) = table.ask(
+        f"SELECT g % 3 AS k, sum(v) FROM orders WHERE {ON_D1} GROUP BY 1 ORDER BY count(*), k DESC", limit=2
+    ).alerts
+    assert {shift.group["k"]: shift.without for shift in alert.bias} == {1: 2, 2: None}
+
+
 def test_sensitive_values_are_masked_unless_revealed(shop):
     listed = shop.wap("ask", "sales", f"SELECT * FROM (SELECT pin AS p, id FROM sales WHERE {ON_D2}) ORDER BY id")
     whole = shop.wap("ask", "sales", "SELECT array(*) FROM (SELECT pin FROM sales)")
@@ -187,6 +216,7 @@ def test_sensitive_values_are_masked_unless_revealed(shop):
         ("SELECT * FROM customers", [], "does not read sales"),
         ("SELECT * FROM sales, costumers", [], "Did you mean customers"),
         ("SELECT * FROM sales, orders", [], "orders has nothing published"),
+        ("SELECT id FROM sales UNION SELECT id, country FROM customers", [], "different numbers of columns"),
         ("SELECT amuont FROM sales", [], "Did you mean amount"),
         ("SELECT id FROM sales WHERE pin LIKE '7%'", [], "pin is sensitive"),
         ("SELECT count(DISTINCT p) FROM (SELECT pin AS p FROM sales LIMIT 5)", [], "pin is sensitive"),

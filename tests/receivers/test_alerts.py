@@ -1,6 +1,7 @@
 import json
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 from deltalake import DeltaTable
@@ -9,6 +10,7 @@ from ruamel.yaml import YAML
 import wap
 from tests.playground import D1, D2, D3, orders
 from tests.services.receivers import running_mailbox
+from wap.steps.deadlines import watch_deadlines
 
 RULES = {"positive": "amount > 0"}
 
@@ -175,6 +177,7 @@ def test_users_text_stays_text_and_sensitive_values_stay_out(shop, inbox):
         ({"email": "s3cret@example.com"}, 3, "email address of the receiver it is not valid"),
         ({"apprise": "nothing://s3cret"}, 3, "apprise address of the receiver it is not valid"),
         ({"webhook": "${WAP_UNSET}"}, 3, "WAP_UNSET}, which is not set"),
+        ({"webhook": ""}, 2, "address is empty"),
         ({"slack": "s3cret", "webhook": "s3cret"}, 2, "exactly one of"),
     ],
 )
@@ -193,4 +196,33 @@ def test_what_is_late_alerts_once_and_is_resolved_when_it_comes(shop, inbox):
     shop.wap("watch")
     shop.send(orders({D1: [1]}))
 
-    assert told(inbox) == [(False, "orders: data late"), (True, "orders: resolved, nothing is late")]
+    assert told(inbox) == [(False, "orders: data late"), (True, "orders: resolved, what was late is no longer awaited")]
+
+
+def test_a_day_that_never_comes_does_not_silence_the_next_outage(shop, inbox):
+    shop.contract(schedule="daily")
+    route(shop, hook={"webhook": f"{inbox.url}/hook"})
+
+    def watch(day):
+        watch_deadlines(shop.table()._workspace(), datetime(2024, 3, day, 2, tzinfo=UTC))
+
+    shop.send(orders({D1: [1]}))
+    watch(3)
+    shop.send(orders({D3: [1]}))
+    for day in (4, 5, 6):
+        watch(day)
+    shop.send(orders({D2: [1]}))
+
+    keys = [(post["alert"]["key"], post["alert"]["resolved"]) for post in inbox.at("/hook")]
+    assert [resolved for _, resolved in keys] == [False, False, True] and keys[0][0] == keys[2][0] != keys[1][0]
+
+
+def test_an_alert_is_resolved_where_it_was_raised(shop, inbox):
+    shop.contract(rules=RULES, owner="sales", severity="critical")
+    hooks = {"webhook": f"{inbox.url}/hook", "owners": "sales", "severity": "critical"}
+    route(shop, hook=hooks, other={"webhook": f"{inbox.url}/other", "owners": "finance"})
+    shop.send(orders({D1: [1]}, amount=-5))
+    shop.contract(rules=RULES, owner="finance")
+    shop.send(orders({D1: [1]}))
+
+    assert ([resolved for resolved, _ in told(inbox)], told(inbox, "/other")) == ([False, True], [])

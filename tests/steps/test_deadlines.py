@@ -40,6 +40,15 @@ LATE = {  # the schedule, what has come, the time now, and what is late two hour
     "no time, and fresh": ("daily", [""], "2024-03-01T02:01", []),
     "no time, and stale": ("daily", [""], "2024-03-02T02:01", [""]),
     "hourly rows for a day": ("hourly", days(1), "2024-03-01T05:01", [""]),
+    "local hours": ({"cron": "hourly", "timezone": "America/New_York"}, days(1, rest="hour=4"), "2024-03-01T12:01", []),
+    "local midnights, as the clocks change": (
+        {"cron": "0 2 * * *", "timezone": "Europe/Berlin"},
+        ["at=2024-03-29T23:00:00Z", "at=2024-03-30T23:00:00Z", "at=2024-03-31T22:00:00Z"],
+        "2024-04-03T02:01",
+        ["at=2024-04-01T22:00:00Z"],
+    ),
+    "a first week, from Sunday": ("weekly", days(3), "2024-03-11T02:01", []),
+    "two days behind": ({"cron": "daily", "brings": 2}, days(1, 2), "2024-03-04T02:01", []),
     "nothing ever": ("daily", [], "2024-03-02T02:01", [""]),
 }
 
@@ -107,6 +116,12 @@ def test_a_wrong_schedule_is_refused(embedded, stated, says):
     result = embedded.wap("validate", "orders")
 
     assert (result.status, says in result.out + result.err) == (2, True)
+
+
+def test_an_hour_that_comes_twice_is_one_run():
+    runs = Schedule.model_validate({"cron": "30 2 * * *", "timezone": "Europe/Berlin"}).runs(at("2024-10-26T12:00"))
+
+    assert [next(runs).day for _ in range(2)] == [27, 28]
 
 
 def test_wait_goes_on_through_no_table_a_hold_and_other_days(embedded):

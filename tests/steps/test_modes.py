@@ -334,4 +334,5 @@ def test_storage_that_fails_under_the_audit_holds_nothing(embedded, monkeypatch)
     (file,) = embedded.location().glob("*.parquet")
     file.unlink()
     result = embedded.wap("run", "orders", embedded.csv(orders({D1: [2]})))
-    assert (result.status, embedded.table().incidents()) == (3, [])
+    assert result.status == 3
+    assert [(each.batch, each.causes[0].kind) for each in embedded.table().incidents()] == [("", "infrastructure")]

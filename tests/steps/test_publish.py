@@ -183,8 +183,8 @@ def test_a_corrected_batch_closes_the_incident(embedded):
     embedded.send(orders({D1: [1]}))
     assert embedded.table().incidents() == []
     assert [kind for (kind,) in embedded.ledger("SELECT kind FROM events ORDER BY id")] == [
-        *("batch_written", "batch_audited", "incident_opened"),
-        *("batch_written", "batch_audited", "batch_published", "signalled", "incident_closed"),
+        *("batch_written", "batch_audited", "incident_opened", "alarm_raised"),
+        *("batch_written", "batch_audited", "batch_published", "signalled", "incident_closed", "alarm_cleared"),
     ]
 
 

@@ -31,6 +31,8 @@ class Route(Document):
     def _one_service(self) -> Self:
         if sum(getattr(self, name) is not None for name in SERVICES) != 1:
             raise ValueError(f"give it exactly one of {', '.join(SERVICES)}")
+        if not any(getattr(self, name) for name in SERVICES):
+            raise ValueError("its address is empty")
         if self.endpoint and not self.pagerduty:
             raise ValueError("endpoint goes only with pagerduty. The other services take a whole URL")
         return self

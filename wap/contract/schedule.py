@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from wap.contract.documents import Document
 
 _NAMED = {"hourly": "0 * * * *", "daily": "0 0 * * *", "weekly": "0 0 * * 1", "monthly": "0 0 1 * *"}
+_PERIODS = {"current": 0, "previous": 1}
 _CRON_FIELDS, _CRON_CHARACTERS = 5, 200
 
 
@@ -33,10 +34,18 @@ def _zone(name: str) -> str:
         raise ValueError("write a time zone by its name, such as Europe/Berlin") from None
 
 
+def _periods_back(stated: Any) -> Any:
+    if isinstance(stated, str) and stated not in _PERIODS:
+        raise ValueError("write current, previous, or the number of periods back")
+    return _PERIODS[stated] if isinstance(stated, str) else stated
+
+
 class Schedule(Document):
     cron: Annotated[str, AfterValidator(_cron)]
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
-    brings: Literal["previous", "current"] = "previous"  # the period that has just ended, or the one that has begun
+    brings: Annotated[int, BeforeValidator(_periods_back), Field(ge=0, le=1000)] = (
+        1  # the period so many before its own
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -49,4 +58,7 @@ class Schedule(Document):
 
         times = croniter(self.cron, start.astimezone(ZoneInfo(self.timezone)))
         while True:
-            yield (times.get_prev if backwards else times.get_next)(datetime).astimezone(UTC)
+            at = (times.get_prev if backwards else times.get_next)(datetime).astimezone(UTC)
+            # When the clocks go back an hour comes twice, and a job that is set for it runs once.
+            if not at.astimezone(ZoneInfo(self.timezone)).fold or self.cron.split()[1] == "*":
+                yield at

@@ -104,9 +104,10 @@ class Decisions(Records):
 
     def _tell_owner(self, connection: sa.Connection, escalated: Sequence[Incident]) -> None:
         own = [each for each in escalated if each.part_of is None]
-        for batch in dict.fromkeys(each.batch for each in own):
-            ids = [each.id for each in own if each.batch == batch]
-            self._event(connection, ESCALATED, {"batch": batch, "first": min(ids), "last": max(ids), "count": len(ids)})
+        for batch, alarm in dict.fromkeys((each.batch, each.alarm) for each in own):
+            ids = [each.id for each in own if each.alarm == alarm]
+            told = {"batch": batch, "alarm": alarm, "first": min(ids), "last": max(ids), "count": len(ids)}
+            self._event(connection, ESCALATED, told)
 
     def _end(self, connection: sa.Connection, ids: Collection[str], state: State, outcome: str) -> None:
         before = [State.APPLIED] if state is State.UNDONE else _WAITING

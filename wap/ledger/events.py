@@ -32,6 +32,7 @@ class Delivery:
     since: datetime  # what came before is history, from before the receiver was set up
     resting_until: datetime | None
     failure: str | None  # why the last sending failed
+    alarms: frozenset[str]  # that it was told of, and that have yet to be cleared
 
 
 class Events(Records):
@@ -55,13 +56,16 @@ class Events(Records):
 class Deliveries(Records):
     def all(self) -> list[Delivery]:
         found = self._select(deliveries.select().where(deliveries.c.table_name == self._table))
-        return [Delivery(row.receiver, row.cursor, row.since, row.resting_until, row.failure) for row in found]
+        return [
+            Delivery(row.receiver, row.cursor, row.since, row.resting_until, row.failure, frozenset(row.alarms))
+            for row in found
+        ]
 
     def of(self, receiver: str) -> Delivery:
         while not (found := [each for each in self.all() if each.receiver == receiver]):
             with self._database.writing(self._table) as connection:
                 if connection.scalar(sa.select(deliveries.c.cursor).where(self._named(receiver))) is None:
-                    row = {"receiver": receiver, "cursor": 0, "since": datetime.now(UTC) - _LOOK_BACK}
+                    row = {"receiver": receiver, "cursor": 0, "alarms": [], "since": datetime.now(UTC) - _LOOK_BACK}
                     connection.execute(sa.insert(deliveries).values(table_name=self._table, **row))
         return found[0]
 
@@ -71,8 +75,8 @@ class Deliveries(Records):
         free = sa.or_(own.claimed_until.is_(None), own.claimed_until < now)
         return self._set(delivery, free, claimed_until=now + _CLAIM)
 
-    def advance(self, delivery: Delivery, cursor: int) -> None:
-        self._set(delivery, cursor=cursor, claimed_until=None, resting_until=None, failure=None)
+    def advance(self, delivery: Delivery, cursor: int, alarms: Collection[str]) -> None:
+        self._set(delivery, cursor=cursor, alarms=sorted(alarms), claimed_until=None, resting_until=None, failure=None)
 
     def fail(self, delivery: Delivery, failure: str, rest: timedelta) -> None:
         self._set(delivery, claimed_until=None, resting_until=datetime.now(UTC) + rest, failure=failure)

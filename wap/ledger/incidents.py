@@ -14,7 +14,7 @@ from wap.publication.lateness import Awaited
 from wap.verdict.audit import Audit
 from wap.verdict.incident import NO_BATCH, Cause, Diagnosis, Feedback, Incident, causes_of
 
-# An alarm stands for all of a batch's open incidents, or for all that is late.
+# An alarm stands for all of a batch's open incidents, or for deadlines that were missed in a row.
 ALARM_RAISED, ALARM_CLEARED = "alarm_raised", "alarm_cleared"
 HELD_UP = "held_up"  # by an incident upstream, whose alarm stands for these too
 _RECALLED = 1000  # incidents, the last of a table, that are learnt from
@@ -187,21 +187,29 @@ class Incidents(Records):
         late = connection.execute(incidents.select().where(self._is_open(), incidents.c.batch == NO_BATCH))
         return {row.id: Awaited.from_json(row.partition_key, row.awaited) for row in late}
 
-    def _alarms(self, connection: sa.Connection) -> dict[str, tuple[int, int]]:
-        """The first and the last incident of each."""
-        own = sa.select(incidents.c.batch, sa.func.min(incidents.c.id), sa.func.max(incidents.c.id))
-        own = own.where(self._is_open(), incidents.c.part_of.is_(None)).group_by(incidents.c.batch)
-        return {batch: (first, last) for batch, first, last in connection.execute(own)}
+    def _alarms(self, connection: sa.Connection) -> dict[str, dict[str, Any]]:
+        """Those that stand, as their events tell them."""
+        own = incidents.c
+        ends = sa.func.min(own.id).label("first"), sa.func.max(own.id).label("last")
+        query = sa.select(own.alarm, own.batch, *ends).where(self._is_open(), own.part_of.is_(None))
+        found = connection.execute(query.group_by(own.alarm, own.batch).order_by("first"))
+        return {row.alarm: row._asdict() for row in found}
 
     def _raise_alarms(self, connection: sa.Connection, before: Collection[str]) -> None:
-        new = ((batch, ids) for batch, ids in self._alarms(connection).items() if batch not in before)
-        self._event(connection, ALARM_RAISED, *({"batch": b, "first": ids[0], "last": ids[1]} for b, ids in new))
+        new = (told for alarm, told in self._alarms(connection).items() if alarm not in before)
+        self._event(connection, ALARM_RAISED, *new)
+
+    def _late_alarm(self, connection: sa.Connection) -> str:
+        """Deadlines that are missed with no publication between them are one outage."""
+        published = self._last_event().where(events.c.kind == "batch_published")
+        return f"late-{connection.scalar(published) or 0}"
 
     def _open(self, connection: sa.Connection, batch: str, rows: Sequence[dict[str, Any]]) -> None:
         if not rows:
             return
         before = self._alarms(connection)
         insert = sa.insert(incidents).values(table_name=self._table, batch=batch, opened_at=datetime.now(UTC))
+        insert = insert.values(alarm=batch or self._late_alarm(connection))
         ids = [connection.scalar(insert.values(**row).returning(incidents.c.id)) for row in rows]
         told = (
             {"incident": id_, "batch": batch, "key": dict(row["partition_key"].parts)}
@@ -220,8 +228,10 @@ class Incidents(Records):
         rows = [{"incident": id_} for id_ in ids]
         connection.execute(closing.values(closed_at=datetime.now(UTC), closed_because=why), rows)
         self._event(connection, "incident_closed", *({**row, "because": why} for row in rows))
-        cleared = sorted(before.keys() - self._alarms(connection).keys())
-        self._event(connection, ALARM_CLEARED, *({"batch": batch, "because": why} for batch in cleared))
+        still = self._alarms(connection)
+        self._event(
+            connection, ALARM_CLEARED, *({**told, "because": why} for a, told in before.items() if a not in still)
+        )
 
 
 def _told(diagnosis: Diagnosis) -> dict[str, Any]:
@@ -230,5 +240,5 @@ def _told(diagnosis: Diagnosis) -> dict[str, Any]:
 
 def incident_from(row: sa.Row[Any]) -> Incident:
     causes, feedback = tuple(map(Cause.from_json, row.causes)), row.feedback and Feedback.from_json(row.feedback)
-    course = (row.opened_at, row.closed_at, row.closed_because, row.part_of, feedback, row.awaited)
+    course = (row.opened_at, row.closed_at, row.closed_because, row.part_of, feedback, row.awaited, row.alarm)
     return Incident(row.id, row.table_name, row.batch, row.partition_key, causes, *course)

@@ -196,6 +196,7 @@ incidents = Table(
     Column("closed_at", Instant),
     Column("closed_because", Text),
     Column("awaited", JSON(none_as_null=True)),  # where nothing has come; its batch is then empty
+    Column("alarm", Text),  # shared by those that make one alert
     Column("part_of", Integer),  # an upstream incident, whose alarm stands for this one too
     Column("feedback", JSON(none_as_null=True)),
     Index("open_incidents", "table_name", "closed_at"),
@@ -233,6 +234,7 @@ deliveries = Table(
     Column("claimed_until", Instant),
     Column("resting_until", Instant),
     Column("failure", Text),
+    Column("alarms", JSON, nullable=False),  # that it was told of, and that have yet to be cleared
 )
 
 inputs = Table(

@@ -1,5 +1,6 @@
 """The step from one partition of a table to the next."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
@@ -23,6 +24,7 @@ _PATTERN = 4  # partitions that it takes to show a step longer than a day or an 
 class Cadence:
     anchor: datetime
     step: Step
+    is_utc: bool = False  # its keys say so; others are by some local clock
 
     @classmethod
     def of(cls, keys: Collection[PartitionKey], every: str | None = None) -> Self | None:
@@ -30,13 +32,10 @@ class Cadence:
         if not (known := {at: key for key in keys if (at := place(key).moment)}):
             return None
         first = min(known)
+        is_utc = any(re.fullmatch(r"\d{4}-.*T.*Z", text or "") for _, text in known[first].parts)
         if every:
-            return cls(first, stated_step(every))
-        return cls(first, _usual_step(sorted(known)) if len(known) > 1 else _finest_step(known[first], first))
-
-    @property
-    def is_by_date(self) -> bool:
-        return self.anchor.time() == time() and (isinstance(self.step, int) or not self.step % _DAY)
+            return cls(first, stated_step(every), is_utc)
+        return cls(first, _usual_step(sorted(known)) if len(known) > 1 else _finest_step(known[first], first), is_utc)
 
     def number(self, at: datetime) -> int:
         """Of the period that `at` lies in."""

@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import islice, pairwise, takewhile
 from typing import Any, Self
 from zoneinfo import ZoneInfo
@@ -19,7 +19,7 @@ _RUNS_RECALLED = 1000  # after a long pause in watching; six weeks of an hourly 
 _STEADY = 3  # periods in a row that a region must have come in, to be expected in the next
 _USUAL_RUNS = 5  # that it takes to tell when a job usually publishes
 _SLACK_SPENT = 0.25  # more than jitter, and it leaves time to act
-_INSTANT = timedelta(microseconds=1)
+_NONE, _INSTANT, _CLOCK_CHANGE = timedelta(), timedelta(microseconds=1), timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,13 @@ class Timetable:
             if at := place(key).moment:
                 by_moment[at].append(key)
         moments, late = sorted(by_moment), []
+        cadence, slack = (
+            _in_step_with_runs(cadence, moments, due[0][0] - due[0][1]) if cadence and due else (None, _NONE)
+        )
         for run, previous in reversed(due):
             first, end = (self._period_start(cadence, at) for at in (previous, run)) if cadence else (now, now)
             if first < end:
-                keys = _missing(by_moment, moments, first, end)
+                keys = _missing(by_moment, moments, first, end, first + slack)
                 late += [Awaited(key, run + self.deadline, (first, end)) for key in keys]
             elif run == due[0][0] and all(at < run - (run - previous) / 2 for at in arrived.values()):
                 late.append(Awaited(PartitionKey(), run + self.deadline))  # rows count for the run nearest to them
@@ -107,10 +110,9 @@ class Timetable:
         newest = cadence.number(max(moments))
         if self._period_start(cadence, before) == self._period_start(cadence, following):
             return by_arrival  # the job runs several times in a period
-        lead = self.schedule.brings == "current"
-        zone = ZoneInfo(self.schedule.timezone) if cadence.is_by_date else UTC
-        as_of, next_ready = (cadence.start(newest + n - lead).replace(tzinfo=zone).astimezone(UTC) for n in (1, 2))
-        runs = self.schedule.runs(as_of - _INSTANT)
+        starts = (cadence.start(newest + n) for n in (1, self.schedule.brings, self.schedule.brings + 1))
+        as_of, ready, next_ready = (at.replace(tzinfo=self._zone(cadence)).astimezone(UTC) for at in starts)
+        runs = self.schedule.runs(ready - _INSTANT)
         next(runs)  # which brought them
         return min(as_of, last), next(run for run in runs if run >= next_ready) + self.deadline
 
@@ -119,20 +121,38 @@ class Timetable:
         return self.schedule.runs(now - self.deadline, backwards=True)
 
     def _period_start(self, cadence: Cadence, run: datetime) -> datetime:
-        """Of the first partition that a run does not bring. Dates are the schedule's own, and times are in UTC."""
-        clock = run.astimezone(ZoneInfo(self.schedule.timezone)) if cadence.is_by_date else run
-        return cadence.start(cadence.number(clock.replace(tzinfo=None)) + (self.schedule.brings == "current"))
+        """Of the first partition that a run does not bring."""
+        clock = run.astimezone(self._zone(cadence)).replace(tzinfo=None)
+        return cadence.start(cadence.number(clock) + 1 - self.schedule.brings)
+
+    def _zone(self, cadence: Cadence) -> tzinfo:
+        return UTC if cadence.is_utc else ZoneInfo(self.schedule.timezone)
+
+
+def _in_step_with_runs(cadence: Cadence, moments: Sequence[datetime], gap: timedelta) -> tuple[Cadence, timedelta]:
+    """A few partitions show no step, nor do local midnights in UTC. Also gives how early each period starts."""
+    for step in (timedelta(weeks=1), timedelta(days=1)):
+        offsets = ((at - moments[-1] + _CLOCK_CHANGE) % step for at in moments)
+        is_finer = isinstance(cadence.step, timedelta) and cadence.step < step
+        if is_finer and abs(gap - step) <= _CLOCK_CHANGE and all(offset <= 2 * _CLOCK_CHANGE for offset in offsets):
+            slack = _CLOCK_CHANGE * cadence.is_utc
+            return replace(cadence, anchor=moments[-1] - slack, step=step), slack
+    return cadence, _NONE
 
 
 def _missing(
-    by_moment: Mapping[datetime, list[PartitionKey]], moments: list[datetime], first: datetime, end: datetime
+    by_moment: Mapping[datetime, list[PartitionKey]],
+    moments: list[datetime],
+    first: datetime,
+    end: datetime,
+    named: datetime,
 ) -> list[PartitionKey]:
     start, stop = bisect_left(moments, first), bisect_left(moments, end)
     come = {place(key).series for at in moments[start:stop] for key in by_moment[at]}
     before = [by_moment[at] for at in moments[max(start - _STEADY, 0) : start] or moments[:1]]
     steady = set.intersection(*({place(key).series for key in keys} for keys in before))
-    missing = [key_at(key, first) for key in before[-1] if place(key).series in steady - come]
+    missing = [key_at(key, named) for key in before[-1] if place(key).series in steady - come]
     if missing or come:
         return in_order(missing)
-    like = key_at(before[-1][0], first)
+    like = key_at(before[-1][0], named)
     return [PartitionKey(tuple(part for part in like.parts if part not in place(like).series.parts))]

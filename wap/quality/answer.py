@@ -95,6 +95,8 @@ def _told(shift: Shift) -> str:
         return figure(float(value)) if isinstance(value, float | Decimal) else shown(value)
 
     group = "".join(f"{name}={shown(value)}, " for name, value in shift.group.items())
+    if shift.without is None and shift.group:
+        return f"{group}{shift.column} is {spelt(shift.answer)}: without those rows it is null, or leaves the answer"
     without = "the same" if shift.without == shift.answer else spelt(shift.without)
     bounds = "" if shift.low is None else f"; from {spelt(shift.low)} to {spelt(shift.high)} had they values"
     return f"{group}{shift.column} is {spelt(shift.answer)}: {without} without those rows{bounds}"

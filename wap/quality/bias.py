@@ -24,7 +24,7 @@ class Shift:
     group: Mapping[str, Any]  # the row's other columns
     column: str
     answer: Any
-    without: Any  # the doubtful rows; None where nothing is left
+    without: Any  # the doubtful rows; None too where its row then leaves the answer
     low: Any = None  # with the missing values at the lowest and at the highest that was seen
     high: Any = None
 

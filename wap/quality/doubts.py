@@ -39,7 +39,10 @@ class Doubt:
 def doubts_about(terms: Terms, scope: Scope, columns: Sequence[str]) -> list[Doubt]:
     """One for each dimension and column that can be measured."""
     found: dict[tuple[Dimension, str | None], list[Doubt]] = defaultdict(list)
-    own = [scope.column(name) for name in columns]
+    own = []
+    for name in columns:
+        with suppress(CheckError):  # a map's entry is written as a field is
+            own.append(scope.column(name))
     stated = [*_of_rules(terms, scope), *_of_checks(terms, scope)]
     for doubt in (*(doubt for column in own for doubt in _of_values(column)), *stated):
         if doubt.column in {column.name for column in own}:
@@ -100,7 +103,7 @@ def _of_rules(terms: Terms, scope: Scope) -> Iterator[Doubt]:
         with suppress(CheckError):
             condition, columns = scope.condition(rule.check)
             if condition == _later(scope).condition(rule.check)[0]:
-                yield from _about(scope, name, columns, f"NOT {condition}")
+                yield from _about(name, columns, f"NOT {condition}")
 
 
 def _of_checks(terms: Terms, scope: Scope) -> Iterator[Doubt]:
@@ -109,7 +112,7 @@ def _of_checks(terms: Terms, scope: Scope) -> Iterator[Doubt]:
         if check.failing and check.failing == later.failing and FILE_NAME not in check.failing:
             with suppress(CheckError):
                 columns = [scope.column(check.column)] if check.column else _read_by(check.failing, scope)
-                yield from _about(scope, check.name, columns, check.failing, frozenset(check.tables))
+                yield from _about(check.name, columns, check.failing, frozenset(check.tables))
 
 
 def _later(scope: Scope) -> Scope:
@@ -125,9 +128,10 @@ def _read_by(failing: str, scope: Scope) -> list[Column]:
 
 
 def _about(
-    scope: Scope, check: str, columns: Sequence[Column], failing: str, tables: frozenset[str] = frozenset()
+    check: str, columns: Sequence[Column], failing: str, tables: frozenset[str] = frozenset()
 ) -> Iterator[Doubt]:
     if (dimension := dimension_of(check, only_name(columns))) is not Dimension.COMPLETENESS:
         for column in columns:
-            whole = column.name if column.name in scope.schema.names else column.name.partition(".")[0]  # of a struct
-            yield Doubt(dimension, whole, all_of([present([column]), failing]), f"{column.name} fails {check}", tables)
+            yield Doubt(
+                dimension, column.name, all_of([present([column]), failing]), f"{column.name} fails {check}", tables
+            )

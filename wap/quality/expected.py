@@ -13,7 +13,8 @@ from wap.batch.partition import MAX_PARTITIONS, PartitionKey, parse_value
 from wap.profile.cadence import Cadence
 from wap.profile.timeline import key_at, place
 
-_REGULAR = 0.8  # the share of the table's periods that a region must come in, for its gaps to count
+_MISSED_FOR = 7  # periods, after which a region that has stopped is taken to have ended
+_REGULAR = 0.5  # the share of the table's periods that a region must come in, for its gaps to count
 _RHYTHM = timedelta(weeks=3)  # a weekday or an hour that has had no partition for this long is not expected to
 
 
@@ -42,11 +43,24 @@ def absent(
     for own in by_series.values():
         low, high = min(own), max(own)
         if len(own) >= _REGULAR * sum(low <= at <= high for at in moments):
-            low, like, high = first if low == start else low, own[high], last if high == end else high
+            like, ended = own[high], cadence.start(cadence.number(high) + _MISSED_FOR)
+            low, high = first if low == start else low, last if high == end else ended
             found += [key_at(like, at) for at in grid if low <= at <= high and at not in own]
         if len(found) > MAX_PARTITIONS:
             return None
     return found
+
+
+def on_partitions(condition: exp.Expr, alias: str, columns: Collection[str]) -> exp.Expr | None:
+    """What the filter demands of the partition columns alone. None where that is nothing."""
+    condition = condition.unnest() if isinstance(condition, exp.Paren) else condition
+    if not isinstance(condition, exp.And | exp.Or):
+        is_theirs = all(each.name in columns for each in condition.find_all(exp.Column) if each.table == alias)
+        return condition.copy() if is_theirs else None
+    sides = [side for each in condition.flatten() if (side := on_partitions(each, alias, columns))]
+    if isinstance(condition, exp.And):
+        return exp.and_(*sides) if sides else None
+    return exp.or_(*sides) if len(sides) == len(list(condition.flatten())) else None
 
 
 def named_outright(column: pa.Field, filters: Sequence[exp.Expr]) -> Iterator[PartitionKey]:
@@ -59,7 +73,8 @@ def named_outright(column: pa.Field, filters: Sequence[exp.Expr]) -> Iterator[Pa
 
 
 def _named_times(like: PartitionKey, filters: Sequence[exp.Expr]) -> Iterator[datetime]:
-    for text in (literal.name for each in filters for literal in each.find_all(exp.Literal)):
+    literals = (literal for each in filters for literal in each.find_all(exp.Literal))
+    for text in (each.name for each in literals if not each.find_ancestor(exp.NEQ, exp.Not, exp.Subquery)):
         if re.fullmatch(r"(19|20)\d\d", text):
             yield from (datetime(int(text), 1, 1), datetime(int(text), 12, 31, 23, 59))
         for name in like.columns if len(text) > len("2024") else ():

@@ -29,8 +29,10 @@ class Reading:
     alias: str
     columns: Sequence[str]  # that bear on the answer
     only_tested: frozenset[str]  # the query asks whether they are null, and no more
+    joining: frozenset[str]  # a join's condition reads them
     filters: Sequence[exp.Expr]  # that its rows must meet, whatever the other tables hold
     joined: Mapping[str, Sequence[tuple[str, str]]]  # by the other's alias: its own columns, each with the other's
+    is_inside_a_filter: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Stage:
     readings: Sequence[Reading]
     rows: exp.Select  # with its joins, and nothing selected
     filters: Sequence[exp.Expr]  # the rest of its WHERE
+    has_blind_join: bool = False  # of something other than two tables' own columns
 
 
 class Trace:
@@ -110,17 +113,35 @@ class Trace:
         where = [each for each in conjuncts(select.args.get("where")) if owners(each) <= own]  # not those correlated
         rows = exp.Select(**{name: select.copy().args.get(name) for name in ("from_", "joins", "laterals")})
         joining = [each for each in where if len(owners(each)) > 1]
-        readings = []
+        joins = select.args.get("joins") or ()
+        on, readings = [*joining, *(each for join in joins for each in conjuncts(join.args.get("on")))], []
         for alias in (source.alias for source in sources(select)):
             if table := self.table_of(alias):
-                columns = list(dict.fromkeys(column.name for column in uses[alias]))
+                columns = list(dict.fromkeys(name for column in uses[alias] for name in _paths(column)))
                 valued = {column.name for column in uses[alias] if not isinstance(column.parent, exp.Is)}
+                tested = frozenset(column.name for column in uses[alias]) - valued
+                joins_on = frozenset(c.name for each in on for c in each.find_all(exp.Column) if c.table == alias)
                 ties = defaultdict(list)
                 for mine, theirs in _equalities(select, alias, where):
                     ties[theirs.table].append((mine.name, theirs.name))
                 filters = _filters(select, alias, where)
-                readings.append(Reading(table, alias, columns, frozenset(columns) - valued, filters, ties))
-        return Stage(readings, rows.where(*joining), [each for each in where if len(owners(each)) <= 1])
+                readings.append(
+                    Reading(
+                        table, alias, columns, tested, joins_on, filters, ties, bool(select.find_ancestor(exp.Where))
+                    )
+                )
+        tied = {other for reading in readings for other in reading.joined if self.table_of(other)}
+        is_blind = any(join.args.get("on") and join.this.alias not in tied for join in joins)
+        return Stage(readings, rows.where(*joining), [each for each in where if len(owners(each)) <= 1], is_blind)
+
+
+def _paths(column: exp.Column) -> Iterator[str]:
+    """Its name, and that of each field within it that is taken."""
+    node: exp.Expr = column
+    yield (path := column.name)
+    while isinstance(parent := node.parent, exp.Dot) and parent.this is node:
+        node = parent
+        yield (path := f"{path}.{node.name.lower()}")
 
 
 def is_set(select: exp.Select) -> bool:
@@ -159,7 +180,13 @@ def _ties(alias: str, conditions: Iterable[exp.Expr]) -> Iterator[tuple[exp.Colu
 def _filters(select: exp.Select, alias: str, where: Sequence[exp.Expr]) -> list[exp.Expr]:
     """Its own, and those on a column that one of its columns must equal."""
     conditions = list(_conditions(select, alias, where))
-    found = [each for each in conditions if owners(each) == {alias}]
+
+    def own_side(node: exp.Expr) -> exp.Expr:  # USING makes one column of both sides'
+        sides = node.find_all(exp.Column) if isinstance(node, exp.Coalesce) else ()
+        return next((side.copy() for side in sides if side.table == alias), node)
+
+    merged = (each.transform(own_side) for each in where if each.find(exp.Coalesce))
+    found = [each for each in (*conditions, *merged) if owners(each) == {alias}]
     for mine, theirs in _ties(alias, conditions):
         for each in _conditions(select, theirs.table, where):
             if set(each.find_all(exp.Column)) == {theirs}:
@@ -177,5 +204,5 @@ def untraced(query: exp.Expr, schemas: Mapping[str, pa.Schema]) -> list[Stage]:
     for table, schema in schemas.items():
         columns = [name.lower() for name in schema.names if every or name.lower() in named]
         rows = exp.Select().from_(exp.table_(table, quoted=True, alias="_0"))
-        stages.append(Stage([Reading(table, "_0", columns, frozenset(), (), {})], rows, ()))
+        stages.append(Stage([Reading(table, "_0", columns, frozenset(), frozenset(), (), {})], rows, ()))
     return stages

@@ -11,7 +11,7 @@ def receivers_of(workspace: Workspace) -> list[Receiver]:
     layout = workspace.layout
     if layout.sandbox:
         return []
-    routes = {name: route for name, route in layout.settings.alerts.items() if route.serves(workspace.contract.owner)}
+    routes = layout.settings.alerts
     receivers: list[Receiver] = [AlertReceiver(name, route, layout.root / SETTINGS) for name, route in routes.items()]
     if lineage := layout.settings.openlineage:
         receivers.append(LineageReceiver(lineage, layout.root / SETTINGS))

@@ -10,7 +10,7 @@ from wap.batch.partition import PartitionKey
 from wap.contract.documents import expand
 from wap.contract.receivers import Route, Severity
 from wap.ledger.decisions import ESCALATED
-from wap.ledger.events import Event
+from wap.ledger.events import Delivery, Event
 from wap.ledger.incidents import ALARM_CLEARED, ALARM_RAISED, HELD_UP
 from wap.printable import printable
 from wap.repair.plans import State
@@ -56,10 +56,12 @@ class AlertReceiver:
     def kinds(self) -> Collection[str]:
         return _TELLINGS
 
-    def concerns(self, workspace: Workspace, event: Event, since: datetime) -> bool:
-        if not self.route.takes(_severity(workspace, event)):
+    def concerns(self, workspace: Workspace, event: Event, delivery: Delivery) -> bool:
+        if event.kind in (ALARM_CLEARED, ESCALATED):  # whatever has become of the owner or the severity since
+            return event.details["alarm"] in delivery.alarms
+        if not (self.route.serves(workspace.contract.owner) and self.route.takes(_severity(workspace, event))):
             return False
-        if event.at >= since:
+        if event.at >= delivery.since:
             return True
         return event.kind == ALARM_RAISED and not all(each.closed_at for each in _incidents(workspace, event))
 
@@ -70,7 +72,7 @@ class AlertReceiver:
         if (words := tell(workspace, event)) is None:
             return False
         (title, evidence, commands), batch = words, event.details.get("batch") or None
-        subject = f"event-{event.id}" if severity else f"batch-{batch}" if batch else "late"
+        subject = f"event-{event.id}" if severity else f"alarm-{event.details['alarm']}"
         alert = Alert(
             key=f"{workspace.ledger.writer}:{subject}",
             resolved=event.kind == ALARM_CLEARED,
@@ -144,7 +146,11 @@ def _at_risk(workspace: Workspace, event: Event) -> Words:
 
 def _cleared(_: Workspace, event: Event) -> Words:
     batch, because = event.details["batch"], event.details["because"]
-    return f"resolved, {f'batch {batch} is no longer held' if batch else 'nothing is late'}", [because], []
+    return (
+        f"resolved, {f'batch {batch} is no longer held' if batch else 'what was late is no longer awaited'}",
+        [because],
+        [],
+    )
 
 
 def _published(workspace: Workspace, event: Event) -> Words | None:

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from wap.errors import WapError
 from wap.ledger.events import Delivery, Event
+from wap.ledger.incidents import ALARM_CLEARED, ALARM_RAISED
 from wap.steps.workspace import Workspace
 
 TIMEOUT_SECONDS = 4  # to connect, and again to answer
@@ -24,8 +25,8 @@ class Receiver(Protocol):
     @property
     def kinds(self) -> Collection[str]: ...
 
-    def concerns(self, workspace: Workspace, event: Event, since: datetime) -> bool:
-        """`since` is when it was set up. It should be cheap."""
+    def concerns(self, workspace: Workspace, event: Event, delivery: Delivery) -> bool:
+        """It should be cheap."""
 
     def send(self, workspace: Workspace, event: Event) -> bool:
         """False where there was nothing to tell. Raises a WapError, which must hold no secret, where it failed."""
@@ -56,8 +57,15 @@ def deliver(workspace: Workspace, receiver: Receiver, *, in_passing: bool) -> De
         except WapError as error:
             ledger.deliveries.fail(delivery, str(error), _REST * (time.monotonic() - began > _SLOW_SECONDS))
             return replace(done, failure=str(error))
-        ledger.deliveries.advance(delivery, cursor)
+        ledger.deliveries.advance(delivery, cursor, _alarms_after(delivery, event))
     return done
+
+
+def _alarms_after(delivery: Delivery, event: Event | None) -> frozenset[str]:
+    if event is None or event.kind not in (ALARM_RAISED, ALARM_CLEARED):
+        return delivery.alarms
+    alarm = {event.details["alarm"]}
+    return delivery.alarms | alarm if event.kind == ALARM_RAISED else delivery.alarms - alarm
 
 
 def _next_event(workspace: Workspace, receiver: Receiver, delivery: Delivery) -> tuple[int, Event | None]:
@@ -65,6 +73,6 @@ def _next_event(workspace: Workspace, receiver: Receiver, delivery: Delivery) ->
     cursor = delivery.cursor
     for event in workspace.ledger.events.after(cursor, receiver.kinds, _PAGE):
         cursor = event.id
-        if receiver.concerns(workspace, event, delivery.since):
+        if receiver.concerns(workspace, event, delivery):
             return cursor, event
     return cursor, None

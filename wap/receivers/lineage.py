@@ -2,14 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import ClassVar
 
 from wap.contract.documents import expand
 from wap.contract.receivers import LINEAGE, LineageSettings
 from wap.errors import UsageError
-from wap.ledger.events import Event
+from wap.ledger.events import Delivery, Event
 from wap.steps.workspace import Workspace
 
 AUDITS = {"batch_audited": "audit", "shadow_audited": "shadow"}  # each kind of event, with its job
@@ -26,8 +25,8 @@ class LineageReceiver:
     def kinds(self) -> Collection[str]:
         return AUDITS | PUBLICATIONS
 
-    def concerns(self, workspace: Workspace, event: Event, since: datetime) -> bool:
-        return event.at >= since
+    def concerns(self, workspace: Workspace, event: Event, delivery: Delivery) -> bool:
+        return event.at >= delivery.since
 
     def send(self, workspace: Workspace, event: Event) -> bool:
         try:

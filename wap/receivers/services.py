@@ -3,6 +3,7 @@
 import html
 import logging
 import re
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -36,10 +37,19 @@ def send(alert: Alert, receiver: str, service: str, address: str, endpoint: str 
             raise UsageError(f"The {service} address of the receiver {receiver} is not valid. Mend it in conf/wap.yml.")
         plugin.socket_connect_timeout = plugin.socket_read_timeout = TIMEOUT_SECONDS
         plugin.redirects = False  # a redirected POST becomes a GET, which would pass for a delivery
-        if not Apprise(plugin, asset=_ASSET).notify(body, title, kind, NotifyFormat.TEXT):
+        if not _in_time(lambda: bool(Apprise(plugin, asset=_ASSET).notify(body, title, kind, NotifyFormat.TEXT))):
             status = re.search(r"error=(\d+)", log.getvalue())
             why = f"answered with the status {status[1]}" if status else "could not be reached, or refused the alert"
             raise ServiceError(f"The receiver {receiver} {why}. Check it, and its address in conf/wap.yml.")
+
+
+def _in_time(sending: Callable[[], bool]) -> bool:
+    """A socket's timeout does not end an answer that comes a byte at a time."""
+    sent: list[bool] = []
+    thread = threading.Thread(target=lambda: sent.append(sending()), daemon=True)
+    thread.start()
+    thread.join(2 * TIMEOUT_SECONDS)
+    return any(sent)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pyarrow as pa
 from sqlglot import exp
 
-from wap.errors import QueryError, UsageError, did_you_mean
+from wap.errors import QueryError, Unsupported, UsageError, did_you_mean
 from wap.quality import bias, secrecy
 from wap.quality.answer import Answer, Measure
 from wap.quality.dimensions import Dimension
@@ -45,7 +45,7 @@ def ask(workspace: Workspace, sql: str, standard: Standard, limit: int | None, *
         try:
             trace = Trace(flattened(asking.sql, schemas))
             stages, notes = trace.stages, []
-        except Untraceable:
+        except (Untraceable, ValueError, IndexError):  # the last two for a union of unequal widths
             trace, stages = None, untraced(parsed, schemas)
             notes = ["The query could not be followed, so all rows of its tables were measured, and no bias."]
         _require_blind(trace, parsed, hidden)
@@ -56,11 +56,16 @@ def ask(workspace: Workspace, sql: str, standard: Standard, limit: int | None, *
         rows = rows.rename_columns(_column_names(rows, asking.sql, trace))
         log.info("Measuring the quality of the rows")
         readings = [reading for stage in stages for reading in stage.readings]
-        ranges = {name: Coverage(tables[name], [r for r in readings if r.table == name], now) for name in schemas}
+        ranges = {
+            name: Coverage(tables[name], [r for r in readings if r.table == name], now, tables.relations(schemas))
+            for name in schemas
+        }
         tallies = Scrutiny(tables, {name: each.read for name, each in ranges.items()}, standard, notes).tallies(stages)
         measures = [measure for each in ranges.values() for measure in each.measures(standard)]
-        measures += asking.measures(tallies, standard, trace, rows, ranges)
+        measures += asking.measures(tallies, standard, trace, rows.slice(0, asking.limit), ranges)
     notes += [*(note for each in ranges.values() for note in each.notes), *_unanswered(standard, measures)]
+    if trace and bias.figures(trace) and any(each.alerts and each.column and not each.bias for each in measures):
+        notes.append("Some alerts have no bias: the answer's rows could not be told apart, or there were over ten.")
     partitions = [partition for each in ranges.values() for partition in each.exceptions()]
     return Answer(rows.slice(0, asking.limit), len(rows) > asking.limit, measures, partitions, [*dict.fromkeys(notes)])
 
@@ -76,6 +81,8 @@ class _Asking:
         log.info("Running the query")
         try:
             return self._run()
+        except Unsupported as error:
+            raise Unsupported(str(error).replace("the check", "the query")) from None
         except QueryError as error:
             raise UsageError(f"The query failed: {str(error).rstrip('.')}.") from None
 
@@ -133,10 +140,11 @@ class _Asking:
                 if filling and doubt.column:
                     values[doubt.column] = f"IF({DOUBTFUL}, {filling}, {quote(doubt.column)})"
             views[table] = f"SELECT {', '.join(f'{sql} AS {quote(n)}' for n, sql in values.items())} FROM {rows}"
+        most = MAX_ROWS if change else self.limit  # the groups that are shown may come in any order
         # In two steps, so that no table's doubts are tested against another's masks.
         definitions = [f"_wap_view_{n} AS ({sql})" for n, sql in enumerate(views.values())]
         definitions += [f"{quote(table)} AS (SELECT * FROM _wap_view_{n})" for n, table in enumerate(views)]
-        sql = f"SELECT * FROM (WITH {', '.join(definitions)} SELECT * FROM {self.sql}) LIMIT {self.limit + 1}"
+        sql = f"SELECT * FROM (WITH {', '.join(definitions)} SELECT * FROM {self.sql}) LIMIT {most + 1}"
         return self.tables.workspace.engine.fetch(Query(sql, self.tables.relations(names)))
 
 

@@ -1,6 +1,6 @@
 """The partitions in a query's range: which are read, which are not, and how current they are."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -17,10 +17,10 @@ from wap.profile.cadence import Cadence
 from wap.profile.timeline import in_time_order, place
 from wap.quality.answer import Exceptional, Measure
 from wap.quality.dimensions import Dimension
-from wap.quality.expected import absent, named_outright
+from wap.quality.expected import absent, named_outright, on_partitions
 from wap.quality.questions import Standard
 from wap.quality.tracing import Reading
-from wap.sql.relations import BATCH, DeltaVersion, Files, Query
+from wap.sql.relations import BATCH, DeltaVersion, Files, Query, Table
 from wap.sql.text import quote
 from wap.sql.types import find_field
 from wap.steps.deadlines import timetable
@@ -68,13 +68,22 @@ class Signalled:
 
 
 class Coverage:
-    def __init__(self, table: Signalled, readings: Sequence[Reading], now: datetime) -> None:
+    def __init__(
+        self, table: Signalled, readings: Sequence[Reading], now: datetime, tables: Mapping[str, Table]
+    ) -> None:
         self._table, self._now, self._name = table, now, table.workspace.table
         self._times, self._cadence = timetable(table.workspace), Cadence.of(table.statuses)
+        self._tables = tables  # for a filter's subqueries
         self.notes: list[str] = []
         self.statuses: dict[PartitionKey, str | None] = {}
         for reading in readings:
-            self.statuses |= self._in_range(reading)
+            found = self._in_range(reading)
+            if readings[1:] and not reading.filters and self._only_looks_up_partitions(reading):
+                # As in max(day), which only what has yet to follow the last signal could change.
+                in_turn = in_time_order(found)
+                last = max(n for n, key in enumerate(in_turn) if key in table.standing.signals)
+                found = {key: found[key] for key in in_turn[last + 1 :]}
+            self.statuses |= found
         self.read = [key for key, status in self.statuses.items() if status not in _UNREAD]
         if not self.statuses:
             self.notes.append(f"No partition of {self._name} falls in the query's range.")
@@ -120,14 +129,14 @@ class Coverage:
         reaches_now = not newest or all((place(key).moment or newest) <= newest for key in self._table.standing.signals)
         return (as_of, stale) if reaches_now and (awaits_more or self._now < stale) else None
 
+    def _only_looks_up_partitions(self, reading: Reading) -> bool:
+        names = {name.lower() for name in self._table.partition_by}
+        return reading.is_inside_a_filter and set(reading.columns) <= names
+
     def _in_range(self, reading: Reading) -> dict[PartitionKey, str | None]:
         table, known = self._table, self._table.statuses
         columns = {name.lower() for name in table.partition_by}
-        filters = [
-            each
-            for each in reading.filters
-            if {column.name for column in each.find_all(exp.Column)} <= columns and not each.find(exp.Select)
-        ]
+        filters = [loose for each in reading.filters if (loose := on_partitions(each, reading.alias, columns))]
         statuses = {**dict.fromkeys(self._absent(filters), "missing"), **known}
         return {key: statuses[key] for key in self._meeting(list(statuses), filters, reading.alias)}
 
@@ -152,7 +161,7 @@ class Coverage:
         places = set(range(len(keys)))
         with scratch(self._table.snapshot.location, local=True) as folder:
             write_partitions(rows.to_batches(), folder, ())
-            files = {BATCH: Files(tuple(path for path, _ in data_files(folder)), rows.schema)}
+            files = {**self._tables, BATCH: Files(tuple(path for path, _ in data_files(folder)), rows.schema)}
             for each in filters:
                 sql = f"SELECT _wap_place FROM {BATCH} AS {quote(alias)} WHERE {each.sql('spark')}"
                 try:

@@ -102,6 +102,8 @@ class Scrutiny:
 
     def _probes(self, stage: Stage) -> Iterator[tuple[exp.Select, list[Probe]]]:
         kept, probes = _sql(stage.filters), []
+        if stage.has_blind_join:
+            self.notes.append("A join on a subquery or an expression was not checked for rows that find no partner.")
         for reading in stage.readings:
             scope, before_joining = self.tables.scope(reading.table), []
             for doubt in self._asked(reading, self._doubts(reading, scope)):
@@ -112,10 +114,10 @@ class Scrutiny:
                 # A filter or a join drops a row whose value is missing, though it might have matched.
                 if (others := _without(stage.filters, reading.alias, name)) != list(stage.filters):
                     probes.append(Probe(reading, doubt, _sql(others), kept))
-                if any(name in dict(pairs) for _, pairs in self._lookups(stage, reading, every=True)):
+                if name in reading.joining and not self._is_key(reading, {name}):
                     own = _sql(_without(reading.filters, reading.alias, name))
                     before_joining.append(Probe(reading, doubt, own, _sql(reading.filters)))
-            for other, pairs in self._lookups(stage, reading, every=False):
+            for other, pairs in self._lookups(stage, reading):
                 lost = self._asked(reading, unmatched(scope, reading.table, pairs, other))
                 before_joining += [Probe(reading, doubt, _sql(reading.filters)) for doubt in lost]
             yield exp.Select().from_(exp.table_(reading.table, quoted=True, alias=reading.alias)), before_joining
@@ -129,10 +131,8 @@ class Scrutiny:
     def _asked(self, reading: Reading, doubts: Iterable[Doubt]) -> list[Doubt]:
         return [d for d in doubts if self.standard.wanted(d.dimension, reading.table, d.column) is not None]
 
-    def _lookups(
-        self, stage: Stage, reading: Reading, *, every: bool
-    ) -> Iterator[tuple[str, Sequence[tuple[str, str]]]]:
-        """Its joins to another table's key, or along a reference. `every` adds all that are not on its own key."""
+    def _lookups(self, stage: Stage, reading: Reading) -> Iterator[tuple[str, Sequence[tuple[str, str]]]]:
+        """Its joins to another table's key, or along a reference."""
         for other in (each for each in stage.readings if each.alias in reading.joined):
             pairs = reading.joined[other.alias]
             own, theirs = ({pair[side] for pair in pairs} for side in (0, 1))
@@ -143,7 +143,7 @@ class Scrutiny:
             )
             # A join of two keys, or of a table to itself, may be meant to narrow the rows down.
             looks_up = self._is_key(other, theirs) and other.table != reading.table
-            if follows or (not self._is_key(reading, own) and (every or looks_up)):
+            if follows or (not self._is_key(reading, own) and looks_up):
                 yield other.table, pairs
 
     def _is_key(self, reading: Reading, columns: set[str]) -> bool:

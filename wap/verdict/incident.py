@@ -71,6 +71,7 @@ class Incident:
     part_of: int | None = None
     feedback: Feedback | None = None
     awaited: Mapping[str, Any] | None = None  # where it has no batch
+    alarm: str | None = None  # shared by those that make one alert
 
     def to_json(self) -> dict[str, Any]:
         return {
