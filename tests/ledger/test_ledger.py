@@ -4,7 +4,7 @@ from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from tests.playground import D1, D2, orders
+from tests.playground import D1, D2, D3, orders
 from wap.ledger.schema import REVISION, metadata
 
 
@@ -60,22 +60,26 @@ def test_a_ledger_that_is_down_exits_3_without_showing_its_password(embedded):
     assert "hunter2" not in result.out + result.err
 
 
-@pytest.mark.parametrize("revision", ["0001", "0002"])
+@pytest.mark.parametrize("revision", ["0001", "0002", "0003"])
 @pytest.mark.parametrize("database", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
-def test_an_older_ledger_keeps_its_signals_and_its_one_offs_and_can_roll_back(embedded, request, database, revision):
+def test_an_older_ledger_keeps_its_signals_and_its_one_offs_and_can_roll_back(
+    embedded, inbox, request, database, revision
+):
     embedded.contract(rules={"small": "id < 5"})
     embedded.send(orders({D1: [1, 2]}))
     batch = embedded.send(orders({D1: [3], D2: [9]}))["batch"]
     embedded.table().override(batch, partition={"day": D2}, by="on-call", reason="once", one_off=True)
+    embedded.send(orders({D3: [9]}))
     signals = embedded.signals()
     url = f"sqlite:///{embedded.root}/old.db"
     if database == "postgres":
         url = request.getfixturevalue("postgres").new_database().replace("postgresql:", "postgresql+psycopg:")
     old = sa.create_engine(url, poolclass=sa.NullPool)
     copy_as_of(revision, ledger_engine(embedded), old)
-    embedded.file("conf/wap.yml", f"ledger: {url}")
+    embedded.file("conf/wap.yml", f"ledger: {url}\nalerts: {{hook: {{webhook: '{inbox.url}/hook'}}}}")
 
     assert embedded.signals() == signals
+    assert (embedded.wap("watch").json[0]["held"], len(inbox.at("/hook"))) == (1, 1)
     with old.connect() as connection:
         assert connection.exec_driver_sql("SELECT rows FROM verdicts WHERE excluded").all() == [(1,)]
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
