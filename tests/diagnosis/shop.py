@@ -10,7 +10,7 @@ from wap.steps.remedies import remedies
 from wap.steps.workspace import scratch
 from wap.steps.write import batch_contents
 
-HISTORY = 30
+HISTORY = 20
 
 
 def sales(number):
@@ -23,7 +23,7 @@ def sales(number):
 
 
 def with_history(play, rows=sales, days=HISTORY, **contract):
-    play.contract(columns=None, anomalies=True, **contract)
+    play.contract(columns=None, anomalies={"min_history": min(days, 10)}, **contract)
     assert all(each["published"] for each in play.send(pa.concat_tables(map(rows, range(days))))["partitions"])
     return play
 

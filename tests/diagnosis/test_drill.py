@@ -7,7 +7,7 @@ from wap.diagnosis.drill import has_strange_rows
 
 
 def test_a_drill_counts_what_is_caught_and_stores_nothing(embedded):
-    with_history(embedded, days=44)
+    with_history(embedded, days=52)
     state = embedded.ledger("SELECT count(*) FROM events"), sorted(embedded.root.glob("warehouse/**/*.parquet"))
 
     drill = embedded.wap("drill", "orders", "--trials", "1").json

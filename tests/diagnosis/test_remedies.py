@@ -4,7 +4,6 @@ import json
 import math
 
 import pyarrow as pa
-import pytest
 
 from tests.diagnosis.shop import Inquest, sales, with_history
 from tests.playground import D1, D2, orders
@@ -13,7 +12,7 @@ from wap.steps import diagnose
 from wap.steps.recipes import removed_rows
 from wap.verdict.incident import Cause
 
-DAYS = 16
+DAYS = 12
 
 
 def amounts(*values):
@@ -106,21 +105,22 @@ def test_a_number_that_came_as_text_is_cast(embedded):
     assert (inquest.only[1][0].objection, inquest.rows_after(*inquest.causes)) == (None, amounts(2.5))
 
 
-@pytest.mark.parametrize(
-    ("texts", "read"),
-    [
-        (["1,200.50", "3,000"], [1200.5, 3000]),
-        (["1,5", "2,25"], [1.5, 2.25]),
-        (["1,200", "3,000"], None),
-        (["1,5", "2,5", "3,5", "4,500"], None),
-        (["12 oz", "16 oz"], None),
-    ],
-)
-def test_rejected_rows_are_read_only_where_one_reading_fits(embedded, texts, read):
-    embedded.contract(columns={"day": "date", "amount": "double"})
-    inquest = Inquest(embedded, embedded.csv([f'{D1},{n},a,"{text}"' for n, text in enumerate(texts)]))
-    applicable = [each for each in inquest.only[1] if not each.objection]
-    assert (applicable and inquest.rows_after(*inquest.causes)["amount"].to_pylist()) == (read or [])
+def test_rejected_rows_are_read_only_where_one_reading_fits(embedded):
+    embedded.contract(columns={"day": "date", "amount": "bigint"})
+    sent = [
+        ["1,200", "3,000"],
+        ["7", "n/a"],
+        ["3,000", "4,000"],
+        ["1,200", "1,300", "1,400", "1,5"],
+        ["12 oz", "16 oz"],
+    ]
+    lines = [f'{day(number)},1,a,"{text}"' for number, texts in enumerate(sent) for text in texts]
+    inquest = Inquest(embedded, embedded.csv(lines))
+    casts = [
+        next(each for each in some if each.recipe.operations[0].op == "cast") for some in inquest.remedies.values()
+    ]
+    assert [(each.passes, each.objection is None) for each in casts] == [(True, True)] * 2 + [(True, False)] * 3
+    assert inquest.rows_after(key(0))["amount"].to_pylist() == [1200, 3000]
 
 
 def test_imputed_rows_are_marked_and_later_batches_need_no_mark(embedded):

@@ -102,10 +102,10 @@ def test_every_operation_gives_these_rows_on_both_engines(play):
 
 
 def test_a_cast_takes_in_rejected_rows_and_leaves_those_that_it_would_change(play):
-    lines = [f"{D1},1,a,5", f'{D1},2,b,"1,200.50"', f"{D1},3,c,n/a", f"{D1},4,d,1.005", f"{D1},x,e,$7"]
+    lines = [f"{D1},1,a,5", f'{D1},2,b,"$1,200.50"', f"{D1},3,c,n/a", f"{D1},4,d,1.005", f"{D1},x,e,$7"]
     cast = Cast(column="amount", type="decimal(10,2)", without=(",", "$"), nulls=("n/a",))
     done = repaired(play, play.csv(lines), cast)
-    assert rows_of(done.staged) == [(1, "a", 5), (2, "b", Decimal("1200.50")), (3, "c", None)]
+    assert sorted(rows_of(done.staged)) == [(1, "a", 5), (2, "b", Decimal("1200.50")), (3, "c", None)]
     assert [row[:5] for row in rows_of(done.rejected)] == [
         ("4", "d", "1.005", False, True),
         ("x", "e", "7.00", True, False),

@@ -91,6 +91,9 @@ class Case:
         named = (name for name in self.discounts if name in self.comparable)
         return [name for name in named if not forms or self.sample[name].form in forms]
 
+    def is_held_for(self, name: str) -> bool:
+        return self.discounts.get(name, UNNAMED) < _WARNED
+
     def discount(self, *metrics: str) -> float:
         """For a suspicion of whole rows, which these anomalies would bear out."""
         found = [check for check in self.checks if check.evidence.get("metric") in metrics]

@@ -28,6 +28,8 @@ def swapped_columns(case: Case) -> Iterator[Suspicion]:
     turned, against = _turned(case, one, other), []
     if left > 3 * IN_LINE:
         against.append("swapped back, they are still unlike their usual values")
+    if _is_flattened(case, one, other) or _is_flattened(case, other, one):
+        against.append("one of them has far fewer distinct values than either has had")
     if turned < -1:
         against.append("they stand in their usual order")
     if not turned > 1 and min(_alone(case, one, other), _alone(case, other, one)) < 0.2:
@@ -42,6 +44,13 @@ def swapped_columns(case: Case) -> Iterator[Suspicion]:
     evidence += "; the one that is usually the smaller is now the larger" * (turned > 1)
     fix = Fix(Recipe.of(Swap(column=one, other=other)), next(iter(against), None))
     yield Suspicion("swapped_columns", one, weight, evidence, tuple(against), fix, other)
+
+
+def _is_flattened(case: Case, name: str, other: str) -> bool:
+    """A swap moves values, and loses none."""
+    own, usual = case.sample[name], [*case.yardstick(name).filled, *case.yardstick(other).filled]
+    fewest = min((len(each.shares) * min(own.present / each.present, 1) for each in usual), default=0)
+    return len(own.shares) < fewest / 2
 
 
 def _gain(case: Case, one: str, other: str) -> float:

@@ -1,7 +1,8 @@
 """Weighs the suspicions of a case against each other, and sets them beside the checks that failed."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from wap.diagnosis import pairs, rows, schema, spelling, units, values
 from wap.diagnosis.case import Case, Suspicion
@@ -35,8 +36,19 @@ def suspicions_of(case: Case) -> list[Suspicion]:
     found = [each for detective in DETECTIVES if case.held and case.neighbours for each in detective(case)]
     best: dict[tuple[str, str | None], Suspicion] = {}
     for each in sorted([*found, *_findings(case)], key=lambda each: (-round(each.weight, 6), each.kind)):
-        best.setdefault((each.kind, each.column), each)
+        best.setdefault((each.kind, each.column), _vetted(case, each, best.values()))
     return [*schema.renamed_column(case), *best.values()]
+
+
+def _vetted(case: Case, own: Suspicion, weightier: Iterable[Suspicion]) -> Suspicion:
+    """Only a column's likeliest fault is undone, and only in a column for which the partition is held."""
+    columns = {name for name in (own.column, own.other) if name}
+    if own.fix is None or own.fix.objection or not columns:
+        return own
+    objection = next((f"{e.kind} is the likelier cause" for e in weightier if columns & {e.column, e.other}), None)
+    if not any(map(case.is_held_for, columns)):
+        objection = f"the audit only warns of {own.column}"
+    return replace(own, fix=replace(own.fix, objection=objection))
 
 
 def _findings(case: Case) -> Iterator[Suspicion]:

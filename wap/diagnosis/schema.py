@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
+from functools import partial
 
 import pyarrow as pa
 
 from wap.diagnosis.case import Case, Doubt, Fix, Suspicion
 from wap.diagnosis.yardstick import IN_LINE
 from wap.profile.columns import form_of
+from wap.profile.model import Form
 from wap.recipe import Cast, Recipe, Rename
 from wap.sql.text import matches
 from wap.sql.types import find_field, is_number, type_name
@@ -19,7 +21,7 @@ _CLEAR = 1.0  # the lead of one new column over the next, in strangeness
 _NO_VALUE = re.compile(r"(?i)#?n/?a|nan|nat|null|none|nil|\\N|[-?.]+")
 _GROUPED = r"[-+]?\d{1,3}(,\d{3})+(\.\d+)?"
 _SURELY_GROUPED = r"[-+]?\d{1,3}(,\d{3})+\.\d+|[-+]?\d{1,3}(,\d{3}){2,}"  # 1,234 alone may be 1.234
-_DECIMAL_COMMA = r"[-+]?\d+,(\d\d?|\d{4,})"
+_EITHER_MARK = "its commas may be decimal marks. State the mark under format in the contract"
 _WITH_UNIT = re.compile(r"([^\d.,+-]*)[-+]?\d+(?:\.\d+)?([^\d.,]*)")
 
 
@@ -79,7 +81,7 @@ def retyping(case: Case, check: CheckResult) -> Fix | None:
         known = list(map(str, case.yardstick(wanted.name).values.known))
         if pa.types.is_integer(sent.type) and not (known and all(re.fullmatch(r"0|-?[1-9]\d*", k) for k in known)):
             objection = "as a number it may have lost leading zeros"
-    elif form_of(wanted.type) is form_of(pa.binary()):
+    elif form_of(wanted.type) is Form.OTHER:
         return None
     return Fix(Recipe.of(Cast(column=sent.name, type=type_name(wanted.type))), objection)
 
@@ -91,26 +93,19 @@ def recasting(case: Case, check: CheckResult) -> Fix | None:
     if name in case.hidden or not examples:
         return None
     target = case.schema.field(name).type
-    plain = Cast(column=name, type=type_name(target))
-
-    def spelt(pattern: str, **way: object) -> Fix:
-        words = "some of its values could be read in more than one way"
-        doubt = Doubt(
-            name, lambda value: f"contains({value}, ',') AND NOT {matches(value, rf'^ *({pattern}) *$')}", words
-        )
-        return Fix(Recipe.of(plain.model_copy(update=way)), None, doubt)
-
+    cast = partial(Cast, column=name, type=type_name(target))
     if all(_NO_VALUE.fullmatch(text) for text in examples):
-        return Fix(Recipe.of(plain.model_copy(update={"nulls": tuple(sorted(set(examples)))})))
+        return Fix(Recipe.of(cast(nulls=tuple(sorted(set(examples))))))
     if not is_number(target):
         return None
     if all(re.fullmatch(_GROUPED, text) for text in examples):
-        is_sure = pa.types.is_integer(target) or any(re.fullmatch(_SURELY_GROUPED, text) for text in examples)
-        return spelt(_GROUPED if is_sure else _SURELY_GROUPED, without=(",",))
-    if all(re.fullmatch(_DECIMAL_COMMA, text) for text in examples):
-        return spelt(_DECIMAL_COMMA, decimal=",")
+        is_whole = pa.types.is_integer(target) and not all(text.endswith(",000") for text in examples)
+        sure = rf"^ *({_GROUPED if is_whole else _SURELY_GROUPED}) *$"
+        doubt = Doubt(name, lambda text: f"contains({text}, ',') AND NOT {matches(text, sure)}", _EITHER_MARK)
+        return Fix(Recipe.of(cast(without=(",",))), None, doubt)
     found = {match.groups() if (match := _WITH_UNIT.fullmatch(text)) else () for text in examples}
     if len(found) == 1 and (units := tuple(filter(None, found.pop()))):
-        objection = "what stands beside the numbers may name another unit than the table's"
-        return Fix(Recipe.of(plain.model_copy(update={"without": units})), objection)
+        return Fix(
+            Recipe.of(cast(without=units)), "what stands beside the numbers may be another unit than the table's"
+        )
     return None

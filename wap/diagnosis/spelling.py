@@ -15,6 +15,8 @@ from wap.sql.text import is_in
 
 _COMPARED = 3000  # known values that a new one is compared with
 _NEW_ONES_TRIED = 12
+_PILED_UP = 0.1  # of the values
+_PILES_UP = "only one value is spelt anew, and it is unusually common, so it may be a default"
 
 
 def format_change(case: Case) -> Iterator[Suspicion]:
@@ -76,7 +78,8 @@ def _by_rule(name: str, own: Values, yardstick: Yardstick) -> tuple[Fix, str] | 
         return None
     faults = " or ".join(["is padded"] * trim + [f"is not in {case} case"] * bool(case))
     evidence = f"{sum(map(own.texts.__getitem__, changes)):.0%} of {name} {faults}, which no nearby value is"
-    return Fix(Recipe.of(Normalise(column=name, trim=trim, case=case))), evidence
+    objection = _PILES_UP if _piles_up(own, changes, yardstick) else None
+    return Fix(Recipe.of(Normalise(column=name, trim=trim, case=case)), objection), evidence
 
 
 def _is_restored(own: Values, changes: dict[str, str], yardstick: Yardstick) -> bool:
@@ -106,6 +109,8 @@ def _by_known_spellings(case: Case, name: str, own: Values, yardstick: Yardstick
     objection, doubt, faulty = None, None, set(map(_style, changes))
     if any(len(spellings[_folded(text)]) > 1 for text in changes):
         objection = "some of its values have more than one usual spelling"
+    elif _piles_up(own, changes, yardstick):
+        objection = _PILES_UP
     elif any(_style(text) in faulty or shape_of(text) not in yardstick.shapes.known for text in left):
         objection = "some of its values are new, so their right spelling is not known"
     elif not case.sample.is_whole:
@@ -113,6 +118,13 @@ def _by_known_spellings(case: Case, name: str, own: Values, yardstick: Yardstick
         words = "beyond the sample it has new values, whose right spelling is not known"
         doubt = Doubt(name, lambda value: f"NOT {is_in(value, vetted)}", words)
     return Fix(Recipe.of(Normalise(column=name, spellings=tuple(changes.items()))), objection, doubt), evidence
+
+
+def _piles_up(own: Values, changes: dict[str, str], yardstick: Yardstick) -> bool:
+    """Whether all that changes becomes one value, which is then far commoner than it has been."""
+    right, *others = set(changes.values())
+    share = own.texts.get(right, 0) + sum(own.texts[text] for text in changes)
+    return not others and share > max(each.texts.get(right, 0) for each in yardstick.filled) + _PILED_UP
 
 
 def _style(text: str) -> tuple[bool, ...]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from statistics import median
 
@@ -21,12 +21,14 @@ _BYTES = (8, 2**10, 2**20, 2**30)
 _MEASURES = (2.54, 25.4, 0.3048, 0.9144, 1.609344, 1.852, 3.6, 0.44704, 0.45359237, 28.349523125, 3.785411784, 16)
 _KNOWN = {Fraction(str(unit)) for unit in (*(10**power for power in range(1, 10)), *_TIME, *_BYTES, *_MEASURES)}
 _ROUND = {Fraction(digit * 10**power) for digit in (2, 5) for power in range(4)}  # growth looks like these too
+_SIZES = {each**power for each in _KNOWN | _ROUND for power in (1, -1)}
 _RARER = {"known": 1.0, "other": 3.0}  # than no change, as logarithms of odds
 _TRIED = 10  # factors, of those that bring the level nearest
 _OFF_GRID = 7.0
 _CLEAR = 3.0  # the lead over the next factor: twenty to one
 _FEWEST_FOR_ANY = 8  # distinct values, for their digits to prove a factor that is no well-known unit
 _TIED = 0.5  # a correlation whose sign can be relied on
+_TIE = 2.5  # the logarithm of the odds that such a correlation gives a sign
 _STEADY = 0.03  # of a level; from then on it pins a factor down by itself
 
 
@@ -44,12 +46,17 @@ def unit_change(case: Case) -> Iterator[Suspicion]:
         own, yardstick = case.sample[name], case.yardstick(name)
         if not len(own.nonzero) or not len(yardstick.levels.points):
             continue
+        trials = [_tried(factor, own, yardstick) for factor in _factors(own, yardstick)]
+        if max(trial.odds for trial in trials[1:]) + 2 * _TIE < trials[0].odds:
+            continue
         tie = _tie(case, name)
-        trials = sorted((_tried(f, own, yardstick, tie) for f in _factors(own, yardstick)), key=lambda t: -t.odds)
-        best, unchanged = trials[0], next(trial for trial in trials if trial.factor == 1)
+        unchanged, *_ = trials = [
+            replace(t, odds=t.odds + _TIE * (tie or 0) * (1 if t.factor > 0 else -1)) for t in trials
+        ]
+        best, second, *_ = sorted(trials, key=lambda trial: -trial.odds)
         if (gain := best.odds - unchanged.odds) < 1:
             continue
-        against = tuple(_doubts(best, trials[1], yardstick, tie))
+        against = tuple(_doubts(best, second, yardstick, tie))
         is_large = not 1 / 20 < abs(best.factor) < 20
         weight = 3.5 + min(gain / 2, 3.5) + 1.5 * (not against) + is_large - 2.5 * (best.level > 2 * IN_LINE)
         factor = "with its sign changed" if best.factor == -1 else f"{_spelt(best.factor)} times too large"
@@ -64,29 +71,31 @@ def unit_change(case: Case) -> Iterator[Suspicion]:
 
 
 def _factors(own: Values, yardstick: Yardstick) -> list[Fraction]:
-    sizes = {each**power for each in _KNOWN | _ROUND for power in (1, -1)}
+    """No change comes first."""
+    sizes = set(_SIZES)
     steps = {Fraction(each.grid[1], 10 ** each.grid[0]) for each in yardstick.filled if each.grid}
     if own.grid and len(steps) == 1 and len(own.shares) >= _FEWEST_FOR_ANY:
         ratio = Fraction(own.grid[1], 10 ** own.grid[0]) / steps.pop()
         sizes |= {ratio} if max(ratio.as_integer_ratio()) < 10**12 else set()
 
-    def level(factor: Fraction) -> tuple[float, Fraction]:
-        return yardstick.level(np.sort(own.quantiles / float(factor))), factor
-
-    signed = (sign * size for size in sizes - {1} for sign in (1, -1))
     if pa.types.is_integer(own.type) and own.grid:
-        signed = (factor for factor in signed if (own.grid[1] / factor).denominator == 1)
-    return [Fraction(1), Fraction(-1), *sorted(signed, key=level)[:_TRIED]]
+        sizes = {size for size in sizes if own.grid[1] % size.numerator == 0}
+    usual = float(np.median(np.abs(own.quantiles))) / yardstick.size
+    near = sorted(sizes - {1}, key=lambda size: (abs(math.log(size / usual)), size))[: 2 * _TRIED]
+    signed = [sign * size for size in near for sign in (1, -1)]
+    signed.sort(key=lambda factor: yardstick.level(np.sort(own.quantiles / float(factor))))
+    return [Fraction(1), Fraction(-1), *signed[:_TRIED]]
 
 
-def _tried(factor: Fraction, own: Values, yardstick: Yardstick, tie: float | None) -> _Trial:
+def _tried(factor: Fraction, own: Values, yardstick: Yardstick) -> _Trial:
     undone = own.times(1 / float(factor))
     level, digits = yardstick.level(undone.quantiles), _digits(undone, yardstick)
     size = max(abs(factor), 1 / abs(factor))
     rarity = 0 if size == 1 else _RARER["known" if _is_known(size) else "other"]
     rarity += (factor < 0) * _RARER["known" if size == 1 else "other"]
     odds = -2 * math.log1p(level**2 / 3) - 1.5 * math.log1p(yardstick.values.distance(undone)) - (digits or 0) - rarity
-    return _Trial(factor, undone, level, digits == 0, odds + 2.5 * (tie or 0) * (1 if factor > 0 else -1))
+    odds += _CLEAR * _has_one_side(undone, yardstick)
+    return _Trial(factor, undone, level, digits == 0, odds)
 
 
 def _is_known(size: Fraction) -> bool:
@@ -130,9 +139,12 @@ def _doubts(best: _Trial, second: _Trial, yardstick: Yardstick, tie: float | Non
     is_pinned = yardstick.levels.usual < _STEADY and best.level <= IN_LINE
     if size != 1 and not (best.on_grid and (is_plain or distinct >= _FEWEST_FOR_ANY)) and not (is_plain and is_pinned):
         yield "only its size suggests that factor, and its digits do not bear it out"
-    if tie is not None and tie * (1 if best.factor > 0 else -1) < 0.4:
+    if size != 1 and not is_plain and best.level > IN_LINE:
+        yield "undone, its values are not close enough to the usual ones for so odd a factor"
+    one_sided = _has_one_side(best.undone, yardstick)
+    if tie is not None and tie * (1 if best.factor > 0 else -1) < (0 if one_sided else 0.4):
         yield "undone, it still does not go with the other columns as it usually does"
-    if best.factor < 0 and tie is None and not _has_one_side(best.undone, yardstick):
+    if best.factor < 0 and tie is None and not one_sided:
         yield "it usually has values of both signs"
 
 

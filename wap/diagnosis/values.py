@@ -49,7 +49,7 @@ def default_value(case: Case) -> Iterator[Suspicion]:
             weight -= 4
             against.append("it is, or is like, one of the usual values")
         elif value != 0 and not isinstance(value, str) and _is_ordinary(value, yardstick):
-            weight -= 3.8
+            weight -= 4.4
             against.append("it lies among the usual values")
         if value != 0 and median(max(each.shares.values(), default=0) for each in yardstick.filled) > 0.8 * excess:
             weight -= 0.5

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -82,7 +83,13 @@ def _choose(workspace: Workspace, count: int) -> tuple[TableRows, list[Partition
         raise UsageError(
             f"{workspace.table} has no normal partition of up to {MAX_CELLS:,} values, which a drill needs."
         )
-    return rows, in_time_order(keys[::-_APART][: min(count, max(len(keys) // (2 * _APART), 1))]), id_
+    # Those of a series' first weeks would be judged as if it were still learning.
+    needed, seen = workspace.contract.anomalies.min_history, Counter[PartitionKey]()
+    mature = []
+    for key in keys:
+        seen[place(key).series] += 1
+        mature += [key] * (seen[place(key).series] > needed)
+    return rows, in_time_order((mature or keys[-1:])[::-_APART][:count]), id_
 
 
 def _predecessors(rows: TableRows, keys: Sequence[PartitionKey]) -> dict[PartitionKey, PartitionKey]:
