@@ -2,19 +2,20 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, model_validator
 
 from wap.contract.documents import Document, Names, expand, parse_document, read_text
 from wap.contract.durations import Duration
 from wap.contract.model import Contract
-from wap.contract.receivers import Route
+from wap.contract.receivers import LINEAGE, LineageSettings, Route
 from wap.contract.suite import Suite, parse_suite
 from wap.errors import UsageError, did_you_mean
 from wap.location import Access, Location, ObjectPath, locate, overlap
@@ -42,6 +43,13 @@ class Settings(Document):
     storage: StorageSettings = StorageSettings()
     retention: Duration = timedelta(days=30)  # long enough to notice a bad month-end, and roll it back
     alerts: dict[str, Route] = Field(default_factory=dict)
+    openlineage: LineageSettings | None = None
+
+    @model_validator(mode="after")
+    def _receivers_have_own_names(self) -> Self:
+        if self.openlineage and LINEAGE in self.alerts:
+            raise ValueError(f"{LINEAGE} names the receiver of lineage. Give the one under alerts another name")
+        return self
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,7 @@ class Layout:
     root: Path
     settings: Settings
     sandbox: Path | None = None  # takes every table and the ledger, whatever the files say
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)  # ahead of the environment
 
     @classmethod
     def find(cls, folder: Path, *, upwards: bool, sandbox: Path | None = None) -> Self:
@@ -75,11 +84,11 @@ class Layout:
 
     @property
     def engine(self) -> str:
-        return expand(self.settings.engine, self.root / SETTINGS)
+        return expand(self.settings.engine, self.root / SETTINGS, self.variables)
 
     @property
     def warehouse(self) -> Location:
-        return self.sandbox or self.locate(expand(self.settings.warehouse, self.root / SETTINGS))
+        return self.sandbox or self.locate(expand(self.settings.warehouse, self.root / SETTINGS, self.variables))
 
     @property
     def mirror(self) -> Location:
@@ -92,13 +101,13 @@ class Layout:
     @cached_property
     def _access(self) -> Access:
         stated = {n: v.get_secret_value() if isinstance(v, SecretStr) else v for n, v in self.settings.storage if v}
-        return Access(**{name: expand(text, self.root / SETTINGS) for name, text in stated.items()})
+        return Access(**{name: expand(text, self.root / SETTINGS, self.variables) for name, text in stated.items()})
 
     @property
     def ledger_url(self) -> str | None:
         """None stands for SQLite inside the warehouse."""
         stated = self.settings.ledger
-        return None if self.sandbox or stated is None else expand(stated, self.root / SETTINGS)
+        return None if self.sandbox or stated is None else expand(stated, self.root / SETTINGS, self.variables)
 
     def staging(self, table: str) -> Location:
         return self.warehouse / "_wap" / "staging" / table
@@ -106,7 +115,7 @@ class Layout:
     def location(self, table: str, contract: Contract) -> Location:
         """Of a table that no catalog names."""
         if contract.location and not self.sandbox:
-            return self.locate(expand(contract.location, self._contract_path(table)))
+            return self.locate(expand(contract.location, self._contract_path(table), self.variables))
         return self.warehouse / table
 
     def places(self) -> list[Location]:
