@@ -23,7 +23,7 @@ def sales(number):
 
 
 def with_history(play, rows=sales, days=HISTORY, **contract):
-    play.contract(columns=None, anomalies={"min_history": min(days, 10)}, **contract)
+    play.contract(columns=None, anomalies={"min_history": 10}, **contract)
     assert all(each["published"] for each in play.send(pa.concat_tables(map(rows, range(days))))["partitions"])
     return play
 

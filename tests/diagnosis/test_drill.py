@@ -1,9 +1,11 @@
 import pyarrow as pa
 import pytest
+from numpy.random import default_rng
 
-from tests.diagnosis.shop import with_history
+from tests.diagnosis.shop import sales, with_history
 from tests.playground import D1, orders
 from wap.diagnosis.drill import has_strange_rows
+from wap.diagnosis.faults import FAULTS, Target
 
 
 def test_a_drill_counts_what_is_caught_and_stores_nothing(embedded):
@@ -21,12 +23,12 @@ def test_a_drill_counts_what_is_caught_and_stores_nothing(embedded):
     )
 
 
-def test_a_drill_shows_what_a_weak_contract_misses_and_follows_its_seed(embedded):
+def test_a_drill_shows_what_a_weak_contract_misses(embedded):
     embedded.contract(key=["id"])
     embedded.send(orders({D1: range(50)}))
-    first, again = (embedded.wap("drill", "orders", "--trials", "1", as_json=False).out for _ in range(2))
+    first = embedded.wap("drill", "orders", "--trials", "1", as_json=False).out
     assert ["rows", "sent", "twice", "1", "1", "1", "1", "0"] in map(str.split, first.splitlines())
-    assert ("MISSED day=2024-03-01: rows lost" in first, first) == (True, again)
+    assert "MISSED day=2024-03-01: rows lost" in first
 
 
 @pytest.mark.parametrize(("options", "words"), [((), "nothing published"), (("--trials", "0"), "from 1 to 100")])
@@ -38,3 +40,10 @@ def test_a_drill_that_cannot_run_says_why(embedded, options, words):
 @pytest.mark.parametrize(("values", "strange"), [([0.1 * 3], False), ([0.3, 0.3], True), ([0.31], True)])
 def test_a_repair_is_wrong_if_it_has_a_row_or_a_copy_that_was_not_there(values, strange):
     assert has_strange_rows(pa.table({"x": values}), pa.table({"x": [0.3, 7.0]})) is strange
+
+
+def test_a_seed_decides_the_faults():
+    def damaged(seed):
+        return [next(fault.ways(Target(sales(1), sales(0), ["day"], default_rng(seed)))) for fault in FAULTS]
+
+    assert damaged(1) == damaged(1) != damaged(2)

@@ -8,6 +8,7 @@ import pyarrow as pa
 from tests.diagnosis.shop import Inquest, sales, with_history
 from tests.playground import D1, D2, orders
 from tests.profile.series import changed, day, key
+from wap.recipe import Deduplicate
 from wap.steps import diagnose
 from wap.steps.recipes import removed_rows
 from wap.verdict.incident import Cause
@@ -166,3 +167,20 @@ def test_a_large_partition_is_diagnosed_from_a_sample(play):
     play.table().run(pa.concat_tables(map(large, range(2))))
     play.table().audit(play.table().write(changed(large(2), "n", lambda n: n * 3600)))
     assert play.table().incidents()[0].causes[0].evidence.startswith("n came 3,600 times too large")
+
+
+def test_a_recipe_that_cannot_run_is_an_objection_and_no_failure(embedded, monkeypatch):
+    monkeypatch.setattr(Deduplicate, "apply", lambda _, draft: draft.select({"id": "no_such_column"}))
+    embedded.contract(key=["id"])
+    _, found = Inquest(embedded, orders({D1: [*range(50), 0]})).only
+    assert [(each.recipe.operations[0].op, each.passes) for each in found] == [
+        ("quarantine", True),
+        ("deduplicate", False),
+    ]
+
+
+def test_rows_with_nested_values_are_deduplicated(embedded):
+    embedded.contract(columns=None, key=["id"])
+    maps = pa.array([[("a", 1)]] * 2, pa.map_(pa.string(), pa.int64()))
+    _, found = Inquest(embedded, pa.table({"day": [D1] * 2, "id": [1, 1], "m": maps, "s": [{"x": [1]}] * 2})).only
+    assert (str(found[0].recipe), found[0].objection) == ("keep one of equal rows", None)

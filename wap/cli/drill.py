@@ -31,7 +31,8 @@ def drill(
 def _lines(found: "Drill") -> Iterator[str]:
     from wap.verdict.words import counted
 
-    yield f"{found.table}: {counted(len(found.exercises), 'fault')} in copies of {counted(len(found.partitions), 'partition')}"
+    faults, partitions = counted(len(found.exercises), "fault"), counted(len(found.partitions), "partition")
+    yield f"{found.table}: {faults} in copies of {partitions}"
     if found.held_anyway:
         left_out = counted(len(found.held_anyway), "partition")
         yield f"Left out: {left_out} that the contract would hold as published. See why:  wap backtest {found.table}"

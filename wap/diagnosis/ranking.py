@@ -66,7 +66,7 @@ def ranked(case: Case, suspicions: Sequence[Suspicion]) -> tuple[Cause, ...]:
     weighed = [(each, _chances([each.weight])[0]) for each in renames]
     weighed += list(zip(rivals, _chances([each.weight for each in rivals]), strict=True))[:_MOST_NAMED]
     has_anomaly = any(check.holds and check.check == "anomaly" for check in case.checks)
-    first, last, accounted = [], [], set[str | None]()
+    first, last, accounted = list[Cause](), list[Cause](), set[str]()
     for each, chance in weighed:
         cause, columns = Cause(each.kind, each.column, each.evidence, each.against, round(chance, 3)), _columns(each)
         # A second fault, in columns of its own, is named however much likelier the first is.

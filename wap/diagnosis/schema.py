@@ -101,7 +101,7 @@ def recasting(case: Case, check: CheckResult) -> Fix | None:
     if all(re.fullmatch(_GROUPED, text) for text in examples):
         is_whole = pa.types.is_integer(target) and not all(text.endswith(",000") for text in examples)
         sure = rf"^ *({_GROUPED if is_whole else _SURELY_GROUPED}) *$"
-        doubt = Doubt(name, lambda text: f"contains({text}, ',') AND NOT {matches(text, sure)}", _EITHER_MARK)
+        doubt = Doubt(name, lambda text: f"{matches(text, '[.,]')} AND NOT {matches(text, sure)}", _EITHER_MARK)
         return Fix(Recipe.of(cast(without=(",",))), None, doubt)
     found = {match.groups() if (match := _WITH_UNIT.fullmatch(text)) else () for text in examples}
     if len(found) == 1 and (units := tuple(filter(None, found.pop()))):

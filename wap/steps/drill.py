@@ -58,7 +58,7 @@ def drill(workspace: Workspace, trials: int, seed: int, parameters: Mapping[str,
         control = trial(workspace, batch, copy.only(keys), parameters)
         sound = [key for key in keys if not control[key].held]
         ground = _Ground(workspace, batch, copy, before, parameters, np.random.default_rng(seed))
-        exercises, due = [], list(FAULTS * trials) if sound else []
+        exercises, due = list[Exercise](), list(FAULTS * trials) if sound else []
         for start in range(0, len(due), len(sound) or 1):
             log.info("Trying faults %d to %d of %d", start + 1, min(start + len(sound), len(due)), len(due))
             shuffled = [sound[position] for position in ground.random.permutation(len(sound))]

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
+import pyarrow as pa
+
 from wap.batch.model import Batch, Contents, Mode
 from wap.batch.partition import PartitionKey, in_order
 from wap.diagnosis.proposals import Proposal, against_quarantining, combined, proposals, risk
-from wap.recipe import Recipe
+from wap.errors import CheckError, QueryError, UsageError
+from wap.recipe import Cast, Recipe, Rename
 from wap.recipe.effects import Effect, Example, Preview
 from wap.steps.audit import trial
 from wap.steps.diagnose import cases_of
@@ -74,25 +77,39 @@ def _preference(remedy: Remedy) -> tuple[bool, int, int, int]:
 def _tried(
     workspace: Workspace, batch: Batch, contents: Contents, audit: Audit, proposed: Mapping[PartitionKey, Proposal]
 ) -> Iterator[tuple[PartitionKey, Remedy]]:
+    sharing: dict[Recipe, dict[PartitionKey, Proposal]] = defaultdict(dict)
+    for key, proposal in proposed.items():
+        sharing[proposal.recipe][key] = proposal
     effects: dict[PartitionKey, Effect] = {}
-    by_schema: dict[object, dict[PartitionKey, Recipe]] = defaultdict(dict)
-    for run in runs_of(workspace, contents, {key: proposal.recipe for key, proposal in proposed.items()}):
-        log.info("Trying to %s", proposed[run.keys[0]].recipe)
-        doubts = [(doubt.column, doubt.condition) for key in run.keys for doubt in proposed[key].doubts]
-        preview = Preview(run.draft, doubts)
-        rows = workspace.engine.fetch(run.query(preview.sql))
-        effects |= preview.effects(rows, keys_of(rows, contents.staged))
-        for key in run.keys:
-            is_renaming = run.draft.schema != contents.staged.schema and risk(proposed[key].recipe) < 2
-            effect = effects[key]
-            if is_renaming or effect.changed or effect.kept < contents.rows(key):
-                by_schema[run.draft.schema][key] = proposed[key].recipe
+    by_schema: dict[pa.Schema, dict[PartitionKey, Recipe]] = defaultdict(dict)
+    for recipe, some in sharing.items():
+        try:
+            schema, found = _previewed(workspace, contents, recipe, some)
+        except (UsageError, CheckError) as error:  # the other partitions still get theirs
+            why = "an engine's query failed" if isinstance(error, QueryError) else error  # its words may quote a value
+            yield from ((k, Remedy(recipe, p.cause, 0, 0, (), False, f"it cannot run: {why}")) for k, p in some.items())
+            continue
+        effects |= found
+        maps_columns = any(isinstance(operation, Rename | Cast) for operation in recipe)
+        for key, effect in found.items():
+            if maps_columns or effect.changed or effect.kept < contents.rows(key):
+                by_schema[schema][key] = recipe
     for recipes in by_schema.values():
         with scratch(contents.folder) as folder:
             repaired = stage_repaired(workspace, contents, recipes, folder, {})
             verdicts = trial(workspace, batch, repaired, audit.parameters)
         for key in recipes:
             yield key, _remedy(proposed[key], effects[key], contents.rows(key), verdicts.get(key))
+
+
+def _previewed(
+    workspace: Workspace, contents: Contents, recipe: Recipe, proposed: Mapping[PartitionKey, Proposal]
+) -> tuple[pa.Schema, dict[PartitionKey, Effect]]:
+    log.info("Trying a recipe on %d partitions", len(proposed))
+    (run,) = runs_of(workspace, contents, dict.fromkeys(proposed, recipe))
+    preview = Preview(run.draft, [(doubt.column, doubt.condition) for p in proposed.values() for doubt in p.doubts])
+    rows = workspace.engine.fetch(run.query(preview.sql))
+    return run.draft.schema, preview.effects(rows, keys_of(rows, contents.staged))
 
 
 def _remedy(proposal: Proposal, effect: Effect, rows: int, verdict: PartitionReport | None) -> Remedy:
