@@ -70,6 +70,7 @@ def test_an_older_ledger_keeps_its_signals_and_its_one_offs_and_can_roll_back(
     batch = embedded.send(orders({D1: [3], D2: [9]}))["batch"]
     embedded.table().override(batch, partition={"day": D2}, by="on-call", reason="once", one_off=True)
     embedded.send(orders({D3: [9]}))
+    embedded.ledger("DELETE FROM events WHERE kind LIKE 'alarm%'")  # an older wap left none
     signals = embedded.signals()
     url = f"sqlite:///{embedded.root}/old.db"
     if database == "postgres":

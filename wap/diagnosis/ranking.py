@@ -1,7 +1,8 @@
 """Weighs the suspicions of a case against each other, and sets them beside the checks that failed."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from wap.diagnosis import pairs, rows, schema, spelling, units, values
 from wap.diagnosis.case import Case, Suspicion
@@ -23,11 +24,11 @@ DETECTIVES = (
 )
 _FINDING = 2.5  # the weight of an anomaly's own suggestion
 _SOMETHING_ELSE = 3.0  # the weight of all causes that are not named
-_TEMPERATURE = 0.6  # fitted, with the one above, so that confidences match how often causes were right
+_TEMPERATURE = 0.4  # fitted, with the one above, so that confidences match how often causes were right
 _WORTH_NAMING = 0.03
 _MOST_NAMED = 4
 _EXPLAINING = 6.0  # the weight from which a fault accounts for a failed check on its column
-_DEEPER = ("renamed_column", "swapped_columns", "unit_change", "format_change", "default_value")
+_DEEPER = ("swapped_columns", "unit_change", "format_change", "default_value")
 
 
 def suspicions_of(case: Case) -> list[Suspicion]:
@@ -35,8 +36,19 @@ def suspicions_of(case: Case) -> list[Suspicion]:
     found = [each for detective in DETECTIVES if case.held and case.neighbours for each in detective(case)]
     best: dict[tuple[str, str | None], Suspicion] = {}
     for each in sorted([*found, *_findings(case)], key=lambda each: (-round(each.weight, 6), each.kind)):
-        best.setdefault((each.kind, each.column), each)
+        best.setdefault((each.kind, each.column), _vetted(case, each, best.values()))
     return [*schema.renamed_column(case), *best.values()]
+
+
+def _vetted(case: Case, own: Suspicion, weightier: Iterable[Suspicion]) -> Suspicion:
+    """Only a column's likeliest fault is undone, and only in a column for which the partition is held."""
+    columns = _columns(own)
+    if own.fix is None or own.fix.objection or not columns:
+        return own
+    objection = next((f"{e.kind} is the likelier cause" for e in weightier if columns & _columns(e)), None)
+    if not any(map(case.is_held_for, columns)):
+        objection = f"the audit only warns of {own.column}"
+    return replace(own, fix=replace(own.fix, objection=objection))
 
 
 def _findings(case: Case) -> Iterator[Suspicion]:
@@ -53,22 +65,24 @@ def ranked(case: Case, suspicions: Sequence[Suspicion]) -> tuple[Cause, ...]:
     rivals = [each for each in suspicions if each.kind != "renamed_column"]
     weighed = [(each, _chances([each.weight])[0]) for each in renames]
     weighed += list(zip(rivals, _chances([each.weight for each in rivals]), strict=True))[:_MOST_NAMED]
-    failed = {cause.column for cause in stated} | {name for name, less in case.discounts.items() if not less}
     has_anomaly = any(check.holds and check.check == "anomaly" for check in case.checks)
-    first, last = [], []
-    for rank, (each, chance) in enumerate(weighed, -len(renames)):
-        cause = Cause(each.kind, each.column, each.evidence, each.against, round(chance, 3))
-        if each.kind in _DEEPER and failed & {each.column, each.other} - {None} and rank <= 0 and _explains(each):
+    first, last, accounted = list[Cause](), list[Cause](), set[str]()
+    for each, chance in weighed:
+        cause, columns = Cause(each.kind, each.column, each.evidence, each.against, round(chance, 3)), _columns(each)
+        # A second fault, in columns of its own, is named however much likelier the first is.
+        stands = each.weight >= _EXPLAINING and bool(columns) and not columns & accounted
+        accounted |= columns
+        if each in renames or (stands and not last and each.kind in _DEEPER and any(map(case.is_held_for, columns))):
             first.append(cause)
-        elif (has_anomaly and (rank <= 0 or chance >= _WORTH_NAMING)) or (each.weight >= _EXPLAINING and rank == 0):
+        elif stands or (has_anomaly and (chance >= _WORTH_NAMING or not (first or last))):
             last.append(cause)
     certain = [Cause(c.kind, c.column, c.evidence, (), None if c.kind == "unknown" else 1.0) for c in stated]
     named = {(cause.kind, cause.column) for cause in certain}
     return (*first, *certain, *(cause for cause in last if (cause.kind, cause.column) not in named))
 
 
-def _explains(suspicion: Suspicion) -> bool:
-    return suspicion.weight >= _EXPLAINING or suspicion.kind == "renamed_column"
+def _columns(suspicion: Suspicion) -> set[str]:
+    return {name for name in (suspicion.column, suspicion.other) if name}
 
 
 def _chances(weights: Sequence[float]) -> list[float]:
