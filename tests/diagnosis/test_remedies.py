@@ -4,16 +4,16 @@ import json
 import math
 
 import pyarrow as pa
-import pytest
 
 from tests.diagnosis.shop import Inquest, sales, with_history
 from tests.playground import D1, D2, orders
 from tests.profile.series import changed, day, key
+from wap.recipe import Deduplicate
 from wap.steps import diagnose
 from wap.steps.recipes import removed_rows
 from wap.verdict.incident import Cause
 
-DAYS = 16
+DAYS = 12
 
 
 def amounts(*values):
@@ -106,21 +106,22 @@ def test_a_number_that_came_as_text_is_cast(embedded):
     assert (inquest.only[1][0].objection, inquest.rows_after(*inquest.causes)) == (None, amounts(2.5))
 
 
-@pytest.mark.parametrize(
-    ("texts", "read"),
-    [
-        (["1,200.50", "3,000"], [1200.5, 3000]),
-        (["1,5", "2,25"], [1.5, 2.25]),
-        (["1,200", "3,000"], None),
-        (["1,5", "2,5", "3,5", "4,500"], None),
-        (["12 oz", "16 oz"], None),
-    ],
-)
-def test_rejected_rows_are_read_only_where_one_reading_fits(embedded, texts, read):
-    embedded.contract(columns={"day": "date", "amount": "double"})
-    inquest = Inquest(embedded, embedded.csv([f'{D1},{n},a,"{text}"' for n, text in enumerate(texts)]))
-    applicable = [each for each in inquest.only[1] if not each.objection]
-    assert (applicable and inquest.rows_after(*inquest.causes)["amount"].to_pylist()) == (read or [])
+def test_rejected_rows_are_read_only_where_one_reading_fits(embedded):
+    embedded.contract(columns={"day": "date", "amount": "bigint"})
+    sent = [
+        ["1,200", "3,000"],
+        ["7", "n/a"],
+        ["3,000", "4,000"],
+        ["1,200", "1,300", "1,400", "1,5"],
+        ["12 oz", "16 oz"],
+    ]
+    lines = [f'{day(number)},1,a,"{text}"' for number, texts in enumerate(sent) for text in texts]
+    inquest = Inquest(embedded, embedded.csv(lines))
+    casts = [
+        next(each for each in some if each.recipe.operations[0].op == "cast") for some in inquest.remedies.values()
+    ]
+    assert [(each.passes, each.objection is None) for each in casts] == [(True, True)] * 2 + [(True, False)] * 3
+    assert inquest.rows_after(key(0))["amount"].to_pylist() == [1200, 3000]
 
 
 def test_imputed_rows_are_marked_and_later_batches_need_no_mark(embedded):
@@ -166,3 +167,20 @@ def test_a_large_partition_is_diagnosed_from_a_sample(play):
     play.table().run(pa.concat_tables(map(large, range(2))))
     play.table().audit(play.table().write(changed(large(2), "n", lambda n: n * 3600)))
     assert play.table().incidents()[0].causes[0].evidence.startswith("n came 3,600 times too large")
+
+
+def test_a_recipe_that_cannot_run_is_an_objection_and_no_failure(embedded, monkeypatch):
+    monkeypatch.setattr(Deduplicate, "apply", lambda _, draft: draft.select({"id": "no_such_column"}))
+    embedded.contract(key=["id"])
+    _, found = Inquest(embedded, orders({D1: [*range(50), 0]})).only
+    assert [(each.recipe.operations[0].op, each.passes) for each in found] == [
+        ("quarantine", True),
+        ("deduplicate", False),
+    ]
+
+
+def test_rows_with_nested_values_are_deduplicated(embedded):
+    embedded.contract(columns=None, key=["id"])
+    maps = pa.array([[("a", 1)]] * 2, pa.map_(pa.string(), pa.int64()))
+    _, found = Inquest(embedded, pa.table({"day": [D1] * 2, "id": [1, 1], "m": maps, "s": [{"x": [1]}] * 2})).only
+    assert (str(found[0].recipe), found[0].objection) == ("keep one of equal rows", None)
