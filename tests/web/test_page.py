@@ -296,7 +296,7 @@ def test_with_a_token_a_browser_signs_in_once_and_no_watch_opens_no_incident(pag
     embedded.contract("unreachable", location="${WAP_TEST_UNSET}")
     embedded.send(orders({D1: [1]}))
     token = "a-token-for-this-test"
-    with serving(embedded.root, "--no-watch", env={**os.environ, "WAP_TOKEN": token}) as guarded:
+    with serving(embedded.root, "--no-watch", "--read-only", env={**os.environ, "WAP_TOKEN": token}) as guarded:
         assert page.goto(guarded.url).status == 401
         for typed in ("a-wrong-token", token):
             page.get_by_label("Token").fill(typed)
@@ -304,6 +304,8 @@ def test_with_a_token_a_browser_signs_in_once_and_no_watch_opens_no_incident(pag
                 page.get_by_role("button").click()
             assert page.get_by_text("That is not the token").count() == (typed != token)
         assert page.evaluate("document.cookie") == ""
+        refused = page.request.post(f"{guarded.url}/tables/orders/incidents/1", form={"step": "approve"})
+        assert refused.status == 403 and "read-only" in refused.text()
         deadline = time.monotonic() + 240
         while not page.locator(".error").count():  # until the round has passed both tables
             assert time.monotonic() < deadline
