@@ -5,6 +5,8 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # Spark and Airflow start Python by name, so the environment must come first.
 export PATH := $(abspath $(BIN)):$(PATH)
+# The tests start hundreds of processes, each of which would otherwise compile wap again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick lint bench java services
 

@@ -2,21 +2,27 @@
 
 import json
 from datetime import UTC, datetime, timedelta
-from itertools import count
 
 import pyarrow.compute as pc
 import pytest
 
 import wap
+from tests.interruptions import once
 from tests.playground import D1, D2, orders
 from wap.errors import ServiceError
 from wap.lake.link import LinkCommitter
+from wap.ledger.publications import Publications
 from wap.steps.deadlines import release_followers, warn_ahead, watch_deadlines
+from wap.steps.stage import Staging
 
 IDS = list(range(1, 41))
 CONTRACT = {"key": ["id"], "rules": {"positive": "amount > 0"}}
 TODAY = datetime.now(UTC).date()
 YESTERDAY, BEFORE = TODAY - timedelta(1), TODAY - timedelta(2)
+
+
+def outage(*_):
+    raise OSError("the store is down")
 
 
 class Pipeline:
@@ -143,8 +149,8 @@ def test_an_outage_is_named_and_retried_as_the_policy_says(pipeline, monkeypatch
     play = pipeline.play
     pipeline.policy(retry=mode)
     pipeline.run(D1)
-    with monkeypatch.context() as outage:
-        outage.setattr(LinkCommitter, "commit", lambda *_: (_ for _ in ()).throw(OSError("the store is down")))
+    with monkeypatch.context() as meanwhile:
+        meanwhile.setattr(LinkCommitter, "commit", outage)
         batch = play.table("sales").write(orders({D2: IDS}))
         for _ in range(2):
             with pytest.raises(ServiceError):
@@ -157,12 +163,11 @@ def test_an_outage_is_named_and_retried_as_the_policy_says(pipeline, monkeypatch
     play.wap("watch")
     assert pipeline.first_causes() == left
     play.table("sales").repair(by="on-call")
-    assert (pipeline.first_causes(), list(play.ids("sales"))) == ({}, [D1, D2])
+    assert (pipeline.first_causes(), sorted(play.ids("sales"))) == ({}, [D1, D2])
 
 
 def test_a_failure_that_the_jobs_own_retry_mends_is_no_incident(pipeline, monkeypatch):
-    commit, calls = LinkCommitter.commit, count()
-    monkeypatch.setattr(LinkCommitter, "commit", lambda *a: commit(*a) if next(calls) else open("/"))  # noqa: PTH123, SIM115
+    once(monkeypatch, LinkCommitter, "commit", outage)
     assert [pipeline.play.wap("run", "orders", pipeline.land(D1)).status for _ in range(2)] == [3, 0]
 
     assert (pipeline.first_causes(), pipeline.alerts()) == ({}, [])
@@ -192,3 +197,25 @@ def test_a_deadline_that_is_likely_to_be_missed_is_warned_of_once(embedded):
 
     times = [datetime(2024, 3, day, hour, tzinfo=UTC) for day, hour in ((8, 3), (9, 1), (9, 3), (9, 4))]
     assert list(map(warnings, times)) == [0, 0, 1, 1]
+
+
+def test_a_write_that_failed_is_not_made_good_by_another_file(embedded, monkeypatch):
+    first, second = embedded.csv(orders({D1: IDS}), "a.csv"), embedded.csv(orders({D2: IDS}), "b.csv")
+    once(monkeypatch, Staging, "stage", outage)
+    assert [embedded.wap("run", "orders", source).status for source in (first, second)] == [3, 0]
+    assert [each.causes[0].kind for each in embedded.table().incidents()] == ["infrastructure"]
+
+    embedded.table().repair(by="on-call")
+    assert (sorted(embedded.ids()), embedded.table().incidents()) == ([D1, D2], [])
+
+
+def test_an_append_that_its_job_has_sent_again_is_not_retried(pipeline, monkeypatch):
+    play = pipeline.play
+    play.contract(mode="append")
+    pipeline.policy(retry="execute")
+    once(monkeypatch, Publications, "intend", outage)
+    with pytest.raises(ServiceError):
+        play.send(orders({D1: IDS}))
+    play.send(orders({D1: IDS}))
+
+    assert (pipeline.alerts(), play.ids()) == ([], {D1: IDS})

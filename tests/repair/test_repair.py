@@ -1,6 +1,7 @@
 """Planning, governing and verifying repairs. The faults are ones that a rule catches, so no history is needed."""
 
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -239,3 +240,67 @@ def test_a_wrong_call_is_refused(shop, stated, options, says):
     result = shop.wap("repair", "orders", *options)
 
     assert (result.status, says in result.err) == (2, True), result.err
+
+
+@pytest.mark.parametrize("again", ["corrected", "as it was"])
+def test_an_append_that_was_sent_again_is_not_doubled_by_a_repair(shop, again):
+    shop.contract(rules=RULES, mode="append")
+    shop.send(with_one_negative(D1))
+    shop.send(orders({D1: IDS}) if again == "corrected" else with_one_negative(D1))
+    report = shop.table().repair(by="on-call")
+
+    assert (shop.ids(), report.unresolved) == ({D1: IDS}, 1)
+    assert "has brought most of these rows since" in str(report)
+
+
+def test_a_file_that_now_has_the_next_rows_is_not_taken_for_a_fix(shop):
+    shop.contract(rules=RULES, mode="append")
+    policy(shop, tiers={"silver": {"default": "execute"}}, autonomy={"after": 0})
+    shop.wap("write", "orders", source := shop.csv(with_one_negative(D1)), "--batch-id", "first")
+    shop.wap("audit", "orders", "first")
+    shop.csv(orders({D1: [200, 201]}))
+    shop.wap("run", "orders", source, "--batch-id", "second")
+    shop.wap("watch")
+
+    assert shop.ids() == {D1: [200, 201]} and "beware" in str(shop.table().repair(dry_run=True))
+    shop.table().repair(by="on-call")
+    assert shop.ids() == {D1: [*IDS, 200, 201]}
+
+
+def test_a_replay_does_not_wipe_out_rows_that_were_added_since(shop):
+    shop.wap("run", "orders", shop.csv(with_one_negative(D1)))
+    shop.send(orders({D1: [200]}), mode="append")
+    shop.csv(orders({D1: IDS}))
+    shop.table().repair(by="on-call")
+
+    assert shop.ids() == {D1: [200]}
+
+
+def test_an_approval_does_not_carry_over_to_another_mode(shop):
+    source = shop.csv(with_one_negative(D1))
+    shop.wap("run", "orders", source, "--mode", "append")
+    plan = shop.table().repair(dry_run=True).preview
+    shop.wap("run", "orders", source)
+
+    assert shop.wap("repair", "orders", "--by", "on-call", "--plan", plan).status == 2
+
+
+def test_a_release_overrides_only_what_had_held_the_rows_and_can_be_rolled_back(shop):
+    shop.send(with_one_negative(D1))
+    table = shop.table()
+    plan = table.repair(by="on-call").plans[0].id
+    table.release(plan, by="owner", reason="a refund")
+    table.rollback(partition={"day": D1})
+    assert [each.id for each in table.quarantined()] == [plan]
+
+    shop.send(orders({D1: [99]}), mode="append")
+    with pytest.raises(wap.UsageError, match="would fail key"):
+        table.release(plan, by="owner", reason="a refund")
+
+
+def test_a_batch_whose_rows_are_gone_does_not_keep_the_others_from_repair(shop):
+    shop.send(doubled(D1))
+    shutil.rmtree(shop.staged_batches()[0])
+    shop.send(doubled(D2))
+
+    assert states(shop.table().repair(by="on-call")) == [(None, "escalated"), ("deduplicate", "applied")]

@@ -38,7 +38,9 @@ class Audits(Records):
     ) -> None:
         with self._database.writing(self._table) as connection:
             self._insert(connection, audit, profiles, files, excluded)
-            Incidents(self._database, self._table).close_late(connection, audit.partitions, "a shadow audit found it")
+            Incidents(self._database, self._table).close_late(
+                connection, audit.partitions, audit.batch, "a shadow audit found it"
+            )
 
     def _insert(
         self,

@@ -95,7 +95,7 @@ class Batches(Records):
         )
         repair = sa.and_(batches.c.table_name == decisions.c.table_name, batches.c.id == decisions.c.batch)
         quarantining = sa.select(batches.c.table_name, batches.c.repairs).join(decisions, repair)
-        quarantining = quarantining.where(decisions.c.expires_at > datetime.now(UTC), decisions.c.released_by.is_(None))
+        quarantining = quarantining.where(decisions.c.expires_at > datetime.now(UTC))
         waiting = {(table, batch) for table, batch in connection.execute(sa.union(held, unfinished, quarantining))}
         return {b.id for b in found if not waiting.isdisjoint([(self._table, b.id), *b.group.items()])}
 

@@ -54,7 +54,7 @@ class Decisions(Records):
 
     def mark_released(self, id_: str, by: str, reason: str) -> None:
         with self._database.writing(self._table) as connection:
-            self._set(connection, [id_], [State.APPLIED], released_by=by)
+            self._set(connection, [id_], [State.APPLIED, State.UNDONE], released_by=by)
             self._event(connection, "quarantine_released", {"plan": id_, "by": by, "reason": reason})
 
     def follow_publication(self, connection: sa.Connection, publication: Publication) -> list[int]:

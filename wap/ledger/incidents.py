@@ -124,8 +124,12 @@ class Incidents(Records):
         found = connection.execute(query.where(batches.c.mode == Mode.RECHECK, batches.c.id != but))
         self._close(connection, [id_ for id_, key in found if key in keys], why)
 
-    def close_late(self, connection: sa.Connection, arrived: Collection[PartitionKey], why: str) -> None:
-        answered = [id_ for id_, each in self._awaited(connection).items() if any(map(each.is_met_by, arrived))]
+    def close_late(self, connection: sa.Connection, arrived: Collection[PartitionKey], batch: str, why: str) -> None:
+        if not (awaited := self._awaited(connection)):
+            return
+        own = sa.select(batches.c.provenance).where(batches.c.table_name == self._table, batches.c.id == batch)
+        paths = (connection.scalar(own) or {}).get("paths", ())
+        answered = [id_ for id_, each in awaited.items() if any(each.is_met_by(key, paths) for key in arrived)]
         self._close(connection, answered, why)
 
     def follow_audit(
@@ -154,7 +158,7 @@ class Incidents(Records):
         self._open(connection, audit.batch, new)
         passing = [id_ for key, id_ in open_ids.items() if key not in failing and key not in to_publish]
         self._close(connection, passing, "it passed a later audit")
-        self.close_late(connection, failing, f"it came in batch {audit.batch}, and is held")
+        self.close_late(connection, failing, audit.batch, f"it came in batch {audit.batch}, and is held")
         if audit.mode is Mode.RECHECK:
             self.close_rechecks(connection, audit.partitions, audit.batch, "the partition was audited again")
 
@@ -171,7 +175,7 @@ class Incidents(Records):
             .where(self._is_open(), sa.or_(batches.c.id == publication.batch, older))
         )
         self._close(connection, [id_ for id_, key in connection.execute(answered) if key in publication.changes], why)
-        self.close_late(connection, publication.changes, why)
+        self.close_late(connection, publication.changes, publication.batch, why)
 
     def _is_open(self) -> sa.ColumnElement[bool]:
         return sa.and_(incidents.c.table_name == self._table, incidents.c.closed_at.is_(None))

@@ -126,12 +126,6 @@ class Survey:
             total = connection.execute(sa.select(sa.func.count()).where(*chosen)).scalar_one()
             return list(map(incident_from, connection.execute(query))), total
 
-    def incident(self, table: str, id_: int) -> tuple[Incident, str | None] | None:
-        """With why it was closed."""
-        query = incidents.select().where(incidents.c.table_name == table, incidents.c.id == id_)
-        with self._database.reading() as connection:
-            return next(((incident_from(row), row.closed_because) for row in connection.execute(query)), None)
-
     def checks(self, wanted: Sequence[Judged]) -> list[list[CheckResult]]:
         return [list(map(CheckResult.from_json, row.checks)) for row in self._stored(wanted, "checks")]
 

@@ -34,7 +34,10 @@ class Awaited:
         what = f"{self.key} was" if self.key.parts else "new rows were"
         return Cause("late", None, f"{what} due by {self.due:%Y-%m-%d %H:%M}Z, and nothing has been published", (), 0.9)
 
-    def is_met_by(self, key: PartitionKey) -> bool:
+    def is_met_by(self, key: PartitionKey, paths: Sequence[str]) -> bool:
+        """`paths` are those that its rows came from."""
+        if self.call and self.call["paths"] and not self.key.parts:
+            return list(paths) == list(self.call["paths"])
         if self.period is None:
             return set(self.key.parts) <= set(key.parts)
         at, own = place(key), place(self.key).series

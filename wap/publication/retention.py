@@ -31,6 +31,7 @@ class Retention:
         # A held merge must yield to those sent after it, so it needs their keys.
         merges = [batch.position for batch in batches if batch.id in awaited and batch.mode is Mode.MERGE]
         needed |= {batch.id for batch in batches if merges and batch.mode.adds and batch.position > min(merges)}
+        needed |= {batch.repairs for batch in batches if batch.repairs and batch.id in needed}  # for a rollback
         published = {(edition.batch, edition.position_then) for edition in editions}
         return [
             batch

@@ -40,6 +40,7 @@ class Option:
     examples: tuple[Example, ...] = ()
     objection: str | None = None
     confidence: float = 1  # that it answers the incident's cause
+    caution: str | None = None  # why a person must look, whatever the policy
 
     @property
     def playbook(self) -> str:
@@ -56,6 +57,7 @@ class Option:
     def to_json(self, *, examples: bool = True) -> dict[str, Any]:
         """The ledger keeps no rows."""
         fields = {"action": self.playbook, "words": self.words, **self.details, "objection": self.objection}
+        fields["caution"] = self.caution
         if self.recipe:
             fields |= {"recipe": self.recipe.to_json(), "changed": self.changed, "removed": self.removed}
         return fields | ({"examples": plain([each.to_json() for each in self.examples])} if examples else {})
@@ -98,7 +100,10 @@ class RepairPlan:
         if option:
             counts = ((option.changed, "changes"), (option.removed, "takes out"))
             effect = " and ".join(f"{verb} {counted(rows, 'row')}" for rows, verb in counts if rows)
+            mode = option.details.get("sending", {}).get("mode")
+            effect += f", in {mode} mode" if effect and mode else ""
             yield f"  plan {self.id}: {option.words}{f'; it {effect}' if effect else ''}"
+            yield from [f"  beware: {option.caution}"] if option.caution else []
             yield from (f"      {_told(each)}" for each in option.examples[:_EXAMPLES_TOLD])
         yield from (f"  not {each.words}: {each.objection}" for each in self.options if each.objection and not option)
         approved = f"approved by {' and '.join(self.approvals)}" if self.approvals else None
@@ -142,6 +147,7 @@ class RepairReport(Report):
     plans: tuple[RepairPlan, ...] = ()
     preview: str | None = None  # stands for all of its plans, in a dry run
     unresolved: int = 0  # incidents that are still open
+    narrowed: str = ""  # the options that chose its plans, for the command that approves them
 
     def to_json(self) -> dict[str, Any]:
         preview = {"plan": self.preview} if self.preview else {}
@@ -158,7 +164,9 @@ class RepairReport(Report):
         lines += [line for plan in told[:_PLANS_TOLD] for line in ("", *plan.lines())]
         lines += ["", f"and {len(told) - _PLANS_TOLD:,} more; --json has them all"] if told[_PLANS_TOLD:] else []
         steps = (
-            [f"Approve:       wap repair {table} --by NAME --plan {self.preview or waiting[0].id}"] if waiting else []
+            [f"Approve:       wap repair {table}{self.narrowed} --by NAME --plan {self.preview or waiting[0].id}"]
+            if waiting
+            else []
         )
         steps += [f"See the case:  wap explain {table} {told[-1].incident.id}"] if self.unresolved else []
         return "\n".join(map(printable, [*lines, *[""] * bool(steps), *steps]))

@@ -67,6 +67,8 @@ class Governance:
         stance, autonomy = self.policy.stance(self.tier, option.actions), self.policy.autonomy
         needs = "it needs two people's approvals" if self.tier == TOP_TIER else "it needs an approval"
         stated = f"the policy is to {stance} {option.playbook} on {self.tier} tables"
+        if stance is Stance.EXECUTE and option.caution:
+            return Stance.RECOMMEND, f"it could double rows, so {needs}"
         if stance is not Stance.EXECUTE or not option.changes_values:
             return stance, f"{stated}, so {needs}" if stance is Stance.RECOMMEND else stated
         record = TrackRecord.of(option.playbook, self.records)

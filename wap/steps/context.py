@@ -26,6 +26,7 @@ from wap.verdict.words import counted
 
 log = logging.getLogger(__name__)
 _RECENT = 20  # publications, whose batches show what is usual
+_PROVEN = 2  # publications, after which a version of the job is no longer new
 _ODD_DURATION, _NOTICEABLE_SECONDS = 4, 5  # times the median, either way; a short job's time is mostly noise
 _OF_A_BROKEN_RUN = ("rows_lost", "segment_lost", "duplicates")  # what a job that died midway, or ran twice, leaves
 Causes = Mapping[PartitionKey, Sequence[Cause]]
@@ -68,16 +69,18 @@ class _Context:
 
     def _code_change(self, others: Sequence[Cause]) -> Iterator[Cause]:
         code, before = self._batch.provenance.code, [each.provenance.code for each in self._earlier]
-        if not code or not before or not before[-1] or code in before:
+        previous = next((each for each in reversed(before) if each != code), None)
+        if not code or not previous or before.count(code) >= _PROVEN:
             return
-        against = [f"{other.kind} would explain it too" for other in others if (other.confidence or 0) >= 0.8]
-        if passed := sum(not partition.held for partition in self._audit.partitions.values()):
-            against.append(f"{counted(passed, 'other partition')} of this batch passed")
+        rivals = [f"{other.kind} would explain it too" for other in others if (other.confidence or 0) >= 0.8]
         # A job that is new each time, such as a notebook, tells little by being new.
-        is_rare = len(before) < 4 or len(set(before)) <= len(before) / 2
-        against += [] if is_rare else ["the job changes with most batches"]
-        evidence = f"the job's version is {code}, and was {before[-1]} at the last publication"
-        yield Cause("code_change", None, evidence, tuple(against), round(0.85 * 0.65 ** len(against), 2))
+        rivals += ["the job changes with most batches"] * (len(before) >= 4 and len(set(before)) > len(before) / 2)
+        passed = before.count(code) + sum(not partition.held for partition in self._audit.partitions.values())
+        doubts = [f"this version has also made {counted(passed, 'partition')} that passed"] * bool(passed)
+        confidence = round((0.68 if passed else 0.85) * 0.65 ** len(rivals), 2)
+        yield Cause(
+            "code_change", None, f"the job's version is {code}, and was {previous}", (*rivals, *doubts), confidence
+        )
 
     def _contract_change(self, failed: Sequence[CheckResult]) -> Iterator[Cause]:
         if (retried := self._last_good_under_new_terms) is None:

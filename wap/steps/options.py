@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -18,13 +19,16 @@ from wap.repair.policy import BREAK, REPLAY, RETRY, ROLLBACK, STALE
 from wap.sources import open_source
 from wap.steps.audit import is_current
 from wap.steps.dependencies import Dependencies
+from wap.steps.doubling import can_double, guarded
 from wap.steps.reconcile import catch_up
 from wap.steps.remedies import remedies
 from wap.steps.workspace import Workspace
-from wap.steps.write import wanted_columns
+from wap.steps.write import batch_contents, wanted_columns
 from wap.verdict.audit import Audit
 from wap.verdict.incident import Incident
 from wap.verdict.report import CIRCUIT, Status
+
+_BATCHES_RECALLED = 200
 
 
 class Options:
@@ -39,15 +43,31 @@ class Options:
         for incident in (each for each in incidents if each.batch):
             by_batch[incident.batch].append(incident)
         for id_, own in by_batch.items():
-            batch, audit = self._workspace.batch(id_), self._workspace.ledger.audits.latest(id_)
-            assert audit is not None
-            found |= {each.id: list(self._repeating(batch, audit, each)) for each in own}
-            wanted = [each for each in own if each in recipes_for and not _is_barred(audit, each)]
-            # A group is published whole, and an audit that is out of date is no ground for a recipe.
-            if wanted and not batch.group and is_current(self._workspace, batch, audit):
-                for incident, option in self._recipes(batch, audit, wanted):
-                    found[incident.id].append(option)
+            try:
+                found |= self._for_held(self._workspace.batch(id_), own, recipes_for)
+            except UsageError as error:  # such as rows that are gone, which is no reason to leave other batches
+                found |= {each.id: [Option((RETRY,), "read its rows", objection=str(error))] for each in own}
         return found
+
+    def _for_held(
+        self, batch: Batch, own: Sequence[Incident], recipes_for: Sequence[Incident]
+    ) -> dict[int, list[Option]]:
+        workspace, audit = self._workspace, self._workspace.ledger.audits.latest(batch.id)
+        assert audit is not None
+        found = {each.id: list(self._repeating(batch, audit, each)) for each in own}
+        wanted = [each for each in own if each in recipes_for and not _is_barred(audit, each)]
+        # A group is published whole, and an audit that is out of date is no ground for a recipe.
+        if wanted and not batch.group and is_current(workspace, batch, audit):
+            for incident, option in self._recipes(batch, audit, wanted):
+                found[incident.id].append(option)
+        sending = {"sending": {"mode": batch.mode.value, "complete": batch.complete}}  # it can be sent again otherwise
+        return {
+            each.id: [
+                guarded(workspace, batch, [each.key], replace(o, details={**o.details, **sending}))
+                for o in found[each.id]
+            ]
+            for each in own
+        }
 
     def containments(self, incident: Incident) -> Iterator[Option]:
         signals, at = self._signals, place(incident.key)
@@ -79,7 +99,10 @@ class Options:
     def _bringing(self, incident: Incident) -> Iterator[Option]:
         call, template = (incident.awaited or {}).get("call"), self._workspace.contract.source
         if call and call["batch"]:
-            yield Option((RETRY,), f"audit and publish batch {call['batch']}", {"of_batch": call["batch"]})
+            option = Option((RETRY,), f"audit and publish batch {call['batch']}", {"of_batch": call["batch"]})
+            with suppress(UsageError):  # its rows are gone
+                batch = self._workspace.batch(call["batch"])
+                yield guarded(self._workspace, batch, batch_contents(self._workspace, batch).keys, option)
         elif call and call["paths"]:
             yield from self._replaying(call["paths"], call["options"], None)
         elif template:
@@ -103,13 +126,13 @@ class Options:
         elif looks_elsewhere and self._has_moved_since(audit):
             details = {"of_batch": batch.id, "cursors": self._cursors}
             yield Option((RETRY,), "audit it again, as a table that it refers to has changed", details)
-        if batch.provenance.paths and not batch.group:
+        if self._can_replay(batch, incident.key):
             declared = {
                 name: sorted({dict(key.parts)[name] for key in batch.declared}, key=str)
                 for key in batch.declared
                 for name in key.columns
             }
-            options = {"partition": declared, "mode": batch.mode.value, "complete": batch.complete}
+            options = {"partition": declared, "mode": batch.mode.value}
             yield from self._replaying(batch.provenance.paths, options, batch)
         if batch.mode is Mode.RECHECK:
             lineage = catch_up(self._workspace, [incident.key]).lineage(incident.key)
@@ -117,15 +140,29 @@ class Options:
                 words = f"undo the change from outside, back to batch {lineage.last.batch}"
                 yield Option((ROLLBACK,), words, {"back_to": lineage.last.publication})
 
+    def _can_replay(self, batch: Batch, key: PartitionKey) -> bool:
+        """A file that has changed may be the next one, not a fix. Only a replacement is safe to take from it."""
+        paths, workspace = batch.provenance.paths, self._workspace
+        if not paths or batch.group or batch.mode is not Mode.REPLACE:
+            return False
+        others = (each for each in workspace.ledger.batches.recent(_BATCHES_RECALLED) if each.position > batch.position)
+        if any(each.provenance.paths == paths for each in others):
+            return False
+        return not any(catch_up(workspace, [key]).lineage(key).newer_than(batch))
+
     def _has_moved_since(self, audit: Audit) -> bool:
         others = (self._workspace.other(name).ledger.events for name in self._cursors)
         return any(event.at > audit.at for events in others for event in events.last(["signalled"]))
 
     def _replaying(self, paths: Sequence[str], options: Mapping[str, Any], held: Batch | None) -> Iterator[Option]:
         if (content := self._content(tuple(paths))) and not (held and content == held.provenance.content):
+            doubles = can_double(self._workspace, options.get("mode"))
+            caution = "its job may yet send these rows too, under another batch id" if doubles else None
             again = ", which has changed since" if held else ""
             details = {"paths": list(paths), "options": dict(options), "content": content}
-            yield Option((REPLAY,), f"send {paths[0]}{' and others' * (len(paths) > 1)}{again}", details)
+            yield Option(
+                (REPLAY,), f"send {paths[0]}{' and others' * (len(paths) > 1)}{again}", details, caution=caution
+            )
 
     def _read_content(self, paths: tuple[str, ...]) -> str | None:
         """None while the source is not there."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
+from wap.batch.model import Batch
 from wap.batch.partition import PartitionKey, Selection
 from wap.errors import ServiceError, WapError
 from wap.ledger.events import Event
@@ -81,7 +82,11 @@ def _still_awaited(workspace: Workspace, failure: Event) -> PartitionKey | None:
     if batch is None or audit is None:
         declared = Selection.of(failure.details["options"].get("partition"), workspace.contract.partition_by)
         keys = declared.whole_keys(workspace.contract.partition_by)
-        return None if later else keys[0] if len(keys) == 1 else PartitionKey()
+        others = (workspace.ledger.batches.find(event.details["batch"]) for event in later)
+        paths = failure.details["paths"]
+        if any(other and (other.id == id_ or _is_same_source(other, paths, keys)) for other in others):
+            return None
+        return keys[0] if len(keys) == 1 else PartitionKey()
     if call == "audit" and any(event.details["batch"] == id_ for event in later):
         return None
     passed = [key for key, partition in audit.partitions.items() if not partition.held]
@@ -89,7 +94,15 @@ def _still_awaited(workspace: Workspace, failure: Event) -> PartitionKey | None:
         standing = catch_up(workspace, passed)
     except (ServiceError, OSError):  # the outage goes on
         return next(iter(passed), None)
-    lineages = {key: standing.lineage(key) for key in passed}
-    return next(
-        (k for k, own in lineages.items() if not own.published(batch, audit) and not own.superseding(batch)), None
-    )
+
+    def has_come(key: PartitionKey) -> bool:
+        lineage = standing.lineage(key)
+        # A job that sends a frame again makes a new batch.
+        twins = (each for each in lineage.appends_of(audit.kept(key)) if each.at > failure.at)
+        return bool(lineage.published(batch, audit) or lineage.superseding(batch) or any(twins))
+
+    return next((key for key in passed if not has_come(key)), None)
+
+
+def _is_same_source(batch: Batch, paths: Sequence[str], declared: Sequence[PartitionKey]) -> bool:
+    return batch.declared >= set(declared) if declared else list(batch.provenance.paths) == list(paths)

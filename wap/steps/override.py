@@ -30,6 +30,9 @@ def override(workspace: Workspace, batch: Batch, partition: Mapping[str, object]
     standing = catch_up(workspace, keys)
     for key in keys:
         lineage = standing.lineage(key)
+        if repair := lineage.repair_of(batch):
+            undo = f"wap rollback {batch.table} --batch {repair.batch}"
+            raise UsageError(f"{key} has been published as it was repaired. To override instead, first run: {undo}")
         if newer := lineage.superseding(batch):
             raise UsageError(f"{key} has since been published from the newer batch {newer.batch}. To go back, resend.")
     report = publish(Request(workspace, batch, audit, only=keys, overridden=keys), decision)[0]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from wap.batch.model import Batch, digest
+from wap.batch.model import Batch, Mode, digest
 from wap.batch.partition import PartitionKey, in_order
 from wap.errors import UsageError, did_you_mean
 from wap.recipe.model import OPERATIONS
@@ -24,8 +24,6 @@ from wap.verdict.incident import Incident
 from wap.verdict.masking import masked
 from wap.verdict.report import PartitionReport, Report
 
-_ROUNDS = 4  # a retry, a replay, a recipe and one more
-
 
 @dataclass(frozen=True)
 class Asking:
@@ -37,6 +35,10 @@ class Asking:
     batch: str | None = None
     unattended: bool = False  # no person is asking, so it plans only what has not been ruled on
 
+    @property
+    def narrowed(self) -> str:
+        return "".join(f" --{name} {value}" for name in ("incident", "action") if (value := getattr(self, name)))
+
 
 def repair(workspace: Workspace, asking: Asking) -> RepairReport:
     _require_sense(workspace, asking)
@@ -45,19 +47,23 @@ def repair(workspace: Workspace, asking: Asking) -> RepairReport:
     if asking.plans:
         plans = _previewed(workspace, plans, asking)
     if asking.dry_run:
-        return _report(workspace, plans, reports, len(found), _preview_id(plans) if plans else None)
+        report = _report(workspace, plans, reports, len(found), _preview_id(plans) if plans else None)
+        return replace(report, narrowed=asking.narrowed)
     done: dict[str, RepairPlan] = {}
-    for _ in range(_ROUNDS):
+    while plans:
         done |= {plan.id: plan for plan in _act(workspace, policy, plans, asking.by, reports)}
-        failed = {plan.incident.id for plan in plans if done[plan.id].state is State.FAILED}
-        if asking.plans or not failed:
+        states = {plan.incident.id: done[plan.id].state for plan in plans}
+        if asking.plans or not {State.FAILED, State.APPLIED} & set(states.values()):
             break
-        plans = _plans(workspace, policy, [each for each in _incidents(workspace, asking) if each.id in failed], asking)
+        # Those whose plan failed, and those that had to wait for another on their partition.
+        settled = {plan.incident.id for plan in done.values() if plan.state is not State.FAILED}
+        again = [each for each in _incidents(workspace, asking) if each.id not in settled]
+        plans = [plan for plan in _plans(workspace, policy, again, asking) if plan.id not in done]
     left = _incidents(workspace, asking)
     if not asking.action and not asking.plans:
         containing = _containments(workspace, policy, left)
         done |= {plan.id: plan for plan in _act(workspace, policy, containing, None, reports)}
-    return _report(workspace, list(done.values()), reports, len(left), None)
+    return replace(_report(workspace, list(done.values()), reports, len(left), None), narrowed=asking.narrowed)
 
 
 def repair_by_policy(workspace: Workspace, batch: str | None = None) -> RepairReport | None:
@@ -109,10 +115,14 @@ def _plans(workspace: Workspace, policy: Policy, found: Sequence[Incident], aski
     else:
         wants_recipes = asking.action is None or asking.action in OPERATIONS
         weighed = options.repairs(found, [each for each in found if each.id not in ruled and wants_recipes])
-    plans = []
+    plans, taken = [], set()
     for incident in found:
         own = [option for option in weighed[incident.id] if asking.action in (None, *option.actions)]
         plan = governance.plan(incident, own, spent)
+        if plan.option and plan.option.details.get("sending", {}).get("mode") == Mode.APPEND:
+            if incident.key in taken:  # the two batches may have the same rows, which shows once the first is in
+                continue
+            taken.add(incident.key)
         # With a choice of options left out, having none left is no reason to call the owner.
         if plan.option or not (asking.action or incident.id in ruled):
             plans.append(_as_recorded(plan, records.get(plan.id)))
@@ -122,7 +132,7 @@ def _plans(workspace: Workspace, policy: Policy, found: Sequence[Incident], aski
 def _ruled_on(governance: Governance) -> set[int]:
     """The incidents whose recipes have been weighed under today's contract and policy, with none left to apply."""
     current = [record for record in governance.records if record.basis == governance.basis]
-    weighed = (r for r in current if r.state is not State.FAILED and (r.playbook is None or "recipe" in r.plan))
+    weighed = (r for r in current if r.state is not State.FAILED and r.playbook not in CONTAINING)
     return {r.incident for r in weighed} - {r.incident for r in current if r.state is State.APPROVED}
 
 
@@ -144,7 +154,7 @@ def _preview_id(plans: Sequence[RepairPlan]) -> str:
 
 def _previewed(workspace: Workspace, plans: list[RepairPlan], asking: Asking) -> list[RepairPlan]:
     if _preview_id(plans) in asking.plans:
-        return plans
+        return [plan for plan in plans if plan.state in (State.PROPOSED, State.APPROVED)]
     applied = {record.id for record in workspace.ledger.decisions.all() if record.state is State.APPLIED}
     if gone := [id_ for id_ in asking.plans if id_ not in applied and id_ not in {plan.id for plan in plans}]:
         raise UsageError(
@@ -160,13 +170,16 @@ def _act(
     if not plans:
         return
     decisions = workspace.ledger.decisions
-    records = decisions.enter(
-        plans, Governance(policy, workspace.contract.tier, workspace.terms.fingerprint, ()).basis, by
-    )
+    records = decisions.enter(plans, _governance(workspace, policy).basis, by)
     approved = [_as_recorded(plan, records[plan.id]) for plan in plans if records[plan.id].state is State.APPROVED]
     reports += carry_out(workspace, approved, policy.quarantine)
     records = {record.id: record for record in decisions.all()} if approved else records
     yield from (_as_recorded(plan, records[plan.id]) for plan in plans)
+
+
+def _without_rows(partition: PartitionReport) -> PartitionReport:
+    """After a swap, a sensitive value lies in another column."""
+    return replace(partition, checks=tuple(replace(check, sample=()) for check in partition.checks))
 
 
 def _as_recorded(plan: RepairPlan, record: Record | None) -> RepairPlan:
@@ -181,7 +194,7 @@ def _report(
     for batch in dict.fromkeys(plan.incident.batch for plan in plans if plan.incident.batch):
         keys = [plan.incident.key for plan in plans if plan.incident.batch == batch]
         if audit := workspace.ledger.audits.latest(batch, keys):
-            partitions |= {each.key: each for each in masked(audit, workspace.terms)}
+            partitions |= {each.key: _without_rows(each) for each in masked(audit, workspace.terms)}
     partitions |= {each.key: each for report in reports for each in report.partitions}
     batches = {report.batch for report in reports} or {plan.incident.batch or None for plan in plans}
     listed = tuple(partitions[key] for key in in_order(partitions))

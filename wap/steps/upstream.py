@@ -80,7 +80,9 @@ class _Parent:
                 yield Lead(self._cause(words, confidence, against), incident)
         if not feeds:
             return
-        if not own and any(corresponds(key, each) is False for each in signals):
+        # A job may read an earlier partition than it writes, so an absence explains only a lack of rows.
+        lacks_rows = not failed or any(check.cause in ("rows_lost", "segment_lost", "stale") for check in failed)
+        if lacks_rows and not own and any(corresponds(key, each) is False for each in signals):
             yield Lead(self._cause(f"it has no signal for {key}", _ABSENT))
         columns = {check.column for check in failed}
         for signal in own if failed else ():
