@@ -19,6 +19,7 @@ from wap.verdict.words import counted, shown
 # What is taken off a suspicion's weight, by how the audit points at its column.
 _BESIDE, _WARNED, UNNAMED = 0.7, 2.5, 4.0
 _MOST_SUSPECTS = 16  # columns
+_FEWEST_ROWS, _FEWEST_NEIGHBOURS = 30, 6  # with less than both to go by, anything looks like a fault
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,11 @@ class Case:
         assert self.held is not None
         return self.held
 
+    @property
+    def can_compare(self) -> bool:
+        rows = sum(each.rows for each in self.neighbours)
+        return self.held is not None and (rows >= _FEWEST_ROWS or len(self.neighbours) >= _FEWEST_NEIGHBOURS)
+
     def having(self, *names: str) -> list[Sample]:
         return [each for each in self.neighbours if all(name in each.names for name in names)]
 
@@ -100,7 +106,9 @@ class Case:
         return min((0 if check.holds else _WARNED for check in found), default=UNNAMED)
 
     def show(self, name: str, value: object) -> str:
-        return HIDDEN if name in self.hidden else shown(value)
+        if name in self.hidden:
+            return HIDDEN
+        return f"{value:,.12g}" if isinstance(value, float) else shown(value)
 
     @property
     def nearby(self) -> str:

@@ -33,7 +33,7 @@ _DEEPER = ("swapped_columns", "unit_change", "format_change", "default_value")
 
 def suspicions_of(case: Case) -> list[Suspicion]:
     """The weightiest first, and one of each kind for a column."""
-    found = [each for detective in DETECTIVES if case.held and case.neighbours for each in detective(case)]
+    found = [each for detective in DETECTIVES if case.can_compare for each in detective(case)]
     best: dict[tuple[str, str | None], Suspicion] = {}
     for each in sorted([*found, *_findings(case)], key=lambda each: (-round(each.weight, 6), each.kind)):
         best.setdefault((each.kind, each.column), _vetted(case, each, best.values()))

@@ -136,7 +136,7 @@ def _doubts(best: _Trial, second: _Trial, yardstick: Yardstick, tie: float | Non
     if best.level > 2 * IN_LINE:
         yield "undone, its values are still unlike the usual ones"
     is_plain = _is_known(size) and not 1 / 10 < size < 10
-    is_pinned = yardstick.levels.usual < _STEADY and best.level <= IN_LINE
+    is_pinned = len(yardstick.levels.points) > 2 and yardstick.levels.usual < _STEADY and best.level <= IN_LINE
     if size != 1 and not (best.on_grid and (is_plain or distinct >= _FEWEST_FOR_ANY)) and not (is_plain and is_pinned):
         yield "only its size suggests that factor, and its digits do not bear it out"
     if size != 1 and not is_plain and best.level > IN_LINE:
