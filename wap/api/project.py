@@ -8,8 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from wap.api.calls import Named
 from wap.api.outcomes import announce, storage_errors, unless_held
-from wap.api.table import Named, Table
+from wap.api.table import Table
 from wap.api.watch import Watched, watch
 from wap.contract.durations import parse_duration
 from wap.contract.project import Layout

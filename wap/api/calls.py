@@ -1,0 +1,43 @@
+"""What each of a table's calls starts from."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from wap.api.outcomes import announce, storage_errors
+from wap.engines import Engine, open_engine
+from wap.sources import is_dataframe
+from wap.steps.provenance import note_read
+from wap.steps.workspace import Workspace
+
+Named = Mapping[str, Any] | None
+Names = str | Sequence[str]
+P = ParamSpec("P")
+R = TypeVar("R")
+C = TypeVar("C", bound="Calls")
+
+
+class Calls:
+    def __init__(self, name: str, workspace: Callable[[str, Engine | None], Workspace]) -> None:
+        self.name, self._workspace_on = name, workspace
+        self._written_on: dict[str, Engine] = {}
+
+    def _reading(self) -> Workspace:
+        """The next table that this thread writes is taken to be made from this one."""
+        note_read(workspace := self._workspace())
+        return workspace
+
+    def _workspace(self, *, data: Any = None, batch: str = "") -> Workspace:
+        engine = open_engine("spark", data.sparkSession) if is_dataframe(data) else self._written_on.get(batch)
+        return self._workspace_on(self.name, engine)
+
+
+def announced(method: Callable[Concatenate[C, P], R]) -> Callable[Concatenate[C, P], R]:
+    """For a call that leaves events."""
+
+    @wraps(method)
+    def call(table: C, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        with announce(lambda: [table._workspace()]):
+            return method(table, *args, **kwargs)
+
+    return storage_errors(call)

@@ -1,0 +1,93 @@
+"""The calls of a table's consumers."""
+
+from typing import TYPE_CHECKING, Any
+
+from wap.api.calls import Calls, Named, Names
+from wap.api.outcomes import storage_errors
+from wap.location import Location
+from wap.publication import Signal, SignalChange
+from wap.steps import (
+    ranges,
+    read,
+)
+from wap.steps.reconcile import catch_up
+
+if TYPE_CHECKING:
+    from wap.quality.answer import Answer
+
+
+class ConsumingCalls(Calls):
+    @property
+    def location(self) -> Location | None:
+        """None for a name that its catalog does not have yet."""
+        return self._workspace().destination.location
+
+    @storage_errors
+    def read(self, /, **partition: Any) -> Any:
+        """Signalled rows, as an Arrow table or, on Spark, a DataFrame. Raises `NotSignalled` for any others named."""
+        return read.read(self._reading(), partition)
+
+    @storage_errors
+    def read_range(
+        self,
+        first: ranges.Moment,
+        last: ranges.Moment,
+        *,
+        partition: Named = None,
+        every: str | None = None,
+        complete: bool = False,
+        allow_gaps: bool = False,
+    ) -> ranges.RangeRead:
+        """The signalled rows from `first` to `last`. Unless gaps are allowed, `NotSignalled` names them."""
+        span = ranges.Span(first, last, partition, every, complete)
+        return ranges.read_range(self._reading(), span, allow_gaps=allow_gaps)
+
+    @storage_errors
+    def ask(
+        self,
+        sql: str,
+        *,
+        questions: Names = (),
+        analysis: str | None = None,
+        saved: str | None = None,
+        limit: int | None = None,
+        reveal: bool = False,
+    ) -> "Answer":
+        """Runs a query on signalled rows, and alerts on the quality of the columns and rows that it touches."""
+        from wap.steps import ask, questionnaires
+
+        workspace = self._workspace()
+        standard = questionnaires.standard_of(workspace.layout, questions, analysis, saved)
+        return ask.ask(workspace, sql, standard, limit, reveal=reveal)
+
+    @storage_errors
+    def gaps(
+        self,
+        first: ranges.Moment,
+        last: ranges.Moment,
+        *,
+        partition: Named = None,
+        every: str | None = None,
+        complete: bool = False,
+    ) -> list[ranges.Gap]:
+        return ranges.survey(self._workspace(), ranges.Span(first, last, partition, every, complete))[2]
+
+    @storage_errors
+    def changes(self, after: int = 0, *, limit: int | None = None) -> list[SignalChange]:
+        """Each signal given or withdrawn since the cursor `after`, in order."""
+        return read.changes(self._workspace(), after, limit)
+
+    @storage_errors
+    def signals(self) -> list[Signal]:
+        return list(catch_up(self._workspace()).signals.values())
+
+    @storage_errors
+    def signalled(self, *, partition: Named = None, complete: bool = False, stale: bool = False) -> list[Signal]:
+        """The signals of the partitions named. Raises `NotSignalled` unless all of them are safe to read."""
+        return read.signalled(self._workspace(), partition, complete=complete, stale=stale)[1]
+
+    def wait(
+        self, *, partition: Named = None, complete: bool = False, stale: bool = False, timeout: float | None = None
+    ) -> list[Signal]:
+        """`signalled`, as soon as it is so. Raises `NotSignalled` after `timeout` seconds."""
+        return read.wait(lambda: self.signalled(partition=partition, complete=complete, stale=stale), timeout)

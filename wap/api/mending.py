@@ -1,0 +1,100 @@
+"""The calls on a table's incidents."""
+
+from datetime import UTC, datetime
+
+import pyarrow as pa
+
+from wap.api.calls import Calls, Named, Names, announced
+from wap.api.outcomes import storage_errors
+from wap.diagnosis.drill import Drill
+from wap.publication import Decision
+from wap.repair.explanation import Explanation
+from wap.repair.plans import Record, RepairReport
+from wap.repair.scorecard import Scorecard
+from wap.steps import (
+    deadlines,
+    drill,
+    explain,
+    feedback,
+    quarantine,
+    repair,
+    rows,
+    scorecard,
+    status,
+)
+from wap.verdict.incident import Feedback, Incident
+from wap.verdict.report import Report
+
+
+class MendingCalls(Calls):
+    @storage_errors
+    def incidents(self) -> list[Incident]:
+        return status.incidents(self._workspace())
+
+    @storage_errors
+    def explain(self, incident: int | None = None) -> list[Explanation]:
+        """By default, each open incident."""
+        return explain.explain(self._workspace(), incident)
+
+    @storage_errors
+    def deadline_at_risk(self) -> str | None:
+        """Why the next deadline is likely to be missed, if it is."""
+        return deadlines.deadline_at_risk(self._workspace(), datetime.now(UTC))
+
+    @storage_errors
+    def rows(
+        self, batch: str, *, partition: Named = None, tolerated: bool = False, reveal: bool = False
+    ) -> pa.RecordBatchReader:
+        """Every failing or quarantined row. `tolerated` adds those that `mostly` let pass; `reveal` unmasks."""
+        workspace = self._workspace(batch=batch)
+        return rows.failing_rows(workspace, workspace.batch(batch), partition, tolerated=tolerated, reveal=reveal)
+
+    @announced
+    def repair(
+        self,
+        *,
+        by: str | None = None,
+        incident: int | None = None,
+        plan: Names = (),
+        action: str | None = None,
+        dry_run: bool = False,
+    ) -> RepairReport:
+        """Plans, applies, audits and publishes repairs, approved by `by`. `plan` approves only what was previewed."""
+        plans = [plan] if isinstance(plan, str) else plan
+        return repair.repair(self._workspace(), repair.Asking(by, incident, plans, action, dry_run))
+
+    @storage_errors
+    def quarantined(self) -> list[Record]:
+        """The repairs whose quarantined rows can still be released."""
+        return quarantine.quarantined(self._workspace())
+
+    @announced
+    def release(self, plan: str, *, by: str, reason: str) -> Report:
+        return quarantine.release(self._workspace(), plan, Decision(by, reason))
+
+    @announced
+    def dismiss(self, *incidents: int, by: str, reason: str) -> list[Incident]:
+        """Closes incidents for data that will not come. By default, all of them."""
+        return deadlines.dismiss(self._workspace(), incidents, Decision(by, reason))
+
+    @storage_errors
+    def feedback(
+        self,
+        incident: int,
+        *,
+        by: str,
+        true_alarm: bool | None = None,
+        cause: str | None = None,
+        repair: str | None = None,
+    ) -> Feedback:
+        """`cause` is right, wrong or the kind that it proved to be. `repair` is kept or undone."""
+        return feedback.give_feedback(self._workspace(), incident, by, true_alarm, cause, repair)
+
+    @storage_errors
+    def scorecard(self) -> Scorecard:
+        return scorecard.scorecard(self._workspace())
+
+    @storage_errors
+    def drill(self, *, trials: int = 4, seed: int = 0, parameters: Named = None) -> Drill:
+        """Puts each kind of fault `trials` times into copies of published partitions. Nothing is stored."""
+        return drill.drill(self._workspace(), trials, seed, parameters or {})
