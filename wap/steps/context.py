@@ -69,6 +69,8 @@ class _Context:
 
     def _code_change(self, others: Sequence[Cause]) -> Iterator[Cause]:
         code, before = self._batch.provenance.code, [each.provenance.code for each in self._earlier]
+        # Another file's digest is that of another job, such as a backfill, and not of an earlier version.
+        before = [each for each in before if each and code and each.rpartition("@")[0] == code.rpartition("@")[0]]
         previous = next((each for each in reversed(before) if each != code), None)
         if not code or not previous or before.count(code) >= _PROVEN:
             return
