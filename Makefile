@@ -13,6 +13,8 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/.installed-demo
 	@$(BIN)/python examples/demo.py
 
+# The tests' rows are few, so a JVM would spend more on optimising its code than on running it.
+test: export JAVA_TOOL_OPTIONS += -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC
 test: java services $(VENV)/.installed-dev
 	$(PYTEST)
 

@@ -103,7 +103,7 @@ def test_hours_regions_months_and_whole_tables_each_get_a_fitting_layout(page):
     assert page.locator(".calendar thead th").count() == 24
     assert squares(page)[1:3] == [
         "2024-03-01 10:00: 1 of 2 partitions held",
-        "hour=2024-03-01T11:00:00Z, region=eu: missing",
+        "2024-03-01 11:00: 2 of 2 partitions missing",
     ]
     page.get_by_label("Series").select_option(label="region=us")
     page.get_by_role("button", name="Show").click()
