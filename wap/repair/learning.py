@@ -15,13 +15,17 @@ OUTSIDE = ("upstream", "code_change", "contract_change", "infrastructure")
 
 
 def in_rank(causes: Iterable[Cause]) -> tuple[Cause, ...]:
-    """A likely cause outside the data comes first, as the others are then its symptoms."""
+    """A likely cause outside the data comes first, as the others are then its symptoms. Those keep their order."""
+    listed = list(causes)
+    ranked = [cause for cause in listed if cause.kind not in OUTSIDE]
+    for cause in sorted((cause for cause in listed if cause.kind in OUTSIDE), key=_confidence):
+        likelier = [n for n, other in enumerate(ranked, 1) if _confidence(other) > _confidence(cause)]
+        ranked.insert(0 if _confidence(cause) >= _ROOT else max(likelier, default=0), cause)
+    return tuple(ranked)
 
-    def rank(cause: Cause) -> tuple[bool, float]:
-        confidence = _ROOT if cause.confidence is None else cause.confidence
-        return not (cause.kind in OUTSIDE and confidence >= _ROOT), -confidence
 
-    return tuple(sorted(causes, key=rank))
+def _confidence(cause: Cause) -> float:
+    return _ROOT if cause.confidence is None else cause.confidence
 
 
 def symptom(causes: Sequence[Cause]) -> tuple[str, str | None]:
@@ -43,15 +47,14 @@ def with_experience(causes: Sequence[Cause], past: Iterable[Incident]) -> tuple[
 
     def moved(cause: Cause) -> Cause:
         times = proved[cause.kind]
-        confidence = (_PRIOR * (_ROOT if cause.confidence is None else cause.confidence) + times) / (
-            _PRIOR + len(judged)
-        )
+        confidence = (_PRIOR * _confidence(cause) + times) / (_PRIOR + len(judged))
         record = f"it proved to be the cause in {times} of {len(judged)} like incidents"
         if not times:
             return replace(cause, against=(*cause.against, record), confidence=round(confidence, 3))
         return replace(cause, evidence=f"{cause.evidence}; {record}", confidence=round(confidence, 3))
 
-    return in_rank(map(moved, [*causes, *(each for each in new if each.kind != "unknown")]))
+    weighed = map(moved, [*causes, *(each for each in new if each.kind != "unknown")])
+    return in_rank(sorted(weighed, key=_confidence, reverse=True))
 
 
 def leniency(past: Iterable[Incident]) -> Leniency:
