@@ -3,6 +3,8 @@ import shlex
 
 import pytest
 
+import wap
+
 pytestmark = pytest.mark.slow
 
 
@@ -30,3 +32,16 @@ def test_the_demo_holds_the_blizzard_and_its_next_commands_work(checkout):
         if line.startswith("   wap ") and "serve" not in line:  # which has tests of its own, and does not end
             checkout.call(*shlex.split(line))
     assert checkout.rows_by_day() == {**published, "2013-02-08": 930}
+
+    flights = wap.open(checkout.root).table("flights")
+    (storm,) = (each for each in flights.incidents() if str(each.key) == "day=2013-02-09")
+    flights.override(storm.batch, partition={"day": "2013-02-09"}, by="on-call", reason="the blizzard's second day")
+    delay, distance = (
+        flights.ask(f"SELECT avg({column}) FROM flights WHERE day = '2013-02-09'").alerts
+        for column in ("dep_delay", "distance")
+    )
+    assert ([(a.dimension, a.column, round(a.observed, 2)) for a in delay], distance) == (
+        [("completeness", "dep_delay", 0.43)],
+        [],
+    )
+    assert delay[0].bias[0].low < 0 < delay[0].bias[0].answer < 100 < delay[0].bias[0].high
