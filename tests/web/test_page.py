@@ -107,7 +107,7 @@ def test_hours_regions_months_and_whole_tables_each_get_a_fitting_layout(page):
     ]
     page.get_by_label("Series").select_option(label="region=us")
     page.get_by_role("button", name="Show").click()
-    expect(page.locator(".calendar .square")).to_have_text(["✓", "✕"])
+    expect(page.locator(".calendar .square")).to_have_text(["✓", "✕", "?", "?"])
     page.goto("/tables/clicks")
     page.locator(".calendar .held").click()
     expect(page.locator(".list .badge")).to_have_text(["✓pass", "✕held"])

@@ -107,6 +107,7 @@ class Contract(Document):
     references: dict[str, Reference] = Field(default_factory=dict)
     anomalies: AnomalySettings = AnomalySettings()
     sensitive: Names = ()
+    recipe: str | None = None  # the name of a file in recipes/, whose steps every batch goes through
     impute: Annotated[dict[str, Imputation], AfterValidator(distinct)] = Field(default_factory=dict)
     format: TextFormat = TextFormat()
     owner: str | None = None

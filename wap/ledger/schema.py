@@ -22,7 +22,7 @@ from sqlalchemy import (
 
 from wap.batch.partition import PartitionKey
 
-REVISION = "0005"
+REVISION = "0006"
 
 
 class Instant(TypeDecorator[datetime]):
@@ -265,4 +265,23 @@ decisions = Table(
     Column("released_by", Text),
     Index("decisions_of_table", "table_name", "batch"),
     Index("decisions_by_playbook", "playbook", "state"),
+)
+
+shapes = Table(
+    "shapes",
+    metadata,
+    Column("table_name", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("columns", JSON, nullable=False),
+)
+
+cleanings = Table(
+    "cleanings",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("table_name", Text, nullable=False),
+    Column("batch", Text, nullable=False),
+    Column("partition_key", Key, nullable=False),
+    Column("steps", JSON, nullable=False),
+    Index("cleanings_of_batch", "table_name", "batch"),
 )

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from wap.errors import CheckError, UsageError, did_you_mean
 from wap.recipe.draft import Draft
-from wap.recipe.operation import Operation
+from wap.recipe.operation import NOTES, Operation
 from wap.recipe.rows import Deduplicate, Quarantine
 from wap.recipe.shape import Cast, Rename
 from wap.recipe.values import Impute, Normalise, Rescale, Swap
@@ -52,7 +52,7 @@ class Recipe:
         return draft
 
     def to_json(self) -> list[dict[str, Any]]:
-        return [{"op": each.op, **each.model_dump(mode="json", exclude_defaults=True)} for each in self]
+        return [each.to_json() for each in self]
 
     @classmethod
     def from_json(cls, stated: Any) -> Self:
@@ -73,5 +73,5 @@ def _operation(number: int, stated: Any) -> Operation:
         first = error.errors()[0]
         key, problem = "".join(map(str, first["loc"][:1])), first["msg"].removeprefix("Value error, ")
         if first["type"] == "extra_forbidden":
-            problem = f"it is not among the keys, which are {', '.join(kind.model_fields)}"
+            problem = f"it is not among the keys, which are {', '.join(n for n in kind.model_fields if n not in NOTES)}"
         raise UsageError(f"{place} ({name}{', ' * bool(key)}{key}): {problem}.") from None

@@ -20,6 +20,7 @@ class Deduplicate(Operation):
     """Of rows that are equal, or equal in `key`, it keeps the first that was written."""
 
     op = "deduplicate"
+    drops_rows = True
     key: Names = ()
     sent: Annotated[int, Field(ge=2, le=1000)] | None = None  # times that all was sent; real repeats then stay
 

@@ -2,10 +2,11 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from operator import itemgetter
+from typing import Any
 
 import pyarrow as pa
 
@@ -18,9 +19,10 @@ from wap.lake.staging import seal, sealed_batch
 from wap.location import Location
 from wap.recipe import Quarantine, Recipe, draft
 from wap.recipe.draft import QUARANTINED, Draft, uncast
+from wap.recipe.trace import Step, Trace
 from wap.sql.relations import BATCH, Query, Table
 from wap.steps.examine import scanner_of
-from wap.steps.measure import Scanner
+from wap.steps.measure import Scanner, keys_of
 from wap.steps.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -33,10 +35,11 @@ class Run:
 
     draft: Draft
     keys: Sequence[PartitionKey]
-    tables: Mapping[str, Table]
+    own: Mapping[str, Table]
+    published: Callable[[str], Table]
 
     def query(self, sql: str) -> Query:
-        return Query(sql, self.tables)
+        return Query(sql, {**self.own, **{table: self.published(table) for table in self.draft.tables}})
 
 
 def stage_repaired(
@@ -55,6 +58,19 @@ def removed_rows(
     return Contents(folder, *_stage(workspace, contents, wanted, folder, tags, QUARANTINED), frozenset())
 
 
+def traced(workspace: Workspace, contents: Contents, recipe: Recipe) -> dict[PartitionKey, tuple[Step, ...]]:
+    """What each step does to each partition that has rows. It stores nothing."""
+    found: dict[PartitionKey, tuple[Step, ...]] = {}
+    for run in runs_of(workspace, contents, dict.fromkeys(contents.keys, Recipe())):
+        trace = Trace(recipe, run.draft)
+        rows: dict[PartitionKey, list[dict[str, Any]]] = defaultdict(list)
+        for result in (workspace.engine.fetch(run.query(sql)) for sql in trace.queries):
+            for key, row in zip(keys_of(result, contents.staged), result.to_pylist(), strict=True):
+                rows[key].append(row)
+        found |= {key: trace.steps(rows[key]) for key in run.keys}
+    return found
+
+
 def runs_of(workspace: Workspace, contents: Contents, recipes: Recipes) -> Iterator[Run]:
     """For the partitions that have rows."""
     if strays := in_order(recipes.keys() - set(contents.keys)):
@@ -68,7 +84,7 @@ def runs_of(workspace: Workspace, contents: Contents, recipes: Recipes) -> Itera
         own = {name: files for name, rows in parts.items() if rows and (files := rows.relation(keys)).paths}
         rejected = own[draft.REJECTED].schema if draft.REJECTED in own else None
         built = recipe.apply(Draft(workspace.terms, scanner.scope, rejected, staged=BATCH in own))
-        yield Run(built, keys, {**own, **{table: scanner.published(table) for table in built.tables}})
+        yield Run(built, keys, own, scanner.published)
 
 
 def _scanner(workspace: Workspace, contents: Contents) -> Scanner:

@@ -1,0 +1,118 @@
+"""A profile of the rows before and after each step of a recipe, from one query for each stretch that drops no rows."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
+
+from wap.recipe.draft import CHANGED, QUARANTINED, Draft
+from wap.recipe.model import Recipe
+from wap.recipe.operation import Operation
+from wap.sql.text import quote
+from wap.sql.types import find_field, is_number
+
+_OUT, _CHANGED = 2, 1  # a row's state after a step
+_FINITE = "1e300"  # leaves room for a sum
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """Of the rows that are still in, and of the step's column. One that is sensitive, or no number, has only counts."""
+
+    rows: int = 0
+    missing: int | None = None  # null, or not readable as the column's type
+    least: float | None = None
+    mean: float | None = None
+    most: float | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one operation did to one partition."""
+
+    id: str
+    op: str
+    column: str | None
+    changed: int  # rows that stay, with other values
+    before: Glimpse
+    after: Glimpse
+
+    @property
+    def removed(self) -> int:
+        return self.before.rows - self.after.rows
+
+    @property
+    def touched(self) -> int:
+        return self.changed + self.removed
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(**{**stored, "before": Glimpse(**stored["before"]), "after": Glimpse(**stored["after"])})
+
+
+class Trace:
+    """Applies a recipe to a draft, which then serves only `queries`. Each gives a row for each partition."""
+
+    def __init__(self, recipe: Recipe, draft: Draft) -> None:
+        self._recipe, self._draft = recipe, draft
+        self._aggregates: dict[str, str] = {}
+        self.queries: list[str] = []
+        state, values = "0", dict[str, str]()
+        for number, operation in enumerate(recipe):
+            position = self._position(operation)
+            draft.select(values | self._glimpse(f"before_{number}", position, state))
+            if operation.drops_rows:
+                self._flush()
+            Recipe.of(operation).apply(draft)
+            state = f"_wap_state_{number}"
+            values = {state: f"CASE WHEN {QUARANTINED} THEN {_OUT} WHEN {CHANGED} THEN {_CHANGED} ELSE 0 END"}
+            values |= {CHANGED: "FALSE"} | self._glimpse(f"after_{number}", position, state)
+            self._aggregates[f"changed_{number}"] = f"count_if({state} = {_CHANGED})"
+        draft.select(values)
+        self._flush()
+
+    def steps(self, rows: Iterable[Mapping[str, Any]]) -> tuple[Step, ...]:
+        """From a partition's row of each query."""
+        found = {name.removeprefix("_wap_"): value for row in rows for name, value in row.items() if value is not None}
+
+        def glimpse(label: str) -> Glimpse:
+            return Glimpse(**{f.name: found[name] for f in fields(Glimpse) if (name := f"{label}_{f.name}") in found})
+
+        return tuple(
+            Step(
+                each.id,
+                each.op,
+                each.subject,
+                found.get(f"changed_{n}", 0),
+                *map(glimpse, (f"before_{n}", f"after_{n}")),
+            )
+            for n, each in enumerate(self._recipe)
+        )
+
+    def _position(self, operation: Operation) -> int | None:
+        field = find_field(self._draft.schema, operation.subject) if operation.subject else None
+        return None if field is None else self._draft.schema.get_field_index(field.name)
+
+    def _glimpse(self, label: str, position: int | None, state: str) -> dict[str, str]:
+        """Notes the aggregates, and returns the column that they read."""
+        is_in, value = f"{state} < {_OUT}", f"_wap_{label}"
+        self._aggregates[f"{label}_rows"] = f"count_if({is_in})"
+        if position is None:
+            return {}
+        field = self._draft.schema.field(position)
+        self._aggregates[f"{label}_missing"] = f"count_if({is_in} AND {value} IS NULL)"
+        if not is_number(field.type) or field.name in self._draft.scope.hidden:
+            return {value: f"CASE WHEN {quote(field.name)} IS NOT NULL THEN TRUE END"}
+        finite = f"CASE WHEN {is_in} AND abs({value}) <= {_FINITE} THEN {value} END"
+        for name, function in (("least", "min"), ("mean", "avg"), ("most", "max")):
+            self._aggregates[f"{label}_{name}"] = f"{function}({finite})"
+        return {value: f"CAST({quote(field.name)} AS DOUBLE)"}
+
+    def _flush(self) -> None:
+        scope = self._draft.scope
+        if values := [f"{sql} AS _wap_{name}" for name, sql in self._aggregates.items()]:
+            grouping = f" GROUP BY {scope.with_keys()}" if scope.partition_by else ""
+            self.queries.append(f"SELECT {scope.with_keys(*values)} FROM {self._draft.source}{grouping}")
+        self._aggregates = {}
