@@ -50,6 +50,14 @@ def lossless_cast(column: str, source: pa.DataType, target: pa.DataType, *, stat
     return None
 
 
+def is_wider(one: pa.DataType, other: pa.DataType) -> bool:
+    """Whether it has room for values of the other's kind that the other has not."""
+    has_more_parts = (kinds.is_integer(other) and is_number(one) and not kinds.is_integer(one)) or (
+        kinds.is_date(other) and kinds.is_timestamp(one)
+    )
+    return one != other and bool(_widens(other, one) or has_more_parts)
+
+
 def _widens(source: pa.DataType, target: pa.DataType) -> bool:
     if kinds.is_decimal(target) and (kinds.is_integer(source) or kinds.is_decimal(source)):
         exact = as_decimal(source)
@@ -149,7 +157,7 @@ def type_guesses(column: str, *, times_only: bool, example: str | None = None) -
 def cast_advice(target: pa.DataType, example: object = None) -> str:
     """What to do about a value that did not cast. It offers each format that fits `example`, as any may be meant."""
     text = example.strip().strip('"') if isinstance(example, str) else ""
-    if is_time(target) and (patterns := _date_patterns(text)):
+    if is_time(target) and (patterns := date_patterns(text)):
         lines = [f'dates: ["{pattern}"]' for pattern in patterns]
     elif is_number(target) and re.fullmatch(r'(?=.*,)[-+(\d., ]+\)?|"[-+\d.]+"', str(example)):
         lines = ['decimal: "."', 'decimal: ","']
@@ -161,7 +169,7 @@ def cast_advice(target: pa.DataType, example: object = None) -> str:
     return "Mend the source, or state its spelling in the contract: " + " or ".join(f"format: {{{x}}}" for x in lines)
 
 
-def _date_patterns(text: str) -> list[str]:
+def date_patterns(text: str) -> list[str]:
     if not (parts := re.match(r"(\d\d?)([-/. ])(\d\d?|[A-Za-z]{3})\2(\d{4}|\d\d)\b", text)):
         return []
     first, separator, second, last = parts.groups()

@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -27,12 +27,19 @@ class Wanted:
 
     contract: Contract
     table: pa.Schema = field(default_factory=lambda: pa.schema([]))
+    aliases: Mapping[str, str] = field(default_factory=dict)  # by a name that sources send
 
     def name(self, sent: str) -> str:
-        return self._names.get(sent.lower(), sent)
+        name = self._aliases.get(sent.lower(), sent)
+        return self._names.get(name.lower(), name)
+
+    def among(self, sent: Sequence[str]) -> "Wanted":
+        """Without the aliases that would give two of these columns one name."""
+        claims = Counter(self.name(name).lower() for name in sent)
+        return replace(self, aliases={alias: name for alias, name in self.aliases.items() if claims[name.lower()] < 2})
 
     def stated(self, column: str) -> pa.DataType | None:
-        return self.contract.columns.get(self._stated_names.get(column.lower(), ""))
+        return self.contract.columns.get(self._stated_names.get(self.name(column).lower(), ""))
 
     def type(self, column: str) -> pa.DataType | None:
         position = self.table.get_field_index(self.name(column))
@@ -48,11 +55,15 @@ class Wanted:
     @cached_property
     def known_names(self) -> dict[str, str]:
         """By their lower case."""
-        return _by_lower_case([*self._names.values(), *self.contract.key, *self.contract.sensitive])
+        return _by_lower_case([*self._names.values(), *self.contract.key, *self.contract.sensitive, *self.aliases])
 
     @cached_property
     def _names(self) -> dict[str, str]:
         return _by_lower_case([*self.table.names, *self.contract.columns, *self.contract.partition_by])
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        return {sent.lower(): name for sent, name in self.aliases.items()}
 
     @cached_property
     def _stated_names(self) -> dict[str, str]:

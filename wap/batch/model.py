@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -12,12 +13,14 @@ from typing import Protocol
 import pyarrow as pa
 
 from wap.batch.partition import PartitionKey, in_order
+from wap.batch.shape import Shape
 from wap.location import Location
 from wap.sql.relations import Files, Table
 from wap.sql.types import type_name
 
 # Inside a batch's folder. Delta leaves names that start with an underscore alone.
 INPUT, REJECTED, CANDIDATES, SCRATCH = "_input", "_rejected", "_candidates", "_scratch"
+RAW, SET_ASIDE = "_raw", "_set_aside"  # the rows before the standing recipe, and those that it quarantined
 ADOPTED = ""  # the folder of a batch that stands for an adoption, as its rows are the table's own
 
 
@@ -45,6 +48,16 @@ class Provenance:
     paths: Sequence[str] = ()  # from which it can be read again
     content: str | None = None  # a digest of what they held
     seconds: float | None = None  # that staging it took
+    shape: str | None = None  # in which its source came
+    follows: str | None = None  # the shape in which that source came before
+    intake: str | None = None  # the standing recipe and the adaptations that it was staged under
+    cleaning: str | None = None  # the folder under which the ledger has what the recipe's steps did
+    fault: str | None = None  # why they could not run
+
+    @property
+    def source(self) -> str:
+        """Equal for a source's successive files."""
+        return re.sub(r"\d+", "0", self.paths[0]) if self.paths else (self.code or "").rpartition("@")[0]
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,11 @@ class Batch:
     expired: bool = False
     provenance: Provenance = Provenance()
     repairs: str | None = None  # the batch whose held rows it has. It takes that one's identity and position
+
+    @property
+    def is_repair(self) -> bool:
+        """As against one that was taken in again from the start, which has incidents of its own."""
+        return bool(self.repairs and not self.provenance.shape)
 
 
 @dataclass(frozen=True)
@@ -152,6 +170,7 @@ class Contents(Subject):
     """All that a batch's folder holds."""
 
     staged: StagedRows
+    shape: Shape = field(default_factory=Shape)  # known only as it is staged
 
     def only(self, keys: Iterable[PartitionKey]) -> "Contents":
         kept = frozenset(keys)

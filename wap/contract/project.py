@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, SecretStr, model_validator
 
-from wap.contract.documents import Document, Names, expand, parse_document, read_text
+from wap.contract.documents import Document, Names, expand, parse_document, parse_json, read_text
 from wap.contract.durations import Duration
 from wap.contract.model import Contract
 from wap.contract.receivers import LINEAGE, LineageSettings, Route
@@ -20,7 +20,7 @@ from wap.contract.suite import Suite, parse_suite
 from wap.errors import UsageError, did_you_mean
 from wap.location import Access, Location, ObjectPath, locate, overlap
 
-SETTINGS, CONTRACTS = Path("conf/wap.yml"), Path("signal_tables")
+SETTINGS, CONTRACTS, RECIPES = Path("conf/wap.yml"), Path("signal_tables"), Path("recipes")
 SUITE_FOLDERS = (Path("expectations"), Path("gx/expectations"), Path("great_expectations/expectations"))
 _TABLE_NAME = re.compile(r"[^\W_][\w.-]{0,127}")
 
@@ -60,6 +60,7 @@ class Terms:
     contract: Contract
     suites: tuple[Suite, ...]
     fingerprint: str
+    recipe: Any = None  # the JSON of its standing recipe
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,19 @@ class Layout:
             suite_path = self._suite_path(name, path)
             texts.append(read_text(suite_path))
             suites.append(parse_suite(name, texts[-1], suite_path))
-        return Terms(table, contract, tuple(suites), hashlib.sha256("\0".join(texts).encode()).hexdigest())
+        recipe = None
+        if contract.recipe:
+            if not (recipe_path := self.recipe_path(contract.recipe)).is_file():
+                raise UsageError(
+                    f"{path} names the recipe {contract.recipe}, but there is no {recipe_path}. "
+                    f"Make it with: wap clean {table} SOURCE --out FILE --save"
+                )
+            texts.append(read_text(recipe_path))
+            recipe = parse_json(texts[-1], recipe_path)
+        return Terms(table, contract, tuple(suites), hashlib.sha256("\0".join(texts).encode()).hexdigest(), recipe)
+
+    def recipe_path(self, name: str) -> Path:
+        return self.root / RECIPES / f"{name.removeprefix(f'{RECIPES}/').removesuffix('.json')}.json"
 
     def _contract_path(self, table: str) -> Path:
         check_table_name(table)

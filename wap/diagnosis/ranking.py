@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from wap.diagnosis import pairs, rows, schema, spelling, units, values
+from wap.diagnosis import pairs, renames, rows, spelling, units, values
 from wap.diagnosis.case import Case, Suspicion
 from wap.verdict.incident import Cause, causes_of
 
@@ -37,7 +37,7 @@ def suspicions_of(case: Case) -> list[Suspicion]:
     best: dict[tuple[str, str | None], Suspicion] = {}
     for each in sorted([*found, *_findings(case)], key=lambda each: (-round(each.weight, 6), each.kind)):
         best.setdefault((each.kind, each.column), _vetted(case, each, best.values()))
-    return [*schema.renamed_column(case), *best.values()]
+    return [*renames.renamed_column(case), *best.values()]
 
 
 def _vetted(case: Case, own: Suspicion, weightier: Iterable[Suspicion]) -> Suspicion:
@@ -61,9 +61,9 @@ def _findings(case: Case) -> Iterator[Suspicion]:
 def ranked(case: Case, suspicions: Sequence[Suspicion]) -> tuple[Cause, ...]:
     """A failed check is certain, and comes first unless a fault accounts for it."""
     stated = causes_of(tuple(check for check in case.checks if check.check != "anomaly"))
-    renames = [each for each in suspicions if each.kind == "renamed_column"]
+    renamed = [each for each in suspicions if each.kind == "renamed_column"]
     rivals = [each for each in suspicions if each.kind != "renamed_column"]
-    weighed = [(each, _chances([each.weight])[0]) for each in renames]
+    weighed = [(each, _chances([each.weight])[0]) for each in renamed]
     weighed += list(zip(rivals, _chances([each.weight for each in rivals]), strict=True))[:_MOST_NAMED]
     has_anomaly = any(check.holds and check.check == "anomaly" for check in case.checks)
     first, last, accounted = list[Cause](), list[Cause](), set[str]()
@@ -72,7 +72,9 @@ def ranked(case: Case, suspicions: Sequence[Suspicion]) -> tuple[Cause, ...]:
         # A second fault, in columns of its own, is named however much likelier the first is.
         stands = each.weight >= _EXPLAINING and bool(columns) and not columns & accounted
         accounted |= columns
-        if each in renames or (stands and not last and each.kind in _DEEPER and any(map(case.is_held_for, columns))):
+        if each in renamed:
+            first.append(replace(cause, sent_as=each.other))
+        elif stands and not last and each.kind in _DEEPER and any(map(case.is_held_for, columns)):
             first.append(cause)
         elif stands or (has_anomaly and (chance >= _WORTH_NAMING or not (first or last))):
             last.append(cause)

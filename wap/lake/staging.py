@@ -45,10 +45,14 @@ def open_staged(folder: Location) -> StagedRows | None:
     return StagedRows(schema, tuple(metadata["partitionColumns"]), in_order)
 
 
+def open_folder(folder: Location, declared: frozenset[PartitionKey] = frozenset()) -> Contents | None:
+    staged = open_staged(folder)
+    return Contents(folder, staged, open_staged(folder / REJECTED), declared) if staged else None
+
+
 def open_contents(folder: Location, batch: Batch) -> Contents | None:
     """None unless every row that was written is still there."""
-    staged = None if batch.expired else open_staged(folder)
-    contents = staged and Contents(folder, staged, open_staged(folder / REJECTED), batch.declared)
+    contents = None if batch.expired else open_folder(folder, batch.declared)
     return contents if contents and sum(map(contents.rows, contents.keys)) == batch.rows else None
 
 

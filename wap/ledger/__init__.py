@@ -9,6 +9,7 @@ from wap.ledger.events import Deliveries, Events
 from wap.ledger.history import History
 from wap.ledger.incidents import Incidents
 from wap.ledger.inputs import Inputs
+from wap.ledger.intake import Cleanings, Shapes
 from wap.ledger.mutes import Mutes
 from wap.ledger.profiles import AuditProfiles
 from wap.ledger.publications import Publications
@@ -21,6 +22,8 @@ class Ledger:
     def __init__(self, database: Database, table: str) -> None:
         self.writer = f"wap:{database.ledger_id}:{table}"
         self.batches = Batches(database, table)
+        self.shapes = Shapes(database, table)
+        self.cleanings = Cleanings(database, table)
         self.audits = Audits(database, table)
         self.profiles = AuditProfiles(database, table)
         self.publications = Publications(database, table)

@@ -10,7 +10,7 @@ from wap.ledger.database import Records
 from wap.ledger.schema import decisions, incidents
 from wap.publication import Publication
 from wap.repair.plans import Record, RepairPlan, State
-from wap.repair.policy import CHANGING
+from wap.repair.policy import ADAPTING, CHANGING
 from wap.verdict.incident import Incident
 
 ESCALATED = "escalated"
@@ -23,6 +23,12 @@ class Decisions(Records):
     def all(self) -> list[Record]:
         query = decisions.select().where(decisions.c.table_name == self._table)
         return list(map(_record, self._select(query.order_by(decisions.c.made_at, decisions.c.incident))))
+
+    def adaptations(self) -> list[Record]:
+        """Those in force, in the order in which they came into it."""
+        own = decisions.c.table_name == self._table, decisions.c.playbook.in_(ADAPTING)
+        query = decisions.select().where(*own, decisions.c.state == State.APPLIED)
+        return list(map(_record, self._select(query.order_by(decisions.c.ended_at, decisions.c.incident))))
 
     def has_approved(self) -> bool:
         """For an incident that is still open."""

@@ -280,8 +280,9 @@ cleanings = Table(
     metadata,
     Column("number", Integer, primary_key=True),
     Column("table_name", Text, nullable=False),
+    Column("folder", Text, nullable=False),
     Column("batch", Text, nullable=False),
     Column("partition_key", Key, nullable=False),
     Column("steps", JSON, nullable=False),
-    Index("cleanings_of_batch", "table_name", "batch"),
+    Index("cleanings_of_batch", "table_name", "folder"),
 )

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from wap.errors import CheckError, UsageError, did_you_mean
 from wap.recipe.draft import Draft
+from wap.recipe.filling import Add
 from wap.recipe.operation import NOTES, Operation
 from wap.recipe.rows import Deduplicate, Quarantine
 from wap.recipe.shape import Cast, Rename
@@ -15,7 +16,7 @@ from wap.recipe.values import Impute, Normalise, Rescale, Swap
 
 # In the order that suits most faults, which is also from the least risky: the shape, the values, what is lost or made.
 OPERATIONS: Mapping[str, type[Operation]] = {
-    kind.op: kind for kind in (Rename, Cast, Swap, Normalise, Rescale, Deduplicate, Quarantine, Impute)
+    kind.op: kind for kind in (Rename, Add, Cast, Swap, Normalise, Rescale, Deduplicate, Quarantine, Impute)
 }
 MAX_OPERATIONS = 50  # each is up to three levels of an engine's plan
 

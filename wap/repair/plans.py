@@ -11,7 +11,7 @@ from wap.batch.partition import PartitionKey
 from wap.printable import printable
 from wap.recipe import Recipe
 from wap.recipe.effects import Example
-from wap.repair.policy import CHANGING, CONTAINING, Stance
+from wap.repair.policy import ADAPTING, CHANGING, CONTAINING, Stance
 from wap.verdict.incident import Incident
 from wap.verdict.report import Report, plain
 from wap.verdict.words import counted, shown
@@ -41,6 +41,7 @@ class Option:
     objection: str | None = None
     confidence: float = 1  # that it answers the incident's cause
     caution: str | None = None  # why a person must look, whatever the policy
+    is_settled: bool = False  # it only does what has been approved before
 
     @property
     def playbook(self) -> str:
@@ -77,6 +78,11 @@ class RepairPlan:
     state: State = State.PROPOSED
     outcome: str | None = None
 
+    @property
+    def adapts(self) -> bool:
+        is_allowed = self.stance in (Stance.EXECUTE, Stance.RECOMMEND)
+        return is_allowed and self.option is not None and self.option.playbook in ADAPTING
+
     def to_json(self, *, examples: bool = True) -> dict[str, Any]:
         return {
             "plan": self.id,
@@ -103,6 +109,8 @@ class RepairPlan:
             mode = option.details.get("sending", {}).get("mode")
             effect += f", in {mode} mode" if effect and mode else ""
             yield f"  plan {self.id}: {option.words}{f'; it {effect}' if effect else ''}"
+            yield from (f"      {line}" for line in option.details.get("diff", ()))
+            yield from [f"  then held again, as {held}"] if (held := option.details.get("still_held")) else []
             yield from [f"  beware: {option.caution}"] if option.caution else []
             yield from (f"      {_told(each)}" for each in option.examples[:_EXAMPLES_TOLD])
         yield from (f"  not {each.words}: {each.objection}" for each in self.options if each.objection and not option)

@@ -18,8 +18,9 @@ from wap.recipe.model import OPERATIONS
 POLICY = Path("conf/policy.yml")
 TOP_TIER: Tier = "gold"
 RETRY, REPLAY, ROLLBACK, STALE, BREAK = "retry", "replay", "rollback", "stale", "break"
+ADAPT, OPTIMISE = ADAPTING = "adapt", "optimise"  # they change how later batches are taken in, too
 CONTAINING = (STALE, BREAK)  # they limit the harm, and leave the incident open
-CHANGING = (ROLLBACK, *OPERATIONS)  # they publish other values than the source sent
+CHANGING = (ROLLBACK, *ADAPTING, *OPERATIONS)  # they publish other values than the source sent
 ACTIONS = (RETRY, REPLAY, *CHANGING, *CONTAINING)
 
 

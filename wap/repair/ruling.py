@@ -68,7 +68,9 @@ class Governance:
         needs = "it needs two people's approvals" if self.tier == TOP_TIER else "it needs an approval"
         stated = f"the policy is to {stance} {option.playbook} on {self.tier} tables"
         if stance is Stance.EXECUTE and option.caution:
-            return Stance.RECOMMEND, f"it could double rows, so {needs}"
+            return Stance.RECOMMEND, f"a person should look, so {needs}"
+        if stance is Stance.RECOMMEND and option.is_settled and not option.caution:
+            return Stance.EXECUTE, "the recipe has been approved"
         if stance is not Stance.EXECUTE or not option.changes_values:
             return stance, f"{stated}, so {needs}" if stance is Stance.RECOMMEND else stated
         record = TrackRecord.of(option.playbook, self.records)

@@ -1,10 +1,14 @@
 """Dates and times as people spell them."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
+from itertools import takewhile
+
+from wap.batch.shape import EITHER
 
 ISO_START = r"^\d{4}-\d\d?-\d\d?($|[ T][\d:.]+( ?(Z|UTC|[+-][\d:]+))?$)"
 _LONGEST = 80  # characters; a weekday, a month's name, nanoseconds and a zone fit
@@ -15,6 +19,10 @@ _CLOCK = re.compile(
 _WEEKDAY = re.compile(r"(?i)^(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b")
 _MONTH = re.compile("(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
 _THREE_NUMBERS = re.compile(r"\d{1,4}(?P<separator>[-/.年])\d\d?[-/.月]\d{1,4}日?")
+_IN_DIGITS = re.compile(
+    r"(?P<first>\d{4}|\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark)(?P<last>\d{4}|\d\d?)"
+    r"((?P<gap>[ T])\d\d?:\d\d(?P<seconds>:\d\d)?.{0,20})?"
+)
 _YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日")
 _NAMED_MONTH = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d", "%d%b%Y")
 _EITHER_ORDER = ("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y")
@@ -45,6 +53,30 @@ def order_shown_by(text: str) -> str | None:
     """The pattern of a date such as 13/03/2024, whose column will one day hold 01/03/2024."""
     day = _THREE_NUMBERS.match(text)
     return next((pattern for pattern in _EITHER_ORDER if day and _readings(day[0], [pattern])), None)
+
+
+def format_of(texts: Collection[str]) -> str | None:
+    """As in M/D/YY H:MM, where all are dates in digits. It names each order that they leave open."""
+    found = list(takewhile(bool, map(_IN_DIGITS.fullmatch, texts)))
+    if not found or len(found) < len(texts):
+        return None
+    looks = defaultdict(list)
+    for each in filter(None, found):
+        looks[len(each["first"]) == 4, each["mark"], len(each["last"]) == 4, each["gap"] or ""].append(each)
+    (year_first, mark, long_year, gap), own = max(sorted(looks.items()), key=lambda look: len(look[1]))
+    year = "YYYY" if long_year else "YY"
+    months = {("M", "D", year): "first", ("D", "M", year): "second"}
+    orders = [order for order, part in months.items() if all(int(each[part]) <= 12 for each in own)]
+    hour, seconds = "HH" if year_first else "H", ":SS" * any(each["seconds"] for each in own)
+    clock = f"{gap}{hour}:MM{seconds}" if gap else ""
+    return EITHER.join(mark.join(order) + clock for order in ([("YYYY", "MM", "DD")] if year_first else orders)) or None
+
+
+def patterns_reading(texts: Collection[str], format_: str) -> list[str]:
+    """Those for strptime, of the formats that `format_of` gave, by which all of these can be read."""
+    days = (re.split("[ T]", each)[0] for each in format_.split(EITHER))
+    named = (day.replace("YYYY", "%Y").replace("YY", "%y").replace("M", "%m").replace("D", "%d") for day in days)
+    return [pattern for pattern in named if "%m%m" not in pattern and all(iso_time(t, (pattern,)) for t in texts)]
 
 
 @lru_cache(_DAYS_REMEMBERED)

@@ -111,8 +111,12 @@ def _content(path: Path) -> str:
 
 
 def _read_all(files: Sequence[_File], wanted: Wanted, kept: Path) -> Stream:
+    digits = len(str(len(files) - 1))
     # Text is kept as it came. Parquet needs no copy: the batch holds its every value.
-    paths = [file.path if file.reader is read_parquet else _keep(file.path, kept, n) for n, file in enumerate(files)]
+    paths = [
+        file.path if file.reader is read_parquet else _keep(file, kept, f"{n:0{digits}}")
+        for n, file in enumerate(files)
+    ]
     notes: dict[str, None] = {}  # each is logged once, however many files it is true of
     sheets = [_sheet(file, path, wanted, notes.setdefault) for file, path in zip(files, paths, strict=True)]
     schema = _shared_schema(files, sheets)
@@ -131,11 +135,12 @@ def _read_all(files: Sequence[_File], wanted: Wanted, kept: Path) -> Stream:
     quoted = {name.lower() for sheet in sheets for name in sheet.quoted}
     texts = [field.name for field in schema if field.type == pa.string()]
     loose_texts, quoted_texts = (frozenset(n for n in texts if n.lower() in among) for among in (loose, quoted))
-    return Stream(schema, batches(), loose_texts, quoted_texts)
+    return Stream(schema, batches(), loose_texts, quoted_texts, spelt=sheets[-1].spelt, formats=sheets[-1].formats)
 
 
 def _sheet(file: _File, path: Path, wanted: Wanted, note: Callable[[str], object]) -> Sheet:
     sheet = with_known_names(file.reader(path, file.name, wanted), wanted, note)
+    wanted = wanted.among(sheet.schema.names)
     return with_plain_values(_with_folder_columns(sheet, file, wanted), wanted, note)
 
 
@@ -153,9 +158,12 @@ def _with_folder_columns(sheet: Sheet, file: _File, wanted: Wanted) -> Sheet:
     return replace(sheet, schema=schema, read=read, loose=sheet.loose.union(named)) if named else sheet
 
 
-def _keep(path: Path, kept: Path, number: int) -> Path:
-    kept.mkdir(parents=True, exist_ok=True)
-    return Path(shutil.copyfile(path, kept / f"{number}-{path.name.lower()[-100:]}"))
+def _keep(file: _File, kept: Path, number: str) -> Path:
+    """Under its own `day=...` folders and in its order, so that the copies can be read as a source again."""
+    named = (f"{name}={_NULL_FOLDER if value is None else value}" for name, value in file.from_folders.items())
+    folder = kept.joinpath(*(part.replace("%", "%25").replace("/", "%2F") for part in named))
+    folder.mkdir(parents=True, exist_ok=True)
+    return Path(shutil.copyfile(file.path, folder / f"{number}-{file.path.name.lower()[-100:]}"))
 
 
 def _shared_schema(files: Sequence[_File], sheets: Sequence[Sheet]) -> pa.Schema:

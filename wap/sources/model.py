@@ -1,5 +1,5 @@
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
@@ -20,6 +20,8 @@ class Stream:
     loose: frozenset[str] = frozenset()  # columns of text that carried no type
     quoted: frozenset[str] = frozenset()  # those of them that JSON marked as strings, and so are not numbers
     sparse: bool = False  # a column that it lacks is null, as a key left out of JSON is
+    spelt: Mapping[str, str] = field(default_factory=dict)  # each column's name in the file, where that differs
+    formats: Mapping[str, str] = field(default_factory=dict)  # of the columns that hold dates as text
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Sheet:
     quoted: frozenset[str] = frozenset()
     sparse: bool = False
     semicolons: bool = False  # they separate its fields, as is usual where the comma is the decimal mark
+    spelt: Mapping[str, str] = field(default_factory=dict)
+    formats: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -56,10 +60,10 @@ def arrow_stream(schema: pa.Schema, batches: Iterable[pa.RecordBatch], name: str
 
 def conform(batch: pa.RecordBatch, schema: pa.Schema, name: str) -> pa.RecordBatch:
     columns = []
-    for column, field in zip(batch.columns, schema, strict=True):
+    for column, wanted in zip(batch.columns, schema, strict=True):
         try:
-            columns.append(column.cast(field.type))
+            columns.append(column.cast(wanted.type))
         except pa.ArrowInvalid as error:
             fault = "has nanoseconds, and Delta keeps microseconds" if "timestamp" in str(error) else "has a bad value"
-            raise UsageError(f"Column {field.name} of {name} {fault}. Round or cast it, and resend.") from None
+            raise UsageError(f"Column {wanted.name} of {name} {fault}. Round or cast it, and resend.") from None
     return pa.RecordBatch.from_arrays(columns, schema=schema)

@@ -26,4 +26,5 @@ def with_known_names(sheet: Sheet, wanted: Wanted, note: Callable[[str], object]
         read=lambda: (pa.RecordBatch.from_arrays(batch.columns, schema=schema) for batch in sheet.read()),
         loose=frozenset(names[sent] for sent in sheet.loose),
         quoted=frozenset(names[sent] for sent in sheet.quoted),
+        spelt={name: sent.strip() for sent, name in names.items() if sent.strip() != name},
     )

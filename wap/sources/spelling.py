@@ -10,7 +10,7 @@ from pyarrow import types as kinds
 
 from wap.batch.columns import Wanted, sent_fields
 from wap.contract.text_format import TextFormat
-from wap.sources.dates import ISO_START, iso_time, order_shown_by
+from wap.sources.dates import ISO_START, format_of, iso_time, order_shown_by
 from wap.sources.model import Sheet
 from wap.sources.numbers import EITHER_MARK, certain_number, mark_shown_by, plain_number
 from wap.sql.types import is_number, is_time
@@ -25,7 +25,9 @@ def with_plain_values(sheet: Sheet, wanted: Wanted, note: Callable[[str], object
     stated = wanted.contract.format
     types = _text_columns(sheet, wanted)
     spelt = [name for name in types if not sheet.sparse or name in sheet.quoted]  # JSON's numbers have one spelling
-    seen = _first_values(sheet, [name for name in spelt if types[name] != pa.string()], stated)
+    first = _first_values(sheet, spelt, stated)
+    seen = {name: values for name, values in first.items() if types[name] != pa.string()}
+    formats = {name: found for name, values in first.items() if (found := format_of(values))}
     marks = {name: _marks_shown(values, types[name]) for name, values in seen.items()}
     commas = stated.decimal == "," or (not stated.decimal and {","} in marks.values())
 
@@ -52,7 +54,7 @@ def with_plain_values(sheet: Sheet, wanted: Wanted, note: Callable[[str], object
             yield pa.RecordBatch.from_arrays(list(columns.values()), schema=sheet.schema)
 
     guessed = [name for name in marks if commas and types[name] is None and (stated.decimal or "." not in marks[name])]
-    return replace(sheet, read=read, quoted=sheet.quoted | _with_doubtful_points(sheet, guessed))
+    return replace(sheet, read=read, quoted=sheet.quoted | _with_doubtful_points(sheet, guessed), formats=formats)
 
 
 def _text_columns(sheet: Sheet, wanted: Wanted) -> Mapping[str, pa.DataType | None]:

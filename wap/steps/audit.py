@@ -13,19 +13,20 @@ from wap.batch.partition import PartitionKey, Selection
 from wap.checks.fit import overtaken
 from wap.publication import Edition
 from wap.sources import open_source
+from wap.steps.awareness import Awareness, awareness_in, awareness_of
 from wap.steps.context import in_context
 from wap.steps.diagnose import diagnose
 from wap.steps.group import audits_beside
 from wap.steps.history import history_of
+from wap.steps.intake import take_in, wanted_columns
 from wap.steps.join import Joining
 from wap.steps.judge import Judgement, Occasion, judge
 from wap.steps.present import rows_present
 from wap.steps.reconcile import Standing, catch_up
-from wap.steps.stage import Staging
 from wap.steps.upstream import barred
 from wap.steps.validate import validate
 from wap.steps.workspace import Workspace, scratch
-from wap.steps.write import batch_contents, wanted_columns
+from wap.steps.write import batch_contents
 from wap.verdict.audit import Audit
 from wap.verdict.masking import masked
 from wap.verdict.report import PartitionReport, Report, plain
@@ -62,6 +63,7 @@ def audit(
         mutes=workspace.ledger.mutes.in_force(),
         batch=batch,
         barred=barred(workspace, [key for key in keys if key not in published], batch.sent_at),
+        awareness=awareness_of(workspace, batch, keys),
     )
     if batch.mode.adds:
         judged = _judge_added(workspace, contents, occasion, standing, published)
@@ -77,7 +79,7 @@ def audit(
     delta_id, version = (table.id, table.version) if table else (None, None)
     done = Audit(*stated, partitions, batch.mode, judged.plans, delta_id, version, beside)
     decided = {*batch.discarded, *(key for key, edition in published.items() if edition.decided_by)}
-    decided |= {key for key in keys if batch.repairs or standing.lineage(key).repair_of(batch)}
+    decided |= {key for key in keys if batch.is_repair or standing.lineage(key).repair_of(batch)}
     held = [key for key, partition in partitions.items() if partition.held and key not in decided]
     shown = diagnose(workspace, contents, done, held)
     causes = in_context(workspace, batch, done, {key: shown.get(key, ()) for key in held})
@@ -91,12 +93,17 @@ def audit(
 
 
 def trial(
-    workspace: Workspace, batch: Batch, contents: Contents, parameters: Mapping[str, Any]
+    workspace: Workspace,
+    batch: Batch,
+    contents: Contents,
+    parameters: Mapping[str, Any],
+    awareness: Awareness | None = None,
 ) -> dict[PartitionKey, PartitionReport]:
     """The verdicts on `contents` if they were sent in the batch's stead. It writes only into their own folder."""
     standing, history = catch_up(workspace, contents.keys), partial(history_of, workspace, batch=batch.id)
     mutes, table = workspace.ledger.mutes.in_force(), standing.snapshot
     occasion = Occasion("trial", datetime.now(UTC), parameters, table, history, mutes=mutes, batch=batch)
+    occasion = replace(occasion, awareness=awareness or awareness_of(workspace, batch, contents.keys))
     if batch.mode.adds:
         return _judge_added(workspace, contents, occasion, standing, {}).partitions
     replaced = rows_present(workspace, table, set(contents.keys) - batch.declared, standing.signals)
@@ -173,8 +180,9 @@ def check(
     table = workspace.snapshot()
     wanted, declared = wanted_columns(workspace, table), Selection.of(partition, workspace.contract.partition_by)
     with scratch(workspace.layout.staging(workspace.table), local=workspace.engine.is_local()) as folder:
-        contents = Staging(workspace.engine, wanted, declared, folder).stage(
-            open_source(data, wanted, workspace.layout.locate), {}
+        taken = take_in(workspace, open_source(data, wanted, workspace.layout.locate), wanted, declared, folder, {})
+        occasion = Occasion(
+            "check", datetime.now(UTC), parameters, table, None, awareness=awareness_in(workspace, taken)
         )
-        judged = judge(workspace, contents, Occasion("check", datetime.now(UTC), parameters, table, None))
+        judged = judge(workspace, taken.contents, occasion)
     return Report(workspace.table, None, tuple(judged.partitions.values()))

@@ -14,15 +14,16 @@ from wap.lake.snapshot import Snapshot
 from wap.profile.history import history_needed
 from wap.profile.timeline import in_time_order
 from wap.sources import open_source
+from wap.steps.awareness import awareness_in, awareness_of
 from wap.steps.history import history_of
 from wap.steps.in_place import in_place, table_rows
+from wap.steps.intake import take_in, wanted_columns
 from wap.steps.judge import Occasion, judge
 from wap.steps.present import rows_present
 from wap.steps.reaudit import held_batches
-from wap.steps.stage import Staging
 from wap.steps.validate import validate
 from wap.steps.workspace import Workspace, scratch
-from wap.steps.write import batch_contents, wanted_columns
+from wap.steps.write import batch_contents
 from wap.verdict.backtest import Backtest, Trial
 from wap.verdict.report import PartitionReport
 
@@ -76,15 +77,17 @@ def _of_held(workspace: Workspace, occasion: Occasion) -> Iterator[Trial]:
             continue
         with scratch(workspace.folder(batch)) as folder:
             contents = replace(batch_contents(workspace, batch).only(keys), folder=folder)
-            judged = _as_sent(workspace, contents, occasion, batch.mode)
+            aware = replace(occasion, awareness=awareness_of(workspace, batch, keys))
+            judged = _as_sent(workspace, contents, aware, batch.mode)
             yield from (Trial(found, "held", batch.id) for found in judged.values())
 
 
 def _of_source(workspace: Workspace, data: Any, last: int | None, occasion: Occasion) -> Iterator[Trial]:
     wanted = wanted_columns(workspace, occasion.table)
     with scratch(workspace.layout.staging(workspace.table)) as folder:
-        contents = Staging(workspace.engine, wanted, Selection({}), folder).stage(
-            open_source(data, wanted, workspace.layout.locate), {}
+        taken = take_in(
+            workspace, open_source(data, wanted, workspace.layout.locate), wanted, Selection({}), folder, {}
         )
-        partitions = _as_sent(workspace, contents, occasion, Mode(workspace.contract.mode))
+        occasion = replace(occasion, awareness=awareness_in(workspace, taken))
+        partitions = _as_sent(workspace, taken.contents, occasion, Mode(workspace.contract.mode))
     return (Trial(partitions[key], None) for key in _latest(partitions, last))

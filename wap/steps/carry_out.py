@@ -11,16 +11,19 @@ from wap.batch.model import Batch, Contents, Provenance, digest
 from wap.errors import CheckError, UsageError
 from wap.location import Location
 from wap.publication import Decision
+from wap.recipe.intake import Adaptation
 from wap.repair.plans import Option, RepairPlan, State
 from wap.repair.policy import REPLAY, RETRY, ROLLBACK
 from wap.steps.audit import audit, last_parameters
+from wap.steps.intake import recorded
 from wap.steps.options import sources_at
 from wap.steps.publish import Request, publish
 from wap.steps.recipes import stage_repaired
+from wap.steps.retake import retake
 from wap.steps.rollback import rollback
 from wap.steps.validate import validate
 from wap.steps.workspace import Workspace, clear
-from wap.steps.write import Sending, batch_contents, new_folder, write
+from wap.steps.write import Sending, batch_contents, new_folder, retaken_id, write
 from wap.verdict.report import Report
 
 log = logging.getLogger(__name__)
@@ -34,9 +37,8 @@ def carry_out(workspace: Workspace, approved: Sequence[RepairPlan], quarantine: 
         option = plan.option
         assert option is not None
         reshaping = [each for each in option.recipe.to_json() if each["op"] in ("rename", "cast")]
-        together[
-            plan.incident.batch, str(reshaping) if option.recipe else (option.playbook, str(option.details))
-        ].append((plan, option))
+        way = (option.playbook, str(option.details.get("adaptation", option.details)))
+        together[plan.incident.batch, str(reshaping) if option.recipe else way].append((plan, option))
     for plans in together.values():
         option, ids = plans[0][1], [plan.id for plan, _ in plans]
         log.info("Repairing %s: %s", plans[0][0].incident.key, option.words)
@@ -44,7 +46,8 @@ def carry_out(workspace: Workspace, approved: Sequence[RepairPlan], quarantine: 
             if option.only_contains:
                 workspace.ledger.decisions.end(ids, State.APPLIED, "in force until the incident closes")
             else:
-                yield _WAYS.get(option.playbook, _by_recipe)(workspace, plans, quarantine)
+                carry = _take_in_again if "adaptation" in option.details else _WAYS.get(option.playbook, _by_recipe)
+                yield carry(workspace, plans, quarantine)
         except (UsageError, CheckError) as error:
             workspace.ledger.decisions.end(ids, State.FAILED, str(error))
 
@@ -84,25 +87,54 @@ def _by_recipe(workspace: Workspace, plans: Plans, quarantine: timedelta) -> Rep
     return _through_the_gate(workspace, batch, plans, last_parameters(workspace, held))
 
 
+def _take_in_again(workspace: Workspace, plans: Plans, _: timedelta) -> Report:
+    """The adaptation is in force once its batch is staged. If that is held too, it has incidents of its own."""
+    (first, option), ids, ledger = plans[0], [plan.id for plan, _ in plans], workspace.ledger
+    held, intake = (
+        workspace.batch(first.incident.batch),
+        workspace.intake.adapted(Adaptation.from_json(option.details["adaptation"])),
+    )
+    like = replace(held, id=retaken_id(held, intake), source=f"batch {held.id}, taken in again", repairs=held.id)
+
+    def stage(folder: Location, tags: dict[str, str]) -> Batch:
+        taken = retake(workspace, held, intake, folder, tags)
+        provenance = recorded(workspace, like.id, taken, intake, held.provenance)
+        return replace(_holding(like, taken.contents), content=held.content, provenance=provenance)
+
+    batch, keys = _staged_once(workspace, like, stage), {plan.incident.key for plan, _ in plans}
+    ledger.decisions.bind(ids, batch.id)
+    ledger.decisions.end(ids, State.APPLIED, f"taken in again as batch {batch.id}")
+    workspace.forget_intake()
+    judged = audit(workspace, batch, last_parameters(workspace, held), to_publish=keys)
+    report = publish(Request(workspace, batch, judged, only=keys))[0]
+    ledger.incidents.close([plan.incident.id for plan, _ in plans], f"it was taken in again, as batch {batch.id}")
+    return replace(report, partitions=tuple(each for each in report.partitions if each.key in keys))
+
+
 def derived_batch(workspace: Workspace, like: Batch, stage: Callable[[Location, dict[str, str]], Contents]) -> Batch:
+    """Made from the rows of `like`, so what its standing recipe did to them still counts."""
+    provenance = Provenance(cleaning=like.provenance.cleaning, fault=like.provenance.fault)
+    return _staged_once(
+        workspace, like, lambda *place: replace(_holding(like, stage(*place)), content=None, provenance=provenance)
+    )
+
+
+def _holding(like: Batch, contents: Contents) -> Batch:
+    rows, schema = sum(map(contents.rows, contents.keys)), contents.staged.schema
+    return replace(like, folder=contents.folder.name, schema=schema, declared=contents.declared, rows=rows)
+
+
+def _staged_once(workspace: Workspace, like: Batch, stage: Callable[[Location, dict[str, str]], Batch]) -> Batch:
     """Its id stands for its rows, so a call that is repeated or raced finds the batch that the first one made."""
     if (earlier := workspace.ledger.batches.find(like.id)) and not earlier.expired:
         return earlier
     folder, now = new_folder(workspace), datetime.now(UTC)
     try:
-        contents = stage(folder, {"batch": like.id, "written_at": now.isoformat(), "source": like.source})
+        new = stage(folder, {"batch": like.id, "written_at": now.isoformat(), "source": like.source})
     except BaseException:
         clear(folder)
         raise
-    own: dict[str, Any] = {
-        "schema": contents.staged.schema,
-        "declared": contents.declared,
-        "rows": sum(map(contents.rows, contents.keys)),
-    }
-    new = replace(
-        like, folder=folder.name, content=None, sent_at=now, discarded=frozenset(), provenance=Provenance(), **own
-    )
-    if (batch := workspace.ledger.batches.add(new)) is None:
+    if (batch := workspace.ledger.batches.add(replace(new, sent_at=now, discarded=frozenset()))) is None:
         clear(folder)
     return batch or workspace.batch(like.id)
 

@@ -15,8 +15,8 @@ from wap.batch.partition import PartitionKey
 from wap.checks.scope import hidden_columns
 from wap.diagnosis.case import Case, discounts_of
 from wap.diagnosis.ranking import ranked, suspicions_of
+from wap.diagnosis.renames import missing_columns
 from wap.diagnosis.sample import Sample
-from wap.diagnosis.schema import missing_columns
 from wap.lake.snapshot import Snapshot
 from wap.ledger.history import Entry
 from wap.profile.history import MEMORY

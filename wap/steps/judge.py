@@ -23,6 +23,7 @@ from wap.profile.mutes import Mute
 from wap.repair.learning import leniency
 from wap.sql.relations import BATCH
 from wap.sql.text import any_of, quote_all
+from wap.steps.awareness import Awareness
 from wap.steps.candidates import kept_folder, overlaid, rewritten_folder
 from wap.steps.examine import Examination, Results, plan_examinations
 from wap.steps.join import Joining
@@ -51,6 +52,7 @@ class Occasion:
     replaced: Mapping[PartitionKey, int] = field(default_factory=dict)  # the table's rows that would go
     objections: Mapping[PartitionKey, list[CheckResult]] = field(default_factory=dict)  # to replacing them
     barred: Mapping[PartitionKey, list[CheckResult]] = field(default_factory=dict)  # by a broken circuit upstream
+    awareness: Awareness = field(default_factory=Awareness)
     joining: Joining | None = None  # where the rows are added to the table's
 
 
@@ -87,6 +89,7 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
         key: [
             *(r for r in uncast.get(key, ()) if r.holds),
             *fit[key],
+            *occasion.awareness.results.get(key, ()),
             *joins.get(key, ()),
             *occasion.barred.get(key, ()),
             *set_aside[key],
@@ -131,7 +134,8 @@ def _anomalies(
     failed = {key for key in judged if any(result.holds for result in others[key])}
     unlearnt, incomplete = {*failed, *occasion.unlearnt}, {key for key, plan in plans.items() if not plan.complete}
     learnt = leniency(workspace.ledger.incidents.with_feedback()) if workspace.has_ledger else {}
-    given = Circumstances(occasion.history(judged), unlearnt, occasion.standing, occasion.mutes, incomplete, learnt)
+    mutes = [*occasion.mutes, *occasion.awareness.mutes]
+    given = Circumstances(occasion.history(judged), unlearnt, occasion.standing, mutes, incomplete, learnt)
     kept = {key: [c for c in partition.checks if c.check == "anomaly"] for key, partition in occasion.settled.items()}
     return kept | anomaly_results(judged, workspace.terms.contract.anomalies, given)
 

@@ -17,13 +17,15 @@ from wap.profile.timeline import in_time_order, place
 from wap.repair.plans import Option
 from wap.repair.policy import BREAK, REPLAY, RETRY, ROLLBACK, STALE
 from wap.sources import open_source
+from wap.steps.adapt import Adapter
 from wap.steps.audit import is_current
 from wap.steps.dependencies import Dependencies
 from wap.steps.doubling import can_double, guarded
+from wap.steps.intake import wanted_columns
 from wap.steps.reconcile import catch_up
 from wap.steps.remedies import remedies
 from wap.steps.workspace import Workspace
-from wap.steps.write import batch_contents, wanted_columns
+from wap.steps.write import batch_contents
 from wap.verdict.audit import Audit
 from wap.verdict.incident import Incident
 from wap.verdict.report import CIRCUIT, Status
@@ -58,7 +60,10 @@ class Options:
         wanted = [each for each in own if each in recipes_for and not _is_barred(audit, each)]
         # A group is published whole, and an audit that is out of date is no ground for a recipe.
         if wanted and not batch.group and is_current(workspace, batch, audit):
-            for incident, option in self._recipes(batch, audit, wanted):
+            for incident, option in (
+                *Adapter(workspace, batch, audit).options(wanted),
+                *self._recipes(batch, audit, wanted),
+            ):
                 found[incident.id].append(option)
         sending = {"sending": {"mode": batch.mode.value, "complete": batch.complete}}  # it can be sent again otherwise
         return {

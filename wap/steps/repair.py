@@ -8,7 +8,7 @@ from wap.batch.partition import PartitionKey, in_order
 from wap.errors import UsageError, did_you_mean
 from wap.recipe.model import OPERATIONS
 from wap.repair.plans import Record, RepairPlan, RepairReport, State
-from wap.repair.policy import ACTIONS, CONTAINING, Policy, Stance
+from wap.repair.policy import ACTIONS, ADAPTING, CONTAINING, RETRY, Policy, Stance
 from wap.repair.ruling import Governance
 from wap.steps.audit import current_audit, report_on
 from wap.steps.carry_out import carry_out
@@ -53,6 +53,8 @@ def repair(workspace: Workspace, asking: Asking) -> RepairReport:
     while plans:
         done |= {plan.id: plan for plan in _act(workspace, policy, plans, asking.by, reports)}
         states = {plan.incident.id: done[plan.id].state for plan in plans}
+        if asking.plans and any(done[plan.id].state is State.APPLIED for plan in plans if plan.adapts):
+            asking = Asking(batch=asking.batch)  # others of that shape need no approval, and get no other
         if asking.plans or not {State.FAILED, State.APPLIED} & set(states.values()):
             break
         # Those whose plan failed, and those that had to wait for another on their partition.
@@ -113,12 +115,14 @@ def _plans(workspace: Workspace, policy: Policy, found: Sequence[Incident], aski
     if asking.action in CONTAINING:
         weighed = {each.id: list(options.containments(each)) for each in found}
     else:
-        wants_recipes = asking.action is None or asking.action in OPERATIONS
+        wants_recipes = asking.action is None or asking.action in (*OPERATIONS, *ADAPTING, RETRY)
         weighed = options.repairs(found, [each for each in found if each.id not in ruled and wants_recipes])
-    plans, taken = [], set()
+    plans, taken, adapting = [], set(), None
     for incident in found:
         own = [option for option in weighed[incident.id] if asking.action in (None, *option.actions)]
         plan = governance.plan(incident, own, spent)
+        if plan.adapts and (adapting := adapting or incident.batch) != incident.batch:  # one may serve them all
+            continue
         if plan.option and plan.option.details.get("sending", {}).get("mode") == Mode.APPEND:
             if incident.key in taken:  # the two batches may have the same rows, which shows once the first is in
                 continue

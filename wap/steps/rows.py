@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from wap.batch.columns import ORIGIN
-from wap.batch.model import Batch, Contents
+from wap.batch.model import SET_ASIDE, Batch, Contents
 from wap.batch.partition import PartitionKey, Selection
 from wap.errors import UsageError
 from wap.lake.parquet import find_files, read_batches
+from wap.lake.staging import open_folder
 from wap.sql.relations import WRITTEN_ORDER
 from wap.sql.text import quote_all
 from wap.steps.audit import current_audit
@@ -18,7 +20,7 @@ from wap.steps.candidates import audited_candidate
 from wap.steps.examine import Examination, flag, plan_examinations
 from wap.steps.workspace import Workspace, scratch
 from wap.steps.write import batch_contents
-from wap.verdict.report import CHECKS, COLUMNS, HIDDEN
+from wap.verdict.report import CHECKS, COLUMNS, HIDDEN, RECIPE
 
 
 def failing_rows(
@@ -35,17 +37,27 @@ def failing_rows(
         if selection.covers(key) and any(check.sample or (tolerated and check.unexpected) for check in judged.checks)
     ]
     hidden = frozenset() if reveal else plan.gate.scanner.scope.hidden
-    schema = _schema(contents, hidden)
+    set_aside = open_folder(contents.folder / SET_ASIDE)
+    schema = _schema([contents, *filter(None, [set_aside])], hidden)
     in_table = plan.quarantine.of(candidate) if audit.plans else None
     examinations = filter(None, (plan.casts, plan.quarantine, in_table, plan.gate.of(candidate)))
     found = (rows for each in examinations for rows in _found(each, keys, contents, tolerated))
-    return pa.RecordBatchReader.from_batches(schema, (_conformed(rows, schema, hidden) for rows in found))
+    every = chain(found, _set_aside(set_aside, selection) if set_aside else ())
+    return pa.RecordBatchReader.from_batches(schema, (_conformed(rows, schema, hidden) for rows in every))
 
 
-def _schema(contents: Contents, hidden: frozenset[str]) -> pa.Schema:
+def _set_aside(contents: Contents, selection: Selection) -> Iterator[pa.RecordBatch]:
+    for rows in filter(None, (contents.staged, contents.rejected)):
+        for batch in read_batches(rows.relation(filter(selection.covers, contents.keys)).paths, rows.schema):
+            labelled = batch.append_column(CHECKS, pa.repeat(pa.scalar([RECIPE]), len(batch)))
+            yield labelled.append_column(COLUMNS, pa.repeat(pa.scalar([], pa.list_(pa.string())), len(batch)))
+
+
+def _schema(parts: Sequence[Contents], hidden: frozenset[str]) -> pa.Schema:
     """A column is text where it is masked, or where some of its values did not cast."""
-    as_sent = contents.rejected.schema if contents.rejected else contents.staged.schema
-    own = [f if f in as_sent and f.name not in hidden else f.with_type(pa.string()) for f in contents.staged.schema]
+    as_sent = [part.rejected.schema for part in parts if part.rejected]
+    is_typed = [f.name not in hidden and all(f in each for each in as_sent) for f in parts[0].staged.schema]
+    own = [f if typed else f.with_type(pa.string()) for f, typed in zip(parts[0].staged.schema, is_typed, strict=True)]
     return pa.schema([(CHECKS, pa.list_(pa.string())), (COLUMNS, pa.list_(pa.string())), *own, (ORIGIN, pa.string())])
 
 

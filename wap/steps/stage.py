@@ -9,10 +9,11 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.batch.casts import Cast, cast_advice, type_guesses
+from wap.batch.casts import Cast, cast_advice, is_wider, type_guesses
 from wap.batch.columns import ORIGIN, UNCAST_PREFIX, StagedColumn, Wanted, plan_columns
 from wap.batch.model import INPUT, REJECTED, Contents, schema_version
 from wap.batch.partition import MAX_KEY_BYTES, PartitionKey, Selection
+from wap.batch.shape import SentColumn, Shape
 from wap.engines import Engine, open_engine
 from wap.errors import UsageError
 from wap.lake.parquet import data_files, write_partitions
@@ -25,6 +26,7 @@ from wap.sql.relations import BATCH, DeltaVersion, Files, Frame, Projection, Que
 from wap.sql.text import any_of, quote, quote_all
 from wap.sql.types import type_name
 from wap.steps.workspace import scratch
+from wap.suggest.names import is_code
 from wap.verdict.words import counted, shown
 
 log = logging.getLogger(__name__)
@@ -44,15 +46,15 @@ class Staging:
         with store(self.folder).on_disk(self.folder / INPUT) as kept:
             rows = source.open(kept)
             # Rows that come through this process are staged in it, whichever engine audits them.
-            staging = replace(self, engine=open_engine("embedded")) if isinstance(rows, Stream) else self
-            return staging._stage(rows, source, tags)
+            engine = open_engine("embedded") if isinstance(rows, Stream) else self.engine
+            return replace(self, engine=engine, wanted=self.wanted.among(rows.schema.names))._stage(rows, source, tags)
 
     def _stage(self, rows: Stream | Frame | DeltaVersion, source: Source, tags: Mapping[str, str]) -> Contents:
         # Planned before any row is read, so that a missing partition column is refused at once.
         loose = rows.loose if isinstance(rows, Stream) else ()
         columns = plan_columns(rows.schema, self.wanted, self.declared, dict.fromkeys(loose, pa.string()))
         partition_by = [self.wanted.name(name) for name in self.wanted.contract.partition_by]
-        rejected = None
+        rejected, needed = None, dict[str, pa.DataType]()
         if isinstance(rows, Frame) and not any(column.cast.fits for column in columns):
             values = tuple(column.cast.value for column in columns)
             self.engine.save(Projection(rows, values), _schema(columns), self.folder, partition_by)
@@ -61,9 +63,14 @@ class Staging:
             with scratch(self.folder, local=spare_the_network) as landing:
                 landed = self._land(rows, landing)
                 if isinstance(rows, Stream) and loose:
-                    columns = plan_columns(rows.schema, self.wanted, self.declared, self._text_types(rows, landed))
+                    untyped = [name for name in sorted(loose) if self.wanted.type(name) is None]
+                    types = dict.fromkeys(loose, pa.string()) | self._text_types(rows, landed, untyped)
+                    columns = plan_columns(rows.schema, self.wanted, self.declared, types)
                 log.info("Staging the rows")
                 rejected = self._cast(landed, columns, partition_by)
+                if isinstance(rows, Stream) and rejected:
+                    lost = (c.sent for i, c in enumerate(columns) if f"{UNCAST_PREFIX}{i}" in rejected.names)
+                    needed = self._text_types(rows, landed, [sent.name for sent in lost if sent and sent.name in loose])
         tags = {**tags, "source": source.description, "schema_version": schema_version(_schema(columns))}
         staged = seal(self.folder, _schema(columns), partition_by, tags)
         contents = Contents(
@@ -71,6 +78,7 @@ class Staging:
             staged,
             seal(self.folder / REJECTED, rejected, partition_by, tags) if rejected else None,
             frozenset(self.declared.typed(staged.schema).whole_keys(partition_by)),
+            _shape(rows, columns, needed),
         )
         self._require_declared(contents, source)
         for field in staged.schema:
@@ -92,8 +100,9 @@ class Staging:
             write_partitions((batch.select(schema.names) for batch in rows.batches), folder, ())
         return Files(tuple(path for path, _ in data_files(folder)), schema)
 
-    def _text_types(self, stream: Stream, landed: Table) -> dict[str, pa.DataType]:
-        untyped = [name for name in sorted(stream.loose) if self.wanted.type(name) is None and _has_rows(landed)]
+    def _text_types(self, stream: Stream, landed: Table, names: Sequence[str]) -> dict[str, pa.DataType]:
+        """Of those whose values all have a type other than text."""
+        untyped = [name for name in names if _has_rows(landed) and not is_code(name)]
         stacker = self._stacker(landed, len(untyped))
         first = f"(SELECT {', '.join(quote_all(untyped))} FROM {BATCH} LIMIT {_FIRST_LOOK})"
         if stacker:
@@ -110,7 +119,7 @@ class Staging:
             counts = self._counts(tests, landed, stacker, rows)
             tested = zip(guesses, counts[::2], counts[1::2], strict=True)
             guesses = [guess for guess, values, fitting in tested if values == fitting >= needed]
-        return dict.fromkeys(stream.loose, pa.string()) | {name: type_ for name, type_, _ in reversed(guesses)}
+        return {name: type_ for name, type_, _ in reversed(guesses)}
 
     def _cast(self, landed: Table, columns: Sequence[StagedColumn], partition_by: Sequence[str]) -> pa.Schema | None:
         """Returns the schema of the rejected rows, if there are any."""
@@ -203,6 +212,21 @@ class Staging:
 
 def _schema(columns: Sequence[StagedColumn]) -> pa.Schema:
     return pa.schema([(column.name, column.type) for column in columns])
+
+
+def _shape(
+    rows: Stream | Frame | DeltaVersion, columns: Sequence[StagedColumn], needed: Mapping[str, pa.DataType]
+) -> Shape:
+    """`needed` has the types that loose text would have, where it does not fit its own."""
+    loose, spelt, formats = (rows.loose, rows.spelt, rows.formats) if isinstance(rows, Stream) else ((), {}, {})
+
+    def described(sent: pa.Field, staged: StagedColumn) -> SentColumn:
+        type_ = staged.type if sent.name in loose or kinds.is_null(sent.type) else sent.type
+        if sent.name in needed and is_wider(needed[sent.name], type_):
+            type_ = needed[sent.name]
+        return SentColumn(spelt.get(sent.name, sent.name), type_name(type_), formats.get(sent.name), staged.name)
+
+    return Shape(tuple(described(column.sent, column) for column in columns if column.sent))
 
 
 def _cast_ahead(

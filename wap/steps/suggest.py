@@ -32,10 +32,10 @@ from wap.sql.relations import BATCH, DeltaVersion, Query
 from wap.sql.text import quote_all
 from wap.sql.types import find_field
 from wap.steps.examine import plan_examinations, scanner_of
+from wap.steps.intake import wanted_columns
 from wap.steps.profile import profiles_of
 from wap.steps.stage import Staging
 from wap.steps.workspace import Workspace, scratch
-from wap.steps.write import wanted_columns
 from wap.suggest import contract
 from wap.suggest.draft import Addition, Draft
 from wap.suggest.expectations import expectations_for

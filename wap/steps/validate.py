@@ -26,6 +26,7 @@ def validate(workspace: Workspace, parameters: Mapping[str, Any], *, on_engine: 
     workspace.layout.require_own_location(workspace.table)
     Dependencies(workspace).require_known(workspace.contract.upstream, f"The contract of {workspace.table}, upstream,")
     Policy.of(workspace.layout.root)
+    workspace.stated_recipe()
     found = [
         f"{each.place}{'' if each.name in each.place else f' ({each.name})'}: {problem}."
         for each, problem in problems(workspace, workspace.terms, parameters, on_engine=on_engine)

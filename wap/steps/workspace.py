@@ -25,6 +25,8 @@ from wap.lake.storage import store
 from wap.ledger import Ledger
 from wap.ledger.database import Database, is_created, ledger_url
 from wap.location import Location
+from wap.recipe import Recipe
+from wap.recipe.intake import Adaptation, Intake
 
 ATTEMPTS = 50  # each lost race means that another writer got through, so only a flood of them uses these up
 
@@ -47,6 +49,23 @@ class Workspace:
     def contract(self) -> Contract:
         """Without its suites, which consumers do not need."""
         return self.terms.contract if "terms" in vars(self) else self.layout.contract(self.table)
+
+    def stated_recipe(self) -> Recipe:
+        try:
+            return Recipe.from_json(self.terms.recipe if self.terms.contract.recipe else [])
+        except UsageError as error:
+            raise UsageError(f"{self.layout.recipe_path(self.terms.contract.recipe or '')}: {error}") from None
+
+    @cached_property
+    def intake(self) -> Intake:
+        intake = Intake.of(self.stated_recipe())
+        for record in self.ledger.decisions.adaptations() if self.has_ledger else ():
+            intake = intake.adapted(Adaptation.from_json(record.plan["adaptation"]))
+        return intake
+
+    def forget_intake(self) -> None:
+        """For the call that has just adapted it."""
+        vars(self).pop("intake", None)
 
     @cached_property
     def destination(self) -> Destination:

@@ -7,19 +7,18 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-import pyarrow as pa
-
 from wap.batch.columns import ORIGIN, Wanted
 from wap.batch.model import ADOPTED, Batch, Contents, Mode, Provenance, StagedRows, digest
 from wap.batch.partition import Selection
 from wap.checks.fit import clashing_columns
 from wap.errors import UsageError
-from wap.lake.snapshot import Snapshot
 from wap.location import Location
+from wap.recipe.intake import Intake
 from wap.sources import open_source
 from wap.sql.relations import Query
 from wap.steps.compare import comparable
-from wap.steps.stage import Staging
+from wap.steps.intake import recorded, take_in, wanted_columns
+from wap.steps.shapes import noted
 from wap.steps.workspace import Workspace, clear
 
 log = logging.getLogger(__name__)
@@ -49,11 +48,13 @@ def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
     declared, wanted = Selection.of(sending.partition, contract.partition_by), wanted_columns(workspace, table)
     source = open_source(data, wanted, workspace.layout.locate)
     workspace.require_publishable(table)
-    # The same bytes stage as other rows once the contract's types or format change.
+    # The same bytes stage as other rows once the contract's types, format or recipe change.
     shape = contract.model_dump(include={"partition_by", "columns", "format"})
+    shape |= {"recipe": workspace.terms.recipe} if contract.recipe else {}
     content = source.content and digest(source.content, sorted(declared.allowed.items()), shape)
     id_ = named or (_id_by_content(workspace, content, wanted) if content else uuid.uuid4().hex[:12])
-    earlier = workspace.ledger.batches.find(id_)
+    while (earlier := workspace.ledger.batches.find(id_)) and _fell_short(workspace, earlier, content):
+        id_ = retaken_id(earlier, workspace.intake)
     if earlier and content and earlier.content == content:
         if batch := _retried(workspace, earlier, mode, sending):
             return batch
@@ -65,7 +66,12 @@ def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
     now, folder = datetime.now(UTC), new_folder(workspace)
     try:
         tags = {"batch": id_, "written_at": now.isoformat()}
-        contents = Staging(workspace.engine, wanted, declared, folder).stage(source, tags)
+        taken = take_in(workspace, source, wanted, declared, folder, tags)
+        contents, seconds = taken.contents, round((datetime.now(UTC) - now).total_seconds(), 2)
+        provenance = noted(
+            workspace, replace(sending.provenance, content=source.content, seconds=seconds), contents.shape
+        )
+        provenance = recorded(workspace, id_, taken, workspace.intake, provenance)
     except BaseException:
         clear(folder)
         raise
@@ -83,9 +89,7 @@ def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
         sent_at=now,
         mode=mode,
         complete=sending.complete,
-        provenance=replace(
-            sending.provenance, content=source.content, seconds=round((datetime.now(UTC) - now).total_seconds(), 2)
-        ),
+        provenance=provenance,
     )
     if (batch := workspace.ledger.batches.add(staged)) is None:
         return _settle_taken_id(workspace, staged, contents, sending)
@@ -108,8 +112,17 @@ def new_folder(workspace: Workspace) -> Location:
     return workspace.layout.staging(workspace.table) / f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:12]}"
 
 
-def wanted_columns(workspace: Workspace, table: Snapshot | None) -> Wanted:
-    return Wanted(workspace.terms.contract, table.schema if table else pa.schema([]))
+def retaken_id(batch: Batch, intake: Intake) -> str:
+    """The same whether a repair takes its rows in again or they are sent again, so that they make one batch."""
+    return f"adapted-{digest(batch.id, intake.id)[:12]}"
+
+
+def _fell_short(workspace: Workspace, earlier: Batch, content: str | None) -> bool:
+    """Whether these rows were held for how they were taken in, and that has changed since."""
+    if earlier.content != content or earlier.provenance.intake == workspace.intake.id:
+        return False
+    audit = workspace.ledger.audits.latest(earlier.id)
+    return bool(audit and any(c.holds and c.is_of_intake for each in audit.partitions.values() for c in each.checks))
 
 
 def batch_contents(workspace: Workspace, batch: Batch) -> Contents:
@@ -164,7 +177,7 @@ def _settle_taken_id(workspace: Workspace, batch: Batch, contents: Contents, sen
     if not same:
         raise UsageError(
             f"Batch {batch.id} of {workspace.table} already exists, and its content differs from {batch.source}. "
-            "(A change to the contract's columns or format does that too.) Nothing was staged. "
+            "(A change to the contract's columns, format or recipe does that too.) Nothing was staged. "
             "Send these rows under a new batch id, or with none."
         )
     if again := _retried(workspace, earlier, batch.mode, sending):

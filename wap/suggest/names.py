@@ -8,6 +8,7 @@ _PERSONAL = re.compile(
     r"(_?(address|number|no|line))?(_?\d+)?$"
 )
 _IDENTIFIER = re.compile(r"(^|_)(id|uid|uuid|guid|key|no|nr|number)$")
+_CODE = re.compile(r"(^|_)(zip|zip_?code|post(al)?_?code|fips|(tele)?phone(_number)?|isbn|ean|upc|gtin)$")
 _DAY = re.compile(r"((event|partition|business|load|snapshot)_)?(day|date|dt|ds)")
 _SIGNED = re.compile(
     r"(^|_)(temp|temperature|lat|latitude|lon|long|lng|longitude|altitude|elevation"
@@ -33,6 +34,11 @@ def is_personal(name: str) -> bool:
 
 def is_identifier(name: str) -> bool:
     return bool(_IDENTIFIER.search(snake_case(name)))
+
+
+def is_code(name: str) -> bool:
+    """Of the kinds that may start with a zero, though today's values do not."""
+    return bool(_CODE.search(snake_case(name)))
 
 
 def is_own_identifier(name: str, table: str) -> bool:

@@ -23,6 +23,7 @@ class Cause:
     evidence: str
     against: tuple[str, ...] = ()  # what speaks against it; never a column's values
     confidence: float | None = None  # the chance that it is the cause, where that has been weighed
+    sent_as: str | None = None  # a renamed column's new name
 
     @property
     def label(self) -> str:
@@ -30,7 +31,8 @@ class Cause:
         return f"{self.kind}{f' in {self.column}' if self.column else ''}{sure}"
 
     def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "against": list(self.against)}
+        fields = {**asdict(self), "against": list(self.against)}
+        return {name: value for name, value in fields.items() if value or name != "sent_as"}
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:

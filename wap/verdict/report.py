@@ -13,6 +13,7 @@ from wap.batch.partition import PartitionKey, spell
 HIDDEN = "[sensitive]"
 OVERTAKEN = "newer_rows"  # the check on a replacement that a later append or merge has overtaken
 CIRCUIT = "broken circuit"  # the check on what is made from a partition that has an incident
+RECIPE = "recipe"  # the check on what the standing recipe did
 CONSTRAINT = "table constraint"  # the name of each check that the Delta table itself demands
 CHECKS, COLUMNS = "_wap_checks", "_wap_columns"  # on a failing row: the checks that it fails, and their columns
 
@@ -57,6 +58,11 @@ class CheckResult:
     @property
     def holds(self) -> bool:
         return self.status in (Status.FAIL, Status.ERROR)
+
+    @property
+    def is_of_intake(self) -> bool:
+        """Whether it judges how the rows were taken in, as against the rows."""
+        return self.check in ("schema", "cast", RECIPE)
 
     @property
     def bars_override(self) -> bool:

@@ -16,7 +16,7 @@ def upgrade() -> None:
     op.create_table(
         "cleanings",
         Column("number", Integer, primary_key=True),
-        *(Column(name, Text, nullable=False) for name in ("table_name", "batch", "partition_key")),
+        *(Column(name, Text, nullable=False) for name in ("table_name", "folder", "batch", "partition_key")),
         Column("steps", JSON, nullable=False),
     )
-    op.create_index("cleanings_of_batch", "cleanings", ["table_name", "batch"])
+    op.create_index("cleanings_of_batch", "cleanings", ["table_name", "folder"])

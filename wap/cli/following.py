@@ -1,0 +1,67 @@
+"""The commands on how a table follows its sources."""
+
+from collections.abc import Iterator
+from statistics import median
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wap.cli.app import Call, Output, TableName, command
+from wap.cli.look import columns
+from wap.printable import printable
+
+if TYPE_CHECKING:
+    from wap.recipe import Operation
+    from wap.recipe.trace import Glimpse
+    from wap.steps.standing import StandingRecipe
+
+
+@command
+def schemas(call: Call, table: TableName) -> Output:
+    """Show the schema versions in which sources have come, and what changed from one to the next."""
+    found = call.open().table(table).schemas()
+
+    def lines() -> Iterator[str]:
+        for each in found:
+            since = f", {'' if each.is_new else 'again '}after {each.follows}" if each.follows else ""
+            yield f"{each.shape.id}{since}: from {each.key or f'{each.at:%Y-%m-%d}'}, in batch {each.batch.id}"
+            first = ", ".join(f"{column.name} {column.type}" for column in each.shape.columns)
+            yield from (f"  {change}" for change in (each.changes if each.follows else [first]))
+
+    text = "\n".join(map(printable, lines())) or f"Nothing has been written to {table}."
+    return Output(lambda: [each.to_json() for each in found], lambda: text)
+
+
+@command
+def recipe(
+    call: Call,
+    table: TableName,
+    last: Annotated[int, typer.Option(metavar="N", help="How many of the latest partitions to go by.")] = 14,
+) -> Output:
+    """Show the recipe that is in force, and what each step has done lately."""
+    found = call.open().table(table).recipe(last=last)
+
+    def text() -> str:
+        if not found.intake.id:
+            return f"{table} has no recipe. Search for one with: wap clean {table} SOURCE --out FILE --save"
+        header = ("STEP", "USUAL ROWS", "LAST ROWS", "LAST BEFORE", "LAST AFTER")
+        lines = [columns(header, (_told(found, each) for each in found.intake.operations))]
+        lines += [f"It also reads dates such as {pattern}" for pattern in found.intake.dates]
+        lines += [printable(f"Adapted for incident {id_}, as approved by {by}") for id_, by in found.approved]
+        return "\n".join(lines)
+
+    return Output(found.to_json, text)
+
+
+def _told(found: "StandingRecipe", operation: "Operation") -> tuple[object, ...]:
+    steps = [run.step for run in found.runs_of(operation) if run.step.before.rows]
+    if not steps:
+        return operation, None, None, None, None
+    shares = [step.touched / step.before.rows for step in steps]
+    return operation, f"{median(shares):.1%}", f"{shares[-1]:.1%}", _seen(steps[-1].before), _seen(steps[-1].after)
+
+
+def _seen(glimpse: "Glimpse") -> str:
+    missing = "" if glimpse.missing is None else f", {glimpse.missing:,} missing"
+    reach = "" if glimpse.least is None else f", {glimpse.least:.6g} to {glimpse.most:.6g}"
+    return f"{glimpse.rows:,} rows{missing}{reach}"

@@ -1,0 +1,72 @@
+"""Judges what each step of a standing recipe did to a partition against what it usually does."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
+
+from wap.contract.model import QUARANTINE_MOSTLY
+from wap.recipe.model import Recipe
+from wap.recipe.trace import Step
+from wap.verdict.report import RECIPE, CheckResult, Status
+from wap.verdict.words import counted
+
+Past = Mapping[str, Sequence[Step]]  # by a step's id: what it did to published partitions, the latest first
+_NOTICED, _ALARMING = 2, 3  # times the usual share of rows
+_ALARMING_RISE = 0.1  # of all rows; a step that touches fewer more than usual cannot spoil a partition
+_SIGMAS, _FEW_ROWS = 4, 3  # of chance variation, and rows that are never a sign
+# They respell or move values, so doing more of it loses nothing.
+_HARMLESS = ("rename", "add", "cast", "swap", "normalise", "rescale")
+
+
+def usual_shares(step: Step, past: Past, recipe: Recipe) -> tuple[float, float] | None:
+    """The lower and the higher of the median and the latest, so one accepted partition ends a lasting change."""
+    shares = [each.touched / each.before.rows for each in past.get(step.id, ()) if each.before.rows]
+    if not shares:
+        shares = [each.changes.rows / each.changes.of for each in recipe if each.id == step.id and each.changes]
+    return (min(shares[0], median(shares)), max(shares[0], median(shares))) if shares else None
+
+
+def is_alarming(op: str, share: float, usual: float) -> bool:
+    halfway = (1 + usual) / 2  # to all rows, as a large share cannot treble
+    return op not in _HARMLESS and share > max(min(_ALARMING * usual, halfway), usual + _ALARMING_RISE)
+
+
+def step_results(steps: Sequence[Step], past: Past, recipe: Recipe) -> list[CheckResult]:
+    found = [result for step in steps for result in _unusual(step, usual_shares(step, past, recipe))]
+    changed, removed = sum(step.changed for step in steps), sum(step.removed for step in steps)
+    set_aside = sum(step.removed for step in steps if step.op == "quarantine")
+    message = f"the recipe made {counted(changed, 'change')}, and took out {counted(removed, 'row')}"
+    status = Status.WARN if set_aside else Status.PASS
+    return [CheckResult(RECIPE, None, status, message, changed, set_aside or None), *found]
+
+
+def could_not_run(reason: str) -> CheckResult:
+    return CheckResult(RECIPE, None, Status.ERROR, f"{reason} The rows are as they were sent", cause="schema_change")
+
+
+def _unusual(step: Step, usual: tuple[float, float] | None) -> Iterator[CheckResult]:
+    rows, touched = step.before.rows, step.touched
+    if usual is None:
+        if step.op == "quarantine" and touched > max(rows * (1 - QUARANTINE_MOSTLY), _FEW_ROWS):
+            yield _result(step, Status.FAIL, "and so many are the source's to mend", None)
+        return
+    low, high = usual
+    if touched > rows * high + _chance(rows, high):
+        if is_alarming(step.op, touched / rows, high):
+            yield _result(step, Status.FAIL, f"far above its usual {high:.1%}", high)
+        elif touched > rows * min(_NOTICED * high, (1 + high) / 2):
+            yield _result(step, Status.WARN, f"above its usual {high:.1%}", high)
+    elif touched < min(rows * low - _chance(rows, low), rows * low / _NOTICED):
+        yield _result(step, Status.WARN, f"below its usual {low:.1%}", low)
+
+
+def _chance(rows: int, share: float) -> float:
+    return _SIGMAS * math.sqrt(rows * share * (1 - share)) + _FEW_ROWS
+
+
+def _result(step: Step, status: Status, verdict: str, usual: float | None) -> CheckResult:
+    share, on = step.touched / step.before.rows, f" on {step.column}" if step.column else ""
+    message = f"{step.op}{on} touched {step.touched:,} of {counted(step.before.rows, 'row')} ({share:.1%}), {verdict}"
+    cause = {"deduplicate": "duplicates", "impute": "nulls", "quarantine": "rule_violation"}.get(step.op, "shift")
+    evidence = {"step": step.id, "usual": usual}
+    return CheckResult(RECIPE, step.column, status, message, round(share, 4), step.touched, cause, evidence=evidence)

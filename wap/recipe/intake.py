@@ -1,0 +1,105 @@
+"""How a table takes its sources in: the contract's recipe, and the adaptations that have been approved since."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from difflib import Differ
+from itertools import takewhile
+from typing import Any, Self
+
+import pyarrow as pa
+
+from wap.batch.model import digest
+from wap.recipe.filling import Add
+from wap.recipe.model import Recipe
+from wap.recipe.operation import Operation
+from wap.recipe.shape import Cast, Rename
+from wap.sql.types import find_field, parse_type
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    mapping: Recipe = field(default_factory=Recipe)
+    dates: tuple[str, ...] = ()
+    cleaning: Recipe | None = None
+    instead_of: str | None = None  # the cleaning steps that those replace. It lapses once the file has others
+
+    def __bool__(self) -> bool:
+        return bool(self.mapping or self.dates or self.cleaning is not None)
+
+    def to_json(self) -> dict[str, Any]:
+        cleaning = {} if self.cleaning is None else {"cleaning": self.cleaning.to_json(), "instead_of": self.instead_of}
+        return {"mapping": self.mapping.to_json(), "dates": list(self.dates), **cleaning}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        cleaning = Recipe.from_json(stored["cleaning"]) if "cleaning" in stored else None
+        return cls(Recipe.from_json(stored["mapping"]), tuple(stored["dates"]), cleaning, stored.get("instead_of"))
+
+
+@dataclass(frozen=True)
+class Intake:
+    mapping: tuple[Operation, ...] = ()  # onto the table's columns. Each applies only to a batch that needs it
+    dates: tuple[str, ...] = ()  # patterns, beside the contract's
+    cleaning: Recipe = field(default_factory=Recipe)
+
+    @classmethod
+    def of(cls, stated: Recipe) -> Self:
+        mapping = tuple(takewhile(_maps, stated))
+        return cls(mapping, (), Recipe(stated.operations[len(mapping) :]))
+
+    def adapted(self, adaptation: Adaptation) -> Self:
+        mapping = {each.id: each for each in (*self.mapping, *adaptation.mapping)}
+        applies = adaptation.cleaning is not None and adaptation.instead_of == self.cleaning_id
+        changed = replace(self, cleaning=adaptation.cleaning or Recipe()) if applies else self
+        dates = tuple(dict.fromkeys((*self.dates, *adaptation.dates)))
+        return replace(changed, mapping=tuple(mapping.values()), dates=dates)
+
+    @property
+    def id(self) -> str | None:
+        """None where it does nothing."""
+        does = ([each.id for each in self.operations], self.dates)
+        return digest(*does)[:12] if any(does) else None
+
+    @property
+    def cleaning_id(self) -> str:
+        return digest([each.id for each in self.cleaning])[:12]
+
+    @property
+    def operations(self) -> tuple[Operation, ...]:
+        return (*self.renames, *(each for each in self.mapping if not isinstance(each, Rename)), *self.cleaning)
+
+    @property
+    def renames(self) -> list[Rename]:
+        return [each for each in self.mapping if isinstance(each, Rename)]
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """They count as a source is read, so that a renamed column gets its type, its format and its place in a key."""
+        return {each.column: each.to for each in self.renames}
+
+    @property
+    def rewrites(self) -> bool:
+        return len(self.operations) > len(self.renames)
+
+    def steps_for(self, schema: pa.Schema) -> Recipe:
+        """What is left to do to rows that have been read."""
+        return Recipe((*(each for each in self.mapping if _is_needed(each, schema)), *self.cleaning))
+
+    def diff(self, earlier: "Intake") -> list[str]:
+        lines = Differ().compare(list(earlier._lines()), list(self._lines()))
+        return [line for line in lines if line[0] in "+-"]
+
+    def _lines(self) -> Iterator[str]:
+        yield from (f"read dates such as {pattern}" for pattern in self.dates)
+        yield from map(str, self.operations)
+
+
+def _maps(operation: Operation) -> bool:
+    return isinstance(operation, Rename | Add)
+
+
+def _is_needed(operation: Operation, schema: pa.Schema) -> bool:
+    sent = find_field(schema, operation.subject or "")
+    if isinstance(operation, Cast):
+        return sent is not None and sent.type != parse_type(operation.type)
+    return isinstance(operation, Add) and sent is None
