@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from wap.batch.columns import ORIGIN
-from wap.errors import UsageError
 from wap.printable import printable
+from wap.sources import saving
 from wap.verdict.report import CHECKS, COLUMNS, FailingRow, plain
 from wap.verdict.words import shown
 
@@ -42,27 +41,7 @@ def as_lines(batches: Iterable[pa.RecordBatch]) -> Iterator[str]:
 
 
 def saver(path: Path) -> Callable[[pa.RecordBatchReader], int]:
-    writer = {".csv": _write_csv, ".parquet": _write_parquet, ".jsonl": _write_json_lines}.get(path.suffix.lower())
-    if writer is None or not path.parent.is_dir():
-        raise UsageError(f"Cannot save to {path}. Name a .csv, .parquet or .jsonl file in a folder that exists.")
-
-    def save(rows: pa.RecordBatchReader) -> int:
-        sizes: list[int] = []
-        partial = path.with_name(f".{path.name}.partial")  # a failure midway must not pass for all the rows
-        try:
-            writer(partial, rows.schema, (sizes.append(len(batch)) or batch for batch in rows))  # type: ignore[func-returns-value]
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-        return sum(sizes)
-
-    return save
-
-
-def _write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    with pq.ParquetWriter(path, schema) as file:
-        for batch in batches:
-            file.write_batch(batch)
+    return saving.saver(path, {".csv": _write_csv, ".parquet": saving.write_parquet, ".jsonl": _write_json_lines})
 
 
 def _write_json_lines(path: Path, _: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:

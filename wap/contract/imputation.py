@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from wap.contract.documents import Document
 
 IMPUTED = "wap_imputed"  # the column that names, in each row, the columns that were filled in
-Method = Literal["median", "mode", "value"]
+Method = Literal["median", "mode", "best", "value"]  # best: whichever a recipe's step names
 Constant = bool | int | Annotated[float, Field(allow_inf_nan=False)] | str
 
 
@@ -24,5 +24,5 @@ class Imputation(Document):
     @model_validator(mode="after")
     def _has_one_way(self) -> Self:
         if (self.by == "value") != (self.value is not None):
-            raise ValueError("give median, mode or a value, such as {value: 0}")
+            raise ValueError("give median, mode, best or a value, such as {value: 0}")
         return self

@@ -109,6 +109,7 @@ class Contract(Document):
     sensitive: Names = ()
     recipe: str | None = None  # the name of a file in recipes/, whose steps every batch goes through
     impute: Annotated[dict[str, Imputation], AfterValidator(distinct)] = Field(default_factory=dict)
+    keep: Names = ()  # columns whose values no recipe may change
     format: TextFormat = TextFormat()
     owner: str | None = None
     tier: Tier = "silver"
@@ -156,12 +157,17 @@ class Contract(Document):
         for name, imputation in self.impute.items():
             if name.lower() in identifying:
                 raise ValueError(f"{name} is a key, a reference or a partition column, so it cannot be under impute")
+            if self.is_kept(name):
+                raise ValueError(f"{name} is under both keep and impute. Take it out of one")
             if self.is_sensitive(name) and imputation.value is not None:
                 raise ValueError(f"{name} is sensitive, so impute cannot state its value. Use median or mode")
         return self
 
     def imputation(self, column: str) -> Imputation | None:
         return next((each for name, each in self.impute.items() if name.lower() == column.lower()), None)
+
+    def is_kept(self, column: str) -> bool:
+        return column.lower() in {name.lower() for name in self.keep}
 
     def is_sensitive(self, column: str) -> bool:
         return column.lower() in {name.lower() for name in self.sensitive}

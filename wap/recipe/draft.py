@@ -16,6 +16,7 @@ from wap.sql.types import type_name
 
 REJECTED = "_wap_rejected"  # the table of rows with a value that did not cast
 CHANGED, QUARANTINED, THINNED = "_wap_changed", "_wap_quarantined", "_wap_thinned"  # the last: its copies were dropped
+PLACE = "_wap_place_sent"  # where rows were staged with this column, it gives their order, rejected or not
 
 
 def was(position: int) -> str:
@@ -34,11 +35,13 @@ class Draft:
     """Staged and rejected rows flow through it together. A value that its type cannot hold is null, and kept beside."""
 
     def __init__(self, terms: Terms, scope: Scope, rejected: pa.Schema | None = None, *, staged: bool = True) -> None:
+        self._is_placed = PLACE in scope.schema.names
+        scope = replace(scope, schema=pa.schema([field for field in scope.schema if field.name != PLACE]))
         self.terms, self.scope = terms, scope
         self.tables: set[str] = set()  # published ones that it reads
         self.touched: list[int] = []  # the positions of columns that have `was`
         self.as_sent: dict[int, pa.DataType] = {}  # the positions of those that have `sent` and `uncast`
-        self.is_shuffled = rejected is not None
+        self.is_shuffled = rejected is not None or self._is_placed
         for position, field in enumerate(scope.schema):
             if rejected is not None and uncast(position) in rejected.names:
                 self.as_sent[position] = rejected.field(field.name).type
@@ -48,6 +51,7 @@ class Draft:
 
     def _start(self, rejected: bool) -> dict[str, str]:
         values = {name: name for name in (*quote_all(self.schema.names), FILE_NAME, ROW_NUMBER)}
+        values |= {FILE_NAME: "''", ROW_NUMBER: PLACE} if self._is_placed else {}
         values |= dict.fromkeys((CHANGED, QUARANTINED, THINNED), "FALSE")
         values[ORIGIN] = ORIGIN if rejected else "CAST(NULL AS STRING)"
         for position, type_ in self.as_sent.items():
@@ -77,6 +81,35 @@ class Draft:
         if column.name in self.scope.partition_by:
             raise UsageError(f"{column.name} is a partition column, and a recipe cannot move rows between partitions")
         return column
+
+    def editable(self, name: str) -> Column:
+        """For an operation that gives it other values."""
+        column = self.changeable(name)
+        if self.terms.contract.is_kept(column.name):
+            raise UsageError(f"the contract lists {column.name} under keep, so its values cannot be changed")
+        return column
+
+    def text(self, column: Column) -> str | None:
+        """A text column's values, or another's that were sent as text and did not cast. None where it has neither."""
+        if column.type == pa.string():
+            return column.sql
+        position = self.position(column)
+        is_text = self.as_sent.get(position) == pa.string()
+        return f"CASE WHEN {uncast(position)} THEN {sent(position)} END" if is_text else None
+
+    def rewrite(self, column: Column, condition: str, text: str) -> None:
+        """Replaces its `text` where the condition holds. A rejected value is taken in if it then casts or is null."""
+        if column.type == pa.string():
+            return self.change({column: f"CASE WHEN {condition} THEN {text} ELSE {column.sql} END"})
+        flag = uncast(self.position(column))
+        self.select({"_wap_moves": f"{flag} AND ({condition}) IS TRUE", "_wap_text": text})
+        cast = lossless_cast("_wap_text", pa.string(), column.type, stated=True)
+        assert cast is not None
+        self.select({"_wap_filler": f"CASE WHEN _wap_moves AND ({cast.fits}) THEN {cast.value} END"})
+        taken = "_wap_moves AND (_wap_text IS NULL OR _wap_filler IS NOT NULL)"
+        return self.change(
+            {column: f"coalesce(_wap_filler, {column.sql})"}, taken, **{flag: f"{flag} AND NOT ({taken})"}
+        )
 
     def over(self, *others: str, order: str | None = None) -> str:
         self.is_shuffled = True

@@ -7,15 +7,24 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from wap.errors import CheckError, UsageError, did_you_mean
+from wap.recipe.bounds import Limit
 from wap.recipe.draft import Draft
 from wap.recipe.operation import NOTES, Operation
 from wap.recipe.rows import Deduplicate, Quarantine
 from wap.recipe.shape import Cast, Rename
+from wap.recipe.texts import Blank, Extract, Split
 from wap.recipe.values import Impute, Normalise, Rescale, Swap
+from wap.recipe.votes import Vote
 
 # In the order that suits most faults, which is also from the least risky: the shape, the values, what is lost or made.
 OPERATIONS: Mapping[str, type[Operation]] = {
-    kind.op: kind for kind in (Rename, Cast, Swap, Normalise, Rescale, Deduplicate, Quarantine, Impute)
+    kind.op: kind
+    for kinds in (
+        (Rename, Cast),
+        (Swap, Split, Blank, Extract, Normalise, Rescale, Vote),
+        (Deduplicate, Quarantine, Limit, Impute),
+    )
+    for kind in kinds
 }
 MAX_OPERATIONS = 50  # each is up to three levels of an engine's plan
 

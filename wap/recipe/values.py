@@ -9,11 +9,12 @@ from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from wap.batch.casts import lossless_cast
 from wap.checks.scope import Column
+from wap.contract.documents import Names
 from wap.contract.imputation import IMPUTED
 from wap.errors import UsageError
 from wap.recipe.draft import QUARANTINED, Draft, uncast
 from wap.recipe.operation import Operation
-from wap.sql.text import literal, quote
+from wap.sql.text import all_of, literal, quote
 from wap.sql.types import find_field, is_number, is_time, type_name
 from wap.verdict.words import counted
 
@@ -39,7 +40,7 @@ class Swap(Operation):
         return f"swap {self.column} and {self.other}"
 
     def apply(self, draft: Draft) -> None:
-        one, other = draft.changeable(self.column), draft.changeable(self.other)
+        one, other = draft.editable(self.column), draft.editable(self.other)
         if one == other or one.type != other.type:
             raise UsageError("it needs two columns of one type")
         if one.hidden != other.hidden:
@@ -75,7 +76,7 @@ class Rescale(Operation):
         return " and ".join(done) or f"multiply {self.column} by 1"
 
     def apply(self, draft: Draft) -> None:
-        column = draft.changeable(self.column).require(is_number, "a number")
+        column = draft.editable(self.column).require(is_number, "a number")
         x, name, (times, over) = column.sql, type_name(column.type), self.factor.as_integer_ratio()
         if kinds.is_floating(column.type):
             value = f"(CAST({x} AS DOUBLE) * {times}e0 / {over}e0 + 0e0)"  # adding zero turns -0.0 into 0.0
@@ -109,7 +110,7 @@ class Normalise(Operation):
         return " and ".join(steps) or f"keep {self.column}"
 
     def apply(self, draft: Draft) -> None:
-        column = draft.changeable(self.column).require(kinds.is_string, "text")
+        column = draft.editable(self.column).require(kinds.is_string, "text")
         if column.hidden and self.spellings:
             raise UsageError(f"{column.name} is sensitive, so a recipe cannot hold its spellings")
         value = f"btrim({column.sql}, {literal(BLANKS)})" if self.trim else column.sql
@@ -126,21 +127,31 @@ class Impute(Operation):
 
     op = "impute"
     column: str
+    by: Literal["median", "mode"] | None = None  # these two are for a column whose method the contract leaves open
+    within: Names = ()  # only rows that agree on these columns count
 
     def __str__(self) -> str:
-        return f"fill in the nulls of {self.column}"
+        rows = f" of rows with the same {', '.join(self.within)}" * bool(self.within)
+        return f"fill in the nulls of {self.column}" + f" with the {self.by or 'usual value'}{rows}" * bool(
+            self.by or rows
+        )
 
     def apply(self, draft: Draft) -> None:
-        column = draft.changeable(self.column)
+        column = draft.editable(self.column)
         if (allowed := draft.terms.contract.imputation(column.name)) is None:
             raise UsageError(f"the contract does not allow it for {column.name}. List the column under impute")
+        if allowed.by != "best" and (self.within or self.by not in (None, allowed.by)):
+            raise UsageError(f"the contract says how to fill in {column.name}. Write best there to leave that open")
+        by = allowed.by if allowed.by != "best" else self.by or ("median" if is_number(column.type) else "mode")
+        groups = [draft.scope.column(name).sql for name in self.within]
         if not find_field(draft.schema, IMPUTED):
             draft.add(pa.field(IMPUTED, pa.string()))
-        known, position = f"CASE WHEN NOT {QUARANTINED} THEN {column.sql} END", draft.position(column)
+        counts = all_of([f"NOT {QUARANTINED}", *(f"{group} IS NOT NULL" for group in groups)])
+        known, position = f"CASE WHEN {counts} THEN {column.sql} END", draft.position(column)
         draft.select({"_wap_known": known})
-        filler = {"median": _median, "mode": _mode}[allowed.by](draft, column) if allowed.value is None else None
+        filler = {"median": _median, "mode": _mode}[by](draft, column, groups) if allowed.value is None else None
         share = f"avg(CASE WHEN {QUARANTINED} THEN NULL WHEN {column.sql} IS NULL THEN 1e0 ELSE 0e0 END) {draft.over()}"
-        draft.select({"_wap_filler": filler or _constant(allowed.value, column), "_wap_missing": share})
+        draft.select({"_wap_filler": filler or constant(allowed.value, column), "_wap_missing": share})
         fills = f"{column.sql} IS NULL AND _wap_filler IS NOT NULL AND _wap_missing <= {allowed.up_to:.17E}"
         fills += f" AND NOT {QUARANTINED}" + (f" AND NOT {uncast(position)}" if position in draft.as_sent else "")
         mark = f"CASE WHEN {fills} THEN concat_ws(',', {quote(IMPUTED)}, {literal(column.name)}) ELSE {IMPUTED} END"
@@ -148,22 +159,22 @@ class Impute(Operation):
         draft.change({column: filled, draft.scope.column(IMPUTED): mark})
 
 
-def _median(draft: Draft, column: Column) -> str:
+def _median(draft: Draft, column: Column, groups: list[str]) -> str:
     """The lower one, which is a value that the column has, and the same on both engines."""
     column.require(lambda type_: is_number(type_) or is_time(type_), "a number or a time")
-    rank, count = f"count(_wap_known) {draft.over(order='_wap_known')}", f"count(_wap_known) {draft.over()}"
+    rank, count = (f"count(_wap_known) {draft.over(*groups, order=order)}" for order in ("_wap_known", None))
     draft.select({"_wap_rank": rank, "_wap_count": count})
-    return f"min(CASE WHEN 2 * _wap_rank >= _wap_count THEN _wap_known END) {draft.over()}"
+    return f"min(CASE WHEN 2 * _wap_rank >= _wap_count THEN _wap_known END) {draft.over(*groups)}"
 
 
-def _mode(draft: Draft, _: Column) -> str:
+def _mode(draft: Draft, _: Column, groups: list[str]) -> str:
     """Of equally common values, the least."""
-    draft.select({"_wap_count": f"count(_wap_known) {draft.over('_wap_known')}"})
-    draft.select({"_wap_rank": f"max(_wap_count) {draft.over()}"})
-    return f"min(CASE WHEN _wap_count = _wap_rank THEN _wap_known END) {draft.over()}"
+    draft.select({"_wap_count": f"count(_wap_known) {draft.over(*groups, '_wap_known')}"})
+    draft.select({"_wap_rank": f"max(_wap_count) {draft.over(*groups)}"})
+    return f"min(CASE WHEN _wap_count = _wap_rank THEN _wap_known END) {draft.over(*groups)}"
 
 
-def _constant(value: Any, column: Column) -> str:
+def constant(value: Any, column: Column) -> str:
     """Null, which fills nothing, where the column's type would change it."""
     if (cast := lossless_cast(literal(str(value)), pa.string(), column.type, stated=True)) is None:
         raise UsageError(f"a {type_name(column.type)} cannot be given a value")

@@ -11,6 +11,7 @@ from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from wap.engines.embedded.decimals import wap_decimal
 from wap.engines.embedded.regex import wap_extract, wap_replace, wap_search
+from wap.engines.embedded.strings import wap_levenshtein
 from wap.engines.embedded.terms import REFUSAL, duckdb_type, identifier, refusal, text
 from wap.engines.embedded.translate import translate
 from wap.errors import QueryError, ServiceError, Unsupported
@@ -27,7 +28,7 @@ _BATCH_ROWS = 65_536
 _TEXT_FUNCTIONS: dict[str, Callable[[str, str], object]] = {
     "wap_upper": lambda value, _: value.upper(),
     "wap_lower": lambda value, _: value.lower(),
-    **{function.__name__: function for function in (wap_decimal, wap_extract, wap_replace)},
+    **{function.__name__: function for function in (wap_decimal, wap_extract, wap_levenshtein, wap_replace)},
 }
 _FAULT_IN_TEXT = (
     duckdb.BinderException,

@@ -23,6 +23,7 @@ from wap.engines.embedded.terms import (
     text,
 )
 from wap.errors import QueryError
+from wap.sql.distance import edit_distance
 from wap.sql.functions import TEXT_TESTS
 from wap.sql.user_sql import MAX_MADE_SIZE
 
@@ -167,6 +168,23 @@ def _reverse(value: Term) -> Term:
     return call(lambda s: f"array_to_string(list_reverse(string_split({s}, '')), '')", STRING, STRING)(value)
 
 
+def wap_levenshtein(packed: str, _: str) -> str:
+    """Of two texts in one, which starts with the length of the first."""
+    length, _, both = packed.partition(":")
+    return str(edit_distance(both[: int(length)], both[int(length) :]))
+
+
+def _levenshtein(one: Term, other: Term, *threshold: Term) -> Term:
+    def body(a: str, b: str) -> str:
+        # DuckDB's own counts bytes.
+        slow = f"wap_levenshtein(length({a}) || ':' || {a} || {b}, '')::BIGINT"
+        return f"CASE WHEN strlen({a} || {b}) > length({a} || {b}) THEN {slow} ELSE levenshtein({a}, {b}) END"
+
+    if threshold:
+        raise Unlisted("with a threshold")
+    return call(body, INT, STRING, STRING)(one, other)
+
+
 def _joined(separator: Term, first: Term, *rest: Term) -> Term:
     return Term(f"concat_ws({', '.join(map(_text, (separator, first, *rest)))})", STRING)
 
@@ -188,6 +206,7 @@ FUNCTIONS: dict[str, Function] = {
     "replace": lambda value, old, new=_NOTHING: call("replace", STRING, STRING, STRING, STRING)(value, old, new),
     "translate": call("translate", STRING, STRING, STRING, STRING),
     "reverse": _reverse,
+    "levenshtein": _levenshtein,
     "ascii": call("ascii", INT, STRING),
     "startswith": call("starts_with", BOOLEAN, STRING, STRING),
     "endswith": call("ends_with", BOOLEAN, STRING, STRING),

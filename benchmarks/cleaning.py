@@ -1,0 +1,100 @@
+"""How right `wap clean` is: python -m benchmarks.cleaning FOLDER [--tables FOLDER]
+
+FOLDER has a folder for each table, with dirty.csv and clean.csv. `--tables` has Parquet files that need no cleaning.
+"""
+
+import argparse
+import csv
+import json
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+import wap
+from benchmarks.damage import Rows, damaged
+from tests.cleaning import eye_tracking
+from wap.cleaning.outcome import Cleaning
+
+
+def read(path: Path) -> Rows:
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))
+
+
+def cleaned(data: Any, contract: Mapping[str, Any]) -> tuple[Cleaning, Rows, float]:
+    """With the processor's seconds. `data` may be the rows of a CSV file, with its header."""
+    with tempfile.TemporaryDirectory() as name:
+        root, start = Path(name), time.process_time()
+        (root / "signal_tables").mkdir()
+        (root / "signal_tables/t.yml").write_text(json.dumps({k: v for k, v in contract.items() if v is not None}))
+        if isinstance(data, list):
+            with (root / "in.csv").open("w", newline="", encoding="utf-8") as file:
+                csv.writer(file).writerows(data)
+        out = root / "out.csv" if isinstance(data, list) else None
+        done = wap.open(root).table("t").clean(root / "in.csv" if out else data, out=out)
+        return done, read(out) if out else [], time.process_time() - start
+
+
+def number(text: str) -> float | str:
+    try:
+        return float(text) if text[-1:].isdigit() else text
+    except ValueError:
+        return text
+
+
+def accuracy(dirty: Rows, clean: Rows, out: Rows) -> tuple[int, float, float]:
+    """The changed cells, the share of them that are now right, and the share of wrong cells that are."""
+    rows = zip(dirty[1:], clean[1:], out[1:], strict=True)
+    cells = [tuple(map(number, each)) for row in rows for each in zip(*row, strict=False)]
+    changed = [now == right for sent, right, now in cells if now != sent]
+    wrong = sum(sent != right for sent, right, _ in cells)
+    return len(changed), sum(changed) / len(changed) if changed else 1, sum(changed) / wrong if wrong else 1
+
+
+def types(names: Sequence[str], clean: Rows) -> dict[str, str]:
+    """Those that a person who knows the data would state."""
+    found = {}
+    for name, *cells in zip(names, *clean[1:], strict=True):
+        values = [number(cell) for cell in cells if cell]
+        is_number = all(isinstance(value, float) for value in values)
+        found[name] = "string" if not is_number else "double" if any("." in cell for cell in cells) else "bigint"
+    return found
+
+
+def report(label: str, dirty: Rows, clean: Rows, contract: Mapping[str, Any]) -> None:
+    done, out, seconds = cleaned(dirty, contract)
+    changed, precision, recall = accuracy(dirty, clean, out)
+    print(f"{label:<44}{len(done.recipe):>6}{changed:>9,}{precision:>11.3f}{recall:>8.3f}{seconds:>9.1f}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--tables", type=Path)
+    parser.add_argument("--seed", type=int, default=0, help="of the damage")
+    given = parser.parse_args()
+    print(f"{'':<44}{'steps':>6}{'changed':>9}{'precision':>11}{'recall':>8}{'CPU s':>9}")
+    for folder in sorted(path.parent for path in given.folder.glob("*/dirty.csv")):
+        dirty, clean = read(folder / "dirty.csv"), read(folder / "clean.csv")
+        report(f"{folder.name}, empty contract", dirty, clean, {})
+        report(f"{folder.name}, types", dirty, clean, {"columns": types(dirty[0], clean)})
+        report(f"{folder.name}, clean copy", clean, clean, {})
+        report(f"{folder.name}, clean copy damaged", damaged(clean, given.seed), clean, {})
+    for path in sorted(given.tables.glob("*.parquet")) if given.tables else ():
+        done, _, seconds = cleaned(path, {})
+        changed = sum(step.changes.rows for step in done.recipe if step.changes)
+        print(f"{f'{path.stem}, {done.rows:,} rows':<44}{len(done.recipe):>6}{changed:>9,}{seconds:>28.1f}", flush=True)
+        first = next(pq.ParquetFile(path).iter_batches(3000))
+        kept = [field.name for field in first.schema if "timestamp" not in str(field.type)]  # spelt anew on writing
+        clean = [kept, *(["" if v is None else str(v) for v in row.values()] for row in first.select(kept).to_pylist())]
+        report(f"{path.stem}, first rows damaged", damaged(clean, given.seed), clean, {})
+    done, _, seconds = cleaned(eye_tracking.recording(rows=20_000), eye_tracking.contract())
+    print(f"{'eye tracking, 20,000 rows':<44}{len(done.recipe):>6}{seconds:>37.1f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+"""Operations on text as it was sent: a text column's, or that of a value which did not cast."""
+
+import re
+from typing import Annotated
+
+from pyarrow import types as kinds
+from pydantic import Field
+
+from wap.checks.scope import Column
+from wap.errors import UsageError
+from wap.recipe.draft import Draft
+from wap.recipe.operation import Operation
+from wap.recipe.shape import Texts
+from wap.sql.text import is_in, literal, matches
+from wap.sql.types import is_number
+from wap.verdict.words import listed
+
+# These patterns mean the same to Java and, with re.ASCII, to Python.
+PLAIN_NUMBER, GROUPED_NUMBER = r"[+-]?\d+(?:\.\d+)?", r"[+-]?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?"
+FLOAT_NOISE = r"\A-?(?:[1-9]\d{0,5}\.\d{0,6}|0\.0{0,3}[1-9]\d{0,3})(?:9{9,}|0{9,})\d{1,2}\z"  # 0.055999999999999994
+NOISELESS_PLACES = 8
+LAST_WORD = r"\A(.*[^ ,;/|])[ ,;/|]+([^ ,;/|]+)\z"
+
+
+def _holding_text(draft: Draft, name: str) -> Column:
+    if (column := draft.editable(name)).hidden:
+        raise UsageError(f"{column.name} is sensitive, so a recipe cannot hold its text")
+    return column
+
+
+class Blank(Operation):
+    """Makes null the values that stand for none."""
+
+    op = "blank"
+    column: str
+    texts: Texts = ()
+    numbers: Annotated[tuple[int, ...], Field(max_length=20)] = ()
+
+    def __str__(self) -> str:
+        return f"read {listed([*self.texts, *self.numbers])} in {self.column} as null"
+
+    def apply(self, draft: Draft) -> None:
+        column = _holding_text(draft, self.column)
+        if self.numbers:
+            draft.change({column: f"CASE WHEN NOT {is_in(column.as_double, self.numbers)} THEN {column.sql} END"})
+        if self.texts and (text := draft.text(column)):
+            draft.rewrite(column, is_in(f"trim({text})", self.texts), "CAST(NULL AS STRING)")
+
+
+class Extract(Operation):
+    """Keeps the number of a text such as `12.0 oz. can` or `$5`. One with another unit stays as it is."""
+
+    op = "extract"
+    column: str
+    units: Annotated[Texts, Field(min_length=1)]  # in any letter case
+    thousands: bool = False  # commas may part them
+
+    def __str__(self) -> str:
+        return f"take {listed(self.units)} off the numbers in {self.column}"
+
+    @property
+    def pattern(self) -> str:
+        unit = "|".join(re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", each) for each in self.units)
+        number = GROUPED_NUMBER if self.thousands else PLAIN_NUMBER
+        return rf"(?i)\A *(?:(?:{unit}) *{number} *|{number} *(?:{unit})\.?(?: [^0-9]*)?)\z"
+
+    def apply(self, draft: Draft) -> None:
+        column = _holding_text(draft, self.column)
+        column.require(lambda type_: is_number(type_) or kinds.is_string(type_), "a number or text")
+        if not (text := draft.text(column)):
+            return
+        number = f"replace(regexp_extract({text}, {literal(GROUPED_NUMBER)}, 0), ',', '')"
+        draft.select({"_wap_text": f"CASE WHEN {matches(text, self.pattern)} THEN {number} END"})
+        rounded = f"CAST(try_cast(_wap_text AS DECIMAL(18,{NOISELESS_PLACES})) AS STRING)"
+        exact = f"CASE WHEN {matches('_wap_text', FLOAT_NOISE)} THEN {rounded} ELSE _wap_text END"
+        short = f"CASE WHEN contains(_wap_text, '.') THEN rtrim('.', rtrim('0', {exact})) ELSE _wap_text END"
+        draft.rewrite(column, "_wap_text IS NOT NULL", short)
+
+
+class Split(Operation):
+    """Moves a text's last word into another column, where that is null and other rows have the word in it."""
+
+    op = "split"
+    column: str
+    into: str
+
+    def __str__(self) -> str:
+        return f"move the last word of {self.column} into {self.into}, where it belongs there"
+
+    def apply(self, draft: Draft) -> None:
+        column, into = (draft.editable(name).require(kinds.is_string, "text") for name in (self.column, self.into))
+        if column == into:
+            raise UsageError("it needs two columns")
+        if column.hidden:
+            draft.hide(into.name)
+        rest, word = (f"nullif(regexp_extract({column.sql}, {literal(LAST_WORD)}, {n}), '')" for n in (1, 2))
+        draft.select({"_wap_text": f"coalesce({into.sql}, {word})"})
+        draft.select({"_wap_moves": f"{into.sql} IS NULL AND count({into.sql}) {draft.over('_wap_text')} > 0"})
+        moved = {column: rest, into: "_wap_text"}
+        draft.change(
+            {each: f"CASE WHEN _wap_moves THEN {sql} ELSE {each.sql} END" for each, sql in moved.items()}, "_wap_moves"
+        )
