@@ -1,5 +1,6 @@
 """One table's calls."""
 
+from wap.api.cleaning import CleaningCalls
 from wap.api.consuming import ConsumingCalls
 from wap.api.following import FollowingCalls
 from wap.api.gate import GateCalls
@@ -7,5 +8,5 @@ from wap.api.mending import MendingCalls
 from wap.api.steering import SteeringCalls
 
 
-class Table(GateCalls, ConsumingCalls, MendingCalls, FollowingCalls, SteeringCalls):
+class Table(GateCalls, ConsumingCalls, MendingCalls, CleaningCalls, FollowingCalls, SteeringCalls):
     """`data` is a Spark DataFrame, which selects Spark, anything with the Arrow stream interface, or paths."""
