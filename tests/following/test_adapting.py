@@ -100,7 +100,8 @@ def test_typed_rows_are_adapted_alike_on_both_engines(play):
 def test_an_adaptation_that_is_cut_short_is_finished_with_no_second_approval(shop, monkeypatch, owner, method):
     sales(shop, 2, RENAMED)
     killed(monkeypatch, owner, method, lambda: shop.table().repair(by="owner"))
-    assert shop.wap("repair", "orders").status == 0
+    shop.wap("watch")
+    assert shop.wap("incidents", "orders").json == []
     assert len(shop.published()) == 40 and len(shop.staged_batches()) == 3
 
 

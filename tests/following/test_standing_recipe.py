@@ -36,7 +36,10 @@ def test_the_steps_run_before_the_audit_and_the_raw_rows_stay(play):
     assert checks_of(report["partitions"][0])["recipe"]["message"] == "the recipe made 1 change, and took out 2 rows"
     assert sorted((row["id"], row["amount"]) for row in play.published()) == [(1, Decimal(1)), (2, Decimal(2))]
     raw = play.staged_batches()[0] / "_raw"
-    assert [len(DeltaTable(folder).to_pyarrow_table(engine="datafusion")) for folder in (raw, raw / "_rejected")] == [3, 1]
+    assert [len(DeltaTable(folder).to_pyarrow_table(engine="datafusion")) for folder in (raw, raw / "_rejected")] == [
+        3,
+        1,
+    ]
     assert [(each["checks"], each["row"]["id"]) for each in play.wap("rows", "orders", report["batch"]).json] == [
         (["recipe"], 3)
     ]
@@ -109,3 +112,18 @@ def test_the_values_of_a_sensitive_column_are_not_recorded(embedded):
     embedded.wap("run", "orders", embedded.csv(["2024-03-01,1111111,1,1"]))
     ((stored,),) = embedded.ledger("SELECT steps FROM cleanings")
     assert "1111111" not in stored and "7777777" not in stored and embedded.ids() == {D1: [7777777]}
+
+
+def test_updates_are_proposed_for_what_has_moved_and_not_for_strays(embedded):
+    rules = {"zips": "zip IN ('a', 'b')", "low": "amount >= 50", "high": "amount <= 60 AND id < 100"}
+    embedded.contract(rules=rules)
+    zips, amounts = ["a", "b", "c", "c"] * 25, [10 + n % 10 for n in range(99)] + [9000]
+    embedded.wap(
+        "write", "orders", embedded.csv([f"2024-03-01,{n},{zips[n] if n else 'x'},{amounts[n]}" for n in range(100)])
+    )
+    found = embedded.wap("suggest", "orders", "--update").json["updates"]
+    assert [(u["column"], u["assertion"], u["still_outside"]) for u in found] == [
+        ("zip", "values", pytest.approx(0.01)),
+        ("amount", "least", 0),
+    ]
+    assert found[0]["proposed"] == ["c"] and 5 < found[1]["proposed"] <= 10

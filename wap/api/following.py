@@ -3,6 +3,7 @@
 from wap.api.calls import Calls
 from wap.api.outcomes import storage_errors
 from wap.steps import shapes, standing
+from wap.steps.updates import Updates, proposed_updates
 
 
 class FollowingCalls(Calls):
@@ -15,3 +16,8 @@ class FollowingCalls(Calls):
     def recipe(self, *, last: int = 14) -> standing.StandingRecipe:
         """The recipe in force, with what each step did to the `last` partitions."""
         return standing.standing_recipe(self._workspace(), last)
+
+    @storage_errors
+    def updates(self) -> Updates:
+        """New limits and values for the assertions that the latest partition has moved past. Nothing is changed."""
+        return proposed_updates(self._workspace())

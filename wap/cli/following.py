@@ -53,6 +53,15 @@ def recipe(
     return Output(found.to_json, text)
 
 
+def proposed_updates(call: Call, table: str) -> Output:
+    proposed = call.open().table(table).updates()
+    where = f"{proposed.key}, as batch {proposed.batch} brought it"
+    lines = [f"For {where}:", *(f"  {each}" for each in proposed.found), "If the data is right, edit the contract so."]
+    stated = {"batch": proposed.batch, "key": dict(proposed.key.parts), "updates": list(map(vars, proposed.found))}
+    unmoved = [f"The stated limits and sets of values still fit {where}."]
+    return Output(lambda: stated, lambda: map(printable, lines if proposed.found else unmoved))
+
+
 def _told(found: "StandingRecipe", operation: "Operation") -> tuple[object, ...]:
     steps = [run.step for run in found.runs_of(operation) if run.step.before.rows]
     if not steps:

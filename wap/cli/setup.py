@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from wap.cli.app import Call, Output, Parameters, command, parameter_values
+from wap.cli.following import proposed_updates
 from wap.cli.look import OptionalTable
 from wap.errors import UsageError
 from wap.printable import printable
@@ -51,10 +52,15 @@ def suggest(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Add to the contract, and replace the suite.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the drafts, and write nothing.")] = False,
+    update: Annotated[bool, typer.Option("--update", help="Only propose limits and values that have moved.")] = False,
 ) -> Output:
     """Draft a contract and a suite from data, which that data passes."""
     from wap.verdict.words import counted
 
+    if update:
+        if sources or partition_by or sensitive or force:
+            raise UsageError("--update goes by the last batch, and writes nothing. Give it only the table.")
+        return proposed_updates(call, table)
     found = call.open().suggest(
         table, sources or None, partition_by=partition_by or (), sensitive=sensitive or (), force=force, dry_run=dry_run
     )

@@ -31,9 +31,10 @@ class Decisions(Records):
         return list(map(_record, self._select(query.order_by(decisions.c.ended_at, decisions.c.incident))))
 
     def has_approved(self) -> bool:
-        """For an incident that is still open."""
+        """For an incident that is still open. An adaptation is in force before its batch is published."""
         query = self._with_incidents().where(decisions.c.table_name == self._table, incidents.c.closed_at.is_(None))
-        return bool(self._select(query.where(decisions.c.state == State.APPROVED).limit(1)))
+        adapted = sa.and_(decisions.c.state == State.APPLIED, decisions.c.playbook.in_(ADAPTING))
+        return bool(self._select(query.where(sa.or_(decisions.c.state == State.APPROVED, adapted)).limit(1)))
 
     def containing(self, playbook: str, since: datetime) -> list[tuple[str, Record]]:
         """Those of every table that were in force at some time since, each with its table."""

@@ -44,10 +44,11 @@ class Governance:
     tier: Tier
     terms: str  # the contract's fingerprint
     records: Sequence[Record]
+    intake: str | None = None
 
     @property
     def basis(self) -> str:
-        return f"{self.terms[:16]}/{self.policy.label}"
+        return f"{self.terms[:16]}/{self.policy.label}" + (f"/{self.intake}" if self.intake else "")
 
     def plan(self, incident: Incident, options: Sequence[Option], spent: Collection[str]) -> RepairPlan:
         """The first that has no objection, has not failed, and that the policy allows. Failing that, it escalates."""

@@ -26,10 +26,10 @@ from wap.sources import open_source
 from wap.sources.model import Source, Stream
 from wap.sources.saving import TABLE_WRITERS, saver
 from wap.steps.cleaned import Reading
+from wap.steps.intake import wanted_columns
 from wap.steps.recipes import traced
 from wap.steps.stage import Staging
 from wap.steps.workspace import Workspace, scratch
-from wap.steps.intake import wanted_columns
 
 log = logging.getLogger(__name__)
 _ERRORS = pa.schema(

@@ -58,12 +58,13 @@ class Options:
         assert audit is not None
         found = {each.id: list(self._repeating(batch, audit, each)) for each in own}
         wanted = [each for each in own if each in recipes_for and not _is_barred(audit, each)]
-        # A group is published whole, and an audit that is out of date is no ground for a recipe.
-        if wanted and not batch.group and is_current(workspace, batch, audit):
-            for incident, option in (
-                *Adapter(workspace, batch, audit).options(wanted),
-                *self._recipes(batch, audit, wanted),
-            ):
+        if batch.group:  # it is published whole
+            wanted = []
+        for incident, option in Adapter(workspace, batch, audit).options(wanted):
+            # The same rows would be held again, however the contract has changed.
+            found[incident.id] = [*(o for o in found[incident.id] if option.objection or o.playbook != RETRY), option]
+        if wanted and is_current(workspace, batch, audit):  # an audit that is out of date is no ground for a recipe
+            for incident, option in self._recipes(batch, audit, wanted):
                 found[incident.id].append(option)
         sending = {"sending": {"mode": batch.mode.value, "complete": batch.complete}}  # it can be sent again otherwise
         return {

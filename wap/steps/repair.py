@@ -104,7 +104,8 @@ def _incidents(workspace: Workspace, asking: Asking) -> list[Incident]:
 
 
 def _governance(workspace: Workspace, policy: Policy) -> Governance:
-    return Governance(policy, workspace.contract.tier, workspace.terms.fingerprint, workspace.ledger.decisions.all())
+    records = workspace.ledger.decisions.all()
+    return Governance(policy, workspace.contract.tier, workspace.terms.fingerprint, records, workspace.intake.id)
 
 
 def _plans(workspace: Workspace, policy: Policy, found: Sequence[Incident], asking: Asking) -> list[RepairPlan]:

@@ -70,14 +70,15 @@ def _range(facts: Facts, low: float, high: float) -> Iterator[Saved]:
     records = len(set(accumulate(highs, max)))
     growing = records > max(_RECORD_SHARE * len(highs), 2 * math.log(len(highs)), 1)
     reach = max(high - low, abs(low), abs(high))
-    bounds = {"max_value": _outwards(high + reach), **({"min_value": _outwards(low - reach)} if low < 0 else {})}
+    bounds = {"max_value": rounded(high + reach), **({"min_value": rounded(low - reach)} if low < 0 else {})}
     if reach and not growing and sum(facts.values) >= ENOUGH_ROWS and all(map(math.isfinite, bounds.values())):
         yield _saved(facts, "values_to_be_between", "The range seen, and as much again.", sure=False, **bounds)
 
 
-def _outwards(bound: float) -> float:
-    rounded = float(Context(prec=2, rounding=ROUND_UP).create_decimal(repr(bound)))
-    return int(rounded) if rounded.is_integer() and abs(rounded) < 2**53 else rounded
+def rounded(bound: float, way: str = ROUND_UP) -> float:
+    """To two digits, and by default away from zero."""
+    short = float(Context(prec=2, rounding=way).create_decimal(repr(bound)))
+    return int(short) if short.is_integer() and abs(short) < 2**53 else short
 
 
 def _value_set(facts: Facts) -> Iterator[Saved]:
