@@ -141,6 +141,7 @@ n + 1 BETWEEN 1 AND 2 ; NOT n IN (1) AND b ; -n * -n ; n - -1 ; 2 * n div 3 ; (n
 m = 0.100000000000000000000000000000000001 ; x IN (0.1, 3) ; l IN (3, 7.0) ; day + INTERVAL 24 HOURS ; day - day > INTERVAL 0 DAYS
 ts > DATE '2024-03-01' - INTERVAL 30 DAYS ; last_day(ts) ; date_add('2024-02-28', 2) ; hour('2024-03-01 10:00') ; st['a']
 translate(s, 'aa', 'xy') ; ascii(s) ; reverse(day) ; substring_index(s, ',', 2) ; substring_index(s, ',', -9) ; lpad(s, -1, 'x')
+levenshtein(s, 'Strasse') ; levenshtein('1:é', s) ; levenshtein(s, num) ; levenshtein(num, '070') ; levenshtein(s, '')
 """)
 
 # An error on both engines, in the text or on some row.

@@ -1,6 +1,7 @@
 """Values that are missing, stand for none, or slipped into the column beside."""
 
 import re
+from itertools import pairwise
 
 from wap.cleaning.errors import Error, Errors, Kind
 from wap.cleaning.sample import Sample, Series, is_known, text_of
@@ -56,7 +57,7 @@ def misplaced(sample: Sample) -> dict[str, Errors]:
     """As in `Leeds GB` beside a null country, where the next column's value has run into this one."""
     found: dict[str, Errors] = {}
     columns, pattern = list(sample.columns.values()), compiled(LAST_WORD)
-    for series, into in zip(columns, columns[1:], strict=False):
+    for series, into in pairwise(columns):
         if not (series.is_text and into.is_text and None in into.cells):
             continue
         parts = {text: m for text in series.counts if (m := pattern.match(text)) and m[2] in into.counts}

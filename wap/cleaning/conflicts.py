@@ -1,6 +1,5 @@
 """Weighs what several dependencies say about each cell."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -8,15 +7,16 @@ from functools import cache
 import numpy as np
 from pyarrow import types as kinds
 
-from wap.cleaning.dependencies import Dependency, Mask
+from wap.cleaning.dependencies import Dependency
 from wap.cleaning.errors import Error, Errors, Kind
 from wap.cleaning.sample import Sample, Sent, Series
-from wap.cleaning.trying import is_misspelt
+from wap.cleaning.slips import could_be_slip
 
 # To replace a value that is not a misspelling, all of these must hold.
 _FIRM = 0.85  # the dependency's agreement
 _ODDS = 4  # the winner's rows for each of the value's
 _LEAST_RATE = 0.002  # of the rows break it; a rule with fewer exceptions has likely real ones
+_NOISIER = 3  # times as often as the firmest dependency; errors in the other column break it too
 _STRAY = 0.25  # of the rows of the right spelling, at most, have one misspelling of it
 
 
@@ -36,12 +36,13 @@ class Conflicts:
     def errors(self, series: Series) -> Errors:
         claims: dict[int, list[Error]] = defaultdict(list)
         established = self.established(series)
+        upheld = np.any([each.agrees for each in self._credible(series.name)], axis=0)
         sent = np.array([isinstance(cell, Sent) for cell in series.cells])
-        for dependency in self.of[series.name]:
+        for dependency in self._credible(series.name):
             by = dependency.by.name
             explained = dependency.explained(list(self._sample.columns.values()))
             self.explaining[by, series.name] = sorted(explained, key=lambda name: -explained[name].sum())
-            odd = dependency.dissents & ~np.any([*explained.values(), self._backed(dependency)], axis=0)
+            odd = dependency.dissents & ~np.any([*explained.values(), upheld], axis=0)
             overrules = self._overrules(dependency)
             for row in map(int, np.flatnonzero(odd | (sent & (dependency.winner >= 0)))):
                 cell, meant = series.cells[row], series.values[dependency.winner[row]]
@@ -56,10 +57,10 @@ class Conflicts:
                     claims[row].append(Error(Kind.DEPENDENCY, bool(sure), meant, (by,)))
         return {row: _verdict(each) for row, each in claims.items()}
 
-    def _backed(self, dependency: Dependency) -> Mask:
-        """The rows whose value another dependency upholds, which is about as firm."""
-        rivals = [each for each in self.of[dependency.column.name] if each.agreement >= 2 * dependency.agreement - 1]
-        return np.asarray(np.any([each.agrees for each in rivals], axis=0))
+    def _credible(self, name: str) -> list[Dependency]:
+        """Slips in a column break all of its dependencies alike. One that breaks far more often has real exceptions."""
+        noise = min((1 - each.agreement + 1 / each.tested for each in self.of[name]), default=0)
+        return [each for each in self.of[name] if 1 - each.agreement <= _NOISIER * noise]
 
     def _balance_of(self, name: str) -> Sequence[int]:
         """For each row, the dependencies that uphold its cell less those that go against it."""
@@ -67,25 +68,24 @@ class Conflicts:
         return list(np.sum([np.zeros(len(self._sample), int), *sides], axis=0))
 
     def _overrules(self, dependency: Dependency) -> bool:
-        """Amounts and times differ for real reasons, such as a discount, so only names and codes are overruled."""
-        series, dissents = dependency.column, dependency.dissents
+        """Amounts and times differ for real reasons, such as a discount, and coincide by chance. Names and codes do not."""
+        dissents = dependency.dissents
         return bool(
-            (series.is_text or kinds.is_integer(series.type) or kinds.is_boolean(series.type))
+            all(map(_holds_labels, (dependency.by, dependency.column)))
             and dependency.agreement >= _FIRM
             and dissents.sum() >= _LEAST_RATE * len(dissents)
             and dependency.is_scattered(dissents)
         )
 
 
+def _holds_labels(series: Series) -> bool:
+    return bool(series.is_text or kinds.is_integer(series.type) or kinds.is_boolean(series.type))
+
+
 def _is_typo(series: Series, text: str, right: str) -> bool:
     if not series.is_text or series.counts[text] > max(_STRAY * series.counts[right], 1):
         return False
-    return not differ_in_digits(text, right) and is_misspelt(text, right)
-
-
-def differ_in_digits(one: str, other: str) -> bool:
-    """And in nothing else, as 7:10 and 7:16 do. Both may well be right."""
-    return re.sub(r"\d+", "0", one) == re.sub(r"\d+", "0", other)
+    return could_be_slip(text, right)
 
 
 def _verdict(claims: Sequence[Error]) -> Error:

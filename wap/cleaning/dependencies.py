@@ -28,7 +28,8 @@ class Dependency:
     winner: Codes  # the value of most of the row's group, if at least two rows have it; or -1
     votes: Codes  # that the winner has
     own: Codes  # that the row's value has
-    agreement: float
+    tested: int  # rows that share a group with an earlier one
+    agreement: float  # the share of them that have its usual value
 
     @cached_property
     def agrees(self) -> Mask:
@@ -98,7 +99,7 @@ def _dependency(by: Series, column: Series) -> Dependency | None:
         return None
     own = np.zeros(len(known), np.int64)
     own[known] = counts[inverse]
-    return Dependency(by, column, winners[by.codes], top[by.codes], own, float(top.sum() - present) / tested)
+    return Dependency(by, column, winners[by.codes], top[by.codes], own, tested, float(top.sum() - present) / tested)
 
 
 def _variety(codes: Codes) -> float:

@@ -10,7 +10,7 @@ from wap.cleaning.duplicates import duplicates
 from wap.cleaning.errors import Error, ErrorProfile, Errors, Unknown
 from wap.cleaning.sample import Sample, Series
 from wap.cleaning.stated import Stated, stated_by
-from wap.cleaning.typos import typos
+from wap.cleaning.typos import beyond_chance, typos
 from wap.contract.model import Contract
 from wap.contract.project import Terms
 from wap.recipe import Extract
@@ -46,7 +46,9 @@ def detect(sample: Sample, terms: Terms) -> Findings:
     conflicts = Conflicts(mended, dependencies)
     for name, series in mended.columns.items():
         real = conflicts.established(series) | stated[name].values
-        cells[name] = _merged(conflicts.errors(series), typos(series, real), cells[name])
+        cells[name] = _merged(
+            beyond_chance(series, _merged(conflicts.errors(series), typos(series, real))), cells[name]
+        )
     pairs = [(each.by.name, each.column.name) for each in dependencies if each.is_informative]
     profile = ErrorProfile(sample, cells, duplicates(sample, contract.key), pairs)
     return Findings(profile, contract, stated, extractions, conflicts)

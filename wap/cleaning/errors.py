@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 from typing import Any
 
@@ -31,7 +31,7 @@ class Unknown(Enum):
 class Error:
     kind: Kind
     sure: bool = True  # otherwise it may be real, so it is reported and left alone
-    meant: Cell = Unknown.VALUE  # what the other rows say that it should be
+    meant: Cell = field(default=Unknown.VALUE, repr=False)  # what the other rows say that it should be
     by: tuple[str, ...] = ()  # the columns that say so
 
 

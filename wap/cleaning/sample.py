@@ -37,7 +37,7 @@ class Series:
 
     name: str
     type: pa.DataType
-    cells: Cells
+    cells: Cells = field(repr=False)
     hidden: bool = False
 
     @property
@@ -71,7 +71,9 @@ class Sample:
     places: Sequence[int]  # each row's number in the source, from 1
     partitions: Sequence[object] = ()  # each row's, or nothing for a table that is one
     partition_by: Sequence[str] = ()
-    nested: Sequence[Cells] = field(default=())  # the other columns, as text, which tell only whether rows are equal
+    nested: Sequence[Cells] = field(
+        default=(), repr=False
+    )  # the other columns, as text, which tell only whether rows are equal
 
     def __len__(self) -> int:
         return len(self.places)

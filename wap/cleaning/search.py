@@ -1,5 +1,6 @@
 """The search for the operations, and their order, that leave the least wrong."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import permutations
@@ -54,6 +55,9 @@ class Search:
 
     def then(self, plan: Plan, step: Operation) -> Plan:
         inputs = {name: plan.edits.get(name, _NONE) for name in reads(step)}
+        if isinstance(step, Normalise) and step.spellings:  # a table lists only what earlier steps left
+            left = set(self._cells(step.column, inputs[step.column]))
+            step = step.model_copy(update={"spellings": tuple(pair for pair in step.spellings if pair[0] in left)})
         if (key := (step, tuple(inputs.values()))) not in self._outcomes:
             cells = {name: self._cells(name, edits) for name, edits in inputs.items()}
             made = tried(step, cells, self._sample, self._contract)
@@ -69,29 +73,28 @@ class Search:
         return plan
 
     def _extended(self, start: Plan, name: str) -> Plan:
-        best, beam, seen = start, [start], {start.edits.get(name, _NONE)}
+        best, beam, seen = start, [start], {start.edits.get(name, _NONE): start.cost}
         for _ in range(_DEPTH):
-            longer = [self.then(plan, step) for plan in beam for step in self._next(plan, name)]
+            longer = [each for plan in beam for each in self._longer(plan, name)]
             beam = []
             # Steps that commute reach the same cells, and only the cheapest way there is followed.
             for plan in sorted(longer, key=lambda each: each.cost):
                 edits = plan.edits.get(name, _NONE)
-                if edits not in seen and len(beam) < _BEAM and self._is_promising(plan, best):
-                    seen.add(edits)
+                if plan.cost < seen.get(edits, math.inf) and len(beam) < _BEAM:
+                    seen[edits] = plan.cost
                     beam.append(plan)
             best = min([best, *beam], key=lambda each: each.cost)
         return best
 
-    def _next(self, plan: Plan, name: str) -> Iterator[Operation]:
+    def _longer(self, plan: Plan, name: str) -> Iterator[Plan]:
+        """Values that were made up must not vote. No step takes back what a vote spoilt, so one must gain at once."""
         own = [step for step in plan.steps if step.subject == name]
-        is_filled = any(isinstance(step, Impute) for step in own)  # values that were made up must not vote
-        return (
-            step for step in self.candidates[name] if step not in own and not (is_filled and isinstance(step, Vote))
-        )
-
-    def _is_promising(self, plan: Plan, best: Plan) -> bool:
-        """No step takes back what a vote spoilt, so one that falls behind a shorter recipe is not followed."""
-        return plan.cost < best.cost or not isinstance(plan.steps[-1], Vote)
+        is_filled = any(isinstance(step, Impute) for step in own)
+        for step in self.candidates[name]:
+            if step not in own and not (is_filled and isinstance(step, Vote)):
+                longer = self.then(plan, step)
+                if longer.cost < plan.cost or not isinstance(step, Vote):
+                    yield longer
 
     def _clusters(self) -> list[list[str]]:
         """In each, a column comes after those that it leans on, as far as that can be."""

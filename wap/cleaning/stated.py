@@ -44,7 +44,8 @@ def stated_by(terms: Terms) -> dict[str, Stated]:
             stated.values.update(each for each in value if isinstance(each, str))
         elif type(value) in (int, float) and abs(value) < math.inf:
             for limits in (stated.advised, stated.limits)[: 1 + is_firm]:
-                limits[name] = (max if name in ("least", "above") else min)(limits.get(name, value), value)
+                both: list[float] = [limits.setdefault(name, value), value]
+                limits[name] = max(both) if name in ("least", "above") else min(both)
     return found
 
 

@@ -22,7 +22,7 @@ from wap.verdict.cells import as_text
 # Bounds on what is searched, which keep that to seconds and to some hundred megabytes.
 SAMPLE_ROWS, SAMPLE_CELLS, SAMPLE_BYTES = 30_000, 500_000, 32 * 2**20
 _LEAST_ROWS = 200
-_GOLDEN, _WHOLE = 2_654_435_761, 2**32  # multiples of their ratio spread evenly, and fall in with no cycle in the rows
+_RUNS = 200  # of neighbouring rows in a sample. Single rows would make the lines of one order look like strays
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,12 @@ class Reading:
         return sum(map(self.contents.rows, self.contents.keys))
 
     def sample(self) -> Sample:
-        """All rows, or an even spread of them."""
+        """All rows, or runs of them from all over."""
         size, where = self._sample_size, "TRUE"
         if size < self.rows:
-            where = f"(({ROW_NUMBER} % {_WHOLE // 2}L) * {_GOLDEN}L) % {_WHOLE}L < {_WHOLE * size // self.rows}L"
+            parts = (*quote_all(self.run.draft.scope.partition_by), f"{ROW_NUMBER} div {max(size // _RUNS, 1)}")
+            run = f"concat_ws(',', {', '.join(f'CAST({part} AS STRING)' for part in parts)})"
+            where = f"md5({run}) < '{16**8 * size // self.rows:08x}'"
         found = self.workspace.engine.fetch(self.run.query(f"{self._sql(where)} LIMIT {size}"))
         return self._as_sample(found.rename_columns(self._schema.names).cast(self._schema))
 
