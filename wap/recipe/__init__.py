@@ -1,6 +1,7 @@
 """Recipes: lists of operations on a partition's rows, which compile to SQL."""
 
 from wap.recipe.bounds import Limit
+from wap.recipe.filling import Add
 from wap.recipe.model import Recipe
 from wap.recipe.operation import Operation
 from wap.recipe.rows import Deduplicate, Quarantine
@@ -10,6 +11,7 @@ from wap.recipe.values import Impute, Normalise, Rescale, Swap
 from wap.recipe.votes import Vote
 
 __all__ = [
+    "Add",
     "Blank",
     "Cast",
     "Deduplicate",

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from wap.errors import CheckError, UsageError, did_you_mean
 from wap.recipe.bounds import Limit
 from wap.recipe.draft import Draft
+from wap.recipe.filling import Add
 from wap.recipe.operation import NOTES, Operation
 from wap.recipe.rows import Deduplicate, Quarantine
 from wap.recipe.shape import Cast, Rename
@@ -20,7 +21,7 @@ from wap.recipe.votes import Vote
 OPERATIONS: Mapping[str, type[Operation]] = {
     kind.op: kind
     for kinds in (
-        (Rename, Cast),
+        (Rename, Add, Cast),
         (Swap, Split, Blank, Extract, Normalise, Rescale, Vote),
         (Deduplicate, Quarantine, Limit, Impute),
     )
