@@ -10,7 +10,22 @@ from tests.playground import D1, D2, D3
 from wap.errors import UsageError
 from wap.lake.parquet import read_batches
 from wap.lake.staging import open_staged
-from wap.recipe import Cast, Deduplicate, Impute, Normalise, Quarantine, Recipe, Rename, Rescale, Swap
+from wap.recipe import (
+    Blank,
+    Cast,
+    Deduplicate,
+    Extract,
+    Impute,
+    Limit,
+    Normalise,
+    Quarantine,
+    Recipe,
+    Rename,
+    Rescale,
+    Split,
+    Swap,
+    Vote,
+)
 from wap.recipe.effects import Preview
 from wap.steps.measure import keys_of
 from wap.steps.recipes import removed_rows, runs_of, stage_repaired
@@ -178,10 +193,17 @@ def test_nothing_is_filled_in_past_the_share_that_the_contract_allows(embedded):
         (Quarantine(check="cap"), "no check cap"),
         (Quarantine(where="zip = '10001'"), "zip is sensitive"),
         (Normalise(column="zip", spellings={"a": "b"}), "zip is sensitive"),
+        (Blank(column="zip", texts=("a",)), "zip is sensitive"),
+        (Extract(column="zip", units=("a",)), "zip is sensitive"),
+        (Split(column="zip", into="n"), "needs text"),
+        (Vote(column="n", by="n"), "cannot be among"),
+        (Limit(column="n", most=0.5, to="nearest"), "holds whole numbers"),
+        (Limit(column="id", least=0), "lists id under keep"),
+        (Impute(column="x", by="mode"), "Write best there"),
     ],
 )
 def test_an_operation_that_does_not_suit_is_refused(embedded, operation, words):
-    embedded.contract(sensitive=["zip"])
+    embedded.contract(sensitive=["zip"], keep=["id"], impute={"x": "median"})
     with pytest.raises(UsageError, match=f"recipe's {operation.op} cannot run.*{words}"):
         repaired(embedded, table((D1, 1)), operation)
 

@@ -61,7 +61,7 @@ def test_a_wrong_recipe_is_refused_in_plain_words(stated, words):
         ({"id": "mode"}, "is a key"),
         ({"DAY": "mode"}, "a partition column"),
         ({"zip": {"value": "0"}}, "is sensitive"),
-        ({"amount": "guess"}, "'median', 'mode' or 'value'"),
+        ({"amount": "guess"}, "'mode', 'best' or 'value'"),
         ({"amount": {"up_to": 0.1}}, "give median, mode or a value"),
     ],
 )
