@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -58,6 +59,18 @@ def cloud(tmp_path, s3, postgres, monkeypatch):
 def stored(request):
     """A new project, once on a disk with SQLite, and once on S3 with PostgreSQL."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported lives to the end, so the garbage collector need not look through it again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
 
 
 def pytest_itemcollected(item):

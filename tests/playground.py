@@ -6,14 +6,17 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
-from typer.testing import CliRunner
+from typer import testing
 
 import wap
 from wap.cli import app
+
+testing._get_command = cache(testing._get_command)  # else each call builds every command anew
 
 REPOSITORY = Path(__file__).parents[1]
 D1, D2, D3 = (date(2024, 3, day) for day in (1, 2, 3))
@@ -108,7 +111,7 @@ class Playground:
 
     def wap(self, *arguments, as_json=True):
         call = [*map(str, arguments), "--project", str(self.root), *(["--json"] if as_json else [])]
-        result = CliRunner().invoke(app, call, catch_exceptions=False)
+        result = testing.CliRunner().invoke(app, call, catch_exceptions=False)
         return Result(result.exit_code, result.stdout, result.stderr)
 
     def location(self, table="orders"):

@@ -1,14 +1,14 @@
 import glob
 import re
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import duckdb
 import pyarrow as pa
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
+from wap.engines.embedded.databases import Database, borrowed
 from wap.engines.embedded.decimals import wap_decimal
 from wap.engines.embedded.regex import wap_extract, wap_replace, wap_search
 from wap.engines.embedded.terms import REFUSAL, duckdb_type, identifier, refusal, text
@@ -22,7 +22,6 @@ from wap.sql.functions import TEXT_TESTS
 from wap.sql.relations import FILE_NAME, ROW_NUMBER, DeltaVersion, Files, Projection, Query, Stacked, Table
 from wap.sql.types import type_name
 
-MEMORY_LIMIT = "1GB"  # past it DuckDB spills, which leaves room for Python and Arrow within 2 GB
 _BATCH_ROWS = 65_536
 _TEXT_FUNCTIONS: dict[str, Callable[[str, str], object]] = {
     "wap_upper": lambda value, _: value.upper(),
@@ -82,20 +81,10 @@ class EmbeddedEngine:
     @contextmanager
     def _running(self, query: Query) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
         query = translate(query)
-        settings: dict[str, Any] = {
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "memory_limit": MEMORY_LIMIT,
-        }
-        with (
-            tempfile.TemporaryDirectory(prefix="wap-spill-") as spill,
-            duckdb.connect(
-                config={**settings, "temp_directory": spill, "python_enable_replacements": False}
-            ) as connection,
-            _duckdb_errors(),
-        ):
+        # A cursor is a connection of its own, whose views end with it.
+        with borrowed() as database, database.connection.cursor() as connection, _duckdb_errors():
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            _register_functions(connection, query.sql)
+            _register_functions(database, query.sql)
             sources = (_source(connection, table, f"_wap_source_{i}") for i, table in enumerate(query.tables.values()))
             named = (f"{identifier(n)} AS NOT MATERIALIZED ({s})" for n, s in zip(query.tables, sources, strict=True))
             yield connection, f"WITH {', '.join(named)} {query.sql}"
@@ -146,11 +135,11 @@ def _readable(connection: duckdb.DuckDBPyConnection, path: Location) -> str:
     return f"{Objects.protocol}://{path.bucket}/{path.key}"
 
 
-def _register_functions(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
+def _register_functions(database: Database, sql: str) -> None:
     tests = {**TEXT_TESTS, "wap_search": wap_search}
     for name, function in {**tests, **_TEXT_FUNCTIONS}.items():
-        if f"{name}(" in sql:
-            connection.create_function(
+        if f"{name}(" in sql and name not in database.functions:
+            database.connection.create_function(
                 name,
                 _on_arrays(function, pa.bool_() if name in tests else pa.string()),
                 ["VARCHAR", "VARCHAR"],
@@ -158,6 +147,7 @@ def _register_functions(connection: duckdb.DuckDBPyConnection, sql: str) -> None
                 type=PythonUDFType.ARROW,
                 null_handling=FunctionNullHandling.SPECIAL,
             )
+            database.functions.add(name)
 
 
 def _on_arrays(function: Callable[[str, str], object], result: pa.DataType) -> Callable[[pa.Array, pa.Array], pa.Array]:

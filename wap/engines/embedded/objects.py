@@ -2,9 +2,11 @@
 
 from fsspec.implementations.arrow import ArrowFSWrapper
 
+from wap.engines.embedded.databases import OBJECTS
+
 
 class Objects(ArrowFSWrapper):  # type: ignore[misc]
-    protocol, root_marker, cachable = "objects", "", False
+    protocol, root_marker, cachable = OBJECTS, "", False
 
     @classmethod
     def _strip_protocol(cls, path: str) -> str:
