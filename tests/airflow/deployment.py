@@ -19,6 +19,7 @@ SETTINGS = {
     "CORE__FERNET_KEY": "",  # so that the tests can read a trigger's stored arguments
     "CORE__PARALLELISM": "3",
     "CORE__DAGBAG_IMPORT_TIMEOUT": "300",
+    "CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",  # else an edit soon after `airflow dags test` is passed over
     "DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "300",
     "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
     "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.5",
@@ -70,6 +71,7 @@ class Airflow:
     def running(self):
         (self.home / "config").mkdir(exist_ok=True)
         (self.home / "config/airflow_local_settings.py").write_text(_PRELOAD)
+        ((self._started,),) = self.select("SELECT now()")
         with ExitStack() as stack:
             stack.enter_context(self._client)
             stack.enter_context(self._server("api-server", "--host", HOST, "--port", self._port))
@@ -108,8 +110,10 @@ class Airflow:
         self.call("POST", "connections", {"connection_id": name, "conn_type": "wap", "extra": json.dumps(extra)})
 
     def unpause(self, *dags):
+        """Each once its file has been read anew, as `airflow dags test` stores the DAGs of its own time."""
+        parsed = "SELECT 1 FROM dag WHERE dag_id = %s AND NOT is_stale AND last_parsed_time > %s"
         for dag in dags:
-            self.until(lambda dag=dag: self.select("SELECT 1 FROM dag WHERE dag_id = %s AND NOT is_stale", dag))
+            self.until(lambda dag=dag: self.select(parsed, dag, self._started))
             self.call("PATCH", f"dags/{dag}", {"is_paused": False})
 
     def trigger(self, dag, **conf):
