@@ -33,7 +33,7 @@ bench: java $(VENV)/.installed-dev $(VENV)/.installed-bench
 # One stamp for each extra of pyproject.toml.
 $(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing wap[$*] into $(VENV). The first time takes a few minutes."
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[$*]"
+	@$(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt -e ".[$*]"
 	@touch $@
 
 $(BIN)/pip:

@@ -1,6 +1,7 @@
 """A real Airflow on loopback: scheduler, API server, DAG processor and triggerer, driven through its REST API."""
 
 import json
+import signal
 import time
 from contextlib import ExitStack, contextmanager
 
@@ -76,14 +77,14 @@ class Airflow:
             stack.enter_context(self._client)
             stack.enter_context(self._server("api-server", "--host", HOST, "--port", self._port))
             stack.enter_context(self._server("dag-processor"))
-            stack.enter_context(self._server("triggerer", "--skip-serve-logs"))
+            stack.enter_context(self._server("triggerer", "--skip-serve-logs", stop=signal.SIGKILL))  # else 30 s
             stack.enter_context(self._server("scheduler", "--skip-serve-logs"))
             self.until(lambda: listens(self._port))
             yield self
 
-    def _server(self, *command):
+    def _server(self, *command, stop=signal.SIGTERM):
         log = self.home / f"{command[0]}.out"
-        return Server(["airflow", *command], log, lambda: True, env=self.checkout.environment, cwd=self.home)
+        return Server(["airflow", *command], log, lambda: True, stop, env=self.checkout.environment, cwd=self.home)
 
     def call(self, method, path, body=None):
         response = self._client.request(method, path, json=body)

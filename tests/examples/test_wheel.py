@@ -1,4 +1,5 @@
 import json
+import sys
 import venv
 
 import pytest
@@ -25,9 +26,10 @@ ORDERS = "day,id,amount\n2024-03-01,1,9.99\n2024-03-01,2,5.00\n2024-03-02,3,-1.0
 def test_the_wheel_runs_the_main_job_with_no_extras(tmp_path):
     Checkout(tmp_path).call("python", "-m", "build", "--wheel", "--outdir", "dist", REPOSITORY)
     (wheel,) = tmp_path.glob("dist/*.whl")
-    venv.create(tmp_path / "venv", with_pip=True)
+    venv.create(tmp_path / "venv", symlinks=True)
     user = Checkout(tmp_path, programs=tmp_path / "venv/bin")
-    user.call("python", "-m", "pip", "install", "--no-compile", "-c", REPOSITORY / "constraints.txt", wheel)
+    pip = (sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python")
+    user.call(*pip, "install", "--no-compile", "-c", REPOSITORY / "constraints.txt", wheel)
 
     def home_of(module):
         code = f"from importlib.util import find_spec; found = find_spec({module!r}); print(found and found.origin)"

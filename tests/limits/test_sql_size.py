@@ -1,9 +1,14 @@
+import json
+
 import pytest
 
+from tests.examples.checkout import Checkout
 from tests.limits.shapes import nested, query, refusal
-from tests.playground import D1, orders
+from tests.playground import D1, REPOSITORY, orders
+from tests.services.process import HOST
 from wap.sql.user_sql import MAX_CHAIN, MAX_CHARACTERS, MAX_MADE_SIZE, MAX_NESTING, MAX_QUERY_LEVELS, MAX_SELECTS
 
+OWN_JVM = [pytest.mark.spark, pytest.mark.slow]
 FIRST = "SELECT id FROM {batch} WHERE id = 1"
 
 
@@ -35,12 +40,17 @@ LARGEST_QUERIES = [
 ]
 
 
-def test_sql_at_each_limit_gives_the_right_answer(play):
-    play.contract(rules=LARGEST_RULES, suites=["orders"])
-    play.suite(*map(query, LARGEST_QUERIES))
+@pytest.mark.parametrize("engine", ["embedded", pytest.param("spark", marks=OWN_JVM)])
+def test_sql_at_each_limit_gives_the_right_answer(embedded, engine):
+    """On a JVM with no options, as how deep Spark can recurse depends on them."""
+    embedded.contract(rules=LARGEST_RULES, suites=["orders"])
+    embedded.suite(*map(query, LARGEST_QUERIES))
+    shell, source = Checkout(embedded.root), embedded.csv(orders({D1: [1, 2, 3]}))
+    shell.environment |= {"JAVA_TOOL_OPTIONS": "", "SPARK_LOCAL_IP": HOST, "PYTHONPATH": str(REPOSITORY)}
 
-    (partition,) = play.send(orders({D1: [1, 2, 3]}))["partitions"]
+    done = shell.call("wap", "run", "orders", source, "--engine", engine, "--json", status=1)
 
+    (partition,) = json.loads(done.stdout)["partitions"]
     failed = [check for check in partition["checks"] if check["status"] != "pass"]
     assert [(check["check"], check["unexpected"] or check["observed"]) for check in failed] == [
         (name, 1) for name in [*LARGEST_RULES, *["unexpected_rows_expectation"] * len(LARGEST_QUERIES)]

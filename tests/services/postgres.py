@@ -25,6 +25,7 @@ class Postgres:
         create = ["-D", "data", "-U", "wap", "--pwfile=password", "-A", "md5", "-E", "UTF8", "--no-sync", "--no-locale"]
         subprocess.run([binaries / "initdb", *create], check=True, capture_output=True, **options)
         serve = [binaries / "postgres", "-D", "data", "-h", HOST, "-p", self._port, "-k", ""]
+        serve.append("-F")  # no fsync, which matters only when the machine itself goes down
         # SIGQUIT is an immediate shutdown, so each start is a recovery from a crash.
         self.server = Server(serve, folder / "log", self._is_ready, signal.SIGQUIT, **options)
 

@@ -24,9 +24,9 @@ def listens(port):
 
 
 class Server:
-    def __init__(self, command, log, is_ready, stop_signal=signal.SIGTERM, **options):
+    def __init__(self, command, log, is_ready, stop_signal=signal.SIGTERM, stop_seconds=30, **options):
         self._command, self._log, self._is_ready = [str(word) for word in command], log, is_ready
-        self._stop_signal, self._options = stop_signal, options
+        self._stop_signal, self._stop_seconds, self._options = stop_signal, stop_seconds, options
 
     def start(self):
         with self._log.open("ab") as log:
@@ -44,7 +44,7 @@ class Server:
     def stop(self):
         self._process.send_signal(self._stop_signal)
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(30)
+            self._process.wait(self._stop_seconds)
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()

@@ -33,7 +33,8 @@ class S3:
             *("-s3.config=s3.json", "-s3.port.iceberg=0", "-master.telemetry=false", "-master.peers=none"),
             *("-master.volumeSizeLimitMB=512", "-volume.max=30", "-volume.preStopSeconds=0", "-volume.minFreeSpace=0"),
         ]
-        self.server = Server(serve, folder / "log", self._is_ready, cwd=folder)
+        # Asked to stop, it can linger until it is killed.
+        self.server = Server(serve, folder / "log", self._is_ready, stop_seconds=2, cwd=folder)
         quick = Config(retries={"total_max_attempts": 1}, read_timeout=30)
         session = boto3.Session(KEY, SECRET, region_name="us-east-1")
         self.client = session.client("s3", endpoint_url=self.endpoint, config=quick)
