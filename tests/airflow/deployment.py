@@ -1,6 +1,7 @@
 """A real Airflow on loopback: scheduler, API server, DAG processor and triggerer, driven through its REST API."""
 
 import json
+import signal
 import time
 from contextlib import ExitStack, contextmanager
 
@@ -19,6 +20,7 @@ SETTINGS = {
     "CORE__FERNET_KEY": "",  # so that the tests can read a trigger's stored arguments
     "CORE__PARALLELISM": "3",
     "CORE__DAGBAG_IMPORT_TIMEOUT": "300",
+    "CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",  # else an edit soon after `airflow dags test` is passed over
     "DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "300",
     "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
     "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.5",
@@ -70,18 +72,19 @@ class Airflow:
     def running(self):
         (self.home / "config").mkdir(exist_ok=True)
         (self.home / "config/airflow_local_settings.py").write_text(_PRELOAD)
+        ((self._started,),) = self.select("SELECT now()")
         with ExitStack() as stack:
             stack.enter_context(self._client)
             stack.enter_context(self._server("api-server", "--host", HOST, "--port", self._port))
             stack.enter_context(self._server("dag-processor"))
-            stack.enter_context(self._server("triggerer", "--skip-serve-logs"))
+            stack.enter_context(self._server("triggerer", "--skip-serve-logs", stop=signal.SIGKILL))  # else 30 s
             stack.enter_context(self._server("scheduler", "--skip-serve-logs"))
             self.until(lambda: listens(self._port))
             yield self
 
-    def _server(self, *command):
+    def _server(self, *command, stop=signal.SIGTERM):
         log = self.home / f"{command[0]}.out"
-        return Server(["airflow", *command], log, lambda: True, env=self.checkout.environment, cwd=self.home)
+        return Server(["airflow", *command], log, lambda: True, stop, env=self.checkout.environment, cwd=self.home)
 
     def call(self, method, path, body=None):
         response = self._client.request(method, path, json=body)
@@ -108,8 +111,10 @@ class Airflow:
         self.call("POST", "connections", {"connection_id": name, "conn_type": "wap", "extra": json.dumps(extra)})
 
     def unpause(self, *dags):
+        """Each once its file has been read anew, as `airflow dags test` stores the DAGs of its own time."""
+        parsed = "SELECT 1 FROM dag WHERE dag_id = %s AND NOT is_stale AND last_parsed_time > %s"
         for dag in dags:
-            self.until(lambda dag=dag: self.select("SELECT 1 FROM dag WHERE dag_id = %s AND NOT is_stale", dag))
+            self.until(lambda dag=dag: self.select(parsed, dag, self._started))
             self.call("PATCH", f"dags/{dag}", {"is_paused": False})
 
     def trigger(self, dag, **conf):
