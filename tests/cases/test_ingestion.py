@@ -94,7 +94,9 @@ def test_leading_zeros_are_not_dropped_to_fit_a_type_that_wap_guessed(embedded):
     embedded.contract(columns=None)
     embedded.wap("run", "orders", embedded.csv(["2024-03-01,1,10001,5"]))
 
-    result = embedded.wap("run", "orders", embedded.csv(["2024-03-02,2,00501,5"]))
+    result = embedded.wap("run", "orders", embedded.csv(["2024-03-02,002,00501,5"]))
 
-    assert "such as '00501'" in result.checks["cast"]["message"]
+    assert (result.checks["cast"]["column"], "such as '002'" in result.checks["cast"]["message"]) == ("id", True)
     assert embedded.ids() == {D1: [1]}
+    assert embedded.wap("run", "orders", embedded.csv(["2024-03-02,2,00501,5"])).status == 0
+    assert sorted(row["zip"] for row in embedded.published()) == ["00501", "10001"]  # a code by its name

@@ -68,7 +68,7 @@ class Conflicts:
         return list(np.sum([np.zeros(len(self._sample), int), *sides], axis=0))
 
     def _overrules(self, dependency: Dependency) -> bool:
-        """Amounts and times differ for real reasons, such as a discount, and coincide by chance. Names and codes do not."""
+        """Unlike names and codes, amounts and times differ for real reasons, and coincide by chance."""
         dissents = dependency.dissents
         return bool(
             all(map(_holds_labels, (dependency.by, dependency.column)))

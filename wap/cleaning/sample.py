@@ -71,9 +71,8 @@ class Sample:
     places: Sequence[int]  # each row's number in the source, from 1
     partitions: Sequence[object] = ()  # each row's, or nothing for a table that is one
     partition_by: Sequence[str] = ()
-    nested: Sequence[Cells] = field(
-        default=(), repr=False
-    )  # the other columns, as text, which tell only whether rows are equal
+    # The other columns, as text, which tell only whether rows are equal.
+    nested: Sequence[Cells] = field(default=(), repr=False)
 
     def __len__(self) -> int:
         return len(self.places)

@@ -58,10 +58,10 @@ def updates(name: str, values: pa.ChunkedArray, stated: Stated) -> Iterator[Upda
 def _limits(name: str, numbers: Any, stated: Stated) -> Iterator[Update]:
     for limit, bound in stated.advised.items():
         breaks, sign = BREACHES[limit][1], -1 if limit in ("least", "above") else 1
-        if (outside := int(breaks(numbers, bound).sum())) >= max(_FEWEST, _MOVED * len(numbers)):
+        if (outside := int(np.sum(breaks(numbers, bound)))) >= max(_FEWEST, _MOVED * len(numbers)):
             inner, outer = np.quantile(sign * numbers, _TAIL)
             edge = float(2 * outer - inner)
             proposed = sign * rounded(edge, ROUND_CEILING)
-            still = float(breaks(numbers, proposed).mean())
+            still = float(np.mean(breaks(numbers, proposed)))
             if still < outside / len(numbers):
                 yield Update(name, limit, bound, proposed, outside / len(numbers), still)

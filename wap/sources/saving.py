@@ -4,7 +4,7 @@ import csv
 import json
 import logging
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,9 +32,15 @@ def saver(path: Path, writers: Mapping[str, Writer]) -> Callable[[pa.RecordBatch
 
     def save(rows: pa.RecordBatchReader) -> int:
         sizes: list[int] = []
+
+        def counting() -> Iterator[pa.RecordBatch]:
+            for batch in rows:
+                sizes.append(len(batch))
+                yield batch
+
         beside = path.with_name(f".{path.name}.partial")  # a failure midway must not pass for all the rows
         try:
-            writer(beside, rows.schema, (sizes.append(len(batch)) or batch for batch in rows))  # type: ignore[func-returns-value]
+            writer(beside, rows.schema, counting())
             beside.replace(path)
         finally:
             beside.unlink(missing_ok=True)

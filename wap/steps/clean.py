@@ -17,6 +17,7 @@ from wap.cleaning.choice import choose
 from wap.cleaning.detection import Findings, detect
 from wap.cleaning.outcome import Cleaning
 from wap.contract import files
+from wap.contract.project import RECIPES
 from wap.errors import UsageError, did_you_mean
 from wap.location import Location
 from wap.recipe import Recipe
@@ -117,7 +118,7 @@ def _errors(sent: Reading, findings: Findings, folder: Location) -> Iterator[pa.
 
 
 def _save(workspace: Workspace, recipe: Recipe, *, force: bool) -> Path:
-    path = Path("recipes") / f"{workspace.table}.json"
+    path = RECIPES / f"{workspace.table}.json"
     files.save(workspace.layout, {path: json.dumps(recipe.to_json(), indent=2, ensure_ascii=False) + "\n"}, force=force)
     return workspace.layout.root / path
 

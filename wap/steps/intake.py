@@ -60,9 +60,8 @@ def cleaned(workspace: Workspace, raw: Contents, intake: Intake, folder: Locatio
         log.info("Running the recipe")
         steps = traced(workspace, raw, recipe) if recipe else {}
     except (UsageError, CheckError) as error:
-        why = (
-            "An engine's query for the recipe failed." if isinstance(error, QueryError) else error
-        )  # it may quote a value
+        # An engine's words may quote a value.
+        why = "An engine's query for the recipe failed." if isinstance(error, QueryError) else error
         recipe, steps, fault = Recipe(), {}, str(why)
     recipes = dict.fromkeys(raw.keys, recipe)
     contents = stage_repaired(workspace, raw, recipes, folder, tags)
