@@ -62,7 +62,7 @@ def test_a_wrong_recipe_is_refused_in_plain_words(stated, words):
         ({"DAY": "mode"}, "a partition column"),
         ({"zip": {"value": "0"}}, "is sensitive"),
         ({"amount": "guess"}, "'mode', 'best' or 'value'"),
-        ({"amount": {"up_to": 0.1}}, "give median, mode or a value"),
+        ({"amount": {"up_to": 0.1}}, "give median, mode, best or a value"),
     ],
 )
 def test_a_contract_cannot_allow_every_imputation(embedded, impute, words):
