@@ -9,6 +9,7 @@ from wap.sql.distance import edit_distance
 
 _LONG = 8  # characters; shorter words are often one letter apart, as Iceland and Ireland are
 _WORD, _ANOTHER_WORD = 4, 0.6  # a word of this many characters is another one when more than this share differ
+_READING = re.compile(r"\d+(?: ?[ap]\.?m\b)?", re.IGNORECASE)  # a number, or a time of day
 
 
 def folded(text: str) -> str:
@@ -36,7 +37,7 @@ def could_be_slip(text: str, right: str) -> bool:
 def is_sibling(text: str, right: str) -> bool:
     """Whether it has another number, label or word: 7:16 beside 7:10, Plan C beside Plan B, Old Town beside Town."""
     digits = sorted((re.sub(r"\D", "", each) for each in (text, right)), key=len)
-    if re.sub(r"\d+", "0", text) == re.sub(r"\d+", "0", right) or not _is_within(*digits):
+    if _READING.sub("0", text) == _READING.sub("0", right) or not _is_within(*digits):
         return True
     words, others = text.split(), right.split()
     changed = set(words) ^ set(others)
