@@ -4,7 +4,8 @@ from wap.api.consuming import ConsumingCalls
 from wap.api.gate import GateCalls
 from wap.api.mending import MendingCalls
 from wap.api.steering import SteeringCalls
+from wap.api.streaming import StreamingCalls
 
 
-class Table(GateCalls, ConsumingCalls, MendingCalls, SteeringCalls):
+class Table(GateCalls, ConsumingCalls, MendingCalls, SteeringCalls, StreamingCalls):
     """`data` is a Spark DataFrame, which selects Spark, anything with the Arrow stream interface, or paths."""

@@ -13,6 +13,7 @@ from wap.ledger.mutes import Mutes
 from wap.ledger.profiles import AuditProfiles
 from wap.ledger.publications import Publications
 from wap.ledger.signals import Signals
+from wap.ledger.streams import Streams
 
 
 class Ledger:
@@ -26,6 +27,7 @@ class Ledger:
         self.publications = Publications(database, table)
         self.editions = Editions(database, table)
         self.signals = Signals(database, table)
+        self.streams = Streams(database, table)
         self.incidents = Incidents(database, table)
         self.decisions = Decisions(database, table)
         self.inputs = Inputs(database, table)

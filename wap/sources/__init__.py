@@ -59,7 +59,7 @@ def _frame(frame: Any) -> Frame:
     from pyspark.sql.pandas.types import to_arrow_schema
 
     if frame.isStreaming:
-        raise UsageError("The DataFrame is a stream. Send each micro-batch from foreachBatch.")
+        raise UsageError("The DataFrame is a stream. Send it with stream(data, checkpoint=...).start().")
     try:
         schema = to_arrow_schema(frame.schema)
     except RecursionError:

@@ -15,9 +15,11 @@ from wap.steps.commit import caught_up_and_finished
 from wap.steps.in_place import partition_columns, table_rows
 from wap.steps.publish import Request, publish
 from wap.steps.validate import validate
-from wap.steps.workspace import Workspace
+from wap.steps.workspace import Workspace, clear
 from wap.steps.write import new_folder
 from wap.verdict.report import Report
+
+COMPLETION = "complete"  # starts the id of a batch that completes partitions
 
 
 def recheck(workspace: Workspace, partition: Mapping[str, object] | None, parameters: Mapping[str, Any]) -> Report:
@@ -53,17 +55,23 @@ def _named(
 def _judged_again(
     workspace: Workspace, table: Snapshot, keys: list[PartitionKey], parameters: Mapping[str, Any], *, complete: bool
 ) -> Report:
-    """As a batch of no rows that is appended to them."""
     if not keys:
         return Report(workspace.table, None, ())
-    workspace.require_publishable(table)
-    id_, columns = (
-        f"{'complete' if complete else 'recheck'}-{uuid.uuid4().hex[:8]}",
-        partition_columns(workspace, table),
-    )
-    folder, source = new_folder(workspace), f"version {table.version} of the table"
-    seal(folder, table.schema, columns, {"batch": id_})
-    stated = (workspace.table, id_, folder.name, source, None, table.schema, columns, frozenset(keys), 0, id_)
-    batch = workspace.ledger.batches.add(Batch(*stated, datetime.now(UTC), Mode.RECHECK, complete))
-    assert batch is not None
+    id_ = f"{COMPLETION if complete else 'recheck'}-{uuid.uuid4().hex[:8]}"
+    batch = batch_of_no_rows(workspace, table, keys, id_, complete=complete)
     return publish(Request(workspace, batch, audit(workspace, batch, parameters)))[0]
+
+
+def batch_of_no_rows(
+    workspace: Workspace, table: Snapshot, keys: list[PartitionKey], id_: str, *, complete: bool
+) -> Batch:
+    """Appending it has the partitions judged as they stand. Where the id is taken, it is that batch."""
+    workspace.require_publishable(table)
+    columns, folder = partition_columns(workspace, table), new_folder(workspace)
+    seal(folder, table.schema, columns, {"batch": id_})
+    source = f"version {table.version} of the table"
+    stated = (workspace.table, id_, folder.name, source, None, table.schema, columns, frozenset(keys), 0, id_)
+    if batch := workspace.ledger.batches.add(Batch(*stated, datetime.now(UTC), Mode.RECHECK, complete)):
+        return batch
+    clear(folder)
+    return workspace.batch(id_)

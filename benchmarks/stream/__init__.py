@@ -1,0 +1,1 @@
+"""The streaming sink: under SIGKILL, and its latency."""

@@ -1,0 +1,115 @@
+"""The sink for Spark Structured Streaming."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wap.api.calls import Calls, Named, Names
+from wap.api.outcomes import announce, storage_errors
+from wap.batch.model import Mode, digest
+from wap.contract.durations import parse_duration
+from wap.contract.project import Layout
+from wap.engines import open_engine
+from wap.errors import UsageError
+from wap.ledger.database import Database, ledger_url
+from wap.publication.watermark import EventTime
+from wap.sources import is_dataframe
+from wap.steps.provenance import provenance_of
+from wap.steps.stream import Feed, MicroBatch, take
+from wap.steps.vet_stream import vet_stream
+from wap.steps.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql.streaming import DataStreamWriter
+
+_LONGEST = timedelta(days=36_500)
+
+
+class StreamingCalls(Calls):
+    @storage_errors
+    def stream(
+        self,
+        data: "DataFrame",
+        *,
+        checkpoint: str | os.PathLike[str],
+        event_time: str | None = None,
+        lateness: str | timedelta | None = None,
+        idle: str | timedelta = "1d",
+        mode: str | None = None,
+        engine: str = "spark",
+        parameters: Named = None,
+        code: str | None = None,
+        inputs: Names | None = None,
+    ) -> "DataStreamWriter":
+        """A writer that takes each micro-batch through write, audit and publish, exactly once. Call its `start()`.
+
+        A partition is completed once `event_time` is past its end by `lateness`. `engine` audits; Spark always stages.
+        """
+        if not (is_dataframe(data) and data.isStreaming):
+            raise UsageError("stream takes a DataFrame from spark.readStream. Send other rows with run.")
+        if not isinstance(checkpoint, str | os.PathLike) or not (folder := os.fspath(checkpoint)).strip():
+            raise UsageError("A stream needs a checkpoint to restart from. Give it a folder of its own that lasts.")
+        workspace = self._workspace_on(self.name, open_engine(engine, data.sparkSession))
+        feed = Feed(
+            digest(folder.rstrip("/") if ":" in folder else str(Path(folder).absolute()))[:12],
+            mode or (Mode.MERGE if workspace.contract.mode == Mode.MERGE else Mode.APPEND),
+            _event_time(data.sparkSession, event_time, lateness, idle),
+            dict(parameters or {}),
+            provenance_of(workspace, data, code, inputs),
+        )
+        vet_stream(workspace, feed, data.sparkSession.createDataFrame([], data.schema))
+        sink = _Sink(workspace.layout, self.name, engine, folder, feed)
+        return data.writeStream.foreachBatch(sink).option("checkpointLocation", folder)
+
+
+@dataclass
+class _Sink:
+    """Spark Connect pickles it for the server, so it opens nothing until its first micro-batch."""
+
+    layout: Layout
+    table: str
+    engine: str
+    checkpoint: str
+    feed: Feed
+    _opened: Callable[[str], Workspace] | None = None
+
+    @storage_errors
+    def __call__(self, rows: "DataFrame", epoch: int) -> None:
+        from wap.engines.spark_streaming import query_id
+
+        workspace_on = self._opened = self._opened or self._open(rows.sparkSession)
+        micro, workspace = (
+            MicroBatch(query_id(rows.sparkSession, self.checkpoint), epoch, rows),
+            workspace_on(self.engine),
+        )
+        with announce(lambda: [workspace]):
+            take(workspace, self.feed, micro, None if self.engine == "spark" else workspace_on("spark"))
+
+    def _open(self, session: "SparkSession") -> Callable[[str], Workspace]:
+        """Each micro-batch comes with another session object, for which an engine would start afresh."""
+        engine, database = cache(lambda name: open_engine(name, session)), Database(ledger_url(self.layout))
+        return lambda name: Workspace(self.layout, self.table, engine(name), lambda: database)
+
+
+def _event_time(session: "SparkSession", column: Any, lateness: Any, idle: Any) -> EventTime | None:
+    from wap.engines.spark_streaming import session_zone
+
+    if column is None and lateness is None:
+        return None
+    if not isinstance(column, str) or lateness is None:
+        raise UsageError("A watermark needs a column's name and a delay, such as event_time='at', lateness='10m'.")
+    return EventTime(column, _length("lateness", lateness), _length("idle", idle), session_zone(session))
+
+
+def _length(name: str, stated: object) -> timedelta:
+    try:
+        if isinstance(stated, timedelta) and timedelta() <= stated <= _LONGEST:
+            return stated
+        return parse_duration(stated)
+    except ValueError as error:
+        raise UsageError(f"{name} is {stated}, which is no length of time: {error}.") from None

@@ -1,0 +1,38 @@
+"""What a sink must know of the Structured Streaming query that calls it."""
+
+import json
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pyspark.sql import SparkSession
+
+from wap.engines.spark_errors import spark_errors
+from wap.engines.spark_session import is_remote
+from wap.errors import UsageError
+
+
+def query_id(session: SparkSession, checkpoint: str) -> str:
+    """Of the query whose micro-batch this thread has. Spark keeps it in the checkpoint, so a new one has another."""
+    with spark_errors():
+        if not is_remote(session):
+            id_ = session.sparkContext.getLocalProperty("sql.streaming.queryId")
+        else:  # Spark Connect does not tell
+            id_ = json.loads(session.read.text(f"{checkpoint}/metadata").collect()[0].value)["id"]
+            id_ = id_ if session.streams.get(id_) else None
+    if not id_:
+        raise UsageError(
+            "Spark did not tell which query this micro-batch is of, so a replay could not be recognised. Give the "
+            "checkpoint to stream() alone, and leave PYSPARK_PIN_THREAD on."
+        )
+    return str(id_)
+
+
+def session_zone(session: SparkSession) -> tzinfo:
+    """That in which the job turns a timestamp into a date or an hour."""
+    with spark_errors():
+        try:
+            return ZoneInfo(str(session.conf.get("spark.sql.session.timeZone")))
+        except (ZoneInfoNotFoundError, ValueError):  # an offset, in one of Java's many spellings
+            now = f"timestamp_seconds({int(datetime.now(UTC).timestamp())})"
+            offset = f"unix_seconds(from_utc_timestamp({now}, current_timezone())) - unix_seconds({now})"
+            return timezone(timedelta(seconds=session.sql(f"SELECT {offset}").collect()[0][0]))
