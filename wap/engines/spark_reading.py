@@ -3,23 +3,33 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from pathlib import Path
 
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from wap.batch.partition import PartitionKey
 from wap.engines.spark_storage import hadoop_options, hadoop_path
+from wap.lake.link import LINKED_PREFIX
+from wap.lake.snapshot import Snapshot
 from wap.location import Location
-from wap.sql.relations import FILE_NAME, ROW_NUMBER, Files, Stacked, Table
+from wap.sql.relations import FILE_NAME, ROW_NUMBER, DeltaVersion, Files, Stacked, Table
 from wap.sql.text import all_of, any_of, is_in, literal, quote
 from wap.sql.types import type_name
 
 # Delta hides a row's index. This rises within a file: by the block, then by a task's count of rows.
 _ROW_ORDER = f"shiftleft(_metadata.file_block_start div 1024, 33) + monotonically_increasing_id() % {2**33}"
+_MOST_FILES, _MOST_OBJECTS = (
+    1000,
+    100,
+)  # Spark asks storage about each in turn, which for more outlasts the log's replay
 
 
 def read(session: SparkSession, table: Table) -> DataFrame:
     if isinstance(table, Stacked):
         return reduce(DataFrame.unionAll, (_stacked(session, table, position) for position in range(len(table.parts))))
+    if isinstance(table, DeltaVersion) and table.numbered:
+        table = _linked_files(table) or table
     if isinstance(table, Files):
         # Straight from Parquet: replaying a new table's Delta log would cost Spark seconds, and wap knows the files.
         paths = [re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", hadoop_path(path)) for path in table.paths]
@@ -31,6 +41,19 @@ def read(session: SparkSession, table: Table) -> DataFrame:
     if table.only is not None:
         frame = frame.where(among(table.only))
     return _numbered(frame, _ROW_ORDER) if table.numbered else frame
+
+
+def _linked_files(table: DeltaVersion) -> Files | None:
+    """Where wap linked them all, as only those have their partition's columns. Each append makes a version to read."""
+    snapshot: Snapshot | None = table.snapshot
+    if not (snapshot and table.only and snapshot.is_laid_out_by(table.only[0])):
+        return None
+    found = snapshot.files_of([*map(PartitionKey.of, table.only)])
+    files = [file for own in found.values() for file in own]
+    if snapshot.features_past_plain_parquet() or not all(file.path.startswith(LINKED_PREFIX) for file in files):
+        return None
+    most = _MOST_FILES if isinstance(table.location, Path) else _MOST_OBJECTS
+    return Files(tuple(map(snapshot.place_of, files)), table.schema) if 0 < len(files) <= most else None
 
 
 def delta_reader(session: SparkSession, location: Location) -> DataFrameReader:

@@ -12,6 +12,7 @@ from wap.lake.storage import store
 from wap.location import Location
 from wap.publication import Publication, Swap
 
+LINKED_PREFIX = "wap-"  # of the name of each file that is linked
 _CHECKPOINT_INTERVAL = 10  # commits, as in Spark
 
 
@@ -63,7 +64,7 @@ def commit_after(location: Location, table: Snapshot | None, commit: list[Action
 
 
 def file_prefix(publication: str) -> str:
-    return f"wap-{publication}-"
+    return f"{LINKED_PREFIX}{publication}-"
 
 
 def lost_files(table: Snapshot, publication: Publication) -> list[str]:
