@@ -12,7 +12,10 @@ import wap
 from tests.interruptions import once
 from tests.playground import D1, D2
 from tests.streaming.tap import CONTRACT, at, completed, events
+from wap.batch.partition import PartitionKey
+from wap.engines.spark_reading import read
 from wap.engines.spark_streaming import session_zone
+from wap.lake.snapshot import Snapshot
 from wap.ledger.publications import Publications
 
 COLUMNS = "day date, at timestamp, id bigint, amount bigint"
@@ -60,7 +63,7 @@ def test_a_stateful_query_goes_through_a_failure_a_replay_and_a_hold(shop, landi
 
     land(shop, events({at(D2): [5]}, amount=-5))
     drain(shop, frame, **watermark, engine="embedded")
-    assert [post["title"] for post in inbox.at("/hook")] == [f"orders: day={D2} held in batch stream-{query.id}-2"]
+    assert [post["title"] for post in inbox.at("/hook")] == [f"orders: 1 partition held in batch stream-{query.id}-2"]
 
 
 def test_each_micro_batch_is_computed_once_and_a_new_checkpoint_starts_anew(shop, landing, session):
@@ -108,12 +111,12 @@ def test_a_session_s_zone_may_be_an_offset(session):
     assert session_zone(session).utcoffset(None) == timedelta(hours=5, minutes=30)
 
 
-def test_spark_reads_linked_files_and_those_of_other_writers_alike(spark):
-    spark.contract(**CONTRACT, key=["id"], mode="append")
-    embedded = wap.open(spark.root, engine="embedded").table("orders")
+def test_spark_reads_a_partition_without_the_log_only_where_wap_linked_all_its_files(shop, session):
     for rows in (events({at(D1): [1], at(D2): [3]}), events({at(D1): [2]})):
-        embedded.run(rows)
-    DeltaTable(spark.location()).optimize.compact()  # its file of 1 March lacks the partition column
-    for day, id_ in ((D1, 2), (D2, 3)):
-        with pytest.raises(wap.Held, match="key"):
-            spark.table().run(events({at(day): [id_]}))
+        shop.send(rows, mode="append")
+    DeltaTable(shop.location()).optimize.compact()  # its file of 1 March lacks the partition column
+    table = Snapshot(shop.location())
+    for day, ids, is_bare in ((D1, [1, 2], False), (D2, [3], True)):
+        frame = read(session, table.relation([PartitionKey.of({"day": day})], numbered=True))
+        assert sorted((row.day, row.id) for row in frame.collect()) == [(day, id_) for id_ in ids]
+        assert ("InMemoryFileIndex" in frame._jdf.queryExecution().executedPlan().toString()) == is_bare
