@@ -6,7 +6,8 @@ from wap.api.following import FollowingCalls
 from wap.api.gate import GateCalls
 from wap.api.mending import MendingCalls
 from wap.api.steering import SteeringCalls
+from wap.api.streaming import StreamingCalls
 
 
-class Table(GateCalls, ConsumingCalls, MendingCalls, CleaningCalls, FollowingCalls, SteeringCalls):
+class Table(GateCalls, StreamingCalls, ConsumingCalls, MendingCalls, CleaningCalls, FollowingCalls, SteeringCalls):
     """`data` is a Spark DataFrame, which selects Spark, anything with the Arrow stream interface, or paths."""
