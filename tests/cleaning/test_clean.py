@@ -1,6 +1,7 @@
 """`wap clean`, from a file to a file."""
 
 import json
+from collections import Counter
 
 import pyarrow.parquet as pq
 import pytest
@@ -140,3 +141,23 @@ def test_a_wrong_call_is_refused_and_writes_nothing(embedded, monkeypatch, optio
     refused = embedded.wap("clean", "orders", source, *options)
     assert (refused.status, words in refused.err) == (2, True)
     assert (source.read_bytes(), list(embedded.root.glob("*.csv"))) == (before, [source])
+
+
+def test_a_saved_step_leaves_a_new_category_alone(embedded):
+    embedded.contract(partition_by=None, columns=None, recipe="orders")
+
+    def statuses(*odd):
+        return embedded.file("in.csv", "\n".join(["id,status", *map("{0[0]},{0[1]}".format, enumerate(odd))]))
+
+    first = statuses("Employd", "Emplyoed", "Emploied", *["Employed"] * 197)
+    assert "add to the contract" not in embedded.wap("clean", "orders", first, "--save", as_json=False).out
+    embedded.wap("run", "orders", statuses("Employd", *["Unemployed"] * 8, *["Employed"] * 191))
+    assert Counter(row["status"] for row in embedded.published()) == {"Employed": 192, "Unemployed": 8}
+
+
+@pytest.mark.parametrize("stated", ["[", '[{"op": "rename", "column": "goods", "to": "item"}]'])
+def test_a_standing_recipe_is_replaced_and_keeps_its_renames(embedded, stated):
+    embedded.contract(partition_by=None, columns=None, recipe="orders")
+    path = embedded.file("recipes/orders.json", stated)
+    embedded.wap("clean", "orders", as_csv(embedded, changed(sales(), {(3, "town"): "Leds"})), "--save", "--force")
+    assert [step["op"] for step in json.loads(path.read_text())] == ["rename"] * ("rename" in stated) + ["vote"]

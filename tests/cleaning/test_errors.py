@@ -9,6 +9,7 @@ from wap.cleaning.choice import choose
 from wap.cleaning.detection import detect
 from wap.cleaning.sample import Sample, Sent, Series
 from wap.cleaning.stated import stated_by
+from wap.cleaning.trying import compiled
 from wap.contract.model import Contract
 from wap.contract.project import Terms
 from wap.contract.suite import Expectation, Suite
@@ -60,6 +61,10 @@ def test_an_error_is_found_with_what_was_meant(usual, odd, kind, meant):
         [*["version 1.10"] * 60, "version 1.11"],
         [*NUMBERS, 9000.0, -4.0],
         [*NUMBERS, 999.0],
+        [*NUMBERS, 999.0, 999.0, 999.0],
+        [*(500.0 * n for n in range(60)), -999.0],
+        [*["12:00 p.m.", "7:10 a.m."] * 30, "12:00 a.m."],
+        [*NUMBERS, Sent("1,251 kg")],
         [f"{n}%" for n in range(60)],  # one spelling throughout
         [*map(str, range(85100, 85160)), "85123G", "85124L"],
         [*NUMBERS, Sent("12 kg"), Sent("13 lb")],
@@ -69,6 +74,21 @@ def test_an_error_is_found_with_what_was_meant(usual, odd, kind, meant):
 )
 def test_what_may_be_real_is_left_alone(cells):
     assert not choose(findings({"x": cells}))
+
+
+def test_a_step_takes_only_the_words_and_commas_that_it_has_seen_to_be_harmless():
+    cells = [*(n * 100.0 for n in range(60)), *map(Sent, ("1,200 USD", "900.50 USD net", "4 USD million"))]
+    (step,) = choose(findings({"x": cells}))
+    assert [bool(compiled(step.pattern).match(cell.value)) for cell in cells[60:]] == [True, True, False]
+    assert not compiled(step.pattern).match("5 USD refund")
+
+
+def test_a_habit_is_no_dependency_and_a_repeated_sale_no_copy():
+    ways = ["cash", "voucher", "transfer"]
+    customers = [f"c{n % 60}" for n in range(600)]
+    assert not choose(findings({"customer": customers, "way": [ways[(n + (n % 23 == 0)) % 3] for n in range(600)]}))
+    products = [*range(40), 0, 1]
+    assert not choose(findings({"product": products, "qty": [1] * 42, "till": [n % 2 for n in products]}))
 
 
 def test_far_and_negative_numbers_are_suspected():

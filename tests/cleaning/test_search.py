@@ -36,7 +36,7 @@ def test_the_search_is_as_good_as_an_exhaustive_one(seed):
     impute = {"x": {"by": "best", "up_to": 0.5}}
     search, _ = search_of(findings({"x": xs, "area": names}, rules={"r": "x BETWEEN 0 AND 100"}, impute=impute))
     steps, best = {step for each in search.candidates.values() for step in each}, search.best()
-    assert (len(steps), len(best.steps)) == (11, 3)
+    assert (len(steps), len(best.steps)) == (10, 3)
     assert best.cost == exhaustive(search, Plan(), steps, 4) < search.run(best.steps[::-1]).cost
 
 

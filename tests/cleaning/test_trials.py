@@ -29,7 +29,7 @@ RECIPE = Recipe.of(
     Vote(column="county", by="shop", odds=4),
     Vote(column="zip", by=("shop", "county"), typos=True),
     Blank(column="size", texts=("N/A",)),
-    Extract(column="size", units=("oz", "%")),
+    Extract(column="size", units=("oz", "%"), remarks=("can",)),
     Blank(column="amount", texts=("N/A",), numbers=(99999,)),
     Extract(column="amount", units=("$",), thousands=True),
     Limit(column="amount", above=0),

@@ -127,3 +127,31 @@ def test_updates_are_proposed_for_what_has_moved_and_not_for_strays(embedded):
         ("amount", "least", 0),
     ]
     assert found[0]["proposed"] == ["c"] and 5 < found[1]["proposed"] <= 10
+
+
+def test_a_limit_that_the_contract_has_widened_changes_no_value(embedded):
+    found = {"op": "limit", "column": "amount", "most": 2, "to": "nearest", "changes": {"rows": 1, "of": 50}}
+    standing(embedded, found, rules={"small": "amount <= 5"})
+    sent = embedded.wap("run", "orders", embedded.csv([f"2024-03-01,{n},1,{1 if n else 4}" for n in range(50)]))
+    assert sent.status == 1 and "no longer has" in unusual(sent)[0][1]
+    assert embedded.wap("repair", "orders", "--by", "owner").status == 0
+    assert max(row["amount"] for row in embedded.published()) == 4
+
+
+def test_an_append_that_is_sent_again_under_another_recipe_says_how_to_redo_it(embedded):
+    path, batches = embedded.csv(["2024-03-01,1,1,10"]), []
+    for factor in (2, 3):
+        standing(embedded, {"op": "rescale", "column": "amount", "multiply": factor}, mode="append")
+        batches.append(embedded.wap("run", "orders", path))
+    assert f"roll batch {batches[0].json['batch']} back" in batches[1].checks["resent_rows"]["message"]
+    assert [row["amount"] for row in embedded.published()] == [20]
+    assert embedded.wap("rollback", "orders", "--batch", batches[0].json["batch"]).status == 0
+    assert embedded.wap("run", "orders", path).verdicts == ["pass"]
+    assert [row["amount"] for row in embedded.published()] == [30]
+
+
+def test_a_recipe_with_values_of_a_column_that_has_become_sensitive_is_refused(embedded):
+    standing(embedded, {"op": "normalise", "column": "zip", "spellings": {"secret": "x"}}, sensitive=["zip"])
+    for command in ("validate", "recipe"):
+        refused = embedded.wap(command, "orders")
+        assert refused.status == 2 and "zip is sensitive" in refused.err and "secret" not in refused.out + refused.err

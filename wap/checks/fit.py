@@ -80,6 +80,11 @@ def late_rows(rows: int, late: str) -> CheckResult:
     return CheckResult("late_rows", None, status, message, rows, cause=None if status is Status.PASS else "late")
 
 
+def added_under_another_recipe(batch: str) -> CheckResult:
+    advice = f"To take them in under today's, roll batch {batch} back and send them again"
+    return CheckResult("resent_rows", None, Status.WARN, f"these rows went in under another recipe, and stay. {advice}")
+
+
 def resent_rows(missing: int, *, safe: bool) -> CheckResult:
     gone = f"the batch was appended before, and a change outside wap has left it short of {counted(missing, 'row')}"
     if safe:

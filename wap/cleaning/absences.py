@@ -16,7 +16,7 @@ _WORDS = {"unknown", "missing", "empty", "undefined", "not available", "not appl
 _MEASURE = re.compile(r"\s*[-+$€£]?\d[\d.,:/ -]*\s*")  # a number or a date
 _MOSTLY = 0.9
 _NINES = {sign * (10**digits - 1) for sign in (1, -1) for digits in range(3, 11)}
-_NINES_GAP = 5  # times the size of every other value, so that a price of 999 is safe
+_NINES_GAP, _PRICE = 5, 999  # times the size of every other value; the largest that may yet be real
 _SPLIT_ROWS = 3  # fewer could be chance
 _SPLIT_LIFT = 10  # times as often as rows that have the other column end in one of its values
 
@@ -37,20 +37,25 @@ def disguised(series: Series, stated: Stated) -> Errors:
     is_measure = not series.is_text or measures > _MOSTLY * sum(others.values())
     sure = _NEVER_VALUES | (_NEVER_NUMBERS | _WORDS if is_measure else set())
     found = {text: Error(Kind.DISGUISED, text.strip().lower() in sure, None) for text in markers}
-    nines, error = _nines(series), Error(Kind.DISGUISED, meant=None)
-    errors = {row: error for row, cell in enumerate(series.cells) if cell in nines} if nines else {}
+    nines = _nines(series)
+    errors = {row: nines[cell] for row, cell in enumerate(series.cells) if cell in nines} if nines else {}
     return errors | {row: found[t] for row, cell in enumerate(series.cells) if found and (t := text_of(cell)) in found}
 
 
-def _nines(series: Series) -> set[int]:
-    """Such as -999, where no real value comes near."""
+def _nines(series: Series) -> dict[int, Error]:
+    """Such as -999, where no real value comes near. 999 is too often a price."""
     if not is_number(series.type) or not (nines := _NINES & series.counts.keys()):
-        return set()
+        return {}
     others = [value for value in series.counts if value not in nines]
     if len(others) < _NINES_GAP:
-        return set()
+        return {}
     low, far = min(others), _NINES_GAP * max(map(abs, others))
-    return {n for n in nines if n < 0 <= low or (abs(n) > far and (n < 0 or series.counts[n] > 1))}
+
+    def is_sure(n: int) -> bool:
+        is_repeated = series.counts[n] > 1
+        return abs(n) > far or is_repeated if n < 0 else is_repeated and n > _PRICE
+
+    return {n: Error(Kind.DISGUISED, is_sure(n), None) for n in nines if n < 0 <= low or abs(n) > far}
 
 
 def misplaced(sample: Sample) -> dict[str, Errors]:

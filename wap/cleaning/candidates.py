@@ -8,15 +8,16 @@ from itertools import combinations
 from pyarrow import types as kinds
 
 from wap.cleaning.detection import Findings
-from wap.cleaning.errors import Errors, Kind
+from wap.cleaning.errors import Errors, Kind, Unknown
 from wap.cleaning.quality import Quality
 from wap.cleaning.sample import Series, text_of
+from wap.cleaning.trying import breached
 from wap.recipe import Blank, Impute, Limit, Normalise, Operation, Split, Vote
 from wap.recipe.values import MAX_SPELLINGS
 from wap.sql.types import is_number, is_time
 
 _WITNESSES = 3  # columns that are tried as a vote's or an imputation's groups
-_ODDS = (2, 4, 10)
+_ODDS = (2, 4)
 _LISTED = 20  # texts or numbers in one step
 
 
@@ -52,6 +53,7 @@ def _readings(findings: Findings, series: Series, errors: Errors) -> Iterator[Op
 
 
 def _votes(findings: Findings, series: Series, errors: Errors) -> Iterator[Operation]:
+    """Always within groups. Over a whole column, a vote would take a later batch's new category for a slip."""
     told = Counter(by for error in errors.values() if error.kind is not Kind.MISPLACED for by in error.by)
     # Columns that tell about as many are ranked by how firmly they settle this one.
     firm = [each.by.name for each in findings.conflicts.of[series.name] if each.by.name in told]
@@ -60,9 +62,7 @@ def _votes(findings: Findings, series: Series, errors: Errors) -> Iterator[Opera
     groups += [(by, other) for by in witnesses for other in findings.conflicts.explaining[by, series.name][:2]]
     for by in groups:
         for typos in (True, False):
-            yield from (Vote(column=series.name, by=tuple(by), odds=odds, typos=typos) for odds in _ODDS[:2])
-    if any(error.kind is Kind.TYPO for error in errors.values()):
-        yield Vote(column=series.name, odds=_ODDS[-1], typos=True)
+            yield from (Vote(column=series.name, by=tuple(by), odds=odds, typos=typos) for odds in _ODDS)
 
 
 def _spellings(series: Series, errors: Errors) -> Iterator[Operation]:
@@ -78,8 +78,14 @@ def _spellings(series: Series, errors: Errors) -> Iterator[Operation]:
 
 
 def _limits(findings: Findings, series: Series) -> Iterator[Operation]:
-    limits = findings.stated[series.name].limits
-    if not limits or not is_number(series.type):
+    """Only the sides that are broken, so that a first breach of another still holds its partition."""
+    if not is_number(series.type):
+        return
+    stated = findings.stated[series.name].limits
+    meant = (error.meant for error in findings.profile.cells[series.name].values() if error.kind is Kind.UNCAST)
+    values = [*series.values, *(value for value in meant if value not in (None, Unknown.VALUE))]
+    limits = {side: at for side, at in stated.items() if any(breached({side: at}, v) is not None for v in values)}
+    if not limits:
         return
     fits = not kinds.is_integer(series.type) or not any(bound % 1 for bound in limits.values())
     for to in ("null", "nearest")[: 1 + fits]:

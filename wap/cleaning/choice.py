@@ -60,7 +60,7 @@ def _deduplication(findings: Findings) -> list[Operation]:
     if key := findings.contract.key:
         reason = f"The key ({', '.join(key)}) allows no copies"
     elif any(error.sure for error in findings.profile.duplicates.values()):
-        reason = "A column tells all other rows apart, so equal rows are copies"
+        reason = "An identifier tells all other rows apart, so equal rows are copies"
     else:
         return []
     return [Deduplicate(why=f"{reason}. Rival: keeping one row of each key, which would lose rows that differ.")]

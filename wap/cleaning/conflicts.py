@@ -15,6 +15,7 @@ from wap.cleaning.slips import could_be_slip
 # To replace a value that is not a misspelling, all of these must hold.
 _FIRM = 0.85  # the dependency's agreement
 _ODDS = 4  # the winner's rows for each of the value's
+_FEW_VALUES, _PAST_HABIT = 10, 0.97  # among so few, as among ways to pay, a habit would pass for a lesser agreement
 _LEAST_RATE = 0.002  # of the rows break it; a rule with fewer exceptions has likely real ones
 _NOISIER = 3  # times as often as the firmest dependency; errors in the other column break it too
 _STRAY = 0.25  # of the rows of the right spelling, at most, have one misspelling of it
@@ -72,7 +73,7 @@ class Conflicts:
         dissents = dependency.dissents
         return bool(
             all(map(_holds_labels, (dependency.by, dependency.column)))
-            and dependency.agreement >= _FIRM
+            and dependency.agreement >= (_PAST_HABIT if len(dependency.column.values) < _FEW_VALUES else _FIRM)
             and dissents.sum() >= _LEAST_RATE * len(dissents)
             and dependency.is_scattered(dissents)
         )

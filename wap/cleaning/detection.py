@@ -30,7 +30,7 @@ class Findings:
 def detect(sample: Sample, terms: Terms) -> Findings:
     contract, said, columns = terms.contract, stated_by(terms), sample.columns
     stated = {name: said.get(name.lower(), Stated()) for name in columns}
-    extractions = {n: numbers.extraction(s, decimal_comma=contract.format.decimal == ",") for n, s in columns.items()}
+    extractions = {n: numbers.extraction(s, decimal=contract.format.decimal) for n, s in columns.items()}
     moved, cells = absences.misplaced(sample), {}
     for name, series in columns.items():
         cells[name] = _merged(

@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from pyarrow import types as kinds
-
 from wap.cleaning.errors import Error, Errors, Kind
 from wap.cleaning.sample import Cells, Sample
+from wap.suggest.names import is_identifier
 
 _LEAST_ROWS, _LEAST_COLUMNS = 20, 3  # with fewer, any column may be unique by chance
 _SINGLE = 0.7  # of the rows have no copy; where most have, rows are events that repeat
@@ -38,6 +37,6 @@ def _has_identity(sample: Sample, firsts: Sequence[int]) -> bool:
     if len(sizes) < _LEAST_ROWS or len(sample.columns) < _LEAST_COLUMNS:
         return False
     repeats = Counter(sizes.values())
-    naming = (series for series in sample.columns.values() if series.is_text or kinds.is_integer(series.type))
+    naming = (series for series in sample.columns.values() if is_identifier(series.name))
     is_orderly = repeats[1] >= _SINGLE * len(sizes) or len(repeats) == 1
     return is_orderly and any(len(series.values) == len(sizes) for series in naming)

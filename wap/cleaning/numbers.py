@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -19,10 +19,12 @@ from wap.sql.types import is_number
 _SIGN = "[$€£¥₹]"
 _MEASURED = re.compile(
     rf" *(?:(?P<before>{_SIGN}|(?:usd|eur|gbp)) *{GROUPED_NUMBER} *"
-    rf"|{GROUPED_NUMBER}(?P<gap> *)(?P<after>{_SIGN}|%|°?[a-z]+(?:/[a-z]+)?)\.?(?: [^0-9]*)?)",
+    rf"|{GROUPED_NUMBER}(?P<gap> *)(?P<after>{_SIGN}|%|°?[a-z]+(?:/[a-z]+)?)\.?(?P<remark> [^0-9]*)?)",
     re.IGNORECASE | re.ASCII,
 )
 _DECIMAL_COMMA = re.compile(r"\d,(\d\d?|\d{4,})(?!\d)|\.\d{3},")
+_DECIMAL_POINT = re.compile(r"\d,\d{3}[.,]\d|\d\.(\d\d?|\d{4,})(?!\d)")
+_LISTED = 20  # units, and remarks, in one step
 _MOSTLY = 0.9
 _FEW = 5  # values, of which a median says little
 _OUTLIER_SPREADS = 3  # times the width of the middle 90%, past its end; a normal tail ends within one
@@ -30,13 +32,13 @@ _RARE = 0.005  # of the rows: so few below zero suggest that zero is a limit
 _MOST_BREACHES = 0.5  # of the rows; past it the limit or the source is wrong, and not some values
 
 
-def extraction(series: Series, *, decimal_comma: bool) -> Extract | None:
+def extraction(series: Series, *, decimal: str | None) -> Extract | None:
     """For numbers that have one unit, however it is spelt. Text that always spells it one way is in order as it is."""
     if not (series.is_text or is_number(series.type)):
         return None
     texts = {text: count for text, count in series.texts.items() if not is_marker(text)}
     families: dict[str, Counter[str]] = defaultdict(Counter)
-    spellings: set[str] = set()
+    spellings, remarks = set[str](), Counter[str]()
     for text, count in texts.items():
         if (found := _MEASURED.fullmatch(text)) and (family := _family(found, is_text=series.is_text)):
             families[family][text] = count
@@ -52,12 +54,21 @@ def extraction(series: Series, *, decimal_comma: bool) -> Extract | None:
         found = _MEASURED.fullmatch(text)
         assert found is not None
         spellings.add((found["before"] or found["after"]).lower())
+        remarks[(found["remark"] or "").strip().lower()] += count
         forms[compiled(GROUPED_NUMBER).sub("0", text)] += count
     is_uniform = max(count for form, count in forms.items() if form) >= _MOSTLY * forms.total()
     if series.is_text and (is_uniform or forms.total() < _MOSTLY * sum(texts.values())):
         return None
-    commas = any("," in text for text in measured) and not decimal_comma and not any(map(_DECIMAL_COMMA.search, texts))
-    return Extract(column=series.name, units=tuple(sorted(spellings))[:20], thousands=commas)
+    listed = tuple(sorted(remark for remark, _ in remarks.most_common(_LISTED) if remark))
+    thousands = _has_thousands(measured, texts, decimal)
+    return Extract(column=series.name, units=tuple(sorted(spellings))[:_LISTED], remarks=listed, thousands=thousands)
+
+
+def _has_thousands(measured: Collection[str], texts: Collection[str], decimal: str | None) -> bool:
+    """1,251 by itself may be either, so the contract or another value must tell."""
+    if not any("," in text for text in measured) or any(map(_DECIMAL_COMMA.search, texts)):
+        return False
+    return decimal == "." or (decimal is None and any(map(_DECIMAL_POINT.search, texts)))
 
 
 def _family(found: re.Match[str], *, is_text: bool) -> str | None:

@@ -25,6 +25,7 @@ class Cleaning:
     written: int = 0  # rows
     uncast: int = 0  # values among them that still do not cast
     saved: Path | None = None
+    stands: bool = False  # the contract names the saved recipe
 
     def to_json(self) -> list[dict[str, Any]]:
         return self.recipe.to_json()
@@ -57,6 +58,7 @@ class Cleaning:
             left = f" {counted(self.uncast, 'value')} still did not cast, written as sent." * bool(self.uncast)
             yield f"Wrote {counted(self.written, 'row')} to {self.out}.{left}"
         if self.saved:
-            yield f"Saved {self.saved}. To run it on every batch, add to the contract:  recipe: {self.table}"
+            how = f" To run it on every batch, add to the contract:  recipe: {self.table}"
+            yield f"Saved {self.saved}.{how * (not self.stands)}"
         else:
             yield "Nothing was published or stored." + " Add --save to keep the recipe." * bool(self.recipe)

@@ -41,7 +41,7 @@ class Quality:
 
     def score(self, change: float) -> float:
         """The share of the cells that are in order."""
-        return 1 - (self.at_first + change) / max(len(self._findings.profile.sample) * len(self._columns), 1)
+        return max(1 - (self.at_first + change) / max(len(self._findings.profile.sample) * len(self._columns), 1), 0)
 
     def _of_cell(self, name: str, row: int, cell: Cell) -> float:
         error, sent = self._errors[name].get(row), self._columns[name].cells[row]

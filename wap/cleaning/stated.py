@@ -8,6 +8,7 @@ from typing import Any
 from sqlglot import exp
 
 from wap.contract.project import Terms
+from wap.recipe import Limit, Recipe
 from wap.sql.user_sql import parse_condition
 
 _SIDES = {
@@ -47,6 +48,18 @@ def stated_by(terms: Terms) -> dict[str, Stated]:
                 both: list[float] = [limits.setdefault(name, value), value]
                 limits[name] = max(both) if name in ("least", "above") else min(both)
     return found
+
+
+def outdated_limits(recipe: Recipe, terms: Terms) -> set[str]:
+    """The ids of steps that were found under limits which the contract has since widened or dropped."""
+    found = [each for each in recipe if isinstance(each, Limit) and each.changes]
+    stated = stated_by(terms) if found else {}
+
+    def is_tighter(step: Limit, side: str, bound: float) -> bool:
+        now = stated.get(step.column.lower(), Stated()).limits.get(side)
+        return now is None or (now < bound if side in ("least", "above") else now > bound)
+
+    return {step.id for step in found if any(is_tighter(step, *each) for each in step.bounds.items())}
 
 
 def _of_expectation(type_: str, kwargs: Mapping[str, Any]) -> Iterator[_Statement]:

@@ -152,7 +152,7 @@ class Layout:
         path = self._contract_path(table)
         return parse_document(Contract, read_text(path), path)
 
-    def terms(self, table: str, path: Path | None = None) -> Terms:
+    def terms(self, table: str, path: Path | None = None, *, with_recipe: bool = True) -> Terms:
         """`path` is a contract to read in place of the table's own."""
         path = path or self._contract_path(table)
         texts = [read_text(path)]
@@ -162,7 +162,7 @@ class Layout:
             suite_path = self._suite_path(name, path)
             texts.append(read_text(suite_path))
             suites.append(parse_suite(name, texts[-1], suite_path))
-        recipe = None
+        recipe, contract = None, contract if with_recipe else contract.model_copy(update={"recipe": None})
         if contract.recipe:
             if not (recipe_path := self.recipe_path(contract.recipe)).is_file():
                 raise UsageError(

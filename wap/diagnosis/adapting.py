@@ -44,7 +44,8 @@ def _names(case: Case) -> Iterator[_Part]:
     for each in found:
         doubt = f"{each.sent} may not be {each.old}: {each.against[0]}" if each.against else None
         advice = f"{doubt}. If it is, begin the contract's recipe with that rename" if each.is_a_guess else None
-        yield _Part(Rename(column=each.sent, to=each.old), objection=advice, caution=doubt)
+        slight = f"only its profile says that {each.sent} is {each.old}" if each.is_by_profile else None
+        yield _Part(Rename(column=each.sent, to=each.old), objection=advice, caution=doubt or slight)
     needed = {name.lower() for name in (*contract.columns, *contract.key)}
     for lost in (f for f in case.wanted if not find_field(case.schema, f.name)):
         if lost.name != IMPUTED and all(lost.name != each.old for each in found):

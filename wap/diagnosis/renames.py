@@ -18,6 +18,7 @@ _MOST_COMPARED = 32  # missing columns, and new ones
 _CLEAR = 1.0  # the lead of one new column over the next, in strangeness
 _ABRIDGED = 0.9  # the likeness of a name to its abbreviation, or to itself with a word more
 _ALIKE = 0.75  # from which two names speak for themselves
+_UNLIKE = 0.4  # unrelated names share some letters
 _TELLING_VALUES = 10  # distinct ones; fewer are shared by chance
 _MOSTLY_KEPT = 0.5  # of the values that a column had
 
@@ -29,6 +30,7 @@ class Renaming:
     evidence: str
     against: tuple[str, ...]
     is_a_guess: bool  # as against one that is likely, though a person should look
+    is_by_profile: bool  # alone: neither its name nor its values tie it to the old one
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,8 @@ def _renaming(old: str, sent: str, fit: _Likeness, has_rival: bool) -> Renaming:
     if fit.distance is not None and not is_like:
         against.append(f"its values are unlike those that {old} had")
     evidence = f"{old} is missing, and {sent} is new" + f" and has values like those that {old} had" * is_like
-    return Renaming(old, sent, evidence, tuple(against), has_rival or (not is_like and fit.names < _ALIKE))
+    is_a_guess = has_rival or (not is_like and fit.names < _ALIKE)
+    return Renaming(old, sent, evidence, tuple(against), is_a_guess, fit.names < _UNLIKE and not fit.keeps_values)
 
 
 def _likeness(case: Case, old: pa.Field, sent: pa.Field) -> _Likeness:

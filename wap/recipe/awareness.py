@@ -1,7 +1,7 @@
 """Judges what each step of a standing recipe did to a partition against what it usually does."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import median
 
 from wap.contract.model import QUARANTINE_MOSTLY
@@ -31,8 +31,15 @@ def is_alarming(op: str, share: float, usual: float) -> bool:
     return op not in _HARMLESS and share > max(min(_ALARMING * usual, halfway), usual + _ALARMING_RISE)
 
 
-def step_results(steps: Sequence[Step], past: Past, recipe: Recipe) -> list[CheckResult]:
-    found = [result for step in steps for result in _unusual(step, usual_shares(step, past, recipe))]
+def step_results(steps: Sequence[Step], past: Past, recipe: Recipe, outdated: Collection[str]) -> list[CheckResult]:
+    """`outdated` has the ids of steps that would now change values which are right."""
+    found: list[CheckResult] = []
+    for step in steps:
+        usual = usual_shares(step, past, recipe)
+        if step.touched and step.id in outdated:
+            found.append(_result(step, Status.FAIL, "by a limit that the contract no longer has", max(usual or [0])))
+        else:
+            found += _unusual(step, usual)
     changed, removed = sum(step.changed for step in steps), sum(step.removed for step in steps)
     set_aside = sum(step.removed for step in steps if step.op == "quarantine")
     message = f"the recipe made {counted(changed, 'change')}, and took out {counted(removed, 'row')}"

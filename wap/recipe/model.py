@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
+from wap.contract.model import Contract
 from wap.errors import CheckError, UsageError, did_you_mean
 from wap.recipe.bounds import Limit
 from wap.recipe.draft import Draft
@@ -50,6 +51,13 @@ class Recipe:
 
     def __str__(self) -> str:
         return ", then ".join(map(str, self)) or "change nothing"
+
+    def require_discreet(self, contract: Contract) -> None:
+        for each in self:
+            if each.quotes_values and contract.is_sensitive(each.subject or ""):
+                raise UsageError(
+                    f"{each.subject} is sensitive, and the {each.op} has values of it. Take that step out."
+                )
 
     def apply(self, draft: Draft) -> Draft:
         for operation in self:

@@ -37,6 +37,11 @@ class Operation(Document):
         return getattr(self, "column", None)
 
     @property
+    def quotes_values(self) -> bool:
+        """Whether it has values of its column in it."""
+        return False
+
+    @property
     def id(self) -> str:
         """Equal for those that do the same, whatever their notes say."""
         return digest(self.op, self.model_dump(mode="json", exclude_defaults=True, exclude=NOTES))[:12]

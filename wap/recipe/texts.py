@@ -1,6 +1,7 @@
 """Operations on text as it was sent: a text column's, or that of a value which did not cast."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated
 
 from pyarrow import types as kinds
@@ -24,8 +25,14 @@ LAST_WORD = r"\A(.*[^ ,;/|])[ ,;/|]+([^ ,;/|]+)\z"
 
 def _holding_text(draft: Draft, name: str) -> Column:
     if (column := draft.editable(name)).hidden:
-        raise UsageError(f"{column.name} is sensitive, so a recipe cannot hold its text")
+        stated = draft.terms.contract.is_sensitive(column.name)
+        why = "is sensitive" if stated else "may be a sensitive column under another name"
+        raise UsageError(f"{column.name} {why}, so a recipe cannot hold its text")
     return column
+
+
+def _one_of(texts: Sequence[str]) -> str:
+    return "|".join(re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", each) for each in texts)
 
 
 class Blank(Operation):
@@ -35,6 +42,10 @@ class Blank(Operation):
     column: str
     texts: Texts = ()
     numbers: Annotated[tuple[int, ...], Field(max_length=20)] = ()
+
+    @property
+    def quotes_values(self) -> bool:
+        return True
 
     def __str__(self) -> str:
         return f"read {listed([*self.texts, *self.numbers])} in {self.column} as null"
@@ -48,11 +59,12 @@ class Blank(Operation):
 
 
 class Extract(Operation):
-    """Keeps the number of a text such as `12.0 oz. can` or `$5`. One with another unit stays as it is."""
+    """Keeps the number of a text such as `12.0 oz. can` or `$5`. One with any other words stays as it is."""
 
     op = "extract"
     column: str
     units: Annotated[Texts, Field(min_length=1)]  # in any letter case
+    remarks: Texts = ()  # that may follow a unit. Others could change the number, as `million` does
     thousands: bool = False  # commas may part them
 
     def __str__(self) -> str:
@@ -60,9 +72,9 @@ class Extract(Operation):
 
     @property
     def pattern(self) -> str:
-        unit = "|".join(re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", each) for each in self.units)
+        unit, remark = _one_of(self.units), f"(?: +(?:{_one_of(self.remarks)}))?" * bool(self.remarks)
         number = GROUPED_NUMBER if self.thousands else PLAIN_NUMBER
-        return rf"(?i)\A *(?:(?:{unit}) *{number} *|{number} *(?:{unit})\.?(?: [^0-9]*)?)\z"
+        return rf"(?i)\A *(?:(?:{unit}) *{number} *|{number} *(?:{unit})\.?{remark} *)\z"
 
     def apply(self, draft: Draft) -> None:
         column = _holding_text(draft, self.column)

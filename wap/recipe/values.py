@@ -104,6 +104,10 @@ class Normalise(Operation):
     case: Literal["upper", "lower"] | None = None
     spellings: Spellings = ()
 
+    @property
+    def quotes_values(self) -> bool:
+        return bool(self.spellings)
+
     def __str__(self) -> str:
         steps = [f"trim {self.column}"] * self.trim + [f"put {self.column} into {self.case} case"] * bool(self.case)
         steps += [f"respell {counted(len(self.spellings), 'value')} of {self.column}"] * bool(self.spellings)

@@ -10,7 +10,7 @@ from typing import Any
 
 from wap.batch.model import Batch, Contents
 from wap.batch.partition import PartitionKey, Selection
-from wap.checks.fit import overtaken
+from wap.checks.fit import added_under_another_recipe, overtaken
 from wap.publication import Edition
 from wap.sources import open_source
 from wap.steps.awareness import Awareness, awareness_in, awareness_of
@@ -29,7 +29,7 @@ from wap.steps.workspace import Workspace, scratch
 from wap.steps.write import batch_contents
 from wap.verdict.audit import Audit
 from wap.verdict.masking import masked
-from wap.verdict.report import PartitionReport, Report, plain
+from wap.verdict.report import CheckResult, PartitionReport, Report, plain
 
 log = logging.getLogger(__name__)
 
@@ -124,7 +124,9 @@ def _judge_added(
     partitions: dict[PartitionKey, PartitionReport] = {}
     for id_ in {edition.audit for edition in published.values()}:
         own = [key for key, edition in published.items() if edition.audit == id_]
-        partitions |= {each.key: each for each in masked(workspace.ledger.audits.get(id_, own), workspace.terms)}
+        earlier = workspace.ledger.audits.get(id_, own)
+        notes = _recipe_notes(workspace.batch(earlier.batch), occasion.batch)
+        partitions |= {p.key: replace(p, checks=(*p.checks, *notes)) for p in masked(earlier, workspace.terms)}
     judged = Judgement({}, {}, {})
     if rest := [key for key in contents.keys if key not in published]:
         found = rows_present(workspace, standing.snapshot, rest, standing.signals)
@@ -132,6 +134,11 @@ def _judge_added(
         judged = judge(workspace, contents.only(rest), replace(occasion, joining=joining))
     partitions |= judged.partitions
     return replace(judged, partitions={key: partitions[key] for key in contents.keys})
+
+
+def _recipe_notes(went_in: Batch, again: Batch) -> list[CheckResult]:
+    differs = not went_in.repairs and went_in.provenance.intake != again.provenance.intake
+    return [added_under_another_recipe(went_in.id)] if differs else []
 
 
 def is_current(workspace: Workspace, batch: Batch, earlier: Audit) -> bool:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from wap.batch.model import Batch
 from wap.batch.partition import PartitionKey
+from wap.cleaning.stated import outdated_limits
 from wap.profile.mutes import Mute
 from wap.recipe import Add
 from wap.recipe.awareness import could_not_run, step_results
@@ -49,6 +50,9 @@ def _judged(
 ) -> Awareness:
     past = workspace.ledger.cleanings.published(_RECALLED, but=own) if steps and workspace.has_ledger else {}
     faults = [could_not_run(fault)] if fault else []
-    results = {key: step_results(steps[key], past, intake.cleaning) if key in steps else faults for key in keys}
+    outdated = outdated_limits(intake.cleaning, workspace.terms)
+    results = {
+        key: step_results(steps[key], past, intake.cleaning, outdated) if key in steps else faults for key in keys
+    }
     unsent = {step.column for own_steps in steps.values() for step in own_steps if step.op == Add.op}
     return Awareness(results, [Mute(name, _FOR_EVER, "the recipe", "it is no longer sent") for name in unsent])

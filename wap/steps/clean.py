@@ -22,6 +22,7 @@ from wap.errors import UsageError, did_you_mean
 from wap.location import Location
 from wap.recipe import Recipe
 from wap.recipe.draft import PLACE
+from wap.recipe.intake import Intake
 from wap.recipe.operation import Changes
 from wap.sources import open_source
 from wap.sources.model import Source, Stream
@@ -60,6 +61,9 @@ def best_recipe(workspace: Workspace, raw: Contents, columns: Collection[str] | 
 def clean(workspace: Workspace, data: Any, partition: Mapping[str, object] | None, keeping: Keeping) -> Cleaning:
     _require_own_files(data, [path for path in (keeping.out, keeping.errors) if path])
     write_rows, write_errors = (path and saver(path, TABLE_WRITERS) for path in (keeping.out, keeping.errors))
+    path, named = workspace.layout.recipe_path(workspace.table), workspace.contract.recipe
+    stands = named is not None and workspace.layout.recipe_path(named) == path
+    workspace = _ready_to_replace(workspace) if keeping.save and stands else workspace
     wanted = wanted_columns(workspace, workspace.snapshot())
     declared = Selection.of(partition, workspace.contract.partition_by)
     source = _placed(open_source(data, wanted, workspace.layout.locate))
@@ -73,7 +77,7 @@ def clean(workspace: Workspace, data: Any, partition: Mapping[str, object] | Non
         findings = detect(sent.sample(), workspace.terms)
         done = Cleaning(workspace.table, _best(workspace, raw, findings), findings.profile, sent.rows)
         if keeping.save:
-            done = replace(done, saved=_save(workspace, done.recipe, force=keeping.force))
+            done = replace(done, saved=_save(workspace, done.recipe, force=keeping.force), stands=stands)
         if write_errors:
             write_errors(pa.RecordBatchReader.from_batches(_ERRORS, _errors(sent, findings, folder / "sent")))
         if write_rows:
@@ -117,7 +121,18 @@ def _errors(sent: Reading, findings: Findings, folder: Location) -> Iterator[pa.
         yield from pa.Table.from_pylist(list(profile.listed()), _ERRORS).to_batches()
 
 
-def _save(workspace: Workspace, recipe: Recipe, *, force: bool) -> Path:
+def _ready_to_replace(workspace: Workspace) -> Workspace:
+    """The recipe that is to be saved may be missing or broken as yet."""
+    try:
+        workspace.stated_recipe()
+    except UsageError:
+        return workspace.under(workspace.layout.terms(workspace.table, with_recipe=False))
+    return workspace
+
+
+def _save(workspace: Workspace, found: Recipe, *, force: bool) -> Path:
+    """After the standing recipe's renames, under which the source was read."""
+    recipe = Recipe((*Intake.of(workspace.stated_recipe()).mapping, *found))
     path = RECIPES / f"{workspace.table}.json"
     files.save(workspace.layout, {path: json.dumps(recipe.to_json(), indent=2, ensure_ascii=False) + "\n"}, force=force)
     return workspace.layout.root / path

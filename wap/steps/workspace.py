@@ -52,9 +52,11 @@ class Workspace:
 
     def stated_recipe(self) -> Recipe:
         try:
-            return Recipe.from_json(self.terms.recipe if self.terms.contract.recipe else [])
+            recipe = Recipe.from_json(self.terms.recipe if self.terms.contract.recipe else [])
+            recipe.require_discreet(self.terms.contract)
         except UsageError as error:
             raise UsageError(f"{self.layout.recipe_path(self.terms.contract.recipe or '')}: {error}") from None
+        return recipe
 
     @cached_property
     def intake(self) -> Intake:
