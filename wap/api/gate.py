@@ -15,6 +15,7 @@ from wap.steps import (
     recheck,
     repair,
     rollback,
+    settle,
     shadow,
     validate,
     write,
@@ -47,9 +48,8 @@ class GateCalls(Calls):
         with noting_failure(workspace, attempt):
             batch = write.write(workspace, data, sending)
             attempt.batch = batch.id
-            return unless_held(
-                repair.publish_and_mend(workspace, batch, audit.audit(workspace, batch, parameters or {}))
-            )[0]
+            reports = repair.publish_and_mend(workspace, batch, audit.audit(workspace, batch, parameters or {}))
+            return unless_held(settle.settled_in_passing(workspace, reports))[0]
 
     @announced
     def write(
@@ -87,7 +87,8 @@ class GateCalls(Calls):
         workspace = self._workspace(batch=batch)
         staged = workspace.batch(batch)
         with noting_failure(workspace, Attempt("publish", batch)):
-            return repair.publish_and_mend(workspace, staged, audit.current_audit(workspace, staged))[0]
+            reports = repair.publish_and_mend(workspace, staged, audit.current_audit(workspace, staged))
+            return settle.settled_in_passing(workspace, reports)[0]
 
     @announced
     def override(self, batch: str, *, partition: Named = None, by: str, reason: str, one_off: bool = False) -> Report:

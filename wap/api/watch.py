@@ -10,6 +10,7 @@ from wap.receivers.delivery import deliver
 from wap.repair.plans import State
 from wap.steps.deadlines import release_followers, warn_ahead
 from wap.steps.repair import repair_by_policy
+from wap.steps.settle import settle
 from wap.steps.status import incidents
 from wap.steps.workspace import Workspace
 
@@ -30,12 +31,16 @@ def watch(workspace: Workspace) -> Watched:
     """A fault stays with its table, and a table that cannot be read still has its alerts sent."""
     log.info("Watching %s", workspace.table)
     watched = Watched(workspace.table)
-    for part in (_repair, _count_incidents, _send):
+    for part in (_settle, _repair, _count_incidents, _send):
         try:
             storage_errors(part)(workspace, watched)
         except WapError as error:
             watched.failures = tuple(dict.fromkeys([*watched.failures, str(error)]))
     return watched
+
+
+def _settle(workspace: Workspace, _: Watched) -> None:
+    settle(workspace)
 
 
 def _repair(workspace: Workspace, watched: Watched) -> None:

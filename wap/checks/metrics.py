@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pyarrow import types as kinds
 
+from wap.checks.merging import EXTREMES, SUM, Fold, Repeats, pooled, pooled_deviation
 from wap.checks.model import Aggregate
 from wap.checks.scope import Column, Scope
 from wap.sql.relations import BATCH
@@ -16,14 +17,23 @@ def when(condition: str, value: str) -> str:
     return value if condition == "TRUE" else f"CASE WHEN {condition} THEN {value} END"
 
 
-def count(condition: str = "TRUE") -> Aggregate:
-    return Aggregate("count(*)" if condition == "TRUE" else f"count_if({condition})", empty=0)
+def count(condition: str = "TRUE", source: str = BATCH) -> Aggregate:
+    sql = "count(*)" if condition == "TRUE" else f"count_if({condition})"
+    return Aggregate(sql, source, empty=0, merges=SUM if source == BATCH else None)
+
+
+def extreme(end: str, value: str, source: str = BATCH) -> Aggregate:
+    """`end` is min or max."""
+    return Aggregate(f"{end}({value})", source, merges=EXTREMES[end])
 
 
 def count_apart(scope: Scope, condition: str, tables: tuple[str, ...] = ()) -> Aggregate:
-    """For a condition with a window or a subquery in it, which cannot stand inside an aggregate."""
+    """For a condition with a window or a subquery in it, which cannot stand inside an aggregate.
+
+    One that reads other `tables` must not also read the partition's other rows.
+    """
     flags = f"(SELECT {scope.with_keys(f'{condition} AS _wap_flag')} FROM {BATCH})"
-    return Aggregate("count_if(_wap_flag)", flags, empty=0, tables=tables)
+    return Aggregate("count_if(_wap_flag)", flags, empty=0, tables=tables, merges=SUM if tables else None)
 
 
 def present(columns: Sequence[Column]) -> str:
@@ -40,7 +50,8 @@ def frequencies(scope: Scope, columns: Sequence[Column], where: str) -> str:
 def repeated(scope: Scope, columns: Sequence[Column], where: str) -> tuple[Aggregate, str]:
     """How many rows share their values with another, every copy counted, and the condition that finds them."""
     copies, screen = f"sum(IF({COUNT} > 1, {COUNT}, 0))", _surplus_by_bitmap(scope, columns, where)
-    total = Aggregate(copies, frequencies(scope, columns, where), empty=0, screen=screen)
+    merges = Repeats(tuple(columns), where, lambda also: repeated(scope, columns, all_of([where, also]))[0])
+    total = Aggregate(copies, frequencies(scope, columns, where), empty=0, screen=screen, merges=merges)
     return total, f"({where}) AND count_if({where}) {scope.over(*(column.sql for column in columns))} > 1"
 
 
@@ -67,6 +78,12 @@ def at_rank(scope: Scope, column: Column, where: str, rank: str) -> Aggregate:
 def finite(value: str) -> str:
     """Null in place of NaN or an infinity."""
     return when(f"abs({value}) < CAST('inf' AS DOUBLE)", value)
+
+
+def deviation(value: str) -> Aggregate:
+    counts = (count(f"({each}) IS NOT NULL") for each in (value, finite(value)))
+    moments = (Aggregate(f"{name}({finite(value)})") for name in ("avg", "stddev_samp"))
+    return Aggregate(standard_deviation(value), merges=Fold(pooled, (*counts, *moments), pooled_deviation))
 
 
 def standard_deviation(value: str) -> str:

@@ -1,8 +1,9 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from wap.checks.merging import Fold, Repeats
 from wap.contract.model import OnFail
 from wap.errors import CheckError
 from wap.sql.relations import BATCH
@@ -21,6 +22,7 @@ class Aggregate:
     tables: tuple[str, ...] = ()  # published tables that the source reads
     alone: bool = False  # the source cannot be grouped, so it is run for one partition at a time
     screen: "Aggregate | None" = None  # a cheaper one; where it is 0, this one is `empty` and need not run
+    merges: Fold | Repeats | None = field(default=None, compare=False)  # None needs the whole partition
 
     def band(self, bands: Mapping[str, int]) -> int:
         """That of the first column that it reads. It only groups the work, so a wrong guess costs only time."""
@@ -64,6 +66,13 @@ class Check:
     failing: str | None = None  # true for each row that fails it
     on_fail: OnFail = "hold"
     cause: str = "rule_violation"
+    id: str = ""  # tells it from the table's other checks, from one audit to the next
+    soft: bool = False  # a budget may leave it until after publication
+
+    @property
+    def is_by_row(self) -> bool:
+        """Whether a row fails it whatever the partition's other rows are."""
+        return all(isinstance(metric, Aggregate) and isinstance(metric.merges, Fold) for metric in self.metrics)
 
     @property
     def tables(self) -> set[str]:

@@ -1,7 +1,8 @@
 """Turns a table's terms into its checks. Each is resolved alone, so that a broken one errors alone."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from wap.checks.expectations import expectation_check
@@ -19,6 +20,7 @@ class StatedCheck:
     column: str | None
     place: str
     build: Callable[[Scope], Check]
+    suite: str | None = None
 
 
 def stated_checks(terms: Terms) -> Iterator[StatedCheck]:
@@ -36,16 +38,21 @@ def stated_checks(terms: Terms) -> Iterator[StatedCheck]:
         for stated in suite.expectations:
             column = stated.kwargs.get("column")
             build = partial(expectation_check, stated=stated, suite=suite)
-            yield StatedCheck(stated.type, column if isinstance(column, str) else None, stated.place, build)
+            yield StatedCheck(stated.type, column if isinstance(column, str) else None, stated.place, build, suite.name)
 
 
 def plan_checks(terms: Terms, scope: Scope) -> list[Check]:
-    checks = []
+    checks, budget, seen = [], terms.contract.budget, Counter[str]()
     for stated in stated_checks(terms):
+        seen[label := f"{stated.name} of {stated.column}" if stated.column else stated.name] += 1
+        id_ = f"{label} #{seen[label]}" if seen[label] > 1 else label
         try:
-            checks.append(stated.build(scope))
+            check = stated.build(scope)
         except CheckError as error:
-            checks.append(broken(stated.name, stated.column, error))
+            checks.append(replace(broken(stated.name, stated.column, error), id=id_))
+            continue
+        named = budget and stated.name != "key" and (stated.name in budget.soft or stated.suite in budget.soft)
+        checks.append(replace(check, id=id_, soft=check.on_fail == "warn" or bool(named and check.on_fail == "hold")))
     return checks
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from wap.contract.anomalies import AnomalySettings
+from wap.contract.budget import Budget
 from wap.contract.documents import Document, Names, distinct
 from wap.contract.durations import Duration
 from wap.contract.imputation import Imputation
@@ -106,6 +107,7 @@ class Contract(Document):
     rules: dict[str, Rule] = Field(default_factory=dict)
     references: dict[str, Reference] = Field(default_factory=dict)
     anomalies: AnomalySettings = AnomalySettings()
+    budget: Budget | None = None
     sensitive: Names = ()
     recipe: str | None = None  # the name of a file in recipes/, whose steps every batch goes through
     impute: Annotated[dict[str, Imputation], AfterValidator(distinct)] = Field(default_factory=dict)
@@ -158,6 +160,16 @@ class Contract(Document):
                 raise ValueError(f"{name} is a key, a reference or a partition column, so it cannot be under impute")
             if self.is_sensitive(name) and imputation.value is not None:
                 raise ValueError(f"{name} is sensitive, so impute cannot state its value. Use median or mode")
+        return self
+
+    @model_validator(mode="after")
+    def _defers_only_what_can_wait(self) -> Self:
+        for name in self.budget.soft if self.budget else ():
+            if name in self.rules and self.rules[name].on_fail == "quarantine":
+                raise ValueError(f"{name} sets rows aside before they are published, so it cannot be soft")
+            is_expectation = name.startswith("expect_") or name.endswith("_expectation")
+            if name not in (*self.rules, *self.suites, "references") and not is_expectation:
+                raise ValueError(f"{name} cannot be soft. Name a rule, a suite, a type of expectation or references")
         return self
 
     def imputation(self, column: str) -> Imputation | None:

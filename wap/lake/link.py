@@ -3,6 +3,9 @@
 import uuid
 from collections.abc import Iterator
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from wap.batch.model import DataFile, StagedRows
 from wap.batch.partition import PartitionKey
 from wap.lake import actions
@@ -69,8 +72,8 @@ def file_prefix(publication: str) -> str:
 def lost_files(table: Snapshot, publication: Publication) -> list[str]:
     """Those that it linked and the table names, but which a vacuum took just before the commit."""
     keys = publication.keys if table.is_laid_out_by(publication.columns) else ()
-    named = (file.path for files in table.files_of(keys).values() for file in files)
-    own = [name for name in named if name.startswith(file_prefix(publication.id))]
+    paths = table.adds["path"] if keys else pa.array([], pa.string())
+    own = paths.filter(pc.starts_with(paths.cast(pa.string()), file_prefix(publication.id))).to_pylist()
     sizes = table.store.sizes([table.location / name for name in own])
     return [name for name, size in zip(own, sizes, strict=True) if size is None]
 

@@ -2,6 +2,7 @@
 
 from wap.ledger.audits import Audits
 from wap.ledger.batches import Batches
+from wap.ledger.budgets import Budgets
 from wap.ledger.database import Database
 from wap.ledger.decisions import Decisions
 from wap.ledger.editions import Editions
@@ -22,6 +23,7 @@ class Ledger:
         self.writer = f"wap:{database.ledger_id}:{table}"
         self.batches = Batches(database, table)
         self.audits = Audits(database, table)
+        self.budgets = Budgets(database, table)
         self.profiles = AuditProfiles(database, table)
         self.publications = Publications(database, table)
         self.editions = Editions(database, table)

@@ -5,6 +5,7 @@ import sqlalchemy as sa
 
 from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey, in_order
+from wap.ledger.budgets import Account, Budgets
 from wap.ledger.database import Records, of_keys
 from wap.ledger.history import history_columns
 from wap.ledger.incidents import Incidents
@@ -27,11 +28,14 @@ class Audits(Records):
         excluded: Collection[PartitionKey] = (),
         decided: Collection[PartitionKey] = (),
         causes: Mapping[PartitionKey, Diagnosis] | None = None,
+        account: Account | None = None,
     ) -> None:
         """Opens incidents for what is held and not `decided`. Those of `to_publish` stay open until it is published."""
         with self._database.writing(self._table) as connection:
             self._insert(connection, audit, profiles, None, excluded)
             Incidents(self._database, self._table).follow_audit(connection, audit, to_publish, decided, causes or {})
+            if account:
+                Budgets(self._database, self._table).record(connection, account, adds=audit.mode.adds)
 
     def add_shadow(
         self, audit: Audit, profiles: Profiles, files: Mapping[PartitionKey, str], excluded: Collection[PartitionKey]

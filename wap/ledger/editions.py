@@ -1,17 +1,25 @@
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey
 from wap.ledger.database import Records, of_keys
-from wap.ledger.schema import audits, batches, publications, published_partitions, verdicts
+from wap.ledger.schema import audits, batches, publications, published_partitions, tables, verdicts
 from wap.publication import Change, Edition, State
 from wap.verdict.report import Verdict
 
 Histories = dict[PartitionKey, list[Edition]]
+_LONG = 8  # editions, from which a partition's are recalled instead of read again
+_RECALLED = 64  # partitions
+
+
+class _Recalled(NamedTuple):
+    editions: list[Edition]
+    sequence: int  # of the last
+    writes: int  # the table's, before they were read
 
 
 class Editions(Records):
@@ -19,15 +27,54 @@ class Editions(Records):
 
     def of(self, keys: Collection[PartitionKey] | None, delta_id: str | None = None) -> Histories:
         with self._database.reading() as connection:
-            return self.read(connection, keys, delta_id)
+            return self.read(connection, keys, delta_id, committed=True)
 
-    def read(self, connection: sa.Connection, keys: Collection[PartitionKey] | None, delta_id: str | None) -> Histories:
+    def read(
+        self,
+        connection: sa.Connection,
+        keys: Collection[PartitionKey] | None,
+        delta_id: str | None,
+        *,
+        committed: bool = False,
+    ) -> Histories:
         """Oldest first. `delta_id` leaves out those of a table that has since been dropped."""
+        if keys is None or not 0 < len(keys) <= _RECALLED:
+            return self._read(connection, keys, delta_id)[0]
+        store = self._database.recalled
+        writes = connection.scalar(sa.select(tables.c.writes).where(tables.c.table_name == self._table)) or 0
+        known = {key: each for key in keys if (each := store.get((self._table, delta_id, key)))}
+        found, lasts = self._read(connection, [key for key in keys if key not in known], delta_id)
+        for key, recalled in known.items():
+            own, last = self._read(connection, [key], delta_id, recalled.sequence)
+            if own.get(key, [None])[0] == recalled.editions[-1] and self._is_unmoved(connection, recalled):
+                own[key] = recalled.editions[:-1] + own[key]
+            else:
+                own, last = self._read(connection, [key], delta_id)
+            found, lasts = found | own, lasts | last
+        for key in (key for key in found if committed and len(found[key]) >= _LONG):
+            if len(store) >= _RECALLED and key not in known:
+                store.clear()
+            store[self._table, delta_id, key] = _Recalled(list(found[key]), lasts[key], writes)
+        return found
+
+    def _is_unmoved(self, connection: sa.Connection, recalled: _Recalled) -> bool:
+        """An edition changes only where its batch is sent again, which moves that to the last position."""
+        moved = sa.select(batches.c.id).where(batches.c.table_name == self._table, batches.c.position > recalled.writes)
+        ids = set(connection.scalars(moved))
+        return not (ids and any(edition.batch in ids for edition in recalled.editions))
+
+    def _read(
+        self, connection: sa.Connection, keys: Collection[PartitionKey] | None, delta_id: str | None, first: int = 0
+    ) -> tuple[Histories, dict[PartitionKey, int]]:
+        """From the publication numbered `first`, and with the number of each partition's last."""
         own, p = published_partitions, publications
         query = (
             sa.select(
                 own,
-                *(p.c[name] for name in ("mode", "batch", "audit", "version", "ended_at", "reason", "signalled")),
+                *(
+                    p.c[name]
+                    for name in ("sequence", "mode", "batch", "audit", "version", "ended_at", "reason", "signalled")
+                ),
                 *(p.c.overridden_by, p.c.rolled_back_by, p.c.position.label("position_then")),
                 *(
                     batches.c.identity,
@@ -49,11 +96,14 @@ class Editions(Records):
         )
         if delta_id:
             query = query.where(sa.func.coalesce(p.c.delta_id, delta_id) == delta_id)
+        query = query.where(p.c.sequence >= first) if first else query
         found: Histories = defaultdict(list)
+        lasts = {}
         for some in of_keys(own.c.partition_key, keys):
             for row in connection.execute(query.where(some)):
                 found[row.partition_key].append(_edition(row))
-        return dict(found)
+                lasts[row.partition_key] = row.sequence
+        return dict(found), lasts
 
 
 def change_of(row: sa.Row[Any]) -> Change:
@@ -74,7 +124,7 @@ def _edition(row: sa.Row[Any]) -> Edition:
         quarantined=row.quarantined or 0,
         version=row.version,
         at=row.ended_at,
-        signalled=row.signalled,
+        signalled=row.signalled and not row.refuted,
         position=row.position or 0,
         position_then=row.position_then or row.position or 0,
         decided_by=decided_by,

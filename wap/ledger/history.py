@@ -15,6 +15,7 @@ from wap.profile.model import Profile
 from wap.profile.timeline import place
 from wap.profile.trace import Trace
 from wap.publication import State
+from wap.publication.lineage import Lineage
 from wap.verdict.report import Verdict
 
 _MOMENTS_PER_QUERY = 500  # well under any database's limit on bound values
@@ -128,10 +129,23 @@ def history_columns(table: str, key: PartitionKey, profile: Profile | None) -> d
 
 
 def mark_excluded(connection: sa.Connection, audited: Sequence[tuple[str, PartitionKey]], excluded: bool) -> None:
+    _mark(connection, audited, excluded=excluded)
+
+
+def mark_covered(connection: sa.Connection, lineages: Iterable[Lineage], *, covering: bool) -> None:
+    """History needs only a day's last append, and must not have to pass over thousands to find it."""
+    timed = [each.editions for each in lineages if each.last and place(each.last.key).moment]
+    grown = [own[-2] for own in timed if len(own) > 1 and own[-1].mode.adds and covering]
+    _mark(connection, [(edition.audit, edition.key) for edition in grown], covered=True)
+    _mark(connection, [(own[-1].audit, own[-1].key) for own in timed], covered=False)
+
+
+def _mark(connection: sa.Connection, audited: Sequence[tuple[str, PartitionKey]], **flags: bool) -> None:
     named = verdicts.update().where(
         verdicts.c.audit == sa.bindparam("id"), verdicts.c.partition_key == sa.bindparam("key")
     )
-    connection.execute(named.values(excluded=excluded), [{"id": audit, "key": key} for audit, key in audited])
+    if audited:
+        connection.execute(named.values(flags), [{"id": audit, "key": key} for audit, key in audited])
 
 
 def _entry(row: sa.Row[Any]) -> Entry:
@@ -182,7 +196,7 @@ def _entered() -> sa.Select[Any]:
 
 
 def _of_series() -> sa.Select[Any]:
-    return _entered().where(verdicts.c.series == sa.bindparam("series"))
+    return _entered().where(verdicts.c.series == sa.bindparam("series"), verdicts.c.covered == sa.false())
 
 
 def _normal() -> sa.Select[Any]:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey
-from wap.ledger.database import Records
+from wap.ledger.database import Records, of_keys
 from wap.ledger.schema import batches, events, incidents, tables
 from wap.publication import Publication
 from wap.publication.lateness import Awaited
@@ -47,7 +47,8 @@ class Incidents(Records):
     def ever_held(self, batches_: Collection[str], keys: Collection[PartitionKey]) -> set[str]:
         """Those of the batches that have had an incident on any of the partitions."""
         own = sa.select(incidents.c.batch, incidents.c.partition_key).where(incidents.c.table_name == self._table)
-        return {batch for batch, key in self._select(own.where(incidents.c.batch.in_(batches_))) if key in keys}
+        found = (row for some in of_keys(incidents.c.partition_key, keys) for row in self._select(own.where(some)))
+        return {batch for batch, _ in found if batch in batches_}
 
     def last_held(self) -> dict[PartitionKey, datetime]:
         """When each partition was, of those that ever were."""

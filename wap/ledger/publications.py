@@ -9,7 +9,7 @@ from wap.batch.partition import in_order
 from wap.ledger.database import Records
 from wap.ledger.decisions import Decisions
 from wap.ledger.editions import Editions, Histories, change_of
-from wap.ledger.history import mark_excluded
+from wap.ledger.history import mark_covered, mark_excluded
 from wap.ledger.incidents import Incidents
 from wap.ledger.schema import batches, publications, published_partitions
 from wap.ledger.signals import Signals
@@ -115,7 +115,11 @@ class Publications(Records):
             answer = None
         else:
             answer = self._record_publication(connection, publication, histories, details)
-        vouched = {key: Lineage.of(histories[key]).last for key in publication.keys if outcome.vouched}
+        lineages = {key: Lineage.of(histories[key]) for key in publication.keys}
+        if publication.mode is not Mode.ADOPT:
+            alone = publication.mode is Mode.ROLLBACK or bool(publication.decision and publication.decision.one_off)
+            mark_covered(connection, lineages.values(), covering=not alone)
+        vouched = {key: lineage.last for key, lineage in lineages.items() if outcome.vouched}
         Signals(self._database, self._table).follow_publication(connection, publication, outcome, vouched)
         if outcome.vouched and answer:
             repaired = Decisions(self._database, self._table).follow_publication(connection, publication)

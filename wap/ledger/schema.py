@@ -9,6 +9,7 @@ from sqlalchemy import (
     Column,
     DateTime,
     Dialect,
+    Float,
     Index,
     Integer,
     LargeBinary,
@@ -22,7 +23,7 @@ from sqlalchemy import (
 
 from wap.batch.partition import PartitionKey
 
-REVISION = "0006"
+REVISION = "0007"
 
 
 class Instant(TypeDecorator[datetime]):
@@ -62,6 +63,7 @@ tables = Table(
     Column("mirrored_cursor", BigInteger),
     Column("watched_until", Instant),  # the last deadline that was looked into
     Column("failures_seen", BigInteger),  # the last failed call that was
+    Column("controller", JSON),  # what that of its budget remembers
 )
 
 batches = Table(
@@ -88,6 +90,7 @@ batches = Table(
     Column("expired_at", Instant),
     Column("provenance", JSON(none_as_null=True)),
     Column("repairs", Text),
+    Index("batches_in_order", "table_name", "position"),
 )
 
 audits = Table(
@@ -127,7 +130,8 @@ verdicts = Table(
     Column("series", Key),  # with `moment`, the key's place in history
     Column("moment", DateTime),
     Column("trace", LargeBinary),  # derived from the profile, to be read quickly
-    Index("verdicts_in_time", "table_name", "series", "moment", "excluded"),
+    Column("covered", Boolean, nullable=False, server_default=false()),  # by that of a later append, in history
+    Index("verdicts_in_time", "table_name", "series", "covered", "moment", "excluded"),
 )
 
 publications = Table(
@@ -166,6 +170,7 @@ published_partitions = Table(
     Column("unvouched", Boolean, nullable=False, server_default=false()),
     Column("restores", Text),
     Column("undone", Boolean, nullable=False, server_default=false()),  # by a rollback
+    Column("refuted", Boolean, nullable=False, server_default=false()),  # by a check that ran after publication
     Index("editions_of_partition", "partition_key"),
 )
 
@@ -265,6 +270,32 @@ decisions = Table(
     Column("released_by", Text),
     Index("decisions_of_table", "table_name", "batch"),
     Index("decisions_by_playbook", "playbook", "state"),
+)
+
+spendings = Table(
+    "spendings",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("table_name", Text, nullable=False),
+    Column("batch", Text, nullable=False),
+    Column("at", Instant, nullable=False),
+    Column("situation", JSON, nullable=False),
+    Column("choice", JSON, nullable=False),
+    Column("seconds", Float, nullable=False),
+    Column("controller_seconds", Float, nullable=False),
+    Index("spendings_of_table", "table_name", "number"),
+)
+
+debts = Table(
+    "debts",
+    metadata,
+    Column("audit", Text, primary_key=True),
+    Column("partition_key", Key, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("table_name", Text, nullable=False),
+    Column("batch", Text, nullable=False),
+    Column("due", Instant, nullable=False),
+    Index("debts_of_table", "table_name", "kind", "partition_key", "batch"),
 )
 
 shapes = Table(

@@ -55,8 +55,8 @@ class Signals(Records):
     ) -> None:
         """`sequence` is the last publication that had ended when the signals were checked."""
         with self._database.writing(self._table) as connection:
-            self._withdraw(connection, overtaken)
-            if keys := self._withdraw(connection, changed):
+            self.withdraw(connection, overtaken)
+            if keys := self.withdraw(connection, changed):
                 self._event(connection, "changed_outside", {"partitions": len(keys), "first": dict(keys[0].parts)})
             own = publications.c
             later = sa.exists().where(own.table_name == self._table, own.sequence > sequence, own.state == State.DONE)
@@ -77,7 +77,7 @@ class Signals(Records):
         self._follow_table(connection, publication, outcome)
         unaudited = {key for key, change in publication.changes.items() if change.unvouched}
         given = {k: e for k, e in vouched.items() if e and not (publication.mode is Mode.ROLLBACK and k in unaudited)}
-        self._withdraw(connection, self._read(connection, publication.changes.keys() - given.keys()))
+        self.withdraw(connection, self._read(connection, publication.changes.keys() - given.keys()))
         if not given:
             return
         replaced = signals.delete().where(self._is_ours(), signals.c.partition_key == sa.bindparam("key"))
@@ -106,11 +106,11 @@ class Signals(Records):
         marked = sa.select(tables.c.delta_id, tables.c.reconciled_version).where(tables.c.table_name == self._table)
         delta_id, version = connection.execute(marked).one()
         if delta_id not in (None, outcome.delta_id):
-            self._withdraw(connection, self._read(connection, None))
+            self.withdraw(connection, self._read(connection, None))
         if outcome.version is not None and (delta_id != outcome.delta_id or version >= outcome.version - 1):
             connection.execute(self._mark().values(delta_id=outcome.delta_id, reconciled_version=outcome.version))
 
-    def _withdraw(self, connection: sa.Connection, withdrawn: Iterable[Signal]) -> list[PartitionKey]:
+    def withdraw(self, connection: sa.Connection, withdrawn: Iterable[Signal]) -> list[PartitionKey]:
         keys = []
         for signal in withdrawn:
             # Only if no publication has renewed it meanwhile.

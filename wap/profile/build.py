@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wap.checks.metrics import count, finite, present
+from wap.checks.metrics import count, extreme, finite, present
 from wap.checks.model import Aggregate, Values
 from wap.checks.scope import Scope
 from wap.profile import relations
@@ -44,7 +44,7 @@ def scan_metrics(scope: Scope) -> ScanMetrics:
         metrics[column.name] = {"count": count(present([column]))}
         if form_of(column.type) is Form.NUMBER and not column.hidden:
             number = finite(column.as_double) if pa.types.is_floating(column.type) else column.sql
-            metrics[column.name] |= {end: Aggregate(f"{end}({number})") for end in ("min", "max")}
+            metrics[column.name] |= {end: extreme(end, number) for end in ("min", "max")}
     return metrics
 
 
@@ -61,6 +61,18 @@ def build_profile(
         column = replace(column, stats={**column.stats, **exact})
         columns[name] = discreet(column) if name in hidden else column
     return replace(profile, columns=columns)
+
+
+def partial_profile(
+    rows: int, scanned: ScanMetrics, values: Values, sample: pa.Table, hidden: Collection[str]
+) -> Profile:
+    """Of some columns. What is told of whole rows would not compare with that of earlier partitions."""
+    profile = build_profile(rows, scanned, values, sample, hidden)
+    columns = {
+        name: replace(column, stats={stat: value for stat, value in column.stats.items() if stat != "lone_nulls"})
+        for name, column in profile.columns.items()
+    }
+    return replace(profile, columns=columns, repeats=None, row_hashes=None)
 
 
 def discreet(column: ColumnProfile) -> ColumnProfile:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types as kinds
 
 from wap.checks.scope import Scope
 from wap.profile.columns import form_of
 from wap.profile.model import Form
+from wap.sql.relations import BATCH, ROW_NUMBER
 from wap.sql.text import quote, quote_all
 from wap.sql.types import is_number
 
@@ -20,6 +22,7 @@ _CHANCE_SKEW = 0.08  # of the expected size; chance gives more in under one draw
 _FIRST_HASHED = 8  # columns; if these do not tell the rows apart, the draw is skewed and the next hashes all
 _WIDENING = 3  # halvings undone where copies of a few rows left the sample thin; it then still fits
 _PRIME, _SECOND_PRIME = 2_147_483_647, 2_038_074_743  # below 2^31, so no product overflows a bigint
+_GOLDEN_STEP, _SPARE_ROWS = round(_PRIME * 0.6180339887), 256
 
 
 @dataclass(frozen=True, order=True)
@@ -55,12 +58,33 @@ def sample_query(scope: Scope, tables: Mapping[str, Draw]) -> str:
     columns = scope.with_keys(*quote_all(schema.names))
     for table, draw in tables.items():
         hashed = [field for field in schema if _is_hashed(field, draw)]
-        row_hash = _row_hash(hashed if draw.with_text else hashed[:_FIRST_HASHED]) if draw.halvings else "0L"
+        row_hash = _row_hash(hashed if draw.with_text else hashed[:_FIRST_HASHED])
         taken = f"FROM {table} WHERE {row_hash} % {2**draw.halvings} = 0"
         # Grouping costs Spark a shuffle, so only a draw that may hold many copies of a row pays for it.
         copies, grouped = ("count(*)", f" GROUP BY {columns}") if draw.with_text else ("1L", "")
         drawn.append(f"SELECT {columns}, {copies} AS {COPIES}, {row_hash} AS {ROW_HASH} {taken}{grouped}")
     return " UNION ALL ".join(drawn)
+
+
+def narrowed(sample: pa.Table, draw: Draw) -> pa.Table:
+    """The rows that a draw takes, from those that a wider one took."""
+    return sample.filter(pc.equal(pc.bit_wise_and(sample[ROW_HASH], 2**draw.halvings - 1), 0))
+
+
+def folded(sample: pa.Table) -> pa.Table:
+    """With each row once, and its COPIES summed."""
+    names, places = sample.column_names, [str(place) for place in range(sample.num_columns)]  # a name may be a path
+    copies = places[names.index(COPIES)]
+    groups = sample.rename_columns(places).group_by([p for p in places if p != copies], use_threads=False)
+    summed = groups.aggregate([(copies, "sum")])
+    return summed.select([f"{p}_sum" if p == copies else p for p in places]).rename_columns(names)
+
+
+def glimpse_query(schema: pa.Schema, rows: int) -> str:
+    """Steps of the golden ratio spread evenly over a file, and keep time with no cycle in its rows."""
+    turn = f"({ROW_NUMBER} % {_PRIME} + 1) * {_GOLDEN_STEP} % {_PRIME}"
+    taken = f"{turn} < {min(_PRIME * (PROFILED_ROWS + _SPARE_ROWS) // rows, _PRIME)}"
+    return f"SELECT {', '.join(quote_all(schema.names))} FROM {BATCH} WHERE {taken} LIMIT {4 * SAMPLE_ROWS}"
 
 
 def _is_hashed(field: pa.Field, draw: Draw) -> bool:

@@ -1,6 +1,7 @@
 """Audit: a verdict for each partition of a batch, recorded with its profile, and an incident for each that is held."""
 
 import logging
+import time
 import uuid
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import Any
 
 from wap.batch.model import Batch, Contents
 from wap.batch.partition import PartitionKey, Selection
+from wap.budget.choice import Controller, choose
 from wap.checks.fit import overtaken
 from wap.publication import Edition
 from wap.sources import open_source
@@ -20,6 +22,7 @@ from wap.steps.history import history_of
 from wap.steps.join import Joining
 from wap.steps.judge import Judgement, Occasion, judge
 from wap.steps.present import rows_present
+from wap.steps.ration import Ration, may_ration
 from wap.steps.reconcile import Standing, catch_up
 from wap.steps.stage import Staging
 from wap.steps.upstream import barred
@@ -34,12 +37,17 @@ log = logging.getLogger(__name__)
 
 
 def audit(
-    workspace: Workspace, batch: Batch, parameters: Mapping[str, Any], to_publish: Collection[PartitionKey] = ()
+    workspace: Workspace,
+    batch: Batch,
+    parameters: Mapping[str, Any],
+    to_publish: Collection[PartitionKey] = (),
+    controller: Controller = choose,
 ) -> Audit:
     """The incidents of `to_publish` stay open until then, so that a call that is killed in between can be repeated.
 
-    A repair opens none, as that of the rows that it repairs still stands.
+    A repair opens none, as that of the rows that it repairs still stands. Only a batch's first audit has a budget.
     """
+    began = time.perf_counter()
     earlier, terms = workspace.ledger.audits.latest(batch.id), workspace.terms.fingerprint
     contents = None if earlier else batch_contents(workspace, batch)
     keys = list(earlier.partitions) if earlier else contents.keys if contents else []
@@ -52,7 +60,9 @@ def audit(
         return earlier
     log.info("Auditing batch %s", batch.id, extra={"table": workspace.table, "batch": batch.id})
     contents, table = contents or batch_contents(workspace, batch), standing.snapshot
-    beside = audits_beside(workspace, batch)
+    beside, ration = audits_beside(workspace, batch), None
+    if workspace.contract.budget and not (earlier or published) and may_ration(batch, standing):
+        ration = Ration(workspace, batch, contents, began, controller)
     occasion = Occasion(
         uuid.uuid4().hex,
         datetime.now(UTC),
@@ -62,6 +72,7 @@ def audit(
         mutes=workspace.ledger.mutes.in_force(),
         batch=batch,
         barred=barred(workspace, [key for key in keys if key not in published], batch.sent_at),
+        ration=ration,
     )
     if batch.mode.adds:
         judged = _judge_added(workspace, contents, occasion, standing, published)
@@ -79,9 +90,11 @@ def audit(
     decided = {*batch.discarded, *(key for key, edition in published.items() if edition.decided_by)}
     decided |= {key for key in keys if batch.repairs or standing.lineage(key).repair_of(batch)}
     held = [key for key, partition in partitions.items() if partition.held and key not in decided]
-    shown = diagnose(workspace, contents, done, held)
+    undiagnosed = held if ration and ration.is_tight else []
+    account = ration.account(done, undiagnosed) if ration else None
+    shown = {} if undiagnosed else diagnose(workspace, contents, done, held)
     causes = in_context(workspace, batch, done, {key: shown.get(key, ()) for key in held})
-    workspace.ledger.audits.add(done, judged.profiles, to_publish, decided=decided, causes=causes)
+    workspace.ledger.audits.add(done, judged.profiles, to_publish, decided=decided, causes=causes, account=account)
     for partition in partitions.values():
         if partition.held:
             reasons = sorted({check.check for check in partition.checks if check.holds})

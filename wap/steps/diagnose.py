@@ -25,7 +25,7 @@ from wap.sql.types import find_field
 from wap.steps.examine import scanner_of
 from wap.steps.in_place import TableRows
 from wap.steps.present import rows_present
-from wap.steps.profile import samples_of
+from wap.steps.sampling import samples_of
 from wap.steps.workspace import Workspace
 from wap.verdict.audit import Audit
 from wap.verdict.incident import Cause

@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 from wap.batch.columns import ORIGIN
-from wap.batch.model import Batch, Rows, Subject
+from wap.batch.model import Batch, Rows, StagedRows, Subject
 from wap.batch.partition import PartitionKey
 from wap.checks.model import Check, Metric
 from wap.checks.plan import plan_checks
@@ -16,9 +16,9 @@ from wap.checks.row_checks import cast_checks, constraint_checks
 from wap.checks.scope import Scope, hidden_columns
 from wap.errors import CheckError
 from wap.lake.demands import constraints
-from wap.sql.relations import BATCH, RESERVED_PREFIX, WRITTEN_ORDER, Query, Stacked, Table
+from wap.sql.relations import BATCH, RESERVED_PREFIX, ROW_NUMBER, WRITTEN_ORDER, Query, Stacked, Table
 from wap.sql.text import any_of, quote_all
-from wap.steps.candidates import audited_candidate
+from wap.steps.candidates import Candidate, audited_candidate
 from wap.steps.measure import Measured, Scanner, keys_of
 from wap.steps.reconcile import catch_up
 from wap.steps.workspace import Workspace
@@ -26,6 +26,7 @@ from wap.verdict.report import HIDDEN, CheckResult, FailingRow, Status, plain
 
 _SAMPLE_ROWS = 3
 _SAMPLED_CHECKS = 50  # of a partition; each keeps whole rows, so all of a wide table's would cost its width squared
+_HEAD_ROWS = 20_000  # are searched first for failing rows, in a partition that is several times as large
 _SAMPLE_CHARACTERS = 200  # of a value; the ledger is no place for a document
 Results = dict[PartitionKey, list[CheckResult]]  # in the order of the checks
 Failures = Mapping[PartitionKey, Sequence[int]]  # positions among the checks
@@ -37,18 +38,23 @@ class Examination:
     checks: Sequence[Check]
 
     def of(self, rows: Rows) -> "Examination":
-        return replace(self, scanner=replace(self.scanner, rows=rows))
+        return replace(self, scanner=self.scanner.of(rows))
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return [metric for check in self.checks for metric in check.metrics]
 
     def run(self, keys: Sequence[PartitionKey], also: Iterable[Metric] = ()) -> tuple[Results, Measured]:
-        measured = self.scanner.measure([*(metric for check in self.checks for metric in check.metrics), *also], keys)
+        measured = self.scanner.measure([*self.metrics, *also], keys)
         return {key: [check.result(measured[key]) for check in self.checks] for key in keys}, measured
 
-    def flagged(self, results: Results, *, tolerated: bool = False) -> Iterator[tuple[Query, Failures]]:
+    def flagged(
+        self, results: Results, *, tolerated: bool = False, among: str = "TRUE"
+    ) -> Iterator[tuple[Query, Failures]]:
         """Queries for the failing rows, which have the flag `_wap_fails_<position>` for each check that failed."""
         by_errors: dict[tuple[int, ...], dict[PartitionKey, list[int]]] = defaultdict(dict)
         for key, found in results.items():
-            counted = [i for i, result in enumerate(found) if tolerated or result.status is not Status.PASS]
-            if failed := [i for i in counted if self.checks[i].has_failing_rows(found[i])]:
+            if failed := self._failed(found, tolerated=tolerated):
                 # A predicate that raises on one partition's values must not be run there for another's sake.
                 by_errors[tuple(i for i, result in enumerate(found) if result.status is Status.ERROR)][key] = failed
         for failures in by_errors.values():
@@ -56,13 +62,37 @@ class Examination:
                 checks = {i: self.checks[i] for key in group for i in failures[key]}
                 flags = [f"coalesce({check.failing}, FALSE) AS {flag(i)}" for i, check in checks.items()]
                 columns = ", ".join([*quote_all(self.scanner.rows.schema.names), WRITTEN_ORDER, *flags])
-                sql = f"SELECT * FROM (SELECT {columns} FROM {BATCH}) WHERE {any_of(map(flag, checks))}"
+                sql = f"SELECT * FROM (SELECT {columns} FROM {BATCH} WHERE {among}) WHERE {any_of(map(flag, checks))}"
                 tables = {table for check in checks.values() for table in check.tables}
                 yield self.scanner.query(sql, group, tables), {key: failures[key] for key in group}
 
     def with_samples(self, results: Results) -> Results:
+        """Where a row fails by itself, the rows that are quickest to read are searched first."""
+        failed = {key: own for key, checked in results.items() if (own := self._failed(checked)[:_SAMPLED_CHECKS])}
+        by_row = [key for key in failed if all(self.checks[i].is_by_row for i in self._failed(results[key]))]
+        rows, found = self.scanner.rows, {}
+        enough: list[PartitionKey] = []
+        if isinstance(rows, StagedRows):
+            heads = {key: rows.files[key][:1] for key in by_row if rows.rows(key) > 5 * _HEAD_ROWS}
+            searched = self.of(replace(rows, files=heads))
+            found = searched._samples({key: results[key] for key in heads}, f"{ROW_NUMBER} < {_HEAD_ROWS}")
+            enough = [key for key in heads if all(len(found.get((key, i), ())) == _SAMPLE_ROWS for i in failed[key])]
+        elif isinstance(rows, Candidate):  # the rows beneath were shown when they came
+            found = self.of(rows.new)._samples({key: results[key] for key in by_row})
+            enough = [key for key in by_row if all((key, i) in found for i in failed[key] if results[key][i].holds)]
+        found |= self._samples({key: results[key] for key in failed if key not in enough})
+        return {
+            key: [replace(r, sample=tuple(found[key, i])) if (key, i) in found else r for i, r in enumerate(checked)]
+            for key, checked in results.items()
+        }
+
+    def _failed(self, results: Sequence[CheckResult], *, tolerated: bool = False) -> list[int]:
+        counted = (i for i, result in enumerate(results) if tolerated or result.status is not Status.PASS)
+        return [i for i in counted if self.checks[i].has_failing_rows(results[i])]
+
+    def _samples(self, results: Results, among: str = "TRUE") -> dict[tuple[PartitionKey, int], list[FailingRow]]:
         found: dict[tuple[PartitionKey, int], list[FailingRow]] = defaultdict(list)
-        for query, failures in self.flagged(results):
+        for query, failures in self.flagged(results, among=among):
             flags = sorted({flag(i) for failed in failures.values() for i in failed})
             place = f"row_number() {self.scanner.scope.over(*flags, order=WRITTEN_ORDER)} AS _wap_place"
             sql = f"SELECT * FROM (SELECT *, {place} FROM ({query.sql})) WHERE _wap_place <= {_SAMPLE_ROWS}"
@@ -73,10 +103,7 @@ class Examination:
                 for i in set(failed).intersection(failures[key][:_SAMPLED_CHECKS]):
                     if len(found[key, i]) < _SAMPLE_ROWS:
                         found[key, i].append(self._sample_row(row, failed))
-        return {
-            key: [replace(r, sample=tuple(found[key, i])) if (key, i) in found else r for i, r in enumerate(checked)]
-            for key, checked in results.items()
-        }
+        return dict(found)
 
     def _sample_row(self, row: Mapping[str, Any], failed: Sequence[int]) -> FailingRow:
         values = {

@@ -19,6 +19,7 @@ from wap.sql.relations import Files, Query, Stacked, Table
 from wap.sql.text import all_of, quote, quote_all
 from wap.sql.types import find_field
 from wap.steps.candidates import Candidate, kept_rows, overlaid
+from wap.steps.compare import comparable
 from wap.steps.workspace import Workspace
 from wap.verdict.audit import Plan
 from wap.verdict.report import CheckResult
@@ -59,6 +60,10 @@ class Joining:
         }
         results = {key: list(self._results(key, kept.rows(key), plan)) for key, plan in plans.items()}
         return Joined(candidate, plans, results)
+
+    def growing(self) -> Mapping[PartitionKey, Lineage]:
+        """Those whose states are carried from one audit to the next. One that is being completed is read whole."""
+        return self.lineages if self.batch.mode is Mode.APPEND and not self.batch.complete else {}
 
     def unaudited(self) -> list[PartitionKey]:
         """Those with rows in the table that no signal vouches for."""
@@ -101,8 +106,7 @@ class Joining:
         if not (inside or doubtful or echoes):
             return kept, set()
         if compared := [key for key in (*doubtful, *echoes) if kept.rows(key)]:
-            columns = ", ".join(quote_all(kept.schema.names))
-            sql = f"SELECT {columns} FROM _wap_sent EXCEPT ALL SELECT {columns} FROM _wap_present"
+            sql = self._lacking(kept.schema)
             tables: dict[str, Table] = {
                 "_wap_sent": kept.relation(compared),
                 "_wap_present": self._present(compared, kept.schema),
@@ -110,6 +114,18 @@ class Joining:
             self.workspace.engine.save(Query(sql, tables), kept.schema, folder, kept.partition_by)
         missing = seal(folder, kept.schema, kept.partition_by, {})
         return missing, inside | doubtful | {key for key in echoes if not missing.rows(key)}
+
+    def _lacking(self, schema: pa.Schema) -> str:
+        """The rows sent, less those present, copy for copy."""
+        columns, compared = ", ".join(quote_all(schema.names)), comparable(self.workspace, schema)
+        if compared == columns:
+            return f"SELECT {columns} FROM _wap_sent EXCEPT ALL SELECT {columns} FROM _wap_present"
+        # What is compared in a column's stead cannot be turned back into it.
+        sides = enumerate(("_wap_present", "_wap_sent"))
+        both = " UNION ALL ".join(f"SELECT {columns}, {is_sent} AS _wap_new FROM {name}" for is_sent, name in sides)
+        copy = f"row_number() OVER (PARTITION BY {compared} ORDER BY _wap_new) AS _wap_copy"
+        there = f"count_if(_wap_new = 0) OVER (PARTITION BY {compared}) AS _wap_there"
+        return f"SELECT {columns} FROM (SELECT *, {copy}, {there} FROM ({both})) WHERE _wap_copy > 2 * _wap_there"
 
     def _echoes(self, kept: StagedRows, keys: Collection[PartitionKey]) -> set[PartitionKey]:
         """A file that was held in part, and is sent again corrected, repeats the partitions that went in."""

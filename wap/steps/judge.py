@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -24,9 +25,11 @@ from wap.repair.learning import leniency
 from wap.sql.relations import BATCH
 from wap.sql.text import any_of, quote_all
 from wap.steps.candidates import kept_folder, overlaid, rewritten_folder
+from wap.steps.carry import leave_states, merging
 from wap.steps.examine import Examination, Results, plan_examinations
 from wap.steps.join import Joining
-from wap.steps.profile import profile_metrics, profiles_of
+from wap.steps.profile import Profiler
+from wap.steps.ration import Ration
 from wap.steps.workspace import Workspace
 from wap.verdict.audit import Plan
 from wap.verdict.report import CheckResult, PartitionReport, Status
@@ -52,6 +55,7 @@ class Occasion:
     objections: Mapping[PartitionKey, list[CheckResult]] = field(default_factory=dict)  # to replacing them
     barred: Mapping[PartitionKey, list[CheckResult]] = field(default_factory=dict)  # by a broken circuit upstream
     joining: Joining | None = None  # where the rows are added to the table's
+    ration: Ration | None = None  # where a budget may leave soft checks out
 
 
 @dataclass(frozen=True)
@@ -71,8 +75,12 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
     if occasion.joining and isinstance(kept, StagedRows):
         joined = occasion.joining.join(kept, rewritten_folder(contents.folder, occasion.id))
     gate = plan.gate.of(joined.candidate if joined else kept)
-    checked, measured = gate.run(keys, profile_metrics(gate.scanner))  # the checks and the profile share their scan
-    profiles, checked = profiles_of(gate.scanner, keys, contents.folder, measured), gate.with_samples(checked)
+    growing = occasion.joining.growing() if occasion.joining else {}
+    gate = replace(gate, scanner=merging(gate.scanner, growing))
+    profiler, ration = Profiler(gate.scanner), occasion.ration
+    checked, profiles = (ration.examine if ration else _in_full)(gate, profiler, keys, contents.folder)
+    checked = gate.with_samples(checked)
+    leave_states(gate.scanner, [*gate.metrics, *profiler.metrics], kept_folder(contents.folder, occasion.id), growing)
 
     quarantined = {key: contents.staged.rows(key) - kept.rows(key) for key in keys}
     # A batch of no rows may have the partition judged as it stands.
@@ -94,11 +102,18 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
         ]
         for key in keys
     }
-    if contract.anomalies.enabled:
-        for key, found in _anomalies(workspace, profiles, results, occasion, plans).items():
-            results[key] += found
+    compare = partial(judge_anomalies, workspace, profiles, results, occasion, plans)
+    for key, found in (ration.anomalies(keys, compare) if ration else compare()).items():
+        results[key] += found
     reports = {key: PartitionReport(key, rows[key], tuple(results[key]), quarantined[key]) for key in keys}
-    return Judgement(reports, profiles, plans)
+    return Judgement(reports, {} if ration and not ration.has_whole_profiles else profiles, plans)
+
+
+def _in_full(
+    gate: Examination, profiler: Profiler, keys: Sequence[PartitionKey], folder: Location
+) -> tuple[Results, dict[PartitionKey, Profile]]:
+    checked, measured = gate.run(keys, profiler.metrics)  # the checks and the profile share their scan
+    return checked, profiler.profiles(keys, folder, measured)
 
 
 def _past_setting_aside(quarantine: Examination, keys: Sequence[PartitionKey], of_the_batch: Results) -> Results:
@@ -117,14 +132,14 @@ def _past_setting_aside(quarantine: Examination, keys: Sequence[PartitionKey], o
     }
 
 
-def _anomalies(
+def judge_anomalies(
     workspace: Workspace,
     profiles: Mapping[PartitionKey, Profile],
     others: Results,
     occasion: Occasion,
     plans: Mapping[PartitionKey, Plan],
 ) -> Results:
-    if occasion.history is None:
+    if occasion.history is None or not workspace.terms.contract.anomalies.enabled:
         return {}
     log.info("Comparing with history")
     judged = {key: profile for key, profile in profiles.items() if key not in occasion.settled}

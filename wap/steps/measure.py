@@ -32,6 +32,15 @@ class Scanner:
     def query(self, sql: str, keys: Iterable[PartitionKey], tables: Iterable[str] = ()) -> Query:
         return Query(sql, {BATCH: self.rows.relation(keys), **{table: self.published(table) for table in tables}})
 
+    def of(self, rows: Rows) -> "Scanner":
+        return Scanner(self.workspace, rows, self.scope, self.published)
+
+    def rows_read(self, metric: Metric, keys: Sequence[PartitionKey]) -> int:
+        return sum(map(self.rows.rows, keys))
+
+    def rows_sampled(self, keys: Sequence[PartitionKey]) -> int:
+        return sum(map(self.rows.rows, keys))
+
     def groups(self, keys: Iterable[PartitionKey]) -> Iterator[list[PartitionKey]]:
         """The partitions that have rows, as many at a time as the engine takes."""
         limit, size = self.workspace.engine.rows_per_scan, 0

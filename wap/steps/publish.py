@@ -140,6 +140,9 @@ def _is_current(outlook: _Outlook) -> bool:
         # A publication of no rows, which completes a partition, leaves no trace in the partition's files.
         if lineage.overtaking(batch) or (key in audit.plans and audit.plans[key].after != lineage.latest_publication):
             return False
+        # The signal may have gone for failing a check that this audit has left out too.
+        if key in audit.plans and audit.plans[key].found and audit.partitions[key].deferred and not lineage.signal:
+            return False
     removing = audit.mode in (Mode.REPLACE, Mode.MERGE) and is_append_only(standing.snapshot)
     if removing and any(rows_present(workspace, standing.snapshot, keys, standing.signals).values()):
         raise UsageError(f"The table at {workspace.destination} is append-only. Send the rows with --mode append.")

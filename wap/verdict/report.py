@@ -14,6 +14,7 @@ HIDDEN = "[sensitive]"
 OVERTAKEN = "newer_rows"  # the check on a replacement that a later append or merge has overtaken
 CIRCUIT = "broken circuit"  # the check on what is made from a partition that has an incident
 CONSTRAINT = "table constraint"  # the name of each check that the Delta table itself demands
+DEFERRED = "deferred"  # in the evidence of a check that a budget left out: its id
 CHECKS, COLUMNS = "_wap_checks", "_wap_columns"  # on a failing row: the checks that it fails, and their columns
 
 
@@ -57,6 +58,10 @@ class CheckResult:
     @property
     def holds(self) -> bool:
         return self.status in (Status.FAIL, Status.ERROR)
+
+    @property
+    def deferred(self) -> str | None:
+        return self.evidence.get(DEFERRED)
 
     @property
     def bars_override(self) -> bool:
@@ -114,6 +119,11 @@ class PartitionReport:
     @property
     def verdict(self) -> Verdict:
         return verdict_of(self.checks)
+
+    @property
+    def deferred(self) -> list[str]:
+        """The ids of the checks that a budget has left until after publication."""
+        return [id_ for check in self.checks if (id_ := check.deferred)]
 
     @property
     def held(self) -> bool:

@@ -100,6 +100,8 @@ def _next_steps(report: "Report") -> Iterator[str]:
         yield f"And then:          wap shadow {table} --again"
     if report.batch is None:
         return
+    if left := {id_ for partition in report.partitions if not partition.held for id_ in partition.deferred}:
+        yield f"Run the rest:    wap settle {table}    ({counted(len(left), 'check')} left out for the budget)"
     batch = shlex.join([report.table, report.batch])
     if any(check.sample for partition in report.partitions for check in partition.checks):
         yield f"See the rows:    wap rows {batch}"

@@ -13,7 +13,8 @@ from pyarrow import types as kinds
 from pydantic import BaseModel
 
 from wap.checks.expectations.domain import Bounds, Domain, as_set_of, as_value_of, comparable
-from wap.checks.metrics import COUNT, VALUE, at_rank, count, frequencies, standard_deviation, when
+from wap.checks.merging import SUM
+from wap.checks.metrics import COUNT, VALUE, at_rank, count, deviation, extreme, frequencies, when
 from wap.checks.model import Aggregate, Check, Outcome
 from wap.checks.scope import Column
 from wap.contract.model import Share
@@ -25,6 +26,7 @@ from wap.verdict.words import counted, listed, shown
 
 _STABLE_DIGITS = 12  # past these, a sum of doubles depends on the order in which an engine met the rows
 _DECIMAL_MEAN_PLACES = 4  # Spark's mean of a decimal has this many more places than the column
+_SAFELY_SUMMED_DIGITS = 28  # a sum of wider decimals may overflow, which only the engine can tell
 _TIES_SHOWN = 20
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _QUANTILE_SLACK, _QUANTILE_SLACK_AT_ZERO = 1e-4, 1e-8  # Great Expectations lets a quantile miss a bound by this much
@@ -90,14 +92,16 @@ def _distinct_values(on: Domain, column: Column) -> str:
 def _extreme(name: str) -> Callable[[Domain, Column], Statistic]:
     def statistic(on: Domain, column: Column) -> Statistic:
         if is_number(column.type) or is_time(column.type):
-            return Statistic(name, [Aggregate(f"{name[:3]}({when(on.where, column.sql)})")])
-        return Statistic(name, [Aggregate(f"{name[:3]}({VALUE})", _distinct_values(on, column))])
+            return Statistic(name, [extreme(name[:3], when(on.where, column.sql))])
+        return Statistic(name, [extreme(name[:3], VALUE, _distinct_values(on, column))])
 
     return statistic
 
 
 def _total(on: Domain, column: Column) -> Aggregate:
-    return Aggregate(f"sum({when(on.where, column.sql if kinds.is_decimal(column.type) else column.as_double)})")
+    exact = kinds.is_decimal(column.type)
+    merges = None if exact and column.type.precision > _SAFELY_SUMMED_DIGITS else SUM
+    return Aggregate(f"sum({when(on.where, column.sql if exact else column.as_double)})", merges=merges)
 
 
 def _sum(on: Domain, column: Column) -> Statistic:
@@ -114,7 +118,7 @@ def _mean(on: Domain, column: Column) -> Statistic:
 
 
 def _stdev(on: Domain, column: Column) -> Statistic:
-    return Statistic("standard deviation", [Aggregate(standard_deviation(when(on.where, column.as_double)))], _stable)
+    return Statistic("standard deviation", [deviation(when(on.where, column.as_double))], _stable)
 
 
 def _median(on: Domain, column: Column) -> Statistic:
@@ -123,7 +127,7 @@ def _median(on: Domain, column: Column) -> Statistic:
 
 
 def _distinct(on: Domain, column: Column, condition: str = "TRUE") -> Aggregate:
-    return replace(count(condition), source=_distinct_values(on, column))
+    return count(condition, _distinct_values(on, column))
 
 
 def _share(part: int, whole: int) -> float:
@@ -237,7 +241,7 @@ def expect_column_most_common_value_to_be_in_set(
         return Outcome(listed_modes > 0 and (ties_okay or tied == 1), message, seen)
 
     first = Aggregate(f"collect_list({when(f'_wap_place <= {_TIES_SHOWN}', VALUE)})", modes, empty=())
-    counts = [replace(count(condition), source=modes) for condition in ("TRUE", is_in(VALUE, expected))]
+    counts = [count(condition, modes) for condition in ("TRUE", is_in(VALUE, expected))]
     return on.whole(subject, [*counts, first], judge)
 
 

@@ -1,0 +1,69 @@
+"""How far a batch's outline, which its files' footers give, lies outside those of recent good batches."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+ROWS = ""  # in place of a column's name
+_RECALLED, _FEWEST = 28, 4  # batches; four weeks of daily ones show each weekday's range
+_RISING = 0.8  # of its steps; such a figure, a time or a serial number, is followed by its steps
+
+
+class Figure(NamedTuple):
+    value: float
+    slack: float  # a change that tells nothing, even where the figure has never moved
+
+
+Outline = Mapping[tuple[str, str], Figure]  # by column and kind
+
+
+@dataclass(frozen=True)
+class Outlines:
+    audits: tuple[str, ...] = ()  # oldest first
+    names: tuple[tuple[str, str], ...] = ()
+    values: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 0)))  # a row for each audit
+
+    def drift(self, outline: Outline) -> dict[str, float]:
+        """By column, from 0 to 1. It is a half where a figure is past its record by its usual spread."""
+        if len(self.audits) < _FEWEST or not outline:
+            return {}
+        past, (now, slack) = self._aligned(outline), np.array(list(outline.values())).T
+        steps = np.diff(past, axis=0)
+        rising = (steps > 0).mean(axis=0) >= _RISING
+        seen = np.sort(np.where(rising, np.vstack([steps[:1], steps]), past), axis=0)  # NaN last
+        last, figures = (~np.isnan(seen)).sum(axis=0) - 1, np.arange(len(now))
+        low, lower, upper, high = (seen[np.rint(last * rank).astype(int), figures] for rank in (0, 0.1, 0.9, 1))
+        with np.errstate(all="ignore"):
+            now = np.where(rising, now - past[-1], now)
+            excess = np.fmax(np.fmax(low - now, now - high), 0) / (upper - lower + slack)
+            scores = np.nan_to_num(1 - 1 / (1 + excess)).round(3)
+        found: dict[str, float] = {}
+        for (column, _), score in zip(outline, scores.tolist(), strict=True):
+            found[column] = max(found.get(column, 0), score)
+        return found
+
+    def with_(self, audit: str, outline: Outline) -> "Outlines":
+        values = np.vstack([self._aligned(outline), [figure.value for figure in outline.values()]])
+        return Outlines((*self.audits, audit)[-_RECALLED:], tuple(outline), values[-_RECALLED:])
+
+    def without(self, audit: str) -> "Outlines":
+        kept = [row for row, each in enumerate(self.audits) if each != audit]
+        return Outlines(tuple(self.audits[row] for row in kept), self.names, self.values[kept])
+
+    def _aligned(self, outline: Outline) -> NDArray[np.float64]:
+        places = {name: place for place, name in enumerate(self.names)}
+        padded = np.hstack([self.values, np.full((len(self.values), 1), np.nan)])
+        return padded[:, [places.get(name, -1) for name in outline]]
+
+    def to_json(self) -> list[Any]:
+        return [self.audits, self.names, base64.b64encode(self.values.astype("<f8").tobytes()).decode()]
+
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> Self:
+        audits, names, packed = fields
+        values = np.frombuffer(base64.b64decode(packed), "<f8").reshape(len(audits), len(names))
+        return cls(tuple(audits), tuple(map(tuple, names)), values)

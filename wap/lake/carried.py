@@ -1,0 +1,97 @@
+"""What an audit of a growing partition leaves for the next. It has values in it, so it lies in the batch's folder."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import pyarrow as pa
+
+from wap.batch.model import DataFile
+from wap.lake.storage import store
+from wap.location import Location
+
+_FILE = "carried.arrows"
+_EDITION = 1  # raise it when a state or a draw changes its meaning
+_LONGEST_TAIL = 512  # files; a state that is further behind is measured afresh
+
+
+class Tally(NamedTuple):
+    rows: int  # the partition's first, which it is the state of
+    state: tuple[Any, ...]
+
+
+class Drawn(NamedTuple):
+    rows: int
+    halvings: int
+    sample: pa.Table
+
+
+@dataclass
+class Carried:
+    """A state is behind the partition where a budget has left its check out. The tail has the rows that it lacks."""
+
+    rows: int
+    tail: tuple[DataFile, ...] = ()
+    tallies: dict[str, Tally] = field(default_factory=dict)  # by metric
+    samples: dict[bool, Drawn] = field(default_factory=dict)  # by whether text was hashed
+
+    def extended(self, files: tuple[DataFile, ...]) -> "Carried":
+        return Carried(self.rows + sum(file.rows for file in files), self.tail + files, self.tallies, self.samples)
+
+    def since(self, rows: int) -> tuple[DataFile, ...]:
+        """The files that came after so many rows."""
+        start, lacking = len(self.tail), self.rows - rows
+        while lacking > 0 and start:
+            start -= 1
+            lacking -= self.tail[start].rows
+        return self.tail[start:]
+
+    def save(self, folder: Location, staging: Location, schema: str) -> None:
+        reach = self.rows - sum(file.rows for file in self.tail[-_LONGEST_TAIL:])
+        tallies = {name: each for name, each in self.tallies.items() if each.rows >= reach}
+        samples = {str(int(text)): each for text, each in self.samples.items() if each.rows >= reach}
+        oldest = min([self.rows, *(each.rows for each in tallies.values()), *(each.rows for each in samples.values())])
+        cells = {f"{name}/{i}": [value] for name, each in tallies.items() for i, value in enumerate(each.state)}
+        cells |= {name: [_packed(each.sample)] for name, each in samples.items()}
+        told = {
+            "basis": [_EDITION, schema, self.rows],
+            "tail": [[str(f.path).removeprefix(f"{staging}/"), f.size, f.rows] for f in self.since(oldest)],
+            "tallies": {name: [each.rows, len(each.state)] for name, each in tallies.items()},
+            "samples": {name: each[:2] for name, each in samples.items()},
+        }
+        store(folder).create(folder / _FILE, _packed(pa.table(cells, metadata={"wap": json.dumps(told)})))
+
+    @classmethod
+    def load(cls, folder: Location, staging: Location, schema: str, rows: int) -> Self | None:
+        """None unless it is whole, and is of just so many rows with these columns."""
+        try:
+            cells = _unpacked(store(folder).read(folder / _FILE) or b"")
+        except (pa.ArrowInvalid, OSError):
+            return None
+        told = json.loads(cells.schema.metadata[b"wap"])
+        tail = tuple(DataFile(staging / path, size, count, "") for path, size, count in told["tail"])
+        whole = store(staging).sizes([file.path for file in tail]) == [file.size for file in tail]
+        if told["basis"] != [_EDITION, schema, rows] or not whole:
+            return None
+        values = {name: column[0] for name, column in cells.to_pydict().items()}
+        tallies = {
+            name: Tally(covered, tuple(values[f"{name}/{i}"] for i in range(parts)))
+            for name, (covered, parts) in told["tallies"].items()
+        }
+        samples = {
+            name == "1": Drawn(n, halvings, _unpacked(values[name])) for name, (n, halvings) in told["samples"].items()
+        }
+        return cls(rows, tail, tallies, samples)
+
+
+def _packed(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(
+        sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    ) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def _unpacked(packed: bytes) -> pa.Table:
+    return pa.ipc.open_stream(packed).read_all()
