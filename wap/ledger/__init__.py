@@ -2,6 +2,7 @@
 
 from wap.ledger.audits import Audits
 from wap.ledger.batches import Batches
+from wap.ledger.budgets import Budgets
 from wap.ledger.database import Database
 from wap.ledger.decisions import Decisions
 from wap.ledger.editions import Editions
@@ -26,6 +27,7 @@ class Ledger:
         self.shapes = Shapes(database, table)
         self.cleanings = Cleanings(database, table)
         self.audits = Audits(database, table)
+        self.budgets = Budgets(database, table)
         self.profiles = AuditProfiles(database, table)
         self.publications = Publications(database, table)
         self.editions = Editions(database, table)

@@ -15,6 +15,7 @@ OVERTAKEN = "newer_rows"  # the check on a replacement that a later append or me
 CIRCUIT = "broken circuit"  # the check on what is made from a partition that has an incident
 RECIPE = "recipe"  # the check on what the standing recipe did
 CONSTRAINT = "table constraint"  # the name of each check that the Delta table itself demands
+DEFERRED = "deferred"  # in the evidence of a check that a budget left out: its id
 CHECKS, COLUMNS = "_wap_checks", "_wap_columns"  # on a failing row: the checks that it fails, and their columns
 
 
@@ -63,6 +64,10 @@ class CheckResult:
     def is_of_intake(self) -> bool:
         """Whether it judges how the rows were taken in, as against the rows."""
         return self.check in ("schema", "cast", RECIPE)
+
+    @property
+    def deferred(self) -> str | None:
+        return self.evidence.get(DEFERRED)
 
     @property
     def bars_override(self) -> bool:
@@ -120,6 +125,11 @@ class PartitionReport:
     @property
     def verdict(self) -> Verdict:
         return verdict_of(self.checks)
+
+    @property
+    def deferred(self) -> list[str]:
+        """The ids of the checks that a budget has left until after publication."""
+        return [id_ for check in self.checks if (id_ := check.deferred)]
 
     @property
     def held(self) -> bool:
