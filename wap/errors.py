@@ -20,6 +20,10 @@ class Unsupported(UsageError):
     """This engine or committer would not give the right result, so it refuses."""
 
 
+class NoRows(UsageError):
+    """The source is empty, and declares no partition."""
+
+
 class NotSignalled(UsageError):
     """The partition asked for is not safe to read."""
 

@@ -49,7 +49,7 @@ class GateCalls(Calls):
             batch = write.write(workspace, data, sending)
             attempt.batch = batch.id
             reports = repair.publish_and_mend(workspace, batch, audit.audit(workspace, batch, parameters or {}))
-            return unless_held(settle.settled_in_passing(workspace, reports))[0]
+            return unless_held(settle.settled(workspace, reports))[0]
 
     @announced
     def write(
@@ -88,7 +88,7 @@ class GateCalls(Calls):
         staged = workspace.batch(batch)
         with noting_failure(workspace, Attempt("publish", batch)):
             reports = repair.publish_and_mend(workspace, staged, audit.current_audit(workspace, staged))
-            return settle.settled_in_passing(workspace, reports)[0]
+            return settle.settled(workspace, reports)[0]
 
     @announced
     def override(self, batch: str, *, partition: Named = None, by: str, reason: str, one_off: bool = False) -> Report:

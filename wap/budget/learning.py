@@ -11,9 +11,7 @@ _COOLING = 0.5  # of what recent failures weigh, at each audit
 _SMOOTHING = 0.7  # of a check's intensity
 _COST_STEP = 0.4  # towards the last timing
 _STALL = 2  # times the expected cost; a slower run is more likely a stall than a change, and counts as this
-_OPTIMISM = (
-    0.995  # of a cost, at each audit that does not measure it, so that one bad timing shuts nothing out for good
-)
+_OPTIMISM = 0.995  # of a cost, at each audit that does not measure it, so one bad timing shuts nothing out for good
 _SOURCES = 50
 _PRIOR_FAILURES, _PRIOR_BATCHES = 1, 2  # a new source is trusted by half
 

@@ -13,12 +13,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from wap.cli.topics import ByTopic
 from wap.errors import UsageError, WapError
 
 if TYPE_CHECKING:
     from wap.api import Project
 
 app = typer.Typer(
+    cls=ByTopic,
     help="Write-Audit-Publish for Delta Lake tables: only partitions that pass their audit reach consumers.",
     epilog="Exit status: 0, nothing was held; 1, a partition was held; 2, the call or the input is wrong, and nothing "
     "changed; 3, a service or wap failed, and the call can be repeated.",

@@ -19,10 +19,8 @@ from wap.sql.types import type_name
 
 # Delta hides a row's index. This rises within a file: by the block, then by a task's count of rows.
 _ROW_ORDER = f"shiftleft(_metadata.file_block_start div 1024, 33) + monotonically_increasing_id() % {2**33}"
-_MOST_FILES, _MOST_OBJECTS = (
-    1000,
-    100,
-)  # Spark asks storage about each in turn, which for more outlasts the log's replay
+# Spark asks storage about each in turn, which for more outlasts the log's replay.
+_MOST_FILES, _MOST_OBJECTS = 1000, 100
 
 
 def read(session: SparkSession, table: Table) -> DataFrame:

@@ -89,9 +89,8 @@ class Database:
             raise UsageError(
                 f"The ledger's {url.drivername} has no driver here. For PostgreSQL, install wap's postgres extra."
             ) from None
-        self.recalled: dict[
-            object, Any
-        ] = {}  # what is slow to read again, and is checked against the ledger at each use
+        # What is slow to read again, and is checked against the ledger at each use.
+        self.recalled: dict[object, Any] = {}
         self._migrate()
         with self.reading() as connection:
             self.ledger_id: str = connection.execute(sa.select(identity.c.id)).scalar_one()

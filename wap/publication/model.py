@@ -99,9 +99,7 @@ class Edition:
     quarantined: int
     version: int | None
     at: datetime
-    signalled: (
-        bool  # False where it landed without the rest of its group, say, or then failed a check that was left out
-    )
+    signalled: bool  # False where it landed without the rest of its group, or failed a check that was left out
     position: int  # its batch's among the table's writes, as that now stands
     position_then: int
     decided_by: str | None  # who overrode the partition's verdict, or rolled it back

@@ -37,7 +37,7 @@ Profiles = dict[PartitionKey, Profile]
 def may_ration(batch: Batch, standing: Standing) -> bool:
     """Repairs, groups and completions are audited in full, and so is an addition to rows that now have no signal."""
     unvouched = batch.mode.adds and any(key not in standing.signals for key in standing.histories)
-    return not (batch.repairs or batch.group or batch.complete or batch.mode is Mode.RECHECK or unvouched)
+    return not (batch.is_repair or batch.group or batch.complete or batch.mode is Mode.RECHECK or unvouched)
 
 
 def source_of(batch: Batch) -> str:

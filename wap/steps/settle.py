@@ -29,27 +29,30 @@ log = logging.getLogger(__name__)
 
 def settle(workspace: Workspace, due_by: datetime | None = None) -> Report:
     """Reports on the partitions whose checks it ran. With `due_by`, it does nothing unless something is due."""
-    debts, settled = workspace.ledger.budgets.debts(), list[PartitionReport]()
+    debts, checked = workspace.ledger.budgets.debts(), list[PartitionReport]()
     if due_by is None or any(debt.due <= due_by for debt in debts):
         for own in _by_audit(debts, Owed.CHECKS):
-            settled += _check(workspace, own)
-        debts = workspace.ledger.budgets.debts() if settled else debts
+            checked += _check(workspace, own)
+        debts = workspace.ledger.budgets.debts() if checked else debts
         for kind, pay in ((Owed.INCIDENT, _open_incidents), (Owed.DIAGNOSIS, _diagnose)):
             for own in _by_audit(debts, kind):
                 pay(workspace, own)
                 workspace.ledger.budgets.clear(own)
-    return Report(workspace.table, None, tuple(settled))
+    return Report(workspace.table, None, tuple(checked))
 
 
-def settled_in_passing(workspace: Workspace, reports: list[Report]) -> list[Report]:
+def settle_in_passing(workspace: Workspace) -> Sequence[PartitionReport]:
     """After a publication, so that no daemon is needed. What is not done now stays owed."""
-    if workspace.contract.budget is None:
-        return reports
     try:
-        found = {each.key: each for each in settle(workspace, datetime.now(UTC)).partitions}
+        return settle(workspace, datetime.now(UTC)).partitions if workspace.contract.budget else ()
     except (WapError, OSError) as error:
         log.warning("Checks that the budget left out have yet to run: %s Run: wap settle %s", error, workspace.table)
-        return reports
+        return ()
+
+
+def settled(workspace: Workspace, reports: list[Report]) -> list[Report]:
+    """The first is the table's own, and takes in what is settled in passing."""
+    found = {each.key: each for each in settle_in_passing(workspace)}
     partitions = (
         replace(each, checks=found[each.key].checks, published=found[each.key].published)
         if each.key in found and each.published and each.deferred

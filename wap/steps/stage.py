@@ -15,7 +15,7 @@ from wap.batch.model import INPUT, REJECTED, Contents, schema_version
 from wap.batch.partition import MAX_KEY_BYTES, PartitionKey, Selection
 from wap.batch.shape import SentColumn, Shape
 from wap.engines import Engine, open_engine
-from wap.errors import UsageError
+from wap.errors import NoRows, UsageError
 from wap.lake.parquet import data_files, write_partitions
 from wap.lake.staging import seal
 from wap.lake.storage import store
@@ -186,7 +186,7 @@ class Staging:
 
     def _require_declared(self, contents: Contents, source: Source) -> None:
         if not contents.keys:
-            raise UsageError(
+            raise NoRows(
                 f"There are no rows in {source.description}. To record that a partition is empty, declare it with "
                 "--partition."
             )

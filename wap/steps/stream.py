@@ -9,12 +9,13 @@ from typing import Any
 
 from wap.batch.model import Batch, Provenance
 from wap.batch.partition import PartitionKey
-from wap.errors import UsageError
+from wap.errors import NoRows, UsageError
 from wap.publication.watermark import EventTime, Progress, slowest
 from wap.sources import is_dataframe
 from wap.steps.once import publish_once, unsettled
 from wap.steps.outages import Attempt, noting_failure
 from wap.steps.repair import repair_by_policy
+from wap.steps.settle import settle_in_passing
 from wap.steps.validate import validate
 from wap.steps.watermark import advanced, complete_behind
 from wap.steps.workspace import Workspace
@@ -101,10 +102,8 @@ def _staged(workspace: Workspace, feed: Feed, micro: MicroBatch) -> Batch | None
         return batch if is_there and batch.rows else None
     try:
         batch = write(workspace, micro.rows, Sending(batch_id=id_, mode=feed.mode, provenance=feed.provenance))
-    except UsageError as error:
-        if str(error).startswith("There are no rows in"):  # asking beforehand would compute the rows twice
-            return None
-        raise
+    except NoRows:  # asking beforehand would compute the rows twice
+        return None
     return batch if batch.rows else None
 
 
@@ -127,3 +126,4 @@ def _publish(workspace: Workspace, feed: Feed, batch: Batch) -> None:
     if (report := publish_once(workspace, batch, feed.parameters)) and report.held:
         log.warning("%s", report)
         repair_by_policy(workspace, batch.id)
+    settle_in_passing(workspace)

@@ -10,7 +10,7 @@ from wap.errors import UsageError
 from wap.profile.timeline import in_time_order
 from wap.steps.examine import scanner_of
 from wap.steps.intake import raw_contents
-from wap.steps.profile import samples_of
+from wap.steps.sampling import samples_of
 from wap.steps.workspace import Workspace
 from wap.steps.write import batch_contents
 

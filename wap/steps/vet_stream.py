@@ -13,11 +13,12 @@ from wap.errors import UsageError
 from wap.lake.demands import columns_to_send
 from wap.sources import open_source
 from wap.sql.types import find_field, type_name
+from wap.steps.intake import wanted_columns
 from wap.steps.stream import Feed
 from wap.steps.validate import validate
 from wap.steps.watermark import event_field
 from wap.steps.workspace import Workspace
-from wap.steps.write import Sending, require_sendable, wanted_columns
+from wap.steps.write import Sending, require_sendable
 
 
 def vet_stream(workspace: Workspace, feed: Feed, no_rows: Any) -> None:

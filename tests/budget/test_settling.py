@@ -1,0 +1,134 @@
+"""What a budget leaves out is reported, is run later, and withdraws the signal if it then fails."""
+
+import json
+from datetime import timedelta
+
+import pytest
+
+from tests.interruptions import killed
+from tests.playground import D1, D2, D3, checks_of, orders
+from tests.streaming.tap import CONTRACT, Tap, at, events
+from wap.ledger.budgets import Budgets
+from wap.steps import settle
+
+RULES = {"positive": "amount > 0", "small": "amount < 100"}
+NO_TIME = {"time": "0", "soft": ["small"]}
+
+
+def hurried(play, **contract):
+    """After a first batch, so that another is expected soon and checks are left for it."""
+    play.contract(rules=RULES, budget=NO_TIME, **contract)
+    play.send(orders({D1: [1]}))
+    return play.table()
+
+
+def statuses(report):
+    (partition,) = report["partitions"]
+    return [checks_of(partition)[name]["status"] for name in RULES]
+
+
+def test_a_soft_rule_that_fails_later_withdraws_the_signal_and_a_hard_one_never_waits(play):
+    table = hurried(play)
+    assert statuses(play.send(orders({D3: [3]}, amount=-1))) == ["fail", "skipped"]
+    assert statuses(play.send(orders({D2: [2]}, amount=500))) == ["pass", "skipped"]
+    assert list(play.signals()) == [str(D1), str(D2)]
+    assert statuses(table.settle().to_json()) == ["pass", "fail"]
+    assert list(play.signals()) == [str(D1)]
+    assert sorted(dict(each.key.parts)["day"] for each in table.incidents()) == [str(D2), str(D3)]
+    assert all(each.causes for each in table.incidents()) and not table.settle().partitions
+
+
+@pytest.mark.parametrize("call", [("settle", "orders"), ("watch",)])
+def test_checks_that_pass_later_take_the_place_of_those_skipped(embedded, call):
+    hurried(embedded)
+    sent = embedded.wap("run", "orders", embedded.csv(orders({D2: [2]})), as_json=False)
+    assert "wap settle orders" in sent.out
+    before = embedded.signals()
+    assert embedded.wap(*call).status == 0 and embedded.signals() == before
+    assert statuses(embedded.wap("audit", "orders", before[str(D2)]["batch"]).json) == ["pass", "pass"]
+
+
+def test_a_job_that_no_other_follows_soon_runs_the_rest_itself(embedded):
+    embedded.contract(rules=RULES, budget=NO_TIME)
+    sent = embedded.wap("run", "orders", embedded.csv(orders({D1: [1]}, amount=500)))
+    assert (sent.status, statuses(sent.json), embedded.signals()) == (1, ["pass", "fail"], {})
+
+
+@pytest.mark.parametrize("mode", ["replace", "append"])
+@pytest.mark.parametrize("mend", ["override", "rollback"])
+def test_a_withdrawn_partition_can_be_accepted_or_undone(embedded, mode, mend):
+    table = hurried(embedded, mode=mode)
+    embedded.send(orders({D1: [2]}, amount=500))
+    table.settle()
+    (incident,) = table.incidents()
+    if mend == "override":
+        table.override(incident.batch, partition={"day": D1}, by="owner", reason="a large order")
+    else:
+        table.rollback(partition={"day": D1})
+    expected = {"replace": [2], "append": [1, 2]}[mode] if mend == "override" else [1]
+    assert (embedded.ids(), list(embedded.signals())) == ({D1: expected}, [str(D1)])
+    assert not table.settle().partitions
+
+
+def test_rows_that_failed_later_are_not_vouched_for_by_the_next_append_or_a_retry(embedded):
+    table = hurried(embedded, mode="append")
+    bad = embedded.csv(orders({D1: [2]}, amount=500))
+    table.run(bad)
+    table.settle()
+    assert statuses(embedded.send(orders({D1: [3]}))) == ["pass", "fail"]
+    embedded.wap("run", "orders", bad)
+    assert (embedded.signals(), embedded.ids()) == ({}, {D1: [1, 2]})
+
+
+@pytest.mark.parametrize(("owner", "step"), [(Budgets, "failed"), (settle, "_open_incidents"), (Budgets, "clear")])
+def test_a_killed_settlement_is_finished_by_the_next(embedded, monkeypatch, owner, step):
+    table = hurried(embedded)
+    embedded.send(orders({D2: [2]}, amount=500))
+    killed(monkeypatch, owner, step, table.settle)
+    table.settle()
+    assert (list(embedded.signals()), len(table.incidents())) == ([str(D1)], 1)
+
+
+def test_a_stream_settles_as_it_goes(embedded):
+    embedded.contract(**CONTRACT | {"rules": RULES, "budget": NO_TIME | {"settle_within": "0"}})
+    Tap(embedded).send(events({at(D1): [1]}, amount=500))
+    assert (embedded.signals(), len(embedded.table().incidents())) == ({}, 1)
+
+
+def test_an_anomaly_that_was_left_out_is_found_later_and_stays_out_of_history(embedded):
+    embedded.contract(anomalies=True)
+    days = [D1 + timedelta(number) for number in range(34)]
+    embedded.send(orders({day: range(200 + number % 5) for number, day in enumerate(days[:-2])}))
+    embedded.contract(anomalies=True, budget="0")
+    embedded.send(orders({days[-2]: range(202)}))
+    (partition,) = embedded.send(orders({days[-1]: range(20)}))["partitions"]
+    assert (partition["published"], checks_of(partition)["anomaly"]["status"]) == (True, "skipped")
+    assert embedded.wap("settle", "orders").status == 1
+    assert list(embedded.signals()) == list(map(str, days[:-1]))
+
+
+def test_with_time_enough_everything_runs_and_each_choice_replays(embedded):
+    embedded.contract(rules=RULES, budget={"time": "1h", "soft": ["small"]}, sensitive=["id"])
+    for number in range(7):
+        assert statuses(embedded.send(orders({D1 + timedelta(number): [7654321]}))) == ["pass", "pass"]
+    told = embedded.wap("budget", "orders").json
+    assert [(each["left_out"], each["replays"]) for each in told] == [([], True)] * 7
+    assert told[-1]["risk"] < told[0]["risk"]
+    ((remembered,),) = embedded.ledger("SELECT controller FROM tables")
+    assert {kind for column, kind in json.loads(remembered)["outlines"][1] if column == "id"} == {"bytes", "nulls"}
+    embedded.ledger("UPDATE spendings SET choice = json_set(choice, '$.chosen', json('[]'))")
+    assert "differs" in embedded.wap("budget", "orders", told[0]["batch"], as_json=False).out
+
+
+@pytest.mark.parametrize(
+    ("budget", "words"),
+    [
+        ("soon", "a number and a unit"),
+        ({"time": "1s", "soft": ["key"]}, "key cannot be soft"),
+        ({"time": "1s", "soft": ["aside"]}, "sets rows aside"),
+    ],
+)
+def test_a_wrong_budget_is_refused(embedded, budget, words):
+    embedded.contract(key=["id"], rules={"aside": {"check": "amount > 0", "on_fail": "quarantine"}}, budget=budget)
+    refused = embedded.wap("validate", "orders")
+    assert (refused.status, words in refused.err) == (2, True)
