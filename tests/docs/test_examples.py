@@ -1,4 +1,4 @@
-"""The docs' examples, on a small shop. Those of make, spark-submit, Airflow and pytest run in tests/examples and tests/airflow."""
+"""The docs' examples, on a small shop. Those that start Spark or Airflow by a command are in tests/examples."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from textwrap import indent
 
 import pytest
 from deltalake import write_deltalake
-from wap.contract.settings import Settings
+from wap.contract.project import Settings
 
 import wap
 from tests.docs.pages import blocks
