@@ -185,3 +185,13 @@ def test_rows_with_nested_values_are_deduplicated(embedded):
     maps = pa.array([[("a", 1)]] * 2, pa.map_(pa.string(), pa.int64()))
     _, found = Inquest(embedded, pa.table({"day": [D1] * 2, "id": [1, 1], "m": maps, "s": [{"x": [1]}] * 2})).only
     assert (str(found[0].recipe), found[0].objection) == ("keep one of equal rows", None)
+
+
+def test_a_stray_value_among_zeros_is_not_rescaled(embedded):
+    def rainy(number, drop=0.1):
+        rows = sales(number)
+        return rows.append_column("rain", pa.array([drop * (n % 40 == 0) for n in range(len(rows))]))
+
+    with_history(embedded, rainy, DAYS, rules={"cap": "rain < 500"})
+    _, found = Inquest(embedded, rainy(DAYS, 1000.0)).only
+    assert [bool(each.objection) for each in found if each.recipe.operations[0].op == "rescale"] == [True]

@@ -139,6 +139,8 @@ def _doubts(best: _Trial, second: _Trial, yardstick: Yardstick, tie: float | Non
     is_pinned = len(yardstick.levels.points) > 2 and yardstick.levels.usual < _STEADY and best.level <= IN_LINE
     if size != 1 and not (best.on_grid and (is_plain or distinct >= _FEWEST_FOR_ANY)) and not (is_plain and is_pinned):
         yield "only its size suggests that factor, and its digits do not bear it out"
+    if size != 1 and _is_lone(best.undone):
+        yield "it has only zeros and one other value, which may be a stray"
     if size != 1 and not is_plain and best.level > IN_LINE:
         yield "undone, its values are not close enough to the usual ones for so odd a factor"
     one_sided = _has_one_side(best.undone, yardstick)
@@ -146,6 +148,10 @@ def _doubts(best: _Trial, second: _Trial, yardstick: Yardstick, tie: float | Non
         yield "undone, it still does not go with the other columns as it usually does"
     if best.factor < 0 and tie is None and not one_sided:
         yield "it usually has values of both signs"
+
+
+def _is_lone(values: Values) -> bool:
+    return len(np.unique(values.nonzero)) == 1 and 2 * len(values.nonzero) < len(values.numbers)
 
 
 def _has_one_side(undone: Values, yardstick: Yardstick) -> bool:
