@@ -157,7 +157,7 @@ def type_guesses(column: str, *, times_only: bool, example: str | None = None) -
 def cast_advice(target: pa.DataType, example: object = None) -> str:
     """What to do about a value that did not cast. It offers each format that fits `example`, as any may be meant."""
     text = example.strip().strip('"') if isinstance(example, str) else ""
-    if is_time(target) and (patterns := date_patterns(text)):
+    if is_time(target) and (patterns := _date_patterns(text)):
         lines = [f'dates: ["{pattern}"]' for pattern in patterns]
     elif is_number(target) and re.fullmatch(r'(?=.*,)[-+(\d., ]+\)?|"[-+\d.]+"', str(example)):
         lines = ['decimal: "."', 'decimal: ","']
@@ -169,7 +169,7 @@ def cast_advice(target: pa.DataType, example: object = None) -> str:
     return "Mend the source, or state its spelling in the contract: " + " or ".join(f"format: {{{x}}}" for x in lines)
 
 
-def date_patterns(text: str) -> list[str]:
+def _date_patterns(text: str) -> list[str]:
     if not (parts := re.match(r"(\d\d?)([-/. ])(\d\d?|[A-Za-z]{3})\2(\d{4}|\d\d)\b", text)):
         return []
     first, separator, second, last = parts.groups()

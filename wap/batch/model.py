@@ -164,6 +164,10 @@ class Subject:
     def rows(self, key: PartitionKey) -> int:
         return self.staged.rows(key) + (self.rejected.rows(key) if self.rejected else 0)
 
+    @property
+    def total_rows(self) -> int:
+        return sum(map(self.rows, self.keys))
+
 
 @dataclass(frozen=True)
 class Contents(Subject):

@@ -53,7 +53,7 @@ def open_folder(folder: Location, declared: frozenset[PartitionKey] = frozenset(
 def open_contents(folder: Location, batch: Batch) -> Contents | None:
     """None unless every row that was written is still there."""
     contents = None if batch.expired else open_folder(folder, batch.declared)
-    return contents if contents and sum(map(contents.rows, contents.keys)) == batch.rows else None
+    return contents if contents and contents.total_rows == batch.rows else None
 
 
 def sealed_batch(folder: Location) -> str | None:

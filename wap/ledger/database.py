@@ -4,13 +4,12 @@ import json
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
-from sqlalchemy.util import LRUCache
 
 from wap.batch.partition import PartitionKey
 from wap.contract.project import Layout
@@ -20,7 +19,6 @@ from wap.ledger.schema import REVISION, events, identity, tables
 _SQLITE_PATIENCE_SECONDS = 120  # a backfill's verdicts can take a while to store
 _CONNECT_SECONDS = 10
 _KEYS_PER_QUERY = 500  # well under any database's limit on bound values
-_COMPILED_STATEMENTS = 1000  # several times as many as the ledger has
 _MIGRATION_LOCK = 0x776170  # PostgreSQL's advisory locks are named by a number
 
 
@@ -58,23 +56,13 @@ def is_created(url: sa.URL) -> bool:
 def _engine(url: sa.URL) -> sa.Engine:
     """It holds no connection, so threads and forks can share it, and with it the statements that it has compiled."""
     is_sqlite = url.get_backend_name() == "sqlite"
-    engine = sa.create_engine(
+    return sa.create_engine(
         url,
         connect_args={"timeout": _SQLITE_PATIENCE_SECONDS, "isolation_level": None} if is_sqlite else {},
         poolclass=sa.NullPool,
         hide_parameters=True,
         json_serializer=partial(json.dumps, separators=(",", ":")),
     )
-    if is_sqlite and url.database:  # one library reads every file, so what is compiled for one suits them all
-        engine.dialect, compiled = _sqlite_dialect(url.drivername)
-        engine.update_execution_options(compiled_cache=compiled)
-    return engine
-
-
-@cache
-def _sqlite_dialect(driver: str) -> tuple[sa.Dialect, LRUCache[Any, Any]]:
-    with _engine(sa.URL.create(driver)).connect() as in_memory:
-        return in_memory.dialect, LRUCache(_COMPILED_STATEMENTS)
 
 
 class Database:

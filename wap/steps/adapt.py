@@ -74,8 +74,8 @@ class Adapter:
     def _fitting(self, keys: Sequence[PartitionKey]) -> Fitting:
         contents, id_ = batch_contents(self.workspace, self.batch), self.batch.provenance.shape or ""
         ((_, case),) = cases_of(self.workspace, contents, self.audit, [max(keys, key=contents.staged.rows)])
-        shapes = self.workspace.ledger.shapes.get([id_])
-        return fitting(case, shapes.get(id_, Shape()), list(self._date_patterns(keys, shapes.get(id_, Shape()))))
+        shape = self.workspace.ledger.shapes.get([id_]).get(id_, Shape())
+        return fitting(case, shape, list(self._date_patterns(keys, shape)))
 
     def _date_patterns(self, keys: Sequence[PartitionKey], shape: Shape) -> Iterator[Sequence[str]]:
         raw, formats = self._raw, {each.known_as: each.format for each in shape.columns}

@@ -50,7 +50,7 @@ def _judged(
 ) -> Awareness:
     past = workspace.ledger.cleanings.published(_RECALLED, but=own) if steps and workspace.has_ledger else {}
     faults = [could_not_run(fault)] if fault else []
-    outdated = outdated_limits(intake.cleaning, workspace.terms)
+    outdated = outdated_limits(intake.cleaning, workspace.terms) if steps else ()
     results = {
         key: step_results(steps[key], past, intake.cleaning, outdated) if key in steps else faults for key in keys
     }

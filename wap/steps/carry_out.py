@@ -120,7 +120,7 @@ def derived_batch(workspace: Workspace, like: Batch, stage: Callable[[Location, 
 
 
 def _holding(like: Batch, contents: Contents) -> Batch:
-    rows, schema = sum(map(contents.rows, contents.keys)), contents.staged.schema
+    rows, schema = contents.total_rows, contents.staged.schema
     return replace(like, folder=contents.folder.name, schema=schema, declared=contents.declared, rows=rows)
 
 

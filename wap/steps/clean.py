@@ -52,7 +52,7 @@ class Keeping:
 
 def best_recipe(workspace: Workspace, raw: Contents, columns: Collection[str] | None = None) -> Recipe:
     """With its notes, and only with steps for `columns` if they are given. It stores nothing."""
-    if not any(map(raw.rows, raw.keys)):
+    if not raw.total_rows:
         return Recipe()
     findings = detect(Reading.of(workspace, raw, Recipe()).sample(), workspace.terms)
     return _best(workspace, raw, findings, columns)
@@ -69,7 +69,7 @@ def clean(workspace: Workspace, data: Any, partition: Mapping[str, object] | Non
     source = _placed(open_source(data, wanted, workspace.layout.locate))
     with scratch(workspace.layout.staging(workspace.table), local=workspace.engine.is_local()) as folder:
         raw = Staging(workspace.engine, wanted, declared, folder / "raw").stage(source, {})
-        if not any(map(raw.rows, raw.keys)):
+        if not raw.total_rows:
             raise UsageError(f"There are no rows in {source.description}, so there is nothing to clean.")
         sent = Reading.of(workspace, raw, Recipe())
         _require_kept_columns(workspace, sent.run.draft.schema.names)
@@ -92,7 +92,7 @@ def _best(workspace: Workspace, raw: Contents, findings: Findings, columns: Coll
     if not (recipe := choose(findings, columns)):
         return recipe
     log.info("Running its steps on all rows")
-    rows, traces = sum(map(raw.rows, raw.keys)), traced(workspace, raw, recipe).values()
+    rows, traces = raw.total_rows, traced(workspace, raw, recipe).values()
     counted = ((step, sum(trace[n].touched for trace in traces)) for n, step in enumerate(recipe))
     return Recipe(tuple(step.model_copy(update={"changes": Changes(rows=n, of=rows)}) for step, n in counted if n))
 

@@ -39,7 +39,7 @@ class Reading:
 
     @property
     def rows(self) -> int:
-        return sum(map(self.contents.rows, self.contents.keys))
+        return self.contents.total_rows
 
     def sample(self) -> Sample:
         """All rows, or runs of them from all over."""

@@ -60,10 +60,11 @@ def shape_results(workspace: Workspace, batch: Batch) -> Iterator[CheckResult]:
     own, before = batch.provenance.shape, batch.provenance.follows
     if own and before and own != before:
         shapes, aliases = workspace.ledger.shapes.get([own, before]), workspace.intake.aliases
-        for change in shapes[own].under(aliases).changes_since(shapes[before].under(aliases)):
+        shape = shapes[own].under(aliases)
+        for change in shape.changes_since(shapes[before].under(aliases)):
             if change.kind not in ("added", "removed", "reordered"):
                 # Where a column stays text, consumers see its new format.
-                is_seen = change.kind == "reformatted" and _is_text(shapes[own].under(aliases), change)
+                is_seen = change.kind == "reformatted" and _is_text(shape, change)
                 yield CheckResult("source", change.column, Status.WARN if is_seen else Status.PASS, str(change))
 
 

@@ -80,7 +80,7 @@ def suggest(
         problems.append(f"{counted(uncast, 'row')} did not cast to the stated types, and had no part in the draft")
     _require_free(draft, replacing=force or dry_run)  # again, as the work may have taken minutes
     made = [] if dry_run else save(workspace.layout, draft.files, force=True)
-    return Suggestion(draft.files, made, sum(map(contents.rows, contents.keys)), len(contents.keys), problems)
+    return Suggestion(draft.files, made, contents.total_rows, len(contents.keys), problems)
 
 
 def _blank(layout: Layout, table: str) -> Draft:

@@ -84,7 +84,7 @@ def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
         schema=contents.staged.schema,
         partition_by=contents.staged.partition_by,
         declared=contents.declared,
-        rows=sum(map(contents.rows, contents.keys)),
+        rows=contents.total_rows,
         identity=named or source.content or id_,
         sent_at=now,
         mode=mode,
