@@ -10,7 +10,6 @@ from textwrap import indent
 
 import pytest
 from deltalake import write_deltalake
-from wap.contract.project import Settings
 
 import wap
 from tests.docs.pages import blocks
@@ -18,6 +17,7 @@ from tests.examples.checkout import Checkout
 from tests.playground import D1, D2, D3, Playground, orders
 from wap.contract.documents import parse_document
 from wap.contract.model import Contract
+from wap.contract.project import Settings
 from wap.recipe import Recipe
 from wap.repair.policy import Policy
 

@@ -25,7 +25,7 @@ from wap.steps.workspace import Workspace
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
-    from pyspark.sql.streaming import DataStreamWriter
+    from pyspark.sql.streaming.readwriter import DataStreamWriter
 
 _LONGEST = timedelta(days=36_500)
 
@@ -57,7 +57,7 @@ class StreamingCalls(Calls):
         workspace = self._workspace_on(self.name, open_engine(engine, data.sparkSession))
         feed = Feed(
             digest(folder.rstrip("/") if ":" in folder else str(Path(folder).absolute()))[:12],
-            mode or (Mode.MERGE if workspace.contract.mode == Mode.MERGE else Mode.APPEND),
+            mode or (Mode.MERGE if workspace.contract.mode == "merge" else Mode.APPEND),
             _event_time(data.sparkSession, event_time, lateness, idle),
             dict(parameters or {}),
             provenance_of(workspace, data, code, inputs),

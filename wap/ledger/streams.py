@@ -47,4 +47,5 @@ class Streams(Records):
 
 def _progress(told: dict[str, Any]) -> Progress:
     times = ("heard_at", "awaited_until", "watermark", "newest")
-    return Progress(**told | {name: datetime.fromisoformat(told[name]) for name in times if told[name]})
+    fields: dict[str, Any] = told | {name: datetime.fromisoformat(told[name]) for name in times if told[name]}
+    return Progress(**fields)
