@@ -28,8 +28,8 @@ from wap.batch.model import Batch
 from wap.budget.choice import Choice, Situation, choose, within
 from wap.lake.parquet import write_partitions
 from wap.lake.staging import seal
-from wap.steps import audit
-from wap.steps.publish import Request, publish
+from wap.steps.auditing import audit
+from wap.steps.publishing.publish import Request, publish
 
 METHODS = ("light", "heavy", "sample", "risk_naive", "adaptive")
 _TABLE, _HISTORY, _SAMPLED = "stream", 21, 0.1

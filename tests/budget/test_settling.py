@@ -9,7 +9,7 @@ from tests.interruptions import killed
 from tests.playground import D1, D2, D3, checks_of, orders
 from tests.streaming.tap import CONTRACT, Tap, at, events
 from wap.ledger.budgets import Budgets
-from wap.steps import settle
+from wap.steps.budgeting import settle
 
 RULES = {"positive": "amount > 0", "small": "amount < 100"}
 NO_TIME = {"time": "0", "soft": ["small"]}

@@ -8,7 +8,7 @@ import pytest
 
 from tests.cleaning.shops import as_csv, changed, cleaned, read, sales
 from wap.recipe import Recipe
-from wap.steps import cleaned as reading
+from wap.steps.cleaning import cleaned as reading
 
 FAULTS = {
     (3, "town"): "Leds",

@@ -12,9 +12,9 @@ from wap.cleaning.choice import search_of
 from wap.cleaning.search import Plan
 from wap.lake.parquet import read_batches
 from wap.recipe import Recipe
-from wap.steps.clean import best_recipe
-from wap.steps.recipes import stage_repaired
-from wap.steps.write import batch_contents
+from wap.steps.cleaning.clean import best_recipe
+from wap.steps.writing.recipes import stage_repaired
+from wap.steps.writing.write import batch_contents
 
 
 def exhaustive(search, plan, steps, room):

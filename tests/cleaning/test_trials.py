@@ -6,8 +6,8 @@ from tests.playground import D1, D2
 from wap.cleaning.sample import Sent
 from wap.cleaning.trying import tried
 from wap.recipe import Blank, Extract, Impute, Limit, Normalise, Recipe, Split, Vote
-from wap.steps.cleaned import Reading
-from wap.steps.write import batch_contents
+from wap.steps.cleaning.cleaned import Reading
+from wap.steps.writing.write import batch_contents
 
 HEADER = "day,id,shop,town,county,zip,size,amount,x"
 SENT = [

@@ -5,10 +5,10 @@ import pyarrow as pa
 
 from tests.profile.series import day, order_rows
 from wap.lake.parquet import read_batches
-from wap.steps.recipes import stage_repaired
-from wap.steps.remedies import remedies
+from wap.steps.repairing.remedies import remedies
 from wap.steps.workspace import scratch
-from wap.steps.write import batch_contents
+from wap.steps.writing.recipes import stage_repaired
+from wap.steps.writing.write import batch_contents
 
 HISTORY = 20
 

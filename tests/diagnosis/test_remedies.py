@@ -9,8 +9,8 @@ from tests.diagnosis.shop import Inquest, sales, with_history
 from tests.playground import D1, D2, orders
 from tests.profile.series import changed, day, key
 from wap.recipe import Deduplicate
-from wap.steps import diagnose
-from wap.steps.recipes import removed_rows
+from wap.steps.diagnosing import diagnose
+from wap.steps.writing.recipes import removed_rows
 from wap.verdict.incident import Cause
 
 DAYS = 12

@@ -8,7 +8,7 @@ from tests.playground import Playground
 from tests.promises.simulation import Simulation
 from wap.lake import committer, link
 from wap.publication import Outcome
-from wap.steps import commit, reconcile
+from wap.steps.publishing import commit, reconcile
 
 STEPS = 30
 SEEDS = range(int(os.environ.get("WAP_SEEDS", "2")))

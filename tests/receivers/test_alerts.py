@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 import wap
 from tests.playground import D1, D2, D3, orders
 from tests.services.receivers import running_mailbox
-from wap.steps.deadlines import watch_deadlines
+from wap.steps.watching.deadlines import watch_deadlines
 
 RULES = {"positive": "amount > 0"}
 

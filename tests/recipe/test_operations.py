@@ -27,9 +27,9 @@ from wap.recipe import (
     Vote,
 )
 from wap.recipe.effects import Preview
-from wap.steps.measure import keys_of
-from wap.steps.recipes import removed_rows, runs_of, stage_repaired
-from wap.steps.write import batch_contents
+from wap.steps.auditing.measure import keys_of
+from wap.steps.writing.recipes import removed_rows, runs_of, stage_repaired
+from wap.steps.writing.write import batch_contents
 
 SCHEMA = pa.schema(
     {"day": pa.date32(), "id": pa.int64(), "n": pa.int32(), "x": pa.float64(), "amount": pa.decimal128(10, 2)}

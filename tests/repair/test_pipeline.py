@@ -12,8 +12,8 @@ from tests.playground import D1, D2, orders
 from wap.errors import ServiceError
 from wap.lake.link import LinkCommitter
 from wap.ledger.publications import Publications
-from wap.steps.deadlines import release_followers, warn_ahead, watch_deadlines
-from wap.steps.stage import Staging
+from wap.steps.watching.deadlines import release_followers, warn_ahead, watch_deadlines
+from wap.steps.writing.stage import Staging
 
 IDS = list(range(1, 41))
 CONTRACT = {"key": ["id"], "rules": {"positive": "amount > 0"}}

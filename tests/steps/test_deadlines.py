@@ -9,7 +9,7 @@ from wap.batch.partition import PartitionKey
 from wap.contract.schedule import Schedule
 from wap.profile.timeline import key_at
 from wap.publication.lateness import Timetable
-from wap.steps.deadlines import watch_deadlines
+from wap.steps.watching.deadlines import watch_deadlines
 
 
 def at(text):

@@ -10,7 +10,7 @@ from tests.playground import D1, D2, D3, Playground, checks_of, orders
 from tests.profile.series import day, days_of, without_amounts
 from wap.lake.snapshot import Snapshot
 from wap.ledger.signals import Signals
-from wap.steps import adopt
+from wap.steps.starting import adopt
 
 MONTH = days_of([500 + number % 9 for number in range(30)])
 

@@ -10,7 +10,7 @@ from tests.playground import D1, D2, orders
 from wap.lake.link import LinkCommitter
 from wap.ledger.batches import Batches
 from wap.ledger.publications import Publications
-from wap.steps import gc
+from wap.steps.publishing import gc
 
 
 def removed(play, *arguments):

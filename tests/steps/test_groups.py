@@ -10,7 +10,7 @@ from tests.playground import D1, D2, orders
 from wap.lake.link import LinkCommitter
 from wap.ledger.publications import Publications
 from wap.ledger.signals import Signals
-from wap.steps import reconcile
+from wap.steps.publishing import reconcile
 
 
 def grouped(play, **contract):

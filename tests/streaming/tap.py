@@ -6,7 +6,7 @@ import pyarrow as pa
 
 import wap
 from wap.publication.watermark import EventTime
-from wap.steps.stream import Feed, MicroBatch, take
+from wap.steps.streaming.stream import Feed, MicroBatch, take
 
 CONTRACT = {"columns": {"day": "date", "id": "bigint"}, "rules": {"positive": "amount > 0"}}
 SCHEMA = pa.schema({"day": pa.date32(), "at": pa.timestamp("us", "UTC"), "id": pa.int64(), "amount": pa.int64()})

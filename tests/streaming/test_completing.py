@@ -13,7 +13,7 @@ from wap.ledger.audits import Audits
 from wap.ledger.batches import Batches
 from wap.ledger.publications import Publications
 from wap.publication.watermark import MOST_DOUBTED, Progress, left_behind
-from wap.steps import stream
+from wap.steps.streaming import stream
 
 ON_D1, ON_D2 = events({at(D1): [1, 2]}), events({at(D2): [3, 4]})
 BY_ANN = {"by": "Ann", "reason": "checked"}

@@ -12,7 +12,7 @@ from tests.playground import D1, D2, orders
 from tests.web.test_guard import SECRET, client
 from wap.errors import ServiceError
 from wap.lake.link import LinkCommitter
-from wap.steps.deadlines import watch_deadlines
+from wap.steps.watching.deadlines import watch_deadlines
 from wap.web.desk import Desk
 from wap.web.guard import Token
 from wap.web.rounds import risk_of

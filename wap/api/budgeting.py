@@ -4,7 +4,7 @@ from wap.api.calls import Calls, announced
 from wap.api.outcomes import storage_errors
 from wap.budget.spending import Spending
 from wap.errors import UsageError
-from wap.steps import settle
+from wap.steps.budgeting import settle
 from wap.verdict.report import Report
 
 

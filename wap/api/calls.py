@@ -7,8 +7,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from wap.api.outcomes import announce, storage_errors
 from wap.engines import Engine, open_engine
 from wap.sources import is_dataframe
-from wap.steps.provenance import note_read
 from wap.steps.workspace import Workspace
+from wap.steps.writing.provenance import note_read
 
 Named = Mapping[str, Any] | None
 Names = str | Sequence[str]

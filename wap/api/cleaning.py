@@ -7,7 +7,7 @@ from typing import Any
 from wap.api.calls import Calls, Named
 from wap.api.outcomes import storage_errors
 from wap.cleaning.outcome import Cleaning
-from wap.steps import clean
+from wap.steps.cleaning import clean
 
 File = str | os.PathLike[str] | None
 

@@ -6,11 +6,8 @@ from wap.api.calls import Calls, Named, Names
 from wap.api.outcomes import storage_errors
 from wap.location import Location
 from wap.publication import Signal, SignalChange
-from wap.steps import (
-    ranges,
-    read,
-)
-from wap.steps.reconcile import catch_up
+from wap.steps.publishing.reconcile import catch_up
+from wap.steps.reading import ranges, read
 
 if TYPE_CHECKING:
     from wap.quality.answer import Answer
@@ -54,7 +51,7 @@ class ConsumingCalls(Calls):
         reveal: bool = False,
     ) -> "Answer":
         """Runs a query on signalled rows, and alerts on the quality of the columns and rows that it touches."""
-        from wap.steps import ask, questionnaires
+        from wap.steps.reading import ask, questionnaires
 
         workspace = self._workspace()
         standard = questionnaires.standard_of(workspace.layout, questions, analysis, saved)

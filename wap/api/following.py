@@ -2,8 +2,9 @@
 
 from wap.api.calls import Calls
 from wap.api.outcomes import storage_errors
-from wap.steps import shapes, standing
-from wap.steps.updates import Updates, proposed_updates
+from wap.steps.cleaning.updates import Updates, proposed_updates
+from wap.steps.showing import standing
+from wap.steps.writing import shapes
 
 
 class FollowingCalls(Calls):

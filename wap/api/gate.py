@@ -7,22 +7,16 @@ from wap.api.outcomes import storage_errors, unless_held
 from wap.batch.partition import PartitionKey
 from wap.publication import Decision
 from wap.sources import is_dataframe
-from wap.steps import (
-    adopt,
-    audit,
-    override,
-    reaudit,
-    recheck,
-    repair,
-    rollback,
-    settle,
-    shadow,
-    validate,
-    write,
-)
-from wap.steps.outages import Attempt, noting_failure
-from wap.steps.provenance import provenance_of
-from wap.steps.reconcile import catch_up
+from wap.steps import validate
+from wap.steps.auditing import audit, reaudit, recheck
+from wap.steps.budgeting import settle
+from wap.steps.publishing import override, rollback
+from wap.steps.publishing.reconcile import catch_up
+from wap.steps.repairing import repair
+from wap.steps.starting import adopt, shadow
+from wap.steps.watching.outages import Attempt, noting_failure
+from wap.steps.writing import write
+from wap.steps.writing.provenance import provenance_of
 from wap.verdict.report import Report
 
 

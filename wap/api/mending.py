@@ -11,17 +11,10 @@ from wap.publication import Decision
 from wap.repair.explanation import Explanation
 from wap.repair.plans import Record, RepairReport
 from wap.repair.scorecard import Scorecard
-from wap.steps import (
-    deadlines,
-    drill,
-    explain,
-    feedback,
-    quarantine,
-    repair,
-    rows,
-    scorecard,
-    status,
-)
+from wap.steps.diagnosing import drill, explain, feedback, scorecard
+from wap.steps.repairing import quarantine, repair
+from wap.steps.showing import rows, status
+from wap.steps.watching import deadlines
 from wap.verdict.incident import Feedback, Incident
 from wap.verdict.report import Report
 

@@ -20,22 +20,17 @@ from wap.ledger.database import Database, ledger_url
 from wap.publication import Decision
 from wap.quality.questions import Questionnaire
 from wap.sources import is_dataframe
-from wap.steps import (
-    audit,
-    gc,
-    group,
-    override,
-    publish,
-    questionnaires,
-    validate,
-    write,
-)
+from wap.steps import validate
+from wap.steps.auditing import audit, group
+from wap.steps.publishing import gc, override, publish
+from wap.steps.reading import questionnaires
 from wap.steps.workspace import Workspace
+from wap.steps.writing import write
 from wap.verdict.report import Report
 
 if TYPE_CHECKING:
     from wap.contract.odcs import Import
-    from wap.steps.suggest import Suggestion
+    from wap.steps.starting.suggest import Suggestion
 
 
 def open(
@@ -73,7 +68,7 @@ class Project:
         self, file: str | os.PathLike[str], *, table: str | None = None, force: bool = False
     ) -> tuple[list[Path], "Import"]:
         """Makes contracts from an ODCS 3 file. Returns the files made, and what was not carried over."""
-        from wap.steps.import_odcs import import_odcs
+        from wap.steps.starting.import_odcs import import_odcs
 
         return import_odcs(self._layout, self.workspace, Path(file), table, force=force)
 
@@ -89,7 +84,7 @@ class Project:
         dry_run: bool = False,
     ) -> "Suggestion":
         """Drafts a contract and a suite that `data` passes. With no data, it drafts from the table's Delta table."""
-        from wap.steps.suggest import suggest
+        from wap.steps.starting.suggest import suggest
 
         workspace = self.workspace(table, open_engine("spark", data.sparkSession) if is_dataframe(data) else None)
         keys, hidden = ([names] if isinstance(names, str) else names for names in (partition_by, sensitive))

@@ -10,13 +10,9 @@ from wap.api.outcomes import storage_errors
 from wap.batch.partition import PartitionKey
 from wap.profile.mutes import Mute
 from wap.profile.portrait import Difference, Portrait
-from wap.steps import (
-    backtest,
-    chronicle,
-    history,
-    portray,
-    status,
-)
+from wap.steps.auditing import history
+from wap.steps.showing import chronicle, portray, status
+from wap.steps.starting import backtest
 from wap.verdict.backtest import Backtest
 
 

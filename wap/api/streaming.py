@@ -18,10 +18,10 @@ from wap.errors import UsageError
 from wap.ledger.database import Database, ledger_url
 from wap.publication.watermark import EventTime
 from wap.sources import is_dataframe
-from wap.steps.provenance import provenance_of
-from wap.steps.stream import Feed, MicroBatch, take
-from wap.steps.vet_stream import vet_stream
+from wap.steps.streaming.stream import Feed, MicroBatch, take
+from wap.steps.streaming.vet_stream import vet_stream
 from wap.steps.workspace import Workspace
+from wap.steps.writing.provenance import provenance_of
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession

@@ -8,10 +8,10 @@ from wap.errors import WapError
 from wap.receivers import receivers_of
 from wap.receivers.delivery import deliver
 from wap.repair.plans import State
-from wap.steps.deadlines import release_followers, warn_ahead
-from wap.steps.repair import repair_by_policy
-from wap.steps.settle import settle
-from wap.steps.status import incidents
+from wap.steps.budgeting.settle import settle
+from wap.steps.repairing.repair import repair_by_policy
+from wap.steps.showing.status import incidents
+from wap.steps.watching.deadlines import release_followers, warn_ahead
 from wap.steps.workspace import Workspace
 
 log = logging.getLogger(__name__)

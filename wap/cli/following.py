@@ -13,7 +13,7 @@ from wap.printable import printable
 if TYPE_CHECKING:
     from wap.recipe import Operation
     from wap.recipe.trace import Glimpse
-    from wap.steps.standing import StandingRecipe
+    from wap.steps.showing.standing import StandingRecipe
 
 
 @command

@@ -14,9 +14,9 @@ from wap.ledger.events import Delivery, Event
 from wap.ledger.incidents import ALARM_CLEARED, ALARM_RAISED, HELD_UP
 from wap.printable import printable
 from wap.repair.plans import State
-from wap.steps.deadlines import AT_RISK
-from wap.steps.dossier import discreet_incident
-from wap.steps.explain import affected
+from wap.steps.diagnosing.explain import affected
+from wap.steps.showing.dossier import discreet_incident
+from wap.steps.watching.deadlines import AT_RISK
 from wap.steps.workspace import Workspace
 from wap.verdict.incident import Incident
 from wap.verdict.masking import masked

@@ -15,7 +15,7 @@ from wap.errors import CheckError, QueryError, UsageError
 from wap.repair.policy import Policy
 from wap.sql.relations import BATCH, Files, Query
 from wap.sql.types import find_field
-from wap.steps.dependencies import Dependencies
+from wap.steps.watching.dependencies import Dependencies
 from wap.steps.workspace import Workspace
 
 _PROBLEMS_SHOWN = 10

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 from wap.errors import UsageError, WapError, did_you_mean
 from wap.quality.questions import ANALYSES
 from wap.sql.text import quote
-from wap.steps.questionnaires import questionnaires
+from wap.steps.reading.questionnaires import questionnaires
 from wap.steps.workspace import Workspace
 from wap.telemetry import CONTENT_TYPE, exposition
 from wap.web import asking, deciding, overview, views

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from wap.ledger.survey import Facts
-from wap.steps.board import State, Tile
-from wap.steps.chronicle import Occurrence
-from wap.steps.dossier import past_of, report_of
+from wap.steps.showing.board import State, Tile
+from wap.steps.showing.chronicle import Occurrence
+from wap.steps.showing.dossier import past_of, report_of
 from wap.steps.workspace import Workspace
 from wap.verdict.report import CheckResult, FailingRow, Status
 from wap.verdict.words import as_options

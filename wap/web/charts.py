@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from wap.profile.bands import Reading
-from wap.steps.board import State
+from wap.steps.showing.board import State
 
 WIDTH, HEIGHT = 540, 150
 LEFT, RIGHT, TOP, BOTTOM = 62, 532, 10, 126  # of the plot, with room for the labels

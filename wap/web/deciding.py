@@ -6,7 +6,7 @@ from typing import Any
 
 from wap import api
 from wap.errors import UsageError, WapError
-from wap.steps.feedback import give_feedback
+from wap.steps.diagnosing.feedback import give_feedback
 from wap.steps.workspace import Workspace
 from wap.web.desk import Desk, Work
 

@@ -8,9 +8,9 @@ from wap.ledger.survey import Facts
 from wap.profile.bands import Reading
 from wap.profile.metrics import KINDS, Metric, Scale
 from wap.quality.dimensions import Dimension
-from wap.steps.board import Tile, by_moment, editions_of, tiles_of, worst
-from wap.steps.scores import Score, punctuality, scores
-from wap.steps.trends import Trends
+from wap.steps.showing.board import Tile, by_moment, editions_of, tiles_of, worst
+from wap.steps.showing.scores import Score, punctuality, scores
+from wap.steps.showing.trends import Trends
 from wap.steps.workspace import Workspace
 from wap.verdict.words import figure
 from wap.web.calendar import period_name

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
 from wap.batch.partition import PartitionKey
-from wap.steps.board import State, Tile
+from wap.steps.showing.board import State, Tile
 from wap.verdict.incident import Incident
 
 

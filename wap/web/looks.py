@@ -7,8 +7,8 @@ from wap.batch.partition import PartitionKey
 from wap.ledger.survey import Facts, Vouched
 from wap.repair.plans import Record
 from wap.repair.plans import State as PlanState
-from wap.steps import board
-from wap.steps.board import State, Tile
+from wap.steps.showing import board
+from wap.steps.showing.board import State, Tile
 from wap.steps.workspace import Workspace
 from wap.verdict.incident import Incident
 

@@ -7,8 +7,8 @@ from datetime import datetime
 
 from wap.errors import WapError
 from wap.ledger.survey import Facts, Survey
-from wap.steps.board import State, Tile, by_moment, editions_of, survey, tiles_of, worst
-from wap.steps.dossier import discreet_incident, without_evidence
+from wap.steps.showing.board import State, Tile, by_moment, editions_of, survey, tiles_of, worst
+from wap.steps.showing.dossier import discreet_incident, without_evidence
 from wap.verdict.incident import Incident
 from wap.web.calendar import Cell, period_name
 from wap.web.looks import OUTAGE, kind_of, repairs_among, with_repairs

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from wap.batch.partition import PartitionKey
 from wap.printable import printable
-from wap.steps.board import State
+from wap.steps.showing.board import State
 from wap.verdict.words import counted, duration, figure
 from wap.web import charts
 from wap.web.links import Links

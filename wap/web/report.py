@@ -9,10 +9,10 @@ from wap.errors import UsageError
 from wap.ledger.survey import Facts
 from wap.profile.timeline import in_time_order, place
 from wap.quality.dimensions import Dimension
-from wap.steps.audit import report_on
-from wap.steps.board import State, Tile, tiles_of, urgency, with_gaps
-from wap.steps.reconcile import catch_up
-from wap.steps.trends import trends
+from wap.steps.auditing.audit import report_on
+from wap.steps.publishing.reconcile import catch_up
+from wap.steps.showing.board import State, Tile, tiles_of, urgency, with_gaps
+from wap.steps.showing.trends import trends
 from wap.steps.workspace import Workspace
 from wap.verdict.report import PartitionReport, Verdict
 from wap.web import graphs

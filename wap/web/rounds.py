@@ -9,7 +9,7 @@ from pathlib import Path
 
 from wap import api
 from wap.api.outcomes import storage_errors
-from wap.steps.board import require_reachable
+from wap.steps.showing.board import require_reachable
 from wap.web.children import child
 from wap.web.site import Site, explained
 

@@ -13,11 +13,11 @@ from wap.errors import UsageError
 from wap.ledger.survey import Facts
 from wap.profile.timeline import place
 from wap.quality.dimensions import Dimension
-from wap.steps.board import State, Tile, editions_of, tiles_of, with_gaps
-from wap.steps.dossier import discreet_incident
-from wap.steps.explain import explanations
-from wap.steps.scorecard import scorecard as scorecard_of
-from wap.steps.trends import trends
+from wap.steps.diagnosing.explain import explanations
+from wap.steps.diagnosing.scorecard import scorecard as scorecard_of
+from wap.steps.showing.board import State, Tile, editions_of, tiles_of, with_gaps
+from wap.steps.showing.dossier import discreet_incident
+from wap.steps.showing.trends import trends
 from wap.steps.workspace import Workspace
 from wap.verdict.incident import KINDS, Incident
 from wap.web import graphs

@@ -1,0 +1,1 @@
+"""A batch gets a verdict for each partition."""

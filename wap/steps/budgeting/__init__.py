@@ -1,0 +1,1 @@
+"""Soft checks wait where time is short, and are settled later."""

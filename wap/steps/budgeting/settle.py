@@ -1,0 +1,123 @@
+"""Settle: does what a budget left for later. A published partition that then fails loses its signal."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+
+from wap.budget.learning import Memory
+from wap.budget.spending import Debt, Owed
+from wap.errors import WapError
+from wap.profile.timeline import in_time_order
+from wap.steps.auditing.audit import audit as audit_again
+from wap.steps.auditing.recheck import recheck
+from wap.steps.budgeting.deferred import Completed, completed
+from wap.steps.budgeting.ration import source_of
+from wap.steps.diagnosing.context import in_context
+from wap.steps.diagnosing.diagnose import diagnose
+from wap.steps.publishing.commit import caught_up_and_finished
+from wap.steps.publishing.mirror import mirror_signals
+from wap.steps.publishing.publish import Request, publish
+from wap.steps.publishing.reconcile import catch_up
+from wap.steps.workspace import Workspace
+from wap.verdict.report import PartitionReport, Report
+
+log = logging.getLogger(__name__)
+
+
+def settle(workspace: Workspace, due_by: datetime | None = None) -> Report:
+    """Reports on the partitions whose checks it ran. With `due_by`, it does nothing unless something is due."""
+    debts, checked = workspace.ledger.budgets.debts(), list[PartitionReport]()
+    if due_by is None or any(debt.due <= due_by for debt in debts):
+        for own in _by_audit(debts, Owed.CHECKS):
+            checked += _check(workspace, own)
+        debts = workspace.ledger.budgets.debts() if checked else debts
+        for kind, pay in ((Owed.INCIDENT, _open_incidents), (Owed.DIAGNOSIS, _diagnose)):
+            for own in _by_audit(debts, kind):
+                pay(workspace, own)
+                workspace.ledger.budgets.clear(own)
+    return Report(workspace.table, None, tuple(checked))
+
+
+def settle_in_passing(workspace: Workspace) -> Sequence[PartitionReport]:
+    """After a publication, so that no daemon is needed. What is not done now stays owed."""
+    try:
+        return settle(workspace, datetime.now(UTC)).partitions if workspace.contract.budget else ()
+    except (WapError, OSError) as error:
+        log.warning("Checks that the budget left out have yet to run: %s Run: wap settle %s", error, workspace.table)
+        return ()
+
+
+def settled(workspace: Workspace, reports: list[Report]) -> list[Report]:
+    """The first is the table's own, and takes in what is settled in passing."""
+    found = {each.key: each for each in settle_in_passing(workspace)}
+    partitions = (
+        replace(each, checks=found[each.key].checks, published=found[each.key].published)
+        if each.key in found and each.published and each.deferred
+        else each
+        for each in reports[0].partitions
+    )
+    return [replace(reports[0], partitions=tuple(partitions)), *reports[1:]]
+
+
+def _by_audit(debts: Sequence[Debt], kind: Owed) -> list[list[Debt]]:
+    """In the order of their partitions' times, so that each finds the history before it."""
+    of_key, found = defaultdict(list), defaultdict(list)
+    for debt in (debt for debt in debts if debt.kind is kind):
+        of_key[debt.key].append(debt)
+    for debt in (debt for key in in_time_order(of_key) for debt in of_key[key]):
+        found[debt.audit].append(debt)
+    return list(found.values())
+
+
+def _check(workspace: Workspace, debts: Sequence[Debt]) -> Iterator[PartitionReport]:
+    budgets, standing = workspace.ledger.budgets, caught_up_and_finished(workspace, [debt.key for debt in debts])
+    lineages = {debt.key: standing.lineage(debt.key) for debt in debts}
+    live = [d for d in debts if (own := lineages[d.key]).signal and own.last and own.last.audit == d.audit]
+    if not live or standing.snapshot is None:
+        return
+    log.info("Running the checks that the budget left out of batch %s", live[0].batch)
+    audit = workspace.ledger.audits.get(live[0].audit, [debt.key for debt in live])
+    done = completed(workspace, audit, standing.snapshot, lineages)
+    for debt in live:
+        report, signal = done.partitions[debt.key], standing.signals[debt.key]
+        if debt.key not in done.failed:
+            budgets.passed(debt, report, done.profiles.get(debt.key), adds=audit.mode.adds)
+            yield replace(report, published=True, overridden_by=signal.overridden_by)
+        elif budgets.failed(debt, signal):
+            log.warning("The signal of %s, %s is withdrawn: it fails a check that was left out", audit.table, debt.key)
+            yield report
+    mirror_signals(workspace)
+    budgets.learn(partial(_learn, audit.id, source_of(workspace.batch(audit.batch)), done))
+
+
+def _learn(audit: str, source: str, done: Completed, memory: Memory) -> None:
+    memory.learn_finds(done.found)
+    if done.failed:
+        memory.learn_verdict(source, True, revised=True)
+        memory.outlines = memory.outlines.without(audit)
+
+
+def _open_incidents(workspace: Workspace, debts: Sequence[Debt]) -> None:
+    """By an audit in full: of the batch, where it is all that the partition has, so that it can be repaired."""
+    keys, batch = [debt.key for debt in debts], workspace.batch(debts[0].batch)
+    audit, standing = workspace.ledger.audits.get(debts[0].audit, ()), catch_up(workspace, keys)
+    lasts = {key: standing.lineage(key).last for key in keys if key not in standing.signals}
+    keys = [key for key, last in lasts.items() if last and last.audit == audit.id]
+    if keys and not (audit.mode.adds or batch.mode.adds) and workspace.contents(batch):
+        publish(Request(workspace, batch, audit_again(workspace, batch, audit.parameters, keys), only=keys))
+        return
+    for key in keys:
+        recheck(workspace, dict(key.parts), audit.parameters)
+
+
+def _diagnose(workspace: Workspace, debts: Sequence[Debt]) -> None:
+    batch, wanted = workspace.batch(debts[0].batch), {debt.key: debt for debt in debts}
+    keys = [each.key for each in workspace.ledger.incidents.held() if each.batch == batch.id and each.key in wanted]
+    audit = workspace.ledger.audits.latest(batch.id) if keys else None
+    if audit and audit.id == debts[0].audit and (contents := workspace.contents(batch)):
+        shown = diagnose(workspace, contents, audit, keys)
+        for key, diagnosis in in_context(workspace, batch, audit, {key: shown.get(key, ()) for key in keys}).items():
+            workspace.ledger.budgets.diagnosed(wanted[key], diagnosis)

@@ -1,0 +1,1 @@
+"""The search for a recipe, and for updated assertions."""

@@ -1,0 +1,40 @@
+"""Proposes updates of a contract's assertions, from the latest partition as it was sent."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from wap.batch.partition import PartitionKey
+from wap.cleaning.stated import stated_by
+from wap.cleaning.updates import Update, updates
+from wap.errors import UsageError
+from wap.profile.timeline import in_time_order
+from wap.steps.auditing.examine import scanner_of
+from wap.steps.auditing.sampling import samples_of
+from wap.steps.workspace import Workspace
+from wap.steps.writing.intake import raw_contents
+from wap.steps.writing.write import batch_contents
+
+_RECALLED = 50  # batches, among which the last with rows of its own is looked for
+
+
+@dataclass(frozen=True)
+class Updates:
+    batch: str
+    key: PartitionKey
+    found: tuple[Update, ...]
+
+
+def proposed_updates(workspace: Workspace) -> Updates:
+    """Held or not, and before the standing recipe, which would hide what has moved."""
+    recent = workspace.ledger.batches.recent(_RECALLED)
+    sent = next((each for each in recent if each.provenance.shape and each.rows and not each.expired), None)
+    raw = raw_contents(batch_contents(workspace, sent)) if sent else None
+    if not (sent and raw and raw.staged.files):
+        raise UsageError(
+            f"{workspace.table} has no staged rows to go by. Send some: wap write {workspace.table} SOURCE"
+        )
+    key, stated = in_time_order(raw.staged.files)[-1], stated_by(workspace.terms)
+    scanner = scanner_of(workspace, raw.staged, datetime.now(UTC), {})
+    ((_, sample),) = samples_of(scanner, [key], raw.folder)
+    names = (name for name in sample.column_names if name.lower() in stated and name not in scanner.scope.hidden)
+    return Updates(sent.id, key, tuple(u for name in names for u in updates(name, sample[name], stated[name.lower()])))

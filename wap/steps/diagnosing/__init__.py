@@ -1,0 +1,1 @@
+"""Why a partition is held, and how well that is told."""

@@ -1,0 +1,1 @@
+"""Rows reach the table and get their signal, or leave it again."""

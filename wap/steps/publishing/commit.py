@@ -1,0 +1,138 @@
+"""Carries an intended publication to its end, whoever began it: it lands, or it is fenced off."""
+
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from wap.batch.model import Mode
+from wap.batch.partition import PartitionKey
+from wap.checks.fit import clashing_columns
+from wap.errors import ServiceError
+from wap.lake.committer import Committer, Rejected, outcome_of
+from wap.lake.link import LinkCommitter
+from wap.lake.snapshot import Snapshot
+from wap.publication import Publication, Signal, Swap
+from wap.steps.auditing.candidates import audit_of, rollback_folder, swap_of
+from wap.steps.auditing.judge import fit_results
+from wap.steps.auditing.present import rows_present
+from wap.steps.publishing.compare import changed_since
+from wap.steps.publishing.reconcile import Standing, catch_up, record_outcome
+from wap.steps.workspace import ATTEMPTS, Workspace, clear
+from wap.verdict.audit import Audit
+
+log = logging.getLogger(__name__)
+
+
+def caught_up_and_finished(workspace: Workspace, keys: Collection[PartitionKey] | None = None) -> Standing:
+    """With no publication left unfinished."""
+    for _ in range(ATTEMPTS):
+        standing = catch_up(workspace, keys)
+        if not standing.unfinished:
+            return standing
+        if rejection := finish(workspace, standing.unfinished):
+            log.warning("An interrupted publication was given up. %s", rejection)
+    raise workspace.overrun()
+
+
+def finish(workspace: Workspace, publication: Publication, audits: Collection[Audit] = ()) -> Rejected | None:
+    """With the others of its group. `audits` spares reading them again."""
+    known = {audit.id: audit for audit in audits}
+    members = [
+        _Commit(own := workspace.other(member.table), member, known.get(member.audit) or audit_of(own, member))
+        for member in workspace.ledger.publications.with_its_group(publication)
+    ]
+    # Once one of a group is fenced off, the others would only replace signalled rows with unsignalled ones.
+    hopeful, rejection = len(members) == 1 or all(member.is_hopeful() for member in members), None
+    for member in members:
+        try:
+            hopeful &= member.carry_out(hopeful)
+        except Rejected as error:
+            hopeful, rejection = member.carry_out(False), error
+    if record_outcome(workspace, publication) and publication.mode is Mode.ROLLBACK:
+        clear(rollback_folder(workspace, publication.id))
+    return rejection
+
+
+def still_stands(
+    workspace: Workspace,
+    audit: Audit,
+    keys: Collection[PartitionKey],
+    table: Snapshot | None,
+    signals: Mapping[PartitionKey, Signal],
+) -> bool:
+    """Whether the audit's verdicts on these partitions hold for the table as it now is."""
+    batch = workspace.batch(audit.batch)
+    if audit.terms != workspace.terms.fingerprint or clashing_columns(batch.schema, table and table.schema):
+        return False
+    passed = {key: audit.kept(key) for key in keys if not audit.partitions[key].held}
+    if audit.mode.adds:
+        if not _builds_on_present_rows(workspace, audit, keys, table):
+            return False
+        passed, replaced = {key: audit.plans[key].rows for key in passed}, {}
+    else:
+        replaced = rows_present(workspace, table, passed.keys() - batch.declared, signals)
+    results = fit_results(workspace.contract, batch.schema, batch.declared, passed, table, replaced)
+    return not any(result.holds for found in results.values() for result in found)
+
+
+def _builds_on_present_rows(
+    workspace: Workspace, audit: Audit, keys: Collection[PartitionKey], table: Snapshot | None
+) -> bool:
+    if not all(key in audit.plans for key in keys):
+        return False
+    if table and table.id == audit.delta_id and audit.base_version is not None:
+        return not changed_since(workspace, table, audit.base_version, keys)
+    return not any(audit.plans[key].found for key in keys) and not any(
+        rows_present(workspace, table, keys, {}).values()
+    )
+
+
+@dataclass(frozen=True)
+class _Commit:
+    workspace: Workspace
+    publication: Publication
+    audit: Audit | None  # None for a rollback
+
+    def is_hopeful(self) -> bool:
+        table = self.workspace.snapshot()
+        outcome = outcome_of(table, self.publication, self.workspace.ledger.writer)
+        return outcome.landed if outcome else self._may_land(table)
+
+    def carry_out(self, hopeful: bool) -> bool:
+        """Returns whether it has landed."""
+        workspace, publication = self.workspace, self.publication
+        link = LinkCommitter(workspace.created_location(), workspace.ledger.writer)
+        failure, failed_on = None, None
+        for _ in range(ATTEMPTS):
+            table = workspace.snapshot()
+            if outcome := outcome_of(table, publication, workspace.ledger.writer):
+                return outcome.landed
+            version = table.version if table else -1
+            if failure and version == failed_on:
+                raise failure  # no race was lost, so trying again would end the same
+            landing = self._swap if hopeful and self._may_land(table) else None
+            committer: Committer = workspace.rewriter(table, publication.columns) or link
+            try:
+                if landing:
+                    committer.commit(table, publication, landing)
+                else:
+                    log.info("Fencing off publication %d", publication.sequence)
+                    committer.fence(table, publication)
+            except (ServiceError, OSError) as error:  # it may have landed all the same
+                failure, failed_on = error, version
+        raise workspace.overrun()
+
+    @cached_property
+    def _swap(self) -> Swap | None:
+        return swap_of(self.workspace, self.publication, self.audit)
+
+    def _may_land(self, table: Snapshot | None) -> bool:
+        publication, audit = self.publication, self.audit
+        if self._swap is None or publication.delta_id not in (None, table and table.id):
+            return False
+        if audit is None:
+            return not clashing_columns(self._swap.rows.schema, table and table.schema)
+        if (table and table.version) == publication.base_version:  # it was intended on this very version
+            return audit.terms == self.workspace.terms.fingerprint
+        return still_stands(self.workspace, audit, publication.keys, table, {})

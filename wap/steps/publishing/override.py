@@ -1,0 +1,72 @@
+"""A person's decision on held partitions: to publish them, or to give them up."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from wap.batch.model import Batch
+from wap.batch.partition import PartitionKey, Selection
+from wap.errors import UsageError
+from wap.publication import Decision
+from wap.steps.auditing.audit import current_audit
+from wap.steps.auditing.group import Members, bind
+from wap.steps.auditing.history import require_named
+from wap.steps.publishing.publish import Request, publish, publish_together
+from wap.steps.publishing.reconcile import catch_up
+from wap.steps.workspace import Workspace
+from wap.verdict.report import Report
+
+
+def override(workspace: Workspace, batch: Batch, partition: Mapping[str, object] | None, decision: Decision) -> Report:
+    """Reports on the named partitions alone."""
+    require_named(decision.by, decision.reason, "An override")
+    selection = Selection.of(partition, batch.partition_by).typed(batch.schema)
+    if batch.partition_by and not selection.allowed:
+        raise UsageError(f"Name the partition to override, with --partition {batch.partition_by[0]}=VALUE.")
+    audit = current_audit(workspace, batch)
+    if absent := selection.absent_from(audit.partitions):
+        raise UsageError(f"Batch {batch.id} has no partition {absent[0]}. See: wap incidents {batch.table}")
+    if not (keys := {key for key, judged in audit.partitions.items() if selection.covers(key) and judged.held}):
+        raise _nothing_held(batch, selection)
+    standing = catch_up(workspace, keys)
+    for key in keys:
+        lineage = standing.lineage(key)
+        if repair := lineage.repair_of(batch):
+            undo = f"wap rollback {batch.table} --batch {repair.batch}"
+            raise UsageError(f"{key} has been published as it was repaired. To override instead, first run: {undo}")
+        if newer := lineage.superseding(batch):
+            raise UsageError(f"{key} has since been published from the newer batch {newer.batch}. To go back, resend.")
+    report = publish(Request(workspace, batch, audit, only=keys, overridden=keys), decision)[0]
+    return replace(report, partitions=tuple(p for p in report.partitions if selection.covers(p.key)))
+
+
+def publish_group(members: Members, decision: Decision | None) -> list[Report]:
+    """A decision overrides all that is held."""
+    if decision:
+        require_named(decision.by, decision.reason, "An override")
+    requests = []
+    for workspace, batch in bind(members):
+        audit = current_audit(workspace, batch)
+        held = {key for key, judged in audit.partitions.items() if judged.held and decision}
+        requests.append(Request(workspace, batch, audit, overridden=held))
+    return publish_together(requests, decision)
+
+
+def discard(
+    workspace: Workspace, batch: Batch, partition: Mapping[str, object] | None, decision: Decision
+) -> list[PartitionKey]:
+    """Closes their incidents, and keeps them from being published until the batch is sent again."""
+    require_named(decision.by, decision.reason, "Discarding held rows")
+    selection = Selection.of(partition, batch.partition_by).typed(batch.schema)
+    found = [
+        each for each in workspace.ledger.incidents.held() if each.batch == batch.id and selection.covers(each.key)
+    ]
+    if not found:
+        raise _nothing_held(batch, selection)
+    workspace.ledger.batches.discard(batch.id, found, f"{decision.by} discarded it: {decision.reason}")
+    return [each.key for each in found]
+
+
+def _nothing_held(batch: Batch, selection: Selection) -> UsageError:
+    return UsageError(
+        f"Batch {batch.id} has nothing held in {str(selection) or 'it'}. See: wap incidents {batch.table}"
+    )

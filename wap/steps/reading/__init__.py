@@ -1,0 +1,1 @@
+"""Consumers read and query what is signalled."""

@@ -1,0 +1,94 @@
+"""Read: only what is signalled."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from wap.batch.partition import Selection, in_order
+from wap.errors import NotSignalled, ServiceError, TimedOut, UsageError
+from wap.lake.snapshot import Snapshot
+from wap.publication import Signal, SignalChange
+from wap.sources import is_dataframe
+from wap.sql.types import find_field
+from wap.steps.auditing.present import unsignalled
+from wap.steps.publishing.reconcile import catch_up
+from wap.steps.reading.stand_ins import stand_in
+from wap.steps.workspace import Workspace
+
+log = logging.getLogger(__name__)
+STALE = "_wap_stale"
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 5
+
+
+def read(workspace: Workspace, partition: Mapping[str, object]) -> Any:
+    snapshot, signals = signalled(workspace, partition, stale=True)
+    keys = [signal.key for signal in signals]
+    rows = workspace.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
+    if (asked := signals[0].stands_in_for) is None:
+        return rows
+    log.warning("%s of %s has an incident, so the stale rows of %s stand in for it", asked, workspace.table, keys[0])
+    if is_dataframe(rows):
+        return rows.selectExpr("*", f"TRUE AS {STALE}")
+    return rows.append_column(STALE, pa.repeat(True, len(rows)))
+
+
+def signalled(
+    workspace: Workspace, partition: Mapping[str, object] | None, *, complete: bool = False, stale: bool = False
+) -> tuple[Snapshot, list[Signal]]:
+    """Raises NotSignalled unless all the partitions named are safe to read. `stale` takes a stand-in too."""
+    selection, table = Selection.of(partition, workspace.contract.partition_by), workspace.table
+    standing = catch_up(workspace)
+    if (snapshot := standing.snapshot) is None or not snapshot.schema:
+        stated = pa.schema(workspace.contract.columns.items())
+        # So that a value that can never be signalled is refused now.
+        Selection({name: texts for name, texts in selection.allowed.items() if find_field(stated, name)}).typed(stated)
+        raise NotSignalled(f"{table} has nothing published yet. See: wap status {table}")
+    selection, signals = selection.typed(snapshot.schema), standing.signals
+    if stale and (last_good := stand_in(workspace, standing, selection)):
+        return snapshot, [last_good]
+    found = [signal for key, signal in signals.items() if selection.covers(key)]
+    if selection.allowed:
+        held = {incident.key for incident in workspace.ledger.incidents.held()}
+        known = {*selection.absent_from(signals), *unsignalled(workspace, standing), *held}
+        for key in in_order(key for key in known if selection.covers(key) and key not in signals):
+            why = f"it is held. See: wap incidents {table}" if key in held else "it has not been audited and published"
+            raise NotSignalled(f"{key} of {table} has no signal: {why}")
+    if not found:
+        raise NotSignalled(f"{table} has no signal{f' for {selection}' if selection.allowed else ''}. See: wap status")
+    for signal in (signal for signal in found if complete and not signal.complete):
+        raise NotSignalled(f"{signal.key} of {table} is not complete. Its job marks it so with: wap complete {table}")
+    return snapshot, found
+
+
+def wait(look: Callable[[], list[Signal]], timeout: float | None) -> list[Signal]:
+    """A ledger or a store that is down for a while is waited out too."""
+    if timeout is not None and not timeout >= 0:
+        raise UsageError(f"{timeout} is no timeout. Give a number of seconds, from 0 up.")
+    end, pause = time.monotonic() + (math.inf if timeout is None else timeout), _FIRST_PAUSE_SECONDS
+    while True:
+        try:
+            return look()
+        except (NotSignalled, ServiceError) as error:
+            if (left := end - time.monotonic()) <= 0:
+                if isinstance(error, ServiceError):
+                    raise
+                raise TimedOut(f"Waited {timeout:g} s. {error}") from None
+            log.info("Waiting: %s", error)
+        time.sleep(min(pause, left))
+        pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
+
+
+def changes(workspace: Workspace, after: int, limit: int | None) -> list[SignalChange]:
+    if after < 0 or (limit is not None and limit < 1):
+        raise UsageError("A cursor is a number from 0 up, and a limit from 1 up. Start with a cursor of 0.")
+    catch_up(workspace, ())
+    if after > (latest := workspace.ledger.signals.marks().cursor):
+        raise UsageError(
+            f"The cursor {after} is ahead of the signals of {workspace.table}, which are at {latest}. It is another "
+            "table's, or the ledger was restored. Start again from 0."
+        )
+    return workspace.ledger.signals.changes(after, limit)

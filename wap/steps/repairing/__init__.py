@@ -1,0 +1,1 @@
+"""Held partitions are mended under a policy."""

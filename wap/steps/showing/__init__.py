@@ -1,0 +1,1 @@
+"""What the ledger knows, gathered for the command and the page."""

@@ -1,0 +1,68 @@
+"""All that has happened to a partition."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from wap.batch.model import Mode
+from wap.batch.partition import PartitionKey
+from wap.errors import UsageError
+from wap.publication import Edition
+from wap.steps.auditing.history import select
+from wap.steps.publishing.reconcile import catch_up
+from wap.steps.workspace import Workspace
+from wap.verdict.report import plain
+
+_DONE = {Mode.REPLACE: "published", Mode.APPEND: "appended", Mode.MERGE: "merged", Mode.RECHECK: "rechecked"}
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    key: PartitionKey
+    at: datetime
+    event: str
+    batch: str | None  # in a rollback, the one that came back
+    rows: int | None = None
+    version: int | None = None
+    verdict: str | None = None
+    complete: bool | None = None
+    by: str | None = None
+    reason: str | None = None
+
+    @property
+    def note(self) -> str | None:
+        return self.verdict or ": ".join(filter(None, (self.by, self.reason))) or None
+
+    def to_json(self) -> dict[str, Any]:
+        fields: dict[str, Any] = plain({**vars(self), "key": dict(self.key.parts)})
+        return fields
+
+
+def chronicle(workspace: Workspace, partition: Mapping[str, object] | None) -> list[Occurrence]:
+    """Oldest first."""
+    catch_up(workspace, ())
+    ledger, selection = workspace.ledger, select(workspace, partition)
+    keys = selection.whole_keys(workspace.contract.partition_by) or None
+    found = [
+        Occurrence(key, at, "audited", batch, rows, verdict=verdict)
+        for key, batch, at, verdict, rows in ledger.audits.verdicts_on(keys)
+    ]
+    found += [each for history in ledger.editions.of(keys).values() for each in publications_in(history)]
+    found += [Occurrence(c.key, c.at, "withdrawn", c.batch) for c in ledger.signals.changes(0, only_withdrawals=True)]
+    found = [each for each in found if selection.covers(each.key)]
+    if absent := selection.absent_from(each.key for each in found):
+        raise UsageError(f"{workspace.table} has never had {absent[0]}. See: wap signals {workspace.table}")
+    return sorted(found, key=lambda each: (each.at, each.key.order()))
+
+
+def publications_in(history: list[Edition]) -> Iterator[Occurrence]:
+    batches = {edition.publication: edition.batch for edition in history}
+    for e in history:
+        if e.mode is Mode.ROLLBACK:
+            event, batch = "rolled_back", None if e.change.unvouched else batches.get(e.change.restores or "")
+        else:
+            event, batch = _DONE.get(e.mode, "adopted"), e.batch
+        yield Occurrence(
+            e.key, e.at, event, batch, e.change.rows, e.version, None, e.change.complete, e.decided_by, e.reason
+        )

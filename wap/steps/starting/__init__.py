@@ -1,0 +1,1 @@
+"""The first day with a table that is already there."""

@@ -1,0 +1,1 @@
+"""Micro-batches go through the gate exactly once."""

@@ -1,0 +1,129 @@
+"""Takes one micro-batch of a stream through write, audit and publish. Spark replays the last one after any failure."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from itertools import count
+from typing import Any
+
+from wap.batch.model import Batch, Provenance
+from wap.batch.partition import PartitionKey
+from wap.errors import NoRows, UsageError
+from wap.publication.watermark import EventTime, Progress, slowest
+from wap.sources import is_dataframe
+from wap.steps.budgeting.settle import settle_in_passing
+from wap.steps.repairing.repair import repair_by_policy
+from wap.steps.streaming.once import publish_once, unsettled
+from wap.steps.streaming.watermark import advanced, complete_behind
+from wap.steps.validate import validate
+from wap.steps.watching.outages import Attempt, noting_failure
+from wap.steps.workspace import Workspace
+from wap.steps.writing.write import Sending, write
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Feed:
+    """What a caller says about a stream."""
+
+    checkpoint: str  # a digest of its location
+    mode: str
+    event_time: EventTime | None = None
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    provenance: Provenance = field(default_factory=Provenance)
+    # Partitions, as of a publication, that have had their whole check and stay incomplete. It only spares the ledger.
+    given_up: set[tuple[PartitionKey, str]] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class MicroBatch:
+    query: str  # its id lasts as long as its checkpoint
+    epoch: int
+    rows: Any
+
+
+def take(workspace: Workspace, feed: Feed, micro: MicroBatch, writing: Workspace | None = None) -> None:
+    """`writing` stages the rows, where another engine audits them."""
+    validate(workspace, feed.parameters, on_engine=True)
+    attempt = Attempt("run")
+    with noting_failure(workspace, attempt):
+        progress, keys = _progress(workspace, feed, micro), list[PartitionKey]()
+        if progress.epoch == micro.epoch:
+            _pass_over(micro, _earlier(workspace, micro)[1])
+        elif batch := _staged(writing or workspace, feed, micro):
+            attempt.batch = batch.id
+            _publish(workspace, feed, batch)
+            progress = _heard(feed, progress)
+            if feed.event_time:
+                progress, keys = advanced(workspace, feed.event_time, progress, batch)
+        progress = replace(progress, epoch=micro.epoch)
+        others = workspace.ledger.streams.record(progress)
+        if feed.event_time and (watermark := slowest(progress, others, datetime.now(UTC))):
+            complete_behind(workspace, watermark, feed.event_time.zone, keys, feed.parameters, feed.given_up)
+
+
+def _progress(workspace: Workspace, feed: Feed, micro: MicroBatch) -> Progress:
+    """A new stream makes itself known at once, so that the others complete nothing ahead of it."""
+    known = workspace.ledger.streams.all()
+    if (progress := known.get(micro.query)) is None:
+        if known and not workspace.contract.key:
+            log.warning("This checkpoint is new, and %s has no key to catch rows that are read again", workspace.table)
+        progress = _heard(feed, Progress(micro.query, feed.checkpoint, -1, datetime.now(UTC)))
+        workspace.ledger.streams.record(progress)
+    if micro.epoch < progress.epoch:
+        raise UsageError(
+            f"The checkpoint is at micro-batch {micro.epoch}, but {workspace.table} has had {progress.epoch}, so it is "
+            "an old copy, and new rows would pass for a replay. Start from a new checkpoint, with mode='merge'."
+        )
+    return replace(progress, checkpoint=feed.checkpoint)
+
+
+def _heard(feed: Feed, progress: Progress) -> Progress:
+    now = datetime.now(UTC)
+    return replace(progress, heard_at=now, awaited_until=now + feed.event_time.idle if feed.event_time else None)
+
+
+def _earlier(workspace: Workspace, micro: MicroBatch) -> tuple[str, Batch | None]:
+    """An unused id for it, and the batch that it was last staged as."""
+    first, batch = f"stream-{micro.query}-{micro.epoch}", None
+    ids = (f"{first}.{attempt}" if attempt else first for attempt in count())
+    while found := workspace.ledger.batches.find(id_ := next(ids)):
+        batch = found
+    return id_, batch
+
+
+def _staged(workspace: Workspace, feed: Feed, micro: MicroBatch) -> Batch | None:
+    """The rows that were staged first stand, whatever a replay computes. None where there is nothing to publish."""
+    id_, batch = _earlier(workspace, micro)
+    if batch and ((is_there := bool(workspace.contents(batch))) or _is_spent(workspace, batch)):
+        _pass_over(micro, batch)
+        return batch if is_there and batch.rows else None
+    try:
+        batch = write(workspace, micro.rows, Sending(batch_id=id_, mode=feed.mode, provenance=feed.provenance))
+    except NoRows:  # asking beforehand would compute the rows twice
+        return None
+    return batch if batch.rows else None
+
+
+def _is_spent(workspace: Workspace, batch: Batch) -> bool:
+    """Of one whose files are gone. If it never got as far as the table or a hold, its rows are staged again."""
+    if (judged := workspace.ledger.audits.latest(batch.id)) is None:
+        return False
+    rest = unsettled(workspace, batch, judged)
+    return rest | batch.discarded != set(judged.partitions) or all(judged.partitions[key].held for key in rest)
+
+
+def _pass_over(micro: MicroBatch, batch: Batch | None) -> None:
+    """A stateful query saves its state only as its rows are read, so a replay reads them too."""
+    rows, staged = micro.rows.count() if is_dataframe(micro.rows) else len(micro.rows), batch.rows if batch else 0
+    if rows != staged:
+        log.warning("Micro-batch %d had %d rows, and its replay has %d. The first stand", micro.epoch, staged, rows)
+
+
+def _publish(workspace: Workspace, feed: Feed, batch: Batch) -> None:
+    if (report := publish_once(workspace, batch, feed.parameters)) and report.held:
+        log.warning("%s", report)
+        repair_by_policy(workspace, batch.id)
+    settle_in_passing(workspace)

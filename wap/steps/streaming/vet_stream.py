@@ -1,0 +1,54 @@
+"""Refuses, before a query starts, what would stop it or would hold every one of its micro-batches."""
+
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from wap.batch.columns import plan_columns
+from wap.batch.model import Mode
+from wap.batch.partition import Selection
+from wap.checks.fit import schema_results
+from wap.errors import UsageError
+from wap.lake.demands import columns_to_send
+from wap.sources import open_source
+from wap.sql.types import find_field, type_name
+from wap.steps.streaming.stream import Feed
+from wap.steps.streaming.watermark import event_field
+from wap.steps.validate import validate
+from wap.steps.workspace import Workspace
+from wap.steps.writing.intake import wanted_columns
+from wap.steps.writing.write import Sending, require_sendable
+
+
+def vet_stream(workspace: Workspace, feed: Feed, no_rows: Any) -> None:
+    """`no_rows` is an empty source with the stream's columns."""
+    validate(workspace, feed.parameters, on_engine=True)
+    if feed.mode not in (Mode.APPEND, Mode.MERGE):
+        raise UsageError(f"A stream adds to its partitions, so its mode cannot be {feed.mode}. Use append or merge.")
+    require_sendable(workspace, Sending(mode=feed.mode))
+    contract, table = workspace.terms.contract, workspace.snapshot()
+    workspace.require_publishable(table)
+    if feed.event_time and not contract.partition_by:
+        raise UsageError(f"{workspace.table} has no partitions to complete. Add partition_by, or leave event_time out.")
+    if feed.event_time and contract.is_sensitive(name := feed.event_time.column):
+        raise UsageError(f"{name} is sensitive, and a watermark would put it in the ledger. Use another event_time.")
+    wanted = wanted_columns(workspace, table)
+    sent = open_source(no_rows, wanted).open(Path()).schema
+    if contract.recipe:  # it may change any column
+        return
+    if lacking := [name for name in contract.partition_by if not find_field(sent, name)]:
+        raise UsageError(f"The stream has no column {lacking[0]}, which the table is partitioned by. Add it.")
+    columns = plan_columns(sent, wanted, Selection({}), {})
+    for column in columns:
+        if column.cast.fits and column.name in map(wanted.name, contract.partition_by):
+            raise UsageError(
+                f"The partition column {column.name} is not a {type_name(column.type)} in the stream, so one value "
+                "that does not cast would stop it. Cast it in the job, with try_cast."
+            )
+    schema = pa.schema([(column.name, column.type) for column in columns])
+    for result in schema_results(schema, contract, columns_to_send(table, schema)):
+        if result.holds:
+            raise UsageError(f"Every micro-batch would be held: {result.message}. Mend the job or the contract.")
+    if feed.event_time:
+        event_field(schema, feed.event_time.column)

@@ -1,0 +1,1 @@
+"""What has not come, and what is wrong upstream."""

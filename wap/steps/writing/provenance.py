@@ -1,0 +1,80 @@
+"""What can be told of the job that sends a batch."""
+
+import hashlib
+import inspect
+import os
+import threading
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from wap.batch.model import Provenance
+from wap.errors import UsageError
+from wap.steps.watching.dependencies import Dependencies
+from wap.steps.workspace import Workspace
+
+_MOST_PATHS, _LONGEST_VERSION = 1000, 200
+_PACKAGE = Path(__file__).parents[1]
+
+
+class _Reads(threading.local):
+    """The tables that this thread has read since it last wrote, by project."""
+
+    def __init__(self) -> None:
+        self.tables: dict[Path, set[str]] = {}
+
+
+_reads = _Reads()
+
+
+def note_read(workspace: Workspace) -> None:
+    _reads.tables.setdefault(workspace.layout.root, set()).add(workspace.table)
+
+
+def provenance_of(workspace: Workspace, data: Any, code: str | None, inputs: str | Sequence[str] | None) -> Provenance:
+    """Rows that are sent as files were not made by this process, so its code and its reads say nothing of them."""
+    paths, read = _paths(workspace, data), _reads.tables.pop(workspace.layout.root, set())
+    code = code or os.environ.get("WAP_CODE_VERSION") or (None if paths else _callers_version())
+    if code and not (len(code) <= _LONGEST_VERSION and code.isprintable()):
+        raise UsageError(f"A job's version must be up to {_LONGEST_VERSION} printable characters. Use a commit's hash.")
+    dependencies = Dependencies(workspace)
+    if inputs is None:
+        read = set(_tables_at(workspace, paths)) if paths else read
+        # A consumer's reads in the same process are no inputs of the table that it consumes.
+        inputs = [name for name in read if workspace.table not in (name, *dependencies.upstream(name))]
+    dependencies.require_known(inputs := [inputs] if isinstance(inputs, str) else inputs, "inputs")
+    return Provenance(code, sorted(set(inputs)), paths if len(paths) <= _MOST_PATHS else ())
+
+
+def _paths(workspace: Workspace, data: Any) -> list[str]:
+    """Those inside the project are relative to it, so that it can be moved."""
+    listed: Sequence[Any] = (
+        [data] if isinstance(data, str | os.PathLike) else data if isinstance(data, list | tuple) else []
+    )
+    if not all(isinstance(path, str | os.PathLike) for path in listed):
+        return []
+    root = workspace.layout.root
+    places = (
+        workspace.layout.locate(path) if "://" in path else Path(path).resolve() for path in map(os.fspath, listed)
+    )
+    return [
+        str(each.relative_to(root) if isinstance(each, Path) and each.is_relative_to(root) else each) for each in places
+    ]
+
+
+def _tables_at(workspace: Workspace, paths: Sequence[str]) -> Iterable[str]:
+    """A Delta table of the project can be a source."""
+    if len(paths) > 1 or Path(paths[0]).suffix:
+        return []
+    source = workspace.layout.locate(paths[0])
+    return [name for name, place in workspace.layout.table_places().items() if place == source]
+
+
+def _callers_version() -> str | None:
+    """A digest of the file that called wap."""
+    frame = inspect.currentframe()
+    while frame and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
+        frame = frame.f_back
+    if frame is None or not (file := Path(frame.f_code.co_filename)).is_file():
+        return None
+    return f"{file.name[:100]}@{hashlib.sha256(file.read_bytes()).hexdigest()[:8]}"
