@@ -1,6 +1,6 @@
 """Five ways to audit a stream of windows with faults in it: the latency of each, and what each holds.
 
-python -m benchmarks.budget [TABLE.parquet ...] [--rows 1000000] [--windows 45] [--share 0.4] [--seed 0]
+python -m benchmarks.budget [TABLE.parquet ...] [--rows 3000000] [--windows 45] [--share 0.4] [--seed 0]
 """
 
 import argparse
@@ -61,25 +61,16 @@ class Gate:
         workspace, id_ = self._project.workspace(_TABLE), staged.name
         shutil.copytree(staged, workspace.layout.staging(_TABLE) / id_, copy_function=_link_rows)
         stated = (_TABLE, id_, id_, "a window", None, rows.schema, ("day",), frozenset(), len(rows), id_)
-        batch, aside = workspace.ledger.batches.add(Batch(*stated, datetime.now(UTC))), np.zeros(2)
-
-        def diagnose(*given, real=audit.diagnose):
-            start = _clocks()
-            found = real(*given)
-            aside[:] = _clocks() - start
-            return found
-
-        with patch.object(audit, "diagnose", diagnose):
-            start = _clocks()
-            done = audit.audit(workspace, batch, {}, controller=self._controller)
-            wall, cpu = _clocks() - start - aside
+        batch = workspace.ledger.batches.add(Batch(*stated, datetime.now(UTC)))
+        start = _clocks()
+        done = audit.audit(workspace, batch, {}, controller=self._controller)
+        wall, cpu = _clocks() - start
         held = any(each.held for each in done.partitions.values())
-        seen = {"held": held, "wall": wall, "cpu": cpu, "whole": wall + aside[0], "withdrawn": False}
+        seen = {"held": held, "wall": wall, "cpu": cpu, "withdrawn": False}
         seen["controller"] = sum(each.controller_seconds for each in self.table.budget(id_))
         if goes_on and not held:
             publish(Request(workspace, batch, done))
-            with patch.object(audit, "diagnose", return_value={}):  # not timed, and it would only lengthen the run
-                seen["withdrawn"] = bool(self.table.settle().held)
+            seen["withdrawn"] = bool(self.table.settle().held)
         if held or seen["withdrawn"]:
             self.table.discard(id_, by="benchmark", reason="held")
         return seen
@@ -122,10 +113,7 @@ def figures(found: list[dict]) -> dict:
     faulty = [each for each in found if each["fault"]]
     for name in METHODS:
         caught, held = (sum(each[name]["held"] for each in some) for some in (faulty, found))
-        for figure, clock, rank in (
-            *(("p95", "wall", 95), ("p50", "wall", 50)),
-            *(("p95_cpu", "cpu", 95), ("p95_with_diagnosis", "whole", 95)),
-        ):
+        for figure, clock, rank in (("p95", "wall", 95), ("p50", "wall", 50), ("p95_cpu", "cpu", 95)):
             told[name][figure] = round(1000 * float(np.percentile([each[name][clock] for each in found], rank)))
         told[name] |= {
             "f1": round(2 * caught / max(held + len(faulty), 1), 3),
@@ -158,17 +146,21 @@ def _link_rows(source: str, target: str) -> None:
 
 
 def main(tables: list[Path], **settings) -> dict:
+    """Only the verdict is timed. A budget would also put off the diagnosis of a hold, which would flatter it."""
     found = []
-    for real in map(pq.read_table, tables) if tables else [flights()]:
-        with tempfile.TemporaryDirectory() as folder:
-            found += replay(real, Path(folder), **settings)
+    for path in tables or [None]:
+        with tempfile.TemporaryDirectory() as folder, patch.object(audit, "diagnose", return_value={}):
+            own = replay(pq.read_table(path) if path else flights(), Path(folder), **settings)
+        if len(tables) > 1:
+            print(path.stem, json.dumps(figures(own)), flush=True)
+        found += own
     return figures(found)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", type=Path, help="Parquet files with a date or a time; by default, flights")
-    parser.add_argument("--rows", type=int, default=1_000_000, help="in a usual window")
+    parser.add_argument("--rows", type=int, default=3_000_000, help="in a usual window")
     parser.add_argument("--windows", type=int, default=45, help=f"that are judged, after {_HISTORY} of history")
     parser.add_argument("--share", type=float, default=0.4, help="the budget, over the median time of a full audit")
     parser.add_argument("--seed", type=int, default=0)

@@ -24,7 +24,7 @@ from wap.repair.policy import Policy
 ODCS = (
     "apiVersion: v3.0.0\nkind: DataContract\nschema: [{name: orders, properties: [{name: id, logicalType: integer}]}]"
 )
-SALARIES = "day,id,zip,amount,salary\n2024-03-05,1,10001,5,900\n"
+HISTORY = "day,id,zip,amount\n2024-03-05,1,10001,5\n"
 
 
 def _commands():
@@ -45,7 +45,7 @@ def opened(tmp_path_factory):
     play.contract("events", mode="append")
     for name in ("orders", "items", "beers", "last_hour", "examples/data/airlines"):
         play.csv(orders({D3: [1, 2]}), f"{name}.csv")
-    play.file("history/a.csv", SALARIES)
+    play.file("history/a.csv", HISTORY)
     play.file("orders.odcs.yaml", ODCS)
     shutil.copy(play.root / "signal_tables/orders.yml", play.root / "draft.yml")
     for table in ("orders", "flights", "reports", "events"):
@@ -70,6 +70,7 @@ def _prepare(shop, page):
         write_deltalake(shop.root / "lake", orders({D1: [1]}), partition_by=["day"])
         shutil.rmtree(shop.root / "warehouse")
         shop.contract(location="lake")
+        shutil.copy(shop.root / "signal_tables/orders.yml", shop.root / "draft.yml")
 
 
 def _filled(shop, line):

@@ -48,8 +48,9 @@ def test_the_results_and_the_profile_are_those_of_the_whole_partition(play):
     parts = [rows(0, 5000), rows(5000, 3), rows(6000, 9000)]
     merged = [play.send(part) for part in parts][-1]["partitions"][0]["checks"]
     whole = play.send(pa.concat_tables(parts), "whole")["partitions"][0]["checks"]
-    observed = [[c["observed"] for c in checks if c["check"].startswith("expect")] for checks in (merged, whole)]
-    assert observed[0] == [pytest.approx(each, rel=1e-10) for each in observed[1]] and len(observed[0]) == 9
+    own, wanted = ([c["observed"] for c in checks if c["check"].startswith("expect")] for checks in (merged, whole))
+    assert own == [pytest.approx(each, rel=1e-10) if isinstance(each, float) else each for each in wanted]
+    assert len(own) == 9
     assert play.profiles()[-2] == play.profiles()[-1]
 
 
