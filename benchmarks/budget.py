@@ -56,8 +56,8 @@ class Gate:
         shutil.copytree(self.root, root, copy_function=_link_rows)
         return Gate(root, budget, controller)
 
-    def judge(self, staged: Path, rows: pa.Table, *, goes_on: bool = True) -> dict:
-        """Times the audit. What passes is then published and settled, and what is held is given up."""
+    def judge(self, staged: Path, rows: pa.Table, *, is_faulty: bool, goes_on: bool = True) -> dict:
+        """Times the audit, then publishes and settles. A hold is given up if it was right, and overridden if not."""
         workspace, id_ = self._project.workspace(_TABLE), staged.name
         shutil.copytree(staged, workspace.layout.staging(_TABLE) / id_, copy_function=_link_rows)
         stated = (_TABLE, id_, id_, "a window", None, rows.schema, ("day",), frozenset(), len(rows), id_)
@@ -71,8 +71,11 @@ class Gate:
         if goes_on and not held:
             publish(Request(workspace, batch, done))
             seen["withdrawn"] = bool(self.table.settle().held)
-        if held or seen["withdrawn"]:
-            self.table.discard(id_, by="benchmark", reason="held")
+        if (held or seen["withdrawn"]) and (is_faulty or not goes_on):
+            self.table.discard(id_, by="benchmark", reason="damaged")
+        elif held or seen["withdrawn"]:
+            self.table.override(id_, partition={"day": rows["day"][0].as_py()}, by="benchmark", reason="real")
+            self.table.settle()
         return seen
 
 
@@ -105,7 +108,12 @@ def _in_turn(gates: dict[str, Gate], window: Window, folder: Path, turn: int) ->
         write_partitions(rows.to_batches(65_536), staged[sampled], ["day"])
         seal(staged[sampled], rows.schema, ["day"], {})
     names = np.roll(list(gates), turn).tolist()
-    return {n: gates[n].judge(staged[n == "sample"], parts[n == "sample"], goes_on=n != "light") for n in names}
+    return {
+        name: gates[name].judge(
+            staged[name == "sample"], parts[name == "sample"], is_faulty=bool(window.fault), goes_on=name != "light"
+        )
+        for name in names
+    }
 
 
 def figures(found: list[dict]) -> dict:

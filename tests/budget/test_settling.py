@@ -2,13 +2,18 @@
 
 import json
 from datetime import timedelta
+from functools import partial
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from tests.interruptions import killed
 from tests.playground import D1, D2, D3, checks_of, orders
 from tests.streaming.tap import CONTRACT, Tap, at, events
+from wap.budget.choice import Choice
 from wap.ledger.budgets import Budgets
+from wap.steps.auditing import audit
 from wap.steps.budgeting import settle
 
 RULES = {"positive": "amount > 0", "small": "amount < 100"}
@@ -80,7 +85,7 @@ def test_rows_that_failed_later_are_not_vouched_for_by_the_next_append_or_a_retr
     assert (embedded.signals(), embedded.ids()) == ({}, {D1: [1, 2]})
 
 
-@pytest.mark.parametrize(("owner", "step"), [(Budgets, "failed"), (settle, "_open_incidents"), (Budgets, "clear")])
+@pytest.mark.parametrize(("owner", "step"), [(Budgets, "failed"), (settle, "_audited_in_full"), (Budgets, "clear")])
 def test_a_killed_settlement_is_finished_by_the_next(embedded, monkeypatch, owner, step):
     table = hurried(embedded)
     embedded.send(orders({D2: [2]}, amount=500))
@@ -132,3 +137,58 @@ def test_a_wrong_budget_is_refused(embedded, budget, words):
     embedded.contract(key=["id"], rules={"aside": {"check": "amount > 0", "on_fail": "quarantine"}}, budget=budget)
     refused = embedded.wap("validate", "orders")
     assert (refused.status, words in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize("mode", ["replace", "merge"])
+def test_a_rollback_runs_the_checks_that_the_restored_rows_never_had(embedded, mode):
+    table = hurried(embedded, mode=mode, key=["id"])
+    embedded.send(orders({D1: [1]}, amount=500))
+    embedded.send(orders({D1: [1]}, amount=5))
+    assert not table.settle().held
+    (partition,) = table.rollback(partition={"day": D1}).partitions
+    assert (partition.published, embedded.signals(), len(table.incidents())) == (False, {}, 1)
+
+
+def test_a_rollback_does_not_vouch_for_the_earlier_append_that_failed(embedded):
+    table = hurried(embedded, mode="append")
+    embedded.send(orders({D1: [2]}, amount=500))
+    embedded.send(orders({D1: [3]}))
+    table.settle()
+    table.rollback(partition={"day": D1})
+    assert (embedded.ids(), embedded.signals(), len(table.incidents())) == ({D1: [1, 2]}, {}, 1)
+
+
+@pytest.mark.parametrize("later", [{"rules": {"tiny": "amount < 100"}}, {"rules": RULES}])
+def test_a_check_that_is_owed_still_runs_under_another_name_and_with_no_budget(embedded, later):
+    embedded.contract(rules=RULES, budget=NO_TIME)
+    embedded.send(orders({D1: [1]}))
+    embedded.send(orders({D2: [2]}, amount=500))
+    embedded.ledger("UPDATE debts SET due = '2000-01-01 00:00:00.000000'")
+    embedded.contract(**later)
+    embedded.send(orders({D3: [3]}))
+    assert list(embedded.signals()) == [str(D1), str(D3)]
+
+
+def test_an_override_of_a_late_failure_leaves_nothing_owed(embedded):
+    table = hurried(embedded)
+    batch = embedded.send(orders({D2: [2]}, amount=500))["batch"]
+    table.settle()
+    table.override(batch, partition={"day": D2}, by="owner", reason="a large order")
+    assert embedded.ledger("SELECT kind FROM debts") == []
+
+
+def test_rows_that_are_sent_again_are_held_without_the_whole_profile(play, monkeypatch):
+    def day(number, values):
+        numbers = np.random.default_rng(values).normal(size=(2, 9000 + values))
+        return pa.table({"day": pa.repeat(D1 + timedelta(number), 9000 + values), "x": numbers[0], "y": numbers[1]})
+
+    def parts_only(situation):
+        return Choice(0, 0, 0, [each.id for each in situation.options if each.part_of])
+
+    play.contract(columns=None, anomalies={"min_history": 8}, budget="1h")
+    for number in range(8):
+        play.send(day(number, number))
+    monkeypatch.setattr(audit, "audit", partial(audit.audit, controller=parts_only))
+    fresh, old = (play.send(rows)["partitions"][0] for rows in (day(8, 8), day(9, 2)))
+    assert fresh["published"] and not old["published"]
+    assert [c["evidence"]["metric"] for c in old["checks"] if c["status"] == "fail"] == ["stale"]

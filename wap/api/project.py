@@ -22,6 +22,7 @@ from wap.quality.questions import Questionnaire
 from wap.sources import is_dataframe
 from wap.steps import validate
 from wap.steps.auditing import audit, group
+from wap.steps.budgeting.settle import settle_in_passing
 from wap.steps.publishing import gc, override, publish
 from wap.steps.reading import questionnaires
 from wap.steps.workspace import Workspace
@@ -110,7 +111,7 @@ class Project:
         members = group.bind([(each, write.write(each, data[each.table], sending)) for each in workspaces])
         requests = [publish.Request(own, batch, audit.audit(own, batch, parameters or {})) for own, batch in members]
         with announce(lambda: workspaces):
-            return unless_held(_in_order_of(data, publish.publish_together(requests, None)))
+            return unless_held(_settled(workspaces, data, publish.publish_together(requests, None)))
 
     @storage_errors
     def publish_group(self, batches: Mapping[str, str], *, by: str = "", reason: str = "") -> list[Report]:
@@ -119,7 +120,7 @@ class Project:
         members = [(workspace, workspace.batch(batches[workspace.table])) for workspace in workspaces]
         decision = Decision(by, reason) if by or reason else None
         with announce(lambda: workspaces):
-            return _in_order_of(batches, override.publish_group(members, decision))
+            return _settled(workspaces, batches, override.publish_group(members, decision))
 
     @storage_errors
     def gc(self, *tables: str, retention: str | timedelta | None = None, dry_run: bool = False) -> "gc.Collected":
@@ -154,5 +155,7 @@ class Project:
         return Workspace(self._layout, table, engine or self._engine(), self._database)
 
 
-def _in_order_of(tables: Collection[str], reports: Sequence[Report]) -> list[Report]:
-    return [report for table in tables for report in reports if report.table == table]
+def _settled(workspaces: Sequence[Workspace], order: Collection[str], reports: Sequence[Report]) -> list[Report]:
+    for workspace in workspaces:
+        settle_in_passing(workspace)
+    return [report for table in order for report in reports if report.table == table]

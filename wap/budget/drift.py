@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 ROWS = ""  # in place of a column's name
+BYTES = "bytes"  # the one figure that the order of the rows can move
+_TELLING = 3  # figures that seldom repeat; fewer may all do so by chance
 _RECALLED, _FEWEST = 28, 4  # batches; four weeks of daily ones show each weekday's range
 _RISING = 0.8  # of its steps; such a figure, a time or a serial number, is followed by its steps
 
@@ -45,6 +47,15 @@ class Outlines:
         for (column, _), score in zip(outline, scores.tolist(), strict=True):
             found[column] = max(found.get(column, 0), score)
         return found
+
+    def echoes(self, outline: Outline) -> bool:
+        """Whether the figures that seldom repeat are mostly those of one recent batch, as if it were sent again."""
+        if len(self.audits) < _FEWEST or not outline:
+            return False
+        past, now = self._aligned(outline), np.array([figure.value for figure in outline.values()])
+        changes = (np.diff(np.sort(past, axis=0), axis=0) > 0).mean(axis=0)
+        telling = (changes > 1 / 2) & np.array([kind != BYTES for _, kind in outline])
+        return bool((past == now)[:, telling].sum(axis=1).max() >= max(telling.sum() * 3 / 4, _TELLING))
 
     def with_(self, audit: str, outline: Outline) -> "Outlines":
         values = np.vstack([self._aligned(outline), [figure.value for figure in outline.values()]])

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from wap.batch.model import StagedRows
-from wap.budget.drift import ROWS, Figure, Outline
+from wap.budget.drift import BYTES, ROWS, Figure, Outline
 from wap.lake.parquet import open_file
 
 _FILES = 8  # spread over the batch; on object storage each costs a request
@@ -33,7 +33,7 @@ def outline_of(staged: StagedRows, hidden: Collection[str]) -> Outline:
 
 def _figures(chunks: list[Any], rows: int, hidden: bool) -> Iterator[tuple[str, Figure]]:
     # A column packs smaller as it loses variety.
-    yield "bytes", Figure(math.log(sum(chunk.total_compressed_size for chunk in chunks) / rows), _SLACK)
+    yield BYTES, Figure(math.log(sum(chunk.total_compressed_size for chunk in chunks) / rows), _SLACK)
     stats = [each for chunk in chunks if (each := chunk.statistics) is not None]
     yield "nulls", Figure(math.sqrt(sum(each.null_count or 0 for each in stats) / rows), _SLACK)
     if hidden or not (bounded := [each for each in stats if each.has_min_max]):

@@ -72,8 +72,11 @@ class Budgets(Records):
             lesson(memory := self._memory(connection))
             self._remember(connection, memory)
 
-    def passed(self, debt: Debt, report: PartitionReport, profile: Profile | None, *, adds: bool) -> None:
-        """Puts the results in place of those that were skipped, and the profile into history."""
+    def passed(self, debt: Debt, report: PartitionReport, profile: Profile | None) -> None:
+        """Puts the results in place of those that were skipped, and the profile into history.
+
+        The debts of the partition's earlier publications go too. A rollback to one of those owes its checks anew.
+        """
         told: dict[str, object] = {
             "verdict": report.verdict.value,
             "checks": [check.to_json() for check in report.checks],
@@ -81,15 +84,13 @@ class Budgets(Records):
         if profile:
             told |= {"profile": profile.to_json(), **history_columns(self._table, debt.key, profile)}
         own = verdicts.update().where(verdicts.c.audit == debt.audit, verdicts.c.partition_key == debt.key)
-        # The earlier appends that it took its due time from have had their rows checked too.
-        paid = debts.c.due == debt.due if adds else debts.c.audit == debt.audit
         with self._database.writing(self._table) as connection:
             if connection.execute(debts.delete().where(self._named(debt))).rowcount:
                 connection.execute(own.values(**told, muted=muted_columns(report.checks) or None))
                 last = sa.select(sa.func.max(publications.c.sequence)).where(publications.c.audit == debt.audit)
                 number = connection.scalar(last)
                 earlier = sa.exists().where(publications.c.audit == debts.c.audit, publications.c.sequence < number)
-                connection.execute(debts.delete().where(self._alike(debt), paid, earlier))
+                connection.execute(debts.delete().where(self._alike(debt), earlier))
                 self._event(connection, "checks_settled", {"batch": debt.batch, "key": dict(debt.key.parts)})
 
     def failed(self, debt: Debt, signal: Signal) -> bool:
@@ -101,9 +102,14 @@ class Budgets(Records):
             refuted = own.update().where(own.c.publication.in_(by_audit), own.c.partition_key == debt.key)
             connection.execute(refuted.values(refuted=True))
             mark_excluded(connection, [(debt.audit, debt.key)], True)
-            connection.execute(debts.delete().where(self._named(incident := replace(debt, kind=Owed.INCIDENT))))
+            self._clear(connection, [debt, incident := replace(debt, kind=Owed.INCIDENT)])
             self._owe(connection, [incident])
         return True
+
+    def owe(self, owed: Sequence[Debt]) -> None:
+        with self._database.writing(self._table) as connection:
+            self._clear(connection, owed)
+            self._owe(connection, owed)
 
     def diagnosed(self, debt: Debt, diagnosis: Diagnosis) -> None:
         own = incidents.c
@@ -114,8 +120,11 @@ class Budgets(Records):
 
     def clear(self, paid: Collection[Debt]) -> None:
         with self._database.writing(self._table) as connection:
-            for debt in paid:
-                connection.execute(debts.delete().where(self._named(debt)))
+            self._clear(connection, paid)
+
+    def _clear(self, connection: sa.Connection, paid: Collection[Debt]) -> None:
+        for debt in paid:
+            connection.execute(debts.delete().where(self._named(debt)))
 
     def _live(self) -> sa.Select[Any]:
         same = (signals.c[name] == debts.c[name] for name in ("table_name", "partition_key", "batch"))

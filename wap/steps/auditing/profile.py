@@ -1,8 +1,10 @@
 """Profiles partitions, from the scan that they share with the checks and from a sample of each."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
+from wap.batch.model import StagedRows
 from wap.batch.partition import PartitionKey
 from wap.checks.model import Aggregate
 from wap.errors import CheckError, ServiceError
@@ -10,7 +12,7 @@ from wap.location import Location
 from wap.profile.build import ScanMetrics, build_profile, partial_profile, scan_metrics
 from wap.profile.model import Profile
 from wap.steps.auditing.measure import Measured, Scanner
-from wap.steps.auditing.sampling import glimpses_of, samples_of
+from wap.steps.auditing.sampling import glimpses_of, head_sample, samples_of
 
 log = logging.getLogger(__name__)
 _PROGRESS_EVERY = 100  # partitions
@@ -44,6 +46,15 @@ class Profiler:
             if len(profiles) % _PROGRESS_EVERY == 0:
                 log.info("Profiled %d of %d partitions", len(profiles), len(keys))
         return profiles
+
+    def with_row_hashes(self, profiles: Mapping[PartitionKey, Profile]) -> dict[PartitionKey, Profile]:
+        """Gives partial ones enough hashes to tell whether their rows were sent before."""
+        scanner, found = self._scanner, {}
+        assert isinstance(scanner.rows, StagedRows)
+        for key, profile in profiles.items():
+            sample = head_sample(scanner, scanner.rows, key)
+            found[key] = replace(profile, row_hashes=build_profile(1, {}, {}, sample, scanner.scope.hidden).row_hashes)
+        return found
 
 
 def profiles_of(scanner: Scanner, keys: Sequence[PartitionKey], folder: Location) -> dict[PartitionKey, Profile]:

@@ -28,7 +28,7 @@ def recheck(workspace: Workspace, partition: Mapping[str, object] | None, parame
     standing = caught_up_and_finished(workspace)
     rows = table_rows(workspace, standing.snapshot)
     keys = [key for key in _named(workspace, partition, rows.snapshot, rows.files) if key not in standing.signals]
-    return _judged_again(workspace, rows.snapshot, keys, parameters, complete=False)
+    return judged_again(workspace, rows.snapshot, keys, parameters, complete=False)
 
 
 def complete(workspace: Workspace, partition: Mapping[str, object] | None, parameters: Mapping[str, Any]) -> Report:
@@ -40,7 +40,7 @@ def complete(workspace: Workspace, partition: Mapping[str, object] | None, param
     if (table := standing.snapshot) is None or not standing.signals:
         raise UsageError(f"{workspace.table} has no signals. See: wap status {workspace.table}")
     keys = [key for key in _named(workspace, partition, table, standing.signals) if not standing.signals[key].complete]
-    return _judged_again(workspace, table, keys, parameters, complete=True)
+    return judged_again(workspace, table, keys, parameters, complete=True)
 
 
 def _named(
@@ -52,7 +52,7 @@ def _named(
     return [key for key in known if selection.covers(key)]
 
 
-def _judged_again(
+def judged_again(
     workspace: Workspace, table: Snapshot, keys: list[PartitionKey], parameters: Mapping[str, Any], *, complete: bool
 ) -> Report:
     if not keys:

@@ -1,14 +1,17 @@
 """Draws a bounded sample of each partition, and tops up the one that an appended partition carries."""
 
 import logging
+import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wap.batch.model import DataFile
+from wap.batch.model import DataFile, StagedRows
 from wap.batch.partition import PartitionKey
 from wap.lake.carried import Drawn
 from wap.lake.parquet import find_files, read_batches, write_partitions
@@ -24,13 +27,14 @@ from wap.profile.sample import (
     sample_query,
     sampled_schema,
 )
-from wap.sql.relations import Files, Query
+from wap.sql.relations import BATCH, ROW_NUMBER, Files, Query
 from wap.steps.auditing.increments import MergingScanner
 from wap.steps.auditing.measure import Scanner
 from wap.steps.workspace import scratch
 
 log = logging.getLogger(__name__)
 Samples = Iterator[tuple[PartitionKey, pa.Table]]
+HEAD_SHARE = 0.25  # of the rows; about 30 of their hashes then compare with an earlier partition's
 _FETCHED_CELLS = 5_000_000  # the most that come to the driver at once
 _CARRIED_ROWS = 4 * SAMPLE_ROWS  # of a draw that is skewed past this, only the hashes are carried
 _HASHES = pa.schema([(COPIES, pa.int64()), (ROW_HASH, pa.int64())])
@@ -63,6 +67,17 @@ def glimpses_of(scanner: Scanner, keys: Sequence[PartitionKey], columns: Collect
             continue
         query = scanner.query(glimpse_query(schema, scanner.rows.rows(key)), [key])
         yield key, scanner.workspace.engine.fetch(query).rename_columns(schema.names).cast(schema)
+
+
+def head_sample(scanner: Scanner, rows: StagedRows, key: PartitionKey) -> pa.Table:
+    """The part of the partition's sample that is among its first rows."""
+    schema, wanted = sampled_schema(scanner.scope), math.ceil(rows.rows(key) * HEAD_SHARE)
+    files = rows.files[key][: bisect_left(list(accumulate(file.rows for file in rows.files[key])), wanted) + 1]
+    head = f"(SELECT * FROM {BATCH} WHERE {ROW_NUMBER} < {wanted})"
+    sql = sample_query(scanner.scope, {head: Draw.first(rows.rows(key), schema)})
+    query = scanner.of(replace(rows, files={key: files})).query(f"SELECT * FROM ({sql}) LIMIT {SAMPLE_ROWS}", [key])
+    keyed = pa.schema([*map(rows.schema.field, rows.partition_by), *schema, *_HASHES])
+    return scanner.workspace.engine.fetch(query).rename_columns(keyed.names).cast(keyed).select([*schema.names, COPIES])
 
 
 class _Drawing:

@@ -1,6 +1,6 @@
 """Runs the checks that an audit left out, on its partitions as they were published."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from wap.batch.model import Mode, StagedRows
 from wap.batch.partition import PartitionKey
+from wap.checks.model import Check
 from wap.checks.plan import plan_checks
 from wap.lake.snapshot import Snapshot
 from wap.profile.model import Profile
@@ -36,13 +37,14 @@ class Completed:
 def completed(
     workspace: Workspace, audit: Audit, table: Snapshot, lineages: Mapping[PartitionKey, Lineage]
 ) -> Completed:
-    """With that audit's clock and parameters, and today's checks. One that the contract has dropped stays skipped."""
+    """With that audit's clock and parameters, and today's checks."""
     keys, batch = list(audit.partitions), workspace.batch(audit.batch)
     owed, folder = {id_ for each in audit.partitions.values() for id_ in each.deferred}, workspace.folder(batch)
     growing = {key: lineages[key] for key in keys if audit.mode is Mode.APPEND}
     scanner = merging(scanner_of(workspace, _rows(workspace, audit, table), audit.at, audit.parameters), growing)
     every = Examination(scanner, plan_checks(workspace.terms, scanner.scope))
-    gate = replace(every, checks=[check for check in every.checks if check.id in owed])
+    places = _places(every.checks, audit, is_current=audit.terms == workspace.terms.fingerprint)
+    gate = replace(every, checks=[check for check in every.checks if check.id in places])
     profiler = Profiler(scanner)
     checked, measured = gate.run(keys, profiler.metrics if ANOMALY in owed else ())
     profiles = profiler.profiles(keys, folder, measured) if ANOMALY in owed else {}
@@ -51,7 +53,10 @@ def completed(
 
     ids = [check.id for check in gate.checks]
     found = {id_: any(checked[key][i].status is not Status.PASS for key in keys) for i, id_ in enumerate(ids)}
-    late = {key: {id_: [result] for id_, result in zip(ids, checked[key], strict=True)} for key in keys}
+    late: dict[PartitionKey, dict[str, list[CheckResult]]] = {key: {id_: [] for id_ in owed} for key in keys}
+    for key in keys:
+        for id_, result in zip(ids, checked[key], strict=True):
+            late[key][places[id_]].append(result)
     if ANOMALY in owed:
         history, mutes = partial(history_of, workspace, batch=batch.id), workspace.ledger.mutes.in_force()
         occasion = Occasion(audit.id, audit.at, audit.parameters, table, history, mutes=mutes)
@@ -63,6 +68,20 @@ def completed(
     partitions = {key: _amended(audit.partitions[key], before[key], late[key]) for key in keys}
     failed = {key for key in keys if _fails_anew(audit.partitions[key], late[key])}
     return Completed(partitions, profiles, failed, found)
+
+
+def _places(checks: Sequence[Check], audit: Audit, *, is_current: bool) -> dict[str, str]:
+    """For each of today's checks that must run, the id of the skipped one whose place its result takes.
+
+    An id may mean another check once the terms have changed, so then all run that the audit may not have run.
+    """
+    results = [result for partition in audit.partitions.values() for result in partition.checks]
+    skipped = {id_: (each.check, each.column) for each in results if (id_ := each.deferred) and id_ != ANOMALY}
+    if is_current or not skipped:
+        return {id_: id_ for id_ in skipped}
+    ran = {(each.check, each.column) for each in results} - set(skipped.values())
+    unrun = (check for check in checks if (check.name, check.column) not in ran and check.on_fail != "quarantine")
+    return dict.fromkeys((check.id for check in unrun), min(skipped))
 
 
 def _rows(workspace: Workspace, audit: Audit, table: Snapshot) -> Candidate:
@@ -80,7 +99,7 @@ def _amended(stored: PartitionReport, shown: PartitionReport, late: Mapping[str,
     """The findings of a partial profile give way to those of the whole, bar any that a person has overridden."""
     checks: list[CheckResult] = []
     for own, result in zip(stored.checks, shown.checks, strict=True):
-        if own.deferred and own.deferred in late:
+        if own.deferred:
             checks += (each for each in late[own.deferred] if not (each.holds and _is_overridden(stored, each)))
         elif not (own.check == ANOMALY and ANOMALY in late) or own.holds:
             checks.append(result)
@@ -88,7 +107,7 @@ def _amended(stored: PartitionReport, shown: PartitionReport, late: Mapping[str,
 
 
 def _fails_anew(stored: PartitionReport, late: Mapping[str, list[CheckResult]]) -> bool:
-    return any(each.holds and not _is_overridden(stored, each) for id_ in stored.deferred for each in late.get(id_, ()))
+    return any(each.holds and not _is_overridden(stored, each) for id_ in stored.deferred for each in late[id_])
 
 
 def _is_overridden(stored: PartitionReport, result: CheckResult) -> bool:

@@ -11,9 +11,11 @@ from wap.checks.model import Aggregate, Check, Metric
 from wap.profile.build import ScanMetrics
 from wap.sql.relations import BATCH
 from wap.steps.auditing.measure import Scanner
+from wap.steps.auditing.sampling import HEAD_SHARE
 from wap.verdict.report import CheckResult, Status
 
 ANOMALY = "anomaly"  # the option of the whole profile
+OLD_ROWS = "anomaly of old rows"  # the part of it that looks for rows which an earlier partition has too
 SCAN, SAMPLE, GLIMPSE, HISTORY = (f"({name})" for name in ("scan", "sample", "glimpse", "history"))  # shared stages
 _DEAR = re.compile(r"\b(rlike|regexp|wap_)", re.IGNORECASE)
 _DEAR_CELLS = 5  # that a pattern or a Python function counts as
@@ -67,6 +69,11 @@ class Offers:
             for name, count in cells.items():
                 own = {SCAN: count, GLIMPSE: rows, HISTORY: partitions}
                 yield self._option(anomaly_in(name), own, name, part_of=ANOMALY)
+
+    def of_old_rows(self) -> Option:
+        """Only for a batch that echoes an earlier one, as a part of a sound batch may have more of them than usual."""
+        cells = {SAMPLE: self.sample_cells() * HEAD_SHARE, HISTORY: len(self._keys)}
+        return Option(OLD_ROWS, cells, drift=1, part_of=ANOMALY)
 
     def sample_cells(self) -> int:
         return self._scanner.rows_sampled(self._keys) * len(self.scanned)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import PurePosixPath
 
-from wap.batch.model import Batch, Contents, Mode, schema_version
+from wap.batch.model import Batch, Contents, Mode, StagedRows, schema_version
 from wap.batch.partition import PartitionKey
 from wap.budget.choice import Choice, Controller, Option, Situation
 from wap.budget.risk import Signs
@@ -24,7 +24,7 @@ from wap.steps.auditing.examine import Examination, Results
 from wap.steps.auditing.measure import Measured
 from wap.steps.auditing.profile import Profiler
 from wap.steps.budgeting import offers
-from wap.steps.budgeting.offers import ANOMALY, Offers, anomaly_finds, anomaly_in, cells_of, shares_scan
+from wap.steps.budgeting.offers import ANOMALY, OLD_ROWS, Offers, anomaly_finds, anomaly_in, cells_of, shares_scan
 from wap.steps.publishing.reconcile import Standing
 from wap.steps.watching.deadlines import timetable
 from wap.steps.workspace import Workspace
@@ -85,12 +85,15 @@ class Ration:
             if check.soft and check.id in chosen:
                 self._found[check.id] = any(results[key][place].status is not Status.PASS for key in keys)
         is_decided = all(any(result.holds for result in found) for found in results.values())
-        if (is_decided and (in_part or left_out)) or (in_part and not columns and anomaly_in(None) not in chosen):
+        if (is_decided and (in_part or left_out)) or (
+            in_part and not (columns or chosen & {anomaly_in(None), OLD_ROWS})
+        ):
             return results, {}
         self.has_whole_profiles, self._columns = not in_part, columns if in_part else list(offered.scanned)
         glimpsed = len(columns) * sum(map(scanner.rows.rows, keys))
         with self._timed(*((offers.GLIMPSE, glimpsed) if in_part else (offers.SAMPLE, offered.sample_cells()))):
-            return results, profiler.profiles(keys, folder, measured)
+            profiles = profiler.profiles(keys, folder, measured)
+        return results, profiler.with_row_hashes(profiles) if OLD_ROWS in chosen else profiles
 
     def anomalies(self, keys: Sequence[PartitionKey], compare: Callable[[], Results]) -> Results:
         """Nothing found in a partial profile is no pass."""
@@ -149,11 +152,19 @@ class Ration:
         offered = Offers(scanner, whole.scanned, keys, drift, memory.records)
         options: list[Option] = [*offered.of_checks(soft, hard)]
         options += offered.of_profile(judged=workspace.contract.anomalies.enabled)
+        if workspace.contract.anomalies.enabled and isinstance(scanner.rows, StagedRows):
+            options += [offered.of_old_rows()] if memory.outlines.echoes(self._outline) else []
         spent, (slack, haste) = time.perf_counter() - self._began, self._slack(scanner.scope.now)
         wanted = columns_to_send(workspace.snapshot(), self._batch.schema)
         changed = bool(wanted) and schema_version(wanted) != schema_version(self._batch.schema)
         distrust = memory.distrust(source_of(self._batch))
-        signs = Signs(max(drift.values(), default=0), memory.recent, distrust, float(changed), haste)
+        signs = Signs(
+            max([*drift.values(), *(each.drift for each in options)], default=0),
+            memory.recent,
+            distrust,
+            float(changed),
+            haste,
+        )
         scan = cells_of(scanner, filter(shares_scan, hard), keys)
         seconds, to_do = min(self._budget.time.total_seconds(), slack), {offers.SCAN: scan} if scan else {}
         state = memory.level, memory.steady, memory.audits

@@ -2,17 +2,19 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
+from wap.batch.partition import PartitionKey
 from wap.budget.learning import Memory
 from wap.budget.spending import Debt, Owed
 from wap.errors import WapError
 from wap.profile.timeline import in_time_order
+from wap.publication import Edition
 from wap.steps.auditing.audit import audit as audit_again
-from wap.steps.auditing.recheck import recheck
+from wap.steps.auditing.recheck import judged_again
 from wap.steps.budgeting.deferred import Completed, completed
 from wap.steps.budgeting.ration import source_of
 from wap.steps.diagnosing.context import in_context
@@ -29,25 +31,39 @@ log = logging.getLogger(__name__)
 
 def settle(workspace: Workspace, due_by: datetime | None = None) -> Report:
     """Reports on the partitions whose checks it ran. With `due_by`, it does nothing unless something is due."""
-    debts, checked = workspace.ledger.budgets.debts(), list[PartitionReport]()
+    budgets, checked = workspace.ledger.budgets, dict[PartitionKey, PartitionReport]()
+    debts = budgets.debts()
     if due_by is None or any(debt.due <= due_by for debt in debts):
         for own in _by_audit(debts, Owed.CHECKS):
-            checked += _check(workspace, own)
-        debts = workspace.ledger.budgets.debts() if checked else debts
-        for kind, pay in ((Owed.INCIDENT, _open_incidents), (Owed.DIAGNOSIS, _diagnose)):
-            for own in _by_audit(debts, kind):
-                pay(workspace, own)
-                workspace.ledger.budgets.clear(own)
-    return Report(workspace.table, None, tuple(checked))
+            checked |= {each.key: each for each in _check(workspace, own)}
+        debts = budgets.debts() if checked else debts
+        for own in _by_audit(debts, Owed.INCIDENT):
+            checked |= {each.key: each for each in _audited_in_full(workspace, own) if each.published}
+            budgets.clear(own)
+        for own in _by_audit(debts, Owed.DIAGNOSIS):
+            _diagnose(workspace, own)
+            budgets.clear(own)
+    return Report(workspace.table, None, tuple(checked.values()))
 
 
 def settle_in_passing(workspace: Workspace) -> Sequence[PartitionReport]:
     """After a publication, so that no daemon is needed. What is not done now stays owed."""
     try:
-        return settle(workspace, datetime.now(UTC)).partitions if workspace.contract.budget else ()
+        return settle(workspace, datetime.now(UTC)).partitions
     except (WapError, OSError) as error:
         log.warning("Checks that the budget left out have yet to run: %s Run: wap settle %s", error, workspace.table)
         return ()
+
+
+def owe_again(workspace: Workspace, editions: Iterable[Edition]) -> None:
+    """For those that are about to get their signal back, and were replaced before all their checks had run."""
+    by_audit, now = defaultdict(list), datetime.now(UTC)
+    for edition in editions:
+        by_audit[edition.audit].append(edition.key)
+    audits = (workspace.ledger.audits.get(id_, keys) for id_, keys in by_audit.items())
+    unchecked = [(audit, key) for audit in audits for key, each in audit.partitions.items() if each.deferred]
+    if unchecked:
+        workspace.ledger.budgets.owe([Debt(audit.id, key, Owed.CHECKS, audit.batch, now) for audit, key in unchecked])
 
 
 def settled(workspace: Workspace, reports: list[Report]) -> list[Report]:
@@ -75,7 +91,10 @@ def _by_audit(debts: Sequence[Debt], kind: Owed) -> list[list[Debt]]:
 def _check(workspace: Workspace, debts: Sequence[Debt]) -> Iterator[PartitionReport]:
     budgets, standing = workspace.ledger.budgets, caught_up_and_finished(workspace, [debt.key for debt in debts])
     lineages = {debt.key: standing.lineage(debt.key) for debt in debts}
-    live = [d for d in debts if (own := lineages[d.key]).signal and own.last and own.last.audit == d.audit]
+    lasts = [(debt, own.last) for debt in debts if (own := lineages[debt.key]).signal and own.last]
+    if audited_since := [debt for debt, last in lasts if last.batch == debt.batch and last.audit != debt.audit]:
+        budgets.clear(audited_since)  # only a batch's first audit leaves anything out
+    live = [debt for debt, last in lasts if last.audit == debt.audit]
     if not live or standing.snapshot is None:
         return
     log.info("Running the checks that the budget left out of batch %s", live[0].batch)
@@ -84,7 +103,7 @@ def _check(workspace: Workspace, debts: Sequence[Debt]) -> Iterator[PartitionRep
     for debt in live:
         report, signal = done.partitions[debt.key], standing.signals[debt.key]
         if debt.key not in done.failed:
-            budgets.passed(debt, report, done.profiles.get(debt.key), adds=audit.mode.adds)
+            budgets.passed(debt, report, done.profiles.get(debt.key))
             yield replace(report, published=True, overridden_by=signal.overridden_by)
         elif budgets.failed(debt, signal):
             log.warning("The signal of %s, %s is withdrawn: it fails a check that was left out", audit.table, debt.key)
@@ -100,17 +119,18 @@ def _learn(audit: str, source: str, done: Completed, memory: Memory) -> None:
         memory.outlines = memory.outlines.without(audit)
 
 
-def _open_incidents(workspace: Workspace, debts: Sequence[Debt]) -> None:
-    """By an audit in full: of the batch, where it is all that the partition has, so that it can be repaired."""
+def _audited_in_full(workspace: Workspace, debts: Sequence[Debt]) -> Sequence[PartitionReport]:
+    """That opens their incidents. It is of the batch, where that is all that they have, so that it can be repaired."""
     keys, batch = [debt.key for debt in debts], workspace.batch(debts[0].batch)
     audit, standing = workspace.ledger.audits.get(debts[0].audit, ()), catch_up(workspace, keys)
     lasts = {key: standing.lineage(key).last for key in keys if key not in standing.signals}
     keys = [key for key, last in lasts.items() if last and last.audit == audit.id]
-    if keys and not (audit.mode.adds or batch.mode.adds) and workspace.contents(batch):
-        publish(Request(workspace, batch, audit_again(workspace, batch, audit.parameters, keys), only=keys))
-        return
-    for key in keys:
-        recheck(workspace, dict(key.parts), audit.parameters)
+    if not keys or standing.snapshot is None:
+        return ()
+    if audit.mode.adds or batch.mode.adds or not workspace.contents(batch):
+        return judged_again(workspace, standing.snapshot, keys, audit.parameters, complete=False).partitions
+    judged = audit_again(workspace, batch, audit.parameters, keys)
+    return [each for each in publish(Request(workspace, batch, judged, only=keys))[0].partitions if each.key in keys]
 
 
 def _diagnose(workspace: Workspace, debts: Sequence[Debt]) -> None:

@@ -11,6 +11,7 @@ from wap.publication import Decision, Edition, Publication, new_publication_id
 from wap.publication.lineage import Lineage
 from wap.publication.undoing import Undoing, undoing
 from wap.steps.auditing.candidates import rollback_folder
+from wap.steps.budgeting.settle import owe_again, settle_in_passing
 from wap.steps.publishing.commit import caught_up_and_finished, finish
 from wap.steps.publishing.mirror import mirror_signals
 from wap.steps.publishing.reconcile import Standing, catch_up
@@ -33,6 +34,7 @@ def rollback(
     for _ in range(ATTEMPTS):
         unchanged = (key for key in meant if standing.lineage(key).latest_publication == meant[key])
         if not (wanted := {key: each for key in unchanged if (each := undoing(standing.lineage(key), batch))}):
+            standing = catch_up(workspace, keys) if settle_in_passing(workspace) else standing
             mirror_signals(workspace)
             return _report(workspace, standing, keys, meant)
         _carry_out(workspace, standing, wanted, decision)
@@ -71,6 +73,7 @@ def _carry_out(
     except BaseException:
         clear(folder)
         raise
+    owe_again(workspace, (each.restored for each in wanted.values() if each.restored))
     changes = {key: each.change(rows.rows(key)) for key, each in wanted.items()}
     sequence = workspace.next_sequence(standing.sequence, table)
     publication = Publication(
