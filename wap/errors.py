@@ -24,6 +24,10 @@ class NoRows(UsageError):
     """The source is empty, and declares no partition."""
 
 
+class NoPartition(UsageError):
+    """A row has a value that cannot name a partition."""
+
+
 class NotSignalled(UsageError):
     """The partition asked for is not safe to read."""
 

@@ -8,7 +8,7 @@ from typer.main import get_command
 from tests.docs.pages import PAGES, prose
 from tests.playground import REPOSITORY
 from wap.cli import app
-from wap.cli.topics import TOPICS
+from wap.cli.help import TOPICS
 from wap.contract.model import Contract
 from wap.recipe.model import OPERATIONS
 

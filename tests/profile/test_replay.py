@@ -54,14 +54,14 @@ def test_partitions_read_together_as_they_do_one_by_one():
     np.testing.assert_array_equal(gauge.read(pasts, [None] * len(pasts), 0), np.concatenate(alone, axis=1))
 
 
-@pytest.mark.parametrize(("cadence", "step"), [(DAILY, timedelta(days=1)), (HOURLY, timedelta(hours=1))])
+@pytest.mark.parametrize(("rhythm", "step"), [(DAILY, timedelta(days=1)), (HOURLY, timedelta(hours=1))])
 @pytest.mark.parametrize("length", [3, 40, 750])
-def test_a_replay_forecasts_as_a_walk_does(cadence, step, length):
+def test_a_replay_forecasts_as_a_walk_does(rhythm, step, length):
     random = np.random.default_rng(length)
     *moments, next_ = (datetime(2024, 1, 1) + step * int(n) for n in random.choice([1, 1, 1, 3], length + 1).cumsum())
     values = random.normal(size=(length, 4)).cumsum(axis=0)[:, [0, 1, 2, 3, 0]]
     values[random.random(length) < 0.3, 1], values[:, 2] = np.nan, 0
-    walked, replayed = (Baseline(cadence, np.ones(5, bool)) for _ in range(2))
+    walked, replayed = (Baseline(rhythm, np.ones(5, bool)) for _ in range(2))
     replayed.extend(moments, values, np.ones_like(values))
     for moment, row in zip(moments, values, strict=True):
         walked.extend([moment], row[None], np.ones((1, 5)))

@@ -93,9 +93,6 @@ def test_held_rows_stop_no_stream_and_their_day_waits_for_them(shop, tap, decisi
     assert (shop.ids(), completed(shop)) == ({D1: [1, 2], D2: [3, 4]}, [])
     if decision == "override":
         shop.table().override(held, partition={"day": D1}, **BY_ANN)
-        tap.send(events({}))
-        (whole,) = shop.table().incidents()  # the row that was let in fails the whole check too
-        shop.table().override(whole.batch, partition={"day": D1}, **BY_ANN)
     else:
         shop.table().repair(by="Ann", action="quarantine")
     tap.send(events({}))

@@ -78,6 +78,14 @@ def test_each_micro_batch_is_computed_once_and_a_new_checkpoint_starts_anew(shop
     assert shop.ids() == {D1: [1, 2, 3, 10, 20, 30]}
 
 
+def test_a_row_that_belongs_to_no_partition_is_held_and_the_stream_goes_on(shop, landing):
+    shop.contract(**CONTRACT, partition_by=["day", "shop"])
+    wild = {"day": "if(id = 2, date_add(day, 20000000), day)", "shop": "if(id = 3, repeat('x', 3000), 'a')"}
+    land(shop, events({at(D1): [1, 2, 3]}))
+    drain(shop, landing.withColumns({name: F.expr(sql) for name, sql in wild.items()}))
+    assert (shop.ids(), len(shop.table().incidents())) == ({D1: [1]}, 2)
+
+
 def test_bad_calls_are_refused_before_the_query_starts(shop, landing, session):
     timed = {"event_time": "at", "lateness": "1m"}
     calls = [
@@ -96,7 +104,6 @@ def test_bad_calls_are_refused_before_the_query_starts(shop, landing, session):
         (landing, timed, {"partition_by": None}, "no partitions to complete"),
         (landing.drop("day"), {}, {}, "no column day"),
         (landing.drop("id"), {}, {}, "Every micro-batch would be held"),
-        (landing.withColumn("day", F.col("day").cast("string")), {}, {}, "try_cast"),
     ]
     for frame, options, contract, message in calls:
         shop.contract(**CONTRACT, **contract)

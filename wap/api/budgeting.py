@@ -3,7 +3,7 @@
 from wap.api.calls import Calls, announced
 from wap.api.outcomes import storage_errors
 from wap.budget.spending import Spending
-from wap.errors import UsageError
+from wap.steps.arguments import require_count
 from wap.steps.budgeting import settle
 from wap.verdict.report import Report
 
@@ -17,7 +17,6 @@ class BudgetCalls(Calls):
     @storage_errors
     def budget(self, batch: str | None = None, *, last: int = 20) -> list[Spending]:
         """What the budget chose for the last batches, or for one, oldest first."""
-        if not 0 < last < 2**31:
-            raise UsageError(f"The last {last} batches cannot be shown. Give --last a number such as 20.")
+        require_count("--last", last)
         workspace = self._workspace()
         return workspace.ledger.budgets.spendings(last, batch and workspace.batch(batch).id)

@@ -12,7 +12,6 @@ from wap.api.calls import Named
 from wap.api.outcomes import announce, storage_errors, unless_held
 from wap.api.table import Table
 from wap.api.watch import Watched, watch
-from wap.contract.durations import parse_duration
 from wap.contract.project import Layout
 from wap.engines import Engine, open_engine
 from wap.errors import UsageError
@@ -21,6 +20,7 @@ from wap.publication import Decision
 from wap.quality.questions import Questionnaire
 from wap.sources import is_dataframe
 from wap.steps import validate
+from wap.steps.arguments import length_of
 from wap.steps.auditing import audit, group
 from wap.steps.budgeting.settle import settle_in_passing
 from wap.steps.publishing import gc, override, publish
@@ -125,10 +125,7 @@ class Project:
     @storage_errors
     def gc(self, *tables: str, retention: str | timedelta | None = None, dry_run: bool = False) -> "gc.Collected":
         """Removes the batches that retention allows, and what interrupted calls left. By default, of every table."""
-        try:
-            window = parse_duration(retention) if isinstance(retention, str) else retention
-        except ValueError as error:
-            raise UsageError(f"The retention {retention} is no length of time: {error}.") from None
+        window = None if retention is None else length_of("retention", retention)
         return gc.collect([self.workspace(table) for table in tables or self.table_names()], window, dry_run=dry_run)
 
     def save_questions(self, name: str, *questions: str, analysis: str | None = None, force: bool = False) -> Path:

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 from wap.api.calls import Calls, Named, Names
 from wap.api.outcomes import announce, storage_errors
 from wap.batch.model import Mode, digest
-from wap.contract.durations import parse_duration
 from wap.contract.project import Layout
 from wap.engines import open_engine
 from wap.errors import UsageError
 from wap.ledger.database import Database, ledger_url
 from wap.publication.watermark import EventTime
 from wap.sources import is_dataframe
+from wap.steps.arguments import length_of
 from wap.steps.streaming.stream import Feed, MicroBatch, take
 from wap.steps.streaming.vet_stream import vet_stream
 from wap.steps.workspace import Workspace
@@ -26,8 +26,6 @@ from wap.steps.writing.provenance import provenance_of
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
     from pyspark.sql.streaming.readwriter import DataStreamWriter
-
-_LONGEST = timedelta(days=36_500)
 
 
 class StreamingCalls(Calls):
@@ -103,13 +101,4 @@ def _event_time(session: "SparkSession", column: Any, lateness: Any, idle: Any) 
         return None
     if not isinstance(column, str) or lateness is None:
         raise UsageError("A watermark needs a column's name and a delay, such as event_time='at', lateness='10m'.")
-    return EventTime(column, _length("lateness", lateness), _length("idle", idle), session_zone(session))
-
-
-def _length(name: str, stated: object) -> timedelta:
-    try:
-        if isinstance(stated, timedelta) and timedelta() <= stated <= _LONGEST:
-            return stated
-        return parse_duration(stated)
-    except ValueError as error:
-        raise UsageError(f"{name} is {stated}, which is no length of time: {error}.") from None
+    return EventTime(column, length_of("lateness", lateness), length_of("idle time", idle), session_zone(session))

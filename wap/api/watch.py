@@ -1,7 +1,8 @@
 """One round of what no job does: noticing that nothing came, repairing by the policy, and sending what waits."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from wap.api.outcomes import storage_errors
 from wap.errors import WapError
@@ -25,6 +26,9 @@ class Watched:
     repaired: int = 0
     sent: int = 0
     failures: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
 
 
 def watch(workspace: Workspace) -> Watched:

@@ -10,15 +10,16 @@ import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.batch.casts import Cast, lossless_cast
-from wap.batch.partition import Selection, can_partition, guess_type, parse_value
+from wap.batch.partition import MAX_KEY_BYTES, Selection, can_partition, guess_type, parse_value
 from wap.contract.model import Contract
 from wap.errors import UsageError
 from wap.sql.relations import RESERVED_PREFIX
 from wap.sql.text import literal, quote
-from wap.sql.types import type_name
+from wap.sql.types import is_time, type_name
 
 ORIGIN = "_wap_origin"  # where a row stands in its file; kept only for rejected rows
 UNCAST_PREFIX = "_wap_uncast_"  # on a rejected row, followed by the position of the column that did not cast
+_BYTES_PER_CHARACTER = 13  # at most, in a key's JSON, with room for the columns' names
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Wanted:
     contract: Contract
     table: pa.Schema = field(default_factory=lambda: pa.schema([]))
     aliases: Mapping[str, str] = field(default_factory=dict)  # by a name that sources send
+    holds_strays: bool = False  # rows that belong to no partition are rejected under null, and the rest is staged
 
     def name(self, sent: str) -> str:
         name = self._aliases.get(sent.lower(), sent)
@@ -118,7 +120,21 @@ def plan_columns(
                 f"The partition column {name} is a {type_name(column.type)}, whose values cannot name partitions. "
                 "Give it a date, timestamp, string or whole-number type under columns in the contract."
             )
+        if wanted.holds_strays and column.sent:
+            columns[columns.index(column)] = _only_names(column, len(wanted.contract.partition_by))
     return columns
+
+
+def _only_names(column: StagedColumn, among: int) -> StagedColumn:
+    """With a cast that no value fits which could not name a partition, beside the others `among` its columns."""
+    value, fits = column.cast.value, column.cast.fits or "TRUE"
+    if is_time(column.type):
+        names = f"year({value}) BETWEEN 1 AND 9999"
+    elif kinds.is_string(column.type):
+        names = f"length({value}) <= {MAX_KEY_BYTES // (_BYTES_PER_CHARACTER * among)}"
+    else:
+        return column
+    return replace(column, cast=Cast(value, f"CASE WHEN {fits} THEN {names} ELSE FALSE END"))
 
 
 def _staged(sent: pa.Field, wanted: Wanted, text_type: pa.DataType | None) -> StagedColumn:

@@ -108,6 +108,8 @@ class Selection:
 
     @classmethod
     def of(cls, stated: Mapping[str, object] | None, partition_by: Sequence[str]) -> Self:
+        if not isinstance(stated or {}, Mapping):
+            raise UsageError('A partition is named by a dict, such as partition={"day": "2024-03-01"}.')
         allowed: dict[str, tuple[str | None, ...]] = {}
         for name, values in (stated or {}).items():
             column = next((column for column in partition_by if column.lower() == name.lower()), None)

@@ -1,9 +1,8 @@
-"""What all commands share: their common options, their output and their exit status."""
+"""Runs a command: takes the options that all have, prints its output or its failure, and gives the exit status."""
 
 import inspect
 import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -13,8 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from wap.cli.topics import ByTopic
-from wap.errors import UsageError, WapError
+from wap.cli.help import ByTopic, PlainArguments
+from wap.cli.output import Output
+from wap.errors import WapError
 
 if TYPE_CHECKING:
     from wap.api import Project
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 app = typer.Typer(
     cls=ByTopic,
     help="Write-Audit-Publish for Delta Lake tables: only partitions that pass their audit reach consumers.",
-    epilog="Exit status: 0, nothing was held; 1, a partition was held; 2, the call or the input is wrong, and nothing "
-    "changed; 3, a service or wap failed, and the call can be repeated.",
+    epilog="Exit status: 0, all is well; 1, something is held, missing or still open; 2, the call or the input is "
+    "wrong, and nothing changed; 3, a service or wap failed, and the call can be repeated.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -31,19 +31,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 
-TableName = Annotated[str, typer.Argument(metavar="TABLE", help="The name of its contract in signal_tables/.")]
-BatchId = Annotated[str, typer.Argument(metavar="BATCH", help="The id that write or run printed.")]
-Partitions = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--partition", metavar="COLUMN=VALUE", help="Names a partition. Repeat it for more columns or values."
-    ),
-]
-By = Annotated[str, typer.Option(metavar="NAME", help="Who decides.")]
-Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")]
-Parameters = Annotated[
-    list[str] | None, typer.Option("--parameter", metavar="NAME=VALUE", help="A value for a suite's $PARAMETER.")
-]
 _COMMON = {
     "project": (
         Annotated[Path | None, typer.Option(metavar="DIR", envvar="WAP_PROJECT", help="The project's folder.")],
@@ -79,15 +66,6 @@ class Call:
         return open(self.project, engine=self.engine)
 
 
-@dataclass(frozen=True)
-class Output:
-    """Each form is made only if it is asked for. Iterators are printed as they come: as one array, or as lines."""
-
-    json: Callable[[], Any]
-    text: Callable[[], str | Iterable[str]]
-    exit_status: int = 0
-
-
 def command(function: Callable[..., Output]) -> Callable[..., None]:
     """Adds a command whose first parameter is a `Call`. The common options may come before or after its name."""
 
@@ -97,7 +75,7 @@ def command(function: Callable[..., Output]) -> Callable[..., None]:
         raise typer.Exit(_exit_status(call, lambda: function(call, **given)))
 
     _take_common_options(run, list(inspect.signature(function).parameters.values())[1:])
-    return app.command(function.__name__.rstrip("_").replace("_", "-"))(run)
+    return app.command(function.__name__.rstrip("_").replace("_", "-"), cls=PlainArguments)(run)
 
 
 def _take_common_options(function: Callable[..., None], own: Iterable[inspect.Parameter]) -> None:
@@ -163,37 +141,3 @@ def _print_json(value: Any) -> None:
         print(opening + json.dumps(item, allow_nan=False))
         opening = ","
     print("[]" if opening == "[" else "]")
-
-
-def partition_values(stated: list[str] | None) -> dict[str, list[str | None]]:
-    """Nothing after the sign means null, as an empty string cannot name a partition."""
-    values: dict[str, list[str | None]] = {}
-    for name, value in (_pair(text, "--partition ", "day=2024-03-01") for text in stated or ()):
-        values.setdefault(name, []).append(value or None)
-    return values
-
-
-def parameter_values(stated: list[str] | None) -> dict[str, Any]:
-    """A value is JSON where it reads as JSON, and otherwise text."""
-    from wap.contract.documents import load_json
-
-    values = {}
-    for name, value in (_pair(text, "--parameter ", "max_rows=1000") for text in stated or ()):
-        try:
-            values[name] = load_json(value, f"--parameter {name}")
-        except ValueError:
-            values[name] = value
-    return values
-
-
-def by_table(stated: list[str], example: str) -> dict[str, list[str]]:
-    values: dict[str, list[str]] = {}
-    for table, value in (_pair(text, "", example) for text in stated):
-        values.setdefault(table, []).append(value)
-    return values
-
-
-def _pair(text: str, option: str, example: str) -> tuple[str, str]:
-    if not (found := re.fullmatch(r"([^=]+)=(.*)", text, re.DOTALL)):
-        raise UsageError(f"{option}{text} has no name and value. Write it as {option}{example}")
-    return found[1].strip(), found[2]

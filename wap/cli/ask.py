@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
-from wap.cli.app import Call, Output, TableName, command
-from wap.cli.look import columns
+from wap.cli.app import Call, command
+from wap.cli.options import TableName
+from wap.cli.output import Output, columns
+from wap.sql.values import python_rows
 
 Analysis = Annotated[
     str | None, typer.Option(metavar="report|mining|monitoring", help="Its kind, which picks the dimensions.")
@@ -32,7 +34,7 @@ def ask(
     def text() -> Iterator[str]:
         from wap.printable import printable
 
-        rows = (["null" if value is None else value for value in row.values()] for row in answer.rows.to_pylist())
+        rows = (["null" if value is None else value for value in row.values()] for row in python_rows(answer.rows))
         yield columns(list(map(printable, answer.rows.column_names)), rows)
         yield f"(only the first {len(answer.rows):,} rows)\n" if answer.truncated else ""
         yield from answer.findings()

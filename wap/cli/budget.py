@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wap.cli.app import Call, Output, TableName, command
-from wap.cli.look import columns
+from wap.cli.app import Call, command
+from wap.cli.options import TableName
+from wap.cli.output import Output, columns
 
 if TYPE_CHECKING:
     from wap.budget.spending import Spending

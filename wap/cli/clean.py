@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-from wap.cli.app import Call, Output, Partitions, TableName, command, partition_values
+from wap.cli.app import Call, command
+from wap.cli.options import Partitions, TableName, partition_values
+from wap.cli.output import Output
 
 
 @command

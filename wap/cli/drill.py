@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wap.cli.app import Call, Output, Parameters, TableName, command, parameter_values
-from wap.cli.look import columns
+from wap.cli.app import Call, command
+from wap.cli.options import Parameters, TableName, parameter_values
+from wap.cli.output import Output, columns
 from wap.printable import printable
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from wap.batch.columns import ORIGIN
 from wap.printable import printable
 from wap.sources import saving
+from wap.sql.values import python_rows
 from wap.verdict.report import CHECKS, COLUMNS, FailingRow, plain
 from wap.verdict.words import shown
 
@@ -20,7 +21,7 @@ _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
 
 def _rows(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[FailingRow, list[str]]]:
     for batch in batches:
-        for row in batch.to_pylist():
+        for row in python_rows(batch):
             checks, columns, origin = row.pop(CHECKS), row.pop(COLUMNS), row.pop(ORIGIN)
             yield FailingRow(tuple(checks), row, origin), columns
 
@@ -40,7 +41,8 @@ def as_lines(batches: Iterable[pa.RecordBatch]) -> Iterator[str]:
         yield "No row fails a check. A partition can also be held as a whole: see wap incidents."
 
 
-def saver(path: Path) -> Callable[[pa.RecordBatchReader], int]:
+def saver(path: Path, sources: Iterable[str]) -> Callable[[pa.RecordBatchReader], int]:
+    saving.require_apart(path, sources)
     return saving.saver(path, {".csv": _write_csv, ".parquet": saving.write_parquet, ".jsonl": _write_json_lines})
 
 
@@ -54,7 +56,7 @@ def _write_csv(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch])
         writer = csv.writer(file)
         writer.writerow(map(_cell, schema.names))
         for batch in batches:
-            for checks, columns, *values in (row.values() for row in batch.to_pylist()):
+            for checks, columns, *values in (row.values() for row in python_rows(batch)):
                 writer.writerow(map(_cell, ["; ".join(checks), "; ".join(columns), *values]))
 
 

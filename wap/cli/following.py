@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wap.cli.app import Call, Output, TableName, command
-from wap.cli.look import columns
+from wap.cli.app import Call, command
+from wap.cli.options import TableName
+from wap.cli.output import Output, columns
 from wap.printable import printable
 
 if TYPE_CHECKING:
@@ -57,9 +58,8 @@ def proposed_updates(call: Call, table: str) -> Output:
     proposed = call.open().table(table).updates()
     where = f"{proposed.key}, as batch {proposed.batch} brought it"
     lines = [f"For {where}:", *(f"  {each}" for each in proposed.found), "If the data is right, edit the contract so."]
-    stated = {"batch": proposed.batch, "key": dict(proposed.key.parts), "updates": list(map(vars, proposed.found))}
     unmoved = [f"The stated limits and sets of values still fit {where}."]
-    return Output(lambda: stated, lambda: map(printable, lines if proposed.found else unmoved))
+    return Output(proposed.to_json, lambda: map(printable, lines if proposed.found else unmoved))
 
 
 def _told(found: "StandingRecipe", operation: "Operation") -> tuple[object, ...]:

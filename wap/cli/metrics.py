@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from wap.cli.app import Call, Output, command
+from wap.cli.app import Call, command
+from wap.cli.output import Output
 
 
 @command

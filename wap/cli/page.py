@@ -9,7 +9,9 @@ from typing import Annotated
 
 import typer
 
-from wap.cli.app import Call, Output, TableName, command
+from wap.cli.app import Call, command
+from wap.cli.options import TableName
+from wap.cli.output import Output
 from wap.cli.progress import showing_progress
 from wap.errors import UsageError
 from wap.printable import printable

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from wap.cli.app import Call, Output, Partitions, TableName, command, partition_values
-from wap.cli.look import columns
+from wap.cli.app import Call, command
+from wap.cli.options import Partitions, TableName, partition_values
+from wap.cli.output import Output, columns
 from wap.printable import printable
 
 if TYPE_CHECKING:

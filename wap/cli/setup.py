@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from wap.cli.app import Call, Output, Parameters, command, parameter_values
+from wap.cli.app import Call, command
 from wap.cli.following import proposed_updates
-from wap.cli.look import OptionalTable
+from wap.cli.options import OptionalTable, Parameters, parameter_values
+from wap.cli.output import Output
 from wap.errors import UsageError
 from wap.printable import printable
 
@@ -42,7 +43,7 @@ def suggest(
     table: Annotated[str, typer.Argument(metavar="TABLE", help="It need not have a contract yet.")],
     sources: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[SOURCE]...", readable=False, help="As for run. By default, the table itself."),
+        typer.Argument(metavar="[SOURCE...]", readable=False, help="As for run. By default, the table itself."),
     ] = None,
     partition_by: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="A partition column. Repeat it for more.")

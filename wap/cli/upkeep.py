@@ -1,15 +1,13 @@
 """The commands that keep a project in order between jobs."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from wap.cli.app import By, Call, Output, Reason, TableName, command
-from wap.cli.look import columns
+from wap.cli.app import Call, command
+from wap.cli.options import Tables
+from wap.cli.output import Output, columns
 from wap.printable import printable
-
-Tables = Annotated[list[str] | None, typer.Argument(metavar="[TABLE...]", help="By default, every table.")]
 
 
 @command
@@ -19,28 +17,12 @@ def watch(call: Call, tables: Tables = None) -> Output:
     lines = ((each.table, each.held, each.late, each.repaired, each.sent) for each in found)
     failures = [printable(f"{each.table}: {failure}") for each in found for failure in each.failures]
     return Output(
-        lambda: [asdict(each) for each in found],
+        lambda: [each.to_json() for each in found],
         lambda: "\n".join(
             [columns(("TABLE", "HELD", "LATE", "REPAIRED", "SENT"), lines), *[""] * bool(failures), *failures]
         ),
         3 * bool(failures),
     )
-
-
-@command
-def dismiss(
-    call: Call,
-    table: TableName,
-    by: By,
-    reason: Reason,
-    incidents: Annotated[
-        list[int] | None, typer.Argument(metavar="[ID...]", help="By default, all that is late.")
-    ] = None,
-) -> Output:
-    """Close incidents for data that will not come."""
-    found = call.open().table(table).dismiss(*incidents or (), by=by, reason=reason)
-    lines = (printable(f"Dismissed incident {each.id}: {each.key}") for each in found)
-    return Output(lambda: [each.to_json() for each in found], lambda: lines)
 
 
 @command
@@ -60,4 +42,4 @@ def gc(
         total = f"{'Would remove' if dry_run else 'Removed'} {sum(each.bytes for each in found.removed):,} bytes."
         return f"{columns(('TABLE', 'BATCH', 'BYTES'), lines)}\n\n{total}"
 
-    return Output(lambda: asdict(found), text)
+    return Output(found.to_json, text)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from wap.contract.documents import Document, Names
+from wap.contract.documents import Document, Names, as_list
 
 _DEFAULT_Z = 5  # usual errors, for a column's level; real data has far heavier tails than a normal curve
 _SENSITIVITIES = {"off": 0, "low": 0.5, "normal": 1, "high": 1.5}
@@ -19,10 +19,6 @@ def _sensitivity(stated: Any) -> Any:
     if isinstance(stated, str) and stated.lower() not in _SENSITIVITIES:
         raise ValueError(f"it should be one of {', '.join(_SENSITIVITIES)}, or a number")
     return _SENSITIVITIES[stated.lower()] if isinstance(stated, str) else stated
-
-
-def _listed(stated: Any) -> Any:
-    return stated if isinstance(stated, list | tuple) else [stated]
 
 
 def _holiday(stated: str) -> str:
@@ -61,8 +57,8 @@ class AnomalySettings(Document):
     ignore: Names = ()
     z: Annotated[float, Field(gt=0)] = _DEFAULT_Z
     min_history: Annotated[int, Field(ge=8, le=100)] = 28  # partitions; four weeks show each weekday four times
-    holidays: Annotated[tuple[Holiday, ...], BeforeValidator(_listed)] = ()
-    accept: Annotated[frozenset[date], BeforeValidator(_listed)] = frozenset()
+    holidays: Annotated[tuple[Holiday, ...], BeforeValidator(as_list)] = ()
+    accept: Annotated[frozenset[date], BeforeValidator(as_list)] = frozenset()
 
     @model_validator(mode="before")
     @classmethod

@@ -177,3 +177,7 @@ def _line(node: Node | None, place: tuple[int | str, ...]) -> int:
             if key.value == step:
                 node, line = value, key.start_mark.line
     return line + 1
+
+
+def as_list(stated: Any) -> Any:
+    return stated if isinstance(stated, list | tuple) else [stated]

@@ -14,11 +14,7 @@ from pydantic import (
     model_serializer,
 )
 
-from wap.contract.documents import Document
-
-
-def _as_list(stated: Any) -> Any:
-    return stated if isinstance(stated, list | tuple) else [stated]
+from wap.contract.documents import Document, as_list
 
 
 def _as_written(word: Any) -> Any:
@@ -44,8 +40,8 @@ def _whole_pattern(pattern: str) -> str:
 
 
 # Letter case tells these apart: %y is not %Y.
-Words = Annotated[tuple[Annotated[str, BeforeValidator(_as_written)], ...], BeforeValidator(_as_list)]
-Patterns = Annotated[tuple[Annotated[str, AfterValidator(_whole_pattern)], ...], BeforeValidator(_as_list)]
+Words = Annotated[tuple[Annotated[str, BeforeValidator(_as_written)], ...], BeforeValidator(as_list)]
+Patterns = Annotated[tuple[Annotated[str, AfterValidator(_whole_pattern)], ...], BeforeValidator(as_list)]
 
 
 class TextFormat(Document):

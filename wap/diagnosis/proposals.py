@@ -71,4 +71,4 @@ def risk(recipe: Recipe) -> int:
 def against_quarantining(taken: int, rows: int) -> str | None:
     if (rows - taken) / rows >= QUARANTINE_MOSTLY or (taken <= _HANDFUL and 2 * taken < rows):
         return None
-    return f"it would quarantine {taken:,} of {counted(rows, 'row')}, and so many are the source's to mend"
+    return f"it would quarantine {taken:,} of {counted(rows, 'row')}, which is too many: the source must mend them"

@@ -16,6 +16,7 @@ from pyarrow import types as kinds
 
 from wap.batch.model import DataFile
 from wap.batch.partition import MAX_PARTITIONS, PartitionKey, in_order, too_many_partitions
+from wap.errors import NoPartition
 from wap.lake.storage import store
 from wap.location import Location
 from wap.sql.types import is_time
@@ -80,7 +81,7 @@ def _runs(batches: Iterable[pa.RecordBatch], partition_by: Sequence[str]) -> Ite
             codes = batch[name].dictionary_encode(null_encoding="encode").indices.to_numpy()
             changes |= codes[1:] != codes[:-1]
         for start, end in pairwise([0, *(np.flatnonzero(changes) + 1), len(batch)] if len(batch) else []):
-            yield [batch[name][start].as_py() for name in partition_by], batch.slice(start, end - start)
+            yield [batch[name][start] for name in partition_by], batch.slice(start, end - start)
 
 
 def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
@@ -107,7 +108,13 @@ def _key(file: pq.ParquetFile, schema: pa.Schema, partition_by: Sequence[str]) -
     if not partition_by:
         return PartitionKey()
     first = next(file.iter_batches(batch_size=1, columns=list(partition_by), use_threads=False))
-    return PartitionKey.of({name: first[name].cast(schema.field(name).type)[0].as_py() for name in partition_by})
+    try:
+        return PartitionKey.of({name: first[name].cast(schema.field(name).type)[0].as_py() for name in partition_by})
+    except OverflowError:
+        raise NoPartition(
+            f"A row's {' or '.join(partition_by)} is outside the years 1 to 9999, so it belongs to no partition. "
+            "Nothing was staged. Check the source: milliseconds that are read as seconds do this."
+        ) from None
 
 
 def _statistics(metadata: pq.FileMetaData, indexed: dict[str, pa.DataType]) -> dict[str, Any]:

@@ -23,6 +23,10 @@ class Batches(Records):
     def find(self, id_: str) -> Batch | None:
         return next(iter(self._newest(1, batches.c.id == id_)), None)
 
+    def ids_from(self, start: str) -> list[str]:
+        own = (batches.c.table_name == self._table, batches.c.id.startswith(start, autoescape=True))
+        return [row.id for row in self._select(sa.select(batches.c.id).where(*own))]
+
     def recent(self, limit: int | None) -> list[Batch]:
         return self._newest(limit)
 

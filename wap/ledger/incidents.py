@@ -12,7 +12,7 @@ from wap.ledger.schema import batches, events, incidents, tables
 from wap.publication import Publication
 from wap.publication.lateness import Awaited
 from wap.verdict.audit import Audit
-from wap.verdict.incident import NO_BATCH, Cause, Diagnosis, Feedback, Incident, causes_of
+from wap.verdict.incident import DISCARDED, NO_BATCH, Cause, Diagnosis, Feedback, Incident, causes_of
 
 # An alarm stands for all of a batch's open incidents, or for deadlines that were missed in a row.
 ALARM_RAISED, ALARM_CLEARED = "alarm_raised", "alarm_cleared"
@@ -62,6 +62,9 @@ class Incidents(Records):
     def recent(self) -> list[Incident]:
         """Open or not, oldest first."""
         return self._find(incidents.c.table_name == self._table, _RECALLED)
+
+    def discarded(self) -> list[Incident]:
+        return self._find((incidents.c.table_name == self._table) & incidents.c.closed_because.contains(DISCARDED))
 
     def with_feedback(self) -> list[Incident]:
         return self._find(sa.and_(incidents.c.table_name == self._table, incidents.c.feedback.is_not(None)), _RECALLED)

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from wap.batch.partition import PartitionKey
 from wap.contract.anomalies import AnomalySettings
-from wap.profile.calendar import cadence_at
+from wap.profile.calendar import rhythm_at
 from wap.profile.history import MEMORY, Past
 from wap.profile.model import Profile
 from wap.profile.mutes import Leniency, Mute, muted_columns
@@ -62,9 +62,9 @@ def _walk(
     for step in steps:
         past = step.published
         if step.own:
-            cadence = cadence_at(step.moment, moments[-MEMORY:])
-            if series is None or series.cadence is not cadence:
-                series, learnt = Series(gauge, cadence, settings, circumstances.mutes, circumstances.leniency), 0
+            rhythm = rhythm_at(step.moment, moments[-MEMORY:])
+            if series is None or series.rhythm is not rhythm:
+                series, learnt = Series(gauge, rhythm, settings, circumstances.mutes, circumstances.leniency), 0
             series.learn(moments[learnt:], normal[learnt:])
             found, learnt = series.judge(step.moment, step.own, step.key in circumstances.incomplete), len(normal)
             yield step.key, found

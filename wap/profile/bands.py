@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wap.profile.baseline import Baseline
-from wap.profile.calendar import cadence_at
+from wap.profile.calendar import rhythm_at
 from wap.profile.habits import Habits
 from wap.profile.history import MEMORY, Past
 from wap.profile.metrics import KINDS, Metric, Scale
@@ -58,12 +58,12 @@ def _walk(stops: Sequence[Stop], gauge: Gauge, like: Profile, places: Places) ->
     for row, past in zip(values, normal, strict=True):
         if past.muted:
             row[[any(name in past.muted for name in m.columns or (None,)) for m in gauge.metrics]] = np.nan
-    baseline, cadence, learnt, known = None, None, 0, 0
+    baseline, rhythm, learnt, known = None, None, 0, 0
     for stop in stops:
         if own := stop.shown:
             recent = slice(max(known - MEMORY, 0), known)
-            if cadence is not (cadence := cadence_at(stop.moment, moments[recent])) or baseline is None:
-                baseline, learnt = Baseline(cadence, ~np.isin(gauge.kinds, COMPARED)), 0
+            if rhythm is not (rhythm := rhythm_at(stop.moment, moments[recent])) or baseline is None:
+                baseline, learnt = Baseline(rhythm, ~np.isin(gauge.kinds, COMPARED)), 0
             if learnt < known:
                 baseline.extend(moments[learnt:known], values[learnt:known], sizes[learnt:known])
                 learnt = known

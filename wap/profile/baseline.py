@@ -8,7 +8,7 @@ from statistics import median_low
 
 import numpy as np
 
-from wap.profile.calendar import DAILY, MONTHS_BACK, Cadence, is_month_edge, precedents
+from wap.profile.calendar import DAILY, MONTHS_BACK, Rhythm, is_month_edge, precedents
 from wap.profile.forecasters import LATELY, LONG, TREND, Forecasters, Way
 from wap.profile.vectors import Flags, Places, Vector, distinct_columns, quantile
 
@@ -17,9 +17,9 @@ _SURPRISE = 3  # usual errors
 _UNSETTLED = 10  # partitions after a surprise in which the old level may return
 
 
-def depth(cadence: Cadence) -> int:
+def depth(rhythm: Rhythm) -> int:
     """No forecast depends on more partitions than this, bar precedents."""
-    return cadence.record + LATELY + cadence.look_back
+    return rhythm.record + LATELY + rhythm.look_back
 
 
 @dataclass(frozen=True)
@@ -39,30 +39,30 @@ class Forecast:
 
 
 class Baseline:
-    def __init__(self, cadence: Cadence, lasting: Flags) -> None:
+    def __init__(self, rhythm: Rhythm, lasting: Flags) -> None:
         """`lasting` marks the metrics that a profile gives by itself, which alone can be known of distant days."""
-        self._cadence, self._lasting = cadence, lasting
-        self._past = Forecasters(cadence, len(lasting))
+        self._rhythm, self._lasting = rhythm, lasting
+        self._past = Forecasters(rhythm, len(lasting))
         self._positions: dict[datetime | None, int] = {}
         self._phases: list[list[object]] = []
         self._edges: list[bool] = []
         self._sizes = _Window(LONG, len(lasting))
-        self._errors = _Window(cadence.record, self._past.ways, len(lasting))
+        self._errors = _Window(rhythm.record, self._past.ways, len(lasting))
         self._guessed: tuple[datetime | None, Vector] | None = None
 
     def __len__(self) -> int:
-        return min(len(self._past.moments), self._cadence.record)
+        return min(len(self._past.moments), self._rhythm.record)
 
     def extend(self, moments: Sequence[datetime | None], values: Vector, sizes: Vector) -> None:
         """`values` and `sizes` are by partition and metric."""
         start, guessed, self._guessed = len(self._past.moments), self._guessed, None
         self._past.extend(moments, values)
         self._positions.update((moment, position) for position, moment in enumerate(moments, start))
-        self._phases += map(self._cadence.phases, moments)
-        self._edges += (self._cadence is DAILY and moment is not None and is_month_edge(moment) for moment in moments)
+        self._phases += map(self._rhythm.phases, moments)
+        self._edges += (self._rhythm is DAILY and moment is not None and is_month_edge(moment) for moment in moments)
         self._sizes.extend(sizes)
         if not start:
-            self._errors.extend(_replayed(self._cadence, moments, values))
+            self._errors.extend(_replayed(self._rhythm, moments, values))
         elif guessed and [guessed[0]] == list(moments):
             self._errors.extend(values[:, None] - guessed[1])
         else:
@@ -70,7 +70,7 @@ class Baseline:
 
     def record(self, place: int) -> Vector:
         """One metric's values, oldest first."""
-        return self._past.values[-self._cadence.record :, place]
+        return self._past.values[-self._rhythm.record :, place]
 
     def guesses(self, moment: datetime | None) -> Vector:
         """For the next partition, by way of forecasting and metric."""
@@ -99,7 +99,7 @@ class Baseline:
             np.where(surprises[-1] != 0, guesses[Way.SHORT_MEDIAN], np.nan),
             np.where(unsettled, guesses[Way.LONG_MEDIAN], np.nan),
         ]
-        phases, phase = self._phases[-len(errors) :], self._cadence.phases(moment)
+        phases, phase = self._phases[-len(errors) :], self._rhythm.phases(moment)
         for alike in [position for position, past in enumerate(phases) if moment and past == phase][-1:]:
             options.append(expected + surprises[alike])  # or a new pattern of the week
         options = self._with_precedents(options, moment, places, expected, usual)
@@ -123,7 +123,7 @@ class Baseline:
         """Adds what stood out on the same day of earlier months and years. What did so each month is expected."""
         added: list[Vector] = []
         agreement: dict[int, Vector] = {}
-        for precedent in precedents(moment, self._cadence) if moment else ():
+        for precedent in precedents(moment, self._rhythm) if moment else ():
             ordinary = [values[places] for day in precedent.ordinary if (values := self._on(day)) is not None]
             if (values := self._on(precedent.moment)) is not None and len(ordinary) > 1:
                 own = values[places]
@@ -142,17 +142,17 @@ class Baseline:
         if (position := self._positions.get(moment)) is None:
             return None
         values = self._past.values
-        is_recent = len(values) - position <= depth(self._cadence)
+        is_recent = len(values) - position <= depth(self._rhythm)
         return np.where(self._lasting | is_recent, values[position], np.nan)
 
 
-def _replayed(cadence: Cadence, moments: Sequence[datetime | None], values: Vector) -> Vector:
+def _replayed(rhythm: Rhythm, moments: Sequence[datetime | None], values: Vector) -> Vector:
     """A series' last errors, by partition, way and metric. Metrics with one past, such as all zeros, share the work."""
-    moments, values = moments[-depth(cadence) :], values[-depth(cadence) :]
+    moments, values = moments[-depth(rhythm) :], values[-depth(rhythm) :]
     distinct, alike = distinct_columns(values)
-    past = Forecasters(cadence, distinct.shape[1])
+    past = Forecasters(rhythm, distinct.shape[1])
     past.extend(moments, distinct)
-    first, none = max(len(moments) - cadence.record - LATELY, 1), np.empty((0, past.ways, distinct.shape[1]))
+    first, none = max(len(moments) - rhythm.record - LATELY, 1), np.empty((0, past.ways, distinct.shape[1]))
     errors = distinct[first:, None] - past.guesses(first, moments[first:], none) if moments[first:] else none
     return errors.take(alike, axis=2)
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from wap.profile.calendar import Cadence
+from wap.profile.calendar import Rhythm
 from wap.profile.vectors import Places, Vector, medians
 
 LATELY = 3  # partitions that show a level to have moved
@@ -39,12 +39,12 @@ class CyclicWay(IntEnum):
 class Forecasters:
     """A series' values, and what each way would have guessed from them."""
 
-    def __init__(self, cadence: Cadence, metrics: int) -> None:
-        self._cadence = cadence
-        self.ways = len(Way) + len(CyclicWay) * len(cadence.cycles)
+    def __init__(self, rhythm: Rhythm, metrics: int) -> None:
+        self._rhythm = rhythm
+        self.ways = len(Way) + len(CyclicWay) * len(rhythm.cycles)
         self.moments: list[datetime | None] = []
         self._rows = np.full((1, metrics), np.nan)  # with room to grow, so the last is always NaN
-        self._in_phase: list[dict[object, list[int]]] = [defaultdict(list) for _ in cadence.cycles]
+        self._in_phase: list[dict[object, list[int]]] = [defaultdict(list) for _ in rhythm.cycles]
 
     @property
     def values(self) -> Vector:
@@ -58,7 +58,7 @@ class Forecasters:
         self._rows[start:end] = values
         self.moments += moments
         for position, moment in enumerate(moments, start):
-            for positions, phase in zip(self._in_phase, self._cadence.phases(moment), strict=True):
+            for positions, phase in zip(self._in_phase, self._rhythm.phases(moment), strict=True):
                 positions[phase].append(position)
 
     def guesses(self, first: int, moments: Sequence[datetime | None], errors: Vector) -> Vector:
@@ -70,7 +70,7 @@ class Forecasters:
         guesses[:, Way.LAST], guesses[:, Way.SHORT_MEDIAN], guesses[:, Way.LONG_MEDIAN] = last, short, long
         guesses[:, Way.TREND] = last + self._drift(positions, moments)
         guesses[:, Way.LAST_AND_SHORT] = (last + short) / 2
-        for cycle, phases in enumerate(zip(*map(self._cadence.phases, moments), strict=True)):
+        for cycle, phases in enumerate(zip(*map(self._rhythm.phases, moments), strict=True)):
             alike = np.array([self._alike(cycle, phase, at) for at, phase in enumerate(phases, first)]).T
             seasonal = np.where(alike[-1, :, None] == _NONE, short, medians(self._rows[alike]))
             missed = self._rows[positions[:-1]] - np.where(np.isnan(seasonal), long, seasonal)[:-1]
@@ -85,7 +85,7 @@ class Forecasters:
         """The last CYCLES positions in the same phase."""
         every = self._in_phase[cycle].get(phase, [])
         end = bisect_left(every, position)
-        found = [each for each in every[max(end - CYCLES, 0) : end] if each >= position - self._cadence.look_back]
+        found = [each for each in every[max(end - CYCLES, 0) : end] if each >= position - self._rhythm.look_back]
         return [_NONE] * (CYCLES - len(found)) + found
 
     def _drift(self, positions: Places, moments: Sequence[datetime | None]) -> Vector:

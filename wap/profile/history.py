@@ -10,7 +10,7 @@ from typing import Self
 
 from wap.batch.partition import PartitionKey
 from wap.profile.baseline import depth
-from wap.profile.calendar import DAILY, Cadence, cadence_at, precedents
+from wap.profile.calendar import DAILY, Rhythm, precedents, rhythm_at
 from wap.profile.model import Profile
 from wap.profile.timeline import place
 from wap.profile.trace import Trace
@@ -34,9 +34,9 @@ class Past:
         return self.fetch_profile()
 
 
-def _reach(cadence: Cadence) -> int:
+def _reach(rhythm: Rhythm) -> int:
     """With room for holidays, which are published but not learnt."""
-    return round((depth(cadence) + MEMORY) * 1.15)
+    return round((depth(rhythm) + MEMORY) * 1.15)
 
 
 UNTIMED_REACH = _reach(DAILY)  # publications of a partition that tells no time
@@ -58,10 +58,10 @@ def look_back(judged: Sequence[datetime], published: Collection[datetime]) -> tu
     before = sorted(moment for moment in published if moment < judged[0])
     nearby = sorted({*before[-MEMORY:], *(m for m in published if judged[0] <= m <= judged[-1]), *judged})
     # Any that a stretch of it may be found to have.
-    cadences = {cadence_at(later, [earlier]) for earlier, later in pairwise(nearby)} if before else set()
-    found = (precedent for cadence in cadences for moment in judged for precedent in precedents(moment, cadence))
+    rhythms = {rhythm_at(later, [earlier]) for earlier, later in pairwise(nearby)} if before else set()
+    found = (precedent for rhythm in rhythms for moment in judged for precedent in precedents(moment, rhythm))
     days = {day for precedent in found for day in (precedent.moment, *precedent.ordinary) if day < judged[0]}
-    return max(map(_reach, cadences), default=0), days
+    return max(map(_reach, rhythms), default=0), days
 
 
 def history_needed(published: Sequence[PartitionKey], judged: Collection[PartitionKey]) -> list[int]:

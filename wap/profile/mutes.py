@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
-from wap.verdict.report import CheckResult
+from wap.verdict.report import CheckResult, plain
 
 Leniency = Mapping[tuple[str, str | None], float]  # a factor on the sensitivity of a kind of metric, in a column
 
@@ -15,6 +16,9 @@ class Mute:
     until: datetime
     by: str
     reason: str
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(plain(vars(self)))
 
     def covers(self, columns: Sequence[str]) -> bool:
         return self.column is None or self.column.lower() in {name.lower() for name in columns}

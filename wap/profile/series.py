@@ -10,7 +10,7 @@ import numpy as np
 from wap.batch.partition import PartitionKey
 from wap.contract.anomalies import AnomalySettings
 from wap.profile.baseline import Baseline, depth
-from wap.profile.calendar import HOURLY, Cadence
+from wap.profile.calendar import HOURLY, Rhythm
 from wap.profile.distances import distances
 from wap.profile.findings import Span, finding
 from wap.profile.history import MEMORY, Past
@@ -23,7 +23,7 @@ from wap.profile.timeline import place
 from wap.profile.vectors import Vector
 from wap.profile.weighing import holding, is_worth_a_warning, telling_order, without_echoes
 from wap.verdict.report import CheckResult, Status
-from wap.verdict.words import counted
+from wap.verdict.words import clock, counted
 
 FIRST_GROSS, _FIRST_WARNED = 3, 7  # partitions of history; a week shows each weekday
 _FINDINGS = 12  # of a partition; one fault in a wide table has hundreds of echoes
@@ -36,12 +36,12 @@ _STILL_FILLING = CheckResult(
 
 class Series:
     def __init__(
-        self, gauge: Gauge, cadence: Cadence, settings: AnomalySettings, mutes: Sequence[Mute], leniency: Leniency
+        self, gauge: Gauge, rhythm: Rhythm, settings: AnomalySettings, mutes: Sequence[Mute], leniency: Leniency
     ) -> None:
-        self.cadence, self._gauge, self._settings, self._mutes = cadence, gauge, settings, mutes
+        self.rhythm, self._gauge, self._settings, self._mutes = rhythm, gauge, settings, mutes
         self._leniency = leniency
-        self._baseline = Baseline(cadence, ~np.isin(gauge.kinds, COMPARED))
-        self._keys: deque[PartitionKey] = deque(maxlen=cadence.record)
+        self._baseline = Baseline(rhythm, ~np.isin(gauge.kinds, COMPARED))
+        self._keys: deque[PartitionKey] = deque(maxlen=rhythm.record)
         self._remembered: list[Past] = []
         self._last_read: tuple[Past, tuple[Vector, Vector]] | None = None
 
@@ -77,7 +77,7 @@ class Series:
 
     def _read(self, moments: Moments, pasts: Sequence[Past]) -> tuple[Vector, Vector]:
         every = [*self._remembered, *pasts]
-        return self._gauge.read(every, moments, len(every) - min(len(pasts), depth(self.cadence)))
+        return self._gauge.read(every, moments, len(every) - min(len(pasts), depth(self.rhythm)))
 
     def _as_sensitive(self, sign: Sign) -> Sign:
         factor = self._settings.sensitivity_of(sign.metric.columns)
@@ -110,7 +110,7 @@ class Series:
         if settings.accepts(moment):
             return "The contract accepts this day"
         if mute := next((mute for mute in self._mutes if mute.covers(sign.metric.columns)), None):
-            return f"Muted by {mute.by} until {mute.until:%Y-%m-%d %H:%M}Z"
+            return f"Muted by {mute.by} until {clock(mute.until)}"
         if sign.kind.follows_calendar and (holiday := settings.holiday(moment)):
             return f"It is a holiday ({holiday})"
         if sign.kind.follows_calendar and moment and self._is_first_weekend(moment):
@@ -122,7 +122,7 @@ class Series:
     def _is_first_weekend(self, moment: datetime) -> bool:
         """Hours fill `min_history` long before a week has gone round. Monday counts, as it follows a new pattern."""
         first = place(self._keys[0]).moment or moment
-        is_young = self.cadence is HOURLY and len(self._keys) < HOURLY.record and moment - first < timedelta(weeks=1)
+        is_young = self.rhythm is HOURLY and len(self._keys) < HOURLY.record and moment - first < timedelta(weeks=1)
         return is_young and moment.weekday() in (5, 6, 0) and moment.date() != first.date()
 
     def _learning(self, known: int) -> str:

@@ -14,6 +14,7 @@ from wap.contract.schedule import Schedule
 from wap.profile.cadence import Cadence
 from wap.profile.timeline import key_at, place
 from wap.verdict.incident import Cause
+from wap.verdict.words import clock
 
 _RUNS_RECALLED = 1000  # after a long pause in watching; six weeks of an hourly job
 _STEADY = 3  # periods in a row that a region must have come in, to be expected in the next
@@ -32,7 +33,7 @@ class Awaited:
     @property
     def cause(self) -> Cause:
         what = f"{self.key} was" if self.key.parts else "new rows were"
-        return Cause("late", None, f"{what} due by {self.due:%Y-%m-%d %H:%M}Z, and nothing has been published", (), 0.9)
+        return Cause("late", None, f"{what} due by {clock(self.due)}, and nothing has been published", (), 0.9)
 
     def is_met_by(self, key: PartitionKey, paths: Sequence[str]) -> bool:
         """`paths` are those that its rows came from."""

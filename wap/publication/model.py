@@ -19,7 +19,7 @@ class State(StrEnum):
 
 @dataclass(frozen=True)
 class Decision:
-    """A person's: an override or a rollback."""
+    """A named person's, such as an override, a discard or a rollback."""
 
     by: str
     reason: str

@@ -12,6 +12,7 @@ from wap.batch.partition import PartitionKey
 from wap.printable import printable
 from wap.quality.bias import Shift
 from wap.quality.dimensions import Dimension
+from wap.sql.values import python_rows
 from wap.verdict.report import plain
 from wap.verdict.words import counted, figure, shown
 
@@ -59,7 +60,7 @@ class Answer:
         brief = ("dimension", "table", "column", "observed", "wanted")
         fields: dict[str, Any] = plain(
             {
-                "rows": self.rows.to_pylist(),
+                "rows": python_rows(self.rows),
                 "columns": self.rows.column_names,
                 "truncated": self.truncated,
                 "alerts": [asdict(each) for each in self.alerts],

@@ -10,6 +10,7 @@ from wap.batch.partition import PartitionKey
 from wap.recipe.draft import CHANGED, QUARANTINED, THINNED, Draft, sent, was
 from wap.sql.relations import WRITTEN_ORDER
 from wap.sql.text import quote_all
+from wap.sql.values import python_rows
 from wap.verdict.report import HIDDEN, plain
 
 _EXAMPLES = 3
@@ -57,7 +58,7 @@ class Preview:
 
     def effects(self, result: pa.Table, keys: Sequence[PartitionKey]) -> dict[PartitionKey, Effect]:
         rows: dict[PartitionKey, list[dict[str, Any]]] = {}
-        for key, row in sorted(zip(keys, result.to_pylist(), strict=True), key=lambda pair: pair[1]["_wap_place"]):
+        for key, row in sorted(zip(keys, python_rows(result), strict=True), key=lambda pair: pair[1]["_wap_place"]):
             rows.setdefault(key, []).append(row)
         return {key: self._effect(some) for key, some in rows.items()}
 

@@ -59,7 +59,7 @@ class Explanation:
         facts = {
             "Affects": ", ".join([*self.tables, *self.consumers]),
             "Holds up": "; ".join(f"{each.table}, {each.key}" for each in self.following),
-            "The run": "; ".join(f"{name} {value}" for name, value in self.run.items() if value),
+            "The run": "; ".join(f"{name}: {value}" for name, value in self.run.items() if value),
         }
         yield ""
         yield from (f"{name}: {text}" for name, text in facts.items() if text)

@@ -113,7 +113,9 @@ class RepairPlan:
             yield from [f"  then held again, as {held}"] if (held := option.details.get("still_held")) else []
             yield from [f"  beware: {option.caution}"] if option.caution else []
             yield from (f"      {_told(each)}" for each in option.examples[:_EXAMPLES_TOLD])
-        yield from (f"  not {each.words}: {each.objection}" for each in self.options if each.objection and not option)
+        yield from (
+            f"  Ruled out: {each.words}, as {each.objection}" for each in self.options if each.objection and not option
+        )
         approved = f"approved by {' and '.join(self.approvals)}" if self.approvals else None
         yield f"  {'; '.join(filter(None, (approved, self.outcome or self.why)))}"
 

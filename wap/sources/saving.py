@@ -3,6 +3,7 @@
 import csv
 import json
 import logging
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wap.errors import UsageError
+from wap.sql.values import python_rows, python_values
 from wap.verdict.cells import as_text
 from wap.verdict.report import plain
 from wap.verdict.words import counted
@@ -21,6 +23,11 @@ log = logging.getLogger(__name__)
 Writer = Callable[[Path, pa.Schema, Iterable[pa.RecordBatch]], None]
 # These rows are read again as data, so +44 20 and @name must stay. Only what would compute or call something is marked.
 _CALL = re.compile(r"\s*(=.|[-+@].*(\w\(|\|.*!))", re.DOTALL)
+
+
+def require_apart(path: Path, sources: Iterable[str | os.PathLike[str]]) -> None:
+    if any(path.resolve().is_relative_to(Path(source).resolve()) for source in sources):
+        raise UsageError(f"{path} is the source, or inside it, and the source is never changed. Name another file.")
 
 
 def saver(path: Path, writers: Mapping[str, Writer]) -> Callable[[pa.RecordBatchReader], int]:
@@ -58,7 +65,7 @@ def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatc
 def _write_json_lines(path: Path, _: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     with path.open("w", encoding="utf-8") as file:
         for batch in batches:
-            file.writelines(json.dumps(plain(row), ensure_ascii=False) + "\n" for row in batch.to_pylist())
+            file.writelines(json.dumps(plain(row), ensure_ascii=False) + "\n" for row in python_rows(batch))
 
 
 def _write_delimited(delimiter: str, path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
@@ -75,7 +82,7 @@ def _write_delimited(delimiter: str, path: Path, schema: pa.Schema, batches: Ite
         writer = csv.writer(file, delimiter=delimiter)
         writer.writerow(map(cell, schema.names))
         for batch in batches:
-            writer.writerows(zip(*(map(cell, column.to_pylist()) for column in batch.columns), strict=True))
+            writer.writerows(zip(*(map(cell, python_values(column)) for column in batch.columns), strict=True))
     if marked:
         advice = "Save as .parquet or .jsonl to have them as they are."
         log.warning("A spreadsheet would run %s, so each now starts with '. %s", counted(marked, "value"), advice)

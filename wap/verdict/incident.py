@@ -15,6 +15,8 @@ KINDS = (
     *("code_change", "contract_change", "infrastructure", "unknown"),
 )
 
+DISCARDED = " discarded it: "  # in why an incident was closed, between the person and their reason
+
 
 @dataclass(frozen=True)
 class Cause:

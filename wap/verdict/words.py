@@ -3,7 +3,7 @@
 import math
 import shlex
 from collections.abc import Iterable
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 from wap.batch.partition import PartitionKey, spell
@@ -30,6 +30,11 @@ def duration(span: timedelta) -> str:
     units = {"day": 86_400, "hour": 3600, "minute": 60}
     name, size = next(((name, size) for name, size in units.items() if seconds >= 2 * size), ("second", 1))
     return counted(round(seconds / size), name)
+
+
+def clock(at: datetime) -> str:
+    """To the minute, of a time in UTC."""
+    return f"{at:%Y-%m-%d %H:%M}Z"
 
 
 def shown(value: object) -> str:

@@ -18,6 +18,7 @@ from wap.errors import CheckError
 from wap.lake.demands import constraints
 from wap.sql.relations import BATCH, RESERVED_PREFIX, ROW_NUMBER, WRITTEN_ORDER, Query, Stacked, Table
 from wap.sql.text import any_of, quote_all
+from wap.sql.values import python_rows
 from wap.steps.auditing.candidates import Candidate, audited_candidate
 from wap.steps.auditing.measure import Measured, Scanner, keys_of
 from wap.steps.publishing.reconcile import catch_up
@@ -98,7 +99,7 @@ class Examination:
             sql = f"SELECT * FROM (SELECT *, {place} FROM ({query.sql})) WHERE _wap_place <= {_SAMPLE_ROWS}"
             rows = self.scanner.workspace.engine.fetch(replace(query, sql=sql))
             rows = rows.sort_by([(name, "ascending") for name in WRITTEN_ORDER.split(", ")])
-            for key, row in zip(keys_of(rows, self.scanner.rows), rows.to_pylist(), strict=True):
+            for key, row in zip(keys_of(rows, self.scanner.rows), python_rows(rows), strict=True):
                 failed = [i for i in failures[key] if row[flag(i)]]
                 for i in set(failed).intersection(failures[key][:_SAMPLED_CHECKS]):
                     if len(found[key, i]) < _SAMPLE_ROWS:

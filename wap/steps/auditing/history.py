@@ -1,19 +1,11 @@
-"""What counts as normal, and a person's decisions about it."""
+"""The earlier partitions that an audit judges against."""
 
 from collections.abc import Collection, Mapping
-from datetime import UTC, datetime
 
-from wap.batch.partition import PartitionKey, Selection, in_order
-from wap.errors import UsageError, did_you_mean
-from wap.ledger.history import Entry
+from wap.batch.partition import PartitionKey
 from wap.profile.history import Past
 from wap.profile.model import Profile
-from wap.profile.mutes import Mute
-from wap.profile.timeline import place
-from wap.sql.types import find_field
 from wap.steps.workspace import Workspace
-
-_LONGEST_MUTE_DAYS = 366  # longer is a setting, and belongs in the contract
 
 
 def history_of(workspace: Workspace, keys: Collection[PartitionKey], batch: str | None = None) -> list[Past]:
@@ -22,66 +14,7 @@ def history_of(workspace: Workspace, keys: Collection[PartitionKey], batch: str 
 
 
 def still_excluded(workspace: Workspace, profiles: Mapping[PartitionKey, Profile]) -> set[PartitionKey]:
-    """Those whose rows are out of the baseline, and are the same rows now, whatever files they lie in."""
+    """Those whose rows are out of the history, and are the same rows now, whatever files they lie in."""
     history = workspace.ledger.history
     stored = history.profiles([entry for entry in history.last_entered(profiles) if entry.excluded])
     return {past.key for past in stored if past.profile.to_json() == profiles[past.key].to_json()}
-
-
-def set_excluded(
-    workspace: Workspace, partition: Mapping[str, object] | None, *, excluded: bool, by: str, reason: str
-) -> list[PartitionKey]:
-    """Returns the partitions named. It bears on their rows so far: a later batch of one counts again."""
-    require_named(by, reason, "A change to the baseline")
-    entered = workspace.ledger.history.entered()
-    selection = select(workspace, partition)
-    if workspace.contract.partition_by and not selection.allowed:
-        raise UsageError(f"Name the partition, with --partition {workspace.contract.partition_by[0]}=VALUE.")
-    latest = {entry.key: entry for entry in entered if selection.covers(entry.key)}
-    if (absent := selection.absent_from(latest)) or not latest:
-        named = absent[0] if absent else "its rows"
-        raise UsageError(f"{workspace.table} has never published {named}. See: wap signals {workspace.table}")
-    # An earlier version of a day would otherwise take its place.
-    earlier: list[Entry] = [e for e in entered if excluded and e.key in latest and place(e.key).moment]
-    workspace.ledger.history.set_excluded({*earlier, *latest.values()}, excluded, by, reason)
-    return in_order(latest)
-
-
-def mute(workspace: Workspace, column: str | None, until: datetime, by: str, reason: str) -> None:
-    require_named(by, reason, "A mute")
-    until, now = until.astimezone(UTC) if until.tzinfo else until.replace(tzinfo=UTC), datetime.now(UTC)
-    if until <= now:
-        raise UsageError(f"{until:%Y-%m-%d %H:%M}Z has passed, so nothing would be muted. Give a later time.")
-    if (until - now).days >= _LONGEST_MUTE_DAYS:
-        raise UsageError("A mute lasts a year at most. For good, set the column's sensitivity to off in the contract.")
-    workspace.ledger.mutes.replace(Mute(column and _known_column(workspace, column), until, by, reason))
-
-
-def unmute(workspace: Workspace, column: str | None, by: str) -> None:
-    require_named(by, "lifted", "Lifting a mute")
-    for each in workspace.ledger.mutes.in_force():
-        if (each.column or "").lower() == (column or "").lower():
-            return workspace.ledger.mutes.replace(Mute(each.column, datetime.now(UTC), by, "lifted"))
-    raise UsageError(
-        f"{workspace.table} has no mute on {column or 'the whole table'}. See: wap mutes {workspace.table}"
-    )
-
-
-def require_named(by: str, reason: str, decision: str) -> None:
-    if not by.strip() or not reason.strip():
-        raise UsageError(f"{decision} needs a person's name and a reason. Give --by NAME and --reason TEXT.")
-
-
-def select(workspace: Workspace, partition: Mapping[str, object] | None) -> Selection:
-    selection, schema = Selection.of(partition, workspace.contract.partition_by), workspace.known_schema()
-    return selection.typed(schema) if schema else selection
-
-
-def _known_column(workspace: Workspace, column: str) -> str:
-    """As the table spells it. Before there is any data, any name may be one."""
-    if not (schema := workspace.known_schema()):
-        return column
-    if (field := find_field(schema, column)) is None:
-        advice = did_you_mean(column, schema.names) or " Check the name."
-        raise UsageError(f"{workspace.table} has no column {column}.{advice}")
-    return str(field.name)

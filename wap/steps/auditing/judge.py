@@ -81,6 +81,8 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
     gate = replace(gate, scanner=merging(gate.scanner, growing))
     profiler, ration = Profiler(gate.scanner), occasion.ration
     checked, profiles = (ration.examine if ration else _in_full)(gate, profiler, keys, contents.folder)
+    if joining := occasion.joining:
+        checked = {key: joining.excused(key, gate.checks, checked[key]) for key in keys}
     checked = gate.with_samples(checked)
     leave_states(gate.scanner, [*gate.metrics, *profiler.metrics], kept_folder(contents.folder, occasion.id), growing)
 
@@ -88,7 +90,8 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
     # A batch of no rows may have the partition judged as it stands.
     in_place = occasion.batch and (occasion.batch.mode is Mode.RECHECK or occasion.batch.complete)
     rows = {key: contents.rows(key) or (gate.scanner.rows.rows(key) if in_place else 0) for key in keys}
-    sent = {key: rows[key] - quarantined[key] for key in keys}
+    # An addition of nothing but quarantined rows leaves the partition with those that it had.
+    sent = {key: rows[key] - quarantined[key] or (quarantined[key] and gate.scanner.rows.rows(key)) for key in keys}
     fit = fit_results(contract, contents.staged.schema, contents.declared, sent, occasion.table, occasion.replaced)
     plans, joins = (joined.plans, joined.results) if joined else ({}, occasion.objections)
     if joined and plans and occasion.joining:

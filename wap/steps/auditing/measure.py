@@ -14,6 +14,7 @@ from wap.checks.model import Aggregate, Delegated, Metric, column_bands
 from wap.checks.scope import Scope
 from wap.errors import CheckError, QueryError
 from wap.sql.relations import BATCH, Query, Table
+from wap.sql.values import python_values
 from wap.steps.publishing.compare import keys_in
 from wap.steps.workspace import Workspace
 
@@ -113,9 +114,10 @@ class Scanner:
         result = self.workspace.engine.fetch(self.query(sql, keys, metrics[0].tables))
         found, wanted = keys_of(result, self.rows) if grouped else keys, set(keys)
         for metric, column in zip(metrics, result.columns[-len(metrics) :], strict=True):
-            for key, value in zip(found, column.to_pylist(), strict=True):
+            for key, value in zip(found, python_values(column), strict=True):
                 if value is not None and key in wanted:
-                    measured[key][metric] = value
+                    is_wild = isinstance(value, str) and pa.types.is_temporal(column.type)
+                    measured[key][metric] = CheckError("a time is outside the years 1 to 9999") if is_wild else value
 
     def _delegate(self, metrics: list[Delegated], key: PartitionKey) -> Iterator[tuple[Metric, Any]]:
         rows = self.rows.relation([key])

@@ -26,7 +26,7 @@ from wap.recipe.intake import Intake
 from wap.recipe.operation import Changes
 from wap.sources import open_source
 from wap.sources.model import Source, Stream
-from wap.sources.saving import TABLE_WRITERS, saver
+from wap.sources.saving import TABLE_WRITERS, require_apart, saver
 from wap.steps.cleaning.cleaned import Reading
 from wap.steps.workspace import Workspace, scratch
 from wap.steps.writing.intake import wanted_columns
@@ -140,10 +140,8 @@ def _save(workspace: Workspace, found: Recipe, *, force: bool) -> Path:
 
 def _require_own_files(data: Any, paths: Sequence[Path]) -> None:
     named = data if isinstance(data, list | tuple) else [data]
-    sources = [Path(each).resolve() for each in named if isinstance(each, str | os.PathLike)]
     for path in paths:
-        if any(path.resolve().is_relative_to(source) for source in sources):
-            raise UsageError(f"{path} is the source, or inside it, and the source is never changed. Name another file.")
+        require_apart(path, (each for each in named if isinstance(each, str | os.PathLike)))
     if len({path.resolve() for path in paths}) < len(paths):
         raise UsageError("The rows and the errors cannot go to one file. Name two.")
 

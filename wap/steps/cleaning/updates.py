@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 from wap.batch.partition import PartitionKey
 from wap.cleaning.stated import stated_by
@@ -22,6 +23,9 @@ class Updates:
     batch: str
     key: PartitionKey
     found: tuple[Update, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"batch": self.batch, "key": dict(self.key.parts), "updates": list(map(vars, self.found))}
 
 
 def proposed_updates(workspace: Workspace) -> Updates:

@@ -6,7 +6,7 @@ from wap.errors import UsageError, did_you_mean
 from wap.repair.learning import symptom
 from wap.repair.plans import State
 from wap.repair.policy import CONTAINING
-from wap.steps.auditing.history import require_named
+from wap.steps.arguments import require_named
 from wap.steps.workspace import Workspace
 from wap.verdict.incident import KINDS, Feedback, Incident
 

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from wap.batch.model import CANDIDATES, SCRATCH
 from wap.lake.mirror import vacuum_mirror
@@ -29,6 +30,9 @@ class Collected:
     removed: Sequence[Removed]
     mirror_files: int
     dry_run: bool
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
 
 
 def collect(workspaces: Sequence[Workspace], window: timedelta | None, *, dry_run: bool) -> Collected:

@@ -7,12 +7,13 @@ from wap.batch.model import Batch
 from wap.batch.partition import PartitionKey, Selection
 from wap.errors import UsageError
 from wap.publication import Decision
+from wap.steps.arguments import require_named
 from wap.steps.auditing.audit import current_audit
 from wap.steps.auditing.group import Members, bind
-from wap.steps.auditing.history import require_named
 from wap.steps.publishing.publish import Request, publish, publish_together
 from wap.steps.publishing.reconcile import catch_up
 from wap.steps.workspace import Workspace
+from wap.verdict.incident import DISCARDED
 from wap.verdict.report import Report
 
 
@@ -62,7 +63,7 @@ def discard(
     ]
     if not found:
         raise _nothing_held(batch, selection)
-    workspace.ledger.batches.discard(batch.id, found, f"{decision.by} discarded it: {decision.reason}")
+    workspace.ledger.batches.discard(batch.id, found, decision.by + DISCARDED + decision.reason)
     return [each.key for each in found]
 
 

@@ -22,6 +22,7 @@ from wap.sql.relations import BATCH, RESERVED_PREFIX, Query
 from wap.sql.text import literal, quote
 from wap.sql.types import is_number, type_name
 from wap.sql.user_sql import embed, parse_query, query_text, room_to_recurse, tables_read
+from wap.steps.arguments import require_count
 from wap.steps.reading.coverage import Coverage
 from wap.steps.reading.scrutiny import DOUBTFUL, Scrutiny, Tables, Tally, flagged
 from wap.steps.workspace import Workspace
@@ -34,8 +35,7 @@ _BIASED_ALERTS = 10  # the worst; each takes the query up to three more times
 
 
 def ask(workspace: Workspace, sql: str, standard: Standard, limit: int | None, *, reveal: bool) -> Answer:
-    if limit is not None and not 0 < limit <= MAX_ROWS:
-        raise UsageError(f"{limit} is no limit. Give a number of rows from 1 to {MAX_ROWS:,}.")
+    require_count("--limit", limit, MAX_ROWS)
     now, parsed = datetime.now(UTC), _parsed(workspace.table, sql)
     tables = Tables(workspace, now)
     schemas = {name.lower(): tables[name].snapshot.schema for name in tables_read(parsed)}

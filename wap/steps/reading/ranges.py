@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime, time
 from typing import Any
 
 from wap.batch.partition import PartitionKey
@@ -10,7 +10,7 @@ from wap.errors import NotSignalled, UsageError
 from wap.lake.snapshot import Snapshot
 from wap.profile.cadence import Cadence, stated_step
 from wap.profile.timeline import in_time_order, place
-from wap.steps.auditing.history import select
+from wap.steps.arguments import moment_of, select
 from wap.steps.auditing.present import unsignalled
 from wap.steps.publishing.reconcile import catch_up
 from wap.steps.workspace import Workspace
@@ -72,7 +72,7 @@ def read_range(workspace: Workspace, span: Span, *, allow_gaps: bool) -> RangeRe
 
 def survey(workspace: Workspace, span: Span) -> tuple[Snapshot | None, list[PartitionKey], list[Gap]]:
     """The snapshot, the partitions that are safe to read, and the gaps."""
-    first, last = _moment(span.first, time()), _moment(span.last, time.max)
+    first, last = moment_of(span.first, time()), moment_of(span.last, time.max)
     if first > last:
         raise UsageError(f"The range starts at {span.first}, after its end at {span.last}. Swap the two.")
     standing, selection = catch_up(workspace), select(workspace, span.partition)
@@ -102,14 +102,3 @@ def survey(workspace: Workspace, span: Span) -> tuple[Snapshot | None, list[Part
         [key for key in inside if not reasons[key]],
         sorted(gaps, key=lambda gap: (gap.at, gap.key.order())),
     )
-
-
-def _moment(stated: Moment, clock: time) -> datetime:
-    if isinstance(stated, str):
-        try:
-            stated = (date if len(stated.strip()) <= len("2024-03-01") else datetime).fromisoformat(stated.strip())
-        except ValueError:
-            raise UsageError(f"{stated!r} is no time. Write it as 2024-03-01 or 2024-03-01T10:00Z.") from None
-    if not isinstance(stated, datetime):
-        return datetime.combine(stated, clock)
-    return stated.astimezone(UTC).replace(tzinfo=None) if stated.tzinfo else stated

@@ -4,6 +4,8 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +16,7 @@ from wap.lake.snapshot import Snapshot
 from wap.publication import Signal, SignalChange
 from wap.sources import is_dataframe
 from wap.sql.types import find_field
+from wap.steps.arguments import length_of, require_count
 from wap.steps.auditing.present import unsignalled
 from wap.steps.publishing.reconcile import catch_up
 from wap.steps.reading.stand_ins import stand_in
@@ -64,8 +67,9 @@ def signalled(
     return snapshot, found
 
 
-def wait(look: Callable[[], list[Signal]], timeout: float | None) -> list[Signal]:
+def wait(look: Callable[[], list[Signal]], stated: float | str | timedelta | None) -> list[Signal]:
     """A ledger or a store that is down for a while is waited out too."""
+    timeout = None if stated is None else _seconds(stated)
     if timeout is not None and not timeout >= 0:
         raise UsageError(f"{timeout} is no timeout. Give a number of seconds, from 0 up.")
     end, pause = time.monotonic() + (math.inf if timeout is None else timeout), _FIRST_PAUSE_SECONDS
@@ -82,9 +86,17 @@ def wait(look: Callable[[], list[Signal]], timeout: float | None) -> list[Signal
         pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
 
 
+def _seconds(stated: float | str | timedelta) -> float:
+    if not isinstance(stated, timedelta):
+        with suppress(ValueError):
+            return float(stated)
+    return length_of("timeout", stated if isinstance(stated, timedelta) else str(stated)).total_seconds()
+
+
 def changes(workspace: Workspace, after: int, limit: int | None) -> list[SignalChange]:
-    if after < 0 or (limit is not None and limit < 1):
-        raise UsageError("A cursor is a number from 0 up, and a limit from 1 up. Start with a cursor of 0.")
+    require_count("--limit", limit)
+    if after < 0:
+        raise UsageError("A cursor is a number from 0 up. Start with 0.")
     catch_up(workspace, ())
     if after > (latest := workspace.ledger.signals.marks().cursor):
         raise UsageError(

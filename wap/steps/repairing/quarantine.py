@@ -9,8 +9,8 @@ from wap.location import Location
 from wap.publication import Decision
 from wap.recipe import Recipe
 from wap.repair.plans import Record
+from wap.steps.arguments import require_named
 from wap.steps.auditing.audit import audit, last_parameters
-from wap.steps.auditing.history import require_named
 from wap.steps.publishing.publish import Request, publish
 from wap.steps.publishing.reconcile import Standing, catch_up
 from wap.steps.repairing.carry_out import derived_batch

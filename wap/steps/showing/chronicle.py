@@ -9,9 +9,10 @@ from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey
 from wap.errors import UsageError
 from wap.publication import Edition
-from wap.steps.auditing.history import select
+from wap.steps.arguments import select
 from wap.steps.publishing.reconcile import catch_up
 from wap.steps.workspace import Workspace
+from wap.verdict.incident import DISCARDED, Incident
 from wap.verdict.report import plain
 
 _DONE = {Mode.REPLACE: "published", Mode.APPEND: "appended", Mode.MERGE: "merged", Mode.RECHECK: "rechecked"}
@@ -50,10 +51,17 @@ def chronicle(workspace: Workspace, partition: Mapping[str, object] | None) -> l
     ]
     found += [each for history in ledger.editions.of(keys).values() for each in publications_in(history)]
     found += [Occurrence(c.key, c.at, "withdrawn", c.batch) for c in ledger.signals.changes(0, only_withdrawals=True)]
+    found += map(_discard, ledger.incidents.discarded())
     found = [each for each in found if selection.covers(each.key)]
     if absent := selection.absent_from(each.key for each in found):
         raise UsageError(f"{workspace.table} has never had {absent[0]}. See: wap signals {workspace.table}")
     return sorted(found, key=lambda each: (each.at, each.key.order()))
+
+
+def _discard(incident: Incident) -> Occurrence:
+    assert incident.closed_at and incident.closed_because
+    by, _, reason = incident.closed_because.partition(DISCARDED)
+    return Occurrence(incident.key, incident.closed_at, "discarded", incident.batch, by=by, reason=reason)
 
 
 def publications_in(history: list[Edition]) -> Iterator[Occurrence]:

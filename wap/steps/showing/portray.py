@@ -10,7 +10,8 @@ from wap.profile.forest import isolation
 from wap.profile.history import Past
 from wap.profile.portrait import Difference, Portrait
 from wap.profile.timeline import in_time_order, place
-from wap.steps.auditing.history import history_of, select
+from wap.steps.arguments import select
+from wap.steps.auditing.history import history_of
 from wap.steps.publishing.reconcile import catch_up
 from wap.steps.workspace import Workspace
 

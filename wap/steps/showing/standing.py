@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from wap.batch.partition import PartitionKey
-from wap.errors import UsageError
 from wap.recipe import Operation
 from wap.recipe.intake import Intake
 from wap.recipe.trace import Glimpse, Step
+from wap.steps.arguments import require_count
 from wap.steps.workspace import Workspace
 
 
@@ -42,8 +42,7 @@ class StandingRecipe:
 
 
 def standing_recipe(workspace: Workspace, last: int) -> StandingRecipe:
-    if last < 1:
-        raise UsageError(f"The last {last} partitions are none. Give --last a number from 1 up.")
+    require_count("--last", last)
     ledger = workspace.ledger
     runs = [
         StepRun(batch, key, _discreet(workspace, step))

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from wap.errors import ServiceError
 from wap.steps.auditing.present import unsignalled
@@ -11,6 +12,7 @@ from wap.steps.showing.dossier import discreet_incident
 from wap.steps.watching.deadlines import watch_deadlines
 from wap.steps.workspace import Workspace
 from wap.verdict.incident import Incident
+from wap.verdict.report import plain
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,9 @@ class TableStatus:
     last_batch: str | None
     last_written_at: datetime | None
     unfinished_batch: str | None  # its publication was interrupted; empty for a rollback
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(plain(vars(self)))
 
 
 def incidents(workspace: Workspace) -> list[Incident]:

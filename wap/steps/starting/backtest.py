@@ -9,11 +9,11 @@ from typing import Any
 
 from wap.batch.model import Contents, Mode
 from wap.batch.partition import PartitionKey, Selection, in_order
-from wap.errors import UsageError
 from wap.lake.snapshot import Snapshot
 from wap.profile.history import history_needed
 from wap.profile.timeline import in_time_order
 from wap.sources import open_source
+from wap.steps.arguments import require_count
 from wap.steps.auditing.awareness import awareness_in, awareness_of
 from wap.steps.auditing.history import history_of
 from wap.steps.auditing.in_place import in_place, table_rows
@@ -32,8 +32,7 @@ log = logging.getLogger(__name__)
 
 def backtest(workspace: Workspace, data: Any, last: int | None, parameters: Mapping[str, Any]) -> Backtest:
     """Of `data` or, with none, of the table's partitions and those that are held."""
-    if last is not None and last < 1:
-        raise UsageError(f"The last {last} partitions are none. Give --last a number from 1 up.")
+    require_count("--last", last)
     validate(workspace, parameters, on_engine=True)
     occasion = Occasion("backtest", datetime.now(UTC), parameters, None, partial(history_of, workspace))
     table = workspace.snapshot()

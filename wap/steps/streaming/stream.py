@@ -9,7 +9,7 @@ from typing import Any
 
 from wap.batch.model import Batch, Provenance
 from wap.batch.partition import PartitionKey
-from wap.errors import NoRows, UsageError
+from wap.errors import NoPartition, NoRows, UsageError
 from wap.publication.watermark import EventTime, Progress, slowest
 from wap.sources import is_dataframe
 from wap.steps.budgeting.settle import settle_in_passing
@@ -61,7 +61,7 @@ def take(workspace: Workspace, feed: Feed, micro: MicroBatch, writing: Workspace
         progress = replace(progress, epoch=micro.epoch)
         others = workspace.ledger.streams.record(progress)
         if feed.event_time and (watermark := slowest(progress, others, datetime.now(UTC))):
-            complete_behind(workspace, watermark, feed.event_time.zone, keys, feed.parameters, feed.given_up)
+            complete_behind(workspace, watermark, feed.event_time, keys, feed.parameters, feed.given_up)
 
 
 def _progress(workspace: Workspace, feed: Feed, micro: MicroBatch) -> Progress:
@@ -70,7 +70,11 @@ def _progress(workspace: Workspace, feed: Feed, micro: MicroBatch) -> Progress:
     if (progress := known.get(micro.query)) is None:
         if known and not workspace.contract.key:
             log.warning("This checkpoint is new, and %s has no key to catch rows that are read again", workspace.table)
-        progress = _heard(feed, Progress(micro.query, feed.checkpoint, -1, datetime.now(UTC)))
+        # One that the ledger has forgotten may still have batches, the last of which may be unfinished.
+        staged = workspace.ledger.batches.ids_from(start := _id_start(micro))
+        last = max((int(id_.removeprefix(start).partition(".")[0]) for id_ in staged), default=-1)
+        epoch = last if last > micro.epoch else -1
+        progress = _heard(feed, Progress(micro.query, feed.checkpoint, epoch, datetime.now(UTC)))
         workspace.ledger.streams.record(progress)
     if micro.epoch < progress.epoch:
         raise UsageError(
@@ -85,9 +89,13 @@ def _heard(feed: Feed, progress: Progress) -> Progress:
     return replace(progress, heard_at=now, awaited_until=now + feed.event_time.idle if feed.event_time else None)
 
 
+def _id_start(micro: MicroBatch) -> str:
+    return f"stream-{micro.query}-"
+
+
 def _earlier(workspace: Workspace, micro: MicroBatch) -> tuple[str, Batch | None]:
     """An unused id for it, and the batch that it was last staged as."""
-    first, batch = f"stream-{micro.query}-{micro.epoch}", None
+    first, batch = f"{_id_start(micro)}{micro.epoch}", None
     ids = (f"{first}.{attempt}" if attempt else first for attempt in count())
     while found := workspace.ledger.batches.find(id_ := next(ids)):
         batch = found
@@ -100,10 +108,13 @@ def _staged(workspace: Workspace, feed: Feed, micro: MicroBatch) -> Batch | None
     if batch and ((is_there := bool(workspace.contents(batch))) or _is_spent(workspace, batch)):
         _pass_over(micro, batch)
         return batch if is_there and batch.rows else None
-    try:
-        batch = write(workspace, micro.rows, Sending(batch_id=id_, mode=feed.mode, provenance=feed.provenance))
-    except NoRows:  # asking beforehand would compute the rows twice
+    sending = Sending(batch_id=id_, mode=feed.mode, provenance=feed.provenance)
+    try:  # asking beforehand would slow every micro-batch
+        batch = write(workspace, micro.rows, sending)
+    except NoRows:
         return None
+    except NoPartition:
+        batch = write(workspace, micro.rows, replace(sending, holds_strays=True))
     return batch if batch.rows else None
 
 

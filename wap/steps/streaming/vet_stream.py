@@ -12,7 +12,7 @@ from wap.checks.fit import schema_results
 from wap.errors import UsageError
 from wap.lake.demands import columns_to_send
 from wap.sources import open_source
-from wap.sql.types import find_field, type_name
+from wap.sql.types import find_field
 from wap.steps.streaming.stream import Feed
 from wap.steps.streaming.watermark import event_field
 from wap.steps.validate import validate
@@ -40,12 +40,6 @@ def vet_stream(workspace: Workspace, feed: Feed, no_rows: Any) -> None:
     if lacking := [name for name in contract.partition_by if not find_field(sent, name)]:
         raise UsageError(f"The stream has no column {lacking[0]}, which the table is partitioned by. Add it.")
     columns = plan_columns(sent, wanted, Selection({}), {})
-    for column in columns:
-        if column.cast.fits and column.name in map(wanted.name, contract.partition_by):
-            raise UsageError(
-                f"The partition column {column.name} is not a {type_name(column.type)} in the stream, so one value "
-                "that does not cast would stop it. Cast it in the job, with try_cast."
-            )
     schema = pa.schema([(column.name, column.type) for column in columns])
     for result in schema_results(schema, contract, columns_to_send(table, schema)):
         if result.holds:

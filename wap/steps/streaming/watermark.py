@@ -10,13 +10,16 @@ import pyarrow as pa
 from wap.batch.model import Batch, digest
 from wap.batch.partition import PartitionKey
 from wap.errors import UsageError, did_you_mean
+from wap.lake.snapshot import Snapshot
 from wap.profile.timeline import place
 from wap.publication.watermark import CLOCK_SKEW, MOST_DOUBTED, EventTime, Progress, left_behind
 from wap.sql.relations import BATCH, Query
-from wap.sql.text import literal, quote
+from wap.sql.text import literal, quote, quote_all
 from wap.sql.types import TIMESTAMP, find_field, is_time, type_name
 from wap.steps.auditing.candidates import kept_rows
+from wap.steps.auditing.in_place import partition_columns
 from wap.steps.auditing.recheck import COMPLETION, batch_of_no_rows
+from wap.steps.publishing.compare import keys_in
 from wap.steps.publishing.reconcile import catch_up
 from wap.steps.streaming.once import publish_once
 from wap.steps.workspace import Workspace
@@ -59,25 +62,41 @@ def advanced(
 def complete_behind(
     workspace: Workspace,
     watermark: datetime,
-    zone: tzinfo,
+    event_time: EventTime,
     seen: Collection[PartitionKey],
     parameters: Mapping[str, Any],
     given_up: set[tuple[PartitionKey, str]],
 ) -> None:
     """One with an open incident waits, as its held rows may yet come. `seen` are partitions known to have started."""
     filling = workspace.ledger.streams.filling()
-    behind = left_behind({*filling, *seen}, watermark, zone)
+    behind = left_behind({*filling, *seen}, watermark, event_time.zone)
     due = {key: filling[key] for key in behind if key in filling and (key, filling[key]) not in given_up}
     for incident in workspace.ledger.incidents.held() if due else ():
         due.pop(incident.key, None)
     given_up |= {(key, due.pop(key)) for key in _judged_whole(workspace, due)}
     if not due or (table := workspace.snapshot()) is None:
         return
+    for key in _still_filling(workspace, table, due, watermark, event_time):
+        del due[key]
+    if not due:
+        return
     # Named by what it judges, so that a replay or another stream finds the same batch and its audit.
     id_ = f"{COMPLETION}-{digest(*((key.parts, publication) for key, publication in due.items()))[:12]}"
     batch = batch_of_no_rows(workspace, table, list(due), id_, complete=True)
     if (report := publish_once(workspace, batch, parameters)) and report.held:
         log.warning("%s", report)
+
+
+def _still_filling(
+    workspace: Workspace, table: Snapshot, keys: Collection[PartitionKey], watermark: datetime, event_time: EventTime
+) -> list[PartitionKey]:
+    """They have rows that the watermark has yet to pass, so what seemed the next partition was a stray value."""
+    field, columns = event_field(table.schema, event_time.column), partition_columns(workspace, table)
+    since, now = (literal(_as_value(at, field.type, event_time.zone)) for at in (watermark, datetime.now(UTC)))
+    ahead = f"{quote(field.name)} > {since} AND {quote(field.name)} <= {now}"
+    sql = f"SELECT DISTINCT {', '.join(quote_all(columns))} FROM {BATCH} WHERE {ahead}"
+    rows = workspace.engine.fetch(Query(sql, {BATCH: table.relation(keys, numbered=True)}))
+    return keys_in(rows, table.schema, columns)
 
 
 def _judged_whole(workspace: Workspace, keys: Collection[PartitionKey]) -> set[PartitionKey]:

@@ -10,13 +10,14 @@ from wap.errors import ServiceError, UsageError, WapError
 from wap.publication import Decision
 from wap.publication.lateness import Awaited, Timetable
 from wap.repair.learning import in_rank
-from wap.steps.auditing.history import require_named
+from wap.steps.arguments import require_named
 from wap.steps.publishing.reconcile import catch_up
 from wap.steps.watching.dependencies import Dependencies
 from wap.steps.watching.outages import FAILED, failures_since_publishing, told_in_turn, unresolved
 from wap.steps.watching.upstream import Upstream
 from wap.steps.workspace import ATTEMPTS, Workspace
 from wap.verdict.incident import Diagnosis, Incident
+from wap.verdict.words import clock
 
 AT_RISK = "deadline_at_risk"
 _TIME_TO_FOLLOW = timedelta(hours=1)  # for a job to run again, once what held it up is mended
@@ -88,7 +89,7 @@ def deadline_at_risk(workspace: Workspace, now: datetime) -> str | None:
         return None
     if not (missing := times.late(_arrived(workspace), None, deadline + timedelta(seconds=1))):
         return None
-    due = f"{missing[0].key if missing[0].key.parts else 'New data'} is due by {deadline:%Y-%m-%d %H:%M}Z"
+    due = f"{missing[0].key if missing[0].key.parts else 'New data'} is due by {clock(deadline)}"
     if (lead := Upstream(workspace).lead(missing[0].key)) and lead.root:
         return f"{due}, but {lead.cause.evidence}"
     if failures := failures_since_publishing(workspace):

@@ -16,7 +16,7 @@ from wap.steps.publishing.reconcile import catch_up
 from wap.steps.workspace import Workspace
 from wap.verdict.incident import Cause
 from wap.verdict.report import plain
-from wap.verdict.words import counted
+from wap.verdict.words import clock, counted
 
 FAILED = "call_failed"
 _SUCCESSES = {
@@ -60,7 +60,7 @@ def failures_since_publishing(workspace: Workspace) -> list[Event]:
 def told_in_turn(failures: Sequence[Event]) -> str:
     runs = [(error, len(list(same))) for error, same in groupby(each.details["error"] for each in failures)]
     errors = "; then ".join(f"{error}{f' ({times} times)' * (times > 1)}" for error, times in runs[-_ERRORS_TOLD:])
-    return f"{counted(len(failures), 'call')} failed since {failures[0].at:%Y-%m-%d %H:%M}Z: {errors}"
+    return f"{counted(len(failures), 'call')} failed since {clock(failures[0].at)}: {errors}"
 
 
 def unresolved(workspace: Workspace, failures: Sequence[Event]) -> Iterator[tuple[Awaited, Cause]]:

@@ -21,6 +21,7 @@ from wap.recipe import Quarantine, Recipe, draft
 from wap.recipe.draft import QUARANTINED, Draft, uncast
 from wap.recipe.trace import Step, Trace
 from wap.sql.relations import BATCH, Query, Table
+from wap.sql.values import python_rows
 from wap.steps.auditing.examine import scanner_of
 from wap.steps.auditing.measure import Scanner, keys_of
 from wap.steps.workspace import Workspace
@@ -65,7 +66,7 @@ def traced(workspace: Workspace, contents: Contents, recipe: Recipe) -> dict[Par
         trace = Trace(recipe, run.draft)
         rows: dict[PartitionKey, list[dict[str, Any]]] = defaultdict(list)
         for result in (workspace.engine.fetch(run.query(sql)) for sql in trace.queries):
-            for key, row in zip(keys_of(result, contents.staged), result.to_pylist(), strict=True):
+            for key, row in zip(keys_of(result, contents.staged), python_rows(result), strict=True):
                 rows[key].append(row)
         found |= {key: trace.steps(rows[key]) for key in run.keys}
     return found

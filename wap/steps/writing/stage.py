@@ -15,7 +15,7 @@ from wap.batch.model import INPUT, REJECTED, Contents, schema_version
 from wap.batch.partition import MAX_KEY_BYTES, PartitionKey, Selection
 from wap.batch.shape import SentColumn, Shape
 from wap.engines import Engine, open_engine
-from wap.errors import NoRows, UsageError
+from wap.errors import NoPartition, NoRows, UsageError
 from wap.lake.parquet import data_files, write_partitions
 from wap.lake.staging import seal
 from wap.lake.storage import store
@@ -23,7 +23,7 @@ from wap.location import Location
 from wap.sources.model import Source, Stream
 from wap.sources.stacking import Formula, Stacker
 from wap.sql.relations import BATCH, DeltaVersion, Files, Frame, Projection, Query, Table
-from wap.sql.text import any_of, quote, quote_all
+from wap.sql.text import any_of, literal, quote, quote_all
 from wap.sql.types import type_name
 from wap.steps.workspace import scratch
 from wap.suggest.names import is_code
@@ -130,9 +130,9 @@ class Staging:
         counts = self._counts(list(lossy.values()), landed, stacker)
         lost = {position: loses.sql for (position, loses), count in zip(lossy.items(), counts, strict=True) if count}
         for position in lost:
-            if columns[position].name in partition_by:
+            if columns[position].name in partition_by and not self.wanted.holds_strays:
                 raise self._unplaceable(landed, columns[position])
-        if not stacker:
+        if not stacker or self.wanted.holds_strays:
             return self._save(landed, columns, lost, partition_by)
         with scratch(self.folder, local=not isinstance(self.folder, Path)) as folder:
             return self._save(*_cast_ahead(stacker, columns, lost, folder), partition_by)
@@ -159,13 +159,17 @@ class Staging:
         ]
         flags = [(pa.field(f"{UNCAST_PREFIX}{position}", pa.bool_()), loses) for position, loses in lost.items()]
         origin = (pa.field(ORIGIN, pa.string()), _origin(landed))
+        for i in (i for i in lost if columns[i].name in partition_by):  # its own value cannot be stored in its place
+            told = f"concat({literal(f'{columns[i].name} was ')}, left(CAST({as_sent[i][1]} AS STRING), 200))"
+            origin = (origin[0], f"CASE WHEN {lost[i]} THEN {told} ELSE {origin[1]} END")
+            as_sent[i] = (cast[i][0], f"CASE WHEN NOT ({lost[i]}) THEN {cast[i][1]} END")
         return save([*as_sent, *flags, origin], any_of(lost.values()), self.folder / REJECTED)
 
-    def _unplaceable(self, landed: Table, column: StagedColumn) -> UsageError:
+    def _unplaceable(self, landed: Table, column: StagedColumn) -> NoPartition:
         assert column.sent is not None
         first = f"(SELECT * FROM {BATCH} WHERE {_loses(column).sql} LIMIT 1)"
         value, origin = self._one_row([quote(column.sent.name), _origin(landed)], landed, first)
-        return UsageError(
+        return NoPartition(
             f"{origin or 'The source'}: {column.name} is {shown(value)}, which is not a {type_name(column.type)}, so "
             f"the row belongs to no partition. Nothing was staged. {cast_advice(column.type, value)}"
         )
@@ -191,7 +195,7 @@ class Staging:
                 "--partition."
             )
         if any(len(key.to_json().encode()) > MAX_KEY_BYTES for key in contents.keys):
-            raise UsageError(
+            raise NoPartition(
                 f"A partition of {source.description} has values of over {MAX_KEY_BYTES:,} bytes, which is the limit. "
                 "Nothing was staged. Check the source, and partition_by in the contract."
             )

@@ -35,6 +35,7 @@ class Sending:
     complete: bool = False
     provenance: Provenance = field(default_factory=Provenance)
     grouped: bool = False  # else a batch that is sent again leaves its group
+    holds_strays: bool = False  # else a row that belongs to no partition has the whole source refused
 
     @property
     def options(self) -> dict[str, Any]:
@@ -45,7 +46,8 @@ class Sending:
 def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
     named, mode = sending.batch_id, require_sendable(workspace, sending)
     contract, table = workspace.terms.contract, workspace.snapshot()
-    declared, wanted = Selection.of(sending.partition, contract.partition_by), wanted_columns(workspace, table)
+    declared = Selection.of(sending.partition, contract.partition_by)
+    wanted = replace(wanted_columns(workspace, table), holds_strays=sending.holds_strays)
     source = open_source(data, wanted, workspace.layout.locate)
     workspace.require_publishable(table)
     # The same bytes stage as other rows once the contract's types, format or recipe change.

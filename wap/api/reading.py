@@ -1,5 +1,7 @@
 """The calls of a table's consumers."""
 
+from collections.abc import Mapping
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from wap.api.calls import Calls, Named, Names
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
     from wap.quality.answer import Answer
 
 
-class ConsumingCalls(Calls):
+class ReadingCalls(Calls):
     @property
     def location(self) -> Location | None:
         """None for a name that its catalog does not have yet."""
@@ -22,6 +24,8 @@ class ConsumingCalls(Calls):
     @storage_errors
     def read(self, /, **partition: Any) -> Any:
         """Signalled rows, as an Arrow table or, on Spark, a DataFrame. Raises `NotSignalled` for any others named."""
+        if list(partition) == ["partition"] and isinstance(partition["partition"], Mapping):  # as other calls take it
+            partition = dict(partition["partition"])
         return read.read(self._reading(), partition)
 
     @storage_errors
@@ -84,7 +88,12 @@ class ConsumingCalls(Calls):
         return read.signalled(self._workspace(), partition, complete=complete, stale=stale)[1]
 
     def wait(
-        self, *, partition: Named = None, complete: bool = False, stale: bool = False, timeout: float | None = None
+        self,
+        *,
+        partition: Named = None,
+        complete: bool = False,
+        stale: bool = False,
+        timeout: float | str | timedelta | None = None,
     ) -> list[Signal]:
-        """`signalled`, as soon as it is so. Raises `NotSignalled` after `timeout` seconds."""
+        """`signalled`, as soon as it is so. Raises `NotSignalled` after `timeout`, in seconds or such as 5m."""
         return read.wait(lambda: self.signalled(partition=partition, complete=complete, stale=stale), timeout)

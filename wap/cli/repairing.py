@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from wap.cli.app import By, Call, Output, Reason, TableName, command
-from wap.cli.look import OptionalTable, columns
+from wap.cli.app import Call, command
+from wap.cli.options import By, OptionalTable, Reason, TableName
+from wap.cli.output import Output, columns
 
 
 @command
@@ -27,7 +28,9 @@ def repair(
     table: TableName,
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who approves. Without it, only the policy.")] = None,
     incident: Annotated[int | None, typer.Option(metavar="ID", help="By default, each that is open.")] = None,
-    plan: Annotated[list[str] | None, typer.Option(metavar="ID", help="Approve only what --dry-run showed.")] = None,
+    plan: Annotated[
+        list[str] | None, typer.Option("--plan", metavar="PLAN", help="Approve only what --dry-run showed.")
+    ] = None,
     action: Annotated[str | None, typer.Option(metavar="KIND", help="Such as quarantine, stale or break.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plans, and change nothing.")] = False,
 ) -> Output:
@@ -46,7 +49,7 @@ def quarantine(call: Call, table: TableName) -> Output:
 
     def text() -> str:
         if not found:
-            return f"No repair of {table} has rows in quarantine."
+            return f"No repair of {table} has rows in quarantine. For those of a rule:  wap rows {table} BATCH"
         listing = columns(("PLAN", "PARTITION", "ROWS", "EXPIRES", "REPAIR"), lines)
         return f"{listing}\n\nPublish them:  wap release {table} PLAN --by NAME --reason TEXT"
 

@@ -1,8 +1,6 @@
-"""The calls on a table's incidents."""
+"""The calls for an incident: why it is, what to do about it, and what came of that."""
 
 from datetime import UTC, datetime
-
-import pyarrow as pa
 
 from wap.api.calls import Calls, Named, Names, announced
 from wap.api.outcomes import storage_errors
@@ -13,17 +11,12 @@ from wap.repair.plans import Record, RepairReport
 from wap.repair.scorecard import Scorecard
 from wap.steps.diagnosing import drill, explain, feedback, scorecard
 from wap.steps.repairing import quarantine, repair
-from wap.steps.showing import rows, status
 from wap.steps.watching import deadlines
-from wap.verdict.incident import Feedback, Incident
+from wap.verdict.incident import Feedback
 from wap.verdict.report import Report
 
 
-class MendingCalls(Calls):
-    @storage_errors
-    def incidents(self) -> list[Incident]:
-        return status.incidents(self._workspace())
-
+class RepairingCalls(Calls):
     @storage_errors
     def explain(self, incident: int | None = None) -> list[Explanation]:
         """By default, each open incident."""
@@ -33,14 +26,6 @@ class MendingCalls(Calls):
     def deadline_at_risk(self) -> str | None:
         """Why the next deadline is likely to be missed, if it is."""
         return deadlines.deadline_at_risk(self._workspace(), datetime.now(UTC))
-
-    @storage_errors
-    def rows(
-        self, batch: str, *, partition: Named = None, tolerated: bool = False, reveal: bool = False
-    ) -> pa.RecordBatchReader:
-        """Every failing or quarantined row. `tolerated` adds those that `mostly` let pass; `reveal` unmasks."""
-        workspace = self._workspace(batch=batch)
-        return rows.failing_rows(workspace, workspace.batch(batch), partition, tolerated=tolerated, reveal=reveal)
 
     @announced
     def repair(
@@ -64,11 +49,6 @@ class MendingCalls(Calls):
     @announced
     def release(self, plan: str, *, by: str, reason: str) -> Report:
         return quarantine.release(self._workspace(), plan, Decision(by, reason))
-
-    @announced
-    def dismiss(self, *incidents: int, by: str, reason: str) -> list[Incident]:
-        """Closes incidents for data that will not come. By default, all of them."""
-        return deadlines.dismiss(self._workspace(), incidents, Decision(by, reason))
 
     @storage_errors
     def feedback(

@@ -1,8 +1,8 @@
-"""The order in which `wap --help` lists the commands."""
+"""How `--help` lists the commands, and each one's arguments."""
 
 from typing import Any
 
-from typer.core import TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 TOPICS = {
     "Set up": "init validate suggest import backtest shadow adopt",
@@ -22,3 +22,20 @@ class ByTopic(TyperGroup):
         for topic, names in TOPICS.items():
             with formatter.section(topic):
                 formatter.write_dl([(n.ljust(width), self.commands[n].get_short_help_str(200)) for n in names.split()])
+
+
+class PlainArguments(TyperCommand):
+    """Typer would wrap their names in braces, and add their Python types."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*(name for name, _ in self._arguments()), "[OPTIONS]"]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        options = (each.get_help_record(ctx) for each in self.get_params(ctx) if not isinstance(each, TyperArgument))
+        for title, lines in (("Arguments", self._arguments()), ("Options", list(filter(None, options)))):
+            if lines:
+                with formatter.section(title):
+                    formatter.write_dl(lines)
+
+    def _arguments(self) -> list[tuple[str, str]]:
+        return [(str(each.metavar), each.help or "") for each in self.params if isinstance(each, TyperArgument)]

@@ -1,0 +1,43 @@
+"""The calls for the first day with a contract or a table."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from wap.api.calls import Calls, Named, announced
+from wap.api.outcomes import storage_errors
+from wap.steps import validate
+from wap.steps.starting import adopt, backtest, shadow
+from wap.verdict.backtest import Backtest
+from wap.verdict.report import Report
+
+
+class StartingCalls(Calls):
+    def validate(self, *, parameters: Named = None) -> int:
+        """Raises `UsageError` for a broken contract or suite, and otherwise returns the number of checks."""
+        return validate.validate(self._workspace(), parameters or {}, on_engine=True)
+
+    @announced
+    def adopt(self) -> Report:
+        """Profiles and signals, as they stand, the partitions of the Delta table that have no signal."""
+        return adopt.adopt(self._workspace())
+
+    @announced
+    def shadow(self, *, again: bool = False, parameters: Named = None) -> Report:
+        """Audits what others have written since the last call, and holds nothing. `again` adds those that failed."""
+        return shadow.shadow(self._workspace(), parameters or {}, again=again)
+
+    @storage_errors
+    def backtest(
+        self,
+        data: Any = None,
+        *,
+        contract: str | os.PathLike[str] | None = None,
+        last: int | None = None,
+        parameters: Named = None,
+    ) -> Backtest:
+        """What the contract, or the one in the file `contract`, would have held of `data` or else of the table."""
+        workspace = self._workspace(data=data)
+        if contract is not None:
+            workspace = workspace.under(workspace.layout.terms(self.name, Path(contract)))
+        return backtest.backtest(workspace, data, last, parameters or {})

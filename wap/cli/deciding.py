@@ -1,0 +1,103 @@
+"""The commands by which people decide on what is held, late or wrong."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wap.cli.app import Call, command
+from wap.cli.options import (
+    BatchId,
+    By,
+    OptionalBy,
+    OptionalReason,
+    Parameters,
+    Partitions,
+    Reason,
+    TableName,
+    parameter_values,
+    partition_values,
+)
+from wap.cli.output import Output, all_reported, reported
+from wap.printable import printable
+
+if TYPE_CHECKING:
+    pass
+
+
+@command
+def override(
+    call: Call,
+    table: TableName,
+    batch: BatchId,
+    by: By,
+    reason: Reason,
+    partition: Partitions = None,
+    one_off: Annotated[
+        bool, typer.Option("--one-off", help="Keep it out of the history that sets what is normal.")
+    ] = False,
+) -> Output:
+    """Publish a held partition, on a named person's decision."""
+    target = call.open().table(table)
+    report = target.override(batch, partition=partition_values(partition), by=by, reason=reason, one_off=one_off)
+    behind = f"\n\nAudit the others that are held again:  wap reaudit {table}"
+    return Output(
+        report.to_json,
+        lambda: f"{report}{behind if target.incidents() and not one_off else ''}",
+        int(bool(report.held)),
+    )
+
+
+@command
+def discard(
+    call: Call, table: TableName, batch: BatchId, by: By, reason: Reason, partition: Partitions = None
+) -> Output:
+    """Give up a batch's held partitions, and close their incidents."""
+    keys = call.open().table(table).discard(batch, partition=partition_values(partition), by=by, reason=reason)
+    told = {"table": table, "batch": batch, "discarded": [dict(key.parts) for key in keys]}
+    return Output(lambda: told, lambda: (printable(f"{key} of batch {batch} is discarded") for key in keys))
+
+
+@command
+def reaudit(call: Call, table: TableName) -> Output:
+    """Audit every held partition again, oldest first, and publish those that now pass."""
+    return all_reported(call.open().table(table).reaudit(), f"{table} has nothing held.")
+
+
+@command
+def rollback(
+    call: Call,
+    table: TableName,
+    partition: Partitions = None,
+    batch: Annotated[
+        str | None, typer.Option("--batch", metavar="BATCH", help="All that this batch published.")
+    ] = None,
+    by: OptionalBy = "",
+    reason: OptionalReason = "",
+) -> Output:
+    """Take a partition back to its previous publication."""
+    target = call.open().table(table)
+    return reported(target.rollback(partition=partition_values(partition), batch=batch, by=by, reason=reason))
+
+
+@command
+def recheck(call: Call, table: TableName, partition: Partitions = None, parameter: Parameters = None) -> Output:
+    """Audit the partitions that were changed outside wap as they stand, and signal those that pass."""
+    target = call.open().table(table)
+    report = target.recheck(partition=partition_values(partition), parameters=parameter_values(parameter))
+    return reported(report, f"Nothing was changed outside wap. For what is held:  wap reaudit {table}")
+
+
+@command
+def dismiss(
+    call: Call,
+    table: TableName,
+    by: By,
+    reason: Reason,
+    incidents: Annotated[
+        list[int] | None, typer.Argument(metavar="[ID...]", help="By default, all that is late.")
+    ] = None,
+) -> Output:
+    """Close incidents for data that will not come."""
+    found = call.open().table(table).dismiss(*incidents or (), by=by, reason=reason)
+    lines = (printable(f"Dismissed incident {each.id}: {each.key}") for each in found)
+    return Output(lambda: [each.to_json() for each in found], lambda: lines)

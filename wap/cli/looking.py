@@ -1,0 +1,114 @@
+"""The commands that only look."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wap.cli.app import Call, command
+from wap.cli.options import BatchId, OptionalTable, Partitions, TableName, partition_values
+from wap.cli.output import Output, columns
+from wap.printable import printable
+
+if TYPE_CHECKING:
+    pass
+
+
+@command
+def rows(
+    call: Call,
+    table: TableName,
+    batch: BatchId,
+    partition: Partitions = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save them as .csv, .parquet or .jsonl.")] = None,
+    tolerated: Annotated[bool, typer.Option("--tolerated", help="Add rows that `mostly` let pass.")] = False,
+    reveal: Annotated[bool, typer.Option("--reveal", help="Show the values of sensitive columns.")] = False,
+) -> Output:
+    """Show every failing or quarantined row of a batch."""
+    from wap.cli import export
+    from wap.verdict.words import counted
+
+    project = call.open()
+    save = export.saver(out, project.workspace(table).batch(batch).provenance.paths) if out else None
+    found = project.table(table).rows(batch, partition=partition_values(partition), tolerated=tolerated, reveal=reveal)
+    if save:
+        count = save(found)
+        return Output(
+            lambda: {"file": str(out), "rows": count}, lambda: printable(f"Saved {counted(count, 'row')} to {out}")
+        )
+    return Output(lambda: export.as_json(found), lambda: export.as_lines(found))
+
+
+@command
+def history(call: Call, table: TableName, partition: Partitions = None) -> Output:
+    """Show every audit, publication, discard, rollback and withdrawal of a partition."""
+    found = call.open().table(table).history(partition=partition_values(partition))
+    header = ("WHEN", "PARTITION", "EVENT", "BATCH", "ROWS", "VERSION", "NOTE")
+    lines = ((f"{o.at:%Y-%m-%d %H:%M:%S}Z", o.key, o.event, o.batch, o.rows, o.version, o.note) for o in found)
+    return Output(lambda: [o.to_json() for o in found], lambda: columns(header, lines) if found else "Nothing yet.")
+
+
+@command
+def incidents(call: Call, table: OptionalTable = None) -> Output:
+    """List the open incidents: the partitions that are held or late, and why."""
+    project = call.open()
+    found = [each for name in ([table] if table else project.table_names()) for each in project.table(name).incidents()]
+
+    def text() -> str:
+        if not found:
+            return f"{table or 'The project'} has no open incidents."
+        header, last = ("TABLE", "ID", "PARTITION", "BATCH", "CAUSE", "EVIDENCE"), found[-1]
+        lines = ((i.table, i.id, i.key, i.batch or None, i.causes[0].kind, i.causes[0].evidence) for i in found)
+        shown = slice(1 if table else 0, None)
+        steps = [f"See the rows:  wap rows {shlex.join([i.table, i.batch])}" for i in found if i.batch][-1:]
+        steps.append(f"See why:       wap explain {last.table} {last.id}")
+        if late := [incident.table for incident in found if not incident.batch]:
+            steps.append(f"If what is late will not come:  wap dismiss {late[-1]} ID --by NAME --reason TEXT")
+        return "\n".join([columns(header[shown], (line[shown] for line in lines)), "", *steps])
+
+    return Output(lambda: [incident.to_json() for incident in found], text)
+
+
+@command
+def status(call: Call, table: OptionalTable = None) -> Output:
+    """Show each table's signals, incidents and last batch."""
+    from wap.batch.partition import PartitionKey
+
+    project = call.open()
+    found = [project.table(name).status() for name in ([table] if table else project.table_names())]
+
+    def text() -> str:
+        header = ("TABLE", "SIGNALLED", "ROWS", "LATEST", "INCIDENTS", "LAST BATCH")
+        lines = (
+            (
+                s.table,
+                f"{s.signalled:,}",
+                f"{s.rows:,}",
+                PartitionKey.of(s.latest) if s.latest else None,
+                s.incidents,
+                s.last_batch,
+            )
+            for s in found
+        )
+        notes = [f"See what is held or late:  wap incidents {s.table}" for s in found if s.incidents]
+        notes += [
+            f"{s.table} has partitions with no signal: {s.unsignalled:,}. Audit them with: wap recheck {s.table}\n"
+            f"Or take them as they are:  wap adopt {s.table}"
+            for s in found
+            if s.unsignalled and s.shadow_failures is None
+        ]
+        notes += [
+            f"{s.table} has failures in shadow: {s.shadow_failures:,}. See: wap shadow {s.table} --again"
+            for s in found
+            if s.shadow_failures
+        ]
+        notes += [
+            f"Finish publishing:  wap publish {shlex.join([s.table, s.unfinished_batch])}"
+            for s in found
+            if s.unfinished_batch
+        ]
+        notes += [f"A rollback of {s.table} was interrupted. Repeat it." for s in found if s.unfinished_batch == ""]
+        return "\n".join([columns(header, lines), *[""] * bool(notes), *notes])
+
+    return Output(lambda: [each.to_json() for each in found], text)

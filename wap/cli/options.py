@@ -1,0 +1,68 @@
+"""The arguments and options that several commands take, and how their values are read."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from wap.errors import UsageError
+
+if TYPE_CHECKING:
+    pass
+
+
+TableName = Annotated[str, typer.Argument(metavar="TABLE", help="The name of its contract in signal_tables/.")]
+BatchId = Annotated[str, typer.Argument(metavar="BATCH", help="The id that write or run printed.")]
+
+Partitions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--partition", metavar="COLUMN=VALUE", help="Names a partition. Repeat it for more columns or values."
+    ),
+]
+By = Annotated[str, typer.Option(metavar="NAME", help="Who decides.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")]
+
+Parameters = Annotated[
+    list[str] | None, typer.Option("--parameter", metavar="NAME=VALUE", help="A value for a suite's $PARAMETER.")
+]
+
+
+def partition_values(stated: list[str] | None) -> dict[str, list[str | None]]:
+    """Nothing after the sign means null, as an empty string cannot name a partition."""
+    values: dict[str, list[str | None]] = {}
+    for name, value in (_pair(text, "--partition ", "day=2024-03-01") for text in stated or ()):
+        values.setdefault(name, []).append(value or None)
+    return values
+
+
+def parameter_values(stated: list[str] | None) -> dict[str, Any]:
+    """A value is JSON where it reads as JSON, and otherwise text."""
+    from wap.contract.documents import load_json
+
+    values = {}
+    for name, value in (_pair(text, "--parameter ", "max_rows=1000") for text in stated or ()):
+        try:
+            values[name] = load_json(value, f"--parameter {name}")
+        except ValueError:
+            values[name] = value
+    return values
+
+
+def by_table(stated: list[str], example: str) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for table, value in (_pair(text, "", example) for text in stated):
+        values.setdefault(table, []).append(value)
+    return values
+
+
+def _pair(text: str, option: str, example: str) -> tuple[str, str]:
+    if not (found := re.fullmatch(r"([^=]+)=(.*)", text, re.DOTALL)):
+        raise UsageError(f"{option}{text} has no name and value. Write it as {option}{example}")
+    return found[1].strip(), found[2]
+
+
+OptionalTable = Annotated[str | None, typer.Argument(metavar="[TABLE]", help="By default, every table.")]
+Tables = Annotated[list[str] | None, typer.Argument(metavar="[TABLE...]", help="By default, every table.")]
+OptionalBy = Annotated[str, typer.Option(metavar="NAME", help="Who decides.", show_default=False)]
+OptionalReason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.", show_default=False)]

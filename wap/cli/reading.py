@@ -1,0 +1,93 @@
+"""The commands of a table's consumers."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wap.cli.app import Call, command
+from wap.cli.options import Partitions, TableName, partition_values
+from wap.cli.output import Output, columns
+from wap.printable import printable
+
+if TYPE_CHECKING:
+    from wap.publication import Signal
+
+
+@command
+def signals(call: Call, table: TableName) -> Output:
+    """List the partitions that are safe to read."""
+    found = call.open().table(table).signals()
+    lines = (
+        (
+            s.key,
+            f"{s.rows:,}",
+            s.version,
+            s.batch,
+            f"{s.signalled_at:%Y-%m-%d %H:%M}Z",
+            ", ".join(_notes(s)) or None,
+        )
+        for s in found
+    )
+    header = ("PARTITION", "ROWS", "VERSION", "BATCH", "SIGNALLED", "NOTE")
+    nothing = f"{table} has no signals. Send rows with: wap run {table} SOURCE"
+    return Output(lambda: [s.to_json() for s in found], lambda: columns(header, lines) if found else nothing)
+
+
+@command
+def wait(
+    call: Call,
+    table: TableName,
+    partition: Partitions = None,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="SPAN", help="Seconds, or such as 5m. By default, for ever.")
+    ] = None,
+    complete: Annotated[bool, typer.Option("--complete", help="Wait until no more rows are expected.")] = False,
+    stale: Annotated[bool, typer.Option("--stale", help="Take the partition that is served in its place.")] = False,
+) -> Output:
+    """Wait until partitions are safe to read. Exits 1 at the timeout."""
+    found = (
+        call.open()
+        .table(table)
+        .wait(partition=partition_values(partition), complete=complete, stale=stale, timeout=timeout)
+    )
+    lines = (printable(f"{s.key} of {table} is signalled: {s.rows:,} rows, from version {s.version}") for s in found)
+    return Output(lambda: found[0].to_json() if len(found) == 1 else [s.to_json() for s in found], lambda: lines)
+
+
+@command
+def changes(
+    call: Call,
+    table: TableName,
+    after: Annotated[int, typer.Option(metavar="CURSOR", help="The last cursor that you have dealt with.")] = 0,
+    limit: Annotated[int | None, typer.Option(metavar="N", help="No more than these.")] = None,
+) -> Output:
+    """List the signals given or withdrawn since a cursor."""
+    found = call.open().table(table).changes(after, limit=limit)
+    lines = ((c.cursor, c.key, "withdrawn" if c.withdrawn else "signalled", c.rows, c.version, c.batch) for c in found)
+    header = ("CURSOR", "PARTITION", "CHANGE", "ROWS", "VERSION", "BATCH")
+    return Output(lambda: [c.to_json() for c in found], lambda: columns(header, lines) if found else "No changes.")
+
+
+@command
+def gaps(
+    call: Call,
+    table: TableName,
+    first: Annotated[str, typer.Option("--from", metavar="WHEN", help="A date, or a time in UTC.")],
+    last: Annotated[str, typer.Option("--to", metavar="WHEN", help="The last; a date stands for its whole day.")],
+    partition: Partitions = None,
+    every: Annotated[str | None, typer.Option(metavar="STEP", help="1h, 1d, month; by default as the table's.")] = None,
+    complete: Annotated[bool, typer.Option("--complete", help="Count partitions that are not complete.")] = False,
+) -> Output:
+    """List the partitions of a range that are not safe to read. Exits 1 if there are any."""
+    target = call.open().table(table)
+    found = target.gaps(first, last, partition=partition_values(partition), every=every, complete=complete)
+    lines = [printable(str(gap)) for gap in found] or ["The range has no gaps."]
+    return Output(lambda: [gap.to_json() for gap in found], lambda: lines, int(bool(found)))
+
+
+def _notes(signal: "Signal") -> Iterator[str]:
+    if signal.adopted or signal.overridden_by:
+        yield "adopted" if signal.adopted else f"overridden by {signal.overridden_by}"
+    if not signal.complete:
+        yield "not complete"
