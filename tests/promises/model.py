@@ -40,6 +40,7 @@ class Model:
         self.vouched = {}  # by day, the version from which it is safe
         self.layers = defaultdict(list)
         self.is_strict = True
+        self._let_in = set()  # rows, by an override
         self.tally = Counter()
 
     def follow(self):
@@ -95,8 +96,11 @@ class Model:
                 continue
             old, new = before[day], self.rows[day]
             self._require_mode(mode, batch, position, day, old, new)
-            if self.is_strict and not (batch in self.sent and day in self.sent[batch].overridden):
-                assert all(row.amount > 0 for row in new), "a row that does not pass was published"
+            if batch in self.sent and day in self.sent[batch].overridden:
+                self._let_in.update(new)
+            elif self.is_strict:
+                failing = {row for row in new if row.amount <= 0}
+                assert failing <= self._let_in & set(old), "a row that does not pass was published"
             self.layers[day].append(Layer(id_, batch, position, old, new))
             self.vouched[day] = self._version
 

@@ -8,7 +8,6 @@ import typer
 from wap.cli.app import Call, command
 from wap.cli.options import TableName
 from wap.cli.output import Output, columns
-from wap.sql.values import python_rows
 
 Analysis = Annotated[
     str | None, typer.Option(metavar="report|mining|monitoring", help="Its kind, which picks the dimensions.")
@@ -33,6 +32,7 @@ def ask(
 
     def text() -> Iterator[str]:
         from wap.printable import printable
+        from wap.sql.values import python_rows
 
         rows = (["null" if value is None else value for value in row.values()] for row in python_rows(answer.rows))
         yield columns(list(map(printable, answer.rows.column_names)), rows)

@@ -1,6 +1,6 @@
 """The commands by which people decide on what is held, late or wrong."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -19,9 +19,6 @@ from wap.cli.options import (
 )
 from wap.cli.output import Output, all_reported, reported
 from wap.printable import printable
-
-if TYPE_CHECKING:
-    pass
 
 
 @command

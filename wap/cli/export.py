@@ -41,7 +41,7 @@ def as_lines(batches: Iterable[pa.RecordBatch]) -> Iterator[str]:
         yield "No row fails a check. A partition can also be held as a whole: see wap incidents."
 
 
-def saver(path: Path, sources: Iterable[str]) -> Callable[[pa.RecordBatchReader], int]:
+def saver(path: Path, sources: Iterable[Path]) -> Callable[[pa.RecordBatchReader], int]:
     saving.require_apart(path, sources)
     return saving.saver(path, {".csv": _write_csv, ".parquet": saving.write_parquet, ".jsonl": _write_json_lines})
 

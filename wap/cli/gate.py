@@ -1,7 +1,7 @@
 """The commands that take rows through the gate."""
 
 import shlex
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -19,9 +19,6 @@ from wap.cli.options import (
 )
 from wap.cli.output import Output, all_reported, reported
 from wap.errors import UsageError
-
-if TYPE_CHECKING:
-    pass
 
 Sources = Annotated[
     list[str],

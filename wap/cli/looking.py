@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,9 +10,6 @@ from wap.cli.app import Call, command
 from wap.cli.options import BatchId, OptionalTable, Partitions, TableName, partition_values
 from wap.cli.output import Output, columns
 from wap.printable import printable
-
-if TYPE_CHECKING:
-    pass
 
 
 @command
@@ -30,7 +27,8 @@ def rows(
     from wap.verdict.words import counted
 
     project = call.open()
-    save = export.saver(out, project.workspace(table).batch(batch).provenance.paths) if out else None
+    sources = (project.root / path for path in project.workspace(table).batch(batch).provenance.paths)
+    save = export.saver(out, sources) if out else None
     found = project.table(table).rows(batch, partition=partition_values(partition), tolerated=tolerated, reveal=reveal)
     if save:
         count = save(found)
@@ -60,12 +58,12 @@ def incidents(call: Call, table: OptionalTable = None) -> Output:
             return f"{table or 'The project'} has no open incidents."
         header, last = ("TABLE", "ID", "PARTITION", "BATCH", "CAUSE", "EVIDENCE"), found[-1]
         lines = ((i.table, i.id, i.key, i.batch or None, i.causes[0].kind, i.causes[0].evidence) for i in found)
-        shown = slice(1 if table else 0, None)
+        skipped = 1 if table else 0
         steps = [f"See the rows:  wap rows {shlex.join([i.table, i.batch])}" for i in found if i.batch][-1:]
         steps.append(f"See why:       wap explain {last.table} {last.id}")
         if late := [incident.table for incident in found if not incident.batch]:
             steps.append(f"If what is late will not come:  wap dismiss {late[-1]} ID --by NAME --reason TEXT")
-        return "\n".join([columns(header[shown], (line[shown] for line in lines)), "", *steps])
+        return "\n".join([columns(header[skipped:], (line[skipped:] for line in lines)), "", *steps])
 
     return Output(lambda: [incident.to_json() for incident in found], text)
 

@@ -1,15 +1,11 @@
 """The arguments and options that several commands take, and how their values are read."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from wap.errors import UsageError
-
-if TYPE_CHECKING:
-    pass
-
 
 TableName = Annotated[str, typer.Argument(metavar="TABLE", help="The name of its contract in signal_tables/.")]
 BatchId = Annotated[str, typer.Argument(metavar="BATCH", help="The id that write or run printed.")]

@@ -7,10 +7,6 @@ from typing import TYPE_CHECKING, Any
 from wap.printable import printable
 
 if TYPE_CHECKING:
-    pass
-
-
-if TYPE_CHECKING:
     from wap.verdict.report import Report
 
 

@@ -1,16 +1,13 @@
 """The commands for the first day with a table that is already there."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from wap.cli.app import Call, command
 from wap.cli.options import Parameters, TableName, parameter_values
 from wap.cli.output import Output
-
-if TYPE_CHECKING:
-    pass
 
 
 @command

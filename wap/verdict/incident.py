@@ -80,6 +80,7 @@ class Incident:
     def to_json(self) -> dict[str, Any]:
         return {
             "id": self.id,
+            "table": self.table,
             "batch": self.batch or None,
             "key": dict(self.key.parts),
             "causes": [cause.to_json() for cause in self.causes],

@@ -79,8 +79,9 @@ class Examination:
             found = searched._samples({key: results[key] for key in heads}, f"{ROW_NUMBER} < {_HEAD_ROWS}")
             enough = [key for key in heads if all(len(found.get((key, i), ())) == _SAMPLE_ROWS for i in failed[key])]
         elif isinstance(rows, Candidate):  # the rows beneath were shown when they came
-            found = self.of(rows.new)._samples({key: results[key] for key in by_row})
-            enough = [key for key in by_row if all((key, i) in found for i in failed[key] if results[key][i].holds)]
+            added = [key for key in by_row if rows.new.rows(key)]
+            found = self.of(rows.new)._samples({key: results[key] for key in added})
+            enough = [key for key in added if all((key, i) in found for i in failed[key] if results[key][i].holds)]
         found |= self._samples({key: results[key] for key in failed if key not in enough})
         return {
             key: [replace(r, sample=tuple(found[key, i])) if (key, i) in found else r for i, r in enumerate(checked)]

@@ -20,7 +20,7 @@ from wap.steps.auditing.candidates import audited_candidate
 from wap.steps.auditing.examine import Examination, flag, plan_examinations
 from wap.steps.workspace import Workspace, scratch
 from wap.steps.writing.write import batch_contents
-from wap.verdict.report import CHECKS, COLUMNS, HIDDEN, RECIPE
+from wap.verdict.report import CHECKS, COLUMNS, HIDDEN, RECIPE, CheckResult, Status
 
 
 def failing_rows(
@@ -31,11 +31,8 @@ def failing_rows(
     if (candidate := audited_candidate(workspace, contents, audit)) is None:
         raise UsageError(f"The rows that were audited are gone. Run: wap audit {batch.table} {batch.id}")
     plan = plan_examinations(workspace, contents, audit.at, audit.parameters, batch)
-    keys = [
-        key
-        for key, judged in audit.partitions.items()
-        if selection.covers(key) and any(check.sample or (tolerated and check.unexpected) for check in judged.checks)
-    ]
+    failing = (key for key, judged in audit.partitions.items() if any(_has_rows(c, tolerated) for c in judged.checks))
+    keys = list(filter(selection.covers, failing))
     hidden = frozenset() if reveal else plan.gate.scanner.scope.hidden
     set_aside = open_folder(contents.folder / SET_ASIDE)
     schema = _schema([contents, *filter(None, [set_aside])], hidden)
@@ -44,6 +41,10 @@ def failing_rows(
     found = (rows for each in examinations for rows in _found(each, keys, contents, tolerated))
     every = chain(found, _set_aside(set_aside, selection) if set_aside else ())
     return pa.RecordBatchReader.from_batches(schema, (_conformed(rows, schema, hidden) for rows in every))
+
+
+def _has_rows(check: CheckResult, tolerated: bool) -> bool:
+    return bool(check.sample or (check.unexpected and (tolerated or check.status is not Status.PASS)))
 
 
 def _set_aside(contents: Contents, selection: Selection) -> Iterator[pa.RecordBatch]:

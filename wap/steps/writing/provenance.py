@@ -14,7 +14,7 @@ from wap.steps.watching.dependencies import Dependencies
 from wap.steps.workspace import Workspace
 
 _MOST_PATHS, _LONGEST_VERSION = 1000, 200
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parents[2]
 
 
 class _Reads(threading.local):
