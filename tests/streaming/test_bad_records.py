@@ -73,3 +73,13 @@ def test_an_old_checkpoint_is_refused_after_another_stream_has_used_its_folder(s
     Tap(shop, "new", "folder").send(events({at(D1): [9]}))
     with pytest.raises(wap.UsageError, match="an old copy"):
         Tap(shop, "old", "folder").send(events({at(D1): [10]}))
+
+
+@pytest.mark.parametrize("recipe", [None, "trim.json"])
+def test_no_recipe_or_repair_lets_a_stray_row_into_the_null_partition(shop, tap, recipe):
+    shop.file("trim.json", '[{"op": "trim", "column": "shop"}]')
+    shop.contract(**CONTRACT, recipe=recipe)
+    rows = with_column(THREE, "day", pa.array(["2024-03-01", "2024-03-01", "soon"]))
+    tap.send(with_column(rows, "shop", pa.array([" a"] * 3)))
+    shop.table().repair(by="Ann")
+    assert (shop.ids(), len(shop.table().incidents())) == ({D1: [1, 2]}, 1)

@@ -6,7 +6,7 @@ from wap.api.calls import Calls, Named, Names, announced
 from wap.api.outcomes import storage_errors, unless_held
 from wap.sources import is_dataframe
 from wap.steps import validate
-from wap.steps.auditing import audit, recheck
+from wap.steps.auditing import audit, check, recheck
 from wap.steps.budgeting import settle
 from wap.steps.publishing.reconcile import catch_up
 from wap.steps.repairing import repair
@@ -88,4 +88,4 @@ class GateCalls(Calls):
     @storage_errors
     def check(self, data: Any, *, partition: Named = None, parameters: Named = None) -> Report:
         """A report on the rows by themselves, with nothing stored: for unit tests."""
-        return audit.check(self._workspace(data=data), data, partition, parameters or {})
+        return check.check(self._workspace(data=data), data, partition, parameters or {})

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
+from pathlib import PurePosixPath
 from typing import Protocol
 
 import pyarrow as pa
@@ -57,7 +58,15 @@ class Provenance:
     @property
     def source(self) -> str:
         """Equal for a source's successive files."""
-        return re.sub(r"\d+", "0", self.paths[0]) if self.paths else (self.code or "").rpartition("@")[0]
+        return _undated(self.paths[0]) if self.paths else (self.code or "").rpartition("@")[0]
+
+    @property
+    def folders(self) -> set[str]:
+        return {_undated(str(PurePosixPath(path).parent)) for path in self.paths}
+
+
+def _undated(path: str) -> str:
+    return re.sub(r"\d+", "0", path)
 
 
 @dataclass(frozen=True)

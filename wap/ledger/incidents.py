@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey
+from wap.ledger.alarms import HELD_UP, Alarms
 from wap.ledger.database import Records, of_keys
 from wap.ledger.schema import batches, events, incidents, tables
 from wap.publication import Publication
@@ -14,9 +15,6 @@ from wap.publication.lateness import Awaited
 from wap.verdict.audit import Audit
 from wap.verdict.incident import DISCARDED, NO_BATCH, Cause, Diagnosis, Feedback, Incident, causes_of
 
-# An alarm stands for all of a batch's open incidents, or for deadlines that were missed in a row.
-ALARM_RAISED, ALARM_CLEARED = "alarm_raised", "alarm_cleared"
-HELD_UP = "held_up"  # by an incident upstream, whose alarm stands for these too
 _RECALLED = 1000  # incidents, the last of a table, that are learnt from
 
 
@@ -101,10 +99,10 @@ class Incidents(Records):
     def stand_alone(self, ids: Collection[int]) -> None:
         """They have outlasted the incident that they were part of, and raise an alarm of their own."""
         with self._database.writing(self._table) as connection:
-            before = self._alarms(connection)
+            alarms = Alarms(connection, self._table, self._event)
             named = incidents.update().where(self._is_open(), incidents.c.id == sa.bindparam("incident"))
             connection.execute(named.values(part_of=None), [{"incident": id_} for id_ in ids])
-            self._raise_alarms(connection, before)
+            alarms.raise_new()
 
     def reopen(self, connection: sa.Connection, ids: Collection[int]) -> None:
         """Each as a new incident, so that no approval carries over."""
@@ -195,18 +193,6 @@ class Incidents(Records):
         late = connection.execute(incidents.select().where(self._is_open(), incidents.c.batch == NO_BATCH))
         return {row.id: Awaited.from_json(row.partition_key, row.awaited) for row in late}
 
-    def _alarms(self, connection: sa.Connection) -> dict[str, dict[str, Any]]:
-        """Those that stand, as their events tell them."""
-        own = incidents.c
-        ends = sa.func.min(own.id).label("first"), sa.func.max(own.id).label("last")
-        query = sa.select(own.alarm, own.batch, *ends).where(self._is_open(), own.part_of.is_(None))
-        found = connection.execute(query.group_by(own.alarm, own.batch).order_by("first"))
-        return {row.alarm: row._asdict() for row in found}
-
-    def _raise_alarms(self, connection: sa.Connection, before: Collection[str]) -> None:
-        new = (told for alarm, told in self._alarms(connection).items() if alarm not in before)
-        self._event(connection, ALARM_RAISED, *new)
-
     def _late_alarm(self, connection: sa.Connection) -> str:
         """Deadlines that are missed with no publication between them are one outage."""
         published = self._last_event().where(events.c.kind == "batch_published")
@@ -215,7 +201,7 @@ class Incidents(Records):
     def _open(self, connection: sa.Connection, batch: str, rows: Sequence[dict[str, Any]]) -> None:
         if not rows:
             return
-        before = self._alarms(connection)
+        alarms = Alarms(connection, self._table, self._event)
         insert = sa.insert(incidents).values(table_name=self._table, batch=batch, opened_at=datetime.now(UTC))
         insert = insert.values(alarm=batch or self._late_alarm(connection))
         ids = [connection.scalar(insert.values(**row).returning(incidents.c.id)) for row in rows]
@@ -224,22 +210,19 @@ class Incidents(Records):
             for id_, row in zip(ids, rows, strict=True)
         )
         self._event(connection, "incident_opened", *told)
-        self._raise_alarms(connection, before)
+        alarms.raise_new()
         if all(row.get("part_of") for row in rows):
             self._event(connection, HELD_UP, {"batch": batch, "first": ids[0], "last": ids[-1]})
 
     def _close(self, connection: sa.Connection, ids: list[int], why: str) -> None:
         if not ids:
             return
-        before = self._alarms(connection)
+        alarms = Alarms(connection, self._table, self._event)
         closing = incidents.update().where(incidents.c.id == sa.bindparam("incident"))
         rows = [{"incident": id_} for id_ in ids]
         connection.execute(closing.values(closed_at=datetime.now(UTC), closed_because=why), rows)
         self._event(connection, "incident_closed", *({**row, "because": why} for row in rows))
-        still = self._alarms(connection)
-        self._event(
-            connection, ALARM_CLEARED, *({**told, "because": why} for a, told in before.items() if a not in still)
-        )
+        alarms.clear_ended(why)
 
 
 def _told(diagnosis: Diagnosis) -> dict[str, Any]:

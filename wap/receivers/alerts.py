@@ -9,9 +9,9 @@ from pathlib import Path
 from wap.batch.partition import PartitionKey
 from wap.contract.documents import expand
 from wap.contract.receivers import Route, Severity
+from wap.ledger.alarms import ALARM_CLEARED, ALARM_RAISED, HELD_UP
 from wap.ledger.decisions import ESCALATED
 from wap.ledger.events import Delivery, Event
-from wap.ledger.incidents import ALARM_CLEARED, ALARM_RAISED, HELD_UP
 from wap.printable import printable
 from wap.repair.plans import State
 from wap.steps.diagnosing.explain import affected

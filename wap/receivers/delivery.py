@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
 from wap.errors import WapError
+from wap.ledger.alarms import ALARM_CLEARED, ALARM_RAISED
 from wap.ledger.events import Delivery, Event
-from wap.ledger.incidents import ALARM_CLEARED, ALARM_RAISED
 from wap.steps.workspace import Workspace
 
 TIMEOUT_SECONDS = 4  # to connect, and again to answer

@@ -3,7 +3,7 @@
 import ast
 
 from wap.errors import CheckError
-from wap.sql.user_sql import MAX_CHARACTERS, MAX_NESTING
+from wap.sql.limits import MAX_CHARACTERS, MAX_NESTING
 
 
 def parse_expression(text: str, what: str) -> ast.expr:

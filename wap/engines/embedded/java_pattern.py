@@ -10,7 +10,7 @@ from wap.engines.embedded import character_sets as sets
 from wap.engines.embedded.character_sets import LINE_ENDS, Ranges
 from wap.engines.embedded.terms import refusal, text
 from wap.errors import QueryError
-from wap.sql.user_sql import MAX_NESTING
+from wap.sql.limits import MAX_NESTING
 
 _RE2_MOST_COPIES = 1000  # of an atom, by counted repeats
 _RANGES_PER_COPY = 50  # a large set, such as \p{L}, takes as much of RE2's memory as many small ones

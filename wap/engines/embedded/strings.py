@@ -25,7 +25,7 @@ from wap.engines.embedded.terms import (
 from wap.errors import QueryError
 from wap.sql.distance import edit_distance
 from wap.sql.functions import TEXT_TESTS
-from wap.sql.user_sql import MAX_MADE_SIZE
+from wap.sql.limits import MAX_MADE_SIZE
 
 _SPACE, _NOTHING, _ONE, _ALL = string(" "), string(""), integer(1), integer(2**31 - 1)
 

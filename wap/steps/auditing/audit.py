@@ -10,12 +10,11 @@ from functools import partial
 from typing import Any
 
 from wap.batch.model import Batch, Contents
-from wap.batch.partition import PartitionKey, Selection
+from wap.batch.partition import PartitionKey
 from wap.budget.choice import Controller, choose
 from wap.checks.fit import added_under_another_recipe, overtaken
 from wap.publication import Edition
-from wap.sources import open_source
-from wap.steps.auditing.awareness import Awareness, awareness_in, awareness_of
+from wap.steps.auditing.awareness import Awareness, awareness_of
 from wap.steps.auditing.group import audits_beside
 from wap.steps.auditing.history import history_of
 from wap.steps.auditing.join import Joining
@@ -27,8 +26,7 @@ from wap.steps.diagnosing.diagnose import diagnose
 from wap.steps.publishing.reconcile import Standing, catch_up
 from wap.steps.validate import validate
 from wap.steps.watching.upstream import barred
-from wap.steps.workspace import Workspace, scratch
-from wap.steps.writing.intake import take_in, wanted_columns
+from wap.steps.workspace import Workspace
 from wap.steps.writing.write import batch_contents
 from wap.verdict.audit import Audit
 from wap.verdict.masking import masked
@@ -76,15 +74,8 @@ def audit(
         awareness=awareness_of(workspace, batch, keys),
         ration=ration,
     )
-    if batch.mode.adds:
-        judged = _judge_added(workspace, contents, occasion, standing, published)
-    else:
-        settled = {key: earlier.partitions[key] for key in published} if earlier and unchanged else {}
-        replaced = rows_present(workspace, table, set(keys) - batch.declared, standing.signals)
-        newer = {key: standing.lineage(key).overtaking(batch) for key in keys if key not in published}
-        objections = {key: [overtaken(edition.batch)] for key, edition in newer.items() if edition}
-        occasion = replace(occasion, unlearnt=published, settled=settled, replaced=replaced, objections=objections)
-        judged = judge(workspace, contents, occasion)
+    settled = {key: earlier.partitions[key] for key in published} if earlier and unchanged else {}
+    judged = _judge_batch(workspace, contents, occasion, standing, published, settled)
     partitions = judged.partitions
     stated = (occasion.id, workspace.table, batch.id, terms, workspace.engine.name, occasion.now, parameters)
     delta_id, version = (table.id, table.version) if table else (None, None)
@@ -117,12 +108,26 @@ def trial(
     mutes, table = workspace.ledger.mutes.in_force(), standing.snapshot
     occasion = Occasion("trial", datetime.now(UTC), parameters, table, history, mutes=mutes, batch=batch)
     occasion = replace(occasion, awareness=awareness or awareness_of(workspace, batch, contents.keys))
+    return _judge_batch(workspace, contents, occasion, standing, {}, {}).partitions
+
+
+def _judge_batch(
+    workspace: Workspace,
+    contents: Contents,
+    occasion: Occasion,
+    standing: Standing,
+    published: Mapping[PartitionKey, Edition],
+    settled: Mapping[PartitionKey, PartitionReport],
+) -> Judgement:
+    batch, keys = occasion.batch, contents.keys
+    assert batch is not None
     if batch.mode.adds:
-        return _judge_added(workspace, contents, occasion, standing, {}).partitions
-    replaced = rows_present(workspace, table, set(contents.keys) - batch.declared, standing.signals)
-    newer = {key: standing.lineage(key).overtaking(batch) for key in contents.keys}
+        return _judge_added(workspace, contents, occasion, standing, published)
+    replaced = rows_present(workspace, standing.snapshot, set(keys) - batch.declared, standing.signals)
+    newer = {key: standing.lineage(key).overtaking(batch) for key in keys if key not in published}
     objections = {key: [overtaken(edition.batch)] for key, edition in newer.items() if edition}
-    return judge(workspace, contents, replace(occasion, replaced=replaced, objections=objections)).partitions
+    occasion = replace(occasion, unlearnt=published, settled=settled, replaced=replaced, objections=objections)
+    return judge(workspace, contents, occasion)
 
 
 def _judge_added(
@@ -190,19 +195,3 @@ def current_audit(workspace: Workspace, batch: Batch) -> Audit:
 def last_parameters(workspace: Workspace, batch: Batch) -> Mapping[str, Any]:
     earlier = workspace.ledger.audits.latest(batch.id, only=())
     return earlier.parameters if earlier else {}
-
-
-def check(
-    workspace: Workspace, data: Any, partition: Mapping[str, object] | None, parameters: Mapping[str, Any]
-) -> Report:
-    """Stores nothing. Sample rows are not compared with the size or the history of real partitions."""
-    validate(workspace, parameters, on_engine=True)
-    table = workspace.snapshot()
-    wanted, declared = wanted_columns(workspace, table), Selection.of(partition, workspace.contract.partition_by)
-    with scratch(workspace.layout.staging(workspace.table), local=workspace.engine.is_local()) as folder:
-        taken = take_in(workspace, open_source(data, wanted, workspace.layout.locate), wanted, declared, folder, {})
-        occasion = Occasion(
-            "check", datetime.now(UTC), parameters, table, None, awareness=awareness_in(workspace, taken)
-        )
-        judged = judge(workspace, taken.contents, occasion)
-    return Report(workspace.table, None, tuple(judged.partitions.values()))

@@ -1,12 +1,10 @@
 """Runs an audit's hard checks in full, and those soft ones that the budget's controller chooses."""
 
-import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
-from pathlib import PurePosixPath
 
 from wap.batch.model import Batch, Contents, Mode, StagedRows, schema_version
 from wap.batch.partition import PartitionKey
@@ -41,9 +39,8 @@ def may_ration(batch: Batch, standing: Standing) -> bool:
 
 
 def source_of(batch: Batch) -> str:
-    """Its folders, with the digits that tell one day from the next taken out, or else its job."""
-    folders = {re.sub(r"\d+", "0", str(PurePosixPath(path).parent)) for path in batch.provenance.paths}
-    return min(folders, default=(batch.provenance.code or "").rpartition("@")[0])
+    """Its folder, as files with random names would each be a source that nobody knows."""
+    return min(batch.provenance.folders, default=batch.provenance.source)
 
 
 class Ration:

@@ -1,10 +1,8 @@
 """Causes outside a held partition's rows: what changed around it, and what like incidents proved to be."""
 
 import logging
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import PurePosixPath
 from statistics import median
 
 from wap.batch.model import Batch
@@ -126,10 +124,7 @@ class _Context:
             yield Cause("infrastructure", None, "; ".join(signs), against, confidence)
 
     def _source_change(self) -> Iterator[Cause]:
-        def folders(batch: Batch) -> set[str]:
-            return {re.sub(r"\d+", "0", str(PurePosixPath(path).parent)) for path in batch.provenance.paths}
-
-        usual = {folder for each in self._earlier for folder in folders(each)}
-        if len(self._earlier) >= 3 and len(usual) == 1 and folders(self._batch) - usual:
+        usual = {folder for each in self._earlier for folder in each.provenance.folders}
+        if len(self._earlier) >= 3 and len(usual) == 1 and self._batch.provenance.folders - usual:
             evidence = f"it came from {self._batch.source}, and the last batch from {self._earlier[-1].source}"
             yield Cause("upstream", None, evidence, ("only the folder is known to differ",), 0.3)
