@@ -2,6 +2,7 @@
 
 import shutil
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pyarrow as pa
 import pytest
@@ -10,6 +11,7 @@ from deltalake import DeltaTable, write_deltalake
 import wap
 from tests.interruptions import once, run_killed
 from tests.playground import D1, D2, checks_of, orders
+from wap.batch.partition import PartitionKey
 from wap.lake.link import LinkCommitter
 from wap.ledger.publications import Publications
 
@@ -336,3 +338,32 @@ def test_storage_that_fails_under_the_audit_holds_nothing(embedded, monkeypatch)
     result = embedded.wap("run", "orders", embedded.csv(orders({D1: [2]})))
     assert result.status == 3
     assert [(each.batch, each.causes[0].kind) for each in embedded.table().incidents()] == [("", "infrastructure")]
+
+
+def test_an_override_excuses_no_other_row_that_fails_in_its_place(embedded):
+    embedded.contract(mode="append", suites=["orders"])
+    embedded.suite(("expect_column_values_to_be_between", {"column": "amount", "max_value": {"$PARAMETER": "most"}}))
+    held = embedded.send(orders({D1: [1]}, amount=500), parameters={"most": 100})["batch"]
+    embedded.table().override(held, partition={"day": D1}, by="Ann", reason="a large order")
+    embedded.send(orders({D1: [2]}, amount=5000), parameters={"most": 1000})
+    embedded.send(orders({D1: [3]}, amount=5), parameters={"most": 100})
+    assert embedded.ids() == {D1: [1, 3]}
+
+
+def test_a_long_partition_s_editions_are_recalled_as_another_process_left_them(embedded):
+    embedded.contract(mode="append")
+    lasting, key = wap.open(embedded.root), PartitionKey.of({"day": D1})
+    sources = [embedded.csv(orders({D1: [id_]}), f"{id_}.csv") for id_ in range(10)]
+    for source in sources[:9]:
+        lasting.table("orders").run(source)
+    other = embedded.table()
+    for call in (
+        partial(other.run, sources[9]),
+        partial(other.run, sources[2]),
+        partial(other.rollback, partition={"day": D1}),
+    ):
+        call()
+        recalled, read = (
+            each.workspace("orders").ledger.editions.of([key]) for each in (lasting, wap.open(embedded.root))
+        )
+        assert recalled == read and len(read[key]) >= 10

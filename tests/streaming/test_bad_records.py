@@ -75,9 +75,9 @@ def test_an_old_checkpoint_is_refused_after_another_stream_has_used_its_folder(s
         Tap(shop, "old", "folder").send(events({at(D1): [10]}))
 
 
-@pytest.mark.parametrize("recipe", [None, "trim.json"])
+@pytest.mark.parametrize("recipe", [None, "trim"])
 def test_no_recipe_or_repair_lets_a_stray_row_into_the_null_partition(shop, tap, recipe):
-    shop.file("trim.json", '[{"op": "trim", "column": "shop"}]')
+    shop.file("recipes/trim.json", '[{"op": "normalise", "column": "shop", "trim": true}]')
     shop.contract(**CONTRACT, recipe=recipe)
     rows = with_column(THREE, "day", pa.array(["2024-03-01", "2024-03-01", "soon"]))
     tap.send(with_column(rows, "shop", pa.array([" a"] * 3)))

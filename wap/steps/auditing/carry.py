@@ -49,12 +49,8 @@ def leave_states(
             clear(_left_by(scanner.workspace, edition))
 
 
-def audit_folder(workspace: Workspace, edition: Edition) -> Location:
-    return kept_folder(workspace.folder(workspace.batch(edition.batch)), edition.audit)
-
-
 def _left_by(workspace: Workspace, edition: Edition) -> Location:
-    return _place(audit_folder(workspace, edition), edition.key)
+    return _place(kept_folder(workspace.folder(workspace.batch(edition.batch)), edition.audit), edition.key)
 
 
 def _place(folder: Location, key: PartitionKey) -> Location:

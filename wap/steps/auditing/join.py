@@ -2,15 +2,14 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 
 import pyarrow as pa
 
 from wap.batch.model import Batch, Mode, StagedRows
 from wap.batch.partition import PartitionKey
 from wap.checks.fit import already_there, cannot_join, clashing_columns, late_rows, resent_rows
-from wap.checks.model import Check
 from wap.lake.demands import columns_to_send
 from wap.lake.snapshot import Snapshot
 from wap.lake.staging import seal
@@ -23,7 +22,7 @@ from wap.steps.auditing.candidates import Candidate, kept_rows, overlaid
 from wap.steps.publishing.compare import comparable
 from wap.steps.workspace import Workspace
 from wap.verdict.audit import Plan
-from wap.verdict.report import CheckResult, Status
+from wap.verdict.report import CheckResult
 
 log = logging.getLogger(__name__)
 
@@ -69,25 +68,6 @@ class Joining:
     def unaudited(self) -> list[PartitionKey]:
         """Those with rows in the table that no signal vouches for."""
         return [key for key, rows in self.found.items() if rows and self.lineages[key].signal is None]
-
-    def excused(self, key: PartitionKey, checks: Sequence[Check], results: list[CheckResult]) -> list[CheckResult]:
-        """Rows that a person let in do not hold what is added to them, as long as no more fail."""
-        lineage = self.lineages[key]
-        if self.batch.mode is Mode.MERGE or not (lineage.signal and lineage.last) or not any(r.holds for r in results):
-            return results
-        earlier = self.workspace.ledger.audits.get(lineage.last.audit, [key])
-        if earlier.terms != self.workspace.terms.fingerprint:
-            return results
-        stood, excused = defaultdict(list), []
-        for result in earlier.partitions[key].checks:
-            stood[result.check, result.column].append(result.unexpected)
-        for check, result in zip(checks, results, strict=True):
-            before = stood[check.name, check.column].pop(0) if stood[check.name, check.column] else None
-            only_grows = (check.is_by_row and not check.tables) or check.name == "key"
-            is_old = only_grows and result.status is Status.FAIL and before and result.unexpected == before
-            told = f"{result.message}, all let in earlier"
-            excused.append(replace(result, status=Status.WARN, message=told) if is_old else result)
-        return excused
 
     def _obstacle(self, sent: pa.Schema, newer: list[Files] | None) -> str | None:
         if newer is None:

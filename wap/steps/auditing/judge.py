@@ -28,6 +28,7 @@ from wap.steps.auditing.awareness import Awareness
 from wap.steps.auditing.candidates import kept_folder, overlaid, rewritten_folder
 from wap.steps.auditing.carry import leave_states, merging
 from wap.steps.auditing.examine import Examination, Results, plan_examinations
+from wap.steps.auditing.excuses import excused
 from wap.steps.auditing.join import Joining
 from wap.steps.auditing.profile import Profiler
 from wap.steps.budgeting.ration import Ration
@@ -81,9 +82,7 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
     gate = replace(gate, scanner=merging(gate.scanner, growing))
     profiler, ration = Profiler(gate.scanner), occasion.ration
     checked, profiles = (ration.examine if ration else _in_full)(gate, profiler, keys, contents.folder)
-    if joining := occasion.joining:
-        checked = {key: joining.excused(key, gate.checks, checked[key]) for key in keys}
-    checked = gate.with_samples(checked)
+    checked = gate.with_samples(excused(occasion.joining, gate, checked) if occasion.joining else checked)
     leave_states(gate.scanner, [*gate.metrics, *profiler.metrics], kept_folder(contents.folder, occasion.id), growing)
 
     quarantined = {key: contents.staged.rows(key) - kept.rows(key) for key in keys}

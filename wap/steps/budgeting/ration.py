@@ -82,9 +82,8 @@ class Ration:
             if check.soft and check.id in chosen:
                 self._found[check.id] = any(results[key][place].status is not Status.PASS for key in keys)
         is_decided = all(any(result.holds for result in found) for found in results.values())
-        if (is_decided and (in_part or left_out)) or (
-            in_part and not (columns or chosen & {anomaly_in(None), OLD_ROWS})
-        ):
+        looks = columns or chosen & {ANOMALY, OLD_ROWS, anomaly_in(None)}
+        if not looks or (is_decided and (in_part or left_out)):
             return results, {}
         self.has_whole_profiles, self._columns = not in_part, columns if in_part else list(offered.scanned)
         glimpsed = len(columns) * sum(map(scanner.rows.rows, keys))
@@ -155,13 +154,8 @@ class Ration:
         wanted = columns_to_send(workspace.snapshot(), self._batch.schema)
         changed = bool(wanted) and schema_version(wanted) != schema_version(self._batch.schema)
         distrust = memory.distrust(source_of(self._batch))
-        signs = Signs(
-            max([*drift.values(), *(each.drift for each in options)], default=0),
-            memory.recent,
-            distrust,
-            float(changed),
-            haste,
-        )
+        drifted = max([*drift.values(), *(each.drift for each in options)])
+        signs = Signs(drifted, memory.recent, distrust, float(changed), haste)
         scan = cells_of(scanner, filter(shares_scan, hard), keys)
         seconds, to_do = min(self._budget.time.total_seconds(), slack), {offers.SCAN: scan} if scan else {}
         state = memory.level, memory.steady, memory.audits
