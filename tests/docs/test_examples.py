@@ -6,6 +6,7 @@ import shlex
 import shutil
 from collections import defaultdict
 from datetime import date
+from pathlib import Path
 from textwrap import indent
 
 import pytest
@@ -104,8 +105,9 @@ def test_a_recipe_example_is_valid(block):
 
 
 def _run(page, **names):
+    """The JVM does not follow a change of the working folder, so a checkpoint's is spelt out."""
     for block in (block for block in blocks("python") if block.page == page):
-        exec(block.text, names := {"wap": wap, **names})
+        exec(block.text.replace('checkpoint="', f'checkpoint="{Path.cwd()}/'), names := {"wap": wap, **names})
     return names
 
 

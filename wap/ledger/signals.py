@@ -74,7 +74,7 @@ class Signals(Records):
         vouched: Mapping[PartitionKey, Edition | None],
     ) -> None:
         """`vouched` has the edition that each partition now is. Its other partitions lose their signals."""
-        self._follow_table(connection, publication, outcome)
+        self._follow_table(connection, outcome)
         unaudited = {key for key, change in publication.changes.items() if change.unvouched}
         given = {k: e for k, e in vouched.items() if e and not (publication.mode is Mode.ROLLBACK and k in unaudited)}
         self.withdraw(connection, self._read(connection, publication.changes.keys() - given.keys()))
@@ -101,7 +101,7 @@ class Signals(Records):
         connection.execute(sa.insert(signals), rows)
         self._event(connection, _GIVEN, *({**fields, "key": dict(key.parts)} for key, fields in told.items()))
 
-    def _follow_table(self, connection: sa.Connection, publication: Publication, outcome: Outcome) -> None:
+    def _follow_table(self, connection: sa.Connection, outcome: Outcome) -> None:
         """Leaves the mark no later than the new signals, which have yet to be checked against later commits."""
         marked = sa.select(tables.c.delta_id, tables.c.reconciled_version).where(tables.c.table_name == self._table)
         delta_id, version = connection.execute(marked).one()
