@@ -97,7 +97,9 @@ def _send(root: Path, job: Job) -> None:
         reports = project.run_group(files) if len(files) > 1 else [project.table(job.tables[0]).run(*files.values())]
     except wap.Held as held:
         reports = held.reports
-    passed = {p.key.parts[0][1] for report in reports for p in report.partitions if p.published or p.superseded_by}
+    partitions = (each for report in reports for each in report.partitions)
+    # A newer batch can replace a held partition too, while the call is still running.
+    passed = {p.key.parts[0][1] for p in partitions if p.published or (p.superseded_by and not p.held)}
     if passed != set(job.passing_days):
         note(root, "faults", f"verdict: job {job.name} published {sorted(passed)}: {reports[0]}")
 

@@ -192,3 +192,14 @@ def test_rows_that_are_sent_again_are_held_without_the_whole_profile(play, monke
     fresh, old = (play.send(rows)["partitions"][0] for rows in (day(8, 8), day(9, 2)))
     assert fresh["published"] and not old["published"]
     assert [c["evidence"]["metric"] for c in old["checks"] if c["status"] == "fail"] == ["stale"]
+
+
+def test_appends_to_rows_that_were_overridden_keep_their_signal(embedded):
+    table = hurried(embedded, mode="append")
+    embedded.send(orders({D1: [2]}, amount=500))
+    table.settle()
+    table.override(table.incidents()[0].batch, partition={"day": D1}, by="owner", reason="a large order")
+    for id_ in (3, 4):
+        embedded.send(orders({D1: [id_]}))
+        table.settle()
+    assert (embedded.ids(), list(embedded.signals()), table.incidents()) == ({D1: [1, 2, 3, 4]}, [str(D1)], [])

@@ -1,11 +1,13 @@
 """Commands and calls take the same things in the same ways."""
 
 import json
+from datetime import datetime, time
 
 import pytest
 
 import wap
 from tests.playground import D1, D2, orders
+from wap.steps.arguments import moment_of
 
 BY_ANN = {"by": "Ann", "reason": "junk"}
 
@@ -49,3 +51,9 @@ def test_python_takes_spans_and_partitions_as_the_command_does(embedded):
 def test_help_names_arguments_as_the_docs_do(embedded):
     text = embedded.wap("run", "--help", as_json=False).out
     assert "run TABLE SOURCE... [OPTIONS]" in text and "<str>" not in text
+
+
+def test_a_compact_hour_is_that_hour_and_a_time_past_the_calendar_is_refused():
+    assert moment_of("2024030107", time.max) == datetime(2024, 3, 1, 7)
+    with pytest.raises(wap.UsageError, match="is no time"):
+        moment_of("9999-12-31T23:00-05:00", time())

@@ -22,7 +22,8 @@ def with_column(rows, name, values):
     [
         ("day", pa.array([19_783, 19_783, 19_783_000], pa.date32()), "day was 56134"),
         ("day", pa.array(["2024-03-01", "2024-03-01", "soon"]), "day was soon"),
-        ("shop", pa.array(["a", "a", "x" * 3000]), "shop was xxx"),
+        ("shop", pa.array(["a" * 200, "a" * 200, "x" * 3000]), "shop was xxx"),
+        ("shop", pa.array(["a", "a", "x" + "\x01" * 400]), "shop was x"),
     ],
 )
 def test_a_row_that_belongs_to_no_partition_is_held_by_itself(shop, tap, name, values, told):

@@ -1,5 +1,6 @@
 """Decides the name and the type under which each column of a source is staged."""
 
+import json
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -19,7 +20,7 @@ from wap.sql.types import is_time, type_name
 
 ORIGIN = "_wap_origin"  # where a row stands in its file; kept only for rejected rows
 UNCAST_PREFIX = "_wap_uncast_"  # on a rejected row, followed by the position of the column that did not cast
-_BYTES_PER_CHARACTER = 13  # at most, in a key's JSON, with room for the columns' names
+_NOT_ESCAPED = literal(r'[^\x00-\x1f"\\]')  # in a key's JSON, where any other character takes up to 5 bytes more
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,8 @@ def _only_names(column: StagedColumn, among: int) -> StagedColumn:
     if is_time(column.type):
         names = f"year({value}) BETWEEN 1 AND 9999"
     elif kinds.is_string(column.type):
-        names = f"length({value}) <= {MAX_KEY_BYTES // (_BYTES_PER_CHARACTER * among)}"
+        room = MAX_KEY_BYTES // among - len(json.dumps({column.name: ""}))
+        names = f"octet_length({value}) + 5 * length(regexp_replace({value}, {_NOT_ESCAPED}, '')) <= {room}"
     else:
         return column
     return replace(column, cast=Cast(value, f"CASE WHEN {fits} THEN {names} ELSE FALSE END"))

@@ -1,5 +1,6 @@
 """What callers name in the same way, whichever step they call."""
 
+import re
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
 
@@ -26,17 +27,18 @@ def require_count(option: str, number: int | None, most: int = 2**31 - 1) -> Non
 
 def moment_of(stated: date | str, clock: time, otherwise: str = "") -> datetime:
     """In UTC, with no zone. A date gets the time `clock`."""
-    if not isinstance(stated, date):
-        text = str(stated).strip()
-        try:
-            stated = (date if len(text) <= len("2024-03-01") else datetime).fromisoformat(text)
-        except ValueError:
-            raise UsageError(
-                f"{stated!r} is no time. Write it as 2024-03-01 or 2024-03-01T10:00Z{otherwise}."
-            ) from None
-    if not isinstance(stated, datetime):
-        return datetime.combine(stated, clock)
-    return stated.astimezone(UTC).replace(tzinfo=None) if stated.tzinfo else stated
+    try:
+        at = stated if isinstance(stated, date) else _parsed(str(stated).strip())
+        if not isinstance(at, datetime):
+            return datetime.combine(at, clock)
+        return at.astimezone(UTC).replace(tzinfo=None) if at.tzinfo else at
+    except (ValueError, OverflowError):
+        raise UsageError(f"{stated!r} is no time. Write it as 2024-03-01 or 2024-03-01T10:00Z{otherwise}.") from None
+
+
+def _parsed(text: str) -> date:
+    text = re.sub(r"^(\d{8})(\d\d)$", r"\1T\2", text)  # as a date, Python would drop the hour
+    return (date if len(text) <= len("2024-03-01") else datetime).fromisoformat(text)
 
 
 def length_of(name: str, stated: str | timedelta) -> timedelta:

@@ -72,6 +72,8 @@ def glimpses_of(scanner: Scanner, keys: Sequence[PartitionKey], columns: Collect
 def head_sample(scanner: Scanner, rows: StagedRows, key: PartitionKey) -> pa.Table:
     """The part of the partition's sample that is among its first rows."""
     schema, wanted = sampled_schema(scanner.scope), math.ceil(rows.rows(key) * HEAD_SHARE)
+    if not schema:
+        return pa.table({})
     files = rows.files[key][: bisect_left(list(accumulate(file.rows for file in rows.files[key])), wanted) + 1]
     head = f"(SELECT * FROM {BATCH} WHERE {ROW_NUMBER} < {wanted})"
     sql = sample_query(scanner.scope, {head: Draw.first(rows.rows(key), schema)})

@@ -33,9 +33,10 @@ Profiles = dict[PartitionKey, Profile]
 
 
 def may_ration(batch: Batch, standing: Standing) -> bool:
-    """Repairs, groups and completions are audited in full, and so is an addition to rows that now have no signal."""
-    unvouched = batch.mode.adds and any(key not in standing.signals for key in standing.histories)
-    return not (batch.is_repair or batch.group or batch.complete or batch.mode is Mode.RECHECK or unvouched)
+    """Only a full audit can vouch for rows that have no signal, or tell new failures from overridden ones."""
+    joined = map(standing.lineage, standing.histories if batch.mode.adds else ())
+    doubtful = any(not each.signal or any(edition.decided_by for edition in each.since_replacement) for each in joined)
+    return not (batch.is_repair or batch.group or batch.complete or batch.mode is Mode.RECHECK or doubtful)
 
 
 def source_of(batch: Batch) -> str:
