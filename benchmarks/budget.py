@@ -1,6 +1,6 @@
 """Five ways to audit a stream of windows with faults in it: the latency of each, and what each holds.
 
-python -m benchmarks.budget [TABLE.parquet ...] [--rows 3000000] [--windows 45] [--share 0.4] [--seed 0]
+python -m benchmarks.budget [TABLE.parquet ...] [--rows 3000000] [--windows 45] [--share 0.35] [--seed 0]
 """
 
 import argparse
@@ -86,13 +86,13 @@ def replay(real: pa.Table, folder: Path, rows: int, windows: int, share: float, 
     gates, warm, found = {"first": Gate(folder / "first", "1h"), "sample": Gate(folder / "sample", None)}, [], []
     for number, window in enumerate(windows_of(days, rows, _HISTORY, windows, seed)):
         if number == _HISTORY:
-            first, budget = gates.pop("first"), f"{share * np.median(warm[-10:]) * 1000:.0f}ms"
+            first, budget = gates.pop("first"), f"{share * np.median(warm[-10:]) * window.peak * 1000:.0f}ms"
             print(f"The budget is {budget}", file=sys.stderr)
             stated = {"light": ["0"], "heavy": [None], "risk_naive": [budget, by_load_alone], "adaptive": [budget]}
             gates |= {name: first.copied(folder / name, *own) for name, own in stated.items()}
         seen = _in_turn(gates, window, folder / "staged", number)
         if number < _HISTORY:
-            warm.append(seen["first"]["wall"])
+            warm.append(seen["first"]["wall"] / len(window.rows))
         else:
             found.append({"fault": window.fault, "warned": window.warned, **seen})
         told = (f"{name} {seen[name]['wall']:.2f}{'*' * seen[name]['held']}" for name in gates)
@@ -170,6 +170,6 @@ if __name__ == "__main__":
     parser.add_argument("tables", nargs="*", type=Path, help="Parquet files with a date or a time; by default, flights")
     parser.add_argument("--rows", type=int, default=3_000_000, help="in a usual window")
     parser.add_argument("--windows", type=int, default=45, help=f"that are judged, after {_HISTORY} of history")
-    parser.add_argument("--share", type=float, default=0.4, help="the budget, over the median time of a full audit")
+    parser.add_argument("--share", type=float, default=0.35, help="the budget, over a full audit of a large window")
     parser.add_argument("--seed", type=int, default=0)
     print(json.dumps(main(**vars(parser.parse_args()))))

@@ -18,6 +18,7 @@ _FEW_VALUES = 30
 @dataclass(frozen=True)
 class Window:
     rows: pa.Table
+    peak: float  # the rows of the stream's large windows: the 95th percentile of those that are judged, undamaged
     fault: str | None = None
     warned: bool = False  # the window before it had the same fault
 
@@ -76,6 +77,7 @@ def windows_of(days: list[pa.Table], rows: int, clean: int, judged: int, seed: i
     first = random.integers(1, len(days) - clean - judged)  # the table's own first and last may be partial
     copies = max(round(rows / np.median([len(day) for day in days[first : first + clean]])), 1)
     faults = iter([FAULTS[place] for _ in range(judged) for place in random.permutation(len(FAULTS))])
+    peak = copies * np.percentile([len(day) for day in days[first + clean :][:judged]], 95)
     position = first
     for length in [*[0] * clean, *_episodes(judged, random)]:
         some, salt = range(position, position + max(length, 1)), random.integers(2**32)
@@ -84,7 +86,7 @@ def windows_of(days: list[pa.Table], rows: int, clean: int, judged: int, seed: i
             fault = next(faults)
             damaged = [_damaged(days[place], days[place - 1], fault, salt) for place in some]
         for place, each in enumerate(damaged):
-            yield Window(_scaled(each, copies, random), fault and fault.name, place > 0)
+            yield Window(_scaled(each, copies, random), peak, fault and fault.name, place > 0)
         position = some.stop
 
 
