@@ -81,10 +81,8 @@ class _Sink:
         from wap.engines.spark_streaming import query_id
 
         workspace_on = self._opened = self._opened or self._open(rows.sparkSession)
-        micro, workspace = (
-            MicroBatch(query_id(rows.sparkSession, self.checkpoint), epoch, rows),
-            workspace_on(self.engine),
-        )
+        micro = MicroBatch(query_id(rows.sparkSession, self.checkpoint), epoch, rows)
+        workspace = workspace_on(self.engine)
         with announce(lambda: [workspace]):
             take(workspace, self.feed, micro, None if self.engine == "spark" else workspace_on("spark"))
 

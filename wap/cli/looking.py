@@ -26,10 +26,12 @@ def rows(
     from wap.cli import export
     from wap.verdict.words import counted
 
-    project = call.open()
-    sources = (project.root / path for path in project.workspace(table).batch(batch).provenance.paths)
-    save = export.saver(out, sources) if out else None
-    found = project.table(table).rows(batch, partition=partition_values(partition), tolerated=tolerated, reveal=reveal)
+    project, save = call.open(), None
+    target = project.table(table)
+    if out:
+        sent = project.workspace(table).batch(batch).provenance.paths
+        save = export.saver(out, (project.root / path for path in sent))
+    found = target.rows(batch, partition=partition_values(partition), tolerated=tolerated, reveal=reveal)
     if save:
         count = save(found)
         return Output(

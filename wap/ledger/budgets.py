@@ -143,7 +143,7 @@ class Budgets(Records):
             {"audit": d.audit, "partition_key": d.key, "kind": d.kind, "batch": d.batch, "due": d.due} for d in owed
         ]
         if rows:
-            connection.execute(sa.insert(debts), [{"table_name": self._table, **row} for row in rows])
+            connection.execute(sa.insert(debts).values(table_name=self._table), rows)
 
     def _memory(self, connection: sa.Connection) -> Memory:
         stored = connection.scalar(sa.select(tables.c.controller).where(tables.c.table_name == self._table))
