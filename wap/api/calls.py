@@ -8,7 +8,6 @@ from wap.api.outcomes import announce, storage_errors
 from wap.engines import Engine, open_engine
 from wap.sources import is_dataframe
 from wap.steps.workspace import Workspace
-from wap.steps.writing.provenance import note_read
 
 Named = Mapping[str, Any] | None
 Names = str | Sequence[str]
@@ -21,11 +20,6 @@ class Calls:
     def __init__(self, name: str, workspace: Callable[[str, Engine | None], Workspace]) -> None:
         self.name, self._workspace_on = name, workspace
         self._written_on: dict[str, Engine] = {}
-
-    def _reading(self) -> Workspace:
-        """The next table that this thread writes is taken to be made from this one."""
-        note_read(workspace := self._workspace())
-        return workspace
 
     def _workspace(self, *, data: Any = None, batch: str = "") -> Workspace:
         engine = open_engine("spark", data.sparkSession) if is_dataframe(data) else self._written_on.get(batch)

@@ -63,7 +63,7 @@ def incidents(call: Call, table: OptionalTable = None) -> Output:
         skipped = 1 if table else 0
         steps = [f"See the rows:  wap rows {shlex.join([i.table, i.batch])}" for i in found if i.batch][-1:]
         steps.append(f"See why:       wap explain {last.table} {last.id}")
-        if late := [incident.table for incident in found if not incident.batch]:
+        if late := [incident.table for incident in found if not (incident.batch or incident.is_stale)]:
             steps.append(f"If what is late will not come:  wap dismiss {late[-1]} ID --by NAME --reason TEXT")
         return "\n".join([columns(header[skipped:], (line[skipped:] for line in lines)), "", *steps])
 
@@ -93,10 +93,15 @@ def status(call: Call, table: OptionalTable = None) -> Output:
         )
         notes = [f"See what is held or late:  wap incidents {s.table}" for s in found if s.incidents]
         notes += [
+            f"{s.table} has stale partitions: {len(s.stale):,}. Run its job again for them. {key}: {reason}"
+            for s in found
+            for key, reason in list(s.stale.items())[:1]
+        ]
+        notes += [
             f"{s.table} has partitions with no signal: {s.unsignalled:,}. Audit them with: wap recheck {s.table}\n"
             f"Or take them as they are:  wap adopt {s.table}"
             for s in found
-            if s.unsignalled and s.shadow_failures is None
+            if s.unsignalled > len(s.stale) and s.shadow_failures is None
         ]
         notes += [
             f"{s.table} has failures in shadow: {s.shadow_failures:,}. See: wap shadow {s.table} --again"

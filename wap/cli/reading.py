@@ -64,8 +64,11 @@ def changes(
 ) -> Output:
     """List the signals given or withdrawn since a cursor."""
     found = call.open().table(table).changes(after, limit=limit)
-    lines = ((c.cursor, c.key, "withdrawn" if c.withdrawn else "signalled", c.rows, c.version, c.batch) for c in found)
-    header = ("CURSOR", "PARTITION", "CHANGE", "ROWS", "VERSION", "BATCH")
+    lines = (
+        (c.cursor, c.key, "withdrawn" if c.withdrawn else "signalled", c.rows, c.version, c.batch, c.reason)
+        for c in found
+    )
+    header = ("CURSOR", "PARTITION", "CHANGE", "ROWS", "VERSION", "BATCH", "REASON")
     return Output(lambda: [c.to_json() for c in found], lambda: columns(header, lines) if found else "No changes.")
 
 

@@ -96,7 +96,7 @@ class Budgets(Records):
     def failed(self, debt: Debt, signal: Signal) -> bool:
         """Withdraws the signal, unless it has been renewed."""
         with self._database.writing(self._table) as connection:
-            if not Signals(self._database, self._table).withdraw(connection, [signal]):
+            if not Signals(self._database, self._table).withdraw(connection, [signal], "it failed a deferred check"):
                 return False
             own, by_audit = published_partitions, sa.select(publications.c.id).where(publications.c.audit == debt.audit)
             refuted = own.update().where(own.c.publication.in_(by_audit), own.c.partition_key == debt.key)

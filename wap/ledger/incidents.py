@@ -96,6 +96,17 @@ class Incidents(Records):
             self._open(connection, NO_BATCH, rows)
         return True
 
+    def open_stale(self, connection: sa.Connection, causes: Mapping[PartitionKey, Cause]) -> None:
+        """Opens an incident for each partition that awaits being built again, unless it has one."""
+        known = {each.key for each in self._awaited(connection).values() if each.stale}
+        awaited = Awaited(PartitionKey(), datetime.now(UTC), stale=True).to_json()
+        rows = [
+            {"partition_key": key, "awaited": awaited, **_told(Diagnosis((cause,)))}
+            for key, cause in causes.items()
+            if key not in known
+        ]
+        self._open(connection, NO_BATCH, rows)
+
     def stand_alone(self, ids: Collection[int]) -> None:
         """They have outlasted the incident that they were part of, and raise an alarm of their own."""
         with self._database.writing(self._table) as connection:
@@ -120,18 +131,23 @@ class Incidents(Records):
         self._close(connection, sorted(set(still) & set(ids)), why)
 
     def close_rechecks(self, connection: sa.Connection, keys: Collection[PartitionKey], but: str, why: str) -> None:
-        """Their rows are the table's own, so a later recheck or a rollback answers them."""
+        """Closes the incidents of rechecks and of stale rows, which a later recheck or a rollback answers."""
         own = sa.and_(batches.c.table_name == self._table, batches.c.id == incidents.c.batch)
         query = sa.select(incidents.c.id, incidents.c.partition_key).join(batches, own).where(self._is_open())
         found = connection.execute(query.where(batches.c.mode == Mode.RECHECK, batches.c.id != but))
-        self._close(connection, [id_ for id_, key in found if key in keys], why)
+        stale = [(id_, each.key) for id_, each in self._awaited(connection).items() if each.stale]
+        self._close(connection, [id_ for id_, key in (*found, *stale) if key in keys], why)
 
     def close_late(self, connection: sa.Connection, arrived: Collection[PartitionKey], batch: str, why: str) -> None:
         if not (awaited := self._awaited(connection)):
             return
         own = sa.select(batches.c.provenance).where(batches.c.table_name == self._table, batches.c.id == batch)
         paths = (connection.scalar(own) or {}).get("paths", ())
-        answered = [id_ for id_, each in awaited.items() if any(each.is_met_by(key, paths) for key in arrived)]
+        answered = [
+            id_
+            for id_, each in awaited.items()
+            if (each.key in arrived if each.stale else any(each.is_met_by(key, paths) for key in arrived))
+        ]
         self._close(connection, answered, why)
 
     def follow_audit(

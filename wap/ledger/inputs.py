@@ -19,8 +19,9 @@ class Inputs(Records):
             insert = sa.insert(inputs).values(table_name=self._table, seen_at=datetime.now(UTC))
             connection.execute(insert, [{"input": table} for table in tables])
 
-    def of_all(self) -> dict[str, set[str]]:
-        found = defaultdict(set)
-        for row in self._select(inputs.select().where(inputs.c.seen_at > datetime.now(UTC) - _REMEMBERED)):
+    def of_all(self, *, ever: bool = False) -> dict[str, set[str]]:
+        """Returns the inputs of each table: those seen lately, or with `ever` all of them."""
+        found, lately = defaultdict(set), inputs.c.seen_at > datetime.now(UTC) - _REMEMBERED
+        for row in self._select(inputs.select().where(sa.true() if ever else lately)):
             found[row.table_name].add(row.input)
         return dict(found)

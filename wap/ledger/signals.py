@@ -10,6 +10,7 @@ from wap.batch.partition import PartitionKey, in_order
 from wap.ledger.database import Records, of_keys
 from wap.ledger.schema import events, publications, signals, tables
 from wap.publication import Edition, Outcome, Publication, Signal, SignalChange, State
+from wap.publication.losses import Withdrawal
 
 _GIVEN, _WITHDRAWN = "signalled", "signal_withdrawn"
 
@@ -50,13 +51,18 @@ class Signals(Records):
         query = events.select().where(kinds, events.c.id > after).order_by(events.c.id).limit(limit)
         return [_change(row) for row in self._select(query)]
 
+    def withdrawals(self) -> list[Withdrawal]:
+        """Returns every withdrawal, oldest first."""
+        found = self._select(events.select().where(self._of_kinds(_WITHDRAWN)).order_by(events.c.id))
+        return [_withdrawal(row.at, row.details) for row in found]
+
     def reconcile(
         self, overtaken: Iterable[Signal], changed: Iterable[Signal], delta_id: str, version: int, sequence: int
     ) -> None:
         """`sequence` is the last publication that had ended when the signals were checked."""
         with self._database.writing(self._table) as connection:
-            self.withdraw(connection, overtaken)
-            if keys := self.withdraw(connection, changed):
+            self.withdraw(connection, overtaken, "its group is being published", in_passing=True)
+            if keys := self.withdraw(connection, changed, "its rows were changed outside wap"):
                 self._event(connection, "changed_outside", {"partitions": len(keys), "first": dict(keys[0].parts)})
             own = publications.c
             later = sa.exists().where(own.table_name == self._table, own.sequence > sequence, own.state == State.DONE)
@@ -77,7 +83,9 @@ class Signals(Records):
         self._follow_table(connection, outcome)
         unaudited = {key for key, change in publication.changes.items() if change.unvouched}
         given = {k: e for k, e in vouched.items() if e and not (publication.mode is Mode.ROLLBACK and k in unaudited)}
-        self.withdraw(connection, self._read(connection, publication.changes.keys() - given.keys()))
+        lost = self._read(connection, publication.changes.keys() - given.keys())
+        why = "it was rolled back" if publication.mode is Mode.ROLLBACK else f"batch {publication.batch} changed it"
+        self.withdraw(connection, lost, why, in_passing=True)
         if not given:
             return
         replaced = signals.delete().where(self._is_ours(), signals.c.partition_key == sa.bindparam("key"))
@@ -106,17 +114,21 @@ class Signals(Records):
         marked = sa.select(tables.c.delta_id, tables.c.reconciled_version).where(tables.c.table_name == self._table)
         delta_id, version = connection.execute(marked).one()
         if delta_id not in (None, outcome.delta_id):
-            self.withdraw(connection, self._read(connection, None))
+            self.withdraw(connection, self._read(connection, None), "another table has taken its place")
         if outcome.version is not None and (delta_id != outcome.delta_id or version >= outcome.version - 1):
             connection.execute(self._mark().values(delta_id=outcome.delta_id, reconciled_version=outcome.version))
 
-    def withdraw(self, connection: sa.Connection, withdrawn: Iterable[Signal]) -> list[PartitionKey]:
+    def withdraw(
+        self, connection: sa.Connection, withdrawn: Iterable[Signal], reason: str | None = None, **kind: bool
+    ) -> list[PartitionKey]:
+        """Withdraws the signals, and returns their keys. `kind` may set the flags of a `Withdrawal`."""
         keys = []
         for signal in withdrawn:
             # Only if no publication has renewed it meanwhile.
             same = (signals.c.partition_key == signal.key, signals.c.publication == signal.publication)
             if connection.execute(signals.delete().where(self._is_ours(), *same)).rowcount:
-                self._event(connection, _WITHDRAWN, {"key": dict(signal.key.parts), "batch": signal.batch})
+                told = {"key": dict(signal.key.parts), "batch": signal.batch, "reason": reason, **kind}
+                self._event(connection, _WITHDRAWN, told)
                 keys.append(signal.key)
         return keys
 
@@ -143,4 +155,9 @@ def _change(row: sa.Row[Any]) -> SignalChange:
     told, withdrawn = row.details, row.kind == _WITHDRAWN
     complete = None if withdrawn else told.get("complete", True)
     key = PartitionKey.of(told["key"])
-    return SignalChange(row.id, key, withdrawn, told["batch"], row.at, told.get("version"), told.get("rows"), complete)
+    facts = (told.get("version"), told.get("rows"), complete, told.get("reason"))
+    return SignalChange(row.id, key, withdrawn, told["batch"], row.at, *facts)
+
+
+def _withdrawal(at: datetime, told: Mapping[str, Any]) -> Withdrawal:
+    return Withdrawal(PartitionKey.of(told["key"]), at, told.get("reason"), "stale" in told, "in_passing" in told)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 from wap.batch.partition import PartitionKey, spell
@@ -14,6 +14,23 @@ _PERIOD = re.compile(_YEAR + r"(?:[-/_.](\d\d)|-?[Qq]([1-4])|-?[Ww](\d\d))")
 _BARE_MONTH = re.compile(_YEAR + r"(\d\d)")  # as likely a code, so its column's name must say that it is not
 _NAMES_A_MONTH = re.compile(r"month|mon|mth|ym|yyyymm|period|date|dt|ds", re.IGNORECASE)
 _PART_NAMES = {"year": "year|yr|yyyy", "month": "month|mon|mth|mm", "day": "day|dd", "hour": "hour|hr|hh"}
+_GRAIN_NAMES = {  # the finest first
+    "hour": _PART_NAMES["hour"],
+    "day": _PART_NAMES["day"],
+    "week": "week|wk",
+    "month": _PART_NAMES["month"],
+    "quarter": "quarter|qtr",
+    "year": _PART_NAMES["year"],
+}
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_PROBE = datetime(2024, 11, 13, 12)  # each way of spelling a key cuts this moment to another start
+_GRAINS = {
+    datetime(2024, 11, 13): "day",
+    datetime(2024, 11, 11): "week",
+    datetime(2024, 11, 1): "month",
+    datetime(2024, 10, 1): "quarter",
+    datetime(2024, 1, 1): "year",
+}
 
 
 @dataclass(frozen=True)
@@ -54,6 +71,43 @@ def key_at(like: PartitionKey, moment: datetime) -> PartitionKey:
     return PartitionKey(tuple((n, t if n in series or not t else _spelt(moment, n, t)) for n, t in like.parts))
 
 
+@lru_cache(maxsize=2**16)
+def period(key: PartitionKey) -> tuple[datetime, datetime] | None:
+    """Returns when a partition starts and ends, by how its key is spelt and named. None where it tells no time.
+
+    A date or a time at the start of the period that its column names, as in month=2024-03-01, stands for all of it.
+    """
+    at = place(key)
+    if (start := at.moment) is None:
+        return None
+    words = {word for name in key.columns if name not in at.series.columns for word in _words(name)}
+    spelt = _GRAINS.get(place(key_at(key, _PROBE)).moment or _PROBE, "hour")
+    named = next((grain for grain, names in _GRAIN_NAMES.items() if words & set(names.split("|"))), None)
+    named = named or ("day" if words & {"date", "dt", "ds"} else spelt)
+    try:
+        fits = [grain for grain in (spelt, named) if _is_start(start, grain)]
+        return start, max((_end(start, grain) for grain in fits), default=_end(start, spelt))
+    except (ValueError, OverflowError):
+        return start, datetime.max
+
+
+def _is_start(moment: datetime, grain: str) -> bool:
+    if grain in _MONTHS:
+        return moment == datetime(moment.year, moment.month, 1)
+    return grain == "hour" or moment == datetime(moment.year, moment.month, moment.day)
+
+
+def _end(start: datetime, grain: str) -> datetime:
+    if grain not in _MONTHS:
+        return start + timedelta(**{f"{grain}s": 1})
+    years, month = divmod(start.month - 1 + _MONTHS[grain], 12)
+    return datetime(start.year + years, month + 1, 1)
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.split(r"[\W_]|(?<=[a-z])(?=[A-Z])", name)]
+
+
 def _spelt(moment: datetime, name: str, like: str) -> str | None:
     numbers: tuple[int, ...]
     if part := _part(name, like):
@@ -75,7 +129,7 @@ def _spelt(moment: datetime, name: str, like: str) -> str | None:
 
 def _part(name: str, text: str) -> str | None:
     """By the last word of the column's name, as in `order_year` or `orderYear`."""
-    word = re.split(r"[\W_]|(?<=[a-z])(?=[A-Z])", name)[-1].lower()
+    word = _words(name)[-1]
     named = (part for part, names in _PART_NAMES.items() if word in names.split("|"))
     return next(named, None) if re.fullmatch(r"[0-9]{1,4}", text) else None
 

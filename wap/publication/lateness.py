@@ -29,6 +29,7 @@ class Awaited:
     due: datetime
     period: tuple[datetime, datetime] | None = None  # any partition from the first moment up to the second would do
     call: Mapping[str, Any] | None = None  # that was to bring it, and failed
+    stale: bool = False  # it came, and must be built again, as rows that it was made from were taken back
 
     @property
     def cause(self) -> Cause:
@@ -47,16 +48,17 @@ class Awaited:
     def repeats(self, other: Self) -> bool:
         if self.call:
             return other.call is not None and all(self.call[name] == other.call[name] for name in ("batch", "paths"))
-        return self.key == other.key and (other.call is not None or self.period == other.period)
+        return self.key == other.key and not other.stale and (other.call is not None or self.period == other.period)
 
     def to_json(self) -> dict[str, Any]:
         period = self.period and [at.isoformat() for at in self.period]
-        return {"due": self.due.isoformat(), "period": period, "call": self.call}
+        return {"due": self.due.isoformat(), "period": period, "call": self.call, "stale": self.stale}
 
     @classmethod
     def from_json(cls, key: PartitionKey, fields: Mapping[str, Any]) -> Self:
         ends = [datetime.fromisoformat(at) for at in fields["period"] or ()]
-        return cls(key, datetime.fromisoformat(fields["due"]), (ends[0], ends[1]) if ends else None, fields.get("call"))
+        period = (ends[0], ends[1]) if ends else None
+        return cls(key, datetime.fromisoformat(fields["due"]), period, fields.get("call"), bool(fields.get("stale")))
 
 
 @dataclass(frozen=True)

@@ -114,6 +114,8 @@ def _raised(workspace: Workspace, event: Event) -> Words:
     if affects := [name for names in affected(workspace) for name in names]:
         evidence.append(f"It affects {', '.join(affects)}")
     commands = [f"See why:  wap explain {table} {found[0].id}", f"Try a repair:  wap repair {table} --dry-run"]
+    if all(each.is_stale for each in found):
+        return f"{counted(len(found), 'signal')} withdrawn, for a fault upstream", evidence, commands[:1]
     if not (batch := event.details["batch"]):
         commands.append(f"If it will not come:  wap dismiss {table} --by NAME --reason TEXT")
         return f"{counted(len(found), 'partition') if found[0].key.parts else 'data'} late", evidence, commands

@@ -47,7 +47,7 @@ class Explanation:
     def _lines(self) -> Iterator[str]:
         incident, table = self.incident, shlex.quote(self.incident.table)
         state = f"closed, as {incident.closed_because}" if incident.closed_at else "open"
-        what = f"held in batch {incident.batch}" if incident.batch else "not come"
+        what = f"held in batch {incident.batch}" if incident.batch else "stale" if incident.is_stale else "not come"
         yield f"Incident {incident.id}: {incident.table}, {incident.key}, {what}; {state}"
         if self.root:
             yield f"It is part of incident {self.root.id}:  wap explain {shlex.quote(self.root.table)} {self.root.id}"

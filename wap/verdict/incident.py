@@ -15,6 +15,8 @@ KINDS = (
     *("code_change", "contract_change", "infrastructure", "unknown"),
 )
 
+STALE_INPUT = "stale_input"  # the check on rows that were made from upstream rows that have been taken back
+DOWNSTREAM = "downstream"  # in a rollback's report, the signals that it has cost other tables
 DISCARDED = " discarded it: "  # in why an incident was closed, between the person and their reason
 
 
@@ -76,6 +78,11 @@ class Incident:
     feedback: Feedback | None = None
     awaited: Mapping[str, Any] | None = None  # where it has no batch
     alarm: str | None = None  # shared by those that make one alert
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the partition waits to be built again, as rows that it was made from were taken back."""
+        return bool(self.awaited and self.awaited.get("stale"))
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from wap.printable import printable
+from wap.verdict.incident import DOWNSTREAM
 from wap.verdict.words import as_options, counted, shown
 
 if TYPE_CHECKING:
@@ -18,7 +19,8 @@ _PARTITIONS, _CHECKS, _ROWS, _CELLS, _WARNINGS = 5, 4, 2, 6, 3
 def summarise(report: "Report") -> str:
     if report.rollback:
         told = (f"{p.key} ({counted(p.rows, 'row')}): {p.checks[0].message}" for p in report.partitions)
-        return "\n".join(map(printable, [f"{report.table}:", *told]))
+        below = dict.fromkeys(c.message for p in report.partitions for c in p.checks if c.check == DOWNSTREAM)
+        return "\n".join(map(printable, [f"{report.table}:", *told, *below]))
     lines, word = [_headline(report)], "failed" if report.trial else "held"
     for partition in report.held[:_PARTITIONS]:
         lines += ["", *_held(partition, word.upper())]

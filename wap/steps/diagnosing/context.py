@@ -18,7 +18,7 @@ from wap.steps.watching.outages import failures_since_publishing, told_in_turn
 from wap.steps.watching.upstream import Upstream
 from wap.steps.workspace import Workspace
 from wap.verdict.audit import Audit
-from wap.verdict.incident import Cause, Diagnosis, causes_of
+from wap.verdict.incident import STALE_INPUT, Cause, Diagnosis, causes_of
 from wap.verdict.report import CIRCUIT, CheckResult
 from wap.verdict.words import counted
 
@@ -55,7 +55,7 @@ class _Context:
 
     def diagnosis(self, key: PartitionKey, shown: Sequence[Cause]) -> Diagnosis:
         failed = [check for check in self._audit.partitions[key].checks if check.holds]
-        if circuit := next((check for check in failed if check.check == CIRCUIT), None):
+        if circuit := next((check for check in failed if check.check in (CIRCUIT, STALE_INPUT)), None):
             others = (cause for cause in shown if cause.kind not in ("upstream", "unknown"))
             return Diagnosis((Cause("upstream", None, circuit.message, (), 1), *others), circuit.observed)
         lead = self._upstream.lead(key, failed)

@@ -27,7 +27,7 @@ from wap.steps.workspace import Workspace
 from wap.steps.writing.intake import wanted_columns
 from wap.steps.writing.write import batch_contents
 from wap.verdict.audit import Audit
-from wap.verdict.incident import Incident
+from wap.verdict.incident import STALE_INPUT, Incident
 from wap.verdict.report import CIRCUIT, Status
 
 _BATCHES_RECALLED = 200
@@ -195,4 +195,4 @@ def sources_at(workspace: Workspace, paths: Sequence[str]) -> list[str]:
 
 
 def _is_barred(audit: Audit, incident: Incident) -> bool:
-    return any(check.check == CIRCUIT for check in audit.partitions[incident.key].checks)
+    return any(check.check in (CIRCUIT, STALE_INPUT) for check in audit.partitions[incident.key].checks)

@@ -50,7 +50,8 @@ def chronicle(workspace: Workspace, partition: Mapping[str, object] | None) -> l
         for key, batch, at, verdict, rows in ledger.audits.verdicts_on(keys)
     ]
     found += [each for history in ledger.editions.of(keys).values() for each in publications_in(history)]
-    found += [Occurrence(c.key, c.at, "withdrawn", c.batch) for c in ledger.signals.changes(0, only_withdrawals=True)]
+    withdrawals = ledger.signals.changes(0, only_withdrawals=True)
+    found += [Occurrence(each.key, each.at, "withdrawn", each.batch, reason=each.reason) for each in withdrawals]
     found += map(_discard, ledger.incidents.discarded())
     found = [each for each in found if selection.covers(each.key)]
     if absent := selection.absent_from(each.key for each in found):

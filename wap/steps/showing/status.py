@@ -10,6 +10,7 @@ from wap.steps.auditing.present import unsignalled
 from wap.steps.publishing.reconcile import catch_up
 from wap.steps.showing.dossier import discreet_incident
 from wap.steps.watching.deadlines import watch_deadlines
+from wap.steps.watching.withdrawing import stale_partitions
 from wap.steps.workspace import Workspace
 from wap.verdict.incident import Incident
 from wap.verdict.report import plain
@@ -31,6 +32,7 @@ class TableStatus:
     last_batch: str | None
     last_written_at: datetime | None
     unfinished_batch: str | None  # its publication was interrupted; empty for a rollback
+    stale: dict[str, str]  # why each partition that must be built again lost its signal
 
     def to_json(self) -> dict[str, Any]:
         return dict(plain(vars(self)))
@@ -64,4 +66,5 @@ def status(workspace: Workspace) -> TableStatus:
         last_batch=batch.id if batch else None,
         last_written_at=batch.sent_at if batch else None,
         unfinished_batch=standing.unfinished.batch if standing.unfinished else None,
+        stale={str(key): reason for key, reason in stale_partitions(workspace).items()},
     )

@@ -1,25 +1,27 @@
 """Which tables are made from which: as declared, by their references, and as jobs were seen to read them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import datetime
 from functools import cached_property
 
 from wap.batch.partition import PartitionKey
 from wap.errors import UsageError, did_you_mean
-from wap.profile.timeline import key_at, place
+from wap.profile.timeline import period, place
 from wap.steps.workspace import Workspace
-
-_NOON = datetime(2024, 1, 1, 12)
 
 
 class Dependencies:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._tables = workspace, workspace.layout.table_names()
+    def __init__(self, workspace: Workspace, *, ever: bool = False) -> None:
+        """With `ever`, an input counts however long ago a job last read it."""
+        self._workspace, self._ever = workspace, ever
+
+    @cached_property
+    def _tables(self) -> list[str]:
+        return self._workspace.layout.table_names()
 
     @cached_property
     def _seen(self) -> dict[str, set[str]]:
-        return self._workspace.ledger.inputs.of_all() if self._workspace.has_ledger else {}
+        return self._workspace.ledger.inputs.of_all(ever=self._ever) if self._workspace.has_ledger else {}
 
     def feeding(self, table: str) -> list[str]:
         """Those that its rows are made from."""
@@ -36,16 +38,22 @@ class Dependencies:
 
     def upstream(self, table: str) -> list[str]:
         """The nearest first."""
-        found = [table]
-        for each in found:
-            found += [parent for parent in self.parents(each) if parent not in found]
-        return found[1:]
+        return _reached(table, self.parents)
+
+    def sources(self, table: str) -> list[str]:
+        """Returns the tables that its rows are made from, at any remove."""
+        return _reached(table, self.feeding)
+
+    def made_from(self, table: str) -> list[str]:
+        """Returns the tables whose rows are made from its rows, at any remove."""
+        return self._below(table, self.feeding)
 
     def downstream(self, table: str) -> list[str]:
-        parents, found = {name: self.parents(name) for name in self._tables}, [table]
-        for each in found:
-            found += [name for name in self._tables if each in parents[name] and name not in found]
-        return found[1:]
+        return self._below(table, self.parents)
+
+    def _below(self, table: str, above: Callable[[str], list[str]]) -> list[str]:
+        parents = {name: above(name) for name in self._tables}
+        return _reached(table, lambda each: [name for name in self._tables if each in parents[name]])
 
     def consumers(self, tables: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(name for table in tables for name in self._workspace.other(table).contract.consumers))
@@ -59,6 +67,13 @@ class Dependencies:
         return sorted({name for name in names if name in self._tables} - {table})
 
 
+def _reached(table: str, step: Callable[[str], list[str]]) -> list[str]:
+    found = [table]
+    for each in found:
+        found += [name for name in step(each) if name not in found]
+    return found[1:]
+
+
 def corresponds(own: PartitionKey, other: PartitionKey) -> bool | None:
     """Whether two tables' partitions are of the same time and place. None where their keys do not tell."""
     mine, theirs = place(own), place(other)
@@ -66,8 +81,7 @@ def corresponds(own: PartitionKey, other: PartitionKey) -> bool | None:
     shared = [values[name] == text for name, text in mine.series.parts if name in values]
     if not all(shared):
         return False
-    if mine.moment is None or theirs.moment is None:
+    first, second = period(own), period(other)
+    if first is None or second is None:
         return True if shared else None
-    # A day is made from its hours, and an hour from its day.
-    spells_hours = [place(key_at(key, _NOON)).moment == _NOON for key in (own, other)]
-    return mine.moment == theirs.moment if all(spells_hours) else mine.moment.date() == theirs.moment.date()
+    return first[0] < second[1] and second[0] < first[1]  # a day is made from its hours, and a month from its days

@@ -1,20 +1,23 @@
 """What is wrong in the tables that a partition is made from."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
+from wap.batch.model import Batch, Mode
 from wap.batch.partition import PartitionKey
 from wap.errors import WapError
 from wap.publication import Signal
 from wap.repair.policy import BREAK
-from wap.steps.publishing.reconcile import catch_up
+from wap.steps.publishing.reconcile import Standing, catch_up
 from wap.steps.watching.dependencies import Dependencies, corresponds
+from wap.steps.watching.staleness import Stale, Staleness
 from wap.steps.workspace import Workspace
-from wap.verdict.incident import Cause, Incident
-from wap.verdict.report import CIRCUIT, CheckResult, Status
+from wap.verdict.audit import Audit, Plan
+from wap.verdict.incident import STALE_INPUT, Cause, Incident
+from wap.verdict.report import CIRCUIT, CheckResult, PartitionReport, Status
 
 log = logging.getLogger(__name__)
 # How likely each sign makes it that the fault came from there.
@@ -74,7 +77,7 @@ class _Parent:
             blocks = feeds and (same or (same is None and not failed))
             if same is not False or orphaned:
                 confidence = _SAME_PARTITION_OPEN if blocks or orphaned else _OTHER_OPEN if feeds else _UNRELATED
-                what = "held" if incident.batch else "late"
+                what = "held" if incident.batch else "stale" if incident.is_stale else "late"
                 words = f"{incident.key} is {what} there (incident {incident.id}, {incident.causes[0].kind})"
                 against = () if blocks or orphaned else (f"nothing ties that partition to {key}",)
                 yield Lead(self._cause(words, confidence, against), incident)
@@ -115,3 +118,47 @@ def barred(
         result = CheckResult(CIRCUIT, None, Status.FAIL, message, record.incident, cause="upstream")
         found |= {key: [result] for key in keys if table in above and corresponds(key, record.key) is not False}
     return found
+
+
+def with_stale_inputs(
+    workspace: Workspace,
+    batch: Batch,
+    judged: Mapping[PartitionKey, PartitionReport],
+    plans: Mapping[PartitionKey, Plan],
+    standing: Standing,
+    published: Collection[PartitionKey] = (),
+) -> dict[PartitionKey, PartitionReport]:
+    """Adds a failed check to each partition that would have rows made from upstream rows that were taken back."""
+    staleness, found = Staleness(workspace), dict(judged)
+    for key in (key for key in judged if key not in published) if staleness.losses else ():
+        own, lineage = judged[key], standing.lineage(key)
+        stale = staleness.of_batch(batch, key, judged) if own.rows and batch.rows else None
+        advice = "Build it again from the rows that are signalled now"
+        rewrites_all = batch.mode is Mode.MERGE and key in plans and plans[key].rows == own.rows - own.quarantined
+        if not stale and batch.mode.adds and not rewrites_all and lineage.signal is None:
+            stale = staleness.of_rows(workspace.table, lineage.editions)
+            advice = "Those rows are still in the table. Build the whole partition again with --mode replace"
+            advice += f", or first run: wap rollback {workspace.table} --batch {stale.batch}" if stale else ""
+        if stale:
+            found[key] = replace(own, checks=(*own.checks, _held_as(stale, advice)))
+    return found
+
+
+def _held_as(stale: Stale, advice: str) -> CheckResult:
+    evidence = {"lost_at": stale.loss.at.isoformat()}
+    return CheckResult(STALE_INPUT, None, Status.FAIL, f"{stale}. {advice}", cause="upstream", evidence=evidence)
+
+
+def has_turned_stale(
+    workspace: Workspace, batch: Batch, audit: Audit, standing: Standing, keys: Collection[PartitionKey]
+) -> bool:
+    """Tells whether one of these partitions rests on upstream rows that were taken back after its audit."""
+    now = with_stale_inputs(workspace, batch, audit.partitions, audit.plans, standing, audit.partitions.keys() - keys)
+    last = {key: now[key].checks[-1] for key in keys if now[key] is not audit.partitions[key]}
+    return any(all(each.evidence != last[key].evidence for each in audit.partitions[key].checks) for key in last)
+
+
+def was_made_again(batch: Batch, audit: Audit) -> bool:
+    """Tells whether a batch that was held as stale has been sent again since, which calls for another audit."""
+    checks = (check for each in audit.partitions.values() for check in each.checks)
+    return batch.sent_at > audit.at and any(check.check == STALE_INPUT for check in checks)

@@ -3,47 +3,52 @@
 import hashlib
 import inspect
 import os
-import threading
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from wap.batch.model import Provenance
 from wap.errors import UsageError
+from wap.sources import is_dataframe
 from wap.steps.watching.dependencies import Dependencies
 from wap.steps.workspace import Workspace
+from wap.steps.writing.readings import readings_behind
 
 _MOST_PATHS, _LONGEST_VERSION = 1000, 200
 _PACKAGE = Path(__file__).parents[2]
 
 
-class _Reads(threading.local):
-    """The tables that this thread has read since it last wrote, by project."""
-
-    def __init__(self) -> None:
-        self.tables: dict[Path, set[str]] = {}
-
-
-_reads = _Reads()
-
-
-def note_read(workspace: Workspace) -> None:
-    _reads.tables.setdefault(workspace.layout.root, set()).add(workspace.table)
-
-
 def provenance_of(workspace: Workspace, data: Any, code: str | None, inputs: str | Sequence[str] | None) -> Provenance:
     """Rows that are sent as files were not made by this process, so its code and its reads say nothing of them."""
-    paths, read = _paths(workspace, data), _reads.tables.pop(workspace.layout.root, set())
+    paths, readings = _paths(workspace, data), readings_behind(workspace, data)
     code = code or os.environ.get("WAP_CODE_VERSION") or (None if paths else _callers_version())
     if code and not (len(code) <= _LONGEST_VERSION and code.isprintable()):
         raise UsageError(f"A job's version must be up to {_LONGEST_VERSION} printable characters. Use a commit's hash.")
     dependencies = Dependencies(workspace)
     if inputs is None:
-        read = set(_tables_at(workspace, paths)) if paths else read
+        read = set(_tables_at(workspace, paths) if paths else (each["table"] for each in readings))
         # A consumer's reads in the same process are no inputs of the table that it consumes.
         inputs = [name for name in read if workspace.table not in (name, *dependencies.upstream(name))]
     dependencies.require_known(inputs := [inputs] if isinstance(inputs, str) else inputs, "inputs")
-    return Provenance(code, sorted(set(inputs)), paths if len(paths) <= _MOST_PATHS else ())
+    sources = {*inputs, *workspace.contract.upstream}
+    is_stream = is_dataframe(data) and data.isStreaming  # its rows are made as they are sent
+    made_at = _made_at(workspace, paths).isoformat() if sources and not is_stream else None
+    readings = [each for each in readings if each["table"] in sources and not paths]
+    remembered = paths if len(paths) <= _MOST_PATHS else ()
+    return Provenance(code, sorted(set(inputs)), remembered, made_at=made_at, readings=readings)
+
+
+def _made_at(workspace: Workspace, paths: Sequence[str]) -> datetime:
+    """Returns when the newest of the local files was written, and for any other source the present."""
+    now, places = datetime.now(UTC), [workspace.layout.root / path for path in paths if "://" not in path]
+    if len(places) < len(paths) or any((place / "_delta_log").is_dir() for place in places):
+        return now
+    try:
+        times = [file.stat().st_mtime for place in places for file in (place, *place.rglob("*")) if file.is_file()]
+    except OSError:  # reported when the source is opened
+        return now
+    return min(datetime.fromtimestamp(max(times), UTC), now) if times else now
 
 
 def _paths(workspace: Workspace, data: Any) -> list[str]:

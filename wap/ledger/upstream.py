@@ -1,0 +1,94 @@
+"""What a table's signals rest on in other tables, and how far that has been checked."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from wap.batch.model import Batch, Provenance
+from wap.batch.partition import PartitionKey
+from wap.ledger.database import Records
+from wap.ledger.incidents import Incidents
+from wap.ledger.inputs import Inputs
+from wap.ledger.schema import batches, events, publications, published_partitions
+from wap.ledger.signals import Signals
+from wap.publication import Signal, State
+from wap.verdict.incident import Cause
+
+_LOSSES = ("signal_withdrawn", "rolled_back")
+_FOLLOWED, _PASSED_ON = "upstream_followed", "loss_passed_on"
+
+
+class LastLoss(NamedTuple):
+    """A table's last rollback or withdrawal."""
+
+    event: int
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Followed:
+    """A table's signals, up to their cursor, have been checked against these last losses upstream."""
+
+    cursor: int = 0
+    losses: Mapping[str, int] = field(default_factory=dict)
+
+
+class UpstreamRecords(Records):
+    def last_losses(self, tables: Collection[str]) -> dict[str, LastLoss]:
+        """Returns the last loss of each of these tables that has had one."""
+        own = (events.c.table_name.in_(tables), events.c.kind.in_(_LOSSES))
+        lasts = sa.select(sa.func.max(events.c.id)).where(*own).group_by(events.c.table_name)
+        found = self._select(sa.select(events.c.table_name, events.c.id, events.c.at).where(events.c.id.in_(lasts)))
+        return {table: LastLoss(id_, at) for table, id_, at in found}
+
+    def to_pass_on(self) -> int | None:
+        """Returns the table's last loss, unless the tables downstream have been checked against it."""
+        own = sa.select(events.c.id, events.c.kind, events.c.details).where(events.c.table_name == self._table)
+        last = own.where(events.c.kind.in_((*_LOSSES, _PASSED_ON))).order_by(events.c.id.desc()).limit(1)
+        return next((id_ for id_, kind, _ in self._select(last) if kind != _PASSED_ON), None)
+
+    def mark_passed_on(self, loss: int) -> None:
+        """Records that the tables downstream were checked against this loss, unless there has been another."""
+        with self._database.writing(self._table) as connection:
+            later = (events.c.table_name == self._table, events.c.kind.in_(_LOSSES), events.c.id > loss)
+            if not connection.scalar(sa.select(sa.exists().where(*later))):
+                self._event(connection, _PASSED_ON, {"loss": loss})
+
+    def followed(self) -> Followed:
+        own = sa.select(events.c.details).where(events.c.table_name == self._table, events.c.kind == _FOLLOWED)
+        return next((Followed(**row[0]) for row in self._select(own.order_by(events.c.id.desc()).limit(1))), Followed())
+
+    def withdraw(self, stale: Mapping[Signal, str], followed: Followed) -> bool:
+        """Withdraws each signal for its reason, and opens its incident. False where one was renewed meanwhile."""
+        with self._database.writing(self._table) as connection:
+            signals = Signals(self._database, self._table)
+            causes = {
+                signal.key: Cause("upstream", None, f"{reason}, so it has no signal until it is built again", (), 1)
+                for signal, reason in stale.items()
+                if signals.withdraw(connection, [signal], reason, stale=True)
+            }
+            Incidents(self._database, self._table).open_stale(connection, causes)
+            if len(causes) == len(stale):
+                self._event(connection, _FOLLOWED, vars(followed))
+        return len(causes) == len(stale)
+
+    def published_keys(self, *, in_rollbacks: bool = False) -> set[PartitionKey]:
+        """Returns the partitions that were ever published, or only those that were ever rolled back."""
+        own, p = published_partitions, publications
+        query = sa.select(own.c.partition_key).distinct().join_from(own, p, p.c.id == own.c.publication)
+        query = query.where(p.c.table_name == self._table, p.c.state == State.DONE)
+        return {key for (key,) in self._select(query.where(p.c.mode == "rollback") if in_rollbacks else query)}
+
+    def made_again(self, batch: Batch, provenance: Provenance) -> None:
+        """Records that a job has made a batch's very rows again, so that they rest on what it read this time."""
+        if not (provenance.made_at or batch.provenance.made_at):
+            return
+        inputs = sorted({*batch.provenance.inputs, *provenance.inputs})
+        told = {"inputs": inputs, "made_at": provenance.made_at, "readings": provenance.readings}
+        named = batches.update().where(batches.c.table_name == self._table, batches.c.id == batch.id)
+        with self._database.writing(self._table) as connection:
+            Inputs(self._database, self._table).note(connection, provenance.inputs)
+            connection.execute(named.values(provenance=vars(batch.provenance) | told))
