@@ -1,6 +1,7 @@
 """A signal does not outlive the upstream partitions that it was made from."""
 
 import os
+import shutil
 from datetime import UTC, date, datetime
 
 import pyarrow as pa
@@ -318,3 +319,35 @@ def test_a_table_of_a_group_rests_on_what_was_published_with_it(embedded):
     assert signalled(embedded, "gold") == [[]]
     roll_back(embedded, "gold")
     assert (signalled(embedded, "gold"), amounts(embedded, "gold")) == ([[DAY1]], [10])
+
+
+@pytest.mark.parametrize("how", ["deleted", "dropped"])
+def test_an_append_builds_a_partition_again_once_its_stale_rows_are_gone(built, how):
+    roll_back(built)
+    if how == "deleted":
+        DeltaTable(built.location("gold")).delete()
+    else:
+        shutil.rmtree(built.location("gold"))
+
+    build(built, mode="append", tables=["gold"])
+    build(built, tables=["board"])
+
+    assert (signalled(built), amounts(built, "gold"), amounts(built, "board")) == ([[DAY1], [DAY1]], [10], [10])
+
+
+def test_a_correction_renews_the_signal_upstream_and_withdraws_none_downstream(built):
+    send(built, 10)
+    assert (signalled(built), built.wap("incidents").json) == ([[DAY1], [DAY1]], [])
+
+
+def test_a_stale_partition_raises_an_alert_and_its_repair_is_left_to_its_job(built, inbox):
+    built.file("conf/wap.yml", f"alerts: {{hook: {{webhook: '{inbox.url}/hook'}}}}")
+    built.file("conf/policy.yml", "tiers: {silver: {retry: execute, replay: execute, rollback: execute}}")
+    roll_back(built)
+
+    built.wap("watch")
+
+    told = [post["message"] for post in inbox.at("/hook") if post["alert"]["table"] == "gold"]
+    assert "of orders, which was rolled back" in told[0]
+    assert "run the job again" in built.wap("explain", "gold", as_json=False).out
+    assert signalled(built) == [[], []]

@@ -33,9 +33,9 @@ class Tap:
         self.replay(rows)
         return f"stream-{self._query}-{self.epoch}"
 
-    def replay(self, rows):
+    def replay(self, rows, planned_at=None):
         workspace = wap.open(self._play.root).workspace("orders")
-        take(workspace, Feed(*self._feed), MicroBatch(self._query, self.epoch, rows))
+        take(workspace, Feed(*self._feed), MicroBatch(self._query, self.epoch, rows, lambda: planned_at))
 
 
 def completed(play):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -78,10 +78,11 @@ class _Sink:
 
     @storage_errors
     def __call__(self, rows: "DataFrame", epoch: int) -> None:
-        from wap.engines.spark_streaming import query_id
+        from wap.engines.spark_streaming import planned_at, query_id
 
         workspace_on = self._opened = self._opened or self._open(rows.sparkSession)
-        micro = MicroBatch(query_id(rows.sparkSession, self.checkpoint), epoch, rows)
+        planned = partial(planned_at, rows.sparkSession, self.checkpoint, epoch)
+        micro = MicroBatch(query_id(rows.sparkSession, self.checkpoint), epoch, rows, planned)
         workspace = workspace_on(self.engine)
         with announce(lambda: [workspace]):
             take(workspace, self.feed, micro, None if self.engine == "spark" else workspace_on("spark"))

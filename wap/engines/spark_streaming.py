@@ -1,6 +1,7 @@
 """What a sink must know of the Structured Streaming query that calls it."""
 
 import json
+import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -8,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from wap.engines.spark_errors import spark_errors
 from wap.engines.spark_session import is_remote
-from wap.errors import UsageError
+from wap.errors import UsageError, WapError
 
 
 def query_id(session: SparkSession, checkpoint: str) -> str:
@@ -25,6 +26,17 @@ def query_id(session: SparkSession, checkpoint: str) -> str:
             "checkpoint to stream() alone, and leave PYSPARK_PIN_THREAD on."
         )
     return str(id_)
+
+
+def planned_at(session: SparkSession, checkpoint: str, epoch: int) -> datetime | None:
+    """Returns when Spark chose a micro-batch's records, which a replay keeps. None where that cannot be read."""
+    try:
+        with spark_errors():
+            lines = [row.value for row in session.read.text(f"{checkpoint}/offsets/{epoch}").collect()]
+    except WapError:
+        return None
+    found = re.search(r'"batchTimestampMs":\s*(\d+)', "".join(lines))
+    return datetime.fromtimestamp(int(found[1]) / 1000, UTC) if found else None
 
 
 def session_zone(session: SparkSession) -> tzinfo:

@@ -19,6 +19,7 @@ from wap.verdict.incident import Cause
 
 _LOSSES = ("signal_withdrawn", "rolled_back")
 _FOLLOWED, _PASSED_ON = "upstream_followed", "loss_passed_on"
+_RECENT = 50  # events of one kind that are looked at; more than these count as any change
 
 
 class LastLoss(NamedTuple):
@@ -43,6 +44,16 @@ class UpstreamRecords(Records):
         lasts = sa.select(sa.func.max(events.c.id)).where(*own).group_by(events.c.table_name)
         found = self._select(sa.select(events.c.table_name, events.c.id, events.c.at).where(events.c.id.in_(lasts)))
         return {table: LastLoss(id_, at) for table, id_, at in found}
+
+    def changes_since(self, at: datetime) -> set[str]:
+        """Returns how the table's signalled rows have changed since: each publication's mode, and each kind of loss."""
+        found = set()
+        for kind in ("batch_published", "table_adopted", *_LOSSES):
+            own = sa.select(events.c.at, events.c.details).where(events.c.table_name == self._table)
+            last = self._select(own.where(events.c.kind == kind).order_by(events.c.id.desc()).limit(_RECENT))
+            later = [each for each in last if each.at >= at]
+            found |= {each.details.get("mode", kind) for each in later} | ({kind} if len(later) == _RECENT else set())
+        return found
 
     def to_pass_on(self) -> int | None:
         """Returns the table's last loss, unless the tables downstream have been checked against it."""

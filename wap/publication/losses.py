@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from itertools import pairwise
 
 from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey
+from wap.publication.lineage import Lineage
 from wap.publication.model import Edition
 
 
@@ -55,6 +57,13 @@ class Timeline:
         earlier = (e for e in reversed(self.history) if e.at <= at and (version is None or (e.version or 0) <= version))
         found = next(earlier, None)
         return found if found and found.change.rows else None
+
+    def standing_at(self, seen: Edition) -> Sequence[Edition]:
+        """Returns the editions that stood when `seen` was the last, without those of a table that was dropped."""
+        history = self.history[: self.history.index(seen) + 1]
+        versions = [(number, each.version) for number, each in enumerate(history) if each.version is not None]
+        restarts = (number for (_, before), (number, version) in pairwise(versions) if version <= before)
+        return Lineage.of(history[max(restarts, default=0) :]).editions
 
     def loss_of(self, seen: Edition, since: datetime) -> Loss | None:
         """Returns how the rows of `seen` were lost, unless they are back. To be corrected or added to is no loss."""

@@ -51,8 +51,16 @@ def problems(
 
 def tables_read(workspace: Workspace) -> set[str]:
     """The project's other tables that its checks look into."""
-    checks = plan_checks(workspace.terms, _scope_without_data(workspace, workspace.contract, {}))
-    return {table for check in checks for table in check.tables} - {workspace.table}
+    return checks_across_tables(workspace, {}).keys() - {workspace.table}
+
+
+def checks_across_tables(workspace: Workspace, parameters: Mapping[str, Any]) -> dict[str, set[str]]:
+    """Returns each published table that the checks look into, with the names of those checks."""
+    found: dict[str, set[str]] = {}
+    for check in plan_checks(workspace.terms, _scope_without_data(workspace, workspace.contract, parameters)):
+        for table in check.tables:
+            found.setdefault(table, set()).add(check.name)
+    return found
 
 
 def _scope_without_data(workspace: Workspace, contract: Contract, parameters: Mapping[str, Any]) -> Scope:

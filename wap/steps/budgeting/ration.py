@@ -13,7 +13,6 @@ from wap.budget.risk import Signs
 from wap.budget.spending import Debt, Owed, Spending
 from wap.checks.model import Check, Metric
 from wap.contract.budget import Budget
-from wap.lake.demands import columns_to_send
 from wap.lake.footers import outline_of
 from wap.ledger.budgets import Account
 from wap.location import Location
@@ -21,6 +20,7 @@ from wap.profile.model import Profile
 from wap.steps.auditing.examine import Examination, Results
 from wap.steps.auditing.measure import Measured
 from wap.steps.auditing.profile import Profiler
+from wap.steps.auditing.required import required_columns
 from wap.steps.budgeting import offers
 from wap.steps.budgeting.offers import ANOMALY, OLD_ROWS, Offers, anomaly_finds, anomaly_in, cells_of, shares_scan
 from wap.steps.publishing.reconcile import Standing
@@ -152,7 +152,7 @@ class Ration:
         if workspace.contract.anomalies.enabled and isinstance(scanner.rows, StagedRows):
             options += [offered.of_old_rows()] if memory.outlines.echoes(self._outline) else []
         spent, (slack, haste) = time.perf_counter() - self._began, self._slack(scanner.scope.now)
-        wanted = columns_to_send(workspace.snapshot(), self._batch.schema)
+        wanted = required_columns(workspace, workspace.snapshot(), self._batch.schema)
         changed = bool(wanted) and schema_version(wanted) != schema_version(self._batch.schema)
         distrust = memory.distrust(source_of(self._batch))
         drifted = max([*drift.values(), *(each.drift for each in options)])

@@ -1,7 +1,7 @@
 """Takes one micro-batch of a stream through write, audit and publish. Spark replays the last one after any failure."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import count
@@ -20,6 +20,7 @@ from wap.steps.validate import validate
 from wap.steps.watching.outages import Attempt, noting_failure
 from wap.steps.workspace import Workspace
 from wap.steps.writing.write import Sending, write
+from wap.verdict.words import counted
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,7 @@ class MicroBatch:
     query: str  # its id lasts as long as its checkpoint
     epoch: int
     rows: Any
+    planned_at: Callable[[], datetime | None] = lambda: None  # when its records were chosen; asked only of a replay
 
 
 def take(workspace: Workspace, feed: Feed, micro: MicroBatch, writing: Workspace | None = None) -> None:
@@ -50,8 +52,8 @@ def take(workspace: Workspace, feed: Feed, micro: MicroBatch, writing: Workspace
     attempt = Attempt("run")
     with noting_failure(workspace, attempt):
         progress, keys = _progress(workspace, feed, micro), list[PartitionKey]()
-        if progress.epoch == micro.epoch:
-            _pass_over(micro, _earlier(workspace, micro)[1])
+        if progress.epoch == micro.epoch and (done := _earlier(workspace, micro)[1]):
+            _pass_over(micro, done)
         elif batch := _staged(writing or workspace, feed, micro):
             attempt.batch = batch.id
             _publish(workspace, feed, batch)
@@ -77,11 +79,15 @@ def _progress(workspace: Workspace, feed: Feed, micro: MicroBatch) -> Progress:
         progress = _heard(feed, Progress(micro.query, feed.checkpoint, epoch, datetime.now(UTC)))
         workspace.ledger.streams.record(progress)
     if micro.epoch < progress.epoch:
-        raise UsageError(
-            f"The checkpoint is at micro-batch {micro.epoch}, but {workspace.table} has had {progress.epoch}, so it is "
-            "an old copy, and new rows would pass for a replay. Start from a new checkpoint, with mode='merge'."
-        )
+        raise _old_checkpoint(workspace.table, f"It is at micro-batch {micro.epoch}, and the table at {progress.epoch}")
     return replace(progress, checkpoint=feed.checkpoint)
+
+
+def _old_checkpoint(table: str, evidence: str) -> UsageError:
+    return UsageError(
+        f"The checkpoint is older than the table {table}. {evidence}, so it is an old copy, and new rows would pass "
+        "for a replay. Put the latest checkpoint back, or start from a new one with mode='merge'."
+    )
 
 
 def _heard(feed: Feed, progress: Progress) -> Progress:
@@ -94,11 +100,11 @@ def _id_start(micro: MicroBatch) -> str:
 
 
 def _earlier(workspace: Workspace, micro: MicroBatch) -> tuple[str, Batch | None]:
-    """An unused id for it, and the batch that it was last staged as."""
+    """An unused id for it, and the batch that its rows were last staged as."""
     first, batch = f"{_id_start(micro)}{micro.epoch}", None
     ids = (f"{first}.{attempt}" if attempt else first for attempt in count())
     while found := workspace.ledger.batches.find(id_ := next(ids)):
-        batch = found
+        batch = found if found.rows else batch
     return id_, batch
 
 
@@ -107,7 +113,7 @@ def _staged(workspace: Workspace, feed: Feed, micro: MicroBatch) -> Batch | None
     id_, batch = _earlier(workspace, micro)
     if batch and ((is_there := bool(workspace.contents(batch))) or _is_spent(workspace, batch)):
         _pass_over(micro, batch)
-        return batch if is_there and batch.rows else None
+        return batch if is_there else None
     sending = Sending(batch_id=id_, mode=feed.mode, provenance=feed.provenance)
     try:  # asking beforehand would slow every micro-batch
         batch = write(workspace, micro.rows, sending)
@@ -126,11 +132,19 @@ def _is_spent(workspace: Workspace, batch: Batch) -> bool:
     return rest | batch.discarded != set(judged.partitions) or all(judged.partitions[key].held for key in rest)
 
 
-def _pass_over(micro: MicroBatch, batch: Batch | None) -> None:
-    """A stateful query saves its state only as its rows are read, so a replay reads them too."""
-    rows, staged = micro.rows.count() if is_dataframe(micro.rows) else len(micro.rows), batch.rows if batch else 0
-    if rows != staged:
-        log.warning("Micro-batch %d had %d rows, and its replay has %d. The first stand", micro.epoch, staged, rows)
+def _pass_over(micro: MicroBatch, batch: Batch) -> None:
+    """Lets a replay go by, and refuses a micro-batch that only has the number of an earlier one.
+
+    A stateful query saves its state only as its rows are read, so a replay reads them too.
+    """
+    if (planned := micro.planned_at()) and planned > batch.sent_at:
+        raise _old_checkpoint(batch.table, f"It has chosen the records of micro-batch {micro.epoch} a second time")
+    rows = micro.rows.count() if is_dataframe(micro.rows) else len(micro.rows)
+    if rows != batch.rows:
+        differs = f"Micro-batch {micro.epoch} had {counted(batch.rows, 'row')}, and now has {rows:,}"
+        if planned is None and rows > batch.rows:
+            raise _old_checkpoint(batch.table, differs)
+        log.warning("%s. The first stand", differs)
 
 
 def _publish(workspace: Workspace, feed: Feed, batch: Batch) -> None:

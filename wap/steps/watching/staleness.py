@@ -77,7 +77,7 @@ class Staleness:
             if edition.mode is not Mode.RECHECK and (batch := own.batch(edition.batch)):
                 lost = self._lost_beneath(batch, edition.key, path)
                 found += (each for each in lost if accepted is None or each.loss.at > accepted)
-            if own.rewrote_all(edition):
+            if own.left_no_earlier_row(edition):
                 break
         return _latest(found)
 
@@ -97,9 +97,8 @@ class Staleness:
                 if loss := timeline.loss_of(seen, seen.at if version is not None else at):
                     yield Stale(batch.id, name, sighting.key, loss)
                 elif self._last_loss(self._sources(name)) and (member or name not in made.group):
-                    editions = Lineage.of(timeline.history[: timeline.history.index(seen) + 1]).editions
-                    if above := self.of_rows(name, editions, path):
-                        yield replace(above, batch=batch.id, through=name)
+                    above = self.of_rows(name, timeline.standing_at(seen), path)
+                    yield from [replace(above, batch=batch.id, through=name)] if above else ()
 
     def _sightings(self, batch: Batch, key: PartitionKey, name: str) -> Iterator[_Sighting]:
         """Yields what the batch's rows for `key` may rest on in a table, of its partitions that could be lost."""
@@ -193,9 +192,9 @@ class _Table:
         audit = self._ledger.audits.get(edition.audit, [edition.key])
         return audit.at if any(each.check == STALE_INPUT for each in audit.partitions[edition.key].checks) else None
 
-    def rewrote_all(self, edition: Edition) -> bool:
-        """Tells whether it is a merge that left no earlier row."""
-        if edition.mode is not Mode.MERGE:
+    def left_no_earlier_row(self, edition: Edition) -> bool:
+        """Tells whether a merge replaced every row, or an append came after a change from outside had deleted them."""
+        if not (edition.mode is Mode.MERGE or (edition.mode is Mode.APPEND and edition.change.unvouched)):
             return False
         return self._ledger.audits.get(edition.audit, [edition.key]).kept(edition.key) == edition.change.rows
 

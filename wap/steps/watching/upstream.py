@@ -134,14 +134,19 @@ def with_stale_inputs(
         own, lineage = judged[key], standing.lineage(key)
         stale = staleness.of_batch(batch, key, judged) if own.rows and batch.rows else None
         advice = "Build it again from the rows that are signalled now"
-        rewrites_all = batch.mode is Mode.MERGE and key in plans and plans[key].rows == own.rows - own.quarantined
-        if not stale and batch.mode.adds and not rewrites_all and lineage.signal is None:
+        if not stale and lineage.signal is None and key in plans and _keeps_rows(batch, own, plans[key]):
             stale = staleness.of_rows(workspace.table, lineage.editions)
             advice = "Those rows are still in the table. Build the whole partition again with --mode replace"
             advice += f", or first run: wap rollback {workspace.table} --batch {stale.batch}" if stale else ""
         if stale:
             found[key] = replace(own, checks=(*own.checks, _held_as(stale, advice)))
     return found
+
+
+def _keeps_rows(batch: Batch, judged: PartitionReport, plan: Plan) -> bool:
+    """Tells whether any of the rows that are in the partition would stay there."""
+    all_merged = batch.mode is Mode.MERGE and batch.rows and plan.rows == judged.rows - judged.quarantined
+    return bool(plan.found) and not all_merged
 
 
 def _held_as(stale: Stale, advice: str) -> CheckResult:

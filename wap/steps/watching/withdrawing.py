@@ -60,18 +60,17 @@ def _withdraw_stale(workspace: Workspace, staleness: Staleness) -> bool:
         if not staleness.losses:
             return withdrawn
         losses = {name: loss.event for name, loss in staleness.losses.items()}
-        before, now = ledger.upstream.followed(), Followed(ledger.signals.marks().cursor, losses)
+        before, marks = ledger.upstream.followed(), ledger.signals.marks()
+        now = Followed(marks.cursor, losses)
         if before == now:
             return withdrawn
         # With no new loss upstream, only what has been signalled since needs a look.
         changes = Counter(c.key for c in ledger.signals.changes(before.cursor)) if before.losses == losses else None
         signals = ledger.signals.current(changes)
-        histories = ledger.editions.of(None if changes is None else signals)
-        stale = {
-            signal: str(found)
-            for key, signal in signals.items()
-            if (found := staleness.of_rows(workspace.table, _unchecked(histories[key], changes and changes[key])))
-        }
+        histories = ledger.editions.of(None if changes is None else signals, marks.delta_id)
+        unchecked = {key: _unchecked(histories.get(key, []), changes[key] if changes else None) for key in signals}
+        found = {signal: staleness.of_rows(workspace.table, unchecked[key]) for key, signal in signals.items()}
+        stale = {signal: str(why) for signal, why in found.items() if why}
         for signal, reason in stale.items():
             log.warning("The signal of %s, %s is withdrawn: %s", workspace.table, signal.key, reason)
         withdrawn |= bool(stale)
