@@ -1,14 +1,16 @@
-"""The promises, checked after every call of a seeded simulation. WAP_SEEDS=100 runs more seeds."""
+"""The promises, checked after every call of two seeded simulations. WAP_SEEDS=100 runs more seeds of the first."""
 
 import os
 
 import pytest
 
 from tests.playground import Playground
+from tests.promises.sender import WORLDS, tell_story
 from tests.promises.simulation import Simulation
 from wap.lake import committer, link
 from wap.publication import Outcome
-from wap.steps.publishing import commit, reconcile
+from wap.steps.auditing import reach, repeats
+from wap.steps.publishing import commit, reconcile, recovery
 
 STEPS = 30
 SEEDS = range(int(os.environ.get("WAP_SEEDS", "2")))
@@ -72,3 +74,25 @@ def test_the_simulation_fails_without(tmp_path, monkeypatch, take_out, broken):
     with pytest.raises(AssertionError, match=broken):
         for seed in range(3, 23):
             simulate(tmp_path, seed)
+
+
+@pytest.mark.parametrize("seed", range(len(WORLDS)))
+def test_signalled_rows_are_what_the_sender_meant(tmp_path, seed):
+    assert tell_story(tmp_path, seed, steps=40)["published"] > 5
+
+
+@pytest.mark.parametrize(
+    ("mode", "owner", "name", "stand_in"),
+    [
+        ("replace", reach, "neighbours", lambda *_: []),
+        ("merge", reach, "shared_keys", lambda *_, **__: []),
+        ("append", repeats.Repeats, "_judge", lambda *_: (None, False)),
+        ("merge", recovery, "tags_of", lambda _: {}),
+    ],
+    ids=["emptying", "moving keys", "finding repeats", "reading the log"],
+)
+def test_the_senders_story_fails_without(tmp_path, monkeypatch, mode, owner, name, stand_in):
+    monkeypatch.setattr(owner, name, stand_in)
+    with pytest.raises(AssertionError, match="not what was meant"):
+        for seed in (seed for seed in range(200) if WORLDS[seed % len(WORLDS)]["mode"] == mode):
+            tell_story(tmp_path / str(seed), seed, steps=40)

@@ -117,7 +117,7 @@ def test_two_appends_that_each_pass_alone_are_not_both_published(embedded, monke
 
 @pytest.mark.parametrize("mode", ["append", "merge"])
 def test_a_row_from_outside_just_before_the_commit_is_audited_and_kept(embedded, monkeypatch, mode):
-    embedded.contract(mode=mode, key=["id"], rules={"positive": "amount > 0"})
+    embedded.contract(mode=mode, key=["id"], key_scope="partition", rules={"positive": "amount > 0"})
     embedded.send(orders({D1: [1], D2: [1]}))
     outside = pa.concat_tables([orders({D1: [8]}), orders({D2: [9]}, amount=-5)])
     once(monkeypatch, LinkCommitter, "swap", lambda: write_deltalake(embedded.location(), outside, mode="append"))
@@ -313,7 +313,8 @@ def test_an_empty_last_batch_completes_the_partition(embedded):
     embedded.contract(mode="append")
     embedded.send(orders({D1: [1]}))
     call = ("run", "orders", embedded.csv([]), "--partition", f"day={D1}")
-    assert [embedded.wap(*call, *flag).status for flag in ((), ("--complete",))] == [1, 0]
+    assert (embedded.wap(*call).status, embedded.signals()[str(D1)]["complete"]) == (0, False)
+    assert embedded.wap(*call, "--complete").status == 0
     assert embedded.signals()[str(D1)]["complete"]
 
 

@@ -9,11 +9,11 @@ from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
-from wap.batch.partition import PartitionKey, in_order
+from wap.batch.partition import PartitionKey, Selection, in_order
 from wap.batch.shape import Shape
 from wap.location import Location
 from wap.sql.relations import Files, Table
@@ -23,6 +23,7 @@ from wap.sql.types import type_name
 INPUT, REJECTED, CANDIDATES, SCRATCH = "_input", "_rejected", "_candidates", "_scratch"
 RAW, SET_ASIDE = "_raw", "_set_aside"  # the rows before the standing recipe, and those that it quarantined
 ADOPTED = ""  # the folder of a batch that stands for an adoption, as its rows are the table's own
+UNNAMED = "\tunnamed "  # starts the identity of a frame that was sent with no id, as no id can
 
 
 class Mode(StrEnum):
@@ -40,6 +41,13 @@ class Mode(StrEnum):
         return self in (Mode.APPEND, Mode.MERGE, Mode.RECHECK)
 
 
+class Part(NamedTuple):
+    """A file of a source, or a Delta table that is one."""
+
+    name: str  # its path, relative to the project if it is inside
+    digest: str  # of a file's bytes; for a Delta table, it lasts until rows are deleted or overwritten
+
+
 @dataclass(frozen=True)
 class Provenance:
     """How a batch came about."""
@@ -48,6 +56,7 @@ class Provenance:
     inputs: Sequence[str] = ()  # the project's tables that it read
     paths: Sequence[str] = ()  # from which it can be read again
     content: str | None = None  # a digest of what they held
+    version: int | None = None  # of the Delta table at that path
     seconds: float | None = None  # that staging it took
     shape: str | None = None  # in which its source came
     follows: str | None = None  # the shape in which that source came before
@@ -90,6 +99,18 @@ class Batch:
     expired: bool = False
     provenance: Provenance = Provenance()
     repairs: str | None = None  # the batch whose held rows it has. It takes that one's identity and position
+    selection: Selection = field(default_factory=lambda: Selection({}))  # what `--partition` said
+    written_at: datetime | None = None  # when it was first sent
+
+    @property
+    def is_named(self) -> bool:
+        """Whether its sender gave it an id, which says that it is a write of its own."""
+        return self.identity != self.provenance.content and not self.identity.startswith(UNNAMED)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it stands for an append or a merge that had nothing new."""
+        return self.mode.adds and not self.schema
 
     @property
     def is_repair(self) -> bool:

@@ -1,6 +1,6 @@
 """Whether a partition fits the table as it now stands. These need no scan, so a publication asks them again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -9,9 +9,10 @@ from wap.contract.imputation import IMPUTED
 from wap.contract.model import Contract
 from wap.sql.types import find_field, type_name
 from wap.verdict.report import OVERTAKEN, CheckResult, Status
-from wap.verdict.words import counted
+from wap.verdict.words import counted, shown
 
 SMALLEST_REPLACEMENT = 0.5  # of the published rows; less than this is more likely late rows than a correction
+_NAMED = 5  # partitions, in a message
 
 
 def schema_results(batch: pa.Schema, contract: Contract, table: pa.Schema | None) -> list[CheckResult]:
@@ -80,22 +81,49 @@ def late_rows(rows: int, late: str) -> CheckResult:
     return CheckResult("late_rows", None, status, message, rows, cause=None if status is Status.PASS else "late")
 
 
-def added_under_another_recipe(batch: str) -> CheckResult:
-    advice = f"To take them in under today's, roll batch {batch} back and send them again"
-    return CheckResult("resent_rows", None, Status.WARN, f"these rows went in under another recipe, and stay. {advice}")
+def emptied() -> CheckResult:
+    return CheckResult("row_count", None, Status.PASS, "the batch leaves the partition with no rows", 0)
 
 
-def resent_rows(missing: int, *, safe: bool) -> CheckResult:
-    gone = f"the batch was appended before, and a change outside wap has left it short of {counted(missing, 'row')}"
-    if safe:
-        return CheckResult("resent_rows", None, Status.WARN, gone, missing, cause="rows_lost")
-    message = f"{gone}. If they were deleted, override. If they were updated this would double them, so run wap recheck"
-    return CheckResult("resent_rows", None, Status.FAIL, message, missing, cause="duplicates")
+def left_behind(scope: PartitionKey, others: Sequence[PartitionKey], partition_by: Sequence[str]) -> CheckResult:
+    message = (
+        f"the batch lacks {_some(others)}, whose old rows would stay. To replace all of {scope}, state "
+        f"replace_by: [{', '.join(scope.columns)}] in the contract. To keep them, state "
+        f"replace_by: [{', '.join(partition_by)}]"
+    )
+    return CheckResult("replace_by", None, Status.FAIL, message, len(others), cause="rows_lost")
 
 
-def already_there(rows: int) -> CheckResult:
-    message = f"its {counted(rows, 'row')} had been appended already, so none is added"
-    return CheckResult("resent_rows", None, Status.WARN, message, 0, cause="duplicates")
+def narrower_than_scope(scope: PartitionKey, others: Sequence[PartitionKey]) -> CheckResult:
+    message = (
+        f"--partition names only a part of {scope}, but replace_by would also empty {_some(others)}. "
+        "Send all of it, or override to empty them"
+    )
+    return CheckResult("replace_by", None, Status.FAIL, message, len(others), cause="rows_lost")
+
+
+def replaced_since(newer: str, scope: PartitionKey) -> CheckResult:
+    message = f"batch {newer} was sent later, and has replaced all of {scope}. Discard these rows, or override"
+    return CheckResult("replace_by", None, Status.FAIL, message, cause="late")
+
+
+def key_elsewhere(
+    key: Sequence[str], example: Mapping[str, object] | None, count: int, other: PartitionKey | None, *, stated: bool
+) -> CheckResult:
+    which = ", ".join(f"{name} {shown(value)}" for name, value in example.items()) if example else "a key"
+    where = f"is in {other}" if other else "is in another partition of this batch too"
+    advice = "key_scope is table, so send each key once" + (", or merge it to move its row" if other else "")
+    if not stated:
+        advice = (
+            "If a row can move, state key_scope: table in the contract, and it leaves its old partition. "
+            "If each partition has keys of its own, state key_scope: partition"
+        )
+    message = f"{which} {where}{f', as are {count - 1:,} more' if count > 1 else ''}. {advice}"
+    return CheckResult("key_scope", key[0] if len(key) == 1 else None, Status.FAIL, message, count, cause="duplicates")
+
+
+def _some(keys: Sequence[PartitionKey]) -> str:
+    return "; ".join(map(str, keys[:_NAMED])) + (f" and {len(keys) - _NAMED:,} more" if keys[_NAMED:] else "")
 
 
 def overtaken(newer: str) -> CheckResult:
@@ -103,14 +131,17 @@ def overtaken(newer: str) -> CheckResult:
     return CheckResult(OVERTAKEN, None, Status.FAIL, message, cause="late")
 
 
+def too_few_rows(rows: int, replaces: int) -> CheckResult:
+    message = (
+        f"{counted(rows, 'row')} would replace the {replaces:,} that are published. "
+        "If that is meant, declare the partition with --partition, or override. Late rows need --mode append"
+    )
+    return CheckResult("row_count", None, Status.FAIL, message, rows, cause="rows_lost")
+
+
 def _row_count(rows: int, replaces: int, declared: bool) -> CheckResult:
     if rows == 0:
-        message = "the partition has no rows"
-    elif rows < replaces * SMALLEST_REPLACEMENT and not declared:
-        message = (
-            f"{counted(rows, 'row')} would replace the {replaces:,} that are published. "
-            "If that is meant, declare the partition with --partition, or override. Late rows need --mode append"
-        )
-    else:
-        return CheckResult("row_count", None, Status.PASS, f"the partition has {counted(rows, 'row')}", rows)
-    return CheckResult("row_count", None, Status.FAIL, message, rows, cause="rows_lost")
+        return CheckResult("row_count", None, Status.FAIL, "the partition has no rows", rows, cause="rows_lost")
+    if rows < replaces * SMALLEST_REPLACEMENT and not declared:
+        return too_few_rows(rows, replaces)
+    return CheckResult("row_count", None, Status.PASS, f"the partition has {counted(rows, 'row')}", rows)

@@ -96,12 +96,14 @@ class Contract(Document):
     location: str | None = None
     table: Annotated[str | None, AfterValidator(_catalog_name)] = None
     partition_by: Names = ()
+    replace_by: Names | None = None  # a replacement takes the place of every partition that shares these values
     columns: Annotated[dict[str, ColumnType], AfterValidator(distinct)] = Field(default_factory=dict)
     new_columns: Literal["warn", "fail"] = "warn"
     mode: Literal["replace", "append", "merge"] = "replace"
     late: Literal["accept", "warn", "hold"] = "warn"
     retention: Duration | None = None
     key: Names = ()
+    key_scope: Literal["table", "partition"] | None = None  # where a key is unique
     suites: Names = ()
     parameters: dict[str, Any] = Field(default_factory=dict)
     rules: dict[str, Rule] = Field(default_factory=dict)
@@ -148,6 +150,11 @@ class Contract(Document):
             raise ValueError("location and table both say where the table is. Keep one")
         if self.mode == "merge" and not self.key:
             raise ValueError("mode: merge needs a key to match rows on, such as key: [id]")
+        if self.key_scope and not self.key:
+            raise ValueError("key_scope says where a key is unique, and there is none. Add one, such as key: [id]")
+        for name in self.replace_by or ():
+            if name.lower() not in {column.lower() for column in self.partition_by}:
+                raise ValueError(f"replace_by has {name}, which is not under partition_by. Name partition columns only")
         if "deadline" in self.model_fields_set and not self.schedule:
             raise ValueError("a deadline counts from a scheduled time. Add one, such as schedule: daily")
         return self

@@ -50,7 +50,8 @@ class RewriteCommitter:
                 frame = read(self._session, rows.relation(publication.keys)).select(*quote_all(rows.schema.names))
             else:
                 frame = self._no_rows(table)
-            writer = self._tagged(self._guarded(frame, table, swap.built_on), publication, user_metadata(publication))
+            guarded = self._guarded(frame, table, swap.built_on)
+            writer = self._tagged(guarded, publication, user_metadata(publication, swap))
         if not table.schema:
             writer = writer.mode("overwrite").option("overwriteSchema", True).partitionBy(*rows.partition_by)
         elif swap.replaced:

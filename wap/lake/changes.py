@@ -29,6 +29,25 @@ def data_changes(commit: list[Action]) -> list[Action]:
     return [action for action in (*of_kind(commit, "add"), *of_kind(commit, "remove")) if action["dataChange"]]
 
 
+def last_change(table: Snapshot) -> int:
+    """Returns the oldest version that is known to have the table's present rows and columns."""
+    version = table.version
+    while version and (commit := read_commit(table.location, version)) is not None and not data_changes(commit):
+        if of_kind(commit, "metaData") and not ((earlier := table.at(version - 1)) and earlier.schema == table.schema):
+            break
+        version -= 1
+    return version
+
+
+def has_dropped_rows(table: Snapshot, since: int) -> bool:
+    """Tells whether the log shows a delete or an overwrite after that version. An update drops no row."""
+    for commit in (commits_after(table, since) or {}).values():
+        is_update = any(info.get("operation") in ("UPDATE", "MERGE") for info in of_kind(commit, "commitInfo"))
+        if not is_update and any(removed["dataChange"] for removed in of_kind(commit, "remove")):
+            return True
+    return False
+
+
 def last_changes(table: Snapshot, commits: Commits) -> dict[PartitionKey, int] | None:
     """The last version that changed each partition of the table's own layout. None where a commit does not say."""
     names, changed = {table.logged_names[name]: name for name in table.partition_by}, {}

@@ -1,6 +1,7 @@
 """What every committer does, and how the outcome of its commits is read from the log."""
 
-from typing import Protocol
+import json
+from typing import Any, Protocol
 
 from wap.errors import UsageError
 from wap.lake.log import Action, of_kind, read_commit
@@ -8,6 +9,7 @@ from wap.lake.snapshot import Snapshot
 from wap.publication import Outcome, Publication, Swap
 
 FENCE = "wap fence"  # the user metadata of a fence that Spark commits
+_PUBLICATION = "wap publication "  # starts that of a publication
 
 
 class Rejected(UsageError):
@@ -44,15 +46,26 @@ def outcome_of(table: Snapshot | None, publication: Publication, writer: str) ->
         if (commit := read_commit(table.location, version)) is None:
             expired = True
         elif number_of(commit, writer) == publication.sequence:
-            tags = next(iter(of_kind(commit, "commitInfo")), {})
-            own = tags.get("wap.publication") == publication.id or tags.get("userMetadata") == user_metadata(
-                publication
-            )
-            return Outcome(table.id, version, landed=own)
+            return Outcome(table.id, version, landed=tags_of(commit).get("publication") == publication.id)
     # Either the commit has left the log, or the number was skipped by a ledger that this one is a backup of.
     return Outcome(table.id, None, landed=expired) if spent else None
 
 
-def user_metadata(publication: Publication) -> str:
-    """Spark can tag a commit in no other way."""
-    return f"wap publication {publication.id}"
+def commit_tags(publication: Publication, swap: Swap) -> dict[str, str]:
+    """Returns what a commit says of its publication."""
+    tags = {"publication": publication.id, "batch": publication.batch, "mode": publication.mode.value}
+    return tags | ({"sent": json.dumps(swap.note, separators=(",", ":"))} if swap.note else {})
+
+
+def user_metadata(publication: Publication, swap: Swap) -> str:
+    """Returns the tags as one text, as Spark can tag a commit in no other way."""
+    return f"{_PUBLICATION}{publication.id} {json.dumps(commit_tags(publication, swap))}"
+
+
+def tags_of(commit: list[Action]) -> dict[str, Any]:
+    """Reads a commit's tags, whichever committer wrote them."""
+    info = next(iter(of_kind(commit, "commitInfo")), {})
+    if (text := str(info.get("userMetadata"))).startswith(_PUBLICATION):
+        id_, _, rest = text.removeprefix(_PUBLICATION).partition(" ")
+        return {"publication": id_, **(json.loads(rest) if rest else {})}
+    return {name.removeprefix("wap."): tag for name, tag in info.items() if name.startswith("wap.")}

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from wap.batch.model import DataFile, StagedRows
 from wap.batch.partition import PartitionKey
 from wap.lake import actions
+from wap.lake.committer import commit_tags
 from wap.lake.log import Action, write_commit
 from wap.lake.snapshot import Snapshot, delta_errors
 from wap.lake.storage import store
@@ -32,8 +33,7 @@ class LinkCommitter:
         if table:
             replaced = table.files_of(swap.replaced)
             changes += [actions.remove(file, key, table.schema) for key, files in replaced.items() for file in files]
-        tags = {"publication": publication.id, "batch": publication.batch, "mode": publication.mode}
-        self.swap(table, publication, tags, changes + adds)
+        self.swap(table, publication, commit_tags(publication, swap), changes + adds)
 
     def fence(self, table: Snapshot | None, publication: Publication) -> None:
         self.swap(table, publication, {"fence": publication.id}, [] if table else actions.placeholder())

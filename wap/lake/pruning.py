@@ -1,6 +1,7 @@
 """A table less the files whose statistics rule out a range of values."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from datetime import timedelta
 from typing import Any
@@ -9,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types as kinds
 
+from wap.batch.model import StagedRows
+from wap.batch.partition import PartitionKey, parse_value
 from wap.lake.snapshot import Snapshot
 
 
@@ -16,6 +19,19 @@ def has_bounds(type_: pa.DataType) -> bool:
     """Those of floats leave NaN out."""
     zoned = kinds.is_timestamp(type_) and type_.tz is not None
     return bool(kinds.is_integer(type_) or kinds.is_string(type_) or kinds.is_date(type_) or zoned)
+
+
+def bounds_of(rows: StagedRows, keys: Collection[PartitionKey], names: Iterable[str]) -> dict[str, tuple[Any, Any]]:
+    """Returns the range of each of these columns that has no nulls, as far as the staged files' statistics tell."""
+    stats, ranges = [json.loads(file.stats) for key in keys for file in rows.files.get(key, ())], {}
+    for name in names if stats else ():
+        type_ = rows.schema.field(name).type
+        if has_bounds(type_) and all(name in own["minValues"] and own["nullCount"].get(name) == 0 for own in stats):
+            lows, highs = (
+                [parse_value(str(own[end][name]), type_) for own in stats] for end in ("minValues", "maxValues")
+            )
+            ranges[name] = min(lows), max(highs)
+    return ranges
 
 
 def pruned(table: Snapshot, ranges: Mapping[str, tuple[Any, Any]]) -> Snapshot:

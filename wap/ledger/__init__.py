@@ -12,8 +12,10 @@ from wap.ledger.incidents import Incidents
 from wap.ledger.inputs import Inputs
 from wap.ledger.intake import Cleanings, Shapes
 from wap.ledger.mutes import Mutes
+from wap.ledger.parts import Parts
 from wap.ledger.profiles import AuditProfiles
 from wap.ledger.publications import Publications
+from wap.ledger.recovered import RecoveredPublications
 from wap.ledger.signals import Signals
 from wap.ledger.streams import Streams
 
@@ -24,12 +26,14 @@ class Ledger:
     def __init__(self, database: Database, table: str) -> None:
         self.writer = f"wap:{database.ledger_id}:{table}"
         self.batches = Batches(database, table)
+        self.parts = Parts(database, table)
         self.shapes = Shapes(database, table)
         self.cleanings = Cleanings(database, table)
         self.audits = Audits(database, table)
         self.budgets = Budgets(database, table)
         self.profiles = AuditProfiles(database, table)
         self.publications = Publications(database, table)
+        self.recovered = RecoveredPublications(database, table)
         self.editions = Editions(database, table)
         self.signals = Signals(database, table)
         self.streams = Streams(database, table)

@@ -9,6 +9,7 @@ from wap.ledger.budgets import Account, Budgets
 from wap.ledger.database import Records, of_keys
 from wap.ledger.history import history_columns
 from wap.ledger.incidents import Incidents
+from wap.ledger.parts import among
 from wap.ledger.schema import audits, publications, verdicts
 from wap.profile.model import Profile
 from wap.profile.mutes import muted_columns
@@ -67,6 +68,8 @@ class Audits(Records):
                 "muted": muted_columns(partition.checks) or None,
                 "files": files and files[key],
                 "plan": vars(audit.plans[key]) if key in audit.plans else None,
+                "bundle": partition.bundle,
+                "vacated": partition.vacated,
                 **history_columns(self._table, key, profiles.get(key)),
             }
             for key, partition in audit.partitions.items()
@@ -76,7 +79,8 @@ class Audits(Records):
         basis = {"mode": audit.mode, "delta_id": audit.delta_id, "base_version": audit.base_version}
         stored["beside"] = dict(audit.beside) or None
         connection.execute(sa.insert(audits).values(**fields, **stored, **basis, shadow=files is not None))
-        connection.execute(sa.insert(verdicts), rows)
+        if rows:
+            connection.execute(sa.insert(verdicts), rows)
         held = sum(partition.held for partition in audit.partitions.values())
         kind = "batch_audited" if files is None else "shadow_audited"
         self._event(connection, kind, {**fields, "partitions": len(rows), "held": held})
@@ -89,6 +93,16 @@ class Audits(Records):
         audit = self._find(audits.c.id == id_, only)
         assert audit is not None
         return audit
+
+    def partitions_of(self, batches: Collection[str]) -> dict[str, dict[PartitionKey, str | None]]:
+        """Returns the partitions that each audited batch has rows for, with their bundles."""
+        found: dict[str, dict[PartitionKey, str | None]] = {}
+        own = sa.select(audits.c.batch, verdicts.c.partition_key, verdicts.c.bundle).order_by(audits.c.number)
+        own = own.join(audits, audits.c.id == verdicts.c.audit).where(audits.c.table_name == self._table)
+        for some in among(audits.c.batch, batches):
+            for batch, key, bundle in self._select(own.where(some, ~verdicts.c.vacated)):
+                found.setdefault(batch, {})[key] = bundle
+        return found
 
     def in_use(self) -> set[str]:
         """The last of each batch, and those that a publication went by."""
@@ -112,13 +126,15 @@ class Audits(Records):
     def _find(self, condition: sa.ColumnElement[bool], only: Collection[PartitionKey] | None = None) -> Audit | None:
         query = audits.select().where(audits.c.table_name == self._table, condition)
         for row in self._select(query.order_by(audits.c.number.desc()).limit(1)):
-            names = ("partition_key", "rows", "checks", "quarantined", "plan")
+            names = ("partition_key", "rows", "checks", "quarantined", "plan", "bundle", "vacated")
             own = sa.select(*(verdicts.c[name] for name in names)).where(verdicts.c.audit == row.id)
             found = {v[0]: v for some in of_keys(verdicts.c.partition_key, only) for v in self._select(own.where(some))}
             judged = [found[key] for key in in_order(found)]
             partitions = {
-                key: PartitionReport(key, rows, tuple(map(CheckResult.from_json, checks)), quarantined)
-                for key, rows, checks, quarantined, _ in judged
+                key: PartitionReport(
+                    key, rows, tuple(map(CheckResult.from_json, checks)), quarantined, bundle=bundle, vacated=vacated
+                )
+                for key, rows, checks, quarantined, _, bundle, vacated in judged
             }
             plans = {each.partition_key: Plan(**each.plan) for each in judged if each.plan}
             stated = (row.id, self._table, row.batch, row.terms, row.engine, row.audited_at, row.parameters)

@@ -6,12 +6,13 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
-from wap.batch.model import ADOPTED, Batch, Mode, Provenance, schema_version
-from wap.batch.partition import PartitionKey, in_order
+from wap.batch.model import ADOPTED, Batch, Mode, Part, Provenance, schema_version
+from wap.batch.partition import PartitionKey, Selection, in_order
 from wap.ledger.database import Records
 from wap.ledger.editions import Editions
 from wap.ledger.incidents import Incidents
 from wap.ledger.inputs import Inputs
+from wap.ledger.parts import Parts, among
 from wap.ledger.schema import batches, decisions, incidents, publications, tables
 from wap.publication import State
 from wap.publication.retention import Retention
@@ -23,6 +24,11 @@ class Batches(Records):
     def find(self, id_: str) -> Batch | None:
         return next(iter(self._newest(1, batches.c.id == id_)), None)
 
+    def with_identities(self, identities: Collection[str]) -> list[Batch]:
+        """Returns the batches that have any of these identities, newest first."""
+        found = [batch for some in among(batches.c.identity, identities) for batch in self._newest(None, some)]
+        return sorted(found, key=lambda batch: (batch.position, batch.sent_at), reverse=True)
+
     def ids_from(self, start: str) -> list[str]:
         own = (batches.c.table_name == self._table, batches.c.id.startswith(start, autoescape=True))
         return [row.id for row in self._select(sa.select(batches.c.id).where(*own))]
@@ -30,14 +36,18 @@ class Batches(Records):
     def recent(self, limit: int | None) -> list[Batch]:
         return self._newest(limit)
 
-    def add(self, batch: Batch) -> Batch | None:
+    def add(self, batch: Batch, parts: Collection[Part] = ()) -> Batch | None:
         """As it is recorded. None where another has the id, unless that one has expired."""
         with self._database.writing(self._table) as connection:
-            connection.execute(batches.delete().where(self._named(batch.id), batches.c.expired_at.is_not(None)))
-            if connection.execute(sa.select(batches.c.id).where(self._named(batch.id))).first():
+            first = connection.execute(batches.select().where(self._named(batch.id))).first()
+            if first and first.expired_at is None:
                 return None
             tags = {"source": batch.source, "schema_version": schema_version(batch.schema), "rows": batch.rows}
             sending = self._sending(connection, batch)
+            written_at = first.written_at if first else batch.sent_at
+            if first:
+                connection.execute(batches.delete().where(self._named(batch.id)))
+            Parts(self._database, self._table).add(connection, batch.identity, parts)
             if batch.repairs:  # so that it cannot replace what has been sent since
                 sending["position"] = batch.position
             Inputs(self._database, self._table).note(connection, batch.provenance.inputs)
@@ -50,17 +60,19 @@ class Batches(Records):
                 "columns": [[field.name, type_name(field.type)] for field in batch.schema],
                 "partition_by": batch.partition_by,
                 "declared": [dict(key.parts) for key in in_order(batch.declared)],
-                "written_at": batch.sent_at,
+                "written_at": written_at,
+                "selection": dict(batch.selection.allowed) or None,
                 "provenance": vars(batch.provenance),
                 "repairs": batch.repairs,
             }
             connection.execute(sa.insert(batches).values(**row, **tags, **sending))
             self._event(connection, "batch_written", {"batch": batch.id, **tags})
-        return replace(batch, position=sending["position"])
+        return replace(batch, position=sending["position"], written_at=written_at)
 
-    def sent_again(self, batch: Batch) -> Batch | None:
-        """It becomes the newest batch: sending A, then B, then A again leaves A. None where it has just expired."""
+    def sent_again(self, batch: Batch, parts: Collection[Part] = ()) -> Batch | None:
+        """Records a retry, and returns the batch as it then is, or None where it has just expired."""
         with self._database.writing(self._table) as connection:
+            Parts(self._database, self._table).add(connection, batch.identity, parts)
             live = batches.update().where(self._named(batch.id), batches.c.expired_at.is_(None))
             row = connection.execute(live.values(**self._sending(connection, batch)).returning(batches)).first()
         return row and _batch(row)
@@ -107,8 +119,13 @@ class Batches(Records):
         return sa.and_(batches.c.table_name == self._table, batches.c.id == id_)
 
     def _sending(self, connection: sa.Connection, batch: Batch) -> dict[str, Any]:
+        """A retry becomes the newest batch, bar that of a merge, which must not undo the merges since."""
         counter = tables.update().where(tables.c.table_name == self._table).values(writes=tables.c.writes + 1)
         position = connection.execute(counter.returning(tables.c.writes)).scalar_one()
+        if batch.mode is Mode.MERGE:
+            same = (batches.c.table_name == self._table, batches.c.identity == batch.identity)
+            first = sa.select(sa.func.min(batches.c.position)).where(*same, batches.c.mode == Mode.MERGE)
+            position = connection.scalar(first) or position
         how = {"mode": batch.mode, "complete": batch.complete, "members": dict(batch.group) or None}
         return {"position": position, "sent_at": datetime.now(UTC), "discarded": None, **how}
 
@@ -141,4 +158,6 @@ def _batch(row: sa.Row[Any]) -> Batch:
         expired=row.expired_at is not None,
         provenance=Provenance(**row.provenance or {}),
         repairs=row.repairs,
+        selection=Selection({name: tuple(texts) for name, texts in (row.selection or {}).items()}),
+        written_at=row.written_at,
     )

@@ -83,6 +83,8 @@ class Editions(Records):
                     audits.c.terms,
                     verdicts.c.verdict,
                     verdicts.c.quarantined,
+                    verdicts.c.bundle,
+                    verdicts.c.vacated,
                 ),
             )
             .join_from(own, p, p.c.id == own.c.publication)
@@ -130,4 +132,6 @@ def _edition(row: sa.Row[Any]) -> Edition:
         decided_by=decided_by,
         reason=row.reason if decided_by or row.mode == Mode.ROLLBACK else None,
         repairs=row.repairs,
+        bundle=row.bundle,
+        vacated=bool(row.vacated),
     )

@@ -42,11 +42,11 @@ class Incidents(Records):
         """By id, open or not."""
         return self._find(sa.and_(incidents.c.table_name == self._table, incidents.c.id.between(first, last)))
 
-    def ever_held(self, batches_: Collection[str], keys: Collection[PartitionKey]) -> set[str]:
-        """Those of the batches that have had an incident on any of the partitions."""
+    def ever_held(self, keys: Collection[PartitionKey]) -> set[tuple[str, PartitionKey]]:
+        """Returns each batch that has had an incident on one of the partitions, with that partition."""
         own = sa.select(incidents.c.batch, incidents.c.partition_key).where(incidents.c.table_name == self._table)
         found = (row for some in of_keys(incidents.c.partition_key, keys) for row in self._select(own.where(some)))
-        return {batch for batch, _ in found if batch in batches_}
+        return {(batch, key) for batch, key in found}
 
     def last_held(self) -> dict[PartitionKey, datetime]:
         """When each partition was, of those that ever were."""
@@ -158,7 +158,8 @@ class Incidents(Records):
             else:
                 new.append({"partition_key": key, **told})
         self._open(connection, audit.batch, new)
-        passing = [id_ for key, id_ in open_ids.items() if key not in failing and key not in to_publish]
+        awaited = audit.partitions.keys() & to_publish
+        passing = [id_ for key, id_ in open_ids.items() if key not in failing and key not in awaited]
         self._close(connection, passing, "it passed a later audit")
         self.close_late(connection, failing, audit.batch, f"it came in batch {audit.batch}, and is held")
         if audit.mode is Mode.RECHECK:

@@ -23,7 +23,7 @@ from sqlalchemy import (
 
 from wap.batch.partition import PartitionKey
 
-REVISION = "0007"
+REVISION = "0008"
 
 
 class Instant(TypeDecorator[datetime]):
@@ -90,7 +90,33 @@ batches = Table(
     Column("expired_at", Instant),
     Column("provenance", JSON(none_as_null=True)),
     Column("repairs", Text),
+    Column("selection", JSON(none_as_null=True)),  # what --partition said
     Index("batches_in_order", "table_name", "position"),
+    Index("batches_by_identity", "table_name", "identity"),
+)
+
+parts = Table(
+    "parts",
+    metadata,
+    Column("table_name", Text, nullable=False),
+    Column("identity", Text, nullable=False),  # of the batches that were made from it
+    Column("name", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Index("parts_of_batch", "table_name", "identity"),
+    Index("parts_by_name", "table_name", "name"),
+    Index("parts_by_digest", "table_name", "digest"),
+)
+
+recovered = Table(
+    "recovered",
+    metadata,
+    Column("table_name", Text, primary_key=True),
+    Column("publication", Text, primary_key=True),  # that is in the table's log, and not in this ledger
+    Column("batch", Text, nullable=False),
+    Column("identity", Text, nullable=False),
+    Column("mode", Text, nullable=False),
+    Column("whole", Boolean, nullable=False),  # it published every partition of its batch
+    Column("at", Instant, nullable=False),
 )
 
 audits = Table(
@@ -131,6 +157,8 @@ verdicts = Table(
     Column("moment", DateTime),
     Column("trace", LargeBinary),  # derived from the profile, to be read quickly
     Column("covered", Boolean, nullable=False, server_default=false()),  # by that of a later append, in history
+    Column("bundle", Text),  # shared by the partitions that are published and rolled back together
+    Column("vacated", Boolean, nullable=False, server_default=false()),  # the batch only takes rows out of it
     Index("verdicts_in_time", "table_name", "series", "covered", "moment", "excluded"),
 )
 

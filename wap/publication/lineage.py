@@ -57,25 +57,27 @@ class Lineage:
 
     def may_hold(self, batch: Batch) -> bool:
         """Whether it was once published, and only the rows can tell if a change from outside has left them here."""
-        outside = self.signal is None or any(
-            e.change.unvouched for e in self.since_replacement if e.mode is not Mode.REPLACE
-        )
-        return outside and not self.of_batch(batch)[1] and any(e.identity == batch.identity for e in self.history)
+        was_in = any(edition.identity == batch.identity for edition in self.history)
+        return was_in and self.has_unknown_rows and not self.of_batch(batch)[1]
 
-    def appends_of(self, rows: int) -> Iterator[Edition]:
-        """Those in the partition that added just so many rows."""
+    def additions(self) -> Iterator[tuple[Edition, int]]:
+        """Yields the editions whose rows are in the partition, newest first, with the rows that each added."""
         newest_first = self.since_replacement
         for edition, earlier in zip_longest(newest_first, newest_first[1:]):
-            if edition.mode is Mode.APPEND and edition.change.rows - (earlier.change.rows if earlier else 0) == rows:
-                yield edition
+            yield edition, edition.change.rows - (earlier.change.rows if earlier else 0)
+
+    @property
+    def has_unknown_rows(self) -> bool:
+        """Whether rows may have come or gone by other means than the publications that the ledger has."""
+        added_to = (edition for edition in self.since_replacement if edition.mode is not Mode.REPLACE)
+        return self.signal is None or any(edition.change.unvouched for edition in added_to)
 
     def holding(self, batch: Batch) -> Edition | None:
         """For a batch that adds to a partition: the edition by which it has done all that it asks."""
         edition, untouched = self.of_batch(batch)
-        if not (edition and untouched and self.signal) or (batch.complete and not self.signal.complete):
+        if not (edition and untouched and self.signal):
             return None
-        sent_again = edition is not self.last and edition.position != edition.position_then
-        return None if batch.mode is Mode.MERGE and sent_again else edition
+        return None if batch.complete and not (self.signal.complete or edition.vacated) else edition
 
     def published(self, batch: Batch, audit: Audit | None) -> Edition | None:
         """The edition by which the rows that the audit judged are signalled."""

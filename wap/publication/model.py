@@ -1,7 +1,7 @@
 import secrets
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
@@ -72,6 +72,7 @@ class Swap:
     rows: StagedRows  # to add
     replaced: tuple[PartitionKey, ...]  # their present rows go
     built_on: tuple[PartitionKey, ...] = ()  # their present rows must be those that were audited
+    note: Mapping[str, Any] = field(default_factory=dict)  # what a ledger that lacks the publication must know
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,20 @@ class Edition:
     decided_by: str | None  # who overrode the partition's verdict, or rolled it back
     reason: str | None
     repairs: str | None = None  # its batch's
+    bundle: str | None = None  # these two are as in `PartitionReport`
+    vacated: bool = False
+
+
+@dataclass(frozen=True)
+class Recovered:
+    """A publication that is known only from the table's log, as the ledger was lost or restored since."""
+
+    publication: str
+    batch: str
+    identity: str
+    mode: Mode
+    whole: bool  # it published every partition of its batch
+    at: datetime
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ import logging
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -14,8 +15,9 @@ import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.batch.columns import ORIGIN, Wanted, sent_fields
-from wap.batch.model import digest
+from wap.batch.model import Part, digest
 from wap.errors import ServiceError, UsageError
+from wap.lake.changes import last_change
 from wap.lake.snapshot import Snapshot
 from wap.location import Location
 from wap.sources.delimited import read_delimited
@@ -52,13 +54,17 @@ def file_source(places: Sequence[Location], wanted: Wanted) -> Source:
     first = places[0]
     if len(places) == 1 and (table := Snapshot.latest(first.resolve() if isinstance(first, Path) else first)):
         require_within_limits(table.schema, description)
-        return Source(
-            f"{description}, version {table.version}", digest(table.id, table.version), lambda _: table.relation()
-        )
+        content = digest(table.id, last_change(table))
+        return Source(f"{description}, version {table.version}", content, lambda _: table.relation(), table=table)
     files: dict[object, _File] = {}
 
-    def read(kept: Path) -> Stream:
-        return _read_all(list(files.values()), wanted, kept)
+    def read(chosen: Sequence[_File], kept: Path) -> Stream:
+        return _read_all(chosen, wanted, kept)
+
+    def only(parts: Collection[Part]) -> Source:
+        chosen = [named[part] for part in parts]
+        content = digest(*sorted(map(_signature, chosen)))
+        return Source(description, content, partial(read, chosen), tuple(parts), only)
 
     for place in dict.fromkeys(places):
         if isinstance(place, Path):
@@ -67,7 +73,12 @@ def file_source(places: Sequence[Location], wanted: Wanted) -> Source:
             folder = Path(tempfile.mkdtemp(prefix="wap-"))
             weakref.finalize(read, shutil.rmtree, folder, ignore_errors=True)  # the copies last as long as the source
             files |= {file.name: file for file in _files_in(fetch(place, folder), str(place))}
-    return Source(description, digest(*sorted((file.content, str(file.from_folders)) for file in files.values())), read)
+    named = {Part(str(place), digest(_signature(file))): file for place, file in files.items()}
+    return only(list(named))
+
+
+def _signature(file: _File) -> tuple[str, str]:
+    return file.content, str(file.from_folders)
 
 
 def _files_in(path: Path, name: str) -> Iterator[_File]:

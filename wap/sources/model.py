@@ -1,11 +1,13 @@
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
 
 from wap.batch.columns import require_usable_names
+from wap.batch.model import Part
 from wap.errors import UsageError
+from wap.lake.snapshot import Snapshot
 from wap.sources.limits import require_within_limits
 from wap.sql.relations import DeltaVersion, Frame
 from wap.sql.types import delta_schema
@@ -43,6 +45,9 @@ class Source:
     description: str
     content: str | None  # a digest, where there is one without reading the rows
     open: Callable[[Path], Stream | Frame | DeltaVersion]  # takes a folder in which to keep the input
+    parts: tuple[Part, ...] = ()  # its files
+    only: Callable[[Collection[Part]], "Source"] | None = None  # gives a source of just those files
+    table: Snapshot | None = None  # the Delta table that it is
 
 
 def arrow_stream(schema: pa.Schema, batches: Iterable[pa.RecordBatch], name: str) -> Stream:

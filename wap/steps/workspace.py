@@ -22,6 +22,7 @@ from wap.lake.destination import Destination
 from wap.lake.snapshot import Snapshot
 from wap.lake.staging import open_contents
 from wap.lake.storage import store
+from wap.lake.writers import last_writer
 from wap.ledger import Ledger
 from wap.ledger.database import Database, is_created, ledger_url
 from wap.location import Location
@@ -108,6 +109,7 @@ class Workspace:
         location, columns = self.destination.location, self.contract.partition_by
         if isinstance(location, Path) and location.is_file():
             raise UsageError(f"{location} is a file, not a table's folder. Give the contract another location.")
+        self.require_own(table)
         signalled = self.ledger.signals.columns() if table else None
         if signalled is not None and {name.lower() for name in signalled} != {name.lower() for name in columns}:
             raise UsageError(
@@ -115,6 +117,19 @@ class Workspace:
                 f"[{', '.join(columns)}]. Make partition_by match, or give another location."
             )
         self.rewriter(table, columns)
+
+    def other_writer(self, table: Snapshot | None) -> str | None:
+        """Returns the ledger that last committed to the table, where that is not this one."""
+        writer = last_writer(table) if table else None
+        return None if writer == self.ledger.writer else writer
+
+    def require_own(self, table: Snapshot | None) -> None:
+        if writer := self.other_writer(table):
+            raise UsageError(
+                f"Another ledger publishes the table at {self.destination} ({writer}). If that is another project's, "
+                "give this contract a location of its own. If this project's ledger was lost, it is behind the table: "
+                f"restore it, or take the table over with: wap adopt {self.table}"
+            )
 
     def next_sequence(self, last: int, table: Snapshot | None) -> int:
         """The table's number is ahead only where the ledger was restored from a backup."""

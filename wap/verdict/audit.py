@@ -1,6 +1,6 @@
 """An audit as the ledger records it: what was judged, under which terms, and with what result."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -36,6 +36,17 @@ class Audit:
     delta_id: str | None = None  # the table and the version whose rows the plans build on
     base_version: int | None = None
     beside: Mapping[str, str | None] = field(default_factory=dict)  # the audits of its group that its checks read
+
+    @property
+    def sent(self) -> list[PartitionKey]:
+        """The batch's own partitions, without those that it only takes rows out of."""
+        return [key for key, partition in self.partitions.items() if not partition.vacated]
+
+    def bundled_with(self, keys: Collection[PartitionKey]) -> set[PartitionKey]:
+        """Returns those of the keys that it has, with the other partitions of their bundles."""
+        own = self.partitions.keys() & keys
+        bundles = {self.partitions[key].bundle for key in own} - {None}
+        return own | {key for key, partition in self.partitions.items() if partition.bundle in bundles}
 
     def kept(self, key: PartitionKey) -> int:
         """The batch's rows that were not quarantined."""

@@ -1,8 +1,8 @@
 """Check results, a partition's verdict, and the report on a batch."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
@@ -120,7 +120,9 @@ class PartitionReport:
     adopted: bool = False
     discarded: bool = False
     complete: bool | None = None  # of a partition that rows are added to
-    held_with: tuple[str, ...] = ()  # the tables of its group that hold it back
+    held_with: tuple[str, ...] = ()  # the tables of its group, or the partitions of its bundle, that hold it back
+    bundle: str | None = None  # shared by the partitions that are published, held and rolled back together
+    vacated: bool = False  # the batch has no rows for it, and only takes rows out
 
     @property
     def verdict(self) -> Verdict:
@@ -149,6 +151,25 @@ class PartitionReport:
             **({} if self.complete is None else {"complete": self.complete}),
             "checks": [check.to_json() for check in self.checks],
         }
+
+
+def as_bundled(partitions: Sequence[PartitionReport]) -> tuple[PartitionReport, ...]:
+    """Gives each unpublished partition the fate of its bundle: left alone, discarded or held with another."""
+    waiting = [each for each in partitions if each.bundle and not each.published]
+    newer = {each.bundle: each.superseded_by for each in waiting if each.superseded_by}
+    discarded = {each.bundle for each in waiting if each.discarded}
+    held = {each.bundle: str(each.key) for each in reversed(waiting) if each.held}
+
+    def told(each: PartitionReport) -> PartitionReport:
+        if each.published or not each.bundle:
+            return each
+        if each.bundle in newer:
+            return replace(each, superseded_by=newer[each.bundle])
+        if each.bundle in discarded:
+            return replace(each, discarded=True)
+        return replace(each, held_with=(held[each.bundle],)) if each.bundle in held and not each.held else each
+
+    return tuple(map(told, partitions))
 
 
 @dataclass(frozen=True)

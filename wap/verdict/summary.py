@@ -31,6 +31,8 @@ def summarise(report: "Report") -> str:
 
 
 def _headline(report: "Report") -> str:
+    if report.adds and not report.partitions:
+        return f"{report.table}: the source has no new rows, so nothing changes"
     states = Counter("failed" if report.trial and p.held else _state(p) for p in report.partitions)
     tally = ", ".join(f"{count:,} {state}" for state, count in sorted(states.items(), reverse=True))
     rows = counted(sum(partition.rows for partition in report.partitions), "row")
@@ -54,6 +56,8 @@ def _state(partition: "PartitionReport") -> str:
         return "failing now, but published earlier" if partition.published else "held"
     if partition.superseded_by:
         return f"left alone, as the newer batch {partition.superseded_by} has replaced them"
+    if partition.vacated and partition.published:
+        return "emptied" if partition.checks[0].observed == 0 else "with rows moved out"
     return "published" if partition.published else "passed"
 
 

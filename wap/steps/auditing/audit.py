@@ -9,17 +9,21 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from wap.batch.model import Batch, Contents
-from wap.batch.partition import PartitionKey
+from wap.batch.model import Batch, Contents, Mode
+from wap.batch.partition import PartitionKey, in_order
 from wap.budget.choice import Controller, choose
-from wap.checks.fit import added_under_another_recipe, overtaken
+from wap.checks.fit import emptied, overtaken
+from wap.checks.resending import added_under_another_recipe, merged_before
 from wap.publication import Edition
 from wap.steps.auditing.awareness import Awareness, awareness_of
 from wap.steps.auditing.group import audits_beside
 from wap.steps.auditing.history import history_of
 from wap.steps.auditing.join import Joining
 from wap.steps.auditing.judge import Judgement, Occasion, judge
+from wap.steps.auditing.kin import behind_results
 from wap.steps.auditing.present import rows_present
+from wap.steps.auditing.reach import Reach, reach_of
+from wap.steps.auditing.replacing import guarded
 from wap.steps.budgeting.ration import Ration, may_ration
 from wap.steps.diagnosing.context import in_context
 from wap.steps.diagnosing.diagnose import diagnose
@@ -30,7 +34,7 @@ from wap.steps.workspace import Workspace
 from wap.steps.writing.write import batch_contents
 from wap.verdict.audit import Audit
 from wap.verdict.masking import masked
-from wap.verdict.report import CheckResult, PartitionReport, Report, plain
+from wap.verdict.report import CheckResult, PartitionReport, Report, as_bundled, plain
 
 log = logging.getLogger(__name__)
 
@@ -48,19 +52,22 @@ def audit(
     """
     began = time.perf_counter()
     earlier, terms = workspace.ledger.audits.latest(batch.id), workspace.terms.fingerprint
+    if batch.is_empty:
+        return earlier or _audit_of_nothing(workspace, batch, parameters)
     contents = None if earlier else batch_contents(workspace, batch)
-    keys = list(earlier.partitions) if earlier else contents.keys if contents else []
-    standing, published = catch_up(workspace, keys), {}
+    keys = earlier.sent if earlier else contents.keys if contents else []
+    standing, published = catch_up(workspace, earlier.partitions if earlier else keys), {}
     for key in keys if earlier or batch.mode.adds else ():
         if edition := standing.lineage(key).published(batch, earlier):
             published[key] = edition
     unchanged = earlier and is_current(workspace, batch, earlier) and earlier.parameters == plain(parameters)
-    if earlier and unchanged and len(published) == len(keys):
+    if earlier and unchanged and all(standing.lineage(key).published(batch, earlier) for key in earlier.partitions):
         return earlier
     log.info("Auditing batch %s", batch.id, extra={"table": workspace.table, "batch": batch.id})
     contents, table = contents or batch_contents(workspace, batch), standing.snapshot
-    beside, ration = audits_beside(workspace, batch), None
-    if workspace.contract.budget and not (earlier or published) and may_ration(batch, standing):
+    reach = reach_of(workspace, batch, contents, standing, published, earlier)
+    beside, ration, standing = audits_beside(workspace, batch), None, reach.standing
+    if workspace.contract.budget and not (earlier or published or reach.vacated) and may_ration(batch, standing):
         ration = Ration(workspace, batch, contents, began, controller)
     occasion = Occasion(
         uuid.uuid4().hex,
@@ -75,7 +82,7 @@ def audit(
         ration=ration,
     )
     settled = {key: earlier.partitions[key] for key in published} if earlier and unchanged else {}
-    judged = _judge_batch(workspace, contents, occasion, standing, published, settled)
+    judged = _judge_batch(workspace, contents, occasion, reach, published, settled)
     partitions = judged.partitions
     stated = (occasion.id, workspace.table, batch.id, terms, workspace.engine.name, occasion.now, parameters)
     delta_id, version = (table.id, table.version) if table else (None, None)
@@ -85,7 +92,9 @@ def audit(
     held = [key for key, partition in partitions.items() if partition.held and key not in decided]
     undiagnosed = held if ration and ration.is_tight else []
     account = ration.account(done, undiagnosed) if ration else None
-    shown = {} if undiagnosed else diagnose(workspace, contents, done, held)
+    shown = (
+        {} if undiagnosed else diagnose(workspace, contents, done, [key for key in held if key not in reach.vacated])
+    )
     causes = in_context(workspace, batch, done, {key: shown.get(key, ()) for key in held})
     workspace.ledger.audits.add(done, judged.profiles, to_publish, decided=decided, causes=causes, account=account)
     for partition in partitions.values():
@@ -93,6 +102,13 @@ def audit(
             reasons = sorted({check.check for check in partition.checks if check.holds})
             details = {"table": workspace.table, "batch": batch.id, "key": dict(partition.key.parts), "checks": reasons}
             log.info("Held %s", partition.key, extra=details)
+    return done
+
+
+def _audit_of_nothing(workspace: Workspace, batch: Batch, parameters: Mapping[str, Any]) -> Audit:
+    stated = (uuid.uuid4().hex, workspace.table, batch.id, workspace.terms.fingerprint, workspace.engine.name)
+    done = Audit(*stated, datetime.now(UTC), parameters, {}, batch.mode)
+    workspace.ledger.audits.add(done, {})
     return done
 
 
@@ -108,33 +124,43 @@ def trial(
     mutes, table = workspace.ledger.mutes.in_force(), standing.snapshot
     occasion = Occasion("trial", datetime.now(UTC), parameters, table, history, mutes=mutes, batch=batch)
     occasion = replace(occasion, awareness=awareness or awareness_of(workspace, batch, contents.keys))
-    return _judge_batch(workspace, contents, occasion, standing, {}, {}).partitions
+    return _judge_batch(workspace, contents, occasion, Reach(standing), {}, {}).partitions
 
 
 def _judge_batch(
     workspace: Workspace,
     contents: Contents,
     occasion: Occasion,
-    standing: Standing,
+    reach: Reach,
     published: Mapping[PartitionKey, Edition],
     settled: Mapping[PartitionKey, PartitionReport],
 ) -> Judgement:
-    batch, keys = occasion.batch, contents.keys
+    batch, standing, keys = occasion.batch, reach.standing, in_order({*contents.keys, *reach.vacated})
     assert batch is not None
+    lineages = {key: standing.lineage(key) for key in keys if key not in published}
+    objections = {key: [*reach.objections.get(key, ())] for key in lineages}
+    for key, result in behind_results(workspace, batch, lineages, lineages.keys() - reach.vacated).items():
+        objections[key].append(result)
+    for key, lineage in lineages.items():
+        objections[key] += [overtaken(newer.batch)] if (newer := lineage.overtaking(batch)) else []
+    occasion = replace(occasion, objections=objections)
     if batch.mode.adds:
-        return _judge_added(workspace, contents, occasion, standing, published)
-    replaced = rows_present(workspace, standing.snapshot, set(keys) - batch.declared, standing.signals)
-    newer = {key: standing.lineage(key).overtaking(batch) for key in keys if key not in published}
-    objections = {key: [overtaken(edition.batch)] for key, edition in newer.items() if edition}
-    occasion = replace(occasion, unlearnt=published, settled=settled, replaced=replaced, objections=objections)
-    return judge(workspace, contents, occasion)
+        contents = replace(contents, declared=contents.declared | reach.vacated)
+        judged = _judge_added(workspace, contents, occasion, reach, published)
+    else:
+        may_shrink = guarded(workspace.contract, batch, contents.keys)
+        replaced = rows_present(workspace, standing.snapshot, may_shrink, standing.signals)
+        judged = judge(workspace, contents, replace(occasion, unlearnt=published, settled=settled, replaced=replaced))
+        judged.partitions.update((key, PartitionReport(key, 0, (emptied(), *objections[key]))) for key in reach.vacated)
+    marked = (replace(judged.partitions[k], bundle=reach.bundles.get(k), vacated=k in reach.vacated) for k in keys)
+    return replace(judged, partitions={each.key: each for each in marked})
 
 
 def _judge_added(
     workspace: Workspace,
     contents: Contents,
     occasion: Occasion,
-    standing: Standing,
+    reach: Reach,
     published: Mapping[PartitionKey, Edition],
 ) -> Judgement:
     """Rows that are in the table already keep the verdict that they went in with."""
@@ -147,8 +173,12 @@ def _judge_added(
         partitions |= {p.key: replace(p, checks=(*p.checks, *notes)) for p in masked(earlier, workspace.terms)}
     judged = Judgement({}, {}, {})
     if rest := [key for key in contents.keys if key not in published]:
+        standing, moving = reach.standing, reach.bundles.keys()
         found = rows_present(workspace, standing.snapshot, rest, standing.signals)
-        joining = Joining(workspace, occasion.batch, standing.snapshot, {k: standing.lineage(k) for k in rest}, found)
+        lineages = {key: standing.lineage(key) for key in rest}
+        joining = Joining(
+            workspace, occasion.batch, standing.snapshot, lineages, found, moving, reach.vacated, reach.final
+        )
         judged = judge(workspace, contents.only(rest), replace(occasion, joining=joining))
     partitions |= judged.partitions
     return replace(judged, partitions={key: partitions[key] for key in contents.keys})
@@ -161,7 +191,9 @@ def _recipe_notes(went_in: Batch, again: Batch) -> list[CheckResult]:
 
 def is_current(workspace: Workspace, batch: Batch, earlier: Audit) -> bool:
     """False where the terms or its group's audits have changed since, or it was sent again in another way."""
-    as_complete = not batch.complete or all(plan.complete for plan in earlier.plans.values())
+    if batch.is_empty:
+        return True
+    as_complete = not batch.complete or all(earlier.plans[key].complete for key in earlier.sent if key in earlier.plans)
     now = (workspace.terms.fingerprint, batch.mode, audits_beside(workspace, batch))
     return (earlier.terms, earlier.mode, earlier.beside) == now and as_complete
 
@@ -173,13 +205,19 @@ def report_on(batch: Batch, judged: Audit, standing: Standing) -> Report:
             return replace(partition, published=True, repaired_in=repair.batch)
         if (edition := lineage.published(batch, judged)) and lineage.signal:
             complete = lineage.signal.complete if batch.mode.adds else None
-            return replace(partition, published=True, overridden_by=edition.decided_by, complete=complete)
+            newer = next(lineage.newer_than(batch), None) if batch.mode is Mode.MERGE else None
+            is_retry = newer and edition.at < batch.sent_at
+            checks = (*partition.checks, merged_before(newer.batch)) if newer and is_retry else partition.checks
+            return replace(
+                partition, checks=checks, published=True, overridden_by=edition.decided_by, complete=complete
+            )
         newer = lineage.superseding(batch)
         return replace(
             partition, superseded_by=newer.batch if newer else None, discarded=partition.key in batch.discarded
         )
 
-    return Report(batch.table, batch.id, tuple(map(told, judged.partitions.values())), adds=batch.mode.adds)
+    partitions = as_bundled([told(partition) for partition in judged.partitions.values()])
+    return Report(batch.table, batch.id, partitions, adds=batch.mode.adds)
 
 
 def current_audit(workspace: Workspace, batch: Batch) -> Audit:

@@ -101,14 +101,17 @@ def audited_candidate(workspace: Workspace, contents: Contents, audit: Audit) ->
 
 def swap_of(workspace: Workspace, publication: Publication, audit: Audit | None) -> Swap | None:
     """`audit` is None for a rollback."""
+    note: dict[str, object] = {}
     if audit is None:
         rows = open_staged(rollback_folder(workspace, publication.id))
     else:
-        contents = workspace.contents(workspace.batch(publication.batch))
+        contents = workspace.contents(batch := workspace.batch(publication.batch))
         rows = new_files(contents, audit) if contents else None
+        note = {"identity": batch.identity, "whole": audit.partitions.keys() <= publication.changes.keys()}
+        note |= {"parts": workspace.ledger.parts.of(batch.identity)} if audit.mode.adds else {}
     keys, mode = publication.keys, publication.mode
     replaced = () if mode in (Mode.APPEND, Mode.RECHECK) else keys
-    return Swap(rows.only(publication.changes), replaced, keys if mode.adds else ()) if rows else None
+    return Swap(rows.only(publication.changes), replaced, keys if mode.adds else (), note) if rows else None
 
 
 def audit_of(workspace: Workspace, publication: Publication) -> Audit | None:

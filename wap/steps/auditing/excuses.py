@@ -1,27 +1,27 @@
-"""Rows that a person has let in do not hold what is appended to them, as long as no more fail."""
+"""Rows that a person has let in do not hold what is added to them, as long as no more fail."""
 
 from collections import defaultdict
 from dataclasses import replace
 
-from wap.batch.model import Mode
+from wap.batch.model import Mode, Rows
 from wap.batch.partition import PartitionKey
 from wap.checks.model import Check
-from wap.steps.auditing.candidates import Candidate
 from wap.steps.auditing.examine import Examination, Results
 from wap.steps.auditing.join import Joining
 from wap.verdict.report import CheckResult, Status
 
 
-def excused(joining: Joining, gate: Examination, checked: Results) -> Results:
-    if joining.batch.mode is Mode.MERGE:  # it may put one failing row in the place of another
-        return checked
+def excused(joining: Joining, gate: Examination, sent: Rows, checked: Results) -> Results:
+    """Turns into warnings the failures that only rows let in earlier cause. `sent` are the batch's own rows."""
     return {
-        key: _excused(joining, gate, key, results) if any(each.holds for each in results) else results
+        key: _excused(joining, gate, sent, key, results) if any(each.holds for each in results) else results
         for key, results in checked.items()
     }
 
 
-def _excused(joining: Joining, gate: Examination, key: PartitionKey, results: list[CheckResult]) -> list[CheckResult]:
+def _excused(
+    joining: Joining, gate: Examination, sent: Rows, key: PartitionKey, results: list[CheckResult]
+) -> list[CheckResult]:
     workspace, lineage = joining.workspace, joining.lineages[key]
     if not (lineage.signal and lineage.last and lineage.last.terms == workspace.terms.fingerprint):
         return results
@@ -31,16 +31,20 @@ def _excused(joining: Joining, gate: Examination, key: PartitionKey, results: li
     for check, result in zip(gate.checks, results, strict=True):
         counts = stood[check.name, check.column]
         before = counts.pop(0) if counts else None
-        is_old = result.status is Status.FAIL and before and result.unexpected == before and _spares(gate, check, key)
+        is_old = result.status is Status.FAIL and before and _spares(joining, gate.of(sent), check, key, result, before)
         told = f"{result.message}, all let in earlier"
         found.append(replace(result, status=Status.WARN, message=told) if is_old else result)
     return found
 
 
-def _spares(gate: Examination, check: Check, key: PartitionKey) -> bool:
-    """Whether the new rows pass. The count alone tells that of a key, but a rule's may move with the clock."""
-    rows = gate.scanner.rows
-    if not (check.is_by_row and isinstance(rows, Candidate)):
-        return check.name == "key"
-    (result,) = replace(gate, checks=[check]).of(rows.new).run([key])[0][key]
-    return result.unexpected == 0
+def _spares(
+    joining: Joining, sent: Examination, check: Check, key: PartitionKey, result: CheckResult, before: int
+) -> bool:
+    """Tells whether the new rows pass, and no more of the old ones fail. A merge may mend some of those."""
+    merging = joining.batch.mode is Mode.MERGE
+    if not result.unexpected or result.unexpected > before or (result.unexpected < before and not merging):
+        return False
+    if not (check.is_by_row or check.name == "key"):
+        return False
+    (own,) = replace(sent, checks=[check]).run([key])[0][key]
+    return own.unexpected == 0

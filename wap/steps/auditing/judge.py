@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from wap.batch.model import Batch, Mode, Rows, StagedRows, Subject
 from wap.batch.partition import PartitionKey
-from wap.checks.fit import partition_results, schema_results
+from wap.checks.fit import emptied, partition_results, schema_results
 from wap.contract.model import Contract
 from wap.lake.demands import columns_to_send
 from wap.lake.snapshot import Snapshot
@@ -54,7 +54,7 @@ class Occasion:
     settled: Mapping[PartitionKey, PartitionReport] = field(default_factory=dict)  # they keep their anomaly results
     batch: Batch | None = None
     replaced: Mapping[PartitionKey, int] = field(default_factory=dict)  # the table's rows that would go
-    objections: Mapping[PartitionKey, list[CheckResult]] = field(default_factory=dict)  # to replacing them
+    objections: Mapping[PartitionKey, list[CheckResult]] = field(default_factory=dict)  # to publishing them
     barred: Mapping[PartitionKey, list[CheckResult]] = field(default_factory=dict)  # by a broken circuit upstream
     awareness: Awareness = field(default_factory=Awareness)
     joining: Joining | None = None  # where the rows are added to the table's
@@ -82,7 +82,7 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
     gate = replace(gate, scanner=merging(gate.scanner, growing))
     profiler, ration = Profiler(gate.scanner), occasion.ration
     checked, profiles = (ration.examine if ration else _in_full)(gate, profiler, keys, contents.folder)
-    checked = gate.with_samples(excused(occasion.joining, gate, checked) if occasion.joining else checked)
+    checked = gate.with_samples(excused(occasion.joining, gate, kept, checked) if occasion.joining else checked)
     leave_states(gate.scanner, [*gate.metrics, *profiler.metrics], kept_folder(contents.folder, occasion.id), growing)
 
     quarantined = {key: contents.staged.rows(key) - kept.rows(key) for key in keys}
@@ -90,9 +90,11 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
     in_place = occasion.batch and (occasion.batch.mode is Mode.RECHECK or occasion.batch.complete)
     rows = {key: contents.rows(key) or (gate.scanner.rows.rows(key) if in_place else 0) for key in keys}
     # An addition of nothing but quarantined rows leaves the partition with those that it had.
-    sent = {key: rows[key] - quarantined[key] or (quarantined[key] and gate.scanner.rows.rows(key)) for key in keys}
+    moving = occasion.joining.moving if occasion.joining else ()
+    left = {key: gate.scanner.rows.rows(key) if quarantined[key] or key in moving else 0 for key in keys}
+    sent = {key: rows[key] - quarantined[key] or left[key] for key in keys}
     fit = fit_results(contract, contents.staged.schema, contents.declared, sent, occasion.table, occasion.replaced)
-    plans, joins = (joined.plans, joined.results) if joined else ({}, occasion.objections)
+    plans, joins = (joined.plans, joined.results) if joined else ({}, {})
     if joined and plans and occasion.joining:
         set_aside |= _past_setting_aside(plan.quarantine.of(joined.candidate), occasion.joining.unaudited(), set_aside)
     results = {
@@ -101,12 +103,16 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
             *fit[key],
             *occasion.awareness.results.get(key, ()),
             *joins.get(key, ()),
+            *occasion.objections.get(key, ()),
             *occasion.barred.get(key, ()),
             *set_aside[key],
             *checked[key],
         ]
         for key in keys
     }
+    for key in (key for key in moving if key in plans and not plans[key].rows and not contents.rows(key)):
+        results[key] = [emptied(), *occasion.objections.get(key, ())]
+        profiles.pop(key, None)
     compare = partial(judge_anomalies, workspace, profiles, results, occasion, plans)
     for key, found in (ration.anomalies(keys, compare) if ration else compare()).items():
         results[key] += found

@@ -25,7 +25,8 @@ def reaudit(workspace: Workspace) -> Iterator[Report]:
     for batch, keys, parameters in batches:
         audited = audit(workspace, batch, parameters, to_publish=keys)
         report = publish(Request(workspace, batch, audited, only=keys))[0]
-        yield replace(report, partitions=tuple(p for p in report.partitions if p.key in keys))
+        shown = audited.bundled_with(keys)
+        yield replace(report, partitions=tuple(p for p in report.partitions if p.key in shown))
 
 
 def held_batches(workspace: Workspace) -> list[tuple[Batch, Collection[PartitionKey]]]:

@@ -16,6 +16,8 @@ from wap.publication import Publication, Signal, Swap
 from wap.steps.auditing.candidates import audit_of, rollback_folder, swap_of
 from wap.steps.auditing.judge import fit_results
 from wap.steps.auditing.present import rows_present
+from wap.steps.auditing.reach import is_reach_unchanged
+from wap.steps.auditing.replacing import guarded
 from wap.steps.publishing.compare import changed_since
 from wap.steps.publishing.reconcile import Standing, catch_up, record_outcome
 from wap.steps.workspace import ATTEMPTS, Workspace, clear
@@ -65,13 +67,16 @@ def still_stands(
     batch = workspace.batch(audit.batch)
     if audit.terms != workspace.terms.fingerprint or clashing_columns(batch.schema, table and table.schema):
         return False
+    if not is_reach_unchanged(workspace, batch, audit, keys, table):
+        return False
     passed = {key: audit.kept(key) for key in keys if not audit.partitions[key].held}
     if audit.mode.adds:
         if not _builds_on_present_rows(workspace, audit, keys, table):
             return False
         passed, replaced = {key: audit.plans[key].rows for key in passed}, {}
     else:
-        replaced = rows_present(workspace, table, passed.keys() - batch.declared, signals)
+        replaced = rows_present(workspace, table, guarded(workspace.contract, batch, passed), signals)
+    passed = {key: rows for key, rows in passed.items() if rows or not audit.partitions[key].bundle}  # else emptied
     results = fit_results(workspace.contract, batch.schema, batch.declared, passed, table, replaced)
     return not any(result.holds for found in results.values() for result in found)
 
@@ -108,6 +113,7 @@ class _Commit:
             table = workspace.snapshot()
             if outcome := outcome_of(table, publication, workspace.ledger.writer):
                 return outcome.landed
+            workspace.require_own(table)  # even a fence would take it over
             version = table.version if table else -1
             if failure and version == failed_on:
                 raise failure  # no race was lost, so trying again would end the same

@@ -1,17 +1,32 @@
-"""Which partitions' rows differ between two versions of a table, whatever its layout."""
+"""Compares rows: those of two versions of a table, whatever its layout, or a batch's with the table's."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 
 import pyarrow as pa
 
+from wap.batch.model import StagedRows
 from wap.batch.partition import PartitionKey
 from wap.checks.fit import clashing_columns
 from wap.lake.changes import commits_after, data_changes, files_holding, in_changed_files, last_changes
 from wap.lake.snapshot import Snapshot
-from wap.sql.relations import Query, Stacked
+from wap.sql.relations import Query, Stacked, Table
 from wap.sql.text import quote, quote_all
 from wap.sql.types import type_name
 from wap.steps.workspace import Workspace
+
+_NEARLY_ALL = 0.9  # of the smaller side; where equal rows are usual, a lower share of them may be chance
+
+
+@dataclass(frozen=True)
+class Overlap:
+    shared: int  # rows, copy for copy
+    smaller: int  # the rows of the side that has fewer
+    has_copies: bool  # either side has equal rows of its own
+
+    @property
+    def is_no_chance(self) -> bool:
+        return self.shared > 0 and (not self.has_copies or self.shared >= _NEARLY_ALL * self.smaller)
 
 
 def changed_since(
@@ -49,6 +64,32 @@ def comparable(workspace: Workspace, fields: Iterable[pa.Field]) -> str:
         f"CAST({quote(field.name)} AS STRING)" if as_text and "map<" in type_name(field.type) else quote(field.name)
         for field in fields
     )
+
+
+def lacking(workspace: Workspace, schema: pa.Schema) -> str:
+    """Returns a query for the rows of `_wap_sent` less those of `_wap_present`, copy for copy."""
+    columns, compared = ", ".join(quote_all(schema.names)), comparable(workspace, schema)
+    if compared == columns:
+        return f"SELECT {columns} FROM _wap_sent EXCEPT ALL SELECT {columns} FROM _wap_present"
+    # What is compared in a column's stead cannot be turned back into it.
+    copy = f"row_number() OVER (PARTITION BY {compared} ORDER BY _wap_new) AS _wap_copy"
+    there = f"count_if(_wap_new = 0) OVER (PARTITION BY {compared}) AS _wap_there"
+    return f"SELECT {columns} FROM (SELECT *, {copy}, {there} FROM ({_both(schema)})) WHERE _wap_copy > 2 * _wap_there"
+
+
+def overlap(workspace: Workspace, sent: StagedRows, key: PartitionKey, present: Table) -> Overlap:
+    """Counts the rows that a partition of a batch has in common with others."""
+    copies = "count_if(_wap_new = 1) AS a, count_if(_wap_new = 0) AS b"
+    grouped = f"SELECT {copies} FROM ({_both(sent.schema)}) GROUP BY {comparable(workspace, sent.schema)}"
+    sql = f"SELECT sum(least(a, b)) AS shared, sum(b) AS theirs, max(greatest(a, b)) AS most FROM ({grouped})"
+    result = workspace.engine.fetch(Query(sql, {"_wap_sent": sent.relation([key]), "_wap_present": present}))
+    shared, theirs, most = (int(column[0].as_py()) for column in result.columns)
+    return Overlap(shared, min(theirs, sent.rows(key)), most > 1)
+
+
+def _both(schema: pa.Schema) -> str:
+    columns, sides = ", ".join(quote_all(schema.names)), enumerate(("_wap_present", "_wap_sent"))
+    return " UNION ALL ".join(f"SELECT {columns}, {is_sent} AS _wap_new FROM {name}" for is_sent, name in sides)
 
 
 def keys_in(result: pa.Table, schema: pa.Schema, columns: Collection[str]) -> list[PartitionKey]:

@@ -18,7 +18,7 @@ from wap.verdict.report import Report
 
 
 def override(workspace: Workspace, batch: Batch, partition: Mapping[str, object] | None, decision: Decision) -> Report:
-    """Reports on the named partitions alone."""
+    """Publishes the named partitions, with those that waited for them, and reports on these alone."""
     require_named(decision.by, decision.reason, "An override")
     selection = Selection.of(partition, batch.partition_by).typed(batch.schema)
     if batch.partition_by and not selection.allowed:
@@ -28,8 +28,8 @@ def override(workspace: Workspace, batch: Batch, partition: Mapping[str, object]
         raise UsageError(f"Batch {batch.id} has no partition {absent[0]}. See: wap incidents {batch.table}")
     if not (keys := {key for key, judged in audit.partitions.items() if selection.covers(key) and judged.held}):
         raise _nothing_held(batch, selection)
-    standing = catch_up(workspace, keys)
-    for key in keys:
+    standing = catch_up(workspace, together := audit.bundled_with(keys))
+    for key in together:
         lineage = standing.lineage(key)
         if repair := lineage.repair_of(batch):
             undo = f"wap rollback {batch.table} --batch {repair.batch}"
@@ -37,7 +37,9 @@ def override(workspace: Workspace, batch: Batch, partition: Mapping[str, object]
         if newer := lineage.superseding(batch):
             raise UsageError(f"{key} has since been published from the newer batch {newer.batch}. To go back, resend.")
     report = publish(Request(workspace, batch, audit, only=keys, overridden=keys), decision)[0]
-    return replace(report, partitions=tuple(p for p in report.partitions if selection.covers(p.key)))
+    return replace(
+        report, partitions=tuple(p for p in report.partitions if selection.covers(p.key) or p.key in together)
+    )
 
 
 def publish_group(members: Members, decision: Decision | None) -> list[Report]:

@@ -17,6 +17,7 @@ from wap.steps.auditing.audit import current_audit, is_current, report_on
 from wap.steps.auditing.candidates import new_files
 from wap.steps.auditing.group import group_of
 from wap.steps.auditing.present import rows_present
+from wap.steps.auditing.replacing import close_replaced
 from wap.steps.publishing.commit import caught_up_and_finished, finish, still_stands
 from wap.steps.publishing.mirror import mirror_signals
 from wap.steps.publishing.reconcile import Standing
@@ -98,7 +99,7 @@ def _refreshed(request: Request) -> Request:
 
 def _require_no_new_failure(request: Request, seen: Audit) -> None:
     """A person decides on the failures that they were shown."""
-    for key in request.overridden:
+    for key in request.audit.partitions.keys() & request.overridden:
         known = {(check.check, check.column) for check in seen.partitions[key].checks if check.holds}
         for check in request.audit.partitions[key].checks:
             if check.holds and (check.check, check.column) not in known:
@@ -112,22 +113,28 @@ def _outlook(request: Request, own: Collection[str]) -> _Outlook:
     """`own` are the publications that this call has made."""
     batch, audit = request.batch, request.audit
     standing = caught_up_and_finished(request.workspace, audit.partitions)
+    wanted = audit.partitions.keys() if request.only is None else audit.bundled_with(request.only)
     keys: list[PartitionKey] = []
     held: list[PartitionKey] = []
+    left: list[PartitionKey] = []
     for key, partition in audit.partitions.items():
         lineage, overridden = standing.lineage(key), key in request.overridden
         published = lineage.published(batch, audit)
         rolled_back = any(e.publication in own and e not in lineage.editions for e in standing.histories.get(key, ()))
         if published and (not overridden or published.decided_by or not partition.held):
             continue
-        if rolled_back or lineage.superseding(batch) or (request.only is not None and key not in request.only):
-            continue
-        if (key in batch.discarded or lineage.repair_of(batch)) and not overridden and not batch.group:
+        given_up = (key in batch.discarded or lineage.repair_of(batch)) and not overridden and not batch.group
+        if rolled_back or given_up or lineage.superseding(batch) or key not in wanted:
+            left.append(key)
             continue
         if overridden:
             _require_overridable(request, key, standing)
         (held if partition.held and not overridden else keys).append(key)
-    return _Outlook(request, standing, keys, held)
+    for key in audit.bundled_with(held).intersection(request.overridden):
+        other = next(each for each in held if audit.partitions[each].bundle == audit.partitions[key].bundle)
+        raise UsageError(f"{other} is held too, and is published only together with {key}. Override them in one call.")
+    waiting = audit.bundled_with([*held, *left])
+    return _Outlook(request, standing, [key for key in keys if key not in waiting], held)
 
 
 def _is_current(outlook: _Outlook) -> bool:
@@ -180,6 +187,7 @@ def _report(outlook: _Outlook, blocking: Sequence[_Outlook]) -> Report:
     request = outlook.request
     mirror_signals(request.workspace)
     report = report_on(request.batch, request.audit, outlook.standing)
+    close_replaced(request.workspace, request.batch, [each.key for each in report.partitions if each.published])
     waiting, tables = set(outlook.keys), tuple(each.request.batch.table for each in blocking)
     partitions = (replace(p, held_with=tables) if p.key in waiting else p for p in report.partitions)
     return replace(report, partitions=tuple(partitions))

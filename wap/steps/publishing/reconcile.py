@@ -17,6 +17,7 @@ from wap.publication.lineage import Lineage
 from wap.steps.auditing.candidates import audit_of, swap_of
 from wap.steps.publishing.compare import changed_since
 from wap.steps.publishing.mirror import mirror_signals
+from wap.steps.publishing.recovery import recover
 from wap.steps.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -57,6 +58,7 @@ def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None)
             changed = [s for s in _changed_outside(workspace, snapshot, marks, sequence) if s not in own]
             if ledger.publications.last() != before:
                 continue
+            recover(workspace, snapshot, marks.version if snapshot.id == marks.delta_id else None)
             ledger.signals.reconcile(overtaken, changed, snapshot.id, snapshot.version, sequence - bool(unfinished))
             for key in (signal.key for signal in changed):
                 log.warning(
@@ -73,6 +75,17 @@ def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None)
         except (ServiceError, OSError) as error:  # a consumer need not be allowed to write
             log.warning("The mirror of the signals is behind: %s", error)
     return Standing(snapshot, sequence, unfinished, signals, histories)
+
+
+def widened(workspace: Workspace, standing: Standing, keys: Collection[PartitionKey]) -> Standing:
+    """Adds the records of more partitions. Should they be ahead of the snapshot, publishing audits again."""
+    if not keys or standing.snapshot is None:
+        return standing
+    signals, histories = (
+        workspace.ledger.signals.current(keys),
+        workspace.ledger.editions.of(keys, standing.snapshot.id),
+    )
+    return replace(standing, signals={**signals, **standing.signals}, histories={**histories, **standing.histories})
 
 
 def record_outcome(workspace: Workspace, publication: Publication) -> bool:

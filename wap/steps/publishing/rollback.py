@@ -16,6 +16,7 @@ from wap.steps.publishing.commit import caught_up_and_finished, finish
 from wap.steps.publishing.mirror import mirror_signals
 from wap.steps.publishing.reconcile import Standing, catch_up
 from wap.steps.publishing.restore import gather
+from wap.steps.publishing.undoable import require_known_past, require_unique_keys, with_bundles
 from wap.steps.workspace import ATTEMPTS, Workspace, clear
 from wap.verdict.masking import masked
 from wap.verdict.report import CheckResult, PartitionReport, Report, Status
@@ -28,11 +29,13 @@ def rollback(
 ) -> Report:
     """Of the partitions named, or of those of `batch` that it is still the last publication of."""
     keys = _named(workspace, partition, batch)
-    standing = caught_up_and_finished(workspace, keys)
+    standing, undone = with_bundles(workspace, caught_up_and_finished(workspace, keys), keys, batch)
+    keys = in_order({*keys, *undone})
     # A batch that is published while this call works is not the one that the caller had in mind.
-    meant = {key: lineage.latest_publication for key in keys if undoing(lineage := standing.lineage(key), batch)}
+    meant = {key: standing.lineage(key).latest_publication for key in undone}
     for _ in range(ATTEMPTS):
-        unchanged = (key for key in meant if standing.lineage(key).latest_publication == meant[key])
+        changed = {key for key in meant if standing.lineage(key).latest_publication != meant[key]}
+        unchanged = [key for key in meant if undone[key].isdisjoint(changed)]
         if not (wanted := {key: each for key in unchanged if (each := undoing(standing.lineage(key), batch))}):
             standing = catch_up(workspace, keys) if settle_in_passing(workspace) else standing
             mirror_signals(workspace)
@@ -66,10 +69,12 @@ def _carry_out(
     table, id_ = standing.snapshot, new_publication_id()
     assert table is not None
     workspace.require_publishable(table)
+    require_known_past(workspace, standing, wanted)
     log.info("Rolling back %d partitions", len(wanted), extra={"table": workspace.table})
     folder = rollback_folder(workspace, id_)
     try:
         rows = gather(workspace, table, wanted, folder)
+        require_unique_keys(workspace, standing, rows, wanted)
     except BaseException:
         clear(folder)
         raise

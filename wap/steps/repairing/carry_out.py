@@ -11,6 +11,7 @@ from wap.batch.model import Batch, Contents, Provenance, digest
 from wap.errors import CheckError, UsageError
 from wap.location import Location
 from wap.publication import Decision
+from wap.recipe import Recipe
 from wap.recipe.intake import Adaptation
 from wap.repair.plans import Option, RepairPlan, State
 from wap.repair.policy import REPLAY, RETRY, ROLLBACK
@@ -79,6 +80,9 @@ def _roll_back(workspace: Workspace, plans: Plans, _: timedelta) -> Report:
 def _by_recipe(workspace: Workspace, plans: Plans, quarantine: timedelta) -> Report:
     held, recipes = workspace.batch(plans[0][0].incident.batch), {plan.incident.key: o.recipe for plan, o in plans}
     id_, contents = f"repair-{digest(sorted(plan.id for plan, _ in plans))[:12]}", batch_contents(workspace, held)
+    judged = workspace.ledger.audits.latest(held.id)
+    waiting = judged.bundled_with(recipes).intersection(contents.keys) if judged else ()
+    recipes = dict.fromkeys(waiting, Recipe()) | recipes  # they are published together
     like = replace(held, id=id_, source=f"a repair of batch {held.id}", repairs=held.id)
     batch = derived_batch(
         workspace, like, lambda folder, tags: stage_repaired(workspace, contents, recipes, folder, tags)

@@ -1,4 +1,4 @@
-"""Adopt: takes over a Delta table that is already there. It is profiled and signalled as it stands, and not changed."""
+"""Adopt: takes over a Delta table that is already there. It is profiled and signalled as it stands."""
 
 import logging
 import uuid
@@ -15,6 +15,7 @@ from wap.steps.auditing.in_place import TableRows, in_place, table_rows
 from wap.steps.auditing.profile import profiles_of
 from wap.steps.publishing.commit import caught_up_and_finished
 from wap.steps.publishing.reconcile import Standing
+from wap.steps.publishing.recovery import take_over
 from wap.steps.workspace import ATTEMPTS, Workspace
 from wap.verdict.audit import Audit
 from wap.verdict.report import CheckResult, PartitionReport, Report, Status
@@ -26,6 +27,10 @@ _TAKEN = CheckResult("adoption", None, Status.PASS, "taken as it stood, with no 
 def adopt(workspace: Workspace) -> Report:
     """Partitions that have a signal keep it."""
     workspace.layout.require_own_location(workspace.table)
+    if workspace.other_writer(table := workspace.snapshot()):
+        if table and table.schema:
+            _require_contracted_columns(workspace, table_rows(workspace, table))
+        take_over(workspace)
     for _ in range(ATTEMPTS):
         standing = caught_up_and_finished(workspace)
         _require_publishable(workspace, standing)

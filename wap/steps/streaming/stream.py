@@ -19,7 +19,7 @@ from wap.steps.streaming.watermark import advanced, complete_behind
 from wap.steps.validate import validate
 from wap.steps.watching.outages import Attempt, noting_failure
 from wap.steps.workspace import Workspace
-from wap.steps.writing.write import Sending, write
+from wap.steps.writing.write import Sending, write_rows
 
 log = logging.getLogger(__name__)
 
@@ -110,11 +110,11 @@ def _staged(workspace: Workspace, feed: Feed, micro: MicroBatch) -> Batch | None
         return batch if is_there and batch.rows else None
     sending = Sending(batch_id=id_, mode=feed.mode, provenance=feed.provenance)
     try:  # asking beforehand would slow every micro-batch
-        batch = write(workspace, micro.rows, sending)
+        batch = write_rows(workspace, micro.rows, sending)
     except NoRows:
         return None
     except NoPartition:
-        batch = write(workspace, micro.rows, replace(sending, holds_strays=True))
+        batch = write_rows(workspace, micro.rows, replace(sending, holds_strays=True))
     return batch if batch.rows else None
 
 

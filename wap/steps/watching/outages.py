@@ -98,7 +98,7 @@ def _still_awaited(workspace: Workspace, failure: Event) -> PartitionKey | None:
     def has_come(key: PartitionKey) -> bool:
         lineage = standing.lineage(key)
         # A job that sends a frame again makes a new batch.
-        twins = (each for each in lineage.appends_of(audit.kept(key)) if each.at > failure.at)
+        twins = (e for e, rows in lineage.additions() if e.mode.adds and rows == audit.kept(key) and e.at > failure.at)
         return bool(lineage.published(batch, audit) or lineage.superseding(batch) or any(twins))
 
     return next((key for key in passed if not has_come(key)), None)

@@ -2,24 +2,27 @@
 
 import logging
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
+import pyarrow as pa
+
 from wap.batch.columns import ORIGIN, Wanted
-from wap.batch.model import ADOPTED, Batch, Contents, Mode, Provenance, StagedRows, digest
+from wap.batch.model import ADOPTED, UNNAMED, Batch, Contents, Mode, Part, Provenance, StagedRows, digest
 from wap.batch.partition import Selection
 from wap.checks.fit import clashing_columns
-from wap.errors import UsageError
+from wap.errors import NoRows, UsageError
 from wap.location import Location
 from wap.recipe.intake import Intake
 from wap.sources import open_source
 from wap.sql.relations import Query
 from wap.steps.publishing.compare import comparable
 from wap.steps.workspace import Workspace, clear
-from wap.steps.writing.intake import recorded, take_in, wanted_columns
+from wap.steps.writing.intake import raw_contents, recorded, take_in, wanted_columns
 from wap.steps.writing.shapes import noted
+from wap.steps.writing.unread import Unread, parts_of
 
 log = logging.getLogger(__name__)
 _LONGEST_ID = 250
@@ -44,12 +47,32 @@ class Sending:
 
 
 def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
+    """Stages a source. An append or a merge that has nothing new gives a batch with no partitions."""
+    try:
+        return write_rows(workspace, data, sending)
+    except NoRows as error:
+        if (mode := require_sendable(workspace, sending)) is Mode.REPLACE:
+            raise
+        id_, columns = f"empty-{uuid.uuid4().hex[:12]}", workspace.contract.partition_by
+        stated = (workspace.table, id_, new_folder(workspace).name, str(error), None, pa.schema([]), columns)
+        return workspace.ledger.batches.add(
+            Batch(*stated, frozenset(), 0, id_, datetime.now(UTC), mode)
+        ) or workspace.batch(id_)
+
+
+def write_rows(workspace: Workspace, data: Any, sending: Sending) -> Batch:
+    """Stages a source, and raises `NoRows` where it has nothing to publish."""
     named, mode = sending.batch_id, require_sendable(workspace, sending)
     contract, table = workspace.terms.contract, workspace.snapshot()
     declared = Selection.of(sending.partition, contract.partition_by)
     wanted = replace(wanted_columns(workspace, table), holds_strays=sending.holds_strays)
     source = open_source(data, wanted, workspace.layout.locate)
     workspace.require_publishable(table)
+    if mode.adds and source.parts:
+        is_one_file = [part.name for part in parts_of(workspace, source, ())] == list(sending.provenance.paths)[:1]
+        whole = is_one_file or (sending.complete and mode is Mode.APPEND)
+        source = Unread(workspace, source, mode, declared, named, whole).narrowed()
+    parts = parts_of(workspace, source, sending.provenance.paths)
     # The same bytes stage as other rows once the contract's types, format or recipe change.
     shape = contract.model_dump(include={"partition_by", "columns", "format"})
     shape |= {"recipe": workspace.terms.recipe} if contract.recipe else {}
@@ -58,7 +81,7 @@ def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
     while (earlier := workspace.ledger.batches.find(id_)) and _fell_short(workspace, earlier, content):
         id_ = retaken_id(earlier, workspace.intake)
     if earlier and content and earlier.content == content:
-        if batch := _retried(workspace, earlier, mode, sending):
+        if batch := _retried(workspace, earlier, mode, sending, parts):
             return batch
     elif earlier and earlier.expired:
         raise UsageError(
@@ -70,9 +93,11 @@ def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
         tags = {"batch": id_, "written_at": now.isoformat()}
         taken = take_in(workspace, source, wanted, declared, folder, tags)
         contents, seconds = taken.contents, round((datetime.now(UTC) - now).total_seconds(), 2)
-        provenance = noted(
-            workspace, replace(sending.provenance, content=source.content, seconds=seconds), contents.shape
-        )
+        if mode.adds and not sending.complete and not raw_contents(contents).total_rows:
+            raise NoRows(f"There are no rows in {source.description}.")
+        version = source.table.version if source.table else None
+        provenance = replace(sending.provenance, content=source.content, version=version, seconds=seconds)
+        provenance = noted(workspace, provenance, contents.shape)
         provenance = recorded(workspace, id_, taken, workspace.intake, provenance)
     except BaseException:
         clear(folder)
@@ -87,13 +112,14 @@ def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
         partition_by=contents.staged.partition_by,
         declared=contents.declared,
         rows=contents.total_rows,
-        identity=named or source.content or id_,
+        identity=named or source.content or UNNAMED + id_,
         sent_at=now,
         mode=mode,
         complete=sending.complete,
         provenance=provenance,
+        selection=declared,
     )
-    if (batch := workspace.ledger.batches.add(staged)) is None:
+    if (batch := workspace.ledger.batches.add(staged, parts)) is None:
         return _settle_taken_id(workspace, staged, contents, sending)
     log.info("Staged batch %s", id_, extra={"table": workspace.table, "batch": id_, "rows": batch.rows})
     return batch
@@ -133,6 +159,8 @@ def batch_contents(workspace: Workspace, batch: Batch) -> Contents:
             f"Batch {batch.id} stands for an adoption, and has no rows of its own. To audit the table's: "
             f"wap backtest {batch.table}"
         )
+    if batch.is_empty:
+        raise UsageError(f"Batch {batch.id} has no rows, as its source had nothing new.")
     if batch.expired:
         raise UsageError(f"Batch {batch.id} was past its retention, and wap gc has removed it. Send the rows again.")
     if (contents := workspace.contents(batch)) is None:
@@ -158,11 +186,13 @@ def _id_by_content(workspace: Workspace, content: str, wanted: Wanted) -> str:
     return id_
 
 
-def _retried(workspace: Workspace, batch: Batch, mode: Mode, sending: Sending) -> Batch | None:
+def _retried(
+    workspace: Workspace, batch: Batch, mode: Mode, sending: Sending, parts: Sequence[Part] = ()
+) -> Batch | None:
     """None where gc has removed its rows."""
     log.info("Batch %s already has these rows", batch.id, extra={"table": workspace.table, "batch": batch.id})
     group = batch.group if sending.grouped else {}
-    return workspace.ledger.batches.sent_again(replace(batch, mode=mode, complete=sending.complete, group=group))
+    return workspace.ledger.batches.sent_again(replace(batch, mode=mode, complete=sending.complete, group=group), parts)
 
 
 def _settle_taken_id(workspace: Workspace, batch: Batch, contents: Contents, sending: Sending) -> Batch:

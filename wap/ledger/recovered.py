@@ -1,0 +1,32 @@
+"""The publications that the ledger has learnt of from the table's log."""
+
+from collections.abc import Collection, Mapping
+
+import sqlalchemy as sa
+
+from wap.batch.model import Mode, Part
+from wap.ledger.database import Records
+from wap.ledger.parts import Parts, among
+from wap.ledger.schema import publications, recovered
+from wap.publication import Recovered
+
+
+class RecoveredPublications(Records):
+    def all(self) -> list[Recovered]:
+        """Returns them oldest first."""
+        own = recovered.select().where(recovered.c.table_name == self._table).order_by(recovered.c.at)
+        return [Recovered(r.publication, r.batch, r.identity, Mode(r.mode), r.whole, r.at) for r in self._select(own)]
+
+    def add(self, logged: Mapping[Recovered, Collection[Part]]) -> None:
+        """Records those of the log's publications that the ledger does not have."""
+        new = {each.publication: each for each in logged}
+        with self._database.writing(self._table) as connection:
+            for column in (publications.c.id, recovered.c.publication):
+                for some in among(column, list(new)):
+                    for id_ in connection.scalars(
+                        sa.select(column).where(column.table.c.table_name == self._table, some)
+                    ):
+                        del new[id_]
+            for each in new.values():
+                connection.execute(sa.insert(recovered), {"table_name": self._table, **vars(each)})
+                Parts(self._database, self._table).add(connection, each.identity, logged[each])

@@ -1,0 +1,193 @@
+"""Finds the rows of an append that the table has had already, so that none is added twice."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from wap.batch.model import Batch, Mode, StagedRows
+from wap.batch.partition import PartitionKey
+from wap.checks import resending
+from wap.lake.pruning import bounds_of, pruned
+from wap.lake.snapshot import Snapshot
+from wap.lake.staging import seal
+from wap.location import Location
+from wap.publication import Edition
+from wap.publication.lineage import Lineage
+from wap.sql.relations import Query, Stacked, Table
+from wap.steps.auditing.candidates import new_files
+from wap.steps.auditing.kin import Kin
+from wap.steps.publishing.compare import lacking, overlap
+from wap.steps.workspace import Workspace
+from wap.verdict.report import CheckResult
+
+Addition = tuple[Edition, int]  # with the rows that it added
+
+
+@dataclass
+class Sorted:
+    missing: StagedRows  # the batch's rows that the table lacks
+    trimmed: set[PartitionKey] = field(default_factory=set)  # the partitions to which only those are added
+    results: dict[PartitionKey, CheckResult] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Repeats:
+    workspace: Workspace
+    batch: Batch
+    table: Snapshot
+    lineages: Mapping[PartitionKey, Lineage]
+    found: Mapping[PartitionKey, int]  # the table's rows
+    kept: StagedRows  # the batch's
+
+    def sort_out(self, folder: Location) -> Sorted:
+        """Compares rows only where the ledger gives a reason to. The missing ones are written to `folder`."""
+        shared = [key for key, rows in self.found.items() if rows]
+        inside = {key for key in shared if self.lineages[key].of_batch(self.batch)[1]}
+        sent = [key for key in self.found if key not in inside and self.kept.rows(key)]
+        expected = [key for key in sent if self.found[key] and (self._may_hold(key) or self._contained(key))]
+        doubtful = [key for key in sent if self.found[key] and key not in expected and self._has_suspects(key)]
+        done, kept = Sorted(self.kept, inside), self.kept
+        if compared := [*expected, *self._near(doubtful)]:
+            tables: dict[str, Table] = {"_wap_sent": kept.relation(compared), "_wap_present": self._present(compared)}
+            query = Query(lacking(self.workspace, kept.schema), tables)
+            self.workspace.engine.save(query, kept.schema, folder, kept.partition_by)
+        if compared or inside:
+            done.missing = seal(folder, kept.schema, kept.partition_by, {})
+        for key in sent:
+            missing = done.missing.rows(key) if key in compared else kept.rows(key)
+            result, trimmed = self._judge(key, missing)
+            done.results |= {key: result} if result else {}
+            done.trimmed |= {key} if trimmed and key in compared else set()
+        return done
+
+    def _judge(self, key: PartitionKey, missing: int) -> tuple[CheckResult | None, bool]:
+        """Returns what there is to say of a partition's rows, and whether only the missing ones are to be added."""
+        lineage, sent = self.lineages[key], self.kept.rows(key)
+        if replacement := self._replacement_since(key):
+            return resending.replaced_after(replacement.batch, missing), True
+        if not self.found[key]:
+            return None, False
+        if self._may_hold(key):
+            was_in = lineage.of_batch(self.batch)[0] is not None
+            if not missing or not (was_in or missing < sent):
+                return None if was_in or missing else resending.already_there(sent), True
+            # Rows that were deleted can come back. Rows that were updated would be doubled, which a key would show.
+            most = max((edition.change.rows for edition in lineage.since_replacement), default=0)
+            deleted = missing == sent and self.found[key] + missing <= most
+            return resending.resent_rows(missing, safe=deleted or bool(self.workspace.contract.key)), True
+        if contained := self._contained(key):
+            sure = [(edition, rows) for edition, rows in contained if edition.identity in self._kin.contained]
+            if sent - missing in {sum(rows for _, rows in some) for some in (sure, contained) if some}:
+                return resending.only_new_rows(sent - missing, missing), True
+            if sure:
+                return resending.source_changed(self._describe(sure[0][0]), missing), True
+        return self._judge_suspects(key, missing)
+
+    def _judge_suspects(self, key: PartitionKey, missing: int) -> tuple[CheckResult | None, bool]:
+        sent, batch = self.kept.rows(key), self.batch
+        for edition, rows in self._suspects(key):
+            is_related = self._is_related(key, edition)
+            if missing < sent and (is_related or not missing):
+                common = overlap(self.workspace, self.kept, key, self._rows_of(edition))
+                if common.shared == sent == rows and not self._was_held(key):
+                    if self._was_held_elsewhere(edition):  # its file has been corrected, and is sent again whole
+                        return resending.already_there(sent), True
+                    if not batch.is_named:
+                        return resending.same_rows(self._describe(edition), sent), False
+                if is_related and common.is_no_chance and not self.workspace.contract.key:
+                    return resending.shared_rows(self._describe(edition), common.shared, missing), True
+            was_held = self._was_held(key) or (edition.batch, key) in self._held
+            if was_held and edition.identity in self._kin.changed and self._came_since(edition):
+                return resending.corrected_since(self._describe(edition)), False
+        if missing < sent and self._has_unknown_rows(key):
+            if self._kin.recovered and not missing:
+                return resending.already_there(sent), True
+            if self._kin.recovered or overlap(self.workspace, self.kept, key, self._present([key])).is_no_chance:
+                return resending.unknown_rows(sent - missing, missing), True
+        return None, False
+
+    def _may_hold(self, key: PartitionKey) -> bool:
+        lineage = self.lineages[key]
+        is_logged = any(each.identity == self.batch.identity for each in self._kin.recovered)
+        return lineage.may_hold(self.batch) or (is_logged and lineage.has_unknown_rows)
+
+    def _contained(self, key: PartitionKey) -> list[Addition]:
+        """Returns the additions whose source is, or may be, a part of this batch's."""
+        known = self._kin.contained | self._kin.same_place
+        return [each for each in self.lineages[key].additions() if each[0].identity in known] if known else []
+
+    def _replacement_since(self, key: PartitionKey) -> Edition | None:
+        """Returns the replacement that took these rows out, unless it was made before they came."""
+        lineage, own = self.lineages[key], {self.batch.identity, *self._kin.contained}
+        since = lineage.since_replacement
+        gone = [each for each in lineage.editions[: -len(since)] if each.identity in own and each.mode is Mode.APPEND]
+        if not gone or any(each.identity == self.batch.identity for each in since) or lineage.superseding(self.batch):
+            return None
+        made = self.workspace.batch(since[-1].batch).written_at
+        return since[-1] if made and made > gone[0].at else None
+
+    def _has_suspects(self, key: PartitionKey) -> bool:
+        return self._has_unknown_rows(key) or bool(self._suspects(key))
+
+    def _has_unknown_rows(self, key: PartitionKey) -> bool:
+        can_double = not self.workspace.contract.key or bool(self._kin.recovered)
+        return can_double and self.lineages[key].has_unknown_rows
+
+    def _suspects(self, key: PartitionKey) -> list[Addition]:
+        """Returns the additions that may have these rows: related ones, and those of just as many rows."""
+        sent, can_double = self.kept.rows(key), not self.workspace.contract.key
+        return [
+            (edition, rows)
+            for edition, rows in self.lineages[key].additions()
+            if edition.mode in (Mode.APPEND, Mode.REPLACE, Mode.MERGE) and edition.identity != self.batch.identity
+            if (can_double and self._is_related(key, edition))
+            or (rows == sent and ((can_double and not self.batch.is_named) or self._was_held_elsewhere(edition)))
+        ]
+
+    def _is_related(self, key: PartitionKey, edition: Edition) -> bool:
+        """Tells whether one of the two batches may be a correction, or a longer copy, of the other."""
+        if self.batch.is_named:
+            return self._was_held(key) and self._came_since(edition)
+        was_held = (edition.repairs or edition.batch) in self._held_batches
+        return was_held or self._came_since(edition) or edition.identity in self._kin.changed | self._kin.same_place
+
+    def _came_since(self, edition: Edition) -> bool:
+        return self.batch.written_at is not None and edition.at > self.batch.written_at
+
+    def _was_held(self, key: PartitionKey) -> bool:
+        return (self.batch.repairs or self.batch.id, key) in self._held
+
+    def _was_held_elsewhere(self, edition: Edition) -> bool:
+        return edition.batch in self._held_batches and (edition.batch, edition.key) not in self._held
+
+    def _near(self, keys: Collection[PartitionKey]) -> list[PartitionKey]:
+        """Leaves out the partitions whose files' statistics show that they have none of the rows."""
+        if not keys or not self.table.is_laid_out_by(self.kept.partition_by):
+            return list(keys)
+        names = [name for name in self.kept.schema.names if name not in self.kept.partition_by]
+        return list(pruned(self.table, bounds_of(self.kept, keys, names)).files_of(keys))
+
+    def _rows_of(self, edition: Edition) -> Table:
+        contents = self.workspace.contents(self.workspace.batch(edition.batch))
+        rows = contents and new_files(contents, self.workspace.ledger.audits.get(edition.audit, [edition.key]))
+        if rows and rows.rows(edition.key) and all(each in self.table.schema for each in rows.schema):
+            return Stacked((rows.relation([edition.key]),), self.kept.schema)
+        return self._present([edition.key])
+
+    def _present(self, keys: Collection[PartitionKey]) -> Stacked:
+        return Stacked((self.table.relation(keys, numbered=True),), self.kept.schema)
+
+    def _describe(self, edition: Edition) -> str:
+        return f"batch {edition.batch} ({self.workspace.batch(edition.batch).source})"
+
+    @cached_property
+    def _kin(self) -> Kin:
+        return Kin.of(self.workspace, self.batch)
+
+    @cached_property
+    def _held(self) -> set[tuple[str, PartitionKey]]:
+        return self.workspace.ledger.incidents.ever_held(self.found)
+
+    @cached_property
+    def _held_batches(self) -> set[str]:
+        return {batch for batch, _ in self._held}

@@ -1,0 +1,187 @@
+"""Leaves out of an append or a merge the files that earlier batches have brought."""
+
+import logging
+import tempfile
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from wap.batch.model import Batch, Mode, Part
+from wap.batch.partition import PartitionKey, Selection
+from wap.errors import NoRows, UsageError
+from wap.lake.changes import has_dropped_rows
+from wap.publication.lineage import Lineage
+from wap.sources.model import Source, Stream
+from wap.steps.publishing.reconcile import catch_up
+from wap.steps.workspace import Workspace
+from wap.verdict.words import counted
+
+log = logging.getLogger(__name__)
+
+
+def parts_of(workspace: Workspace, source: Source, paths: Collection[str]) -> list[Part]:
+    """Returns a source's parts as the ledger names them. `paths` are those of its provenance."""
+    if source.table is None:
+        return [_relative(workspace, part) for part in source.parts]
+    known = workspace.ledger.parts.sharing(paths, ())
+    last = next(iter(workspace.ledger.batches.with_identities(known)), None)
+    if last and last.provenance.version is not None and not has_dropped_rows(source.table, last.provenance.version):
+        for part in (part for part in known[last.identity] if part.digest.startswith(source.table.id)):
+            return [part]
+    return [Part(path, f"{source.table.id} since {source.table.version}") for path in paths]
+
+
+def _relative(workspace: Workspace, part: Part) -> Part:
+    return part._replace(name=part.name.removeprefix(f"{workspace.layout.root}/"))
+
+
+@dataclass(frozen=True)
+class Unread:
+    """Sorts a source's files by what became of the batches that had them."""
+
+    workspace: Workspace
+    source: Source
+    mode: Mode
+    declared: Selection
+    named: str | None  # the batch id that the sender gave
+    whole: bool  # it is one file, or completes its partitions, so no file is left out
+
+    def narrowed(self) -> Source:
+        """Returns the files to stage. Raises `NoRows` where the table has had them all."""
+        if not self._earlier:
+            return self.source
+        taken = {identity: parts for identity, parts in self._earlier.items() if self._is_taken(identity)}
+        names: dict[str, dict[str, str]] = defaultdict(dict)  # by digest, the batches of each name
+        for identity, parts in taken.items():
+            for part in parts:
+                names[part.digest][part.name] = identity
+        new = [part for part in self._parts if not any(is_at(part, name) for name in names[part.digest])]
+        for part in () if self.named else new:
+            for name, identity in names[part.digest].items():
+                self._require_no_twin(part, name, identity)
+        if self.whole or len(new) == len(self._parts):
+            return self.source
+        if new:
+            log.info("Leaving out %s that earlier batches had", counted(len(self._parts) - len(new), "file"))
+            return self._only(new)
+        if retried := self._retried(taken):
+            return retried
+        raise NoRows(f"{self.source.description} has no file that {self.workspace.table} has not had.")
+
+    def _retried(self, taken: Collection[str]) -> Source | None:
+        """With no new file, the call repeats the batch that is still held, or else the last one that is published."""
+        held = {batch for batch, _ in self._held}
+        for batch in sorted(self._batches, key=lambda batch: batch.id not in held):
+            if batch.identity not in taken or batch.is_named or self.named:
+                continue
+            own = self._earlier[batch.identity]
+            source = self._only([part for part in self._parts if any(is_same(part, each) for each in own)])
+            is_in = all(self._lineages[key].of_batch(batch)[1] for key in self._partitions.get(batch.id, ()))
+            if source.content == batch.identity and (batch.id in held or is_in):
+                return source
+        return None
+
+    def _require_no_twin(self, part: Part, name: str, identity: str) -> None:
+        own = [batch for batch in self._batches if batch.identity == identity]
+        if self.mode is Mode.MERGE and own and self.workspace.ledger.batches.recent(1)[0].identity == identity:
+            return  # merging the last batch again changes nothing
+        if self._has_rows(part):
+            raise UsageError(
+                f"{part.name} has the very same bytes as {name}, which {self.workspace.table} has had"
+                f"{f' in batch {own[0].id}' if own else ''}. Nothing was staged. If it is a copy, leave it out. "
+                "If its rows are new ones, add them with a new --batch-id."
+            )
+
+    def _has_rows(self, part: Part) -> bool:
+        with tempfile.TemporaryDirectory(prefix="wap-") as folder:
+            try:
+                rows = self._only([part]).open(Path(folder))
+                return isinstance(rows, Stream) and any(len(batch) for batch in rows.batches)
+            except UsageError:  # staging tells what is wrong with it
+                return False
+
+    def _is_taken(self, identity: str) -> bool:
+        """Tells whether each partition of that batch is in the table, was replaced, is held or was discarded."""
+        if identity == self.named:
+            return False
+        if not (own := self._by_identity.get(identity)):
+            return identity in self._recovered
+        if _are_apart(self.declared, own[0].selection):
+            return False
+        bundles = {key: bundle for batch in own for key, bundle in self._partitions.get(batch.id, {}).items()}
+        waiting = {key for key in bundles for batch in own if (batch.id, key) in self._held or key in batch.discarded}
+        blocked = {bundles[key] for key in waiting} - {None}
+        rest = [key for key, bundle in bundles.items() if key not in waiting and bundle not in blocked]
+        return identity in self._recovered or (bool(bundles) and all(self._has_had(key, own[0]) for key in rest))
+
+    def _has_had(self, key: PartitionKey, batch: Batch) -> bool:
+        lineage = self._lineages[key]
+        edition, untouched = lineage.of_batch(batch)
+        if edition:  # after a change from outside, an append's audit looks for its rows
+            return untouched or self.mode is Mode.MERGE
+        return bool(lineage.superseding(batch)) or any(each.identity == batch.identity for each in lineage.editions)
+
+    def _only(self, parts: Collection[Part]) -> Source:
+        assert self.source.only is not None
+        return self.source.only([self._parts[part] for part in parts])
+
+    @cached_property
+    def _parts(self) -> Mapping[Part, Part]:
+        """As the ledger names them, and as the source does."""
+        return {_relative(self.workspace, part): part for part in self.source.parts}
+
+    @cached_property
+    def _earlier(self) -> Mapping[str, set[Part]]:
+        catch_up(self.workspace, ())  # the log may know batches that the ledger does not
+        return self.workspace.ledger.parts.sharing((), {part.digest for part in self._parts})
+
+    @cached_property
+    def _batches(self) -> list[Batch]:
+        return self.workspace.ledger.batches.with_identities(self._earlier)
+
+    @cached_property
+    def _by_identity(self) -> Mapping[str, list[Batch]]:
+        found = defaultdict(list)
+        for batch in self._batches:
+            found[batch.identity].append(batch)
+        return found
+
+    @cached_property
+    def _partitions(self) -> Mapping[str, Mapping[PartitionKey, str | None]]:
+        return self.workspace.ledger.audits.partitions_of([batch.id for batch in self._batches])
+
+    @cached_property
+    def _lineages(self) -> Mapping[PartitionKey, Lineage]:
+        keys = {key for own in self._partitions.values() for key in own}
+        standing = catch_up(self.workspace, keys)
+        return {key: standing.lineage(key) for key in keys}
+
+    @cached_property
+    def _held(self) -> set[tuple[str, PartitionKey]]:
+        return {(each.batch, each.key) for each in self.workspace.ledger.incidents.held()}
+
+    @cached_property
+    def _recovered(self) -> set[str]:
+        """Those that only the log knows, and that no rollback can have taken out since."""
+        if not (logged := self.workspace.ledger.recovered.all()):
+            return set()
+        known = [edition for history in self.workspace.ledger.editions.of(None).values() for edition in history]
+        rollbacks = [each.at for each in logged if each.mode is Mode.ROLLBACK]
+        rollbacks += [each.at for each in known if each.mode is Mode.ROLLBACK]
+        return {each.identity for each in logged if each.whole and all(at < each.at for at in rollbacks)}
+
+
+def is_at(part: Part, name: str) -> bool:
+    """Tells whether a part is the file of that name, or in the folder."""
+    return part.name == name or part.name.startswith(f"{name}/")
+
+
+def is_same(part: Part, earlier: Part) -> bool:
+    return part.digest == earlier.digest and is_at(part, earlier.name)
+
+
+def _are_apart(first: Selection, second: Selection) -> bool:
+    """The same bytes are other rows where `--partition` puts them elsewhere."""
+    return any(set(texts).isdisjoint(second.allowed.get(name, texts)) for name, texts in first.allowed.items())
