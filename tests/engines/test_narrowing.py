@@ -37,3 +37,13 @@ def test_a_query_is_given_only_the_columns_that_it_may_read(tables, sql, read, r
 def test_a_misspelt_column_is_matched_against_all_of_them(tables):
     with pytest.raises(QueryError, match="Amount"):
         translate(Query("SELECT amuont FROM t", tables))
+
+
+def test_the_same_query_is_translated_anew_for_other_types_and_reads_the_files_that_it_is_given(tmp_path):
+    def as_text(position, value):
+        rows, path = pa.table({"x": [value]}), tmp_path / f"{position}.parquet"
+        pq.write_table(rows, path)
+        query = Query("SELECT CAST(x AS STRING) FROM t", {"t": Files((path,), rows.schema)})
+        return open_engine("embedded").fetch(query)[0][0].as_py()
+
+    assert [as_text(*each) for each in enumerate([1, 2, 1e10, [3]])] == ["1", "2", "1.0E10", "[3]"]

@@ -1,24 +1,21 @@
 """Leaves out the columns that a query cannot read, so that it costs no more over a wide table than a narrow one."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import pyarrow as pa
 from sqlglot import exp
 
-from wap.sql.relations import Files, Table
 
-
-def narrowed(tables: Mapping[str, Table], query: exp.Expr) -> Mapping[str, Table]:
+def narrowed(schemas: Mapping[str, pa.Schema], query: exp.Expr) -> Mapping[str, pa.Schema]:
     named = set()
     for node in query.walk():
         if _takes_every_column(node):
-            return tables
+            return schemas
         if isinstance(node, exp.Identifier):
             named.add(node.name.lower())
         elif isinstance(node, exp.Column):  # whose parts may be keywords, which are not parsed as names
             named.update(part.name.lower() for part in node.parts)
-    return {name: _with_only(table, named) if isinstance(table, Files) else table for name, table in tables.items()}
+    return {name: _with_only(schema, named) for name, schema in schemas.items()}
 
 
 def _takes_every_column(node: exp.Expr) -> bool:
@@ -30,6 +27,6 @@ def _takes_every_column(node: exp.Expr) -> bool:
     return any(isinstance(source.this, exp.Table) for source in sources if source)
 
 
-def _with_only(table: Files, named: set[str]) -> Files:
-    kept = [position for position, name in enumerate(table.schema.names) if name.lower() in named or not position]
-    return replace(table, schema=pa.schema(map(table.schema.field, kept)))
+def _with_only(schema: pa.Schema, named: set[str]) -> pa.Schema:
+    kept = [position for position, name in enumerate(schema.names) if name.lower() in named or not position]
+    return pa.schema(map(schema.field, kept))

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import count
+from typing import Self
 
 import pyarrow as pa
 from sqlglot import exp
@@ -21,6 +23,7 @@ from wap.sql.user_sql import room_to_recurse
 
 _ENDINGS = ("with_", "order", "limit", "offset")
 _JOINS = {"", "INNER", "OUTER", "CROSS", "SEMI", "ANTI"}
+_MAX_CACHED_BYTES = 50_000  # of a query and its schemas, which keeps the cache to some tens of MB at worst
 
 
 @dataclass(frozen=True)
@@ -31,28 +34,57 @@ class _Result:
     fields: Sequence[tuple[str, pa.DataType]]
 
 
+@dataclass(frozen=True)
+class _Shape:
+    """All that a translation depends on in a table, so that one batch's translation serves the next."""
+
+    name: str
+    schema: pa.Schema = field(compare=False)
+    serialized: bytes  # stands for the schema, which is slow to hash
+    is_files: bool
+    numbered: bool
+
+    @classmethod
+    def of(cls, name: str, table: Table) -> Self:
+        numbered = isinstance(table, Files) or table.numbered
+        return cls(name, table.schema, table.schema.serialize().to_pybytes(), isinstance(table, Files), numbered)
+
+
 def translate(query: Query, *, vetting: bool = False) -> Query:
     """DuckDB's SQL, over the columns that it needs.
 
     In `vetting`, a column that the tables lack is taken to be one whose type is not known yet.
     """
+    shapes = tuple(_Shape.of(name, table) for name, table in query.tables.items())
+    size = len(query.sql) + sum(len(shape.serialized) for shape in shapes)
+    sql, schemas = (_cached_translation if size < _MAX_CACHED_BYTES else _translation)(query.sql, shapes, vetting)
+    return Query(sql, {n: replace(t, schema=schemas[n]) if n in schemas else t for n, t in query.tables.items()})
+
+
+def _translation(sql: str, shapes: Sequence[_Shape], vetting: bool) -> tuple[str, Mapping[str, pa.Schema]]:
+    """Returns DuckDB's SQL, and the schemas of the tables that it needs only some columns of."""
     try:
         with room_to_recurse():
-            parsed = parse(query.sql)
+            parsed = parse(sql)
             try:
-                return _translated(parsed, narrowed(query.tables, parsed), vetting)
+                schemas = narrowed({shape.name: shape.schema for shape in shapes if shape.is_files}, parsed)
+                return _translated(parsed, shapes, schemas, vetting), schemas
             except QueryError:  # again with every column, so that the error can suggest the one that was meant
-                return _translated(parsed, query.tables, vetting)
+                return _translated(parsed, shapes, {}, vetting), {}
     except RecursionError:
         raise refusal("SQL that is nested this deeply") from None
 
 
-def _translated(parsed: exp.Expr, tables: Mapping[str, Table], vetting: bool) -> Query:
+_cached_translation = lru_cache(maxsize=256)(_translation)
+
+
+def _translated(parsed: exp.Expr, shapes: Sequence[_Shape], schemas: Mapping[str, pa.Schema], vetting: bool) -> str:
     known = {}
-    for name, table in tables.items():
-        position = [(FILE_NAME, STRING), (ROW_NUMBER, BIGINT)] if isinstance(table, Files) or table.numbered else []
-        known[name.lower()] = _Result(identifier(name), [*((f.name, f.type) for f in table.schema), *position])
-    return Query(_Translator(known, count(), vetting).query(parsed, None).sql, tables)
+    for shape in shapes:
+        columns = [(each.name, each.type) for each in schemas.get(shape.name, shape.schema)]
+        position = [(FILE_NAME, STRING), (ROW_NUMBER, BIGINT)] if shape.numbered else []
+        known[shape.name.lower()] = _Result(identifier(shape.name), [*columns, *position])
+    return _Translator(known, count(), vetting).query(parsed, None).sql
 
 
 @dataclass(frozen=True)
