@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+from collections import ChainMap
 from collections.abc import Mapping
 from copy import deepcopy
 from functools import lru_cache
@@ -51,7 +52,7 @@ Names = Annotated[
 
 def expand(text: str, stated_in: Path, variables: Mapping[str, str]) -> str:
     """Fills in ${VAR}. It is done on use, so that a test of a contract needs no production secret."""
-    known = {**os.environ, **variables}
+    known = ChainMap(dict(variables), os.environ)
     for name in re.findall(_VARIABLE, text):
         if not known.get(name):
             raise UsageError(f"{stated_in} uses ${{{name}}}, which is not set. Set it in the environment.")
