@@ -7,6 +7,7 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 from wap.errors import ServiceError
+from wap.ledger.connections import reusing_connections
 from wap.receivers import receivers_of
 from wap.receivers.delivery import deliver
 from wap.steps.workspace import Workspace
@@ -19,10 +20,13 @@ R = TypeVar("R")
 
 
 def storage_errors(method: Callable[P, R]) -> Callable[P, R]:
+    """Runs a call on one connection to the ledger, and reports a failure of storage as a `ServiceError`."""
+
     @wraps(method)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
-            return method(*args, **kwargs)
+            with reusing_connections():
+                return method(*args, **kwargs)
         except OSError as error:
             raise ServiceError(
                 f"Storage failed: {error}. Check its space and permissions, and repeat the call."

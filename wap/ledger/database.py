@@ -14,12 +14,17 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from wap.batch.partition import PartitionKey
 from wap.contract.project import Layout
 from wap.errors import ServiceError, UsageError
+from wap.ledger.connections import transaction
 from wap.ledger.schema import REVISION, events, identity, tables
 
 _SQLITE_PATIENCE_SECONDS = 120  # a backfill's verdicts can take a while to store
 _CONNECT_SECONDS = 10
 _KEYS_PER_QUERY = 500  # well under any database's limit on bound values
 _MIGRATION_LOCK = 0x776170  # PostgreSQL's advisory locks are named by a number
+_DRIVER_OPTIONS: dict[str, dict[str, Any]] = {
+    "pysqlite": {"timeout": _SQLITE_PATIENCE_SECONDS, "isolation_level": None},
+    "psycopg": {"prepare_threshold": None},  # the names of prepared statements clash behind a pooler such as PgBouncer
+}
 
 
 def ledger_url(layout: Layout) -> sa.URL:
@@ -55,10 +60,9 @@ def is_created(url: sa.URL) -> bool:
 @lru_cache(maxsize=16)
 def _engine(url: sa.URL) -> sa.Engine:
     """It holds no connection, so threads and forks can share it, and with it the statements that it has compiled."""
-    is_sqlite = url.get_backend_name() == "sqlite"
     return sa.create_engine(
         url,
-        connect_args={"timeout": _SQLITE_PATIENCE_SECONDS, "isolation_level": None} if is_sqlite else {},
+        connect_args=_DRIVER_OPTIONS.get(url.get_driver_name(), {}),
         poolclass=sa.NullPool,
         hide_parameters=True,
         json_serializer=partial(json.dumps, separators=(",", ":")),
@@ -86,7 +90,7 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         try:
-            with self._engine.begin() as connection:
+            with transaction(self._engine) as connection:
                 yield connection
         except DBAPIError as error:
             reason = str(error.orig).strip().splitlines()[0]
@@ -111,7 +115,7 @@ class Database:
                 self._lock_everything(connection)
                 for name in set(names) - set(connection.scalars(rows)):
                     connection.execute(sa.insert(tables).values(table_name=name, writes=0))
-            connection.execute(rows.with_for_update())
+            connection.execute(rows.with_for_update()).close()
             yield connection
 
     def _lock_everything(self, connection: sa.Connection) -> None:
