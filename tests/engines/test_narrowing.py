@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -46,4 +48,8 @@ def test_the_same_query_is_translated_anew_for_other_types_and_reads_the_files_t
         query = Query("SELECT CAST(x AS STRING) FROM t", {"t": Files((path,), rows.schema)})
         return open_engine("embedded").fetch(query)[0][0].as_py()
 
-    assert [as_text(*each) for each in enumerate([1, 2, 1e10, [3]])] == ["1", "2", "1.0E10", "[3]"]
+    assert [as_text(*each) for each in enumerate([1, 2, datetime(2024, 3, 1, tzinfo=UTC)])] == [
+        "1",
+        "2",
+        "2024-03-01 00:00:00",
+    ]

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -61,7 +62,7 @@ def _file_of(engine: sa.Engine) -> tuple[int, int] | None:
     """Identifies SQLite's file, as an open connection would go on using one that has been deleted or replaced."""
     if engine.dialect.name == "sqlite":
         with suppress(OSError):
-            status = os.stat(str(engine.url.database))
+            status = Path(str(engine.url.database)).stat()
             return status.st_dev, status.st_ino
     return None
 
