@@ -25,6 +25,8 @@ _DRIVER_OPTIONS: dict[str, dict[str, Any]] = {
     "pysqlite": {"timeout": _SQLITE_PATIENCE_SECONDS, "isolation_level": None},
     "psycopg": {"prepare_threshold": None},  # the names of prepared statements clash behind a pooler such as PgBouncer
 }
+_TABLES = sa.select(tables.c.table_name).where(tables.c.table_name.in_(sa.bindparam("names", expanding=True)))
+_TABLES_HELD = _TABLES.order_by(tables.c.table_name).with_for_update()
 
 
 def ledger_url(layout: Layout) -> sa.URL:
@@ -108,14 +110,14 @@ class Database:
     @contextmanager
     def writing(self, *names: str) -> Iterator[sa.Connection]:
         """A transaction that holds the tables' rows, so that those on one table run one after another."""
-        rows = sa.select(tables.c.table_name).where(tables.c.table_name.in_(names)).order_by(tables.c.table_name)
+        named = {"names": names}
         with self._exclusive() as connection:
             # Before any row is held, so that two first writers of a group cannot wait for each other.
-            if set(names) - set(connection.scalars(rows)):
+            if set(names) - set(connection.scalars(_TABLES, named)):
                 self._lock_everything(connection)
-                for name in set(names) - set(connection.scalars(rows)):
+                for name in set(names) - set(connection.scalars(_TABLES, named)):
                     connection.execute(sa.insert(tables).values(table_name=name, writes=0))
-            connection.execute(rows.with_for_update()).close()
+            connection.execute(_TABLES_HELD, named).close()
             yield connection
 
     def _lock_everything(self, connection: sa.Connection) -> None:
@@ -147,9 +149,13 @@ def of_keys(column: sa.Column[Any], keys: Collection[PartitionKey] | None) -> It
     """Conditions that together choose these keys, or all of them."""
     if keys is None:
         yield sa.true()
-    listed = list(keys or ())
-    for start in range(0, len(listed), _KEYS_PER_QUERY):
-        yield column.in_(listed[start : start + _KEYS_PER_QUERY])
+    yield from map(column.in_, key_chunks(keys or ()))
+
+
+def key_chunks(keys: Collection[PartitionKey]) -> list[list[PartitionKey]]:
+    """Splits keys into lists that one query can bind."""
+    listed = list(keys)
+    return [listed[start : start + _KEYS_PER_QUERY] for start in range(0, len(listed), _KEYS_PER_QUERY)]
 
 
 class Records:
@@ -158,9 +164,10 @@ class Records:
     def __init__(self, database: Database, table: str) -> None:
         self._database, self._table = database, table
 
-    def _select(self, query: sa.Executable) -> list[Any]:
+    def _select(self, query: sa.Executable, **parameters: object) -> list[Any]:
+        """Returns the rows. A frequent query is built once and given `parameters`, as building costs the most."""
         with self._database.reading() as connection:
-            return list(connection.execute(query))
+            return list(connection.execute(query, parameters))
 
     def _event(self, connection: sa.Connection, kind: str, *details: dict[str, Any]) -> None:
         """One event for each of `details`."""
