@@ -40,6 +40,10 @@ _DOWNSTREAM = {"gold": "orders", "board": "gold"}
 _STORY_STEPS = 50  # of a long run; later steps would only be slower, as the table's log grows
 
 
+class NothingToDo(Exception):
+    """The step has nothing to act on, and does not count."""
+
+
 class Sender:
     def __init__(self, play, monkeypatch, seed):
         self._play, self._random, self._numbers = play, random.Random(seed), count(1)
@@ -67,11 +71,12 @@ class Sender:
         self._project = wap.open(play.root)
 
     def step(self):
-        """Takes one step that calls wap. One that has nothing to act on returns False, and does not count."""
+        """Takes one step that calls wap."""
         while True:
             (step,) = self._random.choices(list(self._steps), list(self._steps.values()))
             self.told.append(step.__name__)
-            if step() is not False:
+            with suppress(NothingToDo):
+                step()
                 break
             self.told.pop()
         self.tally[step.__name__] += 1
@@ -86,7 +91,7 @@ class Sender:
     def send_again(self):
         """A frame with no id is a retry only where its rows can tell: in an append that was not replaced."""
         if not (known := [each for each in self._deliveries[-6:] if each.form != "frame" or self._can_tell(each)]):
-            return False
+            raise NothingToDo
         delivery = self._random.choice(known)
         is_in = all(self._is_in(delivery, key) for key in self.meaning.keys(delivery))
         self._run(
@@ -102,7 +107,7 @@ class Sender:
             if not any(self._has_had(each, self.meaning.key(s)) for s in each.sales if s.amount < 0)
         ]
         if not held or self._mishaps:
-            return False
+            raise NothingToDo
         old = self._random.choice(held)
         if self._random.random() < 0.5:
             sales, name = [sale._replace(amount=abs(sale.amount)) for sale in old.sales], old.name
@@ -110,7 +115,7 @@ class Sender:
         else:
             sales, name = [sale for sale in old.sales if sale.amount > 0], None
         if not sales or any(each.sales == sales for each in self._deliveries):
-            return False
+            raise NothingToDo
         self._run(self._deliver(sales, "file", name))
 
     def send_copy(self):
@@ -120,7 +125,7 @@ class Sender:
             not (files := [f for f in files if all(self._is_in(f, key) for key in self.meaning.keys(f))])
             or self._mishaps
         ):
-            return False
+            raise NothingToDo
         source = self._play.root / self._random.choice(files).name
         with pytest.raises(wap.UsageError, match="very same bytes"):
             self._table.run(self._play.file(f"copy{next(self._numbers)}.csv", source.read_bytes()))
@@ -131,7 +136,7 @@ class Sender:
 
     def publish(self):
         if not self._batches:
-            return False
+            raise NothingToDo
         batch = self._random.choice(list(self._batches)[-5:])
         self.told.append(f"  {batch}")
         self._follow(self._call(lambda: self._table.publish(batch), may_refuse=self._mishaps))
@@ -155,13 +160,15 @@ class Sender:
         self._run_folder(is_fine=is_settled and self._is_fine(delivery) and not self._mishaps)
 
     def run_folder(self):
-        return self._run_folder(is_fine=False) if self._folder else False
+        if not self._folder:
+            raise NothingToDo
+        self._run_folder(is_fine=False)
 
     def replace_day(self):
         """A table that is added to has one of its days sent whole, less a row."""
         day = self._random.choice(DAYS)
         if not (sales := [sale for sale in sales_in(self.meaning.partitions) if sale.day == day][1:]):
-            return False
+            raise NothingToDo
         delivery = Delivery(f"day{next(self._numbers)}.csv", "replace", sales, "named")
         self._save(delivery)
         self._run(delivery)
@@ -174,13 +181,13 @@ class Sender:
 
     def discard(self):
         if not (held := [each for each in self._table.incidents() if each.batch]):
-            return False
+            raise NothingToDo
         self._table.discard(self._random.choice(held).batch, by="on-call", reason="given up")
         self._settle([], [])
 
     def roll_back(self):
         if not self._signals:
-            return False
+            raise NothingToDo
         key = self._random.choice(sorted(self._signals))
         whole = dict(zip(self._world["partition_by"], key, strict=True))
         by_day = self._world.get("replace_by") or self._mode != "replace"
@@ -211,13 +218,13 @@ class Sender:
         table = self._random.choice(list(_DOWNSTREAM))
         upstream = _DOWNSTREAM[table]
         if not (days := sorted({key[0] for key in self._signalled(upstream)})):
-            return False
+            raise NothingToDo
         day = self._random.choice(days)
         self.told.append(f"  {table} {day}")
         try:
             total = sum(self._project.table(upstream).read(day=day)["amount"].to_pylist())
         except wap.NotSignalled:
-            return None
+            return
         rows = pa.table({"day": [day], "amount": [total]})
         assert self._call(lambda: self._project.table(table).run(rows)).passed, "a rebuilt day was held"
         used = {step.number for key, steps in self.meaning.steps.items() if key[0] == day for step in steps}
@@ -227,20 +234,20 @@ class Sender:
 
     def read(self):
         if not self._signals:
-            return False
+            raise NothingToDo
         found = sorted(Sale(**row) for row in self._table.read().to_pylist())
         meant = sales_in({key: self.meaning.at(key) for key in self._signals})
         assert found == meant, "what is read is not what was meant"
 
     def back_up(self):
         if not self._signals:
-            return False
+            raise NothingToDo
         self._table.signals()
         self._backup = self._ledger.read_bytes()
 
     def restore_ledger(self):
         if self._backup is None:
-            return False
+            raise NothingToDo
         self._mislay(self._backup)
         if self._random.random() < 0.6:
             self._table.recheck()
@@ -248,7 +255,7 @@ class Sender:
 
     def lose_ledger(self):
         if not self._signals:
-            return False
+            raise NothingToDo
         self._mislay(None)
         self._settle([], [])
 

@@ -26,7 +26,7 @@ class ReadingCalls(Calls):
         """Signalled rows, as an Arrow table or, on Spark, a DataFrame. Raises `NotSignalled` for any others named."""
         if list(partition) == ["partition"] and isinstance(partition["partition"], Mapping):  # as other calls take it
             partition = dict(partition["partition"])
-        return read.read(self._reading(), partition)
+        return read.read(self._workspace(), partition)
 
     @storage_errors
     def read_range(
@@ -41,7 +41,7 @@ class ReadingCalls(Calls):
     ) -> ranges.RangeRead:
         """The signalled rows from `first` to `last`. Unless gaps are allowed, `NotSignalled` names them."""
         span = ranges.Span(first, last, partition, every, complete)
-        return ranges.read_range(self._reading(), span, allow_gaps=allow_gaps)
+        return ranges.read_range(self._workspace(), span, allow_gaps=allow_gaps)
 
     @storage_errors
     def ask(

@@ -14,6 +14,7 @@ from typing import NamedTuple, Protocol
 import pyarrow as pa
 
 from wap.batch.partition import PartitionKey, Selection, in_order
+from wap.batch.reading import Reading
 from wap.batch.shape import Shape
 from wap.location import Location
 from wap.sql.relations import Files, Table
@@ -63,6 +64,8 @@ class Provenance:
     intake: str | None = None  # the standing recipe and the adaptations that it was staged under
     cleaning: str | None = None  # the folder under which the ledger has what the recipe's steps did
     fault: str | None = None  # why they could not run
+    made_at: str | None = None  # when its rows were made, where they come from other tables of the project
+    readings: Sequence[Reading] = ()  # what its job read of those through wap
 
     @property
     def source(self) -> str:

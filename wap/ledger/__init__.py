@@ -18,6 +18,7 @@ from wap.ledger.publications import Publications
 from wap.ledger.recovered import RecoveredPublications
 from wap.ledger.signals import Signals
 from wap.ledger.streams import Streams
+from wap.ledger.upstream import UpstreamRecords
 
 
 class Ledger:
@@ -40,6 +41,7 @@ class Ledger:
         self.incidents = Incidents(database, table)
         self.decisions = Decisions(database, table)
         self.inputs = Inputs(database, table)
+        self.upstream = UpstreamRecords(database, table)
         self.history = History(database, table)
         self.mutes = Mutes(database, table)
         self.events = Events(database, table)

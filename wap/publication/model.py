@@ -161,6 +161,7 @@ class SignalChange:
     version: int | None  # this and the rest are None for a withdrawal
     rows: int | None
     complete: bool | None
+    reason: str | None = None  # for a withdrawal
 
     def to_json(self) -> dict[str, Any]:
         fields: dict[str, Any] = plain({**vars(self), "key": dict(self.key.parts)})

@@ -1,8 +1,10 @@
 """What a rollback brings a partition back to."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from wap.batch.model import Mode
+from wap.batch.partition import PartitionKey
 from wap.errors import UsageError
 from wap.publication.lineage import Lineage
 from wap.publication.model import Change, Edition
@@ -24,14 +26,15 @@ class Undoing:
         return Change(rows, complete, self.before is not None, last.publication if last else None)
 
 
-def undoing(lineage: Lineage, batch: str | None) -> Undoing | None:
+def undoing(lineage: Lineage, batch: str | None, stale: Container[PartitionKey] = ()) -> Undoing | None:
     """None where there is nothing to do. Without a batch it goes back one step, however often it is asked."""
     editions, rollback = list(lineage.editions), lineage.rollback
     if not editions or (rollback and rollback.change.unvouched and batch is None):
         return None
-    if batch is None and lineage.signal is None and editions[-1].signalled:
+    intact = lineage.signal is not None or editions[-1].key in stale  # a stale partition's rows are as published
+    if batch is None and not intact and editions[-1].signalled:
         return Undoing(lineage)
-    if batch is None and rollback and lineage.signal:
+    if batch is None and rollback and intact:
         return None
     while len(editions) > 1 and editions[-1].mode is Mode.RECHECK and not editions[-1].change.unvouched:
         editions.pop()  # it only marked the partition as complete

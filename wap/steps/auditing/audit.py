@@ -29,7 +29,7 @@ from wap.steps.diagnosing.context import in_context
 from wap.steps.diagnosing.diagnose import diagnose
 from wap.steps.publishing.reconcile import Standing, catch_up
 from wap.steps.validate import validate
-from wap.steps.watching.upstream import barred
+from wap.steps.watching.upstream import barred, was_made_again, with_stale_inputs
 from wap.steps.workspace import Workspace
 from wap.steps.writing.write import batch_contents
 from wap.verdict.audit import Audit
@@ -83,7 +83,7 @@ def audit(
     )
     settled = {key: earlier.partitions[key] for key in published} if earlier and unchanged else {}
     judged = _judge_batch(workspace, contents, occasion, reach, published, settled)
-    partitions = judged.partitions
+    partitions = with_stale_inputs(workspace, batch, judged.partitions, judged.plans, standing, published)
     stated = (occasion.id, workspace.table, batch.id, terms, workspace.engine.name, occasion.now, parameters)
     delta_id, version = (table.id, table.version) if table else (None, None)
     done = Audit(*stated, partitions, batch.mode, judged.plans, delta_id, version, beside)
@@ -195,7 +195,7 @@ def is_current(workspace: Workspace, batch: Batch, earlier: Audit) -> bool:
         return True
     as_complete = not batch.complete or all(earlier.plans[key].complete for key in earlier.sent if key in earlier.plans)
     now = (workspace.terms.fingerprint, batch.mode, audits_beside(workspace, batch))
-    return (earlier.terms, earlier.mode, earlier.beside) == now and as_complete
+    return (earlier.terms, earlier.mode, earlier.beside) == now and as_complete and not was_made_again(batch, earlier)
 
 
 def report_on(batch: Batch, judged: Audit, standing: Standing) -> Report:

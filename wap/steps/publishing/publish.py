@@ -21,6 +21,7 @@ from wap.steps.auditing.replacing import close_replaced
 from wap.steps.publishing.commit import caught_up_and_finished, finish, still_stands
 from wap.steps.publishing.mirror import mirror_signals
 from wap.steps.publishing.reconcile import Standing
+from wap.steps.watching.upstream import has_turned_stale
 from wap.steps.workspace import ATTEMPTS, Workspace
 from wap.steps.writing.write import batch_contents
 from wap.verdict.audit import Audit
@@ -142,6 +143,8 @@ def _is_current(outlook: _Outlook) -> bool:
     standing, keys = outlook.standing, outlook.keys
     workspace.require_publishable(standing.snapshot)
     if new_files(batch_contents(workspace, batch), audit) is None:
+        return False
+    if has_turned_stale(workspace, batch, audit, standing, keys):
         return False
     for key, lineage in ((key, standing.lineage(key)) for key in keys):
         # A publication of no rows, which completes a partition, leaves no trace in the partition's files.

@@ -18,6 +18,7 @@ from wap.steps.auditing.candidates import audit_of, swap_of
 from wap.steps.publishing.compare import changed_since
 from wap.steps.publishing.mirror import mirror_signals
 from wap.steps.publishing.recovery import recover
+from wap.steps.watching.withdrawing import follow_upstream
 from wap.steps.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -37,10 +38,10 @@ class Standing:
         return Lineage.of(self.histories.get(key, ()), self.signals.get(key))
 
 
-def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None) -> Standing:
+def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None, *, alone: bool = False) -> Standing:
     """Signals a publication whose commit has landed, and withdraws signals whose rows something else has changed.
 
-    With no `keys` it has every signal, and no histories.
+    With no `keys` it has every signal, and no histories. `alone` leaves out the tables upstream and downstream.
     """
     ledger, surprised = workspace.ledger, False
     while True:
@@ -65,6 +66,7 @@ def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None)
                     "The signal of %s, %s is withdrawn: its rows were changed outside wap", workspace.table, key
                 )
             surprised = True
+        surprised |= not alone and follow_upstream(workspace, lambda other: catch_up(other, (), alone=True))
         signals = ledger.signals.current(keys)
         histories = {} if keys is None else ledger.editions.of(keys, snapshot.id)
         if ledger.publications.last() == before:  # else the signals may be ahead of the snapshot

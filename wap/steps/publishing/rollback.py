@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from functools import partial
 
 from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey, Selection, in_order
@@ -17,6 +18,7 @@ from wap.steps.publishing.mirror import mirror_signals
 from wap.steps.publishing.reconcile import Standing, catch_up
 from wap.steps.publishing.restore import gather
 from wap.steps.publishing.undoable import require_known_past, require_unique_keys, with_bundles
+from wap.steps.watching.withdrawing import stale_partitions, with_downstream
 from wap.steps.workspace import ATTEMPTS, Workspace, clear
 from wap.verdict.masking import masked
 from wap.verdict.report import CheckResult, PartitionReport, Report, Status
@@ -29,17 +31,19 @@ def rollback(
 ) -> Report:
     """Of the partitions named, or of those of `batch` that it is still the last publication of."""
     keys = _named(workspace, partition, batch)
-    standing, undone = with_bundles(workspace, caught_up_and_finished(workspace, keys), keys, batch)
+    standing = caught_up_and_finished(workspace, keys)
+    undo = partial(undoing, batch=batch, stale=stale_partitions(workspace))
+    standing, undone = with_bundles(workspace, standing, keys, undo)
     keys = in_order({*keys, *undone})
     # A batch that is published while this call works is not the one that the caller had in mind.
     meant = {key: standing.lineage(key).latest_publication for key in undone}
     for _ in range(ATTEMPTS):
         changed = {key for key in meant if standing.lineage(key).latest_publication != meant[key]}
         unchanged = [key for key in meant if undone[key].isdisjoint(changed)]
-        if not (wanted := {key: each for key in unchanged if (each := undoing(standing.lineage(key), batch))}):
+        if not (wanted := {key: each for key in unchanged if (each := undo(standing.lineage(key)))}):
             standing = catch_up(workspace, keys) if settle_in_passing(workspace) else standing
             mirror_signals(workspace)
-            return _report(workspace, standing, keys, meant)
+            return with_downstream(workspace, _report(workspace, standing, keys, meant))
         _carry_out(workspace, standing, wanted, decision)
         standing = caught_up_and_finished(workspace, keys)
     raise workspace.overrun()

@@ -1,20 +1,21 @@
 """Decides what a rollback must take with it, and refuses one that would leave rows that nobody sent."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 
 from wap.batch.model import Mode, StagedRows
 from wap.batch.partition import PartitionKey
 from wap.errors import UsageError
 from wap.publication import Edition
-from wap.publication.undoing import Undoing, undoing
+from wap.publication.lineage import Lineage
+from wap.publication.undoing import Undoing
 from wap.steps.auditing.key_scope import looks_across, shared_keys
 from wap.steps.publishing.reconcile import Standing, widened
 from wap.steps.workspace import Workspace
 
 
 def with_bundles(
-    workspace: Workspace, standing: Standing, named: Collection[PartitionKey], batch: str | None
+    workspace: Workspace, standing: Standing, named: Collection[PartitionKey], undo: Callable[[Lineage], Undoing | None]
 ) -> tuple[Standing, dict[PartitionKey, frozenset[PartitionKey]]]:
     """Returns the partitions to roll back, each with all of those that must go back with it."""
 
@@ -26,7 +27,7 @@ def with_bundles(
     @cache
     def undone(key: PartitionKey) -> list[Edition]:
         lineage = standing.lineage(key)
-        step = undoing(lineage, batch)
+        step = undo(lineage)
         return list(lineage.editions[len(step.remaining.editions) :]) if step else []
 
     def gathered(key: PartitionKey) -> frozenset[PartitionKey] | tuple[Edition, PartitionKey]:
@@ -49,7 +50,7 @@ def with_bundles(
 
     found: dict[PartitionKey, frozenset[PartitionKey]] = {}
     blocked = []
-    for key in (key for key in named if key not in found and undoing(standing.lineage(key), batch)):
+    for key in (key for key in named if key not in found and undo(standing.lineage(key))):
         if isinstance(members := gathered(key), frozenset):
             found |= dict.fromkeys(members, members)
         else:

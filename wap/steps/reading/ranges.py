@@ -14,6 +14,7 @@ from wap.steps.arguments import moment_of, select
 from wap.steps.auditing.present import unsignalled
 from wap.steps.publishing.reconcile import catch_up
 from wap.steps.workspace import Workspace
+from wap.steps.writing.readings import note_read
 
 Moment = str | date | datetime
 _GAPS_NAMED = 10
@@ -67,7 +68,9 @@ def read_range(workspace: Workspace, span: Span, *, allow_gaps: bool) -> RangeRe
         raise Gaps(workspace.table, gaps)
     if table is None or not keys:
         raise NotSignalled(f"No partition of {workspace.table} falls in the range. See: wap signals {workspace.table}")
-    return RangeRead(workspace.engine.load(table.relation(keys)), keys, gaps)
+    rows = workspace.engine.load(table.relation(keys))
+    note_read(workspace, rows, table.version, keys, named=True)
+    return RangeRead(rows, keys, gaps)
 
 
 def survey(workspace: Workspace, span: Span) -> tuple[Snapshot | None, list[PartitionKey], list[Gap]]:

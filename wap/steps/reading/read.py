@@ -21,6 +21,7 @@ from wap.steps.auditing.present import unsignalled
 from wap.steps.publishing.reconcile import catch_up
 from wap.steps.reading.stand_ins import stand_in
 from wap.steps.workspace import Workspace
+from wap.steps.writing.readings import note_read
 
 log = logging.getLogger(__name__)
 STALE = "_wap_stale"
@@ -31,6 +32,7 @@ def read(workspace: Workspace, partition: Mapping[str, object]) -> Any:
     snapshot, signals = signalled(workspace, partition, stale=True)
     keys = [signal.key for signal in signals]
     rows = workspace.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
+    note_read(workspace, rows, snapshot.version, keys, named=bool(partition))
     if (asked := signals[0].stands_in_for) is None:
         return rows
     log.warning("%s of %s has an incident, so the stale rows of %s stand in for it", asked, workspace.table, keys[0])

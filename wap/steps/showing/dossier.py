@@ -84,5 +84,5 @@ def past_of(workspace: Workspace, facts: Facts, key: PartitionKey) -> list[Occur
     found = [Occurrence(key, e.at, "audited", e.batch, e.rows, verdict=e.verdict) for e in facts.judged if e.key == key]
     found += publications_in(ledger.editions.of([key]).get(key, []))
     withdrawals = ledger.signals.changes(0, only_withdrawals=True)
-    found += [Occurrence(key, each.at, "withdrawn", each.batch) for each in withdrawals if each.key == key]
+    found += [Occurrence(key, c.at, "withdrawn", c.batch, reason=c.reason) for c in withdrawals if c.key == key]
     return sorted(found, key=lambda each: each.at, reverse=True)

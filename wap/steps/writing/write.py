@@ -191,6 +191,7 @@ def _retried(
 ) -> Batch | None:
     """None where gc has removed its rows."""
     log.info("Batch %s already has these rows", batch.id, extra={"table": workspace.table, "batch": batch.id})
+    workspace.ledger.upstream.made_again(batch, sending.provenance)
     group = batch.group if sending.grouped else {}
     return workspace.ledger.batches.sent_again(replace(batch, mode=mode, complete=sending.complete, group=group), parts)
 
