@@ -34,7 +34,7 @@ class Step(NamedTuple):
     """One publication of one partition."""
 
     number: int
-    batch: str
+    batch: tuple  # its id, and how often the ledger had been mislaid
     before: Partition
     together: frozenset  # the partitions that make sense only with it
 

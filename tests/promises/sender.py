@@ -349,7 +349,7 @@ class Sender:
         if len(set(batches)) > 1 and new:
             self._replay(items)
         else:
-            self.meaning.publish(partitions, links, new)
+            self.meaning.publish(partitions, links, {key: (batch, self._mishaps) for key, batch in new.items()})
         self._signals = signals
         self._waiting -= {item[:2] for item in items if self._has_had(*item[:2])}
         self.tally["published"] += bool(new)
@@ -369,7 +369,7 @@ class Sender:
             deliveries = self._batches.get(batch := next(iter(own.values())), ())
             order = self._orders.get(batch)
             its = [item for item in items if item[0] in deliveries and item[1] in own and order in (None, item[2])]
-            self.meaning.publish(*self.meaning.after(its), own)
+            self.meaning.publish(*self.meaning.after(its), dict.fromkeys(own, (batch, self._mishaps)))
 
     def _call(self, call, *, may_refuse=False):
         try:

@@ -44,7 +44,7 @@ class Repeats:
         shared = [key for key, rows in self.found.items() if rows]
         inside = {key for key in shared if self.lineages[key].of_batch(self.batch)[1]}
         sent = [key for key in self.found if key not in inside and self.kept.rows(key)]
-        expected = [key for key in sent if self.found[key] and (self._may_hold(key) or self._contained(key))]
+        expected = [key for key in sent if self.found[key] and (self._is_expected(key))]
         doubtful = [key for key in sent if self.found[key] and key not in expected and self._has_suspects(key)]
         done, kept = Sorted(self.kept, inside), self.kept
         if compared := [*expected, *self._near(doubtful)]:
@@ -64,7 +64,7 @@ class Repeats:
         """Returns what there is to say of a partition's rows, and whether only the missing ones are to be added."""
         lineage, sent = self.lineages[key], self.kept.rows(key)
         if replacement := self._replacement_since(key):
-            return resending.replaced_after(replacement.batch, missing), True
+            return resending.replaced_after(replacement, missing), True
         if not self.found[key]:
             return None, False
         if self._may_hold(key):
@@ -106,6 +106,10 @@ class Repeats:
                 return resending.unknown_rows(sent - missing, missing), True
         return None, False
 
+    def _is_expected(self, key: PartitionKey) -> bool:
+        """Tells whether the ledger knows that the partition has had some of these rows."""
+        return bool(self._may_hold(key) or self._contained(key) or self._replacement_since(key))
+
     def _may_hold(self, key: PartitionKey) -> bool:
         lineage = self.lineages[key]
         is_logged = any(each.identity == self.batch.identity for each in self._kin.recovered)
@@ -116,15 +120,21 @@ class Repeats:
         known = self._kin.contained | self._kin.same_place
         return [each for each in self.lineages[key].additions() if each[0].identity in known] if known else []
 
-    def _replacement_since(self, key: PartitionKey) -> Edition | None:
-        """Returns the replacement that took these rows out, unless it was made before they came."""
+    def _replacement_since(self, key: PartitionKey) -> str | None:
+        """Returns the batch that replaced the partition after these rows went in, unless it was made before that."""
         lineage, own = self.lineages[key], {self.batch.identity, *self._kin.contained}
-        since = lineage.since_replacement
-        gone = [each for each in lineage.editions[: -len(since)] if each.identity in own and each.mode is Mode.APPEND]
-        if not gone or any(each.identity == self.batch.identity for each in since) or lineage.superseding(self.batch):
+        if lineage.superseding(self.batch):
             return None
-        made = self.workspace.batch(since[-1].batch).written_at
-        return since[-1] if made and made > gone[0].at else None
+        went_in = [each.at for each in lineage.editions if each.identity in own and each.mode is Mode.APPEND]
+        if not (went_in := went_in + [each.at for each in self._kin.recovered if each.mode is Mode.APPEND]):
+            return None
+        base = lineage.since_replacement[-1] if lineage.editions else None
+        is_back = any(each.identity == self.batch.identity for each in lineage.since_replacement)
+        if base and base.mode is Mode.REPLACE and not is_back:
+            if (self.workspace.batch(base.batch).written_at or base.at) > min(went_in):
+                return base.batch
+        logged = self.workspace.ledger.recovered.all() if lineage.has_unknown_rows else []
+        return next((each.batch for each in logged if each.mode is Mode.REPLACE and each.at > min(went_in)), None)
 
     def _has_suspects(self, key: PartitionKey) -> bool:
         return self._has_unknown_rows(key) or bool(self._suspects(key))
@@ -147,7 +157,7 @@ class Repeats:
     def _is_related(self, key: PartitionKey, edition: Edition) -> bool:
         """Tells whether one of the two batches may be a correction, or a longer copy, of the other."""
         if self.batch.is_named:
-            return self._was_held(key) and self._came_since(edition)
+            return self._came_since(edition) and (self._was_held(key) or edition.mode is Mode.REPLACE)
         was_held = (edition.repairs or edition.batch) in self._held_batches
         return was_held or self._came_since(edition) or edition.identity in self._kin.changed | self._kin.same_place
 
