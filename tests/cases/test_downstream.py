@@ -78,7 +78,7 @@ def test_a_rollback_withdraws_the_signals_downstream_until_each_is_built_again(p
         assert reason in play.wap("status", table, as_json=False).out
         (incident,) = play.wap("incidents", table).json
         assert (incident["key"], incident["causes"][0]["kind"]) == ({"day": DAY1}, "upstream")
-        with pytest.raises(wap.NotSignalled):
+        with pytest.raises(wap.NotSignalled, match="rollback by ana"):
             play.table(table).read(day=D1)
 
     build(play, tables=["gold"])
@@ -351,3 +351,42 @@ def test_a_stale_partition_raises_an_alert_and_its_repair_is_left_to_its_job(bui
     assert "of orders, which was rolled back" in told[0]
     assert "run the job again" in built.wap("explain", "gold", as_json=False).out
     assert signalled(built) == [[], []]
+
+
+def test_each_table_of_a_group_rests_on_what_its_job_read(embedded):
+    for table in ("left", "right"):
+        embedded.contract(table)
+    send(embedded, 10)
+    send(embedded, 1000)
+    rows = embedded.table().read(day=D1)
+    wap.open(embedded.root).run_group({"left": rows.slice(0), "right": rows.slice(0)})
+
+    roll_back(embedded)
+
+    assert signalled(embedded, "left", "right") == [[], []]
+
+
+def test_a_deferred_check_that_fails_reaches_downstream(embedded):
+    chain(embedded)
+    embedded.contract(rules={"small": "amount < 100"}, budget={"time": "0", "soft": ["small"]})
+    for day, amount in ((D1, 10), (D2, 1000)):
+        send(embedded, amount, day)
+        build(embedded, day)
+
+    embedded.table().settle()
+
+    assert (list(embedded.mirrored("board")), signalled(embedded)) == ([DAY1], [[DAY1], [DAY1]])
+    assert "failed a deferred check" in embedded.wap("changes", "board").json[-1]["reason"]
+
+
+def test_a_partition_that_is_emptied_takes_the_signal_of_its_total_with_it(embedded):
+    embedded.contract(partition_by=["day", "zip"], replace_by=["day"])
+    chain(embedded)
+    rows = orders({D1: [1, 2]})
+    embedded.send(rows.set_column(2, "zip", pa.array(["10001", "20002"])))
+    build(embedded)
+
+    embedded.send(rows)
+    assert signalled(embedded) == [[], []]
+    build(embedded)
+    assert (signalled(embedded), embedded.wap("incidents").json) == ([[DAY1], [DAY1]], [])

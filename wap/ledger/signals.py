@@ -13,6 +13,7 @@ from wap.publication import Edition, Outcome, Publication, Signal, SignalChange,
 from wap.publication.losses import Withdrawal
 
 _GIVEN, _WITHDRAWN = "signalled", "signal_withdrawn"
+EMPTIED = "partitions_emptied"  # their signals may stay, but what was made from their rows is stale
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,8 @@ class Signals(Records):
         lost = self._read(connection, publication.changes.keys() - given.keys())
         why = "it was rolled back" if publication.mode is Mode.ROLLBACK else f"batch {publication.batch} changed it"
         self.withdraw(connection, lost, why, in_passing=True)
+        if emptied := [key for key, change in publication.changes.items() if not change.rows]:
+            self._event(connection, EMPTIED, {"publication": publication.id, "partitions": len(emptied)})
         if not given:
             return
         replaced = signals.delete().where(self._is_ours(), signals.c.partition_key == sa.bindparam("key"))

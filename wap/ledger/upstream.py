@@ -7,23 +7,23 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from wap.batch.model import Batch, Provenance
+from wap.batch.model import Batch, Mode, Provenance
 from wap.batch.partition import PartitionKey
 from wap.ledger.database import Records
 from wap.ledger.incidents import Incidents
 from wap.ledger.inputs import Inputs
 from wap.ledger.schema import batches, events, publications, published_partitions
-from wap.ledger.signals import Signals
+from wap.ledger.signals import EMPTIED, Signals
 from wap.publication import Signal, State
 from wap.verdict.incident import Cause
 
-_LOSSES = ("signal_withdrawn", "rolled_back")
+_LOSSES = ("signal_withdrawn", "rolled_back", EMPTIED)
 _FOLLOWED, _PASSED_ON = "upstream_followed", "loss_passed_on"
 _RECENT = 50  # events of one kind that are looked at; more than these count as any change
 
 
 class LastLoss(NamedTuple):
-    """A table's last rollback or withdrawal."""
+    """A table's last rollback, withdrawal or emptying of a partition."""
 
     event: int
     at: datetime
@@ -86,12 +86,13 @@ class UpstreamRecords(Records):
                 self._event(connection, _FOLLOWED, vars(followed))
         return len(causes) == len(stale)
 
-    def published_keys(self, *, in_rollbacks: bool = False) -> set[PartitionKey]:
-        """Returns the partitions that were ever published, or only those that were ever rolled back."""
+    def published_keys(self, *, undone: bool = False) -> set[PartitionKey]:
+        """Returns the partitions that were ever published, or only those that were ever rolled back or emptied."""
         own, p = published_partitions, publications
         query = sa.select(own.c.partition_key).distinct().join_from(own, p, p.c.id == own.c.publication)
         query = query.where(p.c.table_name == self._table, p.c.state == State.DONE)
-        return {key for (key,) in self._select(query.where(p.c.mode == "rollback") if in_rollbacks else query)}
+        query = query.where(sa.or_(p.c.mode == Mode.ROLLBACK, own.c.rows == 0)) if undone else query
+        return {key for (key,) in self._select(query)}
 
     def made_again(self, batch: Batch, provenance: Provenance) -> None:
         """Records that a job has made a batch's very rows again, so that they rest on what it read this time."""

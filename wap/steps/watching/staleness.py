@@ -136,7 +136,8 @@ class _Keys:
     def __init__(self, keys: Collection[PartitionKey]) -> None:
         self.keys, self._by_day = keys, defaultdict[int | None, list[PartitionKey]](list)
         for key in keys:
-            for day in _days(key) or [None]:
+            days: list[int | None] = [*_days(key)]
+            for day in days or [None]:
                 self._by_day[day].append(key)
 
     def corresponding(self, key: PartitionKey) -> list[PartitionKey]:
@@ -172,8 +173,8 @@ class _Table:
 
     @cached_property
     def troubled(self) -> _Keys:
-        """The partitions that have ever been rolled back or lost a signal."""
-        return _Keys({*self._withdrawals, *self._ledger.upstream.published_keys(in_rollbacks=True)})
+        """The partitions that have ever been rolled back, been emptied or lost a signal."""
+        return _Keys({*self._withdrawals, *self._ledger.upstream.published_keys(undone=True)})
 
     def as_made(self, batch: Batch) -> Batch:
         """Returns the batch as its job sent it, which for a repair is the one that was held."""

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from wap.batch.partition import PartitionKey, in_order
-from wap.errors import WapError
+from wap.batch.partition import PartitionKey, Selection, in_order
+from wap.errors import NotSignalled, WapError
 from wap.ledger.upstream import Followed
 from wap.publication import Edition
 from wap.publication.lineage import Lineage
@@ -93,6 +93,13 @@ def stale_partitions(workspace: Workspace) -> dict[PartitionKey, str]:
     lasts = {each.key: each for each in ledger.signals.withdrawals()}
     histories = ledger.editions.of([key for key, last in lasts.items() if last.stale])
     return {key: lasts[key].reason or "" for key in in_order(histories) if histories[key][-1].at <= lasts[key].at}
+
+
+def require_not_stale(workspace: Workspace, selection: Selection) -> None:
+    """Raises NotSignalled, with the reason, if one of the partitions named is stale."""
+    for key, reason in stale_partitions(workspace).items():
+        if selection.covers(key):
+            raise NotSignalled(f"{key} of {workspace.table} has no signal: {reason}. Its job must build it again")
 
 
 def with_downstream(workspace: Workspace, report: Report) -> Report:

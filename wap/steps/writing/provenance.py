@@ -19,9 +19,14 @@ _MOST_PATHS, _LONGEST_VERSION = 1000, 200
 _PACKAGE = Path(__file__).parents[2]
 
 
-def provenance_of(workspace: Workspace, data: Any, code: str | None, inputs: str | Sequence[str] | None) -> Provenance:
-    """Rows that are sent as files were not made by this process, so its code and its reads say nothing of them."""
-    paths, readings = _paths(workspace, data), readings_behind(workspace, data)
+def provenance_of(
+    workspace: Workspace, data: Any, code: str | None, inputs: str | Sequence[str] | None, group: Sequence[str] = ()
+) -> Provenance:
+    """Returns what is known of the job that sends `data`. `group` has the tables that it writes together, in order.
+
+    Rows that are sent as files were not made by this process, so its code and its reads say nothing of them.
+    """
+    paths, readings = _paths(workspace, data), readings_behind(workspace, data, last=workspace.table not in group[:-1])
     code = code or os.environ.get("WAP_CODE_VERSION") or (None if paths else _callers_version())
     if code and not (len(code) <= _LONGEST_VERSION and code.isprintable()):
         raise UsageError(f"A job's version must be up to {_LONGEST_VERSION} printable characters. Use a commit's hash.")
@@ -29,7 +34,7 @@ def provenance_of(workspace: Workspace, data: Any, code: str | None, inputs: str
     if inputs is None:
         read = set(_tables_at(workspace, paths) if paths else (each["table"] for each in readings))
         # A consumer's reads in the same process are no inputs of the table that it consumes.
-        inputs = [name for name in read if workspace.table not in (name, *dependencies.upstream(name))]
+        inputs = [name for name in read - set(group) if workspace.table not in (name, *dependencies.upstream(name))]
     dependencies.require_known(inputs := [inputs] if isinstance(inputs, str) else inputs, "inputs")
     sources = {*inputs, *workspace.contract.upstream}
     is_stream = is_dataframe(data) and data.isStreaming  # its rows are made as they are sent

@@ -44,13 +44,13 @@ def note_read(workspace: Workspace, rows: Any, version: int, keys: Collection[Pa
     _remember(rows, root, [reading])
 
 
-def readings_behind(workspace: Workspace, data: Any) -> list[Reading]:
-    """Returns the reads that `data` was made from, and starts the thread's next batch afresh.
+def readings_behind(workspace: Workspace, data: Any, *, last: bool = True) -> list[Reading]:
+    """Returns the reads that `data` was made from, and after a job's `last` batch starts its next afresh.
 
     A frame that wap gave out, or was sent before, keeps its own reads: to send it again is not to build it again.
     """
     root = workspace.layout.root
-    fresh = _reads.readings.pop(root, [])
+    fresh = _reads.readings.pop(root, []) if last else _reads.readings.get(root, [])
     project, known = _frames.get(id(data), (root, []))
     known = known if project == root else []
     first, second = (fresh, known) if hasattr(data, "iloc") else (known, fresh)  # pandas can be refilled in place
