@@ -390,3 +390,16 @@ def test_a_partition_that_is_emptied_takes_the_signal_of_its_total_with_it(embed
     assert signalled(embedded) == [[], []]
     build(embedded)
     assert (signalled(embedded), embedded.wap("incidents").json) == ([[DAY1], [DAY1]], [])
+
+
+def test_the_report_of_a_rollback_counts_the_signals_lost_on_each_kind_of_ledger(stored):
+    chain(stored)
+    for amount in (10, 1000):
+        batch = stored.send(orders({D1: [1], D2: [2]}, amount))["batch"]
+    build(stored, [D1, D2])
+
+    told = str(stored.table().rollback(batch=batch)).splitlines()
+
+    assert told[-2:] == [f"{name} has lost 2 signals, until its job builds them again" for name in ("gold", "board")]
+    build(stored, [D1, D2])
+    assert signalled(stored) == [[DAY1, DAY2]] * 2

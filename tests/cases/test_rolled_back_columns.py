@@ -40,16 +40,16 @@ def test_rows_in_the_old_shape_are_added_until_the_column_comes_again(embedded, 
     assert lacks_note(embedded.send(orders({D1: [6]})))
 
 
-def test_a_column_is_asked_for_while_any_partition_still_has_it(embedded):
-    embedded.send(orders({D1: [1]}))
-    embedded.send(with_note({D1: [2], D2: [3]}))
-    embedded.table().rollback(partition={"day": D1})
-    assert lacks_note(embedded.send(orders({D3: [4]})))
+def test_a_column_is_asked_for_while_any_partition_still_has_it(stored):
+    stored.send(orders({D1: [1]}))
+    stored.send(with_note({D1: [2], D2: [3]}))
+    stored.table().rollback(partition={"day": D1})
+    assert lacks_note(stored.send(orders({D3: [4]})))
 
-    embedded.table().rollback(partition={"day": D2})
+    stored.table().rollback(partition={"day": D2})
 
-    assert embedded.wap("reaudit", "orders").status == 0
-    assert embedded.ids() == {D1: [1], D3: [4]}
+    assert stored.wap("reaudit", "orders").status == 0
+    assert sorted(stored.table().read()["id"].to_pylist()) == [1, 4]
 
 
 @pytest.mark.parametrize("was_there", [False, True])

@@ -72,8 +72,12 @@ class UpstreamRecords(Records):
         own = sa.select(events.c.details).where(events.c.table_name == self._table, events.c.kind == _FOLLOWED)
         return next((Followed(**row[0]) for row in self._select(own.order_by(events.c.id.desc()).limit(1))), Followed())
 
-    def withdraw(self, stale: Mapping[Signal, str], followed: Followed) -> bool:
-        """Withdraws each signal for its reason, and opens its incident. False where one was renewed meanwhile."""
+    def mark_followed(self, followed: Followed) -> None:
+        with self._database.writing(self._table) as connection:
+            self._event(connection, _FOLLOWED, vars(followed))
+
+    def withdraw(self, stale: Mapping[Signal, str], followed: Followed) -> None:
+        """Withdraws each signal for its reason, and opens its incident. One that was renewed is left to be checked."""
         with self._database.writing(self._table) as connection:
             signals = Signals(self._database, self._table)
             causes = {
@@ -84,7 +88,6 @@ class UpstreamRecords(Records):
             Incidents(self._database, self._table).open_stale(connection, causes)
             if len(causes) == len(stale):
                 self._event(connection, _FOLLOWED, vars(followed))
-        return len(causes) == len(stale)
 
     def published_keys(self, *, undone: bool = False) -> set[PartitionKey]:
         """Returns the partitions that were ever published, or only those that were ever rolled back or emptied."""

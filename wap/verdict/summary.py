@@ -19,8 +19,7 @@ _PARTITIONS, _CHECKS, _ROWS, _CELLS, _WARNINGS = 5, 4, 2, 6, 3
 def summarise(report: "Report") -> str:
     if report.rollback:
         told = (f"{p.key} ({counted(p.rows, 'row')}): {p.checks[0].message}" for p in report.partitions)
-        below = dict.fromkeys(c.message for p in report.partitions for c in p.checks if c.check == DOWNSTREAM)
-        return "\n".join(map(printable, [f"{report.table}:", *told, *below]))
+        return "\n".join(map(printable, [f"{report.table}:", *told, *_downstream(report)]))
     lines, word = [_headline(report)], "failed" if report.trial else "held"
     for partition in report.held[:_PARTITIONS]:
         lines += ["", *_held(partition, word.upper())]
@@ -30,6 +29,15 @@ def summarise(report: "Report") -> str:
     for section in (list(_warnings(report)), list(_next_steps(report))):
         lines += ["", *section] if section else []
     return "\n".join(map(printable, lines))
+
+
+def _downstream(report: "Report") -> Iterator[str]:
+    by_table: dict[str, list[CheckResult]] = {}
+    for check in (check for partition in report.partitions for check in partition.checks if check.check == DOWNSTREAM):
+        by_table.setdefault(check.evidence["table"], []).append(check)
+    for table, checks in by_table.items():
+        signals = counted(sum(len(check.evidence["keys"]) for check in checks), "signal")
+        yield f"{table} has lost {signals}, until its job builds them again" if checks[1:] else checks[0].message
 
 
 def _headline(report: "Report") -> str:

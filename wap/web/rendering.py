@@ -27,7 +27,7 @@ SIGNS: dict[str, tuple[str, str]] = {  # so that no state is told by colour alon
     REPAIRED: ("R", "Published by a repair, which passed the audit"),
     State.OVERRIDDEN: ("O", "Failed, and was published on a person's decision"),
     State.ADOPTED: ("A", "Taken over as it stood, with no check"),
-    State.LATE: ("L", "Past its deadline, and has not come"),
+    State.LATE: ("L", "Past its deadline and has not come, or is stale and has not been built again"),
     OUTAGE: ("↯", "The call that was to bring it failed for a service"),
     State.MISSING: ("?", "A gap between partitions"),
     State.FAILED: ("F", "Failed in a shadow audit, or in a batch that no longer waits"),

@@ -73,10 +73,12 @@ def _withdraw_stale(workspace: Workspace, staleness: Staleness) -> bool:
         stale = {signal: str(why) for signal, why in found.items() if why}
         for signal, reason in stale.items():
             log.warning("The signal of %s, %s is withdrawn: %s", workspace.table, signal.key, reason)
-        withdrawn |= bool(stale)
-        if ledger.upstream.withdraw(stale, now) and not stale:
+        if not stale:
+            with suppress(WapError):  # the mark only saves work, and a consumer need not be allowed to write
+                ledger.upstream.mark_followed(now)
             return withdrawn
-        staleness = Staleness(workspace)
+        ledger.upstream.withdraw(stale, now)
+        withdrawn, staleness = True, Staleness(workspace)
     raise workspace.overrun()
 
 
