@@ -18,10 +18,12 @@ from wap.publication.retention import Retention
 from wap.sql.types import parse_type, type_name
 from wap.verdict.incident import Incident
 
+_BY_ID = batches.select().where(batches.c.table_name == sa.bindparam("table"), batches.c.id == sa.bindparam("id"))
+
 
 class Batches(Records):
     def find(self, id_: str) -> Batch | None:
-        return next(iter(self._newest(1, batches.c.id == id_)), None)
+        return next(map(_batch, self._select(_BY_ID, table=self._table, id=id_)), None)
 
     def ids_from(self, start: str) -> list[str]:
         own = (batches.c.table_name == self._table, batches.c.id.startswith(start, autoescape=True))

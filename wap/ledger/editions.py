@@ -1,12 +1,13 @@
 from collections import defaultdict
 from collections.abc import Collection
+from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey
-from wap.ledger.database import Records, of_keys
+from wap.ledger.database import Records, key_chunks
 from wap.ledger.schema import audits, batches, publications, published_partitions, tables, verdicts
 from wap.publication import Change, Edition, State
 from wap.verdict.report import Verdict
@@ -67,6 +68,19 @@ class Editions(Records):
         self, connection: sa.Connection, keys: Collection[PartitionKey] | None, delta_id: str | None, first: int = 0
     ) -> tuple[Histories, dict[PartitionKey, int]]:
         """From the publication numbered `first`, and with the number of each partition's last."""
+        query = self._query(of_keys=keys is not None, of_delta_id=bool(delta_id), from_first=bool(first))
+        given = {"table": self._table, "delta_id": delta_id, "first": first}
+        found: Histories = defaultdict(list)
+        lasts = {}
+        for some in [[]] if keys is None else key_chunks(keys):
+            for row in connection.execute(query, {**given, "keys": some}):
+                found[row.partition_key].append(_edition(row))
+                lasts[row.partition_key] = row.sequence
+        return dict(found), lasts
+
+    @staticmethod
+    @cache
+    def _query(*, of_keys: bool, of_delta_id: bool, from_first: bool) -> sa.Select[Any]:
         own, p = published_partitions, publications
         query = (
             sa.select(
@@ -91,19 +105,15 @@ class Editions(Records):
             .outerjoin(
                 verdicts, sa.and_(verdicts.c.audit == p.c.audit, verdicts.c.partition_key == own.c.partition_key)
             )
-            .where(p.c.table_name == self._table, p.c.state == State.DONE)
+            .where(p.c.table_name == sa.bindparam("table"), p.c.state == State.DONE)
             .order_by(p.c.sequence)
         )
-        if delta_id:
+        if of_keys:
+            query = query.where(own.c.partition_key.in_(sa.bindparam("keys", expanding=True)))
+        if of_delta_id:
+            delta_id = sa.bindparam("delta_id", type_=p.c.delta_id.type)
             query = query.where(sa.func.coalesce(p.c.delta_id, delta_id) == delta_id)
-        query = query.where(p.c.sequence >= first) if first else query
-        found: Histories = defaultdict(list)
-        lasts = {}
-        for some in of_keys(own.c.partition_key, keys):
-            for row in connection.execute(query.where(some)):
-                found[row.partition_key].append(_edition(row))
-                lasts[row.partition_key] = row.sequence
-        return dict(found), lasts
+        return query.where(p.c.sequence >= sa.bindparam("first")) if from_first else query
 
 
 def change_of(row: sa.Row[Any]) -> Change:

@@ -16,13 +16,16 @@ from wap.ledger.signals import Signals
 from wap.publication import Decision, Outcome, Publication, State
 from wap.publication.lineage import Lineage
 
+_OF_TABLE = publications.select().where(publications.c.table_name == sa.bindparam("table"))
+_LAST = _OF_TABLE.order_by(publications.c.sequence.desc()).limit(1)
+
 
 class Publications(Records):
     """`intend` and `conclude` also take those of other tables, as a group's are in one transaction."""
 
     def last(self) -> tuple[int, Publication | None]:
         """The last sequence number taken, and its publication if that is unfinished."""
-        for row in self._select(self._last()):
+        for row in self._select(_LAST, table=self._table):
             return row.sequence, self._publication(row) if row.state == State.INTENDED else None
         return 0, None
 
@@ -70,7 +73,7 @@ class Publications(Records):
         return Publications(self._database, publication.table)
 
     def _may_follow(self, connection: sa.Connection, publication: Publication, after: int) -> bool:
-        last = connection.execute(self._last()).first()
+        last = connection.execute(_LAST, {"table": self._table}).first()
         expired = connection.scalar(self._of_batch(batches.c.expired_at, publication))
         return (last.sequence if last else 0) == after and expired is None
 
@@ -162,10 +165,6 @@ class Publications(Records):
         taken_back = {(brought_by[each["id"]], each["key"]) for each in undone}
         unrepaired = Decisions(self._database, self._table).follow_rollback(connection, taken_back)
         Incidents(self._database, self._table).reopen(connection, unrepaired)
-
-    def _last(self) -> sa.Select[Any]:
-        ours = publications.select().where(publications.c.table_name == self._table)
-        return ours.order_by(publications.c.sequence.desc()).limit(1)
 
     def _of_batch(self, column: sa.Column[Any], publication: Publication) -> sa.Select[Any]:
         return sa.select(column).where(batches.c.table_name == self._table, batches.c.id == publication.batch)

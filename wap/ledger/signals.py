@@ -1,6 +1,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -38,10 +39,7 @@ class Signals(Records):
         return next((key.columns for (key,) in self._select(one)), None)
 
     def marks(self) -> Marks:
-        lasts = [sa.select(sa.func.max(events.c.id)).where(self._of_kinds(kind)) for kind in (_GIVEN, _WITHDRAWN)]
-        own = (tables.c.delta_id, tables.c.reconciled_version, tables.c.mirrored_cursor)
-        query = sa.select(*own, *(last.scalar_subquery() for last in lasts)).where(tables.c.table_name == self._table)
-        for delta_id, version, mirrored, given, withdrawn in self._select(query):
+        for delta_id, version, mirrored, given, withdrawn in self._select(_marks(), table=self._table):
             return Marks(delta_id, version, max(given or 0, withdrawn or 0), mirrored or 0)
         return Marks()
 
@@ -137,6 +135,15 @@ class Signals(Records):
 
     def _mark(self) -> sa.Update:
         return tables.update().where(tables.c.table_name == self._table)
+
+
+@cache
+def _marks() -> sa.Select[Any]:
+    table = sa.bindparam("table", type_=tables.c.table_name.type)
+    last = sa.select(sa.func.max(events.c.id)).where(events.c.table_name == table)
+    lasts = [last.where(events.c.kind == kind).scalar_subquery() for kind in (_GIVEN, _WITHDRAWN)]
+    own = (tables.c.delta_id, tables.c.reconciled_version, tables.c.mirrored_cursor)
+    return sa.select(*own, *lasts).where(tables.c.table_name == table)
 
 
 def _change(row: sa.Row[Any]) -> SignalChange:
