@@ -53,6 +53,7 @@ class TextFormat(Document):
     dates: Patterns = ()
     decimal: Literal[".", ","] | None = None
     quotes: bool = True
+    totals: Literal["drop", "keep"] | None = None
 
     @property
     def quote(self) -> str | None:
@@ -75,6 +76,6 @@ class TextFormat(Document):
             raise ValueError("this is not a known encoding. Use one such as utf-8, utf-16 or cp1252") from None
 
     @model_serializer(mode="wrap")
-    def _without_usual_quotes(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Batch ids are digests of this, and those made without the key must stay as they are."""
-        return {key: value for key, value in dump(self).items() if (key, value) != ("quotes", True)}
+    def _without_later_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Batch ids are digests of this, and those made without these keys must stay as they are."""
+        return dict(item for item in dump(self).items() if item not in (("quotes", True), ("totals", None)))

@@ -41,7 +41,7 @@ def recasting(case: Case, check: CheckResult) -> Fix | None:
     """For rejected rows. The check's sample suggests a spelling, and all rows must bear it out."""
     name = check.column or ""
     examples = [text.strip() for each in check.sample if isinstance(text := each.row.get(name), str)]
-    if name in case.hidden or not examples:
+    if name in case.hidden or not examples or pa.types.is_nested(case.schema.field(name).type):
         return None
     target = case.schema.field(name).type
     cast = partial(Cast, column=name, type=type_name(target))

@@ -1,15 +1,18 @@
 """CSV and TSV, read strictly: a line that does not fit stops the run instead of being skipped or padded."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from wap.batch.columns import Wanted
+import pyarrow as pa
+
+from wap.batch.columns import ORIGIN, Wanted
 from wap.contract.text_format import TextFormat
 from wap.errors import UsageError
+from wap.sources.cut_off import LINES_COMPARED, cut_off
 from wap.sources.header import TITLE_ADVICE, Header, find_header
 from wap.sources.limits import MAX_LINE, line_too_long
 from wap.sources.model import Sheet
@@ -22,8 +25,26 @@ def read_delimited(path: Path, name: str, wanted: Wanted) -> Sheet:
     stated = wanted.contract.format
     header = find_header(_lines(path, name, stated), name, wanted)
     names = [column for column in header.names if column]
-    sheet = text_sheet(names, lambda: _records(_rows(path, name, stated, header), header, name), name)
-    return replace(sheet, semicolons=header.delimiter == ";")
+    open_ends: list[bool] = []
+
+    def at_end(last_line: str, fields: int) -> None:
+        # A line end, a closing quote or one more separator shows that the last value is whole.
+        is_closed = last_line.endswith(("\n", "\r", stated.quote or "\n"))
+        open_ends.append(not is_closed and header.names[fields - 1 : fields] == names[-1:])
+
+    sheet = text_sheet(names, lambda: _records(_rows(path, name, stated, header, at_end), header, name), name)
+
+    def read() -> Iterator[pa.RecordBatch]:
+        ending: list[pa.RecordBatch] = []
+        for batch in sheet.read():
+            ending = [*ending[-1:], batch[-LINES_COMPARED:]]
+            yield batch
+        if any(open_ends):
+            last = pa.concat_batches(ending)
+            if flaw := cut_off(last[names[-1]].to_pylist(), names[-1], name, last[ORIGIN][-1].as_py()):
+                sheet.flaws.add(flaw)
+
+    return replace(sheet, read=read, semicolons=header.delimiter == ";")
 
 
 def _lines(path: Path, name: str, stated: TextFormat) -> Iterator[str]:
@@ -36,12 +57,18 @@ def _lines(path: Path, name: str, stated: TextFormat) -> Iterator[str]:
             yield line
 
 
-def _rows(path: Path, name: str, stated: TextFormat, header: Header) -> Iterator[tuple[int, list[str], int]]:
-    """Those below the header, each with its first line and its size."""
-    line, size = header.line + 1, 0
+def _rows(
+    path: Path, name: str, stated: TextFormat, header: Header, at_end: Callable[[str, int], None]
+) -> Iterator[tuple[int, list[str], int]]:
+    """Yields the rows below the header, each with its first line and its size.
+
+    If the file ends in a row, `at_end` is given its last line and its number of fields.
+    """
+    line, size, text = header.line + 1, 0, ""
+    row: list[str] = []
 
     def body() -> Iterator[str]:
-        nonlocal size
+        nonlocal size, text
         for text in islice(_lines(path, name, stated), header.line, None):
             if (size := size + len(text)) > MAX_LINE:
                 raise line_too_long(name, line)
@@ -61,6 +88,8 @@ def _rows(path: Path, name: str, stated: TextFormat, header: Header) -> Iterator
             f"{name}, line {line}: {error}. Close the quote, and double any quote inside it. If the file never puts "
             "quotes round a value, say so in the contract: format: {quotes: false}"
         ) from None
+    if "".join(row).strip():
+        at_end(text, len(row))
 
 
 def _records(rows: Iterator[tuple[int, list[str], int]], header: Header, name: str) -> Iterator[Record]:

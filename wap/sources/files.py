@@ -8,17 +8,17 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.batch.columns import ORIGIN, Wanted, sent_fields
 from wap.batch.model import digest
-from wap.errors import ServiceError, UsageError
+from wap.errors import NoRows, ServiceError, UsageError
 from wap.lake.snapshot import Snapshot
 from wap.location import Location
 from wap.sources.delimited import read_delimited
+from wap.sources.folders import NULL_FOLDER, files_under, folder_values, is_empty_part, is_hidden
 from wap.sources.json_records import read_json
 from wap.sources.limits import MAX_COLUMNS, require_within_limits, rows_at_once, too_many_columns
 from wap.sources.model import Sheet, Source, Stream, conform
@@ -26,11 +26,11 @@ from wap.sources.names import with_known_names
 from wap.sources.parquet import read_parquet
 from wap.sources.remote import fetch
 from wap.sources.spelling import with_plain_values
+from wap.sources.totals import without_totals
 from wap.sql.types import is_number, type_name
 
 log = logging.getLogger(__name__)
 _Reader = Callable[[Path, str, Wanted], Sheet]
-_NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _READERS: Mapping[str, _Reader] = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".tab"), read_delimited),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json),
@@ -62,40 +62,66 @@ def file_source(places: Sequence[Location], wanted: Wanted) -> Source:
 
     for place in dict.fromkeys(places):
         if isinstance(place, Path):
-            files |= {file.path.resolve(): file for file in _files_in(place, str(place))}
+            files |= {file.path.resolve(): file for file in _files_in(place, str(place), wanted)}
         else:
             folder = Path(tempfile.mkdtemp(prefix="wap-"))
             weakref.finalize(read, shutil.rmtree, folder, ignore_errors=True)  # the copies last as long as the source
-            files |= {file.name: file for file in _files_in(fetch(place, folder), str(place))}
+            files |= {file.name: file for file in _files_in(fetch(place, folder), str(place), wanted)}
     return Source(description, digest(*sorted((file.content, str(file.from_folders)) for file in files.values())), read)
 
 
-def _files_in(path: Path, name: str) -> Iterator[_File]:
+def _files_in(path: Path, name: str, wanted: Wanted) -> list[_File]:
     if not path.exists():
         raise UsageError(f"{name} does not exist. Check the path.")
     if not path.is_dir():
-        yield _describe(path, name, {})
-        return
-    if any(path.rglob("_delta_log")):
-        raise UsageError(f"{name} holds a Delta table. Name the table's own folder, as the only source.")
-    inside = [found.relative_to(path) for found in sorted(path.rglob("*")) if found.is_file()]
-    visible = [found for found in inside if not _is_hidden(found)]
-    if not visible:
+        return [_describe(path, name, {})]
+    names = {found: f"{name}/{found}".removeprefix("./") for found in files_under(path, name)}
+    files = [_describe(path / found, own, folder_values(found)) for found, own in names.items() if not is_hidden(found)]
+    hidden = {path / found: own for found, own in names.items() if is_hidden(found) and _reader(found)}
+    if hidden:
+        _refuse_hidden_data(hidden, files, wanted)
+    if not files:
         raise UsageError(f"{name} holds no files. Check the path.")
-    for found in visible:
-        named = (unquote(part).partition("=") for part in found.parts[:-1] if "=" in part)
-        values = {column: None if value == _NULL_FOLDER else value for column, _, value in named}
-        yield _describe(path / found, f"{name}/{found}".removeprefix("./"), values)
+    return files
 
 
-def _is_hidden(path: Path) -> bool:
-    folders = [part for part in path.parts[:-1] if "=" not in part]
-    return any(part.startswith((".", "_")) for part in (*folders, path.name))
+def _refuse_hidden_data(hidden: Mapping[Path, str], files: Sequence[_File], wanted: Wanted) -> None:
+    """Markers and manifests have names that start with _ or a dot. A file with the columns of the data is neither."""
+    visible = (_columns_with_rows(file.path, file.name, wanted) for file in files)
+    usual = next(filter(None, visible), set(wanted.known_names))
+    for path, name in hidden.items():
+        own = _columns_with_rows(path, name, wanted)
+        shared = own & usual
+        if 2 * len(shared) > len(own | usual) or (len(shared) > 1 and shared in (own, usual)):
+            raise UsageError(
+                f"{name} has the same columns as the folder's data, but a name that starts with _ or a dot is passed "
+                "over. Rename it to have its rows read, or move it out of the folder."
+            )
+
+
+def _columns_with_rows(path: Path, name: str, wanted: Wanted) -> set[str]:
+    """Returns the names in lower case, or none for a file that has no rows or cannot be read as a table."""
+    try:
+        reader = _reader(path)
+        sheet = reader and with_known_names(reader(path, name, wanted), wanted, lambda _: None)
+        return {f.name.lower() for f in sent_fields(sheet.schema)} if sheet and _has_rows(sheet) else set()
+    except (UsageError, OSError):
+        return set()
+
+
+def _has_rows(sheet: Sheet) -> bool:
+    try:
+        return any(map(len, sheet.read()))
+    except UsageError:  # a faulty line is a line all the same
+        return True
+
+
+def _reader(path: Path) -> _Reader | None:
+    return _READERS.get(Path(path.name.lower().removesuffix(".gz").removesuffix(".gzip")).suffix)
 
 
 def _describe(path: Path, name: str, from_folders: Mapping[str, str | None]) -> _File:
-    reader = _READERS.get(Path(path.name.lower().removesuffix(".gz").removesuffix(".gzip")).suffix)
-    if reader is None:
+    if (reader := _reader(path)) is None:
         raise UsageError(
             f"{name} is not a .csv, .tsv, .jsonl, .json or .parquet file. Save it as one, or move it away."
         )
@@ -111,6 +137,8 @@ def _content(path: Path) -> str:
 
 
 def _read_all(files: Sequence[_File], wanted: Wanted, kept: Path) -> Stream:
+    sent = files
+    files = [file for file in sent if file.reader is read_parquet or not is_empty_part(file.path, file.name)]
     digits = len(str(len(files) - 1))
     # Text is kept as it came. Parquet needs no copy: the batch holds its every value.
     paths = [
@@ -119,6 +147,8 @@ def _read_all(files: Sequence[_File], wanted: Wanted, kept: Path) -> Stream:
     ]
     notes: dict[str, None] = {}  # each is logged once, however many files it is true of
     sheets = [_sheet(file, path, wanted, notes.setdefault) for file, path in zip(files, paths, strict=True)]
+    if not any(sent_fields(sheet.schema) for sheet in sheets):
+        return _no_rows(sent, wanted)
     schema = _shared_schema(files, sheets)
     for note in notes:
         log.warning("%s", note)
@@ -135,13 +165,35 @@ def _read_all(files: Sequence[_File], wanted: Wanted, kept: Path) -> Stream:
     quoted = {name.lower() for sheet in sheets for name in sheet.quoted}
     texts = [field.name for field in schema if field.type == pa.string()]
     loose_texts, quoted_texts = (frozenset(n for n in texts if n.lower() in among) for among in (loose, quoted))
-    return Stream(schema, batches(), loose_texts, quoted_texts, spelt=sheets[-1].spelt, formats=sheets[-1].formats)
+    records = [sheet for sheet in sheets if sheet.sparse and sent_fields(sheet.schema)]
+    given = [set(map(str.lower, sheet.schema.names)) - set(map(str.lower, sheet.left_out)) for sheet in records]
+    return Stream(
+        schema,
+        batches(),
+        loose_texts,
+        quoted_texts,
+        sparse=all(sheet.sparse for sheet in sheets),
+        spelt=sheets[-1].spelt,
+        formats=sheets[-1].formats,
+        left_out=frozenset(name for name in loose_texts if any(name.lower() not in names for names in given)),
+        nulled=frozenset(name for sheet in records for name in sheet.nulled),
+        flaws=lambda: [flaw for sheet in sheets for flaw in sheet.flaws],
+    )
+
+
+def _no_rows(files: Sequence[_File], wanted: Wanted) -> Stream:
+    """Files with no records name no columns, so they are taken to have those that are wanted."""
+    if not (names := dict.fromkeys(map(wanted.name, [*wanted.table.names, *wanted.contract.columns]))):
+        raise NoRows(f"{files[0].name} has no records, and the table has no columns yet. Send a source with rows.")
+    return Stream(pa.schema([*((name, wanted.type(name)) for name in names), (ORIGIN, pa.string())]), iter(()))
 
 
 def _sheet(file: _File, path: Path, wanted: Wanted, note: Callable[[str], object]) -> Sheet:
     sheet = with_known_names(file.reader(path, file.name, wanted), wanted, note)
     wanted = wanted.among(sheet.schema.names)
-    return with_plain_values(_with_folder_columns(sheet, file, wanted), wanted, note)
+    own = sheet.schema.names
+    sheet = _with_folder_columns(without_totals(sheet, file.name, wanted), file, wanted)
+    return with_plain_values(sheet, wanted, note, from_folders=set(sheet.schema.names).difference(own))
 
 
 def _with_folder_columns(sheet: Sheet, file: _File, wanted: Wanted) -> Sheet:
@@ -155,12 +207,14 @@ def _with_folder_columns(sheet: Sheet, file: _File, wanted: Wanted) -> Sheet:
             constants = [pa.repeat(value, len(batch)) for value in added.values()]
             yield pa.RecordBatch.from_arrays([*batch.columns, *constants], schema=schema)
 
-    return replace(sheet, schema=schema, read=read, loose=sheet.loose.union(named)) if named else sheet
+    return (
+        replace(sheet, schema=schema, read=read, loose=sheet.loose.union(named)) if named and own - {ORIGIN} else sheet
+    )
 
 
 def _keep(file: _File, kept: Path, number: str) -> Path:
     """Under its own `day=...` folders and in its order, so that the copies can be read as a source again."""
-    named = (f"{name}={_NULL_FOLDER if value is None else value}" for name, value in file.from_folders.items())
+    named = (f"{name}={NULL_FOLDER if value is None else value}" for name, value in file.from_folders.items())
     folder = kept.joinpath(*(part.replace("%", "%25").replace("/", "%2F") for part in named))
     folder.mkdir(parents=True, exist_ok=True)
     return Path(shutil.copyfile(file.path, folder / f"{number}-{file.path.name.lower()[-100:]}"))

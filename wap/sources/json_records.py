@@ -22,12 +22,17 @@ _Object = tuple[int, dict[str, Any], int]  # its line, its fields, and its size 
 
 def read_json(path: Path, name: str, wanted: Wanted) -> Sheet:
     is_quoted: dict[str, bool] = {}
+    nulled: set[str] = set()
+    always: set[str] | None = None  # the keys that every record has
     for line, fields, _ in _objects(path, name, wanted):
         for column, value in fields.items():
             is_quoted[column] = is_quoted.get(column) or type(value) is str
+            if value is None:
+                nulled.add(column)
+        always = set(fields) if always is None else always.intersection(fields)
         if len(is_quoted) > MAX_COLUMNS:
             raise too_many_columns(f"{name} by line {line}")
-    if not is_quoted:
+    if not is_quoted and (always is not None or _is_blank(path, name, wanted)):  # [] is whole, and says so
         raise UsageError(f"{name} has no records. Check that it was written in full.")
     positions = {column: position for position, column in enumerate(is_quoted)}
 
@@ -41,7 +46,18 @@ def read_json(path: Path, name: str, wanted: Wanted) -> Sheet:
             yield line, values, size
 
     quoted = frozenset(filter(is_quoted.get, positions))
-    return replace(text_sheet(list(positions), records, name), quoted=quoted, sparse=True)
+    sheet, left_out = text_sheet(list(positions), records, name), frozenset(positions).difference(always or ())
+    return replace(sheet, quoted=quoted, sparse=True, left_out=left_out, nulled=frozenset(nulled))
+
+
+def as_text(value: Any) -> str | None:
+    """Returns a decoded value as a cell would hold it: a number as its own digits, and a nested value as JSON."""
+    return value if value is None or isinstance(value, str) else _as_json(value)
+
+
+def _is_blank(path: Path, name: str, wanted: Wanted) -> bool:
+    with open_text(path, name, wanted.contract.format, newline=None) as file:
+        return not _Cursor(file, name).peek()
 
 
 def _objects(path: Path, name: str, wanted: Wanted) -> Iterator[_Object]:
@@ -67,10 +83,6 @@ class _Cursor:
     def __init__(self, file: TextIO, name: str) -> None:
         self._file, self._name = file, name
         self._text, self._at, self._line = "", 0, 1
-        # A number is kept as the bytes of its own digits, which tells it from a string.
-        self._decoder = json.JSONDecoder(
-            parse_float=str.encode, parse_int=str.encode, parse_constant=str.encode, object_pairs_hook=_without_repeats
-        )
 
     def peek(self) -> str:
         """The next character that is not space. Empty at the end."""
@@ -116,7 +128,7 @@ class _Cursor:
     def _decode(self) -> tuple[dict[str, Any], int]:
         while True:
             try:
-                fields, end = self._decoder.raw_decode(self._text, self._at)
+                fields, end = DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
                 if error.pos < len(self._text) - _LONGEST_TOKEN and not error.msg.startswith("Unterminated string"):
                     raise  # it does not come of where reading stopped
@@ -143,6 +155,12 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(fields := dict(pairs)) < len(pairs):
         raise ValueError("a key is repeated")
     return fields
+
+
+# A number is kept as the bytes of its own digits, which tells it from a string.
+DECODER = json.JSONDecoder(
+    parse_float=str.encode, parse_int=str.encode, parse_constant=str.encode, object_pairs_hook=_without_repeats
+)
 
 
 def _as_json(value: Any) -> str:

@@ -26,5 +26,7 @@ def with_known_names(sheet: Sheet, wanted: Wanted, note: Callable[[str], object]
         read=lambda: (pa.RecordBatch.from_arrays(batch.columns, schema=schema) for batch in sheet.read()),
         loose=frozenset(names[sent] for sent in sheet.loose),
         quoted=frozenset(names[sent] for sent in sheet.quoted),
+        left_out=frozenset(names[sent] for sent in sheet.left_out),
+        nulled=frozenset(names[sent] for sent in sheet.nulled),
         spelt={name: sent.strip() for sent, name in names.items() if sent.strip() != name},
     )

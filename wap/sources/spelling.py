@@ -1,6 +1,7 @@
 """Rewrites a file's dates, numbers and nulls into the spelling that a cast knows. Doubtful ones are left to fail it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,19 +10,36 @@ import pyarrow.compute as pc
 from pyarrow import types as kinds
 
 from wap.batch.columns import Wanted, sent_fields
+from wap.batch.notes import loses_its_spelling, text_column
 from wap.contract.text_format import TextFormat
 from wap.sources.dates import ISO_START, format_of, iso_time, order_shown_by
 from wap.sources.model import Sheet
 from wap.sources.numbers import EITHER_MARK, certain_number, mark_shown_by, plain_number
 from wap.sql.types import is_number, is_time
+from wap.suggest.names import is_code, snake_case
 
 _FIRST_LOOK = 200  # rows, from which a column's decimal mark is told
 _DIGITS, _WITH_A_POINT = r"^[+-]?\d+$", r"^[+-]?[\d.]+([eE][+-]?\d+)?$"
+_CALENDAR = re.compile(r"(.+_)?(month|week|day|hour|minute|second|quarter|mm|dd|hh|hr)(_of_.+)?")
 
 _Step = Callable[[pa.Array], pa.Array]
 
 
-def with_plain_values(sheet: Sheet, wanted: Wanted, note: Callable[[str], object]) -> Sheet:
+def plain_value(text: str, type_: pa.DataType, stated: TextFormat) -> str | None:
+    """Respells one value inside a list, a struct or a map, as `with_plain_values` does those of a column."""
+    trimmed = text.strip()
+    if trimmed in stated.nulls or (not trimmed and type_ != pa.string()):
+        return None
+    if is_time(type_):
+        return iso_time(trimmed, stated.dates) or trimmed
+    if is_number(type_):
+        return _respelt_number(trimmed, stated.decimal, stated.decimal or ".", trusts_point=stated.decimal != ",")
+    return text
+
+
+def with_plain_values(
+    sheet: Sheet, wanted: Wanted, note: Callable[[str], object], from_folders: Collection[str] = ()
+) -> Sheet:
     stated = wanted.contract.format
     types = _text_columns(sheet, wanted)
     spelt = [name for name in types if not sheet.sparse or name in sheet.quoted]  # JSON's numbers have one spelling
@@ -41,9 +59,16 @@ def with_plain_values(sheet: Sheet, wanted: Wanted, note: Callable[[str], object
         elif typed and is_number(type_) and name in marks:
             doubted = commas or (sheet.semicolons and kinds.is_integer(type_))
             steps[name].append(_number_step(stated.decimal, marks[name], point_doubted=doubted))
+            # Writers pad a month or a folder's number so that it sorts. Elsewhere a leading zero is the sign of a code.
+            is_padded = _CALENDAR.fullmatch(snake_case(name)) or (name in from_folders and not is_code(name))
+            if is_padded and kinds.is_integer(type_):
+                steps[name].append(partial(pc.replace_substring_regex, pattern=r"^0+(\d+)$", replacement=r"\1"))
     for name, values in seen.items():
         if remark := _remark(name, values, types[name], stated):
             note(remark)
+
+    checked = [n for n in types if wanted.name(n).lower() in wanted.checked_as_text and loses_its_spelling(types[n])]
+    schema = pa.schema([*sheet.schema, *((text_column(wanted.name(name)), pa.string()) for name in checked)])
 
     def read() -> Iterator[pa.RecordBatch]:
         for batch in sheet.read():
@@ -51,10 +76,12 @@ def with_plain_values(sheet: Sheet, wanted: Wanted, note: Callable[[str], object
             for name, column_steps in steps.items():
                 for step in column_steps:
                     columns[name] = step(columns[name])
-            yield pa.RecordBatch.from_arrays(list(columns.values()), schema=sheet.schema)
+            texts = [pc.if_else(columns[name].is_valid(), batch[name], None) for name in checked]
+            yield pa.RecordBatch.from_arrays([*columns.values(), *texts], schema=schema)
 
     guessed = [name for name in marks if commas and types[name] is None and (stated.decimal or "." not in marks[name])]
-    return replace(sheet, read=read, quoted=sheet.quoted | _with_doubtful_points(sheet, guessed), formats=formats)
+    quoted = sheet.quoted | _with_doubtful_points(sheet, guessed)
+    return replace(sheet, schema=schema, read=read, quoted=quoted, formats=formats)
 
 
 def _text_columns(sheet: Sheet, wanted: Wanted) -> Mapping[str, pa.DataType | None]:
@@ -64,7 +91,7 @@ def _text_columns(sheet: Sheet, wanted: Wanted) -> Mapping[str, pa.DataType | No
 
 
 def _first_values(sheet: Sheet, names: Sequence[str], stated: TextFormat) -> dict[str, set[str]]:
-    first = next(sheet.read(), None) if names else None
+    first = next(filter(len, sheet.read()), None) if names else None
     if first is None:
         return {name: set() for name in names}
     texts = {name: first[name][:_FIRST_LOOK].drop_null().to_pylist() for name in names}
@@ -83,13 +110,14 @@ def _is_number(text: str) -> bool:
 def _number_step(stated: str | None, shown: set[str], *, point_doubted: bool) -> _Step:
     mark = stated or ("," if shown == {","} else ".")
     trusts_point = mark == "." and bool(stated or "." in shown or not point_doubted)
-
-    def rewrite(text: str) -> str:
-        number = plain_number(text, mark) if stated else certain_number(text, mark)
-        # The quotes keep the cast from taking a point for the decimal mark.
-        return number or (f'"{text}"' if "." in text and "," not in text and not trusts_point else text)
-
+    rewrite = partial(_respelt_number, stated=stated, mark=mark, trusts_point=trusts_point)
     return partial(_rewritten, known=_WITH_A_POINT if trusts_point else _DIGITS, rewrite=rewrite)
+
+
+def _respelt_number(text: str, stated: str | None, mark: str, *, trusts_point: bool) -> str:
+    number = plain_number(text, mark) if stated else certain_number(text, mark)
+    # The quotes keep the cast from taking a point for the decimal mark.
+    return number or (f'"{text}"' if "." in text and "," not in text and not trusts_point else text)
 
 
 def _nulled(column: pa.Array, words: Sequence[str], *, typed: bool) -> pa.Array:

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from wap.lake.parquet import data_files, open_file, write_partitions
 from wap.location import Location
+from wap.sources.json_values import PARSED_PREFIX
 from wap.sources.limits import rows_at_once
 from wap.sql.relations import BATCH, Files, Query
 from wap.sql.text import quote
@@ -38,6 +39,8 @@ class Stacker:
     files: Files
 
     def pays_for(self, formulas: int) -> bool:
+        if any(name.startswith(PARSED_PREFIX) for name in self.files.schema.names):  # such a cast reads two columns
+            return False
         return formulas >= _FEWEST_FORMULAS and self._rows() <= formulas * _ROWS_PER_FORMULA
 
     def counts(self, conditions: Sequence[Formula]) -> list[int]:

@@ -7,15 +7,17 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any
 
+import pyarrow as pa
 from dateutil import parser as dateutil
 from pyarrow import types as kinds
 
+from wap.batch.notes import loses_its_spelling, text_column
 from wap.checks.metrics import count_apart, present, when
 from wap.checks.model import Aggregate, Check, Metric, Outcome
 from wap.checks.row_checks import only_name, row_check
 from wap.checks.scope import Column, Scope
 from wap.errors import CheckError
-from wap.sql.text import all_of, literal
+from wap.sql.text import all_of, literal, quote
 from wap.sql.types import is_number, is_time
 from wap.verdict.report import HIDDEN
 from wap.verdict.words import shown
@@ -27,6 +29,14 @@ class Domain:
     def __init__(self, scope: Scope, name: str, where: str, mostly: float) -> None:
         self.scope, self.name, self.where, self.mostly = scope, name, where, mostly
         self.column = scope.column
+
+    def text(self, name: str) -> Column:
+        """Returns the column as it was spelt in its file, where that is kept, and otherwise as it is."""
+        column = self.column(name)
+        if self.scope.without_data and loses_its_spelling(column.type):  # it may yet come as text
+            return replace(column, sql="CAST(NULL AS STRING)", type=pa.string())
+        kept = text_column(column.name)
+        return replace(column, sql=quote(kept), type=pa.string()) if kept in self.scope.schema.names else column
 
     def values_in(self, column: Column) -> str:
         """Value checks leave nulls out, also from `mostly`."""

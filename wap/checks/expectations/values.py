@@ -77,7 +77,7 @@ def expect_column_value_lengths_to_be_between(
     strict_min: bool = False,
     strict_max: bool = False,
 ) -> Check:
-    subject, bounds = on.column(column), Bounds(min_value, max_value, strict_min, strict_max)
+    subject, bounds = on.text(column), Bounds(min_value, max_value, strict_min, strict_max)
     return on.each_value(subject, bounds.sql(f"length({subject.sql})"), f"has a length that is not {bounds}")
 
 
@@ -96,11 +96,11 @@ def expect_column_values_to_not_match_regex(on: Domain, column: str, regex: str)
 def expect_column_values_to_match_regex_list(
     on: Domain, column: str, regex_list: Patterns, match_on: MatchOn = "any"
 ) -> Check:
-    return _matching(on, column, {regex: matches(on.column(column).sql, regex) for regex in regex_list}, match_on)
+    return _matching(on, column, {regex: matches(on.text(column).sql, regex) for regex in regex_list}, match_on)
 
 
 def expect_column_values_to_not_match_regex_list(on: Domain, column: str, regex_list: Patterns) -> Check:
-    return _matching(on, column, {regex: matches(on.column(column).sql, regex) for regex in regex_list}, "none")
+    return _matching(on, column, {regex: matches(on.text(column).sql, regex) for regex in regex_list}, "none")
 
 
 def expect_column_values_to_match_like_pattern(
@@ -118,13 +118,13 @@ def expect_column_values_to_not_match_like_pattern(
 def expect_column_values_to_match_like_pattern_list(
     on: Domain, column: str, like_pattern_list: Patterns, match_on: MatchOn = "any", escape: Escape = "\\"
 ) -> Check:
-    return _matching(on, column, _likes(on.column(column).sql, like_pattern_list, escape), match_on)
+    return _matching(on, column, _likes(on.text(column).sql, like_pattern_list, escape), match_on)
 
 
 def expect_column_values_to_not_match_like_pattern_list(
     on: Domain, column: str, like_pattern_list: Patterns, escape: Escape = "\\"
 ) -> Check:
-    return _matching(on, column, _likes(on.column(column).sql, like_pattern_list, escape), "none")
+    return _matching(on, column, _likes(on.text(column).sql, like_pattern_list, escape), "none")
 
 
 def _likes(subject: str, patterns: list[str], escape: str) -> dict[str, str]:
@@ -137,7 +137,7 @@ def _matching(on: Domain, column: str, tests: dict[str, str], how_many: str) -> 
         "all": (all_of(tests.values()), f"does not match {' and '.join(tests)}"),
         "none": (f"NOT ({any_of(tests.values())})", f"matches {' or '.join(tests)}"),
     }[how_many]
-    return on.each_value(on.column(column), expected, complaint)
+    return on.each_value(on.text(column), expected, complaint)
 
 
 def expect_column_values_to_be_json_parseable(on: Domain, column: str) -> Check:
@@ -167,7 +167,7 @@ def expect_column_values_to_match_json_schema(on: Domain, column: str, json_sche
 
 
 def _text_test(on: Domain, column: str, function: str, argument: str, complaint: str) -> Check:
-    subject = on.column(column).require(kinds.is_string, "a string")
+    subject = on.text(column).require(kinds.is_string, "a string")
     return on.each_value(subject, f"{function}({subject.sql}, {literal(argument)})", complaint)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from wap.batch.model import Batch
+from wap.batch.notes import SourceNotes
 from wap.batch.partition import PartitionKey
 from wap.cleaning.stated import outdated_limits
 from wap.profile.mutes import Mute
@@ -15,7 +16,7 @@ from wap.recipe.trace import Step
 from wap.steps.workspace import Workspace
 from wap.steps.writing.intake import Taken
 from wap.steps.writing.shapes import shape_results
-from wap.verdict.report import CheckResult
+from wap.verdict.report import CheckResult, Status
 
 _RECALLED = 28  # published partitions, so that each weekday counts alike
 _FOR_EVER = datetime.max.replace(tzinfo=UTC)
@@ -31,13 +32,19 @@ def awareness_of(workspace: Workspace, batch: Batch, keys: Collection[PartitionK
     folder = batch.provenance.cleaning
     steps = workspace.ledger.cleanings.of(folder) if folder else {}
     found = _judged(workspace, keys, steps, batch.provenance.fault, workspace.intake, folder or "")
-    changes = list(shape_results(workspace, batch))
-    return Awareness({key: [*changes, *found.results[key]] for key in keys}, found.mutes)
+    changes, notes = list(shape_results(workspace, batch)), SourceNotes.from_json(batch.provenance.notes)
+    return Awareness({key: [*_flaws(notes, key), *changes, *found.results[key]] for key in keys}, found.mutes)
 
 
 def awareness_in(workspace: Workspace, taken: Taken, intake: Intake | None = None) -> Awareness:
     """For rows that are not stored."""
-    return _judged(workspace, taken.contents.keys, taken.steps, taken.fault, intake or workspace.intake, "")
+    keys, notes = taken.contents.keys, taken.contents.notes
+    found = _judged(workspace, keys, taken.steps, taken.fault, intake or workspace.intake, "")
+    return Awareness({key: [*_flaws(notes, key), *found.results[key]] for key in keys}, found.mutes)
+
+
+def _flaws(notes: SourceNotes, key: PartitionKey) -> list[CheckResult]:
+    return [CheckResult(h.check, None, Status.FAIL, h.message, cause=h.cause) for h in notes.holds if key in h.keys]
 
 
 def _judged(

@@ -112,8 +112,8 @@ def _take_in_again(workspace: Workspace, plans: Plans, _: timedelta) -> Report:
 
 
 def derived_batch(workspace: Workspace, like: Batch, stage: Callable[[Location, dict[str, str]], Contents]) -> Batch:
-    """Made from the rows of `like`, so what its standing recipe did to them still counts."""
-    provenance = Provenance(cleaning=like.provenance.cleaning, fault=like.provenance.fault)
+    """Made from the rows of `like`, so what reading them showed and what its recipe did to them still count."""
+    provenance = Provenance(cleaning=like.provenance.cleaning, fault=like.provenance.fault, notes=like.provenance.notes)
     return _staged_once(
         workspace, like, lambda *place: replace(_holding(like, stage(*place)), content=None, provenance=provenance)
     )

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import pyarrow as pa
 
 from wap.batch.columns import Wanted
 from wap.batch.model import RAW, SET_ASIDE, Contents, Provenance
 from wap.batch.partition import PartitionKey, Selection
+from wap.checks.expectations import checked_as_text
 from wap.errors import CheckError, QueryError, UsageError
 from wap.lake.snapshot import Snapshot
 from wap.lake.staging import open_folder
@@ -18,6 +20,7 @@ from wap.recipe.intake import Intake
 from wap.recipe.trace import Step
 from wap.sources.model import Source
 from wap.steps.workspace import Workspace
+from wap.steps.writing.optional_keys import is_optional
 from wap.steps.writing.recipes import removed_rows, stage_repaired, traced
 from wap.steps.writing.stage import Staging
 
@@ -36,7 +39,13 @@ def wanted_columns(workspace: Workspace, table: Snapshot | None, intake: Intake 
     if intake.dates:
         spelt = contract.format.model_copy(update={"dates": (*contract.format.dates, *intake.dates)})
         contract = contract.model_copy(update={"format": spelt})
-    return Wanted(contract, table.schema if table else pa.schema([]), intake.aliases)
+    return Wanted(
+        contract,
+        table.schema if table else pa.schema([]),
+        intake.aliases,
+        checked_as_text=checked_as_text(workspace.terms.suites),
+        is_optional=partial(is_optional, workspace, table, intake),
+    )
 
 
 def take_in(
@@ -68,7 +77,8 @@ def cleaned(workspace: Workspace, raw: Contents, intake: Intake, folder: Locatio
     if any(step.op == "quarantine" and step.removed for own in steps.values() for step in own):
         removed_rows(workspace, raw, recipes, folder / SET_ASIDE, tags)
     emptied = set(raw.keys) - set(contents.keys)  # declared, so that they fail and do not vanish
-    return Taken(replace(contents, declared=contents.declared | emptied, shape=raw.shape), steps=steps, fault=fault)
+    contents = replace(contents, declared=contents.declared | emptied, shape=raw.shape, notes=raw.notes)
+    return Taken(contents, steps=steps, fault=fault)
 
 
 def recorded(workspace: Workspace, batch: str, taken: Taken, intake: Intake, provenance: Provenance) -> Provenance:
@@ -76,7 +86,8 @@ def recorded(workspace: Workspace, batch: str, taken: Taken, intake: Intake, pro
     folder = taken.contents.folder.name
     if taken.steps:
         workspace.ledger.cleanings.add(folder, batch, taken.steps)
-    return replace(provenance, intake=intake.id, cleaning=folder if taken.steps else None, fault=taken.fault)
+    cleaning, notes = folder if taken.steps else None, taken.contents.notes.to_json()
+    return replace(provenance, intake=intake.id, cleaning=cleaning, fault=taken.fault, notes=notes)
 
 
 def raw_contents(contents: Contents) -> Contents:

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from wap.batch.model import Batch, Provenance
+from wap.batch.notes import SourceNotes
 from wap.batch.partition import PartitionKey, in_order
 from wap.batch.shape import Change, Shape
 from wap.steps.workspace import Workspace
@@ -53,6 +54,12 @@ def noted(workspace: Workspace, provenance: Provenance, shape: Shape) -> Provena
     if shape.id not in ids:
         shapes.add(shape)
     return replace(provenance, shape=shape.id, follows=ids[0] if ids else None)
+
+
+def recent_notes(workspace: Workspace) -> list[SourceNotes]:
+    """Returns what reading showed of the table's latest sources, the newest first."""
+    sendings = workspace.ledger.shapes.sendings(_RECALLED) if workspace.has_ledger else []
+    return [SourceNotes.from_json(provenance.notes) for _, _, provenance in sendings]
 
 
 def shape_results(workspace: Workspace, batch: Batch) -> Iterator[CheckResult]:

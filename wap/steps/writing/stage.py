@@ -9,8 +9,9 @@ import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.batch.casts import is_wider
-from wap.batch.columns import UNCAST_PREFIX, StagedColumn, Wanted, plan_columns
+from wap.batch.columns import ORIGIN, UNCAST_PREFIX, StagedColumn, Wanted, plan_columns
 from wap.batch.model import INPUT, REJECTED, Contents, schema_version
+from wap.batch.notes import SourceNotes, is_text_column
 from wap.batch.partition import MAX_KEY_BYTES, PartitionKey, Selection
 from wap.batch.shape import SentColumn, Shape
 from wap.engines import Engine, open_engine
@@ -19,12 +20,14 @@ from wap.lake.parquet import data_files, write_partitions
 from wap.lake.staging import seal
 from wap.lake.storage import store
 from wap.location import Location
+from wap.sources.json_values import cast_from_json, with_parsed_json
 from wap.sources.model import Source, Stream
 from wap.sql.relations import DeltaVersion, Files, Frame, Projection, Table
 from wap.sql.text import quote_all
 from wap.sql.types import type_name
 from wap.steps.workspace import scratch
 from wap.steps.writing.casting import Casting
+from wap.steps.writing.text_rows import LandedText, optional_columns
 from wap.verdict.words import counted
 
 log = logging.getLogger(__name__)
@@ -48,25 +51,31 @@ class Staging:
     def _stage(self, rows: Stream | Frame | DeltaVersion, source: Source, tags: Mapping[str, str]) -> Contents:
         # Planned before any row is read, so that a missing partition column is refused at once.
         loose = rows.loose if isinstance(rows, Stream) else ()
-        columns = plan_columns(rows.schema, self.wanted, self.declared, dict.fromkeys(loose, pa.string()))
+        sent = pa.schema([field for field in rows.schema if not is_text_column(field.name)])
+        columns = plan_columns(sent, self.wanted, self.declared, dict.fromkeys(loose, pa.string()))
         partition_by = [self.wanted.name(name) for name in self.wanted.contract.partition_by]
-        rejected, needed = None, dict[str, pa.DataType]()
+        rejected, needed, notes = None, dict[str, pa.DataType](), SourceNotes()
         if isinstance(rows, Frame) and not any(column.cast.fits for column in columns):
             values = tuple(column.cast.value for column in columns)
             self.engine.save(Projection(rows, values), _schema(columns), self.folder, partition_by)
         else:
             spare_the_network = isinstance(rows, Stream) and not isinstance(self.folder, Path)
+            rows = with_parsed_json(rows, self.wanted) if isinstance(rows, Stream) else rows
             with scratch(self.folder, local=spare_the_network) as landing:
                 casting = Casting(self.engine, self._land(rows, landing), self.folder, self.wanted.holds_strays)
                 if isinstance(rows, Stream) and loose:
                     untyped = [name for name in sorted(loose) if self.wanted.type(name) is None]
                     types = dict.fromkeys(loose, pa.string()) | casting.text_types(rows, untyped)
-                    columns = plan_columns(rows.schema, self.wanted, self.declared, types)
+                    columns = plan_columns(sent, self.wanted, self.declared, types)
+                    columns = [cast_from_json(column, rows.schema, self.wanted) for column in columns]
+                    columns += optional_columns(rows, self.wanted)
                 log.info("Staging the rows")
-                rejected = casting.cast(columns, partition_by)
+                rejected = _cast(casting, rows, columns, partition_by)
+                if isinstance(rows, Stream) and ORIGIN in rows.schema.names:
+                    notes = LandedText(casting, rows, columns, partition_by).notes(self.wanted)
                 if isinstance(rows, Stream) and rejected:
                     lost = (c.sent for i, c in enumerate(columns) if f"{UNCAST_PREFIX}{i}" in rejected.names)
-                    needed = casting.text_types(rows, [sent.name for sent in lost if sent and sent.name in loose])
+                    needed = casting.text_types(rows, [each.name for each in lost if each and each.name in loose])
         tags = {**tags, "source": source.description, "schema_version": schema_version(_schema(columns))}
         staged = seal(self.folder, _schema(columns), partition_by, tags)
         contents = Contents(
@@ -75,6 +84,7 @@ class Staging:
             seal(self.folder / REJECTED, rejected, partition_by, tags) if rejected else None,
             frozenset(self.declared.typed(staged.schema).whole_keys(partition_by)),
             _shape(rows, columns, needed),
+            notes,
         )
         self._require_declared(contents, source)
         for field in staged.schema:
@@ -120,6 +130,18 @@ class Staging:
                 f"{source.description} has no rows of {absent[0]}, which was declared. Nothing was staged. "
                 "To record that a partition is empty, declare all of its columns."
             )
+
+
+def _cast(
+    casting: Casting, rows: Stream | Frame | DeltaVersion, columns: Sequence[StagedColumn], partition_by: Sequence[str]
+) -> pa.Schema | None:
+    """A line of totals, or one that is cut off, may belong to no partition. The refusal then says what it is."""
+    try:
+        return casting.cast(columns, partition_by)
+    except NoPartition as error:
+        if isinstance(rows, Stream) and (flaw := next(iter(rows.flaws()), None)):
+            raise NoPartition(f"{flaw.message}. {error}") from None
+        raise
 
 
 def _schema(columns: Sequence[StagedColumn]) -> pa.Schema:
