@@ -363,7 +363,7 @@ def test_spelling_is_judged_by_partition_and_does_not_hold_a_repair_or_a_recheck
     assert embedded.wap("recheck", "orders", "--partition", "day=2024-03-03").status == 0
 
 
-def test_a_date_that_reads_two_ways_is_said_to(play):
+def test_the_message_for_a_date_that_reads_two_ways_starts_with_both(play):
     play.contract(columns={**COLUMNS, "shipped": "date"})
     held = play.wap("run", "orders", play.file("a.csv", "day,id,amount,shipped\n2024-03-01,1,10,01/03/2024\n"))
     assert held.status == 1
@@ -382,7 +382,7 @@ def test_a_date_that_reads_two_ways_is_said_to(play):
         ("date", "31/02/2024", "value is not a date"),
     ],
 )
-def test_other_values_that_read_two_ways_are_said_to(embedded, type_, text, start):
+def test_the_message_gives_the_readings_of_other_ambiguous_values(embedded, type_, text, start):
     embedded.contract(partition_by=[], columns={"id": "bigint", "value": type_})
     result = embedded.wap("run", "orders", embedded.file("o.tsv", f"id\tvalue\n1\t{text}\n"))
     assert result.checks["cast"]["message"].startswith(start)
