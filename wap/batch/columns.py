@@ -3,7 +3,7 @@
 import json
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -31,6 +31,8 @@ class Wanted:
     table: pa.Schema = field(default_factory=lambda: pa.schema([]))
     aliases: Mapping[str, str] = field(default_factory=dict)  # by a name that sources send
     holds_strays: bool = False  # rows that belong to no partition are rejected under null, and the rest is staged
+    checked_as_text: frozenset[str] = frozenset()  # the columns whose spelling a suite checks, in lower case
+    is_optional: Callable[[str], bool] = lambda _: False  # whether JSON may leave this column of the table out
 
     def name(self, sent: str) -> str:
         name = self._aliases.get(sent.lower(), sent)

@@ -9,10 +9,11 @@ from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Protocol
+from typing import Any, Protocol
 
 import pyarrow as pa
 
+from wap.batch.notes import SourceNotes
 from wap.batch.partition import PartitionKey, in_order
 from wap.batch.shape import Shape
 from wap.location import Location
@@ -54,6 +55,7 @@ class Provenance:
     intake: str | None = None  # the standing recipe and the adaptations that it was staged under
     cleaning: str | None = None  # the folder under which the ledger has what the recipe's steps did
     fault: str | None = None  # why they could not run
+    notes: Mapping[str, Any] = field(default_factory=dict)  # its `SourceNotes`, as JSON
 
     @property
     def source(self) -> str:
@@ -184,6 +186,7 @@ class Contents(Subject):
 
     staged: StagedRows
     shape: Shape = field(default_factory=Shape)  # known only as it is staged
+    notes: SourceNotes = field(default_factory=SourceNotes)  # and so are these
 
     def only(self, keys: Iterable[PartitionKey]) -> "Contents":
         kept = frozenset(keys)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from wap.batch.ambiguity import ambiguity
 from wap.batch.casts import cast_advice
 from wap.batch.columns import UNCAST_PREFIX
 from wap.checks.metrics import count, count_apart, present, repeated, when
@@ -143,7 +144,8 @@ def _cast_check(rejected: Scope, flag: str, target: pa.Field) -> Check:
         such_as = "" if column.hidden or not failed else f", such as {shown(example)}"
         message = f"{column.name} is not a {type_name(target.type)} in {counted(failed, 'row')}{such_as}"
         advice = cast_advice(target.type, None if column.hidden else example)
-        return Outcome(not failed, f"{message}. {advice}", None, failed)
+        readings = "" if column.hidden else ambiguity(target.type, example)
+        return Outcome(not failed, f"{readings}{message}. {advice}", None, failed)
 
     metrics = (count(flag), Aggregate(f"min({when(flag, column.sql)})"))
     return Check("cast", column.name, metrics, judge, flag, cause="format_change")

@@ -59,7 +59,10 @@ class Draft:
             values |= {sent(position): f"CAST(NULL AS {type_name(type_)})", flag: "FALSE"}
             if rejected:
                 cast = lossless_cast(name, type_, self.schema.field(position).type, stated=True)
-                assert cast is not None
+                if cast is None:  # only the reader of files can parse JSON text, so such a row stays rejected
+                    values |= {name: f"CAST(NULL AS {type_name(self.schema.field(position).type)})"}
+                    values |= {sent(position): name, flag: "TRUE"}
+                    continue
                 values |= {name: f"CASE WHEN NOT {flag} THEN {cast.value} END", sent(position): name, flag: flag}
         return values
 
@@ -94,7 +97,7 @@ class Draft:
         if column.type == pa.string():
             return column.sql
         position = self.position(column)
-        is_text = self.as_sent.get(position) == pa.string()
+        is_text = self.as_sent.get(position) == pa.string() and not pa.types.is_nested(column.type)
         return f"CASE WHEN {uncast(position)} THEN {sent(position)} END" if is_text else None
 
     def rewrite(self, column: Column, condition: str, text: str) -> None:
@@ -159,7 +162,8 @@ class Draft:
     def as_it_came(self, position: int, type_: pa.DataType) -> str:
         """A column of a rejected row, in the type in which such rows are kept."""
         field, kept = self.schema.field(position), sent(position) if self.as_sent.get(position) == type_ else "NULL"
-        if pa.types.is_floating(field.type) and type_ == pa.string():  # the engines spell a float differently
+        is_spelt_differently = pa.types.is_floating(field.type) or pa.types.is_nested(field.type)  # by the engines
+        if is_spelt_differently and type_ == pa.string():
             return f"CAST({kept} AS STRING)"
         value = f"try_cast({quote(field.name)} AS {type_name(type_)})"
         return f"CASE WHEN {uncast(position)} THEN {kept} ELSE {value} END" if position in self.as_sent else value

@@ -5,6 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from wap.batch.columns import require_usable_names
+from wap.batch.notes import Flaw
 from wap.errors import UsageError
 from wap.sources.limits import require_within_limits
 from wap.sql.relations import DeltaVersion, Frame
@@ -22,6 +23,9 @@ class Stream:
     sparse: bool = False  # a column that it lacks is null, as a key left out of JSON is
     spelt: Mapping[str, str] = field(default_factory=dict)  # each column's name in the file, where that differs
     formats: Mapping[str, str] = field(default_factory=dict)  # of the columns that hold dates as text
+    left_out: frozenset[str] = frozenset()  # the keys that some JSON record lacks
+    nulled: frozenset[str] = frozenset()  # the keys that some JSON record gives as null
+    flaws: Callable[[], Iterable[Flaw]] = tuple  # all are known only once the batches have been read
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,9 @@ class Sheet:
     semicolons: bool = False  # they separate its fields, as is usual where the comma is the decimal mark
     spelt: Mapping[str, str] = field(default_factory=dict)
     formats: Mapping[str, str] = field(default_factory=dict)
+    left_out: frozenset[str] = frozenset()
+    nulled: frozenset[str] = frozenset()
+    flaws: set[Flaw] = field(default_factory=set)  # reading it to its end adds to them
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from wap.lake.demands import constraints
 from wap.sql.relations import BATCH, RESERVED_PREFIX, ROW_NUMBER, WRITTEN_ORDER, Query, Stacked, Table
 from wap.sql.text import any_of, quote_all
 from wap.sql.values import python_rows
+from wap.steps.auditing.as_sent import split_off_spelling
 from wap.steps.auditing.candidates import Candidate, audited_candidate
 from wap.steps.auditing.measure import Measured, Scanner, keys_of
 from wap.steps.publishing.reconcile import catch_up
@@ -132,6 +133,7 @@ class Examinations:
     casts: Examination | None  # the rejected rows
     quarantine: Examination  # the rows as staged
     gate: Examination  # the rows as they would be published, once `of` has been given them
+    spelling: Examination  # the text that typed values were sent as
 
 
 def plan_examinations(
@@ -140,6 +142,7 @@ def plan_examinations(
     """`batch` is given where the rows are on their way into the table."""
     staged, scanner = contents.staged, scanner_of(workspace, contents.staged, now, parameters, batch)
     scope, checks = scanner.scope, plan_checks(workspace.terms, scanner.scope)
+    checks, texts, spelling = split_off_spelling(checks, scanner, contents, batch)
     checks += constraint_checks(scope, constraints(workspace.snapshot()) if batch else ())
     casts = None
     if rejected := contents.rejected:
@@ -149,6 +152,7 @@ def plan_examinations(
         casts,
         Examination(scanner, [check for check in checks if check.on_fail == "quarantine"]),
         Examination(scanner, [check for check in checks if check.on_fail != "quarantine"]),
+        Examination(texts, spelling),
     )
 
 

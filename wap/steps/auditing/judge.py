@@ -72,6 +72,7 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
     contract, keys = workspace.terms.contract, contents.keys
     plan = plan_examinations(workspace, contents, occasion.now, occasion.parameters, occasion.batch)
     uncast = plan.casts.with_samples(plan.casts.run(keys)[0]) if plan.casts else {}
+    spelt = plan.spelling.with_samples(plan.spelling.run(keys)[0])
     set_aside = plan.quarantine.with_samples(plan.quarantine.run(keys)[0])
     kept = _without_quarantined(plan.quarantine, set_aside, kept_folder(contents.folder, occasion.id))
     joined = None
@@ -103,6 +104,7 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
             *joins.get(key, ()),
             *occasion.barred.get(key, ()),
             *set_aside[key],
+            *spelt[key],
             *checked[key],
         ]
         for key in keys

@@ -15,11 +15,13 @@ from wap.lake.parquet import find_files, read_batches
 from wap.lake.staging import open_folder
 from wap.sql.relations import WRITTEN_ORDER
 from wap.sql.text import quote_all
+from wap.sql.values import python_values
 from wap.steps.auditing.audit import current_audit
 from wap.steps.auditing.candidates import audited_candidate
 from wap.steps.auditing.examine import Examination, flag, plan_examinations
 from wap.steps.workspace import Workspace, scratch
 from wap.steps.writing.write import batch_contents
+from wap.verdict.cells import as_text
 from wap.verdict.report import CHECKS, COLUMNS, HIDDEN, RECIPE, CheckResult, Status
 
 
@@ -37,7 +39,7 @@ def failing_rows(
     set_aside = open_folder(contents.folder / SET_ASIDE)
     schema = _schema([contents, *filter(None, [set_aside])], hidden)
     in_table = plan.quarantine.of(candidate) if audit.plans else None
-    examinations = filter(None, (plan.casts, plan.quarantine, in_table, plan.gate.of(candidate)))
+    examinations = filter(None, (plan.casts, plan.quarantine, plan.spelling, in_table, plan.gate.of(candidate)))
     found = (rows for each in examinations for rows in _found(each, keys, contents, tolerated))
     every = chain(found, _set_aside(set_aside, selection) if set_aside else ())
     return pa.RecordBatchReader.from_batches(schema, (_conformed(rows, schema, hidden) for rows in every))
@@ -91,6 +93,12 @@ def _conformed(batch: pa.RecordBatch, schema: pa.Schema, hidden: frozenset[str])
     def column(field: pa.Field) -> pa.Array:
         if field.name in hidden:
             return pa.repeat(HIDDEN, len(batch))
+        if (
+            field.type == pa.string()
+            and field.name in batch.schema.names
+            and pa.types.is_nested(batch[field.name].type)
+        ):
+            return pa.array(map(as_text, python_values(batch[field.name])), pa.string())
         return (
             batch[field.name].cast(field.type) if field.name in batch.schema.names else pa.nulls(len(batch), field.type)
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from wap.batch.ambiguity import ambiguity
 from wap.batch.casts import Cast, cast_advice, type_guesses
 from wap.batch.columns import ORIGIN, UNCAST_PREFIX, StagedColumn
 from wap.batch.model import REJECTED
@@ -103,6 +104,7 @@ class Casting:
         first = f"(SELECT * FROM {BATCH} WHERE {_loses(column).sql} LIMIT 1)"
         value, origin = self._one_row([quote(column.sent.name), _origin(self.landed)], first)
         return NoPartition(
+            f"{ambiguity(column.type, value)}"
             f"{origin or 'The source'}: {column.name} is {shown(value)}, which is not a {type_name(column.type)}, so "
             f"the row belongs to no partition. Nothing was staged. {cast_advice(column.type, value)}"
         )
