@@ -40,9 +40,9 @@ class Step(NamedTuple):
 
 
 class Meaning:
-    def __init__(self, columns, *, moves):
+    def __init__(self, columns, *, moves, whole_days):
         self._columns, self._moves, self._numbers = columns, moves, count()
-        self.partitions, self.steps = {}, {}
+        self._whole_days, self.partitions, self.steps = whole_days, {}, {}
 
     def key(self, sale):
         return tuple(getattr(sale, column) for column in self._columns)
@@ -65,8 +65,8 @@ class Meaning:
         return partitions, links
 
     def _replace(self, partitions, delivery, key, order):
-        """A replacement speaks for its whole day, unless a newer one has."""
-        day = {each for each in (*partitions, *self.keys(delivery)) if each[0] == key[0]}
+        """A replacement speaks for its whole day, or else its partition, unless a newer one has."""
+        day = {each for each in (*partitions, *self.keys(delivery)) if each[0] == key[0]} if self._whole_days else {key}
         if any(partitions[each].replaced_at > order for each in day & partitions.keys()):
             return set()
         touched = set()

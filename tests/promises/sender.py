@@ -50,7 +50,8 @@ class Sender:
         self._world, self._faults = WORLDS[seed % len(WORLDS)], Faults(monkeypatch)
         self._mode, self._is_strict = self._world["mode"], True
         moves = self._mode == "merge" and self._world.get("key_scope") != "partition"
-        self.meaning, self.told, self.tally = Meaning(self._world["partition_by"], moves=moves), [], Counter()
+        self.meaning = Meaning(self._world["partition_by"], moves=moves, whole_days="replace_by" in self._world)
+        self.told, self.tally = [], Counter()
         self._deliveries, self._folder, self._folder_name = [], [], "in"
         self._batches, self._orders = {}, {}  # by batch id: its deliveries, and when it was first sent
         self._waiting = set()  # the deliveries' partitions that were held, or whose call was killed
@@ -59,8 +60,8 @@ class Sender:
         self._backup, self._mishaps = None, 0
         adds = int(self._mode != "replace")
         self._steps = {
-            **{self.send: 8, self.send_again: 6, self.correct: 2, self.write: 2, self.publish: 3, self.be_killed: 1},
-            **{self.grow_folder: 4 * adds, self.run_folder: 2 * adds, self.replace_day: adds, self.send_copy: adds},
+            **{self.send: 8, self.send_again: 6, self.correct: 8, self.write: 2, self.publish: 3, self.be_killed: 1},
+            **{self.grow_folder: 4 * adds, self.run_folder: 2 * adds, self.replace_day: adds, self.send_copy: 2},
             **{self.reaudit: 2, self.discard: 1, self.roll_back: 5, self.build: 4, self.read: 3},
             **{self.back_up: 2, self.restore_ledger: 1.5, self.lose_ledger: 0.5},
         }
@@ -189,6 +190,7 @@ class Sender:
         if not self._signals:
             raise NothingToDo
         key = self._random.choice(sorted(self._signals))
+        had_rows = self.meaning.at(key).sales
         whole = dict(zip(self._world["partition_by"], key, strict=True))
         by_day = self._world.get("replace_by") or self._mode != "replace"
         named = self._random.choice(
@@ -205,7 +207,7 @@ class Sender:
         numbers = {key: {step.number for step in steps} for key, steps in undone.items()}
         for step in (step for steps in undone.values() for step in steps):
             assert all(step.number in numbers.get(each, ()) for each in step.together), "a rollback split a change"
-        if "batch" in named and not self._mishaps and self._mode == "replace":
+        if "batch" in named and not self._mishaps and self._mode == "replace" and had_rows:
             assert key in undone, "the last batch was not rolled back"
         self.tally["rolled back"] += bool(undone)
         for table, days in self._built.items():
@@ -328,6 +330,7 @@ class Sender:
                     elif is_folder and ((delivery, key) in self._waiting or not whole_folder):
                         mays += [item] if partition else []
                     elif partition or is_folder:
+                        assert not self._leaves_old_rows(delivery, key), "an old country stays: not what was meant"
                         musts.append(item)
         self._settle(musts, mays, [report.batch for report in reports if report])
 
@@ -415,10 +418,19 @@ class Sender:
         if self._is_strict and self._mode != "replace" and any(sale.amount < 0 for sale in present):
             return False  # an older bad row may hold its partition
         if self._mode == "replace" and "replace_by" not in self._world:
-            return all(self.meaning.key(sale) in keys for sale in present if sale.day in {key[0] for key in keys})
+            sent = Counter(map(self.meaning.key, delivery.sales))
+            there = Counter(self.meaning.key(sale) for sale in present if sale.day in {key[0] for key in keys})
+            return all(2 * sent[key] >= rows for key, rows in there.items())
         if self._mode == "merge" and "key_scope" not in self._world:
             return not any(old.id == new.id and old.day != new.day for old in present for new in delivery.sales)
         return True
+
+    def _leaves_old_rows(self, delivery, key):
+        """Tells whether a day is replaced now, with no `replace_by`, by a delivery that lacks one of its countries."""
+        if self._mode != "replace" or "replace_by" in self._world or self._is_in(delivery, key):
+            return False
+        there = {self.meaning.key(sale) for sale in sales_in(self.meaning.partitions) if sale.day == key[0]}
+        return bool(there - set(self.meaning.keys(delivery)))
 
     def _has_had(self, delivery, key):
         return delivery in self.meaning.at(key).had

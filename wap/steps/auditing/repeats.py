@@ -130,9 +130,9 @@ class Repeats:
             return None
         base = lineage.since_replacement[-1] if lineage.editions else None
         is_back = any(each.identity == self.batch.identity for each in lineage.since_replacement)
-        if base and base.mode is Mode.REPLACE and not is_back:
-            if (self.workspace.batch(base.batch).written_at or base.at) > min(went_in):
-                return base.batch
+        is_replaced = base and base.mode is Mode.REPLACE and not is_back
+        if base and is_replaced and (self.workspace.batch(base.batch).written_at or base.at) > min(went_in):
+            return base.batch
         logged = self.workspace.ledger.recovered.all() if lineage.has_unknown_rows else []
         return next((each.batch for each in logged if each.mode is Mode.REPLACE and each.at > min(went_in)), None)
 
