@@ -132,6 +132,9 @@ size(arr) ; size(mp) ; cardinality(arr) ; array_size(arr) ; array_contains(arr, 
 array_contains(array('', 'İi'), s) ; array_min(arr) ; array_max(arr) ; get(arr, n) ; try_element_at(arr, -1) ; sts[0].a
 IF(size(arr) > 1, arr[1], 0) ; size(arr) > 0 AND element_at(arr, 1) > 0 ; mp['k'] ; mp['none'] ; element_at(mp, 'K')
 try_element_at(mp, s) ; map_contains_key(mp, 'k') ; map_keys(mp) ; map_values(mp) ; size(array_distinct(arr))
+transform(arr, e -> e + n) ; forall(arr, e -> e > 0) ; forall(arr, e -> e > 1) ; forall(sts, S -> s.a IS NULL OR s['a'] > 0)
+transform(arr, e -> size(transform(arr, e -> e)) + coalesce(e, 0)) ; transform(arr, n -> forall(arr, e -> e >= n))
+named_struct('x y', n, 'z', s) ; named_struct('A', n).a ; map_from_arrays(map_keys(mp), transform(map_values(mp), v -> v IS NULL))
 '''a''' ; "a''b" ; try_cast(double(l) AS BIGINT) ; try_cast(float(i) AS INT) ; try_cast(float(l) AS BIGINT) ; sum(NULL) OVER ()
 upper(lower(upper(lower(upper(s))))) ; round(round(abs(x) / 3, 4) / nullif(n, 0), 2) ; year(to_date(string(day))) ; m / 3 / 7 * 2
 CAST(concat(string(day), ' 10:00:00+01:00') AS TIMESTAMP) ; substring(concat(upper(trim(upper(s))), 'abc'), n, 2) ; f > '0.1'
@@ -151,11 +154,12 @@ n <> 0 OR id / n > 1 ; CAST(l AS INT) > 0 ; CAST(d AS INT) ; CAST(m AS DECIMAL(5
 day > 'soon' ; CAST(num AS BOOLEAN) ; to_date(s, 'yyyy-MM-dd') ; arr[1] ; element_at(arr, 0) ; w * 1e0BD * 100000000000000000000000000
 b = 1 ; day > 1 ; n AND b ; n IS TRUE ; b + 1 ; num + num ; abs(b) ; size(s) ; greatest(n, num) ; s LIKE 'a\\b' ; length(s, 1)
 missing ; st.missing ; date_add(day, l) ; round(y, -1) ; regexp_extract(s, '.') ; sum(day) OVER () ; mp = mp
+named_struct('a') ; forall(arr, e -> e) ; map_from_arrays(array(1, 1), array(id, id))
 """)
 
 REFUSED = _entries(r"""
 n || 1 + 2 ; ln(x) ; exp(x) ; pow(x, 3) ; string(d) ; string(arr) ; string(bin) ; arr = arr ; st < st ; s RLIKE s ; s LIKE s ; hash(s)
-soundex(s) ; x'ab' ; n & 1 ; exists(arr, e -> e > 0) ; date_format(ts, 'EEE') ; timestampdiff(MONTH, ts, ntz) ; floor(m, 1)
+soundex(s) ; x'ab' ; n & 1 ; exists(arr, e -> e > 0) ; transform(arr, (e, i) -> i) ; date_format(ts, 'EEE') ; timestampdiff(MONTH, ts, ntz) ; floor(m, 1)
 n BETWEEN SYMMETRIC 1 AND 2 ; locate('a', s, 2) ; split(s, ',', 2) ; split(s, '') ; regexp_replace(s, 'a*', '-') ; INTERVAL 1 DAY
 s COLLATE UTF8_LCASE = 'a' ; concat(arr, arr) ; lag(n) IGNORE NULLS OVER (ORDER BY id) ; sts.a ; current_user ; ts - ntz
 """)

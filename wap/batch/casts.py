@@ -1,13 +1,15 @@
 """Casts that lose nothing. Each says which values it would change, so that those rows can be set aside."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 from pyarrow import types as kinds
 
+from wap.sql.nesting import paired_fields
 from wap.sql.text import all_of, literal, matches
-from wap.sql.types import TIMESTAMP, as_decimal, is_number, is_time, type_name
+from wap.sql.types import TIMESTAMP, TIMESTAMP_NTZ, as_decimal, is_number, is_time, type_name
 
 _YEAR = r"(?:[1-9]\d\d\d|0[1-9]\d\d|00[1-9]\d|000[1-9])"
 _DAY = rf"{_YEAR}-\d\d?-\d\d?"
@@ -17,6 +19,7 @@ _NOT_FINITE = r"([nN][aA][nN]|[+-]?[iI]nf(inity)?)"
 _NO_LEADING_ZERO = r"-?(0|[1-9]\d*)"
 _ZERO = r"[+-]?[0.]+([eE][+-]?\d+)?"
 _ZONE_AFTER_MINUTES = r"^([^:]*[ T]\d\d?:\d\d)([ ZU+-])"
+_ITEM = "_wap_each"  # an element of a list, in a lambda
 _DOUBLE_DIGITS = 17  # the most that a double prints with
 _SAFE_DIGITS = {pa.float32(): 6, pa.float64(): 15}  # any number of this many digits comes back as it was written
 
@@ -36,6 +39,10 @@ def lossless_cast(column: str, source: pa.DataType, target: pa.DataType, *, stat
         return Cast(f"CAST(NULL AS {name})")
     if source == pa.string():
         return _from_text(f"trim({column})", target, stated)
+    if pairs := paired_fields(source, target):
+        return _nested(column, target, pairs, stated)
+    if source == TIMESTAMP and target == TIMESTAMP_NTZ:  # the column would mix local clocks with UTC
+        return Cast(f"CAST({column} AS {name})", "FALSE")
     if _widens(source, target):
         return Cast(f"CAST({column} AS {name})")
     if (is_number(source) and is_number(target)) or (is_time(source) and is_time(target)):
@@ -50,8 +57,53 @@ def lossless_cast(column: str, source: pa.DataType, target: pa.DataType, *, stat
     return None
 
 
+def parses_text(source: pa.DataType, target: pa.DataType) -> bool:
+    """Tells whether a cast would read a string as another type, at any depth."""
+    pairs = paired_fields(source, target) or ()
+    return source == pa.string() != target or any(parses_text(sent.type, wanted.type) for sent, wanted in pairs)
+
+
+def _nested(column: str, target: pa.DataType, pairs: Sequence[tuple[pa.Field, pa.Field]], stated: bool) -> Cast | None:
+    """Casts each value inside a struct, a list or a map as it would cast a column. `pairs` matches their fields."""
+    values = [f"{column}[{literal(sent.name)}]" if kinds.is_struct(target) else _ITEM for sent, _ in pairs]
+    casts = []
+    for value, (sent, wanted) in zip(values, pairs, strict=True):
+        if (cast := lossless_cast(value, sent.type, wanted.type, stated=stated)) is None:
+            return None
+        casts.append(Cast(cast.value, cast.fits and f"{value} IS NULL OR coalesce({cast.fits}, FALSE)"))
+    if kinds.is_list(target):
+        return _each(column, casts[0])
+    if kinds.is_map(target):
+        return _map(column, *casts, *(field.type for field in pairs[0]))
+    fields = ", ".join(f"{literal(field.name)}, {cast.value}" for field, cast in zip(target, casts, strict=True))
+    return Cast(f"CASE WHEN {column} IS NOT NULL THEN named_struct({fields}) END", _all_fit(casts))
+
+
+def _each(array: str, item: Cast) -> Cast:
+    value = array if item.value == _ITEM else f"transform({array}, {_ITEM} -> {item.value})"
+    return Cast(value, item.fits and f"forall({array}, {_ITEM} -> {item.fits})")
+
+
+def _map(column: str, key: Cast, item: Cast, sent_key: pa.DataType, wanted_key: pa.DataType) -> Cast | None:
+    keys, items = _each(f"map_keys({column})", key), _each(f"map_values({column})", item)
+    if parses_text(sent_key, wanted_key):  # '1' and '01' would become one key
+        if kinds.is_floating(wanted_key) or kinds.is_nested(wanted_key):
+            return None
+        keys = Cast(keys.value, all_of([keys.fits, f"size(array_distinct({keys.value})) = size({column})"]))
+    value = f"map_from_arrays({keys.value}, {items.value})"
+    # A null or repeated key is an error, where a value that does not fit must only be set aside.
+    return Cast(f"CASE WHEN {keys.fits} THEN {value} END" if keys.fits else value, _all_fit([keys, items]))
+
+
+def _all_fit(casts: Sequence[Cast]) -> str | None:
+    return all_of(cast.fits for cast in casts) if any(cast.fits for cast in casts) else None
+
+
 def is_wider(one: pa.DataType, other: pa.DataType) -> bool:
     """Whether it has room for values of the other's kind that the other has not."""
+    if pairs := paired_fields(one, other):
+        changed = [(new.type, old.type) for new, old in pairs if new.type != old.type]
+        return bool(changed) and all(is_wider(new, old) for new, old in changed)
     has_more_parts = (kinds.is_integer(other) and is_number(one) and not kinds.is_integer(one)) or (
         kinds.is_date(other) and kinds.is_timestamp(one)
     )
@@ -156,6 +208,10 @@ def type_guesses(column: str, *, times_only: bool, example: str | None = None) -
 
 def cast_advice(target: pa.DataType, example: object = None) -> str:
     """What to do about a value that did not cast. It offers each format that fits `example`, as any may be meant."""
+    if target == TIMESTAMP_NTZ and getattr(example, "tzinfo", None):
+        return "It has a zone, which the column would drop. Send local times with no zone, or make it a timestamp"
+    if kinds.is_nested(target):
+        return "A value inside it would change. Mend the source, or state the column's type under columns"
     text = example.strip().strip('"') if isinstance(example, str) else ""
     if is_time(target) and (patterns := _date_patterns(text)):
         lines = [f'dates: ["{pattern}"]' for pattern in patterns]

@@ -10,10 +10,11 @@ from functools import cached_property
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.batch.casts import Cast, lossless_cast
+from wap.batch.casts import Cast, lossless_cast, parses_text
 from wap.batch.partition import MAX_KEY_BYTES, Selection, can_partition, guess_type, parse_value
 from wap.contract.model import Contract
 from wap.errors import UsageError
+from wap.sql.nesting import FieldPath, type_at
 from wap.sql.relations import RESERVED_PREFIX
 from wap.sql.text import literal, quote
 from wap.sql.types import is_time, type_name
@@ -47,6 +48,10 @@ class Wanted:
     def type(self, column: str) -> pa.DataType | None:
         position = self.table.get_field_index(self.name(column))
         return self.stated(column) or (self.table.field(position).type if position >= 0 else None)
+
+    def type_at(self, path: FieldPath) -> pa.DataType | None:
+        """Finds the type of a column that a source sends, or of a value inside it."""
+        return type_at(self.type(self.known_name(path[0]) or path[0]), path[1:])
 
     def known_name(self, sent: str) -> str | None:
         """The column that a file means by this name, in which a space may stand for an underscore."""
@@ -142,7 +147,7 @@ def _only_names(column: StagedColumn, among: int) -> StagedColumn:
 def _staged(sent: pa.Field, wanted: Wanted, text_type: pa.DataType | None) -> StagedColumn:
     stated = wanted.stated(sent.name) is not None
     target = wanted.type(sent.name) or text_type or (pa.string() if kinds.is_null(sent.type) else sent.type)
-    retyped_to_text = sent.type == pa.string() and not stated and text_type is None
+    retyped_to_text = parses_text(sent.type, target) and not stated and text_type is None
     cast = None if retyped_to_text else lossless_cast(quote(sent.name), sent.type, target, stated=stated)
     if cast is None:  # it lands as it came, and the audit reports the changed type
         return StagedColumn(wanted.name(sent.name), sent.type, Cast(quote(sent.name)), sent)

@@ -136,14 +136,16 @@ def cast_checks(rejected: Scope, staged: pa.Schema) -> list[Check]:
 def _cast_check(rejected: Scope, flag: str, target: pa.Field) -> Check:
     column = rejected.column(target.name)
 
-    def judge(failed: int, example: object) -> Outcome:
+    def judge(failed: int, example: object = None) -> Outcome:
         if column.name in rejected.partition_by:
             message = f"{column.name} cannot name a partition in {counted(failed, 'row')}. Mend the source"
             return Outcome(not failed, message, None, failed)
-        such_as = "" if column.hidden or not failed else f", such as {shown(example)}"
+        such_as = "" if column.hidden or example is None else f", such as {shown(example)}"
         message = f"{column.name} is not a {type_name(target.type)} in {counted(failed, 'row')}{such_as}"
         advice = cast_advice(target.type, None if column.hidden else example)
         return Outcome(not failed, f"{message}. {advice}", None, failed)
 
-    metrics = (count(flag), Aggregate(f"min({when(flag, column.sql)})"))
+    # Nested values have no least one, so only the sample shows them.
+    examples = () if pa.types.is_nested(column.type) else (Aggregate(f"min({when(flag, column.sql)})"),)
+    metrics = (count(flag), *examples)
     return Check("cast", column.name, metrics, judge, flag, cause="format_change")

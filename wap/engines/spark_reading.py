@@ -10,8 +10,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from wap.batch.partition import PartitionKey
 from wap.engines.spark_storage import hadoop_options, hadoop_path
-from wap.lake.link import LINKED_PREFIX
-from wap.lake.snapshot import Snapshot
+from wap.lake.snapshot import LINKED_PREFIX, Snapshot
 from wap.location import Location
 from wap.sql.relations import FILE_NAME, ROW_NUMBER, DeltaVersion, Files, Stacked, Table
 from wap.sql.text import all_of, any_of, is_in, literal, quote

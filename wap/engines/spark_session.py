@@ -39,6 +39,11 @@ _PINNED = {
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.parquet.filterPushdown": "false",  # Parquet's statistics hide NaN
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    # Old dates are in today's calendar, unless a file's own footer says otherwise.
+    "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
+    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
+    "spark.sql.parquet.int96RebaseModeInRead": "CORRECTED",
+    "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",  # else a job, with a task for each file
     "spark.sql.sources.partitionOverwriteMode": "static",
 }

@@ -17,6 +17,7 @@ from deltalake.exceptions import DeltaError, DeltaProtocolError
 
 from wap.batch.partition import PartitionKey
 from wap.errors import ServiceError, Unsupported
+from wap.lake.calendars import LegacyCalendar, dated_columns
 from wap.lake.log import LOG, commit_path
 from wap.lake.parquet import open_file
 from wap.lake.storage import store
@@ -24,6 +25,7 @@ from wap.location import S3_SCHEMES, Location, ObjectPath
 from wap.sql.relations import FILE_NAME, DeltaVersion
 from wap.sql.types import delta_schema
 
+LINKED_PREFIX = "wap-"  # of the name of each file that is linked
 PLACEHOLDER = "_wap_placeholder"  # the only column of a table that had to be created before its first rows
 # With no other features than these, a table's Parquet files are exactly its rows.
 _PLAIN_TO_READ = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "variantType"}
@@ -69,6 +71,7 @@ class Snapshot:
         self.id = str(self.delta.metadata().id)
         self.partition_by = tuple(self.delta.metadata().partition_columns)
         self._own_commit = self.store.read(commit_path(location, self.version))
+        self._calendars: dict[TableFile, LegacyCalendar | None] = {}
         schema = arrow_schema(self.delta.schema())
         self.schema = pa.schema([]) if schema.names == [PLACEHOLDER] else schema
 
@@ -169,17 +172,40 @@ class Snapshot:
         wanted = None if only is None else list(only)
         by_layout = wanted is not None and all(set(values) == set(self.partition_by) for values in wanted)
         chosen = self.files_of([*map(PartitionKey.of, wanted or ())]) if by_layout else self.files
-        places, partitions = [], []
+        places, partitions, rebased = [], [], []
+        parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
+        schema = self.schema.append(pa.field(FILE_NAME, pa.string())) if named else self.schema
+
+        def from_files(places: list[Location], partitions: list[pc.Expression]) -> Any:
+            filesystem, paths = self.store.arrow(places)
+            return ds.FileSystemDataset.from_paths(paths, schema, parquet, filesystem, partitions)
+
         for key, files in chosen.items():
             partition = self._matching([key.values(self.schema)])
             for file in files:
-                places.append(self.place_of(file))
-                partitions.append(partition & (ds.field(FILE_NAME) == file.path) if named else partition)
-        parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
-        schema = self.schema.append(pa.field(FILE_NAME, pa.string())) if named else self.schema
-        filesystem, paths = self.store.arrow(places)
-        dataset = ds.FileSystemDataset.from_paths(paths, schema, parquet, filesystem, partitions)
+                constants = partition & (ds.field(FILE_NAME) == file.path) if named else partition
+                if calendar := self._legacy_calendar(file):
+                    rebased += map(calendar.rebase, from_files([self.place_of(file)], [constants]).to_batches())
+                else:
+                    places.append(self.place_of(file))
+                    partitions.append(constants)
+        dataset = from_files(places, partitions)
+        if rebased:
+            dataset = ds.dataset([dataset, ds.InMemoryDataset(rebased, schema)])
         return dataset if wanted is None or by_layout else dataset.filter(self._matching(wanted))
+
+    def _legacy_calendar(self, file: TableFile) -> LegacyCalendar | None:
+        """Finds the calendar of another writer's file, if it has a date that today's calendar would misread."""
+        if file.path.startswith(LINKED_PREFIX) or not self._dated:
+            return None
+        if file not in self._calendars:
+            with delta_errors(self.location):
+                self._calendars[file] = LegacyCalendar.needed_by(self.place_of(file), self._dated)
+        return self._calendars[file]
+
+    @cached_property
+    def _dated(self) -> pa.Schema:
+        return pa.schema([self.schema.field(n) for n in dated_columns(self.schema) if n not in self.partition_by])
 
     def _matching(self, partitions: Sequence[Mapping[str, object]]) -> pc.Expression:
         if half := len(partitions) // 2:  # a chain of thousands would overflow Arrow's stack

@@ -3,19 +3,23 @@
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from wap.batch.columns import ORIGIN, Wanted, require_usable_names
+from wap.batch.columns import ORIGIN, Wanted
 from wap.errors import UsageError
 from wap.location import Location
+from wap.sources.arrow import Conversion
+from wap.sources.dataframe import open_dataframe
 from wap.sources.files import file_source
-from wap.sources.limits import nested_too_deeply, require_within_limits
-from wap.sources.model import Source, Stream, arrow_stream
-from wap.sql.relations import Frame
-from wap.sql.types import delta_schema
+from wap.sources.limits import nested_too_deeply
+from wap.sources.logical_types import require_plain_spark_types
+from wap.sources.model import Source, Stream
+from wap.sources.null_types import with_typed_nulls
+from wap.sql.relations import DeltaVersion, Frame
 
 
 def is_dataframe(data: Any) -> bool:
@@ -24,46 +28,45 @@ def is_dataframe(data: Any) -> bool:
 
 def open_source(data: Any, wanted: Wanted, locate: Callable[[str], Location] = Path) -> Source:
     """Reads no rows yet. `locate` finds what a URI names."""
+    source = _source(data, wanted, locate)
+
+    def typed(kept: Path) -> Stream | Frame | DeltaVersion:
+        rows = source.open(kept)
+        if isinstance(rows, DeltaVersion):
+            require_plain_spark_types(rows.snapshot.delta.schema().to_json(), source.description)
+        return with_typed_nulls(rows, wanted) if isinstance(rows, Stream) else rows
+
+    return replace(source, open=typed)
+
+
+def _source(data: Any, wanted: Wanted, locate: Callable[[str], Location]) -> Source:
     if is_dataframe(data):
-        return Source("a Spark DataFrame", None, lambda _: _frame(data))
+        return Source("a Spark DataFrame", None, lambda _: open_dataframe(data, wanted))
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, list | tuple) and data and all(isinstance(path, str | os.PathLike) for path in data):
         return file_source([locate(path) if "://" in path else Path(path) for path in map(os.fspath, data)], wanted)
     if hasattr(data, "__arrow_c_stream__"):
         kind = f"{type(data).__module__.partition('.')[0]} {type(data).__name__}"
-        return Source(f"a {kind}", None, lambda _: _arrow(data, f"the {kind}"))
+        return Source(f"a {kind}", None, lambda _: _arrow(data, f"the {kind}", wanted))
     raise UsageError(
         f"wap cannot read a {type(data).__name__}. Pass a Spark DataFrame, paths, or something with the Arrow stream "
         "interface, such as a pyarrow table or a pandas or Polars frame."
     )
 
 
-def _arrow(data: Any, name: str) -> Stream:
+def _arrow(data: Any, name: str, wanted: Wanted) -> Stream:
     try:
         reader = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
     except (pa.ArrowException, ValueError, OverflowError) as error:
         if "Recursion level" in str(error):
             raise nested_too_deeply(name) from None
         raise UsageError(f"The source cannot be turned into Arrow: {error}. Give each column one type.") from None
-    stream = arrow_stream(reader.schema, reader, name)
+    conversion = Conversion.of(reader.schema, name, wanted)
+    stream = Stream(conversion.schema, conversion.apply(reader))
     if any(type_ != pa.null() for type_ in stream.schema.types):
         return stream
     # Columns of the null type are not landed, and rows need one column to be counted by.
     origin = pa.field(ORIGIN, pa.string())
     batches = (batch.append_column(origin, pa.nulls(len(batch), origin.type)) for batch in stream.batches)
     return Stream(stream.schema.append(origin), batches)
-
-
-def _frame(frame: Any) -> Frame:
-    from pyspark.sql.pandas.types import to_arrow_schema
-
-    if frame.isStreaming:
-        raise UsageError("The DataFrame is a stream. Send it with stream(data, checkpoint=...).start().")
-    try:
-        schema = to_arrow_schema(frame.schema)
-    except RecursionError:
-        raise nested_too_deeply("the DataFrame") from None
-    require_within_limits(schema, "the DataFrame")
-    require_usable_names(schema.names)
-    return Frame(frame, delta_schema(schema))

@@ -7,22 +7,30 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import types as kinds
 
 from wap.batch.columns import Wanted
 from wap.errors import UsageError
 from wap.lake.parquet import open_file
-from wap.sources.limits import nested_too_deeply, rows_at_once
-from wap.sources.model import Sheet, arrow_stream
+from wap.sources.arrow import Conversion, has_nanoseconds
+from wap.sources.limits import nested_too_deeply, require_within_limits, rows_at_once
+from wap.sources.logical_types import SPARK_SCHEMA
+from wap.sources.model import Sheet
 from wap.sources.packing import is_gzip, unpacked
+from wap.sources.parquet_types import int96_columns, stated_types
 
 _MAGIC = b"PAR1"
 
 
-def read_parquet(path: Path, name: str, _: Wanted) -> Sheet:
+def read_parquet(path: Path, name: str, wanted: Wanted) -> Sheet:
     with _plain(path, name) as plain:
         try:
             with open_file(plain) as file:
-                schema = file.schema_arrow
+                schema = file.schema_arrow.with_metadata(file.metadata.metadata or {})
+                require_within_limits(schema, name)
+                conversion = Conversion.of(schema, name, wanted, stated_types(file, name, wanted))
         except (pa.ArrowException, OSError) as error:
             raise nested_too_deeply(name) if "nested" in str(error) else _not_parquet(name) from None
 
@@ -30,11 +38,32 @@ def read_parquet(path: Path, name: str, _: Wanted) -> Sheet:
         with _plain(path, name) as plain:
             try:
                 with open_file(plain) as file:
+                    _require_whole_microseconds(file, plain, name)
                     yield from file.iter_batches(rows_at_once(schema))
             except (pa.ArrowException, OSError) as error:
                 raise UsageError(f"{name} is damaged: {error}. Write it again.") from None
 
-    return Sheet(arrow_stream(schema, (), name).schema, lambda: arrow_stream(schema, batches(), name).batches)
+    return Sheet(conversion.schema, lambda: conversion.apply(batches()))
+
+
+def _require_whole_microseconds(file: pq.ParquetFile, path: Path, name: str) -> None:
+    """Refuses an INT96 timestamp with nanoseconds, which reading it as microseconds cuts off. Spark writes none."""
+    if SPARK_SCHEMA in (file.metadata.metadata or {}) and file.metadata.created_by.startswith("parquet-mr"):
+        return
+    for column, selector in int96_columns(file).items():
+        with pq.ParquetFile(path, coerce_int96_timestamp_unit="ns") as finer:
+            batches = (each.iter_batches(columns=[selector]) for each in (file, finer))
+            for micros, nanos in zip(*batches, strict=True):
+                # Far years overflow alike on both sides.
+                if not pc.multiply(_moments(micros[0]), 1000).equals(_moments(nanos[0])):
+                    raise has_nanoseconds(column, name)
+
+
+def _moments(column: pa.Array) -> pa.Array:
+    """Takes the timestamps, as numbers, out of a column that was read for them alone."""
+    while kinds.is_nested(column.type):
+        column = column.flatten()[0] if kinds.is_struct(column.type) else column.values
+    return column.cast(pa.int64())
 
 
 @contextmanager

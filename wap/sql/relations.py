@@ -49,6 +49,7 @@ class Frame:
 
     frame: Any
     schema: pa.Schema
+    legacy_calendar: bool = False  # its session writes old dates in a way that only Spark reads back
 
 
 Table = Files | DeltaVersion | Stacked

@@ -104,14 +104,15 @@ def _field_name(name: str) -> str:
 
 def delta_schema(schema: pa.Schema) -> pa.Schema:
     """The same columns in the types that Delta has, all nullable and without metadata."""
-    return pa.schema([(field.name, _delta_type(field.type, field.name)) for field in schema])
+    return pa.schema([(field.name, delta_type(field.type, field.name)) for field in schema])
 
 
-def _delta_type(type_: pa.DataType, column: str) -> pa.DataType:
+def delta_type(type_: pa.DataType, column: str) -> pa.DataType:
+    """Gives the Delta type that holds every value of an Arrow type, or refuses the column."""
     if isinstance(type_, pa.BaseExtensionType):
-        return _delta_type(type_.storage_type, column)
+        return delta_type(type_.storage_type, column)
     if kinds.is_dictionary(type_):
-        return _delta_type(type_.value_type, column)
+        return delta_type(type_.value_type, column)
     if kinds.is_timestamp(type_):
         return TIMESTAMP if type_.tz else TIMESTAMP_NTZ
     if kinds.is_decimal(type_) and 0 <= type_.scale <= type_.precision <= MAX_PRECISION:
@@ -119,11 +120,11 @@ def _delta_type(type_: pa.DataType, column: str) -> pa.DataType:
     if kinds.is_fixed_size_binary(type_):
         return pa.binary()
     if kinds.is_map(type_):
-        return pa.map_(_delta_type(type_.key_type, column), _delta_type(type_.item_type, column))
+        return pa.map_(delta_type(type_.key_type, column), delta_type(type_.item_type, column))
     if kinds.is_list(type_) or kinds.is_large_list(type_) or kinds.is_fixed_size_list(type_):
-        return pa.list_(_delta_type(type_.value_type, column))
+        return pa.list_(delta_type(type_.value_type, column))
     if kinds.is_struct(type_) and type_.num_fields:
-        return pa.struct([(field.name, _delta_type(field.type, column)) for field in type_])
+        return pa.struct([(field.name, delta_type(field.type, column)) for field in type_])
     if type_ in _NAMES or type_ in _WIDENED:
         return _WIDENED.get(type_, type_)
     raise UsageError(f"Column {column} has the type {type_}, which Delta lacks. Cast it, to a string say, and resend.")

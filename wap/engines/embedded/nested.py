@@ -1,11 +1,29 @@
 """Structs, arrays and maps."""
 
+from collections.abc import Callable
+
 import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.engines.embedded.casts import alike, cast, implicit
-from wap.engines.embedded.logic import comparable
-from wap.engines.embedded.terms import BOOLEAN, INT, VOID, Function, Term, common_type, once, refusal, require, text
+from wap.engines.embedded.logic import comparable, condition
+from wap.engines.embedded.terms import (
+    BOOLEAN,
+    INT,
+    NULL,
+    VOID,
+    Function,
+    Term,
+    Unlisted,
+    common_type,
+    identifier,
+    named,
+    once,
+    refusal,
+    require,
+    stated_text,
+    text,
+)
 from wap.errors import QueryError
 from wap.sql.types import find_field, type_name
 
@@ -90,6 +108,36 @@ def _of_map(name: str, part: str) -> Function:
     return function
 
 
+def _named_struct(first: Term, *rest: Term) -> Term:
+    names, values = [stated_text(name) for name in (first, *rest[1::2])], rest[::2]
+    if len(names) != len(values):
+        raise QueryError("named_struct() needs a value after each name")
+    if len(set(map(str.lower, names)) - {""}) != len(names):
+        raise Unlisted("with a name that is empty or repeated")
+    fields = ", ".join(f"{identifier(name)} := {value.sql}" for name, value in zip(names, values, strict=True))
+    return Term(f"struct_pack({fields})", pa.struct(zip(names, (value.type for value in values), strict=True)))
+
+
+def _map_from_arrays(keys: Term, values: Term) -> Term:
+    key_type, item_type = _element_type(keys), _element_type(values)
+    if key_type == VOID:  # as it is while a rule is vetted
+        return NULL
+    return Term(f"map({keys.sql}, {values.sql})", pa.map_(key_type, item_type))
+
+
+def over_elements(name: str, array: Term, variable: str, body: Callable[[Term], Term]) -> Term:
+    """Translates `transform` or `forall`. `body` translates the lambda's own SQL, given its variable."""
+    result = body(Term(variable, _element_type(array)))
+    if name == "transform":
+        return Term(f"list_transform({array.sql}, lambda {variable}: {result.sql})", pa.list_(result.type))
+
+    def all_true(truths: str) -> str:  # a null among them might have been false
+        unknown = f"list_count({truths}) < len({truths})"
+        return f"CASE WHEN list_contains({truths}, FALSE) THEN FALSE WHEN NOT ({unknown}) THEN TRUE END"
+
+    return Term(named(all_true, f"list_transform({array.sql}, lambda {variable}: {condition(result)})"), BOOLEAN)
+
+
 _keys = _of_map("map_keys", "key_type")
 FUNCTIONS: dict[str, Function] = {
     **dict.fromkeys(("size", "cardinality", "array_size"), _size),
@@ -101,6 +149,8 @@ FUNCTIONS: dict[str, Function] = {
     "get": lambda array, index: element(array, index, first=0, or_null=True),
     "element_at": lambda value, index: element(value, index, first=1, or_null=False),
     "try_element_at": lambda value, index: element(value, index, first=1, or_null=True),
+    "named_struct": _named_struct,
+    "map_from_arrays": _map_from_arrays,
     "map_keys": _keys,
     "map_values": _of_map("map_values", "item_type"),
     "map_contains_key": lambda mapping, key: _contains(_keys(mapping), key),

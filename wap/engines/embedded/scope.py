@@ -13,6 +13,7 @@ from wap.engines.embedded.terms import BOOLEAN, INT, VOID, Term, Unlisted, ident
 from wap.errors import QueryError, did_you_mean
 
 _LONGEST_SQL = 20_000_000  # characters for one expression
+_WITH_LAMBDAS = ("transform", "forall")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Scope:
     columns: Sequence[Column] = ()
     aliases: dict[str, Term] = field(default_factory=dict)
     aliases_first: bool = False
+    variables: tuple[tuple[str, Term], ...] = ()  # of the lambdas round the expression, innermost first
 
     def term(self, node: exp.Expr) -> Term:
         try:
@@ -61,9 +63,24 @@ class Scope:
             return Term(f"({subject.sql} IN (SELECT {value.sql} FROM {relation.sql}))", BOOLEAN)
         if isinstance(node, exp.Window | exp.Filter) or rule_key(node) in aggregates.FUNCTIONS:
             return self._aggregate(node, Rows())
+        if rule_key(node) in _WITH_LAMBDAS:
+            return self._over_elements(node)
+        if isinstance(node, exp.Identifier):  # how sqlglot gives a lambda's variable
+            return self._column([node.name])
         if (rule := RULES.get(rule_key(node))) is None:
             raise Unlisted
         return rule(self.term, node)
+
+    def _over_elements(self, node: exp.Expr) -> Term:
+        array, function = node.expressions if len(node.expressions) == 2 else (None, None)
+        if array is None or not isinstance(function, exp.Lambda) or len(function.expressions) != 1:
+            raise Unlisted
+
+        def body(variable: Term) -> Term:
+            named = (function.expressions[0].name.lower(), variable)
+            return replace(self, variables=(named, *self.variables)).term(function.this)
+
+        return nested.over_elements(node.name.lower(), self.term(array), f"_wap_lambda_{len(self.variables)}", body)
 
     def _one_column(self, query: exp.Expr) -> Relation:
         relation = self.subquery(query, self)
@@ -83,6 +100,7 @@ class Scope:
         first = parts[0].lower()
         alias = [self.aliases[first]] if first in self.aliases else []
         readings = [
+            ([term for name, term in self.variables if name == first][:1], parts[1:]),
             (self._by_name.get((first, parts[1].lower())) if parts[1:] else None, parts[2:]),
             (alias if self.aliases_first else None, parts[1:]),
             (self._by_name.get(("", first)) or alias, parts[1:]),
