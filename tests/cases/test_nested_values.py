@@ -1,5 +1,6 @@
 """A value inside a struct, a list or a map follows the rules that a column follows."""
 
+import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -179,6 +180,15 @@ def test_what_is_refused_in_a_column_is_refused_inside_one(embedded, box, named)
     with pytest.raises(wap.UsageError, match=named):
         embedded.table().run(rows([D1], box=box))
     assert embedded.staged_batches() == []
+
+
+@pytest.mark.parametrize(("levels", "verdict"), [(8, "pass"), (30, "fail")])
+def test_lists_too_deep_to_cast_are_held(embedded, levels, verdict):
+    embedded.contract(columns={"day": "date", "deep": "array<" * levels + "int" + ">" * levels})
+
+    report = embedded.send(rows([D1], deep=[json.loads("[" * levels + "1" + "]" * levels)]))
+
+    assert checks_of(report["partitions"][0])["schema"]["status"] == verdict
 
 
 def test_a_slice_of_nested_values_keeps_its_own_rows(embedded):

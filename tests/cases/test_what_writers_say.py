@@ -61,13 +61,13 @@ def by_spark(**types):
     return {"org.apache.spark.sql.parquet.row.metadata": json.dumps(spark_schema(**types))}
 
 
-def annotated(play, values, annotation):
+def annotated(play, values, annotation, written=b"\x25\x00\x4c\x1c\x00\x00"):
     """Arrow writes few logical types, so the Thrift bytes that call the column a string are exchanged for others."""
-    path, string = parquet(play, {"v": values}, {}), b"\x25\x00\x4c\x1c\x00\x00"
+    path = parquet(play, {"v": values}, {})
     content = path.read_bytes()
-    before, found, after = content[:-8].rpartition(string)
+    before, found, after = content[:-8].rpartition(written)
     assert found
-    length = int.from_bytes(content[-8:-4], "little") + len(annotation) - len(string)
+    length = int.from_bytes(content[-8:-4], "little") + len(annotation) - len(written)
     path.write_bytes(before + annotation + after + length.to_bytes(4, "little") + b"PAR1")
     return path
 
@@ -217,6 +217,12 @@ RANGED = pd.DataFrame({"id": [1, 2]}, index=pd.RangeIndex(5, 7, name="n"))
         (pd.DataFrame({"v": pd.period_range("2024", periods=1, freq="M")}), "pandas.period"),
         (pd.DataFrame({"v": pd.interval_range(0, 1)}), "pandas.interval"),
         (pd.DataFrame({"v": pd.cut([1], [0, 2])}), "pandas.interval"),
+        (pd.DataFrame({"v": [TEN.replace(tzinfo=None), pd.NaT, TEN]}), "mixes times that have a zone"),
+        (
+            pd.DataFrame({"v": [[D1], None, [datetime(2024, 3, 1, 10)]]}),
+            "v.element of the pandas DataFrame mixes dates",
+        ),
+        (pd.DataFrame({"v": [{"at": pd.Timestamp(1)}]}), "v.at of the pandas DataFrame has nanoseconds"),
         (pd.DataFrame({"v": pd.to_timedelta(["1 day"])}), "duration"),
         (pd.DataFrame({"id": [1]}, index=pd.period_range("2024", periods=1, freq="M", name="month")), "pandas.period"),
     ],
@@ -229,13 +235,17 @@ def test_a_pandas_frame_that_would_lose_its_meaning_is_refused(alone, source, na
 def test_pandas_own_types_keep_their_values(alone):
     columns = {
         "size": pd.Categorical(["m", None], ["s", "m"], ordered=True),
+        "seen": [[{"at": TEN}], None],
         "n": pd.array([2**60 + 1, None], "Int64"),
         "at": pd.to_datetime([TEN, None]).tz_convert("Asia/Tokyo").as_unit("ns"),
     }
 
     alone.table().run(pd.DataFrame(columns))
 
-    assert alone.published() == [{"size": "m", "n": 2**60 + 1, "at": TEN}, dict.fromkeys(columns)]
+    assert alone.published() == [
+        {"size": "m", "seen": [{"at": TEN}], "n": 2**60 + 1, "at": TEN},
+        dict.fromkeys(columns),
+    ]
 
 
 def test_an_int96_timestamp_is_an_instant(loose):
@@ -255,6 +265,7 @@ def test_an_int96_timestamp_is_an_instant(loose):
         (TIMESTAMP, None, None, TIMESTAMP),
         (TIMESTAMP_NTZ, None, None, TIMESTAMP_NTZ),
         (TIMESTAMP_NTZ, {}, None, TIMESTAMP),
+        (TIMESTAMP_NTZ, {"pandas": '{"columns": [{"name": "at", "pandas_type": "datetime"}]}'}, None, TIMESTAMP_NTZ),
         (TIMESTAMP_NTZ, {}, {"at": "timestamp_ntz"}, TIMESTAMP_NTZ),
     ],
 )
@@ -265,6 +276,14 @@ def test_int96_has_no_zone_only_where_its_writer_or_the_contract_says_so(embedde
 
     assert types(embedded) == {"at": published}
     assert embedded.published() == [{"at": pa.scalar(TEN, published).as_py()}]
+
+
+def test_a_timestamp_from_before_logical_types_is_an_instant(alone):
+    both = b"\x25\x14\x4c\x8c\x11\x1c\x2c\x00\x00\x00\x00"  # TIMESTAMP_MICROS, and the logical type after it
+
+    alone.table().run(annotated(alone, pa.array([TEN]), both[:2], both))
+
+    assert (types(alone), alone.published()) == ({"v": TIMESTAMP}, [{"v": TEN}])
 
 
 @pytest.mark.parametrize("depth", DEPTHS)
@@ -418,6 +437,7 @@ def test_a_dataframe_with_a_type_that_delta_lacks_is_refused(spark):
     frames = {words: spark.session.sql(f"SELECT {value} AS v") for value, words in named.items()}
     frames["VectorUDT"] = spark.session.createDataFrame([(Vectors.dense(1.0),)], ["v"])
 
+    assert "the Spark type variant" in refusal(spark, frames["variant"].toArrow())
     assert [words for words, frame in frames.items() if words not in refusal(spark, frame)] == []
 
 

@@ -159,8 +159,10 @@ named_struct('a') ; forall(arr, e -> e) ; map_from_arrays(array(1, 1), array(id,
 
 REFUSED = _entries(r"""
 n || 1 + 2 ; ln(x) ; exp(x) ; pow(x, 3) ; string(d) ; string(arr) ; string(bin) ; arr = arr ; st < st ; s RLIKE s ; s LIKE s ; hash(s)
-soundex(s) ; x'ab' ; n & 1 ; exists(arr, e -> e > 0) ; transform(arr, (e, i) -> i) ; date_format(ts, 'EEE') ; timestampdiff(MONTH, ts, ntz) ; floor(m, 1)
+soundex(s) ; x'ab' ; n & 1 ; exists(arr, e -> e > 0) ; date_format(ts, 'EEE') ; timestampdiff(MONTH, ts, ntz) ; floor(m, 1)
 n BETWEEN SYMMETRIC 1 AND 2 ; locate('a', s, 2) ; split(s, ',', 2) ; split(s, '') ; regexp_replace(s, 'a*', '-') ; INTERVAL 1 DAY
+transform(arr, (e, i) -> i) ; named_struct('a', 1, 'A', 2)
+forall(arr, a -> forall(arr, b -> forall(arr, c -> forall(arr, d -> forall(arr, e -> forall(arr, f -> forall(arr, g -> forall(arr, h -> forall(arr, i -> TRUE)))))))))
 s COLLATE UTF8_LCASE = 'a' ; concat(arr, arr) ; lag(n) IGNORE NULLS OVER (ORDER BY id) ; sts.a ; current_user ; ts - ntz
 """)
 

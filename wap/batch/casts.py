@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.sql.nesting import paired_fields
+from wap.sql.nesting import MAX_LAMBDA_LEVELS, list_levels, paired_fields
 from wap.sql.text import all_of, literal, matches
 from wap.sql.types import TIMESTAMP, TIMESTAMP_NTZ, as_decimal, is_number, is_time, type_name
 
@@ -40,7 +40,7 @@ def lossless_cast(column: str, source: pa.DataType, target: pa.DataType, *, stat
     if source == pa.string():
         return _from_text(f"trim({column})", target, stated)
     if pairs := paired_fields(source, target):
-        return _nested(column, target, pairs, stated)
+        return _nested(column, target, pairs, stated) if list_levels(target) <= MAX_LAMBDA_LEVELS else None
     if source == TIMESTAMP and target == TIMESTAMP_NTZ:  # the column would mix local clocks with UTC
         return Cast(f"CAST({column} AS {name})", "FALSE")
     if _widens(source, target):

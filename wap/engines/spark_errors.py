@@ -14,6 +14,7 @@ from wap.engines.spark_session import s3_package
 from wap.errors import QueryError, ServiceError
 
 _DATA_EXCEPTION = "22"  # the SQLSTATE class
+_REPEATED_MAP_KEY = "23505"
 
 
 @contextmanager
@@ -45,7 +46,7 @@ def spark_errors() -> Iterator[None]:
         if in_text and "PATH_NOT_FOUND" not in reason:
             raise QueryError(reason) from error
         if isinstance(error, PythonException | IllegalArgumentException) or state.startswith(
-            (_DATA_EXCEPTION, "P0001")
+            (_DATA_EXCEPTION, _REPEATED_MAP_KEY, "P0001")
         ):
             raise QueryError(reason, on_values=True) from error
         raise ServiceError(f"Spark failed: {_explained(reason)}. Look at its log, and repeat the call.") from error

@@ -172,7 +172,7 @@ class Snapshot:
         wanted = None if only is None else list(only)
         by_layout = wanted is not None and all(set(values) == set(self.partition_by) for values in wanted)
         chosen = self.files_of([*map(PartitionKey.of, wanted or ())]) if by_layout else self.files
-        places, partitions, rebased = [], [], []
+        places, partitions, rebased = [], [], list[pa.RecordBatch]()
         parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
         schema = self.schema.append(pa.field(FILE_NAME, pa.string())) if named else self.schema
 

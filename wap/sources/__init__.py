@@ -19,6 +19,7 @@ from wap.sources.limits import nested_too_deeply
 from wap.sources.logical_types import require_plain_spark_types
 from wap.sources.model import Source, Stream
 from wap.sources.null_types import with_typed_nulls
+from wap.sources.pandas_objects import require_unchanged_times
 from wap.sql.relations import DeltaVersion, Frame
 
 
@@ -63,6 +64,8 @@ def _arrow(data: Any, name: str, wanted: Wanted) -> Stream:
             raise nested_too_deeply(name) from None
         raise UsageError(f"The source cannot be turned into Arrow: {error}. Give each column one type.") from None
     conversion = Conversion.of(reader.schema, name, wanted)
+    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
+        require_unchanged_times(data, reader.schema, name)
     stream = Stream(conversion.schema, conversion.apply(reader))
     if any(type_ != pa.null() for type_ in stream.schema.types):
         return stream

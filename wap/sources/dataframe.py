@@ -41,10 +41,8 @@ def open_dataframe(frame: Any, wanted: Wanted) -> Frame:
         )
     legacy = bool(dated_columns(schema)) and any(setting(name).upper() == "LEGACY" for name in _CALENDARS)
     if retyped:
-        casts = {
-            name: f"CAST({quote(name)} AS {type_name(schema.field(name).type)}) AS {quote(name)}" for name in retyped
-        }
-        frame = frame.selectExpr(*(casts.get(name, quote(name)) for name in schema.names))
+        casts = {name: f"CAST({quote(name)} AS {type_name(schema.field(name).type)}) AS " for name in retyped}
+        frame = frame.selectExpr(*(casts.get(name, "") + quote(name) for name in schema.names))
     return Frame(frame, schema, legacy_calendar=legacy)
 
 

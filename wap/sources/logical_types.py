@@ -25,6 +25,7 @@ from wap.sql.types import TIMESTAMP, delta_type
 SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _EXTENSION = b"ARROW:extension:name"  # stays on the field where this process has no class for the type
 _EXTENSIONS = {"arrow.uuid": pa.string(), "arrow.json": pa.string(), "arrow.bool8": pa.bool_()}
+_MARKED_BY_SPARK = ("variant", "geometry", "geography")  # in Arrow, each is a struct with its name on a field
 _PLAIN_SPARK_TYPE = re.compile(
     r"boolean|byte|short|integer|long|float|double|decimal.*|string.*|(var)?char\(.*|binary|date|timestamp(_ntz)?|void|null"
 )
@@ -54,6 +55,8 @@ def kept_schema(
             return _EXTENSIONS[extension]
         if extension and not (isinstance(field.type, pa.FixedShapeTensorType) and len(field.type.shape) == 1):
             raise lacking_type(path, name, f"the Arrow extension type {extension}")
+        if marked := [kind for kind in _MARKED_BY_SPARK if (field.metadata or {}).get(kind.encode()) == b"true"]:
+            raise lacking_type(path[:-1] or path, name, f"the Spark type {marked[0]}")
         # Metadata outlives a cast, so a column that has become text is no longer what it describes.
         if path in spark and not _PLAIN_SPARK_TYPE.fullmatch(spark[path]) and type_ != pa.string():
             raise lacking_type(path, name, f"the Spark type {spark[path]}")

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -22,7 +23,7 @@ _ENCODED_BY_PANDAS = ("period", "interval", "timedelta")
 
 
 def stated_types(file: pq.ParquetFile, name: str, wanted: Wanted) -> dict[FieldPath, pa.DataType]:
-    """Gives the types of ENUM and INT96 columns, and refuses a file with a type that cannot be kept."""
+    """Gives the types of enums and of older timestamps, and refuses a file with a type that cannot be kept."""
     footer = file.metadata.metadata or {}
     # Only the printed schema shows the logical type of a group.
     if group := _GROUP_TYPE.search(str(file.schema)):
@@ -39,8 +40,8 @@ def stated_types(file: pq.ParquetFile, name: str, wanted: Wanted) -> dict[FieldP
             types[path] = pa.string()
         elif logical not in _READ_BY_ARROW:
             raise _lacking(path, name, logical)
-        elif column.physical_type == "INT96":
-            # INT96 does not say whether it has a zone. It is an instant to Spark, Hive and Delta.
+        elif column.physical_type == "INT96" or "is_from_converted_type=true" in str(column.logical_type):
+            # Parquet's two older timestamps cannot say whether they have a zone. Spark and Delta take them as instants.
             said = written.get(path) or wanted.type_at(path)
             is_local = isinstance(said, pa.TimestampType) and said.tz is None
             types[path] = TIMESTAMP_NTZ if is_local else TIMESTAMP
@@ -63,8 +64,10 @@ def _lacking(path: FieldPath, name: str, logical: str) -> UsageError:
 
 
 def _written_types(footer: Mapping[bytes, bytes]) -> dict[FieldPath, pa.DataType]:
+    """Finds the types that Arrow or pandas noted for themselves when they wrote the file."""
     if _ARROW_SCHEMA not in footer:
-        return {}
+        local = (name for name, column in _pandas_columns(footer).items() if column.get("pandas_type") == "datetime")
+        return {(name,): TIMESTAMP_NTZ for name in local}
     schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(footer[_ARROW_SCHEMA])))
     return {path: field.type for path, field in fields_within(schema)}
 
@@ -75,7 +78,11 @@ def _require_no_encoded_columns(schema: pa.Schema, footer: Mapping[bytes, bytes]
             raise lacking_type((column,), name, "a GeoParquet geometry")
     if _ARROW_SCHEMA in footer:  # it has these types itself, and pandas' notes may be older than a cast
         return
-    for column in json.loads(footer.get(b"pandas", "{}")).get("columns", ()):
-        stored, type_ = column.get("field_name") or column["name"], str(column.get("numpy_type"))
-        if type_.startswith(_ENCODED_BY_PANDAS) and stored in schema.names:
+    for stored, column in _pandas_columns(footer).items():
+        if (type_ := str(column.get("numpy_type"))).startswith(_ENCODED_BY_PANDAS) and stored in schema.names:
             raise lacking_type((stored,), name, f"the pandas type {type_}")
+
+
+def _pandas_columns(footer: Mapping[bytes, bytes]) -> dict[str, Mapping[str, Any]]:
+    columns = json.loads(footer.get(b"pandas", "{}")).get("columns", ())
+    return {column.get("field_name") or column["name"]: column for column in columns}

@@ -11,6 +11,7 @@ from wap.sql.types import find_field
 
 FieldPath = tuple[str, ...]  # a column's name, then the name of each step inside it
 ELEMENT, KEY, VALUE = "element", "key", "value"  # the steps into a list and a map, as Spark and Delta name them
+MAX_LAMBDA_LEVELS = 8  # DuckDB takes twice as long to plan each further lambda inside a lambda
 
 
 def dotted(path: FieldPath) -> str:
@@ -52,6 +53,12 @@ def fields_within(fields: Iterable[pa.Field], path: FieldPath = ()) -> Iterator[
     for field in fields:
         yield (*path, field.name), field
         yield from fields_within(inner_fields(storage_type(field.type)), (*path, field.name))
+
+
+def list_levels(type_: pa.DataType) -> int:
+    """Counts the lists and maps that lie inside one another in a type."""
+    inner = [list_levels(field.type) for field in inner_fields(type_)]
+    return max(inner) + (not kinds.is_struct(type_)) if inner else 0
 
 
 def storage_type(type_: pa.DataType) -> pa.DataType:

@@ -11,6 +11,7 @@ from wap.engines.embedded.aggregates import Rows
 from wap.engines.embedded.expressions import RULES, applied, only, rule_key
 from wap.engines.embedded.terms import BOOLEAN, INT, VOID, Term, Unlisted, identifier, refusal, stated_integer
 from wap.errors import QueryError, did_you_mean
+from wap.sql.nesting import MAX_LAMBDA_LEVELS
 
 _LONGEST_SQL = 20_000_000  # characters for one expression
 _WITH_LAMBDAS = ("transform", "forall")
@@ -75,6 +76,8 @@ class Scope:
         array, function = node.expressions if len(node.expressions) == 2 else (None, None)
         if array is None or not isinstance(function, exp.Lambda) or len(function.expressions) != 1:
             raise Unlisted
+        if len(self.variables) == MAX_LAMBDA_LEVELS:
+            raise refusal(f"more than {MAX_LAMBDA_LEVELS} lambdas inside one another")
 
         def body(variable: Term) -> Term:
             named = (function.expressions[0].name.lower(), variable)
