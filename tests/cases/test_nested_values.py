@@ -130,6 +130,16 @@ def test_the_files_of_a_folder_agree_on_nested_types_as_on_columns(embedded):
     }
 
 
+def test_nested_text_in_a_file_is_read_in_the_contracts_format(embedded):
+    spelling = {"decimal": ",", "dates": ["%d/%m/%Y"], "nulls": ["NA"]}
+    embedded.contract(columns={"day": "date", "box": "struct<on:date,sums:map<int,double>>"}, format=spelling)
+    boxes = [{"on": "02/03/2024", "sums": [("1", "1.200"), ("2", "NA")]}, {"on": "NA", "sums": [("NA", "1")]}]
+    box = pa.array(boxes, parse_type("struct<on:string,sums:map<string,string>>"))
+
+    assert embedded.wap("run", "orders", parquet(embedded, rows([D1, D2], box=box))).verdicts == ["pass", "fail"]
+    assert [row["box"] for row in embedded.published()] == [{"on": D2, "sums": [(1, 1200.0), (2, None)]}]
+
+
 def test_a_delta_source_is_matched_by_name_too(play):
     play.contract(columns={"day": "date", "box": "struct<x:int,y:int>"})
     write_deltalake(play.root / "source", rows([D1], box=[{"Y": 1, "X": 2}]))

@@ -57,7 +57,7 @@ class Sender:
         self._waiting = set()  # the deliveries' partitions that were held, or whose call was killed
         self._signals, self._version, self._files = {}, -1, {}
         self._built, self._stale = {table: {} for table in _DOWNSTREAM}, set()
-        self._backup, self._mishaps = None, 0
+        self._backup, self._mishaps, self._published = None, 0, set()
         adds = int(self._mode != "replace")
         self._steps = {
             **{self.send: 8, self.send_again: 6, self.correct: 8, self.write: 2, self.publish: 3, self.be_killed: 1},
@@ -275,6 +275,12 @@ class Sender:
         if backup is None:  # an adoption vouches for all as it stands
             self._backup, self._built, self._stale = None, {table: {} for table in _DOWNSTREAM}, set()
         self._signals = self._signalled("orders")
+        # Of a merge that neither the table nor the ledger has had, nothing can tell when it was first sent.
+        known = {id_ for (id_,) in self._play.ledger("SELECT id FROM batches")} | self._published
+        for batch in self._batches.keys() - known:
+            self._orders.pop(batch, None)
+            for delivery in self._batches.pop(batch):
+                delivery.order *= any(delivery in own for own in self._batches.values())
 
     def _run(self, delivery, *, is_fine=False):
         data, options = self._sending(delivery)
@@ -356,6 +362,7 @@ class Sender:
         self._signals = signals
         self._waiting -= {item[:2] for item in items if self._has_had(*item[:2])}
         self.tally["published"] += bool(new)
+        self._published.update(new.values(), (step.batch[0] for own in self.meaning.steps.values() for step in own))
         unsignalled = {self.meaning.key(sale) for sale in found} - signals.keys()
         assert self._mishaps or not unsignalled, "published rows have no signal"
 

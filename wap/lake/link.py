@@ -11,12 +11,11 @@ from wap.batch.partition import PartitionKey
 from wap.lake import actions
 from wap.lake.committer import commit_tags
 from wap.lake.log import Action, write_commit
-from wap.lake.snapshot import Snapshot, delta_errors
+from wap.lake.snapshot import LINKED_PREFIX, Snapshot, delta_errors
 from wap.lake.storage import store
 from wap.location import Location
 from wap.publication import Publication, Swap
 
-LINKED_PREFIX = "wap-"  # of the name of each file that is linked
 _CHECKPOINT_INTERVAL = 10  # commits, as in Spark
 
 

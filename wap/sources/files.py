@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
-from pyarrow import types as kinds
 
 from wap.batch.columns import ORIGIN, Wanted, sent_fields
 from wap.batch.model import Part, digest
@@ -19,17 +18,18 @@ from wap.errors import NoRows, ServiceError, UsageError
 from wap.lake.changes import last_change
 from wap.lake.snapshot import Snapshot
 from wap.location import Location
+from wap.sources.arrow import conform, shared_type
 from wap.sources.delimited import read_delimited
 from wap.sources.folders import NULL_FOLDER, files_under, folder_values, is_empty_part, is_hidden
 from wap.sources.json_records import read_json
 from wap.sources.limits import MAX_COLUMNS, require_within_limits, rows_at_once, too_many_columns
-from wap.sources.model import Sheet, Source, Stream, conform
+from wap.sources.model import Sheet, Source, Stream
 from wap.sources.names import with_known_names
 from wap.sources.parquet import read_parquet
 from wap.sources.remote import fetch
 from wap.sources.spelling import with_plain_values
 from wap.sources.totals import without_totals
-from wap.sql.types import is_number, type_name
+from wap.sql.types import type_name
 
 log = logging.getLogger(__name__)
 _Reader = Callable[[Path, str, Wanted], Sheet]
@@ -246,15 +246,12 @@ def _shared_schema(files: Sequence[_File], sheets: Sequence[Sheet]) -> pa.Schema
 
 
 def _common_field(earlier: pa.Field, field: pa.Field, file: _File) -> pa.Field:
-    types = {earlier.type, field.type} - {pa.null()}
-    # Arrow would round a decimal into a double. Other numbers it widens, or fails on a value that does not fit.
-    if len(types) > 1 and not (all(map(is_number, types)) and len(set(map(kinds.is_decimal, types))) == 1):
+    if (type_ := shared_type(earlier.type, field.type)) is None:
         raise UsageError(
             f"{field.name} is a {type_name(field.type)} in {file.name}, but a {type_name(earlier.type)} in another "
             "file. Give it one type, or send the files apart."
         )
-    both = [pa.schema([earlier]), pa.schema([field.with_name(earlier.name)])]
-    return pa.unify_schemas(both, promote_options="permissive").field(0)
+    return earlier.with_type(type_)
 
 
 def _aligned(batch: pa.RecordBatch, schema: pa.Schema, file: _File) -> pa.RecordBatch:

@@ -4,14 +4,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from wap.batch.columns import require_usable_names
 from wap.batch.model import Part
 from wap.batch.notes import Flaw
-from wap.errors import UsageError
 from wap.lake.snapshot import Snapshot
-from wap.sources.limits import require_within_limits
 from wap.sql.relations import DeltaVersion, Frame
-from wap.sql.types import delta_schema
 
 
 @dataclass(frozen=True)
@@ -55,27 +51,3 @@ class Source:
     parts: tuple[Part, ...] = ()  # its files
     only: Callable[[Collection[Part]], "Source"] | None = None  # gives a source of just those files
     table: Snapshot | None = None  # the Delta table that it is
-
-
-def arrow_stream(schema: pa.Schema, batches: Iterable[pa.RecordBatch], name: str) -> Stream:
-    require_within_limits(schema, name)
-    require_usable_names(schema.names)
-    # pandas turns an unnamed index into a column as soon as a frame has been filtered.
-    index = (schema.pandas_metadata or {}).get("index_columns", ())
-    target = delta_schema(
-        pa.schema([f for f in schema if not (f.name in index and f.name.startswith("__index_level_"))])
-    )
-    if not target.names:
-        raise UsageError(f"There are no columns in {name}. Check what made it.")
-    return Stream(target, (conform(batch.select(target.names), target, name) for batch in batches))
-
-
-def conform(batch: pa.RecordBatch, schema: pa.Schema, name: str) -> pa.RecordBatch:
-    columns = []
-    for column, wanted in zip(batch.columns, schema, strict=True):
-        try:
-            columns.append(column.cast(wanted.type))
-        except pa.ArrowInvalid as error:
-            fault = "has nanoseconds, and Delta keeps microseconds" if "timestamp" in str(error) else "has a bad value"
-            raise UsageError(f"Column {wanted.name} of {name} {fault}. Round or cast it, and resend.") from None
-    return pa.RecordBatch.from_arrays(columns, schema=schema)

@@ -9,12 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types as kinds
 
+from wap.batch.casts import parses_text
 from wap.batch.columns import Wanted, sent_fields
 from wap.batch.notes import loses_its_spelling, text_column
 from wap.contract.text_format import TextFormat
 from wap.sources.dates import ISO_START, format_of, iso_time, order_shown_by
 from wap.sources.model import Sheet
 from wap.sources.numbers import EITHER_MARK, certain_number, mark_shown_by, plain_number
+from wap.sql.nesting import KEY, FieldPath, map_leaves, type_at
 from wap.sql.types import is_number, is_time
 from wap.suggest.names import is_code, snake_case
 
@@ -63,6 +65,9 @@ def with_plain_values(
             is_padded = _CALENDAR.fullmatch(snake_case(name)) or (name in from_folders and not is_code(name))
             if is_padded and kinds.is_integer(type_):
                 steps[name].append(partial(pc.replace_substring_regex, pattern=r"^0+(\d+)$", replacement=r"\1"))
+    for field in () if sheet.sparse else sent_fields(sheet.schema):  # JSON's nested values are respelt as they are read
+        if kinds.is_nested(field.type) and (type_ := wanted.stated(field.name)) and parses_text(field.type, type_):
+            steps[field.name] = [partial(_with_plain_leaves, type_=type_, stated=stated)]
     for name, values in seen.items():
         if remark := _remark(name, values, types[name], stated):
             note(remark)
@@ -82,6 +87,22 @@ def with_plain_values(
     guessed = [name for name in marks if commas and types[name] is None and (stated.decimal or "." not in marks[name])]
     quoted = sheet.quoted | _with_doubtful_points(sheet, guessed)
     return replace(sheet, schema=schema, read=read, quoted=quoted, formats=formats)
+
+
+def _with_plain_leaves(column: pa.Array, type_: pa.DataType, stated: TextFormat) -> pa.Array:
+    """Respells the strings inside a nested column that its stated type reads as something else."""
+
+    def respelt(values: pa.Array, _: pa.DataType, path: FieldPath) -> pa.Array:
+        target = type_at(type_, path)
+        if values.type != pa.string() or target in (None, pa.string()):
+            return values
+        distinct = values.dictionary_encode()
+        plain = pa.array([plain_value(text, target, stated) for text in distinct.dictionary.to_pylist()], pa.string())
+        if path[-1] == KEY and kinds.is_map(type_at(type_, path[:-1])):  # a key cannot be null, so it fails its cast
+            plain = pc.coalesce(plain, distinct.dictionary)
+        return plain.take(distinct.indices)
+
+    return map_leaves(column, column.type, respelt, ())
 
 
 def _text_columns(sheet: Sheet, wanted: Wanted) -> Mapping[str, pa.DataType | None]:

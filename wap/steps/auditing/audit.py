@@ -139,7 +139,7 @@ def _judge_batch(
     assert batch is not None
     lineages = {key: standing.lineage(key) for key in keys if key not in published}
     objections = {key: [*reach.objections.get(key, ())] for key in lineages}
-    for key, result in behind_results(workspace, batch, lineages, lineages.keys() - reach.vacated).items():
+    for key, result in behind_results(workspace, batch, lineages).items():
         objections[key].append(result)
     for key, lineage in lineages.items():
         objections[key] += [overtaken(newer.batch)] if (newer := lineage.overtaking(batch)) else []

@@ -1,13 +1,14 @@
 """The earlier batches that were made from a batch's files, or from the same place."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
-from wap.batch.model import Batch, Mode
+from wap.batch.model import ADOPTED, Batch, Mode
 from wap.batch.partition import PartitionKey
 from wap.checks.resending import ledger_behind
-from wap.publication import Edition, Recovered
+from wap.publication import Recovered
 from wap.publication.lineage import Lineage
 from wap.steps.workspace import Workspace
 from wap.verdict.report import CheckResult
@@ -40,23 +41,22 @@ class Kin:
 
 
 def behind_results(
-    workspace: Workspace, batch: Batch, lineages: Mapping[PartitionKey, Lineage], keys: Collection[PartitionKey]
+    workspace: Workspace, batch: Batch, lineages: Mapping[PartitionKey, Lineage]
 ) -> dict[PartitionKey, CheckResult]:
-    """Holds a replacement or a merge that may be older than a publication which only the table's log knows."""
-    if batch.mode not in (Mode.REPLACE, Mode.MERGE) or not (logged := workspace.ledger.recovered.all()):
+    """Holds a batch that may be older than a publication which only the table's log knows."""
+    if batch.mode is Mode.RECHECK or not (logged := workspace.ledger.recovered.all()):
         return {}
-    since = batch.sent_at if batch.mode is Mode.REPLACE else batch.written_at or batch.sent_at
+    since, written_at, later = batch.sent_at, batch.written_at or batch.sent_at, []
     if batch.mode is Mode.MERGE:
-        since = min([since, *(each.at for each in Kin.of(workspace, batch).recovered)])
-    newer = [each.batch for each in logged if each.at > since and each.identity != batch.identity and _has_rows(each)]
-    found = {}
-    for key in keys:
-        # A merge that only the log has is staged anew, and so would also pass for newer than the ledger's own.
-        between = (each for each in lineages[key].editions if since < each.at < (batch.written_at or since))
-        if later := [*newer, *(each.batch for each in between if _has_rows(each))]:
-            found[key] = ledger_behind(later[-1])
-    return found
+        since = min([written_at, *(each.at for each in Kin.of(workspace, batch).recovered)])
+        # One that only the log has is staged anew, and would pass for newer than those that the ledger has had since.
+        known = workspace.ledger.batches.recent(None) if since < written_at else []
+        later = [each.id for each in known if _came_between(each, since, written_at)]
+    outranking = (Mode.REPLACE,) if batch.mode is Mode.APPEND else (Mode.REPLACE, Mode.APPEND, Mode.MERGE)
+    later += [e.batch for e in logged if e.at > since and e.identity != batch.identity and e.mode in outranking]
+    doubtful = (key for key, lineage in lineages.items() if batch.mode is Mode.MERGE or lineage.has_unknown_rows)
+    return dict.fromkeys(doubtful, ledger_behind(later[-1])) if later else {}
 
 
-def _has_rows(publication: Recovered | Edition) -> bool:
-    return publication.mode in (Mode.REPLACE, Mode.APPEND, Mode.MERGE)
+def _came_between(batch: Batch, first: datetime, last: datetime) -> bool:
+    return batch.rows > 0 and batch.folder != ADOPTED and first < (batch.written_at or batch.sent_at) < last

@@ -55,7 +55,7 @@ class Staging:
         columns = plan_columns(sent, self.wanted, self.declared, dict.fromkeys(loose, pa.string()))
         partition_by = [self.wanted.name(name) for name in self.wanted.contract.partition_by]
         rejected, needed, notes = None, dict[str, pa.DataType](), SourceNotes()
-        if isinstance(rows, Frame) and not any(column.cast.fits for column in columns):
+        if isinstance(rows, Frame) and not rows.legacy_calendar and not any(column.cast.fits for column in columns):
             values = tuple(column.cast.value for column in columns)
             self.engine.save(Projection(rows, values), _schema(columns), self.folder, partition_by)
         else:
