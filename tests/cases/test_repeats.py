@@ -81,6 +81,15 @@ def test_a_file_that_grows_is_held_and_one_that_is_overwritten_is_added(embedded
     assert embedded.ids() == {D1: [1, 2, 3]}
 
 
+def test_a_folder_that_is_overwritten_is_held_only_where_it_has_old_rows(embedded):
+    embedded.contract(mode="append")
+    statuses = []
+    for number, ids in enumerate([[1], [2], [2, 3]]):
+        shutil.rmtree(embedded.root / "out", ignore_errors=True)
+        statuses.append(run(embedded, file(embedded, f"out/part-{number}.csv", ids).parent).status)
+    assert (statuses, embedded.ids()) == ([0, 0, 1], {D1: [1, 2]})
+
+
 def test_a_delta_source_with_a_new_version(play):
     play.contract(mode="append")
     write_deltalake(source := play.root / "source", orders({D1: [1]}))

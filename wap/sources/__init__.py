@@ -29,15 +29,18 @@ def is_dataframe(data: Any) -> bool:
 
 def open_source(data: Any, wanted: Wanted, locate: Callable[[str], Location] = Path) -> Source:
     """Reads no rows yet. `locate` finds what a URI names."""
-    source = _source(data, wanted, locate)
+    return _typed(_source(data, wanted, locate), wanted)
 
+
+def _typed(source: Source, wanted: Wanted) -> Source:
     def typed(kept: Path) -> Stream | Frame | DeltaVersion:
         rows = source.open(kept)
         if isinstance(rows, DeltaVersion):
             require_plain_spark_types(rows.snapshot.delta.schema().to_json(), source.description)
         return with_typed_nulls(rows, wanted) if isinstance(rows, Stream) else rows
 
-    return replace(source, open=typed)
+    only = source.only
+    return replace(source, open=typed, only=only and (lambda parts: _typed(only(parts), wanted)))
 
 
 def _source(data: Any, wanted: Wanted, locate: Callable[[str], Location]) -> Source:

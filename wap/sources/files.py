@@ -61,11 +61,6 @@ def file_source(places: Sequence[Location], wanted: Wanted) -> Source:
     def read(chosen: Sequence[_File], kept: Path) -> Stream:
         return _read_all(chosen, wanted, kept)
 
-    def only(parts: Collection[Part]) -> Source:
-        chosen = [named[part] for part in parts]
-        content = digest(*sorted(map(_signature, chosen)))
-        return Source(description, content, partial(read, chosen), tuple(parts), only)
-
     for place in dict.fromkeys(places):
         if isinstance(place, Path):
             files |= {file.path.resolve(): file for file in _files_in(place, str(place), wanted)}
@@ -74,7 +69,17 @@ def file_source(places: Sequence[Location], wanted: Wanted) -> Source:
             weakref.finalize(read, shutil.rmtree, folder, ignore_errors=True)  # the copies last as long as the source
             files |= {file.name: file for file in _files_in(fetch(place, folder), str(place), wanted)}
     named = {Part(str(place), digest(_signature(file))): file for place, file in files.items()}
-    return only(list(named))
+    return _source_of(description, named, read, list(named))
+
+
+def _source_of(
+    description: str,
+    files: Mapping[Part, _File],
+    read: Callable[[Sequence[_File], Path], Stream],
+    parts: Collection[Part],
+) -> Source:
+    chosen, only = [files[part] for part in parts], partial(_source_of, description, files, read)
+    return Source(description, digest(*sorted(map(_signature, chosen))), partial(read, chosen), tuple(parts), only)
 
 
 def _signature(file: _File) -> tuple[str, str]:

@@ -1,6 +1,6 @@
 """The earlier batches that were made from a batch's files, or from the same place."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
@@ -20,11 +20,13 @@ class Kin:
 
     contained: frozenset[str]  # it has all of their parts
     same_place: frozenset[str]  # from its folder or Delta table, in a state that is no longer known
-    changed: frozenset[str]  # they had one of its files, with other bytes or among other files
+    changed: frozenset[str]  # they had its folder or one of its files, with other bytes
+    same_file: frozenset[str]  # those of them that had one of its files
     recovered: Sequence[Recovered]  # of itself or of any of these
 
     @classmethod
-    def of(cls, workspace: Workspace, batch: Batch) -> Self:
+    def of(cls, workspace: Workspace, batch: Batch, near: Collection[str] = ()) -> Self:
+        """`near` are the identities that its partitions have."""
         parts, paths = set(workspace.ledger.parts.of(batch.identity)), set(batch.provenance.paths)
         names = {part.name for part in parts}
         # One file under an id of its own is a new write, whatever it holds.
@@ -34,10 +36,15 @@ class Kin:
         contained = frozenset(identity for identity, own in related.items() if own <= parts)
         places = paths if batch.provenance.version is not None else paths - names
         same_place = frozenset(identity for identity, own in related.items() if {p.name for p in own} <= places)
-        changed = frozenset(identity for identity, own in related.items() if any(p.name in names for p in own))
+        changed = same_file = frozenset(
+            identity for identity, own in related.items() if any(p.name in names for p in own)
+        )
+        if paths - names and not (batch.provenance.left_out or batch.is_named):  # its folder may have been overwritten
+            others = workspace.ledger.batches.with_identities(near)
+            changed |= {other.identity for other in others if other.provenance.paths == batch.provenance.paths}
         known = {batch.identity, *(identity for identity, own in related.items() if own & parts)}
         logged = [each for each in workspace.ledger.recovered.all() if each.identity in known or each.batch == batch.id]
-        return cls(contained, same_place, changed, logged)
+        return cls(contained, same_place, changed, same_file, logged)
 
 
 def behind_results(

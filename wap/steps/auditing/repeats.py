@@ -97,7 +97,7 @@ class Repeats:
                 if is_related and common.is_no_chance and not self.workspace.contract.key:
                     return resending.shared_rows(self._describe(edition), common.shared, missing), True
             was_held = self._was_held(key) or (edition.batch, key) in self._held
-            if was_held and edition.identity in self._kin.changed and self._came_since(edition):
+            if was_held and edition.identity in self._kin.same_file and self._came_since(edition):
                 return resending.corrected_since(self._describe(edition)), False
         if missing < sent and self._has_unknown_rows(key):
             if self._kin.recovered and not missing:
@@ -192,7 +192,8 @@ class Repeats:
 
     @cached_property
     def _kin(self) -> Kin:
-        return Kin.of(self.workspace, self.batch)
+        near = {edition.identity for lineage in self.lineages.values() for edition in lineage.since_replacement}
+        return Kin.of(self.workspace, self.batch, near)
 
     @cached_property
     def _held(self) -> set[tuple[str, PartitionKey]]:

@@ -68,7 +68,7 @@ def write_rows(workspace: Workspace, data: Any, sending: Sending) -> Batch:
     wanted = replace(wanted_columns(workspace, table), holds_strays=sending.holds_strays)
     source = open_source(data, wanted, workspace.layout.locate)
     workspace.require_publishable(table)
-    if mode.adds and source.parts:
+    if (files := len(source.parts)) and mode.adds:
         is_one_file = [part.name for part in parts_of(workspace, source, ())] == list(sending.provenance.paths)[:1]
         whole = is_one_file or (sending.complete and mode is Mode.APPEND)
         source = Unread(workspace, source, mode, declared, named, whole).narrowed()
@@ -97,7 +97,7 @@ def write_rows(workspace: Workspace, data: Any, sending: Sending) -> Batch:
             raise NoRows(f"There are no rows in {source.description}.")
         version = source.table.version if source.table else None
         provenance = replace(sending.provenance, content=source.content, version=version, seconds=seconds)
-        provenance = noted(workspace, provenance, contents.shape)
+        provenance = noted(workspace, replace(provenance, left_out=files - len(source.parts)), contents.shape)
         provenance = recorded(workspace, id_, taken, workspace.intake, provenance)
     except BaseException:
         clear(folder)
