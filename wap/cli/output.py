@@ -26,7 +26,9 @@ def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def reported(report: "Report", nothing: str = "") -> Output:
-    return Output(report.to_json, lambda: str(report) if report.partitions else nothing, int(bool(report.held)))
+    return Output(
+        report.to_json, lambda: str(report) if report.partitions or report.adds else nothing, int(bool(report.held))
+    )
 
 
 def all_reported(reports: Sequence["Report"], nothing: str = "") -> Output:

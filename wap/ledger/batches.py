@@ -19,10 +19,12 @@ from wap.publication.retention import Retention
 from wap.sql.types import parse_type, type_name
 from wap.verdict.incident import Incident
 
+_BY_ID = batches.select().where(batches.c.table_name == sa.bindparam("table"), batches.c.id == sa.bindparam("id"))
+
 
 class Batches(Records):
     def find(self, id_: str) -> Batch | None:
-        return next(iter(self._newest(1, batches.c.id == id_)), None)
+        return next(map(_batch, self._select(_BY_ID, table=self._table, id=id_)), None)
 
     def with_identities(self, identities: Collection[str]) -> list[Batch]:
         """Returns the batches that have any of these identities, newest first."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
-from wap.batch.model import Batch, Mode
+from wap.batch.model import ADOPTED, Batch, Mode
 from wap.batch.partition import PartitionKey
 from wap.checks.resending import ledger_behind
-from wap.publication import Edition, Recovered
+from wap.publication import Recovered
 from wap.publication.lineage import Lineage
 from wap.steps.workspace import Workspace
 from wap.verdict.report import CheckResult
@@ -19,11 +20,13 @@ class Kin:
 
     contained: frozenset[str]  # it has all of their parts
     same_place: frozenset[str]  # from its folder or Delta table, in a state that is no longer known
-    changed: frozenset[str]  # they had one of its files, with other bytes or among other files
+    changed: frozenset[str]  # they had its folder or one of its files, with other bytes
+    same_file: frozenset[str]  # those of them that had one of its files
     recovered: Sequence[Recovered]  # of itself or of any of these
 
     @classmethod
-    def of(cls, workspace: Workspace, batch: Batch) -> Self:
+    def of(cls, workspace: Workspace, batch: Batch, near: Collection[str] = ()) -> Self:
+        """`near` are the identities that its partitions have."""
         parts, paths = set(workspace.ledger.parts.of(batch.identity)), set(batch.provenance.paths)
         names = {part.name for part in parts}
         # One file under an id of its own is a new write, whatever it holds.
@@ -33,30 +36,34 @@ class Kin:
         contained = frozenset(identity for identity, own in related.items() if own <= parts)
         places = paths if batch.provenance.version is not None else paths - names
         same_place = frozenset(identity for identity, own in related.items() if {p.name for p in own} <= places)
-        changed = frozenset(identity for identity, own in related.items() if any(p.name in names for p in own))
+        changed = same_file = frozenset(
+            identity for identity, own in related.items() if any(p.name in names for p in own)
+        )
+        if paths - names and not (batch.provenance.left_out or batch.is_named):  # its folder may have been overwritten
+            others = workspace.ledger.batches.with_identities(near)
+            changed |= {other.identity for other in others if other.provenance.paths == batch.provenance.paths}
         known = {batch.identity, *(identity for identity, own in related.items() if own & parts)}
         logged = [each for each in workspace.ledger.recovered.all() if each.identity in known or each.batch == batch.id]
-        return cls(contained, same_place, changed, logged)
+        return cls(contained, same_place, changed, same_file, logged)
 
 
 def behind_results(
-    workspace: Workspace, batch: Batch, lineages: Mapping[PartitionKey, Lineage], keys: Collection[PartitionKey]
+    workspace: Workspace, batch: Batch, lineages: Mapping[PartitionKey, Lineage]
 ) -> dict[PartitionKey, CheckResult]:
-    """Holds a replacement or a merge that may be older than a publication which only the table's log knows."""
-    if batch.mode not in (Mode.REPLACE, Mode.MERGE) or not (logged := workspace.ledger.recovered.all()):
+    """Holds a batch that may be older than a publication which only the table's log knows."""
+    if batch.mode is Mode.RECHECK or not (logged := workspace.ledger.recovered.all()):
         return {}
-    since = batch.sent_at if batch.mode is Mode.REPLACE else batch.written_at or batch.sent_at
+    since, written_at, later = batch.sent_at, batch.written_at or batch.sent_at, []
     if batch.mode is Mode.MERGE:
-        since = min([since, *(each.at for each in Kin.of(workspace, batch).recovered)])
-    newer = [each.batch for each in logged if each.at > since and each.identity != batch.identity and _has_rows(each)]
-    found = {}
-    for key in keys:
-        # A merge that only the log has is staged anew, and so would also pass for newer than the ledger's own.
-        between = (each for each in lineages[key].editions if since < each.at < (batch.written_at or since))
-        if later := [*newer, *(each.batch for each in between if _has_rows(each))]:
-            found[key] = ledger_behind(later[-1])
-    return found
+        since = min([written_at, *(each.at for each in Kin.of(workspace, batch).recovered)])
+        # One that only the log has is staged anew, and would pass for newer than those that the ledger has had since.
+        known = workspace.ledger.batches.recent(None) if since < written_at else []
+        later = [each.id for each in known if _came_between(each, since, written_at)]
+    outranking = (Mode.REPLACE,) if batch.mode is Mode.APPEND else (Mode.REPLACE, Mode.APPEND, Mode.MERGE)
+    later += [e.batch for e in logged if e.at > since and e.identity != batch.identity and e.mode in outranking]
+    doubtful = (key for key, lineage in lineages.items() if batch.mode is Mode.MERGE or lineage.has_unknown_rows)
+    return dict.fromkeys(doubtful, ledger_behind(later[-1])) if later else {}
 
 
-def _has_rows(publication: Recovered | Edition) -> bool:
-    return publication.mode in (Mode.REPLACE, Mode.APPEND, Mode.MERGE)
+def _came_between(batch: Batch, first: datetime, last: datetime) -> bool:
+    return batch.rows > 0 and batch.folder != ADOPTED and first < (batch.written_at or batch.sent_at) < last
