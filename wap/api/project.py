@@ -27,6 +27,7 @@ from wap.steps.publishing import gc, override, publish
 from wap.steps.reading import questionnaires
 from wap.steps.workspace import Workspace
 from wap.steps.writing import write
+from wap.steps.writing.provenance import provenance_of
 from wap.verdict.report import Report
 
 if TYPE_CHECKING:
@@ -108,7 +109,9 @@ class Project:
         for workspace in workspaces:
             validate.validate(workspace, parameters or {}, on_engine=True)
             write.require_sendable(workspace, sending)
-        members = group.bind([(each, write.write(each, data[each.table], sending)) for each in workspaces])
+        tables = [each.table for each in workspaces]
+        made = [(each, provenance_of(each, data[each.table], None, None, tables)) for each in workspaces]
+        members = group.bind([(w, write.write(w, data[w.table], replace(sending, provenance=p))) for w, p in made])
         requests = [publish.Request(own, batch, audit.audit(own, batch, parameters or {})) for own, batch in members]
         with announce(lambda: workspaces):
             return unless_held(_settled(workspaces, data, publish.publish_together(requests, None)))

@@ -3,6 +3,7 @@
 from wap.ledger.audits import Audits
 from wap.ledger.batches import Batches
 from wap.ledger.budgets import Budgets
+from wap.ledger.columns import Columns
 from wap.ledger.database import Database
 from wap.ledger.decisions import Decisions
 from wap.ledger.editions import Editions
@@ -30,6 +31,7 @@ class Ledger:
         self.parts = Parts(database, table)
         self.shapes = Shapes(database, table)
         self.cleanings = Cleanings(database, table)
+        self.columns = Columns(database, table)
         self.audits = Audits(database, table)
         self.budgets = Budgets(database, table)
         self.profiles = AuditProfiles(database, table)

@@ -12,8 +12,6 @@ import pyarrow as pa
 from wap.batch.model import Batch, Mode, Rows, StagedRows, Subject
 from wap.batch.partition import PartitionKey
 from wap.checks.fit import emptied, partition_results, schema_results
-from wap.contract.model import Contract
-from wap.lake.demands import columns_to_send
 from wap.lake.snapshot import Snapshot
 from wap.lake.staging import seal
 from wap.location import Location
@@ -31,6 +29,7 @@ from wap.steps.auditing.examine import Examination, Results, plan_examinations
 from wap.steps.auditing.excuses import excused
 from wap.steps.auditing.join import Joining
 from wap.steps.auditing.profile import Profiler
+from wap.steps.auditing.required import required_columns
 from wap.steps.budgeting.ration import Ration
 from wap.steps.workspace import Workspace
 from wap.verdict.audit import Plan
@@ -69,7 +68,7 @@ class Judgement:
 
 
 def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgement:
-    contract, keys = workspace.terms.contract, contents.keys
+    keys = contents.keys
     plan = plan_examinations(workspace, contents, occasion.now, occasion.parameters, occasion.batch)
     uncast = plan.casts.with_samples(plan.casts.run(keys)[0]) if plan.casts else {}
     spelt = plan.spelling.with_samples(plan.spelling.run(keys)[0])
@@ -94,7 +93,7 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
     moving = occasion.joining.moving if occasion.joining else ()
     left = {key: gate.scanner.rows.rows(key) if quarantined[key] or key in moving else 0 for key in keys}
     sent = {key: rows[key] - quarantined[key] or left[key] for key in keys}
-    fit = fit_results(contract, contents.staged.schema, contents.declared, sent, occasion.table, occasion.replaced)
+    fit = fit_results(workspace, contents.staged.schema, contents.declared, sent, occasion.table, occasion.replaced)
     plans, joins = (joined.plans, joined.results) if joined else ({}, {})
     if joined and plans and occasion.joining:
         set_aside |= _past_setting_aside(plan.quarantine.of(joined.candidate), occasion.joining.unaudited(), set_aside)
@@ -166,14 +165,14 @@ def judge_anomalies(
 
 
 def fit_results(
-    contract: Contract,
+    workspace: Workspace,
     schema: pa.Schema,
     declared: Collection[PartitionKey],
     rows: Mapping[PartitionKey, int],
     table: Snapshot | None,
     replaced: Mapping[PartitionKey, int],
 ) -> dict[PartitionKey, list[CheckResult]]:
-    columns = schema_results(schema, contract, columns_to_send(table, schema))
+    columns = schema_results(schema, workspace.terms.contract, required_columns(workspace, table, schema))
     return {
         key: columns + partition_results(key, count, replaced.get(key, 0), declared=key in declared)
         for key, count in rows.items()

@@ -17,6 +17,7 @@ from wap.steps.auditing.candidates import audit_of, rollback_folder, swap_of
 from wap.steps.auditing.judge import fit_results
 from wap.steps.auditing.present import rows_present
 from wap.steps.auditing.reach import is_reach_unchanged
+from wap.steps.auditing.references import references_have_changed
 from wap.steps.auditing.replacing import guarded
 from wap.steps.publishing.compare import changed_since
 from wap.steps.publishing.reconcile import Standing, catch_up, record_outcome
@@ -46,6 +47,9 @@ def finish(workspace: Workspace, publication: Publication, audits: Collection[Au
     ]
     # Once one of a group is fenced off, the others would only replace signalled rows with unsignalled ones.
     hopeful, rejection = len(members) == 1 or all(member.is_hopeful() for member in members), None
+    if not audits:  # it was interrupted, and the tables that it refers to have had time to change
+        own_tables = {member.workspace.table for member in members}
+        hopeful &= not any(m.audit and references_have_changed(m.workspace, m.audit, but=own_tables) for m in members)
     for member in members:
         try:
             hopeful &= member.carry_out(hopeful)
@@ -77,7 +81,7 @@ def still_stands(
     else:
         replaced = rows_present(workspace, table, guarded(workspace.contract, batch, passed), signals)
     passed = {key: rows for key, rows in passed.items() if rows or not audit.partitions[key].bundle}  # else emptied
-    results = fit_results(workspace.contract, batch.schema, batch.declared, passed, table, replaced)
+    results = fit_results(workspace, batch.schema, batch.declared, passed, table, replaced)
     return not any(result.holds for found in results.values() for result in found)
 
 

@@ -17,6 +17,7 @@ from wap.steps.auditing.audit import current_audit, is_current, report_on
 from wap.steps.auditing.candidates import new_files
 from wap.steps.auditing.group import group_of
 from wap.steps.auditing.present import rows_present
+from wap.steps.auditing.references import references_have_changed
 from wap.steps.auditing.replacing import close_replaced
 from wap.steps.publishing.commit import caught_up_and_finished, finish, still_stands
 from wap.steps.publishing.mirror import mirror_signals
@@ -28,6 +29,7 @@ from wap.verdict.audit import Audit
 from wap.verdict.report import Report
 
 log = logging.getLogger(__name__)
+_REFERENCE_ATTEMPTS = 3  # a table that changes during every audit must not keep those that refer to it from publishing
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def publish_together(requests: Sequence[Request], decision: Decision | None) -> 
     """Of several requests, none is published while any has a partition held."""
     own: set[str] = set()
     seen = {request.batch.table: request.audit for request in requests}
-    for _ in range(ATTEMPTS):
+    for attempt in range(ATTEMPTS):
         requests = [request if not request.batch.group else _refreshed(request) for request in requests]
         for request in requests:
             _require_no_new_failure(request, seen[request.batch.table])
@@ -76,7 +78,8 @@ def publish_together(requests: Sequence[Request], decision: Decision | None) -> 
             raise _rest_of_group_is_held(blocking[0])
         if blocking or not (ready := [each for each in outlooks if each.keys]):
             return [_report(each, blocking) for each in outlooks]
-        if not all(map(_is_current, ready)):
+        watched = [each.request for each in ready if attempt < _REFERENCE_ATTEMPTS]
+        if not all(map(_is_current, ready)) or any(references_have_changed(r.workspace, r.audit) for r in watched):
             requests = [replace(r, audit=audit_again(r.workspace, r.batch, r.audit.parameters)) for r in requests]
             continue
         group, workspace = uuid.uuid4().hex if len(ready) > 1 else None, ready[0].request.workspace

@@ -20,6 +20,7 @@ from wap.steps.arguments import length_of, require_count
 from wap.steps.auditing.present import unsignalled
 from wap.steps.publishing.reconcile import catch_up
 from wap.steps.reading.stand_ins import stand_in
+from wap.steps.watching.withdrawing import require_not_stale
 from wap.steps.workspace import Workspace
 from wap.steps.writing.readings import note_read
 
@@ -57,6 +58,7 @@ def signalled(
         return snapshot, [last_good]
     found = [signal for key, signal in signals.items() if selection.covers(key)]
     if selection.allowed:
+        require_not_stale(workspace, selection)
         held = {incident.key for incident in workspace.ledger.incidents.held()}
         known = {*selection.absent_from(signals), *unsignalled(workspace, standing), *held}
         for key in in_order(key for key in known if selection.covers(key) and key not in signals):

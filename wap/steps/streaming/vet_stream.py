@@ -10,9 +10,9 @@ from wap.batch.model import Mode
 from wap.batch.partition import Selection
 from wap.checks.fit import schema_results
 from wap.errors import UsageError
-from wap.lake.demands import columns_to_send
 from wap.sources import open_source
 from wap.sql.types import find_field
+from wap.steps.auditing.required import required_columns
 from wap.steps.streaming.stream import Feed
 from wap.steps.streaming.watermark import event_field
 from wap.steps.validate import validate
@@ -41,7 +41,7 @@ def vet_stream(workspace: Workspace, feed: Feed, no_rows: Any) -> None:
         raise UsageError(f"The stream has no column {lacking[0]}, which the table is partitioned by. Add it.")
     columns = plan_columns(sent, wanted, Selection({}), {})
     schema = pa.schema([(column.name, column.type) for column in columns])
-    for result in schema_results(schema, contract, columns_to_send(table, schema)):
+    for result in schema_results(schema, contract, required_columns(workspace, table, schema)):
         if result.holds:
             raise UsageError(f"Every micro-batch would be held: {result.message}. Mend the job or the contract.")
     if feed.event_time:
