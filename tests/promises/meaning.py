@@ -67,7 +67,7 @@ class Meaning:
     def _replace(self, partitions, delivery, key, order):
         """A replacement speaks for its whole day, or else its partition, unless a newer one has."""
         day = {each for each in (*partitions, *self.keys(delivery)) if each[0] == key[0]} if self._whole_days else {key}
-        if any(partitions[each].replaced_at > order for each in day & partitions.keys()):
+        if any(partitions[each].replaced_at >= order for each in day & partitions.keys()):
             return set()
         touched = set()
         for each in day:

@@ -5,6 +5,7 @@ nothing that is plainly fine. For a long run: python -m tests.promises.sender --
 """
 
 import argparse
+import gc
 import json
 import logging
 import random
@@ -12,6 +13,7 @@ import sys
 import tempfile
 import traceback
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count, product
 from pathlib import Path
@@ -48,6 +50,7 @@ class Sender:
     def __init__(self, play, monkeypatch, seed):
         self._play, self._random, self._numbers = play, random.Random(seed), count(1)
         self._world, self._faults = WORLDS[seed % len(WORLDS)], Faults(monkeypatch)
+        self._suffix = ".csv" if seed % 4 == 1 else ".parquet"
         self._mode, self._is_strict = self._world["mode"], True
         moves = self._mode == "merge" and self._world.get("key_scope") != "partition"
         self.meaning = Meaning(self._world["partition_by"], moves=moves, whole_days="replace_by" in self._world)
@@ -129,7 +132,7 @@ class Sender:
             raise NothingToDo
         source = self._play.root / self._random.choice(files).name
         with pytest.raises(wap.UsageError, match="very same bytes"):
-            self._table.run(self._play.file(f"copy{next(self._numbers)}.csv", source.read_bytes()))
+            self._table.run(self._play.file(f"copy{next(self._numbers)}{self._suffix}", source.read_bytes()))
         self._settle([], [])
 
     def write(self):
@@ -155,7 +158,7 @@ class Sender:
     def grow_folder(self):
         if len(self._folder) > 4:
             self._folder, self._folder_name = [], f"in{next(self._numbers)}"
-        name = f"{self._folder_name}/{next(self._numbers)}.csv"
+        name = f"{self._folder_name}/{next(self._numbers)}{self._suffix}"
         is_settled = all(self._is_in(each, key) for each in self._folder for key in self.meaning.keys(each))
         self._folder.append(delivery := self._deliver(self._new_sales(), "folder", name))
         self._run_folder(is_fine=is_settled and self._is_fine(delivery) and not self._mishaps)
@@ -170,7 +173,7 @@ class Sender:
         day = self._random.choice(DAYS)
         if not (sales := [sale for sale in sales_in(self.meaning.partitions) if sale.day == day][1:]):
             raise NothingToDo
-        delivery = Delivery(f"day{next(self._numbers)}.csv", "replace", sales, "named")
+        delivery = Delivery(f"day{next(self._numbers)}{self._suffix}", "replace", sales, "named")
         self._save(delivery)
         self._run(delivery)
 
@@ -237,7 +240,8 @@ class Sender:
     def read(self):
         if not self._signals:
             raise NothingToDo
-        found = sorted(Sale(**row) for row in self._table.read().to_pylist())
+        with ThreadPoolExecutor(1) as consumer:  # what this thread reads counts as an input of what it next writes
+            found = sorted(Sale(**row) for row in consumer.submit(self._table.read).result().to_pylist())
         meant = sales_in({key: self.meaning.at(key) for key in self._signals})
         assert found == meant, "what is read is not what was meant"
 
@@ -405,14 +409,15 @@ class Sender:
         return list(sales.values())
 
     def _deliver(self, sales, form, name=None):
-        self._save(delivery := Delivery(name or f"{next(self._numbers)}.csv", self._mode, sales, form))
+        self._save(delivery := Delivery(name or f"{next(self._numbers)}{self._suffix}", self._mode, sales, form))
         self._deliveries += [delivery] if form != "folder" else []
         return delivery
 
     def _save(self, delivery):
-        self._play.file(
-            delivery.name, "".join(",".join(map(str, row)) + "\n" for row in [Sale._fields, *delivery.sales])
-        )
+        lines = (",".join(map(str, row)) + "\n" for row in [Sale._fields, *delivery.sales])
+        path = self._play.file(delivery.name, "".join(lines))
+        if self._suffix == ".parquet":
+            pq.write_table(pa.Table.from_pylist([sale._asdict() for sale in delivery.sales]), path)
 
     def _is_clean(self, delivery):
         return all(sale.amount > 0 for sale in delivery.sales)
@@ -520,6 +525,8 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     options, tally, failed = parser.parse_args(), Counter(), []
     logging.disable(logging.WARNING)
+    gc.freeze()
+    gc.set_threshold(20_000)
     for done, seed in enumerate(range(options.first_seed, options.first_seed + options.steps // _STORY_STEPS), 1):
         with tempfile.TemporaryDirectory() as folder:
             try:

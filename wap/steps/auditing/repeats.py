@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 from wap.batch.model import Batch, Mode, StagedRows
 from wap.batch.partition import PartitionKey
@@ -89,11 +90,11 @@ class Repeats:
             is_related = self._is_related(key, edition)
             if missing < sent and (is_related or not missing):
                 common = overlap(self.workspace, self.kept, key, self._rows_of(edition))
-                if common.shared == sent == rows and not self._was_held(key):
-                    if self._was_held_elsewhere(edition):  # its file has been corrected, and is sent again whole
-                        return resending.already_there(sent), True
-                    if not batch.is_named:
-                        return resending.same_rows(self._describe(edition), sent), False
+                is_same = common.shared == sent == rows
+                if is_same and self._was_held_elsewhere(edition) and not self._was_held(key):
+                    return resending.already_there(sent), True  # its file was corrected, and is sent again whole
+                if is_same and not batch.is_named:
+                    return resending.same_rows(self._describe(edition), sent), False
                 if is_related and common.is_no_chance and not self.workspace.contract.key:
                     return resending.shared_rows(self._describe(edition), common.shared, missing), True
             was_held = self._was_held(key) or (edition.batch, key) in self._held
@@ -158,8 +159,13 @@ class Repeats:
         """Tells whether one of the two batches may be a correction, or a longer copy, of the other."""
         if self.batch.is_named:
             return self._came_since(edition) and (self._was_held(key) or edition.mode is Mode.REPLACE)
-        was_held = (edition.repairs or edition.batch) in self._held_batches
-        return was_held or self._came_since(edition) or edition.identity in self._kin.changed | self._kin.same_place
+        if self._came_since(edition) or edition.identity in self._kin.changed | self._kin.same_place:
+            return True
+        files = {tuple(self.batch.provenance.paths), self._paths(edition.batch)} if self._held_files else set()
+        return (edition.repairs or edition.batch) in self._held_batches or not files.isdisjoint(self._held_files)
+
+    def _paths(self, batch: str) -> tuple[str, ...]:
+        return tuple(self.workspace.batch(batch).provenance.paths)
 
     def _came_since(self, edition: Edition) -> bool:
         return self.batch.written_at is not None and edition.at > self.batch.written_at
@@ -201,4 +207,10 @@ class Repeats:
 
     @cached_property
     def _held_batches(self) -> set[str]:
-        return {batch for batch, _ in self._held}
+        return {batch for batch, _ in self._held if batch}
+
+    @cached_property
+    def _held_files(self) -> set[tuple[str, ...]]:
+        """The files that have been held in these partitions. What comes from one later may be its correction."""
+        batches = (self.workspace.batch(id_) for id_ in self._held_batches)
+        return {tuple(each.provenance.paths) for each in batches if any(Path(p).suffix for p in each.provenance.paths)}
