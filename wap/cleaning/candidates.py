@@ -40,7 +40,8 @@ def _may_change(findings: Findings, name: str) -> bool:
 def _readings(findings: Findings, series: Series, errors: Errors) -> Iterator[Operation]:
     names = list(findings.profile.sample.columns)
     for into in sorted({error.by[0] for error in errors.values() if error.kind is Kind.MISPLACED}):
-        if names.index(into) > names.index(series.name) and _may_change(findings, into):
+        exposes = series.hidden and not findings.contract.is_sensitive(into)
+        if names.index(into) > names.index(series.name) and _may_change(findings, into) and not exposes:
             yield Split(column=series.name, into=into)
     if series.hidden:
         return

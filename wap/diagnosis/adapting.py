@@ -44,6 +44,8 @@ def _names(case: Case) -> Iterator[_Part]:
     for each in found:
         doubt = f"{each.sent} may not be {each.old}: {each.against[0]}" if each.against else None
         advice = f"{doubt}. If it is, begin the contract's recipe with that rename" if each.is_a_guess else None
+        if contract.is_sensitive(each.sent) and not contract.is_sensitive(each.old):
+            advice = f"{each.sent} is sensitive, and {each.old} is not. List {each.old} under sensitive"
         slight = f"only its profile says that {each.sent} is {each.old}" if each.is_by_profile else None
         yield _Part(Rename(column=each.sent, to=each.old), objection=advice, caution=doubt or slight)
     needed = {name.lower() for name in (*contract.columns, *contract.key)}

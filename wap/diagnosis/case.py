@@ -14,6 +14,7 @@ from wap.recipe import Recipe
 from wap.sql.types import find_field
 from wap.sql.user_sql import columns_read, parse_condition
 from wap.verdict.report import HIDDEN, CheckResult, Status
+from wap.verdict.secrets import Secrets
 from wap.verdict.words import counted, shown
 
 # What is taken off a suspicion's weight, by how the audit points at its column.
@@ -59,6 +60,7 @@ class Case:
     held: Sample | None  # None where it has no rows, or its rows can tell nothing
     neighbours: Sequence[Sample] = ()  # normal partitions, the nearest first
     past_repeats: Callable[[], bool] = lambda: False  # whether any partition on record has equal rows
+    secrets: Secrets = field(default_factory=Secrets)
     _yardsticks: dict[str, Yardstick] = field(default_factory=dict)
 
     @property
@@ -106,7 +108,7 @@ class Case:
         return min((0 if check.holds else _WARNED for check in found), default=UNNAMED)
 
     def show(self, name: str, value: object) -> str:
-        if name in self.hidden:
+        if name in self.hidden or self.secrets.is_stray(name, value):
             return HIDDEN
         return f"{value:,.12g}" if isinstance(value, float) else shown(value)
 

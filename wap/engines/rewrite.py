@@ -2,7 +2,9 @@
 
 import logging
 import re
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 import pyarrow as pa
 from py4j.protocol import Py4JError
@@ -18,6 +20,7 @@ from wap.errors import QueryError, ServiceError, Unsupported
 from wap.lake.committer import FENCE, Rejected, user_metadata
 from wap.lake.demands import computed_columns
 from wap.lake.snapshot import Snapshot
+from wap.lake.statistics import logs_secrets, needing_statistics
 from wap.location import Location, ObjectPath
 from wap.publication import Publication, Swap
 from wap.sql.text import quote_all
@@ -25,6 +28,8 @@ from wap.sql.types import find_field
 
 log = logging.getLogger(__name__)
 _LOG_STORES = ("spark.delta.logStore.s3a.impl", "spark.delta.logStore.class")
+_COLLECT_STATISTICS = "spark.databricks.delta.stats.collect"
+_SETTING = threading.Lock()  # threads share the session, and none may turn statistics on under another
 _MOVED = "the partition changed after its audit"
 _REFUSAL = re.compile(r"DELTA_(VIOLATE\w+|NOT_NULL\w+|EXCEED\w+|CANNOT_MODIFY_APPEND_ONLY|IDENTITY\w+|INVALID_CHAR\w+)")
 
@@ -45,6 +50,12 @@ class RewriteCommitter:
         assert table is not None, "a new table is linked"
         log.info("Writing %d partitions with Spark", len(publication.keys))
         rows = swap.rows
+        if logs_secrets(table, swap.sensitive) and (feature := needing_statistics(table)):
+            raise Rejected(
+                f"The table at {self._location} has {feature}, for which Spark must log statistics, and those would "
+                f"have values of {', '.join(swap.sensitive)}. Nothing was published. Set the table's property "
+                "delta.dataSkippingStatsColumns to columns that are not sensitive, and send the rows again."
+            )
         with spark_errors():
             if any(rows.files.values()):
                 frame = read(self._session, rows.relation(publication.keys)).select(*quote_all(rows.schema.names))
@@ -55,13 +66,25 @@ class RewriteCommitter:
             writer = writer.mode("overwrite").option("overwriteSchema", True).partitionBy(*rows.partition_by)
         elif swap.replaced:
             writer = writer.mode("overwrite").option("replaceWhere", _naming(swap.replaced, table.schema))
-        self._save(writer.option("mergeSchema", any(find_field(table.schema, name) is None for name in frame.columns)))
+        writer = writer.option("mergeSchema", any(find_field(table.schema, name) is None for name in frame.columns))
+        with self._without_statistics() if logs_secrets(table, swap.sensitive) else nullcontext():
+            self._save(writer)
 
     def fence(self, table: Snapshot | None, publication: Publication) -> None:
         assert table is not None
         with spark_errors():
             writer = self._tagged(self._no_rows(table), publication, FENCE)
         self._save(writer)
+
+    @contextmanager
+    def _without_statistics(self) -> Iterator[None]:
+        """Delta has no option that leaves one column out of a write's statistics, so the session collects none."""
+        with _SETTING:
+            self._session.conf.set(_COLLECT_STATISTICS, "false")
+            try:
+                yield
+            finally:
+                self._session.conf.unset(_COLLECT_STATISTICS)
 
     def _no_rows(self, table: Snapshot) -> DataFrame:
         return read(self._session, table.relation()).drop(*computed_columns(table)).where("FALSE")

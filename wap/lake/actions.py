@@ -39,6 +39,11 @@ def commit_info(tags: Mapping[str, str]) -> Action:
     return {"commitInfo": {"timestamp": _now(), "engineInfo": "wap", **operation, **own}}
 
 
+def statistics_info() -> Action:
+    operation = {"operation": "COMPUTE STATS", "operationParameters": {}, "isBlindAppend": False}
+    return {"commitInfo": {"timestamp": _now(), "engineInfo": "wap", **operation}}
+
+
 def transaction(writer: str, number: int) -> Action:
     return {"txn": {"appId": writer, "version": number, "lastUpdated": _now()}}
 

@@ -1,17 +1,19 @@
-"""What an audit of a growing partition leaves for the next. It has values in it, so it lies in the batch's folder."""
+"""What an audit of a growing partition leaves for the next: its metrics' states, and data files of sampled rows."""
 
 import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from wap.batch.model import DataFile
 from wap.lake.storage import store
 from wap.location import Location
 
+CARRIED = "_carried"  # inside an audit's folder
 _FILE = "carried.arrows"
-_EDITION = 1  # raise it when a state or a draw changes its meaning
+_EDITION = 2  # raise it when a state or a draw changes its meaning
 _LONGEST_TAIL = 512  # files; a state that is further behind is measured afresh
 
 
@@ -52,7 +54,8 @@ class Carried:
         samples = {str(int(text)): each for text, each in self.samples.items() if each.rows >= reach}
         oldest = min([self.rows, *(each.rows for each in tallies.values()), *(each.rows for each in samples.values())])
         cells = {f"{name}/{i}": [value] for name, each in tallies.items() for i, value in enumerate(each.state)}
-        cells |= {name: [_packed(each.sample)] for name, each in samples.items()}
+        for name, each in samples.items():
+            store(folder).create(_sample_file(folder, name), _as_parquet(each.sample))
         told = {
             "basis": [_EDITION, schema, self.rows],
             "tail": [[str(f.path).removeprefix(f"{staging}/"), f.size, f.rows] for f in self.since(oldest)],
@@ -73,15 +76,31 @@ class Carried:
         whole = store(staging).sizes([file.path for file in tail]) == [file.size for file in tail]
         if told["basis"] != [_EDITION, schema, rows] or not whole:
             return None
+        try:
+            drawn = {name: _from_parquet(store(folder).read(_sample_file(folder, name))) for name in told["samples"]}
+        except (pa.ArrowInvalid, OSError):
+            return None
         values = {name: column[0] for name, column in cells.to_pydict().items()}
         tallies = {
             name: Tally(covered, tuple(values[f"{name}/{i}"] for i in range(parts)))
             for name, (covered, parts) in told["tallies"].items()
         }
-        samples = {
-            name == "1": Drawn(n, halvings, _unpacked(values[name])) for name, (n, halvings) in told["samples"].items()
-        }
+        samples = {name == "1": Drawn(n, halvings, drawn[name]) for name, (n, halvings) in told["samples"].items()}
         return cls(rows, tail, tallies, samples)
+
+
+def _sample_file(folder: Location, name: str) -> Location:
+    return folder / f"sample-{name}.parquet"
+
+
+def _as_parquet(rows: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(rows, sink, compression="zstd", use_dictionary=False, write_statistics=False)
+    return bytes(sink.getvalue())
+
+
+def _from_parquet(content: bytes | None) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(content or b"")).read(use_threads=False)
 
 
 def _packed(table: pa.Table) -> bytes:

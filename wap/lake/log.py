@@ -27,8 +27,11 @@ def read_commit(table: Location, version: int) -> list[Action] | None:
 
 def write_commit(table: Location, version: int, commit: list[Action]) -> bool:
     """Atomic, and False where another writer has taken the version."""
-    lines = (json.dumps(action, separators=(",", ":")) + "\n" for action in commit)
-    return store(table).create(commit_path(table, version), "".join(lines).encode())
+    return store(table).create(commit_path(table, version), encoded(commit))
+
+
+def encoded(commit: list[Action]) -> bytes:
+    return "".join(json.dumps(action, separators=(",", ":")) + "\n" for action in commit).encode()
 
 
 def of_kind(commit: list[Action], kind: str) -> list[Action]:

@@ -2,9 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import date, datetime, timedelta
 from itertools import chain, count, groupby, pairwise
 from operator import itemgetter
 from typing import Any
@@ -12,30 +11,27 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyarrow import types as kinds
 
 from wap.batch.model import DataFile
 from wap.batch.partition import MAX_PARTITIONS, PartitionKey, in_order, too_many_partitions
 from wap.errors import NoPartition
 from wap.lake.storage import store
 from wap.location import Location
-from wap.sql.types import is_time
 
 _FILE_BYTES = 256 * 2**20
 _ROW_GROUP_BYTES = 32 * 2**20  # in memory; also the unit in which an engine shares out a scan
 _INDEXED_COLUMNS = 32  # Delta's own default
-_LONGEST_BOUND = 64  # characters; longer text would bloat the log
 
 
 def find_files(
     folder: Location, schema: pa.Schema, partition_by: Sequence[str]
 ) -> dict[PartitionKey, tuple[DataFile, ...]]:
     found: dict[PartitionKey, list[DataFile]] = defaultdict(list)
-    indexed = {field.name: field.type for field in list(schema)[:_INDEXED_COLUMNS] if field.name not in partition_by}
+    indexed = indexed_columns(schema, partition_by)
     for path, size in data_files(folder):
         with open_file(path) as file:
             if rows := file.metadata.num_rows:
-                stats = json.dumps(_statistics(file.metadata, indexed))
+                stats = json.dumps(counts_of(file.metadata, indexed))
                 found[_key(file, schema, partition_by)].append(DataFile(path, size, rows, stats))
         if len(found) > MAX_PARTITIONS:
             raise too_many_partitions(partition_by)
@@ -117,33 +113,23 @@ def _key(file: pq.ParquetFile, schema: pa.Schema, partition_by: Sequence[str]) -
         ) from None
 
 
-def _statistics(metadata: pq.FileMetaData, indexed: dict[str, pa.DataType]) -> dict[str, Any]:
-    stats: dict[str, Any] = {"numRecords": metadata.num_rows, "minValues": {}, "maxValues": {}, "nullCount": {}}
-    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-    for position in range(metadata.num_columns):
-        column = metadata.schema.column(position)
-        if column.path != column.name or (type_ := indexed.get(column.name)) is None:
-            continue
-        parts = [group.column(position).statistics for group in groups]
-        if all(part is not None and part.has_null_count for part in parts):
-            stats["nullCount"][column.name] = sum(part.null_count for part in parts)
-            if bounds := _bounds([part for part in parts if part.num_values], type_):
-                stats["minValues"][column.name], stats["maxValues"][column.name] = bounds
-    return stats
+def indexed_columns(schema: pa.Schema, partition_by: Sequence[str]) -> dict[str, pa.DataType]:
+    """Returns the columns that a Delta log has statistics for."""
+    return {field.name: field.type for field in list(schema)[:_INDEXED_COLUMNS] if field.name not in partition_by}
 
 
-def _bounds(parts: list[pq.Statistics], type_: pa.DataType) -> tuple[Any, Any] | None:
-    # Floats get none: Parquet's leave NaN out, and a reader would skip a file that holds one.
-    bounded = kinds.is_integer(type_) or kinds.is_string(type_) or is_time(type_)
-    if not bounded or not parts or not all(part.has_min_max for part in parts):
-        return None
-    try:
-        low, high = min(part.min for part in parts), max(part.max for part in parts)
-        if isinstance(low, datetime):  # Delta's are in milliseconds, so the upper one is rounded up
-            spelt = (bound.isoformat(timespec="milliseconds") for bound in (low, high + timedelta(microseconds=999)))
-            low, high = (text.replace("+00:00", "Z") for text in spelt)
-    except (OverflowError, ValueError):
-        return None
-    if isinstance(low, date):
-        return low.isoformat(), high.isoformat()
-    return None if isinstance(low, str) and max(len(low), len(high)) > _LONGEST_BOUND else (low, high)
+def column_statistics(footer: pq.FileMetaData, names: Container[str]) -> Iterator[tuple[str, list[pq.Statistics]]]:
+    """Yields the statistics of each row group, for those of these columns that are plain and have them in all."""
+    groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
+    for position in range(footer.num_columns):
+        column = footer.schema.column(position)
+        if column.path == column.name and column.name in names:
+            parts = [group.column(position).statistics for group in groups]
+            if all(part is not None and part.has_null_count for part in parts):
+                yield column.name, parts
+
+
+def counts_of(footer: pq.FileMetaData, names: Container[str]) -> dict[str, Any]:
+    """Returns the part of Delta's statistics that tells no value. A staged file's log has nothing more."""
+    nulls = {name: sum(part.null_count for part in parts) for name, parts in column_statistics(footer, names)}
+    return {"numRecords": footer.num_rows, "nullCount": nulls}

@@ -22,7 +22,7 @@ def pruned(table: Snapshot, ranges: Mapping[str, tuple[Any, Any]]) -> Snapshot:
     """For reading only. Spark reads the log for itself, so a query must state the ranges too."""
     adds = table.adds
     for name, (low, high) in ranges.items():
-        least, most = (_bounds(adds, end, table.logged_names.get(name, name)) for end in ("min", "max"))
+        least, most = (bounds_of(adds, end, table.logged_names.get(name, name)) for end in ("min", "max"))
         if least is None or most is None:
             continue
         below = pc.less(most, pa.scalar(low, most.type))
@@ -40,7 +40,8 @@ def pruned(table: Snapshot, ranges: Mapping[str, tuple[Any, Any]]) -> Snapshot:
     return narrowed
 
 
-def _bounds(adds: pa.Table, end: str, name: str) -> pa.ChunkedArray | None:
+def bounds_of(adds: pa.Table, end: str, name: str) -> pa.ChunkedArray | None:
+    """Returns a column's `min` or `max` in each file, which is null for a file whose statistics lack it."""
     if end not in adds.column_names or adds[end].type.get_field_index(name) < 0:
         return None
     return pc.struct_field(adds[end], [adds[end].type.get_field_index(name)])

@@ -11,7 +11,7 @@ from wap.recipe.draft import CHANGED, QUARANTINED, THINNED, Draft, sent, was
 from wap.sql.relations import WRITTEN_ORDER
 from wap.sql.text import quote_all
 from wap.sql.values import python_rows
-from wap.verdict.report import HIDDEN, plain
+from wap.verdict.report import plain
 
 _EXAMPLES = 3
 _SHOWN_COLUMNS = 12  # of a row that is taken out
@@ -90,7 +90,5 @@ class Preview:
         return sent(position) if position in self.draft.as_sent else was(position)
 
     def _masked(self, name: str, value: Any) -> Any:
-        if name in self.draft.scope.hidden:
-            return HIDDEN
-        value = plain(value)
+        value = plain(self.draft.scope.masked(name, value))
         return str(value)[:_SHOWN_CHARACTERS] + "..." if len(str(value)) > _SHOWN_CHARACTERS else value

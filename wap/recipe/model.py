@@ -54,6 +54,7 @@ class Recipe:
 
     def require_discreet(self, contract: Contract) -> None:
         for each in self:
+            each.require_contained(contract)
             if each.quotes_values and contract.is_sensitive(each.subject or ""):
                 raise UsageError(
                     f"{each.subject} is sensitive, and the {each.op} has values of it. Take that step out."
@@ -63,6 +64,7 @@ class Recipe:
         for operation in self:
             try:
                 operation.apply(draft)
+                operation.require_contained(draft.terms.contract)
             except (UsageError, CheckError) as error:
                 reason = str(error).removesuffix(".")
                 stop = "" if reason.endswith("?") else "."

@@ -5,6 +5,9 @@ from pydantic import Field
 
 from wap.batch.model import digest
 from wap.contract.documents import Document
+from wap.contract.model import Contract
+from wap.contract.paths import overlaps
+from wap.errors import UsageError
 from wap.recipe.draft import Draft
 
 NOTES = {"changes", "why"}
@@ -40,6 +43,22 @@ class Operation(Document):
     def quotes_values(self) -> bool:
         """Whether it has values of its column in it."""
         return False
+
+    @property
+    def target(self) -> str | None:
+        """The column that it moves its own column's values into, if any."""
+        return None
+
+    def require_contained(self, contract: Contract) -> None:
+        """Refuses to move the values of a sensitive column into one that is not."""
+        if (column := self.subject) and (target := self.target):
+            inside = (path[len(column) :] if overlaps(column, path) else None for path in contract.sensitive)
+            for needed in (f"{target}{rest}" for rest in inside if rest is not None):
+                if not any(f"{needed}.".lower().startswith(f"{path}.".lower()) for path in contract.sensitive):
+                    raise UsageError(
+                        f"{column} is sensitive, and the {self.op} moves its values into {target}, which is not. "
+                        f"List {needed} under sensitive"
+                    )
 
     @property
     def id(self) -> str:

@@ -26,6 +26,10 @@ class Rename(Operation):
     def __str__(self) -> str:
         return f"rename {self.column} to {self.to}"
 
+    @property
+    def target(self) -> str:
+        return self.to
+
     def apply(self, draft: Draft) -> None:
         column = draft.changeable(self.column)
         require_usable_names([self.to])

@@ -99,6 +99,10 @@ class Split(Operation):
     def __str__(self) -> str:
         return f"move the last word of {self.column} into {self.into}, where it belongs there"
 
+    @property
+    def target(self) -> str:
+        return self.into
+
     def apply(self, draft: Draft) -> None:
         column, into = (draft.editable(name).require(kinds.is_string, "text") for name in (self.column, self.into))
         if column == into:

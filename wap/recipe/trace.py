@@ -1,7 +1,7 @@
 """A profile of the rows before and after each step of a recipe, from one query for each stretch that drops no rows."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self
 
 from wap.recipe.draft import CHANGED, QUARANTINED, Draft
@@ -43,6 +43,11 @@ class Step:
     @property
     def touched(self) -> int:
         return self.changed + self.removed
+
+    def without_figures(self) -> Self:
+        """Returns it with only its counts, as for a sensitive column."""
+        before, after = (Glimpse(each.rows, each.missing) for each in (self.before, self.after))
+        return replace(self, before=before, after=after)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

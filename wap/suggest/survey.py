@@ -82,7 +82,9 @@ def _with_texts(facts: Facts, scope: Scope, measure: Measure) -> Facts:
         return facts
     mask = replace(column, sql=f"translate({column.sql}, {literal(_CHARACTERS)}, {literal(_MASKS)})")
     masks = _tally(mask, scope, measure) if lengths[0] == lengths[1] else []
-    return replace(facts, vocabulary=_tally(column, scope, measure), masks=masks)
+    vocabulary = _tally(column, scope, measure)
+    has_strays = any(column.masked(value) != value for tally in vocabulary for value in tally)
+    return replace(facts, vocabulary=[] if has_strays else vocabulary, masks=masks)
 
 
 def _tally(column: Column, scope: Scope, measure: Measure) -> list[Counter[str]]:

@@ -62,7 +62,7 @@ def _between(statistic: Callable[[Domain, Column], Statistic]) -> Callable[..., 
                 why = "it has no values to judge" if value is None else "a value is NaN"
                 return Outcome(False, f"{subject.name} has no {wanted.name}, as {why}; expected {bounds}")
             observed = float(value) if isinstance(value, Decimal) else value
-            observed = HIDDEN if subject.hidden and wanted.of_values else observed
+            observed = subject.masked(observed) if wanted.of_values else observed
             message = f"the {wanted.name} of {subject.name} is {shown(observed)}; expected {bounds}"
             return Outcome(bounds.contain(value), message, observed)
 
@@ -172,7 +172,7 @@ def expect_column_quantile_values_to_be_between(
         raise CheckError("quantile_ranges needs one value range for each quantile")
 
     def judge(*values: float | None) -> Outcome:
-        seen = [HIDDEN if subject.hidden else value for value in values]
+        seen = [subject.masked(value) for value in values]
         missed = [
             f"quantile {shares[i]:g} of {subject.name} is {shown(seen[i])}; expected {bounds}"
             for i, bounds in enumerate(ranges)
@@ -232,9 +232,8 @@ def expect_column_most_common_value_to_be_in_set(
     modes = f"(SELECT * FROM (SELECT *, {rank}, {place} FROM {_distinct_values(on, subject)}) WHERE _wap_rank = 1)"
 
     def judge(tied: int, listed_modes: int, first_modes: Sequence[Any]) -> Outcome:
-        seen = (
-            [HIDDEN] if subject.hidden else sorted(first_modes, key=lambda value: (value != value, comparable(value)))
-        )
+        in_order = sorted(first_modes, key=lambda value: (value != value, comparable(value)))
+        seen = [HIDDEN] if subject.hidden else [subject.masked(value) for value in in_order]
         tie = f", in a tie of {tied:,}" if tied > 1 else ""
         wanted = "a listed value" if subject.hidden else f"one of {listed(expected)}"
         message = f"the commonest value of {subject.name} is {listed(seen)}{tie}; expected {wanted}"

@@ -1,21 +1,21 @@
 """Hands the states of an appended partition from the audit of its last edition to the next audit."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from wap.batch.model import digest, schema_version
 from wap.batch.partition import PartitionKey
+from wap.checks.merging import Fold
 from wap.checks.model import Aggregate, Metric
-from wap.lake.carried import Carried
+from wap.lake.carried import CARRIED, Carried
 from wap.location import Location
 from wap.profile.sample import SAMPLE_ROWS
 from wap.publication import Edition
 from wap.publication.lineage import Lineage
+from wap.sql.text import quote
 from wap.steps.auditing.candidates import Candidate, kept_folder
 from wap.steps.auditing.increments import MergingScanner
 from wap.steps.auditing.measure import Scanner
 from wap.steps.workspace import Workspace, clear
-
-_CARRIED = "_carried"
 
 
 def merging(scanner: Scanner, lineages: Mapping[PartitionKey, Lineage]) -> Scanner:
@@ -40,7 +40,8 @@ def leave_states(
     """Those of `metrics`, in an audit's folder. Older ones go, bar the last edition's, as this may not be published."""
     if not isinstance(scanner, MergingScanner):
         return
-    names = {scanner.name_of(metric) for metric in metrics if isinstance(metric, Aggregate) and metric.merges}
+    kept = (metric for metric in metrics if isinstance(metric, Aggregate) and metric.merges)
+    names = {scanner.name_of(metric) for metric in kept if not _tells_a_secret(metric, scanner.scope.hidden)}
     for key, carried in scanner.carried.items():
         carried.tallies = {name: tally for name, tally in carried.tallies.items() if name in names}
         clear(_place(folder, key))
@@ -49,12 +50,18 @@ def leave_states(
             clear(_left_by(scanner.workspace, edition))
 
 
+def _tells_a_secret(metric: Aggregate, hidden: Collection[str]) -> bool:
+    """Tells whether its state is a sum or an extreme of a sensitive column, which is then measured afresh each time."""
+    is_count = metric.sql.startswith("count") or not isinstance(metric.merges, Fold)
+    return not is_count and any(quote(name) in metric.sql + metric.source for name in hidden)
+
+
 def _left_by(workspace: Workspace, edition: Edition) -> Location:
     return _place(kept_folder(workspace.folder(workspace.batch(edition.batch)), edition.audit), edition.key)
 
 
 def _place(folder: Location, key: PartitionKey) -> Location:
-    return folder / _CARRIED / digest(key.to_json())[:16]
+    return folder / CARRIED / digest(key.to_json())[:16]
 
 
 def _basis(scanner: Scanner) -> tuple[Location, str]:

@@ -21,9 +21,10 @@ from wap.sql.text import any_of, quote_all
 from wap.sql.values import python_rows
 from wap.steps.auditing.candidates import Candidate, audited_candidate
 from wap.steps.auditing.measure import Measured, Scanner, keys_of
+from wap.steps.guarding.secrets import secrets_of
 from wap.steps.publishing.reconcile import catch_up
 from wap.steps.workspace import Workspace
-from wap.verdict.report import HIDDEN, CheckResult, FailingRow, Status, plain
+from wap.verdict.report import CheckResult, FailingRow, Status, plain
 
 _SAMPLE_ROWS = 3
 _SAMPLED_CHECKS = 50  # of a partition; each keeps whole rows, so all of a wide table's would cost its width squared
@@ -109,11 +110,12 @@ class Examination:
 
     def _sample_row(self, row: Mapping[str, Any], failed: Sequence[int]) -> FailingRow:
         values = {
-            name: HIDDEN if name in self.scanner.scope.hidden else _shortened(plain(value))
+            name: _shortened(plain(self.scanner.scope.masked(name, value)))
             for name, value in row.items()
             if not name.startswith(RESERVED_PREFIX)
         }
-        return FailingRow(tuple(dict.fromkeys(self.checks[i].name for i in failed)), values, row.get(ORIGIN))
+        origin = row.get(ORIGIN) and self.scanner.scope.masked_origin(row[ORIGIN])
+        return FailingRow(tuple(dict.fromkeys(self.checks[i].name for i in failed)), values, origin)
 
 
 def flag(position: int) -> str:
@@ -166,6 +168,7 @@ def scanner_of(
         lambda table: published(table).schema,
         hidden_columns(contract, rows.schema),
         {**contract.parameters, **parameters},
+        secrets=secrets_of(workspace, rows),
     )
     return Scanner(workspace, rows, scope, published)
 

@@ -12,6 +12,7 @@ from wap.checks.model import Check
 from wap.checks.plan import plan_checks
 from wap.lake.snapshot import Snapshot
 from wap.profile.model import Profile
+from wap.profile.strays import concealed
 from wap.publication.lineage import Lineage
 from wap.steps.auditing.candidates import Candidate, kept_folder, new_files
 from wap.steps.auditing.carry import leave_states, merging
@@ -67,7 +68,7 @@ def completed(
     before = {each.key: each for each in masked(audit, workspace.terms)}
     partitions = {key: _amended(audit.partitions[key], before[key], late[key]) for key in keys}
     failed = {key for key in keys if _fails_anew(audit.partitions[key], late[key])}
-    return Completed(partitions, profiles, failed, found)
+    return Completed(*concealed(scanner.scope.secrets, partitions, profiles), failed, found)
 
 
 def _places(checks: Sequence[Check], audit: Audit, *, is_current: bool) -> dict[str, str]:

@@ -114,7 +114,9 @@ class Reading:
             if kinds.is_nested(field.type):
                 nested.append(list(map(repr, cells)))
             else:
-                columns[field.name] = Series(field.name, field.type, cells, field.name in draft.scope.hidden)
+                as_sent = (cell.value if isinstance(cell, Sent) else cell for cell in cells)
+                hidden = field.name in draft.scope.hidden or draft.scope.secrets.is_tainted(field.name, as_sent)
+                columns[field.name] = Series(field.name, field.type, cells, hidden)
         partition_by: Sequence[str] = draft.scope.partition_by
         partitions = list(zip(*(columns[name].cells for name in partition_by), strict=True))
         return Sample(columns, [place + 1 for place in rows[ROW_NUMBER].to_pylist()], partitions, partition_by, nested)

@@ -9,6 +9,7 @@ from wap.cleaning.stated import stated_by
 from wap.cleaning.updates import Update, updates
 from wap.errors import UsageError
 from wap.profile.timeline import in_time_order
+from wap.sql.values import python_values
 from wap.steps.auditing.examine import scanner_of
 from wap.steps.auditing.sampling import samples_of
 from wap.steps.workspace import Workspace
@@ -41,4 +42,5 @@ def proposed_updates(workspace: Workspace) -> Updates:
     scanner = scanner_of(workspace, raw.staged, datetime.now(UTC), {})
     ((_, sample),) = samples_of(scanner, [key], raw.folder)
     names = (name for name in sample.column_names if name.lower() in stated and name not in scanner.scope.hidden)
+    names = (name for name in names if not scanner.scope.secrets.is_tainted(name, python_values(sample[name])))
     return Updates(sent.id, key, tuple(u for name in names for u in updates(name, sample[name], stated[name.lower()])))

@@ -22,13 +22,16 @@ from wap.ledger.history import Entry
 from wap.profile.history import MEMORY
 from wap.profile.timeline import place
 from wap.sql.types import find_field
+from wap.sql.values import python_values
 from wap.steps.auditing.examine import scanner_of
 from wap.steps.auditing.in_place import TableRows
 from wap.steps.auditing.present import rows_present
 from wap.steps.auditing.sampling import samples_of
+from wap.steps.guarding.secrets import secrets_of
 from wap.steps.workspace import Workspace
 from wap.verdict.audit import Audit
 from wap.verdict.incident import Cause
+from wap.verdict.secrets import Secrets
 
 log = logging.getLogger(__name__)
 NEIGHBOURS = 8  # a week has each weekday
@@ -58,6 +61,13 @@ def cases_of(
         yield from _Inquiry(workspace, contents, audit, workspace.snapshot()).cases(keys[start : start + _AT_ONCE])
 
 
+def _tainted(secrets: Secrets, sample: Sample | None) -> set[str]:
+    """Returns the columns that sensitive values have strayed into, of which the evidence then gives no figure."""
+    if not (secrets and sample):
+        return set()
+    return {name for name in sample.names if secrets.is_tainted(name, python_values(sample.table[name]))}
+
+
 @dataclass(frozen=True)
 class _Inquiry:
     workspace: Workspace
@@ -78,10 +88,12 @@ class _Inquiry:
         normal = {key: samples[key] for key in samples.keys() & self._passed}
         normal |= self._published(others - self._passed, columns)
         hidden = hidden_columns(contract, staged.schema) | hidden_columns(contract, self._wanted)
+        secrets = secrets_of(self.workspace, staged)
         for key in keys:
+            own = hidden | _tainted(secrets, samples.get(key))
             neighbours = [normal[other] for other in near.get(key, ()) if other in normal]
-            known = (checks[key], contract, staged.schema, self._wanted, hidden, samples.get(key), neighbours)
-            yield key, Case(*known, cache(partial(self._has_repeats, key)))
+            known = (checks[key], contract, staged.schema, self._wanted, own, samples.get(key), neighbours)
+            yield key, Case(*known, cache(partial(self._has_repeats, key)), secrets)
 
     @cached_property
     def _wanted(self) -> pa.Schema:

@@ -12,6 +12,7 @@ from wap.lake.storage import store
 from wap.location import Location
 from wap.publication.retention import Retention
 from wap.steps.auditing.candidates import rollback_folder
+from wap.steps.guarding.scrub import scrub
 from wap.steps.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,8 @@ def collect(workspaces: Sequence[Workspace], window: timedelta | None, *, dry_ru
     """`window` stands in for each table's own retention."""
     removed = []
     for workspace, own in [(workspace, _window(workspace, window)) for workspace in workspaces]:
+        if not dry_run:
+            scrub(workspace)
         log.info("Clearing the staging folder of %s", workspace.table)
         for batch, folder, size in _garbage(workspace, Retention(datetime.now(UTC), own), dry_run):
             if not dry_run:

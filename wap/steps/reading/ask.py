@@ -1,8 +1,9 @@
 """Ask: a query on signalled rows, with alerts on the quality of the columns and rows that it touches."""
 
 import logging
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -26,6 +27,7 @@ from wap.steps.arguments import require_count
 from wap.steps.reading.coverage import Coverage
 from wap.steps.reading.scrutiny import DOUBTFUL, Scrutiny, Tables, Tally, flagged
 from wap.steps.workspace import Workspace
+from wap.verdict.forms import Personal
 from wap.verdict.report import HIDDEN
 from wap.verdict.words import counted
 
@@ -40,7 +42,8 @@ def ask(workspace: Workspace, sql: str, standard: Standard, limit: int | None, *
     tables = Tables(workspace, now)
     schemas = {name.lower(): tables[name].snapshot.schema for name in tables_read(parsed)}
     hidden = {name: frozenset(() if reveal else tables.scope(name).hidden) for name in schemas}
-    asking = _Asking(tables, embed(query_text(sql), now), hidden, limit or MAX_ROWS)
+    personal = {kind for name in schemas if not reveal for kind in tables.scope(name).secrets.kinds}
+    asking = _Asking(tables, embed(query_text(sql), now), hidden, limit or MAX_ROWS, personal)
     with room_to_recurse():
         try:
             trace = Trace(flattened(asking.sql, schemas))
@@ -48,7 +51,9 @@ def ask(workspace: Workspace, sql: str, standard: Standard, limit: int | None, *
         except (Untraceable, ValueError, IndexError):  # the last two for a union of unequal widths
             trace, stages = None, untraced(parsed, schemas)
             notes = ["The query could not be followed, so all rows of its tables were measured, and no bias."]
-        _require_blind(trace, parsed, hidden)
+        if trace:
+            asking = replace(asking, hidden={name: _to_mask(trace, name, tables, hidden[name]) for name in schemas})
+        _require_blind(trace, parsed, asking.hidden)
         _require_known_columns(standard, schemas)
         rows = asking.answer()
         if len(rows) > MAX_ROWS:
@@ -76,6 +81,7 @@ class _Asking:
     sql: str
     hidden: Mapping[str, frozenset[str]]  # for each table that it reads
     limit: int
+    personal: Collection[Personal]  # the kinds of value that those tables' sensitive columns have
 
     def answer(self) -> pa.Table:
         log.info("Running the query")
@@ -84,7 +90,10 @@ class _Asking:
         except Unsupported as error:
             raise Unsupported(str(error).replace("the check", "the query")) from None
         except QueryError as error:
-            raise UsageError(f"The query failed: {str(error).rstrip('.')}.") from None
+            reason = str(error).rstrip(".")
+            for kind in self.personal:
+                reason = re.sub(kind.pattern, HIDDEN, reason)
+            raise UsageError(f"The query failed: {reason}.") from None
 
     def measures(
         self,
@@ -145,7 +154,8 @@ class _Asking:
         definitions = [f"_wap_view_{n} AS ({sql})" for n, sql in enumerate(views.values())]
         definitions += [f"{quote(table)} AS (SELECT * FROM _wap_view_{n})" for n, table in enumerate(views)]
         sql = f"SELECT * FROM (WITH {', '.join(definitions)} SELECT * FROM {self.sql}) LIMIT {most + 1}"
-        return self.tables.workspace.engine.fetch(Query(sql, self.tables.relations(names)))
+        answer = self.tables.workspace.engine.fetch(Query(sql, self.tables.relations(names)))
+        return secrecy.without_personal(answer, self.personal)
 
 
 def _parsed(table: str, sql: str) -> exp.Query:
@@ -160,6 +170,13 @@ def _parsed(table: str, sql: str) -> exp.Query:
     if table.lower() not in map(str.lower, tables_read(parsed)):
         raise UsageError(f"The query does not read {table}. Write it as: SELECT ... FROM {quote(table)}")
     return parsed
+
+
+def _to_mask(trace: Trace, table: str, tables: Tables, hidden: Collection[str]) -> frozenset[str]:
+    """Returns the hidden columns, less each struct of which the query reads only fields that are not sensitive."""
+    scope = tables.scope(table)
+    parts = {name: scope.hidden_parts(scope.schema.field(name)) for name in hidden}
+    return frozenset(name for name in hidden if not secrecy.reads_only_open_fields(trace, table, name, parts[name]))
 
 
 def _require_blind(trace: Trace | None, parsed: exp.Query, hidden: Mapping[str, frozenset[str]]) -> None:

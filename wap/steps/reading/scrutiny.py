@@ -17,6 +17,7 @@ from wap.quality.questions import Standard
 from wap.quality.tracing import Reading, Stage
 from wap.sql.relations import BATCH, Query, Table
 from wap.sql.text import all_of, quote, quote_all
+from wap.steps.guarding.secrets import secrets_of
 from wap.steps.reading.coverage import Signalled
 from wap.steps.workspace import Workspace
 
@@ -50,8 +51,8 @@ class Tables:
 
         table = self[name]
         schema, contract = table.snapshot.schema, table.workspace.contract
-        hidden = hidden_columns(contract, schema)
-        return Scope(schema, table.partition_by, self._now, published, hidden, contract.parameters)
+        hidden, secrets = hidden_columns(contract, schema), secrets_of(table.workspace)
+        return Scope(schema, table.partition_by, self._now, published, hidden, contract.parameters, secrets=secrets)
 
     def relations(self, names: Iterable[str]) -> dict[str, Table]:
         return {name.lower(): self[name].relation() for name in names}

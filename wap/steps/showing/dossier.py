@@ -10,12 +10,12 @@ from wap.checks.scope import hidden_columns
 from wap.contract.model import Contract
 from wap.contract.project import Terms
 from wap.ledger.survey import Facts, Judged
-from wap.repair.learning import OUTSIDE
 from wap.repair.plans import Record, State
+from wap.repair.scrubber import discreet_cause
 from wap.steps.showing.chronicle import Occurrence, publications_in
 from wap.steps.workspace import Workspace
 from wap.verdict.audit import Audit
-from wap.verdict.incident import Cause, Incident
+from wap.verdict.incident import Incident
 from wap.verdict.masking import masked
 from wap.verdict.report import HIDDEN, PartitionReport
 
@@ -41,13 +41,7 @@ def discreet_incident(workspace: Workspace, incident: Incident) -> Incident:
     if audit.terms == workspace.terms.fingerprint and not incident.closed_at:
         return incident
     is_sensitive = _widened(workspace, audit).contract.is_sensitive
-
-    def discreet(cause: Cause) -> Cause:
-        is_safe = cause.kind in OUTSIDE or (cause.column and not is_sensitive(cause.column))
-        # That of a swap speaks of two columns.
-        return cause if is_safe and cause.kind != "swapped_columns" else replace(cause, evidence=HIDDEN)
-
-    return replace(incident, causes=tuple(map(discreet, incident.causes)))
+    return replace(incident, causes=tuple(discreet_cause(cause, is_sensitive) for cause in incident.causes))
 
 
 def discreet_records(workspace: Workspace) -> list[Record]:

@@ -2,25 +2,32 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types as kinds
 
 from wap.batch.columns import ORIGIN
 from wap.batch.model import SET_ASIDE, Batch, Contents
 from wap.batch.partition import PartitionKey, Selection
+from wap.checks.scope import Scope
 from wap.errors import UsageError
+from wap.lake.heads import staged_heads
 from wap.lake.parquet import find_files, read_batches
 from wap.lake.staging import open_folder
 from wap.sql.relations import WRITTEN_ORDER
 from wap.sql.text import quote_all
+from wap.sql.values import python_values
 from wap.steps.auditing.audit import current_audit
 from wap.steps.auditing.candidates import audited_candidate
 from wap.steps.auditing.examine import Examination, flag, plan_examinations
 from wap.steps.workspace import Workspace, scratch
 from wap.steps.writing.write import batch_contents
 from wap.verdict.report import CHECKS, COLUMNS, HIDDEN, RECIPE, CheckResult, Status
+from wap.verdict.secrets import Secrets, fitted, masked_type
 
 
 def failing_rows(
@@ -33,14 +40,15 @@ def failing_rows(
     plan = plan_examinations(workspace, contents, audit.at, audit.parameters, batch)
     failing = (key for key, judged in audit.partitions.items() if any(_has_rows(c, tolerated) for c in judged.checks))
     keys = list(filter(selection.covers, failing))
-    hidden = frozenset() if reveal else plan.gate.scanner.scope.hidden
+    scope = plan.gate.scanner.scope
+    scope = replace(scope, hidden=frozenset(), secrets=Secrets()) if reveal else scope
     set_aside = open_folder(contents.folder / SET_ASIDE)
-    schema = _schema([contents, *filter(None, [set_aside])], hidden)
+    schema = _schema([contents, *filter(None, [set_aside])], scope)
     in_table = plan.quarantine.of(candidate) if audit.plans else None
     examinations = filter(None, (plan.casts, plan.quarantine, in_table, plan.gate.of(candidate)))
     found = (rows for each in examinations for rows in _found(each, keys, contents, tolerated))
     every = chain(found, _set_aside(set_aside, selection) if set_aside else ())
-    return pa.RecordBatchReader.from_batches(schema, (_conformed(rows, schema, hidden) for rows in every))
+    return pa.RecordBatchReader.from_batches(schema, (_conformed(rows, schema, scope) for rows in every))
 
 
 def _has_rows(check: CheckResult, tolerated: bool) -> bool:
@@ -54,11 +62,21 @@ def _set_aside(contents: Contents, selection: Selection) -> Iterator[pa.RecordBa
             yield labelled.append_column(COLUMNS, pa.repeat(pa.scalar([], pa.list_(pa.string())), len(batch)))
 
 
-def _schema(parts: Sequence[Contents], hidden: frozenset[str]) -> pa.Schema:
-    """A column is text where it is masked, or where some of its values did not cast."""
+def _schema(parts: Sequence[Contents], scope: Scope) -> pa.Schema:
+    """A column is text where some of its values did not cast, and so is a column or a field that is masked."""
     as_sent = [part.rejected.schema for part in parts if part.rejected]
-    is_typed = [f.name not in hidden and all(f in each for each in as_sent) for f in parts[0].staged.schema]
-    own = [f if typed else f.with_type(pa.string()) for f, typed in zip(parts[0].staged.schema, is_typed, strict=True)]
+    sent = staged_heads(parts[0].staged) if scope.secrets else []
+
+    def type_of(field: pa.Field) -> pa.DataType:
+        if not all(field in each for each in as_sent):
+            return pa.string()
+        if kinds.is_nested(field.type) or field.name in scope.hidden:
+            return masked_type(field.type, scope.hidden_parts(field))
+        values = (value for head in sent for value in python_values(head[field.name]))
+        is_tainted = field.name not in scope.partition_by and scope.secrets.is_tainted(field.name, values)
+        return pa.string() if is_tainted else field.type
+
+    own = [field.with_type(type_of(field)) for field in parts[0].staged.schema]
     return pa.schema([(CHECKS, pa.list_(pa.string())), (COLUMNS, pa.list_(pa.string())), *own, (ORIGIN, pa.string())])
 
 
@@ -87,12 +105,29 @@ def _labelled(batch: pa.RecordBatch, each: Examination, failed: Sequence[int]) -
     return batch.filter(flags.any(axis=1))
 
 
-def _conformed(batch: pa.RecordBatch, schema: pa.Schema, hidden: frozenset[str]) -> pa.RecordBatch:
+def _conformed(batch: pa.RecordBatch, schema: pa.Schema, scope: Scope) -> pa.RecordBatch:
     def column(field: pa.Field) -> pa.Array:
-        if field.name in hidden:
+        if field.name in scope.hidden and not kinds.is_nested(field.type):
             return pa.repeat(HIDDEN, len(batch))
-        return (
-            batch[field.name].cast(field.type) if field.name in batch.schema.names else pa.nulls(len(batch), field.type)
-        )
+        if field.name not in batch.schema.names:
+            return pa.nulls(len(batch), field.type)
+        is_spelt_out = kinds.is_nested(batch[field.name].type) and not kinds.is_nested(field.type)
+        if not (scope.secrets or is_spelt_out) or field.name in (CHECKS, COLUMNS, *scope.partition_by):
+            return batch[field.name].cast(field.type)
+        return _masked(batch[field.name], field, scope)
 
     return pa.RecordBatch.from_arrays([column(field) for field in schema], schema=schema)
+
+
+def _masked(values: pa.Array, field: pa.Field, scope: Scope) -> pa.Array:
+    """Masks sensitive fields and strays. A stray is null in a type that cannot hold the mask."""
+    if kinds.is_nested(values.type):
+        masked = (scope.masked(field.name, value) for value in python_values(values))
+        return pa.array([fitted(value, field.type) for value in masked], field.type)
+    distinct = values.drop_null().unique()
+    mask = scope.masked_origin if field.name == ORIGIN else partial(scope.masked, field.name)
+    strays = distinct.filter(pa.array([mask(v) is not v for v in python_values(distinct)], pa.bool_()))
+    if not len(strays):
+        return values.cast(field.type)
+    filler = pa.scalar(HIDDEN if kinds.is_string(field.type) else None, field.type)
+    return pc.if_else(pc.is_in(values, strays), filler, values.cast(field.type))

@@ -7,7 +7,7 @@ from typing import Any
 from wap.batch.partition import PartitionKey
 from wap.recipe import Operation
 from wap.recipe.intake import Intake
-from wap.recipe.trace import Glimpse, Step
+from wap.recipe.trace import Step
 from wap.steps.arguments import require_count
 from wap.steps.workspace import Workspace
 
@@ -57,7 +57,4 @@ def standing_recipe(workspace: Workspace, last: int) -> StandingRecipe:
 
 def _discreet(workspace: Workspace, step: Step) -> Step:
     """A column may have become sensitive since."""
-    if not (step.column and workspace.contract.is_sensitive(step.column)):
-        return step
-    before, after = (Glimpse(each.rows, each.missing) for each in (step.before, step.after))
-    return Step(step.id, step.op, step.column, step.changed, before, after)
+    return step.without_figures() if step.column and workspace.contract.is_sensitive(step.column) else step

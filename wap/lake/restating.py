@@ -1,0 +1,74 @@
+"""Takes least and greatest values out of the statistics in Delta logs."""
+
+import json
+import uuid
+from collections.abc import Collection
+from functools import partial
+from pathlib import Path
+
+import pyarrow.compute as pc
+
+from wap.batch.model import DataFile
+from wap.lake import actions
+from wap.lake.link import LINKED_PREFIX, commit_after
+from wap.lake.log import LOG, Action, commit_path, encoded, read_commit
+from wap.lake.parquet import indexed_columns
+from wap.lake.pruning import bounds_of
+from wap.lake.snapshot import Snapshot
+from wap.lake.statistics import statistics_of
+from wap.lake.storage import store
+from wap.location import Location
+
+
+def drop_bounds(table: Snapshot, columns: Collection[str]) -> bool:
+    """Adds each of wap's files that has such bounds again, without them. Returns False where the table has moved on.
+
+    Delta forbids changing a commit, so the earlier ones keep theirs until the log's retention removes them.
+    """
+    bounds = {name: bounds_of(table.adds, "min", name) for name in table.schema.names}
+    logged = {
+        name: set(table.adds["path"].filter(pc.is_valid(least)).to_pylist())
+        for name, least in bounds.items()
+        if least is not None
+    }
+    stale = {path for name in columns for path in logged.get(name, ()) if path.startswith(LINKED_PREFIX)}
+    indexed, adds = indexed_columns(table.schema, table.partition_by), []
+    for key, files in table.files.items() if stale else ():
+        for file in (file for file in files if file.logged_path in stale):
+            kept = {name for name, paths in logged.items() if file.logged_path in paths and name not in columns}
+            stats = statistics_of(table.place_of(file), indexed, partial(_is_among, kept))
+            restated = DataFile(table.place_of(file), file.size, stats["numRecords"], json.dumps(stats))
+            adds.append({"add": {**actions.add(file.path, restated, key, table.schema)["add"], "dataChange": False}})
+    return not adds or commit_after(table.location, table, [actions.statistics_info(), *adds])
+
+
+def drop_staged_bounds(staging: Location) -> None:
+    """Rewrites each staged log that has bounds, as those of an earlier release do. No one but wap reads them."""
+    first = f"/{LOG}/{0:020}.json"
+    for folder in [
+        staging / f.path.removesuffix(first) for f in store(staging).files(staging) if f.path.endswith(first)
+    ]:
+        commit = read_commit(folder, 0) or []
+        if (bare := list(map(_without_bounds, commit))) != commit:
+            _overwrite(commit_path(folder, 0), encoded(bare))
+
+
+def _without_bounds(action: Action) -> Action:
+    stats = json.loads(action["add"]["stats"]) if "add" in action else {}
+    if not stats.get("minValues"):
+        return action
+    return {"add": {**action["add"], "stats": json.dumps({name: stats[name] for name in ("numRecords", "nullCount")})}}
+
+
+def _overwrite(path: Location, content: bytes) -> None:
+    """A reader sees the old bytes or the new ones. An object store's write is so by itself."""
+    if isinstance(path, Path):
+        store(path).create(draft := path.with_name(f".{uuid.uuid4().hex}.tmp"), content)
+        draft.replace(path)
+    else:
+        with store(path).write(path) as sink:
+            sink.write(content)
+
+
+def _is_among(columns: Collection[str], name: str, _: object) -> bool:
+    return name in columns

@@ -1,0 +1,1 @@
+"""Keeps sensitive values out of everything but data files."""
