@@ -125,6 +125,18 @@ def test_checks_and_queries_read_the_open_fields_of_a_struct_and_not_the_others(
     assert leaks(embedded, '90417"', "90417,") == []
 
 
+def test_a_draft_and_a_cleaning_take_a_path_and_show_no_value(embedded):
+    (embedded.root / "signal_tables/orders.yml").unlink()
+    people = [{"name": f"n{n % 3}", "email": "Zquinn"} for n in range(40)]
+    path = source(embedded, pa.table({"day": [D1] * 40, "who": people, "zip": ["10001"] * 39 + [SECRET]}))
+    drafted = embedded.wap("suggest", "orders", path, "--sensitive", "who.email", as_json=False)
+    assert drafted.status == 0 and "who.email" in (embedded.root / "signal_tables/orders.yml").read_text()
+    cleaned = embedded.wap("clean", "orders", path)
+    assert cleaned.status == 0
+    shown = drafted.out + drafted.err + cleaned.out + cleaned.err
+    assert "Zquinn" not in shown and SECRET not in shown and leaks(embedded, "Zquinn", SECRET) == []
+
+
 def test_no_log_has_the_bounds_of_a_sensitive_column_and_keys_are_still_found(play):
     play.contract(columns=CONTACTS, sensitive=["email"], mode="append", key=["email"])
     assert play.send(rows((D1, 1, SECRET, "10001")), batch_id="a")["partitions"][0]["published"]

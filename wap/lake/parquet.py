@@ -31,7 +31,7 @@ def find_files(
     for path, size in data_files(folder):
         with open_file(path) as file:
             if rows := file.metadata.num_rows:
-                stats = json.dumps(counts_of(file.metadata, indexed))
+                stats = json.dumps(_counts(file.metadata, indexed))
                 found[_key(file, schema, partition_by)].append(DataFile(path, size, rows, stats))
         if len(found) > MAX_PARTITIONS:
             raise too_many_partitions(partition_by)
@@ -129,7 +129,7 @@ def column_statistics(footer: pq.FileMetaData, names: Container[str]) -> Iterato
                 yield column.name, parts
 
 
-def counts_of(footer: pq.FileMetaData, names: Container[str]) -> dict[str, Any]:
+def _counts(footer: pq.FileMetaData, names: Container[str]) -> dict[str, Any]:
     """Returns the part of Delta's statistics that tells no value. A staged file's log has nothing more."""
     nulls = {name: sum(part.null_count for part in parts) for name, parts in column_statistics(footer, names)}
     return {"numRecords": footer.num_rows, "nullCount": nulls}

@@ -12,7 +12,7 @@ from pyarrow import types as kinds
 
 from wap.batch.model import DataFile, StagedRows
 from wap.contract.paths import overlaps
-from wap.lake.parquet import column_statistics, counts_of, indexed_columns, open_file
+from wap.lake.parquet import column_statistics, indexed_columns, open_file
 from wap.lake.snapshot import Snapshot
 from wap.location import Location
 from wap.sql.types import is_time
@@ -34,8 +34,9 @@ def with_bounds(rows: StagedRows, may_log: MayLog) -> StagedRows:
 def statistics_of(path: Location, indexed: Mapping[str, pa.DataType], may_log: MayLog) -> dict[str, Any]:
     with open_file(path) as file:
         footer = file.metadata
-    stats = {**counts_of(footer, indexed), "minValues": {}, "maxValues": {}}
+    stats: dict[str, Any] = {"numRecords": footer.num_rows, "minValues": {}, "maxValues": {}, "nullCount": {}}
     for name, parts in column_statistics(footer, indexed):
+        stats["nullCount"][name] = sum(part.null_count for part in parts)
         bounds = _bounds([part for part in parts if part.num_values], indexed[name])
         if bounds and all(may_log(name, bound) for bound in bounds):
             stats["minValues"][name], stats["maxValues"][name] = bounds
