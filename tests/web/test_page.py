@@ -198,8 +198,6 @@ def test_markup_stays_text(page, server, world):
 
 @pytest.mark.parametrize("table", ["staff", "patients"], ids=["sensitive from the start", "marked after its audit"])
 def test_sensitive_values_appear_nowhere(page, server, world, table):
-    stored = str(world.ledger(f"SELECT checks, profile FROM verdicts WHERE table_name = '{table}'"))
-    assert ("SECRET" in stored and "777001" in stored) == (table == "patients")
     views = everything_of(server, table)
     assert any("column=pay" in address for address in views) and any("/incidents/" in address for address in views)
     (batch,) = world.ledger(f"SELECT id FROM batches WHERE table_name = '{table}'")

@@ -73,6 +73,8 @@ def build(root):
     for table, at_first in (("staff", ["name", "pay"]), ("patients", None)):
         contract(table, **checked, sensitive=at_first)
         play.send(people(), table)
+        stored = str(play.ledger(f"SELECT checks, profile FROM verdicts WHERE table_name = '{table}'"))
+        assert ("SECRET" in stored and "777001" in stored) == (at_first is None)  # until a watch scrubs them
         contract(table, **checked, sensitive=["name", "pay"])
 
     contract("broken")

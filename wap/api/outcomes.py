@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import cache, wraps
 from typing import ParamSpec, TypeVar
 
 from wap.errors import ServiceError
 from wap.receivers import receivers_of
 from wap.receivers.delivery import deliver
+from wap.steps.guarding.scrub import scrub_in_passing
 from wap.steps.workspace import Workspace
 from wap.verdict.held import Held
 from wap.verdict.report import Report
@@ -43,9 +44,15 @@ def announce(workspaces: Callable[[], Iterable[Workspace]]) -> Iterator[None]:
     try:
         yield
     except Held:
-        _deliver_in_passing(workspaces)
+        _finish(workspaces)
         raise
-    _deliver_in_passing(workspaces)
+    _finish(workspaces)
+
+
+def _finish(workspaces: Callable[[], Iterable[Workspace]]) -> None:
+    own = cache(lambda: list(workspaces()))
+    scrub_in_passing(own)
+    _deliver_in_passing(own)
 
 
 def _deliver_in_passing(workspaces: Callable[[], Iterable[Workspace]]) -> None:

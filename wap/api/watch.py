@@ -10,6 +10,7 @@ from wap.receivers import receivers_of
 from wap.receivers.delivery import deliver
 from wap.repair.plans import State
 from wap.steps.budgeting.settle import settle
+from wap.steps.guarding.scrub import scrub
 from wap.steps.repairing.repair import repair_by_policy
 from wap.steps.showing.status import incidents
 from wap.steps.watching.deadlines import release_followers, warn_ahead
@@ -35,7 +36,7 @@ def watch(workspace: Workspace) -> Watched:
     """A fault stays with its table, and a table that cannot be read still has its alerts sent."""
     log.info("Watching %s", workspace.table)
     watched = Watched(workspace.table)
-    for part in (_settle, _repair, _count_incidents, _send):
+    for part in (_settle, _repair, _count_incidents, _scrub, _send):
         try:
             storage_errors(part)(workspace, watched)
         except WapError as error:
@@ -58,6 +59,10 @@ def _count_incidents(workspace: Workspace, watched: Watched) -> None:
     warn_ahead(workspace)
     watched.held = sum(bool(incident.batch) for incident in found)
     watched.late = len(found) - watched.held
+
+
+def _scrub(workspace: Workspace, _: Watched) -> None:
+    scrub(workspace)
 
 
 def _send(workspace: Workspace, watched: Watched) -> None:

@@ -7,6 +7,7 @@ import pyarrow as pa
 from wap.batch.partition import PartitionKey
 from wap.contract.imputation import IMPUTED
 from wap.contract.model import Contract
+from wap.contract.paths import has_path
 from wap.sql.types import find_field, type_name
 from wap.verdict.report import OVERTAKEN, CheckResult, Status
 from wap.verdict.words import counted
@@ -50,7 +51,7 @@ def _schema_changes(batch: pa.Schema, contract: Contract, table: pa.Schema | Non
         if find_field(batch, name) is None:
             yield name, Status.WARN, f"{name} has a sensitivity under anomalies, but is not in the batch"
     for name in contract.sensitive:
-        if find_field(batch, name) is None:
+        if not has_path(batch, name):
             yield name, Status.WARN, f"{name} is sensitive but not in the batch, so unknown columns are hidden too"
 
 

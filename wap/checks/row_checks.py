@@ -140,9 +140,10 @@ def _cast_check(rejected: Scope, flag: str, target: pa.Field) -> Check:
         if column.name in rejected.partition_by:
             message = f"{column.name} cannot name a partition in {counted(failed, 'row')}. Mend the source"
             return Outcome(not failed, message, None, failed)
-        such_as = "" if column.hidden or not failed else f", such as {shown(example)}"
+        hidden = column.masked(example) is not example
+        such_as = "" if hidden or not failed else f", such as {shown(example)}"
         message = f"{column.name} is not a {type_name(target.type)} in {counted(failed, 'row')}{such_as}"
-        advice = cast_advice(target.type, None if column.hidden else example)
+        advice = cast_advice(target.type, None if hidden else example)
         return Outcome(not failed, f"{message}. {advice}", None, failed)
 
     metrics = (count(flag), Aggregate(f"min({when(flag, column.sql)})"))

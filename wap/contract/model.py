@@ -12,6 +12,7 @@ from wap.contract.budget import Budget
 from wap.contract.documents import Document, Names, distinct
 from wap.contract.durations import Duration
 from wap.contract.imputation import Imputation
+from wap.contract.paths import overlaps
 from wap.contract.receivers import Severity
 from wap.contract.schedule import Schedule
 from wap.contract.text_format import TextFormat
@@ -182,4 +183,5 @@ class Contract(Document):
         return column.lower() in {name.lower() for name in self.keep}
 
     def is_sensitive(self, column: str) -> bool:
-        return column.lower() in {name.lower() for name in self.sensitive}
+        """Tells whether a column or a field is sensitive, or has a sensitive part."""
+        return any(overlaps(column, path) for path in self.sensitive)

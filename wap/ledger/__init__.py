@@ -14,6 +14,7 @@ from wap.ledger.intake import Cleanings, Shapes
 from wap.ledger.mutes import Mutes
 from wap.ledger.profiles import AuditProfiles
 from wap.ledger.publications import Publications
+from wap.ledger.scrubbing import Scrubbing
 from wap.ledger.signals import Signals
 from wap.ledger.streams import Streams
 
@@ -37,6 +38,7 @@ class Ledger:
         self.decisions = Decisions(database, table)
         self.inputs = Inputs(database, table)
         self.history = History(database, table)
+        self.scrubbing = Scrubbing(database, table)
         self.mutes = Mutes(database, table)
         self.events = Events(database, table)
         self.deliveries = Deliveries(database, table)

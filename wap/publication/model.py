@@ -72,6 +72,7 @@ class Swap:
     rows: StagedRows  # to add
     replaced: tuple[PartitionKey, ...]  # their present rows go
     built_on: tuple[PartitionKey, ...] = ()  # their present rows must be those that were audited
+    sensitive: tuple[str, ...] = ()  # the paths whose values the table's log must not have
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from wap.profile.anomalies import Circumstances, anomaly_results
 from wap.profile.history import Past
 from wap.profile.model import Profile
 from wap.profile.mutes import Mute
+from wap.profile.strays import concealed
 from wap.repair.learning import leniency
 from wap.sql.relations import BATCH
 from wap.sql.text import any_of, quote_all
@@ -111,6 +112,7 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
     for key, found in (ration.anomalies(keys, compare) if ration else compare()).items():
         results[key] += found
     reports = {key: PartitionReport(key, rows[key], tuple(results[key]), quarantined[key]) for key in keys}
+    reports, profiles = concealed(gate.scanner.scope.secrets, reports, profiles)
     return Judgement(reports, {} if ration and not ration.has_whole_profiles else profiles, plans)
 
 

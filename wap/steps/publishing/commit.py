@@ -16,6 +16,7 @@ from wap.publication import Publication, Signal, Swap
 from wap.steps.auditing.candidates import audit_of, rollback_folder, swap_of
 from wap.steps.auditing.judge import fit_results
 from wap.steps.auditing.present import rows_present
+from wap.steps.guarding.secrets import with_statistics
 from wap.steps.publishing.compare import changed_since
 from wap.steps.publishing.reconcile import Standing, catch_up, record_outcome
 from wap.steps.workspace import ATTEMPTS, Workspace, clear
@@ -125,7 +126,7 @@ class _Commit:
 
     @cached_property
     def _swap(self) -> Swap | None:
-        return swap_of(self.workspace, self.publication, self.audit)
+        return with_statistics(self.workspace, swap_of(self.workspace, self.publication, self.audit))
 
     def _may_land(self, table: Snapshot | None) -> bool:
         publication, audit = self.publication, self.audit

@@ -18,6 +18,7 @@ from wap.checks.scope import Scope
 from wap.contract.documents import parse_yaml, read_text
 from wap.contract.files import save
 from wap.contract.model import Contract
+from wap.contract.paths import has_path
 from wap.contract.project import CONTRACTS, SUITE_FOLDERS, Layout, check_table_name
 from wap.contract.suite import parse_suite
 from wap.errors import CheckError, ServiceError, UsageError, did_you_mean
@@ -30,7 +31,6 @@ from wap.sources import open_source
 from wap.sources.model import Source
 from wap.sql.relations import BATCH, DeltaVersion, Query
 from wap.sql.text import quote_all
-from wap.sql.types import find_field
 from wap.steps.auditing.examine import plan_examinations, scanner_of
 from wap.steps.auditing.profile import profiles_of
 from wap.steps.workspace import Workspace, scratch
@@ -150,7 +150,7 @@ def _staged(
         draft, settled = draft.plus(Addition("partition_by", [*delta.partition_by], "The Delta table's own.")), True
     wanted = wanted_columns(workspace.under(draft.terms), table)
     for name in (*wanted.contract.partition_by, *wanted.contract.sensitive):
-        if find_field(rows.schema, name) is None:
+        if not has_path(rows.schema, name):
             advice = did_you_mean(name, rows.schema.names) or " Check partition_by and sensitive."
             raise UsageError(f"{source.description} has no column {name}.{advice}")
     staging = Staging(workspace.engine, wanted, Selection({}), folder / "staged")

@@ -17,6 +17,7 @@ from wap.recipe import Recipe
 from wap.recipe.intake import Intake
 from wap.recipe.trace import Step
 from wap.sources.model import Source
+from wap.steps.guarding.secrets import staged_discreetly
 from wap.steps.workspace import Workspace
 from wap.steps.writing.recipes import removed_rows, stage_repaired, traced
 from wap.steps.writing.stage import Staging
@@ -49,7 +50,8 @@ def take_in(
     intake: Intake | None = None,
 ) -> Taken:
     intake = intake or workspace.intake
-    raw = Staging(workspace.engine, wanted, declared, folder / RAW if intake.rewrites else folder).stage(source, tags)
+    staging = Staging(workspace.engine, wanted, declared, folder / RAW if intake.rewrites else folder)
+    raw = staged_discreetly(workspace, source, lambda opened: staging.stage(opened, tags))
     return cleaned(workspace, raw, intake, folder, tags) if intake.rewrites else Taken(raw)
 
 
