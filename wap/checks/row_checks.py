@@ -141,10 +141,11 @@ def _cast_check(rejected: Scope, flag: str, target: pa.Field) -> Check:
         if column.name in rejected.partition_by:
             message = f"{column.name} cannot name a partition in {counted(failed, 'row')}. Mend the source"
             return Outcome(not failed, message, None, failed)
-        such_as = "" if column.hidden or example is None else f", such as {shown(example)}"
+        hidden = column.hidden or column.masked(example) is not example
+        such_as = "" if hidden or example is None else f", such as {shown(example)}"
         message = f"{column.name} is not a {type_name(target.type)} in {counted(failed, 'row')}{such_as}"
-        advice = cast_advice(target.type, None if column.hidden else example)
-        readings = "" if column.hidden else ambiguity(target.type, example)
+        advice = cast_advice(target.type, None if hidden else example)
+        readings = "" if hidden else ambiguity(target.type, example)
         return Outcome(not failed, f"{readings}{message}. {advice}", None, failed)
 
     # Nested values have no least one, so only the sample shows them.

@@ -13,6 +13,7 @@ from pyarrow import types as kinds
 from wap.batch.model import StagedRows
 from wap.batch.partition import PartitionKey, parse_value
 from wap.lake.snapshot import Snapshot
+from wap.lake.statistics import with_bounds
 
 
 def has_bounds(type_: pa.DataType) -> bool:
@@ -23,10 +24,13 @@ def has_bounds(type_: pa.DataType) -> bool:
 
 def bounds_of(rows: StagedRows, keys: Collection[PartitionKey], names: Iterable[str]) -> dict[str, tuple[Any, Any]]:
     """Returns the range of each of these columns that has no nulls, as far as the staged files' statistics tell."""
-    stats, ranges = [json.loads(file.stats) for key in keys for file in rows.files.get(key, ())], {}
+    files = with_bounds(rows.only(set(keys)), lambda *_: True).files.values()
+    stats, ranges = [json.loads(file.stats) for own in files for file in own], {}
     for name in names if stats else ():
         type_ = rows.schema.field(name).type
-        if has_bounds(type_) and all(name in own["minValues"] and own["nullCount"].get(name) == 0 for own in stats):
+        if has_bounds(type_) and all(
+            name in own.get("minValues", ()) and own["nullCount"].get(name) == 0 for own in stats
+        ):
             lows, highs = (
                 [parse_value(str(own[end][name]), type_) for own in stats] for end in ("minValues", "maxValues")
             )
@@ -38,7 +42,7 @@ def pruned(table: Snapshot, ranges: Mapping[str, tuple[Any, Any]]) -> Snapshot:
     """For reading only. Spark reads the log for itself, so a query must state the ranges too."""
     adds = table.adds
     for name, (low, high) in ranges.items():
-        least, most = (_bounds(adds, end, table.logged_names.get(name, name)) for end in ("min", "max"))
+        least, most = (bounds_of(adds, end, table.logged_names.get(name, name)) for end in ("min", "max"))
         if least is None or most is None:
             continue
         below = pc.less(most, pa.scalar(low, most.type))
@@ -56,7 +60,8 @@ def pruned(table: Snapshot, ranges: Mapping[str, tuple[Any, Any]]) -> Snapshot:
     return narrowed
 
 
-def _bounds(adds: pa.Table, end: str, name: str) -> pa.ChunkedArray | None:
+def bounds_of(adds: pa.Table, end: str, name: str) -> pa.ChunkedArray | None:
+    """Returns a column's `min` or `max` in each file, which is null for a file whose statistics lack it."""
     if end not in adds.column_names or adds[end].type.get_field_index(name) < 0:
         return None
     return pc.struct_field(adds[end], [adds[end].type.get_field_index(name)])

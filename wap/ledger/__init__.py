@@ -17,6 +17,7 @@ from wap.ledger.parts import Parts
 from wap.ledger.profiles import AuditProfiles
 from wap.ledger.publications import Publications
 from wap.ledger.recovered import RecoveredPublications
+from wap.ledger.scrubbing import Scrubbing
 from wap.ledger.signals import Signals
 from wap.ledger.streams import Streams
 from wap.ledger.upstream import UpstreamRecords
@@ -45,6 +46,7 @@ class Ledger:
         self.inputs = Inputs(database, table)
         self.upstream = UpstreamRecords(database, table)
         self.history = History(database, table)
+        self.scrubbing = Scrubbing(database, table)
         self.mutes = Mutes(database, table)
         self.events = Events(database, table)
         self.deliveries = Deliveries(database, table)

@@ -73,6 +73,7 @@ class Swap:
     replaced: tuple[PartitionKey, ...]  # their present rows go
     built_on: tuple[PartitionKey, ...] = ()  # their present rows must be those that were audited
     note: Mapping[str, Any] = field(default_factory=dict)  # what a ledger that lacks the publication must know
+    sensitive: tuple[str, ...] = ()  # the paths whose values the table's log must not have
 
 
 @dataclass(frozen=True)

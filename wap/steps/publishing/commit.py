@@ -19,6 +19,7 @@ from wap.steps.auditing.present import rows_present
 from wap.steps.auditing.reach import is_reach_unchanged
 from wap.steps.auditing.references import references_have_changed
 from wap.steps.auditing.replacing import guarded
+from wap.steps.guarding.secrets import with_statistics
 from wap.steps.publishing.compare import changed_since
 from wap.steps.publishing.reconcile import Standing, catch_up, record_outcome
 from wap.steps.workspace import ATTEMPTS, Workspace, clear
@@ -135,7 +136,7 @@ class _Commit:
 
     @cached_property
     def _swap(self) -> Swap | None:
-        return swap_of(self.workspace, self.publication, self.audit)
+        return with_statistics(self.workspace, swap_of(self.workspace, self.publication, self.audit))
 
     def _may_land(self, table: Snapshot | None) -> bool:
         publication, audit = self.publication, self.audit
