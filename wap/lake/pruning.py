@@ -22,7 +22,7 @@ def has_bounds(type_: pa.DataType) -> bool:
     return bool(kinds.is_integer(type_) or kinds.is_string(type_) or kinds.is_date(type_) or zoned)
 
 
-def bounds_of(rows: StagedRows, keys: Collection[PartitionKey], names: Iterable[str]) -> dict[str, tuple[Any, Any]]:
+def staged_ranges(rows: StagedRows, keys: Collection[PartitionKey], names: Iterable[str]) -> dict[str, tuple[Any, Any]]:
     """Returns the range of each of these columns that has no nulls, as far as the staged files' statistics tell."""
     files = with_bounds(rows.only(set(keys)), lambda *_: True).files.values()
     stats, ranges = [json.loads(file.stats) for own in files for file in own], {}

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from wap.batch.model import DataFile
 from wap.lake import actions
-from wap.lake.link import LINKED_PREFIX, commit_after
+from wap.lake.link import commit_after
 from wap.lake.log import LOG, Action, commit_path, encoded, read_commit
 from wap.lake.parquet import indexed_columns
 from wap.lake.pruning import bounds_of
-from wap.lake.snapshot import Snapshot
+from wap.lake.snapshot import LINKED_PREFIX, Snapshot
 from wap.lake.statistics import statistics_of
 from wap.lake.storage import store
 from wap.location import Location

@@ -10,7 +10,7 @@ from wap.batch.model import Mode, StagedRows
 from wap.batch.partition import PartitionKey
 from wap.checks.fit import clashing_columns
 from wap.contract.model import Contract
-from wap.lake.pruning import bounds_of, pruned
+from wap.lake.pruning import pruned, staged_ranges
 from wap.lake.snapshot import Snapshot
 from wap.sql.relations import Query, Table
 from wap.sql.text import all_of, literal, quote, quote_all
@@ -89,7 +89,7 @@ def _near(
         return None
     if not all(name in table.schema.names for name in (*names, *rows.partition_by)):
         return None
-    ranges = bounds_of(rows, keys, names)
+    ranges = staged_ranges(rows, keys, names)
     near = pruned(table, ranges)
     if not len(near.adds) or (not keys[1:] and near.has_only(keys)):
         return None

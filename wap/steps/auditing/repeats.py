@@ -8,7 +8,7 @@ from pathlib import Path
 from wap.batch.model import Batch, Mode, StagedRows
 from wap.batch.partition import PartitionKey
 from wap.checks import resending
-from wap.lake.pruning import bounds_of, pruned
+from wap.lake.pruning import pruned, staged_ranges
 from wap.lake.snapshot import Snapshot
 from wap.lake.staging import seal
 from wap.location import Location
@@ -181,7 +181,7 @@ class Repeats:
         if not keys or not self.table.is_laid_out_by(self.kept.partition_by):
             return list(keys)
         names = [name for name in self.kept.schema.names if name not in self.kept.partition_by]
-        return list(pruned(self.table, bounds_of(self.kept, keys, names)).files_of(keys))
+        return list(pruned(self.table, staged_ranges(self.kept, keys, names)).files_of(keys))
 
     def _rows_of(self, edition: Edition) -> Table:
         contents = self.workspace.contents(self.workspace.batch(edition.batch))
