@@ -13,6 +13,7 @@ from wap.steps.budgeting.settle import settle
 from wap.steps.repairing.repair import repair_by_policy
 from wap.steps.showing.status import incidents
 from wap.steps.watching.deadlines import release_followers, warn_ahead
+from wap.steps.watching.files import watch_files
 from wap.steps.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -35,12 +36,16 @@ def watch(workspace: Workspace) -> Watched:
     """A fault stays with its table, and a table that cannot be read still has its alerts sent."""
     log.info("Watching %s", workspace.table)
     watched = Watched(workspace.table)
-    for part in (_settle, _repair, _count_incidents, _send):
+    for part in (_verify, _settle, _repair, _count_incidents, _send):
         try:
             storage_errors(part)(workspace, watched)
         except WapError as error:
             watched.failures = tuple(dict.fromkeys([*watched.failures, str(error)]))
     return watched
+
+
+def _verify(workspace: Workspace, _: Watched) -> None:
+    watch_files(workspace)
 
 
 def _settle(workspace: Workspace, _: Watched) -> None:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wap.batch.partition import PartitionKey
+from wap.lake.checksums import ROUTINE_READ_BYTES, cached_checksum, checksum_in_name
 from wap.lake.log import Action, key_of, of_kind, read_commit
 from wap.lake.snapshot import Snapshot, TableFile
 
@@ -35,11 +36,29 @@ def last_changes(table: Snapshot, commits: Commits) -> dict[PartitionKey, int] |
     for version, commit in commits.items():
         if of_kind(commit, "metaData") and not _has_same_layout(table, table.at(version - 1)):
             return None
-        for action in data_changes(commit):
+        for action in (*data_changes(commit), *_compacted_changes(table, commit)):
             if (values := action.get("partitionValues") or {}).keys() != names.keys():
                 return None
             changed[key_of({names[logged]: text or None for logged, text in values.items()}, table.schema)] = version
     return changed
+
+
+def _compacted_changes(table: Snapshot, commit: list[Action]) -> Iterator[Action]:
+    """Yields a compaction's removes of files that no longer match their checksums, as it has copied their rows."""
+    compacted = [
+        each for each in of_kind(commit, "remove") if not each["dataChange"] and checksum_in_name(each["path"])
+    ]
+    stored = table.store.describe([table.location / each["path"] for each in compacted]) if compacted else []
+    present = [(found, each) for found, each in zip(stored, compacted, strict=True) if found]
+    allowance = ROUTINE_READ_BYTES
+    for found, each in sorted(present, key=lambda pair: pair[0].modified, reverse=True):  # a changed one is the newest
+        if (allowance := allowance - found.size) < 0:
+            return
+        if cached_checksum(table.location / each["path"], found.fingerprint) not in (
+            None,
+            checksum_in_name(each["path"]),
+        ):
+            yield each
 
 
 def _has_same_layout(table: Snapshot, earlier: Snapshot | None) -> bool:
@@ -61,6 +80,20 @@ def files_holding(table: Snapshot, keys: Collection[PartitionKey]) -> list[Table
         return [file for files in table.files_of(keys).values() for file in files]
     every = [file for files in table.files.values() for file in files]
     return [file for file, held in _possible_keys(table, keys, every) if any(held)]
+
+
+def partitions_in(
+    table: Snapshot, files: Collection[TableFile], keys: Collection[PartitionKey]
+) -> dict[PartitionKey, list[TableFile]]:
+    """Returns those of `keys` that could have rows in any of these files, each with its files."""
+    if table.is_laid_out_by(next(iter(keys)).columns):
+        own = {key: [file for file in found if file in files] for key, found in table.files_of(keys).items()}
+        return {key: found for key, found in own.items() if found}
+    holding: dict[PartitionKey, list[TableFile]] = {}
+    for file, possible in _possible_keys(table, [key for key in keys if table.could_have(key)], files):
+        for key in possible:
+            holding.setdefault(key, []).append(file)
+    return holding
 
 
 def _possible_keys(

@@ -1,7 +1,9 @@
 """The link committer: publishes by linking audited files into the table. It moves no rows and needs no Spark."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,13 +12,22 @@ from wap.batch.model import DataFile, StagedRows
 from wap.batch.partition import PartitionKey
 from wap.lake import actions
 from wap.lake.log import Action, write_commit
-from wap.lake.snapshot import Snapshot, delta_errors
+from wap.lake.snapshot import Snapshot, TableFile, delta_errors
 from wap.lake.storage import store
 from wap.location import Location
 from wap.publication import Publication, Swap
 
 LINKED_PREFIX = "wap-"  # of the name of each file that is linked
 _CHECKPOINT_INTERVAL = 10  # commits, as in Spark
+
+
+class Replacement(NamedTuple):
+    """Files that a publication linked, and the staged ones that have the rows that they should have."""
+
+    publication: str
+    key: PartitionKey
+    old: Sequence[TableFile]
+    new: Sequence[DataFile]
 
 
 class LinkCommitter:
@@ -84,10 +95,25 @@ def link_again(table: Snapshot, publication: Publication, rows: StagedRows, lost
     _link_absent(table.location, [(name, file) for name, _, file in _named(publication, attempt, rows) if name in lost])
 
 
+def replace_files(table: Snapshot, replacements: Sequence[Replacement]) -> bool:
+    """Swaps some files of the table for staged ones, in one commit. Returns False where the table has moved on."""
+    attempt, numbers = uuid.uuid4().hex[:12], count()
+    named = [(_name(r.publication, attempt, next(numbers), file), r.key, file) for r in replacements for file in r.new]
+    _link_absent(table.location, [(name, file) for name, _, file in named])
+    removes = [actions.remove(file, each.key, table.schema) for each in replacements for file in each.old]
+    adds = [actions.add(name, file, key, table.schema) for name, key, file in named]
+    return commit_after(table.location, table, [actions.commit_info({"restored": str(len(removes))}), *removes, *adds])
+
+
 def _named(publication: Publication, attempt: str, rows: StagedRows) -> Iterator[tuple[str, PartitionKey, DataFile]]:
     files = ((key, file) for key in publication.keys for file in rows.files.get(key, ()))
     for number, (key, file) in enumerate(files):
-        yield f"{file_prefix(publication.id)}{attempt}-{number:06}.parquet", key, file
+        yield _name(publication.id, attempt, number, file), key, file
+
+
+def _name(publication: str, attempt: str, number: int, file: DataFile) -> str:
+    checksum = f"-{file.checksum}" if file.checksum else ""
+    return f"{file_prefix(publication)}{attempt}-{number:06}{checksum}.parquet"
 
 
 def _link_absent(table: Location, files: list[tuple[str, DataFile]]) -> None:

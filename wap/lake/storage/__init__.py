@@ -23,6 +23,9 @@ class Store(Protocol):
     def sizes(self, paths: Sequence[Any]) -> list[int | None]:
         """None for a file that is not there."""
 
+    def describe(self, paths: Sequence[Any]) -> list[Stored | None]:
+        """Returns each file's size, time and fingerprint, or None for one that is not there."""
+
     def names(self, folder: Any) -> Iterator[str]:
         """The files and folders directly inside."""
 

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
@@ -23,6 +23,7 @@ from wap.lake.storage.stored import Stored
 from wap.location import Access, Location, ObjectPath
 
 _AT_ONCE = 16  # requests
+_WORTH_A_LISTING = 100  # files; one page of a listing takes about as long as asking for so many
 _CLIENT = Config(
     connect_timeout=10,
     retries={"mode": "standard"},
@@ -69,7 +70,21 @@ class Bucket:
         return created
 
     def sizes(self, paths: Sequence[ObjectPath]) -> list[int | None]:
-        return _each(self._size, paths)
+        return [stored.size if stored else None for stored in _each(self._head, paths)]
+
+    def describe(self, paths: Sequence[ObjectPath]) -> list[Stored | None]:
+        if len(paths) < _WORTH_A_LISTING or any(path.bucket != self._name for path in paths):
+            return _each(self._head, paths)
+        keys, listed = {path.key for path in paths}, {}
+        last, prefix = max(keys), os.path.commonprefix(list(keys))  # noqa: RUF071  S3's prefixes are text
+        for number, page in enumerate(self._listing(prefix, StartAfter=min(keys)[:-1]), 1):
+            listed |= {found["Key"]: found for found in page.get("Contents", ()) if found["Key"] in keys}
+            is_past = any(found["Key"] >= last for found in page.get("Contents", ()))
+            if is_past or number * _WORTH_A_LISTING > len(keys):  # they may be few among millions
+                break
+        rest = [path for path in paths if path.key not in listed]
+        asked = dict(zip(rest, _each(self._head, rest), strict=True))
+        return [asked[path] if path in asked else _stored(path.name, listed[path.key]) for path in paths]
 
     def names(self, folder: ObjectPath) -> Iterator[str]:
         for page in self._pages(folder, Delimiter="/"):
@@ -80,7 +95,7 @@ class Bucket:
     def files(self, folder: ObjectPath) -> Iterator[Stored]:
         for found in (found for page in self._pages(folder) for found in page.get("Contents", ())):
             if not found["Key"].endswith("/"):
-                yield Stored(found["Key"].removeprefix(_prefix(folder)), found["Size"], found["LastModified"])
+                yield _stored(found["Key"].removeprefix(_prefix(folder)), found)
 
     def link(self, pairs: Iterable[tuple[Location, ObjectPath]]) -> None:
         _each(lambda pair: self._copy(*pair), list(pairs))
@@ -161,9 +176,10 @@ class Bucket:
             return True
         return False
 
-    def _size(self, path: ObjectPath) -> int | None:
+    def _head(self, path: ObjectPath) -> Stored | None:
         with self._errors(ignoring=_ABSENT):
-            return int(self._client.head_object(Bucket=path.bucket, Key=path.key)["ContentLength"])
+            found = self._client.head_object(Bucket=path.bucket, Key=path.key)
+            return _stored(path.name, {**found, "Size": found["ContentLength"]})
         return None
 
     def _copy(self, source: Location, target: ObjectPath) -> None:
@@ -174,9 +190,12 @@ class Bucket:
                 self._client.copy({"Bucket": source.bucket, "Key": source.key}, self._name, target.key)
 
     def _pages(self, folder: ObjectPath, **options: str) -> Iterator[Any]:
+        return self._listing(_prefix(folder), **options)
+
+    def _listing(self, prefix: str, **options: str) -> Iterator[Any]:
         with self._errors():
             listing = self._client.get_paginator("list_objects_v2")
-            yield from listing.paginate(Bucket=self._name, Prefix=_prefix(folder), **options)
+            yield from listing.paginate(Bucket=self._name, Prefix=prefix, **options)
 
     @contextmanager
     def _errors(self, ignoring: Sequence[str] = ()) -> Iterator[None]:
@@ -205,6 +224,10 @@ def _arrow(keys: tuple[str, str, str | None], endpoint: str | None, region: str,
     return S3FileSystem(
         access_key=key, secret_key=secret, session_token=token, region=region, endpoint_override=endpoint
     )
+
+
+def _stored(name: str, found: Mapping[str, Any]) -> Stored:
+    return Stored(name, found["Size"], found["LastModified"], found.get("ETag", "").strip('"'))
 
 
 def _prefix(folder: ObjectPath) -> str:

@@ -41,6 +41,9 @@ class Disk:
     def sizes(self, paths: Sequence[Path]) -> list[int | None]:
         return [status.st_size if (status := _status(path)) else None for path in paths]
 
+    def describe(self, paths: Sequence[Path]) -> list[Stored | None]:
+        return [_stored(path.name, status) if (status := _status(path)) else None for path in paths]
+
     def names(self, folder: Path) -> Iterator[str]:
         with suppress(*_ABSENT), os.scandir(folder) as entries:
             yield from (entry.name for entry in entries)
@@ -48,8 +51,7 @@ class Disk:
     def files(self, folder: Path) -> Iterator[Stored]:
         for path in (Path(parent, name) for parent, _, names in os.walk(folder) for name in names):
             if status := _status(path):
-                modified = datetime.fromtimestamp(status.st_mtime, UTC)
-                yield Stored(path.relative_to(folder).as_posix(), status.st_size, modified)
+                yield _stored(path.relative_to(folder).as_posix(), status)
 
     def link(self, pairs: Iterable[tuple[Path, Path]]) -> None:
         for source, target in pairs:
@@ -87,6 +89,12 @@ class Disk:
 
     def without_secrets(self, text: str) -> str:
         return text
+
+
+def _stored(name: str, status: os.stat_result) -> Stored:
+    # A program can set the time of modification back, but not that of the last change.
+    fingerprint = f"{status.st_mtime_ns:x}-{status.st_ctime_ns:x}"
+    return Stored(name, status.st_size, datetime.fromtimestamp(status.st_mtime, UTC), fingerprint)
 
 
 def _status(path: Path) -> os.stat_result | None:

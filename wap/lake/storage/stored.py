@@ -4,8 +4,9 @@ from datetime import datetime
 
 @dataclass(frozen=True, order=True)
 class Stored:
-    """A file in a listing."""
+    """A file as its store describes it."""
 
     path: str  # from the listed folder
     size: int
     modified: datetime
+    fingerprint: str  # changes with any write to the file, and may change without one

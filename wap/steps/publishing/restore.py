@@ -21,6 +21,7 @@ from wap.sql.text import quote_all
 from wap.steps.auditing.candidates import new_files
 from wap.steps.auditing.in_place import partition_columns
 from wap.steps.publishing.compare import is_readable
+from wap.steps.publishing.verify import is_intact, sound_contents
 from wap.steps.workspace import Workspace
 
 _RESEND = "Nothing was changed. Send the rows that it should have."
@@ -46,7 +47,7 @@ def gather(
         elif each.restored:
             by_version[each.restored.version].append(key)
     for version, keys in by_version.items():
-        if past := _past(table, version, keys):
+        if past := _past(workspace, table, version, keys):
             query = Query(f"SELECT {', '.join(quote_all(schema.names))} FROM {BATCH}", {BATCH: past})
             workspace.engine.save(query, schema, folder / f"version={version}", columns)
     store(folder).link((file.path, folder / f"part-{number:06}.parquet") for number, file in enumerate(files))
@@ -72,20 +73,22 @@ def _staged_files(
         by_audit[edition.batch, edition.audit].append(edition.key)
     found: dict[tuple[str, PartitionKey], tuple[DataFile, ...]] = {}
     for (id_, audit), keys in by_audit.items():
-        contents = workspace.contents(workspace.batch(id_))
+        contents = sound_contents(workspace, workspace.batch(id_))
         if contents and (rows := new_files(contents, workspace.ledger.audits.get(audit, keys))):
             _require_same_columns(rows.schema, table, keys[0])
             found |= {(audit, key): rows.files.get(key, ()) for key in keys}
     return found
 
 
-def _past(table: Snapshot, version: int | None, keys: list[PartitionKey]) -> Stacked | None:
+def _past(workspace: Workspace, table: Snapshot, version: int | None, keys: list[PartitionKey]) -> Stacked | None:
     """None where it had no rows of them."""
     past = None if version is None else table.at(version)
     if past and not (past.schema and files_holding(past, keys)):
         return None
     if past is None or not is_readable(past, keys):
         raise UsageError(f"The earlier rows of {keys[0]} were only in the table, and have been vacuumed. {_RESEND}")
+    if not is_intact(workspace, past, keys):
+        raise UsageError(f"A file with the earlier rows of {keys[0]} was changed outside wap. {_RESEND}")
     _require_same_columns(past.schema, table, keys[0])
     return Stacked((past.relation(keys, numbered=True),), table.schema)
 

@@ -25,6 +25,7 @@ from wap.sql.text import quote
 from wap.sql.types import find_field
 from wap.steps.auditing.present import unsignalled
 from wap.steps.publishing.reconcile import Standing, catch_up
+from wap.steps.publishing.verify import verified
 from wap.steps.watching.deadlines import timetable
 from wap.steps.workspace import Workspace, scratch
 from wap.verdict.words import counted, duration
@@ -42,7 +43,7 @@ class Signalled:
 
     @classmethod
     def of(cls, workspace: Workspace) -> "Signalled":
-        standing = catch_up(workspace) if workspace.has_ledger else None
+        standing = verified(workspace, catch_up(workspace)) if workspace.has_ledger else None
         if standing is None or standing.snapshot is None or not standing.signals:
             raise NotSignalled(f"{workspace.table} has nothing published yet. See: wap status {workspace.table}")
         return cls(workspace, standing, standing.snapshot)

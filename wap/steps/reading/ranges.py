@@ -13,6 +13,7 @@ from wap.profile.timeline import in_time_order, place
 from wap.steps.arguments import moment_of, select
 from wap.steps.auditing.present import unsignalled
 from wap.steps.publishing.reconcile import catch_up
+from wap.steps.publishing.verify import verified
 from wap.steps.workspace import Workspace
 
 Moment = str | date | datetime
@@ -76,6 +77,8 @@ def survey(workspace: Workspace, span: Span) -> tuple[Snapshot | None, list[Part
     if first > last:
         raise UsageError(f"The range starts at {span.first}, after its end at {span.last}. Swap the two.")
     standing, selection = catch_up(workspace), select(workspace, span.partition)
+    named = (key for key in standing.signals if selection.covers(key))
+    standing = verified(workspace, standing, [k for k in named if (at := place(k).moment) and first <= at <= last])
     incidents = workspace.ledger.incidents.held()
     reasons: dict[PartitionKey, str | None] = dict.fromkeys(unsignalled(workspace, standing), "unsignalled")
     reasons |= {incident.key: "held" for incident in incidents}

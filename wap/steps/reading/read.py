@@ -19,6 +19,7 @@ from wap.sql.types import find_field
 from wap.steps.arguments import length_of, require_count
 from wap.steps.auditing.present import unsignalled
 from wap.steps.publishing.reconcile import catch_up
+from wap.steps.publishing.verify import MEND_ADVICE, known_damage, verified
 from wap.steps.reading.stand_ins import stand_in
 from wap.steps.workspace import Workspace
 
@@ -50,8 +51,10 @@ def signalled(
         # So that a value that can never be signalled is refused now.
         Selection({name: texts for name, texts in selection.allowed.items() if find_field(stated, name)}).typed(stated)
         raise NotSignalled(f"{table} has nothing published yet. See: wap status {table}")
-    selection, signals = selection.typed(snapshot.schema), standing.signals
-    if stale and (last_good := stand_in(workspace, standing, selection)):
+    selection = selection.typed(snapshot.schema)
+    standing = verified(workspace, standing, [key for key in standing.signals if selection.covers(key)])
+    signals, last_good = standing.signals, stand_in(workspace, standing, selection) if stale else None
+    if last_good and last_good.key in verified(workspace, standing, [last_good.key]).signals:
         return snapshot, [last_good]
     found = [signal for key, signal in signals.items() if selection.covers(key)]
     if selection.allowed:
@@ -59,6 +62,8 @@ def signalled(
         known = {*selection.absent_from(signals), *unsignalled(workspace, standing), *held}
         for key in in_order(key for key in known if selection.covers(key) and key not in signals):
             why = f"it is held. See: wap incidents {table}" if key in held else "it has not been audited and published"
+            if damage := known_damage(workspace, snapshot, [key]).get(key):
+                why = f"{damage[0]}. {MEND_ADVICE}"
             raise NotSignalled(f"{key} of {table} has no signal: {why}")
     if not found:
         raise NotSignalled(f"{table} has no signal{f' for {selection}' if selection.allowed else ''}. See: wap status")
