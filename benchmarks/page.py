@@ -86,9 +86,9 @@ def views(root: Path, partitions: int) -> dict[str, str]:
 
 @contextmanager
 def serving(root: Path) -> Iterator[str]:
-    """With its watch running, as it is by default."""
+    """Yields the link that it prints, with a new token. Its watch runs, as it does by default."""
     command = [sys.executable, "-m", "wap", "serve", "--project", root, "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env={**os.environ, "WAP_TOKEN": ""}) as server:
         try:
             yield server.stdout.readline().split()[-1]
         finally:
@@ -115,6 +115,7 @@ def measure(root: Path, partitions: int) -> dict:
         with serving(root) as url:
             found = {"start_seconds": round(time.perf_counter() - start, 1)}
             page = browser.new_page(base_url=url)
+            page.request.get(url, max_redirects=0)  # which sets the cookie, and opens no view
             page.goto("/nowhere")  # the browser's own start is no part of a view
             for name, address in addresses.items():
                 forget(root / _LEDGER)

@@ -20,6 +20,10 @@ class Unsupported(UsageError):
     """This engine or committer would not give the right result, so it refuses."""
 
 
+class UnsetVariable(UsageError):
+    """A file uses a variable that has no value here."""
+
+
 class NoRows(UsageError):
     """The source is empty, and declares no partition."""
 

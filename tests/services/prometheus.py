@@ -34,9 +34,10 @@ class Prometheus:
 
 
 @contextmanager
-def running_prometheus(folder, target_port):
+def running_prometheus(folder, target_port, token):
     (port,) = free_ports(1)
     job = {"job_name": "wap", "scrape_interval": "1s", "static_configs": [{"targets": [f"{HOST}:{target_port}"]}]}
+    job["authorization"] = {"credentials": token}
     (folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
     options = {"config.file": folder / "prometheus.yml", "storage.tsdb.path": folder / "series"}
     command = ["prometheus", f"--web.listen-address={HOST}:{port}", *(f"--{k}={v}" for k, v in options.items())]

@@ -6,7 +6,7 @@ import pytest
 
 from tests.playground import D1, D2, REPOSITORY, orders
 from tests.services.prometheus import running_prometheus
-from tests.web.world import serving
+from tests.web.world import TOKEN, serving
 
 pytestmark = pytest.mark.slow
 OWNER = 'sales "north"\\\n'
@@ -24,7 +24,7 @@ def test_prometheus_scrapes_the_metrics_and_answers_every_query_of_the_dashboard
 
     with (
         serving(embedded.root, "--no-watch") as page,
-        running_prometheus(tmp_path_factory.mktemp("series"), page.port) as server,
+        running_prometheus(tmp_path_factory.mktemp("series"), page.port, TOKEN) as server,
     ):
         server.wait_for("wap_publications_total == 0")
         embedded.send(orders({D1: [1, 2]}))

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.web.world import build, serving
+from tests.web.world import TOKEN, build, serving
 
 # Or Chromium calls its maker's hosts as it starts.
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -33,6 +33,7 @@ def page(browser, server):
     """It fails its test on a script's error, a breach of the page's policy, or a request for anything elsewhere."""
     context = browser.new_context(base_url=server.url)
     context.set_default_timeout(90_000)
+    context.request.get("/", params={"token": TOKEN})  # which sets the cookie, as the printed link does
     page, faults = context.new_page(), []
     own = ("http://127.0.0.1:", "file:", "data:")
     page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))

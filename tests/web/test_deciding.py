@@ -9,12 +9,11 @@ import pytest
 
 import wap
 from tests.playground import D1, D2, orders
-from tests.web.test_guard import SECRET, client
+from tests.web.test_guard import client
 from wap.errors import ServiceError
 from wap.lake.link import LinkCommitter
 from wap.steps.watching.deadlines import watch_deadlines
 from wap.web.desk import Desk
-from wap.web.guard import Token
 from wap.web.rounds import risk_of
 from wap.web.site import Site
 
@@ -65,7 +64,7 @@ def test_forms_that_are_incomplete_unguarded_or_read_only_record_nothing(doubled
     for form in (approval, feedback):
         assert visitor.post("/tables/orders/incidents/2", data=form).status_code == 404
         assert visitor.post(FIRST, data=form, headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
-        assert client(doubled, Token(SECRET)).post(FIRST, data=form).status_code == 401
+        assert client(doubled, signed_in=False).post(FIRST, data=form).status_code == 401
         assert reader.post(FIRST, data=form).status_code == 403
     previewed = reader.post(FIRST, data={"step": "preview"})
     assert approval["plan"] in words(previewed) and 'name="by"' not in previewed.text

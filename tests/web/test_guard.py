@@ -9,31 +9,31 @@ import wap
 from tests.playground import D1, orders
 from wap.web.app import application
 from wap.web.desk import Desk
-from wap.web.guard import MAX_FORM_BYTES, Token, token_for
+from wap.web.guard import MAX_FORM_BYTES, Token, page_token
 from wap.web.site import Site
 
 SECRET = "a-token-for-this-test"
 
 
-def client(play, token=None, site=None, **limits):
-    app = application(site or Site(wap.open(play.root)), Desk(play.root, None, **limits), token)
-    return TestClient(app, "http://localhost:8642", follow_redirects=False)
+def client(play, site=None, *, signed_in=True, **limits):
+    app = application(site or Site(wap.open(play.root)), Desk(play.root, None, **limits), Token(SECRET))
+    headers = {"Authorization": f"Bearer {SECRET}"} if signed_in else {}
+    return TestClient(app, "http://localhost:8642", headers=headers, follow_redirects=False)
 
 
-def test_only_loopback_goes_without_a_token(monkeypatch):
+def test_the_token_is_new_for_each_run_unless_the_environment_has_one(monkeypatch):
     monkeypatch.delenv("WAP_TOKEN", raising=False)
-    assert [token_for(host) for host in ("127.0.0.1", "localhost", "::1")] == [None] * 3
-    assert len({token_for(host).secret for host in ("0.0.0.0", "::", "", "wap.example")}) == 4
+    assert page_token().secret != page_token().secret
     monkeypatch.setenv("WAP_TOKEN", SECRET)
-    assert token_for("0.0.0.0") == token_for("127.0.0.1") == Token(SECRET)
+    assert page_token() == Token(SECRET)
     monkeypatch.setenv("WAP_TOKEN", "short")
     with pytest.raises(wap.UsageError, match="16 or more"):
-        token_for("0.0.0.0")
+        page_token()
 
 
 def test_a_token_admits_by_header_or_by_the_cookie_that_its_link_sets(embedded):
-    visitor = client(embedded, Token(SECRET))
-    for address in ("/", "/tables/orders", "/nowhere", "/?token=wrong", "/?token=é"):
+    visitor = client(embedded, signed_in=False)
+    for address in ("/", "/metrics", "/tables/orders", "/nowhere", "/?token=wrong", "/?token=é"):
         refused = visitor.get(address, headers={"Authorization": "Bearer wrong"})
         assert refused.status_code == 401 and "orders" not in refused.text
     assert visitor.post("/tables/orders/ask", data={"sql": "SELECT 1"}).status_code == 401
@@ -43,12 +43,9 @@ def test_a_token_admits_by_header_or_by_the_cookie_that_its_link_sets(embedded):
     assert visitor.get("/").status_code == 200
 
 
-@pytest.mark.parametrize(
-    ("host", "status"),
-    [("127.0.0.1:9", 200), ("[::1]:9", 200), ("LOCALHOST", 200), ("other.example", 421), ("127.0.0.1.example", 421)],
-)
-def test_with_no_token_it_answers_only_to_loopback_names(embedded, host, status):
-    response = client(embedded).get("/", headers={"Host": host})
+@pytest.mark.parametrize(("signed_in", "status"), [(True, 200), (False, 401)])
+def test_every_answer_has_a_strict_content_policy(embedded, signed_in, status):
+    response = client(embedded, signed_in=signed_in).get("/")
     assert response.status_code == status
     assert response.headers["content-security-policy"].startswith("default-src 'none'")
     assert "unsafe" not in response.headers["content-security-policy"]

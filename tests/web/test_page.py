@@ -1,6 +1,5 @@
 """The page and the saved report, in Chromium, against a real `wap serve`."""
 
-import os
 import re
 import shlex
 import time
@@ -12,7 +11,21 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.playground import D1, orders
-from tests.web.world import COLUMN, GAP, HALVED, HELD, KEY, MARKUP, OVERRIDDEN, OWNER, SECRETS, VALUE, WARNED, serving
+from tests.web.world import (
+    COLUMN,
+    GAP,
+    HALVED,
+    HELD,
+    KEY,
+    MARKUP,
+    OVERRIDDEN,
+    OWNER,
+    SECRETS,
+    SIGNED_IN,
+    VALUE,
+    WARNED,
+    serving,
+)
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("page")]
 expect.set_options(timeout=30_000)
@@ -41,7 +54,7 @@ def ask(page, table, sql, questions=""):
 def everything_of(server, table):
     """Each view that links lead to from the table's own, by its address."""
     found, waiting = {}, ["/", "/incidents", "/incidents?closed", f"/tables/{table}"]
-    with httpx.Client(base_url=server.url, timeout=90, trust_env=False) as client:
+    with httpx.Client(base_url=server.url, headers=SIGNED_IN, timeout=90, trust_env=False) as client:
         while waiting:
             if (address := waiting.pop()) not in found:
                 response = client.get(address)
@@ -66,7 +79,8 @@ def saved(world, page, *arguments):
 def watched(server):
     """Once the first round has reached the last table that it has something to say of."""
     deadline = time.monotonic() + 240
-    while "was due by" not in httpx.get(f"{server.url}/tables/sales/incidents", timeout=90, trust_env=False).text:
+    address = f"{server.url}/tables/sales/incidents"
+    while "was due by" not in httpx.get(address, headers=SIGNED_IN, timeout=90, trust_env=False).text:
         assert time.monotonic() < deadline
         time.sleep(0.2)
 
@@ -296,7 +310,7 @@ def test_with_a_token_a_browser_signs_in_once_and_no_watch_opens_no_incident(pag
     embedded.contract("unreachable", location="${WAP_TEST_UNSET}")
     embedded.send(orders({D1: [1]}))
     token = "a-token-for-this-test"
-    with serving(embedded.root, "--no-watch", "--read-only", env={**os.environ, "WAP_TOKEN": token}) as guarded:
+    with serving(embedded.root, "--no-watch", "--read-only", token=token) as guarded:
         assert page.goto(guarded.url).status == 401
         for typed in ("a-wrong-token", token):
             page.get_by_label("Token").fill(typed)

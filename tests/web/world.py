@@ -1,5 +1,6 @@
 """A project with a table of each shape, and a partition in each state."""
 
+import os
 import shutil
 import sys
 from datetime import UTC, date, datetime, timedelta
@@ -11,6 +12,8 @@ from deltalake import write_deltalake
 from tests.playground import D1, D2, D3, Playground, orders
 from tests.services.process import HOST, Server, free_ports, listens
 
+TOKEN = "the-token-of-the-test-server"
+SIGNED_IN = {"Authorization": f"Bearer {TOKEN}"}
 FIRST = date(2024, 1, 1)
 WARNED, GAP, OVERRIDDEN, HELD, HALVED = (FIRST + timedelta(day) for day in (3, 5, 8, 11, 38))
 MARKUP = '"><img src=/injected onerror=alert(1)>'
@@ -84,9 +87,10 @@ def build(root):
     return play
 
 
-def serving(root, *options, **process):
+def serving(root, *options, token=TOKEN):
+    """An empty `token` has wap make one."""
     (port,) = free_ports(1)
     command = [sys.executable, "-m", "wap", "serve", "--project", root, "--port", port, *options]
-    server = Server(command, root / f"serve-{port}.log", lambda: listens(port), **process)
+    server = Server(command, root / f"serve-{port}.log", lambda: listens(port), env={**os.environ, "WAP_TOKEN": token})
     server.url, server.port = f"http://{HOST}:{port}", port
     return server

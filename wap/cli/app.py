@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,6 +15,7 @@ import typer
 from wap.cli.help import ByTopic, PlainArguments
 from wap.cli.output import Output
 from wap.errors import WapError
+from wap.location import local_path
 
 if TYPE_CHECKING:
     from wap.api import Project
@@ -72,10 +73,19 @@ def command(function: Callable[..., Output]) -> Callable[..., None]:
     @wraps(function)
     def run(context: typer.Context, **given: Any) -> None:
         call = Call(**{name: given.pop(name) or context.obj[name] for name in _COMMON})
-        raise typer.Exit(_exit_status(call, lambda: function(call, **given)))
+        raise typer.Exit(_exit_status(call, lambda: function(_with_local_project(call), **_with_local_paths(given))))
 
     _take_common_options(run, list(inspect.signature(function).parameters.values())[1:])
     return app.command(function.__name__.rstrip("_").replace("_", "-"), cls=PlainArguments)(run)
+
+
+def _with_local_project(call: Call) -> Call:
+    return replace(call, project=call.project and local_path(call.project))
+
+
+def _with_local_paths(given: dict[str, Any]) -> dict[str, Any]:
+    """A `Path` takes s3://lake for the folder s3:/lake, so each is read again as a place."""
+    return {name: local_path(value) if isinstance(value, Path) else value for name, value in given.items()}
 
 
 def _take_common_options(function: Callable[..., None], own: Iterable[inspect.Parameter]) -> None:

@@ -21,13 +21,16 @@ from wap.printable import printable
 def serve(
     call: Call,
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token: WAP_TOKEN, or one that it prints.")
+        str, typer.Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 lets other machines in.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(metavar="NUMBER", min=0, max=65535, help="0 takes any that is free.")] = 8642,
     watch: Annotated[bool, typer.Option(help="Do the work of wap watch once a minute.")] = True,
     read_only: Annotated[bool, typer.Option("--read-only", help="Take no approvals and no feedback.")] = False,
 ) -> Output:
-    """Show the tables, their partitions, metrics and incidents in a browser, until it is stopped."""
+    """Show the tables, their partitions, metrics and incidents in a browser, until it is stopped.
+
+    It prints a link with a token, which every request needs. WAP_TOKEN sets one that lasts.
+    """
     from wap.web import server
 
     project, stream = call.open(), sys.stderr if call.as_json else sys.stdout

@@ -3,13 +3,13 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from wap.contract.project import Layout
+from wap.contract.project import CONTRACTS, Layout
 from wap.errors import UsageError
 
 
 def save(layout: Layout, files: dict[Path, str], *, force: bool) -> list[Path]:
     """Returns the files that it changed. It changes none until all are written beside their places."""
-    wanted = {layout.root / path: text.encode() for path, text in files.items()}
+    wanted = {_place(layout, path): text.encode() for path, text in files.items()}
     changed = [path for path, content in wanted.items() if not path.exists() or path.read_bytes() != content]
     for path in changed:
         for other in path.parent.glob("*"):
@@ -26,3 +26,10 @@ def save(layout: Layout, files: dict[Path, str], *, force: bool) -> list[Path]:
         for path in reversed(changed):  # a suite before the contract that names it
             pending[path].replace(path)
     return changed
+
+
+def _place(layout: Layout, path: Path) -> Path:
+    """A contract that lies in a subfolder is replaced there, as a second file would clash with it."""
+    if path.parent == CONTRACTS and (own := layout.contract_file(path.stem)).parent != layout.root / CONTRACTS:
+        return own
+    return layout.root / path

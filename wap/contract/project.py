@@ -1,12 +1,13 @@
 """A project folder: where its settings, contracts, suites and tables are."""
 
 import hashlib
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,12 +18,14 @@ from wap.contract.durations import Duration
 from wap.contract.model import Contract
 from wap.contract.receivers import LINEAGE, LineageSettings, Route
 from wap.contract.suite import Suite, parse_suite
-from wap.errors import UsageError, did_you_mean
-from wap.location import Access, Location, ObjectPath, locate, overlap
+from wap.errors import UnsetVariable, UsageError, did_you_mean
+from wap.location import Access, Location, ObjectPath, is_uri, local_path, locate, overlap
 
 SETTINGS, CONTRACTS, RECIPES = Path("conf/wap.yml"), Path("signal_tables"), Path("recipes")
 SUITE_FOLDERS = (Path("expectations"), Path("gx/expectations"), Path("great_expectations/expectations"))
 _TABLE_NAME = re.compile(r"[^\W_][\w.-]{0,127}")
+_OTHER_VARIABLE = re.compile(r"(?<![^/])\$(\w+|\(\w+\))|\{\{.*?\}\}|%[A-Z_]{3,}%")
+_SQLITE = re.compile(r"(?P<scheme>sqlite[+\w]*://)(?P<host>[^/]*)/(?P<path>[^?]*)(?P<query>.*)", re.DOTALL)
 
 
 class StorageSettings(Document):
@@ -72,7 +75,7 @@ class Layout:
 
     @classmethod
     def find(cls, folder: Path, *, upwards: bool, sandbox: Path | None = None) -> Self:
-        start = folder.resolve()
+        start = local_path(folder).resolve()
         for root in (start, *start.parents) if upwards else (start,):
             if (root / SETTINGS).is_file():
                 return cls(root, parse_document(Settings, read_text(root / SETTINGS), root / SETTINGS), sandbox)
@@ -89,7 +92,7 @@ class Layout:
 
     @property
     def warehouse(self) -> Location:
-        return self.sandbox or self.locate(expand(self.settings.warehouse, self.root / SETTINGS, self.variables))
+        return self.sandbox or self._place(self.settings.warehouse, self.root / SETTINGS)
 
     @property
     def mirror(self) -> Location:
@@ -99,6 +102,21 @@ class Layout:
         place = locate(stated, self.root, Access())
         return replace(place, access=self._access) if isinstance(place, ObjectPath) else place
 
+    def _place(self, stated: str, stated_in: Path) -> Location:
+        text = self._expanded_place(stated, stated_in)
+        try:
+            return self.locate(text)
+        except UsageError as error:
+            raise type(error)(f"{stated_in}: {error}") from None
+
+    def _expanded_place(self, stated: str, stated_in: Path) -> str:
+        """Refuses a variable in another tool's spelling, which would become the name of a folder."""
+        if found := _OTHER_VARIABLE.search(stated):
+            raise UsageError(f"{stated_in} has {found[0]}, which wap does not fill in. Write a variable as ${{NAME}}.")
+        if not (text := expand(stated, stated_in, self.variables)).strip():
+            raise UsageError(f"{stated_in} has an empty warehouse or location. Name a folder, or take the key out.")
+        return text
+
     @cached_property
     def _access(self) -> Access:
         stated = {n: v.get_secret_value() if isinstance(v, SecretStr) else v for n, v in self.settings.storage if v}
@@ -107,8 +125,17 @@ class Layout:
     @property
     def ledger_url(self) -> str | None:
         """None stands for SQLite inside the warehouse."""
-        stated = self.settings.ledger
-        return None if self.sandbox or stated is None else expand(stated, self.root / SETTINGS, self.variables)
+        if self.sandbox or (stated := self.settings.ledger) is None:
+            return None
+        fill_in = self._expanded_place if stated.startswith("sqlite") else partial(expand, variables=self.variables)
+        if not (found := _SQLITE.fullmatch(url := fill_in(stated, self.root / SETTINGS))):
+            return url
+        if found["host"] or is_uri(found["path"]):
+            raise UsageError(
+                f"{self.root / SETTINGS}: a SQLite ledger is a local file. Write it as sqlite:///RELATIVE/PATH or "
+                "sqlite:////ABSOLUTE/PATH, or use postgresql://."
+            )
+        return f"{found['scheme']}/{local_path(found['path'])}{found['query']}" if found["path"] else url
 
     def staging(self, table: str) -> Location:
         return self.warehouse / "_wap" / "staging" / table
@@ -116,7 +143,7 @@ class Layout:
     def location(self, table: str, contract: Contract) -> Location:
         """Of a table that no catalog names."""
         if contract.location and not self.sandbox:
-            return self.locate(expand(contract.location, self._contract_path(table), self.variables))
+            return self._place(contract.location, self._contract_path(table))
         return self.warehouse / table
 
     def places(self) -> list[Location]:
@@ -128,11 +155,21 @@ class Layout:
 
     def require_own_location(self, table: str) -> None:
         """Two contracts on one table would each publish under the other's name, and a vacuum clears what is nested."""
+        self._require_known_places(table)
         places = self.table_places()
         own = places.pop(table, None)
         for name, other in places.items():
             if own and overlap(own, other):
                 raise UsageError(f"{table} at {own} overlaps {name} at {other}. Give it a location of its own.")
+
+    def _require_known_places(self, table: str) -> None:
+        """Refuses a place that is misspelt. A variable may be unset, as where contracts are checked with no secrets."""
+        for place in (lambda: self.warehouse, lambda: self.ledger_url, lambda: self._stated_location(table)):
+            with suppress(UnsetVariable):
+                place()
+
+    def _stated_location(self, table: str) -> Location | None:
+        return self.location(table, self.contract(table)) if table in self.table_names() else None
 
     def table_places(self) -> dict[str, Location]:
         """A name in a catalog stands for its own place."""
@@ -146,7 +183,18 @@ class Layout:
         return places
 
     def table_names(self) -> list[str]:
-        return sorted({path.stem for pattern in ("*.yml", "*.yaml") for path in (self.root / CONTRACTS).glob(pattern)})
+        return sorted(self.contract_files())
+
+    def contract_files(self) -> dict[str, list[Path]]:
+        """Returns the files in `signal_tables/` and its subfolders, by the table that each is named after."""
+        found: dict[str, list[Path]] = {}
+        for path in _yaml_files(self.root / CONTRACTS, set()):
+            found.setdefault(path.stem, []).append(path)
+        return found
+
+    def contract_file(self, table: str) -> Path:
+        """Returns where the table's contract is, or where a new one goes."""
+        return self._contract_path(table) if table in self.table_names() else self.root / CONTRACTS / f"{table}.yml"
 
     def contract(self, table: str) -> Contract:
         path = self._contract_path(table)
@@ -179,14 +227,16 @@ class Layout:
     def _contract_path(self, table: str) -> Path:
         check_table_name(table)
         # By listing, so that `Orders` and `orders` are not two tables on a file system that ignores case.
-        if table not in (known := self.table_names()):
+        if table not in (known := self.contract_files()):
             raise UsageError(
                 f"Table {table} has no contract: {self.root / CONTRACTS / table}.yml does not exist."
                 + (did_you_mean(table, known) or f" Start one with: wap init --table {table}")
             )
-        paths = [path for end in ("yml", "yaml") if (path := self.root / CONTRACTS / f"{table}.{end}").exists()]
-        if len(paths) > 1:
-            raise UsageError(f"Table {table} has two contracts, {paths[0]} and {paths[1]}. Remove one.")
+        if len(paths := known[table]) > 1:
+            raise UsageError(
+                f"Table {table} has two contracts, {paths[0]} and {paths[1]}. A table is named after its file, "
+                "whatever the folder. Rename or remove one."
+            )
         return paths[0]
 
     def suite_files(self, name: str) -> list[Path]:
@@ -205,6 +255,23 @@ class Layout:
             f"{named_in} names the suite {name}, but there is no {stem.replace('.', '/')}.json in "
             f"{SUITE_FOLDERS[0]}/ or {SUITE_FOLDERS[1]}/. Save it there, or take it out of suites."
         )
+
+
+def _yaml_files(folder: Path, visited: set[str]) -> Iterator[Path]:
+    """Hidden names are left out: editors, notebooks and Kubernetes keep copies under them."""
+    if not folder.is_dir() or (real := os.path.realpath(folder)) in visited:  # a link may lead back up
+        return
+    visited.add(real)
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted((entry.name, entry.is_dir()) for entry in listing if not entry.name.startswith("."))
+    except OSError as error:
+        raise UsageError(f"Cannot list the contracts in {folder}: {error.strerror}. Check its permissions.") from None
+    for name, is_folder in entries:
+        if is_folder:
+            yield from _yaml_files(folder / name, visited)
+        elif name.endswith((".yml", ".yaml")):
+            yield folder / name
 
 
 def check_table_name(table: str) -> None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from wap.contract.project import CONTRACTS, SETTINGS, SUITE_FOLDERS, check_table_name
+from wap.contract.project import CONTRACTS, SETTINGS, SUITE_FOLDERS, Layout, Settings, check_table_name
 
 _SETTINGS = """\
 # Every key is optional, and ${VAR} reads the environment.
@@ -28,6 +28,8 @@ def scaffold(root: Path, table: str) -> list[Path]:
     check_table_name(table)
     files = {SETTINGS: _SETTINGS, CONTRACTS / f"{table}.yml": _CONTRACT, Path(".gitignore"): "warehouse/\n"}
     (root / SUITE_FOLDERS[0]).mkdir(parents=True, exist_ok=True)
+    if table in Layout(root, Settings()).table_names():  # it may be in a subfolder
+        del files[CONTRACTS / f"{table}.yml"]
     made = [root / path for path in files if not (root / path).exists()]
     for path in made:
         path.parent.mkdir(exist_ok=True)

@@ -33,7 +33,7 @@ class ReadOnly(UsageError):
     pass
 
 
-def application(site: Site, desk: Desk, token: Token | None) -> ASGIApp:
+def application(site: Site, desk: Desk, token: Token) -> ASGIApp:
     def of_table(path: str, template: str, view: TableView) -> Route:
         return Route("/tables/{table}" + path, partial(_table_page, site, template, view))
 

@@ -1,7 +1,6 @@
 """Who may see the page. It stands before every route, so a new one is guarded as it is added."""
 
 import hmac
-import ipaddress
 import os
 import re
 import secrets
@@ -43,15 +42,8 @@ class Token:
         return hmac.new(self.secret.encode(), purpose.encode(), "sha256").hexdigest()
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
-def token_for(host: str) -> Token | None:
-    """Only loopback may go without."""
+def page_token() -> Token:
+    """Returns the token in the environment, or a new one. Loopback needs one too, as other users can reach it."""
     if stated := os.environ.get(TOKEN_VARIABLE):
         if not re.fullmatch(rf"[!-~]{{{_SHORTEST_TOKEN},}}", stated):
             raise UsageError(
@@ -59,7 +51,7 @@ def token_for(host: str) -> Token | None:
                 "Make one with: openssl rand -hex 24"
             )
         return Token(stated)
-    return None if is_loopback(host) else Token(secrets.token_urlsafe(24), is_generated=True)
+    return Token(secrets.token_urlsafe(24), is_generated=True)
 
 
 async def form_of(request: Request) -> dict[str, str]:
@@ -71,7 +63,7 @@ async def form_of(request: Request) -> dict[str, str]:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: Token | None) -> None:
+    def __init__(self, app: ASGIApp, token: Token) -> None:
         self._app, self._token = app, token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -84,18 +76,9 @@ class Guard:
         await answer(scope, receive, with_headers)
 
     async def _refusal(self, request: Request) -> Response | None:
-        # Another site's name may be made to point at loopback. With a token, that site has no cookie anyway.
-        if self._token is None and not is_loopback(_host_name(request)):
-            advice = f"Open it as localhost or, to reach it by another name, set {TOKEN_VARIABLE}."
-            return PlainTextResponse(f"This page does not answer to that host name. {advice}", 421)
         if request.method not in ("GET", "HEAD") and _is_cross_site(request):
             return PlainTextResponse("Another site sent this form. Send it from wap's own page.", 403)
-        return await _unless_admitted(request, self._token) if self._token else None
-
-
-def _host_name(request: Request) -> str:
-    found = re.fullmatch(r"(?:\[([^\]]+)\]|([^:]+))(?::\d+)?", request.headers.get("host", ""))
-    return found[1] or found[2] if found else ""
+        return await _unless_admitted(request, self._token)
 
 
 def _is_cross_site(request: Request) -> bool:

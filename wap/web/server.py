@@ -14,7 +14,7 @@ from wap.api import Project
 from wap.errors import UsageError
 from wap.web.app import application
 from wap.web.desk import Desk
-from wap.web.guard import TOKEN_VARIABLE, Token, token_for
+from wap.web.guard import TOKEN_VARIABLE, Token, page_token
 from wap.web.rendering import environment
 from wap.web.rounds import making_rounds
 from wap.web.site import Site
@@ -33,7 +33,7 @@ def serve(
     tell: Callable[[str], None],
 ) -> None:
     """Until it is interrupted or terminated. `tell` gets what a person needs to open it."""
-    token, site = token_for(host), Site(project, read_only=read_only)
+    token, site = page_token(), Site(project, read_only=read_only)
     with _listening(host, port) as listener:
         app = application(site, Desk(project.root, engine), token)
         for name in environment().list_templates(["html"]):
@@ -60,10 +60,10 @@ def _listening(host: str, port: int) -> socket.socket:
         raise UsageError(f"{host} is no address of this machine. Give another --host, such as 127.0.0.1.") from None
 
 
-def _invitation(host: str, port: int, token: Token | None) -> str:
+def _invitation(host: str, port: int, token: Token) -> str:
     name = socket.gethostname() if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     address = f"http://{name}:{port}/"
-    if token and token.is_generated:
+    if token.is_generated:
         advice = f"The token lasts for this run. To keep one, set {TOKEN_VARIABLE}."
         return f"Serving at {address}?token={token.secret}\n{advice}"
-    return f"Serving at {address}" + (f"\nIt asks for the token in {TOKEN_VARIABLE}." if token else "")
+    return f"Serving at {address}\nIt asks for the token in {TOKEN_VARIABLE}."

@@ -1,14 +1,12 @@
 """What the views share: the project, its contracts, and what is known to be wrong with each table."""
 
 import traceback
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from wap.api import Project
 from wap.contract.model import Contract
-from wap.contract.project import CONTRACTS
 from wap.errors import WapError
 from wap.steps.workspace import Workspace
 
@@ -65,12 +63,14 @@ class Site:
             return explained(error)
 
     def _stamps(self) -> dict[str, _Stamp]:
-        stamps: dict[str, _Stamp] = defaultdict(list)
-        for path in (self.project.root / CONTRACTS).glob("*"):
-            with suppress(OSError):  # reading it then tells what is wrong
-                status = path.stat()
-                stamps[path.stem].append((path.name, status.st_mtime_ns, status.st_size))
-        return {name: stamps[name] for name in self.project.table_names()}
+        stamps: dict[str, _Stamp] = {}
+        for name, paths in sorted(self.project.contract_files().items()):
+            stamps[name] = []
+            for path in paths:
+                with suppress(OSError):  # reading it then tells what is wrong
+                    status = path.stat()
+                    stamps[name].append((str(path), status.st_mtime_ns, status.st_size))
+        return stamps
 
 
 def explained(error: Exception) -> str:

@@ -11,7 +11,7 @@ from wap.contract.model import Contract
 from wap.contract.odcs.draft import Draft
 from wap.contract.odcs.fields import Note, report_lines
 from wap.contract.project import CONTRACTS, SUITE_FOLDERS, Layout
-from wap.location import Location, overlap
+from wap.location import Location, is_uri, overlap
 from wap.printable import printable
 
 _ORDER = ("location", "partition_by", "columns", "key", "suites", "rules", "references", "sensitive")
@@ -37,6 +37,8 @@ def draft_files(draft: Draft, source: str, not_carried: list[Note]) -> dict[Path
 
 
 def is_free(layout: Layout, table: str, path: str) -> bool:
+    if is_uri(path):
+        return False
     place = (layout.root / path).resolve()
     used: list[Location] = [layout.root / folder for folder in (CONTRACTS, "conf", *SUITE_FOLDERS)]
     used += [layout.location(other, layout.contract(other)) for other in layout.table_names() if other != table]

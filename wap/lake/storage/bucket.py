@@ -76,7 +76,7 @@ class Bucket:
         if len(paths) < _WORTH_A_LISTING or any(path.bucket != self._name for path in paths):
             return _each(self._head, paths)
         keys, listed = {path.key for path in paths}, {}
-        last, prefix = max(keys), os.path.commonprefix(list(keys))  # noqa: RUF071  S3's prefixes are text
+        last, prefix = max(keys), os.path.commonprefix(list(keys))  # noqa: RUF071 (an S3 prefix is plain text)
         for number, page in enumerate(self._listing(prefix, StartAfter=min(keys)[:-1]), 1):
             listed |= {found["Key"]: found for found in page.get("Contents", ()) if found["Key"] in keys}
             is_past = any(found["Key"] >= last for found in page.get("Contents", ()))

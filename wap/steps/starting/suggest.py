@@ -18,7 +18,7 @@ from wap.checks.scope import Scope
 from wap.contract.documents import parse_yaml, read_text
 from wap.contract.files import save
 from wap.contract.model import Contract
-from wap.contract.project import CONTRACTS, SUITE_FOLDERS, Layout, check_table_name
+from wap.contract.project import SUITE_FOLDERS, Layout, check_table_name
 from wap.contract.suite import parse_suite
 from wap.errors import CheckError, ServiceError, UsageError, did_you_mean
 from wap.lake.snapshot import Snapshot
@@ -87,7 +87,7 @@ def _blank(layout: Layout, table: str) -> Draft:
     """What the table already has."""
     check_table_name(table)
     stated = layout.contract(table) if table in layout.table_names() else Contract()
-    path = next((layout.root / CONTRACTS).glob(f"{table}.yaml"), layout.root / CONTRACTS / f"{table}.yml")
+    path = layout.contract_file(table)
     suite = layout.root / SUITE_FOLDERS[0] / f"{table}.json"
     if layout.suite_files(table) not in ([], [suite]):  # it would hide, or be hidden by, another suite of that name
         suite = suite.with_stem(f"{table}_suggested")
