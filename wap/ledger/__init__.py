@@ -12,10 +12,13 @@ from wap.ledger.incidents import Incidents
 from wap.ledger.inputs import Inputs
 from wap.ledger.intake import Cleanings, Shapes
 from wap.ledger.mutes import Mutes
+from wap.ledger.parts import Parts
 from wap.ledger.profiles import AuditProfiles
 from wap.ledger.publications import Publications
+from wap.ledger.recovered import RecoveredPublications
 from wap.ledger.signals import Signals
 from wap.ledger.streams import Streams
+from wap.ledger.upstream import UpstreamRecords
 
 
 class Ledger:
@@ -24,18 +27,21 @@ class Ledger:
     def __init__(self, database: Database, table: str) -> None:
         self.writer = f"wap:{database.ledger_id}:{table}"
         self.batches = Batches(database, table)
+        self.parts = Parts(database, table)
         self.shapes = Shapes(database, table)
         self.cleanings = Cleanings(database, table)
         self.audits = Audits(database, table)
         self.budgets = Budgets(database, table)
         self.profiles = AuditProfiles(database, table)
         self.publications = Publications(database, table)
+        self.recovered = RecoveredPublications(database, table)
         self.editions = Editions(database, table)
         self.signals = Signals(database, table)
         self.streams = Streams(database, table)
         self.incidents = Incidents(database, table)
         self.decisions = Decisions(database, table)
         self.inputs = Inputs(database, table)
+        self.upstream = UpstreamRecords(database, table)
         self.history = History(database, table)
         self.mutes = Mutes(database, table)
         self.events = Events(database, table)

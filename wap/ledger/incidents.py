@@ -42,11 +42,11 @@ class Incidents(Records):
         """By id, open or not."""
         return self._find(sa.and_(incidents.c.table_name == self._table, incidents.c.id.between(first, last)))
 
-    def ever_held(self, batches_: Collection[str], keys: Collection[PartitionKey]) -> set[str]:
-        """Those of the batches that have had an incident on any of the partitions."""
+    def ever_held(self, keys: Collection[PartitionKey]) -> set[tuple[str, PartitionKey]]:
+        """Returns each batch that has had an incident on one of the partitions, with that partition."""
         own = sa.select(incidents.c.batch, incidents.c.partition_key).where(incidents.c.table_name == self._table)
         found = (row for some in of_keys(incidents.c.partition_key, keys) for row in self._select(own.where(some)))
-        return {batch for batch, _ in found if batch in batches_}
+        return {(batch, key) for batch, key in found}
 
     def last_held(self) -> dict[PartitionKey, datetime]:
         """When each partition was, of those that ever were."""
@@ -96,6 +96,17 @@ class Incidents(Records):
             self._open(connection, NO_BATCH, rows)
         return True
 
+    def open_stale(self, connection: sa.Connection, causes: Mapping[PartitionKey, Cause]) -> None:
+        """Opens an incident for each partition that awaits being built again, unless it has one."""
+        known = {each.key for each in self._awaited(connection).values() if each.stale}
+        awaited = Awaited(PartitionKey(), datetime.now(UTC), stale=True).to_json()
+        rows = [
+            {"partition_key": key, "awaited": awaited, **_told(Diagnosis((cause,)))}
+            for key, cause in causes.items()
+            if key not in known
+        ]
+        self._open(connection, NO_BATCH, rows)
+
     def stand_alone(self, ids: Collection[int]) -> None:
         """They have outlasted the incident that they were part of, and raise an alarm of their own."""
         with self._database.writing(self._table) as connection:
@@ -120,18 +131,23 @@ class Incidents(Records):
         self._close(connection, sorted(set(still) & set(ids)), why)
 
     def close_rechecks(self, connection: sa.Connection, keys: Collection[PartitionKey], but: str, why: str) -> None:
-        """Their rows are the table's own, so a later recheck or a rollback answers them."""
+        """Closes the incidents of rechecks and of stale rows, which a later recheck or a rollback answers."""
         own = sa.and_(batches.c.table_name == self._table, batches.c.id == incidents.c.batch)
         query = sa.select(incidents.c.id, incidents.c.partition_key).join(batches, own).where(self._is_open())
         found = connection.execute(query.where(batches.c.mode == Mode.RECHECK, batches.c.id != but))
-        self._close(connection, [id_ for id_, key in found if key in keys], why)
+        stale = [(id_, each.key) for id_, each in self._awaited(connection).items() if each.stale]
+        self._close(connection, [id_ for id_, key in (*found, *stale) if key in keys], why)
 
     def close_late(self, connection: sa.Connection, arrived: Collection[PartitionKey], batch: str, why: str) -> None:
         if not (awaited := self._awaited(connection)):
             return
         own = sa.select(batches.c.provenance).where(batches.c.table_name == self._table, batches.c.id == batch)
         paths = (connection.scalar(own) or {}).get("paths", ())
-        answered = [id_ for id_, each in awaited.items() if any(each.is_met_by(key, paths) for key in arrived)]
+        answered = [
+            id_
+            for id_, each in awaited.items()
+            if (each.key in arrived if each.stale else any(each.is_met_by(key, paths) for key in arrived))
+        ]
         self._close(connection, answered, why)
 
     def follow_audit(
@@ -158,7 +174,8 @@ class Incidents(Records):
             else:
                 new.append({"partition_key": key, **told})
         self._open(connection, audit.batch, new)
-        passing = [id_ for key, id_ in open_ids.items() if key not in failing and key not in to_publish]
+        awaited = audit.partitions.keys() & to_publish
+        passing = [id_ for key, id_ in open_ids.items() if key not in failing and key not in awaited]
         self._close(connection, passing, "it passed a later audit")
         self.close_late(connection, failing, audit.batch, f"it came in batch {audit.batch}, and is held")
         if audit.mode is Mode.RECHECK:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from wap.printable import printable
+from wap.verdict.incident import DOWNSTREAM
 from wap.verdict.words import as_options, counted, shown
 
 if TYPE_CHECKING:
@@ -18,7 +19,8 @@ _PARTITIONS, _CHECKS, _ROWS, _CELLS, _WARNINGS = 5, 4, 2, 6, 3
 def summarise(report: "Report") -> str:
     if report.rollback:
         told = (f"{p.key} ({counted(p.rows, 'row')}): {p.checks[0].message}" for p in report.partitions)
-        return "\n".join(map(printable, [f"{report.table}:", *told]))
+        below = dict.fromkeys(c.message for p in report.partitions for c in p.checks if c.check == DOWNSTREAM)
+        return "\n".join(map(printable, [f"{report.table}:", *told, *below]))
     lines, word = [_headline(report)], "failed" if report.trial else "held"
     for partition in report.held[:_PARTITIONS]:
         lines += ["", *_held(partition, word.upper())]
@@ -31,6 +33,8 @@ def summarise(report: "Report") -> str:
 
 
 def _headline(report: "Report") -> str:
+    if report.adds and not report.partitions:
+        return f"{report.table}: the source has no new rows, so nothing changes"
     states = Counter("failed" if report.trial and p.held else _state(p) for p in report.partitions)
     tally = ", ".join(f"{count:,} {state}" for state, count in sorted(states.items(), reverse=True))
     rows = counted(sum(partition.rows for partition in report.partitions), "row")
@@ -54,6 +58,8 @@ def _state(partition: "PartitionReport") -> str:
         return "failing now, but published earlier" if partition.published else "held"
     if partition.superseded_by:
         return f"left alone, as the newer batch {partition.superseded_by} has replaced them"
+    if partition.vacated and partition.published:
+        return "emptied" if partition.checks[0].observed == 0 else "with rows moved out"
     return "published" if partition.published else "passed"
 
 

@@ -17,6 +17,8 @@ from wap.publication.lineage import Lineage
 from wap.steps.auditing.candidates import audit_of, swap_of
 from wap.steps.publishing.compare import changed_since
 from wap.steps.publishing.mirror import mirror_signals
+from wap.steps.publishing.recovery import recover
+from wap.steps.watching.withdrawing import follow_upstream
 from wap.steps.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -36,10 +38,10 @@ class Standing:
         return Lineage.of(self.histories.get(key, ()), self.signals.get(key))
 
 
-def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None) -> Standing:
+def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None, *, alone: bool = False) -> Standing:
     """Signals a publication whose commit has landed, and withdraws signals whose rows something else has changed.
 
-    With no `keys` it has every signal, and no histories.
+    With no `keys` it has every signal, and no histories. `alone` leaves out the tables upstream and downstream.
     """
     ledger, surprised = workspace.ledger, False
     while True:
@@ -57,12 +59,14 @@ def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None)
             changed = [s for s in _changed_outside(workspace, snapshot, marks, sequence) if s not in own]
             if ledger.publications.last() != before:
                 continue
+            recover(workspace, snapshot, marks.version if snapshot.id == marks.delta_id else None)
             ledger.signals.reconcile(overtaken, changed, snapshot.id, snapshot.version, sequence - bool(unfinished))
             for key in (signal.key for signal in changed):
                 log.warning(
                     "The signal of %s, %s is withdrawn: its rows were changed outside wap", workspace.table, key
                 )
             surprised = True
+        surprised |= not alone and follow_upstream(workspace, lambda other: catch_up(other, (), alone=True))
         signals = ledger.signals.current(keys)
         histories = {} if keys is None else ledger.editions.of(keys, snapshot.id)
         if ledger.publications.last() == before:  # else the signals may be ahead of the snapshot
@@ -73,6 +77,17 @@ def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None)
         except (ServiceError, OSError) as error:  # a consumer need not be allowed to write
             log.warning("The mirror of the signals is behind: %s", error)
     return Standing(snapshot, sequence, unfinished, signals, histories)
+
+
+def widened(workspace: Workspace, standing: Standing, keys: Collection[PartitionKey]) -> Standing:
+    """Adds the records of more partitions. Should they be ahead of the snapshot, publishing audits again."""
+    if not keys or standing.snapshot is None:
+        return standing
+    signals, histories = (
+        workspace.ledger.signals.current(keys),
+        workspace.ledger.editions.of(keys, standing.snapshot.id),
+    )
+    return replace(standing, signals={**signals, **standing.signals}, histories={**histories, **standing.histories})
 
 
 def record_outcome(workspace: Workspace, publication: Publication) -> bool:
