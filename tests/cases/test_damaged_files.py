@@ -217,6 +217,63 @@ def test_running_the_source_again_brings_its_rows_back_on_s3(cloud, mode, how):
     brings_the_rows_back(cloud, mode, how, watched=True)
 
 
+@pytest.mark.parametrize("watched", [False, True])
+@pytest.mark.parametrize("day", [D1, D2])
+@pytest.mark.parametrize("mode", ["append", "merge"])
+def test_running_a_folder_again_brings_back_the_rows_of_one_of_its_files(embedded, mode, day, watched):
+    start(embedded, mode)
+    folder = source(embedded, "in/a.csv", (D1, 1, GOOD)).parent
+    run(embedded, folder)
+    source(embedded, "in/b.csv", (day, 2, 5))
+    run(embedded, folder)
+    damage(embedded, change)
+    if watched:
+        embedded.wap("watch")
+
+    for _ in range(2):
+        assert run(embedded, folder).status == 0
+        assert read(embedded) == [(D1, 1, GOOD), (day, 2, 5)]
+
+    source(embedded, "in/c.csv", (D1, 3, 6))
+    assert run(embedded, folder).status == 0
+    assert read(embedded) == sorted([(D1, 1, GOOD), (day, 2, 5), (D1, 3, 6)])
+
+
+def test_a_merge_moves_no_key_out_of_a_partition_with_a_changed_file(embedded):
+    embedded.contract(columns=COLUMNS, mode="merge", key=["id"], key_scope="table")
+    run(embedded, first := source(embedded, "a.csv", (D1, 1, GOOD), (D1, 2, 5)))
+    damage(embedded, change)
+
+    assert (run(embedded, second := source(embedded, "b.csv", (D2, 2, 5))).status, embedded.signals()) == (1, {})
+
+    assert [run(embedded, first).status, run(embedded, second).status] == [0, 0]
+    assert read(embedded) == [(D1, 1, GOOD), (D2, 2, 5)]
+
+
+def test_a_table_that_was_made_from_a_damaged_partition_loses_its_signal_too(embedded):
+    start(embedded)
+    embedded.contract("gold", columns=COLUMNS, upstream=["orders"])
+    run(embedded, source(embedded, "a.csv", (D1, 1, GOOD)))
+    embedded.table("gold").run(embedded.table().read(day=D1))
+    damage(embedded, delete)
+
+    embedded.wap("watch", "orders")
+
+    assert embedded.signals("gold") == {}
+
+
+def test_a_frame_that_is_sent_again_with_no_id_is_not_doubled(embedded):
+    start(embedded, "append")
+    frame = pa.table({"day": [D1], "id": [1], "amount": [GOOD]})
+    embedded.send(frame)
+    damage(embedded, change)
+
+    embedded.send(frame)
+    embedded.wap("recheck", "orders")
+
+    assert read(embedded) == [(D1, 1, GOOD)]
+
+
 def test_a_frame_that_is_sent_again_under_its_id_brings_its_rows_back(embedded):
     start(embedded, "append")
     frame = pa.table({"day": [D1, D2], "id": [1, 2], "amount": [GOOD, 5]})
@@ -240,6 +297,16 @@ def test_nothing_is_built_on_a_changed_file(embedded, mode):
     assert name in checks_of(held.json["partitions"][0])["files"]["message"]
     assert [run(embedded, first).status, run(embedded, second).status] == [0, 0]
     assert read(embedded) == [(D1, 1, GOOD), (D1, 2, 5), (D2, 3, 6)]
+
+
+def test_an_audited_append_is_held_once_the_file_beneath_it_is_found_changed(embedded):
+    start(embedded, "append")
+    run(embedded, source(embedded, "a.csv", (D1, 1, GOOD)))
+    embedded.table().audit(batch := embedded.table().write(source(embedded, "b.csv", (D1, 2, 5))))
+    damage(embedded, change)
+    embedded.wap("watch")
+
+    assert (embedded.wap("publish", "orders", batch).status, embedded.signals()) == (1, {})
 
 
 def test_a_reference_is_not_checked_against_a_changed_file(embedded):

@@ -14,6 +14,7 @@ from tests.playground import D1, D2, checks_of, orders
 from wap.batch.partition import PartitionKey
 from wap.lake.link import LinkCommitter
 from wap.ledger.publications import Publications
+from wap.steps.auditing.join import Joining
 
 
 def amounts(play):
@@ -335,7 +336,7 @@ def test_storage_that_fails_under_the_audit_holds_nothing(embedded, monkeypatch)
     embedded.contract(mode="append")
     embedded.send(orders({D1: [1]}))
     (file,) = embedded.location().glob("*.parquet")
-    file.unlink()
+    once(monkeypatch, Joining, "join", file.unlink)  # after the table's files were verified
     result = embedded.wap("run", "orders", embedded.csv(orders({D1: [2]})))
     assert result.status == 3
     assert [(each.batch, each.causes[0].kind) for each in embedded.table().incidents()] == [("", "infrastructure")]

@@ -45,9 +45,12 @@ class Files(Records):
             self._delete(connection, [_id(path) for path in states])
             if rows:
                 connection.execute(sa.insert(files), rows)
-            if keys := Signals(self._database, self._table).withdraw(connection, unfounded):
-                reason = next(reason for signal, reason in unfounded.items() if signal.key == keys[0])
-                told = {"partitions": len(keys), "first": dict(keys[0].parts), "damage": reason}
+            signals = Signals(self._database, self._table)
+            if withdrawn := {
+                each.key: why for each, why in unfounded.items() if signals.withdraw(connection, [each], why)
+            }:
+                first, reason = next(iter(withdrawn.items()))
+                told = {"partitions": len(withdrawn), "first": dict(first.parts), "damage": reason}
                 self._event(connection, "changed_outside", told)
 
     def keep_only(self, paths: Iterable[str]) -> None:

@@ -75,7 +75,7 @@ class Bucket:
     def describe(self, paths: Sequence[ObjectPath]) -> list[Stored | None]:
         if len(paths) < _WORTH_A_LISTING or any(path.bucket != self._name for path in paths):
             return _each(self._head, paths)
-        keys, listed = {path.key for path in paths}, {}
+        keys, listed = {path.key for path in paths}, dict[str, Any]()
         last, prefix = max(keys), os.path.commonprefix(list(keys))  # noqa: RUF071 (an S3 prefix is plain text)
         for number, page in enumerate(self._listing(prefix, StartAfter=min(keys)[:-1]), 1):
             listed |= {found["Key"]: found for found in page.get("Contents", ()) if found["Key"] in keys}

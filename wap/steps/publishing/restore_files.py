@@ -24,11 +24,12 @@ log = logging.getLogger(__name__)
 _MANY_APPENDS = 64  # past this, a new append leaves the files beneath it to readers and to watch, so its cost is flat
 
 
-def ready_for(workspace: Workspace, batch: Batch, standing: Standing, keys: Collection[PartitionKey]) -> Standing:
-    """Verifies the files that the batch builds on or has put in the table, and restores the damaged ones that it can.
+def ready_for(workspace: Workspace, batch: Batch, keys: Collection[PartitionKey]) -> Standing:
+    """Catches up, verifies the files that the batch builds on or has published, and restores those that it can.
 
-    A partition stays without its signal until the batch's own audit has judged it again.
+    A restored partition stays without its signal until the batch's own audit has judged it again.
     """
+    standing = catch_up(workspace, keys)
     relied_on = [key for key in keys if _relies_on_files(batch, standing.lineage(key))]
     standing = verified(workspace, standing, relied_on)
     if (table := standing.snapshot) is None or batch.mode not in (Mode.APPEND, Mode.MERGE):
@@ -42,15 +43,23 @@ def ready_for(workspace: Workspace, batch: Batch, standing: Standing, keys: Coll
 
 
 def held_for_damage(
-    workspace: Workspace, table: Snapshot | None, contents: Contents, keys: Collection[PartitionKey]
+    workspace: Workspace,
+    standing: Standing,
+    contents: Contents,
+    published: Collection[PartitionKey],
+    unverified: Collection[PartitionKey],
 ) -> dict[PartitionKey, PartitionReport]:
-    """Returns a failing report for each partition with a damaged file, as nothing can be built on its rows."""
+    """Returns a failing report for each partition with a damaged file, as nothing can be built on its rows.
+
+    `unverified` are those that the batch was found to touch after `ready_for`.
+    """
 
     def failure(damage: Sequence[Damage]) -> CheckResult:
         others = f", as were {len(damage) - 1:,} more" if damage[1:] else ""
         return CheckResult("files", None, Status.FAIL, f"{damage[0]}{others}. {MEND_ADVICE}", cause="infrastructure")
 
-    damaged = known_damage(workspace, table, keys)
+    verified(workspace, standing, unverified)
+    damaged = known_damage(workspace, standing.snapshot, [key for key in contents.keys if key not in published])
     return {key: PartitionReport(key, contents.rows(key), (failure(damage),)) for key, damage in damaged.items()}
 
 
@@ -75,7 +84,8 @@ class _Restoring:
         files = self.table.files_of(damage)
         found = [each for key, own in damage.items() for each in self._replacements(key, files[key], own)]
         if found and replace_files(self.table, found):
-            log.warning("Restored the damaged files of %s, starting with %s", self.workspace.table, found[0].key)
+            advice = f"If this batch is held, signal their rows with: wap recheck {self.workspace.table}"
+            log.warning("Restored damaged files, starting with those of %s. %s", found[0].key, advice)
 
     def _replacements(
         self, key: PartitionKey, files: Sequence[TableFile], damage: Sequence[Damage]

@@ -1,16 +1,32 @@
 """Gives a batch whose staged files are damaged a new copy of them, when its rows are sent again under its id."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from wap.batch.model import Batch, Contents
+from wap.batch.partition import PartitionKey
+from wap.lake.link import file_prefix
 from wap.lake.staging import sealed_checksums
-from wap.steps.publishing.verify import sound_contents
+from wap.steps.publishing.reconcile import catch_up
+from wap.steps.publishing.verify import known_damage, sound_contents, verified
 from wap.steps.workspace import Workspace
 
 
 def needs_restaging(workspace: Workspace, batch: Batch) -> bool:
     """Tells whether the batch has lost staged files that it should still have."""
     return not batch.expired and sound_contents(workspace, batch) is None
+
+
+def with_damaged_files(workspace: Workspace, batches: Sequence[Batch], keys: Collection[PartitionKey]) -> list[Batch]:
+    """Verifies these partitions, and returns those of the batches that have published a file that is now damaged."""
+    standing = verified(workspace, catch_up(workspace, keys), keys)
+    damaged = {
+        edition.identity
+        for key, damage in known_damage(workspace, standing.snapshot, keys).items()
+        for edition in standing.histories.get(key, ())
+        if any(each.file.path.startswith(file_prefix(edition.publication)) for each in damage)
+    }
+    return [batch for batch in batches if batch.identity in damaged]
 
 
 def restaged(workspace: Workspace, sent: Batch, contents: Contents) -> Batch | None:

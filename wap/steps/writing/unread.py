@@ -16,6 +16,7 @@ from wap.publication.lineage import Lineage
 from wap.sources.model import Source, Stream
 from wap.steps.publishing.reconcile import catch_up
 from wap.steps.workspace import Workspace
+from wap.steps.writing.restage import with_damaged_files
 from wap.verdict.words import counted
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,8 @@ class Unread:
         """Returns the files to stage. Raises `NoRows` where the table has had them all."""
         if not self._earlier:
             return self.source
+        if damaged := self._damaged():
+            return damaged
         taken = {identity: parts for identity, parts in self._earlier.items() if self._is_taken(identity)}
         names: dict[str, dict[str, str]] = defaultdict(dict)  # by digest, the batches of each name
         for identity, parts in taken.items():
@@ -70,14 +73,26 @@ class Unread:
             return retried
         raise NoRows(f"{self.source.description} has no file that {self.workspace.table} has not had.")
 
+    def _damaged(self) -> Source | None:
+        """With no new file, the call repeats a batch whose published files are damaged, which restores them."""
+        seen = {part.digest for parts in self._earlier.values() for part in parts}
+        if self.whole or self.named or any(part.digest not in seen for part in self._parts):
+            return None
+        keys = {key for own in self._partitions.values() for key in own}
+        sources = ((batch, self._files_of(batch)) for batch in with_damaged_files(self.workspace, self._batches, keys))
+        return next((source for batch, source in sources if source.content == batch.identity), None)
+
+    def _files_of(self, batch: Batch) -> Source:
+        own = self._earlier[batch.identity]
+        return self._only([part for part in self._parts if any(is_same(part, each) for each in own)])
+
     def _retried(self, taken: Collection[str]) -> Source | None:
         """With no new file, the call repeats the batch that is still held, or else the last one that is published."""
         held = {batch for batch, _ in self._held}
         for batch in sorted(self._batches, key=lambda batch: batch.id not in held):
             if batch.identity not in taken or batch.is_named or self.named:
                 continue
-            own = self._earlier[batch.identity]
-            source = self._only([part for part in self._parts if any(is_same(part, each) for each in own)])
+            source = self._files_of(batch)
             is_in = all(self._lineages[key].of_batch(batch)[1] for key in self._partitions.get(batch.id, ()))
             if source.content == batch.identity and (batch.id in held or is_in):
                 return source

@@ -33,3 +33,9 @@ def upgrade() -> None:
         for path in row.provenance.get("paths", ())
     }
     op.bulk_insert(parts, [dict(zip(names, row, strict=True)) for row in known])
+    op.create_table(
+        "files",
+        *(Column(name, Text, primary_key=True) for name in ("table_name", "id")),
+        *(Column(name, Text) for name in ("checksum", "fingerprint")),
+        Column("damaged_at", DateTime(timezone=True)),
+    )
