@@ -9,10 +9,11 @@ from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
+from wap.batch.notes import SourceNotes
 from wap.batch.partition import PartitionKey, Selection, in_order
 from wap.batch.reading import Reading
 from wap.batch.shape import Shape
@@ -58,6 +59,7 @@ class Provenance:
     paths: Sequence[str] = ()  # from which it can be read again
     content: str | None = None  # a digest of what they held
     version: int | None = None  # of the Delta table at that path
+    left_out: int = 0  # its files that earlier batches had
     seconds: float | None = None  # that staging it took
     shape: str | None = None  # in which its source came
     follows: str | None = None  # the shape in which that source came before
@@ -66,6 +68,7 @@ class Provenance:
     fault: str | None = None  # why they could not run
     made_at: str | None = None  # when its rows were made, where they come from other tables of the project
     readings: Sequence[Reading] = ()  # what its job read of those through wap
+    notes: Mapping[str, Any] = field(default_factory=dict)  # its `SourceNotes`, as JSON
 
     @property
     def source(self) -> str:
@@ -208,6 +211,7 @@ class Contents(Subject):
 
     staged: StagedRows
     shape: Shape = field(default_factory=Shape)  # known only as it is staged
+    notes: SourceNotes = field(default_factory=SourceNotes)  # and so are these
 
     def only(self, keys: Iterable[PartitionKey]) -> "Contents":
         kept = frozenset(keys)

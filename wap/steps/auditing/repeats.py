@@ -97,7 +97,7 @@ class Repeats:
                 if is_related and common.is_no_chance and not self.workspace.contract.key:
                     return resending.shared_rows(self._describe(edition), common.shared, missing), True
             was_held = self._was_held(key) or (edition.batch, key) in self._held
-            if was_held and edition.identity in self._kin.changed and self._came_since(edition):
+            if was_held and edition.identity in self._kin.same_file and self._came_since(edition):
                 return resending.corrected_since(self._describe(edition)), False
         if missing < sent and self._has_unknown_rows(key):
             if self._kin.recovered and not missing:
@@ -130,9 +130,9 @@ class Repeats:
             return None
         base = lineage.since_replacement[-1] if lineage.editions else None
         is_back = any(each.identity == self.batch.identity for each in lineage.since_replacement)
-        if base and base.mode is Mode.REPLACE and not is_back:
-            if (self.workspace.batch(base.batch).written_at or base.at) > min(went_in):
-                return base.batch
+        is_replaced = base and base.mode is Mode.REPLACE and not is_back
+        if base and is_replaced and (self.workspace.batch(base.batch).written_at or base.at) > min(went_in):
+            return base.batch
         logged = self.workspace.ledger.recovered.all() if lineage.has_unknown_rows else []
         return next((each.batch for each in logged if each.mode is Mode.REPLACE and each.at > min(went_in)), None)
 
@@ -192,7 +192,8 @@ class Repeats:
 
     @cached_property
     def _kin(self) -> Kin:
-        return Kin.of(self.workspace, self.batch)
+        near = {edition.identity for lineage in self.lineages.values() for edition in lineage.since_replacement}
+        return Kin.of(self.workspace, self.batch, near)
 
     @cached_property
     def _held(self) -> set[tuple[str, PartitionKey]]:
