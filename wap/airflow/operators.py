@@ -9,6 +9,7 @@ from airflow.sdk import BaseOperator, Context
 
 import wap
 from wap.airflow.hook import Folder, WapHook, no_futile_retries
+from wap.location import is_uri
 
 Named = Mapping[str, Any] | None
 
@@ -78,7 +79,7 @@ class WapWriteOperator(WapOperator):
 
     def call(self, project: "wap.Project", context: Context) -> str:
         # A worker's own folder is arbitrary.
-        sources = [path if "://" in path else project.root / path for path in _paths(self.source)]
+        sources = [path if is_uri(path) else project.root / path for path in _paths(self.source)]
         return project.table(self.table).write(
             sources,
             partition=self.partition,
