@@ -1,6 +1,7 @@
 """A signal does not outlive the upstream partitions that it was made from."""
 
 import os
+import shutil
 from datetime import UTC, date, datetime
 
 import pyarrow as pa
@@ -77,7 +78,7 @@ def test_a_rollback_withdraws_the_signals_downstream_until_each_is_built_again(p
         assert reason in play.wap("status", table, as_json=False).out
         (incident,) = play.wap("incidents", table).json
         assert (incident["key"], incident["causes"][0]["kind"]) == ({"day": DAY1}, "upstream")
-        with pytest.raises(wap.NotSignalled):
+        with pytest.raises(wap.NotSignalled, match="rollback by ana"):
             play.table(table).read(day=D1)
 
     build(play, tables=["gold"])
@@ -318,3 +319,87 @@ def test_a_table_of_a_group_rests_on_what_was_published_with_it(embedded):
     assert signalled(embedded, "gold") == [[]]
     roll_back(embedded, "gold")
     assert (signalled(embedded, "gold"), amounts(embedded, "gold")) == ([[DAY1]], [10])
+
+
+@pytest.mark.parametrize("how", ["deleted", "dropped"])
+def test_an_append_builds_a_partition_again_once_its_stale_rows_are_gone(built, how):
+    roll_back(built)
+    if how == "deleted":
+        DeltaTable(built.location("gold")).delete()
+    else:
+        shutil.rmtree(built.location("gold"))
+
+    build(built, mode="append", tables=["gold"])
+    build(built, tables=["board"])
+
+    assert (signalled(built), amounts(built, "gold"), amounts(built, "board")) == ([[DAY1], [DAY1]], [10], [10])
+
+
+def test_a_correction_renews_the_signal_upstream_and_withdraws_none_downstream(built):
+    send(built, 10)
+    assert (signalled(built), built.wap("incidents").json) == ([[DAY1], [DAY1]], [])
+
+
+def test_a_stale_partition_raises_an_alert_and_its_repair_is_left_to_its_job(built, inbox):
+    built.file("conf/wap.yml", f"alerts: {{hook: {{webhook: '{inbox.url}/hook'}}}}")
+    built.file("conf/policy.yml", "tiers: {silver: {retry: execute, replay: execute, rollback: execute}}")
+    roll_back(built)
+
+    built.wap("watch")
+
+    told = [post["message"] for post in inbox.at("/hook") if post["alert"]["table"] == "gold"]
+    assert "of orders, which was rolled back" in told[0]
+    assert "run the job again" in built.wap("explain", "gold", as_json=False).out
+    assert signalled(built) == [[], []]
+
+
+def test_each_table_of_a_group_rests_on_what_its_job_read(embedded):
+    for table in ("left", "right"):
+        embedded.contract(table)
+    send(embedded, 10)
+    send(embedded, 1000)
+    rows = embedded.table().read(day=D1)
+    wap.open(embedded.root).run_group({"left": rows.slice(0), "right": rows.slice(0)})
+
+    roll_back(embedded)
+
+    assert signalled(embedded, "left", "right") == [[], []]
+
+
+def test_a_deferred_check_that_fails_reaches_downstream(embedded):
+    chain(embedded)
+    embedded.contract(rules={"small": "amount < 100"}, budget={"time": "0", "soft": ["small"]})
+    for day, amount in ((D1, 10), (D2, 1000)):
+        send(embedded, amount, day)
+        build(embedded, day)
+
+    embedded.table().settle()
+
+    assert (list(embedded.mirrored("board")), signalled(embedded)) == ([DAY1], [[DAY1], [DAY1]])
+    assert "failed a deferred check" in embedded.wap("changes", "board").json[-1]["reason"]
+
+
+def test_a_partition_that_is_emptied_takes_the_signal_of_its_total_with_it(embedded):
+    embedded.contract(partition_by=["day", "zip"], replace_by=["day"])
+    chain(embedded)
+    rows = orders({D1: [1, 2]})
+    embedded.send(rows.set_column(2, "zip", pa.array(["10001", "20002"])))
+    build(embedded)
+
+    embedded.send(rows)
+    assert signalled(embedded) == [[], []]
+    build(embedded)
+    assert (signalled(embedded), embedded.wap("incidents").json) == ([[DAY1], [DAY1]], [])
+
+
+def test_the_report_of_a_rollback_counts_the_signals_lost_on_each_kind_of_ledger(stored):
+    chain(stored)
+    for amount in (10, 1000):
+        batch = stored.send(orders({D1: [1], D2: [2]}, amount))["batch"]
+    build(stored, [D1, D2])
+
+    told = str(stored.table().rollback(batch=batch)).splitlines()
+
+    assert told[-2:] == [f"{name} has lost 2 signals, until its job builds them again" for name in ("gold", "board")]
+    build(stored, [D1, D2])
+    assert signalled(stored) == [[DAY1, DAY2]] * 2

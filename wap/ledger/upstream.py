@@ -7,22 +7,23 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from wap.batch.model import Batch, Provenance
+from wap.batch.model import Batch, Mode, Provenance
 from wap.batch.partition import PartitionKey
 from wap.ledger.database import Records
 from wap.ledger.incidents import Incidents
 from wap.ledger.inputs import Inputs
 from wap.ledger.schema import batches, events, publications, published_partitions
-from wap.ledger.signals import Signals
+from wap.ledger.signals import EMPTIED, Signals
 from wap.publication import Signal, State
 from wap.verdict.incident import Cause
 
-_LOSSES = ("signal_withdrawn", "rolled_back")
+_LOSSES = ("signal_withdrawn", "rolled_back", EMPTIED)
 _FOLLOWED, _PASSED_ON = "upstream_followed", "loss_passed_on"
+_RECENT = 50  # events of one kind that are looked at; more than these count as any change
 
 
 class LastLoss(NamedTuple):
-    """A table's last rollback or withdrawal."""
+    """A table's last rollback, withdrawal or emptying of a partition."""
 
     event: int
     at: datetime
@@ -44,6 +45,16 @@ class UpstreamRecords(Records):
         found = self._select(sa.select(events.c.table_name, events.c.id, events.c.at).where(events.c.id.in_(lasts)))
         return {table: LastLoss(id_, at) for table, id_, at in found}
 
+    def changes_since(self, at: datetime) -> set[str]:
+        """Returns how the table's signalled rows have changed since: each publication's mode, and each kind of loss."""
+        found = set()
+        for kind in ("batch_published", "table_adopted", *_LOSSES):
+            own = sa.select(events.c.at, events.c.details).where(events.c.table_name == self._table)
+            last = self._select(own.where(events.c.kind == kind).order_by(events.c.id.desc()).limit(_RECENT))
+            later = [each for each in last if each.at >= at]
+            found |= {each.details.get("mode", kind) for each in later} | ({kind} if len(later) == _RECENT else set())
+        return found
+
     def to_pass_on(self) -> int | None:
         """Returns the table's last loss, unless the tables downstream have been checked against it."""
         own = sa.select(events.c.id, events.c.kind, events.c.details).where(events.c.table_name == self._table)
@@ -61,8 +72,12 @@ class UpstreamRecords(Records):
         own = sa.select(events.c.details).where(events.c.table_name == self._table, events.c.kind == _FOLLOWED)
         return next((Followed(**row[0]) for row in self._select(own.order_by(events.c.id.desc()).limit(1))), Followed())
 
-    def withdraw(self, stale: Mapping[Signal, str], followed: Followed) -> bool:
-        """Withdraws each signal for its reason, and opens its incident. False where one was renewed meanwhile."""
+    def mark_followed(self, followed: Followed) -> None:
+        with self._database.writing(self._table) as connection:
+            self._event(connection, _FOLLOWED, vars(followed))
+
+    def withdraw(self, stale: Mapping[Signal, str], followed: Followed) -> None:
+        """Withdraws each signal for its reason, and opens its incident. One that was renewed is left to be checked."""
         with self._database.writing(self._table) as connection:
             signals = Signals(self._database, self._table)
             causes = {
@@ -73,14 +88,14 @@ class UpstreamRecords(Records):
             Incidents(self._database, self._table).open_stale(connection, causes)
             if len(causes) == len(stale):
                 self._event(connection, _FOLLOWED, vars(followed))
-        return len(causes) == len(stale)
 
-    def published_keys(self, *, in_rollbacks: bool = False) -> set[PartitionKey]:
-        """Returns the partitions that were ever published, or only those that were ever rolled back."""
+    def published_keys(self, *, undone: bool = False) -> set[PartitionKey]:
+        """Returns the partitions that were ever published, or only those that were ever rolled back or emptied."""
         own, p = published_partitions, publications
         query = sa.select(own.c.partition_key).distinct().join_from(own, p, p.c.id == own.c.publication)
         query = query.where(p.c.table_name == self._table, p.c.state == State.DONE)
-        return {key for (key,) in self._select(query.where(p.c.mode == "rollback") if in_rollbacks else query)}
+        query = query.where(sa.or_(p.c.mode == Mode.ROLLBACK, own.c.rows == 0)) if undone else query
+        return {key for (key,) in self._select(query)}
 
     def made_again(self, batch: Batch, provenance: Provenance) -> None:
         """Records that a job has made a batch's very rows again, so that they rest on what it read this time."""

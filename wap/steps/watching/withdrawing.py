@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from wap.batch.partition import PartitionKey, in_order
-from wap.errors import WapError
+from wap.batch.partition import PartitionKey, Selection, in_order
+from wap.errors import NotSignalled, WapError
 from wap.ledger.upstream import Followed
 from wap.publication import Edition
 from wap.publication.lineage import Lineage
@@ -60,24 +60,25 @@ def _withdraw_stale(workspace: Workspace, staleness: Staleness) -> bool:
         if not staleness.losses:
             return withdrawn
         losses = {name: loss.event for name, loss in staleness.losses.items()}
-        before, now = ledger.upstream.followed(), Followed(ledger.signals.marks().cursor, losses)
+        before, marks = ledger.upstream.followed(), ledger.signals.marks()
+        now = Followed(marks.cursor, losses)
         if before == now:
             return withdrawn
         # With no new loss upstream, only what has been signalled since needs a look.
         changes = Counter(c.key for c in ledger.signals.changes(before.cursor)) if before.losses == losses else None
         signals = ledger.signals.current(changes)
-        histories = ledger.editions.of(None if changes is None else signals)
-        stale = {
-            signal: str(found)
-            for key, signal in signals.items()
-            if (found := staleness.of_rows(workspace.table, _unchecked(histories[key], changes and changes[key])))
-        }
+        histories = ledger.editions.of(None if changes is None else signals, marks.delta_id)
+        unchecked = {key: _unchecked(histories.get(key, []), changes[key] if changes else None) for key in signals}
+        found = {signal: staleness.of_rows(workspace.table, unchecked[key]) for key, signal in signals.items()}
+        stale = {signal: str(why) for signal, why in found.items() if why}
         for signal, reason in stale.items():
             log.warning("The signal of %s, %s is withdrawn: %s", workspace.table, signal.key, reason)
-        withdrawn |= bool(stale)
-        if ledger.upstream.withdraw(stale, now) and not stale:
+        if not stale:
+            with suppress(WapError):  # the mark only saves work, and a consumer need not be allowed to write
+                ledger.upstream.mark_followed(now)
             return withdrawn
-        staleness = Staleness(workspace)
+        ledger.upstream.withdraw(stale, now)
+        withdrawn, staleness = True, Staleness(workspace)
     raise workspace.overrun()
 
 
@@ -94,6 +95,13 @@ def stale_partitions(workspace: Workspace) -> dict[PartitionKey, str]:
     lasts = {each.key: each for each in ledger.signals.withdrawals()}
     histories = ledger.editions.of([key for key, last in lasts.items() if last.stale])
     return {key: lasts[key].reason or "" for key in in_order(histories) if histories[key][-1].at <= lasts[key].at}
+
+
+def require_not_stale(workspace: Workspace, selection: Selection) -> None:
+    """Raises NotSignalled, with the reason, if one of the partitions named is stale."""
+    for key, reason in stale_partitions(workspace).items():
+        if selection.covers(key):
+            raise NotSignalled(f"{key} of {workspace.table} has no signal: {reason}. Its job must build it again")
 
 
 def with_downstream(workspace: Workspace, report: Report) -> Report:
