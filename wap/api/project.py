@@ -66,6 +66,10 @@ class Project:
     def table_names(self) -> list[str]:
         return self._layout.table_names()
 
+    def contract_files(self) -> dict[str, list[Path]]:
+        """Returns each table's contract file. A table that has two is refused when it is used."""
+        return self._layout.contract_files()
+
     def import_odcs(
         self, file: str | os.PathLike[str], *, table: str | None = None, force: bool = False
     ) -> tuple[list[Path], "Import"]:

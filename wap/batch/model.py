@@ -130,6 +130,7 @@ class DataFile:
     size: int
     rows: int
     stats: str  # Delta's JSON
+    checksum: str | None = None  # of its bytes, as they were sealed
 
 
 class Rows(Protocol):

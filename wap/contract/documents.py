@@ -20,9 +20,9 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, Node
 
-from wap.errors import UsageError, did_you_mean
+from wap.errors import UnsetVariable, UsageError, did_you_mean
 
-_VARIABLE = r"\$\{(\w+)\}"
+_VARIABLE = r"\$\{(\w+)(:-[^{}]*)?\}"
 MAX_DOCUMENT_BYTES = 16 * 2**20  # room for a value set of half a million codes
 MAX_YAML_BYTES = 2 * 2**20  # YAML is read a hundred times slower than JSON
 MAX_YAML_VALUES = 100_000  # an ODCS file of 5,000 columns has about 60,000
@@ -51,12 +51,14 @@ Names = Annotated[
 
 
 def expand(text: str, stated_in: Path, variables: Mapping[str, str]) -> str:
-    """Fills in ${VAR}. It is done on use, so that a test of a contract needs no production secret."""
+    """Fills in ${VAR} and ${VAR:-default}. It is done on use, so that a test needs no production secret."""
     known = ChainMap(dict(variables), os.environ)
-    for name in re.findall(_VARIABLE, text):
-        if not known.get(name):
-            raise UsageError(f"{stated_in} uses ${{{name}}}, which is not set. Set it in the environment.")
-    return re.sub(_VARIABLE, lambda found: known[found[1]], text)
+    if "${" in re.sub(_VARIABLE, "", text):
+        raise UsageError(f"{stated_in} has a ${{ that wap cannot fill in. Write ${{NAME}} or ${{NAME:-default}}.")
+    for name, default in re.findall(_VARIABLE, text):
+        if not (known.get(name) or default):
+            raise UnsetVariable(f"{stated_in} uses ${{{name}}}, which is not set. Set it in the environment.")
+    return re.sub(_VARIABLE, lambda found: known.get(found[1]) or found[2].removeprefix(":-"), text)
 
 
 def read_text(path: Path) -> str:

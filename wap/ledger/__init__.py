@@ -8,6 +8,7 @@ from wap.ledger.database import Database
 from wap.ledger.decisions import Decisions
 from wap.ledger.editions import Editions
 from wap.ledger.events import Deliveries, Events
+from wap.ledger.files import Files
 from wap.ledger.history import History
 from wap.ledger.incidents import Incidents
 from wap.ledger.inputs import Inputs
@@ -44,6 +45,7 @@ class Ledger:
         self.decisions = Decisions(database, table)
         self.inputs = Inputs(database, table)
         self.upstream = UpstreamRecords(database, table)
+        self.files = Files(database, table)
         self.history = History(database, table)
         self.mutes = Mutes(database, table)
         self.events = Events(database, table)

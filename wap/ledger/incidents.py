@@ -195,6 +195,8 @@ class Incidents(Records):
         )
         self._close(connection, [id_ for id_, key in connection.execute(answered) if key in publication.changes], why)
         self.close_late(connection, publication.changes, publication.batch, why)
+        if unvouched := {key for key, change in publication.changes.items() if change.unvouched}:
+            self.close_rechecks(connection, unvouched, "", why)  # a retried merge keeps its old position
 
     def _is_open(self) -> sa.ColumnElement[bool]:
         return sa.and_(incidents.c.table_name == self._table, incidents.c.closed_at.is_(None))

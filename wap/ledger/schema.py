@@ -66,6 +66,16 @@ tables = Table(
     Column("controller", JSON),  # what that of its budget remembers
 )
 
+files = Table(
+    "files",
+    metadata,
+    Column("table_name", Text, primary_key=True),
+    Column("id", Text, primary_key=True),  # a digest of its path in the table
+    Column("checksum", Text),
+    Column("fingerprint", Text),
+    Column("damaged_at", Instant),
+)
+
 batches = Table(
     "batches",
     metadata,

@@ -185,10 +185,10 @@ def _first(judged: Sequence[PartitionReport], verdict: Verdict) -> str:
 
 
 def _changed_outside(workspace: Workspace, event: Event) -> Words:
-    first = PartitionKey.of(event.details["first"])
+    first, damage = PartitionKey.of(event.details["first"]), event.details.get("damage")
     return (
         f"{counted(event.details['partitions'], 'signal')} withdrawn",
-        [f"The rows were changed outside wap, starting with {first}"],
+        [f"{first}: {damage}" if damage else f"The rows were changed outside wap, starting with {first}"],
         [f"Audit them:  wap recheck {shlex.quote(workspace.table)}"],
     )
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from wap.batch.columns import ORIGIN, Wanted
 from wap.errors import UsageError
-from wap.location import Location
+from wap.location import Location, is_uri
 from wap.sources.arrow import Conversion
 from wap.sources.dataframe import open_dataframe
 from wap.sources.files import file_source
@@ -49,7 +49,7 @@ def _source(data: Any, wanted: Wanted, locate: Callable[[str], Location]) -> Sou
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, list | tuple) and data and all(isinstance(path, str | os.PathLike) for path in data):
-        return file_source([locate(path) if "://" in path else Path(path) for path in map(os.fspath, data)], wanted)
+        return file_source([locate(path) if is_uri(path) else Path(path) for path in map(os.fspath, data)], wanted)
     if hasattr(data, "__arrow_c_stream__"):
         kind = f"{type(data).__module__.partition('.')[0]} {type(data).__name__}"
         return Source(f"a {kind}", None, lambda _: _arrow(data, f"the {kind}", wanted))

@@ -74,7 +74,7 @@ class CheckResult:
         """Publishing such a partition would drop or change values, or fail."""
         clashes_with_table = self.check == "schema" and self.observed is not None
         return self.holds and (
-            clashes_with_table or self.check in ("cast", "partition_value", "joining", CONSTRAINT, OVERTAKEN)
+            clashes_with_table or self.check in ("cast", "partition_value", "joining", "files", CONSTRAINT, OVERTAKEN)
         )
 
     def to_json(self) -> dict[str, Any]:

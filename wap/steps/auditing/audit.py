@@ -28,6 +28,7 @@ from wap.steps.budgeting.ration import Ration, may_ration
 from wap.steps.diagnosing.context import in_context
 from wap.steps.diagnosing.diagnose import diagnose
 from wap.steps.publishing.reconcile import Standing, catch_up
+from wap.steps.publishing.restore_files import held_for_damage, ready_for
 from wap.steps.validate import validate
 from wap.steps.watching.upstream import barred, was_made_again, with_stale_inputs
 from wap.steps.workspace import Workspace
@@ -56,7 +57,7 @@ def audit(
         return earlier or _audit_of_nothing(workspace, batch, parameters)
     contents = None if earlier else batch_contents(workspace, batch)
     keys = earlier.sent if earlier else contents.keys if contents else []
-    standing, published = catch_up(workspace, earlier.partitions if earlier else keys), {}
+    standing, published = ready_for(workspace, batch, earlier.partitions if earlier else keys), {}
     for key in keys if earlier or batch.mode.adds else ():
         if edition := standing.lineage(key).published(batch, earlier):
             published[key] = edition
@@ -172,7 +173,8 @@ def _judge_added(
         notes = _recipe_notes(workspace.batch(earlier.batch), occasion.batch)
         partitions |= {p.key: replace(p, checks=(*p.checks, *notes)) for p in masked(earlier, workspace.terms)}
     judged = Judgement({}, {}, {})
-    if rest := [key for key in contents.keys if key not in published]:
+    partitions |= held_for_damage(workspace, reach.standing, contents, published, reach.vacated)
+    if rest := [key for key in contents.keys if key not in partitions]:
         standing, moving = reach.standing, reach.bundles.keys()
         found = rows_present(workspace, standing.snapshot, rest, standing.signals)
         lineages = {key: standing.lineage(key) for key in rest}

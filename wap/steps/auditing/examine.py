@@ -23,6 +23,7 @@ from wap.steps.auditing.as_sent import split_off_spelling
 from wap.steps.auditing.candidates import Candidate, audited_candidate
 from wap.steps.auditing.measure import Measured, Scanner, keys_of
 from wap.steps.publishing.reconcile import catch_up
+from wap.steps.publishing.verify import verified
 from wap.steps.workspace import Workspace
 from wap.verdict.report import HIDDEN, CheckResult, FailingRow, Status, plain
 
@@ -177,7 +178,7 @@ def scanner_of(
 def _other_table(workspace: Workspace, group: Mapping[str, str], table: str) -> Table:
     """What is signalled. A table of the batch's own group is seen as it will be once the group is published."""
     other = workspace.other(table)
-    standing = catch_up(other) if workspace.has_ledger else None
+    standing = verified(other, catch_up(other)) if workspace.has_ledger else None
     snapshot, signals = (standing.snapshot, standing.signals) if standing else (None, {})
     if table in group and table != workspace.table:
         batch, audit = other.batch(group[table]), other.ledger.audits.latest(group[table])

@@ -14,6 +14,7 @@ from wap.steps.auditing.audit import audit
 from wap.steps.auditing.in_place import partition_columns, table_rows
 from wap.steps.publishing.commit import caught_up_and_finished
 from wap.steps.publishing.publish import Request, publish
+from wap.steps.publishing.verify import verified_in_full
 from wap.steps.validate import validate
 from wap.steps.workspace import Workspace, clear
 from wap.steps.writing.write import new_folder
@@ -26,6 +27,7 @@ def recheck(workspace: Workspace, partition: Mapping[str, object] | None, parame
     """Those that have no signal get one if they pass."""
     validate(workspace, parameters, on_engine=True)
     standing = caught_up_and_finished(workspace)
+    standing = verified_in_full(workspace, standing, partition)
     rows = table_rows(workspace, standing.snapshot)
     keys = [key for key in _named(workspace, partition, rows.snapshot, rows.files) if key not in standing.signals]
     return judged_again(workspace, rows.snapshot, keys, parameters, complete=False)

@@ -22,6 +22,7 @@ from wap.steps.auditing.replacing import close_replaced
 from wap.steps.publishing.commit import caught_up_and_finished, finish, still_stands
 from wap.steps.publishing.mirror import mirror_signals
 from wap.steps.publishing.reconcile import Standing
+from wap.steps.publishing.verify import known_damage
 from wap.steps.watching.upstream import has_turned_stale
 from wap.steps.workspace import ATTEMPTS, Workspace
 from wap.steps.writing.write import batch_contents
@@ -146,6 +147,8 @@ def _is_current(outlook: _Outlook) -> bool:
     standing, keys = outlook.standing, outlook.keys
     workspace.require_publishable(standing.snapshot)
     if new_files(batch_contents(workspace, batch), audit) is None:
+        return False
+    if audit.mode.adds and known_damage(workspace, standing.snapshot, keys):
         return False
     if has_turned_stale(workspace, batch, audit, standing, keys):
         return False

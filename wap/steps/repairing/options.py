@@ -13,6 +13,7 @@ from wap.batch.partition import PartitionKey
 from wap.contract.documents import expand
 from wap.contract.project import CONTRACTS
 from wap.errors import UsageError
+from wap.location import is_uri
 from wap.profile.timeline import in_time_order, place
 from wap.repair.plans import Option
 from wap.repair.policy import BREAK, REPLAY, RETRY, ROLLBACK, STALE
@@ -191,7 +192,7 @@ class Options:
 
 
 def sources_at(workspace: Workspace, paths: Sequence[str]) -> list[str]:
-    return [path if "://" in path else str(workspace.layout.root / path) for path in paths]
+    return [path if is_uri(path) else str(workspace.layout.root / path) for path in paths]
 
 
 def _is_barred(audit: Audit, incident: Incident) -> bool:

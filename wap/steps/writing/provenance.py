@@ -10,6 +10,7 @@ from typing import Any
 
 from wap.batch.model import Provenance
 from wap.errors import UsageError
+from wap.location import is_uri
 from wap.sources import is_dataframe
 from wap.steps.watching.dependencies import Dependencies
 from wap.steps.workspace import Workspace
@@ -46,7 +47,7 @@ def provenance_of(
 
 def _made_at(workspace: Workspace, paths: Sequence[str]) -> datetime:
     """Returns when the newest of the local files was written, and for any other source the present."""
-    now, places = datetime.now(UTC), [workspace.layout.root / path for path in paths if "://" not in path]
+    now, places = datetime.now(UTC), [workspace.layout.root / path for path in paths if not is_uri(path)]
     if len(places) < len(paths) or any((place / "_delta_log").is_dir() for place in places):
         return now
     try:
@@ -65,7 +66,7 @@ def _paths(workspace: Workspace, data: Any) -> list[str]:
         return []
     root = workspace.layout.root
     places = (
-        workspace.layout.locate(path) if "://" in path else Path(path).resolve() for path in map(os.fspath, listed)
+        workspace.layout.locate(path) if is_uri(path) else Path(path).resolve() for path in map(os.fspath, listed)
     )
     return [
         str(each.relative_to(root) if isinstance(each, Path) and each.is_relative_to(root) else each) for each in places

@@ -21,6 +21,7 @@ from wap.sql.relations import Query
 from wap.steps.publishing.compare import comparable
 from wap.steps.workspace import Workspace, clear
 from wap.steps.writing.intake import raw_contents, recorded, take_in, wanted_columns
+from wap.steps.writing.restage import needs_restaging, restaged
 from wap.steps.writing.shapes import noted
 from wap.steps.writing.unread import Unread, parts_of
 
@@ -80,7 +81,7 @@ def write_rows(workspace: Workspace, data: Any, sending: Sending) -> Batch:
     id_ = named or (_id_by_content(workspace, content, wanted) if content else uuid.uuid4().hex[:12])
     while (earlier := workspace.ledger.batches.find(id_)) and _fell_short(workspace, earlier, content):
         id_ = retaken_id(earlier, workspace.intake)
-    if earlier and content and earlier.content == content:
+    if earlier and content and earlier.content == content and not needs_restaging(workspace, earlier):
         if batch := _retried(workspace, earlier, mode, sending, parts):
             return batch
     elif earlier and earlier.expired:
@@ -197,6 +198,9 @@ def _retried(
 
 
 def _settle_taken_id(workspace: Workspace, batch: Batch, contents: Contents, sending: Sending) -> Batch:
+    renewed = restaged(workspace, batch, contents)
+    if renewed and (again := _retried(workspace, renewed, batch.mode, sending)):
+        return again
     try:
         earlier = workspace.batch(batch.id)
         kept = batch_contents(workspace, earlier)
