@@ -57,7 +57,7 @@ class Sender:
         self.told, self.tally = [], Counter()
         self._deliveries, self._folder, self._folder_name = [], [], "in"
         self._batches, self._orders = {}, {}  # by batch id: its deliveries, and when it was first sent
-        self._waiting = set()  # the deliveries' partitions that were held, or whose call was killed
+        self._waiting = set()  # the deliveries' partitions that were held
         self._signals, self._version, self._files = {}, -1, {}
         self._built, self._stale = {table: {} for table in _DOWNSTREAM}, set()
         self._backup, self._mishaps, self._published = None, 0, set()
@@ -104,12 +104,9 @@ class Sender:
 
     def correct(self):
         """Mends the bad rows of a file that is held, in place, or leaves them out of another file."""
-        held = [each for each in self._deliveries[-6:] if each.form == "file" and not self._is_clean(each)]
-        held = [
-            each
-            for each in held
-            if not any(self._has_had(each, self.meaning.key(s)) for s in each.sales if s.amount < 0)
-        ]
+        files = [each for each in self._deliveries[-6:] if each.form == "file" and not self._is_clean(each)]
+        bad = {each: {self.meaning.key(sale) for sale in each.sales if sale.amount < 0} for each in files}
+        held = [e for e in files if all((e, key) in self._waiting and not self._has_had(e, key) for key in bad[e])]
         if not held or self._mishaps:
             raise NothingToDo
         old = self._random.choice(held)
