@@ -8,7 +8,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 # The tests start hundreds of processes, each of which would otherwise compile wap again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick lint bench java services
+.PHONY: demo test quick model lint bench java services
 
 demo: $(VENV)/.installed-demo
 	@$(BIN)/python examples/demo.py
@@ -20,6 +20,10 @@ test: java services $(VENV)/.installed-dev
 
 quick: $(VENV)/.installed-dev
 	$(PYTEST) -m "not spark and not slow"
+
+# The long run of the sender's model: about an hour on one core.
+model: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.promises.sender --steps 100000
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check

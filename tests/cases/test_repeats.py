@@ -9,6 +9,7 @@ from deltalake import DeltaTable, write_deltalake
 
 import wap
 from tests.playground import D1, D2, Playground, checks_of, orders
+from tests.streaming.tap import CONTRACT, Tap, at, events
 
 
 def file(play, name, ids, amount=5):
@@ -342,3 +343,12 @@ def test_a_null_key_that_was_let_in(play):
 
     table.override(merge("c", None, 3)["batch"], by="on-call", reason="it still has none")
     assert sorted((row["shop"], row["stock"]) for row in play.published()) == [("a", 2), ("c", 3)]
+
+
+def test_a_new_checkpoint_that_reads_old_records_again_is_held(embedded):
+    embedded.contract(**CONTRACT, mode="append")
+    Tap(embedded, "old", event_time=None).send(events({at(D1): [1, 2]}))
+    new = Tap(embedded, "new", event_time=None)
+    held = new.send(events({at(D1): [1, 2, 3]}))
+    new.send(events({at(D1): [4]}))
+    assert (embedded.ids(), [each.batch for each in embedded.table().incidents()]) == ({D1: [1, 2, 4]}, [held])

@@ -25,6 +25,7 @@ from wap.sql.types import type_name
 INPUT, REJECTED, CANDIDATES, SCRATCH = "_input", "_rejected", "_candidates", "_scratch"
 RAW, SET_ASIDE = "_raw", "_set_aside"  # the rows before the standing recipe, and those that it quarantined
 ADOPTED = ""  # the folder of a batch that stands for an adoption, as its rows are the table's own
+STREAM = "stream-"  # starts the id of a micro-batch
 UNNAMED = "\tunnamed "  # starts the identity of a frame that was sent with no id, as no id can
 
 
@@ -78,6 +79,11 @@ class Provenance:
     @property
     def folders(self) -> set[str]:
         return {_undated(str(PurePosixPath(path).parent)) for path in self.paths}
+
+
+def stream_of(batch: str) -> str:
+    """Returns the start that the ids of a stream's batches share, and no text for any other batch."""
+    return batch.rpartition("-")[0] + "-" if batch.startswith(STREAM) else ""
 
 
 def _undated(path: str) -> str:

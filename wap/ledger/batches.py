@@ -35,6 +35,12 @@ class Batches(Records):
         own = (batches.c.table_name == self._table, batches.c.id.startswith(start, autoescape=True))
         return [row.id for row in self._select(sa.select(batches.c.id).where(*own))]
 
+    def first_written(self, start: str) -> datetime | None:
+        """Returns when the first batch whose id starts so was written."""
+        own = (batches.c.table_name == self._table, batches.c.id.startswith(start, autoescape=True))
+        at: datetime | None = self._select(sa.select(sa.func.min(batches.c.written_at)).where(*own))[0][0]
+        return at
+
     def recent(self, limit: int | None) -> list[Batch]:
         return self._newest(limit)
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
-from wap.batch.model import Batch, Mode, StagedRows
+from wap.batch.model import Batch, Mode, StagedRows, stream_of
 from wap.batch.partition import PartitionKey
 from wap.checks import resending
 from wap.lake.pruning import pruned, staged_ranges
@@ -157,12 +158,19 @@ class Repeats:
 
     def _is_related(self, key: PartitionKey, edition: Edition) -> bool:
         """Tells whether one of the two batches may be a correction, or a longer copy, of the other."""
+        if self._is_of_earlier_stream(edition):
+            return True
         if self.batch.is_named:
             return self._came_since(edition) and (self._was_held(key) or edition.mode is Mode.REPLACE)
         if self._came_since(edition) or edition.identity in self._kin.changed | self._kin.same_place:
             return True
         files = {tuple(self.batch.provenance.paths), self._paths(edition.batch)} if self._held_files else set()
         return (edition.repairs or edition.batch) in self._held_batches or not files.isdisjoint(self._held_files)
+
+    def _is_of_earlier_stream(self, edition: Edition) -> bool:
+        """A stream with a new checkpoint may read the records of the one before it again."""
+        own, other = stream_of(self.batch.id), stream_of(edition.batch)
+        return bool(own and other) and own != other and edition.at < self._stream_began
 
     def _paths(self, batch: str) -> tuple[str, ...]:
         return tuple(self.workspace.batch(batch).provenance.paths)
@@ -200,6 +208,10 @@ class Repeats:
     def _kin(self) -> Kin:
         near = {edition.identity for lineage in self.lineages.values() for edition in lineage.since_replacement}
         return Kin.of(self.workspace, self.batch, near)
+
+    @cached_property
+    def _stream_began(self) -> datetime:
+        return self.workspace.ledger.batches.first_written(stream_of(self.batch.id)) or self.batch.sent_at
 
     @cached_property
     def _held(self) -> set[tuple[str, PartitionKey]]:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import Any
 
-from wap.batch.model import Batch, Provenance
+from wap.batch.model import STREAM, Batch, Provenance
 from wap.batch.partition import PartitionKey
 from wap.errors import NoPartition, NoRows, UsageError
 from wap.publication.watermark import EventTime, Progress, slowest
@@ -70,8 +70,6 @@ def _progress(workspace: Workspace, feed: Feed, micro: MicroBatch) -> Progress:
     """A new stream makes itself known at once, so that the others complete nothing ahead of it."""
     known = workspace.ledger.streams.all()
     if (progress := known.get(micro.query)) is None:
-        if known and not workspace.contract.key:
-            log.warning("This checkpoint is new, and %s has no key to catch rows that are read again", workspace.table)
         # One that the ledger has forgotten may still have batches, the last of which may be unfinished.
         staged = workspace.ledger.batches.ids_from(start := _id_start(micro))
         last = max((int(id_.removeprefix(start).partition(".")[0]) for id_ in staged), default=-1)
@@ -96,7 +94,7 @@ def _heard(feed: Feed, progress: Progress) -> Progress:
 
 
 def _id_start(micro: MicroBatch) -> str:
-    return f"stream-{micro.query}-"
+    return f"{STREAM}{micro.query}-"
 
 
 def _earlier(workspace: Workspace, micro: MicroBatch) -> tuple[str, Batch | None]:
