@@ -52,17 +52,65 @@ def test_a_folders_files_are_taken_once_however_they_are_named(embedded, named, 
 
 def test_a_folders_file_that_never_got_in_comes_with_the_next(embedded):
     embedded.contract(mode="append")
-    table, folder = embedded.table(), file(embedded, "in/a.csv", {D1: [1], D2: [2]}).parent
-    table.run(folder)
-    table.rollback(partition={"day": D2})
-    file(embedded, "in/b.csv", [3])
+    table, folder = embedded.table(), file(embedded, "in/a.csv", [1]).parent
     unpublished = table.write(folder)
-    file(embedded, "in/c.csv", [4])
-
+    file(embedded, "in/b.csv", [2])
     assert table.run(folder).passed
-
     table.publish(unpublished)
-    assert embedded.ids() == {D1: [1, 3, 4], D2: [2]}
+    assert embedded.ids() == {D1: [1, 2]}
+
+
+@pytest.mark.parametrize("mode", ["append", "merge"])
+def test_a_good_file_that_was_held_with_a_bad_one_comes_with_its_correction(embedded, mode):
+    embedded.contract(mode=mode, key=["id"], rules={"small": "id < 50"})
+    file(embedded, "in/good.csv", [1])
+    statuses = [run(embedded, file(embedded, "in/bad.csv", [id_]).parent).status for id_ in (99, 2)]
+    assert (statuses, embedded.ids()) == ([1, 0], {D1: [1, 2]})
+
+
+def test_a_new_file_does_not_bring_back_one_that_was_rolled_back(embedded):
+    embedded.contract(mode="append")
+    folder = file(embedded, "in/a.csv", {D1: [1], D2: [2]}).parent
+    batch = run(embedded, folder).json["batch"]
+    embedded.table().rollback(partition={"day": D2})
+    file(embedded, "in/b.csv", [3])
+
+    refused = run(embedded, folder)
+    assert (refused.status, f"wap publish orders {batch}" in refused.err, embedded.ids()) == (2, True, {D1: [1]})
+
+    embedded.table().publish(batch)
+    assert (run(embedded, folder).status, embedded.ids()) == (0, {D1: [1, 3], D2: [2]})
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "options"),
+    [("packed", ([1], 5), ()), ("a", ([1, 3], 5), ("--batch-id", "next")), ("a", ([1], 6), ())],
+    ids=["compacted", "grown", "corrected"],
+)
+def test_a_folders_old_rows_in_a_new_form_are_held(embedded, name, rows, options):
+    embedded.contract(mode="append")
+    for stem, id_ in (("a", 1), ("b", 2)):
+        run(embedded, folder := file(embedded, f"in/{stem}.csv", [id_]).parent)
+    (folder / "a.csv").unlink()
+    embedded.file(f"in/{name}.csv", file(embedded, "new.csv", *rows).read_text() + "\n")
+    assert (run(embedded, folder, *options).status, amounts(embedded)) == (1, [5, 5])
+
+
+@pytest.mark.parametrize("mode", ["append", "merge"])
+def test_a_folders_last_run_completes_the_days_of_all_its_files(embedded, mode):
+    embedded.contract(mode=mode, key=["id"])
+    for day in (D1, D2):
+        run(embedded, folder := file(embedded, f"in/{day}.csv", {day: [day.day]}).parent)
+    assert run(embedded, folder, "--complete").status == 0
+    assert [(each["rows"], each["complete"]) for each in embedded.signals().values()] == [(1, True), (1, True)]
+
+
+def test_one_old_file_of_a_folder_undoes_no_newer_merge(embedded):
+    embedded.contract(mode="merge", key=["id"])
+    old, _ = (file(embedded, f"in/{id_}.csv", [id_], 10) for id_ in (1, 2))
+    for source in (old.parent, file(embedded, "fix.csv", [1], 20), old):
+        assert run(embedded, source).status == 0
+    assert sorted(amounts(embedded)) == [10, 20]
 
 
 def test_a_folder_of_merges_takes_only_its_new_file(embedded):
@@ -108,8 +156,9 @@ def test_a_delta_source_with_a_new_version(play):
         (lambda source: write_deltalake(source, orders({D1: [1]}), mode="append"), 0, [1, 1]),
         (lambda source: write_deltalake(source, orders({D1: [2]}), mode="overwrite"), 0, [1, 2]),
         (lambda source: DeltaTable(source).update({"zip": "'x'"}), 1, [1]),
+        (lambda source: DeltaTable(source).update({"day": f"'{D2}'"}), 1, [1]),
     ],
-    ids=["an equal row", "overwritten", "updated"],
+    ids=["an equal row", "overwritten", "updated", "moved"],
 )
 def test_a_delta_sources_log_tells_new_rows_from_changed_ones(embedded, change, status, ids):
     embedded.contract(mode="append")
@@ -117,7 +166,20 @@ def test_a_delta_sources_log_tells_new_rows_from_changed_ones(embedded, change, 
     run(embedded, source)
     change(source)
     result = run(embedded, source)
-    assert (result.status, embedded.ids(), "version 0" in result.out) == (status, {D1: ids}, bool(status))
+    assert (result.status, embedded.ids()) == (status, {D1: ids})
+
+
+def test_a_delta_source_keeps_what_a_person_has_decided(embedded):
+    embedded.contract(mode="append", rules={"small": "id < 50"})
+    source, statuses = embedded.root / "source", []
+    write_deltalake(source, orders({D1: [99]}))
+    embedded.table().override(run(embedded, source).json["batch"], partition={"day": D1}, by="on-call", reason="right")
+    for id_ in (1, 2):
+        write_deltalake(source, orders({D1: [id_]}), mode="append")
+        statuses.append(run(embedded, source).status)
+        if id_ == 1:
+            embedded.table().rollback(partition={"day": D1})
+    assert (statuses, embedded.ids()) == ([0, 1], {D1: [99]})
 
 
 def test_a_held_batch_comes_back_after_its_correction(play):

@@ -58,6 +58,7 @@ class Sender:
         self._deliveries, self._folder, self._folder_name = [], [], "in"
         self._batches, self._orders = {}, {}  # by batch id: its deliveries, and when it was first sent
         self._waiting = set()  # the deliveries' partitions that were held
+        self._undone = set()  # those that were rolled back
         self._signals, self._version, self._files = {}, -1, {}
         self._built, self._stale = {table: {} for table in _DOWNSTREAM}, set()
         self._backup, self._mishaps, self._published = None, 0, set()
@@ -202,8 +203,10 @@ class Sender:
         with suppress(wap.UsageError):
             self._table.rollback(**named)
         before, self._signals = self._signals, self._signalled("orders")
+        had = {(each, key) for key in before for each in self.meaning.at(key).had}
         undone = {key: self.meaning.roll_back(key) for key in before if before[key] != self._signals.get(key)}
         assert self._sales() == sales_in(self.meaning.partitions), self._difference("a rollback left")
+        self._undone |= {pair for pair in had if not self._has_had(*pair)}
         numbers = {key: {step.number for step in steps} for key, steps in undone.items()}
         for step in (step for steps in undone.values() for step in steps):
             assert all(step.number in numbers.get(each, ()) for each in step.together), "a rollback split a change"
@@ -311,7 +314,12 @@ class Sender:
     def _run_folder(self, *, is_fine):
         """Every file in it is meant, bar the partitions that are held or were given up."""
         self.told += [f"  {each}" for each in self._folder]
-        report = self._call(lambda: self._table.run(self._play.root / self._folder_name))
+        was_undone = any(self._undone & {(each, key) for key in self.meaning.keys(each)} for each in self._folder)
+        report = self._call(lambda: self._table.run(self._play.root / self._folder_name), may_refuse=was_undone)
+        if report is None:  # it has a file that was rolled back, so the sender starts another
+            self._folder, self._folder_name = [], f"in{next(self._numbers)}"
+            self._settle([], [])
+            return
         assert report.passed or not is_fine, f"a folder's new file was held:\n{report}"
         self._batches[report.batch] = list(self._folder)
         now = next(self._numbers)

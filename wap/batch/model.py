@@ -61,6 +61,7 @@ class Provenance:
     content: str | None = None  # a digest of what they held
     version: int | None = None  # of the Delta table at that path
     left_out: int = 0  # its files that earlier batches had
+    lost_files: bool = False  # its folder no longer has some that earlier batches had
     seconds: float | None = None  # that staging it took
     shape: str | None = None  # in which its source came
     follows: str | None = None  # the shape in which that source came before

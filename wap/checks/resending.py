@@ -1,9 +1,12 @@
 """What a report says of rows that the table may have had before."""
 
+from dataclasses import replace
+
 from wap.verdict.report import CheckResult, Status
 from wap.verdict.words import counted
 
 RESENT = "resent_rows"
+UPDATED = "updated"  # in the evidence, where rows that the table has were changed at their source
 
 
 def added_under_another_recipe(batch: str) -> CheckResult:
@@ -35,6 +38,30 @@ def merged_before(newer: str) -> CheckResult:
     return CheckResult(RESENT, None, Status.WARN, f"it was merged before, and the newer batch {newer} stands. {advice}")
 
 
+def merged_in_part(newer: str) -> CheckResult:
+    return _held(
+        f"some of these files were merged before, and would undo the newer batch {newer}. Send only the new files, "
+        "or override if these rows are meant to win"
+    )
+
+
+def file_rewritten(earlier: str) -> CheckResult:
+    return _held(
+        f"a file that {earlier} has brought now has other rows. If they correct those, roll that batch back or send "
+        "the partition with --mode replace. If they are new ones, override"
+    )
+
+
+def rolled_back(missing: int) -> CheckResult:
+    return _held(
+        f"an earlier version of this source was rolled back, and may still be in this one. {_choices(missing)}"
+    )
+
+
+def updated_elsewhere(missing: int) -> CheckResult:
+    return _held(f"the source has updated rows of another partition, which may have moved here. {_choices(missing)}")
+
+
 def same_rows(earlier: str, rows: int) -> CheckResult:
     return _held(
         f"{earlier} has appended the very same {counted(rows, 'row')}. If this is a retry, wap discard gives it up. "
@@ -53,7 +80,8 @@ def unknown_rows(shared: int, missing: int) -> CheckResult:
 
 def source_changed(earlier: str, missing: int) -> CheckResult:
     changed = f"{earlier} is in the table already, and its rows have since changed, there or in the source"
-    return _held(f"{changed}. Updated rows need --mode replace or merge. {_choices(missing)}")
+    held = _held(f"{changed}. Updated rows need --mode replace or merge. {_choices(missing)}")
+    return replace(held, evidence={UPDATED: True})
 
 
 def corrected_since(later: str) -> CheckResult:

@@ -1,6 +1,7 @@
 """Takes least and greatest values out of the statistics in Delta logs."""
 
 import json
+import logging
 import uuid
 from collections.abc import Collection
 from functools import partial
@@ -18,6 +19,8 @@ from wap.lake.snapshot import LINKED_PREFIX, Snapshot
 from wap.lake.statistics import statistics_of
 from wap.lake.storage import store
 from wap.location import Location
+
+log = logging.getLogger(__name__)
 
 
 def drop_bounds(table: Snapshot, columns: Collection[str]) -> bool:
@@ -39,6 +42,13 @@ def drop_bounds(table: Snapshot, columns: Collection[str]) -> bool:
             stats = statistics_of(table.place_of(file), indexed, partial(_is_among, kept))
             restated = DataFile(table.place_of(file), file.size, stats["numRecords"], json.dumps(stats))
             adds.append({"add": {**actions.add(file.path, restated, key, table.schema)["add"], "dataChange": False}})
+    if adds:
+        log.warning(
+            "Earlier commits of %s keep the least and greatest values of %s until its log is cleaned up. To hasten "
+            "that, shorten delta.logRetentionDuration.",
+            table.location,
+            ", ".join(sorted(logged.keys() & set(columns))),
+        )
     return not adds or commit_after(table.location, table, [actions.statistics_info(), *adds])
 
 

@@ -36,6 +36,12 @@ class Parts(Records):
                 found[row.identity].add(Part(row.name, row.digest))
         return dict(found)
 
+    def names_under(self, folders: Collection[str]) -> set[str]:
+        """Returns the name of every file that a batch has had from these folders."""
+        own = sa.select(parts.c.name).where(parts.c.table_name == self._table)
+        inside = (own.where(parts.c.name.startswith(f"{folder}/", autoescape=True)) for folder in folders)
+        return {name for query in inside for (name,) in self._select(query)}
+
     def _read(self, connection: sa.Connection, identity: str) -> list[Part]:
         own = parts.select().where(parts.c.table_name == self._table, parts.c.identity == identity)
         return [Part(row.name, row.digest) for row in connection.execute(own)]

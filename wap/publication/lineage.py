@@ -1,6 +1,6 @@
 """Which batches a partition's rows came from, and so what a retry, a late batch or a rollback may do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
@@ -59,6 +59,11 @@ class Lineage:
         """Whether it was once published, and only the rows can tell if a change from outside has left them here."""
         was_in = any(edition.identity == batch.identity for edition in self.history)
         return was_in and self.has_unknown_rows and not self.of_batch(batch)[1]
+
+    def has_undone(self, identities: Container[str]) -> bool:
+        """Tells whether the last publication of any of these batches was rolled back."""
+        last = next((each for each in reversed(self.history) if each.identity in identities), None)
+        return last is not None and last not in self.editions
 
     def additions(self) -> Iterator[tuple[Edition, int]]:
         """Yields the editions whose rows are in the partition, newest first, with the rows that each added."""

@@ -20,7 +20,7 @@ from wap.steps.auditing.group import audits_beside
 from wap.steps.auditing.history import history_of
 from wap.steps.auditing.join import Joining
 from wap.steps.auditing.judge import Judgement, Occasion, judge
-from wap.steps.auditing.kin import behind_results
+from wap.steps.auditing.kin import behind_results, remerged_results
 from wap.steps.auditing.present import rows_present
 from wap.steps.auditing.reach import Reach, reach_of
 from wap.steps.auditing.replacing import guarded
@@ -140,7 +140,9 @@ def _judge_batch(
     assert batch is not None
     lineages = {key: standing.lineage(key) for key in keys if key not in published}
     objections = {key: [*reach.objections.get(key, ())] for key in lineages}
-    for key, result in behind_results(workspace, batch, lineages).items():
+    for key, result in (
+        remerged_results(workspace, batch, lineages) | behind_results(workspace, batch, lineages)
+    ).items():
         objections[key].append(result)
     for key, lineage in lineages.items():
         objections[key] += [overtaken(newer.batch)] if (newer := lineage.overtaking(batch)) else []

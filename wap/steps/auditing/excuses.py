@@ -6,6 +6,7 @@ from dataclasses import replace
 from wap.batch.model import Mode, Rows
 from wap.batch.partition import PartitionKey
 from wap.checks.model import Check
+from wap.steps.auditing.candidates import Candidate
 from wap.steps.auditing.examine import Examination, Results
 from wap.steps.auditing.join import Joining
 from wap.verdict.report import CheckResult, Status
@@ -13,6 +14,8 @@ from wap.verdict.report import CheckResult, Status
 
 def excused(joining: Joining, gate: Examination, sent: Rows, checked: Results) -> Results:
     """Turns into warnings the failures that only rows let in earlier cause. `sent` are the batch's own rows."""
+    if joining.batch.mode is not Mode.MERGE and isinstance(gate.scanner.rows, Candidate):
+        sent = gate.scanner.rows.new  # without those that the table has had
     return {
         key: _excused(joining, gate, sent, key, results) if any(each.holds for each in results) else results
         for key, results in checked.items()

@@ -7,7 +7,7 @@ from typing import Self
 
 from wap.batch.model import ADOPTED, Batch, Mode
 from wap.batch.partition import PartitionKey
-from wap.checks.resending import ledger_behind
+from wap.checks.resending import ledger_behind, merged_in_part
 from wap.publication import Recovered
 from wap.publication.lineage import Lineage
 from wap.steps.workspace import Workspace
@@ -22,6 +22,7 @@ class Kin:
     same_place: frozenset[str]  # from its folder or Delta table, in a state that is no longer known
     changed: frozenset[str]  # they had its folder or one of its files, with other bytes
     same_file: frozenset[str]  # those of them that had one of its files
+    sharing: frozenset[str]  # they had one of its files as it is
     recovered: Sequence[Recovered]  # of itself or of any of these
 
     @classmethod
@@ -39,12 +40,29 @@ class Kin:
         changed = same_file = frozenset(
             identity for identity, own in related.items() if any(p.name in names for p in own)
         )
-        if paths - names and not (batch.provenance.left_out or batch.is_named):  # its folder may have been overwritten
+        if batch.provenance.lost_files:  # they may have been overwritten, compacted or packed
             others = workspace.ledger.batches.with_identities(near)
             changed |= {other.identity for other in others if other.provenance.paths == batch.provenance.paths}
-        known = {batch.identity, *(identity for identity, own in related.items() if own & parts)}
+        sharing = frozenset(identity for identity, own in related.items() if own & parts)
+        known = {batch.identity, *sharing}
         logged = [each for each in workspace.ledger.recovered.all() if each.identity in known or each.batch == batch.id]
-        return cls(contained, same_place, changed, same_file, logged)
+        return cls(contained, same_place, changed, same_file, sharing, logged)
+
+
+def remerged_results(
+    workspace: Workspace, batch: Batch, lineages: Mapping[PartitionKey, Lineage]
+) -> dict[PartitionKey, CheckResult]:
+    """Holds a merge of several files where one of them was merged before, and would undo a newer batch."""
+    if batch.mode is not Mode.MERGE or not batch.provenance.paths or batch.provenance.version is not None:
+        return {}
+    kin, found = Kin.of(workspace, batch), {}
+    earlier = kin.sharing | kin.same_place
+    for key, lineage in lineages.items() if earlier else ():
+        first = min((each.position for each in lineage.editions if each.identity in earlier), default=batch.position)
+        newer = (each for each in lineage.editions if first < each.position < batch.position and not each.vacated)
+        for edition in (each for each in newer if each.identity not in earlier and each.mode is not Mode.RECHECK):
+            found[key] = merged_in_part(edition.batch)
+    return found
 
 
 def behind_results(

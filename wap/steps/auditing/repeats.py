@@ -60,13 +60,32 @@ class Repeats:
             result, trimmed = self._judge(key, missing)
             done.results |= {key: result} if result else {}
             done.trimmed |= {key} if trimmed and key in compared else set()
+        if self._has_updated_rows(done.results):
+            for key in (key for key in sent if not (key in done.results and done.results[key].holds)):
+                if missing := (done.missing if key in done.trimmed else kept).rows(key):
+                    done.results[key] = resending.updated_elsewhere(missing)
         return done
+
+    def _has_updated_rows(self, results: Mapping[PartitionKey, CheckResult]) -> bool:
+        """Tells whether a Delta source has changed rows that the table has, which may now be in another partition."""
+        if self.batch.provenance.version is None or not self._kin.contained:
+            return False
+        if any(result.evidence.get(resending.UPDATED) for result in results.values()):
+            return True
+        ledger = self.workspace.ledger
+        had = ledger.audits.partitions_of([each.id for each in ledger.batches.with_identities(self._kin.contained)])
+        contents = self.workspace.contents(self.batch)
+        left = {key for keys in had.values() for key in keys}.difference(contents.keys if contents else ())
+        lineages = map(Lineage.of, ledger.editions.of(left, self.table.id).values())
+        return any(each.identity in self._kin.contained for own in lineages for each in own.since_replacement)
 
     def _judge(self, key: PartitionKey, missing: int) -> tuple[CheckResult | None, bool]:
         """Returns what there is to say of a partition's rows, and whether only the missing ones are to be added."""
         lineage, sent = self.lineages[key], self.kept.rows(key)
         if replacement := self._replacement_since(key):
             return resending.replaced_after(replacement, missing), True
+        if self.batch.provenance.version is not None and missing and lineage.has_undone(self._kin.contained):
+            return resending.rolled_back(missing), True
         if not self.found[key]:
             return None, False
         if self._may_hold(key):
@@ -101,6 +120,9 @@ class Repeats:
             was_held = self._was_held(key) or (edition.batch, key) in self._held
             if was_held and edition.identity in self._kin.same_file and self._came_since(edition):
                 return resending.corrected_since(self._describe(edition)), False
+            # A folder whose files are all overwritten holds the latest extract. One that keeps its files does not.
+            if self.batch.provenance.left_out and edition.identity in self._kin.same_file - self._kin.sharing:
+                return resending.file_rewritten(self._describe(edition)), False
         if missing < sent and self._has_unknown_rows(key):
             if self._kin.recovered and not missing:
                 return resending.already_there(sent), True
@@ -158,11 +180,11 @@ class Repeats:
 
     def _is_related(self, key: PartitionKey, edition: Edition) -> bool:
         """Tells whether one of the two batches may be a correction, or a longer copy, of the other."""
-        if self._is_of_earlier_stream(edition):
+        if self._is_of_earlier_stream(edition) or edition.identity in self._kin.changed | self._kin.same_place:
             return True
         if self.batch.is_named:
             return self._came_since(edition) and (self._was_held(key) or edition.mode is Mode.REPLACE)
-        if self._came_since(edition) or edition.identity in self._kin.changed | self._kin.same_place:
+        if self._came_since(edition):
             return True
         files = {tuple(self.batch.provenance.paths), self._paths(edition.batch)} if self._held_files else set()
         return (edition.repairs or edition.batch) in self._held_batches or not files.isdisjoint(self._held_files)

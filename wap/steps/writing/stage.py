@@ -109,8 +109,8 @@ class Staging:
     def _require_declared(self, contents: Contents, source: Source) -> None:
         if not contents.keys:
             raise NoRows(
-                f"There are no rows in {source.description}. To record that a partition is empty, declare it with "
-                "--partition."
+                f"There are no rows in {source.description}. To record that a partition is empty, declare each of its "
+                "columns with --partition."
             )
         if any(len(key.to_json().encode()) > MAX_KEY_BYTES for key in contents.keys):
             raise NoPartition(

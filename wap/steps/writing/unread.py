@@ -3,7 +3,7 @@
 import logging
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -47,7 +47,7 @@ class Unread:
     mode: Mode
     declared: Selection
     named: str | None  # the batch id that the sender gave
-    whole: bool  # it is one file, or completes its partitions, so no file is left out
+    paths: Sequence[str]  # as the sender gave them
 
     def narrowed(self) -> Source:
         """Returns the files to stage. Raises `NoRows` where the table has had them all."""
@@ -55,28 +55,58 @@ class Unread:
             return self.source
         if damaged := self._damaged():
             return damaged
-        taken = {identity: parts for identity, parts in self._earlier.items() if self._is_taken(identity)}
         names: dict[str, dict[str, str]] = defaultdict(dict)  # by digest, the batches of each name
-        for identity, parts in taken.items():
-            for part in parts:
+        for identity in self._taken:
+            for part in self._earlier[identity]:
                 names[part.digest][part.name] = identity
         new = [part for part in self._parts if not any(is_at(part, name) for name in names[part.digest])]
         for part in () if self.named else new:
             for name, identity in names[part.digest].items():
                 self._require_no_twin(part, name, identity)
-        if self.whole or len(new) == len(self._parts):
+        self._require_no_rollback(new)
+        if len(new) == len(self._parts) or (self._is_one_file and (self.named or self.source.content in self._taken)):
             return self.source
         if new:
             log.info("Leaving out %s that earlier batches had", counted(len(self._parts) - len(new), "file"))
             return self._only(new)
-        if retried := self._retried(taken):
+        if retried := self._retried():
             return retried
         raise NoRows(f"{self.source.description} has no file that {self.workspace.table} has not had.")
+
+    def published(self) -> set[PartitionKey]:
+        """Returns the partitions that have rows of the files that are left out."""
+        batches = [batch for batch in self._batches if batch.identity in self._taken] if self._earlier else []
+        return {k for b in batches for k in self._partitions.get(b.id, ()) if self._lineages[k].of_batch(b)[0]}
+
+    def has_lost_files(self) -> bool:
+        """Tells whether its folder has had files that are gone, whose rows may have come back in others."""
+        names = {part.name for part in self._parts}
+        return bool(self.workspace.ledger.parts.names_under(set(self.paths) - names) - names)
+
+    @cached_property
+    def _taken(self) -> set[str]:
+        return {identity for identity in self._earlier if self._is_taken(identity)}
+
+    @property
+    def _is_one_file(self) -> bool:
+        return [part.name for part in self._parts] == list(self.paths)
+
+    def _require_no_rollback(self, new: Collection[Part]) -> None:
+        """Sending the same files again rolls them forward, but a new file beside them does not say so."""
+        seen = {part for parts in self._earlier.values() for part in parts}
+        for batch in self._batches if any(part not in seen for part in new) else ():
+            own = [part for part in new if part in self._earlier[batch.identity]]
+            keys = (key for key in self._partitions.get(batch.id, ()) if own and not self._has_had(key, batch))
+            if any(self._lineages[key].has_undone({batch.identity}) for key in keys):
+                raise UsageError(
+                    f"{own[0].name} came in batch {batch.id}, which was rolled back. Nothing was staged. Take it out "
+                    f"of the source, or bring it back first, with: wap publish {batch.table} {batch.id}"
+                )
 
     def _damaged(self) -> Source | None:
         """With no new file, the call repeats a batch whose published files are damaged, which restores them."""
         seen = {part.digest for parts in self._earlier.values() for part in parts}
-        if self.whole or self.named or any(part.digest not in seen for part in self._parts):
+        if self._is_one_file or self.named or any(part.digest not in seen for part in self._parts):
             return None
         keys = {key for own in self._partitions.values() for key in own}
         sources = ((batch, self._files_of(batch)) for batch in with_damaged_files(self.workspace, self._batches, keys))
@@ -86,11 +116,11 @@ class Unread:
         own = self._earlier[batch.identity]
         return self._only([part for part in self._parts if any(is_same(part, each) for each in own)])
 
-    def _retried(self, taken: Collection[str]) -> Source | None:
+    def _retried(self) -> Source | None:
         """With no new file, the call repeats the batch that is still held, or else the last one that is published."""
         held = {batch for batch, _ in self._held}
         for batch in sorted(self._batches, key=lambda batch: batch.id not in held):
-            if batch.identity not in taken or batch.is_named or self.named:
+            if batch.identity not in self._taken or batch.is_named or self.named:
                 continue
             source = self._files_of(batch)
             is_in = all(self._lineages[key].of_batch(batch)[1] for key in self._partitions.get(batch.id, ()))
@@ -127,9 +157,15 @@ class Unread:
             return False
         bundles = {key: bundle for batch in own for key, bundle in self._partitions.get(batch.id, {}).items()}
         waiting = {key for key in bundles for batch in own if (batch.id, key) in self._held or key in batch.discarded}
+        if waiting and not self._is_one_file and not self._has_all_of(identity):
+            return False  # the file that held the others may have been mended, or taken out
         blocked = {bundles[key] for key in waiting} - {None}
         rest = [key for key, bundle in bundles.items() if key not in waiting and bundle not in blocked]
         return identity in self._recovered or (bool(bundles) and all(self._has_had(key, own[0]) for key in rest))
+
+    def _has_all_of(self, identity: str) -> bool:
+        digests = {part.digest for part in self._parts}
+        return all(part.digest in digests for part in self._earlier[identity])
 
     def _has_had(self, key: PartitionKey, batch: Batch) -> bool:
         lineage = self._lineages[key]

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from wap.batch.columns import ORIGIN, Wanted
 from wap.batch.model import ADOPTED, UNNAMED, Batch, Contents, Mode, Part, Provenance, StagedRows, digest
-from wap.batch.partition import Selection
+from wap.batch.partition import PartitionKey, Selection, in_order
 from wap.checks.fit import clashing_columns
 from wap.errors import NoRows, UsageError
 from wap.location import Location
@@ -56,9 +56,8 @@ def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
             raise
         id_, columns = f"empty-{uuid.uuid4().hex[:12]}", workspace.contract.partition_by
         stated = (workspace.table, id_, new_folder(workspace).name, str(error), None, pa.schema([]), columns)
-        return workspace.ledger.batches.add(
-            Batch(*stated, frozenset(), 0, id_, datetime.now(UTC), mode)
-        ) or workspace.batch(id_)
+        empty = Batch(*stated, frozenset(), 0, id_, datetime.now(UTC), mode)
+        return workspace.ledger.batches.add(empty) or empty
 
 
 def write_rows(workspace: Workspace, data: Any, sending: Sending) -> Batch:
@@ -69,14 +68,19 @@ def write_rows(workspace: Workspace, data: Any, sending: Sending) -> Batch:
     wanted = replace(wanted_columns(workspace, table), holds_strays=sending.holds_strays)
     source = open_source(data, wanted, workspace.layout.locate)
     workspace.require_publishable(table)
-    if (files := len(source.parts)) and mode.adds:
-        is_one_file = [part.name for part in parts_of(workspace, source, ())] == list(sending.provenance.paths)[:1]
-        whole = is_one_file or (sending.complete and mode is Mode.APPEND)
-        source = Unread(workspace, source, mode, declared, named, whole).narrowed()
+    completed: frozenset[PartitionKey] = frozenset()
+    if mode.adds and source.parts:
+        unread = Unread(workspace, source, mode, declared, named, sending.provenance.paths)
+        source = unread.narrowed()
+        left_out = len(unread.source.parts) - len(source.parts)
+        completed = frozenset(unread.published() if sending.complete and left_out else ())
+        told = replace(sending.provenance, left_out=left_out, lost_files=unread.has_lost_files())
+        sending = replace(sending, provenance=told)
     parts = parts_of(workspace, source, sending.provenance.paths)
     # The same bytes stage as other rows once the contract's types, format or recipe change.
     shape = contract.model_dump(include={"partition_by", "columns", "format"})
     shape |= {"recipe": workspace.terms.recipe} if contract.recipe else {}
+    shape |= {"completes": in_order(completed)} if completed else {}
     content = source.content and digest(source.content, sorted(declared.allowed.items()), shape)
     id_ = named or (_id_by_content(workspace, content, wanted) if content else uuid.uuid4().hex[:12])
     while (earlier := workspace.ledger.batches.find(id_)) and _fell_short(workspace, earlier, content):
@@ -98,7 +102,7 @@ def write_rows(workspace: Workspace, data: Any, sending: Sending) -> Batch:
             raise NoRows(f"There are no rows in {source.description}.")
         version = source.table.version if source.table else None
         provenance = replace(sending.provenance, content=source.content, version=version, seconds=seconds)
-        provenance = noted(workspace, replace(provenance, left_out=files - len(source.parts)), contents.shape)
+        provenance = noted(workspace, provenance, contents.shape)
         provenance = recorded(workspace, id_, taken, workspace.intake, provenance)
     except BaseException:
         clear(folder)
@@ -111,7 +115,7 @@ def write_rows(workspace: Workspace, data: Any, sending: Sending) -> Batch:
         content=content,
         schema=contents.staged.schema,
         partition_by=contents.staged.partition_by,
-        declared=contents.declared,
+        declared=contents.declared | completed,
         rows=contents.total_rows,
         identity=named or source.content or UNNAMED + id_,
         sent_at=now,
