@@ -55,7 +55,7 @@ services: | $(BIN)/pip
 	fi
 	@$(HAS_POSTGRES) || { \
 		echo "The tests need PostgreSQL's initdb. Install it (on Debian: sudo apt-get install postgresql)." >&2; exit 1; }
-	@for program in chromium prometheus; do \
+	@PATH=$$PATH:/usr/sbin; for program in chromium pgbouncer prometheus; do \
 		if ! command -v $$program >/dev/null && $(IS_DEBIAN_ROOT); then \
 			echo "Installing $$program."; \
 			export DEBIAN_FRONTEND=noninteractive; \

@@ -5,6 +5,7 @@ import pytest
 
 from tests.cloud import Cloud
 from tests.playground import Playground
+from tests.services.pgbouncer import running_pgbouncer
 from tests.services.postgres import running_postgres
 from tests.services.receivers import running_inbox
 from tests.services.s3 import running_s3
@@ -33,6 +34,18 @@ def spark(tmp_path, wap_spark):
 def postgres():
     with running_postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    with running_pgbouncer(postgres) as pooler:
+        yield pooler
+
+
+@pytest.fixture(params=[pytest.param(name, marks=pytest.mark.slow) for name in ("postgres", "pgbouncer")])
+def server(request):
+    """PostgreSQL, once directly and once through PgBouncer in transaction mode."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")

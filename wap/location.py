@@ -24,6 +24,7 @@ class Access:
     access_key_id: str | None = None
     secret_access_key: str | None = None
     session_token: str | None = None
+    kms_key_id: str | None = None
 
 
 @dataclass(frozen=True, order=True)

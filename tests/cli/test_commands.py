@@ -96,10 +96,10 @@ def test_a_wrong_call_exits_2_with_the_next_step(embedded, call, named):
     assert named in result.json["error"]
 
 
-def test_storage_that_fails_exits_3_with_no_traceback(embedded):
+def test_storage_that_cannot_work_exits_2_with_no_traceback(embedded):
     embedded.file("warehouse", "a file where a folder should be")
     result = embedded.wap("run", "orders", embedded.csv(orders({D1: [1]})))
-    assert result.status == 3
+    assert result.status == 2
     assert result.err.startswith("Error: Storage failed")
 
 

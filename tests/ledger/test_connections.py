@@ -54,10 +54,12 @@ def id_in(database):
         return connection.scalar(sa.select(identity.c.id))
 
 
-@pytest.mark.parametrize("database", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "database", ["sqlite", *(pytest.param(name, marks=pytest.mark.slow) for name in ("postgres", "pgbouncer"))]
+)
 def test_a_run_opens_one_connection_and_closes_it(embedded, opened, request, database):
-    if database == "postgres":
-        embedded.file("conf/wap.yml", f"ledger: {request.getfixturevalue('postgres').new_database()}")
+    if database != "sqlite":
+        embedded.file("conf/wap.yml", f"ledger: {request.getfixturevalue(database).new_database()}")
     embedded.send(orders({D1: [1]}))
     embedded.send(orders({D2: [2]}))
     assert [connection.closed for connection in opened] == [True, True]

@@ -5,6 +5,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from tests.playground import D1, D2, D3, orders
+from wap.ledger.database import engine_for
 from wap.ledger.schema import REVISION, metadata
 
 
@@ -61,7 +62,9 @@ def test_a_ledger_that_is_down_exits_3_without_showing_its_password(embedded):
 
 
 @pytest.mark.parametrize("revision", ["0001", "0002", "0003"])
-@pytest.mark.parametrize("database", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "database", ["sqlite", *(pytest.param(name, marks=pytest.mark.slow) for name in ("postgres", "pgbouncer"))]
+)
 def test_an_older_ledger_keeps_its_signals_and_its_one_offs_and_can_roll_back(
     embedded, inbox, request, database, revision
 ):
@@ -73,9 +76,9 @@ def test_an_older_ledger_keeps_its_signals_and_its_one_offs_and_can_roll_back(
     embedded.ledger("DELETE FROM events WHERE kind LIKE 'alarm%'")  # an older wap left none
     signals = embedded.signals()
     url = f"sqlite:///{embedded.root}/old.db"
-    if database == "postgres":
-        url = request.getfixturevalue("postgres").new_database().replace("postgresql:", "postgresql+psycopg:")
-    old = sa.create_engine(url, poolclass=sa.NullPool)
+    if database != "sqlite":
+        url = request.getfixturevalue(database).new_database().replace("postgresql:", "postgresql+psycopg:")
+    old = engine_for(sa.make_url(url))
     copy_as_of(revision, ledger_engine(embedded), old)
     embedded.file("conf/wap.yml", f"ledger: {url}\nalerts: {{hook: {{webhook: '{inbox.url}/hook'}}}}")
 

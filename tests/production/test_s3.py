@@ -76,7 +76,7 @@ def test_credentials_can_come_from_elsewhere_than_the_environment(cloud, monkeyp
 @pytest.mark.parametrize(
     ("fault", "status", "cause"),
     [
-        ("wrong secret", 3, "AWS_SECRET_ACCESS_KEY"),
+        ("wrong secret", 2, "AWS_SECRET_ACCESS_KEY"),
         ("no keys", 2, "no credentials"),
         ("no bucket", 2, "no bucket"),
         ("no server", 3, "repeat the call"),
@@ -84,7 +84,7 @@ def test_credentials_can_come_from_elsewhere_than_the_environment(cloud, monkeyp
         ("keys in the endpoint", 2, "no keys in it"),
         ("sqlite", 2, "postgresql://"),
         ("password with an @", 2, "%40"),
-        ("wrong password", 3, "password authentication failed"),
+        ("wrong password", 2, "password authentication failed"),
     ],
 )
 def test_a_fault_names_its_cause_and_no_secret(cloud, monkeypatch, fault, status, cause):

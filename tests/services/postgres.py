@@ -16,7 +16,7 @@ PASSWORD = "ledger-p4ssword"
 
 class Postgres:
     def __init__(self, folder):
-        binaries, (self._port,) = _binaries(), free_ports(1)
+        binaries, (self.port,) = _binaries(), free_ports(1)
         options = {"cwd": folder}
         (folder / "password").write_text(PASSWORD)
         if os.geteuid() == 0:  # PostgreSQL does not run as root
@@ -24,13 +24,13 @@ class Postgres:
             shutil.chown(folder, "nobody")
         create = ["-D", "data", "-U", "wap", "--pwfile=password", "-A", "md5", "-E", "UTF8", "--no-sync", "--no-locale"]
         subprocess.run([binaries / "initdb", *create], check=True, capture_output=True, **options)
-        serve = [binaries / "postgres", "-D", "data", "-h", HOST, "-p", self._port, "-k", ""]
+        serve = [binaries / "postgres", "-D", "data", "-h", HOST, "-p", self.port, "-k", ""]
         serve.append("-F")  # no fsync, which matters only when the machine itself goes down
         # SIGQUIT is an immediate shutdown, so each start is a recovery from a crash.
         self.server = Server(serve, folder / "log", self._is_ready, signal.SIGQUIT, **options)
 
     def url(self, database):
-        return f"postgresql://wap:{PASSWORD}@{HOST}:{self._port}/{database}"
+        return f"postgresql://wap:{PASSWORD}@{HOST}:{self.port}/{database}"
 
     def new_database(self):
         name = f"ledger_{uuid.uuid4().hex}"

@@ -15,6 +15,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from tests.services.process import HOST, Server, free_ports, listens
 
 KEY, SECRET = "WAPTESTACCESSKEY", "wap/test+secret-key"
+ROLE_KEYS = [f"WAPTESTROLEKEY{number:02}" for number in range(60)]  # with the same secret
 BUCKET = "lake"
 
 
@@ -24,7 +25,7 @@ class S3:
         ports = dict(zip(names, free_ports(len(names)), strict=True))
         self._port = ports["-s3.port"]
         self.endpoint = f"http://{HOST}:{self._port}"
-        keys = [{"accessKey": KEY, "secretKey": SECRET}]
+        keys = [{"accessKey": key, "secretKey": SECRET} for key in (KEY, *ROLE_KEYS)]
         identity = {"name": "wap", "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}
         (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
         serve = [

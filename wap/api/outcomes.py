@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cache, wraps
 from typing import ParamSpec, TypeVar
 
-from wap.errors import ServiceError
+from wap.errors import PermanentError, as_wap_error
 from wap.ledger.connections import reusing_connections
 from wap.receivers import receivers_of
 from wap.receivers.delivery import deliver
@@ -21,17 +21,15 @@ R = TypeVar("R")
 
 
 def storage_errors(method: Callable[P, R]) -> Callable[P, R]:
-    """Runs a call on one connection to the ledger, and reports a failure of storage as a `ServiceError`."""
+    """Runs a call on one connection to the ledger, and tells an outage of storage from a lasting fault."""
 
     @wraps(method)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
             with reusing_connections():
                 return method(*args, **kwargs)
-        except OSError as error:
-            raise ServiceError(
-                f"Storage failed: {error}. Check its space and permissions, and repeat the call."
-            ) from error
+        except (OSError, PermanentError) as error:
+            raise as_wap_error(error) from error
 
     return guarded
 

@@ -14,7 +14,7 @@ import typer
 
 from wap.cli.help import ByTopic, PlainArguments
 from wap.cli.output import Output
-from wap.errors import WapError
+from wap.errors import as_wap_error
 from wap.location import local_path
 
 if TYPE_CHECKING:
@@ -128,12 +128,11 @@ def _exit_status(call: Call, work: Callable[[], Output]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return output.exit_status
     except Exception as error:
-        known = isinstance(error, WapError)
-        message = str(error) if known else f"wap failed: {type(error).__name__}: {error}. Add --debug to see where."
-        report_failure(message, call.log_format, error if call.debug else None)
+        failure = as_wap_error(error)
+        report_failure(str(failure), call.log_format, error if call.debug else None)
         if call.as_json:
-            _print_json({"error": message})
-        return error.exit_status if isinstance(error, WapError) else WapError.exit_status
+            _print_json({"error": str(failure)})
+        return failure.exit_status
 
 
 def _print_text(text: Any) -> None:

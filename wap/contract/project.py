@@ -36,6 +36,7 @@ class StorageSettings(Document):
     access_key_id: SecretStr | None = None
     secret_access_key: SecretStr | None = None
     session_token: SecretStr | None = None
+    kms_key_id: str | None = None
 
 
 class Settings(Document):

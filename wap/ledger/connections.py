@@ -2,7 +2,6 @@
 
 import os
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,14 +9,11 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-_MAX_IDLE_SECONDS = 30  # a firewall may drop an idle connection silently, and then even a ping would hang
-
 
 @dataclass(frozen=True)
 class _Idle:
     connection: sa.Connection
     file: tuple[int, int] | None
-    since: float
 
 
 class _Thread(threading.local):
@@ -55,7 +51,7 @@ def transaction(engine: sa.Engine) -> Iterator[sa.Connection]:
     if not _thread.calls or engine in _thread.idle:
         connection.close()
     else:
-        _thread.idle[engine] = _Idle(connection, file, time.monotonic())
+        _thread.idle[engine] = _Idle(connection, file)
 
 
 def _file_of(engine: sa.Engine) -> tuple[int, int] | None:
@@ -70,7 +66,7 @@ def _file_of(engine: sa.Engine) -> tuple[int, int] | None:
 def _reused(engine: sa.Engine, file: tuple[int, int] | None) -> sa.Connection | None:
     if not (idle := _thread.idle.pop(engine, None)):
         return None
-    if time.monotonic() - idle.since < _MAX_IDLE_SECONDS and file == idle.file and _answers(idle.connection):
+    if file == idle.file and _answers(idle.connection):
         return idle.connection
     idle.connection.close()
     return None

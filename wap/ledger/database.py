@@ -13,12 +13,19 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from wap.batch.partition import PartitionKey
 from wap.contract.project import Layout
-from wap.errors import ServiceError, UsageError
+from wap.errors import UsageError
 from wap.ledger.connections import transaction
+from wap.ledger.failures import ledger_failure
 from wap.ledger.schema import REVISION, events, identity, tables
 
 _SQLITE_PATIENCE_SECONDS = 120  # a backfill's verdicts can take a while to store
-_CONNECT_SECONDS = 10
+_LIBPQ_OPTIONS = {
+    "connect_timeout": "10",
+    # A call's connection is idle during an audit. Probes keep a firewall from dropping it, and notice if one has.
+    "keepalives_idle": "30",
+    "keepalives_interval": "10",
+    "tcp_user_timeout": "60000",
+}
 _KEYS_PER_QUERY = 500  # well under any database's limit on bound values
 _MIGRATION_LOCK = 0x776170  # PostgreSQL's advisory locks are named by a number
 _DRIVER_OPTIONS: dict[str, dict[str, Any]] = {
@@ -47,9 +54,12 @@ def ledger_url(layout: Layout) -> sa.URL:
     if url.drivername in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg")  # the one that the postgres extra installs
     if url.get_backend_name() == "postgresql":
-        return url.update_query_dict({"connect_timeout": str(_CONNECT_SECONDS)} | dict(url.query))
+        return url.update_query_dict(_LIBPQ_OPTIONS | dict(url.query))
     if url.get_backend_name() != "sqlite":
-        return url
+        raise UsageError(
+            f"A ledger cannot be kept in {url.get_backend_name()}. "
+            "Set ledger in conf/wap.yml to a sqlite:/// or postgresql:// URL."
+        )
     if url.database in (None, "", ":memory:"):
         raise UsageError("ledger in conf/wap.yml names no file, so it would forget every signal. Give it a path.")
     return url.set(database=str(layout.root / str(url.database)))
@@ -60,14 +70,18 @@ def is_created(url: sa.URL) -> bool:
 
 
 @lru_cache(maxsize=16)
-def _engine(url: sa.URL) -> sa.Engine:
+def engine_for(url: sa.URL) -> sa.Engine:
     """It holds no connection, so threads and forks can share it, and with it the statements that it has compiled."""
+    # At a higher level, a writer that has waited for a lock would decide on what it saw before. psycopg names the
+    # level in each BEGIN, so it needs no session.
+    isolation = {} if url.get_backend_name() == "sqlite" else {"isolation_level": "READ COMMITTED"}
     return sa.create_engine(
         url,
         connect_args=_DRIVER_OPTIONS.get(url.get_driver_name(), {}),
         poolclass=sa.NullPool,
         hide_parameters=True,
         json_serializer=partial(json.dumps, separators=(",", ":")),
+        **isolation,
     )
 
 
@@ -78,7 +92,7 @@ class Database:
         if self._sqlite:
             Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
         try:
-            self._engine = _engine(url)
+            self._engine = engine_for(url)
         except (ImportError, ArgumentError):
             raise UsageError(
                 f"The ledger's {url.drivername} has no driver here. For PostgreSQL, install wap's postgres extra."
@@ -95,10 +109,7 @@ class Database:
             with transaction(self._engine) as connection:
                 yield connection
         except DBAPIError as error:
-            reason = str(error.orig).strip().splitlines()[0]
-            raise ServiceError(
-                f"The ledger at {self._name} failed: {reason}. Check it, and repeat the call."
-            ) from error
+            raise ledger_failure(str(self._name), error) from error
 
     @contextmanager
     def _exclusive(self) -> Iterator[sa.Connection]:

@@ -9,7 +9,8 @@ import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
 from wap.batch.model import ADOPTED, Mode
-from wap.ledger.database import Database, is_created
+from wap.ledger.connections import transaction
+from wap.ledger.database import Database, engine_for, is_created
 from wap.ledger.schema import (
     audits,
     batches,
@@ -31,8 +32,9 @@ _WRITING = (Mode.REPLACE, Mode.APPEND, Mode.MERGE)
 def is_set_up(url: sa.URL) -> bool:
     """Opening a ledger makes its tables, also in a server's empty database."""
     if url.get_backend_name() != "sqlite":
-        with suppress(ImportError, SQLAlchemyError):  # opening it will tell what is wrong
-            return sa.inspect(sa.create_engine(url, poolclass=sa.NullPool)).has_table(identity.name)
+        # On a failure, opening it will tell what is wrong.
+        with suppress(ImportError, SQLAlchemyError), transaction(engine_for(url)) as connection:
+            return sa.inspect(connection).has_table(identity.name)
     return is_created(url)
 
 

@@ -46,7 +46,19 @@ class Conversion:
     def apply(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in self.index.as_columns(batches):
             batch = conform(batch, self.schema, self.name)
+            _require_utf8(batch, self.name)
             yield self.calendar.rebase(batch) if self.calendar else batch
+
+
+def _require_utf8(batch: pa.RecordBatch, name: str) -> None:
+    """Refuses text that is not UTF-8, which Parquet's reader lets through and an engine would quote in its error."""
+    for field, column in zip(batch.schema, batch.columns, strict=True):
+        if kinds.is_string(field.type) or kinds.is_nested(field.type):
+            try:
+                column.validate(full=True)
+            except pa.ArrowInvalid as error:
+                fault = "text that is not UTF-8" if "UTF8" in str(error) else "a value that its type cannot hold"
+                raise UsageError(f"Column {field.name} of {name} has {fault}. Mend it, and resend.") from None
 
 
 def conform(batch: pa.RecordBatch, schema: pa.Schema, name: str) -> pa.RecordBatch:

@@ -44,14 +44,14 @@ class Store(Protocol):
     def open(self, path: Any) -> Any:
         """An Arrow file to read."""
 
-    def write(self, path: Any) -> Any:
-        """An Arrow stream to write."""
+    def write(self, path: Any) -> AbstractContextManager[Any]:
+        """Opens an Arrow stream to write. The file is in place when the block ends."""
 
     def arrow(self, paths: Iterable[Any]) -> tuple[Any, list[str]]:
         """An Arrow file system, and the paths as it spells them."""
 
     def delta(self, table: Any) -> tuple[str, dict[str, str] | None]:
-        """The URI and the storage options for delta-rs."""
+        """Returns the URI and the storage options for delta-rs. The options change when a role's keys are renewed."""
 
     def without_secrets(self, text: str) -> str: ...
 

@@ -1,5 +1,7 @@
-"""An S3 bucket. boto3 finds the credentials and makes the small calls; Arrow and delta-rs get the same ones."""
+"""An S3 bucket. boto3 finds the credentials and the endpoint, and writes; Arrow and delta-rs get the same ones."""
 
+import base64
+import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,13 +14,17 @@ from urllib.parse import quote, urlsplit
 
 import boto3
 import pyarrow as pa
-from boto3.exceptions import Boto3Error
+from boto3.exceptions import Boto3Error, S3UploadFailedError
+from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, PartialCredentialsError, ProfileNotFound
-from pyarrow.fs import S3FileSystem
+from botocore.credentials import RefreshableCredentials
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from pyarrow.fs import FileSystem, PyFileSystem, S3FileSystem
 
-from wap.errors import ServiceError, Unsupported, UsageError
+from wap.errors import Unsupported, UsageError
 from wap.lake.storage.disk import Disk
+from wap.lake.storage.refusals import DENIED, code_of, s3_failure
+from wap.lake.storage.renewal import RenewingFile, RenewingFiles
 from wap.lake.storage.stored import Stored
 from wap.location import Access, Location, ObjectPath
 
@@ -32,8 +38,8 @@ _CLIENT = Config(
     response_checksum_validation="when_required",
 )
 _ABSENT, _TAKEN = ("NoSuchKey", "404"), ("PreconditionFailed", "ConditionalRequestConflict")
-_REFUSED = ("AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "403")
-_KEYS_ADVICE = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or storage in conf/wap.yml."
+_TRANSFER = TransferConfig(preferred_transfer_client="classic")  # the other one would bypass `_add_md5`
+_ENDPOINT_FORM = "Write the S3 endpoint as https://HOST or http://HOST:PORT, with no keys in it."
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -52,11 +58,12 @@ def _bucket(name: str, access: Access, *_: object) -> "Bucket":
 class Bucket:
     def __init__(self, name: str, access: Access) -> None:
         self._name, self._access, self._puts_conditionally = name, access, False
+        self._root = ObjectPath(name, "", access)
+        key = access.kms_key_id
+        self._encryption = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": key} if key else {}
 
     def read(self, path: ObjectPath) -> bytes | None:
-        with self._errors(ignoring=_ABSENT):
-            return bytes(self._client.get_object(Bucket=self._name, Key=path.key)["Body"].read())
-        return None
+        return self._if_present(path, lambda **named: bytes(self._client.get_object(**named)["Body"].read()))
 
     def create(self, path: ObjectPath, content: bytes) -> bool:
         created = self._put_if_absent(path, content)
@@ -103,10 +110,12 @@ class Bucket:
     def remove(self, folder: ObjectPath) -> None:
         for page in self._pages(folder):
             if keys := [{"Key": found["Key"]} for found in page.get("Contents", ())]:
-                with self._errors():
+                with self._errors(folder):
                     refused = self._client.delete_objects(Bucket=self._name, Delete={"Objects": keys}).get("Errors")
-                if refused:
-                    raise ServiceError(f"{folder} cannot be deleted: {refused[0]['Code']}. Check the permissions.")
+                if refused:  # the request as a whole has the status 200
+                    status = 503 if refused[0]["Code"] in ("InternalError", "SlowDown", "ServiceUnavailable") else 403
+                    answer = {"Error": refused[0], "ResponseMetadata": {"HTTPStatusCode": status}}
+                    raise s3_failure(ClientError(answer, "DeleteObjects"), folder)
 
     @contextmanager
     def on_disk(self, folder: ObjectPath) -> Iterator[Path]:
@@ -115,21 +124,31 @@ class Bucket:
             self.link((Path(local, file.path), folder / file.path) for file in Disk().files(Path(local)))
 
     def open(self, path: ObjectPath) -> pa.NativeFile:
-        filesystem, (name,) = self.arrow([path])
-        return filesystem.open_input_file(name)
+        name = f"{path.bucket}/{path.key}"
+        if self._keys_expire:
+            return pa.PythonFile(RenewingFile(self._filesystem, name), "r")
+        return self._filesystem().open_input_file(name)
 
-    def write(self, path: ObjectPath) -> pa.NativeFile:
-        filesystem, (name,) = self.arrow([path])
-        return filesystem.open_output_stream(name)
+    @contextmanager
+    def write(self, path: ObjectPath) -> Iterator[pa.NativeFile]:
+        """Uploads the file once it is whole, as Arrow's own uploads can name no KMS key."""
+        with tempfile.TemporaryDirectory(prefix="wap-") as folder:
+            with Disk().write(local := Path(folder, "upload")) as sink:
+                yield sink
+            self._copy(local, path)
 
-    def arrow(self, paths: Iterable[ObjectPath]) -> tuple[S3FileSystem, list[str]]:
-        return _arrow(self._keys(), self.endpoint, self.region, os.getpid()), [f"{p.bucket}/{p.key}" for p in paths]
+    def arrow(self, paths: Iterable[ObjectPath]) -> tuple[FileSystem, list[str]]:
+        filesystem = PyFileSystem(RenewingFiles(self._filesystem)) if self._keys_expire else self._filesystem()
+        return filesystem, [f"{path.bucket}/{path.key}" for path in paths]
 
     def delta(self, table: ObjectPath) -> tuple[str, dict[str, str]]:
         names = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token", "aws_endpoint_url", "aws_region")
         values = (*self._keys(), self.endpoint, self.region)
         options = {name: value for name, value in zip(names, values, strict=True) if value}
-        return f"s3://{self._name}/{quote(table.key)}", {**options, "aws_allow_http": "true"}
+        options |= {"aws_allow_http": "true", "aws_checksum_algorithm": "sha256"}  # it cannot send Content-MD5
+        if key := self._access.kms_key_id:
+            options |= {"aws_server_side_encryption": "aws:kms", "aws_sse_kms_key_id": key}
+        return f"s3://{self._name}/{quote(table.key)}", options
 
     def without_secrets(self, text: str) -> str:
         for secret in filter(None, self._keys()):
@@ -138,84 +157,134 @@ class Bucket:
 
     @cached_property
     def endpoint(self) -> str | None:
-        """None for Amazon's own."""
-        stated = self._access.endpoint or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-        if stated and ("@" in stated or urlsplit(stated).scheme not in ("http", "https")):
-            raise UsageError("Write the S3 endpoint as https://HOST or http://HOST:PORT, with no keys in it.")
-        return stated or None
+        """Returns what boto3 has resolved from the settings, the environment and the profile, or None for Amazon's."""
+        resolved = str(self._client.meta.endpoint_url)
+        amazon = self._new_client(None, Config(ignore_configured_endpoint_urls=True)).meta.endpoint_url
+        return None if resolved == amazon else resolved
 
     @cached_property
     def region(self) -> str:
-        if stated := self._access.region or os.environ.get("AWS_REGION") or self._session.region_name:
-            return str(stated)
-        with self._errors():
-            return "us-east-1" if self.endpoint else str(self._client.head_bucket(Bucket=self._name)["BucketRegion"])
+        if stated := self._stated_region:
+            return stated
+        if self.endpoint:
+            return "us-east-1"
+        with self._errors(self._root):
+            try:
+                return str(self._client.head_bucket(Bucket=self._name)["BucketRegion"])
+            except ClientError as error:  # S3 names the region even to a role that may not list the whole bucket
+                if named := error.response["ResponseMetadata"].get("HTTPHeaders", {}).get("x-amz-bucket-region"):
+                    return str(named)
+                raise
+
+    @cached_property
+    def _stated_region(self) -> str | None:
+        with self._errors(self._root):
+            return self._access.region or os.environ.get("AWS_REGION") or self._session.region_name or None
 
     @cached_property
     def _session(self) -> Any:
         access = self._access
-        with self._errors():
+        with self._errors(self._root):
             return boto3.Session(access.access_key_id, access.secret_access_key, access.session_token)
 
     @cached_property
     def _client(self) -> Any:
-        region = self._access.region or os.environ.get("AWS_REGION")
-        return self._session.client("s3", region, endpoint_url=self.endpoint, config=_CLIENT)
+        client = self._new_client(self._access.endpoint, _CLIENT)
+        if "@" in client.meta.endpoint_url or urlsplit(client.meta.endpoint_url).scheme not in ("http", "https"):
+            raise UsageError(_ENDPOINT_FORM)
+        for operation in ("PutObject", "UploadPart"):
+            client.meta.events.register(f"before-call.s3.{operation}", _add_md5)
+        return client
+
+    def _new_client(self, endpoint: str | None, config: Config) -> Any:
+        try:
+            with self._errors(self._root):
+                return self._session.client("s3", self._stated_region, endpoint_url=endpoint, config=config)
+        except ValueError as error:  # its words quote the endpoint
+            raise UsageError(_ENDPOINT_FORM if "endpoint" in str(error) else "Mend the AWS profile.") from None
+
+    @cached_property
+    def _credentials(self) -> Any:
+        with self._errors(self._root):
+            if (found := self._session.get_credentials()) is None:
+                raise NoCredentialsError
+        return found
+
+    @property
+    def _keys_expire(self) -> bool:
+        return isinstance(self._credentials, RefreshableCredentials)
 
     def _keys(self) -> tuple[str, str, str | None]:
         """Asked for each time, as a role's are renewed."""
-        with self._errors():
-            if (found := self._session.get_credentials()) is None:
-                raise NoCredentialsError
-            keys = found.get_frozen_credentials()
+        with self._errors(self._root):
+            keys = self._credentials.get_frozen_credentials()
         return keys.access_key, keys.secret_key, keys.token
 
+    def _filesystem(self) -> S3FileSystem:
+        return _arrow(self._keys(), self.endpoint, self.region, os.getpid())
+
     def _put_if_absent(self, path: ObjectPath, content: bytes) -> bool:
-        with self._errors(ignoring=_TAKEN):
-            self._client.put_object(Bucket=self._name, Key=path.key, Body=content, IfNoneMatch="*")
+        with self._errors(path, ignoring=_TAKEN):
+            self._client.put_object(Bucket=self._name, Key=path.key, Body=content, IfNoneMatch="*", **self._encryption)
             return True
         return False
 
     def _head(self, path: ObjectPath) -> Stored | None:
-        with self._errors(ignoring=_ABSENT):
-            found = self._client.head_object(Bucket=path.bucket, Key=path.key)
-            return _stored(path.name, {**found, "Size": found["ContentLength"]})
+        found = self._if_present(path, self._client.head_object)
+        return _stored(path.name, {**found, "Size": found["ContentLength"]}) if found else None
+
+    def _if_present(self, path: ObjectPath, request: Callable[..., R]) -> R | None:
+        with self._errors(path, ignoring=_ABSENT):
+            try:
+                return request(Bucket=path.bucket, Key=path.key)
+            except ClientError as error:
+                # S3 also denies an absent key to a caller who may not list. A listing tells which right is missing.
+                if code_of(error) not in DENIED or self._is_listed(path):
+                    raise
         return None
 
+    def _is_listed(self, path: ObjectPath) -> bool:
+        first = self._client.list_objects_v2(Bucket=path.bucket, Prefix=path.key, MaxKeys=1).get("Contents", ())
+        return any(found["Key"] == path.key for found in first)
+
     def _copy(self, source: Location, target: ObjectPath) -> None:
-        with self._errors():
+        options = {"ExtraArgs": dict(self._encryption), "Config": _TRANSFER}
+        with self._errors(target):
             if isinstance(source, Path):
-                self._client.upload_file(str(source), self._name, target.key)
+                self._client.upload_file(str(source), self._name, target.key, **options)
             else:  # wap's own files are far below the 5 GB of a single copy, but a Spark task's need not be
-                self._client.copy({"Bucket": source.bucket, "Key": source.key}, self._name, target.key)
+                self._client.copy({"Bucket": source.bucket, "Key": source.key}, self._name, target.key, **options)
 
     def _pages(self, folder: ObjectPath, **options: str) -> Iterator[Any]:
         return self._listing(_prefix(folder), **options)
 
     def _listing(self, prefix: str, **options: str) -> Iterator[Any]:
-        with self._errors():
+        with self._errors(self._root / prefix):
             listing = self._client.get_paginator("list_objects_v2")
             yield from listing.paginate(Bucket=self._name, Prefix=prefix, **options)
 
     @contextmanager
-    def _errors(self, ignoring: Sequence[str] = ()) -> Iterator[None]:
-        """They are told by their code alone, as a store's own words can quote the request and its keys."""
+    def _errors(self, path: ObjectPath, ignoring: Sequence[str] = ()) -> Iterator[None]:
         try:
             yield
-        except (NoCredentialsError, PartialCredentialsError, ProfileNotFound):
-            raise UsageError(f"There are no credentials for s3://{self._name}. {_KEYS_ADVICE}") from None
-        except ClientError as error:
-            if (code := error.response.get("Error", {}).get("Code")) in ignoring:
-                return
-            if code == "NoSuchBucket":
-                raise UsageError(f"There is no bucket {self._name}. Create it, or check the location.") from None
-            advice = _KEYS_ADVICE if code in _REFUSED else "Check the store, and repeat the call."
-            raise ServiceError(f"s3://{self._name} answered {code}. {advice}") from None
-        except (BotoCoreError, Boto3Error) as error:
-            raise ServiceError(
-                f"s3://{self._name} failed at {self.endpoint or 'Amazon S3'}: {type(error).__name__}. "
-                "Check the store, and repeat the call."
-            ) from None
+        except (ClientError, BotoCoreError, Boto3Error) as error:
+            wrapped = error.__context__ if isinstance(error, S3UploadFailedError) else None
+            cause = wrapped if isinstance(wrapped, ClientError) else error
+            if not (isinstance(cause, ClientError) and code_of(cause) in ignoring):
+                raise s3_failure(cause, path) from None
+
+
+def _add_md5(params: dict[str, Any], **_: object) -> None:
+    """Gives an upload the one checksum that every store accepts. A bucket with Object Lock takes none without."""
+    body, digest = params["body"], hashlib.md5(usedforsecurity=False)
+    if isinstance(body, bytes):
+        digest.update(body)
+    else:
+        start = body.tell()
+        while chunk := body.read(2**20):
+            digest.update(chunk)
+        body.seek(start)
+    params["headers"]["Content-MD5"] = base64.b64encode(digest.digest()).decode()
 
 
 @lru_cache(maxsize=8)

@@ -12,6 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow.fs import LocalFileSystem
 
+from wap.errors import PermanentError
 from wap.lake.storage.stored import Stored
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
@@ -34,6 +35,13 @@ class Disk:
             os.link(draft, path)
         except FileExistsError:
             return False
+        except OSError as error:
+            if error.filename2 and error.errno in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+                raise PermanentError(
+                    f"{path.parent} is on a file system without hard links, which a commit needs to be atomic. "
+                    "Move the table to another, or to S3."
+                ) from error
+            raise
         finally:
             draft.unlink(missing_ok=True)
         return True

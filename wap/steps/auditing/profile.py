@@ -7,7 +7,7 @@ from dataclasses import replace
 from wap.batch.model import StagedRows
 from wap.batch.partition import PartitionKey
 from wap.checks.model import Aggregate
-from wap.errors import CheckError, ServiceError
+from wap.errors import CheckError, PermanentError
 from wap.location import Location
 from wap.profile.build import ScanMetrics, build_profile, partial_profile, scan_metrics
 from wap.profile.model import Profile
@@ -35,7 +35,7 @@ class Profiler:
         scanner, profiles = self._scanner, {}
         for fault in (values[metric] for values in measured.values() for metric in self.metrics):
             if isinstance(fault, CheckError):
-                raise ServiceError(f"The rows could not be read: {fault}. Repeat the call, or send them again.")
+                raise PermanentError(f"The rows could not be read: {fault}. Mend them, and send them again.")
         filled, build = (
             [key for key in keys if scanner.rows.rows(key)],
             build_profile if self._whole else partial_profile,

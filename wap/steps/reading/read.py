@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from wap.batch.partition import Selection, in_order
-from wap.errors import NotSignalled, ServiceError, TimedOut, UsageError
+from wap.errors import NotSignalled, PermanentError, ServiceError, TimedOut, UsageError
 from wap.lake.snapshot import Snapshot
 from wap.publication import Signal, SignalChange
 from wap.sources import is_dataframe
@@ -85,6 +85,8 @@ def wait(look: Callable[[], list[Signal]], stated: float | str | timedelta | Non
     while True:
         try:
             return look()
+        except PermanentError:
+            raise
         except (NotSignalled, ServiceError) as error:
             if (left := end - time.monotonic()) <= 0:
                 if isinstance(error, ServiceError):

@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from wap.batch.partition import PartitionKey
-from wap.errors import ServiceError
+from wap.errors import PermanentError
 from wap.lake.log import LOG
 from wap.lake.storage import store
 from wap.ledger.survey import Facts, Judged, Survey, Vouched
@@ -127,7 +127,7 @@ def require_reachable(workspace: Workspace) -> None:
     location = workspace.destination.location
     is_there = location is not None and any(store(location).names(location / LOG))
     if not is_there and workspace.has_ledger and workspace.ledger.signals.columns() is not None:
-        raise ServiceError(
+        raise PermanentError(
             f"{workspace.table} has signals, but there is no table at {workspace.destination}. "
             "Check its location in the contract, and that its storage is mounted."
         )

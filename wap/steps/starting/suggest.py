@@ -21,7 +21,7 @@ from wap.contract.model import Contract
 from wap.contract.paths import has_path
 from wap.contract.project import SUITE_FOLDERS, Layout, check_table_name
 from wap.contract.suite import parse_suite
-from wap.errors import CheckError, ServiceError, UsageError, did_you_mean
+from wap.errors import CheckError, PermanentError, UsageError, did_you_mean
 from wap.lake.snapshot import Snapshot
 from wap.lake.staging import seal
 from wap.location import Location
@@ -181,7 +181,7 @@ def _instruments(workspace: Workspace, draft: Draft, contents: Contents) -> tupl
         measured = discreet.measure(wanted, contents.keys)
         series = {metric: [measured[key][metric] for key in contents.keys] for metric in wanted}
         if fault := next((v for values in series.values() for v in values if isinstance(v, CheckError)), None):
-            raise ServiceError(f"The rows could not be measured: {fault}. Repeat the call, or try the other engine.")
+            raise PermanentError(f"The rows could not be measured: {fault}. Mend them, or try the other engine.")
         return series
 
     return scanner.scope, measure
