@@ -64,16 +64,27 @@ def delta_errors(location: Location) -> Iterator[None]:
 class Snapshot:
     def __init__(self, location: Location, version: int | None = None) -> None:
         self.location, self.store = location, store(location)
-        uri, options = self.store.delta(location)
-        with delta_errors(location):
-            self.delta = DeltaTable(uri, version=version, storage_options=options)
-        self.version: int = self.delta.version()
+        self._open(version)
+        self.version: int = self._delta.version()
         self.id = str(self.delta.metadata().id)
         self.partition_by = tuple(self.delta.metadata().partition_columns)
         self._own_commit = self.store.read(commit_path(location, self.version))
         self._calendars: dict[TableFile, LegacyCalendar | None] = {}
         schema = arrow_schema(self.delta.schema())
         self.schema = pa.schema([]) if schema.names == [PLACEHOLDER] else schema
+
+    def _open(self, version: int | None) -> None:
+        uri, options = address = self.store.delta(self.location)
+        with delta_errors(self.location):
+            self._delta = DeltaTable(uri, version=version, storage_options=options)
+        self._address = address
+
+    @property
+    def delta(self) -> DeltaTable:
+        """Returns delta-rs's table. It keeps its keys, so it is opened again once a role's are renewed."""
+        if self.store.delta(self.location) != self._address:
+            self._open(self.version)
+        return self._delta
 
     @classmethod
     def latest(cls, location: Location) -> Self | None:

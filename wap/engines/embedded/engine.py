@@ -17,7 +17,6 @@ from wap.engines.embedded.translate import translate
 from wap.errors import QueryError, ServiceError, Unsupported
 from wap.lake.parquet import read_batches, write_partitions
 from wap.lake.snapshot import Snapshot
-from wap.lake.storage import store
 from wap.location import Location, ObjectPath
 from wap.sql.functions import TEXT_TESTS
 from wap.sql.relations import FILE_NAME, ROW_NUMBER, DeltaVersion, Files, Projection, Query, Stacked, Table
@@ -132,7 +131,7 @@ def _readable(connection: duckdb.DuckDBPyConnection, path: Location) -> str:
     from wap.engines.embedded.objects import Objects
 
     if not connection.filesystem_is_registered(Objects.protocol):
-        connection.register_filesystem(Objects(store(path).arrow(())[0]))
+        connection.register_filesystem(Objects(path))
     return f"{Objects.protocol}://{path.bucket}/{path.key}"
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from wap.batch.model import Batch, Mode
 from wap.batch.partition import PartitionKey
 from wap.checks.fit import clashing_columns
-from wap.errors import ServiceError, UsageError, WapError
+from wap.errors import PermanentError, UsageError, WapError
 from wap.lake.committer import Rejected
 from wap.lake.demands import is_append_only
 from wap.publication import Change, Decision, Publication, new_publication_id
@@ -222,7 +222,7 @@ def _after_others_landed(rejection: Rejected, members: Sequence[_Outlook], own: 
     for each in members:
         workspace, batch = each.request.workspace, each.request.batch
         if any(history[-1].publication in own for history in workspace.ledger.editions.of(each.keys).values()):
-            return ServiceError(
+            return PermanentError(
                 f"{rejection} {batch.table} has its new rows already, with no signal. Repeat the call once that is "
                 f"mended, or run: wap rollback {batch.table} --batch {batch.id}"
             )
