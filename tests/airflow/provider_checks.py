@@ -17,6 +17,8 @@ from tests.playground import D1, D2, Playground, orders
 from wap.airflow import (
     WapAuditOperator,
     WapHook,
+    WapOperator,
+    WapPublishOperator,
     WapRepairOperator,
     WapSignalSensor,
     WapTaskGroup,
@@ -24,6 +26,9 @@ from wap.airflow import (
     WapWriteOperator,
     announcer,
 )
+from wap.airflow.keys import keys_of, partition_of
+from wap.airflow.news import Mark, news
+from wap.errors import CheckError, Unsupported
 
 
 @pytest.fixture
@@ -139,6 +144,57 @@ def test_write_passes_on_the_jobs_version_and_inputs(play):
     assert (made.code, list(made.inputs)) == ("v7", ["shops"])
 
 
+def through_the_gate(play, source, **options):
+    """Runs a task group's three tasks, and gives the XComs that they push."""
+    pushed, shared = {}, {"task_id": "step", "project": play.root, "table": "orders"}
+    context = {"ti": SimpleNamespace(xcom_push=pushed.__setitem__)}
+    batch = WapWriteOperator(source=source, **shared, **options).execute(context)
+    for step in (WapAuditOperator, WapPublishOperator):
+        batch = step(batch=batch, **shared).execute(context)
+    return pushed
+
+
+@pytest.mark.parametrize("stated", [{"mode": "append"}, {"mode": "merge", "key": ["id"]}], ids=["append", "merge"])
+def test_a_folder_with_nothing_new_fails_no_task_and_is_not_announced(play, stated):
+    play.contract(**stated)
+    play.csv(orders({D1: [1]}), "in/a.csv")
+    play.csv(orders({D1: [2]}), "in/b.csv")
+    assert through_the_gate(play, "in") == {"published": [{"day": "2024-03-01"}], "held": []}
+    (last,) = news(play.table(), Mark()).signals
+    (play.root / "in/b.csv").unlink()  # so that it is no plain repeat of the batch
+
+    assert through_the_gate(play, "in") == {"published": [], "held": []}
+    assert (play.ids(), news(play.table(), Mark(last.cursor, last.at)).signals) == ({D1: [1, 2]}, [])
+
+
+def test_a_partition_that_replace_by_empties_is_announced_and_reads_as_no_rows(play):
+    play.contract(partition_by=["day", "zip"], replace_by=["day"])
+    through_the_gate(play, play.csv(["2024-03-01,1,10001,5", "2024-03-01,2,10002,5"]))
+    pushed = through_the_gate(play, play.csv(["2024-03-01,1,10001,5", "2024-03-01,2,10001,5"]))
+
+    emptied = {"day": "2024-03-01", "zip": "10002"}
+    signals = {dict(each.key.parts)["zip"]: each for each in news(play.table(), Mark()).signals}
+    (key,), extra = keys_of([dict(signals["10002"].key.parts)])
+    sensor = WapSignalSensor(task_id="wait", project=play.root, signals={"orders": emptied})
+    assert emptied in pushed["published"]
+    assert {name: each.rows for name, each in signals.items()} == {"10001": 2, "10002": 0}
+    assert play.table().read(**partition_of(key, extra)).num_rows == 0
+    assert [signal["rows"] for signal in sensor.execute({})["orders"]] == [0]
+
+
+@pytest.mark.parametrize(
+    ("error", "ending"),
+    [(Unsupported, AirflowFailException), (CheckError, AirflowFailException), (wap.ServiceError, wap.ServiceError)],
+)
+def test_only_an_error_that_exits_3_is_left_to_be_retried(play, error, ending):
+    class Failing(WapOperator):
+        def call(self, project, context):
+            raise error("the cause")
+
+    with pytest.raises(ending, match="the cause"):
+        Failing(task_id="failing", project=play.root).execute({})
+
+
 def test_a_repair_is_green_while_it_waits_for_a_second_person_and_red_for_what_stays_open(play):
     def repair(**arguments):
         operator = WapRepairOperator(task_id="repair", project=play.root, table="orders", **arguments)
@@ -159,10 +215,10 @@ def test_a_repair_is_green_while_it_waits_for_a_second_person_and_red_for_what_s
         repair(by="Ada")
 
 
-def test_watch_fails_for_a_broken_table_and_names_it(play):
+def test_watch_fails_for_a_broken_table_with_no_retry_and_names_it(play):
     play.file("signal_tables/broken.yml", "partiton_by: [day]")
 
-    with pytest.raises(wap.ServiceError, match=r"^broken: .*partiton_by"):
+    with pytest.raises(AirflowFailException, match=r"^broken: .*partiton_by"):
         WapWatchOperator(task_id="watch", project=play.root).execute({})
 
 

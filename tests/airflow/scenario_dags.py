@@ -61,6 +61,18 @@ with DAG("orders_consumer", schedule=each_partition("orders")):
 
     read("{{ dag_run.partition_key }}")
 
+announcer("sales", poke_interval=1)
+announcer("refunds", poke_interval=1)
+
+with DAG("net_sales", schedule=each_partition("sales", "refunds")):
+
+    @task
+    def net():
+        partition = triggering_partition()
+        return [WapHook().table(name).read(**partition)["id"].to_pylist() for name in ("sales", "refunds")]
+
+    net()
+
 with DAG("orders_follower", schedule=[Asset("orders")]):
     EmptyOperator(task_id="woken")
 

@@ -4,13 +4,13 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.playground import D1, D2, D3, orders
-from wap.airflow.keys import keys_of, partition_of
-from wap.airflow.news import Mark, news
+from wap.airflow.keys import keys_of, packed, partition_of, unpacked
+from wap.airflow.news import Mark, news, settled
 
 
 def announce(table, mark, **options):
     """The days that are new, and the mark after them as Airflow would store it."""
-    found = news(table, mark, **options)
+    found = news(table, mark, **options).signals
     after = Mark.from_json(Mark(found[-1].cursor, found[-1].at).to_json()) if found else mark
     return [int(change.key.parts[0][1][-2:]) for change in found], after
 
@@ -25,6 +25,18 @@ def test_only_a_partitions_last_change_counts(embedded):
 
     assert days == [3, 1]
     assert announce(table, mark)[0] == []
+
+
+def test_a_partition_is_settled_while_it_has_a_signal_and_nothing_left_to_announce(embedded):
+    table = embedded.table()
+    table.run(orders({D1: [1], D2: [2], D3: [3]}))
+    _, mark = announce(table, Mark())
+    table.run(orders({D1: [4]}))
+    table.rollback(partition={"day": D2})
+
+    assert [str(key) for key in settled(table, mark)] == ["day=2024-03-03"]
+    assert sorted(map(str, settled(table, announce(table, mark)[1]))) == ["day=2024-03-01", "day=2024-03-03"]
+    assert news(table, mark).withdrawal == table.changes()[-1].cursor
 
 
 def test_a_long_backlog_comes_in_parts_with_nothing_lost_or_doubled(embedded, monkeypatch):
@@ -68,4 +80,5 @@ def test_any_partition_has_a_key_of_its_own_that_airflow_takes_and_that_reads_ba
 
     assert [partition_of(key, extra) for key in keys] == partitions
     assert all(key.strip() and len(key) <= 250 for key in keys)
+    assert (unpacked(packed(keys)), unpacked(packed([]))) == (set(keys), set())
     assert (keys[0], keys[2]) == ("all", "Köln|2024-03-01")

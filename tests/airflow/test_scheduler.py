@@ -1,6 +1,8 @@
 """One Airflow runs dags/ and scenario_dags.py. All the scenarios start at once, and each test takes one to its end."""
 
+import json
 import shutil
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -10,9 +12,11 @@ from tests.airflow.deployment import Airflow
 from tests.examples.conftest import landed  # noqa: F401
 from tests.playground import D1, D2, D3, Playground, orders
 from tests.services.postgres import PASSWORD
+from wap.airflow.keys import unpacked
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("airflow")]
 DONE = ("success", 1)
+UNMATCHED = 503  # days: past the 500 pending partition runs that the scheduler looks at
 DOUBLED = "2013-02-13"
 GREEN = dict.fromkeys(["write", "audit", "publish"], DONE)
 
@@ -30,6 +34,8 @@ def shop(tmp_path_factory, ledger):
     for table in ("orders", "stock"):
         play.contract(table, rules={"positive": "amount > 0"})
     play.contract("shops", partition_by=None)
+    play.contract("sales")
+    play.contract("refunds")
     play.csv(["2024-03-01,1,10001,5", "2024-03-02,2,10001,-5"], "first.csv")
     play.csv(["2024-03-03,3,10001,5"], "second.csv")
     return wap.open(play.root, variables={"LEDGER": ledger})
@@ -59,7 +65,8 @@ def airflow(landed, tmp_path_factory, postgres, shop, ledger):  # noqa: F811
         airflow.trigger("failing")
         airflow.trigger("flights_backfill", first="2013-02-11", last="2013-02-12")
         airflow.trigger("flights_repair", incident=1)
-        airflow.unpause("flights_announcer", "wap_upkeep")
+        airflow.unpause("flights_announcer", "wap_upkeep", "net_sales", "sales_announcer")
+        shop.table("sales").run(orders({D1 + timedelta(days): [days + 1] for days in range(UNMATCHED)}))
         yield airflow
 
 
@@ -204,6 +211,38 @@ def test_cases_35_and_36_one_wake_up_gives_each_partition_once_to_runs_with_no_d
     third = sorted([*second, ("2024-03-01", [1])])
     assert consumed(6) == third
     assert airflow.events("orders/partitions") == [day for day, _ in third]
+
+
+def test_keys_that_wait_for_another_table_leave_nothing_pending(airflow):
+    airflow.until(lambda: len(airflow.events("sales/partitions")) == UNMATCHED)
+
+    assert airflow.select("SELECT partition_key FROM asset_partition_dag_run WHERE target_dag_id = 'net_sales'") == []
+    assert airflow.select("SELECT extra FROM log WHERE event = 'failed to map partition_key'") == []
+
+
+def test_either_of_two_tables_starts_a_run_for_a_key_that_is_signalled_in_both(airflow, shop):
+    def consumed(count):
+        assert set(airflow.ended("net_sales", count).values()) == {"success"}
+        return sorted(airflow.results("net_sales", "net"))
+
+    def refunded():
+        sql = "SELECT value FROM asset_state_store JOIN asset ON id = asset_id WHERE name = 'refunds/partitions'"
+        return unpacked(json.loads(airflow.select(sql)[0][0])["keys"])
+
+    sales, refunds = shop.table("sales"), shop.table("refunds")
+    airflow.until(lambda: len(airflow.events("sales/partitions")) == UNMATCHED)
+    refunds.run(orders({D1: [-1], D2: [-2]}))
+    airflow.unpause("refunds_announcer")
+    assert consumed(2) == [[[1], [-1]], [[2], [-2]]]
+
+    # One table corrects both days, after the other has lost one of them and `airflow db clean` has taken its events.
+    refunds.rollback(partition={"day": D2})
+    airflow.until(lambda: refunded() == {"2024-03-01"})
+    airflow.change("DELETE FROM asset_event USING asset WHERE asset.id = asset_id AND name = 'refunds/partitions'")
+    sales.run(orders({D1: [11], D2: [12]}))
+
+    assert consumed(3) == [[[1], [-1]], [[2], [-2]], [[11], [-1]]]
+    assert airflow.select("SELECT count(*) FROM asset_partition_dag_run WHERE target_dag_id = 'net_sales'") == [(3,)]
 
 
 def test_upkeep_watches_and_collects_every_table(airflow):

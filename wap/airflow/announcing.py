@@ -6,19 +6,16 @@ is stored apart from its events, which also have no partition key.
 """
 
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airflow.sdk import DAG, BaseOperator, Context
 from airflow.sdk.exceptions import AirflowSkipException, TaskDeferralTimeout
 
 import wap
 from wap.airflow.assets import partitions_asset, table_asset
-from wap.airflow.keys import keys_of
-from wap.airflow.news import Mark, news
+from wap.airflow.keys import SIGNALLED, keys_of, packed
+from wap.airflow.news import Mark, News, news, settled
 from wap.airflow.waiting import ProjectSensor, ProjectTrigger
-
-if TYPE_CHECKING:
-    from wap.publication import SignalChange
 
 _MARK = "wap_mark"
 _EVENTS_SEARCHED = 50  # the last one has the mark, unless people have added events by hand
@@ -43,11 +40,15 @@ def announcer(table: str, *, dag_id: str | None = None, **options: Any) -> DAG:
 
 
 class NewsTrigger(ProjectTrigger):
-    def find(self, project: "wap.Project", /, **sought: Any) -> list["SignalChange"]:
-        table = project.table(sought["table"])
-        if found := news(table, Mark.from_json(sought["mark"]), complete=sought["complete"]):
-            return found
-        raise wap.NotSignalled(f"{table.name} has no new signal.")
+    def find(self, project: "wap.Project", /, **sought: Any) -> tuple[News, list[str]]:
+        """Gives the news, and the keys that are signalled once it is announced, if either needs storing."""
+        table, mark, complete = project.table(sought["table"]), Mark.from_json(sought["mark"]), sought["complete"]
+        found, stored = news(table, mark, complete=complete), sought.get("withdrawal")
+        if found.signals:
+            mark = Mark(found.signals[-1].cursor, found.signals[-1].at)
+        elif stored is not None and found.withdrawal in (0, stored):
+            raise wap.NotSignalled(f"{table.name} has no new signal.")
+        return found, [keys_of([dict(key.parts)])[0][0] for key in settled(table, mark, complete=complete)]
 
 
 class WapAnnouncer(ProjectSensor):
@@ -60,15 +61,22 @@ class WapAnnouncer(ProjectSensor):
         self.since = since and since.replace(tzinfo=since.tzinfo or UTC)
 
     def trigger(self, context: Context, **where: Any) -> NewsTrigger:
-        return NewsTrigger(**where, table=self.table, mark=self._mark(context), complete=self.complete)
+        stored: Any = context["asset_state_store"][partitions_asset(self.table)].get(SIGNALLED, {})
+        sought = {"mark": self._mark(context), "withdrawal": stored.get("withdrawal"), "complete": self.complete}
+        return NewsTrigger(**where, table=self.table, **sought)
 
-    def finish(self, found: list["SignalChange"], context: Context) -> list[str]:
-        keys, naming = keys_of([dict(change.key.parts) for change in found])
+    def finish(self, found: tuple[News, list[str]], context: Context) -> list[str] | None:
+        new, signalled = found
+        state: Any = {"keys": packed(signalled), "withdrawal": new.withdrawal}
+        context["asset_state_store"][partitions_asset(self.table)].set(SIGNALLED, state)
+        if not (given := new.signals):
+            return None
+        keys, naming = keys_of([dict(change.key.parts) for change in given])
         whole, each = (context["outlet_events"][asset(self.table)] for asset in (table_asset, partitions_asset))
-        whole.extra = {_MARK: Mark(found[-1].cursor, found[-1].at).to_json(), "signals": [c.to_json() for c in found]}
+        whole.extra = {_MARK: Mark(given[-1].cursor, given[-1].at).to_json(), "signals": [c.to_json() for c in given]}
         each.extra = naming
         each.add_partitions(keys)
-        self.log.info("Announcing %s", "; ".join(str(change.key) for change in found))
+        self.log.info("Announcing %s", "; ".join(str(change.key) for change in given))
         return keys
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from airflow.sdk import Asset, PartitionedAssetTimetable, get_current_context
+from airflow.sdk import Asset, AssetAny, PartitionedAssetTimetable, get_current_context
 from airflow.sdk.exceptions import AirflowFailException
 
 from wap.airflow.keys import Partition, partition_of
@@ -21,11 +21,14 @@ def partitions_asset(table: str) -> Asset:
 
 
 def each_partition(table: str, *others: str) -> PartitionedAssetTimetable:
-    """A schedule with a run for each published partition. With several tables, once each of them has that key."""
-    condition: Any = partitions_asset(table)
-    for other in others:
-        condition &= partitions_asset(other)
-    return PartitionedAssetTimetable(assets=condition)
+    """A schedule with a run for each published partition. With several tables, only for keys signalled in all."""
+    if not others:
+        return PartitionedAssetTimetable(assets=partitions_asset(table))
+    from wap.airflow.plugin import SignalledInAllMapper
+
+    assets = [partitions_asset(each) for each in sorted({table, *others})]
+    mapper: Any = SignalledInAllMapper([asset.name for asset in assets])
+    return PartitionedAssetTimetable(assets=AssetAny(*assets), default_partition_mapper=mapper)
 
 
 def triggering_partition() -> Partition:

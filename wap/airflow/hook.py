@@ -85,5 +85,7 @@ def no_futile_retries() -> Iterator[None]:
     """The same call would get the same refusal, and the same rows the same verdict. Other errors are retried."""
     try:
         yield
-    except (wap.UsageError, wap.Held) as error:
+    except wap.WapError as error:
+        if error.exit_status == wap.ServiceError.exit_status:
+            raise
         raise AirflowFailException(str(error)) from None

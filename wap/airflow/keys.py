@@ -1,11 +1,15 @@
 """A partition as the key of an asset event: its values where they can be read back, and otherwise a digest."""
 
+import base64
 import hashlib
 import json
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 Partition = dict[str, str | None]
+SIGNALLED = "wap_signalled"  # where an asset's state has the keys of its table's signals
 _SEPARATOR = "|"  # Airflow's own, between the parts of a key
 _MAX_KEY_CHARACTERS = 250  # Airflow's limit
 _DIGEST_CHARACTERS = 16
@@ -30,3 +34,13 @@ def partition_of(key: str, extra: Mapping[str, Any]) -> Partition:
     if key in extra["irregular"]:
         return dict(extra["irregular"][key])
     return dict(zip(extra["columns"], key.split(_SEPARATOR), strict=True))
+
+
+def packed(keys: Iterable[str]) -> str:
+    """Compresses keys into one text, as Airflow wants a value of an asset's state to stay under 64 KB."""
+    return base64.b64encode(zlib.compress("\n".join(sorted(keys)).encode())).decode()
+
+
+@lru_cache(maxsize=16)  # each event of an announcement asks for the same ones
+def unpacked(text: str) -> frozenset[str]:
+    return frozenset(zlib.decompress(base64.b64decode(text)).decode().splitlines())

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import wap
 
 if TYPE_CHECKING:
+    from wap.batch.partition import PartitionKey
     from wap.publication import SignalChange
 
 MAX_EVENTS = 100  # Airflow records a task's events in one request, which by default must end within five seconds
@@ -28,11 +29,31 @@ class Mark:
         return cls(fields["cursor"], fields["at"] and datetime.fromisoformat(fields["at"]))
 
 
-def news(table: "wap.Table", mark: Mark, *, complete: bool = False) -> list["SignalChange"]:
-    """Oldest first. Only a partition's last change counts, so one that has lost its signal again is left out."""
-    last = {change.key: change for change in _changes_since(table, mark)}
+@dataclass(frozen=True)
+class News:
+    """What has happened to a table's signals since a mark."""
+
+    signals: list["SignalChange"]  # to announce, oldest first
+    withdrawal: int  # the cursor of the last one, or 0
+
+
+def news(table: "wap.Table", mark: Mark, *, complete: bool = False) -> News:
+    """Only a partition's last change counts, so one that has lost its signal again is not announced."""
+    changes = _changes_since(table, mark)
+    withdrawal = max((change.cursor for change in changes if change.withdrawn), default=0)
+    return News(_safe(changes, complete)[:MAX_EVENTS], withdrawal)
+
+
+def settled(table: "wap.Table", mark: Mark, *, complete: bool = False) -> set["PartitionKey"]:
+    """Returns the partitions that have a signal, and no change after the mark that is still to be announced."""
+    safe = {change.key for change in _safe(table.changes(), complete)}
+    return safe - {change.key for change in _changes_since(table, mark)}
+
+
+def _safe(changes: list["SignalChange"], complete: bool) -> list["SignalChange"]:
+    last = {change.key: change for change in changes}
     safe = [change for change in last.values() if not change.withdrawn and (change.complete or not complete)]
-    return sorted(safe, key=lambda change: change.cursor)[:MAX_EVENTS]
+    return sorted(safe, key=lambda change: change.cursor)
 
 
 def _changes_since(table: "wap.Table", mark: Mark) -> list["SignalChange"]:

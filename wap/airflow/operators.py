@@ -137,7 +137,7 @@ class WapWatchOperator(WapOperator):
         for each in watched:
             self.log.info("%s: %d held, %d late, %d sent", each.table, each.held, each.late, each.sent)
         if failures := [f"{each.table}: {failure}" for each in watched for failure in each.failures]:
-            raise wap.ServiceError("\n".join(failures))
+            raise (wap.ServiceError if any(each.outage for each in watched) else wap.UsageError)("\n".join(failures))
         return {each.table: {"held": each.held, "late": each.late, "sent": each.sent} for each in watched}
 
 

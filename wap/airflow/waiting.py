@@ -84,7 +84,7 @@ class ProjectSensor(BaseSensorOperator):
         raise NotImplementedError
 
     def finish(self, found: Any, context: Context) -> Any:
-        """Gives the task's result."""
+        """Gives the task's result, or None to go on waiting."""
         return found
 
     def refuse(self, error: wap.UsageError) -> Exception:
@@ -92,7 +92,12 @@ class ProjectSensor(BaseSensorOperator):
         return error
 
     def poke(self, context: Context) -> PokeReturnValue:
-        return self._poke(self._trigger(context), context)
+        try:
+            found = self._trigger(context).look()
+        except wap.UsageError as error:
+            raise self.refuse(error) from None
+        result = None if found is None else self.finish(found, context)
+        return PokeReturnValue(result is not None, result)
 
     def execute(self, context: Context) -> Any:
         if not self.deferrable or self.reschedule:
@@ -102,9 +107,8 @@ class ProjectSensor(BaseSensorOperator):
     def resume(self, context: Context, deadline: float, event: dict[str, Any] | None = None) -> Any:
         if event and event["refused"]:
             raise self.refuse(wap.UsageError(event["refused"]))
-        trigger = self._trigger(context)
-        if not (poked := self._poke(trigger, context)):
-            self._sleep(trigger, deadline)
+        if not (poked := self.poke(context)):
+            self._sleep(self._trigger(context), deadline)
         return poked.xcom_value
 
     def _sleep(self, trigger: ProjectTrigger, deadline: float) -> None:
@@ -118,10 +122,3 @@ class ProjectSensor(BaseSensorOperator):
     def _trigger(self, context: Context) -> ProjectTrigger:
         where = {"wap_conn_id": self.wap_conn_id, "project": self.project, "engine": self.engine}
         return self.trigger(context, **where, every=self.poke_interval)
-
-    def _poke(self, trigger: ProjectTrigger, context: Context) -> PokeReturnValue:
-        try:
-            found = trigger.look()
-        except wap.UsageError as error:
-            raise self.refuse(error) from None
-        return PokeReturnValue(False) if found is None else PokeReturnValue(True, self.finish(found, context))
