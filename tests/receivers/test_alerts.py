@@ -173,10 +173,10 @@ def test_users_text_stays_text_and_sensitive_values_stay_out(shop, inbox):
 @pytest.mark.parametrize(
     ("stated", "status", "says"),
     [
-        ({"slack": "hooks.slack.test/s3cret"}, 3, "slack address of the receiver it is not valid"),
-        ({"email": "s3cret@example.com"}, 3, "email address of the receiver it is not valid"),
-        ({"apprise": "nothing://s3cret"}, 3, "apprise address of the receiver it is not valid"),
-        ({"webhook": "${WAP_UNSET}"}, 3, "WAP_UNSET}, which is not set"),
+        ({"slack": "hooks.slack.test/s3cret"}, 2, "slack address of the receiver it is not valid"),
+        ({"email": "s3cret@example.com"}, 2, "email address of the receiver it is not valid"),
+        ({"apprise": "nothing://s3cret"}, 2, "apprise address of the receiver it is not valid"),
+        ({"webhook": "${WAP_UNSET}"}, 2, "WAP_UNSET}, which is not set"),
         ({"webhook": ""}, 2, "address is empty"),
         ({"slack": "s3cret", "webhook": "s3cret"}, 2, "exactly one of"),
     ],

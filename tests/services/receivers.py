@@ -12,11 +12,15 @@ from tests.services.process import free_ports
 
 
 class Inbox(ThreadingHTTPServer):
-    """Keeps each POST's JSON under its path. Set `status` to have it fail, or clear `answering` to have it hang."""
+    """Keeps each POST's JSON under its path. Set `status` to have it fail, or clear `answering` to have it hang.
+
+    `answer` gives the status and the text for a body, where those should depend on it.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url, self.posts, self.status = f"http://127.0.0.1:{self.server_port}", [], 200
+        self.answer = lambda body: (self.status, "ok")
         self.answering = threading.Event()
         self.answering.set()
 
@@ -30,12 +34,13 @@ class _Handler(BaseHTTPRequestHandler):
         if not self.server.answering.is_set():
             self.server.answering.wait()
             return
-        if self.server.status == 200:
+        status, text = self.server.answer(body)
+        if status < 300:
             self.server.posts.append((self.path, self.headers, body))
-        self.send_response(self.server.status)
-        self.send_header("Content-Length", "2")
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(text)))
         self.end_headers()
-        self.wfile.write(b"ok")
+        self.wfile.write(text.encode())
 
     def log_message(self, *_):
         pass

@@ -182,21 +182,21 @@ def test_tables_and_sources_in_a_bucket_are_named_by_it(cloud, inbox):
 def test_what_is_set_up_wrongly_is_named_without_its_secrets(embedded, inbox, monkeypatch):
     embedded.send(orders({D1: [1]}))
 
-    def failure(url=inbox.url, **more):
+    def failure(url=inbox.url, status=2, **more):
         connect(embedded, url, **more)
         watched = embedded.wap("watch", as_json=False)
-        assert watched.status == 3 and "s3cret" not in watched.out + watched.err
+        assert watched.status == status and "s3cret" not in watched.out + watched.err
         return watched.out
 
     assert "A key goes in api_key" in failure(inbox.url.replace("//", "//me:s3cret@"))
     assert "is not valid" in failure("s3cret")
     assert "${UNSET_KEY}, which is not set" in failure(api_key="${UNSET_KEY}")
-    assert "url and api_key" in failure(api_key="s3cret\nmore")
+    assert "url and api_key" in failure(api_key="s3cret\nmore", status=3)
     inbox.status = 302
-    assert "status 302" in failure()
+    assert "status 302" in failure(status=3)
     monkeypatch.setattr("wap.receivers.openlineage.backend.TIMEOUT_SECONDS", 0.05)
     inbox.answering.clear()
-    assert "could not be reached" in failure()
+    assert "could not be reached" in failure(status=3)
     monkeypatch.setitem(sys.modules, "wap.receivers.openlineage.backend", None)
     assert "openlineage extra" in failure()
     assert inbox.posts == []

@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from wap.api.outcomes import storage_errors
-from wap.errors import WapError
+from wap.errors import ServiceError, WapError
 from wap.receivers import receivers_of
-from wap.receivers.delivery import deliver
+from wap.receivers.delivery import deliver, report_refusals
 from wap.repair.plans import State
 from wap.steps.budgeting.settle import settle
 from wap.steps.guarding.scrub import scrub
@@ -28,9 +28,10 @@ class Watched:
     repaired: int = 0
     sent: int = 0
     failures: tuple[str, ...] = ()
+    outage: bool = False  # another watch may get past one of the failures, with nothing mended
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if name != "outage"}
 
 
 def watch(workspace: Workspace) -> Watched:
@@ -42,6 +43,7 @@ def watch(workspace: Workspace) -> Watched:
             storage_errors(part)(workspace, watched)
         except WapError as error:
             watched.failures = tuple(dict.fromkeys([*watched.failures, str(error)]))
+            watched.outage |= error.exit_status == ServiceError.exit_status
     return watched
 
 
@@ -75,3 +77,5 @@ def _send(workspace: Workspace, watched: Watched) -> None:
         done = deliver(workspace, receiver, in_passing=False)
         watched.sent += done.sent
         watched.failures += (done.failure,) if done.failure else ()
+        watched.outage |= done.outage
+    watched.failures += tuple(report_refusals(workspace))

@@ -21,7 +21,7 @@ def watch(call: Call, tables: Tables = None) -> Output:
         lambda: "\n".join(
             [columns(("TABLE", "HELD", "LATE", "REPAIRED", "SENT"), lines), *[""] * bool(failures), *failures]
         ),
-        3 * bool(failures),
+        3 if any(each.outage for each in found) else 2 * bool(failures),
     )
 
 

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from wap.ledger.alarms import ALARM_CLEARED, ALARM_RAISED, HELD_UP
 from wap.ledger.decisions import ESCALATED
 from wap.ledger.events import Delivery, Event
 from wap.printable import printable
+from wap.receivers.delivery import send_or_shorten
 from wap.repair.plans import State
 from wap.steps.diagnosing.explain import affected
 from wap.steps.showing.dossier import discreet_incident
@@ -44,6 +45,10 @@ class Alert:
     def text(self) -> str:
         owner = [f"Owner: {self.owner}"] if self.owner else []
         return "\n\n".join("\n".join(lines) for lines in (self.evidence, self.commands, owner) if lines)
+
+    def shortened(self) -> "Alert":
+        """Returns it with only its headline and its first command, which shows the rest."""
+        return replace(self, title=self.title[:_LINE_CHARACTERS], evidence=[], commands=self.commands[:1])
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,8 @@ class AlertReceiver:
         )
         (service, address), variables = self.route.service, workspace.layout.variables
         endpoint = self.route.endpoint and expand(self.route.endpoint, self.stated_in, variables)
-        send(alert, self.name, service, expand(address, self.stated_in, variables), endpoint)
+        address = expand(address, self.stated_in, variables)
+        send_or_shorten(lambda each: send(each, self.name, service, address, endpoint), alert, alert.shortened())
         return True
 
 

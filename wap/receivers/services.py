@@ -1,55 +1,75 @@
-"""Hands an alert to Apprise, in the shape that its service takes."""
+"""Sends an alert in the shape that its service takes, and judges the answer."""
 
 import html
+import json
 import logging
 import re
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from functools import partial
+from http import HTTPStatus
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.request import Request
 
 from apprise import Apprise, AppriseAsset, LogCapture, NotifyFormat, NotifyType
-from apprise.plugins import pagerduty
 from apprise.plugins.base import NotifyBase
-from apprise.plugins.custom_json import NotifyJSON
-from apprise.plugins.slack import NotifySlack
 
 from wap.errors import ServiceError, UsageError
 from wap.receivers.alerts import Alert
-from wap.receivers.delivery import TIMEOUT_SECONDS
+from wap.receivers.delivery import CONTENT_REFUSALS, TIMEOUT_SECONDS, Refused
+from wap.receivers.posting import Answer, json_request, post
 from wap.verdict.report import plain
 
 _ASSET = AppriseAsset(app_id="wap", app_desc="wap", app_url="", image_url_mask="", image_url_logo="", async_mode=False)
 _TYPES = {"info": NotifyType.INFO, "warning": NotifyType.WARNING}
-Sending = tuple[NotifyBase | None, str, str]  # the service, the title and the body
+_PAGERDUTY, _PAGERDUTY_SUMMARY, _PAGERDUTY_KEY = "https://events.pagerduty.com/v2/enqueue", 1024, 255  # its limits
+_SLACK_CONTENT_ERRORS = ("invalid_payload", "invalid_attachments", "msg_too_long", "no_text")
+Sending = Callable[[], Answer | None]
 
 
 def send(alert: Alert, receiver: str, service: str, address: str, endpoint: str | None) -> None:
-    kind = NotifyType.SUCCESS if alert.resolved else _TYPES.get(alert.severity, NotifyType.FAILURE)
+    """Raises Refused where the receiver will never take this alert, and ServiceError where it may do so later."""
     with _own_log() as log:
         try:
-            plugin, title, body = _SHAPES[service](alert, address.strip(), endpoint)
+            sending = _SHAPES[service](alert, address.strip(), endpoint)
         except (TypeError, ValueError):
-            plugin = None
-        if plugin is None:
-            raise UsageError(f"The {service} address of the receiver {receiver} is not valid. Mend it in conf/wap.yml.")
-        plugin.socket_connect_timeout = plugin.socket_read_timeout = TIMEOUT_SECONDS
-        plugin.redirects = False  # a redirected POST becomes a GET, which would pass for a delivery
-        if not _in_time(lambda: bool(Apprise(plugin, asset=_ASSET).notify(body, title, kind, NotifyFormat.TEXT))):
-            status = re.search(r"error=(\d+)", log.getvalue())
-            why = f"answered with the status {status[1]}" if status else "could not be reached, or refused the alert"
-            raise ServiceError(f"The receiver {receiver} {why}. Check it, and its address in conf/wap.yml.")
+            invalid = f"The {service} address of the receiver {receiver} is not valid. Mend it in conf/wap.yml."
+            raise UsageError(invalid) from None
+        answer = _in_time(sending)
+        if answer is None and (status := re.search(r"error=([3-5]\d\d)\b", log.getvalue())):
+            answer = Answer(int(status[1]), "")  # Apprise tells it only there
+    if answer is None:
+        why, for_content = "could not be reached, or refused the alert", False
+    elif not HTTPStatus.OK <= answer.status < HTTPStatus.MULTIPLE_CHOICES:
+        # PagerDuty answers 400 to a wrong key too.
+        is_wrong_key = service == "pagerduty" and re.search("routing.key", answer.body, re.IGNORECASE)
+        why = f"answered with the status {answer.status}"
+        for_content = answer.status in CONTENT_REFUSALS and not is_wrong_key
+    elif service == "slack" and (said := _fields(answer)).get("ok") is False:
+        why, for_content = 'answered "ok": false', said.get("error") in _SLACK_CONTENT_ERRORS
+    else:
+        return
+    if for_content:
+        raise Refused(f"The receiver {receiver} {why}")
+    raise ServiceError(f"The receiver {receiver} {why}. Check it, and its address in conf/wap.yml.")
 
 
-def _in_time(sending: Callable[[], bool]) -> bool:
+def _fields(answer: Answer) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(fields := json.loads(answer.body), dict):
+            return fields
+    return {}
+
+
+def _in_time(sending: Sending) -> Answer | None:
     """A socket's timeout does not end an answer that comes a byte at a time."""
-    sent: list[bool] = []
-    thread = threading.Thread(target=lambda: sent.append(sending()), daemon=True)
+    answers: list[Answer | None] = []
+    thread = threading.Thread(target=lambda: answers.append(sending()), daemon=True)
     thread.start()
     thread.join(2 * TIMEOUT_SECONDS)
-    return any(sent)
+    return next(iter(answers), None)
 
 
 @contextmanager
@@ -64,60 +84,55 @@ def _own_log() -> Iterator[Any]:
         logger.propagate = before
 
 
-def _http(url: str) -> str:
-    if (parts := urlsplit(url)).scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError
-    return url
+def _kind(alert: Alert) -> NotifyType:
+    return NotifyType.SUCCESS if alert.resolved else _TYPES.get(alert.severity, NotifyType.FAILURE)
+
+
+def _posting(request: Request) -> Sending:
+    return partial(post, request, TIMEOUT_SECONDS)
 
 
 def _slack(alert: Alert, url: str, _: str | None) -> Sending:
-    class AtAnyHost(NotifySlack):  # such as a relay, or Mattermost
-        def _send(self, url: str, payload: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-            preview = {"text": html.escape(alert.title, quote=False), "unfurl_links": False, "mrkdwn": False}
-            payload["attachments"][0] |= {"title": "", "text": html.escape(alert.text, quote=False), "mrkdwn_in": []}
-            return super()._send(address, payload | preview, *args, **kwargs)
-
-    address = _http(url)
-    return AtAnyHost(token_a="T", token_b="B", token_c="C", include_footer=False, asset=_ASSET), "", alert.title
+    title, text = (html.escape(each, quote=False) for each in (alert.title, alert.text))
+    attachment = {"text": text, "color": _ASSET.color(_kind(alert)), "ts": alert.at.timestamp(), "mrkdwn_in": []}
+    message = {"username": "wap", "text": title, "attachments": [attachment], "unfurl_links": False, "mrkdwn": False}
+    return _posting(json_request(url, message))
 
 
 def _pagerduty(alert: Alert, key: str, endpoint: str | None) -> Sending:
-    plugin = pagerduty.NotifyPagerDuty(
-        apikey=key,
-        integrationkey=key,
-        source="wap",
-        component=alert.table,
-        group=alert.owner,
-        details={"evidence": "\n".join(alert.evidence), "commands": "\n".join(alert.commands)},
-        severity=alert.severity,
-        action="resolve" if alert.resolved else "trigger",
-        dedup=alert.key[-255:],  # PagerDuty's limit
-        include_image=False,
-        asset=_ASSET,
-    )
-    if endpoint:  # Apprise knows an address only as a region's
-        pagerduty.PAGERDUTY_API_LOOKUP[endpoint] = plugin.region_name = _http(endpoint)
-    return plugin, "", alert.title[: plugin.body_maxlen]
+    if not re.fullmatch(r"[!-~]+", key):
+        raise ValueError
+    action = "resolve" if alert.resolved else "trigger"
+    event: dict[str, Any] = {"routing_key": key, "event_action": action, "dedup_key": alert.key[-_PAGERDUTY_KEY:]}
+    if not alert.resolved:
+        event["client"] = "wap"
+        event["payload"] = {
+            "summary": alert.title[:_PAGERDUTY_SUMMARY],
+            "severity": alert.severity,
+            "source": "wap",
+            "component": alert.table,
+            **({"group": alert.owner} if alert.owner else {}),
+            "custom_details": {"evidence": "\n".join(alert.evidence), "commands": "\n".join(alert.commands)},
+        }
+    return _posting(json_request(endpoint or _PAGERDUTY, event, {"Authorization": f"Token token={key}"}))
 
 
 def _webhook(alert: Alert, url: str, _: str | None) -> Sending:
-    parts = urlsplit(_http(url))
-    plugin = NotifyJSON(
-        secure=parts.scheme == "https",
-        host=f"[{parts.hostname}]" if ":" in str(parts.hostname) else parts.hostname,
-        port=parts.port,
-        user=parts.username and unquote(parts.username),
-        password=parts.password and unquote(parts.password),
-        fullpath=parts.path,
-        params=dict(parse_qsl(parts.query)),
-        payload={"alert": plain(asdict(alert))},
-        asset=_ASSET,
-    )
-    return plugin, alert.title, alert.text
+    told = {"title": alert.title, "message": alert.text, "type": _kind(alert).value, "alert": plain(asdict(alert))}
+    return _posting(json_request(url, {"version": "1.0", "attachments": [], **told}))
 
 
 def _by_url(alert: Alert, url: str, _: str | None) -> Sending:
-    return Apprise.instantiate(url, asset=_ASSET), alert.title, alert.text
+    if (plugin := Apprise.instantiate(url, asset=_ASSET)) is None:
+        raise ValueError
+    plugin.socket_connect_timeout = plugin.socket_read_timeout = TIMEOUT_SECONDS
+    plugin.redirects = False  # a redirected POST becomes a GET, which would pass for a delivery
+    return partial(_notify, plugin, alert)
+
+
+def _notify(plugin: NotifyBase, alert: Alert) -> Answer | None:
+    sent = Apprise(plugin, asset=_ASSET).notify(alert.text or alert.title, alert.title, _kind(alert), NotifyFormat.TEXT)
+    return Answer(HTTPStatus.OK, "") if sent else None
 
 
 def _email(alert: Alert, url: str, _: str | None) -> Sending:
