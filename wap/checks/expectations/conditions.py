@@ -8,6 +8,7 @@ from typing import Any
 from pyarrow import types as kinds
 
 from wap.checks.expectations.domain import as_set_of, as_value_of
+from wap.checks.expectations.python_regex import as_java
 from wap.checks.expectations.python_syntax import parse_expression
 from wap.checks.scope import Column, Scope
 from wap.errors import CheckError
@@ -109,7 +110,8 @@ class _PandasQuery:
                 args=[ast.Constant(value=str() as text)],
                 keywords=[],
             ):
-                return f"coalesce({_TEXT_TESTS[test]}({self._value(subject)}, {literal(text)}), FALSE)"
+                sought = as_java(text, from_pandas=True) if test == "contains" else text
+                return f"coalesce({_TEXT_TESTS[test]}({self._value(subject)}, {literal(sought)}), FALSE)"
         return f"coalesce({self._value(node)}, FALSE)"
 
     def _comparison(self, left: ast.expr, sign: ast.cmpop, right: ast.expr) -> str:

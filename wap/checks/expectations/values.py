@@ -8,6 +8,7 @@ from pyarrow import types as kinds
 from pydantic import Field
 
 from wap.checks.expectations.domain import Bounds, Domain, as_set_of
+from wap.checks.expectations.python_regex import as_java
 from wap.checks.metrics import finite, repeated, when
 from wap.checks.model import Check
 from wap.checks.scope import Column
@@ -96,11 +97,15 @@ def expect_column_values_to_not_match_regex(on: Domain, column: str, regex: str)
 def expect_column_values_to_match_regex_list(
     on: Domain, column: str, regex_list: Patterns, match_on: MatchOn = "any"
 ) -> Check:
-    return _matching(on, column, {regex: matches(on.text(column).sql, regex) for regex in regex_list}, match_on)
+    return _matching(on, column, _searches(on.text(column).sql, regex_list), match_on)
 
 
 def expect_column_values_to_not_match_regex_list(on: Domain, column: str, regex_list: Patterns) -> Check:
-    return _matching(on, column, {regex: matches(on.text(column).sql, regex) for regex in regex_list}, "none")
+    return _matching(on, column, _searches(on.text(column).sql, regex_list), "none")
+
+
+def _searches(subject: str, patterns: list[str]) -> dict[str, str]:
+    return {pattern: matches(subject, as_java(pattern)) for pattern in patterns}
 
 
 def expect_column_values_to_match_like_pattern(
