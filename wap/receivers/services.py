@@ -94,7 +94,8 @@ def _posting(request: Request) -> Sending:
 
 def _slack(alert: Alert, url: str, _: str | None) -> Sending:
     title, text = (html.escape(each, quote=False) for each in (alert.title, alert.text))
-    attachment = {"text": text, "color": _ASSET.color(_kind(alert)), "ts": alert.at.timestamp(), "mrkdwn_in": []}
+    color = _ASSET.color(_kind(alert))
+    attachment: dict[str, Any] = {"text": text, "color": color, "ts": alert.at.timestamp(), "mrkdwn_in": []}
     message = {"username": "wap", "text": title, "attachments": [attachment], "unfurl_links": False, "mrkdwn": False}
     return _posting(json_request(url, message))
 
