@@ -1,7 +1,22 @@
 """What can go wrong, sorted by what the caller should do about it."""
 
 import difflib
+import errno
+import re
 from collections.abc import Iterable
+
+# A full disk, a lost mount and a file that has just gone are left out, as those pass.
+_PERMANENT_ERRNOS = {
+    **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "Give this user the right to read and write there."),
+    **dict.fromkeys((errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ELOOP), "Check what is in the path's way."),
+    **dict.fromkeys((errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ), "Use a name that the file system takes."),
+    **dict.fromkeys((errno.EFBIG, errno.ENOTSUP), "Use a file system that allows it."),
+}
+# Arrow's errors have words, and no number.
+_PERMANENT_WORDS = {
+    "AWS Error (ACCESS_DENIED|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH)": "Check the keys, and what they allow.",
+    "deserialize thrift|Corrupt .* data|Parquet magic bytes": "A file is damaged. Restore it, or send its rows again.",
+}
 
 
 class WapError(Exception):
@@ -11,7 +26,7 @@ class WapError(Exception):
 
 
 class UsageError(WapError):
-    """The call, the configuration or the input is wrong, and nothing changed."""
+    """The call, the configuration or the input is wrong, so repeating the call cannot help."""
 
     exit_status = 2
 
@@ -43,7 +58,16 @@ class TimedOut(NotSignalled):
 
 
 class ServiceError(WapError):
-    """A service or wap itself failed. The same call can be repeated."""
+    """A service is down or busy. The same call can be repeated."""
+
+
+class PermanentError(ServiceError):
+    """A service failed in a way that repeating cannot mend, such as a missing permission.
+
+    The steps handle it like any other failure of a service. The caller gets a `UsageError`, from `as_wap_error`.
+    """
+
+    exit_status = 2
 
 
 class CheckError(WapError):
@@ -58,6 +82,24 @@ class QueryError(CheckError):
     def __init__(self, message: str, *, on_values: bool = False) -> None:
         super().__init__(message)
         self.on_values = on_values
+
+
+def as_wap_error(error: Exception) -> WapError:
+    """Sorts any exception into an outage, which exits 3, or a fault that repeating cannot mend, which exits 2."""
+    if isinstance(error, PermanentError):
+        return UsageError(str(error))
+    if isinstance(error, WapError):
+        return error
+    if isinstance(error, OSError):
+        by_words = (advice for words, advice in _PERMANENT_WORDS.items() if re.search(words, str(error)))
+        if advice := _PERMANENT_ERRNOS.get(error.errno) if error.errno else next(by_words, None):
+            return UsageError(f"Storage failed: {error}. {advice}")
+        return ServiceError(f"Storage failed: {error}. Check that it is up and has space, and repeat the call.")
+    if isinstance(error, MemoryError):
+        return ServiceError("The machine ran out of memory. Free some, and repeat the call.")
+    # A decoder's words quote the bytes, which may be sensitive.
+    reason = "some text is not valid Unicode" if isinstance(error, UnicodeError) else error
+    return UsageError(f"wap failed: {type(error).__name__}: {reason}. Add --debug to see where.")
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

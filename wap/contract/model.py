@@ -14,7 +14,7 @@ from wap.contract.durations import Duration
 from wap.contract.imputation import Imputation
 from wap.contract.paths import overlaps
 from wap.contract.receivers import Severity
-from wap.contract.schedule import Schedule
+from wap.contract.schedule import Schedule, TimeZone
 from wap.contract.text_format import TextFormat
 from wap.sql.types import parse_type
 from wap.sql.user_sql import parse_condition
@@ -97,6 +97,7 @@ class Contract(Document):
     location: str | None = None
     table: Annotated[str | None, AfterValidator(_catalog_name)] = None
     partition_by: Names = ()
+    writer_timezone: TimeZone | None = None  # of another writer, whose timestamp partition values name no zone
     replace_by: Names | None = None  # a replacement takes the place of every partition that shares these values
     columns: Annotated[dict[str, ColumnType], AfterValidator(distinct)] = Field(default_factory=dict)
     new_columns: Literal["warn", "fail"] = "warn"

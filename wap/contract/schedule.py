@@ -34,6 +34,9 @@ def _zone(name: str) -> str:
         raise ValueError("write a time zone by its name, such as Europe/Berlin") from None
 
 
+TimeZone = Annotated[str, AfterValidator(_zone)]
+
+
 def _periods_back(stated: Any) -> Any:
     if isinstance(stated, str) and stated not in _PERIODS:
         raise ValueError("write current, previous, or the number of periods back")
@@ -42,7 +45,7 @@ def _periods_back(stated: Any) -> Any:
 
 class Schedule(Document):
     cron: Annotated[str, AfterValidator(_cron)]
-    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    timezone: TimeZone = "UTC"
     brings: Annotated[int, BeforeValidator(_periods_back), Field(ge=0, le=1000)] = (
         1  # the period so many before its own
     )

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from wap.errors import UsageError
-from wap.lake.committer import Committer
+from wap.lake.committer import Rewriter
 from wap.location import Location
 from wap.sql.relations import Projection, Query, Table
 
@@ -33,7 +33,7 @@ class Engine(Protocol):
     def locate(self, name: str, *, create: bool = False) -> str | None:
         """Where a catalog has a Delta table. `create` makes one that is bound to no columns."""
 
-    def rewriter(self, location: Location, writer: str, demands: Sequence[str]) -> Committer:
+    def rewriter(self, location: Location, writer: str, demands: Sequence[str]) -> Rewriter:
         """For a table that files cannot be linked into, for the reasons given."""
 
 

@@ -3,22 +3,27 @@
 import logging
 import re
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 
 import pyarrow as pa
+from delta.tables import DeltaTable
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 from pyspark.sql import functions as F
 
 from wap.batch.partition import PartitionKey
+from wap.engines.change_feed import Merge, is_unique
+from wap.engines.log_stores import SETTING, log_store_fault
 from wap.engines.spark_errors import spark_errors
 from wap.engines.spark_reading import among, delta_reader, read
 from wap.engines.spark_storage import hadoop_options, hadoop_path
 from wap.errors import QueryError, ServiceError, Unsupported
+from wap.lake.changes import files_holding
 from wap.lake.committer import FENCE, Rejected, user_metadata
-from wap.lake.demands import computed_columns
+from wap.lake.demands import computed_columns, has_change_feed, identity_columns
 from wap.lake.snapshot import Snapshot
 from wap.lake.statistics import logs_secrets, needing_statistics
 from wap.location import Location, ObjectPath
@@ -27,9 +32,10 @@ from wap.sql.text import quote_all
 from wap.sql.types import find_field
 
 log = logging.getLogger(__name__)
-_LOG_STORES = ("spark.delta.logStore.s3a.impl", "spark.delta.logStore.class")
-_COLLECT_STATISTICS = "spark.databricks.delta.stats.collect"
-_SETTING = threading.Lock()  # threads share the session, and none may turn statistics on under another
+_DELTA = "spark.databricks.delta."
+# Delta has no option that leaves one column out of a write's statistics, so the session collects none.
+_NO_STATISTICS = {f"{_DELTA}stats.collect": "false"}
+_SETTINGS = threading.RLock()  # threads share the session, and none may change a setting under another
 _MOVED = "the partition changed after its audit"
 _REFUSAL = re.compile(r"DELTA_(VIOLATE\w+|NOT_NULL\w+|EXCEED\w+|CANNOT_MODIFY_APPEND_ONLY|IDENTITY\w+|INVALID_CHAR\w+)")
 
@@ -39,11 +45,11 @@ class RewriteCommitter:
 
     def __init__(self, session: SparkSession, location: Location, writer: str, demands: Sequence[str]) -> None:
         self._session, self._location, self._writer = session, location, writer
-        if isinstance(location, ObjectPath) and not any(session.conf.get(name, None) for name in _LOG_STORES):
+        if isinstance(location, ObjectPath) and (fault := log_store_fault(session)):
             raise Unsupported(
-                f"The table at {location} has {', '.join(demands)}, so Spark must write it, and Spark's default log "
-                f"store on S3 loses commits when two drivers race. Set {_LOG_STORES[0]} to one that is safe, such as "
-                "io.delta.storage.S3DynamoDBLogStore."
+                f"The table at {location} has {', '.join(demands)}, so Spark must write it, and {fault}. Run wap in a "
+                f"Spark that was started with --conf {SETTING}=io.delta.storage.S3DynamoDBLogStore, or with another "
+                "safe store. Delta ignores that setting on a session that is already running."
             )
 
     def commit(self, table: Snapshot | None, publication: Publication, swap: Swap) -> None:
@@ -56,36 +62,79 @@ class RewriteCommitter:
                 f"have values of {', '.join(swap.sensitive)}. Nothing was published. Set the table's property "
                 "delta.dataSkippingStatsColumns to columns that are not sensitive, and send the rows again."
             )
-        with spark_errors():
+        with self._writing(_NO_STATISTICS if logs_secrets(table, swap.sensitive) else {}):
             if any(rows.files.values()):
                 frame = read(self._session, rows.relation(publication.keys)).select(*quote_all(rows.schema.names))
+                sent = rows.schema
             else:
                 frame = self._no_rows(table)
-            guarded = self._guarded(frame, table, swap.built_on)
-            writer = self._tagged(guarded, publication, user_metadata(publication, swap))
-        if not table.schema:
-            writer = writer.mode("overwrite").option("overwriteSchema", True).partitionBy(*rows.partition_by)
-        elif swap.replaced:
-            writer = writer.mode("overwrite").option("replaceWhere", _naming(swap.replaced, table.schema))
-        writer = writer.option("mergeSchema", any(find_field(table.schema, name) is None for name in frame.columns))
-        with self._without_statistics() if logs_secrets(table, swap.sensitive) else nullcontext():
-            self._save(writer)
+                sent = pa.schema(map(table.schema.field, frame.columns) if table.schema else ())
+            if not self._merged(table, publication, swap, frame, sent):
+                self._write(table, publication, swap, frame)
 
     def fence(self, table: Snapshot | None, publication: Publication) -> None:
         assert table is not None
-        with spark_errors():
-            writer = self._tagged(self._no_rows(table), publication, FENCE)
-        self._save(writer)
+        with self._writing({}):
+            self._tagged(self._no_rows(table), publication, FENCE).save(hadoop_path(self._location))
+
+    def write_manifests(self) -> None:
+        with self._writing({"spark.sql.runSQLOnFiles": "true"}):  # GENERATE names the table by its path
+            table = DeltaTable.forPath(self._session, hadoop_path(self._location), hadoop_options(self._location))
+            table.generate("symlink_format_manifest")
+
+    def _write(self, table: Snapshot, publication: Publication, swap: Swap, frame: DataFrame) -> None:
+        writer = self._tagged(self._guarded(frame, table, swap.built_on), publication, user_metadata(publication, swap))
+        if not table.schema:
+            writer = writer.mode("overwrite").option("overwriteSchema", True).partitionBy(*swap.rows.partition_by)
+        elif swap.replaced:
+            writer = writer.mode("overwrite").option("replaceWhere", _naming(swap.replaced, table.schema))
+        writer = writer.option("mergeSchema", any(find_field(table.schema, name) is None for name in frame.columns))
+        writer.save(hadoop_path(self._location))
+
+    def _merged(self, table: Snapshot, publication: Publication, swap: Swap, frame: DataFrame, sent: pa.Schema) -> bool:
+        """Writes only the differences to a table that has a change feed. Returns False where no key tells them."""
+        if not (swap.key and swap.replaced and has_change_feed(table) and files_holding(table, swap.replaced)):
+            return False
+        fields = [find_field(sent, name) for name in (*swap.key, *swap.rows.partition_by)]
+        key = list(dict.fromkeys(field.name for field in fields if field and field.name in table.schema.names))
+        if len(key) < len({name.lower() for name in (*swap.key, *swap.rows.partition_by)}):
+            return False
+        present = read(self._session, table.relation(swap.replaced))
+        # Delta updates no identity column.
+        if set(identity_columns(table)) & set(sent.names) or not (is_unique(frame, key) and is_unique(present, key)):
+            return False
+        path, merge = hadoop_path(self._location), Merge(sent, key, computed_columns(table))
+        if any(name not in table.schema.names for name in sent.names):  # a MERGE into a view cannot add a column
+            writer = frame.where("FALSE").write.format("delta").mode("append").option("mergeSchema", True)
+            writer.options(**hadoop_options(self._location)).save(path)
+        tags = {"write.txnAppId": self._writer, "write.txnVersion": str(publication.sequence)}
+        tags["commitInfo.userMetadata"] = user_metadata(publication, swap)
+        target, source = (f"_wap_{uuid.uuid4().hex}" for _ in range(2))
+        with ExitStack() as stack:
+            for view, rows in (
+                (target, delta_reader(self._session, self._location).load(path)),
+                (source, self._guarded(merge.source(frame, present), table, swap.replaced)),
+            ):
+                rows.createTempView(view)
+                stack.callback(self._session.catalog.dropTempView, view)
+            stack.enter_context(self._settings({_DELTA + name: value for name, value in tags.items()}))
+            sql = merge.sql(target, source, _naming(swap.replaced, table.schema), table.schema.names)
+            self._session.sql(sql).collect()
+        return True
 
     @contextmanager
-    def _without_statistics(self) -> Iterator[None]:
-        """Delta has no option that leaves one column out of a write's statistics, so the session collects none."""
-        with _SETTING:
-            self._session.conf.set(_COLLECT_STATISTICS, "false")
-            try:
-                yield
-            finally:
-                self._session.conf.unset(_COLLECT_STATISTICS)
+    def _settings(self, settings: Mapping[str, str]) -> Iterator[None]:
+        """Sets what Delta takes from the session alone."""
+        with ExitStack() as stack:
+            if settings:
+                stack.enter_context(_SETTINGS)
+            for name, value in settings.items():
+                if (before := self._session.conf.get(name, None)) is None:
+                    stack.callback(self._session.conf.unset, name)
+                else:
+                    stack.callback(self._session.conf.set, name, before)
+                self._session.conf.set(name, value)
+            yield
 
     def _no_rows(self, table: Snapshot) -> DataFrame:
         return read(self._session, table.relation()).drop(*computed_columns(table)).where("FALSE")
@@ -107,11 +156,12 @@ class RewriteCommitter:
         tags = {"txnAppId": self._writer, "txnVersion": str(publication.sequence), "userMetadata": metadata}
         return frame.write.format("delta").mode("append").options(**tags, **hadoop_options(self._location))
 
-    def _save(self, writer: DataFrameWriter) -> None:
+    @contextmanager
+    def _writing(self, settings: Mapping[str, str]) -> Iterator[None]:
         try:
-            with spark_errors():
+            with spark_errors(), self._settings(settings):
                 try:
-                    writer.save(hadoop_path(self._location))
+                    yield
                 except (PySparkException, Py4JError) as error:
                     if refusal := _REFUSAL.search(str(error)):  # its words would quote a row
                         raise self._rejected(refusal[0]) from None

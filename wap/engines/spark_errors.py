@@ -11,10 +11,25 @@ from pyspark.errors import AnalysisException, IllegalArgumentException, PySparkE
 from pyspark.logger import PySparkLogger
 
 from wap.engines.spark_session import s3_package
-from wap.errors import QueryError, ServiceError
+from wap.errors import PermanentError, QueryError, ServiceError, WapError
 
 _DATA_EXCEPTION = "22"  # the SQLSTATE class
 _REPEATED_MAP_KEY = "23505"
+_NOT_SUPPORTED = ("0A", "54", "56038")  # a feature, a limit of the program, and a version of the protocol
+_UNSUPPORTED = "This Spark and its Delta cannot do that. Upgrade them, or change the table."
+_PERMANENT = {
+    r"AccessDeniedException|AccessControlException|Permission denied|NoAuthWithAWSException": (
+        "Spark is denied access. Check its keys and its permissions."
+    ),
+    r"is not a Parquet file|ParquetDecodingException|ChecksumException|PARQUET_COLUMN_DATA_TYPE_MISMATCH": (
+        "A file is damaged. Restore it, or send its rows again."
+    ),
+    r"ClassNotFoundException|NoClassDefFoundError|NoSuchMethodError": (
+        "The session lacks a class. Check its packages, and that they are of this Spark's version."
+    ),
+    r"DELTA_(UNSUPPORTED_FEATURES|INVALID_PROTOCOL_VERSION)": _UNSUPPORTED,
+    r"StackOverflowError": "The query is nested too deeply. Simplify it, or raise the JVM's -Xss.",
+}
 
 
 @contextmanager
@@ -49,15 +64,31 @@ def spark_errors() -> Iterator[None]:
             (_DATA_EXCEPTION, _REPEATED_MAP_KEY, "P0001")
         ):
             raise QueryError(reason, on_values=True) from error
-        raise ServiceError(f"Spark failed: {_explained(reason)}. Look at its log, and repeat the call.") from error
+        raise _failure(reason, _with_causes(error), state) from error
     except (Py4JError, ConnectionError) as error:
         reason = str(getattr(error, "java_exception", None) or error).splitlines()[0]
-        raise ServiceError(f"Spark failed: {_explained(reason)}. Look at its log, and repeat the call.") from error
+        raise _failure(reason, _with_causes(error)) from error
 
 
-def _explained(reason: str) -> str:
-    if "DATA_SOURCE_NOT_FOUND" in reason:
-        return "the session lacks Delta; start it with --packages io.delta:delta-spark_4.1_2.13:4.4.1"
-    if "S3AFileSystem not found" in reason:
-        return f"the session cannot reach S3; start it with --packages {s3_package()}"
-    return reason.rstrip(".")
+def _with_causes(error: Exception) -> str:
+    """Returns the error's own words and those of its causes, without the lines of their stacks."""
+    lines = f"{error}\n{getattr(error, '_stackTrace', None) or ''}".splitlines()
+    return "\n".join(line for line in lines if not line.lstrip().startswith("at "))
+
+
+def _failure(reason: str, whole: str, state: str = "") -> WapError:
+    """Sorts a failure by `whole`, which has its causes too. Only `reason` is shown, as the rest may quote a row."""
+    reason = reason.rstrip(".")
+    if "DATA_SOURCE_NOT_FOUND" in whole or "DELTA_CONFIGURE_SPARK_SESSION" in whole:
+        return PermanentError(
+            "Spark failed: the session lacks Delta. Start it with --packages io.delta:delta-spark_4.1_2.13:4.4.1, and "
+            "with Delta's extension and catalog."
+        )
+    if "S3AFileSystem not found" in whole:
+        return PermanentError(f"Spark failed: the session cannot reach S3. Start it with --packages {s3_package()}.")
+    for words, advice in _PERMANENT.items():
+        if re.search(words, whole):
+            return PermanentError(f"Spark failed: {reason}. {advice}")
+    if state.startswith(_NOT_SUPPORTED):
+        return PermanentError(f"Spark failed: {reason}. {_UNSUPPORTED}")
+    return ServiceError(f"Spark failed: {reason}. Look at its log, and repeat the call.")

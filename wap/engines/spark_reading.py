@@ -6,6 +6,7 @@ from functools import reduce
 from pathlib import Path
 
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from wap.batch.partition import PartitionKey
@@ -20,6 +21,7 @@ from wap.sql.types import type_name
 _ROW_ORDER = f"shiftleft(_metadata.file_block_start div 1024, 33) + monotonically_increasing_id() % {2**33}"
 # Spark asks storage about each in turn, which for more outlasts the log's replay.
 _MOST_FILES, _MOST_OBJECTS = 1000, 100
+_ZONE = "spark.sql.session.timeZone"
 
 
 def read(session: SparkSession, table: Table) -> DataFrame:
@@ -34,10 +36,23 @@ def read(session: SparkSession, table: Table) -> DataFrame:
         options = hadoop_options(table.paths[0]) if table.paths else {}
         return _numbered(reader.options(**options).parquet(*paths), "_metadata.row_index")
     reader = delta_reader(session, table.location).option("versionAsOf", table.version)
-    frame = reader.load(hadoop_path(table.location))
+    frame = _in_true_hours(reader.load(hadoop_path(table.location)), table.snapshot)
     if table.only is not None:
         frame = frame.where(among(table.only))
     return _numbered(frame, _ROW_ORDER) if table.numbered else frame
+
+
+def _in_true_hours(frame: DataFrame, table: Snapshot | None) -> DataFrame:
+    """Moves partition values that are logged with no zone from the session's zone, where Spark puts them."""
+    if table is None or not table.zoneless_files or frame.sparkSession.conf.get(_ZONE) == table.zone:
+        return frame
+    for name in {name for values in table.zoneless_files.values() for name in values}:
+        files = {path.rpartition("/")[2] for path, values in table.zoneless_files.items() if name in values}
+        true = f"to_utc_timestamp(from_utc_timestamp({quote(name)}, current_timezone()), {literal(table.zone)})"
+        frame = frame.withColumn(
+            name, F.expr(f"if({is_in('_metadata.file_name', sorted(files))}, {true}, {quote(name)})")
+        )
+    return frame
 
 
 def _linked_files(table: DeltaVersion) -> Files | None:

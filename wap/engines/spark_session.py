@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from delta import configure_spark_with_delta_pip
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from wap.errors import ServiceError
+from wap.errors import PermanentError, ServiceError
 from wap.location import Location, ObjectPath
 
 _DELTA = {
@@ -78,6 +79,12 @@ def start_session(places: Sequence[Location] = (), *, local: bool = False) -> Sp
         with _stdout_to_stderr():
             session = configure_spark_with_delta_pip(builder, packages).getOrCreate()
     except PySparkException as error:
+        home = os.environ.get("JAVA_HOME")
+        if not shutil.which("java", path=f"{home}/bin" if home else None):
+            raise PermanentError(
+                f"Spark did not start, as there is no Java {f'in JAVA_HOME ({home})' if home else 'on the PATH'}. "
+                "Install Java 17 or later, or use --engine embedded."
+            ) from error
         raise ServiceError(
             "Spark did not start. It needs Java 17 or later, and Maven Central on its first start. "
             "Check those, or use --engine embedded."

@@ -8,6 +8,7 @@ import json
 import time
 import uuid
 from collections.abc import Mapping, Sequence
+from typing import Any
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -17,14 +18,20 @@ from wap.batch.model import DataFile, Mode
 from wap.batch.partition import PartitionKey
 from wap.lake.log import Action, partition_values
 from wap.lake.snapshot import PLACEHOLDER, Snapshot, TableFile
-from wap.sql.types import find_field, type_name
+from wap.sql.nesting import fields_within
+from wap.sql.types import TIMESTAMP_NTZ, find_field
 
-_NTZ = "timestampNtz"
+CREATED_BY = "wap.createdBy"  # a property of the tables that wap creates, as the log's clean-up takes the first commit
+NAMED_FEATURES_VERSION = 7  # the writer version from which a table lists its features, and the highest there is
+_NTZ, _MAPPING = "timestampNtz", "columnMapping"
+_FORMAT = {"provider": "parquet", "options": {}}
 # What each older writer version implies, and has to be listed once a table names its features.
 _IMPLIED_FEATURES = {
     2: ["appendOnly", "invariants"],
     3: ["checkConstraints"],
     4: ["changeDataFeed", "generatedColumns"],
+    5: [_MAPPING],
+    6: ["identityColumns"],
 }
 
 
@@ -69,27 +76,34 @@ def make_room(table: Snapshot | None, schema: pa.Schema, partition_by: Sequence[
     if not new:
         return []
     fields = json.loads(Schema.from_arrow(new).to_json())["fields"]
-    metadata = {"id": str(uuid.uuid4()), "createdTime": _now(), "configuration": {}, "partitionColumns": partition_by}
-    if table:
-        old = table.delta.metadata()
-        metadata |= {"id": table.id, "name": old.name, "description": old.description}
-        metadata |= {"createdTime": old.created_time, "configuration": old.configuration}
+    metadata = metadata_of(table) if table else {"id": str(uuid.uuid4()), "createdTime": _now(), "format": _FORMAT}
     if table and table.schema:
-        fields = json.loads(table.delta.schema().to_json())["fields"] + fields
-        metadata["partitionColumns"] = table.partition_by
-    metadata["format"] = {"provider": "parquet", "options": {}}
+        fields = json.loads(metadata["schemaString"])["fields"] + fields
+    else:
+        metadata["configuration"] = {**metadata.get("configuration", {}), CREATED_BY: "wap"}
+        metadata["partitionColumns"] = partition_by
     metadata["schemaString"] = json.dumps({"type": "struct", "fields": fields})
     return [*_protocol(table, new), {"metaData": metadata}]
+
+
+def metadata_of(table: Snapshot) -> dict[str, Any]:
+    """Returns the fields of the `metaData` action that the table has."""
+    old = table.delta.metadata()
+    named = {"id": table.id, "name": old.name, "description": old.description, "createdTime": old.created_time}
+    layout = {"format": _FORMAT, "schemaString": table.delta.schema().to_json(), "partitionColumns": table.partition_by}
+    return {**named, **layout, "configuration": old.configuration}
 
 
 def _protocol(table: Snapshot | None, new: pa.Schema) -> list[Action]:
     old = table.delta.protocol() if table else None
     readers, writers = (list(old.reader_features or ()), list(old.writer_features or ())) if old else ([], [])
-    if _NTZ in readers or not any("timestamp_ntz" in type_name(field.type) for field in new):
+    if _NTZ in readers or not any(field.type == TIMESTAMP_NTZ for _, field in fields_within(new)):
         return [] if old else [{"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}}]
-    if old and old.min_writer_version < 7:
+    if old and old.min_writer_version < NAMED_FEATURES_VERSION:
         writers = [
             name for since, names in _IMPLIED_FEATURES.items() if old.min_writer_version >= since for name in names
         ]
+    if old and (old.min_reader_version == 2 or _MAPPING in writers):  # it must be on both lists, or on neither
+        readers, writers = (list(dict.fromkeys([*names, _MAPPING])) for names in (readers, writers))
     features = {"readerFeatures": [*readers, _NTZ], "writerFeatures": [*writers, _NTZ]}
-    return [{"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}}]
+    return [{"protocol": {"minReaderVersion": 3, "minWriterVersion": NAMED_FEATURES_VERSION, **features}}]

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from wap.batch.partition import PartitionKey
 from wap.lake.checksums import ROUTINE_READ_BYTES, cached_checksum, checksum_in_name
-from wap.lake.log import Action, key_of, of_kind, read_commit
+from wap.lake.committer import tags_of
+from wap.lake.log import Action, of_kind, read_commit
 from wap.lake.snapshot import Snapshot, TableFile
 
 Commits = Mapping[int, list[Action]]
@@ -44,22 +45,30 @@ def has_dropped_rows(table: Snapshot, since: int) -> bool:
     """Tells whether the log shows a delete or an overwrite after that version. An update drops no row."""
     for commit in (commits_after(table, since) or {}).values():
         is_update = any(info.get("operation") in ("UPDATE", "MERGE") for info in of_kind(commit, "commitInfo"))
-        if not is_update and any(removed["dataChange"] for removed in of_kind(commit, "remove")):
+        # wap replaces a partition by a MERGE where the table has a change feed.
+        if (not is_update or tags_of(commit)) and any(removed["dataChange"] for removed in of_kind(commit, "remove")):
             return True
     return False
 
 
 def last_changes(table: Snapshot, commits: Commits) -> dict[PartitionKey, int] | None:
     """The last version that changed each partition of the table's own layout. None where a commit does not say."""
-    names, changed = {table.logged_names[name]: name for name in table.partition_by}, {}
+    changed = {}
     for version, commit in commits.items():
         if of_kind(commit, "metaData") and not _has_same_layout(table, table.at(version - 1)):
             return None
         for action in (*data_changes(commit), *_compacted_changes(table, commit)):
-            if (values := action.get("partitionValues") or {}).keys() != names.keys():
+            if (key := table.key_of(action.get("partitionValues") or {})) is None:
                 return None
-            changed[key_of({names[logged]: text or None for logged, text in values.items()}, table.schema)] = version
+            changed[key] = version
     return changed
+
+
+def rewritten_partitions(table: Snapshot, commits: Commits) -> set[PartitionKey] | None:
+    """Returns the partitions whose files a compaction has replaced, or None where a commit does not say."""
+    removes = (each for commit in commits.values() for each in of_kind(commit, "remove") if not each["dataChange"])
+    keys = {table.key_of(each.get("partitionValues") or {}) for each in removes}
+    return None if None in keys else {key for key in keys if key is not None}
 
 
 def _compacted_changes(table: Snapshot, commit: list[Action]) -> Iterator[Action]:

@@ -26,6 +26,13 @@ class Committer(Protocol):
         """Spends the publication's number on an empty commit, so that a slow process cannot land it later."""
 
 
+class Rewriter(Committer, Protocol):
+    """A committer that has an engine write the table."""
+
+    def write_manifests(self) -> None:
+        """Writes the table's symlink manifests afresh."""
+
+
 def last_number(table: Snapshot | None, writer: str) -> int:
     """The last sequence number that the table has taken from this ledger."""
     return (table.delta.transaction_version(writer) or 0) if table else 0

@@ -1,5 +1,6 @@
 """The link committer: publishes by linking audited files into the table. It moves no rows and needs no Spark."""
 
+import logging
 import uuid
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -11,14 +12,17 @@ import pyarrow.compute as pc
 from wap.batch.model import DataFile, StagedRows
 from wap.batch.partition import PartitionKey
 from wap.lake import actions
+from wap.lake.checkpoints import after_commit
 from wap.lake.committer import commit_tags
+from wap.lake.demands import new_name_needing_mapping, require_linkable
 from wap.lake.log import Action, write_commit
-from wap.lake.snapshot import LINKED_PREFIX, Snapshot, TableFile, delta_errors
+from wap.lake.snapshot import LINKED_PREFIX, Snapshot, TableFile
+from wap.lake.statistics import with_asked_statistics
 from wap.lake.storage import store
 from wap.location import Location
 from wap.publication import Publication, Swap
 
-_CHECKPOINT_INTERVAL = 10  # commits, as in Spark
+log = logging.getLogger(__name__)
 
 
 class Replacement(NamedTuple):
@@ -40,6 +44,13 @@ class LinkCommitter:
     def commit(self, table: Snapshot | None, publication: Publication, swap: Swap) -> None:
         adds = self.place(publication, swap.rows)
         changes = actions.make_room(table, swap.rows.schema, swap.rows.partition_by)
+        if changes and (name := new_name_needing_mapping(table, swap.rows.schema)):
+            log.warning(
+                "With a column named %r, Spark can read and write the table at %s, but cannot alter it. To allow that, "
+                "set its property delta.columnMapping.mode to name, after which wap needs --engine spark for it",
+                name,
+                self._location,
+            )
         if table:
             replaced = table.files_of(swap.replaced)
             changes += [actions.remove(file, key, table.schema) for key, files in replaced.items() for file in files]
@@ -63,16 +74,17 @@ class LinkCommitter:
 
 
 def commit_after(location: Location, table: Snapshot | None, commit: list[Action]) -> bool:
-    """False where `table` is no longer the latest version."""
-    version = table.version + 1 if table else 0
+    """Writes the next commit, and returns False where `table` is no longer the latest version.
+
+    Every commit that wap itself writes to a table comes through here, so none passes a demand of the table's.
+    """
+    if table is None:
+        return write_commit(location, 0, commit)
+    require_linkable(table)
     # The name alone is no proof: a clean-up of the log frees those of old versions.
-    if (table and not table.is_latest()) or not write_commit(location, version, commit):
+    if not table.is_latest() or not write_commit(location, table.version + 1, with_asked_statistics(table, commit)):
         return False
-    if version and version % _CHECKPOINT_INTERVAL == 0:
-        with delta_errors(location):
-            latest = Snapshot(location, version).delta
-            latest.create_checkpoint()
-            latest.cleanup_metadata()
+    after_commit(table)
     return True
 
 

@@ -1,18 +1,55 @@
 """Single commits of a Delta log, where delta-rs shows or writes them only in part."""
 
 import json
-from collections.abc import Mapping
+import re
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import pyarrow as pa
 
 from wap.batch.partition import PartitionKey, parse_value
+from wap.errors import PermanentError
 from wap.lake.storage import store
 from wap.location import Location
 
 Action = Mapping[str, Any]
 LOG = "_delta_log"
+_COMMIT = re.compile(r"\d{20}\.json")
+_CHECKPOINT = re.compile(r"(\d{20})\.checkpoint(?:\.\d{10}\.(\d{10})|\.[\w-]+)?\.(?:parquet|json)")
+
+
+class Listing:
+    """The commits and the whole checkpoints that a log's folder has."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        commits, parts = [], defaultdict(list)
+        for name in sorted(names):
+            if _COMMIT.fullmatch(name):
+                commits.append(int(name[:20]))
+            elif found := _CHECKPOINT.fullmatch(name):
+                parts[int(found[1]), int(found[2] or 1)].append(name)
+        self.commits = commits
+        self._checkpoints = {version: own[:count] for (version, count), own in parts.items() if len(own) >= count}
+
+    @classmethod
+    def of(cls, table: Location) -> Self:
+        return cls(store(table).names(table / LOG))
+
+    def checkpoint_for(self, version: int) -> tuple[int, list[str]]:
+        """Returns the last checkpoint up to that version with its files, or -1 and no files."""
+        last = max((each for each in self._checkpoints if each <= version), default=-1)
+        return last, self._checkpoints.get(last, [])
+
+    def oldest_version(self, latest: int) -> int:
+        """Returns the version from which all can be opened. That takes version 0 or a checkpoint to start from."""
+        first, commits = latest + 1, set(self.commits)
+        while first - 1 in commits:
+            first -= 1
+        return 0 if first == 0 else min((each for each in self._checkpoints if each >= first), default=latest)
 
 
 def commit_path(table: Location, version: int) -> Location:
@@ -21,13 +58,26 @@ def commit_path(table: Location, version: int) -> Location:
 
 def read_commit(table: Location, version: int) -> list[Action] | None:
     """None where the log's retention has removed it."""
-    content = store(table).read(commit_path(table, version))
-    return None if content is None else [json.loads(line) for line in content.splitlines() if line.strip()]
+    content = store(table).read(path := commit_path(table, version))
+    try:
+        return None if content is None else [json.loads(line) for line in content.splitlines() if line.strip()]
+    except ValueError:
+        raise PermanentError(f"The commit {path} is damaged, as it is not JSON. Restore it from a backup.") from None
 
 
 def write_commit(table: Location, version: int, commit: list[Action]) -> bool:
     """Atomic, and False where another writer has taken the version."""
     return store(table).create(commit_path(table, version), encoded(commit))
+
+
+def overwrite(path: Location, content: bytes) -> None:
+    """Replaces a file so that a reader sees the old bytes or the new ones. An object store's write is so by itself."""
+    if isinstance(path, Path):
+        store(path).create(draft := path.with_name(f".{uuid.uuid4().hex}.tmp"), content)
+        draft.replace(path)
+    else:
+        with store(path).write(path) as sink:
+            sink.write(content)
 
 
 def encoded(commit: list[Action]) -> bytes:

@@ -1,5 +1,6 @@
 """The signals as a Delta table, for readers that have only the lake. It has one file for each table of the project."""
 
+import math
 import uuid
 from collections.abc import Collection
 from datetime import timedelta
@@ -7,14 +8,18 @@ from datetime import timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from deltalake import PostCommitHookProperties
 
 from wap.batch.model import DataFile
 from wap.batch.partition import PartitionKey
 from wap.lake import actions
 from wap.lake.committer import last_number
+from wap.lake.delta_errors import delta_errors
+from wap.lake.demands import require_linkable
 from wap.lake.link import commit_after
 from wap.lake.parquet import read_batches
-from wap.lake.snapshot import Snapshot, delta_errors
+from wap.lake.properties import FILE_RETENTION
+from wap.lake.snapshot import Snapshot
 from wap.lake.storage import store
 from wap.location import Location
 from wap.publication import Signal
@@ -53,6 +58,8 @@ class Mirror:
     def write(self, signals: Collection[Signal], replacing: Collection[PartitionKey] | None, cursor: int) -> bool:
         """`replacing` is None where `signals` are all of the table's. False where another writer got in first."""
         snapshot, columns = self._snapshot, {name: [_value(s, name) for s in signals] for name in _SIGNAL.names}
+        if snapshot:
+            require_linkable(snapshot)
         rows = pa.table(columns, _SIGNAL)
         if snapshot and replacing is not None:
             kept = pa.Table.from_batches(read_batches(map(snapshot.place_of, self._files), _SIGNAL), _SIGNAL)
@@ -76,9 +83,16 @@ def vacuum_mirror(location: Location, *, dry_run: bool) -> int:
     """Returns the number of files removed."""
     if (mirror := Snapshot.latest(location)) is None:
         return 0
-    hours = _OLD_FILES_KEPT // timedelta(hours=1)
+    if (kept := mirror.properties.duration(FILE_RETENTION, _OLD_FILES_KEPT)) is None:
+        return 0
+    require_linkable(mirror)
+    hours = math.ceil(kept / timedelta(hours=1))
+    no_upkeep = PostCommitHookProperties(create_checkpoint=False, cleanup_expired_logs=False)  # it misreads retentions
     with delta_errors(location):
-        return len(mirror.delta.vacuum(hours, dry_run=dry_run, enforce_retention_duration=False, full=True))
+        removed = mirror.delta.vacuum(
+            hours, dry_run=dry_run, enforce_retention_duration=False, full=True, post_commithook_properties=no_upkeep
+        )
+    return len(removed)
 
 
 def _value(signal: Signal, column: str) -> object:

@@ -1,17 +1,15 @@
 """Takes least and greatest values out of the statistics in Delta logs."""
 
 import json
-import uuid
 from collections.abc import Collection
 from functools import partial
-from pathlib import Path
 
 import pyarrow.compute as pc
 
 from wap.batch.model import DataFile
 from wap.lake import actions
 from wap.lake.link import commit_after
-from wap.lake.log import LOG, Action, commit_path, encoded, read_commit
+from wap.lake.log import LOG, Action, commit_path, encoded, overwrite, read_commit
 from wap.lake.parquet import indexed_columns
 from wap.lake.pruning import bounds_of
 from wap.lake.snapshot import LINKED_PREFIX, Snapshot
@@ -50,7 +48,7 @@ def drop_staged_bounds(staging: Location) -> None:
     ]:
         commit = read_commit(folder, 0) or []
         if (bare := list(map(_without_bounds, commit))) != commit:
-            _overwrite(commit_path(folder, 0), encoded(bare))
+            overwrite(commit_path(folder, 0), encoded(bare))
 
 
 def _without_bounds(action: Action) -> Action:
@@ -58,16 +56,6 @@ def _without_bounds(action: Action) -> Action:
     if not stats.get("minValues"):
         return action
     return {"add": {**action["add"], "stats": json.dumps({name: stats[name] for name in ("numRecords", "nullCount")})}}
-
-
-def _overwrite(path: Location, content: bytes) -> None:
-    """A reader sees the old bytes or the new ones. An object store's write is so by itself."""
-    if isinstance(path, Path):
-        store(path).create(draft := path.with_name(f".{uuid.uuid4().hex}.tmp"), content)
-        draft.replace(path)
-    else:
-        with store(path).write(path) as sink:
-            sink.write(content)
 
 
 def _is_among(columns: Collection[str], name: str, _: object) -> bool:

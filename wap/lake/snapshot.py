@@ -1,9 +1,10 @@
 """One version of a Delta table."""
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property, reduce
 from operator import and_
 from pathlib import Path
@@ -13,22 +14,32 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 from deltalake import DeltaTable, Schema
-from deltalake.exceptions import DeltaError, DeltaProtocolError
 
 from wap.batch.partition import PartitionKey
-from wap.errors import ServiceError, Unsupported
+from wap.errors import Unsupported
 from wap.lake.calendars import LegacyCalendar, dated_columns
-from wap.lake.log import LOG, commit_path
+from wap.lake.delta_errors import delta_errors
+from wap.lake.log import LOG, Listing, commit_path, key_of
 from wap.lake.parquet import open_file
+from wap.lake.properties import Properties
 from wap.lake.storage import store
+from wap.lake.zones import in_zone, lacks_zone, zone_unknown, zoneless_values
 from wap.location import S3_SCHEMES, Location, ObjectPath
+from wap.sql.nesting import ELEMENT, KEY, VALUE, FieldPath, dotted
 from wap.sql.relations import FILE_NAME, DeltaVersion
-from wap.sql.types import delta_schema
+from wap.sql.types import TIMESTAMP, delta_schema
 
 LINKED_PREFIX = "wap-"  # of the name of each file that is linked
 PLACEHOLDER = "_wap_placeholder"  # the only column of a table that had to be created before its first rows
-# With no other features than these, a table's Parquet files are exactly its rows.
-_PLAIN_TO_READ = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "variantType"}
+# With no other features than these, a table's Parquet files are exactly its rows, unless it maps its columns.
+_PLAIN_TO_READ = {
+    "columnMapping",
+    "timestampNtz",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+    "variantType",
+    "variantType-preview",
+}
 _FEW_PARTITIONS = 0.25  # of the table's files; for more than this, listing them all is quicker than a search
 
 
@@ -48,22 +59,11 @@ def arrow_schema(schema: Schema) -> pa.Schema:
     return delta_schema(pa.schema(schema.to_arrow()))
 
 
-@contextmanager
-def delta_errors(location: Location) -> Iterator[None]:
-    try:
-        yield
-    except DeltaProtocolError as error:
-        raise Unsupported(f"The Delta table at {location} has a feature that wap cannot use yet: {error}") from error
-    except (DeltaError, OSError) as error:
-        reason = store(location).without_secrets(str(error).strip().splitlines()[0])
-        raise ServiceError(
-            f"The Delta table at {location} cannot be read: {reason}. Check its log, and repeat the call."
-        ) from None
-
-
 class Snapshot:
-    def __init__(self, location: Location, version: int | None = None) -> None:
-        self.location, self.store = location, store(location)
+    """`zone` is that of the writer who logs `timestamp` partition values without one."""
+
+    def __init__(self, location: Location, version: int | None = None, zone: str | None = None) -> None:
+        self.location, self.store, self.zone = location, store(location), zone
         uri, options = self.store.delta(location)
         with delta_errors(location):
             self.delta = DeltaTable(uri, version=version, storage_options=options)
@@ -72,14 +72,17 @@ class Snapshot:
         self.partition_by = tuple(self.delta.metadata().partition_columns)
         self._own_commit = self.store.read(commit_path(location, self.version))
         self._calendars: dict[TableFile, LegacyCalendar | None] = {}
+        self.properties = Properties(self.delta.metadata().configuration)
+        if {"variantType", "variantType-preview"} & set(self.delta.protocol().reader_features or ()):
+            self._require_no_variant()
         schema = arrow_schema(self.delta.schema())
         self.schema = pa.schema([]) if schema.names == [PLACEHOLDER] else schema
 
     @classmethod
-    def latest(cls, location: Location) -> Self | None:
+    def latest(cls, location: Location, zone: str | None = None) -> Self | None:
         # A first commit that was killed midway leaves a temporary file and no table.
         exists = any(name.endswith((".json", ".parquet")) for name in store(location).names(location / LOG))
-        return cls(location) if exists else None
+        return cls(location, zone=zone) if exists else None
 
     def is_latest(self) -> bool:
         """Its own commit is compared too, as the table may have been dropped, or its log cleaned up."""
@@ -90,9 +93,29 @@ class Snapshot:
         """None where the log's retention has removed it."""
         if version == self.version:
             return self
-        if not 0 <= version < self.version or self.store.sizes([commit_path(self.location, version)]) == [None]:
-            return None
-        return Snapshot(self.location, version)
+        return Snapshot(self.location, version, self.zone) if self.oldest_version() <= version < self.version else None
+
+    def oldest_version(self) -> int:
+        """Returns the version from which all can still be opened."""
+        if self.store.sizes([commit_path(self.location, 0)]) != [None]:  # a clean-up starts with the oldest
+            return 0
+        return Listing.of(self.location).oldest_version(self.version)
+
+    @cached_property
+    def logged_fields(self) -> list[tuple[FieldPath, Mapping[str, Any]]]:
+        """Returns every field at any depth as the log has it, with its nullability and its metadata."""
+        return list(_logged_fields(json.loads(self.delta.schema().to_json()), ()))
+
+    def _require_no_variant(self) -> None:
+        for path in (path for path, field in self.logged_fields if field["type"] == "variant"):
+            raise Unsupported(
+                f"{dotted(path)} in the Delta table at {self.location} is a VARIANT, which wap can neither audit nor "
+                "write on either engine. Use a table that has it as JSON text, which to_json gives."
+            )
+
+    @property
+    def has_column_mapping(self) -> bool:
+        return (self.properties.text("delta.columnMapping.mode") or "none").lower() != "none"
 
     def is_laid_out_by(self, columns: Iterable[str]) -> bool:
         return {name.lower() for name in self.partition_by} == {name.lower() for name in columns}
@@ -113,8 +136,55 @@ class Snapshot:
 
     @cached_property
     def adds(self) -> pa.Table:
+        adds, misread = self._adds_in_utc, self.misread_files
+        if not misread:
+            return adds
+        paths, logged = adds["path"].to_pylist(), adds["partition"].to_pylist()
+        true = [{**values, **misread.get(path, {})} for path, values in zip(paths, logged, strict=True)]
+        field = adds.schema.field("partition")
+        return adds.set_column(adds.schema.get_field_index("partition"), field, pa.array(true, field.type))
+
+    @cached_property
+    def _adds_in_utc(self) -> pa.Table:
         with delta_errors(self.location):
             return pa.table(self.delta.get_add_actions(flatten=False))
+
+    @cached_property
+    def zoneless_files(self) -> Mapping[str, Mapping[str, datetime]]:
+        """Returns the true values of the files whose `timestamp` partition values are logged with no zone."""
+        if not (names := self._timestamp_partitions):
+            return {}
+        others = [path for path in self._adds_in_utc["path"].to_pylist() if not path.startswith(LINKED_PREFIX)]
+        found = zoneless_values(self.location, self.version, others, names)
+        if (zone := self.zone) is None:
+            for values in found.values():
+                raise zone_unknown(self.location, values)
+            return {}
+        return {path: {names[name]: in_zone(text, zone) for name, text in own.items()} for path, own in found.items()}
+
+    @property
+    def misread_files(self) -> Mapping[str, Mapping[str, datetime]]:
+        """Returns those of `zoneless_files` that a reader in UTC would take for another hour's."""
+        found = self.zoneless_files
+        return {} if self.zone == "UTC" else found
+
+    @cached_property
+    def _timestamp_partitions(self) -> dict[str, str]:
+        """Returns their names, by their names in the log."""
+        return {self.logged_names[n]: n for n in self.partition_by if self.schema.field(n).type == TIMESTAMP}
+
+    def key_of(self, logged: Mapping[str, str | None]) -> PartitionKey | None:
+        """Returns the partition that an add or a remove names, or None where its values do not tell."""
+        names, values = {self.logged_names[name]: name for name in self.partition_by}, {}
+        if logged.keys() != names.keys():
+            return None
+        for name, text in logged.items():
+            values[names[name]] = text or None
+            if text and name in self._timestamp_partitions and lacks_zone(text):
+                if self.zone is None:
+                    return None
+                values[names[name]] = in_zone(text, self.zone).isoformat()
+        return key_of(values, self.schema)
 
     @cached_property
     def files(self) -> Mapping[PartitionKey, list[TableFile]]:
@@ -150,7 +220,7 @@ class Snapshot:
 
     def features_past_plain_parquet(self) -> list[str]:
         features = set(self.delta.protocol().reader_features or ()) - _PLAIN_TO_READ
-        if self.delta.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
+        if self.has_column_mapping:
             features.add("columnMapping")
         return sorted(features)
 
@@ -217,6 +287,20 @@ class Snapshot:
             for name, value in partitions[0].items()
         ]
         return reduce(and_, tests, pc.scalar(True))
+
+
+def _logged_fields(type_: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Mapping[str, Any]]]:
+    if isinstance(type_, str):
+        return
+    parts = ((ELEMENT, "elementType", "containsNull"), (KEY, "keyType", ""), (VALUE, "valueType", "valueContainsNull"))
+    held = (
+        {"name": name, "type": type_[part], "nullable": type_.get(nullable, True), "metadata": {}}
+        for name, part, nullable in parts
+        if part in type_
+    )
+    for field in type_.get("fields", held):
+        yield (*path, field["name"]), field
+        yield from _logged_fields(field["type"], (*path, field["name"]))
 
 
 def _by_partition(adds: pa.Table) -> dict[PartitionKey, list[TableFile]]:

@@ -12,6 +12,7 @@ from pyarrow import types as kinds
 
 from wap.batch.model import DataFile, StagedRows
 from wap.contract.paths import overlaps
+from wap.lake.log import Action
 from wap.lake.parquet import column_statistics, indexed_columns, open_file
 from wap.lake.snapshot import Snapshot
 from wap.location import Location
@@ -41,6 +42,39 @@ def statistics_of(path: Location, indexed: Mapping[str, pa.DataType], may_log: M
         if bounds and all(may_log(name, bound) for bound in bounds):
             stats["minValues"][name], stats["maxValues"][name] = bounds
     return stats
+
+
+def with_asked_statistics(table: Snapshot, commit: list[Action]) -> list[Action]:
+    """Takes out of a commit the statistics that the table's properties do not ask for."""
+    names, longest = _asked_columns(table), table.properties.number("delta.dataSkippingStringPrefixLength")
+    if names is None and longest is None:
+        return commit
+    texts = {field.name for field in table.schema if kinds.is_string(field.type)}
+
+    def trimmed(logged: str) -> str:
+        stats = json.loads(logged)
+        bounds = [pair for end in ("minValues", "maxValues") for pair in stats.get(end, {}).items()]
+        long = {name for name, bound in bounds if name in texts and longest is not None and len(bound) > longest}
+        for kind in stats.keys() & {"minValues", "maxValues", "nullCount"}:
+            asked = {name: value for name, value in stats[kind].items() if names is None or name.lower() in names}
+            stats[kind] = {name: value for name, value in asked.items() if kind == "nullCount" or name not in long}
+        return json.dumps(stats)
+
+    return [
+        {"add": {**each["add"], "stats": trimmed(each["add"]["stats"])}} if "add" in each else each for each in commit
+    ]
+
+
+def _asked_columns(table: Snapshot) -> set[str] | None:
+    """Returns the names, in lower case, of the plain columns to which the table limits its statistics, if it does."""
+    if (stated := table.properties.text("delta.dataSkippingStatsColumns")) is not None:
+        return {name.strip().strip("`").lower() for name in stated.split(",")}
+    if (count := table.properties.number("delta.dataSkippingNumIndexedCols")) is None or count < 0:
+        return None
+    leaves = [field for field in table.schema if field.name not in table.partition_by]
+    while any(kinds.is_struct(field.type) for field in leaves):  # Delta counts each field of a struct
+        leaves = [leaf for field in leaves for leaf in field.flatten()]
+    return {field.name.lower() for field in leaves[:count]}
 
 
 def logs_secrets(table: Snapshot, sensitive: Collection[str]) -> bool:

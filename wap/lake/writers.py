@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from wap.lake.log import LOG, Action, of_kind, read_commit
+from wap.lake.log import LOG, Action, Listing, of_kind, read_commit
 from wap.lake.parquet import open_file
 from wap.lake.snapshot import Snapshot
 
@@ -19,7 +19,7 @@ def last_writer(table: Snapshot) -> str | None:
         for transaction in _transactions(commit or []):
             return str(transaction["appId"])
         if checkpoint is None and (commit is None or version <= table.version - _RECENT):
-            checkpoint = _last_checkpoint(table)
+            checkpoint = Listing.of(table.location).checkpoint_for(table.version)[1]
         if commit is None or (checkpoint and version <= int(checkpoint[0][:20])):
             kept = _transactions([action for name in checkpoint or () for action in _checkpointed(table, name)])
             return str(max(kept, key=lambda each: each.get("lastUpdated") or 0)["appId"]) if kept else None
@@ -28,14 +28,6 @@ def last_writer(table: Snapshot) -> str | None:
 
 def _transactions(actions: list[Action]) -> list[Action]:
     return [each for each in of_kind(actions, "txn") if str(each.get("appId")).startswith(_WRITER)]
-
-
-def _last_checkpoint(table: Snapshot) -> list[str]:
-    """Returns the names of its files."""
-    names = table.store.names(table.location / LOG)
-    found = [name for name in names if name[20:].startswith(".checkpoint.") and name.endswith((".parquet", ".json"))]
-    last = max(found, default="")[:20]
-    return [name for name in found if name.startswith(last)]
 
 
 def _checkpointed(table: Snapshot, name: str) -> Iterator[Action]:

@@ -107,6 +107,14 @@ class Incidents(Records):
         ]
         self._open(connection, NO_BATCH, rows)
 
+    def open_lost(self, connection: sa.Connection, keys: Collection[PartitionKey], lost: Publication, why: str) -> None:
+        """Opens an incident for each partition that a lost commit has left without its signal."""
+        call = {"call": "publish", "batch": lost.batch, "paths": [], "options": {}} if lost.batch else None
+        cause = Cause("infrastructure", None, f"{why}, so the partition must be published again", (), 1)
+        now, told = datetime.now(UTC), _told(Diagnosis((cause,)))
+        awaited = (Awaited(key, now, call=call if key in lost.changes else None) for key in keys)
+        self._open(connection, NO_BATCH, [{"partition_key": a.key, "awaited": a.to_json(), **told} for a in awaited])
+
     def stand_alone(self, ids: Collection[int]) -> None:
         """They have outlasted the incident that they were part of, and raise an alarm of their own."""
         with self._database.writing(self._table) as connection:

@@ -1,11 +1,11 @@
-from collections.abc import Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
 from wap.batch.model import Mode
-from wap.batch.partition import in_order
+from wap.batch.partition import PartitionKey, in_order
 from wap.ledger.database import Records
 from wap.ledger.decisions import Decisions
 from wap.ledger.editions import Editions, Histories, change_of
@@ -13,11 +13,14 @@ from wap.ledger.history import mark_covered, mark_excluded
 from wap.ledger.incidents import Incidents
 from wap.ledger.schema import batches, publications, published_partitions
 from wap.ledger.signals import Signals
-from wap.publication import Decision, Outcome, Publication, State
+from wap.publication import Decision, Outcome, Publication, Signal, State
 from wap.publication.lineage import Lineage
 
 _OF_TABLE = publications.select().where(publications.c.table_name == sa.bindparam("table"))
 _LAST = _OF_TABLE.order_by(publications.c.sequence.desc()).limit(1)
+_LANDED = _OF_TABLE.where(publications.c.state == State.DONE, publications.c.mode != Mode.ADOPT).order_by(
+    publications.c.sequence.desc()
+)
 
 
 class Publications(Records):
@@ -36,6 +39,25 @@ class Publications(Records):
     def intended_at(self, id_: str) -> datetime:
         at: datetime = self._select(sa.select(publications.c.intended_at).where(publications.c.id == id_))[0][0]
         return at
+
+    def last_commits(self, delta_id: str, most: int, within: timedelta) -> list[tuple[str, int]]:
+        """Returns the ids and versions of the last that landed, up to `within` before the very last."""
+        rows = [
+            row
+            for row in self._select(_LANDED.limit(most), table=self._table)
+            if row.delta_id == delta_id and row.version is not None
+        ]
+        return [(row.id, row.version) for row in rows if row.ended_at >= rows[0].ended_at - within]
+
+    def lose(self, publication: Publication, resting: Iterable[Signal], reason: str) -> list[PartitionKey]:
+        """Records that the log no longer has its commit, withdraws those signals, and returns their keys."""
+        named = publications.update().where(publications.c.id == publication.id, publications.c.version.is_not(None))
+        with self._database.writing(self._table) as connection:
+            if not connection.execute(named.values(version=None)).rowcount:
+                return []
+            keys = Signals(self._database, self._table).withdraw(connection, resting, reason)
+            Incidents(self._database, self._table).open_lost(connection, keys, publication, reason)
+        return keys
 
     def with_its_group(self, publication: Publication) -> list[Publication]:
         if publication.group is None:

@@ -14,6 +14,7 @@ from wap.publication import Edition, Outcome, Publication, Signal, SignalChange,
 from wap.publication.losses import Withdrawal
 
 _GIVEN, _WITHDRAWN = "signalled", "signal_withdrawn"
+_MOVED = "signals_moved"  # to a later version with the same rows, which is news to the mirror alone
 EMPTIED = "partitions_emptied"  # their signals may stay, but what was made from their rows is stale
 
 
@@ -25,6 +26,7 @@ class Marks:
     version: int | None = None
     cursor: int = 0  # of their last change
     mirrored: int = 0  # the cursor that the mirror has
+    moved: int = 0  # the cursor at which some last moved to a later version
 
 
 class Signals(Records):
@@ -41,8 +43,8 @@ class Signals(Records):
         return next((key.columns for (key,) in self._select(one)), None)
 
     def marks(self) -> Marks:
-        for delta_id, version, mirrored, given, withdrawn in self._select(_marks(), table=self._table):
-            return Marks(delta_id, version, max(given or 0, withdrawn or 0), mirrored or 0)
+        for delta_id, version, mirrored, given, withdrawn, moved in self._select(_marks(), table=self._table):
+            return Marks(delta_id, version, max(given or 0, withdrawn or 0, moved or 0), mirrored or 0, moved or 0)
         return Marks()
 
     def changes(self, after: int, limit: int | None = None, *, only_withdrawals: bool = False) -> list[SignalChange]:
@@ -66,6 +68,19 @@ class Signals(Records):
             own = publications.c
             later = sa.exists().where(own.table_name == self._table, own.sequence > sequence, own.state == State.DONE)
             connection.execute(self._mark().where(~later).values(delta_id=delta_id, reconciled_version=version))
+
+    def older_than(self, version: int) -> list[Signal]:
+        with self._database.reading() as connection:
+            return self._read(connection, None, signals.c.version < version)
+
+    def move(self, outlived: Collection[Signal], version: int) -> None:
+        """Points the signals at a later version that has the same rows, unless a publication has renewed them."""
+        own = signals.c
+        same = (own.partition_key == sa.bindparam("key"), own.publication == sa.bindparam("id"), own.version < version)
+        with self._database.writing(self._table) as connection:
+            named = [{"key": signal.key, "id": signal.publication} for signal in outlived]
+            connection.execute(signals.update().where(self._is_ours(), *same).values(version=version), named)
+            self._event(connection, _MOVED, {"partitions": len(named), "version": version})
 
     def mark_mirrored(self, cursor: int) -> None:
         with self._database.writing(self._table) as connection:
@@ -133,13 +148,15 @@ class Signals(Records):
                 keys.append(signal.key)
         return keys
 
-    def _read(self, connection: sa.Connection, keys: Collection[PartitionKey] | None) -> list[Signal]:
+    def _read(
+        self, connection: sa.Connection, keys: Collection[PartitionKey] | None, *only: sa.ColumnElement[bool]
+    ) -> list[Signal]:
         names = ("partition_key", "batch", "version", "rows", "signalled_at", "overridden_by", "publication")
         query = sa.select(*(signals.c[name] for name in (*names, "adopted", "complete"))).where(self._is_ours())
         return [
             Signal(*row)
             for some in of_keys(signals.c.partition_key, keys)
-            for row in connection.execute(query.where(some))
+            for row in connection.execute(query.where(some, *only))
         ]
 
     def _is_ours(self) -> sa.ColumnElement[bool]:
@@ -156,7 +173,7 @@ class Signals(Records):
 def _marks() -> sa.Select[Any]:
     table = sa.bindparam("table", type_=tables.c.table_name.type)
     last = sa.select(sa.func.max(events.c.id)).where(events.c.table_name == table)
-    lasts = [last.where(events.c.kind == kind).scalar_subquery() for kind in (_GIVEN, _WITHDRAWN)]
+    lasts = [last.where(events.c.kind == kind).scalar_subquery() for kind in (_GIVEN, _WITHDRAWN, _MOVED)]
     own = (tables.c.delta_id, tables.c.reconciled_version, tables.c.mirrored_cursor)
     return sa.select(*own, *lasts).where(tables.c.table_name == table)
 

@@ -74,6 +74,7 @@ class Swap:
     built_on: tuple[PartitionKey, ...] = ()  # their present rows must be those that were audited
     note: Mapping[str, Any] = field(default_factory=dict)  # what a ledger that lacks the publication must know
     sensitive: tuple[str, ...] = ()  # the paths whose values the table's log must not have
+    key: tuple[str, ...] = ()  # the columns that tell which row a changed one takes the place of
 
 
 @dataclass(frozen=True)

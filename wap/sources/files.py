@@ -51,8 +51,8 @@ class _File:
 
 def file_source(places: Sequence[Location], wanted: Wanted) -> Source:
     description = ", ".join(map(str, places[:3])) + (f" and {len(places) - 3} more" if places[3:] else "")
-    first = places[0]
-    if len(places) == 1 and (table := Snapshot.latest(first.resolve() if isinstance(first, Path) else first)):
+    first, zone = places[0], wanted.contract.writer_timezone
+    if len(places) == 1 and (table := Snapshot.latest(first.resolve() if isinstance(first, Path) else first, zone)):
         require_within_limits(table.schema, description)
         content = digest(table.id, last_change(table))
         return Source(f"{description}, version {table.version}", content, lambda _: table.relation(), table=table)

@@ -16,8 +16,8 @@ from wap.contract.project import Layout, Terms
 from wap.engines import Engine
 from wap.engines.delegate import Delegate
 from wap.errors import ServiceError, UsageError, WapError
-from wap.lake.committer import Committer, last_number
-from wap.lake.demands import past_linking
+from wap.lake.committer import Rewriter, last_number
+from wap.lake.demands import past_linking, require_writable
 from wap.lake.destination import Destination
 from wap.lake.snapshot import Snapshot
 from wap.lake.staging import open_contents
@@ -73,9 +73,9 @@ class Workspace:
     @cached_property
     def destination(self) -> Destination:
         if name := self.layout.catalog_name(self.contract):
-            return Destination(name, lambda: self._in_catalog(name, create=False))
+            return Destination(name, lambda: self._in_catalog(name, create=False), self.contract.writer_timezone)
         location = self.layout.location(self.table, self.contract)
-        return Destination(str(location), lambda: location)
+        return Destination(str(location), lambda: location, self.contract.writer_timezone)
 
     def snapshot(self) -> Snapshot | None:
         return self.destination.latest()
@@ -100,8 +100,10 @@ class Workspace:
     def has_ledger(self) -> bool:
         return is_created(ledger_url(self.layout))
 
-    def rewriter(self, table: Snapshot | None, partition_by: Sequence[str]) -> Committer | None:
+    def rewriter(self, table: Snapshot | None, partition_by: Sequence[str]) -> Rewriter | None:
         """None where files can be linked into the table."""
+        if table:
+            require_writable(table)
         demands = past_linking(table, partition_by)
         return self.engine.rewriter(table.location, self.ledger.writer, demands) if table and demands else None
 

@@ -14,7 +14,7 @@ from wap.engines.embedded.regex import wap_extract, wap_replace, wap_search
 from wap.engines.embedded.strings import wap_levenshtein
 from wap.engines.embedded.terms import REFUSAL, duckdb_type, identifier, refusal, text
 from wap.engines.embedded.translate import translate
-from wap.errors import QueryError, ServiceError, Unsupported
+from wap.errors import PermanentError, QueryError, ServiceError, Unsupported
 from wap.lake.parquet import read_batches, write_partitions
 from wap.lake.snapshot import Snapshot
 from wap.lake.storage import store
@@ -37,6 +37,11 @@ _FAULT_IN_TEXT = (
 )
 _FAULT_IN_VALUES = (duckdb.ConversionException, duckdb.OutOfRangeException, duckdb.InvalidInputException)
 _FAULT_IN_STORAGE = re.compile("parquet|reading the stream|IOError|OSError", re.IGNORECASE)  # DuckDB blames the input
+_DAMAGED = re.compile(
+    "magic bytes|too small to be a Parquet|TProtocolException|deserialize thrift|corrupt", re.IGNORECASE
+)
+_DENIED = re.compile("Permission denied|Read-only file system|ACCESS_DENIED")
+_PASSING = (duckdb.IOException, duckdb.InterruptException, duckdb.OutOfMemoryException, duckdb.FatalException)
 
 
 class EmbeddedEngine:
@@ -168,6 +173,13 @@ def _duckdb_errors() -> Iterator[None]:
         reason = str(error).splitlines()[0].partition("Error: ")[2] or str(error).strip().splitlines()[-1]
         if REFUSAL in reason:
             raise refusal(reason.partition(REFUSAL)[2]) from None
-        if isinstance(error, _FAULT_IN_TEXT + _FAULT_IN_VALUES) and not _FAULT_IN_STORAGE.search(reason):
+        is_in_storage = isinstance(error, duckdb.IOException) or _FAULT_IN_STORAGE.search(reason)
+        if is_in_storage and _DAMAGED.search(reason):
+            raise PermanentError(f"A file is damaged: {reason}. Restore it, or send its rows again.") from error
+        if is_in_storage and _DENIED.search(reason):
+            raise PermanentError(f"A file is closed to this user: {reason}. Check the permissions.") from error
+        if isinstance(error, _FAULT_IN_TEXT + _FAULT_IN_VALUES) and not is_in_storage:
             raise QueryError(reason, on_values=isinstance(error, _FAULT_IN_VALUES)) from error
+        if not (is_in_storage or isinstance(error, _PASSING)):
+            raise PermanentError(f"The embedded engine failed: {reason}. Use --engine spark.") from error
         raise ServiceError(f"The embedded engine failed: {reason}. Repeat the call, or use --engine spark.") from error

@@ -35,6 +35,9 @@ class Store(Protocol):
     def link(self, pairs: Iterable[tuple[Any, Any]]) -> None:
         """Makes each source appear at its target as a new file, moving no rows where it can. A source may be local."""
 
+    def delete(self, paths: Sequence[Any]) -> None:
+        """Deletes the files in turn. They need not exist."""
+
     def remove(self, folder: Any) -> None:
         """With all that is inside. It need not exist."""
 

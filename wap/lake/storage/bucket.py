@@ -97,6 +97,11 @@ class Bucket:
             if not found["Key"].endswith("/"):
                 yield _stored(found["Key"].removeprefix(_prefix(folder)), found)
 
+    def delete(self, paths: Sequence[ObjectPath]) -> None:
+        for path in paths:
+            with self._errors(path):
+                self._client.delete_object(Bucket=self._name, Key=path.key)
+
     def link(self, pairs: Iterable[tuple[Location, ObjectPath]]) -> None:
         _each(lambda pair: self._copy(*pair), list(pairs))
 

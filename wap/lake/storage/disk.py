@@ -64,6 +64,10 @@ class Disk:
                 shutil.copyfile(source, target)  # another file system, or one without hard links
             os.utime(target)  # a vacuum deletes files that no commit names yet by their age
 
+    def delete(self, paths: Sequence[Path]) -> None:
+        for path in paths:
+            path.unlink(missing_ok=True)
+
     def remove(self, folder: Path) -> None:
         def unless_gone(_: object, __: str, failure: tuple[type, BaseException, object]) -> None:
             if not isinstance(failure[1], _ABSENT):

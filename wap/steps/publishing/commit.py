@@ -2,15 +2,16 @@
 
 import logging
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey
 from wap.checks.fit import clashing_columns
-from wap.errors import ServiceError
+from wap.errors import FAILURES
 from wap.lake.committer import Committer, Rejected, outcome_of
 from wap.lake.link import LinkCommitter
+from wap.lake.manifests import has_stale_manifests
 from wap.lake.snapshot import Snapshot
 from wap.publication import Publication, Signal, Swap
 from wap.steps.auditing.candidates import audit_of, rollback_folder, swap_of
@@ -117,6 +118,9 @@ class _Commit:
         for _ in range(ATTEMPTS):
             table = workspace.snapshot()
             if outcome := outcome_of(table, publication, workspace.ledger.writer):
+                is_stale = table and outcome.landed and has_stale_manifests(table, outcome.version)
+                if is_stale and (rewriter := workspace.rewriter(table, publication.columns)):
+                    rewriter.write_manifests()
                 return outcome.landed
             workspace.require_own(table)  # even a fence would take it over
             version = table.version if table else -1
@@ -130,13 +134,14 @@ class _Commit:
                 else:
                     log.info("Fencing off publication %d", publication.sequence)
                     committer.fence(table, publication)
-            except (ServiceError, OSError) as error:  # it may have landed all the same
+            except FAILURES as error:  # it may have landed all the same
                 failure, failed_on = error, version
         raise workspace.overrun()
 
     @cached_property
     def _swap(self) -> Swap | None:
-        return with_statistics(self.workspace, swap_of(self.workspace, self.publication, self.audit))
+        swap = with_statistics(self.workspace, swap_of(self.workspace, self.publication, self.audit))
+        return replace(swap, key=self.workspace.contract.key) if swap else None
 
     def _may_land(self, table: Snapshot | None) -> bool:
         publication, audit = self.publication, self.audit

@@ -17,7 +17,8 @@ def mirror_signals(workspace: Workspace, *, verify: bool = False) -> None:
         in_step = mirror.cursor == marks.mirrored and mirror.is_whole()
         if in_step and marks.cursor == marks.mirrored:
             return
-        changed = {change.key for change in signals.changes(marks.mirrored)} if in_step and mirror.cursor else None
+        is_told = in_step and mirror.cursor and marks.moved <= marks.mirrored  # a move is not among the changes
+        changed = {change.key for change in signals.changes(marks.mirrored)} if is_told else None
         if mirror.write(signals.current(changed).values(), changed, marks.cursor):
             signals.mark_mirrored(marks.cursor)
             return

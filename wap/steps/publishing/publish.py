@@ -10,7 +10,7 @@ from wap.batch.partition import PartitionKey
 from wap.checks.fit import clashing_columns
 from wap.errors import ServiceError, UsageError, WapError
 from wap.lake.committer import Rejected
-from wap.lake.demands import is_append_only
+from wap.lake.demands import is_append_only, require_alterable
 from wap.publication import Change, Decision, Publication, new_publication_id
 from wap.steps.auditing.audit import audit as audit_again
 from wap.steps.auditing.audit import current_audit, is_current, report_on
@@ -146,6 +146,7 @@ def _is_current(outlook: _Outlook) -> bool:
     workspace, batch, audit = outlook.request.workspace, outlook.request.batch, outlook.request.audit
     standing, keys = outlook.standing, outlook.keys
     workspace.require_publishable(standing.snapshot)
+    require_alterable(standing.snapshot, batch.schema)
     if new_files(batch_contents(workspace, batch), audit) is None:
         return False
     if audit.mode.adds and known_damage(workspace, standing.snapshot, keys):

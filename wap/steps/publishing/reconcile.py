@@ -3,13 +3,15 @@
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from wap.batch.partition import PartitionKey
-from wap.errors import ServiceError, UsageError
-from wap.lake.changes import Commits, commits_after, data_changes, last_changes
+from wap.errors import FAILURES, Unsupported, UsageError
+from wap.lake.changes import Commits, commits_after, data_changes, last_changes, rewritten_partitions
 from wap.lake.committer import number_of, outcome_of
 from wap.lake.link import file_prefix, link_again, lost_files
+from wap.lake.manifests import has_stale_manifests
 from wap.lake.snapshot import Snapshot
 from wap.ledger.signals import Marks
 from wap.publication import Edition, Outcome, Publication, Signal
@@ -17,6 +19,7 @@ from wap.publication.lineage import Lineage
 from wap.steps.auditing.candidates import audit_of, swap_of
 from wap.steps.publishing.compare import changed_since
 from wap.steps.publishing.mirror import mirror_signals
+from wap.steps.publishing.overwritten import withdraw_overwritten
 from wap.steps.publishing.recovery import recover
 from wap.steps.watching.withdrawing import follow_upstream
 from wap.steps.workspace import Workspace
@@ -53,6 +56,10 @@ def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None,
             if ledger.signals.columns() is not None:  # kept: the cause may be a mistyped location or a dropped mount
                 log.warning("%s has signals, but there is no table at %s", workspace.table, workspace.destination)
             return Standing(None, sequence, unfinished)
+        if withdraw_overwritten(workspace, snapshot):
+            surprised = True
+            continue
+        outlived = _outlived(workspace, snapshot, marks)
         if (snapshot.id, snapshot.version) != (marks.delta_id, marks.version):
             overtaken = _overtaken(workspace, snapshot, unfinished)
             own = set(overtaken)
@@ -60,12 +67,18 @@ def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None,
             if ledger.publications.last() != before:
                 continue
             recover(workspace, snapshot, marks.version if snapshot.id == marks.delta_id else None)
+            if outlived := list(set(outlived) - own - set(changed)):  # before the mark moves past the reason for it
+                ledger.signals.move(outlived, snapshot.version)
             ledger.signals.reconcile(overtaken, changed, snapshot.id, snapshot.version, sequence - bool(unfinished))
             for key in (signal.key for signal in changed):
                 log.warning(
                     "The signal of %s, %s is withdrawn: its rows were changed outside wap", workspace.table, key
                 )
             surprised = True
+        elif outlived and ledger.publications.last() == before:
+            with suppress(*FAILURES):  # a consumer need not be allowed to write
+                ledger.signals.move(outlived, snapshot.version)
+                surprised = True
         surprised |= not alone and follow_upstream(workspace, lambda other: catch_up(other, (), alone=True))
         signals = ledger.signals.current(keys)
         histories = {} if keys is None else ledger.editions.of(keys, snapshot.id)
@@ -74,7 +87,7 @@ def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None,
     if surprised or keys is None or marks.cursor != marks.mirrored:
         try:
             mirror_signals(workspace, verify=surprised or keys is None)
-        except (ServiceError, OSError) as error:  # a consumer need not be allowed to write
+        except (*FAILURES, Unsupported) as error:  # a consumer need not be allowed to write
             log.warning("The mirror of the signals is behind: %s", error)
     return Standing(snapshot, sequence, unfinished, signals, histories)
 
@@ -91,7 +104,7 @@ def widened(workspace: Workspace, standing: Standing, keys: Collection[Partition
 
 
 def record_outcome(workspace: Workspace, publication: Publication) -> bool:
-    """False while no commit carries its number, or that of another in its group."""
+    """Returns False while it, or another in its group, has no commit with its number or lacks its manifests."""
     ended = []
     for member in workspace.ledger.publications.with_its_group(publication):
         try:
@@ -113,6 +126,8 @@ def _outcome(workspace: Workspace, publication: Publication) -> Outcome | None:
     outcome = outcome_of(table, publication, workspace.ledger.writer)
     if table is None or outcome is None or not outcome.landed:
         return outcome
+    if has_stale_manifests(table, outcome.version):
+        return None
     if lost := lost_files(table, publication):
         if (swap := swap_of(workspace, publication, audit_of(workspace, publication))) is None:
             return replace(outcome, vouched=False)
@@ -128,6 +143,19 @@ def _overtaken(workspace: Workspace, table: Snapshot, unfinished: Publication | 
         if unfinished and outcome and outcome.landed
         else []
     )
+
+
+def _outlived(workspace: Workspace, table: Snapshot, marks: Marks) -> list[Signal]:
+    """Returns the signals whose version has left the log, or has files that a VACUUM may now take."""
+    signals = workspace.ledger.signals
+    if (columns := signals.columns()) is None:
+        return []
+    commits = commits_after(table, marks.version) if table.id == marks.delta_id and marks.version is not None else None
+    # In another layout, any commit may have rewritten a file that has rows of any partition.
+    if commits is None or not table.is_laid_out_by(columns) or (keys := rewritten_partitions(table, commits)) is None:
+        return signals.older_than(table.version)
+    compacted = [signal for signal in signals.current(keys).values() if signal.version < table.version] if keys else []
+    return [*compacted, *(signals.older_than(oldest) if (oldest := table.oldest_version()) else ())]
 
 
 def _changed_outside(workspace: Workspace, table: Snapshot, marks: Marks, sequence: int) -> list[Signal]:

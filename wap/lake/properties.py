@@ -1,0 +1,40 @@
+"""Reads a table's properties as Delta on Spark does."""
+
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+
+LOG_RETENTION = "delta.logRetentionDuration"
+FILE_RETENTION = "delta.deletedFileRetentionDuration"
+TRANSACTION_RETENTION = "delta.setTransactionRetentionDuration"
+MANIFESTS = "delta.compatibility.symlinkFormatManifest.enabled"
+_PART = r"([+-]?)\s*(\d+\.?\d*|\.\d+)\s+(week|day|hour|minute|second|millisecond|microsecond|month|year)s?"
+
+
+class Properties:
+    """Names and values are taken in any letter case, as writers other than Spark store them as they were typed."""
+
+    def __init__(self, stated: Mapping[str, str]) -> None:
+        self._values = {name.lower(): value.strip() for name, value in stated.items()}
+
+    def text(self, name: str) -> str | None:
+        return self._values.get(name.lower())
+
+    def is_on(self, name: str, *, default: bool = False) -> bool:
+        return default if (text := self.text(name)) is None else text.lower() == "true"
+
+    def number(self, name: str) -> int | None:
+        return int(text) if re.fullmatch(r"[+-]?\d{1,18}", text := self.text(name) or "") else None
+
+    def duration(self, name: str, default: timedelta | None = None) -> timedelta | None:
+        """Returns None for a value that Delta would not take, such as one in months."""
+        if (text := self.text(name)) is None:
+            return default
+        if not re.fullmatch(rf"(interval\s+)?{_PART}(\s+{_PART})*", text := text.lower()):
+            return None
+        parts = [(unit, float(sign + number)) for sign, number, unit in re.findall(_PART, text)]
+        try:
+            total = sum((timedelta(**{f"{unit}s": number}) for unit, number in parts if number), timedelta())
+        except (TypeError, OverflowError):  # months and years have no fixed length
+            return None
+        return total if total >= timedelta() else None
