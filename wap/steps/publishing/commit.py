@@ -8,7 +8,7 @@ from functools import cached_property
 from wap.batch.model import Mode
 from wap.batch.partition import PartitionKey
 from wap.checks.fit import clashing_columns
-from wap.errors import FAILURES
+from wap.errors import ServiceError
 from wap.lake.committer import Committer, Rejected, outcome_of
 from wap.lake.link import LinkCommitter
 from wap.lake.manifests import has_stale_manifests
@@ -134,7 +134,7 @@ class _Commit:
                 else:
                     log.info("Fencing off publication %d", publication.sequence)
                     committer.fence(table, publication)
-            except FAILURES as error:  # it may have landed all the same
+            except (ServiceError, OSError) as error:  # it may have landed all the same
                 failure, failed_on = error, version
         raise workspace.overrun()
 

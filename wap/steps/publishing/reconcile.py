@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from wap.batch.partition import PartitionKey
-from wap.errors import FAILURES, Unsupported, UsageError
+from wap.errors import ServiceError, Unsupported, UsageError
 from wap.lake.changes import Commits, commits_after, data_changes, last_changes, rewritten_partitions
 from wap.lake.committer import number_of, outcome_of
 from wap.lake.link import file_prefix, link_again, lost_files
@@ -76,7 +76,7 @@ def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None,
                 )
             surprised = True
         elif outlived and ledger.publications.last() == before:
-            with suppress(*FAILURES):  # a consumer need not be allowed to write
+            with suppress(ServiceError, OSError):  # a consumer need not be allowed to write
                 ledger.signals.move(outlived, snapshot.version)
                 surprised = True
         surprised |= not alone and follow_upstream(workspace, lambda other: catch_up(other, (), alone=True))
@@ -87,7 +87,7 @@ def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None,
     if surprised or keys is None or marks.cursor != marks.mirrored:
         try:
             mirror_signals(workspace, verify=surprised or keys is None)
-        except (*FAILURES, Unsupported) as error:  # a consumer need not be allowed to write
+        except (ServiceError, OSError, Unsupported) as error:  # a consumer need not be allowed to write
             log.warning("The mirror of the signals is behind: %s", error)
     return Standing(snapshot, sequence, unfinished, signals, histories)
 
