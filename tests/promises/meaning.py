@@ -73,8 +73,9 @@ class Meaning:
         for each in day:
             old = partitions.get(each, Partition())
             sales = {sale.id: (sale, order) for sale in delivery.sales if self.key(sale) == each}
-            partitions[each] = Partition(sales, old.had | {delivery}, order)
-            touched |= {each} if sales or old.sales else set()
+            if sales or old.sales:
+                partitions[each] = Partition(sales, old.had | {delivery}, order)
+                touched.add(each)
         return touched
 
     def _add(self, partitions, delivery, key, order):

@@ -342,7 +342,7 @@ class Sender:
                         self._waiting.add((delivery, key))
                         is_stale = partition.superseded_by and not self._mishaps and not is_folder
                         musts += [item] if is_stale else []  # which must then mean no change
-                    elif is_folder and ((delivery, key) in self._waiting or not whole_folder):
+                    elif is_folder and (self._is_given_up(delivery, key) or not whole_folder):
                         mays += [item] if partition else []
                     elif partition or is_folder:
                         assert not self._leaves_old_rows(delivery, key), "an old country stays: not what was meant"
@@ -448,6 +448,10 @@ class Sender:
             return False
         there = {self.meaning.key(sale) for sale in sales_in(self.meaning.partitions) if sale.day == key[0]}
         return bool(there - set(self.meaning.keys(delivery)))
+
+    def _is_given_up(self, file, key):
+        """Tells whether a folder's file was held there, or the partition was replaced after the file came."""
+        return (file, key) in self._waiting or self.meaning.at(key).replaced_at > int(Path(file.name).stem)
 
     def _has_had(self, delivery, key):
         return delivery in self.meaning.at(key).had

@@ -80,12 +80,20 @@ class Joining:
     def _obstacle(self, sent: pa.Schema, newer: list[Files] | None) -> str | None:
         if newer is None:
             return "a newer batch's rows must win over them, and those are no longer staged. Use a new batch id"
+        if newer and self._has_lost_rollback():
+            return "the ledger has lost a rollback, which may have undone a newer batch of them. Use a new batch id"
         if clashes := clashing_columns(sent, self.table and self.table.schema):
             return f"{clashes[0]} has another type or spelling in the table"
         key = self.workspace.contract.key if self.batch.mode is Mode.MERGE else ()
         if self.batch.mode is Mode.MERGE and not key:
             return "the contract has no key to merge on"
         return next((f"the batch lacks the key column {name}" for name in key if not find_field(sent, name)), None)
+
+    def _has_lost_rollback(self) -> bool:
+        """Tells whether the table's log has a rollback, since a newer batch went in, that the ledger does not."""
+        lost = [each.at for each in self.workspace.ledger.recovered.all() if each.mode is Mode.ROLLBACK]
+        newer = (edition for lineage in self.lineages.values() for edition in lineage.newer_than(self.batch))
+        return any(edition.at < max(lost) for edition in newer) if lost else False
 
     def _is_complete(self, key: PartitionKey) -> bool:
         last = self.lineages[key].last
