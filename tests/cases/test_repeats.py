@@ -327,6 +327,22 @@ def test_a_restored_ledger_rolls_back_no_publication_that_it_lacks(embedded):
     )
 
 
+def test_a_merge_does_not_yield_to_a_batch_whose_rollback_the_ledger_has_lost(embedded):
+    embedded.contract(mode="merge", key=["id"])
+    run(embedded, file(embedded, "a.csv", [1]))
+    older = embedded.table().write(file(embedded, "older.csv", [2], amount=10))
+    run(embedded, file(embedded, "newer.csv", [2], amount=20))
+    backup = ledger(embedded).read_bytes()
+    embedded.wap("rollback", "orders", "--partition", f"day={D1}")
+    ledger(embedded).write_bytes(backup)
+    embedded.wap("recheck", "orders")
+
+    held = embedded.wap("publish", "orders", older)
+    assert (held.status, "lost a rollback" in held.out, embedded.ids()) == (1, True, {D1: [1]})
+    assert run(embedded, embedded.root / "older.csv", "--batch-id", "again").status == 0
+    assert amounts(embedded) == [5, 10]
+
+
 def test_two_projects_one_table(play, tmp_path_factory):
     other = Playground(tmp_path_factory.mktemp("other"), play.session)
     for each in (play, other):
