@@ -243,14 +243,15 @@ def test_a_wrong_call_is_refused(shop, stated, options, says):
 
 
 @pytest.mark.parametrize("again", ["corrected", "as it was"])
-def test_an_append_that_was_sent_again_is_not_doubled_by_a_repair(shop, again):
+@pytest.mark.parametrize("ids", [(None, None), ("first", "second")])
+def test_an_append_that_was_sent_again_is_not_doubled_by_a_repair(shop, again, ids):
     shop.contract(rules=RULES, mode="append")
-    shop.send(with_one_negative(D1))
-    shop.send(orders({D1: IDS}) if again == "corrected" else with_one_negative(D1))
+    shop.send(with_one_negative(D1), batch_id=ids[0])
+    shop.send(orders({D1: IDS}) if again == "corrected" else with_one_negative(D1), batch_id=ids[1])
     report = shop.table().repair(by="on-call")
 
     assert (shop.ids(), report.unresolved) == ({D1: IDS}, 1)
-    assert "has brought most of these rows since" in str(report)
+    assert "would still be held" in str(report) and "wap discard gives" in str(report)
 
 
 def test_a_file_that_now_has_the_next_rows_is_not_taken_for_a_fix(shop):
