@@ -450,8 +450,9 @@ class Sender:
         return bool(there - set(self.meaning.keys(delivery)))
 
     def _is_given_up(self, file, key):
-        """Tells whether a folder's file was held there, or the partition was replaced after the file came."""
-        return (file, key) in self._waiting or self.meaning.at(key).replaced_at > int(Path(file.name).stem)
+        """Tells whether a folder's file was held there, replaced, or undone by a rollback that may be forgotten."""
+        is_replaced = self.meaning.at(key).replaced_at > int(Path(file.name).stem)
+        return (file, key) in self._waiting or is_replaced or (self._mishaps and (file, key) in self._undone)
 
     def _has_had(self, delivery, key):
         return delivery in self.meaning.at(key).had
