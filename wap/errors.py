@@ -90,10 +90,11 @@ def as_wap_error(error: Exception) -> WapError:
         return UsageError(str(error))
     if isinstance(error, WapError):
         return error
+    by_words = (advice for words, advice in _PERMANENT_WORDS.items() if re.search(words, str(error)))
+    number = error.errno if isinstance(error, OSError) else None
+    if advice := _PERMANENT_ERRNOS.get(number) if number else next(by_words, None):
+        return UsageError(f"Storage failed: {str(error).rstrip('.')}. {advice}")
     if isinstance(error, OSError):
-        by_words = (advice for words, advice in _PERMANENT_WORDS.items() if re.search(words, str(error)))
-        if advice := _PERMANENT_ERRNOS.get(error.errno) if error.errno else next(by_words, None):
-            return UsageError(f"Storage failed: {error}. {advice}")
         return ServiceError(f"Storage failed: {error}. Check that it is up and has space, and repeat the call.")
     if isinstance(error, MemoryError):
         return ServiceError("The machine ran out of memory. Free some, and repeat the call.")
