@@ -4,7 +4,7 @@ import time
 from datetime import timedelta
 
 import pytest
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, QueryBuilder, write_deltalake
 
 from tests.delta_logs import DAY, Log
 from tests.interruptions import once
@@ -15,14 +15,16 @@ from wap.ledger.publications import Publications
 
 
 def ids_at_signal(play, day, signals=None):
-    version = (signals or play.signals())[str(day)]["version"]
-    rows = DeltaTable(play.location(), version=version).to_pyarrow_table().to_pylist()
-    return sorted(row["id"] for row in rows if row["day"] == day)
+    table = DeltaTable(play.location(), version=(signals or play.signals())[str(day)]["version"])
+    rows = QueryBuilder().register("t", table).execute(f"SELECT id FROM t WHERE day = '{day}'").read_all()
+    return sorted(rows["id"].to_pylist())
 
 
 def overwrite(play, version):
     """Puts a commit that changes no rows in the place of wap's."""
-    Log(play.location()).write(version, [{"commitInfo": {"timestamp": int(time.time() * 1000), "operation": "OPTIMIZE"}}])
+    Log(play.location()).write(
+        version, [{"commitInfo": {"timestamp": int(time.time() * 1000), "operation": "OPTIMIZE"}}]
+    )
 
 
 @pytest.mark.parametrize(("mode", "after"), [("replace", [2]), ("append", [1, 2]), ("merge", [1, 2])])
@@ -63,6 +65,26 @@ def test_an_overwritten_commit_is_found_behind_later_ones_with_what_the_other_wr
     log.write(1, theirs)
 
     assert (list(embedded.signals()), len(embedded.table().incidents())) == ([str(D3)], 2)
+
+
+def test_sparks_compaction_in_the_place_of_waps_commit_withdraws_the_signal(spark):
+    def run(id_):
+        source = spark.csv(orders({D1: [id_]}), f"{id_}.csv")
+        return spark.wap("run", "orders", source, "--mode", "append", "--engine", "embedded").status
+
+    table, log = SparkTable(spark), Log(spark.location())
+    assert [run(1), run(2)] == [0, 0]
+    table.sql("OPTIMIZE {}")
+    # Spark has found version 2 free, and its put is still on the way.
+    delayed = {path: path.read_bytes() for path in log.folder.glob(f"*{2:020}*")}
+    for path in delayed:
+        path.unlink()
+    assert run(3) == 0
+    for path, content in delayed.items():
+        path.write_bytes(content)
+
+    assert (spark.signals(), len(spark.table().incidents())) == ({}, 1)
+    assert (run(3), table.ids(), ids_at_signal(spark, D1)) == (0, {D1: [1, 2, 3]}, [1, 2, 3])
 
 
 def test_a_commit_that_is_overwritten_on_s3_loses_its_signal(cloud):
@@ -109,6 +131,28 @@ def test_the_log_keeps_what_the_table_says(embedded, properties, oldest, tombsto
     assert DeltaTable(embedded.location(), version=oldest).version() == oldest
     now = DeltaTable(embedded.location()).metadata()
     assert (now.configuration, now.id, embedded.ids()) == (stated.configuration, stated.id, {D1: [1], D2: [2], D3: [3]})
+
+
+@pytest.mark.parametrize(("kept", "writers"), [("30 days", {"other"}), ("10 DAYS", set())])
+def test_a_checkpoint_keeps_the_transaction_ids_that_the_table_says(embedded, kept, writers):
+    embedded.send(orders({D1: [1]}))
+    log = Log(embedded.location())
+    log.set(setTransactionRetentionDuration=kept, checkpointInterval="3")
+    log.commit({"txn": {"appId": "other", "version": 1, "lastUpdated": int(time.time() - 20 * DAY) * 1000}})
+    embedded.send(orders({D1: [2]}))
+    assert {each["appId"] for each in log.checkpointed(3, "txn")} == {*writers, log.last("txn")["appId"]}
+
+
+@pytest.mark.parametrize(("as_json", "as_struct"), [(True, False), (False, True)])
+def test_a_checkpoint_has_statistics_in_the_form_that_the_table_says(embedded, as_json, as_struct):
+    embedded.send(orders({D1: [1]}))
+    log = Log(embedded.location())
+    log.set(
+        checkpointInterval="2", checkpoint_writeStatsAsJson=f"{as_json}", checkpoint_writeStatsAsStruct=f"{as_struct}"
+    )
+    embedded.send(orders({D1: [2]}))
+    (add,) = log.checkpointed(2, "add")
+    assert (bool(add.get("stats")), bool(add.get("stats_parsed"))) == (as_json, as_struct)
 
 
 def test_the_log_is_checkpointed_and_cleaned_up_on_s3(cloud):
@@ -166,8 +210,37 @@ def test_a_signal_moves_on_when_its_version_leaves_the_log(embedded, by):
         embedded.wap("status")
 
     assert ids_at_signal(embedded, D1, embedded.mirrored()) == ids_at_signal(embedded, D1) == [1]
-    assert embedded.signals()[str(D2)]["version"] == 10
     assert [str(change.key) for change in embedded.table().changes(changes[-1].cursor)] == [f"day={D3}"] * (by == "wap")
+
+
+@pytest.mark.parametrize(
+    ("properties", "days", "versions"),
+    [
+        ({}, 3, [0, 2]),
+        ({}, 4, [3, 3]),
+        ({"deletedFileRetentionDuration": "90 days"}, 14, [0, 2]),
+        ({"deletedFileRetentionDuration": "90 days"}, 16, [3, 3]),
+    ],
+)
+def test_signals_move_on_together_after_half_of_the_shorter_retention(embedded, properties, days, versions):
+    embedded.send(orders({D1: [1]}))
+    log = Log(embedded.location())
+    log.set(**properties)
+    embedded.send(orders({D2: [2]}))
+    log.age(days)
+    log.commit()
+    assert [signal["version"] for signal in embedded.signals().values()] == versions
+
+
+def test_versions_that_spark_finds_too_old_stop_neither_wap_nor_a_reader(spark):
+    table = SparkTable(spark).create(layout="").insert([1], [2])
+    spark.table().adopt()
+    Log(spark.location()).age(10)
+
+    table.sql("DELETE FROM {} WHERE id = 2")  # wap compares the rows with those of ten days ago
+
+    ((day, signal),) = spark.signals().items()
+    assert (day, table.sql(f"SELECT id FROM {{}} VERSION AS OF {signal['version']}").collect()) == (str(D1), [(1,)])
 
 
 def test_a_signal_moves_on_when_its_files_are_compacted(embedded):

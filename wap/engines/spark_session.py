@@ -47,6 +47,8 @@ _PINNED = {
     "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",  # else a job, with a task for each file
     "spark.sql.sources.partitionOverwriteMode": "static",
+    # wap itself looks whether an old version still has its files, so its age need not bar it.
+    "spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration": "false",
 }
 _OLD_ESCAPES = "spark.sql.parser.escapedStringLiterals"
 # How the caller's session reaches tables and storage, and how finely it splits work.

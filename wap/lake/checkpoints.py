@@ -22,7 +22,7 @@ from wap.lake.snapshot import Snapshot
 from wap.location import Location
 
 log = logging.getLogger(__name__)
-_INTERVAL, _LOG_KEPT = 10, timedelta(days=30)  # Delta's defaults
+_INTERVAL = 10  # commits between checkpoints, as is Delta's default
 _FOREVER = timedelta(days=50 * 365)  # it still ends after 1970, where Delta's times start
 _STATISTICS = ("delta.checkpoint.writeStatsAsJson", "delta.checkpoint.writeStatsAsStruct")
 _POINTER = "_last_checkpoint"
@@ -96,7 +96,7 @@ def _with_configuration(checkpoint: Path, configuration: dict[str, str]) -> byte
 
 def _clean_up(table: Snapshot) -> None:
     """Deletes what comes before the last checkpoint that has expired, so that every later version can be opened."""
-    kept, folder = table.properties.duration(LOG_RETENTION, _LOG_KEPT), table.location / LOG
+    kept, folder = table.properties.retention(LOG_RETENTION), table.location / LOG
     if kept is None or not table.properties.is_on("delta.enableExpiredLogCleanup", default=True):
         return
     cutoff = datetime.now(UTC) - min(kept, _FOREVER)

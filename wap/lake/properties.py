@@ -8,6 +8,7 @@ LOG_RETENTION = "delta.logRetentionDuration"
 FILE_RETENTION = "delta.deletedFileRetentionDuration"
 TRANSACTION_RETENTION = "delta.setTransactionRetentionDuration"
 MANIFESTS = "delta.compatibility.symlinkFormatManifest.enabled"
+_KEPT_BY_DEFAULT = {LOG_RETENTION: timedelta(days=30), FILE_RETENTION: timedelta(days=7)}
 _PART = r"([+-]?)\s*(\d+\.?\d*|\.\d+)\s+(week|day|hour|minute|second|millisecond|microsecond|month|year)s?"
 
 
@@ -25,6 +26,10 @@ class Properties:
 
     def number(self, name: str) -> int | None:
         return int(text) if re.fullmatch(r"[+-]?\d{1,18}", text := self.text(name) or "") else None
+
+    def retention(self, name: str) -> timedelta | None:
+        """Returns how long the log or a removed file is kept, with Delta's default."""
+        return self.duration(name, _KEPT_BY_DEFAULT[name])
 
     def duration(self, name: str, default: timedelta | None = None) -> timedelta | None:
         """Returns None for a value that Delta would not take, such as one in months."""

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property, reduce
 from operator import and_
 from pathlib import Path
@@ -21,7 +21,7 @@ from wap.lake.calendars import LegacyCalendar, dated_columns
 from wap.lake.delta_errors import delta_errors
 from wap.lake.log import LOG, Listing, commit_path, key_of
 from wap.lake.parquet import open_file
-from wap.lake.properties import Properties
+from wap.lake.properties import FILE_RETENTION, LOG_RETENTION, Properties
 from wap.lake.storage import store
 from wap.lake.zones import in_zone, lacks_zone, zone_unknown, zoneless_values
 from wap.location import S3_SCHEMES, Location, ObjectPath
@@ -41,6 +41,7 @@ _PLAIN_TO_READ = {
     "variantType-preview",
 }
 _FEW_PARTITIONS = 0.25  # of the table's files; for more than this, listing them all is quicker than a search
+_FRESH = 0.5  # of a retention; the rest is left for readers, and for the time until wap next looks
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,17 @@ class Snapshot:
         if self.store.sizes([commit_path(self.location, 0)]) != [None]:  # a clean-up starts with the oldest
             return 0
         return Listing.of(self.location).oldest_version(self.version)
+
+    def is_expiring(self, version: int) -> bool:
+        """Tells whether an earlier version can no longer be opened, or soon cannot.
+
+        Spark refuses one that is older than the retention of deleted files, even if it has all of its files.
+        """
+        (commit,) = self.store.describe([commit_path(self.location, version)])
+        if commit is None or version < self.oldest_version():
+            return True
+        age, kept = datetime.now(UTC) - commit.modified, map(self.properties.retention, (FILE_RETENTION, LOG_RETENTION))
+        return any(each is not None and age > _FRESH * each for each in kept)
 
     @cached_property
     def logged_fields(self) -> list[tuple[FieldPath, Mapping[str, Any]]]:

@@ -69,6 +69,10 @@ class Signals(Records):
             later = sa.exists().where(own.table_name == self._table, own.sequence > sequence, own.state == State.DONE)
             connection.execute(self._mark().where(~later).values(delta_id=delta_id, reconciled_version=version))
 
+    def oldest_version(self) -> int | None:
+        version: int | None = self._select(sa.select(sa.func.min(signals.c.version)).where(self._is_ours()))[0][0]
+        return version
+
     def older_than(self, version: int) -> list[Signal]:
         with self._database.reading() as connection:
             return self._read(connection, None, signals.c.version < version)

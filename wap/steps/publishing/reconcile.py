@@ -146,16 +146,17 @@ def _overtaken(workspace: Workspace, table: Snapshot, unfinished: Publication | 
 
 
 def _outlived(workspace: Workspace, table: Snapshot, marks: Marks) -> list[Signal]:
-    """Returns the signals whose version has left the log, or has files that a VACUUM may now take."""
+    """Returns the signals whose version is expiring, or has files that a VACUUM may now take."""
     signals = workspace.ledger.signals
-    if (columns := signals.columns()) is None:
+    if (oldest := signals.oldest_version()) is None or oldest >= table.version:
         return []
     commits = commits_after(table, marks.version) if table.id == marks.delta_id and marks.version is not None else None
     # In another layout, any commit may have rewritten a file that has rows of any partition.
-    if commits is None or not table.is_laid_out_by(columns) or (keys := rewritten_partitions(table, commits)) is None:
+    is_told = commits is not None and table.is_laid_out_by(signals.columns() or ())
+    keys = rewritten_partitions(table, commits or {}) if is_told else None
+    if keys is None or table.is_expiring(oldest):  # all move at once, as each move rewrites the mirror
         return signals.older_than(table.version)
-    compacted = [signal for signal in signals.current(keys).values() if signal.version < table.version] if keys else []
-    return [*compacted, *(signals.older_than(oldest) if (oldest := table.oldest_version()) else ())]
+    return [signal for signal in signals.current(keys).values() if signal.version < table.version] if keys else []
 
 
 def _changed_outside(workspace: Workspace, table: Snapshot, marks: Marks, sequence: int) -> list[Signal]:
