@@ -3,8 +3,10 @@
 import json
 import re
 from datetime import datetime
+from fnmatch import fnmatch
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
@@ -12,9 +14,12 @@ import wap
 from tests.delta_logs import Log, protocol
 from tests.interruptions import killed
 from tests.playground import D1, D2, D3, REPOSITORY, checks_of, orders
-from tests.spark_tables import SparkTable
+from tests.spark_tables import COLUMNS, SparkTable
 from wap.lake.features import FEATURES, PROPERTIES, Handling
 from wap.ledger.publications import Publications
+
+# The features that a protocol lists for readers too start so.
+FOR_READERS = ("adaptive", "catalog", "deletion", "geospatial", "redirectReader", "typeWidening", "v2", "variant")
 
 
 @pytest.fixture
@@ -40,16 +45,30 @@ def test_the_docs_show_the_table_that_the_code_has():
         return [(name, *rest) for names, *rest in cells for name in re.findall("`(.*?)`", names)]
 
     def handled(entry):
-        return entry.handling + ("" if entry.unless is None else f", unless {f'`{entry.unless}`' if entry.unless else 'empty'}")
+        return entry.handling + (
+            "" if entry.unless is None else f", unless {f'`{entry.unless}`' if entry.unless else 'empty'}"
+        )
 
     for section, entries in (("Table features", FEATURES), ("Table properties", PROPERTIES)):
         assert rows(section) == [(entry.name, handled(entry), entry.why) for entry in entries]
 
 
+def test_the_table_has_each_feature_and_property_that_delta_on_spark_has(wap_spark):
+    delta = wap_spark._jvm.org.apache.spark.sql.delta
+    features = delta.TableFeature.allSupportedFeaturesMap().keys().mkString(" ").split()
+    properties = delta.DeltaConfigs.getAllConfigs().keys().mkString(" ").split()
+
+    def unlisted(names, entries):
+        return [name for name in names if not any(fnmatch(name.lower(), entry.name.lower()) for entry in entries)]
+
+    assert {"deletionvectors", "appendonly"} <= {*features} and "logretentionduration" in properties
+    assert (unlisted(features, FEATURES), unlisted(properties, PROPERTIES)) == ([], [])
+
+
 def test_no_feature_or_property_is_linked_past_unless_it_is_honoured(embedded, log):
     features = [*(entry.name for entry in FEATURES if entry.handling is not Handling.HONOURED), "fromTheFuture"]
     for name in features:
-        log.commit(protocol(writers=[name]))
+        log.commit(protocol([name]) if name.startswith(FOR_READERS) else protocol(writers=[name]))
         assert name.removesuffix("-preview").replace("Owned", "Managed") in refusal(embedded)
         log.path(1).unlink()
     for entry in (entry for entry in PROPERTIES if entry.handling is not Handling.HONOURED):
@@ -93,6 +112,12 @@ def test_a_catalog_managed_table_exits_2(embedded, log):
     assert "has the feature catalogManaged" in refusal(embedded)
 
 
+def test_a_variant_column_exits_2_on_both_engines(spark):
+    SparkTable(spark).create(columns=f"{COLUMNS}, doc VARIANT")
+    for engine in ("embedded", "spark"):
+        assert re.search("doc in the Delta table .* is a VARIANT", refusal(spark, "--engine", engine))
+
+
 def test_a_damaged_file_in_a_source_table_exits_2(embedded):
     write_deltalake(source := embedded.root / "source", orders({D1: [1]}))
     (file,) = source.glob("*.parquet")
@@ -127,6 +152,17 @@ def test_an_upgrade_of_the_protocol_keeps_every_feature(embedded, log, writer, m
     assert embedded.table().read()["id"].to_pylist() == [2, 2]
 
 
+def test_spark_still_has_each_feature_after_an_upgrade_of_the_protocol(spark):
+    table = SparkTable(spark).create(minReaderVersion=2, minWriterVersion=6)
+    before = table.sql("DESCRIBE DETAIL {}").first().tableFeatures
+    pq.write_table(orders({D1: [1]}).append_column("at", [[datetime(2024, 3, 1)]]), source := spark.root / "a.parquet")
+
+    assert spark.wap("run", "orders", source, "--engine", "embedded").status == 0
+
+    assert "identityColumns" in before
+    assert set(table.sql("DESCRIBE DETAIL {}").first().tableFeatures) == {*before, "timestampNtz"}
+
+
 @pytest.mark.parametrize(
     ("properties", "counted", "bounded"),
     [
@@ -152,7 +188,9 @@ NESTED = {
 
 @pytest.mark.parametrize(("name", "path"), [("s", "s.a"), ("l", "l.element"), ("m", "m.value")])
 def test_the_embedded_engine_refuses_not_null_at_any_depth(embedded, name, path):
-    DeltaTable.create(embedded.location(), orders({}).schema.append(pa.field(name, NESTED[name][0])), partition_by="day")
+    DeltaTable.create(
+        embedded.location(), orders({}).schema.append(pa.field(name, NESTED[name][0])), partition_by="day"
+    )
     assert f"NOT NULL on {path}" in refusal(embedded)
 
 
@@ -189,6 +227,28 @@ def test_waps_own_table_takes_such_a_name_and_says_once_what_it_costs(embedded):
     results = [embedded.wap("run", "orders", embedded.csv(rows)) for rows in sources]
 
     assert [(each.status, "cannot alter it" in each.err) for each in results] == [(0, True), (0, False)]
+
+
+def test_the_cost_of_such_a_name_is_told_at_creation_and_the_remedy_works(spark):
+    def run(day):
+        return spark.wap("run", "orders", spark.csv(orders({day: [1]}).append_column("Unit Price", [[7]])))
+
+    table, alter = SparkTable(spark), "ALTER TABLE {} SET TBLPROPERTIES ('%s' = '%s')"
+    assert "delta.columnMapping.mode" in run(D1).err
+    with pytest.raises(Exception, match="DELTA_INVALID_CHARACTERS_IN_COLUMN_NAMES"):
+        table.sql(alter % ("owner.team", "sales"))
+
+    table.sql(alter % ("delta.columnMapping.mode", "name"))
+    table.sql(alter % ("owner.team", "sales"))
+    assert (run(D2).status, table.sql("SELECT `Unit Price` FROM {}").collect()) == (0, [(7,), (7,)])
+
+
+def test_spark_writes_in_the_codec_that_the_table_names(spark):
+    write_deltalake(spark.location(), orders({D1: [1]}), partition_by=["day"])
+    Log(spark.location()).set(parquet_compression_codec="GZIP")
+    spark.table().run(orders({D1: [2]}))
+    (file,) = DeltaTable(spark.location()).file_uris()
+    assert pq.read_metadata(file).row_group(0).column(0).compression == "GZIP"
 
 
 def test_the_manifests_name_the_new_files_before_the_signal(spark, monkeypatch):

@@ -1,6 +1,7 @@
 """A value in a table means to wap what it meant to the writer who put it there."""
 
 from datetime import UTC, date, datetime
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 from deltalake import write_deltalake
@@ -17,8 +18,22 @@ def hours(ids):
 
 
 def from_tokyo(location, ids):
-    """delta-rs logs the hour with no zone, so its 09:00 stands for that of a writer in Tokyo."""
-    write_deltalake(location, hours({hour + 9: id_ for hour, id_ in ids.items()}), partition_by=["hour"], mode="append")
+    """Appends rows, and logs their hours as a writer in Tokyo would that leaves the zone out."""
+    write_deltalake(location, hours(ids), partition_by=["hour"], mode="append")
+    log = Log(location)
+    commit = log.read(version := log.versions()[-1])
+    for values in (action["add"]["partitionValues"] for action in commit if "add" in action):
+        values["hour"] = f"{datetime.fromisoformat(values['hour']).astimezone(ZoneInfo('Asia/Tokyo')):%F %T}"
+    log.write(version, commit)
+
+
+def from_spark_in_tokyo(play, ids):
+    session = play.session.newSession()
+    session.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
+    session.conf.set("spark.databricks.delta.write.utcTimestampPartitionValues", "false")  # as before Delta 3.3
+    rows = ", ".join(f"(TIMESTAMP '2024-03-01 {hour}:00:00Z', {id_}L)" for hour, id_ in ids.items())
+    select = f"SELECT * FROM VALUES {rows} AS t(hour, id)"
+    session.sql(f"CREATE TABLE delta.`{play.location()}` USING delta PARTITIONED BY (hour) AS {select}")
 
 
 def read(play, table="orders"):
@@ -27,7 +42,10 @@ def read(play, table="orders"):
 
 
 def test_an_hour_with_no_zone_is_refused_until_the_contract_states_the_zone(play):
-    from_tokyo(play.location(), {0: 1, 9: 2})
+    if play.session:
+        from_spark_in_tokyo(play, {0: 1, 9: 2})
+    else:
+        from_tokyo(play.location(), {0: 1, 9: 2})
     play.contract(**HOURLY)
     refused = play.wap("run", "orders", play.csv(hours({9: 3})))
     assert (refused.status, "writer_timezone" in refused.err, play.staged_batches()) == (2, True, [])
@@ -68,6 +86,18 @@ def test_waps_own_files_are_in_todays_calendar_whatever_the_session_says(spark):
         spark.table().run(spark.session.sql(f"SELECT DATE '{D1}' AS day, DATE '1500-01-01' AS born"))
     finally:
         spark.session.conf.unset(setting)
+
+    assert spark.published() == [{"day": D1, "born": date(1500, 1, 1)}]
+    assert spark.table().read().where("born = DATE '1500-01-01'").count() == 1
+
+
+def test_an_old_date_that_spark_wrote_in_the_legacy_calendar_is_converted(spark):
+    spark.contract(columns=None)
+    session, source = spark.session.newSession(), spark.root / "source"
+    session.conf.set("spark.sql.parquet.datetimeRebaseModeInWrite", "LEGACY")
+    session.sql(f"SELECT DATE '{D1}' AS day, DATE '1500-01-01' AS born").write.parquet(str(source))
+
+    assert spark.wap("run", "orders", source, "--engine", "embedded").status == 0
 
     assert spark.published() == [{"day": D1, "born": date(1500, 1, 1)}]
     assert spark.table().read().where("born = DATE '1500-01-01'").count() == 1

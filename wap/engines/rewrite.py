@@ -36,6 +36,7 @@ _DELTA = "spark.databricks.delta."
 # Delta has no option that leaves one column out of a write's statistics, so the session collects none.
 _NO_STATISTICS = {f"{_DELTA}stats.collect": "false"}
 _SETTINGS = threading.RLock()  # threads share the session, and none may change a setting under another
+_CODECS = ("none", "uncompressed", "snappy", "gzip", "lz4", "lz4_raw", "zstd")  # those of Delta's protocol
 _MOVED = "the partition changed after its audit"
 _REFUSAL = re.compile(r"DELTA_(VIOLATE\w+|NOT_NULL\w+|EXCEED\w+|CANNOT_MODIFY_APPEND_ONLY|IDENTITY\w+|INVALID_CHAR\w+)")
 
@@ -62,7 +63,7 @@ class RewriteCommitter:
                 f"have values of {', '.join(swap.sensitive)}. Nothing was published. Set the table's property "
                 "delta.dataSkippingStatsColumns to columns that are not sensitive, and send the rows again."
             )
-        with self._writing(_NO_STATISTICS if logs_secrets(table, swap.sensitive) else {}):
+        with self._writing(_codec_of(table) | (_NO_STATISTICS if logs_secrets(table, swap.sensitive) else {})):
             if any(rows.files.values()):
                 frame = read(self._session, rows.relation(publication.keys)).select(*quote_all(rows.schema.names))
                 sent = rows.schema
@@ -106,7 +107,8 @@ class RewriteCommitter:
         path, merge = hadoop_path(self._location), Merge(sent, key, computed_columns(table))
         if any(name not in table.schema.names for name in sent.names):  # a MERGE into a view cannot add a column
             writer = frame.where("FALSE").write.format("delta").mode("append").option("mergeSchema", True)
-            writer.options(**hadoop_options(self._location)).save(path)
+            with _SETTINGS:  # else it could take the transaction id that another thread has set for its MERGE
+                writer.options(**hadoop_options(self._location)).save(path)
         tags = {"write.txnAppId": self._writer, "write.txnVersion": str(publication.sequence)}
         tags["commitInfo.userMetadata"] = user_metadata(publication, swap)
         target, source = (f"_wap_{uuid.uuid4().hex}" for _ in range(2))
@@ -176,6 +178,12 @@ class RewriteCommitter:
             f"The table at {self._location} refuses these rows ({reason}), so they were not published. "
             "Mend the rows, the mode or the table's settings, and send them again."
         )
+
+
+def _codec_of(table: Snapshot) -> dict[str, str]:
+    """Returns the setting for the codec that the table asks for, as Delta on Spark does not read that property."""
+    codec = (table.properties.text("delta.parquet.compression.codec") or "").lower()
+    return {"spark.sql.parquet.compression.codec": codec} if codec in _CODECS else {}
 
 
 def _naming(keys: Sequence[PartitionKey], schema: pa.Schema) -> str:

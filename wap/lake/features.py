@@ -118,7 +118,7 @@ PROPERTIES = (
     *_all(_SPARK, "enableRowTracking rowTrackingSuspended", _ROW_IDS, "false", "rowTracking"),
     *_all(_SPARK, "enableTypeWidening", "A file may have narrower types than the table.", "false", "typeWidening"),
     *_all(_SPARK, "enableVariantShredding", _NO_VARIANT, "false"),
-    *_all(_SPARK, "parquet.compression.codec", "The staged files use Snappy.", "snappy"),
+    *_all(_SPARK, "parquet.compression.codec", "Staged files use Snappy by default.", "snappy"),
     *_all(_SPARK, "parquet.format.version", "The staged files have pages of the first version.", "1.0.0"),
     *_all(_SPARK, "randomizeFilePrefixes", "Files must be spread over folders.", "false"),
     *_all(_SPARK, "requireCheckpointProtectionBeforeVersion", "Old checkpoints may be removed only in one piece.", "0"),
