@@ -76,7 +76,8 @@ def make_room(table: Snapshot | None, schema: pa.Schema, partition_by: Sequence[
     if not new:
         return []
     fields = json.loads(Schema.from_arrow(new).to_json())["fields"]
-    metadata = metadata_of(table) if table else {"id": str(uuid.uuid4()), "createdTime": _now(), "format": _FORMAT}
+    fresh: dict[str, Any] = {"id": str(uuid.uuid4()), "createdTime": _now(), "format": _FORMAT}
+    metadata = metadata_of(table) if table else fresh
     if table and table.schema:
         fields = json.loads(metadata["schemaString"])["fields"] + fields
     else:

@@ -81,7 +81,7 @@ def _copy_log(table: Snapshot, target: Path, configuration: dict[str, str]) -> N
         (target / LOG / name).write_bytes(content)
     last = [action for action in read_commit(table.location, table.version) or () if "metaData" not in action]
     changed = {"metaData": actions.metadata_of(table) | {"configuration": configuration}}
-    commit_path(target, table.version).write_bytes(encoded([*last, changed]))
+    (target / LOG / commit_path(target, table.version).name).write_bytes(encoded([*last, changed]))
 
 
 def _with_configuration(checkpoint: Path, configuration: dict[str, str]) -> bytes:
