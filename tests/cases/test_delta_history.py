@@ -44,6 +44,35 @@ def test_an_overwritten_commit_loses_its_signal_and_the_same_call_publishes_agai
     assert embedded.table().incidents() == []
 
 
+@pytest.mark.parametrize("mode", ["replace", "append", "merge"])
+def test_an_overwritten_commit_that_lives_on_in_its_checkpoint_is_not_doubled(embedded, mode):
+    embedded.contract(mode=mode, key=["id"] if mode == "merge" else None)
+    embedded.send(orders({D1: [1]}))
+    Log(embedded.location()).fill_to(9)
+    call = ("run", "orders", embedded.csv(orders({D1: [2]})))
+    embedded.wap(*call)
+    overwrite(embedded, 10)
+
+    assert embedded.signals() == {}
+    result = embedded.wap(*call)
+    meant = [2] if mode == "replace" else [1, 2]
+    assert (result.status, embedded.ids(), ids_at_signal(embedded, D1)) == (0, {D1: meant}, meant), result
+
+
+def test_an_overwritten_append_can_be_sent_again_after_a_later_one_and_rolled_back(embedded):
+    embedded.contract(mode="append")
+    calls = [("run", "orders", embedded.csv(orders({D1: [id_]}), f"{id_}.csv")) for id_ in (1, 2, 3)]
+    for call in calls[:2]:
+        embedded.wap(*call)
+    overwrite(embedded, 1)
+
+    assert (embedded.wap(*calls[2]).status, len(embedded.table().incidents())) == (0, 1)  # its rows are still missing
+    assert [embedded.wap(*calls[1]).status for _ in range(2)] == [0, 0]
+    assert (ids_at_signal(embedded, D1), embedded.table().incidents()) == ([1, 2, 3], [])
+    embedded.table().rollback(partition={"day": D1})
+    assert embedded.ids() == {D1: [1, 3]}
+
+
 def test_a_commit_that_is_overwritten_during_its_call_is_made_again(embedded, monkeypatch):
     embedded.send(orders({D1: [1]}))
     once(monkeypatch, Publications, "conclude", lambda: overwrite(embedded, 1))

@@ -112,7 +112,8 @@ class Incidents(Records):
         call = {"call": "publish", "batch": lost.batch, "paths": [], "options": {}} if lost.batch else None
         cause = Cause("infrastructure", None, f"{why}, so the partition must be published again", (), 1)
         now, told = datetime.now(UTC), _told(Diagnosis((cause,)))
-        awaited = (Awaited(key, now, call=call if key in lost.changes else None) for key in keys)
+        added = lost.mode in (Mode.APPEND, Mode.MERGE)
+        awaited = (Awaited(k, now, call=call, lost=added) if k in lost.changes else Awaited(k, now) for k in keys)
         self._open(connection, NO_BATCH, [{"partition_key": a.key, "awaited": a.to_json(), **told} for a in awaited])
 
     def stand_alone(self, ids: Collection[int]) -> None:
@@ -149,12 +150,14 @@ class Incidents(Records):
     def close_late(self, connection: sa.Connection, arrived: Collection[PartitionKey], batch: str, why: str) -> None:
         if not (awaited := self._awaited(connection)):
             return
-        own = sa.select(batches.c.provenance).where(batches.c.table_name == self._table, batches.c.id == batch)
-        paths = (connection.scalar(own) or {}).get("paths", ())
+        own = sa.select(batches.c.provenance, batches.c.mode).where(batches.c.table_name == self._table)
+        provenance, mode = connection.execute(own.where(batches.c.id == batch)).first() or (None, None)
+        paths = (provenance or {}).get("paths", ())
         answered = [
             id_
             for id_, each in awaited.items()
             if (each.key in arrived if each.stale else any(each.is_met_by(key, paths) for key in arrived))
+            if not (each.lost and each.call) or each.call["batch"] == batch or mode == Mode.REPLACE
         ]
         self._close(connection, answered, why)
 

@@ -30,6 +30,7 @@ class Awaited:
     period: tuple[datetime, datetime] | None = None  # any partition from the first moment up to the second would do
     call: Mapping[str, Any] | None = None  # that was to bring it, and failed
     stale: bool = False  # it came, and must be built again, as rows that it was made from were taken back
+    lost: bool = False  # the call had added its rows and its commit was overwritten, so no other addition will do
 
     @property
     def cause(self) -> Cause:
@@ -52,13 +53,15 @@ class Awaited:
 
     def to_json(self) -> dict[str, Any]:
         period = self.period and [at.isoformat() for at in self.period]
-        return {"due": self.due.isoformat(), "period": period, "call": self.call, "stale": self.stale}
+        flags = {"stale": self.stale, "lost": self.lost}
+        return {"due": self.due.isoformat(), "period": period, "call": self.call, **flags}
 
     @classmethod
     def from_json(cls, key: PartitionKey, fields: Mapping[str, Any]) -> Self:
         ends = [datetime.fromisoformat(at) for at in fields["period"] or ()]
         period = (ends[0], ends[1]) if ends else None
-        return cls(key, datetime.fromisoformat(fields["due"]), period, fields.get("call"), bool(fields.get("stale")))
+        flags = bool(fields.get("stale")), bool(fields.get("lost"))
+        return cls(key, datetime.fromisoformat(fields["due"]), period, fields.get("call"), *flags)
 
 
 @dataclass(frozen=True)

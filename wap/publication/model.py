@@ -111,6 +111,11 @@ class Edition:
     bundle: str | None = None  # these two are as in `PartitionReport`
     vacated: bool = False
 
+    @property
+    def is_lost(self) -> bool:
+        """Tells whether it was signalled, and another writer then overwrote its commit."""
+        return self.signalled and self.version is None
+
 
 @dataclass(frozen=True)
 class Recovered:
