@@ -453,4 +453,4 @@ def test_a_delta_source_with_a_variant_is_refused(alone):
             action["protocol"] = {"minReaderVersion": 3, "minWriterVersion": 7, **features}
     commit.write_text("\n".join(map(json.dumps, actions)))
 
-    assert "the Spark type variant" in refusal(alone, source)
+    assert "v in the Delta table" in (told := refusal(alone, source)) and "is a VARIANT" in told

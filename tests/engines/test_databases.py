@@ -6,7 +6,6 @@ import sys
 
 import pyarrow as pa
 import pytest
-from pyarrow import fs
 
 from tests.sql.engines import evaluate, staged
 from wap.engines import open_engine
@@ -43,9 +42,9 @@ def test_a_file_that_has_changed_is_read_anew(tmp_path):
         assert evaluate(open_engine("embedded"), table, ["upper(s)"])["upper(s)"].to_pylist() == [word.upper()]
 
 
-def test_the_next_query_gets_the_database_without_its_way_to_storage_and_shares_it_with_none():
+def test_the_next_query_gets_the_database_without_its_way_to_storage_and_shares_it_with_none(tmp_path):
     with databases.borrowed() as first:
-        first.connection.register_filesystem(Objects(fs.LocalFileSystem()))
+        first.connection.register_filesystem(Objects(tmp_path))
     with databases.borrowed() as second, databases.borrowed() as meanwhile:
         assert (second is first, meanwhile is first, second.connection.list_filesystems()) == (True, False, [])
 

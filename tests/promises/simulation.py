@@ -55,7 +55,9 @@ class Simulation:
         for day, version in self._play.ledger("SELECT partition_key ->> 'day', version FROM signals"):
             assert version <= self._play.version(), f"the signal of {day} came before its data"
         signals = {signal.key.parts[0][1]: (signal.version, signal.rows) for signal in table.signals()}
-        assert signals == {day: (version, model.rows[day].total()) for day, version in model.vouched.items()}, (
+        # A signal may move on to any later version, as the partition has had the same rows since.
+        due = {day: max(version, signals.get(day, [0])[0]) for day, version in model.vouched.items()}
+        assert signals == {day: (version, model.rows[day].total()) for day, version in due.items()}, (
             "the signals are not those of the published data"
         )
         mirrored = {day: (row["version"], row["rows"]) for day, row in self._play.mirrored().items()}

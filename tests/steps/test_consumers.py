@@ -146,7 +146,7 @@ def test_compaction_and_vacuum_withdraw_nothing(stored):
     before = stored.signals()
     DeltaTable(stored.location()).optimize.compact()
     DeltaTable(stored.location()).vacuum(0, dry_run=False, enforce_retention_duration=False)
-    assert stored.signals() == before
+    assert stored.signals() == {str(D1): {**before[str(D1)], "version": stored.version()}}
     assert sorted(stored.table().read()["id"].to_pylist()) == [1, 2]
 
 

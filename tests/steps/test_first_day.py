@@ -218,7 +218,7 @@ def test_a_reconciliation_that_began_before_an_adoption_does_not_cover_its_signa
     def adopting_first(signals, *arguments):
         monkeypatch.undo()
         with monkeypatch.context() as patch:  # it read the table before the last write
-            patch.setattr(Snapshot, "latest", lambda location: Snapshot(location, 0))
+            patch.setattr(Snapshot, "latest", lambda location, zone=None: Snapshot(location, 0, zone))
             embedded.table().adopt()
         signals.reconcile(*arguments)
 
