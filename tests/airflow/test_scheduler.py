@@ -12,6 +12,7 @@ from tests.airflow.deployment import Airflow
 from tests.examples.conftest import landed  # noqa: F401
 from tests.playground import D1, D2, D3, Playground, orders
 from tests.services.postgres import PASSWORD
+from tests.services.process import free_ports
 from wap.airflow.keys import unpacked
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("airflow")]
@@ -58,7 +59,8 @@ def airflow(landed, tmp_path_factory, postgres, shop, ledger):  # noqa: F811
     shutil.copy(Path(__file__).with_name("scenario_dags.py"), root / "dags")
     with airflow.running():
         airflow.connect("wap_default", project=str(shop.root), secrets={"LEDGER": ledger})
-        airflow.connect("down", project=str(shop.root), secrets={"LEDGER": postgres.url("absent")})
+        stopped = postgres.url("stopped").replace(f":{postgres.port}/", f":{free_ports(1)[0]}/")
+        airflow.connect("down", project=str(shop.root), secrets={"LEDGER": stopped})
         airflow.unpause("orders_consumer", "orders_follower", "flights_delays", "flights")
         airflow.trigger("orders_producer")
         airflow.trigger("waiting", day="2024-03-01")
@@ -100,7 +102,7 @@ def test_a_usage_error_is_not_retried_and_a_service_error_is(airflow):
 
     assert airflow.tasks("failing") == {"no_file": ("failed", 1), "no_ledger": ("failed", 2)}
     assert "absent.csv" in airflow.log("failing", "no_file")
-    assert "The ledger at 127.0.0.1/absent failed" in airflow.log("failing", "no_ledger")
+    assert "The ledger at 127.0.0.1/stopped failed" in airflow.log("failing", "no_ledger")
 
 
 def test_case_37_waiting_is_not_failing(airflow, shop):
