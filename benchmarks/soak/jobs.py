@@ -10,7 +10,7 @@ ROWS = 20  # of a job, in each of its days
 _RULE = 'partition_by: [day]\nanomalies: false\nrules: {positive: "amount > 0"}\n'
 CONTRACTS = {
     "appended": f"{_RULE}mode: append\n",  # with no key, which would hold a doubled row instead of showing it
-    "merged": f"{_RULE}mode: merge\nkey: [id]\n",
+    "merged": f"{_RULE}mode: merge\nkey: [id]\nkey_scope: partition\n",
     "replaced": _RULE,
     "left": f"{_RULE}mode: append\n",
     "right": f"{_RULE}mode: append\n",

@@ -31,7 +31,7 @@ def watch_phases(tell: Callable[[str], None]) -> None:
         setattr(owner, name, watched)
 
     wrap(streaming._Sink, "__call__", BEGIN, GAP)
-    wrap(stream, "write", "write")
+    wrap(stream, "write_rows", "write")
     wrap(once, "audit", "audit")
     wrap(once, "publish", "publish")
     wrap(stream, "advanced", "watermark")

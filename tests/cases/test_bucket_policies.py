@@ -9,7 +9,7 @@ from botocore.stub import Stubber
 
 from tests.interruptions import once
 from tests.playground import D1, D2, orders
-from tests.services.policy import running_policy
+from tests.services.policy import object_lock, running_policy
 from tests.services.process import HOST
 from tests.services.s3 import KEY, ROLE_KEYS, SECRET
 from wap.engines.spark_storage import hadoop_options
@@ -165,11 +165,7 @@ def test_every_new_object_names_the_kms_key(cloud, policy):
 
 
 def test_every_upload_has_the_checksum_that_object_lock_demands(cloud, policy):
-    def locked(request):
-        has_checksum = "Content-MD5" in request.headers or "x-amz-checksum-sha256" in request.headers
-        return (400, "InvalidRequest") if request.uploads and not has_checksum else None
-
-    policy.rule = locked
+    policy.rule = object_lock
     write_every_kind_of_object(cloud)
     assert policy.refused == []
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.playground import D1, D2
+from tests.services.policy import object_lock, running_policy
 from tests.services.s3 import KEY, SECRET
 from tests.services.spark import WORKERS, environment, running_cluster
 
@@ -39,12 +40,14 @@ def run_job(play, command, expected, **variables):
 
 
 def test_spark_submit_on_two_workers_with_s3_and_postgresql(cloud, cluster, folder):
-    storage = {"endpoint": cloud.s3.endpoint, "access_key_id": KEY, "secret_access_key": "${LAKE_SECRET}"}
-    cloud.settings(engine="spark", storage=storage)
+    with running_policy(cloud.s3) as policy:
+        policy.rule = object_lock
+        storage = {"endpoint": policy.endpoint, "access_key_id": KEY, "secret_access_key": "${LAKE_SECRET}"}
+        cloud.settings(engine="spark", storage=storage)
 
-    output = run_job(cloud, cluster.submit(s3=True), FOUND, LAKE_SECRET=SECRET)
+        output = run_job(cloud, cluster.submit(s3=True), FOUND, LAKE_SECRET=SECRET)
 
-    assert cloud.ids() == {D1: [2, 4], D2: [1, 3, 5]}
+    assert (cloud.ids(), policy.refused) == ({D1: [2, 4], D2: [1, 3, 5]}, [])
     assert KEY not in output and SECRET not in output
     logs = [log.read_text() for log in folder.glob("worker*/*/*/stderr")]
     assert [("Finished task" in log, SECRET in log) for log in logs] == [(True, False)] * WORKERS

@@ -43,6 +43,13 @@ class Request:
         return self.headers["Authorization"].partition("Credential=")[2].partition("/")[0]
 
 
+def object_lock(request):
+    """Refuses an upload that has no checksum, in a header or after its body."""
+    named = [*map(str.lower, request.headers), request.headers.get("x-amz-trailer", "")]
+    has_checksum = any(name.startswith(("content-md5", "x-amz-checksum-")) for name in named)
+    return (400, "InvalidRequest") if request.uploads and not has_checksum else None
+
+
 class Policy(ThreadingHTTPServer):
     """`rule` takes a request, and returns a status and an error code to refuse it with, or None."""
 

@@ -79,7 +79,7 @@ def test_what_the_table_refuses_is_fenced_off_and_blocks_nothing(spark, monkeypa
 def unpartitioned(spark):
     """Laid out otherwise than by day, with a change feed."""
     write_deltalake(spark.location(), orders({D1: [1], D2: [1]}), configuration={"delta.enableChangeDataFeed": "true"})
-    spark.contract(key=["id"], rules={"positive": "amount > 0"})
+    spark.contract(key=["id"], key_scope="partition", rules={"positive": "amount > 0"})
     return spark
 
 

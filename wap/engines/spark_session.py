@@ -36,6 +36,8 @@ _PINNED = {
     "spark.sql.runSQLOnFiles": "false",
     "spark.sql.analyzer.maxIterations": "1000",  # a chain of operations or of WITHs takes a round or two for each link
     "spark.sql.constraintPropagation.enabled": "false",  # planning time doubles with each failing check's flag
+    # That rule fails on a correlated subquery over a table's rows and a batch's, such as that of `references`.
+    "spark.sql.optimizer.excludedRules": "org.apache.spark.sql.catalyst.optimizer.PushProjectionThroughUnion",
     "spark.sql.files.ignoreMissingFiles": "false",
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.parquet.filterPushdown": "false",  # Parquet's statistics hide NaN

@@ -18,7 +18,8 @@ def hadoop_options(path: Location) -> dict[str, str]:
     access, known = path.access, store(path).delta(path)[1] or {}
     options = {"access.key": access.access_key_id, "secret.key": access.secret_access_key}
     options |= {"session.token": access.session_token, "endpoint.region": known["aws_region"]}
-    options["create.checksum.algorithm"] = "SHA256"  # a bucket with Object Lock takes no upload without one
+    # A bucket with Object Lock takes no upload without a checksum, and not every store accepts Hadoop's SHA-256.
+    options["create.checksum.algorithm"] = "CRC32"
     if access.kms_key_id:
         options |= {"encryption.algorithm": "SSE-KMS", "encryption.key": access.kms_key_id}
     if endpoint := known.get("aws_endpoint_url"):
