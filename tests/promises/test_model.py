@@ -63,16 +63,16 @@ def without_fence(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("take_out", "broken"),
+    ("take_out", "first_seed", "broken"),
     [
-        (without_compare_and_swap, "lost or doubled|other rows than|older batch replaced|signals are not those"),
-        (without_fence, "signals are not those|does not pass was published|lost or doubled"),
+        (without_compare_and_swap, 3, "lost or doubled|other rows than|older batch replaced|signals are not those"),
+        (without_fence, 11, "signals are not those|does not pass was published|lost or doubled"),
     ],
 )
-def test_the_simulation_fails_without(tmp_path, monkeypatch, take_out, broken):
+def test_the_simulation_fails_without(tmp_path, monkeypatch, take_out, first_seed, broken):
     take_out(monkeypatch)
     with pytest.raises(AssertionError, match=broken):
-        for seed in range(3, 23):
+        for seed in range(first_seed, first_seed + 20):
             simulate(tmp_path, seed)
 
 
