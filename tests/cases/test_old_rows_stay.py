@@ -50,6 +50,27 @@ def test_a_country_leaves_the_day(play):
     assert (by_country(play), signalled(play)) == ([("DE", 20), ("US", 10)], {"DE": 1, "US": 1})
 
 
+def test_an_older_batch_brings_no_country_back_into_a_corrected_day(embedded):
+    embedded.contract(**BY_COUNTRY)
+    older = embedded.table().write(sales(embedded, "a.csv", "US,1,10", "DE,2,20"), partition={"day": D1})
+    embedded.wap("run", "orders", sales(embedded, "b.csv", "US,1,10", "US,2,20"), *DAY)
+
+    late = embedded.wap("publish", "orders", older)
+
+    assert (late.status, "lacks this partition" in late.out) == (1, True)
+    assert by_country(embedded) == [("US", 10), ("US", 20)]
+
+
+def test_a_retry_that_was_held_passes_once_a_rollback_has_brought_its_rows_back(embedded):
+    embedded.contract(**BY_COUNTRY)
+    first, second = sales(embedded, "a.csv", "US,1,10"), sales(embedded, "b.csv", "US,1,11", "DE,2,20")
+    assert [embedded.wap("run", "orders", each, *DAY).status for each in (first, second, first)] == [0, 0, 1]
+    embedded.wap("rollback", "orders", *DAY)
+
+    assert (embedded.wap("run", "orders", first, *DAY).status, by_country(embedded)) == (0, [("US", 10)])
+    assert embedded.table().incidents() == []
+
+
 def test_stating_every_column_keeps_the_other_countries(embedded):
     embedded.contract(**BY_COUNTRY, replace_by=["day", "country"])
     for name, line in (("a.csv", "DE,1,10"), ("b.csv", "US,2,20")):

@@ -28,6 +28,7 @@ class Partition:
     sales: dict = field(default_factory=dict)  # by id, each with the order of its delivery
     had: frozenset = frozenset()  # deliveries, also those that a replacement has taken out
     replaced_at: int = 0
+    changed_at: int = 0  # the same, but for retries that changed nothing
 
 
 class Step(NamedTuple):
@@ -74,7 +75,8 @@ class Meaning:
             old = partitions.get(each, Partition())
             sales = {sale.id: (sale, order) for sale in delivery.sales if self.key(sale) == each}
             if sales or old.sales:
-                partitions[each] = Partition(sales, old.had | {delivery}, order)
+                is_retry = delivery in old.had and sales_in({0: old}) == sorted(sale for sale, _ in sales.values())
+                partitions[each] = Partition(sales, old.had | {delivery}, order, old.changed_at if is_retry else order)
                 touched.add(each)
         return touched
 
@@ -101,6 +103,12 @@ class Meaning:
             together = frozenset(each for link in links if key in link for each in link)
             self.steps.setdefault(key, []).append(Step(number, batch, self.at(key), together))
         self.partitions = partitions
+
+    def forget_retries(self):
+        """A retry that changed nothing leaves no trace in the table, so a mislaid ledger may not know of it."""
+        self.partitions = {key: replace(each, replaced_at=each.changed_at) for key, each in self.partitions.items()}
+        for steps in self.steps.values():
+            steps[:] = [s._replace(before=replace(s.before, replaced_at=s.before.changed_at)) for s in steps]
 
     def roll_back(self, key):
         """Takes a partition back to before its last batch, and returns the steps that this undoes."""

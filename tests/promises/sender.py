@@ -279,6 +279,7 @@ class Sender:
         if backup is None:  # an adoption vouches for all as it stands
             self._backup, self._built, self._stale = None, {table: {} for table in _DOWNSTREAM}, set()
         self._signals = self._signalled("orders")
+        self.meaning.forget_retries()
         # Of a merge that neither the table nor the ledger has had, nothing can tell when it was first sent.
         known = {id_ for (id_,) in self._play.ledger("SELECT id FROM batches")} | self._published
         for batch in self._batches.keys() - known:
@@ -341,7 +342,8 @@ class Sender:
                         assert partition.held or partition.superseded_by or partition.discarded, "rows were lost"
                         self._waiting.add((delivery, key))
                         is_stale = partition.superseded_by and not self._mishaps and not is_folder
-                        musts += [item] if is_stale else []  # which must then mean no change
+                        if is_stale and not self._has_later_retry(key, order):
+                            musts.append(item)  # which must then mean no change
                     elif is_folder and (self._is_given_up(delivery, key) or not whole_folder):
                         mays += [item] if partition else []
                     elif partition or is_folder:
@@ -453,6 +455,10 @@ class Sender:
         """Tells whether a folder's file was held there, replaced, or undone by a rollback that may be forgotten."""
         is_replaced = self.meaning.at(key).replaced_at > int(Path(file.name).stem)
         return (file, key) in self._waiting or is_replaced or (self._mishaps and (file, key) in self._undone)
+
+    def _has_later_retry(self, key, order):
+        """Tells whether the rows that are there were sent again later, though that retry was held."""
+        return any(each.order > order and self._is_in(each, key) for each in self.meaning.at(key).had)
 
     def _has_had(self, delivery, key):
         return delivery in self.meaning.at(key).had

@@ -95,6 +95,15 @@ def left_behind(scope: PartitionKey, others: Sequence[PartitionKey], partition_b
     return CheckResult("replace_by", None, Status.FAIL, message, len(others), cause="rows_lost")
 
 
+def partly_replaced(scope: PartitionKey, newer: str, partition_by: Sequence[str]) -> CheckResult:
+    message = (
+        f"the newer batch {newer} has replaced {scope}, and lacks this partition. If that batch has all of {scope}, "
+        f"state replace_by: [{', '.join(scope.columns)}] in the contract. To publish these rows beside it, state "
+        f"replace_by: [{', '.join(partition_by)}]"
+    )
+    return CheckResult("replace_by", None, Status.FAIL, message, cause="rows_lost")
+
+
 def narrower_than_scope(scope: PartitionKey, others: Sequence[PartitionKey]) -> CheckResult:
     message = (
         f"--partition names only a part of {scope}, but replace_by would also empty {_some(others)}. "

@@ -62,6 +62,7 @@ def audit(
         if edition := standing.lineage(key).published(batch, earlier):
             published[key] = edition
     unchanged = earlier and is_current(workspace, batch, earlier) and earlier.parameters == plain(parameters)
+    unchanged = earlier and unchanged and not _is_held_before_a_rollback(earlier, standing, published)
     if earlier and unchanged and all(standing.lineage(key).published(batch, earlier) for key in earlier.partitions):
         return earlier
     log.info("Auditing batch %s", batch.id, extra={"table": workspace.table, "batch": batch.id})
@@ -104,6 +105,12 @@ def audit(
             details = {"table": workspace.table, "batch": batch.id, "key": dict(partition.key.parts), "checks": reasons}
             log.info("Held %s", partition.key, extra=details)
     return done
+
+
+def _is_held_before_a_rollback(earlier: Audit, standing: Standing, published: Collection[PartitionKey]) -> bool:
+    """Tells whether a retry was held against rows that a rollback has since swapped for the batch's own."""
+    since = (each for key in published if earlier.partitions[key].held for each in standing.lineage(key).history)
+    return any(each.mode is Mode.ROLLBACK and each.at > earlier.at for each in since)
 
 
 def _audit_of_nothing(workspace: Workspace, batch: Batch, parameters: Mapping[str, Any]) -> Audit:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from wap.batch.model import Batch
 from wap.batch.partition import PartitionKey, in_order
-from wap.checks.fit import SMALLEST_REPLACEMENT, left_behind, narrower_than_scope, too_few_rows
+from wap.checks.fit import SMALLEST_REPLACEMENT, left_behind, narrower_than_scope, partly_replaced, too_few_rows
 from wap.contract.model import Contract
 from wap.lake.snapshot import Snapshot
 from wap.steps.auditing.in_place import table_rows
@@ -75,6 +75,18 @@ class Scopes:
         for scope, own, others in self._each():
             if result := self._objection(scope, own, others):
                 yield from ((key, result) for key in own if key not in self.published)
+            elif self.workspace.contract.replace_by is None:
+                yield from self._left_out_by_newer(scope, own)
+
+    def _left_out_by_newer(
+        self, scope: PartitionKey, own: list[PartitionKey]
+    ) -> Iterator[tuple[PartitionKey, CheckResult]]:
+        """Yields the partitions that would come back into a scope that a newer batch has declared and replaced."""
+        contract = self.workspace.contract
+        newer = {key: edition.batch for key in own if (edition := self.standing.lineage(key).superseding(self.batch))}
+        if whole := next((id_ for id_ in newer.values() if scope_columns(contract, self.workspace.batch(id_))), None):
+            result = partly_replaced(scope, whole, contract.partition_by)
+            yield from ((key, result) for key in own if key not in newer and key not in self.published)
 
     def _objection(
         self, scope: PartitionKey, own: list[PartitionKey], others: list[PartitionKey]
