@@ -112,6 +112,15 @@ def test_a_second_rollback_reaches_what_was_built_from_an_earlier_version_in_bet
     assert signalled(built) == [[], []]
 
 
+def test_rollbacks_that_a_restored_ledger_lacks_reach_what_was_built_from_an_earlier_version(built):
+    send(built, 7)
+    backup = (ledger := built.root / "warehouse/_wap/ledger.db").read_bytes()
+    assert [roll_back(built).status for _ in range(2)] == [0, 0]
+    ledger.write_bytes(backup)
+
+    assert signalled(built) == [[], []]
+
+
 def test_inputs_are_followed_however_they_became_known(embedded):
     for table in ("read", "named", "source", "unrelated"):
         embedded.contract(table)

@@ -343,6 +343,17 @@ def test_a_merge_does_not_yield_to_a_batch_whose_rollback_the_ledger_has_lost(em
     assert amounts(embedded) == [5, 10]
 
 
+def test_a_merge_that_yielded_does_not_win_once_the_ledger_is_lost(embedded):
+    embedded.contract(mode="merge", key=["id"])
+    older = embedded.table().write(source := file(embedded, "older.csv", [1, 2], amount=10))
+    run(embedded, file(embedded, "newer.csv", [2], amount=20))
+    embedded.wap("publish", "orders", older)
+    ledger(embedded).unlink()
+    embedded.wap("adopt", "orders")
+
+    assert (run(embedded, source).status, amounts(embedded)) == (1, [10, 20])
+
+
 def test_two_projects_one_table(play, tmp_path_factory):
     other = Playground(tmp_path_factory.mktemp("other"), play.session)
     for each in (play, other):

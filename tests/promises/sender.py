@@ -292,6 +292,8 @@ class Sender:
         report = self._call(lambda: self._table.run(data, **options), may_refuse=self._mishaps and not is_fine)
         if report:
             self._batches[report.batch] = [delivery]
+            if delivery.form == "frame":  # each sending is a batch of its own, and keeps its place
+                self._orders[report.batch] = delivery.order
             assert report.passed or not is_fine, f"what is plainly fine was held:\n{report}"
             sent = set(self.meaning.keys(delivery))
             assert sent <= {_key(partition) for partition in report.partitions}, "a partition is not in the report"
@@ -335,7 +337,7 @@ class Sender:
             partitions = {_key(partition): partition for partition in report.partitions}
             for delivery in self._batches.get(report.batch, ()):
                 is_folder = delivery.form == "folder"
-                order = self._orders[report.batch] if is_folder else delivery.order
+                order = self._orders.get(report.batch, delivery.order)
                 for key in self.meaning.keys(delivery):
                     item, partition = (delivery, key, order), partitions.get(key)
                     if partition and not partition.published:

@@ -1,6 +1,7 @@
 """The publications that the ledger has learnt of from the table's log."""
 
 from collections.abc import Collection, Mapping
+from datetime import datetime
 
 import sqlalchemy as sa
 
@@ -15,7 +16,12 @@ class RecoveredPublications(Records):
     def all(self) -> list[Recovered]:
         """Returns them oldest first."""
         own = recovered.select().where(recovered.c.table_name == self._table).order_by(recovered.c.at)
-        return [Recovered(r.publication, r.batch, r.identity, Mode(r.mode), r.whole, r.at) for r in self._select(own)]
+        rows = self._select(own)
+        return [Recovered(r.publication, r.batch, r.identity, Mode(r.mode), r.whole, r.at, r.written_at) for r in rows]
+
+    def rollbacks(self) -> list[datetime]:
+        """Returns when each rollback among them was made. The log does not say what one undid."""
+        return [each.at for each in self.all() if each.mode is Mode.ROLLBACK]
 
     def add(self, logged: Mapping[Recovered, Collection[Part]]) -> None:
         """Records those of the log's publications that the ledger does not have."""

@@ -127,6 +127,7 @@ recovered = Table(
     Column("mode", Text, nullable=False),
     Column("whole", Boolean, nullable=False),  # it published every partition of its batch
     Column("at", Instant, nullable=False),
+    Column("written_at", Instant, nullable=False),  # when its batch was first sent
 )
 
 audits = Table(

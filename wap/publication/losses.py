@@ -51,6 +51,7 @@ class Timeline:
 
     history: Sequence[Edition]
     withdrawals: Sequence[Withdrawal]
+    lost_rollbacks: Sequence[datetime] = ()  # which the ledger lacks, so they may have undone any earlier edition
 
     def as_of(self, at: datetime, version: int | None = None) -> Edition | None:
         """Returns the edition that a reader found then, or None where it found no rows."""
@@ -72,7 +73,7 @@ class Timeline:
         later: list[Edition | Withdrawal] = [*self.history[self.history.index(seen) + 1 :], *faults]
         for step in sorted(later, key=lambda each: each.at):
             if isinstance(step, Withdrawal):
-                if present and not loss:
+                if not loss and (present or any(seen.at < at <= step.at for at in self.lost_rollbacks)):
                     loss = Loss(step.at, f"lost its signal{f' ({step.reason})' if step.reason else ''}")
             elif step.change.rows and own in self._rows[step.publication].layers():
                 present, loss = True, None

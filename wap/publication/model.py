@@ -127,6 +127,7 @@ class Recovered:
     mode: Mode
     whole: bool  # it published every partition of its batch
     at: datetime
+    written_at: datetime  # when its batch was first sent, which orders merges
 
 
 @dataclass(frozen=True)

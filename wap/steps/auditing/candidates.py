@@ -109,6 +109,7 @@ def swap_of(workspace: Workspace, publication: Publication, audit: Audit | None)
         rows = new_files(contents, audit) if contents else None
         note = {"identity": batch.identity, "whole": audit.partitions.keys() <= publication.changes.keys()}
         note |= {"parts": workspace.ledger.parts.of(batch.identity)} if audit.mode.adds else {}
+        note |= {"written_at": (batch.written_at or batch.sent_at).isoformat()} if audit.mode is Mode.MERGE else {}
     keys, mode = publication.keys, publication.mode
     replaced = () if mode in (Mode.APPEND, Mode.RECHECK) else keys
     return Swap(rows.only(publication.changes), replaced, keys if mode.adds else (), note) if rows else None

@@ -91,7 +91,7 @@ class Joining:
 
     def _has_lost_rollback(self) -> bool:
         """Tells whether the table's log has a rollback, since a newer batch went in, that the ledger does not."""
-        lost = [each.at for each in self.workspace.ledger.recovered.all() if each.mode is Mode.ROLLBACK]
+        lost = self.workspace.ledger.recovered.rollbacks()
         newer = (edition for lineage in self.lineages.values() for edition in lineage.newer_than(self.batch))
         return any(edition.at < max(lost) for edition in newer) if lost else False
 

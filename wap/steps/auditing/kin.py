@@ -73,7 +73,7 @@ def behind_results(
         return {}
     since, written_at, later = batch.sent_at, batch.written_at or batch.sent_at, []
     if batch.mode is Mode.MERGE:
-        since = min([written_at, *(each.at for each in Kin.of(workspace, batch).recovered)])
+        since = min([written_at, *(each.written_at for each in Kin.of(workspace, batch).recovered)])
         # One that only the log has is staged anew, and would pass for newer than those that the ledger has had since.
         known = workspace.ledger.batches.recent(None) if since < written_at else []
         later = [each.id for each in known if _came_between(each, since, written_at)]

@@ -29,7 +29,8 @@ def recover(workspace: Workspace, table: Snapshot, after: int | None) -> None:
             sent = json.loads(tags.get("sent", "{}"))
             at = datetime.fromtimestamp(of_kind(commit, "commitInfo")[0]["timestamp"] / 1000, UTC)
             named = (tags["publication"], tags["batch"], sent.get("identity", tags["batch"]))
-            each = Recovered(*named, Mode(tags["mode"]), sent.get("whole", False), at)
+            written_at = datetime.fromisoformat(sent["written_at"]) if "written_at" in sent else at
+            each = Recovered(*named, Mode(tags["mode"]), sent.get("whole", False), at, written_at)
             logged[each] = [Part(*part) for part in sent.get("parts", ())]
     if logged:
         workspace.ledger.recovered.add(logged)

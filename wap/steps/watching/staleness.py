@@ -206,8 +206,13 @@ class _Table:
             found[withdrawal.key].append(withdrawal)
         return dict(found)
 
+    @cached_property
+    def _lost_rollbacks(self) -> list[datetime]:
+        return self._ledger.recovered.rollbacks()
+
     def _timeline(self, key: PartitionKey) -> Timeline:
-        return Timeline(self._ledger.editions.of([key]).get(key, []), self._withdrawals.get(key, []))
+        history = self._ledger.editions.of([key]).get(key, [])
+        return Timeline(history, self._withdrawals.get(key, []), self._lost_rollbacks)
 
     def _keys_written(self, batch: str) -> _Keys:
         if batch in self.keys_by_batch:

@@ -17,7 +17,7 @@ def upgrade() -> None:
         *(Column(name, Text, primary_key=True) for name in ("table_name", "publication")),
         *(Column(name, Text, nullable=False) for name in ("batch", "identity", "mode")),
         Column("whole", Boolean, nullable=False),
-        Column("at", DateTime(timezone=True), nullable=False),
+        *(Column(name, DateTime(timezone=True), nullable=False) for name in ("at", "written_at")),
     )
     names = ("table_name", "identity", "name", "digest")
     parts = op.create_table("parts", *(Column(name, Text, nullable=False) for name in names))
