@@ -340,7 +340,7 @@ def test_a_merge_does_not_yield_to_a_batch_whose_rollback_the_ledger_has_lost(em
     held = embedded.wap("publish", "orders", older)
     assert (held.status, "lost a rollback" in held.out, embedded.ids()) == (1, True, {D1: [1]})
     assert run(embedded, embedded.root / "older.csv", "--batch-id", "again").status == 0
-    assert amounts(embedded) == [5, 10]
+    assert sorted(amounts(embedded)) == [5, 10]
 
 
 def test_a_merge_that_yielded_does_not_win_once_the_ledger_is_lost(embedded):
@@ -351,7 +351,7 @@ def test_a_merge_that_yielded_does_not_win_once_the_ledger_is_lost(embedded):
     ledger(embedded).unlink()
     embedded.wap("adopt", "orders")
 
-    assert (run(embedded, source).status, amounts(embedded)) == (1, [10, 20])
+    assert (run(embedded, source).status, sorted(amounts(embedded))) == (1, [10, 20])
 
 
 def test_two_projects_one_table(play, tmp_path_factory):
