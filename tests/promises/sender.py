@@ -318,6 +318,7 @@ class Sender:
         """Every file in it is meant, bar the partitions that are held or were given up."""
         self.told += [f"  {each}" for each in self._folder]
         was_undone = any(self._undone & {(each, key) for key in self.meaning.keys(each)} for each in self._folder)
+        was_undone |= bool(self._mishaps and self.tally["rolled back"])  # a batch may then have taken all of its files
         report = self._call(lambda: self._table.run(self._play.root / self._folder_name), may_refuse=was_undone)
         if report is None:  # it has a file that was rolled back, so the sender starts another
             self._folder, self._folder_name = [], f"in{next(self._numbers)}"
@@ -470,7 +471,8 @@ class Sender:
         here = self.meaning.at(key)
         orders = {here.sales.get(sale.id, (None, 0))[1] for sale in delivery.sales if self.meaning.key(sale) == key}
         if delivery.mode == "replace":
-            return all(here.sales.get(s.id, [None])[0] == s for s in delivery.sales if self.meaning.key(s) == key)
+            own = (sale for sale in delivery.sales if self.meaning.key(sale) == key)
+            return delivery in here.had and all(here.sales.get(sale.id, [None])[0] == sale for sale in own)
         return delivery in here.had and min(orders) > here.replaced_at
 
     def _can_tell(self, frame):
