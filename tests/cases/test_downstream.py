@@ -121,6 +121,17 @@ def test_rollbacks_that_a_restored_ledger_lacks_reach_what_was_built_from_an_ear
     assert signalled(built) == [[], []]
 
 
+def test_what_was_built_from_an_emptied_day_loses_its_signal_when_the_rows_come_back(embedded):
+    embedded.contract(mode="merge", key=["id"], key_scope="table")
+    chain(embedded)
+    send(embedded, 10)
+    embedded.send(orders({D2: [1]}))
+    send(embedded, 0, table="gold")
+    roll_back(embedded, day=D2)
+
+    assert (amounts(embedded, "orders"), signalled(embedded, "gold")) == ([10], [[]])
+
+
 def test_inputs_are_followed_however_they_became_known(embedded):
     for table in ("read", "named", "source", "unrelated"):
         embedded.contract(table)

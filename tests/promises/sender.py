@@ -460,8 +460,8 @@ class Sender:
         return (file, key) in self._waiting or is_replaced or (self._mishaps and (file, key) in self._undone)
 
     def _has_later_retry(self, key, order):
-        """Tells whether the rows that are there were sent again later, though that retry was held."""
-        return any(each.order > order and self._is_in(each, key) for each in self.meaning.at(key).had)
+        """Tells whether rows that the partition has had were sent again later, though that retry was held."""
+        return any(each.order > order for each in self.meaning.at(key).had)
 
     def _has_had(self, delivery, key):
         return delivery in self.meaning.at(key).had

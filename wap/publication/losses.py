@@ -54,10 +54,11 @@ class Timeline:
     lost_rollbacks: Sequence[datetime] = ()  # which the ledger lacks, so they may have undone any earlier edition
 
     def as_of(self, at: datetime, version: int | None = None) -> Edition | None:
-        """Returns the edition that a reader found then, or None where it found no rows."""
+        """Returns the edition that a reader found then, or None where there was none. To be emptied is an edition."""
         earlier = (e for e in reversed(self.history) if e.at <= at and (version is None or (e.version or 0) <= version))
         found = next(earlier, None)
-        return found if found and found.change.rows else None
+        is_gone = found and not found.change.rows and found.mode is Mode.ROLLBACK and not found.change.restores
+        return None if is_gone else found
 
     def standing_at(self, seen: Edition) -> Sequence[Edition]:
         """Returns the editions that stood when `seen` was the last, without those of a table that was dropped."""
@@ -75,12 +76,12 @@ class Timeline:
             if isinstance(step, Withdrawal):
                 if not loss and (present or any(seen.at < at <= step.at for at in self.lost_rollbacks)):
                     loss = Loss(step.at, f"lost its signal{f' ({step.reason})' if step.reason else ''}")
-            elif step.change.rows and own in self._rows[step.publication].layers():
+            elif (step.change.rows or not seen.change.rows) and own in self._rows[step.publication].layers():
                 present, loss = True, None
             else:
                 if present and step.mode is Mode.ROLLBACK:
                     loss = loss or Loss(step.at, f"was rolled back{_told(step.decided_by, step.reason)}")
-                elif present and not step.change.rows:
+                elif present and seen.change.rows and not step.change.rows:
                     loss = loss or Loss(step.at, f"was emptied by batch {step.batch}")
                 present = False
         return loss
