@@ -21,7 +21,7 @@ test: java services $(VENV)/.installed-dev
 quick: $(VENV)/.installed-dev
 	$(PYTEST) -m "not spark and not slow"
 
-# The long run of the sender's model: about an hour on one core.
+# The long run of the sender's model: one to three hours on one core.
 model: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.promises.sender --steps 100000
 

@@ -461,7 +461,8 @@ class Sender:
 
     def _has_later_retry(self, key, order):
         """Tells whether rows that the partition has had were sent again later, though that retry was held."""
-        return any(each.order > order for each in self.meaning.at(key).had)
+        day = [each for each in self.meaning.partitions if each[0] == key[0]] if "replace_by" in self._world else [key]
+        return any(each.order > order for own in day for each in self.meaning.at(own).had)
 
     def _has_had(self, delivery, key):
         return delivery in self.meaning.at(key).had
@@ -473,7 +474,8 @@ class Sender:
         if delivery.mode == "replace":
             own = (sale for sale in delivery.sales if self.meaning.key(sale) == key)
             return delivery in here.had and all(here.sales.get(sale.id, [None])[0] == sale for sale in own)
-        return delivery in here.had and min(orders) > here.replaced_at
+        first = [delivery.order] if delivery.mode == "merge" and delivery.order else []  # a newer one may have its keys
+        return delivery in here.had and min([*orders, *first]) > here.replaced_at
 
     def _can_tell(self, frame):
         keys = self.meaning.keys(frame)
