@@ -205,6 +205,15 @@ def test_a_loosened_rule_does_not_bring_back_what_was_corrected(embedded, name, 
     assert (embedded.wap("reaudit", "orders").status, embedded.ids()) == (1, {D1: ids})
 
 
+def test_a_corrected_file_does_not_double_the_rows_that_a_replacement_kept(embedded):
+    embedded.contract(mode="append", rules={"small": "id < 50"})
+    run(embedded, file(embedded, "a.csv", {D1: [1, 99], D2: [2]}))
+    run(embedded, file(embedded, "day.csv", {D2: [2, 3]}), "--mode", "replace")
+
+    assert run(embedded, file(embedded, "b.csv", {D1: [1], D2: [2]})).status == 1
+    assert embedded.ids() == {D1: [1], D2: [2, 3]}
+
+
 def test_the_same_dataframe_twice(play):
     play.contract(mode="append")
     table, frame = play.table(), pd.DataFrame(orders({D1: [1]}).to_pylist())

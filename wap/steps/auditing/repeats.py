@@ -187,6 +187,9 @@ class Repeats:
             return self._came_since(edition) and (self._was_held(key) or edition.mode is Mode.REPLACE)
         if self._came_since(edition):
             return True
+        # A replacement may have kept the rows that a held batch brought to this partition.
+        if edition.mode is Mode.REPLACE and any(e.batch in self._held_batches for e in self.lineages[key].editions):
+            return True
         files = {tuple(self.batch.provenance.paths), self._paths(edition.batch)} if self._held_files else set()
         return (edition.repairs or edition.batch) in self._held_batches or not files.isdisjoint(self._held_files)
 
