@@ -90,12 +90,11 @@ class Repeats:
             return None, False
         if self._may_hold(key):
             own = lineage.of_batch(self.batch)[0]
-            was_in, is_lost = own is not None, own is not None and own.is_lost
-            if not missing or not (was_in or missing < sent):
-                return None if was_in or missing else resending.already_there(sent), True
+            if not missing or not (own or missing < sent):
+                return None if own or missing else resending.already_there(sent), True
             # Rows that were deleted can come back. Rows that were updated would be doubled, which a key would show.
             most = max((edition.change.rows for edition in lineage.since_replacement), default=0)
-            deleted = missing == sent and (is_lost or self.found[key] + missing <= most)
+            deleted = missing == sent and (bool(own and own.is_lost) or self.found[key] + missing <= most)
             return resending.resent_rows(missing, safe=deleted or bool(self.workspace.contract.key)), True
         if contained := self._contained(key):
             sure = [(edition, rows) for edition, rows in contained if edition.identity in self._kin.contained]

@@ -13,7 +13,6 @@ from wap.lake.committer import number_of, outcome_of
 from wap.lake.link import file_prefix, link_again, lost_files
 from wap.lake.manifests import has_stale_manifests
 from wap.lake.snapshot import Snapshot
-from wap.ledger.signals import Marks
 from wap.publication import Edition, Outcome, Publication, Signal
 from wap.publication.lineage import Lineage
 from wap.steps.auditing.candidates import audit_of, swap_of
@@ -59,14 +58,16 @@ def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None,
         if withdraw_overwritten(workspace, snapshot):
             surprised = True
             continue
-        outlived = _outlived(workspace, snapshot, marks)
+        since = marks.version if snapshot.id == marks.delta_id else None
+        commits = None if since is None else commits_after(snapshot, since)
+        outlived = _outlived(workspace, snapshot, commits)
         if (snapshot.id, snapshot.version) != (marks.delta_id, marks.version):
             overtaken = _overtaken(workspace, snapshot, unfinished)
             own = set(overtaken)
-            changed = [s for s in _changed_outside(workspace, snapshot, marks, sequence) if s not in own]
+            changed = [s for s in _changed_outside(workspace, snapshot, commits, sequence) if s not in own]
             if ledger.publications.last() != before:
                 continue
-            recover(workspace, snapshot, marks.version if snapshot.id == marks.delta_id else None)
+            recover(workspace, snapshot, since)
             if outlived := list(set(outlived) - own - set(changed)):  # before the mark moves past the reason for it
                 ledger.signals.move(outlived, snapshot.version)
             ledger.signals.reconcile(overtaken, changed, snapshot.id, snapshot.version, sequence - bool(unfinished))
@@ -145,12 +146,11 @@ def _overtaken(workspace: Workspace, table: Snapshot, unfinished: Publication | 
     )
 
 
-def _outlived(workspace: Workspace, table: Snapshot, marks: Marks) -> list[Signal]:
+def _outlived(workspace: Workspace, table: Snapshot, commits: Commits | None) -> list[Signal]:
     """Returns the signals whose version is expiring, or has files that a VACUUM may now take."""
     signals = workspace.ledger.signals
     if (oldest := signals.oldest_version()) is None or oldest >= table.version:
         return []
-    commits = commits_after(table, marks.version) if table.id == marks.delta_id and marks.version is not None else None
     # In another layout, any commit may have rewritten a file that has rows of any partition.
     is_told = commits is not None and table.is_laid_out_by(signals.columns() or ())
     keys = rewritten_partitions(table, commits or {}) if is_told else None
@@ -159,11 +159,10 @@ def _outlived(workspace: Workspace, table: Snapshot, marks: Marks) -> list[Signa
     return [signal for signal in signals.current(keys).values() if signal.version < table.version] if keys else []
 
 
-def _changed_outside(workspace: Workspace, table: Snapshot, marks: Marks, sequence: int) -> list[Signal]:
+def _changed_outside(workspace: Workspace, table: Snapshot, commits: Commits | None, sequence: int) -> list[Signal]:
     signals = workspace.ledger.signals
     if (columns := signals.columns()) is None:
         return []
-    commits = commits_after(table, marks.version) if table.id == marks.delta_id and marks.version is not None else None
     if commits is not None and not table.is_laid_out_by(columns):
         return _changed_in_other_layout(workspace, table, commits, sequence)
     if commits is not None and (changes := last_changes(table, commits)) is not None:
