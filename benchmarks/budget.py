@@ -24,12 +24,12 @@ import pyarrow.parquet as pq
 import wap
 from benchmarks.windows import Window, days_of, suite_for, windows_of
 from benchmarks.workload import flights
-from wap.batch.model import Batch
-from wap.budget.choice import Choice, Situation, choose, within
-from wap.lake.parquet import write_partitions
-from wap.lake.staging import seal
-from wap.steps.auditing import audit
-from wap.steps.publishing.publish import Request, publish
+from wap.adapters.storage.parquet import write_partitions
+from wap.adapters.tables.delta.staging import seal
+from wap.core.model.batch import Batch
+from wap.features.budget.choice import Choice, Situation, choose, within
+from wap.gate.audit import audit
+from wap.gate.publish.publish import Request, publish
 
 METHODS = ("light", "heavy", "sample", "risk_naive", "adaptive")
 _TABLE, _HISTORY, _SAMPLED = "stream", 21, 0.1

@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 
 import wap
 from benchmarks.damage import Rows, damaged
-from tests.cleaning import eye_tracking
-from wap.cleaning.outcome import Cleaning
+from tests.features.cleaning import eye_tracking
+from wap.features.cleaning.outcome import Cleaning
 
 
 def read(path: Path) -> Rows:

@@ -14,7 +14,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import wap
-from wap.errors import WapError
+from wap.core.errors import WapError
 
 TYPES = {
     **dict.fromkeys(("Last Update", "Last_Update"), "timestamp"),

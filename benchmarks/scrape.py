@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 import wap
-from wap.telemetry import exposition
+from wap.reporting.telemetry import exposition
 
 TABLES, PARTITIONS, COLUMNS, SCRAPES = 100, 1000, 10, 5
 CONTRACT = "partition_by: [day]\nanomalies: false\nrules: {positive: c0 >= 0}\n"

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types as kinds
 
-from wap.diagnosis.faults import FAULTS, Fault, Target
-from wap.sql.types import delta_schema, is_time
+from wap.core.sql.types import delta_schema, is_time
+from wap.features.drill.faults import FAULTS, Fault, Target
 
 BURST = 3  # windows in a row with one fault
 _FEW_VALUES = 30

@@ -7,17 +7,17 @@ report = orders.run(df)
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from wap.errors import NotSignalled, ServiceError, UsageError, WapError
+from wap.core.errors import NotSignalled, ServiceError, UsageError, WapError
 
 if TYPE_CHECKING:
     from wap.api import Project, Table, open
-    from wap.verdict.held import Held
-    from wap.verdict.report import Report
+    from wap.core.model.held import Held
+    from wap.core.model.report import Report
 
 __all__ = ["Held", "NotSignalled", "Project", "Report", "ServiceError", "Table", "UsageError", "WapError", "open"]
 
 # Loaded on first use: pytest, Airflow and `wap --help` all import this module, and must not wait for Arrow.
-_HOMES = {"open": "api", "Project": "api", "Table": "api", "Held": "verdict.held", "Report": "verdict.report"}
+_HOMES = {"open": "api", "Project": "api", "Table": "api", "Held": "core.model.held", "Report": "core.model.report"}
 
 
 def __getattr__(name: str) -> Any:

@@ -19,7 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.fixture(scope="session")
 def wap_spark() -> Iterator["SparkSession"]:
     """A local Spark session with Delta, shared by all tests."""
-    from wap.engines.spark_session import start_session
+    from wap.adapters.spark.session import start_session
 
     session = start_session(local=True)
     yield session
@@ -30,7 +30,7 @@ def wap_spark() -> Iterator["SparkSession"]:
 def wap_project(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> "Project":
     """Your contracts and suites, with an empty warehouse and ledger of the test's own. Real tables are out of reach."""
     from wap.api import Project
-    from wap.contract.project import Layout
+    from wap.core.contract.project import Layout
 
     stated = request.config.getini("wap_project")
     start: Path = request.config.rootpath / stated if stated else request.path.parent

@@ -23,8 +23,14 @@ from tests.services.process import Server
 from tests.services.s3 import running_s3
 
 # Forked from a process that has the imports done, so that a kill falls in wap's work and not in Python's start.
-_PRELOADED = ["benchmarks.soak.workers", "wap.engines.embedded.engine", "pyarrow.dataset", "pandas", "alembic.command"]
-_PRELOADED += ["psycopg", "wap.lake.storage.bucket", "wap.engines.embedded.objects"]
+_PRELOADED = [
+    "benchmarks.soak.workers",
+    "wap.adapters.engines.embedded.engine",
+    "pyarrow.dataset",
+    "pandas",
+    "alembic.command",
+]
+_PRELOADED += ["psycopg", "wap.adapters.storage.bucket", "wap.adapters.engines.embedded.objects"]
 _KILLS_BETWEEN_RESTARTS = 100
 _END_SECONDS = 600
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import wap
 from benchmarks.stream.phases import BEGIN, GAP, PHASES, watch_phases
-from wap.engines.spark_session import start_session
+from wap.adapters.spark.session import start_session
 
 _CONTRACT = "partition_by: [day]\nrules: {positive: 'amount > 0', known_shop: 'length(shop) = 1'}\n"
 _COLUMNS = ("value AS id", "timestamp AS at", "to_date(timestamp) AS day", "value % 97 + 1 AS amount")

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from wap.api import streaming
-from wap.steps.streaming import once, stream, watermark
+from wap.features.streaming import stream, watermark
+from wap.gate import pipeline as once
 
 PHASES = ("write", "audit", "publish", "watermark", "complete")
 BEGIN, GAP = "begin", "gap"  # the sink has been called; it has returned, and Spark has yet to commit

@@ -28,7 +28,7 @@ from wap.airflow import (
 )
 from wap.airflow.keys import keys_of, partition_of
 from wap.airflow.news import Mark, news
-from wap.errors import CheckError, Unsupported
+from wap.core.errors import CheckError, Unsupported
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 
+from tests.core.profile.series import day, days_of, without_amounts
 from tests.playground import Playground, checks_of
-from tests.profile.series import day, days_of, without_amounts
 
 STEADY = [990 + number * 8 % 21 for number in range(28)]
 

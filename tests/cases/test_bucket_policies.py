@@ -12,13 +12,13 @@ from tests.playground import D1, D2, orders
 from tests.services.policy import object_lock, running_policy
 from tests.services.process import HOST
 from tests.services.s3 import KEY, ROLE_KEYS, SECRET
-from wap.engines.spark_storage import hadoop_options
-from wap.errors import ServiceError
-from wap.lake.link import LinkCommitter
-from wap.lake.snapshot import Snapshot
-from wap.lake.storage import store
-from wap.location import Access, ObjectPath
-from wap.steps.auditing.join import Joining
+from wap.adapters.spark.hadoop import hadoop_options
+from wap.adapters.storage import store
+from wap.adapters.tables.delta.link import LinkCommitter
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.core.errors import ServiceError
+from wap.core.location import Access, ObjectPath
+from wap.gate.audit.join import Joining
 
 KMS_KEY = "arn:aws:kms:us-east-1:111122223333:key/lake"
 DENIED = (403, "AccessDenied")

@@ -13,11 +13,11 @@ from deltalake import DeltaTable, write_deltalake
 import wap
 from tests.playground import D1, D2, D3, Playground, checks_of
 from tests.services.s3 import BUCKET
-from wap.lake import staging
-from wap.lake.storage import bucket, store
-from wap.lake.storage.disk import Disk
-from wap.location import Access, locate
-from wap.steps.publishing import verify
+from wap.adapters.storage import bucket, store
+from wap.adapters.storage.disk import Disk
+from wap.adapters.tables.delta import staging
+from wap.core.location import Access, locate
+from wap.gate.state import verify
 
 GOOD = 1234567
 COLUMNS = {"day": "date", "id": "bigint", "amount": "bigint"}

@@ -15,8 +15,8 @@ from tests.delta_logs import Log, protocol
 from tests.interruptions import killed
 from tests.playground import D1, D2, D3, REPOSITORY, checks_of, orders
 from tests.spark_tables import COLUMNS, SparkTable
-from wap.lake.features import FEATURES, PROPERTIES, Handling
-from wap.ledger.publications import Publications
+from wap.adapters.ledger.publications import Publications
+from wap.adapters.tables.delta.features import FEATURES, PROPERTIES, Handling
 
 # The features that a protocol lists for readers too start so.
 FOR_READERS = ("adaptive", "catalog", "deletion", "geospatial", "redirectReader", "typeWidening", "v2", "variant")
@@ -312,7 +312,7 @@ def test_the_change_feed_has_only_the_rows_that_changed(spark):
     ],
 )
 def test_the_log_store_is_found_as_delta_finds_it(settings, is_safe):
-    from wap.engines.log_stores import fault_in
+    from wap.adapters.tables.delta.log_stores import fault_in
 
     assert (fault_in(settings) is None) == is_safe
 

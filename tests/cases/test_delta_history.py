@@ -10,8 +10,8 @@ from tests.delta_logs import DAY, Log
 from tests.interruptions import once
 from tests.playground import D1, D2, D3, orders
 from tests.spark_tables import SparkTable
-from wap.lake.properties import Properties
-from wap.ledger.publications import Publications
+from wap.adapters.ledger.publications import Publications
+from wap.adapters.tables.delta.properties import Properties
 
 
 def ids_at_signal(play, day, signals=None):

@@ -14,8 +14,8 @@ import wap
 from tests.playground import D1, D2, orders
 from tests.services.postgres import PASSWORD
 from tests.services.process import HOST, free_ports
-from wap.lake.storage.disk import Disk
-from wap.ledger import database
+from wap.adapters.ledger import database
+from wap.adapters.storage.disk import Disk
 
 LEDGER = "warehouse/_wap/ledger.db"
 

@@ -11,8 +11,8 @@ import pytest
 import sqlalchemy as sa
 
 from tests.playground import D1, D2, D3, orders
-from wap.ledger.database import Database
-from wap.ledger.schema import tables
+from wap.adapters.ledger.database import Database
+from wap.adapters.ledger.schema import tables
 
 
 @pytest.fixture

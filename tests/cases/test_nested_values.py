@@ -11,7 +11,7 @@ from deltalake import write_deltalake
 
 import wap
 from tests.playground import D1, D2, D3, checks_of
-from wap.sql.types import parse_type
+from wap.core.sql.types import parse_type
 
 TEN = datetime(2024, 3, 1, 10, tzinfo=UTC)
 # The type sent, the type wanted, a value that fits, what it is published as, and a value that would change.

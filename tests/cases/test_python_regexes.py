@@ -6,11 +6,11 @@ import warnings
 import pyarrow as pa
 import pytest
 
+from tests.core.sql.engines import evaluate, staged
 from tests.playground import D1, D2, checks_of
-from tests.sql.engines import evaluate, staged
-from wap.checks.expectations.python_regex import as_java
-from wap.engines import open_engine
-from wap.sql.text import matches
+from wap.adapters.engines import open_engine
+from wap.core.checks.expectations.python_regex import as_java
+from wap.core.sql.text import matches
 
 MATCH = "expect_column_values_to_match_regex"
 PYTHONS = [

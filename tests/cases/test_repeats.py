@@ -8,8 +8,8 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 import wap
+from tests.features.streaming.tap import CONTRACT, Tap, at, events
 from tests.playground import D1, D2, Playground, checks_of, orders
-from tests.streaming.tap import CONTRACT, Tap, at, events
 
 
 def file(play, name, ids, amount=5):

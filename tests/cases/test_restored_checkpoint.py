@@ -7,11 +7,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import wap
+from tests.features.streaming.tap import CONTRACT, Tap, at, events
 from tests.interruptions import killed
 from tests.playground import D1
-from tests.streaming.tap import CONTRACT, Tap, at, events
-from wap.ledger.publications import Publications
-from wap.ledger.streams import Streams
+from wap.adapters.ledger.publications import Publications
+from wap.adapters.ledger.streams import Streams
 
 
 def records(*ids):

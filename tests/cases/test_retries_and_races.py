@@ -10,7 +10,7 @@ from deltalake import DeltaTable, write_deltalake
 
 from tests.interruptions import once
 from tests.playground import D1, orders
-from wap.lake.link import LinkCommitter
+from wap.adapters.tables.delta.link import LinkCommitter
 
 KILLED_BEFORE_THE_SIGNAL = """
 import os, signal

@@ -9,7 +9,7 @@ import pytest
 from deltalake import DeltaTable
 
 from tests.playground import D1, D2, D3, checks_of
-from wap.errors import UsageError
+from wap.core.errors import UsageError
 
 SECRET, FIRST, HIDDEN = "secret@example.com", "first@example.com", "[sensitive]"
 CONTACTS = {"day": "date", "id": "bigint", "email": "string", "zip": "string"}

@@ -7,8 +7,8 @@ from deltalake import DeltaTable
 import wap
 from tests.interruptions import killed
 from tests.playground import D1, D2, checks_of, orders
-from wap.lake.link import LinkCommitter
-from wap.ledger.audits import Audits
+from wap.adapters.ledger.audits import Audits
+from wap.adapters.tables.delta.link import LinkCommitter
 
 KNOWN = "SELECT * FROM {batch} WHERE id IN (SELECT id FROM customers)"
 

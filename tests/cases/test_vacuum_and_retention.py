@@ -8,7 +8,7 @@ from deltalake import DeltaTable
 
 from tests.interruptions import once
 from tests.playground import D1, D2, orders
-from wap.lake.link import LinkCommitter
+from wap.adapters.tables.delta.link import LinkCommitter
 
 
 @pytest.mark.parametrize("mode", ["replace", "append"])

@@ -17,7 +17,7 @@ from deltalake import DeltaTable, convert_to_deltalake, write_deltalake
 
 import wap
 from tests.playground import D1, D2
-from wap.sql.types import TIMESTAMP, TIMESTAMP_NTZ, delta_schema
+from wap.core.sql.types import TIMESTAMP, TIMESTAMP_NTZ, delta_schema
 
 TEN = datetime(2024, 3, 1, 10, tzinfo=UTC)
 ID = UUID("00112233-4455-6677-8899-aabbccddeeff")

@@ -7,7 +7,7 @@ import pytest
 
 import wap
 from tests.playground import D1, D2, orders
-from wap.steps.arguments import moment_of
+from wap.gate.arguments import moment_of
 
 BY_ANN = {"by": "Ann", "reason": "junk"}
 

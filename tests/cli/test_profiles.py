@@ -3,8 +3,8 @@ import shutil
 import pyarrow as pa
 import pytest
 
+from tests.core.profile.series import changed, day, order_rows, without_amounts
 from tests.playground import Playground
-from tests.profile.series import changed, day, order_rows, without_amounts
 
 
 def dated(rows, number):

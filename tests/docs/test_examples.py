@@ -16,11 +16,11 @@ import wap
 from tests.docs.pages import blocks
 from tests.examples.checkout import Checkout
 from tests.playground import D1, D2, D3, Playground, orders
-from wap.contract.documents import parse_document
-from wap.contract.model import Contract
-from wap.contract.project import Settings
+from wap.core.contract.documents import parse_document
+from wap.core.contract.model import Contract
+from wap.core.contract.project import Settings
+from wap.features.incidents.policy import Policy
 from wap.recipe import Recipe
-from wap.repair.policy import Policy
 
 ODCS = (
     "apiVersion: v3.0.0\nkind: DataContract\nschema: [{name: orders, properties: [{name: id, logicalType: integer}]}]"

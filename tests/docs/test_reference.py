@@ -9,7 +9,7 @@ from tests.docs.pages import PAGES, prose
 from tests.playground import REPOSITORY
 from wap.cli import app
 from wap.cli.help import TOPICS
-from wap.contract.model import Contract
+from wap.core.contract.model import Contract
 from wap.recipe.model import OPERATIONS
 
 COMMANDS = get_command(app).commands

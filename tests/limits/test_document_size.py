@@ -5,8 +5,8 @@ import pytest
 
 from tests.limits.shapes import nested, refusal
 from tests.playground import D1, orders
-from wap.contract.documents import MAX_LEVELS, MAX_YAML_BYTES, MAX_YAML_VALUES, parse_json, parse_yaml
-from wap.errors import UsageError
+from wap.core.contract.documents import MAX_LEVELS, MAX_YAML_BYTES, MAX_YAML_VALUES, parse_json, parse_yaml
+from wap.core.errors import UsageError
 
 FILE = Path("file")
 

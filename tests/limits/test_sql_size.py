@@ -6,7 +6,7 @@ from tests.examples.checkout import Checkout
 from tests.limits.shapes import nested, query, refusal
 from tests.playground import D1, REPOSITORY, orders
 from tests.services.process import HOST
-from wap.sql.limits import MAX_CHAIN, MAX_CHARACTERS, MAX_MADE_SIZE, MAX_NESTING, MAX_QUERY_LEVELS, MAX_SELECTS
+from wap.core.sql.limits import MAX_CHAIN, MAX_CHARACTERS, MAX_MADE_SIZE, MAX_NESTING, MAX_QUERY_LEVELS, MAX_SELECTS
 
 OWN_JVM = [pytest.mark.spark, pytest.mark.slow]
 FIRST = "SELECT id FROM {batch} WHERE id = 1"

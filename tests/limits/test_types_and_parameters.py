@@ -4,8 +4,8 @@ import pyarrow as pa
 import pytest
 
 from tests.limits.shapes import nested, refusal
-from wap.errors import UsageError
-from wap.sql.types import MAX_TYPE_LEVELS, parse_type
+from wap.core.errors import UsageError
+from wap.core.sql.types import MAX_TYPE_LEVELS, parse_type
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from tests.playground import D1, D2, orders
 from tests.services.postgres import PASSWORD
 from tests.services.process import HOST, free_ports
 from tests.services.s3 import KEY, SECRET
-from wap.lake.storage.bucket import Bucket
+from wap.adapters.storage.bucket import Bucket
 
 
 def without_keys(monkeypatch, root):

@@ -2,8 +2,8 @@
 
 from contextlib import contextmanager
 
-from wap.lake.storage.disk import Disk
-from wap.ledger.database import Database
+from wap.adapters.ledger.database import Database
+from wap.adapters.storage.disk import Disk
 
 
 class Crash(BaseException):

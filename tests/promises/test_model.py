@@ -7,10 +7,11 @@ import pytest
 from tests.playground import Playground
 from tests.promises.sender import WORLDS, tell_story
 from tests.promises.simulation import Simulation
-from wap.lake import committer, link
-from wap.publication import Outcome
-from wap.steps.auditing import reach, repeats
-from wap.steps.publishing import commit, reconcile, recovery
+from wap.adapters.tables.delta import committer, link
+from wap.core.model.publication import Outcome
+from wap.gate.audit import reach, repeats
+from wap.gate.publish import commit
+from wap.gate.state import recovery
 
 STEPS = 30
 SEEDS = range(int(os.environ.get("WAP_SEEDS", "2")))

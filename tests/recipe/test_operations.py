@@ -7,9 +7,12 @@ import pyarrow as pa
 import pytest
 
 from tests.playground import D1, D2, D3
-from wap.errors import UsageError
-from wap.lake.parquet import read_batches
-from wap.lake.staging import open_staged
+from wap.adapters.storage.parquet import read_batches
+from wap.adapters.tables.delta.staging import open_staged
+from wap.core.errors import UsageError
+from wap.features.recipes.apply import removed_rows, runs_of, stage_repaired
+from wap.gate.audit.measure import keys_of
+from wap.gate.write.write import batch_contents
 from wap.recipe import (
     Blank,
     Cast,
@@ -27,9 +30,6 @@ from wap.recipe import (
     Vote,
 )
 from wap.recipe.effects import Preview
-from wap.steps.auditing.measure import keys_of
-from wap.steps.writing.recipes import removed_rows, runs_of, stage_repaired
-from wap.steps.writing.write import batch_contents
 
 SCHEMA = pa.schema(
     {"day": pa.date32(), "id": pa.int64(), "n": pa.int32(), "x": pa.float64(), "amount": pa.decimal128(10, 2)}

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from wap.errors import UsageError
+from wap.core.errors import UsageError
 from wap.recipe import Recipe
 
 EVERY = [

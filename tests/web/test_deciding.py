@@ -10,12 +10,12 @@ import pytest
 import wap
 from tests.playground import D1, D2, orders
 from tests.web.test_guard import client
-from wap.errors import ServiceError
-from wap.lake.link import LinkCommitter
-from wap.steps.watching.deadlines import watch_deadlines
-from wap.web.desk import Desk
-from wap.web.rounds import risk_of
+from wap.adapters.tables.delta.link import LinkCommitter
+from wap.core.errors import ServiceError
+from wap.features.monitoring.deadlines import watch_deadlines
+from wap.web.poller import risk_of
 from wap.web.site import Site
+from wap.web.worker_pool import Desk
 
 IDS = list(range(40))
 FIRST = "/tables/orders/incidents/1"

@@ -8,9 +8,9 @@ from starlette.testclient import TestClient
 import wap
 from tests.playground import D1, orders
 from wap.web.app import application
-from wap.web.desk import Desk
 from wap.web.guard import MAX_FORM_BYTES, Token, page_token
 from wap.web.site import Site
+from wap.web.worker_pool import Desk
 
 SECRET = "a-token-for-this-test"
 

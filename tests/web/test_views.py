@@ -10,13 +10,13 @@ import wap
 from tests.playground import D1, D2, D3, orders
 from tests.web.test_guard import client
 from tests.web.world import FIRST, sales
-from wap.profile.metrics import Metric
-from wap.steps.showing.board import facts_of, tiles_of
-from wap.steps.showing.scores import punctuality
-from wap.steps.showing.trends import trends
+from wap.core.profile.metrics import Metric
+from wap.reporting.board import facts_of, tiles_of
+from wap.reporting.scores import punctuality
+from wap.reporting.trends import trends
 from wap.web import graphs
 from wap.web.overview import Overview
-from wap.web.rounds import troubles_of
+from wap.web.poller import troubles_of
 from wap.web.site import Site
 
 

@@ -6,7 +6,7 @@ from airflow.sdk import TaskGroup
 
 from wap.airflow.hook import Folder
 from wap.airflow.operators import Named, WapAuditOperator, WapPublishOperator, WapWriteOperator
-from wap.errors import UsageError
+from wap.core.errors import UsageError
 
 
 class WapTaskGroup(TaskGroup):

@@ -11,7 +11,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundExceptio
 from airflow.sdk.log import mask_secret
 
 import wap
-from wap.errors import did_you_mean
+from wap.core.errors import did_you_mean
 
 Folder = str | os.PathLike[str] | None
 _FIELDS = ("project", "engine", "secrets")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 import wap
 
 if TYPE_CHECKING:
-    from wap.batch.partition import PartitionKey
-    from wap.publication import SignalChange
+    from wap.core.model.partition import PartitionKey
+    from wap.core.model.publication import SignalChange
 
 MAX_EVENTS = 100  # Airflow records a task's events in one request, which by default must end within five seconds
 

@@ -9,7 +9,7 @@ from airflow.sdk import BaseOperator, Context
 
 import wap
 from wap.airflow.hook import Folder, WapHook, no_futile_retries
-from wap.location import is_uri
+from wap.core.location import is_uri
 
 Named = Mapping[str, Any] | None
 

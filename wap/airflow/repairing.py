@@ -10,7 +10,7 @@ import wap
 from wap.airflow.operators import WapOperator
 
 if TYPE_CHECKING:
-    from wap.repair.plans import RepairReport
+    from wap.features.repair.plans import RepairReport
 
 
 class WapRepairOperator(WapOperator):
@@ -37,7 +37,7 @@ class WapRepairOperator(WapOperator):
         self.dry_run: Any = dry_run  # it hides a method of Airflow's, which Airflow 3 does not call
 
     def call(self, project: "wap.Project", context: Context) -> list[str]:
-        from wap.repair.plans import State
+        from wap.core.model.repair import State
 
         table, is_dry, plans = project.table(self.table), _truth(self.dry_run), _plan_ids(self.plan)
         report = table.repair(

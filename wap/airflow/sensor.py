@@ -50,7 +50,7 @@ class WapSignalSensor(ProjectSensor):
 
 def _spelt(partition: Mapping[str, Any]) -> dict[str, list[str | None]]:
     """As text, which a trigger's stored arguments keep exactly."""
-    from wap.batch.partition import spell
+    from wap.core.model.partition import spell
 
     listed = {name: value if isinstance(value, list | tuple | set) else [value] for name, value in partition.items()}
     for name in (name for name, values in listed.items() if not values):

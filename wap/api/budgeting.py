@@ -2,10 +2,10 @@
 
 from wap.api.calls import Calls, announced
 from wap.api.outcomes import storage_errors
-from wap.budget.spending import Spending
-from wap.steps.arguments import require_count
-from wap.steps.budgeting import settle
-from wap.verdict.report import Report
+from wap.core.model.report import Report
+from wap.features.budget import settle
+from wap.features.budget.spending import Spending
+from wap.gate.arguments import require_count
 
 
 class BudgetCalls(Calls):

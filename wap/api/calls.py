@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from wap.adapters.engines import Engine, open_engine
+from wap.adapters.sources import is_dataframe
 from wap.api.outcomes import announce, storage_errors
-from wap.engines import Engine, open_engine
-from wap.sources import is_dataframe
-from wap.steps.workspace import Workspace
+from wap.gate.context import Workspace
 
 Named = Mapping[str, Any] | None
 Names = str | Sequence[str]

@@ -6,8 +6,8 @@ from typing import Any
 
 from wap.api.calls import Calls, Named
 from wap.api.outcomes import storage_errors
-from wap.cleaning.outcome import Cleaning
-from wap.steps.cleaning import clean
+from wap.features.cleaning import clean
+from wap.features.cleaning.outcome import Cleaning
 
 File = str | os.PathLike[str] | None
 

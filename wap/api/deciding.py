@@ -1,13 +1,13 @@
 """The calls by which people decide on what is held, late or wrong."""
 
 from wap.api.calls import Calls, Named, announced
-from wap.batch.partition import PartitionKey
-from wap.publication import Decision
-from wap.steps.auditing import reaudit, recheck
-from wap.steps.publishing import override, rollback
-from wap.steps.watching import deadlines
-from wap.verdict.incident import Incident
-from wap.verdict.report import Report
+from wap.core.model.incident import Incident
+from wap.core.model.partition import PartitionKey
+from wap.core.model.publication import Decision
+from wap.core.model.report import Report
+from wap.features.monitoring import deadlines
+from wap.gate import reaudit, recheck
+from wap.gate.publish import override, rollback
 
 
 class DecidingCalls(Calls):

@@ -2,21 +2,20 @@
 
 from wap.api.calls import Calls
 from wap.api.outcomes import storage_errors
-from wap.steps.cleaning.updates import Updates, proposed_updates
-from wap.steps.showing import standing
-from wap.steps.writing import shapes
+from wap.features.cleaning.propose_updates import Updates, proposed_updates
+from wap.reporting import recipe_status, schema_history
 
 
 class FollowingCalls(Calls):
     @storage_errors
-    def schemas(self) -> list[shapes.Version]:
+    def schemas(self) -> list[schema_history.Version]:
         """Each move of a source from one schema version to another, oldest first."""
-        return shapes.versions(self._workspace())
+        return schema_history.versions(self._workspace())
 
     @storage_errors
-    def recipe(self, *, last: int = 14) -> standing.StandingRecipe:
+    def recipe(self, *, last: int = 14) -> recipe_status.StandingRecipe:
         """The recipe in force, with what each step did to the `last` partitions."""
-        return standing.standing_recipe(self._workspace(), last)
+        return recipe_status.standing_recipe(self._workspace(), last)
 
     @storage_errors
     def updates(self) -> Updates:

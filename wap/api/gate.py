@@ -2,18 +2,18 @@
 
 from typing import Any
 
+from wap.adapters.sources import is_dataframe
 from wap.api.calls import Calls, Named, Names, announced
 from wap.api.outcomes import storage_errors, unless_held
-from wap.sources import is_dataframe
-from wap.steps import validate
-from wap.steps.auditing import audit, check, recheck
-from wap.steps.budgeting import settle
-from wap.steps.publishing.reconcile import catch_up
-from wap.steps.repairing import repair
-from wap.steps.watching.outages import Attempt, noting_failure
-from wap.steps.writing import write
-from wap.steps.writing.provenance import provenance_of
-from wap.verdict.report import Report
+from wap.core.model.report import Report
+from wap.features.budget import settle
+from wap.features.monitoring.outages import Attempt, noting_failure
+from wap.features.repair import repair
+from wap.gate import recheck, validate
+from wap.gate.audit import audit, check
+from wap.gate.state.sync import catch_up
+from wap.gate.write import write
+from wap.gate.write.provenance import provenance_of
 
 
 class GateCalls(Calls):

@@ -4,9 +4,10 @@ import pyarrow as pa
 
 from wap.api.calls import Calls, Named
 from wap.api.outcomes import storage_errors
-from wap.profile.portrait import Difference, Portrait
-from wap.steps.showing import chronicle, portray, rows, status
-from wap.verdict.incident import Incident
+from wap.core.model.incident import Incident
+from wap.features.monitoring.deadlines import incidents
+from wap.reporting import partition_events, profiles, rows, status
+from wap.reporting.profile_view import Difference, Portrait
 
 
 class LookingCalls(Calls):
@@ -15,22 +16,22 @@ class LookingCalls(Calls):
         return status.status(self._workspace())
 
     @storage_errors
-    def history(self, *, partition: Named = None) -> list[chronicle.Occurrence]:
+    def history(self, *, partition: Named = None) -> list[partition_events.Occurrence]:
         """Every audit, publication, discard, rollback and withdrawal of the partitions, oldest first."""
-        return chronicle.chronicle(self._workspace(), partition)
+        return partition_events.chronicle(self._workspace(), partition)
 
     @storage_errors
     def profile(self, *, partition: Named = None, batch: str | None = None) -> Portrait:
-        return portray.portray(self._workspace(), partition, batch)
+        return profiles.portray(self._workspace(), partition, batch)
 
     @storage_errors
     def diff(self, *, partition: Named = None, batch: str | None = None) -> Difference:
         """Of two partitions, or of one and the rows that it replaces or else the partition before it."""
-        return portray.compare(self._workspace(), partition, batch)
+        return profiles.compare(self._workspace(), partition, batch)
 
     @storage_errors
     def incidents(self) -> list[Incident]:
-        return status.incidents(self._workspace())
+        return incidents(self._workspace())
 
     @storage_errors
     def rows(

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from functools import cache, wraps
 from typing import ParamSpec, TypeVar
 
-from wap.errors import PermanentError, as_wap_error
-from wap.ledger.connections import reusing_connections
-from wap.receivers import receivers_of
-from wap.receivers.delivery import deliver
-from wap.steps.guarding.scrub import scrub_in_passing
-from wap.steps.workspace import Workspace
-from wap.verdict.held import Held
-from wap.verdict.report import Report
+from wap.adapters.ledger.connections import reusing_connections
+from wap.core.errors import PermanentError, as_wap_error
+from wap.core.model.held import Held
+from wap.core.model.report import Report
+from wap.gate.context import Workspace
+from wap.gate.privacy.scrub import scrub_in_passing
+from wap.reporting.receivers import receivers_of
+from wap.reporting.receivers.delivery import deliver
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")

@@ -8,31 +8,31 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from wap.adapters.engines import Engine, open_engine
+from wap.adapters.ledger.database import Database, ledger_url
+from wap.adapters.sources import is_dataframe
 from wap.api.calls import Named
 from wap.api.outcomes import announce, storage_errors, unless_held
 from wap.api.table import Table
 from wap.api.watch import Watched, watch
-from wap.contract.project import Layout
-from wap.engines import Engine, open_engine
-from wap.errors import UsageError
-from wap.ledger.database import Database, ledger_url
-from wap.publication import Decision
-from wap.quality.questions import Questionnaire
-from wap.sources import is_dataframe
-from wap.steps import validate
-from wap.steps.arguments import length_of
-from wap.steps.auditing import audit, group
-from wap.steps.budgeting.settle import settle_in_passing
-from wap.steps.publishing import gc, override, publish
-from wap.steps.reading import questionnaires
-from wap.steps.workspace import Workspace
-from wap.steps.writing import write
-from wap.steps.writing.provenance import provenance_of
-from wap.verdict.report import Report
+from wap.core.contract.project import Layout
+from wap.core.errors import UsageError
+from wap.core.model.publication import Decision
+from wap.core.model.report import Report
+from wap.features.budget.settle import settle_in_passing
+from wap.features.reading import questionnaires
+from wap.features.reading.quality.questions import Questionnaire
+from wap.gate import validate
+from wap.gate.arguments import length_of
+from wap.gate.audit import audit, group
+from wap.gate.context import Workspace
+from wap.gate.publish import gc, override, publish
+from wap.gate.write import write
+from wap.gate.write.provenance import provenance_of
 
 if TYPE_CHECKING:
-    from wap.contract.odcs import Import
-    from wap.steps.starting.suggest import Suggestion
+    from wap.features.onboarding.odcs import Import
+    from wap.features.onboarding.suggest.suggest import Suggestion
 
 
 def open(
@@ -74,7 +74,7 @@ class Project:
         self, file: str | os.PathLike[str], *, table: str | None = None, force: bool = False
     ) -> tuple[list[Path], "Import"]:
         """Makes contracts from an ODCS 3 file. Returns the files made, and what was not carried over."""
-        from wap.steps.starting.import_odcs import import_odcs
+        from wap.features.onboarding.import_odcs import import_odcs
 
         return import_odcs(self._layout, self.workspace, Path(file), table, force=force)
 
@@ -90,7 +90,7 @@ class Project:
         dry_run: bool = False,
     ) -> "Suggestion":
         """Drafts a contract and a suite that `data` passes. With no data, it drafts from the table's Delta table."""
-        from wap.steps.starting.suggest import suggest
+        from wap.features.onboarding.suggest.suggest import suggest
 
         workspace = self.workspace(table, open_engine("spark", data.sparkSession) if is_dataframe(data) else None)
         keys, hidden = ([names] if isinstance(names, str) else names for names in (partition_by, sensitive))

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from wap.api.calls import Calls, Named, Names
 from wap.api.outcomes import storage_errors
-from wap.location import Location
-from wap.publication import Signal, SignalChange
-from wap.steps.publishing.reconcile import catch_up
-from wap.steps.reading import ranges, read
+from wap.core.location import Location
+from wap.core.model.publication import Signal, SignalChange
+from wap.features.reading import ranges, read
+from wap.gate.state.sync import catch_up
 
 if TYPE_CHECKING:
-    from wap.quality.answer import Answer
+    from wap.features.reading.quality.answer import Answer
 
 
 class ReadingCalls(Calls):
@@ -55,7 +55,7 @@ class ReadingCalls(Calls):
         reveal: bool = False,
     ) -> "Answer":
         """Runs a query on signalled rows, and alerts on the quality of the columns and rows that it touches."""
-        from wap.steps.reading import ask, questionnaires
+        from wap.features.reading import ask, questionnaires
 
         workspace = self._workspace()
         standard = questionnaires.standard_of(workspace.layout, questions, analysis, saved)

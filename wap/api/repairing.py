@@ -4,16 +4,19 @@ from datetime import UTC, datetime
 
 from wap.api.calls import Calls, Named, Names, announced
 from wap.api.outcomes import storage_errors
-from wap.diagnosis.drill import Drill
-from wap.publication import Decision
-from wap.repair.explanation import Explanation
-from wap.repair.plans import Record, RepairReport
-from wap.repair.scorecard import Scorecard
-from wap.steps.diagnosing import drill, explain, feedback, scorecard
-from wap.steps.repairing import quarantine, repair
-from wap.steps.watching import deadlines
-from wap.verdict.incident import Feedback
-from wap.verdict.report import Report
+from wap.core.model.incident import Feedback
+from wap.core.model.publication import Decision
+from wap.core.model.repair import Record
+from wap.core.model.report import Report
+from wap.features.drill import drill
+from wap.features.drill.report import Drill
+from wap.features.incidents import feedback
+from wap.features.monitoring import deadlines
+from wap.features.repair import quarantine, repair
+from wap.features.repair.plans import RepairReport
+from wap.features.repair.scorecard import Scorecard
+from wap.reporting import explain, scorecard
+from wap.reporting.explanation import Explanation
 
 
 class RepairingCalls(Calls):

@@ -6,10 +6,10 @@ from typing import Any
 
 from wap.api.calls import Calls, Named, announced
 from wap.api.outcomes import storage_errors
-from wap.steps import validate
-from wap.steps.starting import adopt, backtest, shadow
-from wap.verdict.backtest import Backtest
-from wap.verdict.report import Report
+from wap.core.model.report import Report
+from wap.features.onboarding import adopt, backtest, shadow
+from wap.features.onboarding.backtest_report import Backtest
+from wap.gate import validate
 
 
 class StartingCalls(Calls):

@@ -4,20 +4,20 @@ from datetime import datetime
 
 from wap.api.calls import Calls, Named
 from wap.api.outcomes import storage_errors
-from wap.batch.partition import PartitionKey
-from wap.profile.mutes import Mute
-from wap.steps.auditing import steer
+from wap.core.model.partition import PartitionKey
+from wap.core.profile.mutes import Mute
+from wap.features.incidents import baseline
 
 
 class SteeringCalls(Calls):
     @storage_errors
     def mute(self, column: str | None = None, *, until: datetime | str, by: str, reason: str) -> None:
         """Lets the anomalies of a column, or of the table, only warn. `until` is a time in UTC, or such as 7d."""
-        steer.mute(self._workspace(), column, until, by, reason)
+        baseline.mute(self._workspace(), column, until, by, reason)
 
     @storage_errors
     def unmute(self, column: str | None = None, *, by: str) -> None:
-        steer.unmute(self._workspace(), column, by)
+        baseline.unmute(self._workspace(), column, by)
 
     @storage_errors
     def mutes(self) -> list[Mute]:
@@ -26,9 +26,9 @@ class SteeringCalls(Calls):
     @storage_errors
     def exclude(self, *, partition: Named = None, by: str, reason: str) -> list[PartitionKey]:
         """Takes past partitions out of the anomaly history."""
-        return steer.set_excluded(self._workspace(), partition, excluded=True, by=by, reason=reason)
+        return baseline.set_excluded(self._workspace(), partition, excluded=True, by=by, reason=reason)
 
     @storage_errors
     def include(self, *, partition: Named = None, by: str, reason: str) -> list[PartitionKey]:
         """Counts past partitions as normal."""
-        return steer.set_excluded(self._workspace(), partition, excluded=False, by=by, reason=reason)
+        return baseline.set_excluded(self._workspace(), partition, excluded=False, by=by, reason=reason)

@@ -8,20 +8,20 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from wap.adapters.engines import open_engine
+from wap.adapters.ledger.database import Database, ledger_url
+from wap.adapters.sources import is_dataframe
 from wap.api.calls import Calls, Named, Names
 from wap.api.outcomes import announce, storage_errors
-from wap.batch.model import Mode, digest
-from wap.contract.project import Layout
-from wap.engines import open_engine
-from wap.errors import UsageError
-from wap.ledger.database import Database, ledger_url
-from wap.publication.watermark import EventTime
-from wap.sources import is_dataframe
-from wap.steps.arguments import length_of
-from wap.steps.streaming.stream import Feed, MicroBatch, take
-from wap.steps.streaming.vet_stream import vet_stream
-from wap.steps.workspace import Workspace
-from wap.steps.writing.provenance import provenance_of
+from wap.core.contract.project import Layout
+from wap.core.errors import UsageError
+from wap.core.model.batch import Mode, digest
+from wap.features.streaming.event_time import EventTime
+from wap.features.streaming.stream import Feed, MicroBatch, take
+from wap.features.streaming.vet_stream import vet_stream
+from wap.gate.arguments import length_of
+from wap.gate.context import Workspace
+from wap.gate.write.provenance import provenance_of
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -78,7 +78,7 @@ class _Sink:
 
     @storage_errors
     def __call__(self, rows: "DataFrame", epoch: int) -> None:
-        from wap.engines.spark_streaming import planned_at, query_id
+        from wap.adapters.spark.streaming import planned_at, query_id
 
         workspace_on = self._opened = self._opened or self._open(rows.sparkSession)
         planned = partial(planned_at, rows.sparkSession, self.checkpoint, epoch)
@@ -94,7 +94,7 @@ class _Sink:
 
 
 def _event_time(session: "SparkSession", column: Any, lateness: Any, idle: Any) -> EventTime | None:
-    from wap.engines.spark_streaming import session_zone
+    from wap.adapters.spark.streaming import session_zone
 
     if column is None and lateness is None:
         return None

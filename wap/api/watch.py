@@ -5,17 +5,16 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from wap.api.outcomes import storage_errors
-from wap.errors import ServiceError, WapError
-from wap.receivers import receivers_of
-from wap.receivers.delivery import deliver, report_refusals
-from wap.repair.plans import State
-from wap.steps.budgeting.settle import settle
-from wap.steps.guarding.scrub import scrub
-from wap.steps.repairing.repair import repair_by_policy
-from wap.steps.showing.status import incidents
-from wap.steps.watching.deadlines import release_followers, warn_ahead
-from wap.steps.watching.files import watch_files
-from wap.steps.workspace import Workspace
+from wap.core.errors import ServiceError, WapError
+from wap.core.model.repair import State
+from wap.features.budget.settle import settle
+from wap.features.monitoring.deadlines import incidents, release_followers, warn_ahead
+from wap.features.monitoring.files import watch_files
+from wap.features.repair.repair import repair_by_policy
+from wap.gate.context import Workspace
+from wap.gate.privacy.scrub import scrub
+from wap.reporting.receivers import receivers_of
+from wap.reporting.receivers.delivery import deliver, report_refusals
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ import typer
 
 from wap.cli.help import ByTopic, PlainArguments
 from wap.cli.output import Output
-from wap.errors import as_wap_error
-from wap.location import local_path
+from wap.core.errors import as_wap_error
+from wap.core.location import local_path
 
 if TYPE_CHECKING:
     from wap.api import Project

@@ -31,8 +31,8 @@ def ask(
     answer = target.ask(sql, questions=question or (), analysis=analysis, saved=saved, limit=limit, reveal=reveal)
 
     def text() -> Iterator[str]:
-        from wap.printable import printable
-        from wap.sql.values import python_rows
+        from wap.core.printable import printable
+        from wap.core.sql.values import python_rows
 
         rows = (["null" if value is None else value for value in row.values()] for row in python_rows(answer.rows))
         yield columns(list(map(printable, answer.rows.column_names)), rows)

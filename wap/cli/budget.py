@@ -9,7 +9,7 @@ from wap.cli.options import TableName
 from wap.cli.output import Output, columns
 
 if TYPE_CHECKING:
-    from wap.budget.spending import Spending
+    from wap.features.budget.spending import Spending
 
 
 @command

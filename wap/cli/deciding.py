@@ -18,7 +18,7 @@ from wap.cli.options import (
     partition_values,
 )
 from wap.cli.output import Output, all_reported, reported
-from wap.printable import printable
+from wap.core.printable import printable
 
 
 @command

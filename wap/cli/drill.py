@@ -8,10 +8,10 @@ import typer
 from wap.cli.app import Call, command
 from wap.cli.options import Parameters, TableName, parameter_values
 from wap.cli.output import Output, columns
-from wap.printable import printable
+from wap.core.printable import printable
 
 if TYPE_CHECKING:
-    from wap.diagnosis.drill import Drill
+    from wap.features.drill.report import Drill
 
 _LISTED = 10  # exercises that went wrong
 
@@ -30,7 +30,7 @@ def drill(
 
 
 def _lines(found: "Drill") -> Iterator[str]:
-    from wap.verdict.words import counted
+    from wap.core.model.words import counted
 
     faults, partitions = counted(len(found.exercises), "fault"), counted(len(found.partitions), "partition")
     yield f"{found.table}: {faults} in copies of {partitions}"

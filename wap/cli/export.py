@@ -9,12 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from wap.batch.columns import ORIGIN
-from wap.printable import printable
-from wap.sources import saving
-from wap.sql.values import python_rows
-from wap.verdict.report import CHECKS, COLUMNS, FailingRow, plain
-from wap.verdict.words import shown
+from wap.adapters.sources import saving
+from wap.core.model.columns import ORIGIN
+from wap.core.model.report import CHECKS, COLUMNS, FailingRow, plain
+from wap.core.model.words import shown
+from wap.core.printable import printable
+from wap.core.sql.values import python_rows
 
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
 

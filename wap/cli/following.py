@@ -9,12 +9,12 @@ import typer
 from wap.cli.app import Call, command
 from wap.cli.options import TableName
 from wap.cli.output import Output, columns
-from wap.printable import printable
+from wap.core.printable import printable
 
 if TYPE_CHECKING:
+    from wap.core.model.recipe_step import Glimpse
     from wap.recipe import Operation
-    from wap.recipe.trace import Glimpse
-    from wap.steps.showing.standing import StandingRecipe
+    from wap.reporting.recipe_status import StandingRecipe
 
 
 @command

@@ -18,7 +18,7 @@ from wap.cli.options import (
     partition_values,
 )
 from wap.cli.output import Output, all_reported, reported
-from wap.errors import UsageError
+from wap.core.errors import UsageError
 
 Sources = Annotated[
     list[str],
@@ -45,7 +45,7 @@ def run(
     inputs: Inputs = None,
 ) -> Output:
     """Write, audit and publish."""
-    from wap.verdict.held import Held
+    from wap.core.model.held import Held
 
     named, parameters = partition_values(partition), parameter_values(parameter)
     try:
@@ -118,7 +118,7 @@ def run_group(
     parameter: Parameters = None,
 ) -> Output:
     """Write and audit several tables, and publish them only if all of them pass."""
-    from wap.verdict.held import Held
+    from wap.core.model.held import Held
 
     data, named = by_table(sources, "orders=orders.csv"), partition_values(partition)
     try:

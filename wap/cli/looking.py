@@ -9,7 +9,7 @@ import typer
 from wap.cli.app import Call, command
 from wap.cli.options import BatchId, OptionalTable, Partitions, TableName, partition_values
 from wap.cli.output import Output, columns
-from wap.printable import printable
+from wap.core.printable import printable
 
 
 @command
@@ -24,7 +24,7 @@ def rows(
 ) -> Output:
     """Show every failing or quarantined row of a batch."""
     from wap.cli import export
-    from wap.verdict.words import counted
+    from wap.core.model.words import counted
 
     project, save = call.open(), None
     target = project.table(table)
@@ -73,7 +73,7 @@ def incidents(call: Call, table: OptionalTable = None) -> Output:
 @command
 def status(call: Call, table: OptionalTable = None) -> Output:
     """Show each table's signals, incidents and last batch."""
-    from wap.batch.partition import PartitionKey
+    from wap.core.model.partition import PartitionKey
 
     project = call.open()
     found = [project.table(name).status() for name in ([table] if table else project.table_names())]

@@ -11,7 +11,7 @@ def metrics(call: Call) -> Output:
     """Print every table's metrics in Prometheus's text format, as for node_exporter's textfile collector."""
     from prometheus_client.parser import text_string_to_metric_families
 
-    from wap.telemetry import exposition
+    from wap.reporting.telemetry import exposition
 
     text = exposition(call.open()).decode()
 

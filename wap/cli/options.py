@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from wap.errors import UsageError
+from wap.core.errors import UsageError
 
 TableName = Annotated[str, typer.Argument(metavar="TABLE", help="The name of its contract in signal_tables/.")]
 BatchId = Annotated[str, typer.Argument(metavar="BATCH", help="The id that write or run printed.")]
@@ -34,7 +34,7 @@ def partition_values(stated: list[str] | None) -> dict[str, list[str | None]]:
 
 def parameter_values(stated: list[str] | None) -> dict[str, Any]:
     """A value is JSON where it reads as JSON, and otherwise text."""
-    from wap.contract.documents import load_json
+    from wap.core.contract.documents import load_json
 
     values = {}
     for name, value in (_pair(text, "--parameter ", "max_rows=1000") for text in stated or ()):

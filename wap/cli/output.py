@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from wap.printable import printable
+from wap.core.printable import printable
 
 if TYPE_CHECKING:
-    from wap.verdict.report import Report
+    from wap.core.model.report import Report
 
 
 @dataclass(frozen=True)

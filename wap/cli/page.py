@@ -13,8 +13,8 @@ from wap.cli.app import Call, command
 from wap.cli.options import TableName
 from wap.cli.output import Output
 from wap.cli.progress import showing_progress
-from wap.errors import UsageError
-from wap.printable import printable
+from wap.core.errors import UsageError
+from wap.core.printable import printable
 
 
 @command

@@ -9,10 +9,10 @@ import typer
 from wap.cli.app import Call, command
 from wap.cli.options import Partitions, TableName, partition_values
 from wap.cli.output import Output, columns
-from wap.printable import printable
+from wap.core.printable import printable
 
 if TYPE_CHECKING:
-    from wap.profile.portrait import ColumnChange, Difference, Portrait
+    from wap.reporting.profile_view import ColumnChange, Difference, Portrait
 
 OfBatch = Annotated[
     str | None, typer.Option("--batch", metavar="BATCH", help="As this batch has it, such as a held one.")
@@ -83,7 +83,7 @@ def _difference(found: "Difference") -> Iterator[str]:
 
 
 def _heading(found: "Portrait") -> str:
-    from wap.verdict.words import counted
+    from wap.core.model.words import counted
 
     profile = found.profile
     repeats = f", {profile.repeats:.1%} repeated" if profile.repeats else ""
@@ -106,7 +106,7 @@ def _has_moved(stat: str, before: Any, after: Any) -> bool:
 
 
 def _spelt(stat: str, value: Any) -> str:
-    from wap.verdict.words import figure
+    from wap.core.model.words import figure
 
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M}".removesuffix(" 00:00")

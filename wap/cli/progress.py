@@ -8,8 +8,8 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from wap.errors import UsageError
-from wap.printable import printable
+from wap.core.errors import UsageError
+from wap.core.printable import printable
 
 _QUIET_SECONDS = 3  # quicker work needs no progress in a log file
 _REPEAT_SECONDS = 10

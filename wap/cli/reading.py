@@ -8,10 +8,10 @@ import typer
 from wap.cli.app import Call, command
 from wap.cli.options import Partitions, TableName, partition_values
 from wap.cli.output import Output, columns
-from wap.printable import printable
+from wap.core.printable import printable
 
 if TYPE_CHECKING:
-    from wap.publication import Signal
+    from wap.core.model.publication import Signal
 
 
 @command

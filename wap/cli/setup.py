@@ -9,8 +9,8 @@ from wap.cli.app import Call, command
 from wap.cli.following import proposed_updates
 from wap.cli.options import OptionalTable, Parameters, parameter_values
 from wap.cli.output import Output
-from wap.errors import UsageError
-from wap.printable import printable
+from wap.core.errors import UsageError
+from wap.core.printable import printable
 
 
 def _made(paths: list[Path]) -> list[str]:
@@ -24,7 +24,7 @@ def init(
     table: Annotated[str, typer.Option(metavar="NAME", help="The table to start a contract for.")] = "example",
 ) -> Output:
     """Make a project, or add a table's contract to one. It overwrites nothing."""
-    from wap.contract.scaffold import scaffold
+    from wap.core.contract.scaffold import scaffold
 
     root = folder or call.project or Path()
     try:
@@ -56,7 +56,7 @@ def suggest(
     update: Annotated[bool, typer.Option("--update", help="Only propose limits and values that have moved.")] = False,
 ) -> Output:
     """Draft a contract and a suite from data, which that data passes."""
-    from wap.verdict.words import counted
+    from wap.core.model.words import counted
 
     if update:
         if sources or partition_by or sensitive or force:
@@ -86,7 +86,7 @@ def suggest(
 @command
 def validate(call: Call, table: OptionalTable = None, parameter: Parameters = None) -> Output:
     """Check contracts and suites, with no data."""
-    from wap.verdict.words import counted
+    from wap.core.model.words import counted
 
     project, checks, problems = call.open(), {}, []
     for name in [table] if table else project.table_names():
@@ -112,7 +112,7 @@ def import_(
     force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
 ) -> Output:
     """Make contracts from an Open Data Contract Standard 3 file, and name all that is not carried over."""
-    from wap.contract.odcs.fields import report_lines
+    from wap.features.onboarding.odcs.fields import report_lines
 
     made, result = call.open().import_odcs(file, table=table, force=force)
     lines = _made(made)

@@ -8,7 +8,7 @@ import typer
 from wap.cli.app import Call, command
 from wap.cli.options import By, Partitions, Reason, TableName, partition_values
 from wap.cli.output import Output, columns
-from wap.printable import printable
+from wap.core.printable import printable
 
 if TYPE_CHECKING:
     from wap.api import Table

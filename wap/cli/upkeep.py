@@ -7,7 +7,7 @@ import typer
 from wap.cli.app import Call, command
 from wap.cli.options import Tables
 from wap.cli.output import Output, columns
-from wap.printable import printable
+from wap.core.printable import printable
 
 
 @command

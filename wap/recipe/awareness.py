@@ -4,11 +4,11 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import median
 
-from wap.contract.model import QUARANTINE_MOSTLY
+from wap.core.contract.model import QUARANTINE_MOSTLY
+from wap.core.model.recipe_step import Step
+from wap.core.model.report import RECIPE, CheckResult, Status
+from wap.core.model.words import counted
 from wap.recipe.model import Recipe
-from wap.recipe.trace import Step
-from wap.verdict.report import RECIPE, CheckResult, Status
-from wap.verdict.words import counted
 
 Past = Mapping[str, Sequence[Step]]  # by a step's id: what it did to published partitions, the latest first
 _NOTICED, _ALARMING = 2, 3  # times the usual share of rows

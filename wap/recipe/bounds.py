@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal, Self
 from pyarrow import types as kinds
 from pydantic import Field, model_validator
 
-from wap.errors import UsageError
+from wap.core.errors import UsageError
+from wap.core.sql.text import literal
+from wap.core.sql.types import is_number
 from wap.recipe.draft import Draft
 from wap.recipe.operation import Operation
 from wap.recipe.values import constant
-from wap.sql.text import literal
-from wap.sql.types import is_number
 
 Bound = int | Annotated[float, Field(allow_inf_nan=False)] | None
 # By each limit's name, the comparison with it that a value must not meet.

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from wap.batch.casts import lossless_cast
-from wap.batch.columns import ORIGIN, UNCAST_PREFIX
-from wap.checks.scope import Column, Scope
-from wap.contract.project import Terms
-from wap.errors import UsageError
-from wap.sql.relations import BATCH, FILE_NAME, ROW_NUMBER, WRITTEN_ORDER
-from wap.sql.text import any_of, quote, quote_all
-from wap.sql.types import type_name
+from wap.core.checks.scope import Column, Scope
+from wap.core.contract.project import Terms
+from wap.core.errors import UsageError
+from wap.core.model.columns import ORIGIN, UNCAST_PREFIX
+from wap.core.sql.casts import lossless_cast
+from wap.core.sql.relations import BATCH, FILE_NAME, ROW_NUMBER, WRITTEN_ORDER
+from wap.core.sql.text import any_of, quote, quote_all
+from wap.core.sql.types import type_name
 
 REJECTED = "_wap_rejected"  # the table of rows with a value that did not cast
 CHANGED, QUARANTINED, THINNED = "_wap_changed", "_wap_quarantined", "_wap_thinned"  # the last: its copies were dropped

@@ -6,12 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from wap.batch.partition import PartitionKey
+from wap.core.model.partition import PartitionKey
+from wap.core.model.report import plain
+from wap.core.sql.relations import WRITTEN_ORDER
+from wap.core.sql.text import quote_all
+from wap.core.sql.values import python_rows
 from wap.recipe.draft import CHANGED, QUARANTINED, THINNED, Draft, sent, was
-from wap.sql.relations import WRITTEN_ORDER
-from wap.sql.text import quote_all
-from wap.sql.values import python_rows
-from wap.verdict.report import plain
 
 _EXAMPLES = 3
 _SHOWN_COLUMNS = 12  # of a row that is taken out

@@ -5,10 +5,10 @@ from typing import Annotated
 import pyarrow as pa
 from pydantic import AfterValidator
 
-from wap.batch.columns import require_usable_names
+from wap.core.model.columns import require_usable_names
+from wap.core.sql.types import find_field, parse_type, type_name
 from wap.recipe.draft import Draft
 from wap.recipe.operation import Operation
-from wap.sql.types import find_field, parse_type, type_name
 
 
 class Add(Operation):

@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from wap.batch.model import digest
+from wap.core.model.batch import digest
+from wap.core.sql.types import find_field, parse_type
 from wap.recipe.filling import Add
 from wap.recipe.model import Recipe
 from wap.recipe.operation import Operation
 from wap.recipe.shape import Cast, Rename
-from wap.sql.types import find_field, parse_type
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from wap.contract.model import Contract
-from wap.errors import CheckError, UsageError, did_you_mean
+from wap.core.contract.model import Contract
+from wap.core.errors import CheckError, UsageError, did_you_mean
 from wap.recipe.bounds import Limit
 from wap.recipe.draft import Draft
 from wap.recipe.filling import Add

@@ -3,11 +3,11 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from wap.batch.model import digest
-from wap.contract.documents import Document
-from wap.contract.model import Contract
-from wap.contract.paths import overlaps
-from wap.errors import UsageError
+from wap.core.contract.documents import Document
+from wap.core.contract.model import Contract
+from wap.core.contract.paths import overlaps
+from wap.core.errors import UsageError
+from wap.core.model.batch import digest
 from wap.recipe.draft import Draft
 
 NOTES = {"changes", "why"}

@@ -5,15 +5,15 @@ from typing import Annotated, Self
 from pyarrow import types as kinds
 from pydantic import Field, model_validator
 
-from wap.checks.plan import plan_checks
-from wap.checks.scope import Column
-from wap.contract.documents import Names
-from wap.errors import UsageError
+from wap.core.checks.plan import plan_checks
+from wap.core.checks.scope import Column
+from wap.core.contract.documents import Names
+from wap.core.errors import UsageError
+from wap.core.sql.relations import WRITTEN_ORDER
+from wap.core.sql.text import any_of
+from wap.core.sql.user_sql import parse_condition
 from wap.recipe.draft import QUARANTINED, THINNED, Draft, sent, uncast
 from wap.recipe.operation import Operation
-from wap.sql.relations import WRITTEN_ORDER
-from wap.sql.text import any_of
-from wap.sql.user_sql import parse_condition
 
 
 class Deduplicate(Operation):

@@ -6,14 +6,14 @@ import pyarrow as pa
 from pyarrow import types as kinds
 from pydantic import AfterValidator, Field
 
-from wap.batch import casts
-from wap.batch.columns import require_usable_names
-from wap.errors import UsageError
+from wap.core.errors import UsageError
+from wap.core.model.columns import require_usable_names
+from wap.core.model.words import listed
+from wap.core.sql import casts
+from wap.core.sql.text import is_in, literal
+from wap.core.sql.types import find_field, parse_type, type_name
 from wap.recipe.draft import Draft, sent, uncast
 from wap.recipe.operation import Operation
-from wap.sql.text import is_in, literal
-from wap.sql.types import find_field, parse_type, type_name
-from wap.verdict.words import listed
 
 Texts = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Field(max_length=20)]
 

@@ -7,14 +7,14 @@ from typing import Annotated
 from pyarrow import types as kinds
 from pydantic import Field
 
-from wap.checks.scope import Column
-from wap.errors import UsageError
+from wap.core.checks.scope import Column
+from wap.core.errors import UsageError
+from wap.core.model.words import listed
+from wap.core.sql.text import is_in, literal, matches
+from wap.core.sql.types import is_number
 from wap.recipe.draft import Draft
 from wap.recipe.operation import Operation
 from wap.recipe.shape import Texts
-from wap.sql.text import is_in, literal, matches
-from wap.sql.types import is_number
-from wap.verdict.words import listed
 
 # These patterns mean the same to Java and, with re.ASCII, to Python.
 PLAIN_NUMBER, GROUPED_NUMBER = r"[+-]?\d+(?:\.\d+)?", r"[+-]?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?"

@@ -1,60 +1,18 @@
 """A profile of the rows before and after each step of a recipe, from one query for each stretch that drops no rows."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import fields
+from typing import Any
 
+from wap.core.model.recipe_step import Glimpse, Step
+from wap.core.sql.text import quote
+from wap.core.sql.types import find_field, is_number
 from wap.recipe.draft import CHANGED, QUARANTINED, Draft
 from wap.recipe.model import Recipe
 from wap.recipe.operation import Operation
-from wap.sql.text import quote
-from wap.sql.types import find_field, is_number
 
 _OUT, _CHANGED = 2, 1  # a row's state after a step
 _FINITE = "1e300"  # leaves room for a sum
-
-
-@dataclass(frozen=True)
-class Glimpse:
-    """Of the rows that are still in, and of the step's column. One that is sensitive, or no number, has only counts."""
-
-    rows: int = 0
-    missing: int | None = None  # null, or not readable as the column's type
-    least: float | None = None
-    mean: float | None = None
-    most: float | None = None
-
-
-@dataclass(frozen=True)
-class Step:
-    """What one operation did to one partition."""
-
-    id: str
-    op: str
-    column: str | None
-    changed: int  # rows that stay, with other values
-    before: Glimpse
-    after: Glimpse
-
-    @property
-    def removed(self) -> int:
-        return self.before.rows - self.after.rows
-
-    @property
-    def touched(self) -> int:
-        return self.changed + self.removed
-
-    def without_figures(self) -> Self:
-        """Returns it with only its counts, as for a sensitive column."""
-        before, after = (Glimpse(each.rows, each.missing) for each in (self.before, self.after))
-        return replace(self, before=before, after=after)
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**{**stored, "before": Glimpse(**stored["before"]), "after": Glimpse(**stored["after"])})
 
 
 class Trace:

@@ -7,16 +7,16 @@ import pyarrow as pa
 from pyarrow import types as kinds
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
-from wap.batch.casts import lossless_cast
-from wap.checks.scope import Column
-from wap.contract.documents import Names
-from wap.contract.imputation import IMPUTED
-from wap.errors import UsageError
+from wap.core.checks.scope import Column
+from wap.core.contract.documents import Names
+from wap.core.contract.imputation import IMPUTED
+from wap.core.errors import UsageError
+from wap.core.model.words import counted
+from wap.core.sql.casts import lossless_cast
+from wap.core.sql.text import all_of, literal, quote
+from wap.core.sql.types import find_field, is_number, is_time, type_name
 from wap.recipe.draft import QUARANTINED, Draft, uncast
 from wap.recipe.operation import Operation
-from wap.sql.text import all_of, literal, quote
-from wap.sql.types import find_field, is_number, is_time, type_name
-from wap.verdict.words import counted
 
 BLANKS = " \t\r\n\u00a0"
 MAX_SPELLINGS = 2000  # each is a branch that an engine tries on every row

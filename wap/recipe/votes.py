@@ -5,11 +5,11 @@ from typing import Annotated
 from pyarrow import types as kinds
 from pydantic import Field
 
-from wap.contract.documents import Names
-from wap.errors import UsageError
+from wap.core.contract.documents import Names
+from wap.core.errors import UsageError
+from wap.core.sql.text import all_of, any_of
 from wap.recipe.draft import QUARANTINED, Draft, uncast
 from wap.recipe.operation import Operation
-from wap.sql.text import all_of, any_of
 
 LONGEST_COMPARED = 500  # characters; the work grows as their square
 

@@ -12,18 +12,18 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from wap.errors import UsageError, WapError, did_you_mean
-from wap.quality.questions import ANALYSES
-from wap.sql.text import quote
-from wap.steps.reading.questionnaires import questionnaires
-from wap.steps.workspace import Workspace
-from wap.telemetry import CONTENT_TYPE, exposition
+from wap.core.errors import UsageError, WapError, did_you_mean
+from wap.core.sql.text import quote
+from wap.features.reading.quality.questions import ANALYSES
+from wap.features.reading.questionnaires import questionnaires
+from wap.gate.context import Workspace
+from wap.reporting.telemetry import CONTENT_TYPE, exposition
 from wap.web import asking, deciding, overview, views
-from wap.web.desk import Desk
 from wap.web.guard import Guard, Token, form_of
 from wap.web.rendering import render
 from wap.web.site import Site, explained
 from wap.web.views import Context, NotFound
+from wap.web.worker_pool import Desk
 
 TableView = Callable[[Workspace, Request], Context]
 FormView = Callable[[dict[str, str] | None, Workspace, Request], Context]

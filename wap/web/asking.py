@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from wap import api
-from wap.errors import UsageError
-from wap.web.desk import SECONDS, Desk, Work
+from wap.core.errors import UsageError
 from wap.web.rendering import cell_text
+from wap.web.worker_pool import SECONDS, Desk, Work
 
 ROWS = 200
 LIMITS = {"rows": ROWS, "seconds": SECONDS}

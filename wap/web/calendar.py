@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from dateutil.relativedelta import relativedelta
 
-from wap.profile.cadence import Cadence
-from wap.steps.showing.board import State, Tile, by_moment, urgency
+from wap.core.profile.cadence import Cadence
+from wap.reporting.board import State, Tile, by_moment, urgency
 from wap.web.looks import REPAIRED, look_of
 
 ROWS = 18  # of a page; a year and a half of days fills a screen

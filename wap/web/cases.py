@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from wap.ledger.survey import Facts
-from wap.steps.showing.board import State, Tile
-from wap.steps.showing.chronicle import Occurrence
-from wap.steps.showing.dossier import past_of, report_of
-from wap.steps.workspace import Workspace
-from wap.verdict.report import CheckResult, FailingRow, Status
-from wap.verdict.words import as_options
+from wap.adapters.ledger.survey import Facts
+from wap.core.model.report import CheckResult, FailingRow, Status
+from wap.core.model.words import as_options
+from wap.gate.context import Workspace
+from wap.reporting.board import State, Tile
+from wap.reporting.partition_details import past_of, report_of
+from wap.reporting.partition_events import Occurrence
 
 _DECISION = "--by NAME --reason TEXT"
 _PAST_SHOWN = 50  # occurrences; a table with no partitions has two for each run that it ever had

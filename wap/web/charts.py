@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from wap.profile.bands import Reading
-from wap.steps.showing.board import State
+from wap.core.profile.bands import Reading
+from wap.reporting.board import State
 
 WIDTH, HEIGHT = 540, 150
 LEFT, RIGHT, TOP, BOTTOM = 62, 532, 10, 126  # of the plot, with room for the labels

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from wap import api
-from wap.errors import UsageError, WapError
-from wap.steps.diagnosing.feedback import give_feedback
-from wap.steps.workspace import Workspace
-from wap.web.desk import Desk, Work
+from wap.core.errors import UsageError, WapError
+from wap.features.incidents.feedback import give_feedback
+from wap.gate.context import Workspace
+from wap.web.worker_pool import Desk, Work
 
 PREVIEW, APPROVE, FEEDBACK = "preview", "approve", "feedback"
 LONGEST_NAME = 200

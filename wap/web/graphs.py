@@ -4,15 +4,15 @@ import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from wap.ledger.survey import Facts
-from wap.profile.bands import Reading
-from wap.profile.metrics import KINDS, Metric, Scale
-from wap.quality.dimensions import Dimension
-from wap.steps.showing.board import Tile, by_moment, editions_of, tiles_of, worst
-from wap.steps.showing.scores import Score, punctuality, scores
-from wap.steps.showing.trends import Trends
-from wap.steps.workspace import Workspace
-from wap.verdict.words import figure
+from wap.adapters.ledger.survey import Facts
+from wap.core.model.words import figure
+from wap.core.profile.bands import Reading
+from wap.core.profile.metrics import KINDS, Metric, Scale
+from wap.features.reading.quality.dimensions import Dimension
+from wap.gate.context import Workspace
+from wap.reporting.board import Tile, by_moment, editions_of, tiles_of, worst
+from wap.reporting.scores import Score, punctuality, scores
+from wap.reporting.trends import Trends
 from wap.web.calendar import period_name
 from wap.web.charts import Chart, Point, Speller, chart
 from wap.web.links import Links

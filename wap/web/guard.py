@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from wap.errors import UsageError
+from wap.core.errors import UsageError
 from wap.web.rendering import SERVER_POLICY, render
 
 TOKEN_VARIABLE = "WAP_TOKEN"

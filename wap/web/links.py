@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
-from wap.batch.partition import PartitionKey
-from wap.steps.showing.board import State, Tile
-from wap.verdict.incident import Incident
+from wap.core.model.incident import Incident
+from wap.core.model.partition import PartitionKey
+from wap.reporting.board import State, Tile
 
 
 class Links:

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from wap.batch.partition import PartitionKey
-from wap.ledger.survey import Facts, Vouched
-from wap.repair.plans import Record
-from wap.repair.plans import State as PlanState
-from wap.steps.showing import board
-from wap.steps.showing.board import State, Tile
-from wap.steps.workspace import Workspace
-from wap.verdict.incident import Incident
+from wap.adapters.ledger.survey import Facts, Vouched
+from wap.core.model.incident import Incident
+from wap.core.model.partition import PartitionKey
+from wap.core.model.repair import Record
+from wap.core.model.repair import State as PlanState
+from wap.gate.context import Workspace
+from wap.reporting import board
+from wap.reporting.board import State, Tile
 
 REPAIRED, OUTAGE = "repaired", "outage"
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from wap.errors import WapError
-from wap.ledger.survey import Facts, Survey
-from wap.steps.showing.board import State, Tile, by_moment, editions_of, survey, tiles_of, worst
-from wap.steps.showing.dossier import discreet_incident, without_evidence
-from wap.verdict.incident import Incident
+from wap.adapters.ledger.survey import Facts, Survey
+from wap.core.errors import WapError
+from wap.core.model.incident import Incident
+from wap.features.incidents.masking import discreet_incident, without_evidence
+from wap.reporting.board import State, Tile, by_moment, editions_of, survey, tiles_of, worst
 from wap.web.calendar import Cell, period_name
 from wap.web.looks import OUTAGE, kind_of, repairs_among, with_repairs
 from wap.web.site import Entry, Site

@@ -11,10 +11,10 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from wap.batch.partition import PartitionKey
-from wap.printable import printable
-from wap.steps.showing.board import State
-from wap.verdict.words import counted, duration, figure
+from wap.core.model.partition import PartitionKey
+from wap.core.model.words import counted, duration, figure
+from wap.core.printable import printable
+from wap.reporting.board import State
 from wap.web import charts
 from wap.web.links import Links
 from wap.web.looks import OUTAGE, REPAIRED, kind_of, look_of

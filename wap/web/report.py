@@ -3,24 +3,24 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from wap.adapters.ledger.survey import Facts
 from wap.api import Project
-from wap.batch.model import ADOPTED
-from wap.errors import UsageError
-from wap.ledger.survey import Facts
-from wap.profile.timeline import in_time_order, place
-from wap.quality.dimensions import Dimension
-from wap.steps.auditing.audit import report_on
-from wap.steps.publishing.reconcile import catch_up
-from wap.steps.showing.board import State, Tile, tiles_of, urgency, with_gaps
-from wap.steps.showing.trends import trends
-from wap.steps.workspace import Workspace
-from wap.verdict.report import PartitionReport, Verdict
+from wap.core.errors import UsageError
+from wap.core.model.batch import ADOPTED
+from wap.core.model.report import PartitionReport, Verdict
+from wap.core.profile.timeline import in_time_order, place
+from wap.features.reading.quality.dimensions import Dimension
+from wap.gate.audit.audit import report_on
+from wap.gate.context import Workspace
+from wap.gate.state.sync import catch_up
+from wap.reporting.board import State, Tile, tiles_of, urgency, with_gaps
+from wap.reporting.trends import trends
 from wap.web import graphs
 from wap.web.cases import case_of
 from wap.web.links import Anchors
 from wap.web.looks import facts_of, look_of
+from wap.web.poller import troubles_of
 from wap.web.rendering import FILE_POLICY, render
-from wap.web.rounds import troubles_of
 from wap.web.site import Entry
 from wap.web.views import laid_out
 

@@ -11,13 +11,13 @@ from typing import Any
 import uvicorn
 
 from wap.api import Project
-from wap.errors import UsageError
+from wap.core.errors import UsageError
 from wap.web.app import application
-from wap.web.desk import Desk
 from wap.web.guard import TOKEN_VARIABLE, Token, page_token
+from wap.web.poller import making_rounds
 from wap.web.rendering import environment
-from wap.web.rounds import making_rounds
 from wap.web.site import Site
+from wap.web.worker_pool import Desk
 
 _GRACE_SECONDS = 2  # for requests under way, once it is told to stop
 

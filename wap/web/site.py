@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wap.api import Project
-from wap.contract.model import Contract
-from wap.errors import WapError
-from wap.steps.workspace import Workspace
+from wap.core.contract.model import Contract
+from wap.core.errors import WapError
+from wap.gate.context import Workspace
 
 _Stamp = list[tuple[str, int, int]]
 

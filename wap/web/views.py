@@ -8,18 +8,18 @@ from typing import Any
 
 from starlette.requests import Request
 
-from wap.batch.partition import PartitionKey, in_order
-from wap.errors import UsageError
-from wap.ledger.survey import Facts
-from wap.profile.timeline import place
-from wap.quality.dimensions import Dimension
-from wap.steps.diagnosing.explain import explanations
-from wap.steps.diagnosing.scorecard import scorecard as scorecard_of
-from wap.steps.showing.board import State, Tile, editions_of, tiles_of, with_gaps
-from wap.steps.showing.dossier import discreet_incident
-from wap.steps.showing.trends import trends
-from wap.steps.workspace import Workspace
-from wap.verdict.incident import KINDS, Incident
+from wap.adapters.ledger.survey import Facts
+from wap.core.errors import UsageError
+from wap.core.model.incident import KINDS, Incident
+from wap.core.model.partition import PartitionKey, in_order
+from wap.core.profile.timeline import place
+from wap.features.incidents.masking import discreet_incident
+from wap.features.reading.quality.dimensions import Dimension
+from wap.gate.context import Workspace
+from wap.reporting.board import State, Tile, editions_of, tiles_of, with_gaps
+from wap.reporting.explain import explanations
+from wap.reporting.scorecard import scorecard as scorecard_of
+from wap.reporting.trends import trends
 from wap.web import graphs
 from wap.web.calendar import Cell, calendar, period_name
 from wap.web.cases import case_of

@@ -1,0 +1,89 @@
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from tests.core.profile.series import day, days_of
+from tests.playground import D1, D2, D3, Playground, checks_of
+
+ROWS = 30_000
+
+
+def awkward_rows():
+    """Two partitions large enough to be sampled, and a small one."""
+    random = np.random.default_rng(1)
+    size = 2 * ROWS + 100
+    return pa.table(
+        {
+            "day": [D1] * ROWS + [D2] * ROWS + [D3] * 100,
+            "id": np.arange(size) * -(2**40),
+            "rank": np.arange(size) % ROWS,
+            "share": pa.array(
+                np.where(random.random(size) < 0.01, np.nan, random.random(size)), mask=random.random(size) < 0.2
+            ),
+            "huge": random.choice([np.inf, 1e308, -1e308, 0.0], size),
+            "price": pa.array([Decimal(int(n)) / 100 for n in random.integers(10**6, size=size)], pa.decimal128(10, 2)),
+            "name": random.choice(["Köln", "", "a|b"], size),
+            "at": [datetime(1969, 12, 31, tzinfo=UTC) + timedelta(seconds=n) for n in range(size)],
+        }
+    )
+
+
+def test_the_profile_is_the_same_on_both_engines_in_any_row_order(spark, tmp_path_factory):
+    other, rows = Playground(tmp_path_factory.mktemp("embedded")), awkward_rows()
+    for play, sent in ((spark, rows), (other, rows.take(np.random.default_rng(2).permutation(len(rows))))):
+        play.contract(columns=None)
+        play.send(sent)
+    assert spark.profiles() == other.profiles()
+
+
+def test_counts_are_exact_and_sampled_quantiles_are_close(embedded):
+    embedded.contract(columns=None)
+    rows = awkward_rows()
+    embedded.send(rows)
+
+    large, _, small = (profile["columns"] for profile in embedded.profiles())
+
+    assert large["share"]["nulls"] == pytest.approx(rows["share"][:ROWS].null_count / ROWS)
+    assert [large["rank"][q] / ROWS for q in ("p10", "p50", "p90")] == pytest.approx([0.1, 0.5, 0.9], abs=0.03)
+    assert (large["rank"]["min"], large["rank"]["max"]) == (0, ROWS - 1)
+    assert [small["rank"][stat] for stat in ("nulls", "p10", "p50", "p90", "distinct")] == [0, 9, 49, 89, 100]
+
+
+def test_a_partition_of_few_distinct_rows_is_still_profiled_rightly(play):
+    play.contract(columns=None)
+    play.send(pa.table({"day": [D1] * ROWS, "level": [1] * (ROWS // 5) + [2] * (4 * ROWS // 5)}))
+    (profile,) = play.profiles()
+    level = profile["columns"]["level"]
+    assert (level["p10"], level["p50"], level["commonest"]) == (1, 2, pytest.approx(0.8, abs=0.01))
+    assert profile["repeats"] == pytest.approx(1, abs=0.001)
+
+
+def test_repeats_and_resent_rows_show_in_the_sample_of_a_large_partition(play):
+    play.contract(columns=None, anomalies=True)
+    days = [days_of([ROWS], start) for start in range(4)]
+    repeated = pa.concat_tables([days[3], days[3][: ROWS // 20]])
+    resent = days[2].set_column(0, "day", pa.array([day(4)] * ROWS))
+
+    *_, last = play.send(pa.concat_tables([*days[:3], repeated, resent]))["partitions"]
+
+    assert [profile["repeats"] for profile in play.profiles()] == pytest.approx([0, 0, 0, 0.048, 0], abs=0.015)
+    assert (last["verdict"], checks_of(last)["anomaly"]["cause"]) == ("fail", "stale")
+
+
+def test_a_profile_stays_small_and_holds_no_text(embedded):
+    embedded.contract(columns=None)
+    embedded.send(awkward_rows().append_column("note", pa.array(f"note {n}" for n in range(2 * ROWS + 100))))
+    for (stored,) in embedded.ledger("SELECT profile FROM verdicts"):
+        assert len(stored) < 6000
+        assert "note 1" not in stored
+
+
+def test_a_number_that_most_rows_share_does_not_skew_the_sample(play):
+    play.contract(columns=None)
+    amounts = [0 if row % 5 < 3 else row for row in range(ROWS)]
+    play.send(pa.table({"day": [D1] * ROWS, "code": [f"c{row}" for row in range(ROWS)], "amount": amounts}))
+    amount = play.profiles()[0]["columns"]["amount"]
+    assert (amount["p50"], amount["p90"] / ROWS) == (0, pytest.approx(0.75, abs=0.05))

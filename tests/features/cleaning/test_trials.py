@@ -1,0 +1,71 @@
+"""The cleaning operations give the same cells on both engines, and in the search's own trials."""
+
+from decimal import Decimal
+
+from tests.playground import D1, D2
+from wap.features.cleaning.cleaned import Reading
+from wap.features.cleaning.sample import Sent
+from wap.features.cleaning.trying import tried
+from wap.gate.write.write import batch_contents
+from wap.recipe import Blank, Extract, Impute, Limit, Normalise, Recipe, Split, Vote
+
+HEADER = "day,id,shop,town,county,zip,size,amount,x"
+SENT = [
+    f"{D1},1,a,Zürich,ZH,8001,12.0 OZ. can,$1200.50,-999",
+    f'{D1},2,a,Zürich,ZH,8001,0.055999999999999994%,"$1,200.5",5',
+    f"{D1},3,a,Zürich,ZH,8001,100 oz,$1.005,101",
+    f"{D1},4,a,Zürich,BE,8x01,5 lb, N/A,-3",
+    f"{D1},5,a,Zuric,ZH,8002,N/A,7,NaN",
+    f'{D1},6,a,"Zürich, ZH",,,1 oz 2,-1,',
+    f"{D1},7,a,Bern,ZH,8001,,99999,7",
+    f"{D1},8,,Bern XX,,80x1,-0.50%,,50",
+    f"{D1},9,b, Bern,BE,3001,3,2,",
+    f"{D2},10,a,Zuric,BE,8x01,oz,3,",
+]
+RECIPE = Recipe.of(
+    Split(column="town", into="county"),
+    Normalise(column="town", trim=True),
+    Vote(column="town", by="shop", typos=True),
+    Vote(column="county", by="shop", odds=4),
+    Vote(column="zip", by=("shop", "county"), typos=True),
+    Blank(column="size", texts=("N/A",)),
+    Extract(column="size", units=("oz", "%"), remarks=("can",)),
+    Blank(column="amount", texts=("N/A",), numbers=(99999,)),
+    Extract(column="amount", units=("$",), thousands=True),
+    Limit(column="amount", above=0),
+    Blank(column="x", numbers=(-999,)),
+    Limit(column="x", least=0.5, most=100, to="nearest"),
+    Impute(column="zip", by="mode", within="shop"),
+    Impute(column="amount", by="median", within="shop"),
+)
+MANY = Decimal("1200.5")
+CLEANED = {
+    "town": [*["Zürich"] * 6, "Bern", "Bern XX", "Bern", "Zuric"],
+    "county": [*["ZH"] * 7, None, "BE", "BE"],
+    "zip": [8001, 8001, 8001, 8001, 8002, 8001, 8001, Sent("80x1"), 3001, Sent("8x01")],
+    "size": ["12", "0.056", "100", "5 lb", None, "1 oz 2", None, "-0.5", "3", "oz"],
+    "amount": [MANY, MANY, Sent("$1.005"), MANY, 7, MANY, MANY, None, 2, 3],
+    "x": [None, 5, 100, 0.5, "NaN", None, 7, 50, None, None],
+}
+
+
+def by_id(columns):
+    order = sorted(range(len(SENT)), key=columns["id"].__getitem__)
+    return {name: [c if (c := columns[name][row]) == c else "NaN" for row in order] for name in CLEANED}
+
+
+def test_each_gives_these_cells(play):
+    types = {"day": "date", "zip": "bigint", "amount": "decimal(10,2)", "x": "double"}
+    play.contract(columns=types, impute={name: {"by": "best", "up_to": 1} for name in ("zip", "amount")})
+    orders = play.table()
+    workspace = orders._workspace()
+    raw = batch_contents(workspace, workspace.batch(orders.write(play.file("in.csv", "\n".join([HEADER, *SENT])))))
+    (done,) = Reading.of(workspace, raw, RECIPE).stretches(play.root / "done")
+    assert by_id({name: series.cells for name, series in done.columns.items()}) == CLEANED
+
+    sample = Reading.of(workspace, raw, Recipe()).sample()
+    cells = {name: series.cells for name, series in sample.columns.items()}
+    for step in RECIPE:
+        for name, edits in tried(step, cells, sample, workspace.contract).items():
+            cells[name] = [edits.get(row, cell) for row, cell in enumerate(cells[name])]
+    assert by_id(cells) == CLEANED

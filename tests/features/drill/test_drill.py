@@ -1,0 +1,49 @@
+import pyarrow as pa
+import pytest
+from numpy.random import default_rng
+
+from tests.features.diagnosis.shop import sales, with_history
+from tests.playground import D1, orders
+from wap.features.drill.faults import FAULTS, Target
+from wap.features.drill.report import has_strange_rows
+
+
+def test_a_drill_counts_what_is_caught_and_stores_nothing(embedded):
+    with_history(embedded, days=52)
+    state = embedded.ledger("SELECT count(*) FROM events"), sorted(embedded.root.glob("warehouse/**/*.parquet"))
+
+    drill = embedded.wap("drill", "orders", "--trials", "1").json
+
+    counts = {each.pop("fault"): tuple(each.values()) for each in drill["faults"]}
+    assert (counts["rows sent twice"], counts["nulls"]) == ((1, 1, 1, 1, 0), (1, 1, 1, 0, 0))
+    assert (drill["total"]["tried"], drill["total"]["named"] >= 12, drill["total"]["wrong"]) == (14, True, 0)
+    assert state == (
+        embedded.ledger("SELECT count(*) FROM events"),
+        sorted(embedded.root.glob("warehouse/**/*.parquet")),
+    )
+
+
+def test_a_drill_shows_what_a_weak_contract_misses(embedded):
+    embedded.contract(key=["id"])
+    embedded.send(orders({D1: range(50)}))
+    first = embedded.wap("drill", "orders", "--trials", "1", as_json=False).out
+    assert ["rows", "sent", "twice", "1", "1", "1", "1", "0"] in map(str.split, first.splitlines())
+    assert "MISSED day=2024-03-01: rows lost" in first
+
+
+@pytest.mark.parametrize(("options", "words"), [((), "nothing published"), (("--trials", "0"), "from 1 to 100")])
+def test_a_drill_that_cannot_run_says_why(embedded, options, words):
+    result = embedded.wap("drill", "orders", *options)
+    assert (result.status, words in result.err) == (2, True)
+
+
+@pytest.mark.parametrize(("values", "strange"), [([0.1 * 3], False), ([0.3, 0.3], True), ([0.31], True)])
+def test_a_repair_is_wrong_if_it_has_a_row_or_a_copy_that_was_not_there(values, strange):
+    assert has_strange_rows(pa.table({"x": values}), pa.table({"x": [0.3, 7.0]})) is strange
+
+
+def test_a_seed_decides_the_faults():
+    def damaged(seed):
+        return [next(fault.ways(Target(sales(1), sales(0), ["day"], default_rng(seed)))) for fault in FAULTS]
+
+    assert damaged(1) == damaged(1) != damaged(2)

@@ -1,0 +1,15 @@
+import pytest
+
+from tests.features.streaming.tap import CONTRACT, Tap
+
+
+@pytest.fixture
+def shop(embedded):
+    """Its contract has the default mode, replace, and no key."""
+    embedded.contract(**CONTRACT)
+    return embedded
+
+
+@pytest.fixture
+def tap(shop):
+    return Tap(shop)

@@ -1,0 +1,52 @@
+"""An engine runs Spark SQL over staged and published rows. The two give the same answers, or one refuses."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from wap.adapters.tables.delta.committer import Rewriter
+from wap.core.errors import UsageError
+from wap.core.location import Location
+from wap.core.sql.relations import Projection, Query, Table
+
+
+class Engine(Protocol):
+    name: str
+    rows_per_scan: int | None  # more than this are measured in several scans, a group of partitions each
+
+    def vet(self, query: Query) -> None:
+        """Raises Unsupported for SQL that it would refuse, without reading anything."""
+
+    def fetch(self, query: Query) -> pa.Table:
+        """For small results. Raises QueryError where the query is at fault."""
+
+    def save(self, rows: Query | Projection, schema: pa.Schema, folder: Location, partition_by: Sequence[str]) -> None:
+        """Writes the result's columns, by position, as Parquet files that each hold one partition, in row order."""
+
+    def load(self, table: Table) -> Any:
+        """The rows in the engine's own form: an Arrow table or a DataFrame."""
+
+    def is_local(self) -> bool:
+        """Whether it works on this machine alone, and so can use its temporary folder."""
+
+    def locate(self, name: str, *, create: bool = False) -> str | None:
+        """Where a catalog has a Delta table. `create` makes one that is bound to no columns."""
+
+    def rewriter(self, location: Location, writer: str, demands: Sequence[str]) -> Rewriter:
+        """For a table that files cannot be linked into, for the reasons given."""
+
+
+def open_engine(name: str, session: Any = None, places: Callable[[], Sequence[Location]] = tuple) -> Engine:
+    """Starts nothing yet. `session` is a caller's Spark session, and `places` are where the tables are."""
+    if name == "embedded":
+        from wap.adapters.engines.embedded.engine import EmbeddedEngine
+
+        return EmbeddedEngine()
+    if name != "spark":
+        raise UsageError(f"There is no engine named {name}. Use embedded or spark.")
+    try:
+        from wap.adapters.engines.spark import SparkEngine
+    except ImportError as error:
+        raise UsageError(f"The Spark engine needs {error.name}. Install wap with its spark extra.") from None
+    return SparkEngine(session, places)

@@ -1,0 +1,184 @@
+import glob
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NoReturn
+
+import duckdb
+import pyarrow as pa
+from duckdb.func import FunctionNullHandling, PythonUDFType
+
+from wap.adapters.engines.embedded.databases import Database, borrowed
+from wap.adapters.engines.embedded.decimals import wap_decimal
+from wap.adapters.engines.embedded.regex import wap_extract, wap_replace, wap_search
+from wap.adapters.engines.embedded.strings import wap_levenshtein
+from wap.adapters.engines.embedded.terms import REFUSAL, duckdb_type, identifier, refusal, text
+from wap.adapters.engines.embedded.translate import translate
+from wap.adapters.storage.parquet import read_batches, write_partitions
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.core.errors import PermanentError, QueryError, ServiceError, Unsupported
+from wap.core.location import Location, ObjectPath
+from wap.core.sql.functions import TEXT_TESTS
+from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, DeltaVersion, Files, Projection, Query, Stacked, Table
+from wap.core.sql.types import type_name
+
+_BATCH_ROWS = 65_536
+_TEXT_FUNCTIONS: dict[str, Callable[[str, str], object]] = {
+    "wap_upper": lambda value, _: value.upper(),
+    "wap_lower": lambda value, _: value.lower(),
+    **{function.__name__: function for function in (wap_decimal, wap_extract, wap_levenshtein, wap_replace)},
+}
+_FAULT_IN_TEXT = (
+    duckdb.BinderException,
+    duckdb.CatalogException,
+    duckdb.ParserException,
+    duckdb.NotImplementedException,
+)
+_FAULT_IN_VALUES = (duckdb.ConversionException, duckdb.OutOfRangeException, duckdb.InvalidInputException)
+_FAULT_IN_STORAGE = re.compile("parquet|reading the stream|IOError|OSError", re.IGNORECASE)  # DuckDB blames the input
+_DAMAGED = re.compile(
+    "magic bytes|too small to be a Parquet|TProtocolException|deserialize thrift|corrupt", re.IGNORECASE
+)
+_DENIED = re.compile("Permission denied|Read-only file system|ACCESS_DENIED")
+_PASSING = (duckdb.IOException, duckdb.InterruptException, duckdb.OutOfMemoryException, duckdb.FatalException)
+
+
+class EmbeddedEngine:
+    name = "embedded"
+    rows_per_scan: int | None = 8_000_000  # a uniqueness check on this many fits in memory
+
+    def vet(self, query: Query) -> None:
+        translate(query, vetting=True)
+
+    def fetch(self, query: Query) -> pa.Table:
+        with self._running(query) as (connection, sql):
+            return connection.sql(sql).to_arrow_table()
+
+    def save(self, rows: Query | Projection, schema: pa.Schema, folder: Location, partition_by: Sequence[str]) -> None:
+        assert isinstance(rows, Query), "a DataFrame selects Spark"
+        with self._running(rows) as (connection, sql):
+            if partition_by:
+                columns = ", ".join(f"c{position}" for position in range(len(schema)))
+                keys = ", ".join(f"c{schema.names.index(name)}" for name in partition_by)
+                numbered = f"SELECT *, row_number() OVER () AS position FROM ({sql}) AS written({columns})"
+                sql = f"SELECT {columns} FROM ({numbered}) ORDER BY {keys}, position"
+            batches = connection.sql(sql).to_arrow_reader(_BATCH_ROWS)
+            write_partitions((b.rename_columns(schema.names).cast(schema) for b in batches), folder, partition_by)
+
+    def load(self, table: Table) -> pa.Table:
+        if isinstance(table, Files):
+            return pa.Table.from_batches(read_batches(table.paths, table.schema), table.schema)
+        if isinstance(table, Stacked):
+            return pa.concat_tables(map(self.load, table.parts), promote_options="default").select(table.schema.names)
+        return _snapshot(table).dataset(table.only).to_table()
+
+    def is_local(self) -> bool:
+        return True
+
+    def locate(self, name: str, *, create: bool = False) -> NoReturn:
+        raise Unsupported(f"Only Spark knows where its catalog has {name}. Use --engine spark, or give a location.")
+
+    def rewriter(self, location: Location, writer: str, demands: Sequence[str]) -> NoReturn:
+        raise Unsupported(
+            f"The table at {location} has {', '.join(demands)}, which only Spark can publish to. Use --engine spark."
+        )
+
+    @contextmanager
+    def _running(self, query: Query) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
+        query = translate(query)
+        # A cursor is a connection of its own, whose views end with it.
+        with borrowed() as database, database.connection.cursor() as connection, _duckdb_errors():
+            connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            _register_functions(database, query.sql)
+            sources = (_source(connection, table, f"_wap_source_{i}") for i, table in enumerate(query.tables.values()))
+            named = (f"{identifier(n)} AS NOT MATERIALIZED ({s})" for n, s in zip(query.tables, sources, strict=True))
+            yield connection, f"WITH {', '.join(named)} {query.sql}"
+
+
+def _source(connection: duckdb.DuckDBPyConnection, table: Table, view: str) -> str:
+    if isinstance(table, Stacked):
+        return " UNION ALL ".join(_stacked(connection, table, n, f"{view}_{n}") for n in range(len(table.parts)))
+    if isinstance(table, DeltaVersion):
+        connection.register(view, _snapshot(table).dataset(table.only, named=table.numbered))
+        return f"SELECT *{f', row_number() OVER () AS {ROW_NUMBER}' if table.numbered else ''} FROM {view}"
+    # Spark's INT96 does not say whether it has a zone.
+    columns = [
+        f"CAST({identifier(field.name)} AS {duckdb_type(field.type)}) AS {identifier(field.name)}"
+        if "timestamp" in type_name(field.type)
+        else identifier(field.name)
+        for field in table.schema
+    ]
+    paths = ", ".join(text(glob.escape(_readable(connection, path))) for path in table.paths)
+    return (
+        f"SELECT {', '.join(columns)}, {FILE_NAME}, file_row_number AS {ROW_NUMBER} "
+        f"FROM read_parquet([{paths}], hive_partitioning = false, can_have_nan = true, filename = '{FILE_NAME}')"
+    )
+
+
+def _stacked(connection: duckdb.DuckDBPyConnection, table: Stacked, position: int, view: str) -> str:
+    part = table.parts[position]
+    columns = [
+        f"CAST({identifier(f.name) if f.name in part.schema.names else 'NULL'} AS {duckdb_type(f.type)}) "
+        f"AS {identifier(f.name)}"
+        for f in table.schema
+    ]
+    order = f"'{position}' || {FILE_NAME} AS {FILE_NAME}, {ROW_NUMBER}"
+    return f"SELECT {', '.join(columns)}, {order} FROM ({_source(connection, part, view)})"
+
+
+def _snapshot(table: DeltaVersion) -> Snapshot:
+    return table.snapshot or Snapshot(table.location, table.version)
+
+
+def _readable(connection: duckdb.DuckDBPyConnection, path: Location) -> str:
+    if not isinstance(path, ObjectPath):
+        return str(path)
+    from wap.adapters.engines.embedded.objects import Objects
+
+    if not connection.filesystem_is_registered(Objects.protocol):
+        connection.register_filesystem(Objects(path))
+    return f"{Objects.protocol}://{path.bucket}/{path.key}"
+
+
+def _register_functions(database: Database, sql: str) -> None:
+    tests = {**TEXT_TESTS, "wap_search": wap_search}
+    for name, function in {**tests, **_TEXT_FUNCTIONS}.items():
+        if f"{name}(" in sql and name not in database.functions:
+            database.connection.create_function(
+                name,
+                _on_arrays(function, pa.bool_() if name in tests else pa.string()),
+                ["VARCHAR", "VARCHAR"],
+                "BOOLEAN" if name in tests else "VARCHAR",
+                type=PythonUDFType.ARROW,
+                null_handling=FunctionNullHandling.SPECIAL,
+            )
+            database.functions.add(name)
+
+
+def _on_arrays(function: Callable[[str, str], object], result: pa.DataType) -> Callable[[pa.Array, pa.Array], pa.Array]:
+    def apply(values: pa.Array, arguments: pa.Array) -> pa.Array:
+        argument, texts = arguments[0].as_py(), values.to_pylist()
+        answers = {value: function(value, argument) for value in set(texts) if value is not None}
+        return pa.array([answers.get(value) for value in texts], result)
+
+    return apply
+
+
+@contextmanager
+def _duckdb_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        reason = str(error).splitlines()[0].partition("Error: ")[2] or str(error).strip().splitlines()[-1]
+        if REFUSAL in reason:
+            raise refusal(reason.partition(REFUSAL)[2]) from None
+        is_in_storage = isinstance(error, duckdb.IOException) or _FAULT_IN_STORAGE.search(reason)
+        if is_in_storage and _DAMAGED.search(reason):
+            raise PermanentError(f"A file is damaged: {reason}. Restore it, or send its rows again.") from error
+        if is_in_storage and _DENIED.search(reason):
+            raise PermanentError(f"A file is closed to this user: {reason}. Check the permissions.") from error
+        if isinstance(error, _FAULT_IN_TEXT + _FAULT_IN_VALUES) and not is_in_storage:
+            raise QueryError(reason, on_values=isinstance(error, _FAULT_IN_VALUES)) from error
+        if not (is_in_storage or isinstance(error, _PASSING)):
+            raise PermanentError(f"The embedded engine failed: {reason}. Use --engine spark.") from error
+        raise ServiceError(f"The embedded engine failed: {reason}. Repeat the call, or use --engine spark.") from error

@@ -1,0 +1,128 @@
+"""Conditions, comparisons and choices."""
+
+import re
+from collections.abc import Sequence
+
+from pyarrow import types as kinds
+
+from wap.adapters.engines.embedded.casts import alike
+from wap.adapters.engines.embedded.numbers import operands, unless_null
+from wap.adapters.engines.embedded.terms import BOOLEAN, STRING, Function, Term, named, once, refusal, require
+from wap.core.errors import QueryError
+from wap.core.sql.types import type_name
+
+# Errs towards yes, which costs only time.
+_MAY_FAIL = re.compile(r"\b(?:error|abs|CAST)\(|[-+*/] ")
+_LONGEST_REPEATED = 10_000  # characters; more than any one cast takes
+
+
+def condition(value: Term) -> str:
+    return require(value, kinds.is_boolean, "a condition, such as amount > 0,").sql
+
+
+def connected(word: str, terms: Sequence[Term]) -> Term:
+    """Spark stops at the part that decides, so `b <> 0 AND a / b > 1` never divides by zero."""
+    parts = [condition(term) for term in terms]
+    longest = max(range(len(parts)), key=lambda position: len(parts[position]))
+    if longest < max(_guarded(parts), default=0) and _is_worth_naming(parts[longest:]):
+        first, *rest = parts[longest:]
+        parts[longest:] = [named(lambda name: _stopping(word, [name, *rest]), first)]
+    return Term(_stopping(word, parts), BOOLEAN)
+
+
+def _is_worth_naming(parts: Sequence[str]) -> bool:
+    """A guard repeats the parts before it, which doubles the SQL at each level. A lambda cannot hold a query."""
+    return len(parts[0]) > _LONGEST_REPEATED and not any("SELECT " in part for part in parts)
+
+
+def _guarded(parts: Sequence[str]) -> set[int]:
+    return {position for position, part in enumerate(parts) if position and _MAY_FAIL.search(part)}
+
+
+def _stopping(word: str, parts: Sequence[str]) -> str:
+    guarded = _guarded(parts)
+    # Parts that need no guard stay outside it, where DuckDB can join on them.
+    result = [part for position, part in enumerate(parts) if position not in guarded]
+    if guarded:
+        decided = "FALSE" if word == "AND" else "TRUE"
+        stops = " ".join(f"WHEN {part} IS {decided} THEN {decided}" for part in parts[: max(guarded)])
+        result.append(f"CASE {stops} ELSE {f' {word} '.join(parts[position] for position in sorted(guarded))} END")
+    return f"({f' {word} '.join(result)})"
+
+
+def negated(value: Term) -> Term:
+    return Term(f"(NOT {condition(value)})", BOOLEAN)
+
+
+def comparable(terms: Sequence[Term]) -> list[Term]:
+    for term in terms:
+        if kinds.is_map(term.type):
+            raise QueryError("maps cannot be compared")
+        if kinds.is_nested(term.type):
+            raise refusal(f"comparing whole values of the type {type_name(term.type)}")
+    return alike(terms)
+
+
+def comparison(sign: str) -> Function:
+    def function(first: Term, second: Term) -> Term:
+        left, right = comparable(operands(first, second))
+        result = Term(f"({left.sql} {sign} {right.sql})", BOOLEAN)
+        return result if "DISTINCT" in sign else unless_null(left, right, result)
+
+    return function
+
+
+def between(subject: Term, low: Term, high: Term) -> Term:
+    return connected("AND", [comparison(">=")(subject, low), comparison("<=")(subject, high)])
+
+
+def among(subject: Term, *values: Term) -> Term:
+    first, *rest = comparable([subject, *values])
+    return Term(f"({first.sql} IN ({', '.join(value.sql for value in rest)}))", BOOLEAN)
+
+
+def choice(tests: Sequence[Term], outcomes: Sequence[Term]) -> Term:
+    """There is one outcome more than there are tests."""
+    *values, last = alike(outcomes)
+    whens = " ".join(f"WHEN {condition(test)} THEN {value.sql}" for test, value in zip(tests, values, strict=True))
+    return Term(f"(CASE {whens} ELSE {last.sql} END)", last.type)
+
+
+def is_null(value: Term) -> Term:
+    return Term(f"({value.sql} IS NULL)", BOOLEAN)
+
+
+def _coalesce(first: Term, *rest: Term) -> Term:
+    values = alike([first, *rest])
+    return Term(f"coalesce({', '.join(value.sql for value in values)})", values[0].type)
+
+
+def _null_if(value: Term, other: Term) -> Term:
+    def body(first: str, second: str) -> str:
+        equal = comparison("=")(Term(first, value.type), Term(second, other.type, other.constant))
+        return f"CASE WHEN {equal.sql} THEN NULL ELSE {first} END"
+
+    return Term(once(body, value.sql, other.sql), value.type)
+
+
+def _extreme(name: str) -> Function:
+    def function(first: Term, second: Term, *rest: Term) -> Term:
+        terms = [first, second, *rest]
+        values = comparable(terms)
+        if values[0].type != STRING and any(term.type == STRING for term in terms):
+            raise QueryError(f"{name}() cannot compare text with other types; cast it")
+        return Term(f"{name}({', '.join(value.sql for value in values)})", values[0].type)
+
+    return function
+
+
+FUNCTIONS: dict[str, Function] = {
+    "isnull": is_null,
+    "isnotnull": lambda value: negated(is_null(value)),
+    "if": lambda test, then, otherwise: choice([test], [then, otherwise]),
+    "nvl2": lambda value, then, otherwise: choice([is_null(value)], [otherwise, then]),
+    **dict.fromkeys(("coalesce", "nvl", "ifnull"), _coalesce),
+    "nullif": _null_if,
+    "greatest": _extreme("greatest"),
+    "least": _extreme("least"),
+}

@@ -1,0 +1,54 @@
+"""The SQL database of batches, audits, publications, signals, incidents and events."""
+
+from wap.adapters.ledger.audits import Audits
+from wap.adapters.ledger.batches import Batches
+from wap.adapters.ledger.budgets import Budgets
+from wap.adapters.ledger.columns import Columns
+from wap.adapters.ledger.database import Database
+from wap.adapters.ledger.decisions import Decisions
+from wap.adapters.ledger.editions import Editions
+from wap.adapters.ledger.events import Deliveries, Events
+from wap.adapters.ledger.files import Files
+from wap.adapters.ledger.history import History
+from wap.adapters.ledger.incidents import Incidents
+from wap.adapters.ledger.inputs import Inputs
+from wap.adapters.ledger.intake import Cleanings, Shapes
+from wap.adapters.ledger.mutes import Mutes
+from wap.adapters.ledger.parts import Parts
+from wap.adapters.ledger.profiles import AuditProfiles
+from wap.adapters.ledger.publications import Publications
+from wap.adapters.ledger.recovered import RecoveredPublications
+from wap.adapters.ledger.scrubbing import Scrubbing
+from wap.adapters.ledger.signals import Signals
+from wap.adapters.ledger.streams import Streams
+from wap.adapters.ledger.upstream import UpstreamRecords
+
+
+class Ledger:
+    """One table's records. Each method is one transaction, which also appends the events that it causes."""
+
+    def __init__(self, database: Database, table: str) -> None:
+        self.writer = f"wap:{database.ledger_id}:{table}"
+        self.batches = Batches(database, table)
+        self.parts = Parts(database, table)
+        self.shapes = Shapes(database, table)
+        self.cleanings = Cleanings(database, table)
+        self.columns = Columns(database, table)
+        self.audits = Audits(database, table)
+        self.budgets = Budgets(database, table)
+        self.profiles = AuditProfiles(database, table)
+        self.publications = Publications(database, table)
+        self.recovered = RecoveredPublications(database, table)
+        self.editions = Editions(database, table)
+        self.signals = Signals(database, table)
+        self.streams = Streams(database, table)
+        self.incidents = Incidents(database, table)
+        self.decisions = Decisions(database, table)
+        self.inputs = Inputs(database, table)
+        self.upstream = UpstreamRecords(database, table)
+        self.files = Files(database, table)
+        self.history = History(database, table)
+        self.scrubbing = Scrubbing(database, table)
+        self.mutes = Mutes(database, table)
+        self.events = Events(database, table)
+        self.deliveries = Deliveries(database, table)

@@ -1,0 +1,142 @@
+from collections.abc import Collection, Mapping
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from wap.adapters.ledger.budgets import Account, Budgets
+from wap.adapters.ledger.database import Records, of_keys
+from wap.adapters.ledger.history import history_columns
+from wap.adapters.ledger.incidents import Incidents
+from wap.adapters.ledger.parts import among
+from wap.adapters.ledger.schema import audits, publications, verdicts
+from wap.core.model.audit import Audit, Plan
+from wap.core.model.batch import Mode
+from wap.core.model.incident import Diagnosis
+from wap.core.model.partition import PartitionKey, in_order
+from wap.core.model.report import CheckResult, PartitionReport, plain
+from wap.core.profile.model import Profile
+from wap.core.profile.mutes import muted_columns
+
+Profiles = Mapping[PartitionKey, Profile]
+
+
+class Audits(Records):
+    def add(
+        self,
+        audit: Audit,
+        profiles: Profiles,
+        to_publish: Collection[PartitionKey] = (),
+        excluded: Collection[PartitionKey] = (),
+        decided: Collection[PartitionKey] = (),
+        causes: Mapping[PartitionKey, Diagnosis] | None = None,
+        account: Account | None = None,
+    ) -> None:
+        """Opens incidents for what is held and not `decided`. Those of `to_publish` stay open until it is published."""
+        with self._database.writing(self._table) as connection:
+            self._insert(connection, audit, profiles, None, excluded)
+            Incidents(self._database, self._table).follow_audit(connection, audit, to_publish, decided, causes or {})
+            if account:
+                Budgets(self._database, self._table).record(connection, account, adds=audit.mode.adds)
+
+    def add_shadow(
+        self, audit: Audit, profiles: Profiles, files: Mapping[PartitionKey, str], excluded: Collection[PartitionKey]
+    ) -> None:
+        with self._database.writing(self._table) as connection:
+            self._insert(connection, audit, profiles, files, excluded)
+            Incidents(self._database, self._table).close_late(
+                connection, audit.partitions, audit.batch, "a shadow audit found it"
+            )
+
+    def _insert(
+        self,
+        connection: sa.Connection,
+        audit: Audit,
+        profiles: Profiles,
+        files: Mapping[PartitionKey, str] | None,
+        excluded: Collection[PartitionKey],
+    ) -> None:
+        rows = [
+            {
+                "audit": audit.id,
+                "partition_key": key,
+                "verdict": partition.verdict.value,
+                "rows": partition.rows,
+                "quarantined": partition.quarantined,
+                "profile": profiles[key].to_json() if key in profiles else None,
+                "checks": [check.to_json() for check in partition.checks],
+                "excluded": key in excluded,
+                "muted": muted_columns(partition.checks) or None,
+                "files": files and files[key],
+                "plan": vars(audit.plans[key]) if key in audit.plans else None,
+                "bundle": partition.bundle,
+                "vacated": partition.vacated,
+                **history_columns(self._table, key, profiles.get(key)),
+            }
+            for key, partition in audit.partitions.items()
+        ]
+        fields = {"id": audit.id, "batch": audit.batch, "terms": audit.terms, "engine": audit.engine}
+        stored = {"table_name": self._table, "parameters": plain(audit.parameters), "audited_at": audit.at}
+        basis = {"mode": audit.mode, "delta_id": audit.delta_id, "base_version": audit.base_version}
+        stored["beside"] = dict(audit.beside) or None
+        connection.execute(sa.insert(audits).values(**fields, **stored, **basis, shadow=files is not None))
+        if rows:
+            connection.execute(sa.insert(verdicts), rows)
+        held = sum(partition.held for partition in audit.partitions.values())
+        kind = "batch_audited" if files is None else "shadow_audited"
+        self._event(connection, kind, {**fields, "partitions": len(rows), "held": held})
+
+    def latest(self, batch: str, only: Collection[PartitionKey] | None = None) -> Audit | None:
+        """`only`, here and below, are the partitions to read."""
+        return self._find(audits.c.batch == batch, only)
+
+    def get(self, id_: str, only: Collection[PartitionKey] | None = None) -> Audit:
+        audit = self._find(audits.c.id == id_, only)
+        assert audit is not None
+        return audit
+
+    def partitions_of(self, batches: Collection[str]) -> dict[str, dict[PartitionKey, str | None]]:
+        """Returns the partitions that each audited batch has rows for, with their bundles."""
+        found: dict[str, dict[PartitionKey, str | None]] = {}
+        own = sa.select(audits.c.batch, verdicts.c.partition_key, verdicts.c.bundle).order_by(audits.c.number)
+        own = own.join(audits, audits.c.id == verdicts.c.audit).where(audits.c.table_name == self._table)
+        for some in among(audits.c.batch, batches):
+            for batch, key, bundle in self._select(own.where(some, ~verdicts.c.vacated)):
+                found.setdefault(batch, {})[key] = bundle
+        return found
+
+    def in_use(self) -> set[str]:
+        """The last of each batch, and those that a publication went by."""
+        lasts = (
+            sa.select(sa.func.max(audits.c.number)).where(audits.c.table_name == self._table).group_by(audits.c.batch)
+        )
+        published = sa.select(publications.c.audit).where(publications.c.table_name == self._table)
+        return {
+            id_
+            for (id_,) in self._select(sa.union(sa.select(audits.c.id).where(audits.c.number.in_(lasts)), published))
+        }
+
+    def verdicts_on(self, keys: Collection[PartitionKey] | None) -> list[tuple[PartitionKey, str, datetime, str, int]]:
+        """Each audit's partition, batch, time, verdict and rows."""
+        shown = (verdicts.c.partition_key, audits.c.batch, audits.c.audited_at, verdicts.c.verdict, verdicts.c.rows)
+        query = (
+            sa.select(*shown).join(audits, audits.c.id == verdicts.c.audit).where(audits.c.table_name == self._table)
+        )
+        return [row for some in of_keys(verdicts.c.partition_key, keys) for row in self._select(query.where(some))]
+
+    def _find(self, condition: sa.ColumnElement[bool], only: Collection[PartitionKey] | None = None) -> Audit | None:
+        query = audits.select().where(audits.c.table_name == self._table, condition)
+        for row in self._select(query.order_by(audits.c.number.desc()).limit(1)):
+            names = ("partition_key", "rows", "checks", "quarantined", "plan", "bundle", "vacated")
+            own = sa.select(*(verdicts.c[name] for name in names)).where(verdicts.c.audit == row.id)
+            found = {v[0]: v for some in of_keys(verdicts.c.partition_key, only) for v in self._select(own.where(some))}
+            judged = [found[key] for key in in_order(found)]
+            partitions = {
+                key: PartitionReport(
+                    key, rows, tuple(map(CheckResult.from_json, checks)), quarantined, bundle=bundle, vacated=vacated
+                )
+                for key, rows, checks, quarantined, _, bundle, vacated in judged
+            }
+            plans = {each.partition_key: Plan(**each.plan) for each in judged if each.plan}
+            stated = (row.id, self._table, row.batch, row.terms, row.engine, row.audited_at, row.parameters)
+            return Audit(*stated, partitions, Mode(row.mode), plans, row.delta_id, row.base_version, row.beside or {})
+        return None

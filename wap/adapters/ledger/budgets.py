@@ -1,0 +1,163 @@
+"""What a budget's controller remembers, what it chose, and what it has left for later."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from wap.adapters.ledger.database import Records, of_keys
+from wap.adapters.ledger.history import history_columns, mark_excluded
+from wap.adapters.ledger.schema import (
+    debts,
+    incidents,
+    publications,
+    published_partitions,
+    signals,
+    spendings,
+    tables,
+    verdicts,
+)
+from wap.adapters.ledger.signals import Signals
+from wap.core.model.deferred import Debt, Owed
+from wap.core.model.incident import Diagnosis
+from wap.core.model.publication import Signal, State
+from wap.core.model.report import PartitionReport
+from wap.core.profile.model import Profile
+from wap.core.profile.mutes import muted_columns
+from wap.features.budget.choice import Choice, Situation
+from wap.features.budget.learning import Memory
+from wap.features.budget.spending import Spending
+
+
+@dataclass(frozen=True)
+class Account:
+    """Stored with its audit."""
+
+    spending: Spending
+    memory: Memory
+    debts: Sequence[Debt]
+
+
+class Budgets(Records):
+    def memory(self) -> Memory:
+        with self._database.reading() as connection:
+            return self._memory(connection)
+
+    def spendings(self, last: int, batch: str | None = None) -> list[Spending]:
+        """Oldest first."""
+        own = spendings.select().where(spendings.c.table_name == self._table)
+        own = own.where(spendings.c.batch == batch) if batch else own
+        return [
+            Spending(
+                r.batch, r.at, Situation.from_json(r.situation), Choice(**r.choice), r.seconds, r.controller_seconds
+            )
+            for r in reversed(self._select(own.order_by(spendings.c.number.desc()).limit(last)))
+        ]
+
+    def record(self, connection: sa.Connection, account: Account, *, adds: bool) -> None:
+        """Of two audits at once, the later one's memory stays. An append does not put off the checks that are owed."""
+        spending, owed = account.spending, account.debts
+        told = {**vars(spending), "situation": vars(spending.situation), "choice": vars(spending.choice)}
+        connection.execute(sa.insert(spendings), {"table_name": self._table, **told})
+        self._remember(connection, account.memory)
+        if adds and owed:
+            wanted = of_keys(debts.c.partition_key, {debt.key for debt in owed})
+            due = {
+                row.partition_key: row.due for some in wanted for row in connection.execute(self._live().where(some))
+            }
+            owed = [replace(debt, due=min(debt.due, due.get(debt.key, debt.due))) for debt in owed]
+        self._owe(connection, owed)
+
+    def debts(self) -> list[Debt]:
+        """Checks are owed only for the publication that a partition's signal stands on."""
+        others = debts.select().where(
+            debts.c.table_name == self._table, debts.c.kind.in_([Owed.DIAGNOSIS, Owed.INCIDENT])
+        )
+        rows = self._select(sa.union_all(self._live(), others))
+        return [Debt(row.audit, row.partition_key, Owed(row.kind), row.batch, row.due) for row in rows]
+
+    def learn(self, lesson: Callable[[Memory], None]) -> None:
+        with self._database.writing(self._table) as connection:
+            lesson(memory := self._memory(connection))
+            self._remember(connection, memory)
+
+    def passed(self, debt: Debt, report: PartitionReport, profile: Profile | None) -> None:
+        """Puts the results in place of those that were skipped, and the profile into history.
+
+        The debts of the partition's earlier publications go too. A rollback to one of those owes its checks anew.
+        """
+        told: dict[str, object] = {
+            "verdict": report.verdict.value,
+            "checks": [check.to_json() for check in report.checks],
+        }
+        if profile:
+            told |= {"profile": profile.to_json(), **history_columns(self._table, debt.key, profile)}
+        own = verdicts.update().where(verdicts.c.audit == debt.audit, verdicts.c.partition_key == debt.key)
+        with self._database.writing(self._table) as connection:
+            if connection.execute(debts.delete().where(self._named(debt))).rowcount:
+                connection.execute(own.values(**told, muted=muted_columns(report.checks) or None))
+                last = sa.select(sa.func.max(publications.c.sequence)).where(publications.c.audit == debt.audit)
+                number = connection.scalar(last)
+                earlier = sa.exists().where(publications.c.audit == debts.c.audit, publications.c.sequence < number)
+                connection.execute(debts.delete().where(self._alike(debt), earlier))
+                self._event(connection, "checks_settled", {"batch": debt.batch, "key": dict(debt.key.parts)})
+
+    def failed(self, debt: Debt, signal: Signal) -> bool:
+        """Withdraws the signal, unless it has been renewed."""
+        with self._database.writing(self._table) as connection:
+            if not Signals(self._database, self._table).withdraw(connection, [signal], "it failed a deferred check"):
+                return False
+            own, by_audit = published_partitions, sa.select(publications.c.id).where(publications.c.audit == debt.audit)
+            refuted = own.update().where(own.c.publication.in_(by_audit), own.c.partition_key == debt.key)
+            connection.execute(refuted.values(refuted=True))
+            mark_excluded(connection, [(debt.audit, debt.key)], True)
+            self._clear(connection, [debt, incident := replace(debt, kind=Owed.INCIDENT)])
+            self._owe(connection, [incident])
+        return True
+
+    def owe(self, owed: Sequence[Debt]) -> None:
+        with self._database.writing(self._table) as connection:
+            self._clear(connection, owed)
+            self._owe(connection, owed)
+
+    def diagnosed(self, debt: Debt, diagnosis: Diagnosis) -> None:
+        own = incidents.c
+        named = (own.table_name == self._table, own.batch == debt.batch, own.partition_key == debt.key)
+        causes = [cause.to_json() for cause in diagnosis.causes]
+        with self._database.writing(self._table) as connection:
+            connection.execute(incidents.update().where(*named, own.closed_at.is_(None)).values(causes=causes))
+
+    def clear(self, paid: Collection[Debt]) -> None:
+        with self._database.writing(self._table) as connection:
+            self._clear(connection, paid)
+
+    def _clear(self, connection: sa.Connection, paid: Collection[Debt]) -> None:
+        for debt in paid:
+            connection.execute(debts.delete().where(self._named(debt)))
+
+    def _live(self) -> sa.Select[Any]:
+        same = (signals.c[name] == debts.c[name] for name in ("table_name", "partition_key", "batch"))
+        published = sa.exists().where(publications.c.audit == debts.c.audit, publications.c.state == State.DONE)
+        own = debts.select().join(signals, sa.and_(*same))
+        return own.where(debts.c.table_name == self._table, debts.c.kind == Owed.CHECKS, published)
+
+    def _alike(self, debt: Debt) -> sa.ColumnElement[bool]:
+        return sa.and_(debts.c.table_name == self._table, debts.c.kind == debt.kind, debts.c.partition_key == debt.key)
+
+    def _named(self, debt: Debt) -> sa.ColumnElement[bool]:
+        return sa.and_(self._alike(debt), debts.c.audit == debt.audit)
+
+    def _owe(self, connection: sa.Connection, owed: Sequence[Debt]) -> None:
+        rows = [
+            {"audit": d.audit, "partition_key": d.key, "kind": d.kind, "batch": d.batch, "due": d.due} for d in owed
+        ]
+        if rows:
+            connection.execute(sa.insert(debts).values(table_name=self._table), rows)
+
+    def _memory(self, connection: sa.Connection) -> Memory:
+        stored = connection.scalar(sa.select(tables.c.controller).where(tables.c.table_name == self._table))
+        return Memory.from_json(stored) if stored else Memory()
+
+    def _remember(self, connection: sa.Connection, memory: Memory) -> None:
+        connection.execute(tables.update().where(tables.c.table_name == self._table), {"controller": memory.to_json()})

@@ -1,0 +1,147 @@
+from collections import defaultdict
+from collections.abc import Collection
+from functools import cache
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from wap.adapters.ledger.database import Records, key_chunks
+from wap.adapters.ledger.schema import audits, batches, publications, published_partitions, tables, verdicts
+from wap.core.model.batch import Mode
+from wap.core.model.partition import PartitionKey
+from wap.core.model.publication import Change, Edition, State
+from wap.core.model.report import Verdict
+
+Histories = dict[PartitionKey, list[Edition]]
+_LONG = 8  # editions, from which a partition's are recalled instead of read again
+_RECALLED = 64  # partitions
+
+
+class _Recalled(NamedTuple):
+    editions: list[Edition]
+    sequence: int  # of the last
+    writes: int  # the table's, before they were read
+
+
+class Editions(Records):
+    """What each finished publication made of each of its partitions."""
+
+    def of(self, keys: Collection[PartitionKey] | None, delta_id: str | None = None) -> Histories:
+        with self._database.reading() as connection:
+            return self.read(connection, keys, delta_id, committed=True)
+
+    def read(
+        self,
+        connection: sa.Connection,
+        keys: Collection[PartitionKey] | None,
+        delta_id: str | None,
+        *,
+        committed: bool = False,
+    ) -> Histories:
+        """Oldest first. `delta_id` leaves out those of a table that has since been dropped."""
+        if keys is None or not 0 < len(keys) <= _RECALLED:
+            return self._read(connection, keys, delta_id)[0]
+        store = self._database.recalled
+        writes = connection.scalar(sa.select(tables.c.writes).where(tables.c.table_name == self._table)) or 0
+        known = {key: each for key in keys if (each := store.get((self._table, delta_id, key)))}
+        found, lasts = self._read(connection, [key for key in keys if key not in known], delta_id)
+        for key, recalled in known.items():
+            own, last = self._read(connection, [key], delta_id, recalled.sequence)
+            if own.get(key, [None])[0] == recalled.editions[-1] and self._is_unmoved(connection, recalled):
+                own[key] = recalled.editions[:-1] + own[key]
+            else:
+                own, last = self._read(connection, [key], delta_id)
+            found, lasts = found | own, lasts | last
+        for key in (key for key in found if committed and len(found[key]) >= _LONG):
+            if len(store) >= _RECALLED and key not in known:
+                store.clear()
+            store[self._table, delta_id, key] = _Recalled(list(found[key]), lasts[key], writes)
+        return found
+
+    def _is_unmoved(self, connection: sa.Connection, recalled: _Recalled) -> bool:
+        """An edition changes only where its batch is sent again, which moves that to the last position."""
+        moved = sa.select(batches.c.id).where(batches.c.table_name == self._table, batches.c.position > recalled.writes)
+        ids = set(connection.scalars(moved))
+        return not (ids and any(edition.batch in ids for edition in recalled.editions))
+
+    def _read(
+        self, connection: sa.Connection, keys: Collection[PartitionKey] | None, delta_id: str | None, first: int = 0
+    ) -> tuple[Histories, dict[PartitionKey, int]]:
+        """From the publication numbered `first`, and with the number of each partition's last."""
+        query = self._query(of_keys=keys is not None, of_delta_id=bool(delta_id), from_first=bool(first))
+        given = {"table": self._table, "delta_id": delta_id, "first": first}
+        found: Histories = defaultdict(list)
+        lasts = {}
+        for some in [[]] if keys is None else key_chunks(keys):
+            for row in connection.execute(query, {**given, "keys": some}):
+                found[row.partition_key].append(_edition(row))
+                lasts[row.partition_key] = row.sequence
+        return dict(found), lasts
+
+    @staticmethod
+    @cache
+    def _query(*, of_keys: bool, of_delta_id: bool, from_first: bool) -> sa.Select[Any]:
+        own, p = published_partitions, publications
+        query = (
+            sa.select(
+                own,
+                *(
+                    p.c[name]
+                    for name in ("sequence", "mode", "batch", "audit", "version", "ended_at", "reason", "signalled")
+                ),
+                *(p.c.overridden_by, p.c.rolled_back_by, p.c.position.label("position_then")),
+                *(
+                    batches.c.identity,
+                    batches.c.position,
+                    batches.c.repairs,
+                    audits.c.terms,
+                    verdicts.c.verdict,
+                    verdicts.c.quarantined,
+                    verdicts.c.bundle,
+                    verdicts.c.vacated,
+                ),
+            )
+            .join_from(own, p, p.c.id == own.c.publication)
+            .outerjoin(batches, sa.and_(batches.c.table_name == p.c.table_name, batches.c.id == p.c.batch))
+            .outerjoin(audits, audits.c.id == p.c.audit)
+            .outerjoin(
+                verdicts, sa.and_(verdicts.c.audit == p.c.audit, verdicts.c.partition_key == own.c.partition_key)
+            )
+            .where(p.c.table_name == sa.bindparam("table"), p.c.state == State.DONE)
+            .order_by(p.c.sequence)
+        )
+        if of_keys:
+            query = query.where(own.c.partition_key.in_(sa.bindparam("keys", expanding=True)))
+        if of_delta_id:
+            delta_id = sa.bindparam("delta_id", type_=p.c.delta_id.type)
+            query = query.where(sa.func.coalesce(p.c.delta_id, delta_id) == delta_id)
+        return query.where(p.c.sequence >= sa.bindparam("first")) if from_first else query
+
+
+def change_of(row: sa.Row[Any]) -> Change:
+    return Change(row.rows, row.complete, row.unvouched, row.restores)
+
+
+def _edition(row: sa.Row[Any]) -> Edition:
+    decided_by = row.overridden_by if row.verdict == Verdict.FAIL else row.rolled_back_by
+    return Edition(
+        key=row.partition_key,
+        publication=row.publication,
+        mode=Mode(row.mode),
+        batch=row.batch,
+        identity=row.identity or row.batch,
+        audit=row.audit,
+        terms=row.terms or "",
+        change=change_of(row),
+        quarantined=row.quarantined or 0,
+        version=row.version,
+        at=row.ended_at,
+        signalled=row.signalled and not row.refuted,
+        position=row.position or 0,
+        position_then=row.position_then or row.position or 0,
+        decided_by=decided_by,
+        reason=row.reason if decided_by or row.mode == Mode.ROLLBACK else None,
+        repairs=row.repairs,
+        bundle=row.bundle,
+        vacated=bool(row.vacated),
+    )

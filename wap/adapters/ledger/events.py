@@ -1,0 +1,90 @@
+"""The events that steps leave, and how far each receiver has followed them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from wap.adapters.ledger.database import Records
+from wap.adapters.ledger.schema import deliveries, events
+
+_CLAIM = timedelta(minutes=1)  # far longer than one sending may take; a killed sender delays the rest by this much
+_LOOK_BACK = timedelta(hours=1)  # for a new receiver, so that it gets the events of the call that first meets it
+
+
+@dataclass(frozen=True)
+class Event:
+    id: int
+    table: str
+    kind: str
+    at: datetime
+    details: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """One receiver's place among a table's events."""
+
+    receiver: str
+    cursor: int
+    since: datetime  # what came before is history, from before the receiver was set up
+    resting_until: datetime | None
+    failure: str | None  # why the last sending failed
+    alarms: frozenset[str]  # that it was told of, and that have yet to be cleared
+
+
+class Events(Records):
+    def after(self, cursor: int, kinds: Collection[str], limit: int | None = None) -> list[Event]:
+        own = events.select().where(events.c.table_name == self._table, events.c.kind.in_(kinds), events.c.id > cursor)
+        found = self._select(own.order_by(events.c.id).limit(limit))
+        return [Event(row.id, self._table, row.kind, row.at, row.details) for row in found]
+
+    def last(self, kinds: Collection[str], count: int = 1) -> list[Event]:
+        """Oldest first."""
+        own = events.select().where(events.c.table_name == self._table, events.c.kind.in_(kinds))
+        found = self._select(own.order_by(events.c.id.desc()).limit(count))
+        return [Event(row.id, self._table, row.kind, row.at, row.details) for row in reversed(found)]
+
+    def add(self, kind: str, details: dict[str, Any]) -> None:
+        """For one that changes no state."""
+        with self._database.writing(self._table) as connection:
+            self._event(connection, kind, details)
+
+
+class Deliveries(Records):
+    def all(self) -> list[Delivery]:
+        found = self._select(deliveries.select().where(deliveries.c.table_name == self._table))
+        return [
+            Delivery(row.receiver, row.cursor, row.since, row.resting_until, row.failure, frozenset(row.alarms))
+            for row in found
+        ]
+
+    def of(self, receiver: str) -> Delivery:
+        while not (found := [each for each in self.all() if each.receiver == receiver]):
+            with self._database.writing(self._table) as connection:
+                if connection.scalar(sa.select(deliveries.c.cursor).where(self._named(receiver))) is None:
+                    row = {"receiver": receiver, "cursor": 0, "alarms": [], "since": datetime.now(UTC) - _LOOK_BACK}
+                    connection.execute(sa.insert(deliveries).values(table_name=self._table, **row))
+        return found[0]
+
+    def claim(self, delivery: Delivery) -> bool:
+        """The right to send what follows its cursor. False where another process has it, or has moved the cursor."""
+        now, own = datetime.now(UTC), deliveries.c
+        free = sa.or_(own.claimed_until.is_(None), own.claimed_until < now)
+        return self._set(delivery, free, claimed_until=now + _CLAIM)
+
+    def advance(self, delivery: Delivery, cursor: int, alarms: Collection[str]) -> None:
+        self._set(delivery, cursor=cursor, alarms=sorted(alarms), claimed_until=None, resting_until=None, failure=None)
+
+    def fail(self, delivery: Delivery, failure: str, rest: timedelta) -> None:
+        self._set(delivery, claimed_until=None, resting_until=datetime.now(UTC) + rest, failure=failure)
+
+    def _set(self, delivery: Delivery, *also: sa.ColumnElement[bool], **values: Any) -> bool:
+        unmoved = deliveries.update().where(self._named(delivery.receiver), deliveries.c.cursor == delivery.cursor)
+        with self._database.writing(self._table) as connection:
+            return connection.execute(unmoved.where(*also).values(**values)).rowcount == 1
+
+    def _named(self, receiver: str) -> sa.ColumnElement[bool]:
+        return sa.and_(deliveries.c.table_name == self._table, deliveries.c.receiver == receiver)

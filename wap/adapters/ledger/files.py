@@ -1,0 +1,84 @@
+"""What was found when a table's data files were last verified."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from wap.adapters.ledger.database import Records
+from wap.adapters.ledger.schema import batches, files
+from wap.adapters.ledger.signals import Signals
+from wap.core.model.batch import digest
+from wap.core.model.publication import Signal
+
+_IDS_PER_QUERY = 500  # well under any database's limit on bound values
+
+
+@dataclass(frozen=True)
+class FileState:
+    checksum: str | None  # that it should have. None where it was damaged before it was first read
+    fingerprint: str | None  # None where it is gone
+    damaged_at: datetime | None = None  # when it was found to be changed or gone
+
+
+class Files(Records):
+    """A file is stored under a digest of its path, which can be long and can hold partition values."""
+
+    def states(self, paths: Iterable[str]) -> dict[str, FileState]:
+        """Returns the states of those files that have been verified before."""
+        named = {_id(path): path for path in paths}
+        query = sa.select(files.c.id, files.c.checksum, files.c.fingerprint, files.c.damaged_at).where(self._is_ours())
+        with self._database.reading() as connection:
+            rows = [row for some in _among(named) for row in connection.execute(query.where(some))]
+        return {named[id_]: FileState(*state) for id_, *state in rows}
+
+    def any_damaged(self, *, only_changed: bool = False) -> bool:
+        """Tells whether a file is known to be changed or, unless `only_changed`, gone."""
+        query = sa.select(files.c.id).where(self._is_ours(), files.c.damaged_at.is_not(None)).limit(1)
+        return bool(self._select(query.where(files.c.fingerprint.is_not(None)) if only_changed else query))
+
+    def record(self, states: Mapping[str, FileState], unfounded: Mapping[Signal, str]) -> None:
+        """Stores the states, and withdraws the signals in `unfounded`, which has the reason for each."""
+        rows = [{"table_name": self._table, "id": _id(path), **vars(state)} for path, state in states.items()]
+        with self._database.writing(self._table) as connection:
+            self._delete(connection, [_id(path) for path in states])
+            if rows:
+                connection.execute(sa.insert(files), rows)
+            signals = Signals(self._database, self._table)
+            if withdrawn := {
+                each.key: why for each, why in unfounded.items() if signals.withdraw(connection, [each], why)
+            }:
+                first, reason = next(iter(withdrawn.items()))
+                told = {"partitions": len(withdrawn), "first": dict(first.parts), "damage": reason}
+                self._event(connection, "changed_outside", told)
+
+    def keep_only(self, paths: Iterable[str]) -> None:
+        """Forgets the files that have left the table."""
+        known = {id_ for (id_,) in self._select(sa.select(files.c.id).where(self._is_ours()))}
+        if gone := known - set(map(_id, paths)):
+            with self._database.writing(self._table) as connection:
+                self._delete(connection, gone)
+
+    def move_batch(self, id_: str, old_folder: str, new_folder: str) -> bool:
+        """Points a batch at a new copy of its files. Returns False where another call has moved or expired it."""
+        own = (batches.c.table_name == self._table, batches.c.id == id_, batches.c.folder == old_folder)
+        with self._database.writing(self._table) as connection:
+            live = batches.update().where(*own, batches.c.expired_at.is_(None))
+            return bool(connection.execute(live.values(folder=new_folder)).rowcount)
+
+    def _delete(self, connection: sa.Connection, ids: Collection[str]) -> None:
+        for some in _among(ids):
+            connection.execute(files.delete().where(self._is_ours(), some))
+
+    def _is_ours(self) -> sa.ColumnElement[bool]:
+        return files.c.table_name == self._table
+
+
+def _id(path: str) -> str:
+    return digest(path)[:32]
+
+
+def _among(ids: Collection[str]) -> list[sa.ColumnElement[bool]]:
+    listed = list(ids)
+    return [files.c.id.in_(listed[start : start + _IDS_PER_QUERY]) for start in range(0, len(listed), _IDS_PER_QUERY)]

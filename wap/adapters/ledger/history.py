@@ -1,0 +1,233 @@
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache, partial
+from operator import attrgetter
+from typing import Any
+
+import sqlalchemy as sa
+
+from wap.adapters.ledger.database import Records
+from wap.adapters.ledger.schema import audits, publications, published_partitions, verdicts
+from wap.core.model.partition import PartitionKey
+from wap.core.model.partition_history import Lineage
+from wap.core.model.publication import State
+from wap.core.model.report import Verdict
+from wap.core.profile.history import MEMORY, UNTIMED_REACH, Past, look_back, moments_by_series
+from wap.core.profile.model import Profile
+from wap.core.profile.timeline import place
+from wap.core.profile.trace import Trace
+
+_MOMENTS_PER_QUERY = 500  # well under any database's limit on bound values
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One audit of one partition."""
+
+    key: PartitionKey
+    batch: str
+    audit: str
+    excluded: bool  # from the baseline
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A partition as the last shadow audit of it found it."""
+
+    files: str
+    failed: bool  # and has not been included since
+    at: datetime
+
+
+class History(Records):
+    """The profiles of partitions, and which of them count as normal."""
+
+    def entered(self) -> list[Entry]:
+        """Each time that a partition entered the table and was not rolled back, or met a shadow audit. Oldest first."""
+        with self._database.reading() as connection:
+            return list(map(_entry, _oldest_first(connection.execute(_entered(), {"table": self._table}))))
+
+    def is_empty(self) -> bool:
+        with self._database.reading() as connection:
+            return connection.execute(_entered().limit(1), {"table": self._table}).first() is None
+
+    def last_entered(self, keys: Collection[PartitionKey]) -> list[Entry]:
+        """Of each of these partitions that has entered, excluded or not."""
+        rows: list[sa.Row[Any]] = []
+        with self._database.reading() as connection:
+            for series, moments in moments_by_series(keys).items():
+                span = verdicts.c.moment.between(moments[0], moments[-1]) if moments else sa.false()
+                for when in (span, verdicts.c.moment.is_(None)):
+                    rows += connection.execute(_of_series().where(when), {"table": self._table, "series": series})
+        latest = {row.partition_key: _entry(row) for row in _oldest_first(rows)}
+        return [entry for key, entry in latest.items() if key in keys]
+
+    def bearing_on(self, keys: Collection[PartitionKey], batch: str | None) -> list[Past]:
+        """What `history_needed` picks from the normal entries, less those of `batch` that tell no time."""
+        rows: list[sa.Row[Any]] = []
+        with self._database.reading() as connection:
+            for series, judged in moments_by_series(keys).items():
+                named = {"table": self._table, "series": series}
+                rows += connection.execute(_last_untimed(), {**named, "batch": batch})
+                moments = _moments_needed(connection, named, judged) if judged else []
+                for start in range(0, len(moments), _MOMENTS_PER_QUERY):
+                    some = moments[start : start + _MOMENTS_PER_QUERY]
+                    rows += connection.execute(_last_of_moments(), {**named, "moments": some})
+            return [past for row in _oldest_first(rows) if (past := self._past(connection, row))]
+
+    def audited(self) -> list[Entry]:
+        """Oldest first, whatever came of it."""
+        query = self._entries().where(verdicts.c.profile.is_not(None))
+        return [Entry(*row) for row in self._select(query.order_by(audits.c.number))]
+
+    def profiles(self, wanted: Sequence[Entry]) -> list[Past]:
+        """Of those that have one."""
+        with self._database.reading() as connection:
+            rows = [(entry.key, _stored(connection, entry.audit, entry.key)) for entry in wanted]
+        return [Past.of(key, Profile.from_json(row.profile), row.muted or ()) for key, row in rows if row.profile]
+
+    def _past(self, connection: sa.Connection, row: sa.Row[Any]) -> Past | None:
+        key, muted = row.partition_key, row.muted or ()
+        if trace := row.trace and Trace.from_bytes(row.trace):
+            return Past(key, trace, partial(self._profile, row.audit, key), muted)
+        # The profile is the record. Its trace is of no use where a wap that followed other metrics stored it.
+        fields = _stored(connection, row.audit, key).profile
+        return Past.of(key, Profile.from_json(fields), muted) if fields else None
+
+    def _profile(self, audit: str, key: PartitionKey) -> Profile:
+        with self._database.reading() as connection:
+            return Profile.from_json(_stored(connection, audit, key).profile)
+
+    def sightings(self) -> dict[PartitionKey, Sighting]:
+        query = self._entries(verdicts.c.files, verdicts.c.verdict, audits.c.audited_at).where(audits.c.shadow)
+        return {
+            row.partition_key: Sighting(row.files, row.excluded and row.verdict == Verdict.FAIL, row.audited_at)
+            for row in self._select(query.order_by(audits.c.number))
+        }
+
+    def set_excluded(self, entries: Collection[Entry], excluded: bool, by: str, reason: str) -> None:
+        with self._database.writing(self._table) as connection:
+            mark_excluded(connection, [(entry.audit, entry.key) for entry in entries], excluded)
+            keys = dict.fromkeys(entry.key for entry in entries)
+            details = ({"key": dict(key.parts), "excluded": excluded, "by": by, "reason": reason} for key in keys)
+            self._event(connection, "baseline_changed", *details)
+
+    def _entries(self, *also: sa.ColumnElement[Any]) -> sa.Select[Any]:
+        return (
+            sa.select(verdicts.c.partition_key, audits.c.batch, verdicts.c.audit, verdicts.c.excluded, *also)
+            .join_from(audits, verdicts, audits.c.id == verdicts.c.audit)
+            .where(audits.c.table_name == self._table)
+        )
+
+
+def history_columns(table: str, key: PartitionKey, profile: Profile | None) -> dict[str, Any]:
+    """Those of a verdict's row by which later audits find it and read it."""
+    at = place(key)
+    trace = profile and Trace.of(profile).to_bytes()
+    return {"table_name": table, "series": at.series, "moment": at.moment, "trace": trace}
+
+
+def mark_excluded(connection: sa.Connection, audited: Sequence[tuple[str, PartitionKey]], excluded: bool) -> None:
+    _mark(connection, audited, excluded=excluded)
+
+
+def mark_covered(connection: sa.Connection, lineages: Iterable[Lineage], *, covering: bool) -> None:
+    """History needs only a day's last append, and must not have to pass over thousands to find it."""
+    timed = [each.editions for each in lineages if each.last and place(each.last.key).moment]
+    grown = [own[-2] for own in timed if len(own) > 1 and own[-1].mode.adds and covering]
+    _mark(connection, [(edition.audit, edition.key) for edition in grown], covered=True)
+    _mark(connection, [(own[-1].audit, own[-1].key) for own in timed], covered=False)
+
+
+def _mark(connection: sa.Connection, audited: Sequence[tuple[str, PartitionKey]], **flags: bool) -> None:
+    named = verdicts.update().where(
+        verdicts.c.audit == sa.bindparam("id"), verdicts.c.partition_key == sa.bindparam("key")
+    )
+    if audited:
+        connection.execute(named.values(flags), [{"id": audit, "key": key} for audit, key in audited])
+
+
+def _entry(row: sa.Row[Any]) -> Entry:
+    return Entry(row.partition_key, row.batch, row.audit, row.excluded)
+
+
+def _oldest_first(rows: Iterable[sa.Row[Any]]) -> list[sa.Row[Any]]:
+    return sorted(rows, key=attrgetter("at", "turn"))
+
+
+def _stored(connection: sa.Connection, audit: str, key: PartitionKey) -> Any:
+    named = verdicts.c.audit == audit, verdicts.c.partition_key == key
+    return connection.execute(sa.select(verdicts.c.profile, verdicts.c.muted).where(*named)).one()
+
+
+def _moments_needed(connection: sa.Connection, named: Mapping[str, Any], judged: Sequence[datetime]) -> list[datetime]:
+    def before(count: int) -> Sequence[datetime]:
+        return connection.scalars(_moments_before(), {**named, "first": judged[0], "count": count}).all()
+
+    among = connection.scalars(_moments_between(), {**named, "first": judged[0], "last": judged[-1]}).all()
+    count, days = look_back(judged, [*before(MEMORY), *among])
+    return sorted({*before(count), *among, *days})
+
+
+# Each query is built once, as a table with many series runs it for each.
+_AT = sa.func.coalesce(publications.c.intended_at, audits.c.audited_at)
+_TURN = sa.func.coalesce(publications.c.sequence, audits.c.number)  # orders those of one instant
+_NEWEST_FIRST = _AT.desc(), _TURN.desc()
+
+
+@cache
+def _entered() -> sa.Select[Any]:
+    """It starts from the verdicts, so that a range of their index bounds all that is read."""
+    # Not EXISTS, for which PostgreSQL scans the whole table, or every publication of the partition, for each row.
+    next_key = sa.select(sa.func.min(published_partitions.c.partition_key)).where(
+        published_partitions.c.publication == publications.c.id,
+        published_partitions.c.partition_key >= verdicts.c.partition_key,
+        ~published_partitions.c.undone,
+    )
+    has_partition = next_key.correlate(publications, verdicts).scalar_subquery() == verdicts.c.partition_key
+    published = sa.and_(publications.c.audit == verdicts.c.audit, publications.c.state == State.DONE, has_partition)
+    entry = verdicts.c.partition_key, audits.c.batch, verdicts.c.audit, verdicts.c.excluded
+    return (
+        sa.select(*entry, _AT.label("at"), _TURN.label("turn"))
+        .select_from(verdicts.join(audits, audits.c.id == verdicts.c.audit).outerjoin(publications, published))
+        .where(verdicts.c.table_name == sa.bindparam("table"), audits.c.shadow | publications.c.id.is_not(None))
+    )
+
+
+def _of_series() -> sa.Select[Any]:
+    return _entered().where(verdicts.c.series == sa.bindparam("series"), verdicts.c.covered == sa.false())
+
+
+def _normal() -> sa.Select[Any]:
+    return _of_series().where(~verdicts.c.excluded)
+
+
+@cache
+def _moments_before() -> sa.Select[Any]:
+    earlier = _normal().with_only_columns(verdicts.c.moment).where(verdicts.c.moment < sa.bindparam("first"))
+    return earlier.distinct().order_by(verdicts.c.moment.desc()).limit(sa.bindparam("count"))
+
+
+@cache
+def _moments_between() -> sa.Select[Any]:
+    span = verdicts.c.moment.between(sa.bindparam("first"), sa.bindparam("last"))
+    return _normal().with_only_columns(verdicts.c.moment).where(span).distinct()
+
+
+@cache
+def _last_of_moments() -> sa.Select[Any]:
+    age = sa.func.row_number().over(partition_by=verdicts.c.moment, order_by=_NEWEST_FIRST).label("age")
+    ranked = _normal().add_columns(age).where(verdicts.c.moment.in_(sa.bindparam("moments"))).subquery()
+    return _with_traces(ranked).where(ranked.c.age == 1)
+
+
+@cache
+def _last_untimed() -> sa.Select[Any]:
+    untimed = _normal().where(verdicts.c.moment.is_(None), audits.c.batch.is_distinct_from(sa.bindparam("batch")))
+    return _with_traces(untimed.order_by(*_NEWEST_FIRST).limit(UNTIMED_REACH).subquery())
+
+
+def _with_traces(entries: sa.Subquery) -> sa.Select[Any]:
+    same = sa.and_(verdicts.c.audit == entries.c.audit, verdicts.c.partition_key == entries.c.partition_key)
+    return sa.select(entries, verdicts.c.trace, verdicts.c.muted).join_from(entries, verdicts, same)

@@ -1,0 +1,77 @@
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from wap.adapters.ledger.database import Records
+from wap.adapters.ledger.schema import batches, cleanings, publications, published_partitions, shapes
+from wap.core.model.batch import Provenance
+from wap.core.model.partition import PartitionKey
+from wap.core.model.publication import State
+from wap.core.model.recipe_step import Step
+from wap.core.model.shape import Shape
+
+Steps = Mapping[PartitionKey, Sequence[Step]]
+
+
+class Shapes(Records):
+    """Each form in which the table's sources have come. Its batches tell which followed which."""
+
+    def get(self, ids: Collection[str]) -> dict[str, Shape]:
+        query = sa.select(shapes.c.id, shapes.c.columns).where(shapes.c.table_name == self._table, shapes.c.id.in_(ids))
+        return {id_: Shape.from_json(columns) for id_, columns in self._select(query)}
+
+    def add(self, shape: Shape) -> None:
+        with self._database.writing(self._table) as connection:
+            named = sa.select(shapes.c.id).where(shapes.c.table_name == self._table, shapes.c.id == shape.id)
+            if not connection.execute(named).first():
+                connection.execute(
+                    sa.insert(shapes).values(table_name=self._table, id=shape.id, columns=shape.to_json())
+                )
+
+    def sendings(self, last: int | None) -> list[tuple[str, datetime, Provenance]]:
+        """Each batch that came from a source, the newest first."""
+        own = sa.select(batches.c.id, batches.c.written_at, batches.c.provenance)
+        own = own.where(batches.c.table_name == self._table, batches.c.repairs.is_(None))
+        found = self._select(own.order_by(batches.c.written_at.desc()).limit(last))
+        return [(id_, at, Provenance(**stored)) for id_, at, stored in found if stored and stored.get("shape")]
+
+
+class Cleanings(Records):
+    """What each step of the standing recipe did. They go by the batch's folder, which racing writers do not share."""
+
+    def add(self, folder: str, batch: str, steps: Steps) -> None:
+        named = {"table_name": self._table, "folder": folder, "batch": batch}
+        rows = [{**named, "partition_key": key, "steps": [s.to_json() for s in own]} for key, own in steps.items()]
+        with self._database.writing(self._table) as connection:
+            connection.execute(sa.insert(cleanings), rows)
+
+    def of(self, folder: str) -> Steps:
+        query = sa.select(cleanings.c.partition_key, cleanings.c.steps)
+        found = self._select(query.where(cleanings.c.table_name == self._table, cleanings.c.folder == folder))
+        return {key: tuple(map(Step.from_json, steps)) for key, steps in found}
+
+    def recent(self, last: int) -> list[tuple[str, PartitionKey, list[Step]]]:
+        """Of batches that were recorded, the oldest first."""
+        own = sa.and_(batches.c.table_name == self._table, batches.c.folder == cleanings.c.folder)
+        found = self._select(self._newest(last).join(batches, own))
+        return [(row.batch, row.partition_key, list(map(Step.from_json, row.steps))) for row in reversed(found)]
+
+    def published(self, last: int, but: str) -> dict[str, list[Step]]:
+        """By step, the latest first. What was overridden as a one-off, or rolled back, is no guide."""
+        part, whole = published_partitions.c, publications.c
+        counts = sa.exists().where(
+            *(whole.table_name == self._table, whole.batch == cleanings.c.batch, whole.state == State.DONE),
+            *(part.publication == whole.id, part.partition_key == cleanings.c.partition_key),
+            *(~whole.one_off, ~part.undone),
+        )
+        found = defaultdict(list)
+        for row in self._select(self._newest(last).where(counts, cleanings.c.folder != but)):
+            for step in map(Step.from_json, row.steps):
+                found[step.id].append(step)
+        return dict(found)
+
+    def _newest(self, last: int) -> sa.Select[tuple[str, PartitionKey, object]]:
+        query = sa.select(cleanings.c.batch, cleanings.c.partition_key, cleanings.c.steps)
+        return query.where(cleanings.c.table_name == self._table).order_by(cleanings.c.number.desc()).limit(last)

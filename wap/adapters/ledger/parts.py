@@ -1,0 +1,54 @@
+"""The files that each batch was made from."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+
+from wap.adapters.ledger.database import Records
+from wap.adapters.ledger.schema import parts
+from wap.core.model.batch import Part
+
+_VALUES_PER_QUERY = 500  # well under any database's limit on bound values
+
+
+class Parts(Records):
+    """They are kept by a batch's identity, so that its repairs and retries have them too."""
+
+    def add(self, connection: sa.Connection, identity: str, sent: Collection[Part]) -> None:
+        if sent and (new := set(sent) - set(self._read(connection, identity))):
+            rows = [{"table_name": self._table, "identity": identity, **part._asdict()} for part in sorted(new)]
+            connection.execute(sa.insert(parts), rows)
+
+    def of(self, identity: str) -> list[Part]:
+        with self._database.reading() as connection:
+            return self._read(connection, identity)
+
+    def sharing(self, names: Collection[str], digests: Collection[str]) -> dict[str, set[Part]]:
+        """Returns, by identity, all the parts of each batch that has a part with one of these names or digests."""
+        found: dict[str, set[Part]] = defaultdict(set)
+        own, other = parts.c, parts.alias().c
+        for some in (*among(other.name, names), *among(other.digest, digests)):
+            identities = sa.select(other.identity).where(other.table_name == self._table, some)
+            for row in self._select(parts.select().where(own.table_name == self._table, own.identity.in_(identities))):
+                found[row.identity].add(Part(row.name, row.digest))
+        return dict(found)
+
+    def names_under(self, folders: Collection[str]) -> set[str]:
+        """Returns the name of every file that a batch has had from these folders."""
+        own = sa.select(parts.c.name).where(parts.c.table_name == self._table)
+        inside = (own.where(parts.c.name.startswith(f"{folder}/", autoescape=True)) for folder in folders)
+        return {name for query in inside for (name,) in self._select(query)}
+
+    def _read(self, connection: sa.Connection, identity: str) -> list[Part]:
+        own = parts.select().where(parts.c.table_name == self._table, parts.c.identity == identity)
+        return [Part(row.name, row.digest) for row in connection.execute(own)]
+
+
+def among(column: sa.ColumnElement[Any], values: Collection[str]) -> Iterator[sa.ColumnElement[bool]]:
+    """Yields conditions that together choose these values."""
+    rest = iter(values)
+    while some := list(islice(rest, _VALUES_PER_QUERY)):
+        yield column.in_(some)

@@ -1,0 +1,194 @@
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+
+from wap.adapters.ledger.database import Records, of_keys
+from wap.adapters.ledger.schema import events, publications, signals, tables
+from wap.core.model.batch import Mode
+from wap.core.model.losses import Withdrawal
+from wap.core.model.partition import PartitionKey, in_order
+from wap.core.model.publication import Edition, Outcome, Publication, Signal, SignalChange, State
+
+_GIVEN, _WITHDRAWN = "signalled", "signal_withdrawn"
+_MOVED = "signals_moved"  # to a later version with the same rows, which is news to the mirror alone
+EMPTIED = "partitions_emptied"  # their signals may stay, but what was made from their rows is stale
+
+
+@dataclass(frozen=True)
+class Marks:
+    """How far the signals have been followed."""
+
+    delta_id: str | None = None  # the Delta table, and its version, that they were last checked against
+    version: int | None = None
+    cursor: int = 0  # of their last change
+    mirrored: int = 0  # the cursor that the mirror has
+    moved: int = 0  # the cursor at which some last moved to a later version
+
+
+class Signals(Records):
+    """A table's transactions run one after another, so the ids of its events are a cursor that only grows."""
+
+    def current(self, keys: Collection[PartitionKey] | None = None) -> dict[PartitionKey, Signal]:
+        with self._database.reading() as connection:
+            found = {signal.key: signal for signal in self._read(connection, keys)}
+        return {key: found[key] for key in in_order(found)}
+
+    def columns(self) -> list[str] | None:
+        """Those that the keys are made of. None where there is no signal."""
+        one = sa.select(signals.c.partition_key).where(signals.c.table_name == self._table).limit(1)
+        return next((key.columns for (key,) in self._select(one)), None)
+
+    def marks(self) -> Marks:
+        for delta_id, version, mirrored, given, withdrawn, moved in self._select(_marks(), table=self._table):
+            return Marks(delta_id, version, max(given or 0, withdrawn or 0, moved or 0), mirrored or 0, moved or 0)
+        return Marks()
+
+    def changes(self, after: int, limit: int | None = None, *, only_withdrawals: bool = False) -> list[SignalChange]:
+        kinds = self._of_kinds(_WITHDRAWN) if only_withdrawals else self._of_kinds(_GIVEN, _WITHDRAWN)
+        query = events.select().where(kinds, events.c.id > after).order_by(events.c.id).limit(limit)
+        return [_change(row) for row in self._select(query)]
+
+    def withdrawals(self) -> list[Withdrawal]:
+        """Returns every withdrawal, oldest first."""
+        found = self._select(events.select().where(self._of_kinds(_WITHDRAWN)).order_by(events.c.id))
+        return [_withdrawal(row.at, row.details) for row in found]
+
+    def reconcile(
+        self, overtaken: Iterable[Signal], changed: Iterable[Signal], delta_id: str, version: int, sequence: int
+    ) -> None:
+        """`sequence` is the last publication that had ended when the signals were checked."""
+        with self._database.writing(self._table) as connection:
+            self.withdraw(connection, overtaken, "its group is being published", in_passing=True)
+            if keys := self.withdraw(connection, changed, "its rows were changed outside wap"):
+                self._event(connection, "changed_outside", {"partitions": len(keys), "first": dict(keys[0].parts)})
+            own = publications.c
+            later = sa.exists().where(own.table_name == self._table, own.sequence > sequence, own.state == State.DONE)
+            connection.execute(self._mark().where(~later).values(delta_id=delta_id, reconciled_version=version))
+
+    def oldest_version(self) -> int | None:
+        version: int | None = self._select(sa.select(sa.func.min(signals.c.version)).where(self._is_ours()))[0][0]
+        return version
+
+    def older_than(self, version: int) -> list[Signal]:
+        with self._database.reading() as connection:
+            return self._read(connection, None, signals.c.version < version)
+
+    def move(self, outlived: Collection[Signal], version: int) -> None:
+        """Points the signals at a later version that has the same rows, unless a publication has renewed them."""
+        own = signals.c
+        same = (own.partition_key == sa.bindparam("key"), own.publication == sa.bindparam("id"), own.version < version)
+        with self._database.writing(self._table) as connection:
+            named = [{"key": signal.key, "id": signal.publication} for signal in outlived]
+            connection.execute(signals.update().where(self._is_ours(), *same).values(version=version), named)
+            self._event(connection, _MOVED, {"partitions": len(named), "version": version})
+
+    def mark_mirrored(self, cursor: int) -> None:
+        with self._database.writing(self._table) as connection:
+            connection.execute(self._mark().values(mirrored_cursor=cursor))
+
+    def follow_publication(
+        self,
+        connection: sa.Connection,
+        publication: Publication,
+        outcome: Outcome,
+        vouched: Mapping[PartitionKey, Edition | None],
+    ) -> None:
+        """`vouched` has the edition that each partition now is. Its other partitions lose their signals."""
+        self._follow_table(connection, outcome)
+        unaudited = {key for key, change in publication.changes.items() if change.unvouched}
+        given = {k: e for k, e in vouched.items() if e and not (publication.mode is Mode.ROLLBACK and k in unaudited)}
+        lost = self._read(connection, publication.changes.keys() - given.keys())
+        why = "it was rolled back" if publication.mode is Mode.ROLLBACK else f"batch {publication.batch} changed it"
+        self.withdraw(connection, lost, why, in_passing=True)
+        if emptied := [key for key, change in publication.changes.items() if not change.rows]:
+            self._event(connection, EMPTIED, {"publication": publication.id, "partitions": len(emptied)})
+        if not given:
+            return
+        replaced = signals.delete().where(self._is_ours(), signals.c.partition_key == sa.bindparam("key"))
+        connection.execute(replaced, [{"key": key} for key in given])
+        shared = {"publication": publication.id, "version": outcome.version}
+        told = {
+            k: {**shared, "batch": e.batch, "rows": e.change.rows, "complete": e.change.complete}
+            for k, e in given.items()
+        }
+        stored = {"table_name": self._table, "signalled_at": datetime.now(UTC)}
+        rows = [
+            {
+                **stored,
+                **told[key],
+                "partition_key": key,
+                "overridden_by": e.decided_by,
+                "adopted": e.mode is Mode.ADOPT,
+            }
+            for key, e in given.items()
+        ]
+        connection.execute(sa.insert(signals), rows)
+        self._event(connection, _GIVEN, *({**fields, "key": dict(key.parts)} for key, fields in told.items()))
+
+    def _follow_table(self, connection: sa.Connection, outcome: Outcome) -> None:
+        """Leaves the mark no later than the new signals, which have yet to be checked against later commits."""
+        marked = sa.select(tables.c.delta_id, tables.c.reconciled_version).where(tables.c.table_name == self._table)
+        delta_id, version = connection.execute(marked).one()
+        if delta_id not in (None, outcome.delta_id):
+            self.withdraw(connection, self._read(connection, None), "another table has taken its place")
+        if outcome.version is not None and (delta_id != outcome.delta_id or version >= outcome.version - 1):
+            connection.execute(self._mark().values(delta_id=outcome.delta_id, reconciled_version=outcome.version))
+
+    def withdraw(
+        self, connection: sa.Connection, withdrawn: Iterable[Signal], reason: str | None = None, **kind: bool
+    ) -> list[PartitionKey]:
+        """Withdraws the signals, and returns their keys. `kind` may set the flags of a `Withdrawal`."""
+        keys = []
+        for signal in withdrawn:
+            # Only if no publication has renewed it meanwhile.
+            same = (signals.c.partition_key == signal.key, signals.c.publication == signal.publication)
+            if connection.execute(signals.delete().where(self._is_ours(), *same)).rowcount:
+                told = {"key": dict(signal.key.parts), "batch": signal.batch, "reason": reason, **kind}
+                self._event(connection, _WITHDRAWN, told)
+                keys.append(signal.key)
+        return keys
+
+    def _read(
+        self, connection: sa.Connection, keys: Collection[PartitionKey] | None, *only: sa.ColumnElement[bool]
+    ) -> list[Signal]:
+        names = ("partition_key", "batch", "version", "rows", "signalled_at", "overridden_by", "publication")
+        query = sa.select(*(signals.c[name] for name in (*names, "adopted", "complete"))).where(self._is_ours())
+        return [
+            Signal(*row)
+            for some in of_keys(signals.c.partition_key, keys)
+            for row in connection.execute(query.where(some, *only))
+        ]
+
+    def _is_ours(self) -> sa.ColumnElement[bool]:
+        return signals.c.table_name == self._table
+
+    def _of_kinds(self, *kinds: str) -> sa.ColumnElement[bool]:
+        return sa.and_(events.c.table_name == self._table, events.c.kind.in_(kinds))
+
+    def _mark(self) -> sa.Update:
+        return tables.update().where(tables.c.table_name == self._table)
+
+
+@cache
+def _marks() -> sa.Select[Any]:
+    table = sa.bindparam("table", type_=tables.c.table_name.type)
+    last = sa.select(sa.func.max(events.c.id)).where(events.c.table_name == table)
+    lasts = [last.where(events.c.kind == kind).scalar_subquery() for kind in (_GIVEN, _WITHDRAWN, _MOVED)]
+    own = (tables.c.delta_id, tables.c.reconciled_version, tables.c.mirrored_cursor)
+    return sa.select(*own, *lasts).where(tables.c.table_name == table)
+
+
+def _change(row: sa.Row[Any]) -> SignalChange:
+    told, withdrawn = row.details, row.kind == _WITHDRAWN
+    complete = None if withdrawn else told.get("complete", True)
+    key = PartitionKey.of(told["key"])
+    facts = (told.get("version"), told.get("rows"), complete, told.get("reason"))
+    return SignalChange(row.id, key, withdrawn, told["batch"], row.at, *facts)
+
+
+def _withdrawal(at: datetime, told: Mapping[str, Any]) -> Withdrawal:
+    return Withdrawal(PartitionKey.of(told["key"]), at, told.get("reason"), "stale" in told, "in_passing" in told)

@@ -1,0 +1,51 @@
+"""How far each of a table's streams has come. The last event of one kind has them all."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from wap.adapters.ledger.database import Records
+from wap.adapters.ledger.schema import events, signals
+from wap.core.model.partition import PartitionKey
+from wap.core.model.report import plain
+from wap.core.model.stream import Progress
+
+_ADVANCED = "stream_advanced"
+_REMEMBERED = timedelta(days=90)  # a stream that is silent for longer loses its watermark, and none of its rows
+
+
+class Streams(Records):
+    def all(self) -> dict[str, Progress]:
+        """By the id of each query."""
+        with self._database.reading() as connection:
+            return {each.query: each for each in self._read(connection)}
+
+    def record(self, own: Progress) -> list[Progress]:
+        """Returns the other streams. One that had the same checkpoint has ended, as that was deleted."""
+        with self._database.writing(self._table) as connection:
+            others = [
+                each
+                for each in self._read(connection)
+                if each.query != own.query
+                and each.checkpoint != own.checkpoint
+                and own.heard_at - each.heard_at < _REMEMBERED
+            ]
+            self._event(connection, _ADVANCED, {"streams": [plain(vars(each)) for each in (own, *others)]})
+        return others
+
+    def filling(self) -> dict[PartitionKey, str]:
+        """The signalled partitions that are not complete, each with its last publication."""
+        shown = sa.select(signals.c.partition_key, signals.c.publication)
+        return dict(self._select(shown.where(signals.c.table_name == self._table, ~signals.c.complete)))
+
+    def _read(self, connection: sa.Connection) -> list[Progress]:
+        own = sa.select(events.c.details).where(events.c.table_name == self._table, events.c.kind == _ADVANCED)
+        last = connection.scalar(own.order_by(events.c.id.desc()).limit(1))
+        return [_progress(each) for each in last["streams"]] if last else []
+
+
+def _progress(told: dict[str, Any]) -> Progress:
+    times = ("heard_at", "awaited_until", "watermark", "newest")
+    fields: dict[str, Any] = told | {name: datetime.fromisoformat(told[name]) for name in times if told[name]}
+    return Progress(**fields)

@@ -1,0 +1,78 @@
+"""Turns what a caller sends into rows. Files have this one reader, whichever engine audits them."""
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from wap.adapters.sources.arrow import Conversion
+from wap.adapters.sources.dataframe import open_dataframe
+from wap.adapters.sources.files import file_source
+from wap.adapters.sources.limits import nested_too_deeply
+from wap.adapters.sources.logical_types import require_plain_spark_types
+from wap.adapters.sources.model import Source, Stream
+from wap.adapters.sources.null_types import with_typed_nulls
+from wap.adapters.sources.pandas_objects import require_unchanged_times
+from wap.core.errors import UsageError
+from wap.core.location import Location, is_uri
+from wap.core.model.columns import ORIGIN, Wanted
+from wap.core.sql.relations import DeltaVersion, Frame
+
+
+def is_dataframe(data: Any) -> bool:
+    return "pyspark.sql" in sys.modules and isinstance(data, sys.modules["pyspark.sql"].DataFrame)
+
+
+def open_source(data: Any, wanted: Wanted, locate: Callable[[str], Location] = Path) -> Source:
+    """Reads no rows yet. `locate` finds what a URI names."""
+    return _typed(_source(data, wanted, locate), wanted)
+
+
+def _typed(source: Source, wanted: Wanted) -> Source:
+    def typed(kept: Path) -> Stream | Frame | DeltaVersion:
+        rows = source.open(kept)
+        if isinstance(rows, DeltaVersion):
+            require_plain_spark_types(rows.snapshot.delta.schema().to_json(), source.description)
+        return with_typed_nulls(rows, wanted) if isinstance(rows, Stream) else rows
+
+    only = source.only
+    return replace(source, open=typed, only=only and (lambda parts: _typed(only(parts), wanted)))
+
+
+def _source(data: Any, wanted: Wanted, locate: Callable[[str], Location]) -> Source:
+    if is_dataframe(data):
+        return Source("a Spark DataFrame", None, lambda _: open_dataframe(data, wanted))
+    if isinstance(data, str | os.PathLike):
+        data = [data]
+    if isinstance(data, list | tuple) and data and all(isinstance(path, str | os.PathLike) for path in data):
+        return file_source([locate(path) if is_uri(path) else Path(path) for path in map(os.fspath, data)], wanted)
+    if hasattr(data, "__arrow_c_stream__"):
+        kind = f"{type(data).__module__.partition('.')[0]} {type(data).__name__}"
+        return Source(f"a {kind}", None, lambda _: _arrow(data, f"the {kind}", wanted))
+    raise UsageError(
+        f"wap cannot read a {type(data).__name__}. Pass a Spark DataFrame, paths, or something with the Arrow stream "
+        "interface, such as a pyarrow table or a pandas or Polars frame."
+    )
+
+
+def _arrow(data: Any, name: str, wanted: Wanted) -> Stream:
+    try:
+        reader = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
+    except (pa.ArrowException, ValueError, OverflowError) as error:
+        if "Recursion level" in str(error):
+            raise nested_too_deeply(name) from None
+        raise UsageError(f"The source cannot be turned into Arrow: {error}. Give each column one type.") from None
+    conversion = Conversion.of(reader.schema, name, wanted)
+    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
+        require_unchanged_times(data, reader.schema, name)
+    stream = Stream(conversion.schema, conversion.apply(reader))
+    if any(type_ != pa.null() for type_ in stream.schema.types):
+        return stream
+    # Columns of the null type are not landed, and rows need one column to be counted by.
+    origin = pa.field(ORIGIN, pa.string())
+    batches = (batch.append_column(origin, pa.nulls(len(batch), origin.type)) for batch in stream.batches)
+    return Stream(stream.schema.append(origin), batches)

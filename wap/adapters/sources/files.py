@@ -1,0 +1,269 @@
+"""Paths as a source: files, folders of them, or a Delta table."""
+
+import hashlib
+import logging
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from wap.adapters.sources.arrow import conform, shared_type
+from wap.adapters.sources.delimited import read_delimited
+from wap.adapters.sources.folders import NULL_FOLDER, files_under, folder_values, is_empty_part, is_hidden
+from wap.adapters.sources.json_records import read_json
+from wap.adapters.sources.limits import MAX_COLUMNS, require_within_limits, rows_at_once, too_many_columns
+from wap.adapters.sources.model import Sheet, Source, Stream
+from wap.adapters.sources.names import with_known_names
+from wap.adapters.sources.parquet import read_parquet
+from wap.adapters.sources.remote import fetch
+from wap.adapters.sources.spelling import with_plain_values
+from wap.adapters.sources.totals import without_totals
+from wap.adapters.tables.delta.changes import last_change
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.core.errors import NoRows, ServiceError, UsageError
+from wap.core.location import Location
+from wap.core.model.batch import Part, digest
+from wap.core.model.columns import ORIGIN, Wanted, sent_fields
+from wap.core.sql.types import type_name
+
+log = logging.getLogger(__name__)
+_Reader = Callable[[Path, str, Wanted], Sheet]
+_READERS: Mapping[str, _Reader] = {
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".tab"), read_delimited),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json),
+    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+}
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    name: str  # as the caller knows it
+    reader: _Reader
+    from_folders: Mapping[str, str | None]  # day=2024-03-01/ on its path
+    content: str
+
+
+def file_source(places: Sequence[Location], wanted: Wanted) -> Source:
+    description = ", ".join(map(str, places[:3])) + (f" and {len(places) - 3} more" if places[3:] else "")
+    first, zone = places[0], wanted.contract.writer_timezone
+    if len(places) == 1 and (table := Snapshot.latest(first.resolve() if isinstance(first, Path) else first, zone)):
+        require_within_limits(table.schema, description)
+        content = digest(table.id, last_change(table))
+        return Source(f"{description}, version {table.version}", content, lambda _: table.relation(), table=table)
+    files: dict[object, _File] = {}
+
+    def read(chosen: Sequence[_File], kept: Path) -> Stream:
+        return _read_all(chosen, wanted, kept)
+
+    for place in dict.fromkeys(places):
+        if isinstance(place, Path):
+            files |= {file.path.resolve(): file for file in _files_in(place, str(place), wanted)}
+        else:
+            folder = Path(tempfile.mkdtemp(prefix="wap-"))
+            weakref.finalize(read, shutil.rmtree, folder, ignore_errors=True)  # the copies last as long as the source
+            files |= {file.name: file for file in _files_in(fetch(place, folder), str(place), wanted)}
+    named = {Part(str(place), digest(_signature(file))): file for place, file in files.items()}
+    return _source_of(description, named, read, list(named))
+
+
+def _source_of(
+    description: str,
+    files: Mapping[Part, _File],
+    read: Callable[[Sequence[_File], Path], Stream],
+    parts: Collection[Part],
+) -> Source:
+    chosen, only = [files[part] for part in parts], partial(_source_of, description, files, read)
+    return Source(description, digest(*sorted(map(_signature, chosen))), partial(read, chosen), tuple(parts), only)
+
+
+def _signature(file: _File) -> tuple[str, str]:
+    return file.content, str(file.from_folders)
+
+
+def _files_in(path: Path, name: str, wanted: Wanted) -> list[_File]:
+    if not path.exists():
+        raise UsageError(f"{name} does not exist. Check the path.")
+    if not path.is_dir():
+        return [_describe(path, name, {})]
+    names = {found: f"{name}/{found}".removeprefix("./") for found in files_under(path, name)}
+    files = [_describe(path / found, own, folder_values(found)) for found, own in names.items() if not is_hidden(found)]
+    hidden = {path / found: own for found, own in names.items() if is_hidden(found) and _reader(found)}
+    if hidden:
+        _refuse_hidden_data(hidden, files, wanted)
+    if not files:
+        raise UsageError(f"{name} holds no files. Check the path.")
+    return files
+
+
+def _refuse_hidden_data(hidden: Mapping[Path, str], files: Sequence[_File], wanted: Wanted) -> None:
+    """Markers and manifests have names that start with _ or a dot. A file with the columns of the data is neither."""
+    visible = (_columns_with_rows(file.path, file.name, wanted) for file in files)
+    usual = next(filter(None, visible), set(wanted.known_names))
+    for path, name in hidden.items():
+        own = _columns_with_rows(path, name, wanted)
+        shared = own & usual
+        if 2 * len(shared) > len(own | usual) or (len(shared) > 1 and shared in (own, usual)):
+            raise UsageError(
+                f"{name} has the same columns as the folder's data, but a name that starts with _ or a dot is passed "
+                "over. Rename it to have its rows read, or move it out of the folder."
+            )
+
+
+def _columns_with_rows(path: Path, name: str, wanted: Wanted) -> set[str]:
+    """Returns the names in lower case, or none for a file that has no rows or cannot be read as a table."""
+    try:
+        reader = _reader(path)
+        sheet = reader and with_known_names(reader(path, name, wanted), wanted, lambda _: None)
+        return {f.name.lower() for f in sent_fields(sheet.schema)} if sheet and _has_rows(sheet) else set()
+    except (UsageError, OSError):
+        return set()
+
+
+def _has_rows(sheet: Sheet) -> bool:
+    try:
+        return any(map(len, sheet.read()))
+    except UsageError:  # a faulty line is a line all the same
+        return True
+
+
+def _reader(path: Path) -> _Reader | None:
+    return _READERS.get(Path(path.name.lower().removesuffix(".gz").removesuffix(".gzip")).suffix)
+
+
+def _describe(path: Path, name: str, from_folders: Mapping[str, str | None]) -> _File:
+    if (reader := _reader(path)) is None:
+        raise UsageError(
+            f"{name} is not a .csv, .tsv, .jsonl, .json or .parquet file. Save it as one, or move it away."
+        )
+    return _File(path, name, reader, from_folders, _content(path))
+
+
+def _content(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
+
+
+def _read_all(files: Sequence[_File], wanted: Wanted, kept: Path) -> Stream:
+    sent = files
+    files = [file for file in sent if file.reader is read_parquet or not is_empty_part(file.path, file.name)]
+    digits = len(str(len(files) - 1))
+    # Text is kept as it came. Parquet needs no copy: the batch holds its every value.
+    paths = [
+        file.path if file.reader is read_parquet else _keep(file, kept, f"{n:0{digits}}")
+        for n, file in enumerate(files)
+    ]
+    notes: dict[str, None] = {}  # each is logged once, however many files it is true of
+    sheets = [_sheet(file, path, wanted, notes.setdefault) for file, path in zip(files, paths, strict=True)]
+    if not any(sent_fields(sheet.schema) for sheet in sheets):
+        return _no_rows(sent, wanted)
+    schema = _shared_schema(files, sheets)
+    for note in notes:
+        log.warning("%s", note)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for file, path, sheet in zip(files, paths, sheets, strict=True):
+            for batch in sheet.read():
+                for start in range(0, len(batch), rows := rows_at_once(schema)):  # other files may be far wider
+                    yield conform(_aligned(batch.slice(start, rows), schema, file), schema, file.name)
+            if _content(path) != file.content:
+                raise ServiceError(f"{file.name} changed while it was read. Repeat the call once it is complete.")
+
+    loose = {name.lower() for sheet in sheets for name in sheet.loose}
+    quoted = {name.lower() for sheet in sheets for name in sheet.quoted}
+    texts = [field.name for field in schema if field.type == pa.string()]
+    loose_texts, quoted_texts = (frozenset(n for n in texts if n.lower() in among) for among in (loose, quoted))
+    records = [sheet for sheet in sheets if sheet.sparse and sent_fields(sheet.schema)]
+    given = [set(map(str.lower, sheet.schema.names)) - set(map(str.lower, sheet.left_out)) for sheet in records]
+    return Stream(
+        schema,
+        batches(),
+        loose_texts,
+        quoted_texts,
+        sparse=all(sheet.sparse for sheet in sheets),
+        spelt=sheets[-1].spelt,
+        formats=sheets[-1].formats,
+        left_out=frozenset(name for name in loose_texts if any(name.lower() not in names for names in given)),
+        nulled=frozenset(name for sheet in records for name in sheet.nulled),
+        flaws=lambda: [flaw for sheet in sheets for flaw in sheet.flaws],
+    )
+
+
+def _no_rows(files: Sequence[_File], wanted: Wanted) -> Stream:
+    """Files with no records name no columns, so they are taken to have those that are wanted."""
+    if not (names := dict.fromkeys(map(wanted.name, [*wanted.table.names, *wanted.contract.columns]))):
+        raise NoRows(f"{files[0].name} has no records, and the table has no columns yet. Send a source with rows.")
+    return Stream(pa.schema([*((name, wanted.type(name)) for name in names), (ORIGIN, pa.string())]), iter(()))
+
+
+def _sheet(file: _File, path: Path, wanted: Wanted, note: Callable[[str], object]) -> Sheet:
+    sheet = with_known_names(file.reader(path, file.name, wanted), wanted, note)
+    wanted = wanted.among(sheet.schema.names)
+    own = sheet.schema.names
+    sheet = _with_folder_columns(without_totals(sheet, file.name, wanted), file, wanted)
+    return with_plain_values(sheet, wanted, note, from_folders=set(sheet.schema.names).difference(own))
+
+
+def _with_folder_columns(sheet: Sheet, file: _File, wanted: Wanted) -> Sheet:
+    own = {name.lower() for name in sheet.schema.names}
+    named = {wanted.known_name(name) or name: value for name, value in file.from_folders.items()}
+    added = {name: pa.scalar(value, pa.string()) for name, value in named.items() if name.lower() not in own}
+    schema = pa.schema([*sheet.schema, *(pa.field(name, pa.string()) for name in added)])
+
+    def read() -> Iterator[pa.RecordBatch]:
+        for batch in sheet.read():
+            constants = [pa.repeat(value, len(batch)) for value in added.values()]
+            yield pa.RecordBatch.from_arrays([*batch.columns, *constants], schema=schema)
+
+    return (
+        replace(sheet, schema=schema, read=read, loose=sheet.loose.union(named)) if named and own - {ORIGIN} else sheet
+    )
+
+
+def _keep(file: _File, kept: Path, number: str) -> Path:
+    """Under its own `day=...` folders and in its order, so that the copies can be read as a source again."""
+    named = (f"{name}={NULL_FOLDER if value is None else value}" for name, value in file.from_folders.items())
+    folder = kept.joinpath(*(part.replace("%", "%25").replace("/", "%2F") for part in named))
+    folder.mkdir(parents=True, exist_ok=True)
+    return Path(shutil.copyfile(file.path, folder / f"{number}-{file.path.name.lower()[-100:]}"))
+
+
+def _shared_schema(files: Sequence[_File], sheets: Sequence[Sheet]) -> pa.Schema:
+    owns = [{field.name.lower(): field for field in sent_fields(sheet.schema)} for sheet in sheets]
+    shared: dict[str, pa.Field] = {}
+    for file, own in zip(files, owns, strict=True):
+        for name, field in own.items():
+            shared[name] = _common_field(shared.get(name, field), field, file)
+        if len(shared) > MAX_COLUMNS:
+            raise too_many_columns(f"the files up to {file.name}")
+    for file, sheet, own in zip(files, sheets, owns, strict=True):
+        if not sheet.sparse and (lacking := shared.keys() - own.keys()):
+            raise UsageError(f"{file.name} lacks the column {min(lacking)}, which another file has. Add it there.")
+    return pa.schema([*shared.values(), pa.field(ORIGIN, pa.string())])
+
+
+def _common_field(earlier: pa.Field, field: pa.Field, file: _File) -> pa.Field:
+    if (type_ := shared_type(earlier.type, field.type)) is None:
+        raise UsageError(
+            f"{field.name} is a {type_name(field.type)} in {file.name}, but a {type_name(earlier.type)} in another "
+            "file. Give it one type, or send the files apart."
+        )
+    return earlier.with_type(type_)
+
+
+def _aligned(batch: pa.RecordBatch, schema: pa.Schema, file: _File) -> pa.RecordBatch:
+    present = {name.lower(): column for name, column in zip(batch.schema.names, batch.columns, strict=True)}
+    constants = {ORIGIN: file.name}
+    columns = [
+        present[name] if name in present else pa.repeat(pa.scalar(constants.get(name), pa.string()), len(batch))
+        for name in map(str.lower, schema.names)
+    ]
+    return pa.RecordBatch.from_arrays(columns, names=schema.names)

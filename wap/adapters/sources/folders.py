@@ -1,0 +1,59 @@
+"""Lists a folder's files, and tells its data from the markers that writers leave beside it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from wap.adapters.sources.packing import unpacked
+from wap.core.errors import UsageError
+
+NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+_WORK_FOLDERS = ("_temporary", "_spark_metadata", "__MACOSX")  # they hold attempts and copies, as dot folders do
+
+
+def files_under(folder: Path, name: str) -> list[Path]:
+    """Returns paths relative to the folder, in order. Links are followed, and each folder is entered once."""
+    entered = {folder.resolve()}
+
+    def walk(inside: Path) -> Iterator[Path]:
+        try:
+            # A folder that is also linked to is read under its own name.
+            paths = sorted((folder / inside).iterdir(), key=lambda path: (path.is_symlink(), path))
+        except OSError as error:
+            raise UsageError(f"Cannot read {folder / inside}: {error.strerror}. Check its permissions.") from None
+        for path in paths:
+            if path.name == "_delta_log":
+                raise UsageError(f"{name} holds a Delta table. Name the table's own folder, as the only source.")
+            if path.is_file():
+                yield inside / path.name
+            elif not path.exists() and not is_hidden(inside / path.name):
+                raise UsageError(f"{path} is a link to nothing. Mend it, or move it away.")
+            elif path.is_dir() and not _is_work_folder(path.name) and path.resolve() not in entered:
+                entered.add(path.resolve())
+                yield from walk(inside / path.name)
+
+    return sorted(walk(Path()))
+
+
+def _is_work_folder(name: str) -> bool:
+    return name in _WORK_FOLDERS or (name.startswith(".") and "=" not in name)
+
+
+def is_hidden(path: Path) -> bool:
+    folders = [part for part in path.parts[:-1] if "=" not in part]
+    return any(part.startswith((".", "_")) for part in (*folders, path.name))
+
+
+def folder_values(path: Path) -> dict[str, str | None]:
+    """Returns the columns that folders such as day=2024-03-01/ give to the file at this path."""
+    named = (unquote(part).partition("=") for part in path.parts[:-1] if "=" in part)
+    return {column: None if value == NULL_FOLDER else value for column, _, value in named}
+
+
+def is_empty_part(path: Path, name: str) -> bool:
+    """Whether a job wrote this file for a task that had no rows. Any other empty file may be one still to be filled."""
+    if not (path.name.startswith("part-") or (path.parent / "_SUCCESS").exists()):
+        return False
+    with unpacked(path, name) as file:
+        start = file.read(8)
+        return len(start) < 8 and not start.strip()

@@ -1,0 +1,57 @@
+"""How big a source's parts may be. Each limit is above what users bring, and is checked before the work it bounds."""
+
+import pyarrow as pa
+from pyarrow import types as kinds
+
+from wap.core.errors import UsageError
+from wap.core.sql.types import MAX_TYPE_LEVELS
+
+MAX_COLUMNS = 4_096  # MySQL's limit; PostgreSQL's is 1,600 and SQL Server's 1,024
+MAX_LINE = 16 * 2**20  # characters, also of a record that takes several lines
+MAX_JSON_DEPTH = 100  # MongoDB's limit
+CELLS_AT_ONCE = 2**22  # some 32 MB, however wide the rows
+
+
+def require_within_limits(schema: pa.Schema, name: str) -> None:
+    """A struct counts as its fields, each of which is a column in Parquet. A map is a list of structs."""
+    level, columns = schema.types, len(schema)
+    for _ in range(MAX_TYPE_LEVELS + 1):
+        if columns > MAX_COLUMNS:
+            raise too_many_columns(name)
+        inner = [_inner_types(type_) for type_ in level]
+        columns += sum(len(types) - 1 for types in inner if types)
+        if not (level := [type_ for types in inner for type_ in types]):
+            return
+    raise nested_too_deeply(name)
+
+
+def _inner_types(type_: pa.DataType) -> list[pa.DataType]:
+    if isinstance(type_, pa.BaseExtensionType):
+        return _inner_types(type_.storage_type)
+    if kinds.is_dictionary(type_):
+        return _inner_types(type_.value_type)
+    return [type_.field(position).type for position in range(type_.num_fields)]
+
+
+def rows_at_once(schema: pa.Schema) -> int:
+    return min(CELLS_AT_ONCE // len(schema), 2**16)  # Arrow's own default, for narrow rows
+
+
+def too_many_columns(name: str) -> UsageError:
+    return UsageError(
+        f"There are more than {MAX_COLUMNS:,} columns in {name}, which is the limit. "
+        "Split the table, or put the rare columns in one map or JSON column."
+    )
+
+
+def nested_too_deeply(name: str) -> UsageError:
+    return UsageError(
+        f"A column of {name} is nested over the limit of {MAX_TYPE_LEVELS} levels. Flatten it, or send it as JSON text."
+    )
+
+
+def line_too_long(name: str, line: int) -> UsageError:
+    return UsageError(
+        f"{name}, line {line} starts a record over the limit of {MAX_LINE:,} characters. "
+        "Split it, or close the quote or bracket that it leaves open."
+    )

@@ -1,0 +1,53 @@
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.core.model.batch import Part
+from wap.core.model.source_notes import Flaw
+from wap.core.sql.relations import DeltaVersion, Frame
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Arrow batches in Delta's types, which can be read once."""
+
+    schema: pa.Schema
+    batches: Iterator[pa.RecordBatch]
+    loose: frozenset[str] = frozenset()  # columns of text that carried no type
+    quoted: frozenset[str] = frozenset()  # those of them that JSON marked as strings, and so are not numbers
+    sparse: bool = False  # a column that it lacks is null, as a key left out of JSON is
+    spelt: Mapping[str, str] = field(default_factory=dict)  # each column's name in the file, where that differs
+    formats: Mapping[str, str] = field(default_factory=dict)  # of the columns that hold dates as text
+    left_out: frozenset[str] = frozenset()  # the keys that some JSON record lacks
+    nulled: frozenset[str] = frozenset()  # the keys that some JSON record gives as null
+    flaws: Callable[[], Iterable[Flaw]] = tuple  # all are known only once the batches have been read
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One file's rows, with names and values as they are spelt there. Unlike a stream, it can be read again."""
+
+    schema: pa.Schema
+    read: Callable[[], Iterator[pa.RecordBatch]]
+    loose: frozenset[str] = frozenset()  # these three are as in `Stream`
+    quoted: frozenset[str] = frozenset()
+    sparse: bool = False
+    semicolons: bool = False  # they separate its fields, as is usual where the comma is the decimal mark
+    spelt: Mapping[str, str] = field(default_factory=dict)
+    formats: Mapping[str, str] = field(default_factory=dict)
+    left_out: frozenset[str] = frozenset()
+    nulled: frozenset[str] = frozenset()
+    flaws: set[Flaw] = field(default_factory=set)  # reading it to its end adds to them
+
+
+@dataclass(frozen=True)
+class Source:
+    description: str
+    content: str | None  # a digest, where there is one without reading the rows
+    open: Callable[[Path], Stream | Frame | DeltaVersion]  # takes a folder in which to keep the input
+    parts: tuple[Part, ...] = ()  # its files
+    only: Callable[[Collection[Part]], "Source"] | None = None  # gives a source of just those files
+    table: Snapshot | None = None  # the Delta table that it is

@@ -1,0 +1,85 @@
+"""Parquet files that a user sends."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import types as kinds
+
+from wap.adapters.sources.arrow import Conversion, has_nanoseconds
+from wap.adapters.sources.limits import nested_too_deeply, require_within_limits, rows_at_once
+from wap.adapters.sources.logical_types import SPARK_SCHEMA
+from wap.adapters.sources.model import Sheet
+from wap.adapters.sources.packing import is_gzip, unpacked
+from wap.adapters.sources.parquet_types import int96_columns, stated_types
+from wap.adapters.storage.parquet import open_file
+from wap.core.errors import UsageError
+from wap.core.model.columns import Wanted
+
+_MAGIC = b"PAR1"
+
+
+def read_parquet(path: Path, name: str, wanted: Wanted) -> Sheet:
+    with _plain(path, name) as plain:
+        try:
+            with open_file(plain) as file:
+                schema = file.schema_arrow.with_metadata(file.metadata.metadata or {})
+                require_within_limits(schema, name)
+                conversion = Conversion.of(schema, name, wanted, stated_types(file, name, wanted))
+        except (pa.ArrowException, OSError) as error:
+            raise nested_too_deeply(name) if "nested" in str(error) else _not_parquet(name) from None
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with _plain(path, name) as plain:
+            try:
+                with open_file(plain) as file:
+                    _require_whole_microseconds(file, plain, name)
+                    yield from file.iter_batches(rows_at_once(schema))
+            except (pa.ArrowException, OSError) as error:
+                raise UsageError(f"{name} is damaged: {error}. Write it again.") from None
+
+    return Sheet(conversion.schema, lambda: conversion.apply(batches()))
+
+
+def _require_whole_microseconds(file: pq.ParquetFile, path: Path, name: str) -> None:
+    """Refuses an INT96 timestamp with nanoseconds, which reading it as microseconds cuts off. Spark writes none."""
+    if SPARK_SCHEMA in (file.metadata.metadata or {}) and file.metadata.created_by.startswith("parquet-mr"):
+        return
+    for column, selector in int96_columns(file).items():
+        with pq.ParquetFile(path, coerce_int96_timestamp_unit="ns") as finer:
+            batches = (each.iter_batches(columns=[selector]) for each in (file, finer))
+            for micros, nanos in zip(*batches, strict=True):
+                # Far years overflow alike on both sides.
+                if not pc.multiply(_moments(micros[0]), 1000).equals(_moments(nanos[0])):
+                    raise has_nanoseconds(column, name)
+
+
+def _moments(column: pa.Array) -> pa.Array:
+    """Takes the timestamps, as numbers, out of a column that was read for them alone."""
+    while kinds.is_nested(column.type):
+        column = column.flatten()[0] if kinds.is_struct(column.type) else column.values
+    return column.cast(pa.int64())
+
+
+@contextmanager
+def _plain(path: Path, name: str) -> Iterator[Path]:
+    """Parquet is read from its end, which gzip cannot seek to."""
+    if not is_gzip(path):
+        yield path
+        return
+    with tempfile.NamedTemporaryFile(prefix="wap-") as plain:
+        with unpacked(path, name) as file:
+            if not file.peek(len(_MAGIC)).startswith(_MAGIC):
+                raise _not_parquet(name)
+            shutil.copyfileobj(file, plain)
+        plain.flush()
+        yield Path(plain.name)
+
+
+def _not_parquet(name: str) -> UsageError:
+    return UsageError(f"{name} is not a whole Parquet file. Wait until it is written, or write it again.")

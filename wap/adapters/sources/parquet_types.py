@@ -1,0 +1,88 @@
+"""Reads what a Parquet footer says about its columns, where Arrow would pass on the bare encoding."""
+
+import base64
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from wap.adapters.sources.logical_types import lacking_type
+from wap.core.errors import UsageError
+from wap.core.model.columns import Wanted
+from wap.core.sql.nesting import FieldPath, fields_within, inner_fields, storage_type
+from wap.core.sql.types import TIMESTAMP, TIMESTAMP_NTZ
+
+_ARROW_SCHEMA = b"ARROW:schema"
+# Arrow gives each of these a type of its own. Any other, also one that Parquet adds later, is refused.
+_READ_BY_ARROW = {"NONE", "NULL", "STRING", "UUID", "JSON", "INT", "DECIMAL", "FLOAT16", "DATE", "TIME", "TIMESTAMP"}
+_GROUP_TYPE = re.compile(r"^ +\w+ group field_id=\S+ (.*) \((Variant(?=\(\d+\))|UNKNOWN)\S*\) \{$", re.MULTILINE)
+_ENCODED_BY_PANDAS = ("period", "interval", "timedelta")
+
+
+def stated_types(file: pq.ParquetFile, name: str, wanted: Wanted) -> dict[FieldPath, pa.DataType]:
+    """Gives the types of enums and of older timestamps, and refuses a file with a type that cannot be kept."""
+    footer = file.metadata.metadata or {}
+    # Only the printed schema shows the logical type of a group.
+    if group := _GROUP_TYPE.search(str(file.schema)):
+        raise _lacking((group[1],), name, group[2].upper())
+    try:
+        _require_no_encoded_columns(file.schema_arrow, footer, name)
+        written = _written_types(footer)
+    except (pa.ArrowException, KeyError, TypeError, ValueError, AttributeError):
+        raise UsageError(f"The metadata in the footer of {name} is damaged. Write it again.") from None
+    types = {}
+    for path, column in _columns(file):
+        logical = str(column.logical_type).partition("(")[0].upper()
+        if logical == "ENUM":
+            types[path] = pa.string()
+        elif logical not in _READ_BY_ARROW:
+            raise _lacking(path, name, logical)
+        elif column.physical_type == "INT96" or "is_from_converted_type=true" in str(column.logical_type):
+            # Parquet's two older timestamps cannot say whether they have a zone. Spark and Delta take them as instants.
+            said = written.get(path) or wanted.type_at(path)
+            is_local = isinstance(said, pa.TimestampType) and said.tz is None
+            types[path] = TIMESTAMP_NTZ if is_local else TIMESTAMP
+    return types
+
+
+def int96_columns(file: pq.ParquetFile) -> dict[FieldPath, str]:
+    """Finds the INT96 columns, each with the path by which Parquet selects it."""
+    return {path: column.path for path, column in _columns(file) if column.physical_type == "INT96"}
+
+
+def _columns(file: pq.ParquetFile) -> list[tuple[FieldPath, pq.ColumnSchema]]:
+    leaves = (path for path, field in fields_within(file.schema_arrow) if not inner_fields(storage_type(field.type)))
+    return list(zip(leaves, file.schema, strict=False))  # a type with more leaves than these is refused for itself
+
+
+def _lacking(path: FieldPath, name: str, logical: str) -> UsageError:
+    known = logical not in ("UNKNOWN", "UNDEFINED")
+    return lacking_type(path, name, f"the Parquet type {logical}" if known else "an unknown Parquet logical type")
+
+
+def _written_types(footer: Mapping[bytes, bytes]) -> dict[FieldPath, pa.DataType]:
+    """Finds the types that Arrow or pandas noted for themselves when they wrote the file."""
+    if _ARROW_SCHEMA not in footer:
+        local = (name for name, column in _pandas_columns(footer).items() if column.get("pandas_type") == "datetime")
+        return {(name,): TIMESTAMP_NTZ for name in local}
+    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(footer[_ARROW_SCHEMA])))
+    return {path: field.type for path, field in fields_within(schema)}
+
+
+def _require_no_encoded_columns(schema: pa.Schema, footer: Mapping[bytes, bytes], name: str) -> None:
+    for column in json.loads(footer.get(b"geo", "{}")).get("columns", ()):
+        if column in schema.names and schema.field(column).type != pa.string():
+            raise lacking_type((column,), name, "a GeoParquet geometry")
+    if _ARROW_SCHEMA in footer:  # it has these types itself, and pandas' notes may be older than a cast
+        return
+    for stored, column in _pandas_columns(footer).items():
+        if (type_ := str(column.get("numpy_type"))).startswith(_ENCODED_BY_PANDAS) and stored in schema.names:
+            raise lacking_type((stored,), name, f"the pandas type {type_}")
+
+
+def _pandas_columns(footer: Mapping[bytes, bytes]) -> dict[str, Mapping[str, Any]]:
+    columns = json.loads(footer.get(b"pandas", "{}")).get("columns", ())
+    return {column.get("field_name") or column["name"]: column for column in columns}

@@ -1,0 +1,1 @@
+"""Spark's sessions, paths and errors, which the Spark engine and the table formats share."""

@@ -1,0 +1,94 @@
+"""Spark's errors as wap's."""
+
+import logging
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from py4j.protocol import Py4JError
+from pyspark.errors import AnalysisException, IllegalArgumentException, PySparkException, PythonException
+from pyspark.logger import PySparkLogger
+
+from wap.adapters.spark.session import s3_package
+from wap.core.errors import PermanentError, QueryError, ServiceError, WapError
+
+_DATA_EXCEPTION = "22"  # the SQLSTATE class
+_REPEATED_MAP_KEY = "23505"
+_NOT_SUPPORTED = ("0A", "54", "56038")  # a feature, a limit of the program, and a version of the protocol
+_UNSUPPORTED = "This Spark and its Delta cannot do that. Upgrade them, or change the table."
+_PERMANENT = {
+    r"AccessDeniedException|AccessControlException|Permission denied|NoAuthWithAWSException": (
+        "Spark is denied access. Check its keys and its permissions."
+    ),
+    r"is not a Parquet file|ParquetDecodingException|ChecksumException|PARQUET_COLUMN_DATA_TYPE_MISMATCH": (
+        "A file is damaged. Restore it, or send its rows again."
+    ),
+    r"ClassNotFoundException|NoClassDefFoundError|NoSuchMethodError": (
+        "The session lacks a class. Check its packages, and that they are of this Spark's version."
+    ),
+    r"DELTA_(UNSUPPORTED_FEATURES|INVALID_PROTOCOL_VERSION)": _UNSUPPORTED,
+    r"StackOverflowError": "The query is nested too deeply. Simplify it, or raise the JVM's -Xss.",
+}
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """PySpark logs a failed query with the value that made it fail, which may be a sensitive one."""
+    logger, thread = PySparkLogger.getLogger("SQLQueryContextLogger"), threading.get_ident()
+
+    def from_elsewhere(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    logger.addFilter(from_elsewhere)
+    try:
+        yield
+    finally:
+        logger.removeFilter(from_elsewhere)
+
+
+@contextmanager
+def spark_errors() -> Iterator[None]:
+    try:
+        with _unlogged():
+            yield
+    except PySparkException as error:
+        state, first_line = error.getSqlState() or "", str(error).strip().splitlines()[0]
+        reason = re.sub(r"\s*SQLSTATE.*| If necessary set .*", "", first_line)
+        if fault := re.search(r"(?:PatternSyntaxException: |\[SCALAR_SUBQUERY_TOO_MANY_ROWS\] )(.*)", reason):
+            raise QueryError(fault[1]) from error
+        in_text = isinstance(error, AnalysisException) or "INVALID_PARAMETER_VALUE.PATTERN" in reason
+        if in_text and "PATH_NOT_FOUND" not in reason:
+            raise QueryError(reason) from error
+        if isinstance(error, PythonException | IllegalArgumentException) or state.startswith(
+            (_DATA_EXCEPTION, _REPEATED_MAP_KEY, "P0001")
+        ):
+            raise QueryError(reason, on_values=True) from error
+        raise _failure(reason, _with_causes(error), state) from error
+    except (Py4JError, ConnectionError) as error:
+        reason = str(getattr(error, "java_exception", None) or error).splitlines()[0]
+        raise _failure(reason, _with_causes(error)) from error
+
+
+def _with_causes(error: Exception) -> str:
+    """Returns the error's own words and those of its causes, without the lines of their stacks."""
+    lines = f"{error}\n{getattr(error, '_stackTrace', None) or ''}".splitlines()
+    return "\n".join(line for line in lines if not line.lstrip().startswith("at "))
+
+
+def _failure(reason: str, whole: str, state: str = "") -> WapError:
+    """Sorts a failure by `whole`, which has its causes too. Only `reason` is shown, as the rest may quote a row."""
+    reason = reason.rstrip(".")
+    if "DATA_SOURCE_NOT_FOUND" in whole or "DELTA_CONFIGURE_SPARK_SESSION" in whole:
+        return PermanentError(
+            "Spark failed: the session lacks Delta. Start it with --packages io.delta:delta-spark_4.1_2.13:4.4.1, and "
+            "with Delta's extension and catalog."
+        )
+    if "S3AFileSystem not found" in whole:
+        return PermanentError(f"Spark failed: the session cannot reach S3. Start it with --packages {s3_package()}.")
+    for words, advice in _PERMANENT.items():
+        if re.search(words, whole):
+            return PermanentError(f"Spark failed: {reason}. {advice}")
+    if state.startswith(_NOT_SUPPORTED):
+        return PermanentError(f"Spark failed: {reason}. {_UNSUPPORTED}")
+    return ServiceError(f"Spark failed: {reason}. Look at its log, and repeat the call.")

@@ -1,0 +1,27 @@
+"""How Spark is told where files are, and how to reach them."""
+
+from pathlib import Path
+
+from wap.adapters.storage import store
+from wap.core.location import Location
+
+
+def hadoop_path(path: Location) -> str:
+    # A bare path would mean the cluster's default file system.
+    return f"file:{path}" if isinstance(path, Path) else f"s3a://{path.bucket}/{path.key}"
+
+
+def hadoop_options(path: Location) -> dict[str, str]:
+    """For one read or write, so that no session's settings change. With none, Hadoop finds credentials itself."""
+    if isinstance(path, Path):
+        return {}
+    access, known = path.access, store(path).delta(path)[1] or {}
+    options = {"access.key": access.access_key_id, "secret.key": access.secret_access_key}
+    options |= {"session.token": access.session_token, "endpoint.region": known["aws_region"]}
+    # A bucket with Object Lock takes no upload without a checksum, and not every store accepts Hadoop's SHA-256.
+    options["create.checksum.algorithm"] = "CRC32"
+    if access.kms_key_id:
+        options |= {"encryption.algorithm": "SSE-KMS", "encryption.key": access.kms_key_id}
+    if endpoint := known.get("aws_endpoint_url"):
+        options |= {"endpoint": endpoint, "path.style.access": "true"}
+    return {f"fs.s3a.bucket.{path.bucket}.{name}": value for name, value in options.items() if value}

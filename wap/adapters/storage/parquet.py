@@ -1,0 +1,135 @@
+"""Staged Parquet files. Each holds rows of one partition, with the partition columns among its own."""
+
+import json
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, count, groupby, pairwise
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from wap.adapters.storage import store
+from wap.core.errors import NoPartition
+from wap.core.location import Location
+from wap.core.model.batch import DataFile
+from wap.core.model.partition import MAX_PARTITIONS, PartitionKey, in_order, too_many_partitions
+
+_FILE_BYTES = 256 * 2**20
+_ROW_GROUP_BYTES = 32 * 2**20  # in memory; also the unit in which an engine shares out a scan
+_INDEXED_COLUMNS = 32  # Delta's own default
+
+
+def find_files(
+    folder: Location, schema: pa.Schema, partition_by: Sequence[str]
+) -> dict[PartitionKey, tuple[DataFile, ...]]:
+    found: dict[PartitionKey, list[DataFile]] = defaultdict(list)
+    indexed = indexed_columns(schema, partition_by)
+    for path, size in data_files(folder):
+        with open_file(path) as file:
+            if rows := file.metadata.num_rows:
+                stats = json.dumps(_counts(file.metadata, indexed))
+                found[_key(file, schema, partition_by)].append(DataFile(path, size, rows, stats))
+        if len(found) > MAX_PARTITIONS:
+            raise too_many_partitions(partition_by)
+    return {key: tuple(found[key]) for key in in_order(found)}
+
+
+def data_files(folder: Location) -> list[tuple[Location, int]]:
+    """With their sizes: those in the folder itself, and in its partitions' folders."""
+    listed = ((file, file.path.split("/")) for file in sorted(store(folder).files(folder)))
+    own = (file for file, parts in listed if len(parts) == 1 or "=" in parts[0])
+    return [(folder / file.path, file.size) for file in own if file.path.endswith(".parquet")]
+
+
+@contextmanager
+def open_file(path: Location) -> Iterator[pq.ParquetFile]:
+    with store(path).open(path) as file:
+        # Spark's INT96 timestamps hold years that nanoseconds cannot.
+        yield pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
+
+
+def write_partitions(batches: Iterable[pa.RecordBatch], folder: Location, partition_by: Sequence[str]) -> None:
+    """The rows of a partition must come together. Starts a file for each, and again at `_FILE_BYTES`."""
+    numbers = count()
+    for partitions, (_, runs) in enumerate(groupby(_runs(batches, partition_by), key=itemgetter(0))):
+        if partitions == MAX_PARTITIONS:
+            raise too_many_partitions(partition_by)
+        groups = _row_groups(batch for _, batch in runs)
+        for first in groups:
+            with (
+                store(folder).write(folder / f"part-{next(numbers):06}.parquet") as sink,
+                pq.ParquetWriter(sink, first.schema, store_decimal_as_integer=True) as writer,
+            ):
+                for group in chain([first], groups):
+                    writer.write_table(group)
+                    if sink.tell() > _FILE_BYTES:
+                        break
+
+
+def _runs(batches: Iterable[pa.RecordBatch], partition_by: Sequence[str]) -> Iterator[tuple[object, pa.RecordBatch]]:
+    for batch in batches:
+        changes = np.zeros(max(len(batch) - 1, 0), bool)
+        for name in partition_by:
+            codes = batch[name].dictionary_encode(null_encoding="encode").indices.to_numpy()
+            changes |= codes[1:] != codes[:-1]
+        for start, end in pairwise([0, *(np.flatnonzero(changes) + 1), len(batch)] if len(batch) else []):
+            yield [batch[name][start] for name in partition_by], batch.slice(start, end - start)
+
+
+def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    waiting: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        waiting.append(batch)
+        if (size := size + batch.nbytes) > _ROW_GROUP_BYTES:
+            yield pa.Table.from_batches(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield pa.Table.from_batches(waiting)
+
+
+def read_batches(paths: Iterable[Location], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """The columns that `schema` names, in its types."""
+    for path in paths:
+        with open_file(path) as file:
+            for batch in file.iter_batches(columns=schema.names, use_threads=False):
+                yield batch.select(schema.names).cast(schema)
+
+
+def _key(file: pq.ParquetFile, schema: pa.Schema, partition_by: Sequence[str]) -> PartitionKey:
+    if not partition_by:
+        return PartitionKey()
+    first = next(file.iter_batches(batch_size=1, columns=list(partition_by), use_threads=False))
+    try:
+        return PartitionKey.of({name: first[name].cast(schema.field(name).type)[0].as_py() for name in partition_by})
+    except OverflowError:
+        raise NoPartition(
+            f"A row's {' or '.join(partition_by)} is outside the years 1 to 9999, so it belongs to no partition. "
+            "Nothing was staged. Check the source: milliseconds that are read as seconds do this."
+        ) from None
+
+
+def indexed_columns(schema: pa.Schema, partition_by: Sequence[str]) -> dict[str, pa.DataType]:
+    """Returns the columns that a Delta log has statistics for."""
+    return {field.name: field.type for field in list(schema)[:_INDEXED_COLUMNS] if field.name not in partition_by}
+
+
+def column_statistics(footer: pq.FileMetaData, names: Container[str]) -> Iterator[tuple[str, list[pq.Statistics]]]:
+    """Yields the statistics of each row group, for those of these columns that are plain and have them in all."""
+    groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
+    for position in range(footer.num_columns):
+        column = footer.schema.column(position)
+        if column.path == column.name and column.name in names:
+            parts = [group.column(position).statistics for group in groups]
+            if all(part is not None and part.has_null_count for part in parts):
+                yield column.name, parts
+
+
+def _counts(footer: pq.FileMetaData, names: Container[str]) -> dict[str, Any]:
+    """Returns the part of Delta's statistics that tells no value. A staged file's log has nothing more."""
+    nulls = {name: sum(part.null_count for part in parts) for name, parts in column_statistics(footer, names)}
+    return {"numRecords": footer.num_rows, "nullCount": nulls}

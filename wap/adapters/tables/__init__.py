@@ -1,0 +1,1 @@
+"""Table formats: how a published table is read and committed to."""

@@ -1,0 +1,110 @@
+"""The actions of wap's Delta commits.
+
+wap writes them itself. delta-rs cannot add a column and files in one commit, and it spells Spark's city=Köln/ as
+city=K%C3%B6ln/ in a remove, which then removes nothing.
+"""
+
+import json
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
+
+import pyarrow as pa
+from deltalake import Schema
+
+from wap.adapters.tables.delta.log import Action, partition_values
+from wap.adapters.tables.delta.snapshot import PLACEHOLDER, Snapshot, TableFile
+from wap.core.model.batch import DataFile, Mode
+from wap.core.model.partition import PartitionKey
+from wap.core.sql.nesting import fields_within
+from wap.core.sql.types import TIMESTAMP_NTZ, find_field
+
+CREATED_BY = "wap.createdBy"  # a property of the tables that wap creates, as the log's clean-up takes the first commit
+NAMED_FEATURES_VERSION = 7  # the writer version from which a table lists its features, and the highest there is
+_NTZ, _MAPPING = "timestampNtz", "columnMapping"
+_FORMAT = {"provider": "parquet", "options": {}}
+# What each older writer version implies, and has to be listed once a table names its features.
+_IMPLIED_FEATURES = {
+    2: ["appendOnly", "invariants"],
+    3: ["checkConstraints"],
+    4: ["changeDataFeed", "generatedColumns"],
+    5: [_MAPPING],
+    6: ["identityColumns"],
+}
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def commit_info(tags: Mapping[str, str]) -> Action:
+    own = {f"wap.{name}": tag for name, tag in tags.items()}
+    mode = "Append" if tags.get("mode") == Mode.APPEND else "Overwrite"
+    operation = {"operation": "WRITE", "operationParameters": {"mode": mode}, "isBlindAppend": False}
+    return {"commitInfo": {"timestamp": _now(), "engineInfo": "wap", **operation, **own}}
+
+
+def statistics_info() -> Action:
+    operation = {"operation": "COMPUTE STATS", "operationParameters": {}, "isBlindAppend": False}
+    return {"commitInfo": {"timestamp": _now(), "engineInfo": "wap", **operation}}
+
+
+def transaction(writer: str, number: int) -> Action:
+    return {"txn": {"appId": writer, "version": number, "lastUpdated": _now()}}
+
+
+def add(path: str, file: DataFile, key: PartitionKey, schema: pa.Schema) -> Action:
+    fields = {"path": quote(path, "/="), "partitionValues": partition_values(key, schema), "size": file.size}
+    return {"add": {**fields, "stats": file.stats, "modificationTime": _now(), "dataChange": True}}
+
+
+def remove(file: TableFile, key: PartitionKey, schema: pa.Schema) -> Action:
+    fields = {"path": file.logged_path, "partitionValues": partition_values(key, schema), "size": file.size}
+    return {"remove": {**fields, "deletionTimestamp": _now(), "dataChange": True, "extendedFileMetadata": True}}
+
+
+def placeholder() -> list[Action]:
+    """Creates a table that is bound to no columns: its first publication replaces these."""
+    return make_room(None, pa.schema([(PLACEHOLDER, pa.bool_())]), ())
+
+
+def make_room(table: Snapshot | None, schema: pa.Schema, partition_by: Sequence[str]) -> list[Action]:
+    """Creates the table, or adds the columns that it lacks."""
+    new = pa.schema([field for field in schema if table is None or find_field(table.schema, field.name) is None])
+    if not new:
+        return []
+    fields = json.loads(Schema.from_arrow(new).to_json())["fields"]
+    fresh: dict[str, Any] = {"id": str(uuid.uuid4()), "createdTime": _now(), "format": _FORMAT}
+    metadata = metadata_of(table) if table else fresh
+    if table and table.schema:
+        fields = json.loads(metadata["schemaString"])["fields"] + fields
+    else:
+        metadata["configuration"] = {**metadata.get("configuration", {}), CREATED_BY: "wap"}
+        metadata["partitionColumns"] = partition_by
+    metadata["schemaString"] = json.dumps({"type": "struct", "fields": fields})
+    return [*_protocol(table, new), {"metaData": metadata}]
+
+
+def metadata_of(table: Snapshot) -> dict[str, Any]:
+    """Returns the fields of the `metaData` action that the table has."""
+    old = table.delta.metadata()
+    named = {"id": table.id, "name": old.name, "description": old.description, "createdTime": old.created_time}
+    layout = {"format": _FORMAT, "schemaString": table.delta.schema().to_json(), "partitionColumns": table.partition_by}
+    return {**named, **layout, "configuration": old.configuration}
+
+
+def _protocol(table: Snapshot | None, new: pa.Schema) -> list[Action]:
+    old = table.delta.protocol() if table else None
+    readers, writers = (list(old.reader_features or ()), list(old.writer_features or ())) if old else ([], [])
+    if _NTZ in readers or not any(field.type == TIMESTAMP_NTZ for _, field in fields_within(new)):
+        return [] if old else [{"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}}]
+    if old and old.min_writer_version < NAMED_FEATURES_VERSION:
+        writers = [
+            name for since, names in _IMPLIED_FEATURES.items() if old.min_writer_version >= since for name in names
+        ]
+    if old and (old.min_reader_version == 2 or _MAPPING in writers):  # it must be on both lists, or on neither
+        readers, writers = (list(dict.fromkeys([*names, _MAPPING])) for names in (readers, writers))
+    features = {"readerFeatures": [*readers, _NTZ], "writerFeatures": [*writers, _NTZ]}
+    return [{"protocol": {"minReaderVersion": 3, "minWriterVersion": NAMED_FEATURES_VERSION, **features}}]

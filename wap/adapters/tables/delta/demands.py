@@ -1,0 +1,158 @@
+"""What a Delta table asks of its writers."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from wap.adapters.tables.delta.actions import CREATED_BY, NAMED_FEATURES_VERSION
+from wap.adapters.tables.delta.features import Handling, of_feature, of_property
+from wap.adapters.tables.delta.log import of_kind, read_commit
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.core.errors import Unsupported
+from wap.core.sql.nesting import dotted, fields_within
+from wap.core.sql.text import quote
+from wap.core.sql.types import find_field
+
+_CONSTRAINT, _GENERATED, _SIZED = "delta.constraints.", "delta.generationExpression", "__CHAR_VARCHAR_TYPE_STRING"
+_IDENTITY = "delta.identity.start"
+_NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
+
+
+def past_linking(table: Snapshot | None, partition_by: Sequence[str]) -> list[str]:
+    """Returns, in words, what keeps staged files from being linked into the table."""
+    if table is None:
+        return []
+    demands = {words for handling, words in _demands(table) if handling is not Handling.HONOURED}
+    for path, field in table.logged_fields:
+        if not field["nullable"]:
+            demands.add(f"NOT NULL on {dotted(path)}")
+        if any(name.startswith(("delta.", _SIZED)) and "columnMapping" not in name for name in field["metadata"]):
+            demands.add(f"a generated or constrained column {dotted(path)}")
+    if table.schema and not table.is_laid_out_by(partition_by):
+        demands.add(f"a layout partitioned by [{', '.join(table.partition_by)}], not by [{', '.join(partition_by)}]")
+    return sorted(demands)
+
+
+def require_writable(table: Snapshot) -> None:
+    """Refuses a table that neither committer may write to."""
+    if refused := sorted({words for handling, words in _demands(table) if handling is Handling.REFUSED}):
+        raise Unsupported(
+            f"The table at {table.location} has {', '.join(refused)}, which wap cannot honour on either engine. "
+            "Give the contract another location, or drop that from the table."
+        )
+    if table.misread_files and (demands := past_linking(table, table.partition_by)):
+        raise Unsupported(
+            f"The table at {table.location} has {', '.join(demands)}, so Spark must write it, and Spark would take its "
+            "partition values that have no time zone for UTC. Rewrite the table once with Delta 3.3.1 or later, in the "
+            "writer's zone, which logs each value with its zone."
+        )
+
+
+def require_linkable(table: Snapshot) -> None:
+    """Refuses a table to which wap may not write a commit of its own."""
+    if demands := past_linking(table, table.partition_by):
+        raise Unsupported(
+            f"The table at {table.location} has {', '.join(demands)}, which wap's own commits cannot honour. "
+            "Drop that from the table."
+        )
+
+
+def _demands(table: Snapshot) -> Iterator[tuple[Handling, str]]:
+    protocol = table.delta.protocol()
+    if protocol.min_writer_version > NAMED_FEATURES_VERSION:
+        yield Handling.REFUSED, f"writer version {protocol.min_writer_version} (minWriterVersion)"
+    for name in (*(protocol.reader_features or ()), *(protocol.writer_features or ())):
+        yield of_feature(name), name
+    yield from (of_property(name, value) for name, value in table.delta.metadata().configuration.items())
+
+
+def new_name_needing_mapping(table: Snapshot | None, schema: pa.Schema) -> str | None:
+    """Returns a name that these columns would bring, after which Spark could no longer alter the table."""
+    if table and (table.has_column_mapping or _needing_mapping(table.schema)):
+        return None
+    return _needing_mapping(schema)
+
+
+def require_alterable(table: Snapshot | None, schema: pa.Schema) -> None:
+    """Refuses such a name, unless the table is one that wap has created."""
+    if table and table.schema and (name := new_name_needing_mapping(table, schema)) and not _is_created_by_wap(table):
+        raise Unsupported(
+            f"The table at {table.location} has no column mapping, so with a column named {name!r} Spark could no "
+            f"longer alter it. Nothing was published. Rename the column to {_NEEDS_MAPPING.sub('_', name).strip('_')}, "
+            "in the source or by a recipe's rename, or set the table's property delta.columnMapping.mode to name."
+        )
+
+
+def _needing_mapping(schema: pa.Schema) -> str | None:
+    return next((dotted(path) for path, _ in fields_within(schema) if _NEEDS_MAPPING.search(path[-1])), None)
+
+
+def _is_created_by_wap(table: Snapshot) -> bool:
+    if table.properties.text(CREATED_BY) == "wap":
+        return True
+    return any(info.get("engineInfo") == "wap" for info in of_kind(read_commit(table.location, 0) or [], "commitInfo"))
+
+
+def is_append_only(table: Snapshot | None) -> bool:
+    return table is not None and table.properties.is_on("delta.appendOnly")
+
+
+def has_change_feed(table: Snapshot) -> bool:
+    return any(map(table.properties.is_on, ("delta.enableChangeDataFeed", "delta.enableChangeDataCapture")))
+
+
+def identity_columns(table: Snapshot) -> list[str]:
+    return [field.name for field in table.delta.schema().fields if _IDENTITY in field.metadata]
+
+
+def computed_columns(table: Snapshot) -> list[str]:
+    """Those that the table fills in itself where a writer leaves them out."""
+    fields = table.delta.schema().fields
+    return [field.name for field in fields if _GENERATED in field.metadata or _IDENTITY in field.metadata]
+
+
+def columns_to_send(table: Snapshot | None, sent: pa.Schema) -> pa.Schema | None:
+    """The table's columns, bar computed ones that `sent` leaves to it."""
+    if table is None:
+        return None
+    left = {name for name in computed_columns(table) if find_field(sent, name) is None}
+    return pa.schema([field for field in table.schema if field.name not in left])
+
+
+def constraints(table: Snapshot | None) -> list[str]:
+    """The Spark SQL conditions that the table holds its rows to."""
+    if table is None:
+        return []
+    stated = [sql for name, sql in sorted(table.delta.metadata().configuration.items()) if name.startswith(_CONSTRAINT)]
+    columns = (field for path, field in table.logged_fields if len(path) == 1)
+    return [*stated, *(sql for field in columns for sql in _conditions(quote(field["name"]), field))]
+
+
+def _conditions(value: str, field: Mapping[str, Any], depth: int = 0) -> Iterator[str]:
+    """Yields the conditions on a value and on all that it holds. `depth` counts the lambdas round it."""
+    metadata, type_ = field.get("metadata", {}), field["type"]
+    if not field["nullable"]:  # as in Spark, a null struct fails a field's NOT NULL too
+        yield f"{value} IS NOT NULL"
+    if expression := metadata.get(_GENERATED):
+        yield f"{value} <=> ({expression})"
+    if (sized := metadata.get(_SIZED, "")).startswith(("char(", "varchar(")):
+        yield f"coalesce(length({value}), 0) <= {sized.partition('(')[2].rstrip(')')}"
+    with suppress(KeyError, TypeError, ValueError):  # Spark enforces one that is spelt otherwise
+        yield json.loads(metadata["delta.invariants"])["expression"]["expression"]
+    if isinstance(type_, str):
+        return
+    for inner in type_.get("fields", ()):
+        yield from _conditions(f"{value}.{quote(inner['name'])}", inner, depth)
+    lists = {
+        "elementType": (value, type_.get("containsNull")),
+        "keyType": (f"map_keys({value})", True),
+        "valueType": (f"map_values({value})", type_.get("valueContainsNull")),
+    }
+    for part, (values, nullable) in lists.items():
+        item = f"item{depth}"
+        for sql in _conditions(item, {"type": type_[part], "nullable": nullable}, depth + 1) if part in type_ else ():
+            yield f"{values} IS NULL OR size(filter({values}, {item} -> NOT ({sql}))) = 0"

@@ -1,0 +1,42 @@
+"""Reads the first rows of a few files, which show what each column's values look like."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+import pyarrow as pa
+
+from wap.adapters.storage.parquet import open_file
+from wap.adapters.tables.delta.snapshot import Snapshot, TableFile
+from wap.core.location import Location
+from wap.core.model.batch import StagedRows
+
+T = TypeVar("T")
+_FILES = 4  # spread over all of them; on object storage each costs requests
+_ROWS = 500  # of a file; a form that one value in a hundred has is all but sure to be among them
+
+
+def staged_heads(rows: StagedRows) -> list[pa.Table]:
+    return _heads(_spread([file.path for files in rows.files.values() for file in files]), {})
+
+
+def table_heads(table: Snapshot | None) -> list[pa.Table]:
+    if table is None or not table.schema:
+        return []
+    paths = table.adds.sort_by([("modification_time", "descending"), ("path", "ascending")])["path"]
+    places = [table.place_of(TableFile(paths[i].as_py(), 0, None)) for i in _spread(range(len(paths)))]
+    return _heads(places, {logged: name for name, logged in table.logged_names.items()})
+
+
+def _spread(items: Sequence[T]) -> Sequence[T]:
+    return items[:: max(-(-len(items) // _FILES), 1)]
+
+
+def _heads(paths: Sequence[Location], names: Mapping[str, str]) -> list[pa.Table]:
+    found = []
+    for path in paths:
+        # The call that needs the rows of a lost or broken file reports it.
+        with suppress(OSError, pa.ArrowException, StopIteration), open_file(path) as file:
+            head = pa.Table.from_batches([next(file.iter_batches(batch_size=_ROWS, use_threads=False))])
+            found.append(head.rename_columns([names.get(name, name) for name in head.column_names]))
+    return found

@@ -1,0 +1,133 @@
+"""The link committer: publishes by linking audited files into the table. It moves no rows and needs no Spark."""
+
+import logging
+import uuid
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wap.adapters.storage import store
+from wap.adapters.tables.delta import actions
+from wap.adapters.tables.delta.checkpoints import after_commit
+from wap.adapters.tables.delta.committer import commit_tags
+from wap.adapters.tables.delta.demands import new_name_needing_mapping, require_linkable
+from wap.adapters.tables.delta.log import Action, write_commit
+from wap.adapters.tables.delta.snapshot import LINKED_PREFIX, Snapshot, TableFile
+from wap.adapters.tables.delta.statistics import with_asked_statistics
+from wap.core.location import Location
+from wap.core.model.batch import DataFile, StagedRows
+from wap.core.model.partition import PartitionKey
+from wap.core.model.publication import Publication, Swap
+
+log = logging.getLogger(__name__)
+
+
+class Replacement(NamedTuple):
+    """Files that a publication linked, and the staged ones that have the rows that they should have."""
+
+    publication: str
+    key: PartitionKey
+    old: Sequence[TableFile]
+    new: Sequence[DataFile]
+
+
+class LinkCommitter:
+    """Every commit is a compare-and-swap on the snapshot that it is given."""
+
+    def __init__(self, location: Location, writer: str) -> None:
+        self._location, self._writer = location, writer
+        self._attempt: str | None = None
+
+    def commit(self, table: Snapshot | None, publication: Publication, swap: Swap) -> None:
+        adds = self.place(publication, swap.rows)
+        changes = actions.make_room(table, swap.rows.schema, swap.rows.partition_by)
+        if changes and (name := new_name_needing_mapping(table, swap.rows.schema)):
+            log.warning(
+                "With a column named %r, Spark can read and write the table at %s, but cannot alter it. To allow that, "
+                "set its property delta.columnMapping.mode to name, after which wap needs --engine spark for it",
+                name,
+                self._location,
+            )
+        if table:
+            replaced = table.files_of(swap.replaced)
+            changes += [actions.remove(file, key, table.schema) for key, files in replaced.items() for file in files]
+        self.swap(table, publication, commit_tags(publication, swap), changes + adds)
+
+    def fence(self, table: Snapshot | None, publication: Publication) -> None:
+        self.swap(table, publication, {"fence": publication.id}, [] if table else actions.placeholder())
+
+    def place(self, publication: Publication, rows: StagedRows) -> list[Action]:
+        """Flat names that are never reused, so that no racing attempt or vacuum can mistake one file for another."""
+        self._attempt = self._attempt or uuid.uuid4().hex[:12]
+        named = list(_named(publication, self._attempt, rows))
+        _link_absent(self._location, [(name, file) for name, _, file in named])
+        return [actions.add(name, file, key, rows.schema) for name, key, file in named]
+
+    def swap(
+        self, table: Snapshot | None, publication: Publication, tags: dict[str, str], changes: list[Action]
+    ) -> None:
+        number = actions.transaction(self._writer, publication.sequence)
+        commit_after(self._location, table, [actions.commit_info(tags), number, *changes])
+
+
+def commit_after(location: Location, table: Snapshot | None, commit: list[Action]) -> bool:
+    """Writes the next commit, and returns False where `table` is no longer the latest version.
+
+    Every commit that wap itself writes to a table comes through here, so none passes a demand of the table's.
+    """
+    if table is None:
+        return write_commit(location, 0, commit)
+    require_linkable(table)
+    # The name alone is no proof: a clean-up of the log frees those of old versions.
+    if not table.is_latest() or not write_commit(location, table.version + 1, with_asked_statistics(table, commit)):
+        return False
+    after_commit(table)
+    return True
+
+
+def file_prefix(publication: str) -> str:
+    return f"{LINKED_PREFIX}{publication}-"
+
+
+def lost_files(table: Snapshot, publication: Publication) -> list[str]:
+    """Those that it linked and the table names, but which a vacuum took just before the commit."""
+    keys = publication.keys if table.is_laid_out_by(publication.columns) else ()
+    paths = table.adds["path"] if keys else pa.array([], pa.string())
+    own = paths.filter(pc.starts_with(paths.cast(pa.string()), file_prefix(publication.id))).to_pylist()
+    sizes = table.store.sizes([table.location / name for name in own])
+    return [name for name, size in zip(own, sizes, strict=True) if size is None]
+
+
+def link_again(table: Snapshot, publication: Publication, rows: StagedRows, lost: list[str]) -> None:
+    attempt = lost[0].removeprefix(file_prefix(publication.id)).partition("-")[0]
+    _link_absent(table.location, [(name, file) for name, _, file in _named(publication, attempt, rows) if name in lost])
+
+
+def replace_files(table: Snapshot, replacements: Sequence[Replacement]) -> bool:
+    """Swaps some files of the table for staged ones, in one commit. Returns False where the table has moved on."""
+    attempt, numbers = uuid.uuid4().hex[:12], count()
+    named = [(_name(r.publication, attempt, next(numbers), file), r.key, file) for r in replacements for file in r.new]
+    _link_absent(table.location, [(name, file) for name, _, file in named])
+    removes = [actions.remove(file, each.key, table.schema) for each in replacements for file in each.old]
+    adds = [actions.add(name, file, key, table.schema) for name, key, file in named]
+    return commit_after(table.location, table, [actions.commit_info({"restored": str(len(removes))}), *removes, *adds])
+
+
+def _named(publication: Publication, attempt: str, rows: StagedRows) -> Iterator[tuple[str, PartitionKey, DataFile]]:
+    files = ((key, file) for key in publication.keys for file in rows.files.get(key, ()))
+    for number, (key, file) in enumerate(files):
+        yield _name(publication.id, attempt, number, file), key, file
+
+
+def _name(publication: str, attempt: str, number: int, file: DataFile) -> str:
+    checksum = f"-{file.checksum}" if file.checksum else ""
+    return f"{file_prefix(publication)}{attempt}-{number:06}{checksum}.parquet"
+
+
+def _link_absent(table: Location, files: list[tuple[str, DataFile]]) -> None:
+    storage = store(table)
+    sizes = storage.sizes([table / name for name, _ in files])
+    storage.link((file.path, table / name) for (name, file), size in zip(files, sizes, strict=True) if size is None)

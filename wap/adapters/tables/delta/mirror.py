@@ -1,0 +1,99 @@
+"""The signals as a Delta table, for readers that have only the lake. It has one file for each table of the project."""
+
+import math
+import uuid
+from collections.abc import Collection
+from datetime import timedelta
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from deltalake import PostCommitHookProperties
+
+from wap.adapters.storage import store
+from wap.adapters.storage.parquet import read_batches
+from wap.adapters.tables.delta import actions
+from wap.adapters.tables.delta.committer import last_number
+from wap.adapters.tables.delta.demands import require_linkable
+from wap.adapters.tables.delta.errors import delta_errors
+from wap.adapters.tables.delta.link import commit_after
+from wap.adapters.tables.delta.properties import FILE_RETENTION
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.core.location import Location
+from wap.core.model.batch import DataFile
+from wap.core.model.partition import PartitionKey
+from wap.core.model.publication import Signal
+from wap.core.sql.types import TIMESTAMP
+
+_SIGNAL = pa.schema(
+    {
+        "partition_key": pa.string(),
+        "version": pa.int64(),
+        "rows": pa.int64(),
+        "batch": pa.string(),
+        "publication": pa.string(),
+        "overridden_by": pa.string(),
+        "adopted": pa.bool_(),
+        "complete": pa.bool_(),
+        "signalled_at": TIMESTAMP,
+    }
+)
+_SCHEMA = _SIGNAL.insert(0, pa.field("table_name", pa.string()))
+_OLD_FILES_KEPT = timedelta(days=1)  # for readers that are still at work
+
+
+class Mirror:
+    """Open it before reading the ledger: then a write that lands is never older than the one before it."""
+
+    def __init__(self, location: Location, table: str, writer: str) -> None:
+        self._location, self._writer, self._key = location, writer, PartitionKey.of({"table_name": table})
+        self._snapshot = Snapshot.latest(location)
+        self._files = self._snapshot.files_of([self._key]).get(self._key, []) if self._snapshot else []
+        self.cursor = last_number(self._snapshot, writer)
+
+    def is_whole(self) -> bool:
+        sizes = store(self._location).sizes([self._location / file.path for file in self._files])
+        return sizes == [file.size for file in self._files]
+
+    def write(self, signals: Collection[Signal], replacing: Collection[PartitionKey] | None, cursor: int) -> bool:
+        """`replacing` is None where `signals` are all of the table's. False where another writer got in first."""
+        snapshot, columns = self._snapshot, {name: [_value(s, name) for s in signals] for name in _SIGNAL.names}
+        if snapshot:
+            require_linkable(snapshot)
+        rows = pa.table(columns, _SIGNAL)
+        if snapshot and replacing is not None:
+            kept = pa.Table.from_batches(read_batches(map(snapshot.place_of, self._files), _SIGNAL), _SIGNAL)
+            gone = pa.array([key.to_json() for key in replacing], pa.string())
+            rows = pa.concat_tables([kept.filter(pc.invert(pc.is_in(kept["partition_key"], gone))), rows])
+        name = f"{uuid.uuid4().hex}.parquet"
+        with store(self._location).write(self._location / name) as sink:
+            pq.write_table(rows, sink)
+            file = DataFile(self._location / name, sink.tell(), len(rows), f'{{"numRecords": {len(rows)}}}')
+        commit = [
+            actions.commit_info({}),
+            actions.transaction(self._writer, cursor),
+            *actions.make_room(snapshot, _SCHEMA, ["table_name"]),
+            *(actions.remove(each, self._key, _SCHEMA) for each in self._files),
+            actions.add(name, file, self._key, _SCHEMA),
+        ]
+        return commit_after(self._location, snapshot, commit)
+
+
+def vacuum_mirror(location: Location, *, dry_run: bool) -> int:
+    """Returns the number of files removed."""
+    if (mirror := Snapshot.latest(location)) is None:
+        return 0
+    if (kept := mirror.properties.duration(FILE_RETENTION, _OLD_FILES_KEPT)) is None:
+        return 0
+    require_linkable(mirror)
+    hours = math.ceil(kept / timedelta(hours=1))
+    no_upkeep = PostCommitHookProperties(create_checkpoint=False, cleanup_expired_logs=False)  # it misreads retentions
+    with delta_errors(location):
+        removed = mirror.delta.vacuum(
+            hours, dry_run=dry_run, enforce_retention_duration=False, full=True, post_commithook_properties=no_upkeep
+        )
+    return len(removed)
+
+
+def _value(signal: Signal, column: str) -> object:
+    return signal.key.to_json() if column == "partition_key" else getattr(signal, column)

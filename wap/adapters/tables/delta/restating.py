@@ -1,0 +1,72 @@
+"""Takes least and greatest values out of the statistics in Delta logs."""
+
+import json
+import logging
+from collections.abc import Collection
+from functools import partial
+
+import pyarrow.compute as pc
+
+from wap.adapters.storage import store
+from wap.adapters.storage.parquet import indexed_columns
+from wap.adapters.tables.delta import actions
+from wap.adapters.tables.delta.link import commit_after
+from wap.adapters.tables.delta.log import LOG, Action, commit_path, encoded, overwrite, read_commit
+from wap.adapters.tables.delta.pruning import bounds_of
+from wap.adapters.tables.delta.snapshot import LINKED_PREFIX, Snapshot
+from wap.adapters.tables.delta.statistics import statistics_of
+from wap.core.location import Location
+from wap.core.model.batch import DataFile
+
+log = logging.getLogger(__name__)
+
+
+def drop_bounds(table: Snapshot, columns: Collection[str]) -> bool:
+    """Adds each of wap's files that has such bounds again, without them. Returns False where the table has moved on.
+
+    Delta forbids changing a commit, so the earlier ones keep theirs until the log's retention removes them.
+    """
+    bounds = {name: bounds_of(table.adds, "min", name) for name in table.schema.names}
+    logged = {
+        name: set(table.adds["path"].filter(pc.is_valid(least)).to_pylist())
+        for name, least in bounds.items()
+        if least is not None
+    }
+    stale = {path for name in columns for path in logged.get(name, ()) if path.startswith(LINKED_PREFIX)}
+    indexed, adds = indexed_columns(table.schema, table.partition_by), []
+    for key, files in table.files.items() if stale else ():
+        for file in (file for file in files if file.logged_path in stale):
+            kept = {name for name, paths in logged.items() if file.logged_path in paths and name not in columns}
+            stats = statistics_of(table.place_of(file), indexed, partial(_is_among, kept))
+            restated = DataFile(table.place_of(file), file.size, stats["numRecords"], json.dumps(stats))
+            adds.append({"add": {**actions.add(file.path, restated, key, table.schema)["add"], "dataChange": False}})
+    if adds:
+        log.warning(
+            "Earlier commits of %s keep the least and greatest values of %s until its log is cleaned up. To hasten "
+            "that, shorten delta.logRetentionDuration.",
+            table.location,
+            ", ".join(sorted(logged.keys() & set(columns))),
+        )
+    return not adds or commit_after(table.location, table, [actions.statistics_info(), *adds])
+
+
+def drop_staged_bounds(staging: Location) -> None:
+    """Rewrites each staged log that has bounds, as those of an earlier release do. No one but wap reads them."""
+    first = f"/{LOG}/{0:020}.json"
+    for folder in [
+        staging / f.path.removesuffix(first) for f in store(staging).files(staging) if f.path.endswith(first)
+    ]:
+        commit = read_commit(folder, 0) or []
+        if (bare := list(map(_without_bounds, commit))) != commit:
+            overwrite(commit_path(folder, 0), encoded(bare))
+
+
+def _without_bounds(action: Action) -> Action:
+    stats = json.loads(action["add"]["stats"]) if "add" in action else {}
+    if not stats.get("minValues"):
+        return action
+    return {"add": {**action["add"], "stats": json.dumps({name: stats[name] for name in ("numRecords", "nullCount")})}}
+
+
+def _is_among(columns: Collection[str], name: str, _: object) -> bool:
+    return name in columns

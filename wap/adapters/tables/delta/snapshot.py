@@ -1,0 +1,336 @@
+"""One version of a Delta table."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property, reduce
+from operator import and_
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from deltalake import DeltaTable, Schema
+
+from wap.adapters.storage import store
+from wap.adapters.storage.parquet import open_file
+from wap.adapters.tables.delta.calendars import LegacyCalendar, dated_columns
+from wap.adapters.tables.delta.errors import delta_errors
+from wap.adapters.tables.delta.log import LOG, Listing, commit_path, key_of
+from wap.adapters.tables.delta.properties import FILE_RETENTION, LOG_RETENTION, Properties
+from wap.adapters.tables.delta.zones import in_zone, lacks_zone, zone_unknown, zoneless_values
+from wap.core.errors import Unsupported
+from wap.core.location import S3_SCHEMES, Location, ObjectPath
+from wap.core.model.partition import PartitionKey
+from wap.core.sql.nesting import ELEMENT, KEY, VALUE, FieldPath, dotted
+from wap.core.sql.relations import FILE_NAME, DeltaVersion
+from wap.core.sql.types import TIMESTAMP, delta_schema
+
+LINKED_PREFIX = "wap-"  # of the name of each file that is linked
+PLACEHOLDER = "_wap_placeholder"  # the only column of a table that had to be created before its first rows
+# With no other features than these, a table's Parquet files are exactly its rows, unless it maps its columns.
+_PLAIN_TO_READ = {
+    "columnMapping",
+    "timestampNtz",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+    "variantType",
+    "variantType-preview",
+}
+_FEW_PARTITIONS = 0.25  # of the table's files; for more than this, listing them all is quicker than a search
+_FRESH = 0.5  # of a retention; the rest is left for readers, and for the time until wap next looks
+
+
+@dataclass(frozen=True)
+class TableFile:
+    logged_path: str  # as the log spells it, which a remove must repeat to the letter
+    size: int
+    rows: int | None  # as the log has them
+    deleted: int = 0  # by a deletion vector
+
+    @property
+    def path(self) -> str:
+        return unquote(self.logged_path).removeprefix("file://").removeprefix("file:")
+
+
+def arrow_schema(schema: Schema) -> pa.Schema:
+    return delta_schema(pa.schema(schema.to_arrow()))
+
+
+class Snapshot:
+    """`zone` is that of the writer who logs `timestamp` partition values without one."""
+
+    def __init__(self, location: Location, version: int | None = None, zone: str | None = None) -> None:
+        self.location, self.store, self.zone = location, store(location), zone
+        self._open(version)
+        self.version: int = self._delta.version()
+        self.id = str(self.delta.metadata().id)
+        self.partition_by = tuple(self.delta.metadata().partition_columns)
+        self._own_commit = self.store.read(commit_path(location, self.version))
+        self._calendars: dict[TableFile, LegacyCalendar | None] = {}
+        self.properties = Properties(self.delta.metadata().configuration)
+        if {"variantType", "variantType-preview"} & set(self.delta.protocol().reader_features or ()):
+            self._require_no_variant()
+        schema = arrow_schema(self.delta.schema())
+        self.schema = pa.schema([]) if schema.names == [PLACEHOLDER] else schema
+
+    def _open(self, version: int | None) -> None:
+        uri, options = address = self.store.delta(self.location)
+        with delta_errors(self.location):
+            self._delta = DeltaTable(uri, version=version, storage_options=options)
+        self._address = address
+
+    @property
+    def delta(self) -> DeltaTable:
+        """Returns delta-rs's table. It keeps its keys, so it is opened again once a role's are renewed."""
+        if self.store.delta(self.location) != self._address:
+            self._open(self.version)
+        return self._delta
+
+    @classmethod
+    def latest(cls, location: Location, zone: str | None = None) -> Self | None:
+        # A first commit that was killed midway leaves a temporary file and no table.
+        exists = any(name.endswith((".json", ".parquet")) for name in store(location).names(location / LOG))
+        return cls(location, zone=zone) if exists else None
+
+    def is_latest(self) -> bool:
+        """Its own commit is compared too, as the table may have been dropped, or its log cleaned up."""
+        own, next_ = (commit_path(self.location, self.version + ahead) for ahead in (0, 1))
+        return self.store.sizes([next_]) == [None] and self.store.read(own) == self._own_commit
+
+    def at(self, version: int) -> "Snapshot | None":
+        """None where the log's retention has removed it."""
+        if version == self.version:
+            return self
+        return Snapshot(self.location, version, self.zone) if self.oldest_version() <= version < self.version else None
+
+    def oldest_version(self) -> int:
+        """Returns the version from which all can still be opened."""
+        if self.store.sizes([commit_path(self.location, 0)]) != [None]:  # a clean-up starts with the oldest
+            return 0
+        return Listing.of(self.location).oldest_version(self.version)
+
+    def is_expiring(self, version: int) -> bool:
+        """Tells whether an earlier version can no longer be opened, or soon cannot.
+
+        Spark refuses one that is older than the retention of deleted files, even if it has all of its files.
+        """
+        (commit,) = self.store.describe([commit_path(self.location, version)])
+        if commit is None or version < self.oldest_version():
+            return True
+        age, kept = datetime.now(UTC) - commit.modified, map(self.properties.retention, (FILE_RETENTION, LOG_RETENTION))
+        return any(each is not None and age > _FRESH * each for each in kept)
+
+    @cached_property
+    def logged_fields(self) -> list[tuple[FieldPath, Mapping[str, Any]]]:
+        """Returns every field at any depth as the log has it, with its nullability and its metadata."""
+        return list(_logged_fields(json.loads(self.delta.schema().to_json()), ()))
+
+    def _require_no_variant(self) -> None:
+        for path in (path for path, field in self.logged_fields if field["type"] == "variant"):
+            raise Unsupported(
+                f"{dotted(path)} in the Delta table at {self.location} is a VARIANT, which wap can neither audit nor "
+                "write on either engine. Use a table that has it as JSON text, which to_json gives."
+            )
+
+    @property
+    def has_column_mapping(self) -> bool:
+        return (self.properties.text("delta.columnMapping.mode") or "none").lower() != "none"
+
+    def is_laid_out_by(self, columns: Iterable[str]) -> bool:
+        return {name.lower() for name in self.partition_by} == {name.lower() for name in columns}
+
+    def could_have(self, key: PartitionKey) -> bool:
+        """False where it lacks a column of the key, or has it in a type that cannot hold the value."""
+        try:
+            return bool(self.schema) and PartitionKey.of(key.values(self.schema)) == key
+        except (KeyError, ValueError, OverflowError):
+            return False
+
+    def has_only(self, keys: Collection[PartitionKey]) -> bool:
+        return bool(keys) and self.is_laid_out_by(next(iter(keys)).columns) and self.files.keys() <= set(keys)
+
+    def relation(self, keys: Iterable[PartitionKey] | None = None, *, numbered: bool = False) -> DeltaVersion:
+        only = None if keys is None else tuple(key.values(self.schema) for key in keys)
+        return DeltaVersion(self.location, self.version, self.schema, only, numbered, self)
+
+    @cached_property
+    def adds(self) -> pa.Table:
+        adds, misread = self._adds_in_utc, self.misread_files
+        if not misread:
+            return adds
+        paths, logged = adds["path"].to_pylist(), adds["partition"].to_pylist()
+        true = [{**values, **misread.get(path, {})} for path, values in zip(paths, logged, strict=True)]
+        field = adds.schema.field("partition")
+        return adds.set_column(adds.schema.get_field_index("partition"), field, pa.array(true, field.type))
+
+    @cached_property
+    def _adds_in_utc(self) -> pa.Table:
+        with delta_errors(self.location):
+            return pa.table(self.delta.get_add_actions(flatten=False))
+
+    @cached_property
+    def zoneless_files(self) -> Mapping[str, Mapping[str, datetime]]:
+        """Returns the true values of the files whose `timestamp` partition values are logged with no zone."""
+        if not (names := self._timestamp_partitions):
+            return {}
+        others = [path for path in self._adds_in_utc["path"].to_pylist() if not path.startswith(LINKED_PREFIX)]
+        found = zoneless_values(self.location, self.version, others, names)
+        if (zone := self.zone) is None:
+            for values in found.values():
+                raise zone_unknown(self.location, values)
+            return {}
+        return {path: {names[name]: in_zone(text, zone) for name, text in own.items()} for path, own in found.items()}
+
+    @property
+    def misread_files(self) -> Mapping[str, Mapping[str, datetime]]:
+        """Returns those of `zoneless_files` that a reader in UTC would take for another hour's."""
+        found = self.zoneless_files
+        return {} if self.zone == "UTC" else found
+
+    @cached_property
+    def _timestamp_partitions(self) -> dict[str, str]:
+        """Returns their names, by their names in the log."""
+        return {self.logged_names[n]: n for n in self.partition_by if self.schema.field(n).type == TIMESTAMP}
+
+    def key_of(self, logged: Mapping[str, str | None]) -> PartitionKey | None:
+        """Returns the partition that an add or a remove names, or None where its values do not tell."""
+        names, values = {self.logged_names[name]: name for name in self.partition_by}, {}
+        if logged.keys() != names.keys():
+            return None
+        for name, text in logged.items():
+            values[names[name]] = text or None
+            if text and name in self._timestamp_partitions and lacks_zone(text):
+                if self.zone is None:
+                    return None
+                values[names[name]] = in_zone(text, self.zone).isoformat()
+        return key_of(values, self.schema)
+
+    @cached_property
+    def files(self) -> Mapping[PartitionKey, list[TableFile]]:
+        """By the table's own layout."""
+        return _by_partition(self.adds)
+
+    def files_of(self, keys: Collection[PartitionKey]) -> Mapping[PartitionKey, list[TableFile]]:
+        """Those of `keys` that have any. The keys must be of the table's own layout."""
+        if not keys or not self.schema:
+            return {}
+        adds = self.adds
+        if "files" in vars(self) or not self.partition_by or len(keys) > _FEW_PARTITIONS * len(adds):
+            return {key: self.files[key] for key in keys if key in self.files}
+        wanted = [key.values(self.schema) for key in keys if self.could_have(key)]
+        for name in self.partition_by:
+            column = pc.struct_field(adds["partition"], [name])
+            adds = adds.filter(pc.is_in(column, pa.array([values[name] for values in wanted], column.type)))
+        found = _by_partition(adds)
+        return {key: found[key] for key in keys if key in found}
+
+    def place_of(self, file: TableFile) -> Location:
+        scheme, marked, rest = file.path.partition("://")
+        if marked and scheme in S3_SCHEMES and isinstance(self.location, ObjectPath):
+            bucket, _, key = rest.partition("/")
+            return ObjectPath(bucket, key, self.location.access)
+        return Path(file.path) if file.path.startswith("/") else self.location / file.path
+
+    def rows_in(self, file: TableFile) -> int:
+        if file.rows is not None:
+            return file.rows - file.deleted
+        with open_file(self.place_of(file)) as parquet:
+            return int(parquet.metadata.num_rows) - file.deleted
+
+    def features_past_plain_parquet(self) -> list[str]:
+        features = set(self.delta.protocol().reader_features or ()) - _PLAIN_TO_READ
+        if self.has_column_mapping:
+            features.add("columnMapping")
+        return sorted(features)
+
+    @cached_property
+    def logged_names(self) -> dict[str, str]:
+        """Each column as partition values and statistics name it, which column mapping changes."""
+        fields = self.delta.schema().fields
+        return {field.name: field.metadata.get("delta.columnMapping.physicalName", field.name) for field in fields}
+
+    def dataset(self, only: Iterable[Mapping[str, object]] | None = None, *, named: bool = False) -> Any:
+        """The rows as an Arrow dataset. `named` adds `FILE_NAME`."""
+        import pyarrow.dataset as ds
+
+        if features := self.features_past_plain_parquet():
+            raise Unsupported(
+                f"The Delta table at {self.location} uses {' and '.join(features)}, which the embedded engine does "
+                "not read. Use --engine spark."
+            )
+        wanted = None if only is None else list(only)
+        by_layout = wanted is not None and all(set(values) == set(self.partition_by) for values in wanted)
+        chosen = self.files_of([*map(PartitionKey.of, wanted or ())]) if by_layout else self.files
+        places, partitions, rebased = [], [], list[pa.RecordBatch]()
+        parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
+        schema = self.schema.append(pa.field(FILE_NAME, pa.string())) if named else self.schema
+
+        def from_files(places: list[Location], partitions: list[pc.Expression]) -> Any:
+            filesystem, paths = self.store.arrow(places)
+            return ds.FileSystemDataset.from_paths(paths, schema, parquet, filesystem, partitions)
+
+        for key, files in chosen.items():
+            partition = self._matching([key.values(self.schema)])
+            for file in files:
+                constants = partition & (ds.field(FILE_NAME) == file.path) if named else partition
+                if calendar := self._legacy_calendar(file):
+                    rebased += map(calendar.rebase, from_files([self.place_of(file)], [constants]).to_batches())
+                else:
+                    places.append(self.place_of(file))
+                    partitions.append(constants)
+        dataset = from_files(places, partitions)
+        if rebased:
+            dataset = ds.dataset([dataset, ds.InMemoryDataset(rebased, schema)])
+        return dataset if wanted is None or by_layout else dataset.filter(self._matching(wanted))
+
+    def _legacy_calendar(self, file: TableFile) -> LegacyCalendar | None:
+        """Finds the calendar of another writer's file, if it has a date that today's calendar would misread."""
+        if file.path.startswith(LINKED_PREFIX) or not self._dated:
+            return None
+        if file not in self._calendars:
+            with delta_errors(self.location):
+                self._calendars[file] = LegacyCalendar.needed_by(self.place_of(file), self._dated)
+        return self._calendars[file]
+
+    @cached_property
+    def _dated(self) -> pa.Schema:
+        return pa.schema([self.schema.field(n) for n in dated_columns(self.schema) if n not in self.partition_by])
+
+    def _matching(self, partitions: Sequence[Mapping[str, object]]) -> pc.Expression:
+        if half := len(partitions) // 2:  # a chain of thousands would overflow Arrow's stack
+            return self._matching(partitions[:half]) | self._matching(partitions[half:])
+        tests = [
+            pc.field(name).is_null()
+            if value is None
+            else pc.field(name) == pa.scalar(value, self.schema.field(name).type)
+            for name, value in partitions[0].items()
+        ]
+        return reduce(and_, tests, pc.scalar(True))
+
+
+def _logged_fields(type_: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Mapping[str, Any]]]:
+    if isinstance(type_, str):
+        return
+    parts = ((ELEMENT, "elementType", "containsNull"), (KEY, "keyType", ""), (VALUE, "valueType", "valueContainsNull"))
+    held = (
+        {"name": name, "type": type_[part], "nullable": type_.get(nullable, True), "metadata": {}}
+        for name, part, nullable in parts
+        if part in type_
+    )
+    for field in type_.get("fields", held):
+        yield (*path, field["name"]), field
+        yield from _logged_fields(field["type"], (*path, field["name"]))
+
+
+def _by_partition(adds: pa.Table) -> dict[PartitionKey, list[TableFile]]:
+    wanted = ("path", "size_bytes", "num_records", "partition", "deletion_vector")
+    files: dict[PartitionKey, list[TableFile]] = defaultdict(list)
+    for add in adds.select([name for name in wanted if name in adds.column_names]).to_pylist():
+        deleted = (add.get("deletion_vector") or {}).get("cardinality") or 0
+        file = TableFile(add["path"], add["size_bytes"], add.get("num_records"), deleted)
+        files[PartitionKey.of(add.get("partition") or {})].append(file)
+    return dict(files)

@@ -1,0 +1,95 @@
+"""Staged files and Delta tables as DataFrames."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from pathlib import Path
+
+from pyspark.sql import DataFrame, DataFrameReader, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from wap.adapters.spark.hadoop import hadoop_options, hadoop_path
+from wap.adapters.tables.delta.snapshot import LINKED_PREFIX, Snapshot
+from wap.core.location import Location
+from wap.core.model.partition import PartitionKey
+from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, DeltaVersion, Files, Stacked, Table
+from wap.core.sql.text import all_of, any_of, is_in, literal, quote
+from wap.core.sql.types import type_name
+
+# Delta hides a row's index. This rises within a file: by the block, then by a task's count of rows.
+_ROW_ORDER = f"shiftleft(_metadata.file_block_start div 1024, 33) + monotonically_increasing_id() % {2**33}"
+# Spark asks storage about each in turn, which for more outlasts the log's replay.
+_MOST_FILES, _MOST_OBJECTS = 1000, 100
+_ZONE = "spark.sql.session.timeZone"
+
+
+def read(session: SparkSession, table: Table) -> DataFrame:
+    if isinstance(table, Stacked):
+        return reduce(DataFrame.unionAll, (_stacked(session, table, position) for position in range(len(table.parts))))
+    if isinstance(table, DeltaVersion) and table.numbered:
+        table = _linked_files(table) or table
+    if isinstance(table, Files):
+        # Straight from Parquet: replaying a new table's Delta log would cost Spark seconds, and wap knows the files.
+        paths = [re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", hadoop_path(path)) for path in table.paths]
+        reader = session.read.schema(from_arrow_schema(table.schema, prefer_timestamp_ntz=True))
+        options = hadoop_options(table.paths[0]) if table.paths else {}
+        return _numbered(reader.options(**options).parquet(*paths), "_metadata.row_index")
+    reader = delta_reader(session, table.location).option("versionAsOf", table.version)
+    frame = _in_true_hours(reader.load(hadoop_path(table.location)), table.snapshot)
+    if table.only is not None:
+        frame = frame.where(among(table.only))
+    return _numbered(frame, _ROW_ORDER) if table.numbered else frame
+
+
+def _in_true_hours(frame: DataFrame, table: Snapshot | None) -> DataFrame:
+    """Moves partition values that are logged with no zone from the session's zone, where Spark puts them."""
+    if table is None or not table.zoneless_files or frame.sparkSession.conf.get(_ZONE) == table.zone:
+        return frame
+    for name in {name for values in table.zoneless_files.values() for name in values}:
+        files = {path.rpartition("/")[2] for path, values in table.zoneless_files.items() if name in values}
+        true = f"to_utc_timestamp(from_utc_timestamp({quote(name)}, current_timezone()), {literal(table.zone)})"
+        frame = frame.withColumn(
+            name, F.expr(f"if({is_in('_metadata.file_name', sorted(files))}, {true}, {quote(name)})")
+        )
+    return frame
+
+
+def _linked_files(table: DeltaVersion) -> Files | None:
+    """Where wap linked them all, as only those have their partition's columns. Each append makes a version to read."""
+    snapshot: Snapshot | None = table.snapshot
+    if not (snapshot and table.only and snapshot.is_laid_out_by(table.only[0])):
+        return None
+    found = snapshot.files_of([*map(PartitionKey.of, table.only)])
+    files = [file for own in found.values() for file in own]
+    if snapshot.features_past_plain_parquet() or not all(file.path.startswith(LINKED_PREFIX) for file in files):
+        return None
+    most = _MOST_FILES if isinstance(table.location, Path) else _MOST_OBJECTS
+    return Files(tuple(map(snapshot.place_of, files)), table.schema) if 0 < len(files) <= most else None
+
+
+def delta_reader(session: SparkSession, location: Location) -> DataFrameReader:
+    return session.read.format("delta").options(**hadoop_options(location))
+
+
+def among(partitions: Sequence[Mapping[str, object]]) -> str:
+    """True for their rows, and never null."""
+    if partitions and len(partitions[0]) == 1:
+        (name,) = partitions[0]
+        values = [each[name] for each in partitions if each[name] is not None]
+        listed = f"{quote(name)} IS NOT NULL AND {is_in(quote(name), values)}"
+        return any_of([listed, f"{quote(name)} IS NULL"]) if len(values) < len(partitions) else listed
+    return any_of(all_of(f"{quote(name)} <=> {literal(value)}" for name, value in each.items()) for each in partitions)
+
+
+def _stacked(session: SparkSession, table: Stacked, position: int) -> DataFrame:
+    part = table.parts[position]
+    columns = [
+        quote(f.name) if f.name in part.schema.names else f"CAST(NULL AS {type_name(f.type)}) AS {quote(f.name)}"
+        for f in table.schema
+    ]
+    return read(session, part).selectExpr(*columns, f"concat('{position}', {FILE_NAME}) AS {FILE_NAME}", ROW_NUMBER)
+
+
+def _numbered(frame: DataFrame, row: str) -> DataFrame:
+    return frame.selectExpr("*", f"_metadata.file_name AS {FILE_NAME}", f"{row} AS {ROW_NUMBER}")

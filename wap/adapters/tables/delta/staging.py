@@ -1,0 +1,101 @@
+"""A staging table: written by an engine as Parquet, sealed by one Delta commit, and never changed again."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from urllib.parse import unquote
+
+import pyarrow as pa
+from deltalake import Schema
+
+from wap.adapters.storage import store
+from wap.adapters.storage.checksums import cached_checksum, checksums
+from wap.adapters.storage.parquet import find_files
+from wap.adapters.storage.stored import Stored
+from wap.adapters.tables.delta import actions
+from wap.adapters.tables.delta.log import Action, commit_path, key_of, of_kind, read_commit, write_commit
+from wap.adapters.tables.delta.snapshot import arrow_schema
+from wap.core.location import Location, ObjectPath
+from wap.core.model.batch import REJECTED, Batch, Contents, DataFile, StagedRows
+from wap.core.model.partition import PartitionKey
+
+_CHECKSUM, _FINGERPRINT = "wap.checksum", "wap.fingerprint"  # tags of an add action
+_DOWNLOAD_BYTES = 2**30  # a larger batch on S3 has its ETags alone, so that a cluster's rows need not reach the driver
+
+
+def seal(folder: Location, schema: pa.Schema, partition_by: Sequence[str], tags: Mapping[str, str]) -> StagedRows:
+    files, fingerprints = _with_checksums(folder, find_files(folder, schema, partition_by))
+    adds = [_add(folder, file, key, schema, fingerprints[file.path]) for key in files for file in files[key]]
+    write_commit(folder, 0, [actions.commit_info(tags), *actions.make_room(None, schema, partition_by), *adds])
+    return StagedRows(schema, tuple(partition_by), files)
+
+
+def open_staged(folder: Location) -> StagedRows | None:
+    """Returns None unless it is as it was sealed, with the same bytes in all of its files and no later commit."""
+    commit = read_commit(folder, 0)  # delta-rs would report an empty partition value as null
+    if commit is None:
+        return None
+    (metadata,) = of_kind(commit, "metaData")
+    schema = arrow_schema(Schema.from_json(metadata["schemaString"]))
+    files: dict[PartitionKey, list[DataFile]] = defaultdict(list)
+    fingerprints: dict[DataFile, str | None] = {}
+    for add in of_kind(commit, "add"):
+        tags, rows = add.get("tags") or {}, json.loads(add["stats"])["numRecords"]
+        file = DataFile(folder / unquote(add["path"]), add["size"], rows, add["stats"], tags.get(_CHECKSUM))
+        fingerprints[file] = tags.get(_FINGERPRINT)
+        files[key_of(add["partitionValues"], schema)].append(file)
+    later_commit, *stored = store(folder).describe([commit_path(folder, 1), *(file.path for file in fingerprints)])
+    if later_commit or not all(map(_is_as_sealed, fingerprints, fingerprints.values(), stored)):
+        return None
+    in_order = {key: tuple(sorted(found, key=lambda file: str(file.path))) for key, found in files.items()}
+    return StagedRows(schema, tuple(metadata["partitionColumns"]), in_order)
+
+
+def open_folder(folder: Location, declared: frozenset[PartitionKey] = frozenset()) -> Contents | None:
+    staged = open_staged(folder)
+    return Contents(folder, staged, open_staged(folder / REJECTED), declared) if staged else None
+
+
+def open_contents(folder: Location, batch: Batch) -> Contents | None:
+    """None unless every row that was written is still there."""
+    contents = None if batch.expired else open_folder(folder, batch.declared)
+    return contents if contents and contents.total_rows == batch.rows else None
+
+
+def sealed_checksums(folder: Location) -> list[str | None]:
+    """Returns the checksums that the files had when they were sealed, whatever has become of them since."""
+    return [(add.get("tags") or {}).get(_CHECKSUM) for add in of_kind(read_commit(folder, 0) or [], "add")]
+
+
+def sealed_batch(folder: Location) -> str | None:
+    """The id that it was tagged with."""
+    return next((info.get("wap.batch") for info in of_kind(read_commit(folder, 0) or [], "commitInfo")), None)
+
+
+def _with_checksums(
+    folder: Location, files: Mapping[PartitionKey, Sequence[DataFile]]
+) -> tuple[dict[PartitionKey, tuple[DataFile, ...]], dict[Location, str | None]]:
+    """Returns the files with their checksums, and the fingerprint of each."""
+    sizes = {file.path: file.size for own in files.values() for file in own}
+    paths = list(sizes)
+    fingerprints = [stored.fingerprint if stored else None for stored in store(folder).describe(paths)]
+    is_too_large = isinstance(folder, ObjectPath) and sum(sizes.values()) > _DOWNLOAD_BYTES
+    found = {} if is_too_large else checksums(paths)
+    summed = {key: tuple(replace(file, checksum=found.get(file.path)) for file in own) for key, own in files.items()}
+    return summed, dict(zip(paths, fingerprints, strict=True))
+
+
+def _add(folder: Location, file: DataFile, key: PartitionKey, schema: pa.Schema, fingerprint: str | None) -> Action:
+    action = actions.add(str(file.path).removeprefix(f"{folder}/"), file, key, schema)
+    tags = {name: tag for name, tag in ((_CHECKSUM, file.checksum), (_FINGERPRINT, fingerprint)) if tag}
+    return {"add": {**action["add"], "tags": tags}}
+
+
+def _is_as_sealed(file: DataFile, fingerprint: str | None, stored: Stored | None) -> bool:
+    """Linking or copying a file changes its fingerprint too, so the checksum has the last word."""
+    if stored is None or stored.size != file.size:
+        return False
+    if fingerprint in (None, stored.fingerprint):  # an earlier release sealed its files with their sizes alone
+        return True
+    return file.checksum is not None and cached_checksum(file.path, stored.fingerprint) == file.checksum

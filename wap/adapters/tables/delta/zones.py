@@ -1,0 +1,61 @@
+"""Finds the `timestamp` partition values that a log has with no zone. Delta gives those the zone of their writer."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from wap.adapters.storage import store
+from wap.adapters.storage.parquet import open_file
+from wap.adapters.tables.delta.log import LOG, Action, Listing, of_kind, read_commit
+from wap.core.errors import Unsupported
+from wap.core.location import Location
+
+
+def lacks_zone(text: str | None) -> bool:
+    return bool(text) and datetime.fromisoformat(text or "").tzinfo is None
+
+
+def in_zone(text: str, zone: str) -> datetime:
+    return datetime.fromisoformat(text).replace(tzinfo=ZoneInfo(zone)).astimezone(UTC)
+
+
+def zoneless_values(table: Location, version: int, paths: Collection[str], names: Collection[str]) -> dict[str, Action]:
+    """Returns such values of these files, by the file's path. delta-rs shows them only once it has read them as UTC."""
+    wanted, found = set(paths), dict[str, Action]()
+    for add in _newest_adds(table, version) if wanted else ():
+        if add["path"] in wanted:
+            wanted.remove(add["path"])
+            logged = dict(add.get("partitionValues") or ())
+            if values := {name: logged[name] for name in names if lacks_zone(logged.get(name))}:
+                found[add["path"]] = values
+            if not wanted:
+                break
+    return found
+
+
+def zone_unknown(table: Location, values: Mapping[str, str]) -> Unsupported:
+    return Unsupported(
+        f"The Delta table at {table} has the partition value {next(iter(values.values()))} with no time zone, so its "
+        "hour depends on who wrote it. State that writer's zone in the contract, such as writer_timezone: Asia/Tokyo. "
+        "For delta-rs it is UTC, and for Spark it is the session's."
+    )
+
+
+def _newest_adds(table: Location, version: int) -> Iterator[Action]:
+    start, names = Listing.of(table).checkpoint_for(version)
+    for number in range(version, start, -1):
+        yield from of_kind(read_commit(table, number) or [], "add")
+    for name in names:
+        yield from _checkpointed(table / LOG, name)
+
+
+def _checkpointed(folder: Location, name: str) -> Iterator[Action]:
+    if name.endswith(".json"):
+        rows = [json.loads(line) for line in (store(folder).read(folder / name) or b"").splitlines()]
+    else:
+        with open_file(folder / name) as file:
+            rows = file.read(["add.path", "add.partitionValues", "sidecar.path"]).to_pylist()
+    yield from of_kind(rows, "add")
+    for sidecar in of_kind(rows, "sidecar"):
+        yield from _checkpointed(folder / "_sidecars", sidecar["path"].rpartition("/")[2])

@@ -1,0 +1,1 @@
+"""Data types and pure functions. Nothing here knows an engine, a database or a table format."""

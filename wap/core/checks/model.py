@@ -1,0 +1,108 @@
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from wap.core.checks.merging import Fold, Repeats
+from wap.core.contract.model import OnFail
+from wap.core.errors import CheckError
+from wap.core.model.report import CheckResult, Status
+from wap.core.sql.relations import BATCH
+
+_BAND_COLUMNS = 24  # with three or four aggregates each, under the 100 past which Spark stops compiling a query
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """One value per partition. Aggregates over the same source share one query."""
+
+    sql: str
+    source: str = BATCH  # rows that carry the partition columns
+    empty: Any = None  # its value where the source has no rows
+    tables: tuple[str, ...] = ()  # published tables that the source reads
+    alone: bool = False  # the source cannot be grouped, so it is run for one partition at a time
+    screen: "Aggregate | None" = None  # a cheaper one; where it is 0, this one is `empty` and need not run
+    merges: Fold | Repeats | None = field(default=None, compare=False)  # None needs the whole partition
+
+    def band(self, bands: Mapping[str, int]) -> int:
+        """That of the first column that it reads. It only groups the work, so a wrong guess costs only time."""
+        names = ((quoted or bare).lower() for quoted, bare in re.findall(r"`([^`]+)`|(\w+)", self.sql))
+        return next((bands[name] for name in names if name in bands), 0) if self.source == BATCH else 0
+
+
+def column_bands(names: Sequence[str]) -> dict[str, int]:
+    """A wide table is scanned a band of columns at a time, which Parquet makes no dearer."""
+    return {name.lower(): position // _BAND_COLUMNS for position, name in enumerate(names)}
+
+
+@dataclass(frozen=True)
+class Delegated:
+    """An expectation that Great Expectations itself runs, on one partition at a time. Its value is an Outcome."""
+
+    type: str
+    kwargs: str  # JSON
+    where: str = "TRUE"  # its row condition
+
+
+Metric = Aggregate | Delegated
+Values = Mapping[Metric, Any]  # a metric that could not be measured has a CheckError for its value
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    passed: bool
+    message: str
+    observed: Any = None
+    unexpected: int | None = None
+    cause: str | None = None  # where the values say more than the check's own `cause`
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    column: str | None
+    metrics: tuple[Metric, ...]
+    judge: Callable[..., Outcome]  # takes the metrics' values, in order
+    failing: str | None = None  # true for each row that fails it
+    on_fail: OnFail = "hold"
+    cause: str = "rule_violation"
+    id: str = ""  # tells it from the table's other checks, from one audit to the next
+    soft: bool = False  # a budget may leave it until after publication
+
+    @property
+    def is_by_row(self) -> bool:
+        """Whether a row fails it whatever the partition's other rows are."""
+        return all(isinstance(metric, Aggregate) and isinstance(metric.merges, Fold) for metric in self.metrics)
+
+    @property
+    def tables(self) -> set[str]:
+        return {table for metric in self.metrics if isinstance(metric, Aggregate) for table in metric.tables}
+
+    def has_failing_rows(self, result: CheckResult) -> bool:
+        # Great Expectations reports the rows that a query finds as its observed value.
+        return self.failing is not None and bool(result.observed if result.unexpected is None else result.unexpected)
+
+    def result(self, values: Values) -> CheckResult:
+        measured = [values[metric] for metric in self.metrics]
+        try:
+            for value in measured:
+                if isinstance(value, CheckError):
+                    raise CheckError(str(value))
+            outcome = self.judge(*measured)
+        except CheckError as error:
+            return CheckResult(self.name, self.column, Status.ERROR, str(error), cause="unknown")
+        status = self._status(outcome)
+        cause = None if status is Status.PASS else outcome.cause or self.cause
+        return CheckResult(self.name, self.column, status, outcome.message, outcome.observed, outcome.unexpected, cause)
+
+    def _status(self, outcome: Outcome) -> Status:
+        if not outcome.passed:
+            return Status.WARN if self.on_fail == "warn" else Status.FAIL
+        return Status.WARN if self.on_fail == "quarantine" and outcome.unexpected else Status.PASS
+
+
+def broken(name: str, column: str | None, error: CheckError) -> Check:
+    def judge() -> Outcome:
+        raise CheckError(str(error))
+
+    return Check(name, column, (), judge)

@@ -1,0 +1,35 @@
+"""Writes contracts and suites into a project."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from wap.core.contract.project import CONTRACTS, Layout
+from wap.core.errors import UsageError
+
+
+def save(layout: Layout, files: dict[Path, str], *, force: bool) -> list[Path]:
+    """Returns the files that it changed. It changes none until all are written beside their places."""
+    wanted = {_place(layout, path): text.encode() for path, text in files.items()}
+    changed = [path for path, content in wanted.items() if not path.exists() or path.read_bytes() != content]
+    for path in changed:
+        for other in path.parent.glob("*"):
+            if other != path and other.name.lower() in (path.name.lower(), f"{path.stem.lower()}.yaml"):
+                raise UsageError(f"{other} exists, and {path.name} would clash with it. Rename or remove it.")
+    if not force and (differing := [str(path) for path in changed if path.exists()]):
+        raise UsageError(f"This would change {', '.join(differing)}. Nothing was written. Add --force to replace.")
+    with ExitStack() as cleanup:
+        pending = {path: path.with_name(f".{path.name}.new") for path in changed}
+        for path, beside in pending.items():
+            path.parent.mkdir(exist_ok=True)
+            cleanup.callback(beside.unlink, missing_ok=True)
+            beside.write_bytes(wanted[path])
+        for path in reversed(changed):  # a suite before the contract that names it
+            pending[path].replace(path)
+    return changed
+
+
+def _place(layout: Layout, path: Path) -> Path:
+    """A contract that lies in a subfolder is replaced there, as a second file would clash with it."""
+    if path.parent == CONTRACTS and (own := layout.contract_file(path.stem)).parent != layout.root / CONTRACTS:
+        return own
+    return layout.root / path

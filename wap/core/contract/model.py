@@ -1,0 +1,195 @@
+"""One table's contract, as `signal_tables/<table>.yml` states it."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+
+import pyarrow as pa
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from wap.core.contract.anomalies import AnomalySettings
+from wap.core.contract.budget import Budget
+from wap.core.contract.documents import Document, Names, distinct
+from wap.core.contract.durations import Duration
+from wap.core.contract.imputation import Imputation
+from wap.core.contract.paths import overlaps
+from wap.core.contract.receivers import Severity
+from wap.core.contract.schedule import Schedule, TimeZone
+from wap.core.contract.text_format import TextFormat
+from wap.core.sql.types import parse_type
+from wap.core.sql.user_sql import parse_condition
+
+Tier = Literal["gold", "silver", "bronze"]
+OnFail = Literal["hold", "warn", "quarantine"]
+Share = Annotated[float, Field(ge=0, le=1)]
+_BUILT_IN_CHECKS = {"anomaly", "cast", "key", "partition_value", "references", "row_count", "schema", "suite"}
+_NAME_PART = r"(\w+|`[\w -]+`)"
+QUARANTINE_MOSTLY = 0.95  # past one row in twenty the fault is the source's, and a person should look
+
+
+def _vetted(sql: str) -> str:
+    parse_condition(sql)
+    return sql
+
+
+def _catalog_name(name: str | None) -> str | None:
+    if name is not None and not re.fullmatch(rf"{_NAME_PART}(\.{_NAME_PART}){{0,2}}", name):
+        raise ValueError("write it as catalog.schema.table, with backticks round a part that has other characters")
+    return name
+
+
+ColumnType = Annotated[pa.DataType, BeforeValidator(lambda name: parse_type(str(name)))]
+
+
+class Rule(Document):
+    check: Annotated[str, AfterValidator(_vetted)]
+    mostly: Share | None = None
+    on_fail: OnFail = "hold"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, stated: Any) -> Any:
+        return {"check": stated} if isinstance(stated, str) else stated
+
+    @property
+    def required_share(self) -> float:
+        if self.mostly is not None:
+            return self.mostly
+        return QUARANTINE_MOSTLY if self.on_fail == "quarantine" else 1
+
+
+def _column_list(stated: Any) -> Any:
+    return [name.strip() for name in stated.strip("() ").split(",")] if isinstance(stated, str) else stated
+
+
+class Reference(Document):
+    """Where a foreign key points. Its own columns are its name in the contract, with commas between them."""
+
+    to: Annotated[tuple[str, ...], BeforeValidator(_column_list)]
+    mostly: Share = 1
+    on_fail: Literal["hold", "warn"] = "hold"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, stated: Any) -> Any:
+        return stated if isinstance(stated, dict) else {"to": stated}
+
+    @model_validator(mode="after")
+    def _one_table(self) -> Self:
+        tables = {target.rpartition(".")[0] for target in self.to}
+        if len(tables) != 1 or "" in tables:
+            raise ValueError("it must point at table.column, or at a list of one table's columns")
+        return self
+
+    @property
+    def table(self) -> str:
+        return self.to[0].rpartition(".")[0]
+
+    def pairs(self, name: str) -> list[tuple[str, str]]:
+        """Each of this table's columns, with the other's."""
+        own = _column_list(name) if len(self.to) > 1 or "," in name else [name]
+        if len(own) != len(self.to):
+            raise ValueError(f"both sides of {name} must name the same number of columns")
+        return [(column, target.rpartition(".")[2]) for column, target in zip(own, self.to, strict=True)]
+
+
+class Contract(Document):
+    location: str | None = None
+    table: Annotated[str | None, AfterValidator(_catalog_name)] = None
+    partition_by: Names = ()
+    writer_timezone: TimeZone | None = None  # of another writer, whose timestamp partition values name no zone
+    replace_by: Names | None = None  # a replacement takes the place of every partition that shares these values
+    columns: Annotated[dict[str, ColumnType], AfterValidator(distinct)] = Field(default_factory=dict)
+    new_columns: Literal["warn", "fail"] = "warn"
+    mode: Literal["replace", "append", "merge"] = "replace"
+    late: Literal["accept", "warn", "hold"] = "warn"
+    retention: Duration | None = None
+    key: Names = ()
+    key_scope: Literal["table", "partition"] | None = None  # where a key is unique
+    suites: Names = ()
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    rules: dict[str, Rule] = Field(default_factory=dict)
+    references: dict[str, Reference] = Field(default_factory=dict)
+    anomalies: AnomalySettings = AnomalySettings()
+    budget: Budget | None = None
+    sensitive: Names = ()
+    recipe: str | None = None  # the name of a file in recipes/, whose steps every batch goes through
+    impute: Annotated[dict[str, Imputation], AfterValidator(distinct)] = Field(default_factory=dict)
+    keep: Names = ()  # columns whose values no recipe may change
+    format: TextFormat = TextFormat()
+    owner: str | None = None
+    tier: Tier = "silver"
+    upstream: Names = ()  # the project's tables that its job reads
+    consumers: Names = ()  # reports, models or teams, for an incident to name
+    source: str | None = None  # where a partition's file lands, such as landing/{day}.csv
+    severity: Severity = "error"  # of its incidents
+    schedule: Schedule | None = None
+    deadline: Duration = timedelta(hours=1)  # after each scheduled time
+
+    @field_validator("rules")
+    @classmethod
+    def _own_names(cls, rules: dict[str, Rule]) -> dict[str, Rule]:
+        if taken := sorted(rules.keys() & _BUILT_IN_CHECKS):
+            raise ValueError(f"{taken[0]} is the name of one of wap's own checks. Rename the rule")
+        return rules
+
+    @field_validator("references")
+    @classmethod
+    def _paired(cls, references: dict[str, Reference]) -> dict[str, Reference]:
+        for name, reference in references.items():
+            reference.pairs(name)
+        return references
+
+    @model_validator(mode="after")
+    def _keys_can_be_shown(self) -> Self:
+        if exposed := [name for name in self.partition_by if self.is_sensitive(name)]:
+            raise ValueError(f"{exposed[0]} cannot be sensitive: as a partition column it names every signal")
+        return self
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.location and self.table:
+            raise ValueError("location and table both say where the table is. Keep one")
+        if self.mode == "merge" and not self.key:
+            raise ValueError("mode: merge needs a key to match rows on, such as key: [id]")
+        if self.key_scope and not self.key:
+            raise ValueError("key_scope says where a key is unique, and there is none. Add one, such as key: [id]")
+        for name in self.replace_by or ():
+            if name.lower() not in {column.lower() for column in self.partition_by}:
+                raise ValueError(f"replace_by has {name}, which is not under partition_by. Name partition columns only")
+        if "deadline" in self.model_fields_set and not self.schedule:
+            raise ValueError("a deadline counts from a scheduled time. Add one, such as schedule: daily")
+        return self
+
+    @model_validator(mode="after")
+    def _imputes_no_identity(self) -> Self:
+        referring = (own for name, reference in self.references.items() for own, _ in reference.pairs(name))
+        identifying = {name.lower() for name in (*self.key, *self.partition_by, *referring)}
+        for name, imputation in self.impute.items():
+            if name.lower() in identifying:
+                raise ValueError(f"{name} is a key, a reference or a partition column, so it cannot be under impute")
+            if self.is_kept(name):
+                raise ValueError(f"{name} is under both keep and impute. Take it out of one")
+            if self.is_sensitive(name) and imputation.value is not None:
+                raise ValueError(f"{name} is sensitive, so impute cannot state its value. Use median or mode")
+        return self
+
+    @model_validator(mode="after")
+    def _defers_only_what_can_wait(self) -> Self:
+        for name in self.budget.soft if self.budget else ():
+            if name in self.rules and self.rules[name].on_fail == "quarantine":
+                raise ValueError(f"{name} sets rows aside before they are published, so it cannot be soft")
+            is_expectation = name.startswith("expect_") or name.endswith("_expectation")
+            if name not in (*self.rules, *self.suites, "references") and not is_expectation:
+                raise ValueError(f"{name} cannot be soft. Name a rule, a suite, a type of expectation or references")
+        return self
+
+    def imputation(self, column: str) -> Imputation | None:
+        return next((each for name, each in self.impute.items() if name.lower() == column.lower()), None)
+
+    def is_kept(self, column: str) -> bool:
+        return column.lower() in {name.lower() for name in self.keep}
+
+    def is_sensitive(self, column: str) -> bool:
+        """Tells whether a column or a field is sensitive, or has a sensitive part."""
+        return any(overlaps(column, path) for path in self.sensitive)

@@ -1,0 +1,81 @@
+"""The `format` of a contract."""
+
+import codecs
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+)
+
+from wap.core.contract.documents import Document, as_list
+
+
+def _as_written(word: Any) -> Any:
+    if not isinstance(word, str):
+        raise ValueError('YAML does not take this for text. Put it in quotes, as in "NULL" or "-999"')
+    return word
+
+
+def _whole_pattern(pattern: str) -> str:
+    """strptime fills in what a pattern leaves out, and drops the name of a zone."""
+    directives = set(re.findall("%(.)", pattern))
+    if not directives & set("YyGcx"):
+        raise ValueError('it has no year. Write it as for strptime, as in "%d/%m/%Y"')
+    if "I" in directives and "p" not in directives:
+        raise ValueError("%I needs %p. For a 24-hour clock, use %H")
+    if "Z" in directives:
+        raise ValueError("%Z would drop the zone. Use %z for an offset, or write UTC")
+    try:
+        datetime.strptime(datetime(2024, 3, 1, tzinfo=UTC).strftime(pattern), pattern)
+    except (ValueError, re.error):
+        raise ValueError('strptime cannot read with it. Write each part once, as in "%d/%m/%Y"') from None
+    return pattern
+
+
+# Letter case tells these apart: %y is not %Y.
+Words = Annotated[tuple[Annotated[str, BeforeValidator(_as_written)], ...], BeforeValidator(as_list)]
+Patterns = Annotated[tuple[Annotated[str, AfterValidator(_whole_pattern)], ...], BeforeValidator(as_list)]
+
+
+class TextFormat(Document):
+    """How files are written, where they cannot say so themselves."""
+
+    delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    encoding: str = "utf-8-sig"
+    nulls: Words = ()
+    dates: Patterns = ()
+    decimal: Literal[".", ","] | None = None
+    quotes: bool = True
+    totals: Literal["drop", "keep"] | None = None
+
+    @property
+    def quote(self) -> str | None:
+        return '"' if self.quotes else None
+
+    @field_validator("delimiter", mode="before")
+    @classmethod
+    def _separates(cls, delimiter: Any) -> Any:
+        if delimiter in ('"', "\r", "\n"):
+            raise ValueError('a quote or a line break cannot separate fields. Use one such as ";" or tab')
+        return "\t" if delimiter in ("tab", r"\t") else delimiter
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)  # not every codec is for text
+            return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        except (LookupError, ValueError):
+            raise ValueError("this is not a known encoding. Use one such as utf-8, utf-16 or cp1252") from None
+
+    @model_serializer(mode="wrap")
+    def _without_later_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Batch ids are digests of this, and those made without these keys must stay as they are."""
+        return dict(item for item in dump(self).items() if item not in (("quotes", True), ("totals", None)))

@@ -1,0 +1,53 @@
+"""An audit as the ledger records it: what was judged, under which terms, and with what result."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from wap.core.model.batch import Mode
+from wap.core.model.partition import PartitionKey
+from wap.core.model.report import PartitionReport
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a batch that adds to a partition is to be published there."""
+
+    rows: int  # afterwards
+    found: int  # those that were there before
+    rewritten: bool  # its files are not the batch's own, but were written by the audit
+    complete: bool
+    after: str | None  # the partition's latest publication
+
+
+@dataclass(frozen=True)
+class Audit:
+    id: str
+    table: str
+    batch: str
+    terms: str  # the fingerprint of the contract and suites
+    engine: str
+    at: datetime  # also what `now()` meant in every check
+    parameters: Mapping[str, Any]
+    partitions: Mapping[PartitionKey, PartitionReport]
+    mode: Mode = Mode.REPLACE
+    plans: Mapping[PartitionKey, Plan] = field(default_factory=dict)  # where the mode adds rows
+    delta_id: str | None = None  # the table and the version whose rows the plans build on
+    base_version: int | None = None
+    beside: Mapping[str, str | None] = field(default_factory=dict)  # the audits of its group that its checks read
+
+    @property
+    def sent(self) -> list[PartitionKey]:
+        """The batch's own partitions, without those that it only takes rows out of."""
+        return [key for key, partition in self.partitions.items() if not partition.vacated]
+
+    def bundled_with(self, keys: Collection[PartitionKey]) -> set[PartitionKey]:
+        """Returns those of the keys that it has, with the other partitions of their bundles."""
+        own = self.partitions.keys() & keys
+        bundles = {self.partitions[key].bundle for key in own} - {None}
+        return own | {key for key, partition in self.partitions.items() if partition.bundle in bundles}
+
+    def kept(self, key: PartitionKey) -> int:
+        """The batch's rows that were not quarantined."""
+        return self.partitions[key].rows - self.partitions[key].quarantined

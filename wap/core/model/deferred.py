@@ -1,0 +1,22 @@
+"""Work that a time budget has left for later."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from wap.core.model.partition import PartitionKey
+
+
+class Owed(StrEnum):
+    CHECKS = "checks"  # once the partition is published
+    DIAGNOSIS = "diagnosis"  # of a held one
+    INCIDENT = "incident"  # for one whose signal has been withdrawn
+
+
+@dataclass(frozen=True)
+class Debt:
+    audit: str
+    key: PartitionKey
+    kind: Owed
+    batch: str
+    due: datetime

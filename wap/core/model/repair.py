@@ -1,0 +1,48 @@
+"""The actions that a repair can take, and a repair plan as the ledger records it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from wap.core.model.partition import PartitionKey
+from wap.core.model.report import plain
+
+RETRY, REPLAY, ROLLBACK, STALE, BREAK = "retry", "replay", "rollback", "stale", "break"
+ADAPT, OPTIMISE = ADAPTING = "adapt", "optimise"  # they change how later batches are taken in, too
+CONTAINING = (STALE, BREAK)  # they limit the harm, and leave the incident open
+
+
+class State(StrEnum):
+    PROPOSED = "proposed"  # it waits for approvals
+    APPROVED = "approved"  # and is to be applied, by whichever call comes next
+    APPLIED = "applied"
+    FAILED = "failed"  # its rows were held too
+    UNDONE = "undone"
+    OBSERVED = "observed"
+    ESCALATED = "escalated"
+
+
+@dataclass(frozen=True)
+class Record:
+    """A plan as the ledger keeps it."""
+
+    id: str
+    incident: int
+    key: PartitionKey
+    playbook: str | None
+    basis: str  # the contract and the policy that it was made under
+    plan: Mapping[str, Any]
+    approvals: tuple[str, ...]
+    state: State
+    batch: str | None  # that carries it out
+    outcome: str | None
+    made_at: datetime
+    ended_at: datetime | None
+    expires_at: datetime | None  # of its quarantined rows
+    released_by: str | None
+
+    def to_json(self) -> dict[str, Any]:
+        now = ("approvals", "state", "batch", "outcome", "made_at", "ended_at", "expires_at", "released_by")
+        return {**self.plan, **{name: plain(getattr(self, name)) for name in now}}

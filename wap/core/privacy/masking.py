@@ -1,0 +1,38 @@
+"""Takes values out of results that were stored before their column was marked sensitive."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from wap.core.contract.project import Terms
+from wap.core.model.audit import Audit
+from wap.core.model.report import DEFERRED, HIDDEN, CheckResult, PartitionReport, Status
+
+_WITHOUT_FIGURES = ("metric", "other_column", "muted", "usual", DEFERRED)  # the evidence that later calls go by
+
+
+def masked(audit: Audit, terms: Terms) -> list[PartitionReport]:
+    """Returns the audit's results as they may be shown under these terms, which it may not have been made under."""
+    if audit.terms == terms.fingerprint or not terms.contract.sensitive:
+        return list(audit.partitions.values())
+
+    def check(result: CheckResult) -> CheckResult:
+        is_safe = result.column is not None and not may_quote(result, terms.contract.is_sensitive)
+        return replace(result if is_safe else without_values(result), sample=())
+
+    return [replace(each, checks=tuple(map(check, each.checks))) for each in audit.partitions.values()]
+
+
+def may_quote(result: CheckResult, is_sensitive: Callable[[str], bool]) -> bool:
+    """Tells whether its message or its figures could have a value of a sensitive column."""
+    if result.status is Status.ERROR:  # an engine's words may quote any column
+        return True
+    if result.check == "schema" or result.status is Status.SKIPPED:
+        return False
+    if result.column is None:  # an expectation on several columns, which Great Expectations may have run
+        return result.check.startswith("expect_") and not result.check.startswith("expect_table_")
+    return any(map(is_sensitive, filter(None, (result.column, result.evidence.get("other_column")))))
+
+
+def without_values(result: CheckResult) -> CheckResult:
+    evidence = {name: value for name, value in result.evidence.items() if name in _WITHOUT_FIGURES}
+    return replace(result, message=HIDDEN, observed=None, evidence=evidence)

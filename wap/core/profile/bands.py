@@ -1,0 +1,133 @@
+"""Each metric of a series over time, with the range that an audit expects of it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from wap.core.profile.baseline import Baseline
+from wap.core.profile.calendar import rhythm_at
+from wap.core.profile.habits import Habits
+from wap.core.profile.history import MEMORY, Past
+from wap.core.profile.metrics import KINDS, Metric, Scale
+from wap.core.profile.model import Profile
+from wap.core.profile.novelty import COMPARED
+from wap.core.profile.readings import Gauge
+from wap.core.profile.relations import Relations
+from wap.core.profile.series import FIRST_GROSS
+from wap.core.profile.signs import Inspection
+from wap.core.profile.sketch import ENTRY, PAIR_BITS
+from wap.core.profile.trace import LINE
+from wap.core.profile.vectors import Places, Vector
+
+
+@dataclass(frozen=True)
+class Stop:
+    """One place in a series."""
+
+    moment: datetime | None
+    shown: Past | None  # the rows to read against the band
+    normal: Past | None  # the rows that later bands rest on
+
+
+class Reading(NamedTuple):
+    """In the metric's own unit. NaN where there is none."""
+
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+
+
+def bands(stops: Sequence[Stop], like: Profile, columns: Sequence[str]) -> dict[Metric, list[Reading]]:
+    """For the metrics of just these columns of `like`, a reading for each stop that is shown."""
+    like = replace(like, columns={name: like.columns[name] for name in columns})
+    stops = [Stop(s.moment, _narrowed(s.shown, columns), _narrowed(s.normal, columns)) for s in stops]
+    gauge = Gauge([like], [past for stop in stops for past in (stop.shown, stop.normal) if past])
+    places = np.flatnonzero([set(metric.columns) == set(columns) for metric in gauge.metrics])
+    rows = list(_walk(stops, gauge, like, places)) if len(places) else []
+    return {gauge.metrics[place]: [row[i] for row in rows] for i, place in enumerate(places)}
+
+
+def _walk(stops: Sequence[Stop], gauge: Gauge, like: Profile, places: Places) -> Iterator[list[Reading]]:
+    """As an audit walks a series, but with all that is normal read at once."""
+    moments, normal = [s.moment for s in stops if s.normal], [s.normal for s in stops if s.normal]
+    values, sizes = gauge.read(normal, moments, 0) if normal else (np.empty((0, 0)), np.empty((0, 0)))
+    for row, past in zip(values, normal, strict=True):
+        if past.muted:
+            row[[any(name in past.muted for name in m.columns or (None,)) for m in gauge.metrics]] = np.nan
+    baseline, rhythm, learnt, known = None, None, 0, 0
+    for stop in stops:
+        if own := stop.shown:
+            recent = slice(max(known - MEMORY, 0), known)
+            if rhythm is not (rhythm := rhythm_at(stop.moment, moments[recent])) or baseline is None:
+                baseline, learnt = Baseline(rhythm, ~np.isin(gauge.kinds, COMPARED)), 0
+            if learnt < known:
+                baseline.extend(moments[learnt:known], values[learnt:known], sizes[learnt:known])
+                learnt = known
+            if stop.normal and stop.normal.trace.lines == own.trace.lines and not stop.normal.muted:
+                seen, size = values[known], sizes[known]
+            else:
+                (seen,), (size,) = gauge.read([*normal[recent], own], [stop.moment], len(normal[recent]))
+            if len(baseline) < FIRST_GROSS:
+                yield [Reading(KINDS[gauge.metrics[at].kind].scale.back(float(seen[at]))) for at in places]
+            else:
+                yield list(_Fences(gauge, baseline, stop.moment, like, seen, size, places).readings())
+        known += stop.normal is not None
+
+
+class _Fences(Inspection):
+    """The ranges that an inspection measures signs against, for chosen metrics whether or not they have moved."""
+
+    def __init__(
+        self,
+        gauge: Gauge,
+        baseline: Baseline,
+        moment: datetime | None,
+        profile: Profile,
+        values: Vector,
+        sizes: Vector,
+        places: Places,
+    ) -> None:
+        self._gauge, self._values, self._sizes, self._places = gauge, values, sizes, places
+        self._habits, self._forecast = Habits(gauge, baseline, moment, profile), baseline.forecast(moment, places)
+
+    def readings(self) -> Iterator[Reading]:
+        lowest = np.fmin.reduce(self._forecast.record, initial=math.inf)
+        counts = np.isfinite(self._forecast.record).sum(axis=0)
+        for i, place in enumerate(self._places):
+            metric, expected = self._gauge.metrics[place], float(self._forecast.expected[i])
+            scale = KINDS[metric.kind].scale
+            seen = scale.back(float(self._values[place]))
+            if not counts[i] or math.isnan(seen) or math.isnan(expected):
+                yield Reading(seen)
+                continue
+            unit = self._habits.unit(metric.columns[0], expected) if scale is Scale.VALUE else 1
+            low, high = map(scale.back, self._range(metric, i, unit, int(counts[i])).bounds())
+            yield Reading(
+                seen, max(low, 0) if scale is Scale.VALUE and min(lowest[i], seen) >= 0 <= high else low, high
+            )
+
+
+def _narrowed(past: Past | None, columns: Sequence[str]) -> Past | None:
+    """Without its other columns, so that a wide table costs no more than a narrow one."""
+    if past is None:
+        return None
+    trace, lines = past.trace, np.frombuffer(past.trace.lines, LINE)
+    kept = [0, *(number for number, name in enumerate(trace.columns, 1) if name in columns)]
+
+    def parts(packed: bytes, lengths: Places) -> bytes:
+        ends = lengths.cumsum()
+        return b"".join(packed[ends[line] - lengths[line] : ends[line]] for line in kept)
+
+    narrow = replace(
+        trace,
+        columns=tuple(trace.columns[line - 1] for line in kept[1:]),
+        lines=b"".join(trace.lines[line * LINE.itemsize : (line + 1) * LINE.itemsize] for line in kept),
+        entries=parts(trace.entries, lines["entries"].astype(np.intp) * ENTRY.itemsize),
+        pairs=parts(trace.pairs, lines["has_pairs"] * (PAIR_BITS // 8)),
+        relations=trace.relations if len(columns) > 1 else Relations(),
+    )
+    return replace(past, trace=narrow)

@@ -1,0 +1,189 @@
+"""Forecasts a series' metrics from its earlier partitions, and remembers how wrong each way of doing so has been."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+from statistics import median_low
+
+import numpy as np
+
+from wap.core.profile.calendar import DAILY, MONTHS_BACK, Rhythm, is_month_edge, precedents
+from wap.core.profile.forecasters import LATELY, LONG, TREND, Forecasters, Way
+from wap.core.profile.vectors import Flags, Places, Vector, distinct_columns, quantile
+
+NORMAL_80TH_PERCENTILE = 1.28  # of an absolute error, in standard deviations
+_SURPRISE = 3  # usual errors
+_UNSETTLED = 10  # partitions after a surprise in which the old level may return
+
+
+def depth(rhythm: Rhythm) -> int:
+    """No forecast depends on more partitions than this, bar precedents."""
+    return rhythm.record + LATELY + rhythm.look_back
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Of some metrics. Anything from `low` to `high` counts as no error."""
+
+    expected: Vector
+    low: Vector
+    high: Vector
+    errors: Vector  # by partition and metric
+    usual_error: Vector
+    top_rise: Vector
+    top_fall: Vector
+    record: Vector  # the values, by partition and metric
+    observations: Vector
+    usual_size: Vector
+
+
+class Baseline:
+    def __init__(self, rhythm: Rhythm, lasting: Flags) -> None:
+        """`lasting` marks the metrics that a profile gives by itself, which alone can be known of distant days."""
+        self._rhythm, self._lasting = rhythm, lasting
+        self._past = Forecasters(rhythm, len(lasting))
+        self._positions: dict[datetime | None, int] = {}
+        self._phases: list[list[object]] = []
+        self._edges: list[bool] = []
+        self._sizes = _Window(LONG, len(lasting))
+        self._errors = _Window(rhythm.record, self._past.ways, len(lasting))
+        self._guessed: tuple[datetime | None, Vector] | None = None
+
+    def __len__(self) -> int:
+        return min(len(self._past.moments), self._rhythm.record)
+
+    def extend(self, moments: Sequence[datetime | None], values: Vector, sizes: Vector) -> None:
+        """`values` and `sizes` are by partition and metric."""
+        start, guessed, self._guessed = len(self._past.moments), self._guessed, None
+        self._past.extend(moments, values)
+        self._positions.update((moment, position) for position, moment in enumerate(moments, start))
+        self._phases += map(self._rhythm.phases, moments)
+        self._edges += (self._rhythm is DAILY and moment is not None and is_month_edge(moment) for moment in moments)
+        self._sizes.extend(sizes)
+        if not start:
+            self._errors.extend(_replayed(self._rhythm, moments, values))
+        elif guessed and [guessed[0]] == list(moments):
+            self._errors.extend(values[:, None] - guessed[1])
+        else:
+            self._errors.extend(values[:, None] - self._past.guesses(start, moments, self._errors.last(LATELY)))
+
+    def record(self, place: int) -> Vector:
+        """One metric's values, oldest first."""
+        return self._past.values[-self._rhythm.record :, place]
+
+    def guesses(self, moment: datetime | None) -> Vector:
+        """For the next partition, by way of forecasting and metric."""
+        if self._guessed is None or self._guessed[0] != moment:
+            self._guessed = moment, self._past.guesses(len(self._past.moments), [moment], self._errors.last(LATELY))[0]
+        return self._guessed[1]
+
+    def _steps_to(self, moment: datetime | None) -> float:
+        moments = [*self._past.moments[-TREND:], moment]
+        gaps = [later - earlier for earlier, later in pairwise(moments) if earlier and later]
+        return max(gaps[-1] / usual, 1) if gaps and (usual := median_low(gaps[:-1] or gaps)) else 1
+
+    def forecast(self, moment: datetime | None, places: Places) -> Forecast:
+        """Needs three partitions."""
+        guesses, every = self.guesses(moment)[:, places], self._errors.last()[:, :, places]
+        misses, metrics = _mean_misses(np.abs(every)), np.arange(len(places))
+        best = misses.argmin(axis=0)
+        expected, errors = guesses[best, metrics], every[:, best, metrics]
+        usual = quantile(np.abs(errors), 0.8) / NORMAL_80TH_PERCENTILE
+        # A surprise that was published may be the new level, or a passing event.
+        surprises = np.where(np.abs(errors) > _SURPRISE * usual, errors, 0)
+        unsettled = surprises[-_UNSETTLED:].any(axis=0)
+        options = [
+            expected,
+            expected + surprises[-1],
+            np.where(surprises[-1] != 0, guesses[Way.SHORT_MEDIAN], np.nan),
+            np.where(unsettled, guesses[Way.LONG_MEDIAN], np.nan),
+        ]
+        phases, phase = self._phases[-len(errors) :], self._rhythm.phases(moment)
+        for alike in [position for position, past in enumerate(phases) if moment and past == phase][-1:]:
+            options.append(expected + surprises[alike])  # or a new pattern of the week
+        options = self._with_precedents(options, moment, places, expected, usual)
+
+        before = np.vstack([np.zeros(len(places)), surprises[:-1]])
+        ordinary = ~np.array(self._edges[-len(self) :])
+        fresh = (errors - errors.clip(before.clip(max=0), before.clip(min=0)))[ordinary[-len(errors) :]]
+        # A metric that wanders gets further from its forecast over a gap. A steady one does not.
+        following, staying = np.minimum(misses[Way.LAST], misses[Way.TREND]), misses[Way.LONG_MEDIAN]
+        wandering = (1 - following / staying.clip(min=1e-12)).clip(0, 1) * (staying > 0)
+        horizon = 1 + (self._steps_to(moment) - 1) * wandering
+        usual, rise, fall = (each * np.sqrt(horizon) for each in (usual, *top_errors(fresh)))
+        options.append(np.where(horizon > 2, guesses[Way.TREND], np.nan))
+        values, size = self._past.values[-len(self) :, places], quantile(self._sizes.last()[:, places], 0.5)
+        low, high, known = np.fmin.reduce(options), np.fmax.reduce(options), np.isfinite(values).sum(axis=0)
+        return Forecast(expected, low, high, errors, usual, rise, fall, values[ordinary], known, size)
+
+    def _with_precedents(
+        self, options: list[Vector], moment: datetime | None, places: Places, expected: Vector, usual: Vector
+    ) -> list[Vector]:
+        """Adds what stood out on the same day of earlier months and years. What did so each month is expected."""
+        added: list[Vector] = []
+        agreement: dict[int, Vector] = {}
+        for precedent in precedents(moment, self._rhythm) if moment else ():
+            ordinary = [values[places] for day in precedent.ordinary if (values := self._on(day)) is not None]
+            if (values := self._on(precedent.moment)) is not None and len(ordinary) > 1:
+                own = values[places]
+                apart = own - own.clip(np.fmin.reduce(ordinary), np.fmax.reduce(ordinary))
+                apart = np.where(np.abs(apart) > _SURPRISE * usual, apart, np.nan)
+                added.append(expected + apart)
+                if precedent.edge is not None:
+                    added.append(np.where(np.isnan(apart), np.nan, own))
+                    agreement[precedent.edge] = agreement.get(precedent.edge, 0) + np.sign(apart)
+        if moment and moment.weekday() < 5:  # a weekend may put the month's work off
+            for agreed in agreement.values():
+                options = [np.where(np.abs(agreed) == MONTHS_BACK, np.nan, option) for option in options]
+        return options + added
+
+    def _on(self, moment: datetime) -> Vector | None:
+        if (position := self._positions.get(moment)) is None:
+            return None
+        values = self._past.values
+        is_recent = len(values) - position <= depth(self._rhythm)
+        return np.where(self._lasting | is_recent, values[position], np.nan)
+
+
+def _replayed(rhythm: Rhythm, moments: Sequence[datetime | None], values: Vector) -> Vector:
+    """A series' last errors, by partition, way and metric. Metrics with one past, such as all zeros, share the work."""
+    moments, values = moments[-depth(rhythm) :], values[-depth(rhythm) :]
+    distinct, alike = distinct_columns(values)
+    past = Forecasters(rhythm, distinct.shape[1])
+    past.extend(moments, distinct)
+    first, none = max(len(moments) - rhythm.record - LATELY, 1), np.empty((0, past.ways, distinct.shape[1]))
+    errors = distinct[first:, None] - past.guesses(first, moments[first:], none) if moments[first:] else none
+    return errors.take(alike, axis=2)
+
+
+class _Window:
+    """The last rows of a growing array, side by side in memory."""
+
+    def __init__(self, length: int, *shape: int) -> None:
+        self._length, self._rows, self._end = length, np.empty((2 * length, *shape)), 0
+
+    def extend(self, rows: Vector) -> None:
+        rows = rows[-self._length :]
+        if self._end + len(rows) > len(self._rows):
+            self._rows[: self._length], self._end = self.last(), self._length
+        self._rows[self._end : self._end + len(rows)] = rows
+        self._end += len(rows)
+
+    def last(self, count: int | None = None) -> Vector:
+        return self._rows[max(self._end - (count or self._length), 0) : self._end]
+
+
+def _mean_misses(misses: Vector) -> Vector:
+    """By way of forecasting, with the worst ones cut down so that one incident does not choose."""
+    known = np.isfinite(misses[:, Way.SHORT_MEDIAN])
+    cut = np.fmin(misses, np.fmax(2 * quantile(misses[:, Way.SHORT_MEDIAN], 0.95), 1e-9))
+    return np.asarray(np.einsum("pwm,pm->wm", cut, known / known.sum(axis=0).clip(min=1)))
+
+
+def top_errors(errors: Vector) -> tuple[Vector, Vector]:
+    """Upwards and downwards. The second largest counts, so one past incident widens no fence."""
+    ordered, floor = np.sort(np.nan_to_num(errors), axis=0), quantile(np.abs(errors), 0.95)
+    if len(ordered) < 2:
+        return floor, floor
+    return np.fmax(ordered[-2], floor), np.fmax(-ordered[1], floor)

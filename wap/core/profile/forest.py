@@ -1,0 +1,34 @@
+"""How unusual a partition is across all its metrics at once. It is evidence, and holds nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wap.core.profile.history import Past
+from wap.core.profile.readings import Gauge
+from wap.core.profile.timeline import place
+from wap.core.profile.vectors import quantile
+
+_LEVEL = 7  # partitions whose median is taken off, so that a trend does not make the newest look unusual
+_FEWEST, _MOST = 21, 120  # partitions of history
+
+
+@dataclass(frozen=True)
+class Isolation:
+    score: float  # about 0.5 or less is ordinary, and near 1 is far apart
+    rank: float  # the share of the earlier partitions that score lower
+    history: int
+
+
+def isolation(own: Past, earlier: Sequence[Past]) -> Isolation | None:
+    if len(earlier) < _FEWEST:
+        return None
+    from sklearn.ensemble import IsolationForest
+
+    gauge, series = Gauge([own.profile], ()), [*earlier[-_MOST - _LEVEL :], own]
+    values = gauge.read_alone(series, [place(past.key).moment for past in series])
+    moves = np.nan_to_num([values[i] - quantile(values[i - _LEVEL : i], 0.5) for i in range(_LEVEL, len(values))])
+    moves /= np.abs(moves).max(axis=0).clip(min=1e-12)
+    scores = -IsolationForest(random_state=0).fit(moves).score_samples(moves)
+    return Isolation(round(float(scores[-1]), 3), round(float((scores[:-1] < scores[-1]).mean()), 3), len(scores) - 1)

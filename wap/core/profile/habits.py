@@ -1,0 +1,130 @@
+"""What a column is, as its history shows. An id, a label and a measurement move for different reasons."""
+
+import math
+from datetime import datetime
+from enum import Enum, auto
+from functools import lru_cache
+
+import numpy as np
+
+from wap.core.profile.baseline import Baseline
+from wap.core.profile.calendar import is_month_edge
+from wap.core.profile.forecasters import Way
+from wap.core.profile.metrics import KINDS, Metric, Scale
+from wap.core.profile.model import ColumnProfile, Profile
+from wap.core.profile.readings import Gauge
+from wap.core.profile.relations import is_strong
+from wap.core.profile.sketch import Sketch, hash_texts
+from wap.core.profile.vectors import Vector, quantile
+
+_CONSTANT = 0.999  # of the values are the commonest
+# The usual share of the commonest value past which a metric jumps or stands still, whatever the rows do.
+_BLIND_PAST = {
+    **dict.fromkeys(("p10", "p50", "p90"), 0.1),
+    **dict.fromkeys(("centre", "spread", "correlation", "order"), 0.5),
+    **dict.fromkeys(("absent", "mix"), _CONSTANT),
+}
+_RISING_STEPS, _RISING_SHARE = 10, 0.8  # a counter has left the partition before behind in most of the last steps
+_RESCALED = 3  # times its usual spread; past this a column is in a new unit
+_WILD_LAG = 400  # days
+
+
+class Bearing(Enum):
+    NONE = auto()
+    WEAK = auto()  # it warns at most
+    FULL = auto()
+
+
+class Habits:
+    def __init__(self, gauge: Gauge, baseline: Baseline, moment: datetime | None, profile: Profile) -> None:
+        self._gauge, self._baseline, self._moment, self._profile = gauge, baseline, moment, profile
+        self._level = baseline.guesses(moment)[Way.LONG_MEDIAN]
+
+    def bearing(self, metric: Metric, value: float, expected: float) -> Bearing:
+        """On the verdict, of a metric that is off its forecast. Values are on the metric's scale."""
+        kind = metric.kind
+        if any(self._usual_share("commonest", name) > _BLIND_PAST.get(kind, math.inf) for name in metric.columns):
+            return Bearing.NONE
+        if len(metric.columns) != 1:
+            return Bearing.FULL if not metric.columns or self._weakens(metric, value, expected) else Bearing.NONE
+        (name,) = metric.columns
+        column = self._profile.columns[name]
+        if self._is_usual_for(name, kind, value, expected):
+            return Bearing.NONE
+        if self._usual_share("commonest", name) > _CONSTANT and column.stats.get("distinct") == 1:
+            return self._on_a_label(column, kind, abs(value - expected))
+        at_edge = self._moment and is_month_edge(self._moment)
+        return Bearing.WEAK if kind == "true" and at_edge and column.stats["true"] in (0, 1) else Bearing.FULL
+
+    def unit(self, column: str, expected: float) -> float:
+        """The column's usual spread, in which a change of level is measured."""
+        spreads = self._record("spread", column)
+        if not math.isfinite(level := self._usual("spread", column)):
+            return max(abs(expected) / 4, 1e-9)
+        return math.exp(
+            max(level, quantile(spreads[:, None], 0.8)[0], spreads[-1] if self.rescaling(column) > 1 else level)
+        )
+
+    def rescaling(self, column: str) -> float:
+        """How many times larger its errors are now than those on record, which were made in another unit."""
+        spreads = self._record("spread", column)
+        growth = math.exp(spreads[-1] - quantile(spreads[:, None], 0.5)[0]) if len(spreads) else 1
+        return growth if growth > _RESCALED else 1
+
+    def _weakens(self, metric: Metric, value: float, expected: float) -> bool:
+        """Only the loss of a strong relation is a sign."""
+        back, middle = KINDS[metric.kind].scale.back, 0.5 if metric.kind == "order" else 0
+        usual, lately = back(expected), [back(each) for each in self._record(metric.kind, *metric.columns)[-5:]]
+        was_strong = is_strong(metric.kind, np.array([usual, *lately]))
+        return bool(was_strong[0] and was_strong[1:].any() and (back(value) - usual) * (usual - middle) < 0)
+
+    def _is_usual_for(self, name: str, kind: str, value: float, expected: float) -> bool:
+        if kind == "frozen":  # a snapshot that changes little may well not change
+            return bool(self._record(kind, name).max() > 0 or self._usual_share("stale") > 0.5)
+        if kind == "length":  # a number in it has gained a digit
+            return self._usual_share("digits", name) > 0.9 and 0 < math.exp(value) - math.exp(expected) < 1.01
+        if (KINDS[kind].scale is Scale.VALUE or kind == "spread") and self._is_counter(name):
+            # Its level follows all the rows so far, held ones too. It must only not go back.
+            return kind == "spread" or value >= self._record(kind, name)[-1]
+        return False
+
+    def _is_counter(self, name: str) -> bool:
+        lowest, centres = (self._record(kind, name)[-_RISING_STEPS - 1 :] for kind in ("min", "centre"))
+        return len(lowest) == len(centres) > 2 and bool(np.mean(lowest[1:] > centres[:-1]) >= _RISING_SHARE)
+
+    def _on_a_label(self, column: ColumnProfile, kind: str, error: float) -> Bearing:
+        """A column with one value a partition, such as a version or a load time, changes all at once."""
+        if kind in ("nulls", "lone_nulls"):
+            return Bearing.FULL
+        if kind in ("spellings", "max") or (self._moment and _tells_the_date(column, self._moment)):
+            return Bearing.NONE
+        is_late = KINDS[kind].scale is Scale.DAYS and error < _WILD_LAG
+        return Bearing.WEAK if kind in ("unseen", "min") or is_late else Bearing.FULL
+
+    def _usual(self, kind: str, *columns: str) -> float:
+        place = self._gauge.places.get((kind, columns))
+        return math.nan if place is None else float(self._level[place])
+
+    def _usual_share(self, kind: str, *columns: str) -> float:
+        return Scale.SHARE.back(self._usual(kind, *columns))
+
+    def _record(self, kind: str, *columns: str) -> Vector:
+        place = self._gauge.places.get((kind, columns))
+        values = np.empty(0) if place is None else self._baseline.record(place)
+        return values[np.isfinite(values)]
+
+
+def _tells_the_date(column: ColumnProfile, moment: datetime) -> bool:
+    numbers, texts = _parts(moment)
+    if "min" in column.stats:
+        return column.stats["min"] in numbers
+    return bool(column.values and texts.find(column.values.hashes)[1].all())
+
+
+@lru_cache(maxsize=16)
+def _parts(at: datetime) -> tuple[set[int], Sketch]:
+    quarter = (at.month + 2) // 3
+    numbers = {at.year, quarter, at.month, at.isocalendar().week, at.day, at.timetuple().tm_yday}
+    texts = {*map(str, numbers), *at.strftime(f"%B %b %A %a %m %Y-%m Q{quarter} %Y-Q{quarter}").split()}
+    spelt = {change(text).encode() for text in texts for change in (str, str.lower, str.upper)}
+    return numbers, Sketch.of(hash_texts(list(spelt)))

@@ -1,0 +1,228 @@
+"""The kinds of metric that are followed over time, and how far each must move to hold a partition."""
+
+import math
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from wap.core.profile.vectors import Vector
+
+_ERA = 3650  # days; a date this far out is a placeholder, such as 1970 or 9999
+
+
+class Scale(Enum):
+    """Each puts a metric where an error means the same at any level."""
+
+    SHARE = auto()  # the arcsine of its root
+    RATIO = auto()  # its logarithm
+    LOGGED = auto()  # the profile holds its logarithm
+    COUNT = auto()  # its root
+    CORRELATION = auto()  # Fisher's transform
+    VALUE = auto()  # as it is, with sizes and noise in the column's usual spread
+    DAYS = auto()
+
+    def onto(self, values: Vector) -> Vector:
+        match self:
+            case Scale.SHARE:
+                values = np.arcsin(np.sqrt(values.clip(0, 1)))
+            case Scale.RATIO:
+                values = np.log(np.where(values > 0, values, np.nan))
+            case Scale.COUNT:
+                values = np.sqrt(values)
+            case Scale.CORRELATION:
+                values = np.arctanh(values.clip(-0.98, 0.98))
+        return values
+
+    def back(self, value: float) -> float:
+        match self:
+            case Scale.SHARE:
+                return float(np.sin(min(max(value, 0), np.pi / 2)) ** 2)
+            case Scale.RATIO | Scale.LOGGED:
+                return float(np.exp(min(value, 700)))
+            case Scale.COUNT:
+                return max(value, 0) ** 2
+            case Scale.CORRELATION:
+                return float(np.tanh(value))
+        return value
+
+
+@dataclass(frozen=True)
+class Limits:
+    """An error holds a partition by itself once it is past all three."""
+
+    z: float  # times the usual error
+    reach: float  # times the top quantile of past errors in its direction
+    size: float  # a change that matters: in points for a share, and otherwise on the metric's scale
+    alone: bool = True  # False where the world often does this, so that a second sign must bear it out
+
+
+class Support(Enum):
+    """What must have changed in some number, for a move to count."""
+
+    VALUES = auto()
+    WHOLE_ROWS = auto()  # each counts as half of its values
+    NOTHING = auto()  # the metric is exact
+
+
+class Tally(Enum):
+    """What a metric counts. A count is its own sample size."""
+
+    ROWS = auto()
+    VALUES = auto()  # so it may follow the rows
+
+
+@dataclass(frozen=True)
+class Kind:
+    words: str
+    scale: Scale
+    family: str  # signs of one family tell the same story, and count once
+    cause: str
+    rise: Limits | None
+    fall: Limits | None
+    noise: float = 0.5  # its sampling error in one row, which falls with the root of the rows
+    follows_calendar: bool = True  # a holiday can move it
+    can_be_tied: bool = False  # the same metric of another column may tell what to expect of it
+    support: Support = Support.VALUES
+    tally: Tally | None = None
+    gross: float = math.inf  # a value that holds even while the history is short
+    wholesale: float = math.inf  # a change past which no second sign is needed
+    weight_if_fixed: float = 1  # of a change, where the metric has hardly ever moved
+
+
+def _tied(kind: Kind) -> Kind:
+    return replace(kind, can_be_tied=True)
+
+
+def _spelling(words: str, *, falls: bool = False) -> Kind:
+    """Only a change in a pipeline moves these, so the limits are tight."""
+    limits = Limits(3.5, 2, 0.03)
+    return Kind(words, Scale.SHARE, "format", "format_change", limits, limits if falls else None, 0.5, False)
+
+
+def _level(words: str, family: str = "level", *, alone: bool = False) -> Kind:
+    return Kind(words, Scale.VALUE, family, "shift", Limits(5, 4, 1, alone), Limits(5, 4, 1, alone), 1.5)
+
+
+def _timing(words: str, *, alone: bool = False, days: float = 0.5) -> Kind:
+    return Kind(words, Scale.DAYS, "level", "shift", Limits(6, 4, days, alone), Limits(6, 4, days, alone), 0.2)
+
+
+def _both(words: str, scale: Scale, family: str, cause: str, limits: Limits, noise: float = 0.5) -> Kind:
+    return Kind(words, scale, family, cause, limits, limits, noise)
+
+
+def _rising(words: str, family: str, cause: str, limits: Limits, *, follows_calendar: bool = True) -> Kind:
+    return Kind(words, Scale.SHARE, family, cause, limits, None, 0.5, follows_calendar)
+
+
+KINDS = {
+    # Too few rows is the commonest fault, and has no other sign. Too many are mostly a good day, or repeats.
+    "rows": replace(
+        Kind("the row count", Scale.RATIO, "rows", "rows_lost", Limits(5, 3, 0.4), Limits(3.2, 1.2, 0.25)),
+        support=Support.NOTHING,
+        tally=Tally.ROWS,
+        weight_if_fixed=2,  # with a row for each sensor or shop, half the usual loss matters
+    ),
+    "repeats": replace(
+        _rising("the share of repeated rows", "rows", "duplicates", Limits(3, 1.2, 0.02), follows_calendar=False),
+        gross=0.499,  # every row twice
+    ),
+    "stale": replace(
+        _rising("the share of rows that a recent partition has too", "rows", "stale", Limits(3, 1, 0.3)),
+        follows_calendar=False,
+        support=Support.WHOLE_ROWS,
+        gross=0.999,  # an earlier partition sent again
+    ),
+    "nulls": Kind(
+        "the share of nulls in {}",
+        Scale.SHARE,
+        "nulls",
+        "nulls",
+        Limits(3.5, 2, 0.03),
+        Limits(5, 4, 0.1, False),
+        follows_calendar=False,
+        can_be_tied=True,
+        gross=0.999,  # an emptied column
+    ),
+    "lone_nulls": _rising(
+        "the share of nulls in {}, among rows with no other null,",
+        "nulls",
+        "nulls",
+        Limits(5, 4, 0.03),
+        follows_calendar=False,
+    ),
+    "frozen": _rising("{}", "frozen", "stale", Limits(3, 1, 0.5)),
+    "commonest": _rising("the share of the commonest value of {}", "commonest", "default_value", Limits(5, 4, 0.04)),
+    "distinct": Kind(
+        "the number of distinct values in {}",
+        Scale.RATIO,
+        "variety",
+        "shift",
+        Limits(5, 4, 0.7, False),
+        Limits(5, 2.5, 0.7),
+        tally=Tally.VALUES,
+    ),
+    "absent": _rising("the usual share of the values that {} now lacks", "absent", "segment_lost", Limits(8, 2, 0.1)),
+    # Text
+    "unseen": _rising("the share of values in {} that are new", "unseen", "format_change", Limits(4, 1.5, 0.1)),
+    "mix": _rising("the share of {} that has moved between its usual values", "absent", "shift", Limits(6, 3, 0.25)),
+    "spellings": Kind(
+        "the number of new pairs of characters in {}",
+        Scale.COUNT,
+        "spellings",
+        "format_change",
+        Limits(5, 3, 2, False),
+        None,
+    ),
+    "length": _both("the mean length of {}", Scale.RATIO, "length", "format_change", Limits(6, 3, 0.2), 0.2),
+    "padded": _spelling("the share of {} with spaces around it"),
+    "blank": _spelling("the share of {} that is blank"),
+    "capitals": _spelling("the share of {} that is mostly capitals", falls=True),
+    "small": _spelling("the share of {} with small letters", falls=True),
+    "digits": _spelling("the share of {} with digits", falls=True),
+    "foreign": _spelling("the share of {} with characters outside ASCII"),
+    # Numbers. Weather and markets move these, so their limits are wide.
+    "unbounded": _spelling("the share of {} that is NaN or infinite"),
+    "zeros": _tied(_rising("the share of zeros in {}", "sign", "default_value", Limits(5, 3, 0.04))),
+    "negatives": replace(
+        _both("the share of negatives in {}", Scale.SHARE, "sign", "unit_change", Limits(5, 4, 0.03, False)),
+        can_be_tied=True,
+        wholesale=0.9,  # no weather changes the sign of this many
+    ),
+    "whole": _both("the share of whole numbers in {}", Scale.SHARE, "format", "unit_change", Limits(5, 4, 0.3, False)),
+    "magnitude": _tied(_both("the typical size of {}", Scale.LOGGED, "level", "unit_change", Limits(5, 4, 2), 0.2)),
+    "spread": _tied(_both("the spread of {}", Scale.LOGGED, "spread", "shift", Limits(5, 4, 1), 1)),
+    "peak": Kind(
+        "the largest size of {}", Scale.LOGGED, "peak", "outliers", Limits(4, 1.3, 4), None, 0, support=Support.NOTHING
+    ),
+    "centre": _tied(_level("the trimmed mean of {}", alone=True)),
+    "p50": _tied(_level("the median of {}", alone=True)),
+    "p10": _tied(_level("the 10th percentile of {}")),
+    "p90": _tied(_level("the 90th percentile of {}", "top")),
+    "min": _level("the minimum of {}", "bottom"),
+    "max": _level("the maximum of {}", "top"),
+    "true": _both("the share of {} that is true", Scale.SHARE, "level", "shift", Limits(5, 4, 0.2)),
+    # Dates and times
+    "lag_p50": _timing("the median of {}, in days from the partition's own time,", alone=True),
+    "lag_p10": _timing("the 10th percentile of {}, in days from the partition's own time,"),
+    "lag_p90": _timing("the 90th percentile of {}, in days from the partition's own time,"),
+    "lag_min": _timing("the earliest of {}, in days from the partition's own time,", alone=True, days=_ERA),
+    "lag_max": _timing("the latest of {}, in days from the partition's own time,", alone=True, days=_ERA),
+    # Pairs of columns
+    "correlation": _both("the correlation of {} with {}", Scale.CORRELATION, "relation", "shift", Limits(5, 3, 1), 1),
+    "order": _both("the share of rows with {} below {}", Scale.SHARE, "relation", "swapped_columns", Limits(5, 3, 0.3)),
+    "dependence": Kind(
+        "the share of rows in which {} decides {}", Scale.SHARE, "relation", "shift", None, Limits(4, 2.5, 0.15)
+    ),
+}
+
+
+class Metric(NamedTuple):
+    kind: str
+    columns: tuple[str, ...] = ()
+
+    @property
+    def words(self) -> str:
+        return KINDS[self.kind].words.format(*self.columns)

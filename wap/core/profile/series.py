@@ -1,0 +1,136 @@
+"""One series as it is walked in time order: each partition is judged, and the normal ones are learnt."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from wap.core.contract.anomalies import AnomalySettings
+from wap.core.model.partition import PartitionKey
+from wap.core.model.report import CheckResult, Status
+from wap.core.model.words import clock, counted
+from wap.core.profile.baseline import Baseline, depth
+from wap.core.profile.calendar import HOURLY, Rhythm
+from wap.core.profile.distances import distances
+from wap.core.profile.findings import Span, finding
+from wap.core.profile.history import MEMORY, Past
+from wap.core.profile.model import Profile
+from wap.core.profile.mutes import Leniency, Mute
+from wap.core.profile.novelty import COMPARED
+from wap.core.profile.readings import Gauge, Moments
+from wap.core.profile.signs import Inspection, Sign
+from wap.core.profile.timeline import place
+from wap.core.profile.vectors import Vector
+from wap.core.profile.weighing import holding, is_worth_a_warning, telling_order, without_echoes
+
+FIRST_GROSS, _FIRST_WARNED = 3, 7  # partitions of history; a week shows each weekday
+_FINDINGS = 12  # of a partition; one fault in a wide table has hundreds of echoes
+# A morning has other sizes, levels and categories than its whole day, but the same units and spellings.
+_TELLING_IN_A_PART = {"nulls", "duplicates", "stale", "format_change", "unit_change", "swapped_columns"}
+_STILL_FILLING = CheckResult(
+    "anomaly", None, Status.SKIPPED, "it has fewer rows than usual, so its size and its mix wait until it is complete"
+)
+
+
+class Series:
+    def __init__(
+        self, gauge: Gauge, rhythm: Rhythm, settings: AnomalySettings, mutes: Sequence[Mute], leniency: Leniency
+    ) -> None:
+        self.rhythm, self._gauge, self._settings, self._mutes = rhythm, gauge, settings, mutes
+        self._leniency = leniency
+        self._baseline = Baseline(rhythm, ~np.isin(gauge.kinds, COMPARED))
+        self._keys: deque[PartitionKey] = deque(maxlen=rhythm.record)
+        self._remembered: list[Past] = []
+        self._last_read: tuple[Past, tuple[Vector, Vector]] | None = None
+
+    def learn(self, moments: Moments, pasts: Sequence[Past]) -> None:
+        if not pasts:
+            return
+        if self._last_read and len(pasts) == 1 and self._last_read[0].trace is pasts[0].trace:
+            values, sizes = self._last_read[1]
+        else:
+            values, sizes = self._read(moments, pasts)
+        for row, past in zip(values, pasts, strict=True):
+            if past.muted:
+                row[[any(name in past.muted for name in m.columns or (None,)) for m in self._gauge.metrics]] = np.nan
+        self._baseline.extend(moments, values, sizes)
+        self._keys.extend(past.key for past in pasts)
+        self._remembered, self._last_read = [*self._remembered, *pasts][-MEMORY:], None
+
+    def judge(self, moment: datetime | None, own: Past, incomplete: bool) -> list[CheckResult]:
+        known, profile = len(self._baseline), own.profile
+        if known >= FIRST_GROSS:
+            values, sizes = self._read([moment], [own])
+            self._last_read = own, (values, sizes)
+            inspection = Inspection(self._gauge, self._baseline, moment, profile, values[0], sizes[0])
+            signs = list(map(self._as_sensitive, without_echoes(list(inspection.signs(self._settings.z_factor)))))
+            filling = incomplete and any(sign.metric.kind == "rows" and sign.seen < sign.low for sign in signs)
+            told = [sign for sign in signs if sign.strength and (not filling or sign.kind.cause in _TELLING_IN_A_PART)]
+            if found := [*self._findings(moment, profile, told), *[_STILL_FILLING] * filling]:
+                return found
+        if known < self._settings.min_history:
+            why = "" if moment else ". Its key tells no time, so only its own earlier publications count"
+            return [CheckResult("anomaly", None, Status.SKIPPED, self._learning(known).lower() + why)]
+        return [CheckResult("anomaly", None, Status.PASS, f"in line with {counted(known, 'earlier partition')}")]
+
+    def _read(self, moments: Moments, pasts: Sequence[Past]) -> tuple[Vector, Vector]:
+        every = [*self._remembered, *pasts]
+        return self._gauge.read(every, moments, len(every) - min(len(pasts), depth(self.rhythm)))
+
+    def _as_sensitive(self, sign: Sign) -> Sign:
+        factor = self._settings.sensitivity_of(sign.metric.columns)
+        factor *= self._leniency.get((sign.metric.kind, next(iter(sign.metric.columns), None)), 1)
+        return replace(sign, surprise=sign.surprise * factor, strength=sign.strength * factor)
+
+    def _findings(self, moment: datetime | None, profile: Profile, signs: Sequence[Sign]) -> Iterator[CheckResult]:
+        excuses = {sign: self._excuse(sign, moment) for sign in signs}
+        held = set(holding([sign for sign in signs if not excuses[sign]]))
+        excused = {sign for sign in holding(signs) if excuses[sign]}
+        worth_telling = {*held, *excused, *filter(is_worth_a_warning, signs)}
+        told: dict[object, Sign] = {}
+        for sign in sorted(worth_telling, key=lambda s: (s not in held, s not in excused, *telling_order(s))):
+            if sign.is_gross or sign.observations >= _FIRST_WARNED or sign in held:
+                told.setdefault((sign.metric.columns or sign.metric.kind, sign.kind.family), sign)
+        for position, sign in enumerate(told.values()):
+            muted = sign in excused and any(mute.covers(sign.metric.columns) for mute in self._mutes)
+            if position < _FINDINGS or muted:
+                yield finding(
+                    sign,
+                    Status.FAIL if sign in held else Status.WARN,
+                    Span(self._keys[0], self._keys[-1]),
+                    excuses[sign] if sign in excused else "",
+                    {**self._drift(sign, profile), **({"muted": True} if muted else {})},
+                )
+
+    def _excuse(self, sign: Sign, moment: datetime | None) -> str:
+        """Why the sign can only warn, if so."""
+        settings, known = self._settings, len(self._baseline)
+        if settings.accepts(moment):
+            return "The contract accepts this day"
+        if mute := next((mute for mute in self._mutes if mute.covers(sign.metric.columns)), None):
+            return f"Muted by {mute.by} until {clock(mute.until)}"
+        if sign.kind.follows_calendar and (holiday := settings.holiday(moment)):
+            return f"It is a holiday ({holiday})"
+        if sign.kind.follows_calendar and moment and self._is_first_weekend(moment):
+            return "Still learning: this is the first weekend that it sees"
+        if not sign.is_gross and (known < settings.min_history or sign.observations < settings.min_history / 2):
+            return self._learning(known if known < settings.min_history else sign.observations)
+        return ""
+
+    def _is_first_weekend(self, moment: datetime) -> bool:
+        """Hours fill `min_history` long before a week has gone round. Monday counts, as it follows a new pattern."""
+        first = place(self._keys[0]).moment or moment
+        is_young = self.rhythm is HOURLY and len(self._keys) < HOURLY.record and moment - first < timedelta(weeks=1)
+        return is_young and moment.weekday() in (5, 6, 0) and moment.date() != first.date()
+
+    def _learning(self, known: int) -> str:
+        return f"Still learning: {known} of the {self._settings.min_history} earlier partitions that it needs"
+
+    def _drift(self, sign: Sign, profile: Profile) -> dict[str, float]:
+        """From the partition before."""
+        name, last = next(iter(sign.metric.columns), ""), self._remembered[-1]
+        if name in last.muted or name not in last.trace.columns or name not in profile.columns:
+            return {}
+        return distances(last.profile.columns[name], profile.columns[name])

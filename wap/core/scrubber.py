@@ -1,0 +1,97 @@
+"""Takes the values of sensitive columns out of each kind of record that was made before they were marked."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from wap.core.checks.scope import Scope
+from wap.core.contract.model import Contract
+from wap.core.model.incident import OUTSIDE, Cause
+from wap.core.model.recipe_step import Step
+from wap.core.model.report import HIDDEN, CheckResult, FailingRow, Status, plain
+from wap.core.privacy.forms import leaves
+from wap.core.privacy.masking import may_quote, without_values
+from wap.core.profile.build import discreet
+from wap.core.profile.model import Profile
+from wap.core.sql.text import literal, quote
+from wap.core.sql.user_sql import columns_read, parse_condition
+
+_TOLD = ("words", "objection", "caution", "still_held", "outcome")  # of a plan: sentences that may quote a value
+_QUOTED = {"texts": [HIDDEN], "numbers": [], "nulls": [HIDDEN], "spellings": {HIDDEN: HIDDEN}}  # of a recipe's step
+
+
+@dataclass(frozen=True)
+class Scrubber:
+    """Each method gives the same record again where there is nothing to take out."""
+
+    contract: Contract
+    terms: str  # today's fingerprint
+    scope_of: Callable[[str], Scope]  # a batch's columns, and which of them are hidden
+
+    def is_sensitive(self, column: str) -> bool:
+        return self.contract.is_sensitive(column)
+
+    def result(self, result: CheckResult, batch: str, terms: str) -> CheckResult:
+        scope = self.scope_of(batch)
+
+        def masked(failing: FailingRow) -> FailingRow:
+            row = {name: plain(scope.masked(name, value)) for name, value in failing.row.items()}
+            return replace(failing, row=row, origin=failing.origin and scope.masked_origin(failing.origin))
+
+        # A rule's message is its own text and two counts.
+        is_count = result.check in ("key", "references", *self.contract.rules) and result.status is not Status.ERROR
+        if terms != self.terms and not is_count and may_quote(result, lambda name: self._is_hidden(name, batch)):
+            result = without_values(result)
+        message = result.message if result.check == "anomaly" else scope.secrets.redacted(result.message)
+        if any(map(scope.secrets.personal_kind, leaves(result.observed))):
+            result = replace(result, observed=HIDDEN)
+        return replace(result, message=message, sample=tuple(map(masked, result.sample)))
+
+    def profile(self, profile: Profile, batch: str) -> Profile:
+        columns = {name: discreet(c) if self._is_hidden(name, batch) else c for name, c in profile.columns.items()}
+        return replace(profile, columns=columns)
+
+    def cause(self, cause: Cause, batch: str, *, is_old: bool) -> Cause:
+        if not batch or cause.kind in OUTSIDE:
+            return cause
+        if is_old:
+            cause = discreet_cause(cause, lambda name: self._is_hidden(name, batch))
+        return replace(cause, evidence=self.scope_of(batch).secrets.redacted(cause.evidence))
+
+    def step(self, step: Step) -> Step:
+        return step.without_figures() if step.column and self.is_sensitive(step.column) else step
+
+    def plan(self, plan: Mapping[str, Any]) -> dict[str, Any]:
+        """Keeps what later calls carry out. A step that had values stays as one that is refused for having them."""
+        causes = [discreet_cause(Cause.from_json(each), self.is_sensitive).to_json() for each in plan.get("causes", ())]
+        names = "|".join(re.escape(json.dumps(path.partition(".")[0])[1:-1]) for path in self.contract.sensitive)
+        if not re.search(rf"(?<!\w)({names})(?!\w)", json.dumps(plan), re.IGNORECASE):
+            return {**plan, "causes": causes}
+        kept = {name: self._steps(value) for name, value in plan.items() if name != "diff"}
+        told = {name: HIDDEN for name in _TOLD if plan.get(name)}
+        return kept | told | {"words": plan.get("action") or "no repair", "causes": causes, "options": []}
+
+    def _steps(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(self._steps, value))
+        if not isinstance(value, dict):
+            return value
+        if "op" not in value:
+            return {name: self._steps(item) for name, item in value.items()}
+        read = columns_read(parse_condition(value["where"])) if value.get("where") else [value.get("column") or ""]
+        if (column := next(filter(self.is_sensitive, read), None)) is None:
+            return value
+        masks = {**_QUOTED, "where": f"{quote(column)} = {literal(HIDDEN)}", "why": HIDDEN}
+        return {name: masks.get(name, item) for name, item in value.items()}
+
+    def _is_hidden(self, column: str, batch: str) -> bool:
+        return self.is_sensitive(column) or column in self.scope_of(batch).hidden
+
+
+def discreet_cause(cause: Cause, is_sensitive: Callable[[str], bool]) -> Cause:
+    """Returns it without evidence that could have a value of a sensitive column."""
+    is_safe = cause.kind in OUTSIDE or (cause.column and not is_sensitive(cause.column))
+    # That of a swap speaks of two columns, and that of a check that could not run has an engine's words.
+    return cause if is_safe and cause.kind not in ("swapped_columns", "unknown") else replace(cause, evidence=HIDDEN)

@@ -1,0 +1,69 @@
+"""The rows that an engine can be asked to read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from wap.core.location import Location
+
+RESERVED_PREFIX = "_wap_"
+BATCH = "_wap_batch"
+FILE_NAME, ROW_NUMBER = "_wap_file", "_wap_row"
+WRITTEN_ORDER = f"{FILE_NAME}, {ROW_NUMBER}"
+
+
+@dataclass(frozen=True)
+class Files:
+    """Parquet files that wap staged. A query can also select `FILE_NAME` and `ROW_NUMBER` from them."""
+
+    paths: tuple[Location, ...]
+    schema: pa.Schema
+
+
+@dataclass(frozen=True)
+class DeltaVersion:
+    """One version of a Delta table, or (`only`) the partitions of it that have these values."""
+
+    location: Location
+    version: int
+    schema: pa.Schema
+    only: tuple[Mapping[str, object], ...] | None = None
+    numbered: bool = False  # a query can also select `FILE_NAME` and `ROW_NUMBER`
+    snapshot: Any = field(default=None, compare=False, repr=False)  # spares the embedded engine a replay of the log
+
+
+@dataclass(frozen=True)
+class Stacked:
+    """Rows one after another, matched by name. A column that a part lacks is null there."""
+
+    parts: tuple[Files | DeltaVersion, ...]
+    schema: pa.Schema
+    numbered = True
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A caller's Spark DataFrame, which may give other rows each time it is read."""
+
+    frame: Any
+    schema: pa.Schema
+    legacy_calendar: bool = False  # its session writes old dates in a way that only Spark reads back
+
+
+Table = Files | DeltaVersion | Stacked
+
+
+@dataclass(frozen=True)
+class Query:
+    sql: str
+    tables: Mapping[str, Table]
+
+
+@dataclass(frozen=True)
+class Projection:
+    """SQL expressions over a DataFrame, which only the caller's own session can read."""
+
+    frame: Frame
+    expressions: tuple[str, ...]

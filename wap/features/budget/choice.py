@@ -1,0 +1,117 @@
+"""Chooses the soft checks of one audit. It is a pure function of the situation, so a record of that replays it."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from wap.features.budget.learning import Cost, Record
+from wap.features.budget.risk import Signs, level_after, risk_of
+
+COLD_AUDITS = 5  # run everything, while costs and the usual outline are unknown
+_LEAST_SHARE = 0.2  # of the spare time, which is spent at no risk
+_PRIOR_FINDS, _PRIOR_RUNS = 0.3, 10
+_DRIFT, _HEAT = 2, 1  # what drift in a check's column, and a recent find, add to its chance of finding something
+_CURIOSITY = 0.02  # the same, for the root of the audits that have left it out; it fades as the risk rises
+_INCUMBENCY = 0.25  # the edge of a check that has been running, so that near ties do not flap
+_WARNING = 0.25  # the worth of a warning, against that of a hold
+_UNKNOWN = Cost(0, 0)  # so that a stage is tried, and then known
+Cells = Mapping[str, float]  # the work in each stage
+
+
+class Option(NamedTuple):
+    id: str
+    cells: Cells
+    holds: bool = True
+    drift: float = 0
+    record: Record = Record()
+    part_of: str | None = None  # another option, which does all that this one does
+
+
+@dataclass(frozen=True)
+class Situation:
+    seconds: float  # the budget, or less where the deadline is nearer
+    spent: float
+    hard: Cells  # still to do
+    options: Sequence[Option]
+    costs: Mapping[str, Cost]
+    signs: Signs
+    level: float
+    steady: int
+    audits: int
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        options = [(each := Option(*stored))._replace(record=Record(*each.record)) for stored in fields["options"]]
+        costs = {name: Cost(*each) for name, each in fields["costs"].items()}
+        return cls(**{**fields, "options": options, "costs": costs, "signs": Signs(*fields["signs"])})
+
+    def cost(self, cells: Cells, begun: Collection[str] = ()) -> float:
+        costs = ((name, count, self.costs.get(name, _UNKNOWN)) for name, count in cells.items())
+        return sum(cost.rate * count + cost.setup * (name not in begun) for name, count, cost in costs)
+
+
+@dataclass(frozen=True)
+class Choice:
+    risk: float
+    level: float
+    allowance: float  # seconds, for soft checks
+    chosen: list[str]
+
+
+Controller = Callable[[Situation], Choice]
+
+
+def choose(situation: Situation) -> Choice:
+    risk = risk_of(situation.signs)
+    level = level_after(situation.level, situation.steady, risk)
+    spare = max(situation.seconds - situation.spent - situation.cost(situation.hard), 0)
+    allowance = round(spare * (_LEAST_SHARE + (1 - _LEAST_SHARE) * level), 6)
+    return Choice(risk, level, allowance, within(situation, allowance, level))
+
+
+def within(situation: Situation, allowance: float, level: float) -> list[str]:
+    """Greedily, by benefit for cost. A stage's setup is shared in the ranking, and paid by the first to be taken."""
+    options = situation.options
+    whole = [option for option in options if not option.part_of]
+    if situation.seconds <= 0:
+        return []
+    if situation.audits < COLD_AUDITS or situation.cost(_summed(whole), situation.hard) <= allowance:
+        return [option.id for option in whole]
+    worth = {option.id: _benefit(option, level) for option in options}
+    for option in options:
+        if option.part_of:
+            worth[option.part_of] += worth[option.id]
+    sharers = Counter(name for option in options for name in option.cells)
+
+    def ratio(option: Option) -> float:
+        setups = (situation.costs.get(name, _UNKNOWN).setup / sharers[name] for name in option.cells)
+        return worth[option.id] / (situation.cost(option.cells, option.cells) + sum(setups) + 1e-9)
+
+    taken: dict[str, Option] = {}
+    left, begun = allowance, set(situation.hard)
+    for option in sorted(options, key=ratio, reverse=True):
+        if option.part_of in taken:
+            continue
+        others = [] if option.part_of else [each for each in taken.values() if each.part_of == option.id]
+        refund = situation.cost(parts := _summed(others), parts)
+        if (cost := situation.cost(option.cells, begun) - refund) <= left and allowance > 0:
+            taken[option.id], left = option, left - cost
+            begun.update(option.cells)
+    return [option.id for option in options if option.id in taken and option.part_of not in taken]
+
+
+def _benefit(option: Option, level: float) -> float:
+    record = option.record
+    chance = (record.finds + _PRIOR_FINDS) / (record.runs + _PRIOR_RUNS) + _DRIFT * option.drift + _HEAT * record.heat
+    curiosity = _CURIOSITY * math.sqrt(record.idle) * (1 - level)
+    return (chance + curiosity) * (1 if option.holds else _WARNING) * (1 + _INCUMBENCY * record.intensity)
+
+
+def _summed(options: Iterable[Option]) -> Cells:
+    cells: dict[str, float] = {}
+    for option in options:
+        for name, count in option.cells.items():
+            cells[name] = cells.get(name, 0) + count
+    return cells

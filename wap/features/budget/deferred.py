@@ -1,0 +1,116 @@
+"""Runs the checks that an audit left out, on its partitions as they were published."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pyarrow as pa
+
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.core.checks.model import Check
+from wap.core.checks.plan import plan_checks
+from wap.core.model.audit import Audit
+from wap.core.model.batch import Mode, StagedRows
+from wap.core.model.partition import PartitionKey
+from wap.core.model.partition_history import Lineage
+from wap.core.model.report import CheckResult, PartitionReport, Status
+from wap.core.privacy.masking import masked
+from wap.core.profile.model import Profile
+from wap.core.profile.strays import concealed
+from wap.features.budget.offers import ANOMALY, anomaly_finds
+from wap.gate.audit.carry import leave_states, merging
+from wap.gate.audit.history import history_of
+from wap.gate.audit.judge import Occasion, judge_anomalies
+from wap.gate.audit.profile import Profiler
+from wap.gate.audit.runner import Examination, scanner_of
+from wap.gate.context import Workspace
+from wap.gate.state.candidates import Candidate, kept_folder, new_files
+
+
+@dataclass(frozen=True)
+class Completed:
+    partitions: Mapping[PartitionKey, PartitionReport]
+    profiles: Mapping[PartitionKey, Profile]
+    failed: set[PartitionKey]  # in a way that nobody has overridden
+    found: Mapping[str, bool]  # by each check that ran
+
+
+def completed(
+    workspace: Workspace, audit: Audit, table: Snapshot, lineages: Mapping[PartitionKey, Lineage]
+) -> Completed:
+    """With that audit's clock and parameters, and today's checks."""
+    keys, batch = list(audit.partitions), workspace.batch(audit.batch)
+    owed, folder = {id_ for each in audit.partitions.values() for id_ in each.deferred}, workspace.folder(batch)
+    growing = {key: lineages[key] for key in keys if audit.mode is Mode.APPEND}
+    scanner = merging(scanner_of(workspace, _rows(workspace, audit, table), audit.at, audit.parameters), growing)
+    every = Examination(scanner, plan_checks(workspace.terms, scanner.scope))
+    places = _places(every.checks, audit, is_current=audit.terms == workspace.terms.fingerprint)
+    gate = replace(every, checks=[check for check in every.checks if check.id in places])
+    profiler = Profiler(scanner)
+    checked, measured = gate.run(keys, profiler.metrics if ANOMALY in owed else ())
+    profiles = profiler.profiles(keys, folder, measured) if ANOMALY in owed else {}
+    checked = gate.with_samples(checked)
+    leave_states(scanner, [*every.metrics, *profiler.metrics], kept_folder(folder, audit.id), growing)
+
+    ids = [check.id for check in gate.checks]
+    found = {id_: any(checked[key][i].status is not Status.PASS for key in keys) for i, id_ in enumerate(ids)}
+    late: dict[PartitionKey, dict[str, list[CheckResult]]] = {key: {id_: [] for id_ in owed} for key in keys}
+    for key in keys:
+        for id_, result in zip(ids, checked[key], strict=True):
+            late[key][places[id_]].append(result)
+    if ANOMALY in owed:
+        history, mutes = partial(history_of, workspace, batch=batch.id), workspace.ledger.mutes.in_force()
+        occasion = Occasion(audit.id, audit.at, audit.parameters, table, history, mutes=mutes)
+        anomalies = judge_anomalies(workspace, profiles, checked, occasion, audit.plans)
+        found |= anomaly_finds((each for own in anomalies.values() for each in own), scanner.rows.schema.names)
+        for key in keys:
+            late[key][ANOMALY] = anomalies.get(key, [])
+    before = {each.key: each for each in masked(audit, workspace.terms)}
+    partitions = {key: _amended(audit.partitions[key], before[key], late[key]) for key in keys}
+    failed = {key for key in keys if _fails_anew(audit.partitions[key], late[key])}
+    return Completed(*concealed(scanner.scope.secrets, partitions, profiles), failed, found)
+
+
+def _places(checks: Sequence[Check], audit: Audit, *, is_current: bool) -> dict[str, str]:
+    """For each of today's checks that must run, the id of the skipped one whose place its result takes.
+
+    An id may mean another check once the terms have changed, so then all run that the audit may not have run.
+    """
+    results = [result for partition in audit.partitions.values() for result in partition.checks]
+    skipped = {id_: (each.check, each.column) for each in results if (id_ := each.deferred) and id_ != ANOMALY}
+    if is_current or not skipped:
+        return {id_: id_ for id_ in skipped}
+    ran = {(each.check, each.column) for each in results} - set(skipped.values())
+    unrun = (check for check in checks if (check.name, check.column) not in ran and check.on_fail != "quarantine")
+    return dict.fromkeys((check.id for check in unrun), min(skipped))
+
+
+def _rows(workspace: Workspace, audit: Audit, table: Snapshot) -> Candidate:
+    """From the batch's own files where they are the whole partition, as those are quicker to read."""
+    batch = workspace.batch(audit.batch)
+    contents = None if audit.mode is Mode.APPEND else workspace.contents(batch)
+    if contents and (files := new_files(contents, audit)):
+        return Candidate(files)
+    schema = pa.schema([field for field in batch.schema if field.name in table.schema.names])
+    rows = {key: audit.plans[key].rows if audit.plans else audit.kept(key) for key in audit.partitions}
+    return Candidate(StagedRows(schema, batch.partition_by, {}), table, rows)
+
+
+def _amended(stored: PartitionReport, shown: PartitionReport, late: Mapping[str, list[CheckResult]]) -> PartitionReport:
+    """The findings of a partial profile give way to those of the whole, bar any that a person has overridden."""
+    checks: list[CheckResult] = []
+    for own, result in zip(stored.checks, shown.checks, strict=True):
+        if own.deferred:
+            checks += (each for each in late[own.deferred] if not (each.holds and _is_overridden(stored, each)))
+        elif not (own.check == ANOMALY and ANOMALY in late) or own.holds:
+            checks.append(result)
+    return replace(stored, checks=tuple(checks))
+
+
+def _fails_anew(stored: PartitionReport, late: Mapping[str, list[CheckResult]]) -> bool:
+    return any(each.holds and not _is_overridden(stored, each) for id_ in stored.deferred for each in late[id_])
+
+
+def _is_overridden(stored: PartitionReport, result: CheckResult) -> bool:
+    """A person who has accepted an unusual partition is not asked again for each further sign of that."""
+    return result.check == ANOMALY and any(each.check == ANOMALY and each.holds for each in stored.checks)

@@ -1,0 +1,47 @@
+"""A batch's outline, from the footers of its files. It reads no rows."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from wap.adapters.storage.parquet import open_file
+from wap.core.model.batch import StagedRows
+from wap.core.profile.footer_stats import BYTES, ROWS, Figure, Outline
+
+_FILES = 8  # spread over the batch; on object storage each costs a request
+_SLACK = 0.05  # of a logarithm, of the root of a share, and of a column's range
+
+
+def outline_of(staged: StagedRows, hidden: Collection[str]) -> Outline:
+    files = [file for own in staged.files.values() for file in own]
+    if not files:
+        return {}
+    chunks, rows = defaultdict(list), 0
+    for file in files[:: -(-len(files) // _FILES)]:
+        with open_file(file.path) as parquet:
+            footer, rows = parquet.metadata, rows + file.rows
+            for group in map(footer.row_group, range(footer.num_row_groups)):
+                for chunk in map(group.column, range(footer.num_columns)):
+                    chunks[chunk.path_in_schema].append(chunk)
+    outline = {(ROWS, "count"): Figure(math.log(sum(file.rows for file in files) / len(staged.files)), _SLACK)}
+    for name in staged.schema.names:
+        if name in chunks and name not in staged.partition_by:
+            outline |= {(name, kind): figure for kind, figure in _figures(chunks[name], rows, name in hidden)}
+    return outline
+
+
+def _figures(chunks: list[Any], rows: int, hidden: bool) -> Iterator[tuple[str, Figure]]:
+    # A column packs smaller as it loses variety.
+    yield BYTES, Figure(math.log(sum(chunk.total_compressed_size for chunk in chunks) / rows), _SLACK)
+    stats = [each for chunk in chunks if (each := chunk.statistics) is not None]
+    yield "nulls", Figure(math.sqrt(sum(each.null_count or 0 for each in stats) / rows), _SLACK)
+    if hidden or not (bounded := [each for each in stats if each.has_min_max]):
+        return
+    ends = {"min": min(each.min_raw for each in bounded), "max": max(each.max_raw for each in bounded)}
+    for end, value in ends.items():
+        if isinstance(value, bytes):
+            yield f"{end} letter", Figure(value[0] if value else 0, 1)
+            yield f"{end} length", Figure(len(value), 0.5)
+        elif math.isfinite(span := float(ends["max"]) - float(ends["min"])):
+            yield end, Figure(float(value), _SLACK * span or _SLACK)

@@ -1,0 +1,199 @@
+"""Runs an audit's hard checks in full, and those soft ones that the budget's controller chooses."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from wap.adapters.ledger.budgets import Account
+from wap.core.checks.model import Check, Metric
+from wap.core.contract.budget import Budget
+from wap.core.location import Location
+from wap.core.model.audit import Audit
+from wap.core.model.batch import Batch, Contents, Mode, StagedRows, schema_version
+from wap.core.model.deferred import Debt, Owed
+from wap.core.model.partition import PartitionKey
+from wap.core.model.report import DEFERRED, CheckResult, Status
+from wap.core.profile.model import Profile
+from wap.features.budget import offers
+from wap.features.budget.choice import Choice, Controller, Option, Situation
+from wap.features.budget.footers import outline_of
+from wap.features.budget.offers import ANOMALY, OLD_ROWS, Offers, anomaly_finds, anomaly_in, cells_of, shares_scan
+from wap.features.budget.risk import Signs
+from wap.features.budget.spending import Spending
+from wap.features.monitoring.deadlines import timetable
+from wap.gate.audit.measure import Measured
+from wap.gate.audit.profile import Profiler
+from wap.gate.audit.required import required_columns
+from wap.gate.audit.runner import Examination, Results
+from wap.gate.context import Workspace
+from wap.gate.state.sync import Standing
+
+Profiles = dict[PartitionKey, Profile]
+
+
+def may_ration(batch: Batch, standing: Standing) -> bool:
+    """Only a full audit can vouch for rows that have no signal, or tell new failures from overridden ones."""
+    joined = map(standing.lineage, standing.histories if batch.mode.adds else ())
+    doubtful = any(not each.signal or any(edition.decided_by for edition in each.since_replacement) for each in joined)
+    return not (batch.is_repair or batch.group or batch.complete or batch.mode is Mode.RECHECK or doubtful)
+
+
+def source_of(batch: Batch) -> str:
+    """Its folder, as files with random names would each be a source that nobody knows."""
+    return min(batch.provenance.folders, default=batch.provenance.source)
+
+
+class Ration:
+    """Lives for one audit. `began` is that audit's start, by `time.perf_counter`."""
+
+    def __init__(
+        self, workspace: Workspace, batch: Batch, contents: Contents, began: float, controller: Controller
+    ) -> None:
+        assert workspace.contract.budget is not None
+        self._budget: Budget = workspace.contract.budget
+        self._workspace, self._batch, self._contents = workspace, batch, contents
+        self._began, self._controller, self._own_seconds = began, controller, 0.0
+        self._timings: dict[str, tuple[float, float]] = {}
+        self._found: dict[str, bool] = {}
+        self._columns: list[str] | None = None  # that anomalies are looked for in
+        self.has_whole_profiles = False
+
+    def examine(
+        self, gate: Examination, whole: Profiler, keys: Sequence[PartitionKey], folder: Location
+    ) -> tuple[Results, Profiles]:
+        """The profiles may be partial."""
+        scanner, soft = gate.scanner, [check for check in gate.checks if check.soft and check.metrics]
+        hard = dict.fromkeys(metric for check in gate.checks if not check.soft for metric in check.metrics)
+        measured = scanner.measure([metric for metric in hard if not shares_scan(metric)], keys)
+        with self._own_time():
+            offered = self._decide(gate, whole, keys, soft, hard)
+            chosen = set(self._choice.chosen)
+            running = [check for check in soft if check.id in chosen]
+            columns = [name for name in offered.scanned if anomaly_in(name) in chosen]
+            in_part = ANOMALY not in chosen
+        profiler = whole.only(columns) if in_part else whole
+        stages = {check.id: [m for m in check.metrics if not shares_scan(m) and m not in hard] for check in running}
+        shared = [*hard, *(metric for check in running for metric in check.metrics), *profiler.metrics]
+        for stage, metrics in {offers.SCAN: list(filter(shares_scan, shared)), **stages}.items():
+            self._measure(gate, stage, metrics, measured)
+        left_out = {check.id for check in soft} - chosen
+        results = {key: [self._result(c, measured[key], left_out) for c in gate.checks] for key in keys}
+        for place, check in enumerate(gate.checks):
+            if check.soft and check.id in chosen:
+                self._found[check.id] = any(results[key][place].status is not Status.PASS for key in keys)
+        is_decided = all(any(result.holds for result in found) for found in results.values())
+        looks = columns or chosen & {ANOMALY, OLD_ROWS, anomaly_in(None)}
+        if not looks or (is_decided and (in_part or left_out)):
+            return results, {}
+        self.has_whole_profiles, self._columns = not in_part, columns if in_part else list(offered.scanned)
+        glimpsed = len(columns) * sum(map(scanner.rows.rows, keys))
+        with self._timed(*((offers.GLIMPSE, glimpsed) if in_part else (offers.SAMPLE, offered.sample_cells()))):
+            profiles = profiler.profiles(keys, folder, measured)
+        return results, profiler.with_row_hashes(profiles) if OLD_ROWS in chosen else profiles
+
+    def anomalies(self, keys: Sequence[PartitionKey], compare: Callable[[], Results]) -> Results:
+        """Nothing found in a partial profile is no pass."""
+        found: Results = {}
+        if self._columns is not None and self._workspace.contract.anomalies.enabled:
+            with self._timed(offers.HISTORY, len(keys) * (len(self._columns) + 1)):
+                found = compare()
+            self._found |= anomaly_finds((each for own in found.values() for each in own), self._columns)
+        if self.has_whole_profiles:
+            return found
+        name = ANOMALY if self._workspace.contract.anomalies.enabled else "profile"
+        skipped = self._skipped(name, None, ANOMALY)
+        if self._columns is not None:
+            looked = ", ".join(["the row count", *self._columns])
+            skipped = replace(skipped, message=f"{skipped.message}. So far it has looked only at {looked:.500}")
+        telling = (Status.FAIL, Status.WARN)
+        return {key: [*(each for each in found.get(key, ()) if each.status in telling), skipped] for key in keys}
+
+    def account(self, audit: Audit, undiagnosed: Sequence[PartitionKey]) -> Account:
+        """Where no call is likely to follow in time, as in a daily job, what is left is due at once."""
+        memory, situation, within = self._memory, self._situation, self._budget.settle_within
+        with self._own_time():
+            due = audit.at + (within if audit.at.timestamp() - memory.last_at < within.total_seconds() else timedelta())
+            owed = [(key, Owed.CHECKS) for key, each in audit.partitions.items() if each.deferred]
+            owed += [(key, Owed.DIAGNOSIS) for key in undiagnosed]
+            options, held = situation.options, any(each.held for each in audit.partitions.values())
+            ran = {*self._found, *([ANOMALY] if self.has_whole_profiles else [])}
+            memory.learn_choice(self._choice.level, [each.id for each in options], ran, audit.at.timestamp())
+            memory.learn_costs(self._timings, {stage for each in options for stage in each.cells})
+            memory.learn_finds(self._found)
+            memory.learn_verdict(source_of(self._batch), held)
+            if self._outline and not held:
+                memory.outlines = memory.outlines.with_(audit.id, self._outline)
+        seconds = round(time.perf_counter() - self._began, 6), round(self._own_seconds, 6)
+        spending = Spending(audit.batch, audit.at, situation, self._choice, *seconds)
+        return Account(spending, memory, [Debt(audit.id, key, kind, audit.batch, due) for key, kind in owed])
+
+    @property
+    def is_tight(self) -> bool:
+        """Whether anything was left out."""
+        options = self._situation.options
+        return any(not each.part_of and each.id not in self._choice.chosen for each in options)
+
+    def _decide(
+        self,
+        gate: Examination,
+        whole: Profiler,
+        keys: Sequence[PartitionKey],
+        soft: Sequence[Check],
+        hard: Mapping[Metric, None],
+    ) -> Offers:
+        scanner, workspace = gate.scanner, self._workspace
+        self._memory = memory = workspace.ledger.budgets.memory()
+        self._outline = outline_of(self._contents.staged, scanner.scope.hidden)
+        drift = memory.outlines.drift(self._outline)
+        offered = Offers(scanner, whole.scanned, keys, drift, memory.records)
+        options: list[Option] = [*offered.of_checks(soft, hard)]
+        options += offered.of_profile(judged=workspace.contract.anomalies.enabled)
+        if workspace.contract.anomalies.enabled and isinstance(scanner.rows, StagedRows):
+            options += [offered.of_old_rows()] if memory.outlines.echoes(self._outline) else []
+        spent, (slack, haste) = time.perf_counter() - self._began, self._slack(scanner.scope.now)
+        wanted = required_columns(workspace, workspace.snapshot(), self._batch.schema)
+        changed = bool(wanted) and schema_version(wanted) != schema_version(self._batch.schema)
+        distrust = memory.distrust(source_of(self._batch))
+        drifted = max([*drift.values(), *(each.drift for each in options)])
+        signs = Signs(drifted, memory.recent, distrust, float(changed), haste)
+        scan = cells_of(scanner, filter(shares_scan, hard), keys)
+        seconds, to_do = min(self._budget.time.total_seconds(), slack), {offers.SCAN: scan} if scan else {}
+        state = memory.level, memory.steady, memory.audits
+        self._situation = Situation(seconds, spent, to_do, options, memory.costs, signs, *state)
+        self._choice: Choice = self._controller(self._situation)
+        return offered
+
+    def _slack(self, now: datetime) -> tuple[float, float]:
+        """The seconds to the next deadline, and the share that has gone of the time allowed for it."""
+        if (times := timetable(self._workspace)) is None:
+            return self._budget.time.total_seconds(), 0
+        left = times.next_deadline(now) - now
+        return left.total_seconds(), round(1 - left / times.deadline, 4) if left < times.deadline else 0
+
+    def _measure(self, gate: Examination, stage: str, metrics: list[Metric], measured: Measured) -> None:
+        keys = list(measured)
+        with self._timed(stage, cells_of(gate.scanner, metrics, keys)):
+            for key, values in gate.scanner.measure(metrics, keys).items():
+                measured[key] |= values
+
+    def _result(self, check: Check, values: Mapping[Metric, object], left_out: set[str]) -> CheckResult:
+        return self._skipped(check.name, check.column, check.id) if check.id in left_out else check.result(values)
+
+    def _skipped(self, name: str, column: str | None, id_: str) -> CheckResult:
+        why = f"the budget of {self._situation.seconds:g} s, at a risk of {self._choice.risk:.0%}"
+        message = f"it was left out for {why}, and runs after publication"
+        return CheckResult(name, column, Status.SKIPPED, message, evidence={DEFERRED: id_})
+
+    @contextmanager
+    def _timed(self, stage: str, cells: float) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self._timings[stage] = time.perf_counter() - start, cells
+
+    @contextmanager
+    def _own_time(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self._own_seconds += time.perf_counter() - start

@@ -1,0 +1,143 @@
+"""Settle: does what a budget left for later. A published partition that then fails loses its signal."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+
+from wap.core.errors import WapError
+from wap.core.model.deferred import Debt, Owed
+from wap.core.model.partition import PartitionKey
+from wap.core.model.publication import Edition
+from wap.core.model.report import PartitionReport, Report
+from wap.core.profile.timeline import in_time_order
+from wap.features.budget.deferred import Completed, completed
+from wap.features.budget.learning import Memory
+from wap.features.budget.scheduler import source_of
+from wap.features.diagnosis.diagnose import diagnose
+from wap.features.diagnosis.outside_causes import in_context
+from wap.gate.audit.audit import audit as audit_again
+from wap.gate.context import Workspace
+from wap.gate.publish.commit import caught_up_and_finished
+from wap.gate.publish.publish import Request, publish
+from wap.gate.recheck import judged_again
+from wap.gate.state.mirror import mirror_signals
+from wap.gate.state.sync import catch_up
+
+log = logging.getLogger(__name__)
+
+
+def settle(workspace: Workspace, due_by: datetime | None = None) -> Report:
+    """Reports on the partitions whose checks it ran. With `due_by`, it does nothing unless something is due."""
+    budgets, checked = workspace.ledger.budgets, dict[PartitionKey, PartitionReport]()
+    debts = budgets.debts()
+    if due_by is None or any(debt.due <= due_by for debt in debts):
+        for own in _by_audit(debts, Owed.CHECKS):
+            checked |= {each.key: each for each in _check(workspace, own)}
+        debts = budgets.debts() if checked else debts
+        for own in _by_audit(debts, Owed.INCIDENT):
+            checked |= {each.key: each for each in _audited_in_full(workspace, own) if each.published}
+            budgets.clear(own)
+        for own in _by_audit(debts, Owed.DIAGNOSIS):
+            _diagnose(workspace, own)
+            budgets.clear(own)
+    return Report(workspace.table, None, tuple(checked.values()))
+
+
+def settle_in_passing(workspace: Workspace) -> Sequence[PartitionReport]:
+    """After a publication, so that no daemon is needed. What is not done now stays owed."""
+    try:
+        return settle(workspace, datetime.now(UTC)).partitions
+    except (WapError, OSError) as error:
+        log.warning("Checks that the budget left out have yet to run: %s Run: wap settle %s", error, workspace.table)
+        return ()
+
+
+def owe_again(workspace: Workspace, editions: Iterable[Edition]) -> None:
+    """For those that are about to get their signal back, and were replaced before all their checks had run."""
+    by_audit, now = defaultdict(list), datetime.now(UTC)
+    for edition in editions:
+        by_audit[edition.audit].append(edition.key)
+    audits = (workspace.ledger.audits.get(id_, keys) for id_, keys in by_audit.items())
+    unchecked = [(audit, key) for audit in audits for key, each in audit.partitions.items() if each.deferred]
+    if unchecked:
+        workspace.ledger.budgets.owe([Debt(audit.id, key, Owed.CHECKS, audit.batch, now) for audit, key in unchecked])
+
+
+def settled(workspace: Workspace, reports: list[Report]) -> list[Report]:
+    """The first is the table's own, and takes in what is settled in passing."""
+    found = {each.key: each for each in settle_in_passing(workspace)}
+    partitions = (
+        replace(each, checks=found[each.key].checks, published=found[each.key].published)
+        if each.key in found and each.published and each.deferred
+        else each
+        for each in reports[0].partitions
+    )
+    return [replace(reports[0], partitions=tuple(partitions)), *reports[1:]]
+
+
+def _by_audit(debts: Sequence[Debt], kind: Owed) -> list[list[Debt]]:
+    """In the order of their partitions' times, so that each finds the history before it."""
+    of_key, found = defaultdict(list), defaultdict(list)
+    for debt in (debt for debt in debts if debt.kind is kind):
+        of_key[debt.key].append(debt)
+    for debt in (debt for key in in_time_order(of_key) for debt in of_key[key]):
+        found[debt.audit].append(debt)
+    return list(found.values())
+
+
+def _check(workspace: Workspace, debts: Sequence[Debt]) -> Iterator[PartitionReport]:
+    budgets, standing = workspace.ledger.budgets, caught_up_and_finished(workspace, [debt.key for debt in debts])
+    lineages = {debt.key: standing.lineage(debt.key) for debt in debts}
+    lasts = [(debt, own.last) for debt in debts if (own := lineages[debt.key]).signal and own.last]
+    if audited_since := [debt for debt, last in lasts if last.batch == debt.batch and last.audit != debt.audit]:
+        budgets.clear(audited_since)  # only a batch's first audit leaves anything out
+    live = [debt for debt, last in lasts if last.audit == debt.audit]
+    if not live or standing.snapshot is None:
+        return
+    log.info("Running the checks that the budget left out of batch %s", live[0].batch)
+    audit = workspace.ledger.audits.get(live[0].audit, [debt.key for debt in live])
+    done = completed(workspace, audit, standing.snapshot, lineages)
+    for debt in live:
+        report, signal = done.partitions[debt.key], standing.signals[debt.key]
+        if debt.key not in done.failed:
+            budgets.passed(debt, report, done.profiles.get(debt.key))
+            yield replace(report, published=True, overridden_by=signal.overridden_by)
+        elif budgets.failed(debt, signal):
+            log.warning("The signal of %s, %s is withdrawn: it fails a check that was left out", audit.table, debt.key)
+            yield report
+    mirror_signals(workspace)
+    budgets.learn(partial(_learn, audit.id, source_of(workspace.batch(audit.batch)), done))
+
+
+def _learn(audit: str, source: str, done: Completed, memory: Memory) -> None:
+    memory.learn_finds(done.found)
+    if done.failed:
+        memory.learn_verdict(source, True, revised=True)
+        memory.outlines = memory.outlines.without(audit)
+
+
+def _audited_in_full(workspace: Workspace, debts: Sequence[Debt]) -> Sequence[PartitionReport]:
+    """That opens their incidents. It is of the batch, where that is all that they have, so that it can be repaired."""
+    keys, batch = [debt.key for debt in debts], workspace.batch(debts[0].batch)
+    audit, standing = workspace.ledger.audits.get(debts[0].audit, ()), catch_up(workspace, keys)
+    lasts = {key: standing.lineage(key).last for key in keys if key not in standing.signals}
+    keys = [key for key, last in lasts.items() if last and last.audit == audit.id]
+    if not keys or standing.snapshot is None:
+        return ()
+    if audit.mode.adds or batch.mode.adds or not workspace.contents(batch):
+        return judged_again(workspace, standing.snapshot, keys, audit.parameters, complete=False).partitions
+    judged = audit_again(workspace, batch, audit.parameters, keys)
+    return [each for each in publish(Request(workspace, batch, judged, only=keys))[0].partitions if each.key in keys]
+
+
+def _diagnose(workspace: Workspace, debts: Sequence[Debt]) -> None:
+    batch, wanted = workspace.batch(debts[0].batch), {debt.key: debt for debt in debts}
+    keys = [each.key for each in workspace.ledger.incidents.held() if each.batch == batch.id and each.key in wanted]
+    audit = workspace.ledger.audits.latest(batch.id) if keys else None
+    if audit and audit.id == debts[0].audit and (contents := workspace.contents(batch)):
+        shown = diagnose(workspace, contents, audit, keys)
+        for key, diagnosis in in_context(workspace, batch, audit, {key: shown.get(key, ()) for key in keys}).items():
+            workspace.ledger.budgets.diagnosed(wanted[key], diagnosis)

@@ -1,0 +1,36 @@
+"""The record of one audit under a budget, and of what it left for later."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from wap.core.model.report import plain
+from wap.features.budget.choice import Choice, Situation, choose
+
+
+@dataclass(frozen=True)
+class Spending:
+    batch: str
+    at: datetime
+    situation: Situation
+    choice: Choice
+    seconds: float  # up to the verdict
+    controller_seconds: float  # of those, to read the signs and the memory, to choose and to learn
+
+    @property
+    def replays(self) -> bool:
+        """Whether the recorded situation gives the recorded choice."""
+        return choose(self.situation) == self.choice
+
+    @property
+    def left_out(self) -> list[str]:
+        return [each.id for each in self.situation.options if not each.part_of and each.id not in self.choice.chosen]
+
+    def to_json(self) -> dict[str, Any]:
+        told = {"batch": self.batch, "at": plain(self.at), "signs": self.situation.signs._asdict(), **vars(self.choice)}
+        timed = {
+            "budget": self.situation.seconds,
+            "seconds": self.seconds,
+            "controller_seconds": self.controller_seconds,
+        }
+        return {**told, "left_out": self.left_out, **timed, "replays": self.replays}

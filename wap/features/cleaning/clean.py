@@ -1,0 +1,154 @@
+"""Clean: the errors in a source, the best recipe for them, and the rows that it gives. Nothing is published."""
+
+import json
+import logging
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from wap.adapters.sources import open_source
+from wap.adapters.sources.model import Source, Stream
+from wap.adapters.sources.saving import TABLE_WRITERS, require_apart, saver
+from wap.core.contract import files
+from wap.core.contract.project import RECIPES
+from wap.core.errors import UsageError, did_you_mean
+from wap.core.location import Location
+from wap.core.model.batch import Contents
+from wap.core.model.partition import Selection
+from wap.features.cleaning.choice import choose
+from wap.features.cleaning.cleaned import Reading
+from wap.features.cleaning.detection import Findings, detect
+from wap.features.cleaning.outcome import Cleaning
+from wap.features.recipes.apply import traced
+from wap.gate.context import Workspace, scratch
+from wap.gate.write.intake import wanted_columns
+from wap.gate.write.stage import Staging
+from wap.recipe import Recipe
+from wap.recipe.draft import PLACE
+from wap.recipe.intake import Intake
+from wap.recipe.operation import Changes
+
+log = logging.getLogger(__name__)
+_ERRORS = pa.schema(
+    {"row": pa.int64(), "column": pa.string(), "kind": pa.string(), "sure": pa.bool_()}
+    | {"value": pa.string(), "by": pa.list_(pa.string())}
+)
+
+
+@dataclass(frozen=True)
+class Keeping:
+    """The files that the caller wants."""
+
+    out: Path | None = None
+    errors: Path | None = None
+    save: bool = False
+    force: bool = False  # replace another recipe
+
+
+def best_recipe(workspace: Workspace, raw: Contents, columns: Collection[str] | None = None) -> Recipe:
+    """With its notes, and only with steps for `columns` if they are given. It stores nothing."""
+    if not raw.total_rows:
+        return Recipe()
+    findings = detect(Reading.of(workspace, raw, Recipe()).sample(), workspace.terms)
+    return _best(workspace, raw, findings, columns)
+
+
+def clean(workspace: Workspace, data: Any, partition: Mapping[str, object] | None, keeping: Keeping) -> Cleaning:
+    _require_own_files(data, [path for path in (keeping.out, keeping.errors) if path])
+    write_rows, write_errors = (path and saver(path, TABLE_WRITERS) for path in (keeping.out, keeping.errors))
+    path, named = workspace.layout.recipe_path(workspace.table), workspace.contract.recipe
+    stands = named is not None and workspace.layout.recipe_path(named) == path
+    workspace = _ready_to_replace(workspace) if keeping.save and stands else workspace
+    wanted = wanted_columns(workspace, workspace.snapshot())
+    declared = Selection.of(partition, workspace.contract.partition_by)
+    source = _placed(open_source(data, wanted, workspace.layout.locate))
+    with scratch(workspace.layout.staging(workspace.table), local=workspace.engine.is_local()) as folder:
+        raw = Staging(workspace.engine, wanted, declared, folder / "raw").stage(source, {})
+        if not raw.total_rows:
+            raise UsageError(f"There are no rows in {source.description}, so there is nothing to clean.")
+        sent = Reading.of(workspace, raw, Recipe())
+        _require_kept_columns(workspace, sent.run.draft.schema.names)
+        log.info("Looking for errors")
+        findings = detect(sent.sample(), workspace.terms)
+        done = Cleaning(workspace.table, _best(workspace, raw, findings), findings.profile, sent.rows)
+        if keeping.save:
+            done = replace(done, saved=_save(workspace, done.recipe, force=keeping.force), stands=stands)
+        if write_errors:
+            write_errors(pa.RecordBatchReader.from_batches(_ERRORS, _errors(sent, findings, folder / "sent")))
+        if write_rows:
+            log.info("Writing the rows")
+            rows, uncast = Reading.of(workspace, raw, done.recipe).result(folder / "cleaned")
+            done = replace(done, out=keeping.out, written=write_rows(rows), uncast=uncast)
+    return done
+
+
+def _best(workspace: Workspace, raw: Contents, findings: Findings, columns: Collection[str] | None = None) -> Recipe:
+    log.info("Searching for the best recipe")
+    if not (recipe := choose(findings, columns)):
+        return recipe
+    log.info("Running its steps on all rows")
+    rows, traces = raw.total_rows, traced(workspace, raw, recipe).values()
+    counted = ((step, sum(trace[n].touched for trace in traces)) for n, step in enumerate(recipe))
+    return Recipe(tuple(step.model_copy(update={"changes": Changes(rows=n, of=rows)}) for step, n in counted if n))
+
+
+def _placed(source: Source) -> Source:
+    """Numbers the rows, as staging parts them by partition, and by whether they cast."""
+
+    def numbered(stream: Stream) -> Iterator[pa.RecordBatch]:
+        start = 0
+        for batch in stream.batches:
+            yield batch.append_column(PLACE, pa.array(np.arange(start, start := start + len(batch))))
+
+    def open_(kept: Path) -> Any:
+        if not isinstance(rows := source.open(kept), Stream):
+            return rows  # a DataFrame or a Delta table has no order of its own
+        return replace(rows, schema=rows.schema.append(pa.field(PLACE, pa.int64())), batches=numbered(rows))
+
+    return replace(source, open=open_)
+
+
+def _errors(sent: Reading, findings: Findings, folder: Location) -> Iterator[pa.RecordBatch]:
+    is_whole = len(findings.profile.sample) == sent.rows
+    others = (detect(stretch, sent.workspace.terms).profile for stretch in sent.stretches(folder))
+    for profile in [findings.profile] if is_whole else others:
+        log.info("Listing the errors up to row %d", profile.sample.places[-1])
+        yield from pa.Table.from_pylist(list(profile.listed()), _ERRORS).to_batches()
+
+
+def _ready_to_replace(workspace: Workspace) -> Workspace:
+    """The recipe that is to be saved may be missing or broken as yet."""
+    try:
+        workspace.stated_recipe()
+    except UsageError:
+        return workspace.under(workspace.layout.terms(workspace.table, with_recipe=False))
+    return workspace
+
+
+def _save(workspace: Workspace, found: Recipe, *, force: bool) -> Path:
+    """After the standing recipe's renames, under which the source was read."""
+    recipe = Recipe((*Intake.of(workspace.stated_recipe()).mapping, *found))
+    path = RECIPES / f"{workspace.table}.json"
+    files.save(workspace.layout, {path: json.dumps(recipe.to_json(), indent=2, ensure_ascii=False) + "\n"}, force=force)
+    return workspace.layout.root / path
+
+
+def _require_own_files(data: Any, paths: Sequence[Path]) -> None:
+    named = data if isinstance(data, list | tuple) else [data]
+    for path in paths:
+        require_apart(path, (each for each in named if isinstance(each, str | os.PathLike)))
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise UsageError("The rows and the errors cannot go to one file. Name two.")
+
+
+def _require_kept_columns(workspace: Workspace, names: Sequence[str]) -> None:
+    """A misspelt name would leave the column that was meant unprotected."""
+    for name in workspace.contract.keep:
+        if name.lower() not in map(str.lower, names):
+            hint = did_you_mean(name, names) or " Mend the contract."
+            raise UsageError(f"The contract lists {name} under keep, and the source has no such column.{hint}")

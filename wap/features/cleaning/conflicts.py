@@ -1,0 +1,99 @@
+"""Weighs what several dependencies say about each cell."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from pyarrow import types as kinds
+
+from wap.features.cleaning.dependencies import Dependency
+from wap.features.cleaning.errors import Error, Errors, Kind
+from wap.features.cleaning.sample import Sample, Sent, Series
+from wap.features.cleaning.slips import could_be_slip
+
+# To replace a value that is not a misspelling, all of these must hold.
+_FIRM = 0.85  # the dependency's agreement
+_ODDS = 4  # the winner's rows for each of the value's
+_FEW_VALUES, _PAST_HABIT = 10, 0.97  # among so few, as among ways to pay, a habit would pass for a lesser agreement
+_LEAST_RATE = 0.002  # of the rows break it; a rule with fewer exceptions has likely real ones
+_NOISIER = 3  # times as often as the firmest dependency; errors in the other column break it too
+_STRAY = 0.25  # of the rows of the right spelling, at most, have one misspelling of it
+
+
+class Conflicts:
+    def __init__(self, sample: Sample, dependencies: Sequence[Dependency]) -> None:
+        self._sample = sample
+        self.of: dict[str, list[Dependency]] = defaultdict(list)  # by the column that follows, the firmest first
+        for dependency in sorted(dependencies, key=lambda each: -each.agreement):
+            self.of[dependency.column.name].append(dependency)
+        self.explaining: dict[tuple[str, str], list[str]] = {}  # by a dependency's two columns
+        self._balance = cache(self._balance_of)
+
+    def established(self, series: Series) -> set[str]:
+        """The values that win some group, and so are no slips."""
+        return {series.values[code] for each in self.of[series.name] for code in np.unique(each.winner) if code >= 0}
+
+    def errors(self, series: Series) -> Errors:
+        claims: dict[int, list[Error]] = defaultdict(list)
+        established = self.established(series)
+        upheld = np.any([each.agrees for each in self._credible(series.name)], axis=0)
+        sent = np.array([isinstance(cell, Sent) for cell in series.cells])
+        for dependency in self._credible(series.name):
+            by = dependency.by.name
+            explained = dependency.explained(list(self._sample.columns.values()))
+            self.explaining[by, series.name] = sorted(explained, key=lambda name: -explained[name].sum())
+            odd = dependency.dissents & ~np.any([*explained.values(), upheld], axis=0)
+            overrules = self._overrules(dependency)
+            for row in map(int, np.flatnonzero(odd | (sent & (dependency.winner >= 0)))):
+                cell, meant = series.cells[row], series.values[dependency.winner[row]]
+                odds = dependency.votes[row] / max(dependency.own[row], 1)
+                if sent[row]:
+                    claims[row].append(Error(Kind.UNCAST, dependency.agreement >= _FIRM, meant, (by,)))
+                elif odds >= 2 and cell not in established and _is_typo(series, cell, meant):
+                    claims[row].append(Error(Kind.TYPO, True, meant, (by,)))
+                elif odds >= 2 and dependency.is_informative:
+                    # Where the row's other cells speak against the witness, it is the witness that may be wrong.
+                    sure = overrules and odds >= _ODDS and self._balance(by)[row] >= 0
+                    claims[row].append(Error(Kind.DEPENDENCY, bool(sure), meant, (by,)))
+        return {row: _verdict(each) for row, each in claims.items()}
+
+    def _credible(self, name: str) -> list[Dependency]:
+        """Slips in a column break all of its dependencies alike. One that breaks far more often has real exceptions."""
+        noise = min((1 - each.agreement + 1 / each.tested for each in self.of[name]), default=0)
+        return [each for each in self.of[name] if 1 - each.agreement <= _NOISIER * noise]
+
+    def _balance_of(self, name: str) -> Sequence[int]:
+        """For each row, the dependencies that uphold its cell less those that go against it."""
+        sides = [each.agrees.astype(int) - each.dissents for each in self.of[name] if each.is_informative]
+        return list(np.sum([np.zeros(len(self._sample), int), *sides], axis=0))
+
+    def _overrules(self, dependency: Dependency) -> bool:
+        """Unlike names and codes, amounts and times differ for real reasons, and coincide by chance."""
+        dissents = dependency.dissents
+        return bool(
+            all(map(_holds_labels, (dependency.by, dependency.column)))
+            and dependency.agreement >= (_PAST_HABIT if len(dependency.column.values) < _FEW_VALUES else _FIRM)
+            and dissents.sum() >= _LEAST_RATE * len(dissents)
+            and dependency.is_scattered(dissents)
+        )
+
+
+def _holds_labels(series: Series) -> bool:
+    return bool(series.is_text or kinds.is_integer(series.type) or kinds.is_boolean(series.type))
+
+
+def _is_typo(series: Series, text: str, right: str) -> bool:
+    if not series.is_text or series.counts[text] > max(_STRAY * series.counts[right], 1):
+        return False
+    return could_be_slip(text, right)
+
+
+def _verdict(claims: Sequence[Error]) -> Error:
+    """Sure if most of the sure claims agree. The firmest come first."""
+    sure = [claim for claim in claims if claim.sure]
+    for claim in sure:
+        if 2 * len(alike := [each for each in sure if each.meant == claim.meant]) > len(sure):
+            return Error(claim.kind, True, claim.meant, tuple(name for each in alike for name in each.by))
+    first = claims[0]
+    return Error(first.kind, first.kind is Kind.UNCAST, by=first.by)

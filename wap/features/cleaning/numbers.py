@@ -1,0 +1,125 @@
+"""Numbers that come with a unit, do not cast, break their limits or lie far out."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from wap.core.sql.types import is_number
+from wap.features.cleaning.absences import is_marker
+from wap.features.cleaning.errors import Error, Errors, Kind
+from wap.features.cleaning.sample import Sent, Series, is_known, text_of
+from wap.features.cleaning.trying import as_type, breached, compiled, extracted
+from wap.features.cleaning.units import MULTIPLIERS, UNITS
+from wap.features.recipes.stated import Stated
+from wap.recipe import Extract
+from wap.recipe.texts import GROUPED_NUMBER, PLAIN_NUMBER
+
+_SIGN = "[$€£¥₹]"
+_MEASURED = re.compile(
+    rf" *(?:(?P<before>{_SIGN}|(?:usd|eur|gbp)) *{GROUPED_NUMBER} *"
+    rf"|{GROUPED_NUMBER}(?P<gap> *)(?P<after>{_SIGN}|%|°?[a-z]+(?:/[a-z]+)?)\.?(?P<remark> [^0-9]*)?)",
+    re.IGNORECASE | re.ASCII,
+)
+_DECIMAL_COMMA = re.compile(r"\d,(\d\d?|\d{4,})(?!\d)|\.\d{3},")
+_DECIMAL_POINT = re.compile(r"\d,\d{3}[.,]\d|\d\.(\d\d?|\d{4,})(?!\d)")
+_LISTED = 20  # units, and remarks, in one step
+_MOSTLY = 0.9
+_FEW = 5  # values, of which a median says little
+_OUTLIER_SPREADS = 3  # times the width of the middle 90%, past its end; a normal tail ends within one
+_RARE = 0.005  # of the rows: so few below zero suggest that zero is a limit
+_MOST_BREACHES = 0.5  # of the rows; past it the limit or the source is wrong, and not some values
+
+
+def extraction(series: Series, *, decimal: str | None) -> Extract | None:
+    """For numbers that have one unit, however it is spelt. Text that always spells it one way is in order as it is."""
+    if not (series.is_text or is_number(series.type)):
+        return None
+    texts = {text: count for text, count in series.texts.items() if not is_marker(text)}
+    families: dict[str, Counter[str]] = defaultdict(Counter)
+    spellings, remarks = set[str](), Counter[str]()
+    for text, count in texts.items():
+        if (found := _MEASURED.fullmatch(text)) and (family := _family(found, is_text=series.is_text)):
+            families[family][text] = count
+    if not families:
+        return None
+    measured = max(families.values(), key=Counter.total)
+    plain = compiled(PLAIN_NUMBER)
+    bare = {t: n for t, n in texts.items() if plain.fullmatch(t.strip())} if series.is_text else series.counts
+    if measured.total() < _MOSTLY * sum(map(Counter.total, families.values())) or not _alike(measured, bare):
+        return None
+    forms: Counter[str] = Counter({"": sum(bare.values())})
+    for text, count in measured.items():
+        found = _MEASURED.fullmatch(text)
+        assert found is not None
+        spellings.add((found["before"] or found["after"]).lower())
+        remarks[(found["remark"] or "").strip().lower()] += count
+        forms[compiled(GROUPED_NUMBER).sub("0", text)] += count
+    is_uniform = max(count for form, count in forms.items() if form) >= _MOSTLY * forms.total()
+    if series.is_text and (is_uniform or forms.total() < _MOSTLY * sum(texts.values())):
+        return None
+    listed = tuple(sorted(remark for remark, _ in remarks.most_common(_LISTED) if remark))
+    thousands = _has_thousands(measured, texts, decimal)
+    return Extract(column=series.name, units=tuple(sorted(spellings))[:_LISTED], remarks=listed, thousands=thousands)
+
+
+def _has_thousands(measured: Collection[str], texts: Collection[str], decimal: str | None) -> bool:
+    """1,251 by itself may be either, so the contract or another value must tell."""
+    if not any("," in text for text in measured) or any(map(_DECIMAL_COMMA.search, texts)):
+        return False
+    return decimal == "." or (decimal is None and any(map(_DECIMAL_POINT.search, texts)))
+
+
+def _family(found: re.Match[str], *, is_text: bool) -> str | None:
+    """A letter that touches its number more often makes a code, such as 12G, than a measure."""
+    unit = (found["before"] or found["after"]).lower()
+    if unit.isalpha() and len(unit) == 1 and not found["gap"] and (is_text or not found["after"].islower()):
+        return None
+    if MULTIPLIERS.intersection(re.findall("[a-z]+", found[0].lower())):
+        return None
+    return UNITS.get(unit) or (unit.removesuffix("s") if found["gap"] and not is_text else None)
+
+
+def _alike(measured: Mapping[str, int], bare: Mapping[str, int]) -> bool:
+    """Whether those with the unit are on the scale of those without: 5% is not, among values such as 0.05."""
+    if sum(bare.values()) < _FEW:
+        return True
+    own = np.repeat([float(extracted(text)) for text in measured], list(measured.values()))
+    others = np.repeat([float(value) for value in bare], list(bare.values()))
+    if len(own) < _FEW:
+        return bool(others.min() / 2 <= np.median(own) <= others.max() * 2 or others.min() <= own[0] <= others.max())
+    low, high = np.quantile(others, (0.05, 0.95), method="nearest")
+    return bool(low <= np.median(own) <= high)
+
+
+def uncast(series: Series, extract: Extract | None) -> Errors:
+    """In a text column, those are suspect that keep it from being read as numbers."""
+    found: dict[str, Error] = {}
+    if series.is_text:
+        odd = [t for t in series.texts if not compiled(PLAIN_NUMBER).fullmatch(t.strip())]
+        if sum(series.texts[t] for t in odd if not is_marker(t)) <= (1 - _MOSTLY) * series.texts.total():
+            found = dict.fromkeys(filter(lambda text: not is_marker(text), odd), Error(Kind.UNCAST, sure=False))
+    for text in filter(compiled(extract.pattern).match, series.texts) if extract else ():
+        if (meant := as_type(extracted(text), series.type)) is not None:
+            found[text] = Error(Kind.UNCAST, meant=meant)
+    rows = ((row, text_of(cell), isinstance(cell, Sent)) for row, cell in enumerate(series.cells))
+    return {row: found.get(text or "", Error(Kind.UNCAST)) for row, text, is_sent in rows if is_sent or text in found}
+
+
+def out_of_range(series: Series, stated: Stated) -> Errors:
+    """Only a limit that the contract holds every row to is sure. Extreme values are often real."""
+    if not is_number(series.type) or not series.counts:
+        return {}
+    numbers = np.array([float(cell) for cell in series.cells if is_known(cell)])
+    low, high = map(float, np.quantile(numbers, (0.05, 0.95), method="nearest"))
+    reach = _OUTLIER_SPREADS * (high - low)
+    found = {
+        v: Error(Kind.OUTLIER, sure=False) for v in series.counts if reach and not low - reach <= v <= high + reach
+    }
+    advised = stated.advised or ({"least": 0} if 0 < np.mean(numbers < 0) <= _RARE else {})
+    for limits, is_firm in ((advised, False), (stated.limits, True)):
+        outside = [value for value in series.counts if breached(limits, value) is not None] if limits else []
+        are_few = sum(series.counts[value] for value in outside) <= _MOST_BREACHES * len(numbers)
+        found |= dict.fromkeys(outside, Error(Kind.INTERVAL, is_firm and are_few))
+    return {row: found[cell] for row, cell in enumerate(series.cells) if cell in found}

@@ -1,0 +1,118 @@
+"""What is wrong with a sample after some edits, measured with no clean copy. A cell that is in error counts 1."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+import numpy as np
+
+from wap.core.sql.types import is_number
+from wap.features.cleaning.detection import Findings
+from wap.features.cleaning.errors import Kind, Unknown
+from wap.features.cleaning.sample import Cell, Series, is_known
+from wap.features.cleaning.trying import breached, usual
+
+HARM = 10.0  # a change that nothing calls for: a step must mend ten cells for each that it may spoil
+GAP = 0.6  # a null is better than a value that is known to be wrong, as it misleads nobody
+_BEST_GUESS, _WORST_GUESS = 0.1, 0.55  # a filled-in value is never as good as a real one, and better than a null
+_NEAR_MISS = 0.2  # of the column's range: past it, a number's limit says no more about it than a null
+_PEER_GAIN = 0.9  # of the error is left, at most, when a column's groups are worth guessing within
+_PEER_ROWS = 3  # in a group, on average
+_PEER_COLUMNS = 40  # that are tried
+
+
+class Quality:
+    def __init__(self, findings: Findings) -> None:
+        self._findings, self._columns = findings, findings.profile.sample.columns
+        self._errors = {n: {r: e for r, e in each.items() if e.sure} for n, each in findings.profile.cells.items()}
+        self.peers = cache(self._peers)
+        self._sound, self._miss, self._spread = cache(self._sound_of), cache(self._miss_of), cache(self._spread_of)
+        self._grouped = cache(self._grouped_by)
+        self.at_first = sum(
+            self._of_cell(name, row, self._columns[name].cells[row])
+            for name, rows in self._errors.items()
+            for row in rows
+        )
+
+    def change(self, name: str, edits: Mapping[int, Cell]) -> float:
+        """By how much they raise the count."""
+        cells = self._columns[name].cells
+        return sum(self._of_cell(name, row, cell) - self._of_cell(name, row, cells[row]) for row, cell in edits.items())
+
+    def score(self, change: float) -> float:
+        """The share of the cells that are in order."""
+        return max(1 - (self.at_first + change) / max(len(self._findings.profile.sample) * len(self._columns), 1), 0)
+
+    def _of_cell(self, name: str, row: int, cell: Cell) -> float:
+        error, sent = self._errors[name].get(row), self._columns[name].cells[row]
+        if cell is sent or cell == sent:
+            return 0 if error is None else GAP if error.kind is Kind.MISSING else 1
+        if error is None:
+            return HARM
+        limits = self._findings.stated[name].limits
+        if error.meant is not Unknown.VALUE and error.meant is not None:
+            if not is_number(self._columns[name].type) or breached(limits, error.meant) is None:
+                return 0 if cell == error.meant else HARM
+            sent = error.meant  # it is outside its limits too
+        elif error.kind is Kind.UNCAST:
+            return HARM  # a person may yet be able to read it
+        if cell is None:
+            return GAP
+        if is_number(self._columns[name].type):
+            if breached(limits, cell) is not None:
+                return 0.9 if cell == error.meant else HARM
+            if is_known(sent) and error.kind is not Kind.DISGUISED and float(cell) == breached(limits, sent):
+                return min(_BEST_GUESS + abs(float(sent - cell)) / (_NEAR_MISS * self._spread(name)[0]), HARM)
+        if self._findings.contract.imputation(name) is None:
+            return HARM
+        by = next(iter(self.peers(name)), None)
+        group = self._columns[by].cells[row] if by else None
+        return _BEST_GUESS + (_WORST_GUESS - _BEST_GUESS) * self._miss(name, by, group, cell)
+
+    def _sound_of(self, name: str) -> list[tuple[int, Cell]]:
+        errors = self._errors[name]
+        return [
+            (row, cell) for row, cell in enumerate(self._columns[name].cells) if is_known(cell) and row not in errors
+        ]
+
+    def _spread_of(self, name: str) -> tuple[float, float]:
+        """The range of its sound numbers, and their mean distance from the median."""
+        numbers = np.array([float(cell) for _, cell in self._sound(name)] or [0])
+        numbers = numbers[np.isfinite(numbers)] if np.isfinite(numbers).any() else np.zeros(1)
+        return float(np.ptp(numbers)) or 1, float(np.mean(abs(numbers - np.median(numbers)))) or 1
+
+    def _grouped_by(self, name: str, by: str | None) -> dict[Cell, list[Cell]]:
+        groups = defaultdict(list)
+        for row, cell in self._sound(name):
+            groups[self._columns[by].cells[row] if by else None].append(cell)
+        return dict(groups)
+
+    def _miss_of(self, name: str, by: str | None, group: Cell, guess: Cell) -> float:
+        """From 0 to 1: how wrong the guess would be for the rows like this one whose value is known."""
+        known = self._grouped(name, by).get(group) if group is not None else None
+        return self._distance(name, known or self._grouped(name, None).get(None, []), guess)
+
+    def _distance(self, name: str, known: Sequence[Cell], guess: Cell) -> float:
+        if not known:
+            return 1
+        if not is_number(self._columns[name].type):
+            return 1 - Counter(known)[guess] / len(known)
+        off = np.minimum(abs(np.array(known, float) - float(guess)) / self._spread(name)[1], HARM)
+        return float(np.mean(off / (1 + off)))
+
+    def _peers(self, name: str) -> list[str]:
+        """The columns within whose groups one half of the known values best foretells the other, the best first."""
+        overall = self._held_out(name, None)
+        others = [s.name for s in self._columns.values() if s.name != name and _has_groups(s)][:_PEER_COLUMNS]
+        misses = {by: self._held_out(name, by) for by in others}
+        return sorted((by for by in others if misses[by] < _PEER_GAIN * overall), key=misses.__getitem__)
+
+    def _held_out(self, name: str, by: str | None) -> float:
+        method = "median" if is_number(self._columns[name].type) else "mode"
+        groups = [known for known in self._grouped(name, by).values() if len(known) > 1]
+        missed = sum(len(known) * self._distance(name, known[1::2], usual(known[::2], method)) for known in groups)
+        return missed / sum(map(len, groups)) if groups else 1
+
+
+def _has_groups(series: Series) -> bool:
+    return 1 < len(series.values) <= series.counts.total() / _PEER_ROWS

@@ -1,0 +1,95 @@
+"""Rare spellings of a column's common values."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cache
+from statistics import median
+
+from wap.features.cleaning.errors import Error, Errors, Kind
+from wap.features.cleaning.sample import Series
+from wap.features.cleaning.slips import folded, is_plain_slip, is_sibling, slips_between
+
+_ODDS = 8  # rows with the right spelling, for each with one wrong one
+_FOLDED_ODDS = 3  # the same where only letter case or spaces differ, bar in a code such as mb and MB
+_COMMON = 5  # rows
+_CATEGORIES = 0.7  # of the rows have a common value; otherwise it is free text, or names
+_CHARACTERS_PER_SLIP = 4
+_SEVERAL = 3  # misspellings, which show that a column is typed by hand
+_TAIL_ROWS = 2  # a value with no more is in the column's tail
+# Few of a tail of real values are near a common one. With these shares of it, all are slips, or the plain ones are.
+_SLOPPY, _CARELESS = 0.6, 0.25
+_CHANCE_TWINS = 0.03  # of a column's values; real tables of names and products have about 0.01
+_PLAINLY_COMMON = 20  # rows
+_MOST_PAIRS = 300_000  # that are measured for one column
+
+
+def typos(series: Series, real: Collection[str]) -> Errors:
+    """`real` has values that are known to be right."""
+    if not series.is_text:
+        return {}
+    counts = series.counts
+    usual = {folded(text): text for text, _ in reversed(counts.most_common())}
+    found = {
+        text: Error(Kind.TYPO, meant=right)
+        for text, count in counts.items()
+        if text not in real and counts[right := usual[folded(text)]] >= (_FOLDED_ODDS if text[2:] else _ODDS) * count
+    }
+    common = [text for text, count in counts.items() if count >= _COMMON and text not in found]
+    if sum(counts[text] for text in (*common, *found)) >= _CATEGORIES * counts.total():
+        most = max(counts.values(), default=0)
+        rare = [text for text, n in counts.items() if n * _ODDS <= most and text not in real and text not in found]
+        found |= _slips(series, sorted(rare, key=counts.__getitem__)[: _MOST_PAIRS // max(len(common), 1)], common)
+    return {row: found[cell] for row, cell in enumerate(series.cells) if cell in found}
+
+
+def _slips(series: Series, rare: Sequence[str], common: Sequence[str]) -> dict[str, Error]:
+    counts = series.counts
+
+    def near(text: str, reach: int) -> list[tuple[int, str]]:
+        """The common values that it could be a slip for, the nearest first."""
+        others = (each for each in common if abs(len(each) - len(text)) <= reach and each != text)
+        return sorted((distance, each) for each in others if (distance := slips_between(text, each, reach)) <= reach)
+
+    @cache
+    def has_siblings(right: str, reach: int) -> bool:
+        """As in a scheme of codes, where one more is no slip."""
+        return any(counts[each] * _ODDS > counts[right] for _, each in near(right, reach))
+
+    meant, far, words = dict[str, str](), set[str](), {word for text in common for word in text.split()}
+    for text in (text for text in rare if counts[text] >= _COMMON or not words.issuperset(text.split())):
+        reach = max(1, (len(text) + 1) // _CHARACTERS_PER_SLIP)
+        rivals = [(d, each) for d, each in near(text, reach) if counts[each] >= _ODDS * counts[text]]
+        if not rivals or (rivals[1:] and rivals[1][0] == rivals[0][0]):
+            continue
+        distance, right = rivals[0]
+        if len(right) > 1 and not is_sibling(text, right) and not has_siblings(right, distance):
+            meant[text] = right
+            far.update([text] * (distance > 1))
+    tail = {*meant, *(text for text in rare if counts[text] <= _TAIL_ROWS)}
+    share, are_several = len(meant) / max(len(tail), 1), len(meant) >= _SEVERAL
+    usual_count = median(counts[text] for text in meant) if meant else 0
+
+    def is_sure(text: str) -> bool:
+        # A value that is unlike the column's other slips, as it is further off or comes more often, may be real.
+        is_unlike = text in far and len(far) < max(_SEVERAL, _CARELESS * len(meant))
+        if is_unlike or counts[text] > _SEVERAL * usual_count:
+            return False
+        if are_several and share >= _SLOPPY:
+            return True
+        is_likely = share == 1 or (are_several and share >= _CARELESS and counts[text] <= _TAIL_ROWS)
+        return is_likely and is_plain_slip(text, meant[text])
+
+    return {text: Error(Kind.TYPO, is_sure(text), right) for text, right in meant.items()}
+
+
+def beyond_chance(series: Series, errors: Errors) -> Errors:
+    """The more values a column has, the more of them are near twins by chance. So few are only suspected."""
+    texts = {series.cells[row] for row, error in errors.items() if error.kind is Kind.TYPO and error.sure}
+    if len(texts) >= _CHANCE_TWINS * len(series.values):
+        return errors
+
+    def is_plain(text: str, right: str) -> bool:
+        return series.counts[text] == 1 and series.counts[right] >= _PLAINLY_COMMON and is_plain_slip(text, right)
+
+    doubted = (row for row, e in errors.items() if e.kind is Kind.TYPO and not is_plain(series.cells[row], e.meant))
+    return errors | {row: replace(errors[row], sure=False) for row in doubted}

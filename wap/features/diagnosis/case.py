@@ -1,0 +1,140 @@
+"""What is known of a held partition, and what may be suspected of it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pyarrow as pa
+
+from wap.core.contract.model import Contract
+from wap.core.model.report import HIDDEN, CheckResult, Status
+from wap.core.model.words import counted, shown
+from wap.core.privacy.secrets import Secrets
+from wap.core.profile.model import Form
+from wap.core.sql.types import find_field
+from wap.core.sql.user_sql import columns_read, parse_condition
+from wap.features.diagnosis.drift import Yardstick
+from wap.features.diagnosis.sample import Sample
+from wap.recipe import Recipe
+
+# What is taken off a suspicion's weight, by how the audit points at its column.
+_BESIDE, _WARNED, UNNAMED = 0.7, 2.5, 4.0
+_MOST_SUSPECTS = 16  # columns
+_FEWEST_ROWS, _FEWEST_NEIGHBOURS = 30, 6  # with less than both to go by, anything looks like a fault
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """What a sample cannot settle. All rows are tested, and one that meets the condition is an objection."""
+
+    column: str
+    condition: Callable[[str], str]  # of the SQL for the column's value as it came
+    objection: str
+
+
+@dataclass(frozen=True)
+class Fix:
+    recipe: Recipe
+    objection: str | None = None
+    doubt: Doubt | None = None
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    kind: str
+    column: str | None
+    weight: float  # like a logarithm of odds: the more exactly a fault foretells the rows, the more it can weigh
+    evidence: str
+    against: tuple[str, ...] = ()
+    fix: Fix | None = None
+    other: str | None = None  # a second column that it accounts for
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    checks: Sequence[CheckResult]
+    contract: Contract
+    schema: pa.Schema  # the batch's
+    wanted: pa.Schema  # the table's and the contract's
+    hidden: frozenset[str]
+    held: Sample | None  # None where it has no rows, or its rows can tell nothing
+    neighbours: Sequence[Sample] = ()  # normal partitions, the nearest first
+    past_repeats: Callable[[], bool] = lambda: False  # whether any partition on record has equal rows
+    secrets: Secrets = field(default_factory=Secrets)
+    _yardsticks: dict[str, Yardstick] = field(default_factory=dict)
+
+    @property
+    def sample(self) -> Sample:
+        assert self.held is not None
+        return self.held
+
+    @property
+    def can_compare(self) -> bool:
+        rows = sum(each.rows for each in self.neighbours)
+        return self.held is not None and (rows >= _FEWEST_ROWS or len(self.neighbours) >= _FEWEST_NEIGHBOURS)
+
+    def having(self, *names: str) -> list[Sample]:
+        return [each for each in self.neighbours if all(name in each.names for name in names)]
+
+    def yardstick(self, name: str) -> Yardstick:
+        if name not in self._yardsticks:
+            self._yardsticks[name] = Yardstick([each[name] for each in self.having(name)])
+        return self._yardsticks[name]
+
+    @cached_property
+    def comparable(self) -> list[str]:
+        """The columns that the neighbours have in the same type."""
+        return [
+            name
+            for name in self.sample.names
+            if (others := self.having(name))
+            and all(each.table.field(name).type == self.schema.field(name).type for each in others)
+        ]
+
+    @cached_property
+    def discounts(self) -> Mapping[str, float]:
+        return discounts_of(self.checks, self.contract, self.schema)
+
+    def suspects(self, *forms: Form) -> list[str]:
+        named = (name for name in self.discounts if name in self.comparable)
+        return [name for name in named if not forms or self.sample[name].form in forms]
+
+    def is_held_for(self, name: str) -> bool:
+        return self.discounts.get(name, UNNAMED) < _WARNED
+
+    def discount(self, *metrics: str) -> float:
+        """For a suspicion of whole rows, which these anomalies would bear out."""
+        found = [check for check in self.checks if check.evidence.get("metric") in metrics]
+        return min((0 if check.holds else _WARNED for check in found), default=UNNAMED)
+
+    def show(self, name: str, value: object) -> str:
+        if name in self.hidden or self.secrets.is_stray(name, value):
+            return HIDDEN
+        return f"{value:,.12g}" if isinstance(value, float) else shown(value)
+
+    @property
+    def nearby(self) -> str:
+        return counted(len(self.neighbours), "nearby partition")
+
+
+def discounts_of(checks: Sequence[CheckResult], contract: Contract, schema: pa.Schema) -> dict[str, float]:
+    """The columns that the audit points at, the most plainly first."""
+    named: list[tuple[float, str]] = []
+    for check in checks:
+        if check.status in (Status.FAIL, Status.WARN):
+            discount, names = 0 if check.holds else _WARNED, [check.column]
+            if rule := contract.rules.get(check.check):
+                names = [*columns_read(parse_condition(rule.check))]
+            if other := check.evidence.get("other_column"):
+                discount, names = discount + _BESIDE, [*names, other]
+            named += [(discount, found.name) for name in names if name and (found := find_field(schema, name))]
+    discounts: dict[str, float] = {}
+    for discount, name in sorted(named, key=lambda pair: pair[0]):
+        if len(discounts) < _MOST_SUSPECTS:
+            discounts.setdefault(name, discount)
+    return discounts
+
+
+def saturating(distance: float) -> float:
+    """From 0 to 1, and a half where a distance is no longer in line."""
+    return distance**2 / (distance**2 + 9)

@@ -1,0 +1,91 @@
+"""Two columns that have taken each other's place."""
+
+from collections.abc import Iterator
+from statistics import median
+
+import numpy as np
+
+from wap.core.profile.model import Form
+from wap.features.diagnosis.case import Case, Fix, Suspicion
+from wap.features.diagnosis.drift import IN_LINE
+from wap.features.diagnosis.sample import Sample
+from wap.recipe import Recipe, Swap
+
+_FEWEST_PAIRS = 5
+_CLEAR = 1.5  # of strangeness that a swap must take away, beyond what any other would
+
+
+def swapped_columns(case: Case) -> Iterator[Suspicion]:
+    types = {name: case.sample[name].type for name in case.comparable}
+    pairs = {
+        frozenset((a, b)): (a, b) for a in reversed(case.suspects()) for b in types if types[a] == types[b] and a != b
+    }
+    gains = sorted(((_gain(case, *pair), pair) for pair in pairs.values()), reverse=True)
+    if not gains or gains[0][0] < 1:
+        return
+    gain, (one, other) = gains[0]
+    left = max(case.yardstick(one).distance(case.sample[other]), case.yardstick(other).distance(case.sample[one]))
+    turned, against = _turned(case, one, other), []
+    if left > 3 * IN_LINE:
+        against.append("swapped back, they are still unlike their usual values")
+    if _is_flattened(case, one, other) or _is_flattened(case, other, one):
+        against.append("one of them has far fewer distinct values than either has had")
+    if turned < -1:
+        against.append("they stand in their usual order")
+    if not turned > 1 and min(_alone(case, one, other), _alone(case, other, one)) < 0.2:
+        against.append("one of them looks as usual where it is")
+    rival = next((each for each, pair in gains[1:] if {one, other} & set(pair)), 0)
+    if gain - max(rival, 0) < _CLEAR:
+        against.append("another pair of columns fits nearly as well" if rival > 0 else "they differ little")
+    is_plausible = left <= 3 * IN_LINE and (turned > 1 or min(_alone(case, one, other), _alone(case, other, one)) > 0)
+    weight = 3 + (min(gain, 4) + 1.5 + 1.5 * (not against) if is_plausible else min(gain / 8, 1))
+    weight -= min(case.discounts.get(one, 9), case.discounts.get(other, 9))
+    evidence = f"{one} looks as {other} does in {case.nearby}, and {other} as {one}"
+    evidence += "; the one that is usually the smaller is now the larger" * (turned > 1)
+    fix = Fix(Recipe.of(Swap(column=one, other=other)), next(iter(against), None))
+    yield Suspicion("swapped_columns", one, weight, evidence, tuple(against), fix, other)
+
+
+def _is_flattened(case: Case, name: str, other: str) -> bool:
+    """A swap moves values, and loses none."""
+    own, usual = case.sample[name], [*case.yardstick(name).filled, *case.yardstick(other).filled]
+    fewest = min((len(each.shares) * min(own.present / each.present, 1) for each in usual), default=0)
+    return len(own.shares) < fewest / 2
+
+
+def _gain(case: Case, one: str, other: str) -> float:
+    return _alone(case, one, other) + _alone(case, other, one) + _turned(case, one, other)
+
+
+def _alone(case: Case, name: str, other: str) -> float:
+    """How much less strange a column is with the other's values."""
+    yardstick = case.yardstick(name)
+    return yardstick.strangeness(case.sample[name]) - yardstick.strangeness(case.sample[other])
+
+
+def _turned(case: Case, one: str, other: str) -> float:
+    """Above 0 where the two, whose ranges overlap, stand in the opposite of their usual order in a row."""
+    if case.sample[one].form not in (Form.NUMBER, Form.TIME) or (own := _below(case.sample, one, other)) is None:
+        return 0
+    usual = [share for each in case.having(one, other) if (share := _below(each, one, other)) is not None]
+    if not usual:
+        return 0
+    noise = 0.03 + median(abs(share - median(usual)) for share in usual) + 0.5 / np.sqrt(case.sample[one].present)
+    as_is, swapped = (min(abs(each - share) for share in usual) / noise for each in (own, 1 - own))
+    # Where one is far above the other, any great change of either turns them.
+    is_close = max(case.yardstick(one).level(case.sample[other].quantiles), 0) <= 3 * IN_LINE
+    return 1.5 * float(np.log1p(as_is) - np.log1p(swapped)) * is_close
+
+
+def _below(sample: Sample, one: str, other: str) -> float | None:
+    first, second = sample[one].drawn.numbers, sample[other].drawn.numbers
+    below, above = np.count_nonzero(first < second), np.count_nonzero(first > second)
+    return float(below / (below + above)) if below + above >= _FEWEST_PAIRS else None
+
+
+def correlation(sample: Sample, one: str, other: str) -> float:
+    """Of their ranks. 0 where it cannot be told."""
+    both = np.array([sample[one].drawn.numbers, sample[other].drawn.numbers])
+    both = both[:, np.isfinite(both).all(axis=0)]
+    ranks = np.array([(order := np.sort(row)).searchsorted(row) + order.searchsorted(row, "right") for row in both])
+    return float(np.corrcoef(ranks)[0, 1]) if both.shape[1] >= _FEWEST_PAIRS and ranks.std(axis=1).all() else 0

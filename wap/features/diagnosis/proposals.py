@@ -1,0 +1,74 @@
+"""The recipes that are worth a trial, for the causes that a partition is thought to have."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from wap.core.contract.model import QUARANTINE_MOSTLY
+from wap.core.model.incident import Cause
+from wap.core.model.report import CONSTRAINT, CheckResult
+from wap.core.model.words import counted
+from wap.features.diagnosis import schema
+from wap.features.diagnosis.case import Case, Doubt, Fix
+from wap.features.diagnosis.ranking import suspicions_of
+from wap.recipe import Deduplicate, Impute, Quarantine, Recipe
+from wap.recipe.model import MAX_OPERATIONS, OPERATIONS
+
+_MOST_TRIED = 4  # each costs an audit
+_HANDFUL = 3  # rows, which are no bulk even of a small partition
+
+
+@dataclass(frozen=True)
+class Proposal:
+    recipe: Recipe
+    cause: Cause
+    objection: str | None = None
+    doubts: tuple[Doubt, ...] = ()
+
+
+def proposals(case: Case, causes: Sequence[Cause]) -> list[Proposal]:
+    """In the order of the causes. Like operations on several columns make one, as each alone would leave it held."""
+    fixes = [(each.kind, each.column, each.fix) for each in suspicions_of(case) if each.fix]
+    fixes += [
+        (check.cause or "", check.column, fix) for check in case.checks if check.holds for fix in _of(case, check)
+    ]
+    alike: dict[object, list[Proposal]] = {}
+    for cause in causes:
+        for fix in (fix for kind, column, fix in fixes if (kind, column) == (cause.kind, cause.column) and fix.recipe):
+            proposal = Proposal(fix.recipe, cause, fix.objection, (fix.doubt,) if fix.doubt else ())
+            is_certain = cause.confidence in (1, None) or cause.kind == "renamed_column"
+            together = fix.recipe.operations[0].op if is_certain and not fix.objection else fix.recipe
+            alike.setdefault(together, []).append(proposal)
+    merged = {each.recipe: each for each in reversed([combined(some) for some in alike.values()])}
+    return list(merged.values())[::-1][:_MOST_TRIED]
+
+
+def _of(case: Case, check: CheckResult) -> Iterator[Fix]:
+    mend = {"schema": schema.retyping, "cast": schema.recasting}.get(check.check)
+    if mend and (fix := mend(case, check)):
+        yield fix
+    if check.cause == "duplicates" and check.sample:  # the contract says that its rows differ
+        yield Fix(Recipe.of(Deduplicate()))
+    if check.sample and check.check != CONSTRAINT:
+        yield Fix(Recipe.of(Quarantine(check=check.check, column=check.column)))
+    if check.sample and check.column and check.check != "cast" and case.contract.imputation(check.column):
+        yield Fix(Recipe.of(Impute(column=check.column)))
+
+
+def combined(some: Sequence[Proposal]) -> Proposal:
+    """Rows are filled in before any is quarantined, as that may spare them."""
+    if len(some) == 1:
+        return some[0]
+    order = [*(op for op in OPERATIONS if op != Quarantine.op), Quarantine.op]
+    operations = dict.fromkeys(operation for each in some for operation in each.recipe)
+    recipe = Recipe(tuple(sorted(operations, key=lambda each: order.index(each.op)))[:MAX_OPERATIONS])
+    return Proposal(recipe, some[0].cause, some[0].objection, tuple(doubt for each in some for doubt in each.doubts))
+
+
+def risk(recipe: Recipe) -> int:
+    return max(list(OPERATIONS).index(operation.op) for operation in recipe)
+
+
+def against_quarantining(taken: int, rows: int) -> str | None:
+    if (rows - taken) / rows >= QUARANTINE_MOSTLY or (taken <= _HANDFUL and 2 * taken < rows):
+        return None
+    return f"it would quarantine {taken:,} of {counted(rows, 'row')}, which is too many: the source must mend them"

@@ -1,0 +1,1 @@
+"""Tests a contract by putting faults into a copy of real rows."""

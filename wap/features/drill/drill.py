@@ -1,0 +1,158 @@
+"""Drill: puts faults into a copy of published partitions, to see what is caught, named and repaired."""
+
+import logging
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from wap.adapters.storage.parquet import read_batches, write_partitions
+from wap.adapters.tables.delta.staging import seal
+from wap.core.errors import UsageError
+from wap.core.model.audit import Audit
+from wap.core.model.batch import Batch, Contents, StagedRows
+from wap.core.model.incident import causes_of
+from wap.core.model.partition import PartitionKey
+from wap.core.profile.timeline import in_time_order, place
+from wap.core.sql.relations import BATCH, Query
+from wap.core.sql.text import quote_all
+from wap.features.diagnosis.diagnose import diagnose
+from wap.features.drill.faults import FAULTS, Fault, Target
+from wap.features.drill.report import Drill, Exercise, has_strange_rows
+from wap.features.recipes.apply import stage_repaired
+from wap.features.repair.remedies import remedies_for
+from wap.gate.audit.audit import trial
+from wap.gate.audit.in_place import TableRows, table_rows
+from wap.gate.context import Workspace, scratch
+from wap.gate.state.sync import catch_up
+from wap.gate.validate import validate
+
+log = logging.getLogger(__name__)
+MAX_TRIALS = 100
+MAX_CELLS = 20_000_000  # of a partition, which is damaged in this process's memory
+_PARTITIONS = 2 * len(FAULTS)
+_APART = 3  # one partition in this many is taken, so that each has real ones around it
+
+
+def drill(workspace: Workspace, trials: int, seed: int, parameters: Mapping[str, Any]) -> Drill:
+    """`trials` of each fault. It stores nothing."""
+    if not 1 <= trials <= MAX_TRIALS or seed < 0:
+        raise UsageError(f"Give --trials a number from 1 to {MAX_TRIALS}, and --seed one from 0 up.")
+    validate(workspace, parameters, on_engine=True)
+    rows, keys, id_ = _choose(workspace, min(_PARTITIONS, trials * len(FAULTS)))
+    before = _predecessors(rows, keys)
+    with scratch(workspace.layout.staging(workspace.table)) as folder:
+        log.info("Copying %d partitions", len(keys))
+        columns, tables = ", ".join(quote_all(rows.schema.names)), {BATCH: rows.relation({*keys, *before.values()})}
+        workspace.engine.save(Query(f"SELECT {columns} FROM {BATCH}", tables), rows.schema, folder, rows.partition_by)
+        copy = Contents(folder, seal(folder, rows.schema, rows.partition_by, {}), None, frozenset(keys))
+        # Declared, and newer than any, so that it is judged as a first delivery and not as a replacement.
+        stated = (workspace.table, id_, folder.name, "a drill", None, rows.schema, rows.partition_by, copy.declared)
+        batch = Batch(*stated, 0, "drill", datetime.now(UTC), position=sys.maxsize)
+        control = trial(workspace, batch, copy.only(keys), parameters)
+        sound = [key for key in keys if not control[key].held]
+        ground = _Ground(workspace, batch, copy, before, parameters, np.random.default_rng(seed))
+        exercises, due = list[Exercise](), list(FAULTS * trials) if sound else []
+        for start in range(0, len(due), len(sound) or 1):
+            log.info("Trying faults %d to %d of %d", start + 1, min(start + len(sound), len(due)), len(due))
+            shuffled = [sound[position] for position in ground.random.permutation(len(sound))]
+            exercises += ground.exercise(dict(zip(shuffled, due[start:], strict=False)))
+    return Drill(workspace.table, seed, tuple(sound), tuple(key for key in keys if key not in sound), tuple(exercises))
+
+
+def _choose(workspace: Workspace, count: int) -> tuple[TableRows, list[PartitionKey], str]:
+    """The latest normal partitions, and the batch that is to be left out of their history."""
+    standing = catch_up(workspace) if workspace.has_ledger else None
+    if standing is None or not standing.signals:
+        raise UsageError(
+            f"{workspace.table} has nothing published to drill on. Run it, or: wap adopt {workspace.table}"
+        )
+    rows, entered = table_rows(workspace, standing.snapshot), workspace.ledger.history.entered()
+    entries, id_ = {entry.key: entry for entry in entered}, entered[-1].batch if entered else ""
+    small = (key for key in rows.files if rows.rows(key) * len(rows.schema) <= MAX_CELLS)
+    rows = rows.only(key for key in small if key in standing.signals and key in entries and not entries[key].excluded)
+    # One that tells no time is judged against its own publications, of which the last must not count.
+    keys = in_time_order(key for key in rows.files if place(key).moment or entries[key].batch == id_)
+    if not keys:
+        raise UsageError(
+            f"{workspace.table} has no normal partition of up to {MAX_CELLS:,} values, which a drill needs."
+        )
+    # Those of a series' first weeks would be judged as if it were still learning.
+    needed, seen = workspace.contract.anomalies.min_history, Counter[PartitionKey]()
+    mature = []
+    for key in keys:
+        seen[place(key).series] += 1
+        mature += [key] * (seen[place(key).series] > needed)
+    return rows, in_time_order((mature or keys[-1:])[::-_APART][:count]), id_
+
+
+def _predecessors(rows: TableRows, keys: Sequence[PartitionKey]) -> dict[PartitionKey, PartitionKey]:
+    last: dict[PartitionKey, PartitionKey] = {}
+    found = {}
+    for key in in_time_order(rows.files):
+        if key in keys and (series := place(key).series) in last:
+            found[key] = last[series]
+        last[place(key).series] = key
+    return found
+
+
+@dataclass(frozen=True)
+class _Ground:
+    workspace: Workspace
+    batch: Batch
+    copy: Contents
+    before: Mapping[PartitionKey, PartitionKey]
+    parameters: Mapping[str, Any]
+    random: np.random.Generator
+
+    def exercise(self, faults: Mapping[PartitionKey, Fault]) -> Iterator[Exercise]:
+        workspace, blamed = self.workspace, dict[PartitionKey, tuple[str, ...]]()
+        with self._damaged(faults, blamed) as contents:
+            if not blamed:
+                return
+            verdicts = trial(workspace, self.batch, contents, self.parameters)
+            stated = (workspace.table, self.batch.id, workspace.terms.fingerprint, workspace.engine.name)
+            audit = Audit("drill", *stated, self.batch.sent_at, self.parameters, verdicts)
+            held = [key for key, verdict in verdicts.items() if verdict.held]
+            causes = {key: causes_of(verdicts[key].checks) for key in held} | diagnose(workspace, contents, audit, held)
+            found = remedies_for(workspace, self.batch, contents, audit, causes)
+            recipes = {key: some[0].recipe for key, some in found.items() if some and not some[0].objection}
+            with scratch(contents.folder) as folder:
+                repaired = stage_repaired(workspace, contents, recipes, folder, {}).staged
+                wrong = {k for k in recipes if has_strange_rows(_rows(repaired, k), _rows(self.copy.staged, k))}
+        for key, columns in blamed.items():
+            yield Exercise(
+                faults[key], key, columns, next(iter(causes.get(key, ())), None), recipes.get(key), key in wrong
+            )
+
+    @contextmanager
+    def _damaged(
+        self, faults: Mapping[PartitionKey, Fault], blamed: dict[PartitionKey, tuple[str, ...]]
+    ) -> Iterator[Contents]:
+        """Notes in `blamed` the partitions that their fault suits, with the columns that it struck."""
+        real = self.copy.staged
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for key, fault in faults.items():
+                other = _rows(real, self.before[key]) if key in self.before else None
+                damage = next(fault.ways(Target(_rows(real, key), other, real.partition_by, self.random)), None)
+                if damage:
+                    blamed[key] = damage.columns
+                    yield from damage.rows.to_batches()
+
+        with scratch(self.copy.folder) as folder:
+            write_partitions(batches(), folder, real.partition_by)
+            staged = seal(folder, real.schema, real.partition_by, {})
+            yield replace(self.copy, folder=folder, staged=staged, declared=frozenset(blamed))
+
+
+def _rows(staged: StagedRows, key: PartitionKey) -> pa.Table:
+    """In one order on both engines, so that a seed gives one result."""
+    rows = pa.Table.from_batches(read_batches(staged.relation([key]).paths, staged.schema), staged.schema)
+    return rows.sort_by([(f.name, "ascending") for f in staged.schema if not pa.types.is_nested(f.type)])

@@ -1,0 +1,1 @@
+"""What people decide about incidents: the repair policy, their feedback, and what counts as normal."""

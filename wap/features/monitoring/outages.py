@@ -1,0 +1,107 @@
+"""Calls that failed for a service. One that has not been made good by the time someone looks is an incident."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from wap.adapters.ledger.events import Event
+from wap.core.errors import ServiceError, WapError
+from wap.core.model.batch import Batch
+from wap.core.model.incident import Awaited, Cause
+from wap.core.model.partition import PartitionKey, Selection
+from wap.core.model.report import plain
+from wap.core.model.words import clock, counted
+from wap.gate.context import Workspace
+from wap.gate.state.sync import catch_up
+
+FAILED = "call_failed"
+_SUCCESSES = {
+    "write": "batch_written",
+    "audit": "batch_audited",
+    "run": "batch_published",
+    "publish": "batch_published",
+}
+_RECALLED, _ERROR_CHARACTERS, _ERRORS_TOLD = 50, 300, 3
+
+
+@dataclass
+class Attempt:
+    """What it takes to make a call again."""
+
+    call: str
+    batch: str | None = None  # once there is one
+    paths: Sequence[str] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@contextmanager
+def noting_failure(workspace: Workspace, attempt: Attempt) -> Iterator[None]:
+    start = time.monotonic()
+    try:
+        yield
+    except (ServiceError, OSError) as error:
+        with suppress(WapError, OSError):  # it may be the ledger that is down
+            told = {"error": str(error)[:_ERROR_CHARACTERS], "seconds": round(time.monotonic() - start, 1)}
+            workspace.ledger.events.add(FAILED, {**plain(vars(attempt)), **told})
+        raise
+
+
+def failures_since_publishing(workspace: Workspace) -> list[Event]:
+    published = workspace.ledger.events.last(["batch_published"])
+    return [
+        each for each in workspace.ledger.events.last([FAILED], _RECALLED) if not published or each.id > published[0].id
+    ]
+
+
+def told_in_turn(failures: Sequence[Event]) -> str:
+    runs = [(error, len(list(same))) for error, same in groupby(each.details["error"] for each in failures)]
+    errors = "; then ".join(f"{error}{f' ({times} times)' * (times > 1)}" for error, times in runs[-_ERRORS_TOLD:])
+    return f"{counted(len(failures), 'call')} failed since {clock(failures[0].at)}: {errors}"
+
+
+def unresolved(workspace: Workspace, failures: Sequence[Event]) -> Iterator[tuple[Awaited, Cause]]:
+    """One for each batch or source."""
+    attempts: dict[str, list[Event]] = {}
+    for failure in failures:
+        attempts.setdefault(failure.details["batch"] or str(failure.details["paths"]), []).append(failure)
+    for same in attempts.values():
+        if (key := _still_awaited(workspace, same[-1])) is not None:
+            call = {name: same[-1].details[name] for name in ("call", "batch", "paths", "options")}
+            yield Awaited(key, same[0].at, None, call), Cause("infrastructure", None, told_in_turn(same), (), 0.95)
+
+
+def _still_awaited(workspace: Workspace, failure: Event) -> PartitionKey | None:
+    """The first partition that it has yet to bring, or the empty key where that is not known."""
+    call, id_ = failure.details["call"], failure.details["batch"]
+    later = workspace.ledger.events.after(failure.id, {_SUCCESSES[call], "batch_audited"}, _RECALLED)
+    batch, audit = (workspace.ledger.batches.find(id_), workspace.ledger.audits.latest(id_)) if id_ else (None, None)
+    if batch is None or audit is None:
+        declared = Selection.of(failure.details["options"].get("partition"), workspace.contract.partition_by)
+        keys = declared.whole_keys(workspace.contract.partition_by)
+        others = (workspace.ledger.batches.find(event.details["batch"]) for event in later)
+        paths = failure.details["paths"]
+        if any(other and (other.id == id_ or _is_same_source(other, paths, keys)) for other in others):
+            return None
+        return keys[0] if len(keys) == 1 else PartitionKey()
+    if call == "audit" and any(event.details["batch"] == id_ for event in later):
+        return None
+    passed = [key for key, partition in audit.partitions.items() if not partition.held]
+    try:
+        standing = catch_up(workspace, passed)
+    except (ServiceError, OSError):  # the outage goes on
+        return next(iter(passed), None)
+
+    def has_come(key: PartitionKey) -> bool:
+        lineage = standing.lineage(key)
+        # A job that sends a frame again makes a new batch.
+        twins = (e for e, rows in lineage.additions() if e.mode.adds and rows == audit.kept(key) and e.at > failure.at)
+        return bool(lineage.published(batch, audit) or lineage.superseding(batch) or any(twins))
+
+    return next((key for key in passed if not has_come(key)), None)
+
+
+def _is_same_source(batch: Batch, paths: Sequence[str], declared: Sequence[PartitionKey]) -> bool:
+    return batch.declared >= set(declared) if declared else list(batch.provenance.paths) == list(paths)

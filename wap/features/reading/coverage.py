@@ -1,0 +1,172 @@
+"""The partitions in a query's range: which are read, which are not, and how current they are."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+
+import pyarrow as pa
+from sqlglot import exp
+
+from wap.adapters.engines import open_engine
+from wap.adapters.storage.parquet import data_files, write_partitions
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.core.errors import NotSignalled, QueryError, Unsupported
+from wap.core.model.partition import PartitionKey
+from wap.core.model.words import counted, duration
+from wap.core.profile.cadence import Cadence
+from wap.core.profile.timeline import in_time_order, place
+from wap.core.sql.relations import BATCH, DeltaVersion, Files, Query, Table
+from wap.core.sql.text import quote
+from wap.core.sql.types import find_field
+from wap.features.monitoring.deadlines import timetable
+from wap.features.reading.quality.answer import Exceptional, Measure
+from wap.features.reading.quality.dimensions import Dimension
+from wap.features.reading.quality.expected import absent, named_outright, on_partitions
+from wap.features.reading.quality.questions import Standard
+from wap.features.reading.quality.tracing import Reading
+from wap.gate.context import Workspace, scratch
+from wap.gate.state.row_counts import unsignalled
+from wap.gate.state.sync import Standing, catch_up
+from wap.gate.state.verify import verified
+
+_UNREAD = ("held", "missing", "unsignalled")
+
+
+@dataclass(frozen=True)
+class Signalled:
+    """A table as one query sees it."""
+
+    workspace: Workspace
+    standing: Standing
+    snapshot: Snapshot
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> "Signalled":
+        standing = verified(workspace, catch_up(workspace)) if workspace.has_ledger else None
+        if standing is None or standing.snapshot is None or not standing.signals:
+            raise NotSignalled(f"{workspace.table} has nothing published yet. See: wap status {workspace.table}")
+        return cls(workspace, standing, standing.snapshot)
+
+    def relation(self, keys: Collection[PartitionKey] | None = None) -> DeltaVersion:
+        keys = self.standing.signals if keys is None else keys
+        return self.snapshot.relation(None if self.snapshot.has_only(keys) else keys)
+
+    @cached_property
+    def partition_by(self) -> tuple[str, ...]:
+        return tuple(next(iter(self.standing.signals)).columns)
+
+    @cached_property
+    def statuses(self) -> dict[PartitionKey, str | None]:
+        """Of each partition that is known. None for one that simply passed."""
+        held = {incident.key for incident in self.workspace.ledger.incidents.held()}
+        found: dict[PartitionKey, str | None] = dict.fromkeys(unsignalled(self.workspace, self.standing), "unsignalled")
+        found |= dict.fromkeys(held, "held")
+        for key, signal in self.standing.signals.items():
+            marks = {"overridden": signal.overridden_by, "outdated": key in held, "incomplete": not signal.complete}
+            found[key] = next((mark for mark, is_so in {**marks, "adopted": signal.adopted}.items() if is_so), None)
+        return {key: status for key, status in found.items() if tuple(key.columns) == self.partition_by}
+
+
+class Coverage:
+    def __init__(
+        self, table: Signalled, readings: Sequence[Reading], now: datetime, tables: Mapping[str, Table]
+    ) -> None:
+        self._table, self._now, self._name = table, now, table.workspace.table
+        self._times, self._cadence = timetable(table.workspace), Cadence.of(table.statuses)
+        self._tables = tables  # for a filter's subqueries
+        self.notes: list[str] = []
+        self.statuses: dict[PartitionKey, str | None] = {}
+        for reading in readings:
+            found = self._in_range(reading)
+            if readings[1:] and not reading.filters and self._only_looks_up_partitions(reading):
+                # As in max(day), which only what has yet to follow the last signal could change.
+                in_turn = in_time_order(found)
+                last = max(n for n, key in enumerate(in_turn) if key in table.standing.signals)
+                found = {key: found[key] for key in in_turn[last + 1 :]}
+            self.statuses |= found
+        self.read = [key for key, status in self.statuses.items() if status not in _UNREAD]
+        if not self.statuses:
+            self.notes.append(f"No partition of {self._name} falls in the query's range.")
+
+    def exceptions(self) -> list[Exceptional]:
+        return [
+            Exceptional(self._name, k, status) for k in in_time_order(self.statuses) if (status := self.statuses[k])
+        ]
+
+    def measures(self, standard: Standard) -> Iterator[Measure]:
+        if (wanted := standard.wanted(Dimension.COMPLETENESS, self._name, None)) is not None and self.statuses:
+            lacking = len(self.statuses) - len(self.read)
+            message = f"the answer lacks {lacking:,} of the {counted(len(self.statuses), 'partition')} in its range"
+            yield Measure(
+                Dimension.COMPLETENESS, self._name, None, len(self.read) / len(self.statuses), wanted, message
+            )
+        if (wanted := standard.wanted(Dimension.TIMELINESS, self._name, None)) is not None and (
+            span := self._freshness(standard.volatility)
+        ):
+            currency, volatility = max(self._now - span[0], timedelta()), span[1] - span[0]
+            observed = 1 if currency <= volatility else max(volatility / currency, 0)
+            message = f"the newest rows are {duration(currency)} old, and stay current for {duration(volatility)}"
+            evidence = {"currency": currency.total_seconds(), "volatility": volatility.total_seconds()}
+            yield Measure(Dimension.TIMELINESS, self._name, None, observed, wanted, message, (), evidence)
+
+    def _freshness(self, volatility: timedelta | None) -> tuple[datetime, datetime] | None:
+        """The moment that the rows stand for, and when they turn stale."""
+        if not (arrived := {key: self._table.standing.signals[key].signalled_at for key in self.read}):
+            return None
+        newest = max((at for key in arrived if (at := place(key).moment)), default=None)
+        if volatility is not None:
+            as_of = max(arrived.values())
+            if self._cadence and newest:
+                as_of = min(as_of, self._cadence.start(self._cadence.number(newest) + 1).replace(tzinfo=UTC))
+            return as_of, as_of + volatility
+        if self._times is None:
+            return None
+        as_of, stale = self._times.freshness(arrived, self._cadence)
+        # A range that has ended does not age.
+        awaits_more = not newest or any(
+            status == "incomplete" or (place(key).moment or newest) > newest for key, status in self.statuses.items()
+        )
+        reaches_now = not newest or all((place(key).moment or newest) <= newest for key in self._table.standing.signals)
+        return (as_of, stale) if reaches_now and (awaits_more or self._now < stale) else None
+
+    def _only_looks_up_partitions(self, reading: Reading) -> bool:
+        names = {name.lower() for name in self._table.partition_by}
+        return reading.is_inside_a_filter and set(reading.columns) <= names
+
+    def _in_range(self, reading: Reading) -> dict[PartitionKey, str | None]:
+        table, known = self._table, self._table.statuses
+        columns = {name.lower() for name in table.partition_by}
+        filters = [loose for each in reading.filters if (loose := on_partitions(each, reading.alias, columns))]
+        statuses = {**dict.fromkeys(self._absent(filters), "missing"), **known}
+        return {key: statuses[key] for key in self._meeting(list(statuses), filters, reading.alias)}
+
+    def _absent(self, filters: Sequence[exp.Expr]) -> Collection[PartitionKey]:
+        table, cadence = self._table, self._cadence
+        if cadence is None:
+            fields = [find_field(table.snapshot.schema, name) for name in table.partition_by]
+            return list(named_outright(fields[0], filters)) if len(fields) == 1 else []
+        ended = cadence.start(cadence.number(self._now.replace(tzinfo=None)))
+        due = self._times.due_until(cadence, self._now) if self._times else ended
+        if (found := absent(table.statuses, filters, due, until_due=self._times is not None)) is None:
+            self.notes.append(f"The range of {self._name} is too long to list its missing partitions.")
+        return found or []
+
+    def _meeting(self, keys: list[PartitionKey], filters: Sequence[exp.Expr], alias: str) -> list[PartitionKey]:
+        """The embedded engine tests them, as it starts at once. A filter that it refuses rules none out."""
+        if not filters:
+            return keys
+        schema = pa.schema([self._table.snapshot.schema.field(name) for name in self._table.partition_by])
+        rows = pa.Table.from_pylist([key.values(schema) for key in keys], schema)
+        rows = rows.append_column("_wap_place", pa.array(range(len(keys))))
+        places = set(range(len(keys)))
+        with scratch(self._table.snapshot.location, local=True) as folder:
+            write_partitions(rows.to_batches(), folder, ())
+            files = {**self._tables, BATCH: Files(tuple(path for path, _ in data_files(folder)), rows.schema)}
+            for each in filters:
+                sql = f"SELECT _wap_place FROM {BATCH} AS {quote(alias)} WHERE {each.sql('spark')}"
+                try:
+                    places &= set(open_engine("embedded").fetch(Query(sql, files))[0].to_pylist())
+                except (QueryError, Unsupported):
+                    self.notes.append(f"A filter on {self._name} was not followed, so the range may be told too wide.")
+        return [keys[place_] for place_ in sorted(places)]

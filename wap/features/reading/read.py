@@ -1,0 +1,117 @@
+"""Read: only what is signalled."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+import pyarrow as pa
+
+from wap.adapters.sources import is_dataframe
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.core.errors import NotSignalled, PermanentError, ServiceError, TimedOut, UsageError
+from wap.core.model.partition import Selection, in_order
+from wap.core.model.publication import Signal, SignalChange
+from wap.core.sql.types import find_field
+from wap.features.reading.stand_ins import stand_in
+from wap.gate.arguments import length_of, require_count
+from wap.gate.context import Workspace
+from wap.gate.state.row_counts import unsignalled
+from wap.gate.state.sync import catch_up
+from wap.gate.state.verify import MEND_ADVICE, known_damage, verified
+from wap.gate.state.withdrawing import require_not_stale
+from wap.gate.write.readings import note_read
+
+log = logging.getLogger(__name__)
+STALE = "_wap_stale"
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 5
+
+
+def read(workspace: Workspace, partition: Mapping[str, object]) -> Any:
+    snapshot, signals = signalled(workspace, partition, stale=True)
+    keys = [signal.key for signal in signals]
+    rows = workspace.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
+    note_read(workspace, rows, snapshot.version, keys, named=bool(partition))
+    if (asked := signals[0].stands_in_for) is None:
+        return rows
+    log.warning("%s of %s has an incident, so the stale rows of %s stand in for it", asked, workspace.table, keys[0])
+    if is_dataframe(rows):
+        return rows.selectExpr("*", f"TRUE AS {STALE}")
+    return rows.append_column(STALE, pa.repeat(True, len(rows)))
+
+
+def signalled(
+    workspace: Workspace, partition: Mapping[str, object] | None, *, complete: bool = False, stale: bool = False
+) -> tuple[Snapshot, list[Signal]]:
+    """Raises NotSignalled unless all the partitions named are safe to read. `stale` takes a stand-in too."""
+    selection, table = Selection.of(partition, workspace.contract.partition_by), workspace.table
+    standing = catch_up(workspace)
+    if (snapshot := standing.snapshot) is None or not snapshot.schema:
+        stated = pa.schema(workspace.contract.columns.items())
+        # So that a value that can never be signalled is refused now.
+        Selection({name: texts for name, texts in selection.allowed.items() if find_field(stated, name)}).typed(stated)
+        raise NotSignalled(f"{table} has nothing published yet. See: wap status {table}")
+    selection = selection.typed(snapshot.schema)
+    standing = verified(workspace, standing, [key for key in standing.signals if selection.covers(key)])
+    signals, last_good = standing.signals, stand_in(workspace, standing, selection) if stale else None
+    if last_good and last_good.key in verified(workspace, standing, [last_good.key]).signals:
+        return snapshot, [last_good]
+    found = [signal for key, signal in signals.items() if selection.covers(key)]
+    if selection.allowed:
+        require_not_stale(workspace, selection)
+        held = {incident.key for incident in workspace.ledger.incidents.held()}
+        known = {*selection.absent_from(signals), *unsignalled(workspace, standing), *held}
+        for key in in_order(key for key in known if selection.covers(key) and key not in signals):
+            why = f"it is held. See: wap incidents {table}" if key in held else "it has not been audited and published"
+            if damage := known_damage(workspace, snapshot, [key]).get(key):
+                why = f"{damage[0]}. {MEND_ADVICE}"
+            raise NotSignalled(f"{key} of {table} has no signal: {why}")
+    if not found:
+        raise NotSignalled(f"{table} has no signal{f' for {selection}' if selection.allowed else ''}. See: wap status")
+    for signal in (signal for signal in found if complete and not signal.complete):
+        raise NotSignalled(f"{signal.key} of {table} is not complete. Its job marks it so with: wap complete {table}")
+    return snapshot, found
+
+
+def wait(look: Callable[[], list[Signal]], stated: float | str | timedelta | None) -> list[Signal]:
+    """A ledger or a store that is down for a while is waited out too."""
+    timeout = None if stated is None else _seconds(stated)
+    if timeout is not None and not timeout >= 0:
+        raise UsageError(f"{timeout} is no timeout. Give a number of seconds, from 0 up.")
+    end, pause = time.monotonic() + (math.inf if timeout is None else timeout), _FIRST_PAUSE_SECONDS
+    while True:
+        try:
+            return look()
+        except PermanentError:
+            raise
+        except (NotSignalled, ServiceError) as error:
+            if (left := end - time.monotonic()) <= 0:
+                if isinstance(error, ServiceError):
+                    raise
+                raise TimedOut(f"Waited {timeout:g} s. {error}") from None
+            log.info("Waiting: %s", error)
+        time.sleep(min(pause, left))
+        pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
+
+
+def _seconds(stated: float | str | timedelta) -> float:
+    if not isinstance(stated, timedelta):
+        with suppress(ValueError):
+            return float(stated)
+    return length_of("timeout", stated if isinstance(stated, timedelta) else str(stated)).total_seconds()
+
+
+def changes(workspace: Workspace, after: int, limit: int | None) -> list[SignalChange]:
+    require_count("--limit", limit)
+    if after < 0:
+        raise UsageError("A cursor is a number from 0 up. Start with 0.")
+    catch_up(workspace, ())
+    if after > (latest := workspace.ledger.signals.marks().cursor):
+        raise UsageError(
+            f"The cursor {after} is ahead of the signals of {workspace.table}, which are at {latest}. It is another "
+            "table's, or the ledger was restored. Start again from 0."
+        )
+    return workspace.ledger.signals.changes(after, limit)

@@ -1,0 +1,1 @@
+"""Runs recipes on staged rows, and plugs a table's standing recipe into the gate."""

@@ -1,0 +1,110 @@
+"""The option of changing a table's intake, so that a held batch fits and later ones like it. It stores nothing."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from wap.adapters.sources.dates import patterns_reading
+from wap.core.errors import CheckError, QueryError, UsageError
+from wap.core.model.audit import Audit
+from wap.core.model.batch import Batch, Contents, Mode
+from wap.core.model.incident import Incident
+from wap.core.model.partition import PartitionKey
+from wap.core.model.repair import ADAPT, OPTIMISE, RETRY
+from wap.core.model.report import RECIPE, CheckResult
+from wap.core.model.shape import Shape
+from wap.core.sql.relations import BATCH, Query
+from wap.core.sql.text import quote
+from wap.core.sql.types import is_time
+from wap.features.diagnosis.adapting import Fitting, fitting
+from wap.features.diagnosis.diagnose import cases_of
+from wap.features.repair.plans import Option
+from wap.features.repair.reoptimise import reoptimised
+from wap.features.repair.retake import retake
+from wap.gate.audit.audit import trial
+from wap.gate.audit.ingest import awareness_in
+from wap.gate.context import Workspace, scratch
+from wap.gate.write.intake import raw_contents
+from wap.gate.write.write import batch_contents
+from wap.recipe.intake import Adaptation, Intake
+
+_DATES_READ = 10_000  # distinct ones; the trial then reads them all
+
+
+@dataclass(frozen=True)
+class Adapter:
+    workspace: Workspace
+    batch: Batch
+    audit: Audit
+
+    def options(self, incidents: Sequence[Incident]) -> Iterator[tuple[Incident, Option]]:
+        """One change serves all of a batch's partitions. What has been approved already is tried first."""
+        own = [each for each in incidents if any(map(self._is_of_intake, self._failed(each.key)))]
+        if not own or self.batch.mode is Mode.RECHECK or self.batch.is_repair:
+            return
+        keys, intake = [each.key for each in own], self.workspace.intake
+        if intake.id != self.batch.provenance.intake and self.batch.provenance.shape:
+            unchanged = {"adaptation": Adaptation().to_json(), "intake": intake.id}
+            option = Option((RETRY,), "take it in under today's recipe", unchanged, is_settled=True)
+            tried = self._tried(option, intake, keys)
+            if not all(each.objection for each in tried.values()):
+                yield from ((each, tried[each.key]) for each in own)
+                return
+        action, found = ADAPT, self._fitting(keys)
+        if not found.adaptation and not found.objection:
+            action, found = OPTIMISE, reoptimised(self.workspace, self._raw.only(keys), self.audit, own)
+        adapted = intake.adapted(found.adaptation)
+        if (diff := adapted.diff(intake)) or found.objection:
+            details = {"adaptation": found.adaptation.to_json(), "diff": diff, "intake": adapted.id}
+            words = "adapt the recipe to the source's new shape" if action == ADAPT else "use the recipe found anew"
+            option = Option((action,), words, details, objection=found.objection, caution=found.caution)
+            tried = dict.fromkeys(keys, option) if found.objection else self._tried(option, adapted, keys)
+            yield from ((each, tried[each.key]) for each in own)
+
+    def _failed(self, key: PartitionKey) -> list[CheckResult]:
+        return [check for check in self.audit.partitions[key].checks if check.holds]
+
+    def _is_of_intake(self, check: CheckResult) -> bool:
+        return check.is_of_intake or (bool(self.workspace.intake.cleaning) and bool(check.sample))
+
+    @cached_property
+    def _raw(self) -> Contents:
+        return raw_contents(batch_contents(self.workspace, self.batch))
+
+    def _fitting(self, keys: Sequence[PartitionKey]) -> Fitting:
+        contents, id_ = batch_contents(self.workspace, self.batch), self.batch.provenance.shape or ""
+        ((_, case),) = cases_of(self.workspace, contents, self.audit, [max(keys, key=contents.staged.rows)])
+        shape = self.workspace.ledger.shapes.get([id_]).get(id_, Shape())
+        return fitting(case, shape, list(self._date_patterns(keys, shape)))
+
+    def _date_patterns(self, keys: Sequence[PartitionKey], shape: Shape) -> Iterator[Sequence[str]]:
+        raw, formats = self._raw, {each.known_as: each.format for each in shape.columns}
+        uncast = {check.column for key in keys for check in self._failed(key) if check.check == "cast"}
+        for field in raw.staged.schema if raw.rejected else ():
+            if field.name in uncast and is_time(field.type) and (sent := formats.get(field.name)):
+                assert raw.rejected is not None
+                sql = f"SELECT DISTINCT {quote(field.name)} FROM {BATCH} ORDER BY 1 LIMIT {_DATES_READ}"
+                texts = self.workspace.engine.fetch(Query(sql, {BATCH: raw.rejected.relation(keys)}))[0].drop_null()
+                if patterns := patterns_reading(list(map(str, texts.to_pylist())), sent):
+                    yield patterns
+
+    def _tried(self, option: Option, intake: Intake, keys: Sequence[PartitionKey]) -> Mapping[PartitionKey, Option]:
+        try:
+            with scratch(self.workspace.folder(self.batch)) as folder:
+                taken = retake(self.workspace, self.batch, intake, folder, {})
+                aware = awareness_in(self.workspace, taken, intake)
+                verdicts = trial(self.workspace, self.batch, taken.contents.only(keys), self.audit.parameters, aware)
+        except (UsageError, CheckError) as error:
+            why = "an engine's query failed" if isinstance(error, QueryError) else error  # its words may quote a value
+            return dict.fromkeys(keys, replace(option, objection=f"it cannot run: {why}"))
+        return {key: _judged(option, [c for c in verdicts[key].checks if c.holds]) for key in keys}
+
+
+def _judged(option: Option, failed: Sequence[CheckResult]) -> Option:
+    """A change of shape often comes with a change in the rows, which is a decision of its own."""
+    must_pass = (
+        c for c in failed if c.check in ("schema", RECIPE) or (c.check != "anomaly" and option.playbook != ADAPT)
+    )
+    if unfit := next(must_pass, None):
+        return replace(option, objection=f"it would still be held: {unfit.message}")
+    return replace(option, details={**option.details, "still_held": failed[0].message}) if failed else option

@@ -1,0 +1,127 @@
+"""Finds the recipes that would restore held partitions, and tries each on the real audit. It stores nothing."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+
+import pyarrow as pa
+
+from wap.core.errors import CheckError, QueryError, UsageError
+from wap.core.model.audit import Audit
+from wap.core.model.batch import Batch, Contents, Mode
+from wap.core.model.incident import Cause
+from wap.core.model.partition import PartitionKey, in_order
+from wap.core.model.report import PartitionReport
+from wap.features.diagnosis.diagnose import cases_of
+from wap.features.diagnosis.proposals import Proposal, against_quarantining, combined, proposals, risk
+from wap.features.recipes.apply import runs_of, stage_repaired
+from wap.gate.audit.audit import trial
+from wap.gate.audit.measure import keys_of
+from wap.gate.context import Workspace, scratch
+from wap.gate.write.write import batch_contents
+from wap.recipe import Cast, Recipe, Rename
+from wap.recipe.effects import Effect, Example, Preview
+
+log = logging.getLogger(__name__)
+Causes = Mapping[PartitionKey, Sequence[Cause]]
+
+
+@dataclass(frozen=True)
+class Remedy:
+    recipe: Recipe
+    cause: Cause
+    changed: int  # rows that stay, with other values
+    removed: int  # copies, and quarantined rows
+    examples: tuple[Example, ...]
+    passes: bool
+    objection: str | None  # why it is not to be applied; one that does not pass always has one
+
+    def to_json(self) -> dict[str, Any]:
+        parts = {"recipe": self.recipe.to_json(), "cause": self.cause.to_json()}
+        return {**vars(self), **parts, "examples": [example.to_json() for example in self.examples]}
+
+
+def remedies(workspace: Workspace, batch: Batch, audit: Audit, causes: Causes) -> dict[PartitionKey, list[Remedy]]:
+    """For each partition, those with no objection first, and then the least risky and the cheapest."""
+    if batch.mode is Mode.RECHECK or not causes:  # a recheck has no rows of its own
+        return {key: [] for key in causes}
+    return remedies_for(workspace, batch, batch_contents(workspace, batch), audit, causes)
+
+
+def remedies_for(
+    workspace: Workspace, batch: Batch, contents: Contents, audit: Audit, causes: Causes
+) -> dict[PartitionKey, list[Remedy]]:
+    keys = in_order(key for key in causes if contents.rows(key))
+    proposed = {key: proposals(case, causes[key]) for key, case in cases_of(workspace, contents, audit, keys)}
+    found: dict[PartitionKey, list[Remedy]] = {key: [] for key in causes}
+
+    def attempt(some: Mapping[PartitionKey, Proposal]) -> None:
+        for key, remedy in _tried(workspace, batch, contents, audit, some):
+            found[key].append(remedy)
+
+    for turn in zip_longest(*proposed.values()):
+        attempt({key: proposal for key, proposal in zip(proposed, turn, strict=True) if proposal})
+    # A partition with several faults passes only once all are mended.
+    sound = {key: [each for each in some if not each.objection] for key, some in proposed.items()}
+    attempt({k: combined(some) for k, some in sound.items() if some[1:] and all(each.objection for each in found[k])})
+    return {key: sorted(some, key=_preference) for key, some in found.items()}
+
+
+def _preference(remedy: Remedy) -> tuple[bool, int, int, int]:
+    return remedy.objection is not None, risk(remedy.recipe), remedy.removed, remedy.changed
+
+
+def _tried(
+    workspace: Workspace, batch: Batch, contents: Contents, audit: Audit, proposed: Mapping[PartitionKey, Proposal]
+) -> Iterator[tuple[PartitionKey, Remedy]]:
+    sharing: dict[Recipe, dict[PartitionKey, Proposal]] = defaultdict(dict)
+    for key, proposal in proposed.items():
+        sharing[proposal.recipe][key] = proposal
+    effects: dict[PartitionKey, Effect] = {}
+    by_schema: dict[pa.Schema, dict[PartitionKey, Recipe]] = defaultdict(dict)
+    for recipe, some in sharing.items():
+        try:
+            schema, found = _previewed(workspace, contents, recipe, some)
+        except (UsageError, CheckError) as error:  # the other partitions still get theirs
+            why = "an engine's query failed" if isinstance(error, QueryError) else error  # its words may quote a value
+            yield from ((k, Remedy(recipe, p.cause, 0, 0, (), False, f"it cannot run: {why}")) for k, p in some.items())
+            continue
+        effects |= found
+        maps_columns = any(isinstance(operation, Rename | Cast) for operation in recipe)
+        for key, effect in found.items():
+            if maps_columns or effect.changed or effect.kept < contents.rows(key):
+                by_schema[schema][key] = recipe
+    for recipes in by_schema.values():
+        with scratch(contents.folder) as folder:
+            repaired = stage_repaired(workspace, contents, recipes, folder, {})
+            verdicts = trial(workspace, batch, repaired, audit.parameters)
+        for key in recipes:
+            yield key, _remedy(proposed[key], effects[key], contents.rows(key), verdicts.get(key))
+
+
+def _previewed(
+    workspace: Workspace, contents: Contents, recipe: Recipe, proposed: Mapping[PartitionKey, Proposal]
+) -> tuple[pa.Schema, dict[PartitionKey, Effect]]:
+    log.info("Trying a recipe on %d partitions", len(proposed))
+    (run,) = runs_of(workspace, contents, dict.fromkeys(proposed, recipe))
+    preview = Preview(run.draft, [(doubt.column, doubt.condition) for p in proposed.values() for doubt in p.doubts])
+    rows = workspace.engine.fetch(run.query(preview.sql))
+    return run.draft.schema, preview.effects(rows, keys_of(rows, contents.staged))
+
+
+def _remedy(proposal: Proposal, effect: Effect, rows: int, verdict: PartitionReport | None) -> Remedy:
+    """`verdict` is None where no row is left."""
+    held = [check.message for check in verdict.checks if check.holds] if verdict else ["it has no rows"]
+    objections = (
+        proposal.objection,
+        *(doubt.objection for doubt in proposal.doubts if (doubt.column, doubt.condition) in effect.doubted),
+        against_quarantining(effect.quarantined, effect.kept + effect.quarantined),
+        f"it would still be held: {held[0]}" if held else None,
+    )
+    objection = next(filter(None, objections), None)
+    return Remedy(
+        proposal.recipe, proposal.cause, effect.changed, rows - effect.kept, effect.examples, not held, objection
+    )

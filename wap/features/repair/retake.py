@@ -1,0 +1,51 @@
+"""Takes a held batch in again from what it keeps of its source, as if that had been sent under another intake."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from wap.adapters.sources.files import file_source
+from wap.adapters.storage import store
+from wap.core.errors import UsageError
+from wap.core.location import Location
+from wap.core.model.batch import INPUT, RAW, Batch, Contents
+from wap.core.model.partition import Selection
+from wap.core.sql.types import find_field, type_name
+from wap.features.recipes.apply import stage_repaired
+from wap.gate.context import Workspace
+from wap.gate.write.intake import Taken, cleaned, raw_contents, take_in, wanted_columns
+from wap.gate.write.write import batch_contents
+from wap.recipe import Cast, Operation, Recipe, Rename
+from wap.recipe.intake import Intake
+
+
+def retake(workspace: Workspace, batch: Batch, intake: Intake, folder: Location, tags: Mapping[str, str]) -> Taken:
+    """Text is read again, since its names decide its types and its formats. Typed rows are all in the batch."""
+    raw = raw_contents(batch_contents(workspace, batch))
+    kept = raw.folder / INPUT
+    if not any(store(kept).files(kept)):
+        renamed = dict.fromkeys(raw.keys, _renaming(workspace, raw, intake))
+        return cleaned(workspace, stage_repaired(workspace, raw, renamed, folder / RAW, tags), intake, folder, tags)
+    wanted = wanted_columns(workspace, workspace.snapshot(), intake)
+    taken = take_in(workspace, file_source([kept], wanted), wanted, _one_valued(raw), folder, tags, intake)
+    again = raw_contents(taken.contents)
+    if {key: again.rows(key) for key in raw.keys} != {key: raw.rows(key) for key in raw.keys}:
+        raise UsageError(f"Batch {batch.id} keeps only some of its files. Send them again, apart from Parquet ones.")
+    emptied = {key for key in taken.contents.declared if not taken.contents.rows(key)}
+    return replace(taken, contents=replace(taken.contents, declared=batch.declared | emptied))
+
+
+def _one_valued(raw: Contents) -> Selection:
+    """Which covers any partition column that `--partition` filled in."""
+    values = {name: {dict(key.parts)[name] for key in raw.keys} for name in raw.staged.partition_by}
+    return Selection({name: tuple(texts) for name, texts in values.items() if len(texts) == 1})
+
+
+def _renaming(workspace: Workspace, raw: Contents, intake: Intake) -> Recipe:
+    schema, operations = raw.staged.schema, list[Operation]()
+    wanted = wanted_columns(workspace, workspace.snapshot(), intake).among(schema.names)
+    for field in schema:
+        if not find_field(schema, name := wanted.name(field.name)):
+            operations.append(Rename(column=field.name, to=name))
+            if (type_ := wanted.type(name)) not in (None, field.type):
+                operations.append(Cast(column=name, type=type_name(type_)))
+    return Recipe(tuple(operations))

@@ -1,0 +1,48 @@
+"""Refuses, before a query starts, what would stop it or would hold every one of its micro-batches."""
+
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from wap.adapters.sources import open_source
+from wap.core.checks.fit import schema_results
+from wap.core.errors import UsageError
+from wap.core.model.batch import Mode
+from wap.core.model.columns import plan_columns
+from wap.core.model.partition import Selection
+from wap.core.sql.types import find_field
+from wap.features.streaming.stream import Feed
+from wap.features.streaming.watermark import event_field
+from wap.gate.audit.required import required_columns
+from wap.gate.context import Workspace
+from wap.gate.validate import validate
+from wap.gate.write.intake import wanted_columns
+from wap.gate.write.write import Sending, require_sendable
+
+
+def vet_stream(workspace: Workspace, feed: Feed, no_rows: Any) -> None:
+    """`no_rows` is an empty source with the stream's columns."""
+    validate(workspace, feed.parameters, on_engine=True)
+    if feed.mode not in (Mode.APPEND, Mode.MERGE):
+        raise UsageError(f"A stream adds to its partitions, so its mode cannot be {feed.mode}. Use append or merge.")
+    require_sendable(workspace, Sending(mode=feed.mode))
+    contract, table = workspace.terms.contract, workspace.snapshot()
+    workspace.require_publishable(table)
+    if feed.event_time and not contract.partition_by:
+        raise UsageError(f"{workspace.table} has no partitions to complete. Add partition_by, or leave event_time out.")
+    if feed.event_time and contract.is_sensitive(name := feed.event_time.column):
+        raise UsageError(f"{name} is sensitive, and a watermark would put it in the ledger. Use another event_time.")
+    wanted = wanted_columns(workspace, table)
+    sent = open_source(no_rows, wanted).open(Path()).schema
+    if contract.recipe:  # it may change any column
+        return
+    if lacking := [name for name in contract.partition_by if not find_field(sent, name)]:
+        raise UsageError(f"The stream has no column {lacking[0]}, which the table is partitioned by. Add it.")
+    columns = plan_columns(sent, wanted, Selection({}), {})
+    schema = pa.schema([(column.name, column.type) for column in columns])
+    for result in schema_results(schema, contract, required_columns(workspace, table, schema)):
+        if result.holds:
+            raise UsageError(f"Every micro-batch would be held: {result.message}. Mend the job or the contract.")
+    if feed.event_time:
+        event_field(schema, feed.event_time.column)

@@ -1,0 +1,1 @@
+"""Writes, audits and publishes. Start reading at `pipeline`."""

@@ -1,0 +1,50 @@
+"""What callers name in the same way, whichever step they call."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, time, timedelta
+
+from wap.core.contract.durations import LONGEST, parse_duration
+from wap.core.errors import UsageError
+from wap.core.model.partition import Selection
+from wap.gate.context import Workspace
+
+
+def select(workspace: Workspace, partition: Mapping[str, object] | None) -> Selection:
+    selection, schema = Selection.of(partition, workspace.contract.partition_by), workspace.known_schema()
+    return selection.typed(schema) if schema else selection
+
+
+def require_named(by: str, reason: str, decision: str) -> None:
+    if not by.strip() or not reason.strip():
+        raise UsageError(f"{decision} needs a person's name and a reason. Give --by NAME and --reason TEXT.")
+
+
+def require_count(option: str, number: int | None, most: int = 2**31 - 1) -> None:
+    if number is not None and not 0 < number <= most:
+        raise UsageError(f"{option} cannot be {number}. Give a number from 1 to {most:,}.")
+
+
+def moment_of(stated: date | str, clock: time, otherwise: str = "") -> datetime:
+    """In UTC, with no zone. A date gets the time `clock`."""
+    try:
+        at = stated if isinstance(stated, date) else _parsed(str(stated).strip())
+        if not isinstance(at, datetime):
+            return datetime.combine(at, clock)
+        return at.astimezone(UTC).replace(tzinfo=None) if at.tzinfo else at
+    except (ValueError, OverflowError):
+        raise UsageError(f"{stated!r} is no time. Write it as 2024-03-01 or 2024-03-01T10:00Z{otherwise}.") from None
+
+
+def _parsed(text: str) -> date:
+    text = re.sub(r"^(\d{8})(\d\d)$", r"\1T\2", text)  # as a date, Python would drop the hour
+    return (date if len(text) <= len("2024-03-01") else datetime).fromisoformat(text)
+
+
+def length_of(name: str, stated: str | timedelta) -> timedelta:
+    if isinstance(stated, timedelta) and stated >= timedelta():
+        return min(stated, LONGEST)
+    try:
+        return parse_duration(stated)
+    except ValueError as error:
+        raise UsageError(f"The {name} {stated} is no length of time: {error}.") from None

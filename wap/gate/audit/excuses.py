@@ -1,0 +1,53 @@
+"""Rows that a person has let in do not hold what is added to them, as long as no more fail."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from wap.core.checks.model import Check
+from wap.core.model.batch import Mode, Rows
+from wap.core.model.partition import PartitionKey
+from wap.core.model.report import CheckResult, Status
+from wap.gate.audit.join import Joining
+from wap.gate.audit.runner import Examination, Results
+from wap.gate.state.candidates import Candidate
+
+
+def excused(joining: Joining, gate: Examination, sent: Rows, checked: Results) -> Results:
+    """Turns into warnings the failures that only rows let in earlier cause. `sent` are the batch's own rows."""
+    if joining.batch.mode is not Mode.MERGE and isinstance(gate.scanner.rows, Candidate):
+        sent = gate.scanner.rows.new  # without those that the table has had
+    return {
+        key: _excused(joining, gate, sent, key, results) if any(each.holds for each in results) else results
+        for key, results in checked.items()
+    }
+
+
+def _excused(
+    joining: Joining, gate: Examination, sent: Rows, key: PartitionKey, results: list[CheckResult]
+) -> list[CheckResult]:
+    workspace, lineage = joining.workspace, joining.lineages[key]
+    if not (lineage.signal and lineage.last and lineage.last.terms == workspace.terms.fingerprint):
+        return results
+    stood, found = defaultdict(list), []
+    for earlier in workspace.ledger.audits.get(lineage.last.audit, [key]).partitions[key].checks:
+        stood[earlier.check, earlier.column].append(earlier.unexpected)
+    for check, result in zip(gate.checks, results, strict=True):
+        counts = stood[check.name, check.column]
+        before = counts.pop(0) if counts else None
+        is_old = result.status is Status.FAIL and before and _spares(joining, gate.of(sent), check, key, result, before)
+        told = f"{result.message}, all let in earlier"
+        found.append(replace(result, status=Status.WARN, message=told) if is_old else result)
+    return found
+
+
+def _spares(
+    joining: Joining, sent: Examination, check: Check, key: PartitionKey, result: CheckResult, before: int
+) -> bool:
+    """Tells whether the new rows pass, and no more of the old ones fail. A merge may mend some of those."""
+    merging = joining.batch.mode is Mode.MERGE
+    if not result.unexpected or result.unexpected > before or (result.unexpected < before and not merging):
+        return False
+    if not (check.is_by_row or check.name == "key"):
+        return False
+    (own,) = replace(sent, checks=[check]).run([key])[0][key]
+    return own.unexpected == 0

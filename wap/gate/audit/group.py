@@ -1,0 +1,44 @@
+"""Batches of several tables that pass or are held together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+
+from wap.core.errors import UsageError
+from wap.core.model.batch import Batch
+from wap.gate.context import Workspace
+from wap.gate.validate import tables_read
+
+Members = list[tuple[Workspace, Batch]]
+
+
+def group_of(workspace: Workspace, batch: Batch) -> Members:
+    """Empty for a batch that stands alone."""
+    workspaces = in_reference_order([workspace.other(table) for table in batch.group])
+    return [(own, batch if own is workspace else own.batch(batch.group[own.table])) for own in workspaces]
+
+
+def audits_beside(workspace: Workspace, batch: Batch) -> dict[str, str | None]:
+    """The last audit of each member whose candidate the batch's checks read."""
+    members = tables_read(workspace) & batch.group.keys() if batch.group else ()
+    latest = {table: workspace.other(table).ledger.audits.latest(batch.group[table], only=()) for table in members}
+    return {table: audit.id if audit else None for table, audit in latest.items()}
+
+
+def bind(members: Sequence[tuple[Workspace, Batch]]) -> Members:
+    group: Mapping[str, str] = {batch.table: batch.id for _, batch in members}
+    members[0][0].ledger.batches.bind(group)
+    return [(workspace, replace(batch, group=group)) for workspace, batch in members]
+
+
+def in_reference_order(workspaces: Sequence[Workspace]) -> list[Workspace]:
+    """A table is audited after those that it refers to, as it is checked against their candidates."""
+    named = {workspace.table: workspace for workspace in workspaces}
+    targets = {table: tables_read(own) & named.keys() for table, own in named.items()}
+    try:
+        return [named[table] for table in TopologicalSorter(targets).static_order()]
+    except CycleError as error:
+        raise UsageError(
+            f"The tables refer to each other in a circle ({', '.join(error.args[1])}), so none can be audited first. "
+            "Take one reference out, or publish them apart."
+        ) from None

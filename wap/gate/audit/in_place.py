@@ -1,0 +1,96 @@
+"""A Delta table's own rows as the subject of an audit, with no copy of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.core.errors import UsageError, did_you_mean
+from wap.core.model.batch import Subject, digest
+from wap.core.model.partition import MAX_PARTITIONS, PartitionKey, can_partition, in_order
+from wap.core.sql.relations import BATCH, FILE_NAME, DeltaVersion, Query
+from wap.core.sql.text import quote_all
+from wap.core.sql.types import find_field, type_name
+from wap.gate.audit.measure import keys_of
+from wap.gate.context import Workspace, scratch
+
+
+@dataclass(frozen=True)
+class TableRows:
+    snapshot: Snapshot
+    partition_by: tuple[str, ...]
+    files: Mapping[PartitionKey, Mapping[str, int]]  # each file's rows of the partition
+    size: int  # partitions in the table
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.snapshot.schema
+
+    def rows(self, key: PartitionKey) -> int:
+        return sum(self.files.get(key, {}).values())
+
+    def relation(self, keys: Iterable[PartitionKey]) -> DeltaVersion:
+        wanted = set(keys)
+        return self.snapshot.relation(None if len(wanted) == self.size else in_order(wanted), numbered=True)
+
+    def only(self, keys: Iterable[PartitionKey]) -> "TableRows":
+        return replace(self, files={key: self.files[key] for key in keys})
+
+    def fingerprint(self, key: PartitionKey) -> str:
+        """Changes with any write to the partition."""
+        return digest(self.snapshot.id, sorted(self.files[key].items()))[:16]
+
+
+def table_rows(workspace: Workspace, table: Snapshot | None) -> TableRows:
+    """By the contract's `partition_by`, which need not be the table's layout."""
+    if table is None or not table.schema:
+        raise UsageError(
+            f"There is no Delta table at {workspace.destination}. Say where it is under `location` in the contract of "
+            f"{workspace.table}."
+        )
+    partition_by = partition_columns(workspace, table)
+    rows = TableRows(table, partition_by, {}, 0)
+    files: dict[PartitionKey, dict[str, int]] = defaultdict(dict)
+    for key, name, count in _counts(workspace, rows):
+        if count:
+            files[key][name] = count
+    if len(files) > MAX_PARTITIONS:
+        raise UsageError(
+            f"The table has over {MAX_PARTITIONS:,} values of {', '.join(partition_by)}, which is the limit. "
+            "Check partition_by in the contract."
+        )
+    return replace(rows, files={key: files[key] for key in in_order(files)}, size=len(files))
+
+
+def partition_columns(workspace: Workspace, table: Snapshot) -> tuple[str, ...]:
+    """The contract's, as the table spells them."""
+    return tuple(_partition_column(table, name) for name in workspace.contract.partition_by)
+
+
+@contextmanager
+def in_place(workspace: Workspace, rows: TableRows) -> Iterator[Subject]:
+    with scratch(workspace.layout.staging(workspace.table)) as folder:
+        yield Subject(folder, rows, None, frozenset())
+
+
+def _counts(workspace: Workspace, rows: TableRows) -> Iterable[tuple[PartitionKey, str, int]]:
+    table = rows.snapshot
+    if table.is_laid_out_by(rows.partition_by) and not table.features_past_plain_parquet():
+        return ((key, file.path, table.rows_in(file)) for key, files in table.files.items() for file in files)
+    groups = ", ".join([*quote_all(rows.partition_by), FILE_NAME])
+    counted = workspace.engine.fetch(
+        Query(f"SELECT {groups}, count(*) FROM {BATCH} GROUP BY {groups}", {BATCH: rows.relation(())})
+    )
+    return zip(keys_of(counted, rows), counted[FILE_NAME].to_pylist(), counted.columns[-1].to_pylist(), strict=True)
+
+
+def _partition_column(table: Snapshot, name: str) -> str:
+    if (field := find_field(table.schema, name)) is None:
+        advice = did_you_mean(name, table.schema.names) or " Check partition_by in the contract."
+        raise UsageError(f"The table at {table.location} has no column {name}.{advice}")
+    if not can_partition(field.type):
+        raise UsageError(f"{name} is a {type_name(field.type)}, which cannot name a partition. Change partition_by.")
+    return str(field.name)

@@ -1,0 +1,97 @@
+"""Finds the keys of a batch that other partitions have too."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from wap.adapters.tables.delta.pruning import pruned, staged_ranges
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.core.checks.fit import clashing_columns
+from wap.core.contract.model import Contract
+from wap.core.model.batch import Mode, StagedRows
+from wap.core.model.partition import PartitionKey
+from wap.core.sql.relations import Query, Table
+from wap.core.sql.text import all_of, literal, quote, quote_all
+from wap.core.sql.types import find_field
+from wap.core.sql.values import python_rows
+from wap.gate.context import Workspace
+from wap.gate.state.compare import keys_in
+
+
+@dataclass(frozen=True)
+class Shared:
+    """Keys that the batch has in one partition, and that are also in another."""
+
+    key: PartitionKey
+    other: PartitionKey | None  # of the table; None where the batch itself has them twice
+    count: int
+    example: Mapping[str, Any]
+
+
+def looks_across(contract: Contract, mode: Mode) -> bool:
+    """Tells whether a batch's keys are looked for in other partitions."""
+    key, columns = ({name.lower() for name in names} for names in (contract.key, contract.partition_by))
+    scope = contract.key_scope or ("table" if mode is Mode.MERGE else "partition")
+    return scope == "table" and mode is not Mode.RECHECK and bool(key) and not columns <= key
+
+
+def shared_keys(
+    workspace: Workspace, rows: StagedRows, keys: Collection[PartitionKey], table: Snapshot | None, *, moving: bool
+) -> list[Shared]:
+    """`keys` are the partitions to look from. Unless rows are `moving`, a key that is sent twice is not looked up."""
+    fields = [find_field(rows.schema, name) for name in workspace.contract.key]
+    if not all(fields) or not (keys := [key for key in keys if rows.rows(key)]):
+        return []
+    names = [field.name for field in fields if field]
+    shown = [f"_wap_a.{name}" for name in quote_all(dict.fromkeys([*names, *rows.partition_by]))]
+    columns, key = ", ".join(quote_all(dict.fromkeys([*names, *rows.partition_by]))), ", ".join(quote_all(names))
+    sent = f"(SELECT *, count(*) OVER (PARTITION BY {key}) AS _wap_n FROM (SELECT DISTINCT {columns} FROM _wap_sent))"
+    tables: dict[str, Table] = {"_wap_sent": rows.relation(keys)}
+    found = []
+
+    def first_of_each(source: str, others: list[str]) -> pa.Table:
+        pair = ", ".join([*(f"_wap_a.{name}" for name in quote_all(rows.partition_by)), *others])
+        place = f"row_number() OVER (PARTITION BY {pair} ORDER BY {', '.join(shown)}) AS _wap_place"
+        listed = [*shown, *(f"{name} AS _wap_other_{number}" for number, name in enumerate(others))]
+        inner = f"SELECT {', '.join(listed)}, count(*) OVER (PARTITION BY {pair}) AS _wap_count, {place} FROM {source}"
+        return workspace.engine.fetch(Query(f"SELECT * FROM ({inner}) WHERE _wap_place = 1", tables))
+
+    def described(result: pa.Table, others: list[Any]) -> list[Shared]:
+        own = keys_in(result, rows.schema, rows.partition_by)
+        return [
+            Shared(partition, other, row["_wap_count"], {name: row[name] for name in names})
+            for partition, other, row in zip(own, others, python_rows(result), strict=True)
+        ]
+
+    if keys[1:]:
+        twice = first_of_each(f"{sent} AS _wap_a WHERE _wap_n > 1", [])
+        found += described(twice, [None] * len(twice))
+    if near := _near(rows, keys, names, table):
+        tables["_wap_present"], conditions = near
+        same = [f"_wap_a.{name} <=> _wap_b.{name}" for name in quote_all(names)]
+        here = all_of(f"_wap_a.{name} <=> _wap_b.{name}" for name in quote_all(rows.partition_by))
+        present = f"(SELECT {columns} FROM _wap_present WHERE {conditions})"
+        wanted = f"NOT ({here})" if moving else f"NOT ({here}) AND _wap_n = 1"
+        others = [f"_wap_b.{name}" for name in quote_all(rows.partition_by)]
+        result = first_of_each(f"{sent} AS _wap_a JOIN {present} AS _wap_b ON {all_of(same)} WHERE {wanted}", others)
+        theirs = pa.table({name: result[f"_wap_other_{number}"] for number, name in enumerate(rows.partition_by)})
+        found += described(result, keys_in(theirs, rows.schema, rows.partition_by))
+    return found
+
+
+def _near(
+    rows: StagedRows, keys: list[PartitionKey], names: list[str], table: Snapshot | None
+) -> tuple[Table, str] | None:
+    """Returns the files that may have these keys elsewhere, and the condition that lets Spark skip the rest."""
+    if table is None or clashing_columns(rows.schema, table.schema):
+        return None
+    if not all(name in table.schema.names for name in (*names, *rows.partition_by)):
+        return None
+    ranges = staged_ranges(rows, keys, names)
+    near = pruned(table, ranges)
+    if not len(near.adds) or (not keys[1:] and near.has_only(keys)):
+        return None
+    conditions = (f"{quote(name)} BETWEEN {literal(low)} AND {literal(high)}" for name, (low, high) in ranges.items())
+    return near.relation(), all_of(conditions)

@@ -1,0 +1,144 @@
+"""Measures every metric of every partition, in one grouped query for each source of rows."""
+
+import logging
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from wap.core.checks.model import Aggregate, Delegated, Metric, column_bands
+from wap.core.checks.scope import Scope
+from wap.core.errors import CheckError, QueryError
+from wap.core.model.batch import Rows
+from wap.core.model.partition import PartitionKey
+from wap.core.sql.relations import BATCH, Query, Table
+from wap.core.sql.values import python_values
+from wap.gate.context import Workspace
+from wap.gate.state.compare import keys_in
+
+log = logging.getLogger(__name__)
+Measured = dict[PartitionKey, dict[Metric, Any]]
+_SEARCH_QUERIES = 128  # spent on finding which partitions make a query fail; enough for about ten of a year's
+
+
+@dataclass(frozen=True)
+class Scanner:
+    workspace: Workspace
+    rows: Rows
+    scope: Scope
+    published: Callable[[str], Table]
+
+    def query(self, sql: str, keys: Iterable[PartitionKey], tables: Iterable[str] = ()) -> Query:
+        return Query(sql, {BATCH: self.rows.relation(keys), **{table: self.published(table) for table in tables}})
+
+    def of(self, rows: Rows) -> "Scanner":
+        return Scanner(self.workspace, rows, self.scope, self.published)
+
+    def rows_read(self, metric: Metric, keys: Sequence[PartitionKey]) -> int:
+        return sum(map(self.rows.rows, keys))
+
+    def rows_sampled(self, keys: Sequence[PartitionKey]) -> int:
+        return sum(map(self.rows.rows, keys))
+
+    def groups(self, keys: Iterable[PartitionKey]) -> Iterator[list[PartitionKey]]:
+        """The partitions that have rows, as many at a time as the engine takes."""
+        limit, size = self.workspace.engine.rows_per_scan, 0
+        group: list[PartitionKey] = []
+        for key in keys:
+            if rows := self.rows.rows(key):
+                if limit and group and size + rows > limit:
+                    yield group
+                    group, size = [], 0
+                group.append(key)
+                size += rows
+        if group:
+            yield group
+
+    def measure(self, metrics: Iterable[Metric], keys: Sequence[PartitionKey]) -> Measured:
+        wanted = list(dict.fromkeys(metrics))
+        aggregates = [metric for metric in wanted if isinstance(metric, Aggregate)]
+        delegated = [metric for metric in wanted if isinstance(metric, Delegated)]
+        first = list(dict.fromkeys(metric.screen or metric for metric in aggregates))
+        empty: dict[Metric, Any] = {metric: metric.empty for metric in (*aggregates, *first)}
+        empty |= dict.fromkeys(delegated, CheckError("there are no rows to run it on"))
+        measured, done = {key: dict(empty) for key in keys}, 0
+        for group in self.groups(keys) if wanted else ():
+            log.info("Scanning partitions %d to %d of %d", done + 1, done := done + len(group), len(keys))
+            self._by_source(first, group, measured)
+            for metric in aggregates:
+                if metric.screen and (suspect := [key for key in group if measured[key][metric.screen] != 0]):
+                    self._isolating([metric], suspect, measured)
+            for key in group if delegated else ():
+                log.info("Running Great Expectations on %s", key)
+                measured[key].update(self._delegate(delegated, key))
+        return measured
+
+    def _by_source(self, metrics: list[Aggregate], keys: list[PartitionKey], measured: Measured) -> None:
+        bands = column_bands(self.rows.schema.names)
+        sharing: dict[tuple[str, bool, int], list[Aggregate]] = defaultdict(list)
+        for metric in metrics:
+            sharing[metric.source, metric.alone, metric.band(bands)].append(metric)
+        for (_, alone, _), together in sharing.items():
+            for some in ([key] for key in keys) if alone else [keys]:
+                self._isolating(together, some, measured)
+
+    def _isolating(self, metrics: list[Aggregate], keys: list[PartitionKey], measured: Measured) -> None:
+        """Halves a query that fails, so that the fault stays with the metric and the partitions that have it."""
+        waiting, searches = deque([(metrics, keys)]), dict.fromkeys(metrics, _SEARCH_QUERIES)
+        while waiting:
+            metrics, keys = waiting.popleft()
+            try:
+                self._scan(metrics, keys, measured)
+            except QueryError as error:
+                if len(metrics) > 1:
+                    waiting += [(half, keys) for half in _halves(metrics)]
+                elif error.on_values and len(keys) > 1 and searches[metrics[0]] > 0:
+                    searches[metrics[0]] -= 2
+                    waiting += [(metrics, half) for half in _halves(keys)]
+                else:
+                    fault = self._without_values(error) if error.on_values else error
+                    if error.on_values and len(keys) > 1:
+                        fault = CheckError(f"{fault} (somewhere from {keys[0]} to {keys[-1]})")
+                    for key in keys:
+                        measured[key][metrics[0]] = fault
+
+    def _scan(self, metrics: list[Aggregate], keys: list[PartitionKey], measured: Measured) -> None:
+        source, values = metrics[0].source, [f"{metric.sql} AS _wap_{i}" for i, metric in enumerate(metrics)]
+        grouped = self.scope.partition_by and not metrics[0].alone
+        if grouped:
+            sql = f"SELECT {self.scope.with_keys(*values)} FROM {source} GROUP BY {self.scope.with_keys()}"
+        else:
+            sql = f"SELECT {', '.join(values)} FROM {source}"
+        result = self.workspace.engine.fetch(self.query(sql, keys, metrics[0].tables))
+        found, wanted = keys_of(result, self.rows) if grouped else keys, set(keys)
+        for metric, column in zip(metrics, result.columns[-len(metrics) :], strict=True):
+            for key, value in zip(found, python_values(column), strict=True):
+                if value is not None and key in wanted:
+                    is_wild = isinstance(value, str) and pa.types.is_temporal(column.type)
+                    measured[key][metric] = CheckError("a time is outside the years 1 to 9999") if is_wild else value
+
+    def _delegate(self, metrics: list[Delegated], key: PartitionKey) -> Iterator[tuple[Metric, Any]]:
+        rows = self.rows.relation([key])
+        for metric in metrics:
+            try:
+                yield metric, self.workspace.delegate.run(metric, rows)
+            except CheckError as error:
+                yield metric, self._without_values(error)
+
+    def _without_values(self, error: CheckError) -> CheckError:
+        if self.scope.hidden:
+            return CheckError(
+                "it failed on a value; the engine's words are left out, as they may quote a sensitive one"
+            )
+        return error
+
+
+def keys_of(result: pa.Table, rows: Rows) -> list[PartitionKey]:
+    """The partition of each row of a result."""
+    return keys_in(result, rows.schema, rows.partition_by)
+
+
+def _halves(items: list[Any]) -> list[list[Any]]:
+    return [items[: len(items) // 2], items[len(items) // 2 :]]

@@ -1,0 +1,129 @@
+"""What a batch does beyond its own partitions, under `replace_by` and `key_scope`."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from wap.adapters.tables.delta.changes import commits_after, data_changes
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.core.checks.fit import key_elsewhere, replaced_since
+from wap.core.model.audit import Audit
+from wap.core.model.batch import Batch, Contents, Mode
+from wap.core.model.partition import PartitionKey, in_order
+from wap.core.model.report import CheckResult
+from wap.gate.audit.key_scope import Shared, looks_across, shared_keys
+from wap.gate.audit.replacing import Scopes, neighbours, scope_columns, scope_of
+from wap.gate.context import Workspace
+from wap.gate.state.compare import changed_since
+from wap.gate.state.sync import Standing, widened
+
+
+@dataclass
+class Reach:
+    standing: Standing  # of all the partitions below
+    vacated: set[PartitionKey] = field(default_factory=set)  # not the batch's own; it only takes rows out of them
+    bundles: dict[PartitionKey, str] = field(default_factory=dict)
+    objections: dict[PartitionKey, list[CheckResult]] = field(default_factory=lambda: defaultdict(list))
+    final: set[PartitionKey] = field(default_factory=set)  # a merge yields to the keys that these have
+
+
+def reach_of(
+    workspace: Workspace,
+    batch: Batch,
+    contents: Contents,
+    standing: Standing,
+    published: Collection[PartitionKey],
+    earlier: Audit | None,
+) -> Reach:
+    """`published` are the batch's partitions that are in the table already, and `earlier` is its last audit."""
+    contract, table, own = workspace.contract, standing.snapshot, contents.keys
+    columns = scope_columns(contract, batch) if batch.mode is Mode.REPLACE or contract.replace_by is not None else None
+    others = neighbours(workspace, table, own, columns) if columns is not None else []
+    moving, shared = batch.mode is Mode.MERGE and contract.key_scope == "table", []
+    pending = [key for key in own if key not in published and not standing.lineage(key).superseding(batch)]
+    if looks_across(contract, batch.mode):
+        shared = shared_keys(workspace, contents.staged, pending, table, moving=moving)
+    # What has waited together stays together, so that publishing the held partition leaves none behind.
+    links = _bundles_of(earlier, pending) if moving or (columns is not None and not batch.mode.adds) else []
+    beside = {*others, *(each.other for each in shared if each.other), *(key for link in links for key in link)}
+    reach = Reach(standing := widened(workspace, standing, beside - set(own)))
+    if columns is not None and not batch.mode.adds:
+        scopes = Scopes(
+            workspace, batch, standing, columns, {key: contents.rows(key) for key in own}, others, published
+        )
+        links += scopes.bundles()
+        for key, result in scopes.objections():
+            reach.objections[key].append(result)
+    elif columns is not None:
+        newer = {
+            scope_of(key, columns): e for key in (*others, *own) if (e := standing.lineage(key).superseding(batch))
+        }
+        for key in (key for key in pending if scope_of(key, columns) in newer):
+            scope = scope_of(key, columns)
+            reach.objections[key].append(replaced_since(newer[scope].batch, scope))
+    replaced = set() if batch.mode.adds else {*pending, *(key for link in links for key in link)}
+    for each in shared:
+        if each.other and moving and _is_final(standing, each.other, batch):
+            reach.final.add(each.other)
+            links.append([each.key])
+        elif each.other and (moving or each.other in replaced):
+            links.append([each.key, each.other])
+        elif not any(result.check == "key_scope" for result in reach.objections[each.key]):
+            reach.objections[each.key].append(_objection(workspace, each))
+    if moving:
+        links = [[key for key in link if not _is_final(standing, key, batch)] for link in links]
+    reach.bundles = _joined(links)
+    reach.vacated = reach.bundles.keys() - set(own)
+    return reach
+
+
+def is_reach_unchanged(
+    workspace: Workspace, batch: Batch, audit: Audit, keys: Collection[PartitionKey], table: Snapshot | None
+) -> bool:
+    """Tells whether the rows that the audit looked at, beyond these partitions, are still the table's."""
+    if table is None or not table.schema or (table.id, table.version) == (audit.delta_id, audit.base_version):
+        return True
+    since = audit.base_version if table.id == audit.delta_id else None
+    if looks_across(workspace.contract, batch.mode):
+        commits = None if since is None else commits_after(table, since)
+        return not len(table.adds) if commits is None else not any(map(data_changes, commits.values()))
+    if (columns := scope_columns(workspace.contract, batch)) is None or batch.mode.adds:
+        return True
+    watched = [*keys, *neighbours(workspace, table, keys, columns)]
+    return not len(table.adds) if since is None else not changed_since(workspace, table, since, watched)
+
+
+def _is_final(standing: Standing, key: PartitionKey, batch: Batch) -> bool:
+    """Tells whether a merge can no longer change a partition, as it has done so or was replaced there."""
+    lineage = standing.lineage(key)
+    return bool(lineage.superseding(batch) or lineage.holding(batch))
+
+
+def _objection(workspace: Workspace, shared: Shared) -> CheckResult:
+    contract = workspace.contract
+    example = None if contract.sensitive else shared.example  # a sensitive value may have come in a key's column
+    return key_elsewhere(contract.key, example, shared.count, shared.other, stated=contract.key_scope is not None)
+
+
+def _bundles_of(audit: Audit | None, pending: Collection[PartitionKey]) -> list[list[PartitionKey]]:
+    """Returns the audit's bundles that are held, and of which nothing is published."""
+    found = defaultdict(list)
+    for partition in audit.partitions.values() if audit else ():
+        found[partition.bundle].append(partition)
+    return [
+        [each.key for each in members]
+        for name, members in found.items()
+        if name and any(each.held for each in members) and all(each.vacated or each.key in pending for each in members)
+    ]
+
+
+def _joined(links: Iterable[Collection[PartitionKey]]) -> dict[PartitionKey, str]:
+    """Makes one bundle of the links that share a partition, and names it after its first."""
+    bundles: dict[PartitionKey, set[PartitionKey]] = {}
+    for link in filter(None, links):
+        largest, *rest = sorted((bundles.get(key) or {key} for key in link), key=len, reverse=True)
+        added = set(link).union(*(each for each in rest if each is not largest))
+        largest |= added
+        bundles |= dict.fromkeys(added, largest)
+    names = {id(bundle): bundle for bundle in bundles.values()}
+    return {key: name for bundle in names.values() for name in [in_order(bundle)[0].to_json()] for key in bundle}

@@ -1,0 +1,155 @@
+"""Draws a bounded sample of each partition, and tops up the one that an appended partition carries."""
+
+import logging
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wap.adapters.storage.parquet import find_files, read_batches, write_partitions
+from wap.adapters.tables.delta.carried import Drawn
+from wap.core.location import Location
+from wap.core.model.batch import DataFile, StagedRows
+from wap.core.model.partition import PartitionKey
+from wap.core.profile.sample import (
+    COPIES,
+    ROW_HASH,
+    SAMPLE_ROWS,
+    Draw,
+    folded,
+    glimpse_query,
+    narrowed,
+    sample_query,
+    sampled_schema,
+)
+from wap.core.sql.relations import BATCH, ROW_NUMBER, Files, Query
+from wap.gate.audit.increments import MergingScanner
+from wap.gate.audit.measure import Scanner
+from wap.gate.context import scratch
+
+log = logging.getLogger(__name__)
+Samples = Iterator[tuple[PartitionKey, pa.Table]]
+HEAD_SHARE = 0.25  # of the rows; about 30 of their hashes then compare with an earlier partition's
+_FETCHED_CELLS = 5_000_000  # the most that come to the driver at once
+_CARRIED_ROWS = 4 * SAMPLE_ROWS  # of a draw that is skewed past this, only the hashes are carried
+_HASHES = pa.schema([(COPIES, pa.int64()), (ROW_HASH, pa.int64())])
+
+
+def samples_of(scanner: Scanner, keys: Sequence[PartitionKey], folder: Location) -> Samples:
+    """One partition at a time, so that memory holds one sample however many there are."""
+    rows, drawing = scanner.rows, _Drawing(scanner, folder)
+    if not (schema := drawing.schema):
+        yield from ((key, pa.table({})) for key in keys)
+        return
+    draws = {}
+    for key in keys:
+        draw, whole = Draw.first(rows.rows(key), schema), rows.relation([key])
+        if isinstance(whole, Files) and not draw.halvings:
+            yield key, pa.Table.from_batches(read_batches(whole.paths, schema), schema)
+        else:
+            draws[key] = draw
+    for group in scanner.groups(draws):
+        log.info("Sampling %d partitions", len(group))
+        yield from drawing.drawn({key: draws[key] for key in group})
+
+
+def glimpses_of(scanner: Scanner, keys: Sequence[PartitionKey], columns: Collection[str]) -> Samples:
+    """Of some columns, by the rows' positions, so that no other column is read."""
+    schema = pa.schema([field for field in sampled_schema(scanner.scope) if field.name in columns])
+    for key in keys:
+        if not schema:
+            yield key, pa.table({})
+            continue
+        query = scanner.query(glimpse_query(schema, scanner.rows.rows(key)), [key])
+        yield key, scanner.workspace.engine.fetch(query).rename_columns(schema.names).cast(schema)
+
+
+def head_sample(scanner: Scanner, rows: StagedRows, key: PartitionKey) -> pa.Table:
+    """The part of the partition's sample that is among its first rows."""
+    schema, wanted = sampled_schema(scanner.scope), math.ceil(rows.rows(key) * HEAD_SHARE)
+    if not schema:
+        return pa.table({})
+    files = rows.files[key][: bisect_left(list(accumulate(file.rows for file in rows.files[key])), wanted) + 1]
+    head = f"(SELECT * FROM {BATCH} WHERE {ROW_NUMBER} < {wanted})"
+    sql = sample_query(scanner.scope, {head: Draw.first(rows.rows(key), schema)})
+    query = scanner.of(replace(rows, files={key: files})).query(f"SELECT * FROM ({sql}) LIMIT {SAMPLE_ROWS}", [key])
+    keyed = pa.schema([*map(rows.schema.field, rows.partition_by), *schema, *_HASHES])
+    return scanner.workspace.engine.fetch(query).rename_columns(keyed.names).cast(keyed).select([*schema.names, COPIES])
+
+
+class _Drawing:
+    """The rows that a draw takes of a partition are those that it takes of each part, so a sample merges exactly."""
+
+    def __init__(self, scanner: Scanner, folder: Location) -> None:
+        self._scanner, self._folder, self.schema = scanner, folder, sampled_schema(scanner.scope)
+        self._counted = pa.schema([*self.schema, *_HASHES])
+        self._carried = scanner.carried if isinstance(scanner, MergingScanner) else {}
+        self._earlier = {key: dict(each.samples) for key, each in self._carried.items()}
+        self._latest: dict[PartitionKey, dict[bool, Drawn]] = defaultdict(dict)
+
+    def drawn(self, draws: Mapping[PartitionKey, Draw]) -> Samples:
+        earlier = {key: found for key, draw in draws.items() if (found := self._wide_enough(key, draw))}
+        again = {}
+        with scratch(self._folder) as folder:
+            saved = self._saved(draws, {key: earlier[key].rows if key in earlier else 0 for key in draws}, folder)
+            for key, draw in draws.items():
+                before = narrowed(earlier[key].sample, draw) if key in earlier else self._counted.empty_table()
+                outcome = self._sample(key, draw, saved.get(key, ()), before)
+                if isinstance(outcome, Draw):
+                    again[key] = outcome
+                else:
+                    yield key, outcome.drop_columns(ROW_HASH)
+        if again:
+            yield from self.drawn(again)
+
+    def _wide_enough(self, key: PartitionKey, draw: Draw) -> Drawn | None:
+        found = self._earlier.get(key, {}).get(draw.with_text)
+        return found if found and found.halvings <= draw.halvings else None
+
+    def _sample(self, key: PartitionKey, draw: Draw, files: Sequence[DataFile], before: pa.Table) -> pa.Table | Draw:
+        """Or the draw to try next."""
+        rows, has_values = self._scanner.rows.rows(key), before.schema != _HASHES
+        size = sum(f.rows for f in files) + (len(before) if draw.with_text else pc.sum(before[COPIES]).as_py() or 0)
+        better = draw.better(rows, size)  # by its size first, as a skewed draw can be too large to read
+        if better and key not in self._carried:
+            return better
+        if not (better or has_values):
+            del self._earlier[key][draw.with_text]
+            return draw
+        shape = self._counted if has_values and not (better and size > _CARRIED_ROWS) else _HASHES
+        sample = pa.Table.from_batches(read_batches((file.path for file in files), shape), shape)
+        if key in self._carried:
+            sample = folded(pa.concat_tables([before.select(shape.names), sample]))
+            self._latest[key][draw.with_text] = Drawn(rows, draw.halvings, sample)
+            self._carried[key].samples = self._latest[key]
+        return better or draw.better(rows, len(pc.unique(sample[ROW_HASH]))) or sample
+
+    def _saved(
+        self, draws: Mapping[PartitionKey, Draw], covered: Mapping[PartitionKey, int], folder: Location
+    ) -> Mapping[PartitionKey, Sequence[DataFile]]:
+        scanner = self._scanner
+        rows = scanner.past(covered).rows if isinstance(scanner, MergingScanner) else scanner.rows
+        if not (draws := {key: draw for key, draw in draws.items() if rows.rows(key)}):
+            return {}
+        named = {f"_wap_draw_{number}": draw for number, draw in enumerate(sorted(set(draws.values())))}
+        tables = {name: rows.relation(key for key in draws if draws[key] == draw) for name, draw in named.items()}
+        keyed = pa.schema([*map(rows.schema.field, rows.partition_by), *self._counted])
+        _save(scanner, Query(sample_query(scanner.scope, named), tables), keyed, folder, len(draws))
+        return find_files(folder, keyed, rows.partition_by)
+
+
+def _save(scanner: Scanner, query: Query, schema: pa.Schema, folder: Location, partitions: int) -> None:
+    """A few samples come quicker through this process than through Spark's writer."""
+    engine, keys, limit = scanner.workspace.engine, scanner.rows.partition_by, 2 * SAMPLE_ROWS * partitions
+    if limit * len(schema) <= _FETCHED_CELLS:
+        rows = engine.fetch(replace(query, sql=f"SELECT * FROM ({query.sql}) LIMIT {limit}"))
+        if len(rows) < limit:
+            rows = rows.rename_columns(schema.names).cast(schema)
+            rows = rows.sort_by([(name, "ascending") for name in keys]) if keys else rows
+            return write_partitions(rows.to_batches(), folder, keys)
+    return engine.save(query, schema, folder, keys)

@@ -1,0 +1,75 @@
+"""Finds out what a table's sensitive values look like, and keeps them out of what a call writes or raises."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from wap.adapters.sources.model import Source, Stream
+from wap.adapters.tables.delta.heads import staged_heads, table_heads
+from wap.adapters.tables.delta.statistics import with_bounds
+from wap.core.checks.scope import hidden_columns
+from wap.core.errors import NoPartition, UsageError, WapError
+from wap.core.model.batch import Contents, Rows, StagedRows
+from wap.core.model.publication import Swap
+from wap.core.privacy.secrets import Secrets
+from wap.core.sql.relations import DeltaVersion, Frame
+from wap.gate.context import Workspace
+
+
+def secrets_of(workspace: Workspace, rows: Rows | None = None) -> Secrets:
+    """It reads nothing until it is asked about a value, and never for a table with no sensitive column."""
+
+    def sent() -> list[pa.Table]:
+        return staged_heads(rows) if isinstance(rows, StagedRows) else []
+
+    return Secrets(workspace.contract.sensitive, lambda: table_heads(workspace.snapshot()), sent)
+
+
+def with_statistics(workspace: Workspace, swap: Swap | None) -> Swap | None:
+    """Gives the files that are to be published the least and greatest values that the table's log may hold."""
+    if swap is None:
+        return None
+    withheld, secrets = hidden_columns(workspace.contract, swap.rows.schema), secrets_of(workspace, swap.rows)
+    rows = with_bounds(swap.rows, lambda name, value: name not in withheld and not secrets.is_stray(name, value))
+    return replace(swap, rows=rows, sensitive=workspace.contract.sensitive)
+
+
+def staged_discreetly(workspace: Workspace, source: Source, stage: Callable[[Source], Contents]) -> Contents:
+    """Stages a source whose columns may not be where they belong.
+
+    It masks the values that an error quotes, and refuses a sensitive value as the name of a column or a partition.
+    """
+    secrets = secrets_of(workspace)
+
+    def opened(folder: Path) -> Stream | Frame | DeltaVersion:
+        rows = source.open(folder)
+        for kind in filter(None, map(secrets.personal_kind, rows.schema.names)):
+            raise UsageError(
+                f"A column of {source.description} is named with {kind.name}, and {workspace.table} has sensitive "
+                "columns. Nothing was staged. Check that the source has its header."
+            )
+        return rows
+
+    try:
+        contents = stage(replace(source, open=opened) if secrets else source)
+    except WapError as error:
+        if (told := secrets.redacted_error(str(error))) == str(error):
+            raise
+        error.args = (told,)
+        raise error from None
+    _require_open_partitions(secrets_of(workspace, contents.staged), contents)
+    return contents
+
+
+def _require_open_partitions(secrets: Secrets, contents: Contents) -> None:
+    for name in contents.staged.partition_by if secrets else ():
+        sent = {dict(key.parts)[name] for key in contents.keys}
+        for kind in filter(None, {secrets.personal_kind(value) for value in sent}):
+            usual = secrets.published_values(name) or sent
+            if kind in secrets.kinds and not all(secrets.personal_kind(value) == kind for value in usual):
+                raise NoPartition(
+                    f"{name} is {kind.name} in some rows, like a sensitive column, and a partition's name cannot be "
+                    "hidden. Nothing was staged. Check that the source has its columns in the right places."
+                )

@@ -1,0 +1,84 @@
+"""gc: expires batches in the ledger, then deletes their files and whatever interrupted calls have left."""
+
+import logging
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from wap.adapters.storage import store
+from wap.adapters.tables.delta.mirror import vacuum_mirror
+from wap.core.location import Location
+from wap.core.model.batch import CANDIDATES, SCRATCH
+from wap.core.model.retention import Retention
+from wap.gate.context import Workspace
+from wap.gate.privacy.scrub import scrub
+from wap.gate.state.candidates import rollback_folder
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Removed:
+    table: str
+    batch: str | None  # None for what a call left behind
+    folder: str
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Collected:
+    removed: Sequence[Removed]
+    mirror_files: int
+    dry_run: bool
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def collect(workspaces: Sequence[Workspace], window: timedelta | None, *, dry_run: bool) -> Collected:
+    """`window` stands in for each table's own retention."""
+    removed = []
+    for workspace, own in [(workspace, _window(workspace, window)) for workspace in workspaces]:
+        if not dry_run:
+            scrub(workspace)
+        log.info("Clearing the staging folder of %s", workspace.table)
+        for batch, folder, size in _garbage(workspace, Retention(datetime.now(UTC), own), dry_run):
+            if not dry_run:
+                store(folder).remove(folder)
+            removed.append(Removed(workspace.table, batch, str(folder), size))
+    return Collected(removed, vacuum_mirror(workspaces[0].layout.mirror, dry_run=dry_run) if workspaces else 0, dry_run)
+
+
+def _window(workspace: Workspace, stated: timedelta | None) -> timedelta:
+    choices = (stated, workspace.contract.retention, workspace.layout.settings.retention)
+    return next(choice for choice in choices if choice is not None)
+
+
+def _garbage(workspace: Workspace, retention: Retention, dry_run: bool) -> Iterator[tuple[str | None, Location, int]]:
+    ledger, staging = workspace.ledger, workspace.layout.staging(workspace.table)
+    names = sorted(store(staging).names(staging))  # before the ledger is read, which then knows all that is finished
+    expiring = {batch.id for batch in ledger.batches.expire(retention, dry_run=dry_run)}
+    batches, audits = {batch.folder: batch for batch in ledger.batches.recent(None)}, ledger.audits.in_use()
+    _, unfinished = ledger.publications.last()
+    for name in names:
+        folder, batch = staging / name, batches.get(name)
+        if batch and (batch.expired or batch.id in expiring):
+            files = list(store(folder).files(folder))
+            if files or batch.id in expiring:  # some stores go on listing a folder that is empty
+                yield batch.id, folder, sum(file.size for file in files)
+        elif not (unfinished and folder == rollback_folder(workspace, unfinished.id)):
+            for unused in _unused_inside(folder, audits) if batch else [folder]:
+                files = list(store(unused).files(unused))
+                if files and max(file.modified for file in files) < retention.abandoned_before:
+                    yield None, unused, sum(file.size for file in files)
+
+
+def _unused_inside(folder: Location, audits: Collection[str]) -> Iterator[Location]:
+    for name in list(store(folder).names(folder)):
+        if name.startswith(SCRATCH):
+            yield folder / name
+        elif name == CANDIDATES:
+            yield from (
+                folder / name / audit for audit in list(store(folder).names(folder / name)) if audit not in audits
+            )

@@ -1,0 +1,98 @@
+"""Gathers the rows that a rollback brings back: from staging or, for rows that were never there, the table's past."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+import pyarrow as pa
+
+from wap.adapters.storage import store
+from wap.adapters.tables.delta.changes import files_holding
+from wap.adapters.tables.delta.demands import computed_columns
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.delta.staging import seal
+from wap.core.errors import UsageError
+from wap.core.location import Location
+from wap.core.model.batch import DataFile, StagedRows
+from wap.core.model.partition import PartitionKey
+from wap.core.model.publication import Edition
+from wap.core.model.undoing import Undoing
+from wap.core.sql.relations import BATCH, Query, Stacked
+from wap.core.sql.text import quote_all
+from wap.gate.audit.in_place import partition_columns
+from wap.gate.context import Workspace
+from wap.gate.state.candidates import new_files
+from wap.gate.state.compare import is_readable
+from wap.gate.state.verify import is_intact, sound_contents
+
+_RESEND = "Nothing was changed. Send the rows that it should have."
+
+
+def gather(
+    workspace: Workspace, table: Snapshot, wanted: Mapping[PartitionKey, Undoing], folder: Location
+) -> StagedRows:
+    """As a staging table of its own, so that gc cannot take a file from under the publication."""
+    computed, columns = computed_columns(table), partition_columns(workspace, table)
+    schema = pa.schema([field for field in table.schema if field.name not in computed])
+    schema = pa.schema([*schema, *(table.schema.field(name) for name in columns if name not in schema.names)])
+    parts = {key: each.remaining.parts() for key, each in wanted.items() if each.restored}
+    _require_retained(workspace, [restored for each in wanted.values() if (restored := each.restored)])
+    staged = _staged_files(workspace, table, [edition for found in parts.values() for edition in found or ()])
+    files: list[DataFile] = []
+    by_version: dict[int | None, list[PartitionKey]] = defaultdict(list)
+    for key, each in wanted.items():
+        if each.before:
+            by_version[None if each.before.version is None else each.before.version - 1].append(key)
+        elif (own := parts.get(key)) and all((edition.audit, key) in staged for edition in own):
+            files += [file for edition in own for file in staged[edition.audit, key]]
+        elif each.restored:
+            by_version[each.restored.version].append(key)
+    for version, keys in by_version.items():
+        if past := _past(workspace, table, version, keys):
+            query = Query(f"SELECT {', '.join(quote_all(schema.names))} FROM {BATCH}", {BATCH: past})
+            workspace.engine.save(query, schema, folder / f"version={version}", columns)
+    store(folder).link((file.path, folder / f"part-{number:06}.parquet") for number, file in enumerate(files))
+    rows = seal(folder, schema, columns, {})
+    for key, each in wanted.items():
+        if each.restored and rows.rows(key) != each.restored.change.rows:
+            raise UsageError(f"The rows of {key} from batch {each.restored.batch} are no longer whole. {_RESEND}")
+    return rows
+
+
+def _require_retained(workspace: Workspace, restored: Collection[Edition]) -> None:
+    for id_, key in {edition.batch: edition.key for edition in restored}.items():
+        if workspace.batch(id_).expired:
+            raise UsageError(f"{key} would go back to batch {id_}, which wap gc has removed. {_RESEND}")
+
+
+def _staged_files(
+    workspace: Workspace, table: Snapshot, editions: Collection[Edition]
+) -> dict[tuple[str, PartitionKey], tuple[DataFile, ...]]:
+    """By audit and partition, those that are still as they were published."""
+    by_audit: dict[tuple[str, str], list[PartitionKey]] = defaultdict(list)
+    for edition in editions:
+        by_audit[edition.batch, edition.audit].append(edition.key)
+    found: dict[tuple[str, PartitionKey], tuple[DataFile, ...]] = {}
+    for (id_, audit), keys in by_audit.items():
+        contents = sound_contents(workspace, workspace.batch(id_))
+        if contents and (rows := new_files(contents, workspace.ledger.audits.get(audit, keys))):
+            _require_same_columns(rows.schema, table, keys[0])
+            found |= {(audit, key): rows.files.get(key, ()) for key in keys}
+    return found
+
+
+def _past(workspace: Workspace, table: Snapshot, version: int | None, keys: list[PartitionKey]) -> Stacked | None:
+    """None where it had no rows of them."""
+    past = None if version is None else table.at(version)
+    if past and not (past.schema and files_holding(past, keys)):
+        return None
+    if past is None or not is_readable(past, keys):
+        raise UsageError(f"The earlier rows of {keys[0]} were only in the table, and have been vacuumed. {_RESEND}")
+    if not is_intact(workspace, past, keys):
+        raise UsageError(f"A file with the earlier rows of {keys[0]} was changed outside wap. {_RESEND}")
+    _require_same_columns(past.schema, table, keys[0])
+    return Stacked((past.relation(keys, numbered=True),), table.schema)
+
+
+def _require_same_columns(earlier: pa.Schema, table: Snapshot, key: PartitionKey) -> None:
+    if lost := [field.name for field in earlier if field not in table.schema]:
+        raise UsageError(f"The earlier rows of {key} have {lost[0]}, since renamed, retyped or dropped. {_RESEND}")

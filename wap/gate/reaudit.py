@@ -1,0 +1,44 @@
+"""Reaudit: judges the held partitions again, oldest first, and publishes those that now pass."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import cache
+
+from wap.core.model.batch import Batch
+from wap.core.model.partition import PartitionKey
+from wap.core.model.report import Report
+from wap.core.profile.timeline import in_time_order
+from wap.gate.audit.audit import audit, last_parameters
+from wap.gate.context import Workspace
+from wap.gate.publish.publish import Request, publish
+from wap.gate.state.sync import catch_up
+from wap.gate.validate import validate
+
+
+def reaudit(workspace: Workspace) -> Iterator[Report]:
+    """A report on the held partitions of each batch."""
+    catch_up(workspace, ())
+    batches = [(batch, keys, last_parameters(workspace, batch)) for batch, keys in held_batches(workspace)]
+    for _, _, parameters in batches:
+        validate(workspace, parameters, on_engine=False)
+    for batch, keys, parameters in batches:
+        audited = audit(workspace, batch, parameters, to_publish=keys)
+        report = publish(Request(workspace, batch, audited, only=keys))[0]
+        shown = audited.bundled_with(keys)
+        yield replace(report, partitions=tuple(p for p in report.partitions if p.key in shown))
+
+
+def held_batches(workspace: Workspace) -> list[tuple[Batch, Collection[PartitionKey]]]:
+    """In the order of their first held partitions. One that a later held batch would replace is left out."""
+    batch = cache(workspace.batch)
+    held: dict[PartitionKey, list[str]] = defaultdict(list)
+    for incident in workspace.ledger.incidents.held():
+        if not batch(incident.batch).mode.adds:
+            held[incident.key].clear()
+        held[incident.key].append(incident.batch)
+    keys: dict[str, set[PartitionKey]] = defaultdict(set)
+    for key in in_time_order(held):
+        for id_ in held[key]:
+            keys[id_].add(key)
+    return [(batch(id_), own) for id_, own in keys.items()]

@@ -1,0 +1,119 @@
+"""A partition as it would be once published, and the files that make it so."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.delta.staging import open_staged
+from wap.core.location import Location
+from wap.core.model.audit import Audit
+from wap.core.model.batch import CANDIDATES, Contents, Mode, StagedRows
+from wap.core.model.partition import PartitionKey
+from wap.core.model.publication import Publication, Swap
+from wap.core.sql.relations import Stacked, Table
+from wap.gate.context import Workspace
+from wap.gate.state.compare import is_readable
+
+_REWRITTEN = "_rewritten"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """New files, beside those of the table that stay."""
+
+    new: StagedRows
+    table: Snapshot | None = None
+    staying: Mapping[PartitionKey, int] = field(default_factory=dict)  # the table's rows
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.new.schema
+
+    @property
+    def partition_by(self) -> tuple[str, ...]:
+        return self.new.partition_by
+
+    @property
+    def files(self) -> Mapping[PartitionKey, object]:
+        return {**self.staying, **self.new.files}
+
+    def rows(self, key: PartitionKey) -> int:
+        return self.new.rows(key) + self.staying.get(key, 0)
+
+    def relation(self, keys: Iterable[PartitionKey]) -> Table:
+        wanted = list(keys)
+        new, joined = self.new.relation(wanted), [key for key in wanted if self.staying.get(key)]
+        if self.table is None or not joined:
+            return new
+        return Stacked((self.table.relation(joined, numbered=True), *([new] if new.paths else [])), self.schema)
+
+
+def kept_folder(batch_folder: Location, audit: str) -> Location:
+    """For partitions that a quarantine has split."""
+    return batch_folder / CANDIDATES / audit
+
+
+def rewritten_folder(batch_folder: Location, audit: str) -> Location:
+    """For partitions whose files depend on the table's rows."""
+    return kept_folder(batch_folder, audit) / _REWRITTEN
+
+
+def rollback_folder(workspace: Workspace, publication: str) -> Location:
+    return workspace.layout.staging(workspace.table) / f"rollback-{publication}"
+
+
+def overlaid(under: StagedRows, over: StagedRows, keys: Collection[PartitionKey]) -> StagedRows:
+    return replace(under, files={**under.files, **{key: over.files.get(key, ()) for key in keys}})
+
+
+def kept_rows(contents: Contents, audit: Audit) -> StagedRows | None:
+    """The batch's rows that were not quarantined. None, here and below, where files are no longer as they were."""
+    planned = audit.plans if audit.mode.adds else audit.partitions
+    if not (split := [key for key in planned if audit.partitions[key].quarantined]):
+        return contents.staged
+    kept = open_staged(kept_folder(contents.folder, audit.id))
+    return kept and overlaid(contents.staged, kept, split)
+
+
+def new_files(contents: Contents, audit: Audit) -> StagedRows | None:
+    """Those that publishing adds to the table."""
+    kept, keys = kept_rows(contents, audit), [key for key, plan in audit.plans.items() if plan.rewritten]
+    if kept is None or not keys:
+        return kept
+    rewritten = open_staged(rewritten_folder(contents.folder, audit.id))
+    # A merge keeps the table's columns, even those that an overridden batch lacks.
+    return rewritten and replace(overlaid(kept, rewritten, keys), schema=rewritten.schema)
+
+
+def audited_candidate(workspace: Workspace, contents: Contents, audit: Audit) -> Candidate | None:
+    if (new := new_files(contents, audit)) is None:
+        return None
+    new = replace(new, schema=contents.staged.schema)
+    staying = {key: plan.rows - new.rows(key) for key, plan in audit.plans.items()}
+    if not any(staying.values()):
+        return Candidate(new)
+    latest = workspace.snapshot()
+    table = latest.at(audit.base_version or 0) if latest and latest.id == audit.delta_id else None
+    return Candidate(new, table, staying) if table and is_readable(table, staying) else None
+
+
+def swap_of(workspace: Workspace, publication: Publication, audit: Audit | None) -> Swap | None:
+    """`audit` is None for a rollback."""
+    note: dict[str, object] = {}
+    if audit is None:
+        rows = open_staged(rollback_folder(workspace, publication.id))
+    else:
+        contents = workspace.contents(batch := workspace.batch(publication.batch))
+        rows = new_files(contents, audit) if contents else None
+        note = {"identity": batch.identity, "whole": audit.partitions.keys() <= publication.changes.keys()}
+        note |= {"parts": workspace.ledger.parts.of(batch.identity)} if audit.mode.adds else {}
+        note |= {"written_at": (batch.written_at or batch.sent_at).isoformat()} if audit.mode is Mode.MERGE else {}
+    keys, mode = publication.keys, publication.mode
+    replaced = () if mode in (Mode.APPEND, Mode.RECHECK) else keys
+    return Swap(rows.only(publication.changes), replaced, keys if mode.adds else (), note) if rows else None
+
+
+def audit_of(workspace: Workspace, publication: Publication) -> Audit | None:
+    return None if publication.mode is Mode.ROLLBACK else workspace.ledger.audits.get(publication.audit)

@@ -1,0 +1,87 @@
+"""Which tables are made from which: as declared, by their references, and as jobs were seen to read them."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cached_property
+
+from wap.core.errors import UsageError, did_you_mean
+from wap.core.model.partition import PartitionKey
+from wap.core.profile.timeline import period, place
+from wap.gate.context import Workspace
+
+
+class Dependencies:
+    def __init__(self, workspace: Workspace, *, ever: bool = False) -> None:
+        """With `ever`, an input counts however long ago a job last read it."""
+        self._workspace, self._ever = workspace, ever
+
+    @cached_property
+    def _tables(self) -> list[str]:
+        return self._workspace.layout.table_names()
+
+    @cached_property
+    def _seen(self) -> dict[str, set[str]]:
+        return self._workspace.ledger.inputs.of_all(ever=self._ever) if self._workspace.has_ledger else {}
+
+    def feeding(self, table: str) -> list[str]:
+        """Those that its rows are made from."""
+        with suppress(UsageError):  # a broken contract is reported when its own table is used
+            return self._known([*self._workspace.other(table).contract.upstream, *self._seen.get(table, ())], table)
+        return []
+
+    def parents(self, table: str) -> list[str]:
+        """Those too that it only refers to."""
+        with suppress(UsageError):
+            referred = (each.table for each in self._workspace.other(table).contract.references.values())
+            return self._known([*self.feeding(table), *referred], table)
+        return []
+
+    def upstream(self, table: str) -> list[str]:
+        """The nearest first."""
+        return _reached(table, self.parents)
+
+    def sources(self, table: str) -> list[str]:
+        """Returns the tables that its rows are made from, at any remove."""
+        return _reached(table, self.feeding)
+
+    def made_from(self, table: str) -> list[str]:
+        """Returns the tables whose rows are made from its rows, at any remove."""
+        return self._below(table, self.feeding)
+
+    def downstream(self, table: str) -> list[str]:
+        return self._below(table, self.parents)
+
+    def _below(self, table: str, above: Callable[[str], list[str]]) -> list[str]:
+        parents = {name: above(name) for name in self._tables}
+        return _reached(table, lambda each: [name for name in self._tables if each in parents[name]])
+
+    def consumers(self, tables: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(name for table in tables for name in self._workspace.other(table).contract.consumers))
+
+    def require_known(self, names: Iterable[str], stated_in: str) -> None:
+        for name in (name for name in names if name not in self._tables):
+            advice = did_you_mean(name, self._tables) or " Name the project's tables only."
+            raise UsageError(f"{stated_in} names {name}, which has no contract.{advice}")
+
+    def _known(self, names: Iterable[str], table: str) -> list[str]:
+        return sorted({name for name in names if name in self._tables} - {table})
+
+
+def _reached(table: str, step: Callable[[str], list[str]]) -> list[str]:
+    found = [table]
+    for each in found:
+        found += [name for name in step(each) if name not in found]
+    return found[1:]
+
+
+def corresponds(own: PartitionKey, other: PartitionKey) -> bool | None:
+    """Whether two tables' partitions are of the same time and place. None where their keys do not tell."""
+    mine, theirs = place(own), place(other)
+    values = dict(theirs.series.parts)
+    shared = [values[name] == text for name, text in mine.series.parts if name in values]
+    if not all(shared):
+        return False
+    first, second = period(own), period(other)
+    if first is None or second is None:
+        return True if shared else None
+    return first[0] < second[1] and second[0] < first[1]  # a day is made from its hours, and a month from its days

@@ -1,0 +1,49 @@
+"""Notices that another writer has put its own commit in the place of a publication's.
+
+Spark's default log store on S3 finds a version free and then puts it with no condition, so it can do that.
+"""
+
+import logging
+from datetime import timedelta
+
+from wap.adapters.tables.delta.changes import last_changes, rewritten_partitions
+from wap.adapters.tables.delta.log import commit_path, read_commit
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.core.model.publication import Publication, Signal
+from wap.gate.context import Workspace
+
+log = logging.getLogger(__name__)
+# Such a put follows its look within moments, so a commit that has outlasted either limit is safe.
+_WATCHED_PUBLICATIONS, _WATCHED_TIME = 5, timedelta(hours=1)
+
+
+def withdraw_overwritten(workspace: Workspace, table: Snapshot) -> bool:
+    """Withdraws the signals that rest on such a commit, opens their incidents, and tells whether there was one."""
+    publications, found = workspace.ledger.publications, False
+    for id_, version in publications.last_commits(table.id, _WATCHED_PUBLICATIONS, _WATCHED_TIME):
+        content = table.store.read(commit_path(table.location, version))
+        if content is None or id_.encode() in content:
+            continue
+        workspace.destination.forget()
+        publication, found = publications.get(id_), True
+        reason = f"another writer overwrote version {version} of the table, which wap had committed"
+        for key in publications.lose(publication, _resting_on(workspace, publication, version), reason):
+            log.warning("The signal of %s, %s is withdrawn: %s", workspace.table, key, reason)
+    return found
+
+
+def _resting_on(workspace: Workspace, publication: Publication, version: int) -> list[Signal]:
+    """Returns the signals of the publication's partitions, and of those that the other commit has changed."""
+    table, signals = workspace.snapshot(), workspace.ledger.signals.current()
+    if table is None or not table.is_laid_out_by(publication.columns):
+        return [*signals.values()]
+    commits = {version: read_commit(table.location, version) or []}
+    changed, compacted = last_changes(table, commits), rewritten_partitions(table, commits)
+    if changed is None or compacted is None:
+        return [*signals.values()]
+    # A later publication that did not see the compaction has left the compacted file in the table.
+    return [
+        signal
+        for key, signal in signals.items()
+        if key in publication.changes or key in changed or (key in compacted and signal.version > version)
+    ]

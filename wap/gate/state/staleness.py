@@ -1,0 +1,221 @@
+"""Finds the rows that were made from upstream rows that have since been rolled back or lost their signal."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cache, cached_property
+
+from wap.adapters.ledger.upstream import LastLoss
+from wap.core.errors import UsageError
+from wap.core.model.batch import Batch, Mode
+from wap.core.model.incident import STALE_INPUT
+from wap.core.model.losses import Loss, Timeline, Withdrawal
+from wap.core.model.partition import PartitionKey, in_order
+from wap.core.model.partition_history import Lineage
+from wap.core.model.publication import Edition
+from wap.core.profile.timeline import period
+from wap.gate.context import Workspace
+from wap.gate.state.dependencies import Dependencies, corresponds
+
+
+@dataclass(frozen=True)
+class Stale:
+    """Why a batch's rows of one partition cannot be vouched for."""
+
+    batch: str
+    table: str  # with `key`, the partition whose rows were lost
+    key: PartitionKey
+    loss: Loss
+    through: str | None = None  # the table that the batch was made from, where that is another
+
+    def __str__(self) -> str:
+        source = f"{self.key} of {self.table}" if self.key.parts else self.table
+        through = f", through {self.through}" if self.through else ""
+        return f"batch {self.batch} was made from {source}{through}, which {self.loss.what}"
+
+
+@dataclass(frozen=True)
+class _Sighting:
+    """A moment at which a job may have read an upstream partition."""
+
+    key: PartitionKey
+    at: datetime
+    version: int | None = None  # where it was read through wap
+
+
+class Staleness:
+    """Judges a table's rows by the ledger as it stands. It keeps what it reads, so it serves one question."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._dependencies = workspace, Dependencies(workspace, ever=True)
+        self._table = cache(lambda name: _Table(workspace.other(name)))
+        self._sources = cache(self._dependencies.sources)
+
+    @cached_property
+    def sources(self) -> list[str]:
+        """The tables that the rows are made from, at any remove."""
+        return self._sources(self._workspace.table)
+
+    @cached_property
+    def losses(self) -> dict[str, LastLoss]:
+        """The last loss of each of them. With none, nothing is stale."""
+        return self._workspace.ledger.upstream.last_losses(self.sources) if self.sources else {}
+
+    def of_batch(self, batch: Batch, key: PartitionKey, keys: Collection[PartitionKey]) -> Stale | None:
+        """Judges the rows that a batch has for one of its `keys`, and gives the latest loss."""
+        self._table(batch.table).keys_by_batch[batch.id] = keys
+        return _latest(self._lost_beneath(batch, key, ()))
+
+    def of_rows(self, table: str, editions: Sequence[Edition], path: Collection[str] = ()) -> Stale | None:
+        """Judges the rows that a partition's editions leave. `path` has the tables that are being judged already."""
+        own, accepted = self._table(table), None
+        found: list[Stale] = []
+        for edition in Lineage(tuple(editions)).since_replacement:
+            accepted = accepted or own.overridden_at(edition)
+            if edition.mode is not Mode.RECHECK and (batch := own.batch(edition.batch)):
+                lost = self._lost_beneath(batch, edition.key, path)
+                found += (each for each in lost if accepted is None or each.loss.at > accepted)
+            if own.left_no_earlier_row(edition):
+                break
+        return _latest(found)
+
+    def _lost_beneath(self, batch: Batch, key: PartitionKey, path: Collection[str]) -> Iterator[Stale]:
+        own, path = self._table(batch.table), (*path, batch.table)
+        made = own.as_made(batch)
+        for name in sorted({*own.declared, *made.provenance.inputs}.intersection(self.sources).difference(path)):
+            parent = self._table(name)
+            for sighting in self._sightings(made, key, name):
+                timeline = parent.timeline(sighting.key)
+                at, version = sighting.at, sighting.version
+                # A group's tables are made together, so each rests on what the others publish with it.
+                if member := next((e for e in timeline.history if e.batch == made.group.get(name)), None):
+                    at, version = member.at, None
+                if (seen := timeline.as_of(at, version)) is None:
+                    continue
+                if loss := timeline.loss_of(seen, seen.at if version is not None else at):
+                    yield Stale(batch.id, name, sighting.key, loss)
+                elif self._last_loss(self._sources(name)) and (member or name not in made.group):
+                    above = self.of_rows(name, timeline.standing_at(seen), path)
+                    yield from [replace(above, batch=batch.id, through=name)] if above else ()
+
+    def _sightings(self, batch: Batch, key: PartitionKey, name: str) -> Iterator[_Sighting]:
+        """Yields what the batch's rows for `key` may rest on in a table, of its partitions that could be lost."""
+        parent, provenance = self._table(name), batch.provenance
+        readings = [each for each in provenance.readings if each["table"] == name]
+        moments = {datetime.fromisoformat(provenance.made_at or batch.sent_at.isoformat()), batch.sent_at}
+        first = min(*moments, *(datetime.fromisoformat(each["at"]) for each in readings), batch.sent_at)
+        above, here = self._last_loss(self._sources(name)), self._last_loss([name])
+        if not (above or (here and here > first)):
+            return
+        suspects = parent.published if above and above > first else parent.troubled
+        alike, found = suspects.corresponding(key), False
+        for reading in readings:
+            at, version = datetime.fromisoformat(reading["at"]), reading["version"]
+            read = alike if reading["keys"] is None else [parent.key(text) for text in reading["keys"]]
+            found |= reading["keys"] is None or any(corresponds(key, each) is not False for each in read)
+            for each in (each for each in read if each in suspects.keys):
+                # A job that asks for a partition, and writes none like it, has a window or a lag.
+                if each in alike or (reading["named"] and not self._table(batch.table).has_like(batch.id, each)):
+                    yield _Sighting(each, at, version)
+        if not found:
+            yield from (_Sighting(each, at) for each in alike for at in sorted(moments))
+
+    def _last_loss(self, tables: Iterable[str]) -> datetime | None:
+        return max((self.losses[name].at for name in tables if name in self.losses), default=None)
+
+
+def _latest(found: Iterable[Stale]) -> Stale | None:
+    return max(found, key=lambda each: each.loss.at, default=None)
+
+
+class _Keys:
+    """Partition keys, indexed by their days so that a backfill need not compare each with each."""
+
+    def __init__(self, keys: Collection[PartitionKey]) -> None:
+        self.keys, self._by_day = keys, defaultdict[int | None, list[PartitionKey]](list)
+        for key in keys:
+            days: list[int | None] = [*_days(key)]
+            for day in days or [None]:
+                self._by_day[day].append(key)
+
+    def corresponding(self, key: PartitionKey) -> list[PartitionKey]:
+        """Returns those of the same time and place as `key`, and those whose keys do not tell."""
+        days = _days(key)
+        near = {each for day in (*days, None) for each in self._by_day.get(day, ())} if days else self.keys
+        return in_order(each for each in near if corresponds(key, each) is not False)
+
+
+def _days(key: PartitionKey) -> Sequence[int]:
+    span = period(key)
+    return range(span[0].toordinal(), span[1].toordinal() + 1) if span else ()
+
+
+class _Table:
+    """One table's records, each read once."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._ledger = workspace, workspace.ledger
+        self.batch, self.key = cache(self._ledger.batches.find), cache(PartitionKey.from_json)
+        self.timeline, self._written = cache(self._timeline), cache(self._keys_written)
+        self.keys_by_batch: dict[str, Collection[PartitionKey]] = {}
+
+    @cached_property
+    def declared(self) -> Sequence[str]:
+        with suppress(UsageError):  # a broken contract is reported when its own table is used
+            return self._workspace.contract.upstream
+        return ()
+
+    @cached_property
+    def published(self) -> _Keys:
+        return _Keys(self._ledger.upstream.published_keys())
+
+    @cached_property
+    def troubled(self) -> _Keys:
+        """The partitions that have ever been rolled back, been emptied or lost a signal."""
+        return _Keys({*self._withdrawals, *self._ledger.upstream.published_keys(undone=True)})
+
+    def as_made(self, batch: Batch) -> Batch:
+        """Returns the batch as its job sent it, which for a repair is the one that was held."""
+        while batch.repairs and (held := self.batch(batch.repairs)):
+            batch = held
+        return batch
+
+    def has_like(self, batch: str, key: PartitionKey) -> bool:
+        """Tells whether the batch has a partition that corresponds to another table's."""
+        return bool(self._written(batch).corresponding(key))
+
+    def overridden_at(self, edition: Edition) -> datetime | None:
+        """Returns the time of the audit, if a person published these rows although it found them stale."""
+        if edition.decided_by is None:
+            return None
+        audit = self._ledger.audits.get(edition.audit, [edition.key])
+        return audit.at if any(each.check == STALE_INPUT for each in audit.partitions[edition.key].checks) else None
+
+    def left_no_earlier_row(self, edition: Edition) -> bool:
+        """Tells whether a merge replaced every row, or an append came after a change from outside had deleted them."""
+        if not (edition.mode is Mode.MERGE or (edition.mode is Mode.APPEND and edition.change.unvouched)):
+            return False
+        return self._ledger.audits.get(edition.audit, [edition.key]).kept(edition.key) == edition.change.rows
+
+    @cached_property
+    def _withdrawals(self) -> dict[PartitionKey, list[Withdrawal]]:
+        found = defaultdict(list)
+        for withdrawal in self._ledger.signals.withdrawals():
+            found[withdrawal.key].append(withdrawal)
+        return dict(found)
+
+    @cached_property
+    def _lost_rollbacks(self) -> list[datetime]:
+        return self._ledger.recovered.rollbacks()
+
+    def _timeline(self, key: PartitionKey) -> Timeline:
+        history = self._ledger.editions.of([key]).get(key, [])
+        return Timeline(history, self._withdrawals.get(key, []), self._lost_rollbacks)
+
+    def _keys_written(self, batch: str) -> _Keys:
+        if batch in self.keys_by_batch:
+            return _Keys(self.keys_by_batch[batch])
+        audit = self._ledger.audits.latest(batch)
+        return _Keys(audit.partitions.keys() if audit else ())

@@ -1,0 +1,194 @@
+"""Brings the ledger level with the Delta log, which decides what has been published."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from wap.adapters.tables.delta.changes import Commits, commits_after, data_changes, last_changes, rewritten_partitions
+from wap.adapters.tables.delta.committer import number_of, outcome_of
+from wap.adapters.tables.delta.link import file_prefix, link_again, lost_files
+from wap.adapters.tables.delta.manifests import has_stale_manifests
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.core.errors import ServiceError, Unsupported, UsageError
+from wap.core.model.partition import PartitionKey
+from wap.core.model.partition_history import Lineage
+from wap.core.model.publication import Edition, Outcome, Publication, Signal
+from wap.gate.context import Workspace
+from wap.gate.state.candidates import audit_of, swap_of
+from wap.gate.state.compare import changed_since
+from wap.gate.state.mirror import mirror_signals
+from wap.gate.state.overwritten import withdraw_overwritten
+from wap.gate.state.recovery import recover
+from wap.gate.state.withdrawing import follow_upstream
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Some partitions of a table, and their records in the ledger, at one moment."""
+
+    snapshot: Snapshot | None
+    sequence: int
+    unfinished: Publication | None  # intended, and not yet signalled
+    signals: Mapping[PartitionKey, Signal] = field(default_factory=dict)
+    histories: Mapping[PartitionKey, list[Edition]] = field(default_factory=dict)
+
+    def lineage(self, key: PartitionKey) -> Lineage:
+        return Lineage.of(self.histories.get(key, ()), self.signals.get(key))
+
+
+def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None, *, alone: bool = False) -> Standing:
+    """Signals a publication whose commit has landed, and withdraws signals whose rows something else has changed.
+
+    With no `keys` it has every signal, and no histories. `alone` leaves out the tables upstream and downstream.
+    """
+    ledger, surprised = workspace.ledger, False
+    while True:
+        sequence, unfinished = before = ledger.publications.last()
+        marks, snapshot = ledger.signals.marks(), workspace.snapshot()
+        if unfinished and record_outcome(workspace, unfinished):
+            continue
+        if snapshot is None:
+            if ledger.signals.columns() is not None:  # kept: the cause may be a mistyped location or a dropped mount
+                log.warning("%s has signals, but there is no table at %s", workspace.table, workspace.destination)
+            return Standing(None, sequence, unfinished)
+        if withdraw_overwritten(workspace, snapshot):
+            surprised = True
+            continue
+        since = marks.version if snapshot.id == marks.delta_id else None
+        commits = None if since is None else commits_after(snapshot, since)
+        outlived = _outlived(workspace, snapshot, commits)
+        if (snapshot.id, snapshot.version) != (marks.delta_id, marks.version):
+            overtaken = _overtaken(workspace, snapshot, unfinished)
+            own = set(overtaken)
+            changed = [s for s in _changed_outside(workspace, snapshot, commits, sequence) if s not in own]
+            if ledger.publications.last() != before:
+                continue
+            recover(workspace, snapshot, since)
+            if outlived := list(set(outlived) - own - set(changed)):  # before the mark moves past the reason for it
+                ledger.signals.move(outlived, snapshot.version)
+            ledger.signals.reconcile(overtaken, changed, snapshot.id, snapshot.version, sequence - bool(unfinished))
+            for key in (signal.key for signal in changed):
+                log.warning(
+                    "The signal of %s, %s is withdrawn: its rows were changed outside wap", workspace.table, key
+                )
+            surprised = True
+        elif outlived and ledger.publications.last() == before:
+            with suppress(ServiceError, OSError):  # a consumer need not be allowed to write
+                ledger.signals.move(outlived, snapshot.version)
+                surprised = True
+        surprised |= not alone and follow_upstream(workspace, lambda other: catch_up(other, (), alone=True))
+        signals = ledger.signals.current(keys)
+        histories = {} if keys is None else ledger.editions.of(keys, snapshot.id)
+        if ledger.publications.last() == before:  # else the signals may be ahead of the snapshot
+            break
+    if surprised or keys is None or marks.cursor != marks.mirrored:
+        try:
+            mirror_signals(workspace, verify=surprised or keys is None)
+        except (ServiceError, OSError, Unsupported) as error:  # a consumer need not be allowed to write
+            log.warning("The mirror of the signals is behind: %s", error)
+    return Standing(snapshot, sequence, unfinished, signals, histories)
+
+
+def widened(workspace: Workspace, standing: Standing, keys: Collection[PartitionKey]) -> Standing:
+    """Adds the records of more partitions. Should they be ahead of the snapshot, publishing audits again."""
+    if not keys or standing.snapshot is None:
+        return standing
+    signals, histories = (
+        workspace.ledger.signals.current(keys),
+        workspace.ledger.editions.of(keys, standing.snapshot.id),
+    )
+    return replace(standing, signals={**signals, **standing.signals}, histories={**histories, **standing.histories})
+
+
+def record_outcome(workspace: Workspace, publication: Publication) -> bool:
+    """Returns False while it, or another in its group, has no commit with its number or lacks its manifests."""
+    ended = []
+    for member in workspace.ledger.publications.with_its_group(publication):
+        try:
+            outcome = _outcome(workspace.other(member.table), member)
+        except UsageError as error:
+            if member.table == workspace.table:
+                raise
+            raise UsageError(f"{workspace.table} has a publication to finish with {member.table}. {error}") from None
+        if outcome is None:
+            return False
+        ended.append((member, outcome))
+    vouched = all(outcome.landed and outcome.vouched for _, outcome in ended)
+    workspace.ledger.publications.conclude([(member, replace(outcome, vouched=vouched)) for member, outcome in ended])
+    return True
+
+
+def _outcome(workspace: Workspace, publication: Publication) -> Outcome | None:
+    table = workspace.snapshot()
+    outcome = outcome_of(table, publication, workspace.ledger.writer)
+    if table is None or outcome is None or not outcome.landed:
+        return outcome
+    if has_stale_manifests(table, outcome.version):
+        return None
+    if lost := lost_files(table, publication):
+        if (swap := swap_of(workspace, publication, audit_of(workspace, publication))) is None:
+            return replace(outcome, vouched=False)
+        link_again(table, publication, swap.rows, lost)
+    return replace(outcome, vouched=outcome.version is not None)
+
+
+def _overtaken(workspace: Workspace, table: Snapshot, unfinished: Publication | None) -> list[Signal]:
+    """Their rows have given way to those of a publication that waits for its group."""
+    outcome = unfinished and outcome_of(table, unfinished, workspace.ledger.writer)
+    return (
+        [*workspace.ledger.signals.current(unfinished.keys).values()]
+        if unfinished and outcome and outcome.landed
+        else []
+    )
+
+
+def _outlived(workspace: Workspace, table: Snapshot, commits: Commits | None) -> list[Signal]:
+    """Returns the signals whose version is expiring, or has files that a VACUUM may now take."""
+    signals = workspace.ledger.signals
+    if (oldest := signals.oldest_version()) is None or oldest >= table.version:
+        return []
+    # In another layout, any commit may have rewritten a file that has rows of any partition.
+    is_told = commits is not None and table.is_laid_out_by(signals.columns() or ())
+    keys = rewritten_partitions(table, commits or {}) if is_told else None
+    if keys is None or table.is_expiring(oldest):  # all move at once, as each move rewrites the mirror
+        return signals.older_than(table.version)
+    return [signal for signal in signals.current(keys).values() if signal.version < table.version] if keys else []
+
+
+def _changed_outside(workspace: Workspace, table: Snapshot, commits: Commits | None, sequence: int) -> list[Signal]:
+    signals = workspace.ledger.signals
+    if (columns := signals.columns()) is None:
+        return []
+    if commits is not None and not table.is_laid_out_by(columns):
+        return _changed_in_other_layout(workspace, table, commits, sequence)
+    if commits is not None and (changes := last_changes(table, commits)) is not None:
+        return [signal for signal in signals.current(changes).values() if changes[signal.key] > signal.version]
+    histories = workspace.ledger.editions.of(None, table.id)
+    return [s for s in signals.current().values() if not _has_its_own_files(table, s, histories.get(s.key, []))]
+
+
+def _changed_in_other_layout(workspace: Workspace, table: Snapshot, commits: Commits, sequence: int) -> list[Signal]:
+    """A file may hold many partitions, so the rows themselves are compared."""
+    numbers = (number_of(commit, workspace.ledger.writer) for commit in commits.values() if data_changes(commit))
+    if all(number is not None and number <= sequence for number in numbers):
+        return []
+    signals, by_version = workspace.ledger.signals.current(), defaultdict(list)
+    for key, signal in signals.items():
+        by_version[max(signal.version, min(commits) - 1)].append(key)
+    return [
+        signals[key] for version, keys in by_version.items() for key in changed_since(workspace, table, version, keys)
+    ]
+
+
+def _has_its_own_files(table: Snapshot, signal: Signal, history: list[Edition]) -> bool:
+    """Where the log does not tell, the files must be the very ones that were linked."""
+    if not table.is_laid_out_by(signal.key.columns) or table.features_past_plain_parquet():
+        return False
+    own = (signal.publication, *(edition.publication for edition in Lineage.of(history).parts() or ()))
+    files = table.files.get(signal.key, ())
+    linked = all(file.path.startswith(tuple(map(file_prefix, own))) for file in files)
+    return linked and sum(map(table.rows_in, files)) == signal.rows

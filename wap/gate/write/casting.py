@@ -1,0 +1,156 @@
+"""Finds the types of landed rows and casts them. Those with a value that does not cast are rejected, as sent."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from wap.adapters.engines import Engine
+from wap.adapters.sources.model import Stream
+from wap.adapters.sources.stacking import Formula, Stacker
+from wap.core.column_names import is_code
+from wap.core.errors import NoPartition
+from wap.core.location import Location
+from wap.core.model.batch import REJECTED
+from wap.core.model.columns import ORIGIN, UNCAST_PREFIX, StagedColumn
+from wap.core.model.words import shown
+from wap.core.sql.ambiguity import ambiguity
+from wap.core.sql.casts import Cast, cast_advice, type_guesses
+from wap.core.sql.relations import BATCH, Files, Query, Table
+from wap.core.sql.text import any_of, literal, quote, quote_all
+from wap.core.sql.types import type_name
+from wap.gate.context import scratch
+
+_FIRST_LOOK = 1000  # rows, which rule out most types before all rows are tested
+_VALUES_PER_QUERY = 128  # DuckDB's time to plan a query grows as the square of its aggregates
+
+
+@dataclass(frozen=True)
+class Casting:
+    engine: Engine
+    landed: Table
+    folder: Location
+    holds_strays: bool
+
+    def text_types(self, stream: Stream, names: Sequence[str]) -> dict[str, pa.DataType]:
+        """Of those whose values all have a type other than text."""
+        untyped = [name for name in names if _has_rows(self.landed) and not is_code(name)]
+        stacker = self._stacker(len(untyped))
+        first = f"(SELECT {', '.join(quote_all(untyped))} FROM {BATCH} LIMIT {_FIRST_LOOK})"
+        if stacker:
+            examples = stacker.examples(untyped)
+        else:
+            examples = self._one_row([f"min({quote(name)})" for name in untyped], first)
+        guesses = [
+            (name, type_, test)
+            for name, example in zip(untyped, examples, strict=True)
+            for type_, test in type_guesses(quote(name), times_only=name in stream.quoted, example=example).items()
+        ]
+        for rows, needed in [(BATCH, 1)] if stacker else [(first, 0), (BATCH, 1)]:
+            tests = [Formula(name, sql) for name, _, test in guesses for sql in (f"{quote(name)} IS NOT NULL", test)]
+            counts = self._counts(tests, stacker, rows)
+            tested = zip(guesses, counts[::2], counts[1::2], strict=True)
+            guesses = [guess for guess, values, fitting in tested if values == fitting >= needed]
+        return {name: type_ for name, type_, _ in reversed(guesses)}
+
+    def cast(self, columns: Sequence[StagedColumn], partition_by: Sequence[str]) -> pa.Schema | None:
+        """Returns the schema of the rejected rows, if there are any."""
+        if not _has_rows(self.landed):
+            return None
+        lossy = {position: _loses(column) for position, column in enumerate(columns) if column.cast.fits}
+        stacker = self._stacker(len(lossy))
+        counts = self._counts(list(lossy.values()), stacker)
+        lost = {position: loses.sql for (position, loses), count in zip(lossy.items(), counts, strict=True) if count}
+        for position in lost:
+            if columns[position].name in partition_by and not self.holds_strays:
+                raise self._unplaceable(columns[position])
+        if not stacker or self.holds_strays:
+            return self._save(self.landed, columns, lost, partition_by)
+        with scratch(self.folder, local=not isinstance(self.folder, Path)) as folder:
+            return self._save(*_cast_ahead(stacker, columns, lost, folder), partition_by)
+
+    def _save(
+        self, landed: Table, columns: Sequence[StagedColumn], lost: Mapping[int, str], partition_by: Sequence[str]
+    ) -> pa.Schema | None:
+        """`lost` has, by position, the test of each column that has a value which does not cast."""
+
+        def save(selected: Sequence[tuple[pa.Field, str]], where: str, folder: Location) -> pa.Schema:
+            values = ", ".join(f"{sql} AS _wap_{position}" for position, (_, sql) in enumerate(selected))
+            schema = pa.schema([field for field, _ in selected])
+            query = Query(f"SELECT {values} FROM {BATCH} WHERE {where}", {BATCH: landed})
+            self.engine.save(query, schema, folder, partition_by)
+            return schema
+
+        cast = [(pa.field(column.name, column.type), column.cast.value) for column in columns]
+        save(cast, f"NOT ({any_of(lost.values())})", self.folder)
+        if not lost:
+            return None
+        as_sent = [
+            (column.sent.with_name(column.name), quote(column.sent.name)) if i in lost and column.sent else cast[i]
+            for i, column in enumerate(columns)
+        ]
+        flags = [(pa.field(f"{UNCAST_PREFIX}{position}", pa.bool_()), loses) for position, loses in lost.items()]
+        origin = (pa.field(ORIGIN, pa.string()), _origin(landed))
+        for i in (i for i in lost if columns[i].name in partition_by):  # its own value cannot be stored in its place
+            told = f"concat({literal(f'{columns[i].name} was ')}, left(CAST({as_sent[i][1]} AS STRING), 200))"
+            origin = (origin[0], f"CASE WHEN {lost[i]} THEN {told} ELSE {origin[1]} END")
+            as_sent[i] = (cast[i][0], f"CASE WHEN NOT ({lost[i]}) THEN {cast[i][1]} END")
+        return save([*as_sent, *flags, origin], any_of(lost.values()), self.folder / REJECTED)
+
+    def _unplaceable(self, column: StagedColumn) -> NoPartition:
+        assert column.sent is not None
+        first = f"(SELECT * FROM {BATCH} WHERE {_loses(column).sql} LIMIT 1)"
+        value, origin = self._one_row([quote(column.sent.name), _origin(self.landed)], first)
+        return NoPartition(
+            f"{ambiguity(column.type, value)}"
+            f"{origin or 'The source'}: {column.name} is {shown(value)}, which is not a {type_name(column.type)}, so "
+            f"the row belongs to no partition. Nothing was staged. {cast_advice(column.type, value)}"
+        )
+
+    def _stacker(self, columns: int) -> Stacker | None:
+        if self.engine.name != "embedded" or not isinstance(self.landed, Files):  # Spark does not keep the rows' order
+            return None
+        stacker = Stacker(self.engine.fetch, self.landed)
+        return stacker if stacker.pays_for(columns) else None
+
+    def _counts(self, tests: Sequence[Formula], stacker: Stacker | None, rows: str = BATCH) -> list[int]:
+        return stacker.counts(tests) if stacker else self._one_row([f"count_if({t.sql})" for t in tests], rows)
+
+    def _one_row(self, values: Sequence[str], rows: str = BATCH) -> list[Any]:
+        groups = (values[start : start + _VALUES_PER_QUERY] for start in range(0, len(values), _VALUES_PER_QUERY))
+        queries = (Query(f"SELECT {', '.join(group)} FROM {rows}", {BATCH: self.landed}) for group in groups)
+        return [column[0].as_py() for query in queries for column in self.engine.fetch(query).columns]
+
+
+def _cast_ahead(
+    stacker: Stacker, columns: Sequence[StagedColumn], lost: Mapping[int, str], folder: Location
+) -> tuple[Files, list[StagedColumn], dict[int, str]]:
+    """Lands the rows again with their casts and tests worked out, and restates `columns` and `lost` to read those."""
+    added, spent, restated = {}, set(), list(columns)
+    for position, column in enumerate(columns):
+        if column.sent and column.cast.fits:
+            name = f"_wap_cast_{position}"
+            added[pa.field(name, column.type)] = Formula(column.sent.name, column.cast.value)
+            restated[position] = replace(column, cast=Cast(name))
+            if position in lost:
+                added[pa.field(f"{UNCAST_PREFIX}{position}", pa.bool_())] = _loses(column)
+            else:
+                spent.add(column.sent.name)
+    files = stacker.rewrite(added, spent, folder)
+    return files, restated, {position: f"{UNCAST_PREFIX}{position}" for position in lost}
+
+
+def _loses(column: StagedColumn) -> Formula:
+    assert column.sent is not None
+    name = column.sent.name
+    return Formula(name, f"{quote(name)} IS NOT NULL AND NOT coalesce({column.cast.fits}, FALSE)")
+
+
+def _origin(landed: Table) -> str:
+    return ORIGIN if ORIGIN in landed.schema.names else "CAST(NULL AS STRING)"
+
+
+def _has_rows(landed: Table) -> bool:
+    return not isinstance(landed, Files) or bool(landed.paths)

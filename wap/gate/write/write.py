@@ -1,0 +1,240 @@
+"""Write: a source becomes a batch. A retry finds the batch that it already made."""
+
+import logging
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+
+from wap.adapters.sources import open_source
+from wap.core.checks.fit import clashing_columns
+from wap.core.errors import NoRows, UsageError
+from wap.core.location import Location
+from wap.core.model.batch import ADOPTED, UNNAMED, Batch, Contents, Mode, Part, Provenance, StagedRows, digest
+from wap.core.model.columns import ORIGIN, Wanted
+from wap.core.model.partition import PartitionKey, Selection, in_order
+from wap.core.sql.relations import Query
+from wap.gate.context import Workspace, clear
+from wap.gate.state.compare import comparable
+from wap.gate.write.intake import raw_contents, recorded, take_in, wanted_columns
+from wap.gate.write.restage import needs_restaging, restaged
+from wap.gate.write.shapes import noted
+from wap.gate.write.unread import Unread, parts_of
+from wap.recipe.intake import Intake
+
+log = logging.getLogger(__name__)
+_LONGEST_ID = 250
+
+
+@dataclass(frozen=True)
+class Sending:
+    """What a caller says about a write."""
+
+    partition: Mapping[str, object] | None = None
+    batch_id: str | None = None
+    mode: str | None = None  # by default, the contract's
+    complete: bool = False
+    provenance: Provenance = field(default_factory=Provenance)
+    grouped: bool = False  # else a batch that is sent again leaves its group
+    holds_strays: bool = False  # else a row that belongs to no partition has the whole source refused
+
+    @property
+    def options(self) -> dict[str, Any]:
+        named = {name: list(v) if isinstance(v, set) else v for name, v in (self.partition or {}).items()}
+        return {"partition": named, "batch_id": self.batch_id, "mode": self.mode, "complete": self.complete}
+
+
+def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
+    """Stages a source. An append or a merge that has nothing new gives a batch with no partitions."""
+    try:
+        return write_rows(workspace, data, sending)
+    except NoRows as error:
+        if (mode := require_sendable(workspace, sending)) is Mode.REPLACE:
+            raise
+        id_, columns = f"empty-{uuid.uuid4().hex[:12]}", workspace.contract.partition_by
+        stated = (workspace.table, id_, new_folder(workspace).name, str(error), None, pa.schema([]), columns)
+        empty = Batch(*stated, frozenset(), 0, id_, datetime.now(UTC), mode)
+        return workspace.ledger.batches.add(empty) or empty
+
+
+def write_rows(workspace: Workspace, data: Any, sending: Sending) -> Batch:
+    """Stages a source, and raises `NoRows` where it has nothing to publish."""
+    named, mode = sending.batch_id, require_sendable(workspace, sending)
+    contract, table = workspace.terms.contract, workspace.snapshot()
+    declared = Selection.of(sending.partition, contract.partition_by)
+    wanted = replace(wanted_columns(workspace, table), holds_strays=sending.holds_strays)
+    source = open_source(data, wanted, workspace.layout.locate)
+    workspace.require_publishable(table)
+    completed: frozenset[PartitionKey] = frozenset()
+    if mode.adds and source.parts:
+        unread = Unread(workspace, source, mode, declared, named, sending.provenance.paths)
+        source = unread.narrowed()
+        left_out = len(unread.source.parts) - len(source.parts)
+        completed = frozenset(unread.published() if sending.complete and left_out else ())
+        told = replace(sending.provenance, left_out=left_out, lost_files=unread.has_lost_files())
+        sending = replace(sending, provenance=told)
+    parts = parts_of(workspace, source, sending.provenance.paths)
+    # The same bytes stage as other rows once the contract's types, format or recipe change.
+    shape = contract.model_dump(include={"partition_by", "columns", "format"})
+    shape |= {"recipe": workspace.terms.recipe} if contract.recipe else {}
+    shape |= {"completes": in_order(completed)} if completed else {}
+    content = source.content and digest(source.content, sorted(declared.allowed.items()), shape)
+    id_ = named or (_id_by_content(workspace, content, wanted) if content else uuid.uuid4().hex[:12])
+    while (earlier := workspace.ledger.batches.find(id_)) and _fell_short(workspace, earlier, content):
+        id_ = retaken_id(earlier, workspace.intake)
+    if earlier and content and earlier.content == content and not needs_restaging(workspace, earlier):
+        if batch := _retried(workspace, earlier, mode, sending, parts):
+            return batch
+    elif earlier and earlier.expired:
+        raise UsageError(
+            f"Batch {id_} of {workspace.table} was used, and wap gc has removed it. Choose a new batch id."
+        )
+
+    now, folder = datetime.now(UTC), new_folder(workspace)
+    try:
+        tags = {"batch": id_, "written_at": now.isoformat()}
+        taken = take_in(workspace, source, wanted, declared, folder, tags)
+        contents, seconds = taken.contents, round((datetime.now(UTC) - now).total_seconds(), 2)
+        if mode.adds and not sending.complete and not raw_contents(contents).total_rows:
+            raise NoRows(f"There are no rows in {source.description}.")
+        version = source.table.version if source.table else None
+        provenance = replace(sending.provenance, content=source.content, version=version, seconds=seconds)
+        provenance = noted(workspace, provenance, contents.shape)
+        provenance = recorded(workspace, id_, taken, workspace.intake, provenance)
+    except BaseException:
+        clear(folder)
+        raise
+    staged = Batch(
+        table=workspace.table,
+        id=id_,
+        folder=folder.name,
+        source=source.description,
+        content=content,
+        schema=contents.staged.schema,
+        partition_by=contents.staged.partition_by,
+        declared=contents.declared | completed,
+        rows=contents.total_rows,
+        identity=named or source.content or UNNAMED + id_,
+        sent_at=now,
+        mode=mode,
+        complete=sending.complete,
+        provenance=provenance,
+        selection=declared,
+    )
+    if (batch := workspace.ledger.batches.add(staged, parts)) is None:
+        return _settle_taken_id(workspace, staged, contents, sending)
+    log.info("Staged batch %s", id_, extra={"table": workspace.table, "batch": id_, "rows": batch.rows})
+    return batch
+
+
+def require_sendable(workspace: Workspace, sending: Sending) -> Mode:
+    named, mode = sending.batch_id, sending.mode or workspace.terms.contract.mode
+    if named is not None and not (0 < len(named) <= _LONGEST_ID and named.isprintable()):
+        raise UsageError(f"A batch id must be 1 to {_LONGEST_ID} printable characters. Choose another.")
+    if mode not in (Mode.REPLACE, Mode.APPEND, Mode.MERGE):
+        raise UsageError(f"There is no mode named {mode}. Use replace, append or merge.")
+    if mode == Mode.MERGE and not workspace.contract.key:
+        raise UsageError(f"A merge matches rows on a key, and {workspace.table} has none. Add one, such as key: [id]")
+    return Mode(mode)
+
+
+def new_folder(workspace: Workspace) -> Location:
+    return workspace.layout.staging(workspace.table) / f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:12]}"
+
+
+def retaken_id(batch: Batch, intake: Intake) -> str:
+    """The same whether a repair takes its rows in again or they are sent again, so that they make one batch."""
+    return f"adapted-{digest(batch.id, intake.id)[:12]}"
+
+
+def _fell_short(workspace: Workspace, earlier: Batch, content: str | None) -> bool:
+    """Whether these rows were held for how they were taken in, and that has changed since."""
+    if earlier.content != content or earlier.provenance.intake == workspace.intake.id:
+        return False
+    audit = workspace.ledger.audits.latest(earlier.id)
+    return bool(audit and any(c.holds and c.is_of_intake for each in audit.partitions.values() for c in each.checks))
+
+
+def batch_contents(workspace: Workspace, batch: Batch) -> Contents:
+    if batch.folder == ADOPTED:
+        raise UsageError(
+            f"Batch {batch.id} stands for an adoption, and has no rows of its own. To audit the table's: "
+            f"wap backtest {batch.table}"
+        )
+    if batch.is_empty:
+        raise UsageError(f"Batch {batch.id} has no rows, as its source had nothing new.")
+    if batch.expired:
+        raise UsageError(f"Batch {batch.id} was past its retention, and wap gc has removed it. Send the rows again.")
+    if (contents := workspace.contents(batch)) is None:
+        raise UsageError(
+            f"Batch {batch.id} is no longer as wap wrote it: {workspace.folder(batch)} was changed or removed. "
+            "Send the rows again, under a new batch id if you gave one."
+        )
+    if [name.lower() for name in batch.partition_by] != [name.lower() for name in workspace.contract.partition_by]:
+        raise UsageError(f"partition_by has changed since batch {batch.id} was written. Send the rows again.")
+    return contents
+
+
+def _id_by_content(workspace: Workspace, content: str, wanted: Wanted) -> str:
+    """The id of the batch that has this content and can still serve, or else an unused one."""
+    id_ = digest(content)[:12]
+    # Another batch may have given the table its types since this one guessed them.
+    if (earlier := workspace.ledger.batches.find(id_)) and (clashes := clashing_columns(earlier.schema, wanted.table)):
+        id_ = digest(content, [(wanted.name(name), str(wanted.type(name))) for name in clashes])[:12]
+    while (earlier := workspace.ledger.batches.find(id_)) and not earlier.expired:
+        if workspace.contents(earlier):
+            break
+        id_ = digest(id_)[:12]
+    return id_
+
+
+def _retried(
+    workspace: Workspace, batch: Batch, mode: Mode, sending: Sending, parts: Sequence[Part] = ()
+) -> Batch | None:
+    """None where gc has removed its rows."""
+    log.info("Batch %s already has these rows", batch.id, extra={"table": workspace.table, "batch": batch.id})
+    workspace.ledger.upstream.made_again(batch, sending.provenance)
+    group = batch.group if sending.grouped else {}
+    return workspace.ledger.batches.sent_again(replace(batch, mode=mode, complete=sending.complete, group=group), parts)
+
+
+def _settle_taken_id(workspace: Workspace, batch: Batch, contents: Contents, sending: Sending) -> Batch:
+    renewed = restaged(workspace, batch, contents)
+    if renewed and (again := _retried(workspace, renewed, batch.mode, sending)):
+        return again
+    try:
+        earlier = workspace.batch(batch.id)
+        kept = batch_contents(workspace, earlier)
+        same = (batch.content and batch.content == earlier.content) or (
+            kept.declared == contents.declared
+            and _same_rows(workspace, kept.staged, contents.staged)
+            and _same_rows(workspace, kept.rejected, contents.rejected)
+        )
+    finally:
+        clear(contents.folder)
+    if not same:
+        raise UsageError(
+            f"Batch {batch.id} of {workspace.table} already exists, and its content differs from {batch.source}. "
+            "(A change to the contract's columns, format or recipe does that too.) Nothing was staged. "
+            "Send these rows under a new batch id, or with none."
+        )
+    if again := _retried(workspace, earlier, batch.mode, sending):
+        return again
+    raise workspace.overrun()
+
+
+def _same_rows(workspace: Workspace, first: StagedRows | None, second: StagedRows | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    sizes = [{key: rows.rows(key) for key in rows.files} for rows in (first, second)]
+    if set(first.schema) != set(second.schema) or sizes[0] != sizes[1]:
+        return False
+    if not first.files:
+        return True
+    columns = comparable(workspace, (each for each in first.schema if each.name != ORIGIN))
+    difference = f"SELECT count(*) FROM (SELECT {columns} FROM _wap_a EXCEPT ALL SELECT {columns} FROM _wap_b)"
+    tables = {"_wap_a": first.relation(first.files), "_wap_b": second.relation(second.files)}
+    return bool(workspace.engine.fetch(Query(difference, tables))[0][0].as_py() == 0)

@@ -1,0 +1,133 @@
+"""Where each of a table's partitions stands, by the ledger alone: it is quick, and needs no storage."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from wap.adapters.ledger.survey import Facts, Judged, Survey, Vouched
+from wap.adapters.storage import store
+from wap.adapters.tables.delta.log import LOG
+from wap.core.errors import PermanentError
+from wap.core.model.incident import Incident
+from wap.core.model.partition import PartitionKey
+from wap.core.model.report import Verdict
+from wap.core.profile.timeline import in_time_order, place
+from wap.features.reading.quality.expected import absent
+from wap.gate.context import Workspace
+
+
+class State(StrEnum):
+    """The most pressing first."""
+
+    HELD = "held"
+    FAILED = "failed"  # in a shadow audit, or in a batch that was given up or replaced
+    LATE = "late"
+    MISSING = "missing"
+    UNPUBLISHED = "unpublished"
+    OVERRIDDEN = "overridden"
+    WARN = "warn"
+    PASS = "pass"
+    ADOPTED = "adopted"
+
+
+_URGENCY = {state: rank for rank, state in enumerate(State)}
+_OF_VERDICT: dict[str, State] = {Verdict.PASS: State.PASS, Verdict.WARN: State.WARN, Verdict.FAIL: State.FAILED}
+
+
+@dataclass(frozen=True, slots=True)
+class Tile:
+    key: PartitionKey
+    state: State
+    judged: Judged | None = None  # the audit that its state rests on
+    incident: Incident | None = None
+    signal: Vouched | None = None
+
+    @property
+    def moment(self) -> datetime | None:
+        return place(self.key).moment
+
+
+def urgency(tile: Tile) -> int:
+    return _URGENCY[tile.state]
+
+
+def worst(tiles: Iterable[Tile]) -> Tile:
+    return min(tiles, key=urgency)
+
+
+def survey(workspace: Workspace) -> Survey:
+    return Survey(workspace.database())
+
+
+def facts_of(workspace: Workspace, key: PartitionKey | None = None) -> Facts:
+    return survey(workspace).facts(workspace.table, key) if workspace.has_ledger else Facts()
+
+
+def tiles_of(facts: Facts) -> list[Tile]:
+    """One for each partition, in time order."""
+    audits: dict[PartitionKey, list[Judged]] = defaultdict(list)
+    for each in facts.judged:
+        audits[each.key].append(each)
+    # What is held comes before what is late. A late incident with no key is of the table, and of no partition.
+    ranked = sorted(facts.incidents, key=lambda each: bool(each.batch))
+    troubled = {each.key: each for each in ranked if each.key.parts or each.key in audits}
+    keys = in_time_order({*audits, *troubled})
+    return [_tile(key, audits.get(key, []), facts.signals.get(key), troubled.get(key)) for key in keys]
+
+
+def with_gaps(tiles: Sequence[Tile]) -> list[Tile]:
+    """Adds those that a query would call missing, between the first and the last that came."""
+    own = {tile.key: tile for tile in tiles}
+    gaps = absent([tile.key for tile in tiles if tile.judged], (), datetime.max, until_due=False) or ()
+    return [own.get(key) or Tile(key, State.MISSING) for key in in_time_order({*own, *gaps})]
+
+
+def _tile(key: PartitionKey, audits: Sequence[Judged], signal: Vouched | None, incident: Incident | None) -> Tile:
+    def last_of(batch: str) -> Judged | None:
+        return next((each for each in reversed(audits) if each.batch == batch), None)
+
+    if incident:
+        return Tile(key, State.HELD if incident.batch else State.LATE, last_of(incident.batch), incident, signal)
+    if signal:
+        judged = last_of(signal.batch) or audits[-1]
+        decided = State.ADOPTED if signal.adopted else State.OVERRIDDEN if signal.overridden_by else None
+        return Tile(key, decided or _OF_VERDICT[judged.verdict], judged, None, signal)
+    last = audits[-1]
+    return Tile(key, _OF_VERDICT[last.verdict] if last.shadow else State.UNPUBLISHED, last)
+
+
+def editions_of(facts: Facts, key: PartitionKey) -> list[Tile]:
+    """One for each batch of a partition, oldest first. They are the history of a key that tells no time."""
+    lasts = {each.batch: each for each in facts.judged if each.key == key}
+    held = {each.batch: each for each in facts.incidents if each.key == key}
+    signal, found = facts.signals.get(key), []
+    for each in sorted(lasts.values(), key=lambda each: each.at):
+        own = signal if signal and signal.batch == each.batch else None
+        stands = own or each.batch in held
+        found.append(_tile(key, [each], own, held.get(each.batch)) if stands else _past_tile(each))
+    return found
+
+
+def _past_tile(judged: Judged) -> Tile:
+    return Tile(judged.key, _OF_VERDICT[judged.verdict], judged)
+
+
+def by_moment(tiles: Iterable[Tile]) -> dict[datetime, list[Tile]]:
+    found: dict[datetime, list[Tile]] = {}
+    for tile in tiles:
+        if moment := tile.moment:
+            found.setdefault(moment, []).append(tile)
+    return found
+
+
+def require_reachable(workspace: Workspace) -> None:
+    """The ledger cannot tell that a table's storage is gone."""
+    location = workspace.destination.location
+    is_there = location is not None and any(store(location).names(location / LOG))
+    if not is_there and workspace.has_ledger and workspace.ledger.signals.columns() is not None:
+        raise PermanentError(
+            f"{workspace.table} has signals, but there is no table at {workspace.destination}. "
+            "Check its location in the contract, and that its storage is mounted."
+        )

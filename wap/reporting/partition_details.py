@@ -1,0 +1,26 @@
+"""One partition's checks, incidents and past, with nothing in them that today's contract calls sensitive."""
+
+from wap.adapters.ledger.survey import Facts, Judged
+from wap.core.model.partition import PartitionKey
+from wap.core.model.report import PartitionReport
+from wap.core.privacy.masking import masked
+from wap.features.incidents.masking import _widened
+from wap.gate.context import Workspace
+from wap.reporting.partition_events import Occurrence, publications_in
+
+
+def report_of(workspace: Workspace, judged: Judged) -> PartitionReport:
+    audit = workspace.ledger.audits.get(judged.audit, only=[judged.key])
+    if not workspace.contract.sensitive:
+        return audit.partitions[judged.key]
+    return masked(audit, _widened(workspace, audit))[0]
+
+
+def past_of(workspace: Workspace, facts: Facts, key: PartitionKey) -> list[Occurrence]:
+    """The newest first."""
+    ledger = workspace.ledger
+    found = [Occurrence(key, e.at, "audited", e.batch, e.rows, verdict=e.verdict) for e in facts.judged if e.key == key]
+    found += publications_in(ledger.editions.of([key]).get(key, []))
+    withdrawals = ledger.signals.changes(0, only_withdrawals=True)
+    found += [Occurrence(key, c.at, "withdrawn", c.batch, reason=c.reason) for c in withdrawals if c.key == key]
+    return sorted(found, key=lambda each: each.at, reverse=True)

@@ -1,0 +1,88 @@
+"""Finds stored profiles to show. It reads no rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from wap.adapters.ledger.history import Entry
+from wap.core.errors import UsageError
+from wap.core.model.partition import PartitionKey
+from wap.core.profile.forest import isolation
+from wap.core.profile.history import Past
+from wap.core.profile.timeline import in_time_order, place
+from wap.gate.arguments import select
+from wap.gate.audit.history import history_of
+from wap.gate.context import Workspace
+from wap.gate.state.sync import catch_up
+from wap.reporting.profile_view import Difference, Portrait
+
+
+def portray(workspace: Workspace, partition: Mapping[str, object] | None, batch: str | None) -> Portrait:
+    """Of the partitions named, the latest."""
+    entry = _named(workspace, partition, batch, *_profiled(workspace))[-1]
+    portrait, moment = _portrait(workspace, entry), place(entry.key).moment
+    earlier = history_of(workspace, [entry.key], entry.batch)
+    if moment:
+        by_key = {past.key: past for past in earlier if past.key != entry.key}
+        earlier = [by_key[key] for key in in_time_order(by_key)]
+    return replace(portrait, isolation=isolation(Past.of(entry.key, portrait.profile), earlier))
+
+
+def compare(workspace: Workspace, partition: Mapping[str, object] | None, batch: str | None) -> Difference:
+    """Two partitions that are named. Or one, with the rows that it replaces or else the partition before it."""
+    audited, entered = _profiled(workspace)
+    named = _named(workspace, partition, batch, audited, entered)
+    if partition and len(named) > 2:
+        raise UsageError(f"That names {len(named):,} partitions. Name one or two, with a --partition for each column.")
+    after = named[-1]
+    before = named[0] if partition and len(named) == 2 else _predecessor(after, entered)
+    return Difference(_portrait(workspace, before), _portrait(workspace, after))
+
+
+def _profiled(workspace: Workspace) -> tuple[list[Entry], list[Entry]]:
+    """The entries with a profile: all that were audited, and those that entered the table."""
+    catch_up(workspace, ())
+    audited = workspace.ledger.history.audited()
+    profiled = {(entry.audit, entry.key) for entry in audited}
+    return audited, [entry for entry in workspace.ledger.history.entered() if (entry.audit, entry.key) in profiled]
+
+
+def _named(
+    workspace: Workspace,
+    partition: Mapping[str, object] | None,
+    batch: str | None,
+    audited: Sequence[Entry],
+    entered: Sequence[Entry],
+) -> list[Entry]:
+    """In time order. With no batch: as they are in the table or, failing that, as they were last audited."""
+    table, selection, id_ = workspace.table, select(workspace, partition), batch and workspace.batch(batch).id
+    entries = [entry for entry in audited if entry.batch == id_] if batch else [*audited, *entered]
+    found = {entry.key: entry for entry in entries if selection.covers(entry.key)}
+    if (absent := selection.absent_from(found)) or not found:
+        advice = f"wap audit {table} {batch}" if batch else f"wap run {table} SOURCE, or wap adopt {table}"
+        raise UsageError(
+            f"{f'Batch {batch}' if batch else table} has no profile of {absent[0] if absent else 'any partition'}. "
+            f"An audit of its rows makes one: {advice}"
+        )
+    return [found[key] for key in in_time_order(found)]
+
+
+def _predecessor(own: Entry, entered: Sequence[Entry]) -> Entry:
+    at = place(own.key)
+    series = [entry for entry in entered if place(entry.key).series == at.series]
+    versions = [entry for entry in series if entry.key == own.key]
+    is_in = any(entry.batch == own.batch for entry in versions)
+    if not at.moment and is_in:
+        versions = versions[: [entry.batch for entry in versions].index(own.batch)]
+    if versions and not (at.moment and is_in):
+        return versions[-1]
+    earlier: dict[PartitionKey, Entry] = {
+        e.key: e for e in series if at.moment and (place(e.key).moment or at.moment) < at.moment
+    }
+    if not earlier:
+        raise UsageError(f"Nothing was published before {own.key}. Name two partitions, with --partition twice.")
+    return earlier[in_time_order(earlier)[-1]]
+
+
+def _portrait(workspace: Workspace, entry: Entry) -> Portrait:
+    (past,) = workspace.ledger.history.profiles([entry])
+    return Portrait(workspace.table, entry.key, entry.batch, past.profile).without(workspace.contract.is_sensitive)

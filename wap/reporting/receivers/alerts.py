@@ -1,0 +1,223 @@
+"""Which events make an alert, and what it says."""
+
+import shlex
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+from wap.adapters.ledger.alarms import ALARM_CLEARED, ALARM_RAISED, HELD_UP
+from wap.adapters.ledger.decisions import ESCALATED
+from wap.adapters.ledger.events import Delivery, Event
+from wap.core.contract.documents import expand
+from wap.core.contract.receivers import Route, Severity
+from wap.core.model.incident import Incident
+from wap.core.model.partition import PartitionKey
+from wap.core.model.repair import State
+from wap.core.model.report import PartitionReport, Verdict
+from wap.core.model.words import as_options, counted
+from wap.core.printable import printable
+from wap.core.privacy.masking import masked
+from wap.features.incidents.masking import discreet_incident
+from wap.features.monitoring.deadlines import AT_RISK
+from wap.gate.context import Workspace
+from wap.reporting.explain import affected
+from wap.reporting.receivers.delivery import send_or_shorten
+
+_PARTITIONS, _CAUSES, _LINE_CHARACTERS = 5, 3, 300  # enough to see a pattern on a phone
+Words = tuple[str, Sequence[str], Sequence[str]]  # the headline, the evidence and the commands
+
+
+@dataclass(frozen=True)
+class Alert:
+    key: str  # the same for an alert and its resolution, and for one that is sent twice
+    resolved: bool
+    severity: Severity
+    table: str
+    owner: str | None
+    batch: str | None
+    at: datetime
+    title: str
+    evidence: Sequence[str]
+    commands: Sequence[str]
+
+    @property
+    def text(self) -> str:
+        owner = [f"Owner: {self.owner}"] if self.owner else []
+        return "\n\n".join("\n".join(lines) for lines in (self.evidence, self.commands, owner) if lines)
+
+    def shortened(self) -> "Alert":
+        """Returns it with only its headline and its first command, which shows the rest."""
+        return replace(self, title=self.title[:_LINE_CHARACTERS], evidence=[], commands=self.commands[:1])
+
+
+@dataclass(frozen=True)
+class AlertReceiver:
+    name: str
+    route: Route
+    stated_in: Path
+
+    @property
+    def kinds(self) -> Collection[str]:
+        return _TELLINGS
+
+    def concerns(self, workspace: Workspace, event: Event, delivery: Delivery) -> bool:
+        if event.kind in (ALARM_CLEARED, ESCALATED):  # whatever has become of the owner or the severity since
+            return event.details["alarm"] in delivery.alarms
+        if not (self.route.serves(workspace.contract.owner) and self.route.takes(_severity(workspace, event))):
+            return False
+        if event.at >= delivery.since:
+            return True
+        return event.kind == ALARM_RAISED and not all(each.closed_at for each in _incidents(workspace, event))
+
+    def send(self, workspace: Workspace, event: Event) -> bool:
+        from wap.reporting.receivers.services import send
+
+        severity, tell = _TELLINGS[event.kind]
+        if (words := tell(workspace, event)) is None:
+            return False
+        (title, evidence, commands), batch = words, event.details.get("batch") or None
+        subject = f"event-{event.id}" if severity else f"alarm-{event.details['alarm']}"
+        alert = Alert(
+            key=f"{workspace.ledger.writer}:{subject}",
+            resolved=event.kind == ALARM_CLEARED,
+            severity=_severity(workspace, event),
+            table=workspace.table,
+            owner=workspace.contract.owner,
+            batch=batch,
+            at=event.at,
+            title=printable(f"{workspace.table}: {title}"),
+            evidence=[printable(line)[:_LINE_CHARACTERS] for line in evidence],
+            commands=list(map(printable, commands)),
+        )
+        (service, address), variables = self.route.service, workspace.layout.variables
+        endpoint = self.route.endpoint and expand(self.route.endpoint, self.stated_in, variables)
+        address = expand(address, self.stated_in, variables)
+        send_or_shorten(lambda each: send(each, self.name, service, address, endpoint), alert, alert.shortened())
+        return True
+
+
+def _severity(workspace: Workspace, event: Event) -> Severity:
+    return _TELLINGS[event.kind][0] or workspace.contract.severity
+
+
+def _incidents(workspace: Workspace, event: Event) -> list[Incident]:
+    found = workspace.ledger.incidents.between(event.details["first"], event.details["last"])
+    return [each for each in found if each.batch == event.details["batch"]]
+
+
+def _some(lines: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Of a few partitions."""
+    yield from (line for own in lines[:_PARTITIONS] for line in own[:_CAUSES])
+    if rest := lines[_PARTITIONS:]:
+        yield f"and {counted(len(rest), 'more partition')}"
+
+
+def _raised(workspace: Workspace, event: Event) -> Words:
+    found = [discreet_incident(workspace, each) for each in _incidents(workspace, event)]
+    table = shlex.quote(workspace.table)
+    evidence = list(_some([[f"{each.key}: {c.label}: {c.evidence}" for c in each.causes] for each in found]))
+    if affects := [name for names in affected(workspace) for name in names]:
+        evidence.append(f"It affects {', '.join(affects)}")
+    commands = [f"See why:  wap explain {table} {found[0].id}", f"Try a repair:  wap repair {table} --dry-run"]
+    if all(each.is_stale for each in found):
+        return f"{counted(len(found), 'signal')} withdrawn, for a fault upstream", evidence, commands[:1]
+    if not (batch := event.details["batch"]):
+        commands.append(f"If it will not come:  wap dismiss {table} --by NAME --reason TEXT")
+        return f"{counted(len(found), 'partition') if found[0].key.parts else 'data'} late", evidence, commands
+    named = f"{table} {shlex.quote(batch)}"
+    commands += [
+        f"See the rows:  wap rows {named}",
+        f"Publish anyway:  wap override {named}{as_options(found[0].key)} --by NAME --reason TEXT",
+    ]
+    return f"{counted(len(found), 'partition')} held in batch {batch}", evidence, commands
+
+
+def _held_up(workspace: Workspace, event: Event) -> Words:
+    title, evidence, commands = _raised(workspace, event)
+    return f"{title}, for a fault upstream", evidence, commands[:1]
+
+
+def _escalated(workspace: Workspace, event: Event) -> Words | None:
+    if not (found := [each for each in _incidents(workspace, event) if not each.closed_at]):
+        return None
+    own = {each.id for each in found}
+    records = [r for r in workspace.ledger.decisions.all() if r.incident in own and r.state is State.ESCALATED]
+    evidence = list(_some([[f"{record.key}: {record.plan['why']}"] for record in records]))
+    title = f"{counted(event.details['count'], 'incident')} for a person to decide"
+    return title, evidence, [f"See why:  wap explain {shlex.quote(workspace.table)} {found[0].id}"]
+
+
+def _at_risk(workspace: Workspace, event: Event) -> Words:
+    return "a deadline is at risk", [event.details["why"]], [f"See:  wap explain {shlex.quote(workspace.table)}"]
+
+
+def _cleared(_: Workspace, event: Event) -> Words:
+    batch, because = event.details["batch"], event.details["because"]
+    return (
+        f"resolved, {f'batch {batch} is no longer held' if batch else 'what was late is no longer awaited'}",
+        [because],
+        [],
+    )
+
+
+def _published(workspace: Workspace, event: Event) -> Words | None:
+    publication = workspace.ledger.publications.get(event.details["publication"])
+    judged = masked(workspace.ledger.audits.get(publication.audit, publication.keys), workspace.terms)
+    if not (warned := _findings(judged, Verdict.WARN)):
+        return None
+    title = f"{counted(len(warned), 'partition')} of batch {publication.batch} published with warnings"
+    return title, list(_some(warned)), [f"See the change:  wap diff {workspace.table}{_first(judged, Verdict.WARN)}"]
+
+
+def _shadowed(workspace: Workspace, event: Event) -> Words | None:
+    if not event.details["held"]:
+        return None
+    judged = masked(workspace.ledger.audits.get(event.details["id"]), workspace.terms)
+    title, command = f"{counted(event.details['held'], 'partition')} failed in shadow", "See all:  wap shadow"
+    return title, list(_some(_findings(judged, Verdict.FAIL))), [f"{command} {workspace.table} --again"]
+
+
+def _findings(judged: Sequence[PartitionReport], verdict: Verdict) -> list[list[str]]:
+    return [
+        [f"{each.key}: {check.message}" for check in each.checks if check.holds or check.status.value == verdict.value]
+        for each in judged
+        if each.verdict is verdict
+    ]
+
+
+def _first(judged: Sequence[PartitionReport], verdict: Verdict) -> str:
+    return as_options(next(each.key for each in judged if each.verdict is verdict))
+
+
+def _changed_outside(workspace: Workspace, event: Event) -> Words:
+    first, damage = PartitionKey.of(event.details["first"]), event.details.get("damage")
+    return (
+        f"{counted(event.details['partitions'], 'signal')} withdrawn",
+        [f"{first}: {damage}" if damage else f"The rows were changed outside wap, starting with {first}"],
+        [f"Audit them:  wap recheck {shlex.quote(workspace.table)}"],
+    )
+
+
+def _decided(verb: str) -> Callable[[Workspace, Event], Words]:
+    def tell(workspace: Workspace, event: Event) -> Words:
+        by, reason = event.details["by"], event.details["reason"]
+        title = f"{counted(event.details['partitions'], 'partition')} {verb}{f' by {by}' if by else ''}"
+        return title, [reason] if reason else [], [f"See what happened:  wap history {shlex.quote(workspace.table)}"]
+
+    return tell
+
+
+# With no severity, it has the contract's.
+_TELLINGS: dict[str, tuple[Severity | None, Callable[[Workspace, Event], Words | None]]] = {
+    ALARM_RAISED: (None, _raised),
+    ALARM_CLEARED: (None, _cleared),
+    ESCALATED: (None, _escalated),
+    HELD_UP: ("warning", _held_up),
+    AT_RISK: ("warning", _at_risk),
+    "changed_outside": ("warning", _changed_outside),
+    "batch_published": ("warning", _published),
+    "shadow_audited": ("warning", _shadowed),
+    "verdict_overridden": ("info", _decided("overridden")),
+    "rolled_back": ("info", _decided("rolled back")),
+}

@@ -1,0 +1,75 @@
+"""Tables and sources, named as OpenLineage's conventions have it, so that other tools' lineage joins wap's."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+from openlineage.client.event_v2 import InputDataset
+from openlineage.client.facet_v2 import (
+    DatasetFacet,
+    base_subset_dataset,
+    ownership_dataset,
+    schema_dataset,
+    symlinks_dataset,
+)
+
+from wap.core.errors import UsageError
+from wap.core.location import Access, Location, locate
+from wap.core.model.batch import Batch
+from wap.core.model.partition import PartitionKey
+from wap.core.sql.types import type_name
+from wap.gate.context import Workspace
+from wap.reporting.receivers.openlineage import PRODUCER
+
+MAX_PARTITIONS = 1000  # about 80 kB of days; backends and their proxies often refuse a body of 1 MB
+_NULL = "__HIVE_DEFAULT_PARTITION__"  # the client would drop a null
+
+
+def table_name(workspace: Workspace, namespace: str) -> tuple[str, str]:
+    """By its place, as Spark's integration names it. A table in a catalog has none until it is first published."""
+    location = workspace.destination.location
+    return _named(location) if location else (namespace, str(workspace.destination))
+
+
+def table_facets(workspace: Workspace, namespace: str, schema: pa.Schema | None) -> dict[str, DatasetFacet]:
+    facets: dict[str, DatasetFacet] = {}
+    if schema:
+        fields = [schema_dataset.SchemaDatasetFacetFields(field.name, type_name(field.type)) for field in schema]
+        facets["schema"] = schema_dataset.SchemaDatasetFacet(fields, producer=PRODUCER)
+    if owner := workspace.contract.owner:
+        owners = [ownership_dataset.Owner(owner)]
+        facets["ownership"] = ownership_dataset.OwnershipDatasetFacet(owners, producer=PRODUCER)
+    if name := workspace.layout.catalog_name(workspace.contract):
+        names = [symlinks_dataset.Identifier(namespace, name, "TABLE")]
+        facets["symlinks"] = symlinks_dataset.SymlinksDatasetFacet(names, producer=PRODUCER)
+    return facets
+
+
+def subset(keys: Collection[PartitionKey]) -> base_subset_dataset.PartitionSubsetCondition | None:
+    """None for a table with no partitions, and for too many to list, as a part of the list would be untrue."""
+    if len(keys) > MAX_PARTITIONS or not any(key.parts for key in keys):
+        return None
+    return base_subset_dataset.PartitionSubsetCondition(
+        [base_subset_dataset.Partition({n: _NULL if v is None else v for n, v in key.parts}, str(key)) for key in keys]
+    )
+
+
+def upstream(workspace: Workspace, namespace: str, batch: Batch | None) -> list[InputDataset]:
+    """The batch's sources, and the tables that the contract refers to."""
+    names = list(_sources(batch)) if batch else []
+    for table in sorted({reference.table for reference in workspace.contract.references.values()} - {workspace.table}):
+        with suppress(UsageError):  # its contract is broken or gone, which must not hold up this table's events
+            names.append(table_name(workspace.other(table), namespace))
+    return [InputDataset(*name) for name in dict.fromkeys(names)]
+
+
+def _sources(batch: Batch) -> Iterator[tuple[str, str]]:
+    """From the words that the batch keeps for them. Rows that came from memory have no digest, and no name."""
+    for stated in re.sub(r"(, version \d+| and \d+ more)$", "", batch.source).split(", ") if batch.content else ():
+        yield _named(locate(stated, Path(), Access()) if stated.startswith("s3://") else Path(stated))
+
+
+def _named(location: Location) -> tuple[str, str]:
+    return ("file", str(location)) if isinstance(location, Path) else (f"s3://{location.bucket}", location.key or "/")

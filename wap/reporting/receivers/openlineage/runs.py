@@ -1,0 +1,128 @@
+"""An audit or a publication as a run. Each has ended when the ledger tells of it, so no run is left open."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from openlineage.client.event_v2 import InputDataset, Job, OutputDataset, Run, RunEvent, RunState
+from openlineage.client.facet_v2 import InputDatasetFacet, OutputDatasetFacet, RunFacet
+from openlineage.client.generated.base_subset_dataset import (
+    InputSubsetInputDatasetFacet,
+    OutputSubsetOutputDatasetFacet,
+)
+from openlineage.client.generated.dataset_version_dataset import DatasetVersionDatasetFacet
+from openlineage.client.generated.error_message_run import ErrorMessageRunFacet
+from openlineage.client.generated.output_statistics_output_dataset import OutputStatisticsOutputDatasetFacet
+from openlineage.client.uuid import generate_static_uuid
+
+from wap.adapters.ledger.events import Event
+from wap.core.model.audit import Audit
+from wap.core.model.batch import ADOPTED, Batch, Mode
+from wap.core.model.publication import Publication
+from wap.core.model.words import counted
+from wap.gate.context import Workspace
+from wap.reporting.receivers.lineage import AUDITS, PUBLICATIONS
+from wap.reporting.receivers.openlineage import PRODUCER, quality
+from wap.reporting.receivers.openlineage.datasets import subset, table_facets, table_name, upstream
+
+
+@dataclass(frozen=True)
+class _Work:
+    id: str
+    began: datetime
+    facts: dict[str, Any]
+    inputs: list[InputDataset]
+    outputs: list[OutputDataset] = field(default_factory=list)
+    failure: str | None = None
+
+
+def run_events(workspace: Workspace, event: Event, namespace: str) -> list[RunEvent]:
+    """Its start and its end, under the same id however often they are sent."""
+    work = (_audited if event.kind in AUDITS else _published)(workspace, event, namespace)
+    if work is None:
+        return []
+    job = Job(namespace, f"{workspace.table}.{(AUDITS | PUBLICATIONS)[event.kind]}")
+    facets: dict[str, Any] = {"wap_run": RunFacet(producer=PRODUCER).with_additional_properties(**work.facts)}
+    start = RunEvent(
+        eventTime=min(work.began, event.at).isoformat(),
+        eventType=RunState.START,
+        run=Run(work.id, dict(facets)),
+        job=job,
+        inputs=[InputDataset(each.namespace, each.name) for each in work.inputs],
+        outputs=[OutputDataset(each.namespace, each.name) for each in work.outputs],
+        producer=PRODUCER,
+    )
+    if work.failure:
+        facets["errorMessage"] = ErrorMessageRunFacet(work.failure, "python", producer=PRODUCER)
+    end = RunEvent(
+        eventTime=event.at.isoformat(),
+        eventType=RunState.FAIL if work.failure else RunState.COMPLETE,
+        run=Run(work.id, facets),
+        job=job,
+        inputs=work.inputs,
+        outputs=work.outputs,
+        producer=PRODUCER,
+    )
+    return [start, end]
+
+
+def _audited(workspace: Workspace, event: Event, namespace: str) -> _Work | None:
+    """The table is an input, as that is where OpenLineage keeps the quality facets."""
+    ledger, shadow = workspace.ledger, event.kind == "shadow_audited"
+    batch = None if shadow else ledger.batches.find(event.details["batch"])
+    if batch and batch.folder == ADOPTED:  # nothing was checked
+        return None
+    audit, held = ledger.audits.get(event.details["id"]), event.details["held"]
+    facets: dict[str, InputDatasetFacet] = {"dataQualityAssertions": quality.assertions(audit)}
+    if metrics := quality.metrics(ledger.profiles.of(audit.id), workspace.contract):
+        facets["dataQualityMetrics"] = metrics
+    if partitions := subset(audit.partitions):
+        facets["subset"] = InputSubsetInputDatasetFacet(partitions, producer=PRODUCER)
+    # With no schema: a held batch's columns are not the table's.
+    table = InputDataset(*table_name(workspace, namespace), facets, facets=table_facets(workspace, namespace, None))
+    others = [
+        e for e in upstream(workspace, namespace, batch) if (e.namespace, e.name) != (table.namespace, table.name)
+    ]
+    facts = {"batch": batch and batch.id, "partitions": len(audit.partitions), "held": held}
+    failure = f"{held:,} of {counted(len(audit.partitions), 'partition')} {'failed in shadow' if shadow else 'held'}"
+    return _Work(_audit_run(audit), audit.at, facts, [table, *others], failure=failure if held else None)
+
+
+def _published(workspace: Workspace, event: Event, namespace: str) -> _Work:
+    ledger = workspace.ledger
+    publication = ledger.publications.get(event.details["publication"])
+    batch, decision = ledger.batches.find(publication.batch), publication.decision
+    facts = {"batch": batch and batch.id, "partitions": len(publication.keys), "mode": publication.mode.value}
+    if decision:
+        facts |= {"decidedBy": decision.by or None, "reason": decision.reason or None}
+    rows, inputs = sum(change.rows for change in publication.changes.values()), []
+    if publication.mode not in (Mode.ROLLBACK, Mode.ADOPT):
+        audit = ledger.audits.get(publication.audit, publication.keys if publication.mode.adds else ())
+        rows = _added(audit, batch) if publication.mode.adds else rows
+        facts["auditRunId"], inputs = _audit_run(audit), upstream(workspace, namespace, batch)
+    described = table_facets(workspace, namespace, batch.schema if batch else None)
+    if (version := event.details["version"]) is not None:
+        described["version"] = DatasetVersionDatasetFacet(str(version), producer=PRODUCER)
+    table = OutputDataset(*table_name(workspace, namespace), _written(publication, rows), facets=described)
+    id_ = str(generate_static_uuid(event.at, publication.id.encode()))
+    return _Work(id_, ledger.publications.intended_at(publication.id), facts, inputs, [table])
+
+
+def _added(audit: Audit, batch: Batch | None) -> int:
+    if audit.mode is not Mode.MERGE:
+        return sum(plan.rows - plan.found for plan in audit.plans.values())
+    # The verdict on a batch of no rows counts the partition's own.
+    return sum(map(audit.kept, audit.partitions)) if batch and batch.rows else 0
+
+
+def _written(publication: Publication, rows: int) -> dict[str, OutputDatasetFacet]:
+    facets: dict[str, OutputDatasetFacet] = {
+        "outputStatistics": OutputStatisticsOutputDatasetFacet(rowCount=rows, producer=PRODUCER)
+    }
+    if partitions := subset(publication.keys):
+        facets["outputSubset"] = OutputSubsetOutputDatasetFacet(partitions, producer=PRODUCER)
+    return facets
+
+
+def _audit_run(audit: Audit) -> str:
+    return str(generate_static_uuid(audit.at, audit.id.encode()))

@@ -1,0 +1,48 @@
+"""What the project's files say of each table. They are parsed again only once one has changed."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from wap.api import Project
+from wap.core.contract.project import CONTRACTS, SUITE_FOLDERS
+from wap.core.errors import UsageError
+from wap.gate.context import Workspace
+from wap.reporting.receivers import receivers_of
+
+
+@dataclass(frozen=True)
+class Stated:
+    broken: bool
+    owner: str | None = None
+    receivers: Mapping[str, Collection[str]] = field(default_factory=dict)  # with the kinds of event that each follows
+
+
+def stated_tables(project: Project) -> Mapping[str, Stated]:
+    return _read(project, _stamps(project.root))
+
+
+@lru_cache(maxsize=1)
+def _read(project: Project, _: object) -> Mapping[str, Stated]:
+    return {name: _stated(project.workspace(name)) for name in project.table_names()}
+
+
+def _stated(workspace: Workspace) -> Stated:
+    broken = True
+    with suppress(UsageError):
+        broken = not workspace.terms
+    try:  # with a broken suite, it still has an owner and receivers
+        return Stated(broken, workspace.contract.owner, {each.name: each.kinds for each in receivers_of(workspace)})
+    except UsageError:
+        return Stated(broken=True)
+
+
+def _stamps(root: Path) -> frozenset[tuple[object, ...]]:
+    stamps = set()
+    for path in (path for folder in (CONTRACTS, *SUITE_FOLDERS) for path in (root / folder).rglob("*")):
+        with suppress(OSError):
+            found = path.stat()
+            stamps.add((path, found.st_ino, found.st_size, found.st_ctime_ns))
+    return frozenset(stamps)

@@ -1,1 +1,0 @@
-"""Soft checks wait where time is short, and are settled later."""

@@ -1,1 +1,0 @@
-"""The search for a recipe, and for updated assertions."""

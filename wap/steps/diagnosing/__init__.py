@@ -1,1 +1,0 @@
-"""Why a partition is held, and how well that is told."""

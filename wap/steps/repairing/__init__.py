@@ -1,1 +1,0 @@
-"""Held partitions are mended under a policy."""

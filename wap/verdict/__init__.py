@@ -1,1 +1,0 @@
-"""What an audit concludes, and how it is told."""

@@ -1,0 +1,79 @@
+"""The round that is made in the background: it watches each table, and finds those that cannot be reached."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from wap import api
+from wap.api.outcomes import storage_errors
+from wap.reporting.board import require_reachable
+from wap.web.children import child
+from wap.web.site import Site, explained
+
+log = logging.getLogger(__name__)
+ROUND_SECONDS = 60
+_POLL_SECONDS = 0.2
+Troubles = tuple[str, ...]
+
+
+@contextmanager
+def making_rounds(site: Site, engine: str | None, *, watching: bool) -> Iterator[None]:
+    done = threading.Event()
+    thread = threading.Thread(target=_follow, args=(site, engine, watching, done), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def _follow(site: Site, engine: str | None, watching: bool, done: threading.Event) -> None:
+    while not done.is_set():
+        with child(_go_round, site.project.root, engine, watching) as pipe, suppress(EOFError):
+            while not done.is_set():
+                if pipe.poll(_POLL_SECONDS):
+                    table, troubles, risk = pipe.recv()
+                    for trouble in set(troubles) - set(site.troubles.get(table, ())):
+                        log.warning("%s: %s", table, " ".join(trouble.splitlines()))
+                    site.troubles[table], site.risks[table] = troubles, risk
+        if not done.is_set():
+            log.warning("The watch of the tables has stopped. It starts again in a minute.")
+            done.wait(ROUND_SECONDS)
+
+
+def _go_round(
+    send: Callable[[tuple[str, Troubles, str | None]], None], root: Path, engine: str | None, watching: bool
+) -> None:
+    logging.getLogger("wap").addHandler(logging.NullHandler())  # the server tells each trouble once
+    project = api.open(root, engine=engine)
+    while True:
+        start = time.monotonic()
+        for table in project.table_names():
+            send((table, troubles_of(project, table, watching=watching), risk_of(project, table) if watching else None))
+        # With very many tables a round may take most of its minute, and must still leave the machine some rest.
+        time.sleep(max(ROUND_SECONDS - (time.monotonic() - start), ROUND_SECONDS / 4))
+
+
+def risk_of(project: api.Project, table: str) -> str | None:
+    """It reads storage, and may record what it finds there, so no view works it out."""
+    with suppress(Exception):  # the table's troubles tell of it
+        return project.table(table).deadline_at_risk()
+    return None
+
+
+def troubles_of(project: api.Project, table: str, *, watching: bool) -> Troubles:
+    workspace = project.workspace(table)
+    looks: list[Callable[[], object]] = [lambda: workspace.terms, lambda: require_reachable(workspace)]
+    found: list[str] = []
+    if watching:
+        looks.append(lambda: found.extend(project.watch(table)[0].failures))
+    for look in looks:
+        try:
+            storage_errors(look)()
+        except Exception as error:
+            found.append(explained(error))
+    return tuple(dict.fromkeys(found))

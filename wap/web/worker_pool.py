@@ -1,0 +1,56 @@
+"""Work that reads rows. Each piece has a process of its own, and a limit of time."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from wap.core.errors import ServiceError, UsageError
+from wap.web.children import child
+from wap.web.site import explained
+
+SECONDS = 60
+_AT_ONCE = 2  # each may take a gigabyte, and every core
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Work:
+    name: str
+    advice: str  # for when it is stopped
+    patience: int = 1  # times the desk's limit
+
+
+class Desk:
+    def __init__(self, root: Path, engine: str | None, seconds: float = SECONDS) -> None:
+        self._root, self._engine, self._seconds = root, engine, seconds
+        self._places = threading.Semaphore(_AT_ONCE)
+
+    def do(self, work: Work, call: Callable[..., T], *arguments: Any) -> T:
+        """`call` gets the project's folder and engine, and then the arguments."""
+        if not self._places.acquire(blocking=False):
+            raise ServiceError(
+                f"{_AT_ONCE} queries or repairs are running, which is the limit. Send this one again in a moment."
+            )
+        seconds = self._seconds * work.patience
+        try:
+            with child(_reply, call, self._root, self._engine, *arguments) as pipe:
+                if not pipe.poll(seconds):
+                    raise UsageError(f"The {work.name} was stopped at the limit of {seconds:g} seconds. {work.advice}")
+                result: T
+                result, refusal = pipe.recv()
+        except EOFError:
+            raise ServiceError(f"The {work.name}'s process died, perhaps for want of memory. {work.advice}") from None
+        finally:
+            self._places.release()
+        if refusal is not None:
+            raise UsageError(refusal)
+        return result
+
+
+def _reply(send: Callable[[object], None], call: Callable[..., object], *arguments: Any) -> None:
+    try:
+        send((call(*arguments), None))
+    except Exception as error:
+        send((None, explained(error)))
