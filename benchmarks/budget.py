@@ -58,18 +58,18 @@ class Gate:
 
     def judge(self, staged: Path, rows: pa.Table, *, is_faulty: bool, goes_on: bool = True) -> dict:
         """Times the audit, then publishes and settles. A hold is given up if it was right, and overridden if not."""
-        workspace, id_ = self._project.workspace(_TABLE), staged.name
-        shutil.copytree(staged, workspace.layout.staging(_TABLE) / id_, copy_function=_link_rows)
+        ctx, id_ = self._project.context(_TABLE), staged.name
+        shutil.copytree(staged, ctx.layout.staging(_TABLE) / id_, copy_function=_link_rows)
         stated = (_TABLE, id_, id_, "a window", None, rows.schema, ("day",), frozenset(), len(rows), id_)
-        batch = workspace.ledger.batches.add(Batch(*stated, datetime.now(UTC)))
+        batch = ctx.ledger.batches.add(Batch(*stated, datetime.now(UTC)))
         start = _clocks()
-        done = audit.audit(workspace, batch, {}, controller=self._controller)
+        done = audit.audit(ctx, batch, {}, controller=self._controller)
         wall, cpu = _clocks() - start
         held = any(each.held for each in done.partitions.values())
         seen = {"held": held, "wall": wall, "cpu": cpu, "withdrawn": False}
         seen["controller"] = sum(each.controller_seconds for each in self.table.budget(id_))
         if goes_on and not held:
-            publish(Request(workspace, batch, done))
+            publish(Request(ctx, batch, done))
             seen["withdrawn"] = bool(self.table.settle().held)
         if (held or seen["withdrawn"]) and (is_faulty or not goes_on):
             self.table.discard(id_, by="benchmark", reason="damaged")

@@ -10,7 +10,7 @@ from tests.playground import D1, D2, orders
 from wap.adapters.ledger.publications import Publications
 from wap.adapters.ledger.signals import Signals
 from wap.adapters.tables.delta.link import LinkCommitter
-from wap.gate.state import sync as reconcile
+from wap.gate.state import sync
 
 
 def grouped(play, **contract):
@@ -181,11 +181,11 @@ def test_a_late_reconciliation_does_not_cover_a_groups_signals(embedded, monkeyp
     )
     write_deltalake(embedded.location("items"), items(66), mode="append")
     # The reader takes the group to be unfinished, and another call concludes it before the reader has written.
-    record_outcome = reconcile.record_outcome
-    monkeypatch.setattr(reconcile, "record_outcome", lambda *_: False)
+    record_outcome = sync.record_outcome
+    monkeypatch.setattr(sync, "record_outcome", lambda *_: False)
 
     def conclude():
-        monkeypatch.setattr(reconcile, "record_outcome", record_outcome)
+        monkeypatch.setattr(sync, "record_outcome", record_outcome)
         project.table("orders").signals()
 
     once(monkeypatch, Signals, "reconcile", conclude)

@@ -366,6 +366,6 @@ def test_a_long_partition_s_editions_are_recalled_as_another_process_left_them(e
     ):
         call()
         recalled, read = (
-            each.workspace("orders").ledger.editions.of([key]) for each in (lasting, wap.open(embedded.root))
+            each.context("orders").ledger.versions.of([key]) for each in (lasting, wap.open(embedded.root))
         )
         assert recalled == read and len(read[key]) >= 10

@@ -9,9 +9,9 @@ from tests.promises.sender import WORLDS, tell_story
 from tests.promises.simulation import Simulation
 from wap.adapters.tables.delta import committer, link
 from wap.core.model.publication import Outcome
-from wap.gate.audit import reach, repeats
+from wap.gate.audit import affected, repeats
 from wap.gate.publish import commit
-from wap.gate.state import recovery
+from wap.gate.state import recovery, sync
 
 STEPS = 30
 SEEDS = range(int(os.environ.get("WAP_SEEDS", "2")))
@@ -59,7 +59,7 @@ def without_fence(monkeypatch):
         return committer.outcome_of(table, publication, writer)
 
     monkeypatch.setattr(link.LinkCommitter, "fence", lambda self, table, publication: given_up.add(publication.id))
-    for module in (commit, reconcile):
+    for module in (commit, sync):
         monkeypatch.setattr(module, "outcome_of", outcome_of)
 
 
@@ -85,8 +85,8 @@ def test_signalled_rows_are_what_the_sender_meant(tmp_path, seed):
 @pytest.mark.parametrize(
     ("mode", "owner", "name", "stand_in"),
     [
-        ("replace", reach, "neighbours", lambda *_: []),
-        ("merge", reach, "shared_keys", lambda *_, **__: []),
+        ("replace", affected, "neighbours", lambda *_: []),
+        ("merge", affected, "shared_keys", lambda *_, **__: []),
         ("append", repeats.Repeats, "_judge", lambda *_: (None, False)),
         ("merge", recovery, "tags_of", lambda _: {}),
     ],

@@ -44,8 +44,8 @@ def table(*rows):
 
 def staged(play, data):
     orders = play.table()
-    workspace = orders._workspace()
-    return workspace, batch_contents(workspace, workspace.batch(orders.write(data)))
+    ctx = orders._context()
+    return ctx, batch_contents(ctx, ctx.batch(orders.write(data)))
 
 
 def rows_of(rows, key=None):
@@ -54,9 +54,9 @@ def rows_of(rows, key=None):
 
 
 def repaired(play, data, *operations, step=stage_repaired):
-    workspace, contents = staged(play, data)
+    ctx, contents = staged(play, data)
     recipes = dict.fromkeys(contents.keys, Recipe(operations))
-    return step(workspace, contents, recipes, play.root / step.__name__, {})
+    return step(ctx, contents, recipes, play.root / step.__name__, {})
 
 
 def test_every_operation_gives_these_rows_on_both_engines(play):
@@ -78,7 +78,7 @@ def test_every_operation_gives_these_rows_on_both_engines(play):
         (D3, 4, 1, 9.0, None, "b"),
         (D3, 5, 1, 2.0, None, "a"),
     )
-    workspace, contents = staged(play, sent)
+    ctx, contents = staged(play, sent)
     mapped = (Rename(column="n", to="count"), Cast(column="count", type="bigint"))
     values = (
         Rescale(column="n", divide=60),
@@ -91,7 +91,7 @@ def test_every_operation_gives_these_rows_on_both_engines(play):
     own = (values, rows, (Impute(column="x"), Impute(column="zip")))
     recipes = {key: Recipe((*operations, *mapped)) for key, operations in zip(contents.keys, own, strict=True)}
 
-    done = stage_repaired(workspace, contents, recipes, play.root / "done", {"batch": "b"})
+    done = stage_repaired(ctx, contents, recipes, play.root / "done", {"batch": "b"})
 
     assert (done.staged.schema.names[2::5], done.staged.schema.field("count").type) == (
         ["count", "wap_imputed"],
@@ -110,8 +110,8 @@ def test_every_operation_gives_these_rows_on_both_engines(play):
         (5, 1, 2.0, None, "a", None, None),
     ]
     assert (done.rejected, open_staged(done.folder)) == (None, done.staged)
-    (run,) = runs_of(workspace, contents, {contents.keys[1]: recipes[contents.keys[1]]})
-    result = workspace.engine.fetch(run.query(Preview(run.draft).sql))
+    (run,) = runs_of(ctx, contents, {contents.keys[1]: recipes[contents.keys[1]]})
+    result = ctx.engine.fetch(run.query(Preview(run.draft).sql))
     (effect,) = Preview(run.draft).effects(result, keys_of(result, contents.staged)).values()
     assert (effect.kept, effect.quarantined, effect.examples[0].before["x"]) == (2, 2, "NaN")
 
@@ -128,9 +128,9 @@ def test_a_cast_takes_in_rejected_rows_and_leaves_those_that_it_would_change(pla
 
 
 def test_an_empty_recipe_copies_only_the_partitions_named(embedded):
-    workspace, contents = staged(embedded, embedded.csv([f"{D1},1,a,5", f"{D1},x,b,6", f"{D2},3,c,7"]))
+    ctx, contents = staged(embedded, embedded.csv([f"{D1},1,a,5", f"{D1},x,b,6", f"{D2},3,c,7"]))
     first = contents.keys[0]
-    done = stage_repaired(workspace, contents, {first: Recipe()}, embedded.root / "done", {})
+    done = stage_repaired(ctx, contents, {first: Recipe()}, embedded.root / "done", {})
     assert done.keys == [first]
     assert (rows_of(done.staged), rows_of(done.rejected)) == (
         rows_of(contents.staged, first),
@@ -209,7 +209,7 @@ def test_an_operation_that_does_not_suit_is_refused(embedded, operation, words):
 
 
 def test_recipes_that_leave_different_columns_are_refused(embedded):
-    workspace, contents = staged(embedded, table((D1, 1), (D2, 2)))
+    ctx, contents = staged(embedded, table((D1, 1), (D2, 2)))
     recipes = dict(zip(contents.keys, [Recipe(), Recipe.of(Rename(column="n", to="m"))], strict=True))
     with pytest.raises(UsageError, match="one schema"):
-        stage_repaired(workspace, contents, recipes, embedded.root / "done", {})
+        stage_repaired(ctx, contents, recipes, embedded.root / "done", {})

@@ -15,7 +15,7 @@ from wap.core.errors import ServiceError
 from wap.features.monitoring.deadlines import watch_deadlines
 from wap.web.poller import risk_of
 from wap.web.site import Site
-from wap.web.worker_pool import Desk
+from wap.web.worker_pool import WorkerPool
 
 IDS = list(range(40))
 FIRST = "/tables/orders/incidents/1"
@@ -35,7 +35,7 @@ def doubled(embedded):
 @pytest.fixture
 def in_process(monkeypatch):
     """A child takes seconds to start, and test_page.py goes through real ones."""
-    monkeypatch.setattr(Desk, "do", lambda desk, work, call, *arguments: call(desk._root, None, *arguments))
+    monkeypatch.setattr(WorkerPool, "do", lambda desk, work, call, *arguments: call(desk._root, None, *arguments))
 
 
 def test_a_stale_plan_is_refused(doubled, in_process):
@@ -119,7 +119,7 @@ def test_an_outage_is_not_called_late(embedded, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ServiceError):
         patch.setattr(LinkCommitter, "commit", down)
         embedded.table().run(orders({D2: [1]}))
-    watch_deadlines(wap.open(embedded.root).workspace("orders"))
+    watch_deadlines(wap.open(embedded.root).context("orders"))
     visitor = client(embedded)
     for address in ("/", "/incidents", "/tables/orders", FIRST):
         assert "↯outage" in (told := words(visitor.get(address)))

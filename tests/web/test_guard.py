@@ -10,13 +10,13 @@ from tests.playground import D1, orders
 from wap.web.app import application
 from wap.web.guard import MAX_FORM_BYTES, Token, page_token
 from wap.web.site import Site
-from wap.web.worker_pool import Desk
+from wap.web.worker_pool import WorkerPool
 
 SECRET = "a-token-for-this-test"
 
 
 def client(play, site=None, *, signed_in=True, **limits):
-    app = application(site or Site(wap.open(play.root)), Desk(play.root, None, **limits), Token(SECRET))
+    app = application(site or Site(wap.open(play.root)), WorkerPool(play.root, None, **limits), Token(SECRET))
     headers = {"Authorization": f"Bearer {SECRET}"} if signed_in else {}
     return TestClient(app, "http://localhost:8642", headers=headers, follow_redirects=False)
 

@@ -21,20 +21,20 @@ from wap.web.site import Site
 
 
 def looked_at(play, table="orders"):
-    workspace = wap.open(play.root).workspace(table)
-    return workspace, (facts := facts_of(workspace)), tiles_of(facts)
+    ctx = wap.open(play.root).context(table)
+    return ctx, (facts := facts_of(ctx)), tiles_of(facts)
 
 
 def assert_bands_are_the_audits(play, partitions):
     """Returns the kinds of metric that there were findings on."""
-    workspace, facts, tiles = looked_at(play)
+    ctx, facts, tiles = looked_at(play)
     tiles, kinds = graphs.history(facts, tiles), set()
     for number, partition in enumerate(partitions):
         for check in partition["checks"]:
             if (evidence := check.get("evidence")) and "given" not in check["message"]:
                 columns = tuple(filter(None, (check["column"], evidence.get("other_column"))))
                 # Only the last few are shown, so that the rest come as history.
-                found = trends(workspace, facts, tiles[max(number - 2, 0) : number + 1], columns)
+                found = trends(ctx, facts, tiles[max(number - 2, 0) : number + 1], columns)
                 reading = found.readings[Metric(evidence["metric"], columns)][-1]
                 assert list(reading) == pytest.approx([check["observed"], *evidence["expected"]]), check["message"]
                 kinds.add(evidence["metric"])

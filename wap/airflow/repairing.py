@@ -37,7 +37,7 @@ class WapRepairOperator(WapOperator):
         self.dry_run: Any = dry_run  # it hides a method of Airflow's, which Airflow 3 does not call
 
     def call(self, project: "wap.Project", context: Context) -> list[str]:
-        from wap.core.model.repair import State
+        from wap.core.model.repair import RepairState
 
         table, is_dry, plans = project.table(self.table), _truth(self.dry_run), _plan_ids(self.plan)
         report = table.repair(
@@ -45,7 +45,7 @@ class WapRepairOperator(WapOperator):
         )
         self.log.info("%s", report)
         context["ti"].xcom_push("states", {plan.id: plan.state.value for plan in report.plans})
-        waiting = [plan for plan in report.plans if plan.state in (State.PROPOSED, State.APPROVED)]
+        waiting = [plan for plan in report.plans if plan.state in (RepairState.PROPOSED, RepairState.APPROVED)]
         if is_dry and not waiting:
             raise AirflowSkipException(f"{self.table} has no repair to approve.")
         # Those that still wait after an approval lack only a second one.

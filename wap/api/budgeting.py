@@ -4,7 +4,7 @@ from wap.api.calls import Calls, announced
 from wap.api.outcomes import storage_errors
 from wap.core.model.report import Report
 from wap.features.budget import settle
-from wap.features.budget.spending import Spending
+from wap.features.budget.spending import BudgetRun
 from wap.gate.arguments import require_count
 
 
@@ -12,11 +12,11 @@ class BudgetCalls(Calls):
     @announced
     def settle(self) -> Report:
         """Runs the checks that the budget left out. A partition that fails one loses its signal."""
-        return settle.settle(self._workspace())
+        return settle.settle(self._context())
 
     @storage_errors
-    def budget(self, batch: str | None = None, *, last: int = 20) -> list[Spending]:
+    def budget(self, batch: str | None = None, *, last: int = 20) -> list[BudgetRun]:
         """What the budget chose for the last batches, or for one, oldest first."""
         require_count("--last", last)
-        workspace = self._workspace()
-        return workspace.ledger.budgets.spendings(last, batch and workspace.batch(batch).id)
+        ctx = self._context()
+        return ctx.ledger.budgets.spendings(last, batch and ctx.batch(batch).id)

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from wap.adapters.engines import Engine, open_engine
 from wap.adapters.sources import is_dataframe
 from wap.api.outcomes import announce, storage_errors
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 Named = Mapping[str, Any] | None
 Names = str | Sequence[str]
@@ -17,13 +17,13 @@ C = TypeVar("C", bound="Calls")
 
 
 class Calls:
-    def __init__(self, name: str, workspace: Callable[[str, Engine | None], Workspace]) -> None:
-        self.name, self._workspace_on = name, workspace
+    def __init__(self, name: str, ctx: Callable[[str, Engine | None], TableContext]) -> None:
+        self.name, self._context_on = name, ctx
         self._written_on: dict[str, Engine] = {}
 
-    def _workspace(self, *, data: Any = None, batch: str = "") -> Workspace:
+    def _context(self, *, data: Any = None, batch: str = "") -> TableContext:
         engine = open_engine("spark", data.sparkSession) if is_dataframe(data) else self._written_on.get(batch)
-        return self._workspace_on(self.name, engine)
+        return self._context_on(self.name, engine)
 
 
 def announced(method: Callable[Concatenate[C, P], R]) -> Callable[Concatenate[C, P], R]:
@@ -31,7 +31,7 @@ def announced(method: Callable[Concatenate[C, P], R]) -> Callable[Concatenate[C,
 
     @wraps(method)
     def call(table: C, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        with announce(lambda: [table._workspace()]):
+        with announce(lambda: [table._context()]):
             return method(table, *args, **kwargs)
 
     return storage_errors(call)

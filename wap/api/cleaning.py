@@ -26,4 +26,4 @@ class CleaningCalls(Calls):
     ) -> Cleaning:
         """The best recipe. `out` gets its rows, `errors` the error profile, and `save` puts it in recipes/."""
         keeping = clean.Keeping(Path(out) if out else None, Path(errors) if errors else None, save, force)
-        return clean.clean(self._workspace(data=data), data, partition, keeping)
+        return clean.clean(self._context(data=data), data, partition, keeping)

@@ -14,31 +14,31 @@ class DecidingCalls(Calls):
     @announced
     def override(self, batch: str, *, partition: Named = None, by: str, reason: str, one_off: bool = False) -> Report:
         """Publishes held partitions on a named person's decision."""
-        workspace = self._workspace(batch=batch)
-        return override.override(workspace, workspace.batch(batch), partition, Decision(by, reason, one_off))
+        ctx = self._context(batch=batch)
+        return override.override(ctx, ctx.batch(batch), partition, Decision(by, reason, one_off))
 
     @announced
     def discard(self, batch: str, *, partition: Named = None, by: str, reason: str) -> list[PartitionKey]:
         """Gives up held partitions on a named person's decision, which closes their incidents."""
-        workspace = self._workspace()
-        return override.discard(workspace, workspace.batch(batch), partition, Decision(by, reason))
+        ctx = self._context()
+        return override.discard(ctx, ctx.batch(batch), partition, Decision(by, reason))
 
     @announced
     def reaudit(self) -> list[Report]:
         """Audits the held partitions again, oldest first, and publishes those that pass. A report for each batch."""
-        return list(reaudit.reaudit(self._workspace()))
+        return list(reaudit.reaudit(self._context()))
 
     @announced
     def rollback(self, *, partition: Named = None, batch: str | None = None, by: str = "", reason: str = "") -> Report:
         """Takes partitions, or all that a batch published, back to their previous publications."""
-        return rollback.rollback(self._workspace(), partition, batch, Decision(by, reason))
+        return rollback.rollback(self._context(), partition, batch, Decision(by, reason))
 
     @announced
     def recheck(self, *, partition: Named = None, parameters: Named = None) -> Report:
         """Audits the table's partitions that have no signal as they stand, and signals those that pass."""
-        return recheck.recheck(self._workspace(), partition, parameters or {})
+        return recheck.recheck(self._context(), partition, parameters or {})
 
     @announced
     def dismiss(self, *incidents: int, by: str, reason: str) -> list[Incident]:
         """Closes incidents for data that will not come. By default, all of them."""
-        return deadlines.dismiss(self._workspace(), incidents, Decision(by, reason))
+        return deadlines.dismiss(self._context(), incidents, Decision(by, reason))

@@ -7,11 +7,11 @@ from wap.api.calls import Calls, Named, Names, announced
 from wap.api.outcomes import storage_errors, unless_held
 from wap.core.model.report import Report
 from wap.features.budget import settle
-from wap.features.monitoring.outages import Attempt, noting_failure
+from wap.features.monitoring.outages import Attempt, recording_failure
 from wap.features.repair import repair
 from wap.gate import recheck, validate
 from wap.gate.audit import audit, check
-from wap.gate.state.sync import catch_up
+from wap.gate.state.sync import sync_ledger
 from wap.gate.write import write
 from wap.gate.write.provenance import provenance_of
 
@@ -31,15 +31,15 @@ class GateCalls(Calls):
         inputs: Names | None = None,
     ) -> Report:
         """Writes, audits and publishes. Raises `Held` if any partition was held, once the others are published."""
-        workspace = self._workspace(data=data)
-        validate.validate(workspace, parameters or {}, on_engine=True)
-        sending = write.Sending(partition, batch_id, mode, complete, provenance_of(workspace, data, code, inputs))
-        attempt = Attempt("run", None, sending.provenance.paths, {**sending.options, "parameters": parameters})
-        with noting_failure(workspace, attempt):
-            batch = write.write(workspace, data, sending)
+        ctx = self._context(data=data)
+        validate.validate(ctx, parameters or {}, on_engine=True)
+        options = write.WriteOptions(partition, batch_id, mode, complete, provenance_of(ctx, data, code, inputs))
+        attempt = Attempt("run", None, options.provenance.paths, {**options.options, "parameters": parameters})
+        with recording_failure(ctx, attempt):
+            batch = write.write(ctx, data, options)
             attempt.batch = batch.id
-            reports = repair.publish_and_mend(workspace, batch, audit.audit(workspace, batch, parameters or {}))
-            return unless_held(settle.settled(workspace, reports))[0]
+            reports = repair.publish_and_mend(ctx, batch, audit.audit(ctx, batch, parameters or {}))
+            return unless_held(settle.with_settled_checks(ctx, reports))[0]
 
     @announced
     def write(
@@ -54,38 +54,38 @@ class GateCalls(Calls):
         inputs: Names | None = None,
     ) -> str:
         """Stages a batch, and returns its id. `code` is the job's version, and `inputs` the tables that it read."""
-        workspace = self._workspace(data=data)
-        sending = write.Sending(partition, batch_id, mode, complete, provenance_of(workspace, data, code, inputs))
-        with noting_failure(workspace, Attempt("write", None, sending.provenance.paths, sending.options)):
-            batch = write.write(workspace, data, sending)
+        ctx = self._context(data=data)
+        options = write.WriteOptions(partition, batch_id, mode, complete, provenance_of(ctx, data, code, inputs))
+        with recording_failure(ctx, Attempt("write", None, options.provenance.paths, options.options)):
+            batch = write.write(ctx, data, options)
         if is_dataframe(data):
-            self._written_on[batch.id] = workspace.engine
+            self._written_on[batch.id] = ctx.engine
         return batch.id
 
     @announced
     def audit(self, batch: str, *, parameters: Named = None) -> Report:
-        workspace = self._workspace(batch=batch)
-        staged = workspace.batch(batch)
-        validate.validate(workspace, parameters or {}, on_engine=False)
-        with noting_failure(workspace, Attempt("audit", batch)):
-            judged = audit.audit(workspace, staged, parameters or {})
-            return audit.report_on(staged, judged, catch_up(workspace, judged.partitions))
+        ctx = self._context(batch=batch)
+        staged = ctx.batch(batch)
+        validate.validate(ctx, parameters or {}, on_engine=False)
+        with recording_failure(ctx, Attempt("audit", batch)):
+            judged = audit.audit(ctx, staged, parameters or {})
+            return audit.report_on(staged, judged, sync_ledger(ctx, judged.partitions))
 
     @announced
     def publish(self, batch: str) -> Report:
         """Publishes what passed. Audits first if that has not been done under today's contract and suites."""
-        workspace = self._workspace(batch=batch)
-        staged = workspace.batch(batch)
-        with noting_failure(workspace, Attempt("publish", batch)):
-            reports = repair.publish_and_mend(workspace, staged, audit.current_audit(workspace, staged))
-            return settle.settled(workspace, reports)[0]
+        ctx = self._context(batch=batch)
+        staged = ctx.batch(batch)
+        with recording_failure(ctx, Attempt("publish", batch)):
+            reports = repair.publish_and_mend(ctx, staged, audit.current_audit(ctx, staged))
+            return settle.with_settled_checks(ctx, reports)[0]
 
     @announced
     def complete(self, *, partition: Named = None, parameters: Named = None) -> Report:
         """Audits appended partitions as wholes, and marks those that pass as complete."""
-        return recheck.complete(self._workspace(), partition, parameters or {})
+        return recheck.complete(self._context(), partition, parameters or {})
 
     @storage_errors
     def check(self, data: Any, *, partition: Named = None, parameters: Named = None) -> Report:
         """A report on the rows by themselves, with nothing stored: for unit tests."""
-        return check.check(self._workspace(data=data), data, partition, parameters or {})
+        return check.check(self._context(data=data), data, partition, parameters or {})

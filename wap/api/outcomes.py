@@ -10,8 +10,8 @@ from wap.adapters.ledger.connections import reusing_connections
 from wap.core.errors import PermanentError, as_wap_error
 from wap.core.model.held import Held
 from wap.core.model.report import Report
-from wap.gate.context import Workspace
-from wap.gate.privacy.scrub import scrub_in_passing
+from wap.gate.context import TableContext
+from wap.gate.privacy.scrub import try_scrub
 from wap.reporting.receivers import receivers_of
 from wap.reporting.receivers.delivery import deliver
 
@@ -41,26 +41,26 @@ def unless_held(reports: list[Report]) -> list[Report]:
 
 
 @contextmanager
-def announce(workspaces: Callable[[], Iterable[Workspace]]) -> Iterator[None]:
+def announce(contexts: Callable[[], Iterable[TableContext]]) -> Iterator[None]:
     """Once the work is done, held or not."""
     try:
         yield
     except Held:
-        _finish(workspaces)
+        _finish(contexts)
         raise
-    _finish(workspaces)
+    _finish(contexts)
 
 
-def _finish(workspaces: Callable[[], Iterable[Workspace]]) -> None:
-    own = cache(lambda: list(workspaces()))
-    scrub_in_passing(own)
+def _finish(contexts: Callable[[], Iterable[TableContext]]) -> None:
+    own = cache(lambda: list(contexts()))
+    try_scrub(own)
     _deliver_in_passing(own)
 
 
-def _deliver_in_passing(workspaces: Callable[[], Iterable[Workspace]]) -> None:
+def _deliver_in_passing(contexts: Callable[[], Iterable[TableContext]]) -> None:
     """The work stands whatever happens here, and what is not sent now stays in the ledger."""
     try:
-        done = [deliver(each, to, in_passing=True) for each in workspaces() for to in receivers_of(each)]
+        done = [deliver(each, to, in_passing=True) for each in contexts() for to in receivers_of(each)]
         failures = [each.failure for each in done if each.failure]
     except Exception as error:
         failures = [f"Receivers could not be told: {error}."]

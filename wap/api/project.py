@@ -19,13 +19,13 @@ from wap.core.contract.project import Layout
 from wap.core.errors import UsageError
 from wap.core.model.publication import Decision
 from wap.core.model.report import Report
-from wap.features.budget.settle import settle_in_passing
+from wap.features.budget.settle import settle_due
 from wap.features.reading import questionnaires
 from wap.features.reading.quality.questions import Questionnaire
 from wap.gate import validate
 from wap.gate.arguments import length_of
 from wap.gate.audit import audit, group
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.publish import gc, override, publish
 from wap.gate.write import write
 from wap.gate.write.provenance import provenance_of
@@ -61,7 +61,7 @@ class Project:
 
     def table(self, name: str) -> Table:
         self._layout.contract(name)
-        return Table(name, self.workspace)
+        return Table(name, self.context)
 
     def table_names(self) -> list[str]:
         return self._layout.table_names()
@@ -76,7 +76,7 @@ class Project:
         """Makes contracts from an ODCS 3 file. Returns the files made, and what was not carried over."""
         from wap.features.onboarding.import_odcs import import_odcs
 
-        return import_odcs(self._layout, self.workspace, Path(file), table, force=force)
+        return import_odcs(self._layout, self.context, Path(file), table, force=force)
 
     @storage_errors
     def suggest(
@@ -92,9 +92,9 @@ class Project:
         """Drafts a contract and a suite that `data` passes. With no data, it drafts from the table's Delta table."""
         from wap.features.onboarding.suggest.suggest import suggest
 
-        workspace = self.workspace(table, open_engine("spark", data.sparkSession) if is_dataframe(data) else None)
+        ctx = self.context(table, open_engine("spark", data.sparkSession) if is_dataframe(data) else None)
         keys, hidden = ([names] if isinstance(names, str) else names for names in (partition_by, sensitive))
-        return suggest(workspace, data, keys, hidden, force=force, dry_run=dry_run)
+        return suggest(ctx, data, keys, hidden, force=force, dry_run=dry_run)
 
     @storage_errors
     def run_group(
@@ -108,32 +108,32 @@ class Project:
         parameters: Named = None,
     ) -> list[Report]:
         """`run` for the rows of several tables. Nothing is published, and it raises `Held`, unless all of them pass."""
-        workspaces = self._together({table: self.table(table)._workspace(data=rows) for table, rows in data.items()})
-        sending = write.Sending(partition, batch_id, mode, complete, grouped=True)
-        for workspace in workspaces:
-            validate.validate(workspace, parameters or {}, on_engine=True)
-            write.require_sendable(workspace, sending)
-        tables = [each.table for each in workspaces]
-        made = [(each, provenance_of(each, data[each.table], None, None, tables)) for each in workspaces]
-        members = group.bind([(w, write.write(w, data[w.table], replace(sending, provenance=p))) for w, p in made])
+        contexts = self._together({table: self.table(table)._context(data=rows) for table, rows in data.items()})
+        options = write.WriteOptions(partition, batch_id, mode, complete, grouped=True)
+        for ctx in contexts:
+            validate.validate(ctx, parameters or {}, on_engine=True)
+            write.require_valid_options(ctx, options)
+        tables = [each.name for each in contexts]
+        made = [(each, provenance_of(each, data[each.name], None, None, tables)) for each in contexts]
+        members = group.bind([(w, write.write(w, data[w.name], replace(options, provenance=p))) for w, p in made])
         requests = [publish.Request(own, batch, audit.audit(own, batch, parameters or {})) for own, batch in members]
-        with announce(lambda: workspaces):
-            return unless_held(_settled(workspaces, data, publish.publish_together(requests, None)))
+        with announce(lambda: contexts):
+            return unless_held(_settled(contexts, data, publish.publish_together(requests, None)))
 
     @storage_errors
     def publish_group(self, batches: Mapping[str, str], *, by: str = "", reason: str = "") -> list[Report]:
         """Publishes a written batch of each table, unless any is held. `by` and `reason` override all that is."""
-        workspaces = self._together({table: self.table(table)._workspace() for table in batches})
-        members = [(workspace, workspace.batch(batches[workspace.table])) for workspace in workspaces]
+        contexts = self._together({table: self.table(table)._context() for table in batches})
+        members = [(ctx, ctx.batch(batches[ctx.name])) for ctx in contexts]
         decision = Decision(by, reason) if by or reason else None
-        with announce(lambda: workspaces):
-            return _settled(workspaces, batches, override.publish_group(members, decision))
+        with announce(lambda: contexts):
+            return _settled(contexts, batches, override.publish_group(members, decision))
 
     @storage_errors
     def gc(self, *tables: str, retention: str | timedelta | None = None, dry_run: bool = False) -> "gc.Collected":
         """Removes the batches that retention allows, and what interrupted calls left. By default, of every table."""
         window = None if retention is None else length_of("retention", retention)
-        return gc.collect([self.workspace(table) for table in tables or self.table_names()], window, dry_run=dry_run)
+        return gc.collect([self.context(table) for table in tables or self.table_names()], window, dry_run=dry_run)
 
     def save_questions(self, name: str, *questions: str, analysis: str | None = None, force: bool = False) -> Path:
         """Keeps quality questions in the project, for `ask(saved=name)`."""
@@ -145,21 +145,21 @@ class Project:
     def watch(self, *tables: str) -> list[Watched]:
         """Opens incidents for what is late, and sends what receivers have yet to get. By default, for every table."""
         names = [self.table(name).name for name in tables] or self.table_names()
-        return [watch(self.workspace(name)) for name in names]
+        return [watch(self.context(name)) for name in names]
 
-    def _together(self, workspaces: dict[str, Workspace]) -> list[Workspace]:
-        if len(workspaces) < 2:
+    def _together(self, contexts: dict[str, TableContext]) -> list[TableContext]:
+        if len(contexts) < 2:
             raise UsageError("A group has two tables or more. For one, use run or publish.")
-        for workspace in workspaces.values():
-            workspace.beside.update(workspaces)
-        return group.in_reference_order(list(workspaces.values()))
+        for ctx in contexts.values():
+            ctx.beside.update(contexts)
+        return group.in_reference_order(list(contexts.values()))
 
-    def workspace(self, table: str, engine: Engine | None = None) -> Workspace:
+    def context(self, table: str, engine: Engine | None = None) -> TableContext:
         """For wap's own surfaces, which call the steps. It is no part of the interface for users."""
-        return Workspace(self._layout, table, engine or self._engine(), self._database)
+        return TableContext(self._layout, table, engine or self._engine(), self._database)
 
 
-def _settled(workspaces: Sequence[Workspace], order: Collection[str], reports: Sequence[Report]) -> list[Report]:
-    for workspace in workspaces:
-        settle_in_passing(workspace)
+def _settled(contexts: Sequence[TableContext], order: Collection[str], reports: Sequence[Report]) -> list[Report]:
+    for ctx in contexts:
+        settle_due(ctx)
     return [report for table in order for report in reports if report.table == table]

@@ -9,7 +9,7 @@ from wap.api.outcomes import storage_errors
 from wap.core.location import Location
 from wap.core.model.publication import Signal, SignalChange
 from wap.features.reading import ranges, read
-from wap.gate.state.sync import catch_up
+from wap.gate.state.sync import sync_ledger
 
 if TYPE_CHECKING:
     from wap.features.reading.quality.answer import Answer
@@ -19,14 +19,14 @@ class ReadingCalls(Calls):
     @property
     def location(self) -> Location | None:
         """None for a name that its catalog does not have yet."""
-        return self._workspace().destination.location
+        return self._context().destination.location
 
     @storage_errors
     def read(self, /, **partition: Any) -> Any:
         """Signalled rows, as an Arrow table or, on Spark, a DataFrame. Raises `NotSignalled` for any others named."""
         if list(partition) == ["partition"] and isinstance(partition["partition"], Mapping):  # as other calls take it
             partition = dict(partition["partition"])
-        return read.read(self._workspace(), partition)
+        return read.read(self._context(), partition)
 
     @storage_errors
     def read_range(
@@ -41,7 +41,7 @@ class ReadingCalls(Calls):
     ) -> ranges.RangeRead:
         """The signalled rows from `first` to `last`. Unless gaps are allowed, `NotSignalled` names them."""
         span = ranges.Span(first, last, partition, every, complete)
-        return ranges.read_range(self._workspace(), span, allow_gaps=allow_gaps)
+        return ranges.read_range(self._context(), span, allow_gaps=allow_gaps)
 
     @storage_errors
     def ask(
@@ -57,9 +57,9 @@ class ReadingCalls(Calls):
         """Runs a query on signalled rows, and alerts on the quality of the columns and rows that it touches."""
         from wap.features.reading import ask, questionnaires
 
-        workspace = self._workspace()
-        standard = questionnaires.standard_of(workspace.layout, questions, analysis, saved)
-        return ask.ask(workspace, sql, standard, limit, reveal=reveal)
+        ctx = self._context()
+        standard = questionnaires.standard_of(ctx.layout, questions, analysis, saved)
+        return ask.ask(ctx, sql, standard, limit, reveal=reveal)
 
     @storage_errors
     def gaps(
@@ -71,21 +71,21 @@ class ReadingCalls(Calls):
         every: str | None = None,
         complete: bool = False,
     ) -> list[ranges.Gap]:
-        return ranges.survey(self._workspace(), ranges.Span(first, last, partition, every, complete))[2]
+        return ranges.survey(self._context(), ranges.Span(first, last, partition, every, complete))[2]
 
     @storage_errors
     def changes(self, after: int = 0, *, limit: int | None = None) -> list[SignalChange]:
         """Each signal given or withdrawn since the cursor `after`, in order."""
-        return read.changes(self._workspace(), after, limit)
+        return read.changes(self._context(), after, limit)
 
     @storage_errors
     def signals(self) -> list[Signal]:
-        return list(catch_up(self._workspace()).signals.values())
+        return list(sync_ledger(self._context()).signals.values())
 
     @storage_errors
     def signalled(self, *, partition: Named = None, complete: bool = False, stale: bool = False) -> list[Signal]:
         """The signals of the partitions named. Raises `NotSignalled` unless all of them are safe to read."""
-        return read.signalled(self._workspace(), partition, complete=complete, stale=stale)[1]
+        return read.signalled(self._context(), partition, complete=complete, stale=stale)[1]
 
     def wait(
         self,

@@ -6,7 +6,7 @@ from wap.api.calls import Calls, Named, Names, announced
 from wap.api.outcomes import storage_errors
 from wap.core.model.incident import Feedback
 from wap.core.model.publication import Decision
-from wap.core.model.repair import Record
+from wap.core.model.repair import RepairRecord
 from wap.core.model.report import Report
 from wap.features.drill import drill
 from wap.features.drill.report import Drill
@@ -23,12 +23,12 @@ class RepairingCalls(Calls):
     @storage_errors
     def explain(self, incident: int | None = None) -> list[Explanation]:
         """By default, each open incident."""
-        return explain.explain(self._workspace(), incident)
+        return explain.explain(self._context(), incident)
 
     @storage_errors
     def deadline_at_risk(self) -> str | None:
         """Why the next deadline is likely to be missed, if it is."""
-        return deadlines.deadline_at_risk(self._workspace(), datetime.now(UTC))
+        return deadlines.deadline_at_risk(self._context(), datetime.now(UTC))
 
     @announced
     def repair(
@@ -42,16 +42,16 @@ class RepairingCalls(Calls):
     ) -> RepairReport:
         """Plans, applies, audits and publishes repairs, approved by `by`. `plan` approves only what was previewed."""
         plans = [plan] if isinstance(plan, str) else plan
-        return repair.repair(self._workspace(), repair.Asking(by, incident, plans, action, dry_run))
+        return repair.repair(self._context(), repair.RepairOptions(by, incident, plans, action, dry_run))
 
     @storage_errors
-    def quarantined(self) -> list[Record]:
+    def quarantined(self) -> list[RepairRecord]:
         """The repairs whose quarantined rows can still be released."""
-        return quarantine.quarantined(self._workspace())
+        return quarantine.quarantined(self._context())
 
     @announced
     def release(self, plan: str, *, by: str, reason: str) -> Report:
-        return quarantine.release(self._workspace(), plan, Decision(by, reason))
+        return quarantine.release(self._context(), plan, Decision(by, reason))
 
     @storage_errors
     def feedback(
@@ -64,13 +64,13 @@ class RepairingCalls(Calls):
         repair: str | None = None,
     ) -> Feedback:
         """`cause` is right, wrong or the kind that it proved to be. `repair` is kept or undone."""
-        return feedback.give_feedback(self._workspace(), incident, by, true_alarm, cause, repair)
+        return feedback.give_feedback(self._context(), incident, by, true_alarm, cause, repair)
 
     @storage_errors
     def scorecard(self) -> Scorecard:
-        return scorecard.scorecard(self._workspace())
+        return scorecard.scorecard(self._context())
 
     @storage_errors
     def drill(self, *, trials: int = 4, seed: int = 0, parameters: Named = None) -> Drill:
         """Puts each kind of fault `trials` times into copies of published partitions. Nothing is stored."""
-        return drill.drill(self._workspace(), trials, seed, parameters or {})
+        return drill.drill(self._context(), trials, seed, parameters or {})

@@ -15,17 +15,17 @@ from wap.gate import validate
 class StartingCalls(Calls):
     def validate(self, *, parameters: Named = None) -> int:
         """Raises `UsageError` for a broken contract or suite, and otherwise returns the number of checks."""
-        return validate.validate(self._workspace(), parameters or {}, on_engine=True)
+        return validate.validate(self._context(), parameters or {}, on_engine=True)
 
     @announced
     def adopt(self) -> Report:
         """Profiles and signals, as they stand, the partitions of the Delta table that have no signal."""
-        return adopt.adopt(self._workspace())
+        return adopt.adopt(self._context())
 
     @announced
     def shadow(self, *, again: bool = False, parameters: Named = None) -> Report:
         """Audits what others have written since the last call, and holds nothing. `again` adds those that failed."""
-        return shadow.shadow(self._workspace(), parameters or {}, again=again)
+        return shadow.shadow(self._context(), parameters or {}, again=again)
 
     @storage_errors
     def backtest(
@@ -37,7 +37,7 @@ class StartingCalls(Calls):
         parameters: Named = None,
     ) -> Backtest:
         """What the contract, or the one in the file `contract`, would have held of `data` or else of the table."""
-        workspace = self._workspace(data=data)
+        ctx = self._context(data=data)
         if contract is not None:
-            workspace = workspace.under(workspace.layout.terms(self.name, Path(contract)))
-        return backtest.backtest(workspace, data, last, parameters or {})
+            ctx = ctx.under(ctx.layout.resolve(self.name, Path(contract)))
+        return backtest.backtest(ctx, data, last, parameters or {})

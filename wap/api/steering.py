@@ -13,22 +13,22 @@ class SteeringCalls(Calls):
     @storage_errors
     def mute(self, column: str | None = None, *, until: datetime | str, by: str, reason: str) -> None:
         """Lets the anomalies of a column, or of the table, only warn. `until` is a time in UTC, or such as 7d."""
-        baseline.mute(self._workspace(), column, until, by, reason)
+        baseline.mute(self._context(), column, until, by, reason)
 
     @storage_errors
     def unmute(self, column: str | None = None, *, by: str) -> None:
-        baseline.unmute(self._workspace(), column, by)
+        baseline.unmute(self._context(), column, by)
 
     @storage_errors
     def mutes(self) -> list[Mute]:
-        return self._workspace().ledger.mutes.in_force()
+        return self._context().ledger.mutes.in_force()
 
     @storage_errors
     def exclude(self, *, partition: Named = None, by: str, reason: str) -> list[PartitionKey]:
         """Takes past partitions out of the anomaly history."""
-        return baseline.set_excluded(self._workspace(), partition, excluded=True, by=by, reason=reason)
+        return baseline.set_excluded(self._context(), partition, excluded=True, by=by, reason=reason)
 
     @storage_errors
     def include(self, *, partition: Named = None, by: str, reason: str) -> list[PartitionKey]:
         """Counts past partitions as normal."""
-        return baseline.set_excluded(self._workspace(), partition, excluded=False, by=by, reason=reason)
+        return baseline.set_excluded(self._context(), partition, excluded=False, by=by, reason=reason)

@@ -17,10 +17,10 @@ from wap.core.contract.project import Layout
 from wap.core.errors import UsageError
 from wap.core.model.batch import Mode, digest
 from wap.features.streaming.event_time import EventTime
-from wap.features.streaming.stream import Feed, MicroBatch, take
+from wap.features.streaming.stream import MicroBatch, StreamOptions, run_micro_batch
 from wap.features.streaming.vet_stream import vet_stream
 from wap.gate.arguments import length_of
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.write.provenance import provenance_of
 
 if TYPE_CHECKING:
@@ -52,16 +52,16 @@ class StreamingCalls(Calls):
             raise UsageError("stream takes a DataFrame from spark.readStream. Send other rows with run.")
         if not isinstance(checkpoint, str | os.PathLike) or not (folder := os.fspath(checkpoint)).strip():
             raise UsageError("A stream needs a checkpoint to restart from. Give it a folder of its own that lasts.")
-        workspace = self._workspace_on(self.name, open_engine(engine, data.sparkSession))
-        feed = Feed(
+        ctx = self._context_on(self.name, open_engine(engine, data.sparkSession))
+        options = StreamOptions(
             digest(folder.rstrip("/") if ":" in folder else str(Path(folder).absolute()))[:12],
-            mode or (Mode.MERGE if workspace.contract.mode == "merge" else Mode.APPEND),
+            mode or (Mode.MERGE if ctx.contract.mode == "merge" else Mode.APPEND),
             _event_time(data.sparkSession, event_time, lateness, idle),
             dict(parameters or {}),
-            provenance_of(workspace, data, code, inputs),
+            provenance_of(ctx, data, code, inputs),
         )
-        vet_stream(workspace, feed, data.sparkSession.createDataFrame([], data.schema))
-        sink = _Sink(workspace.layout, self.name, engine, folder, feed)
+        vet_stream(ctx, options, data.sparkSession.createDataFrame([], data.schema))
+        sink = _Sink(ctx.layout, self.name, engine, folder, options)
         return data.writeStream.foreachBatch(sink).option("checkpointLocation", folder)
 
 
@@ -73,8 +73,8 @@ class _Sink:
     table: str
     engine: str
     checkpoint: str
-    feed: Feed
-    _opened: Callable[[str], Workspace] | None = None
+    options: StreamOptions
+    _opened: Callable[[str], TableContext] | None = None
 
     @storage_errors
     def __call__(self, rows: "DataFrame", epoch: int) -> None:
@@ -83,14 +83,14 @@ class _Sink:
         workspace_on = self._opened = self._opened or self._open(rows.sparkSession)
         planned = partial(planned_at, rows.sparkSession, self.checkpoint, epoch)
         micro = MicroBatch(query_id(rows.sparkSession, self.checkpoint), epoch, rows, planned)
-        workspace = workspace_on(self.engine)
-        with announce(lambda: [workspace]):
-            take(workspace, self.feed, micro, None if self.engine == "spark" else workspace_on("spark"))
+        ctx = workspace_on(self.engine)
+        with announce(lambda: [ctx]):
+            run_micro_batch(ctx, self.options, micro, None if self.engine == "spark" else workspace_on("spark"))
 
-    def _open(self, session: "SparkSession") -> Callable[[str], Workspace]:
+    def _open(self, session: "SparkSession") -> Callable[[str], TableContext]:
         """Each micro-batch comes with another session object, for which an engine would start afresh."""
         engine, database = cache(lambda name: open_engine(name, session)), Database(ledger_url(self.layout))
-        return lambda name: Workspace(self.layout, self.table, engine(name), lambda: database)
+        return lambda name: TableContext(self.layout, self.table, engine(name), lambda: database)
 
 
 def _event_time(session: "SparkSession", column: Any, lateness: Any, idle: Any) -> EventTime | None:

@@ -6,12 +6,12 @@ from typing import Any
 
 from wap.api.outcomes import storage_errors
 from wap.core.errors import ServiceError, WapError
-from wap.core.model.repair import State
+from wap.core.model.repair import RepairState
 from wap.features.budget.settle import settle
-from wap.features.monitoring.deadlines import incidents, release_followers, warn_ahead
+from wap.features.monitoring.deadlines import open_incidents, release_followers, warn_ahead
 from wap.features.monitoring.files import watch_files
 from wap.features.repair.repair import repair_by_policy
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.privacy.scrub import scrub
 from wap.reporting.receivers import receivers_of
 from wap.reporting.receivers.delivery import deliver, report_refusals
@@ -33,48 +33,48 @@ class Watched:
         return {name: value for name, value in asdict(self).items() if name != "outage"}
 
 
-def watch(workspace: Workspace) -> Watched:
+def watch(ctx: TableContext) -> Watched:
     """A fault stays with its table, and a table that cannot be read still has its alerts sent."""
-    log.info("Watching %s", workspace.table)
-    watched = Watched(workspace.table)
+    log.info("Watching %s", ctx.name)
+    watched = Watched(ctx.name)
     for part in (_verify, _settle, _repair, _count_incidents, _scrub, _send):
         try:
-            storage_errors(part)(workspace, watched)
+            storage_errors(part)(ctx, watched)
         except WapError as error:
             watched.failures = tuple(dict.fromkeys([*watched.failures, str(error)]))
             watched.outage |= error.exit_status == ServiceError.exit_status
     return watched
 
 
-def _verify(workspace: Workspace, _: Watched) -> None:
-    watch_files(workspace)
+def _verify(ctx: TableContext, _: Watched) -> None:
+    watch_files(ctx)
 
 
-def _settle(workspace: Workspace, _: Watched) -> None:
-    settle(workspace)
+def _settle(ctx: TableContext, _: Watched) -> None:
+    settle(ctx)
 
 
-def _repair(workspace: Workspace, watched: Watched) -> None:
-    report = repair_by_policy(workspace)
-    watched.repaired = sum(plan.state is State.APPLIED for plan in report.plans) if report else 0
+def _repair(ctx: TableContext, watched: Watched) -> None:
+    report = repair_by_policy(ctx)
+    watched.repaired = sum(plan.state is RepairState.APPLIED for plan in report.plans) if report else 0
 
 
-def _count_incidents(workspace: Workspace, watched: Watched) -> None:
-    found = incidents(workspace)
-    release_followers(workspace)
-    warn_ahead(workspace)
+def _count_incidents(ctx: TableContext, watched: Watched) -> None:
+    found = open_incidents(ctx)
+    release_followers(ctx)
+    warn_ahead(ctx)
     watched.held = sum(bool(incident.batch) for incident in found)
     watched.late = len(found) - watched.held
 
 
-def _scrub(workspace: Workspace, _: Watched) -> None:
-    scrub(workspace)
+def _scrub(ctx: TableContext, _: Watched) -> None:
+    scrub(ctx)
 
 
-def _send(workspace: Workspace, watched: Watched) -> None:
-    for receiver in receivers_of(workspace):
-        done = deliver(workspace, receiver, in_passing=False)
+def _send(ctx: TableContext, watched: Watched) -> None:
+    for receiver in receivers_of(ctx):
+        done = deliver(ctx, receiver, in_passing=False)
         watched.sent += done.sent
         watched.failures += (done.failure,) if done.failure else ()
         watched.outage |= done.outage
-    watched.failures += tuple(report_refusals(workspace))
+    watched.failures += tuple(report_refusals(ctx))

@@ -9,7 +9,7 @@ from wap.cli.options import TableName
 from wap.cli.output import Output, columns
 
 if TYPE_CHECKING:
-    from wap.features.budget.spending import Spending
+    from wap.features.budget.spending import BudgetRun
 
 
 @command
@@ -37,7 +37,7 @@ def budget(
     )
 
 
-def _line(spending: "Spending") -> tuple[object, ...]:
+def _line(spending: "BudgetRun") -> tuple[object, ...]:
     choice, signs = spending.choice, spending.situation.signs._asdict()
     chief = max(signs, key=signs.__getitem__)
     return (

@@ -12,7 +12,7 @@ from wap.cli.output import Output, columns
 from wap.core.printable import printable
 
 if TYPE_CHECKING:
-    from wap.core.model.recipe_step import Glimpse
+    from wap.core.model.recipe_step import StepStats
     from wap.recipe import Operation
     from wap.reporting.recipe_status import StandingRecipe
 
@@ -70,7 +70,7 @@ def _told(found: "StandingRecipe", operation: "Operation") -> tuple[object, ...]
     return operation, f"{median(shares):.1%}", f"{shares[-1]:.1%}", _seen(steps[-1].before), _seen(steps[-1].after)
 
 
-def _seen(glimpse: "Glimpse") -> str:
+def _seen(glimpse: "StepStats") -> str:
     missing = "" if glimpse.missing is None else f", {glimpse.missing:,} missing"
     reach = "" if glimpse.least is None else f", {glimpse.least:.6g} to {glimpse.most:.6g}"
     return f"{glimpse.rows:,} rows{missing}{reach}"

@@ -12,7 +12,7 @@ from wap.cli.output import Output, columns
 from wap.core.printable import printable
 
 if TYPE_CHECKING:
-    from wap.reporting.profile_view import ColumnChange, Difference, Portrait
+    from wap.reporting.profile_view import ColumnChange, Difference, ProfileView
 
 OfBatch = Annotated[
     str | None, typer.Option("--batch", metavar="BATCH", help="As this batch has it, such as a held one.")
@@ -49,7 +49,7 @@ def diff(call: Call, table: TableName, partition: Partitions = None, batch: OfBa
     return Output(found.to_json, lambda: _difference(found))
 
 
-def _portrait(found: "Portrait") -> Iterator[str]:
+def _portrait(found: "ProfileView") -> Iterator[str]:
     yield f"{found.table}, {_heading(found)}\n"
     rows = (
         [
@@ -82,7 +82,7 @@ def _difference(found: "Difference") -> Iterator[str]:
     yield from (printable(f"{metric.words} went from {old:.2f} to {new:.2f}") for metric, (old, new) in moved)
 
 
-def _heading(found: "Portrait") -> str:
+def _heading(found: "ProfileView") -> str:
     from wap.core.model.words import counted
 
     profile = found.profile

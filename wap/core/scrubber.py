@@ -13,7 +13,7 @@ from wap.core.model.recipe_step import Step
 from wap.core.model.report import HIDDEN, CheckResult, FailingRow, Status, plain
 from wap.core.privacy.forms import leaves
 from wap.core.privacy.masking import may_quote, without_values
-from wap.core.profile.build import discreet
+from wap.core.profile.build import masked_column
 from wap.core.profile.model import Profile
 from wap.core.sql.text import literal, quote
 from wap.core.sql.user_sql import columns_read, parse_condition
@@ -50,14 +50,14 @@ class Scrubber:
         return replace(result, message=message, sample=tuple(map(masked, result.sample)))
 
     def profile(self, profile: Profile, batch: str) -> Profile:
-        columns = {name: discreet(c) if self._is_hidden(name, batch) else c for name, c in profile.columns.items()}
+        columns = {name: masked_column(c) if self._is_hidden(name, batch) else c for name, c in profile.columns.items()}
         return replace(profile, columns=columns)
 
     def cause(self, cause: Cause, batch: str, *, is_old: bool) -> Cause:
         if not batch or cause.kind in OUTSIDE:
             return cause
         if is_old:
-            cause = discreet_cause(cause, lambda name: self._is_hidden(name, batch))
+            cause = masked_cause(cause, lambda name: self._is_hidden(name, batch))
         return replace(cause, evidence=self.scope_of(batch).secrets.redacted(cause.evidence))
 
     def step(self, step: Step) -> Step:
@@ -65,7 +65,7 @@ class Scrubber:
 
     def plan(self, plan: Mapping[str, Any]) -> dict[str, Any]:
         """Keeps what later calls carry out. A step that had values stays as one that is refused for having them."""
-        causes = [discreet_cause(Cause.from_json(each), self.is_sensitive).to_json() for each in plan.get("causes", ())]
+        causes = [masked_cause(Cause.from_json(each), self.is_sensitive).to_json() for each in plan.get("causes", ())]
         names = "|".join(re.escape(json.dumps(path.partition(".")[0])[1:-1]) for path in self.contract.sensitive)
         if not re.search(rf"(?<!\w)({names})(?!\w)", json.dumps(plan), re.IGNORECASE):
             return {**plan, "causes": causes}
@@ -90,7 +90,7 @@ class Scrubber:
         return self.is_sensitive(column) or column in self.scope_of(batch).hidden
 
 
-def discreet_cause(cause: Cause, is_sensitive: Callable[[str], bool]) -> Cause:
+def masked_cause(cause: Cause, is_sensitive: Callable[[str], bool]) -> Cause:
     """Returns it without evidence that could have a value of a sensitive column."""
     is_safe = cause.kind in OUTSIDE or (cause.column and not is_sensitive(cause.column))
     # That of a swap speaks of two columns, and that of a check that could not run has an engine's words.

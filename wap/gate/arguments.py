@@ -7,11 +7,11 @@ from datetime import UTC, date, datetime, time, timedelta
 from wap.core.contract.durations import LONGEST, parse_duration
 from wap.core.errors import UsageError
 from wap.core.model.partition import Selection
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 
-def select(workspace: Workspace, partition: Mapping[str, object] | None) -> Selection:
-    selection, schema = Selection.of(partition, workspace.contract.partition_by), workspace.known_schema()
+def select(ctx: TableContext, partition: Mapping[str, object] | None) -> Selection:
+    selection, schema = Selection.of(partition, ctx.contract.partition_by), ctx.known_schema()
     return selection.typed(schema) if schema else selection
 
 

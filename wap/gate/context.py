@@ -11,18 +11,18 @@ from pathlib import Path
 import pyarrow as pa
 
 from wap.adapters.engines import Engine
-from wap.adapters.engines.gx import Delegate
+from wap.adapters.engines.gx import GxRunner
 from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.database import Database, is_created, ledger_url
 from wap.adapters.storage import store
 from wap.adapters.tables.delta.committer import Rewriter, last_number
-from wap.adapters.tables.delta.demands import past_linking, require_writable
+from wap.adapters.tables.delta.demands import require_writable, why_not_linkable
 from wap.adapters.tables.delta.destination import Destination
 from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.adapters.tables.delta.staging import open_contents
 from wap.adapters.tables.delta.writers import last_writer
 from wap.core.contract.model import Contract
-from wap.core.contract.project import Layout, Terms
+from wap.core.contract.project import Layout, ResolvedContract
 from wap.core.errors import ServiceError, UsageError, WapError
 from wap.core.location import Location
 from wap.core.model.batch import SCRATCH, Batch, Contents
@@ -33,30 +33,32 @@ ATTEMPTS = 50  # each lost race means that another writer got through, so only a
 
 
 @dataclass(frozen=True)
-class Workspace:
+class TableContext:
     """Lives for one call, so that the call sees one version of the contract, and the next sees any change."""
 
     layout: Layout
-    table: str
+    name: str
     engine: Engine
     database: Callable[[], Database]
-    beside: dict[str, "Workspace"] = field(default_factory=dict, repr=False, compare=False)  # the call's other tables
+    beside: dict[str, "TableContext"] = field(
+        default_factory=dict, repr=False, compare=False
+    )  # the call's other tables
 
     @cached_property
-    def terms(self) -> Terms:
-        return self.layout.terms(self.table)
+    def resolved(self) -> ResolvedContract:
+        return self.layout.resolve(self.name)
 
     @cached_property
     def contract(self) -> Contract:
         """Without its suites, which consumers do not need."""
-        return self.terms.contract if "terms" in vars(self) else self.layout.contract(self.table)
+        return self.resolved.contract if "resolved" in vars(self) else self.layout.contract(self.name)
 
     def stated_recipe(self) -> Recipe:
         try:
-            recipe = Recipe.from_json(self.terms.recipe if self.terms.contract.recipe else [])
-            recipe.require_discreet(self.terms.contract)
+            recipe = Recipe.from_json(self.resolved.recipe if self.resolved.contract.recipe else [])
+            recipe.require_discreet(self.resolved.contract)
         except UsageError as error:
-            raise UsageError(f"{self.layout.recipe_path(self.terms.contract.recipe or '')}: {error}") from None
+            raise UsageError(f"{self.layout.recipe_path(self.resolved.contract.recipe or '')}: {error}") from None
         return recipe
 
     @cached_property
@@ -74,7 +76,7 @@ class Workspace:
     def destination(self) -> Destination:
         if name := self.layout.catalog_name(self.contract):
             return Destination(name, lambda: self._in_catalog(name, create=False), self.contract.writer_timezone)
-        location = self.layout.location(self.table, self.contract)
+        location = self.layout.location(self.name, self.contract)
         return Destination(str(location), lambda: location, self.contract.writer_timezone)
 
     def snapshot(self) -> Snapshot | None:
@@ -94,7 +96,7 @@ class Workspace:
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(self.database(), self.table)
+        return Ledger(self.database(), self.name)
 
     @property
     def has_ledger(self) -> bool:
@@ -104,7 +106,7 @@ class Workspace:
         """None where files can be linked into the table."""
         if table:
             require_writable(table)
-        demands = past_linking(table, partition_by)
+        demands = why_not_linkable(table, partition_by)
         return self.engine.rewriter(table.location, self.ledger.writer, demands) if table and demands else None
 
     def require_publishable(self, table: Snapshot | None) -> None:
@@ -115,7 +117,7 @@ class Workspace:
         signalled = self.ledger.signals.columns() if table else None
         if signalled is not None and {name.lower() for name in signalled} != {name.lower() for name in columns}:
             raise UsageError(
-                f"The signals of {self.table} are partitioned by [{', '.join(signalled)}], and the contract says "
+                f"The signals of {self.name} are partitioned by [{', '.join(signalled)}], and the contract says "
                 f"[{', '.join(columns)}]. Make partition_by match, or give another location."
             )
         self.rewriter(table, columns)
@@ -130,7 +132,7 @@ class Workspace:
             raise UsageError(
                 f"Another ledger publishes the table at {self.destination} ({writer}). If that is another project's, "
                 "give this contract a location of its own. If this project's ledger was lost, it is behind the table: "
-                f"restore it, or take the table over with: wap adopt {self.table}"
+                f"restore it, or take the table over with: wap adopt {self.name}"
             )
 
     def next_sequence(self, last: int, table: Snapshot | None) -> int:
@@ -138,21 +140,21 @@ class Workspace:
         return max(last, last_number(table, self.ledger.writer)) + 1
 
     def overrun(self) -> ServiceError:
-        return ServiceError(f"Other writers kept changing {self.table}. Repeat the call.")
+        return ServiceError(f"Other writers kept changing {self.name}. Repeat the call.")
 
     @cached_property
-    def delegate(self) -> Delegate:
-        return Delegate(self.layout.root, self.layout.settings.plugins, self.engine)
+    def delegate(self) -> GxRunner:
+        return GxRunner(self.layout.root, self.layout.settings.plugins, self.engine)
 
-    def other(self, table: str) -> "Workspace":
-        if table == self.table:
+    def other(self, table: str) -> "TableContext":
+        if table == self.name:
             return self
-        return self.beside.setdefault(table, replace(self, table=table))
+        return self.beside.setdefault(table, replace(self, name=table))
 
-    def under(self, terms: Terms) -> "Workspace":
+    def under(self, resolved: ResolvedContract) -> "TableContext":
         """As it would be with another contract."""
         changed = replace(self)
-        vars(changed)["terms"] = terms
+        vars(changed)["resolved"] = resolved
         return changed
 
     def known_schema(self) -> pa.Schema:
@@ -165,15 +167,15 @@ class Workspace:
         if batch := self.ledger.batches.find(id_):
             return batch
         recent = ", ".join(batch.id for batch in self.ledger.batches.recent(3))
-        advice = f"Its latest are {recent}." if recent else f"Stage one with: wap write {self.table} SOURCE"
-        raise UsageError(f"{self.table} has no batch {id_}. {advice}")
+        advice = f"Its latest are {recent}." if recent else f"Stage one with: wap write {self.name} SOURCE"
+        raise UsageError(f"{self.name} has no batch {id_}. {advice}")
 
     def contents(self, batch: Batch) -> Contents | None:
         """None unless every row that was written is still there."""
         return open_contents(self.folder(batch), batch)
 
     def folder(self, batch: Batch) -> Location:
-        return self.layout.staging(self.table) / batch.folder
+        return self.layout.staging(self.name) / batch.folder
 
 
 @contextmanager

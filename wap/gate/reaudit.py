@@ -10,30 +10,30 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.report import Report
 from wap.core.profile.timeline import in_time_order
 from wap.gate.audit.audit import audit, last_parameters
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.publish.publish import Request, publish
-from wap.gate.state.sync import catch_up
+from wap.gate.state.sync import sync_ledger
 from wap.gate.validate import validate
 
 
-def reaudit(workspace: Workspace) -> Iterator[Report]:
+def reaudit(ctx: TableContext) -> Iterator[Report]:
     """A report on the held partitions of each batch."""
-    catch_up(workspace, ())
-    batches = [(batch, keys, last_parameters(workspace, batch)) for batch, keys in held_batches(workspace)]
+    sync_ledger(ctx, ())
+    batches = [(batch, keys, last_parameters(ctx, batch)) for batch, keys in held_batches(ctx)]
     for _, _, parameters in batches:
-        validate(workspace, parameters, on_engine=False)
+        validate(ctx, parameters, on_engine=False)
     for batch, keys, parameters in batches:
-        audited = audit(workspace, batch, parameters, to_publish=keys)
-        report = publish(Request(workspace, batch, audited, only=keys))[0]
+        audited = audit(ctx, batch, parameters, to_publish=keys)
+        report = publish(Request(ctx, batch, audited, only=keys))[0]
         shown = audited.bundled_with(keys)
         yield replace(report, partitions=tuple(p for p in report.partitions if p.key in shown))
 
 
-def held_batches(workspace: Workspace) -> list[tuple[Batch, Collection[PartitionKey]]]:
+def held_batches(ctx: TableContext) -> list[tuple[Batch, Collection[PartitionKey]]]:
     """In the order of their first held partitions. One that a later held batch would replace is left out."""
-    batch = cache(workspace.batch)
+    batch = cache(ctx.batch)
     held: dict[PartitionKey, list[str]] = defaultdict(list)
-    for incident in workspace.ledger.incidents.held():
+    for incident in ctx.ledger.incidents.held():
         if not batch(incident.batch).mode.adds:
             held[incident.key].clear()
         held[incident.key].append(incident.batch)

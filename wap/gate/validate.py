@@ -10,62 +10,62 @@ from wap.core.checks.model import Check, Delegated
 from wap.core.checks.plan import StatedCheck, plan_checks, stated_checks
 from wap.core.checks.scope import UNKNOWN, Scope
 from wap.core.contract.model import Contract
-from wap.core.contract.project import Terms
+from wap.core.contract.project import ResolvedContract
 from wap.core.errors import CheckError, QueryError, UsageError
 from wap.core.sql.relations import BATCH, Files, Query
 from wap.core.sql.types import find_field
 from wap.features.incidents.policy import Policy
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.dependencies import Dependencies
 
 _PROBLEMS_SHOWN = 10
 
 
-def validate(workspace: Workspace, parameters: Mapping[str, Any], *, on_engine: bool) -> int:
+def validate(ctx: TableContext, parameters: Mapping[str, Any], *, on_engine: bool) -> int:
     """Returns the number of checks."""
-    workspace.layout.require_own_location(workspace.table)
-    Dependencies(workspace).require_known(workspace.contract.upstream, f"The contract of {workspace.table}, upstream,")
-    Policy.of(workspace.layout.root)
-    workspace.stated_recipe()
+    ctx.layout.require_own_location(ctx.name)
+    Dependencies(ctx).require_known(ctx.contract.upstream, f"The contract of {ctx.name}, upstream,")
+    Policy.of(ctx.layout.root)
+    ctx.stated_recipe()
     found = [
         f"{each.place}{'' if each.name in each.place else f' ({each.name})'}: {problem}."
-        for each, problem in problems(workspace, workspace.terms, parameters, on_engine=on_engine)
+        for each, problem in problems(ctx, ctx.resolved, parameters, on_engine=on_engine)
     ]
     if found:
         more = [f"and {len(found) - _PROBLEMS_SHOWN} more."] if found[_PROBLEMS_SHOWN:] else []
         raise UsageError("\n".join([*found[:_PROBLEMS_SHOWN], *more, "Mend it, then check with: wap validate"]))
-    return len(list(stated_checks(workspace.terms)))
+    return len(list(stated_checks(ctx.resolved)))
 
 
 def problems(
-    workspace: Workspace, terms: Terms, parameters: Mapping[str, Any], *, on_engine: bool
+    ctx: TableContext, terms: ResolvedContract, parameters: Mapping[str, Any], *, on_engine: bool
 ) -> Iterator[tuple[StatedCheck, str]]:
     """With `on_engine`, SQL that the engine would refuse is a problem too."""
-    scope = _scope_without_data(workspace, terms.contract, parameters)
+    scope = _scope_without_data(ctx, terms.contract, parameters)
     for each in stated_checks(terms):
         try:
-            _vet(workspace, scope, each.build(scope), on_engine)
+            _vet(ctx, scope, each.build(scope), on_engine)
         except (CheckError, UsageError) as error:
             yield each, str(error).rstrip(".")
 
 
-def tables_read(workspace: Workspace) -> set[str]:
+def tables_read(ctx: TableContext) -> set[str]:
     """The project's other tables that its checks look into."""
-    return checks_across_tables(workspace, {}).keys() - {workspace.table}
+    return checks_across_tables(ctx, {}).keys() - {ctx.name}
 
 
-def checks_across_tables(workspace: Workspace, parameters: Mapping[str, Any]) -> dict[str, set[str]]:
+def checks_across_tables(ctx: TableContext, parameters: Mapping[str, Any]) -> dict[str, set[str]]:
     """Returns each published table that the checks look into, with the names of those checks."""
     found: dict[str, set[str]] = {}
-    for check in plan_checks(workspace.terms, _scope_without_data(workspace, workspace.contract, parameters)):
+    for check in plan_checks(ctx.resolved, _scope_without_data(ctx, ctx.contract, parameters)):
         for table in check.tables:
             found.setdefault(table, set()).add(check.name)
     return found
 
 
-def _scope_without_data(workspace: Workspace, contract: Contract, parameters: Mapping[str, Any]) -> Scope:
+def _scope_without_data(ctx: TableContext, contract: Contract, parameters: Mapping[str, Any]) -> Scope:
     def has_contract(table: str) -> None:
-        workspace.layout.contract(table)
+        ctx.layout.contract(table)
 
     schema = pa.schema(contract.columns.items())
     for name in contract.partition_by:
@@ -75,13 +75,13 @@ def _scope_without_data(workspace: Workspace, contract: Contract, parameters: Ma
     return Scope(schema, keys, datetime.now(UTC), has_contract, parameters=every, without_data=True)
 
 
-def _vet(workspace: Workspace, scope: Scope, check: Check, on_engine: bool) -> None:
+def _vet(ctx: TableContext, scope: Scope, check: Check, on_engine: bool) -> None:
     tables = {BATCH: Files((), scope.schema), **{table: Files((), pa.schema([])) for table in check.tables}}
     for metric in check.metrics:
         if isinstance(metric, Delegated):
-            workspace.delegate.expectation(metric)
+            ctx.delegate.expectation(metric)
         elif on_engine:
             try:
-                workspace.engine.vet(Query(f"SELECT {metric.sql} FROM {metric.source}", tables))
+                ctx.engine.vet(Query(f"SELECT {metric.sql} FROM {metric.source}", tables))
             except QueryError:
                 continue  # Spark finds these only in the audit, and the engines must end alike

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from wap.core.checks.scope import Column, Scope
-from wap.core.contract.project import Terms
+from wap.core.contract.project import ResolvedContract
 from wap.core.errors import UsageError
 from wap.core.model.columns import ORIGIN, UNCAST_PREFIX
 from wap.core.sql.casts import lossless_cast
@@ -34,7 +34,9 @@ def uncast(position: int) -> str:
 class Draft:
     """Staged and rejected rows flow through it together. A value that its type cannot hold is null, and kept beside."""
 
-    def __init__(self, terms: Terms, scope: Scope, rejected: pa.Schema | None = None, *, staged: bool = True) -> None:
+    def __init__(
+        self, terms: ResolvedContract, scope: Scope, rejected: pa.Schema | None = None, *, staged: bool = True
+    ) -> None:
         self._is_placed = PLACE in scope.schema.names
         scope = replace(scope, schema=pa.schema([field for field in scope.schema if field.name != PLACE]))
         self.terms, self.scope = terms, scope

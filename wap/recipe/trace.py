@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any
 
-from wap.core.model.recipe_step import Glimpse, Step
+from wap.core.model.recipe_step import Step, StepStats
 from wap.core.sql.text import quote
 from wap.core.sql.types import find_field, is_number
 from wap.recipe.draft import CHANGED, QUARANTINED, Draft
@@ -40,8 +40,10 @@ class Trace:
         """From a partition's row of each query."""
         found = {name.removeprefix("_wap_"): value for row in rows for name, value in row.items() if value is not None}
 
-        def glimpse(label: str) -> Glimpse:
-            return Glimpse(**{f.name: found[name] for f in fields(Glimpse) if (name := f"{label}_{f.name}") in found})
+        def glimpse(label: str) -> StepStats:
+            return StepStats(
+                **{f.name: found[name] for f in fields(StepStats) if (name := f"{label}_{f.name}") in found}
+            )
 
         return tuple(
             Step(

@@ -15,7 +15,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.report import Verdict
 from wap.core.profile.timeline import in_time_order, place
 from wap.features.reading.quality.expected import absent
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 
 class State(StrEnum):
@@ -57,12 +57,12 @@ def worst(tiles: Iterable[Tile]) -> Tile:
     return min(tiles, key=urgency)
 
 
-def survey(workspace: Workspace) -> Survey:
-    return Survey(workspace.database())
+def survey(ctx: TableContext) -> Survey:
+    return Survey(ctx.database())
 
 
-def facts_of(workspace: Workspace, key: PartitionKey | None = None) -> Facts:
-    return survey(workspace).facts(workspace.table, key) if workspace.has_ledger else Facts()
+def facts_of(ctx: TableContext, key: PartitionKey | None = None) -> Facts:
+    return survey(ctx).facts(ctx.name, key) if ctx.has_ledger else Facts()
 
 
 def tiles_of(facts: Facts) -> list[Tile]:
@@ -122,12 +122,12 @@ def by_moment(tiles: Iterable[Tile]) -> dict[datetime, list[Tile]]:
     return found
 
 
-def require_reachable(workspace: Workspace) -> None:
+def require_reachable(ctx: TableContext) -> None:
     """The ledger cannot tell that a table's storage is gone."""
-    location = workspace.destination.location
+    location = ctx.destination.location
     is_there = location is not None and any(store(location).names(location / LOG))
-    if not is_there and workspace.has_ledger and workspace.ledger.signals.columns() is not None:
+    if not is_there and ctx.has_ledger and ctx.ledger.signals.columns() is not None:
         raise PermanentError(
-            f"{workspace.table} has signals, but there is no table at {workspace.destination}. "
+            f"{ctx.name} has signals, but there is no table at {ctx.destination}. "
             "Check its location in the contract, and that its storage is mounted."
         )

@@ -6,38 +6,36 @@ from typing import Any
 from wap.core.model.incident import Incident
 from wap.features.incidents.feedback import incident_of
 from wap.features.incidents.learning import symptom
-from wap.features.incidents.masking import discreet_incident, discreet_records
-from wap.features.monitoring.deadlines import incidents
+from wap.features.incidents.masking import masked_incident, masked_records
+from wap.features.monitoring.deadlines import open_incidents
 from wap.features.monitoring.outages import FAILED
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.dependencies import Dependencies
 from wap.reporting.explanation import Explanation
 
 _SIMILAR, _FAILURES_RECALLED = 3, 50
 
 
-def explain(workspace: Workspace, id_: int | None) -> list[Explanation]:
+def explain(ctx: TableContext, id_: int | None) -> list[Explanation]:
     """With no id, each that is open."""
-    found = incidents(workspace)
-    return explanations(
-        workspace, found if id_ is None else [discreet_incident(workspace, incident_of(workspace, id_))]
-    )
+    found = open_incidents(ctx)
+    return explanations(ctx, found if id_ is None else [masked_incident(ctx, incident_of(ctx, id_))])
 
 
-def affected(workspace: Workspace) -> tuple[list[str], list[str]]:
+def affected(ctx: TableContext) -> tuple[list[str], list[str]]:
     """The tables that are made from it, and the consumers of all of them."""
-    dependencies = Dependencies(workspace)
-    tables = dependencies.downstream(workspace.table)
-    return tables, dependencies.consumers([workspace.table, *tables])
+    dependencies = Dependencies(ctx)
+    tables = dependencies.downstream(ctx.name)
+    return tables, dependencies.consumers([ctx.name, *tables])
 
 
-def explanations(workspace: Workspace, found: Sequence[Incident]) -> list[Explanation]:
+def explanations(ctx: TableContext, found: Sequence[Incident]) -> list[Explanation]:
     if not found:
         return []
-    ledger, (tables, consumers) = workspace.ledger, affected(workspace)
-    past, decisions = ledger.incidents.recent(), discreet_records(workspace)
+    ledger, (tables, consumers) = ctx.ledger, affected(ctx)
+    past, decisions = ledger.incidents.recent(), masked_records(ctx)
     following = ledger.incidents.following({each.id for each in found})
-    runs = {batch: _run(workspace, batch) for batch in {each.batch for each in found}}
+    runs = {batch: _run(ctx, batch) for batch in {each.batch for each in found}}
     alike: dict[object, list[Incident]] = {}
     for each in (each for each in past if each.closed_at):
         alike.setdefault(symptom(each.causes), []).append(each)
@@ -56,10 +54,10 @@ def explanations(workspace: Workspace, found: Sequence[Incident]) -> list[Explan
     ]
 
 
-def _run(workspace: Workspace, id_: str) -> dict[str, Any]:
-    if (batch := workspace.ledger.batches.find(id_)) is None:
+def _run(ctx: TableContext, id_: str) -> dict[str, Any]:
+    if (batch := ctx.ledger.batches.find(id_)) is None:
         return {}
-    failures = workspace.ledger.events.last([FAILED], _FAILURES_RECALLED)
+    failures = ctx.ledger.events.last([FAILED], _FAILURES_RECALLED)
     made = batch.provenance
     return {
         "source": batch.source,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wap.core.model.incident import Incident
-from wap.core.model.repair import Record
+from wap.core.model.repair import RepairRecord
 from wap.core.model.report import plain
 from wap.core.printable import printable
 
@@ -22,7 +22,7 @@ class Explanation:
     consumers: Sequence[str]
     run: Mapping[str, Any]  # what is known of the job
     similar: Sequence[Incident]
-    decisions: Sequence[Record]
+    decisions: Sequence[RepairRecord]
 
     def to_json(self) -> dict[str, Any]:
         def brief(each: Incident) -> dict[str, Any]:

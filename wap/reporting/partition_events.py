@@ -9,17 +9,17 @@ from wap.core.errors import UsageError
 from wap.core.model.batch import Mode
 from wap.core.model.incident import DISCARDED, Incident
 from wap.core.model.partition import PartitionKey
-from wap.core.model.publication import Edition
+from wap.core.model.publication import PartitionVersion
 from wap.core.model.report import plain
 from wap.gate.arguments import select
-from wap.gate.context import Workspace
-from wap.gate.state.sync import catch_up
+from wap.gate.context import TableContext
+from wap.gate.state.sync import sync_ledger
 
 _DONE = {Mode.REPLACE: "published", Mode.APPEND: "appended", Mode.MERGE: "merged", Mode.RECHECK: "rechecked"}
 
 
 @dataclass(frozen=True)
-class Occurrence:
+class PartitionEvent:
     key: PartitionKey
     at: datetime
     event: str
@@ -40,38 +40,38 @@ class Occurrence:
         return fields
 
 
-def chronicle(workspace: Workspace, partition: Mapping[str, object] | None) -> list[Occurrence]:
+def partition_events(ctx: TableContext, partition: Mapping[str, object] | None) -> list[PartitionEvent]:
     """Oldest first."""
-    catch_up(workspace, ())
-    ledger, selection = workspace.ledger, select(workspace, partition)
-    keys = selection.whole_keys(workspace.contract.partition_by) or None
+    sync_ledger(ctx, ())
+    ledger, selection = ctx.ledger, select(ctx, partition)
+    keys = selection.whole_keys(ctx.contract.partition_by) or None
     found = [
-        Occurrence(key, at, "audited", batch, rows, verdict=verdict)
+        PartitionEvent(key, at, "audited", batch, rows, verdict=verdict)
         for key, batch, at, verdict, rows in ledger.audits.verdicts_on(keys)
     ]
-    found += [each for history in ledger.editions.of(keys).values() for each in publications_in(history)]
+    found += [each for history in ledger.versions.of(keys).values() for each in publications_in(history)]
     withdrawals = ledger.signals.changes(0, only_withdrawals=True)
-    found += [Occurrence(each.key, each.at, "withdrawn", each.batch, reason=each.reason) for each in withdrawals]
+    found += [PartitionEvent(each.key, each.at, "withdrawn", each.batch, reason=each.reason) for each in withdrawals]
     found += map(_discard, ledger.incidents.discarded())
     found = [each for each in found if selection.covers(each.key)]
     if absent := selection.absent_from(each.key for each in found):
-        raise UsageError(f"{workspace.table} has never had {absent[0]}. See: wap signals {workspace.table}")
+        raise UsageError(f"{ctx.name} has never had {absent[0]}. See: wap signals {ctx.name}")
     return sorted(found, key=lambda each: (each.at, each.key.order()))
 
 
-def _discard(incident: Incident) -> Occurrence:
+def _discard(incident: Incident) -> PartitionEvent:
     assert incident.closed_at and incident.closed_because
     by, _, reason = incident.closed_because.partition(DISCARDED)
-    return Occurrence(incident.key, incident.closed_at, "discarded", incident.batch, by=by, reason=reason)
+    return PartitionEvent(incident.key, incident.closed_at, "discarded", incident.batch, by=by, reason=reason)
 
 
-def publications_in(history: list[Edition]) -> Iterator[Occurrence]:
-    batches = {edition.publication: edition.batch for edition in history}
+def publications_in(history: list[PartitionVersion]) -> Iterator[PartitionEvent]:
+    batches = {entry.publication: entry.batch for entry in history}
     for e in history:
         if e.mode is Mode.ROLLBACK:
             event, batch = "rolled_back", None if e.change.unvouched else batches.get(e.change.restores or "")
         else:
             event, batch = _DONE.get(e.mode, "adopted"), e.batch
-        yield Occurrence(
+        yield PartitionEvent(
             e.key, e.at, event, batch, e.change.rows, e.version, None, e.change.complete, e.decided_by, e.reason
         )

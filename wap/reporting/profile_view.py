@@ -8,7 +8,7 @@ from typing import Any
 
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import plain
-from wap.core.profile.build import discreet
+from wap.core.profile.build import masked_column
 from wap.core.profile.distances import distances
 from wap.core.profile.forest import Isolation
 from wap.core.profile.metrics import Metric
@@ -21,16 +21,16 @@ _RELATION_MOVED = 0.2
 
 
 @dataclass(frozen=True)
-class Portrait:
+class ProfileView:
     table: str
     key: PartitionKey
     batch: str
     profile: Profile
     isolation: Isolation | None = None
 
-    def without(self, is_sensitive: Callable[[str], bool]) -> "Portrait":
+    def without(self, is_sensitive: Callable[[str], bool]) -> "ProfileView":
         """A column may have been marked since it was profiled."""
-        columns = {name: discreet(c) if is_sensitive(name) else c for name, c in self.profile.columns.items()}
+        columns = {name: masked_column(c) if is_sensitive(name) else c for name, c in self.profile.columns.items()}
         return replace(self, profile=replace(self.profile, columns=columns))
 
     @property
@@ -71,8 +71,8 @@ class ColumnChange:
 
 @dataclass(frozen=True)
 class Difference:
-    before: Portrait
-    after: Portrait
+    before: ProfileView
+    after: ProfileView
 
     @property
     def columns(self) -> list[ColumnChange]:

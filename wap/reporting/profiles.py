@@ -11,50 +11,50 @@ from wap.core.profile.history import Past
 from wap.core.profile.timeline import in_time_order, place
 from wap.gate.arguments import select
 from wap.gate.audit.history import history_of
-from wap.gate.context import Workspace
-from wap.gate.state.sync import catch_up
-from wap.reporting.profile_view import Difference, Portrait
+from wap.gate.context import TableContext
+from wap.gate.state.sync import sync_ledger
+from wap.reporting.profile_view import Difference, ProfileView
 
 
-def portray(workspace: Workspace, partition: Mapping[str, object] | None, batch: str | None) -> Portrait:
+def view_profile(ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None) -> ProfileView:
     """Of the partitions named, the latest."""
-    entry = _named(workspace, partition, batch, *_profiled(workspace))[-1]
-    portrait, moment = _portrait(workspace, entry), place(entry.key).moment
-    earlier = history_of(workspace, [entry.key], entry.batch)
+    entry = _named(ctx, partition, batch, *_profiled(ctx))[-1]
+    portrait, moment = _portrait(ctx, entry), place(entry.key).moment
+    earlier = history_of(ctx, [entry.key], entry.batch)
     if moment:
         by_key = {past.key: past for past in earlier if past.key != entry.key}
         earlier = [by_key[key] for key in in_time_order(by_key)]
     return replace(portrait, isolation=isolation(Past.of(entry.key, portrait.profile), earlier))
 
 
-def compare(workspace: Workspace, partition: Mapping[str, object] | None, batch: str | None) -> Difference:
+def compare(ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None) -> Difference:
     """Two partitions that are named. Or one, with the rows that it replaces or else the partition before it."""
-    audited, entered = _profiled(workspace)
-    named = _named(workspace, partition, batch, audited, entered)
+    audited, entered = _profiled(ctx)
+    named = _named(ctx, partition, batch, audited, entered)
     if partition and len(named) > 2:
         raise UsageError(f"That names {len(named):,} partitions. Name one or two, with a --partition for each column.")
     after = named[-1]
     before = named[0] if partition and len(named) == 2 else _predecessor(after, entered)
-    return Difference(_portrait(workspace, before), _portrait(workspace, after))
+    return Difference(_portrait(ctx, before), _portrait(ctx, after))
 
 
-def _profiled(workspace: Workspace) -> tuple[list[Entry], list[Entry]]:
+def _profiled(ctx: TableContext) -> tuple[list[Entry], list[Entry]]:
     """The entries with a profile: all that were audited, and those that entered the table."""
-    catch_up(workspace, ())
-    audited = workspace.ledger.history.audited()
+    sync_ledger(ctx, ())
+    audited = ctx.ledger.history.audited()
     profiled = {(entry.audit, entry.key) for entry in audited}
-    return audited, [entry for entry in workspace.ledger.history.entered() if (entry.audit, entry.key) in profiled]
+    return audited, [entry for entry in ctx.ledger.history.entered() if (entry.audit, entry.key) in profiled]
 
 
 def _named(
-    workspace: Workspace,
+    ctx: TableContext,
     partition: Mapping[str, object] | None,
     batch: str | None,
     audited: Sequence[Entry],
     entered: Sequence[Entry],
 ) -> list[Entry]:
     """In time order. With no batch: as they are in the table or, failing that, as they were last audited."""
-    table, selection, id_ = workspace.table, select(workspace, partition), batch and workspace.batch(batch).id
+    table, selection, id_ = ctx.name, select(ctx, partition), batch and ctx.batch(batch).id
     entries = [entry for entry in audited if entry.batch == id_] if batch else [*audited, *entered]
     found = {entry.key: entry for entry in entries if selection.covers(entry.key)}
     if (absent := selection.absent_from(found)) or not found:
@@ -83,6 +83,6 @@ def _predecessor(own: Entry, entered: Sequence[Entry]) -> Entry:
     return earlier[in_time_order(earlier)[-1]]
 
 
-def _portrait(workspace: Workspace, entry: Entry) -> Portrait:
-    (past,) = workspace.ledger.history.profiles([entry])
-    return Portrait(workspace.table, entry.key, entry.batch, past.profile).without(workspace.contract.is_sensitive)
+def _portrait(ctx: TableContext, entry: Entry) -> ProfileView:
+    (past,) = ctx.ledger.history.profiles([entry])
+    return ProfileView(ctx.name, entry.key, entry.batch, past.profile).without(ctx.contract.is_sensitive)

@@ -7,7 +7,7 @@ from typing import Any
 from wap.core.model.partition import PartitionKey
 from wap.core.model.recipe_step import Step
 from wap.gate.arguments import require_count
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.recipe import Operation
 from wap.recipe.intake import Intake
 
@@ -41,20 +41,20 @@ class StandingRecipe:
         return {"dates": list(self.intake.dates), "steps": steps, "adaptations": adaptations}
 
 
-def standing_recipe(workspace: Workspace, last: int) -> StandingRecipe:
+def standing_recipe(ctx: TableContext, last: int) -> StandingRecipe:
     require_count("--last", last)
-    ledger = workspace.ledger
+    ledger = ctx.ledger
     runs = [
-        StepRun(batch, key, _discreet(workspace, step))
+        StepRun(batch, key, _discreet(ctx, step))
         for batch, key, steps in ledger.cleanings.recent(min(last, 2**31))
         for step in steps
     ]
     approved = [
         (each.incident, " and ".join(each.approvals) or "the policy") for each in ledger.decisions.adaptations()
     ]
-    return StandingRecipe(workspace.intake, runs, approved)
+    return StandingRecipe(ctx.intake, runs, approved)
 
 
-def _discreet(workspace: Workspace, step: Step) -> Step:
+def _discreet(ctx: TableContext, step: Step) -> Step:
     """A column may have become sensitive since."""
-    return step.without_figures() if step.column and workspace.contract.is_sensitive(step.column) else step
+    return step.without_figures() if step.column and ctx.contract.is_sensitive(step.column) else step

@@ -24,20 +24,20 @@ from wap.core.sql.relations import WRITTEN_ORDER
 from wap.core.sql.text import quote_all
 from wap.core.sql.values import python_values
 from wap.gate.audit.audit import current_audit
-from wap.gate.audit.runner import Examination, flag, plan_examinations
-from wap.gate.context import Workspace, scratch
+from wap.gate.audit.runner import CheckRunner, flag, plan_runners
+from wap.gate.context import TableContext, scratch
 from wap.gate.state.candidates import audited_candidate
 from wap.gate.write.write import batch_contents
 
 
 def failing_rows(
-    workspace: Workspace, batch: Batch, partition: Mapping[str, object] | None, *, tolerated: bool, reveal: bool
+    ctx: TableContext, batch: Batch, partition: Mapping[str, object] | None, *, tolerated: bool, reveal: bool
 ) -> pa.RecordBatchReader:
     selection = Selection.of(partition, batch.partition_by).typed(batch.schema)
-    audit, contents = current_audit(workspace, batch), batch_contents(workspace, batch)
-    if (candidate := audited_candidate(workspace, contents, audit)) is None:
+    audit, contents = current_audit(ctx, batch), batch_contents(ctx, batch)
+    if (candidate := audited_candidate(ctx, contents, audit)) is None:
         raise UsageError(f"The rows that were audited are gone. Run: wap audit {batch.table} {batch.id}")
-    plan = plan_examinations(workspace, contents, audit.at, audit.parameters, batch)
+    plan = plan_runners(ctx, contents, audit.at, audit.parameters, batch)
     failing = (key for key, judged in audit.partitions.items() if any(_has_rows(c, tolerated) for c in judged.checks))
     keys = list(filter(selection.covers, failing))
     scope = plan.gate.scanner.scope
@@ -81,7 +81,7 @@ def _schema(parts: Sequence[Contents], scope: Scope) -> pa.Schema:
 
 
 def _found(
-    each: Examination, keys: Sequence[PartitionKey], contents: Contents, tolerated: bool
+    each: CheckRunner, keys: Sequence[PartitionKey], contents: Contents, tolerated: bool
 ) -> Iterator[pa.RecordBatch]:
     rows = each.scanner.rows
     for query, failures in each.flagged(each.run(keys)[0], tolerated=tolerated):
@@ -89,13 +89,13 @@ def _found(
         schema = pa.schema([*rows.schema, *((name, pa.bool_()) for name in flags)])
         ordered = f"SELECT {', '.join(quote_all(schema.names))} FROM ({query.sql}) ORDER BY {WRITTEN_ORDER}"
         with scratch(contents.folder) as folder:
-            each.scanner.workspace.engine.save(replace(query, sql=ordered), schema, folder, rows.partition_by)
+            each.scanner.ctx.engine.save(replace(query, sql=ordered), schema, folder, rows.partition_by)
             for key, files in find_files(folder, schema, rows.partition_by).items():
                 for batch in read_batches((file.path for file in files), schema):
                     yield _labelled(batch, each, failures[key])
 
 
-def _labelled(batch: pa.RecordBatch, each: Examination, failed: Sequence[int]) -> pa.RecordBatch:
+def _labelled(batch: pa.RecordBatch, each: CheckRunner, failed: Sequence[int]) -> pa.RecordBatch:
     flags = np.column_stack([batch[flag(i)].to_numpy(zero_copy_only=False) for i in failed])
     patterns, pattern_of_row = np.unique(flags, axis=0, return_inverse=True)
     checks = [[each.checks[i] for i, raised in zip(failed, pattern, strict=True) if raised] for pattern in patterns]

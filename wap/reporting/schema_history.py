@@ -9,11 +9,11 @@ from wap.core.model.batch import Batch
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.report import plain
 from wap.core.model.shape import Change, Shape
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 
 @dataclass(frozen=True)
-class Version:
+class SchemaVersion:
     """A source's move to a shape: an edge of the graph."""
 
     shape: Shape
@@ -38,23 +38,23 @@ class Version:
         }
 
 
-def versions(workspace: Workspace) -> list[Version]:
+def versions(ctx: TableContext) -> list[SchemaVersion]:
     """Oldest first. Renames are those approved, or else those that the incidents name."""
-    ledger = workspace.ledger
-    moves = [(id_, at, each) for id_, at, each in reversed(ledger.shapes.sendings(None)) if each.shape != each.follows]
+    ledger = ctx.ledger
+    moves = [(id_, at, each) for id_, at, each in reversed(ledger.shapes.writes(None)) if each.shape != each.follows]
     shapes = ledger.shapes.get({id_ for _, _, each in moves for id_ in (each.shape, each.follows) if id_})
-    renames: Mapping[str, str] = {**_suspected_renames(workspace), **workspace.intake.aliases}
+    renames: Mapping[str, str] = {**_suspected_renames(ctx), **ctx.intake.aliases}
     shapes = {id_: shape.under(renames) for id_, shape in shapes.items()}
-    found: list[Version] = []
+    found: list[SchemaVersion] = []
     for id_, at, each in moves:
-        shape, audit, batch = shapes[each.shape or ""], ledger.audits.latest(id_), workspace.batch(id_)
+        shape, audit, batch = shapes[each.shape or ""], ledger.audits.latest(id_), ctx.batch(id_)
         changes = tuple(shape.changes_since(shapes[each.follows])) if each.follows else ()
         is_new = all(shape.id != earlier.shape.id for earlier in found)
         keys = in_order(audit.partitions if audit else batch.declared)
-        found.append(Version(shape, each.follows, is_new, changes, batch, at, next(iter(keys), None)))
+        found.append(SchemaVersion(shape, each.follows, is_new, changes, batch, at, next(iter(keys), None)))
     return found
 
 
-def _suspected_renames(workspace: Workspace) -> dict[str, str]:
-    causes = (cause for incident in workspace.ledger.incidents.open() for cause in incident.causes)
+def _suspected_renames(ctx: TableContext) -> dict[str, str]:
+    causes = (cause for incident in ctx.ledger.incidents.open() for cause in incident.causes)
     return {cause.sent_as: cause.column for cause in causes if cause.sent_as and cause.column}

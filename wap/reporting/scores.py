@@ -15,7 +15,7 @@ from wap.core.profile.timeline import place
 from wap.core.profile.trace import LINE, STATS, Trace
 from wap.features.monitoring.deadlines import timetable
 from wap.features.reading.quality.dimensions import Dimension, dimension_of
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.reporting.board import State, Tile, survey
 
 _NO_MEASURE = {"anomaly", "adoption"}  # unusual is not wrong, and an adoption checks nothing
@@ -30,13 +30,13 @@ class Score:
     tile: Tile | None = None
 
 
-def scores(workspace: Workspace, periods: Sequence[Sequence[Tile]]) -> dict[Dimension, list[Score | None]]:
+def scores(ctx: TableContext, periods: Sequence[Sequence[Tile]]) -> dict[Dimension, list[Score | None]]:
     """For each period, the lowest share that any measure of the dimension gives in any of its partitions."""
     tiles = [(number, tile, tile.judged) for number, period in enumerate(periods) for tile in period if tile.judged]
     found: dict[Dimension, list[Score | None]] = defaultdict(lambda: [None] * len(periods))
     if not tiles:
         return {}
-    reader, judged, dimension = survey(workspace), [each for *_, each in tiles], cache(dimension_of)
+    reader, judged, dimension = survey(ctx), [each for *_, each in tiles], cache(dimension_of)
     for (number, tile, own), checks, (trace, _) in zip(
         tiles, reader.checks(judged), reader.traces(judged), strict=True
     ):
@@ -72,9 +72,9 @@ def _profiled(trace: Trace) -> Iterator[tuple[Dimension, float, str]]:
         yield Dimension.UNIQUENESS, 1 - float(repeats), "rows that are no copy of another"
 
 
-def punctuality(workspace: Workspace, facts: Facts, tiles: Sequence[Tile], now: datetime) -> dict[datetime, Score]:
+def punctuality(ctx: TableContext, facts: Facts, tiles: Sequence[Tile], now: datetime) -> dict[datetime, Score]:
     """For each of the last deadlines, the share of what was due that had come."""
-    if (times := timetable(workspace)) is None:
+    if (times := timetable(ctx)) is None:
         return {}
     keys = {tile.key for tile in tiles[-_ARRIVALS:] if tile.state is not State.UNPUBLISHED}
     audits, found = [each for each in facts.judged if each.key in keys], {}

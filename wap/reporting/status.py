@@ -7,9 +7,9 @@ from typing import Any
 
 from wap.core.model.report import plain
 from wap.features.monitoring.deadlines import watch_deadlines
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.row_counts import unsignalled
-from wap.gate.state.sync import catch_up
+from wap.gate.state.sync import sync_ledger
 from wap.gate.state.withdrawing import stale_partitions
 
 log = logging.getLogger(__name__)
@@ -35,24 +35,24 @@ class TableStatus:
         return dict(plain(vars(self)))
 
 
-def status(workspace: Workspace) -> TableStatus:
-    watch_deadlines(workspace)
-    location, standing = str(workspace.destination), catch_up(workspace)
-    snapshot, signals = standing.snapshot, standing.signals
-    seen = workspace.ledger.history.sightings()
-    batch = next(iter(workspace.ledger.batches.recent(1)), None)
+def status(ctx: TableContext) -> TableStatus:
+    watch_deadlines(ctx)
+    location, state = str(ctx.destination), sync_ledger(ctx)
+    snapshot, signals = state.snapshot, state.signals
+    seen = ctx.ledger.history.sightings()
+    batch = next(iter(ctx.ledger.batches.recent(1)), None)
     return TableStatus(
-        table=workspace.table,
+        table=ctx.name,
         location=location,
         version=snapshot.version if snapshot else None,
         signalled=len(signals),
         rows=sum(signal.rows for signal in signals.values()),
         latest=dict(list(signals)[-1].parts) if signals else None,
-        unsignalled=len(unsignalled(workspace, standing)),
+        unsignalled=len(unsignalled(ctx, state)),
         shadow_failures=sum(each.failed for key, each in seen.items() if key not in signals) if seen else None,
-        incidents=len(workspace.ledger.incidents.open()),
+        incidents=len(ctx.ledger.incidents.open()),
         last_batch=batch.id if batch else None,
         last_written_at=batch.sent_at if batch else None,
-        unfinished_batch=standing.unfinished.batch if standing.unfinished else None,
-        stale={str(key): reason for key, reason in stale_partitions(workspace).items()},
+        unfinished_batch=state.unfinished.batch if state.unfinished else None,
+        stale={str(key): reason for key, reason in stale_partitions(ctx).items()},
     )

@@ -9,16 +9,16 @@ from functools import partial
 from wap.adapters.ledger.survey import Facts, Judged, Survey
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.model.partition import PartitionKey
-from wap.core.profile.bands import Reading, Stop, bands
+from wap.core.profile.bands import ChartPoint, Reading, bands
 from wap.core.profile.build import DISCREET
 from wap.core.profile.history import UNTIMED_REACH, Past
 from wap.core.profile.metrics import Metric
 from wap.core.profile.model import Profile
 from wap.core.profile.timeline import place
 from wap.features.incidents.masking import hidden_among
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.reporting.board import Tile, survey
-from wap.reporting.profile_view import Portrait
+from wap.reporting.profile_view import ProfileView
 
 
 @dataclass(frozen=True)
@@ -30,47 +30,47 @@ class Trends:
     readings: dict[Metric, list[Reading]] = field(default_factory=dict)  # one for each tile
 
 
-def trends(workspace: Workspace, facts: Facts, tiles: Sequence[Tile], columns: Sequence[str]) -> Trends:
+def trends(ctx: TableContext, facts: Facts, tiles: Sequence[Tile], columns: Sequence[str]) -> Trends:
     """`tiles` are of one series, in order. No `columns` stands for the rows, and two for their relation."""
     if not (judged := [tile.judged for tile in tiles if tile.judged]):
         return Trends()
-    reader = survey(workspace)
+    reader = survey(ctx)
     shown = _pasts(reader, judged)
     if not (tiles := [tile for tile in tiles if tile.judged in shown]):
         return Trends()
     like = list(shown.values())[-1].profile
-    hidden = hidden_among(workspace.contract, [*like.columns, *tiles[0].key.columns])
+    hidden = hidden_among(ctx.contract, [*like.columns, *tiles[0].key.columns])
     for name in columns:
         if name not in like.columns:
-            raise UsageError(f"{workspace.table} has no profile of a column {name}.{did_you_mean(name, like.columns)}")
-    stops = _timed(workspace, tiles, shown) if tiles[0].moment else _untimed(workspace, facts, tiles[0].key, shown)
+            raise UsageError(f"{ctx.name} has no profile of a column {name}.{did_you_mean(name, like.columns)}")
+    stops = _timed(ctx, tiles, shown) if tiles[0].moment else _untimed(ctx, facts, tiles[0].key, shown)
     is_hidden = not hidden.isdisjoint(columns)
     readings = {
         metric: found
         for metric, found in bands(stops, like, columns).items()
         if (metric.kind in DISCREET or not is_hidden) and not all(math.isnan(each.value) for each in found)
     }
-    strong = Portrait(workspace.table, tiles[-1].key, "", like).without(hidden.__contains__).strong_relations
+    strong = ProfileView(ctx.name, tiles[-1].key, "", like).without(hidden.__contains__).strong_relations
     related = {name for pair in strong if columns and columns[0] in pair.columns for name in pair.columns}
     return Trends(list(like.columns), sorted(related - set(columns[:1])), is_hidden, tiles, readings)
 
 
-def _timed(workspace: Workspace, tiles: Sequence[Tile], shown: dict[Judged, Past]) -> list[Stop]:
+def _timed(ctx: TableContext, tiles: Sequence[Tile], shown: dict[Judged, Past]) -> list[ChartPoint]:
     own = {tile.moment: shown[tile.judged] for tile in tiles if tile.judged}
-    earlier = workspace.ledger.history.bearing_on([tile.key for tile in tiles], None)
+    earlier = ctx.ledger.history.bearing_on([tile.key for tile in tiles], None)
     normal = {at: past for past in earlier if (at := place(past.key).moment)}
-    holiday = workspace.contract.anomalies.holiday
+    holiday = ctx.contract.anomalies.holiday
     moments: list[datetime] = sorted({*filter(None, own), *normal})
-    return [Stop(at, own.get(at), None if holiday(at) else normal.get(at)) for at in moments]
+    return [ChartPoint(at, own.get(at), None if holiday(at) else normal.get(at)) for at in moments]
 
 
-def _untimed(workspace: Workspace, facts: Facts, key: PartitionKey, shown: dict[Judged, Past]) -> list[Stop]:
-    entered = {entry.audit for entry in workspace.ledger.history.entered() if entry.key == key and not entry.excluded}
+def _untimed(ctx: TableContext, facts: Facts, key: PartitionKey, shown: dict[Judged, Past]) -> list[ChartPoint]:
+    entered = {entry.audit for entry in ctx.ledger.history.entered() if entry.key == key and not entry.excluded}
     every = [each for each in facts.judged if each in shown or (each.key == key and each.audit in entered)]
     first, last = (every.index(each) for each in (next(iter(shown)), next(reversed(shown))))
     every = every[max(first - UNTIMED_REACH, 0) : last + 1]
-    pasts = _pasts(survey(workspace), [each for each in every if each not in shown]) | shown
-    return [Stop(None, shown.get(each), pasts.get(each) if each.audit in entered else None) for each in every]
+    pasts = _pasts(survey(ctx), [each for each in every if each not in shown]) | shown
+    return [ChartPoint(None, shown.get(each), pasts.get(each) if each.audit in entered else None) for each in every]
 
 
 def _pasts(reader: Survey, wanted: Sequence[Judged]) -> dict[Judged, Past]:

@@ -16,24 +16,24 @@ from wap.core.errors import UsageError, WapError, did_you_mean
 from wap.core.sql.text import quote
 from wap.features.reading.quality.questions import ANALYSES
 from wap.features.reading.questionnaires import questionnaires
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.reporting.telemetry import CONTENT_TYPE, exposition
 from wap.web import asking, deciding, overview, views
 from wap.web.guard import Guard, Token, form_of
 from wap.web.rendering import render
 from wap.web.site import Site, explained
 from wap.web.views import Context, NotFound
-from wap.web.worker_pool import Desk
+from wap.web.worker_pool import WorkerPool
 
-TableView = Callable[[Workspace, Request], Context]
-FormView = Callable[[dict[str, str] | None, Workspace, Request], Context]
+TableView = Callable[[TableContext, Request], Context]
+FormView = Callable[[dict[str, str] | None, TableContext, Request], Context]
 
 
 class ReadOnly(UsageError):
     pass
 
 
-def application(site: Site, desk: Desk, token: Token) -> ASGIApp:
+def application(site: Site, desk: WorkerPool, token: Token) -> ASGIApp:
     def of_table(path: str, template: str, view: TableView) -> Route:
         return Route("/tables/{table}" + path, partial(_table_page, site, template, view))
 
@@ -91,7 +91,7 @@ def _table_page(site: Site, template: str, view: TableView, request: Request) ->
         return _failure(site, NotFound(f"There is no table {name}.{did_you_mean(name, entries)}"))
     if entry.contract is None:  # it cannot be told what is sensitive
         return _failure(site, WapError("Its views come back once its contract can be read."), entry=entry)
-    return _page(site, template, lambda: view(site.workspace(entry), request), entry=entry)
+    return _page(site, template, lambda: view(site.context(entry), request), entry=entry)
 
 
 def _failure(site: Site, error: Exception, **known: object) -> Response:
@@ -101,8 +101,8 @@ def _failure(site: Site, error: Exception, **known: object) -> Response:
     return HTMLResponse(render("failure", **context, message=explained(error)), status)
 
 
-def _incidents(site: Site, workspace: Workspace | None, request: Request) -> Context:
-    entries = {name: entry for name, entry in site.entries().items() if not workspace or name == workspace.table}
+def _incidents(site: Site, ctx: TableContext | None, request: Request) -> Context:
+    entries = {name: entry for name, entry in site.entries().items() if not ctx or name == ctx.name}
     closed, page = "closed" in request.query_params, views.page_of(request)
     found, total = overview.incidents(site, entries, closed=closed, page=page)
     has_more = total > (page + 1) * overview.INCIDENTS_PER_PAGE
@@ -110,25 +110,27 @@ def _incidents(site: Site, workspace: Workspace | None, request: Request) -> Con
     return {**listed, **overview.marks(site, found)}
 
 
-def _incident(site: Site, desk: Desk, form: dict[str, str] | None, workspace: Workspace, request: Request) -> Context:
+def _incident(
+    site: Site, desk: WorkerPool, form: dict[str, str] | None, ctx: TableContext, request: Request
+) -> Context:
     if form is not None and site.read_only and form.get("step") != deciding.PREVIEW:
         raise ReadOnly("This page is read-only, so nothing was recorded. Use wap repair or wap feedback.")
-    id_ = views.named_incident(workspace, request).id
-    told = None if form is None else deciding.decide(desk, workspace, id_, form)
+    id_ = views.named_incident(ctx, request).id
+    told = None if form is None else deciding.decide(desk, ctx, id_, form)
     forms = {"told": told, "read_only": site.read_only, "longest_name": deciding.LONGEST_NAME}
-    return {**views.incident(site.among_others(workspace), request), **forms}
+    return {**views.incident(site.among_others(ctx), request), **forms}
 
 
-def _answer(desk: Desk, form: dict[str, str] | None, workspace: Workspace, request: Request) -> Context:
+def _answer(desk: WorkerPool, form: dict[str, str] | None, ctx: TableContext, request: Request) -> Context:
     """A query that fails comes back in its box, to be mended."""
     context: Context = {"answer": None, "error": None, "limits": asking.LIMITS, "analyses": ANALYSES, "saved": ()}
     with suppress(WapError):  # a broken file of questions is no reason to refuse a query
-        context["saved"] = list(questionnaires(workspace.layout))
+        context["saved"] = list(questionnaires(ctx.layout))
     if form is None:
-        name = workspace.table if workspace.table.isidentifier() else quote(workspace.table)
+        name = ctx.name if ctx.name.isidentifier() else quote(ctx.name)
         return {**context, "query": asking.Query(f"SELECT count(*) FROM {name}")}
     query = asking.Query(*(form.get(field.name, "") for field in fields(asking.Query)))
     try:
-        return {**context, "query": query, "answer": asking.ask(desk, workspace.table, query)}
+        return {**context, "query": query, "answer": asking.ask(desk, ctx.name, query)}
     except WapError as error:
         return {**context, "query": query, "error": str(error)}

@@ -8,7 +8,7 @@ from typing import Any
 from wap import api
 from wap.core.errors import UsageError
 from wap.web.rendering import cell_text
-from wap.web.worker_pool import SECONDS, Desk, Work
+from wap.web.worker_pool import SECONDS, Work, WorkerPool
 
 ROWS = 200
 LIMITS = {"rows": ROWS, "seconds": SECONDS}
@@ -25,7 +25,7 @@ class Query:
     saved: str = ""
 
 
-def ask(desk: Desk, table: str, query: Query) -> dict[str, Any]:
+def ask(desk: WorkerPool, table: str, query: Query) -> dict[str, Any]:
     if not query.sql.strip():
         raise UsageError("There is no query. Write one, such as SELECT count(*) FROM the table.")
     return desk.do(_ASKING, _answer, table, query)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from wap.adapters.ledger.survey import Facts
 from wap.core.model.report import CheckResult, FailingRow, Status
 from wap.core.model.words import as_options
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.reporting.board import State, Tile
 from wap.reporting.partition_details import past_of, report_of
-from wap.reporting.partition_events import Occurrence
+from wap.reporting.partition_events import PartitionEvent
 
 _DECISION = "--by NAME --reason TEXT"
 _PAST_SHOWN = 50  # occurrences; a table with no partitions has two for each run that it ever had
@@ -23,7 +23,7 @@ class Case:
     checks: Sequence[CheckResult]  # the worst first
     quarantined: int
     commands: Sequence[tuple[str, str]]
-    past: Sequence[Occurrence]
+    past: Sequence[PartitionEvent]
 
     @property
     def rows(self) -> list[FailingRow]:
@@ -45,11 +45,11 @@ class Case:
         return _has_failing_rows(self.checks)
 
 
-def case_of(workspace: Workspace, facts: Facts, tile: Tile) -> Case:
-    report = tile.judged and report_of(workspace, tile.judged)
+def case_of(ctx: TableContext, facts: Facts, tile: Tile) -> Case:
+    report = tile.judged and report_of(ctx, tile.judged)
     checks = sorted(report.checks if report else (), key=lambda check: _ORDER.index(check.status))
-    commands = list(_commands(workspace, tile, checks))
-    past = past_of(workspace, facts, tile.key)[:_PAST_SHOWN]
+    commands = list(_commands(ctx, tile, checks))
+    past = past_of(ctx, facts, tile.key)[:_PAST_SHOWN]
     return Case(tile, checks, report.quarantined if report else 0, commands, past)
 
 
@@ -57,8 +57,8 @@ def _has_failing_rows(checks: Sequence[CheckResult]) -> bool:
     return any(check.sample or (check.unexpected and check.status is not Status.PASS) for check in checks)
 
 
-def _commands(workspace: Workspace, tile: Tile, checks: Sequence[CheckResult]) -> Iterator[tuple[str, str]]:
-    table, key = shlex.quote(workspace.table), as_options(tile.key)
+def _commands(ctx: TableContext, tile: Tile, checks: Sequence[CheckResult]) -> Iterator[tuple[str, str]]:
+    table, key = shlex.quote(ctx.name), as_options(tile.key)
     repair = [("Try a repair", f"wap repair {table} --incident {tile.incident.id} --dry-run")] if tile.incident else []
     if tile.state is State.LATE and tile.incident:
         yield from repair

@@ -7,8 +7,8 @@ from typing import Any
 from wap import api
 from wap.core.errors import UsageError, WapError
 from wap.features.incidents.feedback import give_feedback
-from wap.gate.context import Workspace
-from wap.web.worker_pool import Desk, Work
+from wap.gate.context import TableContext
+from wap.web.worker_pool import Work, WorkerPool
 
 PREVIEW, APPROVE, FEEDBACK = "preview", "approve", "feedback"
 LONGEST_NAME = 200
@@ -17,31 +17,31 @@ _PREVIEWING = Work("preview", "Run it with wap repair --dry-run.")
 _APPROVING = Work("repair", "If its approval shows under Decisions, wap repair or wap watch finishes it.", 5)
 
 
-def decide(desk: Desk, workspace: Workspace, incident: int, form: Mapping[str, str]) -> dict[str, Any]:
+def decide(desk: WorkerPool, ctx: TableContext, incident: int, form: Mapping[str, str]) -> dict[str, Any]:
     """A refusal comes back beside its form."""
     step, told = form.get("step"), dict[str, Any]()
     if step not in (PREVIEW, APPROVE, FEEDBACK):
         raise UsageError("This form names no step. Send it from the incident's view.")
     try:
         if step == PREVIEW:
-            told["plans"] = desk.do(_PREVIEWING, _repair, workspace.table, {"incident": incident, "dry_run": True})
+            told["plans"] = desk.do(_PREVIEWING, _repair, ctx.name, {"incident": incident, "dry_run": True})
         elif step == APPROVE:
             if not (plan := form.get("plan")):
                 raise UsageError("This form names no plan, so nothing was approved. Preview the repair first.")
             asked = {"incident": incident, "by": _name(form), "plan": plan}
-            told["plans"] = desk.do(_APPROVING, _repair, workspace.table, asked)
+            told["plans"] = desk.do(_APPROVING, _repair, ctx.name, asked)
         else:
-            _give_feedback(workspace, incident, form)
+            _give_feedback(ctx, incident, form)
     except WapError as error:
         told["error"] = str(error)
     return {"step": step, **told}
 
 
-def _give_feedback(workspace: Workspace, incident: int, form: Mapping[str, str]) -> None:
+def _give_feedback(ctx: TableContext, incident: int, form: Mapping[str, str]) -> None:
     alarm, cause = {"true": True, "false": False}.get(form.get("alarm", "")), form.get("cause") or None
     if alarm is None and cause is None:
         raise UsageError("Nothing was recorded. Choose whether the alarm was true, or what the cause was.")
-    give_feedback(workspace, incident, _name(form), alarm, cause, None)
+    give_feedback(ctx, incident, _name(form), alarm, cause, None)
 
 
 def _name(form: Mapping[str, str]) -> str:

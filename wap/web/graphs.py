@@ -9,7 +9,7 @@ from wap.core.model.words import figure
 from wap.core.profile.bands import Reading
 from wap.core.profile.metrics import KINDS, Metric, Scale
 from wap.features.reading.quality.dimensions import Dimension
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.reporting.board import Tile, by_moment, editions_of, tiles_of, worst
 from wap.reporting.scores import Score, punctuality, scores
 from wap.reporting.trends import Trends
@@ -44,20 +44,20 @@ def metric_charts(table: str, found: Trends, links: Links) -> list[Chart]:
 
 
 def quality_charts(
-    workspace: Workspace, facts: Facts, periods: Sequence[Sequence[Tile]], links: Links
+    ctx: TableContext, facts: Facts, periods: Sequence[Sequence[Tile]], links: Links
 ) -> dict[Dimension, Chart]:
     labels = [_label(worst(period)) for period in periods]
     series: dict[Dimension, Sequence[tuple[str, Score | None]]] = {
-        dimension: list(zip(labels, found, strict=True)) for dimension, found in scores(workspace, periods).items()
+        dimension: list(zip(labels, found, strict=True)) for dimension, found in scores(ctx, periods).items()
     }
-    if due := punctuality(workspace, facts, tiles_of(facts), datetime.now(UTC)):
+    if due := punctuality(ctx, facts, tiles_of(facts), datetime.now(UTC)):
         series[Dimension.TIMELINESS] = [(f"due {period_name(at)}", score) for at, score in due.items()]
 
     def point(label: str, score: Score | None) -> Point:
         if score is None:
             return Point(label, Reading(math.nan))
         tile, reason = score.tile, score.reason if score.share < 1 else ""
-        state, href = (tile.state, links.tiles(workspace.table, tile)) if tile else (None, None)
+        state, href = (tile.state, links.tiles(ctx.name, tile)) if tile else (None, None)
         return Point(label, Reading(score.share), state, href, reason)
 
     return {name: chart(name, [point(*each) for each in found], percent, 1) for name, found in series.items()}
@@ -68,8 +68,8 @@ def periods_of(facts: Facts, tiles: Sequence[Tile], page: int = 0) -> tuple[list
     periods = list(by_moment(tile for tile in tiles if tile.judged).values())
     if not periods:
         by_batch: dict[str, list[Tile]] = {}
-        editions = [each for tile in tiles[-_SCORED_PARTITIONS:] for each in editions_of(facts, tile.key)]
-        for judged, tile in sorted(((e.judged, e) for e in editions if e.judged), key=lambda pair: pair[0].at):
+        versions = [each for tile in tiles[-_SCORED_PARTITIONS:] for each in editions_of(facts, tile.key)]
+        for judged, tile in sorted(((e.judged, e) for e in versions if e.judged), key=lambda pair: pair[0].at):
             by_batch.setdefault(judged.batch, []).append(tile)
         periods = list(by_batch.values())
     widest = max(map(len, periods[-POINTS:]), default=1)

@@ -6,9 +6,8 @@ from dataclasses import replace
 from wap.adapters.ledger.survey import Facts, Vouched
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
-from wap.core.model.repair import Record
-from wap.core.model.repair import State as PlanState
-from wap.gate.context import Workspace
+from wap.core.model.repair import RepairRecord, RepairState
+from wap.gate.context import TableContext
 from wap.reporting import board
 from wap.reporting.board import State, Tile
 
@@ -21,15 +20,15 @@ class Repaired(Vouched):
     incident: int
 
 
-def facts_of(workspace: Workspace, key: PartitionKey | None = None) -> Facts:
-    return with_repairs(workspace, board.facts_of(workspace, key))
+def facts_of(ctx: TableContext, key: PartitionKey | None = None) -> Facts:
+    return with_repairs(ctx, board.facts_of(ctx, key))
 
 
-def with_repairs(workspace: Workspace, facts: Facts) -> Facts:
+def with_repairs(ctx: TableContext, facts: Facts) -> Facts:
     if not facts.signals:
         return facts
     applied: dict[str | None, list[tuple[PartitionKey, int]]] = {}
-    for record in repairs_among(workspace.ledger.decisions.all()):
+    for record in repairs_among(ctx.ledger.decisions.all()):
         applied.setdefault(record.batch, []).append((record.key, record.incident))
     signals = dict(facts.signals)
     for key, signal in facts.signals.items():
@@ -40,9 +39,9 @@ def with_repairs(workspace: Workspace, facts: Facts) -> Facts:
     return replace(facts, signals=signals)
 
 
-def repairs_among(records: Iterable[Record]) -> list[Record]:
+def repairs_among(records: Iterable[RepairRecord]) -> list[RepairRecord]:
     """Those that published rows, and stand."""
-    return [record for record in records if record.state is PlanState.APPLIED and record.batch]
+    return [record for record in records if record.state is RepairState.APPLIED and record.batch]
 
 
 def kind_of(incident: Incident) -> str:

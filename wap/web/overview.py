@@ -8,7 +8,7 @@ from datetime import datetime
 from wap.adapters.ledger.survey import Facts, Survey
 from wap.core.errors import WapError
 from wap.core.model.incident import Incident
-from wap.features.incidents.masking import discreet_incident, without_evidence
+from wap.features.incidents.masking import masked_incident, without_evidence
 from wap.reporting.board import State, Tile, by_moment, editions_of, survey, tiles_of, worst
 from wap.web.calendar import Cell, period_name
 from wap.web.looks import OUTAGE, kind_of, repairs_among, with_repairs
@@ -47,7 +47,7 @@ class Overview:
         stamps = reader.stamps() if reader else {}
         changed = [name for name in entries if name not in known or known[name][0] != stamps.get(name)]
         facts = reader.recent_facts(changed, STRIP) if reader and changed else {}
-        facts = {name: with_repairs(self._site.workspace(entries[name]), own) for name, own in facts.items()}
+        facts = {name: with_repairs(self._site.context(entries[name]), own) for name, own in facts.items()}
         known |= {name: (stamps.get(name), _glance(entries[name], facts.get(name, Facts()))) for name in changed}
         self._known = known
         found = [replace(known[name][1], entry=entry) for name, entry in entries.items()]
@@ -80,11 +80,11 @@ def incidents(site: Site, entries: Mapping[str, Entry], *, closed: bool, page: i
     if (reader := _survey(site, entries)) is None:
         return [], 0
     found, total = reader.incidents(entries, closed=closed, skip=page * INCIDENTS_PER_PAGE, count=INCIDENTS_PER_PAGE)
-    workspaces = {each.table: site.workspace(entries[each.table]) for each in found}
+    contexts = {each.table: site.context(entries[each.table]) for each in found}
 
     def discreet(incident: Incident) -> Incident:
         try:
-            return discreet_incident(workspaces[incident.table], incident)
+            return masked_incident(contexts[incident.table], incident)
         except WapError:  # its contract is broken, which its own views say
             return without_evidence(incident)
 
@@ -93,7 +93,7 @@ def incidents(site: Site, entries: Mapping[str, Entry], *, closed: bool, page: i
 
 def marks(site: Site, found: Sequence[Incident]) -> dict[str, object]:
     """The incidents that these are part of, and which of these a repair closed."""
-    ledgers = {table: site.project.workspace(table).ledger for table in {each.table for each in found}}
+    ledgers = {table: site.project.context(table).ledger for table in {each.table for each in found}}
     parts = {each.part_of: each.table for each in found if each.part_of}
     closed = {each.table for each in found if each.closed_at}
     return {
@@ -103,5 +103,5 @@ def marks(site: Site, found: Sequence[Incident]) -> dict[str, object]:
 
 
 def _survey(site: Site, entries: Mapping[str, Entry]) -> Survey | None:
-    workspace = next(map(site.workspace, entries.values()), None)
-    return survey(workspace) if workspace and workspace.has_ledger else None
+    ctx = next(map(site.context, entries.values()), None)
+    return survey(ctx) if ctx and ctx.has_ledger else None

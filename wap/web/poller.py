@@ -66,8 +66,8 @@ def risk_of(project: api.Project, table: str) -> str | None:
 
 
 def troubles_of(project: api.Project, table: str, *, watching: bool) -> Troubles:
-    workspace = project.workspace(table)
-    looks: list[Callable[[], object]] = [lambda: workspace.terms, lambda: require_reachable(workspace)]
+    ctx = project.context(table)
+    looks: list[Callable[[], object]] = [lambda: ctx.resolved, lambda: require_reachable(ctx)]
     found: list[str] = []
     if watching:
         looks.append(lambda: found.extend(project.watch(table)[0].failures))

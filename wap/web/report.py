@@ -11,8 +11,8 @@ from wap.core.model.report import PartitionReport, Verdict
 from wap.core.profile.timeline import in_time_order, place
 from wap.features.reading.quality.dimensions import Dimension
 from wap.gate.audit.audit import report_on
-from wap.gate.context import Workspace
-from wap.gate.state.sync import catch_up
+from wap.gate.context import TableContext
+from wap.gate.state.sync import sync_ledger
 from wap.reporting.board import State, Tile, tiles_of, urgency, with_gaps
 from wap.reporting.trends import trends
 from wap.web import graphs
@@ -29,10 +29,10 @@ _PAGES = 7  # of the calendar: ten years of days
 
 
 def report(project: Project, table: str, batch: str | None) -> str:
-    workspace = project.workspace(table)
-    entry = Entry(table, workspace.contract, troubles_of(project, table, watching=False))
-    facts = facts_of(workspace)
-    tiles = _of_batch(workspace, facts, batch) if batch else tiles_of(facts)
+    ctx = project.context(table)
+    entry = Entry(table, ctx.contract, troubles_of(project, table, watching=False))
+    facts = facts_of(ctx)
+    tiles = _of_batch(ctx, facts, batch) if batch else tiles_of(facts)
     newest_first = tiles[::-1]
     ranked = sorted(newest_first, key=urgency)
     notable = [tile for tile in ranked if look_of(tile) not in (State.PASS, State.ADOPTED)]
@@ -53,11 +53,11 @@ def report(project: Project, table: str, batch: str | None) -> str:
         batch=batch,
         now=datetime.now(UTC),
         layouts=layouts,
-        cases=[case_of(workspace, facts, tile) for tile in detailed],
+        cases=[case_of(ctx, facts, tile) for tile in detailed],
         left_out=len(notable[_CASES:]),
         series=series,
-        metrics=graphs.metric_charts(table, trends(workspace, facts, own[-graphs.POINTS :], ()), links),
-        charts=graphs.quality_charts(workspace, facts, graphs.periods_of(facts, around)[0], links),
+        metrics=graphs.metric_charts(table, trends(ctx, facts, own[-graphs.POINTS :], ()), links),
+        charts=graphs.quality_charts(ctx, facts, graphs.periods_of(facts, around)[0], links),
         dimensions=list(Dimension),
     )
 
@@ -71,13 +71,13 @@ def _up_to(facts: Facts, tiles: list[Tile]) -> list[Tile]:
     return [every[key] for key in in_time_order(every)]
 
 
-def _of_batch(workspace: Workspace, facts: Facts, id_: str) -> list[Tile]:
-    batch = workspace.batch(id_)
-    if (audit := workspace.ledger.audits.latest(id_)) is None:
-        raise UsageError(f"Batch {id_} has not been audited. Run: wap audit {workspace.table} {id_}")
+def _of_batch(ctx: TableContext, facts: Facts, id_: str) -> list[Tile]:
+    batch = ctx.batch(id_)
+    if (audit := ctx.ledger.audits.latest(id_)) is None:
+        raise UsageError(f"Batch {id_} has not been audited. Run: wap audit {ctx.name} {id_}")
     judged = {each.key: each for each in facts.judged if each.audit == audit.id}
     held = {each.key: each for each in facts.incidents if each.batch == id_}
-    told = {each.key: each for each in report_on(batch, audit, catch_up(workspace, audit.partitions)).partitions}
+    told = {each.key: each for each in report_on(batch, audit, sync_ledger(ctx, audit.partitions)).partitions}
     tiles = []
     for key in in_time_order(judged):
         state = State.ADOPTED if batch.folder == ADOPTED else State.HELD if key in held else _state(told[key])

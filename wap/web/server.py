@@ -17,7 +17,7 @@ from wap.web.guard import TOKEN_VARIABLE, Token, page_token
 from wap.web.poller import making_rounds
 from wap.web.rendering import environment
 from wap.web.site import Site
-from wap.web.worker_pool import Desk
+from wap.web.worker_pool import WorkerPool
 
 _GRACE_SECONDS = 2  # for requests under way, once it is told to stop
 
@@ -35,7 +35,7 @@ def serve(
     """Until it is interrupted or terminated. `tell` gets what a person needs to open it."""
     token, site = page_token(), Site(project, read_only=read_only)
     with _listening(host, port) as listener:
-        app = application(site, Desk(project.root, engine), token)
+        app = application(site, WorkerPool(project.root, engine), token)
         for name in environment().list_templates(["html"]):
             environment().get_template(name)
         gc.freeze()  # or a view now and then pauses while the libraries' objects are looked through

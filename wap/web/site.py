@@ -8,7 +8,7 @@ from pathlib import Path
 from wap.api import Project
 from wap.core.contract.model import Contract
 from wap.core.errors import WapError
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 _Stamp = list[tuple[str, int, int]]
 
@@ -43,22 +43,22 @@ class Site:
             )
         return found
 
-    def workspace(self, entry: Entry) -> Workspace:
-        workspace = self.project.workspace(entry.name)
+    def context(self, entry: Entry) -> TableContext:
+        ctx = self.project.context(entry.name)
         if entry.contract:
-            vars(workspace)["contract"] = entry.contract
-        return workspace
+            vars(ctx)["contract"] = entry.contract
+        return ctx
 
-    def among_others(self, workspace: Workspace) -> Workspace:
+    def among_others(self, ctx: TableContext) -> TableContext:
         """With every contract at hand, for a view that follows what depends on what."""
         for name, (_, read) in list(self._contracts.items()):
             if isinstance(read, Contract):
-                vars(workspace.other(name)).setdefault("contract", read)
-        return workspace
+                vars(ctx.other(name)).setdefault("contract", read)
+        return ctx
 
     def _read(self, name: str) -> Contract | str:
         try:
-            return self.project.workspace(name).contract
+            return self.project.context(name).contract
         except Exception as error:
             return explained(error)
 

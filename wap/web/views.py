@@ -13,9 +13,9 @@ from wap.core.errors import UsageError
 from wap.core.model.incident import KINDS, Incident
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.profile.timeline import place
-from wap.features.incidents.masking import discreet_incident
+from wap.features.incidents.masking import masked_incident
 from wap.features.reading.quality.dimensions import Dimension
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.reporting.board import State, Tile, editions_of, tiles_of, with_gaps
 from wap.reporting.explain import explanations
 from wap.reporting.scorecard import scorecard as scorecard_of
@@ -36,8 +36,8 @@ class NotFound(UsageError):
     pass
 
 
-def partitions(workspace: Workspace, request: Request) -> Context:
-    facts = facts_of(workspace)
+def partitions(ctx: TableContext, request: Request) -> Context:
+    facts = facts_of(ctx)
     every = with_gaps(tiles_of(facts))
     series = _key(request, "series")
     tiles = every if series is None else _of_series(every, series)
@@ -60,41 +60,39 @@ def laid_out(facts: Facts, tiles: Sequence[Tile], page: int = 0) -> Context:
     }
 
 
-def period(workspace: Workspace, request: Request) -> Context:
+def period(ctx: TableContext, request: Request) -> Context:
     try:
         first, last = (datetime.fromisoformat(request.query_params[end]) for end in ("first", "last"))
-        tiles = [
-            tile for tile in with_gaps(tiles_of(facts_of(workspace))) if tile.moment and first <= tile.moment <= last
-        ]
+        tiles = [tile for tile in with_gaps(tiles_of(facts_of(ctx))) if tile.moment and first <= tile.moment <= last]
     except (KeyError, ValueError, TypeError):
         raise UsageError("This address names no period. Choose one in the calendar.") from None
     name = " to ".join(dict.fromkeys(map(period_name, (first, last))))
     return {"name": name, "listed": [Cell.of([tile]) for tile in tiles]}
 
 
-def partition(workspace: Workspace, request: Request) -> Context:
+def partition(ctx: TableContext, request: Request) -> Context:
     key, batch = _key(request, "key") or PartitionKey(), request.query_params.get("batch")
-    facts = facts_of(workspace, key)
+    facts = facts_of(ctx, key)
     if (tile := _tile(facts, key, batch)) is None:
-        raise NotFound(f"{workspace.table} has no audit of {key}{f' in batch {batch}' if batch else ''}.")
-    return {"case": case_of(workspace, facts, tile), "series": place(key).series}
+        raise NotFound(f"{ctx.name} has no audit of {key}{f' in batch {batch}' if batch else ''}.")
+    return {"case": case_of(ctx, facts, tile), "series": place(key).series}
 
 
-def named_incident(workspace: Workspace, request: Request) -> Incident:
+def named_incident(ctx: TableContext, request: Request) -> Incident:
     id_ = request.path_params["id"]
-    found = workspace.ledger.incidents.get(id_) if workspace.has_ledger else None
-    if found is None or found.table != workspace.table:
-        raise NotFound(f"{workspace.table} has no incident {id_}.")
+    found = ctx.ledger.incidents.get(id_) if ctx.has_ledger else None
+    if found is None or found.table != ctx.name:
+        raise NotFound(f"{ctx.name} has no incident {id_}.")
     return found
 
 
-def incident(workspace: Workspace, request: Request) -> Context:
-    own = named_incident(workspace, request)
-    facts = facts_of(workspace, own.key)
+def incident(ctx: TableContext, request: Request) -> Context:
+    own = named_incident(ctx, request)
+    facts = facts_of(ctx, own.key)
     awaited = None if own.closed_at else Tile(own.key, State.LATE, incident=own)
     tile = _tile(facts, own.key, own.batch) if own.batch else awaited
-    case = tile and case_of(workspace, facts, tile)
-    (explanation,) = explanations(workspace, [discreet_incident(workspace, own)])
+    case = tile and case_of(ctx, facts, tile)
+    (explanation,) = explanations(ctx, [masked_incident(ctx, own)])
     return {
         "incident": explanation.incident,
         "explanation": explanation,
@@ -105,12 +103,12 @@ def incident(workspace: Workspace, request: Request) -> Context:
     }
 
 
-def scorecard(workspace: Workspace, request: Request) -> Context:
-    return {"card": scorecard_of(workspace) if workspace.has_ledger else None}
+def scorecard(ctx: TableContext, request: Request) -> Context:
+    return {"card": scorecard_of(ctx) if ctx.has_ledger else None}
 
 
-def metrics(workspace: Workspace, request: Request) -> Context:
-    facts, page = facts_of(workspace), page_of(request)
+def metrics(ctx: TableContext, request: Request) -> Context:
+    facts, page = facts_of(ctx), page_of(request)
     every = [tile for tile in tiles_of(facts) if tile.judged]
     choices = _series(every, timed=any(tile.moment for tile in every))
     series = _key(request, "series") or next(iter(choices), PartitionKey())
@@ -119,10 +117,10 @@ def metrics(workspace: Workspace, request: Request) -> Context:
         page = sum(str(tile.moment) > near for tile in tiles) // graphs.POINTS
     end = max(len(tiles) - page * graphs.POINTS, 0)
     chosen = list(dict.fromkeys(request.query_params.getlist("column")))[:2]
-    found = trends(workspace, facts, tiles[max(end - graphs.POINTS, 0) : end], chosen)
+    found = trends(ctx, facts, tiles[max(end - graphs.POINTS, 0) : end], chosen)
     return {
         "trends": found,
-        "charts": graphs.metric_charts(workspace.table, found, Links()),
+        "charts": graphs.metric_charts(ctx.name, found, Links()),
         "chosen": chosen,
         "series": series if series.parts else None,
         "choices": choices,
@@ -131,10 +129,10 @@ def metrics(workspace: Workspace, request: Request) -> Context:
     }
 
 
-def quality(workspace: Workspace, request: Request) -> Context:
-    facts, page = facts_of(workspace), page_of(request)
+def quality(ctx: TableContext, request: Request) -> Context:
+    facts, page = facts_of(ctx), page_of(request)
     periods, has_more = graphs.periods_of(facts, tiles_of(facts), page)
-    charts = graphs.quality_charts(workspace, facts, periods, Links())
+    charts = graphs.quality_charts(ctx, facts, periods, Links())
     return {"charts": charts, "dimensions": list(Dimension), "page": page, "has_more": has_more}
 
 

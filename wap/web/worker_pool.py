@@ -22,7 +22,7 @@ class Work:
     patience: int = 1  # times the desk's limit
 
 
-class Desk:
+class WorkerPool:
     def __init__(self, root: Path, engine: str | None, seconds: float = SECONDS) -> None:
         self._root, self._engine, self._seconds = root, engine, seconds
         self._places = threading.Semaphore(_AT_ONCE)

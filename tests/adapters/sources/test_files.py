@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from tests.playground import D1, D2, Playground, orders
 from wap.adapters.sources import json_records
 from wap.core.contract.model import Contract
-from wap.core.model.columns import Wanted
+from wap.core.model.columns import ExpectedColumns
 
 CLEAN = "day,id,zip,amount\n2024-03-01,1,Köln,1234.50\n"
 ROW = {"day": D1, "id": 1, "zip": "Köln", "amount": Decimal("1234.50")}
@@ -273,7 +273,7 @@ def test_json_is_read_alike_wherever_reading_stops(tmp_path, monkeypatch, read_a
     monkeypatch.setattr(json_records, "_READ_AT_ONCE", read_at_once)
     record = r'{"n": -1.5e+10, "s": "a\ud83d\ude00\n and so on and on", "i": -Infinity, "l": [true, {"k": null}]}'
     (path := tmp_path / "o.json").write_text("[" + ",\n".join([record] * 3) + "]")
-    (batch,) = json_records.read_json(path, "o", Wanted(Contract())).read()
+    (batch,) = json_records.read_json(path, "o", ExpectedColumns(Contract())).read()
     values = ["-1.5e+10", "a\U0001f600\n and so on and on", "-Infinity", '[true,{"k":null}]']
     assert [list(row.values()) for row in batch.to_pylist()] == [[*values, f"o, line {n}"] for n in (1, 2, 3)]
 

@@ -12,12 +12,12 @@ from wap.adapters.sources import open_source
 from wap.adapters.sources.limits import CELLS_AT_ONCE, MAX_COLUMNS, MAX_JSON_DEPTH, MAX_LINE, MAX_TYPE_LEVELS
 from wap.core.contract.model import Contract
 from wap.core.errors import UsageError
-from wap.core.model.columns import Wanted
+from wap.core.model.columns import ExpectedColumns
 
 
 @pytest.fixture
 def read(tmp_path):
-    return lambda data: list(open_source(data, Wanted(Contract())).open(tmp_path / "kept").batches)
+    return lambda data: list(open_source(data, ExpectedColumns(Contract())).open(tmp_path / "kept").batches)
 
 
 def wide(columns):

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from wap.core.contract.anomalies import AnomalySettings
 from wap.core.model.partition import PartitionKey
-from wap.core.profile.anomalies import Circumstances, anomaly_results
+from wap.core.profile.anomalies import AnomalyContext, anomaly_results
 from wap.core.profile.build import build_profile
 from wap.core.profile.history import Past, history_needed
 from wap.core.profile.model import ColumnProfile, Form, Profile
@@ -70,7 +70,7 @@ def sized(rows, nulls=0.01):
 def judged(batch, published=None, unlearnt=(), **settings):
     history = [Past.of(*item) for item in (published or {}).items()]
     history = [history[i] for i in history_needed([past.key for past in history], batch)]
-    return anomaly_results(batch, AnomalySettings(**settings), Circumstances(history, unlearnt))
+    return anomaly_results(batch, AnomalySettings(**settings), AnomalyContext(history, unlearnt))
 
 
 def held(results):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wap.core.profile.footer_stats import Figure, Outlines
+from wap.core.profile.footer_stats import Figure, FooterHistory
 from wap.features.budget.choice import COLD_AUDITS, Option, Situation, choose
 from wap.features.budget.learning import Cost, Memory, Record
 from wap.features.budget.risk import Signs, level_after, risk_of
@@ -75,9 +75,9 @@ def test_drift_is_a_figure_past_its_record_and_not_a_serial_number_s_growth():
     def outline(day, nulls):
         return {("id", "max"): Figure(1000.0 * day, 50), ("zip", "nulls"): Figure(nulls, 0.05)}
 
-    past = Outlines()
+    past = FooterHistory()
     for day in range(10):
         past = past.with_(f"audit {day}", outline(day, 0.1 + day % 3 / 100))
-    past = Outlines.from_json(past.to_json())
+    past = FooterHistory.from_json(past.to_json())
     assert past.drift(outline(10, 0.11)) == {"id": 0, "zip": 0}
     assert past.drift(outline(10, 0.7))["zip"] > 0.8 and past.drift(outline(2, 0.11))["id"] > 0.8

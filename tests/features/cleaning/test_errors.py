@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from wap.core.contract.model import Contract
-from wap.core.contract.project import Terms
+from wap.core.contract.project import ResolvedContract
 from wap.core.contract.suite import Expectation, Suite
 from wap.core.sql.distance import edit_distance
 from wap.features.cleaning.choice import choose
@@ -22,7 +22,7 @@ def findings(columns, **contract):
         for name, cells in columns.items()
     }
     sample = Sample(series, range(1, len(next(iter(columns.values()))) + 1))
-    return detect(sample, Terms("t", Contract.model_validate(contract), (), ""))
+    return detect(sample, ResolvedContract("t", Contract.model_validate(contract), (), ""))
 
 
 def sure(found, name):
@@ -133,7 +133,7 @@ def test_limits_come_from_rules_and_suites():
     }
     between = {"column": "g", "min_value": 1, "max_value": {"$PARAMETER": "most"}, "strict_min": True}
     suite = Suite("s", (Expectation("expect_column_values_to_be_between", between, "critical", ""),), {})
-    stated = stated_by(Terms("t", Contract.model_validate({"rules": rules}), (suite,), ""))
+    stated = stated_by(ResolvedContract("t", Contract.model_validate({"rules": rules}), (suite,), ""))
     assert {name: each.limits for name, each in stated.items()} == {
         "a": {"least": -5, "most": 9.5, "below": 7},
         "b": {"least": 0},

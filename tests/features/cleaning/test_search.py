@@ -60,11 +60,11 @@ def test_the_eye_tracking_study_takes_eleven_operators(embedded):
 def test_a_batch_can_be_searched_for_some_columns_only(embedded):
     embedded.contract(**eye_tracking.contract())
     orders = embedded.table()
-    workspace = orders._workspace()
-    raw = batch_contents(workspace, workspace.batch(orders.write(eye_tracking.recording(rows=300))))
-    recipe = best_recipe(workspace, raw, ["fixation-x"])
-    assert recipe == best_recipe(workspace, raw, ["Fixation-X"]) == Recipe.from_json(recipe.to_json())
+    ctx = orders._context()
+    raw = batch_contents(ctx, ctx.batch(orders.write(eye_tracking.recording(rows=300))))
+    recipe = best_recipe(ctx, raw, ["fixation-x"])
+    assert recipe == best_recipe(ctx, raw, ["Fixation-X"]) == Recipe.from_json(recipe.to_json())
     (step,) = recipe
-    done = stage_repaired(workspace, raw, dict.fromkeys(raw.keys, recipe), embedded.root / "done", {})
+    done = stage_repaired(ctx, raw, dict.fromkeys(raw.keys, recipe), embedded.root / "done", {})
     (rows,) = read_batches(done.staged.relation(done.keys).paths, done.staged.schema)
     assert sum(x in (0, SCREEN[0]) for x in rows["Fixation-X"].to_pylist()) == step.changes.rows > 0

@@ -58,14 +58,14 @@ def test_each_gives_these_cells(play):
     types = {"day": "date", "zip": "bigint", "amount": "decimal(10,2)", "x": "double"}
     play.contract(columns=types, impute={name: {"by": "best", "up_to": 1} for name in ("zip", "amount")})
     orders = play.table()
-    workspace = orders._workspace()
-    raw = batch_contents(workspace, workspace.batch(orders.write(play.file("in.csv", "\n".join([HEADER, *SENT])))))
-    (done,) = Reading.of(workspace, raw, RECIPE).stretches(play.root / "done")
+    ctx = orders._context()
+    raw = batch_contents(ctx, ctx.batch(orders.write(play.file("in.csv", "\n".join([HEADER, *SENT])))))
+    (done,) = Reading.of(ctx, raw, RECIPE).stretches(play.root / "done")
     assert by_id({name: series.cells for name, series in done.columns.items()}) == CLEANED
 
-    sample = Reading.of(workspace, raw, Recipe()).sample()
+    sample = Reading.of(ctx, raw, Recipe()).sample()
     cells = {name: series.cells for name, series in sample.columns.items()}
     for step in RECIPE:
-        for name, edits in tried(step, cells, sample, workspace.contract).items():
+        for name, edits in tried(step, cells, sample, ctx.contract).items():
             cells[name] = [edits.get(row, cell) for row, cell in enumerate(cells[name])]
     assert by_id(cells) == CLEANED

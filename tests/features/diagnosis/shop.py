@@ -35,10 +35,10 @@ class Inquest:
         table = play.table()
         id_ = table.write(data, **options)
         table.audit(id_)
-        self.workspace = table._workspace()
-        self.batch = self.workspace.batch(id_)
+        self.ctx = table._context()
+        self.batch = self.ctx.batch(id_)
         self.causes = {each.key: each.causes for each in table.incidents() if each.batch == id_}
-        self.remedies = remedies(self.workspace, self.batch, self.workspace.ledger.audits.latest(id_), self.causes)
+        self.remedies = remedies(self.ctx, self.batch, self.ctx.ledger.audits.latest(id_), self.causes)
 
     @property
     def only(self):
@@ -47,7 +47,7 @@ class Inquest:
         return causes[0], self.remedies[key]
 
     def rows_after(self, key, step=stage_repaired):
-        contents = batch_contents(self.workspace, self.batch)
+        contents = batch_contents(self.ctx, self.batch)
         with scratch(contents.folder) as folder:
-            rows = step(self.workspace, contents, {key: self.remedies[key][0].recipe}, folder, {}).staged
+            rows = step(self.ctx, contents, {key: self.remedies[key][0].recipe}, folder, {}).staged
             return pa.Table.from_batches(read_batches(rows.relation([key]).paths, rows.schema))

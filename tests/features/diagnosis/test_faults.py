@@ -93,5 +93,5 @@ def test_a_few_outliers_are_quarantined(inquest):
 
 
 def test_trials_leave_nothing_behind(inquest):
-    assert not list(inquest.workspace.folder(inquest.batch).glob("_scratch*"))
-    assert len({audit for _, audit, *_ in inquest.workspace.ledger.audits.verdicts_on(None)}) == 2
+    assert not list(inquest.ctx.folder(inquest.batch).glob("_scratch*"))
+    assert len({audit for _, audit, *_ in inquest.ctx.ledger.audits.verdicts_on(None)}) == 2

@@ -81,9 +81,9 @@ def test_a_missing_key_is_spelt_as_the_others_are(like, spelt):
 def test_a_late_day_is_an_incident_until_it_comes_is_held_or_is_dismissed(embedded):
     embedded.contract(schedule="daily", deadline="6h", rules={"positive": "amount > 0"})
     embedded.send(orders({D1: [1]}))
-    workspace = embedded.table()._workspace()
+    ctx = embedded.table()._context()
     for now in ("2024-03-02T07:00", "2024-03-05T07:00", "2024-03-05T08:00"):
-        watch_deadlines(workspace, at(now))
+        watch_deadlines(ctx, at(now))
     embedded.ledger("UPDATE tables SET watched_until = '2999-01-01 00:00:00'")
 
     def listed():

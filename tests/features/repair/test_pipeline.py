@@ -81,7 +81,7 @@ def test_an_upstream_fault_is_one_incident_that_names_what_it_affects(pipeline):
 
     play.table().repair(by="on-call")
     play.table("sales").run(play.table().read(day=D2), code="v1")
-    release_followers(play.table("totals")._workspace(), datetime.now(UTC) + timedelta(hours=2))
+    release_followers(play.table("totals")._context(), datetime.now(UTC) + timedelta(hours=2))
 
     assert pipeline.alerts() == [("orders", False), ("orders", True), ("totals", False)]
 
@@ -188,11 +188,11 @@ def test_a_deadline_that_is_likely_to_be_missed_is_warned_of_once(embedded):
     for number in range(1, 7):
         embedded.send(orders({D1 + timedelta(number): [1]}))
     embedded.ledger("UPDATE events SET at = '2024-03-07 00:40:00'")
-    workspace = embedded.table()._workspace()
+    ctx = embedded.table()._context()
 
     def warnings(now):
-        watch_deadlines(workspace, now)
-        warn_ahead(workspace, now)
+        watch_deadlines(ctx, now)
+        warn_ahead(ctx, now)
         return len(embedded.ledger("SELECT 1 FROM events WHERE kind = 'deadline_at_risk'"))
 
     times = [datetime(2024, 3, day, hour, tzinfo=UTC) for day, hour in ((8, 3), (9, 1), (9, 3), (9, 4))]

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 import wap
 from wap.features.streaming.event_time import EventTime
-from wap.features.streaming.stream import Feed, MicroBatch, take
+from wap.features.streaming.stream import MicroBatch, StreamOptions, run_micro_batch
 
 CONTRACT = {"columns": {"day": "date", "id": "bigint"}, "rules": {"positive": "amount > 0"}}
 SCHEMA = pa.schema({"day": pa.date32(), "at": pa.timestamp("us", "UTC"), "id": pa.int64(), "amount": pa.int64()})
@@ -34,8 +34,8 @@ class Tap:
         return f"stream-{self._query}-{self.epoch}"
 
     def replay(self, rows, planned_at=None):
-        workspace = wap.open(self._play.root).workspace("orders")
-        take(workspace, Feed(*self._feed), MicroBatch(self._query, self.epoch, rows, lambda: planned_at))
+        ctx = wap.open(self._play.root).context("orders")
+        run_micro_batch(ctx, StreamOptions(*self._feed), MicroBatch(self._query, self.epoch, rows, lambda: planned_at))
 
 
 def completed(play):

@@ -204,7 +204,7 @@ def test_a_day_that_never_comes_does_not_silence_the_next_outage(shop, inbox):
     route(shop, hook={"webhook": f"{inbox.url}/hook"})
 
     def watch(day):
-        watch_deadlines(shop.table()._workspace(), datetime(2024, 3, day, 2, tzinfo=UTC))
+        watch_deadlines(shop.table()._context(), datetime(2024, 3, day, 2, tzinfo=UTC))
 
     shop.send(orders({D1: [1]}))
     watch(3)

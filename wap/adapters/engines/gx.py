@@ -30,7 +30,7 @@ _SPARK, _PANDAS = "SparkDFExecutionEngine", "PandasExecutionEngine"
 _ANALYTICS = "GX_ANALYTICS_ENABLED"
 
 
-class Delegate:
+class GxRunner:
     def __init__(self, root: Path, plugins: Sequence[str], engine: Engine) -> None:
         self._root, self._plugins, self._engine = root, plugins, engine
 

@@ -6,7 +6,6 @@ from wap.adapters.ledger.budgets import Budgets
 from wap.adapters.ledger.columns import Columns
 from wap.adapters.ledger.database import Database
 from wap.adapters.ledger.decisions import Decisions
-from wap.adapters.ledger.editions import Editions
 from wap.adapters.ledger.events import Deliveries, Events
 from wap.adapters.ledger.files import Files
 from wap.adapters.ledger.history import History
@@ -14,6 +13,7 @@ from wap.adapters.ledger.incidents import Incidents
 from wap.adapters.ledger.inputs import Inputs
 from wap.adapters.ledger.intake import Cleanings, Shapes
 from wap.adapters.ledger.mutes import Mutes
+from wap.adapters.ledger.partition_versions import PartitionVersions
 from wap.adapters.ledger.parts import Parts
 from wap.adapters.ledger.profiles import AuditProfiles
 from wap.adapters.ledger.publications import Publications
@@ -39,7 +39,7 @@ class Ledger:
         self.profiles = AuditProfiles(database, table)
         self.publications = Publications(database, table)
         self.recovered = RecoveredPublications(database, table)
-        self.editions = Editions(database, table)
+        self.versions = PartitionVersions(database, table)
         self.signals = Signals(database, table)
         self.streams = Streams(database, table)
         self.incidents = Incidents(database, table)

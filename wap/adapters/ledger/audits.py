@@ -3,13 +3,13 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from wap.adapters.ledger.budgets import Account, Budgets
+from wap.adapters.ledger.budgets import BudgetRecord, Budgets
 from wap.adapters.ledger.database import Records, of_keys
 from wap.adapters.ledger.history import history_columns
 from wap.adapters.ledger.incidents import Incidents
 from wap.adapters.ledger.parts import among
 from wap.adapters.ledger.schema import audits, publications, verdicts
-from wap.core.model.audit import Audit, Plan
+from wap.core.model.audit import Audit, JoinPlan
 from wap.core.model.batch import Mode
 from wap.core.model.incident import Diagnosis
 from wap.core.model.partition import PartitionKey, in_order
@@ -29,7 +29,7 @@ class Audits(Records):
         excluded: Collection[PartitionKey] = (),
         decided: Collection[PartitionKey] = (),
         causes: Mapping[PartitionKey, Diagnosis] | None = None,
-        account: Account | None = None,
+        account: BudgetRecord | None = None,
     ) -> None:
         """Opens incidents for what is held and not `decided`. Those of `to_publish` stay open until it is published."""
         with self._database.writing(self._table) as connection:
@@ -136,7 +136,7 @@ class Audits(Records):
                 )
                 for key, rows, checks, quarantined, _, bundle, vacated in judged
             }
-            plans = {each.partition_key: Plan(**each.plan) for each in judged if each.plan}
+            plans = {each.partition_key: JoinPlan(**each.plan) for each in judged if each.plan}
             stated = (row.id, self._table, row.batch, row.terms, row.engine, row.audited_at, row.parameters)
             return Audit(*stated, partitions, Mode(row.mode), plans, row.delta_id, row.base_version, row.beside or {})
         return None

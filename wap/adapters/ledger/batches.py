@@ -7,9 +7,9 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from wap.adapters.ledger.database import Records
-from wap.adapters.ledger.editions import Editions
 from wap.adapters.ledger.incidents import Incidents
 from wap.adapters.ledger.inputs import Inputs
+from wap.adapters.ledger.partition_versions import PartitionVersions
 from wap.adapters.ledger.parts import Parts, among
 from wap.adapters.ledger.schema import batches, decisions, incidents, publications, tables
 from wap.core.model.batch import ADOPTED, Batch, Mode, Part, Provenance, schema_version
@@ -104,9 +104,9 @@ class Batches(Records):
         with self._database.writing(self._table) as connection:
             live = batches.select().where(batches.c.table_name == self._table, batches.c.expired_at.is_(None))
             found = [_batch(row) for row in connection.execute(live.where(batches.c.folder != ADOPTED))]
-            histories = Editions(self._database, self._table).read(connection, None, None)
-            editions = [edition for history in histories.values() for edition in history]
-            expired = retention.expired(found, editions, self._awaited(connection, found))
+            histories = PartitionVersions(self._database, self._table).read(connection, None, None)
+            versions = [entry for history in histories.values() for entry in history]
+            expired = retention.expired(found, versions, self._awaited(connection, found))
             for batch in () if dry_run else expired:
                 connection.execute(batches.update().where(self._named(batch.id)).values(expired_at=retention.now))
                 self._event(connection, "batch_expired", {"batch": batch.id})

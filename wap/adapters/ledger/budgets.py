@@ -19,7 +19,7 @@ from wap.adapters.ledger.schema import (
     verdicts,
 )
 from wap.adapters.ledger.signals import Signals
-from wap.core.model.deferred import Debt, Owed
+from wap.core.model.deferred import DeferredWork, WorkKind
 from wap.core.model.incident import Diagnosis
 from wap.core.model.publication import Signal, State
 from wap.core.model.report import PartitionReport
@@ -27,16 +27,16 @@ from wap.core.profile.model import Profile
 from wap.core.profile.mutes import muted_columns
 from wap.features.budget.choice import Choice, Situation
 from wap.features.budget.learning import Memory
-from wap.features.budget.spending import Spending
+from wap.features.budget.spending import BudgetRun
 
 
 @dataclass(frozen=True)
-class Account:
+class BudgetRecord:
     """Stored with its audit."""
 
-    spending: Spending
+    spending: BudgetRun
     memory: Memory
-    debts: Sequence[Debt]
+    debts: Sequence[DeferredWork]
 
 
 class Budgets(Records):
@@ -44,18 +44,18 @@ class Budgets(Records):
         with self._database.reading() as connection:
             return self._memory(connection)
 
-    def spendings(self, last: int, batch: str | None = None) -> list[Spending]:
+    def spendings(self, last: int, batch: str | None = None) -> list[BudgetRun]:
         """Oldest first."""
         own = spendings.select().where(spendings.c.table_name == self._table)
         own = own.where(spendings.c.batch == batch) if batch else own
         return [
-            Spending(
+            BudgetRun(
                 r.batch, r.at, Situation.from_json(r.situation), Choice(**r.choice), r.seconds, r.controller_seconds
             )
             for r in reversed(self._select(own.order_by(spendings.c.number.desc()).limit(last)))
         ]
 
-    def record(self, connection: sa.Connection, account: Account, *, adds: bool) -> None:
+    def record(self, connection: sa.Connection, account: BudgetRecord, *, adds: bool) -> None:
         """Of two audits at once, the later one's memory stays. An append does not put off the checks that are owed."""
         spending, owed = account.spending, account.debts
         told = {**vars(spending), "situation": vars(spending.situation), "choice": vars(spending.choice)}
@@ -69,20 +69,20 @@ class Budgets(Records):
             owed = [replace(debt, due=min(debt.due, due.get(debt.key, debt.due))) for debt in owed]
         self._owe(connection, owed)
 
-    def debts(self) -> list[Debt]:
+    def debts(self) -> list[DeferredWork]:
         """Checks are owed only for the publication that a partition's signal stands on."""
         others = debts.select().where(
-            debts.c.table_name == self._table, debts.c.kind.in_([Owed.DIAGNOSIS, Owed.INCIDENT])
+            debts.c.table_name == self._table, debts.c.kind.in_([WorkKind.DIAGNOSIS, WorkKind.INCIDENT])
         )
         rows = self._select(sa.union_all(self._live(), others))
-        return [Debt(row.audit, row.partition_key, Owed(row.kind), row.batch, row.due) for row in rows]
+        return [DeferredWork(row.audit, row.partition_key, WorkKind(row.kind), row.batch, row.due) for row in rows]
 
     def learn(self, lesson: Callable[[Memory], None]) -> None:
         with self._database.writing(self._table) as connection:
             lesson(memory := self._memory(connection))
             self._remember(connection, memory)
 
-    def passed(self, debt: Debt, report: PartitionReport, profile: Profile | None) -> None:
+    def passed(self, debt: DeferredWork, report: PartitionReport, profile: Profile | None) -> None:
         """Puts the results in place of those that were skipped, and the profile into history.
 
         The debts of the partition's earlier publications go too. A rollback to one of those owes its checks anew.
@@ -103,7 +103,7 @@ class Budgets(Records):
                 connection.execute(debts.delete().where(self._alike(debt), earlier))
                 self._event(connection, "checks_settled", {"batch": debt.batch, "key": dict(debt.key.parts)})
 
-    def failed(self, debt: Debt, signal: Signal) -> bool:
+    def failed(self, debt: DeferredWork, signal: Signal) -> bool:
         """Withdraws the signal, unless it has been renewed."""
         with self._database.writing(self._table) as connection:
             if not Signals(self._database, self._table).withdraw(connection, [signal], "it failed a deferred check"):
@@ -112,27 +112,27 @@ class Budgets(Records):
             refuted = own.update().where(own.c.publication.in_(by_audit), own.c.partition_key == debt.key)
             connection.execute(refuted.values(refuted=True))
             mark_excluded(connection, [(debt.audit, debt.key)], True)
-            self._clear(connection, [debt, incident := replace(debt, kind=Owed.INCIDENT)])
+            self._clear(connection, [debt, incident := replace(debt, kind=WorkKind.INCIDENT)])
             self._owe(connection, [incident])
         return True
 
-    def owe(self, owed: Sequence[Debt]) -> None:
+    def owe(self, owed: Sequence[DeferredWork]) -> None:
         with self._database.writing(self._table) as connection:
             self._clear(connection, owed)
             self._owe(connection, owed)
 
-    def diagnosed(self, debt: Debt, diagnosis: Diagnosis) -> None:
+    def diagnosed(self, debt: DeferredWork, diagnosis: Diagnosis) -> None:
         own = incidents.c
         named = (own.table_name == self._table, own.batch == debt.batch, own.partition_key == debt.key)
         causes = [cause.to_json() for cause in diagnosis.causes]
         with self._database.writing(self._table) as connection:
             connection.execute(incidents.update().where(*named, own.closed_at.is_(None)).values(causes=causes))
 
-    def clear(self, paid: Collection[Debt]) -> None:
+    def clear(self, paid: Collection[DeferredWork]) -> None:
         with self._database.writing(self._table) as connection:
             self._clear(connection, paid)
 
-    def _clear(self, connection: sa.Connection, paid: Collection[Debt]) -> None:
+    def _clear(self, connection: sa.Connection, paid: Collection[DeferredWork]) -> None:
         for debt in paid:
             connection.execute(debts.delete().where(self._named(debt)))
 
@@ -140,15 +140,15 @@ class Budgets(Records):
         same = (signals.c[name] == debts.c[name] for name in ("table_name", "partition_key", "batch"))
         published = sa.exists().where(publications.c.audit == debts.c.audit, publications.c.state == State.DONE)
         own = debts.select().join(signals, sa.and_(*same))
-        return own.where(debts.c.table_name == self._table, debts.c.kind == Owed.CHECKS, published)
+        return own.where(debts.c.table_name == self._table, debts.c.kind == WorkKind.CHECKS, published)
 
-    def _alike(self, debt: Debt) -> sa.ColumnElement[bool]:
+    def _alike(self, debt: DeferredWork) -> sa.ColumnElement[bool]:
         return sa.and_(debts.c.table_name == self._table, debts.c.kind == debt.kind, debts.c.partition_key == debt.key)
 
-    def _named(self, debt: Debt) -> sa.ColumnElement[bool]:
+    def _named(self, debt: DeferredWork) -> sa.ColumnElement[bool]:
         return sa.and_(self._alike(debt), debts.c.audit == debt.audit)
 
-    def _owe(self, connection: sa.Connection, owed: Sequence[Debt]) -> None:
+    def _owe(self, connection: sa.Connection, owed: Sequence[DeferredWork]) -> None:
         rows = [
             {"audit": d.audit, "partition_key": d.key, "kind": d.kind, "batch": d.batch, "due": d.due} for d in owed
         ]

@@ -10,43 +10,45 @@ from wap.adapters.ledger.schema import decisions, incidents
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Publication
-from wap.core.model.repair import ADAPTING, Record, State
+from wap.core.model.repair import ADAPTING, RepairRecord, RepairState
 from wap.features.incidents.policy import CHANGING
 from wap.features.repair.plans import RepairPlan
 
 ESCALATED = "escalated"
-_WAITING = (State.PROPOSED, State.APPROVED)
+_WAITING = (RepairState.PROPOSED, RepairState.APPROVED)
 
 
 class Decisions(Records):
     """Each plan that was ruled on: its evidence, options and policy, who approved it, and how it ended."""
 
-    def all(self) -> list[Record]:
+    def all(self) -> list[RepairRecord]:
         query = decisions.select().where(decisions.c.table_name == self._table)
         return list(map(_record, self._select(query.order_by(decisions.c.made_at, decisions.c.incident))))
 
-    def adaptations(self) -> list[Record]:
+    def adaptations(self) -> list[RepairRecord]:
         """Those in force, in the order in which they came into it."""
         own = decisions.c.table_name == self._table, decisions.c.playbook.in_(ADAPTING)
-        query = decisions.select().where(*own, decisions.c.state == State.APPLIED)
+        query = decisions.select().where(*own, decisions.c.state == RepairState.APPLIED)
         return list(map(_record, self._select(query.order_by(decisions.c.ended_at, decisions.c.incident))))
 
     def has_approved(self) -> bool:
         """For an incident that is still open. An adaptation is in force before its batch is published."""
         query = self._with_incidents().where(decisions.c.table_name == self._table, incidents.c.closed_at.is_(None))
-        adapted = sa.and_(decisions.c.state == State.APPLIED, decisions.c.playbook.in_(ADAPTING))
-        return bool(self._select(query.where(sa.or_(decisions.c.state == State.APPROVED, adapted)).limit(1)))
+        adapted = sa.and_(decisions.c.state == RepairState.APPLIED, decisions.c.playbook.in_(ADAPTING))
+        return bool(self._select(query.where(sa.or_(decisions.c.state == RepairState.APPROVED, adapted)).limit(1)))
 
-    def containing(self, playbook: str, since: datetime) -> list[tuple[str, Record]]:
+    def containing(self, playbook: str, since: datetime) -> list[tuple[str, RepairRecord]]:
         """Those of every table that were in force at some time since, each with its table."""
-        query = self._with_incidents().where(decisions.c.playbook == playbook, decisions.c.state == State.APPLIED)
+        query = self._with_incidents().where(decisions.c.playbook == playbook, decisions.c.state == RepairState.APPLIED)
         query = query.where(sa.or_(incidents.c.closed_at.is_(None), incidents.c.closed_at > since))
         return [(row.table_name, _record(row)) for row in self._select(query)]
 
-    def enter(self, plans: Sequence[RepairPlan], basis: str, by: str | None) -> dict[str, Record]:
+    def enter(self, plans: Sequence[RepairPlan], basis: str, by: str | None) -> dict[str, RepairRecord]:
         """Records those that are new, adds the approval, and returns them all as they then stand."""
         with self._database.writing(self._table) as connection:
-            escalated = [plan.incident for plan in plans if self._insert(connection, plan, basis) is State.ESCALATED]
+            escalated = [
+                plan.incident for plan in plans if self._insert(connection, plan, basis) is RepairState.ESCALATED
+            ]
             self._tell_owner(connection, escalated)
             return {plan.id: self._approve(connection, plan, by) for plan in plans}
 
@@ -56,29 +58,29 @@ class Decisions(Records):
             expiry = {} if quarantine is None else {"expires_at": datetime.now(UTC) + quarantine}
             self._set(connection, ids, _WAITING, batch=batch, **expiry)
 
-    def end(self, ids: Collection[str], state: State, outcome: str) -> None:
+    def end(self, ids: Collection[str], state: RepairState, outcome: str) -> None:
         with self._database.writing(self._table) as connection:
             self._end(connection, ids, state, outcome)
 
     def mark_released(self, id_: str, by: str, reason: str) -> None:
         with self._database.writing(self._table) as connection:
-            self._set(connection, [id_], [State.APPLIED, State.UNDONE], released_by=by)
+            self._set(connection, [id_], [RepairState.APPLIED, RepairState.UNDONE], released_by=by)
             self._event(connection, "quarantine_released", {"plan": id_, "by": by, "reason": reason})
 
     def follow_publication(self, connection: sa.Connection, publication: Publication) -> list[int]:
         """Returns the incidents that it repairs."""
-        own = self._rows(connection, decisions.c.batch == publication.batch, decisions.c.state == State.APPROVED)
+        own = self._rows(connection, decisions.c.batch == publication.batch, decisions.c.state == RepairState.APPROVED)
         done = [
             row for row in own if any(set(row.partition_key.parts) <= set(key.parts) for key in publication.changes)
         ]
-        self._end(connection, [row.id for row in done], State.APPLIED, f"published in batch {publication.batch}")
+        self._end(connection, [row.id for row in done], RepairState.APPLIED, f"published in batch {publication.batch}")
         return [row.incident for row in done]
 
     def follow_rollback(self, connection: sa.Connection, undone: Collection[tuple[str, PartitionKey]]) -> list[int]:
         """`undone` are batches' partitions. Returns the incidents whose repairs they were."""
-        applied = self._rows(connection, decisions.c.state == State.APPLIED, decisions.c.batch.is_not(None))
+        applied = self._rows(connection, decisions.c.state == RepairState.APPLIED, decisions.c.batch.is_not(None))
         found = [r for r in applied if (r.batch, r.partition_key) in undone and r.playbook.split("+")[0] in CHANGING]
-        self._end(connection, [row.id for row in found], State.UNDONE, "it was rolled back")
+        self._end(connection, [row.id for row in found], RepairState.UNDONE, "it was rolled back")
         return [row.incident for row in found]
 
     def _with_incidents(self) -> sa.Select[Any]:
@@ -87,7 +89,7 @@ class Decisions(Records):
     def _rows(self, connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[sa.Row[Any]]:
         return list(connection.execute(decisions.select().where(decisions.c.table_name == self._table, *conditions)))
 
-    def _insert(self, connection: sa.Connection, plan: RepairPlan, basis: str) -> State | None:
+    def _insert(self, connection: sa.Connection, plan: RepairPlan, basis: str) -> RepairState | None:
         """None where it is there already."""
         if self._rows(connection, decisions.c.id == plan.id):
             return None
@@ -97,16 +99,16 @@ class Decisions(Records):
         connection.execute(sa.insert(decisions).values(**named, **stated, **new))
         return plan.state
 
-    def _approve(self, connection: sa.Connection, plan: RepairPlan, by: str | None) -> Record:
+    def _approve(self, connection: sa.Connection, plan: RepairPlan, by: str | None) -> RepairRecord:
         (row,) = self._rows(connection, decisions.c.id == plan.id)
-        if row.state != State.PROPOSED:
+        if row.state != RepairState.PROPOSED:
             return _record(row)
         approvals = list(row.approvals)
         if by and _person(by) not in map(_person, approvals):
             approvals.append(by.strip())
             self._event(connection, "repair_approved", {"plan": plan.id, "incident": plan.incident.id, "by": by})
         # The ruling can differ from the one first stored, as a playbook earns or loses autonomy.
-        state = State.APPROVED if len(approvals) >= plan.approvers else State.PROPOSED
+        state = RepairState.APPROVED if len(approvals) >= plan.approvers else RepairState.PROPOSED
         self._set(connection, [plan.id], _WAITING, approvals=approvals, state=state, plan=plan.to_json(examples=False))
         return _record(self._rows(connection, decisions.c.id == plan.id)[0])
 
@@ -117,13 +119,13 @@ class Decisions(Records):
             told = {"batch": batch, "alarm": alarm, "first": min(ids), "last": max(ids), "count": len(ids)}
             self._event(connection, ESCALATED, told)
 
-    def _end(self, connection: sa.Connection, ids: Collection[str], state: State, outcome: str) -> None:
-        before = [State.APPLIED] if state is State.UNDONE else _WAITING
+    def _end(self, connection: sa.Connection, ids: Collection[str], state: RepairState, outcome: str) -> None:
+        before = [RepairState.APPLIED] if state is RepairState.UNDONE else _WAITING
         if ended := self._set(connection, ids, before, state=state, outcome=outcome, ended_at=datetime.now(UTC)):
             self._event(connection, f"repair_{state}", {"plans": ended, "outcome": outcome})
 
     def _set(
-        self, connection: sa.Connection, ids: Collection[str], while_: Collection[State], **values: Any
+        self, connection: sa.Connection, ids: Collection[str], while_: Collection[RepairState], **values: Any
     ) -> list[str]:
         still = decisions.update().where(decisions.c.state.in_(while_)).values(**values)
         return [id_ for id_ in ids if connection.execute(still.where(decisions.c.id == id_)).rowcount]
@@ -133,6 +135,11 @@ def _person(name: str) -> str:
     return " ".join(name.casefold().split())
 
 
-def _record(row: sa.Row[Any]) -> Record:
-    stored = {**row._mapping, "key": row.partition_key, "approvals": tuple(row.approvals), "state": State(row.state)}
-    return Record(**{field.name: stored[field.name] for field in fields(Record)})
+def _record(row: sa.Row[Any]) -> RepairRecord:
+    stored = {
+        **row._mapping,
+        "key": row.partition_key,
+        "approvals": tuple(row.approvals),
+        "state": RepairState(row.state),
+    }
+    return RepairRecord(**{field.name: stored[field.name] for field in fields(RepairRecord)})

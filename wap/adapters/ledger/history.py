@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from wap.adapters.ledger.database import Records
 from wap.adapters.ledger.schema import audits, publications, published_partitions, verdicts
 from wap.core.model.partition import PartitionKey
-from wap.core.model.partition_history import Lineage
+from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import State
 from wap.core.model.report import Verdict
 from wap.core.profile.history import MEMORY, UNTIMED_REACH, Past, look_back, moments_by_series
@@ -132,11 +132,11 @@ def mark_excluded(connection: sa.Connection, audited: Sequence[tuple[str, Partit
     _mark(connection, audited, excluded=excluded)
 
 
-def mark_covered(connection: sa.Connection, lineages: Iterable[Lineage], *, covering: bool) -> None:
+def mark_covered(connection: sa.Connection, histories: Iterable[PartitionHistory], *, covering: bool) -> None:
     """History needs only a day's last append, and must not have to pass over thousands to find it."""
-    timed = [each.editions for each in lineages if each.last and place(each.last.key).moment]
+    timed = [each.versions for each in histories if each.last and place(each.last.key).moment]
     grown = [own[-2] for own in timed if len(own) > 1 and own[-1].mode.adds and covering]
-    _mark(connection, [(edition.audit, edition.key) for edition in grown], covered=True)
+    _mark(connection, [(entry.audit, entry.key) for entry in grown], covered=True)
     _mark(connection, [(own[-1].audit, own[-1].key) for own in timed], covered=False)
 
 

@@ -10,7 +10,7 @@ from wap.adapters.ledger.database import Records, of_keys
 from wap.adapters.ledger.schema import batches, events, incidents, tables
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Mode
-from wap.core.model.incident import DISCARDED, NO_BATCH, Awaited, Cause, Diagnosis, Feedback, Incident, causes_of
+from wap.core.model.incident import DISCARDED, NO_BATCH, Cause, Diagnosis, Feedback, Incident, MissingData, causes_of
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Publication
 
@@ -80,7 +80,7 @@ class Incidents(Records):
         marks = sa.select(tables.c.watched_until, tables.c.failures_seen, self._last_event().scalar_subquery())
         return next((Watched(*row) for row in self._select(marks.where(tables.c.table_name == self._table))), Watched())
 
-    def open_awaited(self, found: Sequence[tuple[Awaited, Diagnosis]], watched: Watched) -> bool:
+    def open_awaited(self, found: Sequence[tuple[MissingData, Diagnosis]], watched: Watched) -> bool:
         """False where something has happened since `watched.last_event`, as it may be what was awaited."""
         with self._database.writing(self._table) as connection:
             if connection.scalar(self._last_event()) != watched.last_event:
@@ -98,7 +98,7 @@ class Incidents(Records):
     def open_stale(self, connection: sa.Connection, causes: Mapping[PartitionKey, Cause]) -> None:
         """Opens an incident for each partition that awaits being built again, unless it has one."""
         known = {each.key for each in self._awaited(connection).values() if each.stale}
-        awaited = Awaited(PartitionKey(), datetime.now(UTC), stale=True).to_json()
+        awaited = MissingData(PartitionKey(), datetime.now(UTC), stale=True).to_json()
         rows = [
             {"partition_key": key, "awaited": awaited, **_told(Diagnosis((cause,)))}
             for key, cause in causes.items()
@@ -112,7 +112,9 @@ class Incidents(Records):
         cause = Cause("infrastructure", None, f"{why}, so the partition must be published again", (), 1)
         now, told = datetime.now(UTC), _told(Diagnosis((cause,)))
         added = lost.mode in (Mode.APPEND, Mode.MERGE)
-        awaited = (Awaited(k, now, call=call, lost=added) if k in lost.changes else Awaited(k, now) for k in keys)
+        awaited = (
+            MissingData(k, now, call=call, lost=added) if k in lost.changes else MissingData(k, now) for k in keys
+        )
         self._open(connection, NO_BATCH, [{"partition_key": a.key, "awaited": a.to_json(), **told} for a in awaited])
 
     def stand_alone(self, ids: Collection[int]) -> None:
@@ -218,9 +220,9 @@ class Incidents(Records):
     def _last_event(self) -> sa.Select[Any]:
         return sa.select(sa.func.max(events.c.id)).where(events.c.table_name == self._table)
 
-    def _awaited(self, connection: sa.Connection) -> dict[int, Awaited]:
+    def _awaited(self, connection: sa.Connection) -> dict[int, MissingData]:
         late = connection.execute(incidents.select().where(self._is_open(), incidents.c.batch == NO_BATCH))
-        return {row.id: Awaited.from_json(row.partition_key, row.awaited) for row in late}
+        return {row.id: MissingData.from_json(row.partition_key, row.awaited) for row in late}
 
     def _late_alarm(self, connection: sa.Connection) -> str:
         """Deadlines that are missed with no publication between them are one outage."""

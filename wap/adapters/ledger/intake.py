@@ -30,7 +30,7 @@ class Shapes(Records):
                     sa.insert(shapes).values(table_name=self._table, id=shape.id, columns=shape.to_json())
                 )
 
-    def sendings(self, last: int | None) -> list[tuple[str, datetime, Provenance]]:
+    def writes(self, last: int | None) -> list[tuple[str, datetime, Provenance]]:
         """Each batch that came from a source, the newest first."""
         own = sa.select(batches.c.id, batches.c.written_at, batches.c.provenance)
         own = own.where(batches.c.table_name == self._table, batches.c.repairs.is_(None))

@@ -6,14 +6,14 @@ import sqlalchemy as sa
 
 from wap.adapters.ledger.database import Records
 from wap.adapters.ledger.decisions import Decisions
-from wap.adapters.ledger.editions import Editions, Histories, change_of
 from wap.adapters.ledger.history import mark_covered, mark_excluded
 from wap.adapters.ledger.incidents import Incidents
+from wap.adapters.ledger.partition_versions import Histories, PartitionVersions, change_of
 from wap.adapters.ledger.schema import batches, publications, published_partitions
 from wap.adapters.ledger.signals import Signals
 from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey, in_order
-from wap.core.model.partition_history import Lineage
+from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import Decision, Outcome, Publication, Signal, State
 
 _OF_TABLE = publications.select().where(publications.c.table_name == sa.bindparam("table"))
@@ -134,17 +134,17 @@ class Publications(Records):
             self._event(connection, "publication_fenced", details)
             return
         details |= {"version": outcome.version, "partitions": len(publication.keys)}
-        histories = Editions(self._database, self._table).read(connection, publication.keys, outcome.delta_id)
+        histories = PartitionVersions(self._database, self._table).read(connection, publication.keys, outcome.delta_id)
         if publication.mode is Mode.ROLLBACK:
             self._record_rollback(connection, publication, histories, details)
             answer = None
         else:
             answer = self._record_publication(connection, publication, histories, details)
-        lineages = {key: Lineage.of(histories[key]) for key in publication.keys}
+        live = {key: PartitionHistory.of(histories[key]) for key in publication.keys}
         if publication.mode is not Mode.ADOPT:
             alone = publication.mode is Mode.ROLLBACK or bool(publication.decision and publication.decision.one_off)
-            mark_covered(connection, lineages.values(), covering=not alone)
-        vouched = {key: lineage.last for key, lineage in lineages.items() if outcome.vouched}
+            mark_covered(connection, live.values(), covering=not alone)
+        vouched = {key: history.last for key, history in live.items() if outcome.vouched}
         Signals(self._database, self._table).follow_publication(connection, publication, outcome, vouched)
         if outcome.vouched and answer:
             repaired = Decisions(self._database, self._table).follow_publication(connection, publication)
@@ -178,7 +178,9 @@ class Publications(Records):
         undone: list[dict[str, Any]] = []
         brought_by = {e.publication: e.batch for history in histories.values() for e in history}
         for key, history in histories.items():
-            before, after = ({e.publication for e in Lineage.of(some).editions} for some in (history[:-1], history))
+            before, after = (
+                {e.publication for e in PartitionHistory.of(some).versions} for some in (history[:-1], history)
+            )
             undone += [{"id": id_, "key": key} for id_ in before - after]
         own = published_partitions
         named = own.update().where(own.c.publication == sa.bindparam("id"), own.c.partition_key == sa.bindparam("key"))

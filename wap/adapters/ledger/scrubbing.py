@@ -11,9 +11,9 @@ from wap.adapters.ledger.history import history_columns
 from wap.adapters.ledger.schema import audits, cleanings, decisions, events, incidents, tables, verdicts
 from wap.core.model.incident import Cause
 from wap.core.model.recipe_step import Step
-from wap.core.model.repair import State
+from wap.core.model.repair import RepairState
 from wap.core.model.report import HIDDEN, CheckResult
-from wap.core.profile.footer_stats import Outlines
+from wap.core.profile.footer_stats import FooterHistory
 from wap.core.profile.model import Profile
 from wap.core.scrubber import Scrubber
 
@@ -71,10 +71,10 @@ class Scrubbing(Records):
         failed = set()
         for row in self._rows(connection, decisions):
             if not row.basis.startswith(scrubber.terms[:16]):
-                failed |= {row.id} if row.state == State.FAILED else set()  # its outcome quotes a check
+                failed |= {row.id} if row.state == RepairState.FAILED else set()  # its outcome quotes a check
                 values = {"plan": scrubber.plan(row.plan), "outcome": HIDDEN if row.id in failed else row.outcome}
                 connection.execute(decisions.update().where(decisions.c.id == row.id).values(values))
-        for row in self._rows(connection, events, events.c.kind == f"repair_{State.FAILED}"):
+        for row in self._rows(connection, events, events.c.kind == f"repair_{RepairState.FAILED}"):
             if failed.intersection(row.details["plans"]):
                 details = {**row.details, "outcome": HIDDEN}
                 connection.execute(events.update().where(events.c.id == row.id).values(details=details))
@@ -88,7 +88,7 @@ class Scrubbing(Records):
         """A budget remembers the least and greatest values of recent batches."""
         for row in self._rows(connection, tables):
             if row.controller:
-                old = Outlines.from_json(row.controller["outlines"])
+                old = FooterHistory.from_json(row.controller["outlines"])
                 kept = [i for i, (column, _) in enumerate(old.names) if not scrubber.is_sensitive(column)]
                 new = replace(old, names=tuple(old.names[i] for i in kept), values=old.values[:, kept])
                 memory = {**row.controller, "outlines": new.to_json()}

@@ -11,7 +11,7 @@ from wap.adapters.ledger.schema import events, publications, signals, tables
 from wap.core.model.batch import Mode
 from wap.core.model.losses import Withdrawal
 from wap.core.model.partition import PartitionKey, in_order
-from wap.core.model.publication import Edition, Outcome, Publication, Signal, SignalChange, State
+from wap.core.model.publication import Outcome, PartitionVersion, Publication, Signal, SignalChange, State
 
 _GIVEN, _WITHDRAWN = "signalled", "signal_withdrawn"
 _MOVED = "signals_moved"  # to a later version with the same rows, which is news to the mirror alone
@@ -95,7 +95,7 @@ class Signals(Records):
         connection: sa.Connection,
         publication: Publication,
         outcome: Outcome,
-        vouched: Mapping[PartitionKey, Edition | None],
+        vouched: Mapping[PartitionKey, PartitionVersion | None],
     ) -> None:
         """`vouched` has the edition that each partition now is. Its other partitions lose their signals."""
         self._follow_table(connection, outcome)

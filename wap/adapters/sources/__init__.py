@@ -19,7 +19,7 @@ from wap.adapters.sources.null_types import with_typed_nulls
 from wap.adapters.sources.pandas_objects import require_unchanged_times
 from wap.core.errors import UsageError
 from wap.core.location import Location, is_uri
-from wap.core.model.columns import ORIGIN, Wanted
+from wap.core.model.columns import ORIGIN, ExpectedColumns
 from wap.core.sql.relations import DeltaVersion, Frame
 
 
@@ -27,12 +27,12 @@ def is_dataframe(data: Any) -> bool:
     return "pyspark.sql" in sys.modules and isinstance(data, sys.modules["pyspark.sql"].DataFrame)
 
 
-def open_source(data: Any, wanted: Wanted, locate: Callable[[str], Location] = Path) -> Source:
+def open_source(data: Any, wanted: ExpectedColumns, locate: Callable[[str], Location] = Path) -> Source:
     """Reads no rows yet. `locate` finds what a URI names."""
     return _typed(_source(data, wanted, locate), wanted)
 
 
-def _typed(source: Source, wanted: Wanted) -> Source:
+def _typed(source: Source, wanted: ExpectedColumns) -> Source:
     def typed(kept: Path) -> Stream | Frame | DeltaVersion:
         rows = source.open(kept)
         if isinstance(rows, DeltaVersion):
@@ -43,7 +43,7 @@ def _typed(source: Source, wanted: Wanted) -> Source:
     return replace(source, open=typed, only=only and (lambda parts: _typed(only(parts), wanted)))
 
 
-def _source(data: Any, wanted: Wanted, locate: Callable[[str], Location]) -> Source:
+def _source(data: Any, wanted: ExpectedColumns, locate: Callable[[str], Location]) -> Source:
     if is_dataframe(data):
         return Source("a Spark DataFrame", None, lambda _: open_dataframe(data, wanted))
     if isinstance(data, str | os.PathLike):
@@ -59,7 +59,7 @@ def _source(data: Any, wanted: Wanted, locate: Callable[[str], Location]) -> Sou
     )
 
 
-def _arrow(data: Any, name: str, wanted: Wanted) -> Stream:
+def _arrow(data: Any, name: str, wanted: ExpectedColumns) -> Stream:
     try:
         reader = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
     except (pa.ArrowException, ValueError, OverflowError) as error:

@@ -13,7 +13,7 @@ from wap.adapters.sources.logical_types import kept_schema, require_distinct_fie
 from wap.adapters.sources.pandas_index import PandasIndex
 from wap.adapters.tables.delta.calendars import LegacyCalendar
 from wap.core.errors import UsageError
-from wap.core.model.columns import Wanted, require_usable_names
+from wap.core.model.columns import ExpectedColumns, require_usable_names
 from wap.core.sql.nesting import FieldPath, dotted, map_leaves, paired_fields, with_inner_types
 from wap.core.sql.types import is_number
 
@@ -30,7 +30,7 @@ class Conversion:
 
     @classmethod
     def of(
-        cls, sent: pa.Schema, name: str, wanted: Wanted, stated: Mapping[FieldPath, pa.DataType] | None = None
+        cls, sent: pa.Schema, name: str, wanted: ExpectedColumns, stated: Mapping[FieldPath, pa.DataType] | None = None
     ) -> Self:
         """Plans the conversion, or refuses the source. `stated` has the types that a file's footer gives."""
         require_within_limits(sent, name)

@@ -9,7 +9,7 @@ from wap.adapters.sources.logical_types import require_distinct_fields, require_
 from wap.adapters.sources.null_types import type_for_nulls
 from wap.adapters.tables.delta.calendars import dated_columns
 from wap.core.errors import UsageError
-from wap.core.model.columns import Wanted, require_usable_names
+from wap.core.model.columns import ExpectedColumns, require_usable_names
 from wap.core.sql.nesting import ELEMENT, KEY, VALUE, FieldPath, dotted, fields_within
 from wap.core.sql.relations import Frame
 from wap.core.sql.text import quote
@@ -21,7 +21,7 @@ _TIMESTAMP_UNIT = "spark.sql.parquet.outputTimestampType"
 _CALENDARS = ("spark.sql.parquet.datetimeRebaseModeInWrite", "spark.sql.parquet.int96RebaseModeInWrite")
 
 
-def open_dataframe(frame: Any, wanted: Wanted) -> Frame:
+def open_dataframe(frame: Any, wanted: ExpectedColumns) -> Frame:
     if frame.isStreaming:
         raise UsageError("The DataFrame is a stream. Send it with stream(data, checkpoint=...).start().")
     try:
@@ -46,7 +46,7 @@ def open_dataframe(frame: Any, wanted: Wanted) -> Frame:
     return Frame(frame, schema, legacy_calendar=legacy)
 
 
-def _arrow_schema(spark_schema: Any, wanted: Wanted) -> tuple[pa.Schema, set[str]]:
+def _arrow_schema(spark_schema: Any, wanted: ExpectedColumns) -> tuple[pa.Schema, set[str]]:
     """Converts a schema, and names the columns that held a null type inside, which Parquet cannot store."""
     from pyspark.sql import types
     from pyspark.sql.pandas.types import to_arrow_type

@@ -16,11 +16,11 @@ from wap.adapters.sources.model import Sheet
 from wap.adapters.sources.text import Record, nul_character, open_text, text_sheet
 from wap.core.contract.text_format import TextFormat
 from wap.core.errors import UsageError
-from wap.core.model.columns import ORIGIN, Wanted
+from wap.core.model.columns import ORIGIN, ExpectedColumns
 from wap.core.model.words import counted
 
 
-def read_delimited(path: Path, name: str, wanted: Wanted) -> Sheet:
+def read_delimited(path: Path, name: str, wanted: ExpectedColumns) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     stated = wanted.contract.format
     header = find_header(_lines(path, name, stated), name, wanted)

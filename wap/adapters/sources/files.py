@@ -28,11 +28,11 @@ from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.errors import NoRows, ServiceError, UsageError
 from wap.core.location import Location
 from wap.core.model.batch import Part, digest
-from wap.core.model.columns import ORIGIN, Wanted, sent_fields
+from wap.core.model.columns import ORIGIN, ExpectedColumns, sent_fields
 from wap.core.sql.types import type_name
 
 log = logging.getLogger(__name__)
-_Reader = Callable[[Path, str, Wanted], Sheet]
+_Reader = Callable[[Path, str, ExpectedColumns], Sheet]
 _READERS: Mapping[str, _Reader] = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".tab"), read_delimited),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json),
@@ -49,7 +49,7 @@ class _File:
     content: str
 
 
-def file_source(places: Sequence[Location], wanted: Wanted) -> Source:
+def file_source(places: Sequence[Location], wanted: ExpectedColumns) -> Source:
     description = ", ".join(map(str, places[:3])) + (f" and {len(places) - 3} more" if places[3:] else "")
     first, zone = places[0], wanted.contract.writer_timezone
     if len(places) == 1 and (table := Snapshot.latest(first.resolve() if isinstance(first, Path) else first, zone)):
@@ -86,7 +86,7 @@ def _signature(file: _File) -> tuple[str, str]:
     return file.content, str(file.from_folders)
 
 
-def _files_in(path: Path, name: str, wanted: Wanted) -> list[_File]:
+def _files_in(path: Path, name: str, wanted: ExpectedColumns) -> list[_File]:
     if not path.exists():
         raise UsageError(f"{name} does not exist. Check the path.")
     if not path.is_dir():
@@ -101,7 +101,7 @@ def _files_in(path: Path, name: str, wanted: Wanted) -> list[_File]:
     return files
 
 
-def _refuse_hidden_data(hidden: Mapping[Path, str], files: Sequence[_File], wanted: Wanted) -> None:
+def _refuse_hidden_data(hidden: Mapping[Path, str], files: Sequence[_File], wanted: ExpectedColumns) -> None:
     """Markers and manifests have names that start with _ or a dot. A file with the columns of the data is neither."""
     visible = (_columns_with_rows(file.path, file.name, wanted) for file in files)
     usual = next(filter(None, visible), set(wanted.known_names))
@@ -115,7 +115,7 @@ def _refuse_hidden_data(hidden: Mapping[Path, str], files: Sequence[_File], want
             )
 
 
-def _columns_with_rows(path: Path, name: str, wanted: Wanted) -> set[str]:
+def _columns_with_rows(path: Path, name: str, wanted: ExpectedColumns) -> set[str]:
     """Returns the names in lower case, or none for a file that has no rows or cannot be read as a table."""
     try:
         reader = _reader(path)
@@ -152,7 +152,7 @@ def _content(path: Path) -> str:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
 
 
-def _read_all(files: Sequence[_File], wanted: Wanted, kept: Path) -> Stream:
+def _read_all(files: Sequence[_File], wanted: ExpectedColumns, kept: Path) -> Stream:
     sent = files
     files = [file for file in sent if file.reader is read_parquet or not is_empty_part(file.path, file.name)]
     digits = len(str(len(files) - 1))
@@ -197,14 +197,14 @@ def _read_all(files: Sequence[_File], wanted: Wanted, kept: Path) -> Stream:
     )
 
 
-def _no_rows(files: Sequence[_File], wanted: Wanted) -> Stream:
+def _no_rows(files: Sequence[_File], wanted: ExpectedColumns) -> Stream:
     """Files with no records name no columns, so they are taken to have those that are wanted."""
     if not (names := dict.fromkeys(map(wanted.name, [*wanted.table.names, *wanted.contract.columns]))):
         raise NoRows(f"{files[0].name} has no records, and the table has no columns yet. Send a source with rows.")
     return Stream(pa.schema([*((name, wanted.type(name)) for name in names), (ORIGIN, pa.string())]), iter(()))
 
 
-def _sheet(file: _File, path: Path, wanted: Wanted, note: Callable[[str], object]) -> Sheet:
+def _sheet(file: _File, path: Path, wanted: ExpectedColumns, note: Callable[[str], object]) -> Sheet:
     sheet = with_known_names(file.reader(path, file.name, wanted), wanted, note)
     wanted = wanted.among(sheet.schema.names)
     own = sheet.schema.names
@@ -212,7 +212,7 @@ def _sheet(file: _File, path: Path, wanted: Wanted, note: Callable[[str], object
     return with_plain_values(sheet, wanted, note, from_folders=set(sheet.schema.names).difference(own))
 
 
-def _with_folder_columns(sheet: Sheet, file: _File, wanted: Wanted) -> Sheet:
+def _with_folder_columns(sheet: Sheet, file: _File, wanted: ExpectedColumns) -> Sheet:
     own = {name.lower() for name in sheet.schema.names}
     named = {wanted.known_name(name) or name: value for name, value in file.from_folders.items()}
     added = {name: pa.scalar(value, pa.string()) for name, value in named.items() if name.lower() not in own}

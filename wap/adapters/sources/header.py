@@ -10,7 +10,7 @@ from itertools import islice
 
 from wap.adapters.sources.limits import MAX_COLUMNS, MAX_LINE, too_many_columns
 from wap.core.errors import UsageError
-from wap.core.model.columns import Wanted
+from wap.core.model.columns import ExpectedColumns
 
 log = logging.getLogger(__name__)
 _HEAD_LINES = 30  # a title and notes above the header fit in these
@@ -32,7 +32,7 @@ class Header:
         return len(self.names) - self.names.count("")
 
 
-def find_header(lines: Iterable[str], name: str, wanted: Wanted) -> Header:
+def find_header(lines: Iterable[str], name: str, wanted: ExpectedColumns) -> Header:
     head = list(_head(lines))
     delimiters = wanted.contract.format.delimiter or ("\t,;|" if re.search(r"(?i)\.(tsv|tab)\b", name) else ",\t;|")
     if head and (hint := re.match(r'(?i)"?sep=([^\w"\r\n])"?[\s,;]*$', head[0])):  # Excel's way to state it
@@ -69,7 +69,7 @@ def _head(lines: Iterable[str]) -> Iterator[str]:
             return
 
 
-def _rows(head: Sequence[str], delimiter: str, wanted: Wanted) -> Iterator[Header]:
+def _rows(head: Sequence[str], delimiter: str, wanted: ExpectedColumns) -> Iterator[Header]:
     """Each row that is not empty, as if it were the header."""
     reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True, quotechar=wanted.contract.format.quote)
     after_gap = False

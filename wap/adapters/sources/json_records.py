@@ -11,7 +11,7 @@ from wap.adapters.sources.limits import MAX_COLUMNS, MAX_JSON_DEPTH, MAX_LINE, l
 from wap.adapters.sources.model import Sheet
 from wap.adapters.sources.text import Record, nul_character, open_text, text_sheet
 from wap.core.errors import UsageError
-from wap.core.model.columns import Wanted
+from wap.core.model.columns import ExpectedColumns
 
 _SPACE = re.compile(r"[\s\ufeff]*")  # files that were joined keep their byte order marks
 _READ_AT_ONCE = 2**16  # characters
@@ -20,7 +20,7 @@ _LONGEST_TOKEN = len(r"\ud83d\ude00")  # of those that the decoder faults at the
 _Object = tuple[int, dict[str, Any], int]  # its line, its fields, and its size in characters
 
 
-def read_json(path: Path, name: str, wanted: Wanted) -> Sheet:
+def read_json(path: Path, name: str, wanted: ExpectedColumns) -> Sheet:
     is_quoted: dict[str, bool] = {}
     nulled: set[str] = set()
     always: set[str] | None = None  # the keys that every record has
@@ -55,12 +55,12 @@ def as_text(value: Any) -> str | None:
     return value if value is None or isinstance(value, str) else _as_json(value)
 
 
-def _is_blank(path: Path, name: str, wanted: Wanted) -> bool:
+def _is_blank(path: Path, name: str, wanted: ExpectedColumns) -> bool:
     with open_text(path, name, wanted.contract.format, newline=None) as file:
         return not _Cursor(file, name).peek()
 
 
-def _objects(path: Path, name: str, wanted: Wanted) -> Iterator[_Object]:
+def _objects(path: Path, name: str, wanted: ExpectedColumns) -> Iterator[_Object]:
     with open_text(path, name, wanted.contract.format, newline=None) as file:
         cursor = _Cursor(file, name)
         if not cursor.skip("["):

@@ -12,7 +12,7 @@ from wap.adapters.sources.json_records import DECODER, as_text
 from wap.adapters.sources.model import Stream
 from wap.adapters.sources.spelling import plain_value
 from wap.core.contract.text_format import TextFormat
-from wap.core.model.columns import StagedColumn, Wanted
+from wap.core.model.columns import ExpectedColumns, StagedColumn
 from wap.core.sql.casts import Cast, lossless_cast
 from wap.core.sql.relations import RESERVED_PREFIX
 from wap.core.sql.text import all_of, quote
@@ -22,7 +22,7 @@ PARSED_PREFIX = f"{RESERVED_PREFIX}parsed_"  # followed by the position of the c
 _Shaper = Callable[[Any], Any]  # raises ValueError for a value of another shape
 
 
-def with_parsed_json(rows: Stream, wanted: Wanted) -> Stream:
+def with_parsed_json(rows: Stream, wanted: ExpectedColumns) -> Stream:
     """Adds a parsed column beside each column of text that should be nested. It is null where the text does not fit."""
     types = {name: type_ for name in sorted(rows.loose) if (type_ := wanted.type(name)) and kinds.is_nested(type_)}
     added = {name: pa.field(_parsed_name(rows.schema, name), _with_text_leaves(type_)) for name, type_ in types.items()}
@@ -40,7 +40,7 @@ def with_parsed_json(rows: Stream, wanted: Wanted) -> Stream:
     return replace(rows, schema=pa.schema([*rows.schema, *added.values()]), batches=batches()) if added else rows
 
 
-def cast_from_json(column: StagedColumn, landed: pa.Schema, wanted: Wanted) -> StagedColumn:
+def cast_from_json(column: StagedColumn, landed: pa.Schema, wanted: ExpectedColumns) -> StagedColumn:
     """Returns the column as cast from its parsed twin, if it has one. A row that does not fit keeps its text."""
     if column.sent is None or (name := _parsed_name(landed, column.sent.name)) not in landed.names:
         return column

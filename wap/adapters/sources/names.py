@@ -7,10 +7,10 @@ from dataclasses import replace
 import pyarrow as pa
 
 from wap.adapters.sources.model import Sheet
-from wap.core.model.columns import ORIGIN, Wanted, require_usable_names
+from wap.core.model.columns import ORIGIN, ExpectedColumns, require_usable_names
 
 
-def with_known_names(sheet: Sheet, wanted: Wanted, note: Callable[[str], object]) -> Sheet:
+def with_known_names(sheet: Sheet, wanted: ExpectedColumns, note: Callable[[str], object]) -> Sheet:
     meant = {sent: wanted.known_name(sent) or sent.strip() or sent for sent in sheet.schema.names}
     claims = Counter(map(str.lower, meant.values()))
     # Where two columns could be the same one, each keeps its own name.

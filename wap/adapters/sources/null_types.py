@@ -8,13 +8,13 @@ from pyarrow import types as kinds
 
 from wap.adapters.sources.arrow import conform
 from wap.adapters.sources.model import Stream
-from wap.core.model.columns import Wanted
+from wap.core.model.columns import ExpectedColumns
 from wap.core.sql.nesting import FieldPath, dotted, inner_fields, with_inner_types
 
 log = logging.getLogger(__name__)
 
 
-def type_for_nulls(path: FieldPath, wanted: Wanted) -> pa.DataType:
+def type_for_nulls(path: FieldPath, wanted: ExpectedColumns) -> pa.DataType:
     """Takes the type from the contract or the table, or else makes it a string, as for a column of nulls."""
     if (known := wanted.type_at(path)) is not None:
         return known
@@ -23,7 +23,7 @@ def type_for_nulls(path: FieldPath, wanted: Wanted) -> pa.DataType:
     return pa.string()
 
 
-def with_typed_nulls(rows: Stream, wanted: Wanted) -> Stream:
+def with_typed_nulls(rows: Stream, wanted: ExpectedColumns) -> Stream:
     def typed(path: FieldPath, type_: pa.DataType) -> pa.DataType:
         if inner := inner_fields(type_):
             return with_inner_types(type_, [typed((*path, field.name), field.type) for field in inner])

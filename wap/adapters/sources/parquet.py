@@ -19,12 +19,12 @@ from wap.adapters.sources.packing import is_gzip, unpacked
 from wap.adapters.sources.parquet_types import int96_columns, stated_types
 from wap.adapters.storage.parquet import open_file
 from wap.core.errors import UsageError
-from wap.core.model.columns import Wanted
+from wap.core.model.columns import ExpectedColumns
 
 _MAGIC = b"PAR1"
 
 
-def read_parquet(path: Path, name: str, wanted: Wanted) -> Sheet:
+def read_parquet(path: Path, name: str, wanted: ExpectedColumns) -> Sheet:
     with _plain(path, name) as plain:
         try:
             with open_file(plain) as file:

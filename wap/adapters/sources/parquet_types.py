@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from wap.adapters.sources.logical_types import lacking_type
 from wap.core.errors import UsageError
-from wap.core.model.columns import Wanted
+from wap.core.model.columns import ExpectedColumns
 from wap.core.sql.nesting import FieldPath, fields_within, inner_fields, storage_type
 from wap.core.sql.types import TIMESTAMP, TIMESTAMP_NTZ
 
@@ -22,7 +22,7 @@ _GROUP_TYPE = re.compile(r"^ +\w+ group field_id=\S+ (.*) \((Variant(?=\(\d+\))|
 _ENCODED_BY_PANDAS = ("period", "interval", "timedelta")
 
 
-def stated_types(file: pq.ParquetFile, name: str, wanted: Wanted) -> dict[FieldPath, pa.DataType]:
+def stated_types(file: pq.ParquetFile, name: str, wanted: ExpectedColumns) -> dict[FieldPath, pa.DataType]:
     """Gives the types of enums and of older timestamps, and refuses a file with a type that cannot be kept."""
     footer = file.metadata.metadata or {}
     # Only the printed schema shows the logical type of a group.

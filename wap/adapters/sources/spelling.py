@@ -14,7 +14,7 @@ from wap.adapters.sources.model import Sheet
 from wap.adapters.sources.numbers import EITHER_MARK, certain_number, mark_shown_by, plain_number
 from wap.core.column_names import is_code, snake_case
 from wap.core.contract.text_format import TextFormat
-from wap.core.model.columns import Wanted, sent_fields
+from wap.core.model.columns import ExpectedColumns, sent_fields
 from wap.core.model.source_notes import loses_its_spelling, text_column
 from wap.core.sql.casts import parses_text
 from wap.core.sql.nesting import KEY, FieldPath, map_leaves, type_at
@@ -40,7 +40,7 @@ def plain_value(text: str, type_: pa.DataType, stated: TextFormat) -> str | None
 
 
 def with_plain_values(
-    sheet: Sheet, wanted: Wanted, note: Callable[[str], object], from_folders: Collection[str] = ()
+    sheet: Sheet, wanted: ExpectedColumns, note: Callable[[str], object], from_folders: Collection[str] = ()
 ) -> Sheet:
     stated = wanted.contract.format
     types = _text_columns(sheet, wanted)
@@ -105,7 +105,7 @@ def _with_plain_leaves(column: pa.Array, type_: pa.DataType, stated: TextFormat)
     return map_leaves(column, column.type, respelt, ())
 
 
-def _text_columns(sheet: Sheet, wanted: Wanted) -> Mapping[str, pa.DataType | None]:
+def _text_columns(sheet: Sheet, wanted: ExpectedColumns) -> Mapping[str, pa.DataType | None]:
     """With the type that each will be cast to, if that is known. Parquet's strings are cast only by contract."""
     names = [field.name for field in sent_fields(sheet.schema) if field.type == pa.string()]
     return {n: wanted.type(n) for n in names if n in sheet.loose or wanted.stated(n) not in (None, pa.string())}

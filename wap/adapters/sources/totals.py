@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from wap.adapters.sources.model import Sheet
 from wap.adapters.sources.numbers import plain_number
 from wap.core.column_names import is_identifier
-from wap.core.model.columns import ORIGIN, Wanted, sent_fields
+from wap.core.model.columns import ORIGIN, ExpectedColumns, sent_fields
 from wap.core.model.source_notes import Flaw
 from wap.core.model.words import counted
 
@@ -30,7 +30,7 @@ _Row = Mapping[str, str]  # a line's cells that are not empty
 _Amounts = dict[tuple[str, str], Decimal]  # by column and decimal mark, as either may be the file's
 
 
-def without_totals(sheet: Sheet, name: str, wanted: Wanted) -> Sheet:
+def without_totals(sheet: Sheet, name: str, wanted: ExpectedColumns) -> Sheet:
     """Returns the sheet with its totals dropped, kept or marked as a flaw, as the contract's format says."""
     contract, choice = wanted.contract, wanted.contract.format.totals
     if choice == "keep" or not sheet.loose:

@@ -9,7 +9,7 @@ from wap.core.checks.expectations import expectation_check
 from wap.core.checks.model import Check, Outcome, broken
 from wap.core.checks.row_checks import key_check, reference_check, rule_check
 from wap.core.checks.scope import Scope
-from wap.core.contract.project import Terms
+from wap.core.contract.project import ResolvedContract
 from wap.core.contract.suite import Suite
 from wap.core.errors import CheckError
 
@@ -23,7 +23,7 @@ class StatedCheck:
     suite: str | None = None
 
 
-def stated_checks(terms: Terms) -> Iterator[StatedCheck]:
+def stated_checks(terms: ResolvedContract) -> Iterator[StatedCheck]:
     contract, place = terms.contract, f"The contract of {terms.table}"
     if contract.key:
         yield StatedCheck("key", None, f"{place}, key", partial(key_check, key=contract.key))
@@ -41,7 +41,7 @@ def stated_checks(terms: Terms) -> Iterator[StatedCheck]:
             yield StatedCheck(stated.type, column if isinstance(column, str) else None, stated.place, build, suite.name)
 
 
-def plan_checks(terms: Terms, scope: Scope) -> list[Check]:
+def plan_checks(terms: ResolvedContract, scope: Scope) -> list[Check]:
     checks, budget, seen = [], terms.contract.budget, Counter[str]()
     for stated in stated_checks(terms):
         seen[label := f"{stated.name} of {stated.column}" if stated.column else stated.name] += 1

@@ -57,7 +57,7 @@ class Settings(Document):
 
 
 @dataclass(frozen=True)
-class Terms:
+class ResolvedContract:
     """All that a table is judged by, as read at one moment."""
 
     table: str
@@ -201,7 +201,7 @@ class Layout:
         path = self._contract_path(table)
         return parse_document(Contract, read_text(path), path)
 
-    def terms(self, table: str, path: Path | None = None, *, with_recipe: bool = True) -> Terms:
+    def resolve(self, table: str, path: Path | None = None, *, with_recipe: bool = True) -> ResolvedContract:
         """`path` is a contract to read in place of the table's own."""
         path = path or self._contract_path(table)
         texts = [read_text(path)]
@@ -220,7 +220,9 @@ class Layout:
                 )
             texts.append(read_text(recipe_path))
             recipe = parse_json(texts[-1], recipe_path)
-        return Terms(table, contract, tuple(suites), hashlib.sha256("\0".join(texts).encode()).hexdigest(), recipe)
+        return ResolvedContract(
+            table, contract, tuple(suites), hashlib.sha256("\0".join(texts).encode()).hexdigest(), recipe
+        )
 
     def recipe_path(self, name: str) -> Path:
         return self.root / RECIPES / f"{name.removeprefix(f'{RECIPES}/').removesuffix('.json')}.json"

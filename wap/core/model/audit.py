@@ -11,7 +11,7 @@ from wap.core.model.report import PartitionReport
 
 
 @dataclass(frozen=True)
-class Plan:
+class JoinPlan:
     """How a batch that adds to a partition is to be published there."""
 
     rows: int  # afterwards
@@ -32,7 +32,7 @@ class Audit:
     parameters: Mapping[str, Any]
     partitions: Mapping[PartitionKey, PartitionReport]
     mode: Mode = Mode.REPLACE
-    plans: Mapping[PartitionKey, Plan] = field(default_factory=dict)  # where the mode adds rows
+    plans: Mapping[PartitionKey, JoinPlan] = field(default_factory=dict)  # where the mode adds rows
     delta_id: str | None = None  # the table and the version whose rows the plans build on
     base_version: int | None = None
     beside: Mapping[str, str | None] = field(default_factory=dict)  # the audits of its group that its checks read

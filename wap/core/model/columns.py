@@ -25,7 +25,7 @@ _NOT_ESCAPED = literal(r'[^\x00-\x1f"\\]')  # in a key's JSON, where any other c
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ExpectedColumns:
     """The columns that the contract requires and the table already has."""
 
     contract: Contract
@@ -39,7 +39,7 @@ class Wanted:
         name = self._aliases.get(sent.lower(), sent)
         return self._names.get(name.lower(), name)
 
-    def among(self, sent: Sequence[str]) -> "Wanted":
+    def among(self, sent: Sequence[str]) -> "ExpectedColumns":
         """Without the aliases that would give two of these columns one name."""
         claims = Counter(self.name(name).lower() for name in sent)
         return replace(self, aliases={alias: name for alias, name in self.aliases.items() if claims[name.lower()] < 2})
@@ -115,7 +115,7 @@ def sent_fields(schema: pa.Schema) -> list[pa.Field]:
 
 
 def plan_columns(
-    schema: pa.Schema, wanted: Wanted, declared: Selection, text_types: Mapping[str, pa.DataType]
+    schema: pa.Schema, wanted: ExpectedColumns, declared: Selection, text_types: Mapping[str, pa.DataType]
 ) -> list[StagedColumn]:
     """`text_types` has the columns that came from loose text, each with the type that its values suggest."""
     columns = [_staged(field, wanted, text_types.get(field.name)) for field in sent_fields(schema)]
@@ -146,7 +146,7 @@ def _only_names(column: StagedColumn, among: int) -> StagedColumn:
     return replace(column, cast=Cast(value, f"CASE WHEN {fits} THEN {names} ELSE FALSE END"))
 
 
-def _staged(sent: pa.Field, wanted: Wanted, text_type: pa.DataType | None) -> StagedColumn:
+def _staged(sent: pa.Field, wanted: ExpectedColumns, text_type: pa.DataType | None) -> StagedColumn:
     stated = wanted.stated(sent.name) is not None
     target = wanted.type(sent.name) or text_type or (pa.string() if kinds.is_null(sent.type) else sent.type)
     retyped_to_text = parses_text(sent.type, target) and not stated and text_type is None
@@ -156,7 +156,7 @@ def _staged(sent: pa.Field, wanted: Wanted, text_type: pa.DataType | None) -> St
     return StagedColumn(wanted.name(sent.name), target, cast, sent)
 
 
-def _filled_in(name: str, wanted: Wanted, declared: Selection, schema: pa.Schema) -> StagedColumn:
+def _filled_in(name: str, wanted: ExpectedColumns, declared: Selection, schema: pa.Schema) -> StagedColumn:
     texts = next((texts for column, texts in declared.allowed.items() if column.lower() == name.lower()), ())
     if len(texts) != 1:
         sent = ", ".join(field.name for field in sent_fields(schema)[:12])

@@ -7,16 +7,16 @@ from enum import StrEnum
 from wap.core.model.partition import PartitionKey
 
 
-class Owed(StrEnum):
+class WorkKind(StrEnum):
     CHECKS = "checks"  # once the partition is published
     DIAGNOSIS = "diagnosis"  # of a held one
     INCIDENT = "incident"  # for one whose signal has been withdrawn
 
 
 @dataclass(frozen=True)
-class Debt:
+class DeferredWork:
     audit: str
     key: PartitionKey
-    kind: Owed
+    kind: WorkKind
     batch: str
     due: datetime

@@ -111,7 +111,7 @@ def causes_of(checks: tuple[CheckResult, ...]) -> tuple[Cause, ...]:
 
 
 @dataclass(frozen=True)
-class Awaited:
+class MissingData:
     key: PartitionKey  # empty where anything new would do
     due: datetime
     period: tuple[datetime, datetime] | None = None  # any partition from the first moment up to the second would do

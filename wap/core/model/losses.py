@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey
-from wap.core.model.partition_history import Lineage
-from wap.core.model.publication import Edition
+from wap.core.model.partition_history import PartitionHistory
+from wap.core.model.publication import PartitionVersion
 
 
 @dataclass(frozen=True)
@@ -49,29 +49,29 @@ class _Rows:
 class Timeline:
     """All that has happened to one partition, oldest first."""
 
-    history: Sequence[Edition]
+    history: Sequence[PartitionVersion]
     withdrawals: Sequence[Withdrawal]
     lost_rollbacks: Sequence[datetime] = ()  # which the ledger lacks, so they may have undone any earlier edition
 
-    def as_of(self, at: datetime, version: int | None = None) -> Edition | None:
+    def as_of(self, at: datetime, version: int | None = None) -> PartitionVersion | None:
         """Returns the edition that a reader found then, or None where there was none. To be emptied is an edition."""
         earlier = (e for e in reversed(self.history) if e.at <= at and (version is None or (e.version or 0) <= version))
         found = next(earlier, None)
         is_gone = found and not found.change.rows and found.mode is Mode.ROLLBACK and not found.change.restores
         return None if is_gone else found
 
-    def standing_at(self, seen: Edition) -> Sequence[Edition]:
+    def standing_at(self, seen: PartitionVersion) -> Sequence[PartitionVersion]:
         """Returns the editions that stood when `seen` was the last, without those of a table that was dropped."""
         history = self.history[: self.history.index(seen) + 1]
         versions = [(number, each.version) for number, each in enumerate(history) if each.version is not None]
         restarts = (number for (_, before), (number, version) in pairwise(versions) if version <= before)
-        return Lineage.of(history[max(restarts, default=0) :]).editions
+        return PartitionHistory.of(history[max(restarts, default=0) :]).versions
 
-    def loss_of(self, seen: Edition, since: datetime) -> Loss | None:
+    def loss_of(self, seen: PartitionVersion, since: datetime) -> Loss | None:
         """Returns how the rows of `seen` were lost, unless they are back. To be corrected or added to is no loss."""
         own, present, loss = self._rows[seen.publication].brought, True, None
         faults = [each for each in self.withdrawals if each.at > since and not (each.stale or each.in_passing)]
-        later: list[Edition | Withdrawal] = [*self.history[self.history.index(seen) + 1 :], *faults]
+        later: list[PartitionVersion | Withdrawal] = [*self.history[self.history.index(seen) + 1 :], *faults]
         for step in sorted(later, key=lambda each: each.at):
             if isinstance(step, Withdrawal):
                 if not loss and (present or any(seen.at < at <= step.at for at in self.lost_rollbacks)):
@@ -91,17 +91,17 @@ class Timeline:
         """By publication."""
         found: dict[str, _Rows] = {}
         rows = None
-        for edition in self.history:
-            change, new = edition.change, _Rows(edition.publication)
-            if edition.mode is Mode.REPLACE:  # the same batch can be published again, as in rolling forward
-                rows = _Rows((edition.batch, change.rows))
-            elif change.unvouched or edition.mode is Mode.ADOPT or rows is None:
+        for entry in self.history:
+            change, new = entry.change, _Rows(entry.publication)
+            if entry.mode is Mode.REPLACE:  # the same batch can be published again, as in rolling forward
+                rows = _Rows((entry.batch, change.rows))
+            elif change.unvouched or entry.mode is Mode.ADOPT or rows is None:
                 rows = new
-            elif edition.mode is Mode.ROLLBACK:
+            elif entry.mode is Mode.ROLLBACK:
                 rows = found.get(change.restores or "", new)
-            elif edition.mode is not Mode.RECHECK:
-                rows = _Rows(edition.publication, rows)
-            found[edition.publication] = rows
+            elif entry.mode is not Mode.RECHECK:
+                rows = _Rows(entry.publication, rows)
+            found[entry.publication] = rows
         return found
 
 

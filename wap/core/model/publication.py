@@ -66,7 +66,7 @@ def new_publication_id() -> str:
 
 
 @dataclass(frozen=True)
-class Swap:
+class CommitChanges:
     """What a publication's commit does to the table."""
 
     rows: StagedRows  # to add
@@ -88,7 +88,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Edition:
+class PartitionVersion:
     """A partition as one publication left it."""
 
     key: PartitionKey

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class StepStats:
     """Of the rows that are still in, and of the step's column. One that is sensitive, or no number, has only counts."""
 
     rows: int = 0
@@ -24,8 +24,8 @@ class Step:
     op: str
     column: str | None
     changed: int  # rows that stay, with other values
-    before: Glimpse
-    after: Glimpse
+    before: StepStats
+    after: StepStats
 
     @property
     def removed(self) -> int:
@@ -37,7 +37,7 @@ class Step:
 
     def without_figures(self) -> Self:
         """Returns it with only its counts, as for a sensitive column."""
-        before, after = (Glimpse(each.rows, each.missing) for each in (self.before, self.after))
+        before, after = (StepStats(each.rows, each.missing) for each in (self.before, self.after))
         return replace(self, before=before, after=after)
 
     def to_json(self) -> dict[str, Any]:
@@ -45,4 +45,4 @@ class Step:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**{**stored, "before": Glimpse(**stored["before"]), "after": Glimpse(**stored["after"])})
+        return cls(**{**stored, "before": StepStats(**stored["before"]), "after": StepStats(**stored["after"])})

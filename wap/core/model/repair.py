@@ -14,7 +14,7 @@ ADAPT, OPTIMISE = ADAPTING = "adapt", "optimise"  # they change how later batche
 CONTAINING = (STALE, BREAK)  # they limit the harm, and leave the incident open
 
 
-class State(StrEnum):
+class RepairState(StrEnum):
     PROPOSED = "proposed"  # it waits for approvals
     APPROVED = "approved"  # and is to be applied, by whichever call comes next
     APPLIED = "applied"
@@ -25,7 +25,7 @@ class State(StrEnum):
 
 
 @dataclass(frozen=True)
-class Record:
+class RepairRecord:
     """A plan as the ledger keeps it."""
 
     id: str
@@ -35,7 +35,7 @@ class Record:
     basis: str  # the contract and the policy that it was made under
     plan: Mapping[str, Any]
     approvals: tuple[str, ...]
-    state: State
+    state: RepairState
     batch: str | None  # that carries it out
     outcome: str | None
     made_at: datetime

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from wap.core.contract.project import Terms
+from wap.core.contract.project import ResolvedContract
 from wap.core.model.audit import Audit
 from wap.core.model.report import DEFERRED, HIDDEN, CheckResult, PartitionReport, Status
 
 _WITHOUT_FIGURES = ("metric", "other_column", "muted", "usual", DEFERRED)  # the evidence that later calls go by
 
 
-def masked(audit: Audit, terms: Terms) -> list[PartitionReport]:
+def masked(audit: Audit, terms: ResolvedContract) -> list[PartitionReport]:
     """Returns the audit's results as they may be shown under these terms, which it may not have been made under."""
     if audit.terms == terms.fingerprint or not terms.contract.sensitive:
         return list(audit.partitions.values())

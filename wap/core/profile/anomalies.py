@@ -22,13 +22,13 @@ _PROGRESS_EVERY = 100  # partitions
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class AnomalyContext:
     history: Sequence[Past] = ()  # in order of publication
     unlearnt: Collection[PartitionKey] = ()  # they enter no baseline, as other checks hold them, say
-    standing: Collection[PartitionKey] = ()  # in the table whatever their verdict, so they enter it
+    always_history: Collection[PartitionKey] = ()  # in the table whatever their verdict, so they enter it
     mutes: Sequence[Mute] = ()
     incomplete: Collection[PartitionKey] = ()  # more of their rows may come
-    leniency: Leniency = field(default_factory=dict)
+    learnt_sensitivity: Leniency = field(default_factory=dict)
 
 
 @dataclass
@@ -40,7 +40,7 @@ class _Step:
 
 
 def anomaly_results(
-    profiles: Mapping[PartitionKey, Profile], settings: AnomalySettings, circumstances: Circumstances
+    profiles: Mapping[PartitionKey, Profile], settings: AnomalySettings, circumstances: AnomalyContext
 ) -> dict[PartitionKey, list[CheckResult]]:
     results: dict[PartitionKey, list[CheckResult]] = {}
     for steps in _steps_by_series(profiles, circumstances.history):
@@ -52,7 +52,7 @@ def anomaly_results(
 
 
 def _walk(
-    steps: Sequence[_Step], settings: AnomalySettings, circumstances: Circumstances
+    steps: Sequence[_Step], settings: AnomalySettings, circumstances: AnomalyContext
 ) -> Iterator[tuple[PartitionKey, list[CheckResult]]]:
     own = [step.own for step in steps if step.own]
     gauge = Gauge((each.profile for each in own), [*(step.published for step in steps if step.published), *own])
@@ -64,12 +64,15 @@ def _walk(
         if step.own:
             rhythm = rhythm_at(step.moment, moments[-MEMORY:])
             if series is None or series.rhythm is not rhythm:
-                series, learnt = Series(gauge, rhythm, settings, circumstances.mutes, circumstances.leniency), 0
+                series, learnt = (
+                    Series(gauge, rhythm, settings, circumstances.mutes, circumstances.learnt_sensitivity),
+                    0,
+                )
             series.learn(moments[learnt:], normal[learnt:])
             found, learnt = series.judge(step.moment, step.own, step.key in circumstances.incomplete), len(normal)
             yield step.key, found
             passed = step.key not in circumstances.unlearnt and not any(result.holds for result in found)
-            if passed or step.key in circumstances.standing:
+            if passed or step.key in circumstances.always_history:
                 past = replace(step.own, muted=muted_columns(found))
         if past and not settings.holiday(step.moment):
             moments.append(step.moment)

@@ -25,7 +25,7 @@ from wap.core.profile.vectors import Places, Vector
 
 
 @dataclass(frozen=True)
-class Stop:
+class ChartPoint:
     """One place in a series."""
 
     moment: datetime | None
@@ -41,17 +41,17 @@ class Reading(NamedTuple):
     high: float = math.nan
 
 
-def bands(stops: Sequence[Stop], like: Profile, columns: Sequence[str]) -> dict[Metric, list[Reading]]:
+def bands(stops: Sequence[ChartPoint], like: Profile, columns: Sequence[str]) -> dict[Metric, list[Reading]]:
     """For the metrics of just these columns of `like`, a reading for each stop that is shown."""
     like = replace(like, columns={name: like.columns[name] for name in columns})
-    stops = [Stop(s.moment, _narrowed(s.shown, columns), _narrowed(s.normal, columns)) for s in stops]
+    stops = [ChartPoint(s.moment, _narrowed(s.shown, columns), _narrowed(s.normal, columns)) for s in stops]
     gauge = Gauge([like], [past for stop in stops for past in (stop.shown, stop.normal) if past])
     places = np.flatnonzero([set(metric.columns) == set(columns) for metric in gauge.metrics])
     rows = list(_walk(stops, gauge, like, places)) if len(places) else []
     return {gauge.metrics[place]: [row[i] for row in rows] for i, place in enumerate(places)}
 
 
-def _walk(stops: Sequence[Stop], gauge: Gauge, like: Profile, places: Places) -> Iterator[list[Reading]]:
+def _walk(stops: Sequence[ChartPoint], gauge: Gauge, like: Profile, places: Places) -> Iterator[list[Reading]]:
     """As an audit walks a series, but with all that is normal read at once."""
     moments, normal = [s.moment for s in stops if s.normal], [s.normal for s in stops if s.normal]
     values, sizes = gauge.read(normal, moments, 0) if normal else (np.empty((0, 0)), np.empty((0, 0)))

@@ -59,7 +59,7 @@ def build_profile(
         exact["nulls"] = 1 - exact.pop("count") / rows
         column = profile.columns.get(name) or ColumnProfile(Form.OTHER, {})
         column = replace(column, stats={**column.stats, **exact})
-        columns[name] = discreet(column) if name in hidden else column
+        columns[name] = masked_column(column) if name in hidden else column
     return replace(profile, columns=columns)
 
 
@@ -75,7 +75,7 @@ def partial_profile(
     return replace(profile, columns=columns, repeats=None, row_hashes=None)
 
 
-def discreet(column: ColumnProfile) -> ColumnProfile:
+def masked_column(column: ColumnProfile) -> ColumnProfile:
     return ColumnProfile(column.form, {s: value for s, value in column.stats.items() if s in DISCREET}, column.sampled)
 
 

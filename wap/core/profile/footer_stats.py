@@ -20,16 +20,16 @@ class Figure(NamedTuple):
     slack: float  # a change that tells nothing, even where the figure has never moved
 
 
-Outline = Mapping[tuple[str, str], Figure]  # by column and kind
+FooterStats = Mapping[tuple[str, str], Figure]  # by column and kind
 
 
 @dataclass(frozen=True)
-class Outlines:
+class FooterHistory:
     audits: tuple[str, ...] = ()  # oldest first
     names: tuple[tuple[str, str], ...] = ()
     values: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 0)))  # a row for each audit
 
-    def drift(self, outline: Outline) -> dict[str, float]:
+    def drift(self, outline: FooterStats) -> dict[str, float]:
         """By column, from 0 to 1. It is a half where a figure is past its record by its usual spread."""
         if len(self.audits) < _FEWEST or not outline:
             return {}
@@ -48,7 +48,7 @@ class Outlines:
             found[column] = max(found.get(column, 0), score)
         return found
 
-    def echoes(self, outline: Outline) -> bool:
+    def echoes(self, outline: FooterStats) -> bool:
         """Whether the figures that seldom repeat are mostly those of one recent batch, as if it were sent again."""
         if len(self.audits) < _FEWEST or not outline:
             return False
@@ -57,15 +57,15 @@ class Outlines:
         telling = (changes > 1 / 2) & np.array([kind != BYTES for _, kind in outline])
         return bool((past == now)[:, telling].sum(axis=1).max() >= max(telling.sum() * 3 / 4, _TELLING))
 
-    def with_(self, audit: str, outline: Outline) -> "Outlines":
+    def with_(self, audit: str, outline: FooterStats) -> "FooterHistory":
         values = np.vstack([self._aligned(outline), [figure.value for figure in outline.values()]])
-        return Outlines((*self.audits, audit)[-_RECALLED:], tuple(outline), values[-_RECALLED:])
+        return FooterHistory((*self.audits, audit)[-_RECALLED:], tuple(outline), values[-_RECALLED:])
 
-    def without(self, audit: str) -> "Outlines":
+    def without(self, audit: str) -> "FooterHistory":
         kept = [row for row, each in enumerate(self.audits) if each != audit]
-        return Outlines(tuple(self.audits[row] for row in kept), self.names, self.values[kept])
+        return FooterHistory(tuple(self.audits[row] for row in kept), self.names, self.values[kept])
 
-    def _aligned(self, outline: Outline) -> NDArray[np.float64]:
+    def _aligned(self, outline: FooterStats) -> NDArray[np.float64]:
         places = {name: place for place, name in enumerate(self.names)}
         padded = np.hstack([self.values, np.full((len(self.values), 1), np.nan)])
         return padded[:, [places.get(name, -1) for name in outline]]

@@ -36,10 +36,15 @@ _STILL_FILLING = CheckResult(
 
 class Series:
     def __init__(
-        self, gauge: Gauge, rhythm: Rhythm, settings: AnomalySettings, mutes: Sequence[Mute], leniency: Leniency
+        self,
+        gauge: Gauge,
+        rhythm: Rhythm,
+        settings: AnomalySettings,
+        mutes: Sequence[Mute],
+        learnt_sensitivity: Leniency,
     ) -> None:
         self.rhythm, self._gauge, self._settings, self._mutes = rhythm, gauge, settings, mutes
-        self._leniency = leniency
+        self._leniency = learnt_sensitivity
         self._baseline = Baseline(rhythm, ~np.isin(gauge.kinds, COMPARED))
         self._keys: deque[PartitionKey] = deque(maxlen=rhythm.record)
         self._remembered: list[Past] = []

@@ -9,13 +9,13 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.report import HIDDEN, CheckResult, PartitionReport
 from wap.core.privacy.masking import without_values
 from wap.core.privacy.secrets import Secrets
-from wap.core.profile.build import DISCREET, discreet
+from wap.core.profile.build import DISCREET, masked_column
 from wap.core.profile.model import Form, Profile
 
 _EPOCH, _CALENDAR_SECONDS = date(1970, 1, 1), 6e10  # no time within this of 1970 is outside Python's years
 
 
-def concealed(
+def mask_strays(
     secrets: Secrets, reports: Mapping[PartitionKey, PartitionReport], profiles: Mapping[PartitionKey, Profile]
 ) -> tuple[dict[PartitionKey, PartitionReport], dict[PartitionKey, Profile]]:
     """Returns an audit's results and profiles as they may be stored. It comes last, so that no verdict changes."""
@@ -25,7 +25,7 @@ def concealed(
         tainted = set(_tainted(secrets, profiles[key])) if report.held and key in profiles else set()
         told[key] = replace(report, checks=tuple(_told(secrets, check, tainted) for check in report.checks))
         if tainted:
-            columns = {name: discreet(c) if name in tainted else c for name, c in profiles[key].columns.items()}
+            columns = {name: masked_column(c) if name in tainted else c for name, c in profiles[key].columns.items()}
             kept[key] = replace(profiles[key], columns=columns)
     return told, kept
 

@@ -12,18 +12,18 @@ from wap.core.checks.plan import plan_checks
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Mode, StagedRows
 from wap.core.model.partition import PartitionKey
-from wap.core.model.partition_history import Lineage
+from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.report import CheckResult, PartitionReport, Status
 from wap.core.privacy.masking import masked
 from wap.core.profile.model import Profile
-from wap.core.profile.strays import concealed
+from wap.core.profile.strays import mask_strays
 from wap.features.budget.offers import ANOMALY, anomaly_finds
 from wap.gate.audit.carry import leave_states, merging
 from wap.gate.audit.history import history_of
-from wap.gate.audit.judge import Occasion, judge_anomalies
+from wap.gate.audit.judge import AuditContext, judge_anomalies
 from wap.gate.audit.profile import Profiler
-from wap.gate.audit.runner import Examination, scanner_of
-from wap.gate.context import Workspace
+from wap.gate.audit.runner import CheckRunner, scanner_of
+from wap.gate.context import TableContext
 from wap.gate.state.candidates import Candidate, kept_folder, new_files
 
 
@@ -36,15 +36,15 @@ class Completed:
 
 
 def completed(
-    workspace: Workspace, audit: Audit, table: Snapshot, lineages: Mapping[PartitionKey, Lineage]
+    ctx: TableContext, audit: Audit, table: Snapshot, histories: Mapping[PartitionKey, PartitionHistory]
 ) -> Completed:
     """With that audit's clock and parameters, and today's checks."""
-    keys, batch = list(audit.partitions), workspace.batch(audit.batch)
-    owed, folder = {id_ for each in audit.partitions.values() for id_ in each.deferred}, workspace.folder(batch)
-    growing = {key: lineages[key] for key in keys if audit.mode is Mode.APPEND}
-    scanner = merging(scanner_of(workspace, _rows(workspace, audit, table), audit.at, audit.parameters), growing)
-    every = Examination(scanner, plan_checks(workspace.terms, scanner.scope))
-    places = _places(every.checks, audit, is_current=audit.terms == workspace.terms.fingerprint)
+    keys, batch = list(audit.partitions), ctx.batch(audit.batch)
+    owed, folder = {id_ for each in audit.partitions.values() for id_ in each.deferred}, ctx.folder(batch)
+    growing = {key: histories[key] for key in keys if audit.mode is Mode.APPEND}
+    scanner = merging(scanner_of(ctx, _rows(ctx, audit, table), audit.at, audit.parameters), growing)
+    every = CheckRunner(scanner, plan_checks(ctx.resolved, scanner.scope))
+    places = _places(every.checks, audit, is_current=audit.terms == ctx.resolved.fingerprint)
     gate = replace(every, checks=[check for check in every.checks if check.id in places])
     profiler = Profiler(scanner)
     checked, measured = gate.run(keys, profiler.metrics if ANOMALY in owed else ())
@@ -59,16 +59,16 @@ def completed(
         for id_, result in zip(ids, checked[key], strict=True):
             late[key][places[id_]].append(result)
     if ANOMALY in owed:
-        history, mutes = partial(history_of, workspace, batch=batch.id), workspace.ledger.mutes.in_force()
-        occasion = Occasion(audit.id, audit.at, audit.parameters, table, history, mutes=mutes)
-        anomalies = judge_anomalies(workspace, profiles, checked, occasion, audit.plans)
+        history, mutes = partial(history_of, ctx, batch=batch.id), ctx.ledger.mutes.in_force()
+        audit_ctx = AuditContext(audit.id, audit.at, audit.parameters, table, history, mutes=mutes)
+        anomalies = judge_anomalies(ctx, profiles, checked, audit_ctx, audit.plans)
         found |= anomaly_finds((each for own in anomalies.values() for each in own), scanner.rows.schema.names)
         for key in keys:
             late[key][ANOMALY] = anomalies.get(key, [])
-    before = {each.key: each for each in masked(audit, workspace.terms)}
+    before = {each.key: each for each in masked(audit, ctx.resolved)}
     partitions = {key: _amended(audit.partitions[key], before[key], late[key]) for key in keys}
     failed = {key for key in keys if _fails_anew(audit.partitions[key], late[key])}
-    return Completed(*concealed(scanner.scope.secrets, partitions, profiles), failed, found)
+    return Completed(*mask_strays(scanner.scope.secrets, partitions, profiles), failed, found)
 
 
 def _places(checks: Sequence[Check], audit: Audit, *, is_current: bool) -> dict[str, str]:
@@ -85,10 +85,10 @@ def _places(checks: Sequence[Check], audit: Audit, *, is_current: bool) -> dict[
     return dict.fromkeys((check.id for check in unrun), min(skipped))
 
 
-def _rows(workspace: Workspace, audit: Audit, table: Snapshot) -> Candidate:
+def _rows(ctx: TableContext, audit: Audit, table: Snapshot) -> Candidate:
     """From the batch's own files where they are the whole partition, as those are quicker to read."""
-    batch = workspace.batch(audit.batch)
-    contents = None if audit.mode is Mode.APPEND else workspace.contents(batch)
+    batch = ctx.batch(audit.batch)
+    contents = None if audit.mode is Mode.APPEND else ctx.contents(batch)
     if contents and (files := new_files(contents, audit)):
         return Candidate(files)
     schema = pa.schema([field for field in batch.schema if field.name in table.schema.names])

@@ -7,13 +7,13 @@ from typing import Any
 
 from wap.adapters.storage.parquet import open_file
 from wap.core.model.batch import StagedRows
-from wap.core.profile.footer_stats import BYTES, ROWS, Figure, Outline
+from wap.core.profile.footer_stats import BYTES, ROWS, Figure, FooterStats
 
 _FILES = 8  # spread over the batch; on object storage each costs a request
 _SLACK = 0.05  # of a logarithm, of the root of a share, and of a column's range
 
 
-def outline_of(staged: StagedRows, hidden: Collection[str]) -> Outline:
+def footer_stats(staged: StagedRows, hidden: Collection[str]) -> FooterStats:
     files = [file for own in staged.files.values() for file in own]
     if not files:
         return {}

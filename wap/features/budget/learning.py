@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from wap.core.profile.footer_stats import Outlines
+from wap.core.profile.footer_stats import FooterHistory
 
 _DECAY = 0.98  # of counts, at each run; the last 50 or so count
 _COOLING = 0.5  # of what recent failures weigh, at each audit
@@ -56,7 +56,7 @@ class Memory:
     sources: dict[str, list[float]] = field(default_factory=dict)  # failures and batches
     costs: dict[str, Cost] = field(default_factory=dict)
     records: dict[str, Record] = field(default_factory=dict)
-    outlines: Outlines = field(default_factory=Outlines)
+    outlines: FooterHistory = field(default_factory=FooterHistory)
 
     def distrust(self, source: str) -> float:
         failures, batches = self.sources.get(source, (0, 0))
@@ -96,4 +96,6 @@ class Memory:
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
         costs = {name: Cost(*each) for name, each in fields["costs"].items()}
         records = {name: Record(*each) for name, each in fields["records"].items()}
-        return cls(**{**fields, "costs": costs, "records": records, "outlines": Outlines.from_json(fields["outlines"])})
+        return cls(
+            **{**fields, "costs": costs, "records": records, "outlines": FooterHistory.from_json(fields["outlines"])}
+        )

@@ -6,37 +6,37 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from wap.adapters.ledger.budgets import Account
+from wap.adapters.ledger.budgets import BudgetRecord
 from wap.core.checks.model import Check, Metric
 from wap.core.contract.budget import Budget
 from wap.core.location import Location
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, Mode, StagedRows, schema_version
-from wap.core.model.deferred import Debt, Owed
+from wap.core.model.deferred import DeferredWork, WorkKind
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import DEFERRED, CheckResult, Status
 from wap.core.profile.model import Profile
 from wap.features.budget import offers
 from wap.features.budget.choice import Choice, Controller, Option, Situation
-from wap.features.budget.footers import outline_of
+from wap.features.budget.footers import footer_stats
 from wap.features.budget.offers import ANOMALY, OLD_ROWS, Offers, anomaly_finds, anomaly_in, cells_of, shares_scan
 from wap.features.budget.risk import Signs
-from wap.features.budget.spending import Spending
+from wap.features.budget.spending import BudgetRun
 from wap.features.monitoring.deadlines import timetable
 from wap.gate.audit.measure import Measured
 from wap.gate.audit.profile import Profiler
 from wap.gate.audit.required import required_columns
-from wap.gate.audit.runner import Examination, Results
-from wap.gate.context import Workspace
-from wap.gate.state.sync import Standing
+from wap.gate.audit.runner import CheckRunner, Results
+from wap.gate.context import TableContext
+from wap.gate.state.sync import TableState
 
 Profiles = dict[PartitionKey, Profile]
 
 
-def may_ration(batch: Batch, standing: Standing) -> bool:
+def may_defer(batch: Batch, state: TableState) -> bool:
     """Only a full audit can vouch for rows that have no signal, or tell new failures from overridden ones."""
-    joined = map(standing.lineage, standing.histories if batch.mode.adds else ())
-    doubtful = any(not each.signal or any(edition.decided_by for edition in each.since_replacement) for each in joined)
+    joined = map(state.history, state.past_versions if batch.mode.adds else ())
+    doubtful = any(not each.signal or any(entry.decided_by for entry in each.since_replacement) for each in joined)
     return not (batch.is_repair or batch.group or batch.complete or batch.mode is Mode.RECHECK or doubtful)
 
 
@@ -45,15 +45,15 @@ def source_of(batch: Batch) -> str:
     return min(batch.provenance.folders, default=batch.provenance.source)
 
 
-class Ration:
+class BudgetScheduler:
     """Lives for one audit. `began` is that audit's start, by `time.perf_counter`."""
 
     def __init__(
-        self, workspace: Workspace, batch: Batch, contents: Contents, began: float, controller: Controller
+        self, ctx: TableContext, batch: Batch, contents: Contents, began: float, controller: Controller
     ) -> None:
-        assert workspace.contract.budget is not None
-        self._budget: Budget = workspace.contract.budget
-        self._workspace, self._batch, self._contents = workspace, batch, contents
+        assert ctx.contract.budget is not None
+        self._budget: Budget = ctx.contract.budget
+        self._ctx, self._batch, self._contents = ctx, batch, contents
         self._began, self._controller, self._own_seconds = began, controller, 0.0
         self._timings: dict[str, tuple[float, float]] = {}
         self._found: dict[str, bool] = {}
@@ -61,7 +61,7 @@ class Ration:
         self.has_whole_profiles = False
 
     def examine(
-        self, gate: Examination, whole: Profiler, keys: Sequence[PartitionKey], folder: Location
+        self, gate: CheckRunner, whole: Profiler, keys: Sequence[PartitionKey], folder: Location
     ) -> tuple[Results, Profiles]:
         """The profiles may be partial."""
         scanner, soft = gate.scanner, [check for check in gate.checks if check.soft and check.metrics]
@@ -96,13 +96,13 @@ class Ration:
     def anomalies(self, keys: Sequence[PartitionKey], compare: Callable[[], Results]) -> Results:
         """Nothing found in a partial profile is no pass."""
         found: Results = {}
-        if self._columns is not None and self._workspace.contract.anomalies.enabled:
+        if self._columns is not None and self._ctx.contract.anomalies.enabled:
             with self._timed(offers.HISTORY, len(keys) * (len(self._columns) + 1)):
                 found = compare()
             self._found |= anomaly_finds((each for own in found.values() for each in own), self._columns)
         if self.has_whole_profiles:
             return found
-        name = ANOMALY if self._workspace.contract.anomalies.enabled else "profile"
+        name = ANOMALY if self._ctx.contract.anomalies.enabled else "profile"
         skipped = self._skipped(name, None, ANOMALY)
         if self._columns is not None:
             looked = ", ".join(["the row count", *self._columns])
@@ -110,13 +110,13 @@ class Ration:
         telling = (Status.FAIL, Status.WARN)
         return {key: [*(each for each in found.get(key, ()) if each.status in telling), skipped] for key in keys}
 
-    def account(self, audit: Audit, undiagnosed: Sequence[PartitionKey]) -> Account:
+    def account(self, audit: Audit, undiagnosed: Sequence[PartitionKey]) -> BudgetRecord:
         """Where no call is likely to follow in time, as in a daily job, what is left is due at once."""
         memory, situation, within = self._memory, self._situation, self._budget.settle_within
         with self._own_time():
             due = audit.at + (within if audit.at.timestamp() - memory.last_at < within.total_seconds() else timedelta())
-            owed = [(key, Owed.CHECKS) for key, each in audit.partitions.items() if each.deferred]
-            owed += [(key, Owed.DIAGNOSIS) for key in undiagnosed]
+            owed = [(key, WorkKind.CHECKS) for key, each in audit.partitions.items() if each.deferred]
+            owed += [(key, WorkKind.DIAGNOSIS) for key in undiagnosed]
             options, held = situation.options, any(each.held for each in audit.partitions.values())
             ran = {*self._found, *([ANOMALY] if self.has_whole_profiles else [])}
             memory.learn_choice(self._choice.level, [each.id for each in options], ran, audit.at.timestamp())
@@ -126,8 +126,10 @@ class Ration:
             if self._outline and not held:
                 memory.outlines = memory.outlines.with_(audit.id, self._outline)
         seconds = round(time.perf_counter() - self._began, 6), round(self._own_seconds, 6)
-        spending = Spending(audit.batch, audit.at, situation, self._choice, *seconds)
-        return Account(spending, memory, [Debt(audit.id, key, kind, audit.batch, due) for key, kind in owed])
+        spending = BudgetRun(audit.batch, audit.at, situation, self._choice, *seconds)
+        return BudgetRecord(
+            spending, memory, [DeferredWork(audit.id, key, kind, audit.batch, due) for key, kind in owed]
+        )
 
     @property
     def is_tight(self) -> bool:
@@ -137,23 +139,23 @@ class Ration:
 
     def _decide(
         self,
-        gate: Examination,
+        gate: CheckRunner,
         whole: Profiler,
         keys: Sequence[PartitionKey],
         soft: Sequence[Check],
         hard: Mapping[Metric, None],
     ) -> Offers:
-        scanner, workspace = gate.scanner, self._workspace
-        self._memory = memory = workspace.ledger.budgets.memory()
-        self._outline = outline_of(self._contents.staged, scanner.scope.hidden)
+        scanner, ctx = gate.scanner, self._ctx
+        self._memory = memory = ctx.ledger.budgets.memory()
+        self._outline = footer_stats(self._contents.staged, scanner.scope.hidden)
         drift = memory.outlines.drift(self._outline)
         offered = Offers(scanner, whole.scanned, keys, drift, memory.records)
         options: list[Option] = [*offered.of_checks(soft, hard)]
-        options += offered.of_profile(judged=workspace.contract.anomalies.enabled)
-        if workspace.contract.anomalies.enabled and isinstance(scanner.rows, StagedRows):
+        options += offered.of_profile(judged=ctx.contract.anomalies.enabled)
+        if ctx.contract.anomalies.enabled and isinstance(scanner.rows, StagedRows):
             options += [offered.of_old_rows()] if memory.outlines.echoes(self._outline) else []
         spent, (slack, haste) = time.perf_counter() - self._began, self._slack(scanner.scope.now)
-        wanted = required_columns(workspace, workspace.snapshot(), self._batch.schema)
+        wanted = required_columns(ctx, ctx.snapshot(), self._batch.schema)
         changed = bool(wanted) and schema_version(wanted) != schema_version(self._batch.schema)
         distrust = memory.distrust(source_of(self._batch))
         drifted = max([*drift.values(), *(each.drift for each in options)])
@@ -167,12 +169,12 @@ class Ration:
 
     def _slack(self, now: datetime) -> tuple[float, float]:
         """The seconds to the next deadline, and the share that has gone of the time allowed for it."""
-        if (times := timetable(self._workspace)) is None:
+        if (times := timetable(self._ctx)) is None:
             return self._budget.time.total_seconds(), 0
         left = times.next_deadline(now) - now
         return left.total_seconds(), round(1 - left / times.deadline, 4) if left < times.deadline else 0
 
-    def _measure(self, gate: Examination, stage: str, metrics: list[Metric], measured: Measured) -> None:
+    def _measure(self, gate: CheckRunner, stage: str, metrics: list[Metric], measured: Measured) -> None:
         keys = list(measured)
         with self._timed(stage, cells_of(gate.scanner, metrics, keys)):
             for key, values in gate.scanner.measure(metrics, keys).items():

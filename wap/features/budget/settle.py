@@ -8,67 +8,69 @@ from datetime import UTC, datetime
 from functools import partial
 
 from wap.core.errors import WapError
-from wap.core.model.deferred import Debt, Owed
+from wap.core.model.deferred import DeferredWork, WorkKind
 from wap.core.model.partition import PartitionKey
-from wap.core.model.publication import Edition
+from wap.core.model.publication import PartitionVersion
 from wap.core.model.report import PartitionReport, Report
 from wap.core.profile.timeline import in_time_order
 from wap.features.budget.deferred import Completed, completed
 from wap.features.budget.learning import Memory
 from wap.features.budget.scheduler import source_of
 from wap.features.diagnosis.diagnose import diagnose
-from wap.features.diagnosis.outside_causes import in_context
+from wap.features.diagnosis.outside_causes import with_outside_causes
 from wap.gate.audit.audit import audit as audit_again
-from wap.gate.context import Workspace
-from wap.gate.publish.commit import caught_up_and_finished
+from wap.gate.context import TableContext
+from wap.gate.publish.commit import sync_and_finish
 from wap.gate.publish.publish import Request, publish
-from wap.gate.recheck import judged_again
+from wap.gate.recheck import audit_in_place
 from wap.gate.state.mirror import mirror_signals
-from wap.gate.state.sync import catch_up
+from wap.gate.state.sync import sync_ledger
 
 log = logging.getLogger(__name__)
 
 
-def settle(workspace: Workspace, due_by: datetime | None = None) -> Report:
+def settle(ctx: TableContext, due_by: datetime | None = None) -> Report:
     """Reports on the partitions whose checks it ran. With `due_by`, it does nothing unless something is due."""
-    budgets, checked = workspace.ledger.budgets, dict[PartitionKey, PartitionReport]()
+    budgets, checked = ctx.ledger.budgets, dict[PartitionKey, PartitionReport]()
     debts = budgets.debts()
     if due_by is None or any(debt.due <= due_by for debt in debts):
-        for own in _by_audit(debts, Owed.CHECKS):
-            checked |= {each.key: each for each in _check(workspace, own)}
+        for own in _by_audit(debts, WorkKind.CHECKS):
+            checked |= {each.key: each for each in _check(ctx, own)}
         debts = budgets.debts() if checked else debts
-        for own in _by_audit(debts, Owed.INCIDENT):
-            checked |= {each.key: each for each in _audited_in_full(workspace, own) if each.published}
+        for own in _by_audit(debts, WorkKind.INCIDENT):
+            checked |= {each.key: each for each in _audited_in_full(ctx, own) if each.published}
             budgets.clear(own)
-        for own in _by_audit(debts, Owed.DIAGNOSIS):
-            _diagnose(workspace, own)
+        for own in _by_audit(debts, WorkKind.DIAGNOSIS):
+            _diagnose(ctx, own)
             budgets.clear(own)
-    return Report(workspace.table, None, tuple(checked.values()))
+    return Report(ctx.name, None, tuple(checked.values()))
 
 
-def settle_in_passing(workspace: Workspace) -> Sequence[PartitionReport]:
+def settle_due(ctx: TableContext) -> Sequence[PartitionReport]:
     """After a publication, so that no daemon is needed. What is not done now stays owed."""
     try:
-        return settle(workspace, datetime.now(UTC)).partitions
+        return settle(ctx, datetime.now(UTC)).partitions
     except (WapError, OSError) as error:
-        log.warning("Checks that the budget left out have yet to run: %s Run: wap settle %s", error, workspace.table)
+        log.warning("Checks that the budget left out have yet to run: %s Run: wap settle %s", error, ctx.name)
         return ()
 
 
-def owe_again(workspace: Workspace, editions: Iterable[Edition]) -> None:
+def defer_again(ctx: TableContext, versions: Iterable[PartitionVersion]) -> None:
     """For those that are about to get their signal back, and were replaced before all their checks had run."""
     by_audit, now = defaultdict(list), datetime.now(UTC)
-    for edition in editions:
-        by_audit[edition.audit].append(edition.key)
-    audits = (workspace.ledger.audits.get(id_, keys) for id_, keys in by_audit.items())
+    for entry in versions:
+        by_audit[entry.audit].append(entry.key)
+    audits = (ctx.ledger.audits.get(id_, keys) for id_, keys in by_audit.items())
     unchecked = [(audit, key) for audit in audits for key, each in audit.partitions.items() if each.deferred]
     if unchecked:
-        workspace.ledger.budgets.owe([Debt(audit.id, key, Owed.CHECKS, audit.batch, now) for audit, key in unchecked])
+        ctx.ledger.budgets.owe(
+            [DeferredWork(audit.id, key, WorkKind.CHECKS, audit.batch, now) for audit, key in unchecked]
+        )
 
 
-def settled(workspace: Workspace, reports: list[Report]) -> list[Report]:
+def with_settled_checks(ctx: TableContext, reports: list[Report]) -> list[Report]:
     """The first is the table's own, and takes in what is settled in passing."""
-    found = {each.key: each for each in settle_in_passing(workspace)}
+    found = {each.key: each for each in settle_due(ctx)}
     partitions = (
         replace(each, checks=found[each.key].checks, published=found[each.key].published)
         if each.key in found and each.published and each.deferred
@@ -78,7 +80,7 @@ def settled(workspace: Workspace, reports: list[Report]) -> list[Report]:
     return [replace(reports[0], partitions=tuple(partitions)), *reports[1:]]
 
 
-def _by_audit(debts: Sequence[Debt], kind: Owed) -> list[list[Debt]]:
+def _by_audit(debts: Sequence[DeferredWork], kind: WorkKind) -> list[list[DeferredWork]]:
     """In the order of their partitions' times, so that each finds the history before it."""
     of_key, found = defaultdict(list), defaultdict(list)
     for debt in (debt for debt in debts if debt.kind is kind):
@@ -88,28 +90,28 @@ def _by_audit(debts: Sequence[Debt], kind: Owed) -> list[list[Debt]]:
     return list(found.values())
 
 
-def _check(workspace: Workspace, debts: Sequence[Debt]) -> Iterator[PartitionReport]:
-    budgets, standing = workspace.ledger.budgets, caught_up_and_finished(workspace, [debt.key for debt in debts])
-    lineages = {debt.key: standing.lineage(debt.key) for debt in debts}
-    lasts = [(debt, own.last) for debt in debts if (own := lineages[debt.key]).signal and own.last]
+def _check(ctx: TableContext, debts: Sequence[DeferredWork]) -> Iterator[PartitionReport]:
+    budgets, state = ctx.ledger.budgets, sync_and_finish(ctx, [debt.key for debt in debts])
+    histories = {debt.key: state.history(debt.key) for debt in debts}
+    lasts = [(debt, own.last) for debt in debts if (own := histories[debt.key]).signal and own.last]
     if audited_since := [debt for debt, last in lasts if last.batch == debt.batch and last.audit != debt.audit]:
         budgets.clear(audited_since)  # only a batch's first audit leaves anything out
     live = [debt for debt, last in lasts if last.audit == debt.audit]
-    if not live or standing.snapshot is None:
+    if not live or state.snapshot is None:
         return
     log.info("Running the checks that the budget left out of batch %s", live[0].batch)
-    audit = workspace.ledger.audits.get(live[0].audit, [debt.key for debt in live])
-    done = completed(workspace, audit, standing.snapshot, lineages)
+    audit = ctx.ledger.audits.get(live[0].audit, [debt.key for debt in live])
+    done = completed(ctx, audit, state.snapshot, histories)
     for debt in live:
-        report, signal = done.partitions[debt.key], standing.signals[debt.key]
+        report, signal = done.partitions[debt.key], state.signals[debt.key]
         if debt.key not in done.failed:
             budgets.passed(debt, report, done.profiles.get(debt.key))
             yield replace(report, published=True, overridden_by=signal.overridden_by)
         elif budgets.failed(debt, signal):
             log.warning("The signal of %s, %s is withdrawn: it fails a check that was left out", audit.table, debt.key)
             yield report
-    mirror_signals(workspace)
-    budgets.learn(partial(_learn, audit.id, source_of(workspace.batch(audit.batch)), done))
+    mirror_signals(ctx)
+    budgets.learn(partial(_learn, audit.id, source_of(ctx.batch(audit.batch)), done))
 
 
 def _learn(audit: str, source: str, done: Completed, memory: Memory) -> None:
@@ -119,25 +121,25 @@ def _learn(audit: str, source: str, done: Completed, memory: Memory) -> None:
         memory.outlines = memory.outlines.without(audit)
 
 
-def _audited_in_full(workspace: Workspace, debts: Sequence[Debt]) -> Sequence[PartitionReport]:
+def _audited_in_full(ctx: TableContext, debts: Sequence[DeferredWork]) -> Sequence[PartitionReport]:
     """That opens their incidents. It is of the batch, where that is all that they have, so that it can be repaired."""
-    keys, batch = [debt.key for debt in debts], workspace.batch(debts[0].batch)
-    audit, standing = workspace.ledger.audits.get(debts[0].audit, ()), catch_up(workspace, keys)
-    lasts = {key: standing.lineage(key).last for key in keys if key not in standing.signals}
+    keys, batch = [debt.key for debt in debts], ctx.batch(debts[0].batch)
+    audit, state = ctx.ledger.audits.get(debts[0].audit, ()), sync_ledger(ctx, keys)
+    lasts = {key: state.history(key).last for key in keys if key not in state.signals}
     keys = [key for key, last in lasts.items() if last and last.audit == audit.id]
-    if not keys or standing.snapshot is None:
+    if not keys or state.snapshot is None:
         return ()
-    if audit.mode.adds or batch.mode.adds or not workspace.contents(batch):
-        return judged_again(workspace, standing.snapshot, keys, audit.parameters, complete=False).partitions
-    judged = audit_again(workspace, batch, audit.parameters, keys)
-    return [each for each in publish(Request(workspace, batch, judged, only=keys))[0].partitions if each.key in keys]
+    if audit.mode.adds or batch.mode.adds or not ctx.contents(batch):
+        return audit_in_place(ctx, state.snapshot, keys, audit.parameters, complete=False).partitions
+    judged = audit_again(ctx, batch, audit.parameters, keys)
+    return [each for each in publish(Request(ctx, batch, judged, only=keys))[0].partitions if each.key in keys]
 
 
-def _diagnose(workspace: Workspace, debts: Sequence[Debt]) -> None:
-    batch, wanted = workspace.batch(debts[0].batch), {debt.key: debt for debt in debts}
-    keys = [each.key for each in workspace.ledger.incidents.held() if each.batch == batch.id and each.key in wanted]
-    audit = workspace.ledger.audits.latest(batch.id) if keys else None
-    if audit and audit.id == debts[0].audit and (contents := workspace.contents(batch)):
-        shown = diagnose(workspace, contents, audit, keys)
-        for key, diagnosis in in_context(workspace, batch, audit, {key: shown.get(key, ()) for key in keys}).items():
-            workspace.ledger.budgets.diagnosed(wanted[key], diagnosis)
+def _diagnose(ctx: TableContext, debts: Sequence[DeferredWork]) -> None:
+    batch, wanted = ctx.batch(debts[0].batch), {debt.key: debt for debt in debts}
+    keys = [each.key for each in ctx.ledger.incidents.held() if each.batch == batch.id and each.key in wanted]
+    audit = ctx.ledger.audits.latest(batch.id) if keys else None
+    if audit and audit.id == debts[0].audit and (contents := ctx.contents(batch)):
+        shown = diagnose(ctx, contents, audit, keys)
+        for key, diagnosis in with_outside_causes(ctx, batch, audit, {key: shown.get(key, ()) for key in keys}).items():
+            ctx.ledger.budgets.diagnosed(wanted[key], diagnosis)

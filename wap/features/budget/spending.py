@@ -9,7 +9,7 @@ from wap.features.budget.choice import Choice, Situation, choose
 
 
 @dataclass(frozen=True)
-class Spending:
+class BudgetRun:
     batch: str
     at: datetime
     situation: Situation

@@ -24,9 +24,9 @@ from wap.features.cleaning.choice import choose
 from wap.features.cleaning.cleaned import Reading
 from wap.features.cleaning.detection import Findings, detect
 from wap.features.cleaning.outcome import Cleaning
-from wap.features.recipes.apply import traced
-from wap.gate.context import Workspace, scratch
-from wap.gate.write.intake import wanted_columns
+from wap.features.recipes.apply import trace_recipe
+from wap.gate.context import TableContext, scratch
+from wap.gate.write.intake import expected_columns
 from wap.gate.write.stage import Staging
 from wap.recipe import Recipe
 from wap.recipe.draft import PLACE
@@ -50,49 +50,49 @@ class Keeping:
     force: bool = False  # replace another recipe
 
 
-def best_recipe(workspace: Workspace, raw: Contents, columns: Collection[str] | None = None) -> Recipe:
+def best_recipe(ctx: TableContext, raw: Contents, columns: Collection[str] | None = None) -> Recipe:
     """With its notes, and only with steps for `columns` if they are given. It stores nothing."""
     if not raw.total_rows:
         return Recipe()
-    findings = detect(Reading.of(workspace, raw, Recipe()).sample(), workspace.terms)
-    return _best(workspace, raw, findings, columns)
+    findings = detect(Reading.of(ctx, raw, Recipe()).sample(), ctx.resolved)
+    return _best(ctx, raw, findings, columns)
 
 
-def clean(workspace: Workspace, data: Any, partition: Mapping[str, object] | None, keeping: Keeping) -> Cleaning:
+def clean(ctx: TableContext, data: Any, partition: Mapping[str, object] | None, keeping: Keeping) -> Cleaning:
     _require_own_files(data, [path for path in (keeping.out, keeping.errors) if path])
     write_rows, write_errors = (path and saver(path, TABLE_WRITERS) for path in (keeping.out, keeping.errors))
-    path, named = workspace.layout.recipe_path(workspace.table), workspace.contract.recipe
-    stands = named is not None and workspace.layout.recipe_path(named) == path
-    workspace = _ready_to_replace(workspace) if keeping.save and stands else workspace
-    wanted = wanted_columns(workspace, workspace.snapshot())
-    declared = Selection.of(partition, workspace.contract.partition_by)
-    source = _placed(open_source(data, wanted, workspace.layout.locate))
-    with scratch(workspace.layout.staging(workspace.table), local=workspace.engine.is_local()) as folder:
-        raw = Staging(workspace.engine, wanted, declared, folder / "raw").stage(source, {})
+    path, named = ctx.layout.recipe_path(ctx.name), ctx.contract.recipe
+    stands = named is not None and ctx.layout.recipe_path(named) == path
+    ctx = _ready_to_replace(ctx) if keeping.save and stands else ctx
+    wanted = expected_columns(ctx, ctx.snapshot())
+    declared = Selection.of(partition, ctx.contract.partition_by)
+    source = _placed(open_source(data, wanted, ctx.layout.locate))
+    with scratch(ctx.layout.staging(ctx.name), local=ctx.engine.is_local()) as folder:
+        raw = Staging(ctx.engine, wanted, declared, folder / "raw").stage(source, {})
         if not raw.total_rows:
             raise UsageError(f"There are no rows in {source.description}, so there is nothing to clean.")
-        sent = Reading.of(workspace, raw, Recipe())
-        _require_kept_columns(workspace, sent.run.draft.schema.names)
+        sent = Reading.of(ctx, raw, Recipe())
+        _require_kept_columns(ctx, sent.run.draft.schema.names)
         log.info("Looking for errors")
-        findings = detect(sent.sample(), workspace.terms)
-        done = Cleaning(workspace.table, _best(workspace, raw, findings), findings.profile, sent.rows)
+        findings = detect(sent.sample(), ctx.resolved)
+        done = Cleaning(ctx.name, _best(ctx, raw, findings), findings.profile, sent.rows)
         if keeping.save:
-            done = replace(done, saved=_save(workspace, done.recipe, force=keeping.force), stands=stands)
+            done = replace(done, saved=_save(ctx, done.recipe, force=keeping.force), stands=stands)
         if write_errors:
             write_errors(pa.RecordBatchReader.from_batches(_ERRORS, _errors(sent, findings, folder / "sent")))
         if write_rows:
             log.info("Writing the rows")
-            rows, uncast = Reading.of(workspace, raw, done.recipe).result(folder / "cleaned")
+            rows, uncast = Reading.of(ctx, raw, done.recipe).result(folder / "cleaned")
             done = replace(done, out=keeping.out, written=write_rows(rows), uncast=uncast)
     return done
 
 
-def _best(workspace: Workspace, raw: Contents, findings: Findings, columns: Collection[str] | None = None) -> Recipe:
+def _best(ctx: TableContext, raw: Contents, findings: Findings, columns: Collection[str] | None = None) -> Recipe:
     log.info("Searching for the best recipe")
     if not (recipe := choose(findings, columns)):
         return recipe
     log.info("Running its steps on all rows")
-    rows, traces = raw.total_rows, traced(workspace, raw, recipe).values()
+    rows, traces = raw.total_rows, trace_recipe(ctx, raw, recipe).values()
     counted = ((step, sum(trace[n].touched for trace in traces)) for n, step in enumerate(recipe))
     return Recipe(tuple(step.model_copy(update={"changes": Changes(rows=n, of=rows)}) for step, n in counted if n))
 
@@ -115,27 +115,27 @@ def _placed(source: Source) -> Source:
 
 def _errors(sent: Reading, findings: Findings, folder: Location) -> Iterator[pa.RecordBatch]:
     is_whole = len(findings.profile.sample) == sent.rows
-    others = (detect(stretch, sent.workspace.terms).profile for stretch in sent.stretches(folder))
+    others = (detect(stretch, sent.ctx.resolved).profile for stretch in sent.stretches(folder))
     for profile in [findings.profile] if is_whole else others:
         log.info("Listing the errors up to row %d", profile.sample.places[-1])
         yield from pa.Table.from_pylist(list(profile.listed()), _ERRORS).to_batches()
 
 
-def _ready_to_replace(workspace: Workspace) -> Workspace:
+def _ready_to_replace(ctx: TableContext) -> TableContext:
     """The recipe that is to be saved may be missing or broken as yet."""
     try:
-        workspace.stated_recipe()
+        ctx.stated_recipe()
     except UsageError:
-        return workspace.under(workspace.layout.terms(workspace.table, with_recipe=False))
-    return workspace
+        return ctx.under(ctx.layout.resolve(ctx.name, with_recipe=False))
+    return ctx
 
 
-def _save(workspace: Workspace, found: Recipe, *, force: bool) -> Path:
+def _save(ctx: TableContext, found: Recipe, *, force: bool) -> Path:
     """After the standing recipe's renames, under which the source was read."""
-    recipe = Recipe((*Intake.of(workspace.stated_recipe()).mapping, *found))
-    path = RECIPES / f"{workspace.table}.json"
-    files.save(workspace.layout, {path: json.dumps(recipe.to_json(), indent=2, ensure_ascii=False) + "\n"}, force=force)
-    return workspace.layout.root / path
+    recipe = Recipe((*Intake.of(ctx.stated_recipe()).mapping, *found))
+    path = RECIPES / f"{ctx.name}.json"
+    files.save(ctx.layout, {path: json.dumps(recipe.to_json(), indent=2, ensure_ascii=False) + "\n"}, force=force)
+    return ctx.layout.root / path
 
 
 def _require_own_files(data: Any, paths: Sequence[Path]) -> None:
@@ -146,9 +146,9 @@ def _require_own_files(data: Any, paths: Sequence[Path]) -> None:
         raise UsageError("The rows and the errors cannot go to one file. Name two.")
 
 
-def _require_kept_columns(workspace: Workspace, names: Sequence[str]) -> None:
+def _require_kept_columns(ctx: TableContext, names: Sequence[str]) -> None:
     """A misspelt name would leave the column that was meant unprotected."""
-    for name in workspace.contract.keep:
+    for name in ctx.contract.keep:
         if name.lower() not in map(str.lower, names):
             hint = did_you_mean(name, names) or " Mend the contract."
             raise UsageError(f"The contract lists {name} under keep, and the source has no such column.{hint}")

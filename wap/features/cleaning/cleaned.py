@@ -15,7 +15,7 @@ from wap.core.sql.relations import ROW_NUMBER, WRITTEN_ORDER
 from wap.core.sql.text import quote_all
 from wap.features.cleaning.sample import Sample, Sent, Series
 from wap.features.recipes.apply import Run, runs_of
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.recipe import Recipe
 from wap.recipe.draft import QUARANTINED, sent, uncast
 
@@ -27,15 +27,15 @@ _RUNS = 200  # of neighbouring rows in a sample. Single rows would make the line
 
 @dataclass(frozen=True)
 class Reading:
-    workspace: Workspace
+    ctx: TableContext
     contents: Contents
     run: Run
 
     @classmethod
-    def of(cls, workspace: Workspace, contents: Contents, recipe: Recipe) -> "Reading":
+    def of(cls, ctx: TableContext, contents: Contents, recipe: Recipe) -> "Reading":
         """The batch must have rows."""
-        (run,) = runs_of(workspace, contents, dict.fromkeys(contents.keys, recipe))
-        return cls(workspace, contents, run)
+        (run,) = runs_of(ctx, contents, dict.fromkeys(contents.keys, recipe))
+        return cls(ctx, contents, run)
 
     @property
     def rows(self) -> int:
@@ -48,7 +48,7 @@ class Reading:
             parts = (*quote_all(self.run.draft.scope.partition_by), f"{ROW_NUMBER} div {max(size // _RUNS, 1)}")
             run = f"concat_ws(',', {', '.join(f'CAST({part} AS STRING)' for part in parts)})"
             where = f"md5({run}) < '{16**8 * size // self.rows:08x}'"
-        found = self.workspace.engine.fetch(self.run.query(f"{self._sql(where)} LIMIT {size}"))
+        found = self.ctx.engine.fetch(self.run.query(f"{self._sql(where)} LIMIT {size}"))
         return self._as_sample(found.rename_columns(self._schema.names).cast(self._schema))
 
     def stretches(self, folder: Location) -> Iterator[Sample]:
@@ -101,7 +101,7 @@ class Reading:
         return f"SELECT {selected} FROM {draft.source} WHERE NOT {QUARANTINED} AND {where} ORDER BY {WRITTEN_ORDER}"
 
     def _saved(self, folder: Location) -> Iterable[pa.RecordBatch]:
-        self.workspace.engine.save(self.run.query(self._sql("TRUE")), self._schema, folder, ())
+        self.ctx.engine.save(self.run.query(self._sql("TRUE")), self._schema, folder, ())
         return read_batches([path for path, _ in data_files(folder)], self._schema)
 
     def _as_sample(self, rows: pa.Table) -> Sample:

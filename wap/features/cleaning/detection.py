@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from wap.core.contract.model import Contract
-from wap.core.contract.project import Terms
+from wap.core.contract.project import ResolvedContract
 from wap.features.cleaning import absences, numbers
 from wap.features.cleaning.conflicts import Conflicts
 from wap.features.cleaning.dependencies import discover
@@ -27,7 +27,7 @@ class Findings:
     conflicts: Conflicts
 
 
-def detect(sample: Sample, terms: Terms) -> Findings:
+def detect(sample: Sample, terms: ResolvedContract) -> Findings:
     contract, said, columns = terms.contract, stated_by(terms), sample.columns
     stated = {name: said.get(name.lower(), Stated()) for name in columns}
     extractions = {n: numbers.extraction(s, decimal=contract.format.decimal) for n, s in columns.items()}

@@ -13,7 +13,7 @@ from wap.core.privacy.secrets import Secrets
 from wap.core.profile.model import Form
 from wap.core.sql.types import find_field
 from wap.core.sql.user_sql import columns_read, parse_condition
-from wap.features.diagnosis.drift import Yardstick
+from wap.features.diagnosis.drift import DriftScorer
 from wap.features.diagnosis.sample import Sample
 from wap.recipe import Recipe
 
@@ -61,7 +61,7 @@ class Case:
     neighbours: Sequence[Sample] = ()  # normal partitions, the nearest first
     past_repeats: Callable[[], bool] = lambda: False  # whether any partition on record has equal rows
     secrets: Secrets = field(default_factory=Secrets)
-    _yardsticks: dict[str, Yardstick] = field(default_factory=dict)
+    _yardsticks: dict[str, DriftScorer] = field(default_factory=dict)
 
     @property
     def sample(self) -> Sample:
@@ -76,9 +76,9 @@ class Case:
     def having(self, *names: str) -> list[Sample]:
         return [each for each in self.neighbours if all(name in each.names for name in names)]
 
-    def yardstick(self, name: str) -> Yardstick:
+    def yardstick(self, name: str) -> DriftScorer:
         if name not in self._yardsticks:
-            self._yardsticks[name] = Yardstick([each[name] for each in self.having(name)])
+            self._yardsticks[name] = DriftScorer([each[name] for each in self.having(name)])
         return self._yardsticks[name]
 
     @cached_property

@@ -29,7 +29,7 @@ from wap.features.diagnosis.sample import Sample
 from wap.gate.audit.in_place import TableRows
 from wap.gate.audit.runner import scanner_of
 from wap.gate.audit.sampling import samples_of
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.privacy.secrets import secrets_of
 from wap.gate.state.row_counts import rows_present
 
@@ -40,12 +40,12 @@ _COLUMNS = 48  # that are sampled besides those which the audit names
 
 
 def diagnose(
-    workspace: Workspace, contents: Contents, audit: Audit, keys: Sequence[PartitionKey]
+    ctx: TableContext, contents: Contents, audit: Audit, keys: Sequence[PartitionKey]
 ) -> dict[PartitionKey, tuple[Cause, ...]]:
     """It leaves out those that it fails on, whose incidents then name the checks that failed."""
     found = {}
     try:
-        for key, case in cases_of(workspace, contents, audit, keys):
+        for key, case in cases_of(ctx, contents, audit, keys):
             found[key] = ranked(case, suspicions_of(case))
     except Exception as error:  # the verdicts must be stored whatever goes wrong here
         # Its words may quote a sensitive value.
@@ -54,11 +54,11 @@ def diagnose(
 
 
 def cases_of(
-    workspace: Workspace, contents: Contents, audit: Audit, keys: Sequence[PartitionKey]
+    ctx: TableContext, contents: Contents, audit: Audit, keys: Sequence[PartitionKey]
 ) -> Iterator[tuple[PartitionKey, Case]]:
     for start in range(0, len(keys), _AT_ONCE):
         log.info("Diagnosing partitions %d to %d of %d", start + 1, min(start + _AT_ONCE, len(keys)), len(keys))
-        yield from _Inquiry(workspace, contents, audit, workspace.snapshot()).cases(keys[start : start + _AT_ONCE])
+        yield from _Inquiry(ctx, contents, audit, ctx.snapshot()).cases(keys[start : start + _AT_ONCE])
 
 
 def _tainted(secrets: Secrets, sample: Sample | None) -> set[str]:
@@ -70,13 +70,13 @@ def _tainted(secrets: Secrets, sample: Sample | None) -> set[str]:
 
 @dataclass(frozen=True)
 class _Inquiry:
-    workspace: Workspace
+    ctx: TableContext
     contents: Contents
     audit: Audit
     table: Snapshot | None
 
     def cases(self, keys: Sequence[PartitionKey]) -> Iterator[tuple[PartitionKey, Case]]:
-        contract, staged = self.workspace.terms.contract, self.contents.staged
+        contract, staged = self.ctx.resolved.contract, self.contents.staged
         checks = {key: self.audit.partitions[key].checks for key in keys}
         named = {key: discounts_of(checks[key], contract, staged.schema) for key in keys}
         telling = [k for k in keys if named[k] or any(c.holds and c.check in ("anomaly", "schema") for c in checks[k])]
@@ -88,7 +88,7 @@ class _Inquiry:
         normal = {key: samples[key] for key in samples.keys() & self._passed}
         normal |= self._published(others - self._passed, columns)
         hidden = hidden_columns(contract, staged.schema) | hidden_columns(contract, self._wanted)
-        secrets = secrets_of(self.workspace, staged)
+        secrets = secrets_of(self.ctx, staged)
         for key in keys:
             own = hidden | _tainted(secrets, samples.get(key))
             neighbours = [normal[other] for other in near.get(key, ()) if other in normal]
@@ -97,7 +97,7 @@ class _Inquiry:
 
     @cached_property
     def _wanted(self) -> pa.Schema:
-        stated = pa.schema(self.workspace.terms.contract.columns.items())
+        stated = pa.schema(self.ctx.resolved.contract.columns.items())
         return pa.schema(
             [*(f for f in (self.table.schema if self.table else ()) if not find_field(stated, f.name)), *stated]
         )
@@ -110,7 +110,7 @@ class _Inquiry:
 
     @cached_property
     def _entries(self) -> Mapping[PartitionKey, Entry]:
-        latest = {entry.key: entry for entry in self.workspace.ledger.history.entered()} if self.table else {}
+        latest = {entry.key: entry for entry in self.ctx.ledger.history.entered()} if self.table else {}
         return {key: entry for key, entry in latest.items() if not entry.excluded}
 
     @cached_property
@@ -133,17 +133,17 @@ class _Inquiry:
 
     def _has_repeats(self, key: PartitionKey) -> bool:
         entries = [self._entries[other] for other in self._nearest(key, 3 * MEMORY) if other in self._entries]
-        return any(past.profile.repeats for past in self.workspace.ledger.history.profiles(entries))
+        return any(past.profile.repeats for past in self.ctx.ledger.history.profiles(entries))
 
     def _published(self, keys: Collection[PartitionKey], columns: set[str]) -> dict[PartitionKey, Sample]:
         if self.table is None or not keys:
             return {}
-        counts = rows_present(self.workspace, self.table, keys, self.workspace.ledger.signals.current(keys))
+        counts = rows_present(self.ctx, self.table, keys, self.ctx.ledger.signals.current(keys))
         sizes = {key: {"": count} for key, count in counts.items() if count and key in keys}
         return self._samples(TableRows(self.table, self.contents.staged.partition_by, sizes, -1), list(sizes), columns)
 
     def _samples(self, rows: Rows, keys: Sequence[PartitionKey], columns: set[str]) -> dict[PartitionKey, Sample]:
-        scanner = scanner_of(self.workspace, rows, self.audit.at, self.audit.parameters)
+        scanner = scanner_of(self.ctx, rows, self.audit.at, self.audit.parameters)
         narrow = pa.schema([field for field in rows.schema if field.name in columns])
         drawn = samples_of(replace(scanner, scope=replace(scanner.scope, schema=narrow)), keys, self.contents.folder)
         return {key: Sample(key, rows.rows(key), table) for key, table in drawn if len(table)}

@@ -62,7 +62,7 @@ def _rare(values: Values, shares: _Shares) -> float:
     return sum(share for share in shares(values).values() if share * values.present < 1.5)
 
 
-class Yardstick:
+class DriftScorer:
     def __init__(self, neighbours: Sequence[Values]) -> None:
         self.neighbours = neighbours
         self.filled = [each for each in neighbours if each.present]

@@ -16,11 +16,11 @@ from wap.core.model.words import counted
 from wap.core.profile.timeline import in_time_order
 from wap.features.incidents.learning import in_rank, with_experience
 from wap.features.monitoring.deadlines import watch_upstream
-from wap.features.monitoring.outages import failures_since_publishing, told_in_turn
+from wap.features.monitoring.outages import describe_failures, failures_since_publishing
 from wap.features.monitoring.upstream import Upstream
 from wap.gate.audit.in_place import TableRows
-from wap.gate.audit.runner import Examination, scanner_of
-from wap.gate.context import Workspace
+from wap.gate.audit.runner import CheckRunner, scanner_of
+from wap.gate.context import TableContext
 
 log = logging.getLogger(__name__)
 _RECENT = 20  # publications, whose batches show what is usual
@@ -30,14 +30,14 @@ _OF_A_BROKEN_RUN = ("rows_lost", "segment_lost", "duplicates")  # what a job tha
 Causes = Mapping[PartitionKey, Sequence[Cause]]
 
 
-def in_context(workspace: Workspace, batch: Batch, audit: Audit, causes: Causes) -> dict[PartitionKey, Diagnosis]:
+def with_outside_causes(ctx: TableContext, batch: Batch, audit: Audit, causes: Causes) -> dict[PartitionKey, Diagnosis]:
     """`causes` has each held partition, with what its rows show."""
     found = {key: tuple(own or causes_of(audit.partitions[key].checks)) for key, own in causes.items()}
     if not found:
         return {}
     try:
-        watch_upstream(workspace)
-        context = _Context(workspace, batch, audit)
+        watch_upstream(ctx)
+        context = _Context(ctx, batch, audit)
         return {key: context.diagnosis(key, own) for key, own in found.items()}
     except (WapError, OSError) as error:  # the verdicts must be stored all the same
         log.warning("Causes outside the rows were not looked for: %s", error)
@@ -45,12 +45,12 @@ def in_context(workspace: Workspace, batch: Batch, audit: Audit, causes: Causes)
 
 
 class _Context:
-    def __init__(self, workspace: Workspace, batch: Batch, audit: Audit) -> None:
-        self._workspace, self._batch, self._audit = workspace, batch, audit
-        self._upstream, self._past = Upstream(workspace), workspace.ledger.incidents.with_feedback()
-        self._failures = failures_since_publishing(workspace)
-        events = workspace.ledger.events.last(["batch_published"], _RECENT)
-        published = (workspace.ledger.batches.find(id_) for id_ in dict.fromkeys(e.details["batch"] for e in events))
+    def __init__(self, ctx: TableContext, batch: Batch, audit: Audit) -> None:
+        self._ctx, self._batch, self._audit = ctx, batch, audit
+        self._upstream, self._past = Upstream(ctx), ctx.ledger.incidents.with_feedback()
+        self._failures = failures_since_publishing(ctx)
+        events = ctx.ledger.events.last(["batch_published"], _RECENT)
+        published = (ctx.ledger.batches.find(id_) for id_ in dict.fromkeys(e.details["batch"] for e in events))
         self._earlier = [each for each in published if each and each.rows and each.id != batch.id and not each.repairs]
 
     def diagnosis(self, key: PartitionKey, shown: Sequence[Cause]) -> Diagnosis:
@@ -97,22 +97,20 @@ class _Context:
     @cached_property
     def _last_good_under_new_terms(self) -> tuple[PartitionKey, set[tuple[str, str | None]]] | None:
         """The last partition that passed other terms than today's, and the checks that it would now fail."""
-        workspace, table = self._workspace, self._workspace.snapshot()
-        signals = {
-            key: signal for key, signal in workspace.ledger.signals.current().items() if not signal.overridden_by
-        }
+        ctx, table = self._ctx, self._ctx.snapshot()
+        signals = {key: signal for key, signal in ctx.ledger.signals.current().items() if not signal.overridden_by}
         if table is None or not signals:
             return None
         signal = signals[in_time_order(signals)[-1]]
-        if workspace.ledger.editions.of([signal.key])[signal.key][-1].terms in ("", self._audit.terms):
+        if ctx.ledger.versions.of([signal.key])[signal.key][-1].terms in ("", self._audit.terms):
             return None
         rows = TableRows(table, tuple(signal.key.columns), {signal.key: {"": signal.rows}}, 0)
-        scanner = scanner_of(workspace, rows, signal.signalled_at, self._audit.parameters)
-        results, _ = Examination(scanner, plan_checks(workspace.terms, scanner.scope)).run([signal.key])
+        scanner = scanner_of(ctx, rows, signal.signalled_at, self._audit.parameters)
+        results, _ = CheckRunner(scanner, plan_checks(ctx.resolved, scanner.scope)).run([signal.key])
         return signal.key, {(each.check, each.column) for each in results[signal.key] if each.holds}
 
     def _broken_run(self, shown: Sequence[Cause]) -> Iterator[Cause]:
-        signs = [told_in_turn(self._failures)] if self._failures else []
+        signs = [describe_failures(self._failures)] if self._failures else []
         seconds, usual = self._batch.provenance.seconds, [s for each in self._earlier if (s := each.provenance.seconds)]
         if seconds and len(usual) >= 3 and abs(seconds - (typical := median(usual))) > _NOTICEABLE_SECONDS:
             is_odd = not 1 / _ODD_DURATION < seconds / typical < _ODD_DURATION

@@ -8,7 +8,7 @@ from typing import Literal
 from wap.core.profile.model import Form
 from wap.core.sql.text import is_in
 from wap.features.diagnosis.case import Case, Doubt, Fix, Suspicion, saturating
-from wap.features.diagnosis.drift import IN_LINE, Yardstick
+from wap.features.diagnosis.drift import IN_LINE, DriftScorer
 from wap.features.diagnosis.sample import Values, shape_of
 from wap.recipe import Normalise, Recipe
 from wap.recipe.values import BLANKS, MAX_SPELLINGS
@@ -60,7 +60,7 @@ def _folded(text: str) -> str:
     return text.strip(BLANKS).lower()
 
 
-def _by_rule(name: str, own: Values, yardstick: Yardstick) -> tuple[Fix, str] | None:
+def _by_rule(name: str, own: Values, yardstick: DriftScorer) -> tuple[Fix, str] | None:
     """Where no usual value is padded, or all are in one case, that holds for new values too."""
     known = [str(each) for each in yardstick.values.known]
     trim = all(each == each.strip(BLANKS) for each in known) and any(each != each.strip(BLANKS) for each in own.texts)
@@ -82,7 +82,7 @@ def _by_rule(name: str, own: Values, yardstick: Yardstick) -> tuple[Fix, str] | 
     return Fix(Recipe.of(Normalise(column=name, trim=trim, case=case)), objection), evidence
 
 
-def _is_restored(own: Values, changes: dict[str, str], yardstick: Yardstick) -> bool:
+def _is_restored(own: Values, changes: dict[str, str], yardstick: DriftScorer) -> bool:
     """The values that change must become known ones, or take known shapes, as often as any others do."""
     changed = sum(own.texts[text] for text in changes)
     for vocabulary, seen in ((yardstick.values, str), (yardstick.shapes, shape_of)):
@@ -94,7 +94,7 @@ def _is_restored(own: Values, changes: dict[str, str], yardstick: Yardstick) -> 
     )
 
 
-def _by_known_spellings(case: Case, name: str, own: Values, yardstick: Yardstick) -> tuple[Fix, str] | None:
+def _by_known_spellings(case: Case, name: str, own: Values, yardstick: DriftScorer) -> tuple[Fix, str] | None:
     known, spellings = yardstick.values.known, defaultdict(list)
     for each in map(str, known):
         spellings[_folded(each)].append(each)
@@ -120,7 +120,7 @@ def _by_known_spellings(case: Case, name: str, own: Values, yardstick: Yardstick
     return Fix(Recipe.of(Normalise(column=name, spellings=tuple(changes.items()))), objection, doubt), evidence
 
 
-def _piles_up(own: Values, changes: dict[str, str], yardstick: Yardstick) -> bool:
+def _piles_up(own: Values, changes: dict[str, str], yardstick: DriftScorer) -> bool:
     """Whether all that changes becomes one value, which is then far commoner than it has been."""
     right, *others = set(changes.values())
     share = own.texts.get(right, 0) + sum(own.texts[text] for text in changes)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from wap.core.profile.model import Form
 from wap.features.diagnosis.case import Case, Fix, Suspicion
-from wap.features.diagnosis.drift import IN_LINE, Yardstick
+from wap.features.diagnosis.drift import IN_LINE, DriftScorer
 from wap.features.diagnosis.pairs import correlation
 from wap.features.diagnosis.sample import Values
 from wap.recipe import Recipe, Rescale
@@ -70,7 +70,7 @@ def unit_change(case: Case) -> Iterator[Suspicion]:
         yield Suspicion("unit_change", name, weight - case.discounts[name], evidence, against, fix)
 
 
-def _factors(own: Values, yardstick: Yardstick) -> list[Fraction]:
+def _factors(own: Values, yardstick: DriftScorer) -> list[Fraction]:
     """No change comes first."""
     sizes = set(_SIZES)
     steps = {Fraction(each.grid[1], 10 ** each.grid[0]) for each in yardstick.filled if each.grid}
@@ -87,7 +87,7 @@ def _factors(own: Values, yardstick: Yardstick) -> list[Fraction]:
     return [Fraction(1), Fraction(-1), *signed[:_TRIED]]
 
 
-def _tried(factor: Fraction, own: Values, yardstick: Yardstick) -> _Trial:
+def _tried(factor: Fraction, own: Values, yardstick: DriftScorer) -> _Trial:
     undone = own.times(1 / float(factor))
     level, digits = yardstick.level(undone.quantiles), _digits(undone, yardstick)
     size = max(abs(factor), 1 / abs(factor))
@@ -102,7 +102,7 @@ def _is_known(size: Fraction) -> bool:
     return size in _KNOWN or 1 / size in _KNOWN
 
 
-def _digits(undone: Values, yardstick: Yardstick) -> float | None:
+def _digits(undone: Values, yardstick: DriftScorer) -> float | None:
     """How unlikely its last digits are, as a logarithm. None where values have all the digits that they can."""
     steps, step = [each.step for each in yardstick.filled if len(each.nonzero)], undone.step
     if step is None:
@@ -129,7 +129,7 @@ def _tie(case: Case, name: str) -> float | None:
     return float(np.clip(max(found)[1], -1, 1)) if found else None
 
 
-def _doubts(best: _Trial, second: _Trial, yardstick: Yardstick, tie: float | None) -> Iterator[str]:
+def _doubts(best: _Trial, second: _Trial, yardstick: DriftScorer, tie: float | None) -> Iterator[str]:
     size, distinct = abs(best.factor), len(best.undone.shares)
     if best.odds - second.odds < _CLEAR:
         yield "no change fits nearly as well" if second.factor == 1 else f"a factor of {_spelt(second.factor)} fits too"
@@ -154,7 +154,7 @@ def _is_lone(values: Values) -> bool:
     return len(np.unique(values.nonzero)) == 1 and 2 * len(values.nonzero) < len(values.numbers)
 
 
-def _has_one_side(undone: Values, yardstick: Yardstick) -> bool:
+def _has_one_side(undone: Values, yardstick: DriftScorer) -> bool:
     """Nearly all values have one sign, or the same values come each time."""
     negatives = [float((each.nonzero < 0).mean()) for each in (undone, *yardstick.filled) if len(each.nonzero)]
     return max(negatives) < 0.15 or min(negatives) > 0.85 or yardstick.values.new(undone) == 0 == yardstick.levels.usual

@@ -9,7 +9,7 @@ from wap.core.model.words import figure
 from wap.core.profile.model import Form
 from wap.core.sql.text import quote
 from wap.features.diagnosis.case import Case, Fix, Suspicion, saturating
-from wap.features.diagnosis.drift import IN_LINE, Yardstick
+from wap.features.diagnosis.drift import IN_LINE, DriftScorer
 from wap.features.diagnosis.sample import Values
 from wap.features.diagnosis.spelling import resembles
 from wap.recipe import Impute, Quarantine, Recipe
@@ -61,12 +61,12 @@ def default_value(case: Case) -> Iterator[Suspicion]:
         yield Suspicion("default_value", name, weight - case.discounts[name], evidence, tuple(against))
 
 
-def _is_ordinary(value: float, yardstick: Yardstick) -> bool:
+def _is_ordinary(value: float, yardstick: DriftScorer) -> bool:
     low, high = _range(yardstick)
     return low - (high - low) * (low < 0 or value >= 0) <= value <= high + (high - low)
 
 
-def _range(yardstick: Yardstick) -> tuple[float, float]:
+def _range(yardstick: DriftScorer) -> tuple[float, float]:
     filled = [each.numbers for each in yardstick.filled if len(each.numbers)] or [np.zeros(1)]
     return float(min(each[0] for each in filled)), float(max(each[-1] for each in filled))
 
@@ -93,7 +93,7 @@ def outliers(case: Case) -> Iterator[Suspicion]:
         yield Suspicion("outliers", name, 6 + 1.5 * is_calm - case.discounts[name], evidence, against, fix)
 
 
-def _fences(own: Values, yardstick: Yardstick) -> tuple[float, float]:
+def _fences(own: Values, yardstick: DriftScorer) -> tuple[float, float]:
     low, high = _range(yardstick)
     reach = _FAR * max(high - low, abs(float(np.median(own.numbers))) / _FAR, max(abs(low), abs(high)) / _FAR)
     return low - reach, high + reach

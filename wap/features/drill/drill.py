@@ -27,10 +27,10 @@ from wap.features.drill.faults import FAULTS, Fault, Target
 from wap.features.drill.report import Drill, Exercise, has_strange_rows
 from wap.features.recipes.apply import stage_repaired
 from wap.features.repair.remedies import remedies_for
-from wap.gate.audit.audit import trial
+from wap.gate.audit.audit import trial_audit
 from wap.gate.audit.in_place import TableRows, table_rows
-from wap.gate.context import Workspace, scratch
-from wap.gate.state.sync import catch_up
+from wap.gate.context import TableContext, scratch
+from wap.gate.state.sync import sync_ledger
 from wap.gate.validate import validate
 
 log = logging.getLogger(__name__)
@@ -40,51 +40,47 @@ _PARTITIONS = 2 * len(FAULTS)
 _APART = 3  # one partition in this many is taken, so that each has real ones around it
 
 
-def drill(workspace: Workspace, trials: int, seed: int, parameters: Mapping[str, Any]) -> Drill:
+def drill(ctx: TableContext, trials: int, seed: int, parameters: Mapping[str, Any]) -> Drill:
     """`trials` of each fault. It stores nothing."""
     if not 1 <= trials <= MAX_TRIALS or seed < 0:
         raise UsageError(f"Give --trials a number from 1 to {MAX_TRIALS}, and --seed one from 0 up.")
-    validate(workspace, parameters, on_engine=True)
-    rows, keys, id_ = _choose(workspace, min(_PARTITIONS, trials * len(FAULTS)))
+    validate(ctx, parameters, on_engine=True)
+    rows, keys, id_ = _choose(ctx, min(_PARTITIONS, trials * len(FAULTS)))
     before = _predecessors(rows, keys)
-    with scratch(workspace.layout.staging(workspace.table)) as folder:
+    with scratch(ctx.layout.staging(ctx.name)) as folder:
         log.info("Copying %d partitions", len(keys))
         columns, tables = ", ".join(quote_all(rows.schema.names)), {BATCH: rows.relation({*keys, *before.values()})}
-        workspace.engine.save(Query(f"SELECT {columns} FROM {BATCH}", tables), rows.schema, folder, rows.partition_by)
+        ctx.engine.save(Query(f"SELECT {columns} FROM {BATCH}", tables), rows.schema, folder, rows.partition_by)
         copy = Contents(folder, seal(folder, rows.schema, rows.partition_by, {}), None, frozenset(keys))
         # Declared, and newer than any, so that it is judged as a first delivery and not as a replacement.
-        stated = (workspace.table, id_, folder.name, "a drill", None, rows.schema, rows.partition_by, copy.declared)
+        stated = (ctx.name, id_, folder.name, "a drill", None, rows.schema, rows.partition_by, copy.declared)
         batch = Batch(*stated, 0, "drill", datetime.now(UTC), position=sys.maxsize)
-        control = trial(workspace, batch, copy.only(keys), parameters)
+        control = trial_audit(ctx, batch, copy.only(keys), parameters)
         sound = [key for key in keys if not control[key].held]
-        ground = _Ground(workspace, batch, copy, before, parameters, np.random.default_rng(seed))
+        ground = _Ground(ctx, batch, copy, before, parameters, np.random.default_rng(seed))
         exercises, due = list[Exercise](), list(FAULTS * trials) if sound else []
         for start in range(0, len(due), len(sound) or 1):
             log.info("Trying faults %d to %d of %d", start + 1, min(start + len(sound), len(due)), len(due))
             shuffled = [sound[position] for position in ground.random.permutation(len(sound))]
             exercises += ground.exercise(dict(zip(shuffled, due[start:], strict=False)))
-    return Drill(workspace.table, seed, tuple(sound), tuple(key for key in keys if key not in sound), tuple(exercises))
+    return Drill(ctx.name, seed, tuple(sound), tuple(key for key in keys if key not in sound), tuple(exercises))
 
 
-def _choose(workspace: Workspace, count: int) -> tuple[TableRows, list[PartitionKey], str]:
+def _choose(ctx: TableContext, count: int) -> tuple[TableRows, list[PartitionKey], str]:
     """The latest normal partitions, and the batch that is to be left out of their history."""
-    standing = catch_up(workspace) if workspace.has_ledger else None
-    if standing is None or not standing.signals:
-        raise UsageError(
-            f"{workspace.table} has nothing published to drill on. Run it, or: wap adopt {workspace.table}"
-        )
-    rows, entered = table_rows(workspace, standing.snapshot), workspace.ledger.history.entered()
+    state = sync_ledger(ctx) if ctx.has_ledger else None
+    if state is None or not state.signals:
+        raise UsageError(f"{ctx.name} has nothing published to drill on. Run it, or: wap adopt {ctx.name}")
+    rows, entered = table_rows(ctx, state.snapshot), ctx.ledger.history.entered()
     entries, id_ = {entry.key: entry for entry in entered}, entered[-1].batch if entered else ""
     small = (key for key in rows.files if rows.rows(key) * len(rows.schema) <= MAX_CELLS)
-    rows = rows.only(key for key in small if key in standing.signals and key in entries and not entries[key].excluded)
+    rows = rows.only(key for key in small if key in state.signals and key in entries and not entries[key].excluded)
     # One that tells no time is judged against its own publications, of which the last must not count.
     keys = in_time_order(key for key in rows.files if place(key).moment or entries[key].batch == id_)
     if not keys:
-        raise UsageError(
-            f"{workspace.table} has no normal partition of up to {MAX_CELLS:,} values, which a drill needs."
-        )
+        raise UsageError(f"{ctx.name} has no normal partition of up to {MAX_CELLS:,} values, which a drill needs.")
     # Those of a series' first weeks would be judged as if it were still learning.
-    needed, seen = workspace.contract.anomalies.min_history, Counter[PartitionKey]()
+    needed, seen = ctx.contract.anomalies.min_history, Counter[PartitionKey]()
     mature = []
     for key in keys:
         seen[place(key).series] += 1
@@ -104,7 +100,7 @@ def _predecessors(rows: TableRows, keys: Sequence[PartitionKey]) -> dict[Partiti
 
 @dataclass(frozen=True)
 class _Ground:
-    workspace: Workspace
+    ctx: TableContext
     batch: Batch
     copy: Contents
     before: Mapping[PartitionKey, PartitionKey]
@@ -112,19 +108,19 @@ class _Ground:
     random: np.random.Generator
 
     def exercise(self, faults: Mapping[PartitionKey, Fault]) -> Iterator[Exercise]:
-        workspace, blamed = self.workspace, dict[PartitionKey, tuple[str, ...]]()
+        ctx, blamed = self.ctx, dict[PartitionKey, tuple[str, ...]]()
         with self._damaged(faults, blamed) as contents:
             if not blamed:
                 return
-            verdicts = trial(workspace, self.batch, contents, self.parameters)
-            stated = (workspace.table, self.batch.id, workspace.terms.fingerprint, workspace.engine.name)
+            verdicts = trial_audit(ctx, self.batch, contents, self.parameters)
+            stated = (ctx.name, self.batch.id, ctx.resolved.fingerprint, ctx.engine.name)
             audit = Audit("drill", *stated, self.batch.sent_at, self.parameters, verdicts)
             held = [key for key, verdict in verdicts.items() if verdict.held]
-            causes = {key: causes_of(verdicts[key].checks) for key in held} | diagnose(workspace, contents, audit, held)
-            found = remedies_for(workspace, self.batch, contents, audit, causes)
+            causes = {key: causes_of(verdicts[key].checks) for key in held} | diagnose(ctx, contents, audit, held)
+            found = remedies_for(ctx, self.batch, contents, audit, causes)
             recipes = {key: some[0].recipe for key, some in found.items() if some and not some[0].objection}
             with scratch(contents.folder) as folder:
-                repaired = stage_repaired(workspace, contents, recipes, folder, {}).staged
+                repaired = stage_repaired(ctx, contents, recipes, folder, {}).staged
                 wrong = {k for k in recipes if has_strange_rows(_rows(repaired, k), _rows(self.copy.staged, k))}
         for key, columns in blamed.items():
             yield Exercise(

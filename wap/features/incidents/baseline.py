@@ -13,48 +13,46 @@ from wap.core.profile.mutes import Mute
 from wap.core.profile.timeline import place
 from wap.core.sql.types import find_field
 from wap.gate.arguments import moment_of, require_named, select
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 _LONGEST_MUTE_DAYS = 366  # longer is a setting, and belongs in the contract
 
 
 def set_excluded(
-    workspace: Workspace, partition: Mapping[str, object] | None, *, excluded: bool, by: str, reason: str
+    ctx: TableContext, partition: Mapping[str, object] | None, *, excluded: bool, by: str, reason: str
 ) -> list[PartitionKey]:
     """Returns the partitions named. It bears on their rows so far: a later batch of one counts again."""
     require_named(by, reason, "A change to the anomaly history")
-    entered = workspace.ledger.history.entered()
-    selection = select(workspace, partition)
-    if workspace.contract.partition_by and not selection.allowed:
-        raise UsageError(f"Name the partition, with --partition {workspace.contract.partition_by[0]}=VALUE.")
+    entered = ctx.ledger.history.entered()
+    selection = select(ctx, partition)
+    if ctx.contract.partition_by and not selection.allowed:
+        raise UsageError(f"Name the partition, with --partition {ctx.contract.partition_by[0]}=VALUE.")
     latest = {entry.key: entry for entry in entered if selection.covers(entry.key)}
     if (absent := selection.absent_from(latest)) or not latest:
         named = absent[0] if absent else "its rows"
-        raise UsageError(f"{workspace.table} has never published {named}. See: wap signals {workspace.table}")
+        raise UsageError(f"{ctx.name} has never published {named}. See: wap signals {ctx.name}")
     # An earlier version of a day would otherwise take its place.
     earlier: list[Entry] = [e for e in entered if excluded and e.key in latest and place(e.key).moment]
-    workspace.ledger.history.set_excluded({*earlier, *latest.values()}, excluded, by, reason)
+    ctx.ledger.history.set_excluded({*earlier, *latest.values()}, excluded, by, reason)
     return in_order(latest)
 
 
-def mute(workspace: Workspace, column: str | None, stated: datetime | str, by: str, reason: str) -> None:
+def mute(ctx: TableContext, column: str | None, stated: datetime | str, by: str, reason: str) -> None:
     require_named(by, reason, "A mute")
     until, now = _end(stated), datetime.now(UTC)
     if until <= now:
         raise UsageError(f"{clock(until)} has passed, so nothing would be muted. Give a later time.")
     if (until - now).days >= _LONGEST_MUTE_DAYS:
         raise UsageError("A mute lasts a year at most. For good, set the column's sensitivity to off in the contract.")
-    workspace.ledger.mutes.replace(Mute(column and _known_column(workspace, column), until, by, reason))
+    ctx.ledger.mutes.replace(Mute(column and _known_column(ctx, column), until, by, reason))
 
 
-def unmute(workspace: Workspace, column: str | None, by: str) -> None:
+def unmute(ctx: TableContext, column: str | None, by: str) -> None:
     require_named(by, "lifted", "Lifting a mute")
-    for each in workspace.ledger.mutes.in_force():
+    for each in ctx.ledger.mutes.in_force():
         if (each.column or "").lower() == (column or "").lower():
-            return workspace.ledger.mutes.replace(Mute(each.column, datetime.now(UTC), by, "lifted"))
-    raise UsageError(
-        f"{workspace.table} has no mute on {column or 'the whole table'}. See: wap mutes {workspace.table}"
-    )
+            return ctx.ledger.mutes.replace(Mute(each.column, datetime.now(UTC), by, "lifted"))
+    raise UsageError(f"{ctx.name} has no mute on {column or 'the whole table'}. See: wap mutes {ctx.name}")
 
 
 def _end(stated: datetime | str) -> datetime:
@@ -63,11 +61,11 @@ def _end(stated: datetime | str) -> datetime:
     return moment_of(stated, time(), ", or as a span such as 12h or 7d").replace(tzinfo=UTC)
 
 
-def _known_column(workspace: Workspace, column: str) -> str:
+def _known_column(ctx: TableContext, column: str) -> str:
     """As the table spells it. Before there is any data, any name may be one."""
-    if not (schema := workspace.known_schema()):
+    if not (schema := ctx.known_schema()):
         return column
     if (field := find_field(schema, column)) is None:
         advice = did_you_mean(column, schema.names) or " Check the name."
-        raise UsageError(f"{workspace.table} has no column {column}.{advice}")
+        raise UsageError(f"{ctx.name} has no column {column}.{advice}")
     return str(field.name)

@@ -4,20 +4,20 @@ from dataclasses import replace
 
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.model.incident import KINDS, Feedback, Incident
-from wap.core.model.repair import CONTAINING, State
+from wap.core.model.repair import CONTAINING, RepairState
 from wap.features.incidents.learning import symptom
 from wap.gate.arguments import require_named
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 
-def incident_of(workspace: Workspace, id_: int) -> Incident:
-    if (incident := workspace.ledger.incidents.get(id_)) is None or incident.table != workspace.table:
-        raise UsageError(f"{workspace.table} has no incident {id_}. See: wap incidents {workspace.table}")
+def incident_of(ctx: TableContext, id_: int) -> Incident:
+    if (incident := ctx.ledger.incidents.get(id_)) is None or incident.table != ctx.name:
+        raise UsageError(f"{ctx.name} has no incident {id_}. See: wap incidents {ctx.name}")
     return incident
 
 
 def give_feedback(
-    workspace: Workspace, id_: int, by: str, true_alarm: bool | None, cause: str | None, repair: str | None
+    ctx: TableContext, id_: int, by: str, true_alarm: bool | None, cause: str | None, repair: str | None
 ) -> Feedback:
     """Later feedback on the same point replaces earlier."""
     require_named(by, "feedback", "Feedback")
@@ -28,25 +28,23 @@ def give_feedback(
         raise UsageError(f"There is no cause named {cause}.{advice}")
     if repair not in (None, "kept", "undone"):
         raise UsageError(f"A repair was kept or undone, not {repair}. Give one of the two.")
-    incident, decisions = incident_of(workspace, id_), workspace.ledger.decisions
+    incident, decisions = incident_of(ctx, id_), ctx.ledger.decisions
     repairs = [r for r in decisions.all() if r.incident == id_ and r.playbook not in (None, *CONTAINING)]
-    applied = [record.id for record in repairs if record.state is State.APPLIED]
-    if repair and not applied and not (repair == "undone" and any(r.state is State.UNDONE for r in repairs)):
-        raise UsageError(f"Incident {id_} has no repair in force. See: wap explain {workspace.table} {id_}")
-    feedback = replace(
-        incident.feedback or Feedback(by, symptom(incident.causes), _metrics(workspace, incident)), by=by
-    )
+    applied = [record.id for record in repairs if record.state is RepairState.APPLIED]
+    if repair and not applied and not (repair == "undone" and any(r.state is RepairState.UNDONE for r in repairs)):
+        raise UsageError(f"Incident {id_} has no repair in force. See: wap explain {ctx.name} {id_}")
+    feedback = replace(incident.feedback or Feedback(by, symptom(incident.causes), _metrics(ctx, incident)), by=by)
     if true_alarm is not None:
         feedback = replace(feedback, true_alarm=true_alarm)
     if cause:
         feedback = replace(feedback, cause={"right": incident.causes[0].kind, "wrong": "unknown"}.get(cause, cause))
     if repair == "undone":
-        decisions.end(applied, State.UNDONE, f"{by} reported it as undone")
-    workspace.ledger.incidents.give_feedback(id_, feedback)
+        decisions.end(applied, RepairState.UNDONE, f"{by} reported it as undone")
+    ctx.ledger.incidents.give_feedback(id_, feedback)
     return feedback
 
 
-def _metrics(workspace: Workspace, incident: Incident) -> tuple[tuple[str, str | None], ...]:
-    audit = workspace.ledger.audits.latest(incident.batch, [incident.key]) if incident.batch else None
+def _metrics(ctx: TableContext, incident: Incident) -> tuple[tuple[str, str | None], ...]:
+    audit = ctx.ledger.audits.latest(incident.batch, [incident.key]) if incident.batch else None
     checks = (check for judged in (audit.partitions.values() if audit else ()) for check in judged.checks)
     return tuple((each.evidence["metric"], each.column) for each in checks if each.holds and "metric" in each.evidence)

@@ -56,7 +56,7 @@ def with_experience(causes: Sequence[Cause], past: Iterable[Incident]) -> tuple[
     return in_rank(sorted(weighed, key=_confidence, reverse=True))
 
 
-def leniency(past: Iterable[Incident]) -> Leniency:
+def learnt_sensitivity(past: Iterable[Incident]) -> Leniency:
     """`past` is oldest first."""
     factors: dict[tuple[str, str | None], float] = {}
     for feedback in (each.feedback for each in past if each.feedback and each.feedback.true_alarm is not None):

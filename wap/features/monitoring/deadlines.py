@@ -7,19 +7,19 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from wap.core.errors import ServiceError, UsageError, WapError
-from wap.core.model.incident import Awaited, Diagnosis, Incident
+from wap.core.model.incident import Diagnosis, Incident, MissingData
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Decision
 from wap.core.model.words import clock
 from wap.features.incidents.learning import in_rank
-from wap.features.incidents.masking import discreet_incident
+from wap.features.incidents.masking import masked_incident
 from wap.features.monitoring.lateness import Timetable
-from wap.features.monitoring.outages import FAILED, failures_since_publishing, told_in_turn, unresolved
+from wap.features.monitoring.outages import FAILED, describe_failures, failures_since_publishing, unresolved
 from wap.features.monitoring.upstream import Upstream
 from wap.gate.arguments import require_named
-from wap.gate.context import ATTEMPTS, Workspace
+from wap.gate.context import ATTEMPTS, TableContext
 from wap.gate.state.dependencies import Dependencies
-from wap.gate.state.sync import catch_up
+from wap.gate.state.sync import sync_ledger
 
 log = logging.getLogger(__name__)
 
@@ -28,94 +28,94 @@ _TIME_TO_FOLLOW = timedelta(hours=1)  # for a job to run again, once what held i
 _RUNS_RECALLED = 30
 
 
-def timetable(workspace: Workspace) -> Timetable | None:
-    contract = workspace.contract
+def timetable(ctx: TableContext) -> Timetable | None:
+    contract = ctx.contract
     return Timetable(contract.schedule, contract.deadline) if contract.schedule else None
 
 
-def watch_deadlines(workspace: Workspace, now: datetime | None = None, *, upstream_first: bool = True) -> None:
-    now, ledger, times = now or datetime.now(UTC), workspace.ledger, timetable(workspace)
+def watch_deadlines(ctx: TableContext, now: datetime | None = None, *, upstream_first: bool = True) -> None:
+    now, ledger, times = now or datetime.now(UTC), ctx.ledger, timetable(ctx)
     for _ in range(ATTEMPTS):
         watched, deadline = ledger.incidents.watched(), times.last_deadline(now) if times else None
         failures = ledger.events.after(watched.failure or 0, [FAILED])
         has_passed = deadline and (watched.deadline is None or watched.deadline < deadline)
         if not failures and not has_passed:
             return
-        found = [(awaited, Diagnosis((cause,))) for awaited, cause in unresolved(workspace, failures)]
-        if times and has_passed and (late := times.late(_arrived(workspace), watched.deadline, now)):
+        found = [(awaited, Diagnosis((cause,))) for awaited, cause in unresolved(ctx, failures)]
+        if times and has_passed and (late := times.late(_arrived(ctx), watched.deadline, now)):
             if upstream_first:
-                watch_upstream(workspace, now)
-            found += _diagnosed(workspace, late)
+                watch_upstream(ctx, now)
+            found += _diagnosed(ctx, late)
         seen = replace(watched, failure=failures[-1].id) if failures else watched
         if ledger.incidents.open_awaited(found, replace(seen, deadline=deadline) if has_passed else seen):
             return
-    raise workspace.overrun()
+    raise ctx.overrun()
 
 
-def watch_upstream(workspace: Workspace, now: datetime | None = None) -> None:
+def watch_upstream(ctx: TableContext, now: datetime | None = None) -> None:
     """The farthest first, so that one fault has its incident before those that follow from it."""
-    for table in reversed(Dependencies(workspace).upstream(workspace.table)):
+    for table in reversed(Dependencies(ctx).upstream(ctx.name)):
         with suppress(WapError, OSError):  # reported when that table is watched
-            watch_deadlines(workspace.other(table), now, upstream_first=False)
+            watch_deadlines(ctx.other(table), now, upstream_first=False)
 
 
-def _arrived(workspace: Workspace) -> dict[PartitionKey, datetime]:
+def _arrived(ctx: TableContext) -> dict[PartitionKey, datetime]:
     """What is held has an incident of its own."""
-    ledger = workspace.ledger
+    ledger = ctx.ledger
     with suppress(ServiceError, OSError):  # a table that cannot be reached is late all the more
-        catch_up(workspace, ())
+        sync_ledger(ctx, ())
     arrived = ledger.incidents.last_held() | {key: seen.at for key, seen in ledger.history.sightings().items()}
     for key, signal in ledger.signals.current().items():
         arrived[key] = max(signal.signalled_at, arrived.get(key, signal.signalled_at))
     return arrived
 
 
-def _diagnosed(workspace: Workspace, late: Collection[Awaited]) -> Iterator[tuple[Awaited, Diagnosis]]:
-    upstream = Upstream(workspace)
+def _diagnosed(ctx: TableContext, late: Collection[MissingData]) -> Iterator[tuple[MissingData, Diagnosis]]:
+    upstream = Upstream(ctx)
     for awaited in late:
         lead = upstream.lead(awaited.key)
         yield awaited, Diagnosis(in_rank([awaited.cause, *([lead.cause] if lead else [])]), lead.root if lead else None)
 
 
-def warn_ahead(workspace: Workspace, now: datetime | None = None) -> None:
+def warn_ahead(ctx: TableContext, now: datetime | None = None) -> None:
     """Once for a deadline that is likely to be missed."""
-    now, events, times = now or datetime.now(UTC), workspace.ledger.events, timetable(workspace)
-    if times is None or (warning := deadline_at_risk(workspace, now)) is None:
+    now, events, times = now or datetime.now(UTC), ctx.ledger.events, timetable(ctx)
+    if times is None or (warning := deadline_at_risk(ctx, now)) is None:
         return
     due = times.next_deadline(now).isoformat()
     if all(event.details["due"] != due for event in events.last([AT_RISK])):
         events.add(AT_RISK, {"due": due, "why": warning})
 
 
-def deadline_at_risk(workspace: Workspace, now: datetime) -> str | None:
+def deadline_at_risk(ctx: TableContext, now: datetime) -> str | None:
     """In words. Only once the run's own time has come."""
-    if (times := timetable(workspace)) is None or (deadline := times.next_deadline(now)) - times.deadline > now:
+    if (times := timetable(ctx)) is None or (deadline := times.next_deadline(now)) - times.deadline > now:
         return None
-    if not (missing := times.late(_arrived(workspace), None, deadline + timedelta(seconds=1))):
+    if not (missing := times.late(_arrived(ctx), None, deadline + timedelta(seconds=1))):
         return None
     due = f"{missing[0].key if missing[0].key.parts else 'New data'} is due by {clock(deadline)}"
-    if (lead := Upstream(workspace).lead(missing[0].key)) and lead.root:
+    if (lead := Upstream(ctx).lead(missing[0].key)) and lead.root:
         return f"{due}, but {lead.cause.evidence}"
-    if failures := failures_since_publishing(workspace):
-        return f"{due}, but {told_in_turn(failures)}"
-    published = [event.at for event in workspace.ledger.events.last(["batch_published"], _RUNS_RECALLED)]
+    if failures := failures_since_publishing(ctx):
+        return f"{due}, but {describe_failures(failures)}"
+    published = [event.at for event in ctx.ledger.events.last(["batch_published"], _RUNS_RECALLED)]
     return f"{due}, and is later than any recent run was" if times.is_behind(published, now) else None
 
 
-def release_followers(workspace: Workspace, now: datetime | None = None) -> None:
+def release_followers(ctx: TableContext, now: datetime | None = None) -> None:
     """An incident that outlasts the one that it followed from raises its own alarm."""
-    incidents, cutoff = workspace.ledger.incidents, (now or datetime.now(UTC)) - _TIME_TO_FOLLOW
-    following = [each for each in incidents.open() if each.part_of]
-    roots = {id_: incidents.get(id_) for id_ in {each.part_of for each in following} if id_}
+    open_incidents, cutoff = ctx.ledger.incidents, (now or datetime.now(UTC)) - _TIME_TO_FOLLOW
+    following = [each for each in open_incidents.open() if each.part_of]
+    roots = {id_: open_incidents.get(id_) for id_ in {each.part_of for each in following} if id_}
     over = {id_ for id_, root in roots.items() if root is None or (root.closed_at and root.closed_at < cutoff)}
     if ids := [each.id for each in following if each.part_of in over]:
-        incidents.stand_alone(ids)
+        open_incidents.stand_alone(ids)
 
 
-def dismiss(workspace: Workspace, ids: Collection[int], decision: Decision) -> list[Incident]:
+def dismiss(ctx: TableContext, ids: Collection[int], decision: Decision) -> list[Incident]:
     """Closes incidents for data that will not come. With no `ids`, all of them."""
     require_named(decision.by, decision.reason, "Dismissing an incident")
-    table, found = workspace.table, {each.id: each for each in workspace.ledger.incidents.open()}
+    table, found = ctx.name, {each.id: each for each in ctx.ledger.incidents.open()}
     for id_ in ids:
         if id_ not in found:
             raise UsageError(f"{table} has no open incident {id_}. See: wap incidents {table}")
@@ -123,14 +123,14 @@ def dismiss(workspace: Workspace, ids: Collection[int], decision: Decision) -> l
             raise UsageError(f"Incident {id_} is of held rows. Give them up with: wap discard {table} {batch}")
     if not (late := [each for each in found.values() if not each.batch and (not ids or each.id in ids)]):
         raise UsageError(f"Nothing of {table} is late. See: wap incidents {table}")
-    workspace.ledger.incidents.close([each.id for each in late], f"{decision.by} dismissed it: {decision.reason}")
+    ctx.ledger.incidents.close([each.id for each in late], f"{decision.by} dismissed it: {decision.reason}")
     return late
 
 
-def incidents(workspace: Workspace) -> list[Incident]:
+def open_incidents(ctx: TableContext) -> list[Incident]:
     try:
-        catch_up(workspace, ())
+        sync_ledger(ctx, ())
     except (ServiceError, OSError) as error:  # an outage has incidents too
-        log.warning("%s could not be reached, so its incidents may be out of date: %s", workspace.table, error)
-    watch_deadlines(workspace)
-    return [discreet_incident(workspace, each) for each in workspace.ledger.incidents.open()]
+        log.warning("%s could not be reached, so its incidents may be out of date: %s", ctx.name, error)
+    watch_deadlines(ctx)
+    return [masked_incident(ctx, each) for each in ctx.ledger.incidents.open()]

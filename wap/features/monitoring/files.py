@@ -1,25 +1,25 @@
 """Verifies all of a table's files, and opens an incident for each partition that has a damaged one."""
 
-from wap.gate.context import Workspace
-from wap.gate.recheck import judged_again
-from wap.gate.state.sync import catch_up
-from wap.gate.state.verify import known_damage, verified
+from wap.gate.context import TableContext
+from wap.gate.recheck import audit_in_place
+from wap.gate.state.sync import sync_ledger
+from wap.gate.state.verify import known_damage, verify_files
 
 
-def watch_files(workspace: Workspace) -> None:
+def watch_files(ctx: TableContext) -> None:
     """Damage gets one incident, whichever call found it. One that a person has closed is not opened again."""
-    ledger, standing = workspace.ledger, catch_up(workspace)
-    if (table := standing.snapshot) is None:
+    ledger, state = ctx.ledger, sync_ledger(ctx)
+    if (table := state.snapshot) is None:
         return
-    verified(workspace, standing)
+    verify_files(ctx, state)
     if table.is_latest():
         ledger.files.keep_only(file.path for files in table.files.values() for file in files)
     if not ledger.files.any_damaged():
         return
-    held_at, published = ledger.incidents.last_held(), ledger.editions.of(None, table.id)
+    held_at, published = ledger.incidents.last_held(), ledger.versions.of(None, table.id)
     unreported = [
         key
-        for key, damage in known_damage(workspace, table, published).items()
+        for key, damage in known_damage(ctx, table, published).items()
         if key not in held_at or any(each.state.damaged_at and each.state.damaged_at > held_at[key] for each in damage)
     ]
-    judged_again(workspace, table, unreported, {}, complete=False)
+    audit_in_place(ctx, table, unreported, {}, complete=False)

@@ -9,7 +9,7 @@ from itertools import islice, pairwise, takewhile
 from zoneinfo import ZoneInfo
 
 from wap.core.contract.schedule import Schedule
-from wap.core.model.incident import Awaited
+from wap.core.model.incident import MissingData
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.profile.cadence import Cadence
 from wap.core.profile.timeline import key_at, place
@@ -40,7 +40,9 @@ class Timetable:
         elapsed = now - (self.next_deadline(now) - self.deadline)
         return elapsed > max(in_time) + (self.deadline - max(in_time)) * _SLACK_SPENT
 
-    def late(self, arrived: Mapping[PartitionKey, datetime], watched: datetime | None, now: datetime) -> list[Awaited]:
+    def late(
+        self, arrived: Mapping[PartitionKey, datetime], watched: datetime | None, now: datetime
+    ) -> list[MissingData]:
         """For the deadlines since `watched`. With none, for the last alone: the past is not held against a table."""
         runs = takewhile(lambda pair: pair[0] + self.deadline > (watched or now), pairwise(self._runs_due(now)))
         due = list(islice(runs, _RUNS_RECALLED)) if watched else [next(pairwise(self._runs_due(now)))]
@@ -56,9 +58,9 @@ class Timetable:
             first, end = (self._period_start(cadence, at) for at in (previous, run)) if cadence else (now, now)
             if first < end:
                 keys = _missing(by_moment, moments, first, end, first + slack)
-                late += [Awaited(key, run + self.deadline, (first, end)) for key in keys]
+                late += [MissingData(key, run + self.deadline, (first, end)) for key in keys]
             elif run == due[0][0] and all(at < run - (run - previous) / 2 for at in arrived.values()):
-                late.append(Awaited(PartitionKey(), run + self.deadline))  # rows count for the run nearest to them
+                late.append(MissingData(PartitionKey(), run + self.deadline))  # rows count for the run nearest to them
         return late
 
     def due_until(self, cadence: Cadence, now: datetime) -> datetime:

@@ -10,12 +10,12 @@ from typing import Any
 from wap.adapters.ledger.events import Event
 from wap.core.errors import ServiceError, WapError
 from wap.core.model.batch import Batch
-from wap.core.model.incident import Awaited, Cause
+from wap.core.model.incident import Cause, MissingData
 from wap.core.model.partition import PartitionKey, Selection
 from wap.core.model.report import plain
 from wap.core.model.words import clock, counted
-from wap.gate.context import Workspace
-from wap.gate.state.sync import catch_up
+from wap.gate.context import TableContext
+from wap.gate.state.sync import sync_ledger
 
 FAILED = "call_failed"
 _SUCCESSES = {
@@ -38,50 +38,51 @@ class Attempt:
 
 
 @contextmanager
-def noting_failure(workspace: Workspace, attempt: Attempt) -> Iterator[None]:
+def recording_failure(ctx: TableContext, attempt: Attempt) -> Iterator[None]:
     start = time.monotonic()
     try:
         yield
     except (ServiceError, OSError) as error:
         with suppress(WapError, OSError):  # it may be the ledger that is down
             told = {"error": str(error)[:_ERROR_CHARACTERS], "seconds": round(time.monotonic() - start, 1)}
-            workspace.ledger.events.add(FAILED, {**plain(vars(attempt)), **told})
+            ctx.ledger.events.add(FAILED, {**plain(vars(attempt)), **told})
         raise
 
 
-def failures_since_publishing(workspace: Workspace) -> list[Event]:
-    published = workspace.ledger.events.last(["batch_published"])
-    return [
-        each for each in workspace.ledger.events.last([FAILED], _RECALLED) if not published or each.id > published[0].id
-    ]
+def failures_since_publishing(ctx: TableContext) -> list[Event]:
+    published = ctx.ledger.events.last(["batch_published"])
+    return [each for each in ctx.ledger.events.last([FAILED], _RECALLED) if not published or each.id > published[0].id]
 
 
-def told_in_turn(failures: Sequence[Event]) -> str:
+def describe_failures(failures: Sequence[Event]) -> str:
     runs = [(error, len(list(same))) for error, same in groupby(each.details["error"] for each in failures)]
     errors = "; then ".join(f"{error}{f' ({times} times)' * (times > 1)}" for error, times in runs[-_ERRORS_TOLD:])
     return f"{counted(len(failures), 'call')} failed since {clock(failures[0].at)}: {errors}"
 
 
-def unresolved(workspace: Workspace, failures: Sequence[Event]) -> Iterator[tuple[Awaited, Cause]]:
+def unresolved(ctx: TableContext, failures: Sequence[Event]) -> Iterator[tuple[MissingData, Cause]]:
     """One for each batch or source."""
     attempts: dict[str, list[Event]] = {}
     for failure in failures:
         attempts.setdefault(failure.details["batch"] or str(failure.details["paths"]), []).append(failure)
     for same in attempts.values():
-        if (key := _still_awaited(workspace, same[-1])) is not None:
+        if (key := _still_awaited(ctx, same[-1])) is not None:
             call = {name: same[-1].details[name] for name in ("call", "batch", "paths", "options")}
-            yield Awaited(key, same[0].at, None, call), Cause("infrastructure", None, told_in_turn(same), (), 0.95)
+            yield (
+                MissingData(key, same[0].at, None, call),
+                Cause("infrastructure", None, describe_failures(same), (), 0.95),
+            )
 
 
-def _still_awaited(workspace: Workspace, failure: Event) -> PartitionKey | None:
+def _still_awaited(ctx: TableContext, failure: Event) -> PartitionKey | None:
     """The first partition that it has yet to bring, or the empty key where that is not known."""
     call, id_ = failure.details["call"], failure.details["batch"]
-    later = workspace.ledger.events.after(failure.id, {_SUCCESSES[call], "batch_audited"}, _RECALLED)
-    batch, audit = (workspace.ledger.batches.find(id_), workspace.ledger.audits.latest(id_)) if id_ else (None, None)
+    later = ctx.ledger.events.after(failure.id, {_SUCCESSES[call], "batch_audited"}, _RECALLED)
+    batch, audit = (ctx.ledger.batches.find(id_), ctx.ledger.audits.latest(id_)) if id_ else (None, None)
     if batch is None or audit is None:
-        declared = Selection.of(failure.details["options"].get("partition"), workspace.contract.partition_by)
-        keys = declared.whole_keys(workspace.contract.partition_by)
-        others = (workspace.ledger.batches.find(event.details["batch"]) for event in later)
+        declared = Selection.of(failure.details["options"].get("partition"), ctx.contract.partition_by)
+        keys = declared.whole_keys(ctx.contract.partition_by)
+        others = (ctx.ledger.batches.find(event.details["batch"]) for event in later)
         paths = failure.details["paths"]
         if any(other and (other.id == id_ or _is_same_source(other, paths, keys)) for other in others):
             return None
@@ -90,15 +91,15 @@ def _still_awaited(workspace: Workspace, failure: Event) -> PartitionKey | None:
         return None
     passed = [key for key, partition in audit.partitions.items() if not partition.held]
     try:
-        standing = catch_up(workspace, passed)
+        state = sync_ledger(ctx, passed)
     except (ServiceError, OSError):  # the outage goes on
         return next(iter(passed), None)
 
     def has_come(key: PartitionKey) -> bool:
-        lineage = standing.lineage(key)
+        history = state.history(key)
         # A job that sends a frame again makes a new batch.
-        twins = (e for e, rows in lineage.additions() if e.mode.adds and rows == audit.kept(key) and e.at > failure.at)
-        return bool(lineage.published(batch, audit) or lineage.superseding(batch) or any(twins))
+        twins = (e for e, rows in history.additions() if e.mode.adds and rows == audit.kept(key) and e.at > failure.at)
+        return bool(history.published(batch, audit) or history.superseding(batch) or any(twins))
 
     return next((key for key in passed if not has_come(key)), None)
 

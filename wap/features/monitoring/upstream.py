@@ -12,9 +12,9 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Signal
 from wap.core.model.repair import BREAK
 from wap.core.model.report import CIRCUIT, CheckResult, Status
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.dependencies import Dependencies, corresponds
-from wap.gate.state.sync import catch_up
+from wap.gate.state.sync import sync_ledger
 
 log = logging.getLogger(__name__)
 # How likely each sign makes it that the fault came from there.
@@ -35,15 +35,15 @@ class Lead:
 
 
 class Upstream:
-    def __init__(self, workspace: Workspace) -> None:
-        dependencies, self._workspace = Dependencies(workspace), workspace
-        self._feeding = dependencies.feeding(workspace.table)
-        self._parents = [_Parent(workspace.other(name)) for name in dependencies.parents(workspace.table)]
+    def __init__(self, ctx: TableContext) -> None:
+        dependencies, self._ctx = Dependencies(ctx), ctx
+        self._feeding = dependencies.feeding(ctx.name)
+        self._parents = [_Parent(ctx.other(name)) for name in dependencies.parents(ctx.name)]
 
     def lead(self, key: PartitionKey, failed: Sequence[CheckResult] = ()) -> Lead | None:
         """The strongest. With no `failed` checks, the partition has not come."""
         leads: list[Lead] = []
-        references = self._workspace.contract.references
+        references = self._ctx.contract.references
         orphaned = {
             each.table
             for name, each in references.items()
@@ -59,12 +59,12 @@ class Upstream:
 
 
 class _Parent:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self.name = workspace, workspace.table
+    def __init__(self, ctx: TableContext) -> None:
+        self._ctx, self.name = ctx, ctx.name
 
     @cached_property
     def _state(self) -> tuple[dict[PartitionKey, Signal], list[Incident]]:
-        return dict(catch_up(self._workspace).signals), self._workspace.ledger.incidents.open()
+        return dict(sync_ledger(self._ctx).signals), self._ctx.ledger.incidents.open()
 
     def leads(self, key: PartitionKey, failed: Sequence[CheckResult], feeds: bool, orphaned: bool) -> Iterator[Lead]:
         signals, incidents = self._state
@@ -90,7 +90,7 @@ class _Parent:
                 yield Lead(
                     self._cause(f"{signal.key} failed there, and {signal.overridden_by} overrode it", _OVERRIDDEN)
                 )
-            elif audit := self._workspace.ledger.audits.latest(signal.batch, [signal.key]):
+            elif audit := self._ctx.ledger.audits.latest(signal.batch, [signal.key]):
                 checks = (check for judged in audit.partitions.values() for check in judged.checks)
                 for check in (each for each in checks if each.status is Status.WARN and each.column in columns):
                     words = f"{signal.key} had a warning on {check.column or 'its rows'} there"
@@ -100,13 +100,13 @@ class _Parent:
         return Cause("upstream", None, f"it depends on {self.name}, and {words}", against, confidence)
 
 
-def barred(
-    workspace: Workspace, keys: Collection[PartitionKey], sent_at: datetime
+def blocked_by_upstream(
+    ctx: TableContext, keys: Collection[PartitionKey], sent_at: datetime
 ) -> dict[PartitionKey, list[CheckResult]]:
     """Rows that were made while the circuit was broken stay held after it closes, until the job has run again."""
-    if not (broken := workspace.ledger.decisions.containing(BREAK, sent_at)):
+    if not (broken := ctx.ledger.decisions.containing(BREAK, sent_at)):
         return {}
-    above = Dependencies(workspace).upstream(workspace.table)
+    above = Dependencies(ctx).upstream(ctx.name)
     found: dict[PartitionKey, list[CheckResult]] = {}
     for table, record in broken:
         message = (

@@ -19,74 +19,72 @@ from wap.gate.arguments import require_count
 from wap.gate.audit.history import history_of
 from wap.gate.audit.in_place import in_place, table_rows
 from wap.gate.audit.ingest import awareness_in, awareness_of
-from wap.gate.audit.judge import Occasion, judge
-from wap.gate.context import Workspace, scratch
+from wap.gate.audit.judge import AuditContext, judge
+from wap.gate.context import TableContext, scratch
 from wap.gate.reaudit import held_batches
 from wap.gate.state.row_counts import rows_present
 from wap.gate.validate import validate
-from wap.gate.write.intake import take_in, wanted_columns
+from wap.gate.write.intake import expected_columns, ingest
 from wap.gate.write.write import batch_contents
 
 log = logging.getLogger(__name__)
 
 
-def backtest(workspace: Workspace, data: Any, last: int | None, parameters: Mapping[str, Any]) -> Backtest:
+def backtest(ctx: TableContext, data: Any, last: int | None, parameters: Mapping[str, Any]) -> Backtest:
     """Of `data` or, with none, of the table's partitions and those that are held."""
     require_count("--last", last)
-    validate(workspace, parameters, on_engine=True)
-    occasion = Occasion("backtest", datetime.now(UTC), parameters, None, partial(history_of, workspace))
-    table = workspace.snapshot()
+    validate(ctx, parameters, on_engine=True)
+    audit_ctx = AuditContext("backtest", datetime.now(UTC), parameters, None, partial(history_of, ctx))
+    table = ctx.snapshot()
     if data is not None:
-        return Backtest(workspace.table, tuple(_of_source(workspace, data, last, replace(occasion, table=table))))
-    held = list(_of_held(workspace, replace(occasion, table=table)))
-    published = () if held and table is None else _of_table(workspace, table, last, occasion)
-    return Backtest(workspace.table, (*published, *held))
+        return Backtest(ctx.name, tuple(_of_source(ctx, data, last, replace(audit_ctx, table=table))))
+    held = list(_of_held(ctx, replace(audit_ctx, table=table)))
+    published = () if held and table is None else _of_table(ctx, table, last, audit_ctx)
+    return Backtest(ctx.name, (*published, *held))
 
 
 def _latest(keys: Iterable[PartitionKey], last: int | None) -> list[PartitionKey]:
     return in_time_order(keys)[-(last or 0) :]
 
 
-def _of_table(workspace: Workspace, table: Snapshot | None, last: int | None, occasion: Occasion) -> Iterator[Trial]:
-    rows = table_rows(workspace, table)
-    entries = {entry.key: entry for entry in workspace.ledger.history.entered()} if workspace.has_ledger else {}
+def _of_table(ctx: TableContext, table: Snapshot | None, last: int | None, audit_ctx: AuditContext) -> Iterator[Trial]:
+    rows = table_rows(ctx, table)
+    entries = {entry.key: entry for entry in ctx.ledger.history.entered()} if ctx.has_ledger else {}
     tried = set(_latest(rows.files, last))
     unknown = [key for key in in_time_order(rows.files) if key not in tried and key not in entries]
     rows = rows.only(in_order({*tried, *(unknown[i] for i in history_needed(unknown, tried))}))
     log.info("Auditing %d partitions in place", len(rows.files))
     # Each counts as history whatever its verdict, so a lasting change shows once, as it would with an override.
     normal = {key for key in rows.files if key not in entries or not entries[key].excluded}
-    occasion = replace(occasion, standing=normal, unlearnt=rows.files.keys() - normal)
-    with in_place(workspace, rows) as subject:
-        partitions = judge(workspace, subject, occasion).partitions if rows.files else {}
+    audit_ctx = replace(audit_ctx, always_history=normal, unlearnt=rows.files.keys() - normal)
+    with in_place(ctx, rows) as subject:
+        partitions = judge(ctx, subject, audit_ctx).partitions if rows.files else {}
     return (Trial(partition, "published") for key, partition in partitions.items() if key in tried)
 
 
 def _as_sent(
-    workspace: Workspace, contents: Contents, occasion: Occasion, mode: Mode
+    ctx: TableContext, contents: Contents, audit_ctx: AuditContext, mode: Mode
 ) -> dict[PartitionKey, PartitionReport]:
     """Rows that would be added to a partition are judged without those that it has."""
-    replaced = {} if mode.adds else rows_present(workspace, occasion.table, contents.keys, {})
-    return judge(workspace, contents, replace(occasion, replaced=replaced)).partitions
+    replaced = {} if mode.adds else rows_present(ctx, audit_ctx.table, contents.keys, {})
+    return judge(ctx, contents, replace(audit_ctx, replaced=replaced)).partitions
 
 
-def _of_held(workspace: Workspace, occasion: Occasion) -> Iterator[Trial]:
-    for batch, keys in held_batches(workspace) if workspace.has_ledger else ():
+def _of_held(ctx: TableContext, audit_ctx: AuditContext) -> Iterator[Trial]:
+    for batch, keys in held_batches(ctx) if ctx.has_ledger else ():
         if batch.mode is Mode.RECHECK:  # its rows are the table's own
             continue
-        with scratch(workspace.folder(batch)) as folder:
-            contents = replace(batch_contents(workspace, batch).only(keys), folder=folder)
-            aware = replace(occasion, awareness=awareness_of(workspace, batch, keys))
-            judged = _as_sent(workspace, contents, aware, batch.mode)
+        with scratch(ctx.folder(batch)) as folder:
+            contents = replace(batch_contents(ctx, batch).only(keys), folder=folder)
+            aware = replace(audit_ctx, awareness=awareness_of(ctx, batch, keys))
+            judged = _as_sent(ctx, contents, aware, batch.mode)
             yield from (Trial(found, "held", batch.id) for found in judged.values())
 
 
-def _of_source(workspace: Workspace, data: Any, last: int | None, occasion: Occasion) -> Iterator[Trial]:
-    wanted = wanted_columns(workspace, occasion.table)
-    with scratch(workspace.layout.staging(workspace.table)) as folder:
-        taken = take_in(
-            workspace, open_source(data, wanted, workspace.layout.locate), wanted, Selection({}), folder, {}
-        )
-        occasion = replace(occasion, awareness=awareness_in(workspace, taken))
-        partitions = _as_sent(workspace, taken.contents, occasion, Mode(workspace.contract.mode))
+def _of_source(ctx: TableContext, data: Any, last: int | None, audit_ctx: AuditContext) -> Iterator[Trial]:
+    wanted = expected_columns(ctx, audit_ctx.table)
+    with scratch(ctx.layout.staging(ctx.name)) as folder:
+        taken = ingest(ctx, open_source(data, wanted, ctx.layout.locate), wanted, Selection({}), folder, {})
+        audit_ctx = replace(audit_ctx, awareness=awareness_in(ctx, taken))
+        partitions = _as_sent(ctx, taken.contents, audit_ctx, Mode(ctx.contract.mode))
     return (Trial(partitions[key], None) for key in _latest(partitions, last))

@@ -6,21 +6,21 @@ from pathlib import Path
 
 from wap.core.contract.documents import parse_json, parse_yaml, read_text
 from wap.core.contract.files import save
-from wap.core.contract.project import Layout, Terms
+from wap.core.contract.project import Layout, ResolvedContract
 from wap.core.errors import UsageError
 from wap.features.onboarding.odcs import Destination, Import, convert
 from wap.features.onboarding.odcs.files import is_free
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.validate import problems
 
 
 def import_odcs(
-    layout: Layout, workspace: Callable[[str], Workspace], file: Path, table: str | None, *, force: bool
+    layout: Layout, ctx: Callable[[str], TableContext], file: Path, table: str | None, *, force: bool
 ) -> tuple[list[Path], Import]:
     """Returns the files that it made, and what became of each field."""
 
-    def vet(terms: Terms) -> str | None:
-        return next((problem for _, problem in problems(workspace(terms.table), terms, {}, on_engine=True)), None)
+    def vet(terms: ResolvedContract) -> str | None:
+        return next((problem for _, problem in problems(ctx(terms.table), terms, {}, on_engine=True)), None)
 
     document = (parse_json if file.suffix == ".json" else parse_yaml)(read_text(file), file)
     try:

@@ -11,34 +11,36 @@ from wap.core.model.audit import Audit
 from wap.core.model.report import Report
 from wap.gate.audit.history import history_of, still_excluded
 from wap.gate.audit.in_place import in_place, table_rows
-from wap.gate.audit.judge import Occasion, judge
-from wap.gate.context import Workspace
-from wap.gate.state.sync import catch_up
+from wap.gate.audit.judge import AuditContext, judge
+from wap.gate.context import TableContext
+from wap.gate.state.sync import sync_ledger
 from wap.gate.validate import validate
 
 log = logging.getLogger(__name__)
 
 
-def shadow(workspace: Workspace, parameters: Mapping[str, Any], *, again: bool) -> Report:
+def shadow(ctx: TableContext, parameters: Mapping[str, Any], *, again: bool) -> Report:
     """Of the partitions written since the last call and, with `again`, those that failed."""
-    validate(workspace, parameters, on_engine=True)
-    standing, ledger = catch_up(workspace), workspace.ledger
-    rows, seen = table_rows(workspace, standing.snapshot), ledger.history.sightings()
-    files = {key: rows.fingerprint(key) for key in rows.files if key not in standing.signals}
+    validate(ctx, parameters, on_engine=True)
+    state, ledger = sync_ledger(ctx), ctx.ledger
+    rows, seen = table_rows(ctx, state.snapshot), ledger.history.sightings()
+    files = {key: rows.fingerprint(key) for key in rows.files if key not in state.signals}
     rows = rows.only(k for k in files if k not in seen or seen[k].files != files[k] or (again and seen[k].failed))
     if not rows.files:
-        return Report(workspace.table, None, (), trial=True)
-    log.info("Auditing %d partitions in place", len(rows.files), extra={"table": workspace.table})
+        return Report(ctx.name, None, (), trial=True)
+    log.info("Auditing %d partitions in place", len(rows.files), extra={"table": ctx.name})
     # What was there before wap first looked is the history to start from, as in an adoption.
     given = rows.files.keys() if ledger.history.is_empty() else ()
-    history, name = partial(history_of, workspace), f"shadow-{rows.snapshot.version}"
-    occasion = Occasion(uuid.uuid4().hex, datetime.now(UTC), parameters, None, history, given, ledger.mutes.in_force())
-    with in_place(workspace, rows) as subject:
-        judged = judge(workspace, subject, occasion)
+    history, name = partial(history_of, ctx), f"shadow-{rows.snapshot.version}"
+    audit_ctx = AuditContext(
+        uuid.uuid4().hex, datetime.now(UTC), parameters, None, history, given, ledger.mutes.in_force()
+    )
+    with in_place(ctx, rows) as subject:
+        judged = judge(ctx, subject, audit_ctx)
     partitions, profiles = judged.partitions, judged.profiles
-    terms, engine = workspace.terms.fingerprint, workspace.engine.name
-    audit = Audit(occasion.id, workspace.table, name, terms, engine, occasion.now, parameters, partitions)
+    terms, engine = ctx.resolved.fingerprint, ctx.engine.name
+    audit = Audit(audit_ctx.id, ctx.name, name, terms, engine, audit_ctx.now, parameters, partitions)
     failed = {key for key, partition in partitions.items() if partition.held and key not in given}
-    kept_out = {key for key in still_excluded(workspace, profiles) if key not in seen or not seen[key].failed}
+    kept_out = {key for key in still_excluded(ctx, profiles) if key not in seen or not seen[key].failed}
     ledger.audits.add_shadow(audit, profiles, files, failed | kept_out)
-    return Report(workspace.table, None, tuple(partitions.values()), trial=True)
+    return Report(ctx.name, None, tuple(partitions.values()), trial=True)

@@ -29,36 +29,36 @@ from wap.features.reading.quality.questions import Standard
 from wap.features.reading.quality.tracing import Trace, untraced
 from wap.features.reading.scrutiny import DOUBTFUL, Scrutiny, Tables, Tally, flagged
 from wap.gate.arguments import require_count
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 log = logging.getLogger(__name__)
 MAX_ROWS = 1_000_000  # they come into this process
 _BIASED_ALERTS = 10  # the worst; each takes the query up to three more times
 
 
-def ask(workspace: Workspace, sql: str, standard: Standard, limit: int | None, *, reveal: bool) -> Answer:
+def ask(ctx: TableContext, sql: str, standard: Standard, limit: int | None, *, reveal: bool) -> Answer:
     require_count("--limit", limit, MAX_ROWS)
-    now, parsed = datetime.now(UTC), _parsed(workspace.table, sql)
-    tables = Tables(workspace, now)
+    now, parsed = datetime.now(UTC), _parsed(ctx.name, sql)
+    tables = Tables(ctx, now)
     schemas = {name.lower(): tables[name].snapshot.schema for name in tables_read(parsed)}
     hidden = {name: frozenset(() if reveal else tables.scope(name).hidden) for name in schemas}
     personal = {kind for name in schemas if not reveal for kind in tables.scope(name).secrets.kinds}
-    asking = _Asking(tables, embed(query_text(sql), now), hidden, limit or MAX_ROWS, personal)
+    request = _Asking(tables, embed(query_text(sql), now), hidden, limit or MAX_ROWS, personal)
     with room_to_recurse():
         try:
-            trace = Trace(flattened(asking.sql, schemas))
+            trace = Trace(flattened(request.sql, schemas))
             stages, notes = trace.stages, []
         except (Untraceable, ValueError, IndexError):  # the last two for a union of unequal widths
             trace, stages = None, untraced(parsed, schemas)
             notes = ["The query could not be followed, so all rows of its tables were measured, and no bias."]
         if trace:
-            asking = replace(asking, hidden={name: _to_mask(trace, name, tables, hidden[name]) for name in schemas})
-        _require_blind(trace, parsed, asking.hidden)
+            request = replace(request, hidden={name: _to_mask(trace, name, tables, hidden[name]) for name in schemas})
+        _require_blind(trace, parsed, request.hidden)
         _require_known_columns(standard, schemas)
-        rows = asking.answer()
+        rows = request.answer()
         if len(rows) > MAX_ROWS:
             raise UsageError(f"The answer has over {MAX_ROWS:,} rows, which is the limit. Sum them up, or use read.")
-        rows = rows.rename_columns(_column_names(rows, asking.sql, trace))
+        rows = rows.rename_columns(_column_names(rows, request.sql, trace))
         log.info("Measuring the quality of the rows")
         readings = [reading for stage in stages for reading in stage.readings]
         ranges = {
@@ -67,12 +67,14 @@ def ask(workspace: Workspace, sql: str, standard: Standard, limit: int | None, *
         }
         tallies = Scrutiny(tables, {name: each.read for name, each in ranges.items()}, standard, notes).tallies(stages)
         measures = [measure for each in ranges.values() for measure in each.measures(standard)]
-        measures += asking.measures(tallies, standard, trace, rows.slice(0, asking.limit), ranges)
+        measures += request.measures(tallies, standard, trace, rows.slice(0, request.limit), ranges)
     notes += [*(note for each in ranges.values() for note in each.notes), *_unanswered(standard, measures)]
     if trace and bias.figures(trace) and any(each.alerts and each.column and not each.bias for each in measures):
         notes.append("Some alerts have no bias: the answer's rows could not be told apart, or there were over ten.")
     partitions = [partition for each in ranges.values() for partition in each.exceptions()]
-    return Answer(rows.slice(0, asking.limit), len(rows) > asking.limit, measures, partitions, [*dict.fromkeys(notes)])
+    return Answer(
+        rows.slice(0, request.limit), len(rows) > request.limit, measures, partitions, [*dict.fromkeys(notes)]
+    )
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class _Asking:
     ) -> Iterator[Measure]:
         places, biased = bias.figures(trace) if trace else [], 0
         for tally in sorted(tallies, key=lambda tally: tally.share):
-            doubt, table = tally.doubt, self.tables[tally.table].workspace.table
+            doubt, table = tally.doubt, self.tables[tally.table].ctx.name
             wanted = standard.wanted(doubt.dimension, table, doubt.column) or 0
             message = f"{doubt.complaint} in {tally.doubtful:,} of {counted(tally.rows, 'row')}"
             evidence = {"rows": tally.rows, "doubtful": tally.doubtful}
@@ -124,9 +126,7 @@ class _Asking:
             column = scope.column(doubt.column)
             if is_number(column.type) and (bounds := bias.bounded(trace, table, column.name.lower())):
                 sql = f"SELECT min({column.sql}), max({column.sql}) FROM {BATCH} WHERE NOT ({missing(column)})"
-                seen = self.tables.workspace.engine.fetch(
-                    Query(sql, {BATCH: self.tables[table].relation(coverage.read)})
-                )
+                seen = self.tables.ctx.engine.fetch(Query(sql, {BATCH: self.tables[table].relation(coverage.read)}))
                 ends = [literal(end[0].as_py()) for end in seen.columns if end[0].is_valid]
                 fillings = [f"CAST({end} AS {type_name(column.type)})" for end in ends]
         try:
@@ -154,7 +154,7 @@ class _Asking:
         definitions = [f"_wap_view_{n} AS ({sql})" for n, sql in enumerate(views.values())]
         definitions += [f"{quote(table)} AS (SELECT * FROM _wap_view_{n})" for n, table in enumerate(views)]
         sql = f"SELECT * FROM (WITH {', '.join(definitions)} SELECT * FROM {self.sql}) LIMIT {most + 1}"
-        answer = self.tables.workspace.engine.fetch(Query(sql, self.tables.relations(names)))
+        answer = self.tables.ctx.engine.fetch(Query(sql, self.tables.relations(names)))
         return secrecy.without_personal(answer, self.personal)
 
 

@@ -25,10 +25,10 @@ from wap.features.reading.quality.dimensions import Dimension
 from wap.features.reading.quality.expected import absent, named_outright, on_partitions
 from wap.features.reading.quality.questions import Standard
 from wap.features.reading.quality.tracing import Reading
-from wap.gate.context import Workspace, scratch
+from wap.gate.context import TableContext, scratch
 from wap.gate.state.row_counts import unsignalled
-from wap.gate.state.sync import Standing, catch_up
-from wap.gate.state.verify import verified
+from wap.gate.state.sync import TableState, sync_ledger
+from wap.gate.state.verify import verify_files
 
 _UNREAD = ("held", "missing", "unsignalled")
 
@@ -37,32 +37,32 @@ _UNREAD = ("held", "missing", "unsignalled")
 class Signalled:
     """A table as one query sees it."""
 
-    workspace: Workspace
-    standing: Standing
+    ctx: TableContext
+    state: TableState
     snapshot: Snapshot
 
     @classmethod
-    def of(cls, workspace: Workspace) -> "Signalled":
-        standing = verified(workspace, catch_up(workspace)) if workspace.has_ledger else None
-        if standing is None or standing.snapshot is None or not standing.signals:
-            raise NotSignalled(f"{workspace.table} has nothing published yet. See: wap status {workspace.table}")
-        return cls(workspace, standing, standing.snapshot)
+    def of(cls, ctx: TableContext) -> "Signalled":
+        state = verify_files(ctx, sync_ledger(ctx)) if ctx.has_ledger else None
+        if state is None or state.snapshot is None or not state.signals:
+            raise NotSignalled(f"{ctx.name} has nothing published yet. See: wap status {ctx.name}")
+        return cls(ctx, state, state.snapshot)
 
     def relation(self, keys: Collection[PartitionKey] | None = None) -> DeltaVersion:
-        keys = self.standing.signals if keys is None else keys
+        keys = self.state.signals if keys is None else keys
         return self.snapshot.relation(None if self.snapshot.has_only(keys) else keys)
 
     @cached_property
     def partition_by(self) -> tuple[str, ...]:
-        return tuple(next(iter(self.standing.signals)).columns)
+        return tuple(next(iter(self.state.signals)).columns)
 
     @cached_property
     def statuses(self) -> dict[PartitionKey, str | None]:
         """Of each partition that is known. None for one that simply passed."""
-        held = {incident.key for incident in self.workspace.ledger.incidents.held()}
-        found: dict[PartitionKey, str | None] = dict.fromkeys(unsignalled(self.workspace, self.standing), "unsignalled")
+        held = {incident.key for incident in self.ctx.ledger.incidents.held()}
+        found: dict[PartitionKey, str | None] = dict.fromkeys(unsignalled(self.ctx, self.state), "unsignalled")
         found |= dict.fromkeys(held, "held")
-        for key, signal in self.standing.signals.items():
+        for key, signal in self.state.signals.items():
             marks = {"overridden": signal.overridden_by, "outdated": key in held, "incomplete": not signal.complete}
             found[key] = next((mark for mark, is_so in {**marks, "adopted": signal.adopted}.items() if is_so), None)
         return {key: status for key, status in found.items() if tuple(key.columns) == self.partition_by}
@@ -72,8 +72,8 @@ class Coverage:
     def __init__(
         self, table: Signalled, readings: Sequence[Reading], now: datetime, tables: Mapping[str, Table]
     ) -> None:
-        self._table, self._now, self._name = table, now, table.workspace.table
-        self._times, self._cadence = timetable(table.workspace), Cadence.of(table.statuses)
+        self._table, self._now, self._name = table, now, table.ctx.name
+        self._times, self._cadence = timetable(table.ctx), Cadence.of(table.statuses)
         self._tables = tables  # for a filter's subqueries
         self.notes: list[str] = []
         self.statuses: dict[PartitionKey, str | None] = {}
@@ -82,7 +82,7 @@ class Coverage:
             if readings[1:] and not reading.filters and self._only_looks_up_partitions(reading):
                 # As in max(day), which only what has yet to follow the last signal could change.
                 in_turn = in_time_order(found)
-                last = max(n for n, key in enumerate(in_turn) if key in table.standing.signals)
+                last = max(n for n, key in enumerate(in_turn) if key in table.state.signals)
                 found = {key: found[key] for key in in_turn[last + 1 :]}
             self.statuses |= found
         self.read = [key for key, status in self.statuses.items() if status not in _UNREAD]
@@ -112,7 +112,7 @@ class Coverage:
 
     def _freshness(self, volatility: timedelta | None) -> tuple[datetime, datetime] | None:
         """The moment that the rows stand for, and when they turn stale."""
-        if not (arrived := {key: self._table.standing.signals[key].signalled_at for key in self.read}):
+        if not (arrived := {key: self._table.state.signals[key].signalled_at for key in self.read}):
             return None
         newest = max((at for key in arrived if (at := place(key).moment)), default=None)
         if volatility is not None:
@@ -127,7 +127,7 @@ class Coverage:
         awaits_more = not newest or any(
             status == "incomplete" or (place(key).moment or newest) > newest for key, status in self.statuses.items()
         )
-        reaches_now = not newest or all((place(key).moment or newest) <= newest for key in self._table.standing.signals)
+        reaches_now = not newest or all((place(key).moment or newest) <= newest for key in self._table.state.signals)
         return (as_of, stale) if reaches_now and (awaits_more or self._now < stale) else None
 
     def _only_looks_up_partitions(self, reading: Reading) -> bool:

@@ -11,10 +11,10 @@ from wap.core.model.partition import PartitionKey
 from wap.core.profile.cadence import Cadence, stated_step
 from wap.core.profile.timeline import in_time_order, place
 from wap.gate.arguments import moment_of, select
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.row_counts import unsignalled
-from wap.gate.state.sync import catch_up
-from wap.gate.state.verify import verified
+from wap.gate.state.sync import sync_ledger
+from wap.gate.state.verify import verify_files
 from wap.gate.write.readings import note_read
 
 Moment = str | date | datetime
@@ -63,34 +63,34 @@ class Gaps(NotSignalled):
         self.gaps = gaps
 
 
-def read_range(workspace: Workspace, span: Span, *, allow_gaps: bool) -> RangeRead:
-    table, keys, gaps = survey(workspace, span)
+def read_range(ctx: TableContext, span: Span, *, allow_gaps: bool) -> RangeRead:
+    table, keys, gaps = survey(ctx, span)
     if gaps and (not allow_gaps or not keys):
-        raise Gaps(workspace.table, gaps)
+        raise Gaps(ctx.name, gaps)
     if table is None or not keys:
-        raise NotSignalled(f"No partition of {workspace.table} falls in the range. See: wap signals {workspace.table}")
-    rows = workspace.engine.load(table.relation(keys))
-    note_read(workspace, rows, table.version, keys, named=True)
+        raise NotSignalled(f"No partition of {ctx.name} falls in the range. See: wap signals {ctx.name}")
+    rows = ctx.engine.load(table.relation(keys))
+    note_read(ctx, rows, table.version, keys, named=True)
     return RangeRead(rows, keys, gaps)
 
 
-def survey(workspace: Workspace, span: Span) -> tuple[Snapshot | None, list[PartitionKey], list[Gap]]:
+def survey(ctx: TableContext, span: Span) -> tuple[Snapshot | None, list[PartitionKey], list[Gap]]:
     """The snapshot, the partitions that are safe to read, and the gaps."""
     first, last = moment_of(span.first, time()), moment_of(span.last, time.max)
     if first > last:
         raise UsageError(f"The range starts at {span.first}, after its end at {span.last}. Swap the two.")
-    standing, selection = catch_up(workspace), select(workspace, span.partition)
-    named = (key for key in standing.signals if selection.covers(key))
-    standing = verified(workspace, standing, [k for k in named if (at := place(k).moment) and first <= at <= last])
-    incidents = workspace.ledger.incidents.held()
-    reasons: dict[PartitionKey, str | None] = dict.fromkeys(unsignalled(workspace, standing), "unsignalled")
+    state, selection = sync_ledger(ctx), select(ctx, span.partition)
+    named = (key for key in state.signals if selection.covers(key))
+    state = verify_files(ctx, state, [k for k in named if (at := place(k).moment) and first <= at <= last])
+    incidents = ctx.ledger.incidents.held()
+    reasons: dict[PartitionKey, str | None] = dict.fromkeys(unsignalled(ctx, state), "unsignalled")
     reasons |= {incident.key: "held" for incident in incidents}
-    reasons |= {k: "incomplete" if span.complete and not s.complete else None for k, s in standing.signals.items()}
+    reasons |= {k: "incomplete" if span.complete and not s.complete else None for k, s in state.signals.items()}
     if span.complete:  # rows that are held are still to come
-        adding = {id_ for id_ in {incident.batch for incident in incidents} if workspace.batch(id_).mode.adds}
+        adding = {id_ for id_ in {incident.batch for incident in incidents} if ctx.batch(id_).mode.adds}
         reasons |= {incident.key: "held" for incident in incidents if incident.batch in adding}
     if not (moments := {key: at for key in reasons if (at := place(key).moment)}) and reasons:
-        raise UsageError(f"The partitions of {workspace.table} tell no time, so it has no ranges. Read them by name.")
+        raise UsageError(f"The partitions of {ctx.name} tell no time, so it has no ranges. Read them by name.")
     inside = in_time_order(key for key, at in moments.items() if first <= at <= last and selection.covers(key))
     gaps = [Gap(moments[key], key, reason) for key in inside if (reason := reasons[key])]
     # A region that has stopped is a gap, but one that ended before the range is not.
@@ -104,7 +104,7 @@ def survey(workspace: Workspace, span: Span) -> tuple[Snapshot | None, list[Part
     for at in cadence.between(first, last):
         gaps += [Gap(at, each, "missing") for each in series or [PartitionKey()] if (each, at) not in known]
     return (
-        standing.snapshot,
+        state.snapshot,
         [key for key in inside if not reasons[key]],
         sorted(gaps, key=lambda gap: (gap.at, gap.key.order())),
     )

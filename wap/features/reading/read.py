@@ -18,10 +18,10 @@ from wap.core.model.publication import Signal, SignalChange
 from wap.core.sql.types import find_field
 from wap.features.reading.stand_ins import stand_in
 from wap.gate.arguments import length_of, require_count
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.row_counts import unsignalled
-from wap.gate.state.sync import catch_up
-from wap.gate.state.verify import MEND_ADVICE, known_damage, verified
+from wap.gate.state.sync import sync_ledger
+from wap.gate.state.verify import MEND_ADVICE, known_damage, verify_files
 from wap.gate.state.withdrawing import require_not_stale
 from wap.gate.write.readings import note_read
 
@@ -30,43 +30,43 @@ STALE = "_wap_stale"
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 5
 
 
-def read(workspace: Workspace, partition: Mapping[str, object]) -> Any:
-    snapshot, signals = signalled(workspace, partition, stale=True)
+def read(ctx: TableContext, partition: Mapping[str, object]) -> Any:
+    snapshot, signals = signalled(ctx, partition, stale=True)
     keys = [signal.key for signal in signals]
-    rows = workspace.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
-    note_read(workspace, rows, snapshot.version, keys, named=bool(partition))
+    rows = ctx.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
+    note_read(ctx, rows, snapshot.version, keys, named=bool(partition))
     if (asked := signals[0].stands_in_for) is None:
         return rows
-    log.warning("%s of %s has an incident, so the stale rows of %s stand in for it", asked, workspace.table, keys[0])
+    log.warning("%s of %s has an incident, so the stale rows of %s stand in for it", asked, ctx.name, keys[0])
     if is_dataframe(rows):
         return rows.selectExpr("*", f"TRUE AS {STALE}")
     return rows.append_column(STALE, pa.repeat(True, len(rows)))
 
 
 def signalled(
-    workspace: Workspace, partition: Mapping[str, object] | None, *, complete: bool = False, stale: bool = False
+    ctx: TableContext, partition: Mapping[str, object] | None, *, complete: bool = False, stale: bool = False
 ) -> tuple[Snapshot, list[Signal]]:
     """Raises NotSignalled unless all the partitions named are safe to read. `stale` takes a stand-in too."""
-    selection, table = Selection.of(partition, workspace.contract.partition_by), workspace.table
-    standing = catch_up(workspace)
-    if (snapshot := standing.snapshot) is None or not snapshot.schema:
-        stated = pa.schema(workspace.contract.columns.items())
+    selection, table = Selection.of(partition, ctx.contract.partition_by), ctx.name
+    state = sync_ledger(ctx)
+    if (snapshot := state.snapshot) is None or not snapshot.schema:
+        stated = pa.schema(ctx.contract.columns.items())
         # So that a value that can never be signalled is refused now.
         Selection({name: texts for name, texts in selection.allowed.items() if find_field(stated, name)}).typed(stated)
         raise NotSignalled(f"{table} has nothing published yet. See: wap status {table}")
     selection = selection.typed(snapshot.schema)
-    standing = verified(workspace, standing, [key for key in standing.signals if selection.covers(key)])
-    signals, last_good = standing.signals, stand_in(workspace, standing, selection) if stale else None
-    if last_good and last_good.key in verified(workspace, standing, [last_good.key]).signals:
+    state = verify_files(ctx, state, [key for key in state.signals if selection.covers(key)])
+    signals, last_good = state.signals, stand_in(ctx, state, selection) if stale else None
+    if last_good and last_good.key in verify_files(ctx, state, [last_good.key]).signals:
         return snapshot, [last_good]
     found = [signal for key, signal in signals.items() if selection.covers(key)]
     if selection.allowed:
-        require_not_stale(workspace, selection)
-        held = {incident.key for incident in workspace.ledger.incidents.held()}
-        known = {*selection.absent_from(signals), *unsignalled(workspace, standing), *held}
+        require_not_stale(ctx, selection)
+        held = {incident.key for incident in ctx.ledger.incidents.held()}
+        known = {*selection.absent_from(signals), *unsignalled(ctx, state), *held}
         for key in in_order(key for key in known if selection.covers(key) and key not in signals):
             why = f"it is held. See: wap incidents {table}" if key in held else "it has not been audited and published"
-            if damage := known_damage(workspace, snapshot, [key]).get(key):
+            if damage := known_damage(ctx, snapshot, [key]).get(key):
                 why = f"{damage[0]}. {MEND_ADVICE}"
             raise NotSignalled(f"{key} of {table} has no signal: {why}")
     if not found:
@@ -104,14 +104,14 @@ def _seconds(stated: float | str | timedelta) -> float:
     return length_of("timeout", stated if isinstance(stated, timedelta) else str(stated)).total_seconds()
 
 
-def changes(workspace: Workspace, after: int, limit: int | None) -> list[SignalChange]:
+def changes(ctx: TableContext, after: int, limit: int | None) -> list[SignalChange]:
     require_count("--limit", limit)
     if after < 0:
         raise UsageError("A cursor is a number from 0 up. Start with 0.")
-    catch_up(workspace, ())
-    if after > (latest := workspace.ledger.signals.marks().cursor):
+    sync_ledger(ctx, ())
+    if after > (latest := ctx.ledger.signals.marks().cursor):
         raise UsageError(
-            f"The cursor {after} is ahead of the signals of {workspace.table}, which are at {latest}. It is another "
+            f"The cursor {after} is ahead of the signals of {ctx.name}, which are at {latest}. It is another "
             "table's, or the ledger was restored. Start again from 0."
         )
-    return workspace.ledger.signals.changes(after, limit)
+    return ctx.ledger.signals.changes(after, limit)

@@ -18,7 +18,7 @@ from wap.features.reading.quality.dimensions import Dimension
 from wap.features.reading.quality.doubts import Doubt, doubts_about, unmatched
 from wap.features.reading.quality.questions import Standard
 from wap.features.reading.quality.tracing import Reading, Stage
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.privacy.secrets import secrets_of
 
 DOUBTFUL = "_wap_doubtful"
@@ -27,17 +27,17 @@ DOUBTFUL = "_wap_doubtful"
 class Tables:
     """The project's tables as one query sees them, by their names in lower case."""
 
-    def __init__(self, workspace: Workspace, now: datetime) -> None:
-        self.workspace, self._now = workspace, now
+    def __init__(self, ctx: TableContext, now: datetime) -> None:
+        self.ctx, self._now = ctx, now
         self._seen: dict[str, Signalled] = {}
 
     @cached_property
     def _names(self) -> dict[str, str]:
-        return {name.lower(): name for name in self.workspace.layout.table_names()}
+        return {name.lower(): name for name in self.ctx.layout.table_names()}
 
     def __getitem__(self, name: str) -> Signalled:
         if (key := name.lower()) not in self._seen:
-            other = self.workspace.other(self._names.get(key, name))
+            other = self.ctx.other(self._names.get(key, name))
             other.contract  # noqa: B018  (refuses a name that has none)
             self._seen[key] = Signalled.of(other)
         return self._seen[key]
@@ -50,8 +50,8 @@ class Tables:
                 raise CheckError(str(error)) from None
 
         table = self[name]
-        schema, contract = table.snapshot.schema, table.workspace.contract
-        hidden, secrets = hidden_columns(contract, schema), secrets_of(table.workspace)
+        schema, contract = table.snapshot.schema, table.ctx.contract
+        hidden, secrets = hidden_columns(contract, schema), secrets_of(table.ctx)
         return Scope(schema, table.partition_by, self._now, published, hidden, contract.parameters, secrets=secrets)
 
     def relations(self, names: Iterable[str]) -> dict[str, Table]:
@@ -125,7 +125,7 @@ class Scrutiny:
         yield stage.rows, probes
 
     def _doubts(self, reading: Reading, scope: Scope) -> Iterator[Doubt]:
-        for doubt in doubts_about(self.tables[reading.table].workspace.terms, scope, reading.columns):
+        for doubt in doubts_about(self.tables[reading.table].ctx.resolved, scope, reading.columns):
             if doubt.dimension is not Dimension.COMPLETENESS or str(doubt.column).lower() not in reading.only_tested:
                 yield doubt
 
@@ -137,7 +137,7 @@ class Scrutiny:
         for other in (each for each in stage.readings if each.alias in reading.joined):
             pairs = reading.joined[other.alias]
             own, theirs = ({pair[side] for pair in pairs} for side in (0, 1))
-            declared = self.tables[reading.table].workspace.contract.references.items()
+            declared = self.tables[reading.table].ctx.contract.references.items()
             follows = any(
                 to.table.lower() == other.table and {mine.lower() for mine, _ in to.pairs(name)} == own
                 for name, to in declared
@@ -148,7 +148,7 @@ class Scrutiny:
                 yield other.table, pairs
 
     def _is_key(self, reading: Reading, columns: set[str]) -> bool:
-        key = {name.lower() for name in self.tables[reading.table].workspace.contract.key}
+        key = {name.lower() for name in self.tables[reading.table].ctx.contract.key}
         return bool(key) and key <= columns
 
     def _count(self, rows: exp.Select, probes: Sequence[Probe]) -> list[Tally]:
@@ -156,7 +156,7 @@ class Scrutiny:
         if not probes:
             return []
         try:
-            counts = [column[0].as_py() for column in self.tables.workspace.engine.fetch(self._query(rows, probes))]
+            counts = [column[0].as_py() for column in self.tables.ctx.engine.fetch(self._query(rows, probes))]
         except (QueryError, Unsupported):
             if half := len(probes) // 2:
                 return [*self._count(rows, probes[:half]), *self._count(rows, probes[half:])]

@@ -22,7 +22,7 @@ from wap.core.sql.relations import BATCH, Query, Table
 from wap.core.sql.values import python_rows
 from wap.gate.audit.measure import Scanner, keys_of
 from wap.gate.audit.runner import scanner_of
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.recipe import Quarantine, Recipe, draft
 from wap.recipe.draft import QUARANTINED, Draft, uncast
 from wap.recipe.trace import Trace
@@ -45,39 +45,39 @@ class Run:
 
 
 def stage_repaired(
-    workspace: Workspace, contents: Contents, recipes: Recipes, folder: Location, tags: Mapping[str, str]
+    ctx: TableContext, contents: Contents, recipes: Recipes, folder: Location, tags: Mapping[str, str]
 ) -> Contents:
     """Just these partitions, each through its own recipe. `folder` must be new."""
-    staged, rejected = _stage(workspace, contents, recipes, folder, tags, f"NOT {QUARANTINED}")
+    staged, rejected = _stage(ctx, contents, recipes, folder, tags, f"NOT {QUARANTINED}")
     return Contents(folder, staged, rejected, contents.declared.intersection(recipes))
 
 
 def removed_rows(
-    workspace: Workspace, contents: Contents, recipes: Recipes, folder: Location, tags: Mapping[str, str]
+    ctx: TableContext, contents: Contents, recipes: Recipes, folder: Location, tags: Mapping[str, str]
 ) -> Contents:
     """The rows that the recipes quarantine, as their other operations leave them."""
     wanted = {key: recipe for key, recipe in recipes.items() if any(isinstance(each, Quarantine) for each in recipe)}
-    return Contents(folder, *_stage(workspace, contents, wanted, folder, tags, QUARANTINED), frozenset())
+    return Contents(folder, *_stage(ctx, contents, wanted, folder, tags, QUARANTINED), frozenset())
 
 
-def traced(workspace: Workspace, contents: Contents, recipe: Recipe) -> dict[PartitionKey, tuple[Step, ...]]:
+def trace_recipe(ctx: TableContext, contents: Contents, recipe: Recipe) -> dict[PartitionKey, tuple[Step, ...]]:
     """What each step does to each partition that has rows. It stores nothing."""
     found: dict[PartitionKey, tuple[Step, ...]] = {}
-    for run in runs_of(workspace, contents, dict.fromkeys(contents.keys, Recipe())):
+    for run in runs_of(ctx, contents, dict.fromkeys(contents.keys, Recipe())):
         trace = Trace(recipe, run.draft)
         rows: dict[PartitionKey, list[dict[str, Any]]] = defaultdict(list)
-        for result in (workspace.engine.fetch(run.query(sql)) for sql in trace.queries):
+        for result in (ctx.engine.fetch(run.query(sql)) for sql in trace.queries):
             for key, row in zip(keys_of(result, contents.staged), python_rows(result), strict=True):
                 rows[key].append(row)
         found |= {key: trace.steps(rows[key]) for key in run.keys}
     return found
 
 
-def runs_of(workspace: Workspace, contents: Contents, recipes: Recipes) -> Iterator[Run]:
+def runs_of(ctx: TableContext, contents: Contents, recipes: Recipes) -> Iterator[Run]:
     """For the partitions that have rows."""
     if strays := in_order(recipes.keys() - set(contents.keys)):
         raise UsageError(f"The batch has no partition {strays[0]}, so no recipe can run on it.")
-    scanner = _scanner(workspace, contents)
+    scanner = _scanner(ctx, contents)
     sharing: dict[Recipe, list[PartitionKey]] = defaultdict(list)
     for key in in_order(key for key in recipes if contents.rows(key)):
         sharing[recipes[key]].append(key)
@@ -85,22 +85,22 @@ def runs_of(workspace: Workspace, contents: Contents, recipes: Recipes) -> Itera
         parts = {BATCH: contents.staged, draft.REJECTED: contents.rejected}
         own = {name: files for name, rows in parts.items() if rows and (files := rows.relation(keys)).paths}
         rejected = own[draft.REJECTED].schema if draft.REJECTED in own else None
-        built = recipe.apply(Draft(workspace.terms, scanner.scope, rejected, staged=BATCH in own))
+        built = recipe.apply(Draft(ctx.resolved, scanner.scope, rejected, staged=BATCH in own))
         yield Run(built, keys, own, scanner.published)
 
 
-def _scanner(workspace: Workspace, contents: Contents) -> Scanner:
+def _scanner(ctx: TableContext, contents: Contents) -> Scanner:
     """With the clock and the parameters of the batch's last audit, so that a check finds the same rows."""
-    id_ = sealed_batch(contents.folder) if workspace.has_ledger else None
-    if id_ and (audit := workspace.ledger.audits.latest(id_, only=())):
-        return scanner_of(workspace, contents.staged, audit.at, audit.parameters, workspace.batch(id_))
-    return scanner_of(workspace, contents.staged, datetime.now(UTC), {})
+    id_ = sealed_batch(contents.folder) if ctx.has_ledger else None
+    if id_ and (audit := ctx.ledger.audits.latest(id_, only=())):
+        return scanner_of(ctx, contents.staged, audit.at, audit.parameters, ctx.batch(id_))
+    return scanner_of(ctx, contents.staged, datetime.now(UTC), {})
 
 
 def _stage(
-    workspace: Workspace, contents: Contents, recipes: Recipes, folder: Location, tags: Mapping[str, str], where: str
+    ctx: TableContext, contents: Contents, recipes: Recipes, folder: Location, tags: Mapping[str, str], where: str
 ) -> tuple[StagedRows, StagedRows | None]:
-    runs, partition_by = list(runs_of(workspace, contents, recipes)), contents.staged.partition_by
+    runs, partition_by = list(runs_of(ctx, contents, recipes)), contents.staged.partition_by
     schema = _common_schema(runs) if runs else contents.staged.schema
     lost = dict(sorted(((p, type_) for run in runs for p, type_ in run.draft.as_sent.items()), key=itemgetter(0)))
     fields = [field.with_type(lost.get(position, field.type)) for position, field in enumerate(schema)]
@@ -110,12 +110,12 @@ def _stage(
         built, part = run.draft, f"recipe={number}"  # named as a partition's folder, which sealing looks into
         values = [built.value_of(field) for field in schema]
         rows = run.query(built.rows(values, f"{where} AND NOT ({built.is_uncast})"))
-        workspace.engine.save(rows, schema, folder / part, partition_by)
+        ctx.engine.save(rows, schema, folder / part, partition_by)
         if built.as_sent:
             values = [built.as_it_came(p, lost[p]) if p in lost else value for p, value in enumerate(values)]
             values += [*(uncast(position) if position in built.as_sent else "FALSE" for position in lost), ORIGIN]
             rows = run.query(built.rows(values, f"{where} AND ({built.is_uncast})"))
-            workspace.engine.save(rows, as_sent, folder / REJECTED / part, partition_by)
+            ctx.engine.save(rows, as_sent, folder / REJECTED / part, partition_by)
     tags = {**tags, "schema_version": schema_version(schema)}
     has_rejected = bool(lost and find_files(folder / REJECTED, as_sent, partition_by))
     rejected = seal(folder / REJECTED, as_sent, partition_by, tags) if has_rejected else None

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from wap.core.contract.project import Terms
+from wap.core.contract.project import ResolvedContract
 from wap.core.sql.user_sql import parse_condition
 from wap.recipe import Limit, Recipe
 
@@ -29,7 +29,7 @@ class Stated:
     values: set[str] = field(default_factory=set)  # that it names as right
 
 
-def stated_by(terms: Terms) -> dict[str, Stated]:
+def stated_by(terms: ResolvedContract) -> dict[str, Stated]:
     """By each column's name in lower case."""
     statements: list[tuple[_Statement, bool]] = []
     for rule in terms.contract.rules.values():
@@ -50,7 +50,7 @@ def stated_by(terms: Terms) -> dict[str, Stated]:
     return found
 
 
-def outdated_limits(recipe: Recipe, terms: Terms) -> set[str]:
+def outdated_limits(recipe: Recipe, terms: ResolvedContract) -> set[str]:
     """The ids of steps that were found under limits which the contract has since widened or dropped."""
     found = [each for each in recipe if isinstance(each, Limit) and each.changes]
     stated = stated_by(terms) if found else {}

@@ -21,9 +21,9 @@ from wap.features.diagnosis.diagnose import cases_of
 from wap.features.repair.plans import Option
 from wap.features.repair.reoptimise import reoptimised
 from wap.features.repair.retake import retake
-from wap.gate.audit.audit import trial
+from wap.gate.audit.audit import trial_audit
 from wap.gate.audit.ingest import awareness_in
-from wap.gate.context import Workspace, scratch
+from wap.gate.context import TableContext, scratch
 from wap.gate.write.intake import raw_contents
 from wap.gate.write.write import batch_contents
 from wap.recipe.intake import Adaptation, Intake
@@ -33,7 +33,7 @@ _DATES_READ = 10_000  # distinct ones; the trial then reads them all
 
 @dataclass(frozen=True)
 class Adapter:
-    workspace: Workspace
+    ctx: TableContext
     batch: Batch
     audit: Audit
 
@@ -42,7 +42,7 @@ class Adapter:
         own = [each for each in incidents if any(map(self._is_of_intake, self._failed(each.key)))]
         if not own or self.batch.mode is Mode.RECHECK or self.batch.is_repair:
             return
-        keys, intake = [each.key for each in own], self.workspace.intake
+        keys, intake = [each.key for each in own], self.ctx.intake
         if intake.id != self.batch.provenance.intake and self.batch.provenance.shape:
             unchanged = {"adaptation": Adaptation().to_json(), "intake": intake.id}
             option = Option((RETRY,), "take it in under today's recipe", unchanged, is_settled=True)
@@ -52,7 +52,7 @@ class Adapter:
                 return
         action, found = ADAPT, self._fitting(keys)
         if not found.adaptation and not found.objection:
-            action, found = OPTIMISE, reoptimised(self.workspace, self._raw.only(keys), self.audit, own)
+            action, found = OPTIMISE, reoptimised(self.ctx, self._raw.only(keys), self.audit, own)
         adapted = intake.adapted(found.adaptation)
         if (diff := adapted.diff(intake)) or found.objection:
             details = {"adaptation": found.adaptation.to_json(), "diff": diff, "intake": adapted.id}
@@ -65,16 +65,16 @@ class Adapter:
         return [check for check in self.audit.partitions[key].checks if check.holds]
 
     def _is_of_intake(self, check: CheckResult) -> bool:
-        return check.is_of_intake or (bool(self.workspace.intake.cleaning) and bool(check.sample))
+        return check.is_of_intake or (bool(self.ctx.intake.cleaning) and bool(check.sample))
 
     @cached_property
     def _raw(self) -> Contents:
-        return raw_contents(batch_contents(self.workspace, self.batch))
+        return raw_contents(batch_contents(self.ctx, self.batch))
 
     def _fitting(self, keys: Sequence[PartitionKey]) -> Fitting:
-        contents, id_ = batch_contents(self.workspace, self.batch), self.batch.provenance.shape or ""
-        ((_, case),) = cases_of(self.workspace, contents, self.audit, [max(keys, key=contents.staged.rows)])
-        shape = self.workspace.ledger.shapes.get([id_]).get(id_, Shape())
+        contents, id_ = batch_contents(self.ctx, self.batch), self.batch.provenance.shape or ""
+        ((_, case),) = cases_of(self.ctx, contents, self.audit, [max(keys, key=contents.staged.rows)])
+        shape = self.ctx.ledger.shapes.get([id_]).get(id_, Shape())
         return fitting(case, shape, list(self._date_patterns(keys, shape)))
 
     def _date_patterns(self, keys: Sequence[PartitionKey], shape: Shape) -> Iterator[Sequence[str]]:
@@ -84,16 +84,16 @@ class Adapter:
             if field.name in uncast and is_time(field.type) and (sent := formats.get(field.name)):
                 assert raw.rejected is not None
                 sql = f"SELECT DISTINCT {quote(field.name)} FROM {BATCH} ORDER BY 1 LIMIT {_DATES_READ}"
-                texts = self.workspace.engine.fetch(Query(sql, {BATCH: raw.rejected.relation(keys)}))[0].drop_null()
+                texts = self.ctx.engine.fetch(Query(sql, {BATCH: raw.rejected.relation(keys)}))[0].drop_null()
                 if patterns := patterns_reading(list(map(str, texts.to_pylist())), sent):
                     yield patterns
 
     def _tried(self, option: Option, intake: Intake, keys: Sequence[PartitionKey]) -> Mapping[PartitionKey, Option]:
         try:
-            with scratch(self.workspace.folder(self.batch)) as folder:
-                taken = retake(self.workspace, self.batch, intake, folder, {})
-                aware = awareness_in(self.workspace, taken, intake)
-                verdicts = trial(self.workspace, self.batch, taken.contents.only(keys), self.audit.parameters, aware)
+            with scratch(self.ctx.folder(self.batch)) as folder:
+                taken = retake(self.ctx, self.batch, intake, folder, {})
+                aware = awareness_in(self.ctx, taken, intake)
+                verdicts = trial_audit(self.ctx, self.batch, taken.contents.only(keys), self.audit.parameters, aware)
         except (UsageError, CheckError) as error:
             why = "an engine's query failed" if isinstance(error, QueryError) else error  # its words may quote a value
             return dict.fromkeys(keys, replace(option, objection=f"it cannot run: {why}"))

@@ -11,19 +11,19 @@ from wap.core.errors import CheckError, UsageError
 from wap.core.location import Location
 from wap.core.model.batch import Batch, Contents, Provenance, digest
 from wap.core.model.publication import Decision
-from wap.core.model.repair import REPLAY, RETRY, ROLLBACK, State
+from wap.core.model.repair import REPLAY, RETRY, ROLLBACK, RepairState
 from wap.core.model.report import Report
 from wap.features.recipes.apply import stage_repaired
 from wap.features.repair.options import sources_at
 from wap.features.repair.plans import Option, RepairPlan
 from wap.features.repair.retake import retake
 from wap.gate.audit.audit import audit, last_parameters
-from wap.gate.context import Workspace, clear
+from wap.gate.context import TableContext, clear
 from wap.gate.publish.publish import Request, publish
 from wap.gate.publish.rollback import rollback
 from wap.gate.validate import validate
-from wap.gate.write.intake import recorded
-from wap.gate.write.write import Sending, batch_contents, new_folder, retaken_id, write
+from wap.gate.write.intake import record_ingest
+from wap.gate.write.write import WriteOptions, batch_contents, new_folder, retaken_id, write
 from wap.recipe import Recipe
 from wap.recipe.intake import Adaptation
 
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 Plans = Sequence[tuple[RepairPlan, Option]]
 
 
-def carry_out(workspace: Workspace, approved: Sequence[RepairPlan], quarantine: timedelta) -> Iterator[Report]:
+def carry_out(ctx: TableContext, approved: Sequence[RepairPlan], quarantine: timedelta) -> Iterator[Report]:
     """Those that can share a batch do. A failure of a service leaves its plans approved, for the next call."""
     together: dict[object, list[tuple[RepairPlan, Option]]] = defaultdict(list)
     for plan in approved:
@@ -45,81 +45,79 @@ def carry_out(workspace: Workspace, approved: Sequence[RepairPlan], quarantine: 
         log.info("Repairing %s: %s", plans[0][0].incident.key, option.words)
         try:
             if option.only_contains:
-                workspace.ledger.decisions.end(ids, State.APPLIED, "in force until the incident closes")
+                ctx.ledger.decisions.end(ids, RepairState.APPLIED, "in force until the incident closes")
             else:
                 carry = _take_in_again if "adaptation" in option.details else _WAYS.get(option.playbook, _by_recipe)
-                yield carry(workspace, plans, quarantine)
+                yield carry(ctx, plans, quarantine)
         except (UsageError, CheckError) as error:
-            workspace.ledger.decisions.end(ids, State.FAILED, str(error))
+            ctx.ledger.decisions.end(ids, RepairState.FAILED, str(error))
 
 
-def _retry(workspace: Workspace, plans: Plans, _: timedelta) -> Report:
-    batch = workspace.batch(plans[0][1].details["of_batch"])
-    return _through_the_gate(workspace, batch, plans, last_parameters(workspace, batch))
+def _retry(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
+    batch = ctx.batch(plans[0][1].details["of_batch"])
+    return _through_the_gate(ctx, batch, plans, last_parameters(ctx, batch))
 
 
-def _replay(workspace: Workspace, plans: Plans, _: timedelta) -> Report:
+def _replay(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
     (plan, option), held = plans[0], plans[0][0].incident.batch
     options, paths = dict(option.details["options"]), option.details["paths"]
-    parameters = options.pop("parameters", None) or (last_parameters(workspace, workspace.batch(held)) if held else {})
-    batch = write(workspace, sources_at(workspace, paths), Sending(**options, provenance=Provenance(paths=paths)))
+    parameters = options.pop("parameters", None) or (last_parameters(ctx, ctx.batch(held)) if held else {})
+    batch = write(ctx, sources_at(ctx, paths), WriteOptions(**options, provenance=Provenance(paths=paths)))
     if batch.provenance.content not in (None, option.details["content"]):
         raise UsageError(f"The source changed again after plan {plan.id} was made")
-    return _through_the_gate(workspace, batch, plans, parameters)
+    return _through_the_gate(ctx, batch, plans, parameters)
 
 
-def _roll_back(workspace: Workspace, plans: Plans, _: timedelta) -> Report:
+def _roll_back(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
     reports = []
     for plan, _option in plans:
         decision = Decision(" and ".join(plan.approvals) or f"policy {plan.policy}", f"plan {plan.id}")
-        reports.append(rollback(workspace, dict(plan.incident.key.parts), None, decision))
-        workspace.ledger.decisions.end([plan.id], State.APPLIED, "rolled back")
+        reports.append(rollback(ctx, dict(plan.incident.key.parts), None, decision))
+        ctx.ledger.decisions.end([plan.id], RepairState.APPLIED, "rolled back")
     return replace(reports[0], partitions=tuple(each for report in reports for each in report.partitions))
 
 
-def _by_recipe(workspace: Workspace, plans: Plans, quarantine: timedelta) -> Report:
-    held, recipes = workspace.batch(plans[0][0].incident.batch), {plan.incident.key: o.recipe for plan, o in plans}
-    id_, contents = f"repair-{digest(sorted(plan.id for plan, _ in plans))[:12]}", batch_contents(workspace, held)
-    judged = workspace.ledger.audits.latest(held.id)
+def _by_recipe(ctx: TableContext, plans: Plans, quarantine: timedelta) -> Report:
+    held, recipes = ctx.batch(plans[0][0].incident.batch), {plan.incident.key: o.recipe for plan, o in plans}
+    id_, contents = f"repair-{digest(sorted(plan.id for plan, _ in plans))[:12]}", batch_contents(ctx, held)
+    judged = ctx.ledger.audits.latest(held.id)
     waiting = judged.bundled_with(recipes).intersection(contents.keys) if judged else ()
     recipes = dict.fromkeys(waiting, Recipe()) | recipes  # they are published together
     like = replace(held, id=id_, source=f"a repair of batch {held.id}", repairs=held.id)
-    batch = derived_batch(
-        workspace, like, lambda folder, tags: stage_repaired(workspace, contents, recipes, folder, tags)
-    )
-    workspace.ledger.decisions.bind([plan.id for plan, o in plans if "quarantine" in o.actions], id_, quarantine)
-    return _through_the_gate(workspace, batch, plans, last_parameters(workspace, held))
+    batch = derived_batch(ctx, like, lambda folder, tags: stage_repaired(ctx, contents, recipes, folder, tags))
+    ctx.ledger.decisions.bind([plan.id for plan, o in plans if "quarantine" in o.actions], id_, quarantine)
+    return _through_the_gate(ctx, batch, plans, last_parameters(ctx, held))
 
 
-def _take_in_again(workspace: Workspace, plans: Plans, _: timedelta) -> Report:
+def _take_in_again(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
     """The adaptation is in force once its batch is staged. If that is held too, it has incidents of its own."""
-    (first, option), ids, ledger = plans[0], [plan.id for plan, _ in plans], workspace.ledger
+    (first, option), ids, ledger = plans[0], [plan.id for plan, _ in plans], ctx.ledger
     held, intake = (
-        workspace.batch(first.incident.batch),
-        workspace.intake.adapted(Adaptation.from_json(option.details["adaptation"])),
+        ctx.batch(first.incident.batch),
+        ctx.intake.adapted(Adaptation.from_json(option.details["adaptation"])),
     )
     like = replace(held, id=retaken_id(held, intake), source=f"batch {held.id}, taken in again", repairs=held.id)
 
     def stage(folder: Location, tags: dict[str, str]) -> Batch:
-        taken = retake(workspace, held, intake, folder, tags)
-        provenance = recorded(workspace, like.id, taken, intake, held.provenance)
+        taken = retake(ctx, held, intake, folder, tags)
+        provenance = record_ingest(ctx, like.id, taken, intake, held.provenance)
         return replace(_holding(like, taken.contents), content=held.content, provenance=provenance)
 
-    batch, keys = _staged_once(workspace, like, stage), {plan.incident.key for plan, _ in plans}
+    batch, keys = _staged_once(ctx, like, stage), {plan.incident.key for plan, _ in plans}
     ledger.decisions.bind(ids, batch.id)
-    ledger.decisions.end(ids, State.APPLIED, f"taken in again as batch {batch.id}")
-    workspace.forget_intake()
-    judged = audit(workspace, batch, last_parameters(workspace, held), to_publish=keys)
-    report = publish(Request(workspace, batch, judged, only=keys))[0]
+    ledger.decisions.end(ids, RepairState.APPLIED, f"taken in again as batch {batch.id}")
+    ctx.forget_intake()
+    judged = audit(ctx, batch, last_parameters(ctx, held), to_publish=keys)
+    report = publish(Request(ctx, batch, judged, only=keys))[0]
     ledger.incidents.close([plan.incident.id for plan, _ in plans], f"it was taken in again, as batch {batch.id}")
     return replace(report, partitions=tuple(each for each in report.partitions if each.key in keys))
 
 
-def derived_batch(workspace: Workspace, like: Batch, stage: Callable[[Location, dict[str, str]], Contents]) -> Batch:
+def derived_batch(ctx: TableContext, like: Batch, stage: Callable[[Location, dict[str, str]], Contents]) -> Batch:
     """Made from the rows of `like`, so what reading them showed and what its recipe did to them still count."""
     provenance = Provenance(cleaning=like.provenance.cleaning, fault=like.provenance.fault, notes=like.provenance.notes)
     return _staged_once(
-        workspace, like, lambda *place: replace(_holding(like, stage(*place)), content=None, provenance=provenance)
+        ctx, like, lambda *place: replace(_holding(like, stage(*place)), content=None, provenance=provenance)
     )
 
 
@@ -128,36 +126,36 @@ def _holding(like: Batch, contents: Contents) -> Batch:
     return replace(like, folder=contents.folder.name, schema=schema, declared=contents.declared, rows=rows)
 
 
-def _staged_once(workspace: Workspace, like: Batch, stage: Callable[[Location, dict[str, str]], Batch]) -> Batch:
+def _staged_once(ctx: TableContext, like: Batch, stage: Callable[[Location, dict[str, str]], Batch]) -> Batch:
     """Its id stands for its rows, so a call that is repeated or raced finds the batch that the first one made."""
-    if (earlier := workspace.ledger.batches.find(like.id)) and not earlier.expired:
+    if (earlier := ctx.ledger.batches.find(like.id)) and not earlier.expired:
         return earlier
-    folder, now = new_folder(workspace), datetime.now(UTC)
+    folder, now = new_folder(ctx), datetime.now(UTC)
     try:
         new = stage(folder, {"batch": like.id, "written_at": now.isoformat(), "source": like.source})
     except BaseException:
         clear(folder)
         raise
-    if (batch := workspace.ledger.batches.add(replace(new, sent_at=now, discarded=frozenset()))) is None:
+    if (batch := ctx.ledger.batches.add(replace(new, sent_at=now, discarded=frozenset()))) is None:
         clear(folder)
-    return batch or workspace.batch(like.id)
+    return batch or ctx.batch(like.id)
 
 
-def _through_the_gate(workspace: Workspace, batch: Batch, plans: Plans, parameters: Mapping[str, Any]) -> Report:
+def _through_the_gate(ctx: TableContext, batch: Batch, plans: Plans, parameters: Mapping[str, Any]) -> Report:
     """For held partitions it publishes just those. For a call that failed, all that the call would have."""
-    decisions, keys = workspace.ledger.decisions, {plan.incident.key for plan, _ in plans if plan.incident.batch}
+    decisions, keys = ctx.ledger.decisions, {plan.incident.key for plan, _ in plans if plan.incident.batch}
     decisions.bind([plan.id for plan, _ in plans], batch.id)
-    validate(workspace, parameters, on_engine=False)
-    judged = audit(workspace, batch, parameters, to_publish=keys)
-    report = publish(Request(workspace, batch, judged, only=keys or None))[0]
+    validate(ctx, parameters, on_engine=False)
+    judged = audit(ctx, batch, parameters, to_publish=keys)
+    report = publish(Request(ctx, batch, judged, only=keys or None))[0]
     for plan, _ in plans:
         own = [each for each in report.partitions if set(plan.incident.key.parts) <= set(each.key.parts)]
         if any(each.published or each.superseded_by for each in own):  # where an earlier call had done it
-            decisions.end([plan.id], State.APPLIED, f"published in batch {batch.id}")
-            workspace.ledger.incidents.close([plan.incident.id], f"it was repaired, in batch {batch.id}")
+            decisions.end([plan.id], RepairState.APPLIED, f"published in batch {batch.id}")
+            ctx.ledger.incidents.close([plan.incident.id], f"it was repaired, in batch {batch.id}")
         else:
             why = next((check.message for each in own for check in each.checks if check.holds), "it has no such rows")
-            decisions.end([plan.id], State.FAILED, f"batch {batch.id} was held: {why}")
+            decisions.end([plan.id], RepairState.FAILED, f"batch {batch.id} was held: {why}")
     return replace(report, partitions=tuple(each for each in report.partitions if not keys or each.key in keys))
 
 

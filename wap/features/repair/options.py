@@ -25,18 +25,18 @@ from wap.features.repair.doubling import can_double, guarded
 from wap.features.repair.plans import Option
 from wap.features.repair.remedies import remedies
 from wap.gate.audit.audit import is_current
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.dependencies import Dependencies
-from wap.gate.state.sync import catch_up
-from wap.gate.write.intake import wanted_columns
+from wap.gate.state.sync import sync_ledger
+from wap.gate.write.intake import expected_columns
 from wap.gate.write.write import batch_contents
 
 _BATCHES_RECALLED = 200
 
 
 class Options:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._dependencies = workspace, Dependencies(workspace)
+    def __init__(self, ctx: TableContext) -> None:
+        self._ctx, self._dependencies = ctx, Dependencies(ctx)
         self._content = cache(self._read_content)
 
     def repairs(self, incidents: Sequence[Incident], recipes_for: Sequence[Incident]) -> dict[int, list[Option]]:
@@ -47,7 +47,7 @@ class Options:
             by_batch[incident.batch].append(incident)
         for id_, own in by_batch.items():
             try:
-                found |= self._for_held(self._workspace.batch(id_), own, recipes_for)
+                found |= self._for_held(self._ctx.batch(id_), own, recipes_for)
             except UsageError as error:  # such as rows that are gone, which is no reason to leave other batches
                 found |= {each.id: [Option((RETRY,), "read its rows", objection=str(error))] for each in own}
         return found
@@ -55,23 +55,22 @@ class Options:
     def _for_held(
         self, batch: Batch, own: Sequence[Incident], recipes_for: Sequence[Incident]
     ) -> dict[int, list[Option]]:
-        workspace, audit = self._workspace, self._workspace.ledger.audits.latest(batch.id)
+        ctx, audit = self._ctx, self._ctx.ledger.audits.latest(batch.id)
         assert audit is not None
         found = {each.id: list(self._repeating(batch, audit, each)) for each in own}
         wanted = [each for each in own if each in recipes_for and not _is_barred(audit, each)]
         if batch.group:  # it is published whole
             wanted = []
-        for incident, option in Adapter(workspace, batch, audit).options(wanted):
+        for incident, option in Adapter(ctx, batch, audit).options(wanted):
             # The same rows would be held again, however the contract has changed.
             found[incident.id] = [*(o for o in found[incident.id] if option.objection or o.playbook != RETRY), option]
-        if wanted and is_current(workspace, batch, audit):  # an audit that is out of date is no ground for a recipe
+        if wanted and is_current(ctx, batch, audit):  # an audit that is out of date is no ground for a recipe
             for incident, option in self._recipes(batch, audit, wanted):
                 found[incident.id].append(option)
         sending = {"sending": {"mode": batch.mode.value, "complete": batch.complete}}  # it can be sent again otherwise
         return {
             each.id: [
-                guarded(workspace, batch, [each.key], replace(o, details={**o.details, **sending}))
-                for o in found[each.id]
+                guarded(ctx, batch, [each.key], replace(o, details={**o.details, **sending})) for o in found[each.id]
             ]
             for each in own
         }
@@ -91,29 +90,29 @@ class Options:
 
     @cached_property
     def _signals(self) -> set[PartitionKey]:
-        return set(self._workspace.ledger.signals.current())
+        return set(self._ctx.ledger.signals.current())
 
     @cached_property
     def _downstream(self) -> list[str]:
-        return self._dependencies.downstream(self._workspace.table)
+        return self._dependencies.downstream(self._ctx.name)
 
     @cached_property
     def _cursors(self) -> dict[str, int]:
         """Of the tables that its checks look into, so a retry is a new plan each time that one has changed."""
-        names = self._dependencies.parents(self._workspace.table)
-        return {name: self._workspace.other(name).ledger.signals.marks().cursor for name in names}
+        names = self._dependencies.parents(self._ctx.name)
+        return {name: self._ctx.other(name).ledger.signals.marks().cursor for name in names}
 
     def _bringing(self, incident: Incident) -> Iterator[Option]:
-        call, template = (incident.awaited or {}).get("call"), self._workspace.contract.source
+        call, template = (incident.awaited or {}).get("call"), self._ctx.contract.source
         if call and call["batch"]:
             option = Option((RETRY,), f"audit and publish batch {call['batch']}", {"of_batch": call["batch"]})
             with suppress(UsageError):  # its rows are gone
-                batch = self._workspace.batch(call["batch"])
-                yield guarded(self._workspace, batch, batch_contents(self._workspace, batch).keys, option)
+                batch = self._ctx.batch(call["batch"])
+                yield guarded(self._ctx, batch, batch_contents(self._ctx, batch).keys, option)
         elif call and call["paths"]:
             yield from self._replaying(call["paths"], call["options"], None)
         elif template:
-            values, layout = {name.lower(): text for name, text in incident.key.parts}, self._workspace.layout
+            values, layout = {name.lower(): text for name, text in incident.key.parts}, self._ctx.layout
             with suppress(KeyError):
                 path = re.sub(
                     r"\{(\w+)\}",
@@ -128,7 +127,7 @@ class Options:
             return
         failed = [check for check in audit.partitions[incident.key].checks if check.holds]
         looks_elsewhere = any(check.check == "references" or check.status is Status.ERROR for check in failed)
-        if not failed or not is_current(self._workspace, batch, audit):
+        if not failed or not is_current(self._ctx, batch, audit):
             yield Option((RETRY,), "audit it under today's contract, and publish it", {"of_batch": batch.id})
         elif looks_elsewhere and self._has_moved_since(audit):
             details = {"of_batch": batch.id, "cursors": self._cursors}
@@ -142,28 +141,28 @@ class Options:
             options = {"partition": declared, "mode": batch.mode.value}
             yield from self._replaying(batch.provenance.paths, options, batch)
         if batch.mode is Mode.RECHECK:
-            lineage = catch_up(self._workspace, [incident.key]).lineage(incident.key)
-            if lineage.signal is None and lineage.last and lineage.last.signalled and lineage.parts():
-                words = f"undo the change from outside, back to batch {lineage.last.batch}"
-                yield Option((ROLLBACK,), words, {"back_to": lineage.last.publication})
+            history = sync_ledger(self._ctx, [incident.key]).history(incident.key)
+            if history.signal is None and history.last and history.last.signalled and history.parts():
+                words = f"undo the change from outside, back to batch {history.last.batch}"
+                yield Option((ROLLBACK,), words, {"back_to": history.last.publication})
 
     def _can_replay(self, batch: Batch, key: PartitionKey) -> bool:
         """A file that has changed may be the next one, not a fix. Only a replacement is safe to take from it."""
-        paths, workspace = batch.provenance.paths, self._workspace
+        paths, ctx = batch.provenance.paths, self._ctx
         if not paths or batch.group or batch.mode is not Mode.REPLACE:
             return False
-        others = (each for each in workspace.ledger.batches.recent(_BATCHES_RECALLED) if each.position > batch.position)
+        others = (each for each in ctx.ledger.batches.recent(_BATCHES_RECALLED) if each.position > batch.position)
         if any(each.provenance.paths == paths for each in others):
             return False
-        return not any(catch_up(workspace, [key]).lineage(key).newer_than(batch))
+        return not any(sync_ledger(ctx, [key]).history(key).newer_than(batch))
 
     def _has_moved_since(self, audit: Audit) -> bool:
-        others = (self._workspace.other(name).ledger.events for name in self._cursors)
+        others = (self._ctx.other(name).ledger.events for name in self._cursors)
         return any(event.at > audit.at for events in others for event in events.last(["signalled"]))
 
     def _replaying(self, paths: Sequence[str], options: Mapping[str, Any], held: Batch | None) -> Iterator[Option]:
         if (content := self._content(tuple(paths))) and not (held and content == held.provenance.content):
-            doubles = can_double(self._workspace, options.get("mode"))
+            doubles = can_double(self._ctx, options.get("mode"))
             caution = "its job may yet send these rows too, under another batch id" if doubles else None
             again = ", which has changed since" if held else ""
             details = {"paths": list(paths), "options": dict(options), "content": content}
@@ -173,14 +172,14 @@ class Options:
 
     def _read_content(self, paths: tuple[str, ...]) -> str | None:
         """None while the source is not there."""
-        workspace = self._workspace
+        ctx = self._ctx
         with suppress(UsageError):
-            wanted = wanted_columns(workspace, workspace.snapshot())
-            return open_source(sources_at(workspace, paths), wanted, workspace.layout.locate).content
+            wanted = expected_columns(ctx, ctx.snapshot())
+            return open_source(sources_at(ctx, paths), wanted, ctx.layout.locate).content
         return None
 
     def _recipes(self, batch: Batch, audit: Audit, incidents: Sequence[Incident]) -> Iterator[tuple[Incident, Option]]:
-        found = remedies(self._workspace, batch, audit, {each.key: each.causes for each in incidents})
+        found = remedies(self._ctx, batch, audit, {each.key: each.causes for each in incidents})
         for incident in incidents:
             for each in found[incident.key]:
                 first = incident.causes[0]
@@ -191,8 +190,8 @@ class Options:
                 yield incident, Option(tuple(step.op for step in each.recipe), str(each.recipe), {}, *effect)
 
 
-def sources_at(workspace: Workspace, paths: Sequence[str]) -> list[str]:
-    return [path if is_uri(path) else str(workspace.layout.root / path) for path in paths]
+def sources_at(ctx: TableContext, paths: Sequence[str]) -> list[str]:
+    return [path if is_uri(path) else str(ctx.layout.root / path) for path in paths]
 
 
 def _is_barred(audit: Audit, incident: Incident) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wap.core.model.incident import Incident
-from wap.core.model.repair import ADAPTING, CONTAINING, State
+from wap.core.model.repair import ADAPTING, CONTAINING, RepairState
 from wap.core.model.report import Report, plain
 from wap.core.model.words import counted, shown
 from wap.core.printable import printable
@@ -63,7 +63,7 @@ class RepairPlan:
     policy: str
     approvers: int  # that it takes
     approvals: tuple[str, ...] = ()
-    state: State = State.PROPOSED
+    state: RepairState = RepairState.PROPOSED
     outcome: str | None = None
 
     @property
@@ -130,8 +130,8 @@ class RepairReport(Report):
     def __str__(self) -> str:
         if not self.plans:
             return f"{self.table} has nothing to repair."
-        waiting = [plan for plan in self.plans if plan.state in (State.PROPOSED, State.APPROVED)]
-        applied, table = sum(plan.state is State.APPLIED for plan in self.plans), shlex.quote(self.table)
+        waiting = [plan for plan in self.plans if plan.state in (RepairState.PROPOSED, RepairState.APPROVED)]
+        applied, table = sum(plan.state is RepairState.APPLIED for plan in self.plans), shlex.quote(self.table)
         tally = f"{applied:,} applied, {len(waiting):,} to approve, {counted(self.unresolved, 'incident')} open"
         lines = [f"{self.table}: {tally}{'. Nothing was changed' if self.preview else ''}"]
         told = sorted(self.plans, key=lambda plan: plan.option is None)

@@ -7,74 +7,72 @@ from wap.core.errors import UsageError
 from wap.core.location import Location
 from wap.core.model.batch import Batch, Contents, Mode
 from wap.core.model.publication import Decision
-from wap.core.model.repair import Record
+from wap.core.model.repair import RepairRecord
 from wap.core.model.report import CheckResult, Report
-from wap.features.incidents.masking import discreet_records
+from wap.features.incidents.masking import masked_records
 from wap.features.recipes.apply import removed_rows
 from wap.features.repair.carry_out import derived_batch
 from wap.gate.arguments import require_named
 from wap.gate.audit.audit import audit, last_parameters
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.publish.publish import Request, publish
-from wap.gate.state.sync import Standing, catch_up
+from wap.gate.state.sync import TableState, sync_ledger
 from wap.gate.write.write import batch_contents
 from wap.recipe import Recipe
 
 
-def quarantined(workspace: Workspace) -> list[Record]:
+def quarantined(ctx: TableContext) -> list[RepairRecord]:
     now = datetime.now(UTC)
-    found = [record for record in discreet_records(workspace) if record.expires_at and record.expires_at > now]
-    standing = catch_up(workspace, {record.key for record in found})
-    return [r for r in found if r.batch in (own := _batches_in(standing, r)) and _release_id(r) not in own]
+    found = [record for record in masked_records(ctx) if record.expires_at and record.expires_at > now]
+    state = sync_ledger(ctx, {record.key for record in found})
+    return [r for r in found if r.batch in (own := _batches_in(state, r)) and _release_id(r) not in own]
 
 
-def release(workspace: Workspace, plan: str, decision: Decision) -> Report:
+def release(ctx: TableContext, plan: str, decision: Decision) -> Report:
     """Adds them to their partition. What had held them is overridden in the person's name, and nothing else."""
     require_named(decision.by, decision.reason, "Releasing quarantined rows")
-    record = next((each for each in workspace.ledger.decisions.all() if each.id == plan), None)
+    record = next((each for each in ctx.ledger.decisions.all() if each.id == plan), None)
     if record is None or record.batch is None or record.expires_at is None:
-        raise UsageError(f"Plan {plan} has no rows in quarantine. See: wap quarantine {workspace.table}")
+        raise UsageError(f"Plan {plan} has no rows in quarantine. See: wap quarantine {ctx.name}")
     if record.expires_at < datetime.now(UTC):
         raise UsageError(f"The quarantine of plan {plan} expired on {record.expires_at:%Y-%m-%d}. Send the rows again.")
-    if record.batch not in _batches_in(catch_up(workspace, [record.key]), record):
+    if record.batch not in _batches_in(sync_ledger(ctx, [record.key]), record):
         raise UsageError(f"{record.key} no longer has the rows of that repair. Nothing was released.")
-    held = workspace.batch(workspace.batch(record.batch).repairs or "")
-    batch = _rows_taken_out(workspace, held, record)
-    judged = audit(workspace, batch, last_parameters(workspace, held))
+    held = ctx.batch(ctx.batch(record.batch).repairs or "")
+    batch = _rows_taken_out(ctx, held, record)
+    judged = audit(ctx, batch, last_parameters(ctx, held))
     failed = [check for check in judged.partitions[record.key].checks if check.holds]
     known = {
-        (check.check, check.column)
-        for check in _first_checks(workspace, held, record)
-        if check.unexpected or check.holds
+        (check.check, check.column) for check in _first_checks(ctx, held, record) if check.unexpected or check.holds
     }
     for check in (each for each in failed if (each.check, each.column) not in known and each.check != "late_rows"):
         raise UsageError(
             f"With those rows {record.key} would fail {check.check}: {check.message}. Nothing was released."
         )
-    request = Request(workspace, batch, judged, overridden=[record.key] if failed else ())
+    request = Request(ctx, batch, judged, overridden=[record.key] if failed else ())
     report = publish(request, replace(decision, one_off=True))[0]
-    workspace.ledger.decisions.mark_released(plan, decision.by, decision.reason)
+    ctx.ledger.decisions.mark_released(plan, decision.by, decision.reason)
     return report
 
 
-def _first_checks(workspace: Workspace, held: Batch, record: Record) -> tuple[CheckResult, ...]:
-    first = workspace.ledger.audits.latest(held.id, [record.key])
+def _first_checks(ctx: TableContext, held: Batch, record: RepairRecord) -> tuple[CheckResult, ...]:
+    first = ctx.ledger.audits.latest(held.id, [record.key])
     return first.partitions[record.key].checks if first else ()
 
 
-def _batches_in(standing: Standing, record: Record) -> set[str]:
-    return {edition.batch for edition in standing.lineage(record.key).since_replacement}
+def _batches_in(state: TableState, record: RepairRecord) -> set[str]:
+    return {entry.batch for entry in state.history(record.key).since_replacement}
 
 
-def _release_id(record: Record) -> str:
+def _release_id(record: RepairRecord) -> str:
     return f"release-{record.id}"
 
 
-def _rows_taken_out(workspace: Workspace, held: Batch, record: Record) -> Batch:
+def _rows_taken_out(ctx: TableContext, held: Batch, record: RepairRecord) -> Batch:
     def stage(folder: Location, tags: dict[str, str]) -> Contents:
         recipes = {record.key: Recipe.from_json(record.plan["recipe"])}
-        return removed_rows(workspace, batch_contents(workspace, held), recipes, folder, tags)
+        return removed_rows(ctx, batch_contents(ctx, held), recipes, folder, tags)
 
     id_, mode = _release_id(record), Mode.MERGE if held.mode is Mode.MERGE else Mode.APPEND
     like = replace(held, id=id_, identity=id_, source=f"the quarantine of plan {record.id}", repairs=held.id)
-    return derived_batch(workspace, replace(like, mode=mode, complete=False), stage)
+    return derived_batch(ctx, replace(like, mode=mode, complete=False), stage)

@@ -18,9 +18,9 @@ from wap.core.model.report import PartitionReport
 from wap.features.diagnosis.diagnose import cases_of
 from wap.features.diagnosis.proposals import Proposal, against_quarantining, combined, proposals, risk
 from wap.features.recipes.apply import runs_of, stage_repaired
-from wap.gate.audit.audit import trial
+from wap.gate.audit.audit import trial_audit
 from wap.gate.audit.measure import keys_of
-from wap.gate.context import Workspace, scratch
+from wap.gate.context import TableContext, scratch
 from wap.gate.write.write import batch_contents
 from wap.recipe import Cast, Recipe, Rename
 from wap.recipe.effects import Effect, Example, Preview
@@ -44,22 +44,22 @@ class Remedy:
         return {**vars(self), **parts, "examples": [example.to_json() for example in self.examples]}
 
 
-def remedies(workspace: Workspace, batch: Batch, audit: Audit, causes: Causes) -> dict[PartitionKey, list[Remedy]]:
+def remedies(ctx: TableContext, batch: Batch, audit: Audit, causes: Causes) -> dict[PartitionKey, list[Remedy]]:
     """For each partition, those with no objection first, and then the least risky and the cheapest."""
     if batch.mode is Mode.RECHECK or not causes:  # a recheck has no rows of its own
         return {key: [] for key in causes}
-    return remedies_for(workspace, batch, batch_contents(workspace, batch), audit, causes)
+    return remedies_for(ctx, batch, batch_contents(ctx, batch), audit, causes)
 
 
 def remedies_for(
-    workspace: Workspace, batch: Batch, contents: Contents, audit: Audit, causes: Causes
+    ctx: TableContext, batch: Batch, contents: Contents, audit: Audit, causes: Causes
 ) -> dict[PartitionKey, list[Remedy]]:
     keys = in_order(key for key in causes if contents.rows(key))
-    proposed = {key: proposals(case, causes[key]) for key, case in cases_of(workspace, contents, audit, keys)}
+    proposed = {key: proposals(case, causes[key]) for key, case in cases_of(ctx, contents, audit, keys)}
     found: dict[PartitionKey, list[Remedy]] = {key: [] for key in causes}
 
     def attempt(some: Mapping[PartitionKey, Proposal]) -> None:
-        for key, remedy in _tried(workspace, batch, contents, audit, some):
+        for key, remedy in _tried(ctx, batch, contents, audit, some):
             found[key].append(remedy)
 
     for turn in zip_longest(*proposed.values()):
@@ -75,7 +75,7 @@ def _preference(remedy: Remedy) -> tuple[bool, int, int, int]:
 
 
 def _tried(
-    workspace: Workspace, batch: Batch, contents: Contents, audit: Audit, proposed: Mapping[PartitionKey, Proposal]
+    ctx: TableContext, batch: Batch, contents: Contents, audit: Audit, proposed: Mapping[PartitionKey, Proposal]
 ) -> Iterator[tuple[PartitionKey, Remedy]]:
     sharing: dict[Recipe, dict[PartitionKey, Proposal]] = defaultdict(dict)
     for key, proposal in proposed.items():
@@ -84,7 +84,7 @@ def _tried(
     by_schema: dict[pa.Schema, dict[PartitionKey, Recipe]] = defaultdict(dict)
     for recipe, some in sharing.items():
         try:
-            schema, found = _previewed(workspace, contents, recipe, some)
+            schema, found = _previewed(ctx, contents, recipe, some)
         except (UsageError, CheckError) as error:  # the other partitions still get theirs
             why = "an engine's query failed" if isinstance(error, QueryError) else error  # its words may quote a value
             yield from ((k, Remedy(recipe, p.cause, 0, 0, (), False, f"it cannot run: {why}")) for k, p in some.items())
@@ -96,19 +96,19 @@ def _tried(
                 by_schema[schema][key] = recipe
     for recipes in by_schema.values():
         with scratch(contents.folder) as folder:
-            repaired = stage_repaired(workspace, contents, recipes, folder, {})
-            verdicts = trial(workspace, batch, repaired, audit.parameters)
+            repaired = stage_repaired(ctx, contents, recipes, folder, {})
+            verdicts = trial_audit(ctx, batch, repaired, audit.parameters)
         for key in recipes:
             yield key, _remedy(proposed[key], effects[key], contents.rows(key), verdicts.get(key))
 
 
 def _previewed(
-    workspace: Workspace, contents: Contents, recipe: Recipe, proposed: Mapping[PartitionKey, Proposal]
+    ctx: TableContext, contents: Contents, recipe: Recipe, proposed: Mapping[PartitionKey, Proposal]
 ) -> tuple[pa.Schema, dict[PartitionKey, Effect]]:
     log.info("Trying a recipe on %d partitions", len(proposed))
-    (run,) = runs_of(workspace, contents, dict.fromkeys(proposed, recipe))
+    (run,) = runs_of(ctx, contents, dict.fromkeys(proposed, recipe))
     preview = Preview(run.draft, [(doubt.column, doubt.condition) for p in proposed.values() for doubt in p.doubts])
-    rows = workspace.engine.fetch(run.query(preview.sql))
+    rows = ctx.engine.fetch(run.query(preview.sql))
     return run.draft.schema, preview.effects(rows, keys_of(rows, contents.staged))
 
 

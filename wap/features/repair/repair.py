@@ -8,26 +8,26 @@ from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Mode, digest
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey, in_order
-from wap.core.model.repair import ADAPTING, CONTAINING, RETRY, Record, State
+from wap.core.model.repair import ADAPTING, CONTAINING, RETRY, RepairRecord, RepairState
 from wap.core.model.report import PartitionReport, Report
 from wap.core.privacy.masking import masked
 from wap.features.incidents.feedback import incident_of
 from wap.features.incidents.policy import ACTIONS, Policy, Stance
-from wap.features.monitoring.deadlines import incidents as open_incidents
+from wap.features.monitoring.deadlines import open_incidents
 from wap.features.repair.carry_out import carry_out
 from wap.features.repair.options import Options
 from wap.features.repair.plans import RepairPlan, RepairReport
-from wap.features.repair.ruling import Governance
+from wap.features.repair.ruling import PolicyRuling
 from wap.gate.audit.audit import current_audit, report_on
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.publish.publish import Request, publish
 from wap.gate.reaudit import held_batches
-from wap.gate.state.sync import catch_up
+from wap.gate.state.sync import sync_ledger
 from wap.recipe.model import OPERATIONS
 
 
 @dataclass(frozen=True)
-class Asking:
+class RepairOptions:
     by: str | None = None  # who approves
     incident: int | None = None
     plans: Collection[str] = ()  # that were previewed; no other is approved
@@ -41,87 +41,87 @@ class Asking:
         return "".join(f" --{name} {value}" for name in ("incident", "action") if (value := getattr(self, name)))
 
 
-def repair(workspace: Workspace, asking: Asking) -> RepairReport:
-    _require_sense(workspace, asking)
-    policy, found = Policy.of(workspace.layout.root), _incidents(workspace, asking)
-    plans, reports = _plans(workspace, policy, found, asking), list[Report]()
-    if asking.plans:
-        plans = _previewed(workspace, plans, asking)
-    if asking.dry_run:
-        report = _report(workspace, plans, reports, len(found), _preview_id(plans) if plans else None)
-        return replace(report, narrowed=asking.narrowed)
+def repair(ctx: TableContext, request: RepairOptions) -> RepairReport:
+    _require_sense(ctx, request)
+    policy, found = Policy.of(ctx.layout.root), _incidents(ctx, request)
+    plans, reports = _plans(ctx, policy, found, request), list[Report]()
+    if request.plans:
+        plans = _previewed(ctx, plans, request)
+    if request.dry_run:
+        report = _report(ctx, plans, reports, len(found), _preview_id(plans) if plans else None)
+        return replace(report, narrowed=request.narrowed)
     done: dict[str, RepairPlan] = {}
     while plans:
-        done |= {plan.id: plan for plan in _act(workspace, policy, plans, asking.by, reports)}
+        done |= {plan.id: plan for plan in _act(ctx, policy, plans, request.by, reports)}
         states = {plan.incident.id: done[plan.id].state for plan in plans}
-        if asking.plans and any(done[plan.id].state is State.APPLIED for plan in plans if plan.adapts):
-            asking = Asking(batch=asking.batch)  # others of that shape need no approval, and get no other
-        if asking.plans or not {State.FAILED, State.APPLIED} & set(states.values()):
+        if request.plans and any(done[plan.id].state is RepairState.APPLIED for plan in plans if plan.adapts):
+            request = RepairOptions(batch=request.batch)  # others of that shape need no approval, and get no other
+        if request.plans or not {RepairState.FAILED, RepairState.APPLIED} & set(states.values()):
             break
         # Those whose plan failed, and those that had to wait for another on their partition.
-        settled = {plan.incident.id for plan in done.values() if plan.state is not State.FAILED}
-        again = [each for each in _incidents(workspace, asking) if each.id not in settled]
-        plans = [plan for plan in _plans(workspace, policy, again, asking) if plan.id not in done]
-    left = _incidents(workspace, asking)
-    if not asking.action and not asking.plans:
-        containing = _containments(workspace, policy, left)
-        done |= {plan.id: plan for plan in _act(workspace, policy, containing, None, reports)}
-    return replace(_report(workspace, list(done.values()), reports, len(left), None), narrowed=asking.narrowed)
+        settled = {plan.incident.id for plan in done.values() if plan.state is not RepairState.FAILED}
+        again = [each for each in _incidents(ctx, request) if each.id not in settled]
+        plans = [plan for plan in _plans(ctx, policy, again, request) if plan.id not in done]
+    left = _incidents(ctx, request)
+    if not request.action and not request.plans:
+        containing = _containments(ctx, policy, left)
+        done |= {plan.id: plan for plan in _act(ctx, policy, containing, None, reports)}
+    return replace(_report(ctx, list(done.values()), reports, len(left), None), narrowed=request.narrowed)
 
 
-def repair_by_policy(workspace: Workspace, batch: str | None = None) -> RepairReport | None:
+def repair_by_policy(ctx: TableContext, batch: str | None = None) -> RepairReport | None:
     """Does what needs no person, and finishes what was approved."""
-    acts = Policy.of(workspace.layout.root).acts_alone(workspace.contract.tier)
-    if not acts and (batch or not workspace.ledger.decisions.has_approved()):
+    acts = Policy.of(ctx.layout.root).acts_alone(ctx.contract.tier)
+    if not acts and (batch or not ctx.ledger.decisions.has_approved()):
         return None
-    return repair(workspace, Asking(batch=batch, unattended=True))
+    return repair(ctx, RepairOptions(batch=batch, unattended=True))
 
 
-def publish_and_mend(workspace: Workspace, batch: Batch, judged: Audit) -> list[Report]:
+def publish_and_mend(ctx: TableContext, batch: Batch, judged: Audit) -> list[Report]:
     """Publishes what passed, and then what the policy repairs by itself."""
-    reports = publish(Request(workspace, batch, judged))
-    if not reports[0].held or batch.group or not repair_by_policy(workspace, batch.id):
+    reports = publish(Request(ctx, batch, judged))
+    if not reports[0].held or batch.group or not repair_by_policy(ctx, batch.id):
         return reports
-    judged = current_audit(workspace, batch)
-    return [report_on(batch, judged, catch_up(workspace, judged.partitions))]
+    judged = current_audit(ctx, batch)
+    return [report_on(batch, judged, sync_ledger(ctx, judged.partitions))]
 
 
-def _require_sense(workspace: Workspace, asking: Asking) -> None:
-    if asking.by is not None and not (asking.by.strip() and asking.by.isprintable()):
+def _require_sense(ctx: TableContext, request: RepairOptions) -> None:
+    if request.by is not None and not (request.by.strip() and request.by.isprintable()):
         raise UsageError("An approval needs a person's name. Give --by NAME.")
-    if asking.action and asking.action not in ACTIONS:
-        advice = did_you_mean(asking.action, ACTIONS) or f" They are {', '.join(ACTIONS)}."
-        raise UsageError(f"There is no action named {asking.action}.{advice}")
-    if asking.incident is not None:
-        incident_of(workspace, asking.incident)
+    if request.action and request.action not in ACTIONS:
+        advice = did_you_mean(request.action, ACTIONS) or f" They are {', '.join(ACTIONS)}."
+        raise UsageError(f"There is no action named {request.action}.{advice}")
+    if request.incident is not None:
+        incident_of(ctx, request.incident)
 
 
-def _incidents(workspace: Workspace, asking: Asking) -> list[Incident]:
+def _incidents(ctx: TableContext, request: RepairOptions) -> list[Incident]:
     """One that a later held batch would replace is left out."""
-    found = open_incidents(workspace)
-    latest = {(batch.id, key) for batch, keys in held_batches(workspace) for key in keys}
+    found = open_incidents(ctx)
+    latest = {(batch.id, key) for batch, keys in held_batches(ctx) for key in keys}
     found = [each for each in found if not each.batch or (each.batch, each.key) in latest]
-    return [each for each in found if asking.incident in (None, each.id) and asking.batch in (None, each.batch)]
+    return [each for each in found if request.incident in (None, each.id) and request.batch in (None, each.batch)]
 
 
-def _governance(workspace: Workspace, policy: Policy) -> Governance:
-    records = workspace.ledger.decisions.all()
-    return Governance(policy, workspace.contract.tier, workspace.terms.fingerprint, records, workspace.intake.id)
+def _governance(ctx: TableContext, policy: Policy) -> PolicyRuling:
+    records = ctx.ledger.decisions.all()
+    return PolicyRuling(policy, ctx.contract.tier, ctx.resolved.fingerprint, records, ctx.intake.id)
 
 
-def _plans(workspace: Workspace, policy: Policy, found: Sequence[Incident], asking: Asking) -> list[RepairPlan]:
-    governance, options = _governance(workspace, policy), Options(workspace)
+def _plans(ctx: TableContext, policy: Policy, found: Sequence[Incident], request: RepairOptions) -> list[RepairPlan]:
+    governance, options = _governance(ctx, policy), Options(ctx)
     records = {record.id: record for record in governance.records}
-    spent = {id_ for id_, record in records.items() if record.state is State.FAILED}
-    ruled = _ruled_on(governance) if asking.unattended else set()
-    if asking.action in CONTAINING:
+    spent = {id_ for id_, record in records.items() if record.state is RepairState.FAILED}
+    ruled = _ruled_on(governance) if request.unattended else set()
+    if request.action in CONTAINING:
         weighed = {each.id: list(options.containments(each)) for each in found}
     else:
-        wants_recipes = asking.action is None or asking.action in (*OPERATIONS, *ADAPTING, RETRY)
+        wants_recipes = request.action is None or request.action in (*OPERATIONS, *ADAPTING, RETRY)
         weighed = options.repairs(found, [each for each in found if each.id not in ruled and wants_recipes])
     plans, taken, adapting = [], set(), None
     for incident in found:
-        own = [option for option in weighed[incident.id] if asking.action in (None, *option.actions)]
+        own = [option for option in weighed[incident.id] if request.action in (None, *option.actions)]
         plan = governance.plan(incident, own, spent)
         if plan.adapts and (adapting := adapting or incident.batch) != incident.batch:  # one may serve them all
             continue
@@ -130,55 +130,57 @@ def _plans(workspace: Workspace, policy: Policy, found: Sequence[Incident], aski
                 continue
             taken.add(incident.key)
         # With a choice of options left out, having none left is no reason to call the owner.
-        if plan.option or not (asking.action or incident.id in ruled):
+        if plan.option or not (request.action or incident.id in ruled):
             plans.append(_as_recorded(plan, records.get(plan.id)))
     return plans
 
 
-def _ruled_on(governance: Governance) -> set[int]:
+def _ruled_on(governance: PolicyRuling) -> set[int]:
     """The incidents whose recipes have been weighed under today's contract and policy, with none left to apply."""
     current = [record for record in governance.records if record.basis == governance.basis]
-    weighed = (r for r in current if r.state is not State.FAILED and r.playbook not in CONTAINING)
-    return {r.incident for r in weighed} - {r.incident for r in current if r.state is State.APPROVED}
+    weighed = (r for r in current if r.state is not RepairState.FAILED and r.playbook not in CONTAINING)
+    return {r.incident for r in weighed} - {r.incident for r in current if r.state is RepairState.APPROVED}
 
 
-def _containments(workspace: Workspace, policy: Policy, found: Sequence[Incident]) -> list[RepairPlan]:
+def _containments(ctx: TableContext, policy: Policy, found: Sequence[Incident]) -> list[RepairPlan]:
     """Those that the policy executes, and that are not in force yet."""
-    if all(policy.stance(workspace.contract.tier, [action]) is not Stance.EXECUTE for action in CONTAINING):
+    if all(policy.stance(ctx.contract.tier, [action]) is not Stance.EXECUTE for action in CONTAINING):
         return []
-    governance, options = _governance(workspace, policy), Options(workspace)
-    in_force = {(r.incident, r.playbook) for r in governance.records if r.state is State.APPLIED}
+    governance, options = _governance(ctx, policy), Options(ctx)
+    in_force = {(r.incident, r.playbook) for r in governance.records if r.state is RepairState.APPLIED}
     new = ((each, o) for each in found for o in options.containments(each) if (each.id, o.playbook) not in in_force)
     plans = (governance.plan(incident, [option], ()) for incident, option in new)
     return [plan for plan in plans if plan.stance is Stance.EXECUTE]
 
 
 def _preview_id(plans: Sequence[RepairPlan]) -> str:
-    ids = sorted(plan.id for plan in plans if plan.state in (State.PROPOSED, State.APPROVED))
+    ids = sorted(plan.id for plan in plans if plan.state in (RepairState.PROPOSED, RepairState.APPROVED))
     return ids[0] if len(ids) == 1 else digest(ids)[:12]
 
 
-def _previewed(workspace: Workspace, plans: list[RepairPlan], asking: Asking) -> list[RepairPlan]:
-    if _preview_id(plans) in asking.plans:
-        return [plan for plan in plans if plan.state in (State.PROPOSED, State.APPROVED)]
-    applied = {record.id for record in workspace.ledger.decisions.all() if record.state is State.APPLIED}
-    if gone := [id_ for id_ in asking.plans if id_ not in applied and id_ not in {plan.id for plan in plans}]:
+def _previewed(ctx: TableContext, plans: list[RepairPlan], request: RepairOptions) -> list[RepairPlan]:
+    if _preview_id(plans) in request.plans:
+        return [plan for plan in plans if plan.state in (RepairState.PROPOSED, RepairState.APPROVED)]
+    applied = {record.id for record in ctx.ledger.decisions.all() if record.state is RepairState.APPLIED}
+    if gone := [id_ for id_ in request.plans if id_ not in applied and id_ not in {plan.id for plan in plans}]:
         raise UsageError(
             f"{gone[0]} is not the plan now: it was carried out, or the incident, its source, the contract or the "
-            f"policy has changed. Nothing was approved. See: wap repair {workspace.table} --dry-run"
+            f"policy has changed. Nothing was approved. See: wap repair {ctx.name} --dry-run"
         )
-    return [plan for plan in plans if plan.id in asking.plans]
+    return [plan for plan in plans if plan.id in request.plans]
 
 
 def _act(
-    workspace: Workspace, policy: Policy, plans: Sequence[RepairPlan], by: str | None, reports: list[Report]
+    ctx: TableContext, policy: Policy, plans: Sequence[RepairPlan], by: str | None, reports: list[Report]
 ) -> Iterator[RepairPlan]:
     if not plans:
         return
-    decisions = workspace.ledger.decisions
-    records = decisions.enter(plans, _governance(workspace, policy).basis, by)
-    approved = [_as_recorded(plan, records[plan.id]) for plan in plans if records[plan.id].state is State.APPROVED]
-    reports += carry_out(workspace, approved, policy.quarantine)
+    decisions = ctx.ledger.decisions
+    records = decisions.enter(plans, _governance(ctx, policy).basis, by)
+    approved = [
+        _as_recorded(plan, records[plan.id]) for plan in plans if records[plan.id].state is RepairState.APPROVED
+    ]
+    reports += carry_out(ctx, approved, policy.quarantine)
     records = {record.id: record for record in decisions.all()} if approved else records
     yield from (_as_recorded(plan, records[plan.id]) for plan in plans)
 
@@ -188,21 +190,21 @@ def _without_rows(partition: PartitionReport) -> PartitionReport:
     return replace(partition, checks=tuple(replace(check, sample=()) for check in partition.checks))
 
 
-def _as_recorded(plan: RepairPlan, record: Record | None) -> RepairPlan:
+def _as_recorded(plan: RepairPlan, record: RepairRecord | None) -> RepairPlan:
     return replace(plan, approvals=record.approvals, state=record.state, outcome=record.outcome) if record else plan
 
 
 def _report(
-    workspace: Workspace, plans: Sequence[RepairPlan], reports: Sequence[Report], unresolved: int, preview: str | None
+    ctx: TableContext, plans: Sequence[RepairPlan], reports: Sequence[Report], unresolved: int, preview: str | None
 ) -> RepairReport:
     """Each partition as it was last audited."""
     partitions: dict[PartitionKey, PartitionReport] = {}
     for batch in dict.fromkeys(plan.incident.batch for plan in plans if plan.incident.batch):
         keys = [plan.incident.key for plan in plans if plan.incident.batch == batch]
-        if audit := workspace.ledger.audits.latest(batch, keys):
-            partitions |= {each.key: _without_rows(each) for each in masked(audit, workspace.terms)}
+        if audit := ctx.ledger.audits.latest(batch, keys):
+            partitions |= {each.key: _without_rows(each) for each in masked(audit, ctx.resolved)}
     partitions |= {each.key: each for report in reports for each in report.partitions}
     batches = {report.batch for report in reports} or {plan.incident.batch or None for plan in plans}
     listed = tuple(partitions[key] for key in in_order(partitions))
     batch_id = batches.pop() if len(batches) == 1 else None
-    return RepairReport(workspace.table, batch_id, listed, plans=tuple(plans), preview=preview, unresolved=unresolved)
+    return RepairReport(ctx.name, batch_id, listed, plans=tuple(plans), preview=preview, unresolved=unresolved)

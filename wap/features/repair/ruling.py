@@ -7,7 +7,7 @@ from itertools import takewhile
 from wap.core.contract.model import Tier
 from wap.core.model.batch import digest
 from wap.core.model.incident import Incident
-from wap.core.model.repair import Record, State
+from wap.core.model.repair import RepairRecord, RepairState
 from wap.core.model.words import counted
 from wap.features.incidents.policy import TOP_TIER, Autonomy, Policy, Stance
 from wap.features.repair.plans import Option, RepairPlan
@@ -22,15 +22,17 @@ class TrackRecord:
     streak: int  # kept since the last failure
 
     @classmethod
-    def of(cls, playbook: str, records: Iterable[Record]) -> "TrackRecord":
+    def of(cls, playbook: str, records: Iterable[RepairRecord]) -> "TrackRecord":
         """The partitions of one batch had one fault, so they count once."""
         ended = [
-            r for r in records if r.playbook == playbook and r.state in (State.APPLIED, State.FAILED, State.UNDONE)
+            r
+            for r in records
+            if r.playbook == playbook and r.state in (RepairState.APPLIED, RepairState.FAILED, RepairState.UNDONE)
         ]
         outcomes: dict[str, bool] = {}
         for record in sorted(ended, key=lambda record: record.ended_at or record.made_at):
             repair = record.batch or record.id
-            outcomes[repair] = outcomes.pop(repair, True) and record.state is State.APPLIED
+            outcomes[repair] = outcomes.pop(repair, True) and record.state is RepairState.APPLIED
         kept = sum(outcomes.values())
         return cls(kept, len(outcomes) - kept, len(list(takewhile(bool, reversed(outcomes.values())))))
 
@@ -40,11 +42,11 @@ class TrackRecord:
 
 
 @dataclass(frozen=True)
-class Governance:
+class PolicyRuling:
     policy: Policy
     tier: Tier
     terms: str  # the contract's fingerprint
-    records: Sequence[Record]
+    records: Sequence[RepairRecord]
     intake: str | None = None
 
     @property
@@ -62,7 +64,9 @@ class Governance:
         stance, why = self.ruling(option) if option else (Stance.ESCALATE, _without_repair(incident))
         id_ = digest(incident.id, incident.opened_at, self.basis, option and option.to_json(examples=False))[:12]
         approvers = 0 if stance is not Stance.RECOMMEND else 2 if self.tier == TOP_TIER else 1
-        state = {Stance.OBSERVE: State.OBSERVED, Stance.ESCALATE: State.ESCALATED}.get(stance, State.PROPOSED)
+        state = {Stance.OBSERVE: RepairState.OBSERVED, Stance.ESCALATE: RepairState.ESCALATED}.get(
+            stance, RepairState.PROPOSED
+        )
         return RepairPlan(id_, incident, option, options, stance, why, self.policy.label, approvers, state=state)
 
     def ruling(self, option: Option) -> tuple[Stance, str]:

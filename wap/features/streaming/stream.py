@@ -13,21 +13,21 @@ from wap.core.model.batch import STREAM, Batch, Provenance
 from wap.core.model.partition import PartitionKey
 from wap.core.model.stream import Progress
 from wap.core.model.words import counted
-from wap.features.budget.settle import settle_in_passing
-from wap.features.monitoring.outages import Attempt, noting_failure
+from wap.features.budget.settle import settle_due
+from wap.features.monitoring.outages import Attempt, recording_failure
 from wap.features.repair.repair import repair_by_policy
 from wap.features.streaming.event_time import EventTime, slowest
 from wap.features.streaming.watermark import advanced, complete_behind
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.pipeline import publish_once, unsettled
 from wap.gate.validate import validate
-from wap.gate.write.write import Sending, write_rows
+from wap.gate.write.write import WriteOptions, write_rows
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Feed:
+class StreamOptions:
     """What a caller says about a stream."""
 
     checkpoint: str  # a digest of its location
@@ -47,39 +47,41 @@ class MicroBatch:
     planned_at: Callable[[], datetime | None] = lambda: None  # when its records were chosen; asked only of a replay
 
 
-def take(workspace: Workspace, feed: Feed, micro: MicroBatch, writing: Workspace | None = None) -> None:
+def run_micro_batch(
+    ctx: TableContext, options: StreamOptions, micro: MicroBatch, writing: TableContext | None = None
+) -> None:
     """`writing` stages the rows, where another engine audits them."""
-    validate(workspace, feed.parameters, on_engine=True)
+    validate(ctx, options.parameters, on_engine=True)
     attempt = Attempt("run")
-    with noting_failure(workspace, attempt):
-        progress, keys = _progress(workspace, feed, micro), list[PartitionKey]()
-        if progress.epoch == micro.epoch and (done := _earlier(workspace, micro)[1]):
+    with recording_failure(ctx, attempt):
+        progress, keys = _progress(ctx, options, micro), list[PartitionKey]()
+        if progress.epoch == micro.epoch and (done := _earlier(ctx, micro)[1]):
             _pass_over(micro, done)
-        elif batch := _staged(writing or workspace, feed, micro):
+        elif batch := _staged(writing or ctx, options, micro):
             attempt.batch = batch.id
-            _publish(workspace, feed, batch)
-            progress = _heard(feed, progress)
-            if feed.event_time:
-                progress, keys = advanced(workspace, feed.event_time, progress, batch)
+            _publish(ctx, options, batch)
+            progress = _heard(options, progress)
+            if options.event_time:
+                progress, keys = advanced(ctx, options.event_time, progress, batch)
         progress = replace(progress, epoch=micro.epoch)
-        others = workspace.ledger.streams.record(progress)
-        if feed.event_time and (watermark := slowest(progress, others, datetime.now(UTC))):
-            complete_behind(workspace, watermark, feed.event_time, keys, feed.parameters, feed.given_up)
+        others = ctx.ledger.streams.record(progress)
+        if options.event_time and (watermark := slowest(progress, others, datetime.now(UTC))):
+            complete_behind(ctx, watermark, options.event_time, keys, options.parameters, options.given_up)
 
 
-def _progress(workspace: Workspace, feed: Feed, micro: MicroBatch) -> Progress:
+def _progress(ctx: TableContext, options: StreamOptions, micro: MicroBatch) -> Progress:
     """A new stream makes itself known at once, so that the others complete nothing ahead of it."""
-    known = workspace.ledger.streams.all()
+    known = ctx.ledger.streams.all()
     if (progress := known.get(micro.query)) is None:
         # One that the ledger has forgotten may still have batches, the last of which may be unfinished.
-        staged = workspace.ledger.batches.ids_from(start := _id_start(micro))
+        staged = ctx.ledger.batches.ids_from(start := _id_start(micro))
         last = max((int(id_.removeprefix(start).partition(".")[0]) for id_ in staged), default=-1)
         epoch = last if last > micro.epoch else -1
-        progress = _heard(feed, Progress(micro.query, feed.checkpoint, epoch, datetime.now(UTC)))
-        workspace.ledger.streams.record(progress)
+        progress = _heard(options, Progress(micro.query, options.checkpoint, epoch, datetime.now(UTC)))
+        ctx.ledger.streams.record(progress)
     if micro.epoch < progress.epoch:
-        raise _old_checkpoint(workspace.table, f"It is at micro-batch {micro.epoch}, and the table at {progress.epoch}")
-    return replace(progress, checkpoint=feed.checkpoint)
+        raise _old_checkpoint(ctx.name, f"It is at micro-batch {micro.epoch}, and the table at {progress.epoch}")
+    return replace(progress, checkpoint=options.checkpoint)
 
 
 def _old_checkpoint(table: str, evidence: str) -> UsageError:
@@ -89,45 +91,45 @@ def _old_checkpoint(table: str, evidence: str) -> UsageError:
     )
 
 
-def _heard(feed: Feed, progress: Progress) -> Progress:
+def _heard(options: StreamOptions, progress: Progress) -> Progress:
     now = datetime.now(UTC)
-    return replace(progress, heard_at=now, awaited_until=now + feed.event_time.idle if feed.event_time else None)
+    return replace(progress, heard_at=now, awaited_until=now + options.event_time.idle if options.event_time else None)
 
 
 def _id_start(micro: MicroBatch) -> str:
     return f"{STREAM}{micro.query}-"
 
 
-def _earlier(workspace: Workspace, micro: MicroBatch) -> tuple[str, Batch | None]:
+def _earlier(ctx: TableContext, micro: MicroBatch) -> tuple[str, Batch | None]:
     """An unused id for it, and the batch that its rows were last staged as."""
     first, batch = f"{_id_start(micro)}{micro.epoch}", None
     ids = (f"{first}.{attempt}" if attempt else first for attempt in count())
-    while found := workspace.ledger.batches.find(id_ := next(ids)):
+    while found := ctx.ledger.batches.find(id_ := next(ids)):
         batch = found if found.rows else batch
     return id_, batch
 
 
-def _staged(workspace: Workspace, feed: Feed, micro: MicroBatch) -> Batch | None:
+def _staged(ctx: TableContext, options: StreamOptions, micro: MicroBatch) -> Batch | None:
     """The rows that were staged first stand, whatever a replay computes. None where there is nothing to publish."""
-    id_, batch = _earlier(workspace, micro)
-    if batch and ((is_there := bool(workspace.contents(batch))) or _is_spent(workspace, batch)):
+    id_, batch = _earlier(ctx, micro)
+    if batch and ((is_there := bool(ctx.contents(batch))) or _is_spent(ctx, batch)):
         _pass_over(micro, batch)
         return batch if is_there else None
-    sending = Sending(batch_id=id_, mode=feed.mode, provenance=feed.provenance)
+    writing = WriteOptions(batch_id=id_, mode=options.mode, provenance=options.provenance)
     try:  # asking beforehand would slow every micro-batch
-        batch = write_rows(workspace, micro.rows, sending)
+        batch = write_rows(ctx, micro.rows, writing)
     except NoRows:
         return None
     except NoPartition:
-        batch = write_rows(workspace, micro.rows, replace(sending, holds_strays=True))
+        batch = write_rows(ctx, micro.rows, replace(writing, holds_strays=True))
     return batch if batch.rows else None
 
 
-def _is_spent(workspace: Workspace, batch: Batch) -> bool:
+def _is_spent(ctx: TableContext, batch: Batch) -> bool:
     """Of one whose files are gone. If it never got as far as the table or a hold, its rows are staged again."""
-    if (judged := workspace.ledger.audits.latest(batch.id)) is None:
+    if (judged := ctx.ledger.audits.latest(batch.id)) is None:
         return False
-    rest = unsettled(workspace, batch, judged)
+    rest = unsettled(ctx, batch, judged)
     return rest | batch.discarded != set(judged.partitions) or all(judged.partitions[key].held for key in rest)
 
 
@@ -146,8 +148,8 @@ def _pass_over(micro: MicroBatch, batch: Batch) -> None:
         log.warning("%s. The first stand", differs)
 
 
-def _publish(workspace: Workspace, feed: Feed, batch: Batch) -> None:
-    if (report := publish_once(workspace, batch, feed.parameters)) and report.held:
+def _publish(ctx: TableContext, options: StreamOptions, batch: Batch) -> None:
+    if (report := publish_once(ctx, batch, options.parameters)) and report.held:
         log.warning("%s", report)
-        repair_by_policy(workspace, batch.id)
-    settle_in_passing(workspace)
+        repair_by_policy(ctx, batch.id)
+    settle_due(ctx)

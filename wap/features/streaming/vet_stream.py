@@ -12,28 +12,28 @@ from wap.core.model.batch import Mode
 from wap.core.model.columns import plan_columns
 from wap.core.model.partition import Selection
 from wap.core.sql.types import find_field
-from wap.features.streaming.stream import Feed
+from wap.features.streaming.stream import StreamOptions
 from wap.features.streaming.watermark import event_field
 from wap.gate.audit.required import required_columns
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.validate import validate
-from wap.gate.write.intake import wanted_columns
-from wap.gate.write.write import Sending, require_sendable
+from wap.gate.write.intake import expected_columns
+from wap.gate.write.write import WriteOptions, require_valid_options
 
 
-def vet_stream(workspace: Workspace, feed: Feed, no_rows: Any) -> None:
+def vet_stream(ctx: TableContext, options: StreamOptions, no_rows: Any) -> None:
     """`no_rows` is an empty source with the stream's columns."""
-    validate(workspace, feed.parameters, on_engine=True)
-    if feed.mode not in (Mode.APPEND, Mode.MERGE):
-        raise UsageError(f"A stream adds to its partitions, so its mode cannot be {feed.mode}. Use append or merge.")
-    require_sendable(workspace, Sending(mode=feed.mode))
-    contract, table = workspace.terms.contract, workspace.snapshot()
-    workspace.require_publishable(table)
-    if feed.event_time and not contract.partition_by:
-        raise UsageError(f"{workspace.table} has no partitions to complete. Add partition_by, or leave event_time out.")
-    if feed.event_time and contract.is_sensitive(name := feed.event_time.column):
+    validate(ctx, options.parameters, on_engine=True)
+    if options.mode not in (Mode.APPEND, Mode.MERGE):
+        raise UsageError(f"A stream adds to its partitions, so its mode cannot be {options.mode}. Use append or merge.")
+    require_valid_options(ctx, WriteOptions(mode=options.mode))
+    contract, table = ctx.resolved.contract, ctx.snapshot()
+    ctx.require_publishable(table)
+    if options.event_time and not contract.partition_by:
+        raise UsageError(f"{ctx.name} has no partitions to complete. Add partition_by, or leave event_time out.")
+    if options.event_time and contract.is_sensitive(name := options.event_time.column):
         raise UsageError(f"{name} is sensitive, and a watermark would put it in the ledger. Use another event_time.")
-    wanted = wanted_columns(workspace, table)
+    wanted = expected_columns(ctx, table)
     sent = open_source(no_rows, wanted).open(Path()).schema
     if contract.recipe:  # it may change any column
         return
@@ -41,8 +41,8 @@ def vet_stream(workspace: Workspace, feed: Feed, no_rows: Any) -> None:
         raise UsageError(f"The stream has no column {lacking[0]}, which the table is partitioned by. Add it.")
     columns = plan_columns(sent, wanted, Selection({}), {})
     schema = pa.schema([(column.name, column.type) for column in columns])
-    for result in schema_results(schema, contract, required_columns(workspace, table, schema)):
+    for result in schema_results(schema, contract, required_columns(ctx, table, schema)):
         if result.holds:
             raise UsageError(f"Every micro-batch would be held: {result.message}. Mend the job or the contract.")
-    if feed.event_time:
-        event_field(schema, feed.event_time.column)
+    if options.event_time:
+        event_field(schema, options.event_time.column)

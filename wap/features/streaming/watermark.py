@@ -19,12 +19,12 @@ from wap.core.sql.text import literal, quote, quote_all
 from wap.core.sql.types import TIMESTAMP, find_field, is_time, type_name
 from wap.features.streaming.event_time import CLOCK_SKEW, EventTime, left_behind
 from wap.gate.audit.in_place import partition_columns
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.pipeline import publish_once
 from wap.gate.recheck import COMPLETION, batch_of_no_rows
 from wap.gate.state.candidates import kept_rows
 from wap.gate.state.compare import keys_in
-from wap.gate.state.sync import catch_up
+from wap.gate.state.sync import sync_ledger
 from wap.gate.write.write import batch_contents
 
 log = logging.getLogger(__name__)
@@ -41,11 +41,11 @@ def event_field(schema: pa.Schema, column: str) -> pa.Field:
 
 
 def advanced(
-    workspace: Workspace, event_time: EventTime, progress: Progress, batch: Batch
+    ctx: TableContext, event_time: EventTime, progress: Progress, batch: Batch
 ) -> tuple[Progress, list[PartitionKey]]:
     """By the rows that passed, whose partitions it also returns. Held and quarantined ones vouch for no time."""
-    judged = workspace.ledger.audits.latest(batch.id)
-    kept = judged and kept_rows(batch_contents(workspace, batch), judged)
+    judged = ctx.ledger.audits.latest(batch.id)
+    kept = judged and kept_rows(batch_contents(ctx, batch), judged)
     passed = [key for key, each in judged.partitions.items() if not each.held] if judged else []
     if not kept or not (rows := sum(map(kept.rows, passed))):
         return progress, []
@@ -56,12 +56,12 @@ def advanced(
     column = quote(field.name)
     sql = f"SELECT {column} FROM {BATCH} WHERE {column} BETWEEN {literal(first)} AND {literal(last)}"
     query = Query(f"{sql} ORDER BY {column} DESC LIMIT {MOST_DOUBTED + 1}", {BATCH: kept.relation(passed)})
-    newest = [_as_instant(at, event_time.zone) for at in workspace.engine.fetch(query)[0].to_pylist()]
+    newest = [_as_instant(at, event_time.zone) for at in ctx.engine.fetch(query)[0].to_pylist()]
     return progress.after(newest, rows, event_time.lateness), passed
 
 
 def complete_behind(
-    workspace: Workspace,
+    ctx: TableContext,
     watermark: datetime,
     event_time: EventTime,
     seen: Collection[PartitionKey],
@@ -69,50 +69,50 @@ def complete_behind(
     given_up: set[tuple[PartitionKey, str]],
 ) -> None:
     """One with an open incident waits, as its held rows may yet come. `seen` are partitions known to have started."""
-    filling = workspace.ledger.streams.filling()
+    filling = ctx.ledger.streams.filling()
     behind = left_behind({*filling, *seen}, watermark, event_time.zone)
     due = {key: filling[key] for key in behind if key in filling and (key, filling[key]) not in given_up}
-    for incident in workspace.ledger.incidents.held() if due else ():
+    for incident in ctx.ledger.incidents.held() if due else ():
         due.pop(incident.key, None)
-    given_up |= {(key, due.pop(key)) for key in _judged_whole(workspace, due)}
-    if not due or (table := workspace.snapshot()) is None:
+    given_up |= {(key, due.pop(key)) for key in _judged_whole(ctx, due)}
+    if not due or (table := ctx.snapshot()) is None:
         return
-    for key in _still_filling(workspace, table, due, watermark, event_time):
+    for key in _still_filling(ctx, table, due, watermark, event_time):
         del due[key]
     if not due:
         return
     # Named by what it judges, so that a replay or another stream finds the same batch and its audit.
     id_ = f"{COMPLETION}-{digest(*((key.parts, publication) for key, publication in due.items()))[:12]}"
-    batch = batch_of_no_rows(workspace, table, list(due), id_, complete=True)
-    if (report := publish_once(workspace, batch, parameters)) and report.held:
+    batch = batch_of_no_rows(ctx, table, list(due), id_, complete=True)
+    if (report := publish_once(ctx, batch, parameters)) and report.held:
         log.warning("%s", report)
 
 
 def _still_filling(
-    workspace: Workspace, table: Snapshot, keys: Collection[PartitionKey], watermark: datetime, event_time: EventTime
+    ctx: TableContext, table: Snapshot, keys: Collection[PartitionKey], watermark: datetime, event_time: EventTime
 ) -> list[PartitionKey]:
     """They have rows that the watermark has yet to pass, so what seemed the next partition was a stray value."""
-    field, columns = event_field(table.schema, event_time.column), partition_columns(workspace, table)
+    field, columns = event_field(table.schema, event_time.column), partition_columns(ctx, table)
     since, now = (literal(_as_value(at, field.type, event_time.zone)) for at in (watermark, datetime.now(UTC)))
     ahead = f"{quote(field.name)} > {since} AND {quote(field.name)} <= {now}"
     sql = f"SELECT DISTINCT {', '.join(quote_all(columns))} FROM {BATCH} WHERE {ahead}"
-    rows = workspace.engine.fetch(Query(sql, {BATCH: table.relation(keys, numbered=True)}))
+    rows = ctx.engine.fetch(Query(sql, {BATCH: table.relation(keys, numbered=True)}))
     return keys_in(rows, table.schema, columns)
 
 
-def _judged_whole(workspace: Workspace, keys: Collection[PartitionKey]) -> set[PartitionKey]:
+def _judged_whole(ctx: TableContext, keys: Collection[PartitionKey]) -> set[PartitionKey]:
     """Since their last rows came. A person has discarded the failure, or has rolled the completion back."""
     if not keys:
         return set()
-    standing = catch_up(workspace, keys)
-    lineages = {key: standing.lineage(key) for key in keys}
+    state = sync_ledger(ctx, keys)
+    histories = {key: state.history(key) for key in keys}
     return {
         key
-        for key, batch, at, verdict, _ in workspace.ledger.audits.verdicts_on(keys)
+        for key, batch, at, verdict, _ in ctx.ledger.audits.verdicts_on(keys)
         if batch.startswith(f"{COMPLETION}-")
-        and (last := lineages[key].last)
+        and (last := histories[key].last)
         and at > last.at
-        and (verdict == Verdict.FAIL or any(edition.batch == batch for edition in lineages[key].history))
+        and (verdict == Verdict.FAIL or any(entry.batch == batch for entry in histories[key].all_versions))
     }
 
 

@@ -18,27 +18,27 @@ def split_off_spelling(
     checks: Sequence[Check], scanner: Scanner, contents: Subject, batch: Batch | None
 ) -> tuple[list[Check], Scanner, list[Check]]:
     """Returns the checks that stay with the typed rows, and then a scanner of the text with the checks for it."""
-    workspace, schema = scanner.workspace, contents.staged.schema
+    ctx, schema = scanner.ctx, contents.staged.schema
     fields = {c.id: find_field(schema, c.column) for c in checks if c.column and c.name in TEXT_EXPECTATIONS}
     typed = {id_: field.name for id_, field in fields.items() if field and loses_its_spelling(field.type)}
     apart: set[str] = set()
     spelling: list[Check] = []
     if typed and not (isinstance(contents.staged, StagedRows) and contents.total_rows):
         # The table keeps no text. That of its rows was judged when they came.
-        judged = {name for notes in recent_notes(workspace) for name in notes.texts}
+        judged = {name for notes in recent_notes(ctx) for name in notes.texts}
         apart = {id_ for id_, name in typed.items() if name in judged}
     elif typed and (texts := _texts(scanner, contents, batch)):
         apart = {id_ for id_, name in typed.items() if text_column(name) in texts.schema.names}
         scanner = replace(scanner, rows=texts, scope=replace(scanner.scope, schema=texts.schema))
-        spelling = [check for check in plan_checks(workspace.terms, scanner.scope) if check.id in apart]
+        spelling = [check for check in plan_checks(ctx.resolved, scanner.scope) if check.id in apart]
     return [check for check in checks if check.id not in apart], scanner, spelling
 
 
 def _texts(scanner: Scanner, contents: Subject, batch: Batch | None) -> StagedRows | None:
     """A repair has no text of its own, so it is judged by that of the batch that it repairs."""
-    workspace, folders = scanner.workspace, [contents.folder]
+    ctx, folders = scanner.ctx, [contents.folder]
     while batch:
-        folders.append(workspace.folder(batch))
-        batch = workspace.ledger.batches.find(batch.repairs) if batch.repairs else None
+        folders.append(ctx.folder(batch))
+        batch = ctx.ledger.batches.find(batch.repairs) if batch.repairs else None
     places = (place for folder in folders for place in (folder / AS_SENT, folder / RAW / AS_SENT))
     return next(filter(None, map(open_staged, places)), None)

@@ -8,34 +8,34 @@ from wap.core.checks.model import Aggregate, Metric
 from wap.core.location import Location
 from wap.core.model.batch import digest, schema_version
 from wap.core.model.partition import PartitionKey
-from wap.core.model.partition_history import Lineage
-from wap.core.model.publication import Edition
+from wap.core.model.partition_history import PartitionHistory
+from wap.core.model.publication import PartitionVersion
 from wap.core.profile.sample import SAMPLE_ROWS
 from wap.core.sql.text import quote
 from wap.gate.audit.increments import MergingScanner
 from wap.gate.audit.measure import Scanner
-from wap.gate.context import Workspace, clear
+from wap.gate.context import TableContext, clear
 from wap.gate.state.candidates import Candidate, kept_folder
 
 
-def merging(scanner: Scanner, lineages: Mapping[PartitionKey, Lineage]) -> Scanner:
-    """For the partitions of `lineages`. A signal vouches that the rows beneath are those that were last audited."""
-    workspace, rows, carried = scanner.workspace, scanner.rows, {}
+def merging(scanner: Scanner, histories: Mapping[PartitionKey, PartitionHistory]) -> Scanner:
+    """For the partitions of `histories`. A signal vouches that the rows beneath are those that were last audited."""
+    ctx, rows, carried = scanner.ctx, scanner.rows, {}
     if not isinstance(rows, Candidate):
         return scanner
-    for key, lineage in lineages.items():
+    for key, history in histories.items():
         staying, before = rows.staying.get(key, 0), None
-        if staying and lineage.signal and lineage.last:
-            before = Carried.load(_left_by(workspace, lineage.last), *_basis(scanner), staying)
+        if staying and history.signal and history.last:
+            before = Carried.load(_left_by(ctx, history.last), *_basis(scanner), staying)
         if before:
             carried[key] = before.extended(rows.new.files.get(key, ()))
         elif staying or rows.rows(key) > SAMPLE_ROWS:  # a few first rows are as quick to read again
             carried[key] = Carried(rows.rows(key))
-    return MergingScanner(workspace, rows, scanner.scope, scanner.published, carried) if carried else scanner
+    return MergingScanner(ctx, rows, scanner.scope, scanner.published, carried) if carried else scanner
 
 
 def leave_states(
-    scanner: Scanner, metrics: Iterable[Metric], folder: Location, lineages: Mapping[PartitionKey, Lineage]
+    scanner: Scanner, metrics: Iterable[Metric], folder: Location, histories: Mapping[PartitionKey, PartitionHistory]
 ) -> None:
     """Those of `metrics`, in an audit's folder. Older ones go, bar the last edition's, as this may not be published."""
     if not isinstance(scanner, MergingScanner):
@@ -46,8 +46,8 @@ def leave_states(
         carried.tallies = {name: tally for name, tally in carried.tallies.items() if name in names}
         clear(_place(folder, key))
         carried.save(_place(folder, key), *_basis(scanner))
-        for edition in lineages[key].editions[-2:-1]:
-            clear(_left_by(scanner.workspace, edition))
+        for entry in histories[key].versions[-2:-1]:
+            clear(_left_by(scanner.ctx, entry))
 
 
 def _tells_a_secret(metric: Aggregate, hidden: Collection[str]) -> bool:
@@ -56,8 +56,8 @@ def _tells_a_secret(metric: Aggregate, hidden: Collection[str]) -> bool:
     return not is_count and any(quote(name) in metric.sql + metric.source for name in hidden)
 
 
-def _left_by(workspace: Workspace, edition: Edition) -> Location:
-    return _place(kept_folder(workspace.folder(workspace.batch(edition.batch)), edition.audit), edition.key)
+def _left_by(ctx: TableContext, entry: PartitionVersion) -> Location:
+    return _place(kept_folder(ctx.folder(ctx.batch(entry.batch)), entry.audit), entry.key)
 
 
 def _place(folder: Location, key: PartitionKey) -> Location:
@@ -66,5 +66,5 @@ def _place(folder: Location, key: PartitionKey) -> Location:
 
 def _basis(scanner: Scanner) -> tuple[Location, str]:
     """The order of the columns counts, as it decides which rows are drawn."""
-    workspace, schema = scanner.workspace, scanner.rows.schema
-    return workspace.layout.staging(workspace.table), digest(schema.names, schema_version(schema))[:16]
+    ctx, schema = scanner.ctx, scanner.rows.schema
+    return ctx.layout.staging(ctx.name), digest(schema.names, schema_version(schema))[:16]

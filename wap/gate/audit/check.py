@@ -8,23 +8,23 @@ from wap.adapters.sources import open_source
 from wap.core.model.partition import Selection
 from wap.core.model.report import Report
 from wap.gate.audit.ingest import awareness_in
-from wap.gate.audit.judge import Occasion, judge
-from wap.gate.context import Workspace, scratch
+from wap.gate.audit.judge import AuditContext, judge
+from wap.gate.context import TableContext, scratch
 from wap.gate.validate import validate
-from wap.gate.write.intake import take_in, wanted_columns
+from wap.gate.write.intake import expected_columns, ingest
 
 
 def check(
-    workspace: Workspace, data: Any, partition: Mapping[str, object] | None, parameters: Mapping[str, Any]
+    ctx: TableContext, data: Any, partition: Mapping[str, object] | None, parameters: Mapping[str, Any]
 ) -> Report:
     """Stores nothing. Sample rows are not compared with the size or the history of real partitions."""
-    validate(workspace, parameters, on_engine=True)
-    table = workspace.snapshot()
-    wanted, declared = wanted_columns(workspace, table), Selection.of(partition, workspace.contract.partition_by)
-    with scratch(workspace.layout.staging(workspace.table), local=workspace.engine.is_local()) as folder:
-        taken = take_in(workspace, open_source(data, wanted, workspace.layout.locate), wanted, declared, folder, {})
-        occasion = Occasion(
-            "check", datetime.now(UTC), parameters, table, None, awareness=awareness_in(workspace, taken)
+    validate(ctx, parameters, on_engine=True)
+    table = ctx.snapshot()
+    wanted, declared = expected_columns(ctx, table), Selection.of(partition, ctx.contract.partition_by)
+    with scratch(ctx.layout.staging(ctx.name), local=ctx.engine.is_local()) as folder:
+        taken = ingest(ctx, open_source(data, wanted, ctx.layout.locate), wanted, declared, folder, {})
+        audit_ctx = AuditContext(
+            "check", datetime.now(UTC), parameters, table, None, awareness=awareness_in(ctx, taken)
         )
-        judged = judge(workspace, taken.contents, occasion)
-    return Report(workspace.table, None, tuple(judged.partitions.values()))
+        judged = judge(ctx, taken.contents, audit_ctx)
+    return Report(ctx.name, None, tuple(judged.partitions.values()))

@@ -8,11 +8,11 @@ from wap.core.model.batch import Mode, Rows
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, Status
 from wap.gate.audit.join import Joining
-from wap.gate.audit.runner import Examination, Results
+from wap.gate.audit.runner import CheckRunner, Results
 from wap.gate.state.candidates import Candidate
 
 
-def excused(joining: Joining, gate: Examination, sent: Rows, checked: Results) -> Results:
+def excused(joining: Joining, gate: CheckRunner, sent: Rows, checked: Results) -> Results:
     """Turns into warnings the failures that only rows let in earlier cause. `sent` are the batch's own rows."""
     if joining.batch.mode is not Mode.MERGE and isinstance(gate.scanner.rows, Candidate):
         sent = gate.scanner.rows.new  # without those that the table has had
@@ -23,13 +23,13 @@ def excused(joining: Joining, gate: Examination, sent: Rows, checked: Results) -
 
 
 def _excused(
-    joining: Joining, gate: Examination, sent: Rows, key: PartitionKey, results: list[CheckResult]
+    joining: Joining, gate: CheckRunner, sent: Rows, key: PartitionKey, results: list[CheckResult]
 ) -> list[CheckResult]:
-    workspace, lineage = joining.workspace, joining.lineages[key]
-    if not (lineage.signal and lineage.last and lineage.last.terms == workspace.terms.fingerprint):
+    ctx, history = joining.ctx, joining.histories[key]
+    if not (history.signal and history.last and history.last.terms == ctx.resolved.fingerprint):
         return results
     stood, found = defaultdict(list), []
-    for earlier in workspace.ledger.audits.get(lineage.last.audit, [key]).partitions[key].checks:
+    for earlier in ctx.ledger.audits.get(history.last.audit, [key]).partitions[key].checks:
         stood[earlier.check, earlier.column].append(earlier.unexpected)
     for check, result in zip(gate.checks, results, strict=True):
         counts = stood[check.name, check.column]
@@ -41,7 +41,7 @@ def _excused(
 
 
 def _spares(
-    joining: Joining, sent: Examination, check: Check, key: PartitionKey, result: CheckResult, before: int
+    joining: Joining, sent: CheckRunner, check: Check, key: PartitionKey, result: CheckResult, before: int
 ) -> bool:
     """Tells whether the new rows pass, and no more of the old ones fail. A merge may mend some of those."""
     merging = joining.batch.mode is Mode.MERGE

@@ -6,34 +6,34 @@ from graphlib import CycleError, TopologicalSorter
 
 from wap.core.errors import UsageError
 from wap.core.model.batch import Batch
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.validate import tables_read
 
-Members = list[tuple[Workspace, Batch]]
+Members = list[tuple[TableContext, Batch]]
 
 
-def group_of(workspace: Workspace, batch: Batch) -> Members:
+def group_of(ctx: TableContext, batch: Batch) -> Members:
     """Empty for a batch that stands alone."""
-    workspaces = in_reference_order([workspace.other(table) for table in batch.group])
-    return [(own, batch if own is workspace else own.batch(batch.group[own.table])) for own in workspaces]
+    contexts = in_reference_order([ctx.other(table) for table in batch.group])
+    return [(own, batch if own is ctx else own.batch(batch.group[own.name])) for own in contexts]
 
 
-def audits_beside(workspace: Workspace, batch: Batch) -> dict[str, str | None]:
+def audits_beside(ctx: TableContext, batch: Batch) -> dict[str, str | None]:
     """The last audit of each member whose candidate the batch's checks read."""
-    members = tables_read(workspace) & batch.group.keys() if batch.group else ()
-    latest = {table: workspace.other(table).ledger.audits.latest(batch.group[table], only=()) for table in members}
+    members = tables_read(ctx) & batch.group.keys() if batch.group else ()
+    latest = {table: ctx.other(table).ledger.audits.latest(batch.group[table], only=()) for table in members}
     return {table: audit.id if audit else None for table, audit in latest.items()}
 
 
-def bind(members: Sequence[tuple[Workspace, Batch]]) -> Members:
+def bind(members: Sequence[tuple[TableContext, Batch]]) -> Members:
     group: Mapping[str, str] = {batch.table: batch.id for _, batch in members}
     members[0][0].ledger.batches.bind(group)
-    return [(workspace, replace(batch, group=group)) for workspace, batch in members]
+    return [(ctx, replace(batch, group=group)) for ctx, batch in members]
 
 
-def in_reference_order(workspaces: Sequence[Workspace]) -> list[Workspace]:
+def in_reference_order(contexts: Sequence[TableContext]) -> list[TableContext]:
     """A table is audited after those that it refers to, as it is checked against their candidates."""
-    named = {workspace.table: workspace for workspace in workspaces}
+    named = {ctx.name: ctx for ctx in contexts}
     targets = {table: tables_read(own) & named.keys() for table, own in named.items()}
     try:
         return [named[table] for table in TopologicalSorter(targets).static_order()]

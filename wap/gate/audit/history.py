@@ -5,16 +5,16 @@ from collections.abc import Collection, Mapping
 from wap.core.model.partition import PartitionKey
 from wap.core.profile.history import Past
 from wap.core.profile.model import Profile
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 
-def history_of(workspace: Workspace, keys: Collection[PartitionKey], batch: str | None = None) -> list[Past]:
+def history_of(ctx: TableContext, keys: Collection[PartitionKey], batch: str | None = None) -> list[Past]:
     """A partition that tells no time is judged against its own earlier publications, which `batch`'s are not."""
-    return workspace.ledger.history.bearing_on(keys, batch) if workspace.has_ledger else []
+    return ctx.ledger.history.bearing_on(keys, batch) if ctx.has_ledger else []
 
 
-def still_excluded(workspace: Workspace, profiles: Mapping[PartitionKey, Profile]) -> set[PartitionKey]:
+def still_excluded(ctx: TableContext, profiles: Mapping[PartitionKey, Profile]) -> set[PartitionKey]:
     """Those whose rows are out of the history, and are the same rows now, whatever files they lie in."""
-    history = workspace.ledger.history
+    history = ctx.ledger.history
     stored = history.profiles([entry for entry in history.last_entered(profiles) if entry.excluded])
     return {past.key for past in stored if past.profile.to_json() == profiles[past.key].to_json()}

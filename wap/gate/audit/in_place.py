@@ -15,7 +15,7 @@ from wap.core.sql.relations import BATCH, FILE_NAME, DeltaVersion, Query
 from wap.core.sql.text import quote_all
 from wap.core.sql.types import find_field, type_name
 from wap.gate.audit.measure import keys_of
-from wap.gate.context import Workspace, scratch
+from wap.gate.context import TableContext, scratch
 
 
 @dataclass(frozen=True)
@@ -44,17 +44,17 @@ class TableRows:
         return digest(self.snapshot.id, sorted(self.files[key].items()))[:16]
 
 
-def table_rows(workspace: Workspace, table: Snapshot | None) -> TableRows:
+def table_rows(ctx: TableContext, table: Snapshot | None) -> TableRows:
     """By the contract's `partition_by`, which need not be the table's layout."""
     if table is None or not table.schema:
         raise UsageError(
-            f"There is no Delta table at {workspace.destination}. Say where it is under `location` in the contract of "
-            f"{workspace.table}."
+            f"There is no Delta table at {ctx.destination}. Say where it is under `location` in the contract of "
+            f"{ctx.name}."
         )
-    partition_by = partition_columns(workspace, table)
+    partition_by = partition_columns(ctx, table)
     rows = TableRows(table, partition_by, {}, 0)
     files: dict[PartitionKey, dict[str, int]] = defaultdict(dict)
-    for key, name, count in _counts(workspace, rows):
+    for key, name, count in _counts(ctx, rows):
         if count:
             files[key][name] = count
     if len(files) > MAX_PARTITIONS:
@@ -65,23 +65,23 @@ def table_rows(workspace: Workspace, table: Snapshot | None) -> TableRows:
     return replace(rows, files={key: files[key] for key in in_order(files)}, size=len(files))
 
 
-def partition_columns(workspace: Workspace, table: Snapshot) -> tuple[str, ...]:
+def partition_columns(ctx: TableContext, table: Snapshot) -> tuple[str, ...]:
     """The contract's, as the table spells them."""
-    return tuple(_partition_column(table, name) for name in workspace.contract.partition_by)
+    return tuple(_partition_column(table, name) for name in ctx.contract.partition_by)
 
 
 @contextmanager
-def in_place(workspace: Workspace, rows: TableRows) -> Iterator[Subject]:
-    with scratch(workspace.layout.staging(workspace.table)) as folder:
+def in_place(ctx: TableContext, rows: TableRows) -> Iterator[Subject]:
+    with scratch(ctx.layout.staging(ctx.name)) as folder:
         yield Subject(folder, rows, None, frozenset())
 
 
-def _counts(workspace: Workspace, rows: TableRows) -> Iterable[tuple[PartitionKey, str, int]]:
+def _counts(ctx: TableContext, rows: TableRows) -> Iterable[tuple[PartitionKey, str, int]]:
     table = rows.snapshot
     if table.is_laid_out_by(rows.partition_by) and not table.features_past_plain_parquet():
         return ((key, file.path, table.rows_in(file)) for key, files in table.files.items() for file in files)
     groups = ", ".join([*quote_all(rows.partition_by), FILE_NAME])
-    counted = workspace.engine.fetch(
+    counted = ctx.engine.fetch(
         Query(f"SELECT {groups}, count(*) FROM {BATCH} GROUP BY {groups}", {BATCH: rows.relation(())})
     )
     return zip(keys_of(counted, rows), counted[FILE_NAME].to_pylist(), counted.columns[-1].to_pylist(), strict=True)

@@ -11,8 +11,8 @@ from wap.core.model.report import CheckResult, Status
 from wap.core.model.source_notes import SourceNotes
 from wap.core.profile.mutes import Mute
 from wap.features.recipes.stated import outdated_limits
-from wap.gate.context import Workspace
-from wap.gate.write.intake import Taken
+from wap.gate.context import TableContext
+from wap.gate.write.intake import Ingested
 from wap.gate.write.shapes import shape_results
 from wap.recipe import Add
 from wap.recipe.awareness import could_not_run, step_results
@@ -23,24 +23,24 @@ _FOR_EVER = datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class Awareness:
+class IngestResults:
     results: Mapping[PartitionKey, Sequence[CheckResult]] = field(default_factory=dict)
     mutes: Sequence[Mute] = ()  # that a column is empty is no news, once its removal is approved
 
 
-def awareness_of(workspace: Workspace, batch: Batch, keys: Collection[PartitionKey]) -> Awareness:
+def awareness_of(ctx: TableContext, batch: Batch, keys: Collection[PartitionKey]) -> IngestResults:
     folder = batch.provenance.cleaning
-    steps = workspace.ledger.cleanings.of(folder) if folder else {}
-    found = _judged(workspace, keys, steps, batch.provenance.fault, workspace.intake, folder or "")
-    changes, notes = list(shape_results(workspace, batch)), SourceNotes.from_json(batch.provenance.notes)
-    return Awareness({key: [*_flaws(notes, key), *changes, *found.results[key]] for key in keys}, found.mutes)
+    steps = ctx.ledger.cleanings.of(folder) if folder else {}
+    found = _judged(ctx, keys, steps, batch.provenance.fault, ctx.intake, folder or "")
+    changes, notes = list(shape_results(ctx, batch)), SourceNotes.from_json(batch.provenance.notes)
+    return IngestResults({key: [*_flaws(notes, key), *changes, *found.results[key]] for key in keys}, found.mutes)
 
 
-def awareness_in(workspace: Workspace, taken: Taken, intake: Intake | None = None) -> Awareness:
+def awareness_in(ctx: TableContext, taken: Ingested, intake: Intake | None = None) -> IngestResults:
     """For rows that are not stored."""
     keys, notes = taken.contents.keys, taken.contents.notes
-    found = _judged(workspace, keys, taken.steps, taken.fault, intake or workspace.intake, "")
-    return Awareness({key: [*_flaws(notes, key), *found.results[key]] for key in keys}, found.mutes)
+    found = _judged(ctx, keys, taken.steps, taken.fault, intake or ctx.intake, "")
+    return IngestResults({key: [*_flaws(notes, key), *found.results[key]] for key in keys}, found.mutes)
 
 
 def _flaws(notes: SourceNotes, key: PartitionKey) -> list[CheckResult]:
@@ -48,18 +48,18 @@ def _flaws(notes: SourceNotes, key: PartitionKey) -> list[CheckResult]:
 
 
 def _judged(
-    workspace: Workspace,
+    ctx: TableContext,
     keys: Collection[PartitionKey],
     steps: Mapping[PartitionKey, Sequence[Step]],
     fault: str | None,
     intake: Intake,
     own: str,
-) -> Awareness:
-    past = workspace.ledger.cleanings.published(_RECALLED, but=own) if steps and workspace.has_ledger else {}
+) -> IngestResults:
+    past = ctx.ledger.cleanings.published(_RECALLED, but=own) if steps and ctx.has_ledger else {}
     faults = [could_not_run(fault)] if fault else []
-    outdated = outdated_limits(intake.cleaning, workspace.terms) if steps else ()
+    outdated = outdated_limits(intake.cleaning, ctx.resolved) if steps else ()
     results = {
         key: step_results(steps[key], past, intake.cleaning, outdated) if key in steps else faults for key in keys
     }
     unsent = {step.column for own_steps in steps.values() for step in own_steps if step.op == Add.op}
-    return Awareness(results, [Mute(name, _FOR_EVER, "the recipe", "it is no longer sent") for name in unsent])
+    return IngestResults(results, [Mute(name, _FOR_EVER, "the recipe", "it is no longer sent") for name in unsent])

@@ -13,34 +13,34 @@ from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.adapters.tables.delta.staging import seal
 from wap.core.checks.fit import emptied, partition_results, schema_results
 from wap.core.location import Location
-from wap.core.model.audit import Plan
+from wap.core.model.audit import JoinPlan
 from wap.core.model.batch import Batch, Mode, Rows, StagedRows, Subject
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, PartitionReport, Status
-from wap.core.profile.anomalies import Circumstances, anomaly_results
+from wap.core.profile.anomalies import AnomalyContext, anomaly_results
 from wap.core.profile.history import Past
 from wap.core.profile.model import Profile
 from wap.core.profile.mutes import Mute
-from wap.core.profile.strays import concealed
+from wap.core.profile.strays import mask_strays
 from wap.core.sql.relations import BATCH
 from wap.core.sql.text import any_of, quote_all
-from wap.features.budget.scheduler import Ration
-from wap.features.incidents.learning import leniency
+from wap.features.budget.scheduler import BudgetScheduler
+from wap.features.incidents.learning import learnt_sensitivity
 from wap.gate.audit.carry import leave_states, merging
 from wap.gate.audit.excuses import excused
-from wap.gate.audit.ingest import Awareness
+from wap.gate.audit.ingest import IngestResults
 from wap.gate.audit.join import Joining
 from wap.gate.audit.profile import Profiler
 from wap.gate.audit.required import required_columns
-from wap.gate.audit.runner import Examination, Results, plan_examinations
-from wap.gate.context import Workspace
+from wap.gate.audit.runner import CheckRunner, Results, plan_runners
+from wap.gate.context import TableContext
 from wap.gate.state.candidates import kept_folder, overlaid, rewritten_folder
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Occasion:
+class AuditContext:
     """What an audit depends on, besides the rows and the terms."""
 
     id: str
@@ -48,64 +48,66 @@ class Occasion:
     parameters: Mapping[str, Any]
     table: Snapshot | None
     history: Callable[[Collection[PartitionKey]], Sequence[Past]] | None  # None judges the rows by themselves
-    standing: Collection[PartitionKey] = ()  # they count as history whatever their verdict
+    always_history: Collection[PartitionKey] = ()  # they count as history whatever their verdict
     mutes: Sequence[Mute] = ()
     unlearnt: Collection[PartitionKey] = ()  # only their earlier publications count as history
     settled: Mapping[PartitionKey, PartitionReport] = field(default_factory=dict)  # they keep their anomaly results
     batch: Batch | None = None
     replaced: Mapping[PartitionKey, int] = field(default_factory=dict)  # the table's rows that would go
     objections: Mapping[PartitionKey, list[CheckResult]] = field(default_factory=dict)  # to publishing them
-    barred: Mapping[PartitionKey, list[CheckResult]] = field(default_factory=dict)  # by a broken circuit upstream
-    awareness: Awareness = field(default_factory=Awareness)
+    blocked_by_upstream: Mapping[PartitionKey, list[CheckResult]] = field(
+        default_factory=dict
+    )  # by a broken circuit upstream
+    awareness: IngestResults = field(default_factory=IngestResults)
     joining: Joining | None = None  # where the rows are added to the table's
-    ration: Ration | None = None  # where a budget may leave soft checks out
+    scheduler: BudgetScheduler | None = None  # where a budget may leave soft checks out
 
 
 @dataclass(frozen=True)
 class Judgement:
     partitions: dict[PartitionKey, PartitionReport]
     profiles: dict[PartitionKey, Profile]
-    plans: Mapping[PartitionKey, Plan]
+    plans: Mapping[PartitionKey, JoinPlan]
 
 
-def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgement:
+def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judgement:
     keys = contents.keys
-    plan = plan_examinations(workspace, contents, occasion.now, occasion.parameters, occasion.batch)
+    plan = plan_runners(ctx, contents, audit_ctx.now, audit_ctx.parameters, audit_ctx.batch)
     uncast = plan.casts.with_samples(plan.casts.run(keys)[0]) if plan.casts else {}
     spelt = plan.spelling.with_samples(plan.spelling.run(keys)[0])
     set_aside = plan.quarantine.with_samples(plan.quarantine.run(keys)[0])
-    kept = _without_quarantined(plan.quarantine, set_aside, kept_folder(contents.folder, occasion.id))
+    kept = _without_quarantined(plan.quarantine, set_aside, kept_folder(contents.folder, audit_ctx.id))
     joined = None
-    if occasion.joining and isinstance(kept, StagedRows):
-        joined = occasion.joining.join(kept, rewritten_folder(contents.folder, occasion.id))
+    if audit_ctx.joining and isinstance(kept, StagedRows):
+        joined = audit_ctx.joining.join(kept, rewritten_folder(contents.folder, audit_ctx.id))
     gate = plan.gate.of(joined.candidate if joined else kept)
-    growing = occasion.joining.growing() if occasion.joining else {}
+    growing = audit_ctx.joining.growing() if audit_ctx.joining else {}
     gate = replace(gate, scanner=merging(gate.scanner, growing))
-    profiler, ration = Profiler(gate.scanner), occasion.ration
-    checked, profiles = (ration.examine if ration else _in_full)(gate, profiler, keys, contents.folder)
-    checked = gate.with_samples(excused(occasion.joining, gate, kept, checked) if occasion.joining else checked)
-    leave_states(gate.scanner, [*gate.metrics, *profiler.metrics], kept_folder(contents.folder, occasion.id), growing)
+    profiler, scheduler = Profiler(gate.scanner), audit_ctx.scheduler
+    checked, profiles = (scheduler.examine if scheduler else _in_full)(gate, profiler, keys, contents.folder)
+    checked = gate.with_samples(excused(audit_ctx.joining, gate, kept, checked) if audit_ctx.joining else checked)
+    leave_states(gate.scanner, [*gate.metrics, *profiler.metrics], kept_folder(contents.folder, audit_ctx.id), growing)
 
     quarantined = {key: contents.staged.rows(key) - kept.rows(key) for key in keys}
     # A batch of no rows may have the partition judged as it stands.
-    in_place = occasion.batch and (occasion.batch.mode is Mode.RECHECK or occasion.batch.complete)
+    in_place = audit_ctx.batch and (audit_ctx.batch.mode is Mode.RECHECK or audit_ctx.batch.complete)
     rows = {key: contents.rows(key) or (gate.scanner.rows.rows(key) if in_place else 0) for key in keys}
     # An addition of nothing but quarantined rows leaves the partition with those that it had.
-    moving = occasion.joining.moving if occasion.joining else ()
+    moving = audit_ctx.joining.moving if audit_ctx.joining else ()
     left = {key: gate.scanner.rows.rows(key) if quarantined[key] or key in moving else 0 for key in keys}
     sent = {key: rows[key] - quarantined[key] or left[key] for key in keys}
-    fit = fit_results(workspace, contents.staged.schema, contents.declared, sent, occasion.table, occasion.replaced)
+    fit = fit_results(ctx, contents.staged.schema, contents.declared, sent, audit_ctx.table, audit_ctx.replaced)
     plans, joins = (joined.plans, joined.results) if joined else ({}, {})
-    if joined and plans and occasion.joining:
-        set_aside |= _past_setting_aside(plan.quarantine.of(joined.candidate), occasion.joining.unaudited(), set_aside)
+    if joined and plans and audit_ctx.joining:
+        set_aside |= _past_setting_aside(plan.quarantine.of(joined.candidate), audit_ctx.joining.unaudited(), set_aside)
     results = {
         key: [
             *(r for r in uncast.get(key, ()) if r.holds),
             *fit[key],
-            *occasion.awareness.results.get(key, ()),
+            *audit_ctx.awareness.results.get(key, ()),
             *joins.get(key, ()),
-            *occasion.objections.get(key, ()),
-            *occasion.barred.get(key, ()),
+            *audit_ctx.objections.get(key, ()),
+            *audit_ctx.blocked_by_upstream.get(key, ()),
             *set_aside[key],
             *spelt[key],
             *checked[key],
@@ -113,24 +115,24 @@ def judge(workspace: Workspace, contents: Subject, occasion: Occasion) -> Judgem
         for key in keys
     }
     for key in (key for key in moving if key in plans and not plans[key].rows and not contents.rows(key)):
-        results[key] = [emptied(), *occasion.objections.get(key, ())]
+        results[key] = [emptied(), *audit_ctx.objections.get(key, ())]
         profiles.pop(key, None)
-    compare = partial(judge_anomalies, workspace, profiles, results, occasion, plans)
-    for key, found in (ration.anomalies(keys, compare) if ration else compare()).items():
+    compare = partial(judge_anomalies, ctx, profiles, results, audit_ctx, plans)
+    for key, found in (scheduler.anomalies(keys, compare) if scheduler else compare()).items():
         results[key] += found
     reports = {key: PartitionReport(key, rows[key], tuple(results[key]), quarantined[key]) for key in keys}
-    reports, profiles = concealed(gate.scanner.scope.secrets, reports, profiles)
-    return Judgement(reports, {} if ration and not ration.has_whole_profiles else profiles, plans)
+    reports, profiles = mask_strays(gate.scanner.scope.secrets, reports, profiles)
+    return Judgement(reports, {} if scheduler and not scheduler.has_whole_profiles else profiles, plans)
 
 
 def _in_full(
-    gate: Examination, profiler: Profiler, keys: Sequence[PartitionKey], folder: Location
+    gate: CheckRunner, profiler: Profiler, keys: Sequence[PartitionKey], folder: Location
 ) -> tuple[Results, dict[PartitionKey, Profile]]:
     checked, measured = gate.run(keys, profiler.metrics)  # the checks and the profile share their scan
     return checked, profiler.profiles(keys, folder, measured)
 
 
-def _past_setting_aside(quarantine: Examination, keys: Sequence[PartitionKey], of_the_batch: Results) -> Results:
+def _past_setting_aside(quarantine: CheckRunner, keys: Sequence[PartitionKey], of_the_batch: Results) -> Results:
     """Rows that are in the table already cannot be quarantined, so they hold their partition."""
     found = quarantine.with_samples(quarantine.run(keys)[0]) if keys and quarantine.checks else {}
     return {
@@ -147,41 +149,41 @@ def _past_setting_aside(quarantine: Examination, keys: Sequence[PartitionKey], o
 
 
 def judge_anomalies(
-    workspace: Workspace,
+    ctx: TableContext,
     profiles: Mapping[PartitionKey, Profile],
     others: Results,
-    occasion: Occasion,
-    plans: Mapping[PartitionKey, Plan],
+    audit_ctx: AuditContext,
+    plans: Mapping[PartitionKey, JoinPlan],
 ) -> Results:
-    if occasion.history is None or not workspace.terms.contract.anomalies.enabled:
+    if audit_ctx.history is None or not ctx.resolved.contract.anomalies.enabled:
         return {}
     log.info("Comparing with history")
-    judged = {key: profile for key, profile in profiles.items() if key not in occasion.settled}
+    judged = {key: profile for key, profile in profiles.items() if key not in audit_ctx.settled}
     failed = {key for key in judged if any(result.holds for result in others[key])}
-    unlearnt, incomplete = {*failed, *occasion.unlearnt}, {key for key, plan in plans.items() if not plan.complete}
-    learnt = leniency(workspace.ledger.incidents.with_feedback()) if workspace.has_ledger else {}
-    mutes = [*occasion.mutes, *occasion.awareness.mutes]
-    given = Circumstances(occasion.history(judged), unlearnt, occasion.standing, mutes, incomplete, learnt)
-    kept = {key: [c for c in partition.checks if c.check == "anomaly"] for key, partition in occasion.settled.items()}
-    return kept | anomaly_results(judged, workspace.terms.contract.anomalies, given)
+    unlearnt, incomplete = {*failed, *audit_ctx.unlearnt}, {key for key, plan in plans.items() if not plan.complete}
+    learnt = learnt_sensitivity(ctx.ledger.incidents.with_feedback()) if ctx.has_ledger else {}
+    mutes = [*audit_ctx.mutes, *audit_ctx.awareness.mutes]
+    given = AnomalyContext(audit_ctx.history(judged), unlearnt, audit_ctx.always_history, mutes, incomplete, learnt)
+    kept = {key: [c for c in partition.checks if c.check == "anomaly"] for key, partition in audit_ctx.settled.items()}
+    return kept | anomaly_results(judged, ctx.resolved.contract.anomalies, given)
 
 
 def fit_results(
-    workspace: Workspace,
+    ctx: TableContext,
     schema: pa.Schema,
     declared: Collection[PartitionKey],
     rows: Mapping[PartitionKey, int],
     table: Snapshot | None,
     replaced: Mapping[PartitionKey, int],
 ) -> dict[PartitionKey, list[CheckResult]]:
-    columns = schema_results(schema, workspace.terms.contract, required_columns(workspace, table, schema))
+    columns = schema_results(schema, ctx.resolved.contract, required_columns(ctx, table, schema))
     return {
         key: columns + partition_results(key, count, replaced.get(key, 0), declared=key in declared)
         for key, count in rows.items()
     }
 
 
-def _without_quarantined(quarantine: Examination, results: Results, folder: Location) -> Rows:
+def _without_quarantined(quarantine: CheckRunner, results: Results, folder: Location) -> Rows:
     scanner, staged = quarantine.scanner, quarantine.scanner.rows
     split = [
         key
@@ -196,7 +198,7 @@ def _without_quarantined(quarantine: Examination, results: Results, folder: Loca
 
     def save(where: str, keys: Collection[PartitionKey], target: Location) -> None:
         query = scanner.query(f"SELECT {columns} FROM {BATCH} WHERE {where}", keys)
-        scanner.workspace.engine.save(query, staged.schema, target, staged.partition_by)
+        scanner.ctx.engine.save(query, staged.schema, target, staged.partition_by)
 
     save(f"NOT ({failing})", split, folder)
     if isinstance(staged, StagedRows):

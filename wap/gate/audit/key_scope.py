@@ -16,7 +16,7 @@ from wap.core.sql.relations import Query, Table
 from wap.core.sql.text import all_of, literal, quote, quote_all
 from wap.core.sql.types import find_field
 from wap.core.sql.values import python_rows
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.compare import keys_in
 
 
@@ -38,10 +38,10 @@ def looks_across(contract: Contract, mode: Mode) -> bool:
 
 
 def shared_keys(
-    workspace: Workspace, rows: StagedRows, keys: Collection[PartitionKey], table: Snapshot | None, *, moving: bool
+    ctx: TableContext, rows: StagedRows, keys: Collection[PartitionKey], table: Snapshot | None, *, moving: bool
 ) -> list[Shared]:
     """`keys` are the partitions to look from. Unless rows are `moving`, a key that is sent twice is not looked up."""
-    fields = [find_field(rows.schema, name) for name in workspace.contract.key]
+    fields = [find_field(rows.schema, name) for name in ctx.contract.key]
     if not all(fields) or not (keys := [key for key in keys if rows.rows(key)]):
         return []
     names = [field.name for field in fields if field]
@@ -56,7 +56,7 @@ def shared_keys(
         place = f"row_number() OVER (PARTITION BY {pair} ORDER BY {', '.join(shown)}) AS _wap_place"
         listed = [*shown, *(f"{name} AS _wap_other_{number}" for number, name in enumerate(others))]
         inner = f"SELECT {', '.join(listed)}, count(*) OVER (PARTITION BY {pair}) AS _wap_count, {place} FROM {source}"
-        return workspace.engine.fetch(Query(f"SELECT * FROM ({inner}) WHERE _wap_place = 1", tables))
+        return ctx.engine.fetch(Query(f"SELECT * FROM ({inner}) WHERE _wap_place = 1", tables))
 
     def described(result: pa.Table, others: list[Any]) -> list[Shared]:
         own = keys_in(result, rows.schema, rows.partition_by)

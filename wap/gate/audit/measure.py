@@ -15,7 +15,7 @@ from wap.core.model.batch import Rows
 from wap.core.model.partition import PartitionKey
 from wap.core.sql.relations import BATCH, Query, Table
 from wap.core.sql.values import python_values
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.compare import keys_in
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ _SEARCH_QUERIES = 128  # spent on finding which partitions make a query fail; en
 
 @dataclass(frozen=True)
 class Scanner:
-    workspace: Workspace
+    ctx: TableContext
     rows: Rows
     scope: Scope
     published: Callable[[str], Table]
@@ -34,7 +34,7 @@ class Scanner:
         return Query(sql, {BATCH: self.rows.relation(keys), **{table: self.published(table) for table in tables}})
 
     def of(self, rows: Rows) -> "Scanner":
-        return Scanner(self.workspace, rows, self.scope, self.published)
+        return Scanner(self.ctx, rows, self.scope, self.published)
 
     def rows_read(self, metric: Metric, keys: Sequence[PartitionKey]) -> int:
         return sum(map(self.rows.rows, keys))
@@ -44,7 +44,7 @@ class Scanner:
 
     def groups(self, keys: Iterable[PartitionKey]) -> Iterator[list[PartitionKey]]:
         """The partitions that have rows, as many at a time as the engine takes."""
-        limit, size = self.workspace.engine.rows_per_scan, 0
+        limit, size = self.ctx.engine.rows_per_scan, 0
         group: list[PartitionKey] = []
         for key in keys:
             if rows := self.rows.rows(key):
@@ -111,7 +111,7 @@ class Scanner:
             sql = f"SELECT {self.scope.with_keys(*values)} FROM {source} GROUP BY {self.scope.with_keys()}"
         else:
             sql = f"SELECT {', '.join(values)} FROM {source}"
-        result = self.workspace.engine.fetch(self.query(sql, keys, metrics[0].tables))
+        result = self.ctx.engine.fetch(self.query(sql, keys, metrics[0].tables))
         found, wanted = keys_of(result, self.rows) if grouped else keys, set(keys)
         for metric, column in zip(metrics, result.columns[-len(metrics) :], strict=True):
             for key, value in zip(found, python_values(column), strict=True):
@@ -123,7 +123,7 @@ class Scanner:
         rows = self.rows.relation([key])
         for metric in metrics:
             try:
-                yield metric, self.workspace.delegate.run(metric, rows)
+                yield metric, self.ctx.delegate.run(metric, rows)
             except CheckError as error:
                 yield metric, self._without_values(error)
 

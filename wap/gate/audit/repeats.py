@@ -13,16 +13,16 @@ from wap.core.checks import resending
 from wap.core.location import Location
 from wap.core.model.batch import Batch, Mode, StagedRows, stream_of
 from wap.core.model.partition import PartitionKey
-from wap.core.model.partition_history import Lineage
-from wap.core.model.publication import Edition
+from wap.core.model.partition_history import PartitionHistory
+from wap.core.model.publication import PartitionVersion
 from wap.core.model.report import CheckResult
 from wap.core.sql.relations import Query, Stacked, Table
-from wap.gate.audit.related_batches import Kin
-from wap.gate.context import Workspace
+from wap.gate.audit.related_batches import RelatedBatches
+from wap.gate.context import TableContext
 from wap.gate.state.candidates import new_files
 from wap.gate.state.compare import lacking, overlap
 
-Addition = tuple[Edition, int]  # with the rows that it added
+Addition = tuple[PartitionVersion, int]  # with the rows that it added
 
 
 @dataclass
@@ -34,25 +34,25 @@ class Sorted:
 
 @dataclass(frozen=True)
 class Repeats:
-    workspace: Workspace
+    ctx: TableContext
     batch: Batch
     table: Snapshot
-    lineages: Mapping[PartitionKey, Lineage]
+    histories: Mapping[PartitionKey, PartitionHistory]
     found: Mapping[PartitionKey, int]  # the table's rows
     kept: StagedRows  # the batch's
 
     def sort_out(self, folder: Location) -> Sorted:
         """Compares rows only where the ledger gives a reason to. The missing ones are written to `folder`."""
         shared = [key for key, rows in self.found.items() if rows]
-        inside = {key for key in shared if self.lineages[key].of_batch(self.batch)[1]}
+        inside = {key for key in shared if self.histories[key].of_batch(self.batch)[1]}
         sent = [key for key in self.found if key not in inside and self.kept.rows(key)]
         expected = [key for key in sent if self.found[key] and (self._is_expected(key))]
         doubtful = [key for key in sent if self.found[key] and key not in expected and self._has_suspects(key)]
         done, kept = Sorted(self.kept, inside), self.kept
         if compared := [*expected, *self._near(doubtful)]:
             tables: dict[str, Table] = {"_wap_sent": kept.relation(compared), "_wap_present": self._present(compared)}
-            query = Query(lacking(self.workspace, kept.schema), tables)
-            self.workspace.engine.save(query, kept.schema, folder, kept.partition_by)
+            query = Query(lacking(self.ctx, kept.schema), tables)
+            self.ctx.engine.save(query, kept.schema, folder, kept.partition_by)
         if compared or inside:
             done.missing = seal(folder, kept.schema, kept.partition_by, {})
         for key in sent:
@@ -72,32 +72,32 @@ class Repeats:
             return False
         if any(result.evidence.get(resending.UPDATED) for result in results.values()):
             return True
-        ledger = self.workspace.ledger
+        ledger = self.ctx.ledger
         had = ledger.audits.partitions_of([each.id for each in ledger.batches.with_identities(self._kin.contained)])
-        contents = self.workspace.contents(self.batch)
+        contents = self.ctx.contents(self.batch)
         left = {key for keys in had.values() for key in keys}.difference(contents.keys if contents else ())
-        lineages = map(Lineage.of, ledger.editions.of(left, self.table.id).values())
-        return any(each.identity in self._kin.contained for own in lineages for each in own.since_replacement)
+        histories = map(PartitionHistory.of, ledger.versions.of(left, self.table.id).values())
+        return any(each.identity in self._kin.contained for own in histories for each in own.since_replacement)
 
     def _judge(self, key: PartitionKey, missing: int) -> tuple[CheckResult | None, bool]:
         """Returns what there is to say of a partition's rows, and whether only the missing ones are to be added."""
-        lineage, sent = self.lineages[key], self.kept.rows(key)
+        history, sent = self.histories[key], self.kept.rows(key)
         if replacement := self._replacement_since(key):
             return resending.replaced_after(replacement, missing), True
-        if self.batch.provenance.version is not None and missing and lineage.has_undone(self._kin.contained):
+        if self.batch.provenance.version is not None and missing and history.has_undone(self._kin.contained):
             return resending.rolled_back(missing), True
         if not self.found[key]:
             return None, False
         if self._may_hold(key):
-            own = lineage.of_batch(self.batch)[0]
+            own = history.of_batch(self.batch)[0]
             if not missing or not (own or missing < sent):
                 return None if own or missing else resending.already_there(sent), True
             # Rows that were deleted can come back. Rows that were updated would be doubled, which a key would show.
-            most = max((edition.change.rows for edition in lineage.since_replacement), default=0)
+            most = max((entry.change.rows for entry in history.since_replacement), default=0)
             deleted = missing == sent and (bool(own and own.is_lost) or self.found[key] + missing <= most)
-            return resending.resent_rows(missing, safe=deleted or bool(self.workspace.contract.key)), True
+            return resending.resent_rows(missing, safe=deleted or bool(self.ctx.contract.key)), True
         if contained := self._contained(key):
-            sure = [(edition, rows) for edition, rows in contained if edition.identity in self._kin.contained]
+            sure = [(entry, rows) for entry, rows in contained if entry.identity in self._kin.contained]
             if sent - missing in {sum(rows for _, rows in some) for some in (sure, contained) if some}:
                 return resending.only_new_rows(sent - missing, missing), True
             if sure:
@@ -106,27 +106,27 @@ class Repeats:
 
     def _judge_suspects(self, key: PartitionKey, missing: int) -> tuple[CheckResult | None, bool]:
         sent, batch = self.kept.rows(key), self.batch
-        for edition, rows in self._suspects(key):
-            is_related = self._is_related(key, edition)
+        for entry, rows in self._suspects(key):
+            is_related = self._is_related(key, entry)
             if missing < sent and (is_related or not missing):
-                common = overlap(self.workspace, self.kept, key, self._rows_of(edition))
+                common = overlap(self.ctx, self.kept, key, self._rows_of(entry))
                 is_same = common.shared == sent == rows
-                if is_same and self._was_held_elsewhere(edition) and not self._was_held(key):
+                if is_same and self._was_held_elsewhere(entry) and not self._was_held(key):
                     return resending.already_there(sent), True  # its file was corrected, and is sent again whole
                 if is_same and not batch.is_named:
-                    return resending.same_rows(self._describe(edition), sent), False
-                if is_related and common.is_no_chance and not self.workspace.contract.key:
-                    return resending.shared_rows(self._describe(edition), common.shared, missing), True
-            was_held = self._was_held(key) or (edition.batch, key) in self._held
-            if was_held and edition.identity in self._kin.same_file and self._came_since(edition):
-                return resending.corrected_since(self._describe(edition)), False
+                    return resending.same_rows(self._describe(entry), sent), False
+                if is_related and common.is_no_chance and not self.ctx.contract.key:
+                    return resending.shared_rows(self._describe(entry), common.shared, missing), True
+            was_held = self._was_held(key) or (entry.batch, key) in self._held
+            if was_held and entry.identity in self._kin.same_file and self._came_since(entry):
+                return resending.corrected_since(self._describe(entry)), False
             # A folder whose files are all overwritten holds the latest extract. One that keeps its files does not.
-            if self.batch.provenance.left_out and edition.identity in self._kin.same_file - self._kin.sharing:
-                return resending.file_rewritten(self._describe(edition)), False
+            if self.batch.provenance.left_out and entry.identity in self._kin.same_file - self._kin.sharing:
+                return resending.file_rewritten(self._describe(entry)), False
         if missing < sent and self._has_unknown_rows(key):
             if self._kin.recovered and not missing:
                 return resending.already_there(sent), True
-            if self._kin.recovered or overlap(self.workspace, self.kept, key, self._present([key])).is_no_chance:
+            if self._kin.recovered or overlap(self.ctx, self.kept, key, self._present([key])).is_no_chance:
                 return resending.unknown_rows(sent - missing, missing), True
         return None, False
 
@@ -135,79 +135,79 @@ class Repeats:
         return bool(self._may_hold(key) or self._contained(key) or self._replacement_since(key))
 
     def _may_hold(self, key: PartitionKey) -> bool:
-        lineage = self.lineages[key]
+        history = self.histories[key]
         is_logged = any(each.identity == self.batch.identity for each in self._kin.recovered)
-        return lineage.may_hold(self.batch) or (is_logged and lineage.has_unknown_rows)
+        return history.may_hold(self.batch) or (is_logged and history.has_unknown_rows)
 
     def _contained(self, key: PartitionKey) -> list[Addition]:
         """Returns the additions whose source is, or may be, a part of this batch's."""
         known = self._kin.contained | self._kin.same_place
-        return [each for each in self.lineages[key].additions() if each[0].identity in known] if known else []
+        return [each for each in self.histories[key].additions() if each[0].identity in known] if known else []
 
     def _replacement_since(self, key: PartitionKey) -> str | None:
         """Returns the batch that replaced the partition after these rows went in, unless it was made before that."""
-        lineage, own = self.lineages[key], {self.batch.identity, *self._kin.contained}
-        if lineage.superseding(self.batch):
+        history, own = self.histories[key], {self.batch.identity, *self._kin.contained}
+        if history.superseding(self.batch):
             return None
-        went_in = [each.at for each in lineage.editions if each.identity in own and each.mode is Mode.APPEND]
+        went_in = [each.at for each in history.versions if each.identity in own and each.mode is Mode.APPEND]
         if not (went_in := went_in + [each.at for each in self._kin.recovered if each.mode is Mode.APPEND]):
             return None
-        base = lineage.since_replacement[-1] if lineage.editions else None
-        is_back = any(each.identity == self.batch.identity for each in lineage.since_replacement)
+        base = history.since_replacement[-1] if history.versions else None
+        is_back = any(each.identity == self.batch.identity for each in history.since_replacement)
         is_replaced = base and base.mode is Mode.REPLACE and not is_back
-        if base and is_replaced and (self.workspace.batch(base.batch).written_at or base.at) > min(went_in):
+        if base and is_replaced and (self.ctx.batch(base.batch).written_at or base.at) > min(went_in):
             return base.batch
-        logged = self.workspace.ledger.recovered.all() if lineage.has_unknown_rows else []
+        logged = self.ctx.ledger.recovered.all() if history.has_unknown_rows else []
         return next((each.batch for each in logged if each.mode is Mode.REPLACE and each.at > min(went_in)), None)
 
     def _has_suspects(self, key: PartitionKey) -> bool:
         return self._has_unknown_rows(key) or bool(self._suspects(key))
 
     def _has_unknown_rows(self, key: PartitionKey) -> bool:
-        can_double = not self.workspace.contract.key or bool(self._kin.recovered)
-        return can_double and self.lineages[key].has_unknown_rows
+        can_double = not self.ctx.contract.key or bool(self._kin.recovered)
+        return can_double and self.histories[key].has_unknown_rows
 
     def _suspects(self, key: PartitionKey) -> list[Addition]:
         """Returns the additions that may have these rows: related ones, and those of just as many rows."""
-        sent, can_double = self.kept.rows(key), not self.workspace.contract.key
+        sent, can_double = self.kept.rows(key), not self.ctx.contract.key
         return [
-            (edition, rows)
-            for edition, rows in self.lineages[key].additions()
-            if edition.mode in (Mode.APPEND, Mode.REPLACE, Mode.MERGE) and edition.identity != self.batch.identity
-            if (can_double and self._is_related(key, edition))
-            or (rows == sent and ((can_double and not self.batch.is_named) or self._was_held_elsewhere(edition)))
+            (entry, rows)
+            for entry, rows in self.histories[key].additions()
+            if entry.mode in (Mode.APPEND, Mode.REPLACE, Mode.MERGE) and entry.identity != self.batch.identity
+            if (can_double and self._is_related(key, entry))
+            or (rows == sent and ((can_double and not self.batch.is_named) or self._was_held_elsewhere(entry)))
         ]
 
-    def _is_related(self, key: PartitionKey, edition: Edition) -> bool:
+    def _is_related(self, key: PartitionKey, entry: PartitionVersion) -> bool:
         """Tells whether one of the two batches may be a correction, or a longer copy, of the other."""
-        if self._is_of_earlier_stream(edition) or edition.identity in self._kin.changed | self._kin.same_place:
+        if self._is_of_earlier_stream(entry) or entry.identity in self._kin.changed | self._kin.same_place:
             return True
         if self.batch.is_named:
-            return self._came_since(edition) and (self._was_held(key) or edition.mode is Mode.REPLACE)
-        if self._came_since(edition):
+            return self._came_since(entry) and (self._was_held(key) or entry.mode is Mode.REPLACE)
+        if self._came_since(entry):
             return True
         # A replacement may have kept the rows that a held batch brought to this partition.
-        if edition.mode is Mode.REPLACE and any(e.batch in self._held_batches for e in self.lineages[key].editions):
+        if entry.mode is Mode.REPLACE and any(e.batch in self._held_batches for e in self.histories[key].versions):
             return True
-        files = {tuple(self.batch.provenance.paths), self._paths(edition.batch)} if self._held_files else set()
-        return (edition.repairs or edition.batch) in self._held_batches or not files.isdisjoint(self._held_files)
+        files = {tuple(self.batch.provenance.paths), self._paths(entry.batch)} if self._held_files else set()
+        return (entry.repairs or entry.batch) in self._held_batches or not files.isdisjoint(self._held_files)
 
-    def _is_of_earlier_stream(self, edition: Edition) -> bool:
+    def _is_of_earlier_stream(self, entry: PartitionVersion) -> bool:
         """A stream with a new checkpoint may read the records of the one before it again."""
-        own, other = stream_of(self.batch.id), stream_of(edition.batch)
-        return bool(own and other) and own != other and edition.at < self._stream_began
+        own, other = stream_of(self.batch.id), stream_of(entry.batch)
+        return bool(own and other) and own != other and entry.at < self._stream_began
 
     def _paths(self, batch: str) -> tuple[str, ...]:
-        return tuple(self.workspace.batch(batch).provenance.paths)
+        return tuple(self.ctx.batch(batch).provenance.paths)
 
-    def _came_since(self, edition: Edition) -> bool:
-        return self.batch.written_at is not None and edition.at > self.batch.written_at
+    def _came_since(self, entry: PartitionVersion) -> bool:
+        return self.batch.written_at is not None and entry.at > self.batch.written_at
 
     def _was_held(self, key: PartitionKey) -> bool:
         return (self.batch.repairs or self.batch.id, key) in self._held
 
-    def _was_held_elsewhere(self, edition: Edition) -> bool:
-        return edition.batch in self._held_batches and (edition.batch, edition.key) not in self._held
+    def _was_held_elsewhere(self, entry: PartitionVersion) -> bool:
+        return entry.batch in self._held_batches and (entry.batch, entry.key) not in self._held
 
     def _near(self, keys: Collection[PartitionKey]) -> list[PartitionKey]:
         """Leaves out the partitions whose files' statistics show that they have none of the rows."""
@@ -216,31 +216,31 @@ class Repeats:
         names = [name for name in self.kept.schema.names if name not in self.kept.partition_by]
         return list(pruned(self.table, staged_ranges(self.kept, keys, names)).files_of(keys))
 
-    def _rows_of(self, edition: Edition) -> Table:
-        contents = self.workspace.contents(self.workspace.batch(edition.batch))
-        rows = contents and new_files(contents, self.workspace.ledger.audits.get(edition.audit, [edition.key]))
-        if rows and rows.rows(edition.key) and all(each in self.table.schema for each in rows.schema):
-            return Stacked((rows.relation([edition.key]),), self.kept.schema)
-        return self._present([edition.key])
+    def _rows_of(self, entry: PartitionVersion) -> Table:
+        contents = self.ctx.contents(self.ctx.batch(entry.batch))
+        rows = contents and new_files(contents, self.ctx.ledger.audits.get(entry.audit, [entry.key]))
+        if rows and rows.rows(entry.key) and all(each in self.table.schema for each in rows.schema):
+            return Stacked((rows.relation([entry.key]),), self.kept.schema)
+        return self._present([entry.key])
 
     def _present(self, keys: Collection[PartitionKey]) -> Stacked:
         return Stacked((self.table.relation(keys, numbered=True),), self.kept.schema)
 
-    def _describe(self, edition: Edition) -> str:
-        return f"batch {edition.batch} ({self.workspace.batch(edition.batch).source})"
+    def _describe(self, entry: PartitionVersion) -> str:
+        return f"batch {entry.batch} ({self.ctx.batch(entry.batch).source})"
 
     @cached_property
-    def _kin(self) -> Kin:
-        near = {edition.identity for lineage in self.lineages.values() for edition in lineage.since_replacement}
-        return Kin.of(self.workspace, self.batch, near)
+    def _kin(self) -> RelatedBatches:
+        near = {entry.identity for history in self.histories.values() for entry in history.since_replacement}
+        return RelatedBatches.of(self.ctx, self.batch, near)
 
     @cached_property
     def _stream_began(self) -> datetime:
-        return self.workspace.ledger.batches.first_written(stream_of(self.batch.id)) or self.batch.sent_at
+        return self.ctx.ledger.batches.first_written(stream_of(self.batch.id)) or self.batch.sent_at
 
     @cached_property
     def _held(self) -> set[tuple[str, PartitionKey]]:
-        return self.workspace.ledger.incidents.ever_held(self.found)
+        return self.ctx.ledger.incidents.ever_held(self.found)
 
     @cached_property
     def _held_batches(self) -> set[str]:
@@ -249,5 +249,5 @@ class Repeats:
     @cached_property
     def _held_files(self) -> set[tuple[str, ...]]:
         """The files that have been held in these partitions. What comes from one later may be its correction."""
-        batches = (self.workspace.batch(id_) for id_ in self._held_batches)
+        batches = (self.ctx.batch(id_) for id_ in self._held_batches)
         return {tuple(each.provenance.paths) for each in batches if any(Path(p).suffix for p in each.provenance.paths)}

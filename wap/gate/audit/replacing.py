@@ -11,9 +11,9 @@ from wap.core.model.batch import Batch
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.report import CheckResult
 from wap.gate.audit.in_place import table_rows
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.row_counts import rows_present
-from wap.gate.state.sync import Standing
+from wap.gate.state.sync import TableState
 
 
 def scope_columns(contract: Contract, batch: Batch) -> Collection[str] | None:
@@ -26,41 +26,41 @@ def scope_of(key: PartitionKey, columns: Collection[str]) -> PartitionKey:
     return PartitionKey(tuple(part for part in key.parts if part[0].lower() in columns))
 
 
-def guarded(contract: Contract, batch: Batch, keys: Iterable[PartitionKey]) -> set[PartitionKey]:
+def guarded_from_shrinking(contract: Contract, batch: Batch, keys: Iterable[PartitionKey]) -> set[PartitionKey]:
     """Returns the partitions that may not shrink by half. Under `replace_by` a whole scope is weighed instead."""
     by_scope = contract.replace_by is not None and scope_columns(contract, batch) is not None
     return set() if by_scope else set(keys) - batch.declared
 
 
 def neighbours(
-    workspace: Workspace, table: Snapshot | None, keys: Collection[PartitionKey], columns: Collection[str]
+    ctx: TableContext, table: Snapshot | None, keys: Collection[PartitionKey], columns: Collection[str]
 ) -> list[PartitionKey]:
     """Returns the table's other partitions in the scopes of these."""
     if table is None or not table.schema or not any(map(table.could_have, keys)):
         return []
-    scopes, laid_out = {scope_of(key, columns) for key in keys}, table.is_laid_out_by(workspace.contract.partition_by)
-    present = table.files if laid_out else table_rows(workspace, table).files
+    scopes, laid_out = {scope_of(key, columns) for key in keys}, table.is_laid_out_by(ctx.contract.partition_by)
+    present = table.files if laid_out else table_rows(ctx, table).files
     return in_order(key for key in present.keys() - set(keys) if scope_of(key, columns) in scopes)
 
 
-def close_replaced(workspace: Workspace, batch: Batch, published: Collection[PartitionKey]) -> None:
+def close_replaced(ctx: TableContext, batch: Batch, published: Collection[PartitionKey]) -> None:
     """Closes older batches' incidents in the scopes that a batch has replaced, also on partitions that it lacks."""
-    columns = scope_columns(workspace.contract, batch)
-    if batch.mode.adds or columns is None or workspace.contract.replace_by is None:
+    columns = scope_columns(ctx.contract, batch)
+    if batch.mode.adds or columns is None or ctx.contract.replace_by is None:
         return
     scopes = {scope_of(key, columns) for key in published}
-    inside = [each for each in workspace.ledger.incidents.held() if scope_of(each.key, columns) in scopes]
-    if older := [each.id for each in inside if workspace.batch(each.batch).position < batch.position]:
-        workspace.ledger.incidents.close(older, f"batch {batch.id} was published")
+    inside = [each for each in ctx.ledger.incidents.held() if scope_of(each.key, columns) in scopes]
+    if older := [each.id for each in inside if ctx.batch(each.batch).position < batch.position]:
+        ctx.ledger.incidents.close(older, f"batch {batch.id} was published")
 
 
 @dataclass(frozen=True)
 class Scopes:
     """A replacement's partitions and their neighbours, by the values that it speaks for."""
 
-    workspace: Workspace
+    ctx: TableContext
     batch: Batch
-    standing: Standing
+    state: TableState
     columns: Collection[str]
     sent: Mapping[PartitionKey, int]  # the batch's rows
     others: Collection[PartitionKey]
@@ -68,37 +68,37 @@ class Scopes:
 
     def bundles(self) -> Iterator[list[PartitionKey]]:
         """Yields the partitions that are replaced together: the batch's own, and those that it empties."""
-        if self.workspace.contract.replace_by is not None:
+        if self.ctx.contract.replace_by is not None:
             yield from ([*own, *others] for _, own, others in self._each())
 
     def objections(self) -> Iterator[tuple[PartitionKey, CheckResult]]:
         for scope, own, others in self._each():
             if result := self._objection(scope, own, others):
                 yield from ((key, result) for key in own if key not in self.published)
-            elif self.workspace.contract.replace_by is None:
+            elif self.ctx.contract.replace_by is None:
                 yield from self._left_out_by_newer(scope, own)
 
     def _left_out_by_newer(
         self, scope: PartitionKey, own: list[PartitionKey]
     ) -> Iterator[tuple[PartitionKey, CheckResult]]:
         """Yields the partitions that would come back into a scope that a newer batch has declared and replaced."""
-        contract = self.workspace.contract
-        newer = {key: edition.batch for key in own if (edition := self.standing.lineage(key).superseding(self.batch))}
-        if whole := next((id_ for id_ in newer.values() if scope_columns(contract, self.workspace.batch(id_))), None):
+        contract = self.ctx.contract
+        newer = {key: entry.batch for key in own if (entry := self.state.history(key).superseding(self.batch))}
+        if whole := next((id_ for id_ in newer.values() if scope_columns(contract, self.ctx.batch(id_))), None):
             result = partly_replaced(scope, whole, contract.partition_by)
             yield from ((key, result) for key in own if key not in newer and key not in self.published)
 
     def _objection(
         self, scope: PartitionKey, own: list[PartitionKey], others: list[PartitionKey]
     ) -> CheckResult | None:
-        contract, declared = self.workspace.contract, {name.lower() for name in self.batch.selection.allowed}
+        contract, declared = self.ctx.contract, {name.lower() for name in self.batch.selection.allowed}
         if contract.replace_by is None:
             return left_behind(scope, others, contract.partition_by) if others else None
         if others and not declared <= set(self.columns):
             return narrower_than_scope(scope, others)
         if declared >= set(self.columns) and declared:
             return None
-        present = rows_present(self.workspace, self.standing.snapshot, [*own, *others], self.standing.signals)
+        present = rows_present(self.ctx, self.state.snapshot, [*own, *others], self.state.signals)
         rows, replaced = sum(self.sent[key] for key in own), sum(present.values())
         return too_few_rows(rows, replaced) if rows < replaced * SMALLEST_REPLACEMENT else None
 
@@ -113,6 +113,6 @@ class Scopes:
 
     def _came_later(self, other: PartitionKey, own: Collection[PartitionKey]) -> bool:
         """A retry must not wipe out the late rows that have been added since it was published."""
-        last = self.standing.lineage(other).last
-        went_in = (self.standing.lineage(key).since_replacement[-1] for key in own if key in self.published)
-        return bool(last and last.mode.adds and any(edition.at < last.at for edition in went_in))
+        last = self.state.history(other).last
+        went_in = (self.state.history(key).since_replacement[-1] for key in own if key in self.published)
+        return bool(last and last.mode.adds and any(entry.at < last.at for entry in went_in))

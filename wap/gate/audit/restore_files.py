@@ -4,78 +4,78 @@ import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from wap.adapters.tables.delta.demands import is_append_only, past_linking
+from wap.adapters.tables.delta.demands import is_append_only, why_not_linkable
 from wap.adapters.tables.delta.link import Replacement, file_prefix, replace_files
 from wap.adapters.tables.delta.snapshot import Snapshot, TableFile
 from wap.core.location import Location
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, DataFile, Mode, StagedRows, digest
 from wap.core.model.partition import PartitionKey
-from wap.core.model.partition_history import Lineage
-from wap.core.model.publication import Edition
+from wap.core.model.partition_history import PartitionHistory
+from wap.core.model.publication import PartitionVersion
 from wap.core.model.report import CheckResult, PartitionReport, Status
 from wap.gate.audit.join import Joining
-from wap.gate.context import Workspace, scratch
+from wap.gate.context import TableContext, scratch
 from wap.gate.state.candidates import kept_rows, new_files
-from wap.gate.state.sync import Standing, catch_up
-from wap.gate.state.verify import MEND_ADVICE, Damage, is_intact, known_damage, sound_contents, verified
+from wap.gate.state.sync import TableState, sync_ledger
+from wap.gate.state.verify import MEND_ADVICE, Damage, is_intact, known_damage, sound_contents, verify_files
 
 log = logging.getLogger(__name__)
 _MANY_APPENDS = 64  # past this, a new append leaves the files beneath it to readers and to watch, so its cost is flat
 
 
-def ready_for(workspace: Workspace, batch: Batch, keys: Collection[PartitionKey]) -> Standing:
+def prepare_table(ctx: TableContext, batch: Batch, keys: Collection[PartitionKey]) -> TableState:
     """Catches up, verifies the files that the batch builds on or has published, and restores those that it can.
 
     A restored partition stays without its signal until the batch's own audit has judged it again.
     """
-    standing = catch_up(workspace, keys)
-    relied_on = [key for key in keys if _relies_on_files(batch, standing.lineage(key))]
-    standing = verified(workspace, standing, relied_on)
-    if (table := standing.snapshot) is None or batch.mode not in (Mode.APPEND, Mode.MERGE):
-        return standing
-    damage = known_damage(workspace, table, relied_on)
-    if not damage or past_linking(table, batch.partition_by) or is_append_only(table):
-        return standing
-    with scratch(workspace.layout.staging(workspace.table)) as folder:
-        _Restoring(workspace, batch, table, standing.histories, folder).restore(damage)
-    return catch_up(workspace, keys)
+    state = sync_ledger(ctx, keys)
+    relied_on = [key for key in keys if _relies_on_files(batch, state.history(key))]
+    state = verify_files(ctx, state, relied_on)
+    if (table := state.snapshot) is None or batch.mode not in (Mode.APPEND, Mode.MERGE):
+        return state
+    damage = known_damage(ctx, table, relied_on)
+    if not damage or why_not_linkable(table, batch.partition_by) or is_append_only(table):
+        return state
+    with scratch(ctx.layout.staging(ctx.name)) as folder:
+        _Restoring(ctx, batch, table, state.past_versions, folder).restore(damage)
+    return sync_ledger(ctx, keys)
 
 
 def held_for_damage(
-    workspace: Workspace,
-    standing: Standing,
+    ctx: TableContext,
+    state: TableState,
     contents: Contents,
     published: Collection[PartitionKey],
     unverified: Collection[PartitionKey],
 ) -> dict[PartitionKey, PartitionReport]:
     """Returns a failing report for each partition with a damaged file, as nothing can be built on its rows.
 
-    `unverified` are those that the batch was found to touch after `ready_for`.
+    `unverified` are those that the batch was found to touch after `prepare_table`.
     """
 
     def failure(damage: Sequence[Damage]) -> CheckResult:
         others = f", as were {len(damage) - 1:,} more" if damage[1:] else ""
         return CheckResult("files", None, Status.FAIL, f"{damage[0]}{others}. {MEND_ADVICE}", cause="infrastructure")
 
-    verified(workspace, standing, unverified)
-    damaged = known_damage(workspace, standing.snapshot, [key for key in contents.keys if key not in published])
+    verify_files(ctx, state, unverified)
+    damaged = known_damage(ctx, state.snapshot, [key for key in contents.keys if key not in published])
     return {key: PartitionReport(key, contents.rows(key), (failure(damage),)) for key, damage in damaged.items()}
 
 
-def _relies_on_files(batch: Batch, lineage: Lineage) -> bool:
+def _relies_on_files(batch: Batch, history: PartitionHistory) -> bool:
     if batch.mode is Mode.REPLACE:
-        return any(edition.identity == batch.identity for edition in lineage.since_replacement)
-    is_new_append = batch.mode is Mode.APPEND and lineage.signal and not (batch.complete or lineage.of_batch(batch)[0])
-    return not is_new_append or len(lineage.since_replacement) <= _MANY_APPENDS
+        return any(entry.identity == batch.identity for entry in history.since_replacement)
+    is_new_append = batch.mode is Mode.APPEND and history.signal and not (batch.complete or history.of_batch(batch)[0])
+    return not is_new_append or len(history.since_replacement) <= _MANY_APPENDS
 
 
 @dataclass(frozen=True)
 class _Restoring:
-    workspace: Workspace
+    ctx: TableContext
     sent: Batch
     table: Snapshot
-    histories: Mapping[PartitionKey, list[Edition]]
+    past_versions: Mapping[PartitionKey, list[PartitionVersion]]
     folder: Location  # for files that are made again
     _opened: dict[str, Contents | None] = field(default_factory=dict)  # by batch
 
@@ -84,7 +84,7 @@ class _Restoring:
         files = self.table.files_of(damage)
         found = [each for key, own in damage.items() for each in self._replacements(key, files[key], own)]
         if found and replace_files(self.table, found):
-            advice = f"If this batch is held, signal their rows with: wap recheck {self.workspace.table}"
+            advice = f"If this batch is held, signal their rows with: wap recheck {self.ctx.name}"
             log.warning("Restored damaged files, starting with those of %s. %s", found[0].key, advice)
 
     def _replacements(
@@ -94,52 +94,58 @@ class _Restoring:
         by_checksum = {
             file.checksum: file for file in (sent.staged.files.get(key, ()) if sent else ()) if file.checksum
         }
-        for edition in self.histories.get(key, ()):
-            prefix = file_prefix(edition.publication)
+        for entry in self.past_versions.get(key, ()):
+            prefix = file_prefix(entry.publication)
             if not (damaged := [each for each in damage if each.file.path.startswith(prefix)]):
                 continue
-            own, again = [file for file in files if file.path.startswith(prefix)], self._files_of(edition)
+            own, again = [file for file in files if file.path.startswith(prefix)], self._files_of(entry)
             # Fewer rows are left where some were deleted on purpose, and those must not come back.
             if again and sum(file.rows for file in again) == sum(map(self.table.rows_in, own)):
-                yield Replacement(edition.publication, key, own, again)
+                yield Replacement(entry.publication, key, own, again)
                 continue
             for each in damaged:
                 if each.state.checksum and (same := by_checksum.get(each.state.checksum)):
-                    yield Replacement(edition.publication, key, [each.file], [same])
+                    yield Replacement(entry.publication, key, [each.file], [same])
 
     def _contents(self, batch: Batch) -> Contents | None:
         """Returns the batch's rows, which the one that was just sent has too if it is of the same source."""
         if batch.id not in self._opened:
             is_resent = batch.id != self.sent.id and batch.content and batch.content == self.sent.content
-            own = sound_contents(self.workspace, batch)
+            own = sound_contents(self.ctx, batch)
             self._opened[batch.id] = own or (self._contents(self.sent) if is_resent else None)
         return self._opened[batch.id]
 
-    def _files_of(self, edition: Edition) -> Sequence[DataFile]:
+    def _files_of(self, entry: PartitionVersion) -> Sequence[DataFile]:
         """Returns staged files with the rows that the edition added to the table, or none where those are lost."""
-        if edition.mode is Mode.ROLLBACK:
-            earlier = self.histories[edition.key][: self.histories[edition.key].index(edition) + 1]
+        if entry.mode is Mode.ROLLBACK:
+            earlier = self.past_versions[entry.key][: self.past_versions[entry.key].index(entry) + 1]
             parts = [
-                self._files_of(part) for part in Lineage.of(earlier).parts() or () if part.mode is not Mode.RECHECK
+                self._files_of(part)
+                for part in PartitionHistory.of(earlier).parts() or ()
+                if part.mode is not Mode.RECHECK
             ]
-            return [] if edition.change.unvouched else [file for part in parts for file in part]
-        batch = self.workspace.batch(edition.batch)
+            return [] if entry.change.unvouched else [file for part in parts for file in part]
+        batch = self.ctx.batch(entry.batch)
         if (contents := self._contents(batch)) is None:
             return ()
-        audit = self.workspace.ledger.audits.get(edition.audit, [edition.key])
+        audit = self.ctx.ledger.audits.get(entry.audit, [entry.key])
         rows = new_files(contents, audit)
-        if rows is None and edition.mode is Mode.MERGE:
-            rows = self._merged_again(edition, batch, contents, audit)
-        return rows.files.get(edition.key, ()) if rows else ()
+        if rows is None and entry.mode is Mode.MERGE:
+            rows = self._merged_again(entry, batch, contents, audit)
+        return rows.files.get(entry.key, ()) if rows else ()
 
-    def _merged_again(self, edition: Edition, batch: Batch, contents: Contents, audit: Audit) -> StagedRows | None:
+    def _merged_again(
+        self, entry: PartitionVersion, batch: Batch, contents: Contents, audit: Audit
+    ) -> StagedRows | None:
         """Repeats the merge on the version of the table that it was audited on."""
-        key, history = edition.key, self.histories[edition.key]
+        key, history = entry.key, self.past_versions[entry.key]
         past = None if audit.base_version is None else self.table.at(audit.base_version)
-        if (kept := kept_rows(contents, audit)) is None or past is None or not is_intact(self.workspace, past, [key]):
+        if (kept := kept_rows(contents, audit)) is None or past is None or not is_intact(self.ctx, past, [key]):
             return None
-        then = Lineage.of([replace(each, position=each.position_then) for each in history[: history.index(edition)]])
-        as_sent = replace(batch, mode=Mode.MERGE, position=edition.position_then)
-        joining = Joining(self.workspace, as_sent, past, {key: then}, {key: audit.plans[key].found})
-        joined = joining.join(kept.only([key]), self.folder / f"{edition.publication}-{digest(key.to_json())[:12]}")
+        then = PartitionHistory.of(
+            [replace(each, position=each.position_then) for each in history[: history.index(entry)]]
+        )
+        as_sent = replace(batch, mode=Mode.MERGE, position=entry.position_then)
+        joining = Joining(self.ctx, as_sent, past, {key: then}, {key: audit.plans[key].found})
+        joined = joining.join(kept.only([key]), self.folder / f"{entry.publication}-{digest(key.to_json())[:12]}")
         return joined.candidate.new if joined.plans else None

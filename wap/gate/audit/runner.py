@@ -22,11 +22,11 @@ from wap.core.sql.text import any_of, quote_all
 from wap.core.sql.values import python_rows
 from wap.gate.audit.as_sent import split_off_spelling
 from wap.gate.audit.measure import Measured, Scanner, keys_of
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.privacy.secrets import secrets_of
 from wap.gate.state.candidates import Candidate, audited_candidate
-from wap.gate.state.sync import catch_up
-from wap.gate.state.verify import verified
+from wap.gate.state.sync import sync_ledger
+from wap.gate.state.verify import verify_files
 
 _SAMPLE_ROWS = 3
 _SAMPLED_CHECKS = 50  # of a partition; each keeps whole rows, so all of a wide table's would cost its width squared
@@ -37,11 +37,11 @@ Failures = Mapping[PartitionKey, Sequence[int]]  # positions among the checks
 
 
 @dataclass(frozen=True)
-class Examination:
+class CheckRunner:
     scanner: Scanner
     checks: Sequence[Check]
 
-    def of(self, rows: Rows) -> "Examination":
+    def of(self, rows: Rows) -> "CheckRunner":
         return replace(self, scanner=self.scanner.of(rows))
 
     @property
@@ -101,7 +101,7 @@ class Examination:
             flags = sorted({flag(i) for failed in failures.values() for i in failed})
             place = f"row_number() {self.scanner.scope.over(*flags, order=WRITTEN_ORDER)} AS _wap_place"
             sql = f"SELECT * FROM (SELECT *, {place} FROM ({query.sql})) WHERE _wap_place <= {_SAMPLE_ROWS}"
-            rows = self.scanner.workspace.engine.fetch(replace(query, sql=sql))
+            rows = self.scanner.ctx.engine.fetch(replace(query, sql=sql))
             rows = rows.sort_by([(name, "ascending") for name in WRITTEN_ORDER.split(", ")])
             for key, row in zip(keys_of(rows, self.scanner.rows), python_rows(rows), strict=True):
                 failed = [i for i in failures[key] if row[flag(i)]]
@@ -133,38 +133,38 @@ def _shortened(value: Any) -> Any:
 class Examinations:
     """A batch's checks, by the rows that they look at."""
 
-    casts: Examination | None  # the rejected rows
-    quarantine: Examination  # the rows as staged
-    gate: Examination  # the rows as they would be published, once `of` has been given them
-    spelling: Examination  # the text that typed values were sent as
+    casts: CheckRunner | None  # the rejected rows
+    quarantine: CheckRunner  # the rows as staged
+    gate: CheckRunner  # the rows as they would be published, once `of` has been given them
+    spelling: CheckRunner  # the text that typed values were sent as
 
 
-def plan_examinations(
-    workspace: Workspace, contents: Subject, now: datetime, parameters: Mapping[str, Any], batch: Batch | None = None
+def plan_runners(
+    ctx: TableContext, contents: Subject, now: datetime, parameters: Mapping[str, Any], batch: Batch | None = None
 ) -> Examinations:
     """`batch` is given where the rows are on their way into the table."""
-    staged, scanner = contents.staged, scanner_of(workspace, contents.staged, now, parameters, batch)
-    scope, checks = scanner.scope, plan_checks(workspace.terms, scanner.scope)
+    staged, scanner = contents.staged, scanner_of(ctx, contents.staged, now, parameters, batch)
+    scope, checks = scanner.scope, plan_checks(ctx.resolved, scanner.scope)
     checks, texts, spelling = split_off_spelling(checks, scanner, contents, batch)
-    checks += constraint_checks(scope, constraints(workspace.snapshot()) if batch else ())
+    checks += constraint_checks(scope, constraints(ctx.snapshot()) if batch else ())
     casts = None
     if rejected := contents.rejected:
         as_sent = replace(scope, schema=rejected.schema)
-        casts = Examination(replace(scanner, rows=rejected, scope=as_sent), cast_checks(as_sent, staged.schema))
+        casts = CheckRunner(replace(scanner, rows=rejected, scope=as_sent), cast_checks(as_sent, staged.schema))
     return Examinations(
         casts,
-        Examination(scanner, [check for check in checks if check.on_fail == "quarantine"]),
-        Examination(scanner, [check for check in checks if check.on_fail != "quarantine"]),
-        Examination(texts, spelling),
+        CheckRunner(scanner, [check for check in checks if check.on_fail == "quarantine"]),
+        CheckRunner(scanner, [check for check in checks if check.on_fail != "quarantine"]),
+        CheckRunner(texts, spelling),
     )
 
 
 def scanner_of(
-    workspace: Workspace, rows: Rows, now: datetime, parameters: Mapping[str, Any], batch: Batch | None = None
+    ctx: TableContext, rows: Rows, now: datetime, parameters: Mapping[str, Any], batch: Batch | None = None
 ) -> Scanner:
     contract, published = (
-        workspace.terms.contract,
-        cache(partial(_other_table, workspace, batch.group if batch else {})),
+        ctx.resolved.contract,
+        cache(partial(_other_table, ctx, batch.group if batch else {})),
     )
     scope = Scope(
         rows.schema,
@@ -173,24 +173,24 @@ def scanner_of(
         lambda table: published(table).schema,
         hidden_columns(contract, rows.schema),
         {**contract.parameters, **parameters},
-        secrets=secrets_of(workspace, rows),
+        secrets=secrets_of(ctx, rows),
     )
-    return Scanner(workspace, rows, scope, published)
+    return Scanner(ctx, rows, scope, published)
 
 
-def _other_table(workspace: Workspace, group: Mapping[str, str], table: str) -> Table:
+def _other_table(ctx: TableContext, group: Mapping[str, str], table: str) -> Table:
     """What is signalled. A table of the batch's own group is seen as it will be once the group is published."""
-    other = workspace.other(table)
-    standing = verified(other, catch_up(other)) if workspace.has_ledger else None
-    snapshot, signals = (standing.snapshot, standing.signals) if standing else (None, {})
-    if table in group and table != workspace.table:
+    other = ctx.other(table)
+    state = verify_files(other, sync_ledger(other)) if ctx.has_ledger else None
+    snapshot, signals = (state.snapshot, state.signals) if state else (None, {})
+    if table in group and table != ctx.name:
         batch, audit = other.batch(group[table]), other.ledger.audits.latest(group[table])
         contents = other.contents(batch)
         if not (audit and contents and (candidate := audited_candidate(other, contents, audit))):
             raise CheckError(f"batch {batch.id} of {table} is in this group, and has yet to be audited")
-        own = catch_up(other, audit.partitions)
+        own = sync_ledger(other, audit.partitions)
         coming = {
-            k for k in (audit.plans if audit.mode.adds else audit.partitions) if not own.lineage(k).superseding(batch)
+            k for k in (audit.plans if audit.mode.adds else audit.partitions) if not own.history(k).superseding(batch)
         }
         new = candidate.relation(key for key in coming if candidate.rows(key))
         parts = [part for part in (new.parts if isinstance(new, Stacked) else [new]) if getattr(part, "paths", True)]

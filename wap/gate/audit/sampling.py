@@ -66,7 +66,7 @@ def glimpses_of(scanner: Scanner, keys: Sequence[PartitionKey], columns: Collect
             yield key, pa.table({})
             continue
         query = scanner.query(glimpse_query(schema, scanner.rows.rows(key)), [key])
-        yield key, scanner.workspace.engine.fetch(query).rename_columns(schema.names).cast(schema)
+        yield key, scanner.ctx.engine.fetch(query).rename_columns(schema.names).cast(schema)
 
 
 def head_sample(scanner: Scanner, rows: StagedRows, key: PartitionKey) -> pa.Table:
@@ -79,7 +79,7 @@ def head_sample(scanner: Scanner, rows: StagedRows, key: PartitionKey) -> pa.Tab
     sql = sample_query(scanner.scope, {head: Draw.first(rows.rows(key), schema)})
     query = scanner.of(replace(rows, files={key: files})).query(f"SELECT * FROM ({sql}) LIMIT {SAMPLE_ROWS}", [key])
     keyed = pa.schema([*map(rows.schema.field, rows.partition_by), *schema, *_HASHES])
-    return scanner.workspace.engine.fetch(query).rename_columns(keyed.names).cast(keyed).select([*schema.names, COPIES])
+    return scanner.ctx.engine.fetch(query).rename_columns(keyed.names).cast(keyed).select([*schema.names, COPIES])
 
 
 class _Drawing:
@@ -145,7 +145,7 @@ class _Drawing:
 
 def _save(scanner: Scanner, query: Query, schema: pa.Schema, folder: Location, partitions: int) -> None:
     """A few samples come quicker through this process than through Spark's writer."""
-    engine, keys, limit = scanner.workspace.engine, scanner.rows.partition_by, 2 * SAMPLE_ROWS * partitions
+    engine, keys, limit = scanner.ctx.engine, scanner.rows.partition_by, 2 * SAMPLE_ROWS * partitions
     if limit * len(schema) <= _FETCHED_CELLS:
         rows = engine.fetch(replace(query, sql=f"SELECT * FROM ({query.sql}) LIMIT {limit}"))
         if len(rows) < limit:

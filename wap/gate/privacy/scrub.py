@@ -9,45 +9,45 @@ import pyarrow as pa
 
 from wap.adapters.storage import store
 from wap.adapters.tables.delta.carried import CARRIED
-from wap.adapters.tables.delta.demands import past_linking
+from wap.adapters.tables.delta.demands import why_not_linkable
 from wap.adapters.tables.delta.restating import drop_bounds, drop_staged_bounds
 from wap.core.checks.scope import Scope, hidden_columns
 from wap.core.errors import WapError
 from wap.core.model.batch import CANDIDATES
 from wap.core.scrubber import Scrubber
-from wap.gate.context import ATTEMPTS, Workspace
+from wap.gate.context import ATTEMPTS, TableContext
 from wap.gate.privacy.secrets import secrets_of
 
 log = logging.getLogger(__name__)
 
 
-def scrub(workspace: Workspace) -> None:
+def scrub(ctx: TableContext) -> None:
     """Costs one query unless `sensitive` has changed. A scrub that is interrupted is done again by the next call."""
-    if not workspace.has_ledger:
+    if not ctx.has_ledger:
         return
-    paths, covered = sorted(workspace.contract.sensitive), workspace.ledger.scrubbing.covered()
+    paths, covered = sorted(ctx.contract.sensitive), ctx.ledger.scrubbing.covered()
     if set(paths) - set(covered):
-        log.info("Taking the values of sensitive columns out of the records of %s", workspace.table)
-        workspace.ledger.scrubbing.scrub(_scrubber(workspace))
-        _clear_states(workspace)
-        _clear_statistics(workspace)
+        log.info("Taking the values of sensitive columns out of the records of %s", ctx.name)
+        ctx.ledger.scrubbing.scrub(_scrubber(ctx))
+        _clear_states(ctx)
+        _clear_statistics(ctx)
     if paths != covered:
-        workspace.ledger.scrubbing.record(paths)
+        ctx.ledger.scrubbing.record(paths)
 
 
-def scrub_in_passing(workspaces: Callable[[], Iterable[Workspace]]) -> None:
+def try_scrub(contexts: Callable[[], Iterable[TableContext]]) -> None:
     """Scrubs after a call whose own work is done, and stands whatever happens here."""
     try:
-        for workspace in workspaces():
-            scrub(workspace)
+        for ctx in contexts():
+            scrub(ctx)
     except (WapError, OSError) as error:
         log.warning("Old records may still have sensitive values, and the next call tries again. %s", error)
 
 
-def _scrubber(workspace: Workspace) -> Scrubber:
-    contract, secrets = workspace.terms.contract, secrets_of(workspace)
-    batches = {batch.id: batch for batch in workspace.ledger.batches.recent(None)}
-    published = workspace.known_schema()  # for a shadow audit, which has no batch
+def _scrubber(ctx: TableContext) -> Scrubber:
+    contract, secrets = ctx.resolved.contract, secrets_of(ctx)
+    batches = {batch.id: batch for batch in ctx.ledger.batches.recent(None)}
+    published = ctx.known_schema()  # for a shadow audit, which has no batch
 
     @cache
     def scope_of(batch: str) -> Scope:
@@ -55,23 +55,23 @@ def _scrubber(workspace: Workspace) -> Scrubber:
         hidden = hidden_columns(contract, schema)
         return Scope(schema, contract.partition_by, datetime.now(UTC), lambda _: None, hidden, secrets=secrets)
 
-    return Scrubber(contract, workspace.terms.fingerprint, scope_of)
+    return Scrubber(contract, ctx.resolved.fingerprint, scope_of)
 
 
-def _clear_states(workspace: Workspace) -> None:
+def _clear_states(ctx: TableContext) -> None:
     """Removes the sums and extremes that earlier audits left for the next append, which then measures afresh."""
-    for batch in workspace.ledger.batches.recent(None):
-        folder = workspace.folder(batch) / CANDIDATES
+    for batch in ctx.ledger.batches.recent(None):
+        folder = ctx.folder(batch) / CANDIDATES
         for audit in list(store(folder).names(folder)) if batch.mode.adds and not batch.expired else ():
             store(folder).remove(folder / audit / CARRIED)
 
 
-def _clear_statistics(workspace: Workspace) -> None:
-    drop_staged_bounds(workspace.layout.staging(workspace.table))
+def _clear_statistics(ctx: TableContext) -> None:
+    drop_staged_bounds(ctx.layout.staging(ctx.name))
     for _ in range(ATTEMPTS):
-        table = workspace.snapshot()
-        if table is None or past_linking(table, table.partition_by):
+        table = ctx.snapshot()
+        if table is None or why_not_linkable(table, table.partition_by):
             return
-        if drop_bounds(table, hidden_columns(workspace.contract, table.schema)):
+        if drop_bounds(table, hidden_columns(ctx.contract, table.schema)):
             return
-    raise workspace.overrun()
+    raise ctx.overrun()

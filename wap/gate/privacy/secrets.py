@@ -12,42 +12,42 @@ from wap.adapters.tables.delta.statistics import with_bounds
 from wap.core.checks.scope import hidden_columns
 from wap.core.errors import NoPartition, UsageError, WapError
 from wap.core.model.batch import Contents, Rows, StagedRows
-from wap.core.model.publication import Swap
+from wap.core.model.publication import CommitChanges
 from wap.core.privacy.secrets import Secrets
 from wap.core.sql.relations import DeltaVersion, Frame
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 
-def secrets_of(workspace: Workspace, rows: Rows | None = None) -> Secrets:
+def secrets_of(ctx: TableContext, rows: Rows | None = None) -> Secrets:
     """It reads nothing until it is asked about a value, and never for a table with no sensitive column."""
 
     def sent() -> list[pa.Table]:
         return staged_heads(rows) if isinstance(rows, StagedRows) else []
 
-    return Secrets(workspace.contract.sensitive, lambda: table_heads(workspace.snapshot()), sent)
+    return Secrets(ctx.contract.sensitive, lambda: table_heads(ctx.snapshot()), sent)
 
 
-def with_statistics(workspace: Workspace, swap: Swap | None) -> Swap | None:
+def with_statistics(ctx: TableContext, swap: CommitChanges | None) -> CommitChanges | None:
     """Gives the files that are to be published the least and greatest values that the table's log may hold."""
     if swap is None:
         return None
-    withheld, secrets = hidden_columns(workspace.contract, swap.rows.schema), secrets_of(workspace, swap.rows)
+    withheld, secrets = hidden_columns(ctx.contract, swap.rows.schema), secrets_of(ctx, swap.rows)
     rows = with_bounds(swap.rows, lambda name, value: name not in withheld and not secrets.is_stray(name, value))
-    return replace(swap, rows=rows, sensitive=workspace.contract.sensitive)
+    return replace(swap, rows=rows, sensitive=ctx.contract.sensitive)
 
 
-def staged_discreetly(workspace: Workspace, source: Source, stage: Callable[[Source], Contents]) -> Contents:
+def stage_masking_errors(ctx: TableContext, source: Source, stage: Callable[[Source], Contents]) -> Contents:
     """Stages a source whose columns may not be where they belong.
 
     It masks the values that an error quotes, and refuses a sensitive value as the name of a column or a partition.
     """
-    secrets = secrets_of(workspace)
+    secrets = secrets_of(ctx)
 
     def opened(folder: Path) -> Stream | Frame | DeltaVersion:
         rows = source.open(folder)
         for kind in filter(None, map(secrets.personal_kind, rows.schema.names)):
             raise UsageError(
-                f"A column of {source.description} is named with {kind.name}, and {workspace.table} has sensitive "
+                f"A column of {source.description} is named with {kind.name}, and {ctx.name} has sensitive "
                 "columns. Nothing was staged. Check that the source has its header."
             )
         return rows
@@ -59,7 +59,7 @@ def staged_discreetly(workspace: Workspace, source: Source, stage: Callable[[Sou
             raise
         error.args = (told,)
         raise error from None
-    _require_open_partitions(secrets_of(workspace, contents.staged), contents)
+    _require_open_partitions(secrets_of(ctx, contents.staged), contents)
     return contents
 
 

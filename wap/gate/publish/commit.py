@@ -14,120 +14,118 @@ from wap.core.errors import ServiceError
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey
-from wap.core.model.publication import Publication, Signal, Swap
+from wap.core.model.publication import CommitChanges, Publication, Signal
+from wap.gate.audit.affected import is_unaffected
 from wap.gate.audit.judge import fit_results
-from wap.gate.audit.reach import is_reach_unchanged
 from wap.gate.audit.references import references_have_changed
-from wap.gate.audit.replacing import guarded
-from wap.gate.context import ATTEMPTS, Workspace, clear
+from wap.gate.audit.replacing import guarded_from_shrinking
+from wap.gate.context import ATTEMPTS, TableContext, clear
 from wap.gate.privacy.secrets import with_statistics
-from wap.gate.state.candidates import audit_of, rollback_folder, swap_of
+from wap.gate.state.candidates import audit_of, changes_of, rollback_folder
 from wap.gate.state.compare import changed_since
 from wap.gate.state.row_counts import rows_present
-from wap.gate.state.sync import Standing, catch_up, record_outcome
+from wap.gate.state.sync import TableState, record_outcome, sync_ledger
 
 log = logging.getLogger(__name__)
 
 
-def caught_up_and_finished(workspace: Workspace, keys: Collection[PartitionKey] | None = None) -> Standing:
+def sync_and_finish(ctx: TableContext, keys: Collection[PartitionKey] | None = None) -> TableState:
     """With no publication left unfinished."""
     for _ in range(ATTEMPTS):
-        standing = catch_up(workspace, keys)
-        if not standing.unfinished:
-            return standing
-        if rejection := finish(workspace, standing.unfinished):
+        state = sync_ledger(ctx, keys)
+        if not state.unfinished:
+            return state
+        if rejection := finish(ctx, state.unfinished):
             log.warning("An interrupted publication was given up. %s", rejection)
-    raise workspace.overrun()
+    raise ctx.overrun()
 
 
-def finish(workspace: Workspace, publication: Publication, audits: Collection[Audit] = ()) -> Rejected | None:
+def finish(ctx: TableContext, publication: Publication, audits: Collection[Audit] = ()) -> Rejected | None:
     """With the others of its group. `audits` spares reading them again."""
     known = {audit.id: audit for audit in audits}
     members = [
-        _Commit(own := workspace.other(member.table), member, known.get(member.audit) or audit_of(own, member))
-        for member in workspace.ledger.publications.with_its_group(publication)
+        _Commit(own := ctx.other(member.table), member, known.get(member.audit) or audit_of(own, member))
+        for member in ctx.ledger.publications.with_its_group(publication)
     ]
     # Once one of a group is fenced off, the others would only replace signalled rows with unsignalled ones.
     hopeful, rejection = len(members) == 1 or all(member.is_hopeful() for member in members), None
     if not audits:  # it was interrupted, and the tables that it refers to have had time to change
-        own_tables = {member.workspace.table for member in members}
-        hopeful &= not any(m.audit and references_have_changed(m.workspace, m.audit, but=own_tables) for m in members)
+        own_tables = {member.ctx.name for member in members}
+        hopeful &= not any(m.audit and references_have_changed(m.ctx, m.audit, but=own_tables) for m in members)
     for member in members:
         try:
             hopeful &= member.carry_out(hopeful)
         except Rejected as error:
             hopeful, rejection = member.carry_out(False), error
-    if record_outcome(workspace, publication) and publication.mode is Mode.ROLLBACK:
-        clear(rollback_folder(workspace, publication.id))
+    if record_outcome(ctx, publication) and publication.mode is Mode.ROLLBACK:
+        clear(rollback_folder(ctx, publication.id))
     return rejection
 
 
-def still_stands(
-    workspace: Workspace,
+def verdicts_hold(
+    ctx: TableContext,
     audit: Audit,
     keys: Collection[PartitionKey],
     table: Snapshot | None,
     signals: Mapping[PartitionKey, Signal],
 ) -> bool:
     """Whether the audit's verdicts on these partitions hold for the table as it now is."""
-    batch = workspace.batch(audit.batch)
-    if audit.terms != workspace.terms.fingerprint or clashing_columns(batch.schema, table and table.schema):
+    batch = ctx.batch(audit.batch)
+    if audit.terms != ctx.resolved.fingerprint or clashing_columns(batch.schema, table and table.schema):
         return False
-    if not is_reach_unchanged(workspace, batch, audit, keys, table):
+    if not is_unaffected(ctx, batch, audit, keys, table):
         return False
     passed = {key: audit.kept(key) for key in keys if not audit.partitions[key].held}
     if audit.mode.adds:
-        if not _builds_on_present_rows(workspace, audit, keys, table):
+        if not _builds_on_present_rows(ctx, audit, keys, table):
             return False
         passed, replaced = {key: audit.plans[key].rows for key in passed}, {}
     else:
-        replaced = rows_present(workspace, table, guarded(workspace.contract, batch, passed), signals)
+        replaced = rows_present(ctx, table, guarded_from_shrinking(ctx.contract, batch, passed), signals)
     passed = {key: rows for key, rows in passed.items() if rows or not audit.partitions[key].bundle}  # else emptied
-    results = fit_results(workspace, batch.schema, batch.declared, passed, table, replaced)
+    results = fit_results(ctx, batch.schema, batch.declared, passed, table, replaced)
     return not any(result.holds for found in results.values() for result in found)
 
 
 def _builds_on_present_rows(
-    workspace: Workspace, audit: Audit, keys: Collection[PartitionKey], table: Snapshot | None
+    ctx: TableContext, audit: Audit, keys: Collection[PartitionKey], table: Snapshot | None
 ) -> bool:
     if not all(key in audit.plans for key in keys):
         return False
     if table and table.id == audit.delta_id and audit.base_version is not None:
-        return not changed_since(workspace, table, audit.base_version, keys)
-    return not any(audit.plans[key].found for key in keys) and not any(
-        rows_present(workspace, table, keys, {}).values()
-    )
+        return not changed_since(ctx, table, audit.base_version, keys)
+    return not any(audit.plans[key].found for key in keys) and not any(rows_present(ctx, table, keys, {}).values())
 
 
 @dataclass(frozen=True)
 class _Commit:
-    workspace: Workspace
+    ctx: TableContext
     publication: Publication
     audit: Audit | None  # None for a rollback
 
     def is_hopeful(self) -> bool:
-        table = self.workspace.snapshot()
-        outcome = outcome_of(table, self.publication, self.workspace.ledger.writer)
+        table = self.ctx.snapshot()
+        outcome = outcome_of(table, self.publication, self.ctx.ledger.writer)
         return outcome.landed if outcome else self._may_land(table)
 
     def carry_out(self, hopeful: bool) -> bool:
         """Returns whether it has landed."""
-        workspace, publication = self.workspace, self.publication
-        link = LinkCommitter(workspace.created_location(), workspace.ledger.writer)
+        ctx, publication = self.ctx, self.publication
+        link = LinkCommitter(ctx.created_location(), ctx.ledger.writer)
         failure, failed_on = None, None
         for _ in range(ATTEMPTS):
-            table = workspace.snapshot()
-            if outcome := outcome_of(table, publication, workspace.ledger.writer):
+            table = ctx.snapshot()
+            if outcome := outcome_of(table, publication, ctx.ledger.writer):
                 is_stale = table and outcome.landed and has_stale_manifests(table, outcome.version)
-                if is_stale and (rewriter := workspace.rewriter(table, publication.columns)):
+                if is_stale and (rewriter := ctx.rewriter(table, publication.columns)):
                     rewriter.write_manifests()
                 return outcome.landed
-            workspace.require_own(table)  # even a fence would take it over
+            ctx.require_own(table)  # even a fence would take it over
             version = table.version if table else -1
             if failure and version == failed_on:
                 raise failure  # no race was lost, so trying again would end the same
             landing = self._swap if hopeful and self._may_land(table) else None
-            committer: Committer = workspace.rewriter(table, publication.columns) or link
+            committer: Committer = ctx.rewriter(table, publication.columns) or link
             try:
                 if landing:
                     committer.commit(table, publication, landing)
@@ -136,12 +134,12 @@ class _Commit:
                     committer.fence(table, publication)
             except (ServiceError, OSError) as error:  # it may have landed all the same
                 failure, failed_on = error, version
-        raise workspace.overrun()
+        raise ctx.overrun()
 
     @cached_property
-    def _swap(self) -> Swap | None:
-        swap = with_statistics(self.workspace, swap_of(self.workspace, self.publication, self.audit))
-        return replace(swap, key=self.workspace.contract.key) if swap else None
+    def _swap(self) -> CommitChanges | None:
+        swap = with_statistics(self.ctx, changes_of(self.ctx, self.publication, self.audit))
+        return replace(swap, key=self.ctx.contract.key) if swap else None
 
     def _may_land(self, table: Snapshot | None) -> bool:
         publication, audit = self.publication, self.audit
@@ -150,5 +148,5 @@ class _Commit:
         if audit is None:
             return not clashing_columns(self._swap.rows.schema, table and table.schema)
         if (table and table.version) == publication.base_version:  # it was intended on this very version
-            return audit.terms == self.workspace.terms.fingerprint
-        return still_stands(self.workspace, audit, publication.keys, table, {})
+            return audit.terms == self.ctx.resolved.fingerprint
+        return verdicts_hold(self.ctx, audit, publication.keys, table, {})

@@ -11,7 +11,7 @@ from wap.adapters.tables.delta.mirror import vacuum_mirror
 from wap.core.location import Location
 from wap.core.model.batch import CANDIDATES, SCRATCH
 from wap.core.model.retention import Retention
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.privacy.scrub import scrub
 from wap.gate.state.candidates import rollback_folder
 
@@ -36,27 +36,27 @@ class Collected:
         return asdict(self)
 
 
-def collect(workspaces: Sequence[Workspace], window: timedelta | None, *, dry_run: bool) -> Collected:
+def collect(contexts: Sequence[TableContext], window: timedelta | None, *, dry_run: bool) -> Collected:
     """`window` stands in for each table's own retention."""
     removed = []
-    for workspace, own in [(workspace, _window(workspace, window)) for workspace in workspaces]:
+    for ctx, own in [(ctx, _window(ctx, window)) for ctx in contexts]:
         if not dry_run:
-            scrub(workspace)
-        log.info("Clearing the staging folder of %s", workspace.table)
-        for batch, folder, size in _garbage(workspace, Retention(datetime.now(UTC), own), dry_run):
+            scrub(ctx)
+        log.info("Clearing the staging folder of %s", ctx.name)
+        for batch, folder, size in _garbage(ctx, Retention(datetime.now(UTC), own), dry_run):
             if not dry_run:
                 store(folder).remove(folder)
-            removed.append(Removed(workspace.table, batch, str(folder), size))
-    return Collected(removed, vacuum_mirror(workspaces[0].layout.mirror, dry_run=dry_run) if workspaces else 0, dry_run)
+            removed.append(Removed(ctx.name, batch, str(folder), size))
+    return Collected(removed, vacuum_mirror(contexts[0].layout.mirror, dry_run=dry_run) if contexts else 0, dry_run)
 
 
-def _window(workspace: Workspace, stated: timedelta | None) -> timedelta:
-    choices = (stated, workspace.contract.retention, workspace.layout.settings.retention)
+def _window(ctx: TableContext, stated: timedelta | None) -> timedelta:
+    choices = (stated, ctx.contract.retention, ctx.layout.settings.retention)
     return next(choice for choice in choices if choice is not None)
 
 
-def _garbage(workspace: Workspace, retention: Retention, dry_run: bool) -> Iterator[tuple[str | None, Location, int]]:
-    ledger, staging = workspace.ledger, workspace.layout.staging(workspace.table)
+def _garbage(ctx: TableContext, retention: Retention, dry_run: bool) -> Iterator[tuple[str | None, Location, int]]:
+    ledger, staging = ctx.ledger, ctx.layout.staging(ctx.name)
     names = sorted(store(staging).names(staging))  # before the ledger is read, which then knows all that is finished
     expiring = {batch.id for batch in ledger.batches.expire(retention, dry_run=dry_run)}
     batches, audits = {batch.folder: batch for batch in ledger.batches.recent(None)}, ledger.audits.in_use()
@@ -67,7 +67,7 @@ def _garbage(workspace: Workspace, retention: Retention, dry_run: bool) -> Itera
             files = list(store(folder).files(folder))
             if files or batch.id in expiring:  # some stores go on listing a folder that is empty
                 yield batch.id, folder, sum(file.size for file in files)
-        elif not (unfinished and folder == rollback_folder(workspace, unfinished.id)):
+        elif not (unfinished and folder == rollback_folder(ctx, unfinished.id)):
             for unused in _unused_inside(folder, audits) if batch else [folder]:
                 files = list(store(unused).files(unused))
                 if files and max(file.modified for file in files) < retention.abandoned_before:

@@ -12,31 +12,31 @@ from wap.core.model.report import Report
 from wap.gate.arguments import require_named
 from wap.gate.audit.audit import current_audit
 from wap.gate.audit.group import Members, bind
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.publish.publish import Request, publish, publish_together
-from wap.gate.state.sync import catch_up
+from wap.gate.state.sync import sync_ledger
 
 
-def override(workspace: Workspace, batch: Batch, partition: Mapping[str, object] | None, decision: Decision) -> Report:
+def override(ctx: TableContext, batch: Batch, partition: Mapping[str, object] | None, decision: Decision) -> Report:
     """Publishes the named partitions, with those that waited for them, and reports on these alone."""
     require_named(decision.by, decision.reason, "An override")
     selection = Selection.of(partition, batch.partition_by).typed(batch.schema)
     if batch.partition_by and not selection.allowed:
         raise UsageError(f"Name the partition to override, with --partition {batch.partition_by[0]}=VALUE.")
-    audit = current_audit(workspace, batch)
+    audit = current_audit(ctx, batch)
     if absent := selection.absent_from(audit.partitions):
         raise UsageError(f"Batch {batch.id} has no partition {absent[0]}. See: wap incidents {batch.table}")
     if not (keys := {key for key, judged in audit.partitions.items() if selection.covers(key) and judged.held}):
         raise _nothing_held(batch, selection)
-    standing = catch_up(workspace, together := audit.bundled_with(keys))
+    state = sync_ledger(ctx, together := audit.bundled_with(keys))
     for key in together:
-        lineage = standing.lineage(key)
-        if repair := lineage.repair_of(batch):
+        history = state.history(key)
+        if repair := history.repair_of(batch):
             undo = f"wap rollback {batch.table} --batch {repair.batch}"
             raise UsageError(f"{key} has been published as it was repaired. To override instead, first run: {undo}")
-        if newer := lineage.superseding(batch):
+        if newer := history.superseding(batch):
             raise UsageError(f"{key} has since been published from the newer batch {newer.batch}. To go back, resend.")
-    report = publish(Request(workspace, batch, audit, only=keys, overridden=keys), decision)[0]
+    report = publish(Request(ctx, batch, audit, only=keys, overridden=keys), decision)[0]
     return replace(
         report, partitions=tuple(p for p in report.partitions if selection.covers(p.key) or p.key in together)
     )
@@ -47,25 +47,23 @@ def publish_group(members: Members, decision: Decision | None) -> list[Report]:
     if decision:
         require_named(decision.by, decision.reason, "An override")
     requests = []
-    for workspace, batch in bind(members):
-        audit = current_audit(workspace, batch)
+    for ctx, batch in bind(members):
+        audit = current_audit(ctx, batch)
         held = {key for key, judged in audit.partitions.items() if judged.held and decision}
-        requests.append(Request(workspace, batch, audit, overridden=held))
+        requests.append(Request(ctx, batch, audit, overridden=held))
     return publish_together(requests, decision)
 
 
 def discard(
-    workspace: Workspace, batch: Batch, partition: Mapping[str, object] | None, decision: Decision
+    ctx: TableContext, batch: Batch, partition: Mapping[str, object] | None, decision: Decision
 ) -> list[PartitionKey]:
     """Closes their incidents, and keeps them from being published until the batch is sent again."""
     require_named(decision.by, decision.reason, "Discarding held rows")
     selection = Selection.of(partition, batch.partition_by).typed(batch.schema)
-    found = [
-        each for each in workspace.ledger.incidents.held() if each.batch == batch.id and selection.covers(each.key)
-    ]
+    found = [each for each in ctx.ledger.incidents.held() if each.batch == batch.id and selection.covers(each.key)]
     if not found:
         raise _nothing_held(batch, selection)
-    workspace.ledger.batches.discard(batch.id, found, decision.by + DISCARDED + decision.reason)
+    ctx.ledger.batches.discard(batch.id, found, decision.by + DISCARDED + decision.reason)
     return [each.key for each in found]
 
 

@@ -20,12 +20,12 @@ from wap.gate.audit.group import group_of
 from wap.gate.audit.references import references_have_changed
 from wap.gate.audit.replacing import close_replaced
 from wap.gate.audit.stale_inputs import has_turned_stale
-from wap.gate.context import ATTEMPTS, Workspace
-from wap.gate.publish.commit import caught_up_and_finished, finish, still_stands
+from wap.gate.context import ATTEMPTS, TableContext
+from wap.gate.publish.commit import finish, sync_and_finish, verdicts_hold
 from wap.gate.state.candidates import new_files
 from wap.gate.state.mirror import mirror_signals
 from wap.gate.state.row_counts import rows_present
-from wap.gate.state.sync import Standing
+from wap.gate.state.sync import TableState
 from wap.gate.state.verify import known_damage
 from wap.gate.write.write import batch_contents
 
@@ -37,7 +37,7 @@ _REFERENCE_ATTEMPTS = 3  # a table that changes during every audit must not keep
 class Request:
     """An audited batch that is to be published."""
 
-    workspace: Workspace
+    ctx: TableContext
     batch: Batch
     audit: Audit
     only: Collection[PartitionKey] | None = None
@@ -49,17 +49,17 @@ class _Outlook:
     """What is left to do for a request."""
 
     request: Request
-    standing: Standing
+    state: TableState
     keys: list[PartitionKey]  # to publish
     held: list[PartitionKey]
 
 
 def publish(request: Request, decision: Decision | None = None) -> list[Report]:
     """A report on the batch, and then on each of the others in its group."""
-    workspace, batch = request.workspace, request.batch
+    ctx, batch = request.ctx, request.batch
     requests = [
         replace(request, only=None) if member.table == batch.table else Request(own, member, current_audit(own, member))
-        for own, member in group_of(workspace, batch)
+        for own, member in group_of(ctx, batch)
     ]
     reports = publish_together(requests if batch.group else [request], decision)
     return sorted(reports, key=lambda report: report.table != batch.table)
@@ -80,26 +80,26 @@ def publish_together(requests: Sequence[Request], decision: Decision | None) -> 
         if blocking or not (ready := [each for each in outlooks if each.keys]):
             return [_report(each, blocking) for each in outlooks]
         watched = [each.request for each in ready if attempt < _REFERENCE_ATTEMPTS]
-        if not all(map(_is_current, ready)) or any(references_have_changed(r.workspace, r.audit) for r in watched):
-            requests = [replace(r, audit=audit_again(r.workspace, r.batch, r.audit.parameters)) for r in requests]
+        if not all(map(_is_current, ready)) or any(references_have_changed(r.ctx, r.audit) for r in watched):
+            requests = [replace(r, audit=audit_again(r.ctx, r.batch, r.audit.parameters)) for r in requests]
             continue
-        group, workspace = uuid.uuid4().hex if len(ready) > 1 else None, ready[0].request.workspace
-        intended = [(_publication(each, decision, group), each.standing.sequence) for each in ready]
-        if workspace.ledger.publications.intend(intended):
+        group, ctx = uuid.uuid4().hex if len(ready) > 1 else None, ready[0].request.ctx
+        intended = [(_publication(each, decision, group), each.state.sequence) for each in ready]
+        if ctx.ledger.publications.intend(intended):
             for publication, _ in intended:
                 own.add(publication.id)
                 details = {"table": publication.table, "batch": publication.batch, "partitions": len(publication.keys)}
                 log.info("Publishing %d partitions of %s", len(publication.keys), publication.table, extra=details)
-            if rejection := finish(workspace, intended[0][0], [request.audit for request in requests]):
+            if rejection := finish(ctx, intended[0][0], [request.audit for request in requests]):
                 raise _after_others_landed(rejection, ready, own) if group else rejection
-    raise requests[0].workspace.overrun()
+    raise requests[0].ctx.overrun()
 
 
 def _refreshed(request: Request) -> Request:
     """In a group, an audit is out of date once one that it read is."""
-    if is_current(request.workspace, request.batch, request.audit):
+    if is_current(request.ctx, request.batch, request.audit):
         return request
-    return replace(request, audit=current_audit(request.workspace, request.batch))
+    return replace(request, audit=current_audit(request.ctx, request.batch))
 
 
 def _require_no_new_failure(request: Request, seen: Audit) -> None:
@@ -117,61 +117,61 @@ def _require_no_new_failure(request: Request, seen: Audit) -> None:
 def _outlook(request: Request, own: Collection[str]) -> _Outlook:
     """`own` are the publications that this call has made."""
     batch, audit = request.batch, request.audit
-    standing = caught_up_and_finished(request.workspace, audit.partitions)
+    state = sync_and_finish(request.ctx, audit.partitions)
     wanted = audit.partitions.keys() if request.only is None else audit.bundled_with(request.only)
     keys: list[PartitionKey] = []
     held: list[PartitionKey] = []
     left: list[PartitionKey] = []
     for key, partition in audit.partitions.items():
-        lineage, overridden = standing.lineage(key), key in request.overridden
-        published = lineage.published(batch, audit)
-        rolled_back = any(e.publication in own and e not in lineage.editions for e in standing.histories.get(key, ()))
+        history, overridden = state.history(key), key in request.overridden
+        published = history.published(batch, audit)
+        rolled_back = any(e.publication in own and e not in history.versions for e in state.past_versions.get(key, ()))
         if published and (not overridden or published.decided_by or not partition.held):
             continue
-        given_up = (key in batch.discarded or lineage.repair_of(batch)) and not overridden and not batch.group
-        if rolled_back or given_up or lineage.superseding(batch) or key not in wanted:
+        given_up = (key in batch.discarded or history.repair_of(batch)) and not overridden and not batch.group
+        if rolled_back or given_up or history.superseding(batch) or key not in wanted:
             left.append(key)
             continue
         if overridden:
-            _require_overridable(request, key, standing)
+            _require_overridable(request, key, state)
         (held if partition.held and not overridden else keys).append(key)
     for key in audit.bundled_with(held).intersection(request.overridden):
         other = next(each for each in held if audit.partitions[each].bundle == audit.partitions[key].bundle)
         raise UsageError(f"{other} is held too, and is published only together with {key}. Override them in one call.")
     waiting = audit.bundled_with([*held, *left])
-    return _Outlook(request, standing, [key for key in keys if key not in waiting], held)
+    return _Outlook(request, state, [key for key in keys if key not in waiting], held)
 
 
 def _is_current(outlook: _Outlook) -> bool:
-    workspace, batch, audit = outlook.request.workspace, outlook.request.batch, outlook.request.audit
-    standing, keys = outlook.standing, outlook.keys
-    workspace.require_publishable(standing.snapshot)
-    require_alterable(standing.snapshot, batch.schema)
-    if new_files(batch_contents(workspace, batch), audit) is None:
+    ctx, batch, audit = outlook.request.ctx, outlook.request.batch, outlook.request.audit
+    state, keys = outlook.state, outlook.keys
+    ctx.require_publishable(state.snapshot)
+    require_alterable(state.snapshot, batch.schema)
+    if new_files(batch_contents(ctx, batch), audit) is None:
         return False
-    if audit.mode.adds and known_damage(workspace, standing.snapshot, keys):
+    if audit.mode.adds and known_damage(ctx, state.snapshot, keys):
         return False
-    if has_turned_stale(workspace, batch, audit, standing, keys):
+    if has_turned_stale(ctx, batch, audit, state, keys):
         return False
-    for key, lineage in ((key, standing.lineage(key)) for key in keys):
+    for key, history in ((key, state.history(key)) for key in keys):
         # A publication of no rows, which completes a partition, leaves no trace in the partition's files.
-        if lineage.overtaking(batch) or (key in audit.plans and audit.plans[key].after != lineage.latest_publication):
+        if history.overtaking(batch) or (key in audit.plans and audit.plans[key].after != history.latest_publication):
             return False
         # The signal may have gone for failing a check that this audit has left out too.
-        if key in audit.plans and audit.plans[key].found and audit.partitions[key].deferred and not lineage.signal:
+        if key in audit.plans and audit.plans[key].found and audit.partitions[key].deferred and not history.signal:
             return False
-    removing = audit.mode in (Mode.REPLACE, Mode.MERGE) and is_append_only(standing.snapshot)
-    if removing and any(rows_present(workspace, standing.snapshot, keys, standing.signals).values()):
-        raise UsageError(f"The table at {workspace.destination} is append-only. Send the rows with --mode append.")
-    return still_stands(workspace, audit, keys, standing.snapshot, standing.signals)
+    removing = audit.mode in (Mode.REPLACE, Mode.MERGE) and is_append_only(state.snapshot)
+    if removing and any(rows_present(ctx, state.snapshot, keys, state.signals).values()):
+        raise UsageError(f"The table at {ctx.destination} is append-only. Send the rows with --mode append.")
+    return verdicts_hold(ctx, audit, keys, state.snapshot, state.signals)
 
 
 def _publication(outlook: _Outlook, decision: Decision | None, group: str | None) -> Publication:
-    workspace, audit, standing = outlook.request.workspace, outlook.request.audit, outlook.standing
-    table, plans = standing.snapshot, audit.plans
-    unknown = [key for key in outlook.keys if key not in standing.signals]
-    found = {key: plans[key].found for key in unknown} if plans else rows_present(workspace, table, unknown, {})
-    unvouched = {key for key in unknown if found[key] or standing.lineage(key).last}
+    ctx, audit, state = outlook.request.ctx, outlook.request.audit, outlook.state
+    table, plans = state.snapshot, audit.plans
+    unknown = [key for key in outlook.keys if key not in state.signals]
+    found = {key: plans[key].found for key in unknown} if plans else rows_present(ctx, table, unknown, {})
+    unvouched = {key for key in unknown if found[key] or state.history(key).last}
     changes = {
         key: Change(plans[key].rows, plans[key].complete, key in unvouched)
         if plans
@@ -180,8 +180,8 @@ def _publication(outlook: _Outlook, decision: Decision | None, group: str | None
     }
     return Publication(
         id=new_publication_id(),
-        table=workspace.table,
-        sequence=workspace.next_sequence(standing.sequence, table),
+        table=ctx.name,
+        sequence=ctx.next_sequence(state.sequence, table),
         mode=audit.mode,
         batch=audit.batch,
         audit=audit.id,
@@ -195,16 +195,16 @@ def _publication(outlook: _Outlook, decision: Decision | None, group: str | None
 
 def _report(outlook: _Outlook, blocking: Sequence[_Outlook]) -> Report:
     request = outlook.request
-    mirror_signals(request.workspace)
-    report = report_on(request.batch, request.audit, outlook.standing)
-    close_replaced(request.workspace, request.batch, [each.key for each in report.partitions if each.published])
+    mirror_signals(request.ctx)
+    report = report_on(request.batch, request.audit, outlook.state)
+    close_replaced(request.ctx, request.batch, [each.key for each in report.partitions if each.published])
     waiting, tables = set(outlook.keys), tuple(each.request.batch.table for each in blocking)
     partitions = (replace(p, held_with=tables) if p.key in waiting else p for p in report.partitions)
     return replace(report, partitions=tuple(partitions))
 
 
-def _require_overridable(request: Request, key: PartitionKey, standing: Standing) -> None:
-    batch, table = request.batch, standing.snapshot
+def _require_overridable(request: Request, key: PartitionKey, state: TableState) -> None:
+    batch, table = request.batch, state.snapshot
     if clashes := clashing_columns(batch.schema, table and table.schema):
         raise UsageError(
             f"{clashes[0]} has another type or spelling in batch {batch.id} than in the table, whose readers would "
@@ -221,8 +221,8 @@ def _require_overridable(request: Request, key: PartitionKey, standing: Standing
 
 def _after_others_landed(rejection: Rejected, members: Sequence[_Outlook], own: Collection[str]) -> WapError:
     for each in members:
-        workspace, batch = each.request.workspace, each.request.batch
-        if any(history[-1].publication in own for history in workspace.ledger.editions.of(each.keys).values()):
+        ctx, batch = each.request.ctx, each.request.batch
+        if any(history[-1].publication in own for history in ctx.ledger.versions.of(each.keys).values()):
             return PermanentError(
                 f"{rejection} {batch.table} has its new rows already, with no signal. Repeat the call once that is "
                 f"mended, or run: wap rollback {batch.table} --batch {batch.id}"

@@ -14,12 +14,12 @@ from wap.core.errors import UsageError
 from wap.core.location import Location
 from wap.core.model.batch import DataFile, StagedRows
 from wap.core.model.partition import PartitionKey
-from wap.core.model.publication import Edition
-from wap.core.model.undoing import Undoing
+from wap.core.model.publication import PartitionVersion
+from wap.core.model.rollback_plan import RollbackPlan
 from wap.core.sql.relations import BATCH, Query, Stacked
 from wap.core.sql.text import quote_all
 from wap.gate.audit.in_place import partition_columns
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.candidates import new_files
 from wap.gate.state.compare import is_readable
 from wap.gate.state.verify import is_intact, sound_contents
@@ -28,28 +28,28 @@ _RESEND = "Nothing was changed. Send the rows that it should have."
 
 
 def gather(
-    workspace: Workspace, table: Snapshot, wanted: Mapping[PartitionKey, Undoing], folder: Location
+    ctx: TableContext, table: Snapshot, wanted: Mapping[PartitionKey, RollbackPlan], folder: Location
 ) -> StagedRows:
     """As a staging table of its own, so that gc cannot take a file from under the publication."""
-    computed, columns = computed_columns(table), partition_columns(workspace, table)
+    computed, columns = computed_columns(table), partition_columns(ctx, table)
     schema = pa.schema([field for field in table.schema if field.name not in computed])
     schema = pa.schema([*schema, *(table.schema.field(name) for name in columns if name not in schema.names)])
     parts = {key: each.remaining.parts() for key, each in wanted.items() if each.restored}
-    _require_retained(workspace, [restored for each in wanted.values() if (restored := each.restored)])
-    staged = _staged_files(workspace, table, [edition for found in parts.values() for edition in found or ()])
+    _require_retained(ctx, [restored for each in wanted.values() if (restored := each.restored)])
+    staged = _staged_files(ctx, table, [entry for found in parts.values() for entry in found or ()])
     files: list[DataFile] = []
     by_version: dict[int | None, list[PartitionKey]] = defaultdict(list)
     for key, each in wanted.items():
         if each.before:
             by_version[None if each.before.version is None else each.before.version - 1].append(key)
-        elif (own := parts.get(key)) and all((edition.audit, key) in staged for edition in own):
-            files += [file for edition in own for file in staged[edition.audit, key]]
+        elif (own := parts.get(key)) and all((entry.audit, key) in staged for entry in own):
+            files += [file for entry in own for file in staged[entry.audit, key]]
         elif each.restored:
             by_version[each.restored.version].append(key)
     for version, keys in by_version.items():
-        if past := _past(workspace, table, version, keys):
+        if past := _past(ctx, table, version, keys):
             query = Query(f"SELECT {', '.join(quote_all(schema.names))} FROM {BATCH}", {BATCH: past})
-            workspace.engine.save(query, schema, folder / f"version={version}", columns)
+            ctx.engine.save(query, schema, folder / f"version={version}", columns)
     store(folder).link((file.path, folder / f"part-{number:06}.parquet") for number, file in enumerate(files))
     rows = seal(folder, schema, columns, {})
     for key, each in wanted.items():
@@ -58,36 +58,36 @@ def gather(
     return rows
 
 
-def _require_retained(workspace: Workspace, restored: Collection[Edition]) -> None:
-    for id_, key in {edition.batch: edition.key for edition in restored}.items():
-        if workspace.batch(id_).expired:
+def _require_retained(ctx: TableContext, restored: Collection[PartitionVersion]) -> None:
+    for id_, key in {entry.batch: entry.key for entry in restored}.items():
+        if ctx.batch(id_).expired:
             raise UsageError(f"{key} would go back to batch {id_}, which wap gc has removed. {_RESEND}")
 
 
 def _staged_files(
-    workspace: Workspace, table: Snapshot, editions: Collection[Edition]
+    ctx: TableContext, table: Snapshot, versions: Collection[PartitionVersion]
 ) -> dict[tuple[str, PartitionKey], tuple[DataFile, ...]]:
     """By audit and partition, those that are still as they were published."""
     by_audit: dict[tuple[str, str], list[PartitionKey]] = defaultdict(list)
-    for edition in editions:
-        by_audit[edition.batch, edition.audit].append(edition.key)
+    for entry in versions:
+        by_audit[entry.batch, entry.audit].append(entry.key)
     found: dict[tuple[str, PartitionKey], tuple[DataFile, ...]] = {}
     for (id_, audit), keys in by_audit.items():
-        contents = sound_contents(workspace, workspace.batch(id_))
-        if contents and (rows := new_files(contents, workspace.ledger.audits.get(audit, keys))):
+        contents = sound_contents(ctx, ctx.batch(id_))
+        if contents and (rows := new_files(contents, ctx.ledger.audits.get(audit, keys))):
             _require_same_columns(rows.schema, table, keys[0])
             found |= {(audit, key): rows.files.get(key, ()) for key in keys}
     return found
 
 
-def _past(workspace: Workspace, table: Snapshot, version: int | None, keys: list[PartitionKey]) -> Stacked | None:
+def _past(ctx: TableContext, table: Snapshot, version: int | None, keys: list[PartitionKey]) -> Stacked | None:
     """None where it had no rows of them."""
     past = None if version is None else table.at(version)
     if past and not (past.schema and files_holding(past, keys)):
         return None
     if past is None or not is_readable(past, keys):
         raise UsageError(f"The earlier rows of {keys[0]} were only in the table, and have been vacuumed. {_RESEND}")
-    if not is_intact(workspace, past, keys):
+    if not is_intact(ctx, past, keys):
         raise UsageError(f"A file with the earlier rows of {keys[0]} was changed outside wap. {_RESEND}")
     _require_same_columns(past.schema, table, keys[0])
     return Stacked((past.relation(keys, numbered=True),), table.schema)

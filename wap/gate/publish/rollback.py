@@ -8,59 +8,61 @@ from functools import partial
 from wap.core.errors import UsageError
 from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey, Selection, in_order
-from wap.core.model.partition_history import Lineage
-from wap.core.model.publication import Decision, Edition, Publication, new_publication_id
+from wap.core.model.partition_history import PartitionHistory
+from wap.core.model.publication import Decision, PartitionVersion, Publication, new_publication_id
 from wap.core.model.report import CheckResult, PartitionReport, Report, Status
-from wap.core.model.undoing import Undoing, undoing
+from wap.core.model.rollback_plan import RollbackPlan, undoing
 from wap.core.privacy.masking import masked
-from wap.features.budget.settle import owe_again, settle_in_passing
-from wap.gate.context import ATTEMPTS, Workspace, clear
-from wap.gate.publish.commit import caught_up_and_finished, finish
+from wap.features.budget.settle import defer_again, settle_due
+from wap.gate.context import ATTEMPTS, TableContext, clear
+from wap.gate.publish.commit import finish, sync_and_finish
 from wap.gate.publish.restore import gather
 from wap.gate.publish.undoable import require_known_past, require_unique_keys, with_bundles
 from wap.gate.state.candidates import rollback_folder
 from wap.gate.state.mirror import mirror_signals
-from wap.gate.state.sync import Standing, catch_up
+from wap.gate.state.sync import TableState, sync_ledger
 from wap.gate.state.withdrawing import stale_partitions, with_downstream
 
 log = logging.getLogger(__name__)
 
 
 def rollback(
-    workspace: Workspace, partition: Mapping[str, object] | None, batch: str | None, decision: Decision
+    ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None, decision: Decision
 ) -> Report:
     """Of the partitions named, or of those of `batch` that it is still the last publication of."""
-    keys = _named(workspace, partition, batch)
-    standing = caught_up_and_finished(workspace, keys)
-    undo = partial(undoing, batch=batch, stale=stale_partitions(workspace))
-    standing, undone = with_bundles(workspace, standing, keys, undo)
+    keys = _named(ctx, partition, batch)
+    state = sync_and_finish(ctx, keys)
+    undo = partial(undoing, batch=batch, stale=stale_partitions(ctx))
+    state, undone = with_bundles(ctx, state, keys, undo)
     keys = in_order({*keys, *undone})
     # A batch that is published while this call works is not the one that the caller had in mind.
-    meant = {key: standing.lineage(key).latest_publication for key in undone}
+    meant = {key: state.history(key).latest_publication for key in undone}
     for _ in range(ATTEMPTS):
-        changed = {key for key in meant if standing.lineage(key).latest_publication != meant[key]}
+        changed = {key for key in meant if state.history(key).latest_publication != meant[key]}
         unchanged = [key for key in meant if undone[key].isdisjoint(changed)]
-        if not (wanted := {key: each for key in unchanged if (each := undo(standing.lineage(key)))}):
-            standing = catch_up(workspace, keys) if settle_in_passing(workspace) else standing
-            mirror_signals(workspace)
-            return with_downstream(workspace, _report(workspace, standing, keys, meant))
-        _carry_out(workspace, standing, wanted, decision)
-        standing = caught_up_and_finished(workspace, keys)
-    raise workspace.overrun()
+        if not (wanted := {key: each for key in unchanged if (each := undo(state.history(key)))}):
+            state = sync_ledger(ctx, keys) if settle_due(ctx) else state
+            mirror_signals(ctx)
+            return with_downstream(ctx, _report(ctx, state, keys, meant))
+        _carry_out(ctx, state, wanted, decision)
+        state = sync_and_finish(ctx, keys)
+    raise ctx.overrun()
 
 
-def _named(workspace: Workspace, partition: Mapping[str, object] | None, batch: str | None) -> list[PartitionKey]:
-    name, columns = workspace.table, workspace.contract.partition_by
+def _named(ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None) -> list[PartitionKey]:
+    name, columns = ctx.name, ctx.contract.partition_by
     selection = Selection.of(partition, columns)
     if columns and not selection.allowed and batch is None:
         raise UsageError(f"Name what to roll back, with --partition {columns[0]}=VALUE or --batch BATCH.")
     if batch is not None:
-        workspace.batch(batch)
-    if (table := catch_up(workspace, ()).snapshot) is None or not table.schema:
+        ctx.batch(batch)
+    if (table := sync_ledger(ctx, ()).snapshot) is None or not table.schema:
         raise UsageError(f"{name} has nothing published. See: wap status {name}")
     selection = selection.typed(table.schema)
-    histories = workspace.ledger.editions.of(selection.whole_keys(columns) or None, table.id)
-    keys = [k for k, found in histories.items() if selection.covers(k) and batch in (None, *(e.batch for e in found))]
+    past_versions = ctx.ledger.versions.of(selection.whole_keys(columns) or None, table.id)
+    keys = [
+        k for k, found in past_versions.items() if selection.covers(k) and batch in (None, *(e.batch for e in found))
+    ]
     if (absent := selection.absent_from(keys)) or not keys:
         whose = name if batch is None else f"Batch {batch}"
         raise UsageError(f"{whose} has never published {absent[0] if absent else 'any rows'}. See: wap signals {name}")
@@ -68,49 +70,51 @@ def _named(workspace: Workspace, partition: Mapping[str, object] | None, batch: 
 
 
 def _carry_out(
-    workspace: Workspace, standing: Standing, wanted: Mapping[PartitionKey, Undoing], decision: Decision
+    ctx: TableContext, state: TableState, wanted: Mapping[PartitionKey, RollbackPlan], decision: Decision
 ) -> None:
-    table, id_ = standing.snapshot, new_publication_id()
+    table, id_ = state.snapshot, new_publication_id()
     assert table is not None
-    workspace.require_publishable(table)
-    require_known_past(workspace, standing, wanted)
-    log.info("Rolling back %d partitions", len(wanted), extra={"table": workspace.table})
-    folder = rollback_folder(workspace, id_)
+    ctx.require_publishable(table)
+    require_known_past(ctx, state, wanted)
+    log.info("Rolling back %d partitions", len(wanted), extra={"table": ctx.name})
+    folder = rollback_folder(ctx, id_)
     try:
-        rows = gather(workspace, table, wanted, folder)
-        require_unique_keys(workspace, standing, rows, wanted)
+        rows = gather(ctx, table, wanted, folder)
+        require_unique_keys(ctx, state, rows, wanted)
     except BaseException:
         clear(folder)
         raise
-    owe_again(workspace, (each.restored for each in wanted.values() if each.restored))
+    defer_again(ctx, (each.restored for each in wanted.values() if each.restored))
     changes = {key: each.change(rows.rows(key)) for key, each in wanted.items()}
-    sequence = workspace.next_sequence(standing.sequence, table)
+    sequence = ctx.next_sequence(state.sequence, table)
     publication = Publication(
-        id_, workspace.table, sequence, Mode.ROLLBACK, "", "", changes, table.id, table.version, decision
+        id_, ctx.name, sequence, Mode.ROLLBACK, "", "", changes, table.id, table.version, decision
     )
-    if not workspace.ledger.publications.intend([(publication, standing.sequence)]):
+    if not ctx.ledger.publications.intend([(publication, state.sequence)]):
         clear(folder)
-    elif rejection := finish(workspace, publication):
+    elif rejection := finish(ctx, publication):
         raise rejection
 
 
 def _report(
-    workspace: Workspace, standing: Standing, keys: Collection[PartitionKey], meant: Collection[PartitionKey]
+    ctx: TableContext, state: TableState, keys: Collection[PartitionKey], meant: Collection[PartitionKey]
 ) -> Report:
-    lineages, by_audit = {key: standing.lineage(key) for key in keys}, defaultdict(list)
-    for key, lineage in lineages.items():
-        if lineage.signal and lineage.last:
-            by_audit[lineage.last.audit].append(key)
-    audits = (workspace.ledger.audits.get(audit, own) for audit, own in by_audit.items())
-    judged = {partition.key: partition for audit in audits for partition in masked(audit, workspace.terms)}
-    partitions = (_partition(key, lineage, judged.get(key), key in meant) for key, lineage in lineages.items())
-    batches = {lineage.signal.batch for lineage in lineages.values() if lineage.signal}
-    return Report(workspace.table, batches.pop() if len(batches) == 1 else None, tuple(partitions), rollback=True)
+    histories, by_audit = {key: state.history(key) for key in keys}, defaultdict(list)
+    for key, history in histories.items():
+        if history.signal and history.last:
+            by_audit[history.last.audit].append(key)
+    audits = (ctx.ledger.audits.get(audit, own) for audit, own in by_audit.items())
+    judged = {partition.key: partition for audit in audits for partition in masked(audit, ctx.resolved)}
+    partitions = (_partition(key, history, judged.get(key), key in meant) for key, history in histories.items())
+    batches = {history.signal.batch for history in histories.values() if history.signal}
+    return Report(ctx.name, batches.pop() if len(batches) == 1 else None, tuple(partitions), rollback=True)
 
 
-def _partition(key: PartitionKey, lineage: Lineage, judged: PartitionReport | None, acted: bool) -> PartitionReport:
-    signal, rollback = lineage.signal, lineage.rollback
-    told = CheckResult("rollback", None, Status.PASS, _in_words(lineage.last if signal else None, rollback, acted))
+def _partition(
+    key: PartitionKey, history: PartitionHistory, judged: PartitionReport | None, acted: bool
+) -> PartitionReport:
+    signal, rollback = history.signal, history.rollback
+    told = CheckResult("rollback", None, Status.PASS, _in_words(history.last if signal else None, rollback, acted))
     if signal is None or judged is None:
         return PartitionReport(key, rollback.change.rows if rollback else 0, (told,))
     checks = (told, *judged.checks)
@@ -119,7 +123,7 @@ def _partition(key: PartitionKey, lineage: Lineage, judged: PartitionReport | No
     )
 
 
-def _in_words(signalled: Edition | None, rollback: Edition | None, acted: bool) -> str:
+def _in_words(signalled: PartitionVersion | None, rollback: PartitionVersion | None, acted: bool) -> str:
     if rollback is None:
         return f"left alone, as it now has batch {signalled.batch}" if signalled else "left alone, as it has changed"
     done = "rolled back" if acted else "was already rolled back"

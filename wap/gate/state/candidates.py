@@ -11,9 +11,9 @@ from wap.core.location import Location
 from wap.core.model.audit import Audit
 from wap.core.model.batch import CANDIDATES, Contents, Mode, StagedRows
 from wap.core.model.partition import PartitionKey
-from wap.core.model.publication import Publication, Swap
+from wap.core.model.publication import CommitChanges, Publication
 from wap.core.sql.relations import Stacked, Table
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.compare import is_readable
 
 _REWRITTEN = "_rewritten"
@@ -60,8 +60,8 @@ def rewritten_folder(batch_folder: Location, audit: str) -> Location:
     return kept_folder(batch_folder, audit) / _REWRITTEN
 
 
-def rollback_folder(workspace: Workspace, publication: str) -> Location:
-    return workspace.layout.staging(workspace.table) / f"rollback-{publication}"
+def rollback_folder(ctx: TableContext, publication: str) -> Location:
+    return ctx.layout.staging(ctx.name) / f"rollback-{publication}"
 
 
 def overlaid(under: StagedRows, over: StagedRows, keys: Collection[PartitionKey]) -> StagedRows:
@@ -87,33 +87,33 @@ def new_files(contents: Contents, audit: Audit) -> StagedRows | None:
     return rewritten and replace(overlaid(kept, rewritten, keys), schema=rewritten.schema)
 
 
-def audited_candidate(workspace: Workspace, contents: Contents, audit: Audit) -> Candidate | None:
+def audited_candidate(ctx: TableContext, contents: Contents, audit: Audit) -> Candidate | None:
     if (new := new_files(contents, audit)) is None:
         return None
     new = replace(new, schema=contents.staged.schema)
     staying = {key: plan.rows - new.rows(key) for key, plan in audit.plans.items()}
     if not any(staying.values()):
         return Candidate(new)
-    latest = workspace.snapshot()
+    latest = ctx.snapshot()
     table = latest.at(audit.base_version or 0) if latest and latest.id == audit.delta_id else None
     return Candidate(new, table, staying) if table and is_readable(table, staying) else None
 
 
-def swap_of(workspace: Workspace, publication: Publication, audit: Audit | None) -> Swap | None:
+def changes_of(ctx: TableContext, publication: Publication, audit: Audit | None) -> CommitChanges | None:
     """`audit` is None for a rollback."""
     note: dict[str, object] = {}
     if audit is None:
-        rows = open_staged(rollback_folder(workspace, publication.id))
+        rows = open_staged(rollback_folder(ctx, publication.id))
     else:
-        contents = workspace.contents(batch := workspace.batch(publication.batch))
+        contents = ctx.contents(batch := ctx.batch(publication.batch))
         rows = new_files(contents, audit) if contents else None
         note = {"identity": batch.identity, "whole": audit.partitions.keys() <= publication.changes.keys()}
-        note |= {"parts": workspace.ledger.parts.of(batch.identity)} if audit.mode.adds else {}
+        note |= {"parts": ctx.ledger.parts.of(batch.identity)} if audit.mode.adds else {}
         note |= {"written_at": (batch.written_at or batch.sent_at).isoformat()} if audit.mode is Mode.MERGE else {}
     keys, mode = publication.keys, publication.mode
     replaced = () if mode in (Mode.APPEND, Mode.RECHECK) else keys
-    return Swap(rows.only(publication.changes), replaced, keys if mode.adds else (), note) if rows else None
+    return CommitChanges(rows.only(publication.changes), replaced, keys if mode.adds else (), note) if rows else None
 
 
-def audit_of(workspace: Workspace, publication: Publication) -> Audit | None:
-    return None if publication.mode is Mode.ROLLBACK else workspace.ledger.audits.get(publication.audit)
+def audit_of(ctx: TableContext, publication: Publication) -> Audit | None:
+    return None if publication.mode is Mode.ROLLBACK else ctx.ledger.audits.get(publication.audit)

@@ -13,7 +13,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.sql.relations import Query, Stacked, Table
 from wap.core.sql.text import quote, quote_all
 from wap.core.sql.types import type_name
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 _NEARLY_ALL = 0.9  # of the smaller side; where equal rows are usual, a lower share of them may be chance
 
@@ -30,7 +30,7 @@ class Overlap:
 
 
 def changed_since(
-    workspace: Workspace, table: Snapshot, version: int, keys: Collection[PartitionKey]
+    ctx: TableContext, table: Snapshot, version: int, keys: Collection[PartitionKey]
 ) -> set[PartitionKey]:
     """Also those of which it can no longer be told. A compaction changes none."""
     if not keys or (commits := commits_after(table, version)) is None:
@@ -49,7 +49,7 @@ def changed_since(
     suspects = in_changed_files(before, table, keys)
     if not suspects or not is_readable(before, suspects):
         return suspects
-    return _differing(workspace, before, table, suspects, columns)
+    return _differing(ctx, before, table, suspects, columns)
 
 
 def is_readable(table: Snapshot, keys: Collection[PartitionKey]) -> bool:
@@ -57,18 +57,18 @@ def is_readable(table: Snapshot, keys: Collection[PartitionKey]) -> bool:
     return None not in table.store.sizes([table.place_of(file) for file in files_holding(table, keys)])
 
 
-def comparable(workspace: Workspace, fields: Iterable[pa.Field]) -> str:
+def comparable(ctx: TableContext, fields: Iterable[pa.Field]) -> str:
     """The columns, for an EXCEPT. Spark cannot compare maps."""
-    as_text = workspace.engine.name == "spark"
+    as_text = ctx.engine.name == "spark"
     return ", ".join(
         f"CAST({quote(field.name)} AS STRING)" if as_text and "map<" in type_name(field.type) else quote(field.name)
         for field in fields
     )
 
 
-def lacking(workspace: Workspace, schema: pa.Schema) -> str:
+def lacking(ctx: TableContext, schema: pa.Schema) -> str:
     """Returns a query for the rows of `_wap_sent` less those of `_wap_present`, copy for copy."""
-    columns, compared = ", ".join(quote_all(schema.names)), comparable(workspace, schema)
+    columns, compared = ", ".join(quote_all(schema.names)), comparable(ctx, schema)
     if compared == columns:
         return f"SELECT {columns} FROM _wap_sent EXCEPT ALL SELECT {columns} FROM _wap_present"
     # What is compared in a column's stead cannot be turned back into it.
@@ -77,12 +77,12 @@ def lacking(workspace: Workspace, schema: pa.Schema) -> str:
     return f"SELECT {columns} FROM (SELECT *, {copy}, {there} FROM ({_both(schema)})) WHERE _wap_copy > 2 * _wap_there"
 
 
-def overlap(workspace: Workspace, sent: StagedRows, key: PartitionKey, present: Table) -> Overlap:
+def overlap(ctx: TableContext, sent: StagedRows, key: PartitionKey, present: Table) -> Overlap:
     """Counts the rows that a partition of a batch has in common with others."""
     copies = "count_if(_wap_new = 1) AS a, count_if(_wap_new = 0) AS b"
-    grouped = f"SELECT {copies} FROM ({_both(sent.schema)}) GROUP BY {comparable(workspace, sent.schema)}"
+    grouped = f"SELECT {copies} FROM ({_both(sent.schema)}) GROUP BY {comparable(ctx, sent.schema)}"
     sql = f"SELECT sum(least(a, b)) AS shared, sum(b) AS theirs, max(greatest(a, b)) AS most FROM ({grouped})"
-    result = workspace.engine.fetch(Query(sql, {"_wap_sent": sent.relation([key]), "_wap_present": present}))
+    result = ctx.engine.fetch(Query(sql, {"_wap_sent": sent.relation([key]), "_wap_present": present}))
     shared, theirs, most = (int(column[0].as_py()) for column in result.columns)
     return Overlap(shared, min(theirs, sent.rows(key)), most > 1)
 
@@ -101,13 +101,13 @@ def keys_in(result: pa.Table, schema: pa.Schema, columns: Collection[str]) -> li
 
 
 def _differing(
-    workspace: Workspace, before: Snapshot, after: Snapshot, keys: set[PartitionKey], columns: list[str]
+    ctx: TableContext, before: Snapshot, after: Snapshot, keys: set[PartitionKey], columns: list[str]
 ) -> set[PartitionKey]:
-    old, new = (f"SELECT {comparable(workspace, after.schema)} FROM {name}" for name in ("_wap_old", "_wap_new"))
+    old, new = (f"SELECT {comparable(ctx, after.schema)} FROM {name}" for name in ("_wap_old", "_wap_new"))
     either = f"SELECT * FROM ({old} EXCEPT ALL {new}) UNION ALL SELECT * FROM ({new} EXCEPT ALL {old})"
     sql = f"SELECT DISTINCT {', '.join(quote_all(columns)) or '1'} FROM ({either})"
     tables = {
         name: Stacked((table.relation(keys, numbered=True),), after.schema)
         for name, table in (("_wap_old", before), ("_wap_new", after))
     }
-    return set(keys_in(workspace.engine.fetch(Query(sql, tables)), after.schema, columns))
+    return set(keys_in(ctx.engine.fetch(Query(sql, tables)), after.schema, columns))

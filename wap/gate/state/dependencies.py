@@ -7,32 +7,32 @@ from functools import cached_property
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.model.partition import PartitionKey
 from wap.core.profile.timeline import period, place
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 
 class Dependencies:
-    def __init__(self, workspace: Workspace, *, ever: bool = False) -> None:
+    def __init__(self, ctx: TableContext, *, ever: bool = False) -> None:
         """With `ever`, an input counts however long ago a job last read it."""
-        self._workspace, self._ever = workspace, ever
+        self._ctx, self._ever = ctx, ever
 
     @cached_property
     def _tables(self) -> list[str]:
-        return self._workspace.layout.table_names()
+        return self._ctx.layout.table_names()
 
     @cached_property
     def _seen(self) -> dict[str, set[str]]:
-        return self._workspace.ledger.inputs.of_all(ever=self._ever) if self._workspace.has_ledger else {}
+        return self._ctx.ledger.inputs.of_all(ever=self._ever) if self._ctx.has_ledger else {}
 
     def feeding(self, table: str) -> list[str]:
         """Those that its rows are made from."""
         with suppress(UsageError):  # a broken contract is reported when its own table is used
-            return self._known([*self._workspace.other(table).contract.upstream, *self._seen.get(table, ())], table)
+            return self._known([*self._ctx.other(table).contract.upstream, *self._seen.get(table, ())], table)
         return []
 
     def parents(self, table: str) -> list[str]:
         """Those too that it only refers to."""
         with suppress(UsageError):
-            referred = (each.table for each in self._workspace.other(table).contract.references.values())
+            referred = (each.table for each in self._ctx.other(table).contract.references.values())
             return self._known([*self.feeding(table), *referred], table)
         return []
 
@@ -56,7 +56,7 @@ class Dependencies:
         return _reached(table, lambda each: [name for name in self._tables if each in parents[name]])
 
     def consumers(self, tables: Iterable[str]) -> list[str]:
-        return list(dict.fromkeys(name for table in tables for name in self._workspace.other(table).contract.consumers))
+        return list(dict.fromkeys(name for table in tables for name in self._ctx.other(table).contract.consumers))
 
     def require_known(self, names: Iterable[str], stated_in: str) -> None:
         for name in (name for name in names if name not in self._tables):

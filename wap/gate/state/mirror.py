@@ -2,16 +2,16 @@
 
 from wap.adapters.tables.delta.mirror import Mirror
 from wap.core.errors import ServiceError
-from wap.gate.context import ATTEMPTS, Workspace
+from wap.gate.context import ATTEMPTS, TableContext
 
 
-def mirror_signals(workspace: Workspace, *, verify: bool = False) -> None:
+def mirror_signals(ctx: TableContext, *, verify: bool = False) -> None:
     """`verify` looks at the mirror even where the ledger takes it to be up to date."""
-    signals = workspace.ledger.signals
+    signals = ctx.ledger.signals
     for _ in range(ATTEMPTS):
         if not verify and (behind := signals.marks()).cursor == behind.mirrored:
             return
-        mirror = Mirror(workspace.layout.mirror, workspace.table, workspace.ledger.writer)
+        mirror = Mirror(ctx.layout.mirror, ctx.name, ctx.ledger.writer)
         marks = signals.marks()
         # Where the two disagree, one was restored, removed or interrupted, and the mirror is written whole.
         in_step = mirror.cursor == marks.mirrored and mirror.is_whole()
@@ -22,4 +22,4 @@ def mirror_signals(workspace: Workspace, *, verify: bool = False) -> None:
         if mirror.write(signals.current(changed).values(), changed, marks.cursor):
             signals.mark_mirrored(marks.cursor)
             return
-    raise ServiceError(f"Other writers kept changing {workspace.layout.mirror}. Repeat the call.")
+    raise ServiceError(f"Other writers kept changing {ctx.layout.mirror}. Repeat the call.")

@@ -10,31 +10,31 @@ from wap.adapters.tables.delta.changes import last_changes, rewritten_partitions
 from wap.adapters.tables.delta.log import commit_path, read_commit
 from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.model.publication import Publication, Signal
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 log = logging.getLogger(__name__)
 # Such a put follows its look within moments, so a commit that has outlasted either limit is safe.
 _WATCHED_PUBLICATIONS, _WATCHED_TIME = 5, timedelta(hours=1)
 
 
-def withdraw_overwritten(workspace: Workspace, table: Snapshot) -> bool:
+def withdraw_overwritten(ctx: TableContext, table: Snapshot) -> bool:
     """Withdraws the signals that rest on such a commit, opens their incidents, and tells whether there was one."""
-    publications, found = workspace.ledger.publications, False
+    publications, found = ctx.ledger.publications, False
     for id_, version in publications.last_commits(table.id, _WATCHED_PUBLICATIONS, _WATCHED_TIME):
         content = table.store.read(commit_path(table.location, version))
         if content is None or id_.encode() in content:
             continue
-        workspace.destination.forget()
+        ctx.destination.forget()
         publication, found = publications.get(id_), True
         reason = f"another writer overwrote version {version} of the table, which wap had committed"
-        for key in publications.lose(publication, _resting_on(workspace, publication, version), reason):
-            log.warning("The signal of %s, %s is withdrawn: %s", workspace.table, key, reason)
+        for key in publications.lose(publication, _resting_on(ctx, publication, version), reason):
+            log.warning("The signal of %s, %s is withdrawn: %s", ctx.name, key, reason)
     return found
 
 
-def _resting_on(workspace: Workspace, publication: Publication, version: int) -> list[Signal]:
+def _resting_on(ctx: TableContext, publication: Publication, version: int) -> list[Signal]:
     """Returns the signals of the publication's partitions, and of those that the other commit has changed."""
-    table, signals = workspace.snapshot(), workspace.ledger.signals.current()
+    table, signals = ctx.snapshot(), ctx.ledger.signals.current()
     if table is None or not table.is_laid_out_by(publication.columns):
         return [*signals.values()]
     commits = {version: read_commit(table.location, version) or []}

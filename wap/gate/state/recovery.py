@@ -12,12 +12,12 @@ from wap.adapters.tables.delta.writers import last_writer
 from wap.core.errors import ServiceError
 from wap.core.model.batch import Mode, Part
 from wap.core.model.publication import Publication, Recovered, new_publication_id
-from wap.gate.context import ATTEMPTS, Workspace
+from wap.gate.context import ATTEMPTS, TableContext
 
 log = logging.getLogger(__name__)
 
 
-def recover(workspace: Workspace, table: Snapshot, after: int | None) -> None:
+def recover(ctx: TableContext, table: Snapshot, after: int | None) -> None:
     """Records the publications that the log has after that version, and the ledger lacks."""
     if after is None and last_writer(table) is None:
         return
@@ -33,25 +33,25 @@ def recover(workspace: Workspace, table: Snapshot, after: int | None) -> None:
             each = Recovered(*named, Mode(tags["mode"]), sent.get("whole", False), at, written_at)
             logged[each] = [Part(*part) for part in sent.get("parts", ())]
     if logged:
-        workspace.ledger.recovered.add(logged)
+        ctx.ledger.recovered.add(logged)
 
 
-def take_over(workspace: Workspace) -> None:
+def take_over(ctx: TableContext) -> None:
     """Makes this ledger the table's last writer, by an empty commit. The one before it is refused from then on."""
     for _ in range(ATTEMPTS):
-        table = workspace.snapshot()
-        if table is None or (other := workspace.other_writer(table)) is None:
+        table = ctx.snapshot()
+        if table is None or (other := ctx.other_writer(table)) is None:
             return
-        last, unfinished = workspace.ledger.publications.last()
+        last, unfinished = ctx.ledger.publications.last()
         # An unfinished publication's number is spent too, as its audit knew nothing of the other ledger's rows.
-        number = workspace.next_sequence(last - bool(unfinished), table)
-        claim = Publication(new_publication_id(), workspace.table, number, Mode.ADOPT, "", "", {}, table.id, None)
-        link = LinkCommitter(table.location, workspace.ledger.writer)
-        committer: Committer = workspace.rewriter(table, workspace.contract.partition_by) or link
-        log.warning("Taking %s over from %s, which can no longer publish it", workspace.table, other)
+        number = ctx.next_sequence(last - bool(unfinished), table)
+        claim = Publication(new_publication_id(), ctx.name, number, Mode.ADOPT, "", "", {}, table.id, None)
+        link = LinkCommitter(table.location, ctx.ledger.writer)
+        committer: Committer = ctx.rewriter(table, ctx.contract.partition_by) or link
+        log.warning("Taking %s over from %s, which can no longer publish it", ctx.name, other)
         try:
             committer.fence(table, claim)
         except ServiceError:
             if table.is_latest():  # else a race was lost, or the commit has landed all the same
                 raise
-    raise workspace.overrun()
+    raise ctx.overrun()

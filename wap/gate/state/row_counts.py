@@ -4,17 +4,17 @@ from collections.abc import Collection, Mapping
 
 from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.model.partition import PartitionKey
-from wap.core.model.partition_history import Lineage
+from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import Signal
 from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import quote_all
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.compare import keys_in
-from wap.gate.state.sync import Standing
+from wap.gate.state.sync import TableState
 
 
 def rows_present(
-    workspace: Workspace, table: Snapshot | None, keys: Collection[PartitionKey], signals: Mapping[PartitionKey, Signal]
+    ctx: TableContext, table: Snapshot | None, keys: Collection[PartitionKey], signals: Mapping[PartitionKey, Signal]
 ) -> dict[PartitionKey, int]:
     """`signals` must have been reconciled with `table`. They spare a count."""
     counts = {key: signals[key].rows if key in signals else 0 for key in keys}
@@ -26,15 +26,17 @@ def rows_present(
         return counts | {key: sum(map(table.rows_in, files)) for key, files in table.files_of(unknown).items()}
     groups = quote_all(columns)
     sql = f"SELECT {', '.join([*groups, 'count(*)'])} FROM {BATCH}{' GROUP BY ' * bool(groups)}{', '.join(groups)}"
-    counted = workspace.engine.fetch(Query(sql, {BATCH: table.relation(unknown)}))
+    counted = ctx.engine.fetch(Query(sql, {BATCH: table.relation(unknown)}))
     return counts | dict(zip(keys_in(counted, table.schema, columns), counted.columns[-1].to_pylist(), strict=True))
 
 
-def unsignalled(workspace: Workspace, standing: Standing) -> set[PartitionKey]:
+def unsignalled(ctx: TableContext, state: TableState) -> set[PartitionKey]:
     """Those in the table that no signal vouches for. In another layout, only those that wap has once published."""
-    if (table := standing.snapshot) is None or not table.schema:
+    if (table := state.snapshot) is None or not table.schema:
         return set()
-    if table.is_laid_out_by(workspace.contract.partition_by):
-        return table.files.keys() - standing.signals.keys()
-    histories = workspace.ledger.editions.of(None, table.id)
-    return {key for key, history in histories.items() if key not in standing.signals and Lineage.of(history).last}
+    if table.is_laid_out_by(ctx.contract.partition_by):
+        return table.files.keys() - state.signals.keys()
+    past_versions = ctx.ledger.versions.of(None, table.id)
+    return {
+        key for key, history in past_versions.items() if key not in state.signals and PartitionHistory.of(history).last
+    }

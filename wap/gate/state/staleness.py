@@ -13,10 +13,10 @@ from wap.core.model.batch import Batch, Mode
 from wap.core.model.incident import STALE_INPUT
 from wap.core.model.losses import Loss, Timeline, Withdrawal
 from wap.core.model.partition import PartitionKey, in_order
-from wap.core.model.partition_history import Lineage
-from wap.core.model.publication import Edition
+from wap.core.model.partition_history import PartitionHistory
+from wap.core.model.publication import PartitionVersion
 from wap.core.profile.timeline import period
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.dependencies import Dependencies, corresponds
 
 
@@ -48,36 +48,36 @@ class _Sighting:
 class Staleness:
     """Judges a table's rows by the ledger as it stands. It keeps what it reads, so it serves one question."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._dependencies = workspace, Dependencies(workspace, ever=True)
-        self._table = cache(lambda name: _Table(workspace.other(name)))
+    def __init__(self, ctx: TableContext) -> None:
+        self._ctx, self._dependencies = ctx, Dependencies(ctx, ever=True)
+        self._table = cache(lambda name: _Table(ctx.other(name)))
         self._sources = cache(self._dependencies.sources)
 
     @cached_property
     def sources(self) -> list[str]:
         """The tables that the rows are made from, at any remove."""
-        return self._sources(self._workspace.table)
+        return self._sources(self._ctx.name)
 
     @cached_property
     def losses(self) -> dict[str, LastLoss]:
         """The last loss of each of them. With none, nothing is stale."""
-        return self._workspace.ledger.upstream.last_losses(self.sources) if self.sources else {}
+        return self._ctx.ledger.upstream.last_losses(self.sources) if self.sources else {}
 
     def of_batch(self, batch: Batch, key: PartitionKey, keys: Collection[PartitionKey]) -> Stale | None:
         """Judges the rows that a batch has for one of its `keys`, and gives the latest loss."""
         self._table(batch.table).keys_by_batch[batch.id] = keys
         return _latest(self._lost_beneath(batch, key, ()))
 
-    def of_rows(self, table: str, editions: Sequence[Edition], path: Collection[str] = ()) -> Stale | None:
+    def of_rows(self, table: str, versions: Sequence[PartitionVersion], path: Collection[str] = ()) -> Stale | None:
         """Judges the rows that a partition's editions leave. `path` has the tables that are being judged already."""
         own, accepted = self._table(table), None
         found: list[Stale] = []
-        for edition in Lineage(tuple(editions)).since_replacement:
-            accepted = accepted or own.overridden_at(edition)
-            if edition.mode is not Mode.RECHECK and (batch := own.batch(edition.batch)):
-                lost = self._lost_beneath(batch, edition.key, path)
+        for entry in PartitionHistory(tuple(versions)).since_replacement:
+            accepted = accepted or own.overridden_at(entry)
+            if entry.mode is not Mode.RECHECK and (batch := own.batch(entry.batch)):
+                lost = self._lost_beneath(batch, entry.key, path)
                 found += (each for each in lost if accepted is None or each.loss.at > accepted)
-            if own.left_no_earlier_row(edition):
+            if own.left_no_earlier_row(entry):
                 break
         return _latest(found)
 
@@ -155,8 +155,8 @@ def _days(key: PartitionKey) -> Sequence[int]:
 class _Table:
     """One table's records, each read once."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._ledger = workspace, workspace.ledger
+    def __init__(self, ctx: TableContext) -> None:
+        self._ctx, self._ledger = ctx, ctx.ledger
         self.batch, self.key = cache(self._ledger.batches.find), cache(PartitionKey.from_json)
         self.timeline, self._written = cache(self._timeline), cache(self._keys_written)
         self.keys_by_batch: dict[str, Collection[PartitionKey]] = {}
@@ -164,7 +164,7 @@ class _Table:
     @cached_property
     def declared(self) -> Sequence[str]:
         with suppress(UsageError):  # a broken contract is reported when its own table is used
-            return self._workspace.contract.upstream
+            return self._ctx.contract.upstream
         return ()
 
     @cached_property
@@ -186,18 +186,18 @@ class _Table:
         """Tells whether the batch has a partition that corresponds to another table's."""
         return bool(self._written(batch).corresponding(key))
 
-    def overridden_at(self, edition: Edition) -> datetime | None:
+    def overridden_at(self, entry: PartitionVersion) -> datetime | None:
         """Returns the time of the audit, if a person published these rows although it found them stale."""
-        if edition.decided_by is None:
+        if entry.decided_by is None:
             return None
-        audit = self._ledger.audits.get(edition.audit, [edition.key])
-        return audit.at if any(each.check == STALE_INPUT for each in audit.partitions[edition.key].checks) else None
+        audit = self._ledger.audits.get(entry.audit, [entry.key])
+        return audit.at if any(each.check == STALE_INPUT for each in audit.partitions[entry.key].checks) else None
 
-    def left_no_earlier_row(self, edition: Edition) -> bool:
+    def left_no_earlier_row(self, entry: PartitionVersion) -> bool:
         """Tells whether a merge replaced every row, or an append came after a change from outside had deleted them."""
-        if not (edition.mode is Mode.MERGE or (edition.mode is Mode.APPEND and edition.change.unvouched)):
+        if not (entry.mode is Mode.MERGE or (entry.mode is Mode.APPEND and entry.change.unvouched)):
             return False
-        return self._ledger.audits.get(edition.audit, [edition.key]).kept(edition.key) == edition.change.rows
+        return self._ledger.audits.get(entry.audit, [entry.key]).kept(entry.key) == entry.change.rows
 
     @cached_property
     def _withdrawals(self) -> dict[PartitionKey, list[Withdrawal]]:
@@ -211,7 +211,7 @@ class _Table:
         return self._ledger.recovered.rollbacks()
 
     def _timeline(self, key: PartitionKey) -> Timeline:
-        history = self._ledger.editions.of([key]).get(key, [])
+        history = self._ledger.versions.of([key]).get(key, [])
         return Timeline(history, self._withdrawals.get(key, []), self._lost_rollbacks)
 
     def _keys_written(self, batch: str) -> _Keys:

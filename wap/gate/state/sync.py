@@ -13,10 +13,10 @@ from wap.adapters.tables.delta.manifests import has_stale_manifests
 from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.errors import ServiceError, Unsupported, UsageError
 from wap.core.model.partition import PartitionKey
-from wap.core.model.partition_history import Lineage
-from wap.core.model.publication import Edition, Outcome, Publication, Signal
-from wap.gate.context import Workspace
-from wap.gate.state.candidates import audit_of, swap_of
+from wap.core.model.partition_history import PartitionHistory
+from wap.core.model.publication import Outcome, PartitionVersion, Publication, Signal
+from wap.gate.context import TableContext
+from wap.gate.state.candidates import audit_of, changes_of
 from wap.gate.state.compare import changed_since
 from wap.gate.state.mirror import mirror_signals
 from wap.gate.state.overwritten import withdraw_overwritten
@@ -27,128 +27,122 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Standing:
+class TableState:
     """Some partitions of a table, and their records in the ledger, at one moment."""
 
     snapshot: Snapshot | None
     sequence: int
     unfinished: Publication | None  # intended, and not yet signalled
     signals: Mapping[PartitionKey, Signal] = field(default_factory=dict)
-    histories: Mapping[PartitionKey, list[Edition]] = field(default_factory=dict)
+    past_versions: Mapping[PartitionKey, list[PartitionVersion]] = field(default_factory=dict)
 
-    def lineage(self, key: PartitionKey) -> Lineage:
-        return Lineage.of(self.histories.get(key, ()), self.signals.get(key))
+    def history(self, key: PartitionKey) -> PartitionHistory:
+        return PartitionHistory.of(self.past_versions.get(key, ()), self.signals.get(key))
 
 
-def catch_up(workspace: Workspace, keys: Collection[PartitionKey] | None = None, *, alone: bool = False) -> Standing:
+def sync_ledger(ctx: TableContext, keys: Collection[PartitionKey] | None = None, *, alone: bool = False) -> TableState:
     """Signals a publication whose commit has landed, and withdraws signals whose rows something else has changed.
 
     With no `keys` it has every signal, and no histories. `alone` leaves out the tables upstream and downstream.
     """
-    ledger, surprised = workspace.ledger, False
+    ledger, surprised = ctx.ledger, False
     while True:
         sequence, unfinished = before = ledger.publications.last()
-        marks, snapshot = ledger.signals.marks(), workspace.snapshot()
-        if unfinished and record_outcome(workspace, unfinished):
+        marks, snapshot = ledger.signals.marks(), ctx.snapshot()
+        if unfinished and record_outcome(ctx, unfinished):
             continue
         if snapshot is None:
             if ledger.signals.columns() is not None:  # kept: the cause may be a mistyped location or a dropped mount
-                log.warning("%s has signals, but there is no table at %s", workspace.table, workspace.destination)
-            return Standing(None, sequence, unfinished)
-        if withdraw_overwritten(workspace, snapshot):
+                log.warning("%s has signals, but there is no table at %s", ctx.name, ctx.destination)
+            return TableState(None, sequence, unfinished)
+        if withdraw_overwritten(ctx, snapshot):
             surprised = True
             continue
         since = marks.version if snapshot.id == marks.delta_id else None
         commits = None if since is None else commits_after(snapshot, since)
-        outlived = _outlived(workspace, snapshot, commits)
+        outlived = _outlived(ctx, snapshot, commits)
         if (snapshot.id, snapshot.version) != (marks.delta_id, marks.version):
-            overtaken = _overtaken(workspace, snapshot, unfinished)
+            overtaken = _overtaken(ctx, snapshot, unfinished)
             own = set(overtaken)
-            changed = [s for s in _changed_outside(workspace, snapshot, commits, sequence) if s not in own]
+            changed = [s for s in _changed_outside(ctx, snapshot, commits, sequence) if s not in own]
             if ledger.publications.last() != before:
                 continue
-            recover(workspace, snapshot, since)
+            recover(ctx, snapshot, since)
             if outlived := list(set(outlived) - own - set(changed)):  # before the mark moves past the reason for it
                 ledger.signals.move(outlived, snapshot.version)
             ledger.signals.reconcile(overtaken, changed, snapshot.id, snapshot.version, sequence - bool(unfinished))
             for key in (signal.key for signal in changed):
-                log.warning(
-                    "The signal of %s, %s is withdrawn: its rows were changed outside wap", workspace.table, key
-                )
+                log.warning("The signal of %s, %s is withdrawn: its rows were changed outside wap", ctx.name, key)
             surprised = True
         elif outlived and ledger.publications.last() == before:
             with suppress(ServiceError, OSError):  # a consumer need not be allowed to write
                 ledger.signals.move(outlived, snapshot.version)
                 surprised = True
-        surprised |= not alone and follow_upstream(workspace, lambda other: catch_up(other, (), alone=True))
+        surprised |= not alone and follow_upstream(ctx, lambda other: sync_ledger(other, (), alone=True))
         signals = ledger.signals.current(keys)
-        histories = {} if keys is None else ledger.editions.of(keys, snapshot.id)
+        past_versions = {} if keys is None else ledger.versions.of(keys, snapshot.id)
         if ledger.publications.last() == before:  # else the signals may be ahead of the snapshot
             break
     if surprised or keys is None or marks.cursor != marks.mirrored:
         try:
-            mirror_signals(workspace, verify=surprised or keys is None)
+            mirror_signals(ctx, verify=surprised or keys is None)
         except (ServiceError, OSError, Unsupported) as error:  # a consumer need not be allowed to write
             log.warning("The mirror of the signals is behind: %s", error)
-    return Standing(snapshot, sequence, unfinished, signals, histories)
+    return TableState(snapshot, sequence, unfinished, signals, past_versions)
 
 
-def widened(workspace: Workspace, standing: Standing, keys: Collection[PartitionKey]) -> Standing:
+def with_partitions(ctx: TableContext, state: TableState, keys: Collection[PartitionKey]) -> TableState:
     """Adds the records of more partitions. Should they be ahead of the snapshot, publishing audits again."""
-    if not keys or standing.snapshot is None:
-        return standing
-    signals, histories = (
-        workspace.ledger.signals.current(keys),
-        workspace.ledger.editions.of(keys, standing.snapshot.id),
+    if not keys or state.snapshot is None:
+        return state
+    signals, past_versions = (
+        ctx.ledger.signals.current(keys),
+        ctx.ledger.versions.of(keys, state.snapshot.id),
     )
-    return replace(standing, signals={**signals, **standing.signals}, histories={**histories, **standing.histories})
+    return replace(state, signals={**signals, **state.signals}, past_versions={**past_versions, **state.past_versions})
 
 
-def record_outcome(workspace: Workspace, publication: Publication) -> bool:
+def record_outcome(ctx: TableContext, publication: Publication) -> bool:
     """Returns False while it, or another in its group, has no commit with its number or lacks its manifests."""
     ended = []
-    for member in workspace.ledger.publications.with_its_group(publication):
+    for member in ctx.ledger.publications.with_its_group(publication):
         try:
-            outcome = _outcome(workspace.other(member.table), member)
+            outcome = _outcome(ctx.other(member.table), member)
         except UsageError as error:
-            if member.table == workspace.table:
+            if member.table == ctx.name:
                 raise
-            raise UsageError(f"{workspace.table} has a publication to finish with {member.table}. {error}") from None
+            raise UsageError(f"{ctx.name} has a publication to finish with {member.table}. {error}") from None
         if outcome is None:
             return False
         ended.append((member, outcome))
     vouched = all(outcome.landed and outcome.vouched for _, outcome in ended)
-    workspace.ledger.publications.conclude([(member, replace(outcome, vouched=vouched)) for member, outcome in ended])
+    ctx.ledger.publications.conclude([(member, replace(outcome, vouched=vouched)) for member, outcome in ended])
     return True
 
 
-def _outcome(workspace: Workspace, publication: Publication) -> Outcome | None:
-    table = workspace.snapshot()
-    outcome = outcome_of(table, publication, workspace.ledger.writer)
+def _outcome(ctx: TableContext, publication: Publication) -> Outcome | None:
+    table = ctx.snapshot()
+    outcome = outcome_of(table, publication, ctx.ledger.writer)
     if table is None or outcome is None or not outcome.landed:
         return outcome
     if has_stale_manifests(table, outcome.version):
         return None
     if lost := lost_files(table, publication):
-        if (swap := swap_of(workspace, publication, audit_of(workspace, publication))) is None:
+        if (swap := changes_of(ctx, publication, audit_of(ctx, publication))) is None:
             return replace(outcome, vouched=False)
         link_again(table, publication, swap.rows, lost)
     return replace(outcome, vouched=outcome.version is not None)
 
 
-def _overtaken(workspace: Workspace, table: Snapshot, unfinished: Publication | None) -> list[Signal]:
+def _overtaken(ctx: TableContext, table: Snapshot, unfinished: Publication | None) -> list[Signal]:
     """Their rows have given way to those of a publication that waits for its group."""
-    outcome = unfinished and outcome_of(table, unfinished, workspace.ledger.writer)
-    return (
-        [*workspace.ledger.signals.current(unfinished.keys).values()]
-        if unfinished and outcome and outcome.landed
-        else []
-    )
+    outcome = unfinished and outcome_of(table, unfinished, ctx.ledger.writer)
+    return [*ctx.ledger.signals.current(unfinished.keys).values()] if unfinished and outcome and outcome.landed else []
 
 
-def _outlived(workspace: Workspace, table: Snapshot, commits: Commits | None) -> list[Signal]:
+def _outlived(ctx: TableContext, table: Snapshot, commits: Commits | None) -> list[Signal]:
     """Returns the signals whose version is expiring, or has files that a VACUUM may now take."""
-    signals = workspace.ledger.signals
+    signals = ctx.ledger.signals
     if (oldest := signals.oldest_version()) is None or oldest >= table.version:
         return []
     # In another layout, any commit may have rewritten a file that has rows of any partition.
@@ -159,36 +153,34 @@ def _outlived(workspace: Workspace, table: Snapshot, commits: Commits | None) ->
     return [signal for signal in signals.current(keys).values() if signal.version < table.version] if keys else []
 
 
-def _changed_outside(workspace: Workspace, table: Snapshot, commits: Commits | None, sequence: int) -> list[Signal]:
-    signals = workspace.ledger.signals
+def _changed_outside(ctx: TableContext, table: Snapshot, commits: Commits | None, sequence: int) -> list[Signal]:
+    signals = ctx.ledger.signals
     if (columns := signals.columns()) is None:
         return []
     if commits is not None and not table.is_laid_out_by(columns):
-        return _changed_in_other_layout(workspace, table, commits, sequence)
+        return _changed_in_other_layout(ctx, table, commits, sequence)
     if commits is not None and (changes := last_changes(table, commits)) is not None:
         return [signal for signal in signals.current(changes).values() if changes[signal.key] > signal.version]
-    histories = workspace.ledger.editions.of(None, table.id)
-    return [s for s in signals.current().values() if not _has_its_own_files(table, s, histories.get(s.key, []))]
+    past_versions = ctx.ledger.versions.of(None, table.id)
+    return [s for s in signals.current().values() if not _has_its_own_files(table, s, past_versions.get(s.key, []))]
 
 
-def _changed_in_other_layout(workspace: Workspace, table: Snapshot, commits: Commits, sequence: int) -> list[Signal]:
+def _changed_in_other_layout(ctx: TableContext, table: Snapshot, commits: Commits, sequence: int) -> list[Signal]:
     """A file may hold many partitions, so the rows themselves are compared."""
-    numbers = (number_of(commit, workspace.ledger.writer) for commit in commits.values() if data_changes(commit))
+    numbers = (number_of(commit, ctx.ledger.writer) for commit in commits.values() if data_changes(commit))
     if all(number is not None and number <= sequence for number in numbers):
         return []
-    signals, by_version = workspace.ledger.signals.current(), defaultdict(list)
+    signals, by_version = ctx.ledger.signals.current(), defaultdict(list)
     for key, signal in signals.items():
         by_version[max(signal.version, min(commits) - 1)].append(key)
-    return [
-        signals[key] for version, keys in by_version.items() for key in changed_since(workspace, table, version, keys)
-    ]
+    return [signals[key] for version, keys in by_version.items() for key in changed_since(ctx, table, version, keys)]
 
 
-def _has_its_own_files(table: Snapshot, signal: Signal, history: list[Edition]) -> bool:
+def _has_its_own_files(table: Snapshot, signal: Signal, history: list[PartitionVersion]) -> bool:
     """Where the log does not tell, the files must be the very ones that were linked."""
     if not table.is_laid_out_by(signal.key.columns) or table.features_past_plain_parquet():
         return False
-    own = (signal.publication, *(edition.publication for edition in Lineage.of(history).parts() or ()))
+    own = (signal.publication, *(entry.publication for entry in PartitionHistory.of(history).parts() or ()))
     files = table.files.get(signal.key, ())
     linked = all(file.path.startswith(tuple(map(file_prefix, own))) for file in files)
     return linked and sum(map(table.rows_in, files)) == signal.rows

@@ -19,9 +19,9 @@ from wap.core.errors import ServiceError
 from wap.core.model.batch import Batch, Contents
 from wap.core.model.partition import PartitionKey, Selection
 from wap.core.model.publication import Signal
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.mirror import mirror_signals
-from wap.gate.state.sync import Standing
+from wap.gate.state.sync import TableState
 
 log = logging.getLogger(__name__)
 MEND_ADVICE = "Run its source again, restore the file, or send the whole partition with --mode replace"
@@ -36,59 +36,59 @@ class Damage:
         return f"the table's file {self.file.path} was {'changed' if self.state.fingerprint else 'deleted'} outside wap"
 
 
-def verified(
-    workspace: Workspace, standing: Standing, keys: Collection[PartitionKey] | None = None, *, read_all: bool = False
-) -> Standing:
-    """Verifies these partitions, or all that are signalled, and returns `standing` without the damaged ones' signals.
+def verify_files(
+    ctx: TableContext, state: TableState, keys: Collection[PartitionKey] | None = None, *, read_all: bool = False
+) -> TableState:
+    """Verifies these partitions, or all that are signalled, and returns `state` without the damaged ones' signals.
 
     `read_all` trusts no fingerprint.
     """
-    keys = standing.signals if keys is None else keys
-    if (table := standing.snapshot) is None or not (files := _files_of(table, keys)):
-        return standing
-    signalled_at = (standing.signals[key].signalled_at for key in keys if key in standing.signals)
-    known = workspace.ledger.files.states(file.path for file in files)
+    keys = state.signals if keys is None else keys
+    if (table := state.snapshot) is None or not (files := _files_of(table, keys)):
+        return state
+    signalled_at = (state.signals[key].signalled_at for key in keys if key in state.signals)
+    known = ctx.ledger.files.states(file.path for file in files)
     states = _examine(table, files, known, None if read_all else max(signalled_at, default=datetime.now(UTC)), read_all)
-    damage = _by_partition(table, standing.signals, _damaged(files, states))
+    damage = _by_partition(table, state.signals, _damaged(files, states))
     news = {path: state for path, state in states.items() if state != known.get(path)}
     if news or damage:
-        _record(workspace, news, {standing.signals[key]: found[0] for key, found in damage.items()})
-    return replace(standing, signals={key: s for key, s in standing.signals.items() if key not in damage})
+        _record(ctx, news, {state.signals[key]: found[0] for key, found in damage.items()})
+    return replace(state, signals={key: s for key, s in state.signals.items() if key not in damage})
 
 
-def verified_in_full(workspace: Workspace, standing: Standing, partition: Mapping[str, object] | None) -> Standing:
+def verified_in_full(ctx: TableContext, state: TableState, partition: Mapping[str, object] | None) -> TableState:
     """Reads every file of the signalled partitions that `partition` names, and compares it with its checksum."""
-    if standing.snapshot is None or not standing.signals:
-        return standing
-    selection = Selection.of(partition, workspace.contract.partition_by).typed(standing.snapshot.schema)
-    return verified(workspace, standing, [key for key in standing.signals if selection.covers(key)], read_all=True)
+    if state.snapshot is None or not state.signals:
+        return state
+    selection = Selection.of(partition, ctx.contract.partition_by).typed(state.snapshot.schema)
+    return verify_files(ctx, state, [key for key in state.signals if selection.covers(key)], read_all=True)
 
 
-def sound_contents(workspace: Workspace, batch: Batch) -> Contents | None:
+def sound_contents(ctx: TableContext, batch: Batch) -> Contents | None:
     """Returns the batch's rows unless they may be damaged.
 
     Staged files with no checksum are in doubt while the table has a changed file, which may be a link to one of them.
     """
-    contents = workspace.contents(batch)
+    contents = ctx.contents(batch)
     unsummed = contents and any(not file.checksum for files in contents.staged.files.values() for file in files)
     is_linked = contents and isinstance(contents.folder, Path)
-    return None if unsummed and is_linked and workspace.ledger.files.any_damaged(only_changed=True) else contents
+    return None if unsummed and is_linked and ctx.ledger.files.any_damaged(only_changed=True) else contents
 
 
 def known_damage(
-    workspace: Workspace, table: Snapshot | None, keys: Collection[PartitionKey]
+    ctx: TableContext, table: Snapshot | None, keys: Collection[PartitionKey]
 ) -> dict[PartitionKey, list[Damage]]:
     """Returns the damage that has been found in these partitions. It looks at no data file."""
-    if table is None or not keys or not workspace.ledger.files.any_damaged():
+    if table is None or not keys or not ctx.ledger.files.any_damaged():
         return {}
     files = _files_of(table, keys)
-    return _by_partition(table, keys, _damaged(files, workspace.ledger.files.states(file.path for file in files)))
+    return _by_partition(table, keys, _damaged(files, ctx.ledger.files.states(file.path for file in files)))
 
 
-def is_intact(workspace: Workspace, table: Snapshot, keys: Collection[PartitionKey]) -> bool:
+def is_intact(ctx: TableContext, table: Snapshot, keys: Collection[PartitionKey]) -> bool:
     """Tells whether a version of the table still has these partitions' files as they were. It records nothing."""
     files = _files_of(table, keys)
-    known = workspace.ledger.files.states(file.path for file in files)
+    known = ctx.ledger.files.states(file.path for file in files)
     return not _damaged(files, _examine(table, files, known, None, False))
 
 
@@ -139,16 +139,16 @@ def _by_partition(
     return {key: [of_file[file] for file in files] for key, files in found.items()}
 
 
-def _record(workspace: Workspace, states: Mapping[str, FileState], unfounded: Mapping[Signal, Damage]) -> None:
+def _record(ctx: TableContext, states: Mapping[str, FileState], unfounded: Mapping[Signal, Damage]) -> None:
     # An OPTIMIZE and a VACUUM may have replaced the file since the caller took its snapshot.
-    latest = workspace.snapshot() if unfounded else None
+    latest = ctx.snapshot() if unfounded else None
     live = {file.path for file in _files_of(latest, [signal.key for signal in unfounded])} if latest else set()
     reasons = {signal: str(damage) for signal, damage in unfounded.items() if damage.file.path in live}
     for signal, reason in reasons.items():
-        log.warning("The signal of %s, %s is withdrawn: %s", workspace.table, signal.key, reason)
+        log.warning("The signal of %s, %s is withdrawn: %s", ctx.name, signal.key, reason)
     try:
-        workspace.ledger.files.record(states, reasons)
+        ctx.ledger.files.record(states, reasons)
         if reasons:
-            mirror_signals(workspace)
+            mirror_signals(ctx)
     except (ServiceError, OSError) as error:  # a consumer need not be allowed to write
-        log.info("What was found in the files of %s is not recorded: %s", workspace.table, error)
+        log.info("What was found in the files of %s is not recorded: %s", ctx.name, error)

@@ -14,11 +14,11 @@ from wap.adapters.ledger.upstream import Followed
 from wap.core.errors import NotSignalled, WapError
 from wap.core.model.incident import DOWNSTREAM
 from wap.core.model.partition import PartitionKey, Selection, in_order
-from wap.core.model.partition_history import Lineage
-from wap.core.model.publication import Edition
+from wap.core.model.partition_history import PartitionHistory
+from wap.core.model.publication import PartitionVersion
 from wap.core.model.report import CheckResult, PartitionReport, Report, Status
 from wap.core.model.words import counted
-from wap.gate.context import ATTEMPTS, Workspace
+from wap.gate.context import ATTEMPTS, TableContext
 from wap.gate.state.dependencies import Dependencies
 from wap.gate.state.mirror import mirror_signals
 from wap.gate.state.staleness import Staleness
@@ -26,36 +26,36 @@ from wap.gate.state.staleness import Staleness
 log = logging.getLogger(__name__)
 
 
-def follow_upstream(workspace: Workspace, catch_up: Callable[[Workspace], object]) -> bool:
-    """Withdraws the table's stale signals, and tells whether it had any. `catch_up` reads one table's Delta log."""
-    staleness, records = Staleness(workspace), workspace.ledger.upstream
+def follow_upstream(ctx: TableContext, sync_ledger: Callable[[TableContext], object]) -> bool:
+    """Withdraws the table's stale signals, and tells whether it had any. `sync_ledger` reads one table's Delta log."""
+    staleness, records = Staleness(ctx), ctx.ledger.upstream
     for name in staleness.sources:
         try:
-            catch_up(workspace.other(name))
+            sync_ledger(ctx.other(name))
         except (WapError, OSError) as error:  # a consumer need not have access to the tables upstream
             log.info("%s could not be reached, so only the ledger tells of it: %s", name, error)
-    withdrawn = _withdraw_stale(workspace, staleness)
+    withdrawn = _withdraw_stale(ctx, staleness)
     if loss := records.to_pass_on():
-        below = Dependencies(workspace, ever=True).made_from(workspace.table)
-        checked = [_pass_on(workspace.other(name)) for name in below]
+        below = Dependencies(ctx, ever=True).made_from(ctx.name)
+        checked = [_pass_on(ctx.other(name)) for name in below]
         if all(checked):
             with suppress(WapError):  # nor need it be allowed to write
                 records.mark_passed_on(loss)
     return withdrawn
 
 
-def _pass_on(workspace: Workspace) -> bool:
+def _pass_on(ctx: TableContext) -> bool:
     try:
-        _withdraw_stale(workspace, Staleness(workspace))
-        mirror_signals(workspace)
+        _withdraw_stale(ctx, Staleness(ctx))
+        mirror_signals(ctx)
     except (WapError, OSError) as error:
-        log.warning("%s, downstream, will be checked when it is next used: %s", workspace.table, error)
+        log.warning("%s, downstream, will be checked when it is next used: %s", ctx.name, error)
         return False
     return True
 
 
-def _withdraw_stale(workspace: Workspace, staleness: Staleness) -> bool:
-    ledger, withdrawn = workspace.ledger, False
+def _withdraw_stale(ctx: TableContext, staleness: Staleness) -> bool:
+    ledger, withdrawn = ctx.ledger, False
     for _ in range(ATTEMPTS):
         if not staleness.losses:
             return withdrawn
@@ -67,53 +67,55 @@ def _withdraw_stale(workspace: Workspace, staleness: Staleness) -> bool:
         # With no new loss upstream, only what has been signalled since needs a look.
         changes = Counter(c.key for c in ledger.signals.changes(before.cursor)) if before.losses == losses else None
         signals = ledger.signals.current(changes)
-        histories = ledger.editions.of(None if changes is None else signals, marks.delta_id)
-        unchecked = {key: _unchecked(histories.get(key, []), changes[key] if changes else None) for key in signals}
-        found = {signal: staleness.of_rows(workspace.table, unchecked[key]) for key, signal in signals.items()}
+        past_versions = ledger.versions.of(None if changes is None else signals, marks.delta_id)
+        unchecked = {key: _unchecked(past_versions.get(key, []), changes[key] if changes else None) for key in signals}
+        found = {signal: staleness.of_rows(ctx.name, unchecked[key]) for key, signal in signals.items()}
         stale = {signal: str(why) for signal, why in found.items() if why}
         for signal, reason in stale.items():
-            log.warning("The signal of %s, %s is withdrawn: %s", workspace.table, signal.key, reason)
+            log.warning("The signal of %s, %s is withdrawn: %s", ctx.name, signal.key, reason)
         if not stale:
             with suppress(WapError):  # the mark only saves work, and a consumer need not be allowed to write
                 ledger.upstream.mark_followed(now)
             return withdrawn
         ledger.upstream.withdraw(stale, now)
-        withdrawn, staleness = True, Staleness(workspace)
-    raise workspace.overrun()
+        withdrawn, staleness = True, Staleness(ctx)
+    raise ctx.overrun()
 
 
-def _unchecked(history: list[Edition], new: int | None) -> Sequence[Edition]:
+def _unchecked(history: list[PartitionVersion], new: int | None) -> Sequence[PartitionVersion]:
     """Returns the editions to judge: of a partition that has only been added to, just the `new` ones."""
     last = history[-new:] if new else []
     only_added = last and all(each.mode.adds and not each.change.unvouched for each in last)
-    return last if only_added else Lineage.of(history).editions
+    return last if only_added else PartitionHistory.of(history).versions
 
 
-def stale_partitions(workspace: Workspace) -> dict[PartitionKey, str]:
+def stale_partitions(ctx: TableContext) -> dict[PartitionKey, str]:
     """Returns the partitions that lost their signals as stale and still have those rows, each with the reason."""
-    ledger = workspace.ledger
+    ledger = ctx.ledger
     lasts = {each.key: each for each in ledger.signals.withdrawals()}
-    histories = ledger.editions.of([key for key, last in lasts.items() if last.stale])
-    return {key: lasts[key].reason or "" for key in in_order(histories) if histories[key][-1].at <= lasts[key].at}
+    past_versions = ledger.versions.of([key for key, last in lasts.items() if last.stale])
+    return {
+        key: lasts[key].reason or "" for key in in_order(past_versions) if past_versions[key][-1].at <= lasts[key].at
+    }
 
 
-def require_not_stale(workspace: Workspace, selection: Selection) -> None:
+def require_not_stale(ctx: TableContext, selection: Selection) -> None:
     """Raises NotSignalled, with the reason, if one of the partitions named is stale."""
-    for key, reason in stale_partitions(workspace).items():
+    for key, reason in stale_partitions(ctx).items():
         if selection.covers(key):
-            raise NotSignalled(f"{key} of {workspace.table} has no signal: {reason}. Its job must build it again")
+            raise NotSignalled(f"{key} of {ctx.name} has no signal: {reason}. Its job must build it again")
 
 
-def with_downstream(workspace: Workspace, report: Report) -> Report:
+def with_downstream(ctx: TableContext, report: Report) -> Report:
     """Adds to a rollback's report the signals that are withdrawn as stale: downstream, and in the table itself."""
-    own, told = stale_partitions(workspace), defaultdict(list)
-    for name in Dependencies(workspace, ever=True).made_from(workspace.table):
-        other = workspace.other(name)
-        staleness, histories = Staleness(other), other.ledger.editions.of(stale_partitions(other))
+    own, told = stale_partitions(ctx), defaultdict(list)
+    for name in Dependencies(ctx, ever=True).made_from(ctx.name):
+        other = ctx.other(name)
+        staleness, past_versions = Staleness(other), other.ledger.versions.of(stale_partitions(other))
         by_source = defaultdict(list)
-        for key in in_order(histories):
-            stale = staleness.of_rows(name, Lineage.of(histories[key]).editions)
-            if stale and stale.table == workspace.table:
+        for key in in_order(past_versions):
+            stale = staleness.of_rows(name, PartitionHistory.of(past_versions[key]).versions)
+            if stale and stale.table == ctx.name:
                 by_source[stale.key].append(key)
         for source, keys in by_source.items():
             which = keys[0] if len(keys) == 1 else f"{counted(len(keys), 'partition')}, from {keys[0]}"

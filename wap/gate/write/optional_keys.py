@@ -5,24 +5,24 @@ from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.contract.imputation import IMPUTED
 from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import quote
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.write.shapes import recent_notes
 from wap.recipe import Add
 from wap.recipe.intake import Intake
 
 
-def is_optional(workspace: Workspace, table: Snapshot | None, intake: Intake, column: str) -> bool:
+def is_optional(ctx: TableContext, table: Snapshot | None, intake: Intake, column: str) -> bool:
     """Whether earlier records lacked this column of the table too."""
     if table is None:
         return False
     added = (each.column for each in intake.mapping if isinstance(each, Add))
-    filled_otherwise = (IMPUTED, *workspace.contract.partition_by, *computed_columns(table), *added)
+    filled_otherwise = (IMPUTED, *ctx.contract.partition_by, *computed_columns(table), *added)
     if column.lower() in map(str.lower, filled_otherwise):
         return False
-    notes = recent_notes(workspace)
+    notes = recent_notes(ctx)
     if any(column.lower() in each.left_out for each in notes):
         return True
     if any(column.lower() in each.nulled for each in notes):  # this source writes its nulls out
         return False
     nulls = Query(f"SELECT 1 FROM {BATCH} WHERE {quote(column)} IS NULL LIMIT 1", {BATCH: table.relation()})
-    return bool(workspace.engine.fetch(nulls).num_rows)
+    return bool(ctx.engine.fetch(nulls).num_rows)

@@ -10,7 +10,7 @@ from typing import Any
 
 from wap.core.model.partition import PartitionKey
 from wap.core.model.reading import Reading
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 _MOST_KEYS = 1000  # of one table; past these, a batch rests on every partition that corresponds to its own
 
@@ -26,9 +26,9 @@ _reads = _Reads()
 _frames: dict[int, tuple[Path, list[Reading]]] = {}  # by id, for the live frames that were read or sent
 
 
-def note_read(workspace: Workspace, rows: Any, version: int, keys: Collection[PartitionKey], *, named: bool) -> None:
+def note_read(ctx: TableContext, rows: Any, version: int, keys: Collection[PartitionKey], *, named: bool) -> None:
     """Records a read. It takes the place of the thread's earlier reads of the same partitions."""
-    table, root, texts = workspace.table, workspace.layout.root, [key.to_json() for key in keys]
+    table, root, texts = ctx.name, ctx.layout.root, [key.to_json() for key in keys]
     listed = texts if len(texts) <= _MOST_KEYS else None
     reading = Reading(table=table, version=version, at=datetime.now(UTC).isoformat(), keys=listed, named=named)
     readings, again = _reads.readings.get(root, []), set(texts)
@@ -44,12 +44,12 @@ def note_read(workspace: Workspace, rows: Any, version: int, keys: Collection[Pa
     _remember(rows, root, [reading])
 
 
-def readings_behind(workspace: Workspace, data: Any, *, last: bool = True) -> list[Reading]:
+def readings_behind(ctx: TableContext, data: Any, *, last: bool = True) -> list[Reading]:
     """Returns the reads that `data` was made from, and after a job's `last` batch starts its next afresh.
 
     A frame that wap gave out, or was sent before, keeps its own reads: to send it again is not to build it again.
     """
-    root = workspace.layout.root
+    root = ctx.layout.root
     fresh = _reads.readings.pop(root, []) if last else _reads.readings.get(root, [])
     project, known = _frames.get(id(data), (root, []))
     known = known if project == root else []

@@ -7,15 +7,15 @@ from wap.core.model.batch import Batch, Provenance
 from wap.core.model.report import CheckResult, Status
 from wap.core.model.shape import Change, Shape
 from wap.core.model.source_notes import SourceNotes
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 _RECALLED = 50  # batches, among which a source's last is looked for
 
 
-def noted(workspace: Workspace, provenance: Provenance, shape: Shape) -> Provenance:
+def record_shape(ctx: TableContext, provenance: Provenance, shape: Shape) -> Provenance:
     """A source that is new to the table follows whatever came last."""
-    shapes = workspace.ledger.shapes
-    earlier = [each for _, _, each in shapes.sendings(_RECALLED)]
+    shapes = ctx.ledger.shapes
+    earlier = [each for _, _, each in shapes.writes(_RECALLED)]
     earlier = [each for each in earlier if each.source == provenance.source] or earlier
     ids = list(dict.fromkeys(filter(None, (each.shape for each in earlier))))
     if shape.is_in_doubt:
@@ -27,17 +27,17 @@ def noted(workspace: Workspace, provenance: Provenance, shape: Shape) -> Provena
     return replace(provenance, shape=shape.id, follows=ids[0] if ids else None)
 
 
-def recent_notes(workspace: Workspace) -> list[SourceNotes]:
+def recent_notes(ctx: TableContext) -> list[SourceNotes]:
     """Returns what reading showed of the table's latest sources, the newest first."""
-    sendings = workspace.ledger.shapes.sendings(_RECALLED) if workspace.has_ledger else []
-    return [SourceNotes.from_json(provenance.notes) for _, _, provenance in sendings]
+    writes = ctx.ledger.shapes.writes(_RECALLED) if ctx.has_ledger else []
+    return [SourceNotes.from_json(provenance.notes) for _, _, provenance in writes]
 
 
-def shape_results(workspace: Workspace, batch: Batch) -> Iterator[CheckResult]:
+def shape_results(ctx: TableContext, batch: Batch) -> Iterator[CheckResult]:
     """The changes that the table's own columns do not show, as reading has made up for them."""
     own, before = batch.provenance.shape, batch.provenance.follows
     if own and before and own != before:
-        shapes, aliases = workspace.ledger.shapes.get([own, before]), workspace.intake.aliases
+        shapes, aliases = ctx.ledger.shapes.get([own, before]), ctx.intake.aliases
         shape = shapes[own].under(aliases)
         for change in shape.changes_since(shapes[before].under(aliases)):
             if change.kind not in ("added", "removed", "reordered"):

@@ -17,7 +17,7 @@ from wap.adapters.tables.delta.staging import seal
 from wap.core.errors import NoPartition, NoRows, UsageError
 from wap.core.location import Location
 from wap.core.model.batch import INPUT, REJECTED, Contents, schema_version
-from wap.core.model.columns import ORIGIN, UNCAST_PREFIX, StagedColumn, Wanted, plan_columns
+from wap.core.model.columns import ORIGIN, UNCAST_PREFIX, ExpectedColumns, StagedColumn, plan_columns
 from wap.core.model.partition import MAX_KEY_BYTES, PartitionKey, Selection
 from wap.core.model.shape import SentColumn, Shape
 from wap.core.model.source_notes import SourceNotes, is_text_column
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Staging:
     engine: Engine
-    wanted: Wanted
+    wanted: ExpectedColumns
     declared: Selection
     folder: Location
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from wap.adapters.sources.model import Stream
 from wap.adapters.tables.delta.staging import seal
-from wap.core.model.columns import ORIGIN, StagedColumn, Wanted
+from wap.core.model.columns import ORIGIN, ExpectedColumns, StagedColumn
 from wap.core.model.partition import PartitionKey
 from wap.core.model.source_notes import AS_SENT, Flaw, Hold, SourceNotes, loses_its_spelling, text_column
 from wap.core.sql.casts import Cast
@@ -18,7 +18,7 @@ from wap.gate.state.compare import keys_in
 from wap.gate.write.casting import Casting
 
 
-def optional_columns(rows: Stream, wanted: Wanted) -> list[StagedColumn]:
+def optional_columns(rows: Stream, wanted: ExpectedColumns) -> list[StagedColumn]:
     """Returns a column of nulls for each key that no JSON record has, if earlier records were seen to leave it out."""
     sent = {wanted.name(name) for name in rows.schema.names}
     lacking = [field for field in wanted.table if field.name not in sent] if rows.sparse else []
@@ -38,7 +38,7 @@ class LandedText:
     columns: Sequence[StagedColumn]
     partition_by: Sequence[str]
 
-    def notes(self, wanted: Wanted) -> SourceNotes:
+    def notes(self, wanted: ExpectedColumns) -> SourceNotes:
         flaws = sorted(self.rows.flaws(), key=lambda flaw: flaw.message)
         holds = tuple(Hold(flaw.check, flaw.cause, flaw.message, self._partitions(flaw)) for flaw in flaws)
         filled = {each.name.lower() for each in self.columns if not each.sent and each.name not in self.partition_by}
@@ -56,7 +56,7 @@ class LandedText:
         schema = pa.schema([(column.name, column.type) for column in named])
         return frozenset(keys_in(self.casting.engine.fetch(query), schema, tuple(self.partition_by)))
 
-    def _keep_texts(self, wanted: Wanted) -> frozenset[str]:
+    def _keep_texts(self, wanted: ExpectedColumns) -> frozenset[str]:
         """Stages the rows a second time with the text that a suite checks, and returns the columns that have it."""
         texts = {}
         for column in self.columns if self._has_rows() else ():

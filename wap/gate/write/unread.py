@@ -13,36 +13,36 @@ from wap.adapters.tables.delta.changes import has_dropped_rows
 from wap.core.errors import NoRows, UsageError
 from wap.core.model.batch import Batch, Mode, Part
 from wap.core.model.partition import PartitionKey, Selection
-from wap.core.model.partition_history import Lineage
+from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.words import counted
-from wap.gate.context import Workspace
-from wap.gate.state.sync import catch_up
+from wap.gate.context import TableContext
+from wap.gate.state.sync import sync_ledger
 from wap.gate.write.restage import with_damaged_files
 
 log = logging.getLogger(__name__)
 
 
-def parts_of(workspace: Workspace, source: Source, paths: Collection[str]) -> list[Part]:
+def parts_of(ctx: TableContext, source: Source, paths: Collection[str]) -> list[Part]:
     """Returns a source's parts as the ledger names them. `paths` are those of its provenance."""
     if source.table is None:
-        return [_relative(workspace, part) for part in source.parts]
-    known = workspace.ledger.parts.sharing(paths, ())
-    last = next(iter(workspace.ledger.batches.with_identities(known)), None)
+        return [_relative(ctx, part) for part in source.parts]
+    known = ctx.ledger.parts.sharing(paths, ())
+    last = next(iter(ctx.ledger.batches.with_identities(known)), None)
     if last and last.provenance.version is not None and not has_dropped_rows(source.table, last.provenance.version):
         for part in (part for part in known[last.identity] if part.digest.startswith(source.table.id)):
             return [part]
     return [Part(path, f"{source.table.id} since {source.table.version}") for path in paths]
 
 
-def _relative(workspace: Workspace, part: Part) -> Part:
-    return part._replace(name=part.name.removeprefix(f"{workspace.layout.root}/"))
+def _relative(ctx: TableContext, part: Part) -> Part:
+    return part._replace(name=part.name.removeprefix(f"{ctx.layout.root}/"))
 
 
 @dataclass(frozen=True)
 class Unread:
     """Sorts a source's files by what became of the batches that had them."""
 
-    workspace: Workspace
+    ctx: TableContext
     source: Source
     mode: Mode
     declared: Selection
@@ -71,7 +71,7 @@ class Unread:
             return self._only(new)
         if retried := self._retried():
             return retried
-        raise NoRows(f"{self.source.description} has no file that {self.workspace.table} has not had.")
+        raise NoRows(f"{self.source.description} has no file that {self.ctx.name} has not had.")
 
     def published(self) -> set[PartitionKey]:
         """Returns the partitions that have rows of the files that are left out."""
@@ -81,7 +81,7 @@ class Unread:
     def has_lost_files(self) -> bool:
         """Tells whether its folder has had files that are gone, whose rows may have come back in others."""
         names = {part.name for part in self._parts}
-        return bool(self.workspace.ledger.parts.names_under(set(self.paths) - names) - names)
+        return bool(self.ctx.ledger.parts.names_under(set(self.paths) - names) - names)
 
     @cached_property
     def _taken(self) -> set[str]:
@@ -109,7 +109,7 @@ class Unread:
         if self._is_one_file or self.named or any(part.digest not in seen for part in self._parts):
             return None
         keys = {key for own in self._partitions.values() for key in own}
-        sources = ((batch, self._files_of(batch)) for batch in with_damaged_files(self.workspace, self._batches, keys))
+        sources = ((batch, self._files_of(batch)) for batch in with_damaged_files(self.ctx, self._batches, keys))
         return next((source for batch, source in sources if source.content == batch.identity), None)
 
     def _files_of(self, batch: Batch) -> Source:
@@ -130,11 +130,11 @@ class Unread:
 
     def _require_no_twin(self, part: Part, name: str, identity: str) -> None:
         own = [batch for batch in self._batches if batch.identity == identity]
-        if self.mode is Mode.MERGE and own and self.workspace.ledger.batches.recent(1)[0].identity == identity:
+        if self.mode is Mode.MERGE and own and self.ctx.ledger.batches.recent(1)[0].identity == identity:
             return  # merging the last batch again changes nothing
         if self._has_rows(part):
             raise UsageError(
-                f"{part.name} has the very same bytes as {name}, which {self.workspace.table} has had"
+                f"{part.name} has the very same bytes as {name}, which {self.ctx.name} has had"
                 f"{f' in batch {own[0].id}' if own else ''}. Nothing was staged. If it is a copy, leave it out. "
                 "If its rows are new ones, add them with a new --batch-id."
             )
@@ -168,11 +168,11 @@ class Unread:
         return all(part.digest in digests for part in self._earlier[identity])
 
     def _has_had(self, key: PartitionKey, batch: Batch) -> bool:
-        lineage = self._lineages[key]
-        edition, untouched = lineage.of_batch(batch)
-        if edition:  # after a change from outside, an append's audit looks for its rows
+        history = self._lineages[key]
+        entry, untouched = history.of_batch(batch)
+        if entry:  # after a change from outside, an append's audit looks for its rows
             return untouched or self.mode is Mode.MERGE
-        return bool(lineage.superseding(batch)) or any(each.identity == batch.identity for each in lineage.editions)
+        return bool(history.superseding(batch)) or any(each.identity == batch.identity for each in history.versions)
 
     def _only(self, parts: Collection[Part]) -> Source:
         assert self.source.only is not None
@@ -181,16 +181,16 @@ class Unread:
     @cached_property
     def _parts(self) -> Mapping[Part, Part]:
         """As the ledger names them, and as the source does."""
-        return {_relative(self.workspace, part): part for part in self.source.parts}
+        return {_relative(self.ctx, part): part for part in self.source.parts}
 
     @cached_property
     def _earlier(self) -> Mapping[str, set[Part]]:
-        catch_up(self.workspace, ())  # the log may know batches that the ledger does not
-        return self.workspace.ledger.parts.sharing((), {part.digest for part in self._parts})
+        sync_ledger(self.ctx, ())  # the log may know batches that the ledger does not
+        return self.ctx.ledger.parts.sharing((), {part.digest for part in self._parts})
 
     @cached_property
     def _batches(self) -> list[Batch]:
-        return self.workspace.ledger.batches.with_identities(self._earlier)
+        return self.ctx.ledger.batches.with_identities(self._earlier)
 
     @cached_property
     def _by_identity(self) -> Mapping[str, list[Batch]]:
@@ -201,24 +201,24 @@ class Unread:
 
     @cached_property
     def _partitions(self) -> Mapping[str, Mapping[PartitionKey, str | None]]:
-        return self.workspace.ledger.audits.partitions_of([batch.id for batch in self._batches])
+        return self.ctx.ledger.audits.partitions_of([batch.id for batch in self._batches])
 
     @cached_property
-    def _lineages(self) -> Mapping[PartitionKey, Lineage]:
+    def _lineages(self) -> Mapping[PartitionKey, PartitionHistory]:
         keys = {key for own in self._partitions.values() for key in own}
-        standing = catch_up(self.workspace, keys)
-        return {key: standing.lineage(key) for key in keys}
+        state = sync_ledger(self.ctx, keys)
+        return {key: state.history(key) for key in keys}
 
     @cached_property
     def _held(self) -> set[tuple[str, PartitionKey]]:
-        return {(each.batch, each.key) for each in self.workspace.ledger.incidents.held()}
+        return {(each.batch, each.key) for each in self.ctx.ledger.incidents.held()}
 
     @cached_property
     def _recovered(self) -> set[str]:
         """Those that only the log knows, and that no rollback can have taken out since."""
-        if not (logged := self.workspace.ledger.recovered.all()):
+        if not (logged := self.ctx.ledger.recovered.all()):
             return set()
-        known = [edition for history in self.workspace.ledger.editions.of(None).values() for edition in history]
+        known = [entry for history in self.ctx.ledger.versions.of(None).values() for entry in history]
         rollbacks = [each.at for each in logged if each.mode is Mode.ROLLBACK]
         rollbacks += [each.at for each in known if each.mode is Mode.ROLLBACK]
         return {each.identity for each in logged if each.whole and all(at < each.at for at in rollbacks)}

@@ -14,14 +14,14 @@ from wap.core.checks.fit import clashing_columns
 from wap.core.errors import NoRows, UsageError
 from wap.core.location import Location
 from wap.core.model.batch import ADOPTED, UNNAMED, Batch, Contents, Mode, Part, Provenance, StagedRows, digest
-from wap.core.model.columns import ORIGIN, Wanted
+from wap.core.model.columns import ORIGIN, ExpectedColumns
 from wap.core.model.partition import PartitionKey, Selection, in_order
 from wap.core.sql.relations import Query
-from wap.gate.context import Workspace, clear
+from wap.gate.context import TableContext, clear
 from wap.gate.state.compare import comparable
-from wap.gate.write.intake import raw_contents, recorded, take_in, wanted_columns
+from wap.gate.write.intake import expected_columns, ingest, raw_contents, record_ingest
 from wap.gate.write.restage import needs_restaging, restaged
-from wap.gate.write.shapes import noted
+from wap.gate.write.shapes import record_shape
 from wap.gate.write.unread import Unread, parts_of
 from wap.recipe.intake import Intake
 
@@ -30,7 +30,7 @@ _LONGEST_ID = 250
 
 
 @dataclass(frozen=True)
-class Sending:
+class WriteOptions:
     """What a caller says about a write."""
 
     partition: Mapping[str, object] | None = None
@@ -47,68 +47,66 @@ class Sending:
         return {"partition": named, "batch_id": self.batch_id, "mode": self.mode, "complete": self.complete}
 
 
-def write(workspace: Workspace, data: Any, sending: Sending) -> Batch:
+def write(ctx: TableContext, data: Any, options: WriteOptions) -> Batch:
     """Stages a source. An append or a merge that has nothing new gives a batch with no partitions."""
     try:
-        return write_rows(workspace, data, sending)
+        return write_rows(ctx, data, options)
     except NoRows as error:
-        if (mode := require_sendable(workspace, sending)) is Mode.REPLACE:
+        if (mode := require_valid_options(ctx, options)) is Mode.REPLACE:
             raise
-        id_, columns = f"empty-{uuid.uuid4().hex[:12]}", workspace.contract.partition_by
-        stated = (workspace.table, id_, new_folder(workspace).name, str(error), None, pa.schema([]), columns)
+        id_, columns = f"empty-{uuid.uuid4().hex[:12]}", ctx.contract.partition_by
+        stated = (ctx.name, id_, new_folder(ctx).name, str(error), None, pa.schema([]), columns)
         empty = Batch(*stated, frozenset(), 0, id_, datetime.now(UTC), mode)
-        return workspace.ledger.batches.add(empty) or empty
+        return ctx.ledger.batches.add(empty) or empty
 
 
-def write_rows(workspace: Workspace, data: Any, sending: Sending) -> Batch:
+def write_rows(ctx: TableContext, data: Any, options: WriteOptions) -> Batch:
     """Stages a source, and raises `NoRows` where it has nothing to publish."""
-    named, mode = sending.batch_id, require_sendable(workspace, sending)
-    contract, table = workspace.terms.contract, workspace.snapshot()
-    declared = Selection.of(sending.partition, contract.partition_by)
-    wanted = replace(wanted_columns(workspace, table), holds_strays=sending.holds_strays)
-    source = open_source(data, wanted, workspace.layout.locate)
-    workspace.require_publishable(table)
+    named, mode = options.batch_id, require_valid_options(ctx, options)
+    contract, table = ctx.resolved.contract, ctx.snapshot()
+    declared = Selection.of(options.partition, contract.partition_by)
+    wanted = replace(expected_columns(ctx, table), holds_strays=options.holds_strays)
+    source = open_source(data, wanted, ctx.layout.locate)
+    ctx.require_publishable(table)
     completed: frozenset[PartitionKey] = frozenset()
     if mode.adds and source.parts:
-        unread = Unread(workspace, source, mode, declared, named, sending.provenance.paths)
+        unread = Unread(ctx, source, mode, declared, named, options.provenance.paths)
         source = unread.narrowed()
         left_out = len(unread.source.parts) - len(source.parts)
-        completed = frozenset(unread.published() if sending.complete and left_out else ())
-        told = replace(sending.provenance, left_out=left_out, lost_files=unread.has_lost_files())
-        sending = replace(sending, provenance=told)
-    parts = parts_of(workspace, source, sending.provenance.paths)
+        completed = frozenset(unread.published() if options.complete and left_out else ())
+        told = replace(options.provenance, left_out=left_out, lost_files=unread.has_lost_files())
+        options = replace(options, provenance=told)
+    parts = parts_of(ctx, source, options.provenance.paths)
     # The same bytes stage as other rows once the contract's types, format or recipe change.
     shape = contract.model_dump(include={"partition_by", "columns", "format"})
-    shape |= {"recipe": workspace.terms.recipe} if contract.recipe else {}
+    shape |= {"recipe": ctx.resolved.recipe} if contract.recipe else {}
     shape |= {"completes": in_order(completed)} if completed else {}
     content = source.content and digest(source.content, sorted(declared.allowed.items()), shape)
-    id_ = named or (_id_by_content(workspace, content, wanted) if content else uuid.uuid4().hex[:12])
-    while (earlier := workspace.ledger.batches.find(id_)) and _fell_short(workspace, earlier, content):
-        id_ = retaken_id(earlier, workspace.intake)
-    if earlier and content and earlier.content == content and not needs_restaging(workspace, earlier):
-        if batch := _retried(workspace, earlier, mode, sending, parts):
+    id_ = named or (_id_by_content(ctx, content, wanted) if content else uuid.uuid4().hex[:12])
+    while (earlier := ctx.ledger.batches.find(id_)) and _fell_short(ctx, earlier, content):
+        id_ = retaken_id(earlier, ctx.intake)
+    if earlier and content and earlier.content == content and not needs_restaging(ctx, earlier):
+        if batch := _retried(ctx, earlier, mode, options, parts):
             return batch
     elif earlier and earlier.expired:
-        raise UsageError(
-            f"Batch {id_} of {workspace.table} was used, and wap gc has removed it. Choose a new batch id."
-        )
+        raise UsageError(f"Batch {id_} of {ctx.name} was used, and wap gc has removed it. Choose a new batch id.")
 
-    now, folder = datetime.now(UTC), new_folder(workspace)
+    now, folder = datetime.now(UTC), new_folder(ctx)
     try:
         tags = {"batch": id_, "written_at": now.isoformat()}
-        taken = take_in(workspace, source, wanted, declared, folder, tags)
+        taken = ingest(ctx, source, wanted, declared, folder, tags)
         contents, seconds = taken.contents, round((datetime.now(UTC) - now).total_seconds(), 2)
-        if mode.adds and not sending.complete and not raw_contents(contents).total_rows:
+        if mode.adds and not options.complete and not raw_contents(contents).total_rows:
             raise NoRows(f"There are no rows in {source.description}.")
         version = source.table.version if source.table else None
-        provenance = replace(sending.provenance, content=source.content, version=version, seconds=seconds)
-        provenance = noted(workspace, provenance, contents.shape)
-        provenance = recorded(workspace, id_, taken, workspace.intake, provenance)
+        provenance = replace(options.provenance, content=source.content, version=version, seconds=seconds)
+        provenance = record_shape(ctx, provenance, contents.shape)
+        provenance = record_ingest(ctx, id_, taken, ctx.intake, provenance)
     except BaseException:
         clear(folder)
         raise
     staged = Batch(
-        table=workspace.table,
+        table=ctx.name,
         id=id_,
         folder=folder.name,
         source=source.description,
@@ -120,29 +118,29 @@ def write_rows(workspace: Workspace, data: Any, sending: Sending) -> Batch:
         identity=named or source.content or UNNAMED + id_,
         sent_at=now,
         mode=mode,
-        complete=sending.complete,
+        complete=options.complete,
         provenance=provenance,
         selection=declared,
     )
-    if (batch := workspace.ledger.batches.add(staged, parts)) is None:
-        return _settle_taken_id(workspace, staged, contents, sending)
-    log.info("Staged batch %s", id_, extra={"table": workspace.table, "batch": id_, "rows": batch.rows})
+    if (batch := ctx.ledger.batches.add(staged, parts)) is None:
+        return _settle_taken_id(ctx, staged, contents, options)
+    log.info("Staged batch %s", id_, extra={"table": ctx.name, "batch": id_, "rows": batch.rows})
     return batch
 
 
-def require_sendable(workspace: Workspace, sending: Sending) -> Mode:
-    named, mode = sending.batch_id, sending.mode or workspace.terms.contract.mode
+def require_valid_options(ctx: TableContext, options: WriteOptions) -> Mode:
+    named, mode = options.batch_id, options.mode or ctx.resolved.contract.mode
     if named is not None and not (0 < len(named) <= _LONGEST_ID and named.isprintable()):
         raise UsageError(f"A batch id must be 1 to {_LONGEST_ID} printable characters. Choose another.")
     if mode not in (Mode.REPLACE, Mode.APPEND, Mode.MERGE):
         raise UsageError(f"There is no mode named {mode}. Use replace, append or merge.")
-    if mode == Mode.MERGE and not workspace.contract.key:
-        raise UsageError(f"A merge matches rows on a key, and {workspace.table} has none. Add one, such as key: [id]")
+    if mode == Mode.MERGE and not ctx.contract.key:
+        raise UsageError(f"A merge matches rows on a key, and {ctx.name} has none. Add one, such as key: [id]")
     return Mode(mode)
 
 
-def new_folder(workspace: Workspace) -> Location:
-    return workspace.layout.staging(workspace.table) / f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:12]}"
+def new_folder(ctx: TableContext) -> Location:
+    return ctx.layout.staging(ctx.name) / f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:12]}"
 
 
 def retaken_id(batch: Batch, intake: Intake) -> str:
@@ -150,15 +148,15 @@ def retaken_id(batch: Batch, intake: Intake) -> str:
     return f"adapted-{digest(batch.id, intake.id)[:12]}"
 
 
-def _fell_short(workspace: Workspace, earlier: Batch, content: str | None) -> bool:
+def _fell_short(ctx: TableContext, earlier: Batch, content: str | None) -> bool:
     """Whether these rows were held for how they were taken in, and that has changed since."""
-    if earlier.content != content or earlier.provenance.intake == workspace.intake.id:
+    if earlier.content != content or earlier.provenance.intake == ctx.intake.id:
         return False
-    audit = workspace.ledger.audits.latest(earlier.id)
+    audit = ctx.ledger.audits.latest(earlier.id)
     return bool(audit and any(c.holds and c.is_of_intake for each in audit.partitions.values() for c in each.checks))
 
 
-def batch_contents(workspace: Workspace, batch: Batch) -> Contents:
+def batch_contents(ctx: TableContext, batch: Batch) -> Contents:
     if batch.folder == ADOPTED:
         raise UsageError(
             f"Batch {batch.id} stands for an adoption, and has no rows of its own. To audit the table's: "
@@ -168,65 +166,65 @@ def batch_contents(workspace: Workspace, batch: Batch) -> Contents:
         raise UsageError(f"Batch {batch.id} has no rows, as its source had nothing new.")
     if batch.expired:
         raise UsageError(f"Batch {batch.id} was past its retention, and wap gc has removed it. Send the rows again.")
-    if (contents := workspace.contents(batch)) is None:
+    if (contents := ctx.contents(batch)) is None:
         raise UsageError(
-            f"Batch {batch.id} is no longer as wap wrote it: {workspace.folder(batch)} was changed or removed. "
+            f"Batch {batch.id} is no longer as wap wrote it: {ctx.folder(batch)} was changed or removed. "
             "Send the rows again, under a new batch id if you gave one."
         )
-    if [name.lower() for name in batch.partition_by] != [name.lower() for name in workspace.contract.partition_by]:
+    if [name.lower() for name in batch.partition_by] != [name.lower() for name in ctx.contract.partition_by]:
         raise UsageError(f"partition_by has changed since batch {batch.id} was written. Send the rows again.")
     return contents
 
 
-def _id_by_content(workspace: Workspace, content: str, wanted: Wanted) -> str:
+def _id_by_content(ctx: TableContext, content: str, wanted: ExpectedColumns) -> str:
     """The id of the batch that has this content and can still serve, or else an unused one."""
     id_ = digest(content)[:12]
     # Another batch may have given the table its types since this one guessed them.
-    if (earlier := workspace.ledger.batches.find(id_)) and (clashes := clashing_columns(earlier.schema, wanted.table)):
+    if (earlier := ctx.ledger.batches.find(id_)) and (clashes := clashing_columns(earlier.schema, wanted.table)):
         id_ = digest(content, [(wanted.name(name), str(wanted.type(name))) for name in clashes])[:12]
-    while (earlier := workspace.ledger.batches.find(id_)) and not earlier.expired:
-        if workspace.contents(earlier):
+    while (earlier := ctx.ledger.batches.find(id_)) and not earlier.expired:
+        if ctx.contents(earlier):
             break
         id_ = digest(id_)[:12]
     return id_
 
 
 def _retried(
-    workspace: Workspace, batch: Batch, mode: Mode, sending: Sending, parts: Sequence[Part] = ()
+    ctx: TableContext, batch: Batch, mode: Mode, options: WriteOptions, parts: Sequence[Part] = ()
 ) -> Batch | None:
     """None where gc has removed its rows."""
-    log.info("Batch %s already has these rows", batch.id, extra={"table": workspace.table, "batch": batch.id})
-    workspace.ledger.upstream.made_again(batch, sending.provenance)
-    group = batch.group if sending.grouped else {}
-    return workspace.ledger.batches.sent_again(replace(batch, mode=mode, complete=sending.complete, group=group), parts)
+    log.info("Batch %s already has these rows", batch.id, extra={"table": ctx.name, "batch": batch.id})
+    ctx.ledger.upstream.made_again(batch, options.provenance)
+    group = batch.group if options.grouped else {}
+    return ctx.ledger.batches.sent_again(replace(batch, mode=mode, complete=options.complete, group=group), parts)
 
 
-def _settle_taken_id(workspace: Workspace, batch: Batch, contents: Contents, sending: Sending) -> Batch:
-    renewed = restaged(workspace, batch, contents)
-    if renewed and (again := _retried(workspace, renewed, batch.mode, sending)):
+def _settle_taken_id(ctx: TableContext, batch: Batch, contents: Contents, options: WriteOptions) -> Batch:
+    renewed = restaged(ctx, batch, contents)
+    if renewed and (again := _retried(ctx, renewed, batch.mode, options)):
         return again
     try:
-        earlier = workspace.batch(batch.id)
-        kept = batch_contents(workspace, earlier)
+        earlier = ctx.batch(batch.id)
+        kept = batch_contents(ctx, earlier)
         same = (batch.content and batch.content == earlier.content) or (
             kept.declared == contents.declared
-            and _same_rows(workspace, kept.staged, contents.staged)
-            and _same_rows(workspace, kept.rejected, contents.rejected)
+            and _same_rows(ctx, kept.staged, contents.staged)
+            and _same_rows(ctx, kept.rejected, contents.rejected)
         )
     finally:
         clear(contents.folder)
     if not same:
         raise UsageError(
-            f"Batch {batch.id} of {workspace.table} already exists, and its content differs from {batch.source}. "
+            f"Batch {batch.id} of {ctx.name} already exists, and its content differs from {batch.source}. "
             "(A change to the contract's columns, format or recipe does that too.) Nothing was staged. "
             "Send these rows under a new batch id, or with none."
         )
-    if again := _retried(workspace, earlier, batch.mode, sending):
+    if again := _retried(ctx, earlier, batch.mode, options):
         return again
-    raise workspace.overrun()
+    raise ctx.overrun()
 
 
-def _same_rows(workspace: Workspace, first: StagedRows | None, second: StagedRows | None) -> bool:
+def _same_rows(ctx: TableContext, first: StagedRows | None, second: StagedRows | None) -> bool:
     if first is None or second is None:
         return first is second
     sizes = [{key: rows.rows(key) for key in rows.files} for rows in (first, second)]
@@ -234,7 +232,7 @@ def _same_rows(workspace: Workspace, first: StagedRows | None, second: StagedRow
         return False
     if not first.files:
         return True
-    columns = comparable(workspace, (each for each in first.schema if each.name != ORIGIN))
+    columns = comparable(ctx, (each for each in first.schema if each.name != ORIGIN))
     difference = f"SELECT count(*) FROM (SELECT {columns} FROM _wap_a EXCEPT ALL SELECT {columns} FROM _wap_b)"
     tables = {"_wap_a": first.relation(first.files), "_wap_b": second.relation(second.files)}
-    return bool(workspace.engine.fetch(Query(difference, tables))[0][0].as_py() == 0)
+    return bool(ctx.engine.fetch(Query(difference, tables))[0][0].as_py() == 0)

@@ -1,14 +1,14 @@
 """Those who are told of the ledger's events. No step knows of them."""
 
 from wap.core.contract.project import SETTINGS
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.reporting.receivers.alerts import AlertReceiver
 from wap.reporting.receivers.delivery import Receiver
 from wap.reporting.receivers.lineage import LineageReceiver
 
 
-def receivers_of(workspace: Workspace) -> list[Receiver]:
-    layout = workspace.layout
+def receivers_of(ctx: TableContext) -> list[Receiver]:
+    layout = ctx.layout
     if layout.sandbox:
         return []
     routes = layout.settings.alerts

@@ -13,14 +13,14 @@ from wap.core.contract.documents import expand
 from wap.core.contract.receivers import Route, Severity
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
-from wap.core.model.repair import State
+from wap.core.model.repair import RepairState
 from wap.core.model.report import PartitionReport, Verdict
 from wap.core.model.words import as_options, counted
 from wap.core.printable import printable
 from wap.core.privacy.masking import masked
-from wap.features.incidents.masking import discreet_incident
+from wap.features.incidents.masking import masked_incident
 from wap.features.monitoring.deadlines import AT_RISK
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.reporting.explain import affected
 from wap.reporting.receivers.delivery import send_or_shorten
 
@@ -61,48 +61,48 @@ class AlertReceiver:
     def kinds(self) -> Collection[str]:
         return _TELLINGS
 
-    def concerns(self, workspace: Workspace, event: Event, delivery: Delivery) -> bool:
+    def concerns(self, ctx: TableContext, event: Event, delivery: Delivery) -> bool:
         if event.kind in (ALARM_CLEARED, ESCALATED):  # whatever has become of the owner or the severity since
             return event.details["alarm"] in delivery.alarms
-        if not (self.route.serves(workspace.contract.owner) and self.route.takes(_severity(workspace, event))):
+        if not (self.route.serves(ctx.contract.owner) and self.route.takes(_severity(ctx, event))):
             return False
         if event.at >= delivery.since:
             return True
-        return event.kind == ALARM_RAISED and not all(each.closed_at for each in _incidents(workspace, event))
+        return event.kind == ALARM_RAISED and not all(each.closed_at for each in _incidents(ctx, event))
 
-    def send(self, workspace: Workspace, event: Event) -> bool:
+    def send(self, ctx: TableContext, event: Event) -> bool:
         from wap.reporting.receivers.services import send
 
         severity, tell = _TELLINGS[event.kind]
-        if (words := tell(workspace, event)) is None:
+        if (words := tell(ctx, event)) is None:
             return False
         (title, evidence, commands), batch = words, event.details.get("batch") or None
         subject = f"event-{event.id}" if severity else f"alarm-{event.details['alarm']}"
         alert = Alert(
-            key=f"{workspace.ledger.writer}:{subject}",
+            key=f"{ctx.ledger.writer}:{subject}",
             resolved=event.kind == ALARM_CLEARED,
-            severity=_severity(workspace, event),
-            table=workspace.table,
-            owner=workspace.contract.owner,
+            severity=_severity(ctx, event),
+            table=ctx.name,
+            owner=ctx.contract.owner,
             batch=batch,
             at=event.at,
-            title=printable(f"{workspace.table}: {title}"),
+            title=printable(f"{ctx.name}: {title}"),
             evidence=[printable(line)[:_LINE_CHARACTERS] for line in evidence],
             commands=list(map(printable, commands)),
         )
-        (service, address), variables = self.route.service, workspace.layout.variables
+        (service, address), variables = self.route.service, ctx.layout.variables
         endpoint = self.route.endpoint and expand(self.route.endpoint, self.stated_in, variables)
         address = expand(address, self.stated_in, variables)
         send_or_shorten(lambda each: send(each, self.name, service, address, endpoint), alert, alert.shortened())
         return True
 
 
-def _severity(workspace: Workspace, event: Event) -> Severity:
-    return _TELLINGS[event.kind][0] or workspace.contract.severity
+def _severity(ctx: TableContext, event: Event) -> Severity:
+    return _TELLINGS[event.kind][0] or ctx.contract.severity
 
 
-def _incidents(workspace: Workspace, event: Event) -> list[Incident]:
-    found = workspace.ledger.incidents.between(event.details["first"], event.details["last"])
+def _incidents(ctx: TableContext, event: Event) -> list[Incident]:
+    found = ctx.ledger.incidents.between(event.details["first"], event.details["last"])
     return [each for each in found if each.batch == event.details["batch"]]
 
 
@@ -113,11 +113,11 @@ def _some(lines: Sequence[Sequence[str]]) -> Iterator[str]:
         yield f"and {counted(len(rest), 'more partition')}"
 
 
-def _raised(workspace: Workspace, event: Event) -> Words:
-    found = [discreet_incident(workspace, each) for each in _incidents(workspace, event)]
-    table = shlex.quote(workspace.table)
+def _raised(ctx: TableContext, event: Event) -> Words:
+    found = [masked_incident(ctx, each) for each in _incidents(ctx, event)]
+    table = shlex.quote(ctx.name)
     evidence = list(_some([[f"{each.key}: {c.label}: {c.evidence}" for c in each.causes] for each in found]))
-    if affects := [name for names in affected(workspace) for name in names]:
+    if affects := [name for names in affected(ctx) for name in names]:
         evidence.append(f"It affects {', '.join(affects)}")
     commands = [f"See why:  wap explain {table} {found[0].id}", f"Try a repair:  wap repair {table} --dry-run"]
     if all(each.is_stale for each in found):
@@ -133,26 +133,26 @@ def _raised(workspace: Workspace, event: Event) -> Words:
     return f"{counted(len(found), 'partition')} held in batch {batch}", evidence, commands
 
 
-def _held_up(workspace: Workspace, event: Event) -> Words:
-    title, evidence, commands = _raised(workspace, event)
+def _held_up(ctx: TableContext, event: Event) -> Words:
+    title, evidence, commands = _raised(ctx, event)
     return f"{title}, for a fault upstream", evidence, commands[:1]
 
 
-def _escalated(workspace: Workspace, event: Event) -> Words | None:
-    if not (found := [each for each in _incidents(workspace, event) if not each.closed_at]):
+def _escalated(ctx: TableContext, event: Event) -> Words | None:
+    if not (found := [each for each in _incidents(ctx, event) if not each.closed_at]):
         return None
     own = {each.id for each in found}
-    records = [r for r in workspace.ledger.decisions.all() if r.incident in own and r.state is State.ESCALATED]
+    records = [r for r in ctx.ledger.decisions.all() if r.incident in own and r.state is RepairState.ESCALATED]
     evidence = list(_some([[f"{record.key}: {record.plan['why']}"] for record in records]))
     title = f"{counted(event.details['count'], 'incident')} for a person to decide"
-    return title, evidence, [f"See why:  wap explain {shlex.quote(workspace.table)} {found[0].id}"]
+    return title, evidence, [f"See why:  wap explain {shlex.quote(ctx.name)} {found[0].id}"]
 
 
-def _at_risk(workspace: Workspace, event: Event) -> Words:
-    return "a deadline is at risk", [event.details["why"]], [f"See:  wap explain {shlex.quote(workspace.table)}"]
+def _at_risk(ctx: TableContext, event: Event) -> Words:
+    return "a deadline is at risk", [event.details["why"]], [f"See:  wap explain {shlex.quote(ctx.name)}"]
 
 
-def _cleared(_: Workspace, event: Event) -> Words:
+def _cleared(_: TableContext, event: Event) -> Words:
     batch, because = event.details["batch"], event.details["because"]
     return (
         f"resolved, {f'batch {batch} is no longer held' if batch else 'what was late is no longer awaited'}",
@@ -161,21 +161,21 @@ def _cleared(_: Workspace, event: Event) -> Words:
     )
 
 
-def _published(workspace: Workspace, event: Event) -> Words | None:
-    publication = workspace.ledger.publications.get(event.details["publication"])
-    judged = masked(workspace.ledger.audits.get(publication.audit, publication.keys), workspace.terms)
+def _published(ctx: TableContext, event: Event) -> Words | None:
+    publication = ctx.ledger.publications.get(event.details["publication"])
+    judged = masked(ctx.ledger.audits.get(publication.audit, publication.keys), ctx.resolved)
     if not (warned := _findings(judged, Verdict.WARN)):
         return None
     title = f"{counted(len(warned), 'partition')} of batch {publication.batch} published with warnings"
-    return title, list(_some(warned)), [f"See the change:  wap diff {workspace.table}{_first(judged, Verdict.WARN)}"]
+    return title, list(_some(warned)), [f"See the change:  wap diff {ctx.name}{_first(judged, Verdict.WARN)}"]
 
 
-def _shadowed(workspace: Workspace, event: Event) -> Words | None:
+def _shadowed(ctx: TableContext, event: Event) -> Words | None:
     if not event.details["held"]:
         return None
-    judged = masked(workspace.ledger.audits.get(event.details["id"]), workspace.terms)
+    judged = masked(ctx.ledger.audits.get(event.details["id"]), ctx.resolved)
     title, command = f"{counted(event.details['held'], 'partition')} failed in shadow", "See all:  wap shadow"
-    return title, list(_some(_findings(judged, Verdict.FAIL))), [f"{command} {workspace.table} --again"]
+    return title, list(_some(_findings(judged, Verdict.FAIL))), [f"{command} {ctx.name} --again"]
 
 
 def _findings(judged: Sequence[PartitionReport], verdict: Verdict) -> list[list[str]]:
@@ -190,26 +190,26 @@ def _first(judged: Sequence[PartitionReport], verdict: Verdict) -> str:
     return as_options(next(each.key for each in judged if each.verdict is verdict))
 
 
-def _changed_outside(workspace: Workspace, event: Event) -> Words:
+def _changed_outside(ctx: TableContext, event: Event) -> Words:
     first, damage = PartitionKey.of(event.details["first"]), event.details.get("damage")
     return (
         f"{counted(event.details['partitions'], 'signal')} withdrawn",
         [f"{first}: {damage}" if damage else f"The rows were changed outside wap, starting with {first}"],
-        [f"Audit them:  wap recheck {shlex.quote(workspace.table)}"],
+        [f"Audit them:  wap recheck {shlex.quote(ctx.name)}"],
     )
 
 
-def _decided(verb: str) -> Callable[[Workspace, Event], Words]:
-    def tell(workspace: Workspace, event: Event) -> Words:
+def _decided(verb: str) -> Callable[[TableContext, Event], Words]:
+    def tell(ctx: TableContext, event: Event) -> Words:
         by, reason = event.details["by"], event.details["reason"]
         title = f"{counted(event.details['partitions'], 'partition')} {verb}{f' by {by}' if by else ''}"
-        return title, [reason] if reason else [], [f"See what happened:  wap history {shlex.quote(workspace.table)}"]
+        return title, [reason] if reason else [], [f"See what happened:  wap history {shlex.quote(ctx.name)}"]
 
     return tell
 
 
 # With no severity, it has the contract's.
-_TELLINGS: dict[str, tuple[Severity | None, Callable[[Workspace, Event], Words | None]]] = {
+_TELLINGS: dict[str, tuple[Severity | None, Callable[[TableContext, Event], Words | None]]] = {
     ALARM_RAISED: (None, _raised),
     ALARM_CLEARED: (None, _cleared),
     ESCALATED: (None, _escalated),

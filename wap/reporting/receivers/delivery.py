@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 from wap.adapters.ledger.alarms import ALARM_CLEARED, ALARM_RAISED
 from wap.adapters.ledger.events import Delivery, Event
 from wap.core.errors import UsageError, WapError
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 TIMEOUT_SECONDS = 4  # to connect, and again to answer
 _PASSING_SECONDS = 5  # that a job spends on a receiver's backlog
@@ -46,10 +46,10 @@ class Receiver(Protocol):
     @property
     def kinds(self) -> Collection[str]: ...
 
-    def concerns(self, workspace: Workspace, event: Event, delivery: Delivery) -> bool:
+    def concerns(self, ctx: TableContext, event: Event, delivery: Delivery) -> bool:
         """It should be cheap."""
 
-    def send(self, workspace: Workspace, event: Event) -> bool:
+    def send(self, ctx: TableContext, event: Event) -> bool:
         """False where there was nothing to tell. Raises a WapError, which must hold no secret, where it failed."""
 
 
@@ -62,24 +62,24 @@ class Delivered:
     outage: bool = False  # the failure may pass by itself
 
 
-def deliver(workspace: Workspace, receiver: Receiver, *, in_passing: bool) -> Delivered:
+def deliver(ctx: TableContext, receiver: Receiver, *, in_passing: bool) -> Delivered:
     """`in_passing` is at the end of a job, which must not be kept long."""
-    ledger, done, start = workspace.ledger, Delivered(workspace.table, receiver.name), time.monotonic()
+    ledger, done, start = ctx.ledger, Delivered(ctx.name, receiver.name), time.monotonic()
     while not (in_passing and time.monotonic() - start > _PASSING_SECONDS):
         delivery = ledger.deliveries.of(receiver.name)
         if in_passing and delivery.resting_until and delivery.resting_until > datetime.now(UTC):
             return replace(done, failure=delivery.failure)
-        cursor, event = _next_event(workspace, receiver, delivery)
+        cursor, event = _next_event(ctx, receiver, delivery)
         # Whoever has the claim looks again afterwards, so it also sends what this call has added.
         if cursor == delivery.cursor or not ledger.deliveries.claim(delivery):
             break
         began = time.monotonic()
         try:
-            done = replace(done, sent=done.sent + bool(event and receiver.send(workspace, event)))
+            done = replace(done, sent=done.sent + bool(event and receiver.send(ctx, event)))
         except Refused as refused:
             assert event
             done = replace(done, sent=done.sent + refused.shortened)
-            _note(workspace, receiver, event, refused)
+            _note(ctx, receiver, event, refused)
         except WapError as error:
             ledger.deliveries.fail(delivery, str(error), _REST * (time.monotonic() - began > _SLOW_SECONDS))
             return replace(done, failure=str(error), outage=not isinstance(error, UsageError))
@@ -87,18 +87,18 @@ def deliver(workspace: Workspace, receiver: Receiver, *, in_passing: bool) -> De
     return done
 
 
-def _note(workspace: Workspace, receiver: Receiver, event: Event, refused: Refused) -> None:
+def _note(ctx: TableContext, receiver: Receiver, event: Event, refused: Refused) -> None:
     outcome = "It was sent shorter" if refused.shortened else "It was set aside, and later ones go on"
     told = (
         f"{refused} to event {event.id} ({event.kind}, {event.at:%Y-%m-%d %H:%M} UTC). {outcome}. "
-        f"Check what the receiver accepts. See what happened: wap history {shlex.quote(workspace.table)}"
+        f"Check what the receiver accepts. See what happened: wap history {shlex.quote(ctx.name)}"
     )
-    workspace.ledger.events.add(_REFUSED, {"receiver": receiver.name, "event": event.id, "told": told})
+    ctx.ledger.events.add(_REFUSED, {"receiver": receiver.name, "event": event.id, "told": told})
 
 
-def report_refusals(workspace: Workspace) -> list[str]:
+def report_refusals(ctx: TableContext) -> list[str]:
     """Describes each refusal once, whichever call met it."""
-    events = workspace.ledger.events
+    events = ctx.ledger.events
     reported = max((each.details["until"] for each in events.last([_REPORTED])), default=0)
     if not (found := events.after(reported, [_REFUSED])):
         return []
@@ -114,11 +114,11 @@ def _alarms_after(delivery: Delivery, event: Event | None) -> frozenset[str]:
     return delivery.alarms | alarm if event.kind == ALARM_RAISED else delivery.alarms - alarm
 
 
-def _next_event(workspace: Workspace, receiver: Receiver, delivery: Delivery) -> tuple[int, Event | None]:
+def _next_event(ctx: TableContext, receiver: Receiver, delivery: Delivery) -> tuple[int, Event | None]:
     """The cursor to move to, and the event to send first."""
     cursor = delivery.cursor
-    for event in workspace.ledger.events.after(cursor, receiver.kinds, _PAGE):
+    for event in ctx.ledger.events.after(cursor, receiver.kinds, _PAGE):
         cursor = event.id
-        if receiver.concerns(workspace, event, delivery):
+        if receiver.concerns(ctx, event, delivery):
             return cursor, event
     return cursor, None

@@ -9,7 +9,7 @@ from wap.adapters.ledger.events import Delivery, Event
 from wap.core.contract.documents import expand
 from wap.core.contract.receivers import LINEAGE, LineageSettings
 from wap.core.errors import UsageError
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 
 AUDITS = {"batch_audited": "audit", "shadow_audited": "shadow"}  # each kind of event, with its job
 PUBLICATIONS = {"batch_published": "publish", "rolled_back": "rollback", "table_adopted": "adopt"}
@@ -25,10 +25,10 @@ class LineageReceiver:
     def kinds(self) -> Collection[str]:
         return AUDITS | PUBLICATIONS
 
-    def concerns(self, workspace: Workspace, event: Event, delivery: Delivery) -> bool:
+    def concerns(self, ctx: TableContext, event: Event, delivery: Delivery) -> bool:
         return event.at >= delivery.since
 
-    def send(self, workspace: Workspace, event: Event) -> bool:
+    def send(self, ctx: TableContext, event: Event) -> bool:
         try:
             from wap.reporting.receivers.openlineage.backend import post
             from wap.reporting.receivers.openlineage.runs import run_events
@@ -38,9 +38,9 @@ class LineageReceiver:
             ) from None
 
         settings, stated_in = self.settings, self.stated_in
-        variables = workspace.layout.variables
+        variables = ctx.layout.variables
         url = expand(settings.url.get_secret_value(), stated_in, variables)
         key = expand(settings.api_key.get_secret_value(), stated_in, variables) if settings.api_key else None
-        if events := run_events(workspace, event, expand(settings.namespace, stated_in, variables)):
+        if events := run_events(ctx, event, expand(settings.namespace, stated_in, variables)):
             post(events, url, key)
         return bool(events)

@@ -26,7 +26,7 @@ _ASSET = AppriseAsset(app_id="wap", app_desc="wap", app_url="", image_url_mask="
 _TYPES = {"info": NotifyType.INFO, "warning": NotifyType.WARNING}
 _PAGERDUTY, _PAGERDUTY_SUMMARY, _PAGERDUTY_KEY = "https://events.pagerduty.com/v2/enqueue", 1024, 255  # its limits
 _SLACK_CONTENT_ERRORS = ("invalid_payload", "invalid_attachments", "msg_too_long", "no_text")
-Sending = Callable[[], Answer | None]
+WriteOptions = Callable[[], Answer | None]
 
 
 def send(alert: Alert, receiver: str, service: str, address: str, endpoint: str | None) -> None:
@@ -63,7 +63,7 @@ def _fields(answer: Answer) -> dict[str, Any]:
     return {}
 
 
-def _in_time(sending: Sending) -> Answer | None:
+def _in_time(sending: WriteOptions) -> Answer | None:
     """A socket's timeout does not end an answer that comes a byte at a time."""
     answers: list[Answer | None] = []
     thread = threading.Thread(target=lambda: answers.append(sending()), daemon=True)
@@ -88,11 +88,11 @@ def _kind(alert: Alert) -> NotifyType:
     return NotifyType.SUCCESS if alert.resolved else _TYPES.get(alert.severity, NotifyType.FAILURE)
 
 
-def _posting(request: Request) -> Sending:
+def _posting(request: Request) -> WriteOptions:
     return partial(post, request, TIMEOUT_SECONDS)
 
 
-def _slack(alert: Alert, url: str, _: str | None) -> Sending:
+def _slack(alert: Alert, url: str, _: str | None) -> WriteOptions:
     title, text = (html.escape(each, quote=False) for each in (alert.title, alert.text))
     color = _ASSET.color(_kind(alert))
     attachment: dict[str, Any] = {"text": text, "color": color, "ts": alert.at.timestamp(), "mrkdwn_in": []}
@@ -100,7 +100,7 @@ def _slack(alert: Alert, url: str, _: str | None) -> Sending:
     return _posting(json_request(url, message))
 
 
-def _pagerduty(alert: Alert, key: str, endpoint: str | None) -> Sending:
+def _pagerduty(alert: Alert, key: str, endpoint: str | None) -> WriteOptions:
     if not re.fullmatch(r"[!-~]+", key):
         raise ValueError
     action = "resolve" if alert.resolved else "trigger"
@@ -118,12 +118,12 @@ def _pagerduty(alert: Alert, key: str, endpoint: str | None) -> Sending:
     return _posting(json_request(endpoint or _PAGERDUTY, event, {"Authorization": f"Token token={key}"}))
 
 
-def _webhook(alert: Alert, url: str, _: str | None) -> Sending:
+def _webhook(alert: Alert, url: str, _: str | None) -> WriteOptions:
     told = {"title": alert.title, "message": alert.text, "type": _kind(alert).value, "alert": plain(asdict(alert))}
     return _posting(json_request(url, {"version": "1.0", "attachments": [], **told}))
 
 
-def _by_url(alert: Alert, url: str, _: str | None) -> Sending:
+def _by_url(alert: Alert, url: str, _: str | None) -> WriteOptions:
     if (plugin := Apprise.instantiate(url, asset=_ASSET)) is None:
         raise ValueError
     plugin.socket_connect_timeout = plugin.socket_read_timeout = TIMEOUT_SECONDS
@@ -136,13 +136,13 @@ def _notify(plugin: NotifyBase, alert: Alert) -> Answer | None:
     return Answer(HTTPStatus.OK, "") if sent else None
 
 
-def _email(alert: Alert, url: str, _: str | None) -> Sending:
+def _email(alert: Alert, url: str, _: str | None) -> WriteOptions:
     if not url.startswith(("mailto://", "mailtos://")):
         raise ValueError
     return _by_url(alert, f"{url}{'&' if '?' in url else '?'}format=text", None)
 
 
-_SHAPES: dict[str, Callable[[Alert, str, str | None], Sending]] = {
+_SHAPES: dict[str, Callable[[Alert, str, str | None], WriteOptions]] = {
     "slack": _slack,
     "pagerduty": _pagerduty,
     "email": _email,

@@ -9,7 +9,7 @@ from pathlib import Path
 from wap.api import Project
 from wap.core.contract.project import CONTRACTS, SUITE_FOLDERS
 from wap.core.errors import UsageError
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.reporting.receivers import receivers_of
 
 
@@ -26,15 +26,15 @@ def stated_tables(project: Project) -> Mapping[str, Stated]:
 
 @lru_cache(maxsize=1)
 def _read(project: Project, _: object) -> Mapping[str, Stated]:
-    return {name: _stated(project.workspace(name)) for name in project.table_names()}
+    return {name: _stated(project.context(name)) for name in project.table_names()}
 
 
-def _stated(workspace: Workspace) -> Stated:
+def _stated(ctx: TableContext) -> Stated:
     broken = True
     with suppress(UsageError):
-        broken = not workspace.terms
+        broken = not ctx.resolved
     try:  # with a broken suite, it still has an owner and receivers
-        return Stated(broken, workspace.contract.owner, {each.name: each.kinds for each in receivers_of(workspace)})
+        return Stated(broken, ctx.contract.owner, {each.name: each.kinds for each in receivers_of(ctx)})
     except UsageError:
         return Stated(broken=True)
 

@@ -72,9 +72,9 @@ class ProjectCollector(Collector):
             yield metric
 
     def _from_ledger(self, tables: Tables) -> Iterator[Sample]:
-        workspace = next(map(self._project.workspace, tables), None)
-        if workspace and is_set_up(ledger_url(workspace.layout)):
-            totals = Totals(workspace.database())
+        ctx = next(map(self._project.context, tables), None)
+        if ctx and is_set_up(ledger_url(ctx.layout)):
+            totals = Totals(ctx.database())
             yield from (*_work(totals), *_standing(totals), *_deliveries(totals, tables))
 
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from wap.adapters.tables.delta.log import Action, of_kind, read_commit
 from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.errors import UsageError
-from wap.core.model.publication import Outcome, Publication, Swap
+from wap.core.model.publication import CommitChanges, Outcome, Publication
 
 FENCE = "wap fence"  # the user metadata of a fence that Spark commits
 _PUBLICATION = "wap publication "  # starts that of a publication
@@ -19,7 +19,7 @@ class Rejected(UsageError):
 class Committer(Protocol):
     """A commit may have landed though it raises, and may not have though it returns. Only the log tells."""
 
-    def commit(self, table: Snapshot | None, publication: Publication, swap: Swap) -> None:
+    def commit(self, table: Snapshot | None, publication: Publication, swap: CommitChanges) -> None:
         """Lands only if the number is unspent, and the rows that it builds on are still those of `table`."""
 
     def fence(self, table: Snapshot | None, publication: Publication) -> None:
@@ -58,13 +58,13 @@ def outcome_of(table: Snapshot | None, publication: Publication, writer: str) ->
     return Outcome(table.id, None, landed=expired) if spent else None
 
 
-def commit_tags(publication: Publication, swap: Swap) -> dict[str, str]:
+def commit_tags(publication: Publication, swap: CommitChanges) -> dict[str, str]:
     """Returns what a commit says of its publication."""
     tags = {"publication": publication.id, "batch": publication.batch, "mode": publication.mode.value}
     return tags | ({"sent": json.dumps(swap.note, separators=(",", ":"))} if swap.note else {})
 
 
-def user_metadata(publication: Publication, swap: Swap) -> str:
+def user_metadata(publication: Publication, swap: CommitChanges) -> str:
     """Returns the tags as one text, as Spark can tag a commit in no other way."""
     return f"{_PUBLICATION}{publication.id} {json.dumps(commit_tags(publication, swap))}"
 

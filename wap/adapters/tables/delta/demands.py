@@ -22,7 +22,7 @@ _IDENTITY = "delta.identity.start"
 _NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 
 
-def past_linking(table: Snapshot | None, partition_by: Sequence[str]) -> list[str]:
+def why_not_linkable(table: Snapshot | None, partition_by: Sequence[str]) -> list[str]:
     """Returns, in words, what keeps staged files from being linked into the table."""
     if table is None:
         return []
@@ -44,7 +44,7 @@ def require_writable(table: Snapshot) -> None:
             f"The table at {table.location} has {', '.join(refused)}, which wap cannot honour on either engine. "
             "Give the contract another location, or drop that from the table."
         )
-    if table.misread_files and (demands := past_linking(table, table.partition_by)):
+    if table.misread_files and (demands := why_not_linkable(table, table.partition_by)):
         raise Unsupported(
             f"The table at {table.location} has {', '.join(demands)}, so Spark must write it, and Spark would take its "
             "partition values that have no time zone for UTC. Rewrite the table once with Delta 3.3.1 or later, in the "
@@ -54,7 +54,7 @@ def require_writable(table: Snapshot) -> None:
 
 def require_linkable(table: Snapshot) -> None:
     """Refuses a table to which wap may not write a commit of its own."""
-    if demands := past_linking(table, table.partition_by):
+    if demands := why_not_linkable(table, table.partition_by):
         raise Unsupported(
             f"The table at {table.location} has {', '.join(demands)}, which wap's own commits cannot honour. "
             "Drop that from the table."

@@ -20,7 +20,7 @@ from wap.adapters.tables.delta.statistics import with_asked_statistics
 from wap.core.location import Location
 from wap.core.model.batch import DataFile, StagedRows
 from wap.core.model.partition import PartitionKey
-from wap.core.model.publication import Publication, Swap
+from wap.core.model.publication import CommitChanges, Publication
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class LinkCommitter:
         self._location, self._writer = location, writer
         self._attempt: str | None = None
 
-    def commit(self, table: Snapshot | None, publication: Publication, swap: Swap) -> None:
+    def commit(self, table: Snapshot | None, publication: Publication, swap: CommitChanges) -> None:
         adds = self.place(publication, swap.rows)
         changes = actions.make_room(table, swap.rows.schema, swap.rows.partition_by)
         if changes and (name := new_name_needing_mapping(table, swap.rows.schema)):

@@ -27,7 +27,7 @@ from wap.adapters.tables.delta.statistics import logs_secrets, needing_statistic
 from wap.core.errors import QueryError, ServiceError, Unsupported
 from wap.core.location import Location, ObjectPath
 from wap.core.model.partition import PartitionKey
-from wap.core.model.publication import Publication, Swap
+from wap.core.model.publication import CommitChanges, Publication
 from wap.core.sql.text import quote_all
 from wap.core.sql.types import find_field
 
@@ -53,7 +53,7 @@ class RewriteCommitter:
                 "safe store. Delta ignores that setting on a session that is already running."
             )
 
-    def commit(self, table: Snapshot | None, publication: Publication, swap: Swap) -> None:
+    def commit(self, table: Snapshot | None, publication: Publication, swap: CommitChanges) -> None:
         assert table is not None, "a new table is linked"
         log.info("Writing %d partitions with Spark", len(publication.keys))
         rows = swap.rows
@@ -83,7 +83,7 @@ class RewriteCommitter:
             table = DeltaTable.forPath(self._session, hadoop_path(self._location), hadoop_options(self._location))
             table.generate("symlink_format_manifest")
 
-    def _write(self, table: Snapshot, publication: Publication, swap: Swap, frame: DataFrame) -> None:
+    def _write(self, table: Snapshot, publication: Publication, swap: CommitChanges, frame: DataFrame) -> None:
         writer = self._tagged(self._guarded(frame, table, swap.built_on), publication, user_metadata(publication, swap))
         if not table.schema:
             writer = writer.mode("overwrite").option("overwriteSchema", True).partitionBy(*swap.rows.partition_by)
@@ -92,7 +92,9 @@ class RewriteCommitter:
         writer = writer.option("mergeSchema", any(find_field(table.schema, name) is None for name in frame.columns))
         writer.save(hadoop_path(self._location))
 
-    def _merged(self, table: Snapshot, publication: Publication, swap: Swap, frame: DataFrame, sent: pa.Schema) -> bool:
+    def _merged(
+        self, table: Snapshot, publication: Publication, swap: CommitChanges, frame: DataFrame, sent: pa.Schema
+    ) -> bool:
         """Writes only the differences to a table that has a change feed. Returns False where no key tells them."""
         if not (swap.key and swap.replaced and has_change_feed(table) and files_holding(table, swap.replaced)):
             return False

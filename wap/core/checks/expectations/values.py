@@ -62,8 +62,12 @@ def expect_column_values_to_be_in_set(on: Domain, column: str, value_set: list[A
 
 def expect_column_values_to_not_be_in_set(on: Domain, column: str, value_set: list[Any]) -> Check:
     subject = on.column(column)
-    barred = as_set_of(subject, value_set)
-    return on.each_value(subject, f"NOT ({is_in(subject.sql, barred)})", f"is in {_set(barred, subject.hidden)}")
+    blocked_by_upstream = as_set_of(subject, value_set)
+    return on.each_value(
+        subject,
+        f"NOT ({is_in(subject.sql, blocked_by_upstream)})",
+        f"is in {_set(blocked_by_upstream, subject.hidden)}",
+    )
 
 
 def _set(values: list[Any], hidden: bool) -> str:

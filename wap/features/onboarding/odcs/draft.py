@@ -9,13 +9,13 @@ from typing import Any
 import pyarrow as pa
 
 from wap.core.contract.model import Contract, Rule
-from wap.core.contract.project import Terms
+from wap.core.contract.project import ResolvedContract
 from wap.core.contract.suite import Expectation, Suite
 from wap.core.sql.text import quote_all
 from wap.core.sql.types import type_name
 from wap.features.onboarding.odcs.fields import Note, Part, Uncarried
 
-Vet = Callable[[Terms], str | None]  # what is wrong with a table's only check
+Vet = Callable[[ResolvedContract], str | None]  # what is wrong with a table's only check
 
 
 @dataclass(frozen=True)
@@ -115,5 +115,5 @@ class Draft:
         return Contract.model_validate({"columns": self.types})
 
     def _vet(self, contract: Contract, *suites: Suite) -> None:
-        if problem := self.vet(Terms(self.table, contract, suites, "")):
+        if problem := self.vet(ResolvedContract(self.table, contract, suites, "")):
             raise Uncarried(problem)

@@ -14,7 +14,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from wap.core.contract.documents import parse_document
 from wap.core.contract.model import Contract
-from wap.core.contract.project import Terms
+from wap.core.contract.project import ResolvedContract
 from wap.core.contract.suite import Suite, parse_suite
 from wap.core.printable import printable
 from wap.features.onboarding.suggest.expectations import Saved
@@ -54,11 +54,11 @@ class Draft:
         return {self.contract_path: self._contract_text(), self.suite_path: self._suite_text()}
 
     @property
-    def terms(self) -> Terms:
+    def terms(self) -> ResolvedContract:
         """Read back from the text, so that what is judged is what is written. Its own suite comes last."""
         contract = parse_document(Contract, self._contract_text(), self.contract_path)
         suite = parse_suite(self.suite_path.stem, self._suite_text(), self.suite_path)
-        return Terms(self.table, contract, (*self.other_suites, suite), "")
+        return ResolvedContract(self.table, contract, (*self.other_suites, suite), "")
 
     def _contract_text(self) -> str:
         yaml, text = YAML(pure=True), io.StringIO()

@@ -29,7 +29,7 @@ from wap.core.model.batch import Contents
 from wap.core.model.partition import PartitionKey, Selection
 from wap.core.model.report import Status
 from wap.core.model.words import counted
-from wap.core.profile.anomalies import Circumstances, anomaly_results
+from wap.core.profile.anomalies import AnomalyContext, anomaly_results
 from wap.core.profile.timeline import place
 from wap.core.sql.relations import BATCH, DeltaVersion, Query
 from wap.core.sql.text import quote_all
@@ -38,9 +38,9 @@ from wap.features.onboarding.suggest.draft import Addition, Draft
 from wap.features.onboarding.suggest.expectations import expectations_for
 from wap.features.onboarding.suggest.survey import Measure, survey
 from wap.gate.audit.profile import profiles_of
-from wap.gate.audit.runner import plan_examinations, scanner_of
-from wap.gate.context import Workspace, scratch
-from wap.gate.write.intake import wanted_columns
+from wap.gate.audit.runner import plan_runners, scanner_of
+from wap.gate.context import TableContext, scratch
+from wap.gate.write.intake import expected_columns
 from wap.gate.write.stage import Staging
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class Suggestion:
 
 
 def suggest(
-    workspace: Workspace,
+    ctx: TableContext,
     data: Any,
     partition_by: Sequence[str],
     sensitive: Sequence[str],
@@ -64,22 +64,22 @@ def suggest(
     force: bool,
     dry_run: bool,
 ) -> Suggestion:
-    draft = _as_told(_blank(workspace.layout, workspace.table), partition_by, sensitive)
+    draft = _as_told(_blank(ctx.layout, ctx.name), partition_by, sensitive)
     _require_free(draft, replacing=force or dry_run)
-    location = workspace.under(draft.terms).destination
+    location = ctx.under(draft.terms).destination
     table = location.latest()
     if data is None and table is None:
         raise UsageError(
-            f"There is no Delta table at {location} to draft from. Name the data: wap suggest {workspace.table} SOURCE"
+            f"There is no Delta table at {location} to draft from. Name the data: wap suggest {ctx.name} SOURCE"
         )
-    with _passing_folder(workspace.layout.staging(workspace.table)) as folder, TemporaryDirectory() as kept:
-        draft, contents, uncast = _staged(workspace, draft, data, table, folder, Path(kept))
-        draft, problems = _judged(workspace, _drafted(workspace, draft, contents), contents, table)
-        draft = _accepting_its_own_days(workspace, draft, contents)
+    with _passing_folder(ctx.layout.staging(ctx.name)) as folder, TemporaryDirectory() as kept:
+        draft, contents, uncast = _staged(ctx, draft, data, table, folder, Path(kept))
+        draft, problems = _judged(ctx, _drafted(ctx, draft, contents), contents, table)
+        draft = _accepting_its_own_days(ctx, draft, contents)
     if uncast:
         problems.append(f"{counted(uncast, 'row')} did not cast to the stated types, and had no part in the draft")
     _require_free(draft, replacing=force or dry_run)  # again, as the work may have taken minutes
-    made = [] if dry_run else save(workspace.layout, draft.files, force=True)
+    made = [] if dry_run else save(ctx.layout, draft.files, force=True)
     return Suggestion(draft.files, made, contents.total_rows, len(contents.keys), problems)
 
 
@@ -135,35 +135,35 @@ def _passing_folder(staging: Location) -> Iterator[Location]:
 
 
 def _staged(
-    workspace: Workspace, draft: Draft, data: Any, table: Snapshot | None, folder: Location, kept: Path
+    ctx: TableContext, draft: Draft, data: Any, table: Snapshot | None, folder: Location, kept: Path
 ) -> tuple[Draft, Contents, int]:
     """Also settles `partition_by`, and counts the rows that did not cast."""
     if table and data is None:
         source = Source(f"{table.location}, version {table.version}", None, lambda _: table.relation())
     else:
-        source = open_source(data, wanted_columns(workspace.under(draft.terms), table), workspace.layout.locate)
+        source = open_source(data, expected_columns(ctx.under(draft.terms), table), ctx.layout.locate)
     rows = source.open(kept)
     settled = "partition_by" in draft.terms.contract.model_fields_set
     published = table if table and table.schema else None  # its layout binds, even if that is none
     delta = published or (Snapshot(rows.location, rows.version) if isinstance(rows, DeltaVersion) else None)
     if not settled and delta and (published or delta.partition_by):
         draft, settled = draft.plus(Addition("partition_by", [*delta.partition_by], "The Delta table's own.")), True
-    wanted = wanted_columns(workspace.under(draft.terms), table)
+    wanted = expected_columns(ctx.under(draft.terms), table)
     for name in (*wanted.contract.partition_by, *wanted.contract.sensitive):
         if not has_path(rows.schema, name):
             advice = did_you_mean(name, rows.schema.names) or " Check partition_by and sensitive."
             raise UsageError(f"{source.description} has no column {name}.{advice}")
-    staging = Staging(workspace.engine, wanted, Selection({}), folder / "staged")
+    staging = Staging(ctx.engine, wanted, Selection({}), folder / "staged")
     contents = staging.stage(replace(source, open=lambda _: rows), {})
     staged, uncast = contents.staged, sum(map(contents.rejected.rows, contents.keys)) if contents.rejected else 0
     if not staged.files:
         fault = "No row casts to the stated types" if uncast else "There are no rows"
         raise UsageError(f"{fault} in {source.description}, so there is nothing to draft from. Name other data.")
     contents = replace(contents, rejected=None)
-    if not settled and (day := contract.day_column(*_instruments(workspace, draft, contents))):
+    if not settled and (day := contract.day_column(*_instruments(ctx, draft, contents))):
         everything = f"SELECT {', '.join(quote_all(staged.schema.names))} FROM {BATCH}"
         by_day = folder / "by_day"
-        workspace.engine.save(Query(everything, {BATCH: staged.relation(staged.files)}), staged.schema, by_day, [day])
+        ctx.engine.save(Query(everything, {BATCH: staged.relation(staged.files)}), staged.schema, by_day, [day])
         contents = replace(contents, folder=by_day, staged=seal(by_day, staged.schema, [day], {}))
         draft = draft.plus(
             Addition("partition_by", [day], "A guess: the evident day column. A batch replaces its days.")
@@ -171,8 +171,8 @@ def _staged(
     return draft, contents, uncast
 
 
-def _instruments(workspace: Workspace, draft: Draft, contents: Contents) -> tuple[Scope, Measure]:
-    scanner = scanner_of(workspace.under(draft.terms), contents.staged, datetime.now(UTC), {})
+def _instruments(ctx: TableContext, draft: Draft, contents: Contents) -> tuple[Scope, Measure]:
+    scanner = scanner_of(ctx.under(draft.terms), contents.staged, datetime.now(UTC), {})
     # Which columns are personal is not known yet, so an engine's error may quote none.
     discreet = replace(scanner, scope=replace(scanner.scope, hidden=frozenset(scanner.scope.schema.names)))
 
@@ -187,9 +187,9 @@ def _instruments(workspace: Workspace, draft: Draft, contents: Contents) -> tupl
     return scanner.scope, measure
 
 
-def _drafted(workspace: Workspace, draft: Draft, contents: Contents) -> Draft:
+def _drafted(ctx: TableContext, draft: Draft, contents: Contents) -> Draft:
     log.info("Drafting")
-    stated, (scope, measure) = draft.terms.contract, _instruments(workspace, draft, contents)
+    stated, (scope, measure) = draft.terms.contract, _instruments(ctx, draft, contents)
     columns, suite = survey(scope, measure), draft.suite_path.stem
     draft = draft.plus(*contract.types(columns, stated))
     if "key" not in stated.model_fields_set:
@@ -201,13 +201,13 @@ def _drafted(workspace: Workspace, draft: Draft, contents: Contents) -> Draft:
     return replace(draft, expectations=tuple(saved for each in found for saved in each))
 
 
-def _accepting_its_own_days(workspace: Workspace, draft: Draft, contents: Contents) -> Draft:
-    drafted = workspace.under(draft.terms)
+def _accepting_its_own_days(ctx: TableContext, draft: Draft, contents: Contents) -> Draft:
+    drafted = ctx.under(draft.terms)
     settings = drafted.contract.anomalies
     if not settings.enabled or len(contents.keys) == 1:
         return draft
     profiles = profiles_of(scanner_of(drafted, contents.staged, datetime.now(UTC), {}), contents.keys, contents.folder)
-    found = anomaly_results(profiles, settings, Circumstances(standing=profiles.keys()))
+    found = anomaly_results(profiles, settings, AnomalyContext(always_history=profiles.keys()))
     days = {at.date() for key, results in found.items() if any(r.holds for r in results) and (at := place(key).moment)}
     if not days:
         return draft
@@ -215,11 +215,11 @@ def _accepting_its_own_days(workspace: Workspace, draft: Draft, contents: Conten
     return draft.plus(Addition("anomalies", {"accept": sorted(map(str, days | settings.accept))}, comment))
 
 
-def _judged(workspace: Workspace, draft: Draft, contents: Contents, table: Snapshot | None) -> tuple[Draft, list[str]]:
+def _judged(ctx: TableContext, draft: Draft, contents: Contents, table: Snapshot | None) -> tuple[Draft, list[str]]:
     """Drops each drafted expectation that any partition does not pass, and names the other checks that hold one."""
     log.info("Judging the rows by the draft")
-    drafted = workspace.under(draft.terms)
-    plan = plan_examinations(drafted, contents, datetime.now(UTC), {})
+    drafted = ctx.under(draft.terms)
+    plan = plan_runners(drafted, contents, datetime.now(UTC), {})
     results, set_aside = plan.gate.run(contents.keys)[0], plan.quarantine.run(contents.keys)[0]
     first = len(plan.gate.checks) - len(draft.expectations)
     failed = {i for found in results.values() for i, r in enumerate(found[first:]) if r.status is not Status.PASS}

@@ -15,7 +15,7 @@ from wap.core.checks.plan import plan_checks
 from wap.core.checks.row_checks import names, only_name, reference_check
 from wap.core.checks.scope import Column, Scope
 from wap.core.contract.model import Reference
-from wap.core.contract.project import Terms
+from wap.core.contract.project import ResolvedContract
 from wap.core.errors import CheckError
 from wap.core.sql.parser import parse
 from wap.core.sql.relations import FILE_NAME
@@ -36,7 +36,7 @@ class Doubt:
     tables: frozenset[str] = frozenset()  # that `failing` looks into
 
 
-def doubts_about(terms: Terms, scope: Scope, columns: Sequence[str]) -> list[Doubt]:
+def doubts_about(terms: ResolvedContract, scope: Scope, columns: Sequence[str]) -> list[Doubt]:
     """One for each dimension and column that can be measured."""
     found: dict[tuple[Dimension, str | None], list[Doubt]] = defaultdict(list)
     own = []
@@ -86,7 +86,7 @@ def _of_values(column: Column) -> Iterator[Doubt]:
         yield Doubt(Dimension.ACCURACY, column.name, infinite, f"{column.name} is infinite")
 
 
-def _of_repeats(terms: Terms, scope: Scope) -> Iterator[Doubt]:
+def _of_repeats(terms: ResolvedContract, scope: Scope) -> Iterator[Doubt]:
     """Each copy after the first. Repeats weigh on the answer whichever columns it reads."""
     plain = [scope.column(field.name) for field in scope.schema if "map<" not in type_name(field.type)]
     with suppress(CheckError):
@@ -97,7 +97,7 @@ def _of_repeats(terms: Terms, scope: Scope) -> Iterator[Doubt]:
             yield Doubt(Dimension.UNIQUENESS, only_name(key), all_of([present(key), f"{copy} > 1"]), complaint)
 
 
-def _of_rules(terms: Terms, scope: Scope) -> Iterator[Doubt]:
+def _of_rules(terms: ResolvedContract, scope: Scope) -> Iterator[Doubt]:
     """A rule that is null for want of a value is left to completeness."""
     for name, rule in terms.contract.rules.items():
         with suppress(CheckError):
@@ -106,7 +106,7 @@ def _of_rules(terms: Terms, scope: Scope) -> Iterator[Doubt]:
                 yield from _about(name, columns, f"NOT {condition}")
 
 
-def _of_checks(terms: Terms, scope: Scope) -> Iterator[Doubt]:
+def _of_checks(terms: ResolvedContract, scope: Scope) -> Iterator[Doubt]:
     terms = replace(terms, contract=terms.contract.model_copy(update={"rules": {}, "key": ()}))
     for check, later in zip(plan_checks(terms, scope), plan_checks(terms, _later(scope)), strict=True):
         if check.failing and check.failing == later.failing and FILE_NAME not in check.failing:

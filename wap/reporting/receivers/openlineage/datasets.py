@@ -20,28 +20,28 @@ from wap.core.location import Access, Location, locate
 from wap.core.model.batch import Batch
 from wap.core.model.partition import PartitionKey
 from wap.core.sql.types import type_name
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.reporting.receivers.openlineage import PRODUCER
 
 MAX_PARTITIONS = 1000  # about 80 kB of days; backends and their proxies often refuse a body of 1 MB
 _NULL = "__HIVE_DEFAULT_PARTITION__"  # the client would drop a null
 
 
-def table_name(workspace: Workspace, namespace: str) -> tuple[str, str]:
+def table_name(ctx: TableContext, namespace: str) -> tuple[str, str]:
     """By its place, as Spark's integration names it. A table in a catalog has none until it is first published."""
-    location = workspace.destination.location
-    return _named(location) if location else (namespace, str(workspace.destination))
+    location = ctx.destination.location
+    return _named(location) if location else (namespace, str(ctx.destination))
 
 
-def table_facets(workspace: Workspace, namespace: str, schema: pa.Schema | None) -> dict[str, DatasetFacet]:
+def table_facets(ctx: TableContext, namespace: str, schema: pa.Schema | None) -> dict[str, DatasetFacet]:
     facets: dict[str, DatasetFacet] = {}
     if schema:
         fields = [schema_dataset.SchemaDatasetFacetFields(field.name, type_name(field.type)) for field in schema]
         facets["schema"] = schema_dataset.SchemaDatasetFacet(fields, producer=PRODUCER)
-    if owner := workspace.contract.owner:
+    if owner := ctx.contract.owner:
         owners = [ownership_dataset.Owner(owner)]
         facets["ownership"] = ownership_dataset.OwnershipDatasetFacet(owners, producer=PRODUCER)
-    if name := workspace.layout.catalog_name(workspace.contract):
+    if name := ctx.layout.catalog_name(ctx.contract):
         names = [symlinks_dataset.Identifier(namespace, name, "TABLE")]
         facets["symlinks"] = symlinks_dataset.SymlinksDatasetFacet(names, producer=PRODUCER)
     return facets
@@ -56,12 +56,12 @@ def subset(keys: Collection[PartitionKey]) -> base_subset_dataset.PartitionSubse
     )
 
 
-def upstream(workspace: Workspace, namespace: str, batch: Batch | None) -> list[InputDataset]:
+def upstream(ctx: TableContext, namespace: str, batch: Batch | None) -> list[InputDataset]:
     """The batch's sources, and the tables that the contract refers to."""
     names = list(_sources(batch)) if batch else []
-    for table in sorted({reference.table for reference in workspace.contract.references.values()} - {workspace.table}):
+    for table in sorted({reference.table for reference in ctx.contract.references.values()} - {ctx.name}):
         with suppress(UsageError):  # its contract is broken or gone, which must not hold up this table's events
-            names.append(table_name(workspace.other(table), namespace))
+            names.append(table_name(ctx.other(table), namespace))
     return [InputDataset(*name) for name in dict.fromkeys(names)]
 
 

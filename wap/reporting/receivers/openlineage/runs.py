@@ -20,7 +20,7 @@ from wap.core.model.audit import Audit
 from wap.core.model.batch import ADOPTED, Batch, Mode
 from wap.core.model.publication import Publication
 from wap.core.model.words import counted
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.reporting.receivers.lineage import AUDITS, PUBLICATIONS
 from wap.reporting.receivers.openlineage import PRODUCER, quality
 from wap.reporting.receivers.openlineage.datasets import subset, table_facets, table_name, upstream
@@ -36,12 +36,12 @@ class _Work:
     failure: str | None = None
 
 
-def run_events(workspace: Workspace, event: Event, namespace: str) -> list[RunEvent]:
+def run_events(ctx: TableContext, event: Event, namespace: str) -> list[RunEvent]:
     """Its start and its end, under the same id however often they are sent."""
-    work = (_audited if event.kind in AUDITS else _published)(workspace, event, namespace)
+    work = (_audited if event.kind in AUDITS else _published)(ctx, event, namespace)
     if work is None:
         return []
-    job = Job(namespace, f"{workspace.table}.{(AUDITS | PUBLICATIONS)[event.kind]}")
+    job = Job(namespace, f"{ctx.name}.{(AUDITS | PUBLICATIONS)[event.kind]}")
     facets: dict[str, Any] = {"wap_run": RunFacet(producer=PRODUCER).with_additional_properties(**work.facts)}
     start = RunEvent(
         eventTime=min(work.began, event.at).isoformat(),
@@ -66,30 +66,28 @@ def run_events(workspace: Workspace, event: Event, namespace: str) -> list[RunEv
     return [start, end]
 
 
-def _audited(workspace: Workspace, event: Event, namespace: str) -> _Work | None:
+def _audited(ctx: TableContext, event: Event, namespace: str) -> _Work | None:
     """The table is an input, as that is where OpenLineage keeps the quality facets."""
-    ledger, shadow = workspace.ledger, event.kind == "shadow_audited"
+    ledger, shadow = ctx.ledger, event.kind == "shadow_audited"
     batch = None if shadow else ledger.batches.find(event.details["batch"])
     if batch and batch.folder == ADOPTED:  # nothing was checked
         return None
     audit, held = ledger.audits.get(event.details["id"]), event.details["held"]
     facets: dict[str, InputDatasetFacet] = {"dataQualityAssertions": quality.assertions(audit)}
-    if metrics := quality.metrics(ledger.profiles.of(audit.id), workspace.contract):
+    if metrics := quality.metrics(ledger.profiles.of(audit.id), ctx.contract):
         facets["dataQualityMetrics"] = metrics
     if partitions := subset(audit.partitions):
         facets["subset"] = InputSubsetInputDatasetFacet(partitions, producer=PRODUCER)
     # With no schema: a held batch's columns are not the table's.
-    table = InputDataset(*table_name(workspace, namespace), facets, facets=table_facets(workspace, namespace, None))
-    others = [
-        e for e in upstream(workspace, namespace, batch) if (e.namespace, e.name) != (table.namespace, table.name)
-    ]
+    table = InputDataset(*table_name(ctx, namespace), facets, facets=table_facets(ctx, namespace, None))
+    others = [e for e in upstream(ctx, namespace, batch) if (e.namespace, e.name) != (table.namespace, table.name)]
     facts = {"batch": batch and batch.id, "partitions": len(audit.partitions), "held": held}
     failure = f"{held:,} of {counted(len(audit.partitions), 'partition')} {'failed in shadow' if shadow else 'held'}"
     return _Work(_audit_run(audit), audit.at, facts, [table, *others], failure=failure if held else None)
 
 
-def _published(workspace: Workspace, event: Event, namespace: str) -> _Work:
-    ledger = workspace.ledger
+def _published(ctx: TableContext, event: Event, namespace: str) -> _Work:
+    ledger = ctx.ledger
     publication = ledger.publications.get(event.details["publication"])
     batch, decision = ledger.batches.find(publication.batch), publication.decision
     facts = {"batch": batch and batch.id, "partitions": len(publication.keys), "mode": publication.mode.value}
@@ -99,11 +97,11 @@ def _published(workspace: Workspace, event: Event, namespace: str) -> _Work:
     if publication.mode not in (Mode.ROLLBACK, Mode.ADOPT):
         audit = ledger.audits.get(publication.audit, publication.keys if publication.mode.adds else ())
         rows = _added(audit, batch) if publication.mode.adds else rows
-        facts["auditRunId"], inputs = _audit_run(audit), upstream(workspace, namespace, batch)
-    described = table_facets(workspace, namespace, batch.schema if batch else None)
+        facts["auditRunId"], inputs = _audit_run(audit), upstream(ctx, namespace, batch)
+    described = table_facets(ctx, namespace, batch.schema if batch else None)
     if (version := event.details["version"]) is not None:
         described["version"] = DatasetVersionDatasetFacet(str(version), producer=PRODUCER)
-    table = OutputDataset(*table_name(workspace, namespace), _written(publication, rows), facets=described)
+    table = OutputDataset(*table_name(ctx, namespace), _written(publication, rows), facets=described)
     id_ = str(generate_static_uuid(event.at, publication.id.encode()))
     return _Work(id_, ledger.publications.intended_at(publication.id), facts, inputs, [table])
 

@@ -13,94 +13,90 @@ from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.report import CheckResult
 from wap.gate.audit.key_scope import Shared, looks_across, shared_keys
 from wap.gate.audit.replacing import Scopes, neighbours, scope_columns, scope_of
-from wap.gate.context import Workspace
+from wap.gate.context import TableContext
 from wap.gate.state.compare import changed_since
-from wap.gate.state.sync import Standing, widened
+from wap.gate.state.sync import TableState, with_partitions
 
 
 @dataclass
-class Reach:
-    standing: Standing  # of all the partitions below
+class AffectedPartitions:
+    state: TableState  # of all the partitions below
     vacated: set[PartitionKey] = field(default_factory=set)  # not the batch's own; it only takes rows out of them
     bundles: dict[PartitionKey, str] = field(default_factory=dict)
     objections: dict[PartitionKey, list[CheckResult]] = field(default_factory=lambda: defaultdict(list))
     final: set[PartitionKey] = field(default_factory=set)  # a merge yields to the keys that these have
 
 
-def reach_of(
-    workspace: Workspace,
+def affected_by(
+    ctx: TableContext,
     batch: Batch,
     contents: Contents,
-    standing: Standing,
+    state: TableState,
     published: Collection[PartitionKey],
     earlier: Audit | None,
-) -> Reach:
+) -> AffectedPartitions:
     """`published` are the batch's partitions that are in the table already, and `earlier` is its last audit."""
-    contract, table, own = workspace.contract, standing.snapshot, contents.keys
+    contract, table, own = ctx.contract, state.snapshot, contents.keys
     columns = scope_columns(contract, batch) if batch.mode is Mode.REPLACE or contract.replace_by is not None else None
-    others = neighbours(workspace, table, own, columns) if columns is not None else []
+    others = neighbours(ctx, table, own, columns) if columns is not None else []
     moving, shared = batch.mode is Mode.MERGE and contract.key_scope == "table", []
-    pending = [key for key in own if key not in published and not standing.lineage(key).superseding(batch)]
+    pending = [key for key in own if key not in published and not state.history(key).superseding(batch)]
     if looks_across(contract, batch.mode):
-        shared = shared_keys(workspace, contents.staged, pending, table, moving=moving)
+        shared = shared_keys(ctx, contents.staged, pending, table, moving=moving)
     # What has waited together stays together, so that publishing the held partition leaves none behind.
     links = _bundles_of(earlier, pending) if moving or (columns is not None and not batch.mode.adds) else []
     beside = {*others, *(each.other for each in shared if each.other), *(key for link in links for key in link)}
-    reach = Reach(standing := widened(workspace, standing, beside - set(own)))
+    reach = AffectedPartitions(state := with_partitions(ctx, state, beside - set(own)))
     if columns is not None and not batch.mode.adds:
-        scopes = Scopes(
-            workspace, batch, standing, columns, {key: contents.rows(key) for key in own}, others, published
-        )
+        scopes = Scopes(ctx, batch, state, columns, {key: contents.rows(key) for key in own}, others, published)
         links += scopes.bundles()
         for key, result in scopes.objections():
             reach.objections[key].append(result)
     elif columns is not None:
-        newer = {
-            scope_of(key, columns): e for key in (*others, *own) if (e := standing.lineage(key).superseding(batch))
-        }
+        newer = {scope_of(key, columns): e for key in (*others, *own) if (e := state.history(key).superseding(batch))}
         for key in (key for key in pending if scope_of(key, columns) in newer):
             scope = scope_of(key, columns)
             reach.objections[key].append(replaced_since(newer[scope].batch, scope))
     replaced = set() if batch.mode.adds else {*pending, *(key for link in links for key in link)}
     for each in shared:
-        if each.other and moving and _is_final(standing, each.other, batch):
+        if each.other and moving and _is_final(state, each.other, batch):
             reach.final.add(each.other)
             links.append([each.key])
         elif each.other and (moving or each.other in replaced):
             links.append([each.key, each.other])
         elif not any(result.check == "key_scope" for result in reach.objections[each.key]):
-            reach.objections[each.key].append(_objection(workspace, each))
+            reach.objections[each.key].append(_objection(ctx, each))
     if moving:
-        links = [[key for key in link if not _is_final(standing, key, batch)] for link in links]
+        links = [[key for key in link if not _is_final(state, key, batch)] for link in links]
     reach.bundles = _joined(links)
     reach.vacated = reach.bundles.keys() - set(own)
     return reach
 
 
-def is_reach_unchanged(
-    workspace: Workspace, batch: Batch, audit: Audit, keys: Collection[PartitionKey], table: Snapshot | None
+def is_unaffected(
+    ctx: TableContext, batch: Batch, audit: Audit, keys: Collection[PartitionKey], table: Snapshot | None
 ) -> bool:
     """Tells whether the rows that the audit looked at, beyond these partitions, are still the table's."""
     if table is None or not table.schema or (table.id, table.version) == (audit.delta_id, audit.base_version):
         return True
     since = audit.base_version if table.id == audit.delta_id else None
-    if looks_across(workspace.contract, batch.mode):
+    if looks_across(ctx.contract, batch.mode):
         commits = None if since is None else commits_after(table, since)
         return not len(table.adds) if commits is None else not any(map(data_changes, commits.values()))
-    if (columns := scope_columns(workspace.contract, batch)) is None or batch.mode.adds:
+    if (columns := scope_columns(ctx.contract, batch)) is None or batch.mode.adds:
         return True
-    watched = [*keys, *neighbours(workspace, table, keys, columns)]
-    return not len(table.adds) if since is None else not changed_since(workspace, table, since, watched)
+    watched = [*keys, *neighbours(ctx, table, keys, columns)]
+    return not len(table.adds) if since is None else not changed_since(ctx, table, since, watched)
 
 
-def _is_final(standing: Standing, key: PartitionKey, batch: Batch) -> bool:
+def _is_final(state: TableState, key: PartitionKey, batch: Batch) -> bool:
     """Tells whether a merge can no longer change a partition, as it has done so or was replaced there."""
-    lineage = standing.lineage(key)
-    return bool(lineage.superseding(batch) or lineage.holding(batch))
+    history = state.history(key)
+    return bool(history.superseding(batch) or history.holding(batch))
 
 
-def _objection(workspace: Workspace, shared: Shared) -> CheckResult:
-    contract = workspace.contract
+def _objection(ctx: TableContext, shared: Shared) -> CheckResult:
+    contract = ctx.contract
     example = None if contract.sensitive else shared.example  # a sensitive value may have come in a key's column
     return key_elsewhere(contract.key, example, shared.count, shared.other, stated=contract.key_scope is not None)
 

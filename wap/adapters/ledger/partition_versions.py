@@ -9,21 +9,21 @@ from wap.adapters.ledger.database import Records, key_chunks
 from wap.adapters.ledger.schema import audits, batches, publications, published_partitions, tables, verdicts
 from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey
-from wap.core.model.publication import Change, Edition, State
+from wap.core.model.publication import Change, PartitionVersion, State
 from wap.core.model.report import Verdict
 
-Histories = dict[PartitionKey, list[Edition]]
+Histories = dict[PartitionKey, list[PartitionVersion]]
 _LONG = 8  # editions, from which a partition's are recalled instead of read again
 _RECALLED = 64  # partitions
 
 
 class _Recalled(NamedTuple):
-    editions: list[Edition]
+    versions: list[PartitionVersion]
     sequence: int  # of the last
     writes: int  # the table's, before they were read
 
 
-class Editions(Records):
+class PartitionVersions(Records):
     """What each finished publication made of each of its partitions."""
 
     def of(self, keys: Collection[PartitionKey] | None, delta_id: str | None = None) -> Histories:
@@ -47,8 +47,8 @@ class Editions(Records):
         found, lasts = self._read(connection, [key for key in keys if key not in known], delta_id)
         for key, recalled in known.items():
             own, last = self._read(connection, [key], delta_id, recalled.sequence)
-            if own.get(key, [None])[0] == recalled.editions[-1] and self._is_unmoved(connection, recalled):
-                own[key] = recalled.editions[:-1] + own[key]
+            if own.get(key, [None])[0] == recalled.versions[-1] and self._is_unmoved(connection, recalled):
+                own[key] = recalled.versions[:-1] + own[key]
             else:
                 own, last = self._read(connection, [key], delta_id)
             found, lasts = found | own, lasts | last
@@ -62,7 +62,7 @@ class Editions(Records):
         """An edition changes only where its batch is sent again, which moves that to the last position."""
         moved = sa.select(batches.c.id).where(batches.c.table_name == self._table, batches.c.position > recalled.writes)
         ids = set(connection.scalars(moved))
-        return not (ids and any(edition.batch in ids for edition in recalled.editions))
+        return not (ids and any(entry.batch in ids for entry in recalled.versions))
 
     def _read(
         self, connection: sa.Connection, keys: Collection[PartitionKey] | None, delta_id: str | None, first: int = 0
@@ -122,9 +122,9 @@ def change_of(row: sa.Row[Any]) -> Change:
     return Change(row.rows, row.complete, row.unvouched, row.restores)
 
 
-def _edition(row: sa.Row[Any]) -> Edition:
+def _edition(row: sa.Row[Any]) -> PartitionVersion:
     decided_by = row.overridden_by if row.verdict == Verdict.FAIL else row.rolled_back_by
-    return Edition(
+    return PartitionVersion(
         key=row.partition_key,
         publication=row.publication,
         mode=Mode(row.mode),
