@@ -14,6 +14,7 @@ import uuid
 from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -28,6 +29,7 @@ from wap.adapters.storage.parquet import write_partitions
 from wap.adapters.tables.delta.staging import seal
 from wap.core.model.batch import Batch
 from wap.features.budget.choice import Choice, Situation, choose, within
+from wap.features.budget.scheduler import scheduler_for
 from wap.gate.audit import audit
 from wap.gate.publish.publish import Request, publish
 
@@ -59,11 +61,13 @@ class Gate:
     def judge(self, staged: Path, rows: pa.Table, *, is_faulty: bool, goes_on: bool = True) -> dict:
         """Times the audit, then publishes and settles. A hold is given up if it was right, and overridden if not."""
         ctx, id_ = self._project.context(_TABLE), staged.name
+        scheduler = partial(scheduler_for, controller=self._controller)
+        ctx = replace(ctx, extensions=replace(ctx.extensions, scheduler=scheduler))
         shutil.copytree(staged, ctx.layout.staging(_TABLE) / id_, copy_function=_link_rows)
         stated = (_TABLE, id_, id_, "a window", None, rows.schema, ("day",), frozenset(), len(rows), id_)
         batch = ctx.ledger.batches.add(Batch(*stated, datetime.now(UTC)))
         start = _clocks()
-        done = audit.audit(ctx, batch, {}, controller=self._controller)
+        done = audit.audit(ctx, batch, {})
         wall, cpu = _clocks() - start
         held = any(each.held for each in done.partitions.values())
         seen = {"held": held, "wall": wall, "cpu": cpu, "withdrawn": False}

@@ -5,7 +5,7 @@ from typing import Any
 
 from wap.api import streaming
 from wap.features.streaming import stream, watermark
-from wap.gate import pipeline as once
+from wap.gate import pipeline
 
 PHASES = ("write", "audit", "publish", "watermark", "complete")
 BEGIN, GAP = "begin", "gap"  # the sink has been called; it has returned, and Spark has yet to commit
@@ -33,7 +33,7 @@ def watch_phases(tell: Callable[[str], None]) -> None:
 
     wrap(streaming._Sink, "__call__", BEGIN, GAP)
     wrap(stream, "write_rows", "write")
-    wrap(once, "audit", "audit")
-    wrap(once, "publish", "publish")
+    wrap(pipeline, "audit", "audit")
+    wrap(pipeline, "publish", "publish")
     wrap(stream, "advanced", "watermark")
     wrap(watermark, "batch_of_no_rows", "complete")

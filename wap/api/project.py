@@ -15,20 +15,20 @@ from wap.api.calls import Named
 from wap.api.outcomes import announce, storage_errors, unless_held
 from wap.api.table import Table
 from wap.api.watch import Watched, watch
+from wap.api.wiring import EXTENSIONS
 from wap.core.contract.project import Layout
 from wap.core.errors import UsageError
 from wap.core.model.publication import Decision
 from wap.core.model.report import Report
-from wap.features.budget.settle import settle_due
 from wap.features.reading import questionnaires
 from wap.features.reading.quality.questions import Questionnaire
-from wap.gate import validate
+from wap.gate import pipeline
 from wap.gate.arguments import length_of
-from wap.gate.audit import audit, group
+from wap.gate.audit import group
 from wap.gate.context import TableContext
-from wap.gate.publish import gc, override, publish
-from wap.gate.write import write
-from wap.gate.write.provenance import provenance_of
+from wap.gate.pipeline import Job
+from wap.gate.publish import gc
+from wap.gate.write.write import WriteOptions
 
 if TYPE_CHECKING:
     from wap.features.onboarding.odcs import Import
@@ -109,16 +109,12 @@ class Project:
     ) -> list[Report]:
         """`run` for the rows of several tables. Nothing is published, and it raises `Held`, unless all of them pass."""
         contexts = self._together({table: self.table(table)._context(data=rows) for table, rows in data.items()})
-        options = write.WriteOptions(partition, batch_id, mode, complete, grouped=True)
-        for ctx in contexts:
-            validate.validate(ctx, parameters or {}, on_engine=True)
-            write.require_valid_options(ctx, options)
-        tables = [each.name for each in contexts]
-        made = [(each, provenance_of(each, data[each.name], None, None, tables)) for each in contexts]
-        members = group.bind([(w, write.write(w, data[w.name], replace(options, provenance=p))) for w, p in made])
-        requests = [publish.Request(own, batch, audit.audit(own, batch, parameters or {})) for own, batch in members]
+        jobs, options = (
+            [Job(ctx, data[ctx.name]) for ctx in contexts],
+            WriteOptions(partition, batch_id, mode, complete),
+        )
         with announce(lambda: contexts):
-            return unless_held(_settled(contexts, data, publish.publish_together(requests, None)))
+            return unless_held(_in_order(data, pipeline.run(jobs, options, parameters or {})))
 
     @storage_errors
     def publish_group(self, batches: Mapping[str, str], *, by: str = "", reason: str = "") -> list[Report]:
@@ -127,7 +123,7 @@ class Project:
         members = [(ctx, ctx.batch(batches[ctx.name])) for ctx in contexts]
         decision = Decision(by, reason) if by or reason else None
         with announce(lambda: contexts):
-            return _settled(contexts, batches, override.publish_group(members, decision))
+            return _in_order(batches, pipeline.publish_group(members, decision))
 
     @storage_errors
     def gc(self, *tables: str, retention: str | timedelta | None = None, dry_run: bool = False) -> "gc.Collected":
@@ -156,10 +152,8 @@ class Project:
 
     def context(self, table: str, engine: Engine | None = None) -> TableContext:
         """For wap's own surfaces, which call the steps. It is no part of the interface for users."""
-        return TableContext(self._layout, table, engine or self._engine(), self._database)
+        return TableContext(self._layout, table, engine or self._engine(), self._database, EXTENSIONS)
 
 
-def _settled(contexts: Sequence[TableContext], order: Collection[str], reports: Sequence[Report]) -> list[Report]:
-    for ctx in contexts:
-        settle_due(ctx)
+def _in_order(order: Collection[str], reports: Sequence[Report]) -> list[Report]:
     return [report for table in order for report in reports if report.table == table]

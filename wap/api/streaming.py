@@ -13,6 +13,7 @@ from wap.adapters.ledger.database import Database, ledger_url
 from wap.adapters.sources import is_dataframe
 from wap.api.calls import Calls, Named, Names
 from wap.api.outcomes import announce, storage_errors
+from wap.api.wiring import EXTENSIONS
 from wap.core.contract.project import Layout
 from wap.core.errors import UsageError
 from wap.core.model.batch import Mode, digest
@@ -80,17 +81,17 @@ class _Sink:
     def __call__(self, rows: "DataFrame", epoch: int) -> None:
         from wap.adapters.spark.streaming import planned_at, query_id
 
-        workspace_on = self._opened = self._opened or self._open(rows.sparkSession)
+        context_on = self._opened = self._opened or self._open(rows.sparkSession)
         planned = partial(planned_at, rows.sparkSession, self.checkpoint, epoch)
         micro = MicroBatch(query_id(rows.sparkSession, self.checkpoint), epoch, rows, planned)
-        ctx = workspace_on(self.engine)
+        ctx = context_on(self.engine)
         with announce(lambda: [ctx]):
-            run_micro_batch(ctx, self.options, micro, None if self.engine == "spark" else workspace_on("spark"))
+            run_micro_batch(ctx, self.options, micro, None if self.engine == "spark" else context_on("spark"))
 
     def _open(self, session: "SparkSession") -> Callable[[str], TableContext]:
         """Each micro-batch comes with another session object, for which an engine would start afresh."""
         engine, database = cache(lambda name: open_engine(name, session)), Database(ledger_url(self.layout))
-        return lambda name: TableContext(self.layout, self.table, engine(name), lambda: database)
+        return lambda name: TableContext(self.layout, self.table, engine(name), lambda: database, EXTENSIONS)
 
 
 def _event_time(session: "SparkSession", column: Any, lateness: Any, idle: Any) -> EventTime | None:

@@ -26,8 +26,7 @@ from wap.core.contract.project import Layout, ResolvedContract
 from wap.core.errors import ServiceError, UsageError, WapError
 from wap.core.location import Location
 from wap.core.model.batch import SCRATCH, Batch, Contents
-from wap.recipe import Recipe
-from wap.recipe.intake import Adaptation, Intake
+from wap.gate.extensions import BatchTransform, Extensions
 
 ATTEMPTS = 50  # each lost race means that another writer got through, so only a flood of them uses these up
 
@@ -40,6 +39,7 @@ class TableContext:
     name: str
     engine: Engine
     database: Callable[[], Database]
+    extensions: Extensions
     beside: dict[str, "TableContext"] = field(
         default_factory=dict, repr=False, compare=False
     )  # the call's other tables
@@ -53,24 +53,13 @@ class TableContext:
         """Without its suites, which consumers do not need."""
         return self.resolved.contract if "resolved" in vars(self) else self.layout.contract(self.name)
 
-    def stated_recipe(self) -> Recipe:
-        try:
-            recipe = Recipe.from_json(self.resolved.recipe if self.resolved.contract.recipe else [])
-            recipe.require_discreet(self.resolved.contract)
-        except UsageError as error:
-            raise UsageError(f"{self.layout.recipe_path(self.resolved.contract.recipe or '')}: {error}") from None
-        return recipe
-
     @cached_property
-    def intake(self) -> Intake:
-        intake = Intake.of(self.stated_recipe())
-        for record in self.ledger.decisions.adaptations() if self.has_ledger else ():
-            intake = intake.adapted(Adaptation.from_json(record.plan["adaptation"]))
-        return intake
+    def transform(self) -> BatchTransform:
+        return self.extensions.transform(self)
 
-    def forget_intake(self) -> None:
-        """For the call that has just adapted it."""
-        vars(self).pop("intake", None)
+    def forget_transform(self) -> None:
+        """Has the transform built again, for the call that has just changed it."""
+        vars(self).pop("transform", None)
 
     @cached_property
     def destination(self) -> Destination:

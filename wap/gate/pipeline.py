@@ -1,31 +1,152 @@
-"""Publishes a batch for a caller that repeats itself blindly, and so must not undo what a person has decided since."""
+"""Write, audit, publish: the one place that puts the three steps in order. Runs, groups and streams all come here."""
 
-from collections.abc import Mapping
+import logging
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
+from wap.core.errors import ServiceError
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch
 from wap.core.model.partition import PartitionKey
+from wap.core.model.publication import Decision
 from wap.core.model.report import Report
-from wap.gate.audit.audit import audit, is_current
+from wap.gate.arguments import require_named
+from wap.gate.audit.audit import audit, current_audit, is_current, report_on
+from wap.gate.audit.group import Members, bind
 from wap.gate.context import TableContext
+from wap.gate.extensions import Attempt
 from wap.gate.publish.commit import sync_and_finish
-from wap.gate.publish.publish import Request, publish
+from wap.gate.publish.publish import Request, publish, publish_together
+from wap.gate.state.sync import sync_ledger
+from wap.gate.validate import validate
+from wap.gate.write.provenance import provenance_of
+from wap.gate.write.write import WriteOptions, require_valid_options, write
+
+log = logging.getLogger(__name__)
+Parameters = Mapping[str, Any]
 
 
-def publish_once(ctx: TableContext, batch: Batch, parameters: Mapping[str, Any]) -> Report | None:
-    """A partition that it has published before is left alone, even if that was rolled back. None where all are."""
+@dataclass(frozen=True)
+class Job:
+    """The rows that a caller sends to one table."""
+
+    ctx: TableContext
+    data: Any
+    code: str | None = None  # the job's version
+    inputs: str | Sequence[str] | None = None  # the tables that it read
+
+    def options(self, given: WriteOptions, group: Sequence[str] = ()) -> WriteOptions:
+        provenance = provenance_of(self.ctx, self.data, self.code, self.inputs, group)
+        return replace(given, provenance=provenance, grouped=bool(group))
+
+
+def run(jobs: Sequence[Job], options: WriteOptions, parameters: Parameters) -> list[Report]:
+    """Writes, audits and publishes. Several jobs are a group, of which nothing is published unless all of it passes."""
+    for job in jobs:
+        validate(job.ctx, parameters, on_engine=True)
+        require_valid_options(job.ctx, options)
+    group = [job.ctx.name for job in jobs] if len(jobs) > 1 else []
+    writes = [(job, job.options(options, group)) for job in jobs]
+    attempt = Attempt("run", None, writes[0][1].provenance.paths, {**options.options, "parameters": parameters})
+    # A recorded call is made again for its table alone, which would split a group.
+    with ExitStack() if group else reporting_failure(jobs[0].ctx, attempt):
+        members = [(job.ctx, write(job.ctx, job.data, own)) for job, own in writes]
+        attempt.batch = members[0][1].id
+        members = bind(members) if group else members
+        requests = [Request(ctx, batch, audit(ctx, batch, parameters)) for ctx, batch in members]
+        return _after_publish(members, publish_together(requests, None))
+
+
+def run_once(ctx: TableContext, stage: Callable[[], Batch | None], parameters: Parameters) -> Batch | None:
+    """Writes, audits and publishes for a caller that replays its last batch, as a stream does. See `publish_once`."""
+    if batch := stage():
+        _after_publish([(ctx, batch)], [publish_once(ctx, batch, parameters)])
+    return batch
+
+
+def write_batch(job: Job, options: WriteOptions) -> Batch:
+    """Stages a batch, to be audited and published by later calls."""
+    options = job.options(options)
+    with reporting_failure(job.ctx, Attempt("write", None, options.provenance.paths, options.options)):
+        return write(job.ctx, job.data, options)
+
+
+def audit_batch(ctx: TableContext, batch: Batch, parameters: Parameters) -> Report:
+    """Audits a staged batch, and publishes nothing."""
+    validate(ctx, parameters, on_engine=False)
+    with reporting_failure(ctx, Attempt("audit", batch.id)):
+        judged = audit(ctx, batch, parameters)
+        return report_on(batch, judged, sync_ledger(ctx, judged.partitions))
+
+
+def publish_batch(ctx: TableContext, batch: Batch) -> Report:
+    """Publishes what passed, after an audit if the batch has none under today's contract."""
+    with reporting_failure(ctx, Attempt("publish", batch.id)):
+        return _after_publish([(ctx, batch)], publish(Request(ctx, batch, current_audit(ctx, batch)))[:1])[0]
+
+
+def publish_group(members: Members, decision: Decision | None) -> list[Report]:
+    """Publishes a staged batch of each table, unless any is held. A decision overrides all that is held."""
+    if decision:
+        require_named(decision.by, decision.reason, "An override")
+    requests = []
+    for ctx, batch in (members := bind(members)):
+        judged = current_audit(ctx, batch)
+        held = {key for key, partition in judged.partitions.items() if partition.held and decision}
+        requests.append(Request(ctx, batch, judged, overridden=held))
+    return _after_publish(members, publish_together(requests, decision))
+
+
+def audit_and_publish(
+    ctx: TableContext, batch: Batch, parameters: Parameters, only: Collection[PartitionKey] = ()
+) -> Report:
+    """Audits a batch that wap has staged or held, and publishes what passes. No hook runs, as hooks call this.
+
+    With `only`, it publishes and reports just those partitions, and any that must be published together with them.
+    """
+    judged = audit(ctx, batch, parameters, to_publish=only)
+    report = publish(Request(ctx, batch, judged, only=only or None))[0]
+    shown = judged.bundled_with(only) if only else judged.partitions
+    return replace(report, partitions=tuple(each for each in report.partitions if each.key in shown))
+
+
+def publish_once(ctx: TableContext, batch: Batch, parameters: Parameters) -> Report:
+    """Audits and publishes the partitions that the batch has never published, so that a replay undoes no rollback."""
     judged, rest = ctx.ledger.audits.latest(batch.id), None
-    if judged and not (rest := unsettled(ctx, batch, judged)):
-        return None
+    if judged and not (rest := never_published(ctx, batch, judged)):
+        return Report(ctx.name, batch.id, ())
     if not (judged and is_current(ctx, batch, judged)):
         judged = audit(ctx, batch, parameters)
-    return publish(Request(ctx, batch, judged, only=rest))[0]
+    if (report := publish(Request(ctx, batch, judged, only=rest))[0]).held:
+        log.warning("%s", report)
+    return report
 
 
-def unsettled(ctx: TableContext, batch: Batch, judged: Audit) -> set[PartitionKey]:
-    """Its partitions that were never published, repaired or discarded."""
+def never_published(ctx: TableContext, batch: Batch, judged: Audit) -> set[PartitionKey]:
+    """Returns the batch's partitions that were never published, repaired or discarded."""
     sync_and_finish(ctx, ())
-    past_versions = ctx.ledger.versions.of(judged.partitions)
-    went_in = {key for key, history in past_versions.items() if any(e.identity == batch.identity for e in history)}
+    versions = ctx.ledger.versions.of(judged.partitions)
+    went_in = {key for key, own in versions.items() if any(each.identity == batch.identity for each in own)}
     return judged.partitions.keys() - went_in - batch.discarded
+
+
+@contextmanager
+def reporting_failure(ctx: TableContext, attempt: Attempt) -> Iterator[None]:
+    """Tells the hooks when the work inside fails because a service does."""
+    start = time.monotonic()
+    try:
+        yield
+    except (ServiceError, OSError) as error:
+        for hook in ctx.extensions.hooks:
+            hook.on_error(ctx, attempt, error, time.monotonic() - start)
+        raise
+
+
+def _after_publish(members: Members, reports: list[Report]) -> list[Report]:
+    for position, (ctx, batch) in enumerate(members):
+        for hook in ctx.extensions.hooks:
+            reports[position] = hook.after_publish(ctx, batch, reports[position])
+    return reports

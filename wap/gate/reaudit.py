@@ -2,16 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from functools import cache
 
 from wap.core.model.batch import Batch
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import Report
-from wap.core.profile.timeline import in_time_order
-from wap.gate.audit.audit import audit, last_parameters
+from wap.core.model.timeline import in_time_order
+from wap.gate.audit.audit import last_parameters
 from wap.gate.context import TableContext
-from wap.gate.publish.publish import Request, publish
+from wap.gate.pipeline import audit_and_publish
 from wap.gate.state.sync import sync_ledger
 from wap.gate.validate import validate
 
@@ -23,10 +22,7 @@ def reaudit(ctx: TableContext) -> Iterator[Report]:
     for _, _, parameters in batches:
         validate(ctx, parameters, on_engine=False)
     for batch, keys, parameters in batches:
-        audited = audit(ctx, batch, parameters, to_publish=keys)
-        report = publish(Request(ctx, batch, audited, only=keys))[0]
-        shown = audited.bundled_with(keys)
-        yield replace(report, partitions=tuple(p for p in report.partitions if p.key in shown))
+        yield audit_and_publish(ctx, batch, parameters, only=keys)
 
 
 def held_batches(ctx: TableContext) -> list[tuple[Batch, Collection[PartitionKey]]]:

@@ -11,11 +11,10 @@ from wap.core.errors import UsageError
 from wap.core.model.batch import Batch, Mode
 from wap.core.model.partition import PartitionKey, Selection
 from wap.core.model.report import Report
-from wap.gate.audit.audit import audit
 from wap.gate.audit.in_place import partition_columns, table_rows
 from wap.gate.context import TableContext, clear
+from wap.gate.pipeline import audit_and_publish
 from wap.gate.publish.commit import sync_and_finish
-from wap.gate.publish.publish import Request, publish
 from wap.gate.state.verify import verified_in_full
 from wap.gate.validate import validate
 from wap.gate.write.write import new_folder
@@ -61,7 +60,7 @@ def audit_in_place(
         return Report(ctx.name, None, ())
     id_ = f"{COMPLETION if complete else 'recheck'}-{uuid.uuid4().hex[:8]}"
     batch = batch_of_no_rows(ctx, table, keys, id_, complete=complete)
-    return publish(Request(ctx, batch, audit(ctx, batch, parameters)))[0]
+    return audit_and_publish(ctx, batch, parameters)
 
 
 def batch_of_no_rows(

@@ -14,7 +14,6 @@ from wap.core.contract.project import ResolvedContract
 from wap.core.errors import CheckError, QueryError, UsageError
 from wap.core.sql.relations import BATCH, Files, Query
 from wap.core.sql.types import find_field
-from wap.features.incidents.policy import Policy
 from wap.gate.context import TableContext
 from wap.gate.state.dependencies import Dependencies
 
@@ -25,8 +24,8 @@ def validate(ctx: TableContext, parameters: Mapping[str, Any], *, on_engine: boo
     """Returns the number of checks."""
     ctx.layout.require_own_location(ctx.name)
     Dependencies(ctx).require_known(ctx.contract.upstream, f"The contract of {ctx.name}, upstream,")
-    Policy.of(ctx.layout.root)
-    ctx.stated_recipe()
+    for hook in ctx.extensions.hooks:
+        hook.validate(ctx)
     found = [
         f"{each.place}{'' if each.name in each.place else f' ({each.name})'}: {problem}."
         for each, problem in problems(ctx, ctx.resolved, parameters, on_engine=on_engine)

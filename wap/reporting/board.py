@@ -13,7 +13,7 @@ from wap.core.errors import PermanentError
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import Verdict
-from wap.core.profile.timeline import in_time_order, place
+from wap.core.model.timeline import in_time_order, place
 from wap.features.reading.quality.expected import absent
 from wap.gate.context import TableContext
 

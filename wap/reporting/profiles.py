@@ -6,9 +6,9 @@ from dataclasses import replace
 from wap.adapters.ledger.history import Entry
 from wap.core.errors import UsageError
 from wap.core.model.partition import PartitionKey
+from wap.core.model.timeline import in_time_order, place
 from wap.core.profile.forest import isolation
 from wap.core.profile.history import Past
-from wap.core.profile.timeline import in_time_order, place
 from wap.gate.arguments import select
 from wap.gate.audit.history import history_of
 from wap.gate.context import TableContext

@@ -6,6 +6,7 @@ from typing import Any
 
 from wap.core.model.partition import PartitionKey
 from wap.core.model.recipe_step import Step
+from wap.features.recipes.transform import intake_of
 from wap.gate.arguments import require_count
 from wap.gate.context import TableContext
 from wap.recipe import Operation
@@ -52,7 +53,7 @@ def standing_recipe(ctx: TableContext, last: int) -> StandingRecipe:
     approved = [
         (each.incident, " and ".join(each.approvals) or "the policy") for each in ledger.decisions.adaptations()
     ]
-    return StandingRecipe(ctx.intake, runs, approved)
+    return StandingRecipe(intake_of(ctx), runs, approved)
 
 
 def _discreet(ctx: TableContext, step: Step) -> Step:

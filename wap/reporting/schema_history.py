@@ -43,7 +43,7 @@ def versions(ctx: TableContext) -> list[SchemaVersion]:
     ledger = ctx.ledger
     moves = [(id_, at, each) for id_, at, each in reversed(ledger.shapes.writes(None)) if each.shape != each.follows]
     shapes = ledger.shapes.get({id_ for _, _, each in moves for id_ in (each.shape, each.follows) if id_})
-    renames: Mapping[str, str] = {**_suspected_renames(ctx), **ctx.intake.aliases}
+    renames: Mapping[str, str] = {**_suspected_renames(ctx), **ctx.transform.aliases}
     shapes = {id_: shape.under(renames) for id_, shape in shapes.items()}
     found: list[SchemaVersion] = []
     for id_, at, each in moves:

@@ -11,7 +11,7 @@ import numpy as np
 
 from wap.adapters.ledger.survey import Facts
 from wap.core.model.report import CheckResult, Status
-from wap.core.profile.timeline import place
+from wap.core.model.timeline import place
 from wap.core.profile.trace import LINE, STATS, Trace
 from wap.features.monitoring.deadlines import timetable
 from wap.features.reading.quality.dimensions import Dimension, dimension_of

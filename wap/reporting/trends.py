@@ -9,12 +9,12 @@ from functools import partial
 from wap.adapters.ledger.survey import Facts, Judged, Survey
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.model.partition import PartitionKey
+from wap.core.model.timeline import place
 from wap.core.profile.bands import ChartPoint, Reading, bands
 from wap.core.profile.build import DISCREET
 from wap.core.profile.history import UNTIMED_REACH, Past
 from wap.core.profile.metrics import Metric
 from wap.core.profile.model import Profile
-from wap.core.profile.timeline import place
 from wap.features.incidents.masking import hidden_among
 from wap.gate.context import TableContext
 from wap.reporting.board import Tile, survey

@@ -8,7 +8,7 @@ from wap.api import Project
 from wap.core.errors import UsageError
 from wap.core.model.batch import ADOPTED
 from wap.core.model.report import PartitionReport, Verdict
-from wap.core.profile.timeline import in_time_order, place
+from wap.core.model.timeline import in_time_order, place
 from wap.features.reading.quality.dimensions import Dimension
 from wap.gate.audit.audit import report_on
 from wap.gate.context import TableContext

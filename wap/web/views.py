@@ -12,7 +12,7 @@ from wap.adapters.ledger.survey import Facts
 from wap.core.errors import UsageError
 from wap.core.model.incident import KINDS, Incident
 from wap.core.model.partition import PartitionKey, in_order
-from wap.core.profile.timeline import place
+from wap.core.model.timeline import place
 from wap.features.incidents.masking import masked_incident
 from wap.features.reading.quality.dimensions import Dimension
 from wap.gate.context import TableContext

@@ -5,7 +5,7 @@ import pytest
 
 from tests.core.profile.series import day, held, judged, key, sized
 from wap.core.model.partition import PartitionKey
-from wap.core.profile.timeline import place
+from wap.core.model.timeline import place
 
 
 def noisy(levels):

@@ -12,8 +12,8 @@ from wap.adapters.ledger import schema
 from wap.adapters.ledger.database import Database
 from wap.adapters.ledger.history import History, history_columns
 from wap.core.model.partition import PartitionKey
+from wap.core.model.timeline import place
 from wap.core.profile.history import history_needed
-from wap.core.profile.timeline import place
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 LAYOUTS = {

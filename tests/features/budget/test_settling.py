@@ -1,6 +1,7 @@
 """What a budget leaves out is reported, is run later, and withdraws the signal if it then fails."""
 
 import json
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -12,9 +13,10 @@ from tests.features.streaming.tap import CONTRACT, Tap, at, events
 from tests.interruptions import killed
 from tests.playground import D1, D2, D3, checks_of, orders
 from wap.adapters.ledger.budgets import Budgets
+from wap.api.wiring import EXTENSIONS
 from wap.features.budget import settle
 from wap.features.budget.choice import Choice
-from wap.gate.audit import audit
+from wap.features.budget.scheduler import scheduler_for
 
 RULES = {"positive": "amount > 0", "small": "amount < 100"}
 NO_TIME = {"time": "0", "soft": ["small"]}
@@ -188,7 +190,8 @@ def test_rows_that_are_sent_again_are_held_without_the_whole_profile(play, monke
     play.contract(columns=None, anomalies={"min_history": 8}, budget="1h")
     for number in range(8):
         play.send(day(number, number))
-    monkeypatch.setattr(audit, "audit", partial(audit.audit, controller=parts_only))
+    scheduler = partial(scheduler_for, controller=parts_only)
+    monkeypatch.setattr("wap.api.project.EXTENSIONS", replace(EXTENSIONS, scheduler=scheduler))
     fresh, old = (play.send(rows)["partitions"][0] for rows in (day(8, 8), day(9, 2)))
     assert fresh["published"] and not old["published"]
     assert [c["evidence"]["metric"] for c in old["checks"] if c["status"] == "fail"] == ["stale"]

@@ -7,7 +7,7 @@ import wap
 from tests.playground import D1, D2, D3, orders
 from wap.core.contract.schedule import Schedule
 from wap.core.model.partition import PartitionKey
-from wap.core.profile.timeline import key_at
+from wap.core.model.timeline import key_at
 from wap.features.monitoring.deadlines import watch_deadlines
 from wap.features.monitoring.lateness import Timetable
 

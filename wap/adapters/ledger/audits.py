@@ -3,7 +3,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from wap.adapters.ledger.budgets import BudgetRecord, Budgets
+from wap.adapters.ledger.budgets import Budgets
 from wap.adapters.ledger.database import Records, of_keys
 from wap.adapters.ledger.history import history_columns
 from wap.adapters.ledger.incidents import Incidents
@@ -11,6 +11,7 @@ from wap.adapters.ledger.parts import among
 from wap.adapters.ledger.schema import audits, publications, verdicts
 from wap.core.model.audit import Audit, JoinPlan
 from wap.core.model.batch import Mode
+from wap.core.model.deferred import BudgetRecord
 from wap.core.model.incident import Diagnosis
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.report import CheckResult, PartitionReport, plain
@@ -29,14 +30,14 @@ class Audits(Records):
         excluded: Collection[PartitionKey] = (),
         decided: Collection[PartitionKey] = (),
         causes: Mapping[PartitionKey, Diagnosis] | None = None,
-        account: BudgetRecord | None = None,
+        budget: BudgetRecord | None = None,
     ) -> None:
         """Opens incidents for what is held and not `decided`. Those of `to_publish` stay open until it is published."""
         with self._database.writing(self._table) as connection:
             self._insert(connection, audit, profiles, None, excluded)
             Incidents(self._database, self._table).follow_audit(connection, audit, to_publish, decided, causes or {})
-            if account:
-                Budgets(self._database, self._table).record(connection, account, adds=audit.mode.adds)
+            if budget:
+                Budgets(self._database, self._table).record(connection, budget, adds=audit.mode.adds)
 
     def add_shadow(
         self, audit: Audit, profiles: Profiles, files: Mapping[PartitionKey, str], excluded: Collection[PartitionKey]

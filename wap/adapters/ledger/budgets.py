@@ -1,7 +1,7 @@
 """What a budget's controller remembers, what it chose, and what it has left for later."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,48 +19,32 @@ from wap.adapters.ledger.schema import (
     verdicts,
 )
 from wap.adapters.ledger.signals import Signals
-from wap.core.model.deferred import DeferredWork, WorkKind
+from wap.core.model.deferred import BudgetRecord, DeferredWork, WorkKind
 from wap.core.model.incident import Diagnosis
 from wap.core.model.publication import Signal, State
 from wap.core.model.report import PartitionReport
 from wap.core.profile.model import Profile
 from wap.core.profile.mutes import muted_columns
-from wap.features.budget.choice import Choice, Situation
-from wap.features.budget.learning import Memory
-from wap.features.budget.spending import BudgetRun
 
-
-@dataclass(frozen=True)
-class BudgetRecord:
-    """Stored with its audit."""
-
-    spending: BudgetRun
-    memory: Memory
-    debts: Sequence[DeferredWork]
+Memory = Mapping[str, Any]
 
 
 class Budgets(Records):
-    def memory(self) -> Memory:
+    def memory(self) -> Memory | None:
         with self._database.reading() as connection:
             return self._memory(connection)
 
-    def spendings(self, last: int, batch: str | None = None) -> list[BudgetRun]:
+    def runs(self, last: int, batch: str | None = None) -> list[Mapping[Any, Any]]:
         """Oldest first."""
         own = spendings.select().where(spendings.c.table_name == self._table)
         own = own.where(spendings.c.batch == batch) if batch else own
-        return [
-            BudgetRun(
-                r.batch, r.at, Situation.from_json(r.situation), Choice(**r.choice), r.seconds, r.controller_seconds
-            )
-            for r in reversed(self._select(own.order_by(spendings.c.number.desc()).limit(last)))
-        ]
+        return [row._mapping for row in reversed(self._select(own.order_by(spendings.c.number.desc()).limit(last)))]
 
-    def record(self, connection: sa.Connection, account: BudgetRecord, *, adds: bool) -> None:
+    def record(self, connection: sa.Connection, budget: BudgetRecord, *, adds: bool) -> None:
         """Of two audits at once, the later one's memory stays. An append does not put off the checks that are owed."""
-        spending, owed = account.spending, account.debts
-        told = {**vars(spending), "situation": vars(spending.situation), "choice": vars(spending.choice)}
-        connection.execute(sa.insert(spendings), {"table_name": self._table, **told})
-        self._remember(connection, account.memory)
+        owed = budget.deferred
+        connection.execute(sa.insert(spendings), {"table_name": self._table, **budget.run})
+        self._remember(connection, budget.memory)
         if adds and owed:
             wanted = of_keys(debts.c.partition_key, {debt.key for debt in owed})
             due = {
@@ -77,10 +61,9 @@ class Budgets(Records):
         rows = self._select(sa.union_all(self._live(), others))
         return [DeferredWork(row.audit, row.partition_key, WorkKind(row.kind), row.batch, row.due) for row in rows]
 
-    def learn(self, lesson: Callable[[Memory], None]) -> None:
+    def learn(self, lesson: Callable[[Memory | None], Memory]) -> None:
         with self._database.writing(self._table) as connection:
-            lesson(memory := self._memory(connection))
-            self._remember(connection, memory)
+            self._remember(connection, lesson(self._memory(connection)))
 
     def passed(self, debt: DeferredWork, report: PartitionReport, profile: Profile | None) -> None:
         """Puts the results in place of those that were skipped, and the profile into history.
@@ -155,9 +138,9 @@ class Budgets(Records):
         if rows:
             connection.execute(sa.insert(debts).values(table_name=self._table), rows)
 
-    def _memory(self, connection: sa.Connection) -> Memory:
-        stored = connection.scalar(sa.select(tables.c.controller).where(tables.c.table_name == self._table))
-        return Memory.from_json(stored) if stored else Memory()
+    def _memory(self, connection: sa.Connection) -> Memory | None:
+        stored: Memory | None = connection.scalar(sa.select(tables.c.controller).filter_by(table_name=self._table))
+        return stored
 
     def _remember(self, connection: sa.Connection, memory: Memory) -> None:
-        connection.execute(tables.update().where(tables.c.table_name == self._table), {"controller": memory.to_json()})
+        connection.execute(tables.update().where(tables.c.table_name == self._table), {"controller": memory})

@@ -10,9 +10,7 @@ from wap.adapters.ledger.schema import decisions, incidents
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Publication
-from wap.core.model.repair import ADAPTING, RepairRecord, RepairState
-from wap.features.incidents.policy import CHANGING
-from wap.features.repair.plans import RepairPlan
+from wap.core.model.repair import ADAPTING, CONTAINING, REPLAY, RETRY, RepairProposal, RepairRecord, RepairState
 
 ESCALATED = "escalated"
 _WAITING = (RepairState.PROPOSED, RepairState.APPROVED)
@@ -43,7 +41,7 @@ class Decisions(Records):
         query = query.where(sa.or_(incidents.c.closed_at.is_(None), incidents.c.closed_at > since))
         return [(row.table_name, _record(row)) for row in self._select(query)]
 
-    def enter(self, plans: Sequence[RepairPlan], basis: str, by: str | None) -> dict[str, RepairRecord]:
+    def enter(self, plans: Sequence[RepairProposal], basis: str, by: str | None) -> dict[str, RepairRecord]:
         """Records those that are new, adds the approval, and returns them all as they then stand."""
         with self._database.writing(self._table) as connection:
             escalated = [
@@ -79,7 +77,8 @@ class Decisions(Records):
     def follow_rollback(self, connection: sa.Connection, undone: Collection[tuple[str, PartitionKey]]) -> list[int]:
         """`undone` are batches' partitions. Returns the incidents whose repairs they were."""
         applied = self._rows(connection, decisions.c.state == RepairState.APPLIED, decisions.c.batch.is_not(None))
-        found = [r for r in applied if (r.batch, r.partition_key) in undone and r.playbook.split("+")[0] in CHANGING]
+        changing = (row for row in applied if row.playbook not in (RETRY, REPLAY, *CONTAINING))
+        found = [row for row in changing if (row.batch, row.partition_key) in undone]
         self._end(connection, [row.id for row in found], RepairState.UNDONE, "it was rolled back")
         return [row.incident for row in found]
 
@@ -89,17 +88,17 @@ class Decisions(Records):
     def _rows(self, connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[sa.Row[Any]]:
         return list(connection.execute(decisions.select().where(decisions.c.table_name == self._table, *conditions)))
 
-    def _insert(self, connection: sa.Connection, plan: RepairPlan, basis: str) -> RepairState | None:
+    def _insert(self, connection: sa.Connection, plan: RepairProposal, basis: str) -> RepairState | None:
         """None where it is there already."""
         if self._rows(connection, decisions.c.id == plan.id):
             return None
         named = {"id": plan.id, "incident": plan.incident.id, "partition_key": plan.incident.key, "basis": basis}
-        stated = {"playbook": plan.option and plan.option.playbook, "plan": plan.to_json(examples=False)}
+        stated = {"playbook": plan.playbook, "plan": plan.details}
         new = {"table_name": self._table, "approvals": [], "state": plan.state, "made_at": datetime.now(UTC)}
         connection.execute(sa.insert(decisions).values(**named, **stated, **new))
         return plan.state
 
-    def _approve(self, connection: sa.Connection, plan: RepairPlan, by: str | None) -> RepairRecord:
+    def _approve(self, connection: sa.Connection, plan: RepairProposal, by: str | None) -> RepairRecord:
         (row,) = self._rows(connection, decisions.c.id == plan.id)
         if row.state != RepairState.PROPOSED:
             return _record(row)
@@ -109,7 +108,7 @@ class Decisions(Records):
             self._event(connection, "repair_approved", {"plan": plan.id, "incident": plan.incident.id, "by": by})
         # The ruling can differ from the one first stored, as a playbook earns or loses autonomy.
         state = RepairState.APPROVED if len(approvals) >= plan.approvers else RepairState.PROPOSED
-        self._set(connection, [plan.id], _WAITING, approvals=approvals, state=state, plan=plan.to_json(examples=False))
+        self._set(connection, [plan.id], _WAITING, approvals=approvals, state=state, plan=plan.details)
         return _record(self._rows(connection, decisions.c.id == plan.id)[0])
 
     def _tell_owner(self, connection: sa.Connection, escalated: Sequence[Incident]) -> None:

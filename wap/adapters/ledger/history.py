@@ -13,9 +13,9 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import State
 from wap.core.model.report import Verdict
+from wap.core.model.timeline import place
 from wap.core.profile.history import MEMORY, UNTIMED_REACH, Past, look_back, moments_by_series
 from wap.core.profile.model import Profile
-from wap.core.profile.timeline import place
 from wap.core.profile.trace import Trace
 
 _MOMENTS_PER_QUERY = 500  # well under any database's limit on bound values

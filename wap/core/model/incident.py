@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, plain
+from wap.core.model.timeline import place
 from wap.core.model.words import clock
-from wap.core.profile.timeline import place
 
 OUTSIDE = ("upstream", "code_change", "contract_change", "infrastructure")
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import plain
 
@@ -22,6 +23,18 @@ class RepairState(StrEnum):
     UNDONE = "undone"
     OBSERVED = "observed"
     ESCALATED = "escalated"
+
+
+@dataclass(frozen=True)
+class RepairProposal:
+    """A plan as it is handed to the ledger."""
+
+    id: str
+    incident: Incident
+    playbook: str | None
+    details: Mapping[str, Any]
+    state: RepairState
+    approvers: int  # how many it takes
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from datetime import datetime
 from wap.core.contract.anomalies import AnomalySettings
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult
+from wap.core.model.timeline import place
 from wap.core.profile.calendar import rhythm_at
 from wap.core.profile.history import MEMORY, Past
 from wap.core.profile.model import Profile
 from wap.core.profile.mutes import Leniency, Mute, muted_columns
 from wap.core.profile.readings import Gauge
 from wap.core.profile.series import Series
-from wap.core.profile.timeline import place
 
 log = logging.getLogger(__name__)
 _PROGRESS_EVERY = 100  # partitions

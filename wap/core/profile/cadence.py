@@ -12,7 +12,7 @@ from dateutil.relativedelta import relativedelta
 from wap.core.contract.durations import parse_duration
 from wap.core.errors import UsageError
 from wap.core.model.partition import MAX_PARTITIONS, PartitionKey
-from wap.core.profile.timeline import key_at, place
+from wap.core.model.timeline import key_at, place
 
 Step = timedelta | int  # a number stands for months
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}

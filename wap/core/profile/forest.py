@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wap.core.model.timeline import place
 from wap.core.profile.history import Past
 from wap.core.profile.readings import Gauge
-from wap.core.profile.timeline import place
 from wap.core.profile.vectors import quantile
 
 _LEVEL = 7  # partitions whose median is taken off, so that a trend does not make the newest look unusual

@@ -9,10 +9,10 @@ from itertools import pairwise
 from typing import Self
 
 from wap.core.model.partition import PartitionKey
+from wap.core.model.timeline import place
 from wap.core.profile.baseline import depth
 from wap.core.profile.calendar import DAILY, Rhythm, precedents, rhythm_at
 from wap.core.profile.model import Profile
-from wap.core.profile.timeline import place
 from wap.core.profile.trace import Trace
 
 MEMORY = 35  # partitions whose values count as seen

@@ -10,6 +10,7 @@ import numpy as np
 from wap.core.contract.anomalies import AnomalySettings
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, Status
+from wap.core.model.timeline import place
 from wap.core.model.words import clock, counted
 from wap.core.profile.baseline import Baseline, depth
 from wap.core.profile.calendar import HOURLY, Rhythm
@@ -21,7 +22,6 @@ from wap.core.profile.mutes import Leniency, Mute
 from wap.core.profile.novelty import COMPARED
 from wap.core.profile.readings import Gauge, Moments
 from wap.core.profile.signs import Inspection, Sign
-from wap.core.profile.timeline import place
 from wap.core.profile.vectors import Vector
 from wap.core.profile.weighing import holding, is_worth_a_warning, telling_order, without_echoes
 

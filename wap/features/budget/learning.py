@@ -93,7 +93,9 @@ class Memory:
         return {**vars(self), "outlines": self.outlines.to_json()}
 
     @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+    def from_json(cls, fields: Mapping[str, Any] | None) -> Self:
+        if not fields:
+            return cls()
         costs = {name: Cost(*each) for name, each in fields["costs"].items()}
         records = {name: Record(*each) for name, each in fields["records"].items()}
         return cls(

@@ -6,19 +6,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from wap.adapters.ledger.budgets import BudgetRecord
 from wap.core.checks.model import Check, Metric
 from wap.core.contract.budget import Budget
 from wap.core.location import Location
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, Mode, StagedRows, schema_version
-from wap.core.model.deferred import DeferredWork, WorkKind
+from wap.core.model.deferred import BudgetRecord, DeferredWork, WorkKind
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import DEFERRED, CheckResult, Status
 from wap.core.profile.model import Profile
 from wap.features.budget import offers
-from wap.features.budget.choice import Choice, Controller, Option, Situation
+from wap.features.budget.choice import Choice, Controller, Option, Situation, choose
 from wap.features.budget.footers import footer_stats
+from wap.features.budget.learning import Memory
 from wap.features.budget.offers import ANOMALY, OLD_ROWS, Offers, anomaly_finds, anomaly_in, cells_of, shares_scan
 from wap.features.budget.risk import Signs
 from wap.features.budget.spending import BudgetRun
@@ -28,12 +28,26 @@ from wap.gate.audit.profile import Profiler
 from wap.gate.audit.required import required_columns
 from wap.gate.audit.runner import CheckRunner, Results
 from wap.gate.context import TableContext
+from wap.gate.extensions import CheckScheduler, RunEveryCheck
 from wap.gate.state.sync import TableState
 
 Profiles = dict[PartitionKey, Profile]
 
 
-def may_defer(batch: Batch, state: TableState) -> bool:
+def scheduler_for(
+    ctx: TableContext,
+    batch: Batch,
+    contents: Contents,
+    state: TableState,
+    began: float,
+    controller: Controller = choose,
+) -> CheckScheduler:
+    """Returns the budget's scheduler where the contract has a budget and the batch allows one."""
+    is_budgeted = ctx.contract.budget and _may_defer(batch, state)
+    return BudgetScheduler(ctx, batch, contents, began, controller) if is_budgeted else RunEveryCheck()
+
+
+def _may_defer(batch: Batch, state: TableState) -> bool:
     """Only a full audit can vouch for rows that have no signal, or tell new failures from overridden ones."""
     joined = map(state.history, state.past_versions if batch.mode.adds else ())
     doubtful = any(not each.signal or any(entry.decided_by for entry in each.since_replacement) for each in joined)
@@ -45,7 +59,7 @@ def source_of(batch: Batch) -> str:
     return min(batch.provenance.folders, default=batch.provenance.source)
 
 
-class BudgetScheduler:
+class BudgetScheduler(CheckScheduler):
     """Lives for one audit. `began` is that audit's start, by `time.perf_counter`."""
 
     def __init__(
@@ -58,9 +72,9 @@ class BudgetScheduler:
         self._timings: dict[str, tuple[float, float]] = {}
         self._found: dict[str, bool] = {}
         self._columns: list[str] | None = None  # that anomalies are looked for in
-        self.has_whole_profiles = False
+        self.keeps_profiles = False
 
-    def examine(
+    def run(
         self, gate: CheckRunner, whole: Profiler, keys: Sequence[PartitionKey], folder: Location
     ) -> tuple[Results, Profiles]:
         """The profiles may be partial."""
@@ -73,6 +87,7 @@ class BudgetScheduler:
             running = [check for check in soft if check.id in chosen]
             columns = [name for name in offered.scanned if anomaly_in(name) in chosen]
             in_part = ANOMALY not in chosen
+            self.defers_diagnosis = any(not each.part_of and each.id not in chosen for each in self._situation.options)
         profiler = whole.only(columns) if in_part else whole
         stages = {check.id: [m for m in check.metrics if not shares_scan(m) and m not in hard] for check in running}
         shared = [*hard, *(metric for check in running for metric in check.metrics), *profiler.metrics]
@@ -87,7 +102,7 @@ class BudgetScheduler:
         looks = columns or chosen & {ANOMALY, OLD_ROWS, anomaly_in(None)}
         if not looks or (is_decided and (in_part or left_out)):
             return results, {}
-        self.has_whole_profiles, self._columns = not in_part, columns if in_part else list(offered.scanned)
+        self.keeps_profiles, self._columns = not in_part, columns if in_part else list(offered.scanned)
         glimpsed = len(columns) * sum(map(scanner.rows.rows, keys))
         with self._timed(*((offers.GLIMPSE, glimpsed) if in_part else (offers.SAMPLE, offered.sample_cells()))):
             profiles = profiler.profiles(keys, folder, measured)
@@ -100,7 +115,7 @@ class BudgetScheduler:
             with self._timed(offers.HISTORY, len(keys) * (len(self._columns) + 1)):
                 found = compare()
             self._found |= anomaly_finds((each for own in found.values() for each in own), self._columns)
-        if self.has_whole_profiles:
+        if self.keeps_profiles:
             return found
         name = ANOMALY if self._ctx.contract.anomalies.enabled else "profile"
         skipped = self._skipped(name, None, ANOMALY)
@@ -110,7 +125,7 @@ class BudgetScheduler:
         telling = (Status.FAIL, Status.WARN)
         return {key: [*(each for each in found.get(key, ()) if each.status in telling), skipped] for key in keys}
 
-    def account(self, audit: Audit, undiagnosed: Sequence[PartitionKey]) -> BudgetRecord:
+    def record(self, audit: Audit, undiagnosed: Sequence[PartitionKey]) -> BudgetRecord:
         """Where no call is likely to follow in time, as in a daily job, what is left is due at once."""
         memory, situation, within = self._memory, self._situation, self._budget.settle_within
         with self._own_time():
@@ -118,7 +133,7 @@ class BudgetScheduler:
             owed = [(key, WorkKind.CHECKS) for key, each in audit.partitions.items() if each.deferred]
             owed += [(key, WorkKind.DIAGNOSIS) for key in undiagnosed]
             options, held = situation.options, any(each.held for each in audit.partitions.values())
-            ran = {*self._found, *([ANOMALY] if self.has_whole_profiles else [])}
+            ran = {*self._found, *([ANOMALY] if self.keeps_profiles else [])}
             memory.learn_choice(self._choice.level, [each.id for each in options], ran, audit.at.timestamp())
             memory.learn_costs(self._timings, {stage for each in options for stage in each.cells})
             memory.learn_finds(self._found)
@@ -128,14 +143,10 @@ class BudgetScheduler:
         seconds = round(time.perf_counter() - self._began, 6), round(self._own_seconds, 6)
         spending = BudgetRun(audit.batch, audit.at, situation, self._choice, *seconds)
         return BudgetRecord(
-            spending, memory, [DeferredWork(audit.id, key, kind, audit.batch, due) for key, kind in owed]
+            spending.to_row(),
+            memory.to_json(),
+            [DeferredWork(audit.id, key, kind, audit.batch, due) for key, kind in owed],
         )
-
-    @property
-    def is_tight(self) -> bool:
-        """Whether anything was left out."""
-        options = self._situation.options
-        return any(not each.part_of and each.id not in self._choice.chosen for each in options)
 
     def _decide(
         self,
@@ -146,7 +157,7 @@ class BudgetScheduler:
         hard: Mapping[Metric, None],
     ) -> Offers:
         scanner, ctx = gate.scanner, self._ctx
-        self._memory = memory = ctx.ledger.budgets.memory()
+        self._memory = memory = Memory.from_json(ctx.ledger.budgets.memory())
         self._outline = footer_stats(self._contents.staged, scanner.scope.hidden)
         drift = memory.outlines.drift(self._outline)
         offered = Offers(scanner, whole.scanned, keys, drift, memory.records)

@@ -2,26 +2,27 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
+from typing import Any
 
 from wap.core.errors import WapError
+from wap.core.model.batch import Batch
 from wap.core.model.deferred import DeferredWork, WorkKind
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import PartitionVersion
 from wap.core.model.report import PartitionReport, Report
-from wap.core.profile.timeline import in_time_order
+from wap.core.model.timeline import in_time_order
 from wap.features.budget.deferred import Completed, completed
 from wap.features.budget.learning import Memory
 from wap.features.budget.scheduler import source_of
-from wap.features.diagnosis.diagnose import diagnose
-from wap.features.diagnosis.outside_causes import with_outside_causes
-from wap.gate.audit.audit import audit as audit_again
+from wap.features.diagnosis.outside_causes import diagnose_held
 from wap.gate.context import TableContext
+from wap.gate.extensions import PipelineHook
+from wap.gate.pipeline import audit_and_publish
 from wap.gate.publish.commit import sync_and_finish
-from wap.gate.publish.publish import Request, publish
 from wap.gate.recheck import audit_in_place
 from wap.gate.state.mirror import mirror_signals
 from wap.gate.state.sync import sync_ledger
@@ -55,29 +56,31 @@ def settle_due(ctx: TableContext) -> Sequence[PartitionReport]:
         return ()
 
 
-def defer_again(ctx: TableContext, versions: Iterable[PartitionVersion]) -> None:
-    """For those that are about to get their signal back, and were replaced before all their checks had run."""
-    by_audit, now = defaultdict(list), datetime.now(UTC)
-    for entry in versions:
-        by_audit[entry.audit].append(entry.key)
-    audits = (ctx.ledger.audits.get(id_, keys) for id_, keys in by_audit.items())
-    unchecked = [(audit, key) for audit in audits for key, each in audit.partitions.items() if each.deferred]
-    if unchecked:
-        ctx.ledger.budgets.owe(
-            [DeferredWork(audit.id, key, WorkKind.CHECKS, audit.batch, now) for audit, key in unchecked]
+class SettleDeferred(PipelineHook):
+    """Runs the deferred work that is due after each publication and rollback, so that no daemon is needed."""
+
+    def after_publish(self, ctx: TableContext, batch: Batch, report: Report) -> Report:
+        found = {each.key: each for each in settle_due(ctx)}
+        partitions = (
+            replace(each, checks=found[each.key].checks, published=found[each.key].published)
+            if each.key in found and each.published and each.deferred
+            else each
+            for each in report.partitions
         )
+        return replace(report, partitions=tuple(partitions))
 
+    def before_rollback(self, ctx: TableContext, restored: Iterable[PartitionVersion]) -> None:
+        """Defers again the checks of the versions that were replaced before all their checks had run."""
+        by_audit, now = defaultdict(list), datetime.now(UTC)
+        for entry in restored:
+            by_audit[entry.audit].append(entry.key)
+        audits = (ctx.ledger.audits.get(id_, keys) for id_, keys in by_audit.items())
+        unchecked = [(audit, key) for audit in audits for key, each in audit.partitions.items() if each.deferred]
+        if unchecked:
+            ctx.ledger.budgets.owe([DeferredWork(a.id, key, WorkKind.CHECKS, a.batch, now) for a, key in unchecked])
 
-def with_settled_checks(ctx: TableContext, reports: list[Report]) -> list[Report]:
-    """The first is the table's own, and takes in what is settled in passing."""
-    found = {each.key: each for each in settle_due(ctx)}
-    partitions = (
-        replace(each, checks=found[each.key].checks, published=found[each.key].published)
-        if each.key in found and each.published and each.deferred
-        else each
-        for each in reports[0].partitions
-    )
-    return [replace(reports[0], partitions=tuple(partitions)), *reports[1:]]
+    def after_rollback(self, ctx: TableContext) -> bool:
+        return bool(settle_due(ctx))
 
 
 def _by_audit(debts: Sequence[DeferredWork], kind: WorkKind) -> list[list[DeferredWork]]:
@@ -114,11 +117,13 @@ def _check(ctx: TableContext, debts: Sequence[DeferredWork]) -> Iterator[Partiti
     budgets.learn(partial(_learn, audit.id, source_of(ctx.batch(audit.batch)), done))
 
 
-def _learn(audit: str, source: str, done: Completed, memory: Memory) -> None:
+def _learn(audit: str, source: str, done: Completed, stored: Mapping[str, Any] | None) -> dict[str, Any]:
+    memory = Memory.from_json(stored)
     memory.learn_finds(done.found)
     if done.failed:
         memory.learn_verdict(source, True, revised=True)
         memory.outlines = memory.outlines.without(audit)
+    return memory.to_json()
 
 
 def _audited_in_full(ctx: TableContext, debts: Sequence[DeferredWork]) -> Sequence[PartitionReport]:
@@ -131,8 +136,7 @@ def _audited_in_full(ctx: TableContext, debts: Sequence[DeferredWork]) -> Sequen
         return ()
     if audit.mode.adds or batch.mode.adds or not ctx.contents(batch):
         return audit_in_place(ctx, state.snapshot, keys, audit.parameters, complete=False).partitions
-    judged = audit_again(ctx, batch, audit.parameters, keys)
-    return [each for each in publish(Request(ctx, batch, judged, only=keys))[0].partitions if each.key in keys]
+    return [each for each in audit_and_publish(ctx, batch, audit.parameters, keys).partitions if each.key in keys]
 
 
 def _diagnose(ctx: TableContext, debts: Sequence[DeferredWork]) -> None:
@@ -140,6 +144,5 @@ def _diagnose(ctx: TableContext, debts: Sequence[DeferredWork]) -> None:
     keys = [each.key for each in ctx.ledger.incidents.held() if each.batch == batch.id and each.key in wanted]
     audit = ctx.ledger.audits.latest(batch.id) if keys else None
     if audit and audit.id == debts[0].audit and (contents := ctx.contents(batch)):
-        shown = diagnose(ctx, contents, audit, keys)
-        for key, diagnosis in with_outside_causes(ctx, batch, audit, {key: shown.get(key, ()) for key in keys}).items():
+        for key, diagnosis in diagnose_held(ctx, batch, audit, keys, contents).items():
             ctx.ledger.budgets.diagnosed(wanted[key], diagnosis)

@@ -1,5 +1,6 @@
 """The record of one audit under a budget, and of what it left for later."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -25,6 +26,14 @@ class BudgetRun:
     @property
     def left_out(self) -> list[str]:
         return [each.id for each in self.situation.options if not each.part_of and each.id not in self.choice.chosen]
+
+    def to_row(self) -> dict[str, Any]:
+        return {**vars(self), "situation": vars(self.situation), "choice": vars(self.choice)}
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> "BudgetRun":
+        chosen = Situation.from_json(row["situation"]), Choice(**row["choice"])
+        return cls(row["batch"], row["at"], *chosen, row["seconds"], row["controller_seconds"])
 
     def to_json(self) -> dict[str, Any]:
         told = {"batch": self.batch, "at": plain(self.at), "signs": self.situation.signs._asdict(), **vars(self.choice)}

@@ -25,6 +25,7 @@ from wap.features.cleaning.cleaned import Reading
 from wap.features.cleaning.detection import Findings, detect
 from wap.features.cleaning.outcome import Cleaning
 from wap.features.recipes.apply import trace_recipe
+from wap.features.recipes.transform import stated_recipe
 from wap.gate.context import TableContext, scratch
 from wap.gate.write.intake import expected_columns
 from wap.gate.write.stage import Staging
@@ -124,7 +125,7 @@ def _errors(sent: Reading, findings: Findings, folder: Location) -> Iterator[pa.
 def _ready_to_replace(ctx: TableContext) -> TableContext:
     """The recipe that is to be saved may be missing or broken as yet."""
     try:
-        ctx.stated_recipe()
+        stated_recipe(ctx)
     except UsageError:
         return ctx.under(ctx.layout.resolve(ctx.name, with_recipe=False))
     return ctx
@@ -132,7 +133,7 @@ def _ready_to_replace(ctx: TableContext) -> TableContext:
 
 def _save(ctx: TableContext, found: Recipe, *, force: bool) -> Path:
     """After the standing recipe's renames, under which the source was read."""
-    recipe = Recipe((*Intake.of(ctx.stated_recipe()).mapping, *found))
+    recipe = Recipe((*Intake.of(stated_recipe(ctx)).mapping, *found))
     path = RECIPES / f"{ctx.name}.json"
     files.save(ctx.layout, {path: json.dumps(recipe.to_json(), indent=2, ensure_ascii=False) + "\n"}, force=force)
     return ctx.layout.root / path

@@ -6,7 +6,7 @@ from typing import Any
 
 from wap.core.errors import UsageError
 from wap.core.model.partition import PartitionKey
-from wap.core.profile.timeline import in_time_order
+from wap.core.model.timeline import in_time_order
 from wap.core.sql.values import python_values
 from wap.features.cleaning.updates import Update, updates
 from wap.features.recipes.stated import stated_by

@@ -17,9 +17,9 @@ from wap.core.model.audit import Audit
 from wap.core.model.batch import Contents, Rows
 from wap.core.model.incident import Cause
 from wap.core.model.partition import PartitionKey
+from wap.core.model.timeline import place
 from wap.core.privacy.secrets import Secrets
 from wap.core.profile.history import MEMORY
-from wap.core.profile.timeline import place
 from wap.core.sql.types import find_field
 from wap.core.sql.values import python_values
 from wap.features.diagnosis.case import Case, discounts_of

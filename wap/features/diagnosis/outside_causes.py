@@ -1,19 +1,20 @@
 """Causes outside a held partition's rows: what changed around it, and what like incidents proved to be."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from statistics import median
 
 from wap.core.checks.plan import plan_checks
 from wap.core.errors import WapError
 from wap.core.model.audit import Audit
-from wap.core.model.batch import Batch
+from wap.core.model.batch import Batch, Contents
 from wap.core.model.incident import STALE_INPUT, Cause, Diagnosis, causes_of
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CIRCUIT, CheckResult
+from wap.core.model.timeline import in_time_order
 from wap.core.model.words import counted
-from wap.core.profile.timeline import in_time_order
+from wap.features.diagnosis.diagnose import diagnose
 from wap.features.incidents.learning import in_rank, with_experience
 from wap.features.monitoring.deadlines import watch_upstream
 from wap.features.monitoring.outages import describe_failures, failures_since_publishing
@@ -27,12 +28,14 @@ _RECENT = 20  # publications, whose batches show what is usual
 _PROVEN = 2  # publications, after which a version of the job is no longer new
 _ODD_DURATION, _NOTICEABLE_SECONDS = 4, 5  # times the median, either way; a short job's time is mostly noise
 _OF_A_BROKEN_RUN = ("rows_lost", "segment_lost", "duplicates")  # what a job that died midway, or ran twice, leaves
-Causes = Mapping[PartitionKey, Sequence[Cause]]
 
 
-def with_outside_causes(ctx: TableContext, batch: Batch, audit: Audit, causes: Causes) -> dict[PartitionKey, Diagnosis]:
-    """`causes` has each held partition, with what its rows show."""
-    found = {key: tuple(own or causes_of(audit.partitions[key].checks)) for key, own in causes.items()}
+def diagnose_held(
+    ctx: TableContext, batch: Batch, audit: Audit, held: Sequence[PartitionKey], rows: Contents | None
+) -> dict[PartitionKey, Diagnosis]:
+    """Ranks the causes that each held partition's rows show, together with those outside its rows."""
+    shown = diagnose(ctx, rows, audit, [key for key in held if not audit.partitions[key].vacated]) if rows else {}
+    found = {key: tuple(shown.get(key) or causes_of(audit.partitions[key].checks)) for key in held}
     if not found:
         return {}
     try:

@@ -12,11 +12,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wap.core.model.partition import PartitionKey
+from wap.core.model.timeline import place
 from wap.core.profile.columns import LARGEST, Numbers, Sampled, form_of, sampled_column
 from wap.core.profile.model import Form
 from wap.core.profile.sample import COPIES, SAMPLE_ROWS
 from wap.core.profile.sketch import Hashes, mixed
-from wap.core.profile.timeline import place
 
 _RANKS = np.linspace(0.05, 0.95, 19)
 _SHAPED_CHARACTERS = 64  # of a text; the rest adds little and costs much

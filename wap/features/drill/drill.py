@@ -19,7 +19,7 @@ from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, StagedRows
 from wap.core.model.incident import causes_of
 from wap.core.model.partition import PartitionKey
-from wap.core.profile.timeline import in_time_order, place
+from wap.core.model.timeline import in_time_order, place
 from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import quote_all
 from wap.features.diagnosis.diagnose import diagnose

@@ -8,9 +8,9 @@ from wap.adapters.ledger.history import Entry
 from wap.core.contract.durations import parse_duration
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.model.partition import PartitionKey, in_order
+from wap.core.model.timeline import place
 from wap.core.model.words import clock
 from wap.core.profile.mutes import Mute
-from wap.core.profile.timeline import place
 from wap.core.sql.types import find_field
 from wap.gate.arguments import moment_of, require_named, select
 from wap.gate.context import TableContext

@@ -5,9 +5,11 @@ from dataclasses import replace
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.model.incident import KINDS, Feedback, Incident
 from wap.core.model.repair import CONTAINING, RepairState
-from wap.features.incidents.learning import symptom
+from wap.core.profile.mutes import Leniency
+from wap.features.incidents.learning import learnt_sensitivity, symptom
 from wap.gate.arguments import require_named
 from wap.gate.context import TableContext
+from wap.gate.extensions import AuditContributor
 
 
 def incident_of(ctx: TableContext, id_: int) -> Incident:
@@ -48,3 +50,10 @@ def _metrics(ctx: TableContext, incident: Incident) -> tuple[tuple[str, str | No
     audit = ctx.ledger.audits.latest(incident.batch, [incident.key]) if incident.batch else None
     checks = (check for judged in (audit.partitions.values() if audit else ()) for check in judged.checks)
     return tuple((each.evidence["metric"], each.column) for each in checks if each.holds and "metric" in each.evidence)
+
+
+class LearntSensitivity(AuditContributor):
+    """Makes the anomaly checks less sensitive to the metrics that people have called false alarms."""
+
+    def sensitivity(self, ctx: TableContext) -> Leniency:
+        return learnt_sensitivity(ctx.ledger.incidents.with_feedback()) if ctx.has_ledger else {}

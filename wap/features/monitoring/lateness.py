@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 from wap.core.contract.schedule import Schedule
 from wap.core.model.incident import MissingData
 from wap.core.model.partition import PartitionKey, in_order
+from wap.core.model.timeline import key_at, place
 from wap.core.profile.cadence import Cadence
-from wap.core.profile.timeline import key_at, place
 
 _RUNS_RECALLED = 1000  # after a long pause in watching; six weeks of an hourly job
 _STEADY = 3  # periods in a row that a region must have come in, to be expected in the next

@@ -1,11 +1,8 @@
 """Calls that failed for a service. One that has not been made good by the time someone looks is an incident."""
 
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
-from typing import Any
 
 from wap.adapters.ledger.events import Event
 from wap.core.errors import ServiceError, WapError
@@ -15,6 +12,7 @@ from wap.core.model.partition import PartitionKey, Selection
 from wap.core.model.report import plain
 from wap.core.model.words import clock, counted
 from wap.gate.context import TableContext
+from wap.gate.extensions import Attempt, PipelineHook
 from wap.gate.state.sync import sync_ledger
 
 FAILED = "call_failed"
@@ -27,26 +25,13 @@ _SUCCESSES = {
 _RECALLED, _ERROR_CHARACTERS, _ERRORS_TOLD = 50, 300, 3
 
 
-@dataclass
-class Attempt:
-    """What it takes to make a call again."""
+class RecordFailures(PipelineHook):
+    """Leaves an event for each failed call, with what it takes to make the call again."""
 
-    call: str
-    batch: str | None = None  # once there is one
-    paths: Sequence[str] = ()
-    options: Mapping[str, Any] = field(default_factory=dict)
-
-
-@contextmanager
-def recording_failure(ctx: TableContext, attempt: Attempt) -> Iterator[None]:
-    start = time.monotonic()
-    try:
-        yield
-    except (ServiceError, OSError) as error:
+    def on_error(self, ctx: TableContext, attempt: Attempt, error: Exception, seconds: float) -> None:
         with suppress(WapError, OSError):  # it may be the ledger that is down
-            told = {"error": str(error)[:_ERROR_CHARACTERS], "seconds": round(time.monotonic() - start, 1)}
+            told = {"error": str(error)[:_ERROR_CHARACTERS], "seconds": round(seconds, 1)}
             ctx.ledger.events.add(FAILED, {**plain(vars(attempt)), **told})
-        raise
 
 
 def failures_since_publishing(ctx: TableContext) -> list[Event]:

@@ -3,16 +3,18 @@
 import logging
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 
 from wap.core.errors import WapError
+from wap.core.model.batch import Batch
 from wap.core.model.incident import Cause, Incident
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Signal
 from wap.core.model.repair import BREAK
 from wap.core.model.report import CIRCUIT, CheckResult, Status
+from wap.gate.audit.runner import Results
 from wap.gate.context import TableContext
+from wap.gate.extensions import AuditContributor
 from wap.gate.state.dependencies import Dependencies, corresponds
 from wap.gate.state.sync import sync_ledger
 
@@ -100,18 +102,16 @@ class _Parent:
         return Cause("upstream", None, f"it depends on {self.name}, and {words}", against, confidence)
 
 
-def blocked_by_upstream(
-    ctx: TableContext, keys: Collection[PartitionKey], sent_at: datetime
-) -> dict[PartitionKey, list[CheckResult]]:
-    """Rows that were made while the circuit was broken stay held after it closes, until the job has run again."""
-    if not (broken := ctx.ledger.decisions.containing(BREAK, sent_at)):
-        return {}
-    above = Dependencies(ctx).upstream(ctx.name)
-    found: dict[PartitionKey, list[CheckResult]] = {}
-    for table, record in broken:
-        message = (
-            f"incident {record.incident} broke the circuit below {table}, at {record.key}. Run the job again after it"
-        )
-        result = CheckResult(CIRCUIT, None, Status.FAIL, message, record.incident, cause="upstream")
-        found |= {key: [result] for key in keys if table in above and corresponds(key, record.key) is not False}
-    return found
+class BrokenCircuits(AuditContributor):
+    """Holds rows that were made while an incident upstream had broken the circuit, until their job has run again."""
+
+    def results(self, ctx: TableContext, batch: Batch, keys: Collection[PartitionKey]) -> Results:
+        if not (broken := ctx.ledger.decisions.containing(BREAK, batch.sent_at)):
+            return {}
+        above, found = Dependencies(ctx).upstream(ctx.name), dict[PartitionKey, list[CheckResult]]()
+        for table, record in broken:
+            why = f"incident {record.incident} broke the circuit below {table}, at {record.key}"
+            message = f"{why}. Run the job again after it"
+            result = CheckResult(CIRCUIT, None, Status.FAIL, message, record.incident, cause="upstream")
+            found |= {key: [result] for key in keys if table in above and corresponds(key, record.key) is not False}
+        return found

@@ -12,13 +12,13 @@ from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.model.batch import Contents, Mode
 from wap.core.model.partition import PartitionKey, Selection, in_order
 from wap.core.model.report import PartitionReport
+from wap.core.model.timeline import in_time_order
 from wap.core.profile.history import history_needed
-from wap.core.profile.timeline import in_time_order
 from wap.features.onboarding.backtest_report import Backtest, Trial
 from wap.gate.arguments import require_count
 from wap.gate.audit.history import history_of
 from wap.gate.audit.in_place import in_place, table_rows
-from wap.gate.audit.ingest import awareness_in, awareness_of
+from wap.gate.audit.ingest import ingest_results, trial_results
 from wap.gate.audit.judge import AuditContext, judge
 from wap.gate.context import TableContext, scratch
 from wap.gate.reaudit import held_batches
@@ -76,7 +76,7 @@ def _of_held(ctx: TableContext, audit_ctx: AuditContext) -> Iterator[Trial]:
             continue
         with scratch(ctx.folder(batch)) as folder:
             contents = replace(batch_contents(ctx, batch).only(keys), folder=folder)
-            aware = replace(audit_ctx, awareness=awareness_of(ctx, batch, keys))
+            aware = replace(audit_ctx, ingested=ingest_results(ctx, batch, keys))
             judged = _as_sent(ctx, contents, aware, batch.mode)
             yield from (Trial(found, "held", batch.id) for found in judged.values())
 
@@ -85,6 +85,6 @@ def _of_source(ctx: TableContext, data: Any, last: int | None, audit_ctx: AuditC
     wanted = expected_columns(ctx, audit_ctx.table)
     with scratch(ctx.layout.staging(ctx.name)) as folder:
         taken = ingest(ctx, open_source(data, wanted, ctx.layout.locate), wanted, Selection({}), folder, {})
-        audit_ctx = replace(audit_ctx, awareness=awareness_in(ctx, taken))
+        audit_ctx = replace(audit_ctx, ingested=trial_results(ctx.transform, taken))
         partitions = _as_sent(ctx, taken.contents, audit_ctx, Mode(ctx.contract.mode))
     return (Trial(partitions[key], None) for key in _latest(partitions, last))

@@ -13,9 +13,9 @@ from wap.adapters.storage.parquet import data_files, write_partitions
 from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.errors import NotSignalled, QueryError, Unsupported
 from wap.core.model.partition import PartitionKey
+from wap.core.model.timeline import in_time_order, place
 from wap.core.model.words import counted, duration
 from wap.core.profile.cadence import Cadence
-from wap.core.profile.timeline import in_time_order, place
 from wap.core.sql.relations import BATCH, DeltaVersion, Files, Query, Table
 from wap.core.sql.text import quote
 from wap.core.sql.types import find_field

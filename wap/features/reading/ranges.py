@@ -8,8 +8,8 @@ from typing import Any
 from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.errors import NotSignalled, UsageError
 from wap.core.model.partition import PartitionKey
+from wap.core.model.timeline import in_time_order, place
 from wap.core.profile.cadence import Cadence, stated_step
-from wap.core.profile.timeline import in_time_order, place
 from wap.gate.arguments import moment_of, select
 from wap.gate.context import TableContext
 from wap.gate.state.row_counts import unsignalled

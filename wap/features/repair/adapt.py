@@ -18,11 +18,12 @@ from wap.core.sql.text import quote
 from wap.core.sql.types import is_time
 from wap.features.diagnosis.adapting import Fitting, fitting
 from wap.features.diagnosis.diagnose import cases_of
+from wap.features.recipes.transform import RecipeTransform, intake_of
 from wap.features.repair.plans import Option
 from wap.features.repair.reoptimise import reoptimised
 from wap.features.repair.retake import retake
 from wap.gate.audit.audit import trial_audit
-from wap.gate.audit.ingest import awareness_in
+from wap.gate.audit.ingest import trial_results
 from wap.gate.context import TableContext, scratch
 from wap.gate.write.intake import raw_contents
 from wap.gate.write.write import batch_contents
@@ -42,7 +43,7 @@ class Adapter:
         own = [each for each in incidents if any(map(self._is_of_intake, self._failed(each.key)))]
         if not own or self.batch.mode is Mode.RECHECK or self.batch.is_repair:
             return
-        keys, intake = [each.key for each in own], self.ctx.intake
+        keys, intake = [each.key for each in own], intake_of(self.ctx)
         if intake.id != self.batch.provenance.intake and self.batch.provenance.shape:
             unchanged = {"adaptation": Adaptation().to_json(), "intake": intake.id}
             option = Option((RETRY,), "take it in under today's recipe", unchanged, is_settled=True)
@@ -65,7 +66,7 @@ class Adapter:
         return [check for check in self.audit.partitions[key].checks if check.holds]
 
     def _is_of_intake(self, check: CheckResult) -> bool:
-        return check.is_of_intake or (bool(self.ctx.intake.cleaning) and bool(check.sample))
+        return check.is_of_intake or (bool(intake_of(self.ctx).cleaning) and bool(check.sample))
 
     @cached_property
     def _raw(self) -> Contents:
@@ -91,8 +92,8 @@ class Adapter:
     def _tried(self, option: Option, intake: Intake, keys: Sequence[PartitionKey]) -> Mapping[PartitionKey, Option]:
         try:
             with scratch(self.ctx.folder(self.batch)) as folder:
-                taken = retake(self.ctx, self.batch, intake, folder, {})
-                aware = awareness_in(self.ctx, taken, intake)
+                taken = retake(self.ctx, self.batch, transform := RecipeTransform(self.ctx, intake), folder, {})
+                aware = trial_results(transform, taken)
                 verdicts = trial_audit(self.ctx, self.batch, taken.contents.only(keys), self.audit.parameters, aware)
         except (UsageError, CheckError) as error:
             why = "an engine's query failed" if isinstance(error, QueryError) else error  # its words may quote a value

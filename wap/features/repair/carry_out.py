@@ -14,12 +14,13 @@ from wap.core.model.publication import Decision
 from wap.core.model.repair import REPLAY, RETRY, ROLLBACK, RepairState
 from wap.core.model.report import Report
 from wap.features.recipes.apply import stage_repaired
+from wap.features.recipes.transform import RecipeTransform, intake_of
 from wap.features.repair.options import sources_at
 from wap.features.repair.plans import Option, RepairPlan
 from wap.features.repair.retake import retake
-from wap.gate.audit.audit import audit, last_parameters
+from wap.gate.audit.audit import last_parameters
 from wap.gate.context import TableContext, clear
-from wap.gate.publish.publish import Request, publish
+from wap.gate.pipeline import audit_and_publish
 from wap.gate.publish.rollback import rollback
 from wap.gate.validate import validate
 from wap.gate.write.intake import record_ingest
@@ -92,23 +93,20 @@ def _by_recipe(ctx: TableContext, plans: Plans, quarantine: timedelta) -> Report
 def _take_in_again(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
     """The adaptation is in force once its batch is staged. If that is held too, it has incidents of its own."""
     (first, option), ids, ledger = plans[0], [plan.id for plan, _ in plans], ctx.ledger
-    held, intake = (
-        ctx.batch(first.incident.batch),
-        ctx.intake.adapted(Adaptation.from_json(option.details["adaptation"])),
-    )
-    like = replace(held, id=retaken_id(held, intake), source=f"batch {held.id}, taken in again", repairs=held.id)
+    held, adaptation = ctx.batch(first.incident.batch), Adaptation.from_json(option.details["adaptation"])
+    transform = RecipeTransform(ctx, intake_of(ctx).adapted(adaptation))
+    like = replace(held, id=retaken_id(held, transform.id), source=f"batch {held.id}, taken in again", repairs=held.id)
 
     def stage(folder: Location, tags: dict[str, str]) -> Batch:
-        taken = retake(ctx, held, intake, folder, tags)
-        provenance = record_ingest(ctx, like.id, taken, intake, held.provenance)
+        taken = retake(ctx, held, transform, folder, tags)
+        provenance = record_ingest(ctx, like.id, taken, transform, held.provenance)
         return replace(_holding(like, taken.contents), content=held.content, provenance=provenance)
 
     batch, keys = _staged_once(ctx, like, stage), {plan.incident.key for plan, _ in plans}
     ledger.decisions.bind(ids, batch.id)
     ledger.decisions.end(ids, RepairState.APPLIED, f"taken in again as batch {batch.id}")
-    ctx.forget_intake()
-    judged = audit(ctx, batch, last_parameters(ctx, held), to_publish=keys)
-    report = publish(Request(ctx, batch, judged, only=keys))[0]
+    ctx.forget_transform()
+    report = audit_and_publish(ctx, batch, last_parameters(ctx, held), only=keys)
     ledger.incidents.close([plan.incident.id for plan, _ in plans], f"it was taken in again, as batch {batch.id}")
     return replace(report, partitions=tuple(each for each in report.partitions if each.key in keys))
 
@@ -146,8 +144,7 @@ def _through_the_gate(ctx: TableContext, batch: Batch, plans: Plans, parameters:
     decisions, keys = ctx.ledger.decisions, {plan.incident.key for plan, _ in plans if plan.incident.batch}
     decisions.bind([plan.id for plan, _ in plans], batch.id)
     validate(ctx, parameters, on_engine=False)
-    judged = audit(ctx, batch, parameters, to_publish=keys)
-    report = publish(Request(ctx, batch, judged, only=keys or None))[0]
+    report = audit_and_publish(ctx, batch, parameters, only=keys)
     for plan, _ in plans:
         own = [each for each in report.partitions if set(plan.incident.key.parts) <= set(each.key.parts)]
         if any(each.published or each.superseded_by for each in own):  # where an earlier call had done it

@@ -19,7 +19,7 @@ from wap.core.model.incident import STALE_INPUT, Incident
 from wap.core.model.partition import PartitionKey
 from wap.core.model.repair import BREAK, REPLAY, RETRY, ROLLBACK, STALE
 from wap.core.model.report import CIRCUIT, Status
-from wap.core.profile.timeline import in_time_order, place
+from wap.core.model.timeline import in_time_order, place
 from wap.features.repair.adapt import Adapter
 from wap.features.repair.doubling import can_double, guarded
 from wap.features.repair.plans import Option

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wap.core.model.incident import Incident
-from wap.core.model.repair import ADAPTING, CONTAINING, RepairState
+from wap.core.model.repair import ADAPTING, CONTAINING, RepairProposal, RepairState
 from wap.core.model.report import Report, plain
 from wap.core.model.words import counted, shown
 from wap.core.printable import printable
@@ -87,6 +87,10 @@ class RepairPlan:
             "causes": [cause.to_json() for cause in self.incident.causes],
             "options": [option.to_json(examples=False) for option in self.options],
         }
+
+    def proposal(self) -> RepairProposal:
+        playbook, details = self.option.playbook if self.option else None, self.to_json(examples=False)
+        return RepairProposal(self.id, self.incident, playbook, details, self.state, self.approvers)
 
     def lines(self) -> Iterator[str]:
         option, incident = self.option, self.incident

@@ -9,6 +9,7 @@ from wap.core.model.report import RECIPE
 from wap.features.cleaning.clean import best_recipe
 from wap.features.diagnosis.adapting import Fitting
 from wap.features.diagnosis.case import discounts_of
+from wap.features.recipes.transform import intake_of
 from wap.gate.context import TableContext
 from wap.recipe import Recipe
 from wap.recipe.awareness import is_alarming
@@ -17,7 +18,7 @@ from wap.recipe.intake import Adaptation
 
 def reoptimised(ctx: TableContext, raw: Contents, audit: Audit, incidents: Sequence[Incident]) -> Fitting:
     """For columns whose steps do far more than they did, or whose rules have changed. Other steps stay as they are."""
-    intake, contract = ctx.intake, ctx.resolved.contract
+    intake, contract = intake_of(ctx), ctx.resolved.contract
     failed = [check for each in incidents for check in audit.partitions[each.key].checks if check.holds]
     usual = {c.column: c.evidence["usual"] or 0 for c in failed if c.check == RECIPE and c.column and c.evidence}
     columns = set(usual)

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from wap.core.errors import UsageError, did_you_mean
-from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Mode, digest
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey, in_order
@@ -20,7 +19,7 @@ from wap.features.repair.plans import RepairPlan, RepairReport
 from wap.features.repair.ruling import PolicyRuling
 from wap.gate.audit.audit import current_audit, report_on
 from wap.gate.context import TableContext
-from wap.gate.publish.publish import Request, publish
+from wap.gate.extensions import PipelineHook
 from wap.gate.reaudit import held_batches
 from wap.gate.state.sync import sync_ledger
 from wap.recipe.model import OPERATIONS
@@ -77,13 +76,17 @@ def repair_by_policy(ctx: TableContext, batch: str | None = None) -> RepairRepor
     return repair(ctx, RepairOptions(batch=batch, unattended=True))
 
 
-def publish_and_mend(ctx: TableContext, batch: Batch, judged: Audit) -> list[Report]:
-    """Publishes what passed, and then what the policy repairs by itself."""
-    reports = publish(Request(ctx, batch, judged))
-    if not reports[0].held or batch.group or not repair_by_policy(ctx, batch.id):
-        return reports
-    judged = current_audit(ctx, batch)
-    return [report_on(batch, judged, sync_ledger(ctx, judged.partitions))]
+class RepairByPolicy(PipelineHook):
+    """Repairs a held batch where the policy needs no person. A batch in a group is never repaired."""
+
+    def validate(self, ctx: TableContext) -> None:
+        Policy.of(ctx.layout.root)
+
+    def after_publish(self, ctx: TableContext, batch: Batch, report: Report) -> Report:
+        if not report.held or batch.group or not repair_by_policy(ctx, batch.id):
+            return report
+        judged = current_audit(ctx, batch)
+        return report_on(batch, judged, sync_ledger(ctx, judged.partitions))
 
 
 def _require_sense(ctx: TableContext, request: RepairOptions) -> None:
@@ -106,7 +109,7 @@ def _incidents(ctx: TableContext, request: RepairOptions) -> list[Incident]:
 
 def _governance(ctx: TableContext, policy: Policy) -> PolicyRuling:
     records = ctx.ledger.decisions.all()
-    return PolicyRuling(policy, ctx.contract.tier, ctx.resolved.fingerprint, records, ctx.intake.id)
+    return PolicyRuling(policy, ctx.contract.tier, ctx.resolved.fingerprint, records, ctx.transform.id)
 
 
 def _plans(ctx: TableContext, policy: Policy, found: Sequence[Incident], request: RepairOptions) -> list[RepairPlan]:
@@ -176,7 +179,7 @@ def _act(
     if not plans:
         return
     decisions = ctx.ledger.decisions
-    records = decisions.enter(plans, _governance(ctx, policy).basis, by)
+    records = decisions.enter([plan.proposal() for plan in plans], _governance(ctx, policy).basis, by)
     approved = [
         _as_recorded(plan, records[plan.id]) for plan in plans if records[plan.id].state is RepairState.APPROVED
     ]

@@ -11,22 +11,25 @@ from wap.core.model.batch import INPUT, RAW, Batch, Contents
 from wap.core.model.partition import Selection
 from wap.core.sql.types import find_field, type_name
 from wap.features.recipes.apply import stage_repaired
+from wap.features.recipes.transform import RecipeTransform
 from wap.gate.context import TableContext
-from wap.gate.write.intake import Ingested, cleaned, expected_columns, ingest, raw_contents
+from wap.gate.extensions import Ingested
+from wap.gate.write.intake import expected_columns, ingest, raw_contents
 from wap.gate.write.write import batch_contents
 from wap.recipe import Cast, Operation, Recipe, Rename
-from wap.recipe.intake import Intake
 
 
-def retake(ctx: TableContext, batch: Batch, intake: Intake, folder: Location, tags: Mapping[str, str]) -> Ingested:
+def retake(
+    ctx: TableContext, batch: Batch, transform: RecipeTransform, folder: Location, tags: Mapping[str, str]
+) -> Ingested:
     """Text is read again, since its names decide its types and its formats. Typed rows are all in the batch."""
     raw = raw_contents(batch_contents(ctx, batch))
     kept = raw.folder / INPUT
     if not any(store(kept).files(kept)):
-        renamed = dict.fromkeys(raw.keys, _renaming(ctx, raw, intake))
-        return cleaned(ctx, stage_repaired(ctx, raw, renamed, folder / RAW, tags), intake, folder, tags)
-    wanted = expected_columns(ctx, ctx.snapshot(), intake)
-    taken = ingest(ctx, file_source([kept], wanted), wanted, _one_valued(raw), folder, tags, intake)
+        renamed = dict.fromkeys(raw.keys, _renaming(ctx, raw, transform))
+        return transform.apply(stage_repaired(ctx, raw, renamed, folder / RAW, tags), folder, tags)
+    wanted = expected_columns(ctx, ctx.snapshot(), transform)
+    taken = ingest(ctx, file_source([kept], wanted), wanted, _one_valued(raw), folder, tags, transform)
     again = raw_contents(taken.contents)
     if {key: again.rows(key) for key in raw.keys} != {key: raw.rows(key) for key in raw.keys}:
         raise UsageError(f"Batch {batch.id} keeps only some of its files. Send them again, apart from Parquet ones.")
@@ -40,9 +43,9 @@ def _one_valued(raw: Contents) -> Selection:
     return Selection({name: tuple(texts) for name, texts in values.items() if len(texts) == 1})
 
 
-def _renaming(ctx: TableContext, raw: Contents, intake: Intake) -> Recipe:
+def _renaming(ctx: TableContext, raw: Contents, transform: RecipeTransform) -> Recipe:
     schema, operations = raw.staged.schema, list[Operation]()
-    wanted = expected_columns(ctx, ctx.snapshot(), intake).among(schema.names)
+    wanted = expected_columns(ctx, ctx.snapshot(), transform).among(schema.names)
     for field in schema:
         if not find_field(schema, name := wanted.name(field.name)):
             operations.append(Rename(column=field.name, to=name))

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.stream import Progress
-from wap.core.profile.timeline import place
+from wap.core.model.timeline import place
 
 CLOCK_SKEW = timedelta(minutes=1)  # an event that is further ahead of this machine's clock has not happened
 

@@ -13,13 +13,11 @@ from wap.core.model.batch import STREAM, Batch, Provenance
 from wap.core.model.partition import PartitionKey
 from wap.core.model.stream import Progress
 from wap.core.model.words import counted
-from wap.features.budget.settle import settle_due
-from wap.features.monitoring.outages import Attempt, recording_failure
-from wap.features.repair.repair import repair_by_policy
 from wap.features.streaming.event_time import EventTime, slowest
 from wap.features.streaming.watermark import advanced, complete_behind
 from wap.gate.context import TableContext
-from wap.gate.pipeline import publish_once, unsettled
+from wap.gate.extensions import Attempt
+from wap.gate.pipeline import never_published, reporting_failure, run_once
 from wap.gate.validate import validate
 from wap.gate.write.write import WriteOptions, write_rows
 
@@ -53,13 +51,17 @@ def run_micro_batch(
     """`writing` stages the rows, where another engine audits them."""
     validate(ctx, options.parameters, on_engine=True)
     attempt = Attempt("run")
-    with recording_failure(ctx, attempt):
+
+    def stage() -> Batch | None:
+        batch = _staged(writing or ctx, options, micro)
+        attempt.batch = batch.id if batch else None
+        return batch
+
+    with reporting_failure(ctx, attempt):
         progress, keys = _progress(ctx, options, micro), list[PartitionKey]()
         if progress.epoch == micro.epoch and (done := _earlier(ctx, micro)[1]):
             _pass_over(micro, done)
-        elif batch := _staged(writing or ctx, options, micro):
-            attempt.batch = batch.id
-            _publish(ctx, options, batch)
+        elif batch := run_once(ctx, stage, options.parameters):
             progress = _heard(options, progress)
             if options.event_time:
                 progress, keys = advanced(ctx, options.event_time, progress, batch)
@@ -129,7 +131,7 @@ def _is_spent(ctx: TableContext, batch: Batch) -> bool:
     """Of one whose files are gone. If it never got as far as the table or a hold, its rows are staged again."""
     if (judged := ctx.ledger.audits.latest(batch.id)) is None:
         return False
-    rest = unsettled(ctx, batch, judged)
+    rest = never_published(ctx, batch, judged)
     return rest | batch.discarded != set(judged.partitions) or all(judged.partitions[key].held for key in rest)
 
 
@@ -146,10 +148,3 @@ def _pass_over(micro: MicroBatch, batch: Batch) -> None:
         if planned is None and rows > batch.rows:
             raise _old_checkpoint(batch.table, differs)
         log.warning("%s. The first stand", differs)
-
-
-def _publish(ctx: TableContext, options: StreamOptions, batch: Batch) -> None:
-    if (report := publish_once(ctx, batch, options.parameters)) and report.held:
-        log.warning("%s", report)
-        repair_by_policy(ctx, batch.id)
-    settle_due(ctx)

@@ -13,7 +13,7 @@ from wap.core.model.batch import Batch, digest
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import Verdict
 from wap.core.model.stream import MOST_DOUBTED, Progress
-from wap.core.profile.timeline import place
+from wap.core.model.timeline import place
 from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import literal, quote, quote_all
 from wap.core.sql.types import TIMESTAMP, find_field, is_time, type_name
@@ -84,8 +84,7 @@ def complete_behind(
     # Named by what it judges, so that a replay or another stream finds the same batch and its audit.
     id_ = f"{COMPLETION}-{digest(*((key.parts, publication) for key, publication in due.items()))[:12]}"
     batch = batch_of_no_rows(ctx, table, list(due), id_, complete=True)
-    if (report := publish_once(ctx, batch, parameters)) and report.held:
-        log.warning("%s", report)
+    publish_once(ctx, batch, parameters)
 
 
 def _still_filling(

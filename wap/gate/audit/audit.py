@@ -17,15 +17,10 @@ from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.publication import PartitionVersion
 from wap.core.model.report import CheckResult, PartitionReport, Report, as_bundled, plain
 from wap.core.privacy.masking import masked
-from wap.features.budget.choice import Controller, choose
-from wap.features.budget.scheduler import BudgetScheduler, may_defer
-from wap.features.diagnosis.diagnose import diagnose
-from wap.features.diagnosis.outside_causes import with_outside_causes
-from wap.features.monitoring.upstream import blocked_by_upstream
 from wap.gate.audit.affected import AffectedPartitions, affected_by
 from wap.gate.audit.group import audits_beside
 from wap.gate.audit.history import history_of
-from wap.gate.audit.ingest import IngestResults, awareness_of
+from wap.gate.audit.ingest import ingest_results
 from wap.gate.audit.join import Joining
 from wap.gate.audit.judge import AuditContext, Judgement, judge
 from wap.gate.audit.related_batches import behind_results, remerged_results
@@ -33,6 +28,7 @@ from wap.gate.audit.replacing import guarded_from_shrinking
 from wap.gate.audit.restore_files import held_for_damage, prepare_table
 from wap.gate.audit.stale_inputs import was_made_again, with_stale_inputs
 from wap.gate.context import TableContext
+from wap.gate.extensions import IngestResults, RunEveryCheck
 from wap.gate.state.row_counts import rows_present
 from wap.gate.state.sync import TableState, sync_ledger
 from wap.gate.validate import validate
@@ -46,7 +42,6 @@ def audit(
     batch: Batch,
     parameters: Mapping[str, Any],
     to_publish: Collection[PartitionKey] = (),
-    controller: Controller = choose,
 ) -> Audit:
     """The incidents of `to_publish` stay open until then, so that a call that is killed in between can be repeated.
 
@@ -69,9 +64,9 @@ def audit(
     log.info("Auditing batch %s", batch.id, extra={"table": ctx.name, "batch": batch.id})
     contents, table = contents or batch_contents(ctx, batch), state.snapshot
     reach = affected_by(ctx, batch, contents, state, published, earlier)
-    beside, scheduler, state = audits_beside(ctx, batch), None, reach.state
-    if ctx.contract.budget and not (earlier or published or reach.vacated) and may_defer(batch, state):
-        scheduler = BudgetScheduler(ctx, batch, contents, began, controller)
+    beside, state, is_first = audits_beside(ctx, batch), reach.state, not (earlier or published or reach.vacated)
+    scheduler = ctx.extensions.scheduler(ctx, batch, contents, state, began) if is_first else RunEveryCheck()
+    pending = [key for key in keys if key not in published]
     audit_ctx = AuditContext(
         uuid.uuid4().hex,
         datetime.now(UTC),
@@ -80,8 +75,8 @@ def audit(
         partial(history_of, ctx, batch=batch.id),
         mutes=ctx.ledger.mutes.in_force(),
         batch=batch,
-        blocked_by_upstream=blocked_by_upstream(ctx, [key for key in keys if key not in published], batch.sent_at),
-        awareness=awareness_of(ctx, batch, keys),
+        contributed=[each.results(ctx, batch, pending) for each in ctx.extensions.contributors],
+        ingested=ingest_results(ctx, batch, keys),
         scheduler=scheduler,
     )
     settled = {key: earlier.partitions[key] for key in published} if earlier and unchanged else {}
@@ -93,11 +88,10 @@ def audit(
     decided = {*batch.discarded, *(key for key, entry in published.items() if entry.decided_by)}
     decided |= {key for key in keys if batch.is_repair or state.history(key).repair_of(batch)}
     held = [key for key, partition in partitions.items() if partition.held and key not in decided]
-    undiagnosed = held if scheduler and scheduler.is_tight else []
-    account = scheduler.account(done, undiagnosed) if scheduler else None
-    shown = {} if undiagnosed else diagnose(ctx, contents, done, [key for key in held if key not in reach.vacated])
-    causes = with_outside_causes(ctx, batch, done, {key: shown.get(key, ()) for key in held})
-    ctx.ledger.audits.add(done, judged.profiles, to_publish, decided=decided, causes=causes, account=account)
+    deferred = scheduler.record(done, held if scheduler.defers_diagnosis else [])
+    diagnoser, rows = ctx.extensions.diagnoser, None if scheduler.defers_diagnosis else contents
+    causes = diagnoser(ctx, batch, done, held, rows) if diagnoser else {}
+    ctx.ledger.audits.add(done, judged.profiles, to_publish, decided=decided, causes=causes, budget=deferred)
     for partition in partitions.values():
         if partition.held:
             reasons = sorted({check.check for check in partition.checks if check.holds})
@@ -124,13 +118,13 @@ def trial_audit(
     batch: Batch,
     contents: Contents,
     parameters: Mapping[str, Any],
-    awareness: IngestResults | None = None,
+    ingested: IngestResults | None = None,
 ) -> dict[PartitionKey, PartitionReport]:
     """The verdicts on `contents` if they were sent in the batch's stead. It writes only into their own folder."""
     state, history = sync_ledger(ctx, contents.keys), partial(history_of, ctx, batch=batch.id)
     mutes, table = ctx.ledger.mutes.in_force(), state.snapshot
     audit_ctx = AuditContext("trial", datetime.now(UTC), parameters, table, history, mutes=mutes, batch=batch)
-    audit_ctx = replace(audit_ctx, awareness=awareness or awareness_of(ctx, batch, contents.keys))
+    audit_ctx = replace(audit_ctx, ingested=ingested or ingest_results(ctx, batch, contents.keys))
     return _judge_batch(ctx, contents, audit_ctx, AffectedPartitions(state), {}, {}).partitions
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from wap.adapters.sources import open_source
 from wap.core.model.partition import Selection
 from wap.core.model.report import Report
-from wap.gate.audit.ingest import awareness_in
+from wap.gate.audit.ingest import trial_results
 from wap.gate.audit.judge import AuditContext, judge
 from wap.gate.context import TableContext, scratch
 from wap.gate.validate import validate
@@ -24,7 +24,7 @@ def check(
     with scratch(ctx.layout.staging(ctx.name), local=ctx.engine.is_local()) as folder:
         taken = ingest(ctx, open_source(data, wanted, ctx.layout.locate), wanted, declared, folder, {})
         audit_ctx = AuditContext(
-            "check", datetime.now(UTC), parameters, table, None, awareness=awareness_in(ctx, taken)
+            "check", datetime.now(UTC), parameters, table, None, ingested=trial_results(ctx.transform, taken)
         )
         judged = judge(ctx, taken.contents, audit_ctx)
     return Report(ctx.name, None, tuple(judged.partitions.values()))

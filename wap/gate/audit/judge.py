@@ -24,16 +24,14 @@ from wap.core.profile.mutes import Mute
 from wap.core.profile.strays import mask_strays
 from wap.core.sql.relations import BATCH
 from wap.core.sql.text import any_of, quote_all
-from wap.features.budget.scheduler import BudgetScheduler
-from wap.features.incidents.learning import learnt_sensitivity
 from wap.gate.audit.carry import leave_states, merging
 from wap.gate.audit.excuses import excused
-from wap.gate.audit.ingest import IngestResults
 from wap.gate.audit.join import Joining
 from wap.gate.audit.profile import Profiler
 from wap.gate.audit.required import required_columns
 from wap.gate.audit.runner import CheckRunner, Results, plan_runners
 from wap.gate.context import TableContext
+from wap.gate.extensions import CheckScheduler, IngestResults, RunEveryCheck
 from wap.gate.state.candidates import kept_folder, overlaid, rewritten_folder
 
 log = logging.getLogger(__name__)
@@ -55,12 +53,10 @@ class AuditContext:
     batch: Batch | None = None
     replaced: Mapping[PartitionKey, int] = field(default_factory=dict)  # the table's rows that would go
     objections: Mapping[PartitionKey, list[CheckResult]] = field(default_factory=dict)  # to publishing them
-    blocked_by_upstream: Mapping[PartitionKey, list[CheckResult]] = field(
-        default_factory=dict
-    )  # by a broken circuit upstream
-    awareness: IngestResults = field(default_factory=IngestResults)
+    contributed: Sequence[Results] = ()  # by the features that are plugged in
+    ingested: IngestResults = field(default_factory=IngestResults)
     joining: Joining | None = None  # where the rows are added to the table's
-    scheduler: BudgetScheduler | None = None  # where a budget may leave soft checks out
+    scheduler: CheckScheduler = field(default_factory=RunEveryCheck)
 
 
 @dataclass(frozen=True)
@@ -84,7 +80,7 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
     growing = audit_ctx.joining.growing() if audit_ctx.joining else {}
     gate = replace(gate, scanner=merging(gate.scanner, growing))
     profiler, scheduler = Profiler(gate.scanner), audit_ctx.scheduler
-    checked, profiles = (scheduler.examine if scheduler else _in_full)(gate, profiler, keys, contents.folder)
+    checked, profiles = scheduler.run(gate, profiler, keys, contents.folder)
     checked = gate.with_samples(excused(audit_ctx.joining, gate, kept, checked) if audit_ctx.joining else checked)
     leave_states(gate.scanner, [*gate.metrics, *profiler.metrics], kept_folder(contents.folder, audit_ctx.id), growing)
 
@@ -104,10 +100,10 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
         key: [
             *(r for r in uncast.get(key, ()) if r.holds),
             *fit[key],
-            *audit_ctx.awareness.results.get(key, ()),
+            *audit_ctx.ingested.results.get(key, ()),
             *joins.get(key, ()),
             *audit_ctx.objections.get(key, ()),
-            *audit_ctx.blocked_by_upstream.get(key, ()),
+            *(result for found in audit_ctx.contributed for result in found.get(key, ())),
             *set_aside[key],
             *spelt[key],
             *checked[key],
@@ -118,18 +114,11 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
         results[key] = [emptied(), *audit_ctx.objections.get(key, ())]
         profiles.pop(key, None)
     compare = partial(judge_anomalies, ctx, profiles, results, audit_ctx, plans)
-    for key, found in (scheduler.anomalies(keys, compare) if scheduler else compare()).items():
+    for key, found in scheduler.anomalies(keys, compare).items():
         results[key] += found
     reports = {key: PartitionReport(key, rows[key], tuple(results[key]), quarantined[key]) for key in keys}
     reports, profiles = mask_strays(gate.scanner.scope.secrets, reports, profiles)
-    return Judgement(reports, {} if scheduler and not scheduler.has_whole_profiles else profiles, plans)
-
-
-def _in_full(
-    gate: CheckRunner, profiler: Profiler, keys: Sequence[PartitionKey], folder: Location
-) -> tuple[Results, dict[PartitionKey, Profile]]:
-    checked, measured = gate.run(keys, profiler.metrics)  # the checks and the profile share their scan
-    return checked, profiler.profiles(keys, folder, measured)
+    return Judgement(reports, profiles if scheduler.keeps_profiles else {}, plans)
 
 
 def _past_setting_aside(quarantine: CheckRunner, keys: Sequence[PartitionKey], of_the_batch: Results) -> Results:
@@ -161,8 +150,8 @@ def judge_anomalies(
     judged = {key: profile for key, profile in profiles.items() if key not in audit_ctx.settled}
     failed = {key for key in judged if any(result.holds for result in others[key])}
     unlearnt, incomplete = {*failed, *audit_ctx.unlearnt}, {key for key, plan in plans.items() if not plan.complete}
-    learnt = learnt_sensitivity(ctx.ledger.incidents.with_feedback()) if ctx.has_ledger else {}
-    mutes = [*audit_ctx.mutes, *audit_ctx.awareness.mutes]
+    learnt = {name: factor for each in ctx.extensions.contributors for name, factor in each.sensitivity(ctx).items()}
+    mutes = [*audit_ctx.mutes, *audit_ctx.ingested.mutes]
     given = AnomalyContext(audit_ctx.history(judged), unlearnt, audit_ctx.always_history, mutes, incomplete, learnt)
     kept = {key: [c for c in partition.checks if c.check == "anomaly"] for key, partition in audit_ctx.settled.items()}
     return kept | anomaly_results(judged, ctx.resolved.contract.anomalies, given)

@@ -11,9 +11,8 @@ from wap.core.model.publication import Decision
 from wap.core.model.report import Report
 from wap.gate.arguments import require_named
 from wap.gate.audit.audit import current_audit
-from wap.gate.audit.group import Members, bind
 from wap.gate.context import TableContext
-from wap.gate.publish.publish import Request, publish, publish_together
+from wap.gate.publish.publish import Request, publish
 from wap.gate.state.sync import sync_ledger
 
 
@@ -40,18 +39,6 @@ def override(ctx: TableContext, batch: Batch, partition: Mapping[str, object] | 
     return replace(
         report, partitions=tuple(p for p in report.partitions if selection.covers(p.key) or p.key in together)
     )
-
-
-def publish_group(members: Members, decision: Decision | None) -> list[Report]:
-    """A decision overrides all that is held."""
-    if decision:
-        require_named(decision.by, decision.reason, "An override")
-    requests = []
-    for ctx, batch in bind(members):
-        audit = current_audit(ctx, batch)
-        held = {key for key, judged in audit.partitions.items() if judged.held and decision}
-        requests.append(Request(ctx, batch, audit, overridden=held))
-    return publish_together(requests, decision)
 
 
 def discard(

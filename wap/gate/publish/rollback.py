@@ -13,7 +13,6 @@ from wap.core.model.publication import Decision, PartitionVersion, Publication, 
 from wap.core.model.report import CheckResult, PartitionReport, Report, Status
 from wap.core.model.rollback_plan import RollbackPlan, undoing
 from wap.core.privacy.masking import masked
-from wap.features.budget.settle import defer_again, settle_due
 from wap.gate.context import ATTEMPTS, TableContext, clear
 from wap.gate.publish.commit import finish, sync_and_finish
 from wap.gate.publish.restore import gather
@@ -41,7 +40,8 @@ def rollback(
         changed = {key for key in meant if state.history(key).latest_publication != meant[key]}
         unchanged = [key for key in meant if undone[key].isdisjoint(changed)]
         if not (wanted := {key: each for key in unchanged if (each := undo(state.history(key)))}):
-            state = sync_ledger(ctx, keys) if settle_due(ctx) else state
+            revised = [hook.after_rollback(ctx) for hook in ctx.extensions.hooks]
+            state = sync_ledger(ctx, keys) if any(revised) else state
             mirror_signals(ctx)
             return with_downstream(ctx, _report(ctx, state, keys, meant))
         _carry_out(ctx, state, wanted, decision)
@@ -84,7 +84,8 @@ def _carry_out(
     except BaseException:
         clear(folder)
         raise
-    defer_again(ctx, (each.restored for each in wanted.values() if each.restored))
+    for hook in ctx.extensions.hooks:
+        hook.before_rollback(ctx, [each.restored for each in wanted.values() if each.restored])
     changes = {key: each.change(rows.rows(key)) for key, each in wanted.items()}
     sequence = ctx.next_sequence(state.sequence, table)
     publication = Publication(

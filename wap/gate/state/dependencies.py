@@ -6,7 +6,7 @@ from functools import cached_property
 
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.model.partition import PartitionKey
-from wap.core.profile.timeline import period, place
+from wap.core.model.timeline import period, place
 from wap.gate.context import TableContext
 
 

@@ -15,7 +15,7 @@ from wap.core.model.losses import Loss, Timeline, Withdrawal
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import PartitionVersion
-from wap.core.profile.timeline import period
+from wap.core.model.timeline import period
 from wap.gate.context import TableContext
 from wap.gate.state.dependencies import Dependencies, corresponds
 

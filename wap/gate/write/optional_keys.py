@@ -6,17 +6,15 @@ from wap.core.contract.imputation import IMPUTED
 from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import quote
 from wap.gate.context import TableContext
+from wap.gate.extensions import BatchTransform
 from wap.gate.write.shapes import recent_notes
-from wap.recipe import Add
-from wap.recipe.intake import Intake
 
 
-def is_optional(ctx: TableContext, table: Snapshot | None, intake: Intake, column: str) -> bool:
+def is_optional(ctx: TableContext, table: Snapshot | None, transform: BatchTransform, column: str) -> bool:
     """Whether earlier records lacked this column of the table too."""
     if table is None:
         return False
-    added = (each.column for each in intake.mapping if isinstance(each, Add))
-    filled_otherwise = (IMPUTED, *ctx.contract.partition_by, *computed_columns(table), *added)
+    filled_otherwise = (IMPUTED, *ctx.contract.partition_by, *computed_columns(table), *transform.added_columns)
     if column.lower() in map(str.lower, filled_otherwise):
         return False
     notes = recent_notes(ctx)

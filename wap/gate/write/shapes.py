@@ -37,7 +37,7 @@ def shape_results(ctx: TableContext, batch: Batch) -> Iterator[CheckResult]:
     """The changes that the table's own columns do not show, as reading has made up for them."""
     own, before = batch.provenance.shape, batch.provenance.follows
     if own and before and own != before:
-        shapes, aliases = ctx.ledger.shapes.get([own, before]), ctx.intake.aliases
+        shapes, aliases = ctx.ledger.shapes.get([own, before]), ctx.transform.aliases
         shape = shapes[own].under(aliases)
         for change in shape.changes_since(shapes[before].under(aliases)):
             if change.kind not in ("added", "removed", "reordered"):

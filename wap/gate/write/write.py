@@ -23,7 +23,6 @@ from wap.gate.write.intake import expected_columns, ingest, raw_contents, record
 from wap.gate.write.restage import needs_restaging, restaged
 from wap.gate.write.shapes import record_shape
 from wap.gate.write.unread import Unread, parts_of
-from wap.recipe.intake import Intake
 
 log = logging.getLogger(__name__)
 _LONGEST_ID = 250
@@ -84,7 +83,7 @@ def write_rows(ctx: TableContext, data: Any, options: WriteOptions) -> Batch:
     content = source.content and digest(source.content, sorted(declared.allowed.items()), shape)
     id_ = named or (_id_by_content(ctx, content, wanted) if content else uuid.uuid4().hex[:12])
     while (earlier := ctx.ledger.batches.find(id_)) and _fell_short(ctx, earlier, content):
-        id_ = retaken_id(earlier, ctx.intake)
+        id_ = retaken_id(earlier, ctx.transform.id)
     if earlier and content and earlier.content == content and not needs_restaging(ctx, earlier):
         if batch := _retried(ctx, earlier, mode, options, parts):
             return batch
@@ -101,7 +100,7 @@ def write_rows(ctx: TableContext, data: Any, options: WriteOptions) -> Batch:
         version = source.table.version if source.table else None
         provenance = replace(options.provenance, content=source.content, version=version, seconds=seconds)
         provenance = record_shape(ctx, provenance, contents.shape)
-        provenance = record_ingest(ctx, id_, taken, ctx.intake, provenance)
+        provenance = record_ingest(ctx, id_, taken, ctx.transform, provenance)
     except BaseException:
         clear(folder)
         raise
@@ -143,14 +142,14 @@ def new_folder(ctx: TableContext) -> Location:
     return ctx.layout.staging(ctx.name) / f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:12]}"
 
 
-def retaken_id(batch: Batch, intake: Intake) -> str:
+def retaken_id(batch: Batch, transform: str | None) -> str:
     """The same whether a repair takes its rows in again or they are sent again, so that they make one batch."""
-    return f"adapted-{digest(batch.id, intake.id)[:12]}"
+    return f"adapted-{digest(batch.id, transform)[:12]}"
 
 
 def _fell_short(ctx: TableContext, earlier: Batch, content: str | None) -> bool:
     """Whether these rows were held for how they were taken in, and that has changed since."""
-    if earlier.content != content or earlier.provenance.intake == ctx.intake.id:
+    if earlier.content != content or earlier.provenance.intake == ctx.transform.id:
         return False
     audit = ctx.ledger.audits.latest(earlier.id)
     return bool(audit and any(c.holds and c.is_of_intake for each in audit.partitions.values() for c in each.checks))

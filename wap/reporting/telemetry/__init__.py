@@ -2,7 +2,7 @@
 
 from prometheus_client import CollectorRegistry, generate_latest
 
-from wap.api import Project
+from wap.reporting.telemetry.contracts import Project
 from wap.reporting.telemetry.metrics import ProjectCollector
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

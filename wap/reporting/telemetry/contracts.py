@@ -1,16 +1,27 @@
 """What the project's files say of each table. They are parsed again only once one has changed."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Protocol
 
-from wap.api import Project
 from wap.core.contract.project import CONTRACTS, SUITE_FOLDERS
 from wap.core.errors import UsageError
 from wap.gate.context import TableContext
 from wap.reporting.receivers import receivers_of
+
+
+class Project(Hashable, Protocol):
+    """What the metrics need of a project."""
+
+    @property
+    def root(self) -> Path: ...
+
+    def table_names(self) -> list[str]: ...
+
+    def context(self, table: str) -> TableContext: ...
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,8 @@ from prometheus_client.registry import Collector
 
 from wap.adapters.ledger.database import ledger_url
 from wap.adapters.ledger.totals import Totals, is_set_up
-from wap.api import Project
 from wap.core.model.report import Verdict
-from wap.reporting.telemetry.contracts import Stated, stated_tables
+from wap.reporting.telemetry.contracts import Project, Stated, stated_tables
 
 Sample = tuple[str, tuple[str, ...], float]  # a family's name, its labels from the table on, and the value
 Tables = Mapping[str, Stated]

@@ -28,9 +28,9 @@ from wap.core.location import Location
 from wap.core.model.batch import Contents
 from wap.core.model.partition import PartitionKey, Selection
 from wap.core.model.report import Status
+from wap.core.model.timeline import place
 from wap.core.model.words import counted
 from wap.core.profile.anomalies import AnomalyContext, anomaly_results
-from wap.core.profile.timeline import place
 from wap.core.sql.relations import BATCH, DeltaVersion, Query
 from wap.core.sql.text import quote_all
 from wap.features.onboarding.suggest import contract

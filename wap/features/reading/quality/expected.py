@@ -10,8 +10,8 @@ import pyarrow as pa
 from sqlglot import exp
 
 from wap.core.model.partition import MAX_PARTITIONS, PartitionKey, parse_value
+from wap.core.model.timeline import key_at, place
 from wap.core.profile.cadence import Cadence
-from wap.core.profile.timeline import key_at, place
 
 _MISSED_FOR = 7  # periods, after which a region that has stopped is taken to have ended
 _REGULAR = 0.5  # the share of the table's periods that a region must come in, for its gaps to count
