@@ -25,8 +25,8 @@ import pyarrow.parquet as pq
 import wap
 from benchmarks.windows import Window, days_of, suite_for, windows_of
 from benchmarks.workload import flights
+from wap.adapters.staging.sealed import seal
 from wap.adapters.storage.parquet import write_partitions
-from wap.adapters.tables.delta.staging import seal
 from wap.core.model.batch import Batch
 from wap.features.budget.choice import Choice, Situation, choose, within
 from wap.features.budget.scheduler import scheduler_for

@@ -13,9 +13,9 @@ from deltalake import DeltaTable, write_deltalake
 import wap
 from tests.playground import D1, D2, D3, Playground, checks_of
 from tests.services.s3 import BUCKET
+from wap.adapters.staging import sealed as staging
 from wap.adapters.storage import bucket, store
 from wap.adapters.storage.disk import Disk
-from wap.adapters.tables.delta import staging
 from wap.core.location import Access, locate
 from wap.gate.state import verify
 

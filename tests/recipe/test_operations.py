@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 from tests.playground import D1, D2, D3
+from wap.adapters.staging.sealed import open_staged
 from wap.adapters.storage.parquet import read_batches
-from wap.adapters.tables.delta.staging import open_staged
 from wap.core.errors import UsageError
 from wap.features.recipes.apply import removed_rows, runs_of, stage_repaired
 from wap.gate.audit.measure import keys_of

@@ -106,3 +106,7 @@ def as_wap_error(error: Exception) -> WapError:
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean {close[0]}?" if close else ""
+
+
+class Rejected(UsageError):
+    """The table's own rules refuse these rows, so trying again would end the same."""

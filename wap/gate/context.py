@@ -14,12 +14,12 @@ from wap.adapters.engines import Engine
 from wap.adapters.engines.gx import GxRunner
 from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.database import Database, is_created, ledger_url
+from wap.adapters.staging.sealed import open_contents
 from wap.adapters.storage import store
 from wap.adapters.tables.delta.committer import Rewriter, last_number
 from wap.adapters.tables.delta.demands import require_writable, why_not_linkable
 from wap.adapters.tables.delta.destination import Destination
 from wap.adapters.tables.delta.snapshot import Snapshot
-from wap.adapters.tables.delta.staging import open_contents
 from wap.adapters.tables.delta.writers import last_writer
 from wap.core.contract.model import Contract
 from wap.core.contract.project import Layout, ResolvedContract

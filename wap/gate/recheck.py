@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from wap.adapters.staging.sealed import seal
 from wap.adapters.tables.delta.snapshot import Snapshot
-from wap.adapters.tables.delta.staging import seal
 from wap.core.errors import UsageError
 from wap.core.model.batch import Batch, Mode
 from wap.core.model.partition import PartitionKey, Selection

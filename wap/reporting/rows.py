@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types as kinds
 
+from wap.adapters.staging.sealed import open_folder
+from wap.adapters.storage.heads import staged_heads
 from wap.adapters.storage.parquet import find_files, read_batches
-from wap.adapters.tables.delta.heads import staged_heads
-from wap.adapters.tables.delta.staging import open_folder
 from wap.core.checks.scope import Scope
 from wap.core.errors import UsageError
 from wap.core.model.batch import SET_ASIDE, Batch, Contents

@@ -21,7 +21,7 @@ from wap.adapters.tables.delta.spark_reading import read
 from wap.core.errors import QueryError, UsageError
 from wap.core.location import Location
 from wap.core.sql import functions
-from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, DeltaVersion, Projection, Query, Table
+from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, Projection, Query, Table, TableVersion
 from wap.core.sql.text import quote
 from wap.core.sql.types import type_name
 
@@ -68,7 +68,7 @@ class SparkEngine:
 
     def load(self, table: Table) -> DataFrame:
         with spark_errors():
-            if isinstance(table, DeltaVersion) and not table.numbered:
+            if isinstance(table, TableVersion) and not table.numbered:
                 return read(self._outer, table)
             return read(self._session, table).drop(FILE_NAME, ROW_NUMBER)
 

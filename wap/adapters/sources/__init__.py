@@ -20,7 +20,7 @@ from wap.adapters.sources.pandas_objects import require_unchanged_times
 from wap.core.errors import UsageError
 from wap.core.location import Location, is_uri
 from wap.core.model.columns import ORIGIN, ExpectedColumns
-from wap.core.sql.relations import DeltaVersion, Frame
+from wap.core.sql.relations import Frame, TableVersion
 
 
 def is_dataframe(data: Any) -> bool:
@@ -33,9 +33,9 @@ def open_source(data: Any, wanted: ExpectedColumns, locate: Callable[[str], Loca
 
 
 def _typed(source: Source, wanted: ExpectedColumns) -> Source:
-    def typed(kept: Path) -> Stream | Frame | DeltaVersion:
+    def typed(kept: Path) -> Stream | Frame | TableVersion:
         rows = source.open(kept)
-        if isinstance(rows, DeltaVersion):
+        if isinstance(rows, TableVersion):
             require_plain_spark_types(rows.snapshot.delta.schema().to_json(), source.description)
         return with_typed_nulls(rows, wanted) if isinstance(rows, Stream) else rows
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.model.batch import Part
 from wap.core.model.source_notes import Flaw
-from wap.core.sql.relations import DeltaVersion, Frame
+from wap.core.sql.relations import Frame, TableVersion
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Sheet:
 class Source:
     description: str
     content: str | None  # a digest, where there is one without reading the rows
-    open: Callable[[Path], Stream | Frame | DeltaVersion]  # takes a folder in which to keep the input
+    open: Callable[[Path], Stream | Frame | TableVersion]  # takes a folder in which to keep the input
     parts: tuple[Part, ...] = ()  # its files
     only: Callable[[Collection[Part]], "Source"] | None = None  # gives a source of just those files
     table: Snapshot | None = None  # the Delta table that it is

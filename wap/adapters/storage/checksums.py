@@ -1,7 +1,6 @@
 """Checksums of data files, which tell whether a file still has the bytes that were audited."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -14,7 +13,6 @@ ROUTINE_READ_BYTES = 256 * 2**20  # a call reads this much of files that it has 
 _DIGITS = 16  # of SHA-256, which is enough to notice damage
 _CHUNK_BYTES = 8 * 2**20
 _AT_ONCE = 8  # files
-_LINKED_NAME = re.compile(rf"wap-\w+-\w+-\d+-([0-9a-f]{{{_DIGITS}}})\.parquet")
 
 
 def checksum(path: Location) -> str | None:
@@ -42,9 +40,3 @@ def checksums(paths: Sequence[Location]) -> dict[Location, str | None]:
 def cached_checksum(path: Location, fingerprint: str) -> str | None:
     """Returns the file's checksum, and reads the file only once for each of its fingerprints."""
     return checksum(path)
-
-
-def checksum_in_name(name: str) -> str | None:
-    """Returns the checksum that a linked file has in its name, where it outlives the ledger and the log's clean-up."""
-    found = _LINKED_NAME.fullmatch(name)
-    return found[1] if found else None

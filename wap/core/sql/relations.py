@@ -23,7 +23,7 @@ class Files:
 
 
 @dataclass(frozen=True)
-class DeltaVersion:
+class TableVersion:
     """One version of a Delta table, or (`only`) the partitions of it that have these values."""
 
     location: Location
@@ -38,7 +38,7 @@ class DeltaVersion:
 class Stacked:
     """Rows one after another, matched by name. A column that a part lacks is null there."""
 
-    parts: tuple[Files | DeltaVersion, ...]
+    parts: tuple[Files | TableVersion, ...]
     schema: pa.Schema
     numbered = True
 
@@ -52,7 +52,7 @@ class Frame:
     legacy_calendar: bool = False  # its session writes old dates in a way that only Spark reads back
 
 
-Table = Files | DeltaVersion | Stacked
+Table = Files | TableVersion | Stacked
 
 
 @dataclass(frozen=True)

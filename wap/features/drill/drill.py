@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from wap.adapters.staging.sealed import seal
 from wap.adapters.storage.parquet import read_batches, write_partitions
-from wap.adapters.tables.delta.staging import seal
 from wap.core.errors import UsageError
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, StagedRows

@@ -16,7 +16,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.timeline import in_time_order, place
 from wap.core.model.words import counted, duration
 from wap.core.profile.cadence import Cadence
-from wap.core.sql.relations import BATCH, DeltaVersion, Files, Query, Table
+from wap.core.sql.relations import BATCH, Files, Query, Table, TableVersion
 from wap.core.sql.text import quote
 from wap.core.sql.types import find_field
 from wap.features.monitoring.deadlines import timetable
@@ -48,7 +48,7 @@ class Signalled:
             raise NotSignalled(f"{ctx.name} has nothing published yet. See: wap status {ctx.name}")
         return cls(ctx, state, state.snapshot)
 
-    def relation(self, keys: Collection[PartitionKey] | None = None) -> DeltaVersion:
+    def relation(self, keys: Collection[PartitionKey] | None = None) -> TableVersion:
         keys = self.state.signals if keys is None else keys
         return self.snapshot.relation(None if self.snapshot.has_only(keys) else keys)
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from wap.adapters.staging.sealed import seal, sealed_batch
 from wap.adapters.storage.parquet import find_files
-from wap.adapters.tables.delta.staging import seal, sealed_batch
 from wap.core.errors import UsageError
 from wap.core.location import Location
 from wap.core.model.batch import REJECTED, Contents, StagedRows, schema_version

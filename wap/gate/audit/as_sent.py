@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wap.adapters.tables.delta.staging import open_staged
+from wap.adapters.staging.sealed import open_staged
 from wap.core.checks.expectations import TEXT_EXPECTATIONS
 from wap.core.checks.model import Check
 from wap.core.checks.plan import plan_checks

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from wap.adapters.tables.delta.carried import CARRIED, Carried
+from wap.adapters.staging.carried import CARRIED, Carried
 from wap.core.checks.merging import Fold
 from wap.core.checks.model import Aggregate, Metric
 from wap.core.location import Location

@@ -11,7 +11,7 @@ from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.model.batch import Subject, digest
 from wap.core.model.partition import MAX_PARTITIONS, PartitionKey, can_partition, in_order
-from wap.core.sql.relations import BATCH, FILE_NAME, DeltaVersion, Query
+from wap.core.sql.relations import BATCH, FILE_NAME, Query, TableVersion
 from wap.core.sql.text import quote_all
 from wap.core.sql.types import find_field, type_name
 from wap.gate.audit.measure import keys_of
@@ -32,7 +32,7 @@ class TableRows:
     def rows(self, key: PartitionKey) -> int:
         return sum(self.files.get(key, {}).values())
 
-    def relation(self, keys: Iterable[PartitionKey]) -> DeltaVersion:
+    def relation(self, keys: Iterable[PartitionKey]) -> TableVersion:
         wanted = set(keys)
         return self.snapshot.relation(None if len(wanted) == self.size else in_order(wanted), numbered=True)
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from wap.adapters.tables.delta.carried import Carried, Tally
-from wap.adapters.tables.delta.pruning import has_bounds, pruned
+from wap.adapters.staging.carried import Carried, Tally
+from wap.adapters.storage.statistics import has_bounds
+from wap.adapters.tables.delta.pruning import pruned
 from wap.core.checks.merging import Fold, Repeats
 from wap.core.checks.metrics import count
 from wap.core.checks.model import Aggregate, Metric

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from wap.adapters.staging.sealed import seal
 from wap.adapters.tables.delta.demands import columns_to_send
 from wap.adapters.tables.delta.snapshot import Snapshot
-from wap.adapters.tables.delta.staging import seal
 from wap.core.checks.fit import cannot_join, clashing_columns, late_rows
 from wap.core.location import Location
 from wap.core.model.audit import JoinPlan

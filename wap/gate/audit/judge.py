@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from wap.adapters.staging.sealed import seal
 from wap.adapters.tables.delta.snapshot import Snapshot
-from wap.adapters.tables.delta.staging import seal
 from wap.core.checks.fit import emptied, partition_results, schema_results
 from wap.core.location import Location
 from wap.core.model.audit import JoinPlan

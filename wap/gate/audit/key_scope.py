@@ -6,7 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from wap.adapters.tables.delta.pruning import pruned, staged_ranges
+from wap.adapters.storage.statistics import staged_ranges
+from wap.adapters.tables.delta.pruning import pruned
 from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.checks.fit import clashing_columns
 from wap.core.contract.model import Contract

@@ -6,9 +6,10 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
-from wap.adapters.tables.delta.pruning import pruned, staged_ranges
+from wap.adapters.staging.sealed import seal
+from wap.adapters.storage.statistics import staged_ranges
+from wap.adapters.tables.delta.pruning import pruned
 from wap.adapters.tables.delta.snapshot import Snapshot
-from wap.adapters.tables.delta.staging import seal
 from wap.core.checks import resending
 from wap.core.location import Location
 from wap.core.model.batch import Batch, Mode, StagedRows, stream_of

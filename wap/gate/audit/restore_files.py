@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from wap.adapters.tables.delta.demands import is_append_only, why_not_linkable
-from wap.adapters.tables.delta.link import Replacement, file_prefix, replace_files
-from wap.adapters.tables.delta.snapshot import Snapshot, TableFile
+from wap.adapters.tables.delta.link import replace_files
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.files import Replacement, TableFile, file_prefix
 from wap.core.location import Location
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, DataFile, Mode, StagedRows, digest

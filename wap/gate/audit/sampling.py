@@ -11,8 +11,8 @@ from itertools import accumulate
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wap.adapters.staging.carried import Drawn
 from wap.adapters.storage.parquet import find_files, read_batches, write_partitions
-from wap.adapters.tables.delta.carried import Drawn
 from wap.core.location import Location
 from wap.core.model.batch import DataFile, StagedRows
 from wap.core.model.partition import PartitionKey

@@ -7,10 +7,11 @@ from functools import cache
 
 import pyarrow as pa
 
+from wap.adapters.staging.carried import CARRIED
+from wap.adapters.staging.sealed import drop_staged_bounds
 from wap.adapters.storage import store
-from wap.adapters.tables.delta.carried import CARRIED
 from wap.adapters.tables.delta.demands import why_not_linkable
-from wap.adapters.tables.delta.restating import drop_bounds, drop_staged_bounds
+from wap.adapters.tables.delta.restating import drop_bounds
 from wap.core.checks.scope import Scope, hidden_columns
 from wap.core.errors import WapError
 from wap.core.model.batch import CANDIDATES

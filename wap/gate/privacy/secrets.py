@@ -7,14 +7,14 @@ from pathlib import Path
 import pyarrow as pa
 
 from wap.adapters.sources.model import Source, Stream
-from wap.adapters.tables.delta.heads import staged_heads, table_heads
-from wap.adapters.tables.delta.statistics import with_bounds
+from wap.adapters.storage.heads import staged_heads, table_heads
+from wap.adapters.storage.statistics import with_bounds
 from wap.core.checks.scope import hidden_columns
 from wap.core.errors import NoPartition, UsageError, WapError
 from wap.core.model.batch import Contents, Rows, StagedRows
 from wap.core.model.publication import CommitChanges
 from wap.core.privacy.secrets import Secrets
-from wap.core.sql.relations import DeltaVersion, Frame
+from wap.core.sql.relations import Frame, TableVersion
 from wap.gate.context import TableContext
 
 
@@ -43,7 +43,7 @@ def stage_masking_errors(ctx: TableContext, source: Source, stage: Callable[[Sou
     """
     secrets = secrets_of(ctx)
 
-    def opened(folder: Path) -> Stream | Frame | DeltaVersion:
+    def opened(folder: Path) -> Stream | Frame | TableVersion:
         rows = source.open(folder)
         for kind in filter(None, map(secrets.personal_kind, rows.schema.names)):
             raise UsageError(

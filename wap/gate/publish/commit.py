@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from wap.adapters.tables.delta.committer import Committer, Rejected, outcome_of
+from wap.adapters.tables.delta.committer import Committer, outcome_of
 from wap.adapters.tables.delta.link import LinkCommitter
 from wap.adapters.tables.delta.manifests import has_stale_manifests
 from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.checks.fit import clashing_columns
-from wap.core.errors import ServiceError
+from wap.core.errors import Rejected, ServiceError
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey

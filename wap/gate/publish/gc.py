@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from wap.adapters.mirror import vacuum_mirror
 from wap.adapters.storage import store
-from wap.adapters.tables.delta.mirror import vacuum_mirror
 from wap.core.location import Location
 from wap.core.model.batch import CANDIDATES, SCRATCH
 from wap.core.model.retention import Retention

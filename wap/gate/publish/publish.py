@@ -5,10 +5,9 @@ import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from wap.adapters.tables.delta.committer import Rejected
 from wap.adapters.tables.delta.demands import is_append_only, require_alterable
 from wap.core.checks.fit import clashing_columns
-from wap.core.errors import PermanentError, UsageError, WapError
+from wap.core.errors import PermanentError, Rejected, UsageError, WapError
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Mode
 from wap.core.model.partition import PartitionKey

@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping
 
 import pyarrow as pa
 
+from wap.adapters.staging.sealed import seal
 from wap.adapters.storage import store
 from wap.adapters.tables.delta.changes import files_holding
 from wap.adapters.tables.delta.demands import computed_columns
 from wap.adapters.tables.delta.snapshot import Snapshot
-from wap.adapters.tables.delta.staging import seal
 from wap.core.errors import UsageError
 from wap.core.location import Location
 from wap.core.model.batch import DataFile, StagedRows

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from wap.adapters.staging.sealed import open_staged
 from wap.adapters.tables.delta.snapshot import Snapshot
-from wap.adapters.tables.delta.staging import open_staged
 from wap.core.location import Location
 from wap.core.model.audit import Audit
 from wap.core.model.batch import CANDIDATES, Contents, Mode, StagedRows

@@ -1,6 +1,6 @@
 """Copies a table's signals from the ledger to the Delta table that mirrors them."""
 
-from wap.adapters.tables.delta.mirror import Mirror
+from wap.adapters.mirror import Mirror
 from wap.core.errors import ServiceError
 from wap.gate.context import ATTEMPTS, TableContext
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 
 from wap.adapters.tables.delta.changes import Commits, commits_after, data_changes, last_changes, rewritten_partitions
 from wap.adapters.tables.delta.committer import number_of, outcome_of
-from wap.adapters.tables.delta.link import file_prefix, link_again, lost_files
+from wap.adapters.tables.delta.link import link_again, lost_files
 from wap.adapters.tables.delta.manifests import has_stale_manifests
 from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.files import file_prefix
 from wap.core.errors import ServiceError, Unsupported, UsageError
 from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory

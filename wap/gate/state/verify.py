@@ -11,10 +11,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from wap.adapters.ledger.files import FileState
-from wap.adapters.storage.checksums import ROUTINE_READ_BYTES, checksum_in_name, checksums
+from wap.adapters.storage.checksums import ROUTINE_READ_BYTES, checksums
 from wap.adapters.storage.stored import Stored
 from wap.adapters.tables.delta.changes import files_holding, partitions_in
-from wap.adapters.tables.delta.snapshot import Snapshot, TableFile
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.files import TableFile, checksum_in_name
 from wap.core.errors import ServiceError
 from wap.core.model.batch import Batch, Contents
 from wap.core.model.partition import PartitionKey, Selection

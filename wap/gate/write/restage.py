@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from wap.adapters.tables.delta.link import file_prefix
-from wap.adapters.tables.delta.staging import sealed_checksums
+from wap.adapters.staging.sealed import sealed_checksums
+from wap.adapters.tables.files import file_prefix
 from wap.core.model.batch import Batch, Contents
 from wap.core.model.partition import PartitionKey
 from wap.gate.context import TableContext

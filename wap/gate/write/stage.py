@@ -11,9 +11,9 @@ from pyarrow import types as kinds
 from wap.adapters.engines import Engine, open_engine
 from wap.adapters.sources.json_values import cast_from_json, with_parsed_json
 from wap.adapters.sources.model import Source, Stream
+from wap.adapters.staging.sealed import seal
 from wap.adapters.storage import store
 from wap.adapters.storage.parquet import data_files, write_partitions
-from wap.adapters.tables.delta.staging import seal
 from wap.core.errors import NoPartition, NoRows, UsageError
 from wap.core.location import Location
 from wap.core.model.batch import INPUT, REJECTED, Contents, schema_version
@@ -23,7 +23,7 @@ from wap.core.model.shape import SentColumn, Shape
 from wap.core.model.source_notes import SourceNotes, is_text_column
 from wap.core.model.words import counted
 from wap.core.sql.casts import is_wider
-from wap.core.sql.relations import DeltaVersion, Files, Frame, Projection, Table
+from wap.core.sql.relations import Files, Frame, Projection, Table, TableVersion
 from wap.core.sql.text import quote_all
 from wap.core.sql.types import type_name
 from wap.gate.context import scratch
@@ -48,7 +48,7 @@ class Staging:
             engine = open_engine("embedded") if isinstance(rows, Stream) else self.engine
             return replace(self, engine=engine, wanted=self.wanted.among(rows.schema.names))._stage(rows, source, tags)
 
-    def _stage(self, rows: Stream | Frame | DeltaVersion, source: Source, tags: Mapping[str, str]) -> Contents:
+    def _stage(self, rows: Stream | Frame | TableVersion, source: Source, tags: Mapping[str, str]) -> Contents:
         # Planned before any row is read, so that a missing partition column is refused at once.
         loose = rows.loose if isinstance(rows, Stream) else ()
         sent = pa.schema([field for field in rows.schema if not is_text_column(field.name)])
@@ -95,8 +95,8 @@ class Staging:
                 )
         return contents
 
-    def _land(self, rows: Stream | Frame | DeltaVersion, folder: Location) -> Table:
-        if isinstance(rows, DeltaVersion):
+    def _land(self, rows: Stream | Frame | TableVersion, folder: Location) -> Table:
+        if isinstance(rows, TableVersion):
             return rows
         # A column of nothing but nulls has no type to be stored in, and its cast does not read it.
         schema = pa.schema([field for field in rows.schema if not kinds.is_null(field.type)])
@@ -133,7 +133,7 @@ class Staging:
 
 
 def _cast(
-    casting: Casting, rows: Stream | Frame | DeltaVersion, columns: Sequence[StagedColumn], partition_by: Sequence[str]
+    casting: Casting, rows: Stream | Frame | TableVersion, columns: Sequence[StagedColumn], partition_by: Sequence[str]
 ) -> pa.Schema | None:
     """A line of totals, or one that is cut off, may belong to no partition. The refusal then says what it is."""
     try:
@@ -149,7 +149,7 @@ def _schema(columns: Sequence[StagedColumn]) -> pa.Schema:
 
 
 def _shape(
-    rows: Stream | Frame | DeltaVersion, columns: Sequence[StagedColumn], needed: Mapping[str, pa.DataType]
+    rows: Stream | Frame | TableVersion, columns: Sequence[StagedColumn], needed: Mapping[str, pa.DataType]
 ) -> Shape:
     """`needed` has the types that loose text would have, where it does not fit its own."""
     loose, spelt, formats = (rows.loose, rows.spelt, rows.formats) if isinstance(rows, Stream) else ((), {}, {})

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from wap.adapters.sources.model import Stream
-from wap.adapters.tables.delta.staging import seal
+from wap.adapters.staging.sealed import seal
 from wap.core.model.columns import ORIGIN, ExpectedColumns, StagedColumn
 from wap.core.model.partition import PartitionKey
 from wap.core.model.source_notes import AS_SENT, Flaw, Hold, SourceNotes, loses_its_spelling, text_column

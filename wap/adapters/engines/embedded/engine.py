@@ -19,7 +19,7 @@ from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.errors import PermanentError, QueryError, ServiceError, Unsupported
 from wap.core.location import Location, ObjectPath
 from wap.core.sql.functions import TEXT_TESTS
-from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, DeltaVersion, Files, Projection, Query, Stacked, Table
+from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, Files, Projection, Query, Stacked, Table, TableVersion
 from wap.core.sql.types import type_name
 
 _BATCH_ROWS = 65_536
@@ -98,7 +98,7 @@ class EmbeddedEngine:
 def _source(connection: duckdb.DuckDBPyConnection, table: Table, view: str) -> str:
     if isinstance(table, Stacked):
         return " UNION ALL ".join(_stacked(connection, table, n, f"{view}_{n}") for n in range(len(table.parts)))
-    if isinstance(table, DeltaVersion):
+    if isinstance(table, TableVersion):
         connection.register(view, _snapshot(table).dataset(table.only, named=table.numbered))
         return f"SELECT *{f', row_number() OVER () AS {ROW_NUMBER}' if table.numbered else ''} FROM {view}"
     # Spark's INT96 does not say whether it has a zone.
@@ -126,7 +126,7 @@ def _stacked(connection: duckdb.DuckDBPyConnection, table: Stacked, position: in
     return f"SELECT {', '.join(columns)}, {order} FROM ({_source(connection, part, view)})"
 
 
-def _snapshot(table: DeltaVersion) -> Snapshot:
+def _snapshot(table: TableVersion) -> Snapshot:
     return table.snapshot or Snapshot(table.location, table.version)
 
 

@@ -15,7 +15,8 @@ import pyarrow as pa
 from deltalake import Schema
 
 from wap.adapters.tables.delta.log import Action, partition_values
-from wap.adapters.tables.delta.snapshot import PLACEHOLDER, Snapshot, TableFile
+from wap.adapters.tables.delta.snapshot import PLACEHOLDER, Snapshot
+from wap.adapters.tables.files import TableFile
 from wap.core.model.batch import DataFile, Mode
 from wap.core.model.partition import PartitionKey
 from wap.core.sql.nesting import fields_within

@@ -7,10 +7,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wap.adapters.storage.checksums import ROUTINE_READ_BYTES, cached_checksum, checksum_in_name
+from wap.adapters.storage.checksums import ROUTINE_READ_BYTES, cached_checksum
 from wap.adapters.tables.delta.committer import tags_of
 from wap.adapters.tables.delta.log import Action, of_kind, read_commit
-from wap.adapters.tables.delta.snapshot import Snapshot, TableFile
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.files import TableFile, checksum_in_name
 from wap.core.model.partition import PartitionKey
 
 Commits = Mapping[int, list[Action]]

@@ -5,15 +5,10 @@ from typing import Any, Protocol
 
 from wap.adapters.tables.delta.log import Action, of_kind, read_commit
 from wap.adapters.tables.delta.snapshot import Snapshot
-from wap.core.errors import UsageError
 from wap.core.model.publication import CommitChanges, Outcome, Publication
 
 FENCE = "wap fence"  # the user metadata of a fence that Spark commits
 _PUBLICATION = "wap publication "  # starts that of a publication
-
-
-class Rejected(UsageError):
-    """The table's own rules refuse these rows, so trying again would end the same."""
 
 
 class Committer(Protocol):

@@ -4,7 +4,6 @@ import logging
 import uuid
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,23 +14,15 @@ from wap.adapters.tables.delta.checkpoints import after_commit
 from wap.adapters.tables.delta.committer import commit_tags
 from wap.adapters.tables.delta.demands import new_name_needing_mapping, require_linkable
 from wap.adapters.tables.delta.log import Action, write_commit
-from wap.adapters.tables.delta.snapshot import LINKED_PREFIX, Snapshot, TableFile
+from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.adapters.tables.delta.statistics import with_asked_statistics
+from wap.adapters.tables.files import Replacement, _name, file_prefix
 from wap.core.location import Location
 from wap.core.model.batch import DataFile, StagedRows
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import CommitChanges, Publication
 
 log = logging.getLogger(__name__)
-
-
-class Replacement(NamedTuple):
-    """Files that a publication linked, and the staged ones that have the rows that they should have."""
-
-    publication: str
-    key: PartitionKey
-    old: Sequence[TableFile]
-    new: Sequence[DataFile]
 
 
 class LinkCommitter:
@@ -88,10 +79,6 @@ def commit_after(location: Location, table: Snapshot | None, commit: list[Action
     return True
 
 
-def file_prefix(publication: str) -> str:
-    return f"{LINKED_PREFIX}{publication}-"
-
-
 def lost_files(table: Snapshot, publication: Publication) -> list[str]:
     """Those that it linked and the table names, but which a vacuum took just before the commit."""
     keys = publication.keys if table.is_laid_out_by(publication.columns) else ()
@@ -120,11 +107,6 @@ def _named(publication: Publication, attempt: str, rows: StagedRows) -> Iterator
     files = ((key, file) for key in publication.keys for file in rows.files.get(key, ()))
     for number, (key, file) in enumerate(files):
         yield _name(publication.id, attempt, number, file), key, file
-
-
-def _name(publication: str, attempt: str, number: int, file: DataFile) -> str:
-    checksum = f"-{file.checksum}" if file.checksum else ""
-    return f"{file_prefix(publication)}{attempt}-{number:06}{checksum}.parquet"
 
 
 def _link_absent(table: Location, files: list[tuple[str, DataFile]]) -> None:

@@ -1,7 +1,6 @@
 """A table less the files whose statistics rule out a range of values."""
 
-import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from copy import copy
 from datetime import timedelta
 from typing import Any
@@ -11,31 +10,6 @@ import pyarrow.compute as pc
 from pyarrow import types as kinds
 
 from wap.adapters.tables.delta.snapshot import Snapshot
-from wap.adapters.tables.delta.statistics import with_bounds
-from wap.core.model.batch import StagedRows
-from wap.core.model.partition import PartitionKey, parse_value
-
-
-def has_bounds(type_: pa.DataType) -> bool:
-    """Those of floats leave NaN out."""
-    zoned = kinds.is_timestamp(type_) and type_.tz is not None
-    return bool(kinds.is_integer(type_) or kinds.is_string(type_) or kinds.is_date(type_) or zoned)
-
-
-def staged_ranges(rows: StagedRows, keys: Collection[PartitionKey], names: Iterable[str]) -> dict[str, tuple[Any, Any]]:
-    """Returns the range of each of these columns that has no nulls, as far as the staged files' statistics tell."""
-    files = with_bounds(rows.only(set(keys)), lambda *_: True).files.values()
-    stats, ranges = [json.loads(file.stats) for own in files for file in own], {}
-    for name in names if stats else ():
-        type_ = rows.schema.field(name).type
-        if has_bounds(type_) and all(
-            name in own.get("minValues", ()) and own["nullCount"].get(name) == 0 for own in stats
-        ):
-            lows, highs = (
-                [parse_value(str(own[end][name]), type_) for own in stats] for end in ("minValues", "maxValues")
-            )
-            ranges[name] = min(lows), max(highs)
-    return ranges
 
 
 def pruned(table: Snapshot, ranges: Mapping[str, tuple[Any, Any]]) -> Snapshot:

@@ -7,15 +7,13 @@ from functools import partial
 
 import pyarrow.compute as pc
 
-from wap.adapters.storage import store
 from wap.adapters.storage.parquet import indexed_columns
+from wap.adapters.storage.statistics import statistics_of
 from wap.adapters.tables.delta import actions
 from wap.adapters.tables.delta.link import commit_after
-from wap.adapters.tables.delta.log import LOG, Action, commit_path, encoded, overwrite, read_commit
 from wap.adapters.tables.delta.pruning import bounds_of
-from wap.adapters.tables.delta.snapshot import LINKED_PREFIX, Snapshot
-from wap.adapters.tables.delta.statistics import statistics_of
-from wap.core.location import Location
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.files import LINKED_PREFIX
 from wap.core.model.batch import DataFile
 
 log = logging.getLogger(__name__)
@@ -48,24 +46,6 @@ def drop_bounds(table: Snapshot, columns: Collection[str]) -> bool:
             ", ".join(sorted(logged.keys() & set(columns))),
         )
     return not adds or commit_after(table.location, table, [actions.statistics_info(), *adds])
-
-
-def drop_staged_bounds(staging: Location) -> None:
-    """Rewrites each staged log that has bounds, as those of an earlier release do. No one but wap reads them."""
-    first = f"/{LOG}/{0:020}.json"
-    for folder in [
-        staging / f.path.removesuffix(first) for f in store(staging).files(staging) if f.path.endswith(first)
-    ]:
-        commit = read_commit(folder, 0) or []
-        if (bare := list(map(_without_bounds, commit))) != commit:
-            overwrite(commit_path(folder, 0), encoded(bare))
-
-
-def _without_bounds(action: Action) -> Action:
-    stats = json.loads(action["add"]["stats"]) if "add" in action else {}
-    if not stats.get("minValues"):
-        return action
-    return {"add": {**action["add"], "stats": json.dumps({name: stats[name] for name in ("numRecords", "nullCount")})}}
 
 
 def _is_among(columns: Collection[str], name: str, _: object) -> bool:

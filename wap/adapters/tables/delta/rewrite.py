@@ -18,13 +18,13 @@ from wap.adapters.spark.errors import spark_errors
 from wap.adapters.spark.hadoop import hadoop_options, hadoop_path
 from wap.adapters.tables.delta.change_feed import Merge, is_unique
 from wap.adapters.tables.delta.changes import files_holding
-from wap.adapters.tables.delta.committer import FENCE, Rejected, user_metadata
+from wap.adapters.tables.delta.committer import FENCE, user_metadata
 from wap.adapters.tables.delta.demands import computed_columns, has_change_feed, identity_columns
 from wap.adapters.tables.delta.log_stores import SETTING, log_store_fault
 from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.adapters.tables.delta.spark_reading import among, delta_reader, read
 from wap.adapters.tables.delta.statistics import logs_secrets, needing_statistics
-from wap.core.errors import QueryError, ServiceError, Unsupported
+from wap.core.errors import QueryError, Rejected, ServiceError, Unsupported
 from wap.core.location import Location, ObjectPath
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import CommitChanges, Publication

@@ -3,13 +3,11 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, reduce
 from operator import and_
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,14 +20,14 @@ from wap.adapters.tables.delta.errors import delta_errors
 from wap.adapters.tables.delta.log import LOG, Listing, commit_path, key_of
 from wap.adapters.tables.delta.properties import FILE_RETENTION, LOG_RETENTION, Properties
 from wap.adapters.tables.delta.zones import in_zone, lacks_zone, zone_unknown, zoneless_values
+from wap.adapters.tables.files import LINKED_PREFIX, TableFile
 from wap.core.errors import Unsupported
 from wap.core.location import S3_SCHEMES, Location, ObjectPath
 from wap.core.model.partition import PartitionKey
 from wap.core.sql.nesting import ELEMENT, KEY, VALUE, FieldPath, dotted
-from wap.core.sql.relations import FILE_NAME, DeltaVersion
+from wap.core.sql.relations import FILE_NAME, TableVersion
 from wap.core.sql.types import TIMESTAMP, delta_schema
 
-LINKED_PREFIX = "wap-"  # of the name of each file that is linked
 PLACEHOLDER = "_wap_placeholder"  # the only column of a table that had to be created before its first rows
 # With no other features than these, a table's Parquet files are exactly its rows, unless it maps its columns.
 _PLAIN_TO_READ = {
@@ -42,18 +40,6 @@ _PLAIN_TO_READ = {
 }
 _FEW_PARTITIONS = 0.25  # of the table's files; for more than this, listing them all is quicker than a search
 _FRESH = 0.5  # of a retention; the rest is left for readers, and for the time until wap next looks
-
-
-@dataclass(frozen=True)
-class TableFile:
-    logged_path: str  # as the log spells it, which a remove must repeat to the letter
-    size: int
-    rows: int | None  # as the log has them
-    deleted: int = 0  # by a deletion vector
-
-    @property
-    def path(self) -> str:
-        return unquote(self.logged_path).removeprefix("file://").removeprefix("file:")
 
 
 def arrow_schema(schema: Schema) -> pa.Schema:
@@ -153,9 +139,9 @@ class Snapshot:
     def has_only(self, keys: Collection[PartitionKey]) -> bool:
         return bool(keys) and self.is_laid_out_by(next(iter(keys)).columns) and self.files.keys() <= set(keys)
 
-    def relation(self, keys: Iterable[PartitionKey] | None = None, *, numbered: bool = False) -> DeltaVersion:
+    def relation(self, keys: Iterable[PartitionKey] | None = None, *, numbered: bool = False) -> TableVersion:
         only = None if keys is None else tuple(key.values(self.schema) for key in keys)
-        return DeltaVersion(self.location, self.version, self.schema, only, numbered, self)
+        return TableVersion(self.location, self.version, self.schema, only, numbered, self)
 
     @cached_property
     def adds(self) -> pa.Table:

@@ -10,10 +10,11 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from wap.adapters.spark.hadoop import hadoop_options, hadoop_path
-from wap.adapters.tables.delta.snapshot import LINKED_PREFIX, Snapshot
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.files import LINKED_PREFIX
 from wap.core.location import Location
 from wap.core.model.partition import PartitionKey
-from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, DeltaVersion, Files, Stacked, Table
+from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, Files, Stacked, Table, TableVersion
 from wap.core.sql.text import all_of, any_of, is_in, literal, quote
 from wap.core.sql.types import type_name
 
@@ -27,7 +28,7 @@ _ZONE = "spark.sql.session.timeZone"
 def read(session: SparkSession, table: Table) -> DataFrame:
     if isinstance(table, Stacked):
         return reduce(DataFrame.unionAll, (_stacked(session, table, position) for position in range(len(table.parts))))
-    if isinstance(table, DeltaVersion) and table.numbered:
+    if isinstance(table, TableVersion) and table.numbered:
         table = _linked_files(table) or table
     if isinstance(table, Files):
         # Straight from Parquet: replaying a new table's Delta log would cost Spark seconds, and wap knows the files.
@@ -55,7 +56,7 @@ def _in_true_hours(frame: DataFrame, table: Snapshot | None) -> DataFrame:
     return frame
 
 
-def _linked_files(table: DeltaVersion) -> Files | None:
+def _linked_files(table: TableVersion) -> Files | None:
     """Where wap linked them all, as only those have their partition's columns. Each append makes a version to read."""
     snapshot: Snapshot | None = table.snapshot
     if not (snapshot and table.only and snapshot.is_laid_out_by(table.only[0])):

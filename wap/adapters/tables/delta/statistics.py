@@ -1,47 +1,13 @@
 """Reads the least and greatest values of files for a table's log, by which readers skip files."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
-from datetime import date, datetime, timedelta
-from typing import Any
+from collections.abc import Collection
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from pyarrow import types as kinds
 
-from wap.adapters.storage.parquet import column_statistics, indexed_columns, open_file
 from wap.adapters.tables.delta.log import Action
 from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.contract.paths import overlaps
-from wap.core.location import Location
-from wap.core.model.batch import DataFile, StagedRows
-from wap.core.sql.types import is_time
-
-MayLog = Callable[[str, Any], bool]  # takes a column's name and one of its values
-_LONGEST_BOUND = 64  # characters; longer text would bloat the log
-
-
-def with_bounds(rows: StagedRows, may_log: MayLog) -> StagedRows:
-    """Returns the same files with full statistics. A column has no bounds in a file where either may not be logged."""
-    indexed = indexed_columns(rows.schema, rows.partition_by)
-
-    def bounded(file: DataFile) -> DataFile:
-        return replace(file, stats=json.dumps(json.loads(file.stats) | statistics_of(file.path, indexed, may_log)))
-
-    return replace(rows, files={key: tuple(map(bounded, files)) for key, files in rows.files.items()})
-
-
-def statistics_of(path: Location, indexed: Mapping[str, pa.DataType], may_log: MayLog) -> dict[str, Any]:
-    with open_file(path) as file:
-        footer = file.metadata
-    stats: dict[str, Any] = {"numRecords": footer.num_rows, "minValues": {}, "maxValues": {}, "nullCount": {}}
-    for name, parts in column_statistics(footer, indexed):
-        stats["nullCount"][name] = sum(part.null_count for part in parts)
-        bounds = _bounds([part for part in parts if part.num_values], indexed[name])
-        if bounds and all(may_log(name, bound) for bound in bounds):
-            stats["minValues"][name], stats["maxValues"][name] = bounds
-    return stats
 
 
 def with_asked_statistics(table: Snapshot, commit: list[Action]) -> list[Action]:
@@ -89,20 +55,3 @@ def needing_statistics(table: Snapshot) -> str | None:
     """Returns the feature of the table for which each file must have statistics, if it has one."""
     features = table.delta.protocol().writer_features or ()
     return next((name for name in features if name.startswith(("rowTracking", "clustering", "icebergCompat"))), None)
-
-
-def _bounds(parts: list[pq.Statistics], type_: pa.DataType) -> tuple[Any, Any] | None:
-    # Floats get none: Parquet's leave NaN out, and a reader would skip a file that holds one.
-    bounded = kinds.is_integer(type_) or kinds.is_string(type_) or is_time(type_)
-    if not bounded or not parts or not all(part.has_min_max for part in parts):
-        return None
-    try:
-        low, high = min(part.min for part in parts), max(part.max for part in parts)
-        if isinstance(low, datetime):  # Delta's are in milliseconds, so the upper one is rounded up
-            spelt = (bound.isoformat(timespec="milliseconds") for bound in (low, high + timedelta(microseconds=999)))
-            low, high = (text.replace("+00:00", "Z") for text in spelt)
-    except (OverflowError, ValueError):
-        return None
-    if isinstance(low, date):
-        return low.isoformat(), high.isoformat()
-    return None if isinstance(low, str) and max(len(low), len(high)) > _LONGEST_BOUND else (low, high)

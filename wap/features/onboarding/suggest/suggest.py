@@ -12,8 +12,8 @@ from typing import Any
 
 from wap.adapters.sources import open_source
 from wap.adapters.sources.model import Source
+from wap.adapters.staging.sealed import seal
 from wap.adapters.tables.delta.snapshot import Snapshot
-from wap.adapters.tables.delta.staging import seal
 from wap.core.checks.fit import partition_results, schema_results
 from wap.core.checks.model import Aggregate
 from wap.core.checks.scope import Scope
@@ -31,7 +31,7 @@ from wap.core.model.report import Status
 from wap.core.model.timeline import place
 from wap.core.model.words import counted
 from wap.core.profile.anomalies import AnomalyContext, anomaly_results
-from wap.core.sql.relations import BATCH, DeltaVersion, Query
+from wap.core.sql.relations import BATCH, Query, TableVersion
 from wap.core.sql.text import quote_all
 from wap.features.onboarding.suggest import contract
 from wap.features.onboarding.suggest.draft import Addition, Draft
@@ -145,7 +145,7 @@ def _staged(
     rows = source.open(kept)
     settled = "partition_by" in draft.terms.contract.model_fields_set
     published = table if table and table.schema else None  # its layout binds, even if that is none
-    delta = published or (Snapshot(rows.location, rows.version) if isinstance(rows, DeltaVersion) else None)
+    delta = published or (Snapshot(rows.location, rows.version) if isinstance(rows, TableVersion) else None)
     if not settled and delta and (published or delta.partition_by):
         draft, settled = draft.plus(Addition("partition_by", [*delta.partition_by], "The Delta table's own.")), True
     wanted = expected_columns(ctx.under(draft.terms), table)

@@ -14,7 +14,17 @@ from wap.adapters.storage.checksums import cached_checksum, checksums
 from wap.adapters.storage.parquet import find_files
 from wap.adapters.storage.stored import Stored
 from wap.adapters.tables.delta import actions
-from wap.adapters.tables.delta.log import Action, commit_path, key_of, of_kind, read_commit, write_commit
+from wap.adapters.tables.delta.log import (
+    LOG,
+    Action,
+    commit_path,
+    encoded,
+    key_of,
+    of_kind,
+    overwrite,
+    read_commit,
+    write_commit,
+)
 from wap.adapters.tables.delta.snapshot import arrow_schema
 from wap.core.location import Location, ObjectPath
 from wap.core.model.batch import REJECTED, Batch, Contents, DataFile, StagedRows
@@ -99,3 +109,21 @@ def _is_as_sealed(file: DataFile, fingerprint: str | None, stored: Stored | None
     if fingerprint in (None, stored.fingerprint):  # an earlier release sealed its files with their sizes alone
         return True
     return file.checksum is not None and cached_checksum(file.path, stored.fingerprint) == file.checksum
+
+
+def drop_staged_bounds(staging: Location) -> None:
+    """Rewrites each staged log that has bounds, as those of an earlier release do. No one but wap reads them."""
+    first = f"/{LOG}/{0:020}.json"
+    for folder in [
+        staging / f.path.removesuffix(first) for f in store(staging).files(staging) if f.path.endswith(first)
+    ]:
+        commit = read_commit(folder, 0) or []
+        if (bare := list(map(_without_bounds, commit))) != commit:
+            overwrite(commit_path(folder, 0), encoded(bare))
+
+
+def _without_bounds(action: Action) -> Action:
+    stats = json.loads(action["add"]["stats"]) if "add" in action else {}
+    if not stats.get("minValues"):
+        return action
+    return {"add": {**action["add"], "stats": json.dumps({name: stats[name] for name in ("numRecords", "nullCount")})}}

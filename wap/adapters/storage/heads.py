@@ -7,7 +7,8 @@ from typing import TypeVar
 import pyarrow as pa
 
 from wap.adapters.storage.parquet import open_file
-from wap.adapters.tables.delta.snapshot import Snapshot, TableFile
+from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.files import TableFile
 from wap.core.location import Location
 from wap.core.model.batch import StagedRows
 

@@ -1,0 +1,81 @@
+"""Reads the least and greatest values of Parquet files, by which readers skip them."""
+
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import types as kinds
+
+from wap.adapters.storage.parquet import column_statistics, indexed_columns, open_file
+from wap.core.location import Location
+from wap.core.model.batch import DataFile, StagedRows
+from wap.core.model.partition import PartitionKey, parse_value
+from wap.core.sql.types import is_time
+
+MayLog = Callable[[str, Any], bool]  # takes a column's name and one of its values
+_LONGEST_BOUND = 64  # characters; longer text would bloat the log
+
+
+def with_bounds(rows: StagedRows, may_log: MayLog) -> StagedRows:
+    """Returns the same files with full statistics. A column has no bounds in a file where either may not be logged."""
+    indexed = indexed_columns(rows.schema, rows.partition_by)
+
+    def bounded(file: DataFile) -> DataFile:
+        return replace(file, stats=json.dumps(json.loads(file.stats) | statistics_of(file.path, indexed, may_log)))
+
+    return replace(rows, files={key: tuple(map(bounded, files)) for key, files in rows.files.items()})
+
+
+def statistics_of(path: Location, indexed: Mapping[str, pa.DataType], may_log: MayLog) -> dict[str, Any]:
+    with open_file(path) as file:
+        footer = file.metadata
+    stats: dict[str, Any] = {"numRecords": footer.num_rows, "minValues": {}, "maxValues": {}, "nullCount": {}}
+    for name, parts in column_statistics(footer, indexed):
+        stats["nullCount"][name] = sum(part.null_count for part in parts)
+        bounds = _bounds([part for part in parts if part.num_values], indexed[name])
+        if bounds and all(may_log(name, bound) for bound in bounds):
+            stats["minValues"][name], stats["maxValues"][name] = bounds
+    return stats
+
+
+def _bounds(parts: list[pq.Statistics], type_: pa.DataType) -> tuple[Any, Any] | None:
+    # Floats get none: Parquet's leave NaN out, and a reader would skip a file that holds one.
+    bounded = kinds.is_integer(type_) or kinds.is_string(type_) or is_time(type_)
+    if not bounded or not parts or not all(part.has_min_max for part in parts):
+        return None
+    try:
+        low, high = min(part.min for part in parts), max(part.max for part in parts)
+        if isinstance(low, datetime):  # Delta's are in milliseconds, so the upper one is rounded up
+            spelt = (bound.isoformat(timespec="milliseconds") for bound in (low, high + timedelta(microseconds=999)))
+            low, high = (text.replace("+00:00", "Z") for text in spelt)
+    except (OverflowError, ValueError):
+        return None
+    if isinstance(low, date):
+        return low.isoformat(), high.isoformat()
+    return None if isinstance(low, str) and max(len(low), len(high)) > _LONGEST_BOUND else (low, high)
+
+
+def has_bounds(type_: pa.DataType) -> bool:
+    """Those of floats leave NaN out."""
+    zoned = kinds.is_timestamp(type_) and type_.tz is not None
+    return bool(kinds.is_integer(type_) or kinds.is_string(type_) or kinds.is_date(type_) or zoned)
+
+
+def staged_ranges(rows: StagedRows, keys: Collection[PartitionKey], names: Iterable[str]) -> dict[str, tuple[Any, Any]]:
+    """Returns the range of each of these columns that has no nulls, as far as the staged files' statistics tell."""
+    files = with_bounds(rows.only(set(keys)), lambda *_: True).files.values()
+    stats, ranges = [json.loads(file.stats) for own in files for file in own], {}
+    for name in names if stats else ():
+        type_ = rows.schema.field(name).type
+        if has_bounds(type_) and all(
+            name in own.get("minValues", ()) and own["nullCount"].get(name) == 0 for own in stats
+        ):
+            lows, highs = (
+                [parse_value(str(own[end][name]), type_) for own in stats] for end in ("minValues", "maxValues")
+            )
+            ranges[name] = min(lows), max(highs)
+    return ranges

@@ -1,0 +1,51 @@
+"""A table's data files, and the names that wap gives to those that it links in."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from wap.adapters.storage.checksums import _DIGITS
+from wap.core.model.batch import DataFile
+from wap.core.model.partition import PartitionKey
+
+_LINKED_NAME = re.compile(rf"wap-\w+-\w+-\d+-([0-9a-f]{{{_DIGITS}}})\.parquet")
+
+LINKED_PREFIX = "wap-"  # of the name of each file that is linked
+
+
+@dataclass(frozen=True)
+class TableFile:
+    logged_path: str  # as the log spells it, which a remove must repeat to the letter
+    size: int
+    rows: int | None  # as the log has them
+    deleted: int = 0  # by a deletion vector
+
+    @property
+    def path(self) -> str:
+        return unquote(self.logged_path).removeprefix("file://").removeprefix("file:")
+
+
+class Replacement(NamedTuple):
+    """Files that a publication linked, and the staged ones that have the rows that they should have."""
+
+    publication: str
+    key: PartitionKey
+    old: Sequence[TableFile]
+    new: Sequence[DataFile]
+
+
+def file_prefix(publication: str) -> str:
+    return f"{LINKED_PREFIX}{publication}-"
+
+
+def _name(publication: str, attempt: str, number: int, file: DataFile) -> str:
+    checksum = f"-{file.checksum}" if file.checksum else ""
+    return f"{file_prefix(publication)}{attempt}-{number:06}{checksum}.parquet"
+
+
+def checksum_in_name(name: str) -> str | None:
+    """Returns the checksum that a linked file has in its name, where it outlives the ledger and the log's clean-up."""
+    found = _LINKED_NAME.fullmatch(name)
+    return found[1] if found else None
