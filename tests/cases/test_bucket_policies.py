@@ -15,7 +15,7 @@ from tests.services.s3 import KEY, ROLE_KEYS, SECRET
 from wap.adapters.spark.hadoop import hadoop_options
 from wap.adapters.storage import store
 from wap.adapters.tables.delta.link import LinkCommitter
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.core.errors import ServiceError
 from wap.core.location import Access, ObjectPath
 from wap.gate.audit.join import Joining
@@ -84,7 +84,7 @@ def write_every_kind_of_object(cloud, **access):
     """Stages, publishes, mirrors and checkpoints a table, and uploads and copies a file in parts."""
     cloud.settings(storage=access)
     assert cloud.wap("run", "orders", cloud.csv(orders({D1: [1]}))).status == 0
-    Snapshot(place(cloud, "orders", **access)).delta.create_checkpoint()
+    DeltaSnapshot(place(cloud, "orders", **access)).delta.create_checkpoint()
     large, copy = place(cloud, "large", **access), place(cloud, "copy", **access)
     with store(large).write(large) as sink:
         sink.write(bytes(IN_PARTS))
@@ -110,7 +110,7 @@ def test_a_run_outlasts_the_keys_of_its_role(cloud, policy, role, monkeypatch):
 def test_an_open_snapshot_dataset_and_file_get_the_renewed_keys(cloud, policy, role):
     cloud.settings(storage={"access_key_id": role.key, "secret_access_key": SECRET})
     cloud.send(orders({D1: [1]}))
-    table = Snapshot(place(cloud, "orders"))
+    table = DeltaSnapshot(place(cloud, "orders"))
     dataset, commit = table.dataset(), table.location / "_delta_log" / f"{0:020}.json"
     cloud.send(orders({D2: [2]}))
     with table.store.open(commit) as file:

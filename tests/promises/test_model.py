@@ -7,11 +7,9 @@ import pytest
 from tests.playground import Playground
 from tests.promises.sender import WORLDS, tell_story
 from tests.promises.simulation import Simulation
-from wap.adapters.tables.delta import committer, link
+from wap.adapters.tables.delta import committer, link, snapshot
 from wap.core.model.publication import Outcome
 from wap.gate.audit import affected, repeats
-from wap.gate.publish import commit
-from wap.gate.state import recovery, sync
 
 STEPS = 30
 SEEDS = range(int(os.environ.get("WAP_SEEDS", "2")))
@@ -59,8 +57,7 @@ def without_fence(monkeypatch):
         return committer.outcome_of(table, publication, writer)
 
     monkeypatch.setattr(link.LinkCommitter, "fence", lambda self, table, publication: given_up.add(publication.id))
-    for module in (commit, sync):
-        monkeypatch.setattr(module, "outcome_of", outcome_of)
+    monkeypatch.setattr("wap.adapters.tables.delta.format.outcome_of", outcome_of)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +85,7 @@ def test_signalled_rows_are_what_the_sender_meant(tmp_path, seed):
         ("replace", affected, "neighbours", lambda *_: []),
         ("merge", affected, "shared_keys", lambda *_, **__: []),
         ("append", repeats.Repeats, "_judge", lambda *_: (None, False)),
-        ("merge", recovery, "tags_of", lambda _: {}),
+        ("merge", snapshot, "publication_in", lambda _: {}),
     ],
     ids=["emptying", "moving keys", "finding repeats", "reading the log"],
 )

@@ -11,7 +11,7 @@ from urllib.request import ProxyHandler, build_opener
 import pyspark
 
 from tests.services.process import HOST, Server, free_ports, listens
-from wap.adapters.spark.session import s3_package
+from wap.adapters.spark.hadoop import s3_package
 
 _BIN = Path(pyspark.__file__).parent / "bin"
 WORKERS = 2

@@ -18,7 +18,7 @@ from wap.adapters.tables.delta.demands import require_linkable
 from wap.adapters.tables.delta.errors import delta_errors
 from wap.adapters.tables.delta.link import commit_after
 from wap.adapters.tables.delta.properties import FILE_RETENTION
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.core.location import Location
 from wap.core.model.batch import DataFile
 from wap.core.model.partition import PartitionKey
@@ -47,7 +47,7 @@ class Mirror:
 
     def __init__(self, location: Location, table: str, writer: str) -> None:
         self._location, self._writer, self._key = location, writer, PartitionKey.of({"table_name": table})
-        self._snapshot = Snapshot.latest(location)
+        self._snapshot = DeltaSnapshot.latest(location)
         self._files = self._snapshot.files_of([self._key]).get(self._key, []) if self._snapshot else []
         self.cursor = last_number(self._snapshot, writer)
 
@@ -81,7 +81,7 @@ class Mirror:
 
 def vacuum_mirror(location: Location, *, dry_run: bool) -> int:
     """Returns the number of files removed."""
-    if (mirror := Snapshot.latest(location)) is None:
+    if (mirror := DeltaSnapshot.latest(location)) is None:
         return 0
     if (kept := mirror.properties.duration(FILE_RETENTION, _OLD_FILES_KEPT)) is None:
         return 0

@@ -19,7 +19,7 @@ class ReadingCalls(Calls):
     @property
     def location(self) -> Location | None:
         """None for a name that its catalog does not have yet."""
-        return self._context().destination.location
+        return self._context().table.location
 
     @storage_errors
     def read(self, /, **partition: Any) -> Any:

@@ -2,11 +2,12 @@
 
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -16,11 +17,8 @@ from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.database import Database, is_created, ledger_url
 from wap.adapters.staging.sealed import open_contents
 from wap.adapters.storage import store
-from wap.adapters.tables.delta.committer import Rewriter, last_number
-from wap.adapters.tables.delta.demands import require_writable, why_not_linkable
-from wap.adapters.tables.delta.destination import Destination
-from wap.adapters.tables.delta.snapshot import Snapshot
-from wap.adapters.tables.delta.writers import last_writer
+from wap.adapters.tables.format import Snapshot, TableFormat
+from wap.adapters.tables.opening import open_table
 from wap.core.contract.model import Contract
 from wap.core.contract.project import Layout, ResolvedContract
 from wap.core.errors import ServiceError, UsageError, WapError
@@ -62,26 +60,12 @@ class TableContext:
         vars(self).pop("transform", None)
 
     @cached_property
-    def destination(self) -> Destination:
-        if name := self.layout.catalog_name(self.contract):
-            return Destination(name, lambda: self._in_catalog(name, create=False), self.contract.writer_timezone)
-        location = self.layout.location(self.name, self.contract)
-        return Destination(str(location), lambda: location, self.contract.writer_timezone)
+    def table(self) -> TableFormat[Any]:
+        return open_table(self.layout, self.name, self.contract, self.engine.spark, lambda: self.ledger.writer)
 
     def snapshot(self) -> Snapshot | None:
-        return self.destination.latest()
-
-    def created_location(self) -> Location:
-        """A catalog gives a table a place only by creating it."""
-        location = self.destination.location or self._in_catalog(str(self.destination), create=True)
-        assert location is not None
-        return location
-
-    def _in_catalog(self, name: str, *, create: bool) -> Location | None:
-        if (uri := self.engine.locate(name, create=create)) is None:
-            return None
-        # Hadoop spells a local path as file:/folder, and does not escape it.
-        return self.layout.locate(uri.removeprefix("file://").removeprefix("file:"))
+        snapshot: Snapshot | None = self.table.snapshot()
+        return snapshot
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -90,43 +74,6 @@ class TableContext:
     @property
     def has_ledger(self) -> bool:
         return is_created(ledger_url(self.layout))
-
-    def rewriter(self, table: Snapshot | None, partition_by: Sequence[str]) -> Rewriter | None:
-        """None where files can be linked into the table."""
-        if table:
-            require_writable(table)
-        demands = why_not_linkable(table, partition_by)
-        return self.engine.rewriter(table.location, self.ledger.writer, demands) if table and demands else None
-
-    def require_publishable(self, table: Snapshot | None) -> None:
-        location, columns = self.destination.location, self.contract.partition_by
-        if isinstance(location, Path) and location.is_file():
-            raise UsageError(f"{location} is a file, not a table's folder. Give the contract another location.")
-        self.require_own(table)
-        signalled = self.ledger.signals.columns() if table else None
-        if signalled is not None and {name.lower() for name in signalled} != {name.lower() for name in columns}:
-            raise UsageError(
-                f"The signals of {self.name} are partitioned by [{', '.join(signalled)}], and the contract says "
-                f"[{', '.join(columns)}]. Make partition_by match, or give another location."
-            )
-        self.rewriter(table, columns)
-
-    def other_writer(self, table: Snapshot | None) -> str | None:
-        """Returns the ledger that last committed to the table, where that is not this one."""
-        writer = last_writer(table) if table else None
-        return None if writer == self.ledger.writer else writer
-
-    def require_own(self, table: Snapshot | None) -> None:
-        if writer := self.other_writer(table):
-            raise UsageError(
-                f"Another ledger publishes the table at {self.destination} ({writer}). If that is another project's, "
-                "give this contract a location of its own. If this project's ledger was lost, it is behind the table: "
-                f"restore it, or take the table over with: wap adopt {self.name}"
-            )
-
-    def next_sequence(self, last: int, table: Snapshot | None) -> int:
-        """The table's number is ahead only where the ledger was restored from a backup."""
-        return max(last, last_number(table, self.ledger.writer)) + 1
 
     def overrun(self) -> ServiceError:
         return ServiceError(f"Other writers kept changing {self.name}. Repeat the call.")
@@ -168,9 +115,9 @@ class TableContext:
 
 
 @contextmanager
-def scratch(shared: Location, *, local: bool = False) -> Iterator[Location]:
-    """A place for passing results: inside `shared`, which every Spark executor can reach, unless `local` will do."""
-    folder = Path(tempfile.mkdtemp(prefix="wap-")) if local else shared / f"{SCRATCH}-{uuid.uuid4().hex}"
+def scratch(shared: Location | None) -> Iterator[Location]:
+    """Yields a temporary folder: inside `shared`, which every Spark executor can reach, or else on this machine."""
+    folder = Path(tempfile.mkdtemp(prefix="wap-")) if shared is None else shared / f"{SCRATCH}-{uuid.uuid4().hex}"
     try:
         yield folder
     finally:

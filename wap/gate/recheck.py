@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from wap.adapters.staging.sealed import seal
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.errors import UsageError
 from wap.core.model.batch import Batch, Mode
 from wap.core.model.partition import PartitionKey, Selection
@@ -15,6 +15,7 @@ from wap.gate.audit.in_place import partition_columns, table_rows
 from wap.gate.context import TableContext, clear
 from wap.gate.pipeline import audit_and_publish
 from wap.gate.publish.commit import sync_and_finish
+from wap.gate.state.ownership import require_publishable
 from wap.gate.state.verify import verified_in_full
 from wap.gate.validate import validate
 from wap.gate.write.write import new_folder
@@ -67,7 +68,7 @@ def batch_of_no_rows(
     ctx: TableContext, table: Snapshot, keys: list[PartitionKey], id_: str, *, complete: bool
 ) -> Batch:
     """Appending it has the partitions judged as they stand. Where the id is taken, it is that batch."""
-    ctx.require_publishable(table)
+    require_publishable(ctx, table)
     columns, folder = partition_columns(ctx, table), new_folder(ctx)
     seal(folder, table.schema, columns, {"batch": id_})
     source = f"version {table.version} of the table"

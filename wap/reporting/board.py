@@ -7,8 +7,6 @@ from datetime import datetime
 from enum import StrEnum
 
 from wap.adapters.ledger.survey import Facts, Judged, Survey, Vouched
-from wap.adapters.storage import store
-from wap.adapters.tables.delta.log import LOG
 from wap.core.errors import PermanentError
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
@@ -124,10 +122,8 @@ def by_moment(tiles: Iterable[Tile]) -> dict[datetime, list[Tile]]:
 
 def require_reachable(ctx: TableContext) -> None:
     """The ledger cannot tell that a table's storage is gone."""
-    location = ctx.destination.location
-    is_there = location is not None and any(store(location).names(location / LOG))
-    if not is_there and ctx.has_ledger and ctx.ledger.signals.columns() is not None:
+    if not ctx.table.exists() and ctx.has_ledger and ctx.ledger.signals.columns() is not None:
         raise PermanentError(
-            f"{ctx.name} has signals, but there is no table at {ctx.destination}. "
+            f"{ctx.name} has signals, but there is no table at {ctx.table}. "
             "Check its location in the contract, and that its storage is mounted."
         )

@@ -37,7 +37,7 @@ class TableStatus:
 
 def status(ctx: TableContext) -> TableStatus:
     watch_deadlines(ctx)
-    location, state = str(ctx.destination), sync_ledger(ctx)
+    location, state = str(ctx.table), sync_ledger(ctx)
     snapshot, signals = state.snapshot, state.signals
     seen = ctx.ledger.history.sightings()
     batch = next(iter(ctx.ledger.batches.recent(1)), None)

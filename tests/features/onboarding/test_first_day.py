@@ -9,7 +9,7 @@ import wap
 from tests.core.profile.series import day, days_of, without_amounts
 from tests.playground import D1, D2, D3, Playground, checks_of, orders
 from wap.adapters.ledger.signals import Signals
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.features.onboarding import adopt
 
 MONTH = days_of([500 + number % 9 for number in range(30)])
@@ -218,7 +218,7 @@ def test_a_reconciliation_that_began_before_an_adoption_does_not_cover_its_signa
     def adopting_first(signals, *arguments):
         monkeypatch.undo()
         with monkeypatch.context() as patch:  # it read the table before the last write
-            patch.setattr(Snapshot, "latest", lambda location, zone=None: Snapshot(location, 0, zone))
+            patch.setattr(DeltaSnapshot, "latest", lambda location, zone=None: DeltaSnapshot(location, 0, zone))
             embedded.table().adopt()
         signals.reconcile(*arguments)
 

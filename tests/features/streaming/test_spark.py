@@ -14,7 +14,7 @@ from tests.interruptions import once
 from tests.playground import D1, D2
 from wap.adapters.ledger.publications import Publications
 from wap.adapters.spark.streaming import session_zone
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.adapters.tables.delta.spark_reading import read
 from wap.core.model.partition import PartitionKey
 
@@ -122,7 +122,7 @@ def test_spark_reads_a_partition_without_the_log_only_where_wap_linked_all_its_f
     for rows in (events({at(D1): [1], at(D2): [3]}), events({at(D1): [2]})):
         shop.send(rows, mode="append")
     DeltaTable(shop.location()).optimize.compact()  # its file of 1 March lacks the partition column
-    table = Snapshot(shop.location())
+    table = DeltaSnapshot(shop.location())
     for day, ids, is_bare in ((D1, [1, 2], False), (D2, [3], True)):
         frame = read(session, table.relation([PartitionKey.of({"day": day})], numbered=True))
         assert sorted((row.day, row.id) for row in frame.collect()) == [(day, id_) for id_ in ids]

@@ -1,14 +1,16 @@
 """An engine runs Spark SQL over staged and published rows. The two give the same answers, or one refuses."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pyarrow as pa
 
-from wap.adapters.tables.delta.committer import Rewriter
 from wap.core.errors import UsageError
 from wap.core.location import Location
 from wap.core.sql.relations import Projection, Query, Table
+
+if TYPE_CHECKING:
+    from wap.adapters.spark.session import Sessions
 
 
 class Engine(Protocol):
@@ -30,11 +32,9 @@ class Engine(Protocol):
     def is_local(self) -> bool:
         """Whether it works on this machine alone, and so can use its temporary folder."""
 
-    def locate(self, name: str, *, create: bool = False) -> str | None:
-        """Where a catalog has a Delta table. `create` makes one that is bound to no columns."""
-
-    def rewriter(self, location: Location, writer: str, demands: Sequence[str]) -> Rewriter:
-        """For a table that files cannot be linked into, for the reasons given."""
+    @property
+    def spark(self) -> "Sessions | None":
+        """Its Spark sessions, through which a table format may commit. None for the embedded engine."""
 
 
 def open_engine(name: str, session: Any = None, places: Callable[[], Sequence[Location]] = tuple) -> Engine:

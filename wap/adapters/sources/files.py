@@ -24,7 +24,7 @@ from wap.adapters.sources.remote import fetch
 from wap.adapters.sources.spelling import with_plain_values
 from wap.adapters.sources.totals import without_totals
 from wap.adapters.tables.delta.changes import last_change
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.core.errors import NoRows, ServiceError, UsageError
 from wap.core.location import Location
 from wap.core.model.batch import Part, digest
@@ -52,7 +52,9 @@ class _File:
 def file_source(places: Sequence[Location], wanted: ExpectedColumns) -> Source:
     description = ", ".join(map(str, places[:3])) + (f" and {len(places) - 3} more" if places[3:] else "")
     first, zone = places[0], wanted.contract.writer_timezone
-    if len(places) == 1 and (table := Snapshot.latest(first.resolve() if isinstance(first, Path) else first, zone)):
+    if len(places) == 1 and (
+        table := DeltaSnapshot.latest(first.resolve() if isinstance(first, Path) else first, zone)
+    ):
         require_within_limits(table.schema, description)
         content = digest(table.id, last_change(table))
         return Source(f"{description}, version {table.version}", content, lambda _: table.relation(), table=table)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.model.batch import Part
 from wap.core.model.source_notes import Flaw
 from wap.core.sql.relations import Frame, TableVersion

@@ -10,7 +10,7 @@ from py4j.protocol import Py4JError
 from pyspark.errors import AnalysisException, IllegalArgumentException, PySparkException, PythonException
 from pyspark.logger import PySparkLogger
 
-from wap.adapters.spark.session import s3_package
+from wap.adapters.spark.hadoop import s3_package
 from wap.core.errors import PermanentError, QueryError, ServiceError, WapError
 
 _DATA_EXCEPTION = "22"  # the SQLSTATE class

@@ -1,6 +1,10 @@
 """How Spark is told where files are, and how to reach them."""
 
+import os
+import re
 from pathlib import Path
+
+import pyspark
 
 from wap.adapters.storage import store
 from wap.core.location import Location
@@ -25,3 +29,10 @@ def hadoop_options(path: Location) -> dict[str, str]:
     if endpoint := known.get("aws_endpoint_url"):
         options |= {"endpoint": endpoint, "path.style.access": "true"}
     return {f"fs.s3a.bucket.{path.bucket}.{name}": value for name, value in options.items() if value}
+
+
+def s3_package() -> str:
+    """It must be of the very version of Hadoop that Spark has."""
+    home = Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
+    versions = (re.findall(r"\d+(?:\.\d+)+", jar.name) for jar in home.glob("jars/hadoop-client-api-*.jar"))
+    return f"org.apache.hadoop:hadoop-aws:{next(versions, ['VERSION'])[0]}"

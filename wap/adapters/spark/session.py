@@ -1,20 +1,19 @@
 """Spark sessions: one with Delta for callers that have none, and wap's own beside a caller's."""
 
 import os
-import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
-from pathlib import Path
+from functools import cached_property, lru_cache
 from typing import Any
 
-import pyspark
 from delta import configure_spark_with_delta_pip
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from wap.adapters.spark.errors import spark_errors
+from wap.adapters.spark.hadoop import s3_package
 from wap.core.errors import PermanentError, ServiceError
 from wap.core.location import Location, ObjectPath
 
@@ -64,6 +63,26 @@ _INHERITED = (
 )
 
 
+class Sessions:
+    """The caller's Spark session, and wap's own beside it. Neither starts until it is used."""
+
+    def __init__(self, given: SparkSession | None, places: Callable[[], Sequence[Location]]) -> None:
+        self._given, self._places = given, places
+        self.started = False  # wap had to start the outer one
+
+    @cached_property
+    def outer(self) -> SparkSession:
+        with spark_errors():
+            session = self._given or current_session()
+        self.started = session is None
+        return session or start_session(self._places())
+
+    @cached_property
+    def own(self) -> SparkSession:
+        with spark_errors():
+            return session_beside(self.outer)
+
+
 def current_session() -> SparkSession | None:
     """The one that this process already has, or the Spark Connect server that SPARK_REMOTE names."""
     try:
@@ -98,13 +117,6 @@ def start_session(places: Sequence[Location] = (), *, local: bool = False) -> Sp
         for setting in ("spark.sql.shuffle.partitions", "spark.databricks.delta.snapshotPartitions"):
             session.conf.set(setting, session.conf.get(setting, None) or str(2 * cores))
     return session
-
-
-def s3_package() -> str:
-    """It must be of the very version of Hadoop that Spark has."""
-    home = Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
-    versions = (re.findall(r"\d+(?:\.\d+)+", jar.name) for jar in home.glob("jars/hadoop-client-api-*.jar"))
-    return f"org.apache.hadoop:hadoop-aws:{next(versions, ['VERSION'])[0]}"
 
 
 def is_remote(session: SparkSession) -> bool:

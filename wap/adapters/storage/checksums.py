@@ -10,7 +10,7 @@ from wap.adapters.storage import store
 from wap.core.location import Location
 
 ROUTINE_READ_BYTES = 256 * 2**20  # a call reads this much of files that it has no reason to doubt: about a second
-_DIGITS = 16  # of SHA-256, which is enough to notice damage
+CHECKSUM_DIGITS = 16  # of SHA-256, which is enough to notice damage
 _CHUNK_BYTES = 8 * 2**20
 _AT_ONCE = 8  # files
 
@@ -25,7 +25,7 @@ def checksum(path: Location) -> str | None:
                 digest.update(file.read_buffer(min(_CHUNK_BYTES, size - start)))
     except FileNotFoundError:
         return None
-    return digest.hexdigest()[:_DIGITS]
+    return digest.hexdigest()[:CHECKSUM_DIGITS]
 
 
 def checksums(paths: Sequence[Location]) -> dict[Location, str | None]:

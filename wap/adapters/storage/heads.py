@@ -7,8 +7,6 @@ from typing import TypeVar
 import pyarrow as pa
 
 from wap.adapters.storage.parquet import open_file
-from wap.adapters.tables.delta.snapshot import Snapshot
-from wap.adapters.tables.files import TableFile
 from wap.core.location import Location
 from wap.core.model.batch import StagedRows
 
@@ -18,22 +16,14 @@ _ROWS = 500  # of a file; a form that one value in a hundred has is all but sure
 
 
 def staged_heads(rows: StagedRows) -> list[pa.Table]:
-    return _heads(_spread([file.path for files in rows.files.values() for file in files]), {})
+    return heads_of(spread([file.path for files in rows.files.values() for file in files]), {})
 
 
-def table_heads(table: Snapshot | None) -> list[pa.Table]:
-    if table is None or not table.schema:
-        return []
-    paths = table.adds.sort_by([("modification_time", "descending"), ("path", "ascending")])["path"]
-    places = [table.place_of(TableFile(paths[i].as_py(), 0, None)) for i in _spread(range(len(paths)))]
-    return _heads(places, {logged: name for name, logged in table.logged_names.items()})
-
-
-def _spread(items: Sequence[T]) -> Sequence[T]:
+def spread(items: Sequence[T]) -> Sequence[T]:
     return items[:: max(-(-len(items) // _FILES), 1)]
 
 
-def _heads(paths: Sequence[Location], names: Mapping[str, str]) -> list[pa.Table]:
+def heads_of(paths: Sequence[Location], names: Mapping[str, str]) -> list[pa.Table]:
     found = []
     for path in paths:
         # The call that needs the rows of a lost or broken file reports it.

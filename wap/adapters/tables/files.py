@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from wap.adapters.storage.checksums import _DIGITS
+from wap.adapters.storage.checksums import CHECKSUM_DIGITS
 from wap.core.model.batch import DataFile
 from wap.core.model.partition import PartitionKey
 
-_LINKED_NAME = re.compile(rf"wap-\w+-\w+-\d+-([0-9a-f]{{{_DIGITS}}})\.parquet")
+_LINKED_NAME = re.compile(rf"wap-\w+-\w+-\d+-([0-9a-f]{{{CHECKSUM_DIGITS}}})\.parquet")
 
 LINKED_PREFIX = "wap-"  # of the name of each file that is linked
 
@@ -40,7 +40,7 @@ def file_prefix(publication: str) -> str:
     return f"{LINKED_PREFIX}{publication}-"
 
 
-def _name(publication: str, attempt: str, number: int, file: DataFile) -> str:
+def linked_name(publication: str, attempt: str, number: int, file: DataFile) -> str:
     checksum = f"-{file.checksum}" if file.checksum else ""
     return f"{file_prefix(publication)}{attempt}-{number:06}{checksum}.parquet"
 

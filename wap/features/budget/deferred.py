@@ -6,7 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.checks.model import Check
 from wap.core.checks.plan import plan_checks
 from wap.core.model.audit import Audit

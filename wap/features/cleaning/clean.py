@@ -68,7 +68,7 @@ def clean(ctx: TableContext, data: Any, partition: Mapping[str, object] | None, 
     wanted = expected_columns(ctx, ctx.snapshot())
     declared = Selection.of(partition, ctx.contract.partition_by)
     source = _placed(open_source(data, wanted, ctx.layout.locate))
-    with scratch(ctx.layout.staging(ctx.name), local=ctx.engine.is_local()) as folder:
+    with scratch(None if ctx.engine.is_local() else ctx.layout.staging(ctx.name)) as folder:
         raw = Staging(ctx.engine, wanted, declared, folder / "raw").stage(source, {})
         if not raw.total_rows:
             raise UsageError(f"There are no rows in {source.description}, so there is nothing to clean.")

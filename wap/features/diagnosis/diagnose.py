@@ -11,7 +11,7 @@ from heapq import nsmallest
 import pyarrow as pa
 
 from wap.adapters.ledger.history import Entry
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.checks.scope import hidden_columns
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Contents, Rows

@@ -17,6 +17,7 @@ from wap.gate.audit.profile import profiles_of
 from wap.gate.audit.runner import scanner_of
 from wap.gate.context import ATTEMPTS, TableContext
 from wap.gate.publish.commit import sync_and_finish
+from wap.gate.state.ownership import next_sequence, other_writer, require_publishable
 from wap.gate.state.recovery import take_over
 from wap.gate.state.sync import TableState
 
@@ -27,7 +28,7 @@ _TAKEN = CheckResult("adoption", None, Status.PASS, "taken as it stood, with no 
 def adopt(ctx: TableContext) -> Report:
     """Partitions that have a signal keep it."""
     ctx.layout.require_own_location(ctx.name)
-    if ctx.other_writer(table := ctx.snapshot()):
+    if other_writer(ctx.ledger.writer, table := ctx.snapshot()):
         if table and table.schema:
             _require_contracted_columns(ctx, table_rows(ctx, table))
         take_over(ctx)
@@ -51,7 +52,7 @@ def adopt(ctx: TableContext) -> Report:
 
 def _require_publishable(ctx: TableContext, state: TableState) -> None:
     try:
-        ctx.require_publishable(state.snapshot)
+        require_publishable(ctx, state.snapshot)
     except Unsupported as error:
         raise Unsupported(f"{error} To audit it and leave the writing as it is: wap shadow {ctx.name}") from None
 
@@ -79,7 +80,7 @@ def _signalled(ctx: TableContext, state: TableState, rows: TableRows) -> str | N
     ledger.audits.add(audit, profiles, excluded=still_excluded(ctx, profiles))
     complete = not Mode(ctx.contract.mode).adds
     changes = {key: Change(partition.rows, complete, unvouched=True) for key, partition in partitions.items()}
-    sequence = ctx.next_sequence(state.sequence, table)
+    sequence = next_sequence(ctx, state.sequence, table)
     publication = Publication(
         new_publication_id(), ctx.name, sequence, Mode.ADOPT, id_, audit.id, changes, table.id, table.version
     )

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from wap.adapters.sources import open_source
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.model.batch import Contents, Mode
 from wap.core.model.partition import PartitionKey, Selection, in_order
 from wap.core.model.report import PartitionReport

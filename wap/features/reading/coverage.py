@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from wap.adapters.engines import open_engine
 from wap.adapters.storage.parquet import data_files, write_partitions
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.errors import NotSignalled, QueryError, Unsupported
 from wap.core.model.partition import PartitionKey
 from wap.core.model.timeline import in_time_order, place
@@ -160,7 +160,7 @@ class Coverage:
         rows = pa.Table.from_pylist([key.values(schema) for key in keys], schema)
         rows = rows.append_column("_wap_place", pa.array(range(len(keys))))
         places = set(range(len(keys)))
-        with scratch(self._table.snapshot.location, local=True) as folder:
+        with scratch(None) as folder:
             write_partitions(rows.to_batches(), folder, ())
             files = {**self._tables, BATCH: Files(tuple(path for path, _ in data_files(folder)), rows.schema)}
             for each in filters:

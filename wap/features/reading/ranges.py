@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time
 from typing import Any
 
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.errors import NotSignalled, UsageError
 from wap.core.model.partition import PartitionKey
 from wap.core.model.timeline import in_time_order, place

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from wap.adapters.sources import is_dataframe
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.errors import NotSignalled, PermanentError, ServiceError, TimedOut, UsageError
 from wap.core.model.partition import Selection, in_order
 from wap.core.model.publication import Signal, SignalChange

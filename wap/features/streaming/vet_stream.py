@@ -16,6 +16,7 @@ from wap.features.streaming.stream import StreamOptions
 from wap.features.streaming.watermark import event_field
 from wap.gate.audit.required import required_columns
 from wap.gate.context import TableContext
+from wap.gate.state.ownership import require_publishable
 from wap.gate.validate import validate
 from wap.gate.write.intake import expected_columns
 from wap.gate.write.write import WriteOptions, require_valid_options
@@ -28,7 +29,7 @@ def vet_stream(ctx: TableContext, options: StreamOptions, no_rows: Any) -> None:
         raise UsageError(f"A stream adds to its partitions, so its mode cannot be {options.mode}. Use append or merge.")
     require_valid_options(ctx, WriteOptions(mode=options.mode))
     contract, table = ctx.resolved.contract, ctx.snapshot()
-    ctx.require_publishable(table)
+    require_publishable(ctx, table)
     if options.event_time and not contract.partition_by:
         raise UsageError(f"{ctx.name} has no partitions to complete. Add partition_by, or leave event_time out.")
     if options.event_time and contract.is_sensitive(name := options.event_time.column):

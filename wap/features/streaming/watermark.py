@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.model.batch import Batch, digest
 from wap.core.model.partition import PartitionKey

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from wap.adapters.tables.delta.changes import commits_after, data_changes
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import key_elsewhere, replaced_since
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, Mode
@@ -81,12 +80,12 @@ def is_unaffected(
         return True
     since = audit.base_version if table.id == audit.delta_id else None
     if looks_across(ctx.contract, batch.mode):
-        commits = None if since is None else commits_after(table, since)
-        return not len(table.adds) if commits is None else not any(map(data_changes, commits.values()))
+        commits = None if since is None else table.changes_since(since)
+        return table.is_empty if commits is None else not commits.changes_rows()
     if (columns := scope_columns(ctx.contract, batch)) is None or batch.mode.adds:
         return True
     watched = [*keys, *neighbours(ctx, table, keys, columns)]
-    return not len(table.adds) if since is None else not changed_since(ctx, table, since, watched)
+    return table.is_empty if since is None else not changed_since(ctx, table, since, watched)
 
 
 def _is_final(state: TableState, key: PartitionKey, batch: Batch) -> bool:

@@ -21,7 +21,7 @@ def check(
     validate(ctx, parameters, on_engine=True)
     table = ctx.snapshot()
     wanted, declared = expected_columns(ctx, table), Selection.of(partition, ctx.contract.partition_by)
-    with scratch(ctx.layout.staging(ctx.name), local=ctx.engine.is_local()) as folder:
+    with scratch(None if ctx.engine.is_local() else ctx.layout.staging(ctx.name)) as folder:
         taken = ingest(ctx, open_source(data, wanted, ctx.layout.locate), wanted, declared, folder, {})
         audit_ctx = AuditContext(
             "check", datetime.now(UTC), parameters, table, None, ingested=trial_results(ctx.transform, taken)

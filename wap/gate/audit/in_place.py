@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.model.batch import Subject, digest
 from wap.core.model.partition import MAX_PARTITIONS, PartitionKey, can_partition, in_order
@@ -48,8 +48,7 @@ def table_rows(ctx: TableContext, table: Snapshot | None) -> TableRows:
     """By the contract's `partition_by`, which need not be the table's layout."""
     if table is None or not table.schema:
         raise UsageError(
-            f"There is no Delta table at {ctx.destination}. Say where it is under `location` in the contract of "
-            f"{ctx.name}."
+            f"There is no Delta table at {ctx.table}. Say where it is under `location` in the contract of {ctx.name}."
         )
     partition_by = partition_columns(ctx, table)
     rows = TableRows(table, partition_by, {}, 0)
@@ -67,7 +66,7 @@ def table_rows(ctx: TableContext, table: Snapshot | None) -> TableRows:
 
 def partition_columns(ctx: TableContext, table: Snapshot) -> tuple[str, ...]:
     """The contract's, as the table spells them."""
-    return tuple(_partition_column(table, name) for name in ctx.contract.partition_by)
+    return tuple(_partition_column(ctx, table, name) for name in ctx.contract.partition_by)
 
 
 @contextmanager
@@ -78,7 +77,7 @@ def in_place(ctx: TableContext, rows: TableRows) -> Iterator[Subject]:
 
 def _counts(ctx: TableContext, rows: TableRows) -> Iterable[tuple[PartitionKey, str, int]]:
     table = rows.snapshot
-    if table.is_laid_out_by(rows.partition_by) and not table.features_past_plain_parquet():
+    if table.is_laid_out_by(rows.partition_by) and table.has_plain_files:
         return ((key, file.path, table.rows_in(file)) for key, files in table.files.items() for file in files)
     groups = ", ".join([*quote_all(rows.partition_by), FILE_NAME])
     counted = ctx.engine.fetch(
@@ -87,10 +86,10 @@ def _counts(ctx: TableContext, rows: TableRows) -> Iterable[tuple[PartitionKey, 
     return zip(keys_of(counted, rows), counted[FILE_NAME].to_pylist(), counted.columns[-1].to_pylist(), strict=True)
 
 
-def _partition_column(table: Snapshot, name: str) -> str:
+def _partition_column(ctx: TableContext, table: Snapshot, name: str) -> str:
     if (field := find_field(table.schema, name)) is None:
         advice = did_you_mean(name, table.schema.names) or " Check partition_by in the contract."
-        raise UsageError(f"The table at {table.location} has no column {name}.{advice}")
+        raise UsageError(f"The table at {ctx.table} has no column {name}.{advice}")
     if not can_partition(field.type):
         raise UsageError(f"{name} is a {type_name(field.type)}, which cannot name a partition. Change partition_by.")
     return str(field.name)

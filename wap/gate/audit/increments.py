@@ -7,7 +7,6 @@ from typing import Any
 
 from wap.adapters.staging.carried import Carried, Tally
 from wap.adapters.storage.statistics import has_bounds
-from wap.adapters.tables.delta.pruning import pruned
 from wap.core.checks.merging import Fold, Repeats
 from wap.core.checks.metrics import count
 from wap.core.checks.model import Aggregate, Metric
@@ -95,7 +94,7 @@ class MergingScanner(Scanner):
             if all(each == 0 for each in nulls) and not any(isinstance(v, CheckError | None) for v in lows + highs):
                 ranges[column.name] = low, high = min(lows), max(highs)
                 conditions.append(f"{column.sql} BETWEEN {literal(low)} AND {literal(high)}")
-        table = pruned(table, ranges)
+        table = table.pruned(ranges)
         near = table.files_of(covered) if table.is_laid_out_by(self.rows.partition_by) else covered
         rows = Candidate(self.rows.new, table, {k: n for k, n in self.rows.staying.items() if k in near})
         metric = how.among(all_of(conditions))

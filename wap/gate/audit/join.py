@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from wap.adapters.staging.sealed import seal
-from wap.adapters.tables.delta.demands import columns_to_send
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import cannot_join, clashing_columns, late_rows
 from wap.core.location import Location
 from wap.core.model.audit import JoinPlan
@@ -110,7 +109,8 @@ class Joining:
 
     def _merged(self, kept: StagedRows, keys: list[PartitionKey], newer: list[Files], folder: Location) -> StagedRows:
         log.info("Merging %d partitions", len(keys))
-        lacking = (f for f in columns_to_send(self.table, kept.schema) or () if f.name not in kept.schema.names)
+        required = self.table.columns_to_send(kept.schema) if self.table else ()
+        lacking = (f for f in required if f.name not in kept.schema.names)
         schema = pa.schema([*kept.schema, *lacking])
         key = [field.name for name in self.ctx.contract.key if (field := find_field(schema, name))]
         matched = list(dict.fromkeys([*key, *(() if self.moving else kept.partition_by)]))

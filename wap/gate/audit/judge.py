@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from wap.adapters.staging.sealed import seal
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import emptied, partition_results, schema_results
 from wap.core.location import Location
 from wap.core.model.audit import JoinPlan

@@ -7,8 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from wap.adapters.storage.statistics import staged_ranges
-from wap.adapters.tables.delta.pruning import pruned
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import clashing_columns
 from wap.core.contract.model import Contract
 from wap.core.model.batch import Mode, StagedRows
@@ -91,8 +90,8 @@ def _near(
     if not all(name in table.schema.names for name in (*names, *rows.partition_by)):
         return None
     ranges = staged_ranges(rows, keys, names)
-    near = pruned(table, ranges)
-    if not len(near.adds) or (not keys[1:] and near.has_only(keys)):
+    near = table.pruned(ranges)
+    if near.is_empty or (not keys[1:] and near.has_only(keys)):
         return None
     conditions = (f"{quote(name)} BETWEEN {literal(low)} AND {literal(high)}" for name, (low, high) in ranges.items())
     return near.relation(), all_of(conditions)

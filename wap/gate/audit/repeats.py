@@ -8,8 +8,7 @@ from pathlib import Path
 
 from wap.adapters.staging.sealed import seal
 from wap.adapters.storage.statistics import staged_ranges
-from wap.adapters.tables.delta.pruning import pruned
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.checks import resending
 from wap.core.location import Location
 from wap.core.model.batch import Batch, Mode, StagedRows, stream_of
@@ -215,7 +214,7 @@ class Repeats:
         if not keys or not self.table.is_laid_out_by(self.kept.partition_by):
             return list(keys)
         names = [name for name in self.kept.schema.names if name not in self.kept.partition_by]
-        return list(pruned(self.table, staged_ranges(self.kept, keys, names)).files_of(keys))
+        return list(self.table.pruned(staged_ranges(self.kept, keys, names)).files_of(keys))
 
     def _rows_of(self, entry: PartitionVersion) -> Table:
         contents = self.ctx.contents(self.ctx.batch(entry.batch))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import SMALLEST_REPLACEMENT, left_behind, narrower_than_scope, partly_replaced, too_few_rows
 from wap.core.contract.model import Contract
 from wap.core.model.batch import Batch

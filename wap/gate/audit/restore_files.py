@@ -4,10 +4,8 @@ import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from wap.adapters.tables.delta.demands import is_append_only, why_not_linkable
-from wap.adapters.tables.delta.link import replace_files
-from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.adapters.tables.files import Replacement, TableFile, file_prefix
+from wap.adapters.tables.format import Snapshot
 from wap.core.location import Location
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, DataFile, Mode, StagedRows, digest
@@ -36,7 +34,7 @@ def prepare_table(ctx: TableContext, batch: Batch, keys: Collection[PartitionKey
     if (table := state.snapshot) is None or batch.mode not in (Mode.APPEND, Mode.MERGE):
         return state
     damage = known_damage(ctx, table, relied_on)
-    if not damage or why_not_linkable(table, batch.partition_by) or is_append_only(table):
+    if not damage or not ctx.table.can_replace_files(table, batch.partition_by):
         return state
     with scratch(ctx.layout.staging(ctx.name)) as folder:
         _Restoring(ctx, batch, table, state.past_versions, folder).restore(damage)
@@ -84,7 +82,7 @@ class _Restoring:
         """Commits what it can restore. Where it loses a race, the partitions are held until the next call."""
         files = self.table.files_of(damage)
         found = [each for key, own in damage.items() for each in self._replacements(key, files[key], own)]
-        if found and replace_files(self.table, found):
+        if found and self.ctx.table.replace_files(self.table, found):
             advice = f"If this batch is held, signal their rows with: wap recheck {self.ctx.name}"
             log.warning("Restored damaged files, starting with those of %s. %s", found[0].key, advice)
 

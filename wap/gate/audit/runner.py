@@ -7,7 +7,6 @@ from datetime import datetime
 from functools import cache, partial
 from typing import Any
 
-from wap.adapters.tables.delta.demands import constraints
 from wap.core.checks.model import Check, Metric
 from wap.core.checks.plan import plan_checks
 from wap.core.checks.row_checks import cast_checks, constraint_checks
@@ -146,7 +145,7 @@ def plan_runners(
     staged, scanner = contents.staged, scanner_of(ctx, contents.staged, now, parameters, batch)
     scope, checks = scanner.scope, plan_checks(ctx.resolved, scanner.scope)
     checks, texts, spelling = split_off_spelling(checks, scanner, contents, batch)
-    checks += constraint_checks(scope, constraints(ctx.snapshot()) if batch else ())
+    checks += constraint_checks(scope, table.constraints if batch and (table := ctx.snapshot()) else ())
     casts = None
     if rejected := contents.rejected:
         as_sent = replace(scope, schema=rejected.schema)

@@ -10,8 +10,6 @@ import pyarrow as pa
 from wap.adapters.staging.carried import CARRIED
 from wap.adapters.staging.sealed import drop_staged_bounds
 from wap.adapters.storage import store
-from wap.adapters.tables.delta.demands import why_not_linkable
-from wap.adapters.tables.delta.restating import drop_bounds
 from wap.core.checks.scope import Scope, hidden_columns
 from wap.core.errors import WapError
 from wap.core.model.batch import CANDIDATES
@@ -71,8 +69,6 @@ def _clear_statistics(ctx: TableContext) -> None:
     drop_staged_bounds(ctx.layout.staging(ctx.name))
     for _ in range(ATTEMPTS):
         table = ctx.snapshot()
-        if table is None or why_not_linkable(table, table.partition_by):
-            return
-        if drop_bounds(table, hidden_columns(ctx.contract, table.schema)):
+        if table is None or ctx.table.drop_bounds(table, hidden_columns(ctx.contract, table.schema)):
             return
     raise ctx.overrun()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from wap.adapters.sources.model import Source, Stream
-from wap.adapters.storage.heads import staged_heads, table_heads
+from wap.adapters.storage.heads import staged_heads
 from wap.adapters.storage.statistics import with_bounds
 from wap.core.checks.scope import hidden_columns
 from wap.core.errors import NoPartition, UsageError, WapError
@@ -24,7 +24,7 @@ def secrets_of(ctx: TableContext, rows: Rows | None = None) -> Secrets:
     def sent() -> list[pa.Table]:
         return staged_heads(rows) if isinstance(rows, StagedRows) else []
 
-    return Secrets(ctx.contract.sensitive, lambda: table_heads(ctx.snapshot()), sent)
+    return Secrets(ctx.contract.sensitive, lambda: table.heads() if (table := ctx.snapshot()) else [], sent)
 
 
 def with_statistics(ctx: TableContext, swap: CommitChanges | None) -> CommitChanges | None:

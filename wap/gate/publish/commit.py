@@ -5,10 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from wap.adapters.tables.delta.committer import Committer, outcome_of
-from wap.adapters.tables.delta.link import LinkCommitter
-from wap.adapters.tables.delta.manifests import has_stale_manifests
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import clashing_columns
 from wap.core.errors import Rejected, ServiceError
 from wap.core.model.audit import Audit
@@ -23,6 +20,7 @@ from wap.gate.context import ATTEMPTS, TableContext, clear
 from wap.gate.privacy.secrets import with_statistics
 from wap.gate.state.candidates import audit_of, changes_of, rollback_folder
 from wap.gate.state.compare import changed_since
+from wap.gate.state.ownership import require_own
 from wap.gate.state.row_counts import rows_present
 from wap.gate.state.sync import TableState, record_outcome, sync_ledger
 
@@ -105,33 +103,31 @@ class _Commit:
 
     def is_hopeful(self) -> bool:
         table = self.ctx.snapshot()
-        outcome = outcome_of(table, self.publication, self.ctx.ledger.writer)
+        outcome = self.ctx.table.outcome(table, self.publication)
         return outcome.landed if outcome else self._may_land(table)
 
     def carry_out(self, hopeful: bool) -> bool:
         """Returns whether it has landed."""
         ctx, publication = self.ctx, self.publication
-        link = LinkCommitter(ctx.created_location(), ctx.ledger.writer)
+        ctx.table.create()
         failure, failed_on = None, None
         for _ in range(ATTEMPTS):
             table = ctx.snapshot()
-            if outcome := outcome_of(table, publication, ctx.ledger.writer):
-                is_stale = table and outcome.landed and has_stale_manifests(table, outcome.version)
-                if is_stale and (rewriter := ctx.rewriter(table, publication.columns)):
-                    rewriter.write_manifests()
+            if outcome := ctx.table.outcome(table, publication):
+                if table and outcome.landed:
+                    ctx.table.finish(table, publication, outcome)
                 return outcome.landed
-            ctx.require_own(table)  # even a fence would take it over
+            require_own(ctx, table)  # even a fence would take it over
             version = table.version if table else -1
             if failure and version == failed_on:
                 raise failure  # no race was lost, so trying again would end the same
             landing = self._swap if hopeful and self._may_land(table) else None
-            committer: Committer = ctx.rewriter(table, publication.columns) or link
             try:
                 if landing:
-                    committer.commit(table, publication, landing)
+                    ctx.table.commit(table, publication, landing)
                 else:
                     log.info("Fencing off publication %d", publication.sequence)
-                    committer.fence(table, publication)
+                    ctx.table.fence(table, publication)
             except (ServiceError, OSError) as error:  # it may have landed all the same
                 failure, failed_on = error, version
         raise ctx.overrun()

@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from wap.adapters.tables.delta.demands import is_append_only, require_alterable
 from wap.core.checks.fit import clashing_columns
 from wap.core.errors import PermanentError, Rejected, UsageError, WapError
 from wap.core.model.audit import Audit
@@ -23,6 +22,7 @@ from wap.gate.context import ATTEMPTS, TableContext
 from wap.gate.publish.commit import finish, sync_and_finish, verdicts_hold
 from wap.gate.state.candidates import new_files
 from wap.gate.state.mirror import mirror_signals
+from wap.gate.state.ownership import next_sequence, require_publishable
 from wap.gate.state.row_counts import rows_present
 from wap.gate.state.sync import TableState
 from wap.gate.state.verify import known_damage
@@ -144,8 +144,7 @@ def _outlook(request: Request, own: Collection[str]) -> _Outlook:
 def _is_current(outlook: _Outlook) -> bool:
     ctx, batch, audit = outlook.request.ctx, outlook.request.batch, outlook.request.audit
     state, keys = outlook.state, outlook.keys
-    ctx.require_publishable(state.snapshot)
-    require_alterable(state.snapshot, batch.schema)
+    require_publishable(ctx, state.snapshot, batch.schema)
     if new_files(batch_contents(ctx, batch), audit) is None:
         return False
     if audit.mode.adds and known_damage(ctx, state.snapshot, keys):
@@ -159,9 +158,9 @@ def _is_current(outlook: _Outlook) -> bool:
         # The signal may have gone for failing a check that this audit has left out too.
         if key in audit.plans and audit.plans[key].found and audit.partitions[key].deferred and not history.signal:
             return False
-    removing = audit.mode in (Mode.REPLACE, Mode.MERGE) and is_append_only(state.snapshot)
+    removing = audit.mode in (Mode.REPLACE, Mode.MERGE) and state.snapshot and state.snapshot.is_append_only
     if removing and any(rows_present(ctx, state.snapshot, keys, state.signals).values()):
-        raise UsageError(f"The table at {ctx.destination} is append-only. Send the rows with --mode append.")
+        raise UsageError(f"The table at {ctx.table} is append-only. Send the rows with --mode append.")
     return verdicts_hold(ctx, audit, keys, state.snapshot, state.signals)
 
 
@@ -180,7 +179,7 @@ def _publication(outlook: _Outlook, decision: Decision | None, group: str | None
     return Publication(
         id=new_publication_id(),
         table=ctx.name,
-        sequence=ctx.next_sequence(state.sequence, table),
+        sequence=next_sequence(ctx, state.sequence, table),
         mode=audit.mode,
         batch=audit.batch,
         audit=audit.id,

@@ -7,9 +7,7 @@ import pyarrow as pa
 
 from wap.adapters.staging.sealed import seal
 from wap.adapters.storage import store
-from wap.adapters.tables.delta.changes import files_holding
-from wap.adapters.tables.delta.demands import computed_columns
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.errors import UsageError
 from wap.core.location import Location
 from wap.core.model.batch import DataFile, StagedRows
@@ -21,7 +19,6 @@ from wap.core.sql.text import quote_all
 from wap.gate.audit.in_place import partition_columns
 from wap.gate.context import TableContext
 from wap.gate.state.candidates import new_files
-from wap.gate.state.compare import is_readable
 from wap.gate.state.verify import is_intact, sound_contents
 
 _RESEND = "Nothing was changed. Send the rows that it should have."
@@ -31,7 +28,7 @@ def gather(
     ctx: TableContext, table: Snapshot, wanted: Mapping[PartitionKey, RollbackPlan], folder: Location
 ) -> StagedRows:
     """As a staging table of its own, so that gc cannot take a file from under the publication."""
-    computed, columns = computed_columns(table), partition_columns(ctx, table)
+    computed, columns = table.computed_columns, partition_columns(ctx, table)
     schema = pa.schema([field for field in table.schema if field.name not in computed])
     schema = pa.schema([*schema, *(table.schema.field(name) for name in columns if name not in schema.names)])
     parts = {key: each.remaining.parts() for key, each in wanted.items() if each.restored}
@@ -83,9 +80,9 @@ def _staged_files(
 def _past(ctx: TableContext, table: Snapshot, version: int | None, keys: list[PartitionKey]) -> Stacked | None:
     """None where it had no rows of them."""
     past = None if version is None else table.at(version)
-    if past and not (past.schema and files_holding(past, keys)):
+    if past and not past.may_have_rows(keys):
         return None
-    if past is None or not is_readable(past, keys):
+    if past is None or not past.is_readable(keys):
         raise UsageError(f"The earlier rows of {keys[0]} were only in the table, and have been vacuumed. {_RESEND}")
     if not is_intact(ctx, past, keys):
         raise UsageError(f"A file with the earlier rows of {keys[0]} was changed outside wap. {_RESEND}")

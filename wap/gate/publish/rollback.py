@@ -19,6 +19,7 @@ from wap.gate.publish.restore import gather
 from wap.gate.publish.undoable import require_known_past, require_unique_keys, with_bundles
 from wap.gate.state.candidates import rollback_folder
 from wap.gate.state.mirror import mirror_signals
+from wap.gate.state.ownership import next_sequence, require_publishable
 from wap.gate.state.sync import TableState, sync_ledger
 from wap.gate.state.withdrawing import stale_partitions, with_downstream
 
@@ -74,7 +75,7 @@ def _carry_out(
 ) -> None:
     table, id_ = state.snapshot, new_publication_id()
     assert table is not None
-    ctx.require_publishable(table)
+    require_publishable(ctx, table)
     require_known_past(ctx, state, wanted)
     log.info("Rolling back %d partitions", len(wanted), extra={"table": ctx.name})
     folder = rollback_folder(ctx, id_)
@@ -87,7 +88,7 @@ def _carry_out(
     for hook in ctx.extensions.hooks:
         hook.before_rollback(ctx, [each.restored for each in wanted.values() if each.restored])
     changes = {key: each.change(rows.rows(key)) for key, each in wanted.items()}
-    sequence = ctx.next_sequence(state.sequence, table)
+    sequence = next_sequence(ctx, state.sequence, table)
     publication = Publication(
         id_, ctx.name, sequence, Mode.ROLLBACK, "", "", changes, table.id, table.version, decision
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from wap.adapters.staging.sealed import open_staged
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.location import Location
 from wap.core.model.audit import Audit
 from wap.core.model.batch import CANDIDATES, Contents, Mode, StagedRows
@@ -14,7 +14,6 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import CommitChanges, Publication
 from wap.core.sql.relations import Stacked, Table
 from wap.gate.context import TableContext
-from wap.gate.state.compare import is_readable
 
 _REWRITTEN = "_rewritten"
 
@@ -96,7 +95,7 @@ def audited_candidate(ctx: TableContext, contents: Contents, audit: Audit) -> Ca
         return Candidate(new)
     latest = ctx.snapshot()
     table = latest.at(audit.base_version or 0) if latest and latest.id == audit.delta_id else None
-    return Candidate(new, table, staying) if table and is_readable(table, staying) else None
+    return Candidate(new, table, staying) if table and table.is_readable(staying) else None
 
 
 def changes_of(ctx: TableContext, publication: Publication, audit: Audit | None) -> CommitChanges | None:

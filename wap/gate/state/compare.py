@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from wap.adapters.tables.delta.changes import commits_after, data_changes, files_holding, in_changed_files, last_changes
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import clashing_columns
 from wap.core.model.batch import StagedRows
 from wap.core.model.partition import PartitionKey
@@ -33,28 +32,23 @@ def changed_since(
     ctx: TableContext, table: Snapshot, version: int, keys: Collection[PartitionKey]
 ) -> set[PartitionKey]:
     """Also those of which it can no longer be told. A compaction changes none."""
-    if not keys or (commits := commits_after(table, version)) is None:
+    if not keys or (commits := table.changes_since(version)) is None:
         return set(keys)
-    if not any(map(data_changes, commits.values())):
+    if not commits.changes_rows():
         return set()
     columns = next(iter(keys)).columns
     if table.is_laid_out_by(columns):
-        changes = last_changes(table, commits)
+        changes = commits.last_changes()
         return set(keys) if changes is None else changes.keys() & set(keys)
     before = table.at(version)
     if before is None or clashing_columns(before.schema, table.schema):
         return set(keys)
     if not set(columns) <= set(before.schema.names) & set(table.schema.names):
         return set(keys)
-    suspects = in_changed_files(before, table, keys)
-    if not suspects or not is_readable(before, suspects):
+    suspects = table.may_differ_from(before, keys)
+    if not suspects or not before.is_readable(suspects):
         return suspects
     return _differing(ctx, before, table, suspects, columns)
-
-
-def is_readable(table: Snapshot, keys: Collection[PartitionKey]) -> bool:
-    """False where a vacuum has taken a file that their rows may be in."""
-    return None not in table.store.sizes([table.place_of(file) for file in files_holding(table, keys)])
 
 
 def comparable(ctx: TableContext, fields: Iterable[pa.Field]) -> str:

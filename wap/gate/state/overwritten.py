@@ -1,19 +1,14 @@
-"""Notices that another writer has put its own commit in the place of a publication's.
-
-Spark's default log store on S3 finds a version free and then puts it with no condition, so it can do that.
-"""
+"""Notices that another writer has put its own commit in the place of a publication's."""
 
 import logging
 from datetime import timedelta
 
-from wap.adapters.tables.delta.changes import last_changes, rewritten_partitions
-from wap.adapters.tables.delta.log import commit_path, read_commit
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.model.publication import Publication, Signal
 from wap.gate.context import TableContext
 
 log = logging.getLogger(__name__)
-# Such a put follows its look within moments, so a commit that has outlasted either limit is safe.
+# A writer that overwrites a commit does so within moments, so one that has outlasted either limit is safe.
 _WATCHED_PUBLICATIONS, _WATCHED_TIME = 5, timedelta(hours=1)
 
 
@@ -21,10 +16,8 @@ def withdraw_overwritten(ctx: TableContext, table: Snapshot) -> bool:
     """Withdraws the signals that rest on such a commit, opens their incidents, and tells whether there was one."""
     publications, found = ctx.ledger.publications, False
     for id_, version in publications.last_commits(table.id, _WATCHED_PUBLICATIONS, _WATCHED_TIME):
-        content = table.store.read(commit_path(table.location, version))
-        if content is None or id_.encode() in content:
+        if not ctx.table.was_overwritten(table, id_, version):
             continue
-        ctx.destination.forget()
         publication, found = publications.get(id_), True
         reason = f"another writer overwrote version {version} of the table, which wap had committed"
         for key in publications.lose(publication, _resting_on(ctx, publication, version), reason):
@@ -37,8 +30,8 @@ def _resting_on(ctx: TableContext, publication: Publication, version: int) -> li
     table, signals = ctx.snapshot(), ctx.ledger.signals.current()
     if table is None or not table.is_laid_out_by(publication.columns):
         return [*signals.values()]
-    commits = {version: read_commit(table.location, version) or []}
-    changed, compacted = last_changes(table, commits), rewritten_partitions(table, commits)
+    commit = table.changes_since(version - 1, version)
+    changed, compacted = (commit.last_changes(), commit.compacted()) if commit else (None, None)
     if changed is None or compacted is None:
         return [*signals.values()]
     # A later publication that did not see the compaction has left the compacted file in the table.

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import Signal

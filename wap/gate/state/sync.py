@@ -6,13 +6,10 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from wap.adapters.tables.delta.changes import Commits, commits_after, data_changes, last_changes, rewritten_partitions
-from wap.adapters.tables.delta.committer import number_of, outcome_of
-from wap.adapters.tables.delta.link import link_again, lost_files
-from wap.adapters.tables.delta.manifests import has_stale_manifests
-from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.adapters.tables.files import file_prefix
+from wap.adapters.tables.format import Changes, Snapshot
 from wap.core.errors import ServiceError, Unsupported, UsageError
+from wap.core.model.batch import StagedRows
 from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import Outcome, PartitionVersion, Publication, Signal
@@ -54,18 +51,18 @@ def sync_ledger(ctx: TableContext, keys: Collection[PartitionKey] | None = None,
             continue
         if snapshot is None:
             if ledger.signals.columns() is not None:  # kept: the cause may be a mistyped location or a dropped mount
-                log.warning("%s has signals, but there is no table at %s", ctx.name, ctx.destination)
+                log.warning("%s has signals, but there is no table at %s", ctx.name, ctx.table)
             return TableState(None, sequence, unfinished)
         if withdraw_overwritten(ctx, snapshot):
             surprised = True
             continue
         since = marks.version if snapshot.id == marks.delta_id else None
-        commits = None if since is None else commits_after(snapshot, since)
+        commits = None if since is None else snapshot.changes_since(since)
         outlived = _outlived(ctx, snapshot, commits)
         if (snapshot.id, snapshot.version) != (marks.delta_id, marks.version):
             overtaken = _overtaken(ctx, snapshot, unfinished)
             own = set(overtaken)
-            changed = [s for s in _changed_outside(ctx, snapshot, commits, sequence) if s not in own]
+            changed = [s for s in _changed_outside(ctx, snapshot, commits, since or 0, sequence) if s not in own]
             if ledger.publications.last() != before:
                 continue
             recover(ctx, snapshot, since)
@@ -123,63 +120,61 @@ def record_outcome(ctx: TableContext, publication: Publication) -> bool:
 
 def _outcome(ctx: TableContext, publication: Publication) -> Outcome | None:
     table = ctx.snapshot()
-    outcome = outcome_of(table, publication, ctx.ledger.writer)
+    outcome = ctx.table.outcome(table, publication)
     if table is None or outcome is None or not outcome.landed:
         return outcome
-    if has_stale_manifests(table, outcome.version):
-        return None
-    if lost := lost_files(table, publication):
-        if (swap := changes_of(ctx, publication, audit_of(ctx, publication))) is None:
-            return replace(outcome, vouched=False)
-        link_again(table, publication, swap.rows, lost)
-    return replace(outcome, vouched=outcome.version is not None)
+
+    def staged() -> StagedRows | None:
+        changes = changes_of(ctx, publication, audit_of(ctx, publication))
+        return changes.rows if changes else None
+
+    is_whole = ctx.table.confirm(table, publication, outcome, staged)
+    return None if is_whole is None else replace(outcome, vouched=is_whole and outcome.version is not None)
 
 
 def _overtaken(ctx: TableContext, table: Snapshot, unfinished: Publication | None) -> list[Signal]:
     """Their rows have given way to those of a publication that waits for its group."""
-    outcome = unfinished and outcome_of(table, unfinished, ctx.ledger.writer)
+    outcome = unfinished and ctx.table.outcome(table, unfinished)
     return [*ctx.ledger.signals.current(unfinished.keys).values()] if unfinished and outcome and outcome.landed else []
 
 
-def _outlived(ctx: TableContext, table: Snapshot, commits: Commits | None) -> list[Signal]:
+def _outlived(ctx: TableContext, table: Snapshot, commits: Changes | None) -> list[Signal]:
     """Returns the signals whose version is expiring, or has files that a VACUUM may now take."""
     signals = ctx.ledger.signals
     if (oldest := signals.oldest_version()) is None or oldest >= table.version:
         return []
     # In another layout, any commit may have rewritten a file that has rows of any partition.
-    is_told = commits is not None and table.is_laid_out_by(signals.columns() or ())
-    keys = rewritten_partitions(table, commits or {}) if is_told else None
+    keys = commits.compacted() if commits and table.is_laid_out_by(signals.columns() or ()) else None
     if keys is None or table.is_expiring(oldest):  # all move at once, as each move rewrites the mirror
         return signals.older_than(table.version)
     return [signal for signal in signals.current(keys).values() if signal.version < table.version] if keys else []
 
 
-def _changed_outside(ctx: TableContext, table: Snapshot, commits: Commits | None, sequence: int) -> list[Signal]:
+def _changed_outside(
+    ctx: TableContext, table: Snapshot, commits: Changes | None, since: int, sequence: int
+) -> list[Signal]:
     signals = ctx.ledger.signals
     if (columns := signals.columns()) is None:
         return []
     if commits is not None and not table.is_laid_out_by(columns):
-        return _changed_in_other_layout(ctx, table, commits, sequence)
-    if commits is not None and (changes := last_changes(table, commits)) is not None:
+        return [] if commits.are_all_by(ctx.ledger.writer, sequence) else _changed_in_other_layout(ctx, table, since)
+    if commits is not None and (changes := commits.last_changes()) is not None:
         return [signal for signal in signals.current(changes).values() if changes[signal.key] > signal.version]
     past_versions = ctx.ledger.versions.of(None, table.id)
     return [s for s in signals.current().values() if not _has_its_own_files(table, s, past_versions.get(s.key, []))]
 
 
-def _changed_in_other_layout(ctx: TableContext, table: Snapshot, commits: Commits, sequence: int) -> list[Signal]:
+def _changed_in_other_layout(ctx: TableContext, table: Snapshot, since: int) -> list[Signal]:
     """A file may hold many partitions, so the rows themselves are compared."""
-    numbers = (number_of(commit, ctx.ledger.writer) for commit in commits.values() if data_changes(commit))
-    if all(number is not None and number <= sequence for number in numbers):
-        return []
     signals, by_version = ctx.ledger.signals.current(), defaultdict(list)
     for key, signal in signals.items():
-        by_version[max(signal.version, min(commits) - 1)].append(key)
+        by_version[max(signal.version, since)].append(key)
     return [signals[key] for version, keys in by_version.items() for key in changed_since(ctx, table, version, keys)]
 
 
 def _has_its_own_files(table: Snapshot, signal: Signal, history: list[PartitionVersion]) -> bool:
     """Where the log does not tell, the files must be the very ones that were linked."""
-    if not table.is_laid_out_by(signal.key.columns) or table.features_past_plain_parquet():
+    if not table.is_laid_out_by(signal.key.columns) or not table.has_plain_files:
         return False
     own = (signal.publication, *(entry.publication for entry in PartitionHistory.of(history).parts() or ()))
     files = table.files.get(signal.key, ())

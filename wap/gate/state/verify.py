@@ -11,11 +11,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from wap.adapters.ledger.files import FileState
+from wap.adapters.storage import store
 from wap.adapters.storage.checksums import ROUTINE_READ_BYTES, checksums
 from wap.adapters.storage.stored import Stored
-from wap.adapters.tables.delta.changes import files_holding, partitions_in
-from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.adapters.tables.files import TableFile, checksum_in_name
+from wap.adapters.tables.format import Snapshot
 from wap.core.errors import ServiceError
 from wap.core.model.batch import Batch, Contents
 from wap.core.model.partition import PartitionKey, Selection
@@ -95,10 +95,9 @@ def is_intact(ctx: TableContext, table: Snapshot, keys: Collection[PartitionKey]
 
 def _files_of(table: Snapshot, keys: Collection[PartitionKey]) -> list[TableFile]:
     possible = [key for key in keys if table.is_laid_out_by(key.columns) or table.could_have(key)]
-    files = files_holding(table, possible) if possible and table.schema else []
-    return [
-        file for file in files if "://" not in file.path
-    ]  # a shallow clone's may be in a store that wap cannot reach
+    files = table.files_holding(possible) if possible and table.schema else []
+    # A shallow clone's files may be in a store that wap cannot reach.
+    return [file for file in files if "://" not in file.path]
 
 
 def _examine(
@@ -106,8 +105,9 @@ def _examine(
 ) -> dict[str, FileState]:
     """Returns the files' states. Past `ROUTINE_READ_BYTES`, a new file that is no newer than `trusted` has to wait."""
     places = {file: table.place_of(file) for file in files}
+    described = store(next(iter(places.values()))).describe(list(places.values())) if places else []
     states, doubtful, allowance = {}, dict[TableFile, Stored | None](), ROUTINE_READ_BYTES
-    for file, stored in zip(places, table.store.describe(list(places.values())), strict=True):
+    for file, stored in zip(places, described, strict=True):
         before = known.get(file.path)
         if before and not read_all and before.fingerprint == (stored and stored.fingerprint):
             states[file.path] = before
@@ -136,7 +136,7 @@ def _by_partition(
     table: Snapshot, keys: Collection[PartitionKey], damage: Collection[Damage]
 ) -> dict[PartitionKey, list[Damage]]:
     of_file = {each.file: each for each in damage}
-    found = partitions_in(table, of_file, keys) if damage and keys else {}
+    found = table.partitions_in(of_file, keys) if damage and keys else {}
     return {key: [of_file[file] for file in files] for key, files in found.items()}
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from wap.adapters.sources.model import Source
 from wap.adapters.staging.sealed import open_folder
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.checks.expectations import checked_as_text
 from wap.core.location import Location
 from wap.core.model.batch import RAW, Contents, Provenance

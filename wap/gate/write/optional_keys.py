@@ -1,7 +1,6 @@
 """Tells a key that JSON records may leave out from a column that the source has lost."""
 
-from wap.adapters.tables.delta.demands import computed_columns
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.contract.imputation import IMPUTED
 from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import quote
@@ -14,7 +13,7 @@ def is_optional(ctx: TableContext, table: Snapshot | None, transform: BatchTrans
     """Whether earlier records lacked this column of the table too."""
     if table is None:
         return False
-    filled_otherwise = (IMPUTED, *ctx.contract.partition_by, *computed_columns(table), *transform.added_columns)
+    filled_otherwise = (IMPUTED, *ctx.contract.partition_by, *table.computed_columns, *transform.added_columns)
     if column.lower() in map(str.lower, filled_otherwise):
         return False
     notes = recent_notes(ctx)

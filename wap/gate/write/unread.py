@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 
 from wap.adapters.sources.model import Source, Stream
-from wap.adapters.tables.delta.changes import has_dropped_rows
 from wap.core.errors import NoRows, UsageError
 from wap.core.model.batch import Batch, Mode, Part
 from wap.core.model.partition import PartitionKey, Selection
@@ -28,7 +27,8 @@ def parts_of(ctx: TableContext, source: Source, paths: Collection[str]) -> list[
         return [_relative(ctx, part) for part in source.parts]
     known = ctx.ledger.parts.sharing(paths, ())
     last = next(iter(ctx.ledger.batches.with_identities(known)), None)
-    if last and last.provenance.version is not None and not has_dropped_rows(source.table, last.provenance.version):
+    since = last.provenance.version if last else None
+    if last and since is not None and not ((changes := source.table.changes_since(since)) and changes.drops_rows()):
         for part in (part for part in known[last.identity] if part.digest.startswith(source.table.id)):
             return [part]
     return [Part(path, f"{source.table.id} since {source.table.version}") for path in paths]

@@ -19,6 +19,7 @@ from wap.core.model.partition import PartitionKey, Selection, in_order
 from wap.core.sql.relations import Query
 from wap.gate.context import TableContext, clear
 from wap.gate.state.compare import comparable
+from wap.gate.state.ownership import require_publishable
 from wap.gate.write.intake import expected_columns, ingest, raw_contents, record_ingest
 from wap.gate.write.restage import needs_restaging, restaged
 from wap.gate.write.shapes import record_shape
@@ -66,7 +67,7 @@ def write_rows(ctx: TableContext, data: Any, options: WriteOptions) -> Batch:
     declared = Selection.of(options.partition, contract.partition_by)
     wanted = replace(expected_columns(ctx, table), holds_strays=options.holds_strays)
     source = open_source(data, wanted, ctx.layout.locate)
-    ctx.require_publishable(table)
+    require_publishable(ctx, table)
     completed: frozenset[PartitionKey] = frozenset()
     if mode.adds and source.parts:
         unread = Unread(ctx, source, mode, declared, named, options.provenance.paths)

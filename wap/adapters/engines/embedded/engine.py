@@ -2,7 +2,6 @@ import glob
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NoReturn
 
 import duckdb
 import pyarrow as pa
@@ -15,8 +14,8 @@ from wap.adapters.engines.embedded.strings import wap_levenshtein
 from wap.adapters.engines.embedded.terms import REFUSAL, duckdb_type, identifier, refusal, text
 from wap.adapters.engines.embedded.translate import translate
 from wap.adapters.storage.parquet import read_batches, write_partitions
-from wap.adapters.tables.delta.snapshot import Snapshot
-from wap.core.errors import PermanentError, QueryError, ServiceError, Unsupported
+from wap.adapters.tables.delta.snapshot import DeltaSnapshot
+from wap.core.errors import PermanentError, QueryError, ServiceError
 from wap.core.location import Location, ObjectPath
 from wap.core.sql.functions import TEXT_TESTS
 from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, Files, Projection, Query, Stacked, Table, TableVersion
@@ -45,6 +44,7 @@ _PASSING = (duckdb.IOException, duckdb.InterruptException, duckdb.OutOfMemoryExc
 
 class EmbeddedEngine:
     name = "embedded"
+    spark = None
     rows_per_scan: int | None = 8_000_000  # a uniqueness check on this many fits in memory
 
     def vet(self, query: Query) -> None:
@@ -74,14 +74,6 @@ class EmbeddedEngine:
 
     def is_local(self) -> bool:
         return True
-
-    def locate(self, name: str, *, create: bool = False) -> NoReturn:
-        raise Unsupported(f"Only Spark knows where its catalog has {name}. Use --engine spark, or give a location.")
-
-    def rewriter(self, location: Location, writer: str, demands: Sequence[str]) -> NoReturn:
-        raise Unsupported(
-            f"The table at {location} has {', '.join(demands)}, which only Spark can publish to. Use --engine spark."
-        )
 
     @contextmanager
     def _running(self, query: Query) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
@@ -126,8 +118,8 @@ def _stacked(connection: duckdb.DuckDBPyConnection, table: Stacked, position: in
     return f"SELECT {', '.join(columns)}, {order} FROM ({_source(connection, part, view)})"
 
 
-def _snapshot(table: TableVersion) -> Snapshot:
-    return table.snapshot or Snapshot(table.location, table.version)
+def _snapshot(table: TableVersion) -> DeltaSnapshot:
+    return table.snapshot or DeltaSnapshot(table.location, table.version)
 
 
 def _readable(connection: duckdb.DuckDBPyConnection, path: Location) -> str:

@@ -4,23 +4,27 @@ wap writes them itself. delta-rs cannot add a column and files in one commit, an
 city=K%C3%B6ln/ in a remove, which then removes nothing.
 """
 
+from __future__ import annotations
+
 import json
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import pyarrow as pa
 from deltalake import Schema
 
-from wap.adapters.tables.delta.log import Action, partition_values
-from wap.adapters.tables.delta.snapshot import PLACEHOLDER, Snapshot
+from wap.adapters.tables.delta.log import PLACEHOLDER, Action, partition_values
 from wap.adapters.tables.files import TableFile
 from wap.core.model.batch import DataFile, Mode
 from wap.core.model.partition import PartitionKey
 from wap.core.sql.nesting import fields_within
 from wap.core.sql.types import TIMESTAMP_NTZ, find_field
+
+if TYPE_CHECKING:
+    from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 
 CREATED_BY = "wap.createdBy"  # a property of the tables that wap creates, as the log's clean-up takes the first commit
 NAMED_FEATURES_VERSION = 7  # the writer version from which a table lists its features, and the highest there is
@@ -71,7 +75,7 @@ def placeholder() -> list[Action]:
     return make_room(None, pa.schema([(PLACEHOLDER, pa.bool_())]), ())
 
 
-def make_room(table: Snapshot | None, schema: pa.Schema, partition_by: Sequence[str]) -> list[Action]:
+def make_room(table: DeltaSnapshot | None, schema: pa.Schema, partition_by: Sequence[str]) -> list[Action]:
     """Creates the table, or adds the columns that it lacks."""
     new = pa.schema([field for field in schema if table is None or find_field(table.schema, field.name) is None])
     if not new:
@@ -88,7 +92,7 @@ def make_room(table: Snapshot | None, schema: pa.Schema, partition_by: Sequence[
     return [*_protocol(table, new), {"metaData": metadata}]
 
 
-def metadata_of(table: Snapshot) -> dict[str, Any]:
+def metadata_of(table: DeltaSnapshot) -> dict[str, Any]:
     """Returns the fields of the `metaData` action that the table has."""
     old = table.delta.metadata()
     named = {"id": table.id, "name": old.name, "description": old.description, "createdTime": old.created_time}
@@ -96,7 +100,7 @@ def metadata_of(table: Snapshot) -> dict[str, Any]:
     return {**named, **layout, "configuration": old.configuration}
 
 
-def _protocol(table: Snapshot | None, new: pa.Schema) -> list[Action]:
+def _protocol(table: DeltaSnapshot | None, new: pa.Schema) -> list[Action]:
     old = table.delta.protocol() if table else None
     readers, writers = (list(old.reader_features or ()), list(old.writer_features or ())) if old else ([], [])
     if _NTZ in readers or not any(field.type == TIMESTAMP_NTZ for _, field in fields_within(new)):

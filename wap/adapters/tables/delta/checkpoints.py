@@ -17,7 +17,7 @@ from wap.adapters.tables.delta import actions
 from wap.adapters.tables.delta.errors import delta_errors
 from wap.adapters.tables.delta.log import LOG, Listing, commit_path, encoded, overwrite, read_commit
 from wap.adapters.tables.delta.properties import FILE_RETENTION, LOG_RETENTION, TRANSACTION_RETENTION
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.core.errors import WapError
 from wap.core.location import Location
 
@@ -28,20 +28,20 @@ _STATISTICS = ("delta.checkpoint.writeStatsAsJson", "delta.checkpoint.writeStats
 _POINTER = "_last_checkpoint"
 
 
-def after_commit(before: Snapshot) -> None:
+def after_commit(before: DeltaSnapshot) -> None:
     """Checkpoints the version after `before` if that is due. A failure is only logged, as the commit has landed."""
     interval = before.properties.number("delta.checkpointInterval") or 0
     if (before.version + 1) % (interval if interval > 0 else _INTERVAL):
         return
     try:
-        table = Snapshot(before.location, before.version + 1)
+        table = DeltaSnapshot(before.location, before.version + 1)
         _checkpoint(table)
         _clean_up(table)
     except (WapError, OSError) as error:
         log.warning("The log of %s is left for the next checkpoint: %s", before.location, error)
 
 
-def _checkpoint(table: Snapshot) -> None:
+def _checkpoint(table: DeltaSnapshot) -> None:
     stated, folder = table.delta.metadata().configuration, table.location / LOG
     # Hadoop checks a local file against the checksum beside it, and a missing one is no fault.
     if isinstance(folder, Path):
@@ -60,7 +60,7 @@ def _checkpoint(table: Snapshot) -> None:
         overwrite(folder / _POINTER, json.dumps(pointer).encode())
 
 
-def _respelt(table: Snapshot) -> dict[str, str]:
+def _respelt(table: DeltaSnapshot) -> dict[str, str]:
     """Returns the properties that bear on a checkpoint, in the one spelling that delta-rs does not ignore."""
     properties, respelt = table.properties, {}
     for name in (FILE_RETENTION, TRANSACTION_RETENTION):
@@ -71,7 +71,7 @@ def _respelt(table: Snapshot) -> dict[str, str]:
     return respelt | {name: text.lower() for name in _STATISTICS if (text := properties.text(name))}
 
 
-def _copy_log(table: Snapshot, target: Path, configuration: dict[str, str]) -> None:
+def _copy_log(table: DeltaSnapshot, target: Path, configuration: dict[str, str]) -> None:
     """Copies what it takes to load the table's version, and gives the copy other properties."""
     (target / LOG).mkdir()
     start, names = Listing.of(table.location).checkpoint_for(table.version - 1)
@@ -94,7 +94,7 @@ def _with_configuration(checkpoint: Path, configuration: dict[str, str]) -> byte
     return bytes(sink.getvalue())
 
 
-def _clean_up(table: Snapshot) -> None:
+def _clean_up(table: DeltaSnapshot) -> None:
     """Deletes what comes before the last checkpoint that has expired, so that every later version can be opened."""
     kept, folder = table.properties.retention(LOG_RETENTION), table.location / LOG
     if kept is None or not table.properties.is_on("delta.enableExpiredLogCleanup", default=True):

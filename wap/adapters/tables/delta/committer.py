@@ -1,34 +1,23 @@
-"""What every committer does, and how the outcome of its commits is read from the log."""
+"""The numbers and tags that wap's Delta commits carry, and how a publication's outcome is read from them."""
+
+from __future__ import annotations
 
 import json
-from typing import Any, Protocol
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
 
 from wap.adapters.tables.delta.log import Action, of_kind, read_commit
-from wap.adapters.tables.delta.snapshot import Snapshot
-from wap.core.model.publication import CommitChanges, Outcome, Publication
+from wap.core.model.batch import Mode, Part
+from wap.core.model.publication import CommitChanges, Outcome, Publication, Recovered
+
+if TYPE_CHECKING:
+    from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 
 FENCE = "wap fence"  # the user metadata of a fence that Spark commits
 _PUBLICATION = "wap publication "  # starts that of a publication
 
 
-class Committer(Protocol):
-    """A commit may have landed though it raises, and may not have though it returns. Only the log tells."""
-
-    def commit(self, table: Snapshot | None, publication: Publication, swap: CommitChanges) -> None:
-        """Lands only if the number is unspent, and the rows that it builds on are still those of `table`."""
-
-    def fence(self, table: Snapshot | None, publication: Publication) -> None:
-        """Spends the publication's number on an empty commit, so that a slow process cannot land it later."""
-
-
-class Rewriter(Committer, Protocol):
-    """A committer that has an engine write the table."""
-
-    def write_manifests(self) -> None:
-        """Writes the table's symlink manifests afresh."""
-
-
-def last_number(table: Snapshot | None, writer: str) -> int:
+def last_number(table: DeltaSnapshot | None, writer: str) -> int:
     """The last sequence number that the table has taken from this ledger."""
     return (table.delta.transaction_version(writer) or 0) if table else 0
 
@@ -37,7 +26,7 @@ def number_of(commit: list[Action], writer: str) -> int | None:
     return next((txn["version"] for txn in of_kind(commit, "txn") if txn["appId"] == writer), None)
 
 
-def outcome_of(table: Snapshot | None, publication: Publication, writer: str) -> Outcome | None:
+def outcome_of(table: DeltaSnapshot | None, publication: Publication, writer: str) -> Outcome | None:
     """None where no commit carries its number yet."""
     if table is None:
         return None
@@ -71,3 +60,15 @@ def tags_of(commit: list[Action]) -> dict[str, Any]:
         id_, _, rest = text.removeprefix(_PUBLICATION).partition(" ")
         return {"publication": id_, **(json.loads(rest) if rest else {})}
     return {name.removeprefix("wap."): tag for name, tag in info.items() if name.startswith("wap.")}
+
+
+def publication_in(commit: list[Action]) -> dict[Recovered, list[Part]]:
+    """Reads the publication that a commit made, if it made one, with its source's files."""
+    if not {"publication", "mode"} <= (tags := tags_of(commit)).keys():
+        return {}
+    sent = json.loads(tags.get("sent", "{}"))
+    at = datetime.fromtimestamp(of_kind(commit, "commitInfo")[0]["timestamp"] / 1000, UTC)
+    named = (tags["publication"], tags["batch"], sent.get("identity", tags["batch"]))
+    written_at = datetime.fromisoformat(sent["written_at"]) if "written_at" in sent else at
+    found = Recovered(*named, Mode(tags["mode"]), sent.get("whole", False), at, written_at)
+    return {found: [Part(*part) for part in sent.get("parts", ())]}

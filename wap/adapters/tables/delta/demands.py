@@ -1,28 +1,31 @@
 """What a Delta table asks of its writers."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from wap.adapters.tables.delta.actions import CREATED_BY, NAMED_FEATURES_VERSION
 from wap.adapters.tables.delta.features import Handling, of_feature, of_property
 from wap.adapters.tables.delta.log import of_kind, read_commit
-from wap.adapters.tables.delta.snapshot import Snapshot
 from wap.core.errors import Unsupported
 from wap.core.sql.nesting import dotted, fields_within
 from wap.core.sql.text import quote
-from wap.core.sql.types import find_field
+
+if TYPE_CHECKING:
+    from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 
 _CONSTRAINT, _GENERATED, _SIZED = "delta.constraints.", "delta.generationExpression", "__CHAR_VARCHAR_TYPE_STRING"
 _IDENTITY = "delta.identity.start"
 _NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 
 
-def why_not_linkable(table: Snapshot | None, partition_by: Sequence[str]) -> list[str]:
+def why_not_linkable(table: DeltaSnapshot | None, partition_by: Sequence[str]) -> list[str]:
     """Returns, in words, what keeps staged files from being linked into the table."""
     if table is None:
         return []
@@ -37,7 +40,7 @@ def why_not_linkable(table: Snapshot | None, partition_by: Sequence[str]) -> lis
     return sorted(demands)
 
 
-def require_writable(table: Snapshot) -> None:
+def require_writable(table: DeltaSnapshot) -> None:
     """Refuses a table that neither committer may write to."""
     if refused := sorted({words for handling, words in _demands(table) if handling is Handling.REFUSED}):
         raise Unsupported(
@@ -52,7 +55,7 @@ def require_writable(table: Snapshot) -> None:
         )
 
 
-def require_linkable(table: Snapshot) -> None:
+def require_linkable(table: DeltaSnapshot) -> None:
     """Refuses a table to which wap may not write a commit of its own."""
     if demands := why_not_linkable(table, table.partition_by):
         raise Unsupported(
@@ -61,7 +64,7 @@ def require_linkable(table: Snapshot) -> None:
         )
 
 
-def _demands(table: Snapshot) -> Iterator[tuple[Handling, str]]:
+def _demands(table: DeltaSnapshot) -> Iterator[tuple[Handling, str]]:
     protocol = table.delta.protocol()
     if protocol.min_writer_version > NAMED_FEATURES_VERSION:
         yield Handling.REFUSED, f"writer version {protocol.min_writer_version} (minWriterVersion)"
@@ -70,14 +73,14 @@ def _demands(table: Snapshot) -> Iterator[tuple[Handling, str]]:
     yield from (of_property(name, value) for name, value in table.delta.metadata().configuration.items())
 
 
-def new_name_needing_mapping(table: Snapshot | None, schema: pa.Schema) -> str | None:
+def new_name_needing_mapping(table: DeltaSnapshot | None, schema: pa.Schema) -> str | None:
     """Returns a name that these columns would bring, after which Spark could no longer alter the table."""
     if table and (table.has_column_mapping or _needing_mapping(table.schema)):
         return None
     return _needing_mapping(schema)
 
 
-def require_alterable(table: Snapshot | None, schema: pa.Schema) -> None:
+def require_alterable(table: DeltaSnapshot | None, schema: pa.Schema) -> None:
     """Refuses such a name, unless the table is one that wap has created."""
     if table and table.schema and (name := new_name_needing_mapping(table, schema)) and not _is_created_by_wap(table):
         raise Unsupported(
@@ -91,42 +94,28 @@ def _needing_mapping(schema: pa.Schema) -> str | None:
     return next((dotted(path) for path, _ in fields_within(schema) if _NEEDS_MAPPING.search(path[-1])), None)
 
 
-def _is_created_by_wap(table: Snapshot) -> bool:
+def _is_created_by_wap(table: DeltaSnapshot) -> bool:
     if table.properties.text(CREATED_BY) == "wap":
         return True
     return any(info.get("engineInfo") == "wap" for info in of_kind(read_commit(table.location, 0) or [], "commitInfo"))
 
 
-def is_append_only(table: Snapshot | None) -> bool:
-    return table is not None and table.properties.is_on("delta.appendOnly")
-
-
-def has_change_feed(table: Snapshot) -> bool:
+def has_change_feed(table: DeltaSnapshot) -> bool:
     return any(map(table.properties.is_on, ("delta.enableChangeDataFeed", "delta.enableChangeDataCapture")))
 
 
-def identity_columns(table: Snapshot) -> list[str]:
+def identity_columns(table: DeltaSnapshot) -> list[str]:
     return [field.name for field in table.delta.schema().fields if _IDENTITY in field.metadata]
 
 
-def computed_columns(table: Snapshot) -> list[str]:
+def computed_columns(table: DeltaSnapshot) -> list[str]:
     """Those that the table fills in itself where a writer leaves them out."""
     fields = table.delta.schema().fields
     return [field.name for field in fields if _GENERATED in field.metadata or _IDENTITY in field.metadata]
 
 
-def columns_to_send(table: Snapshot | None, sent: pa.Schema) -> pa.Schema | None:
-    """The table's columns, bar computed ones that `sent` leaves to it."""
-    if table is None:
-        return None
-    left = {name for name in computed_columns(table) if find_field(sent, name) is None}
-    return pa.schema([field for field in table.schema if field.name not in left])
-
-
-def constraints(table: Snapshot | None) -> list[str]:
+def constraints(table: DeltaSnapshot) -> list[str]:
     """The Spark SQL conditions that the table holds its rows to."""
-    if table is None:
-        return []
     stated = [sql for name, sql in sorted(table.delta.metadata().configuration.items()) if name.startswith(_CONSTRAINT)]
     columns = (field for path, field in table.logged_fields if len(path) == 1)
     return [*stated, *(sql for field in columns for sql in _conditions(quote(field["name"]), field))]

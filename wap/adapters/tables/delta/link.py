@@ -14,9 +14,9 @@ from wap.adapters.tables.delta.checkpoints import after_commit
 from wap.adapters.tables.delta.committer import commit_tags
 from wap.adapters.tables.delta.demands import new_name_needing_mapping, require_linkable
 from wap.adapters.tables.delta.log import Action, write_commit
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.adapters.tables.delta.statistics import with_asked_statistics
-from wap.adapters.tables.files import Replacement, _name, file_prefix
+from wap.adapters.tables.files import Replacement, file_prefix, linked_name
 from wap.core.location import Location
 from wap.core.model.batch import DataFile, StagedRows
 from wap.core.model.partition import PartitionKey
@@ -32,7 +32,7 @@ class LinkCommitter:
         self._location, self._writer = location, writer
         self._attempt: str | None = None
 
-    def commit(self, table: Snapshot | None, publication: Publication, swap: CommitChanges) -> None:
+    def commit(self, table: DeltaSnapshot | None, publication: Publication, swap: CommitChanges) -> None:
         adds = self.place(publication, swap.rows)
         changes = actions.make_room(table, swap.rows.schema, swap.rows.partition_by)
         if changes and (name := new_name_needing_mapping(table, swap.rows.schema)):
@@ -47,7 +47,7 @@ class LinkCommitter:
             changes += [actions.remove(file, key, table.schema) for key, files in replaced.items() for file in files]
         self.swap(table, publication, commit_tags(publication, swap), changes + adds)
 
-    def fence(self, table: Snapshot | None, publication: Publication) -> None:
+    def fence(self, table: DeltaSnapshot | None, publication: Publication) -> None:
         self.swap(table, publication, {"fence": publication.id}, [] if table else actions.placeholder())
 
     def place(self, publication: Publication, rows: StagedRows) -> list[Action]:
@@ -58,13 +58,13 @@ class LinkCommitter:
         return [actions.add(name, file, key, rows.schema) for name, key, file in named]
 
     def swap(
-        self, table: Snapshot | None, publication: Publication, tags: dict[str, str], changes: list[Action]
+        self, table: DeltaSnapshot | None, publication: Publication, tags: dict[str, str], changes: list[Action]
     ) -> None:
         number = actions.transaction(self._writer, publication.sequence)
         commit_after(self._location, table, [actions.commit_info(tags), number, *changes])
 
 
-def commit_after(location: Location, table: Snapshot | None, commit: list[Action]) -> bool:
+def commit_after(location: Location, table: DeltaSnapshot | None, commit: list[Action]) -> bool:
     """Writes the next commit, and returns False where `table` is no longer the latest version.
 
     Every commit that wap itself writes to a table comes through here, so none passes a demand of the table's.
@@ -79,7 +79,7 @@ def commit_after(location: Location, table: Snapshot | None, commit: list[Action
     return True
 
 
-def lost_files(table: Snapshot, publication: Publication) -> list[str]:
+def lost_files(table: DeltaSnapshot, publication: Publication) -> list[str]:
     """Those that it linked and the table names, but which a vacuum took just before the commit."""
     keys = publication.keys if table.is_laid_out_by(publication.columns) else ()
     paths = table.adds["path"] if keys else pa.array([], pa.string())
@@ -88,15 +88,17 @@ def lost_files(table: Snapshot, publication: Publication) -> list[str]:
     return [name for name, size in zip(own, sizes, strict=True) if size is None]
 
 
-def link_again(table: Snapshot, publication: Publication, rows: StagedRows, lost: list[str]) -> None:
+def link_again(table: DeltaSnapshot, publication: Publication, rows: StagedRows, lost: list[str]) -> None:
     attempt = lost[0].removeprefix(file_prefix(publication.id)).partition("-")[0]
     _link_absent(table.location, [(name, file) for name, _, file in _named(publication, attempt, rows) if name in lost])
 
 
-def replace_files(table: Snapshot, replacements: Sequence[Replacement]) -> bool:
+def replace_files(table: DeltaSnapshot, replacements: Sequence[Replacement]) -> bool:
     """Swaps some files of the table for staged ones, in one commit. Returns False where the table has moved on."""
     attempt, numbers = uuid.uuid4().hex[:12], count()
-    named = [(_name(r.publication, attempt, next(numbers), file), r.key, file) for r in replacements for file in r.new]
+    named = [
+        (linked_name(r.publication, attempt, next(numbers), file), r.key, file) for r in replacements for file in r.new
+    ]
     _link_absent(table.location, [(name, file) for name, _, file in named])
     removes = [actions.remove(file, each.key, table.schema) for each in replacements for file in each.old]
     adds = [actions.add(name, file, key, table.schema) for name, key, file in named]
@@ -106,7 +108,7 @@ def replace_files(table: Snapshot, replacements: Sequence[Replacement]) -> bool:
 def _named(publication: Publication, attempt: str, rows: StagedRows) -> Iterator[tuple[str, PartitionKey, DataFile]]:
     files = ((key, file) for key in publication.keys for file in rows.files.get(key, ()))
     for number, (key, file) in enumerate(files):
-        yield _name(publication.id, attempt, number, file), key, file
+        yield linked_name(publication.id, attempt, number, file), key, file
 
 
 def _link_absent(table: Location, files: list[tuple[str, DataFile]]) -> None:

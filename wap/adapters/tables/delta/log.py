@@ -16,6 +16,8 @@ from wap.core.errors import PermanentError
 from wap.core.location import Location
 from wap.core.model.partition import PartitionKey, parse_value
 
+PLACEHOLDER = "_wap_placeholder"  # the only column of a table that had to be created before its first rows
+
 Action = Mapping[str, Any]
 LOG = "_delta_log"
 _COMMIT = re.compile(r"\d{20}\.json")

@@ -5,12 +5,12 @@ from urllib.parse import unquote
 
 from wap.adapters.tables.delta.log import of_kind, read_commit
 from wap.adapters.tables.delta.properties import MANIFESTS
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 
 _FOLDER = "_symlink_format_manifest"
 
 
-def has_stale_manifests(table: Snapshot, version: int | None) -> bool:
+def has_stale_manifests(table: DeltaSnapshot, version: int | None) -> bool:
     """Tells whether the manifests lack a file that this commit added, or have one that it removed.
 
     Spark writes them after its commit, so it can be killed in between.

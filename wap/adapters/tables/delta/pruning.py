@@ -1,19 +1,24 @@
-"""A table less the files whose statistics rule out a range of values."""
+"""Rules a Delta table's files out by their statistics."""
 
-from collections.abc import Mapping
-from copy import copy
-from datetime import timedelta
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types as kinds
 
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.files import TableFile
+from wap.core.model.partition import PartitionKey
+
+if TYPE_CHECKING:
+    from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 
 
-def pruned(table: Snapshot, ranges: Mapping[str, tuple[Any, Any]]) -> Snapshot:
-    """For reading only. Spark reads the log for itself, so a query must state the ranges too."""
+def adds_within(table: DeltaSnapshot, ranges: Mapping[str, tuple[Any, Any]]) -> pa.Table:
+    """Returns the table's adds, without those whose statistics rule out one of the columns' ranges."""
     adds = table.adds
     for name, (low, high) in ranges.items():
         least, most = (bounds_of(adds, end, table.logged_names.get(name, name)) for end in ("min", "max"))
@@ -28,10 +33,7 @@ def pruned(table: Snapshot, ranges: Mapping[str, tuple[Any, Any]]) -> Snapshot:
         adds = adds.filter(
             pc.invert(pc.or_kleene(below, pc.greater(least, pa.scalar(high, least.type)))).fill_null(True)
         )
-    narrowed = copy(table)
-    vars(narrowed).pop("files", None)
-    vars(narrowed)["adds"] = adds
-    return narrowed
+    return adds
 
 
 def bounds_of(adds: pa.Table, end: str, name: str) -> pa.ChunkedArray | None:
@@ -39,3 +41,32 @@ def bounds_of(adds: pa.Table, end: str, name: str) -> pa.ChunkedArray | None:
     if end not in adds.column_names or adds[end].type.get_field_index(name) < 0:
         return None
     return pc.struct_field(adds[end], [adds[end].type.get_field_index(name)])
+
+
+def possible_keys(
+    table: DeltaSnapshot, keys: Collection[PartitionKey], files: Collection[TableFile]
+) -> Iterator[tuple[TableFile, Iterator[PartitionKey]]]:
+    """Each file, with the keys that its partition values and statistics do not rule out."""
+    named, values = {file.logged_path: file for file in files}, {key: key.values(table.schema) for key in keys}
+
+    def possible(add: Mapping[str, Any]) -> Iterator[PartitionKey]:
+        for key, own in values.items():
+            if all(_may_hold(add, name, table.logged_names[name], value) for name, value in own.items()):
+                yield key
+
+    paths = table.adds["path"]
+    for add in table.adds.filter(pc.is_in(paths, pa.array(list(named), paths.type))).to_pylist():
+        yield named[add["path"]], possible(add)
+
+
+def _may_hold(add: Mapping[str, Any], name: str, logged: str, value: Any) -> bool:
+    if name in (add.get("partition") or {}):
+        return bool(add["partition"][name] == value)
+    low, high, nulls = ((add.get(kind) or {}).get(logged) for kind in ("min", "max", "null_count"))
+    if value is None:
+        return nulls != 0
+    if low is None or high is None:
+        return True
+    if isinstance(value, datetime):  # Delta cuts them to milliseconds
+        return bool(low <= value <= high + timedelta(milliseconds=1))
+    return bool(low <= (value[: len(high)] if isinstance(value, str) and value > high else value) <= high)

@@ -12,14 +12,14 @@ from wap.adapters.storage.statistics import statistics_of
 from wap.adapters.tables.delta import actions
 from wap.adapters.tables.delta.link import commit_after
 from wap.adapters.tables.delta.pruning import bounds_of
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.adapters.tables.files import LINKED_PREFIX
 from wap.core.model.batch import DataFile
 
 log = logging.getLogger(__name__)
 
 
-def drop_bounds(table: Snapshot, columns: Collection[str]) -> bool:
+def drop_bounds(table: DeltaSnapshot, columns: Collection[str]) -> bool:
     """Adds each of wap's files that has such bounds again, without them. Returns False where the table has moved on.
 
     Delta forbids changing a commit, so the earlier ones keep theirs until the log's retention removes them.

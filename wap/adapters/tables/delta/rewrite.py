@@ -17,11 +17,10 @@ from pyspark.sql import functions as F
 from wap.adapters.spark.errors import spark_errors
 from wap.adapters.spark.hadoop import hadoop_options, hadoop_path
 from wap.adapters.tables.delta.change_feed import Merge, is_unique
-from wap.adapters.tables.delta.changes import files_holding
 from wap.adapters.tables.delta.committer import FENCE, user_metadata
 from wap.adapters.tables.delta.demands import computed_columns, has_change_feed, identity_columns
 from wap.adapters.tables.delta.log_stores import SETTING, log_store_fault
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.adapters.tables.delta.spark_reading import among, delta_reader, read
 from wap.adapters.tables.delta.statistics import logs_secrets, needing_statistics
 from wap.core.errors import QueryError, Rejected, ServiceError, Unsupported
@@ -53,7 +52,7 @@ class RewriteCommitter:
                 "safe store. Delta ignores that setting on a session that is already running."
             )
 
-    def commit(self, table: Snapshot | None, publication: Publication, swap: CommitChanges) -> None:
+    def commit(self, table: DeltaSnapshot | None, publication: Publication, swap: CommitChanges) -> None:
         assert table is not None, "a new table is linked"
         log.info("Writing %d partitions with Spark", len(publication.keys))
         rows = swap.rows
@@ -73,7 +72,7 @@ class RewriteCommitter:
             if not self._merged(table, publication, swap, frame, sent):
                 self._write(table, publication, swap, frame)
 
-    def fence(self, table: Snapshot | None, publication: Publication) -> None:
+    def fence(self, table: DeltaSnapshot | None, publication: Publication) -> None:
         assert table is not None
         with self._writing({}):
             self._tagged(self._no_rows(table), publication, FENCE).save(hadoop_path(self._location))
@@ -83,7 +82,7 @@ class RewriteCommitter:
             table = DeltaTable.forPath(self._session, hadoop_path(self._location), hadoop_options(self._location))
             table.generate("symlink_format_manifest")
 
-    def _write(self, table: Snapshot, publication: Publication, swap: CommitChanges, frame: DataFrame) -> None:
+    def _write(self, table: DeltaSnapshot, publication: Publication, swap: CommitChanges, frame: DataFrame) -> None:
         writer = self._tagged(self._guarded(frame, table, swap.built_on), publication, user_metadata(publication, swap))
         if not table.schema:
             writer = writer.mode("overwrite").option("overwriteSchema", True).partitionBy(*swap.rows.partition_by)
@@ -93,10 +92,10 @@ class RewriteCommitter:
         writer.save(hadoop_path(self._location))
 
     def _merged(
-        self, table: Snapshot, publication: Publication, swap: CommitChanges, frame: DataFrame, sent: pa.Schema
+        self, table: DeltaSnapshot, publication: Publication, swap: CommitChanges, frame: DataFrame, sent: pa.Schema
     ) -> bool:
         """Writes only the differences to a table that has a change feed. Returns False where no key tells them."""
-        if not (swap.key and swap.replaced and has_change_feed(table) and files_holding(table, swap.replaced)):
+        if not (swap.key and swap.replaced and has_change_feed(table) and table.files_holding(swap.replaced)):
             return False
         fields = [find_field(sent, name) for name in (*swap.key, *swap.rows.partition_by)]
         key = list(dict.fromkeys(field.name for field in fields if field and field.name in table.schema.names))
@@ -140,10 +139,10 @@ class RewriteCommitter:
                 self._session.conf.set(name, value)
             yield
 
-    def _no_rows(self, table: Snapshot) -> DataFrame:
+    def _no_rows(self, table: DeltaSnapshot) -> DataFrame:
         return read(self._session, table.relation()).drop(*computed_columns(table)).where("FALSE")
 
-    def _guarded(self, frame: DataFrame, table: Snapshot, keys: Sequence[PartitionKey]) -> DataFrame:
+    def _guarded(self, frame: DataFrame, table: DeltaSnapshot, keys: Sequence[PartitionKey]) -> DataFrame:
         """Spark commits on a snapshot of its own. Reading the partitions in the write makes it notice any change."""
         if not keys or not table.schema:
             return frame
@@ -182,7 +181,7 @@ class RewriteCommitter:
         )
 
 
-def _codec_of(table: Snapshot) -> dict[str, str]:
+def _codec_of(table: DeltaSnapshot) -> dict[str, str]:
     """Returns the setting for the codec that the table asks for, as Delta on Spark does not read that property."""
     codec = (table.properties.text("delta.parquet.compression.codec") or "").lower()
     return {"spark.sql.parquet.compression.codec": codec} if codec in _CODECS else {}

@@ -3,8 +3,10 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from datetime import UTC, datetime
 from functools import cached_property, reduce
+from itertools import takewhile
 from operator import and_
 from pathlib import Path
 from typing import Any, Self
@@ -14,21 +16,28 @@ import pyarrow.compute as pc
 from deltalake import DeltaTable, Schema
 
 from wap.adapters.storage import store
+from wap.adapters.storage.heads import heads_of, spread
 from wap.adapters.storage.parquet import open_file
+from wap.adapters.tables.delta import demands, writers
 from wap.adapters.tables.delta.calendars import LegacyCalendar, dated_columns
+from wap.adapters.tables.delta.changes import DeltaChanges
+from wap.adapters.tables.delta.committer import publication_in
 from wap.adapters.tables.delta.errors import delta_errors
-from wap.adapters.tables.delta.log import LOG, Listing, commit_path, key_of
+from wap.adapters.tables.delta.log import LOG, PLACEHOLDER, Listing, commit_path, key_of, read_commit
 from wap.adapters.tables.delta.properties import FILE_RETENTION, LOG_RETENTION, Properties
+from wap.adapters.tables.delta.pruning import adds_within, possible_keys
 from wap.adapters.tables.delta.zones import in_zone, lacks_zone, zone_unknown, zoneless_values
 from wap.adapters.tables.files import LINKED_PREFIX, TableFile
+from wap.adapters.tables.format import Keys, Snapshot
 from wap.core.errors import Unsupported
 from wap.core.location import S3_SCHEMES, Location, ObjectPath
+from wap.core.model.batch import Part
 from wap.core.model.partition import PartitionKey
+from wap.core.model.publication import Recovered
 from wap.core.sql.nesting import ELEMENT, KEY, VALUE, FieldPath, dotted
 from wap.core.sql.relations import FILE_NAME, TableVersion
 from wap.core.sql.types import TIMESTAMP, delta_schema
 
-PLACEHOLDER = "_wap_placeholder"  # the only column of a table that had to be created before its first rows
 # With no other features than these, a table's Parquet files are exactly its rows, unless it maps its columns.
 _PLAIN_TO_READ = {
     "columnMapping",
@@ -46,7 +55,7 @@ def arrow_schema(schema: Schema) -> pa.Schema:
     return delta_schema(pa.schema(schema.to_arrow()))
 
 
-class Snapshot:
+class DeltaSnapshot(Snapshot):
     """`zone` is that of the writer who logs `timestamp` partition values without one."""
 
     def __init__(self, location: Location, version: int | None = None, zone: str | None = None) -> None:
@@ -87,11 +96,12 @@ class Snapshot:
         own, next_ = (commit_path(self.location, self.version + ahead) for ahead in (0, 1))
         return self.store.sizes([next_]) == [None] and self.store.read(own) == self._own_commit
 
-    def at(self, version: int) -> "Snapshot | None":
-        """None where the log's retention has removed it."""
+    def at(self, version: int) -> Self | None:
         if version == self.version:
             return self
-        return Snapshot(self.location, version, self.zone) if self.oldest_version() <= version < self.version else None
+        return (
+            type(self)(self.location, version, self.zone) if self.oldest_version() <= version < self.version else None
+        )
 
     def oldest_version(self) -> int:
         """Returns the version from which all can still be opened."""
@@ -126,18 +136,54 @@ class Snapshot:
     def has_column_mapping(self) -> bool:
         return (self.properties.text("delta.columnMapping.mode") or "none").lower() != "none"
 
-    def is_laid_out_by(self, columns: Iterable[str]) -> bool:
-        return {name.lower() for name in self.partition_by} == {name.lower() for name in columns}
+    @property
+    def is_empty(self) -> bool:
+        return not len(self.adds)
 
-    def could_have(self, key: PartitionKey) -> bool:
-        """False where it lacks a column of the key, or has it in a type that cannot hold the value."""
-        try:
-            return bool(self.schema) and PartitionKey.of(key.values(self.schema)) == key
-        except (KeyError, ValueError, OverflowError):
-            return False
+    @property
+    def is_append_only(self) -> bool:
+        return self.properties.is_on("delta.appendOnly")
 
-    def has_only(self, keys: Collection[PartitionKey]) -> bool:
-        return bool(keys) and self.is_laid_out_by(next(iter(keys)).columns) and self.files.keys() <= set(keys)
+    @property
+    def constraints(self) -> list[str]:
+        return demands.constraints(self)
+
+    @property
+    def computed_columns(self) -> list[str]:
+        return demands.computed_columns(self)
+
+    @property
+    def has_plain_files(self) -> bool:
+        return not self.features_past_plain_parquet()
+
+    def changes_since(self, version: int, until: int | None = None) -> DeltaChanges | None:
+        commits = {}
+        for number in range(version + 1, (self.version if until is None else until) + 1):
+            if (commit := read_commit(self.location, number)) is None:
+                return None
+            commits[number] = commit
+        return DeltaChanges(self, commits) if version <= self.version else None
+
+    def last_writer(self) -> str | None:
+        return writers.last_writer(self)
+
+    def publications_since(self, version: int | None) -> dict[Recovered, list[Part]]:
+        numbers = range(self.version, -1 if version is None else version, -1)
+        commits = takewhile(lambda commit: commit is not None, (read_commit(self.location, n) for n in numbers))
+        return {found: parts for commit in commits for found, parts in publication_in(commit or []).items()}
+
+    def heads(self) -> list[pa.Table]:
+        if not self.schema:
+            return []
+        paths = self.adds.sort_by([("modification_time", "descending"), ("path", "ascending")])["path"]
+        places = [self.place_of(TableFile(paths[i].as_py(), 0, None)) for i in spread(range(len(paths)))]
+        return heads_of(places, {logged: name for name, logged in self.logged_names.items()})
+
+    def pruned(self, ranges: Mapping[str, tuple[Any, Any]]) -> Self:
+        narrowed = copy(self)  # Spark reads the log for itself, so a query must state the ranges too
+        vars(narrowed).pop("files", None)
+        vars(narrowed)["adds"] = adds_within(self, ranges)
+        return narrowed
 
     def relation(self, keys: Iterable[PartitionKey] | None = None, *, numbered: bool = False) -> TableVersion:
         only = None if keys is None else tuple(key.values(self.schema) for key in keys)
@@ -213,6 +259,34 @@ class Snapshot:
             adds = adds.filter(pc.is_in(column, pa.array([values[name] for values in wanted], column.type)))
         found = _by_partition(adds)
         return {key: found[key] for key in keys if key in found}
+
+    def files_holding(self, keys: Keys) -> list[TableFile]:
+        if self.is_laid_out_by(next(iter(keys)).columns):
+            return [file for files in self.files_of(keys).values() for file in files]
+        every = [file for files in self.files.values() for file in files]
+        return [file for file, held in possible_keys(self, keys, every) if any(held)]
+
+    def partitions_in(self, files: Collection[TableFile], keys: Keys) -> dict[PartitionKey, list[TableFile]]:
+        if self.is_laid_out_by(next(iter(keys)).columns):
+            own = {key: [file for file in found if file in files] for key, found in self.files_of(keys).items()}
+            return {key: found for key, found in own.items() if found}
+        holding: dict[PartitionKey, list[TableFile]] = {}
+        for file, possible in possible_keys(self, [key for key in keys if self.could_have(key)], files):
+            for key in possible:
+                holding.setdefault(key, []).append(file)
+        return holding
+
+    def may_differ_from(self, earlier: Self, keys: Keys) -> set[PartitionKey]:
+        old, new = ({file for files in table.files.values() for file in files} for table in (earlier, self))
+        # A restored deletion vector can be another of the same size.
+        differing = (old ^ new) | {file for file in old & new if file.deleted}
+        return {key for table in (earlier, self) for _, held in possible_keys(table, keys, differing) for key in held}
+
+    def is_readable(self, keys: Keys) -> bool:
+        return None not in self.store.sizes([self.place_of(file) for file in self.files_holding(keys)])
+
+    def may_have_rows(self, keys: Keys) -> bool:
+        return bool(self.schema and self.files_holding(keys))
 
     def place_of(self, file: TableFile) -> Location:
         scheme, marked, rest = file.path.partition("://")

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from wap.adapters.spark.hadoop import hadoop_options, hadoop_path
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.adapters.tables.files import LINKED_PREFIX
 from wap.core.location import Location
 from wap.core.model.partition import PartitionKey
@@ -43,7 +43,7 @@ def read(session: SparkSession, table: Table) -> DataFrame:
     return _numbered(frame, _ROW_ORDER) if table.numbered else frame
 
 
-def _in_true_hours(frame: DataFrame, table: Snapshot | None) -> DataFrame:
+def _in_true_hours(frame: DataFrame, table: DeltaSnapshot | None) -> DataFrame:
     """Moves partition values that are logged with no zone from the session's zone, where Spark puts them."""
     if table is None or not table.zoneless_files or frame.sparkSession.conf.get(_ZONE) == table.zone:
         return frame
@@ -58,7 +58,7 @@ def _in_true_hours(frame: DataFrame, table: Snapshot | None) -> DataFrame:
 
 def _linked_files(table: TableVersion) -> Files | None:
     """Where wap linked them all, as only those have their partition's columns. Each append makes a version to read."""
-    snapshot: Snapshot | None = table.snapshot
+    snapshot: DeltaSnapshot | None = table.snapshot
     if not (snapshot and table.only and snapshot.is_laid_out_by(table.only[0])):
         return None
     found = snapshot.files_of([*map(PartitionKey.of, table.only)])

@@ -6,11 +6,11 @@ from collections.abc import Collection
 from pyarrow import types as kinds
 
 from wap.adapters.tables.delta.log import Action
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.core.contract.paths import overlaps
 
 
-def with_asked_statistics(table: Snapshot, commit: list[Action]) -> list[Action]:
+def with_asked_statistics(table: DeltaSnapshot, commit: list[Action]) -> list[Action]:
     """Takes out of a commit the statistics that the table's properties do not ask for."""
     names, longest = _asked_columns(table), table.properties.number("delta.dataSkippingStringPrefixLength")
     if names is None and longest is None:
@@ -31,7 +31,7 @@ def with_asked_statistics(table: Snapshot, commit: list[Action]) -> list[Action]
     ]
 
 
-def _asked_columns(table: Snapshot) -> set[str] | None:
+def _asked_columns(table: DeltaSnapshot) -> set[str] | None:
     """Returns the names, in lower case, of the plain columns to which the table limits its statistics, if it does."""
     if (stated := table.properties.text("delta.dataSkippingStatsColumns")) is not None:
         return {name.strip().strip("`").lower() for name in stated.split(",")}
@@ -43,7 +43,7 @@ def _asked_columns(table: Snapshot) -> set[str] | None:
     return {field.name.lower() for field in leaves[:count]}
 
 
-def logs_secrets(table: Snapshot, sensitive: Collection[str]) -> bool:
+def logs_secrets(table: DeltaSnapshot, sensitive: Collection[str]) -> bool:
     """Tells whether the statistics that Spark collects for this table could have a value at one of these paths."""
     settings = table.delta.metadata().configuration
     if (stated := settings.get("delta.dataSkippingStatsColumns")) is not None:
@@ -51,7 +51,7 @@ def logs_secrets(table: Snapshot, sensitive: Collection[str]) -> bool:
     return bool(sensitive) and settings.get("delta.dataSkippingNumIndexedCols") != "0"
 
 
-def needing_statistics(table: Snapshot) -> str | None:
+def needing_statistics(table: DeltaSnapshot) -> str | None:
     """Returns the feature of the table for which each file must have statistics, if it has one."""
     features = table.delta.protocol().writer_features or ()
     return next((name for name in features if name.startswith(("rowTracking", "clustering", "icebergCompat"))), None)

@@ -1,17 +1,22 @@
 """Which ledgers have committed to a table, as its log tells."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from wap.adapters.storage.parquet import open_file
 from wap.adapters.tables.delta.log import LOG, Action, Listing, of_kind, read_commit
-from wap.adapters.tables.delta.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 
 _WRITER = "wap:"  # starts the transaction id of every ledger
 _RECENT = 20  # commits that are read one by one, before a checkpoint is looked for
 
 
-def last_writer(table: Snapshot) -> str | None:
+def last_writer(table: DeltaSnapshot) -> str | None:
     """Returns the transaction id of the ledger that committed last, or None if wap never has."""
     checkpoint = None
     for version in range(table.version, -1, -1):
@@ -30,7 +35,7 @@ def _transactions(actions: list[Action]) -> list[Action]:
     return [each for each in of_kind(actions, "txn") if str(each.get("appId")).startswith(_WRITER)]
 
 
-def _checkpointed(table: Snapshot, name: str) -> Iterator[Action]:
+def _checkpointed(table: DeltaSnapshot, name: str) -> Iterator[Action]:
     path = table.location / LOG / name
     if name.endswith(".json"):
         yield from map(json.loads, (table.store.read(path) or b"").splitlines())

@@ -13,7 +13,7 @@ from typing import Any
 from wap.adapters.sources import open_source
 from wap.adapters.sources.model import Source
 from wap.adapters.staging.sealed import seal
-from wap.adapters.tables.delta.snapshot import Snapshot
+from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import partition_results, schema_results
 from wap.core.checks.model import Aggregate
 from wap.core.checks.scope import Scope
@@ -31,7 +31,7 @@ from wap.core.model.report import Status
 from wap.core.model.timeline import place
 from wap.core.model.words import counted
 from wap.core.profile.anomalies import AnomalyContext, anomaly_results
-from wap.core.sql.relations import BATCH, Query, TableVersion
+from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import quote_all
 from wap.features.onboarding.suggest import contract
 from wap.features.onboarding.suggest.draft import Addition, Draft
@@ -66,8 +66,8 @@ def suggest(
 ) -> Suggestion:
     draft = _as_told(_blank(ctx.layout, ctx.name), partition_by, sensitive)
     _require_free(draft, replacing=force or dry_run)
-    location = ctx.under(draft.terms).destination
-    table = location.latest()
+    location = ctx.under(draft.terms).table
+    table = location.snapshot()
     if data is None and table is None:
         raise UsageError(
             f"There is no Delta table at {location} to draft from. Name the data: wap suggest {ctx.name} SOURCE"
@@ -139,13 +139,13 @@ def _staged(
 ) -> tuple[Draft, Contents, int]:
     """Also settles `partition_by`, and counts the rows that did not cast."""
     if table and data is None:
-        source = Source(f"{table.location}, version {table.version}", None, lambda _: table.relation())
+        source = Source(f"{ctx.under(draft.terms).table}, version {table.version}", None, lambda _: table.relation())
     else:
         source = open_source(data, expected_columns(ctx.under(draft.terms), table), ctx.layout.locate)
     rows = source.open(kept)
     settled = "partition_by" in draft.terms.contract.model_fields_set
     published = table if table and table.schema else None  # its layout binds, even if that is none
-    delta = published or (Snapshot(rows.location, rows.version) if isinstance(rows, TableVersion) else None)
+    delta = published or source.table
     if not settled and delta and (published or delta.partition_by):
         draft, settled = draft.plus(Addition("partition_by", [*delta.partition_by], "The Delta table's own.")), True
     wanted = expected_columns(ctx.under(draft.terms), table)

@@ -29,8 +29,8 @@ _NULL = "__HIVE_DEFAULT_PARTITION__"  # the client would drop a null
 
 def table_name(ctx: TableContext, namespace: str) -> tuple[str, str]:
     """By its place, as Spark's integration names it. A table in a catalog has none until it is first published."""
-    location = ctx.destination.location
-    return _named(location) if location else (namespace, str(ctx.destination))
+    location = ctx.table.location
+    return _named(location) if location else (namespace, str(ctx.table))
 
 
 def table_facets(ctx: TableContext, namespace: str, schema: pa.Schema | None) -> dict[str, DatasetFacet]:

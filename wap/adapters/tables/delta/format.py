@@ -1,0 +1,146 @@
+"""Delta Lake as a table format. It commits by linking files where the table allows that, and else through Spark."""
+
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from wap.adapters.storage import store
+from wap.adapters.tables.delta import demands, link, restating
+from wap.adapters.tables.delta.committer import last_number, outcome_of
+from wap.adapters.tables.delta.log import LOG, commit_path
+from wap.adapters.tables.delta.manifests import has_stale_manifests
+from wap.adapters.tables.delta.snapshot import DeltaSnapshot
+from wap.adapters.tables.files import Replacement
+from wap.adapters.tables.format import TableFormat
+from wap.core.errors import Unsupported, UsageError
+from wap.core.location import Location
+from wap.core.model.batch import StagedRows
+from wap.core.model.publication import CommitChanges, Outcome, Publication
+
+if TYPE_CHECKING:
+    from wap.adapters.spark.session import Sessions
+    from wap.adapters.tables.delta.rewrite import RewriteCommitter
+
+
+class DeltaFormat(TableFormat[DeltaSnapshot]):
+    """`place` is a location or a name in Spark's catalog. `locate` turns an address into a location with its keys."""
+
+    def __init__(
+        self,
+        place: Location | str,
+        locate: Callable[[str], Location],
+        zone: str | None,
+        spark: "Sessions | None",
+        writer: Callable[[], str],
+    ) -> None:
+        self._name, self._locate, self._zone, self._spark, self._writer = str(place), locate, zone, spark, writer
+        self._location = None if isinstance(place, str) else place
+        self._snapshot: DeltaSnapshot | None = None
+        self._links: dict[str, link.LinkCommitter] = {}  # by publication, so that another try finds its files in place
+
+    def __str__(self) -> str:
+        return self._name
+
+    @property
+    def location(self) -> Location | None:
+        self._location = self._location or self._in_catalog(create=False)
+        return self._location
+
+    def exists(self) -> bool:
+        return (location := self.location) is not None and any(store(location).names(location / LOG))
+
+    def snapshot(self) -> DeltaSnapshot | None:
+        if self._snapshot is None or not self._snapshot.is_latest():  # the log is replayed only if it has grown
+            self._snapshot = DeltaSnapshot.latest(location, self._zone) if (location := self.location) else None
+        return self._snapshot
+
+    def validate(
+        self, base: DeltaSnapshot | None, partition_by: Sequence[str], schema: pa.Schema | None = None
+    ) -> None:
+        if isinstance(location := self.location, Path) and location.is_file():
+            raise UsageError(f"{location} is a file, not a table's folder. Give the contract another location.")
+        self._rewriter(base, partition_by)
+        if schema is not None:
+            demands.require_alterable(base, schema)
+
+    def create(self) -> None:
+        self._location = self.location or self._in_catalog(create=True)
+
+    def commit(self, base: DeltaSnapshot | None, publication: Publication, changes: CommitChanges) -> None:
+        self._committer(base, publication).commit(base, publication, changes)
+
+    def fence(self, base: DeltaSnapshot | None, publication: Publication) -> None:
+        self._committer(base, publication).fence(base, publication)
+
+    def outcome(self, base: DeltaSnapshot | None, publication: Publication) -> Outcome | None:
+        return outcome_of(base, publication, self._writer())
+
+    def finish(self, base: DeltaSnapshot, publication: Publication, outcome: Outcome) -> None:
+        if has_stale_manifests(base, outcome.version) and (rewriter := self._rewriter(base, publication.columns)):
+            rewriter.write_manifests()
+
+    def confirm(
+        self, base: DeltaSnapshot, publication: Publication, outcome: Outcome, staged: Callable[[], StagedRows | None]
+    ) -> bool | None:
+        if has_stale_manifests(base, outcome.version):
+            return None
+        if lost := link.lost_files(base, publication):
+            if (rows := staged()) is None:
+                return False
+            link.link_again(base, publication, rows, lost)
+        return True
+
+    def last_sequence(self, base: DeltaSnapshot | None) -> int:
+        return last_number(base, self._writer())
+
+    def was_overwritten(self, base: DeltaSnapshot, publication: str, version: int) -> bool:
+        # Spark's default log store on S3 finds a version free, and then puts it with no condition.
+        content = base.store.read(commit_path(base.location, version))
+        if overwritten := content is not None and publication.encode() not in content:
+            self._snapshot = None  # it was replayed from the commit that is gone
+        return overwritten
+
+    def can_replace_files(self, base: DeltaSnapshot, partition_by: Sequence[str]) -> bool:
+        return not (demands.why_not_linkable(base, partition_by) or base.is_append_only)
+
+    def replace_files(self, base: DeltaSnapshot, replacements: Sequence[Replacement]) -> bool:
+        return link.replace_files(base, replacements)
+
+    def drop_bounds(self, base: DeltaSnapshot, columns: Collection[str]) -> bool:
+        return bool(demands.why_not_linkable(base, base.partition_by)) or restating.drop_bounds(base, columns)
+
+    def _committer(
+        self, base: DeltaSnapshot | None, publication: Publication
+    ) -> "RewriteCommitter | link.LinkCommitter":
+        assert self.location is not None, "`create` comes before the first commit"
+        # A fence that takes the table over has no partitions, and suits whatever layout the table has.
+        columns = publication.columns if publication.keys or base is None else base.partition_by
+        linking = self._links.setdefault(publication.id, link.LinkCommitter(self.location, self._writer()))
+        return self._rewriter(base, columns) or linking
+
+    def _rewriter(self, base: DeltaSnapshot | None, partition_by: Sequence[str]) -> "RewriteCommitter | None":
+        """Returns the Spark committer if the table needs one, or None if files can be linked in."""
+        if base is None:
+            return None
+        demands.require_writable(base)
+        if not (reasons := demands.why_not_linkable(base, partition_by)):
+            return None
+        if self._spark is None:
+            raise Unsupported(
+                f"The table at {base.location} has {', '.join(reasons)}, which only Spark can publish to. "
+                "Use --engine spark."
+            )
+        from wap.adapters.tables.delta.rewrite import RewriteCommitter
+
+        return RewriteCommitter(self._spark.own, base.location, self._writer(), reasons)
+
+    def _in_catalog(self, *, create: bool) -> Location | None:
+        if self._spark is None:
+            raise Unsupported(f"Only Spark knows where its catalog has {self}. Use --engine spark, or give a location.")
+        from wap.adapters.tables.delta.catalog import find_in_catalog
+
+        uri = find_in_catalog(self._spark, self._name, create=create)
+        # Hadoop spells a local path as file:/folder, and does not escape it.
+        return None if uri is None else self._locate(uri.removeprefix("file://").removeprefix("file:"))
