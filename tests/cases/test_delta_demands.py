@@ -40,7 +40,7 @@ def refusal(play, *options):
 
 def test_the_docs_show_the_table_that_the_code_has():
     def rows(section):
-        text = (REPOSITORY / "docs/delta.md").read_text().split(f"\n## {section}\n")[1].split("\n## ")[0]
+        text = (REPOSITORY / "docs/reference/delta.md").read_text().split(f"\n## {section}\n")[1].split("\n## ")[0]
         cells = (line.strip("| ").split(" | ") for line in text.splitlines() if line.startswith("| `"))
         return [(name, *rest) for names, *rest in cells for name in re.findall("`(.*?)`", names)]
 

@@ -183,7 +183,7 @@ class SharedTable:
         shutil.rmtree(copy.path)
 
     def _check_signals(self, copy, versions):
-        """Reads each partition in the ways of docs/reading.md."""
+        """Reads each partition in the ways of docs/reference/reading.md."""
         meant = {day: rows if day in versions else {} for day, rows in self._rows.items()}
         by_delta_rs = [row for day, at in versions.items() for row in _by_delta_rs(copy.path, at, day)]
         assert _by_day(by_delta_rs) == meant, "delta-rs reads other rows at the signals' versions"

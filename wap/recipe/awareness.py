@@ -6,7 +6,7 @@ from statistics import median
 
 from wap.core.contract.model import QUARANTINE_MOSTLY
 from wap.core.model.recipe_step import Step
-from wap.core.model.report import RECIPE, CheckResult, Status
+from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.words import counted
 from wap.recipe.model import Recipe
 
@@ -44,11 +44,13 @@ def step_results(steps: Sequence[Step], past: Past, recipe: Recipe, outdated: Co
     set_aside = sum(step.removed for step in steps if step.op == "quarantine")
     message = f"the recipe made {counted(changed, 'change')}, and took out {counted(removed, 'row')}"
     status = Status.WARN if set_aside else Status.PASS
-    return [CheckResult(RECIPE, None, status, message, changed, set_aside or None), *found]
+    return [CheckResult(Kind.RECIPE, None, status, message, changed, set_aside or None), *found]
 
 
 def could_not_run(reason: str) -> CheckResult:
-    return CheckResult(RECIPE, None, Status.ERROR, f"{reason} The rows are as they were sent", cause="schema_change")
+    return CheckResult(
+        Kind.RECIPE, None, Status.ERROR, f"{reason} The rows are as they were sent", cause="schema_change"
+    )
 
 
 def _unusual(step: Step, usual: tuple[float, float] | None) -> Iterator[CheckResult]:
@@ -76,4 +78,6 @@ def _result(step: Step, status: Status, verdict: str, usual: float | None) -> Ch
     message = f"{step.op}{on} touched {step.touched:,} of {counted(step.before.rows, 'row')} ({share:.1%}), {verdict}"
     cause = {"deduplicate": "duplicates", "impute": "nulls", "quarantine": "rule_violation"}.get(step.op, "shift")
     evidence = {"step": step.id, "usual": usual}
-    return CheckResult(RECIPE, step.column, status, message, round(share, 4), step.touched, cause, evidence=evidence)
+    return CheckResult(
+        Kind.RECIPE, step.column, status, message, round(share, 4), step.touched, cause, evidence=evidence
+    )

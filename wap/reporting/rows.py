@@ -18,7 +18,7 @@ from wap.core.errors import UsageError
 from wap.core.model.batch import SET_ASIDE, Batch, Contents
 from wap.core.model.columns import ORIGIN
 from wap.core.model.partition import PartitionKey, Selection
-from wap.core.model.report import CHECKS, COLUMNS, HIDDEN, RECIPE, CheckResult, Status
+from wap.core.model.report import CHECKS, COLUMNS, HIDDEN, CheckResult, Kind, Status
 from wap.core.privacy.secrets import Secrets, fitted, masked_type
 from wap.core.sql.relations import WRITTEN_ORDER
 from wap.core.sql.text import quote_all
@@ -58,7 +58,7 @@ def _has_rows(check: CheckResult, tolerated: bool) -> bool:
 def _set_aside(contents: Contents, selection: Selection) -> Iterator[pa.RecordBatch]:
     for rows in filter(None, (contents.staged, contents.rejected)):
         for batch in read_batches(rows.relation(filter(selection.covers, contents.keys)).paths, rows.schema):
-            labelled = batch.append_column(CHECKS, pa.repeat(pa.scalar([RECIPE]), len(batch)))
+            labelled = batch.append_column(CHECKS, pa.repeat(pa.scalar([Kind.RECIPE.value]), len(batch)))
             yield labelled.append_column(COLUMNS, pa.repeat(pa.scalar([], pa.list_(pa.string())), len(batch)))
 
 

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from wap.adapters.ledger.survey import Facts
-from wap.core.model.report import CheckResult, Status
+from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.timeline import place
 from wap.core.profile.trace import LINE, STATS, Trace
 from wap.features.monitoring.deadlines import timetable
@@ -18,7 +18,7 @@ from wap.features.reading.quality.dimensions import Dimension, dimension_of
 from wap.gate.context import TableContext
 from wap.reporting.board import State, Tile, survey
 
-_NO_MEASURE = {"anomaly", "adoption"}  # unusual is not wrong, and an adoption checks nothing
+_NO_MEASURE = {Kind.ANOMALY, Kind.ADOPTION}  # unusual is not wrong, and an adoption checks nothing
 _DEADLINES = 30  # each is worked out afresh from what had come by then
 _ARRIVALS = 1000  # the newest partitions, which cover those deadlines for a daily job that brings hours
 
@@ -42,9 +42,9 @@ def scores(ctx: TableContext, periods: Sequence[Sequence[Tile]]) -> dict[Dimensi
     ):
         measures = list(_profiled(trace)) if trace else []
         measures += [
-            (dimension(check.check, check.column), _share(check, own.rows), _named(check))
+            (dimension(check.kind, check.name, check.column), _share(check, own.rows), _named(check))
             for check in checks
-            if check.check not in _NO_MEASURE and check.status is not Status.SKIPPED
+            if check.kind not in _NO_MEASURE and check.status is not Status.SKIPPED
         ]
         for name, share, reason in measures:
             if (lowest := found[name][number]) is None or share < lowest.share:

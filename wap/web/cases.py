@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from wap.adapters.ledger.survey import Facts
-from wap.core.model.report import CheckResult, FailingRow, Status
+from wap.core.model.report import CheckResult, FailingRow, Kind, Status
 from wap.core.model.words import as_options
 from wap.gate.context import TableContext
 from wap.reporting.board import State, Tile
@@ -67,7 +67,7 @@ def _commands(ctx: TableContext, tile: Tile, checks: Sequence[CheckResult]) -> I
     if tile.judged is None:
         return
     batch = shlex.quote(tile.judged.batch)
-    is_unusual = any(check.check == "anomaly" and check.status in (Status.FAIL, Status.WARN) for check in checks)
+    is_unusual = any(check.kind is Kind.ANOMALY and check.status in (Status.FAIL, Status.WARN) for check in checks)
     if _has_failing_rows(checks) and not tile.judged.shadow:
         yield "See every failing row", f"wap rows {table} {batch}{key}"
     if is_unusual:

@@ -281,7 +281,7 @@ ERROR = "error"
 class Difference:
     """wap answers `case` otherwise than Great Expectations does, and as Great Expectations answers `like`."""
 
-    name: str  # its row in docs/expectations.md
+    name: str  # its row in docs/reference/expectations.md
     case: Case
     like: Case | str  # or ERROR
 

@@ -145,7 +145,7 @@ def test_the_cases_cover_every_core_expectation():
 
 
 def test_the_docs_list_exactly_the_deliberate_differences():
-    section = (REPOSITORY / "docs/expectations.md").read_text().partition("## Deliberate differences")[2]
+    section = (REPOSITORY / "docs/reference/expectations.md").read_text().partition("## Deliberate differences")[2]
     _, *documented = re.findall(r"^\| (\w[^|]*?) \|", section.partition("\n## ")[0], re.MULTILINE)
 
     assert set(documented) == {NO_ROWS, *(difference.name for difference in DIFFERENCES)}

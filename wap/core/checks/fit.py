@@ -8,7 +8,7 @@ from wap.core.contract.imputation import IMPUTED
 from wap.core.contract.model import Contract
 from wap.core.contract.paths import has_path
 from wap.core.model.partition import PartitionKey
-from wap.core.model.report import OVERTAKEN, CheckResult, Status
+from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.words import counted, shown
 from wap.core.sql.types import find_field, type_name
 
@@ -26,11 +26,13 @@ def schema_results(batch: pa.Schema, contract: Contract, table: pa.Schema | None
         if ours == theirs:
             message = f"{name} has become {present.name} in the table since this batch was written. Send it again"
         clash = {"batch": ours, "table": theirs}
-        found[name.lower()] = CheckResult("schema", name, Status.FAIL, message, clash, cause="schema_change")
+        found[name.lower()] = CheckResult(Kind.SCHEMA, name, Status.FAIL, message, clash, cause="schema_change")
     for column, status, message in _schema_changes(batch, contract, table):
         if column != IMPUTED:  # only a repair sends it
-            found.setdefault(column.lower(), CheckResult("schema", column, status, message, cause="schema_change"))
-    return list(found.values()) or [CheckResult("schema", None, Status.PASS, "the columns and their types are right")]
+            found.setdefault(column.lower(), CheckResult(Kind.SCHEMA, column, status, message, cause="schema_change"))
+    return list(found.values()) or [
+        CheckResult(Kind.SCHEMA, None, Status.PASS, "the columns and their types are right")
+    ]
 
 
 def _schema_changes(batch: pa.Schema, contract: Contract, table: pa.Schema | None) -> Iterator[tuple[str, Status, str]]:
@@ -67,23 +69,23 @@ def partition_results(key: PartitionKey, rows: int, replaces: int, *, declared: 
     for column, text in key.parts:
         if text == "":
             message = f"{column} is an empty string, which Delta would turn into null. Send null, or a value"
-            results.append(CheckResult("partition_value", column, Status.FAIL, message, cause="nulls"))
+            results.append(CheckResult(Kind.PARTITION_VALUE, column, Status.FAIL, message, cause="nulls"))
     return results
 
 
 def cannot_join(reason: str) -> CheckResult:
     message = f"the rows cannot be added to the table's, as {reason}"
-    return CheckResult("joining", None, Status.FAIL, message, cause="schema_change")
+    return CheckResult(Kind.JOINING, None, Status.FAIL, message, cause="schema_change")
 
 
 def late_rows(rows: int, late: str) -> CheckResult:
     status = {"accept": Status.PASS, "warn": Status.WARN, "hold": Status.FAIL}[late]
     message = f"{counted(rows, 'row')} came after the partition was complete"
-    return CheckResult("late_rows", None, status, message, rows, cause=None if status is Status.PASS else "late")
+    return CheckResult(Kind.LATE_ROWS, None, status, message, rows, cause=None if status is Status.PASS else "late")
 
 
 def emptied() -> CheckResult:
-    return CheckResult("row_count", None, Status.PASS, "the batch leaves the partition with no rows", 0)
+    return CheckResult(Kind.ROW_COUNT, None, Status.PASS, "the batch leaves the partition with no rows", 0)
 
 
 def left_behind(scope: PartitionKey, others: Sequence[PartitionKey], partition_by: Sequence[str]) -> CheckResult:
@@ -92,7 +94,7 @@ def left_behind(scope: PartitionKey, others: Sequence[PartitionKey], partition_b
         f"replace_by: [{', '.join(scope.columns)}] in the contract. To keep them, state "
         f"replace_by: [{', '.join(partition_by)}]"
     )
-    return CheckResult("replace_by", None, Status.FAIL, message, len(others), cause="rows_lost")
+    return CheckResult(Kind.REPLACE_BY, None, Status.FAIL, message, len(others), cause="rows_lost")
 
 
 def partly_replaced(scope: PartitionKey, newer: str, partition_by: Sequence[str]) -> CheckResult:
@@ -101,7 +103,7 @@ def partly_replaced(scope: PartitionKey, newer: str, partition_by: Sequence[str]
         f"state replace_by: [{', '.join(scope.columns)}] in the contract. To publish these rows beside it, state "
         f"replace_by: [{', '.join(partition_by)}]"
     )
-    return CheckResult("replace_by", None, Status.FAIL, message, cause="rows_lost")
+    return CheckResult(Kind.REPLACE_BY, None, Status.FAIL, message, cause="rows_lost")
 
 
 def narrower_than_scope(scope: PartitionKey, others: Sequence[PartitionKey]) -> CheckResult:
@@ -109,12 +111,12 @@ def narrower_than_scope(scope: PartitionKey, others: Sequence[PartitionKey]) -> 
         f"--partition names only a part of {scope}, but replace_by would also empty {_some(others)}. "
         "Send all of it, or override to empty them"
     )
-    return CheckResult("replace_by", None, Status.FAIL, message, len(others), cause="rows_lost")
+    return CheckResult(Kind.REPLACE_BY, None, Status.FAIL, message, len(others), cause="rows_lost")
 
 
 def replaced_since(newer: str, scope: PartitionKey) -> CheckResult:
     message = f"batch {newer} was sent later, and has replaced all of {scope}. Discard these rows, or override"
-    return CheckResult("replace_by", None, Status.FAIL, message, cause="late")
+    return CheckResult(Kind.REPLACE_BY, None, Status.FAIL, message, cause="late")
 
 
 def key_elsewhere(
@@ -129,7 +131,9 @@ def key_elsewhere(
             "If each partition has keys of its own, state key_scope: partition"
         )
     message = f"{which} {where}{f', as are {count - 1:,} more' if count > 1 else ''}. {advice}"
-    return CheckResult("key_scope", key[0] if len(key) == 1 else None, Status.FAIL, message, count, cause="duplicates")
+    return CheckResult(
+        Kind.KEY_SCOPE, key[0] if len(key) == 1 else None, Status.FAIL, message, count, cause="duplicates"
+    )
 
 
 def _some(keys: Sequence[PartitionKey]) -> str:
@@ -138,7 +142,7 @@ def _some(keys: Sequence[PartitionKey]) -> str:
 
 def overtaken(newer: str) -> CheckResult:
     message = f"batch {newer} was sent later, and has added rows that this would wipe out. Send this again, then those"
-    return CheckResult(OVERTAKEN, None, Status.FAIL, message, cause="late")
+    return CheckResult(Kind.OVERTAKEN, None, Status.FAIL, message, cause="late")
 
 
 def too_few_rows(rows: int, replaces: int) -> CheckResult:
@@ -146,12 +150,12 @@ def too_few_rows(rows: int, replaces: int) -> CheckResult:
         f"{counted(rows, 'row')} would replace the {replaces:,} that are published. "
         "If that is meant, declare the partition with --partition, or override. Late rows need --mode append"
     )
-    return CheckResult("row_count", None, Status.FAIL, message, rows, cause="rows_lost")
+    return CheckResult(Kind.ROW_COUNT, None, Status.FAIL, message, rows, cause="rows_lost")
 
 
 def _row_count(rows: int, replaces: int, declared: bool) -> CheckResult:
     if rows == 0:
-        return CheckResult("row_count", None, Status.FAIL, "the partition has no rows", rows, cause="rows_lost")
+        return CheckResult(Kind.ROW_COUNT, None, Status.FAIL, "the partition has no rows", rows, cause="rows_lost")
     if rows < replaces * SMALLEST_REPLACEMENT and not declared:
         return too_few_rows(rows, replaces)
-    return CheckResult("row_count", None, Status.PASS, f"the partition has {counted(rows, 'row')}", rows)
+    return CheckResult(Kind.ROW_COUNT, None, Status.PASS, f"the partition has {counted(rows, 'row')}", rows)

@@ -6,7 +6,7 @@ from typing import Any
 from wap.core.checks.merging import Fold, Repeats
 from wap.core.contract.model import OnFail
 from wap.core.errors import CheckError
-from wap.core.model.report import CheckResult, Status
+from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.sql.relations import BATCH
 
 _BAND_COLUMNS = 24  # with three or four aggregates each, under the 100 past which Spark stops compiling a query
@@ -68,6 +68,7 @@ class Check:
     cause: str = "rule_violation"
     id: str = ""  # tells it from the table's other checks, from one audit to the next
     soft: bool = False  # a budget may leave it until after publication
+    kind: Kind = Kind.RULE
 
     @property
     def is_by_row(self) -> bool:
@@ -90,10 +91,16 @@ class Check:
                     raise CheckError(str(value))
             outcome = self.judge(*measured)
         except CheckError as error:
-            return CheckResult(self.name, self.column, Status.ERROR, str(error), cause="unknown")
+            return self.result_of(Status.ERROR, str(error), cause="unknown")
         status = self._status(outcome)
         cause = None if status is Status.PASS else outcome.cause or self.cause
-        return CheckResult(self.name, self.column, status, outcome.message, outcome.observed, outcome.unexpected, cause)
+        return self.result_of(
+            status, outcome.message, observed=outcome.observed, unexpected=outcome.unexpected, cause=cause
+        )
+
+    def result_of(self, status: Status, message: str, **fields: Any) -> CheckResult:
+        name = self.name if self.kind in (Kind.RULE, Kind.EXPECTATION) else ""
+        return CheckResult(self.kind, self.column, status, message, name=name, **fields)
 
     def _status(self, outcome: Outcome) -> Status:
         if not outcome.passed:

@@ -12,10 +12,12 @@ from wap.core.checks.scope import Scope
 from wap.core.contract.project import ResolvedContract
 from wap.core.contract.suite import Suite
 from wap.core.errors import CheckError
+from wap.core.model.report import Kind
 
 
 @dataclass(frozen=True)
 class StatedCheck:
+    kind: Kind
     name: str
     column: str | None
     place: str
@@ -26,19 +28,28 @@ class StatedCheck:
 def stated_checks(terms: ResolvedContract) -> Iterator[StatedCheck]:
     contract, place = terms.contract, f"The contract of {terms.table}"
     if contract.key:
-        yield StatedCheck("key", None, f"{place}, key", partial(key_check, key=contract.key))
+        yield StatedCheck(Kind.KEY, "key", None, f"{place}, key", partial(key_check, key=contract.key))
     for name, rule in contract.rules.items():
-        yield StatedCheck(name, None, f"{place}, rule {name}", partial(rule_check, name=name, rule=rule))
+        yield StatedCheck(Kind.RULE, name, None, f"{place}, rule {name}", partial(rule_check, name=name, rule=rule))
     for name, reference in contract.references.items():
         build = partial(reference_check, name=name, reference=reference, own_table=terms.table)
-        yield StatedCheck("references", name, f"{place}, reference {name}", build)
+        yield StatedCheck(Kind.REFERENCES, "references", name, f"{place}, reference {name}", build)
     for suite in terms.suites:
         if not suite.expectations:
-            yield StatedCheck("suite", None, f"{place}, suite {suite.name}", partial(_empty_suite, suite=suite))
+            yield StatedCheck(
+                Kind.SUITE, "suite", None, f"{place}, suite {suite.name}", partial(_empty_suite, suite=suite)
+            )
         for stated in suite.expectations:
             column = stated.kwargs.get("column")
             build = partial(expectation_check, stated=stated, suite=suite)
-            yield StatedCheck(stated.type, column if isinstance(column, str) else None, stated.place, build, suite.name)
+            yield StatedCheck(
+                Kind.EXPECTATION,
+                stated.type,
+                column if isinstance(column, str) else None,
+                stated.place,
+                build,
+                suite.name,
+            )
 
 
 def plan_checks(terms: ResolvedContract, scope: Scope) -> list[Check]:
@@ -49,10 +60,14 @@ def plan_checks(terms: ResolvedContract, scope: Scope) -> list[Check]:
         try:
             check = stated.build(scope)
         except CheckError as error:
-            checks.append(replace(broken(stated.name, stated.column, error), id=id_))
+            checks.append(replace(broken(stated.name, stated.column, error), id=id_, kind=stated.kind))
             continue
-        named = budget and stated.name != "key" and (stated.name in budget.soft or stated.suite in budget.soft)
-        checks.append(replace(check, id=id_, soft=check.on_fail == "warn" or bool(named and check.on_fail == "hold")))
+        named = budget and stated.kind is not Kind.KEY and (stated.name in budget.soft or stated.suite in budget.soft)
+        checks.append(
+            replace(
+                check, id=id_, kind=stated.kind, soft=check.on_fail == "warn" or bool(named and check.on_fail == "hold")
+            )
+        )
     return checks
 
 

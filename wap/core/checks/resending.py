@@ -2,22 +2,21 @@
 
 from dataclasses import replace
 
-from wap.core.model.report import CheckResult, Status
+from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.words import counted
 
-RESENT = "resent_rows"
 UPDATED = "updated"  # in the evidence, where rows that the table has were changed at their source
 
 
 def added_under_another_recipe(batch: str) -> CheckResult:
     advice = f"To take them in under today's, roll batch {batch} back and send them again"
-    return CheckResult(RESENT, None, Status.WARN, f"these rows went in under another recipe, and stay. {advice}")
+    return CheckResult(Kind.RESENT, None, Status.WARN, f"these rows went in under another recipe, and stay. {advice}")
 
 
 def resent_rows(missing: int, *, safe: bool) -> CheckResult:
     gone = f"the batch was appended before, and a change outside wap has left it short of {counted(missing, 'row')}"
     if safe:
-        return CheckResult(RESENT, None, Status.WARN, gone, missing, cause="rows_lost")
+        return CheckResult(Kind.RESENT, None, Status.WARN, gone, missing, cause="rows_lost")
     return _held(
         f"{gone}. If they were deleted, override. If they were updated this would double them, so run wap recheck"
     )
@@ -25,17 +24,19 @@ def resent_rows(missing: int, *, safe: bool) -> CheckResult:
 
 def already_there(rows: int) -> CheckResult:
     message = f"its {counted(rows, 'row')} had been appended already, so none is added"
-    return CheckResult(RESENT, None, Status.WARN, message, 0, cause="duplicates")
+    return CheckResult(Kind.RESENT, None, Status.WARN, message, 0, cause="duplicates")
 
 
 def only_new_rows(old: int, new: int) -> CheckResult:
     message = f"earlier batches from this source have brought {counted(old, 'row')}, so only the other {new:,} count"
-    return CheckResult(RESENT, None, Status.PASS, message, new)
+    return CheckResult(Kind.RESENT, None, Status.PASS, message, new)
 
 
 def merged_before(newer: str) -> CheckResult:
     advice = "To go back to its values, roll that one back, or send this one under a new batch id"
-    return CheckResult(RESENT, None, Status.WARN, f"it was merged before, and the newer batch {newer} stands. {advice}")
+    return CheckResult(
+        Kind.RESENT, None, Status.WARN, f"it was merged before, and the newer batch {newer} stands. {advice}"
+    )
 
 
 def merged_in_part(newer: str) -> CheckResult:
@@ -109,4 +110,4 @@ def _choices(missing: int) -> str:
 
 
 def _held(message: str) -> CheckResult:
-    return CheckResult(RESENT, None, Status.FAIL, message, cause="duplicates")
+    return CheckResult(Kind.RESENT, None, Status.FAIL, message, cause="duplicates")

@@ -13,7 +13,7 @@ from wap.core.checks.scope import Column, Scope
 from wap.core.contract.model import Reference, Rule
 from wap.core.errors import CheckError
 from wap.core.model.columns import UNCAST_PREFIX
-from wap.core.model.report import CONSTRAINT
+from wap.core.model.report import Kind
 from wap.core.model.words import counted, shown
 from wap.core.sql.ambiguity import ambiguity
 from wap.core.sql.casts import cast_advice
@@ -67,7 +67,9 @@ def constraint_checks(scope: Scope, constraints: Sequence[str]) -> Iterator[Chec
     """The Delta table's own, so that one partition is held where the table would refuse them all."""
     for sql in constraints:
         with suppress(CheckError):  # such as one on a generated column: the table still enforces it
-            yield rule_check(scope, CONSTRAINT, Rule.model_construct(check=sql))
+            yield replace(
+                rule_check(scope, Kind.CONSTRAINT.value, Rule.model_construct(check=sql)), kind=Kind.CONSTRAINT
+            )
 
 
 def key_check(scope: Scope, key: Sequence[str]) -> Check:
@@ -151,4 +153,4 @@ def _cast_check(rejected: Scope, flag: str, target: pa.Field) -> Check:
     # Nested values have no least one, so only the sample shows them.
     examples = () if pa.types.is_nested(column.type) else (Aggregate(f"min({when(flag, column.sql)})"),)
     metrics = (count(flag), *examples)
-    return Check("cast", column.name, metrics, judge, flag, cause="format_change")
+    return Check("cast", column.name, metrics, judge, flag, cause="format_change", kind=Kind.CAST)

@@ -19,8 +19,6 @@ KINDS = (
     *("code_change", "contract_change", "infrastructure", "unknown"),
 )
 
-STALE_INPUT = "stale_input"  # the check on rows that were made from upstream rows that have been taken back
-DOWNSTREAM = "downstream"  # in a rollback's report, the signals that it has cost other tables
 DISCARDED = " discarded it: "  # in why an incident was closed, between the person and their reason
 
 

@@ -11,12 +11,53 @@ from typing import Any, Self
 from wap.core.model.partition import PartitionKey, spell
 
 HIDDEN = "[sensitive]"
-OVERTAKEN = "newer_rows"  # the check on a replacement that a later append or merge has overtaken
-CIRCUIT = "broken circuit"  # the check on what is made from a partition that has an incident
-RECIPE = "recipe"  # the check on what the standing recipe did
-CONSTRAINT = "table constraint"  # the name of each check that the Delta table itself demands
 DEFERRED = "deferred"  # in the evidence of a check that a budget left out: its id
 CHECKS, COLUMNS = "_wap_checks", "_wap_columns"  # on a failing row: the checks that it fails, and their columns
+
+
+class Kind(StrEnum):
+    """What a check is about. Code tells checks apart by this, as a user's rule may have any name."""
+
+    RULE = "rule"  # these two have names of their own; the others are named by their kind
+    EXPECTATION = "expectation"
+    KEY = "key"
+    REFERENCES = "references"
+    SUITE = "suite"  # one that has no expectations
+    CONSTRAINT = "table constraint"
+    ANOMALY = "anomaly"
+    PROFILE = "profile"  # a budget has deferred it, and anomaly checks are off
+    SCHEMA = "schema"
+    CAST = "cast"
+    SOURCE = "source"  # its columns have changed
+    CUT_OFF = "cut_off"
+    TOTALS = "totals"
+    RECIPE = "recipe"
+    PARTITION_VALUE = "partition_value"
+    ROW_COUNT = "row_count"
+    JOINING = "joining"  # the rows cannot be added to those in the table
+    LATE_ROWS = "late_rows"
+    RESENT = "resent_rows"
+    OVERTAKEN = "newer_rows"  # a later append or merge has overtaken this replacement
+    REPLACE_BY = "replace_by"
+    KEY_SCOPE = "key_scope"
+    FILES = "files"  # one of the table's is damaged
+    CIRCUIT = "broken circuit"  # the rows are made from a partition that has an incident
+    STALE_INPUT = "stale_input"  # the rows were made from upstream rows that have been taken back
+    DOWNSTREAM = "downstream"  # the signals that a rollback has cost other tables
+    ROLLBACK = "rollback"
+    ADOPTION = "adoption"
+
+    @classmethod
+    def of_stored(cls, name: str, cause: str | None) -> "Kind":
+        """Infers the kind of a result that was stored without one."""
+        if name in _OWN_NAMES and (cause != "rule_violation" or name in (cls.KEY, cls.REFERENCES, cls.CONSTRAINT)):
+            return cls(name)
+        return cls.EXPECTATION if name.startswith(("expect_", "unexpected_rows")) else cls.RULE
+
+
+_OWN_NAMES = set(Kind) - {Kind.RULE, Kind.EXPECTATION}
+# To publish a partition that fails one of these would drop or change values, or would fail.
+_NEVER_OVERRIDDEN = (Kind.CAST, Kind.PARTITION_VALUE, Kind.JOINING, Kind.FILES, Kind.CONSTRAINT, Kind.OVERTAKEN)
 
 
 class Status(StrEnum):
@@ -46,7 +87,7 @@ class FailingRow:
 
 @dataclass(frozen=True, slots=True)
 class CheckResult:
-    check: str
+    kind: Kind
     column: str | None
     status: Status
     message: str
@@ -55,6 +96,12 @@ class CheckResult:
     cause: str | None = None  # the kind of fault that a failure suggests
     sample: tuple[FailingRow, ...] = ()
     evidence: Mapping[str, Any] = field(default_factory=dict)  # the figures behind an anomaly
+    name: str = ""  # of a rule or an expectation
+
+    @property
+    def check(self) -> str:
+        """The name under which people see it."""
+        return self.name or self.kind.value
 
     @property
     def holds(self) -> bool:
@@ -63,7 +110,7 @@ class CheckResult:
     @property
     def is_of_intake(self) -> bool:
         """Whether it judges how the rows were taken in, as against the rows."""
-        return self.check in ("schema", "cast", RECIPE)
+        return self.kind in (Kind.SCHEMA, Kind.CAST, Kind.RECIPE)
 
     @property
     def deferred(self) -> str | None:
@@ -71,15 +118,13 @@ class CheckResult:
 
     @property
     def bars_override(self) -> bool:
-        """Publishing such a partition would drop or change values, or fail."""
-        clashes_with_table = self.check == "schema" and self.observed is not None
-        return self.holds and (
-            clashes_with_table or self.check in ("cast", "partition_value", "joining", "files", CONSTRAINT, OVERTAKEN)
-        )
+        clashes_with_table = self.kind is Kind.SCHEMA and self.observed is not None
+        return self.holds and (clashes_with_table or self.kind in _NEVER_OVERRIDDEN)
 
     def to_json(self) -> dict[str, Any]:
         fields = {
             "check": self.check,
+            "kind": self.kind.value,
             "column": self.column,
             "status": self.status.value,
             "observed": plain(self.observed),
@@ -97,7 +142,11 @@ class CheckResult:
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
         sample = tuple(FailingRow(tuple(r["checks"]), r["row"], r.get("origin")) for r in fields.get("sample", ()))
-        return cls(**{**fields, "status": Status(fields["status"]), "sample": sample})
+        rest = dict(fields)
+        name = rest.pop("check")
+        kind = Kind(rest["kind"]) if "kind" in rest else Kind.of_stored(name, rest.get("cause"))
+        own = "" if kind in _OWN_NAMES else name
+        return cls(**{**rest, "kind": kind, "name": own, "status": Status(rest["status"]), "sample": sample})
 
 
 def verdict_of(checks: tuple[CheckResult, ...]) -> Verdict:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from wap.core.model.incident import DOWNSTREAM
+from wap.core.model.report import Kind
 from wap.core.model.words import as_options, counted, shown
 from wap.core.printable import printable
 
@@ -33,7 +33,9 @@ def summarise(report: "Report") -> str:
 
 def _downstream(report: "Report") -> Iterator[str]:
     by_table: dict[str, list[CheckResult]] = {}
-    for check in (check for partition in report.partitions for check in partition.checks if check.check == DOWNSTREAM):
+    for check in (
+        check for partition in report.partitions for check in partition.checks if check.kind is Kind.DOWNSTREAM
+    ):
         by_table.setdefault(check.evidence["table"], []).append(check)
     for table, checks in by_table.items():
         signals = counted(sum(len(check.evidence["keys"]) for check in checks), "signal")
@@ -96,7 +98,7 @@ def _warnings(report: "Report") -> Iterator[str]:
             if check.status == "warn":
                 seen.setdefault((check.check, check.column), []).append((partition, check))
     # The contract's own checks come before anomalies, which nobody asked for by name.
-    ranked = sorted(seen.values(), key=lambda found: (found[0][1].check == "anomaly", -len(found)))
+    ranked = sorted(seen.values(), key=lambda found: (found[0][1].kind is Kind.ANOMALY, -len(found)))
     for (partition, check), *others in ranked[:_WARNINGS]:
         more = len({other.key for other, _ in others} - {partition.key})
         elsewhere = f" and {more:,} more" if more else ""
@@ -107,7 +109,7 @@ def _warnings(report: "Report") -> Iterator[str]:
 
 def _next_steps(report: "Report") -> Iterator[str]:
     table = shlex.quote(report.table)
-    unusual = next((p for p in report.held if any(c.holds and c.check == "anomaly" for c in p.checks)), None)
+    unusual = next((p for p in report.held if any(c.holds and c.kind is Kind.ANOMALY for c in p.checks)), None)
     if report.trial and unusual:
         yield f"See what changed:  wap diff {table}{as_options(unusual.key)}"
         yield f"If it is right:    wap include {table}{as_options(unusual.key)} --by NAME --reason TEXT"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from wap.core.contract.project import ResolvedContract
 from wap.core.model.audit import Audit
-from wap.core.model.report import DEFERRED, HIDDEN, CheckResult, PartitionReport, Status
+from wap.core.model.report import DEFERRED, HIDDEN, CheckResult, Kind, PartitionReport, Status
 
 _WITHOUT_FIGURES = ("metric", "other_column", "muted", "usual", DEFERRED)  # the evidence that later calls go by
 
@@ -26,10 +26,10 @@ def may_quote(result: CheckResult, is_sensitive: Callable[[str], bool]) -> bool:
     """Tells whether its message or its figures could have a value of a sensitive column."""
     if result.status is Status.ERROR:  # an engine's words may quote any column
         return True
-    if result.check == "schema" or result.status is Status.SKIPPED:
+    if result.kind is Kind.SCHEMA or result.status is Status.SKIPPED:
         return False
     if result.column is None:  # an expectation on several columns, which Great Expectations may have run
-        return result.check.startswith("expect_") and not result.check.startswith("expect_table_")
+        return result.kind is Kind.EXPECTATION and not result.check.startswith("expect_table_")
     return any(map(is_sensitive, filter(None, (result.column, result.evidence.get("other_column")))))
 
 

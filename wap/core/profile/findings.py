@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wap.core.model.partition import PartitionKey
-from wap.core.model.report import CheckResult, Status
+from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.words import counted, figure
 from wap.core.profile.metrics import Scale
 from wap.core.profile.signs import Sign
@@ -40,7 +40,7 @@ def finding(sign: Sign, status: Status, span: Span, remark: str, evidence: Mappi
         **({"other_column": metric.columns[1]} if metric.columns[1:] else {}),
     }
     return CheckResult(
-        "anomaly",
+        Kind.ANOMALY,
         next(iter(metric.columns), None),
         status,
         f"{message}. {remark}" if remark else message,

@@ -9,7 +9,7 @@ import numpy as np
 
 from wap.core.contract.anomalies import AnomalySettings
 from wap.core.model.partition import PartitionKey
-from wap.core.model.report import CheckResult, Status
+from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.timeline import place
 from wap.core.model.words import clock, counted
 from wap.core.profile.baseline import Baseline, depth
@@ -30,7 +30,10 @@ _FINDINGS = 12  # of a partition; one fault in a wide table has hundreds of echo
 # A morning has other sizes, levels and categories than its whole day, but the same units and spellings.
 _TELLING_IN_A_PART = {"nulls", "duplicates", "stale", "format_change", "unit_change", "swapped_columns"}
 _STILL_FILLING = CheckResult(
-    "anomaly", None, Status.SKIPPED, "it has fewer rows than usual, so its size and its mix wait until it is complete"
+    Kind.ANOMALY,
+    None,
+    Status.SKIPPED,
+    "it has fewer rows than usual, so its size and its mix wait until it is complete",
 )
 
 
@@ -77,8 +80,8 @@ class Series:
                 return found
         if known < self._settings.min_history:
             why = "" if moment else ". Its key tells no time, so only its own earlier publications count"
-            return [CheckResult("anomaly", None, Status.SKIPPED, self._learning(known).lower() + why)]
-        return [CheckResult("anomaly", None, Status.PASS, f"in line with {counted(known, 'earlier partition')}")]
+            return [CheckResult(Kind.ANOMALY, None, Status.SKIPPED, self._learning(known).lower() + why)]
+        return [CheckResult(Kind.ANOMALY, None, Status.PASS, f"in line with {counted(known, 'earlier partition')}")]
 
     def _read(self, moments: Moments, pasts: Sequence[Past]) -> tuple[Vector, Vector]:
         every = [*self._remembered, *pasts]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from wap.core.model.partition import PartitionKey
-from wap.core.model.report import HIDDEN, CheckResult, PartitionReport
+from wap.core.model.report import HIDDEN, CheckResult, Kind, PartitionReport
 from wap.core.privacy.masking import without_values
 from wap.core.privacy.secrets import Secrets
 from wap.core.profile.build import DISCREET, masked_column
@@ -31,7 +31,7 @@ def mask_strays(
 
 
 def _told(secrets: Secrets, check: CheckResult, tainted: set[str]) -> CheckResult:
-    if check.check != "anomaly":
+    if check.kind is not Kind.ANOMALY:
         return replace(check, message=secrets.redacted(check.message))
     if check.column not in tainted:
         return check

@@ -13,7 +13,7 @@ from wap.core.model.audit import Audit
 from wap.core.model.batch import Mode, StagedRows
 from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory
-from wap.core.model.report import CheckResult, PartitionReport, Status
+from wap.core.model.report import CheckResult, Kind, PartitionReport, Status
 from wap.core.privacy.masking import masked
 from wap.core.profile.model import Profile
 from wap.core.profile.strays import mask_strays
@@ -102,7 +102,7 @@ def _amended(stored: PartitionReport, shown: PartitionReport, late: Mapping[str,
     for own, result in zip(stored.checks, shown.checks, strict=True):
         if own.deferred:
             checks += (each for each in late[own.deferred] if not (each.holds and _is_overridden(stored, each)))
-        elif not (own.check == ANOMALY and ANOMALY in late) or own.holds:
+        elif not (own.kind is Kind.ANOMALY and ANOMALY in late) or own.holds:
             checks.append(result)
     return replace(stored, checks=tuple(checks))
 
@@ -113,4 +113,4 @@ def _fails_anew(stored: PartitionReport, late: Mapping[str, list[CheckResult]]) 
 
 def _is_overridden(stored: PartitionReport, result: CheckResult) -> bool:
     """A person who has accepted an unusual partition is not asked again for each further sign of that."""
-    return result.check == ANOMALY and any(each.check == ANOMALY and each.holds for each in stored.checks)
+    return result.kind is Kind.ANOMALY and any(each.kind is Kind.ANOMALY and each.holds for each in stored.checks)

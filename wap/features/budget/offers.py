@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from wap.core.checks.model import Aggregate, Check, Metric
 from wap.core.model.partition import PartitionKey
-from wap.core.model.report import CheckResult, Status
+from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.profile.build import ScanMetrics
 from wap.core.profile.footer_stats import ROWS
 from wap.core.sql.relations import BATCH
@@ -92,5 +92,5 @@ class Offers:
 
 def anomaly_finds(results: Iterable[CheckResult], columns: Iterable[str]) -> dict[str, bool]:
     """For the options of the size and of these columns, whether they held a partition."""
-    held = {result.column for result in results if result.check == ANOMALY and result.status is Status.FAIL}
+    held = {result.column for result in results if result.kind is Kind.ANOMALY and result.status is Status.FAIL}
     return {anomaly_in(column): column in held for column in (None, *columns)}

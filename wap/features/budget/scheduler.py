@@ -13,7 +13,7 @@ from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, Mode, StagedRows, schema_version
 from wap.core.model.deferred import BudgetRecord, DeferredWork, WorkKind
 from wap.core.model.partition import PartitionKey
-from wap.core.model.report import DEFERRED, CheckResult, Status
+from wap.core.model.report import DEFERRED, CheckResult, Kind, Status
 from wap.core.profile.model import Profile
 from wap.features.budget import offers
 from wap.features.budget.choice import Choice, Controller, Option, Situation, choose
@@ -117,8 +117,8 @@ class BudgetScheduler(CheckScheduler):
             self._found |= anomaly_finds((each for own in found.values() for each in own), self._columns)
         if self.keeps_profiles:
             return found
-        name = ANOMALY if self._ctx.contract.anomalies.enabled else "profile"
-        skipped = self._skipped(name, None, ANOMALY)
+        kind = Kind.ANOMALY if self._ctx.contract.anomalies.enabled else Kind.PROFILE
+        skipped = CheckResult(kind, None, Status.SKIPPED, self._why_skipped(), evidence={DEFERRED: ANOMALY})
         if self._columns is not None:
             looked = ", ".join(["the row count", *self._columns])
             skipped = replace(skipped, message=f"{skipped.message}. So far it has looked only at {looked:.500}")
@@ -192,12 +192,13 @@ class BudgetScheduler(CheckScheduler):
                 measured[key] |= values
 
     def _result(self, check: Check, values: Mapping[Metric, object], left_out: set[str]) -> CheckResult:
-        return self._skipped(check.name, check.column, check.id) if check.id in left_out else check.result(values)
+        if check.id in left_out:
+            return check.result_of(Status.SKIPPED, self._why_skipped(), evidence={DEFERRED: check.id})
+        return check.result(values)
 
-    def _skipped(self, name: str, column: str | None, id_: str) -> CheckResult:
+    def _why_skipped(self) -> str:
         why = f"the budget of {self._situation.seconds:g} s, at a risk of {self._choice.risk:.0%}"
-        message = f"it was left out for {why}, and runs after publication"
-        return CheckResult(name, column, Status.SKIPPED, message, evidence={DEFERRED: id_})
+        return f"it was left out for {why}, and runs after publication"
 
     @contextmanager
     def _timed(self, stage: str, cells: float) -> Iterator[None]:

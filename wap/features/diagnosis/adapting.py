@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from wap.core.contract.imputation import IMPUTED
+from wap.core.model.report import Kind
 from wap.core.model.shape import Shape
 from wap.core.sql.types import find_field, type_name
 from wap.features.diagnosis.case import Case
@@ -59,9 +60,9 @@ def _names(case: Case) -> Iterator[_Part]:
 def _types(case: Case, shape: Shape) -> Iterator[_Part]:
     sent = {each.known_as: each.type for each in shape.columns}
     for check in (each for each in case.checks if each.holds and each.column):
-        if check.check == "schema" and (fix := retyping(case, check)):
+        if check.kind is Kind.SCHEMA and (fix := retyping(case, check)):
             yield _Part(fix.recipe.operations[0], objection=fix.objection)
-        elif check.check == "cast" and _has_outgrown(case.schema.field(check.column), sent.get(check.column or "")):
+        elif check.kind is Kind.CAST and _has_outgrown(case.schema.field(check.column), sent.get(check.column or "")):
             yield _Part(
                 objection=f"{check.column} has widened to {sent[check.column or '']}, and no recipe can fit that into "
                 "the table. Rewrite the table with that type, run wap recheck, and send the rows again"

@@ -7,7 +7,7 @@ from functools import cached_property
 import pyarrow as pa
 
 from wap.core.contract.model import Contract
-from wap.core.model.report import HIDDEN, CheckResult, Status
+from wap.core.model.report import HIDDEN, CheckResult, Kind, Status
 from wap.core.model.words import counted, shown
 from wap.core.privacy.secrets import Secrets
 from wap.core.profile.model import Form
@@ -123,7 +123,7 @@ def discounts_of(checks: Sequence[CheckResult], contract: Contract, schema: pa.S
     for check in checks:
         if check.status in (Status.FAIL, Status.WARN):
             discount, names = 0 if check.holds else _WARNED, [check.column]
-            if rule := contract.rules.get(check.check):
+            if check.kind is Kind.RULE and (rule := contract.rules.get(check.name)):
                 names = [*columns_read(parse_condition(rule.check))]
             if other := check.evidence.get("other_column"):
                 discount, names = discount + _BESIDE, [*names, other]

@@ -17,6 +17,7 @@ from wap.core.model.audit import Audit
 from wap.core.model.batch import Contents, Rows
 from wap.core.model.incident import Cause
 from wap.core.model.partition import PartitionKey
+from wap.core.model.report import Kind
 from wap.core.model.timeline import place
 from wap.core.privacy.secrets import Secrets
 from wap.core.profile.history import MEMORY
@@ -79,7 +80,9 @@ class _Inquiry:
         contract, staged = self.ctx.resolved.contract, self.contents.staged
         checks = {key: self.audit.partitions[key].checks for key in keys}
         named = {key: discounts_of(checks[key], contract, staged.schema) for key in keys}
-        telling = [k for k in keys if named[k] or any(c.holds and c.check in ("anomaly", "schema") for c in checks[k])]
+        telling = [
+            k for k in keys if named[k] or any(c.holds and c.kind in (Kind.ANOMALY, Kind.SCHEMA) for c in checks[k])
+        ]
         near = {key: found for key in telling if staged.rows(key) and (found := self._nearest(key, NEIGHBOURS))}
         columns = {*staged.schema.names[:_COLUMNS], *(name for key in near for name in named[key])}
         columns |= {field.name for field in missing_columns(staged.schema, self._wanted)}

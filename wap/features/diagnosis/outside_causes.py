@@ -9,9 +9,9 @@ from wap.core.checks.plan import plan_checks
 from wap.core.errors import WapError
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents
-from wap.core.model.incident import STALE_INPUT, Cause, Diagnosis, causes_of
+from wap.core.model.incident import Cause, Diagnosis, causes_of
 from wap.core.model.partition import PartitionKey
-from wap.core.model.report import CIRCUIT, CheckResult
+from wap.core.model.report import CheckResult, Kind
 from wap.core.model.timeline import in_time_order
 from wap.core.model.words import counted
 from wap.features.diagnosis.diagnose import diagnose
@@ -58,7 +58,7 @@ class _Context:
 
     def diagnosis(self, key: PartitionKey, shown: Sequence[Cause]) -> Diagnosis:
         failed = [check for check in self._audit.partitions[key].checks if check.holds]
-        if circuit := next((check for check in failed if check.check in (CIRCUIT, STALE_INPUT)), None):
+        if circuit := next((check for check in failed if check.kind in (Kind.CIRCUIT, Kind.STALE_INPUT)), None):
             others = (cause for cause in shown if cause.kind not in ("upstream", "unknown"))
             return Diagnosis((Cause("upstream", None, circuit.message, (), 1), *others), circuit.observed)
         lead = self._upstream.lead(key, failed)

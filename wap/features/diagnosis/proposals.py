@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from wap.core.contract.model import QUARANTINE_MOSTLY
 from wap.core.model.incident import Cause
-from wap.core.model.report import CONSTRAINT, CheckResult
+from wap.core.model.report import CheckResult, Kind
 from wap.core.model.words import counted
 from wap.features.diagnosis import schema
 from wap.features.diagnosis.case import Case, Doubt, Fix
@@ -43,14 +43,14 @@ def proposals(case: Case, causes: Sequence[Cause]) -> list[Proposal]:
 
 
 def _of(case: Case, check: CheckResult) -> Iterator[Fix]:
-    mend = {"schema": schema.retyping, "cast": schema.recasting}.get(check.check)
+    mend = {Kind.SCHEMA: schema.retyping, Kind.CAST: schema.recasting}.get(check.kind)
     if mend and (fix := mend(case, check)):
         yield fix
     if check.cause == "duplicates" and check.sample:  # the contract says that its rows differ
         yield Fix(Recipe.of(Deduplicate()))
-    if check.sample and check.check != CONSTRAINT:
+    if check.sample and check.kind is not Kind.CONSTRAINT:
         yield Fix(Recipe.of(Quarantine(check=check.check, column=check.column)))
-    if check.sample and check.column and check.check != "cast" and case.contract.imputation(check.column):
+    if check.sample and check.column and check.kind is not Kind.CAST and case.contract.imputation(check.column):
         yield Fix(Recipe.of(Impute(column=check.column)))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from wap.core.model.incident import Cause, causes_of
+from wap.core.model.report import Kind
 from wap.features.diagnosis import pairs, renames, rows, spelling, units, values
 from wap.features.diagnosis.case import Case, Suspicion
 
@@ -52,7 +53,7 @@ def _vetted(case: Case, own: Suspicion, weightier: Iterable[Suspicion]) -> Suspi
 
 
 def _findings(case: Case) -> Iterator[Suspicion]:
-    anomalies = causes_of(tuple(check for check in case.checks if check.check == "anomaly"))
+    anomalies = causes_of(tuple(check for check in case.checks if check.kind is Kind.ANOMALY))
     for rank, cause in enumerate(anomalies):
         column = None if cause.kind in ("stale", "duplicates") and rank else cause.column
         yield Suspicion(cause.kind, column, _FINDING + (1 if rank == 0 else -rank / 4), cause.evidence)
@@ -60,12 +61,12 @@ def _findings(case: Case) -> Iterator[Suspicion]:
 
 def ranked(case: Case, suspicions: Sequence[Suspicion]) -> tuple[Cause, ...]:
     """A failed check is certain, and comes first unless a fault accounts for it."""
-    stated = causes_of(tuple(check for check in case.checks if check.check != "anomaly"))
+    stated = causes_of(tuple(check for check in case.checks if check.kind is not Kind.ANOMALY))
     renamed = [each for each in suspicions if each.kind == "renamed_column"]
     rivals = [each for each in suspicions if each.kind != "renamed_column"]
     weighed = [(each, _chances([each.weight])[0]) for each in renamed]
     weighed += list(zip(rivals, _chances([each.weight for each in rivals]), strict=True))[:_MOST_NAMED]
-    has_anomaly = any(check.holds and check.check == "anomaly" for check in case.checks)
+    has_anomaly = any(check.holds and check.kind is Kind.ANOMALY for check in case.checks)
     first, last, accounted = list[Cause](), list[Cause](), set[str]()
     for each, chance in weighed:
         cause, columns = Cause(each.kind, each.column, each.evidence, each.against, round(chance, 3)), _columns(each)

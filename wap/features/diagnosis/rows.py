@@ -7,6 +7,7 @@ from statistics import median
 import numpy as np
 import pyarrow as pa
 
+from wap.core.model.report import Kind
 from wap.core.model.words import counted
 from wap.core.profile.model import Form
 from wap.features.diagnosis.case import Case, Fix, Suspicion
@@ -75,7 +76,7 @@ def _deduplication(case: Case, usual: float) -> Fix:
 
 def rows_lost(case: Case) -> Iterator[Suspicion]:
     for check in case.checks:
-        if check.cause == "rows_lost" and check.check == "anomaly":
+        if check.cause == "rows_lost" and check.kind is Kind.ANOMALY:
             against = ("a quiet spell would look the same",)
             yield Suspicion("rows_lost", None, 5.8 - case.discount("rows"), check.message, against)
 

@@ -11,7 +11,7 @@ from wap.core.model.incident import Cause, Incident
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Signal
 from wap.core.model.repair import BREAK
-from wap.core.model.report import CIRCUIT, CheckResult, Status
+from wap.core.model.report import CheckResult, Kind, Status
 from wap.gate.audit.runner import Results
 from wap.gate.context import TableContext
 from wap.gate.extensions import AuditContributor
@@ -50,7 +50,7 @@ class Upstream:
             each.table
             for name, each in references.items()
             for check in failed
-            if check.check == "references" and (check.column or name).lower() == name.lower()
+            if check.kind is Kind.REFERENCES and (check.column or name).lower() == name.lower()
         }
         for parent in self._parents:
             try:
@@ -112,6 +112,6 @@ class BrokenCircuits(AuditContributor):
         for table, record in broken:
             why = f"incident {record.incident} broke the circuit below {table}, at {record.key}"
             message = f"{why}. Run the job again after it"
-            result = CheckResult(CIRCUIT, None, Status.FAIL, message, record.incident, cause="upstream")
+            result = CheckResult(Kind.CIRCUIT, None, Status.FAIL, message, record.incident, cause="upstream")
             found |= {key: [result] for key in keys if table in above and corresponds(key, record.key) is not False}
         return found

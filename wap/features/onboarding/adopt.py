@@ -10,7 +10,7 @@ from wap.core.model.audit import Audit
 from wap.core.model.batch import ADOPTED, Batch, Mode
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Change, Publication, new_publication_id
-from wap.core.model.report import CheckResult, PartitionReport, Report, Status
+from wap.core.model.report import CheckResult, Kind, PartitionReport, Report, Status
 from wap.gate.audit.history import still_excluded
 from wap.gate.audit.in_place import TableRows, in_place, table_rows
 from wap.gate.audit.profile import profiles_of
@@ -22,7 +22,7 @@ from wap.gate.state.recovery import take_over
 from wap.gate.state.sync import TableState
 
 log = logging.getLogger(__name__)
-_TAKEN = CheckResult("adoption", None, Status.PASS, "taken as it stood, with no check of its rows")
+_TAKEN = CheckResult(Kind.ADOPTION, None, Status.PASS, "taken as it stood, with no check of its rows")
 
 
 def adopt(ctx: TableContext) -> Report:

@@ -11,7 +11,7 @@ from wap.core.model.batch import Batch, Contents, Mode
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
 from wap.core.model.repair import ADAPT, OPTIMISE, RETRY
-from wap.core.model.report import RECIPE, CheckResult
+from wap.core.model.report import CheckResult, Kind
 from wap.core.model.shape import Shape
 from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import quote
@@ -80,7 +80,7 @@ class Adapter:
 
     def _date_patterns(self, keys: Sequence[PartitionKey], shape: Shape) -> Iterator[Sequence[str]]:
         raw, formats = self._raw, {each.known_as: each.format for each in shape.columns}
-        uncast = {check.column for key in keys for check in self._failed(key) if check.check == "cast"}
+        uncast = {check.column for key in keys for check in self._failed(key) if check.kind is Kind.CAST}
         for field in raw.staged.schema if raw.rejected else ():
             if field.name in uncast and is_time(field.type) and (sent := formats.get(field.name)):
                 assert raw.rejected is not None
@@ -104,7 +104,9 @@ class Adapter:
 def _judged(option: Option, failed: Sequence[CheckResult]) -> Option:
     """A change of shape often comes with a change in the rows, which is a decision of its own."""
     must_pass = (
-        c for c in failed if c.check in ("schema", RECIPE) or (c.check != "anomaly" and option.playbook != ADAPT)
+        c
+        for c in failed
+        if c.kind in (Kind.SCHEMA, Kind.RECIPE) or (c.kind is not Kind.ANOMALY and option.playbook != ADAPT)
     )
     if unfit := next(must_pass, None):
         return replace(option, objection=f"it would still be held: {unfit.message}")

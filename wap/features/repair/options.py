@@ -15,10 +15,10 @@ from wap.core.errors import UsageError
 from wap.core.location import is_uri
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Mode
-from wap.core.model.incident import STALE_INPUT, Incident
+from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
 from wap.core.model.repair import BREAK, REPLAY, RETRY, ROLLBACK, STALE
-from wap.core.model.report import CIRCUIT, Status
+from wap.core.model.report import Kind, Status
 from wap.core.model.timeline import in_time_order, place
 from wap.features.repair.adapt import Adapter
 from wap.features.repair.doubling import can_double, guarded
@@ -126,7 +126,7 @@ class Options:
         if _is_barred(audit, incident):
             return
         failed = [check for check in audit.partitions[incident.key].checks if check.holds]
-        looks_elsewhere = any(check.check == "references" or check.status is Status.ERROR for check in failed)
+        looks_elsewhere = any(check.kind is Kind.REFERENCES or check.status is Status.ERROR for check in failed)
         if not failed or not is_current(self._ctx, batch, audit):
             yield Option((RETRY,), "audit it under today's contract, and publish it", {"of_batch": batch.id})
         elif looks_elsewhere and self._has_moved_since(audit):
@@ -195,4 +195,4 @@ def sources_at(ctx: TableContext, paths: Sequence[str]) -> list[str]:
 
 
 def _is_barred(audit: Audit, incident: Incident) -> bool:
-    return any(check.check in (CIRCUIT, STALE_INPUT) for check in audit.partitions[incident.key].checks)
+    return any(check.kind in (Kind.CIRCUIT, Kind.STALE_INPUT) for check in audit.partitions[incident.key].checks)

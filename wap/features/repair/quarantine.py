@@ -8,7 +8,7 @@ from wap.core.location import Location
 from wap.core.model.batch import Batch, Contents, Mode
 from wap.core.model.publication import Decision
 from wap.core.model.repair import RepairRecord
-from wap.core.model.report import CheckResult, Report
+from wap.core.model.report import CheckResult, Kind, Report
 from wap.features.incidents.masking import masked_records
 from wap.features.recipes.apply import removed_rows
 from wap.features.repair.carry_out import derived_batch
@@ -45,7 +45,9 @@ def release(ctx: TableContext, plan: str, decision: Decision) -> Report:
     known = {
         (check.check, check.column) for check in _first_checks(ctx, held, record) if check.unexpected or check.holds
     }
-    for check in (each for each in failed if (each.check, each.column) not in known and each.check != "late_rows"):
+    for check in (
+        each for each in failed if (each.check, each.column) not in known and each.kind is not Kind.LATE_ROWS
+    ):
         raise UsageError(
             f"With those rows {record.key} would fail {check.check}: {check.message}. Nothing was released."
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Contents
 from wap.core.model.incident import Incident
-from wap.core.model.report import RECIPE
+from wap.core.model.report import Kind
 from wap.features.cleaning.clean import best_recipe
 from wap.features.diagnosis.adapting import Fitting
 from wap.features.diagnosis.case import discounts_of
@@ -20,7 +20,7 @@ def reoptimised(ctx: TableContext, raw: Contents, audit: Audit, incidents: Seque
     """For columns whose steps do far more than they did, or whose rules have changed. Other steps stay as they are."""
     intake, contract = intake_of(ctx), ctx.resolved.contract
     failed = [check for each in incidents for check in audit.partitions[each.key].checks if check.holds]
-    usual = {c.column: c.evidence["usual"] or 0 for c in failed if c.check == RECIPE and c.column and c.evidence}
+    usual = {c.column: c.evidence["usual"] or 0 for c in failed if c.kind is Kind.RECIPE and c.column and c.evidence}
     columns = set(usual)
     if any(cause.kind == "contract_change" and not cause.against for each in incidents for cause in each.causes):
         columns |= discounts_of([check for check in failed if check.sample], contract, raw.staged.schema).keys()

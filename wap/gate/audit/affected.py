@@ -9,7 +9,7 @@ from wap.core.checks.fit import key_elsewhere, replaced_since
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, Mode
 from wap.core.model.partition import PartitionKey, in_order
-from wap.core.model.report import CheckResult
+from wap.core.model.report import CheckResult, Kind
 from wap.gate.audit.key_scope import Shared, looks_across, shared_keys
 from wap.gate.audit.replacing import Scopes, neighbours, scope_columns, scope_of
 from wap.gate.context import TableContext
@@ -63,7 +63,7 @@ def affected_by(
             links.append([each.key])
         elif each.other and (moving or each.other in replaced):
             links.append([each.key, each.other])
-        elif not any(result.check == "key_scope" for result in reach.objections[each.key]):
+        elif not any(result.kind is Kind.KEY_SCOPE for result in reach.objections[each.key]):
             reach.objections[each.key].append(_objection(ctx, each))
     if moving:
         links = [[key for key in link if not _is_final(state, key, batch)] for link in links]

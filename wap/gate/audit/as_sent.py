@@ -8,6 +8,7 @@ from wap.core.checks.expectations import TEXT_EXPECTATIONS
 from wap.core.checks.model import Check
 from wap.core.checks.plan import plan_checks
 from wap.core.model.batch import RAW, Batch, StagedRows, Subject
+from wap.core.model.report import Kind
 from wap.core.model.source_notes import AS_SENT, loses_its_spelling, text_column
 from wap.core.sql.types import find_field
 from wap.gate.audit.measure import Scanner
@@ -19,7 +20,11 @@ def split_off_spelling(
 ) -> tuple[list[Check], Scanner, list[Check]]:
     """Returns the checks that stay with the typed rows, and then a scanner of the text with the checks for it."""
     ctx, schema = scanner.ctx, contents.staged.schema
-    fields = {c.id: find_field(schema, c.column) for c in checks if c.column and c.name in TEXT_EXPECTATIONS}
+    fields = {
+        c.id: find_field(schema, c.column)
+        for c in checks
+        if c.kind is Kind.EXPECTATION and c.column and c.name in TEXT_EXPECTATIONS
+    }
     typed = {id_: field.name for id_, field in fields.items() if field and loses_its_spelling(field.type)}
     apart: set[str] = set()
     spelling: list[Check] = []

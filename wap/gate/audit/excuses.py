@@ -6,7 +6,7 @@ from dataclasses import replace
 from wap.core.checks.model import Check
 from wap.core.model.batch import Mode, Rows
 from wap.core.model.partition import PartitionKey
-from wap.core.model.report import CheckResult, Status
+from wap.core.model.report import CheckResult, Kind, Status
 from wap.gate.audit.join import Joining
 from wap.gate.audit.runner import CheckRunner, Results
 from wap.gate.state.candidates import Candidate
@@ -47,7 +47,7 @@ def _spares(
     merging = joining.batch.mode is Mode.MERGE
     if not result.unexpected or result.unexpected > before or (result.unexpected < before and not merging):
         return False
-    if not (check.is_by_row or check.name == "key"):
+    if not (check.is_by_row or check.kind is Kind.KEY):
         return False
     (own,) = replace(sent, checks=[check]).run([key])[0][key]
     return own.unexpected == 0

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from wap.core.model.batch import Batch
 from wap.core.model.partition import PartitionKey
-from wap.core.model.report import CheckResult, Status
+from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.source_notes import SourceNotes
 from wap.gate.context import TableContext
 from wap.gate.extensions import BatchTransform, Ingested, IngestResults
@@ -29,6 +29,10 @@ def _joined(
     keys: Collection[PartitionKey], notes: SourceNotes, changes: Sequence[CheckResult], found: IngestResults
 ) -> IngestResults:
     def flaws(key: PartitionKey) -> list[CheckResult]:
-        return [CheckResult(h.check, None, Status.FAIL, h.message, cause=h.cause) for h in notes.holds if key in h.keys]
+        return [
+            CheckResult(Kind(h.check), None, Status.FAIL, h.message, cause=h.cause)
+            for h in notes.holds
+            if key in h.keys
+        ]
 
     return IngestResults({key: [*flaws(key), *changes, *found.results.get(key, ())] for key in keys}, found.mutes)

@@ -16,7 +16,7 @@ from wap.core.location import Location
 from wap.core.model.audit import JoinPlan
 from wap.core.model.batch import Batch, Mode, Rows, StagedRows, Subject
 from wap.core.model.partition import PartitionKey
-from wap.core.model.report import CheckResult, PartitionReport, Status
+from wap.core.model.report import CheckResult, Kind, PartitionReport, Status
 from wap.core.profile.anomalies import AnomalyContext, anomaly_results
 from wap.core.profile.history import Past
 from wap.core.profile.model import Profile
@@ -153,7 +153,9 @@ def judge_anomalies(
     learnt = {name: factor for each in ctx.extensions.contributors for name, factor in each.sensitivity(ctx).items()}
     mutes = [*audit_ctx.mutes, *audit_ctx.ingested.mutes]
     given = AnomalyContext(audit_ctx.history(judged), unlearnt, audit_ctx.always_history, mutes, incomplete, learnt)
-    kept = {key: [c for c in partition.checks if c.check == "anomaly"] for key, partition in audit_ctx.settled.items()}
+    kept = {
+        key: [c for c in partition.checks if c.kind is Kind.ANOMALY] for key, partition in audit_ctx.settled.items()
+    }
     return kept | anomaly_results(judged, ctx.resolved.contract.anomalies, given)
 
 

@@ -12,7 +12,7 @@ from wap.core.model.batch import Batch, Contents, DataFile, Mode, StagedRows, di
 from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import PartitionVersion
-from wap.core.model.report import CheckResult, PartitionReport, Status
+from wap.core.model.report import CheckResult, Kind, PartitionReport, Status
 from wap.gate.audit.join import Joining
 from wap.gate.context import TableContext, scratch
 from wap.gate.state.candidates import kept_rows, new_files
@@ -55,7 +55,7 @@ def held_for_damage(
 
     def failure(damage: Sequence[Damage]) -> CheckResult:
         others = f", as were {len(damage) - 1:,} more" if damage[1:] else ""
-        return CheckResult("files", None, Status.FAIL, f"{damage[0]}{others}. {MEND_ADVICE}", cause="infrastructure")
+        return CheckResult(Kind.FILES, None, Status.FAIL, f"{damage[0]}{others}. {MEND_ADVICE}", cause="infrastructure")
 
     verify_files(ctx, state, unverified)
     damaged = known_damage(ctx, state.snapshot, [key for key in contents.keys if key not in published])

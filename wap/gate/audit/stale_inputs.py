@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from wap.core.model.audit import Audit, JoinPlan
 from wap.core.model.batch import Batch, Mode
-from wap.core.model.incident import STALE_INPUT
 from wap.core.model.partition import PartitionKey
-from wap.core.model.report import CheckResult, PartitionReport, Status
+from wap.core.model.report import CheckResult, Kind, PartitionReport, Status
 from wap.gate.context import TableContext
 from wap.gate.state.staleness import Stale, Staleness
 from wap.gate.state.sync import TableState
@@ -44,7 +43,7 @@ def _keeps_rows(batch: Batch, judged: PartitionReport, plan: JoinPlan) -> bool:
 
 def _held_as(stale: Stale, advice: str) -> CheckResult:
     evidence = {"lost_at": stale.loss.at.isoformat()}
-    return CheckResult(STALE_INPUT, None, Status.FAIL, f"{stale}. {advice}", cause="upstream", evidence=evidence)
+    return CheckResult(Kind.STALE_INPUT, None, Status.FAIL, f"{stale}. {advice}", cause="upstream", evidence=evidence)
 
 
 def has_turned_stale(
@@ -59,4 +58,4 @@ def has_turned_stale(
 def was_made_again(batch: Batch, audit: Audit) -> bool:
     """Tells whether a batch that was held as stale has been sent again since, which calls for another audit."""
     checks = (check for each in audit.partitions.values() for check in each.checks)
-    return batch.sent_at > audit.at and any(check.check == STALE_INPUT for check in checks)
+    return batch.sent_at > audit.at and any(check.kind is Kind.STALE_INPUT for check in checks)

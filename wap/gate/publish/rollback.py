@@ -10,7 +10,7 @@ from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey, Selection, in_order
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import Decision, PartitionVersion, Publication, new_publication_id
-from wap.core.model.report import CheckResult, PartitionReport, Report, Status
+from wap.core.model.report import CheckResult, Kind, PartitionReport, Report, Status
 from wap.core.model.rollback_plan import RollbackPlan, undoing
 from wap.core.privacy.masking import masked
 from wap.gate.context import ATTEMPTS, TableContext, clear
@@ -116,7 +116,7 @@ def _partition(
     key: PartitionKey, history: PartitionHistory, judged: PartitionReport | None, acted: bool
 ) -> PartitionReport:
     signal, rollback = history.signal, history.rollback
-    told = CheckResult("rollback", None, Status.PASS, _in_words(history.last if signal else None, rollback, acted))
+    told = CheckResult(Kind.ROLLBACK, None, Status.PASS, _in_words(history.last if signal else None, rollback, acted))
     if signal is None or judged is None:
         return PartitionReport(key, rollback.change.rows if rollback else 0, (told,))
     checks = (told, *judged.checks)

@@ -10,11 +10,11 @@ from functools import cache, cached_property
 from wap.adapters.ledger.upstream import LastLoss
 from wap.core.errors import UsageError
 from wap.core.model.batch import Batch, Mode
-from wap.core.model.incident import STALE_INPUT
 from wap.core.model.losses import Loss, Timeline, Withdrawal
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import PartitionVersion
+from wap.core.model.report import Kind
 from wap.core.model.timeline import period
 from wap.gate.context import TableContext
 from wap.gate.state.dependencies import Dependencies, corresponds
@@ -191,7 +191,7 @@ class _Table:
         if entry.decided_by is None:
             return None
         audit = self._ledger.audits.get(entry.audit, [entry.key])
-        return audit.at if any(each.check == STALE_INPUT for each in audit.partitions[entry.key].checks) else None
+        return audit.at if any(each.kind is Kind.STALE_INPUT for each in audit.partitions[entry.key].checks) else None
 
     def left_no_earlier_row(self, entry: PartitionVersion) -> bool:
         """Tells whether a merge replaced every row, or an append came after a change from outside had deleted them."""

@@ -12,11 +12,10 @@ from dataclasses import replace
 
 from wap.adapters.ledger.upstream import Followed
 from wap.core.errors import NotSignalled, WapError
-from wap.core.model.incident import DOWNSTREAM
 from wap.core.model.partition import PartitionKey, Selection, in_order
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import PartitionVersion
-from wap.core.model.report import CheckResult, PartitionReport, Report, Status
+from wap.core.model.report import CheckResult, Kind, PartitionReport, Report, Status
 from wap.core.model.words import counted
 from wap.gate.context import ATTEMPTS, TableContext
 from wap.gate.state.dependencies import Dependencies
@@ -121,7 +120,7 @@ def with_downstream(ctx: TableContext, report: Report) -> Report:
             which = keys[0] if len(keys) == 1 else f"{counted(len(keys), 'partition')}, from {keys[0]}"
             message = f"{name} has lost its signal for {which}, until its job builds that again"
             evidence = {"table": name, "keys": [dict(key.parts) for key in keys]}
-            told[source].append(CheckResult(DOWNSTREAM, None, Status.PASS, message, evidence=evidence))
+            told[source].append(CheckResult(Kind.DOWNSTREAM, None, Status.PASS, message, evidence=evidence))
 
     def completed(partition: PartitionReport) -> PartitionReport:
         first, *rest = partition.checks

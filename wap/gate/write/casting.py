@@ -68,7 +68,7 @@ class Casting:
                 raise self._unplaceable(columns[position])
         if not stacker or self.holds_strays:
             return self._save(self.landed, columns, lost, partition_by)
-        with scratch(self.folder, local=not isinstance(self.folder, Path)) as folder:
+        with scratch(self.folder if isinstance(self.folder, Path) else None) as folder:
             return self._save(*_cast_ahead(stacker, columns, lost, folder), partition_by)
 
     def _save(

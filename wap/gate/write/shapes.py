@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from wap.core.model.batch import Batch, Provenance
-from wap.core.model.report import CheckResult, Status
+from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.shape import Change, Shape
 from wap.core.model.source_notes import SourceNotes
 from wap.gate.context import TableContext
@@ -43,7 +43,7 @@ def shape_results(ctx: TableContext, batch: Batch) -> Iterator[CheckResult]:
             if change.kind not in ("added", "removed", "reordered"):
                 # Where a column stays text, consumers see its new format.
                 is_seen = change.kind == "reformatted" and _is_text(shape, change)
-                yield CheckResult("source", change.column, Status.WARN if is_seen else Status.PASS, str(change))
+                yield CheckResult(Kind.SOURCE, change.column, Status.WARN if is_seen else Status.PASS, str(change))
 
 
 def _is_text(shape: Shape, change: Change) -> bool:

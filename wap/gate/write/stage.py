@@ -61,7 +61,7 @@ class Staging:
         else:
             spare_the_network = isinstance(rows, Stream) and not isinstance(self.folder, Path)
             rows = with_parsed_json(rows, self.wanted) if isinstance(rows, Stream) else rows
-            with scratch(self.folder, local=spare_the_network) as landing:
+            with scratch(None if spare_the_network else self.folder) as landing:
                 casting = Casting(self.engine, self._land(rows, landing), self.folder, self.wanted.holds_strays)
                 if isinstance(rows, Stream) and loose:
                     untyped = [name for name in sorted(loose) if self.wanted.type(name) is None]

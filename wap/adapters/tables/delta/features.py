@@ -1,6 +1,6 @@
 """Lists Delta's table features and table properties, and what the link committer does about each.
 
-Whatever is not listed is never linked past. `docs/delta.md` shows the same table, and a test keeps the two equal.
+Whatever is not listed is never linked past. `docs/reference/delta.md` shows the same table, and a test keeps the two equal.
 """
 
 from dataclasses import dataclass

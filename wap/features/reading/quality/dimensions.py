@@ -3,6 +3,8 @@
 import re
 from enum import StrEnum
 
+from wap.core.model.report import Kind
+
 
 class Dimension(StrEnum):
     COMPLETENESS = "completeness"  # the values are there
@@ -13,17 +15,24 @@ class Dimension(StrEnum):
     TIMELINESS = "timeliness"  # and are recent enough
 
 
-_BY_NAME = {  # of wap's own checks, and of expectations
-    Dimension.UNIQUENESS: r"key|expect_.*unique.*",
-    Dimension.COMPLETENESS: r"row_count|expect_.*(not_be_null|non_null|row_count).*",
-    Dimension.CONSISTENCY: r"references|expect_.*(pair|multicolumn|creasing|other_table).*",
-    Dimension.INTERPRETABILITY: r"cast|schema|expect_.*(regex|like|length|strftime|json|dateutil|type|to_exist).*",
+_BY_KIND = {
+    Kind.KEY: Dimension.UNIQUENESS,
+    Kind.ROW_COUNT: Dimension.COMPLETENESS,
+    Kind.REFERENCES: Dimension.CONSISTENCY,
+    Kind.CAST: Dimension.INTERPRETABILITY,
+    Kind.SCHEMA: Dimension.INTERPRETABILITY,
+}
+_BY_EXPECTATION = {  # words in its type
+    Dimension.UNIQUENESS: "unique",
+    Dimension.COMPLETENESS: "not_be_null|non_null|row_count",
+    Dimension.CONSISTENCY: "pair|multicolumn|creasing|other_table",
+    Dimension.INTERPRETABILITY: "regex|like|length|strftime|json|dateutil|type|to_exist",
 }
 
 
-def dimension_of(check: str, column: str | None) -> Dimension:
-    """A rule on one column is about its accuracy. One with no column of its own relates several."""
-    for dimension, pattern in _BY_NAME.items():
-        if re.fullmatch(pattern, check):
+def dimension_of(kind: Kind, name: str, column: str | None) -> Dimension:
+    """Returns the dimension that a check measures. A rule on one column measures accuracy; on several, consistency."""
+    for dimension, words in _BY_EXPECTATION.items() if kind is Kind.EXPECTATION else ():
+        if re.search(words, name):
             return dimension
-    return Dimension.ACCURACY if column else Dimension.CONSISTENCY
+    return _BY_KIND.get(kind, Dimension.ACCURACY if column else Dimension.CONSISTENCY)

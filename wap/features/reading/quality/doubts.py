@@ -17,6 +17,7 @@ from wap.core.checks.scope import Column, Scope
 from wap.core.contract.model import Reference
 from wap.core.contract.project import ResolvedContract
 from wap.core.errors import CheckError
+from wap.core.model.report import Kind
 from wap.core.sql.parser import parse
 from wap.core.sql.relations import FILE_NAME
 from wap.core.sql.text import all_of, any_of, is_in, matches
@@ -103,7 +104,7 @@ def _of_rules(terms: ResolvedContract, scope: Scope) -> Iterator[Doubt]:
         with suppress(CheckError):
             condition, columns = scope.condition(rule.check)
             if condition == _later(scope).condition(rule.check)[0]:
-                yield from _about(name, columns, f"NOT {condition}")
+                yield from _about(Kind.RULE, name, columns, f"NOT {condition}")
 
 
 def _of_checks(terms: ResolvedContract, scope: Scope) -> Iterator[Doubt]:
@@ -112,7 +113,7 @@ def _of_checks(terms: ResolvedContract, scope: Scope) -> Iterator[Doubt]:
         if check.failing and check.failing == later.failing and FILE_NAME not in check.failing:
             with suppress(CheckError):
                 columns = [scope.column(check.column)] if check.column else _read_by(check.failing, scope)
-                yield from _about(check.name, columns, check.failing, frozenset(check.tables))
+                yield from _about(check.kind, check.name, columns, check.failing, frozenset(check.tables))
 
 
 def _later(scope: Scope) -> Scope:
@@ -128,9 +129,9 @@ def _read_by(failing: str, scope: Scope) -> list[Column]:
 
 
 def _about(
-    check: str, columns: Sequence[Column], failing: str, tables: frozenset[str] = frozenset()
+    kind: Kind, check: str, columns: Sequence[Column], failing: str, tables: frozenset[str] = frozenset()
 ) -> Iterator[Doubt]:
-    if (dimension := dimension_of(check, only_name(columns))) is not Dimension.COMPLETENESS:
+    if (dimension := dimension_of(kind, check, only_name(columns))) is not Dimension.COMPLETENESS:
         for column in columns:
             yield Doubt(
                 dimension, column.name, all_of([present([column]), failing]), f"{column.name} fails {check}", tables
