@@ -5,7 +5,7 @@ import re
 import pytest
 from typer.main import get_command
 
-from tests.docs.pages import PAGES, prose
+from tests.docs.pages import DOCS, PAGES, name_of, prose
 from tests.playground import REPOSITORY
 from wap.cli import app
 from wap.cli.help import TOPICS
@@ -21,9 +21,14 @@ def anchors(page):
     }
 
 
+def links(page):
+    """Returns the file and the anchor that each of the page's links leads to."""
+    found = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
 def test_each_link_leads_somewhere():
-    links = [(page, *link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page))]
-    targets = [(page.name, page.parent / path if path else page, anchor) for page, path, anchor in links]
+    targets = [(name_of(page), *link) for page in PAGES for link in links(page)]
     assert targets and [t for t in targets if not t[1].exists() or (t[2] and t[2] not in anchors(t[1]))] == []
 
 
@@ -49,10 +54,25 @@ def test_the_help_lists_each_command_once():
     ],
 )
 def test_the_reference_is_whole(page, names):
-    text = (REPOSITORY / f"docs/{page}.md").read_text()
+    text = (DOCS / f"reference/{page}.md").read_text()
     assert [name for name in names if not re.search(rf"`(wap )?{name}[` ]", text)] == []
 
 
-def test_the_readme_leads_to_each_page():
-    readme = (REPOSITORY / "README.md").read_text()
-    assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in readme] == []
+def _pages_not_linked_from(page):
+    linked = {page.resolve(), *(target for target, _ in links(page))}
+    return [name_of(each) for each in DOCS.rglob("*.md") if each.resolve() not in linked]
+
+
+def test_the_index_leads_to_each_page():
+    assert _pages_not_linked_from(DOCS / "README.md") == []
+
+
+def test_the_readme_leads_to_each_page_but_leaves_the_reference_to_the_index():
+    unlinked = _pages_not_linked_from(REPOSITORY / "README.md")
+    assert [name for name in unlinked if not name.startswith("reference/")] == []
+
+
+def test_no_page_names_an_internal_module():
+    """Internal modules may move. Only the architecture describes them."""
+    pages = (page for page in PAGES if page.name != "architecture.md")
+    assert [name_of(page) for page in pages if re.search(r"`wap/\w", prose(page))] == []
