@@ -38,7 +38,7 @@ _PRELOAD = """
 import sys
 
 if "scheduler" in sys.argv:
-    import pandas, wap.api, wap.engines.embedded.engine
+    import pandas, wap.api, wap.adapters.engines.embedded.engine
 """
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.playground import D1, D2, D3, orders
-from tests.reporting.receivers.test_alerts import route
+from tests.reporting.receivers.test_alerts import route, shop  # noqa: F401
 from tests.reporting.telemetry.test_lineage import connect, ends, story
 
 
@@ -30,7 +30,7 @@ def told(inbox, *batches):
 @pytest.mark.parametrize(
     ("service", "status"), [("webhook", 413), ("slack", 400), ("pagerduty", 400), ("apprise", 422)]
 )
-def test_a_refused_alert_is_set_aside_and_reported_once_and_later_ones_go_out(shop, inbox, service, status):
+def test_a_refused_alert_is_set_aside_and_reported_once_and_later_ones_go_out(shop, inbox, service, status):  # noqa: F811
     first = hold(shop, D1)
     inbox.answer = lambda body: (status if first in json.dumps(body) else 200, "ok")
     route(shop, it=routes(inbox)[service])
@@ -43,7 +43,7 @@ def test_a_refused_alert_is_set_aside_and_reported_once_and_later_ones_go_out(sh
     assert (shop.wap("watch").status, len(inbox.posts)) == (0, 2)
 
 
-def test_an_alert_that_is_too_large_is_sent_shorter(shop, inbox):
+def test_an_alert_that_is_too_large_is_sent_shorter(shop, inbox):  # noqa: F811
     inbox.answer = lambda body: (413 if body["alert"]["evidence"] else 200, "")
     route(shop, it={"webhook": inbox.url})
     batch = hold(shop, D1)
@@ -61,7 +61,7 @@ def test_an_alert_that_is_too_large_is_sent_shorter(shop, inbox):
         ("slack", (200, '{"ok": false, "error": "invalid_auth"}')),
     ],
 )
-def test_outages_limits_and_wrong_credentials_are_retried(shop, inbox, service, answer):
+def test_outages_limits_and_wrong_credentials_are_retried(shop, inbox, service, answer):  # noqa: F811
     inbox.answer = lambda body: answer
     route(shop, it=routes(inbox)[service])
     batch = hold(shop, D1)
@@ -95,7 +95,7 @@ def test_a_lineage_event_that_is_refused_does_not_block_the_rest(embedded, inbox
 
 
 @pytest.mark.parametrize("answer", [(200, '{"ok":true}'), (200, ""), (204, ""), (202, "[]")])
-def test_any_success_of_a_slack_relay_is_a_delivery(shop, inbox, answer):
+def test_any_success_of_a_slack_relay_is_a_delivery(shop, inbox, answer):  # noqa: F811
     inbox.answer = lambda body: answer
     route(shop, it={"slack": inbox.url})
     batches = [hold(shop, D1), hold(shop, D2)]
@@ -103,7 +103,7 @@ def test_any_success_of_a_slack_relay_is_a_delivery(shop, inbox, answer):
     assert (shop.wap("watch").status, told(inbox, *batches)) == (0, batches)
 
 
-def test_an_address_arrives_byte_for_byte(shop, inbox):
+def test_an_address_arrives_byte_for_byte(shop, inbox):  # noqa: F811
     target = "/a%2fb/%7Ec;v=1?tag=a&tag=b&flag=&TOKEN&sig=%2b%7E+%41&ids[]=1|2&odd=100%"
     url = inbox.url.replace("//", "//me:p%40ss@") + target
     route(shop, hook={"webhook": url}, chat={"slack": url}, pager={"pagerduty": "a" * 32, "endpoint": url})

@@ -15,7 +15,7 @@ from wap.adapters.tables.delta.link import LinkCommitter
 KILLED_BEFORE_THE_SIGNAL = """
 import os, signal
 from wap.cli import main
-from wap.ledger.publications import Publications
+from wap.adapters.ledger.publications import Publications
 
 Publications.conclude = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 main()

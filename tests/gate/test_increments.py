@@ -63,9 +63,9 @@ def test_the_rows_beneath_are_not_read_again(growing, monkeypatch):
 
     monkeypatch.setattr(EmbeddedEngine, "fetch", fetch)
     assert growing.send(rows(10_000, 100))["partitions"][0]["published"]
-    assert read and not any("DeltaVersion" in each for each in read)
+    assert read and not any("TableVersion" in each for each in read)
     growing.send(rows(10_100, 1), complete=True)
-    assert any("DeltaVersion" in each for each in read)
+    assert any("TableVersion" in each for each in read)
 
 
 @pytest.mark.parametrize("first", [0, 4999, 9999])

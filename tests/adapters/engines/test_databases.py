@@ -14,7 +14,7 @@ from wap.adapters.engines.embedded.objects import Objects
 
 FORKING = """
 import os
-from wap.engines.embedded.databases import borrowed
+from wap.adapters.engines.embedded.databases import borrowed
 
 def total():
     with borrowed() as database:

@@ -19,8 +19,8 @@ from wap.adapters.ledger.schema import identity
 FORKING = """
 import os, sys
 import sqlalchemy as sa
-from wap.ledger.connections import reusing_connections
-from wap.ledger.database import Database
+from wap.adapters.ledger.connections import reusing_connections
+from wap.adapters.ledger.database import Database
 
 def used():
     with database.reading() as connection:

@@ -74,7 +74,7 @@ def _index_history() -> None:
     op.create_index("publications_of_audit", "publications", ["audit"])
 
 
-# The rest is wap.profile.timeline as of this revision, which must not change with it.
+# The rest is wap.core.model.timeline as of this revision, which must not change with it.
 _YEAR = r"((?:19|20|21)\d\d)"
 _PART_NAMES = {"year": "year|yr|yyyy", "month": "month|mon|mth|mm", "day": "day|dd", "hour": "hour|hr|hh"}
 
