@@ -21,7 +21,7 @@ class DecidingCalls(Calls):
     def discard(self, batch: str, *, partition: Named = None, by: str, reason: str) -> list[PartitionKey]:
         """Gives up held partitions on a named person's decision, which closes their incidents."""
         ctx = self._context()
-        return override.discard(ctx, ctx.batch(batch), partition, Decision(by, reason))
+        return override.discard(ctx.ledger, ctx.batch(batch), partition, Decision(by, reason))
 
     @announced
     def reaudit(self) -> list[Report]:

@@ -61,7 +61,7 @@ def _repair(ctx: TableContext, watched: Watched) -> None:
 
 def _count_incidents(ctx: TableContext, watched: Watched) -> None:
     found = open_incidents(ctx)
-    release_followers(ctx)
+    release_followers(ctx.ledger)
     warn_ahead(ctx)
     watched.held = sum(bool(incident.batch) for incident in found)
     watched.late = len(found) - watched.held
@@ -77,4 +77,4 @@ def _send(ctx: TableContext, watched: Watched) -> None:
         watched.sent += done.sent
         watched.failures += (done.failure,) if done.failure else ()
         watched.outage |= done.outage
-    watched.failures += tuple(report_refusals(ctx))
+    watched.failures += tuple(report_refusals(ctx.ledger))

@@ -18,7 +18,7 @@ from wap.gate.validate import validate
 def reaudit(ctx: TableContext) -> Iterator[Report]:
     """A report on the held partitions of each batch."""
     sync_ledger(ctx, ())
-    batches = [(batch, keys, last_parameters(ctx, batch)) for batch, keys in held_batches(ctx)]
+    batches = [(batch, keys, last_parameters(ctx.ledger, batch)) for batch, keys in held_batches(ctx)]
     for _, _, parameters in batches:
         validate(ctx, parameters, on_engine=False)
     for batch, keys, parameters in batches:

@@ -10,7 +10,7 @@ from wap.core.checks.model import Check, Delegated
 from wap.core.checks.plan import StatedCheck, plan_checks, stated_checks
 from wap.core.checks.scope import UNKNOWN, Scope
 from wap.core.contract.model import Contract
-from wap.core.contract.project import ResolvedContract
+from wap.core.contract.project import Layout, ResolvedContract
 from wap.core.errors import CheckError, QueryError, UsageError
 from wap.core.sql.relations import BATCH, Files, Query
 from wap.core.sql.types import find_field
@@ -40,7 +40,7 @@ def problems(
     ctx: TableContext, terms: ResolvedContract, parameters: Mapping[str, Any], *, on_engine: bool
 ) -> Iterator[tuple[StatedCheck, str]]:
     """With `on_engine`, SQL that the engine would refuse is a problem too."""
-    scope = _scope_without_data(ctx, terms.contract, parameters)
+    scope = _scope_without_data(ctx.layout, terms.contract, parameters)
     for each in stated_checks(terms):
         try:
             _vet(ctx, scope, each.build(scope), on_engine)
@@ -56,15 +56,15 @@ def tables_read(ctx: TableContext) -> set[str]:
 def checks_across_tables(ctx: TableContext, parameters: Mapping[str, Any]) -> dict[str, set[str]]:
     """Returns each published table that the checks look into, with the names of those checks."""
     found: dict[str, set[str]] = {}
-    for check in plan_checks(ctx.resolved, _scope_without_data(ctx, ctx.contract, parameters)):
+    for check in plan_checks(ctx.resolved, _scope_without_data(ctx.layout, ctx.contract, parameters)):
         for table in check.tables:
             found.setdefault(table, set()).add(check.name)
     return found
 
 
-def _scope_without_data(ctx: TableContext, contract: Contract, parameters: Mapping[str, Any]) -> Scope:
+def _scope_without_data(layout: Layout, contract: Contract, parameters: Mapping[str, Any]) -> Scope:
     def has_contract(table: str) -> None:
-        ctx.layout.contract(table)
+        layout.contract(table)
 
     schema = pa.schema(contract.columns.items())
     for name in contract.partition_by:

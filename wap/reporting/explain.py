@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from wap.adapters.ledger import Ledger
 from wap.core.model.incident import Incident
 from wap.features.incidents.feedback import incident_of
 from wap.features.incidents.learning import symptom
@@ -35,7 +36,7 @@ def explanations(ctx: TableContext, found: Sequence[Incident]) -> list[Explanati
     ledger, (tables, consumers) = ctx.ledger, affected(ctx)
     past, decisions = ledger.incidents.recent(), masked_records(ctx)
     following = ledger.incidents.following({each.id for each in found})
-    runs = {batch: _run(ctx, batch) for batch in {each.batch for each in found}}
+    runs = {batch: _run(ctx.ledger, batch) for batch in {each.batch for each in found}}
     alike: dict[object, list[Incident]] = {}
     for each in (each for each in past if each.closed_at):
         alike.setdefault(symptom(each.causes), []).append(each)
@@ -54,10 +55,10 @@ def explanations(ctx: TableContext, found: Sequence[Incident]) -> list[Explanati
     ]
 
 
-def _run(ctx: TableContext, id_: str) -> dict[str, Any]:
-    if (batch := ctx.ledger.batches.find(id_)) is None:
+def _run(ledger: Ledger, id_: str) -> dict[str, Any]:
+    if (batch := ledger.batches.find(id_)) is None:
         return {}
-    failures = ctx.ledger.events.last([FAILED], _FAILURES_RECALLED)
+    failures = ledger.events.last([FAILED], _FAILURES_RECALLED)
     made = batch.provenance
     return {
         "source": batch.source,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from wap.core.contract.model import Contract
 from wap.core.model.partition import PartitionKey
 from wap.core.model.recipe_step import Step
 from wap.features.recipes.transform import intake_of
@@ -46,7 +47,7 @@ def standing_recipe(ctx: TableContext, last: int) -> StandingRecipe:
     require_count("--last", last)
     ledger = ctx.ledger
     runs = [
-        StepRun(batch, key, _discreet(ctx, step))
+        StepRun(batch, key, _discreet(ctx.contract, step))
         for batch, key, steps in ledger.cleanings.recent(min(last, 2**31))
         for step in steps
     ]
@@ -56,6 +57,6 @@ def standing_recipe(ctx: TableContext, last: int) -> StandingRecipe:
     return StandingRecipe(intake_of(ctx), runs, approved)
 
 
-def _discreet(ctx: TableContext, step: Step) -> Step:
+def _discreet(contract: Contract, step: Step) -> Step:
     """A column may have become sensitive since."""
-    return step.without_figures() if step.column and ctx.contract.is_sensitive(step.column) else step
+    return step.without_figures() if step.column and contract.is_sensitive(step.column) else step

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from wap.adapters.ledger import Ledger
 from wap.core.model.batch import Batch
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.report import plain
@@ -43,7 +44,7 @@ def versions(ctx: TableContext) -> list[SchemaVersion]:
     ledger = ctx.ledger
     moves = [(id_, at, each) for id_, at, each in reversed(ledger.shapes.writes(None)) if each.shape != each.follows]
     shapes = ledger.shapes.get({id_ for _, _, each in moves for id_ in (each.shape, each.follows) if id_})
-    renames: Mapping[str, str] = {**_suspected_renames(ctx), **ctx.transform.aliases}
+    renames: Mapping[str, str] = {**_suspected_renames(ctx.ledger), **ctx.transform.aliases}
     shapes = {id_: shape.under(renames) for id_, shape in shapes.items()}
     found: list[SchemaVersion] = []
     for id_, at, each in moves:
@@ -55,6 +56,6 @@ def versions(ctx: TableContext) -> list[SchemaVersion]:
     return found
 
 
-def _suspected_renames(ctx: TableContext) -> dict[str, str]:
-    causes = (cause for incident in ctx.ledger.incidents.open() for cause in incident.causes)
+def _suspected_renames(ledger: Ledger) -> dict[str, str]:
+    causes = (cause for incident in ledger.incidents.open() for cause in incident.causes)
     return {cause.sent_as: cause.column for cause in causes if cause.sent_as and cause.column}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from statistics import fmean
 
+from wap.adapters.ledger import Ledger
 from wap.core.model.incident import Incident
 from wap.core.model.repair import CONTAINING
 from wap.features.incidents.policy import Policy, Stance
@@ -20,7 +21,7 @@ def scorecard(ctx: TableContext) -> Scorecard:
     return Scorecard(
         ctx.name,
         len(found),
-        middle(list(_times_to_detect(ctx, found))),
+        middle(list(_times_to_detect(ctx.ledger, found))),
         middle([each.closed_at - each.opened_at for each in found if each.closed_at]),
         1 - fmean(alarms) if alarms else None,
         calibration(found),
@@ -29,9 +30,9 @@ def scorecard(ctx: TableContext) -> Scorecard:
     )
 
 
-def _times_to_detect(ctx: TableContext, found: Sequence[Incident]) -> Iterator[timedelta]:
+def _times_to_detect(ledger: Ledger, found: Sequence[Incident]) -> Iterator[timedelta]:
     """From when its rows were sent, or were due."""
-    batches = {id_: ctx.ledger.batches.find(id_) for id_ in {each.batch for each in found if each.batch}}
+    batches = {id_: ledger.batches.find(id_) for id_ in {each.batch for each in found if each.batch}}
     for each in found:
         if each.awaited:
             yield max(each.opened_at - datetime.fromisoformat(each.awaited["due"]), timedelta())

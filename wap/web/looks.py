@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.survey import Facts, Vouched
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
@@ -21,14 +22,14 @@ class Repaired(Vouched):
 
 
 def facts_of(ctx: TableContext, key: PartitionKey | None = None) -> Facts:
-    return with_repairs(ctx, board.facts_of(ctx, key))
+    return with_repairs(ctx.ledger, board.facts_of(ctx, key))
 
 
-def with_repairs(ctx: TableContext, facts: Facts) -> Facts:
+def with_repairs(ledger: Ledger, facts: Facts) -> Facts:
     if not facts.signals:
         return facts
     applied: dict[str | None, list[tuple[PartitionKey, int]]] = {}
-    for record in repairs_among(ctx.ledger.decisions.all()):
+    for record in repairs_among(ledger.decisions.all()):
         applied.setdefault(record.batch, []).append((record.key, record.incident))
     signals = dict(facts.signals)
     for key, signal in facts.signals.items():

@@ -47,7 +47,7 @@ class Overview:
         stamps = reader.stamps() if reader else {}
         changed = [name for name in entries if name not in known or known[name][0] != stamps.get(name)]
         facts = reader.recent_facts(changed, STRIP) if reader and changed else {}
-        facts = {name: with_repairs(self._site.context(entries[name]), own) for name, own in facts.items()}
+        facts = {name: with_repairs(self._site.context(entries[name]).ledger, own) for name, own in facts.items()}
         known |= {name: (stamps.get(name), _glance(entries[name], facts.get(name, Facts()))) for name in changed}
         self._known = known
         found = [replace(known[name][1], entry=entry) for name, entry in entries.items()]

@@ -81,7 +81,7 @@ def test_an_upstream_fault_is_one_incident_that_names_what_it_affects(pipeline):
 
     play.table().repair(by="on-call")
     play.table("sales").run(play.table().read(day=D2), code="v1")
-    release_followers(play.table("totals")._context(), datetime.now(UTC) + timedelta(hours=2))
+    release_followers(play.table("totals")._context().ledger, datetime.now(UTC) + timedelta(hours=2))
 
     assert pipeline.alerts() == [("orders", False), ("orders", True), ("totals", False)]
 

@@ -15,6 +15,7 @@ from wap.adapters.sources import open_source
 from wap.adapters.sources.model import Source, Stream
 from wap.adapters.sources.saving import TABLE_WRITERS, require_apart, saver
 from wap.core.contract import files
+from wap.core.contract.model import Contract
 from wap.core.contract.project import RECIPES
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.location import Location
@@ -73,7 +74,7 @@ def clean(ctx: TableContext, data: Any, partition: Mapping[str, object] | None, 
         if not raw.total_rows:
             raise UsageError(f"There are no rows in {source.description}, so there is nothing to clean.")
         sent = Reading.of(ctx, raw, Recipe())
-        _require_kept_columns(ctx, sent.run.draft.schema.names)
+        _require_kept_columns(ctx.contract, sent.run.draft.schema.names)
         log.info("Looking for errors")
         findings = detect(sent.sample(), ctx.resolved)
         done = Cleaning(ctx.name, _best(ctx, raw, findings), findings.profile, sent.rows)
@@ -147,9 +148,9 @@ def _require_own_files(data: Any, paths: Sequence[Path]) -> None:
         raise UsageError("The rows and the errors cannot go to one file. Name two.")
 
 
-def _require_kept_columns(ctx: TableContext, names: Sequence[str]) -> None:
+def _require_kept_columns(contract: Contract, names: Sequence[str]) -> None:
     """A misspelt name would leave the column that was meant unprotected."""
-    for name in ctx.contract.keep:
+    for name in contract.keep:
         if name.lower() not in map(str.lower, names):
             hint = did_you_mean(name, names) or " Mend the contract."
             raise UsageError(f"The contract lists {name} under keep, and the source has no such column.{hint}")

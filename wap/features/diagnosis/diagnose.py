@@ -141,7 +141,7 @@ class _Inquiry:
     def _published(self, keys: Collection[PartitionKey], columns: set[str]) -> dict[PartitionKey, Sample]:
         if self.table is None or not keys:
             return {}
-        counts = rows_present(self.ctx, self.table, keys, self.ctx.ledger.signals.current(keys))
+        counts = rows_present(self.ctx.engine, self.table, keys, self.ctx.ledger.signals.current(keys))
         sizes = {key: {"": count} for key, count in counts.items() if count and key in keys}
         return self._samples(TableRows(self.table, self.contents.staged.partition_by, sizes, -1), list(sizes), columns)
 

@@ -51,7 +51,7 @@ class _Context:
     def __init__(self, ctx: TableContext, batch: Batch, audit: Audit) -> None:
         self._ctx, self._batch, self._audit = ctx, batch, audit
         self._upstream, self._past = Upstream(ctx), ctx.ledger.incidents.with_feedback()
-        self._failures = failures_since_publishing(ctx)
+        self._failures = failures_since_publishing(ctx.ledger)
         events = ctx.ledger.events.last(["batch_published"], _RECENT)
         published = (ctx.ledger.batches.find(id_) for id_ in dict.fromkeys(e.details["batch"] for e in events))
         self._earlier = [each for each in published if each and each.rows and each.id != batch.id and not each.repairs]

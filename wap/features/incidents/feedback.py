@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from wap.adapters.ledger import Ledger
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.model.incident import KINDS, Feedback, Incident
 from wap.core.model.repair import CONTAINING, RepairState
@@ -35,7 +36,9 @@ def give_feedback(
     applied = [record.id for record in repairs if record.state is RepairState.APPLIED]
     if repair and not applied and not (repair == "undone" and any(r.state is RepairState.UNDONE for r in repairs)):
         raise UsageError(f"Incident {id_} has no repair in force. See: wap explain {ctx.name} {id_}")
-    feedback = replace(incident.feedback or Feedback(by, symptom(incident.causes), _metrics(ctx, incident)), by=by)
+    feedback = replace(
+        incident.feedback or Feedback(by, symptom(incident.causes), _metrics(ctx.ledger, incident)), by=by
+    )
     if true_alarm is not None:
         feedback = replace(feedback, true_alarm=true_alarm)
     if cause:
@@ -46,8 +49,8 @@ def give_feedback(
     return feedback
 
 
-def _metrics(ctx: TableContext, incident: Incident) -> tuple[tuple[str, str | None], ...]:
-    audit = ctx.ledger.audits.latest(incident.batch, [incident.key]) if incident.batch else None
+def _metrics(ledger: Ledger, incident: Incident) -> tuple[tuple[str, str | None], ...]:
+    audit = ledger.audits.latest(incident.batch, [incident.key]) if incident.batch else None
     checks = (check for judged in (audit.partitions.values() if audit else ()) for check in judged.checks)
     return tuple((each.evidence["metric"], each.column) for each in checks if each.holds and "metric" in each.evidence)
 

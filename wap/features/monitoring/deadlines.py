@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from wap.adapters.ledger import Ledger
 from wap.core.errors import ServiceError, UsageError, WapError
 from wap.core.model.incident import Diagnosis, Incident, MissingData
 from wap.core.model.partition import PartitionKey
@@ -96,15 +97,15 @@ def deadline_at_risk(ctx: TableContext, now: datetime) -> str | None:
     due = f"{missing[0].key if missing[0].key.parts else 'New data'} is due by {clock(deadline)}"
     if (lead := Upstream(ctx).lead(missing[0].key)) and lead.root:
         return f"{due}, but {lead.cause.evidence}"
-    if failures := failures_since_publishing(ctx):
+    if failures := failures_since_publishing(ctx.ledger):
         return f"{due}, but {describe_failures(failures)}"
     published = [event.at for event in ctx.ledger.events.last(["batch_published"], _RUNS_RECALLED)]
     return f"{due}, and is later than any recent run was" if times.is_behind(published, now) else None
 
 
-def release_followers(ctx: TableContext, now: datetime | None = None) -> None:
+def release_followers(ledger: Ledger, now: datetime | None = None) -> None:
     """An incident that outlasts the one that it followed from raises its own alarm."""
-    open_incidents, cutoff = ctx.ledger.incidents, (now or datetime.now(UTC)) - _TIME_TO_FOLLOW
+    open_incidents, cutoff = ledger.incidents, (now or datetime.now(UTC)) - _TIME_TO_FOLLOW
     following = [each for each in open_incidents.open() if each.part_of]
     roots = {id_: open_incidents.get(id_) for id_ in {each.part_of for each in following} if id_}
     over = {id_ for id_, root in roots.items() if root is None or (root.closed_at and root.closed_at < cutoff)}

@@ -19,7 +19,7 @@ def watch_files(ctx: TableContext) -> None:
     held_at, published = ledger.incidents.last_held(), ledger.versions.of(None, table.id)
     unreported = [
         key
-        for key, damage in known_damage(ctx, table, published).items()
+        for key, damage in known_damage(ctx.ledger, table, published).items()
         if key not in held_at or any(each.state.damaged_at and each.state.damaged_at > held_at[key] for each in damage)
     ]
     audit_in_place(ctx, table, unreported, {}, complete=False)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.events import Event
 from wap.core.errors import ServiceError, WapError
 from wap.core.model.batch import Batch
@@ -34,9 +35,9 @@ class RecordFailures(PipelineHook):
             ctx.ledger.events.add(FAILED, {**plain(vars(attempt)), **told})
 
 
-def failures_since_publishing(ctx: TableContext) -> list[Event]:
-    published = ctx.ledger.events.last(["batch_published"])
-    return [each for each in ctx.ledger.events.last([FAILED], _RECALLED) if not published or each.id > published[0].id]
+def failures_since_publishing(ledger: Ledger) -> list[Event]:
+    published = ledger.events.last(["batch_published"])
+    return [each for each in ledger.events.last([FAILED], _RECALLED) if not published or each.id > published[0].id]
 
 
 def describe_failures(failures: Sequence[Event]) -> str:

@@ -5,6 +5,7 @@ import uuid
 from datetime import UTC, datetime
 
 from wap.core.checks.fit import schema_results
+from wap.core.contract.model import Contract
 from wap.core.errors import Unsupported, UsageError
 from wap.core.model.audit import Audit
 from wap.core.model.batch import ADOPTED, Batch, Mode
@@ -30,13 +31,13 @@ def adopt(ctx: TableContext) -> Report:
     ctx.layout.require_own_location(ctx.name)
     if other_writer(ctx.ledger.writer, table := ctx.snapshot()):
         if table and table.schema:
-            _require_contracted_columns(ctx, table_rows(ctx, table))
+            _require_contracted_columns(ctx.contract, table_rows(ctx, table))
         take_over(ctx)
     for _ in range(ATTEMPTS):
         state = sync_and_finish(ctx)
         _require_publishable(ctx, state)
         rows = table_rows(ctx, state.snapshot)
-        _require_contracted_columns(ctx, rows)
+        _require_contracted_columns(ctx.contract, rows)
         new = rows.only(key for key in rows.files if key not in state.signals)
         batch = _signalled(ctx, state, new) if new.files else None
         if batch or not new.files:
@@ -57,8 +58,8 @@ def _require_publishable(ctx: TableContext, state: TableState) -> None:
         raise Unsupported(f"{error} To audit it and leave the writing as it is: wap shadow {ctx.name}") from None
 
 
-def _require_contracted_columns(ctx: TableContext, rows: TableRows) -> None:
-    for result in schema_results(rows.schema, ctx.contract, None):
+def _require_contracted_columns(contract: Contract, rows: TableRows) -> None:
+    for result in schema_results(rows.schema, contract, None):
         if result.holds:
             problem = result.message.replace("the batch", "the table")
             raise UsageError(f"{problem}, so no batch could be published. Mend `columns` in the contract.")
@@ -77,7 +78,7 @@ def _signalled(ctx: TableContext, state: TableState, rows: TableRows) -> str | N
     ledger.batches.add(Batch(*stated, total, id_, now))
     terms, engine = ctx.resolved.fingerprint, ctx.engine.name
     audit = Audit(uuid.uuid4().hex, ctx.name, id_, terms, engine, now, {}, partitions)
-    ledger.audits.add(audit, profiles, excluded=still_excluded(ctx, profiles))
+    ledger.audits.add(audit, profiles, excluded=still_excluded(ctx.ledger, profiles))
     complete = not Mode(ctx.contract.mode).adds
     changes = {key: Change(partition.rows, complete, unvouched=True) for key, partition in partitions.items()}
     sequence = next_sequence(ctx, state.sequence, table)

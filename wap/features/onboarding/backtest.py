@@ -66,7 +66,7 @@ def _as_sent(
     ctx: TableContext, contents: Contents, audit_ctx: AuditContext, mode: Mode
 ) -> dict[PartitionKey, PartitionReport]:
     """Rows that would be added to a partition are judged without those that it has."""
-    replaced = {} if mode.adds else rows_present(ctx, audit_ctx.table, contents.keys, {})
+    replaced = {} if mode.adds else rows_present(ctx.engine, audit_ctx.table, contents.keys, {})
     return judge(ctx, contents, replace(audit_ctx, replaced=replaced)).partitions
 
 

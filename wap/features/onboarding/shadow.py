@@ -41,6 +41,6 @@ def shadow(ctx: TableContext, parameters: Mapping[str, Any], *, again: bool) -> 
     terms, engine = ctx.resolved.fingerprint, ctx.engine.name
     audit = Audit(audit_ctx.id, ctx.name, name, terms, engine, audit_ctx.now, parameters, partitions)
     failed = {key for key, partition in partitions.items() if partition.held and key not in given}
-    kept_out = {key for key in still_excluded(ctx, profiles) if key not in seen or not seen[key].failed}
+    kept_out = {key for key in still_excluded(ctx.ledger, profiles) if key not in seen or not seen[key].failed}
     ledger.audits.add_shadow(audit, profiles, files, failed | kept_out)
     return Report(ctx.name, None, tuple(partitions.values()), trial=True)

@@ -66,7 +66,7 @@ def signalled(
         known = {*selection.absent_from(signals), *unsignalled(ctx, state), *held}
         for key in in_order(key for key in known if selection.covers(key) and key not in signals):
             why = f"it is held. See: wap incidents {table}" if key in held else "it has not been audited and published"
-            if damage := known_damage(ctx, snapshot, [key]).get(key):
+            if damage := known_damage(ctx.ledger, snapshot, [key]).get(key):
                 why = f"{damage[0]}. {MEND_ADVICE}"
             raise NotSignalled(f"{key} of {table} has no signal: {why}")
     if not found:

@@ -56,14 +56,14 @@ def carry_out(ctx: TableContext, approved: Sequence[RepairPlan], quarantine: tim
 
 def _retry(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
     batch = ctx.batch(plans[0][1].details["of_batch"])
-    return _through_the_gate(ctx, batch, plans, last_parameters(ctx, batch))
+    return _through_the_gate(ctx, batch, plans, last_parameters(ctx.ledger, batch))
 
 
 def _replay(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
     (plan, option), held = plans[0], plans[0][0].incident.batch
     options, paths = dict(option.details["options"]), option.details["paths"]
-    parameters = options.pop("parameters", None) or (last_parameters(ctx, ctx.batch(held)) if held else {})
-    batch = write(ctx, sources_at(ctx, paths), WriteOptions(**options, provenance=Provenance(paths=paths)))
+    parameters = options.pop("parameters", None) or (last_parameters(ctx.ledger, ctx.batch(held)) if held else {})
+    batch = write(ctx, sources_at(ctx.layout, paths), WriteOptions(**options, provenance=Provenance(paths=paths)))
     if batch.provenance.content not in (None, option.details["content"]):
         raise UsageError(f"The source changed again after plan {plan.id} was made")
     return _through_the_gate(ctx, batch, plans, parameters)
@@ -87,7 +87,7 @@ def _by_recipe(ctx: TableContext, plans: Plans, quarantine: timedelta) -> Report
     like = replace(held, id=id_, source=f"a repair of batch {held.id}", repairs=held.id)
     batch = derived_batch(ctx, like, lambda folder, tags: stage_repaired(ctx, contents, recipes, folder, tags))
     ctx.ledger.decisions.bind([plan.id for plan, o in plans if "quarantine" in o.actions], id_, quarantine)
-    return _through_the_gate(ctx, batch, plans, last_parameters(ctx, held))
+    return _through_the_gate(ctx, batch, plans, last_parameters(ctx.ledger, held))
 
 
 def _take_in_again(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
@@ -99,14 +99,14 @@ def _take_in_again(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
 
     def stage(folder: Location, tags: dict[str, str]) -> Batch:
         taken = retake(ctx, held, transform, folder, tags)
-        provenance = record_ingest(ctx, like.id, taken, transform, held.provenance)
+        provenance = record_ingest(ctx.ledger, like.id, taken, transform, held.provenance)
         return replace(_holding(like, taken.contents), content=held.content, provenance=provenance)
 
     batch, keys = _staged_once(ctx, like, stage), {plan.incident.key for plan, _ in plans}
     ledger.decisions.bind(ids, batch.id)
     ledger.decisions.end(ids, RepairState.APPLIED, f"taken in again as batch {batch.id}")
     ctx.forget_transform()
-    report = audit_and_publish(ctx, batch, last_parameters(ctx, held), only=keys)
+    report = audit_and_publish(ctx, batch, last_parameters(ctx.ledger, held), only=keys)
     ledger.incidents.close([plan.incident.id for plan, _ in plans], f"it was taken in again, as batch {batch.id}")
     return replace(report, partitions=tuple(each for each in report.partitions if each.key in keys))
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from wap.core.contract.model import Contract
 from wap.core.model.batch import Batch, Mode
 from wap.core.model.partition import PartitionKey
 from wap.features.repair.plans import Option
@@ -10,13 +11,13 @@ from wap.gate.context import TableContext
 from wap.gate.state.sync import sync_ledger
 
 
-def can_double(ctx: TableContext, mode: str | None) -> bool:
-    return (mode or ctx.contract.mode) == Mode.APPEND and not ctx.contract.key
+def can_double(contract: Contract, mode: str | None) -> bool:
+    return (mode or contract.mode) == Mode.APPEND and not contract.key
 
 
 def guarded(ctx: TableContext, batch: Batch, keys: Collection[PartitionKey], option: Option) -> Option:
     """Adds a caution where another batch has added rows to these partitions since this one was sent."""
-    if option.objection or not can_double(ctx, batch.mode):
+    if option.objection or not can_double(ctx.contract, batch.mode):
         return option
     state = sync_ledger(ctx, keys)
     lacking = (history for history in map(state.history, keys) if not history.holding(batch))

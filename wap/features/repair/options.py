@@ -10,7 +10,7 @@ from typing import Any
 
 from wap.adapters.sources import open_source
 from wap.core.contract.documents import expand
-from wap.core.contract.project import CONTRACTS
+from wap.core.contract.project import CONTRACTS, Layout
 from wap.core.errors import UsageError
 from wap.core.location import is_uri
 from wap.core.model.audit import Audit
@@ -162,7 +162,7 @@ class Options:
 
     def _replaying(self, paths: Sequence[str], options: Mapping[str, Any], held: Batch | None) -> Iterator[Option]:
         if (content := self._content(tuple(paths))) and not (held and content == held.provenance.content):
-            doubles = can_double(self._ctx, options.get("mode"))
+            doubles = can_double(self._ctx.contract, options.get("mode"))
             caution = "its job may yet send these rows too, under another batch id" if doubles else None
             again = ", which has changed since" if held else ""
             details = {"paths": list(paths), "options": dict(options), "content": content}
@@ -175,7 +175,7 @@ class Options:
         ctx = self._ctx
         with suppress(UsageError):
             wanted = expected_columns(ctx, ctx.snapshot())
-            return open_source(sources_at(ctx, paths), wanted, ctx.layout.locate).content
+            return open_source(sources_at(ctx.layout, paths), wanted, ctx.layout.locate).content
         return None
 
     def _recipes(self, batch: Batch, audit: Audit, incidents: Sequence[Incident]) -> Iterator[tuple[Incident, Option]]:
@@ -190,8 +190,8 @@ class Options:
                 yield incident, Option(tuple(step.op for step in each.recipe), str(each.recipe), {}, *effect)
 
 
-def sources_at(ctx: TableContext, paths: Sequence[str]) -> list[str]:
-    return [path if is_uri(path) else str(ctx.layout.root / path) for path in paths]
+def sources_at(layout: Layout, paths: Sequence[str]) -> list[str]:
+    return [path if is_uri(path) else str(layout.root / path) for path in paths]
 
 
 def _is_barred(audit: Audit, incident: Incident) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from wap.adapters.ledger import Ledger
 from wap.core.errors import UsageError
 from wap.core.location import Location
 from wap.core.model.batch import Batch, Contents, Mode
@@ -40,10 +41,12 @@ def release(ctx: TableContext, plan: str, decision: Decision) -> Report:
         raise UsageError(f"{record.key} no longer has the rows of that repair. Nothing was released.")
     held = ctx.batch(ctx.batch(record.batch).repairs or "")
     batch = _rows_taken_out(ctx, held, record)
-    judged = audit(ctx, batch, last_parameters(ctx, held))
+    judged = audit(ctx, batch, last_parameters(ctx.ledger, held))
     failed = [check for check in judged.partitions[record.key].checks if check.holds]
     known = {
-        (check.check, check.column) for check in _first_checks(ctx, held, record) if check.unexpected or check.holds
+        (check.check, check.column)
+        for check in _first_checks(ctx.ledger, held, record)
+        if check.unexpected or check.holds
     }
     for check in (
         each for each in failed if (each.check, each.column) not in known and each.kind is not Kind.LATE_ROWS
@@ -57,8 +60,8 @@ def release(ctx: TableContext, plan: str, decision: Decision) -> Report:
     return report
 
 
-def _first_checks(ctx: TableContext, held: Batch, record: RepairRecord) -> tuple[CheckResult, ...]:
-    first = ctx.ledger.audits.latest(held.id, [record.key])
+def _first_checks(ledger: Ledger, held: Batch, record: RepairRecord) -> tuple[CheckResult, ...]:
+    first = ledger.audits.latest(held.id, [record.key])
     return first.partitions[record.key].checks if first else ()
 
 

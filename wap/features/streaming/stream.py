@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import Any
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.sources import is_dataframe
 from wap.core.errors import NoPartition, NoRows, UsageError
 from wap.core.model.batch import STREAM, Batch, Provenance
@@ -59,7 +60,7 @@ def run_micro_batch(
 
     with reporting_failure(ctx, attempt):
         progress, keys = _progress(ctx, options, micro), list[PartitionKey]()
-        if progress.epoch == micro.epoch and (done := _earlier(ctx, micro)[1]):
+        if progress.epoch == micro.epoch and (done := _earlier(ctx.ledger, micro)[1]):
             _pass_over(micro, done)
         elif batch := run_once(ctx, stage, options.parameters):
             progress = _heard(options, progress)
@@ -102,18 +103,18 @@ def _id_start(micro: MicroBatch) -> str:
     return f"{STREAM}{micro.query}-"
 
 
-def _earlier(ctx: TableContext, micro: MicroBatch) -> tuple[str, Batch | None]:
+def _earlier(ledger: Ledger, micro: MicroBatch) -> tuple[str, Batch | None]:
     """An unused id for it, and the batch that its rows were last staged as."""
     first, batch = f"{_id_start(micro)}{micro.epoch}", None
     ids = (f"{first}.{attempt}" if attempt else first for attempt in count())
-    while found := ctx.ledger.batches.find(id_ := next(ids)):
+    while found := ledger.batches.find(id_ := next(ids)):
         batch = found if found.rows else batch
     return id_, batch
 
 
 def _staged(ctx: TableContext, options: StreamOptions, micro: MicroBatch) -> Batch | None:
     """The rows that were staged first stand, whatever a replay computes. None where there is nothing to publish."""
-    id_, batch = _earlier(ctx, micro)
+    id_, batch = _earlier(ctx.ledger, micro)
     if batch and ((is_there := bool(ctx.contents(batch))) or _is_spent(ctx, batch)):
         _pass_over(micro, batch)
         return batch if is_there else None

@@ -45,7 +45,7 @@ def affected_by(
     # What has waited together stays together, so that publishing the held partition leaves none behind.
     links = _bundles_of(earlier, pending) if moving or (columns is not None and not batch.mode.adds) else []
     beside = {*others, *(each.other for each in shared if each.other), *(key for link in links for key in link)}
-    reach = AffectedPartitions(state := with_partitions(ctx, state, beside - set(own)))
+    reach = AffectedPartitions(state := with_partitions(ctx.ledger, state, beside - set(own)))
     if columns is not None and not batch.mode.adds:
         scopes = Scopes(ctx, batch, state, columns, {key: contents.rows(key) for key in own}, others, published)
         links += scopes.bundles()
@@ -85,7 +85,7 @@ def is_unaffected(
     if (columns := scope_columns(ctx.contract, batch)) is None or batch.mode.adds:
         return True
     watched = [*keys, *neighbours(ctx, table, keys, columns)]
-    return table.is_empty if since is None else not changed_since(ctx, table, since, watched)
+    return table.is_empty if since is None else not changed_since(ctx.engine, table, since, watched)
 
 
 def _is_final(state: TableState, key: PartitionKey, batch: Batch) -> bool:

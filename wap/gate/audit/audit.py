@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from wap.adapters.ledger import Ledger
 from wap.core.checks.fit import emptied, overtaken
 from wap.core.checks.resending import added_under_another_recipe, merged_before
 from wap.core.model.audit import Audit
@@ -150,7 +151,7 @@ def _judge_batch(
         judged = _judge_added(ctx, contents, audit_ctx, reach, published)
     else:
         may_shrink = guarded_from_shrinking(ctx.contract, batch, contents.keys)
-        replaced = rows_present(ctx, state.snapshot, may_shrink, state.signals)
+        replaced = rows_present(ctx.engine, state.snapshot, may_shrink, state.signals)
         judged = judge(ctx, contents, replace(audit_ctx, unlearnt=published, settled=settled, replaced=replaced))
         judged.partitions.update((key, PartitionReport(key, 0, (emptied(), *objections[key]))) for key in reach.vacated)
     marked = (replace(judged.partitions[k], bundle=reach.bundles.get(k), vacated=k in reach.vacated) for k in keys)
@@ -176,7 +177,7 @@ def _judge_added(
     partitions |= held_for_damage(ctx, reach.state, contents, published, reach.vacated)
     if rest := [key for key in contents.keys if key not in partitions]:
         state, moving = reach.state, reach.bundles.keys()
-        found = rows_present(ctx, state.snapshot, rest, state.signals)
+        found = rows_present(ctx.engine, state.snapshot, rest, state.signals)
         histories = {key: state.history(key) for key in rest}
         joining = Joining(ctx, audit_ctx.batch, state.snapshot, histories, found, moving, reach.vacated, reach.final)
         judged = judge(ctx, contents.only(rest), replace(audit_ctx, joining=joining))
@@ -223,11 +224,11 @@ def current_audit(ctx: TableContext, batch: Batch) -> Audit:
     earlier = ctx.ledger.audits.latest(batch.id)
     if earlier and is_current(ctx, batch, earlier):
         return earlier
-    parameters = last_parameters(ctx, batch)
+    parameters = last_parameters(ctx.ledger, batch)
     validate(ctx, parameters, on_engine=False)
     return audit(ctx, batch, parameters)
 
 
-def last_parameters(ctx: TableContext, batch: Batch) -> Mapping[str, Any]:
-    earlier = ctx.ledger.audits.latest(batch.id, only=())
+def last_parameters(ledger: Ledger, batch: Batch) -> Mapping[str, Any]:
+    earlier = ledger.audits.latest(batch.id, only=())
     return earlier.parameters if earlier else {}

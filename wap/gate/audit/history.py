@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from wap.adapters.ledger import Ledger
 from wap.core.model.partition import PartitionKey
 from wap.core.profile.history import Past
 from wap.core.profile.model import Profile
@@ -13,8 +14,8 @@ def history_of(ctx: TableContext, keys: Collection[PartitionKey], batch: str | N
     return ctx.ledger.history.bearing_on(keys, batch) if ctx.has_ledger else []
 
 
-def still_excluded(ctx: TableContext, profiles: Mapping[PartitionKey, Profile]) -> set[PartitionKey]:
+def still_excluded(ledger: Ledger, profiles: Mapping[PartitionKey, Profile]) -> set[PartitionKey]:
     """Those whose rows are out of the history, and are the same rows now, whatever files they lie in."""
-    history = ctx.ledger.history
+    history = ledger.history
     stored = history.profiles([entry for entry in history.last_entered(profiles) if entry.excluded])
     return {past.key for past in stored if past.profile.to_json() == profiles[past.key].to_json()}

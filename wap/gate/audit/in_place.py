@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from wap.adapters.engines import Engine
 from wap.adapters.tables.format import Snapshot
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.model.batch import Subject, digest
@@ -53,7 +54,7 @@ def table_rows(ctx: TableContext, table: Snapshot | None) -> TableRows:
     partition_by = partition_columns(ctx, table)
     rows = TableRows(table, partition_by, {}, 0)
     files: dict[PartitionKey, dict[str, int]] = defaultdict(dict)
-    for key, name, count in _counts(ctx, rows):
+    for key, name, count in _counts(ctx.engine, rows):
         if count:
             files[key][name] = count
     if len(files) > MAX_PARTITIONS:
@@ -75,12 +76,12 @@ def in_place(ctx: TableContext, rows: TableRows) -> Iterator[Subject]:
         yield Subject(folder, rows, None, frozenset())
 
 
-def _counts(ctx: TableContext, rows: TableRows) -> Iterable[tuple[PartitionKey, str, int]]:
+def _counts(engine: Engine, rows: TableRows) -> Iterable[tuple[PartitionKey, str, int]]:
     table = rows.snapshot
     if table.is_laid_out_by(rows.partition_by) and table.has_plain_files:
         return ((key, file.path, table.rows_in(file)) for key, files in table.files.items() for file in files)
     groups = ", ".join([*quote_all(rows.partition_by), FILE_NAME])
-    counted = ctx.engine.fetch(
+    counted = engine.fetch(
         Query(f"SELECT {groups}, count(*) FROM {BATCH} GROUP BY {groups}", {BATCH: rows.relation(())})
     )
     return zip(keys_of(counted, rows), counted[FILE_NAME].to_pylist(), counted.columns[-1].to_pylist(), strict=True)

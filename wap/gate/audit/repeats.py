@@ -51,7 +51,7 @@ class Repeats:
         done, kept = Sorted(self.kept, inside), self.kept
         if compared := [*expected, *self._near(doubtful)]:
             tables: dict[str, Table] = {"_wap_sent": kept.relation(compared), "_wap_present": self._present(compared)}
-            query = Query(lacking(self.ctx, kept.schema), tables)
+            query = Query(lacking(self.ctx.engine, kept.schema), tables)
             self.ctx.engine.save(query, kept.schema, folder, kept.partition_by)
         if compared or inside:
             done.missing = seal(folder, kept.schema, kept.partition_by, {})
@@ -109,7 +109,7 @@ class Repeats:
         for entry, rows in self._suspects(key):
             is_related = self._is_related(key, entry)
             if missing < sent and (is_related or not missing):
-                common = overlap(self.ctx, self.kept, key, self._rows_of(entry))
+                common = overlap(self.ctx.engine, self.kept, key, self._rows_of(entry))
                 is_same = common.shared == sent == rows
                 if is_same and self._was_held_elsewhere(entry) and not self._was_held(key):
                     return resending.already_there(sent), True  # its file was corrected, and is sent again whole
@@ -126,7 +126,7 @@ class Repeats:
         if missing < sent and self._has_unknown_rows(key):
             if self._kin.recovered and not missing:
                 return resending.already_there(sent), True
-            if self._kin.recovered or overlap(self.ctx, self.kept, key, self._present([key])).is_no_chance:
+            if self._kin.recovered or overlap(self.ctx.engine, self.kept, key, self._present([key])).is_no_chance:
                 return resending.unknown_rows(sent - missing, missing), True
         return None, False
 

@@ -98,7 +98,7 @@ class Scopes:
             return narrower_than_scope(scope, others)
         if declared >= set(self.columns) and declared:
             return None
-        present = rows_present(self.ctx, self.state.snapshot, [*own, *others], self.state.signals)
+        present = rows_present(self.ctx.engine, self.state.snapshot, [*own, *others], self.state.signals)
         rows, replaced = sum(self.sent[key] for key in own), sum(present.values())
         return too_few_rows(rows, replaced) if rows < replaced * SMALLEST_REPLACEMENT else None
 

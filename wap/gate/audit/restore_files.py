@@ -33,7 +33,7 @@ def prepare_table(ctx: TableContext, batch: Batch, keys: Collection[PartitionKey
     state = verify_files(ctx, state, relied_on)
     if (table := state.snapshot) is None or batch.mode not in (Mode.APPEND, Mode.MERGE):
         return state
-    damage = known_damage(ctx, table, relied_on)
+    damage = known_damage(ctx.ledger, table, relied_on)
     if not damage or not ctx.table.can_replace_files(table, batch.partition_by):
         return state
     with scratch(ctx.layout.staging(ctx.name)) as folder:
@@ -58,7 +58,7 @@ def held_for_damage(
         return CheckResult(Kind.FILES, None, Status.FAIL, f"{damage[0]}{others}. {MEND_ADVICE}", cause="infrastructure")
 
     verify_files(ctx, state, unverified)
-    damaged = known_damage(ctx, state.snapshot, [key for key in contents.keys if key not in published])
+    damaged = known_damage(ctx.ledger, state.snapshot, [key for key in contents.keys if key not in published])
     return {key: PartitionReport(key, contents.rows(key), (failure(damage),)) for key, damage in damaged.items()}
 
 
@@ -139,7 +139,7 @@ class _Restoring:
         """Repeats the merge on the version of the table that it was audited on."""
         key, history = entry.key, self.past_versions[entry.key]
         past = None if audit.base_version is None else self.table.at(audit.base_version)
-        if (kept := kept_rows(contents, audit)) is None or past is None or not is_intact(self.ctx, past, [key]):
+        if (kept := kept_rows(contents, audit)) is None or past is None or not is_intact(self.ctx.ledger, past, [key]):
             return None
         then = PartitionHistory.of(
             [replace(each, position=each.position_then) for each in history[: history.index(entry)]]

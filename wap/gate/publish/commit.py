@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from wap.adapters.engines import Engine
 from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import clashing_columns
 from wap.core.errors import Rejected, ServiceError
@@ -42,7 +43,7 @@ def finish(ctx: TableContext, publication: Publication, audits: Collection[Audit
     """With the others of its group. `audits` spares reading them again."""
     known = {audit.id: audit for audit in audits}
     members = [
-        _Commit(own := ctx.other(member.table), member, known.get(member.audit) or audit_of(own, member))
+        _Commit(own := ctx.other(member.table), member, known.get(member.audit) or audit_of(own.ledger, member))
         for member in ctx.ledger.publications.with_its_group(publication)
     ]
     # Once one of a group is fenced off, the others would only replace signalled rows with unsignalled ones.
@@ -75,24 +76,24 @@ def verdicts_hold(
         return False
     passed = {key: audit.kept(key) for key in keys if not audit.partitions[key].held}
     if audit.mode.adds:
-        if not _builds_on_present_rows(ctx, audit, keys, table):
+        if not _builds_on_present_rows(ctx.engine, audit, keys, table):
             return False
         passed, replaced = {key: audit.plans[key].rows for key in passed}, {}
     else:
-        replaced = rows_present(ctx, table, guarded_from_shrinking(ctx.contract, batch, passed), signals)
+        replaced = rows_present(ctx.engine, table, guarded_from_shrinking(ctx.contract, batch, passed), signals)
     passed = {key: rows for key, rows in passed.items() if rows or not audit.partitions[key].bundle}  # else emptied
     results = fit_results(ctx, batch.schema, batch.declared, passed, table, replaced)
     return not any(result.holds for found in results.values() for result in found)
 
 
 def _builds_on_present_rows(
-    ctx: TableContext, audit: Audit, keys: Collection[PartitionKey], table: Snapshot | None
+    engine: Engine, audit: Audit, keys: Collection[PartitionKey], table: Snapshot | None
 ) -> bool:
     if not all(key in audit.plans for key in keys):
         return False
     if table and table.id == audit.delta_id and audit.base_version is not None:
-        return not changed_since(ctx, table, audit.base_version, keys)
-    return not any(audit.plans[key].found for key in keys) and not any(rows_present(ctx, table, keys, {}).values())
+        return not changed_since(engine, table, audit.base_version, keys)
+    return not any(audit.plans[key].found for key in keys) and not any(rows_present(engine, table, keys, {}).values())
 
 
 @dataclass(frozen=True)

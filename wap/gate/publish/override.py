@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from wap.adapters.ledger import Ledger
 from wap.core.errors import UsageError
 from wap.core.model.batch import Batch
 from wap.core.model.incident import DISCARDED
@@ -42,15 +43,15 @@ def override(ctx: TableContext, batch: Batch, partition: Mapping[str, object] | 
 
 
 def discard(
-    ctx: TableContext, batch: Batch, partition: Mapping[str, object] | None, decision: Decision
+    ledger: Ledger, batch: Batch, partition: Mapping[str, object] | None, decision: Decision
 ) -> list[PartitionKey]:
     """Closes their incidents, and keeps them from being published until the batch is sent again."""
     require_named(decision.by, decision.reason, "Discarding held rows")
     selection = Selection.of(partition, batch.partition_by).typed(batch.schema)
-    found = [each for each in ctx.ledger.incidents.held() if each.batch == batch.id and selection.covers(each.key)]
+    found = [each for each in ledger.incidents.held() if each.batch == batch.id and selection.covers(each.key)]
     if not found:
         raise _nothing_held(batch, selection)
-    ctx.ledger.batches.discard(batch.id, found, decision.by + DISCARDED + decision.reason)
+    ledger.batches.discard(batch.id, found, decision.by + DISCARDED + decision.reason)
     return [each.key for each in found]
 
 

@@ -147,7 +147,7 @@ def _is_current(outlook: _Outlook) -> bool:
     require_publishable(ctx, state.snapshot, batch.schema)
     if new_files(batch_contents(ctx, batch), audit) is None:
         return False
-    if audit.mode.adds and known_damage(ctx, state.snapshot, keys):
+    if audit.mode.adds and known_damage(ctx.ledger, state.snapshot, keys):
         return False
     if has_turned_stale(ctx, batch, audit, state, keys):
         return False
@@ -159,7 +159,7 @@ def _is_current(outlook: _Outlook) -> bool:
         if key in audit.plans and audit.plans[key].found and audit.partitions[key].deferred and not history.signal:
             return False
     removing = audit.mode in (Mode.REPLACE, Mode.MERGE) and state.snapshot and state.snapshot.is_append_only
-    if removing and any(rows_present(ctx, state.snapshot, keys, state.signals).values()):
+    if removing and any(rows_present(ctx.engine, state.snapshot, keys, state.signals).values()):
         raise UsageError(f"The table at {ctx.table} is append-only. Send the rows with --mode append.")
     return verdicts_hold(ctx, audit, keys, state.snapshot, state.signals)
 
@@ -168,7 +168,7 @@ def _publication(outlook: _Outlook, decision: Decision | None, group: str | None
     ctx, audit, state = outlook.request.ctx, outlook.request.audit, outlook.state
     table, plans = state.snapshot, audit.plans
     unknown = [key for key in outlook.keys if key not in state.signals]
-    found = {key: plans[key].found for key in unknown} if plans else rows_present(ctx, table, unknown, {})
+    found = {key: plans[key].found for key in unknown} if plans else rows_present(ctx.engine, table, unknown, {})
     unvouched = {key for key in unknown if found[key] or state.history(key).last}
     changes = {
         key: Change(plans[key].rows, plans[key].complete, key in unvouched)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 import pyarrow as pa
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.staging.sealed import seal
 from wap.adapters.storage import store
 from wap.adapters.tables.format import Snapshot
@@ -44,7 +45,7 @@ def gather(
         elif each.restored:
             by_version[each.restored.version].append(key)
     for version, keys in by_version.items():
-        if past := _past(ctx, table, version, keys):
+        if past := _past(ctx.ledger, table, version, keys):
             query = Query(f"SELECT {', '.join(quote_all(schema.names))} FROM {BATCH}", {BATCH: past})
             ctx.engine.save(query, schema, folder / f"version={version}", columns)
     store(folder).link((file.path, folder / f"part-{number:06}.parquet") for number, file in enumerate(files))
@@ -77,14 +78,14 @@ def _staged_files(
     return found
 
 
-def _past(ctx: TableContext, table: Snapshot, version: int | None, keys: list[PartitionKey]) -> Stacked | None:
+def _past(ledger: Ledger, table: Snapshot, version: int | None, keys: list[PartitionKey]) -> Stacked | None:
     """None where it had no rows of them."""
     past = None if version is None else table.at(version)
     if past and not past.may_have_rows(keys):
         return None
     if past is None or not past.is_readable(keys):
         raise UsageError(f"The earlier rows of {keys[0]} were only in the table, and have been vacuumed. {_RESEND}")
-    if not is_intact(ctx, past, keys):
+    if not is_intact(ledger, past, keys):
         raise UsageError(f"A file with the earlier rows of {keys[0]} was changed outside wap. {_RESEND}")
     _require_same_columns(past.schema, table, keys[0])
     return Stacked((past.relation(keys, numbered=True),), table.schema)

@@ -33,7 +33,7 @@ def rollback(
     keys = _named(ctx, partition, batch)
     state = sync_and_finish(ctx, keys)
     undo = partial(undoing, batch=batch, stale=stale_partitions(ctx))
-    state, undone = with_bundles(ctx, state, keys, undo)
+    state, undone = with_bundles(ctx.ledger, state, keys, undo)
     keys = in_order({*keys, *undone})
     # A batch that is published while this call works is not the one that the caller had in mind.
     meant = {key: state.history(key).latest_publication for key in undone}
@@ -76,7 +76,7 @@ def _carry_out(
     table, id_ = state.snapshot, new_publication_id()
     assert table is not None
     require_publishable(ctx, table)
-    require_known_past(ctx, state, wanted)
+    require_known_past(ctx.ledger, state, wanted)
     log.info("Rolling back %d partitions", len(wanted), extra={"table": ctx.name})
     folder = rollback_folder(ctx, id_)
     try:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
 
+from wap.adapters.ledger import Ledger
 from wap.core.errors import UsageError
 from wap.core.model.batch import Mode, StagedRows
 from wap.core.model.partition import PartitionKey
@@ -15,7 +16,7 @@ from wap.gate.state.sync import TableState, with_partitions
 
 
 def with_bundles(
-    ctx: TableContext,
+    ledger: Ledger,
     state: TableState,
     named: Collection[PartitionKey],
     undo: Callable[[PartitionHistory], RollbackPlan | None],
@@ -24,8 +25,8 @@ def with_bundles(
 
     @cache
     def mates(publication: str, audit: str, bundle: str) -> list[PartitionKey]:
-        partitions = ctx.ledger.audits.get(audit).partitions
-        return [key for key in ctx.ledger.publications.get(publication).keys if partitions[key].bundle == bundle]
+        partitions = ledger.audits.get(audit).partitions
+        return [key for key in ledger.publications.get(publication).keys if partitions[key].bundle == bundle]
 
     @cache
     def undone(key: PartitionKey) -> list[PartitionVersion]:
@@ -43,7 +44,7 @@ def with_bundles(
                     continue
                 seen.add((entry.publication, entry.bundle))
                 others = mates(entry.publication, entry.audit, entry.bundle)
-                state = with_partitions(ctx, state, set(others) - state.past_versions.keys())
+                state = with_partitions(ledger, state, set(others) - state.past_versions.keys())
                 for mate in others:
                     if all(each.publication != entry.publication for each in undone(mate)):
                         return entry, mate
@@ -71,9 +72,9 @@ def with_bundles(
     return state, found
 
 
-def require_known_past(ctx: TableContext, state: TableState, wanted: Mapping[PartitionKey, RollbackPlan]) -> None:
+def require_known_past(ledger: Ledger, state: TableState, wanted: Mapping[PartitionKey, RollbackPlan]) -> None:
     """Refuses to go back past publications that only the table's log knows, as their rows would go too."""
-    logged = ctx.ledger.recovered.all()
+    logged = ledger.recovered.all()
     for key, each in wanted.items() if logged else ():
         history, restored = state.history(key), each.restored
         undone = history.versions[len(each.remaining.versions) :]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.staging.sealed import open_staged
 from wap.adapters.tables.format import Snapshot
 from wap.core.location import Location
@@ -114,5 +115,5 @@ def changes_of(ctx: TableContext, publication: Publication, audit: Audit | None)
     return CommitChanges(rows.only(publication.changes), replaced, keys if mode.adds else (), note) if rows else None
 
 
-def audit_of(ctx: TableContext, publication: Publication) -> Audit | None:
-    return None if publication.mode is Mode.ROLLBACK else ctx.ledger.audits.get(publication.audit)
+def audit_of(ledger: Ledger, publication: Publication) -> Audit | None:
+    return None if publication.mode is Mode.ROLLBACK else ledger.audits.get(publication.audit)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from wap.adapters.engines import Engine
 from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import clashing_columns
 from wap.core.model.batch import StagedRows
@@ -12,7 +13,6 @@ from wap.core.model.partition import PartitionKey
 from wap.core.sql.relations import Query, Stacked, Table
 from wap.core.sql.text import quote, quote_all
 from wap.core.sql.types import type_name
-from wap.gate.context import TableContext
 
 _NEARLY_ALL = 0.9  # of the smaller side; where equal rows are usual, a lower share of them may be chance
 
@@ -28,9 +28,7 @@ class Overlap:
         return self.shared > 0 and (not self.has_copies or self.shared >= _NEARLY_ALL * self.smaller)
 
 
-def changed_since(
-    ctx: TableContext, table: Snapshot, version: int, keys: Collection[PartitionKey]
-) -> set[PartitionKey]:
+def changed_since(engine: Engine, table: Snapshot, version: int, keys: Collection[PartitionKey]) -> set[PartitionKey]:
     """Also those of which it can no longer be told. A compaction changes none."""
     if not keys or (commits := table.changes_since(version)) is None:
         return set(keys)
@@ -48,21 +46,21 @@ def changed_since(
     suspects = table.may_differ_from(before, keys)
     if not suspects or not before.is_readable(suspects):
         return suspects
-    return _differing(ctx, before, table, suspects, columns)
+    return _differing(engine, before, table, suspects, columns)
 
 
-def comparable(ctx: TableContext, fields: Iterable[pa.Field]) -> str:
+def comparable(engine: Engine, fields: Iterable[pa.Field]) -> str:
     """The columns, for an EXCEPT. Spark cannot compare maps."""
-    as_text = ctx.engine.name == "spark"
+    as_text = engine.name == "spark"
     return ", ".join(
         f"CAST({quote(field.name)} AS STRING)" if as_text and "map<" in type_name(field.type) else quote(field.name)
         for field in fields
     )
 
 
-def lacking(ctx: TableContext, schema: pa.Schema) -> str:
+def lacking(engine: Engine, schema: pa.Schema) -> str:
     """Returns a query for the rows of `_wap_sent` less those of `_wap_present`, copy for copy."""
-    columns, compared = ", ".join(quote_all(schema.names)), comparable(ctx, schema)
+    columns, compared = ", ".join(quote_all(schema.names)), comparable(engine, schema)
     if compared == columns:
         return f"SELECT {columns} FROM _wap_sent EXCEPT ALL SELECT {columns} FROM _wap_present"
     # What is compared in a column's stead cannot be turned back into it.
@@ -71,12 +69,12 @@ def lacking(ctx: TableContext, schema: pa.Schema) -> str:
     return f"SELECT {columns} FROM (SELECT *, {copy}, {there} FROM ({_both(schema)})) WHERE _wap_copy > 2 * _wap_there"
 
 
-def overlap(ctx: TableContext, sent: StagedRows, key: PartitionKey, present: Table) -> Overlap:
+def overlap(engine: Engine, sent: StagedRows, key: PartitionKey, present: Table) -> Overlap:
     """Counts the rows that a partition of a batch has in common with others."""
     copies = "count_if(_wap_new = 1) AS a, count_if(_wap_new = 0) AS b"
-    grouped = f"SELECT {copies} FROM ({_both(sent.schema)}) GROUP BY {comparable(ctx, sent.schema)}"
+    grouped = f"SELECT {copies} FROM ({_both(sent.schema)}) GROUP BY {comparable(engine, sent.schema)}"
     sql = f"SELECT sum(least(a, b)) AS shared, sum(b) AS theirs, max(greatest(a, b)) AS most FROM ({grouped})"
-    result = ctx.engine.fetch(Query(sql, {"_wap_sent": sent.relation([key]), "_wap_present": present}))
+    result = engine.fetch(Query(sql, {"_wap_sent": sent.relation([key]), "_wap_present": present}))
     shared, theirs, most = (int(column[0].as_py()) for column in result.columns)
     return Overlap(shared, min(theirs, sent.rows(key)), most > 1)
 
@@ -95,13 +93,13 @@ def keys_in(result: pa.Table, schema: pa.Schema, columns: Collection[str]) -> li
 
 
 def _differing(
-    ctx: TableContext, before: Snapshot, after: Snapshot, keys: set[PartitionKey], columns: list[str]
+    engine: Engine, before: Snapshot, after: Snapshot, keys: set[PartitionKey], columns: list[str]
 ) -> set[PartitionKey]:
-    old, new = (f"SELECT {comparable(ctx, after.schema)} FROM {name}" for name in ("_wap_old", "_wap_new"))
+    old, new = (f"SELECT {comparable(engine, after.schema)} FROM {name}" for name in ("_wap_old", "_wap_new"))
     either = f"SELECT * FROM ({old} EXCEPT ALL {new}) UNION ALL SELECT * FROM ({new} EXCEPT ALL {old})"
     sql = f"SELECT DISTINCT {', '.join(quote_all(columns)) or '1'} FROM ({either})"
     tables = {
         name: Stacked((table.relation(keys, numbered=True),), after.schema)
         for name, table in (("_wap_old", before), ("_wap_new", after))
     }
-    return set(keys_in(ctx.engine.fetch(Query(sql, tables)), after.schema, columns))
+    return set(keys_in(engine.fetch(Query(sql, tables)), after.schema, columns))

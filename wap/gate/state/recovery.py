@@ -2,6 +2,7 @@
 
 import logging
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.tables.format import Snapshot
 from wap.core.errors import ServiceError
 from wap.core.model.batch import Mode
@@ -12,10 +13,10 @@ from wap.gate.state.ownership import next_sequence, other_writer
 log = logging.getLogger(__name__)
 
 
-def recover(ctx: TableContext, table: Snapshot, after: int | None) -> None:
+def recover(ledger: Ledger, table: Snapshot, after: int | None) -> None:
     """Records the publications that the log has after that version, and the ledger lacks."""
     if (after is not None or table.last_writer()) and (logged := table.publications_since(after)):
-        ctx.ledger.recovered.add(logged)
+        ledger.recovered.add(logged)
 
 
 def take_over(ctx: TableContext) -> None:

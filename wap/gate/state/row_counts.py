@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from wap.adapters.engines import Engine
 from wap.adapters.tables.format import Snapshot
 from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory
@@ -14,7 +15,7 @@ from wap.gate.state.sync import TableState
 
 
 def rows_present(
-    ctx: TableContext, table: Snapshot | None, keys: Collection[PartitionKey], signals: Mapping[PartitionKey, Signal]
+    engine: Engine, table: Snapshot | None, keys: Collection[PartitionKey], signals: Mapping[PartitionKey, Signal]
 ) -> dict[PartitionKey, int]:
     """`signals` must have been reconciled with `table`. They spare a count."""
     counts = {key: signals[key].rows if key in signals else 0 for key in keys}
@@ -26,7 +27,7 @@ def rows_present(
         return counts | {key: sum(map(table.rows_in, files)) for key, files in table.files_of(unknown).items()}
     groups = quote_all(columns)
     sql = f"SELECT {', '.join([*groups, 'count(*)'])} FROM {BATCH}{' GROUP BY ' * bool(groups)}{', '.join(groups)}"
-    counted = ctx.engine.fetch(Query(sql, {BATCH: table.relation(unknown)}))
+    counted = engine.fetch(Query(sql, {BATCH: table.relation(unknown)}))
     return counts | dict(zip(keys_in(counted, table.schema, columns), counted.columns[-1].to_pylist(), strict=True))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.tables.files import file_prefix
 from wap.adapters.tables.format import Changes, Snapshot
 from wap.core.errors import ServiceError, Unsupported, UsageError
@@ -58,14 +59,14 @@ def sync_ledger(ctx: TableContext, keys: Collection[PartitionKey] | None = None,
             continue
         since = marks.version if snapshot.id == marks.delta_id else None
         commits = None if since is None else snapshot.changes_since(since)
-        outlived = _outlived(ctx, snapshot, commits)
+        outlived = _outlived(ctx.ledger, snapshot, commits)
         if (snapshot.id, snapshot.version) != (marks.delta_id, marks.version):
             overtaken = _overtaken(ctx, snapshot, unfinished)
             own = set(overtaken)
             changed = [s for s in _changed_outside(ctx, snapshot, commits, since or 0, sequence) if s not in own]
             if ledger.publications.last() != before:
                 continue
-            recover(ctx, snapshot, since)
+            recover(ctx.ledger, snapshot, since)
             if outlived := list(set(outlived) - own - set(changed)):  # before the mark moves past the reason for it
                 ledger.signals.move(outlived, snapshot.version)
             ledger.signals.reconcile(overtaken, changed, snapshot.id, snapshot.version, sequence - bool(unfinished))
@@ -89,13 +90,13 @@ def sync_ledger(ctx: TableContext, keys: Collection[PartitionKey] | None = None,
     return TableState(snapshot, sequence, unfinished, signals, past_versions)
 
 
-def with_partitions(ctx: TableContext, state: TableState, keys: Collection[PartitionKey]) -> TableState:
+def with_partitions(ledger: Ledger, state: TableState, keys: Collection[PartitionKey]) -> TableState:
     """Adds the records of more partitions. Should they be ahead of the snapshot, publishing audits again."""
     if not keys or state.snapshot is None:
         return state
     signals, past_versions = (
-        ctx.ledger.signals.current(keys),
-        ctx.ledger.versions.of(keys, state.snapshot.id),
+        ledger.signals.current(keys),
+        ledger.versions.of(keys, state.snapshot.id),
     )
     return replace(state, signals={**signals, **state.signals}, past_versions={**past_versions, **state.past_versions})
 
@@ -125,7 +126,7 @@ def _outcome(ctx: TableContext, publication: Publication) -> Outcome | None:
         return outcome
 
     def staged() -> StagedRows | None:
-        changes = changes_of(ctx, publication, audit_of(ctx, publication))
+        changes = changes_of(ctx, publication, audit_of(ctx.ledger, publication))
         return changes.rows if changes else None
 
     is_whole = ctx.table.confirm(table, publication, outcome, staged)
@@ -138,9 +139,9 @@ def _overtaken(ctx: TableContext, table: Snapshot, unfinished: Publication | Non
     return [*ctx.ledger.signals.current(unfinished.keys).values()] if unfinished and outcome and outcome.landed else []
 
 
-def _outlived(ctx: TableContext, table: Snapshot, commits: Changes | None) -> list[Signal]:
+def _outlived(ledger: Ledger, table: Snapshot, commits: Changes | None) -> list[Signal]:
     """Returns the signals whose version is expiring, or has files that a VACUUM may now take."""
-    signals = ctx.ledger.signals
+    signals = ledger.signals
     if (oldest := signals.oldest_version()) is None or oldest >= table.version:
         return []
     # In another layout, any commit may have rewritten a file that has rows of any partition.
@@ -169,7 +170,9 @@ def _changed_in_other_layout(ctx: TableContext, table: Snapshot, since: int) -> 
     signals, by_version = ctx.ledger.signals.current(), defaultdict(list)
     for key, signal in signals.items():
         by_version[max(signal.version, since)].append(key)
-    return [signals[key] for version, keys in by_version.items() for key in changed_since(ctx, table, version, keys)]
+    return [
+        signals[key] for version, keys in by_version.items() for key in changed_since(ctx.engine, table, version, keys)
+    ]
 
 
 def _has_its_own_files(table: Snapshot, signal: Signal, history: list[PartitionVersion]) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.files import FileState
 from wap.adapters.storage import store
 from wap.adapters.storage.checksums import ROUTINE_READ_BYTES, checksums
@@ -77,19 +78,19 @@ def sound_contents(ctx: TableContext, batch: Batch) -> Contents | None:
 
 
 def known_damage(
-    ctx: TableContext, table: Snapshot | None, keys: Collection[PartitionKey]
+    ledger: Ledger, table: Snapshot | None, keys: Collection[PartitionKey]
 ) -> dict[PartitionKey, list[Damage]]:
     """Returns the damage that has been found in these partitions. It looks at no data file."""
-    if table is None or not keys or not ctx.ledger.files.any_damaged():
+    if table is None or not keys or not ledger.files.any_damaged():
         return {}
     files = _files_of(table, keys)
-    return _by_partition(table, keys, _damaged(files, ctx.ledger.files.states(file.path for file in files)))
+    return _by_partition(table, keys, _damaged(files, ledger.files.states(file.path for file in files)))
 
 
-def is_intact(ctx: TableContext, table: Snapshot, keys: Collection[PartitionKey]) -> bool:
+def is_intact(ledger: Ledger, table: Snapshot, keys: Collection[PartitionKey]) -> bool:
     """Tells whether a version of the table still has these partitions' files as they were. It records nothing."""
     files = _files_of(table, keys)
-    known = ctx.ledger.files.states(file.path for file in files)
+    known = ledger.files.states(file.path for file in files)
     return not _damaged(files, _examine(table, files, known, None, False))
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.sources.model import Source
 from wap.adapters.staging.sealed import open_folder
 from wap.adapters.tables.format import Snapshot
@@ -53,12 +54,12 @@ def ingest(
 
 
 def record_ingest(
-    ctx: TableContext, batch: str, taken: Ingested, transform: BatchTransform, provenance: Provenance
+    ledger: Ledger, batch: str, taken: Ingested, transform: BatchTransform, provenance: Provenance
 ) -> Provenance:
     """Before its batch is, so that no audit can find the batch without what its recipe did."""
     folder = taken.contents.folder.name
     if taken.steps:
-        ctx.ledger.cleanings.add(folder, batch, taken.steps)
+        ledger.cleanings.add(folder, batch, taken.steps)
     cleaning, notes = folder if taken.steps else None, taken.contents.notes.to_json()
     return replace(provenance, intake=transform.id, cleaning=cleaning, fault=taken.fault, notes=notes)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from wap.adapters.sources import is_dataframe
+from wap.core.contract.project import Layout
 from wap.core.errors import UsageError
 from wap.core.location import is_uri
 from wap.core.model.batch import Provenance
@@ -27,27 +28,27 @@ def provenance_of(
 
     Rows that are sent as files were not made by this process, so its code and its reads say nothing of them.
     """
-    paths, readings = _paths(ctx, data), readings_behind(ctx, data, last=ctx.name not in group[:-1])
+    paths, readings = _paths(ctx.layout, data), readings_behind(ctx.layout, data, last=ctx.name not in group[:-1])
     code = code or os.environ.get("WAP_CODE_VERSION") or (None if paths else _callers_version())
     if code and not (len(code) <= _LONGEST_VERSION and code.isprintable()):
         raise UsageError(f"A job's version must be up to {_LONGEST_VERSION} printable characters. Use a commit's hash.")
     dependencies = Dependencies(ctx)
     if inputs is None:
-        read = set(_tables_at(ctx, paths) if paths else (each["table"] for each in readings))
+        read = set(_tables_at(ctx.layout, paths) if paths else (each["table"] for each in readings))
         # A consumer's reads in the same process are no inputs of the table that it consumes.
         inputs = [name for name in read - set(group) if ctx.name not in (name, *dependencies.upstream(name))]
     dependencies.require_known(inputs := [inputs] if isinstance(inputs, str) else inputs, "inputs")
     sources = {*inputs, *ctx.contract.upstream}
     is_stream = is_dataframe(data) and data.isStreaming  # its rows are made as they are sent
-    made_at = _made_at(ctx, paths).isoformat() if sources and not is_stream else None
+    made_at = _made_at(ctx.layout, paths).isoformat() if sources and not is_stream else None
     readings = [each for each in readings if each["table"] in sources and not paths]
     remembered = paths if len(paths) <= _MOST_PATHS else ()
     return Provenance(code, sorted(set(inputs)), remembered, made_at=made_at, readings=readings)
 
 
-def _made_at(ctx: TableContext, paths: Sequence[str]) -> datetime:
+def _made_at(layout: Layout, paths: Sequence[str]) -> datetime:
     """Returns when the newest of the local files was written, and for any other source the present."""
-    now, places = datetime.now(UTC), [ctx.layout.root / path for path in paths if not is_uri(path)]
+    now, places = datetime.now(UTC), [layout.root / path for path in paths if not is_uri(path)]
     if len(places) < len(paths) or any((place / "_delta_log").is_dir() for place in places):
         return now
     try:
@@ -57,26 +58,26 @@ def _made_at(ctx: TableContext, paths: Sequence[str]) -> datetime:
     return min(datetime.fromtimestamp(max(times), UTC), now) if times else now
 
 
-def _paths(ctx: TableContext, data: Any) -> list[str]:
+def _paths(layout: Layout, data: Any) -> list[str]:
     """Those inside the project are relative to it, so that it can be moved."""
     listed: Sequence[Any] = (
         [data] if isinstance(data, str | os.PathLike) else data if isinstance(data, list | tuple) else []
     )
     if not all(isinstance(path, str | os.PathLike) for path in listed):
         return []
-    root = ctx.layout.root
-    places = (ctx.layout.locate(path) if is_uri(path) else Path(path).resolve() for path in map(os.fspath, listed))
+    root = layout.root
+    places = (layout.locate(path) if is_uri(path) else Path(path).resolve() for path in map(os.fspath, listed))
     return [
         str(each.relative_to(root) if isinstance(each, Path) and each.is_relative_to(root) else each) for each in places
     ]
 
 
-def _tables_at(ctx: TableContext, paths: Sequence[str]) -> Iterable[str]:
+def _tables_at(layout: Layout, paths: Sequence[str]) -> Iterable[str]:
     """A Delta table of the project can be a source."""
     if len(paths) > 1 or Path(paths[0]).suffix:
         return []
-    source = ctx.layout.locate(paths[0])
-    return [name for name, place in ctx.layout.table_places().items() if place == source]
+    source = layout.locate(paths[0])
+    return [name for name, place in layout.table_places().items() if place == source]
 
 
 def _callers_version() -> str | None:

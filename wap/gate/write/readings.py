@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from wap.core.contract.project import Layout
 from wap.core.model.partition import PartitionKey
 from wap.core.model.reading import Reading
 from wap.gate.context import TableContext
@@ -44,12 +45,12 @@ def note_read(ctx: TableContext, rows: Any, version: int, keys: Collection[Parti
     _remember(rows, root, [reading])
 
 
-def readings_behind(ctx: TableContext, data: Any, *, last: bool = True) -> list[Reading]:
+def readings_behind(layout: Layout, data: Any, *, last: bool = True) -> list[Reading]:
     """Returns the reads that `data` was made from, and after a job's `last` batch starts its next afresh.
 
     A frame that wap gave out, or was sent before, keeps its own reads: to send it again is not to build it again.
     """
-    root = ctx.layout.root
+    root = layout.root
     fresh = _reads.readings.pop(root, []) if last else _reads.readings.get(root, [])
     project, known = _frames.get(id(data), (root, []))
     known = known if project == root else []

@@ -22,7 +22,7 @@ def with_damaged_files(ctx: TableContext, batches: Sequence[Batch], keys: Collec
     state = verify_files(ctx, sync_ledger(ctx, keys), keys)
     damaged = {
         entry.identity
-        for key, damage in known_damage(ctx, state.snapshot, keys).items()
+        for key, damage in known_damage(ctx.ledger, state.snapshot, keys).items()
         for entry in state.past_versions.get(key, ())
         if any(each.file.path.startswith(file_prefix(entry.publication)) for each in damage)
     }

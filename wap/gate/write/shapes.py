@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from wap.adapters.ledger import Ledger
 from wap.core.model.batch import Batch, Provenance
 from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.shape import Change, Shape
@@ -12,9 +13,9 @@ from wap.gate.context import TableContext
 _RECALLED = 50  # batches, among which a source's last is looked for
 
 
-def record_shape(ctx: TableContext, provenance: Provenance, shape: Shape) -> Provenance:
+def record_shape(ledger: Ledger, provenance: Provenance, shape: Shape) -> Provenance:
     """A source that is new to the table follows whatever came last."""
-    shapes = ctx.ledger.shapes
+    shapes = ledger.shapes
     earlier = [each for _, _, each in shapes.writes(_RECALLED)]
     earlier = [each for each in earlier if each.source == provenance.source] or earlier
     ids = list(dict.fromkeys(filter(None, (each.shape for each in earlier))))

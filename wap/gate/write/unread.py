@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from wap.adapters.sources.model import Source, Stream
+from wap.core.contract.project import Layout
 from wap.core.errors import NoRows, UsageError
 from wap.core.model.batch import Batch, Mode, Part
 from wap.core.model.partition import PartitionKey, Selection
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 def parts_of(ctx: TableContext, source: Source, paths: Collection[str]) -> list[Part]:
     """Returns a source's parts as the ledger names them. `paths` are those of its provenance."""
     if source.table is None:
-        return [_relative(ctx, part) for part in source.parts]
+        return [_relative(ctx.layout, part) for part in source.parts]
     known = ctx.ledger.parts.sharing(paths, ())
     last = next(iter(ctx.ledger.batches.with_identities(known)), None)
     since = last.provenance.version if last else None
@@ -34,8 +35,8 @@ def parts_of(ctx: TableContext, source: Source, paths: Collection[str]) -> list[
     return [Part(path, f"{source.table.id} since {source.table.version}") for path in paths]
 
 
-def _relative(ctx: TableContext, part: Part) -> Part:
-    return part._replace(name=part.name.removeprefix(f"{ctx.layout.root}/"))
+def _relative(layout: Layout, part: Part) -> Part:
+    return part._replace(name=part.name.removeprefix(f"{layout.root}/"))
 
 
 @dataclass(frozen=True)
@@ -181,7 +182,7 @@ class Unread:
     @cached_property
     def _parts(self) -> Mapping[Part, Part]:
         """As the ledger names them, and as the source does."""
-        return {_relative(self.ctx, part): part for part in self.source.parts}
+        return {_relative(self.ctx.layout, part): part for part in self.source.parts}
 
     @cached_property
     def _earlier(self) -> Mapping[str, set[Part]]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from wap.adapters.engines import Engine
 from wap.adapters.sources import open_source
 from wap.core.checks.fit import clashing_columns
 from wap.core.errors import NoRows, UsageError
@@ -100,8 +101,8 @@ def write_rows(ctx: TableContext, data: Any, options: WriteOptions) -> Batch:
             raise NoRows(f"There are no rows in {source.description}.")
         version = source.table.version if source.table else None
         provenance = replace(options.provenance, content=source.content, version=version, seconds=seconds)
-        provenance = record_shape(ctx, provenance, contents.shape)
-        provenance = record_ingest(ctx, id_, taken, ctx.transform, provenance)
+        provenance = record_shape(ctx.ledger, provenance, contents.shape)
+        provenance = record_ingest(ctx.ledger, id_, taken, ctx.transform, provenance)
     except BaseException:
         clear(folder)
         raise
@@ -208,8 +209,8 @@ def _settle_taken_id(ctx: TableContext, batch: Batch, contents: Contents, option
         kept = batch_contents(ctx, earlier)
         same = (batch.content and batch.content == earlier.content) or (
             kept.declared == contents.declared
-            and _same_rows(ctx, kept.staged, contents.staged)
-            and _same_rows(ctx, kept.rejected, contents.rejected)
+            and _same_rows(ctx.engine, kept.staged, contents.staged)
+            and _same_rows(ctx.engine, kept.rejected, contents.rejected)
         )
     finally:
         clear(contents.folder)
@@ -224,7 +225,7 @@ def _settle_taken_id(ctx: TableContext, batch: Batch, contents: Contents, option
     raise ctx.overrun()
 
 
-def _same_rows(ctx: TableContext, first: StagedRows | None, second: StagedRows | None) -> bool:
+def _same_rows(engine: Engine, first: StagedRows | None, second: StagedRows | None) -> bool:
     if first is None or second is None:
         return first is second
     sizes = [{key: rows.rows(key) for key in rows.files} for rows in (first, second)]
@@ -232,7 +233,7 @@ def _same_rows(ctx: TableContext, first: StagedRows | None, second: StagedRows |
         return False
     if not first.files:
         return True
-    columns = comparable(ctx, (each for each in first.schema if each.name != ORIGIN))
+    columns = comparable(engine, (each for each in first.schema if each.name != ORIGIN))
     difference = f"SELECT count(*) FROM (SELECT {columns} FROM _wap_a EXCEPT ALL SELECT {columns} FROM _wap_b)"
     tables = {"_wap_a": first.relation(first.files), "_wap_b": second.relation(second.files)}
-    return bool(ctx.engine.fetch(Query(difference, tables))[0][0].as_py() == 0)
+    return bool(engine.fetch(Query(difference, tables))[0][0].as_py() == 0)

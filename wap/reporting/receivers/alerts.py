@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.alarms import ALARM_CLEARED, ALARM_RAISED, HELD_UP
 from wap.adapters.ledger.decisions import ESCALATED
 from wap.adapters.ledger.events import Delivery, Event
 from wap.core.contract.documents import expand
+from wap.core.contract.model import Contract
 from wap.core.contract.receivers import Route, Severity
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
@@ -64,11 +66,11 @@ class AlertReceiver:
     def concerns(self, ctx: TableContext, event: Event, delivery: Delivery) -> bool:
         if event.kind in (ALARM_CLEARED, ESCALATED):  # whatever has become of the owner or the severity since
             return event.details["alarm"] in delivery.alarms
-        if not (self.route.serves(ctx.contract.owner) and self.route.takes(_severity(ctx, event))):
+        if not (self.route.serves(ctx.contract.owner) and self.route.takes(_severity(ctx.contract, event))):
             return False
         if event.at >= delivery.since:
             return True
-        return event.kind == ALARM_RAISED and not all(each.closed_at for each in _incidents(ctx, event))
+        return event.kind == ALARM_RAISED and not all(each.closed_at for each in _incidents(ctx.ledger, event))
 
     def send(self, ctx: TableContext, event: Event) -> bool:
         from wap.reporting.receivers.services import send
@@ -81,7 +83,7 @@ class AlertReceiver:
         alert = Alert(
             key=f"{ctx.ledger.writer}:{subject}",
             resolved=event.kind == ALARM_CLEARED,
-            severity=_severity(ctx, event),
+            severity=_severity(ctx.contract, event),
             table=ctx.name,
             owner=ctx.contract.owner,
             batch=batch,
@@ -97,12 +99,12 @@ class AlertReceiver:
         return True
 
 
-def _severity(ctx: TableContext, event: Event) -> Severity:
-    return _TELLINGS[event.kind][0] or ctx.contract.severity
+def _severity(contract: Contract, event: Event) -> Severity:
+    return _TELLINGS[event.kind][0] or contract.severity
 
 
-def _incidents(ctx: TableContext, event: Event) -> list[Incident]:
-    found = ctx.ledger.incidents.between(event.details["first"], event.details["last"])
+def _incidents(ledger: Ledger, event: Event) -> list[Incident]:
+    found = ledger.incidents.between(event.details["first"], event.details["last"])
     return [each for each in found if each.batch == event.details["batch"]]
 
 
@@ -114,7 +116,7 @@ def _some(lines: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def _raised(ctx: TableContext, event: Event) -> Words:
-    found = [masked_incident(ctx, each) for each in _incidents(ctx, event)]
+    found = [masked_incident(ctx, each) for each in _incidents(ctx.ledger, event)]
     table = shlex.quote(ctx.name)
     evidence = list(_some([[f"{each.key}: {c.label}: {c.evidence}" for c in each.causes] for each in found]))
     if affects := [name for names in affected(ctx) for name in names]:
@@ -139,7 +141,7 @@ def _held_up(ctx: TableContext, event: Event) -> Words:
 
 
 def _escalated(ctx: TableContext, event: Event) -> Words | None:
-    if not (found := [each for each in _incidents(ctx, event) if not each.closed_at]):
+    if not (found := [each for each in _incidents(ctx.ledger, event) if not each.closed_at]):
         return None
     own = {each.id for each in found}
     records = [r for r in ctx.ledger.decisions.all() if r.incident in own and r.state is RepairState.ESCALATED]

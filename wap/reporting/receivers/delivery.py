@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Protocol, TypeVar
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.alarms import ALARM_CLEARED, ALARM_RAISED
 from wap.adapters.ledger.events import Delivery, Event
 from wap.core.errors import UsageError, WapError
@@ -96,9 +97,9 @@ def _note(ctx: TableContext, receiver: Receiver, event: Event, refused: Refused)
     ctx.ledger.events.add(_REFUSED, {"receiver": receiver.name, "event": event.id, "told": told})
 
 
-def report_refusals(ctx: TableContext) -> list[str]:
+def report_refusals(ledger: Ledger) -> list[str]:
     """Describes each refusal once, whichever call met it."""
-    events = ctx.ledger.events
+    events = ledger.events
     reported = max((each.details["until"] for each in events.last([_REPORTED])), default=0)
     if not (found := events.after(reported, [_REFUSED])):
         return []
