@@ -140,7 +140,7 @@ def test_write_passes_on_the_jobs_version_and_inputs(play):
 
     batch = WapWriteOperator(task_id="write", project=play.root, table="orders", **options).execute({})
 
-    made = wap.open(play.root).context("orders").batch(batch).provenance
+    made = wap.open(play.root).context("orders").ledger.batch(batch).provenance
     assert (made.code, list(made.inputs)) == ("v7", ["shops"])
 
 

@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import pyarrow as pa
 import pytest
@@ -89,3 +90,10 @@ def test_a_sensitive_column_shows_no_value(embedded, from_the_start):
             assert not {"values", "pairs", "digest", "p50", "min", "magnitude"} & {
                 s for c in profile["columns"].values() for s in c
             }
+
+
+def test_without_scikit_learn_a_profile_lacks_only_the_forests_score(shop, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "sklearn", None)
+    shown = shop.table().profile(partition={"day": day(30)}).to_json()
+    assert shown["isolation"] is None and shown["rows"]
+    assert "lakehouse-wap[outliers]" in caplog.text

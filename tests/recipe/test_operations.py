@@ -45,7 +45,7 @@ def table(*rows):
 def staged(play, data):
     orders = play.table()
     ctx = orders._context()
-    return ctx, batch_contents(ctx, ctx.batch(orders.write(data)))
+    return ctx, batch_contents(ctx, ctx.ledger.batch(orders.write(data)))
 
 
 def rows_of(rows, key=None):

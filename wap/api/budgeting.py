@@ -19,4 +19,4 @@ class BudgetCalls(Calls):
         """What the budget chose for the last batches, or for one, oldest first."""
         require_count("--last", last)
         ctx = self._context()
-        return list(map(BudgetRun.from_row, ctx.ledger.budgets.runs(last, batch and ctx.batch(batch).id)))
+        return list(map(BudgetRun.from_row, ctx.ledger.budgets.runs(last, batch and ctx.ledger.batch(batch).id)))

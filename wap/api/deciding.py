@@ -15,13 +15,13 @@ class DecidingCalls(Calls):
     def override(self, batch: str, *, partition: Named = None, by: str, reason: str, one_off: bool = False) -> Report:
         """Publishes held partitions on a named person's decision."""
         ctx = self._context(batch=batch)
-        return override.override(ctx, ctx.batch(batch), partition, Decision(by, reason, one_off))
+        return override.override(ctx, ctx.ledger.batch(batch), partition, Decision(by, reason, one_off))
 
     @announced
     def discard(self, batch: str, *, partition: Named = None, by: str, reason: str) -> list[PartitionKey]:
         """Gives up held partitions on a named person's decision, which closes their incidents."""
         ctx = self._context()
-        return override.discard(ctx.ledger, ctx.batch(batch), partition, Decision(by, reason))
+        return override.discard(ctx.ledger, ctx.ledger.batch(batch), partition, Decision(by, reason))
 
     @announced
     def reaudit(self) -> list[Report]:
@@ -41,4 +41,4 @@ class DecidingCalls(Calls):
     @announced
     def dismiss(self, *incidents: int, by: str, reason: str) -> list[Incident]:
         """Closes incidents for data that will not come. By default, all of them."""
-        return deadlines.dismiss(self._context(), incidents, Decision(by, reason))
+        return deadlines.dismiss(self._context().ledger, incidents, Decision(by, reason))

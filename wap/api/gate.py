@@ -55,13 +55,13 @@ class GateCalls(Calls):
     @announced
     def audit(self, batch: str, *, parameters: Named = None) -> Report:
         ctx = self._context(batch=batch)
-        return pipeline.audit_batch(ctx, ctx.batch(batch), parameters or {})
+        return pipeline.audit_batch(ctx, ctx.ledger.batch(batch), parameters or {})
 
     @announced
     def publish(self, batch: str) -> Report:
         """Publishes what passed. Audits first if that has not been done under today's contract and suites."""
         ctx = self._context(batch=batch)
-        return pipeline.publish_batch(ctx, ctx.batch(batch))
+        return pipeline.publish_batch(ctx, ctx.ledger.batch(batch))
 
     @announced
     def complete(self, *, partition: Named = None, parameters: Named = None) -> Report:

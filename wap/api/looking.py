@@ -39,4 +39,4 @@ class LookingCalls(Calls):
     ) -> pa.RecordBatchReader:
         """Every failing or quarantined row. `tolerated` adds those that `mostly` let pass; `reveal` unmasks."""
         ctx = self._context(batch=batch)
-        return rows.failing_rows(ctx, ctx.batch(batch), partition, tolerated=tolerated, reveal=reveal)
+        return rows.failing_rows(ctx, ctx.ledger.batch(batch), partition, tolerated=tolerated, reveal=reveal)

@@ -120,7 +120,7 @@ class Project:
     def publish_group(self, batches: Mapping[str, str], *, by: str = "", reason: str = "") -> list[Report]:
         """Publishes a written batch of each table, unless any is held. `by` and `reason` override all that is."""
         contexts = self._together({table: self.table(table)._context() for table in batches})
-        members = [(ctx, ctx.batch(batches[ctx.name])) for ctx in contexts]
+        members = [(ctx, ctx.ledger.batch(batches[ctx.name])) for ctx in contexts]
         decision = Decision(by, reason) if by or reason else None
         with announce(lambda: contexts):
             return _in_order(batches, pipeline.publish_group(members, decision))

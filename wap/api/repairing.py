@@ -64,7 +64,7 @@ class RepairingCalls(Calls):
         repair: str | None = None,
     ) -> Feedback:
         """`cause` is right, wrong or the kind that it proved to be. `repair` is kept or undone."""
-        return feedback.give_feedback(self._context(), incident, by, true_alarm, cause, repair)
+        return feedback.give_feedback(self._context().ledger, incident, by, true_alarm, cause, repair)
 
     @storage_errors
     def scorecard(self) -> Scorecard:

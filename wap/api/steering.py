@@ -17,7 +17,7 @@ class SteeringCalls(Calls):
 
     @storage_errors
     def unmute(self, column: str | None = None, *, by: str) -> None:
-        baseline.unmute(self._context(), column, by)
+        baseline.unmute(self._context().ledger, column, by)
 
     @storage_errors
     def mutes(self) -> list[Mute]:

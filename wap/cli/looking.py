@@ -29,7 +29,7 @@ def rows(
     project, save = call.open(), None
     target = project.table(table)
     if out:
-        sent = project.context(table).batch(batch).provenance.paths
+        sent = project.context(table).ledger.batch(batch).provenance.paths
         save = export.saver(out, (project.root / path for path in sent))
     found = target.rows(batch, partition=partition_values(partition), tolerated=tolerated, reveal=reveal)
     if save:

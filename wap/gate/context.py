@@ -21,7 +21,7 @@ from wap.adapters.tables.format import Snapshot, TableFormat
 from wap.adapters.tables.opening import open_table
 from wap.core.contract.model import Contract
 from wap.core.contract.project import Layout, ResolvedContract
-from wap.core.errors import ServiceError, UsageError, WapError
+from wap.core.errors import ServiceError, WapError
 from wap.core.location import Location
 from wap.core.model.batch import SCRATCH, Batch, Contents
 from wap.gate.extensions import BatchTransform, Extensions
@@ -38,9 +38,7 @@ class TableContext:
     engine: Engine
     database: Callable[[], Database]
     extensions: Extensions
-    beside: dict[str, "TableContext"] = field(
-        default_factory=dict, repr=False, compare=False
-    )  # the call's other tables
+    beside: dict[str, "TableContext"] = field(default_factory=dict, repr=False, compare=False)  # the call's others
 
     @cached_property
     def resolved(self) -> ResolvedContract:
@@ -79,7 +77,7 @@ class TableContext:
         return ServiceError(f"Other writers kept changing {self.name}. Repeat the call.")
 
     @cached_property
-    def delegate(self) -> GxRunner:
+    def gx(self) -> GxRunner:
         return GxRunner(self.layout.root, self.layout.settings.plugins, self.engine)
 
     def other(self, table: str) -> "TableContext":
@@ -98,13 +96,6 @@ class TableContext:
         if (table := self.snapshot()) and table.schema:
             return table.schema
         return next((batch.schema for batch in self.ledger.batches.recent(1)), pa.schema([]))
-
-    def batch(self, id_: str) -> Batch:
-        if batch := self.ledger.batches.find(id_):
-            return batch
-        recent = ", ".join(batch.id for batch in self.ledger.batches.recent(3))
-        advice = f"Its latest are {recent}." if recent else f"Stage one with: wap write {self.name} SOURCE"
-        raise UsageError(f"{self.name} has no batch {id_}. {advice}")
 
     def contents(self, batch: Batch) -> Contents | None:
         """None unless every row that was written is still there."""

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache
 
+from wap.adapters.ledger import Ledger
 from wap.core.model.batch import Batch
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import Report
@@ -18,18 +19,18 @@ from wap.gate.validate import validate
 def reaudit(ctx: TableContext) -> Iterator[Report]:
     """A report on the held partitions of each batch."""
     sync_ledger(ctx, ())
-    batches = [(batch, keys, last_parameters(ctx.ledger, batch)) for batch, keys in held_batches(ctx)]
+    batches = [(batch, keys, last_parameters(ctx.ledger, batch)) for batch, keys in held_batches(ctx.ledger)]
     for _, _, parameters in batches:
         validate(ctx, parameters, on_engine=False)
     for batch, keys, parameters in batches:
         yield audit_and_publish(ctx, batch, parameters, only=keys)
 
 
-def held_batches(ctx: TableContext) -> list[tuple[Batch, Collection[PartitionKey]]]:
+def held_batches(ledger: Ledger) -> list[tuple[Batch, Collection[PartitionKey]]]:
     """In the order of their first held partitions. One that a later held batch would replace is left out."""
-    batch = cache(ctx.batch)
+    batch = cache(ledger.batch)
     held: dict[PartitionKey, list[str]] = defaultdict(list)
-    for incident in ctx.ledger.incidents.held():
+    for incident in ledger.incidents.held():
         if not batch(incident.batch).mode.adds:
             held[incident.key].clear()
         held[incident.key].append(incident.batch)

@@ -76,4 +76,4 @@ def batch_of_no_rows(
     if batch := ctx.ledger.batches.add(Batch(*stated, datetime.now(UTC), Mode.RECHECK, complete)):
         return batch
     clear(folder)
-    return ctx.batch(id_)
+    return ctx.ledger.batch(id_)

@@ -78,7 +78,7 @@ def _vet(ctx: TableContext, scope: Scope, check: Check, on_engine: bool) -> None
     tables = {BATCH: Files((), scope.schema), **{table: Files((), pa.schema([])) for table in check.tables}}
     for metric in check.metrics:
         if isinstance(metric, Delegated):
-            ctx.delegate.expectation(metric)
+            ctx.gx.expectation(metric)
         elif on_engine:
             try:
                 ctx.engine.vet(Query(f"SELECT {metric.sql} FROM {metric.source}", tables))

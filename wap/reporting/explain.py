@@ -20,7 +20,7 @@ _SIMILAR, _FAILURES_RECALLED = 3, 50
 def explain(ctx: TableContext, id_: int | None) -> list[Explanation]:
     """With no id, each that is open."""
     found = open_incidents(ctx)
-    return explanations(ctx, found if id_ is None else [masked_incident(ctx, incident_of(ctx, id_))])
+    return explanations(ctx, found if id_ is None else [masked_incident(ctx, incident_of(ctx.ledger, id_))])
 
 
 def affected(ctx: TableContext) -> tuple[list[str], list[str]]:

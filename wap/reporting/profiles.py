@@ -54,7 +54,7 @@ def _named(
     entered: Sequence[Entry],
 ) -> list[Entry]:
     """In time order. With no batch: as they are in the table or, failing that, as they were last audited."""
-    table, selection, id_ = ctx.name, select(ctx, partition), batch and ctx.batch(batch).id
+    table, selection, id_ = ctx.name, select(ctx, partition), batch and ctx.ledger.batch(batch).id
     entries = [entry for entry in audited if entry.batch == id_] if batch else [*audited, *entered]
     found = {entry.key: entry for entry in entries if selection.covers(entry.key)}
     if (absent := selection.absent_from(found)) or not found:

@@ -48,7 +48,7 @@ def versions(ctx: TableContext) -> list[SchemaVersion]:
     shapes = {id_: shape.under(renames) for id_, shape in shapes.items()}
     found: list[SchemaVersion] = []
     for id_, at, each in moves:
-        shape, audit, batch = shapes[each.shape or ""], ledger.audits.latest(id_), ctx.batch(id_)
+        shape, audit, batch = shapes[each.shape or ""], ledger.audits.latest(id_), ctx.ledger.batch(id_)
         changes = tuple(shape.changes_since(shapes[each.follows])) if each.follows else ()
         is_new = all(shape.id != earlier.shape.id for earlier in found)
         keys = in_order(audit.partitions if audit else batch.declared)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from wap import api
+from wap.adapters.ledger import Ledger
 from wap.core.errors import UsageError, WapError
 from wap.features.incidents.feedback import give_feedback
 from wap.gate.context import TableContext
@@ -31,17 +32,17 @@ def decide(desk: WorkerPool, ctx: TableContext, incident: int, form: Mapping[str
             asked = {"incident": incident, "by": _name(form), "plan": plan}
             told["plans"] = desk.do(_APPROVING, _repair, ctx.name, asked)
         else:
-            _give_feedback(ctx, incident, form)
+            _give_feedback(ctx.ledger, incident, form)
     except WapError as error:
         told["error"] = str(error)
     return {"step": step, **told}
 
 
-def _give_feedback(ctx: TableContext, incident: int, form: Mapping[str, str]) -> None:
+def _give_feedback(ledger: Ledger, incident: int, form: Mapping[str, str]) -> None:
     alarm, cause = {"true": True, "false": False}.get(form.get("alarm", "")), form.get("cause") or None
     if alarm is None and cause is None:
         raise UsageError("Nothing was recorded. Choose whether the alarm was true, or what the cause was.")
-    give_feedback(ctx, incident, _name(form), alarm, cause, None)
+    give_feedback(ledger, incident, _name(form), alarm, cause, None)
 
 
 def _name(form: Mapping[str, str]) -> str:

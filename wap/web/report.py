@@ -72,7 +72,7 @@ def _up_to(facts: Facts, tiles: list[Tile]) -> list[Tile]:
 
 
 def _of_batch(ctx: TableContext, facts: Facts, id_: str) -> list[Tile]:
-    batch = ctx.batch(id_)
+    batch = ctx.ledger.batch(id_)
     if (audit := ctx.ledger.audits.latest(id_)) is None:
         raise UsageError(f"Batch {id_} has not been audited. Run: wap audit {ctx.name} {id_}")
     judged = {each.key: each for each in facts.judged if each.audit == audit.id}

@@ -61,7 +61,7 @@ def test_a_batch_can_be_searched_for_some_columns_only(embedded):
     embedded.contract(**eye_tracking.contract())
     orders = embedded.table()
     ctx = orders._context()
-    raw = batch_contents(ctx, ctx.batch(orders.write(eye_tracking.recording(rows=300))))
+    raw = batch_contents(ctx, ctx.ledger.batch(orders.write(eye_tracking.recording(rows=300))))
     recipe = best_recipe(ctx, raw, ["fixation-x"])
     assert recipe == best_recipe(ctx, raw, ["Fixation-X"]) == Recipe.from_json(recipe.to_json())
     (step,) = recipe

@@ -59,7 +59,7 @@ def test_each_gives_these_cells(play):
     play.contract(columns=types, impute={name: {"by": "best", "up_to": 1} for name in ("zip", "amount")})
     orders = play.table()
     ctx = orders._context()
-    raw = batch_contents(ctx, ctx.batch(orders.write(play.file("in.csv", "\n".join([HEADER, *SENT])))))
+    raw = batch_contents(ctx, ctx.ledger.batch(orders.write(play.file("in.csv", "\n".join([HEADER, *SENT])))))
     (done,) = Reading.of(ctx, raw, RECIPE).stretches(play.root / "done")
     assert by_id({name: series.cells for name, series in done.columns.items()}) == CLEANED
 

@@ -36,7 +36,7 @@ class Inquest:
         id_ = table.write(data, **options)
         table.audit(id_)
         self.ctx = table._context()
-        self.batch = self.ctx.batch(id_)
+        self.batch = self.ctx.ledger.batch(id_)
         self.causes = {each.key: each.causes for each in table.incidents() if each.batch == id_}
         self.remedies = remedies(self.ctx, self.batch, self.ctx.ledger.audits.latest(id_), self.causes)
 

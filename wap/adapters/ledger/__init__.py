@@ -22,13 +22,15 @@ from wap.adapters.ledger.scrubbing import Scrubbing
 from wap.adapters.ledger.signals import Signals
 from wap.adapters.ledger.streams import Streams
 from wap.adapters.ledger.upstream import UpstreamRecords
+from wap.core.errors import UsageError
+from wap.core.model.batch import Batch
 
 
 class Ledger:
     """One table's records. Each method is one transaction, which also appends the events that it causes."""
 
     def __init__(self, database: Database, table: str) -> None:
-        self.writer = f"wap:{database.ledger_id}:{table}"
+        self.table, self.writer = table, f"wap:{database.ledger_id}:{table}"
         self.batches = Batches(database, table)
         self.parts = Parts(database, table)
         self.shapes = Shapes(database, table)
@@ -52,3 +54,11 @@ class Ledger:
         self.mutes = Mutes(database, table)
         self.events = Events(database, table)
         self.deliveries = Deliveries(database, table)
+
+    def batch(self, id_: str) -> Batch:
+        """Returns the batch with this id, or raises a UsageError that names the latest ones."""
+        if batch := self.batches.find(id_):
+            return batch
+        recent = ", ".join(batch.id for batch in self.batches.recent(3))
+        advice = f"Its latest are {recent}." if recent else f"Stage one with: wap write {self.table} SOURCE"
+        raise UsageError(f"{self.table} has no batch {id_}. {advice}")

@@ -1,7 +1,9 @@
 """How unusual a partition is across all its metrics at once. It is evidence, and holds nothing."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from wap.core.profile.history import Past
 from wap.core.profile.readings import Gauge
 from wap.core.profile.vectors import quantile
 
+log = logging.getLogger(__name__)
 _LEVEL = 7  # partitions whose median is taken off, so that a trend does not make the newest look unusual
 _FEWEST, _MOST = 21, 120  # partitions of history
 
@@ -22,7 +25,11 @@ class Isolation:
 
 
 def isolation(own: Past, earlier: Sequence[Past]) -> Isolation | None:
+    """Scores the partition against the earlier ones. Returns None with too few of those, or without scikit-learn."""
     if len(earlier) < _FEWEST:
+        return None
+    if find_spec("sklearn") is None:
+        log.warning('For an isolation forest\'s score too, run: pip install "lakehouse-wap[outliers]"')
         return None
     from sklearn.ensemble import IsolationForest
 

@@ -39,7 +39,7 @@ def completed(
     ctx: TableContext, audit: Audit, table: Snapshot, histories: Mapping[PartitionKey, PartitionHistory]
 ) -> Completed:
     """With that audit's clock and parameters, and today's checks."""
-    keys, batch = list(audit.partitions), ctx.batch(audit.batch)
+    keys, batch = list(audit.partitions), ctx.ledger.batch(audit.batch)
     owed, folder = {id_ for each in audit.partitions.values() for id_ in each.deferred}, ctx.folder(batch)
     growing = {key: histories[key] for key in keys if audit.mode is Mode.APPEND}
     scanner = merging(scanner_of(ctx, _rows(ctx, audit, table), audit.at, audit.parameters), growing)
@@ -87,7 +87,7 @@ def _places(checks: Sequence[Check], audit: Audit, *, is_current: bool) -> dict[
 
 def _rows(ctx: TableContext, audit: Audit, table: Snapshot) -> Candidate:
     """From the batch's own files where they are the whole partition, as those are quicker to read."""
-    batch = ctx.batch(audit.batch)
+    batch = ctx.ledger.batch(audit.batch)
     contents = None if audit.mode is Mode.APPEND else ctx.contents(batch)
     if contents and (files := new_files(contents, audit)):
         return Candidate(files)

@@ -114,7 +114,7 @@ def _check(ctx: TableContext, debts: Sequence[DeferredWork]) -> Iterator[Partiti
             log.warning("The signal of %s, %s is withdrawn: it fails a check that was left out", audit.table, debt.key)
             yield report
     mirror_signals(ctx)
-    budgets.learn(partial(_learn, audit.id, source_of(ctx.batch(audit.batch)), done))
+    budgets.learn(partial(_learn, audit.id, source_of(ctx.ledger.batch(audit.batch)), done))
 
 
 def _learn(audit: str, source: str, done: Completed, stored: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -128,7 +128,7 @@ def _learn(audit: str, source: str, done: Completed, stored: Mapping[str, Any] |
 
 def _audited_in_full(ctx: TableContext, debts: Sequence[DeferredWork]) -> Sequence[PartitionReport]:
     """That opens their incidents. It is of the batch, where that is all that they have, so that it can be repaired."""
-    keys, batch = [debt.key for debt in debts], ctx.batch(debts[0].batch)
+    keys, batch = [debt.key for debt in debts], ctx.ledger.batch(debts[0].batch)
     audit, state = ctx.ledger.audits.get(debts[0].audit, ()), sync_ledger(ctx, keys)
     lasts = {key: state.history(key).last for key in keys if key not in state.signals}
     keys = [key for key, last in lasts.items() if last and last.audit == audit.id]
@@ -140,7 +140,7 @@ def _audited_in_full(ctx: TableContext, debts: Sequence[DeferredWork]) -> Sequen
 
 
 def _diagnose(ctx: TableContext, debts: Sequence[DeferredWork]) -> None:
-    batch, wanted = ctx.batch(debts[0].batch), {debt.key: debt for debt in debts}
+    batch, wanted = ctx.ledger.batch(debts[0].batch), {debt.key: debt for debt in debts}
     keys = [each.key for each in ctx.ledger.incidents.held() if each.batch == batch.id and each.key in wanted]
     audit = ctx.ledger.audits.latest(batch.id) if keys else None
     if audit and audit.id == debts[0].audit and (contents := ctx.contents(batch)):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, time
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.history import Entry
 from wap.core.contract.durations import parse_duration
 from wap.core.errors import UsageError, did_you_mean
@@ -47,12 +48,12 @@ def mute(ctx: TableContext, column: str | None, stated: datetime | str, by: str,
     ctx.ledger.mutes.replace(Mute(column and _known_column(ctx, column), until, by, reason))
 
 
-def unmute(ctx: TableContext, column: str | None, by: str) -> None:
+def unmute(ledger: Ledger, column: str | None, by: str) -> None:
     require_named(by, "lifted", "Lifting a mute")
-    for each in ctx.ledger.mutes.in_force():
+    for each in ledger.mutes.in_force():
         if (each.column or "").lower() == (column or "").lower():
-            return ctx.ledger.mutes.replace(Mute(each.column, datetime.now(UTC), by, "lifted"))
-    raise UsageError(f"{ctx.name} has no mute on {column or 'the whole table'}. See: wap mutes {ctx.name}")
+            return ledger.mutes.replace(Mute(each.column, datetime.now(UTC), by, "lifted"))
+    raise UsageError(f"{ledger.table} has no mute on {column or 'the whole table'}. See: wap mutes {ledger.table}")
 
 
 def _end(stated: datetime | str) -> datetime:

@@ -13,14 +13,14 @@ from wap.gate.context import TableContext
 from wap.gate.extensions import AuditContributor
 
 
-def incident_of(ctx: TableContext, id_: int) -> Incident:
-    if (incident := ctx.ledger.incidents.get(id_)) is None or incident.table != ctx.name:
-        raise UsageError(f"{ctx.name} has no incident {id_}. See: wap incidents {ctx.name}")
+def incident_of(ledger: Ledger, id_: int) -> Incident:
+    if (incident := ledger.incidents.get(id_)) is None or incident.table != ledger.table:
+        raise UsageError(f"{ledger.table} has no incident {id_}. See: wap incidents {ledger.table}")
     return incident
 
 
 def give_feedback(
-    ctx: TableContext, id_: int, by: str, true_alarm: bool | None, cause: str | None, repair: str | None
+    ledger: Ledger, id_: int, by: str, true_alarm: bool | None, cause: str | None, repair: str | None
 ) -> Feedback:
     """Later feedback on the same point replaces earlier."""
     require_named(by, "feedback", "Feedback")
@@ -31,21 +31,19 @@ def give_feedback(
         raise UsageError(f"There is no cause named {cause}.{advice}")
     if repair not in (None, "kept", "undone"):
         raise UsageError(f"A repair was kept or undone, not {repair}. Give one of the two.")
-    incident, decisions = incident_of(ctx, id_), ctx.ledger.decisions
+    incident, decisions = incident_of(ledger, id_), ledger.decisions
     repairs = [r for r in decisions.all() if r.incident == id_ and r.playbook not in (None, *CONTAINING)]
     applied = [record.id for record in repairs if record.state is RepairState.APPLIED]
     if repair and not applied and not (repair == "undone" and any(r.state is RepairState.UNDONE for r in repairs)):
-        raise UsageError(f"Incident {id_} has no repair in force. See: wap explain {ctx.name} {id_}")
-    feedback = replace(
-        incident.feedback or Feedback(by, symptom(incident.causes), _metrics(ctx.ledger, incident)), by=by
-    )
+        raise UsageError(f"Incident {id_} has no repair in force. See: wap explain {ledger.table} {id_}")
+    feedback = replace(incident.feedback or Feedback(by, symptom(incident.causes), _metrics(ledger, incident)), by=by)
     if true_alarm is not None:
         feedback = replace(feedback, true_alarm=true_alarm)
     if cause:
         feedback = replace(feedback, cause={"right": incident.causes[0].kind, "wrong": "unknown"}.get(cause, cause))
     if repair == "undone":
         decisions.end(applied, RepairState.UNDONE, f"{by} reported it as undone")
-    ctx.ledger.incidents.give_feedback(id_, feedback)
+    ledger.incidents.give_feedback(id_, feedback)
     return feedback
 
 

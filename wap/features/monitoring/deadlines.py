@@ -113,10 +113,10 @@ def release_followers(ledger: Ledger, now: datetime | None = None) -> None:
         open_incidents.stand_alone(ids)
 
 
-def dismiss(ctx: TableContext, ids: Collection[int], decision: Decision) -> list[Incident]:
+def dismiss(ledger: Ledger, ids: Collection[int], decision: Decision) -> list[Incident]:
     """Closes incidents for data that will not come. With no `ids`, all of them."""
     require_named(decision.by, decision.reason, "Dismissing an incident")
-    table, found = ctx.name, {each.id: each for each in ctx.ledger.incidents.open()}
+    table, found = ledger.table, {each.id: each for each in ledger.incidents.open()}
     for id_ in ids:
         if id_ not in found:
             raise UsageError(f"{table} has no open incident {id_}. See: wap incidents {table}")
@@ -124,7 +124,7 @@ def dismiss(ctx: TableContext, ids: Collection[int], decision: Decision) -> list
             raise UsageError(f"Incident {id_} is of held rows. Give them up with: wap discard {table} {batch}")
     if not (late := [each for each in found.values() if not each.batch and (not ids or each.id in ids)]):
         raise UsageError(f"Nothing of {table} is late. See: wap incidents {table}")
-    ctx.ledger.incidents.close([each.id for each in late], f"{decision.by} dismissed it: {decision.reason}")
+    ledger.incidents.close([each.id for each in late], f"{decision.by} dismissed it: {decision.reason}")
     return late
 
 

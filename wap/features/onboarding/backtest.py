@@ -71,7 +71,7 @@ def _as_sent(
 
 
 def _of_held(ctx: TableContext, audit_ctx: AuditContext) -> Iterator[Trial]:
-    for batch, keys in held_batches(ctx) if ctx.has_ledger else ():
+    for batch, keys in held_batches(ctx.ledger) if ctx.has_ledger else ():
         if batch.mode is Mode.RECHECK:  # its rows are the table's own
             continue
         with scratch(ctx.folder(batch)) as folder:

@@ -87,7 +87,7 @@ def survey(ctx: TableContext, span: Span) -> tuple[Snapshot | None, list[Partiti
     reasons |= {incident.key: "held" for incident in incidents}
     reasons |= {k: "incomplete" if span.complete and not s.complete else None for k, s in state.signals.items()}
     if span.complete:  # rows that are held are still to come
-        adding = {id_ for id_ in {incident.batch for incident in incidents} if ctx.batch(id_).mode.adds}
+        adding = {id_ for id_ in {incident.batch for incident in incidents} if ctx.ledger.batch(id_).mode.adds}
         reasons |= {incident.key: "held" for incident in incidents if incident.batch in adding}
     if not (moments := {key: at for key in reasons if (at := place(key).moment)}) and reasons:
         raise UsageError(f"The partitions of {ctx.name} tell no time, so it has no ranges. Read them by name.")

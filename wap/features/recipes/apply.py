@@ -93,7 +93,7 @@ def _scanner(ctx: TableContext, contents: Contents) -> Scanner:
     """With the clock and the parameters of the batch's last audit, so that a check finds the same rows."""
     id_ = sealed_batch(contents.folder) if ctx.has_ledger else None
     if id_ and (audit := ctx.ledger.audits.latest(id_, only=())):
-        return scanner_of(ctx, contents.staged, audit.at, audit.parameters, ctx.batch(id_))
+        return scanner_of(ctx, contents.staged, audit.at, audit.parameters, ctx.ledger.batch(id_))
     return scanner_of(ctx, contents.staged, datetime.now(UTC), {})
 
 

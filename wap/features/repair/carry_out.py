@@ -55,14 +55,16 @@ def carry_out(ctx: TableContext, approved: Sequence[RepairPlan], quarantine: tim
 
 
 def _retry(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
-    batch = ctx.batch(plans[0][1].details["of_batch"])
+    batch = ctx.ledger.batch(plans[0][1].details["of_batch"])
     return _through_the_gate(ctx, batch, plans, last_parameters(ctx.ledger, batch))
 
 
 def _replay(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
     (plan, option), held = plans[0], plans[0][0].incident.batch
     options, paths = dict(option.details["options"]), option.details["paths"]
-    parameters = options.pop("parameters", None) or (last_parameters(ctx.ledger, ctx.batch(held)) if held else {})
+    parameters = options.pop("parameters", None) or (
+        last_parameters(ctx.ledger, ctx.ledger.batch(held)) if held else {}
+    )
     batch = write(ctx, sources_at(ctx.layout, paths), WriteOptions(**options, provenance=Provenance(paths=paths)))
     if batch.provenance.content not in (None, option.details["content"]):
         raise UsageError(f"The source changed again after plan {plan.id} was made")
@@ -79,7 +81,7 @@ def _roll_back(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
 
 
 def _by_recipe(ctx: TableContext, plans: Plans, quarantine: timedelta) -> Report:
-    held, recipes = ctx.batch(plans[0][0].incident.batch), {plan.incident.key: o.recipe for plan, o in plans}
+    held, recipes = ctx.ledger.batch(plans[0][0].incident.batch), {plan.incident.key: o.recipe for plan, o in plans}
     id_, contents = f"repair-{digest(sorted(plan.id for plan, _ in plans))[:12]}", batch_contents(ctx, held)
     judged = ctx.ledger.audits.latest(held.id)
     waiting = judged.bundled_with(recipes).intersection(contents.keys) if judged else ()
@@ -93,7 +95,7 @@ def _by_recipe(ctx: TableContext, plans: Plans, quarantine: timedelta) -> Report
 def _take_in_again(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
     """The adaptation is in force once its batch is staged. If that is held too, it has incidents of its own."""
     (first, option), ids, ledger = plans[0], [plan.id for plan, _ in plans], ctx.ledger
-    held, adaptation = ctx.batch(first.incident.batch), Adaptation.from_json(option.details["adaptation"])
+    held, adaptation = ctx.ledger.batch(first.incident.batch), Adaptation.from_json(option.details["adaptation"])
     transform = RecipeTransform(ctx, intake_of(ctx).adapted(adaptation))
     like = replace(held, id=retaken_id(held, transform.id), source=f"batch {held.id}, taken in again", repairs=held.id)
 
@@ -136,7 +138,7 @@ def _staged_once(ctx: TableContext, like: Batch, stage: Callable[[Location, dict
         raise
     if (batch := ctx.ledger.batches.add(replace(new, sent_at=now, discarded=frozenset()))) is None:
         clear(folder)
-    return batch or ctx.batch(like.id)
+    return batch or ctx.ledger.batch(like.id)
 
 
 def _through_the_gate(ctx: TableContext, batch: Batch, plans: Plans, parameters: Mapping[str, Any]) -> Report:

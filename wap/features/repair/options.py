@@ -47,7 +47,7 @@ class Options:
             by_batch[incident.batch].append(incident)
         for id_, own in by_batch.items():
             try:
-                found |= self._for_held(self._ctx.batch(id_), own, recipes_for)
+                found |= self._for_held(self._ctx.ledger.batch(id_), own, recipes_for)
             except UsageError as error:  # such as rows that are gone, which is no reason to leave other batches
                 found |= {each.id: [Option((RETRY,), "read its rows", objection=str(error))] for each in own}
         return found
@@ -107,7 +107,7 @@ class Options:
         if call and call["batch"]:
             option = Option((RETRY,), f"audit and publish batch {call['batch']}", {"of_batch": call["batch"]})
             with suppress(UsageError):  # its rows are gone
-                batch = self._ctx.batch(call["batch"])
+                batch = self._ctx.ledger.batch(call["batch"])
                 yield guarded(self._ctx, batch, batch_contents(self._ctx, batch).keys, option)
         elif call and call["paths"]:
             yield from self._replaying(call["paths"], call["options"], None)

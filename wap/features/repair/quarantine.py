@@ -39,7 +39,7 @@ def release(ctx: TableContext, plan: str, decision: Decision) -> Report:
         raise UsageError(f"The quarantine of plan {plan} expired on {record.expires_at:%Y-%m-%d}. Send the rows again.")
     if record.batch not in _batches_in(sync_ledger(ctx, [record.key]), record):
         raise UsageError(f"{record.key} no longer has the rows of that repair. Nothing was released.")
-    held = ctx.batch(ctx.batch(record.batch).repairs or "")
+    held = ctx.ledger.batch(ctx.ledger.batch(record.batch).repairs or "")
     batch = _rows_taken_out(ctx, held, record)
     judged = audit(ctx, batch, last_parameters(ctx.ledger, held))
     failed = [check for check in judged.partitions[record.key].checks if check.holds]

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from wap.adapters.ledger import Ledger
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.model.batch import Batch, Mode, digest
 from wap.core.model.incident import Incident
@@ -41,11 +42,11 @@ class RepairOptions:
 
 
 def repair(ctx: TableContext, request: RepairOptions) -> RepairReport:
-    _require_sense(ctx, request)
+    _require_sense(ctx.ledger, request)
     policy, found = Policy.of(ctx.layout.root), _incidents(ctx, request)
     plans, reports = _plans(ctx, policy, found, request), list[Report]()
     if request.plans:
-        plans = _previewed(ctx, plans, request)
+        plans = _previewed(ctx.ledger, plans, request)
     if request.dry_run:
         report = _report(ctx, plans, reports, len(found), _preview_id(plans) if plans else None)
         return replace(report, narrowed=request.narrowed)
@@ -89,20 +90,20 @@ class RepairByPolicy(PipelineHook):
         return report_on(batch, judged, sync_ledger(ctx, judged.partitions))
 
 
-def _require_sense(ctx: TableContext, request: RepairOptions) -> None:
+def _require_sense(ledger: Ledger, request: RepairOptions) -> None:
     if request.by is not None and not (request.by.strip() and request.by.isprintable()):
         raise UsageError("An approval needs a person's name. Give --by NAME.")
     if request.action and request.action not in ACTIONS:
         advice = did_you_mean(request.action, ACTIONS) or f" They are {', '.join(ACTIONS)}."
         raise UsageError(f"There is no action named {request.action}.{advice}")
     if request.incident is not None:
-        incident_of(ctx, request.incident)
+        incident_of(ledger, request.incident)
 
 
 def _incidents(ctx: TableContext, request: RepairOptions) -> list[Incident]:
     """One that a later held batch would replace is left out."""
     found = open_incidents(ctx)
-    latest = {(batch.id, key) for batch, keys in held_batches(ctx) for key in keys}
+    latest = {(batch.id, key) for batch, keys in held_batches(ctx.ledger) for key in keys}
     found = [each for each in found if not each.batch or (each.batch, each.key) in latest]
     return [each for each in found if request.incident in (None, each.id) and request.batch in (None, each.batch)]
 
@@ -161,14 +162,14 @@ def _preview_id(plans: Sequence[RepairPlan]) -> str:
     return ids[0] if len(ids) == 1 else digest(ids)[:12]
 
 
-def _previewed(ctx: TableContext, plans: list[RepairPlan], request: RepairOptions) -> list[RepairPlan]:
+def _previewed(ledger: Ledger, plans: list[RepairPlan], request: RepairOptions) -> list[RepairPlan]:
     if _preview_id(plans) in request.plans:
         return [plan for plan in plans if plan.state in (RepairState.PROPOSED, RepairState.APPROVED)]
-    applied = {record.id for record in ctx.ledger.decisions.all() if record.state is RepairState.APPLIED}
+    applied = {record.id for record in ledger.decisions.all() if record.state is RepairState.APPLIED}
     if gone := [id_ for id_ in request.plans if id_ not in applied and id_ not in {plan.id for plan in plans}]:
         raise UsageError(
             f"{gone[0]} is not the plan now: it was carried out, or the incident, its source, the contract or the "
-            f"policy has changed. Nothing was approved. See: wap repair {ctx.name} --dry-run"
+            f"policy has changed. Nothing was approved. See: wap repair {ledger.table} --dry-run"
         )
     return [plan for plan in plans if plan.id in request.plans]
 

@@ -59,7 +59,7 @@ def run_micro_batch(
         return batch
 
     with reporting_failure(ctx, attempt):
-        progress, keys = _progress(ctx, options, micro), list[PartitionKey]()
+        progress, keys = _progress(ctx.ledger, options, micro), list[PartitionKey]()
         if progress.epoch == micro.epoch and (done := _earlier(ctx.ledger, micro)[1]):
             _pass_over(micro, done)
         elif batch := run_once(ctx, stage, options.parameters):
@@ -72,18 +72,18 @@ def run_micro_batch(
             complete_behind(ctx, watermark, options.event_time, keys, options.parameters, options.given_up)
 
 
-def _progress(ctx: TableContext, options: StreamOptions, micro: MicroBatch) -> Progress:
+def _progress(ledger: Ledger, options: StreamOptions, micro: MicroBatch) -> Progress:
     """A new stream makes itself known at once, so that the others complete nothing ahead of it."""
-    known = ctx.ledger.streams.all()
+    known = ledger.streams.all()
     if (progress := known.get(micro.query)) is None:
         # One that the ledger has forgotten may still have batches, the last of which may be unfinished.
-        staged = ctx.ledger.batches.ids_from(start := _id_start(micro))
+        staged = ledger.batches.ids_from(start := _id_start(micro))
         last = max((int(id_.removeprefix(start).partition(".")[0]) for id_ in staged), default=-1)
         epoch = last if last > micro.epoch else -1
         progress = _heard(options, Progress(micro.query, options.checkpoint, epoch, datetime.now(UTC)))
-        ctx.ledger.streams.record(progress)
+        ledger.streams.record(progress)
     if micro.epoch < progress.epoch:
-        raise _old_checkpoint(ctx.name, f"It is at micro-batch {micro.epoch}, and the table at {progress.epoch}")
+        raise _old_checkpoint(ledger.table, f"It is at micro-batch {micro.epoch}, and the table at {progress.epoch}")
     return replace(progress, checkpoint=options.checkpoint)
 
 

@@ -171,7 +171,7 @@ def _judge_added(
     for id_ in {entry.audit for entry in published.values()}:
         own = [key for key, entry in published.items() if entry.audit == id_]
         earlier = ctx.ledger.audits.get(id_, own)
-        notes = _recipe_notes(ctx.batch(earlier.batch), audit_ctx.batch)
+        notes = _recipe_notes(ctx.ledger.batch(earlier.batch), audit_ctx.batch)
         partitions |= {p.key: replace(p, checks=(*p.checks, *notes)) for p in masked(earlier, ctx.resolved)}
     judged = Judgement({}, {}, {})
     partitions |= held_for_damage(ctx, reach.state, contents, published, reach.vacated)

@@ -57,7 +57,7 @@ def _tells_a_secret(metric: Aggregate, hidden: Collection[str]) -> bool:
 
 
 def _left_by(ctx: TableContext, entry: PartitionVersion) -> Location:
-    return _place(kept_folder(ctx.folder(ctx.batch(entry.batch)), entry.audit), entry.key)
+    return _place(kept_folder(ctx.folder(ctx.ledger.batch(entry.batch)), entry.audit), entry.key)
 
 
 def _place(folder: Location, key: PartitionKey) -> Location:

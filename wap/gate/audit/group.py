@@ -15,7 +15,7 @@ Members = list[tuple[TableContext, Batch]]
 def group_of(ctx: TableContext, batch: Batch) -> Members:
     """Empty for a batch that stands alone."""
     contexts = in_reference_order([ctx.other(table) for table in batch.group])
-    return [(own, batch if own is ctx else own.batch(batch.group[own.name])) for own in contexts]
+    return [(own, batch if own is ctx else own.ledger.batch(batch.group[own.name])) for own in contexts]
 
 
 def audits_beside(ctx: TableContext, batch: Batch) -> dict[str, str | None]:

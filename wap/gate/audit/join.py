@@ -140,7 +140,7 @@ class Joining:
             if entry.mode.adds:
                 by_audit[entry.batch, entry.audit].append(entry.key)
         for (id_, audit), own in by_audit.items():
-            contents = ctx.contents(ctx.batch(id_))
+            contents = ctx.contents(ctx.ledger.batch(id_))
             if not contents or not (rows := kept_rows(contents, ctx.ledger.audits.get(audit, own))):
                 return None
             found.append(rows.relation(own))

@@ -123,7 +123,7 @@ class Scanner:
         rows = self.rows.relation([key])
         for metric in metrics:
             try:
-                yield metric, self.ctx.delegate.run(metric, rows)
+                yield metric, self.ctx.gx.run(metric, rows)
             except CheckError as error:
                 yield metric, self._without_values(error)
 

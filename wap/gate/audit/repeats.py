@@ -155,7 +155,7 @@ class Repeats:
         base = history.since_replacement[-1] if history.versions else None
         is_back = any(each.identity == self.batch.identity for each in history.since_replacement)
         is_replaced = base and base.mode is Mode.REPLACE and not is_back
-        if base and is_replaced and (self.ctx.batch(base.batch).written_at or base.at) > min(went_in):
+        if base and is_replaced and (self.ctx.ledger.batch(base.batch).written_at or base.at) > min(went_in):
             return base.batch
         logged = self.ctx.ledger.recovered.all() if history.has_unknown_rows else []
         return next((each.batch for each in logged if each.mode is Mode.REPLACE and each.at > min(went_in)), None)
@@ -198,7 +198,7 @@ class Repeats:
         return bool(own and other) and own != other and entry.at < self._stream_began
 
     def _paths(self, batch: str) -> tuple[str, ...]:
-        return tuple(self.ctx.batch(batch).provenance.paths)
+        return tuple(self.ctx.ledger.batch(batch).provenance.paths)
 
     def _came_since(self, entry: PartitionVersion) -> bool:
         return self.batch.written_at is not None and entry.at > self.batch.written_at
@@ -217,7 +217,7 @@ class Repeats:
         return list(self.table.pruned(staged_ranges(self.kept, keys, names)).files_of(keys))
 
     def _rows_of(self, entry: PartitionVersion) -> Table:
-        contents = self.ctx.contents(self.ctx.batch(entry.batch))
+        contents = self.ctx.contents(self.ctx.ledger.batch(entry.batch))
         rows = contents and new_files(contents, self.ctx.ledger.audits.get(entry.audit, [entry.key]))
         if rows and rows.rows(entry.key) and all(each in self.table.schema for each in rows.schema):
             return Stacked((rows.relation([entry.key]),), self.kept.schema)
@@ -227,7 +227,7 @@ class Repeats:
         return Stacked((self.table.relation(keys, numbered=True),), self.kept.schema)
 
     def _describe(self, entry: PartitionVersion) -> str:
-        return f"batch {entry.batch} ({self.ctx.batch(entry.batch).source})"
+        return f"batch {entry.batch} ({self.ctx.ledger.batch(entry.batch).source})"
 
     @cached_property
     def _kin(self) -> RelatedBatches:
@@ -249,5 +249,5 @@ class Repeats:
     @cached_property
     def _held_files(self) -> set[tuple[str, ...]]:
         """The files that have been held in these partitions. What comes from one later may be its correction."""
-        batches = (self.ctx.batch(id_) for id_ in self._held_batches)
+        batches = (self.ctx.ledger.batch(id_) for id_ in self._held_batches)
         return {tuple(each.provenance.paths) for each in batches if any(Path(p).suffix for p in each.provenance.paths)}

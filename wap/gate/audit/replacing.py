@@ -50,7 +50,7 @@ def close_replaced(ctx: TableContext, batch: Batch, published: Collection[Partit
         return
     scopes = {scope_of(key, columns) for key in published}
     inside = [each for each in ctx.ledger.incidents.held() if scope_of(each.key, columns) in scopes]
-    if older := [each.id for each in inside if ctx.batch(each.batch).position < batch.position]:
+    if older := [each.id for each in inside if ctx.ledger.batch(each.batch).position < batch.position]:
         ctx.ledger.incidents.close(older, f"batch {batch.id} was published")
 
 
@@ -84,7 +84,7 @@ class Scopes:
         """Yields the partitions that would come back into a scope that a newer batch has declared and replaced."""
         contract = self.ctx.contract
         newer = {key: entry.batch for key in own if (entry := self.state.history(key).superseding(self.batch))}
-        if whole := next((id_ for id_ in newer.values() if scope_columns(contract, self.ctx.batch(id_))), None):
+        if whole := next((id_ for id_ in newer.values() if scope_columns(contract, self.ctx.ledger.batch(id_))), None):
             result = partly_replaced(scope, whole, contract.partition_by)
             yield from ((key, result) for key in own if key not in newer and key not in self.published)
 

@@ -124,7 +124,7 @@ class _Restoring:
                 if part.mode is not Mode.RECHECK
             ]
             return [] if entry.change.unvouched else [file for part in parts for file in part]
-        batch = self.ctx.batch(entry.batch)
+        batch = self.ctx.ledger.batch(entry.batch)
         if (contents := self._contents(batch)) is None:
             return ()
         audit = self.ctx.ledger.audits.get(entry.audit, [entry.key])

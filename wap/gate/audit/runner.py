@@ -183,7 +183,7 @@ def _other_table(ctx: TableContext, group: Mapping[str, str], table: str) -> Tab
     state = verify_files(other, sync_ledger(other)) if ctx.has_ledger else None
     snapshot, signals = (state.snapshot, state.signals) if state else (None, {})
     if table in group and table != ctx.name:
-        batch, audit = other.batch(group[table]), other.ledger.audits.latest(group[table])
+        batch, audit = other.ledger.batch(group[table]), other.ledger.audits.latest(group[table])
         contents = other.contents(batch)
         if not (audit and contents and (candidate := audited_candidate(other, contents, audit))):
             raise CheckError(f"batch {batch.id} of {table} is in this group, and has yet to be audited")

@@ -69,7 +69,7 @@ def verdicts_hold(
     signals: Mapping[PartitionKey, Signal],
 ) -> bool:
     """Whether the audit's verdicts on these partitions hold for the table as it now is."""
-    batch = ctx.batch(audit.batch)
+    batch = ctx.ledger.batch(audit.batch)
     if audit.terms != ctx.resolved.fingerprint or clashing_columns(batch.schema, table and table.schema):
         return False
     if not is_unaffected(ctx, batch, audit, keys, table):

@@ -33,7 +33,7 @@ def gather(
     schema = pa.schema([field for field in table.schema if field.name not in computed])
     schema = pa.schema([*schema, *(table.schema.field(name) for name in columns if name not in schema.names)])
     parts = {key: each.remaining.parts() for key, each in wanted.items() if each.restored}
-    _require_retained(ctx, [restored for each in wanted.values() if (restored := each.restored)])
+    _require_retained(ctx.ledger, [restored for each in wanted.values() if (restored := each.restored)])
     staged = _staged_files(ctx, table, [entry for found in parts.values() for entry in found or ()])
     files: list[DataFile] = []
     by_version: dict[int | None, list[PartitionKey]] = defaultdict(list)
@@ -56,9 +56,9 @@ def gather(
     return rows
 
 
-def _require_retained(ctx: TableContext, restored: Collection[PartitionVersion]) -> None:
+def _require_retained(ledger: Ledger, restored: Collection[PartitionVersion]) -> None:
     for id_, key in {entry.batch: entry.key for entry in restored}.items():
-        if ctx.batch(id_).expired:
+        if ledger.batch(id_).expired:
             raise UsageError(f"{key} would go back to batch {id_}, which wap gc has removed. {_RESEND}")
 
 
@@ -71,7 +71,7 @@ def _staged_files(
         by_audit[entry.batch, entry.audit].append(entry.key)
     found: dict[tuple[str, PartitionKey], tuple[DataFile, ...]] = {}
     for (id_, audit), keys in by_audit.items():
-        contents = sound_contents(ctx, ctx.batch(id_))
+        contents = sound_contents(ctx, ctx.ledger.batch(id_))
         if contents and (rows := new_files(contents, ctx.ledger.audits.get(audit, keys))):
             _require_same_columns(rows.schema, table, keys[0])
             found |= {(audit, key): rows.files.get(key, ()) for key in keys}

@@ -56,7 +56,7 @@ def _named(ctx: TableContext, partition: Mapping[str, object] | None, batch: str
     if columns and not selection.allowed and batch is None:
         raise UsageError(f"Name what to roll back, with --partition {columns[0]}=VALUE or --batch BATCH.")
     if batch is not None:
-        ctx.batch(batch)
+        ctx.ledger.batch(batch)
     if (table := sync_ledger(ctx, ()).snapshot) is None or not table.schema:
         raise UsageError(f"{name} has nothing published. See: wap status {name}")
     selection = selection.typed(table.schema)

@@ -105,7 +105,7 @@ def changes_of(ctx: TableContext, publication: Publication, audit: Audit | None)
     if audit is None:
         rows = open_staged(rollback_folder(ctx, publication.id))
     else:
-        contents = ctx.contents(batch := ctx.batch(publication.batch))
+        contents = ctx.contents(batch := ctx.ledger.batch(publication.batch))
         rows = new_files(contents, audit) if contents else None
         note = {"identity": batch.identity, "whole": audit.partitions.keys() <= publication.changes.keys()}
         note |= {"parts": ctx.ledger.parts.of(batch.identity)} if audit.mode.adds else {}

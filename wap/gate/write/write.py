@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from wap.adapters.engines import Engine
+from wap.adapters.ledger import Ledger
 from wap.adapters.sources import open_source
 from wap.core.checks.fit import clashing_columns
 from wap.core.errors import NoRows, UsageError
@@ -87,7 +88,7 @@ def write_rows(ctx: TableContext, data: Any, options: WriteOptions) -> Batch:
     while (earlier := ctx.ledger.batches.find(id_)) and _fell_short(ctx, earlier, content):
         id_ = retaken_id(earlier, ctx.transform.id)
     if earlier and content and earlier.content == content and not needs_restaging(ctx, earlier):
-        if batch := _retried(ctx, earlier, mode, options, parts):
+        if batch := _retried(ctx.ledger, earlier, mode, options, parts):
             return batch
     elif earlier and earlier.expired:
         raise UsageError(f"Batch {id_} of {ctx.name} was used, and wap gc has removed it. Choose a new batch id.")
@@ -191,21 +192,21 @@ def _id_by_content(ctx: TableContext, content: str, wanted: ExpectedColumns) -> 
 
 
 def _retried(
-    ctx: TableContext, batch: Batch, mode: Mode, options: WriteOptions, parts: Sequence[Part] = ()
+    ledger: Ledger, batch: Batch, mode: Mode, options: WriteOptions, parts: Sequence[Part] = ()
 ) -> Batch | None:
     """None where gc has removed its rows."""
-    log.info("Batch %s already has these rows", batch.id, extra={"table": ctx.name, "batch": batch.id})
-    ctx.ledger.upstream.made_again(batch, options.provenance)
+    log.info("Batch %s already has these rows", batch.id, extra={"table": ledger.table, "batch": batch.id})
+    ledger.upstream.made_again(batch, options.provenance)
     group = batch.group if options.grouped else {}
-    return ctx.ledger.batches.sent_again(replace(batch, mode=mode, complete=options.complete, group=group), parts)
+    return ledger.batches.sent_again(replace(batch, mode=mode, complete=options.complete, group=group), parts)
 
 
 def _settle_taken_id(ctx: TableContext, batch: Batch, contents: Contents, options: WriteOptions) -> Batch:
     renewed = restaged(ctx, batch, contents)
-    if renewed and (again := _retried(ctx, renewed, batch.mode, options)):
+    if renewed and (again := _retried(ctx.ledger, renewed, batch.mode, options)):
         return again
     try:
-        earlier = ctx.batch(batch.id)
+        earlier = ctx.ledger.batch(batch.id)
         kept = batch_contents(ctx, earlier)
         same = (batch.content and batch.content == earlier.content) or (
             kept.declared == contents.declared
@@ -220,7 +221,7 @@ def _settle_taken_id(ctx: TableContext, batch: Batch, contents: Contents, option
             "(A change to the contract's columns, format or recipe does that too.) Nothing was staged. "
             "Send these rows under a new batch id, or with none."
         )
-    if again := _retried(ctx, earlier, batch.mode, options):
+    if again := _retried(ctx.ledger, earlier, batch.mode, options):
         return again
     raise ctx.overrun()
 

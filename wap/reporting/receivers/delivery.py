@@ -80,7 +80,7 @@ def deliver(ctx: TableContext, receiver: Receiver, *, in_passing: bool) -> Deliv
         except Refused as refused:
             assert event
             done = replace(done, sent=done.sent + refused.shortened)
-            _note(ctx, receiver, event, refused)
+            _note(ctx.ledger, receiver, event, refused)
         except WapError as error:
             ledger.deliveries.fail(delivery, str(error), _REST * (time.monotonic() - began > _SLOW_SECONDS))
             return replace(done, failure=str(error), outage=not isinstance(error, UsageError))
@@ -88,13 +88,13 @@ def deliver(ctx: TableContext, receiver: Receiver, *, in_passing: bool) -> Deliv
     return done
 
 
-def _note(ctx: TableContext, receiver: Receiver, event: Event, refused: Refused) -> None:
+def _note(ledger: Ledger, receiver: Receiver, event: Event, refused: Refused) -> None:
     outcome = "It was sent shorter" if refused.shortened else "It was set aside, and later ones go on"
     told = (
         f"{refused} to event {event.id} ({event.kind}, {event.at:%Y-%m-%d %H:%M} UTC). {outcome}. "
-        f"Check what the receiver accepts. See what happened: wap history {shlex.quote(ctx.name)}"
+        f"Check what the receiver accepts. See what happened: wap history {shlex.quote(ledger.table)}"
     )
-    ctx.ledger.events.add(_REFUSED, {"receiver": receiver.name, "event": event.id, "told": told})
+    ledger.events.add(_REFUSED, {"receiver": receiver.name, "event": event.id, "told": told})
 
 
 def report_refusals(ledger: Ledger) -> list[str]:
