@@ -73,6 +73,6 @@ def test_the_readme_leads_to_each_page_but_leaves_the_reference_to_the_index():
 
 
 def test_no_page_names_an_internal_module():
-    """Internal modules may move. Only the architecture describes them."""
-    pages = (page for page in PAGES if page.name != "architecture.md")
+    """Internal modules may move. Only the pages for contributors describe them."""
+    pages = (page for page in PAGES if page.name not in ("architecture.md", "CONTRIBUTING.md"))
     assert [name_of(page) for page in pages if re.search(r"`wap/\w", prose(page))] == []
