@@ -8,8 +8,7 @@ from wap.core.contract.documents import parse_json, parse_yaml, read_text
 from wap.core.contract.files import save
 from wap.core.contract.project import Layout, ResolvedContract
 from wap.core.errors import UsageError
-from wap.features.onboarding.odcs import Destination, Import, convert
-from wap.features.onboarding.odcs.files import is_free
+from wap.features.onboarding.odcs import Destination, Import, convert, is_free
 from wap.gate.context import TableContext
 from wap.gate.validate import problems
 

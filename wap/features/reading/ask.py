@@ -20,14 +20,14 @@ from wap.core.sql.text import literal, quote
 from wap.core.sql.types import is_number, type_name
 from wap.core.sql.user_sql import embed, parse_query, query_text, room_to_recurse, tables_read
 from wap.features.reading.coverage import Coverage
-from wap.features.reading.quality import bias, secrecy
+from wap.features.reading.quality import bias, masking
 from wap.features.reading.quality.answer import Answer, Measure
 from wap.features.reading.quality.dimensions import Dimension
 from wap.features.reading.quality.doubts import Doubt, missing
 from wap.features.reading.quality.flattening import Untraceable, branches, flattened
 from wap.features.reading.quality.questions import Standard
 from wap.features.reading.quality.tracing import Trace, untraced
-from wap.features.reading.scrutiny import DOUBTFUL, Scrutiny, Tables, Tally, flagged
+from wap.features.reading.tallies import DOUBTFUL, Scrutiny, Tables, Tally, flagged
 from wap.gate.arguments import require_count
 from wap.gate.context import TableContext
 
@@ -155,7 +155,7 @@ class _Asking:
         definitions += [f"{quote(table)} AS (SELECT * FROM _wap_view_{n})" for n, table in enumerate(views)]
         sql = f"SELECT * FROM (WITH {', '.join(definitions)} SELECT * FROM {self.sql}) LIMIT {most + 1}"
         answer = self.tables.ctx.engine.fetch(Query(sql, self.tables.relations(names)))
-        return secrecy.without_personal(answer, self.personal)
+        return masking.without_personal(answer, self.personal)
 
 
 def _parsed(table: str, sql: str) -> exp.Query:
@@ -176,14 +176,14 @@ def _to_mask(trace: Trace, table: str, tables: Tables, hidden: Collection[str]) 
     """Returns the hidden columns, less each struct of which the query reads only fields that are not sensitive."""
     scope = tables.scope(table)
     parts = {name: scope.hidden_parts(scope.schema.field(name)) for name in hidden}
-    return frozenset(name for name in hidden if not secrecy.reads_only_open_fields(trace, table, name, parts[name]))
+    return frozenset(name for name in hidden if not masking.reads_only_open_fields(trace, table, name, parts[name]))
 
 
 def _require_blind(trace: Trace | None, parsed: exp.Query, hidden: Mapping[str, frozenset[str]]) -> None:
     lowered = {table: {name.lower() for name in names} for table, names in hidden.items()}
     secret = {name for names in lowered.values() for name in names}
     named = (each.name for each in parsed.find_all(exp.Identifier) if each.name.lower() in secret)
-    for name in secrecy.depends_on(trace, lowered) if trace else named:
+    for name in masking.depends_on(trace, lowered) if trace else named:
         raise UsageError(
             f"{name} is sensitive, so a query can only list it, count it or test it for null. To use its values, "
             "run wap ask with --reveal."

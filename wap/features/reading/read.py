@@ -5,7 +5,8 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import timedelta
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import pyarrow as pa
@@ -13,14 +14,14 @@ import pyarrow as pa
 from wap.adapters.sources import is_dataframe
 from wap.adapters.tables.format import Snapshot
 from wap.core.errors import NotSignalled, PermanentError, ServiceError, TimedOut, UsageError
-from wap.core.model.partition import Selection, in_order
+from wap.core.model import repair
+from wap.core.model.partition import PartitionKey, Selection, in_order
 from wap.core.model.publication import Signal, SignalChange
 from wap.core.sql.types import find_field
-from wap.features.reading.stand_ins import stand_in
 from wap.gate.arguments import length_of, require_count
 from wap.gate.context import TableContext
 from wap.gate.state.row_counts import unsignalled
-from wap.gate.state.sync import sync_ledger
+from wap.gate.state.sync import TableState, sync_ledger
 from wap.gate.state.verify import MEND_ADVICE, known_damage, verify_files
 from wap.gate.state.withdrawing import require_not_stale
 from wap.gate.write.readings import note_read
@@ -74,6 +75,18 @@ def signalled(
     for signal in (signal for signal in found if complete and not signal.complete):
         raise NotSignalled(f"{signal.key} of {table} is not complete. Its job marks it so with: wap complete {table}")
     return snapshot, found
+
+
+def stand_in(ctx: TableContext, state: TableState, selection: Selection) -> Signal | None:
+    """Only for a call that names just that partition, so that no row is read twice."""
+    keys = selection.whole_keys(ctx.contract.partition_by)
+    if len(keys) != 1 or keys[0] in state.signals:
+        return None
+    for table, record in ctx.ledger.decisions.containing(repair.STALE, datetime.now(UTC)):
+        signal = state.signals.get(PartitionKey.of(record.plan["stand_in"]))
+        if signal and (table, record.key) == (ctx.name, keys[0]):
+            return replace(signal, stands_in_for=record.key)
+    return None
 
 
 def wait(look: Callable[[], list[Signal]], stated: float | str | timedelta | None) -> list[Signal]:

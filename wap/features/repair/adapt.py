@@ -16,17 +16,20 @@ from wap.core.model.shape import Shape
 from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import quote
 from wap.core.sql.types import is_time
+from wap.features.cleaning.clean import best_recipe
 from wap.features.diagnosis.adapting import Fitting, fitting
+from wap.features.diagnosis.case import discounts_of
 from wap.features.diagnosis.diagnose import cases_of
 from wap.features.recipes.transform import RecipeTransform, intake_of
 from wap.features.repair.plans import Option
-from wap.features.repair.reoptimise import reoptimised
 from wap.features.repair.retake import retake
 from wap.gate.audit.audit import trial_audit
 from wap.gate.audit.ingest import trial_results
 from wap.gate.context import TableContext, scratch
 from wap.gate.write.intake import raw_contents
 from wap.gate.write.write import batch_contents
+from wap.recipe import Recipe
+from wap.recipe.awareness import is_alarming
 from wap.recipe.intake import Adaptation, Intake
 
 _DATES_READ = 10_000  # distinct ones; the trial then reads them all
@@ -111,3 +114,26 @@ def _judged(option: Option, failed: Sequence[CheckResult]) -> Option:
     if unfit := next(must_pass, None):
         return replace(option, objection=f"it would still be held: {unfit.message}")
     return replace(option, details={**option.details, "still_held": failed[0].message}) if failed else option
+
+
+def reoptimised(ctx: TableContext, raw: Contents, audit: Audit, incidents: Sequence[Incident]) -> Fitting:
+    """For columns whose steps do far more than they did, or whose rules have changed. Other steps stay as they are."""
+    intake, contract = intake_of(ctx), ctx.resolved.contract
+    failed = [check for each in incidents for check in audit.partitions[each.key].checks if check.holds]
+    usual = {c.column: c.evidence["usual"] or 0 for c in failed if c.kind is Kind.RECIPE and c.column and c.evidence}
+    columns = set(usual)
+    if any(cause.kind == "contract_change" and not cause.against for each in incidents for cause in each.causes):
+        columns |= discounts_of([check for check in failed if check.sample], contract, raw.staged.schema).keys()
+    if not columns or not intake.cleaning:
+        return Fitting()
+    found = best_recipe(ctx, raw, sorted(columns))
+    for each in found:
+        share = each.changes.rows / each.changes.of if each.changes else 0
+        if each.subject in usual and is_alarming(each.op, share, usual[each.subject]):
+            advice = f"If the contract's limits are out of date, see: wap suggest {ctx.name} --update"
+            return Fitting(objection=f"the best recipe for these rows does as much to {each.subject}. {advice}")
+    named = {name.lower() for name in columns}
+    steps = [each for each in intake.cleaning if (each.subject or "").lower() not in named]
+    first = next((n for n, each in enumerate(intake.cleaning) if each not in steps), len(steps))
+    cleaning = Recipe((*steps[:first], *found, *steps[first:]))
+    return Fitting(Adaptation(cleaning=cleaning, instead_of=intake.cleaning_id))

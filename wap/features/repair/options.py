@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
@@ -10,6 +10,7 @@ from typing import Any
 
 from wap.adapters.sources import open_source
 from wap.core.contract.documents import expand
+from wap.core.contract.model import Contract
 from wap.core.contract.project import CONTRACTS, Layout
 from wap.core.errors import UsageError
 from wap.core.location import is_uri
@@ -21,7 +22,6 @@ from wap.core.model.repair import BREAK, REPLAY, RETRY, ROLLBACK, STALE
 from wap.core.model.report import Kind, Status
 from wap.core.model.timeline import in_time_order, place
 from wap.features.repair.adapt import Adapter
-from wap.features.repair.doubling import can_double, guarded
 from wap.features.repair.plans import Option
 from wap.features.repair.remedies import remedies
 from wap.gate.audit.audit import is_current
@@ -196,3 +196,20 @@ def sources_at(layout: Layout, paths: Sequence[str]) -> list[str]:
 
 def _is_barred(audit: Audit, incident: Incident) -> bool:
     return any(check.kind in (Kind.CIRCUIT, Kind.STALE_INPUT) for check in audit.partitions[incident.key].checks)
+
+
+def can_double(contract: Contract, mode: str | None) -> bool:
+    return (mode or contract.mode) == Mode.APPEND and not contract.key
+
+
+def guarded(ctx: TableContext, batch: Batch, keys: Collection[PartitionKey], option: Option) -> Option:
+    """Adds a caution where another batch has added rows to these partitions since this one was sent."""
+    if option.objection or not can_double(ctx.contract, batch.mode):
+        return option
+    state = sync_ledger(ctx, keys)
+    lacking = (history for history in map(state.history, keys) if not history.holding(batch))
+    for entry in (entry for history in lacking for entry in history.versions):
+        if entry.at > batch.sent_at and entry.identity != batch.identity:
+            caution = f"batch {entry.batch} has added rows since, which may be these in another form"
+            return replace(option, caution=caution)
+    return option

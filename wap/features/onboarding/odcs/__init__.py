@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wap.core.contract.project import check_table_name
+from wap.core.contract.project import CONTRACTS, SUITE_FOLDERS, Layout, check_table_name
 from wap.core.errors import UsageError, did_you_mean
+from wap.core.location import Location, is_uri, overlap
 from wap.features.onboarding.odcs.columns import carry_columns, read_columns
-from wap.features.onboarding.odcs.draft import Draft, Vet
+from wap.features.onboarding.odcs.draft import Draft, Vet, draft_files
 from wap.features.onboarding.odcs.fields import Note, Part, Uncarried, leftovers
-from wap.features.onboarding.odcs.files import draft_files
 from wap.features.onboarding.odcs.quality import carry_quality
 from wap.features.onboarding.odcs.relationships import carry_relationships
 
@@ -108,3 +108,16 @@ def _location(server: Part, root: Part, draft: Draft, into: Destination) -> str:
     server.take("type", "format", "path", "server")
     draft.shift(server, f"wap publishes the table at {path}, from the project's folder")
     return str(path)
+
+
+def is_free(layout: Layout, table: str, path: str) -> bool:
+    if is_uri(path):
+        return False
+    place = (layout.root / path).resolve()
+    used: list[Location] = [layout.root / folder for folder in (CONTRACTS, "conf", *SUITE_FOLDERS)]
+    used += [layout.location(other, layout.contract(other)) for other in layout.table_names() if other != table]
+    used += [] if place == layout.warehouse / table else [layout.warehouse]
+    overlaps = any(overlap(place, other) for other in used)
+    return (
+        place.is_relative_to(layout.root) and not overlaps and (not place.exists() or (place / "_delta_log").is_dir())
+    )

@@ -1,20 +1,27 @@
 """A contract and its suite while they are built. Only checks that `wap validate` accepts get in."""
 
+import io
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from ruamel.yaml import YAML
 
+from wap.core.contract.documents import parse_document
 from wap.core.contract.model import Contract, Rule
-from wap.core.contract.project import ResolvedContract
+from wap.core.contract.project import CONTRACTS, SUITE_FOLDERS, ResolvedContract
 from wap.core.contract.suite import Expectation, Suite
+from wap.core.printable import printable
 from wap.core.sql.text import quote_all
 from wap.core.sql.types import type_name
-from wap.features.onboarding.odcs.fields import Note, Part, Uncarried
+from wap.features.onboarding.odcs.fields import Note, Part, Uncarried, report_lines
 
+_ORDER = ("location", "partition_by", "columns", "key", "suites", "rules", "references", "sensitive")
+_LINE_CHARACTERS = 2**30  # a folded line of SQL is hard to read and to edit
 Vet = Callable[[ResolvedContract], str | None]  # what is wrong with a table's only check
 
 
@@ -117,3 +124,21 @@ class Draft:
     def _vet(self, contract: Contract, *suites: Suite) -> None:
         if problem := self.vet(ResolvedContract(self.table, contract, suites, "")):
             raise Uncarried(problem)
+
+
+def draft_files(draft: Draft, source: str, not_carried: list[Note]) -> dict[Path, str]:
+    stated = {**draft.contract, "columns": draft.types, "suites": [draft.table] if draft.expectations else []}
+    yaml, body = YAML(pure=True), io.StringIO()
+    yaml.width = _LINE_CHARACTERS
+    yaml.indent(sequence=4, offset=2)
+    yaml.dump({key: stated[key] for key in _ORDER if stated.get(key)}, body)
+    lines = [f"Imported from {source}.", *report_lines(not_carried, draft.shifts)]
+    # A line break in a name or a value must not end its comment.
+    comments = "".join(f"# {printable(line)}".rstrip() + "\n" for line in lines)
+    path, text = CONTRACTS / f"{draft.table}.yml", f"{comments}\n{body.getvalue()}"
+    parse_document(Contract, text, path)  # so that a contract that cannot be read is never written
+    files = {path: text}
+    if draft.expectations:
+        suite = {"name": draft.table, "expectations": draft.expectations}
+        files[SUITE_FOLDERS[0] / f"{draft.table}.json"] = json.dumps(suite, indent=2) + "\n"
+    return files
