@@ -5,7 +5,7 @@ from tests.features.streaming.tap import CONTRACT, Tap
 
 @pytest.fixture
 def shop(embedded):
-    """Its contract has the default mode, replace, and no key."""
+    """Returns a project whose contract has the default mode, replace, and no key."""
     embedded.contract(**CONTRACT)
     return embedded
 

@@ -23,7 +23,7 @@ def events(ids_by_time, amount=5):
 
 
 class Tap:
-    """Each call stands for a new process, so nothing lasts but the ledger and the table."""
+    """A source of micro-batches. Each call stands for a new process, so only the ledger and the table last."""
 
     def __init__(self, play, query="q", checkpoint=None, mode="append", event_time=TEN_MINUTES):
         self._play, self._query, self._feed, self.epoch = play, query, (checkpoint or query, mode, event_time), -1

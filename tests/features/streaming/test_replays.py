@@ -19,7 +19,7 @@ BY_ANN = {"by": "Ann", "reason": "checked"}
 
 
 @pytest.mark.parametrize(
-    ("owner", "step", "standing"),
+    ("owner", "step", "kept"),
     [
         (Batches, "add", 3),
         (Audits, "add", 2),
@@ -29,12 +29,12 @@ BY_ANN = {"by": "Ann", "reason": "checked"}
         (Streams, "record", 2),
     ],
 )
-def test_a_replay_with_other_rows_publishes_those_that_were_staged_first(shop, tap, monkeypatch, owner, step, standing):
+def test_a_replay_with_other_rows_publishes_those_that_were_staged_first(shop, tap, monkeypatch, owner, step, kept):
     tap.send(FIRST)
     killed(monkeypatch, owner, step, lambda: tap.send(SECOND))
     tap.replay(events({at(D1): [3]}))
     tap.replay(events({at(D1): [4]}))
-    assert (shop.ids(), shop.signals()[str(D1)]["rows"], shop.version()) == ({D1: [1, standing]}, 2, 1)
+    assert (shop.ids(), shop.signals()[str(D1)]["rows"], shop.version()) == ({D1: [1, kept]}, 2, 1)
 
 
 def test_a_replay_undoes_neither_a_rollback_nor_a_discard(shop, tap, monkeypatch):

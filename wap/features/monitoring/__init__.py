@@ -1,1 +1,4 @@
-"""What has not come, and what is wrong upstream."""
+"""Opens incidents for late data, failed calls and damaged files, and traces a fault to the tables upstream.
+
+Start from `deadlines`.
+"""

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 AT_RISK = "deadline_at_risk"
 _TIME_TO_FOLLOW = timedelta(hours=1)  # for a job to run again, once what held it up is mended
-_RUNS_RECALLED = 30
+_RECENT_RUNS = 30
 
 
 def timetable(ctx: TableContext) -> Timetable | None:
@@ -35,6 +35,7 @@ def timetable(ctx: TableContext) -> Timetable | None:
 
 
 def watch_deadlines(ctx: TableContext, now: datetime | None = None, *, upstream_first: bool = True) -> None:
+    """Opens an incident for each missed deadline and each failed call since it last looked."""
     now, ledger, times = now or datetime.now(UTC), ctx.ledger, timetable(ctx)
     for _ in range(ATTEMPTS):
         watched, deadline = ledger.incidents.watched(), times.last_deadline(now) if times else None
@@ -43,7 +44,7 @@ def watch_deadlines(ctx: TableContext, now: datetime | None = None, *, upstream_
         if not failures and not has_passed:
             return
         found = [(awaited, Diagnosis((cause,))) for awaited, cause in unresolved(ctx, failures)]
-        if times and has_passed and (late := times.late(_arrived(ctx), watched.deadline, now)):
+        if times and has_passed and (late := times.late(_arrival_times(ctx), watched.deadline, now)):
             if upstream_first:
                 watch_upstream(ctx, now)
             found += _diagnosed(ctx, late)
@@ -54,14 +55,14 @@ def watch_deadlines(ctx: TableContext, now: datetime | None = None, *, upstream_
 
 
 def watch_upstream(ctx: TableContext, now: datetime | None = None) -> None:
-    """The farthest first, so that one fault has its incident before those that follow from it."""
+    """Watches the tables upstream, the farthest first, so that a fault has its incident before its effects do."""
     for table in reversed(Dependencies(ctx).upstream(ctx.name)):
         with suppress(WapError, OSError):  # reported when that table is watched
             watch_deadlines(ctx.other(table), now, upstream_first=False)
 
 
-def _arrived(ctx: TableContext) -> dict[PartitionKey, datetime]:
-    """What is held has an incident of its own."""
+def _arrival_times(ctx: TableContext) -> dict[PartitionKey, datetime]:
+    """Returns when each partition last came. A held one counts, as it has an incident of its own."""
     ledger = ctx.ledger
     with suppress(ServiceError, OSError):  # a table that cannot be reached is late all the more
         sync_ledger(ctx, ())
@@ -79,7 +80,7 @@ def _diagnosed(ctx: TableContext, late: Collection[MissingData]) -> Iterator[tup
 
 
 def warn_ahead(ctx: TableContext, now: datetime | None = None) -> None:
-    """Once for a deadline that is likely to be missed."""
+    """Records a warning, once for each deadline, when the next one is likely to be missed."""
     now, events, times = now or datetime.now(UTC), ctx.ledger.events, timetable(ctx)
     if times is None or (warning := deadline_at_risk(ctx, now)) is None:
         return
@@ -89,32 +90,32 @@ def warn_ahead(ctx: TableContext, now: datetime | None = None) -> None:
 
 
 def deadline_at_risk(ctx: TableContext, now: datetime) -> str | None:
-    """In words. Only once the run's own time has come."""
+    """Returns why the next deadline is likely to be missed, if it is and the run's own time has come."""
     if (times := timetable(ctx)) is None or (deadline := times.next_deadline(now)) - times.deadline > now:
         return None
-    if not (missing := times.late(_arrived(ctx), None, deadline + timedelta(seconds=1))):
+    if not (missing := times.late(_arrival_times(ctx), None, deadline + timedelta(seconds=1))):
         return None
     due = f"{missing[0].key if missing[0].key.parts else 'New data'} is due by {clock(deadline)}"
     if (lead := Upstream(ctx).lead(missing[0].key)) and lead.root:
         return f"{due}, but {lead.cause.evidence}"
     if failures := failures_since_publishing(ctx.ledger):
         return f"{due}, but {describe_failures(failures)}"
-    published = [event.at for event in ctx.ledger.events.last(["batch_published"], _RUNS_RECALLED)]
+    published = [event.at for event in ctx.ledger.events.last(["batch_published"], _RECENT_RUNS)]
     return f"{due}, and is later than any recent run was" if times.is_behind(published, now) else None
 
 
 def release_followers(ledger: Ledger, now: datetime | None = None) -> None:
-    """An incident that outlasts the one that it followed from raises its own alarm."""
-    open_incidents, cutoff = ledger.incidents, (now or datetime.now(UTC)) - _TIME_TO_FOLLOW
-    following = [each for each in open_incidents.open() if each.part_of]
-    roots = {id_: open_incidents.get(id_) for id_ in {each.part_of for each in following} if id_}
+    """Lets an incident raise its own alarm once it has outlasted the one that it followed from."""
+    cutoff = (now or datetime.now(UTC)) - _TIME_TO_FOLLOW
+    following = [each for each in ledger.incidents.open() if each.part_of]
+    roots = {id_: ledger.incidents.get(id_) for id_ in {each.part_of for each in following} if id_}
     over = {id_ for id_, root in roots.items() if root is None or (root.closed_at and root.closed_at < cutoff)}
     if ids := [each.id for each in following if each.part_of in over]:
-        open_incidents.stand_alone(ids)
+        ledger.incidents.stand_alone(ids)
 
 
 def dismiss(ledger: Ledger, ids: Collection[int], decision: Decision) -> list[Incident]:
-    """Closes incidents for data that will not come. With no `ids`, all of them."""
+    """Closes the incidents for data that will not come: those with these `ids` or, with none, all of them."""
     require_named(decision.by, decision.reason, "Dismissing an incident")
     table, found = ledger.table, {each.id: each for each in ledger.incidents.open()}
     for id_ in ids:
@@ -129,6 +130,7 @@ def dismiss(ledger: Ledger, ids: Collection[int], decision: Decision) -> list[In
 
 
 def open_incidents(ctx: TableContext) -> list[Incident]:
+    """Brings the table's incidents up to date, and returns the open ones with sensitive values masked."""
     try:
         sync_ledger(ctx, ())
     except (ServiceError, OSError) as error:  # an outage has incidents too

@@ -7,7 +7,7 @@ from wap.gate.state.verify import known_damage, verify_files
 
 
 def watch_files(ctx: TableContext) -> None:
-    """Damage gets one incident, whichever call found it. One that a person has closed is not opened again."""
+    """Opens one incident for each damaged partition, whichever call found it. A closed one is not opened again."""
     ledger, state = ctx.ledger, sync_ledger(ctx)
     if (table := state.snapshot) is None:
         return

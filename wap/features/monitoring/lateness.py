@@ -1,4 +1,4 @@
-"""What a table's schedule should have brought by now, and has not."""
+"""Works out what a table's schedule should have brought by now, and has not."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -14,7 +14,7 @@ from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.timeline import key_at, place
 from wap.core.profile.cadence import Cadence
 
-_RUNS_RECALLED = 1000  # after a long pause in watching; six weeks of an hourly job
+_MOST_RUNS = 1000  # after a long pause in watching; six weeks of an hourly job
 _STEADY = 3  # periods in a row that a region must have come in, to be expected in the next
 _USUAL_RUNS = 5  # that it takes to tell when a job usually publishes
 _SLACK_SPENT = 0.25  # more than jitter, and it leaves time to act
@@ -23,6 +23,8 @@ _NONE, _INSTANT, _CLOCK_CHANGE = timedelta(), timedelta(microseconds=1), timedel
 
 @dataclass(frozen=True)
 class Timetable:
+    """A table's scheduled runs and their deadlines."""
+
     schedule: Schedule
     deadline: timedelta  # after each run's time
 
@@ -33,7 +35,7 @@ class Timetable:
         return next(self.schedule.runs(now - self.deadline)) + self.deadline
 
     def is_behind(self, published: Sequence[datetime], now: datetime) -> bool:
-        """Whether the run that is due next is later than any of these was, by a good part of what slack they left."""
+        """Tells whether the next run is later than all of these were, by a good part of the slack that they left."""
         delays = [at - next(self.schedule.runs(at, backwards=True)) for at in published]
         if len(in_time := [delay for delay in delays if delay <= self.deadline]) < _USUAL_RUNS:
             return False
@@ -43,17 +45,18 @@ class Timetable:
     def late(
         self, arrived: Mapping[PartitionKey, datetime], watched: datetime | None, now: datetime
     ) -> list[MissingData]:
-        """For the deadlines since `watched`. With none, for the last alone: the past is not held against a table."""
+        """Returns the data that has missed a deadline since `watched`."""
+        # A first look covers only the last deadline, so that the past is not held against a table.
         runs = takewhile(lambda pair: pair[0] + self.deadline > (watched or now), pairwise(self._runs_due(now)))
-        due = list(islice(runs, _RUNS_RECALLED)) if watched else [next(pairwise(self._runs_due(now)))]
+        due = list(islice(runs, _MOST_RUNS)) if watched else [next(pairwise(self._runs_due(now)))]
         cadence, by_moment = Cadence.of(arrived), defaultdict(list)
         for key in arrived:
             if at := place(key).moment:
                 by_moment[at].append(key)
         moments, late = sorted(by_moment), []
-        cadence, slack = (
-            _in_step_with_runs(cadence, moments, due[0][0] - due[0][1]) if cadence and due else (None, _NONE)
-        )
+        slack = _NONE
+        if cadence and due:
+            cadence, slack = _in_step_with_runs(cadence, moments, due[0][0] - due[0][1])
         for run, previous in reversed(due):
             first, end = (self._period_start(cadence, at) for at in (previous, run)) if cadence else (now, now)
             if first < end:
@@ -64,11 +67,11 @@ class Timetable:
         return late
 
     def due_until(self, cadence: Cadence, now: datetime) -> datetime:
-        """Partitions from this moment on are not yet due."""
+        """Returns the start of the first partition that is not yet due."""
         return self._period_start(cadence, next(self._runs_due(now)))
 
     def freshness(self, arrived: Mapping[PartitionKey, datetime], cadence: Cadence | None) -> tuple[datetime, datetime]:
-        """The moment that the newest rows stand for, and the deadline at which they turn stale."""
+        """Returns the moment that the newest rows stand for, and the deadline at which they turn stale."""
         last = max(arrived.values())
         before, after = next(self.schedule.runs(last, backwards=True)), self.schedule.runs(last - _INSTANT)
         following = next(after)
@@ -85,11 +88,11 @@ class Timetable:
         return min(as_of, last), next(run for run in runs if run >= next_ready) + self.deadline
 
     def _runs_due(self, now: datetime) -> Iterator[datetime]:
-        """Those whose deadlines have passed, the last first."""
+        """Yields the runs whose deadlines have passed, the latest first."""
         return self.schedule.runs(now - self.deadline, backwards=True)
 
     def _period_start(self, cadence: Cadence, run: datetime) -> datetime:
-        """Of the first partition that a run does not bring."""
+        """Returns the start of the first partition that a run does not bring."""
         clock = run.astimezone(self._zone(cadence)).replace(tzinfo=None)
         return cadence.start(cadence.number(clock) + 1 - self.schedule.brings)
 
@@ -98,7 +101,8 @@ class Timetable:
 
 
 def _in_step_with_runs(cadence: Cadence, moments: Sequence[datetime], gap: timedelta) -> tuple[Cadence, timedelta]:
-    """A few partitions show no step, nor do local midnights in UTC. Also gives how early each period starts."""
+    """Returns the cadence, widened to a day or a week where the runs are, and how early each period starts."""
+    # The partitions alone show no step where they are few, or are local midnights in UTC.
     for step in (timedelta(weeks=1), timedelta(days=1)):
         offsets = ((at - moments[-1] + _CLOCK_CHANGE) % step for at in moments)
         is_finer = isinstance(cadence.step, timedelta) and cadence.step < step
@@ -115,6 +119,7 @@ def _missing(
     end: datetime,
     named: datetime,
 ) -> list[PartitionKey]:
+    """Returns the partitions that are expected from `first` up to `end` and have not come, with `named` as time."""
     start, stop = bisect_left(moments, first), bisect_left(moments, end)
     come = {place(key).series for at in moments[start:stop] for key in by_moment[at]}
     before = [by_moment[at] for at in moments[max(start - _STEADY, 0) : start] or moments[:1]]

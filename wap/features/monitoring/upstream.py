@@ -1,4 +1,4 @@
-"""What is wrong in the tables that a partition is made from."""
+"""Finds what is wrong in the tables that a partition is made from."""
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
@@ -21,16 +21,19 @@ from wap.gate.state.sync import sync_ledger
 log = logging.getLogger(__name__)
 # How likely each sign makes it that the fault came from there.
 _SAME_PARTITION_OPEN, _OVERRIDDEN, _ABSENT, _WARNED_ALIKE, _OTHER_OPEN, _UNRELATED = 0.9, 0.85, 0.8, 0.7, 0.4, 0.2
-_ONE_INCIDENT = 0.8  # from which the upstream incident stands for this one too
+_ONE_INCIDENT = 0.8  # the confidence from which the upstream incident stands for this one too
 
 
 @dataclass(frozen=True)
 class Lead:
+    """A possible cause in a table upstream, with that table's incident if it has one."""
+
     cause: Cause
     incident: Incident | None = None
 
     @property
     def root(self) -> int | None:
+        """The id of the upstream incident that stands for this one too, where the cause is likely enough."""
         if self.incident is None or (self.cause.confidence or 0) < _ONE_INCIDENT:
             return None
         return self.incident.part_of or self.incident.id
@@ -43,7 +46,7 @@ class Upstream:
         self._parents = [_Parent(ctx.other(name)) for name in dependencies.parents(ctx.name)]
 
     def lead(self, key: PartitionKey, failed: Sequence[CheckResult] = ()) -> Lead | None:
-        """The strongest. With no `failed` checks, the partition has not come."""
+        """Returns the likeliest upstream cause of the `failed` checks or, with none, of the partition's absence."""
         leads: list[Lead] = []
         references = self._ctx.contract.references
         orphaned = {
@@ -89,9 +92,8 @@ class _Parent:
         columns = {check.column for check in failed}
         for signal in own if failed else ():
             if signal.overridden_by:
-                yield Lead(
-                    self._cause(f"{signal.key} failed there, and {signal.overridden_by} overrode it", _OVERRIDDEN)
-                )
+                words = f"{signal.key} failed there, and {signal.overridden_by} overrode it"
+                yield Lead(self._cause(words, _OVERRIDDEN))
             elif audit := self._ctx.ledger.audits.latest(signal.batch, [signal.key]):
                 checks = (check for judged in audit.partitions.values() for check in judged.checks)
                 for check in (each for each in checks if each.status is Status.WARN and each.column in columns):

@@ -1,4 +1,4 @@
-"""How far a table's streams have come in event time, and which partitions that leaves behind."""
+"""Works out how far a table's streams have come in event time, and which partitions that leaves behind."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -20,13 +20,13 @@ class EventTime:
 
 
 def slowest(own: Progress, streams: Iterable[Progress], now: datetime) -> datetime | None:
-    """The table's watermark. None while a stream has none."""
+    """Returns the table's watermark, which is the earliest among its active streams, or None while one has none."""
     marks = [each.watermark for each in (own, *streams) if each is own or (each.awaited_until or now) > now]
     return None if None in marks else min(filter(None, marks))
 
 
 def left_behind(keys: Collection[PartitionKey], watermark: datetime, zone: tzinfo) -> list[PartitionKey]:
-    """A key tells when its partition starts and not how long it is, so it has ended once a later one has started."""
+    """Returns the partitions that have ended. A key tells only a start, so one ends when a later one has started."""
     starts = {key: start for key in keys if (start := _start(key, zone)) and start <= watermark}
     current = max(starts.values(), default=watermark)
     return in_order(key for key, start in starts.items() if start < current)

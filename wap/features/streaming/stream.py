@@ -27,14 +27,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class StreamOptions:
-    """What a caller says about a stream."""
+    """A caller's options for a stream."""
 
     checkpoint: str  # a digest of its location
     mode: str
     event_time: EventTime | None = None
     parameters: Mapping[str, Any] = field(default_factory=dict)
     provenance: Provenance = field(default_factory=Provenance)
-    # Partitions, as of a publication, that have had their whole check and stay incomplete. It only spares the ledger.
+    # A cache that spares the ledger: the partitions, as of a publication, that were audited whole and stay incomplete.
     given_up: set[tuple[PartitionKey, str]] = field(default_factory=set)
 
 
@@ -49,21 +49,21 @@ class MicroBatch:
 def run_micro_batch(
     ctx: TableContext, options: StreamOptions, micro: MicroBatch, writing: TableContext | None = None
 ) -> None:
-    """`writing` stages the rows, where another engine audits them."""
+    """Publishes a micro-batch once, and moves the watermark. `writing` stages the rows if another engine audits."""
     validate(ctx, options.parameters, on_engine=True)
     attempt = Attempt("run")
 
     def stage() -> Batch | None:
-        batch = _staged(writing or ctx, options, micro)
+        batch = _stage_once(writing or ctx, options, micro)
         attempt.batch = batch.id if batch else None
         return batch
 
     with reporting_failure(ctx, attempt):
         progress, keys = _progress(ctx.ledger, options, micro), list[PartitionKey]()
-        if progress.epoch == micro.epoch and (done := _earlier(ctx.ledger, micro)[1]):
-            _pass_over(micro, done)
+        if progress.epoch == micro.epoch and (done := _next_id_and_last_batch(ctx.ledger, micro)[1]):
+            _accept_replay(micro, done)
         elif batch := run_once(ctx, stage, options.parameters):
-            progress = _heard(options, progress)
+            progress = _mark_active(options, progress)
             if options.event_time:
                 progress, keys = advanced(ctx, options.event_time, progress, batch)
         progress = replace(progress, epoch=micro.epoch)
@@ -73,14 +73,14 @@ def run_micro_batch(
 
 
 def _progress(ledger: Ledger, options: StreamOptions, micro: MicroBatch) -> Progress:
-    """A new stream makes itself known at once, so that the others complete nothing ahead of it."""
+    """Returns the stream's progress. A new stream is recorded at once, so that others complete nothing ahead of it."""
     known = ledger.streams.all()
     if (progress := known.get(micro.query)) is None:
         # One that the ledger has forgotten may still have batches, the last of which may be unfinished.
-        staged = ledger.batches.ids_from(start := _id_start(micro))
-        last = max((int(id_.removeprefix(start).partition(".")[0]) for id_ in staged), default=-1)
+        staged = ledger.batches.ids_from(prefix := _id_prefix(micro))
+        last = max((int(id_.removeprefix(prefix).partition(".")[0]) for id_ in staged), default=-1)
         epoch = last if last > micro.epoch else -1
-        progress = _heard(options, Progress(micro.query, options.checkpoint, epoch, datetime.now(UTC)))
+        progress = _mark_active(options, Progress(micro.query, options.checkpoint, epoch, datetime.now(UTC)))
         ledger.streams.record(progress)
     if micro.epoch < progress.epoch:
         raise _old_checkpoint(ledger.table, f"It is at micro-batch {micro.epoch}, and the table at {progress.epoch}")
@@ -94,49 +94,49 @@ def _old_checkpoint(table: str, evidence: str) -> UsageError:
     )
 
 
-def _heard(options: StreamOptions, progress: Progress) -> Progress:
+def _mark_active(options: StreamOptions, progress: Progress) -> Progress:
     now = datetime.now(UTC)
     return replace(progress, heard_at=now, awaited_until=now + options.event_time.idle if options.event_time else None)
 
 
-def _id_start(micro: MicroBatch) -> str:
+def _id_prefix(micro: MicroBatch) -> str:
     return f"{STREAM}{micro.query}-"
 
 
-def _earlier(ledger: Ledger, micro: MicroBatch) -> tuple[str, Batch | None]:
-    """An unused id for it, and the batch that its rows were last staged as."""
-    first, batch = f"{_id_start(micro)}{micro.epoch}", None
+def _next_id_and_last_batch(ledger: Ledger, micro: MicroBatch) -> tuple[str, Batch | None]:
+    """Returns an unused batch id for the micro-batch, and the batch that its rows were last staged as."""
+    first, batch = f"{_id_prefix(micro)}{micro.epoch}", None
     ids = (f"{first}.{attempt}" if attempt else first for attempt in count())
     while found := ledger.batches.find(id_ := next(ids)):
         batch = found if found.rows else batch
     return id_, batch
 
 
-def _staged(ctx: TableContext, options: StreamOptions, micro: MicroBatch) -> Batch | None:
-    """The rows that were staged first stand, whatever a replay computes. None where there is nothing to publish."""
-    id_, batch = _earlier(ctx.ledger, micro)
+def _stage_once(ctx: TableContext, options: StreamOptions, micro: MicroBatch) -> Batch | None:
+    """Returns the batch to publish, if any. The rows that were staged first stand, whatever a replay computes."""
+    id_, batch = _next_id_and_last_batch(ctx.ledger, micro)
     if batch and ((is_there := bool(ctx.contents(batch))) or _is_spent(ctx, batch)):
-        _pass_over(micro, batch)
+        _accept_replay(micro, batch)
         return batch if is_there else None
-    writing = WriteOptions(batch_id=id_, mode=options.mode, provenance=options.provenance)
+    write_options = WriteOptions(batch_id=id_, mode=options.mode, provenance=options.provenance)
     try:  # asking beforehand would slow every micro-batch
-        batch = write_rows(ctx, micro.rows, writing)
+        batch = write_rows(ctx, micro.rows, write_options)
     except NoRows:
         return None
     except NoPartition:
-        batch = write_rows(ctx, micro.rows, replace(writing, holds_strays=True))
+        batch = write_rows(ctx, micro.rows, replace(write_options, holds_strays=True))
     return batch if batch.rows else None
 
 
 def _is_spent(ctx: TableContext, batch: Batch) -> bool:
-    """Of one whose files are gone. If it never got as far as the table or a hold, its rows are staged again."""
+    """Tells whether a batch whose files are gone got as far as the table or a hold. If not, it is staged again."""
     if (judged := ctx.ledger.audits.latest(batch.id)) is None:
         return False
     rest = never_published(ctx, batch, judged)
     return rest | batch.discarded != set(judged.partitions) or all(judged.partitions[key].held for key in rest)
 
 
-def _pass_over(micro: MicroBatch, batch: Batch) -> None:
+def _accept_replay(micro: MicroBatch, batch: Batch) -> None:
     """Lets a replay go by, and refuses a micro-batch that only has the number of an earlier one.
 
     A stateful query saves its state only as its rows are read, so a replay reads them too.

@@ -23,7 +23,7 @@ from wap.gate.write.write import WriteOptions, require_valid_options
 
 
 def vet_stream(ctx: TableContext, options: StreamOptions, no_rows: Any) -> None:
-    """`no_rows` is an empty source with the stream's columns."""
+    """Raises UsageError for a stream that cannot work. `no_rows` is an empty source with the stream's columns."""
     validate(ctx, options.parameters, on_engine=True)
     if options.mode not in (Mode.APPEND, Mode.MERGE):
         raise UsageError(f"A stream adds to its partitions, so its mode cannot be {options.mode}. Use append or merge.")
@@ -34,13 +34,13 @@ def vet_stream(ctx: TableContext, options: StreamOptions, no_rows: Any) -> None:
         raise UsageError(f"{ctx.name} has no partitions to complete. Add partition_by, or leave event_time out.")
     if options.event_time and contract.is_sensitive(name := options.event_time.column):
         raise UsageError(f"{name} is sensitive, and a watermark would put it in the ledger. Use another event_time.")
-    wanted = expected_columns(ctx, table)
-    sent = open_source(no_rows, wanted).open(Path()).schema
+    expected = expected_columns(ctx, table)
+    sent = open_source(no_rows, expected).open(Path()).schema
     if contract.recipe:  # it may change any column
         return
     if lacking := [name for name in contract.partition_by if not find_field(sent, name)]:
         raise UsageError(f"The stream has no column {lacking[0]}, which the table is partitioned by. Add it.")
-    columns = plan_columns(sent, wanted, Selection({}), {})
+    columns = plan_columns(sent, expected, Selection({}), {})
     schema = pa.schema([(column.name, column.type) for column in columns])
     for result in schema_results(schema, contract, required_columns(ctx, table, schema)):
         if result.holds:

@@ -32,6 +32,7 @@ _EARLIEST = datetime(1900, 1, 1, tzinfo=UTC)  # year 1 stands for "no time", and
 
 
 def event_field(schema: pa.Schema, column: str) -> pa.Field:
+    """Returns the event-time column, or raises UsageError if it is absent or is no time."""
     if (field := find_field(schema, column)) is None:
         advice = did_you_mean(column, schema.names) or " Check event_time."
         raise UsageError(f"The stream has no column {column}.{advice}")
@@ -43,8 +44,9 @@ def event_field(schema: pa.Schema, column: str) -> pa.Field:
 def advanced(
     ctx: TableContext, event_time: EventTime, progress: Progress, batch: Batch
 ) -> tuple[Progress, list[PartitionKey]]:
-    """By the rows that passed, whose partitions it also returns. Held and quarantined ones vouch for no time."""
+    """Returns the progress after the batch's rows that passed, and their partitions."""
     judged = ctx.ledger.audits.latest(batch.id)
+    # Held and quarantined rows vouch for no time.
     kept = judged and kept_rows(batch_contents(ctx, batch), judged)
     passed = [key for key, each in judged.partitions.items() if not each.held] if judged else []
     if not kept or not (rows := sum(map(kept.rows, passed))):
@@ -68,13 +70,13 @@ def complete_behind(
     parameters: Mapping[str, Any],
     given_up: set[tuple[PartitionKey, str]],
 ) -> None:
-    """One with an open incident waits, as its held rows may yet come. `seen` are partitions known to have started."""
+    """Completes the partitions behind the watermark that are not held. `seen` are those known to have started."""
     filling = ctx.ledger.streams.filling()
     behind = left_behind({*filling, *seen}, watermark, event_time.zone)
     due = {key: filling[key] for key in behind if key in filling and (key, filling[key]) not in given_up}
-    for incident in ctx.ledger.incidents.held() if due else ():
+    for incident in ctx.ledger.incidents.held() if due else ():  # its held rows may yet come
         due.pop(incident.key, None)
-    given_up |= {(key, due.pop(key)) for key in _judged_whole(ctx, due)}
+    given_up |= {(key, due.pop(key)) for key in _audited_whole(ctx, due)}
     if not due or (table := ctx.snapshot()) is None:
         return
     for key in _still_filling(ctx, table, due, watermark, event_time):
@@ -90,7 +92,7 @@ def complete_behind(
 def _still_filling(
     ctx: TableContext, table: Snapshot, keys: Collection[PartitionKey], watermark: datetime, event_time: EventTime
 ) -> list[PartitionKey]:
-    """They have rows that the watermark has yet to pass, so what seemed the next partition was a stray value."""
+    """Returns the partitions with rows ahead of the watermark. What seemed the next partition was a stray value."""
     field, columns = event_field(table.schema, event_time.column), partition_columns(ctx, table)
     since, now = (literal(_as_value(at, field.type, event_time.zone)) for at in (watermark, datetime.now(UTC)))
     ahead = f"{quote(field.name)} > {since} AND {quote(field.name)} <= {now}"
@@ -99,8 +101,9 @@ def _still_filling(
     return keys_in(rows, table.schema, columns)
 
 
-def _judged_whole(ctx: TableContext, keys: Collection[PartitionKey]) -> set[PartitionKey]:
-    """Since their last rows came. A person has discarded the failure, or has rolled the completion back."""
+def _audited_whole(ctx: TableContext, keys: Collection[PartitionKey]) -> set[PartitionKey]:
+    """Returns the partitions that were audited whole since their last rows came."""
+    # They are still incomplete because a person has discarded the failure, or has rolled the completion back.
     if not keys:
         return set()
     state = sync_ledger(ctx, keys)
