@@ -81,9 +81,10 @@ def test_a_fault_comes_before_the_rule_that_it_breaks_and_hides_sensitive_values
     inquest = Inquest(embedded, pa.concat_tables(changed(sales(DAYS + n), *each) for n, each in enumerate(wrong)))
     assert [cause.kind for cause in inquest.causes[key(DAYS)]] == ["unit_change", "rule_violation"]
     assert (len(inquest.causes), inquest.rows_after(key(DAYS))) == (4, sales(DAYS))
-    told = json.dumps(
-        [[each.to_json() for each in some] for some in (*inquest.causes.values(), *inquest.remedies.values())]
-    )
+    remedies = [each for some in inquest.remedies.values() for each in some]
+    parts = [each for some in inquest.causes.values() for each in some]
+    parts += [part for each in remedies for part in (each.recipe, each.cause, *each.examples)]
+    told = json.dumps([*(part.to_json() for part in parts), *(each.objection for each in remedies)])
     figure = f"{sales(DAYS)['amount'][0].as_py():.2f}"
     assert [
         word for word in ("987654", "987,654", "leeds", "hull", f'"amount": {figure}') if word in told.lower()

@@ -1,1 +1,4 @@
-"""What to do about an incident: the policy, the plans that it rules on, and what is learnt from their outcomes."""
+"""Finds the options for each open incident, has the policy choose among them, and carries out the approved plans.
+
+Start from `repair`, which calls `options`, `ruling` and `carry_out` in that order.
+"""

@@ -1,11 +1,11 @@
-"""The option of changing a table's intake, so that a held batch fits and later ones like it. It stores nothing."""
+"""Finds a change to a table's intake that makes a held batch fit, and later ones like it. It stores nothing."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from wap.adapters.sources.dates import patterns_reading
-from wap.core.errors import CheckError, QueryError, UsageError
+from wap.core.errors import CheckError, UsageError
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, Mode
 from wap.core.model.incident import Incident
@@ -22,6 +22,7 @@ from wap.features.diagnosis.case import discounts_of
 from wap.features.diagnosis.diagnose import cases_of
 from wap.features.recipes.transform import RecipeTransform, intake_of
 from wap.features.repair.plans import Option
+from wap.features.repair.remedies import cannot_run
 from wap.features.repair.retake import retake
 from wap.gate.audit.audit import trial_audit
 from wap.gate.audit.ingest import trial_results
@@ -36,13 +37,13 @@ _DATES_READ = 10_000  # distinct ones; the trial then reads them all
 
 
 @dataclass(frozen=True)
-class Adapter:
+class IntakeOptions:
     ctx: TableContext
     batch: Batch
     audit: Audit
 
     def options(self, incidents: Sequence[Incident]) -> Iterator[tuple[Incident, Option]]:
-        """One change serves all of a batch's partitions. What has been approved already is tried first."""
+        """Yields one change that serves all of the batch's partitions. What is approved already is tried first."""
         own = [each for each in incidents if any(map(self._is_of_intake, self._failed(each.key)))]
         if not own or self.batch.mode is Mode.RECHECK or self.batch.is_repair:
             return
@@ -50,19 +51,19 @@ class Adapter:
         if intake.id != self.batch.provenance.intake and self.batch.provenance.shape:
             unchanged = {"adaptation": Adaptation().to_json(), "intake": intake.id}
             option = Option((RETRY,), "take it in under today's recipe", unchanged, is_settled=True)
-            tried = self._tried(option, intake, keys)
+            tried = self._try_out(option, intake, keys)
             if not all(each.objection for each in tried.values()):
                 yield from ((each, tried[each.key]) for each in own)
                 return
         action, found = ADAPT, self._fitting(keys)
         if not found.adaptation and not found.objection:
-            action, found = OPTIMISE, reoptimised(self.ctx, self._raw.only(keys), self.audit, own)
+            action, found = OPTIMISE, _reoptimised(self.ctx, self._raw.only(keys), self.audit, own)
         adapted = intake.adapted(found.adaptation)
         if (diff := adapted.diff(intake)) or found.objection:
             details = {"adaptation": found.adaptation.to_json(), "diff": diff, "intake": adapted.id}
             words = "adapt the recipe to the source's new shape" if action == ADAPT else "use the recipe found anew"
             option = Option((action,), words, details, objection=found.objection, caution=found.caution)
-            tried = dict.fromkeys(keys, option) if found.objection else self._tried(option, adapted, keys)
+            tried = dict.fromkeys(keys, option) if found.objection else self._try_out(option, adapted, keys)
             yield from ((each, tried[each.key]) for each in own)
 
     def _failed(self, key: PartitionKey) -> list[CheckResult]:
@@ -84,40 +85,35 @@ class Adapter:
     def _date_patterns(self, keys: Sequence[PartitionKey], shape: Shape) -> Iterator[Sequence[str]]:
         raw, formats = self._raw, {each.known_as: each.format for each in shape.columns}
         uncast = {check.column for key in keys for check in self._failed(key) if check.kind is Kind.CAST}
-        for field in raw.staged.schema if raw.rejected else ():
-            if field.name in uncast and is_time(field.type) and (sent := formats.get(field.name)):
-                assert raw.rejected is not None
+        for field in raw.staged.schema:
+            if raw.rejected and field.name in uncast and is_time(field.type) and (sent := formats.get(field.name)):
                 sql = f"SELECT DISTINCT {quote(field.name)} FROM {BATCH} ORDER BY 1 LIMIT {_DATES_READ}"
                 texts = self.ctx.engine.fetch(Query(sql, {BATCH: raw.rejected.relation(keys)}))[0].drop_null()
                 if patterns := patterns_reading(list(map(str, texts.to_pylist())), sent):
                     yield patterns
 
-    def _tried(self, option: Option, intake: Intake, keys: Sequence[PartitionKey]) -> Mapping[PartitionKey, Option]:
+    def _try_out(self, option: Option, intake: Intake, keys: Sequence[PartitionKey]) -> Mapping[PartitionKey, Option]:
         try:
             with scratch(self.ctx.folder(self.batch)) as folder:
                 taken = retake(self.ctx, self.batch, transform := RecipeTransform(self.ctx, intake), folder, {})
-                aware = trial_results(transform, taken)
-                verdicts = trial_audit(self.ctx, self.batch, taken.contents.only(keys), self.audit.parameters, aware)
+                ingested = trial_results(transform, taken)
+                verdicts = trial_audit(self.ctx, self.batch, taken.contents.only(keys), self.audit.parameters, ingested)
         except (UsageError, CheckError) as error:
-            why = "an engine's query failed" if isinstance(error, QueryError) else error  # its words may quote a value
-            return dict.fromkeys(keys, replace(option, objection=f"it cannot run: {why}"))
+            return dict.fromkeys(keys, replace(option, objection=cannot_run(error)))
         return {key: _judged(option, [c for c in verdicts[key].checks if c.holds]) for key in keys}
 
 
 def _judged(option: Option, failed: Sequence[CheckResult]) -> Option:
-    """A change of shape often comes with a change in the rows, which is a decision of its own."""
-    must_pass = (
-        c
-        for c in failed
-        if c.kind in (Kind.SCHEMA, Kind.RECIPE) or (c.kind is not Kind.ANOMALY and option.playbook != ADAPT)
-    )
-    if unfit := next(must_pass, None):
-        return replace(option, objection=f"it would still be held: {unfit.message}")
+    """Returns the option with an objection or a note for the checks that its trial failed."""
+    for check in failed:
+        # A change of shape often comes with a change in the rows, which is a decision of its own.
+        if check.kind in (Kind.SCHEMA, Kind.RECIPE) or (check.kind is not Kind.ANOMALY and option.playbook != ADAPT):
+            return replace(option, objection=f"it would still be held: {check.message}")
     return replace(option, details={**option.details, "still_held": failed[0].message}) if failed else option
 
 
-def reoptimised(ctx: TableContext, raw: Contents, audit: Audit, incidents: Sequence[Incident]) -> Fitting:
-    """For columns whose steps do far more than they did, or whose rules have changed. Other steps stay as they are."""
+def _reoptimised(ctx: TableContext, raw: Contents, audit: Audit, incidents: Sequence[Incident]) -> Fitting:
+    """Searches again for the recipe steps of columns whose steps do far more than before, or whose rules changed."""
     intake, contract = intake_of(ctx), ctx.resolved.contract
     failed = [check for each in incidents for check in audit.partitions[each.key].checks if check.holds]
     usual = {c.column: c.evidence["usual"] or 0 for c in failed if c.kind is Kind.RECIPE and c.column and c.evidence}
@@ -132,7 +128,7 @@ def reoptimised(ctx: TableContext, raw: Contents, audit: Audit, incidents: Seque
         if each.subject in usual and is_alarming(each.op, share, usual[each.subject]):
             advice = f"If the contract's limits are out of date, see: wap suggest {ctx.name} --update"
             return Fitting(objection=f"the best recipe for these rows does as much to {each.subject}. {advice}")
-    named = {name.lower() for name in columns}
+    named = {name.lower() for name in columns}  # the steps of other columns stay as they are
     steps = [each for each in intake.cleaning if (each.subject or "").lower() not in named]
     first = next((n for n, each in enumerate(intake.cleaning) if each not in steps), len(steps))
     cleaning = Recipe((*steps[:first], *found, *steps[first:]))

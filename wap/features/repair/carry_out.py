@@ -33,7 +33,7 @@ Plans = Sequence[tuple[RepairPlan, Option]]
 
 
 def carry_out(ctx: TableContext, approved: Sequence[RepairPlan], quarantine: timedelta) -> Iterator[Report]:
-    """Those that can share a batch do. A failure of a service leaves its plans approved, for the next call."""
+    """Carries out the plans, in shared batches where it can. An outage leaves them approved, for the next call."""
     together: dict[object, list[tuple[RepairPlan, Option]]] = defaultdict(list)
     for plan in approved:
         option = plan.option
@@ -47,31 +47,32 @@ def carry_out(ctx: TableContext, approved: Sequence[RepairPlan], quarantine: tim
         try:
             if option.only_contains:
                 ctx.ledger.decisions.end(ids, RepairState.APPLIED, "in force until the incident closes")
+            elif carry := _take_in_again if "adaptation" in option.details else _PLAYBOOKS.get(option.playbook):
+                yield carry(ctx, plans)
             else:
-                carry = _take_in_again if "adaptation" in option.details else _WAYS.get(option.playbook, _by_recipe)
-                yield carry(ctx, plans, quarantine)
+                yield _by_recipe(ctx, plans, quarantine)
         except (UsageError, CheckError) as error:
             ctx.ledger.decisions.end(ids, RepairState.FAILED, str(error))
 
 
-def _retry(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
+def _retry(ctx: TableContext, plans: Plans) -> Report:
     batch = ctx.ledger.batch(plans[0][1].details["of_batch"])
-    return _through_the_gate(ctx, batch, plans, last_parameters(ctx.ledger, batch))
+    return _publish_and_record(ctx, batch, plans, last_parameters(ctx.ledger, batch))
 
 
-def _replay(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
+def _replay(ctx: TableContext, plans: Plans) -> Report:
     (plan, option), held = plans[0], plans[0][0].incident.batch
     options, paths = dict(option.details["options"]), option.details["paths"]
-    parameters = options.pop("parameters", None) or (
-        last_parameters(ctx.ledger, ctx.ledger.batch(held)) if held else {}
-    )
+    parameters = options.pop("parameters", None) or {}
+    if held and not parameters:
+        parameters = last_parameters(ctx.ledger, ctx.ledger.batch(held))
     batch = write(ctx, sources_at(ctx.layout, paths), WriteOptions(**options, provenance=Provenance(paths=paths)))
     if batch.provenance.content not in (None, option.details["content"]):
         raise UsageError(f"The source changed again after plan {plan.id} was made")
-    return _through_the_gate(ctx, batch, plans, parameters)
+    return _publish_and_record(ctx, batch, plans, parameters)
 
 
-def _roll_back(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
+def _roll_back(ctx: TableContext, plans: Plans) -> Report:
     reports = []
     for plan, _option in plans:
         decision = Decision(" and ".join(plan.approvals) or f"policy {plan.policy}", f"plan {plan.id}")
@@ -89,11 +90,11 @@ def _by_recipe(ctx: TableContext, plans: Plans, quarantine: timedelta) -> Report
     like = replace(held, id=id_, source=f"a repair of batch {held.id}", repairs=held.id)
     batch = derived_batch(ctx, like, lambda folder, tags: stage_repaired(ctx, contents, recipes, folder, tags))
     ctx.ledger.decisions.bind([plan.id for plan, o in plans if "quarantine" in o.actions], id_, quarantine)
-    return _through_the_gate(ctx, batch, plans, last_parameters(ctx.ledger, held))
+    return _publish_and_record(ctx, batch, plans, last_parameters(ctx.ledger, held))
 
 
-def _take_in_again(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
-    """The adaptation is in force once its batch is staged. If that is held too, it has incidents of its own."""
+def _take_in_again(ctx: TableContext, plans: Plans) -> Report:
+    """Takes a held batch in again under an adaptation, which is in force once the new batch is staged."""
     (first, option), ids, ledger = plans[0], [plan.id for plan, _ in plans], ctx.ledger
     held, adaptation = ctx.ledger.batch(first.incident.batch), Adaptation.from_json(option.details["adaptation"])
     transform = RecipeTransform(ctx, intake_of(ctx).adapted(adaptation))
@@ -102,32 +103,33 @@ def _take_in_again(ctx: TableContext, plans: Plans, _: timedelta) -> Report:
     def stage(folder: Location, tags: dict[str, str]) -> Batch:
         taken = retake(ctx, held, transform, folder, tags)
         provenance = record_ingest(ctx.ledger, like.id, taken, transform, held.provenance)
-        return replace(_holding(like, taken.contents), content=held.content, provenance=provenance)
+        return replace(_with_contents(like, taken.contents), content=held.content, provenance=provenance)
 
     batch, keys = _staged_once(ctx, like, stage), {plan.incident.key for plan, _ in plans}
     ledger.decisions.bind(ids, batch.id)
     ledger.decisions.end(ids, RepairState.APPLIED, f"taken in again as batch {batch.id}")
     ctx.forget_transform()
     report = audit_and_publish(ctx, batch, last_parameters(ctx.ledger, held), only=keys)
+    # If the new batch is held too, it has incidents of its own.
     ledger.incidents.close([plan.incident.id for plan, _ in plans], f"it was taken in again, as batch {batch.id}")
     return replace(report, partitions=tuple(each for each in report.partitions if each.key in keys))
 
 
 def derived_batch(ctx: TableContext, like: Batch, stage: Callable[[Location, dict[str, str]], Contents]) -> Batch:
-    """Made from the rows of `like`, so what reading them showed and what its recipe did to them still count."""
+    """Stages a batch made from the rows of `like`. What reading them showed and what its recipe did still count."""
     provenance = Provenance(cleaning=like.provenance.cleaning, fault=like.provenance.fault, notes=like.provenance.notes)
     return _staged_once(
-        ctx, like, lambda *place: replace(_holding(like, stage(*place)), content=None, provenance=provenance)
+        ctx, like, lambda *place: replace(_with_contents(like, stage(*place)), content=None, provenance=provenance)
     )
 
 
-def _holding(like: Batch, contents: Contents) -> Batch:
+def _with_contents(like: Batch, contents: Contents) -> Batch:
     rows, schema = contents.total_rows, contents.staged.schema
     return replace(like, folder=contents.folder.name, schema=schema, declared=contents.declared, rows=rows)
 
 
 def _staged_once(ctx: TableContext, like: Batch, stage: Callable[[Location, dict[str, str]], Batch]) -> Batch:
-    """Its id stands for its rows, so a call that is repeated or raced finds the batch that the first one made."""
+    """Stages a batch unless its id exists, so that a repeated or racing call finds the one that the first made."""
     if (earlier := ctx.ledger.batches.find(like.id)) and not earlier.expired:
         return earlier
     folder, now = new_folder(ctx), datetime.now(UTC)
@@ -141,8 +143,8 @@ def _staged_once(ctx: TableContext, like: Batch, stage: Callable[[Location, dict
     return batch or ctx.ledger.batch(like.id)
 
 
-def _through_the_gate(ctx: TableContext, batch: Batch, plans: Plans, parameters: Mapping[str, Any]) -> Report:
-    """For held partitions it publishes just those. For a call that failed, all that the call would have."""
+def _publish_and_record(ctx: TableContext, batch: Batch, plans: Plans, parameters: Mapping[str, Any]) -> Report:
+    """Publishes the plans' held partitions, or the whole batch of a failed call, and records how each plan ended."""
     decisions, keys = ctx.ledger.decisions, {plan.incident.key for plan, _ in plans if plan.incident.batch}
     decisions.bind([plan.id for plan, _ in plans], batch.id)
     validate(ctx, parameters, on_engine=False)
@@ -158,4 +160,4 @@ def _through_the_gate(ctx: TableContext, batch: Batch, plans: Plans, parameters:
     return replace(report, partitions=tuple(each for each in report.partitions if not keys or each.key in keys))
 
 
-_WAYS = {RETRY: _retry, REPLAY: _replay, ROLLBACK: _roll_back}
+_PLAYBOOKS = {RETRY: _retry, REPLAY: _replay, ROLLBACK: _roll_back}

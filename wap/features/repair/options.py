@@ -1,4 +1,4 @@
-"""What could be done about each open incident, the least risky and the cheapest first. It stores nothing."""
+"""Finds what could be done about each open incident, the least risky and the cheapest first. It stores nothing."""
 
 import re
 from collections import defaultdict
@@ -21,7 +21,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.repair import BREAK, REPLAY, RETRY, ROLLBACK, STALE
 from wap.core.model.report import Kind, Status
 from wap.core.model.timeline import in_time_order, place
-from wap.features.repair.adapt import Adapter
+from wap.features.repair.adapt import IntakeOptions
 from wap.features.repair.plans import Option
 from wap.features.repair.remedies import remedies
 from wap.gate.audit.audit import is_current
@@ -31,17 +31,19 @@ from wap.gate.state.sync import sync_ledger
 from wap.gate.write.intake import expected_columns
 from wap.gate.write.write import batch_contents
 
-_BATCHES_RECALLED = 200
+_RECENT_BATCHES = 200
 
 
-class Options:
+class OptionFinder:
     def __init__(self, ctx: TableContext) -> None:
         self._ctx, self._dependencies = ctx, Dependencies(ctx)
         self._content = cache(self._read_content)
 
     def repairs(self, incidents: Sequence[Incident], recipes_for: Sequence[Incident]) -> dict[int, list[Option]]:
-        """Recipes are dear to find, as each is tried on the rows."""
-        found: dict[int, list[Option]] = {each.id: list(self._bringing(each)) for each in incidents if not each.batch}
+        """Returns each incident's options. Only `recipes_for` get recipes, which are costly to try on the rows."""
+        found: dict[int, list[Option]] = {
+            each.id: list(self._for_missing(each)) for each in incidents if not each.batch
+        }
         by_batch = defaultdict(list)
         for incident in (each for each in incidents if each.batch):
             by_batch[incident.batch].append(incident)
@@ -57,31 +59,27 @@ class Options:
     ) -> dict[int, list[Option]]:
         ctx, audit = self._ctx, self._ctx.ledger.audits.latest(batch.id)
         assert audit is not None
-        found = {each.id: list(self._repeating(batch, audit, each)) for each in own}
-        wanted = [each for each in own if each in recipes_for and not _is_barred(audit, each)]
+        found = {each.id: list(self._reruns(batch, audit, each)) for each in own}
+        wanted = [each for each in own if each in recipes_for and not _is_blocked_by_upstream(audit, each)]
         if batch.group:  # it is published whole
             wanted = []
-        for incident, option in Adapter(ctx, batch, audit).options(wanted):
+        for incident, option in IntakeOptions(ctx, batch, audit).options(wanted):
             # The same rows would be held again, however the contract has changed.
             found[incident.id] = [*(o for o in found[incident.id] if option.objection or o.playbook != RETRY), option]
         if wanted and is_current(ctx, batch, audit):  # an audit that is out of date is no ground for a recipe
             for incident, option in self._recipes(batch, audit, wanted):
                 found[incident.id].append(option)
         sending = {"sending": {"mode": batch.mode.value, "complete": batch.complete}}  # it can be sent again otherwise
-        return {
-            each.id: [
-                guarded(ctx, batch, [each.key], replace(o, details={**o.details, **sending})) for o in found[each.id]
-            ]
-            for each in own
-        }
+        for each in own:
+            options = (replace(option, details={**option.details, **sending}) for option in found[each.id])
+            found[each.id] = [_with_caution(ctx, batch, [each.key], option) for option in options]
+        return found
 
     def containments(self, incident: Incident) -> Iterator[Option]:
+        """Yields the options that limit an incident's harm and leave it open."""
         signals, at = self._signals, place(incident.key)
-        earlier = [
-            k
-            for k in signals
-            if at.moment and place(k).series == at.series and (place(k).moment or at.moment) < at.moment
-        ]
+        series = (key for key in signals if place(key).series == at.series)
+        earlier = [key for key in series if at.moment and (place(key).moment or at.moment) < at.moment]
         if earlier and incident.key not in signals:
             last = in_time_order(earlier)[-1]
             yield Option((STALE,), f"serve {last} in its place, marked as stale", {"stand_in": dict(last.parts)})
@@ -98,32 +96,29 @@ class Options:
 
     @cached_property
     def _cursors(self) -> dict[str, int]:
-        """Of the tables that its checks look into, so a retry is a new plan each time that one has changed."""
+        """The signal cursors of the tables that its checks read, which make a retry a new plan after each change."""
         names = self._dependencies.parents(self._ctx.name)
         return {name: self._ctx.other(name).ledger.signals.marks().cursor for name in names}
 
-    def _bringing(self, incident: Incident) -> Iterator[Option]:
+    def _for_missing(self, incident: Incident) -> Iterator[Option]:
         call, template = (incident.awaited or {}).get("call"), self._ctx.contract.source
         if call and call["batch"]:
             option = Option((RETRY,), f"audit and publish batch {call['batch']}", {"of_batch": call["batch"]})
             with suppress(UsageError):  # its rows are gone
                 batch = self._ctx.ledger.batch(call["batch"])
-                yield guarded(self._ctx, batch, batch_contents(self._ctx, batch).keys, option)
+                yield _with_caution(self._ctx, batch, batch_contents(self._ctx, batch).keys, option)
         elif call and call["paths"]:
-            yield from self._replaying(call["paths"], call["options"], None)
+            yield from self._replays(call["paths"], call["options"], None)
         elif template:
             values, layout = {name.lower(): text for name, text in incident.key.parts}, self._ctx.layout
             with suppress(KeyError):
-                path = re.sub(
-                    r"\{(\w+)\}",
-                    lambda found: str(values[found[1].lower()]),
-                    expand(template, layout.root / CONTRACTS, layout.variables),
-                )
-                yield from self._replaying([path], {"partition": dict(incident.key.parts)}, None)
+                pattern = expand(template, layout.root / CONTRACTS, layout.variables)
+                path = re.sub(r"\{(\w+)\}", lambda found: str(values[found[1].lower()]), pattern)
+                yield from self._replays([path], {"partition": dict(incident.key.parts)}, None)
 
-    def _repeating(self, batch: Batch, audit: Audit, incident: Incident) -> Iterator[Option]:
-        """Those that change no value, and the rollback of a change from outside."""
-        if _is_barred(audit, incident):
+    def _reruns(self, batch: Batch, audit: Audit, incident: Incident) -> Iterator[Option]:
+        """Yields the options that change no value, and the rollback of a change from outside."""
+        if _is_blocked_by_upstream(audit, incident):
             return
         failed = [check for check in audit.partitions[incident.key].checks if check.holds]
         looks_elsewhere = any(check.kind is Kind.REFERENCES or check.status is Status.ERROR for check in failed)
@@ -139,7 +134,7 @@ class Options:
                 for name in key.columns
             }
             options = {"partition": declared, "mode": batch.mode.value}
-            yield from self._replaying(batch.provenance.paths, options, batch)
+            yield from self._replays(batch.provenance.paths, options, batch)
         if batch.mode is Mode.RECHECK:
             history = sync_ledger(self._ctx, [incident.key]).history(incident.key)
             if history.signal is None and history.last and history.last.signalled and history.parts():
@@ -147,11 +142,12 @@ class Options:
                 yield Option((ROLLBACK,), words, {"back_to": history.last.publication})
 
     def _can_replay(self, batch: Batch, key: PartitionKey) -> bool:
-        """A file that has changed may be the next one, not a fix. Only a replacement is safe to take from it."""
+        """Tells whether the source is safe to send again."""
+        # A file that has changed may be the next one and not a fix, so only a replacement is taken from it.
         paths, ctx = batch.provenance.paths, self._ctx
         if not paths or batch.group or batch.mode is not Mode.REPLACE:
             return False
-        others = (each for each in ctx.ledger.batches.recent(_BATCHES_RECALLED) if each.position > batch.position)
+        others = (each for each in ctx.ledger.batches.recent(_RECENT_BATCHES) if each.position > batch.position)
         if any(each.provenance.paths == paths for each in others):
             return False
         return not any(sync_ledger(ctx, [key]).history(key).newer_than(batch))
@@ -160,22 +156,21 @@ class Options:
         others = (self._ctx.other(name).ledger.events for name in self._cursors)
         return any(event.at > audit.at for events in others for event in events.last(["signalled"]))
 
-    def _replaying(self, paths: Sequence[str], options: Mapping[str, Any], held: Batch | None) -> Iterator[Option]:
+    def _replays(self, paths: Sequence[str], options: Mapping[str, Any], held: Batch | None) -> Iterator[Option]:
         if (content := self._content(tuple(paths))) and not (held and content == held.provenance.content):
-            doubles = can_double(self._ctx.contract, options.get("mode"))
+            doubles = _can_add_twice(self._ctx.contract, options.get("mode"))
             caution = "its job may yet send these rows too, under another batch id" if doubles else None
             again = ", which has changed since" if held else ""
             details = {"paths": list(paths), "options": dict(options), "content": content}
-            yield Option(
-                (REPLAY,), f"send {paths[0]}{' and others' * (len(paths) > 1)}{again}", details, caution=caution
-            )
+            words = f"send {paths[0]}{' and others' * (len(paths) > 1)}{again}"
+            yield Option((REPLAY,), words, details, caution=caution)
 
     def _read_content(self, paths: tuple[str, ...]) -> str | None:
-        """None while the source is not there."""
+        """Returns the digest of a source, or None while it is not there."""
         ctx = self._ctx
         with suppress(UsageError):
-            wanted = expected_columns(ctx, ctx.snapshot())
-            return open_source(sources_at(ctx.layout, paths), wanted, ctx.layout.locate).content
+            expected = expected_columns(ctx, ctx.snapshot())
+            return open_source(sources_at(ctx.layout, paths), expected, ctx.layout.locate).content
         return None
 
     def _recipes(self, batch: Batch, audit: Audit, incidents: Sequence[Incident]) -> Iterator[tuple[Incident, Option]]:
@@ -183,33 +178,33 @@ class Options:
         for incident in incidents:
             for each in found[incident.key]:
                 first = incident.causes[0]
-                confidence = (
-                    (first.confidence or 0) if (first.kind, first.column) == (each.cause.kind, each.cause.column) else 0
-                )
+                answers_first = (first.kind, first.column) == (each.cause.kind, each.cause.column)
+                confidence = (first.confidence or 0) if answers_first else 0
                 effect = (each.recipe, each.changed, each.removed, each.examples, each.objection, confidence)
                 yield incident, Option(tuple(step.op for step in each.recipe), str(each.recipe), {}, *effect)
 
 
 def sources_at(layout: Layout, paths: Sequence[str]) -> list[str]:
+    """Returns the paths as sources, with relative ones taken from the project's folder."""
     return [path if is_uri(path) else str(layout.root / path) for path in paths]
 
 
-def _is_barred(audit: Audit, incident: Incident) -> bool:
+def _is_blocked_by_upstream(audit: Audit, incident: Incident) -> bool:
     return any(check.kind in (Kind.CIRCUIT, Kind.STALE_INPUT) for check in audit.partitions[incident.key].checks)
 
 
-def can_double(contract: Contract, mode: str | None) -> bool:
+def _can_add_twice(contract: Contract, mode: str | None) -> bool:
     return (mode or contract.mode) == Mode.APPEND and not contract.key
 
 
-def guarded(ctx: TableContext, batch: Batch, keys: Collection[PartitionKey], option: Option) -> Option:
+def _with_caution(ctx: TableContext, batch: Batch, keys: Collection[PartitionKey], option: Option) -> Option:
     """Adds a caution where another batch has added rows to these partitions since this one was sent."""
-    if option.objection or not can_double(ctx.contract, batch.mode):
+    if option.objection or not _can_add_twice(ctx.contract, batch.mode):
         return option
     state = sync_ledger(ctx, keys)
     lacking = (history for history in map(state.history, keys) if not history.holding(batch))
     for entry in (entry for history in lacking for entry in history.versions):
-        if entry.at > batch.sent_at and entry.identity != batch.identity:
+        if entry.at > batch.sent_at and entry.identity != batch.identity:  # the audit cannot tell them from new rows
             caution = f"batch {entry.batch} has added rows since, which may be these in another form"
             return replace(option, caution=caution)
     return option

@@ -1,4 +1,4 @@
-"""The options for an incident, the plan that a policy makes of them, and its record."""
+"""The options for an incident, the plan that a policy makes of them, and the report on the plans."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,14 +14,14 @@ from wap.features.incidents.policy import CHANGING, Stance
 from wap.recipe import Recipe
 from wap.recipe.effects import Example
 
-_PLANS_TOLD, _EXAMPLES_TOLD = 20, 2
+_PLANS_SHOWN, _EXAMPLES_SHOWN = 20, 2
 
 
 @dataclass(frozen=True)
 class Option:
     actions: tuple[str, ...]
     words: str
-    details: Mapping[str, Any] = field(default_factory=dict)  # all else that makes it this very option
+    details: Mapping[str, Any] = field(default_factory=dict)  # whatever else sets it apart from other options
     recipe: Recipe = field(default_factory=Recipe)
     changed: int = 0  # rows
     removed: int = 0
@@ -41,10 +41,11 @@ class Option:
 
     @property
     def only_contains(self) -> bool:
+        """Whether it only limits the harm, and leaves the incident open."""
         return self.playbook in CONTAINING
 
     def to_json(self, *, examples: bool = True) -> dict[str, Any]:
-        """The ledger keeps no rows."""
+        """Returns the option as JSON. The ledger's copy leaves out the examples, as the ledger keeps no rows."""
         fields = {"action": self.playbook, "words": self.words, **self.details, "objection": self.objection}
         fields["caution"] = self.caution
         if self.recipe:
@@ -61,7 +62,7 @@ class RepairPlan:
     stance: Stance
     why: str
     policy: str
-    approvers: int  # that it takes
+    approvers: int  # how many it takes
     approvals: tuple[str, ...] = ()
     state: RepairState = RepairState.PROPOSED
     outcome: str | None = None
@@ -104,15 +105,14 @@ class RepairPlan:
             yield from (f"      {line}" for line in option.details.get("diff", ()))
             yield from [f"  then held again, as {held}"] if (held := option.details.get("still_held")) else []
             yield from [f"  beware: {option.caution}"] if option.caution else []
-            yield from (f"      {_told(each)}" for each in option.examples[:_EXAMPLES_TOLD])
-        yield from (
-            f"  Ruled out: {each.words}, as {each.objection}" for each in self.options if each.objection and not option
-        )
+            yield from (f"      {_describe(each)}" for each in option.examples[:_EXAMPLES_SHOWN])
+        else:
+            yield from (f"  Ruled out: {each.words}, as {each.objection}" for each in self.options if each.objection)
         approved = f"approved by {' and '.join(self.approvals)}" if self.approvals else None
         yield f"  {'; '.join(filter(None, (approved, self.outcome or self.why)))}"
 
 
-def _told(example: Example) -> str:
+def _describe(example: Example) -> str:
     before, after = example.before, example.after
     if after is None:
         return "out: " + ", ".join(f"{name}={shown(value)}" for name, value in list(before.items())[:6])
@@ -138,13 +138,15 @@ class RepairReport(Report):
         applied, table = sum(plan.state is RepairState.APPLIED for plan in self.plans), shlex.quote(self.table)
         tally = f"{applied:,} applied, {len(waiting):,} to approve, {counted(self.unresolved, 'incident')} open"
         lines = [f"{self.table}: {tally}{'. Nothing was changed' if self.preview else ''}"]
-        told = sorted(self.plans, key=lambda plan: plan.option is None)
-        lines += [line for plan in told[:_PLANS_TOLD] for line in ("", *plan.lines())]
-        lines += ["", f"and {len(told) - _PLANS_TOLD:,} more; --json has them all"] if told[_PLANS_TOLD:] else []
-        steps = (
-            [f"Approve:       wap repair {table}{self.narrowed} --by NAME --plan {self.preview or waiting[0].id}"]
-            if waiting
-            else []
+        ordered = sorted(self.plans, key=lambda plan: plan.option is None)
+        lines += [line for plan in ordered[:_PLANS_SHOWN] for line in ("", *plan.lines())]
+        lines += (
+            ["", f"and {len(ordered) - _PLANS_SHOWN:,} more; --json has them all"] if ordered[_PLANS_SHOWN:] else []
         )
-        steps += [f"See the case:  wap explain {table} {told[-1].incident.id}"] if self.unresolved else []
-        return "\n".join(map(printable, [*lines, *[""] * bool(steps), *steps]))
+        lines += [""] if waiting or self.unresolved else []
+        if waiting:
+            plan_id = self.preview or waiting[0].id
+            lines.append(f"Approve:       wap repair {table}{self.narrowed} --by NAME --plan {plan_id}")
+        if self.unresolved:
+            lines.append(f"See the case:  wap explain {table} {ordered[-1].incident.id}")
+        return "\n".join(map(printable, lines))

@@ -1,15 +1,14 @@
-"""Rows that a repair set aside. They can be looked at and released until they expire."""
+"""Lists and releases the rows that a repair set aside, until they expire."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from wap.adapters.ledger import Ledger
 from wap.core.errors import UsageError
 from wap.core.location import Location
 from wap.core.model.batch import Batch, Contents, Mode
 from wap.core.model.publication import Decision
 from wap.core.model.repair import RepairRecord
-from wap.core.model.report import CheckResult, Kind, Report
+from wap.core.model.report import Kind, Report
 from wap.features.incidents.masking import masked_records
 from wap.features.recipes.apply import removed_rows
 from wap.features.repair.carry_out import derived_batch
@@ -23,6 +22,7 @@ from wap.recipe import Recipe
 
 
 def quarantined(ctx: TableContext) -> list[RepairRecord]:
+    """Returns the repairs whose quarantined rows can still be released."""
     now = datetime.now(UTC)
     found = [record for record in masked_records(ctx) if record.expires_at and record.expires_at > now]
     state = sync_ledger(ctx, {record.key for record in found})
@@ -30,7 +30,7 @@ def quarantined(ctx: TableContext) -> list[RepairRecord]:
 
 
 def release(ctx: TableContext, plan: str, decision: Decision) -> Report:
-    """Adds them to their partition. What had held them is overridden in the person's name, and nothing else."""
+    """Adds a plan's quarantined rows to their partition, overriding only the checks that had held them."""
     require_named(decision.by, decision.reason, "Releasing quarantined rows")
     record = next((each for each in ctx.ledger.decisions.all() if each.id == plan), None)
     if record is None or record.batch is None or record.expires_at is None:
@@ -43,26 +43,17 @@ def release(ctx: TableContext, plan: str, decision: Decision) -> Report:
     batch = _rows_taken_out(ctx, held, record)
     judged = audit(ctx, batch, last_parameters(ctx.ledger, held))
     failed = [check for check in judged.partitions[record.key].checks if check.holds]
-    known = {
-        (check.check, check.column)
-        for check in _first_checks(ctx.ledger, held, record)
-        if check.unexpected or check.holds
-    }
-    for check in (
-        each for each in failed if (each.check, each.column) not in known and each.kind is not Kind.LATE_ROWS
-    ):
-        raise UsageError(
-            f"With those rows {record.key} would fail {check.check}: {check.message}. Nothing was released."
-        )
+    first = ctx.ledger.audits.latest(held.id, [record.key])
+    first_checks = first.partitions[record.key].checks if first else ()
+    known = {(check.check, check.column) for check in first_checks if check.unexpected or check.holds}
+    for check in failed:
+        if (check.check, check.column) not in known and check.kind is not Kind.LATE_ROWS:
+            why = f"{check.check}: {check.message}"
+            raise UsageError(f"With those rows {record.key} would fail {why}. Nothing was released.")
     request = Request(ctx, batch, judged, overridden=[record.key] if failed else ())
     report = publish(request, replace(decision, one_off=True))[0]
     ctx.ledger.decisions.mark_released(plan, decision.by, decision.reason)
     return report
-
-
-def _first_checks(ledger: Ledger, held: Batch, record: RepairRecord) -> tuple[CheckResult, ...]:
-    first = ledger.audits.latest(held.id, [record.key])
-    return first.partitions[record.key].checks if first else ()
 
 
 def _batches_in(state: TableState, record: RepairRecord) -> set[str]:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any
 
 import pyarrow as pa
 
@@ -39,13 +38,9 @@ class Remedy:
     passes: bool
     objection: str | None  # why it is not to be applied; one that does not pass always has one
 
-    def to_json(self) -> dict[str, Any]:
-        parts = {"recipe": self.recipe.to_json(), "cause": self.cause.to_json()}
-        return {**vars(self), **parts, "examples": [example.to_json() for example in self.examples]}
-
 
 def remedies(ctx: TableContext, batch: Batch, audit: Audit, causes: Causes) -> dict[PartitionKey, list[Remedy]]:
-    """For each partition, those with no objection first, and then the least risky and the cheapest."""
+    """Returns each partition's remedies: those with no objection first, then the least risky and the cheapest."""
     if batch.mode is Mode.RECHECK or not causes:  # a recheck has no rows of its own
         return {key: [] for key in causes}
     return remedies_for(ctx, batch, batch_contents(ctx, batch), audit, causes)
@@ -54,12 +49,13 @@ def remedies(ctx: TableContext, batch: Batch, audit: Audit, causes: Causes) -> d
 def remedies_for(
     ctx: TableContext, batch: Batch, contents: Contents, audit: Audit, causes: Causes
 ) -> dict[PartitionKey, list[Remedy]]:
+    """Returns the `remedies` for these contents, which need not be the batch's own."""
     keys = in_order(key for key in causes if contents.rows(key))
     proposed = {key: proposals(case, causes[key]) for key, case in cases_of(ctx, contents, audit, keys)}
     found: dict[PartitionKey, list[Remedy]] = {key: [] for key in causes}
 
     def attempt(some: Mapping[PartitionKey, Proposal]) -> None:
-        for key, remedy in _tried(ctx, batch, contents, audit, some):
+        for key, remedy in _try_out(ctx, batch, contents, audit, some):
             found[key].append(remedy)
 
     for turn in zip_longest(*proposed.values()):
@@ -70,11 +66,16 @@ def remedies_for(
     return {key: sorted(some, key=_preference) for key, some in found.items()}
 
 
+def cannot_run(error: Exception) -> str:
+    """Returns the objection to a recipe that raised. An engine's own words are left out, as they may quote a value."""
+    return "it cannot run: an engine's query failed" if isinstance(error, QueryError) else f"it cannot run: {error}"
+
+
 def _preference(remedy: Remedy) -> tuple[bool, int, int, int]:
     return remedy.objection is not None, risk(remedy.recipe), remedy.removed, remedy.changed
 
 
-def _tried(
+def _try_out(
     ctx: TableContext, batch: Batch, contents: Contents, audit: Audit, proposed: Mapping[PartitionKey, Proposal]
 ) -> Iterator[tuple[PartitionKey, Remedy]]:
     sharing: dict[Recipe, dict[PartitionKey, Proposal]] = defaultdict(dict)
@@ -86,8 +87,7 @@ def _tried(
         try:
             schema, found = _previewed(ctx, contents, recipe, some)
         except (UsageError, CheckError) as error:  # the other partitions still get theirs
-            why = "an engine's query failed" if isinstance(error, QueryError) else error  # its words may quote a value
-            yield from ((k, Remedy(recipe, p.cause, 0, 0, (), False, f"it cannot run: {why}")) for k, p in some.items())
+            yield from ((key, Remedy(recipe, p.cause, 0, 0, (), False, cannot_run(error))) for key, p in some.items())
             continue
         effects |= found
         maps_columns = any(isinstance(operation, Rename | Cast) for operation in recipe)
@@ -113,7 +113,7 @@ def _previewed(
 
 
 def _remedy(proposal: Proposal, effect: Effect, rows: int, verdict: PartitionReport | None) -> Remedy:
-    """`verdict` is None where no row is left."""
+    """Returns the remedy that a trial makes of a proposal. `verdict` is None where no row is left."""
     held = [check.message for check in verdict.checks if check.holds] if verdict else ["it has no rows"]
     objections = (
         proposal.objection,
@@ -122,6 +122,5 @@ def _remedy(proposal: Proposal, effect: Effect, rows: int, verdict: PartitionRep
         f"it would still be held: {held[0]}" if held else None,
     )
     objection = next(filter(None, objections), None)
-    return Remedy(
-        proposal.recipe, proposal.cause, effect.changed, rows - effect.kept, effect.examples, not held, objection
-    )
+    removed = rows - effect.kept
+    return Remedy(proposal.recipe, proposal.cause, effect.changed, removed, effect.examples, not held, objection)

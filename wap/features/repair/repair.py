@@ -1,4 +1,4 @@
-"""Repair: plan, rule, approve, act and verify. A plan that fails gives way to the next."""
+"""Plans repairs, has the policy rule on them, and carries out those that are approved."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from wap.features.incidents.feedback import incident_of
 from wap.features.incidents.policy import ACTIONS, Policy, Stance
 from wap.features.monitoring.deadlines import open_incidents
 from wap.features.repair.carry_out import carry_out
-from wap.features.repair.options import Options
+from wap.features.repair.options import OptionFinder
 from wap.features.repair.plans import RepairPlan, RepairReport
 from wap.features.repair.ruling import PolicyRuling
 from wap.gate.audit.audit import current_audit, report_on
@@ -38,11 +38,13 @@ class RepairOptions:
 
     @property
     def narrowed(self) -> str:
+        """The command-line options that chose these plans, for the command that approves them."""
         return "".join(f" --{name} {value}" for name in ("incident", "action") if (value := getattr(self, name)))
 
 
 def repair(ctx: TableContext, request: RepairOptions) -> RepairReport:
-    _require_sense(ctx.ledger, request)
+    """Repairs the open incidents that the request names. A plan that fails gives way to the next."""
+    _require_valid(ctx.ledger, request)
     policy, found = Policy.of(ctx.layout.root), _incidents(ctx, request)
     plans, reports = _plans(ctx, policy, found, request), list[Report]()
     if request.plans:
@@ -90,7 +92,7 @@ class RepairByPolicy(PipelineHook):
         return report_on(batch, judged, sync_ledger(ctx, judged.partitions))
 
 
-def _require_sense(ledger: Ledger, request: RepairOptions) -> None:
+def _require_valid(ledger: Ledger, request: RepairOptions) -> None:
     if request.by is not None and not (request.by.strip() and request.by.isprintable()):
         raise UsageError("An approval needs a person's name. Give --by NAME.")
     if request.action and request.action not in ACTIONS:
@@ -101,23 +103,23 @@ def _require_sense(ledger: Ledger, request: RepairOptions) -> None:
 
 
 def _incidents(ctx: TableContext, request: RepairOptions) -> list[Incident]:
-    """One that a later held batch would replace is left out."""
+    """Returns the open incidents that the request names, except any that a later held batch would replace."""
     found = open_incidents(ctx)
     latest = {(batch.id, key) for batch, keys in held_batches(ctx.ledger) for key in keys}
     found = [each for each in found if not each.batch or (each.batch, each.key) in latest]
     return [each for each in found if request.incident in (None, each.id) and request.batch in (None, each.batch)]
 
 
-def _governance(ctx: TableContext, policy: Policy) -> PolicyRuling:
+def _ruling(ctx: TableContext, policy: Policy) -> PolicyRuling:
     records = ctx.ledger.decisions.all()
     return PolicyRuling(policy, ctx.contract.tier, ctx.resolved.fingerprint, records, ctx.transform.id)
 
 
 def _plans(ctx: TableContext, policy: Policy, found: Sequence[Incident], request: RepairOptions) -> list[RepairPlan]:
-    governance, options = _governance(ctx, policy), Options(ctx)
-    records = {record.id: record for record in governance.records}
+    ruling, options = _ruling(ctx, policy), OptionFinder(ctx)
+    records = {record.id: record for record in ruling.records}
     spent = {id_ for id_, record in records.items() if record.state is RepairState.FAILED}
-    ruled = _ruled_on(governance) if request.unattended else set()
+    ruled = _ruled_on(ruling) if request.unattended else set()
     if request.action in CONTAINING:
         weighed = {each.id: list(options.containments(each)) for each in found}
     else:
@@ -126,7 +128,7 @@ def _plans(ctx: TableContext, policy: Policy, found: Sequence[Incident], request
     plans, taken, adapting = [], set(), None
     for incident in found:
         own = [option for option in weighed[incident.id] if request.action in (None, *option.actions)]
-        plan = governance.plan(incident, own, spent)
+        plan = ruling.plan(incident, own, spent)
         if plan.adapts and (adapting := adapting or incident.batch) != incident.batch:  # one may serve them all
             continue
         if plan.option and plan.option.details.get("sending", {}).get("mode") == Mode.APPEND:
@@ -139,21 +141,21 @@ def _plans(ctx: TableContext, policy: Policy, found: Sequence[Incident], request
     return plans
 
 
-def _ruled_on(governance: PolicyRuling) -> set[int]:
-    """The incidents whose recipes have been weighed under today's contract and policy, with none left to apply."""
-    current = [record for record in governance.records if record.basis == governance.basis]
+def _ruled_on(ruling: PolicyRuling) -> set[int]:
+    """Returns the incidents whose recipes were weighed under today's contract and policy, with none left to apply."""
+    current = [record for record in ruling.records if record.basis == ruling.basis]
     weighed = (r for r in current if r.state is not RepairState.FAILED and r.playbook not in CONTAINING)
     return {r.incident for r in weighed} - {r.incident for r in current if r.state is RepairState.APPROVED}
 
 
 def _containments(ctx: TableContext, policy: Policy, found: Sequence[Incident]) -> list[RepairPlan]:
-    """Those that the policy executes, and that are not in force yet."""
+    """Returns the containment plans that the policy executes, and that are not in force yet."""
     if all(policy.stance(ctx.contract.tier, [action]) is not Stance.EXECUTE for action in CONTAINING):
         return []
-    governance, options = _governance(ctx, policy), Options(ctx)
-    in_force = {(r.incident, r.playbook) for r in governance.records if r.state is RepairState.APPLIED}
+    ruling, options = _ruling(ctx, policy), OptionFinder(ctx)
+    in_force = {(r.incident, r.playbook) for r in ruling.records if r.state is RepairState.APPLIED}
     new = ((each, o) for each in found for o in options.containments(each) if (each.id, o.playbook) not in in_force)
-    plans = (governance.plan(incident, [option], ()) for incident, option in new)
+    plans = (ruling.plan(incident, [option], ()) for incident, option in new)
     return [plan for plan in plans if plan.stance is Stance.EXECUTE]
 
 
@@ -180,17 +182,16 @@ def _act(
     if not plans:
         return
     decisions = ctx.ledger.decisions
-    records = decisions.enter([plan.proposal() for plan in plans], _governance(ctx, policy).basis, by)
-    approved = [
-        _as_recorded(plan, records[plan.id]) for plan in plans if records[plan.id].state is RepairState.APPROVED
-    ]
+    records = decisions.enter([plan.proposal() for plan in plans], _ruling(ctx, policy).basis, by)
+    recorded = (_as_recorded(plan, records[plan.id]) for plan in plans)
+    approved = [plan for plan in recorded if plan.state is RepairState.APPROVED]
     reports += carry_out(ctx, approved, policy.quarantine)
     records = {record.id: record for record in decisions.all()} if approved else records
     yield from (_as_recorded(plan, records[plan.id]) for plan in plans)
 
 
 def _without_rows(partition: PartitionReport) -> PartitionReport:
-    """After a swap, a sensitive value lies in another column."""
+    """Drops the checks' sample rows, because a swap leaves a sensitive value in another column."""
     return replace(partition, checks=tuple(replace(check, sample=()) for check in partition.checks))
 
 
@@ -201,7 +202,7 @@ def _as_recorded(plan: RepairPlan, record: RepairRecord | None) -> RepairPlan:
 def _report(
     ctx: TableContext, plans: Sequence[RepairPlan], reports: Sequence[Report], unresolved: int, preview: str | None
 ) -> RepairReport:
-    """Each partition as it was last audited."""
+    """Builds the report, with each partition as it was last audited."""
     partitions: dict[PartitionKey, PartitionReport] = {}
     for batch in dict.fromkeys(plan.incident.batch for plan in plans if plan.incident.batch):
         keys = [plan.incident.key for plan in plans if plan.incident.batch == batch]

@@ -22,14 +22,14 @@ from wap.recipe import Cast, Operation, Recipe, Rename
 def retake(
     ctx: TableContext, batch: Batch, transform: RecipeTransform, folder: Location, tags: Mapping[str, str]
 ) -> Ingested:
-    """Text is read again, since its names decide its types and its formats. Typed rows are all in the batch."""
+    """Stages the batch's rows under `transform`. Text is read again, as its names decide its types and formats."""
     raw = raw_contents(batch_contents(ctx, batch))
     kept = raw.folder / INPUT
-    if not any(store(kept).files(kept)):
+    if not any(store(kept).files(kept)):  # typed rows are all in the batch
         renamed = dict.fromkeys(raw.keys, _renaming(ctx, raw, transform))
         return transform.apply(stage_repaired(ctx, raw, renamed, folder / RAW, tags), folder, tags)
-    wanted = expected_columns(ctx, ctx.snapshot(), transform)
-    taken = ingest(ctx, file_source([kept], wanted), wanted, _one_valued(raw), folder, tags, transform)
+    expected = expected_columns(ctx, ctx.snapshot(), transform)
+    taken = ingest(ctx, file_source([kept], expected), expected, _one_valued(raw), folder, tags, transform)
     again = raw_contents(taken.contents)
     if {key: again.rows(key) for key in raw.keys} != {key: raw.rows(key) for key in raw.keys}:
         raise UsageError(f"Batch {batch.id} keeps only some of its files. Send them again, apart from Parquet ones.")
@@ -38,17 +38,17 @@ def retake(
 
 
 def _one_valued(raw: Contents) -> Selection:
-    """Which covers any partition column that `--partition` filled in."""
+    """Selects the partition columns that have one value, which covers any that `--partition` filled in."""
     values = {name: {dict(key.parts)[name] for key in raw.keys} for name in raw.staged.partition_by}
     return Selection({name: tuple(texts) for name, texts in values.items() if len(texts) == 1})
 
 
 def _renaming(ctx: TableContext, raw: Contents, transform: RecipeTransform) -> Recipe:
     schema, operations = raw.staged.schema, list[Operation]()
-    wanted = expected_columns(ctx, ctx.snapshot(), transform).among(schema.names)
+    expected = expected_columns(ctx, ctx.snapshot(), transform).among(schema.names)
     for field in schema:
-        if not find_field(schema, name := wanted.name(field.name)):
+        if not find_field(schema, name := expected.name(field.name)):
             operations.append(Rename(column=field.name, to=name))
-            if (type_ := wanted.type(name)) not in (None, field.type):
+            if (type_ := expected.type(name)) not in (None, field.type):
                 operations.append(Cast(column=name, type=type_name(type_)))
     return Recipe(tuple(operations))

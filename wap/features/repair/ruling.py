@@ -12,10 +12,13 @@ from wap.core.model.words import counted
 from wap.features.incidents.policy import TOP_TIER, Autonomy, Policy, Stance
 from wap.features.repair.plans import Option, RepairPlan
 
+_ENDED = (RepairState.APPLIED, RepairState.FAILED, RepairState.UNDONE)
+_FIRST_STATES = {Stance.OBSERVE: RepairState.OBSERVED, Stance.ESCALATE: RepairState.ESCALATED}
+
 
 @dataclass(frozen=True)
 class TrackRecord:
-    """Of one playbook on one table."""
+    """The outcomes of one playbook's repairs on one table."""
 
     kept: int
     failed: int  # held again, rolled back, or reported as undone
@@ -23,12 +26,8 @@ class TrackRecord:
 
     @classmethod
     def of(cls, playbook: str, records: Iterable[RepairRecord]) -> "TrackRecord":
-        """The partitions of one batch had one fault, so they count once."""
-        ended = [
-            r
-            for r in records
-            if r.playbook == playbook and r.state in (RepairState.APPLIED, RepairState.FAILED, RepairState.UNDONE)
-        ]
+        """Counts a playbook's outcomes. The partitions of one batch had one fault, so they count once."""
+        ended = [record for record in records if record.playbook == playbook and record.state in _ENDED]
         outcomes: dict[str, bool] = {}
         for record in sorted(ended, key=lambda record: record.ended_at or record.made_at):
             repair = record.batch or record.id
@@ -37,7 +36,7 @@ class TrackRecord:
         return cls(kept, len(outcomes) - kept, len(list(takewhile(bool, reversed(outcomes.values())))))
 
     def needed(self, autonomy: Autonomy) -> int:
-        """A playbook that was trusted from the start must earn it too, once it has failed."""
+        """Returns the streak that it takes to act alone. One trusted from the start must earn it after a failure."""
         return autonomy.after or (Autonomy().after if self.failed else 0)
 
 
@@ -45,16 +44,17 @@ class TrackRecord:
 class PolicyRuling:
     policy: Policy
     tier: Tier
-    terms: str  # the contract's fingerprint
+    fingerprint: str  # the contract's
     records: Sequence[RepairRecord]
     intake: str | None = None
 
     @property
     def basis(self) -> str:
-        return f"{self.terms[:16]}/{self.policy.label}" + (f"/{self.intake}" if self.intake else "")
+        """The contract, the policy and the intake that its plans are made under."""
+        return f"{self.fingerprint[:16]}/{self.policy.label}" + (f"/{self.intake}" if self.intake else "")
 
     def plan(self, incident: Incident, options: Sequence[Option], spent: Collection[str]) -> RepairPlan:
-        """The first that has no objection, has not failed, and that the policy allows. Failing that, it escalates."""
+        """Plans the first option that the policy allows and that has no objection or failure, or else escalates."""
         plans = [self._plan(incident, option, options) for option in options if option.objection is None]
         plans = [plan for plan in plans if plan.id not in spent]
         allowed = (plan for plan in plans if plan.stance in (Stance.EXECUTE, Stance.RECOMMEND))
@@ -64,12 +64,11 @@ class PolicyRuling:
         stance, why = self.ruling(option) if option else (Stance.ESCALATE, _without_repair(incident))
         id_ = digest(incident.id, incident.opened_at, self.basis, option and option.to_json(examples=False))[:12]
         approvers = 0 if stance is not Stance.RECOMMEND else 2 if self.tier == TOP_TIER else 1
-        state = {Stance.OBSERVE: RepairState.OBSERVED, Stance.ESCALATE: RepairState.ESCALATED}.get(
-            stance, RepairState.PROPOSED
-        )
+        state = _FIRST_STATES.get(stance, RepairState.PROPOSED)
         return RepairPlan(id_, incident, option, options, stance, why, self.policy.label, approvers, state=state)
 
     def ruling(self, option: Option) -> tuple[Stance, str]:
+        """Returns the policy's stance on an option, and the reason for it."""
         stance, autonomy = self.policy.stance(self.tier, option.actions), self.policy.autonomy
         needs = "it needs two people's approvals" if self.tier == TOP_TIER else "it needs an approval"
         stated = f"the policy is to {stance} {option.playbook} on {self.tier} tables"

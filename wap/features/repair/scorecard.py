@@ -1,5 +1,6 @@
-"""How well a table's incidents are found, named and mended, and how ready it is to mend them alone."""
+"""The scorecard of how well a table's incidents are found, explained and repaired."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import timedelta
@@ -15,7 +16,7 @@ _BANDS = 5  # of confidence; more would leave most of them empty
 
 @dataclass(frozen=True)
 class Band:
-    """Incidents whose first cause was told with about the same confidence, and that a person has judged."""
+    """The incidents that a person has judged, and whose first cause was given with about the same confidence."""
 
     confidence: float
     right: float
@@ -39,7 +40,7 @@ class Scorecard:
     false_alarms: float | None  # the share of those that a person has judged
     calibration: Sequence[Band]
     playbooks: Sequence[Playbook]
-    ready: Mapping[str, bool]  # by what it takes
+    ready: Mapping[str, bool]  # whether each condition for acting alone is met
 
     @property
     def calibration_error(self) -> float | None:
@@ -71,14 +72,15 @@ class Scorecard:
 
 
 def middle(spans: Sequence[timedelta]) -> float | None:
+    """Returns the median, in seconds."""
     return round(median(span.total_seconds() for span in spans), 1) if spans else None
 
 
 def calibration(incidents: Sequence[Incident]) -> list[Band]:
-    bands: dict[int, list[tuple[float, bool]]] = {}
+    """Returns how often the first cause was right, for each band of confidence."""
+    bands: dict[int, list[tuple[float, bool]]] = defaultdict(list)
     for each in incidents:
-        if each.feedback and each.feedback.cause and (told := each.causes[0].confidence) is not None:
-            bands.setdefault(min(int(told * _BANDS), _BANDS - 1), []).append(
-                (told, each.feedback.cause == each.causes[0].kind)
-            )
-    return [Band(fmean(t for t, _ in own), fmean(r for _, r in own), len(own)) for _, own in sorted(bands.items())]
+        if each.feedback and each.feedback.cause and (confidence := each.causes[0].confidence) is not None:
+            was_right = each.feedback.cause == each.causes[0].kind
+            bands[min(int(confidence * _BANDS), _BANDS - 1)].append((confidence, was_right))
+    return [Band(fmean(c for c, _ in own), fmean(r for _, r in own), len(own)) for _, own in sorted(bands.items())]
