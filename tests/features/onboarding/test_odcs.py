@@ -12,7 +12,7 @@ TEXT, WHOLE = "logicalType: string", "logicalType: integer"
 
 
 def odcs(*properties, table="", root=""):
-    """One object, `items`, from YAML's flow style."""
+    """Returns a document with one object, `items`, from YAML's flow style."""
     return f"{HEAD}{root}\nschema:\n- {{name: items, properties: [{', '.join(properties)}], {table}}}\n"
 
 
@@ -32,7 +32,7 @@ def contract(play, table="items"):
 
 
 def verdicts(play, *partitions, type_=None, column="v"):
-    """Each list of values is one partition of one batch."""
+    """Returns the verdicts on one batch, in which each list of values is a partition."""
     values = pa.array([value for values in partitions for value in values], type_)
     rows = pa.table({"part": [n for n, values in enumerate(partitions) for _ in values], column: values})
     report = play.table("items").check(rows).to_json()

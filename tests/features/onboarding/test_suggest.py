@@ -17,7 +17,7 @@ PER_DAY = 20
 
 
 def sales(days, **changed):
-    """`changed` maps a column to a function of the row's serial number."""
+    """Returns some days of sales. `changed` maps a column to a function of the row's serial number."""
     columns = {
         "day": lambda n: D1 + timedelta(n // PER_DAY),
         "customer_id": lambda n: n * 7 % 1000,

@@ -1,4 +1,4 @@
-"""Adopt: takes over a Delta table that is already there. It is profiled and signalled as it stands."""
+"""Takes over a Delta table that already exists."""
 
 import logging
 import uuid
@@ -27,7 +27,7 @@ _TAKEN = CheckResult(Kind.ADOPTION, None, Status.PASS, "taken as it stood, with 
 
 
 def adopt(ctx: TableContext) -> Report:
-    """Partitions that have a signal keep it."""
+    """Profiles and signals the table's partitions as they stand. Those that have a signal keep it."""
     ctx.layout.require_own_location(ctx.name)
     if other_writer(ctx.ledger.writer, table := ctx.snapshot()):
         if table and table.schema:
@@ -39,7 +39,7 @@ def adopt(ctx: TableContext) -> Report:
         rows = table_rows(ctx, state.snapshot)
         _require_contracted_columns(ctx.contract, rows)
         new = rows.only(key for key in rows.files if key not in state.signals)
-        batch = _signalled(ctx, state, new) if new.files else None
+        batch = _signal(ctx, state, new) if new.files else None
         if batch or not new.files:
             partitions = (
                 PartitionReport(key, rows.rows(key), (_TAKEN,), published=True, adopted=True)
@@ -65,8 +65,8 @@ def _require_contracted_columns(contract: Contract, rows: TableRows) -> None:
             raise UsageError(f"{problem}, so no batch could be published. Mend `columns` in the contract.")
 
 
-def _signalled(ctx: TableContext, state: TableState, rows: TableRows) -> str | None:
-    """The id of the batch that stands for these rows. None where another writer got in first."""
+def _signal(ctx: TableContext, state: TableState, rows: TableRows) -> str | None:
+    """Signals these rows, and returns the id of their batch, or None where another writer got in first."""
     log.info("Profiling %d partitions", len(rows.files), extra={"table": ctx.name})
     now, table, ledger = datetime.now(UTC), rows.snapshot, ctx.ledger
     with in_place(ctx, rows) as subject:
@@ -76,8 +76,8 @@ def _signalled(ctx: TableContext, state: TableState, rows: TableRows) -> str | N
     total = sum(partition.rows for partition in partitions.values())
     stated = (ctx.name, id_, ADOPTED, source, None, rows.schema, rows.partition_by, frozenset[PartitionKey]())
     ledger.batches.add(Batch(*stated, total, id_, now))
-    terms, engine = ctx.resolved.fingerprint, ctx.engine.name
-    audit = Audit(uuid.uuid4().hex, ctx.name, id_, terms, engine, now, {}, partitions)
+    fingerprint, engine = ctx.resolved.fingerprint, ctx.engine.name
+    audit = Audit(uuid.uuid4().hex, ctx.name, id_, fingerprint, engine, now, {}, partitions)
     ledger.audits.add(audit, profiles, excluded=still_excluded(ctx.ledger, profiles))
     complete = not Mode(ctx.contract.mode).adds
     changes = {key: Change(partition.rows, complete, unvouched=True) for key, partition in partitions.items()}

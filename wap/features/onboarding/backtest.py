@@ -1,4 +1,4 @@
-"""Backtest: what a contract would have held. It stores nothing."""
+"""Finds what a contract would have held. It stores nothing."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 def backtest(ctx: TableContext, data: Any, last: int | None, parameters: Mapping[str, Any]) -> Backtest:
-    """Of `data` or, with none, of the table's partitions and those that are held."""
+    """Audits `data` or, with none, the table's partitions and those that are held."""
     require_count("--last", last)
     validate(ctx, parameters, on_engine=True)
     audit_ctx = AuditContext("backtest", datetime.now(UTC), parameters, None, partial(history_of, ctx))
@@ -65,7 +65,7 @@ def _of_table(ctx: TableContext, table: Snapshot | None, last: int | None, audit
 def _as_sent(
     ctx: TableContext, contents: Contents, audit_ctx: AuditContext, mode: Mode
 ) -> dict[PartitionKey, PartitionReport]:
-    """Rows that would be added to a partition are judged without those that it has."""
+    """Audits the rows as a batch. Rows that would be added to a partition are judged without those that it has."""
     replaced = {} if mode.adds else rows_present(ctx.engine, audit_ctx.table, contents.keys, {})
     return judge(ctx, contents, replace(audit_ctx, replaced=replaced)).partitions
 
@@ -76,15 +76,15 @@ def _of_held(ctx: TableContext, audit_ctx: AuditContext) -> Iterator[Trial]:
             continue
         with scratch(ctx.folder(batch)) as folder:
             contents = replace(batch_contents(ctx, batch).only(keys), folder=folder)
-            aware = replace(audit_ctx, ingested=ingest_results(ctx, batch, keys))
-            judged = _as_sent(ctx, contents, aware, batch.mode)
+            batch_ctx = replace(audit_ctx, ingested=ingest_results(ctx, batch, keys))
+            judged = _as_sent(ctx, contents, batch_ctx, batch.mode)
             yield from (Trial(found, "held", batch.id) for found in judged.values())
 
 
 def _of_source(ctx: TableContext, data: Any, last: int | None, audit_ctx: AuditContext) -> Iterator[Trial]:
-    wanted = expected_columns(ctx, audit_ctx.table)
+    expected = expected_columns(ctx, audit_ctx.table)
     with scratch(ctx.layout.staging(ctx.name)) as folder:
-        taken = ingest(ctx, open_source(data, wanted, ctx.layout.locate), wanted, Selection({}), folder, {})
+        taken = ingest(ctx, open_source(data, expected, ctx.layout.locate), expected, Selection({}), folder, {})
         audit_ctx = replace(audit_ctx, ingested=trial_results(ctx.transform, taken))
         partitions = _as_sent(ctx, taken.contents, audit_ctx, Mode(ctx.contract.mode))
     return (Trial(partitions[key], None) for key in _latest(partitions, last))

@@ -1,4 +1,4 @@
-"""What a contract would have held, beside what happened."""
+"""The report of a backtest: what a contract would have held, beside what happened."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -38,9 +38,8 @@ class Backtest:
 
     def __str__(self) -> str:
         held = sum(trial.was == "held" for trial in self.trials)
-        tried = counted(
-            len(self.trials) - held, "published partition" if self.trials and self.trials[0].was else "partition"
-        )
+        noun = "published partition" if self.trials and self.trials[0].was else "partition"
+        tried = counted(len(self.trials) - held, noun)
         lines = [f"{self.table}: this contract would have held {len(self.newly_held):,} of {tried}"]
         lines[0] += f", and would pass {len(self.released):,} of the {held:,} held now" if held else ""
         for word, partitions in (("WOULD HOLD", self.newly_held), ("WOULD PASS", self.released)):

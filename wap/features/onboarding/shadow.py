@@ -1,4 +1,4 @@
-"""Shadow: audits a table that something else writes. It holds nothing, signals nothing and leaves the table alone."""
+"""Audits a table that something else writes. It holds nothing, signals nothing and leaves the table alone."""
 
 import logging
 import uuid
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def shadow(ctx: TableContext, parameters: Mapping[str, Any], *, again: bool) -> Report:
-    """Of the partitions written since the last call and, with `again`, those that failed."""
+    """Audits the partitions written since the last call and, with `again`, those that failed."""
     validate(ctx, parameters, on_engine=True)
     state, ledger = sync_ledger(ctx), ctx.ledger
     rows, seen = table_rows(ctx, state.snapshot), ledger.history.sightings()
@@ -38,8 +38,8 @@ def shadow(ctx: TableContext, parameters: Mapping[str, Any], *, again: bool) -> 
     with in_place(ctx, rows) as subject:
         judged = judge(ctx, subject, audit_ctx)
     partitions, profiles = judged.partitions, judged.profiles
-    terms, engine = ctx.resolved.fingerprint, ctx.engine.name
-    audit = Audit(audit_ctx.id, ctx.name, name, terms, engine, audit_ctx.now, parameters, partitions)
+    fingerprint, engine = ctx.resolved.fingerprint, ctx.engine.name
+    audit = Audit(audit_ctx.id, ctx.name, name, fingerprint, engine, audit_ctx.now, parameters, partitions)
     failed = {key for key, partition in partitions.items() if partition.held and key not in given}
     kept_out = {key for key in still_excluded(ctx.ledger, profiles) if key not in seen or not seen[key].failed}
     ledger.audits.add_shadow(audit, profiles, files, failed | kept_out)

@@ -1,7 +1,6 @@
 """Turns an Open Data Contract Standard 3 file into contracts and suites, and names all that it cannot carry over."""
 
 import re
-from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,34 +16,26 @@ from wap.features.onboarding.odcs.relationships import carry_relationships
 
 
 @dataclass(frozen=True)
-class Destination:
-    """What an import must know of the project that it goes into."""
-
-    tables: Collection[str]
-    vet: Vet
-    is_free: Callable[[str, str], bool]  # whether a table may be published at a path
-
-
-@dataclass(frozen=True)
 class Import:
     files: dict[Path, str]
     not_carried: list[Note]
     shifts: list[Note]
 
 
-def convert(document: Any, source: Path, into: Destination, only: str | None = None) -> Import:
+def convert(document: Any, source: Path, layout: Layout, vet: Vet, only: str | None) -> Import:
+    """Returns the files for each schema object of the document, or for the one named `only`."""
     _require_odcs_3(document, source)
     root = Part(document)
     root.take("apiVersion", "kind")
-    drafts = [_draft(part, into.vet) for part in root.parts("schema")]
+    drafts = [_draft(part, vet) for part in root.parts("schema")]
     chosen = _chosen(drafts, only, source)
     for draft in chosen:
         carry_columns(draft)
         carry_quality(draft)
-    carry_relationships(chosen, drafts, into.tables)
+    carry_relationships(chosen, drafts, layout.table_names())
     for server in root.parts("servers"):
         with server.carrying(quoting=False):
-            chosen[0].contract["location"] = _location(server, root, chosen[0], into)
+            chosen[0].contract["location"] = _location(server, root, chosen[0], layout)
     for promise in root.parts("slaProperties"):
         promise.decline("wap does not check service levels")
     files = {}
@@ -96,28 +87,28 @@ def _chosen(drafts: list[Draft], only: str | None, source: Path) -> list[Draft]:
     return chosen
 
 
-def _location(server: Part, root: Part, draft: Draft, into: Destination) -> str:
-    """The file may be a stranger's, and wap writes to a table's location."""
+def _location(server: Part, root: Part, draft: Draft, layout: Layout) -> str:
+    """Returns a server's path as the table's location. It is strict, as wap writes where a stranger's file says."""
     path = server.get("path", str)
     if not path or (server.get("type", str), server.get("format", str, "").lower()) != ("local", "delta"):
         raise Uncarried("only a local server in the delta format can be a location")
     if len(root.parts("servers")) > 1 or len(root.parts("schema")) > 1:
         raise Uncarried("with several servers or objects, it is not clear which table lives there")
-    if not re.fullmatch(r"(\./)?(\w[\w .=-]*/?)++", path) or not into.is_free(draft.table, path):
+    if not re.fullmatch(r"(\./)?(\w[\w .=-]*/?)++", path) or not _is_free(layout, draft.table, path):
         raise Uncarried("its path is not a free folder or a Delta table inside the project. Set location yourself")
     server.take("type", "format", "path", "server")
     draft.shift(server, f"wap publishes the table at {path}, from the project's folder")
     return str(path)
 
 
-def is_free(layout: Layout, table: str, path: str) -> bool:
+def _is_free(layout: Layout, table: str, path: str) -> bool:
+    """Tells whether a table may be published at a path inside the project."""
     if is_uri(path):
         return False
     place = (layout.root / path).resolve()
     used: list[Location] = [layout.root / folder for folder in (CONTRACTS, "conf", *SUITE_FOLDERS)]
     used += [layout.location(other, layout.contract(other)) for other in layout.table_names() if other != table]
     used += [] if place == layout.warehouse / table else [layout.warehouse]
-    overlaps = any(overlap(place, other) for other in used)
-    return (
-        place.is_relative_to(layout.root) and not overlaps and (not place.exists() or (place / "_delta_log").is_dir())
-    )
+    if any(overlap(place, other) for other in used) or not place.is_relative_to(layout.root):
+        return False
+    return not place.exists() or (place / "_delta_log").is_dir()

@@ -1,4 +1,4 @@
-"""A schema object's properties: their names, types, keys and bounds."""
+"""Carries over a schema object's properties: their names, types, keys and bounds."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -46,7 +46,7 @@ def _property(part: Part, names: tuple[str, ...]) -> Property:
 
 
 def _within(physical: pa.DataType, field: Property) -> Property | None:
-    """A property as its owner's physicalType has it."""
+    """Returns a property with the type that its owner's physicalType gives it, or None if that lacks it."""
     inner = find_field(physical, field.names[-1]) if kinds.is_struct(physical) else None
     if inner is None:
         field.part.decline("its owner's physicalType has no such field")
@@ -70,7 +70,7 @@ def carry_columns(draft: Draft) -> None:
     draft.contract["partition_by"] = _flagged(draft, "partitioned", "partitionKeyPosition")
     draft.contract["key"] = _flagged(draft, "primaryKey", "primaryKeyPosition")
     if draft.contract["key"]:
-        _unique_where(draft, draft.part.part("primaryKey"), draft.contract["key"])
+        _note_uniqueness_scope(draft, draft.part.part("primaryKey"), draft.contract["key"])
     draft.contract["sensitive"] = [column.names[0] for column in draft.columns if _is_sensitive(draft, column)]
     for column in draft.columns:
         if column.stated_type is None:
@@ -91,6 +91,7 @@ def carry_columns(draft: Draft) -> None:
 
 
 def _flagged(draft: Draft, flag: str, position: str) -> list[str]:
+    """Returns the columns that have a flag, in the order of their stated positions."""
     ranked = []
     for subject in draft.properties:
         with subject.part.carrying(flag, position):
@@ -139,32 +140,26 @@ def _required(draft: Draft, subject: Property) -> None:
 def _unique(draft: Draft, subject: Property) -> None:
     if draft.contract["key"] != [subject.column]:
         draft.expect(subject.part, "expect_column_values_to_be_unique", {"column": subject.column})
-    _unique_where(draft, subject.part.part("unique"), [subject.column])
+    _note_uniqueness_scope(draft, subject.part.part("unique"), [subject.column])
 
 
-def _unique_where(draft: Draft, part: Part, columns: list[str]) -> None:
+def _note_uniqueness_scope(draft: Draft, part: Part, columns: list[str]) -> None:
     if not set(draft.contract["partition_by"]) <= set(columns):
         draft.per_partition(part)
 
 
 def _bound(side: str, exclusive: bool, draft: Draft, subject: Property, value: Any) -> None:
-    """In 3.0 an exclusive bound is a flag on the plain one. In 3.1 it is a bound of its own."""
+    """Carries over a bound. In 3.0 an exclusive one is a flag on the plain one; in 3.1 it is a bound of its own."""
     options = subject.part.part("logicalTypeOptions")
     if exclusive and isinstance(value, bool):
-        if value:
-            _bound(side, True, draft, subject, _plain_bound(options, f"{side}imum"))
-        return
-    if not exclusive and options.get(f"exclusive{side.title()}imum") is True:
-        exclusive = True
+        if not value:
+            return
+        if (value := options.get(f"{side}imum")) is None or isinstance(value, bool):
+            raise Uncarried(f"there is no {side}imum for it to make exclusive")
+    exclusive = exclusive or options.get(f"exclusive{side.title()}imum") is True
     subject.require(lambda type_: is_number(type_) or is_time(type_), "a number, a date or a timestamp")
     kwargs = {f"{side}_value": typed(value, subject.type), **({f"strict_{side}": True} if exclusive else {})}
     draft.expect(subject.part, "expect_column_values_to_be_between", {"column": subject.column, **kwargs})
-
-
-def _plain_bound(options: Part, key: str) -> Any:
-    if key not in options or isinstance(options.get(key), bool):
-        raise Uncarried(f"there is no {key} for it to make exclusive")
-    return options.get(key)
 
 
 def _length(argument: str, draft: Draft, subject: Property, value: Any) -> None:

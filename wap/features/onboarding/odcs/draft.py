@@ -22,7 +22,7 @@ from wap.features.onboarding.odcs.fields import Note, Part, Uncarried, report_li
 
 _ORDER = ("location", "partition_by", "columns", "key", "suites", "rules", "references", "sensitive")
 _LINE_CHARACTERS = 2**30  # a folded line of SQL is hard to read and to edit
-Vet = Callable[[ResolvedContract], str | None]  # what is wrong with a table's only check
+Vet = Callable[[ResolvedContract], str | None]  # returns what is wrong with a contract's only check
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Property:
 
     @property
     def column(self) -> str:
-        """As an expectation names it."""
+        """The name by which an expectation refers to it."""
         if self.names[1:] and any("." in name or "`" in name for name in self.names):
             raise Uncarried("an expectation cannot name a nested field with a dot or a backtick in its path")
         return ".".join(self.names)
@@ -92,13 +92,16 @@ class Draft:
         raise Uncarried(f"{self.table} has no top-level property {name}")
 
     def shift(self, part: Part, how: str) -> None:
+        """Notes how a field's meaning has changed in being carried over."""
         self.shifts.append(Note(part.path, how))
 
     def per_partition(self, part: Part) -> None:
+        """Notes that a check is judged within each partition, if the table has any."""
         if columns := self.contract.get("partition_by"):
             self.shift(part, f"it is judged within each partition ({', '.join(columns)}), not over the whole table")
 
     def expect(self, part: Part, type_: str, kwargs: dict[str, Any], *, warn: bool = False) -> None:
+        """Adds an expectation to the suite, or raises Uncarried if wap would refuse it."""
         severity = "warning" if warn else "critical"
         try:
             kwargs = json.loads(json.dumps(kwargs, default=str, allow_nan=False))
@@ -110,6 +113,7 @@ class Draft:
             self.expectations.append(saved)
 
     def rule(self, name: str, check: str, *, mostly: float = 1, warn: bool = False) -> None:
+        """Adds a rule to the contract under a free name, or raises Uncarried if wap would refuse it."""
         stated = {"check": check, **({"mostly": mostly} if mostly < 1 else {}), **({"on_fail": "warn"} if warn else {})}
         self._vet(self._bare.model_copy(update={"rules": {"check": Rule.model_validate(stated)}}))
         rules, free, copies = self.contract.setdefault("rules", {}), name, 1
@@ -127,6 +131,7 @@ class Draft:
 
 
 def draft_files(draft: Draft, source: str, not_carried: list[Note]) -> dict[Path, str]:
+    """Returns the text of the draft's contract and, if it has expectations, of its suite."""
     stated = {**draft.contract, "columns": draft.types, "suites": [draft.table] if draft.expectations else []}
     yaml, body = YAML(pure=True), io.StringIO()
     yaml.width = _LINE_CHARACTERS

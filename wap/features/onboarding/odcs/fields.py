@@ -26,7 +26,7 @@ Steps = tuple[Any, ...]
 
 
 class Uncarried(Exception):
-    """Its message says why a field cannot be carried over."""
+    """The reason why a field cannot be carried over."""
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,12 @@ class Part:
         return str(name)
 
     def take(self, *keys: str) -> None:
+        """Marks these fields as carried over."""
         self._open()
         self.account.taken.update((*self.steps, key) for key in keys)
 
     def decline(self, reason: str, *, quoting: bool = True) -> None:
+        """Marks this part as not carried over. Without `quoting`, the report leaves its value out."""
         self._open()
         self.account.declined[self.steps] = (reason, quoting)
 
@@ -107,6 +109,7 @@ class Part:
 
 
 def leftovers(part: Part, without: Sequence[Part] = ()) -> list[Note]:
+    """Returns a note for each field under `part` that was declined or never taken."""
     account, value = part.account, part.value
     if any(part.steps == other.steps for other in without) or value in (None, [], {}):
         return []

@@ -20,14 +20,14 @@ OPERATORS = (*_SIGNS, "mustBeBetween", "mustNotBeBetween")
 
 @dataclass(frozen=True)
 class Limits:
-    """All of them must hold. ODCS leaves the ends out of "between", so they are in "not between"."""
+    """The comparisons that must all hold. ODCS leaves the ends out of "between", so they are in "not between"."""
 
     signs: tuple[tuple[str, Any], ...] = ()
     outside: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, rule: Part, *, flags: bool = False) -> Self:
-        """With `flags`, true and false can be compared too."""
+        """Reads a rule's operators. With `flags`, true and false can be compared too."""
         stated = [(sign, rule.get(key)) for key, sign in _SIGNS.items() if key in rule]
         signs = [(sign, limit if flags and isinstance(limit, bool) else number(limit)) for sign, limit in stated]
         if between := _ends(rule, "mustBeBetween"):
@@ -39,7 +39,7 @@ class Limits:
 
     @property
     def ceiling(self) -> tuple[float, bool] | None:
-        """Where a count need only stay low: its limit, and whether the limit itself fails."""
+        """The upper limit and whether the limit itself fails, where a count need only stay low."""
         match self.signs, self.outside:
             case ([("<" | "<=" as sign, limit)], None):
                 return limit, sign == "<"
@@ -48,6 +48,7 @@ class Limits:
         return None
 
     def allow_none(self, *, percent: bool) -> bool:
+        """Tells whether only a count of zero passes."""
         return self.ceiling == (0, False) or (self.ceiling == (1, True) and not percent)
 
     def sql(self, value: str, scale: str = "") -> str:

@@ -1,4 +1,4 @@
-"""Quality rules: from the library, in SQL, or for Great Expectations."""
+"""Carries over quality rules: those of the standard's library, those in SQL, and those for Great Expectations."""
 
 import math
 import re
@@ -47,7 +47,7 @@ class _Rule:
         return bool(unit == "percent")
 
     def argument(self, key: str, kind: type) -> Any:
-        """3.1 keeps them under `arguments`, and 3.0 beside the rule's name."""
+        """Takes one of the rule's arguments. 3.1 keeps them under `arguments`, and 3.0 beside the rule's name."""
         holder = self.part.part("arguments") if key in self.part.part("arguments") else self.part
         holder.take(key)
         return holder.get(key, kind)
@@ -91,18 +91,18 @@ def _library(rule: _Rule) -> None:
 
 
 def _count_rows(rule: _Rule, limits: Limits, name: str, counted: str) -> None:
-    """A rule where one can say it, as that joins the main scan and shows the failing rows."""
+    """Limits a count of rows, by a contract rule if possible, as that joins the main scan and shows the rows."""
     limit, strict = limits.ceiling or (-1, False)
     name = f"{'.'.join(rule.subject.names)}_{name}"
     if limits.allow_none(percent=rule.percent):
         rule.draft.rule(name, f"NOT ({counted})", warn=rule.warn)
-    elif rule.percent and 0 < limit <= 100:
+        return
+    if rule.percent and 0 < limit <= 100:
         share = float(1 - Decimal(str(limit)) / 100)
         rule.draft.rule(name, f"NOT ({counted})", mostly=math.nextafter(share, 1) if strict else share, warn=rule.warn)
     else:
         rule.compare(limits, f"count_if({counted})")
-    if not limits.allow_none(percent=rule.percent):
-        rule.draft.per_partition(rule.part)
+    rule.draft.per_partition(rule.part)
 
 
 def _null_values(rule: _Rule, limits: Limits) -> None:

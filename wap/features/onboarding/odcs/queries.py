@@ -1,6 +1,7 @@
-"""A rule's SQL, as a query for unexpected rows."""
+"""Turns a rule's SQL into a query for unexpected rows."""
 
 import re
+from contextlib import suppress
 
 import sqlglot
 from sqlglot import TokenType, exp
@@ -19,7 +20,7 @@ _COUNT = re.compile(rf"SELECT\s+COUNT\((?:\*|1)\)\s+FROM\s+{BATCH}\s+WHERE\s+(.*
 
 
 def with_batch(query: str) -> str:
-    """From SQL that calls the partition `BATCH`, to the format string that a suite saves."""
+    """Turns SQL that calls the partition `BATCH` into the format string that a suite saves."""
     tokens = sqlglot.tokenize(query, read="spark")
     if "{batch}" in query or any(BATCH in token.text and token.text != BATCH for token in tokens):
         raise Uncarried("a name or a value in it would be taken for the batch")
@@ -41,13 +42,13 @@ def unexpected_rows_query(draft: Draft, subject: Property | None, stated: str, l
     logical = {str(column.part.get("name")).lower() for column in draft.columns}
     if renamed := sorted({column.name.lower() for column in parsed.find_all(exp.Column)} & logical - physical):
         raise Uncarried(f"it reads {renamed[0]}, but the column has its physicalName")
-    if limits.allow_none(percent=False) and (counted := _COUNT.fullmatch(query)) and _is_condition(counted[1]):
-        return f"SELECT * FROM {BATCH} WHERE {counted[1]}"  # so that `wap rows` can show them
+    if limits.allow_none(percent=False) and (counted := _COUNT.fullmatch(query)):
+        with suppress(ValueError):  # more than a condition follows the WHERE
+            parse_condition(counted[1])
+            return f"SELECT * FROM {BATCH} WHERE {counted[1]}"  # so that `wap rows` can show them
     aliases = ", ".join(f"{quote(name)} AS (SELECT * FROM {BATCH})" for name in {t.lower(): t for t in read}.values())
-    value = f"SELECT ({query}\n) AS value"
-    return (
-        f"{f'WITH {aliases} ' if read else ''}SELECT 1 FROM ({value}) WHERE NOT coalesce({limits.sql('value')}, FALSE)"
-    )
+    failing = f"SELECT 1 FROM (SELECT ({query}\n) AS value) WHERE NOT coalesce({limits.sql('value')}, FALSE)"
+    return f"WITH {aliases} {failing}" if read else failing
 
 
 def _filled_in(stated: str, subject: Property | None) -> str:
@@ -64,11 +65,3 @@ def _filled_in(stated: str, subject: Property | None) -> str:
     if subject is None and _PROPERTY in query:
         raise Uncarried("it uses {property}, but belongs to no property")
     return query.replace(_PROPERTY, subject.sql) if subject else query
-
-
-def _is_condition(sql: str) -> bool:
-    try:
-        parse_condition(sql)
-    except ValueError:
-        return False
-    return True

@@ -1,4 +1,4 @@
-"""Foreign keys, as references."""
+"""Carries over foreign keys as references."""
 
 import re
 from collections.abc import Collection
@@ -58,7 +58,7 @@ def _carry(draft: Draft, owner: Property | None, part: Part, every: list[Draft],
 
 
 def _ends(stated: Any, every: list[Draft]) -> list[tuple[str, str, Property | None]]:
-    """The table and the column of each end, with its property where the file describes it."""
+    """Returns the table and the column of each end, with its property where the file describes it."""
     ends: list[tuple[str, str, Property | None]] = []
     for text in map(str, stated if isinstance(stated, list) and stated else [stated]):
         if not (found := _BY_ID.fullmatch(text) or _BY_NAME.fullmatch(text)):

@@ -1,4 +1,4 @@
-"""ODCS types and values as wap's."""
+"""Converts ODCS types and values to wap's."""
 
 import json
 import re
@@ -43,7 +43,7 @@ NUMBER_FORMATS = {
 
 
 def property_type(part: Part, nested: pa.DataType | None) -> tuple[pa.DataType | None, int | None]:
-    """The type, and the length that a varchar(n) allows. `nested` is what its properties or items make up."""
+    """Returns the type, and the length that a varchar(n) allows. `nested` is what its properties or items make up."""
     type_, length = nested, None
     with part.carrying("physicalType"):
         stated = " ".join(part.get("physicalType", str, "").split())
@@ -86,13 +86,14 @@ def _refined(type_: pa.DataType | None, options: Part) -> pa.DataType | None:
 
 
 def number(value: Any) -> int | float:
+    """Returns the value, or raises Uncarried unless it is a number that wap can compare."""
     if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 10**MAX_PRECISION:
         raise Uncarried(f"{value!r} is not a number that wap can compare")
     return value
 
 
 def typed(value: Any, type_: pa.DataType) -> Any:
-    """A value from the file as a value of the column."""
+    """Converts a value from the file to a value of the column's type."""
     try:
         if is_number(type_):
             found = number(json.loads(value) if isinstance(value, str) else value)
@@ -110,7 +111,7 @@ def typed(value: Any, type_: pa.DataType) -> Any:
 
 
 def java_regex(pattern: Any) -> str:
-    """ODCS patterns are ECMAScript's, whose `$` does not match before a last line break as Java's does."""
+    """Converts an ECMAScript pattern, as ODCS has them, to Java's, whose `$` also matches before a last line break."""
     try:
         re.compile(re.sub(r"\\[pP]\{\w+\}|\\k<\w+>|(?<=\()\?<\w+>", "x", pattern))
     except (re.error, TypeError, OverflowError, RecursionError):

@@ -1,4 +1,4 @@
-"""What a draft adds to the contract: the partition column, the types, a key, rules and the sensitive columns."""
+"""Drafts the contract's partition column, types, key, rules and sensitive columns."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -22,7 +22,7 @@ _MOST_RULES = 10  # a person should read each one
 
 
 def day_column(scope: Scope, measure: Measure) -> str | None:
-    """Of rows that are not partitioned yet: the one column of whole days that is named as one, or else the only one."""
+    """Returns the column to partition by: the one column of whole days that is named as one, or else the only one."""
     columns = [c for c in map(scope.column, scope.schema.names) if not c.hidden and not names.is_personal(c.name)]
     tests = {column: count(test) for column in columns if (test := _is_whole_day(column))}
     found = measure([count(), *tests.values()])
@@ -61,6 +61,7 @@ def sensitive(columns: Sequence[Facts], scope: Scope) -> Iterator[Addition]:
 
 
 def key(columns: Sequence[Facts], table: str, scope: Scope, measure: Measure) -> Iterator[Addition]:
+    """Yields a key, if a column is named as an identifier and is unique in each partition."""
     for facts in sorted(columns, key=lambda facts: not names.is_own_identifier(facts.column.name, table)):
         column, chances_to_repeat = facts.column, sum(facts.rows) - len(facts.rows)
         plausible = names.is_own_identifier(column.name, table) or (
@@ -70,13 +71,13 @@ def key(columns: Sequence[Facts], table: str, scope: Scope, measure: Measure) ->
         if plausible and exact and facts.values == facts.rows and column.name not in scope.partition_by:
             copies, _ = repeated(scope, [column], present([column]))
             if not any(measure([copies])[copies]):
-                yield Addition(
-                    "key", [column.name], "Named as an identifier, never null, and unique in each partition."
-                )
+                comment = "Named as an identifier, never null, and unique in each partition."
+                yield Addition("key", [column.name], comment)
                 return
 
 
 def rules(columns: Sequence[Facts], stated: Contract, measure: Measure) -> Iterator[Addition]:
+    """Yields rules for pairs of columns whose names suggest an order that all rows keep."""
     ordered = [facts.column for facts in columns if is_number(facts.column.type) or is_time(facts.column.type)]
     pairs = {
         (a, b): (count(present([a, b])), count(f"{a.sql} > {b.sql}"))
@@ -91,6 +92,5 @@ def rules(columns: Sequence[Facts], stated: Contract, measure: Measure) -> Itera
         if any(found[compared]) and not any(found[reversed_]) and name not in stated.rules:
             drafted[name] = check if sum(found[compared]) >= ENOUGH_ROWS else {"check": check, "on_fail": "warn"}
     if drafted:
-        yield Addition(
-            "rules", dict([*drafted.items()][:_MOST_RULES]), "Orders that the names suggest, and all rows keep."
-        )
+        comment = "Orders that the names suggest, and all rows keep."
+        yield Addition("rules", dict([*drafted.items()][:_MOST_RULES]), comment)

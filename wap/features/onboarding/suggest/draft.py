@@ -25,7 +25,7 @@ _HAS_ROWS = {"type": "expect_table_row_count_to_be_between", "kwargs": {"min_val
 
 @dataclass(frozen=True)
 class Addition:
-    """To one key of the contract. It joins what the key has, unless it `replaces` that."""
+    """A value for one key of the contract. It joins what the key has, unless it `replaces` that."""
 
     key: str
     value: list[str] | dict[str, Any]
@@ -54,8 +54,8 @@ class Draft:
         return {self.contract_path: self._contract_text(), self.suite_path: self._suite_text()}
 
     @property
-    def terms(self) -> ResolvedContract:
-        """Read back from the text, so that what is judged is what is written. Its own suite comes last."""
+    def resolved(self) -> ResolvedContract:
+        """The contract and its suites, its own last. They are parsed from the text, so what is judged is written."""
         contract = parse_document(Contract, self._contract_text(), self.contract_path)
         suite = parse_suite(self.suite_path.stem, self._suite_text(), self.suite_path)
         return ResolvedContract(self.table, contract, (*self.other_suites, suite), "")

@@ -1,4 +1,4 @@
-"""The expectations for one column. What looks like a law of the data holds a partition, and a guess only warns."""
+"""Drafts the expectations for one column. What looks like a law of the data holds a partition; a guess only warns."""
 
 import math
 import re
@@ -76,7 +76,7 @@ def _range(facts: Facts, low: float, high: float) -> Iterator[Saved]:
 
 
 def rounded(bound: float, way: str = ROUND_UP) -> float:
-    """To two digits, and by default away from zero."""
+    """Rounds to two significant digits, by default away from zero."""
     short = float(Context(prec=2, rounding=way).create_decimal(repr(bound)))
     return int(short) if short.is_integer() and abs(short) < 2**53 else short
 
@@ -87,14 +87,11 @@ def _value_set(facts: Facts) -> Iterator[Saved]:
         return
     early = set().union(*facts.vocabulary[: math.ceil(len(facts.vocabulary) / 2)])
     # People, places and products are named in capitalised words, and the world keeps adding to them.
-    proper_names = any(map(str.istitle, filter(_has_lower_case, seen))) and not names.is_enumeration(facts.column.name)
+    capitalised = any(text.istitle() and text != text.upper() for text in seen)
+    proper_names = capitalised and not names.is_enumeration(facts.column.name)
     closed = len(early) == len(seen) > 1 and min(seen.values()) >= _ROWS_PER_VALUE and not proper_names
     notes = "Each value came early and often." if closed else "The values seen. There may be others."
     yield _saved(facts, "values_to_be_in_set", notes, sure=closed, value_set=sorted(seen))
-
-
-def _has_lower_case(text: str) -> bool:
-    return text != text.upper()
 
 
 def _shape(facts: Facts, shortest: int, longest: int) -> Iterator[Saved]:
@@ -109,7 +106,7 @@ def _shape(facts: Facts, shortest: int, longest: int) -> Iterator[Saved]:
 
 
 def _regex(masks: set[str]) -> str | None:
-    """None unless each position has only letters and digits, or always the same mark."""
+    """Returns a regex for the masks, if each position has only letters and digits or always the same mark."""
     places = []
     for characters in map(set, zip(*masks, strict=True)):
         if characters <= _CLASSES.keys():

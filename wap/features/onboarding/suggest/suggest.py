@@ -1,4 +1,4 @@
-"""Suggest: drafts a contract and a suite from data, and keeps only what that data passes."""
+"""Drafts a contract and a suite from data, and keeps only what that data passes."""
 
 import logging
 from collections import defaultdict
@@ -56,26 +56,20 @@ class Suggestion:
 
 
 def suggest(
-    ctx: TableContext,
-    data: Any,
-    partition_by: Sequence[str],
-    sensitive: Sequence[str],
-    *,
-    force: bool,
-    dry_run: bool,
+    ctx: TableContext, data: Any, partition_by: Sequence[str], sensitive: Sequence[str], *, force: bool, dry_run: bool
 ) -> Suggestion:
-    draft = _as_told(_blank(ctx.layout, ctx.name), partition_by, sensitive)
+    draft = _with_arguments(_existing(ctx.layout, ctx.name), partition_by, sensitive)
     _require_free(draft, replacing=force or dry_run)
-    location = ctx.under(draft.terms).table
+    location = ctx.under(draft.resolved).table
     table = location.snapshot()
     if data is None and table is None:
         raise UsageError(
             f"There is no Delta table at {location} to draft from. Name the data: wap suggest {ctx.name} SOURCE"
         )
-    with _passing_folder(ctx.layout.staging(ctx.name)) as folder, TemporaryDirectory() as kept:
+    with _temporary_folder(ctx.layout.staging(ctx.name)) as folder, TemporaryDirectory() as kept:
         draft, contents, uncast = _staged(ctx, draft, data, table, folder, Path(kept))
         draft, problems = _judged(ctx, _drafted(ctx, draft, contents), contents, table)
-        draft = _accepting_its_own_days(ctx, draft, contents)
+        draft = _accepting_unusual_days(ctx, draft, contents)
     if uncast:
         problems.append(f"{counted(uncast, 'row')} did not cast to the stated types, and had no part in the draft")
     _require_free(draft, replacing=force or dry_run)  # again, as the work may have taken minutes
@@ -83,8 +77,8 @@ def suggest(
     return Suggestion(draft.files, made, contents.total_rows, len(contents.keys), problems)
 
 
-def _blank(layout: Layout, table: str) -> Draft:
-    """What the table already has."""
+def _existing(layout: Layout, table: str) -> Draft:
+    """Returns a draft of only the contract and the suites that the table already has."""
     check_table_name(table)
     stated = layout.contract(table) if table in layout.table_names() else Contract()
     path = layout.contract_file(table)
@@ -100,8 +94,8 @@ def _blank(layout: Layout, table: str) -> Draft:
     return Draft(table, path, suite, read_text(path) if path.exists() else "", tuple(others))
 
 
-def _as_told(draft: Draft, partition_by: Sequence[str], sensitive: Sequence[str]) -> Draft:
-    stated = draft.terms.contract
+def _with_arguments(draft: Draft, partition_by: Sequence[str], sensitive: Sequence[str]) -> Draft:
+    stated = draft.resolved.contract
     keys = list({name.lower(): name for name in partition_by}.values())
     hidden = {name.lower(): name for name in sensitive if not stated.is_sensitive(name)}
     if both := [name for name in keys or stated.partition_by if name.lower() in hidden or stated.is_sensitive(name)]:
@@ -123,7 +117,7 @@ def _require_free(draft: Draft, *, replacing: bool) -> None:
 
 
 @contextmanager
-def _passing_folder(staging: Location) -> Iterator[Location]:
+def _temporary_folder(staging: Location) -> Iterator[Location]:
     absent = [f for f in (staging, *staging.parents) if not f.exists()] if isinstance(staging, Path) else []
     try:
         with scratch(staging) as folder:
@@ -137,49 +131,48 @@ def _passing_folder(staging: Location) -> Iterator[Location]:
 def _staged(
     ctx: TableContext, draft: Draft, data: Any, table: Snapshot | None, folder: Location, kept: Path
 ) -> tuple[Draft, Contents, int]:
-    """Also settles `partition_by`, and counts the rows that did not cast."""
+    """Stages the data. Returns the draft with `partition_by` settled, the rows, and how many did not cast."""
     if table and data is None:
-        source = Source(f"{ctx.under(draft.terms).table}, version {table.version}", None, lambda _: table.relation())
+        source = Source(f"{ctx.under(draft.resolved).table}, version {table.version}", None, lambda _: table.relation())
     else:
-        source = open_source(data, expected_columns(ctx.under(draft.terms), table), ctx.layout.locate)
+        source = open_source(data, expected_columns(ctx.under(draft.resolved), table), ctx.layout.locate)
     rows = source.open(kept)
-    settled = "partition_by" in draft.terms.contract.model_fields_set
+    settled = "partition_by" in draft.resolved.contract.model_fields_set
     published = table if table and table.schema else None  # its layout binds, even if that is none
     delta = published or source.table
     if not settled and delta and (published or delta.partition_by):
         draft, settled = draft.plus(Addition("partition_by", [*delta.partition_by], "The Delta table's own.")), True
-    wanted = expected_columns(ctx.under(draft.terms), table)
-    for name in (*wanted.contract.partition_by, *wanted.contract.sensitive):
+    expected = expected_columns(ctx.under(draft.resolved), table)
+    for name in (*expected.contract.partition_by, *expected.contract.sensitive):
         if not has_path(rows.schema, name):
             advice = did_you_mean(name, rows.schema.names) or " Check partition_by and sensitive."
             raise UsageError(f"{source.description} has no column {name}.{advice}")
-    staging = Staging(ctx.engine, wanted, Selection({}), folder / "staged")
+    staging = Staging(ctx.engine, expected, Selection({}), folder / "staged")
     contents = staging.stage(replace(source, open=lambda _: rows), {})
     staged, uncast = contents.staged, sum(map(contents.rejected.rows, contents.keys)) if contents.rejected else 0
     if not staged.files:
         fault = "No row casts to the stated types" if uncast else "There are no rows"
         raise UsageError(f"{fault} in {source.description}, so there is nothing to draft from. Name other data.")
     contents = replace(contents, rejected=None)
-    if not settled and (day := contract.day_column(*_instruments(ctx, draft, contents))):
+    if not settled and (day := contract.day_column(*_scope_and_measure(ctx, draft, contents))):
         everything = f"SELECT {', '.join(quote_all(staged.schema.names))} FROM {BATCH}"
         by_day = folder / "by_day"
         ctx.engine.save(Query(everything, {BATCH: staged.relation(staged.files)}), staged.schema, by_day, [day])
         contents = replace(contents, folder=by_day, staged=seal(by_day, staged.schema, [day], {}))
-        draft = draft.plus(
-            Addition("partition_by", [day], "A guess: the evident day column. A batch replaces its days.")
-        )
+        comment = "A guess: the evident day column. A batch replaces its days."
+        draft = draft.plus(Addition("partition_by", [day], comment))
     return draft, contents, uncast
 
 
-def _instruments(ctx: TableContext, draft: Draft, contents: Contents) -> tuple[Scope, Measure]:
-    scanner = scanner_of(ctx.under(draft.terms), contents.staged, datetime.now(UTC), {})
+def _scope_and_measure(ctx: TableContext, draft: Draft, contents: Contents) -> tuple[Scope, Measure]:
+    scanner = scanner_of(ctx.under(draft.resolved), contents.staged, datetime.now(UTC), {})
     # Which columns are personal is not known yet, so an engine's error may quote none.
-    discreet = replace(scanner, scope=replace(scanner.scope, hidden=frozenset(scanner.scope.schema.names)))
+    masked = replace(scanner, scope=replace(scanner.scope, hidden=frozenset(scanner.scope.schema.names)))
 
     def measure(metrics: Iterable[Aggregate]) -> dict[Aggregate, list[Any]]:
-        wanted = list(metrics)
-        measured = discreet.measure(wanted, contents.keys)
-        series = {metric: [measured[key][metric] for key in contents.keys] for metric in wanted}
+        listed = list(metrics)
+        measured = masked.measure(listed, contents.keys)
+        series = {metric: [measured[key][metric] for key in contents.keys] for metric in listed}
         if fault := next((v for values in series.values() for v in values if isinstance(v, CheckError)), None):
             raise PermanentError(f"The rows could not be measured: {fault}. Mend them, or try the other engine.")
         return series
@@ -189,7 +182,7 @@ def _instruments(ctx: TableContext, draft: Draft, contents: Contents) -> tuple[S
 
 def _drafted(ctx: TableContext, draft: Draft, contents: Contents) -> Draft:
     log.info("Drafting")
-    stated, (scope, measure) = draft.terms.contract, _instruments(ctx, draft, contents)
+    stated, (scope, measure) = draft.resolved.contract, _scope_and_measure(ctx, draft, contents)
     columns, suite = survey(scope, measure), draft.suite_path.stem
     draft = draft.plus(*contract.types(columns, stated))
     if "key" not in stated.model_fields_set:
@@ -201,8 +194,8 @@ def _drafted(ctx: TableContext, draft: Draft, contents: Contents) -> Draft:
     return replace(draft, expectations=tuple(saved for each in found for saved in each))
 
 
-def _accepting_its_own_days(ctx: TableContext, draft: Draft, contents: Contents) -> Draft:
-    drafted = ctx.under(draft.terms)
+def _accepting_unusual_days(ctx: TableContext, draft: Draft, contents: Contents) -> Draft:
+    drafted = ctx.under(draft.resolved)
     settings = drafted.contract.anomalies
     if not settings.enabled or len(contents.keys) == 1:
         return draft
@@ -218,7 +211,7 @@ def _accepting_its_own_days(ctx: TableContext, draft: Draft, contents: Contents)
 def _judged(ctx: TableContext, draft: Draft, contents: Contents, table: Snapshot | None) -> tuple[Draft, list[str]]:
     """Drops each drafted expectation that any partition does not pass, and names the other checks that hold one."""
     log.info("Judging the rows by the draft")
-    drafted = ctx.under(draft.terms)
+    drafted = ctx.under(draft.resolved)
     plan = plan_runners(drafted, contents, datetime.now(UTC), {})
     results, set_aside = plan.gate.run(contents.keys)[0], plan.quarantine.run(contents.keys)[0]
     first = len(plan.gate.checks) - len(draft.expectations)
@@ -232,7 +225,6 @@ def _judged(ctx: TableContext, draft: Draft, contents: Contents, table: Snapshot
                 held[result.check + (f" on {result.column}" if result.column else "")].add(key)
     problems = [f"{check} holds {counted(len(keys), 'partition')}" for check, keys in held.items()]
     if table and table.schema and set(table.partition_by) != set(contents.staged.partition_by):
-        problems.append(
-            f"the Delta table is partitioned by [{', '.join(table.partition_by)}], so only Spark can publish to it"
-        )
+        columns = ", ".join(table.partition_by)
+        problems.append(f"the Delta table is partitioned by [{columns}], so only Spark can publish to it")
     return draft.without(failed), [*(result.message for result in fit if result.holds), *problems]

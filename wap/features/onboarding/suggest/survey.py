@@ -1,4 +1,4 @@
-"""What each column holds in each partition. No metric grows with the number of rows."""
+"""Measures what each column holds in each partition. No metric grows with the number of rows."""
 
 import string
 from collections import Counter
@@ -30,7 +30,7 @@ _MASKS = "9" * 10 + "A" * 26 + "a" * 26
 
 @dataclass(frozen=True)
 class Facts:
-    """Each sequence has an entry for each partition, and is empty where it does not apply."""
+    """A column's statistics. Each sequence has an entry for each partition, or is empty where it does not apply."""
 
     column: Column
     rows: Sequence[int]
@@ -56,9 +56,9 @@ class Facts:
 
 
 def survey(scope: Scope, measure: Measure) -> list[Facts]:
-    wanted = {column: _metrics(column) for column in map(scope.column, scope.schema.names)}
-    found = measure(metric for metrics in wanted.values() for metric in metrics.values())
-    counted = [Facts(column, **{fact: found[m] for fact, m in metrics.items()}) for column, metrics in wanted.items()]
+    planned = {column: _metrics(column) for column in map(scope.column, scope.schema.names)}
+    found = measure(metric for metrics in planned.values() for metric in metrics.values())
+    counted = [Facts(column, **{fact: found[m] for fact, m in metrics.items()}) for column, metrics in planned.items()]
     return [_with_texts(facts, scope, measure) for facts in counted]
 
 
@@ -88,7 +88,7 @@ def _with_texts(facts: Facts, scope: Scope, measure: Measure) -> Facts:
 
 
 def _tally(column: Column, scope: Scope, measure: Measure) -> list[Counter[str]]:
-    """Empty where there are too many values."""
+    """Counts the rows of each value in each partition. Returns nothing where there are too many values."""
     place = f"row_number() {scope.over(order=VALUE)} AS _wap_place"
     ranked = f"(SELECT *, {place} FROM {frequencies(scope, [column], present([column]))})"
     entry = f"concat(CAST({COUNT} AS STRING), ' ', {VALUE})"
