@@ -1,4 +1,4 @@
-"""Ask: a query on signalled rows, with alerts on the quality of the columns and rows that it touches."""
+"""Runs a query on signalled rows, and alerts on the quality of the columns and rows that it touches."""
 
 import logging
 import re
@@ -27,7 +27,7 @@ from wap.features.reading.quality.doubts import Doubt, missing
 from wap.features.reading.quality.flattening import Untraceable, branches, flattened
 from wap.features.reading.quality.questions import Standard
 from wap.features.reading.quality.tracing import Trace, untraced
-from wap.features.reading.tallies import DOUBTFUL, Scrutiny, Tables, Tally, flagged
+from wap.features.reading.tallies import DOUBTFUL, DoubtCounter, Tables, Tally, flagged
 from wap.gate.arguments import require_count
 from wap.gate.context import TableContext
 
@@ -43,47 +43,51 @@ def ask(ctx: TableContext, sql: str, standard: Standard, limit: int | None, *, r
     schemas = {name.lower(): tables[name].snapshot.schema for name in tables_read(parsed)}
     hidden = {name: frozenset(() if reveal else tables.scope(name).hidden) for name in schemas}
     personal = {kind for name in schemas if not reveal for kind in tables.scope(name).secrets.kinds}
-    request = _Asking(tables, embed(query_text(sql), now), hidden, limit or MAX_ROWS, personal)
+    runner = _QueryRunner(tables, embed(query_text(sql), now), hidden, limit or MAX_ROWS, personal, standard)
     with room_to_recurse():
         try:
-            trace = Trace(flattened(request.sql, schemas))
+            trace = Trace(flattened(runner.sql, schemas))
             stages, notes = trace.stages, []
         except (Untraceable, ValueError, IndexError):  # the last two for a union of unequal widths
             trace, stages = None, untraced(parsed, schemas)
             notes = ["The query could not be followed, so all rows of its tables were measured, and no bias."]
         if trace:
-            request = replace(request, hidden={name: _to_mask(trace, name, tables, hidden[name]) for name in schemas})
-        _require_blind(trace, parsed, request.hidden)
+            runner = replace(runner, hidden={name: _to_mask(trace, name, tables, hidden[name]) for name in schemas})
+        _require_no_sensitive_use(trace, parsed, runner.hidden)
         _require_known_columns(standard, schemas)
-        rows = request.answer()
+        rows = runner.answer()
         if len(rows) > MAX_ROWS:
             raise UsageError(f"The answer has over {MAX_ROWS:,} rows, which is the limit. Sum them up, or use read.")
-        rows = rows.rename_columns(_column_names(rows, request.sql, trace))
+        rows = rows.rename_columns(_column_names(rows, runner.sql, trace))
+        rows, truncated = rows.slice(0, runner.limit), len(rows) > runner.limit
         log.info("Measuring the quality of the rows")
-        readings = [reading for stage in stages for reading in stage.readings]
+        scans = [scan for stage in stages for scan in stage.scans]
         ranges = {
-            name: Coverage(tables[name], [r for r in readings if r.table == name], now, tables.relations(schemas))
+            name: Coverage(tables[name], [s for s in scans if s.table == name], now, tables.relations(schemas))
             for name in schemas
         }
-        tallies = Scrutiny(tables, {name: each.read for name, each in ranges.items()}, standard, notes).tallies(stages)
+        tallies = DoubtCounter(tables, {name: each.read for name, each in ranges.items()}, standard, notes).tallies(
+            stages
+        )
         measures = [measure for each in ranges.values() for measure in each.measures(standard)]
-        measures += request.measures(tallies, standard, trace, rows.slice(0, request.limit), ranges)
+        measures += runner.measures(tallies, trace, rows, ranges)
     notes += [*(note for each in ranges.values() for note in each.notes), *_unanswered(standard, measures)]
     if trace and bias.figures(trace) and any(each.alerts and each.column and not each.bias for each in measures):
         notes.append("Some alerts have no bias: the answer's rows could not be told apart, or there were over ten.")
     partitions = [partition for each in ranges.values() for partition in each.exceptions()]
-    return Answer(
-        rows.slice(0, request.limit), len(rows) > request.limit, measures, partitions, [*dict.fromkeys(notes)]
-    )
+    return Answer(rows, truncated, measures, partitions, [*dict.fromkeys(notes)])
 
 
 @dataclass(frozen=True)
-class _Asking:
+class _QueryRunner:
+    """Runs one query over masked views of its tables, and again without doubtful rows to measure their bias."""
+
     tables: Tables
     sql: str
     hidden: Mapping[str, frozenset[str]]  # for each table that it reads
     limit: int
     personal: Collection[Personal]  # the kinds of value that those tables' sensitive columns have
+    standard: Standard
 
     def answer(self) -> pa.Table:
         log.info("Running the query")
@@ -98,17 +102,12 @@ class _Asking:
             raise UsageError(f"The query failed: {reason}.") from None
 
     def measures(
-        self,
-        tallies: Sequence[Tally],
-        standard: Standard,
-        trace: Trace | None,
-        answer: pa.Table,
-        ranges: Mapping[str, Coverage],
+        self, tallies: Sequence[Tally], trace: Trace | None, answer: pa.Table, ranges: Mapping[str, Coverage]
     ) -> Iterator[Measure]:
         places, biased = bias.figures(trace) if trace else [], 0
         for tally in sorted(tallies, key=lambda tally: tally.share):
             doubt, table = tally.doubt, self.tables[tally.table].ctx.name
-            wanted = standard.wanted(doubt.dimension, table, doubt.column) or 0
+            wanted = self.standard.wanted(doubt.dimension, table, doubt.column) or 0
             message = f"{doubt.complaint} in {tally.doubtful:,} of {counted(tally.rows, 'row')}"
             evidence = {"rows": tally.rows, "doubtful": tally.doubtful}
             measure = Measure(doubt.dimension, table, doubt.column, tally.share, wanted, message, (), evidence)
@@ -136,7 +135,7 @@ class _Asking:
         return bias.shifts(answer, places, without, filled, bounds)
 
     def _run(self, change: tuple[str, Doubt, str | None] | None = None) -> pa.Table:
-        """`change` leaves a table's doubtful rows out or, with a value, gives them that."""
+        """Runs the query. `change` leaves a table's doubtful rows out or, with a value, fills them with that."""
         views, names = {}, {*self.hidden, *(change[1].tables if change else ())}
         for table, hidden in self.hidden.items():
             columns, rows = self.tables[table].snapshot.schema.names, quote(table)
@@ -179,7 +178,7 @@ def _to_mask(trace: Trace, table: str, tables: Tables, hidden: Collection[str]) 
     return frozenset(name for name in hidden if not masking.reads_only_open_fields(trace, table, name, parts[name]))
 
 
-def _require_blind(trace: Trace | None, parsed: exp.Query, hidden: Mapping[str, frozenset[str]]) -> None:
+def _require_no_sensitive_use(trace: Trace | None, parsed: exp.Query, hidden: Mapping[str, frozenset[str]]) -> None:
     lowered = {table: {name.lower() for name in names} for table, names in hidden.items()}
     secret = {name for names in lowered.values() for name in names}
     named = (each.name for each in parsed.find_all(exp.Identifier) if each.name.lower() in secret)
@@ -207,14 +206,15 @@ def _unanswered(standard: Standard, measures: Sequence[Measure]) -> Iterator[str
 
 
 def _column_names(rows: pa.Table, sql: str, trace: Trace | None) -> list[str]:
-    """The same on both engines, each of which has its own way with an expression that has no name."""
+    """Returns the answer's column names, the same on both engines, which differ on an expression with no name."""
     stated = next(branches(parse(sql).unnest())).selects if trace else []
     traced = trace.query.named_selects if trace else []
     names, uses = [], Counter[str]()
     for position, name in enumerate(rows.column_names):
         if len(stated) == rows.num_columns and not stated[position].is_star:
             own = stated[position]
-            name = own.alias_or_name if isinstance(own, exp.Alias | exp.Column) else _spelt(own)
+            is_named = isinstance(own, exp.Alias | exp.Column)
+            name = own.alias_or_name if is_named else own.sql("spark", normalize_functions="lower")
         elif name.startswith(RESERVED_PREFIX) and len(traced) == rows.num_columns:
             name = traced[position]
         while uses[name]:
@@ -223,7 +223,3 @@ def _column_names(rows: pa.Table, sql: str, trace: Trace | None) -> list[str]:
         uses[name] += 1
         names.append(name)
     return names
-
-
-def _spelt(value: exp.Expr) -> str:
-    return value.sql("spark", normalize_functions="lower")

@@ -1,4 +1,4 @@
-"""The partitions in a query's range: which are read, which are not, and how current they are."""
+"""Finds the partitions in a query's range: which are read, which are not, and how current they are."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,11 +20,11 @@ from wap.core.sql.relations import BATCH, Files, Query, Table, TableVersion
 from wap.core.sql.text import quote
 from wap.core.sql.types import find_field
 from wap.features.monitoring.deadlines import timetable
-from wap.features.reading.quality.answer import Exceptional, Measure
+from wap.features.reading.quality.answer import Measure, PartitionStatus
 from wap.features.reading.quality.dimensions import Dimension
 from wap.features.reading.quality.expected import absent, named_outright, on_partitions
 from wap.features.reading.quality.questions import Standard
-from wap.features.reading.quality.tracing import Reading
+from wap.features.reading.quality.tracing import TableScan
 from wap.gate.context import TableContext, scratch
 from wap.gate.state.row_counts import unsignalled
 from wap.gate.state.sync import TableState, sync_ledger
@@ -34,7 +34,7 @@ _UNREAD = ("held", "missing", "unsignalled")
 
 
 @dataclass(frozen=True)
-class Signalled:
+class SignalledTable:
     """A table as one query sees it."""
 
     ctx: TableContext
@@ -42,7 +42,7 @@ class Signalled:
     snapshot: Snapshot
 
     @classmethod
-    def of(cls, ctx: TableContext) -> "Signalled":
+    def of(cls, ctx: TableContext) -> "SignalledTable":
         state = verify_files(ctx, sync_ledger(ctx)) if ctx.has_ledger else None
         if state is None or state.snapshot is None or not state.signals:
             raise NotSignalled(f"{ctx.name} has nothing published yet. See: wap status {ctx.name}")
@@ -58,7 +58,7 @@ class Signalled:
 
     @cached_property
     def statuses(self) -> dict[PartitionKey, str | None]:
-        """Of each partition that is known. None for one that simply passed."""
+        """The status of each known partition, which is None for one that simply passed."""
         held = {incident.key for incident in self.ctx.ledger.incidents.held()}
         found: dict[PartitionKey, str | None] = dict.fromkeys(unsignalled(self.ctx, self.state), "unsignalled")
         found |= dict.fromkeys(held, "held")
@@ -70,16 +70,16 @@ class Signalled:
 
 class Coverage:
     def __init__(
-        self, table: Signalled, readings: Sequence[Reading], now: datetime, tables: Mapping[str, Table]
+        self, table: SignalledTable, scans: Sequence[TableScan], now: datetime, tables: Mapping[str, Table]
     ) -> None:
         self._table, self._now, self._name = table, now, table.ctx.name
         self._times, self._cadence = timetable(table.ctx), Cadence.of(table.statuses)
         self._tables = tables  # for a filter's subqueries
         self.notes: list[str] = []
         self.statuses: dict[PartitionKey, str | None] = {}
-        for reading in readings:
-            found = self._in_range(reading)
-            if readings[1:] and not reading.filters and self._only_looks_up_partitions(reading):
+        for scan in scans:
+            found = self._in_range(scan)
+            if scans[1:] and not scan.filters and self._only_looks_up_partitions(scan):
                 # As in max(day), which only what has yet to follow the last signal could change.
                 in_turn = in_time_order(found)
                 last = max(n for n, key in enumerate(in_turn) if key in table.state.signals)
@@ -89,21 +89,19 @@ class Coverage:
         if not self.statuses:
             self.notes.append(f"No partition of {self._name} falls in the query's range.")
 
-    def exceptions(self) -> list[Exceptional]:
-        return [
-            Exceptional(self._name, k, status) for k in in_time_order(self.statuses) if (status := self.statuses[k])
-        ]
+    def exceptions(self) -> list[PartitionStatus]:
+        """Returns the partitions in range that did not simply pass."""
+        keys = in_time_order(self.statuses)
+        return [PartitionStatus(self._name, key, status) for key in keys if (status := self.statuses[key])]
 
     def measures(self, standard: Standard) -> Iterator[Measure]:
         if (wanted := standard.wanted(Dimension.COMPLETENESS, self._name, None)) is not None and self.statuses:
             lacking = len(self.statuses) - len(self.read)
             message = f"the answer lacks {lacking:,} of the {counted(len(self.statuses), 'partition')} in its range"
-            yield Measure(
-                Dimension.COMPLETENESS, self._name, None, len(self.read) / len(self.statuses), wanted, message
-            )
-        if (wanted := standard.wanted(Dimension.TIMELINESS, self._name, None)) is not None and (
-            span := self._freshness(standard.volatility)
-        ):
+            share = len(self.read) / len(self.statuses)
+            yield Measure(Dimension.COMPLETENESS, self._name, None, share, wanted, message)
+        wanted = standard.wanted(Dimension.TIMELINESS, self._name, None)
+        if wanted is not None and (span := self._freshness(standard.volatility)):
             currency, volatility = max(self._now - span[0], timedelta()), span[1] - span[0]
             observed = 1 if currency <= volatility else max(volatility / currency, 0)
             message = f"the newest rows are {duration(currency)} old, and stay current for {duration(volatility)}"
@@ -111,7 +109,7 @@ class Coverage:
             yield Measure(Dimension.TIMELINESS, self._name, None, observed, wanted, message, (), evidence)
 
     def _freshness(self, volatility: timedelta | None) -> tuple[datetime, datetime] | None:
-        """The moment that the rows stand for, and when they turn stale."""
+        """Returns the moment that the rows stand for, and when they turn stale."""
         if not (arrived := {key: self._table.state.signals[key].signalled_at for key in self.read}):
             return None
         newest = max((at for key in arrived if (at := place(key).moment)), default=None)
@@ -130,16 +128,16 @@ class Coverage:
         reaches_now = not newest or all((place(key).moment or newest) <= newest for key in self._table.state.signals)
         return (as_of, stale) if reaches_now and (awaits_more or self._now < stale) else None
 
-    def _only_looks_up_partitions(self, reading: Reading) -> bool:
+    def _only_looks_up_partitions(self, scan: TableScan) -> bool:
         names = {name.lower() for name in self._table.partition_by}
-        return reading.is_inside_a_filter and set(reading.columns) <= names
+        return scan.is_inside_a_filter and set(scan.columns) <= names
 
-    def _in_range(self, reading: Reading) -> dict[PartitionKey, str | None]:
+    def _in_range(self, scan: TableScan) -> dict[PartitionKey, str | None]:
         table, known = self._table, self._table.statuses
         columns = {name.lower() for name in table.partition_by}
-        filters = [loose for each in reading.filters if (loose := on_partitions(each, reading.alias, columns))]
+        filters = [loose for each in scan.filters if (loose := on_partitions(each, scan.alias, columns))]
         statuses = {**dict.fromkeys(self._absent(filters), "missing"), **known}
-        return {key: statuses[key] for key in self._meeting(list(statuses), filters, reading.alias)}
+        return {key: statuses[key] for key in self._meeting(list(statuses), filters, scan.alias)}
 
     def _absent(self, filters: Sequence[exp.Expr]) -> Collection[PartitionKey]:
         table, cadence = self._table, self._cadence
@@ -153,7 +151,8 @@ class Coverage:
         return found or []
 
     def _meeting(self, keys: list[PartitionKey], filters: Sequence[exp.Expr], alias: str) -> list[PartitionKey]:
-        """The embedded engine tests them, as it starts at once. A filter that it refuses rules none out."""
+        """Returns the keys that meet the filters. A filter that the engine refuses rules none out."""
+        # The embedded engine tests them, as it starts at once.
         if not filters:
             return keys
         schema = pa.schema([self._table.snapshot.schema.field(name) for name in self._table.partition_by])

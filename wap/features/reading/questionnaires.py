@@ -1,4 +1,4 @@
-"""Quality questions that are kept in the project."""
+"""Saves and reads the quality questions that are kept in the project."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from wap.features.reading.quality.questions import SAVED, Questionnaire, Standar
 
 
 def standard_of(layout: Layout, questions: str | Sequence[str], analysis: str | None, saved: str | None) -> Standard:
-    """What is stated now outranks what was saved."""
+    """Returns the standard that the stated and the saved questions set. The stated ones outrank the saved."""
     kept, files = Questionnaire(), _files(layout)
     if saved is not None:
         if saved not in files:

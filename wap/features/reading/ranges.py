@@ -1,4 +1,4 @@
-"""A span of time, read through its signals: which partitions it has, and which it lacks."""
+"""Reads a span of time through its signals, and finds the partitions that it lacks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from wap.gate.state.verify import verify_files
 from wap.gate.write.readings import note_read
 
 Moment = str | date | datetime
-_GAPS_NAMED = 10
+_GAPS_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class RangeRead:
 
 class Gaps(NotSignalled):
     def __init__(self, table: str, gaps: Sequence[Gap]) -> None:
-        more = f"; and {len(gaps) - _GAPS_NAMED:,} more" if gaps[_GAPS_NAMED:] else ""
-        named = "; ".join(map(str, gaps[:_GAPS_NAMED]))
+        more = f"; and {len(gaps) - _GAPS_SHOWN:,} more" if gaps[_GAPS_SHOWN:] else ""
+        named = "; ".join(map(str, gaps[:_GAPS_SHOWN]))
         super().__init__(f"The range of {table} has gaps: {named}{more}. Wait for them, or pass allow_gaps=True.")
         self.gaps = gaps
 
@@ -75,7 +75,7 @@ def read_range(ctx: TableContext, span: Span, *, allow_gaps: bool) -> RangeRead:
 
 
 def survey(ctx: TableContext, span: Span) -> tuple[Snapshot | None, list[PartitionKey], list[Gap]]:
-    """The snapshot, the partitions that are safe to read, and the gaps."""
+    """Returns the snapshot, the span's partitions that are safe to read, and its gaps."""
     first, last = moment_of(span.first, time()), moment_of(span.last, time.max)
     if first > last:
         raise UsageError(f"The range starts at {span.first}, after its end at {span.last}. Swap the two.")
@@ -95,16 +95,12 @@ def survey(ctx: TableContext, span: Span) -> tuple[Snapshot | None, list[Partiti
     gaps = [Gap(moments[key], key, reason) for key in inside if (reason := reasons[key])]
     # A region that has stopped is a gap, but one that ended before the range is not.
     eve = max((at for at in moments.values() if at < first), default=min(moments.values(), default=None))
-    series = {
-        place(k).series for k, at in moments.items() if (at == eve or first <= at <= last) and selection.covers(k)
-    }
+    near = (key for key, at in moments.items() if at == eve or first <= at <= last)
+    series = {place(key).series for key in near if selection.covers(key)}
     series |= {key for key in selection.absent_from(moments) if not place(key).moment}
     known = {(place(key).series, moments[key]) for key in inside}
     cadence = Cadence.of(moments, span.every) or Cadence(first, stated_step(span.every or "1d"))
     for at in cadence.between(first, last):
         gaps += [Gap(at, each, "missing") for each in series or [PartitionKey()] if (each, at) not in known]
-    return (
-        state.snapshot,
-        [key for key in inside if not reasons[key]],
-        sorted(gaps, key=lambda gap: (gap.at, gap.key.order())),
-    )
+    gaps.sort(key=lambda gap: (gap.at, gap.key.order()))
+    return state.snapshot, [key for key in inside if not reasons[key]], gaps

@@ -1,4 +1,4 @@
-"""Read: only what is signalled."""
+"""Reads only what is signalled, and waits for signals."""
 
 import logging
 import math
@@ -32,6 +32,7 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 5
 
 
 def read(ctx: TableContext, partition: Mapping[str, object]) -> Any:
+    """Returns the signalled rows of the partitions named. Stale rows that stand in for them get a marker column."""
     snapshot, signals = signalled(ctx, partition, stale=True)
     keys = [signal.key for signal in signals]
     rows = ctx.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
@@ -47,7 +48,7 @@ def read(ctx: TableContext, partition: Mapping[str, object]) -> Any:
 def signalled(
     ctx: TableContext, partition: Mapping[str, object] | None, *, complete: bool = False, stale: bool = False
 ) -> tuple[Snapshot, list[Signal]]:
-    """Raises NotSignalled unless all the partitions named are safe to read. `stale` takes a stand-in too."""
+    """Returns the snapshot and the named partitions' signals, or raises NotSignalled. `stale` accepts a stand-in."""
     selection, table = Selection.of(partition, ctx.contract.partition_by), ctx.name
     state = sync_ledger(ctx)
     if (snapshot := state.snapshot) is None or not snapshot.schema:
@@ -57,7 +58,7 @@ def signalled(
         raise NotSignalled(f"{table} has nothing published yet. See: wap status {table}")
     selection = selection.typed(snapshot.schema)
     state = verify_files(ctx, state, [key for key in state.signals if selection.covers(key)])
-    signals, last_good = state.signals, stand_in(ctx, state, selection) if stale else None
+    signals, last_good = state.signals, _stand_in(ctx, state, selection) if stale else None
     if last_good and last_good.key in verify_files(ctx, state, [last_good.key]).signals:
         return snapshot, [last_good]
     found = [signal for key, signal in signals.items() if selection.covers(key)]
@@ -77,8 +78,9 @@ def signalled(
     return snapshot, found
 
 
-def stand_in(ctx: TableContext, state: TableState, selection: Selection) -> Signal | None:
-    """Only for a call that names just that partition, so that no row is read twice."""
+def _stand_in(ctx: TableContext, state: TableState, selection: Selection) -> Signal | None:
+    """Returns the signal of the last good partition, where it is served in place of a held or late one."""
+    # Only a call that names just that partition gets it, so that no row is read twice.
     keys = selection.whole_keys(ctx.contract.partition_by)
     if len(keys) != 1 or keys[0] in state.signals:
         return None
@@ -90,7 +92,7 @@ def stand_in(ctx: TableContext, state: TableState, selection: Selection) -> Sign
 
 
 def wait(look: Callable[[], list[Signal]], stated: float | str | timedelta | None) -> list[Signal]:
-    """A ledger or a store that is down for a while is waited out too."""
+    """Calls `look` until it finds the signals or the timeout passes. It waits out a ledger or store that is down."""
     timeout = None if stated is None else _seconds(stated)
     if timeout is not None and not timeout >= 0:
         raise UsageError(f"{timeout} is no timeout. Give a number of seconds, from 0 up.")
@@ -118,6 +120,7 @@ def _seconds(stated: float | str | timedelta) -> float:
 
 
 def changes(ctx: TableContext, after: int, limit: int | None) -> list[SignalChange]:
+    """Returns the signals given or withdrawn since the cursor `after`."""
     require_count("--limit", limit)
     if after < 0:
         raise UsageError("A cursor is a number from 0 up. Start with 0.")

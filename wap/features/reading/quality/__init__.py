@@ -1,1 +1,1 @@
-"""The quality of the data behind a query: its dimensions, an analyst's questions, and the alerts that answer them."""
+"""Traces a query to its columns and rows, and defines what can be wrong with them. Start from `tracing`."""

@@ -16,7 +16,7 @@ from wap.core.sql.values import python_rows
 from wap.features.reading.quality.bias import Shift
 from wap.features.reading.quality.dimensions import Dimension
 
-_SHIFTS_TOLD, _KEYS_TOLD = 3, 5
+_SHIFTS_SHOWN, _KEYS_SHOWN = 3, 5
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Exceptional:
+class PartitionStatus:
     """A partition in the asked range that did not simply pass."""
 
     table: str
@@ -49,7 +49,7 @@ class Answer:
     rows: pa.Table
     truncated: bool
     measures: Sequence[Measure]
-    partitions: Sequence[Exceptional]
+    partitions: Sequence[PartitionStatus]
     notes: Sequence[str]  # what could not be measured
 
     @property
@@ -58,40 +58,38 @@ class Answer:
 
     def to_json(self) -> dict[str, Any]:
         brief = ("dimension", "table", "column", "observed", "wanted")
-        fields: dict[str, Any] = plain(
-            {
-                "rows": python_rows(self.rows),
-                "columns": self.rows.column_names,
-                "truncated": self.truncated,
-                "alerts": [asdict(each) for each in self.alerts],
-                "partitions": [{**vars(each), "key": dict(each.key.parts)} for each in self.partitions],
-                "measures": [{name: getattr(each, name) for name in brief} for each in self.measures],
-                "notes": self.notes,
-            }
-        )
-        return fields
+        fields = {
+            "rows": python_rows(self.rows),
+            "columns": self.rows.column_names,
+            "truncated": self.truncated,
+            "alerts": [asdict(each) for each in self.alerts],
+            "partitions": [{**vars(each), "key": dict(each.key.parts)} for each in self.partitions],
+            "measures": [{name: getattr(each, name) for name in brief} for each in self.measures],
+            "notes": self.notes,
+        }
+        return dict(plain(fields))
 
     def findings(self) -> Iterator[str]:
-        """In words, a line at a time."""
+        """Returns the alerts, the partitions that did not simply pass and the notes, as lines of text."""
         return map(printable, self._findings())
 
     def _findings(self) -> Iterator[str]:
         for alert in self.alerts:
             share = min(round(alert.observed, 3), 0.999)
             yield f"ALERT {alert.dimension} {share:.1%}, {alert.table}: {alert.message}"
-            yield from (f"      {_told(shift)}" for shift in alert.bias[:_SHIFTS_TOLD])
+            yield from (f"      {_describe(shift)}" for shift in alert.bias[:_SHIFTS_SHOWN])
         if not self.alerts:
             yield f"No alert from {counted(len(self.measures), 'measure')}."
         keys = defaultdict(list)
         for each in self.partitions:
             keys[each.status, each.table].append(str(each.key))
         for (status, table), some in keys.items():
-            more = f" and {len(some) - _KEYS_TOLD:,} more" if some[_KEYS_TOLD:] else ""
-            yield f"{status.upper()} in {table}: {'; '.join(some[:_KEYS_TOLD])}{more}"
+            more = f" and {len(some) - _KEYS_SHOWN:,} more" if some[_KEYS_SHOWN:] else ""
+            yield f"{status.upper()} in {table}: {'; '.join(some[:_KEYS_SHOWN])}{more}"
         yield from (f"NOTE {note}" for note in self.notes)
 
 
-def _told(shift: Shift) -> str:
+def _describe(shift: Shift) -> str:
     def spelt(value: Any) -> str:
         return figure(float(value)) if isinstance(value, float | Decimal) else shown(value)
 

@@ -1,4 +1,4 @@
-"""How far an answer moves with its doubtful rows left out, or its missing values filled in."""
+"""Measures how far an answer moves with its doubtful rows left out, or its missing values filled in."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from wap.features.reading.quality.flattening import conjuncts
-from wap.features.reading.quality.tracing import Origin, Trace
+from wap.features.reading.quality.tracing import Trace
 
 _MOST_SHIFTS = 20  # of an alert, the largest
 _RISING = {"sum", "avg", "mean", "min", "max", "median", "percentile", "round", "floor", "ceil", "sqrt"}
@@ -19,18 +19,18 @@ Group = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Shift:
-    """Of one figure of the answer."""
+    """The change in one figure of the answer."""
 
     group: Mapping[str, Any]  # the row's other columns
     column: str
     answer: Any
-    without: Any  # the doubtful rows; None too where its row then leaves the answer
+    without: Any  # the figure without the doubtful rows; None too where its row then leaves the answer
     low: Any = None  # with the missing values at the lowest and at the highest that was seen
     high: Any = None
 
     @property
     def size(self) -> float:
-        """As a share of the answer."""
+        """The largest change, as a share of the answer."""
         others = [self.without, *(bound for bound in (self.low, self.high) if bound is not None)]
         if not all(isinstance(each, int | float | Decimal) for each in (self.answer, *others)):
             return float(any(each != self.answer for each in others))
@@ -39,7 +39,7 @@ class Shift:
 
 
 def figures(trace: Trace) -> list[int]:
-    """The positions of the answer's columns that sum rows up. The others name their group."""
+    """Returns the positions of the answer's columns that aggregate rows. The others name their group."""
 
     def sums_up(value: exp.Expr) -> bool:
         inner = (each for column in value.find_all(exp.Column) for each in trace.values_of(column))
@@ -49,10 +49,10 @@ def figures(trace: Trace) -> list[int]:
 
 
 def bounded(trace: Trace, table: str, column: str) -> list[int]:
-    """The positions of the figures that only rise, or only fall, as any value of the column rises."""
+    """Returns the positions of the figures that only rise, or only fall, as any value of the column rises."""
 
-    def reads(*nodes: exp.Expr) -> list[Origin]:
-        return [each for each in trace.origins(*nodes) if (trace.table_of(each.alias), each.column) == (table, column)]
+    def reads(node: exp.Expr) -> bool:
+        return any((trace.table_of(use.table), use.name) == (table, column) for use in trace.uses([node]))
 
     def follows(value: exp.Expr) -> bool:
         if isinstance(value, exp.Column):
@@ -82,7 +82,8 @@ def bounded(trace: Trace, table: str, column: str) -> list[int]:
 def shifts(
     answer: pa.Table, places: Sequence[int], without: pa.Table, filled: Sequence[pa.Table], bounds: Sequence[int]
 ) -> list[Shift]:
-    """`filled` are the answers with the lowest and with the highest value, and `bounds` the figures that they bound."""
+    """Returns the largest shifts of the figures at `places`."""
+    # `filled` are the answers with the lowest and with the highest value, and `bounds` the figures that they bound.
     others = [n for n in range(answer.num_columns) if n not in places]
 
     def by_group(result: pa.Table) -> dict[Group, tuple[Any, ...]]:
@@ -96,7 +97,6 @@ def shifts(
             limits = [each[group][n] for each in ends if n in bounds and group in each and each[group][n] is not None]
             low, high = (min(limits), max(limits)) if len(limits) == 2 else (None, None)
             named = {answer.column_names[other]: row[other] for other in others}
-            found.append(
-                Shift(named, answer.column_names[n], row[n], rest[group][n] if group in rest else None, low, high)
-            )
+            remaining = rest[group][n] if group in rest else None
+            found.append(Shift(named, answer.column_names[n], row[n], remaining, low, high))
     return sorted(found, key=lambda shift: -shift.size)[:_MOST_SHIFTS]

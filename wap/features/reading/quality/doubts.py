@@ -1,4 +1,4 @@
-"""What can be wrong with a row, as far as a query's columns go."""
+"""Lists what can be wrong with a row, in the columns that a query reads."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from wap.core.checks.metrics import present
 from wap.core.checks.plan import plan_checks
 from wap.core.checks.row_checks import names, only_name, reference_check
 from wap.core.checks.scope import Column, Scope
-from wap.core.contract.model import Reference
+from wap.core.contract.model import Contract, Reference
 from wap.core.contract.project import ResolvedContract
 from wap.core.errors import CheckError
 from wap.core.model.report import Kind
@@ -30,6 +30,8 @@ _GARBLED = "[\ufffd\\x00-\\x08]|Ã[\x80-\xbf]|â€"  # a lost character, or UTF
 
 @dataclass(frozen=True)
 class Doubt:
+    """One way in which a row can be wrong."""
+
     dimension: Dimension
     column: str | None
     failing: str  # true for each doubtful row
@@ -37,18 +39,18 @@ class Doubt:
     tables: frozenset[str] = frozenset()  # that `failing` looks into
 
 
-def doubts_about(terms: ResolvedContract, scope: Scope, columns: Sequence[str]) -> list[Doubt]:
-    """One for each dimension and column that can be measured."""
+def doubts_about(resolved: ResolvedContract, scope: Scope, columns: Sequence[str]) -> list[Doubt]:
+    """Returns one doubt for each dimension and column that can be measured."""
     found: dict[tuple[Dimension, str | None], list[Doubt]] = defaultdict(list)
     own = []
     for name in columns:
         with suppress(CheckError):  # a map's entry is written as a field is
             own.append(scope.column(name))
-    stated = [*_of_rules(terms, scope), *_of_checks(terms, scope)]
+    stated = [*_of_rules(resolved.contract, scope), *_of_checks(resolved, scope)]
     for doubt in (*(doubt for column in own for doubt in _of_values(column)), *stated):
         if doubt.column in {column.name for column in own}:
             found[doubt.dimension, doubt.column].append(doubt)
-    for doubt in _of_repeats(terms, scope):
+    for doubt in _of_repeats(resolved.contract, scope):
         found[doubt.dimension, doubt.column].append(doubt)
     return [
         replace(
@@ -62,7 +64,7 @@ def doubts_about(terms: ResolvedContract, scope: Scope, columns: Sequence[str]) 
 
 
 def unmatched(scope: Scope, own_table: str, pairs: Sequence[tuple[str, str]], other: str) -> Iterator[Doubt]:
-    """Rows that a join looks up in vain. It treats the join as a reference, declared or not."""
+    """Yields the doubt that a join finds no partner for a row. It treats the join as a reference, declared or not."""
     reference = Reference(to=tuple(f"{other}.{theirs}" for _, theirs in pairs))
     with suppress(CheckError):  # the two differ in type
         check = reference_check(scope, ", ".join(mine for mine, _ in pairs), reference, own_table)
@@ -72,6 +74,7 @@ def unmatched(scope: Scope, own_table: str, pairs: Sequence[tuple[str, str]], ot
 
 
 def missing(column: Column) -> str:
+    """Returns the SQL condition that a value is null or NaN."""
     return any_of([f"{column.sql} IS NULL", *[f"isnan({column.sql})"] * kinds.is_floating(column.type)])
 
 
@@ -87,29 +90,29 @@ def _of_values(column: Column) -> Iterator[Doubt]:
         yield Doubt(Dimension.ACCURACY, column.name, infinite, f"{column.name} is infinite")
 
 
-def _of_repeats(terms: ResolvedContract, scope: Scope) -> Iterator[Doubt]:
-    """Each copy after the first. Repeats weigh on the answer whichever columns it reads."""
+def _of_repeats(contract: Contract, scope: Scope) -> Iterator[Doubt]:
+    """Yields the doubt about each copy after the first, which weighs on the answer whichever columns it reads."""
     plain = [scope.column(field.name) for field in scope.schema if "map<" not in type_name(field.type)]
     with suppress(CheckError):
-        key = [scope.column(name) for name in terms.contract.key]
+        key = [scope.column(name) for name in contract.key]
         if plain and (key or len(plain) == len(scope.schema)):
             copy = f"row_number() {scope.over(*(c.sql for c in key or plain), order=', '.join(c.sql for c in plain))}"
             complaint = f"{names(key)} is a repeat" if key else "the whole row is a repeat"
             yield Doubt(Dimension.UNIQUENESS, only_name(key), all_of([present(key), f"{copy} > 1"]), complaint)
 
 
-def _of_rules(terms: ResolvedContract, scope: Scope) -> Iterator[Doubt]:
-    """A rule that is null for want of a value is left to completeness."""
-    for name, rule in terms.contract.rules.items():
+def _of_rules(contract: Contract, scope: Scope) -> Iterator[Doubt]:
+    """Yields the doubts of the contract's rules. A rule that is null for want of a value is left to completeness."""
+    for name, rule in contract.rules.items():
         with suppress(CheckError):
             condition, columns = scope.condition(rule.check)
             if condition == _later(scope).condition(rule.check)[0]:
                 yield from _about(Kind.RULE, name, columns, f"NOT {condition}")
 
 
-def _of_checks(terms: ResolvedContract, scope: Scope) -> Iterator[Doubt]:
-    terms = replace(terms, contract=terms.contract.model_copy(update={"rules": {}, "key": ()}))
-    for check, later in zip(plan_checks(terms, scope), plan_checks(terms, _later(scope)), strict=True):
+def _of_checks(resolved: ResolvedContract, scope: Scope) -> Iterator[Doubt]:
+    resolved = replace(resolved, contract=resolved.contract.model_copy(update={"rules": {}, "key": ()}))
+    for check, later in zip(plan_checks(resolved, scope), plan_checks(resolved, _later(scope)), strict=True):
         if check.failing and check.failing == later.failing and FILE_NAME not in check.failing:
             with suppress(CheckError):
                 columns = [scope.column(check.column)] if check.column else _read_by(check.failing, scope)
@@ -117,15 +120,14 @@ def _of_checks(terms: ResolvedContract, scope: Scope) -> Iterator[Doubt]:
 
 
 def _later(scope: Scope) -> Scope:
-    """A check that reads the clock spoke of the time of its audit, and old rows would all fail it now."""
+    """Returns the scope at a later time. That shows up checks that read the clock, which old rows would all fail."""
     return replace(scope, now=scope.now + timedelta(days=400))
 
 
 def _read_by(failing: str, scope: Scope) -> list[Column]:
     read = {column.name.lower() for column in parse(f"SELECT {failing}").find_all(exp.Column)}
-    return [
-        scope.column(name) for name in scope.schema.names if name.lower() in read and name not in scope.partition_by
-    ]
+    unpartitioned = (name for name in scope.schema.names if name not in scope.partition_by)
+    return [scope.column(name) for name in unpartitioned if name.lower() in read]
 
 
 def _about(
@@ -133,6 +135,5 @@ def _about(
 ) -> Iterator[Doubt]:
     if (dimension := dimension_of(kind, check, only_name(columns))) is not Dimension.COMPLETENESS:
         for column in columns:
-            yield Doubt(
-                dimension, column.name, all_of([present([column]), failing]), f"{column.name} fails {check}", tables
-            )
+            condition = all_of([present([column]), failing])
+            yield Doubt(dimension, column.name, condition, f"{column.name} fails {check}", tables)

@@ -1,4 +1,4 @@
-"""The partitions that a table should have, for a query that may ask past its ends."""
+"""Finds the partitions that a table should have, for a query that may ask past its ends."""
 
 import re
 from collections import defaultdict
@@ -21,7 +21,7 @@ _RHYTHM = timedelta(weeks=3)  # a weekday or an hour that has had no partition f
 def absent(
     known: Collection[PartitionKey], filters: Sequence[exp.Expr], due: datetime, *, until_due: bool
 ) -> list[PartitionKey] | None:
-    """Within the table's own span, and out to the times that the filters name. None where there are too many."""
+    """Returns the partitions missing from the table's span and out to the filters' times, or None if too many are."""
     if (cadence := Cadence.of(known)) is None:
         return []
     by_series: dict[PartitionKey, dict[datetime, PartitionKey]] = defaultdict(dict)
@@ -30,10 +30,8 @@ def absent(
             by_series[place(key).series][at] = key
     moments = {at for own in by_series.values() for at in own}
     start, end, named = min(moments), max(moments), list(_named_times(next(iter(known)), filters))
-    first, last = (
-        min([start, *named]),
-        max(end, min(max([end, *named, *[due] * until_due]), due - timedelta.resolution)),
-    )
+    first = min([start, *named])
+    last = max(end, min(max([end, *named, *[due] * until_due]), due - timedelta.resolution))
     if cadence.number(last) - cadence.number(first) > MAX_PARTITIONS:
         return None
     usual = {(at.weekday(), at.hour) for at in moments}
@@ -52,7 +50,7 @@ def absent(
 
 
 def on_partitions(condition: exp.Expr, alias: str, columns: Collection[str]) -> exp.Expr | None:
-    """What the filter demands of the partition columns alone. None where that is nothing."""
+    """Returns what a filter demands of the partition columns alone, or None where that is nothing."""
     condition = condition.unnest() if isinstance(condition, exp.Paren) else condition
     if not isinstance(condition, exp.And | exp.Or):
         is_theirs = all(each.name in columns for each in condition.find_all(exp.Column) if each.table == alias)
@@ -64,7 +62,7 @@ def on_partitions(condition: exp.Expr, alias: str, columns: Collection[str]) -> 
 
 
 def named_outright(column: pa.Field, filters: Sequence[exp.Expr]) -> Iterator[PartitionKey]:
-    """For a table whose only partition column tells no time."""
+    """Yields the partitions that the filters name, for a table whose only partition column tells no time."""
     for test in (test for each in filters for test in each.find_all(exp.EQ, exp.In)):
         if any(isinstance(side, exp.Column) for side in (test.this, test.expression)):
             for value in (part for part in test.iter_expressions() if isinstance(part, exp.Literal)):

@@ -1,10 +1,9 @@
-"""A copy of a query in which each column names its source, and each filter stands next to its table.
+"""Makes a copy of a query in which each column names its source, and each filter stands next to its table.
 
-It is only looked into and measured with. The answer comes from the user's own words.
+The copy is used only to inspect the query and to measure. The answer comes from the user's own SQL.
 """
 
 from collections.abc import Iterator, Mapping
-from functools import cache
 
 import pyarrow as pa
 from sqlglot import exp
@@ -16,20 +15,21 @@ from wap.core.errors import QueryError
 from wap.core.sql.parser import parse
 
 _MOST_PARTS = 50_000  # of a query whose WITH is written out, which can double at each step
-_MORE_AGGREGATES = {"mean", "std", "every", "some", "any", "bool_and", "bool_or", "bit_and", "bit_or", "bit_xor"}
-_MORE_AGGREGATES |= {"collect_list", "collect_set", "percentile", "percentile_approx", "approx_percentile"}
-_MORE_AGGREGATES |= {"var_samp", "var_pop", "try_sum", "try_avg", "listagg", "string_agg"}
+_AGGREGATES = {"mean", "std", "every", "some", "any", "bool_and", "bool_or", "bit_and", "bit_or", "bit_xor"}
+_AGGREGATES |= {"collect_list", "collect_set", "percentile", "percentile_approx", "approx_percentile"}
+_AGGREGATES |= {"var_samp", "var_pop", "try_sum", "try_avg", "listagg", "string_agg"}
+_AGGREGATES |= {name.lower() for f in exp.ALL_FUNCTIONS if issubclass(f, exp.AggFunc) for name in f.sql_names()}
 
 
 class Untraceable(Exception):
-    """The query may be right, but its columns cannot be followed to their tables."""
+    """The error for a query that may be right, but whose columns cannot be followed to their tables."""
 
 
 def flattened(sql: str, schemas: Mapping[str, pa.Schema]) -> exp.Query:
     try:
-        query = _written_out(parse(sql).unnest())
+        query = _inline_ctes(parse(sql).unnest())
         for call in list(query.find_all(exp.Anonymous)):
-            if call.name.lower() in _aggregates():
+            if call.name.lower() in _AGGREGATES:
                 call.replace(exp.AnonymousAggFunc(this=call.name, expressions=call.expressions))
         for exists in list(query.find_all(exp.Exists)):
             if isinstance(exists.this, exp.Select) and exists.this.is_star:
@@ -50,18 +50,12 @@ def flattened(sql: str, schemas: Mapping[str, pa.Schema]) -> exp.Query:
     return query
 
 
-@cache
-def _aggregates() -> set[str]:
-    kinds = (kind for kind in exp.ALL_FUNCTIONS if issubclass(kind, exp.AggFunc))
-    return {name.lower() for kind in kinds for name in kind.sql_names()} | _MORE_AGGREGATES
-
-
 def _counts_rows(star: exp.Star) -> bool:
     return isinstance(star.parent, exp.AnonymousAggFunc) and star.parent.name.lower() == "count"
 
 
-def _written_out(query: exp.Expr) -> exp.Expr:
-    """Each use of a WITH gets a copy of its own, as each may be filtered in its own way."""
+def _inline_ctes(query: exp.Expr) -> exp.Expr:
+    """Gives each use of a WITH a copy of its own, as each may be filtered in its own way."""
     parts = 0
     for with_ in reversed(list(query.find_all(exp.With))):  # the inner ones first
         owner = with_.parent
@@ -81,6 +75,7 @@ def _written_out(query: exp.Expr) -> exp.Expr:
 
 
 def conjuncts(clause: exp.Expr | None) -> list[exp.Expr]:
+    """Returns the conditions that a clause joins with AND."""
     condition = clause.this if isinstance(clause, exp.Where | exp.Having) else clause
     if condition is None:
         return []
@@ -93,7 +88,7 @@ def sources(select: exp.Select) -> list[exp.Expr]:
 
 
 def optional_sources(select: exp.Select) -> set[str]:
-    """Those that an outer join may fill with nulls."""
+    """Returns the aliases of the sources that an outer join may fill with nulls."""
     names, optional = [source.alias for source in sources(select)], set()
     for position, join in enumerate(select.args.get("joins") or (), 1):
         optional |= {names[position]} if join.side in ("LEFT", "FULL") or join.kind == "ANTI" else set()
@@ -102,6 +97,7 @@ def optional_sources(select: exp.Select) -> set[str]:
 
 
 def branches(query: exp.Expr) -> Iterator[exp.Select]:
+    """Yields each SELECT of a set operation, or the query's only one."""
     if isinstance(query, exp.Select):
         yield query
     elif isinstance(query, exp.Subquery):
@@ -113,7 +109,7 @@ def branches(query: exp.Expr) -> Iterator[exp.Select]:
 
 
 def owners(condition: exp.Expr) -> set[str]:
-    """The sources that it reads, less those of its own subqueries."""
+    """Returns the aliases of the sources that a condition reads, less those of its own subqueries."""
     inner = {source.alias for select in condition.find_all(exp.Select) for source in sources(select)}
     return {column.table for column in condition.find_all(exp.Column)} - inner - {""}
 

@@ -1,4 +1,4 @@
-"""A query sees a mask in place of each sensitive value, so it must not depend on those values."""
+"""Keeps sensitive values out of answers. A query sees a mask in place of each, so it must not depend on them."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -16,7 +16,7 @@ from wap.features.reading.quality.tracing import Trace, is_set
 
 
 def depends_on(trace: Trace, hidden: Mapping[str, Collection[str]]) -> Iterator[str]:
-    """Those of each table's hidden columns that it does more with than list, count or test for null."""
+    """Yields the hidden columns that the query does more with than list, count or test for null."""
 
     def secrets(column: exp.Column) -> Iterator[str]:
         if table := trace.table_of(column.table):
@@ -25,11 +25,11 @@ def depends_on(trace: Trace, hidden: Mapping[str, Collection[str]]) -> Iterator[
             yield from secrets(value) if isinstance(value, exp.Column) else ()
 
     for column in trace.query.find_all(exp.Column):
-        if not _is_blind(column):
+        if not _ignores_value(column):
             yield from secrets(column)
 
 
-def _is_blind(column: exp.Column) -> bool:
+def _ignores_value(column: exp.Column) -> bool:
     parent, select = column.parent, column.parent_select
     if isinstance(parent, exp.Is):
         return isinstance(parent.expression, exp.Null)

@@ -1,7 +1,8 @@
-"""What an analyst asks of the data's quality, such as "completeness over 90%"."""
+"""Parses what an analyst asks of the data's quality, such as "completeness over 90%"."""
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -35,13 +36,11 @@ class Question:
     @classmethod
     def parse(cls, stated: str) -> Self:
         text = " ".join(stated[:_LONGEST].split())
-        how = 'Write it as "completeness over 90%", "accuracy of amount over 0.99" or "currency under 6h".'
         if found := re.fullmatch(_CURRENCY, text, re.IGNORECASE):
-            try:
+            with suppress(ValueError):  # no other form matches, so it is refused below
                 return cls(Dimension.TIMELINESS, volatility=parse_duration(found["age"]))
-            except ValueError:
-                raise UsageError(f"{text!r} is no quality question. {how}") from None
         if not (found := next(filter(None, (re.fullmatch(form, text, re.IGNORECASE) for form in _FORMS)), None)):
+            how = 'Write it as "completeness over 90%", "accuracy of amount over 0.99" or "currency under 6h".'
             raise UsageError(f"{text!r} is no quality question. {how}")
         if (name := found["dimension"].lower()) not in list(Dimension):
             advice = did_you_mean(name, map(str, Dimension)) or f" They are {', '.join(Dimension)}."
@@ -52,7 +51,7 @@ class Question:
 
 
 class Questionnaire(Document):
-    """As `questions/<name>.yml` keeps it."""
+    """The questions that are saved in `questions/<name>.yml`."""
 
     questions: Names = ()
     analysis: str | None = None
@@ -73,7 +72,7 @@ class Standard:
         return cls(posed, ANALYSES[analysis.lower()] if analysis else frozenset(() if posed else Dimension))
 
     def wanted(self, dimension: Dimension, table: str, column: str | None) -> float | None:
-        """None where it is not asked. A question on the column outranks one on all, and a later one an earlier."""
+        """Returns the share asked for, if any. A question on the column outranks one on all; then the later wins."""
         for names in ({f"{table}.{column}".lower(), (column or "").lower()}, {None}):
             for question in reversed(self.questions):
                 if question.dimension is dimension and (question.column and question.column.lower()) in names:

@@ -1,10 +1,9 @@
-"""Which columns and rows of which tables a query touches."""
+"""Traces which columns and rows of which tables a query touches."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import pyarrow as pa
 from sqlglot import exp
@@ -14,16 +13,9 @@ from wap.features.reading.quality.flattening import Untraceable, branches, conju
 _REJECTS_NULL = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.In)
 
 
-class Origin(NamedTuple):
-    """A column of one of the query's readings of a table. Both names are in lower case."""
-
-    alias: str
-    column: str
-
-
 @dataclass(frozen=True)
-class Reading:
-    """One mention of a table."""
+class TableScan:
+    """One mention of a table in a query."""
 
     table: str
     alias: str
@@ -39,7 +31,7 @@ class Reading:
 class Stage:
     """One SELECT that reads tables."""
 
-    readings: Sequence[Reading]
+    scans: Sequence[TableScan]
     rows: exp.Select  # with its joins, and nothing selected
     filters: Sequence[exp.Expr]  # the rest of its WHERE
     has_blind_join: bool = False  # of something other than two tables' own columns
@@ -59,7 +51,7 @@ class Trace:
         return source.name.lower() if isinstance(source := self._sources.get(alias), exp.Table) else None
 
     def values_of(self, column: exp.Column) -> list[exp.Expr]:
-        """What a subquery, or the query's own list, gives under that name. Nothing for a table's column."""
+        """Returns the expressions that a subquery or the select list gives under a name; none for a table's column."""
         named = self._sources.get(column.table) if column.table else column.find_ancestor(exp.Select, exp.SetOperation)
         if not isinstance(named, exp.Query) or column.name not in named.named_selects:
             return []
@@ -68,7 +60,7 @@ class Trace:
         return [value for value in values if all(part is not column for part in value.walk())]
 
     def uses(self, nodes: Iterable[exp.Expr]) -> list[exp.Column]:
-        """The tables' columns that they come from."""
+        """Returns the tables' columns that these expressions come from."""
         found, seen, waiting = [], set(), list(nodes)
         while waiting:
             if id(node := waiting.pop()) not in seen:
@@ -78,18 +70,15 @@ class Trace:
                     waiting += self.values_of(column)
         return found
 
-    def origins(self, *nodes: exp.Expr) -> set[Origin]:
-        return {Origin(column.table, column.name) for column in self.uses(nodes)}
-
     @cached_property
     def outputs(self) -> list[list[exp.Expr]]:
-        """For each column of the answer, its expression in each branch of a union."""
+        """The expressions of each column of the answer, one for each branch of a union."""
         listed = ([selected.unalias() for selected in branch.selects] for branch in branches(self.query))
         return [list(values) for values in zip(*listed, strict=True)]
 
     @cached_property
     def steering(self) -> list[exp.Expr]:
-        """All that decides which rows there are, and which go together."""
+        """The expressions that decide which rows there are, and which go together."""
         found: list[exp.Expr] = []
         for select in self.selects:
             found += filter(None, (select.args.get(name) for name in ("where", "group", "having", "qualify")))
@@ -106,7 +95,7 @@ class Trace:
         uses = defaultdict(list)
         for column in self.uses([*(value for values in self.outputs for value in values), *self.steering, *order]):
             uses[column.table].append(column)
-        return [stage for select in self.selects if (stage := self._stage(select, uses)).readings]
+        return [stage for select in self.selects if (stage := self._stage(select, uses)).scans]
 
     def _stage(self, select: exp.Select, uses: Mapping[str, list[exp.Column]]) -> Stage:
         own = {source.alias for source in sources(select)} | {each.alias for each in select.args.get("laterals") or ()}
@@ -114,29 +103,27 @@ class Trace:
         rows = exp.Select(**{name: select.copy().args.get(name) for name in ("from_", "joins", "laterals")})
         joining = [each for each in where if len(owners(each)) > 1]
         joins = select.args.get("joins") or ()
-        on, readings = [*joining, *(each for join in joins for each in conjuncts(join.args.get("on")))], []
+        on = [each for join in joins for each in conjuncts(join.args.get("on"))]
+        join_columns = [column for each in (*joining, *on) for column in each.find_all(exp.Column)]
+        scans, in_filter = [], bool(select.find_ancestor(exp.Where))
         for alias in (source.alias for source in sources(select)):
             if table := self.table_of(alias):
                 columns = list(dict.fromkeys(name for column in uses[alias] for name in _paths(column)))
                 valued = {column.name for column in uses[alias] if not isinstance(column.parent, exp.Is)}
                 tested = frozenset(column.name for column in uses[alias]) - valued
-                joins_on = frozenset(c.name for each in on for c in each.find_all(exp.Column) if c.table == alias)
+                joins_on = frozenset(c.name for c in join_columns if c.table == alias)
                 ties = defaultdict(list)
-                for mine, theirs in _equalities(select, alias, where):
+                for mine, theirs in _equalities(alias, [*where, *on]):
                     ties[theirs.table].append((mine.name, theirs.name))
                 filters = _filters(select, alias, where)
-                readings.append(
-                    Reading(
-                        table, alias, columns, tested, joins_on, filters, ties, bool(select.find_ancestor(exp.Where))
-                    )
-                )
-        tied = {other for reading in readings for other in reading.joined if self.table_of(other)}
+                scans.append(TableScan(table, alias, columns, tested, joins_on, filters, ties, in_filter))
+        tied = {other for scan in scans for other in scan.joined if self.table_of(other)}
         is_blind = any(join.args.get("on") and join.this.alias not in tied for join in joins)
-        return Stage(readings, rows.where(*joining), [each for each in where if len(owners(each)) <= 1], is_blind)
+        return Stage(scans, rows.where(*joining), [each for each in where if len(owners(each)) <= 1], is_blind)
 
 
 def _paths(column: exp.Column) -> Iterator[str]:
-    """Its name, and that of each field within it that is taken."""
+    """Yields the column's name, and the path of each field that is taken from it."""
     node: exp.Expr = column
     yield (path := column.name)
     while isinstance(parent := node.parent, exp.Dot) and parent.this is node:
@@ -145,7 +132,7 @@ def _paths(column: exp.Column) -> Iterator[str]:
 
 
 def is_set(select: exp.Select) -> bool:
-    """Whether its rows are compared as wholes."""
+    """Tells whether a SELECT's rows are compared as wholes, as by DISTINCT."""
     parent = select.parent
     while isinstance(parent, exp.Subquery) and not parent.alias:
         parent = parent.parent
@@ -154,7 +141,7 @@ def is_set(select: exp.Select) -> bool:
 
 
 def _conditions(select: exp.Select, alias: str, where: Sequence[exp.Expr]) -> Iterator[exp.Expr]:
-    """Those that a row of this source must meet to count."""
+    """Yields the conditions that a row of this source must meet to count."""
     optional = alias in optional_sources(select)
     yield from (c for c in where if not optional or (isinstance(c, _REJECTS_NULL) and isinstance(c.this, exp.Column)))
     for join in select.args.get("joins") or ():
@@ -165,12 +152,7 @@ def _conditions(select: exp.Select, alias: str, where: Sequence[exp.Expr]) -> It
             yield from conjuncts(join.args.get("on"))
 
 
-def _equalities(select: exp.Select, alias: str, where: Sequence[exp.Expr]) -> Iterator[tuple[exp.Column, exp.Column]]:
-    on = (each for join in select.args.get("joins") or () for each in conjuncts(join.args.get("on")))
-    return _ties(alias, [*where, *on])
-
-
-def _ties(alias: str, conditions: Iterable[exp.Expr]) -> Iterator[tuple[exp.Column, exp.Column]]:
+def _equalities(alias: str, conditions: Iterable[exp.Expr]) -> Iterator[tuple[exp.Column, exp.Column]]:
     for equal in (each for each in conditions if isinstance(each, exp.EQ)):
         for mine, theirs in ((equal.left, equal.right), (equal.right, equal.left)):
             if isinstance(mine, exp.Column) and isinstance(theirs, exp.Column) and mine.table == alias != theirs.table:
@@ -178,7 +160,7 @@ def _ties(alias: str, conditions: Iterable[exp.Expr]) -> Iterator[tuple[exp.Colu
 
 
 def _filters(select: exp.Select, alias: str, where: Sequence[exp.Expr]) -> list[exp.Expr]:
-    """Its own, and those on a column that one of its columns must equal."""
+    """Returns a source's own filters, and those on a column that one of its columns must equal."""
     conditions = list(_conditions(select, alias, where))
 
     def own_side(node: exp.Expr) -> exp.Expr:  # USING makes one column of both sides'
@@ -187,7 +169,7 @@ def _filters(select: exp.Select, alias: str, where: Sequence[exp.Expr]) -> list[
 
     merged = (each.transform(own_side) for each in where if each.find(exp.Coalesce))
     found = [each for each in (*conditions, *merged) if owners(each) == {alias}]
-    for mine, theirs in _ties(alias, conditions):
+    for mine, theirs in _equalities(alias, conditions):
         for each in _conditions(select, theirs.table, where):
             if set(each.find_all(exp.Column)) == {theirs}:
                 found.append(
@@ -197,12 +179,12 @@ def _filters(select: exp.Select, alias: str, where: Sequence[exp.Expr]) -> list[
 
 
 def untraced(query: exp.Expr, schemas: Mapping[str, pa.Schema]) -> list[Stage]:
-    """The cautious reading: all rows of each table, and each column that the query could mean."""
+    """Returns stages for a query that cannot be traced: all rows of each table, and each column that it could mean."""
     named = {identifier.name.lower() for identifier in query.find_all(exp.Identifier)}
     every = any(not isinstance(star.parent, exp.Count) for star in query.find_all(exp.Star))
     stages = []
     for table, schema in schemas.items():
         columns = [name.lower() for name in schema.names if every or name.lower() in named]
         rows = exp.Select().from_(exp.table_(table, quoted=True, alias="_0"))
-        stages.append(Stage([Reading(table, "_0", columns, frozenset(), frozenset(), (), {})], rows, ()))
+        stages.append(Stage([TableScan(table, "_0", columns, frozenset(), frozenset(), (), {})], rows, ()))
     return stages
