@@ -1,11 +1,12 @@
-"""Read: only what is signalled."""
+"""Reads only what is signalled, and waits for signals."""
 
 import logging
 import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import timedelta
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import pyarrow as pa
@@ -13,14 +14,14 @@ import pyarrow as pa
 from wap.adapters.sources import is_dataframe
 from wap.adapters.tables.format import Snapshot
 from wap.core.errors import NotSignalled, PermanentError, ServiceError, TimedOut, UsageError
-from wap.core.model.partition import Selection, in_order
+from wap.core.model import repair
+from wap.core.model.partition import PartitionKey, Selection, in_order
 from wap.core.model.publication import Signal, SignalChange
 from wap.core.sql.types import find_field
-from wap.features.reading.stand_ins import stand_in
 from wap.gate.arguments import length_of, require_count
 from wap.gate.context import TableContext
 from wap.gate.state.row_counts import unsignalled
-from wap.gate.state.sync import sync_ledger
+from wap.gate.state.sync import TableState, sync_ledger
 from wap.gate.state.verify import MEND_ADVICE, known_damage, verify_files
 from wap.gate.state.withdrawing import require_not_stale
 from wap.gate.write.readings import note_read
@@ -31,6 +32,7 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 5
 
 
 def read(ctx: TableContext, partition: Mapping[str, object]) -> Any:
+    """Returns the signalled rows of the partitions named. Stale rows that stand in for them get a marker column."""
     snapshot, signals = signalled(ctx, partition, stale=True)
     keys = [signal.key for signal in signals]
     rows = ctx.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
@@ -46,7 +48,7 @@ def read(ctx: TableContext, partition: Mapping[str, object]) -> Any:
 def signalled(
     ctx: TableContext, partition: Mapping[str, object] | None, *, complete: bool = False, stale: bool = False
 ) -> tuple[Snapshot, list[Signal]]:
-    """Raises NotSignalled unless all the partitions named are safe to read. `stale` takes a stand-in too."""
+    """Returns the snapshot and the named partitions' signals, or raises NotSignalled. `stale` accepts a stand-in."""
     selection, table = Selection.of(partition, ctx.contract.partition_by), ctx.name
     state = sync_ledger(ctx)
     if (snapshot := state.snapshot) is None or not snapshot.schema:
@@ -56,7 +58,7 @@ def signalled(
         raise NotSignalled(f"{table} has nothing published yet. See: wap status {table}")
     selection = selection.typed(snapshot.schema)
     state = verify_files(ctx, state, [key for key in state.signals if selection.covers(key)])
-    signals, last_good = state.signals, stand_in(ctx, state, selection) if stale else None
+    signals, last_good = state.signals, _stand_in(ctx, state, selection) if stale else None
     if last_good and last_good.key in verify_files(ctx, state, [last_good.key]).signals:
         return snapshot, [last_good]
     found = [signal for key, signal in signals.items() if selection.covers(key)]
@@ -76,8 +78,21 @@ def signalled(
     return snapshot, found
 
 
+def _stand_in(ctx: TableContext, state: TableState, selection: Selection) -> Signal | None:
+    """Returns the signal of the last good partition, where it is served in place of a held or late one."""
+    # Only a call that names just that partition gets it, so that no row is read twice.
+    keys = selection.whole_keys(ctx.contract.partition_by)
+    if len(keys) != 1 or keys[0] in state.signals:
+        return None
+    for table, record in ctx.ledger.decisions.containing(repair.STALE, datetime.now(UTC)):
+        signal = state.signals.get(PartitionKey.of(record.plan["stand_in"]))
+        if signal and (table, record.key) == (ctx.name, keys[0]):
+            return replace(signal, stands_in_for=record.key)
+    return None
+
+
 def wait(look: Callable[[], list[Signal]], stated: float | str | timedelta | None) -> list[Signal]:
-    """A ledger or a store that is down for a while is waited out too."""
+    """Calls `look` until it finds the signals or the timeout passes. It waits out a ledger or store that is down."""
     timeout = None if stated is None else _seconds(stated)
     if timeout is not None and not timeout >= 0:
         raise UsageError(f"{timeout} is no timeout. Give a number of seconds, from 0 up.")
@@ -105,6 +120,7 @@ def _seconds(stated: float | str | timedelta) -> float:
 
 
 def changes(ctx: TableContext, after: int, limit: int | None) -> list[SignalChange]:
+    """Returns the signals given or withdrawn since the cursor `after`."""
     require_count("--limit", limit)
     if after < 0:
         raise UsageError("A cursor is a number from 0 up. Start with 0.")
