@@ -23,7 +23,6 @@ from wap.adapters.engines.embedded.terms import (
     text,
 )
 from wap.core.errors import QueryError
-from wap.core.sql.distance import edit_distance
 from wap.core.sql.functions import TEXT_TESTS
 from wap.core.sql.limits import MAX_MADE_SIZE
 
@@ -170,8 +169,10 @@ def _reverse(value: Term) -> Term:
 
 def wap_levenshtein(packed: str, _: str) -> str:
     """Of two texts in one, which starts with the length of the first."""
+    from rapidfuzz.distance import Levenshtein
+
     length, _, both = packed.partition(":")
-    return str(edit_distance(both[: int(length)], both[int(length) :]))
+    return str(Levenshtein.distance(both[: int(length)], both[int(length) :]))
 
 
 def _levenshtein(one: Term, other: Term, *threshold: Term) -> Term:
