@@ -7,23 +7,11 @@ from pyarrow import types as kinds
 
 from wap.adapters.engines.embedded.casts import cast
 from wap.adapters.engines.embedded.decimals import digits_of, quotient
+from wap.adapters.engines.embedded.errors import Unlisted
 from wap.adapters.engines.embedded.logic import comparable, condition
 from wap.adapters.engines.embedded.numbers import numeric
-from wap.adapters.engines.embedded.terms import (
-    BIGINT,
-    BOOLEAN,
-    DOUBLE,
-    INT,
-    NULL,
-    VOID,
-    Function,
-    Term,
-    Unlisted,
-    integer,
-    once,
-    require,
-    stated_integer,
-)
+from wap.adapters.engines.embedded.terms import NULL, Function, Term, integer, once, require, stated_integer
+from wap.adapters.engines.embedded.types import BIGINT, BOOLEAN, DOUBLE, INT, VOID
 from wap.core.sql.types import MAX_PRECISION, is_number
 
 _ONE = integer(1)

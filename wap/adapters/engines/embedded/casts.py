@@ -6,27 +6,11 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.adapters.engines.embedded.terms import (
-    BIGINT,
-    BOOLEAN,
-    DATE,
-    DOUBLE,
-    MICROS,
-    MONTHS,
-    REFUSAL,
-    STRING,
-    VOID,
-    Function,
-    Term,
-    common_type,
-    duckdb_type,
-    named,
-    once,
-    refusal,
-    require,
-    text,
-)
-from wap.core.sql.types import TIMESTAMP, TIMESTAMP_NTZ, as_decimal, is_number, is_time, type_name
+from wap.adapters.engines.embedded.errors import REFUSAL, refusal
+from wap.adapters.engines.embedded.terms import Function, Term, named, once, require, text
+from wap.adapters.engines.embedded.types import BIGINT, BOOLEAN, DATE, DOUBLE, MICROS, MONTHS, STRING, VOID, duckdb_type
+from wap.core.errors import QueryError
+from wap.core.sql.types import MAX_PRECISION, TIMESTAMP, TIMESTAMP_NTZ, as_decimal, is_number, is_time, type_name
 
 _EXACT_DIGITS = {DOUBLE: 15, pa.float32(): 7}
 _BLANKS, _BLANKS_AROUND_FRACTIONS = r"[\x00-\x20\x7f]*", r"[\x00-\x20]*"
@@ -43,6 +27,31 @@ _RARE_MOMENT = (
 )
 _USUAL_DAY = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
 _USUAL_MOMENT = rf"{_USUAL_DAY}( ([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{{1,6}})?)?"
+
+
+def common_type(terms: Sequence[Term]) -> pa.DataType:
+    """The type in which Spark, under ANSI rules, compares or chooses among these."""
+    types = {term.type for term in terms} - {VOID}
+    if len(types) <= 1:
+        return types.pop() if types else VOID
+    others = types - {STRING}
+    if all(map(is_time, others)):
+        return TIMESTAMP if TIMESTAMP in others else max(others, key=lambda type_: type_.bit_width)
+    if len(others) == 1 and others <= {BOOLEAN, pa.binary()}:
+        return others.pop()
+    mixed = f"values of the types {' and '.join(sorted(map(type_name, types)))}"
+    if all(map(kinds.is_nested, types)) or others == {MICROS}:
+        raise refusal(f"{mixed} side by side")
+    if not all(map(is_number, others)):
+        raise QueryError(f"{mixed} cannot be compared")
+    if all(map(kinds.is_integer, others)):
+        return BIGINT if types != others else max(others, key=lambda type_: type_.bit_width)
+    if types != others or any(map(kinds.is_floating, others)):
+        return DOUBLE
+    decimals = [as_decimal(type_) for type_ in types]
+    whole_digits = max(type_.precision - type_.scale for type_ in decimals)
+    scale = min(max(type_.scale for type_ in decimals), MAX_PRECISION - whole_digits)
+    return pa.decimal128(whole_digits + scale, scale)
 
 
 def alike(terms: Sequence[Term]) -> list[Term]:

@@ -5,7 +5,8 @@ import decimal
 import pyarrow as pa
 
 from wap.adapters.engines.embedded.casts import cast
-from wap.adapters.engines.embedded.terms import STRING, Term, duckdb_type, once
+from wap.adapters.engines.embedded.terms import Term, once
+from wap.adapters.engines.embedded.types import STRING, duckdb_type
 from wap.core.sql.types import MAX_PRECISION, as_decimal
 
 _LEAST_SCALE = 6  # what Spark keeps of a fraction when a result would pass 38 digits

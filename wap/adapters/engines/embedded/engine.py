@@ -1,5 +1,4 @@
 import glob
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -9,13 +8,14 @@ from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from wap.adapters.engines.embedded.databases import Database, borrowed
 from wap.adapters.engines.embedded.decimals import wap_decimal
+from wap.adapters.engines.embedded.errors import duckdb_errors
 from wap.adapters.engines.embedded.regex import wap_extract, wap_replace, wap_search
 from wap.adapters.engines.embedded.strings import wap_levenshtein
-from wap.adapters.engines.embedded.terms import REFUSAL, duckdb_type, identifier, refusal, text
+from wap.adapters.engines.embedded.terms import identifier, text
 from wap.adapters.engines.embedded.translate import translate
+from wap.adapters.engines.embedded.types import duckdb_type
 from wap.adapters.storage.parquet import read_batches, write_partitions
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
-from wap.core.errors import PermanentError, QueryError, ServiceError
 from wap.core.location import Location, ObjectPath
 from wap.core.sql.functions import TEXT_TESTS
 from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, Files, Projection, Query, Stacked, Table, TableVersion
@@ -27,19 +27,6 @@ _TEXT_FUNCTIONS: dict[str, Callable[[str, str], object]] = {
     "wap_lower": lambda value, _: value.lower(),
     **{function.__name__: function for function in (wap_decimal, wap_extract, wap_levenshtein, wap_replace)},
 }
-_FAULT_IN_TEXT = (
-    duckdb.BinderException,
-    duckdb.CatalogException,
-    duckdb.ParserException,
-    duckdb.NotImplementedException,
-)
-_FAULT_IN_VALUES = (duckdb.ConversionException, duckdb.OutOfRangeException, duckdb.InvalidInputException)
-_FAULT_IN_STORAGE = re.compile("parquet|reading the stream|IOError|OSError", re.IGNORECASE)  # DuckDB blames the input
-_DAMAGED = re.compile(
-    "magic bytes|too small to be a Parquet|TProtocolException|deserialize thrift|corrupt", re.IGNORECASE
-)
-_DENIED = re.compile("Permission denied|Read-only file system|ACCESS_DENIED")
-_PASSING = (duckdb.IOException, duckdb.InterruptException, duckdb.OutOfMemoryException, duckdb.FatalException)
 
 
 class EmbeddedEngine:
@@ -79,7 +66,7 @@ class EmbeddedEngine:
     def _running(self, query: Query) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
         query = translate(query)
         # A cursor is a connection of its own, whose views end with it.
-        with borrowed() as database, database.connection.cursor() as connection, _duckdb_errors():
+        with borrowed() as database, database.connection.cursor() as connection, duckdb_errors():
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             _register_functions(database, query.sql)
             sources = (_source(connection, table, f"_wap_source_{i}") for i, table in enumerate(query.tables.values()))
@@ -154,23 +141,3 @@ def _on_arrays(function: Callable[[str, str], object], result: pa.DataType) -> C
         return pa.array([answers.get(value) for value in texts], result)
 
     return apply
-
-
-@contextmanager
-def _duckdb_errors() -> Iterator[None]:
-    try:
-        yield
-    except duckdb.Error as error:
-        reason = str(error).splitlines()[0].partition("Error: ")[2] or str(error).strip().splitlines()[-1]
-        if REFUSAL in reason:
-            raise refusal(reason.partition(REFUSAL)[2]) from None
-        is_in_storage = isinstance(error, duckdb.IOException) or _FAULT_IN_STORAGE.search(reason)
-        if is_in_storage and _DAMAGED.search(reason):
-            raise PermanentError(f"A file is damaged: {reason}. Restore it, or send its rows again.") from error
-        if is_in_storage and _DENIED.search(reason):
-            raise PermanentError(f"A file is closed to this user: {reason}. Check the permissions.") from error
-        if isinstance(error, _FAULT_IN_TEXT + _FAULT_IN_VALUES) and not is_in_storage:
-            raise QueryError(reason, on_values=isinstance(error, _FAULT_IN_VALUES)) from error
-        if not (is_in_storage or isinstance(error, _PASSING)):
-            raise PermanentError(f"The embedded engine failed: {reason}. Use --engine spark.") from error
-        raise ServiceError(f"The embedded engine failed: {reason}. Repeat the call, or use --engine spark.") from error

@@ -10,7 +10,9 @@ from sqlglot import exp
 
 from wap.adapters.engines.embedded import logic, nested, numbers, strings, times
 from wap.adapters.engines.embedded.casts import cast
-from wap.adapters.engines.embedded.terms import BOOLEAN, NULL, Function, Term, Unlisted, refusal, string
+from wap.adapters.engines.embedded.errors import Unlisted, refusal
+from wap.adapters.engines.embedded.terms import NULL, Function, Term, string
+from wap.adapters.engines.embedded.types import BOOLEAN
 from wap.core.errors import QueryError
 from wap.core.sql.types import from_parsed, parse_type
 

@@ -8,7 +8,8 @@ from typing import NamedTuple, NoReturn
 
 from wap.adapters.engines.embedded import character_sets as sets
 from wap.adapters.engines.embedded.character_sets import LINE_ENDS, Ranges
-from wap.adapters.engines.embedded.terms import refusal, text
+from wap.adapters.engines.embedded.errors import refusal
+from wap.adapters.engines.embedded.terms import text
 from wap.core.errors import QueryError
 from wap.core.sql.limits import MAX_NESTING
 

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from pyarrow import types as kinds
 
 from wap.adapters.engines.embedded.casts import alike
+from wap.adapters.engines.embedded.errors import refusal
 from wap.adapters.engines.embedded.numbers import operands, unless_null
-from wap.adapters.engines.embedded.terms import BOOLEAN, STRING, Function, Term, named, once, refusal, require
+from wap.adapters.engines.embedded.terms import Function, Term, named, once, require
+from wap.adapters.engines.embedded.types import BOOLEAN, STRING
 from wap.core.errors import QueryError
 from wap.core.sql.types import type_name
 

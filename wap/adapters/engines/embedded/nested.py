@@ -5,25 +5,21 @@ from collections.abc import Callable
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.adapters.engines.embedded.casts import alike, cast, implicit
+from wap.adapters.engines.embedded.casts import alike, cast, common_type, implicit
+from wap.adapters.engines.embedded.errors import Unlisted, refusal
 from wap.adapters.engines.embedded.logic import comparable, condition
 from wap.adapters.engines.embedded.terms import (
-    BOOLEAN,
-    INT,
     NULL,
-    VOID,
     Function,
     Term,
-    Unlisted,
-    common_type,
     identifier,
     named,
     once,
-    refusal,
     require,
     stated_text,
     text,
 )
+from wap.adapters.engines.embedded.types import BOOLEAN, INT, VOID
 from wap.core.errors import QueryError
 from wap.core.sql.types import find_field, type_name
 

@@ -5,25 +5,11 @@ from decimal import Decimal
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.adapters.engines.embedded.casts import alike, call, cast
+from wap.adapters.engines.embedded.casts import alike, call, cast, common_type
 from wap.adapters.engines.embedded.decimals import calculated
-from wap.adapters.engines.embedded.terms import (
-    BIGINT,
-    BOOLEAN,
-    DOUBLE,
-    INT,
-    STRING,
-    VOID,
-    Function,
-    Term,
-    Unlisted,
-    common_type,
-    duckdb_type,
-    integer,
-    once,
-    require,
-    stated_integer,
-)
+from wap.adapters.engines.embedded.errors import Unlisted
+from wap.adapters.engines.embedded.terms import Function, Term, integer, once, require, stated_integer
+from wap.adapters.engines.embedded.types import BIGINT, BOOLEAN, DOUBLE, INT, STRING, VOID, duckdb_type
 from wap.core.errors import QueryError
 from wap.core.sql.types import MAX_PRECISION, is_number
 

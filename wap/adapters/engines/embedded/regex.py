@@ -7,9 +7,10 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
 
+from wap.adapters.engines.embedded.errors import REFUSAL, Unlisted
 from wap.adapters.engines.embedded.java_pattern import JavaPattern
 from wap.adapters.engines.embedded.matcher import MAX_MATCH_SECONDS, match, match_in_time
-from wap.adapters.engines.embedded.terms import REFUSAL, Unlisted, once, text
+from wap.adapters.engines.embedded.terms import once, text
 from wap.core.errors import QueryError
 
 _SAFE_STEPS = 10**8  # at worst, for one text: under a second, so it needs no process of its own

@@ -8,8 +8,10 @@ from sqlglot import exp
 
 from wap.adapters.engines.embedded import aggregates, logic, nested
 from wap.adapters.engines.embedded.aggregates import Rows
+from wap.adapters.engines.embedded.errors import Unlisted, refusal
 from wap.adapters.engines.embedded.expressions import RULES, applied, only, rule_key
-from wap.adapters.engines.embedded.terms import BOOLEAN, INT, VOID, Term, Unlisted, identifier, refusal, stated_integer
+from wap.adapters.engines.embedded.terms import Term, identifier, stated_integer
+from wap.adapters.engines.embedded.types import BOOLEAN, INT, VOID
 from wap.core.errors import QueryError, did_you_mean
 from wap.core.sql.nesting import MAX_LAMBDA_LEVELS
 

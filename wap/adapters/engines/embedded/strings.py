@@ -6,22 +6,10 @@ import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.adapters.engines.embedded.casts import call, cast
+from wap.adapters.engines.embedded.errors import REFUSAL, Unlisted
 from wap.adapters.engines.embedded.regex import regex_extract, regex_replace, regex_split, regex_test
-from wap.adapters.engines.embedded.terms import (
-    BIGINT,
-    BOOLEAN,
-    INT,
-    REFUSAL,
-    STRING,
-    Function,
-    Term,
-    Unlisted,
-    integer,
-    stated_integer,
-    stated_text,
-    string,
-    text,
-)
+from wap.adapters.engines.embedded.terms import Function, Term, integer, stated_integer, stated_text, string, text
+from wap.adapters.engines.embedded.types import BIGINT, BOOLEAN, INT, STRING
 from wap.core.errors import QueryError
 from wap.core.sql.functions import TEXT_TESTS
 from wap.core.sql.limits import MAX_MADE_SIZE

@@ -1,20 +1,16 @@
 """DuckDB SQL that knows its Spark type, and Spark's rules for bringing two types together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import pyarrow as pa
 from pyarrow import types as kinds
-from sqlglot import exp
 
-from wap.core.errors import QueryError, Unsupported
-from wap.core.sql.types import MAX_PRECISION, TIMESTAMP, as_decimal, is_number, is_time, type_name
+from wap.adapters.engines.embedded.errors import Unlisted
+from wap.adapters.engines.embedded.types import BIGINT, INT, STRING, VOID, duckdb_type
+from wap.core.errors import QueryError
+from wap.core.sql.types import type_name
 
-REFUSAL = "wap refuses: "  # marks an error raised while a query runs as a refusal
-BOOLEAN, INT, BIGINT, DOUBLE, STRING, DATE = pa.bool_(), pa.int32(), pa.int64(), pa.float64(), pa.string(), pa.date32()
-VOID = pa.null()  # of NULL, and of a column whose type is not known yet
-MICROS, MONTHS = pa.duration("us"), pa.month_day_nano_interval()  # Spark's two intervals, held as whole numbers
 _WORTH_NAMING = 300  # characters; shorter SQL is repeated, which DuckDB optimises better
 
 
@@ -29,16 +25,6 @@ class Term:
 
 Function = Callable[..., Term]
 NULL = Term("NULL", VOID)
-
-
-class Unlisted(Exception):
-    """A function is on the list, but not with these arguments. The text, if any, says how they differ."""
-
-
-def refusal(what: str) -> Unsupported:
-    return Unsupported(
-        f"The embedded engine cannot promise Spark's answer for {what}. Rewrite the check, or use --engine spark."
-    )
 
 
 def identifier(name: str) -> str:
@@ -85,33 +71,3 @@ def once(body: Callable[..., str], *arguments: str) -> str:
 def named(body: Callable[..., str], *arguments: str) -> str:
     names = [f"_wap_{position}" for position in range(len(arguments))]
     return f"invoke(lambda {', '.join(names)}: {body(*names)}, {', '.join(arguments)})"
-
-
-@cache
-def duckdb_type(type_: pa.DataType) -> str:
-    return exp.DataType.build(type_name(type_), dialect="spark").sql("duckdb", identify=True)
-
-
-def common_type(terms: Sequence[Term]) -> pa.DataType:
-    """The type in which Spark, under ANSI rules, compares or chooses among these."""
-    types = {term.type for term in terms} - {VOID}
-    if len(types) <= 1:
-        return types.pop() if types else VOID
-    others = types - {STRING}
-    if all(map(is_time, others)):
-        return TIMESTAMP if TIMESTAMP in others else max(others, key=lambda type_: type_.bit_width)
-    if len(others) == 1 and others <= {BOOLEAN, pa.binary()}:
-        return others.pop()
-    mixed = f"values of the types {' and '.join(sorted(map(type_name, types)))}"
-    if all(map(kinds.is_nested, types)) or others == {MICROS}:
-        raise refusal(f"{mixed} side by side")
-    if not all(map(is_number, others)):
-        raise QueryError(f"{mixed} cannot be compared")
-    if all(map(kinds.is_integer, others)):
-        return BIGINT if types != others else max(others, key=lambda type_: type_.bit_width)
-    if types != others or any(map(kinds.is_floating, others)):
-        return DOUBLE
-    decimals = [as_decimal(type_) for type_ in types]
-    whole_digits = max(type_.precision - type_.scale for type_ in decimals)
-    scale = min(max(type_.scale for type_ in decimals), MAX_PRECISION - whole_digits)
-    return pa.decimal128(whole_digits + scale, scale)

@@ -6,22 +6,9 @@ import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.adapters.engines.embedded.casts import call, cast, implicit, moment, parsed, since_epoch, with_groups
-from wap.adapters.engines.embedded.terms import (
-    BIGINT,
-    DATE,
-    INT,
-    MICROS,
-    MONTHS,
-    STRING,
-    VOID,
-    Function,
-    Term,
-    Unlisted,
-    require,
-    stated_text,
-    string,
-    text,
-)
+from wap.adapters.engines.embedded.errors import Unlisted
+from wap.adapters.engines.embedded.terms import Function, Term, require, stated_text, string, text
+from wap.adapters.engines.embedded.types import BIGINT, DATE, INT, MICROS, MONTHS, STRING, VOID
 from wap.core.sql.types import TIMESTAMP, TIMESTAMP_NTZ, is_time
 
 _MICROS_IN = {"MICROSECOND": 1, "MILLISECOND": 1000, "SECOND": 10**6, "MINUTE": 60 * 10**6, "HOUR": 3600 * 10**6}

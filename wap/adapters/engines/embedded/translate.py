@@ -12,10 +12,12 @@ from sqlglot import exp
 
 from wap.adapters.engines.embedded import logic
 from wap.adapters.engines.embedded.casts import alike
+from wap.adapters.engines.embedded.errors import refusal
 from wap.adapters.engines.embedded.expressions import only
 from wap.adapters.engines.embedded.narrowing import narrowed
 from wap.adapters.engines.embedded.scope import Column, Relation, Scope, order_by
-from wap.adapters.engines.embedded.terms import BIGINT, MICROS, MONTHS, STRING, VOID, Term, identifier, refusal
+from wap.adapters.engines.embedded.terms import Term, identifier
+from wap.adapters.engines.embedded.types import BIGINT, MICROS, MONTHS, STRING, VOID
 from wap.core.errors import QueryError
 from wap.core.sql.parser import parse
 from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, Files, Query, Table
