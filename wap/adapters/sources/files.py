@@ -5,6 +5,7 @@ import logging
 import shutil
 import tempfile
 import weakref
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,13 +15,11 @@ import pyarrow as pa
 
 from wap.adapters.sources.arrow import conform, shared_type
 from wap.adapters.sources.delimited import read_delimited
-from wap.adapters.sources.folders import NULL_FOLDER, files_under, folder_values, is_empty_part, is_hidden
+from wap.adapters.sources.folders import NULL_FOLDER, fetch, files_under, folder_values, is_empty_part, is_hidden
 from wap.adapters.sources.json_records import read_json
 from wap.adapters.sources.limits import MAX_COLUMNS, require_within_limits, rows_at_once, too_many_columns
 from wap.adapters.sources.model import Sheet, Source, Stream
-from wap.adapters.sources.names import with_known_names
 from wap.adapters.sources.parquet import read_parquet
-from wap.adapters.sources.remote import fetch
 from wap.adapters.sources.spelling import with_plain_values
 from wap.adapters.sources.totals import without_totals
 from wap.adapters.tables.delta.changes import last_change
@@ -28,7 +27,7 @@ from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.core.errors import NoRows, ServiceError, UsageError
 from wap.core.location import Location
 from wap.core.model.batch import Part, digest
-from wap.core.model.columns import ORIGIN, ExpectedColumns, sent_fields
+from wap.core.model.columns import ORIGIN, ExpectedColumns, require_usable_names, sent_fields
 from wap.core.sql.types import type_name
 
 log = logging.getLogger(__name__)
@@ -121,7 +120,7 @@ def _columns_with_rows(path: Path, name: str, wanted: ExpectedColumns) -> set[st
     """Returns the names in lower case, or none for a file that has no rows or cannot be read as a table."""
     try:
         reader = _reader(path)
-        sheet = reader and with_known_names(reader(path, name, wanted), wanted, lambda _: None)
+        sheet = reader and _with_known_names(reader(path, name, wanted), wanted, lambda _: None)
         return {f.name.lower() for f in sent_fields(sheet.schema)} if sheet and _has_rows(sheet) else set()
     except (UsageError, OSError):
         return set()
@@ -207,11 +206,33 @@ def _no_rows(files: Sequence[_File], wanted: ExpectedColumns) -> Stream:
 
 
 def _sheet(file: _File, path: Path, wanted: ExpectedColumns, note: Callable[[str], object]) -> Sheet:
-    sheet = with_known_names(file.reader(path, file.name, wanted), wanted, note)
+    sheet = _with_known_names(file.reader(path, file.name, wanted), wanted, note)
     wanted = wanted.among(sheet.schema.names)
     own = sheet.schema.names
     sheet = _with_folder_columns(without_totals(sheet, file.name, wanted), file, wanted)
     return with_plain_values(sheet, wanted, note, from_folders=set(sheet.schema.names).difference(own))
+
+
+def _with_known_names(sheet: Sheet, wanted: ExpectedColumns, note: Callable[[str], object]) -> Sheet:
+    meant = {sent: wanted.known_name(sent) or sent.strip() or sent for sent in sheet.schema.names}
+    claims = Counter(map(str.lower, meant.values()))
+    # Where two columns could be the same one, each keeps its own name.
+    names = {sent: name if claims[name.lower()] == 1 else sent for sent, name in meant.items()}
+    require_usable_names([name for sent, name in names.items() if sent != ORIGIN])
+    for sent, name in names.items():
+        if sent.strip().lower() != name.strip().lower():
+            note(f"The column {sent!r} is read as {name}.")
+    schema = pa.schema([field.with_name(names[field.name]) for field in sheet.schema])
+    return replace(
+        sheet,
+        schema=schema,
+        read=lambda: (pa.RecordBatch.from_arrays(batch.columns, schema=schema) for batch in sheet.read()),
+        loose=frozenset(names[sent] for sent in sheet.loose),
+        quoted=frozenset(names[sent] for sent in sheet.quoted),
+        left_out=frozenset(names[sent] for sent in sheet.left_out),
+        nulled=frozenset(names[sent] for sent in sheet.nulled),
+        spelt={name: sent.strip() for sent, name in names.items() if sent.strip() != name},
+    )
 
 
 def _with_folder_columns(sheet: Sheet, file: _File, wanted: ExpectedColumns) -> Sheet:

@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 from pyarrow import types as kinds
 
 from wap.adapters.sources.arrow import Conversion, has_nanoseconds
+from wap.adapters.sources.compression import is_gzip, unpacked
 from wap.adapters.sources.limits import nested_too_deeply, require_within_limits, rows_at_once
 from wap.adapters.sources.logical_types import SPARK_SCHEMA
 from wap.adapters.sources.model import Sheet
-from wap.adapters.sources.packing import is_gzip, unpacked
 from wap.adapters.sources.parquet_types import int96_columns, stated_types
 from wap.adapters.storage.parquet import open_file
 from wap.core.errors import UsageError

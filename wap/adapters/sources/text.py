@@ -9,9 +9,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wap.adapters.sources.compression import unpacked
 from wap.adapters.sources.limits import CELLS_AT_ONCE
 from wap.adapters.sources.model import Sheet
-from wap.adapters.sources.packing import unpacked
 from wap.core.contract.text_format import TextFormat
 from wap.core.errors import UsageError
 from wap.core.model.columns import ORIGIN, require_usable_names
