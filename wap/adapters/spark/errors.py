@@ -13,8 +13,7 @@ from pyspark.logger import PySparkLogger
 from wap.adapters.spark.hadoop import s3_package
 from wap.core.errors import PermanentError, QueryError, ServiceError, WapError
 
-_DATA_EXCEPTION = "22"  # the SQLSTATE class
-_REPEATED_MAP_KEY = "23505"
+_FAULT_IN_VALUES = ("22", "23505", "P0001")  # SQLSTATEs: a data exception, a repeated map key, and raise_error()
 _NOT_SUPPORTED = ("0A", "54", "56038")  # a feature, a limit of the program, and a version of the protocol
 _UNSUPPORTED = "This Spark and its Delta cannot do that. Upgrade them, or change the table."
 _PERMANENT = {
@@ -60,9 +59,7 @@ def spark_errors() -> Iterator[None]:
         in_text = isinstance(error, AnalysisException) or "INVALID_PARAMETER_VALUE.PATTERN" in reason
         if in_text and "PATH_NOT_FOUND" not in reason:
             raise QueryError(reason) from error
-        if isinstance(error, PythonException | IllegalArgumentException) or state.startswith(
-            (_DATA_EXCEPTION, _REPEATED_MAP_KEY, "P0001")
-        ):
+        if isinstance(error, PythonException | IllegalArgumentException) or state.startswith(_FAULT_IN_VALUES):
             raise QueryError(reason, on_values=True) from error
         raise _failure(reason, _with_causes(error), state) from error
     except (Py4JError, ConnectionError) as error:

@@ -80,7 +80,8 @@ class Sessions:
     @cached_property
     def own(self) -> SparkSession:
         with spark_errors():
-            return session_beside(self.outer)
+            inherited = [(name, value) for name, value in self.outer.conf.getAll.items() if name.startswith(_INHERITED)]
+            return _session_beside(self.outer, tuple(sorted(inherited)))
 
 
 def current_session() -> SparkSession | None:
@@ -121,11 +122,6 @@ def start_session(places: Sequence[Location] = (), *, local: bool = False) -> Sp
 
 def is_remote(session: SparkSession) -> bool:
     return type(session).__module__.startswith("pyspark.sql.connect")
-
-
-def session_beside(outer: SparkSession) -> SparkSession:
-    inherited = sorted((name, value) for name, value in outer.conf.getAll.items() if name.startswith(_INHERITED))
-    return _session_beside(outer, tuple(inherited))
 
 
 @lru_cache(maxsize=4)  # each session compiles its queries anew, which costs seconds

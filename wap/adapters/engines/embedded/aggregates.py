@@ -1,6 +1,7 @@
 """Aggregates and window functions. Each takes the rows that it is over, and then its arguments."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 from pyarrow import types as kinds
@@ -46,9 +47,8 @@ def _sum(rows: Rows, argument: Term) -> Term:
         return Term(f"CAST({rows.of('sum', value.sql)} AS BIGINT)", BIGINT)
     if not kinds.is_decimal(value.type):
         return Term(rows.of("sum", cast(value, DOUBLE).sql), VOID if value.type == VOID else DOUBLE)
-    return Term(
-        rows.of("sum", value.sql), pa.decimal128(min(value.type.precision + 10, MAX_PRECISION), value.type.scale)
-    )
+    precision = min(value.type.precision + 10, MAX_PRECISION)
+    return Term(rows.of("sum", value.sql), pa.decimal128(precision, value.type.scale))
 
 
 def _mean(rows: Rows, argument: Term) -> Term:
@@ -62,14 +62,11 @@ def _mean(rows: Rows, argument: Term) -> Term:
     return cast(Term(f"({digits_of(total)}::DOUBLE / {count.sql} / 1e{value.type.scale})", DOUBLE), result)
 
 
-def _spread(name: str) -> Function:
-    def function(rows: Rows, argument: Term) -> Term:
-        # DuckDB raises an error for NaN or infinity. Spark gives NaN, as the second term does.
-        value = cast(numeric(argument), DOUBLE).sql
-        finite = once(lambda x: f"CASE WHEN isfinite({x}) THEN {x} WHEN {x} IS NOT NULL THEN 0 END", value)
-        return Term(f"({rows.of(name, finite)} + {rows.of('sum', f'0 * {value}')})", DOUBLE)
-
-    return function
+def _spread(name: str, rows: Rows, argument: Term) -> Term:
+    # DuckDB raises an error for NaN or infinity. Spark gives NaN, as the second term does.
+    value = cast(numeric(argument), DOUBLE).sql
+    finite = once(lambda x: f"CASE WHEN isfinite({x}) THEN {x} WHEN {x} IS NOT NULL THEN 0 END", value)
+    return Term(f"({rows.of(name, finite)} + {rows.of('sum', f'0 * {value}')})", DOUBLE)
 
 
 def _percentile(rows: Rows, value: Term, share: Term) -> Term:
@@ -78,12 +75,9 @@ def _percentile(rows: Rows, value: Term, share: Term) -> Term:
     return Term(rows.of("quantile_cont", f"{cast(numeric(value), DOUBLE).sql}, {share.constant}::DOUBLE"), DOUBLE)
 
 
-def _collected(*, distinct: bool) -> Function:
-    def function(rows: Rows, value: Term) -> Term:
-        kept = replace(rows, distinct=rows.distinct or distinct).having(f"{value.sql} IS NOT NULL")
-        return Term(f"coalesce({kept.of('list', value.sql)}, [])", pa.list_(value.type))
-
-    return function
+def _collected(rows: Rows, value: Term, *, distinct: bool) -> Term:
+    kept = replace(rows, distinct=rows.distinct or distinct).having(f"{value.sql} IS NOT NULL")
+    return Term(f"coalesce({kept.of('list', value.sql)}, [])", pa.list_(value.type))
 
 
 def _extreme(name: str) -> Function:
@@ -98,13 +92,8 @@ def _rank(name: str) -> Function:
     return lambda rows: Term(f"{rows.of(name, '')}::INTEGER", INT)
 
 
-def _neighbour(name: str) -> Function:
-    def function(rows: Rows, value: Term, offset: Term = _ONE, default: Term = NULL) -> Term:
-        return Term(
-            rows.of(name, f"{value.sql}, {stated_integer(offset)}, {cast(default, value.type).sql}"), value.type
-        )
-
-    return function
+def _neighbour(name: str, rows: Rows, value: Term, offset: Term = _ONE, default: Term = NULL) -> Term:
+    return Term(rows.of(name, f"{value.sql}, {stated_integer(offset)}, {cast(default, value.type).sql}"), value.type)
 
 
 FUNCTIONS: dict[str, Function] = {
@@ -114,9 +103,9 @@ FUNCTIONS: dict[str, Function] = {
     "max": _extreme("max"),
     "sum": _sum,
     **dict.fromkeys(("avg", "mean"), _mean),
-    **dict.fromkeys(("stddev", "stddev_samp"), _spread("stddev_samp")),
-    **dict.fromkeys(("variance", "var_samp"), _spread("var_samp")),
-    **{name: _spread(name) for name in ("stddev_pop", "var_pop")},
+    **dict.fromkeys(("stddev", "stddev_samp"), partial(_spread, "stddev_samp")),
+    **dict.fromkeys(("variance", "var_samp"), partial(_spread, "var_samp")),
+    **{name: partial(_spread, name) for name in ("stddev_pop", "var_pop")},
     "percentile": _percentile,
     "median": lambda rows, value: _percentile(rows, value, Term("0.5", DOUBLE, "0.5")),
     **dict.fromkeys(("bool_and", "every"), _truth("bool_and")),
@@ -124,8 +113,8 @@ FUNCTIONS: dict[str, Function] = {
     "bit_or": lambda rows, value: Term(
         rows.of("bit_or", require(value, kinds.is_integer, "a whole number").sql), value.type
     ),
-    "collect_list": _collected(distinct=False),
-    "collect_set": _collected(distinct=True),
+    "collect_list": partial(_collected, distinct=False),
+    "collect_set": partial(_collected, distinct=True),
     **{name: _rank(name) for name in ("row_number", "rank", "dense_rank")},
-    **{name: _neighbour(name) for name in ("lag", "lead")},
+    **{name: partial(_neighbour, name) for name in ("lag", "lead")},
 }

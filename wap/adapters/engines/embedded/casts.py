@@ -140,9 +140,8 @@ def _number(term: Term, target: pa.DataType, keyword: str) -> str:
             sql = f"round({sql}, {target.scale})"
         return f"{sql}::{name}" if always_fits else f"{keyword}({sql} AS {name})"
     if kinds.is_floating(source) and target == BIGINT:  # Spark lets 2^63 pass as the largest bigint
-        return once(
-            lambda x: f"CASE WHEN {x} = {2**63}e0 THEN {2**63 - 1} ELSE {keyword}(trunc({x}) AS BIGINT) END", sql
-        )
+        largest = 2**63 - 1
+        return once(lambda x: f"CASE WHEN {x} = {2**63}e0 THEN {largest} ELSE {keyword}(trunc({x}) AS BIGINT) END", sql)
     if not kinds.is_integer(source):
         return f"{keyword}(trunc({sql}) AS {name})"
     return f"{sql}::{name}" if source.bit_width < target.bit_width else f"{keyword}({sql} AS {name})"

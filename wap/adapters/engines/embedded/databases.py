@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import duckdb
 
@@ -49,9 +50,8 @@ def borrowed() -> Iterator[Database]:
 
 def _opened(spill: str) -> Database:
     off = ("autoinstall_known_extensions", "autoload_known_extensions", "python_enable_replacements")
-    return Database(
-        duckdb.connect(config={**dict.fromkeys(off, False), "memory_limit": MEMORY_LIMIT, "temp_directory": spill})
-    )
+    config: dict[str, Any] = {**dict.fromkeys(off, False), "memory_limit": MEMORY_LIMIT, "temp_directory": spill}
+    return Database(duckdb.connect(config=config))
 
 
 def _reused(spill: str) -> Database | None:

@@ -25,7 +25,10 @@ _BATCH_ROWS = 65_536
 _TEXT_FUNCTIONS: dict[str, Callable[[str, str], object]] = {
     "wap_upper": lambda value, _: value.upper(),
     "wap_lower": lambda value, _: value.lower(),
-    **{function.__name__: function for function in (wap_decimal, wap_extract, wap_levenshtein, wap_replace)},
+    "wap_decimal": wap_decimal,
+    "wap_extract": wap_extract,
+    "wap_levenshtein": wap_levenshtein,
+    "wap_replace": wap_replace,
 }
 
 

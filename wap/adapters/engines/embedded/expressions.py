@@ -79,7 +79,7 @@ def _connective(term: Translate, node: exp.Connector) -> Term:
 
 
 def _comparison(term: Translate, node: exp.Binary) -> Term:
-    return logic.comparison(_COMPARISONS[type(node)])(term(node.left), term(node.right))
+    return logic.comparison(_COMPARISONS[type(node)], term(node.left), term(node.right))
 
 
 def _in(term: Translate, node: exp.In) -> Term:
@@ -114,7 +114,7 @@ def _case(term: Translate, node: exp.Case) -> Term:
     tests = [term(branch.this) for branch in node.args["ifs"]]
     if node.this:
         subject = term(node.this)
-        tests = [logic.comparison("=")(subject, value) for value in tests]
+        tests = [logic.comparison("=", subject, value) for value in tests]
     outcomes = [branch.args["true"] for branch in node.args["ifs"]] + [node.args.get("default") or exp.Null()]
     return logic.choice(tests, [term(outcome) for outcome in outcomes])
 

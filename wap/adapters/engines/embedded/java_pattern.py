@@ -109,12 +109,11 @@ class JavaPattern:
             self._invalid(f"{repeat[1]} counts backwards")
         self.needs_python |= repeat[4] == "+"
         is_fixed = repeat[2] is not None and repeat[3] is None
+        repeats_a_choice = (atom.choices or atom.may_be_empty) and repeat[1] != "?"
         return _joined([atom], "", "(?:", f"){repeat[0]}")._replace(
             may_be_empty=atom.may_be_empty or least == 0 or repeat[1] in "*?",
             copies=atom.copies * max(most, 1),
-            choices=math.inf
-            if (atom.choices or atom.may_be_empty) and repeat[1] != "?"
-            else atom.choices + (not is_fixed),
+            choices=math.inf if repeats_a_choice else atom.choices + (not is_fixed),
         )
 
     def _atom(self) -> Piece:
@@ -158,11 +157,8 @@ class JavaPattern:
             start = sets.union(sets.category("L"), sets.category("Nd"), sets.spans("_"))
             word = sets.written(sets.union(start, sets.category("Mn")))
             boundary = f"(?:(?<={word})(?!{word})|(?<!{word})(?={word}))"
-            hard, re2, python = (
-                f"{_NOT_ASCII} OR {{0}} = ''",
-                f"\\{letter}",
-                boundary if letter == "b" else f"(?!{boundary})",
-            )
+            hard, re2 = f"{_NOT_ASCII} OR {{0}} = ''", f"\\{letter}"
+            python = boundary if letter == "b" else f"(?!{boundary})"
         elif letter == "^" and by_line:
             hard, re2, python = _HAS_LINES, r"\A", rf"(?:\A|(?<={_END})){_NOT_WITHIN_CRLF}(?!\Z)"
         elif by_line:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from pyarrow import types as kinds
 
@@ -65,17 +66,14 @@ def comparable(terms: Sequence[Term]) -> list[Term]:
     return alike(terms)
 
 
-def comparison(sign: str) -> Function:
-    def function(first: Term, second: Term) -> Term:
-        left, right = comparable(operands(first, second))
-        result = Term(f"({left.sql} {sign} {right.sql})", BOOLEAN)
-        return result if "DISTINCT" in sign else unless_null(left, right, result)
-
-    return function
+def comparison(sign: str, first: Term, second: Term) -> Term:
+    left, right = comparable(operands(first, second))
+    result = Term(f"({left.sql} {sign} {right.sql})", BOOLEAN)
+    return result if "DISTINCT" in sign else unless_null(left, right, result)
 
 
 def between(subject: Term, low: Term, high: Term) -> Term:
-    return connected("AND", [comparison(">=")(subject, low), comparison("<=")(subject, high)])
+    return connected("AND", [comparison(">=", subject, low), comparison("<=", subject, high)])
 
 
 def among(subject: Term, *values: Term) -> Term:
@@ -101,21 +99,18 @@ def _coalesce(first: Term, *rest: Term) -> Term:
 
 def _null_if(value: Term, other: Term) -> Term:
     def body(first: str, second: str) -> str:
-        equal = comparison("=")(Term(first, value.type), Term(second, other.type, other.constant))
+        equal = comparison("=", Term(first, value.type), Term(second, other.type, other.constant))
         return f"CASE WHEN {equal.sql} THEN NULL ELSE {first} END"
 
     return Term(once(body, value.sql, other.sql), value.type)
 
 
-def _extreme(name: str) -> Function:
-    def function(first: Term, second: Term, *rest: Term) -> Term:
-        terms = [first, second, *rest]
-        values = comparable(terms)
-        if values[0].type != STRING and any(term.type == STRING for term in terms):
-            raise QueryError(f"{name}() cannot compare text with other types; cast it")
-        return Term(f"{name}({', '.join(value.sql for value in values)})", values[0].type)
-
-    return function
+def _extreme(name: str, first: Term, second: Term, *rest: Term) -> Term:
+    terms = [first, second, *rest]
+    values = comparable(terms)
+    if values[0].type != STRING and any(term.type == STRING for term in terms):
+        raise QueryError(f"{name}() cannot compare text with other types; cast it")
+    return Term(f"{name}({', '.join(value.sql for value in values)})", values[0].type)
 
 
 FUNCTIONS: dict[str, Function] = {
@@ -125,6 +120,6 @@ FUNCTIONS: dict[str, Function] = {
     "nvl2": lambda value, then, otherwise: choice([is_null(value)], [otherwise, then]),
     **dict.fromkeys(("coalesce", "nvl", "ifnull"), _coalesce),
     "nullif": _null_if,
-    "greatest": _extreme("greatest"),
-    "least": _extreme("least"),
+    "greatest": partial(_extreme, "greatest"),
+    "least": partial(_extreme, "least"),
 }

@@ -1,6 +1,7 @@
 """Structs, arrays and maps."""
 
 from collections.abc import Callable
+from functools import partial
 
 import pyarrow as pa
 from pyarrow import types as kinds
@@ -96,12 +97,9 @@ def _distinct(array: Term) -> Term:
     return Term(kept, array.type)
 
 
-def _of_map(name: str, part: str) -> Function:
-    def function(mapping: Term) -> Term:
-        known = require(mapping, kinds.is_map, "a map").type != VOID
-        return Term(f"{name}({mapping.sql})", pa.list_(getattr(mapping.type, part)) if known else VOID)
-
-    return function
+def _of_map(name: str, part: str, mapping: Term) -> Term:
+    known = require(mapping, kinds.is_map, "a map").type != VOID
+    return Term(f"{name}({mapping.sql})", pa.list_(getattr(mapping.type, part)) if known else VOID)
 
 
 def _named_struct(first: Term, *rest: Term) -> Term:
@@ -134,7 +132,7 @@ def over_elements(name: str, array: Term, variable: str, body: Callable[[Term], 
     return Term(named(all_true, f"list_transform({array.sql}, lambda {variable}: {condition(result)})"), BOOLEAN)
 
 
-_keys = _of_map("map_keys", "key_type")
+_keys = partial(_of_map, "map_keys", "key_type")
 FUNCTIONS: dict[str, Function] = {
     **dict.fromkeys(("size", "cardinality", "array_size"), _size),
     "array": _array,
@@ -148,6 +146,6 @@ FUNCTIONS: dict[str, Function] = {
     "named_struct": _named_struct,
     "map_from_arrays": _map_from_arrays,
     "map_keys": _keys,
-    "map_values": _of_map("map_values", "item_type"),
+    "map_values": partial(_of_map, "map_values", "item_type"),
     "map_contains_key": lambda mapping, key: _contains(_keys(mapping), key),
 }

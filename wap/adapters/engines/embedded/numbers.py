@@ -1,6 +1,7 @@
 """Numbers: literals, arithmetic and rounding."""
 
 from decimal import Decimal
+from functools import partial
 
 import pyarrow as pa
 from pyarrow import types as kinds
@@ -109,12 +110,9 @@ def _positive_modulus(left: Term, right: Term) -> Term:
     return Term(once(body, rest.sql, right.sql), rest.type)
 
 
-def _keeping_type(template: str) -> Function:
-    def function(argument: Term) -> Term:
-        value = numeric(argument)
-        return Term(template.format(value.sql), value.type)
-
-    return function
+def _keeping_type(template: str, argument: Term) -> Term:
+    value = numeric(argument)
+    return Term(template.format(value.sql), value.type)
 
 
 def _round(argument: Term, decimals: Term = _ZERO) -> Term:
@@ -127,9 +125,8 @@ def _round(argument: Term, decimals: Term = _ZERO) -> Term:
         raise Unlisted("at that many places")
     if kinds.is_decimal(value.type):
         scale = min(places, value.type.scale)
-        return cast(
-            value, pa.decimal128(min(value.type.precision - value.type.scale + 1 + scale, MAX_PRECISION), scale)
-        )
+        precision = value.type.precision - value.type.scale + 1 + scale
+        return cast(value, pa.decimal128(min(precision, MAX_PRECISION), scale))
 
     def body(x: str) -> str:
         rounded = cast(cast(Term(x, value.type), pa.decimal128(MAX_PRECISION, places)), value.type)
@@ -138,21 +135,18 @@ def _round(argument: Term, decimals: Term = _ZERO) -> Term:
     return Term(once(body, value.sql), value.type)
 
 
-def _whole(name: str) -> Function:
+def _whole(name: str, argument: Term, *places: Term) -> Term:
     def of_float(x: str) -> str:  # Java turns NaN into 0, and stops at the ends of a long
         ends = f"CASE WHEN isnan({x}) THEN 0 WHEN {x} > 0 THEN {2**63 - 1} WHEN {x} < 0 THEN {-(2**63)} END"
         return f"coalesce(TRY_CAST({name}({x}) AS BIGINT), {ends})::BIGINT"
 
-    def function(argument: Term, *places: Term) -> Term:
-        value = numeric(argument)
-        if places:
-            raise Unlisted("with a number of places")
-        if kinds.is_decimal(value.type):
-            type_ = pa.decimal128(value.type.precision - value.type.scale + bool(value.type.scale), 0)
-            return Term(f"{name}({value.sql})::{duckdb_type(type_)}", type_)
-        return Term(once(of_float, value.sql), BIGINT) if kinds.is_floating(value.type) else cast(value, BIGINT)
-
-    return function
+    value = numeric(argument)
+    if places:
+        raise Unlisted("with a number of places")
+    if kinds.is_decimal(value.type):
+        type_ = pa.decimal128(value.type.precision - value.type.scale + bool(value.type.scale), 0)
+        return Term(f"{name}({value.sql})::{duckdb_type(type_)}", type_)
+    return Term(once(of_float, value.sql), BIGINT) if kinds.is_floating(value.type) else cast(value, BIGINT)
 
 
 def _power(base: Term, exponent: Term) -> Term:
@@ -171,10 +165,6 @@ def _unless_nan(value: Term, other: Term) -> Term:
     return call(lambda x, y: f"CASE WHEN isnan({x}) THEN {y} ELSE {x} END", type_, type_, type_)(value, other)
 
 
-negative = _keeping_type("(- {})")
-_sign = call(lambda x: f"CASE WHEN isnan({x}) OR {x} = 0 THEN {x} ELSE sign({x}) END", DOUBLE, DOUBLE)
-
-
 def _long(term: Term) -> str:
     if term.type not in (BIGINT, VOID):
         raise Unlisted("for anything but a bigint")
@@ -188,14 +178,16 @@ def _one_shifted_left(value: Term, places: Term) -> Term:
     return Term(f"CASE WHEN {by} = 63 THEN (-{one} - {2**63 - 1}) ELSE {one} << {by} END", BIGINT)
 
 
+negative = partial(_keeping_type, "(- {})")
+_sign = call(lambda x: f"CASE WHEN isnan({x}) OR {x} = 0 THEN {x} ELSE sign({x}) END", DOUBLE, DOUBLE)
 FUNCTIONS: dict[str, Function] = {
-    "abs": _keeping_type("abs({})"),
+    "abs": partial(_keeping_type, "abs({})"),
     "mod": lambda left, right: arithmetic(left, "%", right),
     "pmod": _positive_modulus,
     "try_divide": lambda left, right: _divided(left, "/", right, or_null=True),
     "round": _round,
-    "floor": _whole("floor"),
-    **dict.fromkeys(("ceil", "ceiling"), _whole("ceil")),
+    "floor": partial(_whole, "floor"),
+    **dict.fromkeys(("ceil", "ceiling"), partial(_whole, "ceil")),
     **dict.fromkeys(("sign", "signum"), _sign),
     **dict.fromkeys(("pow", "power"), _power),
     "sqrt": call(lambda x: f"sqrt(CASE WHEN {x} < 0 THEN 'nan'::DOUBLE ELSE {x} END)", DOUBLE, DOUBLE),

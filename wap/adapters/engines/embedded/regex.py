@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from wap.adapters.engines.embedded.errors import REFUSAL, Unlisted
@@ -30,16 +30,9 @@ def _in_python(action: str, value: str, arguments: str) -> Any:
         raise TimeoutError(f"{REFUSAL}the regular expression {java[:80]!r}, {slow}") from None
 
 
-def wap_search(value: str, arguments: str) -> bool:
-    return bool(_in_python("search", value, arguments))
-
-
-def wap_extract(value: str, arguments: str) -> str:
-    return str(_in_python("extract", value, arguments))
-
-
-def wap_replace(value: str, arguments: str) -> str:
-    return str(_in_python("replace", value, arguments))
+wap_search = partial(_in_python, "search")
+wap_extract = partial(_in_python, "extract")
+wap_replace = partial(_in_python, "replace")
 
 
 def _either(subject: str, pattern: JavaPattern, fast: Callable[[str], str], slow: str, argument: object) -> str:
@@ -62,9 +55,8 @@ def regex_test(subject: str, java: str) -> str:
 def regex_extract(subject: str, java: str, group: int) -> str:
     pattern = _read(java)
     _check_group(pattern, group)
-    return _either(
-        subject, pattern, lambda s: f"regexp_extract({s}, {text(pattern.re2)}, {group})", "wap_extract", group
-    )
+    fast = f"{text(pattern.re2)}, {group}"
+    return _either(subject, pattern, lambda s: f"regexp_extract({s}, {fast})", "wap_extract", group)
 
 
 def regex_replace(subject: str, java: str, replacement: str) -> str:

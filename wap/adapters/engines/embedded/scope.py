@@ -145,9 +145,8 @@ class Scope:
             clauses.append(order_by(order, lambda key: self.term(key).sql))
         if frame := node.args.get("spec"):
             only(frame, "kind", "start", "start_side", "end", "end_side")
-            clauses.append(
-                f"{frame.text('kind')} BETWEEN {self._bound(frame, 'start')} AND {self._bound(frame, 'end')}"
-            )
+            start, end = self._bound(frame, "start"), self._bound(frame, "end")
+            clauses.append(f"{frame.text('kind')} BETWEEN {start} AND {end}")
         return f" OVER ({' '.join(clauses)})"
 
     def _bound(self, frame: exp.WindowSpec, end: str) -> str:

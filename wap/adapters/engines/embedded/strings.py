@@ -1,6 +1,7 @@
 """Functions of text."""
 
 import re
+from functools import partial
 
 import pyarrow as pa
 from pyarrow import types as kinds
@@ -58,18 +59,15 @@ def _split(subject: Term, pattern: Term, *limit: Term) -> Term:
     return Term(regex_split(_text(subject), stated_text(pattern)), pa.list_(STRING))
 
 
-def _of_bytes(on_text: str, on_bytes: str, result: pa.DataType) -> Function:
-    def function(value: Term) -> Term:
-        sql = f"{on_bytes}({value.sql})" if value.type == pa.binary() else f"{on_text}({_text(value)})"
-        return Term(f"{sql}::INTEGER" if result == INT else sql, result)
-
-    return function
+def _of_bytes(on_text: str, on_bytes: str, result: pa.DataType, value: Term) -> Term:
+    sql = f"{on_bytes}({value.sql})" if value.type == pa.binary() else f"{on_text}({_text(value)})"
+    return Term(f"{sql}::INTEGER" if result == INT else sql, result)
 
 
 def _sha2(value: Term, bits: Term) -> Term:
     if stated_integer(bits) != 256:
         raise Unlisted("of another length than 256")
-    return _of_bytes("sha256", "sha256", STRING)(value)
+    return _of_bytes("sha256", "sha256", STRING, value)
 
 
 def trimmed(name: str, value: Term, characters: Term = _SPACE) -> Term:
@@ -178,9 +176,10 @@ def _joined(separator: Term, first: Term, *rest: Term) -> Term:
     return Term(f"concat_ws({', '.join(map(_text, (separator, first, *rest)))})", STRING)
 
 
+_length = partial(_of_bytes, "length", "octet_length", INT)
 FUNCTIONS: dict[str, Function] = {
-    **dict.fromkeys(("length", "len", "char_length", "character_length"), _of_bytes("length", "octet_length", INT)),
-    "octet_length": _of_bytes("strlen", "octet_length", INT),
+    **dict.fromkeys(("length", "len", "char_length", "character_length"), _length),
+    "octet_length": partial(_of_bytes, "strlen", "octet_length", INT),
     **dict.fromkeys(("upper", "ucase"), _recased("upper")),
     **dict.fromkeys(("lower", "lcase"), _recased("lower")),
     "btrim": lambda value, characters=_SPACE: trimmed("trim", value, characters),
@@ -204,7 +203,7 @@ FUNCTIONS: dict[str, Function] = {
     "locate": locate,
     "substring_index": _substring_index,
     "split_part": _split_part,
-    "md5": _of_bytes("md5", "md5", STRING),
+    "md5": partial(_of_bytes, "md5", "md5", STRING),
     "sha2": _sha2,
     "conv": _hexadecimal,
     **dict.fromkeys(("regexp_like", "rlike"), rlike),

@@ -1,13 +1,14 @@
 """Dates, timestamps and intervals. Spark runs in UTC, so all of it is worked out on timestamps with no zone."""
 
 import re
+from functools import partial
 
 import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.adapters.engines.embedded.casts import call, cast, implicit, moment, parsed, since_epoch, with_groups
 from wap.adapters.engines.embedded.errors import Unlisted
-from wap.adapters.engines.embedded.terms import Function, Term, require, stated_text, string, text
+from wap.adapters.engines.embedded.terms import NULL, Function, Term, require, stated_text, string, text
 from wap.adapters.engines.embedded.types import BIGINT, DATE, INT, MICROS, MONTHS, STRING, VOID
 from wap.core.sql.types import TIMESTAMP, TIMESTAMP_NTZ, is_time
 
@@ -54,7 +55,7 @@ def _time(value: Term) -> Term:
 def moved(left: Term, sign: str, right: Term) -> Term:
     """Arithmetic with a time or an interval on one side at least."""
     if VOID in (left.type, right.type):
-        return Term("NULL", VOID)
+        return NULL
     if sign == "+" and is_time(right.type) and not is_time(left.type):
         left, right = right, left
     if sign not in "+-":
@@ -64,7 +65,7 @@ def moved(left: Term, sign: str, right: Term) -> Term:
     if is_time(left.type) and is_time(right.type) and sign == "-":
         return Term(f"(epoch_us({_plain(left)}) - epoch_us({_plain(right)}))", MICROS)
     if left.type == DATE and kinds.is_integer(right.type):
-        return _days_later(sign)(left, right)
+        return _days_later(sign, left, right)
     if not is_time(left.type) or right.type not in (MICROS, MONTHS):
         raise Unlisted
     step = f"to_months({right.sql})" if right.type == MONTHS else f"to_microseconds({right.sql})"
@@ -72,12 +73,9 @@ def moved(left: Term, sign: str, right: Term) -> Term:
     return cast(Term(f"({_plain(left)} {sign} {step})", TIMESTAMP_NTZ), result)
 
 
-def _days_later(sign: str) -> Function:
-    def function(day: Term, days: Term) -> Term:
-        require(days, lambda type_: type_ in (pa.int8(), pa.int16(), INT, STRING), "an int")
-        return call(lambda start, count: f"{start} {sign} {count}", DATE, DATE, INT)(day, days)
-
-    return function
+def _days_later(sign: str, day: Term, days: Term) -> Term:
+    require(days, lambda type_: type_ in (pa.int8(), pa.int16(), INT, STRING), "an int")
+    return call(lambda start, count: f"{start} {sign} {count}", DATE, DATE, INT)(day, days)
 
 
 def elapsed(unit: str, start: Term, end: Term) -> Term:
@@ -104,40 +102,29 @@ def _formatted(value: Term, stated: Term) -> Term:
     return Term(f"strftime({_plain(value)}, {text(format_)})", STRING)
 
 
-def _converter(target: pa.DataType, *, or_null: bool = False) -> Function:
-    def function(value: Term, stated: Term | None = None) -> Term:
-        if stated is None or is_time(value.type):
-            return cast(
-                cast(value, STRING) if target == DATE and kinds.is_integer(value.type) else value,
-                target,
-                or_null=or_null,
-            )
-        pieces = _format_pieces(stated)
-        fields = [piece for piece in pieces if piece in _FIELDS]
-        if len(set(fields)) != len(fields) or set(fields) != set(list(_FIELDS)[: len(fields)]) or not fields:
-            raise Unlisted("whose format skips or repeats a field")
-        regex = text("^" + "".join(_FIELDS[p][1] if p in _FIELDS else f"[{p}]" for p in pieces) + "$")
+def _converter(target: pa.DataType, value: Term, stated: Term | None = None, *, or_null: bool = False) -> Term:
+    if stated is None or is_time(value.type):
+        as_text = target == DATE and kinds.is_integer(value.type)  # Spark reads the number as text
+        return cast(cast(value, STRING) if as_text else value, target, or_null=or_null)
+    pieces = _format_pieces(stated)
+    fields = [piece for piece in pieces if piece in _FIELDS]
+    if len(set(fields)) != len(fields) or set(fields) != set(list(_FIELDS)[: len(fields)]) or not fields:
+        raise Unlisted("whose format skips or repeats a field")
+    regex = text("^" + "".join(_FIELDS[p][1] if p in _FIELDS else f"[{p}]" for p in pieces) + "$")
 
-        def assembled(*groups: str) -> str:
-            return moment([dict(zip(fields, groups, strict=True)).get(field, "NULL") for field in _FIELDS])
+    def assembled(*groups: str) -> str:
+        return moment([dict(zip(fields, groups, strict=True)).get(field, "NULL") for field in _FIELDS])
 
-        sql = parsed(
-            cast(value, STRING), lambda s: with_groups(s, regex, len(fields), assembled), target, or_null=or_null
-        )
-        return cast(Term(sql, TIMESTAMP_NTZ), target)
-
-    return function
+    sql = parsed(cast(value, STRING), lambda s: with_groups(s, regex, len(fields), assembled), target, or_null=or_null)
+    return cast(Term(sql, TIMESTAMP_NTZ), target)
 
 
 def _unix_timestamp(value: Term, stated: Term = _DEFAULT_FORMAT) -> Term:
-    return Term(f"(epoch_us({_converter(TIMESTAMP)(value, stated).sql}) // 1000000)", BIGINT)
+    return Term(f"(epoch_us({_converter(TIMESTAMP, value, stated).sql}) // 1000000)", BIGINT)
 
 
-def _since_epoch(micros: int) -> Function:
-    def function(value: Term) -> Term:
-        return Term(since_epoch(_plain(value), micros) if micros > 1 else f"epoch_us({_plain(value)})", BIGINT)
-
-    return function
+def _since_epoch(micros: int, value: Term) -> Term:
+    return Term(since_epoch(_plain(value), micros) if micros > 1 else f"epoch_us({_plain(value)})", BIGINT)
 
 
 def _clock(field: str) -> Function:
@@ -157,19 +144,19 @@ FUNCTIONS: dict[str, Function] = {
     "dayofyear": call("dayofyear", INT, DATE),
     "weekofyear": call("weekofyear", INT, DATE),
     "last_day": call("last_day", DATE, DATE),
-    **dict.fromkeys(("date_add", "dateadd"), _days_later("+")),
-    "date_sub": _days_later("-"),
+    **dict.fromkeys(("date_add", "dateadd"), partial(_days_later, "+")),
+    "date_sub": partial(_days_later, "-"),
     "add_months": call(lambda day, months: f"{day} + to_months({months})", DATE, DATE, INT),
     "date_trunc": lambda unit, value: cast(_truncated(_plain(value), unit, _PERIODS | _SHORT_PERIODS), TIMESTAMP),
     "trunc": lambda value, unit: cast(_truncated(implicit(value, DATE).sql, unit, _PERIODS), DATE),
     "date_format": _formatted,
-    "to_date": _converter(DATE),
-    "to_timestamp": _converter(TIMESTAMP),
-    "try_to_timestamp": _converter(TIMESTAMP, or_null=True),
+    "to_date": partial(_converter, DATE),
+    "to_timestamp": partial(_converter, TIMESTAMP),
+    "try_to_timestamp": partial(_converter, TIMESTAMP, or_null=True),
     "unix_timestamp": _unix_timestamp,
     "unix_date": call(lambda day: f"{day} - DATE '1970-01-01'", INT, DATE),
-    "unix_seconds": _since_epoch(1_000_000),
-    "unix_millis": _since_epoch(1000),
-    "unix_micros": _since_epoch(1),
+    "unix_seconds": partial(_since_epoch, 1_000_000),
+    "unix_millis": partial(_since_epoch, 1000),
+    "unix_micros": partial(_since_epoch, 1),
 }
 days_between = call(lambda end, start: f"{end} - {start}", INT, DATE, DATE)

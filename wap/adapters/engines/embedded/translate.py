@@ -16,8 +16,8 @@ from wap.adapters.engines.embedded.errors import refusal
 from wap.adapters.engines.embedded.expressions import only
 from wap.adapters.engines.embedded.narrowing import narrowed
 from wap.adapters.engines.embedded.scope import Column, Relation, Scope, order_by
-from wap.adapters.engines.embedded.terms import Term, identifier
-from wap.adapters.engines.embedded.types import BIGINT, MICROS, MONTHS, STRING, VOID
+from wap.adapters.engines.embedded.terms import NULL, Term, identifier
+from wap.adapters.engines.embedded.types import BIGINT, MICROS, MONTHS, STRING
 from wap.core.errors import QueryError
 from wap.core.sql.parser import parse
 from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, Files, Query, Table
@@ -163,12 +163,11 @@ class _Translator:
         columns, tests, shared = [*left.columns, *right.columns], [], []
         for name in join.args.get("using") or ():
             a, b = (replace(scope, columns=side.columns).term(exp.column(name.name)) for side in (left, right))
-            tests.append(logic.comparison("=")(a, b))
+            tests.append(logic.comparison("=", a, b))
             either = logic.FUNCTIONS["coalesce"](a, b)
             shared.append(Column(name.name, {"RIGHT": b, "FULL": either}.get(join.side, a)))
-            columns = [
-                replace(c, merged=c.merged or c.term in (a, b)) for c in columns if c.owner or c.term not in (a, b)
-            ]
+            visible = (column for column in columns if column.owner or column.term not in (a, b))
+            columns = [replace(column, merged=column.merged or column.term in (a, b)) for column in visible]
         if on := join.args.get("on"):
             tests.append(replace(scope, columns=columns).term(on))
         test = logic.connected("AND", tests).sql if tests else "TRUE"
@@ -210,7 +209,7 @@ def _outputs(selected: exp.Expr, scope: Scope) -> list[Column]:
         columns = [column for column in scope.columns if (column.owner == owner if owner else not column.merged)]
         if not columns and not scope.vetting:
             raise refusal(selected.sql("spark"))
-        return columns or [Column("", Term("NULL", VOID))]
+        return columns or [Column("", NULL)]
     term = scope.term(selected.unalias())
     if term.type in (MICROS, MONTHS):
         raise refusal(f"{selected.sql('spark')}, an interval that is neither compared nor added to a time")
@@ -250,6 +249,5 @@ def _renamed(fields: Sequence[tuple[str, pa.DataType]], origin: exp.Expr | None)
 
 def _distinct_names(fields: Sequence[tuple[str, pa.DataType]]) -> list[str]:
     uses = Counter(name.lower() for name, _ in fields)
-    return [
-        identifier(name if name and uses[name.lower()] == 1 else f"_wap_{i}th") for i, (name, _) in enumerate(fields)
-    ]
+    names = (name if name and uses[name.lower()] == 1 else f"_wap_{i}th" for i, (name, _) in enumerate(fields))
+    return [identifier(name) for name in names]
