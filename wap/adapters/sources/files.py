@@ -48,20 +48,18 @@ class _File:
     content: str
 
 
+_ReadAll = Callable[[Sequence[_File], Path], Stream]
+
+
 def file_source(places: Sequence[Location], wanted: ExpectedColumns) -> Source:
     description = ", ".join(map(str, places[:3])) + (f" and {len(places) - 3} more" if places[3:] else "")
-    first, zone = places[0], wanted.contract.writer_timezone
-    if len(places) == 1 and (
-        table := DeltaSnapshot.latest(first.resolve() if isinstance(first, Path) else first, zone)
-    ):
+    first = places[0].resolve() if isinstance(places[0], Path) else places[0]
+    if len(places) == 1 and (table := DeltaSnapshot.latest(first, wanted.contract.writer_timezone)):
         require_within_limits(table.schema, description)
         content = digest(table.id, last_change(table))
         return Source(f"{description}, version {table.version}", content, lambda _: table.relation(), table=table)
     files: dict[object, _File] = {}
-
-    def read(chosen: Sequence[_File], kept: Path) -> Stream:
-        return _read_all(chosen, wanted, kept)
-
+    read = partial(_read_all, wanted)
     for place in dict.fromkeys(places):
         if isinstance(place, Path):
             files |= {file.path.resolve(): file for file in _files_in(place, str(place), wanted)}
@@ -73,12 +71,7 @@ def file_source(places: Sequence[Location], wanted: ExpectedColumns) -> Source:
     return _source_of(description, named, read, list(named))
 
 
-def _source_of(
-    description: str,
-    files: Mapping[Part, _File],
-    read: Callable[[Sequence[_File], Path], Stream],
-    parts: Collection[Part],
-) -> Source:
+def _source_of(description: str, files: Mapping[Part, _File], read: _ReadAll, parts: Collection[Part]) -> Source:
     chosen, only = [files[part] for part in parts], partial(_source_of, description, files, read)
     return Source(description, digest(*sorted(map(_signature, chosen))), partial(read, chosen), tuple(parts), only)
 
@@ -153,8 +146,7 @@ def _content(path: Path) -> str:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
 
 
-def _read_all(files: Sequence[_File], wanted: ExpectedColumns, kept: Path) -> Stream:
-    sent = files
+def _read_all(wanted: ExpectedColumns, sent: Sequence[_File], kept: Path) -> Stream:
     files = [file for file in sent if file.reader is read_parquet or not is_empty_part(file.path, file.name)]
     digits = len(str(len(files) - 1))
     # Text is kept as it came. Parquet needs no copy: the batch holds its every value.
@@ -187,8 +179,8 @@ def _read_all(files: Sequence[_File], wanted: ExpectedColumns, kept: Path) -> St
     return Stream(
         schema,
         batches(),
-        loose_texts,
-        quoted_texts,
+        loose=loose_texts,
+        quoted=quoted_texts,
         sparse=all(sheet.sparse for sheet in sheets),
         spelt=sheets[-1].spelt,
         formats=sheets[-1].formats,
@@ -238,6 +230,8 @@ def _with_known_names(sheet: Sheet, wanted: ExpectedColumns, note: Callable[[str
 def _with_folder_columns(sheet: Sheet, file: _File, wanted: ExpectedColumns) -> Sheet:
     own = {name.lower() for name in sheet.schema.names}
     named = {wanted.known_name(name) or name: value for name, value in file.from_folders.items()}
+    if not named or not own - {ORIGIN}:
+        return sheet
     added = {name: pa.scalar(value, pa.string()) for name, value in named.items() if name.lower() not in own}
     schema = pa.schema([*sheet.schema, *(pa.field(name, pa.string()) for name in added)])
 
@@ -246,9 +240,7 @@ def _with_folder_columns(sheet: Sheet, file: _File, wanted: ExpectedColumns) -> 
             constants = [pa.repeat(value, len(batch)) for value in added.values()]
             yield pa.RecordBatch.from_arrays([*batch.columns, *constants], schema=schema)
 
-    return (
-        replace(sheet, schema=schema, read=read, loose=sheet.loose.union(named)) if named and own - {ORIGIN} else sheet
-    )
+    return replace(sheet, schema=schema, read=read, loose=sheet.loose.union(named))
 
 
 def _keep(file: _File, kept: Path, number: str) -> Path:
@@ -264,22 +256,19 @@ def _shared_schema(files: Sequence[_File], sheets: Sequence[Sheet]) -> pa.Schema
     shared: dict[str, pa.Field] = {}
     for file, own in zip(files, owns, strict=True):
         for name, field in own.items():
-            shared[name] = _common_field(shared.get(name, field), field, file)
+            earlier = shared.get(name, field)
+            if (type_ := shared_type(earlier.type, field.type)) is None:
+                raise UsageError(
+                    f"{field.name} is a {type_name(field.type)} in {file.name}, but a {type_name(earlier.type)} in "
+                    "another file. Give it one type, or send the files apart."
+                )
+            shared[name] = earlier.with_type(type_)
         if len(shared) > MAX_COLUMNS:
             raise too_many_columns(f"the files up to {file.name}")
     for file, sheet, own in zip(files, sheets, owns, strict=True):
         if not sheet.sparse and (lacking := shared.keys() - own.keys()):
             raise UsageError(f"{file.name} lacks the column {min(lacking)}, which another file has. Add it there.")
     return pa.schema([*shared.values(), pa.field(ORIGIN, pa.string())])
-
-
-def _common_field(earlier: pa.Field, field: pa.Field, file: _File) -> pa.Field:
-    if (type_ := shared_type(earlier.type, field.type)) is None:
-        raise UsageError(
-            f"{field.name} is a {type_name(field.type)} in {file.name}, but a {type_name(earlier.type)} in another "
-            "file. Give it one type, or send the files apart."
-        )
-    return earlier.with_type(type_)
 
 
 def _aligned(batch: pa.RecordBatch, schema: pa.Schema, file: _File) -> pa.RecordBatch:

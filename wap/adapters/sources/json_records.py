@@ -10,6 +10,7 @@ from typing import Any, TextIO
 from wap.adapters.sources.limits import MAX_COLUMNS, MAX_JSON_DEPTH, MAX_LINE, line_too_long, too_many_columns
 from wap.adapters.sources.model import Sheet
 from wap.adapters.sources.text import Record, nul_character, open_text, text_sheet
+from wap.core.contract.text_format import TextFormat
 from wap.core.errors import UsageError
 from wap.core.model.columns import ExpectedColumns
 
@@ -21,10 +22,11 @@ _Object = tuple[int, dict[str, Any], int]  # its line, its fields, and its size 
 
 
 def read_json(path: Path, name: str, wanted: ExpectedColumns) -> Sheet:
+    stated = wanted.contract.format
     is_quoted: dict[str, bool] = {}
     nulled: set[str] = set()
     always: set[str] | None = None  # the keys that every record has
-    for line, fields, _ in _objects(path, name, wanted):
+    for line, fields, _ in _objects(path, name, stated):
         for column, value in fields.items():
             is_quoted[column] = is_quoted.get(column) or type(value) is str
             if value is None:
@@ -32,17 +34,15 @@ def read_json(path: Path, name: str, wanted: ExpectedColumns) -> Sheet:
         always = set(fields) if always is None else always.intersection(fields)
         if len(is_quoted) > MAX_COLUMNS:
             raise too_many_columns(f"{name} by line {line}")
-    if not is_quoted and (always is not None or _is_blank(path, name, wanted)):  # [] is whole, and says so
+    if not is_quoted and (always is not None or _is_blank(path, name, stated)):  # [] is whole, and says so
         raise UsageError(f"{name} has no records. Check that it was written in full.")
     positions = {column: position for position, column in enumerate(is_quoted)}
 
     def records() -> Iterator[Record]:
-        for line, fields, size in _objects(path, name, wanted):
+        for line, fields, size in _objects(path, name, stated):
             values: list[str | bytes | None] = [None] * len(positions)
             for column, value in fields.items():
-                values[positions[column]] = (
-                    value if value is None or isinstance(value, (str, bytes)) else _as_json(value)
-                )
+                values[positions[column]] = _as_json(value) if isinstance(value, (dict, list, bool)) else value
             yield line, values, size
 
     quoted = frozenset(filter(is_quoted.get, positions))
@@ -55,13 +55,13 @@ def as_text(value: Any) -> str | None:
     return value if value is None or isinstance(value, str) else _as_json(value)
 
 
-def _is_blank(path: Path, name: str, wanted: ExpectedColumns) -> bool:
-    with open_text(path, name, wanted.contract.format, newline=None) as file:
+def _is_blank(path: Path, name: str, stated: TextFormat) -> bool:
+    with open_text(path, name, stated, newline=None) as file:
         return not _Cursor(file, name).peek()
 
 
-def _objects(path: Path, name: str, wanted: ExpectedColumns) -> Iterator[_Object]:
-    with open_text(path, name, wanted.contract.format, newline=None) as file:
+def _objects(path: Path, name: str, stated: TextFormat) -> Iterator[_Object]:
+    with open_text(path, name, stated, newline=None) as file:
         cursor = _Cursor(file, name)
         if not cursor.skip("["):
             while cursor.peek():
@@ -128,7 +128,7 @@ class _Cursor:
     def _decode(self) -> tuple[dict[str, Any], int]:
         while True:
             try:
-                fields, end = DECODER.raw_decode(self._text, self._at)
+                return DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
                 if error.pos < len(self._text) - _LONGEST_TOKEN and not error.msg.startswith("Unterminated string"):
                     raise  # it does not come of where reading stopped
@@ -136,8 +136,6 @@ class _Cursor:
                     raise line_too_long(self._name, self._line) from None
                 if not self._read_more():
                     raise
-            else:
-                return fields, end
 
     def _move_to(self, place: int) -> None:
         self._line += self._text.count("\n", self._at, place)
@@ -163,21 +161,11 @@ DECODER = json.JSONDecoder(
 )
 
 
-def _as_json(value: Any) -> str:
-    return "".join(_pieces(value, [], MAX_JSON_DEPTH))
-
-
-def _pieces(value: Any, pieces: list[str], levels_left: int) -> list[str]:
+def _as_json(value: Any, levels_left: int = MAX_JSON_DEPTH) -> str:
     if not isinstance(value, dict | list):
-        pieces.append(value.decode() if isinstance(value, bytes) else json.dumps(value, ensure_ascii=False))
-        return pieces
+        return value.decode() if isinstance(value, bytes) else json.dumps(value, ensure_ascii=False)
     if not levels_left:
         raise RecursionError
-    is_object = isinstance(value, dict)
-    pieces.append("{" if is_object else "[")
-    for position, item in enumerate(value):
-        key = f"{json.dumps(item, ensure_ascii=False)}:" if is_object else ""
-        pieces.append(f",{key}" if position else key)
-        _pieces(value[item] if is_object else item, pieces, levels_left - 1)
-    pieces.append("}" if is_object else "]")
-    return pieces
+    if isinstance(value, list):
+        return "[" + ",".join([_as_json(item, levels_left - 1) for item in value]) + "]"
+    return "{" + ",".join([f"{_as_json(key)}:{_as_json(item, levels_left - 1)}" for key, item in value.items()]) + "}"

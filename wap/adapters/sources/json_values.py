@@ -14,6 +14,7 @@ from wap.adapters.sources.spelling import plain_value
 from wap.core.contract.text_format import TextFormat
 from wap.core.model.columns import ExpectedColumns, StagedColumn
 from wap.core.sql.casts import Cast, lossless_cast
+from wap.core.sql.nesting import inner_fields, with_inner_types
 from wap.core.sql.relations import RESERVED_PREFIX
 from wap.core.sql.text import all_of, quote
 
@@ -30,12 +31,11 @@ def with_parsed_json(rows: Stream, wanted: ExpectedColumns) -> Stream:
 
     def batches() -> Iterator[pa.RecordBatch]:
         for batch in rows.batches:
-            widened = batch
             for name, field in added.items():
                 texts = batch[name].dictionary_encode()
                 values = pa.array([_parsed(text, shapers[name]) for text in texts.dictionary.to_pylist()], field.type)
-                widened = widened.append_column(field, values.take(texts.indices))
-            yield widened
+                batch = batch.append_column(field, values.take(texts.indices))
+            yield batch
 
     return replace(rows, schema=pa.schema([*rows.schema, *added.values()]), batches=batches()) if added else rows
 
@@ -57,10 +57,8 @@ def _parsed_name(schema: pa.Schema, column: str) -> str:
 def _with_text_leaves(type_: pa.DataType) -> pa.DataType:
     if kinds.is_map(type_):
         return pa.map_(pa.string(), _with_text_leaves(type_.item_type))
-    if kinds.is_list(type_):
-        return pa.list_(_with_text_leaves(type_.value_type))
-    if kinds.is_struct(type_):
-        return pa.struct([(field.name, _with_text_leaves(field.type)) for field in type_])
+    if kinds.is_nested(type_):
+        return with_inner_types(type_, [_with_text_leaves(field.type) for field in inner_fields(type_)])
     return pa.string()
 
 

@@ -1,9 +1,9 @@
 """How big a source's parts may be. Each limit is above what users bring, and is checked before the work it bounds."""
 
 import pyarrow as pa
-from pyarrow import types as kinds
 
 from wap.core.errors import UsageError
+from wap.core.sql.nesting import storage_type
 from wap.core.sql.types import MAX_TYPE_LEVELS
 
 MAX_COLUMNS = 4_096  # MySQL's limit; PostgreSQL's is 1,600 and SQL Server's 1,024
@@ -26,11 +26,8 @@ def require_within_limits(schema: pa.Schema, name: str) -> None:
 
 
 def _inner_types(type_: pa.DataType) -> list[pa.DataType]:
-    if isinstance(type_, pa.BaseExtensionType):
-        return _inner_types(type_.storage_type)
-    if kinds.is_dictionary(type_):
-        return _inner_types(type_.value_type)
-    return [type_.field(position).type for position in range(type_.num_fields)]
+    stored = storage_type(type_)
+    return [stored.field(position).type for position in range(stored.num_fields)]
 
 
 def rows_at_once(schema: pa.Schema) -> int:

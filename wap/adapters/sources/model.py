@@ -10,12 +10,10 @@ from wap.core.model.source_notes import Flaw
 from wap.core.sql.relations import Frame, TableVersion
 
 
-@dataclass(frozen=True)
-class Stream:
-    """Arrow batches in Delta's types, which can be read once."""
+@dataclass(frozen=True, kw_only=True)
+class _TextFacts:
+    """What reading a file showed about its columns, beyond their types."""
 
-    schema: pa.Schema
-    batches: Iterator[pa.RecordBatch]
     loose: frozenset[str] = frozenset()  # columns of text that carried no type
     quoted: frozenset[str] = frozenset()  # those of them that JSON marked as strings, and so are not numbers
     sparse: bool = False  # a column that it lacks is null, as a key left out of JSON is
@@ -23,23 +21,24 @@ class Stream:
     formats: Mapping[str, str] = field(default_factory=dict)  # of the columns that hold dates as text
     left_out: frozenset[str] = frozenset()  # the keys that some JSON record lacks
     nulled: frozenset[str] = frozenset()  # the keys that some JSON record gives as null
+
+
+@dataclass(frozen=True)
+class Stream(_TextFacts):
+    """Arrow batches in Delta's types, which can be read once."""
+
+    schema: pa.Schema
+    batches: Iterator[pa.RecordBatch]
     flaws: Callable[[], Iterable[Flaw]] = tuple  # all are known only once the batches have been read
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Sheet(_TextFacts):
     """One file's rows, with names and values as they are spelt there. Unlike a stream, it can be read again."""
 
     schema: pa.Schema
     read: Callable[[], Iterator[pa.RecordBatch]]
-    loose: frozenset[str] = frozenset()  # these three are as in `Stream`
-    quoted: frozenset[str] = frozenset()
-    sparse: bool = False
     semicolons: bool = False  # they separate its fields, as is usual where the comma is the decimal mark
-    spelt: Mapping[str, str] = field(default_factory=dict)
-    formats: Mapping[str, str] = field(default_factory=dict)
-    left_out: frozenset[str] = frozenset()
-    nulled: frozenset[str] = frozenset()
     flaws: set[Flaw] = field(default_factory=set)  # reading it to its end adds to them
 
 

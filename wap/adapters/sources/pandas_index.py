@@ -1,7 +1,7 @@
 """Turns a pandas index into columns, from what pandas notes in a schema's metadata."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 import pyarrow as pa
@@ -16,8 +16,8 @@ _UNNAMED = "__index_level_"  # starts the name of a level that has none, or has 
 @dataclass(frozen=True)
 class PandasIndex:
     name: str  # of the file or the frame
-    ranges: Mapping[str, range] = field(default_factory=dict)  # named levels that have no stored values
-    left_out: Mapping[str, str | None] = field(default_factory=dict)  # stored levels, with the column that each repeats
+    ranges: Mapping[str, range]  # named levels that have no stored values
+    left_out: Mapping[str, str | None]  # stored levels, with the column that each repeats
 
     @classmethod
     def of(cls, schema: pa.Schema, name: str) -> Self:

@@ -55,7 +55,7 @@ def text_sheet(names: Sequence[str], records: Callable[[], Iterable[Record]], so
             origins = pc.binary_join_element_wise(f"{source}, line ", pa.array(numbers).cast(pa.string()), "")
             yield pa.RecordBatch.from_arrays([*columns, origins], schema=schema)
 
-    return Sheet(schema, read, frozenset(names))
+    return Sheet(schema, read, loose=frozenset(names))
 
 
 def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:

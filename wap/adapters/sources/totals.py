@@ -37,7 +37,7 @@ def without_totals(sheet: Sheet, name: str, wanted: ExpectedColumns) -> Sheet:
         return sheet
     identifying = {column.lower() for column in (*contract.key, *contract.partition_by)}
     names = [each.name for each in sent_fields(sheet.schema)]
-    report = _Report(sheet, [n for n in names if n.lower() not in identifying and not is_identifier(n)])
+    report = _Report(sheet.schema.names, [n for n in names if n.lower() not in identifying and not is_identifier(n)])
     return _dropping(sheet, name, report) if choice == "drop" else _watching(sheet, name, report)
 
 
@@ -54,7 +54,8 @@ def _watching(sheet: Sheet, name: str, report: "_Report") -> Sheet:
         end = pa.concat_batches(ending)
         if not (report.may_be_a_total(start, 0) or report.may_be_a_total(end, len(end) - 1)):
             return
-        lines, sides = report.totals(sheet.read()).lines, {_origin(end, -1): "above", _origin(start, 0): "below"}
+        lines = report.totals(sheet.read()).lines
+        sides = {end[ORIGIN][-1].as_py(): "above", start[ORIGIN][0].as_py(): "below"}
         if line := next((line for line in sides if line in lines), None):
             more = f", and {counted(len(lines) - 1, 'other line')} of the file too" if lines[1:] else ""
             message = (
@@ -118,7 +119,7 @@ class _Sum:
 
 @dataclass(frozen=True)
 class _Report:
-    sheet: Sheet
+    columns: Sequence[str]
     summable: Sequence[str]
 
     def may_be_a_total(self, nearby: pa.RecordBatch, position: int) -> bool:
@@ -132,7 +133,7 @@ class _Report:
     def totals(self, batches: Iterable[pa.RecordBatch]) -> _Totals:
         found, whole, section, below_first = _Totals(), _Sum(), _Sum(), _Sum()
         first: _Row = {}
-        always = set(self.sheet.schema.names)  # the columns that every ordinary line fills in
+        always = set(self.columns)  # the columns that every ordinary line fills in
         for row in (row for batch in batches for row in _rows(batch)):
             amounts, is_labelled, found.last = self._amounts(row), _is_labelled(row), row[ORIGIN]
             is_bare = whole.lines > 1 and not always <= row.keys() and self._has_only_amounts(row)
@@ -158,10 +159,6 @@ class _Report:
 
     def _has_only_amounts(self, row: _Row) -> bool:
         return row.keys() - {ORIGIN} == {name for name, _ in self._amounts(row)}
-
-
-def _origin(batch: pa.RecordBatch, position: int) -> str:
-    return str(batch[ORIGIN][position].as_py())
 
 
 def _rows(batch: pa.RecordBatch) -> list[_Row]:
