@@ -34,48 +34,48 @@ class GxRunner:
     def __init__(self, root: Path, plugins: Sequence[str], engine: Engine) -> None:
         self._root, self._plugins, self._engine = root, plugins, engine
 
-    def expectation(self, stated: Delegated) -> Any:
+    def expectation(self, check: Delegated) -> Any:
         """Raises CheckError where it is unknown or has wrong arguments, and Unsupported where it needs Spark."""
-        with _undisturbed():
-            expectation = self._built(stated)
-        forms = _forms(expectation)
-        if not forms:
+        with _silenced():
+            expectation = self._build(check)
+        backends = _backends(expectation)
+        if not backends:
             raise CheckError("its metrics have neither a Spark nor a pandas form. Give them one")
-        if _PANDAS not in forms and self._engine.name != "spark":
-            raise Unsupported(f"The embedded engine cannot run {stated.type}, which has no pandas form. Use Spark.")
+        if _PANDAS not in backends and self._engine.name != "spark":
+            raise Unsupported(f"The embedded engine cannot run {check.type}, which has no pandas form. Use Spark.")
         return expectation
 
-    def run(self, stated: Delegated, partition: Table) -> Outcome:
+    def run(self, check: Delegated, partition: Table) -> Outcome:
         """wap applies the row condition and picks out nested fields, which pandas would not do as Spark does."""
-        expectation = self.expectation(stated)
-        with _undisturbed():
+        expectation = self.expectation(check)
+        with _silenced():
             expectation, selected = _flattened(expectation, partition.schema)
-            forms = _forms(expectation)
-            if self._engine.name == "spark" and _SPARK in forms:
+            backends = _backends(expectation)
+            if self._engine.name == "spark" and _SPARK in backends:
                 with _sent_to_executors(self._import_plugins()):
-                    return _outcome(expectation, self._engine.load(partition).where(stated.where).selectExpr(*selected))
-            sql = f"SELECT {', '.join(selected)} FROM {BATCH} WHERE {stated.where} ORDER BY {WRITTEN_ORDER}"
+                    return _outcome(expectation, self._engine.load(partition).where(check.where).selectExpr(*selected))
+            sql = f"SELECT {', '.join(selected)} FROM {BATCH} WHERE {check.where} ORDER BY {WRITTEN_ORDER}"
             rows = self._engine.fetch(Query(sql, {BATCH: partition}))
-            if _SPARK in forms:
-                _refuse_nan(stated, rows, _columns_named(expectation))
+            if _SPARK in backends:
+                _refuse_nan(check, rows, _columns_named(expectation))
             return _outcome(expectation, rows)
 
-    def _built(self, stated: Delegated) -> Any:
+    def _build(self, check: Delegated) -> Any:
         try:
             from great_expectations.expectations import registry
         except ImportError:
             raise CheckError(
-                f"wap does not compile this type.{did_you_mean(stated.type, COMPILED)} "
+                f"wap does not compile this type.{did_you_mean(check.type, COMPILED)} "
                 "To run it through Great Expectations, install wap with its gx extra"
             ) from None
         self._import_plugins()
-        if stated.type not in (known := registry.list_registered_expectation_implementations()):
+        if check.type not in (known := registry.list_registered_expectation_implementations()):
             raise CheckError(
-                f"there is no expectation of this type.{did_you_mean(stated.type, known)} "
+                f"there is no expectation of this type.{did_you_mean(check.type, known)} "
                 "For a custom one, name its module under plugins in conf/wap.yml"
             )
         try:
-            return registry.get_expectation_impl(stated.type)(**json.loads(stated.kwargs))
+            return registry.get_expectation_impl(check.type)(**json.loads(check.kwargs))
         except Exception as error:
             raise CheckError(f"Great Expectations rejects its arguments: {' '.join(str(error).split())}") from None
 
@@ -115,16 +115,16 @@ def _flattened(expectation: Any, schema: pa.Schema) -> tuple[Any, list[str]]:
     return expectation.copy(update=renamed), selected
 
 
-def _refuse_nan(stated: Delegated, rows: pa.Table, named: Sequence[str]) -> None:
+def _refuse_nan(check: Delegated, rows: pa.Table, named: Sequence[str]) -> None:
     for name, values in zip(rows.column_names, rows.columns, strict=True):
         if (name in named or not named) and kinds.is_floating(values.type) and pc.any(pc.is_nan(values)).as_py():
             raise Unsupported(
-                f"The embedded engine cannot run {stated.type} on these rows: {name} has NaN, which pandas "
+                f"The embedded engine cannot run {check.type} on these rows: {name} has NaN, which pandas "
                 "would skip as null where Spark judges it. Use Spark, or send nulls in its place."
             )
 
 
-def _forms(expectation: Any) -> set[str]:
+def _backends(expectation: Any) -> set[str]:
     """Those of Great Expectations' engines that have all of its metrics."""
     from great_expectations.expectations.registry import _registered_metrics as registered
 
@@ -178,7 +178,7 @@ def _sent_to_executors(plugins: Sequence[ModuleType]) -> Iterator[None]:
 
 
 @contextmanager
-def _undisturbed() -> Iterator[None]:
+def _silenced() -> Iterator[None]:
     """No analytics, and no output, which may quote rows. The process's own settings are put back afterwards."""
     logger, dropped = logging.getLogger("great_expectations"), io.StringIO()
     level, show_warning = logger.level, warnings.showwarning

@@ -27,46 +27,46 @@ def is_dataframe(data: Any) -> bool:
     return "pyspark.sql" in sys.modules and isinstance(data, sys.modules["pyspark.sql"].DataFrame)
 
 
-def open_source(data: Any, wanted: ExpectedColumns, locate: Callable[[str], Location] = Path) -> Source:
+def open_source(data: Any, expected: ExpectedColumns, locate: Callable[[str], Location] = Path) -> Source:
     """Reads no rows yet. `locate` finds what a URI names."""
-    return _typed(_source(data, wanted, locate), wanted)
+    return _typed(_source(data, expected, locate), expected)
 
 
-def _typed(source: Source, wanted: ExpectedColumns) -> Source:
+def _typed(source: Source, expected: ExpectedColumns) -> Source:
     def typed(kept: Path) -> Stream | Frame | TableVersion:
         rows = source.open(kept)
         if isinstance(rows, TableVersion):
             require_plain_spark_types(rows.snapshot.delta.schema().to_json(), source.description)
-        return with_typed_nulls(rows, wanted) if isinstance(rows, Stream) else rows
+        return with_typed_nulls(rows, expected) if isinstance(rows, Stream) else rows
 
     only = source.only
-    return replace(source, open=typed, only=only and (lambda parts: _typed(only(parts), wanted)))
+    return replace(source, open=typed, only=only and (lambda parts: _typed(only(parts), expected)))
 
 
-def _source(data: Any, wanted: ExpectedColumns, locate: Callable[[str], Location]) -> Source:
+def _source(data: Any, expected: ExpectedColumns, locate: Callable[[str], Location]) -> Source:
     if is_dataframe(data):
-        return Source("a Spark DataFrame", None, lambda _: open_dataframe(data, wanted))
+        return Source("a Spark DataFrame", None, lambda _: open_dataframe(data, expected))
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, list | tuple) and data and all(isinstance(path, str | os.PathLike) for path in data):
-        return file_source([locate(path) if is_uri(path) else Path(path) for path in map(os.fspath, data)], wanted)
+        return file_source([locate(path) if is_uri(path) else Path(path) for path in map(os.fspath, data)], expected)
     if hasattr(data, "__arrow_c_stream__"):
         kind = f"{type(data).__module__.partition('.')[0]} {type(data).__name__}"
-        return Source(f"a {kind}", None, lambda _: _arrow(data, f"the {kind}", wanted))
+        return Source(f"a {kind}", None, lambda _: _arrow(data, f"the {kind}", expected))
     raise UsageError(
         f"wap cannot read a {type(data).__name__}. Pass a Spark DataFrame, paths, or something with the Arrow stream "
         "interface, such as a pyarrow table or a pandas or Polars frame."
     )
 
 
-def _arrow(data: Any, name: str, wanted: ExpectedColumns) -> Stream:
+def _arrow(data: Any, name: str, expected: ExpectedColumns) -> Stream:
     try:
         reader = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
     except (pa.ArrowException, ValueError, OverflowError) as error:
         if "Recursion level" in str(error):
             raise nested_too_deeply(name) from None
         raise UsageError(f"The source cannot be turned into Arrow: {error}. Give each column one type.") from None
-    conversion = Conversion.of(reader.schema, name, wanted)
+    conversion = Conversion.of(reader.schema, name, expected, stated={})
     if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
         require_unchanged_times(data, reader.schema, name)
     stream = Stream(conversion.schema, conversion.apply(reader))

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.adapters.sources.limits import require_within_limits
-from wap.adapters.sources.logical_types import kept_schema, require_distinct_fields
+from wap.adapters.sources.logical_types import require_distinct_fields, to_delta_schema
 from wap.adapters.sources.pandas_index import PandasIndex
 from wap.adapters.tables.delta.calendars import LegacyCalendar
 from wap.core.errors import UsageError
@@ -29,15 +29,13 @@ class Conversion:
     calendar: LegacyCalendar | None
 
     @classmethod
-    def of(
-        cls, sent: pa.Schema, name: str, wanted: ExpectedColumns, stated: Mapping[FieldPath, pa.DataType] | None = None
-    ) -> Self:
+    def of(cls, sent: pa.Schema, name: str, expected: ExpectedColumns, stated: Mapping[FieldPath, pa.DataType]) -> Self:
         """Plans the conversion, or refuses the source. `stated` has the types that a file's footer gives."""
         require_within_limits(sent, name)
         require_usable_names(sent.names)
         require_distinct_fields(sent)
         index = PandasIndex.of(sent, name)
-        schema = kept_schema(index.columns(sent), name, stated or {}, wanted.type_at)
+        schema = to_delta_schema(index.columns(sent), name, stated, expected.type_at)
         if not schema.names:
             raise UsageError(f"There are no columns in {name}. Check what made it.")
         require_usable_names(schema.names)
@@ -71,7 +69,7 @@ def conform(batch: pa.RecordBatch, schema: pa.Schema, name: str) -> pa.RecordBat
             return (values.storage if isinstance(values, pa.ExtensionArray) else values).cast(type_)
         except pa.ArrowInvalid:
             if kinds.is_timestamp(values.type) and values.type.unit == "ns":
-                raise has_nanoseconds(path, name) from None
+                raise nanoseconds_error(path, name) from None
             raise UsageError(
                 f"Column {dotted(path)} of {name} has a bad value. Round or cast it, and resend."
             ) from None
@@ -83,7 +81,7 @@ def conform(batch: pa.RecordBatch, schema: pa.Schema, name: str) -> pa.RecordBat
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
-def has_nanoseconds(path: FieldPath, name: str) -> UsageError:
+def nanoseconds_error(path: FieldPath, name: str) -> UsageError:
     return UsageError(
         f"Column {dotted(path)} of {name} has nanoseconds, and Delta keeps microseconds. Round or cast it, and resend."
     )

@@ -21,12 +21,12 @@ _TIMESTAMP_UNIT = "spark.sql.parquet.outputTimestampType"
 _CALENDARS = ("spark.sql.parquet.datetimeRebaseModeInWrite", "spark.sql.parquet.int96RebaseModeInWrite")
 
 
-def open_dataframe(frame: Any, wanted: ExpectedColumns) -> Frame:
+def open_dataframe(frame: Any, expected: ExpectedColumns) -> Frame:
     if frame.isStreaming:
         raise UsageError("The DataFrame is a stream. Send it with stream(data, checkpoint=...).start().")
     try:
         require_plain_spark_types(frame.schema.json(), _NAME)
-        schema, retyped = _arrow_schema(frame.schema, wanted)
+        schema, retyped = _arrow_schema(frame.schema, expected)
     except RecursionError:
         raise nested_too_deeply(_NAME) from None
     require_within_limits(schema, _NAME)
@@ -46,7 +46,7 @@ def open_dataframe(frame: Any, wanted: ExpectedColumns) -> Frame:
     return Frame(frame, schema, legacy_calendar=legacy)
 
 
-def _arrow_schema(spark_schema: Any, wanted: ExpectedColumns) -> tuple[pa.Schema, set[str]]:
+def _arrow_schema(spark_schema: Any, expected: ExpectedColumns) -> tuple[pa.Schema, set[str]]:
     """Converts a schema, and names the columns that held a null type inside, which Parquet cannot store."""
     from pyspark.sql import types
     from pyspark.sql.pandas.types import to_arrow_type
@@ -63,7 +63,7 @@ def _arrow_schema(spark_schema: Any, wanted: ExpectedColumns) -> tuple[pa.Schema
                 return pa.map_(converted((*path, KEY), type_.keyType), converted((*path, VALUE), type_.valueType))
             case types.NullType() if path[1:]:
                 retyped.add(path[0])
-                return type_for_nulls(path, wanted)
+                return type_for_nulls(path, expected)
         return to_arrow_type(type_)
 
     return pa.schema(list(converted((), spark_schema))), retyped

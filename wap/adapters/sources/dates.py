@@ -60,10 +60,10 @@ def format_of(texts: Collection[str]) -> str | None:
     found = list(takewhile(bool, map(_IN_DIGITS.fullmatch, texts)))
     if not found or len(found) < len(texts):
         return None
-    looks = defaultdict(list)
+    layouts = defaultdict(list)
     for each in filter(None, found):
-        looks[len(each["first"]) == 4, each["mark"], len(each["last"]) == 4, each["gap"] or ""].append(each)
-    (year_first, mark, long_year, gap), own = max(sorted(looks.items()), key=lambda look: len(look[1]))
+        layouts[len(each["first"]) == 4, each["mark"], len(each["last"]) == 4, each["gap"] or ""].append(each)
+    (year_first, mark, long_year, gap), own = max(sorted(layouts.items()), key=lambda layout: len(layout[1]))
     year = "YYYY" if long_year else "YY"
     months = {("M", "D", year): "first", ("D", "M", year): "second"}
     orders = [order for order, part in months.items() if all(int(each[part]) <= 12 for each in own)]

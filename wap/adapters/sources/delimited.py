@@ -20,10 +20,10 @@ from wap.core.model.columns import ORIGIN, ExpectedColumns
 from wap.core.model.words import counted
 
 
-def read_delimited(path: Path, name: str, wanted: ExpectedColumns) -> Sheet:
+def read_delimited(path: Path, name: str, expected: ExpectedColumns) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    stated = wanted.contract.format
-    header = find_header(_lines(path, name, stated), name, wanted)
+    stated = expected.contract.format
+    header = find_header(_lines(path, name, stated), name, expected)
     names = [column for column in header.names if column]
     open_ends: list[bool] = []
 

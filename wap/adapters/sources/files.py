@@ -51,22 +51,22 @@ class _File:
 _ReadAll = Callable[[Sequence[_File], Path], Stream]
 
 
-def file_source(places: Sequence[Location], wanted: ExpectedColumns) -> Source:
+def file_source(places: Sequence[Location], expected: ExpectedColumns) -> Source:
     description = ", ".join(map(str, places[:3])) + (f" and {len(places) - 3} more" if places[3:] else "")
     first = places[0].resolve() if isinstance(places[0], Path) else places[0]
-    if len(places) == 1 and (table := DeltaSnapshot.latest(first, wanted.contract.writer_timezone)):
+    if len(places) == 1 and (table := DeltaSnapshot.latest(first, expected.contract.writer_timezone)):
         require_within_limits(table.schema, description)
         content = digest(table.id, last_change(table))
         return Source(f"{description}, version {table.version}", content, lambda _: table.relation(), table=table)
     files: dict[object, _File] = {}
-    read = partial(_read_all, wanted)
+    read = partial(_read_all, expected)
     for place in dict.fromkeys(places):
         if isinstance(place, Path):
-            files |= {file.path.resolve(): file for file in _files_in(place, str(place), wanted)}
+            files |= {file.path.resolve(): file for file in _files_in(place, str(place), expected)}
         else:
             folder = Path(tempfile.mkdtemp(prefix="wap-"))
             weakref.finalize(read, shutil.rmtree, folder, ignore_errors=True)  # the copies last as long as the source
-            files |= {file.name: file for file in _files_in(fetch(place, folder), str(place), wanted)}
+            files |= {file.name: file for file in _files_in(fetch(place, folder), str(place), expected)}
     named = {Part(str(place), digest(_signature(file))): file for place, file in files.items()}
     return _source_of(description, named, read, list(named))
 
@@ -80,7 +80,7 @@ def _signature(file: _File) -> tuple[str, str]:
     return file.content, str(file.from_folders)
 
 
-def _files_in(path: Path, name: str, wanted: ExpectedColumns) -> list[_File]:
+def _files_in(path: Path, name: str, expected: ExpectedColumns) -> list[_File]:
     if not path.exists():
         raise UsageError(f"{name} does not exist. Check the path.")
     if not path.is_dir():
@@ -89,18 +89,18 @@ def _files_in(path: Path, name: str, wanted: ExpectedColumns) -> list[_File]:
     files = [_describe(path / found, own, folder_values(found)) for found, own in names.items() if not is_hidden(found)]
     hidden = {path / found: own for found, own in names.items() if is_hidden(found) and _reader(found)}
     if hidden:
-        _refuse_hidden_data(hidden, files, wanted)
+        _refuse_hidden_data(hidden, files, expected)
     if not files:
         raise UsageError(f"{name} holds no files. Check the path.")
     return files
 
 
-def _refuse_hidden_data(hidden: Mapping[Path, str], files: Sequence[_File], wanted: ExpectedColumns) -> None:
+def _refuse_hidden_data(hidden: Mapping[Path, str], files: Sequence[_File], expected: ExpectedColumns) -> None:
     """Markers and manifests have names that start with _ or a dot. A file with the columns of the data is neither."""
-    visible = (_columns_with_rows(file.path, file.name, wanted) for file in files)
-    usual = next(filter(None, visible), set(wanted.known_names))
+    visible = (_columns_with_rows(file.path, file.name, expected) for file in files)
+    usual = next(filter(None, visible), set(expected.known_names))
     for path, name in hidden.items():
-        own = _columns_with_rows(path, name, wanted)
+        own = _columns_with_rows(path, name, expected)
         shared = own & usual
         if 2 * len(shared) > len(own | usual) or (len(shared) > 1 and shared in (own, usual)):
             raise UsageError(
@@ -109,11 +109,11 @@ def _refuse_hidden_data(hidden: Mapping[Path, str], files: Sequence[_File], want
             )
 
 
-def _columns_with_rows(path: Path, name: str, wanted: ExpectedColumns) -> set[str]:
+def _columns_with_rows(path: Path, name: str, expected: ExpectedColumns) -> set[str]:
     """Returns the names in lower case, or none for a file that has no rows or cannot be read as a table."""
     try:
         reader = _reader(path)
-        sheet = reader and _with_known_names(reader(path, name, wanted), wanted, lambda _: None)
+        sheet = reader and _with_known_names(reader(path, name, expected), expected, lambda _: None)
         return {f.name.lower() for f in sent_fields(sheet.schema)} if sheet and _has_rows(sheet) else set()
     except (UsageError, OSError):
         return set()
@@ -135,10 +135,10 @@ def _describe(path: Path, name: str, from_folders: Mapping[str, str | None]) -> 
         raise UsageError(
             f"{name} is not a .csv, .tsv, .jsonl, .json or .parquet file. Save it as one, or move it away."
         )
-    return _File(path, name, reader, from_folders, _content(path))
+    return _File(path, name, reader, from_folders, _sha256(path))
 
 
-def _content(path: Path) -> str:
+def _sha256(path: Path) -> str:
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -146,18 +146,18 @@ def _content(path: Path) -> str:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
 
 
-def _read_all(wanted: ExpectedColumns, sent: Sequence[_File], kept: Path) -> Stream:
+def _read_all(expected: ExpectedColumns, sent: Sequence[_File], kept: Path) -> Stream:
     files = [file for file in sent if file.reader is read_parquet or not is_empty_part(file.path, file.name)]
     digits = len(str(len(files) - 1))
     # Text is kept as it came. Parquet needs no copy: the batch holds its every value.
     paths = [
-        file.path if file.reader is read_parquet else _keep(file, kept, f"{n:0{digits}}")
+        file.path if file.reader is read_parquet else _keep_copy(file, kept, f"{n:0{digits}}")
         for n, file in enumerate(files)
     ]
     notes: dict[str, None] = {}  # each is logged once, however many files it is true of
-    sheets = [_sheet(file, path, wanted, notes.setdefault) for file, path in zip(files, paths, strict=True)]
+    sheets = [_sheet(file, path, expected, notes.setdefault) for file, path in zip(files, paths, strict=True)]
     if not any(sent_fields(sheet.schema) for sheet in sheets):
-        return _no_rows(sent, wanted)
+        return _no_rows(sent, expected)
     schema = _shared_schema(files, sheets)
     for note in notes:
         log.warning("%s", note)
@@ -167,7 +167,7 @@ def _read_all(wanted: ExpectedColumns, sent: Sequence[_File], kept: Path) -> Str
             for batch in sheet.read():
                 for start in range(0, len(batch), rows := rows_at_once(schema)):  # other files may be far wider
                     yield conform(_aligned(batch.slice(start, rows), schema, file), schema, file.name)
-            if _content(path) != file.content:
+            if _sha256(path) != file.content:
                 raise ServiceError(f"{file.name} changed while it was read. Repeat the call once it is complete.")
 
     loose = {name.lower() for sheet in sheets for name in sheet.loose}
@@ -190,23 +190,23 @@ def _read_all(wanted: ExpectedColumns, sent: Sequence[_File], kept: Path) -> Str
     )
 
 
-def _no_rows(files: Sequence[_File], wanted: ExpectedColumns) -> Stream:
+def _no_rows(files: Sequence[_File], expected: ExpectedColumns) -> Stream:
     """Files with no records name no columns, so they are taken to have those that are wanted."""
-    if not (names := dict.fromkeys(map(wanted.name, [*wanted.table.names, *wanted.contract.columns]))):
+    if not (names := dict.fromkeys(map(expected.name, [*expected.table.names, *expected.contract.columns]))):
         raise NoRows(f"{files[0].name} has no records, and the table has no columns yet. Send a source with rows.")
-    return Stream(pa.schema([*((name, wanted.type(name)) for name in names), (ORIGIN, pa.string())]), iter(()))
+    return Stream(pa.schema([*((name, expected.type(name)) for name in names), (ORIGIN, pa.string())]), iter(()))
 
 
-def _sheet(file: _File, path: Path, wanted: ExpectedColumns, note: Callable[[str], object]) -> Sheet:
-    sheet = _with_known_names(file.reader(path, file.name, wanted), wanted, note)
-    wanted = wanted.among(sheet.schema.names)
+def _sheet(file: _File, path: Path, expected: ExpectedColumns, note: Callable[[str], object]) -> Sheet:
+    sheet = _with_known_names(file.reader(path, file.name, expected), expected, note)
+    expected = expected.among(sheet.schema.names)
     own = sheet.schema.names
-    sheet = _with_folder_columns(without_totals(sheet, file.name, wanted), file, wanted)
-    return with_plain_values(sheet, wanted, note, from_folders=set(sheet.schema.names).difference(own))
+    sheet = _with_folder_columns(without_totals(sheet, file.name, expected), file, expected)
+    return with_plain_values(sheet, expected, note, from_folders=set(sheet.schema.names).difference(own))
 
 
-def _with_known_names(sheet: Sheet, wanted: ExpectedColumns, note: Callable[[str], object]) -> Sheet:
-    meant = {sent: wanted.known_name(sent) or sent.strip() or sent for sent in sheet.schema.names}
+def _with_known_names(sheet: Sheet, expected: ExpectedColumns, note: Callable[[str], object]) -> Sheet:
+    meant = {sent: expected.known_name(sent) or sent.strip() or sent for sent in sheet.schema.names}
     claims = Counter(map(str.lower, meant.values()))
     # Where two columns could be the same one, each keeps its own name.
     names = {sent: name if claims[name.lower()] == 1 else sent for sent, name in meant.items()}
@@ -227,9 +227,9 @@ def _with_known_names(sheet: Sheet, wanted: ExpectedColumns, note: Callable[[str
     )
 
 
-def _with_folder_columns(sheet: Sheet, file: _File, wanted: ExpectedColumns) -> Sheet:
+def _with_folder_columns(sheet: Sheet, file: _File, expected: ExpectedColumns) -> Sheet:
     own = {name.lower() for name in sheet.schema.names}
-    named = {wanted.known_name(name) or name: value for name, value in file.from_folders.items()}
+    named = {expected.known_name(name) or name: value for name, value in file.from_folders.items()}
     if not named or not own - {ORIGIN}:
         return sheet
     added = {name: pa.scalar(value, pa.string()) for name, value in named.items() if name.lower() not in own}
@@ -243,7 +243,7 @@ def _with_folder_columns(sheet: Sheet, file: _File, wanted: ExpectedColumns) -> 
     return replace(sheet, schema=schema, read=read, loose=sheet.loose.union(named))
 
 
-def _keep(file: _File, kept: Path, number: str) -> Path:
+def _keep_copy(file: _File, kept: Path, number: str) -> Path:
     """Under its own `day=...` folders and in its order, so that the copies can be read as a source again."""
     named = (f"{name}={NULL_FOLDER if value is None else value}" for name, value in file.from_folders.items())
     folder = kept.joinpath(*(part.replace("%", "%25").replace("/", "%2F") for part in named))

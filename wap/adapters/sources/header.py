@@ -32,12 +32,12 @@ class Header:
         return len(self.names) - self.names.count("")
 
 
-def find_header(lines: Iterable[str], name: str, wanted: ExpectedColumns) -> Header:
+def find_header(lines: Iterable[str], name: str, expected: ExpectedColumns) -> Header:
     head = list(_head(lines))
-    delimiters = wanted.contract.format.delimiter or ("\t,;|" if re.search(r"(?i)\.(tsv|tab)\b", name) else ",\t;|")
+    delimiters = expected.contract.format.delimiter or ("\t,;|" if re.search(r"(?i)\.(tsv|tab)\b", name) else ",\t;|")
     if head and (hint := re.match(r'(?i)"?sep=([^\w"\r\n])"?[\s,;]*$', head[0])):  # Excel's way to state it
         delimiters, head[0] = hint[1], ""
-    readings = [rows for delimiter in delimiters if (rows := list(_rows(head, delimiter, wanted)))]
+    readings = [rows for delimiter in delimiters if (rows := list(_rows(head, delimiter, expected)))]
     if not readings:
         raise UsageError(f"{name} has no header line. Check that it was written in full, and that its quotes close.")
     header = max(map(_below_any_title, readings), key=lambda found: (found.known, len(found.names)))
@@ -46,9 +46,9 @@ def find_header(lines: Iterable[str], name: str, wanted: ExpectedColumns) -> Hea
     if header.known:
         return header
     # Its first line may be data, which must not be quoted as names.
-    if expected := wanted.known_names.keys() - {column.lower() for column in wanted.contract.partition_by}:
+    if known := expected.known_names.keys() - {column.lower() for column in expected.contract.partition_by}:
         raise UsageError(
-            f"{name} has no header that names a known column, such as {min(expected)}, in its first {_HEAD_LINES} "
+            f"{name} has no header that names a known column, such as {min(known)}, in its first {_HEAD_LINES} "
             'lines. Add a header line, or state its separator in the contract, as in format: {delimiter: ";"}'
         )
     if len(header.names) == 1 and any(len({len(row.names) for row in rows[1:]} - {1}) == 1 for rows in readings):
@@ -69,15 +69,15 @@ def _head(lines: Iterable[str]) -> Iterator[str]:
             return
 
 
-def _rows(head: Sequence[str], delimiter: str, wanted: ExpectedColumns) -> Iterator[Header]:
+def _rows(head: Sequence[str], delimiter: str, expected: ExpectedColumns) -> Iterator[Header]:
     """Each row that is not empty, as if it were the header."""
-    reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True, quotechar=wanted.contract.format.quote)
+    reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True, quotechar=expected.contract.format.quote)
     after_gap = False
     with suppress(csv.Error):  # this is the wrong separator, or else reading the rows will name the line
         for row in reader:
             names = [cell.strip() for cell in row[: _MOST_FIELDS + 1]]
             if any(names):
-                known = sum(wanted.known_name(name) is not None for name in names if name)
+                known = sum(expected.known_name(name) is not None for name in names if name)
                 spaced = head[reader.line_num - 1].count(f"{delimiter} ") >= sum(map(bool, names)) - 1 > 0
                 yield Header(delimiter, reader.line_num, names, known, spaced, after_gap)
             after_gap = not any(names)

@@ -21,8 +21,8 @@ _LONGEST_TOKEN = len(r"\ud83d\ude00")  # of those that the decoder faults at the
 _Object = tuple[int, dict[str, Any], int]  # its line, its fields, and its size in characters
 
 
-def read_json(path: Path, name: str, wanted: ExpectedColumns) -> Sheet:
-    stated = wanted.contract.format
+def read_json(path: Path, name: str, expected: ExpectedColumns) -> Sheet:
+    stated = expected.contract.format
     is_quoted: dict[str, bool] = {}
     nulled: set[str] = set()
     always: set[str] | None = None  # the keys that every record has

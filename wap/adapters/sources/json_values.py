@@ -20,31 +20,31 @@ from wap.core.sql.text import all_of, quote
 
 PARSED_PREFIX = f"{RESERVED_PREFIX}parsed_"  # followed by the position of the column that holds the text
 
-_Shaper = Callable[[Any], Any]  # raises ValueError for a value of another shape
+_Converter = Callable[[Any], Any]  # raises ValueError for a value of another shape
 
 
-def with_parsed_json(rows: Stream, wanted: ExpectedColumns) -> Stream:
+def with_parsed_json(rows: Stream, expected: ExpectedColumns) -> Stream:
     """Adds a parsed column beside each column of text that should be nested. It is null where the text does not fit."""
-    types = {name: type_ for name in sorted(rows.loose) if (type_ := wanted.type(name)) and kinds.is_nested(type_)}
+    types = {name: type_ for name in sorted(rows.loose) if (type_ := expected.type(name)) and kinds.is_nested(type_)}
     added = {name: pa.field(_parsed_name(rows.schema, name), _with_text_leaves(type_)) for name, type_ in types.items()}
-    shapers = {name: _shaper(type_, wanted.contract.format) for name, type_ in types.items()}
+    converters = {name: _converter(type_, expected.contract.format) for name, type_ in types.items()}
 
     def batches() -> Iterator[pa.RecordBatch]:
         for batch in rows.batches:
             for name, field in added.items():
                 texts = batch[name].dictionary_encode()
-                values = pa.array([_parsed(text, shapers[name]) for text in texts.dictionary.to_pylist()], field.type)
-                batch = batch.append_column(field, values.take(texts.indices))
+                values = [_parsed(text, converters[name]) for text in texts.dictionary.to_pylist()]
+                batch = batch.append_column(field, pa.array(values, field.type).take(texts.indices))
             yield batch
 
     return replace(rows, schema=pa.schema([*rows.schema, *added.values()]), batches=batches()) if added else rows
 
 
-def cast_from_json(column: StagedColumn, landed: pa.Schema, wanted: ExpectedColumns) -> StagedColumn:
+def cast_from_json(column: StagedColumn, landed: pa.Schema, expected: ExpectedColumns) -> StagedColumn:
     """Returns the column as cast from its parsed twin, if it has one. A row that does not fit keeps its text."""
     if column.sent is None or (name := _parsed_name(landed, column.sent.name)) not in landed.names:
         return column
-    target, stated = wanted.type(column.name), wanted.stated(column.name) is not None
+    target, stated = expected.type(column.name), expected.stated(column.name) is not None
     if (cast := lossless_cast(quote(name), landed.field(name).type, target, stated=stated)) is None:
         return column
     return replace(column, type=target, cast=Cast(cast.value, all_of([f"{quote(name)} IS NOT NULL", cast.fits])))
@@ -62,54 +62,54 @@ def _with_text_leaves(type_: pa.DataType) -> pa.DataType:
     return pa.string()
 
 
-def _parsed(text: str, shaper: _Shaper) -> Any:
+def _parsed(text: str, convert: _Converter) -> Any:
     try:
         value = DECODER.decode(text)
         if "\\ud" in text.lower():
             json.dumps(value, ensure_ascii=False, default=repr).encode()  # half a surrogate pair is not text
-        return shaper(value)
+        return convert(value)
     except (ValueError, RecursionError):
         return None
 
 
-def _shaper(type_: pa.DataType, stated: TextFormat) -> _Shaper:
+def _converter(type_: pa.DataType, stated: TextFormat) -> _Converter:
     if kinds.is_map(type_):
-        key, item = _shaper(type_.key_type, stated), _shaper(type_.item_type, stated)
-        return _only(dict, lambda value: [(key(name) or name, item(each)) for name, each in value.items()])
+        key, item = _converter(type_.key_type, stated), _converter(type_.item_type, stated)
+        return _requiring(dict, lambda value: [(key(name) or name, item(each)) for name, each in value.items()])
     if kinds.is_list(type_):
-        element = _shaper(type_.value_type, stated)
-        return _only(list, lambda value: list(map(element, value)))
+        element = _converter(type_.value_type, stated)
+        return _requiring(list, lambda value: list(map(element, value)))
     if kinds.is_struct(type_):
-        return _only(dict, _struct_shaper(type_, stated))
+        return _requiring(dict, _struct_converter(type_, stated))
     # JSON's own numbers have one spelling, so only its strings are read by the contract's format.
     return lambda value: plain_value(value, type_, stated) if isinstance(value, str) else as_text(value)
 
 
-def _struct_shaper(type_: pa.StructType, stated: TextFormat) -> _Shaper:
-    names = {_matched(field.name): field.name for field in type_} | {field.name: field.name for field in type_}
-    shapers = {field.name: _shaper(field.type, stated) for field in type_}
+def _struct_converter(type_: pa.StructType, stated: TextFormat) -> _Converter:
+    names = {_normalized(field.name): field.name for field in type_} | {field.name: field.name for field in type_}
+    converters = {field.name: _converter(field.type, stated) for field in type_}
 
-    def shape(value: dict[str, Any]) -> dict[str, Any]:
+    def convert(value: dict[str, Any]) -> dict[str, Any]:
         fields = {}
         for key, each in value.items():
-            name = names.get(key) or names.get(_matched(key))
+            name = names.get(key) or names.get(_normalized(key))
             if name in fields or (name is None and each is not None):
                 raise ValueError("a value would be lost")
             if name:
-                fields[name] = shapers[name](each)
+                fields[name] = converters[name](each)
         return fields
 
-    return shape
+    return convert
 
 
-def _matched(name: str) -> str:
+def _normalized(name: str) -> str:
     return "_".join(name.lower().split())
 
 
-def _only(kind: type, shape: _Shaper) -> _Shaper:
+def _requiring(kind: type, convert: _Converter) -> _Converter:
     def checked(value: Any) -> Any:
         if value is not None and not isinstance(value, kind):
             raise ValueError("it has another shape")
-        return None if value is None else shape(value)
+        return None if value is None else convert(value)
 
     return checked

@@ -31,42 +31,42 @@ _PLAIN_SPARK_TYPE = re.compile(
 )
 
 
-def lacking_type(path: FieldPath, name: str, type_: str) -> UsageError:
+def unsupported_type(path: FieldPath, name: str, type_: str) -> UsageError:
     return UsageError(
         f"Column {dotted(path)} of {name} has {type_}, which Delta lacks or wap cannot keep. "
         "Cast it, to a string say, and resend."
     )
 
 
-def kept_schema(
+def to_delta_schema(
     schema: pa.Schema,
     name: str,
     stated: Mapping[FieldPath, pa.DataType],
-    wanted: Callable[[FieldPath], pa.DataType | None],
+    expected_type: Callable[[FieldPath], pa.DataType | None],
 ) -> pa.Schema:
     """Gives the columns in Delta's types. `stated` has the types that a file's footer gives and Arrow passed over."""
     spark = _spark_types_in(schema.metadata)
 
-    def kept(path: FieldPath, field: pa.Field) -> pa.DataType:
+    def converted(path: FieldPath, field: pa.Field) -> pa.DataType:
         type_, extension = storage_type(field.type), _extension_name(field)
-        if extension == "arrow.uuid" and wanted(path) == pa.binary():
+        if extension == "arrow.uuid" and expected_type(path) == pa.binary():
             return pa.binary()
         if extension in _EXTENSIONS and field.type != type_:
             return _EXTENSIONS[extension]
         if extension and not (isinstance(field.type, pa.FixedShapeTensorType) and len(field.type.shape) == 1):
-            raise lacking_type(path, name, f"the Arrow extension type {extension}")
+            raise unsupported_type(path, name, f"the Arrow extension type {extension}")
         if marked := [kind for kind in _MARKED_BY_SPARK if (field.metadata or {}).get(kind.encode()) == b"true"]:
-            raise lacking_type(path[:-1] or path, name, f"the Spark type {marked[0]}")
+            raise unsupported_type(path[:-1] or path, name, f"the Spark type {marked[0]}")
         # Metadata outlives a cast, so a column that has become text is no longer what it describes.
         if path in spark and not _PLAIN_SPARK_TYPE.fullmatch(spark[path]) and type_ != pa.string():
-            raise lacking_type(path, name, f"the Spark type {spark[path]}")
+            raise unsupported_type(path, name, f"the Spark type {spark[path]}")
         if kinds.is_timestamp(type_) and spark.get(path) == "timestamp":
             return TIMESTAMP
         if inner := inner_fields(type_):
-            return with_inner_types(type_, [kept((*path, each.name), each) for each in inner])
+            return with_inner_types(type_, [converted((*path, each.name), each) for each in inner])
         return stated.get(path) or delta_type(type_, dotted(path))
 
-    return pa.schema([(field.name, kept((field.name,), field)) for field in schema])
+    return pa.schema([(field.name, converted((field.name,), field)) for field in schema])
 
 
 def require_distinct_fields(schema: pa.Schema) -> None:
@@ -84,7 +84,7 @@ def require_plain_spark_types(schema_json: str, name: str) -> None:
     """Refuses a DataFrame or a Delta table with a type whose values would be staged as their encoding."""
     for path, type_ in _spark_types(json.loads(schema_json), ()):
         if not _PLAIN_SPARK_TYPE.fullmatch(type_):
-            raise lacking_type(path, name, f"the Spark type {type_}")
+            raise unsupported_type(path, name, f"the Spark type {type_}")
 
 
 def _extension_name(field: pa.Field) -> str | None:

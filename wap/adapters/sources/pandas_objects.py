@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.adapters.sources.arrow import has_nanoseconds
+from wap.adapters.sources.arrow import nanoseconds_error
 from wap.core.errors import UsageError
 from wap.core.sql.nesting import FieldPath, dotted, fields_within, inner_fields
 from wap.core.sql.types import is_time
@@ -38,7 +38,7 @@ def _require_unchanged(path: FieldPath, type_: pa.DataType, values: Any, name: s
         if not isinstance(value, datetime) or value != value:  # NaT is a datetime, and differs from itself
             continue
         if getattr(value, "nanosecond", 0):
-            raise has_nanoseconds(path, name)
+            raise nanoseconds_error(path, name)
         if kinds.is_date(type_) and value.time() != time():
             raise UsageError(f"Column {dotted(path)} of {name} mixes dates with times of day. Give it one type.")
         if value.tzinfo and not getattr(type_, "tz", None):

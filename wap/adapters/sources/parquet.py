@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import types as kinds
 
-from wap.adapters.sources.arrow import Conversion, has_nanoseconds
+from wap.adapters.sources.arrow import Conversion, nanoseconds_error
 from wap.adapters.sources.compression import is_gzip, unpacked
 from wap.adapters.sources.limits import nested_too_deeply, require_within_limits, rows_at_once
 from wap.adapters.sources.logical_types import SPARK_SCHEMA
 from wap.adapters.sources.model import Sheet
-from wap.adapters.sources.parquet_types import int96_columns, stated_types
+from wap.adapters.sources.parquet_types import footer_types, int96_columns
 from wap.adapters.storage.parquet import open_file
 from wap.core.errors import UsageError
 from wap.core.model.columns import ExpectedColumns
@@ -24,18 +24,18 @@ from wap.core.model.columns import ExpectedColumns
 _MAGIC = b"PAR1"
 
 
-def read_parquet(path: Path, name: str, wanted: ExpectedColumns) -> Sheet:
-    with _plain(path, name) as plain:
+def read_parquet(path: Path, name: str, expected: ExpectedColumns) -> Sheet:
+    with _uncompressed(path, name) as plain:
         try:
             with open_file(plain) as file:
                 schema = file.schema_arrow.with_metadata(file.metadata.metadata or {})
                 require_within_limits(schema, name)
-                conversion = Conversion.of(schema, name, wanted, stated_types(file, name, wanted))
+                conversion = Conversion.of(schema, name, expected, footer_types(file, name, expected))
         except (pa.ArrowException, OSError) as error:
             raise nested_too_deeply(name) if "nested" in str(error) else _not_parquet(name) from None
 
     def batches() -> Iterator[pa.RecordBatch]:
-        with _plain(path, name) as plain:
+        with _uncompressed(path, name) as plain:
             try:
                 with open_file(plain) as file:
                     _require_whole_microseconds(file, plain, name)
@@ -55,11 +55,11 @@ def _require_whole_microseconds(file: pq.ParquetFile, path: Path, name: str) -> 
             batches = (each.iter_batches(columns=[selector]) for each in (file, finer))
             for micros, nanos in zip(*batches, strict=True):
                 # Far years overflow alike on both sides.
-                if not pc.multiply(_moments(micros[0]), 1000).equals(_moments(nanos[0])):
-                    raise has_nanoseconds(column, name)
+                if not pc.multiply(_timestamps(micros[0]), 1000).equals(_timestamps(nanos[0])):
+                    raise nanoseconds_error(column, name)
 
 
-def _moments(column: pa.Array) -> pa.Array:
+def _timestamps(column: pa.Array) -> pa.Array:
     """Takes the timestamps, as numbers, out of a column that was read for them alone."""
     while kinds.is_nested(column.type):
         column = column.flatten()[0] if kinds.is_struct(column.type) else column.values
@@ -67,7 +67,7 @@ def _moments(column: pa.Array) -> pa.Array:
 
 
 @contextmanager
-def _plain(path: Path, name: str) -> Iterator[Path]:
+def _uncompressed(path: Path, name: str) -> Iterator[Path]:
     """Parquet is read from its end, which gzip cannot seek to."""
     if not is_gzip(path):
         yield path

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wap.adapters.sources.logical_types import lacking_type
+from wap.adapters.sources.logical_types import unsupported_type
 from wap.core.errors import UsageError
 from wap.core.model.columns import ExpectedColumns
 from wap.core.sql.nesting import FieldPath, fields_within, inner_fields, storage_type
@@ -22,12 +22,12 @@ _GROUP_TYPE = re.compile(r"^ +\w+ group field_id=\S+ (.*) \((Variant(?=\(\d+\))|
 _ENCODED_BY_PANDAS = ("period", "interval", "timedelta")
 
 
-def stated_types(file: pq.ParquetFile, name: str, wanted: ExpectedColumns) -> dict[FieldPath, pa.DataType]:
+def footer_types(file: pq.ParquetFile, name: str, expected: ExpectedColumns) -> dict[FieldPath, pa.DataType]:
     """Gives the types of enums and of older timestamps, and refuses a file with a type that cannot be kept."""
     footer = file.metadata.metadata or {}
     # Only the printed schema shows the logical type of a group.
     if group := _GROUP_TYPE.search(str(file.schema)):
-        raise _lacking((group[1],), name, group[2].upper())
+        raise _unsupported((group[1],), name, group[2].upper())
     try:
         _require_no_encoded_columns(file.schema_arrow, footer, name)
         written = _written_types(footer)
@@ -39,11 +39,11 @@ def stated_types(file: pq.ParquetFile, name: str, wanted: ExpectedColumns) -> di
         if logical == "ENUM":
             types[path] = pa.string()
         elif logical not in _READ_BY_ARROW:
-            raise _lacking(path, name, logical)
+            raise _unsupported(path, name, logical)
         elif column.physical_type == "INT96" or "is_from_converted_type=true" in str(column.logical_type):
             # Parquet's two older timestamps cannot say whether they have a zone. Spark and Delta take them as instants.
-            said = written.get(path) or wanted.type_at(path)
-            is_local = isinstance(said, pa.TimestampType) and said.tz is None
+            noted = written.get(path) or expected.type_at(path)
+            is_local = isinstance(noted, pa.TimestampType) and noted.tz is None
             types[path] = TIMESTAMP_NTZ if is_local else TIMESTAMP
     return types
 
@@ -58,9 +58,9 @@ def _columns(file: pq.ParquetFile) -> list[tuple[FieldPath, pq.ColumnSchema]]:
     return list(zip(leaves, file.schema, strict=False))  # a type with more leaves than these is refused for itself
 
 
-def _lacking(path: FieldPath, name: str, logical: str) -> UsageError:
+def _unsupported(path: FieldPath, name: str, logical: str) -> UsageError:
     known = logical not in ("UNKNOWN", "UNDEFINED")
-    return lacking_type(path, name, f"the Parquet type {logical}" if known else "an unknown Parquet logical type")
+    return unsupported_type(path, name, f"the Parquet type {logical}" if known else "an unknown Parquet logical type")
 
 
 def _written_types(footer: Mapping[bytes, bytes]) -> dict[FieldPath, pa.DataType]:
@@ -75,12 +75,12 @@ def _written_types(footer: Mapping[bytes, bytes]) -> dict[FieldPath, pa.DataType
 def _require_no_encoded_columns(schema: pa.Schema, footer: Mapping[bytes, bytes], name: str) -> None:
     for column in json.loads(footer.get(b"geo", "{}")).get("columns", ()):
         if column in schema.names and schema.field(column).type != pa.string():
-            raise lacking_type((column,), name, "a GeoParquet geometry")
+            raise unsupported_type((column,), name, "a GeoParquet geometry")
     if _ARROW_SCHEMA in footer:  # it has these types itself, and pandas' notes may be older than a cast
         return
     for stored, column in _pandas_columns(footer).items():
         if (type_ := str(column.get("numpy_type"))).startswith(_ENCODED_BY_PANDAS) and stored in schema.names:
-            raise lacking_type((stored,), name, f"the pandas type {type_}")
+            raise unsupported_type((stored,), name, f"the pandas type {type_}")
 
 
 def _pandas_columns(footer: Mapping[bytes, bytes]) -> dict[str, Mapping[str, Any]]:

@@ -40,10 +40,10 @@ def plain_value(text: str, type_: pa.DataType, stated: TextFormat) -> str | None
 
 
 def with_plain_values(
-    sheet: Sheet, wanted: ExpectedColumns, note: Callable[[str], object], from_folders: Collection[str] = ()
+    sheet: Sheet, expected: ExpectedColumns, note: Callable[[str], object], from_folders: Collection[str] = ()
 ) -> Sheet:
-    stated = wanted.contract.format
-    types = _text_columns(sheet, wanted)
+    stated = expected.contract.format
+    types = _text_columns(sheet, expected)
     spelt = [name for name in types if not sheet.sparse or name in sheet.quoted]  # JSON's numbers have one spelling
     first = _first_values(sheet, spelt, stated)
     seen = {name: values for name, values in first.items() if types[name] != pa.string()}
@@ -66,14 +66,15 @@ def with_plain_values(
             if is_padded and kinds.is_integer(type_):
                 steps[name].append(partial(pc.replace_substring_regex, pattern=r"^0+(\d+)$", replacement=r"\1"))
     for field in () if sheet.sparse else sent_fields(sheet.schema):  # JSON's nested values are respelt as they are read
-        if kinds.is_nested(field.type) and (type_ := wanted.stated(field.name)) and parses_text(field.type, type_):
+        if kinds.is_nested(field.type) and (type_ := expected.stated(field.name)) and parses_text(field.type, type_):
             steps[field.name] = [partial(_with_plain_leaves, type_=type_, stated=stated)]
     for name, values in seen.items():
-        if remark := _remark(name, values, types[name], stated):
-            note(remark)
+        if advice := _advice(name, values, types[name], stated):
+            note(advice)
 
-    checked = [n for n in types if wanted.name(n).lower() in wanted.checked_as_text and loses_its_spelling(types[n])]
-    schema = pa.schema([*sheet.schema, *((text_column(wanted.name(name)), pa.string()) for name in checked)])
+    as_text = (name for name in types if expected.name(name).lower() in expected.checked_as_text)
+    checked = [name for name in as_text if loses_its_spelling(types[name])]
+    schema = pa.schema([*sheet.schema, *((text_column(expected.name(name)), pa.string()) for name in checked)])
 
     def read() -> Iterator[pa.RecordBatch]:
         for batch in sheet.read():
@@ -105,10 +106,10 @@ def _with_plain_leaves(column: pa.Array, type_: pa.DataType, stated: TextFormat)
     return map_leaves(column, column.type, respelt, ())
 
 
-def _text_columns(sheet: Sheet, wanted: ExpectedColumns) -> Mapping[str, pa.DataType | None]:
+def _text_columns(sheet: Sheet, expected: ExpectedColumns) -> Mapping[str, pa.DataType | None]:
     """With the type that each will be cast to, if that is known. Parquet's strings are cast only by contract."""
     names = [field.name for field in sent_fields(sheet.schema) if field.type == pa.string()]
-    return {n: wanted.type(n) for n in names if n in sheet.loose or wanted.stated(n) not in (None, pa.string())}
+    return {n: expected.type(n) for n in names if n in sheet.loose or expected.stated(n) not in (None, pa.string())}
 
 
 def _first_values(sheet: Sheet, names: Sequence[str], stated: TextFormat) -> dict[str, set[str]]:
@@ -166,7 +167,7 @@ def _with_doubtful_points(sheet: Sheet, names: Sequence[str]) -> set[str]:
     }
 
 
-def _remark(name: str, values: set[str], type_: pa.DataType | None, stated: TextFormat) -> str | None:
+def _advice(name: str, values: set[str], type_: pa.DataType | None, stated: TextFormat) -> str | None:
     if type_ is None:
         if all(map(_is_number, values)) and any(plain_number(text, ".") != text for text in values):
             return f"{name} looks like numbers, but stays a string. To have it read so, give its type under columns."

@@ -20,7 +20,7 @@ _LABEL = re.compile(
     r"(?i)\W*(all\W*|(\w+\s+)?((sub-?|grand)?total(s|e|t|es|en)?|totaal|sum|summe|summa|suma|somme|gesamt\w*|razem"
     r"|итого|всего|合计|合計|总计|總計|総計)\b.{0,40})"
 )
-_ROUND_A_NUMBER = "$€£¥₹ \xa0"
+_CURRENCY_SIGNS = "$€£¥₹ \xa0"
 _MARKS = ".,"
 _NEARBY = 1000  # lines at each end of a file
 _CUT_SECTIONS = 2  # totals that those lines cannot bear out: that of the section which they cut, and the grand one
@@ -30,18 +30,19 @@ _Row = Mapping[str, str]  # a line's cells that are not empty
 _Amounts = dict[tuple[str, str], Decimal]  # by column and decimal mark, as either may be the file's
 
 
-def without_totals(sheet: Sheet, name: str, wanted: ExpectedColumns) -> Sheet:
+def without_totals(sheet: Sheet, name: str, expected: ExpectedColumns) -> Sheet:
     """Returns the sheet with its totals dropped, kept or marked as a flaw, as the contract's format says."""
-    contract, choice = wanted.contract, wanted.contract.format.totals
+    contract, choice = expected.contract, expected.contract.format.totals
     if choice == "keep" or not sheet.loose:
         return sheet
     identifying = {column.lower() for column in (*contract.key, *contract.partition_by)}
     names = [each.name for each in sent_fields(sheet.schema)]
-    report = _Report(sheet.schema.names, [n for n in names if n.lower() not in identifying and not is_identifier(n)])
-    return _dropping(sheet, name, report) if choice == "drop" else _watching(sheet, name, report)
+    summable = [column for column in names if column.lower() not in identifying and not is_identifier(column)]
+    finder = _TotalsFinder(sheet.schema.names, summable)
+    return _drop_totals(sheet, name, finder) if choice == "drop" else _flag_totals(sheet, name, finder)
 
 
-def _watching(sheet: Sheet, name: str, report: "_Report") -> Sheet:
+def _flag_totals(sheet: Sheet, name: str, finder: "_TotalsFinder") -> Sheet:
     """Only a file whose first or last line looks like a total is read a second time, to add it up."""
 
     def read() -> Iterator[pa.RecordBatch]:
@@ -52,9 +53,9 @@ def _watching(sheet: Sheet, name: str, report: "_Report") -> Sheet:
         if not start:
             return
         end = pa.concat_batches(ending)
-        if not (report.may_be_a_total(start, 0) or report.may_be_a_total(end, len(end) - 1)):
+        if not (finder.may_be_a_total(start, 0) or finder.may_be_a_total(end, len(end) - 1)):
             return
-        lines = report.totals(sheet.read()).lines
+        lines = finder.totals(sheet.read()).lines
         sides = {end[ORIGIN][-1].as_py(): "above", start[ORIGIN][0].as_py(): "below"}
         if line := next((line for line in sides if line in lines), None):
             more = f", and {counted(len(lines) - 1, 'other line')} of the file too" if lines[1:] else ""
@@ -67,8 +68,8 @@ def _watching(sheet: Sheet, name: str, report: "_Report") -> Sheet:
     return replace(sheet, read=read)
 
 
-def _dropping(sheet: Sheet, name: str, report: "_Report") -> Sheet:
-    found = report.totals(sheet.read())
+def _drop_totals(sheet: Sheet, name: str, finder: "_TotalsFinder") -> Sheet:
+    found = finder.totals(sheet.read())
     # Where a label also stands on ordinary lines, only the sum of all lines is surely a total.
     if found.unequal and (found.last in found.unequal or found.subtotals):
         message = (
@@ -102,7 +103,7 @@ class _Sum:
         for place, amount in amounts.items():
             self.amounts[place] += amount
 
-    def is_given_by(self, amounts: _Amounts) -> bool:
+    def matches(self, amounts: _Amounts) -> bool:
         """Whether a line with these amounts states one of the sums, give or take the rounding of each line."""
         stated = {place: amount for place, amount in amounts.items() if place in self.amounts}
         # A zero is the sum of any column of zeros, so it counts only where the line has nothing else.
@@ -118,7 +119,7 @@ class _Sum:
 
 
 @dataclass(frozen=True)
-class _Report:
+class _TotalsFinder:
     columns: Sequence[str]
     summable: Sequence[str]
 
@@ -137,10 +138,10 @@ class _Report:
         for row in (row for batch in batches for row in _rows(batch)):
             amounts, is_labelled, found.last = self._amounts(row), _is_labelled(row), row[ORIGIN]
             is_bare = whole.lines > 1 and not always <= row.keys() and self._has_only_amounts(row)
-            if is_labelled and (section.is_given_by(amounts) or whole.is_given_by(amounts)):
+            if is_labelled and (section.matches(amounts) or whole.matches(amounts)):
                 found.lines.append(row[ORIGIN])
                 section = _Sum()
-            elif is_bare and any(amounts.values()) and whole.is_given_by(amounts):
+            elif is_bare and any(amounts.values()) and whole.matches(amounts):
                 found.lines.append(row[ORIGIN])
             else:
                 found.unequal += [row[ORIGIN]] if is_labelled else []
@@ -149,7 +150,7 @@ class _Report:
                 first = first or row
                 always &= row.keys()
         found.subtotals = any(line != found.last for line in found.lines)
-        if _is_labelled(first) and below_first.is_given_by(self._amounts(first)):
+        if _is_labelled(first) and below_first.matches(self._amounts(first)):
             found.lines.insert(0, found.unequal.pop(0))
         return found
 
@@ -170,5 +171,5 @@ def _is_labelled(row: _Row) -> bool:
 
 
 def _number(text: str, mark: str) -> Decimal | None:
-    plain = plain_number(text.strip(_ROUND_A_NUMBER), mark) if len(text) <= _MOST_DIGITS else None
+    plain = plain_number(text.strip(_CURRENCY_SIGNS), mark) if len(text) <= _MOST_DIGITS else None
     return Decimal(plain) if plain and not re.search(r"[eE][-+]?\d{3}", plain) else None

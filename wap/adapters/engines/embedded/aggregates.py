@@ -11,7 +11,7 @@ from wap.adapters.engines.embedded.decimals import digits_of, quotient
 from wap.adapters.engines.embedded.errors import Unlisted
 from wap.adapters.engines.embedded.logic import comparable, condition
 from wap.adapters.engines.embedded.numbers import numeric
-from wap.adapters.engines.embedded.terms import NULL, Function, Term, integer, once, require, stated_integer
+from wap.adapters.engines.embedded.terms import NULL, Function, Term, constant_integer, integer, once, require
 from wap.adapters.engines.embedded.types import BIGINT, BOOLEAN, DOUBLE, INT, VOID
 from wap.core.sql.types import MAX_PRECISION, is_number
 
@@ -26,8 +26,8 @@ class Rows:
     over: str = ""
 
     def of(self, function: str, arguments: str) -> str:
-        only = f" FILTER ({self.where})" if self.where else ""
-        return f"({function}({'DISTINCT ' * self.distinct}{arguments}){only}{self.over})"
+        filter_ = f" FILTER ({self.where})" if self.where else ""
+        return f"({function}({'DISTINCT ' * self.distinct}{arguments}){filter_}{self.over})"
 
     def having(self, test: str) -> "Rows":
         return replace(self, where=f"{self.where} AND {test}" if self.where else test)
@@ -62,7 +62,7 @@ def _mean(rows: Rows, argument: Term) -> Term:
     return cast(Term(f"({digits_of(total)}::DOUBLE / {count.sql} / 1e{value.type.scale})", DOUBLE), result)
 
 
-def _spread(name: str, rows: Rows, argument: Term) -> Term:
+def _dispersion(name: str, rows: Rows, argument: Term) -> Term:
     # DuckDB raises an error for NaN or infinity. Spark gives NaN, as the second term does.
     value = cast(numeric(argument), DOUBLE).sql
     finite = once(lambda x: f"CASE WHEN isfinite({x}) THEN {x} WHEN {x} IS NOT NULL THEN 0 END", value)
@@ -75,16 +75,16 @@ def _percentile(rows: Rows, value: Term, share: Term) -> Term:
     return Term(rows.of("quantile_cont", f"{cast(numeric(value), DOUBLE).sql}, {share.constant}::DOUBLE"), DOUBLE)
 
 
-def _collected(rows: Rows, value: Term, *, distinct: bool) -> Term:
+def _collect(rows: Rows, value: Term, *, distinct: bool) -> Term:
     kept = replace(rows, distinct=rows.distinct or distinct).having(f"{value.sql} IS NOT NULL")
     return Term(f"coalesce({kept.of('list', value.sql)}, [])", pa.list_(value.type))
 
 
-def _extreme(name: str) -> Function:
+def _min_or_max(name: str) -> Function:
     return lambda rows, value: Term(rows.of(name, comparable([value])[0].sql), value.type)
 
 
-def _truth(name: str) -> Function:
+def _of_booleans(name: str) -> Function:
     return lambda rows, value: Term(rows.of(name, condition(value)), BOOLEAN)
 
 
@@ -92,29 +92,29 @@ def _rank(name: str) -> Function:
     return lambda rows: Term(f"{rows.of(name, '')}::INTEGER", INT)
 
 
-def _neighbour(name: str, rows: Rows, value: Term, offset: Term = _ONE, default: Term = NULL) -> Term:
-    return Term(rows.of(name, f"{value.sql}, {stated_integer(offset)}, {cast(default, value.type).sql}"), value.type)
+def _lag_or_lead(name: str, rows: Rows, value: Term, offset: Term = _ONE, default: Term = NULL) -> Term:
+    return Term(rows.of(name, f"{value.sql}, {constant_integer(offset)}, {cast(default, value.type).sql}"), value.type)
 
 
 FUNCTIONS: dict[str, Function] = {
     "count": _count,
     "count_if": lambda rows, test: Term(rows.of("count", f"CASE WHEN {condition(test)} THEN 1 END"), BIGINT),
-    "min": _extreme("min"),
-    "max": _extreme("max"),
+    "min": _min_or_max("min"),
+    "max": _min_or_max("max"),
     "sum": _sum,
     **dict.fromkeys(("avg", "mean"), _mean),
-    **dict.fromkeys(("stddev", "stddev_samp"), partial(_spread, "stddev_samp")),
-    **dict.fromkeys(("variance", "var_samp"), partial(_spread, "var_samp")),
-    **{name: partial(_spread, name) for name in ("stddev_pop", "var_pop")},
+    **dict.fromkeys(("stddev", "stddev_samp"), partial(_dispersion, "stddev_samp")),
+    **dict.fromkeys(("variance", "var_samp"), partial(_dispersion, "var_samp")),
+    **{name: partial(_dispersion, name) for name in ("stddev_pop", "var_pop")},
     "percentile": _percentile,
     "median": lambda rows, value: _percentile(rows, value, Term("0.5", DOUBLE, "0.5")),
-    **dict.fromkeys(("bool_and", "every"), _truth("bool_and")),
-    "bool_or": _truth("bool_or"),
+    **dict.fromkeys(("bool_and", "every"), _of_booleans("bool_and")),
+    "bool_or": _of_booleans("bool_or"),
     "bit_or": lambda rows, value: Term(
         rows.of("bit_or", require(value, kinds.is_integer, "a whole number").sql), value.type
     ),
-    "collect_list": partial(_collected, distinct=False),
-    "collect_set": partial(_collected, distinct=True),
+    "collect_list": partial(_collect, distinct=False),
+    "collect_set": partial(_collect, distinct=True),
     **{name: _rank(name) for name in ("row_number", "rank", "dense_rank")},
-    **{name: partial(_neighbour, name) for name in ("lag", "lead")},
+    **{name: partial(_lag_or_lead, name) for name in ("lag", "lead")},
 }

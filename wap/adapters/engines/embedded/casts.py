@@ -14,19 +14,19 @@ from wap.core.sql.types import MAX_PRECISION, TIMESTAMP, TIMESTAMP_NTZ, as_decim
 
 _EXACT_DIGITS = {DOUBLE: 15, pa.float32(): 7}
 _BLANKS, _BLANKS_AROUND_FRACTIONS = r"[\x00-\x20\x7f]*", r"[\x00-\x20]*"
-_TRUTHS = ("t", "true", "y", "yes", "1", "f", "false", "n", "no", "0")
+_BOOLEAN_WORDS = ("t", "true", "y", "yes", "1", "f", "false", "n", "no", "0")
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _DAY = r"([+-]?\d{4,7})(?:-(\d\d?)(?:-(\d\d?)(?:[ T].*)?)?)?"
-_MOMENT = (
+_TIMESTAMP = (
     r"(\d{4})(?:-(\d\d?)(?:-(\d\d?)(?:[ T]([01]?\d|2[0-3])(?::([0-5]?\d)(?::([0-5]?\d)(?:\.(\d*))?"
     r"(?: *(?:Z|UTC|([+-])(\d\d)(?::?([0-5]\d))?))?)?)?)?)?)?"
 )
 # Spark reads some of these: far years, a time of today, a named zone.
-_RARE_MOMENT = (
+_RARE_TIMESTAMP = (
     r"(?:[+-]\d{4,6}|\d{5,6})(?:-\d.*)?|T\d.*|\d\d?:\d.*|\d{4}-\d\d?-\d\d?[ T]\d\d?:\d\d?:\d\d?[.\d]* *[A-Z+-].*"
 )
 _USUAL_DAY = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
-_USUAL_MOMENT = rf"{_USUAL_DAY}( ([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{{1,6}})?)?"
+_USUAL_TIMESTAMP = rf"{_USUAL_DAY}( ([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{{1,6}})?)?"
 
 
 def common_type(terms: Sequence[Term]) -> pa.DataType:
@@ -54,7 +54,7 @@ def common_type(terms: Sequence[Term]) -> pa.DataType:
     return pa.decimal128(whole_digits + scale, scale)
 
 
-def alike(terms: Sequence[Term]) -> list[Term]:
+def coerce(terms: Sequence[Term]) -> list[Term]:
     type_ = common_type(terms)
     return [cast(term, type_) for term in terms]
 
@@ -106,9 +106,9 @@ def _cast(term: Term, target: pa.DataType, or_null: bool) -> str:
     raise refusal(f"a cast from {type_name(source)} to {type_name(target)}")
 
 
-def since_epoch(moment: str, micros: int) -> str:
+def since_epoch(timestamp: str, micros: int) -> str:
     """In whole units, rounded down."""
-    return once(lambda us: f"{us} // {micros} - ({us} % {micros} < 0)::INTEGER", f"epoch_us({moment})")
+    return once(lambda us: f"{us} // {micros} - ({us} % {micros} < 0)::INTEGER", f"epoch_us({timestamp})")
 
 
 def _to_text(term: Term) -> str:
@@ -148,7 +148,7 @@ def _number(term: Term, target: pa.DataType, keyword: str) -> str:
 
 
 def _from_text(term: Term, target: pa.DataType, or_null: bool) -> str:
-    usual = _USUAL_DAY if target == DATE else _USUAL_MOMENT
+    usual = _USUAL_DAY if target == DATE else _USUAL_TIMESTAMP
     if is_time(target) and not or_null and re.fullmatch(usual, (term.constant or "").removesuffix("+00:00"), re.ASCII):
         return f"CAST({term.sql} AS {duckdb_type(target)})"
     return parsed(term, lambda value: _read(value, target), target, or_null=or_null)
@@ -163,32 +163,33 @@ def parsed(term: Term, read: Callable[[str], str], target: pa.DataType, *, or_nu
 
 
 def _read(value: str, target: pa.DataType) -> str:
-    def core(pattern: str, blanks: str = _BLANKS) -> str:
-        return f"nullif(regexp_extract({value}, {_whole(pattern, blanks)}, 1), '')"
+    def extract(pattern: str, blanks: str = _BLANKS) -> str:
+        return f"nullif(regexp_extract({value}, {_anchored(pattern, blanks)}, 1), '')"
 
     name = duckdb_type(target)
     if target == BOOLEAN:
-        words = "|".join(f"[{']['.join(c + c.upper() for c in word)}]" for word in _TRUTHS)  # (?i) folds beyond ASCII
-        return f"left(lower({core(f'({words})')}), 1) IN ('t', 'y', '1')"
+        # Both cases are spelt out, since (?i) folds beyond ASCII.
+        words = "|".join(f"[{']['.join(c + c.upper() for c in word)}]" for word in _BOOLEAN_WORDS)
+        return f"left(lower({extract(f'({words})')}), 1) IN ('t', 'y', '1')"
     if kinds.is_integer(target):
-        usual, rest = r"-?\d+", f"TRY_CAST({core('([+-]?[0-9]+)')} AS {name})"
+        usual, rest = r"-?\d+", f"TRY_CAST({extract('([+-]?[0-9]+)')} AS {name})"
     elif kinds.is_decimal(target):
-        usual, rest = r"-?\d+(\.\d+)?", f"TRY_CAST({core(f'({_NUMBER})', _BLANKS_AROUND_FRACTIONS)} AS {name})"
+        usual, rest = r"-?\d+(\.\d+)?", f"TRY_CAST({extract(f'({_NUMBER})', _BLANKS_AROUND_FRACTIONS)} AS {name})"
     elif kinds.is_floating(target):
         spellings = (f"({_NUMBER})[dDfF]?", "([+-]?NaN|(?i:nan|[+-]?inf(?:inity)?))")
-        number = f"coalesce({', '.join(core(spelling, _BLANKS_AROUND_FRACTIONS) for spelling in spellings)})"
+        number = f"coalesce({', '.join(extract(spelling, _BLANKS_AROUND_FRACTIONS) for spelling in spellings)})"
         too_big = f"(regexp_extract({number}, '^-?') || 'inf')::{name}"
         usual, rest = r"-?\d{1,30}(\.\d+)?", f"coalesce(TRY_CAST({number} AS {name}), {too_big})"
     elif target == DATE:
-        usual, rest = _USUAL_DAY, with_groups(value, _whole(_DAY), 3, _day)
+        usual, rest = _USUAL_DAY, with_groups(value, _anchored(_DAY), 3, _day)
     elif kinds.is_timestamp(target):
-        return cast(Term(_read_moment(value, zoned=target == TIMESTAMP), TIMESTAMP_NTZ), target).sql
+        return cast(Term(_read_timestamp(value, zoned=target == TIMESTAMP), TIMESTAMP_NTZ), target).sql
     else:
         raise refusal(f"a cast from string to {type_name(target)}")
     return f"CASE WHEN regexp_full_match({value}, {text(usual)}) THEN TRY_CAST({value} AS {name}) ELSE {rest} END"
 
 
-def _whole(pattern: str, blanks: str = _BLANKS) -> str:
+def _anchored(pattern: str, blanks: str = _BLANKS) -> str:
     return text(f"(?s)^{blanks}(?:{pattern}){blanks}$")
 
 
@@ -203,7 +204,7 @@ def _day(year: str, month: str, day: str) -> str:
     return f"TRY(make_date({year}::INTEGER, coalesce({month}::INTEGER, 1), coalesce({day}::INTEGER, 1)))"
 
 
-def moment(fields: Sequence[str], micros: str = "0") -> str:
+def timestamp_of(fields: Sequence[str], micros: str = "0") -> str:
     """From texts of digits. Null where there is no such day."""
     year, month, day, hour, minute, second = fields
     seconds = f"{_or_zero(hour)} * 3600 + {_or_zero(minute)} * 60 + {_or_zero(second)}"
@@ -214,18 +215,19 @@ def _or_zero(digits: str) -> str:
     return f"coalesce({digits}::BIGINT, 0)"
 
 
-def _read_moment(value: str, *, zoned: bool) -> str:
+def _read_timestamp(value: str, *, zoned: bool) -> str:
     def assembled(*groups: str) -> str:
         fraction, sign, hours, minutes = groups[6:]
         offset = f"({_or_zero(hours)} * 60 + {_or_zero(minutes)})"
         micros = _or_zero(f"rpad({fraction}, 6, '0')")
         if zoned:
             micros += f" + {offset} * CASE {sign} WHEN '-' THEN 60000000 ELSE -60000000 END"
-        return f"CASE WHEN {offset} <= 18 * 60 THEN {moment(groups[:6], micros)} END"
+        return f"CASE WHEN {offset} <= 18 * 60 THEN {timestamp_of(groups[:6], micros)} END"
 
+    regex = _anchored(_TIMESTAMP)
     rare = text(f"{REFUSAL}a timestamp with no date, a named zone, or a year that is not of four digits")
     return (
-        f"CASE WHEN regexp_full_match({value}, {text(_USUAL_MOMENT)}) THEN TRY_CAST({value} AS TIMESTAMP)"
-        f" WHEN regexp_matches({value}, {_whole(_MOMENT)}) THEN {with_groups(value, _whole(_MOMENT), 10, assembled)}"
-        f" WHEN regexp_matches({value}, {_whole(_RARE_MOMENT)}) THEN error({rare}) END"
+        f"CASE WHEN regexp_full_match({value}, {text(_USUAL_TIMESTAMP)}) THEN TRY_CAST({value} AS TIMESTAMP)"
+        f" WHEN regexp_matches({value}, {regex}) THEN {with_groups(value, regex, 10, assembled)}"
+        f" WHEN regexp_matches({value}, {_anchored(_RARE_TIMESTAMP)}) THEN error({rare}) END"
     )

@@ -57,7 +57,7 @@ def category(name: str) -> Ranges:
     return union(*(ranges for known, ranges in _categories().items() if name in (known, known[0])))
 
 
-def written(ranges: Ranges) -> str:
+def to_regex(ranges: Ranges) -> str:
     ranges = intersection(ranges, complement(((0xD800, 0xDFFF),)))  # no text holds half of a surrogate pair
     if not ranges:
         return r"[^\s\S]"

@@ -33,16 +33,16 @@ _idle: dict[int, list[Database]] = {}
 def borrowed() -> Iterator[Database]:
     """For one query, which has its memory to itself."""
     with tempfile.TemporaryDirectory(prefix="wap-spill-") as spill:
-        database, began, sound = _reused(spill) or _opened(spill), time.monotonic(), False
+        database, began, is_healthy = _reused(spill) or _opened(spill), time.monotonic(), False
         try:
             yield database
-            sound = True
+            is_healthy = True
         except QueryError:
-            sound = True
+            is_healthy = True
             raise
         finally:
             is_brief = time.monotonic() - began < _BRIEF_SECONDS
-            if sound and is_brief and not _idle.get(os.getpid()):
+            if is_healthy and is_brief and not _idle.get(os.getpid()):
                 _idle.setdefault(os.getpid(), []).append(database)
             else:
                 database.connection.close()

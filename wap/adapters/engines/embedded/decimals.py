@@ -14,7 +14,7 @@ _EXACT = decimal.Context(prec=4 * MAX_PRECISION, rounding=decimal.ROUND_DOWN)
 _OPERATIONS = {"+": _EXACT.add, "-": _EXACT.subtract, "*": _EXACT.multiply, "/": _EXACT.divide, "%": _EXACT.remainder}
 
 
-def calculated(left: Term, sign: str, right: Term) -> Term:
+def decimal_arithmetic(left: Term, sign: str, right: Term) -> Term:
     """Null for a zero divisor."""
     a, b = as_decimal(left.type), as_decimal(right.type)
     whole_a, whole_b, scale = a.precision - a.scale, b.precision - b.scale, max(a.scale, b.scale)

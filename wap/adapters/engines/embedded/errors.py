@@ -21,7 +21,7 @@ _DAMAGED = re.compile(
     "magic bytes|too small to be a Parquet|TProtocolException|deserialize thrift|corrupt", re.IGNORECASE
 )
 _DENIED = re.compile("Permission denied|Read-only file system|ACCESS_DENIED")
-_PASSING = (duckdb.IOException, duckdb.InterruptException, duckdb.OutOfMemoryException, duckdb.FatalException)
+_TRANSIENT = (duckdb.IOException, duckdb.InterruptException, duckdb.OutOfMemoryException, duckdb.FatalException)
 
 
 class Unlisted(Exception):
@@ -49,6 +49,6 @@ def duckdb_errors() -> Iterator[None]:
             raise PermanentError(f"A file is closed to this user: {reason}. Check the permissions.") from error
         if isinstance(error, _FAULT_IN_TEXT + _FAULT_IN_VALUES) and not is_in_storage:
             raise QueryError(reason, on_values=isinstance(error, _FAULT_IN_VALUES)) from error
-        if not (is_in_storage or isinstance(error, _PASSING)):
+        if not (is_in_storage or isinstance(error, _TRANSIENT)):
             raise PermanentError(f"The embedded engine failed: {reason}. Use --engine spark.") from error
         raise ServiceError(f"The embedded engine failed: {reason}. Repeat the call, or use --engine spark.") from error

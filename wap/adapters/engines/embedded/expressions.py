@@ -30,13 +30,13 @@ def rule_key(node: exp.Expr) -> type[exp.Expr] | str:
     return node.name.lower() if isinstance(node, exp.Anonymous) else type(node)
 
 
-def only(node: exp.Expr, *read: str) -> None:
+def allow_only(node: exp.Expr, *read: str) -> None:
     """Refuses a node that has parts beyond those that the caller reads."""
     if any(value for name, value in node.args.items() if name not in read):
         raise refusal(node.sql("spark"))
 
 
-def applied(name: str, function: Function, arguments: Sequence[object]) -> Term:
+def apply_function(name: str, function: Function, arguments: Sequence[object]) -> Term:
     try:
         _signature(function).bind(*arguments)
     except TypeError:
@@ -45,12 +45,12 @@ def applied(name: str, function: Function, arguments: Sequence[object]) -> Term:
 
 
 def _by_name(function: Function) -> Rule:
-    return lambda term, node: applied(node.name, function, [term(argument) for argument in node.expressions])
+    return lambda term, node: apply_function(node.name, function, [term(argument) for argument in node.expressions])
 
 
 def _of(function: Function, *parts: str) -> Rule:
     def rule(term: Translate, node: exp.Expr) -> Term:
-        only(node, *parts)
+        allow_only(node, *parts)
         return function(*(term(node.args[part]) for part in parts if node.args.get(part)))
 
     return rule
@@ -75,7 +75,7 @@ def _connective(term: Translate, node: exp.Connector) -> Term:
             waiting += [part.expression, part.this]
         else:
             parts.append(term(part))
-    return logic.connected(node.key.upper(), parts)
+    return logic.combine(node.key.upper(), parts)
 
 
 def _comparison(term: Translate, node: exp.Binary) -> Term:
@@ -83,10 +83,10 @@ def _comparison(term: Translate, node: exp.Binary) -> Term:
 
 
 def _in(term: Translate, node: exp.In) -> Term:
-    only(node, "this", "expressions")
+    allow_only(node, "this", "expressions")
     if not node.expressions:
         raise QueryError("IN needs a value to look among")
-    return logic.among(*map(term, (node.this, *node.expressions)))
+    return logic.is_in(*map(term, (node.this, *node.expressions)))
 
 
 def _is(term: Translate, node: exp.Is) -> Term:
@@ -107,7 +107,7 @@ def _like(term: Translate, node: exp.Expr) -> Term:
         word = "OR" if isinstance(like.expression, exp.Any) else "AND"
     subject, any_case = term(like.this), isinstance(like, exp.ILike)
     tests = [strings.like(subject, term(pattern), escape, any_case=any_case) for pattern in patterns]
-    return logic.connected(word, [logic.negated(test) if like.args.get("negate") else test for test in tests])
+    return logic.combine(word, [logic.negated(test) if like.args.get("negate") else test for test in tests])
 
 
 def _case(term: Translate, node: exp.Case) -> Term:
@@ -116,7 +116,7 @@ def _case(term: Translate, node: exp.Case) -> Term:
         subject = term(node.this)
         tests = [logic.comparison("=", subject, value) for value in tests]
     outcomes = [branch.args["true"] for branch in node.args["ifs"]] + [node.args.get("default") or exp.Null()]
-    return logic.choice(tests, [term(outcome) for outcome in outcomes])
+    return logic.case_when(tests, [term(outcome) for outcome in outcomes])
 
 
 def _arithmetic(term: Translate, node: exp.Expr) -> Term:
@@ -128,7 +128,7 @@ def _arithmetic(term: Translate, node: exp.Expr) -> Term:
     for sign, operand in reversed(steps):
         right = term(operand)
         temporal = times.is_temporal(left.type) or times.is_temporal(right.type)
-        left = times.moved(left, sign, right) if temporal else numbers.arithmetic(left, sign, right)
+        left = times.arithmetic(left, sign, right) if temporal else numbers.arithmetic(left, sign, right)
     return left
 
 
@@ -139,7 +139,7 @@ def _concatenated(term: Translate, node: exp.DPipe) -> Term:
 
 
 def _cast(term: Translate, node: exp.Cast) -> Term:
-    only(node, "this", "to", "safe")
+    allow_only(node, "this", "to", "safe")
     try:
         target = from_parsed(node.to)
     except (KeyError, ValueError):
@@ -155,7 +155,7 @@ def _cast_function(name: str) -> Function:
 
 
 def _trim(term: Translate, node: exp.Trim) -> Term:
-    only(node, "this", "expression", "position")
+    allow_only(node, "this", "expression", "position")
     name = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(str(node.args.get("position")).upper(), "trim")
     return strings.trimmed(name, *(term(part) for part in (node.this, node.expression) if part))
 

@@ -155,7 +155,7 @@ class JavaPattern:
         if letter in "bB":
             # Java 17 counts letters and digits of any script as part of a word, and marks that follow one.
             start = sets.union(sets.category("L"), sets.category("Nd"), sets.spans("_"))
-            word = sets.written(sets.union(start, sets.category("Mn")))
+            word = sets.to_regex(sets.union(start, sets.category("Mn")))
             boundary = f"(?:(?<={word})(?!{word})|(?<!{word})(?={word}))"
             hard, re2 = f"{_NOT_ASCII} OR {{0}} = ''", f"\\{letter}"
             python = boundary if letter == "b" else f"(?!{boundary})"
@@ -179,7 +179,7 @@ class JavaPattern:
         return Piece("", f"(?:\\{reference[1] or self._names[reference[2]]})", True)
 
     def _set(self, ranges: Ranges) -> Piece:
-        written = sets.written(ranges)
+        written = sets.to_regex(ranges)
         return Piece(written, written, False, 1 + len(ranges) // _RANGES_PER_COPY)
 
     def _cased(self, member: Ranges | str) -> Ranges:

@@ -6,7 +6,7 @@ from functools import partial
 
 from pyarrow import types as kinds
 
-from wap.adapters.engines.embedded.casts import alike
+from wap.adapters.engines.embedded.casts import coerce
 from wap.adapters.engines.embedded.errors import refusal
 from wap.adapters.engines.embedded.numbers import operands, unless_null
 from wap.adapters.engines.embedded.terms import Function, Term, named, once, require
@@ -23,14 +23,14 @@ def condition(value: Term) -> str:
     return require(value, kinds.is_boolean, "a condition, such as amount > 0,").sql
 
 
-def connected(word: str, terms: Sequence[Term]) -> Term:
+def combine(operator: str, terms: Sequence[Term]) -> Term:
     """Spark stops at the part that decides, so `b <> 0 AND a / b > 1` never divides by zero."""
     parts = [condition(term) for term in terms]
     longest = max(range(len(parts)), key=lambda position: len(parts[position]))
-    if longest < max(_guarded(parts), default=0) and _is_worth_naming(parts[longest:]):
+    if longest < max(_needing_guards(parts), default=0) and _is_worth_naming(parts[longest:]):
         first, *rest = parts[longest:]
-        parts[longest:] = [named(lambda name: _stopping(word, [name, *rest]), first)]
-    return Term(_stopping(word, parts), BOOLEAN)
+        parts[longest:] = [named(lambda name: _short_circuit(operator, [name, *rest]), first)]
+    return Term(_short_circuit(operator, parts), BOOLEAN)
 
 
 def _is_worth_naming(parts: Sequence[str]) -> bool:
@@ -38,19 +38,19 @@ def _is_worth_naming(parts: Sequence[str]) -> bool:
     return len(parts[0]) > _LONGEST_REPEATED and not any("SELECT " in part for part in parts)
 
 
-def _guarded(parts: Sequence[str]) -> set[int]:
+def _needing_guards(parts: Sequence[str]) -> set[int]:
     return {position for position, part in enumerate(parts) if position and _MAY_FAIL.search(part)}
 
 
-def _stopping(word: str, parts: Sequence[str]) -> str:
-    guarded = _guarded(parts)
+def _short_circuit(operator: str, parts: Sequence[str]) -> str:
+    guarded = _needing_guards(parts)
     # Parts that need no guard stay outside it, where DuckDB can join on them.
     result = [part for position, part in enumerate(parts) if position not in guarded]
     if guarded:
-        decided = "FALSE" if word == "AND" else "TRUE"
+        decided = "FALSE" if operator == "AND" else "TRUE"
         stops = " ".join(f"WHEN {part} IS {decided} THEN {decided}" for part in parts[: max(guarded)])
-        result.append(f"CASE {stops} ELSE {f' {word} '.join(parts[position] for position in sorted(guarded))} END")
-    return f"({f' {word} '.join(result)})"
+        result.append(f"CASE {stops} ELSE {f' {operator} '.join(parts[position] for position in sorted(guarded))} END")
+    return f"({f' {operator} '.join(result)})"
 
 
 def negated(value: Term) -> Term:
@@ -63,7 +63,7 @@ def comparable(terms: Sequence[Term]) -> list[Term]:
             raise QueryError("maps cannot be compared")
         if kinds.is_nested(term.type):
             raise refusal(f"comparing whole values of the type {type_name(term.type)}")
-    return alike(terms)
+    return coerce(terms)
 
 
 def comparison(sign: str, first: Term, second: Term) -> Term:
@@ -73,17 +73,17 @@ def comparison(sign: str, first: Term, second: Term) -> Term:
 
 
 def between(subject: Term, low: Term, high: Term) -> Term:
-    return connected("AND", [comparison(">=", subject, low), comparison("<=", subject, high)])
+    return combine("AND", [comparison(">=", subject, low), comparison("<=", subject, high)])
 
 
-def among(subject: Term, *values: Term) -> Term:
+def is_in(subject: Term, *values: Term) -> Term:
     first, *rest = comparable([subject, *values])
     return Term(f"({first.sql} IN ({', '.join(value.sql for value in rest)}))", BOOLEAN)
 
 
-def choice(tests: Sequence[Term], outcomes: Sequence[Term]) -> Term:
+def case_when(tests: Sequence[Term], outcomes: Sequence[Term]) -> Term:
     """There is one outcome more than there are tests."""
-    *values, last = alike(outcomes)
+    *values, last = coerce(outcomes)
     whens = " ".join(f"WHEN {condition(test)} THEN {value.sql}" for test, value in zip(tests, values, strict=True))
     return Term(f"(CASE {whens} ELSE {last.sql} END)", last.type)
 
@@ -93,7 +93,7 @@ def is_null(value: Term) -> Term:
 
 
 def _coalesce(first: Term, *rest: Term) -> Term:
-    values = alike([first, *rest])
+    values = coerce([first, *rest])
     return Term(f"coalesce({', '.join(value.sql for value in values)})", values[0].type)
 
 
@@ -105,7 +105,7 @@ def _null_if(value: Term, other: Term) -> Term:
     return Term(once(body, value.sql, other.sql), value.type)
 
 
-def _extreme(name: str, first: Term, second: Term, *rest: Term) -> Term:
+def _greatest_or_least(name: str, first: Term, second: Term, *rest: Term) -> Term:
     terms = [first, second, *rest]
     values = comparable(terms)
     if values[0].type != STRING and any(term.type == STRING for term in terms):
@@ -116,10 +116,10 @@ def _extreme(name: str, first: Term, second: Term, *rest: Term) -> Term:
 FUNCTIONS: dict[str, Function] = {
     "isnull": is_null,
     "isnotnull": lambda value: negated(is_null(value)),
-    "if": lambda test, then, otherwise: choice([test], [then, otherwise]),
-    "nvl2": lambda value, then, otherwise: choice([is_null(value)], [otherwise, then]),
+    "if": lambda test, then, otherwise: case_when([test], [then, otherwise]),
+    "nvl2": lambda value, then, otherwise: case_when([is_null(value)], [otherwise, then]),
     **dict.fromkeys(("coalesce", "nvl", "ifnull"), _coalesce),
     "nullif": _null_if,
-    "greatest": partial(_extreme, "greatest"),
-    "least": partial(_extreme, "least"),
+    "greatest": partial(_greatest_or_least, "greatest"),
+    "least": partial(_greatest_or_least, "least"),
 }

@@ -6,7 +6,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 
-def narrowed(schemas: Mapping[str, pa.Schema], query: exp.Expr) -> Mapping[str, pa.Schema]:
+def prune_columns(schemas: Mapping[str, pa.Schema], query: exp.Expr) -> Mapping[str, pa.Schema]:
     named = set()
     for node in query.walk():
         if _takes_every_column(node):

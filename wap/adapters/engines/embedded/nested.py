@@ -6,18 +6,18 @@ from functools import partial
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.adapters.engines.embedded.casts import alike, cast, common_type, implicit
+from wap.adapters.engines.embedded.casts import cast, coerce, common_type, implicit
 from wap.adapters.engines.embedded.errors import Unlisted, refusal
 from wap.adapters.engines.embedded.logic import comparable, condition
 from wap.adapters.engines.embedded.terms import (
     NULL,
     Function,
     Term,
+    constant_text,
     identifier,
     named,
     once,
     require,
-    stated_text,
     text,
 )
 from wap.adapters.engines.embedded.types import BOOLEAN, INT, VOID
@@ -71,7 +71,7 @@ def _size(value: Term) -> Term:
 
 
 def _array(first: Term, *rest: Term) -> Term:
-    values = alike([first, *rest])
+    values = coerce([first, *rest])
     return Term(f"list_value({', '.join(value.sql for value in values)})", pa.list_(values[0].type))
 
 
@@ -86,7 +86,7 @@ def _contains(array: Term, value: Term) -> Term:
     return Term(once(body, items, sought.sql), BOOLEAN)
 
 
-def _extreme(name: str) -> Function:
+def _min_or_max(name: str) -> Function:
     return lambda array: comparable([Term(f"{name}({array.sql})", _element_type(array))])[0]
 
 
@@ -103,7 +103,7 @@ def _of_map(name: str, part: str, mapping: Term) -> Term:
 
 
 def _named_struct(first: Term, *rest: Term) -> Term:
-    names, values = [stated_text(name) for name in (first, *rest[1::2])], rest[::2]
+    names, values = [constant_text(name) for name in (first, *rest[1::2])], rest[::2]
     if len(names) != len(values):
         raise QueryError("named_struct() needs a value after each name")
     if len(set(map(str.lower, names)) - {""}) != len(names):
@@ -137,8 +137,8 @@ FUNCTIONS: dict[str, Function] = {
     **dict.fromkeys(("size", "cardinality", "array_size"), _size),
     "array": _array,
     "array_contains": _contains,
-    "array_min": _extreme("list_min"),
-    "array_max": _extreme("list_max"),
+    "array_min": _min_or_max("list_min"),
+    "array_max": _min_or_max("list_max"),
     "array_distinct": _distinct,
     "get": lambda array, index: element(array, index, first=0, or_null=True),
     "element_at": lambda value, index: element(value, index, first=1, or_null=False),

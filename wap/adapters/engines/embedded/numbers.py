@@ -6,15 +6,15 @@ from functools import partial
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.adapters.engines.embedded.casts import alike, call, cast, common_type
-from wap.adapters.engines.embedded.decimals import calculated
+from wap.adapters.engines.embedded.casts import call, cast, coerce, common_type
+from wap.adapters.engines.embedded.decimals import decimal_arithmetic
 from wap.adapters.engines.embedded.errors import Unlisted
-from wap.adapters.engines.embedded.terms import Function, Term, integer, once, require, stated_integer
+from wap.adapters.engines.embedded.terms import Function, Term, constant_integer, integer, once, require
 from wap.adapters.engines.embedded.types import BIGINT, BOOLEAN, DOUBLE, INT, STRING, VOID, duckdb_type
 from wap.core.errors import QueryError
 from wap.core.sql.types import MAX_PRECISION, is_number
 
-_SHORT = 1000  # characters of SQL that may be repeated
+_LONGEST_REPEATED = 1000  # characters of SQL that may be repeated
 _ZERO = integer(0)
 
 
@@ -45,7 +45,7 @@ def operands(left: Term, right: Term) -> list[Term]:
 
 def unless_null(first: Term, second: Term, result: Term) -> Term:
     """Spark does not work out a second operand where the first is null, so it meets no error there."""
-    if first.constant is not None or "error(" not in second.sql or len(first.sql) > _SHORT:
+    if first.constant is not None or "error(" not in second.sql or len(first.sql) > _LONGEST_REPEATED:
         return result
     return Term(f"(CASE WHEN {first.sql} IS NOT NULL THEN {result.sql} END)", result.type)
 
@@ -54,22 +54,22 @@ def _numbers(left: Term, right: Term) -> list[Term]:
     if left.type == right.type == STRING:
         raise QueryError("arithmetic needs a number on one side at least; cast the text")
     pair = operands(*(term if term.type == STRING else numeric(term) for term in (left, right)))
-    return pair if kinds.is_decimal(common_type(pair)) and VOID not in (left.type, right.type) else alike(pair)
+    return pair if kinds.is_decimal(common_type(pair)) and VOID not in (left.type, right.type) else coerce(pair)
 
 
 def arithmetic(first: Term, sign: str, second: Term) -> Term:
     if sign in "/%":
-        return _divided(first, sign, second)
+        return _divide(first, sign, second)
     left, right = _numbers(first, second)
     if VOID in (first.type, second.type):
         return Term(f"({first.sql} {sign} {second.sql})", VOID)
     if kinds.is_decimal(left.type) or kinds.is_decimal(right.type):
-        return unless_null(left, right, calculated(left, sign, right))
+        return unless_null(left, right, decimal_arithmetic(left, sign, right))
     # The leading + keeps DuckDB from turning `i + 1 > 0` into `i > -1`, which would hide an overflow.
     return unless_null(left, right, Term(f"(+({left.sql} {sign} {right.sql}))", left.type))
 
 
-def _divided(first: Term, sign: str, second: Term, *, or_null: bool = False) -> Term:
+def _divide(first: Term, sign: str, second: Term, *, or_null: bool = False) -> Term:
     left, right = _numbers(first, second)
     if VOID in (first.type, second.type):
         return Term(f"({first.sql} {sign} {second.sql})", VOID)
@@ -79,7 +79,7 @@ def _divided(first: Term, sign: str, second: Term, *, or_null: bool = False) -> 
 
     def result(dividend: str, divisor: str) -> Term:
         if exact:
-            return calculated(Term(dividend, left.type), sign, Term(divisor, right.type))
+            return decimal_arithmetic(Term(dividend, left.type), sign, Term(divisor, right.type))
         return Term(f"({dividend} {sign} {divisor})", left.type)
 
     def guarded(dividend: str, divisor: str) -> str:
@@ -96,10 +96,10 @@ def whole_quotient(left: Term, right: Term) -> Term:
     if any(kinds.is_decimal(term.type) for term in (left, right)):
         return cast(arithmetic(arithmetic(left, "-", arithmetic(left, "%", right)), "/", right), BIGINT)
     dividend, divisor = (require(term, kinds.is_integer, "a whole number or a decimal") for term in (left, right))
-    return _divided(cast(dividend, BIGINT), "//", divisor)
+    return _divide(cast(dividend, BIGINT), "//", divisor)
 
 
-def _positive_modulus(left: Term, right: Term) -> Term:
+def _pmod(left: Term, right: Term) -> Term:
     rest = arithmetic(left, "%", right)
 
     def body(remainder: str, divisor: str) -> str:
@@ -116,7 +116,7 @@ def _keeping_type(template: str, argument: Term) -> Term:
 
 
 def _round(argument: Term, decimals: Term = _ZERO) -> Term:
-    value, places = numeric(argument), stated_integer(decimals)
+    value, places = numeric(argument), constant_integer(decimals)
     if kinds.is_integer(value.type) or value.type == VOID:
         if places >= 0 or value.type == VOID:
             return value
@@ -135,7 +135,7 @@ def _round(argument: Term, decimals: Term = _ZERO) -> Term:
     return Term(once(body, value.sql), value.type)
 
 
-def _whole(name: str, argument: Term, *places: Term) -> Term:
+def _floor_or_ceil(name: str, argument: Term, *places: Term) -> Term:
     def of_float(x: str) -> str:  # Java turns NaN into 0, and stops at the ends of a long
         ends = f"CASE WHEN isnan({x}) THEN 0 WHEN {x} > 0 THEN {2**63 - 1} WHEN {x} < 0 THEN {-(2**63)} END"
         return f"coalesce(TRY_CAST({name}({x}) AS BIGINT), {ends})::BIGINT"
@@ -154,18 +154,18 @@ def _power(base: Term, exponent: Term) -> Term:
     if exponent.constant == "2":
         return call(lambda x: f"{x} * {x}", DOUBLE, DOUBLE)(base)
     if all(term.constant and kinds.is_integer(term.type) for term in (base, exponent)):
-        whole, times = stated_integer(base), stated_integer(exponent)
+        whole, times = constant_integer(base), constant_integer(exponent)
         if 0 <= times <= 53 and abs(whole**times) <= 2**53:
             return number(f"{whole**times}e0")
     raise Unlisted("which is not a square")
 
 
-def _unless_nan(value: Term, other: Term) -> Term:
+def _nanvl(value: Term, other: Term) -> Term:
     type_ = pa.float32() if common_type([value, other]) == pa.float32() else DOUBLE
     return call(lambda x, y: f"CASE WHEN isnan({x}) THEN {y} ELSE {x} END", type_, type_, type_)(value, other)
 
 
-def _long(term: Term) -> str:
+def _bigint(term: Term) -> str:
     if term.type not in (BIGINT, VOID):
         raise Unlisted("for anything but a bigint")
     return term.sql
@@ -174,7 +174,7 @@ def _long(term: Term) -> str:
 def _one_shifted_left(value: Term, places: Term) -> Term:
     if value.constant != "1":
         raise Unlisted("for anything but 1L")
-    one, by = _long(value), f"({cast(places, BIGINT).sql} & 63)"
+    one, by = _bigint(value), f"({cast(places, BIGINT).sql} & 63)"
     return Term(f"CASE WHEN {by} = 63 THEN (-{one} - {2**63 - 1}) ELSE {one} << {by} END", BIGINT)
 
 
@@ -183,17 +183,17 @@ _sign = call(lambda x: f"CASE WHEN isnan({x}) OR {x} = 0 THEN {x} ELSE sign({x})
 FUNCTIONS: dict[str, Function] = {
     "abs": partial(_keeping_type, "abs({})"),
     "mod": lambda left, right: arithmetic(left, "%", right),
-    "pmod": _positive_modulus,
-    "try_divide": lambda left, right: _divided(left, "/", right, or_null=True),
+    "pmod": _pmod,
+    "try_divide": lambda left, right: _divide(left, "/", right, or_null=True),
     "round": _round,
-    "floor": partial(_whole, "floor"),
-    **dict.fromkeys(("ceil", "ceiling"), partial(_whole, "ceil")),
+    "floor": partial(_floor_or_ceil, "floor"),
+    **dict.fromkeys(("ceil", "ceiling"), partial(_floor_or_ceil, "ceil")),
     **dict.fromkeys(("sign", "signum"), _sign),
     **dict.fromkeys(("pow", "power"), _power),
     "sqrt": call(lambda x: f"sqrt(CASE WHEN {x} < 0 THEN 'nan'::DOUBLE ELSE {x} END)", DOUBLE, DOUBLE),
     "isnan": call(lambda x: f"coalesce(isnan({x}), FALSE)", BOOLEAN, DOUBLE),
-    "nanvl": _unless_nan,
-    "bit_count": lambda value: Term(f"bit_count({_long(value)})::INTEGER", INT),
+    "nanvl": _nanvl,
+    "bit_count": lambda value: Term(f"bit_count({_bigint(value)})::INTEGER", INT),
     "shiftleft": _one_shifted_left,
-    "shiftright": lambda value, places: Term(f"({_long(value)} >> {stated_integer(places) & 63})", BIGINT),
+    "shiftright": lambda value, places: Term(f"({_bigint(value)} >> {constant_integer(places) & 63})", BIGINT),
 }

@@ -14,13 +14,13 @@ from wap.adapters.engines.embedded.terms import once, text
 from wap.core.errors import QueryError
 
 _SAFE_STEPS = 10**8  # at worst, for one text: under a second, so it needs no process of its own
-_read = lru_cache(maxsize=512)(JavaPattern)
+_parse = lru_cache(maxsize=512)(JavaPattern)
 _arguments = cache(json.loads)
 
 
 def _in_python(action: str, value: str, arguments: str) -> Any:
     java, argument = _arguments(arguments)
-    pattern = _read(java)
+    pattern = _parse(java)
     if (pattern.choices + 1) * math.log(len(value) + 2) < math.log(_SAFE_STEPS):
         return match(action, pattern.python, argument, value)
     try:
@@ -35,7 +35,7 @@ wap_extract = partial(_in_python, "extract")
 wap_replace = partial(_in_python, "replace")
 
 
-def _either(subject: str, pattern: JavaPattern, fast: Callable[[str], str], slow: str, argument: object) -> str:
+def _re2_or_python(subject: str, pattern: JavaPattern, fast: Callable[[str], str], slow: str, argument: object) -> str:
     arguments = text(json.dumps([pattern.java, argument]))
 
     def body(value: str) -> str:
@@ -48,19 +48,19 @@ def _either(subject: str, pattern: JavaPattern, fast: Callable[[str], str], slow
 
 
 def regex_test(subject: str, java: str) -> str:
-    pattern = _read(java)
-    return _either(subject, pattern, lambda s: f"regexp_matches({s}, {text(pattern.re2)})", "wap_search", None)
+    pattern = _parse(java)
+    return _re2_or_python(subject, pattern, lambda s: f"regexp_matches({s}, {text(pattern.re2)})", "wap_search", None)
 
 
 def regex_extract(subject: str, java: str, group: int) -> str:
-    pattern = _read(java)
+    pattern = _parse(java)
     _check_group(pattern, group)
     fast = f"{text(pattern.re2)}, {group}"
-    return _either(subject, pattern, lambda s: f"regexp_extract({s}, {fast})", "wap_extract", group)
+    return _re2_or_python(subject, pattern, lambda s: f"regexp_extract({s}, {fast})", "wap_extract", group)
 
 
 def regex_replace(subject: str, java: str, replacement: str) -> str:
-    pattern = _read(java)
+    pattern = _parse(java)
     # After a match of nothing, each library goes on in its own way.
     if pattern.may_be_empty and not (java.startswith("^") and "|" not in java):
         raise Unlisted("whose pattern can match no text at all")
@@ -73,11 +73,11 @@ def regex_replace(subject: str, java: str, replacement: str) -> str:
         for_re2 += f"\\{group}" if group else character
         for_python += f"\\g<{group}>" if group else character
     fast = f"{text(pattern.re2)}, {text(for_re2)}, 'g'"
-    return _either(subject, pattern, lambda s: f"regexp_replace({s}, {fast})", "wap_replace", for_python)
+    return _re2_or_python(subject, pattern, lambda s: f"regexp_replace({s}, {fast})", "wap_replace", for_python)
 
 
 def regex_split(subject: str, java: str) -> str:
-    pattern = _read(java)
+    pattern = _parse(java)
     if pattern.may_be_empty or pattern.needs_python or pattern.hard_texts or "\\A" in pattern.re2:
         raise Unlisted("whose pattern has an anchor or look-around, or can match no text at all")
     return f"string_split_regex({subject}, {text(pattern.re2)})"

@@ -9,8 +9,8 @@ from sqlglot import exp
 from wap.adapters.engines.embedded import aggregates, logic, nested
 from wap.adapters.engines.embedded.aggregates import Rows
 from wap.adapters.engines.embedded.errors import Unlisted, refusal
-from wap.adapters.engines.embedded.expressions import RULES, applied, only, rule_key
-from wap.adapters.engines.embedded.terms import Term, identifier, stated_integer
+from wap.adapters.engines.embedded.expressions import RULES, allow_only, apply_function, rule_key
+from wap.adapters.engines.embedded.terms import Term, constant_integer, identifier
 from wap.adapters.engines.embedded.types import BOOLEAN, INT, VOID
 from wap.core.errors import QueryError, did_you_mean
 from wap.core.sql.nesting import MAX_LAMBDA_LEVELS
@@ -134,17 +134,17 @@ class Scope:
         if len(given) == 1 and isinstance(given[0], exp.Distinct):
             given, rows = given[0].expressions, replace(rows, distinct=True)
         all_rows = rule_key(node) == "count" and given == [exp.Star()]
-        return applied(node.name, function, [rows, *([Term("*", INT)] if all_rows else map(inner.term, given))])
+        return apply_function(node.name, function, [rows, *([Term("*", INT)] if all_rows else map(inner.term, given))])
 
     def _window(self, node: exp.Window) -> str:
-        only(node, "this", "partition_by", "order", "spec", "over")
+        allow_only(node, "this", "partition_by", "order", "spec", "over")
         clauses = []
         if keys := node.args.get("partition_by"):
             clauses.append(f"PARTITION BY {', '.join(self.term(key).sql for key in keys)}")
         if order := node.args.get("order"):
             clauses.append(order_by(order, lambda key: self.term(key).sql))
         if frame := node.args.get("spec"):
-            only(frame, "kind", "start", "start_side", "end", "end_side")
+            allow_only(frame, "kind", "start", "start_side", "end", "end_side")
             start, end = self._bound(frame, "start"), self._bound(frame, "end")
             clauses.append(f"{frame.text('kind')} BETWEEN {start} AND {end}")
         return f" OVER ({' '.join(clauses)})"
@@ -154,15 +154,15 @@ class Scope:
         if not isinstance(bound, str):
             if frame.text("kind").upper() != "ROWS":
                 raise Unlisted("whose RANGE has a distance")
-            bound = stated_integer(self.term(bound))
+            bound = constant_integer(self.term(bound))
         return f"{bound} {frame.text(f'{end}_side')}"
 
 
 def order_by(order: exp.Order, key: Callable[[exp.Expr], str]) -> str:
     def ordered(node: exp.Ordered) -> str:
-        only(node, "this", "desc", "nulls_first")
+        allow_only(node, "this", "desc", "nulls_first")
         direction = "DESC" if node.args.get("desc") else "ASC"
         return f"{key(node.this)} {direction} NULLS {'FIRST' if node.args['nulls_first'] else 'LAST'}"
 
-    only(order, "expressions")
+    allow_only(order, "expressions")
     return f"ORDER BY {', '.join(map(ordered, order.expressions))}"

@@ -9,7 +9,7 @@ from pyarrow import types as kinds
 from wap.adapters.engines.embedded.casts import call, cast
 from wap.adapters.engines.embedded.errors import REFUSAL, Unlisted
 from wap.adapters.engines.embedded.regex import regex_extract, regex_replace, regex_split, regex_test
-from wap.adapters.engines.embedded.terms import Function, Term, integer, stated_integer, stated_text, string, text
+from wap.adapters.engines.embedded.terms import Function, Term, constant_integer, constant_text, integer, string, text
 from wap.adapters.engines.embedded.types import BIGINT, BOOLEAN, INT, STRING
 from wap.core.errors import QueryError
 from wap.core.sql.functions import TEXT_TESTS
@@ -29,8 +29,8 @@ def _recased(case: str) -> Function:
     )
 
 
-def like(subject: Term, stated: Term, escape: str, *, any_case: bool) -> Term:
-    pattern, escaped = stated_text(stated), re.escape(escape)
+def like(subject: Term, literal: Term, escape: str, *, any_case: bool) -> Term:
+    pattern, escaped = constant_text(literal), re.escape(escape)
     if escape in re.sub(f"{escaped}[%_{escaped}]", "", pattern):
         raise QueryError(f"in the pattern {pattern}, {escape} must come before %, _ or itself")
     if any_case:
@@ -40,34 +40,34 @@ def like(subject: Term, stated: Term, escape: str, *, any_case: bool) -> Term:
 
 
 def rlike(subject: Term, pattern: Term) -> Term:
-    return Term(regex_test(_text(subject), stated_text(pattern)), BOOLEAN)
+    return Term(regex_test(_text(subject), constant_text(pattern)), BOOLEAN)
 
 
 def _extract(subject: Term, pattern: Term, group: Term = _ONE) -> Term:
-    return Term(regex_extract(_text(subject), stated_text(pattern), stated_integer(group)), STRING)
+    return Term(regex_extract(_text(subject), constant_text(pattern), constant_integer(group)), STRING)
 
 
 def _replace_matches(subject: Term, pattern: Term, replacement: Term, *position: Term) -> Term:
     if position:
         raise Unlisted("from a position")
-    return Term(regex_replace(_text(subject), stated_text(pattern), stated_text(replacement)), STRING)
+    return Term(regex_replace(_text(subject), constant_text(pattern), constant_text(replacement)), STRING)
 
 
 def _split(subject: Term, pattern: Term, *limit: Term) -> Term:
     if limit:
         raise Unlisted("with a limit")
-    return Term(regex_split(_text(subject), stated_text(pattern)), pa.list_(STRING))
+    return Term(regex_split(_text(subject), constant_text(pattern)), pa.list_(STRING))
 
 
-def _of_bytes(on_text: str, on_bytes: str, result: pa.DataType, value: Term) -> Term:
+def _text_or_binary(on_text: str, on_bytes: str, result: pa.DataType, value: Term) -> Term:
     sql = f"{on_bytes}({value.sql})" if value.type == pa.binary() else f"{on_text}({_text(value)})"
     return Term(f"{sql}::INTEGER" if result == INT else sql, result)
 
 
 def _sha2(value: Term, bits: Term) -> Term:
-    if stated_integer(bits) != 256:
+    if constant_integer(bits) != 256:
         raise Unlisted("of another length than 256")
-    return _of_bytes("sha256", "sha256", STRING, value)
+    return _text_or_binary("sha256", "sha256", STRING, value)
 
 
 def trimmed(name: str, value: Term, characters: Term = _SPACE) -> Term:
@@ -88,11 +88,11 @@ def substring(value: Term, start: Term = _ONE, length: Term = _ALL) -> Term:
         return f"CASE WHEN {position} IS NOT NULL AND {count} IS NOT NULL THEN {cut} END"
 
     if all(kinds.is_integer(n.type) and (n.constant or "-").isdigit() for n in (start, length)):
-        return Term(f"substring({_text(value)}, {max(stated_integer(start), 1)}, {stated_integer(length)})", STRING)
+        return Term(f"substring({_text(value)}, {max(constant_integer(start), 1)}, {constant_integer(length)})", STRING)
     return call(body, STRING, STRING, INT, INT)(value, start, length)
 
 
-def _end(side: str) -> Function:
+def _left_or_right(side: str) -> Function:
     return call(lambda s, n: f"{side}({s}, CASE WHEN {n} < 0 THEN 0 ELSE {n} END)", STRING, STRING, INT)
 
 
@@ -113,23 +113,23 @@ def concat(*parts: Term) -> Term:
 
 
 def _parts(value: Term, delimiter: Term) -> tuple[str, str]:
-    if not stated_text(delimiter):
+    if not constant_text(delimiter):
         raise Unlisted("with an empty delimiter")
-    return _text(value), text(stated_text(delimiter))
+    return _text(value), text(constant_text(delimiter))
 
 
 def _substring_index(value: Term, delimiter: Term, count: Term) -> Term:
-    (subject, between), n = _parts(value, delimiter), stated_integer(count)
+    (subject, between), n = _parts(value, delimiter), constant_integer(count)
     if n == 1:
         return Term(f"split_part({subject}, {between}, 1)", STRING)
-    if n == 0 or len(stated_text(delimiter)) > 1:  # Spark lets longer delimiters overlap
+    if n == 0 or len(constant_text(delimiter)) > 1:  # Spark lets longer delimiters overlap
         raise Unlisted
     kept = f"1, {n}" if n > 0 else f"{n}, -1"
     return Term(f"array_to_string(list_slice(string_split({subject}, {between}), {kept}), {between})", STRING)
 
 
 def _split_part(value: Term, delimiter: Term, position: Term) -> Term:
-    if not stated_integer(position):
+    if not constant_integer(position):
         raise QueryError("split_part() counts from 1")
     return Term(f"split_part({', '.join(_parts(value, delimiter))}, {position.sql})", STRING)
 
@@ -140,7 +140,7 @@ def locate(part: Term, value: Term, *start: Term) -> Term:
     return call("strpos", INT, STRING, STRING)(value, part)
 
 
-def _hexadecimal(digits: Term, source: Term, target: Term) -> Term:
+def _conv(digits: Term, source: Term, target: Term) -> Term:
     """Only of a piece of a hash, as profiles use it."""
     piece = re.fullmatch(r"substring\(md5\(.*, \d+, (\d+)\)", digits.sql, re.DOTALL)
     if not piece or not 0 < int(piece[1]) < 16 or (source.constant, target.constant) != ("16", "10"):
@@ -172,25 +172,25 @@ def _levenshtein(one: Term, other: Term, *threshold: Term) -> Term:
     return call(body, INT, STRING, STRING)(one, other)
 
 
-def _joined(separator: Term, first: Term, *rest: Term) -> Term:
+def _concat_ws(separator: Term, first: Term, *rest: Term) -> Term:
     return Term(f"concat_ws({', '.join(map(_text, (separator, first, *rest)))})", STRING)
 
 
-_length = partial(_of_bytes, "length", "octet_length", INT)
+_length = partial(_text_or_binary, "length", "octet_length", INT)
 FUNCTIONS: dict[str, Function] = {
     **dict.fromkeys(("length", "len", "char_length", "character_length"), _length),
-    "octet_length": partial(_of_bytes, "strlen", "octet_length", INT),
+    "octet_length": partial(_text_or_binary, "strlen", "octet_length", INT),
     **dict.fromkeys(("upper", "ucase"), _recased("upper")),
     **dict.fromkeys(("lower", "lcase"), _recased("lower")),
     "btrim": lambda value, characters=_SPACE: trimmed("trim", value, characters),
     "ltrim": _one_sided("ltrim"),
     "rtrim": _one_sided("rtrim"),
-    "left": _end("left"),
-    "right": _end("right"),
+    "left": _left_or_right("left"),
+    "right": _left_or_right("right"),
     "lpad": _padded("lpad"),
     "rpad": _padded("rpad"),
     "concat": concat,
-    "concat_ws": _joined,
+    "concat_ws": _concat_ws,
     "replace": lambda value, old, new=_NOTHING: call("replace", STRING, STRING, STRING, STRING)(value, old, new),
     "translate": call("translate", STRING, STRING, STRING, STRING),
     "reverse": _reverse,
@@ -203,9 +203,9 @@ FUNCTIONS: dict[str, Function] = {
     "locate": locate,
     "substring_index": _substring_index,
     "split_part": _split_part,
-    "md5": partial(_of_bytes, "md5", "md5", STRING),
+    "md5": partial(_text_or_binary, "md5", "md5", STRING),
     "sha2": _sha2,
-    "conv": _hexadecimal,
+    "conv": _conv,
     **dict.fromkeys(("regexp_like", "rlike"), rlike),
     "regexp_extract": _extract,
     "regexp_replace": _replace_matches,

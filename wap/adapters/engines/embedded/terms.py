@@ -45,13 +45,13 @@ def integer(value: int) -> Term:
     return Term(f"({value})::{duckdb_type(type_)}", type_, str(value))
 
 
-def stated_text(term: Term) -> str:
+def constant_text(term: Term) -> str:
     if term.constant is None or term.type != STRING:
         raise Unlisted("where it needs text in quotes")
     return term.constant
 
 
-def stated_integer(term: Term) -> int:
+def constant_integer(term: Term) -> int:
     if term.constant is None or not kinds.is_integer(term.type):
         raise Unlisted("where it needs a plain whole number")
     return int(term.constant)

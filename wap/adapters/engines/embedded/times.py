@@ -6,9 +6,9 @@ from functools import partial
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.adapters.engines.embedded.casts import call, cast, implicit, moment, parsed, since_epoch, with_groups
+from wap.adapters.engines.embedded.casts import call, cast, implicit, parsed, since_epoch, timestamp_of, with_groups
 from wap.adapters.engines.embedded.errors import Unlisted
-from wap.adapters.engines.embedded.terms import NULL, Function, Term, require, stated_text, string, text
+from wap.adapters.engines.embedded.terms import NULL, Function, Term, constant_text, require, string, text
 from wap.adapters.engines.embedded.types import BIGINT, DATE, INT, MICROS, MONTHS, STRING, VOID
 from wap.core.sql.types import TIMESTAMP, TIMESTAMP_NTZ, is_time
 
@@ -19,7 +19,7 @@ _WHOLE_DAYS = "days"  # as an interval's constant: it leaves a date a date
 _PERIODS = {"YEAR": "year", "YYYY": "year", "YY": "year", "QUARTER": "quarter", "WEEK": "week"}
 _PERIODS |= {"MONTH": "month", "MON": "month", "MM": "month"}
 _SHORT_PERIODS = {"DAY": "day", "DD": "day", "HOUR": "hour", "MINUTE": "minute", "SECOND": "second"}
-# Each field of a format, in the order of `moment`'s fields: how it is written, and how it is read.
+# Each field of a format, in the order of `timestamp_of`'s fields: how it is written, and how it is read.
 _FIELDS = {
     "yyyy": ("%Y", r"(\d{4})"),
     "MM": ("%m", r"(\d\d)"),
@@ -44,7 +44,7 @@ def is_temporal(type_: pa.DataType) -> bool:
     return is_time(type_) or type_ in (MICROS, MONTHS)
 
 
-def _plain(value: Term) -> str:
+def _as_ntz(value: Term) -> str:
     return cast(implicit(value, TIMESTAMP) if value.type == STRING else _time(value), TIMESTAMP_NTZ).sql
 
 
@@ -52,7 +52,7 @@ def _time(value: Term) -> Term:
     return require(value, is_time, "a date or a timestamp")
 
 
-def moved(left: Term, sign: str, right: Term) -> Term:
+def arithmetic(left: Term, sign: str, right: Term) -> Term:
     """Arithmetic with a time or an interval on one side at least."""
     if VOID in (left.type, right.type):
         return NULL
@@ -63,14 +63,14 @@ def moved(left: Term, sign: str, right: Term) -> Term:
     if left.type == right.type and not is_time(left.type):
         return Term(f"({left.sql} {sign} {right.sql})", left.type, left.constant and right.constant)
     if is_time(left.type) and is_time(right.type) and sign == "-":
-        return Term(f"(epoch_us({_plain(left)}) - epoch_us({_plain(right)}))", MICROS)
+        return Term(f"(epoch_us({_as_ntz(left)}) - epoch_us({_as_ntz(right)}))", MICROS)
     if left.type == DATE and kinds.is_integer(right.type):
         return _days_later(sign, left, right)
     if not is_time(left.type) or right.type not in (MICROS, MONTHS):
         raise Unlisted
     step = f"to_months({right.sql})" if right.type == MONTHS else f"to_microseconds({right.sql})"
     result = TIMESTAMP if left.type == DATE and right.constant != _WHOLE_DAYS else left.type
-    return cast(Term(f"({_plain(left)} {sign} {step})", TIMESTAMP_NTZ), result)
+    return cast(Term(f"({_as_ntz(left)} {sign} {step})", TIMESTAMP_NTZ), result)
 
 
 def _days_later(sign: str, day: Term, days: Term) -> Term:
@@ -81,63 +81,63 @@ def _days_later(sign: str, day: Term, days: Term) -> Term:
 def elapsed(unit: str, start: Term, end: Term) -> Term:
     if (micros := _MICROS_IN.get(unit.upper())) is None:
         raise Unlisted("in that unit")
-    return Term(f"((epoch_us({_plain(end)}) - epoch_us({_plain(start)})) // {micros})", BIGINT)
+    return Term(f"((epoch_us({_as_ntz(end)}) - epoch_us({_as_ntz(start)})) // {micros})", BIGINT)
 
 
-def _truncated(value: str, stated: Term, periods: dict[str, str]) -> Term:
-    if (period := periods.get(stated_text(stated).upper())) is None:
+def _truncated(value: str, unit: Term, periods: dict[str, str]) -> Term:
+    if (period := periods.get(constant_text(unit).upper())) is None:
         raise Unlisted("in that unit")
     return Term(f"date_trunc('{period}', {value})::TIMESTAMP", TIMESTAMP_NTZ)
 
 
-def _format_pieces(stated: Term) -> list[str]:
-    pieces = [found[0] for found in re.finditer(r"'T'|([a-zA-Z])\1*|.", stated_text(stated), re.DOTALL)]
+def _format_pieces(pattern: Term) -> list[str]:
+    pieces = [found[0] for found in re.finditer(r"'T'|([a-zA-Z])\1*|.", constant_text(pattern), re.DOTALL)]
     if not pieces or any(piece not in (*_FIELDS, "'T'", *"-/.:_, ") for piece in pieces):
         raise Unlisted(f"whose format has more than {', '.join(_FIELDS)} and separators")
     return [piece.strip("'") for piece in pieces]
 
 
-def _formatted(value: Term, stated: Term) -> Term:
-    format_ = "".join(_FIELDS[piece][0] if piece in _FIELDS else piece for piece in _format_pieces(stated))
-    return Term(f"strftime({_plain(value)}, {text(format_)})", STRING)
+def _formatted(value: Term, pattern: Term) -> Term:
+    format_ = "".join(_FIELDS[piece][0] if piece in _FIELDS else piece for piece in _format_pieces(pattern))
+    return Term(f"strftime({_as_ntz(value)}, {text(format_)})", STRING)
 
 
-def _converter(target: pa.DataType, value: Term, stated: Term | None = None, *, or_null: bool = False) -> Term:
-    if stated is None or is_time(value.type):
+def _to_time(target: pa.DataType, value: Term, pattern: Term | None = None, *, or_null: bool = False) -> Term:
+    if pattern is None or is_time(value.type):
         as_text = target == DATE and kinds.is_integer(value.type)  # Spark reads the number as text
         return cast(cast(value, STRING) if as_text else value, target, or_null=or_null)
-    pieces = _format_pieces(stated)
+    pieces = _format_pieces(pattern)
     fields = [piece for piece in pieces if piece in _FIELDS]
     if len(set(fields)) != len(fields) or set(fields) != set(list(_FIELDS)[: len(fields)]) or not fields:
         raise Unlisted("whose format skips or repeats a field")
     regex = text("^" + "".join(_FIELDS[p][1] if p in _FIELDS else f"[{p}]" for p in pieces) + "$")
 
     def assembled(*groups: str) -> str:
-        return moment([dict(zip(fields, groups, strict=True)).get(field, "NULL") for field in _FIELDS])
+        return timestamp_of([dict(zip(fields, groups, strict=True)).get(field, "NULL") for field in _FIELDS])
 
     sql = parsed(cast(value, STRING), lambda s: with_groups(s, regex, len(fields), assembled), target, or_null=or_null)
     return cast(Term(sql, TIMESTAMP_NTZ), target)
 
 
-def _unix_timestamp(value: Term, stated: Term = _DEFAULT_FORMAT) -> Term:
-    return Term(f"(epoch_us({_converter(TIMESTAMP, value, stated).sql}) // 1000000)", BIGINT)
+def _unix_timestamp(value: Term, pattern: Term = _DEFAULT_FORMAT) -> Term:
+    return Term(f"(epoch_us({_to_time(TIMESTAMP, value, pattern).sql}) // 1000000)", BIGINT)
 
 
 def _since_epoch(micros: int, value: Term) -> Term:
-    return Term(since_epoch(_plain(value), micros) if micros > 1 else f"epoch_us({_plain(value)})", BIGINT)
+    return Term(since_epoch(_as_ntz(value), micros) if micros > 1 else f"epoch_us({_as_ntz(value)})", BIGINT)
 
 
-def _clock(field: str) -> Function:
-    return lambda value: Term(f"{field}({_plain(value)})::INTEGER", INT)
+def _time_part(field: str) -> Function:
+    return lambda value: Term(f"{field}({_as_ntz(value)})::INTEGER", INT)
 
 
 PARTS: dict[str, Function] = {
     **{field: call(field, INT, DATE) for field in ("year", "quarter", "month", "day")},
-    **{field: _clock(field) for field in ("hour", "minute")},
+    **{field: _time_part(field) for field in ("hour", "minute")},
 }
 FUNCTIONS: dict[str, Function] = {
     **PARTS,
-    "second": _clock("second"),
+    "second": _time_part("second"),
     "dayofmonth": PARTS["day"],
     "dayofweek": call(lambda day: f"dayofweek({day}) + 1", INT, DATE),
     "weekday": call(lambda day: f"isodow({day}) - 1", INT, DATE),
@@ -147,12 +147,12 @@ FUNCTIONS: dict[str, Function] = {
     **dict.fromkeys(("date_add", "dateadd"), partial(_days_later, "+")),
     "date_sub": partial(_days_later, "-"),
     "add_months": call(lambda day, months: f"{day} + to_months({months})", DATE, DATE, INT),
-    "date_trunc": lambda unit, value: cast(_truncated(_plain(value), unit, _PERIODS | _SHORT_PERIODS), TIMESTAMP),
+    "date_trunc": lambda unit, value: cast(_truncated(_as_ntz(value), unit, _PERIODS | _SHORT_PERIODS), TIMESTAMP),
     "trunc": lambda value, unit: cast(_truncated(implicit(value, DATE).sql, unit, _PERIODS), DATE),
     "date_format": _formatted,
-    "to_date": partial(_converter, DATE),
-    "to_timestamp": partial(_converter, TIMESTAMP),
-    "try_to_timestamp": partial(_converter, TIMESTAMP, or_null=True),
+    "to_date": partial(_to_time, DATE),
+    "to_timestamp": partial(_to_time, TIMESTAMP),
+    "try_to_timestamp": partial(_to_time, TIMESTAMP, or_null=True),
     "unix_timestamp": _unix_timestamp,
     "unix_date": call(lambda day: f"{day} - DATE '1970-01-01'", INT, DATE),
     "unix_seconds": partial(_since_epoch, 1_000_000),

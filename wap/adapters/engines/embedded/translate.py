@@ -11,10 +11,10 @@ import pyarrow as pa
 from sqlglot import exp
 
 from wap.adapters.engines.embedded import logic
-from wap.adapters.engines.embedded.casts import alike
+from wap.adapters.engines.embedded.casts import coerce
 from wap.adapters.engines.embedded.errors import refusal
-from wap.adapters.engines.embedded.expressions import only
-from wap.adapters.engines.embedded.narrowing import narrowed
+from wap.adapters.engines.embedded.expressions import allow_only
+from wap.adapters.engines.embedded.narrowing import prune_columns
 from wap.adapters.engines.embedded.scope import Column, Relation, Scope, order_by
 from wap.adapters.engines.embedded.terms import NULL, Term, identifier
 from wap.adapters.engines.embedded.types import BIGINT, MICROS, MONTHS, STRING
@@ -23,7 +23,7 @@ from wap.core.sql.parser import parse
 from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, Files, Query, Table
 from wap.core.sql.user_sql import room_to_recurse
 
-_ENDINGS = ("with_", "order", "limit", "offset")
+_SHARED_CLAUSES = ("with_", "order", "limit", "offset")
 _JOINS = {"", "INNER", "OUTER", "CROSS", "SEMI", "ANTI"}
 _MAX_CACHED_BYTES = 50_000  # of a query and its schemas, which keeps the cache to some tens of MB at worst
 
@@ -69,7 +69,7 @@ def _translation(sql: str, shapes: Sequence[_Shape], vetting: bool) -> tuple[str
         with room_to_recurse():
             parsed = parse(sql)
             try:
-                schemas = narrowed({shape.name: shape.schema for shape in shapes if shape.is_files}, parsed)
+                schemas = prune_columns({shape.name: shape.schema for shape in shapes if shape.is_files}, parsed)
                 return _translated(parsed, shapes, schemas, vetting), schemas
             except QueryError:  # again with every column, so that the error can suggest the one that was meant
                 return _translated(parsed, shapes, {}, vetting), {}
@@ -98,9 +98,9 @@ class _Translator:
     def query(self, node: exp.Expr, outer: Scope | None) -> _Result:
         inner, definitions = self, []
         if with_ := node.args.get("with_"):
-            only(with_, "expressions")
+            allow_only(with_, "expressions")
             for cte in with_.expressions:
-                only(cte, "this", "alias")
+                allow_only(cte, "this", "alias")
                 body, name = inner.query(cte.this, outer), f"_wap_with_{next(self.numbers)}"
                 fields = _renamed(body.fields, cte)
                 definitions.append(f"{name}({', '.join(_distinct_names(fields))}) AS ({body.sql})")
@@ -113,25 +113,26 @@ class _Translator:
         if isinstance(node, exp.Select):
             return self._select(node, scope)
         if isinstance(node, exp.Subquery):
-            only(node, "this", "alias", *_ENDINGS)
+            allow_only(node, "this", "alias", *_SHARED_CLAUSES)
             result = self.query(node.this, outer)
         elif isinstance(node, exp.SetOperation):
-            only(node, "this", "expression", "distinct", *_ENDINGS)
-            result = self._combined(node, outer)
+            allow_only(node, "this", "expression", "distinct", *_SHARED_CLAUSES)
+            result = self._set_operation(node, outer)
         else:
             raise refusal(node.sql("spark"))
-        if not any(map(node.args.get, _ENDINGS)):
+        if not any(map(node.args.get, _SHARED_CLAUSES)):
             return result
         rows = self._relation(result)
-        return _selected(rows.columns, [f"FROM {rows.sql}", *_ending(node, replace(scope, columns=rows.columns))])
+        ending = _order_and_limit(node, replace(scope, columns=rows.columns))
+        return _selected(rows.columns, [f"FROM {rows.sql}", *ending])
 
-    def _combined(self, node: exp.SetOperation, outer: Scope | None) -> _Result:
+    def _set_operation(self, node: exp.SetOperation, outer: Scope | None) -> _Result:
         left, right = (self._relation(self.query(side, outer)) for side in (node.this, node.expression))
         if len(left.columns) != len(right.columns):
             if self.vetting:
                 return _selected(left.columns, [])
             raise QueryError(f"the two sides of {node.key.upper()} have different numbers of columns")
-        pairs = [(a.name, alike([a.term, b.term])) for a, b in zip(left.columns, right.columns, strict=True)]
+        pairs = [(a.name, coerce([a.term, b.term])) for a, b in zip(left.columns, right.columns, strict=True)]
         first, second = (
             _selected([Column(name, terms[side]) for name, terms in pairs], [f"FROM {relation.sql}"])
             for side, relation in enumerate((left, right))
@@ -150,13 +151,13 @@ class _Translator:
     def _source(self, origin: exp.Expr, scope: Scope) -> Relation:
         if not isinstance(origin, exp.Table):
             return self._relation(self.query(origin, scope.outer), origin)
-        only(origin, "this", "alias")
+        allow_only(origin, "this", "alias")
         if origin.name.lower() not in self.tables:
             raise refusal(f"the table {origin.sql('spark')}")
         return self._relation(self.tables[origin.name.lower()], origin)
 
     def _joined(self, left: Relation, join: exp.Join, scope: Scope) -> Relation:
-        only(join, "this", "on", "using", "side", "kind")
+        allow_only(join, "this", "on", "using", "side", "kind")
         if join.kind not in _JOINS or (join.kind in ("SEMI", "ANTI") and join.side not in ("", "LEFT")):
             raise refusal(join.sql("spark"))
         right = self._source(join.this, scope)
@@ -170,13 +171,13 @@ class _Translator:
             columns = [replace(column, merged=column.merged or column.term in (a, b)) for column in visible]
         if on := join.args.get("on"):
             tests.append(replace(scope, columns=columns).term(on))
-        test = logic.connected("AND", tests).sql if tests else "TRUE"
+        test = logic.combine("AND", tests).sql if tests else "TRUE"
         if join.kind in ("SEMI", "ANTI"):
             return Relation(f"{left.sql} {join.kind} JOIN {right.sql} ON {test}", left.columns)
         return Relation(f"{left.sql} {join.side} JOIN {right.sql} ON {test}", [*shared, *columns])
 
     def _select(self, node: exp.Select, scope: Scope) -> _Result:
-        only(node, "expressions", "distinct", "from_", "joins", "where", "group", "having", *_ENDINGS)
+        allow_only(node, "expressions", "distinct", "from_", "joins", "where", "group", "having", *_SHARED_CLAUSES)
         clauses = []
         if origin := node.args.get("from_"):
             rows = self._source(origin.this, scope)
@@ -189,7 +190,7 @@ class _Translator:
         outputs = [column for selected in node.expressions for column in _outputs(selected, scope)]
         keys: list[str] = []
         if group := node.args.get("group"):
-            only(group, "expressions", "all")
+            allow_only(group, "expressions", "all")
             keys = [_key(key, scope) for key in group.expressions]
             clauses.append(f"GROUP BY {', '.join(keys) or 'ALL'}")
         if having := node.args.get("having"):
@@ -198,13 +199,13 @@ class _Translator:
             after_grouping = replace(scope, aliases=aliases, aliases_first=True)
             clauses.append(f"HAVING {logic.condition(after_grouping.term(having.this))}")
         if distinct := node.args.get("distinct"):
-            only(distinct)
-        return _selected(outputs, [*clauses, *_ending(node, scope, outputs)], distinct=bool(distinct))
+            allow_only(distinct)
+        return _selected(outputs, [*clauses, *_order_and_limit(node, scope, outputs)], distinct=bool(distinct))
 
 
 def _outputs(selected: exp.Expr, scope: Scope) -> list[Column]:
     if isinstance(selected, exp.Star) or (isinstance(selected, exp.Column) and selected.is_star):
-        only(selected if isinstance(selected, exp.Star) else selected.this)
+        allow_only(selected if isinstance(selected, exp.Star) else selected.this)
         owner = selected.text("table").lower()
         columns = [column for column in scope.columns if (column.owner == owner if owner else not column.merged)]
         if not columns and not scope.vetting:
@@ -223,13 +224,13 @@ def _key(node: exp.Expr, scope: Scope) -> str:
     return node.name if isinstance(node, exp.Literal) and node.is_int else scope.term(node).sql
 
 
-def _ending(node: exp.Expr, scope: Scope, outputs: Sequence[Column] = ()) -> Iterator[str]:
+def _order_and_limit(node: exp.Expr, scope: Scope, outputs: Sequence[Column] = ()) -> Iterator[str]:
     if order := node.args.get("order"):
         sorting = replace(scope, aliases={output.name.lower(): output.term for output in outputs}, aliases_first=True)
         yield order_by(order, lambda key: _key(key, sorting))
     for word in ("limit", "offset"):
         if clause := node.args.get(word):
-            only(clause, "expression")
+            allow_only(clause, "expression")
             yield f"{word} {scope.term(clause.expression).sql}"
 
 
