@@ -1,4 +1,4 @@
-"""An engine runs Spark SQL over staged and published rows. The two give the same answers, or one refuses."""
+"""Engines, which run Spark SQL over staged and published rows. The two give the same answers, or one refuses."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
@@ -21,24 +21,24 @@ class Engine(Protocol):
         """Raises Unsupported for SQL that it would refuse, without reading anything."""
 
     def fetch(self, query: Query) -> pa.Table:
-        """For small results. Raises QueryError where the query is at fault."""
+        """Runs a query whose result is small. Raises QueryError where the query is at fault."""
 
     def save(self, rows: Query | Projection, schema: pa.Schema, folder: Location, partition_by: Sequence[str]) -> None:
         """Writes the result's columns, by position, as Parquet files that each hold one partition, in row order."""
 
     def load(self, table: Table) -> Any:
-        """The rows in the engine's own form: an Arrow table or a DataFrame."""
+        """Returns the rows in the engine's own form: an Arrow table or a DataFrame."""
 
     def is_local(self) -> bool:
-        """Whether it works on this machine alone, and so can use its temporary folder."""
+        """Tells whether the engine works on this machine alone, and so can use its temporary folder."""
 
     @property
     def spark(self) -> "Sessions | None":
-        """Its Spark sessions, through which a table format may commit. None for the embedded engine."""
+        """The Spark sessions through which a table format may commit. The embedded engine has none."""
 
 
 def open_engine(name: str, session: Any = None, places: Callable[[], Sequence[Location]] = tuple) -> Engine:
-    """Starts nothing yet. `session` is a caller's Spark session, and `places` are where the tables are."""
+    """Returns the named engine, not yet started. `session` is the caller's, and `places` lists where tables are."""
     if name == "embedded":
         from wap.adapters.engines.embedded.engine import EmbeddedEngine
 

@@ -35,7 +35,7 @@ class GxRunner:
         self._root, self._plugins, self._engine = root, plugins, engine
 
     def expectation(self, check: Delegated) -> Any:
-        """Raises CheckError where it is unknown or has wrong arguments, and Unsupported where it needs Spark."""
+        """Builds the expectation. Raises CheckError if it is unknown or invalid, and Unsupported if it needs Spark."""
         with _silenced():
             expectation = self._build(check)
         backends = _backends(expectation)
@@ -46,7 +46,7 @@ class GxRunner:
         return expectation
 
     def run(self, check: Delegated, partition: Table) -> Outcome:
-        """wap applies the row condition and picks out nested fields, which pandas would not do as Spark does."""
+        """Runs a check. wap applies the row condition and picks nested fields, where pandas would differ from Spark."""
         expectation = self.expectation(check)
         with _silenced():
             expectation, selected = _flattened(expectation, partition.schema)
@@ -125,7 +125,7 @@ def _refuse_nan(check: Delegated, rows: pa.Table, named: Sequence[str]) -> None:
 
 
 def _backends(expectation: Any) -> set[str]:
-    """Those of Great Expectations' engines that have all of its metrics."""
+    """Returns those of Great Expectations' engines that implement all of the expectation's metrics."""
     from great_expectations.expectations.registry import _registered_metrics as registered
 
     map_metric = getattr(expectation, "map_metric", None)
@@ -149,7 +149,7 @@ def _outcome(expectation: Any, rows: Any) -> Outcome:
 
 
 def _validate(expectation: Any, rows: Any) -> Any:
-    """Without a Validator, which needs a data context, and making one would replace the caller's."""
+    """Runs the expectation without a Validator, which needs a data context that would replace the caller's."""
     from great_expectations.execution_engine import PandasExecutionEngine, SparkDFExecutionEngine
     from great_expectations.validator.metrics_calculator import MetricsCalculator
 
@@ -166,7 +166,7 @@ def _validate(expectation: Any, rows: Any) -> Any:
 
 @contextmanager
 def _sent_to_executors(plugins: Sequence[ModuleType]) -> Iterator[None]:
-    """A plugin's UDFs travel by value, since the executors cannot import from the project's folder."""
+    """Pickles the plugins' UDFs by value, since the executors cannot import from the project's folder."""
     from pyspark import cloudpickle
 
     with ExitStack() as stack:
@@ -179,7 +179,7 @@ def _sent_to_executors(plugins: Sequence[ModuleType]) -> Iterator[None]:
 
 @contextmanager
 def _silenced() -> Iterator[None]:
-    """No analytics, and no output, which may quote rows. The process's own settings are put back afterwards."""
+    """Turns off analytics and output, which may quote rows. Restores the process's own settings afterwards."""
     logger, dropped = logging.getLogger("great_expectations"), io.StringIO()
     level, show_warning = logger.level, warnings.showwarning
     analytics, os.environ[_ANALYTICS] = os.environ.get(_ANALYTICS), "false"

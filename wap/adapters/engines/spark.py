@@ -32,7 +32,7 @@ class SparkEngine:
         self._registered: set[str] = set()
 
     def vet(self, query: Query) -> None:
-        """Spark defines the language, so it refuses nothing."""
+        """Accepts every query, since Spark defines the language."""
 
     def fetch(self, query: Query) -> pa.Table:
         with spark_errors(), self._frame(query) as frame:
@@ -61,7 +61,7 @@ class SparkEngine:
 
     @contextmanager
     def _frame(self, query: Query | Projection) -> Iterator[DataFrame]:
-        """Spark Connect resolves a frame's views each time that it is used, so they last until the work is done."""
+        """Yields the query as a DataFrame. Its views last until exit, as Spark Connect resolves them at each use."""
         if isinstance(query, Projection):
             yield query.frame.frame.selectExpr(*query.expressions)
             return
@@ -86,7 +86,11 @@ def _passing_nulls(test: Callable[[str, str], bool]) -> Callable[[str | None, st
 
 
 def _folder_name(field: pa.Field) -> str:
-    """Spark would drop the column itself from the files, turn "" into null, and spell a time in the caller's zone."""
+    """Returns the SQL that names a partition's folder.
+
+    The column itself will not do: Spark would drop it from the files, turn "" into null, and spell a time in the
+    caller's zone.
+    """
     column = quote(field.name)
     if kinds.is_string(field.type):
         return f"md5({column})"

@@ -28,7 +28,7 @@ def is_dataframe(data: Any) -> bool:
 
 
 def open_source(data: Any, expected: ExpectedColumns, locate: Callable[[str], Location] = Path) -> Source:
-    """Reads no rows yet. `locate` finds what a URI names."""
+    """Returns the data as a source, without reading its rows yet. `locate` finds what a URI names."""
     return _typed(_source(data, expected, locate), expected)
 
 

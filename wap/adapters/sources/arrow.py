@@ -23,6 +23,8 @@ _UUID_DASHES = (8, 12, 16, 20)  # each stands after so many digits
 
 @dataclass(frozen=True)
 class Conversion:
+    """The plan by which one source's batches become batches in Delta's types."""
+
     name: str  # of the file or the frame
     schema: pa.Schema
     index: PandasIndex

@@ -1,4 +1,4 @@
-"""A file's bytes, out of gzip if they are in it."""
+"""Opens a file's bytes, out of gzip if they are in it."""
 
 import gzip
 import zlib

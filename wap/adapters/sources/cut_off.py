@@ -15,7 +15,7 @@ _CHANCE_OF_WIDTH = 20  # lines; fewer may all be equally long by chance
 
 
 def cut_off(values: Sequence[str | None], column: str, file: str, origin: str) -> Flaw | None:
-    """Judges a last line that has no line end. `values` are the last column's, down to that line."""
+    """Returns a flaw if a last line with no line end seems cut off. `values` are the last column's, down to it."""
     *above, last = ((value or "").strip() for value in values)
     if not (lacking := _lacking(last, above)):
         return None
@@ -57,7 +57,7 @@ def _fraction(number: str) -> str:
 
 
 def _is_short_of_its_form(last: str, filled: Sequence[str]) -> bool:
-    """Whether the values above have a fixed width, as dates and codes do, and this one stops short of it."""
+    """Tells whether the values above have a fixed width, as dates and codes do, and the last stops short of it."""
     if not all(len(text) > len(last) for text in filled):
         return False
     if all(map(_TIME.fullmatch, filled)):
@@ -71,7 +71,7 @@ def _form(text: str) -> str:
 
 
 def _is_start_of_a_usual_word(last: str, filled: Sequence[str]) -> bool:
-    """Whether the column repeats a few words, and this is none of them but the start of one."""
+    """Tells whether the column repeats a few words, and the last value is only the start of one."""
     counts = Counter(filled)
     if last in counts or 2 * len(counts) > len(filled):
         return False

@@ -1,4 +1,4 @@
-"""Dates and times as people spell them."""
+"""Reads dates and times as people spell them."""
 
 import re
 from collections import defaultdict
@@ -30,7 +30,7 @@ _DAYS_REMEMBERED = 2**16  # of every day in 180 years
 
 
 def iso_time(text: str, patterns: tuple[str, ...]) -> str | None:
-    """None unless there is exactly one way to read it."""
+    """Returns a date or a time in ISO form, or None unless there is exactly one way to read it."""
     if len(text) > _LONGEST:
         return None
     text = " ".join(text.split())
@@ -50,13 +50,13 @@ def iso_time(text: str, patterns: tuple[str, ...]) -> str | None:
 
 
 def order_shown_by(text: str) -> str | None:
-    """The pattern of a date such as 13/03/2024, whose column will one day hold 01/03/2024."""
+    """Returns the pattern of a date such as 13/03/2024, whose column will one day hold the ambiguous 01/03/2024."""
     day = _THREE_NUMBERS.match(text)
     return next((pattern for pattern in _EITHER_ORDER if day and _readings(day[0], [pattern])), None)
 
 
 def format_of(texts: Collection[str]) -> str | None:
-    """As in M/D/YY H:MM, where all are dates in digits. It names each order that they leave open."""
+    """Returns a format such as M/D/YY H:MM if all the texts are dates in digits. It names each order that fits."""
     found = list(takewhile(bool, map(_IN_DIGITS.fullmatch, texts)))
     if not found or len(found) < len(texts):
         return None
@@ -73,7 +73,7 @@ def format_of(texts: Collection[str]) -> str | None:
 
 
 def patterns_reading(texts: Collection[str], format_: str) -> list[str]:
-    """Those for strptime, of the formats that `format_of` gave, by which all of these can be read."""
+    """Returns the strptime patterns that read all of these texts, among the formats that `format_of` gave."""
     days = (re.split("[ T]", each)[0] for each in format_.split(EITHER))
     named = (day.replace("YYYY", "%Y").replace("YY", "%y").replace("M", "%m").replace("D", "%d") for day in days)
     return [pattern for pattern in named if "%m%m" not in pattern and all(iso_time(t, (pattern,)) for t in texts)]
@@ -86,7 +86,7 @@ def _iso_day(text: str, patterns: tuple[str, ...]) -> str | None:
 
 
 def _plain_readings(text: str, stated: Sequence[str]) -> set[str]:
-    """A year of two digits has none, as only a contract can say where it stands and what its century is."""
+    """Reads a date by the usual patterns. None has a two-digit year: only a contract can give its place and century."""
     if text.isdigit():
         return _readings(text, ["%Y%m%d"] if len(text) == len("20240301") else [])
     if _MONTH.search(text):

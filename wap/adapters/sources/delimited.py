@@ -1,4 +1,4 @@
-"""CSV and TSV, read strictly: a line that does not fit stops the run instead of being skipped or padded."""
+"""Reads CSV and TSV strictly: a line that does not fit stops the run instead of being skipped or padded."""
 
 import csv
 from collections.abc import Callable, Iterator

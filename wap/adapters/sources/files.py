@@ -1,4 +1,4 @@
-"""Paths as a source: files, folders of them, or a Delta table."""
+"""Opens paths as a source: files, folders of them, or a Delta table."""
 
 import hashlib
 import logging
@@ -96,7 +96,7 @@ def _files_in(path: Path, name: str, expected: ExpectedColumns) -> list[_File]:
 
 
 def _refuse_hidden_data(hidden: Mapping[Path, str], files: Sequence[_File], expected: ExpectedColumns) -> None:
-    """Markers and manifests have names that start with _ or a dot. A file with the columns of the data is neither."""
+    """Refuses a file that is named like a marker, with a leading _ or dot, but has the columns of the data."""
     visible = (_columns_with_rows(file.path, file.name, expected) for file in files)
     usual = next(filter(None, visible), set(expected.known_names))
     for path, name in hidden.items():
@@ -191,7 +191,7 @@ def _read_all(expected: ExpectedColumns, sent: Sequence[_File], kept: Path) -> S
 
 
 def _no_rows(files: Sequence[_File], expected: ExpectedColumns) -> Stream:
-    """Files with no records name no columns, so they are taken to have those that are wanted."""
+    """Returns an empty stream with the expected columns, since files with no records name none."""
     if not (names := dict.fromkeys(map(expected.name, [*expected.table.names, *expected.contract.columns]))):
         raise NoRows(f"{files[0].name} has no records, and the table has no columns yet. Send a source with rows.")
     return Stream(pa.schema([*((name, expected.type(name)) for name in names), (ORIGIN, pa.string())]), iter(()))
@@ -206,6 +206,7 @@ def _sheet(file: _File, path: Path, expected: ExpectedColumns, note: Callable[[s
 
 
 def _with_known_names(sheet: Sheet, expected: ExpectedColumns, note: Callable[[str], object]) -> Sheet:
+    """Gives a file's columns the names that the contract and the table know them by."""
     meant = {sent: expected.known_name(sent) or sent.strip() or sent for sent in sheet.schema.names}
     claims = Counter(map(str.lower, meant.values()))
     # Where two columns could be the same one, each keeps its own name.
@@ -244,7 +245,7 @@ def _with_folder_columns(sheet: Sheet, file: _File, expected: ExpectedColumns) -
 
 
 def _keep_copy(file: _File, kept: Path, number: str) -> Path:
-    """Under its own `day=...` folders and in its order, so that the copies can be read as a source again."""
+    """Copies a file under its own `day=...` folders and in its order, so that the copies can be a source again."""
     named = (f"{name}={NULL_FOLDER if value is None else value}" for name, value in file.from_folders.items())
     folder = kept.joinpath(*(part.replace("%", "%25").replace("/", "%2F") for part in named))
     folder.mkdir(parents=True, exist_ok=True)

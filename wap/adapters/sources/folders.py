@@ -1,4 +1,4 @@
-"""Lists a folder's files, and tells its data from the markers that writers leave beside it."""
+"""Finds a source's files in a folder or a bucket, and tells data from the markers that writers leave beside it."""
 
 import logging
 import shutil
@@ -17,7 +17,7 @@ _WORK_FOLDERS = ("_temporary", "_spark_metadata", "__MACOSX")  # they hold attem
 
 
 def fetch(source: ObjectPath, folder: Path) -> Path:
-    """Returns the copy of the file, or of the folder."""
+    """Copies a file or a folder out of a bucket, since the readers work on local files. Returns the copy."""
     bucket, copy = store(source), folder / (source.name or source.bucket)
     is_file = source.key and bucket.sizes([source]) != [None]
     if not (names := [""] if is_file else [file.path for file in bucket.files(source)]):
@@ -33,7 +33,7 @@ def fetch(source: ObjectPath, folder: Path) -> Path:
 
 
 def files_under(folder: Path, name: str) -> list[Path]:
-    """Returns paths relative to the folder, in order. Links are followed, and each folder is entered once."""
+    """Lists a folder's files in order, by relative path. Links are followed, and each folder is entered once."""
     entered = {folder.resolve()}
 
     def walk(inside: Path) -> Iterator[Path]:
@@ -72,7 +72,7 @@ def folder_values(path: Path) -> dict[str, str | None]:
 
 
 def is_empty_part(path: Path, name: str) -> bool:
-    """Whether a job wrote this file for a task that had no rows. Any other empty file may be one still to be filled."""
+    """Tells whether a job wrote this file for a task with no rows. Any other empty file may yet be filled."""
     if not (path.name.startswith("part-") or (path.parent / "_SUCCESS").exists()):
         return False
     with unpacked(path, name) as file:

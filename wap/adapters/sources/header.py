@@ -70,7 +70,7 @@ def _head(lines: Iterable[str]) -> Iterator[str]:
 
 
 def _rows(head: Sequence[str], delimiter: str, expected: ExpectedColumns) -> Iterator[Header]:
-    """Each row that is not empty, as if it were the header."""
+    """Yields each row that is not empty, as if it were the header."""
     reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True, quotechar=expected.contract.format.quote)
     after_gap = False
     with suppress(csv.Error):  # this is the wrong separator, or else reading the rows will name the line
@@ -84,7 +84,7 @@ def _rows(head: Sequence[str], delimiter: str, expected: ExpectedColumns) -> Ite
 
 
 def _below_any_title(rows: Sequence[Header]) -> Header:
-    """The first row, unless a later one is more like a header, and stands out from all above it."""
+    """Picks the first row, unless a later one is more like a header and stands out from all above it."""
     found, widest = rows[0], rows[0].width
     none_known = not any(row.known for row in rows)
     for row in rows[1:]:

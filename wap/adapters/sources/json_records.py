@@ -1,4 +1,4 @@
-"""JSON Lines or a JSON array, read as text like any loose file, so that no number is rounded on its way to a type."""
+"""Reads JSON Lines or a JSON array as columns of text, so that no number is rounded on its way to a type."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from wap.core.model.columns import ExpectedColumns
 
 _SPACE = re.compile(r"[\s\ufeff]*")  # files that were joined keep their byte order marks
 _READ_AT_ONCE = 2**16  # characters
-_LONGEST_TOKEN = len(r"\ud83d\ude00")  # of those that the decoder faults at their start when they are cut
+_LONGEST_TOKEN = len(r"\ud83d\ude00")  # if a token is cut, the decoder reports the error at its start
 
 _Object = tuple[int, dict[str, Any], int]  # its line, its fields, and its size in characters
 
@@ -85,7 +85,7 @@ class _Cursor:
         self._text, self._at, self._line = "", 0, 1
 
     def peek(self) -> str:
-        """The next character that is not space. Empty at the end."""
+        """Returns the next character that is not space, or an empty string at the end."""
         while True:
             space = _SPACE.match(self._text, self._at)
             assert space
@@ -131,7 +131,7 @@ class _Cursor:
                 return DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
                 if error.pos < len(self._text) - _LONGEST_TOKEN and not error.msg.startswith("Unterminated string"):
-                    raise  # it does not come of where reading stopped
+                    raise  # the fault is in the text, not in where reading stopped
                 if len(self._text) - self._at > MAX_LINE:
                     raise line_too_long(self._name, self._line) from None
                 if not self._read_more():
@@ -142,7 +142,7 @@ class _Cursor:
         self._at = place
 
     def _read_more(self) -> bool:
-        """At least doubles what is held, so that a long record is decoded only a few times."""
+        """Reads on, at least doubling what is held, so that a long record is decoded only a few times."""
         held = self._text[self._at :]
         more = self._file.read(min(max(_READ_AT_ONCE, len(held)), MAX_LINE + 1 - len(held)))
         self._text, self._at = held + more, 0

@@ -41,7 +41,7 @@ def with_parsed_json(rows: Stream, expected: ExpectedColumns) -> Stream:
 
 
 def cast_from_json(column: StagedColumn, landed: pa.Schema, expected: ExpectedColumns) -> StagedColumn:
-    """Returns the column as cast from its parsed twin, if it has one. A row that does not fit keeps its text."""
+    """Returns the column as cast from its parsed copy, if it has one. A row that does not fit keeps its text."""
     if column.sent is None or (name := _parsed_name(landed, column.sent.name)) not in landed.names:
         return column
     target, stated = expected.type(column.name), expected.stated(column.name) is not None

@@ -1,4 +1,4 @@
-"""How big a source's parts may be. Each limit is above what users bring, and is checked before the work it bounds."""
+"""Limits on the size of a source's parts. Each is above what users bring, and is checked before the work it bounds."""
 
 import pyarrow as pa
 
@@ -13,7 +13,7 @@ CELLS_AT_ONCE = 2**22  # some 32 MB, however wide the rows
 
 
 def require_within_limits(schema: pa.Schema, name: str) -> None:
-    """A struct counts as its fields, each of which is a column in Parquet. A map is a list of structs."""
+    """Refuses a schema that is too wide or deep. As in Parquet, each field is a column, and a map a list of structs."""
     level, columns = schema.types, len(schema)
     for _ in range(MAX_TYPE_LEVELS + 1):
         if columns > MAX_COLUMNS:

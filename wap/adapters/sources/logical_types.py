@@ -44,7 +44,7 @@ def to_delta_schema(
     stated: Mapping[FieldPath, pa.DataType],
     expected_type: Callable[[FieldPath], pa.DataType | None],
 ) -> pa.Schema:
-    """Gives the columns in Delta's types. `stated` has the types that a file's footer gives and Arrow passed over."""
+    """Returns the columns in Delta's types. `stated` has the types in a file's footer that Arrow passed over."""
     spark = _spark_types_in(schema.metadata)
 
     def converted(path: FieldPath, field: pa.Field) -> pa.DataType:

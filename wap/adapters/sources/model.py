@@ -1,3 +1,5 @@
+"""The forms that a caller's data takes: a source, its stream of rows, and the sheet of each file."""
+
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +14,7 @@ from wap.core.sql.relations import Frame, TableVersion
 
 @dataclass(frozen=True, kw_only=True)
 class _TextFacts:
-    """What reading a file showed about its columns, beyond their types."""
+    """The facts that reading files showed about their columns, beyond the types."""
 
     loose: frozenset[str] = frozenset()  # columns of text that carried no type
     quoted: frozenset[str] = frozenset()  # those of them that JSON marked as strings, and so are not numbers
@@ -44,6 +46,8 @@ class Sheet(_TextFacts):
 
 @dataclass(frozen=True)
 class Source:
+    """The data that a caller sent, identified but not yet read."""
+
     description: str
     content: str | None  # a digest, where there is one without reading the rows
     open: Callable[[Path], Stream | Frame | TableVersion]  # takes a folder in which to keep the input

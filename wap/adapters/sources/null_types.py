@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def type_for_nulls(path: FieldPath, expected: ExpectedColumns) -> pa.DataType:
-    """Takes the type from the contract or the table, or else makes it a string, as for a column of nulls."""
+    """Returns the type that the contract or the table gives, or else string, as for a column of nulls."""
     if (known := expected.type_at(path)) is not None:
         return known
     advice = f"If it is not one, give the type of {path[0]} under columns."
@@ -27,7 +27,7 @@ def with_typed_nulls(rows: Stream, expected: ExpectedColumns) -> Stream:
     def typed(path: FieldPath, type_: pa.DataType) -> pa.DataType:
         if inner := inner_fields(type_):
             return with_inner_types(type_, [typed((*path, field.name), field.type) for field in inner])
-        return type_for_nulls(path, expected) if kinds.is_null(type_) and path[1:] else type_  # a column has its cast
+        return type_for_nulls(path, expected) if kinds.is_null(type_) and path[1:] else type_  # a whole column is cast
 
     schema = pa.schema([(field.name, typed((field.name,), field.type)) for field in rows.schema])
     if schema == rows.schema:

@@ -1,4 +1,4 @@
-"""Numbers as people spell them."""
+"""Reads numbers as people spell them."""
 
 import re
 
@@ -20,7 +20,7 @@ _SPELLINGS = {mark: _spelling(mark) for mark in _OTHER_MARK}
 
 
 def plain_number(text: str, mark: str) -> str | None:
-    """As it reads with this decimal mark."""
+    """Returns the number that a text is with this decimal mark, spelt as a cast knows it, or else None."""
     if len(text) > _LONGEST:
         return None
     if negative := _NEGATIVE.fullmatch(text):
@@ -31,12 +31,12 @@ def plain_number(text: str, mark: str) -> str | None:
 
 
 def certain_number(text: str, mark: str) -> str | None:
-    """The same, unless the other mark would make it another number."""
+    """Returns what `plain_number` does, or None if the other decimal mark would make it another number."""
     number = plain_number(text, mark)
     return number if plain_number(text, _OTHER_MARK[mark]) in (None, number) else None
 
 
 def mark_shown_by(text: str) -> str | None:
-    """The decimal mark, if it is a number with only one of them."""
+    """Returns the decimal mark with which a text is a number, if there is exactly one."""
     marks = [mark for mark in _SPELLINGS if plain_number(text, mark)]
     return marks[0] if len(marks) == 1 else None

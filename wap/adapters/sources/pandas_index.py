@@ -48,7 +48,7 @@ class PandasIndex:
         return cls(name, ranges, left_out)
 
     def columns(self, schema: pa.Schema) -> pa.Schema:
-        """Gives the schema of the batches that `as_columns` yields."""
+        """Returns the schema of the batches that `as_columns` yields."""
         added = [pa.field(name, pa.int64()) for name in self.ranges if name not in schema.names]
         return pa.schema([*(each for each in schema if each.name not in self.left_out), *added], schema.metadata)
 

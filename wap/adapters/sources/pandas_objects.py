@@ -15,7 +15,7 @@ from wap.core.sql.types import is_time
 
 
 def require_unchanged_times(frame: Any, schema: pa.Schema, name: str) -> None:
-    """`schema` is the one that Arrow gave the frame, whose own columns come first in it."""
+    """Refuses a frame whose times Arrow would change. `schema` is Arrow's for it, with its own columns first."""
     for (_, column), field in zip(frame.items(), schema, strict=False):
         if column.dtype == object and any(is_time(inner.type) for _, inner in fields_within([field])):
             for path, type_, values in _leaves((field.name,), field.type, column.to_numpy()):

@@ -1,4 +1,4 @@
-"""Parquet files that a user sends."""
+"""Reads the Parquet files that a user sends."""
 
 import shutil
 import tempfile
@@ -68,7 +68,7 @@ def _timestamps(column: pa.Array) -> pa.Array:
 
 @contextmanager
 def _uncompressed(path: Path, name: str) -> Iterator[Path]:
-    """Parquet is read from its end, which gzip cannot seek to."""
+    """Yields the file, or an unpacked copy of it. Parquet is read from its end, which gzip cannot seek to."""
     if not is_gzip(path):
         yield path
         return

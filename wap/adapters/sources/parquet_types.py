@@ -23,7 +23,7 @@ _ENCODED_BY_PANDAS = ("period", "interval", "timedelta")
 
 
 def footer_types(file: pq.ParquetFile, name: str, expected: ExpectedColumns) -> dict[FieldPath, pa.DataType]:
-    """Gives the types of enums and of older timestamps, and refuses a file with a type that cannot be kept."""
+    """Returns the types of enums and of older timestamps, and refuses a file with a type that cannot be kept."""
     footer = file.metadata.metadata or {}
     # Only the printed schema shows the logical type of a group.
     if group := _GROUP_TYPE.search(str(file.schema)):

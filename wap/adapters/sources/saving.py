@@ -1,4 +1,4 @@
-"""Rows into a file, whose format its name tells. They are streamed, as there may be millions."""
+"""Saves rows to a file, in the format that its name tells. They are streamed, as there may be millions."""
 
 import csv
 import json
@@ -26,12 +26,13 @@ _CALL = re.compile(r"\s*(=.|[-+@].*(\w\(|\|.*!))", re.DOTALL)
 
 
 def require_apart(path: Path, sources: Iterable[str | os.PathLike[str]]) -> None:
+    """Refuses a path that is one of the sources, or inside one."""
     if any(path.resolve().is_relative_to(Path(source).resolve()) for source in sources):
         raise UsageError(f"{path} is the source, or inside it, and the source is never changed. Name another file.")
 
 
 def saver(path: Path, writers: Mapping[str, Writer]) -> Callable[[pa.RecordBatchReader], int]:
-    """Refuses a bad path at once. What it returns writes the file, and counts the rows."""
+    """Returns a function that writes rows to the file and counts them. A bad path is refused at once."""
     writer = writers.get(path.suffix.lower())
     if writer is None or not path.parent.is_dir() or path.is_dir():
         *others, last = writers

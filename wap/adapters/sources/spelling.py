@@ -42,6 +42,7 @@ def plain_value(text: str, type_: pa.DataType, stated: TextFormat) -> str | None
 def with_plain_values(
     sheet: Sheet, expected: ExpectedColumns, note: Callable[[str], object], from_folders: Collection[str] = ()
 ) -> Sheet:
+    """Returns the sheet with its text respelt for the casts. `note` is given advice for the user."""
     stated = expected.contract.format
     types = _text_columns(sheet, expected)
     spelt = [name for name in types if not sheet.sparse or name in sheet.quoted]  # JSON's numbers have one spelling
@@ -107,7 +108,7 @@ def _with_plain_leaves(column: pa.Array, type_: pa.DataType, stated: TextFormat)
 
 
 def _text_columns(sheet: Sheet, expected: ExpectedColumns) -> Mapping[str, pa.DataType | None]:
-    """With the type that each will be cast to, if that is known. Parquet's strings are cast only by contract."""
+    """Maps each column of text to the type it will be cast to, if known. Only a contract casts Parquet's strings."""
     names = [field.name for field in sent_fields(sheet.schema) if field.type == pa.string()]
     return {n: expected.type(n) for n in names if n in sheet.loose or expected.stated(n) not in (None, pa.string())}
 
@@ -149,7 +150,7 @@ def _nulled(column: pa.Array, words: Sequence[str], *, typed: bool) -> pa.Array:
 
 
 def _rewritten(column: pa.Array, known: str | None, rewrite: Callable[[str], str]) -> pa.Array:
-    """Python sees each other value once, and none that has the `known` spelling."""
+    """Rewrites the values that lack the `known` spelling, calling Python once for each distinct one."""
     is_known = pc.match_substring_regex(column, known) if known else pa.repeat(False, len(column))
     if not is_known.false_count:
         return column
@@ -158,7 +159,7 @@ def _rewritten(column: pa.Array, known: str | None, rewrite: Callable[[str], str
 
 
 def _with_doubtful_points(sheet: Sheet, names: Sequence[str]) -> set[str]:
-    """Those that hold a value such as 1.200, so must not be guessed to be numbers in a file with decimal commas."""
+    """Finds the columns with a value such as 1.200, which must not be guessed to be numbers beside decimal commas."""
     return {
         name
         for batch in (sheet.read() if names else ())

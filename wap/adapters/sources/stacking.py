@@ -39,24 +39,25 @@ class Stacker:
     files: Files
 
     def pays_for(self, formulas: int) -> bool:
+        """Tells whether stacking this many formulas is faster than one query with them all."""
         if any(name.startswith(PARSED_PREFIX) for name in self.files.schema.names):  # such a cast reads two columns
             return False
         return formulas >= _FEWEST_FORMULAS and self._rows() <= formulas * _ROWS_PER_FORMULA
 
     def counts(self, conditions: Sequence[Formula]) -> list[int]:
-        """For each, the rows in which it is true."""
+        """Counts, for each condition, the rows in which it is true."""
         totals = [0] * len(conditions)
         for _, truths in self._evaluate(conditions):
             totals = [total + truth.true_count for total, truth in zip(totals, truths, strict=True)]
         return totals
 
     def examples(self, columns: Sequence[str]) -> list[str | None]:
-        """One of the first values of each column of text."""
+        """Returns one of the first values of each column of text."""
         first = next(self._batches())
         return [pc.min(first[name]).as_py() for name in columns]
 
     def rewrite(self, added: Mapping[pa.Field, Formula], dropped: Collection[str], folder: Location) -> Files:
-        """The same rows in the same order, with a column for each formula."""
+        """Writes the same rows in the same order to a folder, with a column for each formula."""
         kept = [field for field in self.files.schema if field.name not in dropped]
         schema = pa.schema([*kept, *added])
         batches = (
@@ -67,7 +68,7 @@ class Stacker:
         return Files(tuple(path for path, _ in data_files(folder)), schema)
 
     def _evaluate(self, formulas: Sequence[Formula]) -> Iterator[tuple[pa.RecordBatch, list[pa.Array]]]:
-        """Some rows at a time, with the values of each formula in them."""
+        """Yields some rows at a time, with the values of each formula in them."""
         alike: dict[tuple[str, pa.DataType], dict[int, str]] = defaultdict(dict)
         for position, formula in enumerate(formulas):
             sql = formula.sql.replace(quote(formula.column), _VALUE)

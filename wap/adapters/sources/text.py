@@ -1,4 +1,4 @@
-"""What text formats share: their characters, and their rows as columns of text."""
+"""The parts that text formats share: decoding a file, and turning its records into columns of text."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -45,6 +45,7 @@ def nul_character(name: str, line: int) -> UsageError:
 
 
 def text_sheet(names: Sequence[str], records: Callable[[], Iterable[Record]], source: str) -> Sheet:
+    """Builds a sheet of text columns from records, with a last column that names the line of each."""
     require_usable_names(names)
     schema = pa.schema([(name, pa.string()) for name in (*names, ORIGIN)])
 

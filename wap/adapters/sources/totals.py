@@ -23,7 +23,7 @@ _LABEL = re.compile(
 _CURRENCY_SIGNS = "$€£¥₹ \xa0"
 _MARKS = ".,"
 _NEARBY = 1000  # lines at each end of a file
-_CUT_SECTIONS = 2  # totals that those lines cannot bear out: that of the section which they cut, and the grand one
+_CUT_SECTIONS = 2  # totals that those lines cannot confirm: that of the section they cut, and the grand total
 _MOST_DIGITS = 38  # a Delta decimal's; sums of longer numbers would not be exact
 
 _Row = Mapping[str, str]  # a line's cells that are not empty
@@ -43,7 +43,7 @@ def without_totals(sheet: Sheet, name: str, expected: ExpectedColumns) -> Sheet:
 
 
 def _flag_totals(sheet: Sheet, name: str, finder: "_TotalsFinder") -> Sheet:
-    """Only a file whose first or last line looks like a total is read a second time, to add it up."""
+    """Adds a flaw if the file has totals. It is read again to add it up only if its first or last line may be one."""
 
     def read() -> Iterator[pa.RecordBatch]:
         start, ending = None, list[pa.RecordBatch]()
@@ -83,7 +83,7 @@ def _drop_totals(sheet: Sheet, name: str, finder: "_TotalsFinder") -> Sheet:
 
 @dataclass
 class _Totals:
-    """What adding a file up showed. Each line is named by its origin."""
+    """The lines that adding a file up showed to be totals. Each is named by its origin."""
 
     lines: list[str] = field(default_factory=list)
     subtotals: bool = False  # one of those is not the first or the last line
@@ -104,7 +104,7 @@ class _Sum:
             self.amounts[place] += amount
 
     def matches(self, amounts: _Amounts) -> bool:
-        """Whether a line with these amounts states one of the sums, give or take the rounding of each line."""
+        """Tells whether a line with these amounts states one of the sums, give or take the rounding of each line."""
         stated = {place: amount for place, amount in amounts.items() if place in self.amounts}
         # A zero is the sum of any column of zeros, so it counts only where the line has nothing else.
         stated = {place: amount for place, amount in stated.items() if amount} or stated
@@ -124,7 +124,7 @@ class _TotalsFinder:
     summable: Sequence[str]
 
     def may_be_a_total(self, nearby: pa.RecordBatch, position: int) -> bool:
-        """Whether a line has a label, or a gap, that the lines near it do not show to be ordinary."""
+        """Tells whether a line has a label, or a gap, that the lines near it do not show to be ordinary."""
         (row,) = _rows(nearby[position : position + 1])
         if _is_labelled(row):
             return len(self.totals([nearby]).unequal) <= _CUT_SECTIONS

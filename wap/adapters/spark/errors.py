@@ -1,4 +1,4 @@
-"""Spark's errors as wap's."""
+"""Turns Spark's errors into wap's."""
 
 import logging
 import re
@@ -33,7 +33,7 @@ _PERMANENT = {
 
 @contextmanager
 def _unlogged() -> Iterator[None]:
-    """PySpark logs a failed query with the value that made it fail, which may be a sensitive one."""
+    """Stops PySpark from logging a failed query, as it would quote the failing value, which may be sensitive."""
     logger, thread = PySparkLogger.getLogger("SQLQueryContextLogger"), threading.get_ident()
 
     def from_elsewhere(record: logging.LogRecord) -> bool:
@@ -48,6 +48,7 @@ def _unlogged() -> Iterator[None]:
 
 @contextmanager
 def spark_errors() -> Iterator[None]:
+    """Turns the errors that Spark raises inside it into wap's, and keeps failing values out of the log."""
     try:
         with _unlogged():
             yield
@@ -74,7 +75,7 @@ def _with_causes(error: Exception) -> str:
 
 
 def _failure(reason: str, whole: str, state: str = "") -> WapError:
-    """Sorts a failure by `whole`, which has its causes too. Only `reason` is shown, as the rest may quote a row."""
+    """Classifies a failure by `whole`, which has its causes too. Shows only `reason`, as the rest may quote a row."""
     reason = reason.rstrip(".")
     if "DATA_SOURCE_NOT_FOUND" in whole or "DELTA_CONFIGURE_SPARK_SESSION" in whole:
         return PermanentError(

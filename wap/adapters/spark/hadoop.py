@@ -1,4 +1,4 @@
-"""How Spark is told where files are, and how to reach them."""
+"""Tells Spark where files are, and how to reach them."""
 
 import os
 import re
@@ -16,7 +16,7 @@ def hadoop_path(path: Location) -> str:
 
 
 def hadoop_options(path: Location) -> dict[str, str]:
-    """For one read or write, so that no session's settings change. With none, Hadoop finds credentials itself."""
+    """Returns S3 options for one read or write, so no session changes. Without keys, Hadoop finds its own."""
     if isinstance(path, Path):
         return {}
     access, known = path.access, store(path).delta(path)[1] or {}
@@ -32,7 +32,7 @@ def hadoop_options(path: Location) -> dict[str, str]:
 
 
 def s3_package() -> str:
-    """It must be of the very version of Hadoop that Spark has."""
+    """Returns the Maven name of Hadoop's S3 connector, which must be of the very version of Spark's Hadoop."""
     home = Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
     versions = (re.findall(r"\d+(?:\.\d+)+", jar.name) for jar in home.glob("jars/hadoop-client-api-*.jar"))
     return f"org.apache.hadoop:hadoop-aws:{next(versions, ['VERSION'])[0]}"

@@ -68,7 +68,7 @@ class Sessions:
 
     def __init__(self, given: SparkSession | None, places: Callable[[], Sequence[Location]]) -> None:
         self._given, self._places = given, places
-        self.started = False  # wap had to start the outer one
+        self.started = False  # whether wap had to start the outer session
 
     @cached_property
     def outer(self) -> SparkSession:
@@ -85,7 +85,7 @@ class Sessions:
 
 
 def current_session() -> SparkSession | None:
-    """The one that this process already has, or the Spark Connect server that SPARK_REMOTE names."""
+    """Returns this process's session, or else one on the Spark Connect server that SPARK_REMOTE names, or None."""
     try:
         return SparkSession.active()
     except PySparkException:
@@ -93,7 +93,7 @@ def current_session() -> SparkSession | None:
 
 
 def start_session(places: Sequence[Location] = (), *, local: bool = False) -> SparkSession:
-    """On the master that Spark's own configuration names, which by default is this machine."""
+    """Starts a session with Delta, on the master that Spark's configuration names (by default, this machine)."""
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     builder = SparkSession.Builder().appName("wap").config(map={**_DELTA, **_QUIET})
     if local:

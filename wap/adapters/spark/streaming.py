@@ -1,4 +1,4 @@
-"""What a sink must know of the Structured Streaming query that calls it."""
+"""Finds what a sink must know of the Structured Streaming query that calls it."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from wap.core.errors import UsageError, WapError
 
 
 def query_id(session: SparkSession, checkpoint: str) -> str:
-    """Of the query whose micro-batch this thread has. Spark keeps it in the checkpoint, so a new one has another."""
+    """Returns the id of the query whose micro-batch this thread runs. A new checkpoint gives a new id."""
     with spark_errors():
         if not is_remote(session):
             id_ = session.sparkContext.getLocalProperty("sql.streaming.queryId")
@@ -40,7 +40,7 @@ def planned_at(session: SparkSession, checkpoint: str, epoch: int) -> datetime |
 
 
 def session_zone(session: SparkSession) -> tzinfo:
-    """That in which the job turns a timestamp into a date or an hour."""
+    """Returns the time zone in which the job turns a timestamp into a date or an hour."""
     with spark_errors():
         try:
             return ZoneInfo(str(session.conf.get("spark.sql.session.timeZone")))

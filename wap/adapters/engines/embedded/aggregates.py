@@ -1,4 +1,4 @@
-"""Aggregates and window functions. Each takes the rows that it is over, and then its arguments."""
+"""Translates aggregates and window functions. Each takes the rows that it is over, and then its arguments."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +21,8 @@ _MEAN_BY_DOUBLE = 11  # digits; Spark averages a decimal of up to this many as a
 
 @dataclass(frozen=True)
 class Rows:
+    """The rows that an aggregate is over: its DISTINCT, FILTER and OVER clauses."""
+
     distinct: bool = False
     where: str = ""
     over: str = ""

@@ -1,4 +1,4 @@
-"""Spark's ANSI casts in DuckDB, whose own round, trim and accept more."""
+"""Writes Spark's ANSI casts in DuckDB's SQL. DuckDB's own casts round, trim and accept more."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ _USUAL_TIMESTAMP = rf"{_USUAL_DAY}( ([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{{1,6}})
 
 
 def common_type(terms: Sequence[Term]) -> pa.DataType:
-    """The type in which Spark, under ANSI rules, compares or chooses among these."""
+    """Returns the type in which Spark, under ANSI rules, compares these terms or chooses among them."""
     types = {term.type for term in terms} - {VOID}
     if len(types) <= 1:
         return types.pop() if types else VOID
@@ -55,12 +55,13 @@ def common_type(terms: Sequence[Term]) -> pa.DataType:
 
 
 def coerce(terms: Sequence[Term]) -> list[Term]:
+    """Casts the terms to their common type."""
     type_ = common_type(terms)
     return [cast(term, type_) for term in terms]
 
 
 def call(body: str | Callable[..., str], result: pa.DataType, *parameters: pa.DataType) -> Function:
-    """A function whose arguments Spark casts to fixed types. `body` is DuckDB's name for it, or writes its SQL."""
+    """Builds a function whose arguments Spark casts to fixed types. `body` is DuckDB's name for it, or writes SQL."""
 
     def function(*arguments: Term) -> Term:
         if len(arguments) != len(parameters):
@@ -73,7 +74,7 @@ def call(body: str | Callable[..., str], result: pa.DataType, *parameters: pa.Da
 
 
 def implicit(term: Term, target: pa.DataType) -> Term:
-    """The cast that Spark adds to a function's argument."""
+    """Applies the cast that Spark adds to a function's argument."""
     if term.type != STRING and target != STRING:
         require(term, is_number if is_number(target) else is_time, f"a {type_name(target)}")
     return cast(term, target)
@@ -107,7 +108,7 @@ def _cast(term: Term, target: pa.DataType, or_null: bool) -> str:
 
 
 def since_epoch(timestamp: str, micros: int) -> str:
-    """In whole units, rounded down."""
+    """Returns SQL for the time since 1970 in units of `micros` microseconds, rounded down."""
     return once(lambda us: f"{us} // {micros} - ({us} % {micros} < 0)::INTEGER", f"epoch_us({timestamp})")
 
 
@@ -155,7 +156,7 @@ def _from_text(term: Term, target: pa.DataType, or_null: bool) -> str:
 
 
 def parsed(term: Term, read: Callable[[str], str], target: pa.DataType, *, or_null: bool) -> str:
-    """`read` gives null for text that it cannot read."""
+    """Returns SQL that parses text with `read`, which must give null for text that it cannot parse."""
     if or_null:
         return once(read, term.sql)
     failure = f"error({text(f'a text value cannot be cast to {type_name(target)}')})"
@@ -194,7 +195,7 @@ def _anchored(pattern: str, blanks: str = _BLANKS) -> str:
 
 
 def with_groups(value: str, regex: str, count: int, body: Callable[..., str]) -> str:
-    """`body` of the regex's groups, each null where it took no text."""
+    """Returns the SQL that `body` writes from the regex's groups. A group that matched no text is null."""
     names = [f"g{number}" for number in range(count)]
     groups = f"regexp_extract({value}, {regex}, {names})"
     return named(lambda found: body(*(f"nullif({found}['{name}'], '')" for name in names)), groups)
@@ -205,7 +206,7 @@ def _day(year: str, month: str, day: str) -> str:
 
 
 def timestamp_of(fields: Sequence[str], micros: str = "0") -> str:
-    """From texts of digits. Null where there is no such day."""
+    """Returns SQL for a timestamp from its six fields as text. It gives null if there is no such day."""
     year, month, day, hour, minute, second = fields
     seconds = f"{_or_zero(hour)} * 3600 + {_or_zero(minute)} * 60 + {_or_zero(second)}"
     return f"make_timestamp(epoch_us({_day(year, month, day)}) + ({seconds}) * 1000000 + {micros})"

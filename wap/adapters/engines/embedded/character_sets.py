@@ -30,12 +30,12 @@ def intersection(a: Ranges, b: Ranges) -> Ranges:
 
 
 def spans(*texts: str) -> Ranges:
-    """Each text is one character, or the first and the last of a range."""
+    """Builds a set from texts, each of which is one character, or the first and the last of a range."""
     return union((ord(text[0]), ord(text[-1])) for text in texts)
 
 
 def in_either_case(ranges: Ranges) -> Ranges:
-    """Java folds only ASCII letters."""
+    """Adds the other case of each ASCII letter. Java folds no other letters."""
     lowered = ((a + _CASE_GAP, b + _CASE_GAP) for a, b in intersection(ranges, spans("AZ")))
     raised = ((a - _CASE_GAP, b - _CASE_GAP) for a, b in intersection(ranges, spans("az")))
     return union(ranges, lowered, raised)
@@ -53,7 +53,7 @@ def _categories() -> dict[str, list[tuple[int, int]]]:
 
 
 def category(name: str) -> Ranges:
-    """Of Unicode, such as L or Lu. Empty for any other name."""
+    """Returns a Unicode category, such as L or Lu. The set is empty for an unknown name."""
     return union(*(ranges for known, ranges in _categories().items() if name in (known, known[0])))
 
 

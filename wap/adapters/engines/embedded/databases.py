@@ -1,4 +1,4 @@
-"""Opening DuckDB takes longer than a small query does, so a database that has done little work is used again."""
+"""Lends out DuckDB databases. Opening one takes longer than a small query, so one that did little work is reused."""
 
 import atexit
 import os
@@ -31,7 +31,7 @@ _idle: dict[int, list[Database]] = {}
 
 @contextmanager
 def borrowed() -> Iterator[Database]:
-    """For one query, which has its memory to itself."""
+    """Lends a database to one query, which has its memory to itself."""
     with tempfile.TemporaryDirectory(prefix="wap-spill-") as spill:
         database, began, is_healthy = _reused(spill) or _opened(spill), time.monotonic(), False
         try:
@@ -55,7 +55,7 @@ def _opened(spill: str) -> Database:
 
 
 def _reused(spill: str) -> Database | None:
-    """It keeps nothing of what it has read, nor of the credentials that it read with."""
+    """Returns an idle database, if any, cleared of what it has read and of the credentials that it read with."""
     if database := _take():
         connection = database.connection
         try:

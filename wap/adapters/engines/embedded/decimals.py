@@ -15,7 +15,7 @@ _OPERATIONS = {"+": _EXACT.add, "-": _EXACT.subtract, "*": _EXACT.multiply, "/":
 
 
 def decimal_arithmetic(left: Term, sign: str, right: Term) -> Term:
-    """Null for a zero divisor."""
+    """Applies +, -, *, / or % to two exact numbers. A zero divisor gives null."""
     a, b = as_decimal(left.type), as_decimal(right.type)
     whole_a, whole_b, scale = a.precision - a.scale, b.precision - b.scale, max(a.scale, b.scale)
     whole, scale = {
@@ -41,7 +41,7 @@ def decimal_arithmetic(left: Term, sign: str, right: Term) -> Term:
 
 
 def quotient(left: Term, right: Term, result: pa.DataType) -> Term:
-    """DuckDB divides decimals as doubles, so this divides their digits as whole numbers, rounding half up."""
+    """Divides two decimals by their digits as whole numbers, rounding half up. DuckDB would use doubles."""
     a, b = as_decimal(left.type), as_decimal(right.type)
     shift = result.scale - a.scale + b.scale
     widest = max(a.precision + shift, a.precision + a.scale, b.precision + b.scale)
@@ -54,6 +54,7 @@ def quotient(left: Term, right: Term, result: pa.DataType) -> Term:
 
 
 def digits_of(value: Term) -> str:
+    """Returns SQL for a decimal's digits as a whole number: 125 for 1.25."""
     scale = as_decimal(value.type).scale
     return f"({value.sql}::DECIMAL(38, {scale}) * {10**scale})::HUGEINT" if scale else f"{value.sql}::HUGEINT"
 
@@ -64,7 +65,7 @@ def _in_python(left: Term, sign: str, right: Term, result: pa.DataType) -> Term:
 
 
 def wap_decimal(both: str, sign_and_scale: str) -> str | None:
-    """For results whose exact digits are more than DuckDB can hold."""
+    """Calculates, in Python, a result whose exact digits are more than DuckDB can hold."""
     (left, right), sign, scale = map(decimal.Decimal, both.split()), sign_and_scale[0], int(sign_and_scale[1:])
     if sign in "/%" and not right:
         return None

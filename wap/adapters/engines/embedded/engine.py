@@ -1,3 +1,5 @@
+"""Runs translated queries in DuckDB, over Parquet files and Delta tables."""
+
 import glob
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

@@ -25,10 +25,11 @@ _TRANSIENT = (duckdb.IOException, duckdb.InterruptException, duckdb.OutOfMemoryE
 
 
 class Unlisted(Exception):
-    """A function is on the list, but not with these arguments. The text, if any, says how they differ."""
+    """A call of a supported function with unsupported arguments. The message, if any, says how they differ."""
 
 
 def refusal(what: str) -> Unsupported:
+    """Returns the error for SQL to which the embedded engine might give another answer than Spark."""
     return Unsupported(
         f"The embedded engine cannot promise Spark's answer for {what}. Rewrite the check, or use --engine spark."
     )

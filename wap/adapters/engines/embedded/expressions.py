@@ -1,4 +1,4 @@
-"""The list of Spark SQL that the embedded engine runs. A test compares each entry with Spark; the rest is refused."""
+"""Lists the Spark SQL that the embedded engine runs. A test compares each entry with Spark; the rest is refused."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -27,6 +27,7 @@ _signature = cache(inspect.signature)
 
 
 def rule_key(node: exp.Expr) -> type[exp.Expr] | str:
+    """Returns a node's key in `RULES`: a function's name, or else sqlglot's class for it."""
     return node.name.lower() if isinstance(node, exp.Anonymous) else type(node)
 
 

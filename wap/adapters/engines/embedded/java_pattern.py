@@ -25,9 +25,11 @@ _NOT_ASCII = "strlen({0}) <> length({0})"
 
 
 class Piece(NamedTuple):
+    """A part of a pattern in both spellings, with what it costs to match."""
+
     re2: str
     python: str
-    may_be_empty: bool  # with every test of position left out
+    may_be_empty: bool  # if its anchors and look-arounds are left out
     copies: int = 1
     choices: float = 0  # points that Python may go back to; infinite where one is itself repeated
 
@@ -215,7 +217,7 @@ class JavaPattern:
         return sets.union(*members)
 
     def _member(self) -> Ranges | str:
-        """One character, or a named set of them."""
+        """Reads one character, or a named set of them."""
         if plain := self._take(r"[^\\]|\\[^a-zA-Z0-9]"):
             return plain[0][-1]
         if pair := self._take(r"(?i:\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2}))"):

@@ -1,4 +1,4 @@
-"""Conditions, comparisons and choices."""
+"""Translates conditions, comparisons and choices."""
 
 import re
 from collections.abc import Sequence
@@ -14,17 +14,18 @@ from wap.adapters.engines.embedded.types import BOOLEAN, STRING
 from wap.core.errors import QueryError
 from wap.core.sql.types import type_name
 
-# Errs towards yes, which costs only time.
+# SQL that may raise an error. It matches too much, which costs only time.
 _MAY_FAIL = re.compile(r"\b(?:error|abs|CAST)\(|[-+*/] ")
 _LONGEST_REPEATED = 10_000  # characters; more than any one cast takes
 
 
 def condition(value: Term) -> str:
+    """Returns a term's SQL, and raises QueryError if it is not a boolean."""
     return require(value, kinds.is_boolean, "a condition, such as amount > 0,").sql
 
 
 def combine(operator: str, terms: Sequence[Term]) -> Term:
-    """Spark stops at the part that decides, so `b <> 0 AND a / b > 1` never divides by zero."""
+    """Joins terms with AND or OR. It stops early as Spark does, so `b <> 0 AND a / b > 1` never divides by zero."""
     parts = [condition(term) for term in terms]
     longest = max(range(len(parts)), key=lambda position: len(parts[position]))
     if longest < max(_needing_guards(parts), default=0) and _is_worth_naming(parts[longest:]):
@@ -34,8 +35,8 @@ def combine(operator: str, terms: Sequence[Term]) -> Term:
 
 
 def _is_worth_naming(parts: Sequence[str]) -> bool:
-    """A guard repeats the parts before it, which doubles the SQL at each level. A lambda cannot hold a query."""
-    return len(parts[0]) > _LONGEST_REPEATED and not any("SELECT " in part for part in parts)
+    """Tells whether to name the first part, so that guards do not repeat it and double the SQL at each level."""
+    return len(parts[0]) > _LONGEST_REPEATED and not any("SELECT " in p for p in parts)  # no lambda can hold a query
 
 
 def _needing_guards(parts: Sequence[str]) -> set[int]:
@@ -58,6 +59,7 @@ def negated(value: Term) -> Term:
 
 
 def comparable(terms: Sequence[Term]) -> list[Term]:
+    """Casts terms to the type in which Spark compares them, and refuses nested types."""
     for term in terms:
         if kinds.is_map(term.type):
             raise QueryError("maps cannot be compared")
@@ -82,7 +84,7 @@ def is_in(subject: Term, *values: Term) -> Term:
 
 
 def case_when(tests: Sequence[Term], outcomes: Sequence[Term]) -> Term:
-    """There is one outcome more than there are tests."""
+    """Builds a CASE. There is one outcome more than there are tests, and the last is the ELSE."""
     *values, last = coerce(outcomes)
     whens = " ".join(f"WHEN {condition(test)} THEN {value.sql}" for test, value in zip(tests, values, strict=True))
     return Term(f"(CASE {whens} ELSE {last.sql} END)", last.type)

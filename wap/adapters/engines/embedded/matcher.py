@@ -1,6 +1,7 @@
-"""Python's regular expressions, in a process that can be stopped: `re` cannot be, on DuckDB's threads.
+"""Matches Python's regular expressions in a process that can be stopped, as `re` cannot be on DuckDB's threads.
 
-That process runs this file by itself, so it imports nothing from wap.
+That process runs this file by itself, so it imports nothing from wap. The `regex` package's timeout is no substitute:
+it counts wall time, and compiling a large count or nested repeats there takes memory without a bound.
 """
 
 import atexit
@@ -19,6 +20,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 def match(action: str, pattern: str, argument: Any, value: str) -> Any:
+    """Does the action search, extract or replace. `argument` is the group or the replacement."""
     if action == "replace":
         return re.sub(pattern, argument, value)
     found = re.search(pattern, value)
@@ -26,7 +28,7 @@ def match(action: str, pattern: str, argument: Any, value: str) -> Any:
 
 
 def match_in_time(action: str, pattern: str, argument: Any, value: str) -> Any:
-    """Raises TimeoutError past `MAX_MATCH_SECONDS`."""
+    """Runs `match` in the other process. Raises TimeoutError past `MAX_MATCH_SECONDS`."""
     with _ONE_AT_A_TIME:
         process = _process(os.getpid())
         assert process.stdin and process.stdout
@@ -44,7 +46,7 @@ def match_in_time(action: str, pattern: str, argument: Any, value: str) -> Any:
 
 @cache
 def _process(parent: int) -> "subprocess.Popen[bytes]":
-    """One for each `parent`, since a fork must not share the pipes."""
+    """Starts the matching process, once for each `parent`, since a fork must not share the pipes."""
     process = subprocess.Popen([sys.executable, "-I", "-S", __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     atexit.register(lambda: _stop(process) if os.getpid() == parent else None)
     return process

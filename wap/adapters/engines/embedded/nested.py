@@ -1,4 +1,4 @@
-"""Structs, arrays and maps."""
+"""Translates the functions of structs, arrays and maps."""
 
 from collections.abc import Callable
 from functools import partial
@@ -46,7 +46,7 @@ def _key(mapping: Term, key: Term) -> str:
 
 
 def element(value: Term, index: Term, *, first: int, or_null: bool) -> Term:
-    """Counting from 1, a negative index counts from the end."""
+    """Looks up an index or a key. Indexes count from `first`, and if that is 1, negative ones count from the end."""
     if value.type == VOID:
         return value
     if kinds.is_map(value.type):

@@ -1,4 +1,4 @@
-"""Numbers: literals, arithmetic and rounding."""
+"""Translates number literals, arithmetic and rounding."""
 
 from decimal import Decimal
 from functools import partial
@@ -19,6 +19,7 @@ _ZERO = integer(0)
 
 
 def number(digits: str) -> Term:
+    """Translates a number literal, with the type that Spark gives it."""
     if "e" in digits.lower():
         return Term(f"'{digits}'::DOUBLE", DOUBLE, digits)
     if "." not in digits and -(2**63) <= int(digits) < 2**63:
@@ -30,11 +31,12 @@ def number(digits: str) -> Term:
 
 
 def numeric(value: Term) -> Term:
+    """Returns the term as a number. Text is cast to a double, as in Spark."""
     return cast(value, DOUBLE) if value.type == STRING else require(value, is_number, "a number")
 
 
 def operands(left: Term, right: Term) -> list[Term]:
-    """Beside a decimal, a whole literal counts as a decimal of just its own digits."""
+    """Returns the two terms, with a whole literal beside a decimal typed as a decimal of just its own digits."""
 
     def fitted(term: Term, other: Term) -> Term:
         is_whole = term.constant is not None and kinds.is_integer(term.type) and term.type != pa.int8()
@@ -44,7 +46,7 @@ def operands(left: Term, right: Term) -> list[Term]:
 
 
 def unless_null(first: Term, second: Term, result: Term) -> Term:
-    """Spark does not work out a second operand where the first is null, so it meets no error there."""
+    """Guards `result`, so that `second` raises no error where `first` is null. Spark does not evaluate it there."""
     if first.constant is not None or "error(" not in second.sql or len(first.sql) > _LONGEST_REPEATED:
         return result
     return Term(f"(CASE WHEN {first.sql} IS NOT NULL THEN {result.sql} END)", result.type)

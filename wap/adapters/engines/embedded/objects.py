@@ -1,4 +1,4 @@
-"""DuckDB's own way to S3 is an extension that it would have to download, so it reads through Arrow."""
+"""Lets DuckDB read S3 through Arrow. Its own way to S3 is an extension that it would have to download."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Spark's functions of a regular expression. RE2 takes the texts on which it agrees with Java, and Python the rest."""
+"""Translates Spark's regex functions. RE2 takes the texts on which it agrees with Java, and Python the rest."""
 
 import json
 import math

@@ -35,6 +35,8 @@ class Relation:
 
 @dataclass(frozen=True)
 class Scope:
+    """The columns, aliases and lambda variables in sight, by which it translates an expression."""
+
     subquery: Callable[[exp.Expr, "Scope"], Relation]
     vetting: bool  # the tables may have more columns than are known
     outer: "Scope | None" = None

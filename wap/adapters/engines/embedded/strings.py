@@ -1,4 +1,4 @@
-"""Functions of text."""
+"""Translates the functions of text."""
 
 import re
 from functools import partial
@@ -141,7 +141,7 @@ def locate(part: Term, value: Term, *start: Term) -> Term:
 
 
 def _conv(digits: Term, source: Term, target: Term) -> Term:
-    """Only of a piece of a hash, as profiles use it."""
+    """Translates conv() from base 16 to base 10, and only for a piece of a hash, as profiles use it."""
     piece = re.fullmatch(r"substring\(md5\(.*, \d+, (\d+)\)", digits.sql, re.DOTALL)
     if not piece or not 0 < int(piece[1]) < 16 or (source.constant, target.constant) != ("16", "10"):
         raise Unlisted
@@ -154,7 +154,7 @@ def _reverse(value: Term) -> Term:
 
 
 def wap_levenshtein(packed: str, _: str) -> str:
-    """Of two texts in one, which starts with the length of the first."""
+    """Returns the edit distance of two texts that are packed in one, after the length of the first and a colon."""
     from rapidfuzz.distance import Levenshtein
 
     length, _, both = packed.partition(":")

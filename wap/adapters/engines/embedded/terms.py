@@ -1,4 +1,4 @@
-"""DuckDB SQL that knows its Spark type, and Spark's rules for bringing two types together."""
+"""Terms, which are pieces of DuckDB's SQL that know their Spark type, and the means to write them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +16,10 @@ _WORTH_NAMING = 300  # characters; shorter SQL is repeated, which DuckDB optimis
 
 @dataclass(frozen=True)
 class Term:
-    """`sql` needs no brackets around it. In it, a cast that cannot fail is written `::`, and any other as CAST."""
+    """An expression in DuckDB's SQL, with its Spark type.
+
+    `sql` needs no brackets around it. In it, a cast that cannot fail is written `::`, and any other as CAST.
+    """
 
     sql: str
     type: pa.DataType
@@ -32,6 +35,7 @@ def identifier(name: str) -> str:
 
 
 def text(value: str) -> str:
+    """Quotes a value as a string in DuckDB's SQL."""
     quoted = "'" + value.replace("'", "''") + "'"
     return "concat(" + quoted.replace("\0", "', chr(0), '") + ")" if "\0" in value else quoted
 
@@ -58,16 +62,18 @@ def constant_integer(term: Term) -> int:
 
 
 def require(term: Term, test: Callable[[pa.DataType], bool], kind: str) -> Term:
+    """Returns the term if its type passes the test or is not known. `kind` words that type for the error."""
     if term.type != VOID and not test(term.type):
         raise QueryError(f"a {type_name(term.type)} stands where {kind} must")
     return term
 
 
 def once(body: Callable[..., str], *arguments: str) -> str:
-    """`body(*arguments)`, for a body that repeats them: nested calls would otherwise grow exponentially."""
+    """Returns `body(*arguments)`, naming long arguments so that nested calls do not grow exponentially."""
     return named(body, *arguments) if max(map(len, arguments)) > _WORTH_NAMING else f"({body(*arguments)})"
 
 
 def named(body: Callable[..., str], *arguments: str) -> str:
+    """Returns `body(*arguments)` as a lambda, so that each argument is written only once."""
     names = [f"_wap_{position}" for position in range(len(arguments))]
     return f"invoke(lambda {', '.join(names)}: {body(*names)}, {', '.join(arguments)})"

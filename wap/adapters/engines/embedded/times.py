@@ -1,4 +1,4 @@
-"""Dates, timestamps and intervals. Spark runs in UTC, so all of it is worked out on timestamps with no zone."""
+"""Translates dates, timestamps and intervals. Spark runs in UTC, so they are worked out on timestamps with no zone."""
 
 import re
 from functools import partial
@@ -53,7 +53,7 @@ def _time(value: Term) -> Term:
 
 
 def arithmetic(left: Term, sign: str, right: Term) -> Term:
-    """Arithmetic with a time or an interval on one side at least."""
+    """Adds or subtracts where at least one side is a time or an interval."""
     if VOID in (left.type, right.type):
         return NULL
     if sign == "+" and is_time(right.type) and not is_time(left.type):
@@ -79,6 +79,7 @@ def _days_later(sign: str, day: Term, days: Term) -> Term:
 
 
 def elapsed(unit: str, start: Term, end: Term) -> Term:
+    """Translates timestampdiff(), for units of a fixed length."""
     if (micros := _MICROS_IN.get(unit.upper())) is None:
         raise Unlisted("in that unit")
     return Term(f"((epoch_us({_as_ntz(end)}) - epoch_us({_as_ntz(start)})) // {micros})", BIGINT)

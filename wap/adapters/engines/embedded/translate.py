@@ -1,4 +1,4 @@
-"""Spark SQL to DuckDB's. This module writes a query's clauses; `expressions` lists all that may stand in them."""
+"""Translates a query's clauses from Spark SQL to DuckDB's. `expressions` lists all that may stand in them."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,7 +30,7 @@ _MAX_CACHED_BYTES = 50_000  # of a query and its schemas, which keeps the cache 
 
 @dataclass(frozen=True)
 class _Result:
-    """A whole query, or a table's name, and what it gives."""
+    """The SQL of a whole query or of a table's name, with the fields that it gives."""
 
     sql: str
     fields: Sequence[tuple[str, pa.DataType]]
@@ -38,7 +38,7 @@ class _Result:
 
 @dataclass(frozen=True)
 class _Shape:
-    """All that a translation depends on in a table, so that one batch's translation serves the next."""
+    """The facts of a table that a translation depends on, so that one batch's translation serves the next."""
 
     name: str
     schema: pa.Schema = field(compare=False)
@@ -53,9 +53,9 @@ class _Shape:
 
 
 def translate(query: Query, *, vetting: bool = False) -> Query:
-    """DuckDB's SQL, over the columns that it needs.
+    """Returns the query in DuckDB's SQL, over only the columns that it needs.
 
-    In `vetting`, a column that the tables lack is taken to be one whose type is not known yet.
+    With `vetting`, a column that the tables lack is taken to be one whose type is not known yet.
     """
     shapes = tuple(_Shape.of(name, table) for name, table in query.tables.items())
     size = len(query.sql) + sum(len(shape.serialized) for shape in shapes)
@@ -220,7 +220,7 @@ def _outputs(selected: exp.Expr, scope: Scope) -> list[Column]:
 
 
 def _key(node: exp.Expr, scope: Scope) -> str:
-    """A plain number is a position among the outputs."""
+    """Translates a key of GROUP BY or ORDER BY. A plain number is a position among the outputs."""
     return node.name if isinstance(node, exp.Literal) and node.is_int else scope.term(node).sql
 
 
