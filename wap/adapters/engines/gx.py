@@ -34,48 +34,48 @@ class GxRunner:
     def __init__(self, root: Path, plugins: Sequence[str], engine: Engine) -> None:
         self._root, self._plugins, self._engine = root, plugins, engine
 
-    def expectation(self, stated: Delegated) -> Any:
-        """Raises CheckError where it is unknown or has wrong arguments, and Unsupported where it needs Spark."""
-        with _undisturbed():
-            expectation = self._built(stated)
-        forms = _forms(expectation)
-        if not forms:
+    def expectation(self, check: Delegated) -> Any:
+        """Builds the expectation. Raises CheckError if it is unknown or invalid, and Unsupported if it needs Spark."""
+        with _silenced():
+            expectation = self._build(check)
+        backends = _backends(expectation)
+        if not backends:
             raise CheckError("its metrics have neither a Spark nor a pandas form. Give them one")
-        if _PANDAS not in forms and self._engine.name != "spark":
-            raise Unsupported(f"The embedded engine cannot run {stated.type}, which has no pandas form. Use Spark.")
+        if _PANDAS not in backends and self._engine.name != "spark":
+            raise Unsupported(f"The embedded engine cannot run {check.type}, which has no pandas form. Use Spark.")
         return expectation
 
-    def run(self, stated: Delegated, partition: Table) -> Outcome:
-        """wap applies the row condition and picks out nested fields, which pandas would not do as Spark does."""
-        expectation = self.expectation(stated)
-        with _undisturbed():
+    def run(self, check: Delegated, partition: Table) -> Outcome:
+        """Runs a check. wap applies the row condition and picks nested fields, where pandas would differ from Spark."""
+        expectation = self.expectation(check)
+        with _silenced():
             expectation, selected = _flattened(expectation, partition.schema)
-            forms = _forms(expectation)
-            if self._engine.name == "spark" and _SPARK in forms:
+            backends = _backends(expectation)
+            if self._engine.name == "spark" and _SPARK in backends:
                 with _sent_to_executors(self._import_plugins()):
-                    return _outcome(expectation, self._engine.load(partition).where(stated.where).selectExpr(*selected))
-            sql = f"SELECT {', '.join(selected)} FROM {BATCH} WHERE {stated.where} ORDER BY {WRITTEN_ORDER}"
+                    return _outcome(expectation, self._engine.load(partition).where(check.where).selectExpr(*selected))
+            sql = f"SELECT {', '.join(selected)} FROM {BATCH} WHERE {check.where} ORDER BY {WRITTEN_ORDER}"
             rows = self._engine.fetch(Query(sql, {BATCH: partition}))
-            if _SPARK in forms:
-                _refuse_nan(stated, rows, _columns_named(expectation))
+            if _SPARK in backends:
+                _refuse_nan(check, rows, _columns_named(expectation))
             return _outcome(expectation, rows)
 
-    def _built(self, stated: Delegated) -> Any:
+    def _build(self, check: Delegated) -> Any:
         try:
             from great_expectations.expectations import registry
         except ImportError:
             raise CheckError(
-                f"wap does not compile this type.{did_you_mean(stated.type, COMPILED)} "
+                f"wap does not compile this type.{did_you_mean(check.type, COMPILED)} "
                 "To run it through Great Expectations, install wap with its gx extra"
             ) from None
         self._import_plugins()
-        if stated.type not in (known := registry.list_registered_expectation_implementations()):
+        if check.type not in (known := registry.list_registered_expectation_implementations()):
             raise CheckError(
-                f"there is no expectation of this type.{did_you_mean(stated.type, known)} "
+                f"there is no expectation of this type.{did_you_mean(check.type, known)} "
                 "For a custom one, name its module under plugins in conf/wap.yml"
             )
         try:
-            return registry.get_expectation_impl(stated.type)(**json.loads(stated.kwargs))
+            return registry.get_expectation_impl(check.type)(**json.loads(check.kwargs))
         except Exception as error:
             raise CheckError(f"Great Expectations rejects its arguments: {' '.join(str(error).split())}") from None
 
@@ -115,17 +115,17 @@ def _flattened(expectation: Any, schema: pa.Schema) -> tuple[Any, list[str]]:
     return expectation.copy(update=renamed), selected
 
 
-def _refuse_nan(stated: Delegated, rows: pa.Table, named: Sequence[str]) -> None:
+def _refuse_nan(check: Delegated, rows: pa.Table, named: Sequence[str]) -> None:
     for name, values in zip(rows.column_names, rows.columns, strict=True):
         if (name in named or not named) and kinds.is_floating(values.type) and pc.any(pc.is_nan(values)).as_py():
             raise Unsupported(
-                f"The embedded engine cannot run {stated.type} on these rows: {name} has NaN, which pandas "
+                f"The embedded engine cannot run {check.type} on these rows: {name} has NaN, which pandas "
                 "would skip as null where Spark judges it. Use Spark, or send nulls in its place."
             )
 
 
-def _forms(expectation: Any) -> set[str]:
-    """Those of Great Expectations' engines that have all of its metrics."""
+def _backends(expectation: Any) -> set[str]:
+    """Returns those of Great Expectations' engines that implement all of the expectation's metrics."""
     from great_expectations.expectations.registry import _registered_metrics as registered
 
     map_metric = getattr(expectation, "map_metric", None)
@@ -149,7 +149,7 @@ def _outcome(expectation: Any, rows: Any) -> Outcome:
 
 
 def _validate(expectation: Any, rows: Any) -> Any:
-    """Without a Validator, which needs a data context, and making one would replace the caller's."""
+    """Runs the expectation without a Validator, which needs a data context that would replace the caller's."""
     from great_expectations.execution_engine import PandasExecutionEngine, SparkDFExecutionEngine
     from great_expectations.validator.metrics_calculator import MetricsCalculator
 
@@ -166,7 +166,7 @@ def _validate(expectation: Any, rows: Any) -> Any:
 
 @contextmanager
 def _sent_to_executors(plugins: Sequence[ModuleType]) -> Iterator[None]:
-    """A plugin's UDFs travel by value, since the executors cannot import from the project's folder."""
+    """Pickles the plugins' UDFs by value, since the executors cannot import from the project's folder."""
     from pyspark import cloudpickle
 
     with ExitStack() as stack:
@@ -178,8 +178,8 @@ def _sent_to_executors(plugins: Sequence[ModuleType]) -> Iterator[None]:
 
 
 @contextmanager
-def _undisturbed() -> Iterator[None]:
-    """No analytics, and no output, which may quote rows. The process's own settings are put back afterwards."""
+def _silenced() -> Iterator[None]:
+    """Turns off analytics and output, which may quote rows. Restores the process's own settings afterwards."""
     logger, dropped = logging.getLogger("great_expectations"), io.StringIO()
     level, show_warning = logger.level, warnings.showwarning
     analytics, os.environ[_ANALYTICS] = os.environ.get(_ANALYTICS), "false"

@@ -1,9 +1,9 @@
-"""How big a source's parts may be. Each limit is above what users bring, and is checked before the work it bounds."""
+"""Limits on the size of a source's parts. Each is above what users bring, and is checked before the work it bounds."""
 
 import pyarrow as pa
-from pyarrow import types as kinds
 
 from wap.core.errors import UsageError
+from wap.core.sql.nesting import storage_type
 from wap.core.sql.types import MAX_TYPE_LEVELS
 
 MAX_COLUMNS = 4_096  # MySQL's limit; PostgreSQL's is 1,600 and SQL Server's 1,024
@@ -13,7 +13,7 @@ CELLS_AT_ONCE = 2**22  # some 32 MB, however wide the rows
 
 
 def require_within_limits(schema: pa.Schema, name: str) -> None:
-    """A struct counts as its fields, each of which is a column in Parquet. A map is a list of structs."""
+    """Refuses a schema that is too wide or deep. As in Parquet, each field is a column, and a map a list of structs."""
     level, columns = schema.types, len(schema)
     for _ in range(MAX_TYPE_LEVELS + 1):
         if columns > MAX_COLUMNS:
@@ -26,11 +26,8 @@ def require_within_limits(schema: pa.Schema, name: str) -> None:
 
 
 def _inner_types(type_: pa.DataType) -> list[pa.DataType]:
-    if isinstance(type_, pa.BaseExtensionType):
-        return _inner_types(type_.storage_type)
-    if kinds.is_dictionary(type_):
-        return _inner_types(type_.value_type)
-    return [type_.field(position).type for position in range(type_.num_fields)]
+    stored = storage_type(type_)
+    return [stored.field(position).type for position in range(stored.num_fields)]
 
 
 def rows_at_once(schema: pa.Schema) -> int:

@@ -40,10 +40,11 @@ def plain_value(text: str, type_: pa.DataType, stated: TextFormat) -> str | None
 
 
 def with_plain_values(
-    sheet: Sheet, wanted: ExpectedColumns, note: Callable[[str], object], from_folders: Collection[str] = ()
+    sheet: Sheet, expected: ExpectedColumns, note: Callable[[str], object], from_folders: Collection[str] = ()
 ) -> Sheet:
-    stated = wanted.contract.format
-    types = _text_columns(sheet, wanted)
+    """Returns the sheet with its text respelt for the casts. `note` is given advice for the user."""
+    stated = expected.contract.format
+    types = _text_columns(sheet, expected)
     spelt = [name for name in types if not sheet.sparse or name in sheet.quoted]  # JSON's numbers have one spelling
     first = _first_values(sheet, spelt, stated)
     seen = {name: values for name, values in first.items() if types[name] != pa.string()}
@@ -66,14 +67,15 @@ def with_plain_values(
             if is_padded and kinds.is_integer(type_):
                 steps[name].append(partial(pc.replace_substring_regex, pattern=r"^0+(\d+)$", replacement=r"\1"))
     for field in () if sheet.sparse else sent_fields(sheet.schema):  # JSON's nested values are respelt as they are read
-        if kinds.is_nested(field.type) and (type_ := wanted.stated(field.name)) and parses_text(field.type, type_):
+        if kinds.is_nested(field.type) and (type_ := expected.stated(field.name)) and parses_text(field.type, type_):
             steps[field.name] = [partial(_with_plain_leaves, type_=type_, stated=stated)]
     for name, values in seen.items():
-        if remark := _remark(name, values, types[name], stated):
-            note(remark)
+        if advice := _advice(name, values, types[name], stated):
+            note(advice)
 
-    checked = [n for n in types if wanted.name(n).lower() in wanted.checked_as_text and loses_its_spelling(types[n])]
-    schema = pa.schema([*sheet.schema, *((text_column(wanted.name(name)), pa.string()) for name in checked)])
+    as_text = (name for name in types if expected.name(name).lower() in expected.checked_as_text)
+    checked = [name for name in as_text if loses_its_spelling(types[name])]
+    schema = pa.schema([*sheet.schema, *((text_column(expected.name(name)), pa.string()) for name in checked)])
 
     def read() -> Iterator[pa.RecordBatch]:
         for batch in sheet.read():
@@ -105,10 +107,10 @@ def _with_plain_leaves(column: pa.Array, type_: pa.DataType, stated: TextFormat)
     return map_leaves(column, column.type, respelt, ())
 
 
-def _text_columns(sheet: Sheet, wanted: ExpectedColumns) -> Mapping[str, pa.DataType | None]:
-    """With the type that each will be cast to, if that is known. Parquet's strings are cast only by contract."""
+def _text_columns(sheet: Sheet, expected: ExpectedColumns) -> Mapping[str, pa.DataType | None]:
+    """Maps each column of text to the type it will be cast to, if known. Only a contract casts Parquet's strings."""
     names = [field.name for field in sent_fields(sheet.schema) if field.type == pa.string()]
-    return {n: wanted.type(n) for n in names if n in sheet.loose or wanted.stated(n) not in (None, pa.string())}
+    return {n: expected.type(n) for n in names if n in sheet.loose or expected.stated(n) not in (None, pa.string())}
 
 
 def _first_values(sheet: Sheet, names: Sequence[str], stated: TextFormat) -> dict[str, set[str]]:
@@ -148,7 +150,7 @@ def _nulled(column: pa.Array, words: Sequence[str], *, typed: bool) -> pa.Array:
 
 
 def _rewritten(column: pa.Array, known: str | None, rewrite: Callable[[str], str]) -> pa.Array:
-    """Python sees each other value once, and none that has the `known` spelling."""
+    """Rewrites the values that lack the `known` spelling, calling Python once for each distinct one."""
     is_known = pc.match_substring_regex(column, known) if known else pa.repeat(False, len(column))
     if not is_known.false_count:
         return column
@@ -157,7 +159,7 @@ def _rewritten(column: pa.Array, known: str | None, rewrite: Callable[[str], str
 
 
 def _with_doubtful_points(sheet: Sheet, names: Sequence[str]) -> set[str]:
-    """Those that hold a value such as 1.200, so must not be guessed to be numbers in a file with decimal commas."""
+    """Finds the columns with a value such as 1.200, which must not be guessed to be numbers beside decimal commas."""
     return {
         name
         for batch in (sheet.read() if names else ())
@@ -166,7 +168,7 @@ def _with_doubtful_points(sheet: Sheet, names: Sequence[str]) -> set[str]:
     }
 
 
-def _remark(name: str, values: set[str], type_: pa.DataType | None, stated: TextFormat) -> str | None:
+def _advice(name: str, values: set[str], type_: pa.DataType | None, stated: TextFormat) -> str | None:
     if type_ is None:
         if all(map(_is_number, values)) and any(plain_number(text, ".") != text for text in values):
             return f"{name} looks like numbers, but stays a string. To have it read so, give its type under columns."

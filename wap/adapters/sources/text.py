@@ -1,4 +1,4 @@
-"""What text formats share: their characters, and their rows as columns of text."""
+"""The parts that text formats share: decoding a file, and turning its records into columns of text."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,9 +9,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wap.adapters.sources.compression import unpacked
 from wap.adapters.sources.limits import CELLS_AT_ONCE
 from wap.adapters.sources.model import Sheet
-from wap.adapters.sources.packing import unpacked
 from wap.core.contract.text_format import TextFormat
 from wap.core.errors import UsageError
 from wap.core.model.columns import ORIGIN, require_usable_names
@@ -45,6 +45,7 @@ def nul_character(name: str, line: int) -> UsageError:
 
 
 def text_sheet(names: Sequence[str], records: Callable[[], Iterable[Record]], source: str) -> Sheet:
+    """Builds a sheet of text columns from records, with a last column that names the line of each."""
     require_usable_names(names)
     schema = pa.schema([(name, pa.string()) for name in (*names, ORIGIN)])
 
@@ -55,7 +56,7 @@ def text_sheet(names: Sequence[str], records: Callable[[], Iterable[Record]], so
             origins = pc.binary_join_element_wise(f"{source}, line ", pa.array(numbers).cast(pa.string()), "")
             yield pa.RecordBatch.from_arrays([*columns, origins], schema=schema)
 
-    return Sheet(schema, read, frozenset(names))
+    return Sheet(schema, read, loose=frozenset(names))
 
 
 def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:

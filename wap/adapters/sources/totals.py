@@ -20,29 +20,30 @@ _LABEL = re.compile(
     r"(?i)\W*(all\W*|(\w+\s+)?((sub-?|grand)?total(s|e|t|es|en)?|totaal|sum|summe|summa|suma|somme|gesamt\w*|razem"
     r"|итого|всего|合计|合計|总计|總計|総計)\b.{0,40})"
 )
-_ROUND_A_NUMBER = "$€£¥₹ \xa0"
+_CURRENCY_SIGNS = "$€£¥₹ \xa0"
 _MARKS = ".,"
 _NEARBY = 1000  # lines at each end of a file
-_CUT_SECTIONS = 2  # totals that those lines cannot bear out: that of the section which they cut, and the grand one
+_CUT_SECTIONS = 2  # totals that those lines cannot confirm: that of the section they cut, and the grand total
 _MOST_DIGITS = 38  # a Delta decimal's; sums of longer numbers would not be exact
 
 _Row = Mapping[str, str]  # a line's cells that are not empty
 _Amounts = dict[tuple[str, str], Decimal]  # by column and decimal mark, as either may be the file's
 
 
-def without_totals(sheet: Sheet, name: str, wanted: ExpectedColumns) -> Sheet:
+def without_totals(sheet: Sheet, name: str, expected: ExpectedColumns) -> Sheet:
     """Returns the sheet with its totals dropped, kept or marked as a flaw, as the contract's format says."""
-    contract, choice = wanted.contract, wanted.contract.format.totals
+    contract, choice = expected.contract, expected.contract.format.totals
     if choice == "keep" or not sheet.loose:
         return sheet
     identifying = {column.lower() for column in (*contract.key, *contract.partition_by)}
     names = [each.name for each in sent_fields(sheet.schema)]
-    report = _Report(sheet, [n for n in names if n.lower() not in identifying and not is_identifier(n)])
-    return _dropping(sheet, name, report) if choice == "drop" else _watching(sheet, name, report)
+    summable = [column for column in names if column.lower() not in identifying and not is_identifier(column)]
+    finder = _TotalsFinder(sheet.schema.names, summable)
+    return _drop_totals(sheet, name, finder) if choice == "drop" else _flag_totals(sheet, name, finder)
 
 
-def _watching(sheet: Sheet, name: str, report: "_Report") -> Sheet:
-    """Only a file whose first or last line looks like a total is read a second time, to add it up."""
+def _flag_totals(sheet: Sheet, name: str, finder: "_TotalsFinder") -> Sheet:
+    """Adds a flaw if the file has totals. It is read again to add it up only if its first or last line may be one."""
 
     def read() -> Iterator[pa.RecordBatch]:
         start, ending = None, list[pa.RecordBatch]()
@@ -52,9 +53,10 @@ def _watching(sheet: Sheet, name: str, report: "_Report") -> Sheet:
         if not start:
             return
         end = pa.concat_batches(ending)
-        if not (report.may_be_a_total(start, 0) or report.may_be_a_total(end, len(end) - 1)):
+        if not (finder.may_be_a_total(start, 0) or finder.may_be_a_total(end, len(end) - 1)):
             return
-        lines, sides = report.totals(sheet.read()).lines, {_origin(end, -1): "above", _origin(start, 0): "below"}
+        lines = finder.totals(sheet.read()).lines
+        sides = {end[ORIGIN][-1].as_py(): "above", start[ORIGIN][0].as_py(): "below"}
         if line := next((line for line in sides if line in lines), None):
             more = f", and {counted(len(lines) - 1, 'other line')} of the file too" if lines[1:] else ""
             message = (
@@ -66,8 +68,8 @@ def _watching(sheet: Sheet, name: str, report: "_Report") -> Sheet:
     return replace(sheet, read=read)
 
 
-def _dropping(sheet: Sheet, name: str, report: "_Report") -> Sheet:
-    found = report.totals(sheet.read())
+def _drop_totals(sheet: Sheet, name: str, finder: "_TotalsFinder") -> Sheet:
+    found = finder.totals(sheet.read())
     # Where a label also stands on ordinary lines, only the sum of all lines is surely a total.
     if found.unequal and (found.last in found.unequal or found.subtotals):
         message = (
@@ -81,7 +83,7 @@ def _dropping(sheet: Sheet, name: str, report: "_Report") -> Sheet:
 
 @dataclass
 class _Totals:
-    """What adding a file up showed. Each line is named by its origin."""
+    """The lines that adding a file up showed to be totals. Each is named by its origin."""
 
     lines: list[str] = field(default_factory=list)
     subtotals: bool = False  # one of those is not the first or the last line
@@ -101,8 +103,8 @@ class _Sum:
         for place, amount in amounts.items():
             self.amounts[place] += amount
 
-    def is_given_by(self, amounts: _Amounts) -> bool:
-        """Whether a line with these amounts states one of the sums, give or take the rounding of each line."""
+    def matches(self, amounts: _Amounts) -> bool:
+        """Tells whether a line with these amounts states one of the sums, give or take the rounding of each line."""
         stated = {place: amount for place, amount in amounts.items() if place in self.amounts}
         # A zero is the sum of any column of zeros, so it counts only where the line has nothing else.
         stated = {place: amount for place, amount in stated.items() if amount} or stated
@@ -117,12 +119,12 @@ class _Sum:
 
 
 @dataclass(frozen=True)
-class _Report:
-    sheet: Sheet
+class _TotalsFinder:
+    columns: Sequence[str]
     summable: Sequence[str]
 
     def may_be_a_total(self, nearby: pa.RecordBatch, position: int) -> bool:
-        """Whether a line has a label, or a gap, that the lines near it do not show to be ordinary."""
+        """Tells whether a line has a label, or a gap, that the lines near it do not show to be ordinary."""
         (row,) = _rows(nearby[position : position + 1])
         if _is_labelled(row):
             return len(self.totals([nearby]).unequal) <= _CUT_SECTIONS
@@ -132,14 +134,14 @@ class _Report:
     def totals(self, batches: Iterable[pa.RecordBatch]) -> _Totals:
         found, whole, section, below_first = _Totals(), _Sum(), _Sum(), _Sum()
         first: _Row = {}
-        always = set(self.sheet.schema.names)  # the columns that every ordinary line fills in
+        always = set(self.columns)  # the columns that every ordinary line fills in
         for row in (row for batch in batches for row in _rows(batch)):
             amounts, is_labelled, found.last = self._amounts(row), _is_labelled(row), row[ORIGIN]
             is_bare = whole.lines > 1 and not always <= row.keys() and self._has_only_amounts(row)
-            if is_labelled and (section.is_given_by(amounts) or whole.is_given_by(amounts)):
+            if is_labelled and (section.matches(amounts) or whole.matches(amounts)):
                 found.lines.append(row[ORIGIN])
                 section = _Sum()
-            elif is_bare and any(amounts.values()) and whole.is_given_by(amounts):
+            elif is_bare and any(amounts.values()) and whole.matches(amounts):
                 found.lines.append(row[ORIGIN])
             else:
                 found.unequal += [row[ORIGIN]] if is_labelled else []
@@ -148,7 +150,7 @@ class _Report:
                 first = first or row
                 always &= row.keys()
         found.subtotals = any(line != found.last for line in found.lines)
-        if _is_labelled(first) and below_first.is_given_by(self._amounts(first)):
+        if _is_labelled(first) and below_first.matches(self._amounts(first)):
             found.lines.insert(0, found.unequal.pop(0))
         return found
 
@@ -160,10 +162,6 @@ class _Report:
         return row.keys() - {ORIGIN} == {name for name, _ in self._amounts(row)}
 
 
-def _origin(batch: pa.RecordBatch, position: int) -> str:
-    return str(batch[ORIGIN][position].as_py())
-
-
 def _rows(batch: pa.RecordBatch) -> list[_Row]:
     return [{name: text.strip() for name, text in row.items() if text and text.strip()} for row in batch.to_pylist()]
 
@@ -173,5 +171,5 @@ def _is_labelled(row: _Row) -> bool:
 
 
 def _number(text: str, mark: str) -> Decimal | None:
-    plain = plain_number(text.strip(_ROUND_A_NUMBER), mark) if len(text) <= _MOST_DIGITS else None
+    plain = plain_number(text.strip(_CURRENCY_SIGNS), mark) if len(text) <= _MOST_DIGITS else None
     return Decimal(plain) if plain and not re.search(r"[eE][-+]?\d{3}", plain) else None

@@ -1,4 +1,4 @@
-"""Spark's errors as wap's."""
+"""Turns Spark's errors into wap's."""
 
 import logging
 import re
@@ -13,8 +13,7 @@ from pyspark.logger import PySparkLogger
 from wap.adapters.spark.hadoop import s3_package
 from wap.core.errors import PermanentError, QueryError, ServiceError, WapError
 
-_DATA_EXCEPTION = "22"  # the SQLSTATE class
-_REPEATED_MAP_KEY = "23505"
+_FAULT_IN_VALUES = ("22", "23505", "P0001")  # SQLSTATEs: a data exception, a repeated map key, and raise_error()
 _NOT_SUPPORTED = ("0A", "54", "56038")  # a feature, a limit of the program, and a version of the protocol
 _UNSUPPORTED = "This Spark and its Delta cannot do that. Upgrade them, or change the table."
 _PERMANENT = {
@@ -34,7 +33,7 @@ _PERMANENT = {
 
 @contextmanager
 def _unlogged() -> Iterator[None]:
-    """PySpark logs a failed query with the value that made it fail, which may be a sensitive one."""
+    """Stops PySpark from logging a failed query, as it would quote the failing value, which may be sensitive."""
     logger, thread = PySparkLogger.getLogger("SQLQueryContextLogger"), threading.get_ident()
 
     def from_elsewhere(record: logging.LogRecord) -> bool:
@@ -49,6 +48,7 @@ def _unlogged() -> Iterator[None]:
 
 @contextmanager
 def spark_errors() -> Iterator[None]:
+    """Turns the errors that Spark raises inside it into wap's, and keeps failing values out of the log."""
     try:
         with _unlogged():
             yield
@@ -60,9 +60,7 @@ def spark_errors() -> Iterator[None]:
         in_text = isinstance(error, AnalysisException) or "INVALID_PARAMETER_VALUE.PATTERN" in reason
         if in_text and "PATH_NOT_FOUND" not in reason:
             raise QueryError(reason) from error
-        if isinstance(error, PythonException | IllegalArgumentException) or state.startswith(
-            (_DATA_EXCEPTION, _REPEATED_MAP_KEY, "P0001")
-        ):
+        if isinstance(error, PythonException | IllegalArgumentException) or state.startswith(_FAULT_IN_VALUES):
             raise QueryError(reason, on_values=True) from error
         raise _failure(reason, _with_causes(error), state) from error
     except (Py4JError, ConnectionError) as error:
@@ -77,7 +75,7 @@ def _with_causes(error: Exception) -> str:
 
 
 def _failure(reason: str, whole: str, state: str = "") -> WapError:
-    """Sorts a failure by `whole`, which has its causes too. Only `reason` is shown, as the rest may quote a row."""
+    """Classifies a failure by `whole`, which has its causes too. Shows only `reason`, as the rest may quote a row."""
     reason = reason.rstrip(".")
     if "DATA_SOURCE_NOT_FOUND" in whole or "DELTA_CONFIGURE_SPARK_SESSION" in whole:
         return PermanentError(

@@ -68,7 +68,7 @@ class Sessions:
 
     def __init__(self, given: SparkSession | None, places: Callable[[], Sequence[Location]]) -> None:
         self._given, self._places = given, places
-        self.started = False  # wap had to start the outer one
+        self.started = False  # whether wap had to start the outer session
 
     @cached_property
     def outer(self) -> SparkSession:
@@ -80,11 +80,12 @@ class Sessions:
     @cached_property
     def own(self) -> SparkSession:
         with spark_errors():
-            return session_beside(self.outer)
+            inherited = [(name, value) for name, value in self.outer.conf.getAll.items() if name.startswith(_INHERITED)]
+            return _session_beside(self.outer, tuple(sorted(inherited)))
 
 
 def current_session() -> SparkSession | None:
-    """The one that this process already has, or the Spark Connect server that SPARK_REMOTE names."""
+    """Returns this process's session, or else one on the Spark Connect server that SPARK_REMOTE names, or None."""
     try:
         return SparkSession.active()
     except PySparkException:
@@ -92,7 +93,7 @@ def current_session() -> SparkSession | None:
 
 
 def start_session(places: Sequence[Location] = (), *, local: bool = False) -> SparkSession:
-    """On the master that Spark's own configuration names, which by default is this machine."""
+    """Starts a session with Delta, on the master that Spark's configuration names (by default, this machine)."""
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     builder = SparkSession.Builder().appName("wap").config(map={**_DELTA, **_QUIET})
     if local:
@@ -121,11 +122,6 @@ def start_session(places: Sequence[Location] = (), *, local: bool = False) -> Sp
 
 def is_remote(session: SparkSession) -> bool:
     return type(session).__module__.startswith("pyspark.sql.connect")
-
-
-def session_beside(outer: SparkSession) -> SparkSession:
-    inherited = sorted((name, value) for name, value in outer.conf.getAll.items() if name.startswith(_INHERITED))
-    return _session_beside(outer, tuple(inherited))
 
 
 @lru_cache(maxsize=4)  # each session compiles its queries anew, which costs seconds

@@ -1,4 +1,4 @@
-"""Opening DuckDB takes longer than a small query does, so a database that has done little work is used again."""
+"""Lends out DuckDB databases. Opening one takes longer than a small query, so one that did little work is reused."""
 
 import atexit
 import os
@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import duckdb
 
@@ -30,18 +31,18 @@ _idle: dict[int, list[Database]] = {}
 
 @contextmanager
 def borrowed() -> Iterator[Database]:
-    """For one query, which has its memory to itself."""
+    """Lends a database to one query, which has its memory to itself."""
     with tempfile.TemporaryDirectory(prefix="wap-spill-") as spill:
-        database, began, sound = _reused(spill) or _opened(spill), time.monotonic(), False
+        database, began, is_healthy = _reused(spill) or _opened(spill), time.monotonic(), False
         try:
             yield database
-            sound = True
+            is_healthy = True
         except QueryError:
-            sound = True
+            is_healthy = True
             raise
         finally:
             is_brief = time.monotonic() - began < _BRIEF_SECONDS
-            if sound and is_brief and not _idle.get(os.getpid()):
+            if is_healthy and is_brief and not _idle.get(os.getpid()):
                 _idle.setdefault(os.getpid(), []).append(database)
             else:
                 database.connection.close()
@@ -49,13 +50,12 @@ def borrowed() -> Iterator[Database]:
 
 def _opened(spill: str) -> Database:
     off = ("autoinstall_known_extensions", "autoload_known_extensions", "python_enable_replacements")
-    return Database(
-        duckdb.connect(config={**dict.fromkeys(off, False), "memory_limit": MEMORY_LIMIT, "temp_directory": spill})
-    )
+    config: dict[str, Any] = {**dict.fromkeys(off, False), "memory_limit": MEMORY_LIMIT, "temp_directory": spill}
+    return Database(duckdb.connect(config=config))
 
 
 def _reused(spill: str) -> Database | None:
-    """It keeps nothing of what it has read, nor of the credentials that it read with."""
+    """Returns an idle database, if any, cleared of what it has read and of the credentials that it read with."""
     if database := _take():
         connection = database.connection
         try:

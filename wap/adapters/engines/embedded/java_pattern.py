@@ -8,7 +8,8 @@ from typing import NamedTuple, NoReturn
 
 from wap.adapters.engines.embedded import character_sets as sets
 from wap.adapters.engines.embedded.character_sets import LINE_ENDS, Ranges
-from wap.adapters.engines.embedded.terms import refusal, text
+from wap.adapters.engines.embedded.errors import refusal
+from wap.adapters.engines.embedded.terms import text
 from wap.core.errors import QueryError
 from wap.core.sql.limits import MAX_NESTING
 
@@ -24,9 +25,11 @@ _NOT_ASCII = "strlen({0}) <> length({0})"
 
 
 class Piece(NamedTuple):
+    """A part of a pattern in both spellings, with what it costs to match."""
+
     re2: str
     python: str
-    may_be_empty: bool  # with every test of position left out
+    may_be_empty: bool  # if its anchors and look-arounds are left out
     copies: int = 1
     choices: float = 0  # points that Python may go back to; infinite where one is itself repeated
 
@@ -108,12 +111,11 @@ class JavaPattern:
             self._invalid(f"{repeat[1]} counts backwards")
         self.needs_python |= repeat[4] == "+"
         is_fixed = repeat[2] is not None and repeat[3] is None
+        repeats_a_choice = (atom.choices or atom.may_be_empty) and repeat[1] != "?"
         return _joined([atom], "", "(?:", f"){repeat[0]}")._replace(
             may_be_empty=atom.may_be_empty or least == 0 or repeat[1] in "*?",
             copies=atom.copies * max(most, 1),
-            choices=math.inf
-            if (atom.choices or atom.may_be_empty) and repeat[1] != "?"
-            else atom.choices + (not is_fixed),
+            choices=math.inf if repeats_a_choice else atom.choices + (not is_fixed),
         )
 
     def _atom(self) -> Piece:
@@ -155,13 +157,10 @@ class JavaPattern:
         if letter in "bB":
             # Java 17 counts letters and digits of any script as part of a word, and marks that follow one.
             start = sets.union(sets.category("L"), sets.category("Nd"), sets.spans("_"))
-            word = sets.written(sets.union(start, sets.category("Mn")))
+            word = sets.to_regex(sets.union(start, sets.category("Mn")))
             boundary = f"(?:(?<={word})(?!{word})|(?<!{word})(?={word}))"
-            hard, re2, python = (
-                f"{_NOT_ASCII} OR {{0}} = ''",
-                f"\\{letter}",
-                boundary if letter == "b" else f"(?!{boundary})",
-            )
+            hard, re2 = f"{_NOT_ASCII} OR {{0}} = ''", f"\\{letter}"
+            python = boundary if letter == "b" else f"(?!{boundary})"
         elif letter == "^" and by_line:
             hard, re2, python = _HAS_LINES, r"\A", rf"(?:\A|(?<={_END})){_NOT_WITHIN_CRLF}(?!\Z)"
         elif by_line:
@@ -182,7 +181,7 @@ class JavaPattern:
         return Piece("", f"(?:\\{reference[1] or self._names[reference[2]]})", True)
 
     def _set(self, ranges: Ranges) -> Piece:
-        written = sets.written(ranges)
+        written = sets.to_regex(ranges)
         return Piece(written, written, False, 1 + len(ranges) // _RANGES_PER_COPY)
 
     def _cased(self, member: Ranges | str) -> Ranges:
@@ -218,7 +217,7 @@ class JavaPattern:
         return sets.union(*members)
 
     def _member(self) -> Ranges | str:
-        """One character, or a named set of them."""
+        """Reads one character, or a named set of them."""
         if plain := self._take(r"[^\\]|\\[^a-zA-Z0-9]"):
             return plain[0][-1]
         if pair := self._take(r"(?i:\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2}))"):

@@ -1,29 +1,26 @@
-"""Structs, arrays and maps."""
+"""Translates the functions of structs, arrays and maps."""
 
 from collections.abc import Callable
+from functools import partial
 
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.adapters.engines.embedded.casts import alike, cast, implicit
+from wap.adapters.engines.embedded.casts import cast, coerce, common_type, implicit
+from wap.adapters.engines.embedded.errors import Unlisted, refusal
 from wap.adapters.engines.embedded.logic import comparable, condition
 from wap.adapters.engines.embedded.terms import (
-    BOOLEAN,
-    INT,
     NULL,
-    VOID,
     Function,
     Term,
-    Unlisted,
-    common_type,
+    constant_text,
     identifier,
     named,
     once,
-    refusal,
     require,
-    stated_text,
     text,
 )
+from wap.adapters.engines.embedded.types import BOOLEAN, INT, VOID
 from wap.core.errors import QueryError
 from wap.core.sql.types import find_field, type_name
 
@@ -49,7 +46,7 @@ def _key(mapping: Term, key: Term) -> str:
 
 
 def element(value: Term, index: Term, *, first: int, or_null: bool) -> Term:
-    """Counting from 1, a negative index counts from the end."""
+    """Looks up an index or a key. Indexes count from `first`, and if that is 1, negative ones count from the end."""
     if value.type == VOID:
         return value
     if kinds.is_map(value.type):
@@ -74,7 +71,7 @@ def _size(value: Term) -> Term:
 
 
 def _array(first: Term, *rest: Term) -> Term:
-    values = alike([first, *rest])
+    values = coerce([first, *rest])
     return Term(f"list_value({', '.join(value.sql for value in values)})", pa.list_(values[0].type))
 
 
@@ -89,7 +86,7 @@ def _contains(array: Term, value: Term) -> Term:
     return Term(once(body, items, sought.sql), BOOLEAN)
 
 
-def _extreme(name: str) -> Function:
+def _min_or_max(name: str) -> Function:
     return lambda array: comparable([Term(f"{name}({array.sql})", _element_type(array))])[0]
 
 
@@ -100,16 +97,13 @@ def _distinct(array: Term) -> Term:
     return Term(kept, array.type)
 
 
-def _of_map(name: str, part: str) -> Function:
-    def function(mapping: Term) -> Term:
-        known = require(mapping, kinds.is_map, "a map").type != VOID
-        return Term(f"{name}({mapping.sql})", pa.list_(getattr(mapping.type, part)) if known else VOID)
-
-    return function
+def _of_map(name: str, part: str, mapping: Term) -> Term:
+    known = require(mapping, kinds.is_map, "a map").type != VOID
+    return Term(f"{name}({mapping.sql})", pa.list_(getattr(mapping.type, part)) if known else VOID)
 
 
 def _named_struct(first: Term, *rest: Term) -> Term:
-    names, values = [stated_text(name) for name in (first, *rest[1::2])], rest[::2]
+    names, values = [constant_text(name) for name in (first, *rest[1::2])], rest[::2]
     if len(names) != len(values):
         raise QueryError("named_struct() needs a value after each name")
     if len(set(map(str.lower, names)) - {""}) != len(names):
@@ -138,13 +132,13 @@ def over_elements(name: str, array: Term, variable: str, body: Callable[[Term], 
     return Term(named(all_true, f"list_transform({array.sql}, lambda {variable}: {condition(result)})"), BOOLEAN)
 
 
-_keys = _of_map("map_keys", "key_type")
+_keys = partial(_of_map, "map_keys", "key_type")
 FUNCTIONS: dict[str, Function] = {
     **dict.fromkeys(("size", "cardinality", "array_size"), _size),
     "array": _array,
     "array_contains": _contains,
-    "array_min": _extreme("list_min"),
-    "array_max": _extreme("list_max"),
+    "array_min": _min_or_max("list_min"),
+    "array_max": _min_or_max("list_max"),
     "array_distinct": _distinct,
     "get": lambda array, index: element(array, index, first=0, or_null=True),
     "element_at": lambda value, index: element(value, index, first=1, or_null=False),
@@ -152,6 +146,6 @@ FUNCTIONS: dict[str, Function] = {
     "named_struct": _named_struct,
     "map_from_arrays": _map_from_arrays,
     "map_keys": _keys,
-    "map_values": _of_map("map_values", "item_type"),
+    "map_values": partial(_of_map, "map_values", "item_type"),
     "map_contains_key": lambda mapping, key: _contains(_keys(mapping), key),
 }

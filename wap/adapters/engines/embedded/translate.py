@@ -1,4 +1,4 @@
-"""Spark SQL to DuckDB's. This module writes a query's clauses; `expressions` lists all that may stand in them."""
+"""Translates a query's clauses from Spark SQL to DuckDB's. `expressions` lists all that may stand in them."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,24 +11,26 @@ import pyarrow as pa
 from sqlglot import exp
 
 from wap.adapters.engines.embedded import logic
-from wap.adapters.engines.embedded.casts import alike
-from wap.adapters.engines.embedded.expressions import only
-from wap.adapters.engines.embedded.narrowing import narrowed
+from wap.adapters.engines.embedded.casts import coerce
+from wap.adapters.engines.embedded.errors import refusal
+from wap.adapters.engines.embedded.expressions import allow_only
+from wap.adapters.engines.embedded.narrowing import prune_columns
 from wap.adapters.engines.embedded.scope import Column, Relation, Scope, order_by
-from wap.adapters.engines.embedded.terms import BIGINT, MICROS, MONTHS, STRING, VOID, Term, identifier, refusal
+from wap.adapters.engines.embedded.terms import NULL, Term, identifier
+from wap.adapters.engines.embedded.types import BIGINT, MICROS, MONTHS, STRING
 from wap.core.errors import QueryError
 from wap.core.sql.parser import parse
 from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, Files, Query, Table
 from wap.core.sql.user_sql import room_to_recurse
 
-_ENDINGS = ("with_", "order", "limit", "offset")
+_SHARED_CLAUSES = ("with_", "order", "limit", "offset")
 _JOINS = {"", "INNER", "OUTER", "CROSS", "SEMI", "ANTI"}
 _MAX_CACHED_BYTES = 50_000  # of a query and its schemas, which keeps the cache to some tens of MB at worst
 
 
 @dataclass(frozen=True)
 class _Result:
-    """A whole query, or a table's name, and what it gives."""
+    """The SQL of a whole query or of a table's name, with the fields that it gives."""
 
     sql: str
     fields: Sequence[tuple[str, pa.DataType]]
@@ -36,7 +38,7 @@ class _Result:
 
 @dataclass(frozen=True)
 class _Shape:
-    """All that a translation depends on in a table, so that one batch's translation serves the next."""
+    """The facts of a table that a translation depends on, so that one batch's translation serves the next."""
 
     name: str
     schema: pa.Schema = field(compare=False)
@@ -51,9 +53,9 @@ class _Shape:
 
 
 def translate(query: Query, *, vetting: bool = False) -> Query:
-    """DuckDB's SQL, over the columns that it needs.
+    """Returns the query in DuckDB's SQL, over only the columns that it needs.
 
-    In `vetting`, a column that the tables lack is taken to be one whose type is not known yet.
+    With `vetting`, a column that the tables lack is taken to be one whose type is not known yet.
     """
     shapes = tuple(_Shape.of(name, table) for name, table in query.tables.items())
     size = len(query.sql) + sum(len(shape.serialized) for shape in shapes)
@@ -67,7 +69,7 @@ def _translation(sql: str, shapes: Sequence[_Shape], vetting: bool) -> tuple[str
         with room_to_recurse():
             parsed = parse(sql)
             try:
-                schemas = narrowed({shape.name: shape.schema for shape in shapes if shape.is_files}, parsed)
+                schemas = prune_columns({shape.name: shape.schema for shape in shapes if shape.is_files}, parsed)
                 return _translated(parsed, shapes, schemas, vetting), schemas
             except QueryError:  # again with every column, so that the error can suggest the one that was meant
                 return _translated(parsed, shapes, {}, vetting), {}
@@ -96,9 +98,9 @@ class _Translator:
     def query(self, node: exp.Expr, outer: Scope | None) -> _Result:
         inner, definitions = self, []
         if with_ := node.args.get("with_"):
-            only(with_, "expressions")
+            allow_only(with_, "expressions")
             for cte in with_.expressions:
-                only(cte, "this", "alias")
+                allow_only(cte, "this", "alias")
                 body, name = inner.query(cte.this, outer), f"_wap_with_{next(self.numbers)}"
                 fields = _renamed(body.fields, cte)
                 definitions.append(f"{name}({', '.join(_distinct_names(fields))}) AS ({body.sql})")
@@ -111,25 +113,26 @@ class _Translator:
         if isinstance(node, exp.Select):
             return self._select(node, scope)
         if isinstance(node, exp.Subquery):
-            only(node, "this", "alias", *_ENDINGS)
+            allow_only(node, "this", "alias", *_SHARED_CLAUSES)
             result = self.query(node.this, outer)
         elif isinstance(node, exp.SetOperation):
-            only(node, "this", "expression", "distinct", *_ENDINGS)
-            result = self._combined(node, outer)
+            allow_only(node, "this", "expression", "distinct", *_SHARED_CLAUSES)
+            result = self._set_operation(node, outer)
         else:
             raise refusal(node.sql("spark"))
-        if not any(map(node.args.get, _ENDINGS)):
+        if not any(map(node.args.get, _SHARED_CLAUSES)):
             return result
         rows = self._relation(result)
-        return _selected(rows.columns, [f"FROM {rows.sql}", *_ending(node, replace(scope, columns=rows.columns))])
+        ending = _order_and_limit(node, replace(scope, columns=rows.columns))
+        return _selected(rows.columns, [f"FROM {rows.sql}", *ending])
 
-    def _combined(self, node: exp.SetOperation, outer: Scope | None) -> _Result:
+    def _set_operation(self, node: exp.SetOperation, outer: Scope | None) -> _Result:
         left, right = (self._relation(self.query(side, outer)) for side in (node.this, node.expression))
         if len(left.columns) != len(right.columns):
             if self.vetting:
                 return _selected(left.columns, [])
             raise QueryError(f"the two sides of {node.key.upper()} have different numbers of columns")
-        pairs = [(a.name, alike([a.term, b.term])) for a, b in zip(left.columns, right.columns, strict=True)]
+        pairs = [(a.name, coerce([a.term, b.term])) for a, b in zip(left.columns, right.columns, strict=True)]
         first, second = (
             _selected([Column(name, terms[side]) for name, terms in pairs], [f"FROM {relation.sql}"])
             for side, relation in enumerate((left, right))
@@ -148,34 +151,33 @@ class _Translator:
     def _source(self, origin: exp.Expr, scope: Scope) -> Relation:
         if not isinstance(origin, exp.Table):
             return self._relation(self.query(origin, scope.outer), origin)
-        only(origin, "this", "alias")
+        allow_only(origin, "this", "alias")
         if origin.name.lower() not in self.tables:
             raise refusal(f"the table {origin.sql('spark')}")
         return self._relation(self.tables[origin.name.lower()], origin)
 
     def _joined(self, left: Relation, join: exp.Join, scope: Scope) -> Relation:
-        only(join, "this", "on", "using", "side", "kind")
+        allow_only(join, "this", "on", "using", "side", "kind")
         if join.kind not in _JOINS or (join.kind in ("SEMI", "ANTI") and join.side not in ("", "LEFT")):
             raise refusal(join.sql("spark"))
         right = self._source(join.this, scope)
         columns, tests, shared = [*left.columns, *right.columns], [], []
         for name in join.args.get("using") or ():
             a, b = (replace(scope, columns=side.columns).term(exp.column(name.name)) for side in (left, right))
-            tests.append(logic.comparison("=")(a, b))
+            tests.append(logic.comparison("=", a, b))
             either = logic.FUNCTIONS["coalesce"](a, b)
             shared.append(Column(name.name, {"RIGHT": b, "FULL": either}.get(join.side, a)))
-            columns = [
-                replace(c, merged=c.merged or c.term in (a, b)) for c in columns if c.owner or c.term not in (a, b)
-            ]
+            visible = (column for column in columns if column.owner or column.term not in (a, b))
+            columns = [replace(column, merged=column.merged or column.term in (a, b)) for column in visible]
         if on := join.args.get("on"):
             tests.append(replace(scope, columns=columns).term(on))
-        test = logic.connected("AND", tests).sql if tests else "TRUE"
+        test = logic.combine("AND", tests).sql if tests else "TRUE"
         if join.kind in ("SEMI", "ANTI"):
             return Relation(f"{left.sql} {join.kind} JOIN {right.sql} ON {test}", left.columns)
         return Relation(f"{left.sql} {join.side} JOIN {right.sql} ON {test}", [*shared, *columns])
 
     def _select(self, node: exp.Select, scope: Scope) -> _Result:
-        only(node, "expressions", "distinct", "from_", "joins", "where", "group", "having", *_ENDINGS)
+        allow_only(node, "expressions", "distinct", "from_", "joins", "where", "group", "having", *_SHARED_CLAUSES)
         clauses = []
         if origin := node.args.get("from_"):
             rows = self._source(origin.this, scope)
@@ -188,7 +190,7 @@ class _Translator:
         outputs = [column for selected in node.expressions for column in _outputs(selected, scope)]
         keys: list[str] = []
         if group := node.args.get("group"):
-            only(group, "expressions", "all")
+            allow_only(group, "expressions", "all")
             keys = [_key(key, scope) for key in group.expressions]
             clauses.append(f"GROUP BY {', '.join(keys) or 'ALL'}")
         if having := node.args.get("having"):
@@ -197,18 +199,18 @@ class _Translator:
             after_grouping = replace(scope, aliases=aliases, aliases_first=True)
             clauses.append(f"HAVING {logic.condition(after_grouping.term(having.this))}")
         if distinct := node.args.get("distinct"):
-            only(distinct)
-        return _selected(outputs, [*clauses, *_ending(node, scope, outputs)], distinct=bool(distinct))
+            allow_only(distinct)
+        return _selected(outputs, [*clauses, *_order_and_limit(node, scope, outputs)], distinct=bool(distinct))
 
 
 def _outputs(selected: exp.Expr, scope: Scope) -> list[Column]:
     if isinstance(selected, exp.Star) or (isinstance(selected, exp.Column) and selected.is_star):
-        only(selected if isinstance(selected, exp.Star) else selected.this)
+        allow_only(selected if isinstance(selected, exp.Star) else selected.this)
         owner = selected.text("table").lower()
         columns = [column for column in scope.columns if (column.owner == owner if owner else not column.merged)]
         if not columns and not scope.vetting:
             raise refusal(selected.sql("spark"))
-        return columns or [Column("", Term("NULL", VOID))]
+        return columns or [Column("", NULL)]
     term = scope.term(selected.unalias())
     if term.type in (MICROS, MONTHS):
         raise refusal(f"{selected.sql('spark')}, an interval that is neither compared nor added to a time")
@@ -218,17 +220,17 @@ def _outputs(selected: exp.Expr, scope: Scope) -> list[Column]:
 
 
 def _key(node: exp.Expr, scope: Scope) -> str:
-    """A plain number is a position among the outputs."""
+    """Translates a key of GROUP BY or ORDER BY. A plain number is a position among the outputs."""
     return node.name if isinstance(node, exp.Literal) and node.is_int else scope.term(node).sql
 
 
-def _ending(node: exp.Expr, scope: Scope, outputs: Sequence[Column] = ()) -> Iterator[str]:
+def _order_and_limit(node: exp.Expr, scope: Scope, outputs: Sequence[Column] = ()) -> Iterator[str]:
     if order := node.args.get("order"):
         sorting = replace(scope, aliases={output.name.lower(): output.term for output in outputs}, aliases_first=True)
         yield order_by(order, lambda key: _key(key, sorting))
     for word in ("limit", "offset"):
         if clause := node.args.get(word):
-            only(clause, "expression")
+            allow_only(clause, "expression")
             yield f"{word} {scope.term(clause.expression).sql}"
 
 
@@ -248,6 +250,5 @@ def _renamed(fields: Sequence[tuple[str, pa.DataType]], origin: exp.Expr | None)
 
 def _distinct_names(fields: Sequence[tuple[str, pa.DataType]]) -> list[str]:
     uses = Counter(name.lower() for name, _ in fields)
-    return [
-        identifier(name if name and uses[name.lower()] == 1 else f"_wap_{i}th") for i, (name, _) in enumerate(fields)
-    ]
+    names = (name if name and uses[name.lower()] == 1 else f"_wap_{i}th" for i, (name, _) in enumerate(fields))
+    return [identifier(name) for name in names]
