@@ -1,11 +1,10 @@
 """Recipes: lists of operations on a partition's rows, which compile to SQL."""
 
 from wap.recipe.bounds import Limit
-from wap.recipe.filling import Add
 from wap.recipe.model import Recipe
 from wap.recipe.operation import Operation
 from wap.recipe.rows import Deduplicate, Quarantine
-from wap.recipe.shape import Cast, Rename
+from wap.recipe.shape import Add, Cast, Rename
 from wap.recipe.texts import Blank, Extract, Split
 from wap.recipe.values import Impute, Normalise, Rescale, Swap
 from wap.recipe.votes import Vote

@@ -10,10 +10,9 @@ import pyarrow as pa
 
 from wap.core.model.batch import digest
 from wap.core.sql.types import find_field, parse_type
-from wap.recipe.filling import Add
 from wap.recipe.model import Recipe
 from wap.recipe.operation import Operation
-from wap.recipe.shape import Cast, Rename
+from wap.recipe.shape import Add, Cast, Rename
 
 
 @dataclass(frozen=True)

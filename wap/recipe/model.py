@@ -10,10 +10,9 @@ from wap.core.contract.model import Contract
 from wap.core.errors import CheckError, UsageError, did_you_mean
 from wap.recipe.bounds import Limit
 from wap.recipe.draft import Draft
-from wap.recipe.filling import Add
 from wap.recipe.operation import NOTES, Operation
 from wap.recipe.rows import Deduplicate, Quarantine
-from wap.recipe.shape import Cast, Rename
+from wap.recipe.shape import Add, Cast, Rename
 from wap.recipe.texts import Blank, Extract, Split
 from wap.recipe.values import Impute, Normalise, Rescale, Swap
 from wap.recipe.votes import Vote

@@ -38,6 +38,20 @@ class Rename(Operation):
         draft.restate(column, pa.field(self.to, column.type))
 
 
+class Add(Operation):
+    op = "add"
+    column: str
+    type: Annotated[str, AfterValidator(lambda name: type_name(parse_type(name)))]
+
+    def __str__(self) -> str:
+        return f"leave {self.column} null where it is not sent"
+
+    def apply(self, draft: Draft) -> None:
+        require_usable_names([self.column])
+        if not find_field(draft.schema, self.column):
+            draft.add(pa.field(self.column, parse_type(self.type)))
+
+
 class Cast(Operation):
     """Also takes in rejected rows. A value that the type would change rejects its row."""
 

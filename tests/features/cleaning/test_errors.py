@@ -4,11 +4,11 @@ import random
 
 import pyarrow as pa
 import pytest
+from wap.core.sql.distance import edit_distance
 
 from wap.core.contract.model import Contract
 from wap.core.contract.project import ResolvedContract
 from wap.core.contract.suite import Expectation, Suite
-from wap.core.sql.distance import edit_distance
 from wap.features.cleaning.choice import choose
 from wap.features.cleaning.detection import detect
 from wap.features.cleaning.sample import Sample, Sent, Series
