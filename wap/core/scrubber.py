@@ -18,8 +18,8 @@ from wap.core.profile.model import Profile
 from wap.core.sql.text import literal, quote
 from wap.core.sql.user_sql import columns_read, parse_condition
 
-_TOLD = ("words", "objection", "caution", "still_held", "outcome")  # of a plan: sentences that may quote a value
-_QUOTED = {"texts": [HIDDEN], "numbers": [], "nulls": [HIDDEN], "spellings": {HIDDEN: HIDDEN}}  # of a recipe's step
+_PLAN_PROSE = ("words", "objection", "caution", "still_held", "outcome")  # fields that may quote a value
+_STEP_MASKS = {"texts": [HIDDEN], "numbers": [], "nulls": [HIDDEN], "spellings": {HIDDEN: HIDDEN}}
 
 
 @dataclass(frozen=True)
@@ -69,21 +69,21 @@ class Scrubber:
         names = "|".join(re.escape(json.dumps(path.partition(".")[0])[1:-1]) for path in self.contract.sensitive)
         if not re.search(rf"(?<!\w)({names})(?!\w)", json.dumps(plan), re.IGNORECASE):
             return {**plan, "causes": causes}
-        kept = {name: self._steps(value) for name, value in plan.items() if name != "diff"}
-        told = {name: HIDDEN for name in _TOLD if plan.get(name)}
-        return kept | told | {"words": plan.get("action") or "no repair", "causes": causes, "options": []}
+        kept = {name: self._masked_steps(value) for name, value in plan.items() if name != "diff"}
+        prose = {name: HIDDEN for name in _PLAN_PROSE if plan.get(name)}
+        return kept | prose | {"words": plan.get("action") or "no repair", "causes": causes, "options": []}
 
-    def _steps(self, value: Any) -> Any:
+    def _masked_steps(self, value: Any) -> Any:
         if isinstance(value, list):
-            return list(map(self._steps, value))
+            return list(map(self._masked_steps, value))
         if not isinstance(value, dict):
             return value
         if "op" not in value:
-            return {name: self._steps(item) for name, item in value.items()}
+            return {name: self._masked_steps(item) for name, item in value.items()}
         read = columns_read(parse_condition(value["where"])) if value.get("where") else [value.get("column") or ""]
         if (column := next(filter(self.is_sensitive, read), None)) is None:
             return value
-        masks = {**_QUOTED, "where": f"{quote(column)} = {literal(HIDDEN)}", "why": HIDDEN}
+        masks = {**_STEP_MASKS, "where": f"{quote(column)} = {literal(HIDDEN)}", "why": HIDDEN}
         return {name: masks.get(name, item) for name, item in value.items()}
 
     def _is_hidden(self, column: str, batch: str) -> bool:

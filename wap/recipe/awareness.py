@@ -10,17 +10,17 @@ from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.words import counted
 from wap.recipe.model import Recipe
 
-Past = Mapping[str, Sequence[Step]]  # by a step's id: what it did to published partitions, the latest first
-_NOTICED, _ALARMING = 2, 3  # times the usual share of rows
+History = Mapping[str, Sequence[Step]]  # by a step's id: what it did to published partitions, the latest first
+_WARNING, _ALARMING = 2, 3  # times the usual share of rows
 _ALARMING_RISE = 0.1  # of all rows; a step that touches fewer more than usual cannot spoil a partition
 _SIGMAS, _FEW_ROWS = 4, 3  # of chance variation, and rows that are never a sign
 # They respell or move values, so doing more of it loses nothing.
 _HARMLESS = ("rename", "add", "cast", "swap", "normalise", "rescale")
 
 
-def usual_shares(step: Step, past: Past, recipe: Recipe) -> tuple[float, float] | None:
+def usual_shares(step: Step, history: History, recipe: Recipe) -> tuple[float, float] | None:
     """The lower and the higher of the median and the latest, so one accepted partition ends a lasting change."""
-    shares = [each.touched / each.before.rows for each in past.get(step.id, ()) if each.before.rows]
+    shares = [each.touched / each.before.rows for each in history.get(step.id, ()) if each.before.rows]
     if not shares:
         shares = [each.changes.rows / each.changes.of for each in recipe if each.id == step.id and each.changes]
     return (min(shares[0], median(shares)), max(shares[0], median(shares))) if shares else None
@@ -31,11 +31,13 @@ def is_alarming(op: str, share: float, usual: float) -> bool:
     return op not in _HARMLESS and share > max(min(_ALARMING * usual, halfway), usual + _ALARMING_RISE)
 
 
-def step_results(steps: Sequence[Step], past: Past, recipe: Recipe, outdated: Collection[str]) -> list[CheckResult]:
+def step_results(
+    steps: Sequence[Step], history: History, recipe: Recipe, outdated: Collection[str]
+) -> list[CheckResult]:
     """`outdated` has the ids of steps that would now change values which are right."""
     found: list[CheckResult] = []
     for step in steps:
-        usual = usual_shares(step, past, recipe)
+        usual = usual_shares(step, history, recipe)
         if step.touched and step.id in outdated:
             found.append(_result(step, Status.FAIL, "by a limit that the contract no longer has", max(usual or [0])))
         else:
@@ -48,9 +50,8 @@ def step_results(steps: Sequence[Step], past: Past, recipe: Recipe, outdated: Co
 
 
 def could_not_run(reason: str) -> CheckResult:
-    return CheckResult(
-        Kind.RECIPE, None, Status.ERROR, f"{reason} The rows are as they were sent", cause="schema_change"
-    )
+    message = f"{reason} The rows are as they were sent"
+    return CheckResult(Kind.RECIPE, None, Status.ERROR, message, cause="schema_change")
 
 
 def _unusual(step: Step, usual: tuple[float, float] | None) -> Iterator[CheckResult]:
@@ -60,16 +61,16 @@ def _unusual(step: Step, usual: tuple[float, float] | None) -> Iterator[CheckRes
             yield _result(step, Status.FAIL, "and so many are the source's to mend", None)
         return
     low, high = usual
-    if touched > rows * high + _chance(rows, high):
+    if touched > rows * high + _noise(rows, high):
         if is_alarming(step.op, touched / rows, high):
             yield _result(step, Status.FAIL, f"far above its usual {high:.1%}", high)
-        elif touched > rows * min(_NOTICED * high, (1 + high) / 2):
+        elif touched > rows * min(_WARNING * high, (1 + high) / 2):
             yield _result(step, Status.WARN, f"above its usual {high:.1%}", high)
-    elif touched < min(rows * low - _chance(rows, low), rows * low / _NOTICED):
+    elif touched < min(rows * low - _noise(rows, low), rows * low / _WARNING):
         yield _result(step, Status.WARN, f"below its usual {low:.1%}", low)
 
 
-def _chance(rows: int, share: float) -> float:
+def _noise(rows: int, share: float) -> float:
     return _SIGMAS * math.sqrt(rows * share * (1 - share)) + _FEW_ROWS
 
 
@@ -77,7 +78,5 @@ def _result(step: Step, status: Status, verdict: str, usual: float | None) -> Ch
     share, on = step.touched / step.before.rows, f" on {step.column}" if step.column else ""
     message = f"{step.op}{on} touched {step.touched:,} of {counted(step.before.rows, 'row')} ({share:.1%}), {verdict}"
     cause = {"deduplicate": "duplicates", "impute": "nulls", "quarantine": "rule_violation"}.get(step.op, "shift")
-    evidence = {"step": step.id, "usual": usual}
-    return CheckResult(
-        Kind.RECIPE, step.column, status, message, round(share, 4), step.touched, cause, evidence=evidence
-    )
+    observed, evidence = round(share, 4), {"step": step.id, "usual": usual}
+    return CheckResult(Kind.RECIPE, step.column, status, message, observed, step.touched, cause, evidence=evidence)

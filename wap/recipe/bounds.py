@@ -37,9 +37,8 @@ class Limit(Operation):
 
     @model_validator(mode="after")
     def _is_an_interval(self) -> Self:
-        lows, highs = (
-            [self.bounds[n] for n in ns if n in self.bounds] for ns in (("least", "above"), ("most", "below"))
-        )
+        lows = [bound for bound in (self.least, self.above) if bound is not None]
+        highs = [bound for bound in (self.most, self.below) if bound is not None]
         if not self.bounds or (lows and highs and max(lows) > min(highs)):
             raise ValueError("give least or above, most or below, or one of each with the lower first")
         if self.to == "nearest" and self.bounds.keys() & {"above", "below"}:

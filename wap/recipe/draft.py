@@ -15,7 +15,7 @@ from wap.core.sql.text import any_of, quote, quote_all
 from wap.core.sql.types import type_name
 
 REJECTED = "_wap_rejected"  # the table of rows with a value that did not cast
-CHANGED, QUARANTINED, THINNED = "_wap_changed", "_wap_quarantined", "_wap_thinned"  # the last: its copies were dropped
+CHANGED, QUARANTINED, HAD_COPIES = "_wap_changed", "_wap_quarantined", "_wap_thinned"  # flags on each row
 PLACE = "_wap_place_sent"  # where rows were staged with this column, it gives their order, rejected or not
 
 
@@ -35,11 +35,11 @@ class Draft:
     """Staged and rejected rows flow through it together. A value that its type cannot hold is null, and kept beside."""
 
     def __init__(
-        self, terms: ResolvedContract, scope: Scope, rejected: pa.Schema | None = None, *, staged: bool = True
+        self, resolved: ResolvedContract, scope: Scope, rejected: pa.Schema | None = None, *, staged: bool = True
     ) -> None:
         self._is_placed = PLACE in scope.schema.names
         scope = replace(scope, schema=pa.schema([field for field in scope.schema if field.name != PLACE]))
-        self.terms, self.scope = terms, scope
+        self.resolved, self.scope = resolved, scope
         self.tables: set[str] = set()  # published ones that it reads
         self.touched: list[int] = []  # the positions of columns that have `was`
         self.as_sent: dict[int, pa.DataType] = {}  # the positions of those that have `sent` and `uncast`
@@ -47,25 +47,24 @@ class Draft:
         for position, field in enumerate(scope.schema):
             if rejected is not None and uncast(position) in rejected.names:
                 self.as_sent[position] = rejected.field(field.name).type
-        parts = [(BATCH, self._start(False))] * staged + [(REJECTED, self._start(True))] * (rejected is not None)
+        parts = [(BATCH, self._inputs(False))] * staged + [(REJECTED, self._inputs(True))] * (rejected is not None)
         self._names = list(parts[0][1])
         self._steps = [" UNION ALL ".join(f"SELECT {_named(values)} FROM {table}" for table, values in parts)]
 
-    def _start(self, rejected: bool) -> dict[str, str]:
+    def _inputs(self, rejected: bool) -> dict[str, str]:
         values = {name: name for name in (*quote_all(self.schema.names), FILE_NAME, ROW_NUMBER)}
         values |= {FILE_NAME: "''", ROW_NUMBER: PLACE} if self._is_placed else {}
-        values |= dict.fromkeys((CHANGED, QUARANTINED, THINNED), "FALSE")
+        values |= dict.fromkeys((CHANGED, QUARANTINED, HAD_COPIES), "FALSE")
         values[ORIGIN] = ORIGIN if rejected else "CAST(NULL AS STRING)"
         for position, type_ in self.as_sent.items():
-            name, flag = quote(self.schema.field(position).name), uncast(position)
-            values |= {sent(position): f"CAST(NULL AS {type_name(type_)})", flag: "FALSE"}
-            if rejected:
-                cast = lossless_cast(name, type_, self.schema.field(position).type, stated=True)
-                if cast is None:  # only the reader of files can parse JSON text, so such a row stays rejected
-                    values |= {name: f"CAST(NULL AS {type_name(self.schema.field(position).type)})"}
-                    values |= {sent(position): name, flag: "TRUE"}
-                    continue
+            field = self.schema.field(position)
+            name, flag = quote(field.name), uncast(position)
+            if not rejected:
+                values |= {sent(position): f"CAST(NULL AS {type_name(type_)})", flag: "FALSE"}
+            elif cast := lossless_cast(name, type_, field.type, stated=True):
                 values |= {name: f"CASE WHEN NOT {flag} THEN {cast.value} END", sent(position): name, flag: flag}
+            else:  # only the reader of files can parse JSON text, so such a row stays rejected
+                values |= {name: f"CAST(NULL AS {type_name(field.type)})", sent(position): name, flag: "TRUE"}
         return values
 
     @property
@@ -90,7 +89,7 @@ class Draft:
     def editable(self, name: str) -> Column:
         """For an operation that gives it other values."""
         column = self.changeable(name)
-        if self.terms.contract.is_kept(column.name):
+        if self.resolved.contract.is_kept(column.name):
             raise UsageError(f"the contract lists {column.name} under keep, so its values cannot be changed")
         return column
 
@@ -112,9 +111,8 @@ class Draft:
         assert cast is not None
         self.select({"_wap_filler": f"CASE WHEN _wap_moves AND ({cast.fits}) THEN {cast.value} END"})
         taken = "_wap_moves AND (_wap_text IS NULL OR _wap_filler IS NOT NULL)"
-        return self.change(
-            {column: f"coalesce(_wap_filler, {column.sql})"}, taken, **{flag: f"{flag} AND NOT ({taken})"}
-        )
+        still_rejected = {flag: f"{flag} AND NOT ({taken})"}
+        return self.change({column: f"coalesce(_wap_filler, {column.sql})"}, taken, **still_rejected)
 
     def over(self, *others: str, order: str | None = None) -> str:
         self.is_shuffled = True
@@ -142,13 +140,13 @@ class Draft:
         self.as_sent[position] = column.type
         return {sent(position): column.sql, uncast(position): condition}
 
-    def restate(self, column: Column, field: pa.Field) -> None:
+    def redefine(self, column: Column, field: pa.Field) -> None:
         """Gives a column another name or type. One that was hidden stays so."""
         if field.name != column.name:
             self._names.remove(column.sql)
             self.select({quote(field.name): column.sql})
         self.scope = replace(self.scope, schema=self.schema.set(self.position(column), field))
-        if column.hidden or self.terms.contract.is_sensitive(field.name):
+        if column.hidden or self.resolved.contract.is_sensitive(field.name):
             self.hide(field.name)
 
     def hide(self, *names: str) -> None:

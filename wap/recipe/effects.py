@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from wap.core.model.report import plain
 from wap.core.sql.relations import WRITTEN_ORDER
 from wap.core.sql.text import quote_all
 from wap.core.sql.values import python_rows
-from wap.recipe.draft import CHANGED, QUARANTINED, THINNED, Draft, sent, was
+from wap.recipe.draft import CHANGED, HAD_COPIES, QUARANTINED, Draft, sent, was
 
 _EXAMPLES = 3
 _SHOWN_COLUMNS = 12  # of a row that is taken out
@@ -49,10 +50,10 @@ class Preview:
         counted = [f"NOT {QUARANTINED}", f"{CHANGED} AND NOT {QUARANTINED}", QUARANTINED]
         counted += [condition(self._as_it_came(name)) for name, condition in self.tests]
         totals = ", ".join(f"count_if({each}) {scope.over()} AS _wap_total_{n}" for n, each in enumerate(counted))
-        order = f"{QUARANTINED} DESC, {CHANGED} DESC, {THINNED} DESC, {WRITTEN_ORDER}"
+        order = f"{QUARANTINED} DESC, {CHANGED} DESC, {HAD_COPIES} DESC, {WRITTEN_ORDER}"
         names = {*self._shown, *scope.partition_by, *(draft.schema.field(p).name for p in draft.touched)}
         carried = [*quote_all(sorted(names)), *map(was, draft.touched), *map(sent, draft.as_sent)]
-        carried += [CHANGED, QUARANTINED, THINNED, f"row_number() {scope.over(order=order)} AS _wap_place"]
+        carried += [CHANGED, QUARANTINED, HAD_COPIES, f"row_number() {scope.over(order=order)} AS _wap_place"]
         rows = f"SELECT {', '.join(carried)}, {totals} FROM {draft.source}"
         return f"SELECT * FROM ({rows}) WHERE _wap_place <= {_EXAMPLES}"
 
@@ -64,10 +65,8 @@ class Preview:
 
     def _effect(self, rows: Sequence[Mapping[str, Any]]) -> Effect:
         kept, changed, quarantined, *met = (rows[0][f"_wap_total_{n}"] for n in range(3 + len(self.tests)))
-        examples = tuple(self._example(row) for row in rows if row[CHANGED] or row[QUARANTINED] or row[THINNED])
-        return Effect(
-            kept, changed, quarantined, examples, frozenset(t for t, n in zip(self.tests, met, strict=True) if n)
-        )
+        examples = tuple(self._example(row) for row in rows if row[CHANGED] or row[QUARANTINED] or row[HAD_COPIES])
+        return Effect(kept, changed, quarantined, examples, frozenset(compress(self.tests, met)))
 
     def _example(self, row: Mapping[str, Any]) -> Example:
         def before(position: int, name: str) -> Any:

@@ -1,6 +1,6 @@
 """How a table takes its sources in: the contract's recipe, and the adaptations that have been approved since."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from difflib import Differ
 from itertools import takewhile
@@ -43,7 +43,7 @@ class Intake:
 
     @classmethod
     def of(cls, stated: Recipe) -> Self:
-        mapping = tuple(takewhile(_maps, stated))
+        mapping = tuple(takewhile(lambda each: isinstance(each, Rename | Add), stated))
         return cls(mapping, (), Recipe(stated.operations[len(mapping) :]))
 
     def adapted(self, adaptation: Adaptation) -> Self:
@@ -85,16 +85,10 @@ class Intake:
         return Recipe((*(each for each in self.mapping if _is_needed(each, schema)), *self.cleaning))
 
     def diff(self, earlier: "Intake") -> list[str]:
-        lines = Differ().compare(list(earlier._lines()), list(self._lines()))
-        return [line for line in lines if line[0] in "+-"]
+        return [line for line in Differ().compare(earlier._lines(), self._lines()) if line[0] in "+-"]
 
-    def _lines(self) -> Iterator[str]:
-        yield from (f"read dates such as {pattern}" for pattern in self.dates)
-        yield from map(str, self.operations)
-
-
-def _maps(operation: Operation) -> bool:
-    return isinstance(operation, Rename | Add)
+    def _lines(self) -> list[str]:
+        return [*(f"read dates such as {pattern}" for pattern in self.dates), *map(str, self.operations)]
 
 
 def _is_needed(operation: Operation, schema: pa.Schema) -> bool:

@@ -17,16 +17,11 @@ from wap.recipe.texts import Blank, Extract, Split
 from wap.recipe.values import Impute, Normalise, Rescale, Swap
 from wap.recipe.votes import Vote
 
-# In the order that suits most faults, which is also from the least risky: the shape, the values, what is lost or made.
-OPERATIONS: Mapping[str, type[Operation]] = {
-    kind.op: kind
-    for kinds in (
-        (Rename, Add, Cast),
-        (Swap, Split, Blank, Extract, Normalise, Rescale, Vote),
-        (Deduplicate, Quarantine, Limit, Impute),
-    )
-    for kind in kinds
-}
+_ON_COLUMNS = (Rename, Add, Cast)
+_ON_VALUES = (Swap, Split, Blank, Extract, Normalise, Rescale, Vote)
+_LOSING_OR_MAKING = (Deduplicate, Quarantine, Limit, Impute)
+# In the order that suits most faults, which also puts the least risky first.
+OPERATIONS: Mapping[str, type[Operation]] = {kind.op: kind for kind in (*_ON_COLUMNS, *_ON_VALUES, *_LOSING_OR_MAKING)}
 MAX_OPERATIONS = 50  # each is up to three levels of an engine's plan
 
 
@@ -53,17 +48,15 @@ class Recipe:
 
     def require_discreet(self, contract: Contract) -> None:
         for each in self:
-            each.require_contained(contract)
-            if each.quotes_values and contract.is_sensitive(each.subject or ""):
-                raise UsageError(
-                    f"{each.subject} is sensitive, and the {each.op} has values of it. Take that step out."
-                )
+            each.require_no_leak(contract)
+            if each.quotes_values and contract.is_sensitive(column := each.subject or ""):
+                raise UsageError(f"{column} is sensitive, and the {each.op} has values of it. Take that step out.")
 
     def apply(self, draft: Draft) -> Draft:
         for operation in self:
             try:
                 operation.apply(draft)
-                operation.require_contained(draft.terms.contract)
+                operation.require_no_leak(draft.resolved.contract)
             except (UsageError, CheckError) as error:
                 reason = str(error).removesuffix(".")
                 stop = "" if reason.endswith("?") else "."

@@ -49,7 +49,7 @@ class Operation(Document):
         """The column that it moves its own column's values into, if any."""
         return None
 
-    def require_contained(self, contract: Contract) -> None:
+    def require_no_leak(self, contract: Contract) -> None:
         """Refuses to move the values of a sensitive column into one that is not."""
         if (column := self.subject) and (target := self.target):
             inside = (path[len(column) :] if overlaps(column, path) else None for path in contract.sensitive)

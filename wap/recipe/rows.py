@@ -12,7 +12,7 @@ from wap.core.errors import UsageError
 from wap.core.sql.relations import WRITTEN_ORDER
 from wap.core.sql.text import any_of
 from wap.core.sql.user_sql import parse_condition
-from wap.recipe.draft import QUARANTINED, THINNED, Draft, sent, uncast
+from wap.recipe.draft import HAD_COPIES, QUARANTINED, Draft, sent, uncast
 from wap.recipe.operation import Operation
 
 
@@ -38,7 +38,7 @@ class Deduplicate(Operation):
         kept = f"(_wap_copy - 1) % {self.sent} = 0" if self.sent else "_wap_copy = 1"
         # A null in a key says that the row is not known, and not that it is another's copy.
         unknown = [f"{column.sql} IS NULL" for column in columns if self.key]
-        draft.select({THINNED: f"{THINNED} OR _wap_copies > 1"}, where=any_of([kept, *unknown]))
+        draft.select({HAD_COPIES: f"{HAD_COPIES} OR _wap_copies > 1"}, where=any_of([kept, *unknown]))
 
 
 def _compared(column: Column) -> list[str]:
@@ -75,7 +75,7 @@ class Quarantine(Operation):
         column = self.column and self.column.lower()
         if self.check == "cast":
             return any_of(uncast(p) for p in draft.as_sent if column in (None, draft.schema.field(p).name.lower()))
-        named = (check for check in plan_checks(draft.terms, draft.scope) if check.name == self.check)
+        named = (check for check in plan_checks(draft.resolved, draft.scope) if check.name == self.check)
         checks = [check for check in named if check.failing and column in (None, (check.column or "").lower())]
         if not checks:
             raise UsageError(f"the contract has no check {self.check} that can tell which of these rows fail it")

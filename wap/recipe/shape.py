@@ -16,6 +16,7 @@ from wap.recipe.draft import Draft, sent, uncast
 from wap.recipe.operation import Operation
 
 Texts = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Field(max_length=20)]
+TypeName = Annotated[str, AfterValidator(lambda name: type_name(parse_type(name)))]
 
 
 class Rename(Operation):
@@ -35,13 +36,13 @@ class Rename(Operation):
         require_usable_names([self.to])
         if find_field(draft.schema, self.to):
             raise UsageError(f"the batch has a column {self.to} already")
-        draft.restate(column, pa.field(self.to, column.type))
+        draft.redefine(column, pa.field(self.to, column.type))
 
 
 class Add(Operation):
     op = "add"
     column: str
-    type: Annotated[str, AfterValidator(lambda name: type_name(parse_type(name)))]
+    type: TypeName
 
     def __str__(self) -> str:
         return f"leave {self.column} null where it is not sent"
@@ -57,7 +58,7 @@ class Cast(Operation):
 
     op = "cast"
     column: str
-    type: Annotated[str, AfterValidator(lambda name: type_name(parse_type(name)))]
+    type: TypeName
     without: Texts = ()  # taken out of text first, such as a unit or a thousands separator
     decimal: Literal[".", ","] = "."
     nulls: Texts = ()
@@ -72,7 +73,7 @@ class Cast(Operation):
         column, target = draft.changeable(self.column), parse_type(self.type)
         if column.hidden and (self.nulls or any(map(str.isalnum, "".join(self.without)))):
             raise UsageError(f"{column.name} is sensitive, so a recipe cannot hold its text")
-        stated = column.name.lower() in map(str.lower, draft.terms.contract.columns)
+        stated = column.name.lower() in map(str.lower, draft.resolved.contract.columns)
         position, (value, loses) = draft.position(column), self._read(column.sql, column.type, target, stated)
         differs = f"{column.sql} IS NOT NULL" if target != column.type else "FALSE"
         if position in draft.as_sent:
@@ -82,7 +83,7 @@ class Cast(Operation):
         else:
             rejecting = draft.rejecting(column, loses) if loses != "FALSE" else {}
         draft.change({column: value}, differs, **rejecting)
-        draft.restate(column, pa.field(column.name, target))
+        draft.redefine(column, pa.field(column.name, target))
 
     def _read(self, value: str, source: pa.DataType, target: pa.DataType, stated: bool) -> tuple[str, str]:
         """The new value, and the condition that it is lost."""
@@ -95,10 +96,8 @@ class Cast(Operation):
             raise UsageError(f"a {type_name(source)} cannot become a {self.type} without loss")
         if cast.fits is None:
             return cast.value, "FALSE"
-        return (
-            f"CASE WHEN {cast.fits} THEN {cast.value} END",
-            f"{value} IS NOT NULL AND NOT coalesce({cast.fits}, FALSE)",
-        )
+        loses = f"{value} IS NOT NULL AND NOT coalesce({cast.fits}, FALSE)"
+        return f"CASE WHEN {cast.fits} THEN {cast.value} END", loses
 
     def _cleaned(self, text: str) -> str:
         if self.nulls:

@@ -23,9 +23,9 @@ NOISELESS_PLACES = 8
 LAST_WORD = r"\A(.*[^ ,;/|])[ ,;/|]+([^ ,;/|]+)\z"
 
 
-def _holding_text(draft: Draft, name: str) -> Column:
+def _non_sensitive_column(draft: Draft, name: str) -> Column:
     if (column := draft.editable(name)).hidden:
-        stated = draft.terms.contract.is_sensitive(column.name)
+        stated = draft.resolved.contract.is_sensitive(column.name)
         why = "is sensitive" if stated else "may be a sensitive column under another name"
         raise UsageError(f"{column.name} {why}, so a recipe cannot hold its text")
     return column
@@ -51,7 +51,7 @@ class Blank(Operation):
         return f"read {listed([*self.texts, *self.numbers])} in {self.column} as null"
 
     def apply(self, draft: Draft) -> None:
-        column = _holding_text(draft, self.column)
+        column = _non_sensitive_column(draft, self.column)
         if self.numbers:
             draft.change({column: f"CASE WHEN NOT {is_in(column.as_double, self.numbers)} THEN {column.sql} END"})
         if self.texts and (text := draft.text(column)):
@@ -77,7 +77,7 @@ class Extract(Operation):
         return rf"(?i)\A *(?:(?:{unit}) *{number} *|{number} *(?:{unit})\.?{remark} *)\z"
 
     def apply(self, draft: Draft) -> None:
-        column = _holding_text(draft, self.column)
+        column = _non_sensitive_column(draft, self.column)
         column.require(lambda type_: is_number(type_) or kinds.is_string(type_), "a number or text")
         if not (text := draft.text(column)):
             return
@@ -113,6 +113,5 @@ class Split(Operation):
         draft.select({"_wap_text": f"coalesce({into.sql}, {word})"})
         draft.select({"_wap_moves": f"{into.sql} IS NULL AND count({into.sql}) {draft.over('_wap_text')} > 0"})
         moved = {column: rest, into: "_wap_text"}
-        draft.change(
-            {each: f"CASE WHEN _wap_moves THEN {sql} ELSE {each.sql} END" for each, sql in moved.items()}, "_wap_moves"
-        )
+        values = {each: f"CASE WHEN _wap_moves THEN {sql} ELSE {each.sql} END" for each, sql in moved.items()}
+        draft.change(values, "_wap_moves")

@@ -25,13 +25,13 @@ class Trace:
         state, values = "0", dict[str, str]()
         for number, operation in enumerate(recipe):
             position = self._position(operation)
-            draft.select(values | self._glimpse(f"before_{number}", position, state))
+            draft.select(values | self._add_stats(f"before_{number}", position, state))
             if operation.drops_rows:
                 self._flush()
             Recipe.of(operation).apply(draft)
             state = f"_wap_state_{number}"
             values = {state: f"CASE WHEN {QUARANTINED} THEN {_OUT} WHEN {CHANGED} THEN {_CHANGED} ELSE 0 END"}
-            values |= {CHANGED: "FALSE"} | self._glimpse(f"after_{number}", position, state)
+            values |= {CHANGED: "FALSE"} | self._add_stats(f"after_{number}", position, state)
             self._aggregates[f"changed_{number}"] = f"count_if({state} = {_CHANGED})"
         draft.select(values)
         self._flush()
@@ -40,27 +40,19 @@ class Trace:
         """From a partition's row of each query."""
         found = {name.removeprefix("_wap_"): value for row in rows for name, value in row.items() if value is not None}
 
-        def glimpse(label: str) -> StepStats:
-            return StepStats(
-                **{f.name: found[name] for f in fields(StepStats) if (name := f"{label}_{f.name}") in found}
-            )
+        def stats(label: str) -> StepStats:
+            return StepStats(**{f.name: found.get(f"{label}_{f.name}", f.default) for f in fields(StepStats)})
 
         return tuple(
-            Step(
-                each.id,
-                each.op,
-                each.subject,
-                found.get(f"changed_{n}", 0),
-                *map(glimpse, (f"before_{n}", f"after_{n}")),
-            )
-            for n, each in enumerate(self._recipe)
+            Step(op.id, op.op, op.subject, found.get(f"changed_{n}", 0), stats(f"before_{n}"), stats(f"after_{n}"))
+            for n, op in enumerate(self._recipe)
         )
 
     def _position(self, operation: Operation) -> int | None:
         field = find_field(self._draft.schema, operation.subject) if operation.subject else None
         return None if field is None else self._draft.schema.get_field_index(field.name)
 
-    def _glimpse(self, label: str, position: int | None, state: str) -> dict[str, str]:
+    def _add_stats(self, label: str, position: int | None, state: str) -> dict[str, str]:
         """Notes the aggregates, and returns the column that they read."""
         is_in, value = f"{state} < {_OUT}", f"_wap_{label}"
         self._aggregates[f"{label}_rows"] = f"count_if({is_in})"

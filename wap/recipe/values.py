@@ -136,13 +136,12 @@ class Impute(Operation):
 
     def __str__(self) -> str:
         rows = f" of rows with the same {', '.join(self.within)}" * bool(self.within)
-        return f"fill in the nulls of {self.column}" + f" with the {self.by or 'usual value'}{rows}" * bool(
-            self.by or rows
-        )
+        how = f" with the {self.by or 'usual value'}{rows}" if self.by or rows else ""
+        return f"fill in the nulls of {self.column}{how}"
 
     def apply(self, draft: Draft) -> None:
         column = draft.editable(self.column)
-        if (allowed := draft.terms.contract.imputation(column.name)) is None:
+        if (allowed := draft.resolved.contract.imputation(column.name)) is None:
             raise UsageError(f"the contract does not allow it for {column.name}. List the column under impute")
         if allowed.by != "best" and (self.within or self.by not in (None, allowed.by)):
             raise UsageError(f"the contract says how to fill in {column.name}. Write best there to leave that open")

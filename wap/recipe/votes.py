@@ -40,9 +40,8 @@ class Vote(Operation):
         draft.select({"_wap_filler": f"CASE WHEN {all_of([outvoted, f'NOT {QUARANTINED}', *known])} THEN {winner} END"})
         flag = uncast(draft.position(column)) if draft.position(column) in draft.as_sent else None
         wrong = _misspelt(x) if kinds.is_string(column.type) else "FALSE"
-        loses = (
-            f"_wap_filler IS NOT NULL AND ({any_of([wrong if self.typos else f'{x} IS NOT NULL', flag or 'FALSE'])})"
-        )
+        replaceable = any_of([wrong if self.typos else f"{x} IS NOT NULL", flag or "FALSE"])
+        loses = f"_wap_filler IS NOT NULL AND ({replaceable})"
         taken_in = {flag: f"{flag} AND _wap_filler IS NULL"} if flag else {}
         draft.change({column: f"CASE WHEN {loses} THEN _wap_filler ELSE {x} END"}, f"({loses}) IS TRUE", **taken_in)
 

@@ -30,9 +30,8 @@ def schema_results(batch: pa.Schema, contract: Contract, table: pa.Schema | None
     for column, status, message in _schema_changes(batch, contract, table):
         if column != IMPUTED:  # only a repair sends it
             found.setdefault(column.lower(), CheckResult(Kind.SCHEMA, column, status, message, cause="schema_change"))
-    return list(found.values()) or [
-        CheckResult(Kind.SCHEMA, None, Status.PASS, "the columns and their types are right")
-    ]
+    passed = CheckResult(Kind.SCHEMA, None, Status.PASS, "the columns and their types are right")
+    return list(found.values()) or [passed]
 
 
 def _schema_changes(batch: pa.Schema, contract: Contract, table: pa.Schema | None) -> Iterator[tuple[str, Status, str]]:
@@ -90,7 +89,7 @@ def emptied() -> CheckResult:
 
 def left_behind(scope: PartitionKey, others: Sequence[PartitionKey], partition_by: Sequence[str]) -> CheckResult:
     message = (
-        f"the batch lacks {_some(others)}, whose old rows would stay. To replace all of {scope}, state "
+        f"the batch lacks {_first_few(others)}, whose old rows would stay. To replace all of {scope}, state "
         f"replace_by: [{', '.join(scope.columns)}] in the contract. To keep them, state "
         f"replace_by: [{', '.join(partition_by)}]"
     )
@@ -108,7 +107,7 @@ def partly_replaced(scope: PartitionKey, newer: str, partition_by: Sequence[str]
 
 def narrower_than_scope(scope: PartitionKey, others: Sequence[PartitionKey]) -> CheckResult:
     message = (
-        f"--partition names only a part of {scope}, but replace_by would also empty {_some(others)}. "
+        f"--partition names only a part of {scope}, but replace_by would also empty {_first_few(others)}. "
         "Send all of it, or override to empty them"
     )
     return CheckResult(Kind.REPLACE_BY, None, Status.FAIL, message, len(others), cause="rows_lost")
@@ -131,12 +130,11 @@ def key_elsewhere(
             "If each partition has keys of its own, state key_scope: partition"
         )
     message = f"{which} {where}{f', as are {count - 1:,} more' if count > 1 else ''}. {advice}"
-    return CheckResult(
-        Kind.KEY_SCOPE, key[0] if len(key) == 1 else None, Status.FAIL, message, count, cause="duplicates"
-    )
+    column = key[0] if len(key) == 1 else None
+    return CheckResult(Kind.KEY_SCOPE, column, Status.FAIL, message, count, cause="duplicates")
 
 
-def _some(keys: Sequence[PartitionKey]) -> str:
+def _first_few(keys: Sequence[PartitionKey]) -> str:
     return "; ".join(map(str, keys[:_NAMED])) + (f" and {len(keys) - _NAMED:,} more" if keys[_NAMED:] else "")
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Context, Decimal
+from functools import partial
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +32,7 @@ class Repeats:
     among: Callable[[str], "Aggregate"]  # the same metric, over the rows that meet a further condition
 
 
-def _of_values(combine: Callable[[Any, Any], Any]) -> Fold:
+def _fold_of(combine: Callable[[Any, Any], Any]) -> Fold:
     def add(one: State, other: State) -> State:
         return other if one[0] is None else one if other[0] is None else (combine(one[0], other[0]),)
 
@@ -42,11 +43,8 @@ def _nan_last(value: Any) -> tuple[bool, Any]:
     return value != value, value
 
 
-SUM = _of_values(lambda a, b: _EXACT.add(a, b) if isinstance(a, Decimal) else a + b)
-EXTREMES = {
-    "min": _of_values(lambda a, b: min(a, b, key=_nan_last)),
-    "max": _of_values(lambda a, b: max(a, b, key=_nan_last)),
-}
+SUM = _fold_of(lambda a, b: _EXACT.add(a, b) if isinstance(a, Decimal) else a + b)
+EXTREMES = {"min": _fold_of(partial(min, key=_nan_last)), "max": _fold_of(partial(max, key=_nan_last))}
 
 
 def pooled(one: State, other: State) -> State:

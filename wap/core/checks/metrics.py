@@ -62,9 +62,8 @@ def _surplus_by_bitmap(scope: Scope, columns: Sequence[Column], where: str) -> A
     number = f"CAST({columns[0].sql} AS BIGINT)"
     surplus = f"count(*) - bit_count(bit_or(shiftleft(1L, CAST({number} % 64 AS INT)))) AS {COUNT}"
     groups = scope.with_keys(f"shiftright({number}, 6)")
-    return Aggregate(
-        f"sum({COUNT})", f"(SELECT {scope.with_keys(surplus)} FROM {BATCH} WHERE {where} GROUP BY {groups})", empty=0
-    )
+    source = f"(SELECT {scope.with_keys(surplus)} FROM {BATCH} WHERE {where} GROUP BY {groups})"
+    return Aggregate(f"sum({COUNT})", source, empty=0)
 
 
 def at_rank(scope: Scope, column: Column, where: str, rank: str) -> Aggregate:
@@ -83,9 +82,5 @@ def finite(value: str) -> str:
 def deviation(value: str) -> Aggregate:
     counts = (count(f"({each}) IS NOT NULL") for each in (value, finite(value)))
     moments = (Aggregate(f"{name}({finite(value)})") for name in ("avg", "stddev_samp"))
-    return Aggregate(standard_deviation(value), merges=Fold(pooled, (*counts, *moments), pooled_deviation))
-
-
-def standard_deviation(value: str) -> str:
-    """NaN where a value is not finite. Left to themselves, the engines disagree there."""
-    return f"(stddev_samp({finite(value)}) + 0 * avg({value}))"
+    sql = f"(stddev_samp({finite(value)}) + 0 * avg({value}))"
+    return Aggregate(sql, merges=Fold(pooled, (*counts, *moments), pooled_deviation))

@@ -94,9 +94,8 @@ class Check:
             return self.result_of(Status.ERROR, str(error), cause="unknown")
         status = self._status(outcome)
         cause = None if status is Status.PASS else outcome.cause or self.cause
-        return self.result_of(
-            status, outcome.message, observed=outcome.observed, unexpected=outcome.unexpected, cause=cause
-        )
+        figures = {"observed": outcome.observed, "unexpected": outcome.unexpected}
+        return self.result_of(status, outcome.message, cause=cause, **figures)
 
     def result_of(self, status: Status, message: str, **fields: Any) -> CheckResult:
         name = self.name if self.kind in (Kind.RULE, Kind.EXPECTATION) else ""
@@ -106,10 +105,3 @@ class Check:
         if not outcome.passed:
             return Status.WARN if self.on_fail == "warn" else Status.FAIL
         return Status.WARN if self.on_fail == "quarantine" and outcome.unexpected else Status.PASS
-
-
-def broken(name: str, column: str | None, error: CheckError) -> Check:
-    def judge() -> Outcome:
-        raise CheckError(str(error))
-
-    return Check(name, column, (), judge)

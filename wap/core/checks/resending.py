@@ -17,9 +17,8 @@ def resent_rows(missing: int, *, safe: bool) -> CheckResult:
     gone = f"the batch was appended before, and a change outside wap has left it short of {counted(missing, 'row')}"
     if safe:
         return CheckResult(Kind.RESENT, None, Status.WARN, gone, missing, cause="rows_lost")
-    return _held(
-        f"{gone}. If they were deleted, override. If they were updated this would double them, so run wap recheck"
-    )
+    advice = "If they were deleted, override. If they were updated this would double them, so run wap recheck"
+    return _held(f"{gone}. {advice}")
 
 
 def already_there(rows: int) -> CheckResult:
@@ -34,9 +33,8 @@ def only_new_rows(old: int, new: int) -> CheckResult:
 
 def merged_before(newer: str) -> CheckResult:
     advice = "To go back to its values, roll that one back, or send this one under a new batch id"
-    return CheckResult(
-        Kind.RESENT, None, Status.WARN, f"it was merged before, and the newer batch {newer} stands. {advice}"
-    )
+    message = f"it was merged before, and the newer batch {newer} stands. {advice}"
+    return CheckResult(Kind.RESENT, None, Status.WARN, message)
 
 
 def merged_in_part(newer: str) -> CheckResult:
@@ -54,9 +52,8 @@ def file_rewritten(earlier: str) -> CheckResult:
 
 
 def rolled_back(missing: int) -> CheckResult:
-    return _held(
-        f"an earlier version of this source was rolled back, and may still be in this one. {_choices(missing)}"
-    )
+    reason = "an earlier version of this source was rolled back, and may still be in this one"
+    return _held(f"{reason}. {_choices(missing)}")
 
 
 def updated_elsewhere(missing: int) -> CheckResult:

@@ -26,11 +26,11 @@ _RULE_SHOWN = 500  # characters; the message is stored for every partition
 
 def row_check(
     name: str,
-    column: str | None,
+    columns: Sequence[Column],
     failing: str,
     complaint: str,
-    *,
     among: str = "TRUE",
+    *,
     mostly: float = 1,
     unexpected: Aggregate | None = None,
 ) -> Check:
@@ -42,7 +42,7 @@ def row_check(
         return Outcome(passed, f"{complaint} in {failed:,} of {counted(considered, 'row')}{allowance}", None, failed)
 
     failing = when(among, f"({failing})")
-    return Check(name, column, (count(among), unexpected or count(failing)), judge, failing)
+    return Check(name, only_name(columns), (count(among), unexpected or count(failing)), judge, failing)
 
 
 def names(columns: Sequence[Column]) -> str:
@@ -59,7 +59,7 @@ def rule_check(scope: Scope, name: str, rule: Rule) -> Check:
     complaint = f"({textwrap.shorten(rule.check, _RULE_SHOWN)}) does not hold"
     # The comparison makes a rule that is no condition at all, such as `amount`, an error instead of a cast.
     failing = f"NOT coalesce({condition} AND TRUE, FALSE)"
-    check = row_check(name, only_name(columns), failing, complaint, mostly=rule.required_share)
+    check = row_check(name, columns, failing, complaint, mostly=rule.required_share)
     return replace(check, on_fail=rule.on_fail)
 
 
@@ -67,9 +67,8 @@ def constraint_checks(scope: Scope, constraints: Sequence[str]) -> Iterator[Chec
     """The Delta table's own, so that one partition is held where the table would refuse them all."""
     for sql in constraints:
         with suppress(CheckError):  # such as one on a generated column: the table still enforces it
-            yield replace(
-                rule_check(scope, Kind.CONSTRAINT.value, Rule.model_construct(check=sql)), kind=Kind.CONSTRAINT
-            )
+            check = rule_check(scope, Kind.CONSTRAINT.value, Rule.model_construct(check=sql))
+            yield replace(check, kind=Kind.CONSTRAINT)
 
 
 def key_check(scope: Scope, key: Sequence[str]) -> Check:
@@ -103,16 +102,9 @@ def reference_check(scope: Scope, name: str, reference: Reference, own_table: st
     else:
         found, tables = found_in(reference.table, scope.published(reference.table)), (reference.table,)
     complaint = f"{names(columns)} is not found in {', '.join(reference.to)}"
-    missing = count_apart(scope, when(present(columns), f"NOT {found}"), tables)
-    check = row_check(
-        "references",
-        only_name(columns),
-        f"NOT {found}",
-        complaint,
-        among=present(columns),
-        mostly=reference.mostly,
-        unexpected=missing,
-    )
+    failing, among = f"NOT {found}", present(columns)
+    missing = count_apart(scope, when(among, failing), tables)
+    check = row_check("references", columns, failing, complaint, among, mostly=reference.mostly, unexpected=missing)
     return replace(check, on_fail=reference.on_fail)
 
 

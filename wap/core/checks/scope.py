@@ -86,8 +86,7 @@ class Scope:
         path: list[pa.Field] = []
         fields = self.schema
         for name in names:
-            found = None if fields is None else find_field(fields, name)
-            if found is None:
+            if fields is None or (found := find_field(fields, name)) is None:
                 return []
             path.append(found)
             fields = found.type if kinds.is_struct(found.type) else None

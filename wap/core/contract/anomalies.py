@@ -6,9 +6,9 @@ from datetime import date, datetime
 from functools import cache
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from wap.core.contract.documents import Document, Names, as_list
+from wap.core.contract.documents import Document, Names, as_list, short_form
 
 _DEFAULT_Z = 5  # usual errors, for a column's level; real data has far heavier tails than a normal curve
 _SENSITIVITIES = {"off": 0, "low": 0.5, "normal": 1, "high": 1.5}
@@ -60,10 +60,7 @@ class AnomalySettings(Document):
     holidays: Annotated[tuple[Holiday, ...], BeforeValidator(as_list)] = ()
     accept: Annotated[frozenset[date], BeforeValidator(as_list)] = frozenset()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _short_form(cls, stated: Any) -> Any:
-        return {"enabled": stated} if isinstance(stated, bool) else stated
+    _short_form = short_form("enabled", bool)
 
     @property
     def z_factor(self) -> float:

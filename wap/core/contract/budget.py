@@ -1,11 +1,8 @@
 """The `budget` of a contract."""
 
 from datetime import timedelta
-from typing import Any
 
-from pydantic import model_validator
-
-from wap.core.contract.documents import Document, Names
+from wap.core.contract.documents import Document, Names, short_form
 from wap.core.contract.durations import Duration
 
 
@@ -14,7 +11,4 @@ class Budget(Document):
     soft: Names = ()  # rules, suites, kinds of expectation or `references` that hold, and may yet run after publication
     settle_within: Duration = timedelta(minutes=5)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _short_form(cls, stated: Any) -> Any:
-        return stated if isinstance(stated, dict) else {"time": stated}
+    _short_form = short_form("time")

@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer, ComposerError
@@ -34,6 +34,13 @@ _USE_JSON = "Split it up, or keep long lists in a JSON file, such as a suite"
 
 class Document(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, arbitrary_types_allowed=True, hide_input_in_errors=True)
+
+
+def short_form(key: str, type_: type = object) -> Any:
+    """Returns a validator that reads a bare value of this type as `{key: value}`."""
+    return model_validator(mode="before")(
+        lambda stated: {key: stated} if isinstance(stated, type_) and not isinstance(stated, dict) else stated
+    )
 
 
 def distinct(names: Any) -> Any:

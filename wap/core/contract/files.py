@@ -8,9 +8,9 @@ from wap.core.errors import UsageError
 
 
 def save(layout: Layout, files: dict[Path, str], *, force: bool) -> list[Path]:
-    """Returns the files that it changed. It changes none until all are written beside their places."""
-    wanted = {_place(layout, path): text.encode() for path, text in files.items()}
-    changed = [path for path, content in wanted.items() if not path.exists() or path.read_bytes() != content]
+    """Returns the files that it changed. It changes none until all are written temporary their places."""
+    contents = {_place(layout, path): text.encode() for path, text in files.items()}
+    changed = [path for path, content in contents.items() if not path.exists() or path.read_bytes() != content]
     for path in changed:
         for other in path.parent.glob("*"):
             if other != path and other.name.lower() in (path.name.lower(), f"{path.stem.lower()}.yaml"):
@@ -19,10 +19,10 @@ def save(layout: Layout, files: dict[Path, str], *, force: bool) -> list[Path]:
         raise UsageError(f"This would change {', '.join(differing)}. Nothing was written. Add --force to replace.")
     with ExitStack() as cleanup:
         pending = {path: path.with_name(f".{path.name}.new") for path in changed}
-        for path, beside in pending.items():
+        for path, temporary in pending.items():
             path.parent.mkdir(exist_ok=True)
-            cleanup.callback(beside.unlink, missing_ok=True)
-            beside.write_bytes(wanted[path])
+            cleanup.callback(temporary.unlink, missing_ok=True)
+            temporary.write_bytes(contents[path])
         for path in reversed(changed):  # a suite before the contract that names it
             pending[path].replace(path)
     return changed

@@ -1,10 +1,10 @@
 """How the contract lets a repair fill in a column's nulls."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from wap.core.contract.documents import Document
+from wap.core.contract.documents import Document, short_form
 
 IMPUTED = "wap_imputed"  # the column that names, in each row, the columns that were filled in
 Method = Literal["median", "mode", "best", "value"]  # best: whichever a recipe's step names
@@ -16,10 +16,7 @@ class Imputation(Document):
     value: Constant | None = None
     up_to: Annotated[float, Field(gt=0, le=1)] = 0.05  # of a partition's rows; more is the source's fault
 
-    @model_validator(mode="before")
-    @classmethod
-    def _short_form(cls, stated: Any) -> Any:
-        return {"by": stated} if isinstance(stated, str) else stated
+    _short_form = short_form("by", str)
 
     @model_validator(mode="after")
     def _has_one_way(self) -> Self:

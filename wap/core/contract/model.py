@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from wap.core.contract.anomalies import AnomalySettings
 from wap.core.contract.budget import Budget
-from wap.core.contract.documents import Document, Names, distinct
+from wap.core.contract.documents import Document, Names, distinct, short_form
 from wap.core.contract.durations import Duration
 from wap.core.contract.imputation import Imputation
 from wap.core.contract.paths import overlaps
@@ -22,6 +22,7 @@ from wap.core.sql.user_sql import parse_condition
 Tier = Literal["gold", "silver", "bronze"]
 OnFail = Literal["hold", "warn", "quarantine"]
 Share = Annotated[float, Field(ge=0, le=1)]
+ColumnType = Annotated[pa.DataType, BeforeValidator(lambda name: parse_type(str(name)))]
 _BUILT_IN_CHECKS = {"anomaly", "cast", "key", "partition_value", "references", "row_count", "schema", "suite"}
 _NAME_PART = r"(\w+|`[\w -]+`)"
 QUARANTINE_MOSTLY = 0.95  # past one row in twenty the fault is the source's, and a person should look
@@ -38,18 +39,12 @@ def _catalog_name(name: str | None) -> str | None:
     return name
 
 
-ColumnType = Annotated[pa.DataType, BeforeValidator(lambda name: parse_type(str(name)))]
-
-
 class Rule(Document):
     check: Annotated[str, AfterValidator(_vetted)]
     mostly: Share | None = None
     on_fail: OnFail = "hold"
 
-    @model_validator(mode="before")
-    @classmethod
-    def _short_form(cls, stated: Any) -> Any:
-        return {"check": stated} if isinstance(stated, str) else stated
+    _short_form = short_form("check", str)
 
     @property
     def required_share(self) -> float:
@@ -69,10 +64,7 @@ class Reference(Document):
     mostly: Share = 1
     on_fail: Literal["hold", "warn"] = "hold"
 
-    @model_validator(mode="before")
-    @classmethod
-    def _short_form(cls, stated: Any) -> Any:
-        return stated if isinstance(stated, dict) else {"to": stated}
+    _short_form = short_form("to")
 
     @model_validator(mode="after")
     def _one_table(self) -> Self:
@@ -128,26 +120,22 @@ class Contract(Document):
 
     @field_validator("rules")
     @classmethod
-    def _own_names(cls, rules: dict[str, Rule]) -> dict[str, Rule]:
+    def _check_rule_names(cls, rules: dict[str, Rule]) -> dict[str, Rule]:
         if taken := sorted(rules.keys() & _BUILT_IN_CHECKS):
             raise ValueError(f"{taken[0]} is the name of one of wap's own checks. Rename the rule")
         return rules
 
     @field_validator("references")
     @classmethod
-    def _paired(cls, references: dict[str, Reference]) -> dict[str, Reference]:
+    def _check_reference_columns(cls, references: dict[str, Reference]) -> dict[str, Reference]:
         for name, reference in references.items():
             reference.pairs(name)
         return references
 
     @model_validator(mode="after")
-    def _keys_can_be_shown(self) -> Self:
+    def _is_consistent(self) -> Self:
         if exposed := [name for name in self.partition_by if self.is_sensitive(name)]:
             raise ValueError(f"{exposed[0]} cannot be sensitive: as a partition column it names every signal")
-        return self
-
-    @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
         if self.location and self.table:
             raise ValueError("location and table both say where the table is. Keep one")
         if self.mode == "merge" and not self.key:
@@ -162,7 +150,7 @@ class Contract(Document):
         return self
 
     @model_validator(mode="after")
-    def _imputes_no_identity(self) -> Self:
+    def _check_impute(self) -> Self:
         referring = (own for name, reference in self.references.items() for own, _ in reference.pairs(name))
         identifying = {name.lower() for name in (*self.key, *self.partition_by, *referring)}
         for name, imputation in self.impute.items():
@@ -175,7 +163,7 @@ class Contract(Document):
         return self
 
     @model_validator(mode="after")
-    def _defers_only_what_can_wait(self) -> Self:
+    def _check_soft(self) -> Self:
         for name in self.budget.soft if self.budget else ():
             if name in self.rules and self.rules[name].on_fail == "quarantine":
                 raise ValueError(f"{name} sets rows aside before they are published, so it cannot be soft")

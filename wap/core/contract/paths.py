@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.core.sql.types import find_field
+from wap.core.sql.types import find_field, is_list
 
 Path = tuple[str, ...]  # the names of struct fields, each inside the last; lists and maps between them have no name
 WHOLE: Path = ()
@@ -50,6 +50,6 @@ def _followed(type_: pa.DataType, names: Sequence[str]) -> tuple[Path, bool]:
         return (field.name, *rest), found
     if names and kinds.is_map(type_):
         return _followed(type_.item_type, names)[0], True  # a name that its values lack may be one of its keys
-    if names and (kinds.is_list(type_) or kinds.is_large_list(type_) or kinds.is_fixed_size_list(type_)):
+    if names and is_list(type_):
         return _followed(type_.value_type, names)
     return WHOLE, True  # text may be JSON that has the field

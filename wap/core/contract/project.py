@@ -177,10 +177,8 @@ class Layout:
         places: dict[str, Location] = {}
         for name in self.table_names():
             with suppress(UsageError):  # reported when that table is used
-                in_catalog = self.catalog_name(contract := self.contract(name))
-                places[name] = (
-                    Path(in_catalog.lower().replace("`", "")) if in_catalog else self.location(name, contract)
-                )
+                listed = self.catalog_name(contract := self.contract(name))
+                places[name] = Path(listed.lower().replace("`", "")) if listed else self.location(name, contract)
         return places
 
     def table_names(self) -> list[str]:
@@ -220,9 +218,8 @@ class Layout:
                 )
             texts.append(read_text(recipe_path))
             recipe = parse_json(texts[-1], recipe_path)
-        return ResolvedContract(
-            table, contract, tuple(suites), hashlib.sha256("\0".join(texts).encode()).hexdigest(), recipe
-        )
+        fingerprint = hashlib.sha256("\0".join(texts).encode()).hexdigest()
+        return ResolvedContract(table, contract, tuple(suites), fingerprint, recipe)
 
     def recipe_path(self, name: str) -> Path:
         return self.root / RECIPES / f"{name.removeprefix(f'{RECIPES}/').removesuffix('.json')}.json"
@@ -245,18 +242,16 @@ class Layout:
     def suite_files(self, name: str) -> list[Path]:
         """The first is the one that counts."""
         stem = name.removesuffix(".json")
-        paths = (
-            self.root / f / f"{s}.json" for f in SUITE_FOLDERS for s in dict.fromkeys((stem.replace(".", "/"), stem))
-        )
+        stems = dict.fromkeys((stem.replace(".", "/"), stem))
+        paths = (self.root / folder / f"{each}.json" for folder in SUITE_FOLDERS for each in stems)
         return [path for path in paths if path.is_file()]
 
     def _suite_path(self, name: str, named_in: Path) -> Path:
-        stem = name.removesuffix(".json")
-        for path in self.suite_files(name):
-            return path
+        if paths := self.suite_files(name):
+            return paths[0]
         raise UsageError(
-            f"{named_in} names the suite {name}, but there is no {stem.replace('.', '/')}.json in "
-            f"{SUITE_FOLDERS[0]}/ or {SUITE_FOLDERS[1]}/. Save it there, or take it out of suites."
+            f"{named_in} names the suite {name}, but there is no {name.removesuffix('.json').replace('.', '/')}.json "
+            f"in {SUITE_FOLDERS[0]}/ or {SUITE_FOLDERS[1]}/. Save it there, or take it out of suites."
         )
 
 

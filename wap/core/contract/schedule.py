@@ -1,13 +1,14 @@
 """When a table's job runs."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from wap.core.contract.documents import Document
+from wap.core.contract.documents import Document, short_form
 
 _NAMED = {"hourly": "0 * * * *", "daily": "0 0 * * *", "weekly": "0 0 * * 1", "monthly": "0 0 1 * *"}
 _PERIODS = {"current": 0, "previous": 1}
@@ -19,11 +20,9 @@ def _cron(stated: str) -> str:
 
     word = stated.strip().lower()
     cron = "0 0 * * 0" if word == "@weekly" else _NAMED.get(word.removeprefix("@"), stated)
-    try:
+    with suppress(CroniterError):
         if len(cron) <= _CRON_CHARACTERS and len(cron.split()) == _CRON_FIELDS and croniter(cron).get_next():
             return cron
-    except CroniterError:
-        pass
     raise ValueError(f'write it as {", ".join(_NAMED)} or a cron line of five fields, such as "0 2 * * *"')
 
 
@@ -34,26 +33,22 @@ def _zone(name: str) -> str:
         raise ValueError("write a time zone by its name, such as Europe/Berlin") from None
 
 
-TimeZone = Annotated[str, AfterValidator(_zone)]
-
-
 def _periods_back(stated: Any) -> Any:
     if isinstance(stated, str) and stated not in _PERIODS:
         raise ValueError("write current, previous, or the number of periods back")
     return _PERIODS[stated] if isinstance(stated, str) else stated
 
 
+TimeZone = Annotated[str, AfterValidator(_zone)]
+PeriodsBack = Annotated[int, BeforeValidator(_periods_back), Field(ge=0, le=1000)]
+
+
 class Schedule(Document):
     cron: Annotated[str, AfterValidator(_cron)]
     timezone: TimeZone = "UTC"
-    brings: Annotated[int, BeforeValidator(_periods_back), Field(ge=0, le=1000)] = (
-        1  # the period so many before its own
-    )
+    brings: PeriodsBack = 1  # a run brings the rows of the period that lies this many before its own
 
-    @model_validator(mode="before")
-    @classmethod
-    def _short_form(cls, stated: Any) -> Any:
-        return {"cron": stated} if isinstance(stated, str) else stated
+    _short_form = short_form("cron", str)
 
     def runs(self, start: datetime, *, backwards: bool = False) -> Iterator[datetime]:
         """Those after `start`, or before it, in UTC."""

@@ -36,10 +36,8 @@ def parse_suite(name: str, text: str, path: Path) -> Suite:
     content = parse_json(text, path)
     if not isinstance(content, dict) or not isinstance(content.get("expectations"), list):
         raise UsageError(f'{path} has no "expectations" list. Save the suite from Great Expectations again.')
-    expectations = tuple(
-        _expectation(stated, f"{path}, expectation {number}")
-        for number, stated in enumerate(content["expectations"], start=1)
-    )
+    numbered = enumerate(content["expectations"], start=1)
+    expectations = tuple(_expectation(stated, f"{path}, expectation {number}") for number, stated in numbered)
     parameters = content.get("suite_parameters") or content.get("evaluation_parameters") or {}
     if not isinstance(parameters, dict):
         raise UsageError(f'{path}: "suite_parameters" must map names to values. Mend the file.')

@@ -5,25 +5,18 @@ import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    SerializerFunctionWrapHandler,
-    field_validator,
-    model_serializer,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer
 
 from wap.core.contract.documents import Document, as_list
 
 
-def _as_written(word: Any) -> Any:
+def _require_text(word: Any) -> Any:
     if not isinstance(word, str):
         raise ValueError('YAML does not take this for text. Put it in quotes, as in "NULL" or "-999"')
     return word
 
 
-def _whole_pattern(pattern: str) -> str:
+def _date_pattern(pattern: str) -> str:
     """strptime fills in what a pattern leaves out, and drops the name of a zone."""
     directives = set(re.findall("%(.)", pattern))
     if not directives & set("YyGcx"):
@@ -39,16 +32,30 @@ def _whole_pattern(pattern: str) -> str:
     return pattern
 
 
-# Letter case tells these apart: %y is not %Y.
-Words = Annotated[tuple[Annotated[str, BeforeValidator(_as_written)], ...], BeforeValidator(as_list)]
-Patterns = Annotated[tuple[Annotated[str, AfterValidator(_whole_pattern)], ...], BeforeValidator(as_list)]
+def _delimiter(stated: Any) -> Any:
+    if stated in ('"', "\r", "\n"):
+        raise ValueError('a quote or a line break cannot separate fields. Use one such as ";" or tab')
+    return "\t" if stated in ("tab", r"\t") else stated
+
+
+def _encoding(stated: str) -> str:
+    try:
+        "".encode(stated)  # not every codec is for text
+        return "utf-8-sig" if codecs.lookup(stated).name == "utf-8" else stated
+    except (LookupError, ValueError):
+        raise ValueError("this is not a known encoding. Use one such as utf-8, utf-16 or cp1252") from None
+
+
+# Unlike `Names`, these tell letter cases apart: %y is not %Y.
+Words = Annotated[tuple[Annotated[str, BeforeValidator(_require_text)], ...], BeforeValidator(as_list)]
+Patterns = Annotated[tuple[Annotated[str, AfterValidator(_date_pattern)], ...], BeforeValidator(as_list)]
 
 
 class TextFormat(Document):
     """How files are written, where they cannot say so themselves."""
 
-    delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
-    encoding: str = "utf-8-sig"
+    delimiter: Annotated[Annotated[str, Field(min_length=1, max_length=1)] | None, BeforeValidator(_delimiter)] = None
+    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8-sig"
     nulls: Words = ()
     dates: Patterns = ()
     decimal: Literal[".", ","] | None = None
@@ -58,22 +65,6 @@ class TextFormat(Document):
     @property
     def quote(self) -> str | None:
         return '"' if self.quotes else None
-
-    @field_validator("delimiter", mode="before")
-    @classmethod
-    def _separates(cls, delimiter: Any) -> Any:
-        if delimiter in ('"', "\r", "\n"):
-            raise ValueError('a quote or a line break cannot separate fields. Use one such as ";" or tab')
-        return "\t" if delimiter in ("tab", r"\t") else delimiter
-
-    @field_validator("encoding")
-    @classmethod
-    def _known(cls, encoding: str) -> str:
-        try:
-            "".encode(encoding)  # not every codec is for text
-            return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        except (LookupError, ValueError):
-            raise ValueError("this is not a known encoding. Use one such as utf-8, utf-16 or cp1252") from None
 
     @model_serializer(mode="wrap")
     def _without_later_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:

@@ -60,15 +60,15 @@ def lossless_cast(column: str, source: pa.DataType, target: pa.DataType, *, stat
 def parses_text(source: pa.DataType, target: pa.DataType) -> bool:
     """Tells whether a cast would read a string as another type, at any depth."""
     pairs = paired_fields(source, target) or ()
-    return source == pa.string() != target or any(parses_text(sent.type, wanted.type) for sent, wanted in pairs)
+    return source == pa.string() != target or any(parses_text(sent.type, expected.type) for sent, expected in pairs)
 
 
 def _nested(column: str, target: pa.DataType, pairs: Sequence[tuple[pa.Field, pa.Field]], stated: bool) -> Cast | None:
     """Casts each value inside a struct, a list or a map as it would cast a column. `pairs` matches their fields."""
     values = [f"{column}[{literal(sent.name)}]" if kinds.is_struct(target) else _ITEM for sent, _ in pairs]
     casts = []
-    for value, (sent, wanted) in zip(values, pairs, strict=True):
-        if (cast := lossless_cast(value, sent.type, wanted.type, stated=stated)) is None:
+    for value, (sent, expected) in zip(values, pairs, strict=True):
+        if (cast := lossless_cast(value, sent.type, expected.type, stated=stated)) is None:
             return None
         casts.append(Cast(cast.value, cast.fits and f"{value} IS NULL OR coalesce({cast.fits}, FALSE)"))
     if kinds.is_list(target):
@@ -84,10 +84,10 @@ def _each(array: str, item: Cast) -> Cast:
     return Cast(value, item.fits and f"forall({array}, {_ITEM} -> {item.fits})")
 
 
-def _map(column: str, key: Cast, item: Cast, sent_key: pa.DataType, wanted_key: pa.DataType) -> Cast | None:
+def _map(column: str, key: Cast, item: Cast, source_key: pa.DataType, target_key: pa.DataType) -> Cast | None:
     keys, items = _each(f"map_keys({column})", key), _each(f"map_values({column})", item)
-    if parses_text(sent_key, wanted_key):  # '1' and '01' would become one key
-        if kinds.is_floating(wanted_key) or kinds.is_nested(wanted_key):
+    if parses_text(source_key, target_key):  # '1' and '01' would become one key
+        if kinds.is_floating(target_key) or kinds.is_nested(target_key):
             return None
         keys = Cast(keys.value, all_of([keys.fits, f"size(array_distinct({keys.value})) = size({column})"]))
     value = f"map_from_arrays({keys.value}, {items.value})"
@@ -139,14 +139,14 @@ def _from_text(text: str, target: pa.DataType, stated: bool) -> Cast | None:
         pattern = rf"{_DAY}([ T]00?:00(:00(\.0+)?)?Z?)?"
     elif kinds.is_timestamp(target):
         pattern = f"{_DAY}({_CLOCK}({_ZONE})?)?" if target.tz else f"{_DAY}({_CLOCK})?"
-        value = _as_moment(text, target)
+        value = _as_timestamp(text, target)
     else:
         return None
     value = f"CASE WHEN {_is(text, pattern)} THEN {value} END"
     return Cast(value, all_of([f"{value} IS NOT NULL", also]))
 
 
-def _as_moment(text: str, target: pa.DataType) -> str:
+def _as_timestamp(text: str, target: pa.DataType) -> str:
     if not target.tz:
         return f"try_cast({text} AS {type_name(target)})"
     # Spark reads a zone only after seconds.
@@ -197,7 +197,7 @@ def type_guesses(column: str, *, times_only: bool, example: str | None = None) -
         pa.float64(): (plain_double, few_digits),
         pa.bool_(): ("(?i)true|false", None),
         pa.date32(): (day, f"try_cast({text} AS DATE) IS NOT NULL"),
-        TIMESTAMP: (f"{day}({_CLOCK}({_ZONE})?)?", f"{_as_moment(text, TIMESTAMP)} IS NOT NULL"),
+        TIMESTAMP: (f"{day}({_CLOCK}({_ZONE})?)?", f"{_as_timestamp(text, TIMESTAMP)} IS NOT NULL"),
     }
     return {
         type_: f"CASE WHEN {_is(text, pattern)} THEN {also} ELSE FALSE END" if also else _is(text, pattern)

@@ -16,11 +16,7 @@ _FREE_COPIES = 10  # CASE over a short expression, however many its branches
 TOO_DEEP = f"it is nested too deeply, past the limit of {MAX_NESTING} levels. Split it up"
 SIZED_BY = {"space": 0, "repeat": 1, "array_repeat": 1, "lpad": 1, "rpad": 1, "array_insert": 1, "sequence": 1}
 
-_ARITHMETIC: dict[type[exp.Expr], Callable[[float, float], float]] = {
-    exp.Add: operator.add,
-    exp.Sub: operator.sub,
-    exp.Mul: operator.mul,
-}
+_ARITHMETIC: dict[type, Callable[..., float]] = {exp.Add: operator.add, exp.Sub: operator.sub, exp.Mul: operator.mul}
 _NO_OPERATIONS = (exp.Paren, exp.Column, exp.Identifier, exp.Literal, exp.From, exp.Where, exp.Subquery)
 OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE)
 _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE)
@@ -50,7 +46,7 @@ def require_shallow(tokens: list[Token]) -> None:
         raise ValueError(f"it has over the limit of {MAX_SELECTS} SELECTs. Split it up")
 
 
-def require_proportion(parsed: exp.Expr) -> None:
+def require_small_plan(parsed: exp.Expr) -> None:
     """Short SQL can stand for a long chain, a huge plan or a huge value."""
     parts = copied = 0
     waiting = [(parsed, 0, 1, 1.0)]

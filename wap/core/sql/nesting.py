@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types as kinds
 
-from wap.core.sql.types import find_field
+from wap.core.sql.types import find_field, is_list
 
 FieldPath = tuple[str, ...]  # a column's name, then the name of each step inside it
+Converter = Callable[[pa.Array, pa.DataType, FieldPath], pa.Array]
 ELEMENT, KEY, VALUE = "element", "key", "value"  # the steps into a list and a map, as Spark and Delta name them
 MAX_LAMBDA_LEVELS = 8  # DuckDB takes twice as long to plan each further lambda inside a lambda
 
@@ -18,15 +19,11 @@ def dotted(path: FieldPath) -> str:
     return ".".join(path)
 
 
-def _is_list(type_: pa.DataType) -> bool:
-    return bool(kinds.is_list(type_) or kinds.is_large_list(type_) or kinds.is_fixed_size_list(type_))
-
-
 def inner_fields(type_: pa.DataType) -> list[pa.Field]:
     """Lists what a struct, a list or a map holds. Any other type holds nothing."""
     if kinds.is_map(type_):
         return [type_.key_field.with_name(KEY), type_.item_field.with_name(VALUE)]
-    if _is_list(type_):
+    if is_list(type_):
         return [type_.value_field.with_name(ELEMENT)]
     return list(type_) if kinds.is_struct(type_) else []
 
@@ -40,7 +37,7 @@ def with_inner_types(type_: pa.DataType, inner: Sequence[pa.DataType]) -> pa.Dat
 
 def paired_fields(one: pa.DataType, other: pa.DataType) -> list[tuple[pa.Field, pa.Field]] | None:
     """Matches what two containers hold, by name and in the order of `other`. None means that they do not match."""
-    if not any(is_kind(one) and is_kind(other) for is_kind in (kinds.is_struct, kinds.is_map, _is_list)):
+    if not any(is_kind(one) and is_kind(other) for is_kind in (kinds.is_struct, kinds.is_map, is_list)):
         return None
     own, others = {field.name.lower(): field for field in inner_fields(one)}, inner_fields(other)
     if sorted(own) != sorted(field.name.lower() for field in others):
@@ -76,12 +73,7 @@ def type_at(type_: pa.DataType | None, steps: FieldPath) -> pa.DataType | None:
     return type_
 
 
-def map_leaves(
-    array: pa.Array,
-    target: pa.DataType,
-    convert: Callable[[pa.Array, pa.DataType, FieldPath], pa.Array],
-    path: FieldPath,
-) -> pa.Array:
+def map_leaves(array: pa.Array, target: pa.DataType, convert: Converter, path: FieldPath) -> pa.Array:
     """Rebuilds an array as `target`, with `convert` applied to the values that hold no others.
 
     Arrow's own cast would null a struct's field whose name is in another letter case.

@@ -12,13 +12,13 @@ from sqlglot.errors import SqlglotError
 from sqlglot.parsers.spark import SparkParser
 
 from wap.core.errors import QueryError
-from wap.core.sql.user_sql import SteadyParser
+from wap.core.sql.user_sql import SinglePassParser
 
 _SPARK = Spark()
 _OWN_SYNTAX = ("TRY_CAST", "EXTRACT", "POSITION", "SUBSTR", "SUBSTRING", "TRIM")
 
 
-class _CallsAsWritten(SteadyParser):
+class _CallsAsWritten(SinglePassParser):
     FUNCTIONS: ClassVar[dict[str, Any]] = {}
     FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
         "CAST": lambda self: self._parse_cast(strict=True),

@@ -121,7 +121,7 @@ def delta_type(type_: pa.DataType, column: str) -> pa.DataType:
         return pa.binary()
     if kinds.is_map(type_):
         return pa.map_(delta_type(type_.key_type, column), delta_type(type_.item_type, column))
-    if kinds.is_list(type_) or kinds.is_large_list(type_) or kinds.is_fixed_size_list(type_):
+    if is_list(type_):
         return pa.list_(delta_type(type_.value_type, column))
     if kinds.is_struct(type_) and type_.num_fields:
         return pa.struct([(field.name, delta_type(field.type, column)) for field in type_])
@@ -136,6 +136,10 @@ def is_number(type_: pa.DataType) -> bool:
 
 def is_time(type_: pa.DataType) -> bool:
     return bool(kinds.is_date(type_) or kinds.is_timestamp(type_))
+
+
+def is_list(type_: pa.DataType) -> bool:
+    return bool(kinds.is_list(type_) or kinds.is_large_list(type_) or kinds.is_fixed_size_list(type_))
 
 
 def as_decimal(type_: pa.DataType) -> pa.DataType:

@@ -13,16 +13,8 @@ from sqlglot.dialects import Spark
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.parsers.spark import SparkParser
 
-from wap.core.sql.forbidden import ARGUMENTS_BEFORE_OPTIONS, TEXT_TOKENS, vet_part, vet_words
-from wap.core.sql.limits import (
-    MAX_CHARACTERS,
-    MAX_NESTING,
-    OPENING,
-    SIZED_BY,
-    TOO_DEEP,
-    require_proportion,
-    require_shallow,
-)
+from wap.core.sql import limits
+from wap.core.sql.forbidden import ARGUMENTS_BEFORE_OPTIONS, TEXT_TOKENS, vet_node, vet_tokens
 from wap.core.sql.relations import BATCH
 from wap.core.sql.text import literal, unsubstituted
 
@@ -48,29 +40,29 @@ class _Tokenizer(Spark.Tokenizer):  # type: ignore[misc]
     COMMANDS: ClassVar[set[TokenType]] = set()  # else all that follows BEGIN SHOW is one token, and is not vetted
 
 
-class SteadyParser(SparkParser):
+class SinglePassParser(SparkParser):
     """sqlglot reads `date(x)` as a type and then again as a call, which doubles the work at each level."""
 
     def _parse_types(self, check_func: bool = False, *args: Any, **kwargs: Any) -> exp.Expr | None:
-        is_call = check_func and self._next.token_type in OPENING
+        is_call = check_func and self._next.token_type in limits.OPENING
         if is_call or self._curr.token_type == TokenType.IDENTIFIER:  # a quoted type would go to a parser of its own
             return None
         return super()._parse_types(check_func, *args, **kwargs)
 
 
-class _VettingParser(SteadyParser):
+class _VettingParser(SinglePassParser):
     """Leaves calls under their own names, and gives up where sqlglot keeps going back."""
 
     FUNCTIONS: ClassVar[dict[str, Any]] = {
         name: build
         for name, build in SparkParser.FUNCTIONS.items()
-        if name.lower() not in {*SIZED_BY, *_GENERATORS, *ARGUMENTS_BEFORE_OPTIONS}
+        if name.lower() not in {*limits.SIZED_BY, *_GENERATORS, *ARGUMENTS_BEFORE_OPTIONS}
     }
     _reread = 0
 
     def _retreat(self, index: int) -> None:
         self._reread += max(self._index - index, 0)
-        if self._reread > _REREADS * (len(self._tokens) + MAX_NESTING):
+        if self._reread > _REREADS * (len(self._tokens) + limits.MAX_NESTING):
             raise ValueError(f"its nested parts take over the limit of {_REREADS} readings to tell apart. Split it up")
         super()._retreat(index)
 
@@ -176,27 +168,27 @@ def _end_of_clock(tokens: list[Token], index: int) -> Token | None:
 
 
 def _parse(sql: str) -> exp.Expr:
-    if len(sql.removeprefix("SELECT ")) > MAX_CHARACTERS:
-        raise ValueError(f"it is over the limit of {MAX_CHARACTERS:,} characters. Keep long lists in a table")
+    if len(sql.removeprefix("SELECT ")) > limits.MAX_CHARACTERS:
+        raise ValueError(f"it is over the limit of {limits.MAX_CHARACTERS:,} characters. Keep long lists in a table")
     try:
         tokens = _Tokenizer(_SPARK).tokenize(sql)
-        require_shallow(tokens)
-        vet_words(tokens)
+        limits.require_shallow(tokens)
+        vet_tokens(tokens)
         with room_to_recurse():
             parsed = _VettingParser(dialect=_SPARK).parse(tokens, sql)[0]
     except ParseError as error:
         if isinstance(error.__cause__, RecursionError):
-            raise ValueError(TOO_DEEP) from None
+            raise ValueError(limits.TOO_DEEP) from None
         near = f" near {error.errors[0]['highlight'][:80]!r}" if error.errors else ""
         raise ValueError(f"it is not valid Spark SQL{near}") from None
     except SqlglotError:
         raise ValueError("it is not valid Spark SQL: look for an unclosed quote") from None
     except RecursionError:
-        raise ValueError(TOO_DEEP) from None
+        raise ValueError(limits.TOO_DEEP) from None
     if parsed is None:
         raise ValueError("it is empty")
     with room_to_recurse():
-        require_proportion(parsed)
+        limits.require_small_plan(parsed)
     for node in parsed.walk():
-        vet_part(node)
+        vet_node(node)
     return parsed

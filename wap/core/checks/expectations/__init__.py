@@ -40,17 +40,13 @@ _PRESENTATION = {
 # Suites from 0.18 often spell these out switched off. Switched on, they are reported like any unknown argument.
 _RETIRED = {"allow_cross_type_comparisons", "auto", "profiler_config"}
 COLUMN_ARGUMENTS = ("column", "column_A", "column_B")
-TEXT_EXPECTATIONS = frozenset(
-    name for name in COMPILED if re.search("regex|like_pattern|lengths|strftime|dateutil", name)
-)
+TEXT_EXPECTATIONS = frozenset(filter(re.compile("regex|like_pattern|lengths|strftime|dateutil").search, COMPILED))
 
 
 def checked_as_text(suites: Iterable[Suite]) -> frozenset[str]:
     """Returns the columns whose spelling these suites check, in lower case."""
-    named = (
-        each.kwargs.get("column") for suite in suites for each in suite.expectations if each.type in TEXT_EXPECTATIONS
-    )
-    return frozenset(name.lower() for name in named if isinstance(name, str))
+    on_text = (each for suite in suites for each in suite.expectations if each.type in TEXT_EXPECTATIONS)
+    return frozenset(name.lower() for each in on_text if isinstance(name := each.kwargs.get("column"), str))
 
 
 def expectation_check(scope: Scope, stated: Expectation, suite: Suite) -> Check:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import ROUND_HALF_UP, Decimal
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -40,7 +41,7 @@ class Statistic:
     of_values: bool = True  # it is in the column's own units, so it could give a sensitive value away
 
 
-def _between(statistic: Callable[[Domain, Column], Statistic]) -> Callable[..., Check]:
+def _between(statistic_of: Callable[[Domain, Column], Statistic]) -> Callable[..., Check]:
     def build(
         on: Domain,
         column: str,
@@ -50,23 +51,23 @@ def _between(statistic: Callable[[Domain, Column], Statistic]) -> Callable[..., 
         strict_max: bool = False,
     ) -> Check:
         subject = on.column(column)
-        wanted = statistic(on, subject)
-        units = replace(subject, type=_units(subject, min_value, max_value) if wanted.of_values else pa.float64())
+        statistic = statistic_of(on, subject)
+        units = replace(subject, type=_units(subject, min_value, max_value) if statistic.of_values else pa.float64())
         bounds = Bounds(min_value, max_value, strict_min, strict_max).of(units)
 
         def judge(*values: Any) -> Outcome:
-            value = as_value_of(units, wanted.combine(*values))
+            value = as_value_of(units, statistic.combine(*values))
             if isinstance(value, datetime) and kinds.is_date(units.type):
                 value = value.astimezone(UTC).date() if value.tzinfo else value.date()
             if value is None or value != value:
                 why = "it has no values to judge" if value is None else "a value is NaN"
-                return Outcome(False, f"{subject.name} has no {wanted.name}, as {why}; expected {bounds}")
+                return Outcome(False, f"{subject.name} has no {statistic.name}, as {why}; expected {bounds}")
             observed = float(value) if isinstance(value, Decimal) else value
-            observed = subject.masked(observed) if wanted.of_values else observed
-            message = f"the {wanted.name} of {subject.name} is {shown(observed)}; expected {bounds}"
+            observed = subject.masked(observed) if statistic.of_values else observed
+            message = f"the {statistic.name} of {subject.name} is {shown(observed)}; expected {bounds}"
             return Outcome(bounds.contain(value), message, observed)
 
-        return on.whole(subject, wanted.metrics, judge)
+        return on.whole(subject, statistic.metrics, judge)
 
     return build
 
@@ -89,13 +90,10 @@ def _distinct_values(on: Domain, column: Column) -> str:
     return frequencies(on.scope, [column], on.values_in(column))
 
 
-def _extreme(name: str) -> Callable[[Domain, Column], Statistic]:
-    def statistic(on: Domain, column: Column) -> Statistic:
-        if is_number(column.type) or is_time(column.type):
-            return Statistic(name, [extreme(name[:3], when(on.where, column.sql))])
-        return Statistic(name, [extreme(name[:3], VALUE, _distinct_values(on, column))])
-
-    return statistic
+def _extreme(name: str, on: Domain, column: Column) -> Statistic:
+    if is_number(column.type) or is_time(column.type):
+        return Statistic(name, [extreme(name[:3], when(on.where, column.sql))])
+    return Statistic(name, [extreme(name[:3], VALUE, _distinct_values(on, column))])
 
 
 def _total(on: Domain, column: Column) -> Aggregate:
@@ -146,8 +144,8 @@ def _non_null_share(on: Domain, column: Column) -> Statistic:
     return Statistic("share of non-null values", [count(on.values_in(column)), count(on.where)], _share, False)
 
 
-expect_column_min_to_be_between = _between(_extreme("minimum"))
-expect_column_max_to_be_between = _between(_extreme("maximum"))
+expect_column_min_to_be_between = _between(partial(_extreme, "minimum"))
+expect_column_max_to_be_between = _between(partial(_extreme, "maximum"))
 expect_column_sum_to_be_between = _between(_sum)
 expect_column_mean_to_be_between = _between(_mean)
 expect_column_stdev_to_be_between = _between(_stdev)
@@ -211,9 +209,8 @@ def _against_set(on: Domain, column: str, value_set: list[Any], *, no_others: bo
 
     def judge(distinct: int, found: int) -> Outcome:
         others, missing = distinct - found, len(expected) - found
-        facts = [f"has {counted(others, 'distinct value')} outside"] * no_others + [
-            f"lacks {missing:,} of"
-        ] * all_present
+        facts = [f"has {counted(others, 'distinct value')} outside"] if no_others else []
+        facts += [f"lacks {missing:,} of"] if all_present else []
         passed = not (no_others and others) and not (all_present and missing)
         return Outcome(passed, f"{subject.name} {' and '.join(facts)} {the_set}", None, others if no_others else None)
 
@@ -235,8 +232,8 @@ def expect_column_most_common_value_to_be_in_set(
         in_order = sorted(first_modes, key=lambda value: (value != value, comparable(value)))
         seen = [HIDDEN] if subject.hidden else [subject.masked(value) for value in in_order]
         tie = f", in a tie of {tied:,}" if tied > 1 else ""
-        wanted = "a listed value" if subject.hidden else f"one of {listed(expected)}"
-        message = f"the commonest value of {subject.name} is {listed(seen)}{tie}; expected {wanted}"
+        allowed = "a listed value" if subject.hidden else f"one of {listed(expected)}"
+        message = f"the commonest value of {subject.name} is {listed(seen)}{tie}; expected {allowed}"
         return Outcome(listed_modes > 0 and (ties_okay or tied == 1), message, seen)
 
     first = Aggregate(f"collect_list({when(f'_wap_place <= {_TIES_SHOWN}', VALUE)})", modes, empty=())

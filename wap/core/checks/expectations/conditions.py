@@ -67,27 +67,26 @@ def _from_text(scope: Scope, text: str, parser: str | None) -> str:
     # A saved pass-through filter does not say which engine it was written for.
     bare = _PANDAS_TOKEN.sub(lambda token: token["sign"] or " x ", text)
     if parser == "pandas" or (parser != "spark" and _ONLY_IN_PANDAS.search(bare)):
-        return _PandasQuery(scope, text).sql()
+        return _PandasQuery(scope).sql(text)
     return scope.condition(text)[0]
 
 
 class _PandasQuery:
     """The language of `DataFrame.query`, where NaN is missing, and a comparison with a missing value is false."""
 
-    def __init__(self, scope: Scope, text: str) -> None:
+    def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self.quoted: dict[str, str] = {}
-        self.tree = parse_expression(_PANDAS_TOKEN.sub(self._as_python, text).strip(), "its row_condition")
 
     def _as_python(self, token: re.Match[str]) -> str:
         if token["name"] is None:
             return token["text"] or {"&": " and ", "|": " or "}[token["sign"]]
-        stand_in = f"_wap_{len(self.quoted)}"
-        self.quoted[stand_in] = token["name"]
-        return stand_in
+        placeholder = f"_wap_{len(self.quoted)}"
+        self.quoted[placeholder] = token["name"]
+        return placeholder
 
-    def sql(self) -> str:
-        return self._condition(self.tree)
+    def sql(self, text: str) -> str:
+        return self._condition(parse_expression(_PANDAS_TOKEN.sub(self._as_python, text).strip(), "its row_condition"))
 
     def _column(self, name: str) -> Column:
         column = self.scope.column(self.quoted.get(name, name))

@@ -11,9 +11,9 @@ import pyarrow as pa
 from dateutil import parser as dateutil
 from pyarrow import types as kinds
 
-from wap.core.checks.metrics import count_apart, present, when
+from wap.core.checks.metrics import count_apart, present, repeated, when
 from wap.core.checks.model import Aggregate, Check, Metric, Outcome
-from wap.core.checks.row_checks import only_name, row_check
+from wap.core.checks.row_checks import names, row_check
 from wap.core.checks.scope import Column, Scope
 from wap.core.errors import CheckError
 from wap.core.model.report import HIDDEN
@@ -48,18 +48,14 @@ class Domain:
         return self.each_row([column], failing, f"{column.name} {complaint}", among, unexpected=unexpected)
 
     def each_row(
-        self,
-        columns: Sequence[Column],
-        failing: str,
-        complaint: str,
-        among: str,
-        *,
-        unexpected: Aggregate | None = None,
-        cause: str = "rule_violation",
+        self, columns: Sequence[Column], failing: str, complaint: str, among: str, unexpected: Aggregate | None = None
     ) -> Check:
-        column = only_name(columns)
-        check = row_check(self.name, column, failing, complaint, among=among, mostly=self.mostly, unexpected=unexpected)
-        return replace(check, cause=cause)
+        return row_check(self.name, columns, failing, complaint, among, mostly=self.mostly, unexpected=unexpected)
+
+    def unique(self, columns: Sequence[Column], among: str) -> Check:
+        copies, is_copy = repeated(self.scope, columns, among)
+        check = self.each_row(columns, is_copy, f"{names(columns)} is repeated", among, unexpected=copies)
+        return replace(check, cause="duplicates")
 
     def whole(self, column: Column | None, metrics: Sequence[Metric], judge: Callable[..., Outcome]) -> Check:
         return Check(self.name, column.name if column else None, tuple(metrics), judge)
@@ -76,9 +72,8 @@ def as_value_of(column: Column, value: Any) -> Any:
         return Decimal(value) + 0 if is_number(column.type) else value
     except (ValueError, ArithmeticError):
         kind = "a time" if is_time(column.type) else "a number"
-        raise CheckError(
-            f"{HIDDEN if column.hidden else shown(value)} cannot be read as {kind}, for {column.name}"
-        ) from None
+        text = HIDDEN if column.hidden else shown(value)
+        raise CheckError(f"{text} cannot be read as {kind}, for {column.name}") from None
 
 
 def as_set_of(column: Column, values: Iterable[Any]) -> list[Any]:

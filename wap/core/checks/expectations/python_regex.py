@@ -35,15 +35,15 @@ def as_java(pattern: str, *, from_pandas: bool = False) -> str:
         with warnings.catch_warnings(action="ignore"):  # of sets that a later Python may read as Java does
             re.compile(pattern)
             tree = _PARSER.parse(pattern)
-        return _Spelling(pattern, tree.state.flags).sequence(tree, is_last=True)
+        return _JavaWriter(pattern, tree.state.flags).sequence(tree, is_last=True)
     except (re.error, ValueError, OverflowError, RecursionError):
         return _with_java_names(pattern)  # the engine names whatever else is wrong
 
 
 def _is_pythons(pattern: str) -> bool:
     sets = [token for token in re.findall(_ESCAPE_OR_SET, pattern, re.DOTALL) if token[0] == "["]
-    outside = _plain(re.sub(_ESCAPE_OR_SET, lambda t: "_" if t[0][0] == "[" else t[0], pattern, flags=re.DOTALL))
-    inside = "".join(_plain(each[1:]) for each in sets)
+    outside = _masked(re.sub(_ESCAPE_OR_SET, lambda t: "_" if t[0][0] == "[" else t[0], pattern, flags=re.DOTALL))
+    inside = "".join(_masked(each[1:]) for each in sets)
     if _NOT_JAVA.search(outside) or _NOT_JAVA_IN_A_SET.search(inside) or _leaves_a_java_set_open(pattern):
         return True
     if "[" in inside or "&&" in inside:  # Java's nested sets
@@ -52,14 +52,14 @@ def _is_pythons(pattern: str) -> bool:
     return bool(_RARE_IN_JAVA.search(outside) or r"\N" in inside or has_kept_blank)
 
 
-def _plain(text: str) -> str:
+def _masked(text: str) -> str:
     """Hides the escaped marks, so that a search does not take one for syntax."""
     return re.sub(r"\\\W", "_", text)
 
 
 def _leaves_a_java_set_open(pattern: str) -> bool:
     depth = 0
-    for bracket in re.findall(r"\[\^?\]?|\]", _plain(pattern)):
+    for bracket in re.findall(r"\[\^?\]?|\]", _masked(pattern)):
         depth = max(depth - 1, 0) if bracket == "]" else depth + 1
     return depth > 0
 
@@ -67,17 +67,17 @@ def _leaves_a_java_set_open(pattern: str) -> bool:
 def _with_java_names(pattern: str) -> str:
     """Respells only the named groups, for a pattern that has Java's syntax too, such as `\\p{L}`."""
 
-    def respelt(token: re.Match[str]) -> str:
+    def renamed(token: re.Match[str]) -> str:
         if not (name := token["group"] or token["reference"]):
             return token[0]
         return ("(?<g{}>" if token["group"] else r"\k<g{}>").format(name.encode().hex())
 
     tokens = rf"\\Q.*?(?:\\E|\Z)|{_ESCAPE_OR_SET}|\(\?P(?:<(?P<group>\w+)>|=(?P<reference>\w+)\))"
-    return re.sub(tokens, respelt, pattern, flags=re.DOTALL)
+    return re.sub(tokens, renamed, pattern, flags=re.DOTALL)
 
 
 @dataclass(frozen=True)
-class _Spelling:
+class _JavaWriter:
     """Writes Python's parse tree out with no flags, as Java's mean other things."""
 
     pattern: str

@@ -49,9 +49,8 @@ def expect_query_results_to_match_comparison(
     def judge(base_rows: int, other_rows: int, matched: int) -> Outcome:
         rows = max(base_rows, other_rows)
         passed = rows == 0 or matched / rows >= on.mostly
-        return Outcome(
-            passed, f"the two queries differ in {rows - matched:,} of {counted(rows, 'row')}", None, rows - matched
-        )
+        message = f"the two queries differ in {rows - matched:,} of {counted(rows, 'row')}"
+        return Outcome(passed, message, None, rows - matched)
 
     metrics = [_rows_of(base, base_tables), _rows_of(other, other_tables), _rows_of(shared, base_tables + other_tables)]
     return _needing_rows(on, metrics, judge)

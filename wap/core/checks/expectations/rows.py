@@ -1,13 +1,12 @@
 """Expectations about several columns of each row."""
 
 from itertools import combinations
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 
 from pyarrow import types as kinds
 from pydantic import Field
 
 from wap.core.checks.expectations.domain import Domain, as_value_of
-from wap.core.checks.metrics import repeated
 from wap.core.checks.model import Check
 from wap.core.checks.row_checks import names
 from wap.core.checks.scope import Column
@@ -18,12 +17,14 @@ from wap.core.sql.types import is_number
 IgnorePair = Literal["both_values_are_missing", "either_value_is_missing", "neither", "never"]  # the last is 0.18's
 IgnoreRow = Literal["all_values_are_missing", "any_value_is_missing", "never"]
 Several = Annotated[list[str], Field(min_length=2)]
+_BOTH_NULL: Final = "both_values_are_missing"
+_ALL_NULL: Final = "all_values_are_missing"
 
 
 def _among(on: Domain, columns: list[Column], ignore_row_if: IgnorePair | IgnoreRow) -> str:
     if ignore_row_if in ("neither", "never"):
         return on.where
-    needs = any_of if ignore_row_if in ("both_values_are_missing", "all_values_are_missing") else all_of
+    needs = any_of if ignore_row_if in (_BOTH_NULL, _ALL_NULL) else all_of
     return all_of([on.where, needs(f"{column.sql} IS NOT NULL" for column in columns)])
 
 
@@ -32,11 +33,7 @@ def _each(on: Domain, columns: list[Column], ignore: IgnorePair | IgnoreRow, exp
 
 
 def expect_column_pair_values_a_to_be_greater_than_b(
-    on: Domain,
-    column_A: str,
-    column_B: str,
-    or_equal: bool = False,
-    ignore_row_if: IgnorePair = "both_values_are_missing",
+    on: Domain, column_A: str, column_B: str, or_equal: bool = False, ignore_row_if: IgnorePair = _BOTH_NULL
 ) -> Check:
     a, b = on.column(column_A), on.column(column_B)
     sign, words = (">=", "at least") if or_equal else (">", "above")
@@ -44,7 +41,7 @@ def expect_column_pair_values_a_to_be_greater_than_b(
 
 
 def expect_column_pair_values_to_be_equal(
-    on: Domain, column_A: str, column_B: str, ignore_row_if: IgnorePair = "both_values_are_missing"
+    on: Domain, column_A: str, column_B: str, ignore_row_if: IgnorePair = _BOTH_NULL
 ) -> Check:
     a, b = on.column(column_A), on.column(column_B)
     return _each(on, [a, b], ignore_row_if, f"{a.sql} <=> {b.sql}", f"{a.name} differs from {b.name}")
@@ -55,7 +52,7 @@ def expect_column_pair_values_to_be_in_set(
     column_A: str,
     column_B: str,
     value_pairs_set: list[tuple[Any, Any]],
-    ignore_row_if: IgnorePair = "both_values_are_missing",
+    ignore_row_if: IgnorePair = _BOTH_NULL,
 ) -> Check:
     pair = [on.column(column_A), on.column(column_B)]
     expected = any_of(
@@ -66,27 +63,23 @@ def expect_column_pair_values_to_be_in_set(
 
 
 def expect_compound_columns_to_be_unique(
-    on: Domain,
-    column_list: Annotated[list[str], Field(min_length=1)],
-    ignore_row_if: IgnoreRow = "all_values_are_missing",
+    on: Domain, column_list: Annotated[list[str], Field(min_length=1)], ignore_row_if: IgnoreRow = _ALL_NULL
 ) -> Check:
     columns = [on.column(name) for name in column_list]
-    among = _among(on, columns, ignore_row_if)
-    copies, is_copy = repeated(on.scope, columns, among)
-    return on.each_row(columns, is_copy, f"{names(columns)} is repeated", among, unexpected=copies, cause="duplicates")
+    return on.unique(columns, _among(on, columns, ignore_row_if))
 
 
 def expect_multicolumn_sum_to_equal(
-    on: Domain, column_list: Several, sum_total: int | float, ignore_row_if: IgnoreRow = "all_values_are_missing"
+    on: Domain, column_list: Several, sum_total: int | float, ignore_row_if: IgnoreRow = _ALL_NULL
 ) -> Check:
     columns = [on.column(name).require(is_number, "a number") for name in column_list]
-    terms = [f"CAST({c.sql} AS DECIMAL(20, 0))" if kinds.is_integer(c.type) else c.sql for c in columns]
-    expected = f"{' + '.join(f'coalesce({term}, 0)' for term in terms)} = {literal(sum_total)}"
+    addends = [f"CAST({c.sql} AS DECIMAL(20, 0))" if kinds.is_integer(c.type) else c.sql for c in columns]
+    expected = f"{' + '.join(f'coalesce({each}, 0)' for each in addends)} = {literal(sum_total)}"
     return _each(on, columns, ignore_row_if, expected, f"{names(columns)} does not sum to {shown(sum_total)}")
 
 
 def expect_multicolumn_values_to_be_equal(
-    on: Domain, column_list: Several, ignore_row_if: IgnoreRow = "all_values_are_missing"
+    on: Domain, column_list: Several, ignore_row_if: IgnoreRow = _ALL_NULL
 ) -> Check:
     columns = [on.column(name) for name in column_list]
     expected = all_of(f"{columns[0].sql} <=> {other.sql}" for other in columns[1:])
@@ -94,7 +87,7 @@ def expect_multicolumn_values_to_be_equal(
 
 
 def expect_select_column_values_to_be_unique_within_record(
-    on: Domain, column_list: Several, ignore_row_if: IgnoreRow = "all_values_are_missing"
+    on: Domain, column_list: Several, ignore_row_if: IgnoreRow = _ALL_NULL
 ) -> Check:
     columns = [on.column(name) for name in column_list]
     expected = all_of(f"NOT ({a.sql} <=> {b.sql})" for a, b in combinations(columns, 2))

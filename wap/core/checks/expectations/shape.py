@@ -53,11 +53,11 @@ def _names_of(type_: pa.DataType) -> tuple[str, ...]:
 def expect_column_values_to_be_in_type_list(
     on: Domain, column: str, type_list: Annotated[list[str], Field(min_length=1)]
 ) -> Check:
-    subject, wanted = on.column(column), {name.lower() for name in type_list}
-    if not wanted & _KNOWN:
+    subject, expected = on.column(column), {name.lower() for name in type_list}
+    if not expected & _KNOWN:
         raise CheckError(f"{listed(type_list)} names no type that wap knows. Use Spark's names, such as LongType")
     names = _names_of(subject.type)
-    passed = any(name.lower() in wanted for name in names)
+    passed = any(name.lower() in expected for name in names)
     return _answer(on, subject, passed, f"{subject.name} is a {names[0]}; expected {' or '.join(type_list)}", names[0])
 
 
@@ -103,9 +103,8 @@ def expect_table_columns_to_match_set(on: Domain, column_set: list[str], exact_m
     missing = _not_among(column_set, names)
     extra = _not_among(names, column_set) if exact_match else []
     faults = [f"{listed(columns)} {fault}" for columns, fault in ((missing, "missing"), (extra, "extra")) if columns]
-    return _answer(
-        on, None, not faults, f"the columns have {' and '.join(faults) or 'the listed names'}", sorted(names)
-    )
+    message = f"the columns have {' and '.join(faults) or 'the listed names'}"
+    return _answer(on, None, not faults, message, sorted(names))
 
 
 def _not_among(names: list[str], others: list[str]) -> list[str]:

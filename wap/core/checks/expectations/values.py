@@ -1,6 +1,7 @@
 """Expectations about each value of one column."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,7 @@ from pydantic import Field
 
 from wap.core.checks.expectations.domain import Bounds, Domain, as_set_of
 from wap.core.checks.expectations.python_regex import as_java
-from wap.core.checks.metrics import finite, repeated, when
+from wap.core.checks.metrics import finite, when
 from wap.core.checks.model import Check
 from wap.core.checks.scope import Column
 from wap.core.errors import CheckError
@@ -25,7 +26,7 @@ MatchOn = Literal["any", "all"]
 
 def expect_column_values_to_not_be_null(on: Domain, column: str) -> Check:
     subject = on.column(column)
-    return on.each_row([subject], f"{subject.sql} IS NULL", f"{subject.name} is null", on.where, cause="nulls")
+    return replace(on.each_row([subject], f"{subject.sql} IS NULL", f"{subject.name} is null", on.where), cause="nulls")
 
 
 def expect_column_values_to_be_null(on: Domain, column: str) -> Check:
@@ -35,9 +36,7 @@ def expect_column_values_to_be_null(on: Domain, column: str) -> Check:
 
 def expect_column_values_to_be_unique(on: Domain, column: str) -> Check:
     subject = on.column(column)
-    among = on.values_in(subject)
-    copies, is_copy = repeated(on.scope, [subject], among)
-    return on.each_row([subject], is_copy, f"{subject.name} is repeated", among, unexpected=copies, cause="duplicates")
+    return on.unique([subject], on.values_in(subject))
 
 
 def expect_column_values_to_be_between(
@@ -62,12 +61,8 @@ def expect_column_values_to_be_in_set(on: Domain, column: str, value_set: list[A
 
 def expect_column_values_to_not_be_in_set(on: Domain, column: str, value_set: list[Any]) -> Check:
     subject = on.column(column)
-    blocked_by_upstream = as_set_of(subject, value_set)
-    return on.each_value(
-        subject,
-        f"NOT ({is_in(subject.sql, blocked_by_upstream)})",
-        f"is in {_set(blocked_by_upstream, subject.hidden)}",
-    )
+    forbidden = as_set_of(subject, value_set)
+    return on.each_value(subject, f"NOT ({is_in(subject.sql, forbidden)})", f"is in {_set(forbidden, subject.hidden)}")
 
 
 def _set(values: list[Any], hidden: bool) -> str:
@@ -213,12 +208,12 @@ def expect_column_values_to_not_be_outliers(
     if method == "iqr":
         value = when(on.where, subject.as_double)
         first, third = (f"percentile({value}, {share}) {on.scope.over()}" for share in (0.25, 0.75))
-        reach = f"{times} * {finite(f'{third} - {first}')}"
-        expected = f"{value} >= {first} - {reach} AND {value} <= {third} + {reach}"
+        margin = f"{times} * {finite(f'{third} - {first}')}"
+        expected = f"{value} >= {first} - {margin} AND {value} <= {third} + {margin}"
     else:
         distance, deviation = _spread(on, subject)
-        reach = f"{times} * {deviation}"
-        expected = f"CASE WHEN {reach} > 0 THEN abs({distance}) < {reach} WHEN {reach} = 0 THEN {distance} = 0 END"
+        margin = f"{times} * {deviation}"
+        expected = f"CASE WHEN {margin} > 0 THEN abs({distance}) < {margin} WHEN {margin} = 0 THEN {distance} = 0 END"
     return _typical(on, subject, expected, "is an outlier")
 
 
