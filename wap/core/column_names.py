@@ -1,4 +1,4 @@
-"""What a column's name says about it. Data shows what has held so far, and the name whether that is by design."""
+"""Guesses a column's purpose from its name. Data shows what has held so far; the name shows if that is by design."""
 
 import re
 
@@ -16,7 +16,7 @@ _SIGNED = re.compile(
 )
 _ENUMERATION = re.compile(r"(^|_)(status|type|kind|category|class|level|tier|priority|method|mode|channel)$")
 _BOUNDS = {("min", "max"), ("minimum", "maximum"), ("lo", "hi"), ("low", "high"), ("start", "end"), ("begin", "end")}
-# Of times. Each matches the start of a word, as `ship` does `shipped`.
+# Pairs of stages in time. Each matches the start of a word, as `ship` does `shipped`.
 _STAGES = (
     *(("start", "end"), ("start", "finish"), ("start", "stop"), ("begin", "end"), ("from", "to"), ("first", "last")),
     *(("creat", "updat"), ("creat", "modif"), ("creat", "clos"), ("open", "clos"), ("issu", "expir")),
@@ -37,12 +37,12 @@ def is_identifier(name: str) -> bool:
 
 
 def is_code(name: str) -> bool:
-    """Of the kinds that may start with a zero, though today's values do not."""
+    """Tells whether a name is that of a code that may start with a zero, even if today's values do not."""
     return bool(_CODE.search(snake_case(name)))
 
 
 def is_own_identifier(name: str, table: str) -> bool:
-    """As `id` and `order_id` are in `orders`. Any other may well point at another table."""
+    """Tells whether a column identifies its own table's rows, as `order_id` does in `orders`, and not another's."""
     own = snake_case(table)
     return is_identifier(name) and snake_case(name).rpartition("_")[0] in ("", own, own.removesuffix("s"))
 
@@ -60,7 +60,7 @@ def is_enumeration(name: str) -> bool:
 
 
 def are_in_order(first: str, second: str, *, times: bool) -> bool:
-    """Whether the names differ only in words such as `min` and `max`, or for times `created` and `updated`."""
+    """Tells whether two names differ only in words such as `min` and `max` or, for times, `created` and `updated`."""
     ours, theirs = (snake_case(name).split("_") for name in (first, second))
     differing = [(a, b) for a, b in zip(ours, theirs, strict=False) if a != b]
     if len(ours) != len(theirs) or len(differing) != 1:

@@ -1,18 +1,18 @@
-"""What can go wrong, sorted by what the caller should do about it."""
+"""The errors that wap raises, sorted by what the caller should do about them."""
 
 import difflib
 import errno
 import re
 from collections.abc import Iterable
 
-# A full disk, a lost mount and a file that has just gone are left out, as those pass.
+# A full disk, a lost mount and a file that has just gone are left out, as those are temporary.
 _PERMANENT_ERRNOS = {
     **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "Give this user the right to read and write there."),
     **dict.fromkeys((errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ELOOP), "Check what is in the path's way."),
     **dict.fromkeys((errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ), "Use a name that the file system takes."),
     **dict.fromkeys((errno.EFBIG, errno.ENOTSUP), "Use a file system that allows it."),
 }
-# Arrow's errors have words, and no number.
+# Arrow's errors have no errno, so they are known by their text.
 _PERMANENT_WORDS = {
     "AWS Error (ACCESS_DENIED|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH)": "Check the keys, and what they allow.",
     "deserialize thrift|Corrupt .* data|Parquet magic bytes": "A file is damaged. Restore it, or send its rows again.",
@@ -20,7 +20,7 @@ _PERMANENT_WORDS = {
 
 
 class WapError(Exception):
-    """Its message names the cause and the next step."""
+    """The base of wap's errors. A message names the cause and the next step."""
 
     exit_status = 3
 
@@ -47,6 +47,10 @@ class NoPartition(UsageError):
     """A row has a value that cannot name a partition."""
 
 
+class Rejected(UsageError):
+    """The table's own rules refuse these rows, so trying again cannot help."""
+
+
 class NotSignalled(UsageError):
     """The partition asked for is not safe to read."""
 
@@ -64,7 +68,7 @@ class ServiceError(WapError):
 class PermanentError(ServiceError):
     """A service failed in a way that repeating cannot mend, such as a missing permission.
 
-    The steps handle it like any other failure of a service. The caller gets a `UsageError`, from `as_wap_error`.
+    The gate handles it like any other failure of a service. The caller gets a `UsageError`, from `as_wap_error`.
     """
 
     exit_status = 2
@@ -77,7 +81,7 @@ class CheckError(WapError):
 
 
 class QueryError(CheckError):
-    """An engine rejected a query, for its text or (`on_values`) for a value that it met."""
+    """An engine rejected a query: for its text or, with `on_values`, for a value that it met."""
 
     def __init__(self, message: str, *, on_values: bool = False) -> None:
         super().__init__(message)
@@ -106,7 +110,3 @@ def as_wap_error(error: Exception) -> WapError:
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean {close[0]}?" if close else ""
-
-
-class Rejected(UsageError):
-    """The table's own rules refuse these rows, so trying again would end the same."""

@@ -1,4 +1,4 @@
-"""Takes the values of sensitive columns out of each kind of record that was made before they were marked."""
+"""Removes the values of sensitive columns from records that were stored before the columns were marked."""
 
 import json
 import re
@@ -24,10 +24,10 @@ _STEP_MASKS = {"texts": [HIDDEN], "numbers": [], "nulls": [HIDDEN], "spellings":
 
 @dataclass(frozen=True)
 class Scrubber:
-    """Each method gives the same record again where there is nothing to take out."""
+    """Scrubs one kind of record in each method. A record with nothing to remove comes back the same."""
 
     contract: Contract
-    terms: str  # today's fingerprint
+    terms: str  # the fingerprint of the current contract
     scope_of: Callable[[str], Scope]  # a batch's columns, and which of them are hidden
 
     def is_sensitive(self, column: str) -> bool:
@@ -64,7 +64,7 @@ class Scrubber:
         return step.without_figures() if step.column and self.is_sensitive(step.column) else step
 
     def plan(self, plan: Mapping[str, Any]) -> dict[str, Any]:
-        """Keeps what later calls carry out. A step that had values stays as one that is refused for having them."""
+        """Scrubs a repair plan, keeping what later calls carry out. A step that had values stays, and is refused."""
         causes = [masked_cause(Cause.from_json(each), self.is_sensitive).to_json() for each in plan.get("causes", ())]
         names = "|".join(re.escape(json.dumps(path.partition(".")[0])[1:-1]) for path in self.contract.sensitive)
         if not re.search(rf"(?<!\w)({names})(?!\w)", json.dumps(plan), re.IGNORECASE):
@@ -91,7 +91,7 @@ class Scrubber:
 
 
 def masked_cause(cause: Cause, is_sensitive: Callable[[str], bool]) -> Cause:
-    """Returns it without evidence that could have a value of a sensitive column."""
+    """Returns a cause without any evidence that could contain a value of a sensitive column."""
     is_safe = cause.kind in OUTSIDE or (cause.column and not is_sensitive(cause.column))
-    # That of a swap speaks of two columns, and that of a check that could not run has an engine's words.
+    # A swap's evidence is about two columns, and that of a check that could not run quotes the engine.
     return cause if is_safe and cause.kind not in ("swapped_columns", "unknown") else replace(cause, evidence=HIDDEN)

@@ -14,12 +14,12 @@ History = Mapping[str, Sequence[Step]]  # by a step's id: what it did to publish
 _WARNING, _ALARMING = 2, 3  # times the usual share of rows
 _ALARMING_RISE = 0.1  # of all rows; a step that touches fewer more than usual cannot spoil a partition
 _SIGMAS, _FEW_ROWS = 4, 3  # of chance variation, and rows that are never a sign
-# They respell or move values, so doing more of it loses nothing.
+# These only respell or move values, so doing more of it loses nothing.
 _HARMLESS = ("rename", "add", "cast", "swap", "normalise", "rescale")
 
 
 def usual_shares(step: Step, history: History, recipe: Recipe) -> tuple[float, float] | None:
-    """The lower and the higher of the median and the latest, so one accepted partition ends a lasting change."""
+    """Returns the median and the latest share of rows, lower first, so one accepted partition sets a new normal."""
     shares = [each.touched / each.before.rows for each in history.get(step.id, ()) if each.before.rows]
     if not shares:
         shares = [each.changes.rows / each.changes.of for each in recipe if each.id == step.id and each.changes]
@@ -27,6 +27,7 @@ def usual_shares(step: Step, history: History, recipe: Recipe) -> tuple[float, f
 
 
 def is_alarming(op: str, share: float, usual: float) -> bool:
+    """Tells whether a step touched so many more rows than usual that the partition must be held."""
     halfway = (1 + usual) / 2  # to all rows, as a large share cannot treble
     return op not in _HARMLESS and share > max(min(_ALARMING * usual, halfway), usual + _ALARMING_RISE)
 
@@ -34,7 +35,7 @@ def is_alarming(op: str, share: float, usual: float) -> bool:
 def step_results(
     steps: Sequence[Step], history: History, recipe: Recipe, outdated: Collection[str]
 ) -> list[CheckResult]:
-    """`outdated` has the ids of steps that would now change values which are right."""
+    """Returns a summary, and a result for each unusual step. `outdated` steps would now change correct values."""
     found: list[CheckResult] = []
     for step in steps:
         usual = usual_shares(step, history, recipe)

@@ -25,13 +25,13 @@ BREACHES: dict[str, tuple[str, Callable[[Any, Any], bool]]] = {
 
 
 class Limit(Operation):
-    """A number past a limit becomes null, or that limit. NaN stays."""
+    """Sets a number past a limit to null, or to that limit. NaN stays."""
 
     op = "limit"
     column: str
     least: Bound = None
     most: Bound = None
-    above: Bound = None  # these two are themselves outside
+    above: Bound = None  # these two limits are exclusive
     below: Bound = None
     to: Literal["null", "nearest"] = "null"
 

@@ -16,23 +16,26 @@ from wap.core.sql.types import type_name
 
 REJECTED = "_wap_rejected"  # the table of rows with a value that did not cast
 CHANGED, QUARANTINED, HAD_COPIES = "_wap_changed", "_wap_quarantined", "_wap_thinned"  # flags on each row
-PLACE = "_wap_place_sent"  # where rows were staged with this column, it gives their order, rejected or not
+PLACE = "_wap_place_sent"  # if rows were staged with this column, it gives their order, rejected or not
 
 
 def was(position: int) -> str:
+    """Names the column that keeps a column's value from before the recipe."""
     return f"_wap_was_{position}"
 
 
 def sent(position: int) -> str:
+    """Names the column that keeps a rejected value as it was sent."""
     return f"_wap_sent_{position}"
 
 
 def uncast(position: int) -> str:
+    """Names the column that flags a value that did not cast."""
     return f"{UNCAST_PREFIX}{position}"
 
 
 class Draft:
-    """Staged and rejected rows flow through it together. A value that its type cannot hold is null, and kept beside."""
+    """A query over staged and rejected rows. A value that does not cast is null, with the original beside it."""
 
     def __init__(
         self, resolved: ResolvedContract, scope: Scope, rejected: pa.Schema | None = None, *, staged: bool = True
@@ -40,7 +43,7 @@ class Draft:
         self._is_placed = PLACE in scope.schema.names
         scope = replace(scope, schema=pa.schema([field for field in scope.schema if field.name != PLACE]))
         self.resolved, self.scope = resolved, scope
-        self.tables: set[str] = set()  # published ones that it reads
+        self.tables: set[str] = set()  # the published tables that it reads
         self.touched: list[int] = []  # the positions of columns that have `was`
         self.as_sent: dict[int, pa.DataType] = {}  # the positions of those that have `sent` and `uncast`
         self.is_shuffled = rejected is not None or self._is_placed
@@ -87,14 +90,14 @@ class Draft:
         return column
 
     def editable(self, name: str) -> Column:
-        """For an operation that gives it other values."""
+        """Returns a column whose values an operation may change, or refuses it."""
         column = self.changeable(name)
         if self.resolved.contract.is_kept(column.name):
             raise UsageError(f"the contract lists {column.name} under keep, so its values cannot be changed")
         return column
 
     def text(self, column: Column) -> str | None:
-        """A text column's values, or another's that were sent as text and did not cast. None where it has neither."""
+        """Returns SQL for a text column, or for another's values that came as text and did not cast, or else None."""
         if column.type == pa.string():
             return column.sql
         position = self.position(column)
@@ -102,7 +105,7 @@ class Draft:
         return f"CASE WHEN {uncast(position)} THEN {sent(position)} END" if is_text else None
 
     def rewrite(self, column: Column, condition: str, text: str) -> None:
-        """Replaces its `text` where the condition holds. A rejected value is taken in if it then casts or is null."""
+        """Replaces `text` where the condition holds. A rejected value is taken in if it then casts or is null."""
         if column.type == pa.string():
             return self.change({column: f"CASE WHEN {condition} THEN {text} ELSE {column.sql} END"})
         flag = uncast(self.position(column))
@@ -133,7 +136,7 @@ class Draft:
         self.select({column.sql: value for column, value in values.items()} | noted | others)
 
     def rejecting(self, column: Column, condition: str) -> dict[str, str]:
-        """The values that reject a row for this column, for `change`."""
+        """Returns the values for `change` that reject a row, for this column, where the condition holds."""
         position = self.position(column)
         if position in self.as_sent:
             return {uncast(position): f"{uncast(position)} OR {condition}"}
@@ -141,7 +144,7 @@ class Draft:
         return {sent(position): column.sql, uncast(position): condition}
 
     def redefine(self, column: Column, field: pa.Field) -> None:
-        """Gives a column another name or type. One that was hidden stays so."""
+        """Gives a column another name or type. A hidden column stays hidden."""
         if field.name != column.name:
             self._names.remove(column.sql)
             self.select({quote(field.name): column.sql})
@@ -160,7 +163,7 @@ class Draft:
         return quote(field.name) if field.name in self.schema.names else f"CAST(NULL AS {type_name(field.type)})"
 
     def as_it_came(self, position: int, type_: pa.DataType) -> str:
-        """A column of a rejected row, in the type in which such rows are kept."""
+        """Returns SQL for a column of a rejected row, in the type in which such rows are stored."""
         field, kept = self.schema.field(position), sent(position) if self.as_sent.get(position) == type_ else "NULL"
         is_spelt_differently = pa.types.is_floating(field.type) or pa.types.is_nested(field.type)  # by the engines
         if is_spelt_differently and type_ == pa.string():
@@ -170,12 +173,12 @@ class Draft:
 
     @property
     def source(self) -> str:
-        """For a FROM."""
+        """The whole query, in brackets for a FROM."""
         steps = (f"_wap_step_{number} AS ({sql})" for number, sql in enumerate(self._steps, 1))
         return f"(WITH {', '.join(steps)} SELECT * FROM {self._last})"
 
     def rows(self, values: list[str], where: str) -> str:
-        """In the order in which they were written."""
+        """Returns a query for these values of the rows, in the order in which the rows were written."""
         selected = ", ".join(f"{sql} AS _wap_{position}" for position, sql in enumerate(values))
         order = f" ORDER BY {WRITTEN_ORDER}" if self.is_shuffled else ""
         return f"SELECT {selected} FROM {self.source} WHERE {where}{order}"

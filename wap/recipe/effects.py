@@ -1,4 +1,4 @@
-"""What a recipe does to each partition, from one query: counts, and a few rows before and after."""
+"""Previews what a recipe does to each partition, with one query: counts, and a few rows before and after."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Effect:
     changed: int
     quarantined: int
     examples: tuple[Example, ...]
-    doubted: frozenset[Test]  # those that some row meets
+    doubted: frozenset[Test]  # the tests that some row meets
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Preview:
 
     @property
     def sql(self) -> str:
-        """Each partition's first rows, those that the recipe bears on first, with its totals."""
+        """The query for each partition's totals and first rows, with the rows that the recipe touches first."""
         draft, scope = self.draft, self.draft.scope
         counted = [f"NOT {QUARANTINED}", f"{CHANGED} AND NOT {QUARANTINED}", QUARANTINED]
         counted += [condition(self._as_it_came(name)) for name, condition in self.tests]

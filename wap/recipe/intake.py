@@ -1,4 +1,4 @@
-"""How a table takes its sources in: the contract's recipe, and the adaptations that have been approved since."""
+"""The steps that a table's sources go through: the contract's recipe, and the adaptations approved since."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -17,10 +17,12 @@ from wap.recipe.shape import Add, Cast, Rename
 
 @dataclass(frozen=True)
 class Adaptation:
+    """An approved change to a table's intake, which is not in its recipe file."""
+
     mapping: Recipe = field(default_factory=Recipe)
     dates: tuple[str, ...] = ()
     cleaning: Recipe | None = None
-    instead_of: str | None = None  # the cleaning steps that those replace. It lapses once the file has others
+    instead_of: str | None = None  # the id of the steps that `cleaning` replaces, until the file has others
 
     def __bool__(self) -> bool:
         return bool(self.mapping or self.dates or self.cleaning is not None)
@@ -55,7 +57,7 @@ class Intake:
 
     @property
     def id(self) -> str | None:
-        """None where it does nothing."""
+        """A digest of what the intake does, or None if it does nothing."""
         does = ([each.id for each in self.operations], self.dates)
         return digest(*does)[:12] if any(does) else None
 
@@ -73,7 +75,7 @@ class Intake:
 
     @property
     def aliases(self) -> dict[str, str]:
-        """They count as a source is read, so that a renamed column gets its type, its format and its place in a key."""
+        """The renames, which apply as a source is read, so that a column gets its type, format and place in a key."""
         return {each.column: each.to for each in self.renames}
 
     @property
@@ -81,7 +83,7 @@ class Intake:
         return len(self.operations) > len(self.renames)
 
     def steps_for(self, schema: pa.Schema) -> Recipe:
-        """What is left to do to rows that have been read."""
+        """Returns the steps that are left to run on rows that have been read."""
         return Recipe((*(each for each in self.mapping if _is_needed(each, schema)), *self.cleaning))
 
     def diff(self, earlier: "Intake") -> list[str]:

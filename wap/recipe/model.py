@@ -1,4 +1,4 @@
-"""A recipe, and its JSON."""
+"""A recipe, which is a list of operations, and its JSON form."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -47,6 +47,7 @@ class Recipe:
         return ", then ".join(map(str, self)) or "change nothing"
 
     def require_discreet(self, contract: Contract) -> None:
+        """Refuses a recipe that quotes a sensitive column's values, or moves them into an ordinary column."""
         for each in self:
             each.require_no_leak(contract)
             if each.quotes_values and contract.is_sensitive(column := each.subject or ""):

@@ -1,3 +1,5 @@
+"""The base class of a recipe's operations."""
+
 from abc import abstractmethod
 from typing import Annotated, Any, ClassVar
 
@@ -14,7 +16,7 @@ NOTES = {"changes", "why"}
 
 
 class Changes(Document):
-    """What an operation did to the rows that it was chosen on."""
+    """The count of rows that an operation touched, out of those that it was chosen on."""
 
     rows: Annotated[int, Field(ge=0)]  # that it changed or took out
     of: Annotated[int, Field(ge=1)]
@@ -29,19 +31,19 @@ class Operation(Document):
 
     @abstractmethod
     def apply(self, draft: Draft) -> None:
-        """Raises UsageError where it does not suit the columns or the contract."""
+        """Adds the operation to the draft. Raises UsageError if it does not suit the columns or the contract."""
 
     @abstractmethod
     def __str__(self) -> str: ...
 
     @property
     def subject(self) -> str | None:
-        """The column that it is for."""
+        """The column that the operation works on, if any."""
         return getattr(self, "column", None)
 
     @property
     def quotes_values(self) -> bool:
-        """Whether it has values of its column in it."""
+        """Tells whether the operation contains values of its column."""
         return False
 
     @property
@@ -62,7 +64,7 @@ class Operation(Document):
 
     @property
     def id(self) -> str:
-        """Equal for those that do the same, whatever their notes say."""
+        """A digest that is equal for operations that do the same, whatever their notes say."""
         return digest(self.op, self.model_dump(mode="json", exclude_defaults=True, exclude=NOTES))[:12]
 
     def to_json(self) -> dict[str, Any]:

@@ -17,12 +17,12 @@ from wap.recipe.operation import Operation
 
 
 class Deduplicate(Operation):
-    """Of rows that are equal, or equal in `key`, it keeps the first that was written."""
+    """Keeps the first written of the rows that are equal, or equal in `key`."""
 
     op = "deduplicate"
     drops_rows = True
     key: Names = ()
-    sent: Annotated[int, Field(ge=2, le=1000)] | None = None  # times that all was sent; real repeats then stay
+    sent: Annotated[int, Field(ge=2, le=1000)] | None = None  # how often every row was sent, so real repeats stay
 
     def __str__(self) -> str:
         rows = f"rows with the same {', '.join(self.key)}" if self.key else "equal rows"
@@ -42,7 +42,7 @@ class Deduplicate(Operation):
 
 
 def _compared(column: Column) -> list[str]:
-    """Spark cannot compare maps."""
+    """Returns the expressions by which a column is compared, as Spark cannot compare maps."""
     return [f"map_keys({column.sql})", f"map_values({column.sql})"] if kinds.is_map(column.type) else [column.sql]
 
 

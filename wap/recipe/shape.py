@@ -40,6 +40,8 @@ class Rename(Operation):
 
 
 class Add(Operation):
+    """Adds a column of nulls in place of one that a source no longer sends."""
+
     op = "add"
     column: str
     type: TypeName
@@ -54,7 +56,7 @@ class Add(Operation):
 
 
 class Cast(Operation):
-    """Also takes in rejected rows. A value that the type would change rejects its row."""
+    """Changes a column's type, and takes in rejected rows too. A value that would change rejects its row."""
 
     op = "cast"
     column: str
@@ -86,7 +88,7 @@ class Cast(Operation):
         draft.redefine(column, pa.field(column.name, target))
 
     def _read(self, value: str, source: pa.DataType, target: pa.DataType, stated: bool) -> tuple[str, str]:
-        """The new value, and the condition that it is lost."""
+        """Returns SQL for the new value, and for the condition that the value is lost."""
         if source == pa.string():
             value = self._cleaned(value)
         cast = casts.lossless_cast(value, source, target, stated=stated)

@@ -36,7 +36,7 @@ def _one_of(texts: Sequence[str]) -> str:
 
 
 class Blank(Operation):
-    """Makes null the values that stand for none."""
+    """Turns placeholder values into null."""
 
     op = "blank"
     column: str
@@ -59,13 +59,13 @@ class Blank(Operation):
 
 
 class Extract(Operation):
-    """Keeps the number of a text such as `12.0 oz. can` or `$5`. One with any other words stays as it is."""
+    """Keeps the number of a text such as `12.0 oz. can` or `$5`. A text with any other words stays as it is."""
 
     op = "extract"
     column: str
     units: Annotated[Texts, Field(min_length=1)]  # in any letter case
     remarks: Texts = ()  # that may follow a unit. Others could change the number, as `million` does
-    thousands: bool = False  # commas may part them
+    thousands: bool = False  # commas may separate them
 
     def __str__(self) -> str:
         return f"take {listed(self.units)} off the numbers in {self.column}"

@@ -1,4 +1,4 @@
-"""A profile of the rows before and after each step of a recipe, from one query for each stretch that drops no rows."""
+"""Profiles the rows before and after each step of a recipe, with one query for each stretch that drops no rows."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
@@ -16,7 +16,7 @@ _FINITE = "1e300"  # leaves room for a sum
 
 
 class Trace:
-    """Applies a recipe to a draft, which then serves only `queries`. Each gives a row for each partition."""
+    """Applies a recipe to a draft, and uses the draft up to build `queries`. Each gives a row for each partition."""
 
     def __init__(self, recipe: Recipe, draft: Draft) -> None:
         self._recipe, self._draft = recipe, draft
@@ -37,7 +37,7 @@ class Trace:
         self._flush()
 
     def steps(self, rows: Iterable[Mapping[str, Any]]) -> tuple[Step, ...]:
-        """From a partition's row of each query."""
+        """Returns what each step did to a partition, given that partition's row of each query."""
         found = {name.removeprefix("_wap_"): value for row in rows for name, value in row.items() if value is not None}
 
         def stats(label: str) -> StepStats:
@@ -53,7 +53,7 @@ class Trace:
         return None if field is None else self._draft.schema.get_field_index(field.name)
 
     def _add_stats(self, label: str, position: int | None, state: str) -> dict[str, str]:
-        """Notes the aggregates, and returns the column that they read."""
+        """Adds the aggregates for one point in the recipe, and returns the column that they read."""
         is_in, value = f"{state} < {_OUT}", f"_wap_{label}"
         self._aggregates[f"{label}_rows"] = f"count_if({is_in})"
         if position is None:

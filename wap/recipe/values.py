@@ -50,13 +50,13 @@ class Swap(Operation):
 
 
 class Rescale(Operation):
-    """A whole number or a decimal whose result its type cannot hold rejects its row."""
+    """Multiplies and divides a column. An integer or a decimal whose type cannot hold the result rejects its row."""
 
     op = "rescale"
     column: str
     multiply: Factor = 1
     divide: Factor = 1
-    places: Annotated[int, Field(ge=0, le=15)] | None = None  # a double that is all but this round is made so
+    places: Annotated[int, Field(ge=0, le=15)] | None = None  # rounds a double that is off by float error alone
 
     @model_validator(mode="after")
     def _can_be_undone(self) -> Self:
@@ -163,7 +163,7 @@ class Impute(Operation):
 
 
 def _median(draft: Draft, column: Column, groups: list[str]) -> str:
-    """The lower one, which is a value that the column has, and the same on both engines."""
+    """Returns SQL for the lower median, which is a value that the column has, and the same on both engines."""
     column.require(lambda type_: is_number(type_) or is_time(type_), "a number or a time")
     rank, count = (f"count(_wap_known) {draft.over(*groups, order=order)}" for order in ("_wap_known", None))
     draft.select({"_wap_rank": rank, "_wap_count": count})
@@ -171,14 +171,14 @@ def _median(draft: Draft, column: Column, groups: list[str]) -> str:
 
 
 def _mode(draft: Draft, _: Column, groups: list[str]) -> str:
-    """Of equally common values, the least."""
+    """Returns SQL for the commonest value, or for the least of them in a tie."""
     draft.select({"_wap_count": f"count(_wap_known) {draft.over(*groups, '_wap_known')}"})
     draft.select({"_wap_rank": f"max(_wap_count) {draft.over(*groups)}"})
     return f"min(CASE WHEN _wap_count = _wap_rank THEN _wap_known END) {draft.over(*groups)}"
 
 
 def constant(value: Any, column: Column) -> str:
-    """Null, which fills nothing, where the column's type would change it."""
+    """Returns SQL for a value in the column's type. It is null, which fills nothing, if the type would change it."""
     if (cast := lossless_cast(literal(str(value)), pa.string(), column.type, stated=True)) is None:
         raise UsageError(f"a {type_name(column.type)} cannot be given a value")
     return f"CASE WHEN {cast.fits} THEN {cast.value} END" if cast.fits else cast.value

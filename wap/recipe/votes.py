@@ -15,7 +15,7 @@ LONGEST_COMPARED = 500  # characters; the work grows as their square
 
 
 class Vote(Operation):
-    """Among rows that agree on `by`, a value that most of them have replaces the others. A null stays."""
+    """Replaces a value by the one that most rows have, among the rows that agree on `by`. A null stays."""
 
     op = "vote"
     column: str

@@ -1,4 +1,4 @@
-"""Whether a partition fits the table as it now stands. These need no scan, so a publication asks them again."""
+"""Builds the results that say whether a partition fits the table. They need no scan, so publishing checks again."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -58,7 +58,7 @@ def _schema_changes(batch: pa.Schema, contract: Contract, table: pa.Schema | Non
 
 
 def clashing_columns(batch: pa.Schema, table: pa.Schema | None) -> list[str]:
-    """The batch's columns that the table would misread. No override can publish those."""
+    """Lists the batch's columns that the table would misread. No override can publish those."""
     pairs = [(sent, find_field(table, sent.name)) for sent in batch] if table is not None else []
     return [sent.name for sent, present in pairs if present and (present.name, present.type) != (sent.name, sent.type)]
 

@@ -1,4 +1,4 @@
-"""How a metric's value over a partition follows from its states over two parts of it."""
+"""Merges a metric's states over two parts of a partition into its value over the whole."""
 
 import math
 from collections.abc import Callable
@@ -18,14 +18,16 @@ _EXACT = Context(prec=80)  # Python would round a sum to 28 digits
 
 @dataclass(frozen=True)
 class Fold:
+    """Merges a metric by adding up the states of the parts."""
+
     add: Callable[[State, State], State]
-    parts: tuple["Aggregate", ...] = ()  # whose values are the state; with none, the metric's own value is
+    parts: tuple["Aggregate", ...] = ()  # their values make the state; by default, the metric's own value does
     value: Callable[[State], Any] = itemgetter(0)
 
 
 @dataclass(frozen=True)
 class Repeats:
-    """While a partition has no repeats, any that come lie within the range of the new rows' values."""
+    """Merges a count of repeats. If a partition has none, any new ones lie within the range of the new values."""
 
     columns: tuple["Column", ...]
     where: str
@@ -48,7 +50,7 @@ EXTREMES = {"min": _fold_of(partial(min, key=_nan_last)), "max": _fold_of(partia
 
 
 def pooled(one: State, other: State) -> State:
-    """Each is the number of values, and the number, mean and standard deviation of the finite ones (Chan et al.)."""
+    """Merges two states: the count of values, and the count, mean and deviation of the finite ones (Chan et al.)."""
     (_, n, mean, deviation), (_, m, other_mean, other_deviation) = one, other
     if not (n and m):
         return one[0] + other[0], *(one if n else other)[1:]

@@ -23,32 +23,33 @@ def count(condition: str = "TRUE", source: str = BATCH) -> Aggregate:
 
 
 def extreme(end: str, value: str, source: str = BATCH) -> Aggregate:
-    """`end` is min or max."""
+    """Returns the metric for the least or the greatest value. `end` is min or max."""
     return Aggregate(f"{end}({value})", source, merges=EXTREMES[end])
 
 
 def count_apart(scope: Scope, condition: str, tables: tuple[str, ...] = ()) -> Aggregate:
-    """For a condition with a window or a subquery in it, which cannot stand inside an aggregate.
+    """Counts the rows that meet a condition with a window or a subquery, which cannot stand inside an aggregate.
 
-    One that reads other `tables` must not also read the partition's other rows.
+    A condition that reads other `tables` must not also read the partition's other rows.
     """
     flags = f"(SELECT {scope.with_keys(f'{condition} AS _wap_flag')} FROM {BATCH})"
     return Aggregate("count_if(_wap_flag)", flags, empty=0, tables=tables, merges=SUM if tables else None)
 
 
 def present(columns: Sequence[Column]) -> str:
+    """Returns the condition that none of the columns is null."""
     return all_of(f"{column.sql} IS NOT NULL" for column in columns)
 
 
 def frequencies(scope: Scope, columns: Sequence[Column], where: str) -> str:
-    """A row for each distinct combination, with the first column as VALUE and its number of rows as COUNT."""
+    """Returns a query with a row for each distinct combination: its first column as VALUE, and its rows as COUNT."""
     selected = scope.with_keys(f"{columns[0].sql} AS {VALUE}", f"count(*) AS {COUNT}")
     groups = scope.with_keys(*(column.sql for column in columns))
     return f"(SELECT {selected} FROM {BATCH} WHERE {where} GROUP BY {groups})"
 
 
 def repeated(scope: Scope, columns: Sequence[Column], where: str) -> tuple[Aggregate, str]:
-    """How many rows share their values with another, every copy counted, and the condition that finds them."""
+    """Returns the count of rows that share their values, every copy included, and the condition that finds them."""
     copies, screen = f"sum(IF({COUNT} > 1, {COUNT}, 0))", _surplus_by_bitmap(scope, columns, where)
     merges = Repeats(tuple(columns), where, lambda also: repeated(scope, columns, all_of([where, also]))[0])
     total = Aggregate(copies, frequencies(scope, columns, where), empty=0, screen=screen, merges=merges)
@@ -56,7 +57,7 @@ def repeated(scope: Scope, columns: Sequence[Column], where: str) -> tuple[Aggre
 
 
 def _surplus_by_bitmap(scope: Scope, columns: Sequence[Column], where: str) -> Aggregate | None:
-    """Rows less distinct values. Ids that lie close together share a group, 64 at most, which shrinks the shuffle."""
+    """Counts rows less distinct values. Up to 64 neighbouring ids share a group, which shrinks the shuffle."""
     if len(columns) > 1 or not kinds.is_integer(columns[0].type):
         return None
     number = f"CAST({columns[0].sql} AS BIGINT)"
@@ -67,7 +68,7 @@ def _surplus_by_bitmap(scope: Scope, columns: Sequence[Column], where: str) -> A
 
 
 def at_rank(scope: Scope, column: Column, where: str, rank: str) -> Aggregate:
-    """The exact value at a rank from 1, which may use `_wap_total`. Unlike a percentile, it can spill to disk."""
+    """Finds the exact value at a rank from 1, which may use `_wap_total`. Unlike a percentile, it can spill to disk."""
     usable = all_of([where, present([column]), f"NOT isnan({column.as_double})"])
     totals = f"sum({COUNT}) {scope.over(order=VALUE)} AS _wap_up_to, sum({COUNT}) {scope.over()} AS _wap_total"
     ranked = f"(SELECT *, {totals} FROM {frequencies(scope, [column], usable)})"
@@ -75,11 +76,12 @@ def at_rank(scope: Scope, column: Column, where: str, rank: str) -> Aggregate:
 
 
 def finite(value: str) -> str:
-    """Null in place of NaN or an infinity."""
+    """Returns SQL that turns NaN and the infinities into null."""
     return when(f"abs({value}) < CAST('inf' AS DOUBLE)", value)
 
 
 def deviation(value: str) -> Aggregate:
+    """Returns the standard deviation. It is made NaN if a value is not finite, as the engines would disagree there."""
     counts = (count(f"({each}) IS NOT NULL") for each in (value, finite(value)))
     moments = (Aggregate(f"{name}({finite(value)})") for name in ("avg", "stddev_samp"))
     sql = f"(stddev_samp({finite(value)}) + 0 * avg({value}))"

@@ -1,3 +1,5 @@
+"""A check, the metrics that it needs, and its outcome."""
+
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +16,7 @@ _BAND_COLUMNS = 24  # with three or four aggregates each, under the 100 past whi
 
 @dataclass(frozen=True)
 class Aggregate:
-    """One value per partition. Aggregates over the same source share one query."""
+    """A metric with one value per partition. Aggregates over the same source share one query."""
 
     sql: str
     source: str = BATCH  # rows that carry the partition columns
@@ -22,16 +24,16 @@ class Aggregate:
     tables: tuple[str, ...] = ()  # published tables that the source reads
     alone: bool = False  # the source cannot be grouped, so it is run for one partition at a time
     screen: "Aggregate | None" = None  # a cheaper one; where it is 0, this one is `empty` and need not run
-    merges: Fold | Repeats | None = field(default=None, compare=False)  # None needs the whole partition
+    merges: Fold | Repeats | None = field(default=None, compare=False)  # None: it needs the whole partition
 
     def band(self, bands: Mapping[str, int]) -> int:
-        """That of the first column that it reads. It only groups the work, so a wrong guess costs only time."""
+        """Returns the band of the first column that it reads. Bands only group work, so a wrong guess is safe."""
         names = ((quoted or bare).lower() for quoted, bare in re.findall(r"`([^`]+)`|(\w+)", self.sql))
         return next((bands[name] for name in names if name in bands), 0) if self.source == BATCH else 0
 
 
 def column_bands(names: Sequence[str]) -> dict[str, int]:
-    """A wide table is scanned a band of columns at a time, which Parquet makes no dearer."""
+    """Splits the columns into bands. A wide table is scanned a band at a time, which costs no more in Parquet."""
     return {name.lower(): position // _BAND_COLUMNS for position, name in enumerate(names)}
 
 
@@ -59,6 +61,8 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Check:
+    """A test of one partition: the metrics to measure, and a function that judges their values."""
+
     name: str
     column: str | None
     metrics: tuple[Metric, ...]
@@ -72,7 +76,7 @@ class Check:
 
     @property
     def is_by_row(self) -> bool:
-        """Whether a row fails it whatever the partition's other rows are."""
+        """Tells whether a row fails the check regardless of the partition's other rows."""
         return all(isinstance(metric, Aggregate) and isinstance(metric.merges, Fold) for metric in self.metrics)
 
     @property

@@ -1,4 +1,4 @@
-"""Turns a table's contract into its checks. Each is resolved alone, so that a broken one errors alone."""
+"""Turns a table's contract into its checks. Each is built alone, so that a broken one does not stop the others."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -17,6 +17,8 @@ from wap.core.model.report import Kind
 
 @dataclass(frozen=True)
 class StatedCheck:
+    """A check as the contract or a suite states it, before it is built for a batch's columns."""
+
     kind: Kind
     name: str
     column: str | None
@@ -45,6 +47,7 @@ def stated_checks(resolved: ResolvedContract) -> Iterator[StatedCheck]:
 
 
 def plan_checks(resolved: ResolvedContract, scope: Scope) -> list[Check]:
+    """Builds every stated check for a batch. One that cannot be built becomes a check that reports its error."""
     checks, budget, seen = [], resolved.contract.budget, Counter[str]()
     for stated in stated_checks(resolved):
         seen[label := f"{stated.name} of {stated.column}" if stated.column else stated.name] += 1

@@ -1,4 +1,4 @@
-"""What a report says of rows that the table may have had before."""
+"""Builds the results for rows that the table may have received before, with one function for each case."""
 
 from dataclasses import replace
 

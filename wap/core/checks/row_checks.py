@@ -34,7 +34,7 @@ def row_check(
     mostly: float = 1,
     unexpected: Aggregate | None = None,
 ) -> Check:
-    """`unexpected` is another way to count the `failing` rows, for a predicate that cannot join the main scan."""
+    """Builds a check on `failing` rows. `unexpected` counts them if the predicate cannot join the main scan."""
 
     def judge(considered: int, failed: int) -> Outcome:
         passed = considered == 0 or (considered - failed) / considered >= mostly
@@ -46,6 +46,7 @@ def row_check(
 
 
 def names(columns: Sequence[Column]) -> str:
+    """Names the columns for a message: `a`, or `(a, b)`."""
     joined = ", ".join(column.name for column in columns)
     return joined if len(columns) == 1 else f"({joined})"
 
@@ -64,7 +65,7 @@ def rule_check(scope: Scope, name: str, rule: Rule) -> Check:
 
 
 def constraint_checks(scope: Scope, constraints: Sequence[str]) -> Iterator[Check]:
-    """The Delta table's own, so that one partition is held where the table would refuse them all."""
+    """Yields checks for the table's constraints, so that one partition is held where the table would refuse all."""
     for sql in constraints:
         with suppress(CheckError):  # such as one on a generated column: the table still enforces it
             check = rule_check(scope, Kind.CONSTRAINT.value, Rule.model_construct(check=sql))
@@ -123,7 +124,7 @@ def _target(column: Column, name: str, table: str, schema: pa.Schema | None) -> 
 
 
 def cast_checks(rejected: Scope, staged: pa.Schema) -> list[Check]:
-    """Over a batch's rejected rows: one check for each column that had to be cast."""
+    """Builds the checks on a batch's rejected rows: one for each column that had to be cast."""
     flags = [name for name in rejected.schema.names if name.startswith(UNCAST_PREFIX)]
     return [_cast_check(rejected, flag, staged.field(int(flag.removeprefix(UNCAST_PREFIX)))) for flag in flags]
 

@@ -1,4 +1,4 @@
-"""What a check is resolved against: the batch's columns, the clock and the project's other tables."""
+"""The scope in which a check is built: the batch's columns, the clock and the project's other tables."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -64,12 +64,12 @@ class Scope:
         return self.secrets.masked(column, value, self.hidden_parts(column))
 
     def masked_origin(self, origin: str) -> str:
-        """Masks the value that a rejected row's origin quotes, where that could not name a partition."""
+        """Masks the value that a rejected row's origin quotes, if that value could not name a partition."""
         name, was, value = origin.partition(" was ")
         return f"{name}{was}{HIDDEN}" if name in self.partition_by and self.secrets.is_stray(name, value) else origin
 
     def column(self, name: str) -> Column:
-        """A column by its name, or a field inside a struct by its dotted path."""
+        """Finds a column by its name, or a field inside a struct by its dotted path."""
         found = find_field(self.schema, name)
         path = [found] if found else self._nested([part.strip("`") for part in name.split(".")])
         if path:
@@ -93,7 +93,7 @@ class Scope:
         return path
 
     def condition(self, sql: str) -> tuple[str, list[Column]]:
-        """A user's condition, ready for a query, and the columns that it reads."""
+        """Returns a user's condition, vetted and ready for a query, and the columns that it reads."""
         try:
             names = columns_read(parse_condition(sql))
         except ValueError as error:
@@ -101,11 +101,11 @@ class Scope:
         return embed(sql, self.now), [self.column(name) for name in dict.fromkeys(names)]
 
     def with_keys(self, *others: str) -> str:
-        """The partition columns and `others`, for a SELECT or a GROUP BY."""
+        """Joins the partition columns and `others` into a list for a SELECT or a GROUP BY."""
         return ", ".join([*quote_all(self.partition_by), *others])
 
     def over(self, *others: str, order: str | None = None) -> str:
-        """A window over the partition, or over its rows that agree on `others`."""
+        """Returns a window over the partition, or over its rows that agree on `others`."""
         groups = self.with_keys(*others)
         return f"OVER ({f'PARTITION BY {groups}' if groups else ''}{f' ORDER BY {order}' if order else ''})"
 
@@ -113,7 +113,7 @@ class Scope:
 def hidden_columns(contract: Contract, schema: pa.Schema) -> frozenset[str]:
     """Returns the columns that are sensitive or have a sensitive part.
 
-    Where one is missing it may have been renamed, so the columns that the contract does not list are hidden too.
+    A missing one may have been renamed, so the columns that the contract does not list are hidden too.
     """
     lost = not all(has_path(schema, path) for path in contract.sensitive)
     listed = {name.lower() for name in (*contract.columns, *contract.partition_by)}

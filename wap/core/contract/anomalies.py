@@ -71,7 +71,7 @@ class AnomalySettings(Document):
         return min((stated.get(name.lower(), self.sensitivity) for name in columns), default=self.sensitivity)
 
     def holiday(self, moment: datetime | None) -> str | None:
-        """Its name."""
+        """Returns the name of the holiday on which a moment falls, if any."""
         names = (_holiday_on(moment.date(), stated) for stated in self.holidays if moment)
         return next(filter(None, names), None)
 

@@ -8,7 +8,7 @@ from wap.core.contract.durations import Duration
 
 class Budget(Document):
     time: Duration  # for an audit to reach its verdicts
-    soft: Names = ()  # rules, suites, kinds of expectation or `references` that hold, and may yet run after publication
+    soft: Names = ()  # rules, suites, expectation types or `references` that hold, but may run after publication
     settle_within: Duration = timedelta(minutes=5)
 
     _short_form = short_form("time")

@@ -58,7 +58,7 @@ Names = Annotated[
 
 
 def expand(text: str, stated_in: Path, variables: Mapping[str, str]) -> str:
-    """Fills in ${VAR} and ${VAR:-default}. It is done on use, so that a test needs no production secret."""
+    """Fills in ${VAR} and ${VAR:-default}. Callers do it on use, so that a test needs no production secret."""
     known = ChainMap(dict(variables), os.environ)
     if "${" in re.sub(_VARIABLE, "", text):
         raise UsageError(f"{stated_in} has a ${{ that wap cannot fill in. Write ${{NAME}} or ${{NAME:-default}}.")
@@ -80,7 +80,7 @@ def read_text(path: Path) -> str:
 
 
 def load_json(text: str, source: object) -> Any:
-    """Raises ValueError where it is not JSON."""
+    """Parses JSON, and refuses it if it nests too deeply. Raises ValueError if the text is not JSON."""
     try:
         content = json.loads(text)
     except RecursionError:
@@ -105,7 +105,7 @@ def parse_json(text: str, path: Path) -> Any:
 
 
 class _BoundedComposer(Composer):
-    """Measures a document as it is read, and as it would be with its aliases written out."""
+    """Limits a document's size and depth as it is read, counting each alias as if it were written out."""
 
     def __init__(self, loader: Any = None) -> None:
         super().__init__(loader)

@@ -8,7 +8,7 @@ from wap.core.errors import UsageError
 
 
 def save(layout: Layout, files: dict[Path, str], *, force: bool) -> list[Path]:
-    """Returns the files that it changed. It changes none until all are written temporary their places."""
+    """Writes the files and returns those that changed. It replaces none until all have a temporary copy."""
     contents = {_place(layout, path): text.encode() for path, text in files.items()}
     changed = [path for path, content in contents.items() if not path.exists() or path.read_bytes() != content]
     for path in changed:
@@ -29,7 +29,7 @@ def save(layout: Layout, files: dict[Path, str], *, force: bool) -> list[Path]:
 
 
 def _place(layout: Layout, path: Path) -> Path:
-    """A contract that lies in a subfolder is replaced there, as a second file would clash with it."""
+    """Returns where a file goes. A contract in a subfolder is replaced there, as a second file would clash with it."""
     if path.parent == CONTRACTS and (own := layout.contract_file(path.stem)).parent != layout.root / CONTRACTS:
         return own
     return layout.root / path

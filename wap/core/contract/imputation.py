@@ -1,4 +1,4 @@
-"""How the contract lets a repair fill in a column's nulls."""
+"""The `impute` settings of a contract, which say how a repair may fill in a column's nulls."""
 
 from typing import Annotated, Literal, Self
 
@@ -19,7 +19,7 @@ class Imputation(Document):
     _short_form = short_form("by", str)
 
     @model_validator(mode="after")
-    def _has_one_way(self) -> Self:
+    def _has_one_method(self) -> Self:
         if (self.by == "value") != (self.value is not None):
             raise ValueError("give median, mode, best or a value, such as {value: 0}")
         return self

@@ -58,7 +58,7 @@ def _column_list(stated: Any) -> Any:
 
 
 class Reference(Document):
-    """Where a foreign key points. Its own columns are its name in the contract, with commas between them."""
+    """The target of a foreign key. Its name in the contract lists this table's columns, with commas between them."""
 
     to: Annotated[tuple[str, ...], BeforeValidator(_column_list)]
     mostly: Share = 1
@@ -78,7 +78,7 @@ class Reference(Document):
         return self.to[0].rpartition(".")[0]
 
     def pairs(self, name: str) -> list[tuple[str, str]]:
-        """Each of this table's columns, with the other's."""
+        """Pairs each of this table's columns with the column that it points at."""
         own = _column_list(name) if len(self.to) > 1 or "," in name else [name]
         if len(own) != len(self.to):
             raise ValueError(f"both sides of {name} must name the same number of columns")

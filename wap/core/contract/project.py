@@ -1,4 +1,4 @@
-"""A project folder: where its settings, contracts, suites and tables are."""
+"""Finds a project's settings, contracts, suites and tables."""
 
 import hashlib
 import os
@@ -29,7 +29,7 @@ _SQLITE = re.compile(r"(?P<scheme>sqlite[+\w]*://)(?P<host>[^/]*)/(?P<path>[^?]*
 
 
 class StorageSettings(Document):
-    """For S3. What it leaves out comes from the environment."""
+    """The settings for S3. What they leave out comes from the environment."""
 
     endpoint: str | None = None
     region: str | None = None
@@ -58,7 +58,7 @@ class Settings(Document):
 
 @dataclass(frozen=True)
 class ResolvedContract:
-    """All that a table is judged by, as read at one moment."""
+    """A table's contract with its suites and its recipe, as read at one moment."""
 
     table: str
     contract: Contract
@@ -69,10 +69,12 @@ class ResolvedContract:
 
 @dataclass(frozen=True)
 class Layout:
+    """A project's folder and settings, which together say where each file and table is."""
+
     root: Path
     settings: Settings
     sandbox: Path | None = None  # takes every table and the ledger, whatever the files say
-    variables: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)  # ahead of the environment
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)  # override the environment
 
     @classmethod
     def find(cls, folder: Path, *, upwards: bool, sandbox: Path | None = None) -> Self:
@@ -111,7 +113,7 @@ class Layout:
             raise type(error)(f"{stated_in}: {error}") from None
 
     def _expanded_place(self, stated: str, stated_in: Path) -> str:
-        """Refuses a variable in another tool's spelling, which would become the name of a folder."""
+        """Fills in variables. It refuses one in another tool's syntax, which would become the name of a folder."""
         if found := _OTHER_VARIABLE.search(stated):
             raise UsageError(f"{stated_in} has {found[0]}, which wap does not fill in. Write a variable as ${{NAME}}.")
         if not (text := expand(stated, stated_in, self.variables)).strip():
@@ -125,7 +127,7 @@ class Layout:
 
     @property
     def ledger_url(self) -> str | None:
-        """None stands for SQLite inside the warehouse."""
+        """The ledger's URL, or None for SQLite inside the warehouse."""
         if self.sandbox or (stated := self.settings.ledger) is None:
             return None
         fill_in = self._expanded_place if stated.startswith("sqlite") else partial(expand, variables=self.variables)
@@ -142,20 +144,20 @@ class Layout:
         return self.warehouse / "_wap" / "staging" / table
 
     def location(self, table: str, contract: Contract) -> Location:
-        """Of a table that no catalog names."""
+        """Returns the location of a table that no catalog names."""
         if contract.location and not self.sandbox:
             return self._place(contract.location, self._contract_path(table))
         return self.warehouse / table
 
     def places(self) -> list[Location]:
-        """The warehouse, and each table that a contract puts elsewhere."""
+        """Lists the warehouse and the place of each table."""
         return [self.warehouse, *self.table_places().values()]
 
     def catalog_name(self, contract: Contract) -> str | None:
         return None if self.sandbox else contract.table
 
     def require_own_location(self, table: str) -> None:
-        """Two contracts on one table would each publish under the other's name, and a vacuum clears what is nested."""
+        """Refuses tables that overlap: each would publish as the other, and a vacuum would clear a nested one."""
         self._require_known_places(table)
         places = self.table_places()
         own = places.pop(table, None)
@@ -173,7 +175,7 @@ class Layout:
         return self.location(table, self.contract(table)) if table in self.table_names() else None
 
     def table_places(self) -> dict[str, Location]:
-        """A name in a catalog stands for its own place."""
+        """Returns each table's location. For a table in a catalog, its name there stands in for one."""
         places: dict[str, Location] = {}
         for name in self.table_names():
             with suppress(UsageError):  # reported when that table is used
@@ -200,7 +202,7 @@ class Layout:
         return parse_document(Contract, read_text(path), path)
 
     def resolve(self, table: str, path: Path | None = None, *, with_recipe: bool = True) -> ResolvedContract:
-        """`path` is a contract to read in place of the table's own."""
+        """Reads a table's contract, suites and recipe. `path` is a contract to read in place of the table's own."""
         path = path or self._contract_path(table)
         texts = [read_text(path)]
         contract = parse_document(Contract, texts[0], path)
@@ -240,7 +242,7 @@ class Layout:
         return paths[0]
 
     def suite_files(self, name: str) -> list[Path]:
-        """The first is the one that counts."""
+        """Lists the files that a suite's name could mean. wap reads the first."""
         stem = name.removesuffix(".json")
         stems = dict.fromkeys((stem.replace(".", "/"), stem))
         paths = (self.root / folder / f"{each}.json" for folder in SUITE_FOLDERS for each in stems)
@@ -256,7 +258,7 @@ class Layout:
 
 
 def _yaml_files(folder: Path, visited: set[str]) -> Iterator[Path]:
-    """Hidden names are left out: editors, notebooks and Kubernetes keep copies under them."""
+    """Yields the YAML files at any depth, but no hidden ones: editors, notebooks and Kubernetes keep copies there."""
     if not folder.is_dir() or (real := os.path.realpath(folder)) in visited:  # a link may lead back up
         return
     visited.add(real)

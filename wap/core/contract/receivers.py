@@ -1,4 +1,4 @@
-"""Where alerts and lineage go, as conf/wap.yml states it."""
+"""The settings in conf/wap.yml that say where alerts and lineage go."""
 
 from typing import Literal, Self, get_args
 
@@ -8,7 +8,7 @@ from wap.core.contract.documents import Document, Names
 
 Severity = Literal["info", "warning", "error", "critical"]
 SERVICES = ("slack", "pagerduty", "email", "webhook", "apprise")
-LINEAGE = "openlineage"  # the name of its receiver
+LINEAGE = "openlineage"  # the name of the receiver of lineage
 
 
 class LineageSettings(Document):
@@ -39,7 +39,7 @@ class Route(Document):
 
     @property
     def service(self) -> tuple[str, str]:
-        """Its name, and its address as stated."""
+        """The service's name, and its address as stated."""
         return next((name, secret.get_secret_value()) for name in SERVICES if (secret := getattr(self, name)))
 
     def serves(self, owner: str | None) -> bool:

@@ -1,4 +1,4 @@
-"""The files of a new project."""
+"""Writes the files of a new project."""
 
 from pathlib import Path
 
@@ -24,7 +24,7 @@ _CONTRACT = """\
 
 
 def scaffold(root: Path, table: str) -> list[Path]:
-    """Returns the files that it made. It leaves those that exist alone."""
+    """Creates a project's missing files, and returns them. It leaves existing files alone."""
     check_table_name(table)
     files = {SETTINGS: _SETTINGS, CONTRACTS / f"{table}.yml": _CONTRACT, Path(".gitignore"): "warehouse/\n"}
     (root / SUITE_FOLDERS[0]).mkdir(parents=True, exist_ok=True)

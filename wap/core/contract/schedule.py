@@ -1,4 +1,4 @@
-"""When a table's job runs."""
+"""The `schedule` of a contract, which says when the table's job runs."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -51,7 +51,7 @@ class Schedule(Document):
     _short_form = short_form("cron", str)
 
     def runs(self, start: datetime, *, backwards: bool = False) -> Iterator[datetime]:
-        """Those after `start`, or before it, in UTC."""
+        """Yields the scheduled times after `start`, or before it, in UTC."""
         from croniter import croniter
 
         times = croniter(self.cron, start.astimezone(ZoneInfo(self.timezone)))

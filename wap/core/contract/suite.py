@@ -1,4 +1,4 @@
-"""A Great Expectations suite file, as 1.x or 0.18 saves it."""
+"""Reads a Great Expectations suite file, as 1.x or 0.18 saves it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Expectation:
     type: str
     kwargs: Mapping[str, Any]
     severity: str
-    place: str
+    place: str  # its file and its number there, for messages
 
 
 @dataclass(frozen=True)

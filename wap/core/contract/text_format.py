@@ -17,7 +17,7 @@ def _require_text(word: Any) -> Any:
 
 
 def _date_pattern(pattern: str) -> str:
-    """strptime fills in what a pattern leaves out, and drops the name of a zone."""
+    """Refuses a pattern that loses something: strptime fills in what is left out, and drops a zone's name."""
     directives = set(re.findall("%(.)", pattern))
     if not directives & set("YyGcx"):
         raise ValueError('it has no year. Write it as for strptime, as in "%d/%m/%Y"')
@@ -52,7 +52,7 @@ Patterns = Annotated[tuple[Annotated[str, AfterValidator(_date_pattern)], ...], 
 
 
 class TextFormat(Document):
-    """How files are written, where they cannot say so themselves."""
+    """The way that text files are written, as far as they cannot say so themselves."""
 
     delimiter: Annotated[Annotated[str, Field(min_length=1, max_length=1)] | None, BeforeValidator(_delimiter)] = None
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8-sig"
@@ -68,5 +68,5 @@ class TextFormat(Document):
 
     @model_serializer(mode="wrap")
     def _without_later_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Batch ids are digests of this, and those made without these keys must stay as they are."""
+        """Leaves out two defaults, as batch ids digest this, and ids made without those keys must stay the same."""
         return dict(item for item in dump(self).items() if item not in (("quotes", True), ("totals", None)))

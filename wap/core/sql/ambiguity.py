@@ -1,4 +1,4 @@
-"""Words for a value that did not cast because it can be read in more than one way."""
+"""Explains a value that did not cast because it can be read in more than one way."""
 
 import re
 from contextlib import suppress

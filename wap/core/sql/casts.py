@@ -1,4 +1,4 @@
-"""Casts that lose nothing. Each says which values it would change, so that those rows can be set aside."""
+"""Casts that lose nothing. Each has a test for the values that it would change, so their rows can be set aside."""
 
 import re
 from collections.abc import Sequence
@@ -26,12 +26,12 @@ _SAFE_DIGITS = {pa.float32(): 6, pa.float64(): 15}  # any number of this many di
 
 @dataclass(frozen=True)
 class Cast:
-    value: str
-    fits: str | None = None  # true for a value that survives; None where all do
+    value: str  # the SQL of the new value
+    fits: str | None = None  # SQL that is true for a value that survives; None if all do
 
 
 def lossless_cast(column: str, source: pa.DataType, target: pa.DataType, *, stated: bool) -> Cast | None:
-    """None where the types are of different kinds. `stated` says that a contract chose the target type."""
+    """Returns the cast, or None between types of different kinds. `stated` means that a contract chose `target`."""
     name = type_name(target)
     if source == target:
         return Cast(column)
@@ -100,7 +100,7 @@ def _all_fit(casts: Sequence[Cast]) -> str | None:
 
 
 def is_wider(one: pa.DataType, other: pa.DataType) -> bool:
-    """Whether it has room for values of the other's kind that the other has not."""
+    """Tells whether `one` is a type of the same kind as `other`, with room for values that `other` cannot hold."""
     if pairs := paired_fields(one, other):
         changed = [(new.type, old.type) for new, old in pairs if new.type != old.type]
         return bool(changed) and all(is_wider(new, old) for new, old in changed)
@@ -155,7 +155,7 @@ def _as_timestamp(text: str, target: pa.DataType) -> str:
 
 
 def _keeps_its_digits(text: str, value: str, target: pa.DataType) -> str:
-    """Binary fractions are never exact, but the digits that were written must be those of the value."""
+    """Returns SQL that tests that a float has the digits that were written, though binary fractions are inexact."""
     if target == pa.float32():
         half_a_unit = f"try_cast(concat('5e', -1 - {_places(text)}) AS DOUBLE)"
         close = f"abs({value} - try_cast({text} AS DOUBLE)) <= {half_a_unit}"
@@ -167,23 +167,24 @@ def _keeps_its_digits(text: str, value: str, target: pa.DataType) -> str:
 
 
 def _digits(text: str) -> str:
-    """How many are significant."""
+    """Returns SQL that counts a number's significant digits."""
     return f"length(trim(BOTH '0' FROM regexp_replace({text}, '[-+.]|[eE].*', '')))"
 
 
 def _places(text: str) -> str:
-    """Where the last digit that counts stands, after the point."""
+    """Returns SQL for the position of a number's last significant digit, counted from the decimal point."""
     fraction = f"length(regexp_extract({text}, '[.]([0-9]*[1-9])', 1))"
     return f"({fraction} - coalesce(try_cast(regexp_extract({text}, '[eE](.*)', 1) AS SMALLINT), 0))"
 
 
 def _is(text: str, pattern: str) -> str:
+    """Returns SQL that tests whether the whole text matches the pattern."""
     flags, body = ("(?i)", pattern[4:]) if pattern.startswith("(?i)") else ("", pattern)
     return matches(text, rf"{flags}\A(?:{body})\z")
 
 
 def type_guesses(column: str, *, times_only: bool, example: str | None = None) -> dict[pa.DataType, str]:
-    """For text with no stated type: each type to try, in order, with the test that all values must pass.
+    """Returns the types to try, in order, for text with no stated type, each with a test that all values must pass.
 
     `example` is any one of the values. It rules most types out, whose tests take an engine long to plan.
     """
@@ -207,7 +208,7 @@ def type_guesses(column: str, *, times_only: bool, example: str | None = None) -
 
 
 def cast_advice(target: pa.DataType, example: object = None) -> str:
-    """What to do about a value that did not cast. It offers each format that fits `example`, as any may be meant."""
+    """Says what to do about a value that did not cast. It offers every format that fits, as any may be meant."""
     if target == TIMESTAMP_NTZ and getattr(example, "tzinfo", None):
         return "It has a zone, which the column would drop. Send local times with no zone, or make it a timestamp"
     if kinds.is_nested(target):

@@ -1,4 +1,4 @@
-"""What a user's SQL may not hold, as it runs code, builds names, opens files or answers differently each time."""
+"""Refuses a user's SQL if it runs code, builds names, opens files or answers differently each time."""
 
 from itertools import pairwise
 

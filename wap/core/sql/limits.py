@@ -1,4 +1,4 @@
-"""How large and how deep a user's SQL may be. Past a limit, each function raises ValueError."""
+"""Limits on the size and the depth of a user's SQL. Past a limit, each function raises ValueError."""
 
 import operator
 from collections.abc import Callable
@@ -23,7 +23,8 @@ _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE)
 
 
 def require_shallow(tokens: list[Token]) -> None:
-    """`case` and `end` may also name columns, so a CASE counts from its first WHEN, and never past its brackets."""
+    """Refuses SQL whose brackets and CASEs nest too deeply, or that has too many SELECTs."""
+    # `case` and `end` may also name columns, so a CASE counts from its first WHEN, and never past its brackets.
     cases, depth, unopened = [0], 0, [0]
     for token in tokens:
         kind = token.token_type
@@ -47,7 +48,7 @@ def require_shallow(tokens: list[Token]) -> None:
 
 
 def require_small_plan(parsed: exp.Expr) -> None:
-    """Short SQL can stand for a long chain, a huge plan or a huge value."""
+    """Refuses SQL that, however short, stands for a long chain of operations, a huge plan or a huge value."""
     parts = copied = 0
     waiting = [(parsed, 0, 1, 1.0)]
     while waiting:
@@ -63,7 +64,7 @@ def require_small_plan(parsed: exp.Expr) -> None:
             )
         size = made if isinstance(node, exp.Anonymous) and node.name.lower() in ("repeat", "array_repeat") else size
         for part in node.iter_expressions():
-            is_balanced = isinstance(part, exp.Connector) and type(part) is type(node)  # by both engines
+            is_balanced = isinstance(part, exp.Connector) and type(part) is type(node)  # both engines rebalance these
             is_step = not (is_balanced or isinstance(part, _NO_OPERATIONS))
             waiting.append((part, chain + is_step, copies * (_uses(node) if part is node.this else 1), size))
     if copied > _FREE_COPIES * parts + MAX_COPIED_PARTS:
@@ -78,7 +79,7 @@ def _query_level(select: exp.Select) -> int:
 
 
 def _uses(node: exp.Expr) -> int:
-    """How often an engine writes out the node's first part."""
+    """Counts how often an engine writes out the node's first part."""
     if isinstance(node, exp.Case):
         return len(node.args["ifs"])
     if isinstance(node, exp.Like | exp.ILike) and isinstance(node.expression, exp.Any | exp.All):
@@ -87,7 +88,7 @@ def _uses(node: exp.Expr) -> int:
 
 
 def _size_made(node: exp.Expr) -> float:
-    """As far as the SQL states it. A size that comes from a column counts as one."""
+    """Returns the size of the value that a call makes, as far as the SQL states it. A column counts as one."""
     position = SIZED_BY.get(node.name.lower()) if isinstance(node, exp.Anonymous) else None
     if position is None or position >= len(node.expressions):
         return 1

@@ -1,4 +1,4 @@
-"""The rows that an engine can be asked to read."""
+"""Describes the rows that an engine can be asked to read."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Files:
 
 @dataclass(frozen=True)
 class TableVersion:
-    """One version of a Delta table, or (`only`) the partitions of it that have these values."""
+    """One version of a Delta table or, with `only`, its partitions that have these values."""
 
     location: Location
     version: int
@@ -36,7 +36,7 @@ class TableVersion:
 
 @dataclass(frozen=True)
 class Stacked:
-    """Rows one after another, matched by name. A column that a part lacks is null there."""
+    """The rows of several parts in turn, with columns matched by name. A column that a part lacks is null there."""
 
     parts: tuple[Files | TableVersion, ...]
     schema: pa.Schema

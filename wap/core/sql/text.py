@@ -1,4 +1,4 @@
-"""Names and values as Spark SQL. Nothing from a user enters a query except through here or `user_sql`."""
+"""Writes names and values as Spark SQL. Nothing from a user enters a query except through here or `user_sql`."""
 
 import math
 from collections.abc import Iterable
@@ -45,7 +45,7 @@ def literal(value: object) -> str:
 
 
 def unsubstituted(quoted: str) -> str:
-    """A caller's session would replace ${name}, even within quotes."""
+    """Escapes ${name} in a string literal, as a caller's Spark session would replace it even within quotes."""
     return quoted.replace("${", "$\\u007b")
 
 

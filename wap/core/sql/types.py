@@ -1,4 +1,4 @@
-"""Column types. They are Arrow types inside wap, and Spark SQL names at its edge."""
+"""Column types, which are Arrow types inside wap, and Spark SQL names in contracts, queries and messages."""
 
 import re
 import weakref
@@ -103,12 +103,12 @@ def _field_name(name: str) -> str:
 
 
 def delta_schema(schema: pa.Schema) -> pa.Schema:
-    """The same columns in the types that Delta has, all nullable and without metadata."""
+    """Returns the same columns in the types that Delta has, all nullable and without metadata."""
     return pa.schema([(field.name, delta_type(field.type, field.name)) for field in schema])
 
 
 def delta_type(type_: pa.DataType, column: str) -> pa.DataType:
-    """Gives the Delta type that holds every value of an Arrow type, or refuses the column."""
+    """Returns the Delta type that holds every value of an Arrow type, or refuses the column."""
     if isinstance(type_, pa.BaseExtensionType):
         return delta_type(type_.storage_type, column)
     if kinds.is_dictionary(type_):
@@ -143,12 +143,12 @@ def is_list(type_: pa.DataType) -> bool:
 
 
 def as_decimal(type_: pa.DataType) -> pa.DataType:
-    """The decimal type that Spark gives an exact number when it meets a decimal."""
+    """Returns the decimal type that Spark gives an exact number when it meets a decimal."""
     return type_ if kinds.is_decimal(type_) else pa.decimal128(_DIGITS[type_], 0)
 
 
 def find_field(fields: pa.Schema | pa.StructType, name: str) -> pa.Field | None:
-    """Columns match by name, in any letter case, as they do in Spark and Delta."""
+    """Finds a field by its name in any letter case, as Spark and Delta do."""
     if (exact := fields.get_field_index(name)) >= 0:
         return fields.field(exact)
     position = _positions(fields).get(name.lower())
@@ -156,7 +156,7 @@ def find_field(fields: pa.Schema | pa.StructType, name: str) -> pa.Field | None:
 
 
 def _positions(fields: pa.Schema | pa.StructType) -> dict[str, int]:
-    """Kept for as long as `fields` lives, and by its identity, as hashing it takes as long as searching it."""
+    """Maps lower-case names to positions. It caches by identity while `fields` lives, as a hash costs a search."""
     if id(fields) not in _POSITIONS:
         _POSITIONS[id(fields)] = {name.lower(): position for position, name in reversed(list(enumerate(fields.names)))}
         weakref.finalize(fields, _POSITIONS.pop, id(fields), None)

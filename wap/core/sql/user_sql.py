@@ -1,4 +1,4 @@
-"""SQL that a user wrote. It is parsed only to be vetted: Spark gets the user's own words."""
+"""Vets SQL that a user wrote. It is parsed only for that: Spark gets the user's own text."""
 
 import sys
 import threading
@@ -41,7 +41,7 @@ class _Tokenizer(Spark.Tokenizer):  # type: ignore[misc]
 
 
 class SinglePassParser(SparkParser):
-    """sqlglot reads `date(x)` as a type and then again as a call, which doubles the work at each level."""
+    """Reads `date(x)` once. sqlglot reads it as a type and again as a call, which doubles the work at each level."""
 
     def _parse_types(self, check_func: bool = False, *args: Any, **kwargs: Any) -> exp.Expr | None:
         is_call = check_func and self._next.token_type in limits.OPENING
@@ -51,7 +51,7 @@ class SinglePassParser(SparkParser):
 
 
 class _VettingParser(SinglePassParser):
-    """Leaves calls under their own names, and gives up where sqlglot keeps going back."""
+    """Leaves calls under their own names, and gives up if sqlglot backtracks too much."""
 
     FUNCTIONS: ClassVar[dict[str, Any]] = {
         name: build
@@ -69,7 +69,7 @@ class _VettingParser(SinglePassParser):
 
 @contextmanager
 def room_to_recurse() -> Iterator[None]:
-    """So that the limits hold however deep the caller's own stack is."""
+    """Raises Python's recursion limit, so that wap's limits hold however deep the caller's stack is."""
     with _STACK_LOCK:
         before = sys.getrecursionlimit()
         sys.setrecursionlimit(before + _STACK_FRAMES)
@@ -81,7 +81,7 @@ def room_to_recurse() -> Iterator[None]:
 
 @lru_cache(maxsize=64)  # one run vets a rule several times
 def parse_condition(sql: str) -> exp.Expr:
-    """A statement about one row. Callers share the result, and must not change it."""
+    """Parses and vets a condition on one row. Callers share the result, and must not change it."""
     select = _parse(f"SELECT {sql}")  # alone, a column named comment or load would start a statement
     parsed, *others = [part.pop() for part in list(select.iter_expressions())] or [select]
     if others or not isinstance(parsed, exp.Condition | exp.Paren | exp.Escape) or parsed.find(exp.Query):
@@ -92,7 +92,7 @@ def parse_condition(sql: str) -> exp.Expr:
 
 
 def parse_query(sql: str) -> exp.Query:
-    """A query that reads `{batch}` and other tables by their plain names."""
+    """Parses and vets a query that reads `{batch}` and other tables by their plain names."""
     parsed = _parse(query_text(sql))
     if not isinstance(parsed, exp.Query) or parsed.find(exp.DML, exp.DDL, exp.Into, exp.QueryTransform):
         raise ValueError("it must be one SELECT")
@@ -113,7 +113,7 @@ def query_text(sql: str) -> str:
 
 
 def tables_read(query: exp.Query) -> tuple[str, ...]:
-    """A WITH hides a table only where Spark sees it. Anywhere else the name would reach the catalog."""
+    """Lists the tables that a query reads. A WITH hides a name from the catalog only where Spark has it in scope."""
     read, waiting = set(), list[tuple[exp.Expr, set[str]]]([(query, {BATCH})])
     while waiting:
         node, local = waiting.pop()
@@ -132,7 +132,7 @@ def columns_read(condition: exp.Expr) -> list[str]:
 
 
 def embed(sql: str, now: datetime) -> str:
-    """Vetted SQL, ready to stand inside a larger query, with its clock stopped at `now`."""
+    """Returns vetted SQL ready to stand inside a larger query, with each call for the time replaced by `now`."""
     sql = f"({sql}\n)"  # the line break ends a trailing comment
     tokens, pieces, position = _Tokenizer(_SPARK).tokenize(sql), [], 0
     for index, token in enumerate(tokens):

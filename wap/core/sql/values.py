@@ -1,4 +1,4 @@
-"""Arrow's values as Python's."""
+"""Converts Arrow values to Python values."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import pyarrow as pa
 
 
 def python_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
-    """A time outside the years 1 to 9999, which Python cannot hold, comes as text."""
+    """Returns a column's values. A time outside the years 1 to 9999, which Python cannot hold, comes as text."""
     try:
         return list(column.to_pylist())
     except OverflowError:

@@ -1,6 +1,6 @@
-"""Great Expectations' expectations as checks. Great Expectations on Spark defines what they mean.
+"""Compiles a suite's expectations into checks. Great Expectations on Spark defines what they mean.
 
-Each is a function of its own name, whose signature states the kwargs that it takes.
+Each expectation is a function of the same name, whose signature states the kwargs that it takes.
 """
 
 import inspect

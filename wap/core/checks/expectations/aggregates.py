@@ -42,6 +42,8 @@ class Statistic:
 
 
 def _between(statistic_of: Callable[[Domain, Column], Statistic]) -> Callable[..., Check]:
+    """Makes the expectation that a statistic of a column lies between two bounds."""
+
     def build(
         on: Domain,
         column: str,
@@ -73,7 +75,7 @@ def _between(statistic_of: Callable[[Domain, Column], Statistic]) -> Callable[..
 
 
 def _units(column: Column, *bounds: Any) -> pa.DataType:
-    """With times for bounds, text is read as a time. With days for bounds, a time counts as its day."""
+    """Returns the type to compare in. With times for bounds, text is a time; with days, a time counts as its day."""
     texts = [bound for bound in bounds if isinstance(bound, str)]
     if not texts or not (kinds.is_string(column.type) or kinds.is_timestamp(column.type)):
         return column.type
@@ -163,7 +165,7 @@ class QuantileRanges(BaseModel):
 def expect_column_quantile_values_to_be_between(
     on: Domain, column: str, quantile_ranges: QuantileRanges, allow_relative_error: Any = False
 ) -> Check:
-    """The quantiles are exact, which meets any `allow_relative_error`."""
+    """Checks exact quantiles, which meet any `allow_relative_error`."""
     subject, shares = on.column(column), quantile_ranges.quantiles
     ranges = [Bounds(low, high) for low, high in quantile_ranges.value_ranges]
     if not shares or len(shares) != len(ranges):

@@ -1,4 +1,4 @@
-"""Every form of `row_condition`, as one Spark SQL condition."""
+"""Translates every form of `row_condition` into one Spark SQL condition."""
 
 import ast
 import re
@@ -72,7 +72,7 @@ def _from_text(scope: Scope, text: str, parser: str | None) -> str:
 
 
 class _PandasQuery:
-    """The language of `DataFrame.query`, where NaN is missing, and a comparison with a missing value is false."""
+    """Translates a `DataFrame.query`, in which NaN is missing, and a comparison with a missing value is false."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope

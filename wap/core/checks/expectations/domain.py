@@ -1,4 +1,4 @@
-"""The rows that one expectation looks at, and the forms that most expectations share."""
+"""What all expectations share: their rows, their bounds, and the reading of a suite's values."""
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -26,6 +26,8 @@ _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": ope
 
 
 class Domain:
+    """The rows that one expectation looks at (`where`), with builders for the usual forms of check."""
+
     def __init__(self, scope: Scope, name: str, where: str, mostly: float) -> None:
         self.scope, self.name, self.where, self.mostly = scope, name, where, mostly
         self.column = scope.column
@@ -39,7 +41,7 @@ class Domain:
         return replace(column, sql=quote(kept), type=pa.string()) if kept in self.scope.schema.names else column
 
     def values_in(self, column: Column) -> str:
-        """Value checks leave nulls out, also from `mostly`."""
+        """Returns the condition for the column's non-null values. Value checks leave nulls out, also from `mostly`."""
         return all_of([self.where, present([column])])
 
     def each_value(self, column: Column, expected: str, complaint: str, *, windowed: bool = False) -> Check:
@@ -58,11 +60,12 @@ class Domain:
         return replace(check, cause="duplicates")
 
     def whole(self, column: Column | None, metrics: Sequence[Metric], judge: Callable[..., Outcome]) -> Check:
+        """Builds a check that judges the partition as a whole, and not row by row."""
         return Check(self.name, column.name if column else None, tuple(metrics), judge)
 
 
 def as_value_of(column: Column, value: Any) -> Any:
-    """JSON has no dates, and people quote numbers: reads a suite's text as a value of the column."""
+    """Reads a suite's text as a value of the column, as JSON has no dates, and people quote numbers."""
     if not isinstance(value, str):
         return value
     try:

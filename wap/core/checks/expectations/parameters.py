@@ -1,4 +1,4 @@
-"""Suite parameters: `{"$PARAMETER": "max_rows * 2"}`."""
+"""Evaluates suite parameters, such as `{"$PARAMETER": "max_rows * 2"}`."""
 
 import ast
 import math

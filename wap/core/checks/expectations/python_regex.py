@@ -1,4 +1,4 @@
-"""Spells a suite's regular expression for Java. Great Expectations runs Python's on pandas, and Java's on Spark.
+"""Rewrites a suite's regular expression for Java. Great Expectations runs Python's on pandas, and Java's on Spark.
 
 A suite does not say which it was written for, so a pattern counts as Python's where its syntax shows that it is.
 """
@@ -28,7 +28,7 @@ _CLASSES = {
 
 @lru_cache(maxsize=512)
 def as_java(pattern: str, *, from_pandas: bool = False) -> str:
-    """Returns a pattern that Java finds in the same texts. `from_pandas` is for one that is known to be Python's."""
+    """Returns a Java pattern that matches the same texts. `from_pandas` says that it is known to be Python's."""
     if not (from_pandas or _is_pythons(pattern)):
         return pattern
     try:
@@ -65,7 +65,7 @@ def _leaves_a_java_set_open(pattern: str) -> bool:
 
 
 def _with_java_names(pattern: str) -> str:
-    """Respells only the named groups, for a pattern that has Java's syntax too, such as `\\p{L}`."""
+    """Rewrites only the named groups, for a pattern that has Java's syntax too, such as `\\p{L}`."""
 
     def renamed(token: re.Match[str]) -> str:
         if not (name := token["group"] or token["reference"]):
@@ -78,13 +78,13 @@ def _with_java_names(pattern: str) -> str:
 
 @dataclass(frozen=True)
 class _JavaWriter:
-    """Writes Python's parse tree out with no flags, as Java's mean other things."""
+    """Writes Python's parse tree out as a Java pattern. It uses no flags, as Java's mean other things."""
 
     pattern: str
     flags: int
 
     def sequence(self, nodes: Any, *, is_last: bool = False) -> str:
-        """`is_last` says that nothing of the pattern follows."""
+        """Writes out a sequence of nodes. `is_last` says that nothing of the pattern follows."""
         return "".join(self._node(op.name, of, is_last and i == len(nodes)) for i, (op, of) in enumerate(nodes, 1))
 
     def _node(self, kind: str, of: Any, is_last: bool) -> str:
@@ -127,7 +127,7 @@ class _JavaWriter:
         )
 
     def _anchor(self, name: str, is_last: bool) -> str:
-        """Only a line feed ends a line for Python."""
+        """Writes out an anchor. For Python, only a line feed ends a line."""
         by_line = self.flags & re.MULTILINE
         if name.endswith("BOUNDARY"):
             word = f"[{self._class('CATEGORY_WORD')}]"

@@ -1,4 +1,4 @@
-"""Parameter expressions and pandas conditions are written as Python. They are parsed, and never run."""
+"""Parses parameter expressions and pandas conditions, which are written as Python. They are never run."""
 
 import ast
 

@@ -30,7 +30,7 @@ def unexpected_rows_expectation(on: Domain, unexpected_rows_query: str) -> Check
 
 
 def _plain_filter(query: str) -> str | None:
-    """The commonest query only filters the batch, and can join the main scan."""
+    """Returns the condition of a query that only filters the batch, as most do, so that it can join the main scan."""
     found = _FILTER.fullmatch(query.rstrip(f";{string.whitespace}"))
     try:
         qualified = found and any(column.table for column in parse_condition(found["condition"]).find_all(exp.Column))
@@ -42,7 +42,7 @@ def _plain_filter(query: str) -> str | None:
 def expect_query_results_to_match_comparison(
     on: Domain, base_query: str, comparison_data_source_name: str, comparison_query: str
 ) -> Check:
-    """The comparison query reads this project's published tables, whatever the data source is called."""
+    """Compares two queries. The second reads this project's published tables, whatever the data source is called."""
     (base, base_tables), (other, other_tables) = _query(on, base_query), _query(on, comparison_query)
     shared = f"(SELECT * FROM {base} INTERSECT ALL SELECT * FROM {other})"
 
@@ -57,7 +57,7 @@ def expect_query_results_to_match_comparison(
 
 
 def expect_table_row_count_to_equal_other_table(on: Domain, other_table_name: str) -> Check:
-    """Against the same partition of the other table, or all of it where it lacks the partition columns."""
+    """Compares with the same partition of the other table, or with all of it if it lacks the partition columns."""
     other = on.scope.published(other_table_name)
     keyed = other is not None and all(on.scope.schema.field(name) in other for name in on.scope.partition_by)
 
@@ -70,7 +70,7 @@ def expect_table_row_count_to_equal_other_table(on: Domain, other_table_name: st
 
 
 def _needing_rows(on: Domain, metrics: list[Aggregate], judge: Callable[..., Outcome]) -> Check:
-    """No query is run for an empty partition, and that must not read as a query that found nothing."""
+    """Builds a check that errors on an empty partition. No query runs there, which must not read as a pass."""
 
     def guarded(rows: int, *values: int) -> Outcome:
         if not rows:
@@ -81,7 +81,7 @@ def _needing_rows(on: Domain, metrics: list[Aggregate], judge: Callable[..., Out
 
 
 def _unescaped(template: str) -> str:
-    """A query is a format string, in which a brace is written twice."""
+    """Undoubles the braces in a query, which is a format string."""
     return template.replace("{{", "{").replace("}}", "}")
 
 

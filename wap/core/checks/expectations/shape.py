@@ -117,7 +117,7 @@ def _folded(name: str) -> str:
 
 
 def _column_names(fields: pa.Schema | pa.StructType, parent: str = "") -> list[str]:
-    """Great Expectations on Spark counts each field of a struct as a column, right after the struct."""
+    """Lists the columns as Great Expectations on Spark does, with each field of a struct right after the struct."""
     names = []
     for field in fields:
         names.append(parent + field.name)

@@ -218,7 +218,7 @@ def expect_column_values_to_not_be_outliers(
 
 
 def _spread(on: Domain, column: Column) -> tuple[str, str]:
-    """A value's distance from the mean, and the standard deviation, both among the finite values."""
+    """Returns SQL for a value's distance from the mean and for the standard deviation, both among finite values."""
     value, over = when(on.where, finite(column.as_double)), on.scope.over()
     return f"({value} - avg({value}) {over})", f"stddev_samp({value}) {over}"
 
