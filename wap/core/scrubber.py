@@ -1,4 +1,4 @@
-"""Takes the values of sensitive columns out of each kind of record that was made before they were marked."""
+"""Removes the values of sensitive columns from records that were stored before the columns were marked."""
 
 import json
 import re
@@ -18,16 +18,16 @@ from wap.core.profile.model import Profile
 from wap.core.sql.text import literal, quote
 from wap.core.sql.user_sql import columns_read, parse_condition
 
-_TOLD = ("words", "objection", "caution", "still_held", "outcome")  # of a plan: sentences that may quote a value
-_QUOTED = {"texts": [HIDDEN], "numbers": [], "nulls": [HIDDEN], "spellings": {HIDDEN: HIDDEN}}  # of a recipe's step
+_PLAN_PROSE = ("words", "objection", "caution", "still_held", "outcome")  # fields that may quote a value
+_STEP_MASKS = {"texts": [HIDDEN], "numbers": [], "nulls": [HIDDEN], "spellings": {HIDDEN: HIDDEN}}
 
 
 @dataclass(frozen=True)
 class Scrubber:
-    """Each method gives the same record again where there is nothing to take out."""
+    """Scrubs one kind of record in each method. A record with nothing to remove comes back the same."""
 
     contract: Contract
-    terms: str  # today's fingerprint
+    terms: str  # the fingerprint of the current contract
     scope_of: Callable[[str], Scope]  # a batch's columns, and which of them are hidden
 
     def is_sensitive(self, column: str) -> bool:
@@ -64,26 +64,26 @@ class Scrubber:
         return step.without_figures() if step.column and self.is_sensitive(step.column) else step
 
     def plan(self, plan: Mapping[str, Any]) -> dict[str, Any]:
-        """Keeps what later calls carry out. A step that had values stays as one that is refused for having them."""
+        """Scrubs a repair plan, keeping what later calls carry out. A step that had values stays, and is refused."""
         causes = [masked_cause(Cause.from_json(each), self.is_sensitive).to_json() for each in plan.get("causes", ())]
         names = "|".join(re.escape(json.dumps(path.partition(".")[0])[1:-1]) for path in self.contract.sensitive)
         if not re.search(rf"(?<!\w)({names})(?!\w)", json.dumps(plan), re.IGNORECASE):
             return {**plan, "causes": causes}
-        kept = {name: self._steps(value) for name, value in plan.items() if name != "diff"}
-        told = {name: HIDDEN for name in _TOLD if plan.get(name)}
-        return kept | told | {"words": plan.get("action") or "no repair", "causes": causes, "options": []}
+        kept = {name: self._masked_steps(value) for name, value in plan.items() if name != "diff"}
+        prose = {name: HIDDEN for name in _PLAN_PROSE if plan.get(name)}
+        return kept | prose | {"words": plan.get("action") or "no repair", "causes": causes, "options": []}
 
-    def _steps(self, value: Any) -> Any:
+    def _masked_steps(self, value: Any) -> Any:
         if isinstance(value, list):
-            return list(map(self._steps, value))
+            return list(map(self._masked_steps, value))
         if not isinstance(value, dict):
             return value
         if "op" not in value:
-            return {name: self._steps(item) for name, item in value.items()}
+            return {name: self._masked_steps(item) for name, item in value.items()}
         read = columns_read(parse_condition(value["where"])) if value.get("where") else [value.get("column") or ""]
         if (column := next(filter(self.is_sensitive, read), None)) is None:
             return value
-        masks = {**_QUOTED, "where": f"{quote(column)} = {literal(HIDDEN)}", "why": HIDDEN}
+        masks = {**_STEP_MASKS, "where": f"{quote(column)} = {literal(HIDDEN)}", "why": HIDDEN}
         return {name: masks.get(name, item) for name, item in value.items()}
 
     def _is_hidden(self, column: str, batch: str) -> bool:
@@ -91,7 +91,7 @@ class Scrubber:
 
 
 def masked_cause(cause: Cause, is_sensitive: Callable[[str], bool]) -> Cause:
-    """Returns it without evidence that could have a value of a sensitive column."""
+    """Returns a cause without any evidence that could contain a value of a sensitive column."""
     is_safe = cause.kind in OUTSIDE or (cause.column and not is_sensitive(cause.column))
-    # That of a swap speaks of two columns, and that of a check that could not run has an engine's words.
+    # A swap's evidence is about two columns, and that of a check that could not run quotes the engine.
     return cause if is_safe and cause.kind not in ("swapped_columns", "unknown") else replace(cause, evidence=HIDDEN)

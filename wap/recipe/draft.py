@@ -15,57 +15,59 @@ from wap.core.sql.text import any_of, quote, quote_all
 from wap.core.sql.types import type_name
 
 REJECTED = "_wap_rejected"  # the table of rows with a value that did not cast
-CHANGED, QUARANTINED, THINNED = "_wap_changed", "_wap_quarantined", "_wap_thinned"  # the last: its copies were dropped
-PLACE = "_wap_place_sent"  # where rows were staged with this column, it gives their order, rejected or not
+CHANGED, QUARANTINED, HAD_COPIES = "_wap_changed", "_wap_quarantined", "_wap_thinned"  # flags on each row
+PLACE = "_wap_place_sent"  # if rows were staged with this column, it gives their order, rejected or not
 
 
 def was(position: int) -> str:
+    """Names the column that keeps a column's value from before the recipe."""
     return f"_wap_was_{position}"
 
 
 def sent(position: int) -> str:
+    """Names the column that keeps a rejected value as it was sent."""
     return f"_wap_sent_{position}"
 
 
 def uncast(position: int) -> str:
+    """Names the column that flags a value that did not cast."""
     return f"{UNCAST_PREFIX}{position}"
 
 
 class Draft:
-    """Staged and rejected rows flow through it together. A value that its type cannot hold is null, and kept beside."""
+    """A query over staged and rejected rows. A value that does not cast is null, with the original beside it."""
 
     def __init__(
-        self, terms: ResolvedContract, scope: Scope, rejected: pa.Schema | None = None, *, staged: bool = True
+        self, resolved: ResolvedContract, scope: Scope, rejected: pa.Schema | None = None, *, staged: bool = True
     ) -> None:
         self._is_placed = PLACE in scope.schema.names
         scope = replace(scope, schema=pa.schema([field for field in scope.schema if field.name != PLACE]))
-        self.terms, self.scope = terms, scope
-        self.tables: set[str] = set()  # published ones that it reads
+        self.resolved, self.scope = resolved, scope
+        self.tables: set[str] = set()  # the published tables that it reads
         self.touched: list[int] = []  # the positions of columns that have `was`
         self.as_sent: dict[int, pa.DataType] = {}  # the positions of those that have `sent` and `uncast`
         self.is_shuffled = rejected is not None or self._is_placed
         for position, field in enumerate(scope.schema):
             if rejected is not None and uncast(position) in rejected.names:
                 self.as_sent[position] = rejected.field(field.name).type
-        parts = [(BATCH, self._start(False))] * staged + [(REJECTED, self._start(True))] * (rejected is not None)
+        parts = [(BATCH, self._inputs(False))] * staged + [(REJECTED, self._inputs(True))] * (rejected is not None)
         self._names = list(parts[0][1])
         self._steps = [" UNION ALL ".join(f"SELECT {_named(values)} FROM {table}" for table, values in parts)]
 
-    def _start(self, rejected: bool) -> dict[str, str]:
+    def _inputs(self, rejected: bool) -> dict[str, str]:
         values = {name: name for name in (*quote_all(self.schema.names), FILE_NAME, ROW_NUMBER)}
         values |= {FILE_NAME: "''", ROW_NUMBER: PLACE} if self._is_placed else {}
-        values |= dict.fromkeys((CHANGED, QUARANTINED, THINNED), "FALSE")
+        values |= dict.fromkeys((CHANGED, QUARANTINED, HAD_COPIES), "FALSE")
         values[ORIGIN] = ORIGIN if rejected else "CAST(NULL AS STRING)"
         for position, type_ in self.as_sent.items():
-            name, flag = quote(self.schema.field(position).name), uncast(position)
-            values |= {sent(position): f"CAST(NULL AS {type_name(type_)})", flag: "FALSE"}
-            if rejected:
-                cast = lossless_cast(name, type_, self.schema.field(position).type, stated=True)
-                if cast is None:  # only the reader of files can parse JSON text, so such a row stays rejected
-                    values |= {name: f"CAST(NULL AS {type_name(self.schema.field(position).type)})"}
-                    values |= {sent(position): name, flag: "TRUE"}
-                    continue
+            field = self.schema.field(position)
+            name, flag = quote(field.name), uncast(position)
+            if not rejected:
+                values |= {sent(position): f"CAST(NULL AS {type_name(type_)})", flag: "FALSE"}
+            elif cast := lossless_cast(name, type_, field.type, stated=True):
                 values |= {name: f"CASE WHEN NOT {flag} THEN {cast.value} END", sent(position): name, flag: flag}
+            else:  # only the reader of files can parse JSON text, so such a row stays rejected
+                values |= {name: f"CAST(NULL AS {type_name(field.type)})", sent(position): name, flag: "TRUE"}
         return values
 
     @property
@@ -88,14 +90,14 @@ class Draft:
         return column
 
     def editable(self, name: str) -> Column:
-        """For an operation that gives it other values."""
+        """Returns a column whose values an operation may change, or refuses it."""
         column = self.changeable(name)
-        if self.terms.contract.is_kept(column.name):
+        if self.resolved.contract.is_kept(column.name):
             raise UsageError(f"the contract lists {column.name} under keep, so its values cannot be changed")
         return column
 
     def text(self, column: Column) -> str | None:
-        """A text column's values, or another's that were sent as text and did not cast. None where it has neither."""
+        """Returns SQL for a text column, or for another's values that came as text and did not cast, or else None."""
         if column.type == pa.string():
             return column.sql
         position = self.position(column)
@@ -103,7 +105,7 @@ class Draft:
         return f"CASE WHEN {uncast(position)} THEN {sent(position)} END" if is_text else None
 
     def rewrite(self, column: Column, condition: str, text: str) -> None:
-        """Replaces its `text` where the condition holds. A rejected value is taken in if it then casts or is null."""
+        """Replaces `text` where the condition holds. A rejected value is taken in if it then casts or is null."""
         if column.type == pa.string():
             return self.change({column: f"CASE WHEN {condition} THEN {text} ELSE {column.sql} END"})
         flag = uncast(self.position(column))
@@ -112,9 +114,8 @@ class Draft:
         assert cast is not None
         self.select({"_wap_filler": f"CASE WHEN _wap_moves AND ({cast.fits}) THEN {cast.value} END"})
         taken = "_wap_moves AND (_wap_text IS NULL OR _wap_filler IS NOT NULL)"
-        return self.change(
-            {column: f"coalesce(_wap_filler, {column.sql})"}, taken, **{flag: f"{flag} AND NOT ({taken})"}
-        )
+        still_rejected = {flag: f"{flag} AND NOT ({taken})"}
+        return self.change({column: f"coalesce(_wap_filler, {column.sql})"}, taken, **still_rejected)
 
     def over(self, *others: str, order: str | None = None) -> str:
         self.is_shuffled = True
@@ -135,20 +136,20 @@ class Draft:
         self.select({column.sql: value for column, value in values.items()} | noted | others)
 
     def rejecting(self, column: Column, condition: str) -> dict[str, str]:
-        """The values that reject a row for this column, for `change`."""
+        """Returns the values for `change` that reject a row, for this column, where the condition holds."""
         position = self.position(column)
         if position in self.as_sent:
             return {uncast(position): f"{uncast(position)} OR {condition}"}
         self.as_sent[position] = column.type
         return {sent(position): column.sql, uncast(position): condition}
 
-    def restate(self, column: Column, field: pa.Field) -> None:
-        """Gives a column another name or type. One that was hidden stays so."""
+    def redefine(self, column: Column, field: pa.Field) -> None:
+        """Gives a column another name or type. A hidden column stays hidden."""
         if field.name != column.name:
             self._names.remove(column.sql)
             self.select({quote(field.name): column.sql})
         self.scope = replace(self.scope, schema=self.schema.set(self.position(column), field))
-        if column.hidden or self.terms.contract.is_sensitive(field.name):
+        if column.hidden or self.resolved.contract.is_sensitive(field.name):
             self.hide(field.name)
 
     def hide(self, *names: str) -> None:
@@ -162,7 +163,7 @@ class Draft:
         return quote(field.name) if field.name in self.schema.names else f"CAST(NULL AS {type_name(field.type)})"
 
     def as_it_came(self, position: int, type_: pa.DataType) -> str:
-        """A column of a rejected row, in the type in which such rows are kept."""
+        """Returns SQL for a column of a rejected row, in the type in which such rows are stored."""
         field, kept = self.schema.field(position), sent(position) if self.as_sent.get(position) == type_ else "NULL"
         is_spelt_differently = pa.types.is_floating(field.type) or pa.types.is_nested(field.type)  # by the engines
         if is_spelt_differently and type_ == pa.string():
@@ -172,12 +173,12 @@ class Draft:
 
     @property
     def source(self) -> str:
-        """For a FROM."""
+        """The whole query, in brackets for a FROM."""
         steps = (f"_wap_step_{number} AS ({sql})" for number, sql in enumerate(self._steps, 1))
         return f"(WITH {', '.join(steps)} SELECT * FROM {self._last})"
 
     def rows(self, values: list[str], where: str) -> str:
-        """In the order in which they were written."""
+        """Returns a query for these values of the rows, in the order in which the rows were written."""
         selected = ", ".join(f"{sql} AS _wap_{position}" for position, sql in enumerate(values))
         order = f" ORDER BY {WRITTEN_ORDER}" if self.is_shuffled else ""
         return f"SELECT {selected} FROM {self.source} WHERE {where}{order}"

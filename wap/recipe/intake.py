@@ -1,6 +1,6 @@
-"""How a table takes its sources in: the contract's recipe, and the adaptations that have been approved since."""
+"""The steps that a table's sources go through: the contract's recipe, and the adaptations approved since."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from difflib import Differ
 from itertools import takewhile
@@ -10,18 +10,19 @@ import pyarrow as pa
 
 from wap.core.model.batch import digest
 from wap.core.sql.types import find_field, parse_type
-from wap.recipe.filling import Add
 from wap.recipe.model import Recipe
 from wap.recipe.operation import Operation
-from wap.recipe.shape import Cast, Rename
+from wap.recipe.shape import Add, Cast, Rename
 
 
 @dataclass(frozen=True)
 class Adaptation:
+    """An approved change to a table's intake, which is not in its recipe file."""
+
     mapping: Recipe = field(default_factory=Recipe)
     dates: tuple[str, ...] = ()
     cleaning: Recipe | None = None
-    instead_of: str | None = None  # the cleaning steps that those replace. It lapses once the file has others
+    instead_of: str | None = None  # the id of the steps that `cleaning` replaces, until the file has others
 
     def __bool__(self) -> bool:
         return bool(self.mapping or self.dates or self.cleaning is not None)
@@ -44,7 +45,7 @@ class Intake:
 
     @classmethod
     def of(cls, stated: Recipe) -> Self:
-        mapping = tuple(takewhile(_maps, stated))
+        mapping = tuple(takewhile(lambda each: isinstance(each, Rename | Add), stated))
         return cls(mapping, (), Recipe(stated.operations[len(mapping) :]))
 
     def adapted(self, adaptation: Adaptation) -> Self:
@@ -56,7 +57,7 @@ class Intake:
 
     @property
     def id(self) -> str | None:
-        """None where it does nothing."""
+        """A digest of what the intake does, or None if it does nothing."""
         does = ([each.id for each in self.operations], self.dates)
         return digest(*does)[:12] if any(does) else None
 
@@ -74,7 +75,7 @@ class Intake:
 
     @property
     def aliases(self) -> dict[str, str]:
-        """They count as a source is read, so that a renamed column gets its type, its format and its place in a key."""
+        """The renames, which apply as a source is read, so that a column gets its type, format and place in a key."""
         return {each.column: each.to for each in self.renames}
 
     @property
@@ -82,20 +83,14 @@ class Intake:
         return len(self.operations) > len(self.renames)
 
     def steps_for(self, schema: pa.Schema) -> Recipe:
-        """What is left to do to rows that have been read."""
+        """Returns the steps that are left to run on rows that have been read."""
         return Recipe((*(each for each in self.mapping if _is_needed(each, schema)), *self.cleaning))
 
     def diff(self, earlier: "Intake") -> list[str]:
-        lines = Differ().compare(list(earlier._lines()), list(self._lines()))
-        return [line for line in lines if line[0] in "+-"]
+        return [line for line in Differ().compare(earlier._lines(), self._lines()) if line[0] in "+-"]
 
-    def _lines(self) -> Iterator[str]:
-        yield from (f"read dates such as {pattern}" for pattern in self.dates)
-        yield from map(str, self.operations)
-
-
-def _maps(operation: Operation) -> bool:
-    return isinstance(operation, Rename | Add)
+    def _lines(self) -> list[str]:
+        return [*(f"read dates such as {pattern}" for pattern in self.dates), *map(str, self.operations)]
 
 
 def _is_needed(operation: Operation, schema: pa.Schema) -> bool:

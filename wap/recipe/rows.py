@@ -12,17 +12,17 @@ from wap.core.errors import UsageError
 from wap.core.sql.relations import WRITTEN_ORDER
 from wap.core.sql.text import any_of
 from wap.core.sql.user_sql import parse_condition
-from wap.recipe.draft import QUARANTINED, THINNED, Draft, sent, uncast
+from wap.recipe.draft import HAD_COPIES, QUARANTINED, Draft, sent, uncast
 from wap.recipe.operation import Operation
 
 
 class Deduplicate(Operation):
-    """Of rows that are equal, or equal in `key`, it keeps the first that was written."""
+    """Keeps the first written of the rows that are equal, or equal in `key`."""
 
     op = "deduplicate"
     drops_rows = True
     key: Names = ()
-    sent: Annotated[int, Field(ge=2, le=1000)] | None = None  # times that all was sent; real repeats then stay
+    sent: Annotated[int, Field(ge=2, le=1000)] | None = None  # how often every row was sent, so real repeats stay
 
     def __str__(self) -> str:
         rows = f"rows with the same {', '.join(self.key)}" if self.key else "equal rows"
@@ -38,11 +38,11 @@ class Deduplicate(Operation):
         kept = f"(_wap_copy - 1) % {self.sent} = 0" if self.sent else "_wap_copy = 1"
         # A null in a key says that the row is not known, and not that it is another's copy.
         unknown = [f"{column.sql} IS NULL" for column in columns if self.key]
-        draft.select({THINNED: f"{THINNED} OR _wap_copies > 1"}, where=any_of([kept, *unknown]))
+        draft.select({HAD_COPIES: f"{HAD_COPIES} OR _wap_copies > 1"}, where=any_of([kept, *unknown]))
 
 
 def _compared(column: Column) -> list[str]:
-    """Spark cannot compare maps."""
+    """Returns the expressions by which a column is compared, as Spark cannot compare maps."""
     return [f"map_keys({column.sql})", f"map_values({column.sql})"] if kinds.is_map(column.type) else [column.sql]
 
 
@@ -75,7 +75,7 @@ class Quarantine(Operation):
         column = self.column and self.column.lower()
         if self.check == "cast":
             return any_of(uncast(p) for p in draft.as_sent if column in (None, draft.schema.field(p).name.lower()))
-        named = (check for check in plan_checks(draft.terms, draft.scope) if check.name == self.check)
+        named = (check for check in plan_checks(draft.resolved, draft.scope) if check.name == self.check)
         checks = [check for check in named if check.failing and column in (None, (check.column or "").lower())]
         if not checks:
             raise UsageError(f"the contract has no check {self.check} that can tell which of these rows fail it")

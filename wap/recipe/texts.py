@@ -23,9 +23,9 @@ NOISELESS_PLACES = 8
 LAST_WORD = r"\A(.*[^ ,;/|])[ ,;/|]+([^ ,;/|]+)\z"
 
 
-def _holding_text(draft: Draft, name: str) -> Column:
+def _non_sensitive_column(draft: Draft, name: str) -> Column:
     if (column := draft.editable(name)).hidden:
-        stated = draft.terms.contract.is_sensitive(column.name)
+        stated = draft.resolved.contract.is_sensitive(column.name)
         why = "is sensitive" if stated else "may be a sensitive column under another name"
         raise UsageError(f"{column.name} {why}, so a recipe cannot hold its text")
     return column
@@ -36,7 +36,7 @@ def _one_of(texts: Sequence[str]) -> str:
 
 
 class Blank(Operation):
-    """Makes null the values that stand for none."""
+    """Turns placeholder values into null."""
 
     op = "blank"
     column: str
@@ -51,7 +51,7 @@ class Blank(Operation):
         return f"read {listed([*self.texts, *self.numbers])} in {self.column} as null"
 
     def apply(self, draft: Draft) -> None:
-        column = _holding_text(draft, self.column)
+        column = _non_sensitive_column(draft, self.column)
         if self.numbers:
             draft.change({column: f"CASE WHEN NOT {is_in(column.as_double, self.numbers)} THEN {column.sql} END"})
         if self.texts and (text := draft.text(column)):
@@ -59,13 +59,13 @@ class Blank(Operation):
 
 
 class Extract(Operation):
-    """Keeps the number of a text such as `12.0 oz. can` or `$5`. One with any other words stays as it is."""
+    """Keeps the number of a text such as `12.0 oz. can` or `$5`. A text with any other words stays as it is."""
 
     op = "extract"
     column: str
     units: Annotated[Texts, Field(min_length=1)]  # in any letter case
     remarks: Texts = ()  # that may follow a unit. Others could change the number, as `million` does
-    thousands: bool = False  # commas may part them
+    thousands: bool = False  # commas may separate them
 
     def __str__(self) -> str:
         return f"take {listed(self.units)} off the numbers in {self.column}"
@@ -77,7 +77,7 @@ class Extract(Operation):
         return rf"(?i)\A *(?:(?:{unit}) *{number} *|{number} *(?:{unit})\.?{remark} *)\z"
 
     def apply(self, draft: Draft) -> None:
-        column = _holding_text(draft, self.column)
+        column = _non_sensitive_column(draft, self.column)
         column.require(lambda type_: is_number(type_) or kinds.is_string(type_), "a number or text")
         if not (text := draft.text(column)):
             return
@@ -113,6 +113,5 @@ class Split(Operation):
         draft.select({"_wap_text": f"coalesce({into.sql}, {word})"})
         draft.select({"_wap_moves": f"{into.sql} IS NULL AND count({into.sql}) {draft.over('_wap_text')} > 0"})
         moved = {column: rest, into: "_wap_text"}
-        draft.change(
-            {each: f"CASE WHEN _wap_moves THEN {sql} ELSE {each.sql} END" for each, sql in moved.items()}, "_wap_moves"
-        )
+        values = {each: f"CASE WHEN _wap_moves THEN {sql} ELSE {each.sql} END" for each, sql in moved.items()}
+        draft.change(values, "_wap_moves")

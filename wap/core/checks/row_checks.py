@@ -26,15 +26,15 @@ _RULE_SHOWN = 500  # characters; the message is stored for every partition
 
 def row_check(
     name: str,
-    column: str | None,
+    columns: Sequence[Column],
     failing: str,
     complaint: str,
-    *,
     among: str = "TRUE",
+    *,
     mostly: float = 1,
     unexpected: Aggregate | None = None,
 ) -> Check:
-    """`unexpected` is another way to count the `failing` rows, for a predicate that cannot join the main scan."""
+    """Builds a check on `failing` rows. `unexpected` counts them if the predicate cannot join the main scan."""
 
     def judge(considered: int, failed: int) -> Outcome:
         passed = considered == 0 or (considered - failed) / considered >= mostly
@@ -42,10 +42,11 @@ def row_check(
         return Outcome(passed, f"{complaint} in {failed:,} of {counted(considered, 'row')}{allowance}", None, failed)
 
     failing = when(among, f"({failing})")
-    return Check(name, column, (count(among), unexpected or count(failing)), judge, failing)
+    return Check(name, only_name(columns), (count(among), unexpected or count(failing)), judge, failing)
 
 
 def names(columns: Sequence[Column]) -> str:
+    """Names the columns for a message: `a`, or `(a, b)`."""
     joined = ", ".join(column.name for column in columns)
     return joined if len(columns) == 1 else f"({joined})"
 
@@ -59,17 +60,16 @@ def rule_check(scope: Scope, name: str, rule: Rule) -> Check:
     complaint = f"({textwrap.shorten(rule.check, _RULE_SHOWN)}) does not hold"
     # The comparison makes a rule that is no condition at all, such as `amount`, an error instead of a cast.
     failing = f"NOT coalesce({condition} AND TRUE, FALSE)"
-    check = row_check(name, only_name(columns), failing, complaint, mostly=rule.required_share)
+    check = row_check(name, columns, failing, complaint, mostly=rule.required_share)
     return replace(check, on_fail=rule.on_fail)
 
 
 def constraint_checks(scope: Scope, constraints: Sequence[str]) -> Iterator[Check]:
-    """The Delta table's own, so that one partition is held where the table would refuse them all."""
+    """Yields checks for the table's constraints, so that one partition is held where the table would refuse all."""
     for sql in constraints:
         with suppress(CheckError):  # such as one on a generated column: the table still enforces it
-            yield replace(
-                rule_check(scope, Kind.CONSTRAINT.value, Rule.model_construct(check=sql)), kind=Kind.CONSTRAINT
-            )
+            check = rule_check(scope, Kind.CONSTRAINT.value, Rule.model_construct(check=sql))
+            yield replace(check, kind=Kind.CONSTRAINT)
 
 
 def key_check(scope: Scope, key: Sequence[str]) -> Check:
@@ -103,16 +103,9 @@ def reference_check(scope: Scope, name: str, reference: Reference, own_table: st
     else:
         found, tables = found_in(reference.table, scope.published(reference.table)), (reference.table,)
     complaint = f"{names(columns)} is not found in {', '.join(reference.to)}"
-    missing = count_apart(scope, when(present(columns), f"NOT {found}"), tables)
-    check = row_check(
-        "references",
-        only_name(columns),
-        f"NOT {found}",
-        complaint,
-        among=present(columns),
-        mostly=reference.mostly,
-        unexpected=missing,
-    )
+    failing, among = f"NOT {found}", present(columns)
+    missing = count_apart(scope, when(among, failing), tables)
+    check = row_check("references", columns, failing, complaint, among, mostly=reference.mostly, unexpected=missing)
     return replace(check, on_fail=reference.on_fail)
 
 
@@ -131,7 +124,7 @@ def _target(column: Column, name: str, table: str, schema: pa.Schema | None) -> 
 
 
 def cast_checks(rejected: Scope, staged: pa.Schema) -> list[Check]:
-    """Over a batch's rejected rows: one check for each column that had to be cast."""
+    """Builds the checks on a batch's rejected rows: one for each column that had to be cast."""
     flags = [name for name in rejected.schema.names if name.startswith(UNCAST_PREFIX)]
     return [_cast_check(rejected, flag, staged.field(int(flag.removeprefix(UNCAST_PREFIX)))) for flag in flags]
 

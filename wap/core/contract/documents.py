@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer, ComposerError
@@ -36,6 +36,13 @@ class Document(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, arbitrary_types_allowed=True, hide_input_in_errors=True)
 
 
+def short_form(key: str, type_: type = object) -> Any:
+    """Returns a validator that reads a bare value of this type as `{key: value}`."""
+    return model_validator(mode="before")(
+        lambda stated: {key: stated} if isinstance(stated, type_) and not isinstance(stated, dict) else stated
+    )
+
+
 def distinct(names: Any) -> Any:
     if len({name.lower() for name in names}) < len(names):
         raise ValueError("a name is repeated")
@@ -51,7 +58,7 @@ Names = Annotated[
 
 
 def expand(text: str, stated_in: Path, variables: Mapping[str, str]) -> str:
-    """Fills in ${VAR} and ${VAR:-default}. It is done on use, so that a test needs no production secret."""
+    """Fills in ${VAR} and ${VAR:-default}. Callers do it on use, so that a test needs no production secret."""
     known = ChainMap(dict(variables), os.environ)
     if "${" in re.sub(_VARIABLE, "", text):
         raise UsageError(f"{stated_in} has a ${{ that wap cannot fill in. Write ${{NAME}} or ${{NAME:-default}}.")
@@ -73,7 +80,7 @@ def read_text(path: Path) -> str:
 
 
 def load_json(text: str, source: object) -> Any:
-    """Raises ValueError where it is not JSON."""
+    """Parses JSON, and refuses it if it nests too deeply. Raises ValueError if the text is not JSON."""
     try:
         content = json.loads(text)
     except RecursionError:
@@ -98,7 +105,7 @@ def parse_json(text: str, path: Path) -> Any:
 
 
 class _BoundedComposer(Composer):
-    """Measures a document as it is read, and as it would be with its aliases written out."""
+    """Limits a document's size and depth as it is read, counting each alias as if it were written out."""
 
     def __init__(self, loader: Any = None) -> None:
         super().__init__(loader)

@@ -1,4 +1,4 @@
-"""A Great Expectations suite file, as 1.x or 0.18 saves it."""
+"""Reads a Great Expectations suite file, as 1.x or 0.18 saves it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Expectation:
     type: str
     kwargs: Mapping[str, Any]
     severity: str
-    place: str
+    place: str  # its file and its number there, for messages
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,8 @@ def parse_suite(name: str, text: str, path: Path) -> Suite:
     content = parse_json(text, path)
     if not isinstance(content, dict) or not isinstance(content.get("expectations"), list):
         raise UsageError(f'{path} has no "expectations" list. Save the suite from Great Expectations again.')
-    expectations = tuple(
-        _expectation(stated, f"{path}, expectation {number}")
-        for number, stated in enumerate(content["expectations"], start=1)
-    )
+    numbered = enumerate(content["expectations"], start=1)
+    expectations = tuple(_expectation(stated, f"{path}, expectation {number}") for number, stated in numbered)
     parameters = content.get("suite_parameters") or content.get("evaluation_parameters") or {}
     if not isinstance(parameters, dict):
         raise UsageError(f'{path}: "suite_parameters" must map names to values. Mend the file.')

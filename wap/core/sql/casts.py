@@ -1,4 +1,4 @@
-"""Casts that lose nothing. Each says which values it would change, so that those rows can be set aside."""
+"""Casts that lose nothing. Each has a test for the values that it would change, so their rows can be set aside."""
 
 import re
 from collections.abc import Sequence
@@ -26,12 +26,12 @@ _SAFE_DIGITS = {pa.float32(): 6, pa.float64(): 15}  # any number of this many di
 
 @dataclass(frozen=True)
 class Cast:
-    value: str
-    fits: str | None = None  # true for a value that survives; None where all do
+    value: str  # the SQL of the new value
+    fits: str | None = None  # SQL that is true for a value that survives; None if all do
 
 
 def lossless_cast(column: str, source: pa.DataType, target: pa.DataType, *, stated: bool) -> Cast | None:
-    """None where the types are of different kinds. `stated` says that a contract chose the target type."""
+    """Returns the cast, or None between types of different kinds. `stated` means that a contract chose `target`."""
     name = type_name(target)
     if source == target:
         return Cast(column)
@@ -60,15 +60,15 @@ def lossless_cast(column: str, source: pa.DataType, target: pa.DataType, *, stat
 def parses_text(source: pa.DataType, target: pa.DataType) -> bool:
     """Tells whether a cast would read a string as another type, at any depth."""
     pairs = paired_fields(source, target) or ()
-    return source == pa.string() != target or any(parses_text(sent.type, wanted.type) for sent, wanted in pairs)
+    return source == pa.string() != target or any(parses_text(sent.type, expected.type) for sent, expected in pairs)
 
 
 def _nested(column: str, target: pa.DataType, pairs: Sequence[tuple[pa.Field, pa.Field]], stated: bool) -> Cast | None:
     """Casts each value inside a struct, a list or a map as it would cast a column. `pairs` matches their fields."""
     values = [f"{column}[{literal(sent.name)}]" if kinds.is_struct(target) else _ITEM for sent, _ in pairs]
     casts = []
-    for value, (sent, wanted) in zip(values, pairs, strict=True):
-        if (cast := lossless_cast(value, sent.type, wanted.type, stated=stated)) is None:
+    for value, (sent, expected) in zip(values, pairs, strict=True):
+        if (cast := lossless_cast(value, sent.type, expected.type, stated=stated)) is None:
             return None
         casts.append(Cast(cast.value, cast.fits and f"{value} IS NULL OR coalesce({cast.fits}, FALSE)"))
     if kinds.is_list(target):
@@ -84,10 +84,10 @@ def _each(array: str, item: Cast) -> Cast:
     return Cast(value, item.fits and f"forall({array}, {_ITEM} -> {item.fits})")
 
 
-def _map(column: str, key: Cast, item: Cast, sent_key: pa.DataType, wanted_key: pa.DataType) -> Cast | None:
+def _map(column: str, key: Cast, item: Cast, source_key: pa.DataType, target_key: pa.DataType) -> Cast | None:
     keys, items = _each(f"map_keys({column})", key), _each(f"map_values({column})", item)
-    if parses_text(sent_key, wanted_key):  # '1' and '01' would become one key
-        if kinds.is_floating(wanted_key) or kinds.is_nested(wanted_key):
+    if parses_text(source_key, target_key):  # '1' and '01' would become one key
+        if kinds.is_floating(target_key) or kinds.is_nested(target_key):
             return None
         keys = Cast(keys.value, all_of([keys.fits, f"size(array_distinct({keys.value})) = size({column})"]))
     value = f"map_from_arrays({keys.value}, {items.value})"
@@ -100,7 +100,7 @@ def _all_fit(casts: Sequence[Cast]) -> str | None:
 
 
 def is_wider(one: pa.DataType, other: pa.DataType) -> bool:
-    """Whether it has room for values of the other's kind that the other has not."""
+    """Tells whether `one` is a type of the same kind as `other`, with room for values that `other` cannot hold."""
     if pairs := paired_fields(one, other):
         changed = [(new.type, old.type) for new, old in pairs if new.type != old.type]
         return bool(changed) and all(is_wider(new, old) for new, old in changed)
@@ -139,14 +139,14 @@ def _from_text(text: str, target: pa.DataType, stated: bool) -> Cast | None:
         pattern = rf"{_DAY}([ T]00?:00(:00(\.0+)?)?Z?)?"
     elif kinds.is_timestamp(target):
         pattern = f"{_DAY}({_CLOCK}({_ZONE})?)?" if target.tz else f"{_DAY}({_CLOCK})?"
-        value = _as_moment(text, target)
+        value = _as_timestamp(text, target)
     else:
         return None
     value = f"CASE WHEN {_is(text, pattern)} THEN {value} END"
     return Cast(value, all_of([f"{value} IS NOT NULL", also]))
 
 
-def _as_moment(text: str, target: pa.DataType) -> str:
+def _as_timestamp(text: str, target: pa.DataType) -> str:
     if not target.tz:
         return f"try_cast({text} AS {type_name(target)})"
     # Spark reads a zone only after seconds.
@@ -155,7 +155,7 @@ def _as_moment(text: str, target: pa.DataType) -> str:
 
 
 def _keeps_its_digits(text: str, value: str, target: pa.DataType) -> str:
-    """Binary fractions are never exact, but the digits that were written must be those of the value."""
+    """Returns SQL that tests that a float has the digits that were written, though binary fractions are inexact."""
     if target == pa.float32():
         half_a_unit = f"try_cast(concat('5e', -1 - {_places(text)}) AS DOUBLE)"
         close = f"abs({value} - try_cast({text} AS DOUBLE)) <= {half_a_unit}"
@@ -167,23 +167,24 @@ def _keeps_its_digits(text: str, value: str, target: pa.DataType) -> str:
 
 
 def _digits(text: str) -> str:
-    """How many are significant."""
+    """Returns SQL that counts a number's significant digits."""
     return f"length(trim(BOTH '0' FROM regexp_replace({text}, '[-+.]|[eE].*', '')))"
 
 
 def _places(text: str) -> str:
-    """Where the last digit that counts stands, after the point."""
+    """Returns SQL for the position of a number's last significant digit, counted from the decimal point."""
     fraction = f"length(regexp_extract({text}, '[.]([0-9]*[1-9])', 1))"
     return f"({fraction} - coalesce(try_cast(regexp_extract({text}, '[eE](.*)', 1) AS SMALLINT), 0))"
 
 
 def _is(text: str, pattern: str) -> str:
+    """Returns SQL that tests whether the whole text matches the pattern."""
     flags, body = ("(?i)", pattern[4:]) if pattern.startswith("(?i)") else ("", pattern)
     return matches(text, rf"{flags}\A(?:{body})\z")
 
 
 def type_guesses(column: str, *, times_only: bool, example: str | None = None) -> dict[pa.DataType, str]:
-    """For text with no stated type: each type to try, in order, with the test that all values must pass.
+    """Returns the types to try, in order, for text with no stated type, each with a test that all values must pass.
 
     `example` is any one of the values. It rules most types out, whose tests take an engine long to plan.
     """
@@ -197,7 +198,7 @@ def type_guesses(column: str, *, times_only: bool, example: str | None = None) -
         pa.float64(): (plain_double, few_digits),
         pa.bool_(): ("(?i)true|false", None),
         pa.date32(): (day, f"try_cast({text} AS DATE) IS NOT NULL"),
-        TIMESTAMP: (f"{day}({_CLOCK}({_ZONE})?)?", f"{_as_moment(text, TIMESTAMP)} IS NOT NULL"),
+        TIMESTAMP: (f"{day}({_CLOCK}({_ZONE})?)?", f"{_as_timestamp(text, TIMESTAMP)} IS NOT NULL"),
     }
     return {
         type_: f"CASE WHEN {_is(text, pattern)} THEN {also} ELSE FALSE END" if also else _is(text, pattern)
@@ -207,7 +208,7 @@ def type_guesses(column: str, *, times_only: bool, example: str | None = None) -
 
 
 def cast_advice(target: pa.DataType, example: object = None) -> str:
-    """What to do about a value that did not cast. It offers each format that fits `example`, as any may be meant."""
+    """Says what to do about a value that did not cast. It offers every format that fits, as any may be meant."""
     if target == TIMESTAMP_NTZ and getattr(example, "tzinfo", None):
         return "It has a zone, which the column would drop. Send local times with no zone, or make it a timestamp"
     if kinds.is_nested(target):

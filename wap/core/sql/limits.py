@@ -1,4 +1,4 @@
-"""How large and how deep a user's SQL may be. Past a limit, each function raises ValueError."""
+"""Limits on the size and the depth of a user's SQL. Past a limit, each function raises ValueError."""
 
 import operator
 from collections.abc import Callable
@@ -16,18 +16,15 @@ _FREE_COPIES = 10  # CASE over a short expression, however many its branches
 TOO_DEEP = f"it is nested too deeply, past the limit of {MAX_NESTING} levels. Split it up"
 SIZED_BY = {"space": 0, "repeat": 1, "array_repeat": 1, "lpad": 1, "rpad": 1, "array_insert": 1, "sequence": 1}
 
-_ARITHMETIC: dict[type[exp.Expr], Callable[[float, float], float]] = {
-    exp.Add: operator.add,
-    exp.Sub: operator.sub,
-    exp.Mul: operator.mul,
-}
+_ARITHMETIC: dict[type, Callable[..., float]] = {exp.Add: operator.add, exp.Sub: operator.sub, exp.Mul: operator.mul}
 _NO_OPERATIONS = (exp.Paren, exp.Column, exp.Identifier, exp.Literal, exp.From, exp.Where, exp.Subquery)
 OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE)
 _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE)
 
 
 def require_shallow(tokens: list[Token]) -> None:
-    """`case` and `end` may also name columns, so a CASE counts from its first WHEN, and never past its brackets."""
+    """Refuses SQL whose brackets and CASEs nest too deeply, or that has too many SELECTs."""
+    # `case` and `end` may also name columns, so a CASE counts from its first WHEN, and never past its brackets.
     cases, depth, unopened = [0], 0, [0]
     for token in tokens:
         kind = token.token_type
@@ -50,8 +47,8 @@ def require_shallow(tokens: list[Token]) -> None:
         raise ValueError(f"it has over the limit of {MAX_SELECTS} SELECTs. Split it up")
 
 
-def require_proportion(parsed: exp.Expr) -> None:
-    """Short SQL can stand for a long chain, a huge plan or a huge value."""
+def require_small_plan(parsed: exp.Expr) -> None:
+    """Refuses SQL that, however short, stands for a long chain of operations, a huge plan or a huge value."""
     parts = copied = 0
     waiting = [(parsed, 0, 1, 1.0)]
     while waiting:
@@ -67,7 +64,7 @@ def require_proportion(parsed: exp.Expr) -> None:
             )
         size = made if isinstance(node, exp.Anonymous) and node.name.lower() in ("repeat", "array_repeat") else size
         for part in node.iter_expressions():
-            is_balanced = isinstance(part, exp.Connector) and type(part) is type(node)  # by both engines
+            is_balanced = isinstance(part, exp.Connector) and type(part) is type(node)  # both engines rebalance these
             is_step = not (is_balanced or isinstance(part, _NO_OPERATIONS))
             waiting.append((part, chain + is_step, copies * (_uses(node) if part is node.this else 1), size))
     if copied > _FREE_COPIES * parts + MAX_COPIED_PARTS:
@@ -82,7 +79,7 @@ def _query_level(select: exp.Select) -> int:
 
 
 def _uses(node: exp.Expr) -> int:
-    """How often an engine writes out the node's first part."""
+    """Counts how often an engine writes out the node's first part."""
     if isinstance(node, exp.Case):
         return len(node.args["ifs"])
     if isinstance(node, exp.Like | exp.ILike) and isinstance(node.expression, exp.Any | exp.All):
@@ -91,7 +88,7 @@ def _uses(node: exp.Expr) -> int:
 
 
 def _size_made(node: exp.Expr) -> float:
-    """As far as the SQL states it. A size that comes from a column counts as one."""
+    """Returns the size of the value that a call makes, as far as the SQL states it. A column counts as one."""
     position = SIZED_BY.get(node.name.lower()) if isinstance(node, exp.Anonymous) else None
     if position is None or position >= len(node.expressions):
         return 1

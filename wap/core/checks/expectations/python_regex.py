@@ -1,4 +1,4 @@
-"""Spells a suite's regular expression for Java. Great Expectations runs Python's on pandas, and Java's on Spark.
+"""Rewrites a suite's regular expression for Java. Great Expectations runs Python's on pandas, and Java's on Spark.
 
 A suite does not say which it was written for, so a pattern counts as Python's where its syntax shows that it is.
 """
@@ -28,22 +28,22 @@ _CLASSES = {
 
 @lru_cache(maxsize=512)
 def as_java(pattern: str, *, from_pandas: bool = False) -> str:
-    """Returns a pattern that Java finds in the same texts. `from_pandas` is for one that is known to be Python's."""
+    """Returns a Java pattern that matches the same texts. `from_pandas` says that it is known to be Python's."""
     if not (from_pandas or _is_pythons(pattern)):
         return pattern
     try:
         with warnings.catch_warnings(action="ignore"):  # of sets that a later Python may read as Java does
             re.compile(pattern)
             tree = _PARSER.parse(pattern)
-        return _Spelling(pattern, tree.state.flags).sequence(tree, is_last=True)
+        return _JavaWriter(pattern, tree.state.flags).sequence(tree, is_last=True)
     except (re.error, ValueError, OverflowError, RecursionError):
         return _with_java_names(pattern)  # the engine names whatever else is wrong
 
 
 def _is_pythons(pattern: str) -> bool:
     sets = [token for token in re.findall(_ESCAPE_OR_SET, pattern, re.DOTALL) if token[0] == "["]
-    outside = _plain(re.sub(_ESCAPE_OR_SET, lambda t: "_" if t[0][0] == "[" else t[0], pattern, flags=re.DOTALL))
-    inside = "".join(_plain(each[1:]) for each in sets)
+    outside = _masked(re.sub(_ESCAPE_OR_SET, lambda t: "_" if t[0][0] == "[" else t[0], pattern, flags=re.DOTALL))
+    inside = "".join(_masked(each[1:]) for each in sets)
     if _NOT_JAVA.search(outside) or _NOT_JAVA_IN_A_SET.search(inside) or _leaves_a_java_set_open(pattern):
         return True
     if "[" in inside or "&&" in inside:  # Java's nested sets
@@ -52,39 +52,39 @@ def _is_pythons(pattern: str) -> bool:
     return bool(_RARE_IN_JAVA.search(outside) or r"\N" in inside or has_kept_blank)
 
 
-def _plain(text: str) -> str:
+def _masked(text: str) -> str:
     """Hides the escaped marks, so that a search does not take one for syntax."""
     return re.sub(r"\\\W", "_", text)
 
 
 def _leaves_a_java_set_open(pattern: str) -> bool:
     depth = 0
-    for bracket in re.findall(r"\[\^?\]?|\]", _plain(pattern)):
+    for bracket in re.findall(r"\[\^?\]?|\]", _masked(pattern)):
         depth = max(depth - 1, 0) if bracket == "]" else depth + 1
     return depth > 0
 
 
 def _with_java_names(pattern: str) -> str:
-    """Respells only the named groups, for a pattern that has Java's syntax too, such as `\\p{L}`."""
+    """Rewrites only the named groups, for a pattern that has Java's syntax too, such as `\\p{L}`."""
 
-    def respelt(token: re.Match[str]) -> str:
+    def renamed(token: re.Match[str]) -> str:
         if not (name := token["group"] or token["reference"]):
             return token[0]
         return ("(?<g{}>" if token["group"] else r"\k<g{}>").format(name.encode().hex())
 
     tokens = rf"\\Q.*?(?:\\E|\Z)|{_ESCAPE_OR_SET}|\(\?P(?:<(?P<group>\w+)>|=(?P<reference>\w+)\))"
-    return re.sub(tokens, respelt, pattern, flags=re.DOTALL)
+    return re.sub(tokens, renamed, pattern, flags=re.DOTALL)
 
 
 @dataclass(frozen=True)
-class _Spelling:
-    """Writes Python's parse tree out with no flags, as Java's mean other things."""
+class _JavaWriter:
+    """Writes Python's parse tree out as a Java pattern. It uses no flags, as Java's mean other things."""
 
     pattern: str
     flags: int
 
     def sequence(self, nodes: Any, *, is_last: bool = False) -> str:
-        """`is_last` says that nothing of the pattern follows."""
+        """Writes out a sequence of nodes. `is_last` says that nothing of the pattern follows."""
         return "".join(self._node(op.name, of, is_last and i == len(nodes)) for i, (op, of) in enumerate(nodes, 1))
 
     def _node(self, kind: str, of: Any, is_last: bool) -> str:
@@ -127,7 +127,7 @@ class _Spelling:
         )
 
     def _anchor(self, name: str, is_last: bool) -> str:
-        """Only a line feed ends a line for Python."""
+        """Writes out an anchor. For Python, only a line feed ends a line."""
         by_line = self.flags & re.MULTILINE
         if name.endswith("BOUNDARY"):
             word = f"[{self._class('CATEGORY_WORD')}]"
