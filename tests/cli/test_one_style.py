@@ -7,6 +7,7 @@ import pytest
 
 import wap
 from tests.playground import D1, D2, orders
+from wap.core.errors import as_wap_error
 from wap.gate.arguments import moment_of
 
 BY_ANN = {"by": "Ann", "reason": "junk"}
@@ -51,6 +52,12 @@ def test_python_takes_spans_and_partitions_as_the_command_does(embedded):
 def test_help_names_arguments_as_the_docs_do(embedded):
     text = embedded.wap("run", "--help", as_json=False).out
     assert "run TABLE SOURCE... [OPTIONS]" in text and "<str>" not in text
+
+
+def test_help_gives_the_status_that_a_bug_in_wap_exits_with(embedded):
+    text = " ".join(embedded.wap("--help", as_json=False).out.split())
+    meaning = next(part for part in text.split("; ") if "a bug in wap" in part)
+    assert meaning.startswith(f"{as_wap_error(KeyError('day')).exit_status}, ")
 
 
 def test_a_compact_hour_is_that_hour_and_a_time_past_the_calendar_is_refused():

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 app = typer.Typer(
     cls=ByTopic,
     help="Write-Audit-Publish for Delta Lake tables: only partitions that pass their audit reach consumers.",
-    epilog="Exit status: 0, all is well; 1, something is held, missing or still open; 2, the call or the input is "
-    "wrong, and nothing changed; 3, a service or wap failed, and the call can be repeated.",
+    epilog="Exit status: 0, all is well; 1, something is held, missing or still open; 2, something must be fixed "
+    "first, such as the call, the input, a permission or a bug in wap; 3, there is an outage, so repeat the call.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
