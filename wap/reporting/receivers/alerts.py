@@ -2,8 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass
 from pathlib import Path
 
 from wap.adapters.ledger import Ledger
@@ -26,31 +25,8 @@ from wap.gate.context import TableContext
 from wap.reporting.explain import affected
 from wap.reporting.receivers.delivery import send_or_shorten
 
-_PARTITIONS, _CAUSES, _LINE_CHARACTERS = 5, 3, 300  # enough to see a pattern on a phone
+_PARTITIONS, _CAUSES = 5, 3  # enough to see a pattern on a phone
 Words = tuple[str, Sequence[str], Sequence[str]]  # the headline, the evidence and the commands
-
-
-@dataclass(frozen=True)
-class Alert:
-    key: str  # the same for an alert and its resolution, and for one that is sent twice
-    resolved: bool
-    severity: Severity
-    table: str
-    owner: str | None
-    batch: str | None
-    at: datetime
-    title: str
-    evidence: Sequence[str]
-    commands: Sequence[str]
-
-    @property
-    def text(self) -> str:
-        owner = [f"Owner: {self.owner}"] if self.owner else []
-        return "\n\n".join("\n".join(lines) for lines in (self.evidence, self.commands, owner) if lines)
-
-    def shortened(self) -> "Alert":
-        """Returns it with only its headline and its first command, which shows the rest."""
-        return replace(self, title=self.title[:_LINE_CHARACTERS], evidence=[], commands=self.commands[:1])
 
 
 @dataclass(frozen=True)
@@ -73,7 +49,7 @@ class AlertReceiver:
         return event.kind == ALARM_RAISED and not all(each.closed_at for each in _incidents(ctx.ledger, event))
 
     def send(self, ctx: TableContext, event: Event) -> bool:
-        from wap.reporting.receivers.services import send
+        from wap.reporting.receivers.services import LINE_CHARACTERS, Alert, send
 
         severity, tell = _TELLINGS[event.kind]
         if (words := tell(ctx, event)) is None:
@@ -89,7 +65,7 @@ class AlertReceiver:
             batch=batch,
             at=event.at,
             title=printable(f"{ctx.name}: {title}"),
-            evidence=[printable(line)[:_LINE_CHARACTERS] for line in evidence],
+            evidence=[printable(line)[:LINE_CHARACTERS] for line in evidence],
             commands=list(map(printable, commands)),
         )
         (service, address), variables = self.route.service, ctx.layout.variables

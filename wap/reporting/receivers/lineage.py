@@ -11,8 +11,8 @@ from wap.core.contract.receivers import LINEAGE, LineageSettings
 from wap.core.errors import UsageError
 from wap.gate.context import TableContext
 
-AUDITS = {"batch_audited": "audit", "shadow_audited": "shadow"}  # each kind of event, with its job
-PUBLICATIONS = {"batch_published": "publish", "rolled_back": "rollback", "table_adopted": "adopt"}
+_AUDITS = {"batch_audited": "audit", "shadow_audited": "shadow"}  # each kind of event, with its job
+_JOBS = _AUDITS | {"batch_published": "publish", "rolled_back": "rollback", "table_adopted": "adopt"}
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,7 @@ class LineageReceiver:
     settings: LineageSettings
     stated_in: Path
     name: ClassVar[str] = LINEAGE
-
-    @property
-    def kinds(self) -> Collection[str]:
-        return AUDITS | PUBLICATIONS
+    kinds: ClassVar[Collection[str]] = _JOBS
 
     def concerns(self, ctx: TableContext, event: Event, delivery: Delivery) -> bool:
         return event.at >= delivery.since
@@ -41,6 +38,7 @@ class LineageReceiver:
         variables = ctx.layout.variables
         url = expand(settings.url.get_secret_value(), stated_in, variables)
         key = expand(settings.api_key.get_secret_value(), stated_in, variables) if settings.api_key else None
-        if events := run_events(ctx, event, expand(settings.namespace, stated_in, variables)):
+        namespace = expand(settings.namespace, stated_in, variables)
+        if events := run_events(ctx, event, namespace, _JOBS[event.kind], is_audit=event.kind in _AUDITS):
             post(events, url, key)
         return bool(events)

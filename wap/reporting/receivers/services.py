@@ -5,9 +5,10 @@ import json
 import logging
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
 from functools import partial
 from http import HTTPStatus
 from typing import Any
@@ -16,17 +17,41 @@ from urllib.request import Request
 from apprise import Apprise, AppriseAsset, LogCapture, NotifyFormat, NotifyType
 from apprise.plugins.base import NotifyBase
 
+from wap.core.contract.receivers import Severity
 from wap.core.errors import ServiceError, UsageError
 from wap.core.model.report import plain
-from wap.reporting.receivers.alerts import Alert
 from wap.reporting.receivers.delivery import CONTENT_REFUSALS, TIMEOUT_SECONDS, Refused
 from wap.reporting.receivers.posting import Answer, json_request, post
 
+LINE_CHARACTERS = 300  # enough to see a pattern on a phone
 _ASSET = AppriseAsset(app_id="wap", app_desc="wap", app_url="", image_url_mask="", image_url_logo="", async_mode=False)
 _TYPES = {"info": NotifyType.INFO, "warning": NotifyType.WARNING}
 _PAGERDUTY, _PAGERDUTY_SUMMARY, _PAGERDUTY_KEY = "https://events.pagerduty.com/v2/enqueue", 1024, 255  # its limits
 _SLACK_CONTENT_ERRORS = ("invalid_payload", "invalid_attachments", "msg_too_long", "no_text")
 WriteOptions = Callable[[], Answer | None]
+
+
+@dataclass(frozen=True)
+class Alert:
+    key: str  # the same for an alert and its resolution, and for one that is sent twice
+    resolved: bool
+    severity: Severity
+    table: str
+    owner: str | None
+    batch: str | None
+    at: datetime
+    title: str
+    evidence: Sequence[str]
+    commands: Sequence[str]
+
+    @property
+    def text(self) -> str:
+        owner = [f"Owner: {self.owner}"] if self.owner else []
+        return "\n\n".join("\n".join(lines) for lines in (self.evidence, self.commands, owner) if lines)
+
+    def shortened(self) -> "Alert":
+        """Returns it with only its headline and its first command, which shows the rest."""
+        return replace(self, title=self.title[:LINE_CHARACTERS], evidence=[], commands=self.commands[:1])
 
 
 def send(alert: Alert, receiver: str, service: str, address: str, endpoint: str | None) -> None:

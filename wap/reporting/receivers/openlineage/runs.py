@@ -21,7 +21,6 @@ from wap.core.model.batch import ADOPTED, Batch, Mode
 from wap.core.model.publication import Publication
 from wap.core.model.words import counted
 from wap.gate.context import TableContext
-from wap.reporting.receivers.lineage import AUDITS, PUBLICATIONS
 from wap.reporting.receivers.openlineage import PRODUCER, quality
 from wap.reporting.receivers.openlineage.datasets import subset, table_facets, table_name, upstream
 
@@ -36,12 +35,12 @@ class _Work:
     failure: str | None = None
 
 
-def run_events(ctx: TableContext, event: Event, namespace: str) -> list[RunEvent]:
+def run_events(ctx: TableContext, event: Event, namespace: str, job_name: str, *, is_audit: bool) -> list[RunEvent]:
     """Its start and its end, under the same id however often they are sent."""
-    work = (_audited if event.kind in AUDITS else _published)(ctx, event, namespace)
+    work = (_audited if is_audit else _published)(ctx, event, namespace)
     if work is None:
         return []
-    job = Job(namespace, f"{ctx.name}.{(AUDITS | PUBLICATIONS)[event.kind]}")
+    job = Job(namespace, f"{ctx.name}.{job_name}")
     facets: dict[str, Any] = {"wap_run": RunFacet(producer=PRODUCER).with_additional_properties(**work.facts)}
     start = RunEvent(
         eventTime=min(work.began, event.at).isoformat(),
