@@ -1,19 +1,28 @@
 """What each of a table's calls starts from."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import wraps
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from wap.adapters.engines import Engine, open_engine
+from wap.adapters.ledger.connections import reusing_connections
 from wap.adapters.sources import is_dataframe
-from wap.api.outcomes import announce, storage_errors
+from wap.core.errors import PermanentError, as_wap_error
+from wap.core.model.held import Held
+from wap.core.model.report import Report
 from wap.gate.context import TableContext
+from wap.gate.privacy.scrub import try_scrub
+from wap.reporting.receivers import receivers_of
+from wap.reporting.receivers.delivery import deliver
 
 Named = Mapping[str, Any] | None
 Names = str | Sequence[str]
 P = ParamSpec("P")
 R = TypeVar("R")
 C = TypeVar("C", bound="Calls")
+log = logging.getLogger(__name__)
 
 
 class Calls:
@@ -35,3 +44,51 @@ def announced(method: Callable[Concatenate[C, P], R]) -> Callable[Concatenate[C,
             return method(table, *args, **kwargs)
 
     return storage_errors(call)
+
+
+def storage_errors(method: Callable[P, R]) -> Callable[P, R]:
+    """Runs a call on one connection to the ledger, and tells an outage of storage from a lasting fault."""
+
+    @wraps(method)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            with reusing_connections():
+                return method(*args, **kwargs)
+        except (OSError, PermanentError) as error:
+            raise as_wap_error(error) from error
+
+    return guarded
+
+
+def unless_held(reports: list[Report]) -> list[Report]:
+    if any(report.held for report in reports):
+        raise Held(*reports)
+    return reports
+
+
+@contextmanager
+def announce(contexts: Callable[[], Iterable[TableContext]]) -> Iterator[None]:
+    """Once the work is done, held or not."""
+    try:
+        yield
+    except Held:
+        _finish(contexts)
+        raise
+    _finish(contexts)
+
+
+def _finish(contexts: Callable[[], Iterable[TableContext]]) -> None:
+    own = cache(lambda: list(contexts()))
+    try_scrub(own)
+    _deliver_in_passing(own)
+
+
+def _deliver_in_passing(contexts: Callable[[], Iterable[TableContext]]) -> None:
+    """The work stands whatever happens here, and what is not sent now stays in the ledger."""
+    try:
+        done = [deliver(each, to, in_passing=True) for each in contexts() for to in receivers_of(each)]
+        failures = [each.failure for each in done if each.failure]
+    except Exception as error:
+        failures = [f"Receivers could not be told: {error}."]
+    for failure in failures:
+        log.warning("%s Nothing is lost: the next call, or wap watch, sends it.", failure)

@@ -3,9 +3,9 @@
 from typing import Any
 
 from wap.adapters.sources import is_dataframe
-from wap.api.calls import Calls, Named, Names, announced
-from wap.api.outcomes import storage_errors, unless_held
+from wap.api.calls import Calls, Named, Names, announced, storage_errors, unless_held
 from wap.core.model.report import Report
+from wap.features.budget import settle
 from wap.gate import pipeline, recheck
 from wap.gate.audit import check
 from wap.gate.pipeline import Job
@@ -72,3 +72,8 @@ class GateCalls(Calls):
     def check(self, data: Any, *, partition: Named = None, parameters: Named = None) -> Report:
         """A report on the rows by themselves, with nothing stored: for unit tests."""
         return check.check(self._context(data=data), data, partition, parameters or {})
+
+    @announced
+    def settle(self) -> Report:
+        """Runs the checks that the budget left out. A partition that fails one loses its signal."""
+        return settle.settle(self._context())

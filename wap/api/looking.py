@@ -2,10 +2,11 @@
 
 import pyarrow as pa
 
-from wap.api.calls import Calls, Named
-from wap.api.outcomes import storage_errors
+from wap.api.calls import Calls, Named, storage_errors
 from wap.core.model.incident import Incident
+from wap.features.budget.spending import BudgetRun
 from wap.features.monitoring.deadlines import open_incidents
+from wap.gate.arguments import require_count
 from wap.reporting import partition_events, profiles, rows, status
 from wap.reporting.profile_view import Difference, ProfileView
 
@@ -40,3 +41,10 @@ class LookingCalls(Calls):
         """Every failing or quarantined row. `tolerated` adds those that `mostly` let pass; `reveal` unmasks."""
         ctx = self._context(batch=batch)
         return rows.failing_rows(ctx, ctx.ledger.batch(batch), partition, tolerated=tolerated, reveal=reveal)
+
+    @storage_errors
+    def budget(self, batch: str | None = None, *, last: int = 20) -> list[BudgetRun]:
+        """What the budget chose for the last batches, or for one, oldest first."""
+        require_count("--last", last)
+        ctx = self._context()
+        return list(map(BudgetRun.from_row, ctx.ledger.budgets.runs(last, batch and ctx.ledger.batch(batch).id)))

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 from wap.adapters.engines import Engine, open_engine
 from wap.adapters.ledger.database import Database, ledger_url
 from wap.adapters.sources import is_dataframe
-from wap.api.calls import Named
-from wap.api.outcomes import announce, storage_errors, unless_held
+from wap.api.calls import Named, announce, storage_errors, unless_held
 from wap.api.table import Table
 from wap.api.watch import Watched, watch
 from wap.api.wiring import EXTENSIONS

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from wap.api.calls import Calls, Named, Names
-from wap.api.outcomes import storage_errors
+from wap.api.calls import Calls, Named, Names, storage_errors
 from wap.core.location import Location
 from wap.core.model.publication import Signal, SignalChange
 from wap.features.reading import ranges, read

@@ -1,13 +1,17 @@
 """The calls for an incident: why it is, what to do about it, and what came of that."""
 
+import os
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
 
-from wap.api.calls import Calls, Named, Names, announced
-from wap.api.outcomes import storage_errors
+from wap.api.calls import Calls, Named, Names, announced, storage_errors
 from wap.core.model.incident import Feedback
 from wap.core.model.publication import Decision
 from wap.core.model.repair import RepairRecord
 from wap.core.model.report import Report
+from wap.features.cleaning import clean
+from wap.features.cleaning.outcome import Cleaning
 from wap.features.drill import drill
 from wap.features.drill.report import Drill
 from wap.features.incidents import feedback
@@ -15,13 +19,14 @@ from wap.features.monitoring import deadlines
 from wap.features.repair import quarantine, repair
 from wap.features.repair.plans import RepairReport
 from wap.features.repair.scorecard import Scorecard
-from wap.reporting import explain, scorecard
-from wap.reporting.explanation import Explanation
+from wap.reporting import explain, recipe_status, schema_history, scorecard
+
+File = str | os.PathLike[str] | None
 
 
 class RepairingCalls(Calls):
     @storage_errors
-    def explain(self, incident: int | None = None) -> list[Explanation]:
+    def explain(self, incident: int | None = None) -> list[explain.Explanation]:
         """By default, each open incident."""
         return explain.explain(self._context(), incident)
 
@@ -74,3 +79,28 @@ class RepairingCalls(Calls):
     def drill(self, *, trials: int = 4, seed: int = 0, parameters: Named = None) -> Drill:
         """Puts each kind of fault `trials` times into copies of published partitions. Nothing is stored."""
         return drill.drill(self._context(), trials, seed, parameters or {})
+
+    @storage_errors
+    def clean(
+        self,
+        data: Any,
+        *,
+        out: File = None,
+        errors: File = None,
+        save: bool = False,
+        force: bool = False,
+        partition: Named = None,
+    ) -> Cleaning:
+        """The best recipe. `out` gets its rows, `errors` the error profile, and `save` puts it in recipes/."""
+        keeping = clean.Keeping(Path(out) if out else None, Path(errors) if errors else None, save, force)
+        return clean.clean(self._context(data=data), data, partition, keeping)
+
+    @storage_errors
+    def recipe(self, *, last: int = 14) -> recipe_status.StandingRecipe:
+        """The recipe in force, with what each step did to the `last` partitions."""
+        return recipe_status.standing_recipe(self._context(), last)
+
+    @storage_errors
+    def schemas(self) -> list[schema_history.SchemaVersion]:
+        """Each move of a source from one schema version to another, oldest first."""
+        return schema_history.versions(self._context())

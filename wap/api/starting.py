@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from wap.api.calls import Calls, Named, announced
-from wap.api.outcomes import storage_errors
+from wap.api.calls import Calls, Named, announced, storage_errors
 from wap.core.model.report import Report
+from wap.features.cleaning.propose_updates import Updates, proposed_updates
 from wap.features.onboarding import adopt, backtest, shadow
 from wap.features.onboarding.backtest_report import Backtest
 from wap.gate import validate
@@ -41,3 +41,8 @@ class StartingCalls(Calls):
         if contract is not None:
             ctx = ctx.under(ctx.layout.resolve(self.name, Path(contract)))
         return backtest.backtest(ctx, data, last, parameters or {})
+
+    @storage_errors
+    def updates(self) -> Updates:
+        """New limits and values for the assertions that the latest partition has moved past. Nothing is changed."""
+        return proposed_updates(self._context())

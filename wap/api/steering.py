@@ -2,8 +2,7 @@
 
 from datetime import datetime
 
-from wap.api.calls import Calls, Named
-from wap.api.outcomes import storage_errors
+from wap.api.calls import Calls, Named, storage_errors
 from wap.core.model.partition import PartitionKey
 from wap.core.profile.mutes import Mute
 from wap.features.incidents import baseline

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 from wap.adapters.engines import open_engine
 from wap.adapters.ledger.database import Database, ledger_url
 from wap.adapters.sources import is_dataframe
-from wap.api.calls import Calls, Named, Names
-from wap.api.outcomes import announce, storage_errors
+from wap.api.calls import Calls, Named, Names, announce, storage_errors
 from wap.api.wiring import EXTENSIONS
 from wap.core.contract.project import Layout
 from wap.core.errors import UsageError

@@ -1,9 +1,6 @@
 """One table's calls."""
 
-from wap.api.budgeting import BudgetCalls
-from wap.api.cleaning import CleaningCalls
 from wap.api.deciding import DecidingCalls
-from wap.api.following import FollowingCalls
 from wap.api.gate import GateCalls
 from wap.api.looking import LookingCalls
 from wap.api.reading import ReadingCalls
@@ -14,16 +11,6 @@ from wap.api.streaming import StreamingCalls
 
 
 class Table(
-    StartingCalls,
-    GateCalls,
-    StreamingCalls,
-    BudgetCalls,
-    ReadingCalls,
-    LookingCalls,
-    DecidingCalls,
-    RepairingCalls,
-    CleaningCalls,
-    FollowingCalls,
-    SteeringCalls,
+    StartingCalls, GateCalls, StreamingCalls, ReadingCalls, LookingCalls, DecidingCalls, RepairingCalls, SteeringCalls
 ):
     """`data` is a Spark DataFrame, which selects Spark, anything with the Arrow stream interface, or paths."""

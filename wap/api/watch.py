@@ -4,7 +4,7 @@ import logging
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from wap.api.outcomes import storage_errors
+from wap.api.calls import storage_errors
 from wap.core.errors import ServiceError, WapError
 from wap.core.model.repair import RepairState
 from wap.features.budget.settle import settle

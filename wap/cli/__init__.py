@@ -1,25 +1,7 @@
 """The `wap` command. Its modules import the rest of wap only when a command runs, so that `--help` is instant."""
 
-# Importing them adds their commands.
-from wap.cli import (  # noqa: F401
-    ask,
-    budget,
-    clean,
-    deciding,
-    drill,
-    following,
-    gate,
-    looking,
-    metrics,
-    page,
-    profiles,
-    reading,
-    repairing,
-    setup,
-    starting,
-    steering,
-    upkeep,
-)
+# ruff: noqa: F401 (importing a module adds its commands)
+from wap.cli import cleaning, deciding, gate, looking, page, profiles, reading, repairing, setup, steering, upkeep
 from wap.cli.app import app
 
 

@@ -147,3 +147,12 @@ def publish_group(
     if repeated := [table for table, ids in named.items() if len(ids) > 1]:
         raise UsageError(f"{repeated[0]} is named twice. A group has one batch of each table.")
     return all_reported(call.open().publish_group({t: id_ for t, (id_,) in named.items()}, by=by, reason=reason))
+
+
+@command
+def settle(call: Call, table: TableName) -> Output:
+    """Run the checks that the budget left out. A partition that fails one loses its signal, and gets an incident."""
+    report = call.open().table(table).settle()
+    after = f"\n\nWhat failed has lost its signal. See: wap incidents {table}" if report.held else ""
+    text = f"{report}{after}" if report.partitions else f"{table} has no checks left to run."
+    return Output(report.to_json, lambda: text, int(bool(report.held)))

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,9 @@ from wap.cli.app import Call, command
 from wap.cli.options import BatchId, OptionalTable, Partitions, TableName, partition_values
 from wap.cli.output import Output, columns
 from wap.core.printable import printable
+
+if TYPE_CHECKING:
+    from wap.features.budget.spending import BudgetRun
 
 
 @command
@@ -117,3 +120,29 @@ def status(call: Call, table: OptionalTable = None) -> Output:
         return "\n".join([columns(header, lines), *[""] * bool(notes), *notes])
 
     return Output(lambda: [each.to_json() for each in found], text)
+
+
+@command
+def budget(
+    call: Call,
+    table: TableName,
+    batch: Annotated[str | None, typer.Argument(metavar="[BATCH]", help="By default, the last ones.")] = None,
+    last: Annotated[int, typer.Option(metavar="N", help="How many batches.")] = 20,
+) -> Output:
+    """Show what the budget chose for each batch, and replay each choice from its record."""
+    found = call.open().table(table).budget(batch, last=last)
+    heads = ("BATCH", "RISK", "CHIEF SIGN", "BUDGET", "TOOK", "RAN", "LEFT OUT", "REPLAY")
+    none = f"No audit of {batch or table} has had a budget. Set one in the contract, such as budget: 2s"
+    return Output(
+        lambda: [each.to_json() for each in found], lambda: columns(heads, map(_line, found)) if found else none
+    )
+
+
+def _line(spending: "BudgetRun") -> tuple[object, ...]:
+    choice, signs = spending.choice, spending.situation.signs._asdict()
+    chief = max(signs, key=signs.__getitem__)
+    return (
+        *(spending.batch, f"{choice.risk:.0%}", f"{chief} {signs[chief]:.2f}"),
+        *(f"{seconds:.3g} s" for seconds in (spending.situation.seconds, spending.seconds)),
+        *(len(choice.chosen), len(spending.left_out), "same" if spending.replays else "differs"),
+    )

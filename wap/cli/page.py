@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -53,7 +53,7 @@ def report(
     batch: Annotated[str | None, typer.Argument(metavar="[BATCH]", help="By default, the table as it stands.")] = None,
 ) -> Output:
     """Save a table's or a batch's verdicts, checks and charts as one HTML file, which needs no server."""
-    from wap.api.outcomes import storage_errors
+    from wap.api.calls import storage_errors
     from wap.web.report import report as html_of
 
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir() or not out.parent.is_dir():
@@ -61,3 +61,19 @@ def report(
     html = storage_errors(html_of)(call.open(), table, batch)
     storage_errors(out.write_text)(html, "utf-8", "backslashreplace")
     return Output(lambda: {"table": table, "batch": batch, "file": str(out)}, lambda: printable(f"Saved {out}"))
+
+
+@command
+def metrics(call: Call) -> Output:
+    """Print every table's metrics in Prometheus's text format, as for node_exporter's textfile collector."""
+    from prometheus_client.parser import text_string_to_metric_families
+
+    from wap.reporting.telemetry import exposition
+
+    text = exposition(call.open()).decode()
+
+    def samples() -> list[dict[str, Any]]:
+        found = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
+        return [{"name": each.name, "labels": each.labels, "value": each.value} for each in found]
+
+    return Output(samples, lambda: text.removesuffix("\n"))

@@ -1,10 +1,15 @@
-"""Explain: an incident's causes, whom it affects, and what was decided. It reads no rows."""
+"""All that is known of an incident."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from wap.adapters.ledger import Ledger
 from wap.core.model.incident import Incident
+from wap.core.model.repair import RepairRecord
+from wap.core.model.report import plain
+from wap.core.printable import printable
 from wap.features.incidents.feedback import incident_of
 from wap.features.incidents.learning import symptom
 from wap.features.incidents.masking import masked_incident, masked_records
@@ -12,9 +17,69 @@ from wap.features.monitoring.deadlines import open_incidents
 from wap.features.monitoring.outages import FAILED
 from wap.gate.context import TableContext
 from wap.gate.state.dependencies import Dependencies
-from wap.reporting.explanation import Explanation
 
+_CAUSES_TOLD = 4
 _SIMILAR, _FAILURES_RECALLED = 3, 50
+
+
+@dataclass(frozen=True)
+class Explanation:
+    incident: Incident
+    root: Incident | None  # upstream, if it is part of one
+    following: Sequence[Incident]  # downstream, and part of it
+    tables: Sequence[str]  # that are made from its table
+    consumers: Sequence[str]
+    run: Mapping[str, Any]  # what is known of the job
+    similar: Sequence[Incident]
+    decisions: Sequence[RepairRecord]
+
+    def to_json(self) -> dict[str, Any]:
+        def brief(each: Incident) -> dict[str, Any]:
+            return {"id": each.id, "table": each.table, "key": dict(each.key.parts), "ended": each.closed_because}
+
+        incident = self.incident
+        return {
+            **incident.to_json(),
+            "table": incident.table,
+            "closed_at": plain(incident.closed_at),
+            "closed_because": incident.closed_because,
+            "affects": {"tables": self.tables, "consumers": self.consumers, "incidents": [*map(brief, self.following)]},
+            "run": plain(self.run),
+            "similar": list(map(brief, self.similar)),
+            "decisions": [each.to_json() for each in self.decisions],
+            "feedback": plain(vars(incident.feedback)) if incident.feedback else None,
+        }
+
+    def __str__(self) -> str:
+        return "\n".join(map(printable, self._lines()))
+
+    def _lines(self) -> Iterator[str]:
+        incident, table = self.incident, shlex.quote(self.incident.table)
+        state = f"closed, as {incident.closed_because}" if incident.closed_at else "open"
+        what = f"held in batch {incident.batch}" if incident.batch else "stale" if incident.is_stale else "not come"
+        yield f"Incident {incident.id}: {incident.table}, {incident.key}, {what}; {state}"
+        if self.root:
+            yield f"It is part of incident {self.root.id}:  wap explain {shlex.quote(self.root.table)} {self.root.id}"
+        yield ""
+        for cause in incident.causes[:_CAUSES_TOLD]:
+            yield cause.label
+            yield f"  for:      {cause.evidence}"
+            yield from (f"  against:  {doubt}" for doubt in cause.against)
+        facts = {
+            "Affects": ", ".join([*self.tables, *self.consumers]),
+            "Holds up": "; ".join(f"{each.table}, {each.key}" for each in self.following),
+            "The run": "; ".join(f"{name}: {value}" for name, value in self.run.items() if value),
+        }
+        yield ""
+        yield from (f"{name}: {text}" for name, text in facts.items() if text)
+        yield from (f"Like it: incident {e.id}, {e.key}: {e.closed_because or 'still open'}" for e in self.similar)
+        for each in self.decisions:
+            who = f", approved by {' and '.join(each.approvals)}" if each.approvals else ""
+            words = each.plan.get("words", "no repair")
+            yield f"Plan {each.id} ({words}): {each.state}{who}; {each.outcome or each.plan['why']}"
+        if not incident.closed_at:
+            yield f"Try a repair:  wap repair {table} --incident {incident.id} --dry-run"
+        yield f"Tell wap:      wap feedback {table} {incident.id} --by NAME --cause right|KIND [--false-alarm]"
 
 
 def explain(ctx: TableContext, id_: int | None) -> list[Explanation]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from wap.adapters.ledger.survey import Facts
 from wap.core.errors import UsageError
 from wap.core.model.batch import Mode
 from wap.core.model.incident import DISCARDED, Incident
@@ -75,3 +76,15 @@ def publications_in(history: list[PartitionVersion]) -> Iterator[PartitionEvent]
         yield PartitionEvent(
             e.key, e.at, event, batch, e.change.rows, e.version, None, e.change.complete, e.decided_by, e.reason
         )
+
+
+def past_of(ctx: TableContext, facts: Facts, key: PartitionKey) -> list[PartitionEvent]:
+    """The newest first."""
+    ledger = ctx.ledger
+    found = [
+        PartitionEvent(key, e.at, "audited", e.batch, e.rows, verdict=e.verdict) for e in facts.judged if e.key == key
+    ]
+    found += publications_in(ledger.versions.of([key]).get(key, []))
+    withdrawals = ledger.signals.changes(0, only_withdrawals=True)
+    found += [PartitionEvent(key, c.at, "withdrawn", c.batch, reason=c.reason) for c in withdrawals if c.key == key]
+    return sorted(found, key=lambda each: each.at, reverse=True)

@@ -4,13 +4,14 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from wap.adapters.ledger.survey import Facts
-from wap.core.model.report import CheckResult, FailingRow, Kind, Status
+from wap.adapters.ledger.survey import Facts, Judged
+from wap.core.model.report import CheckResult, FailingRow, Kind, PartitionReport, Status
 from wap.core.model.words import as_options
+from wap.core.privacy.masking import masked
+from wap.features.incidents.masking import _widened
 from wap.gate.context import TableContext
 from wap.reporting.board import State, Tile
-from wap.reporting.partition_details import past_of, report_of
-from wap.reporting.partition_events import PartitionEvent
+from wap.reporting.partition_events import PartitionEvent, past_of
 
 _DECISION = "--by NAME --reason TEXT"
 _PAST_SHOWN = 50  # occurrences; a table with no partitions has two for each run that it ever had
@@ -83,3 +84,10 @@ def _commands(ctx: TableContext, tile: Tile, checks: Sequence[CheckResult]) -> I
         yield "Take it back", f"wap rollback {table}{key} {_DECISION}"
     elif tile.state is State.UNPUBLISHED and not any(check.holds for check in checks):
         yield "Publish its batch", f"wap publish {table} {batch}"
+
+
+def report_of(ctx: TableContext, judged: Judged) -> PartitionReport:
+    audit = ctx.ledger.audits.get(judged.audit, only=[judged.key])
+    if not ctx.contract.sensitive:
+        return audit.partitions[judged.key]
+    return masked(audit, _widened(ctx, audit))[0]

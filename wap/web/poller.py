@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wap import api
-from wap.api.outcomes import storage_errors
+from wap.api.calls import storage_errors
 from wap.reporting.board import require_reachable
 from wap.web.children import child
 from wap.web.site import Site, explained

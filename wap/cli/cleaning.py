@@ -1,13 +1,14 @@
 """The commands on how a table follows its sources."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wap.cli.app import Call, command
-from wap.cli.options import TableName
+from wap.cli.options import Partitions, TableName, partition_values
 from wap.cli.output import Output, columns
 from wap.core.printable import printable
 
@@ -54,14 +55,6 @@ def recipe(
     return Output(found.to_json, text)
 
 
-def proposed_updates(call: Call, table: str) -> Output:
-    proposed = call.open().table(table).updates()
-    where = f"{proposed.key}, as batch {proposed.batch} brought it"
-    lines = [f"For {where}:", *(f"  {each}" for each in proposed.found), "If the data is right, edit the contract so."]
-    unmoved = [f"The stated limits and sets of values still fit {where}."]
-    return Output(proposed.to_json, lambda: map(printable, lines if proposed.found else unmoved))
-
-
 def _told(found: "StandingRecipe", operation: "Operation") -> tuple[object, ...]:
     steps = [run.step for run in found.runs_of(operation) if run.step.before.rows]
     if not steps:
@@ -74,3 +67,22 @@ def _seen(glimpse: "StepStats") -> str:
     missing = "" if glimpse.missing is None else f", {glimpse.missing:,} missing"
     reach = "" if glimpse.least is None else f", {glimpse.least:.6g} to {glimpse.most:.6g}"
     return f"{glimpse.rows:,} rows{missing}{reach}"
+
+
+@command
+def clean(
+    call: Call,
+    table: TableName,
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Files, folders, or a Delta table.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For the cleaned rows: .csv, .tsv, .jsonl or .parquet.")
+    ] = None,
+    errors: Annotated[Path | None, typer.Option(metavar="FILE", help="For the kind and place of each error.")] = None,
+    save: Annotated[bool, typer.Option("--save", help="Keep the recipe as recipes/TABLE.json.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Let --save replace another recipe.")] = False,
+    partition: Partitions = None,
+) -> Output:
+    """Find a source's errors, search for the best cleaning recipe, and write the rows that it gives."""
+    target, declared = call.open().table(table), partition_values(partition)
+    done = target.clean(sources, out=out, errors=errors, save=save, force=force, partition=declared)
+    return Output(done.to_json, lambda: str(done))
