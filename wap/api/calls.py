@@ -1,6 +1,7 @@
 """What each of a table's calls starts from."""
 
 import logging
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, wraps
@@ -17,6 +18,7 @@ from wap.gate.privacy.scrub import try_scrub
 from wap.reporting.receivers import receivers_of
 from wap.reporting.receivers.delivery import deliver
 
+File = str | os.PathLike[str] | None
 Named = Mapping[str, Any] | None
 Names = str | Sequence[str]
 P = ParamSpec("P")
@@ -72,23 +74,18 @@ def announce(contexts: Callable[[], Iterable[TableContext]]) -> Iterator[None]:
     try:
         yield
     except Held:
-        _finish(contexts)
+        _scrub_and_deliver(contexts)
         raise
-    _finish(contexts)
+    _scrub_and_deliver(contexts)
 
 
-def _finish(contexts: Callable[[], Iterable[TableContext]]) -> None:
-    own = cache(lambda: list(contexts()))
-    try_scrub(own)
-    _deliver_in_passing(own)
-
-
-def _deliver_in_passing(contexts: Callable[[], Iterable[TableContext]]) -> None:
-    """The work stands whatever happens here, and what is not sent now stays in the ledger."""
+def _scrub_and_deliver(contexts: Callable[[], Iterable[TableContext]]) -> None:
+    opened = cache(lambda: list(contexts()))
+    try_scrub(opened)
     try:
-        done = [deliver(each, to, in_passing=True) for each in contexts() for to in receivers_of(each)]
+        done = [deliver(ctx, receiver, in_passing=True) for ctx in opened() for receiver in receivers_of(ctx.layout)]
         failures = [each.failure for each in done if each.failure]
-    except Exception as error:
+    except Exception as error:  # the call's work is done, and what is not sent now stays in the ledger
         failures = [f"Receivers could not be told: {error}."]
     for failure in failures:
         log.warning("%s Nothing is lost: the next call, or wap watch, sends it.", failure)

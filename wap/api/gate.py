@@ -27,10 +27,8 @@ class GateCalls(Calls):
         inputs: Names | None = None,
     ) -> Report:
         """Writes, audits and publishes. Raises `Held` if any partition was held, once the others are published."""
-        job, options = (
-            Job(self._context(data=data), data, code, inputs),
-            WriteOptions(partition, batch_id, mode, complete),
-        )
+        job = Job(self._context(data=data), data, code, inputs)
+        options = WriteOptions(partition, batch_id, mode, complete)
         return unless_held(pipeline.run([job], options, parameters or {}))[0]
 
     @announced

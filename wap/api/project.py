@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from wap.adapters.engines import Engine, open_engine
 from wap.adapters.ledger.database import Database, ledger_url
 from wap.adapters.sources import is_dataframe
-from wap.api.calls import Named, announce, storage_errors, unless_held
+from wap.api.calls import File, Named, Names, announce, storage_errors, unless_held
 from wap.api.table import Table
 from wap.api.watch import Watched, watch
 from wap.api.wiring import EXTENSIONS
@@ -34,12 +34,7 @@ if TYPE_CHECKING:
     from wap.features.onboarding.suggest.suggest import Suggestion
 
 
-def open(
-    project: str | os.PathLike[str] | None = None,
-    *,
-    engine: str | None = None,
-    variables: Mapping[str, str] | None = None,
-) -> "Project":
+def open(project: File = None, *, engine: str | None = None, variables: Mapping[str, str] | None = None) -> "Project":
     """The project in the folder `project`, or else the nearest one from the working folder upwards.
 
     `variables` fill in its files' ${VAR} ahead of the environment, which a process's other projects share.
@@ -83,8 +78,8 @@ class Project:
         table: str,
         data: Any = None,
         *,
-        partition_by: str | Sequence[str] = (),
-        sensitive: str | Sequence[str] = (),
+        partition_by: Names = (),
+        sensitive: Names = (),
         force: bool = False,
         dry_run: bool = False,
     ) -> "Suggestion":
@@ -108,10 +103,8 @@ class Project:
     ) -> list[Report]:
         """`run` for the rows of several tables. Nothing is published, and it raises `Held`, unless all of them pass."""
         contexts = self._together({table: self.table(table)._context(data=rows) for table, rows in data.items()})
-        jobs, options = (
-            [Job(ctx, data[ctx.name]) for ctx in contexts],
-            WriteOptions(partition, batch_id, mode, complete),
-        )
+        jobs = [Job(ctx, data[ctx.name]) for ctx in contexts]
+        options = WriteOptions(partition, batch_id, mode, complete)
         with announce(lambda: contexts):
             return unless_held(_in_order(data, pipeline.run(jobs, options, parameters or {})))
 

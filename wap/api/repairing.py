@@ -1,11 +1,10 @@
 """The calls for an incident: why it is, what to do about it, and what came of that."""
 
-import os
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from wap.api.calls import Calls, Named, Names, announced, storage_errors
+from wap.api.calls import Calls, File, Named, Names, announced, storage_errors
 from wap.core.model.incident import Feedback
 from wap.core.model.publication import Decision
 from wap.core.model.repair import RepairRecord
@@ -19,16 +18,15 @@ from wap.features.monitoring import deadlines
 from wap.features.repair import quarantine, repair
 from wap.features.repair.plans import RepairReport
 from wap.features.repair.scorecard import Scorecard
-from wap.reporting import explain, recipe_status, schema_history, scorecard
-
-File = str | os.PathLike[str] | None
+from wap.reporting import recipe_status, schema_history, scorecard
+from wap.reporting.explain import Explanation, explain
 
 
 class RepairingCalls(Calls):
     @storage_errors
-    def explain(self, incident: int | None = None) -> list[explain.Explanation]:
+    def explain(self, incident: int | None = None) -> list[Explanation]:
         """By default, each open incident."""
-        return explain.explain(self._context(), incident)
+        return explain(self._context(), incident)
 
     @storage_errors
     def deadline_at_risk(self) -> str | None:

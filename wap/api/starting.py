@@ -1,10 +1,9 @@
 """The calls for the first day with a contract or a table."""
 
-import os
 from pathlib import Path
 from typing import Any
 
-from wap.api.calls import Calls, Named, announced, storage_errors
+from wap.api.calls import Calls, File, Named, announced, storage_errors
 from wap.core.model.report import Report
 from wap.features.cleaning.propose_updates import Updates, proposed_updates
 from wap.features.onboarding import adopt, backtest, shadow
@@ -29,12 +28,7 @@ class StartingCalls(Calls):
 
     @storage_errors
     def backtest(
-        self,
-        data: Any = None,
-        *,
-        contract: str | os.PathLike[str] | None = None,
-        last: int | None = None,
-        parameters: Named = None,
+        self, data: Any = None, *, contract: File = None, last: int | None = None, parameters: Named = None
     ) -> Backtest:
         """What the contract, or the one in the file `contract`, would have held of `data` or else of the table."""
         ctx = self._context(data=data)

@@ -1,7 +1,9 @@
 """One round of what no job does: noticing that nothing came, repairing by the policy, and sending what waits."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from wap.api.calls import storage_errors
@@ -37,21 +39,15 @@ def watch(ctx: TableContext) -> Watched:
     """A fault stays with its table, and a table that cannot be read still has its alerts sent."""
     log.info("Watching %s", ctx.name)
     watched = Watched(ctx.name)
-    for part in (_verify, _settle, _repair, _count_incidents, _scrub, _send):
+    repair, count, send = (partial(step, watched=watched) for step in (_repair, _count_incidents, _send))
+    steps: list[Callable[[TableContext], object]] = [watch_files, settle, repair, count, scrub, send]
+    for step in steps:
         try:
-            storage_errors(part)(ctx, watched)
+            storage_errors(step)(ctx)
         except WapError as error:
             watched.failures = tuple(dict.fromkeys([*watched.failures, str(error)]))
             watched.outage |= error.exit_status == ServiceError.exit_status
     return watched
-
-
-def _verify(ctx: TableContext, _: Watched) -> None:
-    watch_files(ctx)
-
-
-def _settle(ctx: TableContext, _: Watched) -> None:
-    settle(ctx)
 
 
 def _repair(ctx: TableContext, watched: Watched) -> None:
@@ -67,12 +63,8 @@ def _count_incidents(ctx: TableContext, watched: Watched) -> None:
     watched.late = len(found) - watched.held
 
 
-def _scrub(ctx: TableContext, _: Watched) -> None:
-    scrub(ctx)
-
-
 def _send(ctx: TableContext, watched: Watched) -> None:
-    for receiver in receivers_of(ctx):
+    for receiver in receivers_of(ctx.layout):
         done = deliver(ctx, receiver, in_passing=False)
         watched.sent += done.sent
         watched.failures += (done.failure,) if done.failure else ()

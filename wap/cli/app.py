@@ -4,13 +4,14 @@ import inspect
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer import Option
 
 from wap.cli.help import ByTopic, PlainArguments
 from wap.cli.output import Output
@@ -18,7 +19,7 @@ from wap.core.errors import as_wap_error
 from wap.core.location import local_path
 
 if TYPE_CHECKING:
-    from wap.api import Project
+    from wap.api import Project, Table
 
 app = typer.Typer(
     cls=ByTopic,
@@ -32,39 +33,34 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 
-_COMMON = {
-    "project": (
-        Annotated[Path | None, typer.Option(metavar="DIR", envvar="WAP_PROJECT", help="The project's folder.")],
-        None,
-    ),
-    "engine": (Annotated[str | None, typer.Option(metavar="embedded|spark", help="Overrides conf/wap.yml.")], None),
-    "as_json": (Annotated[bool, typer.Option("--json", help="Print one JSON value.")], False),
-    "log_format": (
-        Annotated[
-            str | None, typer.Option(metavar="text|json", envvar="WAP_LOG_FORMAT", help="Log each step to stderr.")
-        ],
-        None,
-    ),
-    "debug": (Annotated[bool, typer.Option("--debug", help="Show a traceback on failure.")], False),
-}
-_COMMON_PARAMETERS = [
-    inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-    for name, (annotation, default) in _COMMON.items()
-]
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Call:
-    project: Path | None
-    engine: str | None
-    as_json: bool
-    log_format: str | None
-    debug: bool
+    """The options that every command takes."""
+
+    project: Annotated[Path | None, Option(metavar="DIR", envvar="WAP_PROJECT", help="The project's folder.")] = None
+    engine: Annotated[str | None, Option(metavar="embedded|spark", help="Overrides conf/wap.yml.")] = None
+    as_json: Annotated[bool, Option("--json", help="Print one JSON value.")] = False
+    log_format: Annotated[
+        str | None, Option(metavar="text|json", envvar="WAP_LOG_FORMAT", help="Log each step to stderr.")
+    ] = None
+    debug: Annotated[bool, Option("--debug", help="Show a traceback on failure.")] = False
 
     def open(self) -> "Project":
         from wap.api import open
 
         return open(self.project, engine=self.engine)
+
+    def table(self, name: str) -> "Table":
+        return self.open().table(name)
+
+    def tables(self, name: str | None) -> Iterator["Table"]:
+        """Yields the named table, or every table if there is no name."""
+        project = self.open()
+        return map(project.table, [name] if name else project.table_names())
+
+
+_COMMON = inspect.signature(Call).parameters
 
 
 def command(function: Callable[..., Output]) -> Callable[..., None]:
@@ -72,25 +68,22 @@ def command(function: Callable[..., Output]) -> Callable[..., None]:
 
     @wraps(function)
     def run(context: typer.Context, **given: Any) -> None:
-        call = Call(**{name: given.pop(name) or context.obj[name] for name in _COMMON})
-        raise typer.Exit(_exit_status(call, lambda: function(_with_local_project(call), **_with_local_paths(given))))
+        common = {name: given.pop(name) or context.obj[name] for name in _COMMON}
+        status = _exit_status(Call(**common), lambda: function(Call(**_local_paths(common)), **_local_paths(given)))
+        raise typer.Exit(status)
 
     _take_common_options(run, list(inspect.signature(function).parameters.values())[1:])
     return app.command(function.__name__.rstrip("_").replace("_", "-"), cls=PlainArguments)(run)
 
 
-def _with_local_project(call: Call) -> Call:
-    return replace(call, project=call.project and local_path(call.project))
-
-
-def _with_local_paths(given: dict[str, Any]) -> dict[str, Any]:
+def _local_paths(given: dict[str, Any]) -> dict[str, Any]:
     """A `Path` takes s3://lake for the folder s3:/lake, so each is read again as a place."""
     return {name: local_path(value) if isinstance(value, Path) else value for name, value in given.items()}
 
 
 def _take_common_options(function: Callable[..., None], own: Iterable[inspect.Parameter]) -> None:
     context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
-    parameters = [context, *own, *_COMMON_PARAMETERS]
+    parameters = [context, *own, *_COMMON.values()]
     vars(function)["__signature__"] = inspect.Signature(parameters)
     function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
 
@@ -103,14 +96,14 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _before_command(context: typer.Context, version: bool = False, **common: Any) -> None:
+Version = Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")]
+
+
+def _before_command(context: typer.Context, version: Version = False, **common: Any) -> None:
     context.obj = common
 
 
-_VERSION = Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")]
-_take_common_options(
-    _before_command, [inspect.Parameter("version", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=_VERSION)]
-)
+_take_common_options(_before_command, [inspect.signature(_before_command).parameters["version"]])
 app.callback()(_before_command)
 
 

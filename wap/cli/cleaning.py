@@ -5,11 +5,11 @@ from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
 
 from wap.cli.app import Call, command
 from wap.cli.options import Partitions, TableName, partition_values
-from wap.cli.output import Output, columns
+from wap.cli.output import Output, columns, listed
 from wap.core.printable import printable
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @command
 def schemas(call: Call, table: TableName) -> Output:
     """Show the schema versions in which sources have come, and what changed from one to the next."""
-    found = call.open().table(table).schemas()
+    found = call.table(table).schemas()
 
     def lines() -> Iterator[str]:
         for each in found:
@@ -31,17 +31,17 @@ def schemas(call: Call, table: TableName) -> Output:
             yield from (f"  {change}" for change in (each.changes if each.follows else [first]))
 
     text = "\n".join(map(printable, lines())) or f"Nothing has been written to {table}."
-    return Output(lambda: [each.to_json() for each in found], lambda: text)
+    return listed(found, lambda: text)
 
 
 @command
 def recipe(
     call: Call,
     table: TableName,
-    last: Annotated[int, typer.Option(metavar="N", help="How many of the latest partitions to go by.")] = 14,
+    last: Annotated[int, Option(metavar="N", help="How many of the latest partitions to go by.")] = 14,
 ) -> Output:
     """Show the recipe that is in force, and what each step has done lately."""
-    found = call.open().table(table).recipe(last=last)
+    found = call.table(table).recipe(last=last)
 
     def text() -> str:
         if not found.intake.id:
@@ -73,16 +73,16 @@ def _seen(glimpse: "StepStats") -> str:
 def clean(
     call: Call,
     table: TableName,
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Files, folders, or a Delta table.")],
+    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Files, folders, or a Delta table.")],
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="For the cleaned rows: .csv, .tsv, .jsonl or .parquet.")
+        Path | None, Option(metavar="FILE", help="For the cleaned rows: .csv, .tsv, .jsonl or .parquet.")
     ] = None,
-    errors: Annotated[Path | None, typer.Option(metavar="FILE", help="For the kind and place of each error.")] = None,
-    save: Annotated[bool, typer.Option("--save", help="Keep the recipe as recipes/TABLE.json.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Let --save replace another recipe.")] = False,
+    errors: Annotated[Path | None, Option(metavar="FILE", help="For the kind and place of each error.")] = None,
+    save: Annotated[bool, Option("--save", help="Keep the recipe as recipes/TABLE.json.")] = False,
+    force: Annotated[bool, Option("--force", help="Let --save replace another recipe.")] = False,
     partition: Partitions = None,
 ) -> Output:
     """Find a source's errors, search for the best cleaning recipe, and write the rows that it gives."""
-    target, declared = call.open().table(table), partition_values(partition)
+    target, declared = call.table(table), partition_values(partition)
     done = target.clean(sources, out=out, errors=errors, save=save, force=force, partition=declared)
     return Output(done.to_json, lambda: str(done))

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from wap.cli.app import Call, command
 from wap.cli.options import (
@@ -17,7 +17,7 @@ from wap.cli.options import (
     parameter_values,
     partition_values,
 )
-from wap.cli.output import Output, all_reported, reported
+from wap.cli.output import Output, all_reported, listed, reported
 from wap.core.printable import printable
 
 
@@ -29,19 +29,13 @@ def override(
     by: By,
     reason: Reason,
     partition: Partitions = None,
-    one_off: Annotated[
-        bool, typer.Option("--one-off", help="Keep it out of the history that sets what is normal.")
-    ] = False,
+    one_off: Annotated[bool, Option("--one-off", help="Keep it out of the history that sets what is normal.")] = False,
 ) -> Output:
     """Publish a held partition, on a named person's decision."""
-    target = call.open().table(table)
+    target = call.table(table)
     report = target.override(batch, partition=partition_values(partition), by=by, reason=reason, one_off=one_off)
-    behind = f"\n\nAudit the others that are held again:  wap reaudit {table}"
-    return Output(
-        report.to_json,
-        lambda: f"{report}{behind if target.incidents() and not one_off else ''}",
-        int(bool(report.held)),
-    )
+    advice, status = f"\n\nAudit the others that are held again:  wap reaudit {table}", int(bool(report.held))
+    return Output(report.to_json, lambda: f"{report}{advice if target.incidents() and not one_off else ''}", status)
 
 
 @command
@@ -49,15 +43,15 @@ def discard(
     call: Call, table: TableName, batch: BatchId, by: By, reason: Reason, partition: Partitions = None
 ) -> Output:
     """Give up a batch's held partitions, and close their incidents."""
-    keys = call.open().table(table).discard(batch, partition=partition_values(partition), by=by, reason=reason)
-    told = {"table": table, "batch": batch, "discarded": [dict(key.parts) for key in keys]}
-    return Output(lambda: told, lambda: (printable(f"{key} of batch {batch} is discarded") for key in keys))
+    keys = call.table(table).discard(batch, partition=partition_values(partition), by=by, reason=reason)
+    summary = {"table": table, "batch": batch, "discarded": [dict(key.parts) for key in keys]}
+    return Output(lambda: summary, lambda: (printable(f"{key} of batch {batch} is discarded") for key in keys))
 
 
 @command
 def reaudit(call: Call, table: TableName) -> Output:
     """Audit every held partition again, oldest first, and publish those that now pass."""
-    return all_reported(call.open().table(table).reaudit(), f"{table} has nothing held.")
+    return all_reported(call.table(table).reaudit(), f"{table} has nothing held.")
 
 
 @command
@@ -65,22 +59,19 @@ def rollback(
     call: Call,
     table: TableName,
     partition: Partitions = None,
-    batch: Annotated[
-        str | None, typer.Option("--batch", metavar="BATCH", help="All that this batch published.")
-    ] = None,
+    batch: Annotated[str | None, Option("--batch", metavar="BATCH", help="All that this batch published.")] = None,
     by: OptionalBy = "",
     reason: OptionalReason = "",
 ) -> Output:
     """Take a partition back to its previous publication."""
-    target = call.open().table(table)
+    target = call.table(table)
     return reported(target.rollback(partition=partition_values(partition), batch=batch, by=by, reason=reason))
 
 
 @command
 def recheck(call: Call, table: TableName, partition: Partitions = None, parameter: Parameters = None) -> Output:
     """Audit the partitions that were changed outside wap as they stand, and signal those that pass."""
-    target = call.open().table(table)
-    report = target.recheck(partition=partition_values(partition), parameters=parameter_values(parameter))
+    report = call.table(table).recheck(partition=partition_values(partition), parameters=parameter_values(parameter))
     return reported(report, f"Nothing was changed outside wap. For what is held:  wap reaudit {table}")
 
 
@@ -90,11 +81,9 @@ def dismiss(
     table: TableName,
     by: By,
     reason: Reason,
-    incidents: Annotated[
-        list[int] | None, typer.Argument(metavar="[ID...]", help="By default, all that is late.")
-    ] = None,
+    incidents: Annotated[list[int] | None, Argument(metavar="[ID...]", help="By default, all that is late.")] = None,
 ) -> Output:
     """Close incidents for data that will not come."""
-    found = call.open().table(table).dismiss(*incidents or (), by=by, reason=reason)
+    found = call.table(table).dismiss(*incidents or (), by=by, reason=reason)
     lines = (printable(f"Dismissed incident {each.id}: {each.key}") for each in found)
-    return Output(lambda: [each.to_json() for each in found], lambda: lines)
+    return listed(found, lambda: lines)

@@ -3,7 +3,7 @@
 import shlex
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from wap.cli.app import Call, command
 from wap.cli.options import (
@@ -21,14 +21,13 @@ from wap.cli.output import Output, all_reported, reported
 from wap.core.errors import UsageError
 
 Sources = Annotated[
-    list[str],
-    typer.Argument(metavar="SOURCE...", help="CSV, TSV, JSON Lines or Parquet files, folders, or a Delta table."),
+    list[str], Argument(metavar="SOURCE...", help="CSV, TSV, JSON Lines or Parquet files, folders, or a Delta table.")
 ]
-NewBatchId = Annotated[str | None, typer.Option(metavar="ID", help="Names the write. Sending it again is a retry.")]
-Mode = Annotated[str | None, typer.Option(metavar="replace|append|merge", help="Overrides the contract's mode.")]
-Complete = Annotated[bool, typer.Option("--complete", help="No more rows are expected for its partitions.")]
-Code = Annotated[str | None, typer.Option(metavar="VERSION", help="Of the job that made the rows, for diagnosis.")]
-Inputs = Annotated[list[str] | None, typer.Option("--input", metavar="TABLE", help="A table that the job read.")]
+NewBatchId = Annotated[str | None, Option(metavar="ID", help="Names the write. Sending it again is a retry.")]
+Mode = Annotated[str | None, Option(metavar="replace|append|merge", help="Overrides the contract's mode.")]
+Complete = Annotated[bool, Option("--complete", help="No more rows are expected for its partitions.")]
+Code = Annotated[str | None, Option(metavar="VERSION", help="Of the job that made the rows, for diagnosis.")]
+Inputs = Annotated[list[str] | None, Option("--input", metavar="TABLE", help="A table that the job read.")]
 
 
 @command
@@ -49,21 +48,19 @@ def run(
 
     named, parameters = partition_values(partition), parameter_values(parameter)
     try:
-        target = call.open().table(table)
-        return reported(
-            target.run(
-                sources,
-                partition=named,
-                batch_id=batch_id,
-                mode=mode,
-                complete=complete,
-                parameters=parameters,
-                code=code,
-                inputs=inputs,
-            )
+        report = call.table(table).run(
+            sources,
+            partition=named,
+            batch_id=batch_id,
+            mode=mode,
+            complete=complete,
+            parameters=parameters,
+            code=code,
+            inputs=inputs,
         )
     except Held as held:
-        return reported(held.report)
+        report = held.report
+    return reported(report)
 
 
 @command
@@ -79,7 +76,7 @@ def write(
     inputs: Inputs = None,
 ) -> Output:
     """Stage a batch."""
-    target, named = call.open().table(table), partition_values(partition)
+    target, named = call.table(table), partition_values(partition)
     batch = target.write(
         sources, partition=named, batch_id=batch_id, mode=mode, complete=complete, code=code, inputs=inputs
     )
@@ -90,27 +87,26 @@ def write(
 @command
 def audit(call: Call, table: TableName, batch: BatchId, parameter: Parameters = None) -> Output:
     """Judge a batch, and open an incident for each held partition."""
-    return reported(call.open().table(table).audit(batch, parameters=parameter_values(parameter)))
+    return reported(call.table(table).audit(batch, parameters=parameter_values(parameter)))
 
 
 @command
 def publish(call: Call, table: TableName, batch: BatchId) -> Output:
     """Publish the partitions of a batch that passed."""
-    return reported(call.open().table(table).publish(batch))
+    return reported(call.table(table).publish(batch))
 
 
 @command
 def complete(call: Call, table: TableName, partition: Partitions = None, parameter: Parameters = None) -> Output:
     """Audit an appended partition as a whole, and mark it as complete."""
-    target = call.open().table(table)
-    report = target.complete(partition=partition_values(partition), parameters=parameter_values(parameter))
+    report = call.table(table).complete(partition=partition_values(partition), parameters=parameter_values(parameter))
     return reported(report, "It is complete already.")
 
 
 @command
 def run_group(
     call: Call,
-    sources: Annotated[list[str], typer.Argument(metavar="TABLE=SOURCE...", help="Repeat a table for more sources.")],
+    sources: Annotated[list[str], Argument(metavar="TABLE=SOURCE...", help="Repeat a table for more sources.")],
     partition: Partitions = None,
     batch_id: NewBatchId = None,
     mode: Mode = None,
@@ -121,14 +117,10 @@ def run_group(
     from wap.core.model.held import Held
 
     data, named = by_table(sources, "orders=orders.csv"), partition_values(partition)
+    project, parameters = call.open(), parameter_values(parameter)
     try:
-        reports = call.open().run_group(
-            data,
-            partition=named,
-            batch_id=batch_id,
-            mode=mode,
-            complete=complete,
-            parameters=parameter_values(parameter),
+        reports = project.run_group(
+            data, partition=named, batch_id=batch_id, mode=mode, complete=complete, parameters=parameters
         )
     except Held as held:
         return all_reported(held.reports)
@@ -138,7 +130,7 @@ def run_group(
 @command
 def publish_group(
     call: Call,
-    batches: Annotated[list[str], typer.Argument(metavar="TABLE=BATCH...", help="One for each table.")],
+    batches: Annotated[list[str], Argument(metavar="TABLE=BATCH...", help="One for each table.")],
     by: OptionalBy = "",
     reason: OptionalReason = "",
 ) -> Output:
@@ -152,7 +144,7 @@ def publish_group(
 @command
 def settle(call: Call, table: TableName) -> Output:
     """Run the checks that the budget left out. A partition that fails one loses its signal, and gets an incident."""
-    report = call.open().table(table).settle()
+    report = call.table(table).settle()
     after = f"\n\nWhat failed has lost its signal. See: wap incidents {table}" if report.held else ""
     text = f"{report}{after}" if report.partitions else f"{table} has no checks left to run."
     return Output(report.to_json, lambda: text, int(bool(report.held)))

@@ -3,24 +3,24 @@
 import re
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from wap.core.errors import UsageError
 
-TableName = Annotated[str, typer.Argument(metavar="TABLE", help="The name of its contract in signal_tables/.")]
-BatchId = Annotated[str, typer.Argument(metavar="BATCH", help="The id that write or run printed.")]
-
+TableName = Annotated[str, Argument(metavar="TABLE", help="The name of its contract in signal_tables/.")]
+OptionalTable = Annotated[str | None, Argument(metavar="[TABLE]", help="By default, every table.")]
+Tables = Annotated[list[str] | None, Argument(metavar="[TABLE...]", help="By default, every table.")]
+BatchId = Annotated[str, Argument(metavar="BATCH", help="The id that write or run printed.")]
 Partitions = Annotated[
     list[str] | None,
-    typer.Option(
-        "--partition", metavar="COLUMN=VALUE", help="Names a partition. Repeat it for more columns or values."
-    ),
+    Option("--partition", metavar="COLUMN=VALUE", help="Names a partition. Repeat it for more columns or values."),
 ]
-By = Annotated[str, typer.Option(metavar="NAME", help="Who decides.")]
-Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")]
-
+By = Annotated[str, Option(metavar="NAME", help="Who decides.")]
+Reason = Annotated[str, Option(metavar="TEXT", help="Why, for the record.")]
+OptionalBy = Annotated[str, Option(metavar="NAME", help="Who decides.", show_default=False)]
+OptionalReason = Annotated[str, Option(metavar="TEXT", help="Why, for the record.", show_default=False)]
 Parameters = Annotated[
-    list[str] | None, typer.Option("--parameter", metavar="NAME=VALUE", help="A value for a suite's $PARAMETER.")
+    list[str] | None, Option("--parameter", metavar="NAME=VALUE", help="A value for a suite's $PARAMETER.")
 ]
 
 
@@ -56,9 +56,3 @@ def _pair(text: str, option: str, example: str) -> tuple[str, str]:
     if not (found := re.fullmatch(r"([^=]+)=(.*)", text, re.DOTALL)):
         raise UsageError(f"{option}{text} has no name and value. Write it as {option}{example}")
     return found[1].strip(), found[2]
-
-
-OptionalTable = Annotated[str | None, typer.Argument(metavar="[TABLE]", help="By default, every table.")]
-Tables = Annotated[list[str] | None, typer.Argument(metavar="[TABLE...]", help="By default, every table.")]
-OptionalBy = Annotated[str, typer.Option(metavar="NAME", help="Who decides.", show_default=False)]
-OptionalReason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.", show_default=False)]

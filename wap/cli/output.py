@@ -32,8 +32,18 @@ def reported(report: "Report", nothing: str = "") -> Output:
 
 
 def all_reported(reports: Sequence["Report"], nothing: str = "") -> Output:
-    return Output(
-        lambda: [report.to_json() for report in reports],
-        lambda: "\n\n".join(map(str, reports)) or nothing,
-        int(any(report.held for report in reports)),
-    )
+    return listed(reports, lambda: "\n\n".join(map(str, reports)) or nothing, int(any(each.held for each in reports)))
+
+
+def listed(items: Sequence[Any], text: Callable[[], str | Iterable[str]], exit_status: int = 0) -> Output:
+    """Returns an output whose JSON is the list of the items."""
+    return Output(lambda: [each.to_json() for each in items], text, exit_status)
+
+
+def tabulated(items: Sequence[Any], header: Sequence[str], rows: Iterable[Sequence[object]], nothing: str) -> Output:
+    """Returns the output of a list: a row for each item, or the text `nothing` if there are none."""
+    return listed(items, lambda: columns(header, rows) if items else nothing)
+
+
+def with_notes(table: str, notes: Sequence[str]) -> str:
+    return "\n".join([table, "", *notes]) if notes else table

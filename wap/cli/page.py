@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from wap.cli.app import Call, command
 from wap.cli.options import TableName
@@ -21,11 +21,11 @@ from wap.core.printable import printable
 def serve(
     call: Call,
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 lets other machines in.")
+        str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 lets other machines in.")
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(metavar="NUMBER", min=0, max=65535, help="0 takes any that is free.")] = 8642,
-    watch: Annotated[bool, typer.Option(help="Do the work of wap watch once a minute.")] = True,
-    read_only: Annotated[bool, typer.Option("--read-only", help="Take no approvals and no feedback.")] = False,
+    port: Annotated[int, Option(metavar="NUMBER", min=0, max=65535, help="0 takes any that is free.")] = 8642,
+    watch: Annotated[bool, Option(help="Do the work of wap watch once a minute.")] = True,
+    read_only: Annotated[bool, Option("--read-only", help="Take no approvals and no feedback.")] = False,
 ) -> Output:
     """Show the tables, their partitions, metrics and incidents in a browser, until it is stopped.
 
@@ -49,8 +49,8 @@ def serve(
 def report(
     call: Call,
     table: TableName,
-    out: Annotated[Path, typer.Option(metavar="FILE.html", help="Where to save it.")],
-    batch: Annotated[str | None, typer.Argument(metavar="[BATCH]", help="By default, the table as it stands.")] = None,
+    out: Annotated[Path, Option(metavar="FILE.html", help="Where to save it.")],
+    batch: Annotated[str | None, Argument(metavar="[BATCH]", help="By default, the table as it stands.")] = None,
 ) -> Output:
     """Save a table's or a batch's verdicts, checks and charts as one HTML file, which needs no server."""
     from wap.api.calls import storage_errors

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Option
 
 from wap.cli.app import Call, command
 from wap.cli.options import Partitions, TableName, partition_values
@@ -14,23 +14,10 @@ from wap.core.printable import printable
 if TYPE_CHECKING:
     from wap.reporting.profile_view import ColumnChange, Difference, ProfileView
 
-OfBatch = Annotated[
-    str | None, typer.Option("--batch", metavar="BATCH", help="As this batch has it, such as a held one.")
-]
+OfBatch = Annotated[str | None, Option("--batch", metavar="BATCH", help="As this batch has it, such as a held one.")]
 _TABULATED = ("form", "nulls", "distinct", "min", "p10", "p50", "p90", "max")
-_SHARES = (
-    "commonest",
-    "zeros",
-    "negatives",
-    "unbounded",
-    "true",
-    "padded",
-    "blank",
-    "capitals",
-    "small",
-    "digits",
-    "foreign",
-)
+_TEXT_SHARES = ("padded", "blank", "capitals", "small", "digits", "foreign")
+_SHARES = ("commonest", "zeros", "negatives", "unbounded", "true", *_TEXT_SHARES)
 _SHARE_MOVED, _VALUE_MOVED = 0.03, 0.1  # points, and of the value; smaller changes are left to --json
 _RELATIONS_SHOWN = 8
 
@@ -38,14 +25,14 @@ _RELATIONS_SHOWN = 8
 @command
 def profile(call: Call, table: TableName, partition: Partitions = None, batch: OfBatch = None) -> Output:
     """Show a partition's profile: by default the latest's."""
-    found = call.open().table(table).profile(partition=partition_values(partition), batch=batch)
+    found = call.table(table).profile(partition=partition_values(partition), batch=batch)
     return Output(found.to_json, lambda: _portrait(found))
 
 
 @command
 def diff(call: Call, table: TableName, partition: Partitions = None, batch: OfBatch = None) -> Output:
     """Show how two partitions differ. Given one, the other is what it replaces or else the one before it."""
-    found = call.open().table(table).diff(partition=partition_values(partition), batch=batch)
+    found = call.table(table).diff(partition=partition_values(partition), batch=batch)
     return Output(found.to_json, lambda: _difference(found))
 
 

@@ -6,7 +6,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from wap.core.errors import UsageError
 from wap.core.printable import printable
@@ -39,12 +39,8 @@ class _Progress(logging.Handler):
             from rich.live import Live
             from rich.text import Text
 
-            with Live(
-                console=Console(stderr=True),
-                transient=True,
-                redirect_stdout=False,
-                get_renderable=lambda: Text(self.line(), "dim"),
-            ):
+            console, dimmed = Console(stderr=True), lambda: Text(self.line(), "dim")
+            with Live(console=console, transient=True, redirect_stdout=False, get_renderable=dimmed):
                 yield
             return
         done = threading.Event()
@@ -65,12 +61,9 @@ class _Progress(logging.Handler):
 def showing_progress(log_format: str | None) -> Iterator[None]:
     if log_format not in (None, "text", "json"):
         raise UsageError(f"There is no log format {log_format}. Use text or json.")
-    with _logging_to(_log_handler(log_format) if log_format else _Progress()) as handler:
-        if isinstance(handler, _Progress):
-            with handler.shown():
-                yield
-        else:
-            yield
+    handler = _log_handler(log_format) if log_format else _Progress()
+    with _logging_to(handler), handler.shown() if isinstance(handler, _Progress) else nullcontext():
+        yield
 
 
 def report_failure(message: str, log_format: str | None, traced: Exception | None) -> None:
@@ -78,21 +71,18 @@ def report_failure(message: str, log_format: str | None, traced: Exception | Non
         with _logging_to(_log_handler(log_format)):
             _log.error(message)
     else:
-        print(
-            "\n".join(map(printable, f"Error: {message}".split("\n"))),
-            file=sys.stderr,
-        )
+        print("\n".join(map(printable, f"Error: {message}".split("\n"))), file=sys.stderr)
     if traced:
         traceback.print_exception(traced)
 
 
 @contextmanager
-def _logging_to(handler: logging.Handler) -> Iterator[logging.Handler]:
+def _logging_to(handler: logging.Handler) -> Iterator[None]:
     level = _log.level
     _log.addHandler(handler)
     _log.setLevel(logging.INFO)
     try:
-        yield handler
+        yield
     finally:
         _log.removeHandler(handler)
         _log.setLevel(level)

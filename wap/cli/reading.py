@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
 
 from wap.cli.app import Call, command
 from wap.cli.options import Partitions, TableName, partition_values
-from wap.cli.output import Output, columns
+from wap.cli.output import Output, columns, listed, tabulated
 from wap.core.printable import printable
 
 if TYPE_CHECKING:
     from wap.core.model.publication import Signal
 
 Analysis = Annotated[
-    str | None, typer.Option(metavar="report|mining|monitoring", help="Its kind, which picks the dimensions.")
+    str | None, Option(metavar="report|mining|monitoring", help="Its kind, which picks the dimensions.")
 ]
 _EXAMPLE = 'Such as "completeness over 90%".'
 
@@ -22,21 +22,10 @@ _EXAMPLE = 'Such as "completeness over 90%".'
 @command
 def signals(call: Call, table: TableName) -> Output:
     """List the partitions that are safe to read."""
-    found = call.open().table(table).signals()
-    lines = (
-        (
-            s.key,
-            f"{s.rows:,}",
-            s.version,
-            s.batch,
-            f"{s.signalled_at:%Y-%m-%d %H:%M}Z",
-            ", ".join(_notes(s)) or None,
-        )
-        for s in found
-    )
+    found = call.table(table).signals()
+    lines = ((s.key, f"{s.rows:,}", s.version, s.batch, f"{s.signalled_at:%Y-%m-%d %H:%M}Z", _note(s)) for s in found)
     header = ("PARTITION", "ROWS", "VERSION", "BATCH", "SIGNALLED", "NOTE")
-    nothing = f"{table} has no signals. Send rows with: wap run {table} SOURCE"
-    return Output(lambda: [s.to_json() for s in found], lambda: columns(header, lines) if found else nothing)
+    return tabulated(found, header, lines, f"{table} has no signals. Send rows with: wap run {table} SOURCE")
 
 
 @command
@@ -44,17 +33,13 @@ def wait(
     call: Call,
     table: TableName,
     partition: Partitions = None,
-    timeout: Annotated[
-        str | None, typer.Option(metavar="SPAN", help="Seconds, or such as 5m. By default, for ever.")
-    ] = None,
-    complete: Annotated[bool, typer.Option("--complete", help="Wait until no more rows are expected.")] = False,
-    stale: Annotated[bool, typer.Option("--stale", help="Take the partition that is served in its place.")] = False,
+    timeout: Annotated[str | None, Option(metavar="SPAN", help="Seconds, or such as 5m. By default, for ever.")] = None,
+    complete: Annotated[bool, Option("--complete", help="Wait until no more rows are expected.")] = False,
+    stale: Annotated[bool, Option("--stale", help="Take the partition that is served in its place.")] = False,
 ) -> Output:
     """Wait until partitions are safe to read. Exits 1 at the timeout."""
-    found = (
-        call.open()
-        .table(table)
-        .wait(partition=partition_values(partition), complete=complete, stale=stale, timeout=timeout)
+    found = call.table(table).wait(
+        partition=partition_values(partition), complete=complete, stale=stale, timeout=timeout
     )
     lines = (printable(f"{s.key} of {table} is signalled: {s.rows:,} rows, from version {s.version}") for s in found)
     return Output(lambda: found[0].to_json() if len(found) == 1 else [s.to_json() for s in found], lambda: lines)
@@ -64,56 +49,54 @@ def wait(
 def changes(
     call: Call,
     table: TableName,
-    after: Annotated[int, typer.Option(metavar="CURSOR", help="The last cursor that you have dealt with.")] = 0,
-    limit: Annotated[int | None, typer.Option(metavar="N", help="No more than these.")] = None,
+    after: Annotated[int, Option(metavar="CURSOR", help="The last cursor that you have dealt with.")] = 0,
+    limit: Annotated[int | None, Option(metavar="N", help="No more than these.")] = None,
 ) -> Output:
     """List the signals given or withdrawn since a cursor."""
-    found = call.open().table(table).changes(after, limit=limit)
+    found = call.table(table).changes(after, limit=limit)
     lines = (
         (c.cursor, c.key, "withdrawn" if c.withdrawn else "signalled", c.rows, c.version, c.batch, c.reason)
         for c in found
     )
     header = ("CURSOR", "PARTITION", "CHANGE", "ROWS", "VERSION", "BATCH", "REASON")
-    return Output(lambda: [c.to_json() for c in found], lambda: columns(header, lines) if found else "No changes.")
+    return tabulated(found, header, lines, "No changes.")
 
 
 @command
 def gaps(
     call: Call,
     table: TableName,
-    first: Annotated[str, typer.Option("--from", metavar="WHEN", help="A date, or a time in UTC.")],
-    last: Annotated[str, typer.Option("--to", metavar="WHEN", help="The last; a date stands for its whole day.")],
+    first: Annotated[str, Option("--from", metavar="WHEN", help="A date, or a time in UTC.")],
+    last: Annotated[str, Option("--to", metavar="WHEN", help="The last; a date stands for its whole day.")],
     partition: Partitions = None,
-    every: Annotated[str | None, typer.Option(metavar="STEP", help="1h, 1d, month; by default as the table's.")] = None,
-    complete: Annotated[bool, typer.Option("--complete", help="Count partitions that are not complete.")] = False,
+    every: Annotated[str | None, Option(metavar="STEP", help="1h, 1d, month; by default as the table's.")] = None,
+    complete: Annotated[bool, Option("--complete", help="Count partitions that are not complete.")] = False,
 ) -> Output:
     """List the partitions of a range that are not safe to read. Exits 1 if there are any."""
-    target = call.open().table(table)
+    target = call.table(table)
     found = target.gaps(first, last, partition=partition_values(partition), every=every, complete=complete)
     lines = [printable(str(gap)) for gap in found] or ["The range has no gaps."]
-    return Output(lambda: [gap.to_json() for gap in found], lambda: lines, int(bool(found)))
+    return listed(found, lambda: lines, int(bool(found)))
 
 
-def _notes(signal: "Signal") -> Iterator[str]:
-    if signal.adopted or signal.overridden_by:
-        yield "adopted" if signal.adopted else f"overridden by {signal.overridden_by}"
-    if not signal.complete:
-        yield "not complete"
+def _note(signal: "Signal") -> str | None:
+    decision = "adopted" if signal.adopted else signal.overridden_by and f"overridden by {signal.overridden_by}"
+    return ", ".join(filter(None, [decision, None if signal.complete else "not complete"])) or None
 
 
 @command
 def ask(
     call: Call,
     table: TableName,
-    sql: Annotated[str, typer.Argument(metavar="SQL", help="One SELECT in Spark SQL, on TABLE and any others.")],
-    question: Annotated[list[str] | None, typer.Option(metavar="TEXT", help=f"{_EXAMPLE} Repeat it for more.")] = None,
+    sql: Annotated[str, Argument(metavar="SQL", help="One SELECT in Spark SQL, on TABLE and any others.")],
+    question: Annotated[list[str] | None, Option(metavar="TEXT", help=f"{_EXAMPLE} Repeat it for more.")] = None,
     analysis: Analysis = None,
-    saved: Annotated[str | None, typer.Option(metavar="NAME", help="Questions that `wap questions` saved.")] = None,
-    limit: Annotated[int | None, typer.Option(metavar="N", help="Print no more rows than these.")] = None,
-    reveal: Annotated[bool, typer.Option("--reveal", help="Use the values of sensitive columns.")] = False,
+    saved: Annotated[str | None, Option(metavar="NAME", help="Questions that `wap questions` saved.")] = None,
+    limit: Annotated[int | None, Option(metavar="N", help="Print no more rows than these.")] = None,
+    reveal: Annotated[bool, Option("--reveal", help="Use the values of sensitive columns.")] = False,
 ) -> Output:
     """Run a query on signalled rows, with alerts on the quality of the columns and rows that it touches."""
-    target = call.open().table(table)
+    target = call.table(table)
     answer = target.ask(sql, questions=question or (), analysis=analysis, saved=saved, limit=limit, reveal=reveal)
 
     def text() -> Iterator[str]:
@@ -131,18 +114,17 @@ def ask(
 @command
 def questions(
     call: Call,
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="By default, it lists those saved.")] = None,
-    posed: Annotated[list[str] | None, typer.Argument(metavar="[QUESTION...]", help=_EXAMPLE)] = None,
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="By default, it lists those saved.")] = None,
+    posed: Annotated[list[str] | None, Argument(metavar="[QUESTION...]", help=_EXAMPLE)] = None,
     analysis: Analysis = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace those saved under the name.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace those saved under the name.")] = False,
 ) -> Output:
     """Save quality questions for `wap ask --saved NAME`, or list those saved."""
     project = call.open()
     if name:
         path = project.save_questions(name, *posed or (), analysis=analysis, force=force)
-        return Output(
-            lambda: {"file": str(path)}, lambda: f"Saved {path}. Use it with: wap ask TABLE SQL --saved {name}"
-        )
+        text = f"Saved {path}. Use it with: wap ask TABLE SQL --saved {name}"
+        return Output(lambda: {"file": str(path)}, lambda: text)
     found = project.saved_questions()
     lines = ((name, each.analysis, "; ".join(each.questions) or None) for name, each in found.items())
     nothing = 'None are saved. Save some with: wap questions NAME "completeness over 90%"'

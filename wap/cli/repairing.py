@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
 
 from wap.cli.app import Call, command
 from wap.cli.options import By, OptionalTable, Parameters, Reason, TableName, parameter_values
-from wap.cli.output import Output, columns
+from wap.cli.output import Output, columns, listed, with_notes
 from wap.core.printable import printable
 
 if TYPE_CHECKING:
@@ -20,59 +20,53 @@ _LISTED = 10  # exercises that went wrong
 def explain(
     call: Call,
     table: TableName,
-    incident: Annotated[int | None, typer.Argument(metavar="[ID]", help="By default, each that is open.")] = None,
+    incident: Annotated[int | None, Argument(metavar="[ID]", help="By default, each that is open.")] = None,
 ) -> Output:
     """Show an incident's causes with their evidence, whom it affects, and what was decided."""
-    target = call.open().table(table)
+    target = call.table(table)
     found, warning = target.explain(incident), target.deadline_at_risk()
     paragraphs = [*(map(str, found) if found else [f"{table} has no open incidents."]), *filter(None, [warning])]
-    return Output(lambda: [each.to_json() for each in found], lambda: "\n\n".join(paragraphs))
+    return listed(found, lambda: "\n\n".join(paragraphs))
 
 
 @command
 def repair(
     call: Call,
     table: TableName,
-    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who approves. Without it, only the policy.")] = None,
-    incident: Annotated[int | None, typer.Option(metavar="ID", help="By default, each that is open.")] = None,
+    by: Annotated[str | None, Option(metavar="NAME", help="Who approves. Without it, only the policy.")] = None,
+    incident: Annotated[int | None, Option(metavar="ID", help="By default, each that is open.")] = None,
     plan: Annotated[
-        list[str] | None, typer.Option("--plan", metavar="PLAN", help="Approve only what --dry-run showed.")
+        list[str] | None, Option("--plan", metavar="PLAN", help="Approve only what --dry-run showed.")
     ] = None,
-    action: Annotated[str | None, typer.Option(metavar="KIND", help="Such as quarantine, stale or break.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plans, and change nothing.")] = False,
+    action: Annotated[str | None, Option(metavar="KIND", help="Such as quarantine, stale or break.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the plans, and change nothing.")] = False,
 ) -> Output:
     """Plan, apply, audit and publish repairs. Exits 1 if an incident stays open."""
-    report = call.open().table(table).repair(by=by, incident=incident, plan=plan or (), action=action, dry_run=dry_run)
+    report = call.table(table).repair(by=by, incident=incident, plan=plan or (), action=action, dry_run=dry_run)
     return Output(report.to_json, lambda: str(report), int(bool(report.unresolved) and not dry_run))
 
 
 @command
 def quarantine(call: Call, table: TableName) -> Output:
     """List the rows that repairs have set aside."""
-    found = call.open().table(table).quarantined()
-    lines = (
-        (each.id, each.key, each.plan["removed"], f"{each.expires_at:%Y-%m-%d}", each.plan["words"]) for each in found
-    )
-
-    def text() -> str:
-        if not found:
-            return f"No repair of {table} has rows in quarantine. For those of a rule:  wap rows {table} BATCH"
-        listing = columns(("PLAN", "PARTITION", "ROWS", "EXPIRES", "REPAIR"), lines)
-        return f"{listing}\n\nPublish them:  wap release {table} PLAN --by NAME --reason TEXT"
-
-    return Output(lambda: [each.to_json() for each in found], text)
+    found = call.table(table).quarantined()
+    header = ("PLAN", "PARTITION", "ROWS", "EXPIRES", "REPAIR")
+    lines = ((r.id, r.key, r.plan["removed"], f"{r.expires_at:%Y-%m-%d}", r.plan["words"]) for r in found)
+    advice = f"Publish them:  wap release {table} PLAN --by NAME --reason TEXT"
+    nothing = f"No repair of {table} has rows in quarantine. For those of a rule:  wap rows {table} BATCH"
+    return listed(found, lambda: with_notes(columns(header, lines), [advice]) if found else nothing)
 
 
 @command
 def release(
     call: Call,
     table: TableName,
-    plan: Annotated[str, typer.Argument(metavar="PLAN", help="As `wap quarantine` lists it.")],
+    plan: Annotated[str, Argument(metavar="PLAN", help="As `wap quarantine` lists it.")],
     by: By,
     reason: Reason,
 ) -> Output:
     """Publish the rows that a repair set aside."""
-    report = call.open().table(table).release(plan, by=by, reason=reason)
+    report = call.table(table).release(plan, by=by, reason=reason)
     return Output(report.to_json, lambda: str(report), int(bool(report.held)))
 
 
@@ -80,41 +74,38 @@ def release(
 def feedback(
     call: Call,
     table: TableName,
-    incident: Annotated[int, typer.Argument(metavar="ID", help="An incident, open or closed.")],
+    incident: Annotated[int, Argument(metavar="ID", help="An incident, open or closed.")],
     by: By,
-    true_alarm: Annotated[
-        bool | None, typer.Option("--true-alarm/--false-alarm", help="Whether the data was bad.")
-    ] = None,
-    cause: Annotated[str | None, typer.Option(metavar="right|wrong|KIND", help="What it proved to be.")] = None,
-    repair: Annotated[str | None, typer.Option(metavar="kept|undone", help="What became of its repair.")] = None,
+    true_alarm: Annotated[bool | None, Option("--true-alarm/--false-alarm", help="Whether the data was bad.")] = None,
+    cause: Annotated[str | None, Option(metavar="right|wrong|KIND", help="What it proved to be.")] = None,
+    repair: Annotated[str | None, Option(metavar="kept|undone", help="What became of its repair.")] = None,
 ) -> Output:
     """Tell wap what an incident proved to be. It moves thresholds, the ranking of causes and autonomy."""
-    given = call.open().table(table).feedback(incident, by=by, true_alarm=true_alarm, cause=cause, repair=repair)
+    given = call.table(table).feedback(incident, by=by, true_alarm=true_alarm, cause=cause, repair=repair)
     return Output(lambda: {"incident": incident, **vars(given)}, lambda: f"Noted for incident {incident}.")
 
 
 @command
 def scorecard(call: Call, table: OptionalTable = None) -> Output:
     """Show time to detect and to recover, how well causes are told, and how ready a table is to mend itself."""
-    project = call.open()
-    found = [project.table(name).scorecard() for name in ([table] if table else project.table_names())]
-    return Output(lambda: [each.to_json() for each in found], lambda: "\n\n".join(map(str, found)))
+    found = [each.scorecard() for each in call.tables(table)]
+    return listed(found, lambda: "\n\n".join(map(str, found)))
 
 
 @command
 def drill(
     call: Call,
     table: TableName,
-    trials: Annotated[int, typer.Option(metavar="N", help="Of each fault.")] = 4,
-    seed: Annotated[int, typer.Option(metavar="N", help="Another gives other faults.")] = 0,
+    trials: Annotated[int, Option(metavar="N", help="Of each fault.")] = 4,
+    seed: Annotated[int, Option(metavar="N", help="Another gives other faults.")] = 0,
     parameter: Parameters = None,
 ) -> Output:
     """Put faults into a copy of published partitions, and show what is caught and repaired. Nothing is stored."""
-    found = call.open().table(table).drill(trials=trials, seed=seed, parameters=parameter_values(parameter))
-    return Output(found.to_json, lambda: _lines(found))
+    found = call.table(table).drill(trials=trials, seed=seed, parameters=parameter_values(parameter))
+    return Output(found.to_json, lambda: _drill_lines(found))
 
 
-def _lines(found: "Drill") -> Iterator[str]:
+def _drill_lines(found: "Drill") -> Iterator[str]:
     from wap.core.model.words import counted
 
     faults, partitions = counted(len(found.exercises), "fault"), counted(len(found.partitions), "partition")
@@ -129,9 +120,8 @@ def _lines(found: "Drill") -> Iterator[str]:
     yield columns(("FAULT", *map(str.upper, found.total)), ((name, *each.values()) for name, each in counts.items()))
     notes = [f"WRONG {e.key}: {e.fault.name}; it would {e.recipe}" for e in found.exercises if e.wrong]
     for missed in (each for each in found.exercises if not each.cause):
-        notes.append(
-            f"MISSED {missed.key}: {missed.fault.name}{' in ' * bool(missed.columns)}{', '.join(missed.columns)}"
-        )
+        where = f" in {', '.join(missed.columns)}" if missed.columns else ""
+        notes.append(f"MISSED {missed.key}: {missed.fault.name}{where}")
     yield from map(printable, ["", *notes[:_LISTED]] if notes else ())
     if notes[_LISTED:]:
         yield f"and {len(notes) - _LISTED:,} more; --json has them all"

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from wap.cli.app import Call, command
 from wap.cli.options import OptionalTable, Parameters, TableName, parameter_values
@@ -19,8 +19,8 @@ def _made(paths: list[Path]) -> list[str]:
 @command
 def init(
     call: Call,
-    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="By default, the working folder.")] = None,
-    table: Annotated[str, typer.Option(metavar="NAME", help="The table to start a contract for.")] = "example",
+    folder: Annotated[Path | None, Argument(metavar="[DIR]", help="By default, the working folder.")] = None,
+    table: Annotated[str, Option(metavar="NAME", help="The table to start a contract for.")] = "example",
 ) -> Output:
     """Make a project, or add a table's contract to one. It overwrites nothing."""
     from wap.core.contract.scaffold import scaffold
@@ -39,20 +39,20 @@ def init(
 @command
 def suggest(
     call: Call,
-    table: Annotated[str, typer.Argument(metavar="TABLE", help="It need not have a contract yet.")],
+    table: Annotated[str, Argument(metavar="TABLE", help="It need not have a contract yet.")],
     sources: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[SOURCE...]", readable=False, help="As for run. By default, the table itself."),
+        Argument(metavar="[SOURCE...]", readable=False, help="As for run. By default, the table itself."),
     ] = None,
     partition_by: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="A partition column. Repeat it for more.")
+        list[str] | None, Option(metavar="COLUMN", help="A partition column. Repeat it for more.")
     ] = None,
     sensitive: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Keep its values out. Repeat it for more.")
+        list[str] | None, Option(metavar="COLUMN", help="Keep its values out. Repeat it for more.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Add to the contract, and replace the suite.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the drafts, and write nothing.")] = False,
-    update: Annotated[bool, typer.Option("--update", help="Only propose limits and values that have moved.")] = False,
+    force: Annotated[bool, Option("--force", help="Add to the contract, and replace the suite.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the drafts, and write nothing.")] = False,
+    update: Annotated[bool, Option("--update", help="Only propose limits and values that have moved.")] = False,
 ) -> Output:
     """Draft a contract and a suite from data, which that data passes."""
     from wap.core.model.words import counted
@@ -60,7 +60,7 @@ def suggest(
     if update:
         if sources or partition_by or sensitive or force:
             raise UsageError("--update goes by the last batch, and writes nothing. Give it only the table.")
-        return proposed_updates(call, table)
+        return _proposed_updates(call, table)
     found = call.open().suggest(
         table, sources or None, partition_by=partition_by or (), sensitive=sensitive or (), force=force, dry_run=dry_run
     )
@@ -98,24 +98,21 @@ def validate(call: Call, table: OptionalTable = None, parameter: Parameters = No
     if not checks:
         raise UsageError(f"{project.root} has no contracts in signal_tables/. Start one with: wap init --table NAME")
     lines = [f"{name}: valid, with {counted(count, 'check')} of its own" for name, count in checks.items()]
-    return Output(
-        lambda: [{"table": name, "checks": count} for name, count in checks.items()], lambda: "\n".join(lines)
-    )
+    return Output(lambda: [{"table": name, "checks": count} for name, count in checks.items()], lambda: lines)
 
 
 @command
 def import_(
     call: Call,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="An ODCS 3 file, in YAML or JSON.")],
-    table: Annotated[str | None, typer.Option(metavar="NAME", help="Import only this schema object.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
+    file: Annotated[Path, Argument(metavar="FILE", help="An ODCS 3 file, in YAML or JSON.")],
+    table: Annotated[str | None, Option(metavar="NAME", help="Import only this schema object.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace files that differ.")] = False,
 ) -> Output:
     """Make contracts from an Open Data Contract Standard 3 file, and name all that is not carried over."""
     from wap.features.onboarding.odcs.fields import report_lines
 
     made, result = call.open().import_odcs(file, table=table, force=force)
-    lines = _made(made)
-    lines += report_lines(result.not_carried, result.shifts)
+    lines = [*_made(made), *report_lines(result.not_carried, result.shifts)]
     summary = {
         "made": list(map(str, made)),
         "not_carried": [
@@ -127,8 +124,8 @@ def import_(
     return Output(lambda: summary, lambda: map(printable, lines))
 
 
-def proposed_updates(call: Call, table: str) -> Output:
-    proposed = call.open().table(table).updates()
+def _proposed_updates(call: Call, table: str) -> Output:
+    proposed = call.table(table).updates()
     where = f"{proposed.key}, as batch {proposed.batch} brought it"
     lines = [f"For {where}:", *(f"  {each}" for each in proposed.found), "If the data is right, edit the contract so."]
     unmoved = [f"The stated limits and sets of values still fit {where}."]
@@ -138,7 +135,7 @@ def proposed_updates(call: Call, table: str) -> Output:
 @command
 def adopt(call: Call, table: TableName) -> Output:
     """Take over the Delta table at the table's location: profile and signal each partition as it stands."""
-    report = call.open().table(table).adopt()
+    report = call.table(table).adopt()
     return Output(report.to_json, lambda: f"{report}\n\nSee what the contract would have held:  wap backtest {table}")
 
 
@@ -146,11 +143,11 @@ def adopt(call: Call, table: TableName) -> Output:
 def shadow(
     call: Call,
     table: TableName,
-    again: Annotated[bool, typer.Option("--again", help="Also audit those that failed before.")] = False,
+    again: Annotated[bool, Option("--again", help="Also audit those that failed before.")] = False,
     parameter: Parameters = None,
 ) -> Output:
     """Audit what something else has written to the table since the last call, and hold nothing."""
-    report = call.open().table(table).shadow(again=again, parameters=parameter_values(parameter))
+    report = call.table(table).shadow(again=again, parameters=parameter_values(parameter))
     return Output(report.to_json, lambda: str(report) if report.partitions else f"{table} has nothing new to audit.")
 
 
@@ -159,17 +156,13 @@ def backtest(
     call: Call,
     table: TableName,
     sources: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[SOURCE...]", help="By default, the published and the held rows."),
+        list[str] | None, Argument(metavar="[SOURCE...]", help="By default, the published and the held rows.")
     ] = None,
-    contract: Annotated[Path | None, typer.Option(metavar="FILE", help="Try this in place of the table's.")] = None,
-    last: Annotated[int | None, typer.Option(metavar="N", help="Only the latest N partitions.")] = None,
+    contract: Annotated[Path | None, Option(metavar="FILE", help="Try this in place of the table's.")] = None,
+    last: Annotated[int | None, Option(metavar="N", help="Only the latest N partitions.")] = None,
     parameter: Parameters = None,
 ) -> Output:
     """Show what a contract would have held. Nothing is stored."""
-    found = (
-        call.open()
-        .table(table)
-        .backtest(sources or None, contract=contract, last=last, parameters=parameter_values(parameter))
-    )
+    target = call.table(table)
+    found = target.backtest(sources or None, contract=contract, last=last, parameters=parameter_values(parameter))
     return Output(found.to_json, found.__str__)

@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from wap.cli.app import Call, command
 from wap.cli.options import Tables
-from wap.cli.output import Output, columns
+from wap.cli.output import Output, columns, listed, with_notes
 from wap.core.printable import printable
 
 
@@ -16,21 +16,16 @@ def watch(call: Call, tables: Tables = None) -> Output:
     found = call.open().watch(*tables or ())
     lines = ((each.table, each.held, each.late, each.repaired, each.sent) for each in found)
     failures = [printable(f"{each.table}: {failure}") for each in found for failure in each.failures]
-    return Output(
-        lambda: [each.to_json() for each in found],
-        lambda: "\n".join(
-            [columns(("TABLE", "HELD", "LATE", "REPAIRED", "SENT"), lines), *[""] * bool(failures), *failures]
-        ),
-        3 if any(each.outage for each in found) else 2 * bool(failures),
-    )
+    text = with_notes(columns(("TABLE", "HELD", "LATE", "REPAIRED", "SENT"), lines), failures)
+    return listed(found, lambda: text, 3 if any(each.outage for each in found) else 2 if failures else 0)
 
 
 @command
 def gc(
     call: Call,
     tables: Tables = None,
-    retention: Annotated[str | None, typer.Option(metavar="SPAN", help="Such as 7d. Overrides the settings.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would go, and remove nothing.")] = False,
+    retention: Annotated[str | None, Option(metavar="SPAN", help="Such as 7d. Overrides the settings.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would go, and remove nothing.")] = False,
 ) -> Output:
     """Remove the batches that retention allows, and what interrupted calls have left."""
     found = call.open().gc(*tables or (), retention=retention, dry_run=dry_run)

@@ -103,13 +103,11 @@ def editions_of(facts: Facts, key: PartitionKey) -> list[Tile]:
     signal, found = facts.signals.get(key), []
     for each in sorted(lasts.values(), key=lambda each: each.at):
         own = signal if signal and signal.batch == each.batch else None
-        stands = own or each.batch in held
-        found.append(_tile(key, [each], own, held.get(each.batch)) if stands else _past_tile(each))
+        if own or each.batch in held:
+            found.append(_tile(key, [each], own, held.get(each.batch)))
+        else:
+            found.append(Tile(key, _OF_VERDICT[each.verdict], each))
     return found
-
-
-def _past_tile(judged: Judged) -> Tile:
-    return Tile(judged.key, _OF_VERDICT[judged.verdict], judged)
 
 
 def by_moment(tiles: Iterable[Tile]) -> dict[datetime, list[Tile]]:

@@ -101,7 +101,7 @@ def explanations(ctx: TableContext, found: Sequence[Incident]) -> list[Explanati
     ledger, (tables, consumers) = ctx.ledger, affected(ctx)
     past, decisions = ledger.incidents.recent(), masked_records(ctx)
     following = ledger.incidents.following({each.id for each in found})
-    runs = {batch: _run(ctx.ledger, batch) for batch in {each.batch for each in found}}
+    runs = {batch: _run(ledger, batch) for batch in {each.batch for each in found}}
     alike: dict[object, list[Incident]] = {}
     for each in (each for each in past if each.closed_at):
         alike.setdefault(symptom(each.causes), []).append(each)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.survey import Facts
 from wap.core.errors import UsageError
 from wap.core.model.batch import Mode
@@ -37,8 +38,7 @@ class PartitionEvent:
         return self.verdict or ": ".join(filter(None, (self.by, self.reason))) or None
 
     def to_json(self) -> dict[str, Any]:
-        fields: dict[str, Any] = plain({**vars(self), "key": dict(self.key.parts)})
-        return fields
+        return dict(plain({**vars(self), "key": dict(self.key.parts)}))
 
 
 def partition_events(ctx: TableContext, partition: Mapping[str, object] | None) -> list[PartitionEvent]:
@@ -50,7 +50,7 @@ def partition_events(ctx: TableContext, partition: Mapping[str, object] | None) 
         PartitionEvent(key, at, "audited", batch, rows, verdict=verdict)
         for key, batch, at, verdict, rows in ledger.audits.verdicts_on(keys)
     ]
-    found += [each for history in ledger.versions.of(keys).values() for each in publications_in(history)]
+    found += [each for history in ledger.versions.of(keys).values() for each in _publications(history)]
     withdrawals = ledger.signals.changes(0, only_withdrawals=True)
     found += [PartitionEvent(each.key, each.at, "withdrawn", each.batch, reason=each.reason) for each in withdrawals]
     found += map(_discard, ledger.incidents.discarded())
@@ -66,7 +66,7 @@ def _discard(incident: Incident) -> PartitionEvent:
     return PartitionEvent(incident.key, incident.closed_at, "discarded", incident.batch, by=by, reason=reason)
 
 
-def publications_in(history: list[PartitionVersion]) -> Iterator[PartitionEvent]:
+def _publications(history: list[PartitionVersion]) -> Iterator[PartitionEvent]:
     batches = {entry.publication: entry.batch for entry in history}
     for e in history:
         if e.mode is Mode.ROLLBACK:
@@ -78,13 +78,11 @@ def publications_in(history: list[PartitionVersion]) -> Iterator[PartitionEvent]
         )
 
 
-def past_of(ctx: TableContext, facts: Facts, key: PartitionKey) -> list[PartitionEvent]:
+def past_of(ledger: Ledger, facts: Facts, key: PartitionKey) -> list[PartitionEvent]:
     """The newest first."""
-    ledger = ctx.ledger
-    found = [
-        PartitionEvent(key, e.at, "audited", e.batch, e.rows, verdict=e.verdict) for e in facts.judged if e.key == key
-    ]
-    found += publications_in(ledger.versions.of([key]).get(key, []))
+    audits = (each for each in facts.judged if each.key == key)
+    found = [PartitionEvent(key, each.at, "audited", each.batch, each.rows, verdict=each.verdict) for each in audits]
+    found += _publications(ledger.versions.of([key]).get(key, []))
     withdrawals = ledger.signals.changes(0, only_withdrawals=True)
     found += [PartitionEvent(key, c.at, "withdrawn", c.batch, reason=c.reason) for c in withdrawals if c.key == key]
     return sorted(found, key=lambda each: each.at, reverse=True)

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from wap.adapters.ledger.history import Entry
 from wap.core.errors import UsageError
-from wap.core.model.partition import PartitionKey
 from wap.core.model.timeline import in_time_order, place
 from wap.core.profile.forest import isolation
 from wap.core.profile.history import Past
@@ -75,9 +74,7 @@ def _predecessor(own: Entry, entered: Sequence[Entry]) -> Entry:
         versions = versions[: [entry.batch for entry in versions].index(own.batch)]
     if versions and not (at.moment and is_in):
         return versions[-1]
-    earlier: dict[PartitionKey, Entry] = {
-        e.key: e for e in series if at.moment and (place(e.key).moment or at.moment) < at.moment
-    }
+    earlier = {e.key: e for e in series if at.moment and (place(e.key).moment or at.moment) < at.moment}
     if not earlier:
         raise UsageError(f"Nothing was published before {own.key}. Name two partitions, with --partition twice.")
     return earlier[in_time_order(earlier)[-1]]

@@ -51,9 +51,8 @@ def standing_recipe(ctx: TableContext, last: int) -> StandingRecipe:
         for batch, key, steps in ledger.cleanings.recent(min(last, 2**31))
         for step in steps
     ]
-    approved = [
-        (each.incident, " and ".join(each.approvals) or "the policy") for each in ledger.decisions.adaptations()
-    ]
+    adaptations = ledger.decisions.adaptations()
+    approved = [(each.incident, " and ".join(each.approvals) or "the policy") for each in adaptations]
     return StandingRecipe(intake_of(ctx), runs, approved)
 
 

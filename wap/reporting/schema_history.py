@@ -44,11 +44,11 @@ def versions(ctx: TableContext) -> list[SchemaVersion]:
     ledger = ctx.ledger
     moves = [(id_, at, each) for id_, at, each in reversed(ledger.shapes.writes(None)) if each.shape != each.follows]
     shapes = ledger.shapes.get({id_ for _, _, each in moves for id_ in (each.shape, each.follows) if id_})
-    renames: Mapping[str, str] = {**_suspected_renames(ctx.ledger), **ctx.transform.aliases}
+    renames: Mapping[str, str] = {**_suspected_renames(ledger), **ctx.transform.aliases}
     shapes = {id_: shape.under(renames) for id_, shape in shapes.items()}
     found: list[SchemaVersion] = []
     for id_, at, each in moves:
-        shape, audit, batch = shapes[each.shape or ""], ledger.audits.latest(id_), ctx.ledger.batch(id_)
+        shape, audit, batch = shapes[each.shape or ""], ledger.audits.latest(id_), ledger.batch(id_)
         changes = tuple(shape.changes_since(shapes[each.follows])) if each.follows else ()
         is_new = all(shape.id != earlier.shape.id for earlier in found)
         keys = in_order(audit.partitions if audit else batch.declared)

@@ -37,9 +37,8 @@ def scores(ctx: TableContext, periods: Sequence[Sequence[Tile]]) -> dict[Dimensi
     if not tiles:
         return {}
     reader, judged, dimension = survey(ctx), [each for *_, each in tiles], cache(dimension_of)
-    for (number, tile, own), checks, (trace, _) in zip(
-        tiles, reader.checks(judged), reader.traces(judged), strict=True
-    ):
+    stored = zip(tiles, reader.checks(judged), reader.traces(judged), strict=True)
+    for (number, tile, own), checks, (trace, _) in stored:
         measures = list(_profiled(trace)) if trace else []
         measures += [
             (dimension(check.kind, check.name, check.column), _share(check, own.rows), _named(check))

@@ -1,6 +1,5 @@
 """A table at a glance."""
 
-import logging
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,8 +10,6 @@ from wap.gate.context import TableContext
 from wap.gate.state.row_counts import unsignalled
 from wap.gate.state.sync import sync_ledger
 from wap.gate.state.withdrawing import stale_partitions
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

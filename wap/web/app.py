@@ -64,11 +64,8 @@ def application(site: Site, desk: WorkerPool, token: Token) -> ASGIApp:
         with_form("/incidents/{id:int}", "incident", partial(_incident, site, desk)),
         with_form("/ask", "ask", partial(_answer, desk)),
     ]
-
-    def nowhere(request: Request, error: Exception) -> Response:
-        return _failure(site, NotFound("There is no page at this address."))
-
-    return Guard(Starlette(routes=routes, exception_handlers={404: nowhere}), token)
+    no_page = NotFound("There is no page at this address.")
+    return Guard(Starlette(routes=routes, exception_handlers={404: lambda *_: _failure(site, no_page)}), token)
 
 
 def _page(site: Site, template: str, view: Callable[[], Context], **known: object) -> Response:

@@ -53,21 +53,11 @@ class _Grain:
 
 
 _MIDNIGHT = relativedelta(hour=0, minute=0, second=0, microsecond=0)
-_HOURS = _Grain(
-    _MIDNIGHT, relativedelta(days=1), "hour", 0, "%a %d %b %Y", "%Y-%m-%d %H:00", [f"{n:02}" for n in range(24)]
-)
-_DAYS = _Grain(
-    _MIDNIGHT + relativedelta(day=1),
-    relativedelta(months=1),
-    "day",
-    1,
-    "%b %Y",
-    "%Y-%m-%d",
-    [str(n) for n in range(1, 32)],
-)
-_MONTHS = _Grain(
-    _MIDNIGHT + relativedelta(month=1, day=1), relativedelta(years=1), "month", 1, "%Y", "%Y-%m", month_abbr[1:]
-)
+_MONTH_START, _YEAR_START = _MIDNIGHT + relativedelta(day=1), _MIDNIGHT + relativedelta(month=1, day=1)
+_HOUR_NAMES, _DAY_NAMES = [f"{n:02}" for n in range(24)], [str(n) for n in range(1, 32)]
+_HOURS = _Grain(_MIDNIGHT, relativedelta(days=1), "hour", 0, "%a %d %b %Y", "%Y-%m-%d %H:00", _HOUR_NAMES)
+_DAYS = _Grain(_MONTH_START, relativedelta(months=1), "day", 1, "%b %Y", "%Y-%m-%d", _DAY_NAMES)
+_MONTHS = _Grain(_YEAR_START, relativedelta(years=1), "month", 1, "%Y", "%Y-%m", month_abbr[1:])
 
 
 def calendar(tiles: Sequence[Tile], page: int = 0) -> Calendar | None:

@@ -47,10 +47,10 @@ class Case:
 
 
 def case_of(ctx: TableContext, facts: Facts, tile: Tile) -> Case:
-    report = tile.judged and report_of(ctx, tile.judged)
+    report = tile.judged and _masked_report(ctx, tile.judged)
     checks = sorted(report.checks if report else (), key=lambda check: _ORDER.index(check.status))
-    commands = list(_commands(ctx, tile, checks))
-    past = past_of(ctx, facts, tile.key)[:_PAST_SHOWN]
+    commands = list(_commands(ctx.name, tile, checks))
+    past = past_of(ctx.ledger, facts, tile.key)[:_PAST_SHOWN]
     return Case(tile, checks, report.quarantined if report else 0, commands, past)
 
 
@@ -58,8 +58,8 @@ def _has_failing_rows(checks: Sequence[CheckResult]) -> bool:
     return any(check.sample or (check.unexpected and check.status is not Status.PASS) for check in checks)
 
 
-def _commands(ctx: TableContext, tile: Tile, checks: Sequence[CheckResult]) -> Iterator[tuple[str, str]]:
-    table, key = shlex.quote(ctx.name), as_options(tile.key)
+def _commands(name: str, tile: Tile, checks: Sequence[CheckResult]) -> Iterator[tuple[str, str]]:
+    table, key = shlex.quote(name), as_options(tile.key)
     repair = [("Try a repair", f"wap repair {table} --incident {tile.incident.id} --dry-run")] if tile.incident else []
     if tile.state is State.LATE and tile.incident:
         yield from repair
@@ -86,7 +86,7 @@ def _commands(ctx: TableContext, tile: Tile, checks: Sequence[CheckResult]) -> I
         yield "Publish its batch", f"wap publish {table} {batch}"
 
 
-def report_of(ctx: TableContext, judged: Judged) -> PartitionReport:
+def _masked_report(ctx: TableContext, judged: Judged) -> PartitionReport:
     audit = ctx.ledger.audits.get(judged.audit, only=[judged.key])
     if not ctx.contract.sensitive:
         return audit.partitions[judged.key]

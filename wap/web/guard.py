@@ -99,16 +99,13 @@ async def _unless_admitted(request: Request, token: Token) -> Response | None:
             return PlainTextResponse(str(error), 413)
     if offered is not None and _equal(offered, token.secret):
         response = RedirectResponse("/", 303)  # which also takes the token out of the address bar
-        response.set_cookie(name, value, _COOKIE_SECONDS, httponly=True, secure=_is_https(request), samesite="lax")
+        is_https = request.headers.get("x-forwarded-proto", request.scope["scheme"]) == "https"
+        response.set_cookie(name, value, _COOKIE_SECONDS, httponly=True, secure=is_https, samesite="lax")
         return response
     scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
     if (scheme.lower() == "bearer" and _equal(bearer, token.secret)) or _equal(request.cookies.get(name, ""), value):
         return None
     return HTMLResponse(render("sign_in", was_wrong=offered is not None), 401, {"WWW-Authenticate": "Bearer"})
-
-
-def _is_https(request: Request) -> bool:
-    return request.headers.get("x-forwarded-proto", request.scope["scheme"]) == "https"
 
 
 def _equal(offered: str, secret: str) -> bool:

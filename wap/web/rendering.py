@@ -12,7 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from wap.core.model.partition import PartitionKey
-from wap.core.model.words import counted, duration, figure
+from wap.core.model.words import clock, counted, duration, figure
 from wap.core.printable import printable
 from wap.reporting.board import State
 from wap.web import charts
@@ -57,16 +57,12 @@ def environment() -> jinja2.Environment:
     made = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    made.filters |= {"counted": counted, "ago": _ago, "utc": _utc, "cell": cell_text, "thousands": "{:,}".format}
+    made.filters |= {"counted": counted, "ago": _ago, "utc": clock, "cell": cell_text, "thousands": "{:,}".format}
     made.filters |= {"percent": percent, "figure": _figure, "look": look_of, "kind": kind_of}
     made.filters["duration"] = lambda seconds: duration(timedelta(seconds=seconds))
     made.globals |= {"style": Markup(STYLE), "script": Markup(SCRIPT), "signs": SIGNS, "plot": charts}
     made.globals["key_of"] = PartitionKey.of
     return made
-
-
-def _utc(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d %H:%M}Z"
 
 
 def _ago(moment: datetime) -> str:

@@ -65,9 +65,8 @@ def report(project: Project, table: str, batch: str | None) -> str:
 def _up_to(facts: Facts, tiles: list[Tile]) -> list[Tile]:
     """These, among the table's other partitions that are no later."""
     last = max((tile.moment for tile in tiles if tile.moment), default=None)
-    every = {t.key: t for t in tiles_of(facts) if not (last and t.moment and t.moment > last)} | {
-        t.key: t for t in tiles
-    }
+    earlier = [tile for tile in tiles_of(facts) if not (last and tile.moment and tile.moment > last)]
+    every = {tile.key: tile for tile in (*earlier, *tiles)}
     return [every[key] for key in in_time_order(every)]
 
 

@@ -36,11 +36,10 @@ class Site:
                 self._contracts[name] = stamp, self._read(name)
                 self.troubles.pop(name, None)
             read = self._contracts[name][1]
-            found[name] = (
-                Entry(name, None, (read,))
-                if isinstance(read, str)
-                else Entry(name, read, self.troubles.get(name, ()), self.risks.get(name))
-            )
+            if isinstance(read, str):
+                found[name] = Entry(name, None, (read,))
+            else:
+                found[name] = Entry(name, read, self.troubles.get(name, ()), self.risks.get(name))
         return found
 
     def context(self, entry: Entry) -> TableContext:
@@ -77,7 +76,6 @@ def explained(error: Exception) -> str:
     """Only wap's own messages are known to hold no secret and no sensitive value."""
     if isinstance(error, WapError):
         return str(error)
-    where = "".join(
-        f" in {Path(f.filename).name}, line {f.lineno}" for f in traceback.extract_tb(error.__traceback__, -1)
-    )
+    frames = traceback.extract_tb(error.__traceback__, -1)
+    where = "".join(f" in {Path(frame.filename).name}, line {frame.lineno}" for frame in frames)
     return f"wap failed: {type(error).__name__}{where}. Load the page again, and report it if it stays."

@@ -1,15 +1,13 @@
 """Which events make an alert, and what it says."""
 
 import shlex
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.alarms import ALARM_CLEARED, ALARM_RAISED, HELD_UP
 from wap.adapters.ledger.decisions import ESCALATED
 from wap.adapters.ledger.events import Delivery, Event
-from wap.core.contract.documents import expand
 from wap.core.contract.model import Contract
 from wap.core.contract.receivers import Route, Severity
 from wap.core.model.incident import Incident
@@ -23,7 +21,7 @@ from wap.features.incidents.masking import masked_incident
 from wap.features.monitoring.deadlines import AT_RISK
 from wap.gate.context import TableContext
 from wap.reporting.explain import affected
-from wap.reporting.receivers.delivery import send_or_shorten
+from wap.reporting.receivers.delivery import expand_setting, send_or_shorten
 
 _PARTITIONS, _CAUSES = 5, 3  # enough to see a pattern on a phone
 Words = tuple[str, Sequence[str], Sequence[str]]  # the headline, the evidence and the commands
@@ -33,7 +31,6 @@ Words = tuple[str, Sequence[str], Sequence[str]]  # the headline, the evidence a
 class AlertReceiver:
     name: str
     route: Route
-    stated_in: Path
 
     @property
     def kinds(self) -> Collection[str]:
@@ -54,7 +51,7 @@ class AlertReceiver:
         severity, tell = _TELLINGS[event.kind]
         if (words := tell(ctx, event)) is None:
             return False
-        (title, evidence, commands), batch = words, event.details.get("batch") or None
+        title, evidence, commands = words
         subject = f"event-{event.id}" if severity else f"alarm-{event.details['alarm']}"
         alert = Alert(
             key=f"{ctx.ledger.writer}:{subject}",
@@ -62,15 +59,15 @@ class AlertReceiver:
             severity=_severity(ctx.contract, event),
             table=ctx.name,
             owner=ctx.contract.owner,
-            batch=batch,
+            batch=event.details.get("batch") or None,
             at=event.at,
             title=printable(f"{ctx.name}: {title}"),
             evidence=[printable(line)[:LINE_CHARACTERS] for line in evidence],
             commands=list(map(printable, commands)),
         )
-        (service, address), variables = self.route.service, ctx.layout.variables
-        endpoint = self.route.endpoint and expand(self.route.endpoint, self.stated_in, variables)
-        address = expand(address, self.stated_in, variables)
+        service, address = self.route.service
+        endpoint = self.route.endpoint and expand_setting(self.route.endpoint, ctx.layout)
+        address = expand_setting(address, ctx.layout)
         send_or_shorten(lambda each: send(each, self.name, service, address, endpoint), alert, alert.shortened())
         return True
 
@@ -84,17 +81,15 @@ def _incidents(ledger: Ledger, event: Event) -> list[Incident]:
     return [each for each in found if each.batch == event.details["batch"]]
 
 
-def _some(lines: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Of a few partitions."""
-    yield from (line for own in lines[:_PARTITIONS] for line in own[:_CAUSES])
-    if rest := lines[_PARTITIONS:]:
-        yield f"and {counted(len(rest), 'more partition')}"
+def _some(lines: Sequence[Sequence[str]]) -> list[str]:
+    shown = [line for own in lines[:_PARTITIONS] for line in own[:_CAUSES]]
+    return [*shown, f"and {counted(len(rest), 'more partition')}"] if (rest := lines[_PARTITIONS:]) else shown
 
 
 def _raised(ctx: TableContext, event: Event) -> Words:
     found = [masked_incident(ctx, each) for each in _incidents(ctx.ledger, event)]
     table = shlex.quote(ctx.name)
-    evidence = list(_some([[f"{each.key}: {c.label}: {c.evidence}" for c in each.causes] for each in found]))
+    evidence = _some([[f"{each.key}: {c.label}: {c.evidence}" for c in each.causes] for each in found])
     if affects := [name for names in affected(ctx) for name in names]:
         evidence.append(f"It affects {', '.join(affects)}")
     commands = [f"See why:  wap explain {table} {found[0].id}", f"Try a repair:  wap repair {table} --dry-run"]
@@ -121,7 +116,7 @@ def _escalated(ctx: TableContext, event: Event) -> Words | None:
         return None
     own = {each.id for each in found}
     records = [r for r in ctx.ledger.decisions.all() if r.incident in own and r.state is RepairState.ESCALATED]
-    evidence = list(_some([[f"{record.key}: {record.plan['why']}"] for record in records]))
+    evidence = _some([[f"{record.key}: {record.plan['why']}"] for record in records])
     title = f"{counted(event.details['count'], 'incident')} for a person to decide"
     return title, evidence, [f"See why:  wap explain {shlex.quote(ctx.name)} {found[0].id}"]
 
@@ -132,11 +127,8 @@ def _at_risk(ctx: TableContext, event: Event) -> Words:
 
 def _cleared(_: TableContext, event: Event) -> Words:
     batch, because = event.details["batch"], event.details["because"]
-    return (
-        f"resolved, {f'batch {batch} is no longer held' if batch else 'what was late is no longer awaited'}",
-        [because],
-        [],
-    )
+    what = f"batch {batch} is no longer held" if batch else "what was late is no longer awaited"
+    return f"resolved, {what}", [because], []
 
 
 def _published(ctx: TableContext, event: Event) -> Words | None:
@@ -145,15 +137,16 @@ def _published(ctx: TableContext, event: Event) -> Words | None:
     if not (warned := _findings(judged, Verdict.WARN)):
         return None
     title = f"{counted(len(warned), 'partition')} of batch {publication.batch} published with warnings"
-    return title, list(_some(warned)), [f"See the change:  wap diff {ctx.name}{_first(judged, Verdict.WARN)}"]
+    first = next(each.key for each in judged if each.verdict is Verdict.WARN)
+    return title, _some(warned), [f"See the change:  wap diff {ctx.name}{as_options(first)}"]
 
 
 def _shadowed(ctx: TableContext, event: Event) -> Words | None:
     if not event.details["held"]:
         return None
     judged = masked(ctx.ledger.audits.get(event.details["id"]), ctx.resolved)
-    title, command = f"{counted(event.details['held'], 'partition')} failed in shadow", "See all:  wap shadow"
-    return title, list(_some(_findings(judged, Verdict.FAIL))), [f"{command} {ctx.name} --again"]
+    title = f"{counted(event.details['held'], 'partition')} failed in shadow"
+    return title, _some(_findings(judged, Verdict.FAIL)), [f"See all:  wap shadow {ctx.name} --again"]
 
 
 def _findings(judged: Sequence[PartitionReport], verdict: Verdict) -> list[list[str]]:
@@ -164,17 +157,11 @@ def _findings(judged: Sequence[PartitionReport], verdict: Verdict) -> list[list[
     ]
 
 
-def _first(judged: Sequence[PartitionReport], verdict: Verdict) -> str:
-    return as_options(next(each.key for each in judged if each.verdict is verdict))
-
-
 def _changed_outside(ctx: TableContext, event: Event) -> Words:
     first, damage = PartitionKey.of(event.details["first"]), event.details.get("damage")
-    return (
-        f"{counted(event.details['partitions'], 'signal')} withdrawn",
-        [f"{first}: {damage}" if damage else f"The rows were changed outside wap, starting with {first}"],
-        [f"Audit them:  wap recheck {shlex.quote(ctx.name)}"],
-    )
+    title = f"{counted(event.details['partitions'], 'signal')} withdrawn"
+    evidence = f"{first}: {damage}" if damage else f"The rows were changed outside wap, starting with {first}"
+    return title, [evidence], [f"Audit them:  wap recheck {shlex.quote(ctx.name)}"]
 
 
 def _decided(verb: str) -> Callable[[TableContext, Event], Words]:

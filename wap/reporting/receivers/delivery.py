@@ -10,6 +10,8 @@ from typing import Protocol, TypeVar
 from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.alarms import ALARM_CLEARED, ALARM_RAISED
 from wap.adapters.ledger.events import Delivery, Event
+from wap.core.contract.documents import expand
+from wap.core.contract.project import SETTINGS, Layout
 from wap.core.errors import UsageError, WapError
 from wap.gate.context import TableContext
 
@@ -39,6 +41,11 @@ def send_or_shorten(send: Callable[[Message], None], whole: Message, short: Mess
         raise
 
 
+def expand_setting(text: str, layout: Layout) -> str:
+    """Fills in each ${VAR} in a value from conf/wap.yml."""
+    return expand(text, layout.root / SETTINGS, layout.variables)
+
+
 class Receiver(Protocol):
     @property
     def name(self) -> str:
@@ -56,8 +63,6 @@ class Receiver(Protocol):
 
 @dataclass(frozen=True)
 class Delivered:
-    table: str
-    receiver: str
     sent: int = 0
     failure: str | None = None
     outage: bool = False  # the failure may pass by itself
@@ -65,7 +70,7 @@ class Delivered:
 
 def deliver(ctx: TableContext, receiver: Receiver, *, in_passing: bool) -> Delivered:
     """`in_passing` is at the end of a job, which must not be kept long."""
-    ledger, done, start = ctx.ledger, Delivered(ctx.name, receiver.name), time.monotonic()
+    ledger, done, start = ctx.ledger, Delivered(), time.monotonic()
     while not (in_passing and time.monotonic() - start > _PASSING_SECONDS):
         delivery = ledger.deliveries.of(receiver.name)
         if in_passing and delivery.resting_until and delivery.resting_until > datetime.now(UTC):
@@ -80,7 +85,7 @@ def deliver(ctx: TableContext, receiver: Receiver, *, in_passing: bool) -> Deliv
         except Refused as refused:
             assert event
             done = replace(done, sent=done.sent + refused.shortened)
-            _note(ctx.ledger, receiver, event, refused)
+            _note(ledger, receiver, event, refused)
         except WapError as error:
             ledger.deliveries.fail(delivery, str(error), _REST * (time.monotonic() - began > _SLOW_SECONDS))
             return replace(done, failure=str(error), outage=not isinstance(error, UsageError))

@@ -2,14 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 from typing import ClassVar
 
 from wap.adapters.ledger.events import Delivery, Event
-from wap.core.contract.documents import expand
 from wap.core.contract.receivers import LINEAGE, LineageSettings
 from wap.core.errors import UsageError
 from wap.gate.context import TableContext
+from wap.reporting.receivers.delivery import expand_setting
 
 _AUDITS = {"batch_audited": "audit", "shadow_audited": "shadow"}  # each kind of event, with its job
 _JOBS = _AUDITS | {"batch_published": "publish", "rolled_back": "rollback", "table_adopted": "adopt"}
@@ -18,7 +17,6 @@ _JOBS = _AUDITS | {"batch_published": "publish", "rolled_back": "rollback", "tab
 @dataclass(frozen=True)
 class LineageReceiver:
     settings: LineageSettings
-    stated_in: Path
     name: ClassVar[str] = LINEAGE
     kinds: ClassVar[Collection[str]] = _JOBS
 
@@ -34,11 +32,10 @@ class LineageReceiver:
                 "conf/wap.yml sets openlineage, and its client is not installed. Install wap's openlineage extra."
             ) from None
 
-        settings, stated_in = self.settings, self.stated_in
-        variables = ctx.layout.variables
-        url = expand(settings.url.get_secret_value(), stated_in, variables)
-        key = expand(settings.api_key.get_secret_value(), stated_in, variables) if settings.api_key else None
-        namespace = expand(settings.namespace, stated_in, variables)
+        settings, layout = self.settings, ctx.layout
+        url = expand_setting(settings.url.get_secret_value(), layout)
+        key = expand_setting(settings.api_key.get_secret_value(), layout) if settings.api_key else None
+        namespace = expand_setting(settings.namespace, layout)
         if events := run_events(ctx, event, namespace, _JOBS[event.kind], is_audit=event.kind in _AUDITS):
             post(events, url, key)
         return bool(events)

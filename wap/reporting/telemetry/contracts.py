@@ -45,7 +45,7 @@ def _stated(ctx: TableContext) -> Stated:
     with suppress(UsageError):
         broken = not ctx.resolved
     try:  # with a broken suite, it still has an owner and receivers
-        return Stated(broken, ctx.contract.owner, {each.name: each.kinds for each in receivers_of(ctx)})
+        return Stated(broken, ctx.contract.owner, {each.name: each.kinds for each in receivers_of(ctx.layout)})
     except UsageError:
         return Stated(broken=True)
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from openlineage.client.event_v2 import InputDataset, Job, OutputDataset, Run, RunEvent, RunState
-from openlineage.client.facet_v2 import InputDatasetFacet, OutputDatasetFacet, RunFacet
+from openlineage.client.facet_v2 import InputDatasetFacet, RunFacet
 from openlineage.client.generated.base_subset_dataset import (
     InputSubsetInputDatasetFacet,
     OutputSubsetOutputDatasetFacet,
@@ -18,7 +18,6 @@ from openlineage.client.uuid import generate_static_uuid
 from wap.adapters.ledger.events import Event
 from wap.core.model.audit import Audit
 from wap.core.model.batch import ADOPTED, Batch, Mode
-from wap.core.model.publication import Publication
 from wap.core.model.words import counted
 from wap.gate.context import TableContext
 from wap.reporting.receivers.openlineage import PRODUCER, quality
@@ -100,7 +99,10 @@ def _published(ctx: TableContext, event: Event, namespace: str) -> _Work:
     described = table_facets(ctx, namespace, batch.schema if batch else None)
     if (version := event.details["version"]) is not None:
         described["version"] = DatasetVersionDatasetFacet(str(version), producer=PRODUCER)
-    table = OutputDataset(*table_name(ctx, namespace), _written(publication, rows), facets=described)
+    written: dict[str, Any] = {"outputStatistics": OutputStatisticsOutputDatasetFacet(rowCount=rows, producer=PRODUCER)}
+    if partitions := subset(publication.keys):
+        written["outputSubset"] = OutputSubsetOutputDatasetFacet(partitions, producer=PRODUCER)
+    table = OutputDataset(*table_name(ctx, namespace), written, facets=described)
     id_ = str(generate_static_uuid(event.at, publication.id.encode()))
     return _Work(id_, ledger.publications.intended_at(publication.id), facts, inputs, [table])
 
@@ -110,15 +112,6 @@ def _added(audit: Audit, batch: Batch | None) -> int:
         return sum(plan.rows - plan.found for plan in audit.plans.values())
     # The verdict on a batch of no rows counts the partition's own.
     return sum(map(audit.kept, audit.partitions)) if batch and batch.rows else 0
-
-
-def _written(publication: Publication, rows: int) -> dict[str, OutputDatasetFacet]:
-    facets: dict[str, OutputDatasetFacet] = {
-        "outputStatistics": OutputStatisticsOutputDatasetFacet(rowCount=rows, producer=PRODUCER)
-    }
-    if partitions := subset(publication.keys):
-        facets["outputSubset"] = OutputSubsetOutputDatasetFacet(partitions, producer=PRODUCER)
-    return facets
 
 
 def _audit_run(audit: Audit) -> str:
