@@ -22,7 +22,8 @@ class Repaired(Vouched):
 
 
 def facts_of(ctx: TableContext, key: PartitionKey | None = None) -> Facts:
-    return with_repairs(ctx.ledger, board.facts_of(ctx, key))
+    facts = board.facts_of(ctx, key)
+    return with_repairs(ctx.ledger, facts) if facts.signals else facts  # `ctx.ledger` would create a missing ledger
 
 
 def with_repairs(ledger: Ledger, facts: Facts) -> Facts:
