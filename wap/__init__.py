@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 __all__ = ["Held", "NotSignalled", "Project", "Report", "ServiceError", "Table", "UsageError", "WapError", "open"]
 
 # Loaded on first use: pytest, Airflow and `wap --help` all import this module, and must not wait for Arrow.
-_HOMES = {"open": "api", "Project": "api", "Table": "api", "Held": "core.model.held", "Report": "core.model.report"}
+_MODULES = {"open": "api", "Project": "api", "Table": "api", "Held": "core.model.held", "Report": "core.model.report"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'wap' has no attribute {name!r}")
-    return getattr(import_module(f"wap.{_HOMES[name]}"), name)
+    return getattr(import_module(f"wap.{_MODULES[name]}"), name)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.playground import D1, D2, D3, orders
-from wap.airflow.keys import keys_of, packed, partition_of, unpacked
+from wap.airflow.keys import keys_of, pack_keys, partition_of, unpack_keys
 from wap.airflow.news import Mark, news, settled
 
 
@@ -80,5 +80,5 @@ def test_any_partition_has_a_key_of_its_own_that_airflow_takes_and_that_reads_ba
 
     assert [partition_of(key, extra) for key in keys] == partitions
     assert all(key.strip() and len(key) <= 250 for key in keys)
-    assert (unpacked(packed(keys)), unpacked(packed([]))) == (set(keys), set())
+    assert (unpack_keys(pack_keys(keys)), unpack_keys(pack_keys([]))) == (set(keys), set())
     assert (keys[0], keys[2]) == ("all", "Köln|2024-03-01")

@@ -13,7 +13,7 @@ from tests.examples.conftest import landed  # noqa: F401
 from tests.playground import D1, D2, D3, Playground, orders
 from tests.services.postgres import PASSWORD
 from tests.services.process import free_ports
-from wap.airflow.keys import unpacked
+from wap.airflow.keys import unpack_keys
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("airflow")]
 DONE = ("success", 1)
@@ -229,7 +229,7 @@ def test_either_of_two_tables_starts_a_run_for_a_key_that_is_signalled_in_both(a
 
     def refunded():
         sql = "SELECT value FROM asset_state_store JOIN asset ON id = asset_id WHERE name = 'refunds/partitions'"
-        return unpacked(json.loads(airflow.select(sql)[0][0])["keys"])
+        return unpack_keys(json.loads(airflow.select(sql)[0][0])["keys"])
 
     sales, refunds = shop.table("sales"), shop.table("refunds")
     airflow.until(lambda: len(airflow.events("sales/partitions")) == UNMATCHED)

@@ -35,7 +35,7 @@ def doubled(embedded):
 @pytest.fixture
 def in_process(monkeypatch):
     """A child takes seconds to start, and test_page.py goes through real ones."""
-    monkeypatch.setattr(WorkerPool, "do", lambda desk, work, call, *arguments: call(desk._root, None, *arguments))
+    monkeypatch.setattr(WorkerPool, "do", lambda pool, work, call, *arguments: call(pool._root, None, *arguments))
 
 
 def test_a_stale_plan_is_refused(doubled, in_process):

@@ -12,11 +12,11 @@ from tests.web.test_guard import client
 from tests.web.world import FIRST, sales
 from wap.core.profile.metrics import Metric
 from wap.reporting.board import facts_of, tiles_of
-from wap.reporting.scores import punctuality
+from wap.reporting.scores import timeliness
 from wap.reporting.trends import trends
 from wap.web import graphs
 from wap.web.overview import Overview
-from wap.web.poller import troubles_of
+from wap.web.poller import problems_of
 from wap.web.site import Site
 
 
@@ -66,7 +66,7 @@ def test_a_state_follows_staging_discarding_and_rollback(embedded):
 
     def states():
         tiles = looked_at(embedded)[2]
-        assert [cell.state for cell in overview.glances()[0].strip] == [tile.state for tile in tiles]
+        assert [cell.state for cell in overview.summaries()[0].strip] == [tile.state for tile in tiles]
         return [(tile.state, tile.signal and tile.signal.rows) for tile in tiles]
 
     embedded.send(orders({D1: [1], D2: [1]}))
@@ -95,7 +95,7 @@ def test_each_view_reads_either_ledger(stored):
         own + "/quality": "0% (paid on amount)",
     }
     assert [address for address, words in expected.items() if words not in visitor.get(address).text] == []
-    assert troubles_of(wap.open(stored.root), "orders", watching=False) == ()
+    assert problems_of(wap.open(stored.root), "orders", watching=False) == ()
 
 
 def test_timeliness_is_the_share_that_had_come_by_each_deadline(embedded):
@@ -103,7 +103,7 @@ def test_timeliness_is_the_share_that_had_come_by_each_deadline(embedded):
     for day, zip_, came in [(1, "a", "02 00"), (1, "b", "02 00"), (2, "a", "03 00"), (2, "b", "03 09")]:
         batch = embedded.send(orders({date(2024, 3, day): [1]}).set_column(2, "zip", [[zip_]]))["batch"]
         embedded.ledger(f"UPDATE audits SET audited_at = '2024-03-{came}:30:00.000000' WHERE batch = '{batch}'")
-    found = punctuality(*looked_at(embedded), datetime(2024, 3, 4, 12, tzinfo=UTC))
+    found = timeliness(*looked_at(embedded), datetime(2024, 3, 4, 12, tzinfo=UTC))
     assert {due.day: score.share for due, score in found.items()} == {2: 1, 3: 0.5, 4: 0}
 
 

@@ -40,7 +40,7 @@ __all__ = [
     "triggering_partition",
 ]
 
-_HOMES = {
+_MODULES = {
     "announcer": "announcing",
     **dict.fromkeys(("each_partition", "partitions_asset", "table_asset", "triggering_partition"), "assets"),
     "WapTaskGroup": "group",
@@ -53,4 +53,4 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'wap.airflow' has no attribute {name!r}")
-    return getattr(import_module(f"wap.airflow.{_HOMES.get(name, 'operators')}"), name)
+    return getattr(import_module(f"wap.airflow.{_MODULES.get(name, 'operators')}"), name)

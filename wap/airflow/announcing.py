@@ -13,7 +13,7 @@ from airflow.sdk.exceptions import AirflowSkipException, TaskDeferralTimeout
 
 import wap
 from wap.airflow.assets import partitions_asset, table_asset
-from wap.airflow.keys import SIGNALLED, keys_of, packed
+from wap.airflow.keys import SIGNALLED, keys_of, pack_keys
 from wap.airflow.news import Mark, News, news, settled
 from wap.airflow.waiting import ProjectSensor, ProjectTrigger
 
@@ -67,7 +67,7 @@ class WapAnnouncer(ProjectSensor):
 
     def finish(self, found: tuple[News, list[str]], context: Context) -> list[str] | None:
         new, signalled = found
-        state: Any = {"keys": packed(signalled), "withdrawal": new.withdrawal}
+        state: Any = {"keys": pack_keys(signalled), "withdrawal": new.withdrawal}
         context["asset_state_store"][partitions_asset(self.table)].set(SIGNALLED, state)
         if not (given := new.signals):
             return None

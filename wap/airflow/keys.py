@@ -36,11 +36,11 @@ def partition_of(key: str, extra: Mapping[str, Any]) -> Partition:
     return dict(zip(extra["columns"], key.split(_SEPARATOR), strict=True))
 
 
-def packed(keys: Iterable[str]) -> str:
+def pack_keys(keys: Iterable[str]) -> str:
     """Compresses keys into one text, as Airflow wants a value of an asset's state to stay under 64 KB."""
     return base64.b64encode(zlib.compress("\n".join(sorted(keys)).encode())).decode()
 
 
 @lru_cache(maxsize=16)  # each event of an announcement asks for the same ones
-def unpacked(text: str) -> frozenset[str]:
+def unpack_keys(text: str) -> frozenset[str]:
     return frozenset(zlib.decompress(base64.b64decode(text)).decode().splitlines())

@@ -34,7 +34,7 @@ class WapOperator(BaseOperator):
     def call(self, project: "wap.Project", context: Context) -> Any:
         raise NotImplementedError
 
-    def tell(self, report: "wap.Report", context: Context) -> None:
+    def log_report(self, report: "wap.Report", context: Context) -> None:
         """The log gets the report. XCom gets only keys, as a report has rows in it and can be large."""
         self.log.info("%s", report)
         published = [each for each in report.partitions if each.published]
@@ -102,7 +102,7 @@ class WapAuditOperator(WapOperator):
 
     def call(self, project: "wap.Project", context: Context) -> str:
         batch = _batch_id(self.batch)
-        self.tell(project.table(self.table).audit(batch, parameters=self.parameters), context)
+        self.log_report(project.table(self.table).audit(batch, parameters=self.parameters), context)
         return batch
 
 
@@ -117,7 +117,7 @@ class WapPublishOperator(WapOperator):
 
     def call(self, project: "wap.Project", context: Context) -> str:
         batch = _batch_id(self.batch)
-        self.tell(report := project.table(self.table).publish(batch), context)
+        self.log_report(report := project.table(self.table).publish(batch), context)
         if report.held:
             raise wap.Held(report)
         return batch

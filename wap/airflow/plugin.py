@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from airflow.partition_mappers.base import PartitionMapper
 from airflow.plugins_manager import AirflowPlugin
 
-from wap.airflow.keys import SIGNALLED, unpacked
+from wap.airflow.keys import SIGNALLED, unpack_keys
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -52,7 +52,7 @@ def _has_key(asset: str, key: str, session: "Session") -> bool:
         return False
     state = json.loads(get_state_backend().get(AssetScope(asset_id=id_), SIGNALLED, session=session) or "{}")
     if "keys" in state:
-        return key in unpacked(state["keys"])
+        return key in unpack_keys(state["keys"])
     # Its announcer has yet to store them.
     events = select(AssetEvent.id).where(AssetEvent.asset_id == id_, AssetEvent.partition_key == key)
     return session.scalar(events.limit(1)) is not None

@@ -39,7 +39,7 @@ class WapRepairOperator(WapOperator):
     def call(self, project: "wap.Project", context: Context) -> list[str]:
         from wap.core.model.repair import RepairState
 
-        table, is_dry, plans = project.table(self.table), _truth(self.dry_run), _plan_ids(self.plan)
+        table, is_dry, plans = project.table(self.table), _boolean(self.dry_run), _plan_ids(self.plan)
         report = table.repair(
             by=_name(self.by), incident=_number(self.incident), plan=plans, action=self.action or None, dry_run=is_dry
         )
@@ -86,7 +86,7 @@ def _number(incident: Any) -> int | None:
     return int(text)
 
 
-def _truth(dry_run: bool | str) -> bool:
+def _boolean(dry_run: bool | str) -> bool:
     """A template gives text, in which False would be true."""
     if (text := str(dry_run).strip().lower()) not in ("true", "false"):
         raise wap.UsageError(f"dry_run is {text or 'empty'}. Give true or false.")

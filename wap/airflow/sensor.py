@@ -41,14 +41,14 @@ class WapSignalSensor(ProjectSensor):
         tables = self.signals if isinstance(self.signals, Mapping) else {}
         if not tables or not all(isinstance(partition, Mapping | None) for partition in tables.values()):
             raise AirflowFailException('Write signals as {table: partition}: {"orders": {"day": "2024-03-01"}}')
-        signals = {table: _spelt(partition or {}) for table, partition in tables.items()}
+        signals = {table: _as_text(partition or {}) for table, partition in tables.items()}
         return SignalTrigger(**where, signals=signals, complete=self.complete)
 
     def refuse(self, error: wap.UsageError) -> Exception:
         return AirflowFailException(str(error))
 
 
-def _spelt(partition: Mapping[str, Any]) -> dict[str, list[str | None]]:
+def _as_text(partition: Mapping[str, Any]) -> dict[str, list[str | None]]:
     """As text, which a trigger's stored arguments keep exactly."""
     from wap.core.model.partition import spell
 

@@ -28,21 +28,21 @@ log = logging.getLogger(__name__)
 
 
 class Calls:
-    def __init__(self, name: str, ctx: Callable[[str, Engine | None], TableContext]) -> None:
-        self.name, self._context_on = name, ctx
-        self._written_on: dict[str, Engine] = {}
+    def __init__(self, name: str, open_context: Callable[[str, Engine | None], TableContext]) -> None:
+        self.name, self._open_context = name, open_context
+        self._batch_engines: dict[str, Engine] = {}
 
     def _context(self, *, data: Any = None, batch: str = "") -> TableContext:
-        engine = open_engine("spark", data.sparkSession) if is_dataframe(data) else self._written_on.get(batch)
-        return self._context_on(self.name, engine)
+        engine = open_engine("spark", data.sparkSession) if is_dataframe(data) else self._batch_engines.get(batch)
+        return self._open_context(self.name, engine)
 
 
-def announced(method: Callable[Concatenate[C, P], R]) -> Callable[Concatenate[C, P], R]:
+def notifies_receivers(method: Callable[Concatenate[C, P], R]) -> Callable[Concatenate[C, P], R]:
     """For a call that leaves events."""
 
     @wraps(method)
     def call(table: C, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        with announce(lambda: [table._context()]):
+        with notifying_receivers(lambda: [table._context()]):
             return method(table, *args, **kwargs)
 
     return storage_errors(call)
@@ -69,7 +69,7 @@ def unless_held(reports: list[Report]) -> list[Report]:
 
 
 @contextmanager
-def announce(contexts: Callable[[], Iterable[TableContext]]) -> Iterator[None]:
+def notifying_receivers(contexts: Callable[[], Iterable[TableContext]]) -> Iterator[None]:
     """Once the work is done, held or not."""
     try:
         yield
@@ -83,7 +83,7 @@ def _scrub_and_deliver(contexts: Callable[[], Iterable[TableContext]]) -> None:
     opened = cache(lambda: list(contexts()))
     try_scrub(opened)
     try:
-        done = [deliver(ctx, receiver, in_passing=True) for ctx in opened() for receiver in receivers_of(ctx.layout)]
+        done = [deliver(ctx, receiver, after_call=True) for ctx in opened() for receiver in receivers_of(ctx.layout)]
         failures = [each.failure for each in done if each.failure]
     except Exception as error:  # the call's work is done, and what is not sent now stays in the ledger
         failures = [f"Receivers could not be told: {error}."]

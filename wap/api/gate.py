@@ -3,7 +3,7 @@
 from typing import Any
 
 from wap.adapters.sources import is_dataframe
-from wap.api.calls import Calls, Named, Names, announced, storage_errors, unless_held
+from wap.api.calls import Calls, Named, Names, notifies_receivers, storage_errors, unless_held
 from wap.core.model.report import Report
 from wap.features.budget import settle
 from wap.gate import pipeline, recheck
@@ -13,7 +13,7 @@ from wap.gate.write.write import WriteOptions
 
 
 class GateCalls(Calls):
-    @announced
+    @notifies_receivers
     def run(
         self,
         data: Any,
@@ -31,7 +31,7 @@ class GateCalls(Calls):
         options = WriteOptions(partition, batch_id, mode, complete)
         return unless_held(pipeline.run([job], options, parameters or {}))[0]
 
-    @announced
+    @notifies_receivers
     def write(
         self,
         data: Any,
@@ -47,21 +47,21 @@ class GateCalls(Calls):
         ctx = self._context(data=data)
         batch = pipeline.write_batch(Job(ctx, data, code, inputs), WriteOptions(partition, batch_id, mode, complete))
         if is_dataframe(data):
-            self._written_on[batch.id] = ctx.engine
+            self._batch_engines[batch.id] = ctx.engine
         return batch.id
 
-    @announced
+    @notifies_receivers
     def audit(self, batch: str, *, parameters: Named = None) -> Report:
         ctx = self._context(batch=batch)
         return pipeline.audit_batch(ctx, ctx.ledger.batch(batch), parameters or {})
 
-    @announced
+    @notifies_receivers
     def publish(self, batch: str) -> Report:
         """Publishes what passed. Audits first if that has not been done under today's contract and suites."""
         ctx = self._context(batch=batch)
         return pipeline.publish_batch(ctx, ctx.ledger.batch(batch))
 
-    @announced
+    @notifies_receivers
     def complete(self, *, partition: Named = None, parameters: Named = None) -> Report:
         """Audits appended partitions as wholes, and marks those that pass as complete."""
         return recheck.complete(self._context(), partition, parameters or {})
@@ -71,7 +71,7 @@ class GateCalls(Calls):
         """A report on the rows by themselves, with nothing stored: for unit tests."""
         return check.check(self._context(data=data), data, partition, parameters or {})
 
-    @announced
+    @notifies_receivers
     def settle(self) -> Report:
         """Runs the checks that the budget left out. A partition that fails one loses its signal."""
         return settle.settle(self._context())

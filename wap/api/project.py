@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from wap.adapters.engines import Engine, open_engine
 from wap.adapters.ledger.database import Database, ledger_url
 from wap.adapters.sources import is_dataframe
-from wap.api.calls import File, Named, Names, announce, storage_errors, unless_held
+from wap.api.calls import File, Named, Names, notifying_receivers, storage_errors, unless_held
 from wap.api.table import Table
 from wap.api.watch import Watched, watch
 from wap.api.wiring import EXTENSIONS
@@ -102,19 +102,19 @@ class Project:
         parameters: Named = None,
     ) -> list[Report]:
         """`run` for the rows of several tables. Nothing is published, and it raises `Held`, unless all of them pass."""
-        contexts = self._together({table: self.table(table)._context(data=rows) for table, rows in data.items()})
+        contexts = self._as_group({table: self.table(table)._context(data=rows) for table, rows in data.items()})
         jobs = [Job(ctx, data[ctx.name]) for ctx in contexts]
         options = WriteOptions(partition, batch_id, mode, complete)
-        with announce(lambda: contexts):
+        with notifying_receivers(lambda: contexts):
             return unless_held(_in_order(data, pipeline.run(jobs, options, parameters or {})))
 
     @storage_errors
     def publish_group(self, batches: Mapping[str, str], *, by: str = "", reason: str = "") -> list[Report]:
         """Publishes a written batch of each table, unless any is held. `by` and `reason` override all that is."""
-        contexts = self._together({table: self.table(table)._context() for table in batches})
+        contexts = self._as_group({table: self.table(table)._context() for table in batches})
         members = [(ctx, ctx.ledger.batch(batches[ctx.name])) for ctx in contexts]
         decision = Decision(by, reason) if by or reason else None
-        with announce(lambda: contexts):
+        with notifying_receivers(lambda: contexts):
             return _in_order(batches, pipeline.publish_group(members, decision))
 
     @storage_errors
@@ -135,7 +135,7 @@ class Project:
         names = [self.table(name).name for name in tables] or self.table_names()
         return [watch(self.context(name)) for name in names]
 
-    def _together(self, contexts: dict[str, TableContext]) -> list[TableContext]:
+    def _as_group(self, contexts: dict[str, TableContext]) -> list[TableContext]:
         if len(contexts) < 2:
             raise UsageError("A group has two tables or more. For one, use run or publish.")
         for ctx in contexts.values():

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from wap.api.calls import Calls, File, Named, Names, announced, storage_errors
+from wap.api.calls import Calls, File, Named, Names, notifies_receivers, storage_errors
 from wap.core.model.incident import Feedback
 from wap.core.model.publication import Decision
 from wap.core.model.repair import RepairRecord
@@ -33,7 +33,7 @@ class RepairingCalls(Calls):
         """Why the next deadline is likely to be missed, if it is."""
         return deadlines.deadline_at_risk(self._context(), datetime.now(UTC))
 
-    @announced
+    @notifies_receivers
     def repair(
         self,
         *,
@@ -52,7 +52,7 @@ class RepairingCalls(Calls):
         """The repairs whose quarantined rows can still be released."""
         return quarantine.quarantined(self._context())
 
-    @announced
+    @notifies_receivers
     def release(self, plan: str, *, by: str, reason: str) -> Report:
         return quarantine.release(self._context(), plan, Decision(by, reason))
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from wap.api.calls import Calls, File, Named, announced, storage_errors
+from wap.api.calls import Calls, File, Named, notifies_receivers, storage_errors
 from wap.core.model.report import Report
 from wap.features.cleaning.propose_updates import Updates, proposed_updates
 from wap.features.onboarding import adopt, backtest, shadow
@@ -16,12 +16,12 @@ class StartingCalls(Calls):
         """Raises `UsageError` for a broken contract or suite, and otherwise returns the number of checks."""
         return validate.validate(self._context(), parameters or {}, on_engine=True)
 
-    @announced
+    @notifies_receivers
     def adopt(self) -> Report:
         """Profiles and signals, as they stand, the partitions of the Delta table that have no signal."""
         return adopt.adopt(self._context())
 
-    @announced
+    @notifies_receivers
     def shadow(self, *, again: bool = False, parameters: Named = None) -> Report:
         """Audits what others have written since the last call, and holds nothing. `again` adds those that failed."""
         return shadow.shadow(self._context(), parameters or {}, again=again)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from wap.adapters.engines import open_engine
 from wap.adapters.ledger.database import Database, ledger_url
 from wap.adapters.sources import is_dataframe
-from wap.api.calls import Calls, Named, Names, announce, storage_errors
+from wap.api.calls import Calls, Named, Names, notifying_receivers, storage_errors
 from wap.api.wiring import EXTENSIONS
 from wap.core.contract.project import Layout
 from wap.core.errors import UsageError
@@ -52,7 +52,7 @@ class StreamingCalls(Calls):
             raise UsageError("stream takes a DataFrame from spark.readStream. Send other rows with run.")
         if not isinstance(checkpoint, str | os.PathLike) or not (folder := os.fspath(checkpoint)).strip():
             raise UsageError("A stream needs a checkpoint to restart from. Give it a folder of its own that lasts.")
-        ctx = self._context_on(self.name, open_engine(engine, data.sparkSession))
+        ctx = self._open_context(self.name, open_engine(engine, data.sparkSession))
         options = StreamOptions(
             digest(folder.rstrip("/") if ":" in folder else str(Path(folder).absolute()))[:12],
             mode or (Mode.MERGE if ctx.contract.mode == "merge" else Mode.APPEND),
@@ -84,7 +84,7 @@ class _Sink:
         planned = partial(planned_at, rows.sparkSession, self.checkpoint, epoch)
         micro = MicroBatch(query_id(rows.sparkSession, self.checkpoint), epoch, rows, planned)
         ctx = context_on(self.engine)
-        with announce(lambda: [ctx]):
+        with notifying_receivers(lambda: [ctx]):
             run_micro_batch(ctx, self.options, micro, None if self.engine == "spark" else context_on("spark"))
 
     def _open(self, session: "SparkSession") -> Callable[[str], TableContext]:

@@ -65,7 +65,7 @@ def _count_incidents(ctx: TableContext, watched: Watched) -> None:
 
 def _send(ctx: TableContext, watched: Watched) -> None:
     for receiver in receivers_of(ctx.layout):
-        done = deliver(ctx, receiver, in_passing=False)
+        done = deliver(ctx, receiver, after_call=False)
         watched.sent += done.sent
         watched.failures += (done.failure,) if done.failure else ()
         watched.outage |= done.outage

@@ -47,7 +47,7 @@ def recipe(
         if not found.intake.id:
             return f"{table} has no recipe. Search for one with: wap clean {table} SOURCE --out FILE --save"
         header = ("STEP", "USUAL ROWS", "LAST ROWS", "LAST BEFORE", "LAST AFTER")
-        lines = [columns(header, (_told(found, each) for each in found.intake.operations))]
+        lines = [columns(header, (_step_row(found, each) for each in found.intake.operations))]
         lines += [f"It also reads dates such as {pattern}" for pattern in found.intake.dates]
         lines += [printable(f"Adapted for incident {id_}, as approved by {by}") for id_, by in found.approved]
         return "\n".join(lines)
@@ -55,18 +55,24 @@ def recipe(
     return Output(found.to_json, text)
 
 
-def _told(found: "StandingRecipe", operation: "Operation") -> tuple[object, ...]:
+def _step_row(found: "StandingRecipe", operation: "Operation") -> tuple[object, ...]:
     steps = [run.step for run in found.runs_of(operation) if run.step.before.rows]
     if not steps:
         return operation, None, None, None, None
     shares = [step.touched / step.before.rows for step in steps]
-    return operation, f"{median(shares):.1%}", f"{shares[-1]:.1%}", _seen(steps[-1].before), _seen(steps[-1].after)
+    return (
+        operation,
+        f"{median(shares):.1%}",
+        f"{shares[-1]:.1%}",
+        _stats_text(steps[-1].before),
+        _stats_text(steps[-1].after),
+    )
 
 
-def _seen(glimpse: "StepStats") -> str:
-    missing = "" if glimpse.missing is None else f", {glimpse.missing:,} missing"
-    reach = "" if glimpse.least is None else f", {glimpse.least:.6g} to {glimpse.most:.6g}"
-    return f"{glimpse.rows:,} rows{missing}{reach}"
+def _stats_text(stats: "StepStats") -> str:
+    missing = "" if stats.missing is None else f", {stats.missing:,} missing"
+    extent = "" if stats.least is None else f", {stats.least:.6g} to {stats.most:.6g}"
+    return f"{stats.rows:,} rows{missing}{extent}"
 
 
 @command

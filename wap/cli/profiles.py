@@ -26,23 +26,23 @@ _RELATIONS_SHOWN = 8
 def profile(call: Call, table: TableName, partition: Partitions = None, batch: OfBatch = None) -> Output:
     """Show a partition's profile: by default the latest's."""
     found = call.table(table).profile(partition=partition_values(partition), batch=batch)
-    return Output(found.to_json, lambda: _portrait(found))
+    return Output(found.to_json, lambda: _profile_lines(found))
 
 
 @command
 def diff(call: Call, table: TableName, partition: Partitions = None, batch: OfBatch = None) -> Output:
     """Show how two partitions differ. Given one, the other is what it replaces or else the one before it."""
     found = call.table(table).diff(partition=partition_values(partition), batch=batch)
-    return Output(found.to_json, lambda: _difference(found))
+    return Output(found.to_json, lambda: _diff_lines(found))
 
 
-def _portrait(found: "ProfileView") -> Iterator[str]:
+def _profile_lines(found: "ProfileView") -> Iterator[str]:
     yield f"{found.table}, {_heading(found)}\n"
     rows = (
         [
             name,
-            *(_spelt(stat, stats.get(stat)) for stat in _TABULATED),
-            ", ".join(f"{s} {_spelt(s, stats[s])}" for s in ("length", *_SHARES) if stats.get(s)),
+            *(_formatted(stat, stats.get(stat)) for stat in _TABULATED),
+            ", ".join(f"{s} {_formatted(s, stats[s])}" for s in ("length", *_SHARES) if stats.get(s)),
         ]
         for name, stats in found.columns.items()
     )
@@ -57,10 +57,14 @@ def _portrait(found: "ProfileView") -> Iterator[str]:
         yield f"\nAn isolation forest scores it {apart.score}, which is more unusual than {earlier}."
 
 
-def _difference(found: "Difference") -> Iterator[str]:
+def _diff_lines(found: "Difference") -> Iterator[str]:
     yield f"{found.after.table}\n  before: {_heading(found.before)}\n  after:  {_heading(found.after)}\n"
     rows = [
-        [c.name, *(_spelt(name, c.distances.get(name)) for name in ("psi", "jensen_shannon", "wasserstein")), _moves(c)]
+        [
+            c.name,
+            *(_formatted(name, c.distances.get(name)) for name in ("psi", "jensen_shannon", "wasserstein")),
+            _changes(c),
+        ]
         for c in found.columns
     ]
     yield columns(("COLUMN", "PSI", "JS", "WASSERSTEIN", "CHANGES"), rows) if rows else "No column differs."
@@ -78,12 +82,12 @@ def _heading(found: "ProfileView") -> str:
     return printable(f"{found.key}, batch {found.batch}: {counted(profile.rows, 'row')}{repeats}{sampled}")
 
 
-def _moves(change: "ColumnChange") -> str:
+def _changes(change: "ColumnChange") -> str:
     if forms := change.stats.get("form"):
         return "new" if forms[0] is None else "gone" if forms[1] is None else f"{forms[0]} -> {forms[1]}"
     shown = (stat for stat in ("nulls", "distinct", "min", "p50", "max", "length", *_SHARES) if stat in change.stats)
     moved = (stat for stat in shown if _has_moved(stat, *change.stats[stat]))
-    return ", ".join(f"{stat} {' -> '.join(_spelt(stat, value) for value in change.stats[stat])}" for stat in moved)
+    return ", ".join(f"{stat} {' -> '.join(_formatted(stat, value) for value in change.stats[stat])}" for stat in moved)
 
 
 def _has_moved(stat: str, before: Any, after: Any) -> bool:
@@ -92,7 +96,7 @@ def _has_moved(stat: str, before: Any, after: Any) -> bool:
     return abs(after - before) > (_SHARE_MOVED if stat in ("nulls", *_SHARES) else _VALUE_MOVED * abs(before))
 
 
-def _spelt(stat: str, value: Any) -> str:
+def _formatted(stat: str, value: Any) -> str:
     from wap.core.model.words import figure
 
     if isinstance(value, datetime):

@@ -115,14 +115,14 @@ def ask(
 def questions(
     call: Call,
     name: Annotated[str | None, Argument(metavar="[NAME]", help="By default, it lists those saved.")] = None,
-    posed: Annotated[list[str] | None, Argument(metavar="[QUESTION...]", help=_EXAMPLE)] = None,
+    texts: Annotated[list[str] | None, Argument(metavar="[QUESTION...]", help=_EXAMPLE)] = None,
     analysis: Analysis = None,
     force: Annotated[bool, Option("--force", help="Replace those saved under the name.")] = False,
 ) -> Output:
     """Save quality questions for `wap ask --saved NAME`, or list those saved."""
     project = call.open()
     if name:
-        path = project.save_questions(name, *posed or (), analysis=analysis, force=force)
+        path = project.save_questions(name, *texts or (), analysis=analysis, force=force)
         text = f"Saved {path}. Use it with: wap ask TABLE SQL --saved {name}"
         return Output(lambda: {"file": str(path)}, lambda: text)
     found = project.saved_questions()

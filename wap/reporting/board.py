@@ -96,7 +96,7 @@ def _tile(key: PartitionKey, audits: Sequence[Judged], signal: Vouched | None, i
     return Tile(key, _OF_VERDICT[last.verdict] if last.shadow else State.UNPUBLISHED, last)
 
 
-def editions_of(facts: Facts, key: PartitionKey) -> list[Tile]:
+def versions_of(facts: Facts, key: PartitionKey) -> list[Tile]:
     """One for each batch of a partition, oldest first. They are the history of a key that tells no time."""
     lasts = {each.batch: each for each in facts.judged if each.key == key}
     held = {each.batch: each for each in facts.incidents if each.key == key}

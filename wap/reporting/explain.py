@@ -18,8 +18,8 @@ from wap.features.monitoring.outages import FAILED
 from wap.gate.context import TableContext
 from wap.gate.state.dependencies import Dependencies
 
-_CAUSES_TOLD = 4
-_SIMILAR, _FAILURES_RECALLED = 3, 50
+_CAUSES_SHOWN = 4
+_SIMILAR, _FAILURES_SEARCHED = 3, 50
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Explanation:
         if self.root:
             yield f"It is part of incident {self.root.id}:  wap explain {shlex.quote(self.root.table)} {self.root.id}"
         yield ""
-        for cause in incident.causes[:_CAUSES_TOLD]:
+        for cause in incident.causes[:_CAUSES_SHOWN]:
             yield cause.label
             yield f"  for:      {cause.evidence}"
             yield from (f"  against:  {doubt}" for doubt in cause.against)
@@ -123,7 +123,7 @@ def explanations(ctx: TableContext, found: Sequence[Incident]) -> list[Explanati
 def _run(ledger: Ledger, id_: str) -> dict[str, Any]:
     if (batch := ledger.batches.find(id_)) is None:
         return {}
-    failures = ledger.events.last([FAILED], _FAILURES_RECALLED)
+    failures = ledger.events.last([FAILED], _FAILURES_SEARCHED)
     made = batch.provenance
     return {
         "source": batch.source,

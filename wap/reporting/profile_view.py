@@ -81,11 +81,11 @@ class Difference:
         for name in {**old, **new}:
             one, other = old.get(name, {}), new.get(name, {})
             stats = {s: (one.get(s), other.get(s)) for s in {**one, **other} if one.get(s) != other.get(s)}
-            profiles = [portrait.profile.columns[name] for portrait in (self.before, self.after) if one and other]
+            profiles = [view.profile.columns[name] for view in (self.before, self.after) if one and other]
             apart = distances(*profiles) if profiles and profiles[0].form is profiles[1].form else {}
             if stats or any(apart.values()):
                 changes.append(ColumnChange(name, stats, apart))
-        return sorted(changes, key=_how_far, reverse=True)
+        return sorted(changes, key=_distance, reverse=True)
 
     @property
     def relations(self) -> dict[Metric, tuple[float, float]]:
@@ -103,7 +103,7 @@ class Difference:
         }
 
 
-def _how_far(change: ColumnChange) -> float:
+def _distance(change: ColumnChange) -> float:
     if "form" in change.stats:
         return math.inf
     before, after = change.stats.get("nulls", (0, 0))

@@ -18,12 +18,12 @@ from wap.reporting.profile_view import Difference, ProfileView
 def view_profile(ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None) -> ProfileView:
     """Of the partitions named, the latest."""
     entry = _named(ctx, partition, batch, *_profiled(ctx))[-1]
-    portrait, moment = _portrait(ctx, entry), place(entry.key).moment
+    view, moment = _view(ctx, entry), place(entry.key).moment
     earlier = history_of(ctx, [entry.key], entry.batch)
     if moment:
         by_key = {past.key: past for past in earlier if past.key != entry.key}
         earlier = [by_key[key] for key in in_time_order(by_key)]
-    return replace(portrait, isolation=isolation(Past.of(entry.key, portrait.profile), earlier))
+    return replace(view, isolation=isolation(Past.of(entry.key, view.profile), earlier))
 
 
 def compare(ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None) -> Difference:
@@ -34,7 +34,7 @@ def compare(ctx: TableContext, partition: Mapping[str, object] | None, batch: st
         raise UsageError(f"That names {len(named):,} partitions. Name one or two, with a --partition for each column.")
     after = named[-1]
     before = named[0] if partition and len(named) == 2 else _predecessor(after, entered)
-    return Difference(_portrait(ctx, before), _portrait(ctx, after))
+    return Difference(_view(ctx, before), _view(ctx, after))
 
 
 def _profiled(ctx: TableContext) -> tuple[list[Entry], list[Entry]]:
@@ -80,6 +80,6 @@ def _predecessor(own: Entry, entered: Sequence[Entry]) -> Entry:
     return earlier[in_time_order(earlier)[-1]]
 
 
-def _portrait(ctx: TableContext, entry: Entry) -> ProfileView:
+def _view(ctx: TableContext, entry: Entry) -> ProfileView:
     (past,) = ctx.ledger.history.profiles([entry])
     return ProfileView(ctx.name, entry.key, entry.batch, past.profile).without(ctx.contract.is_sensitive)

@@ -47,7 +47,7 @@ def standing_recipe(ctx: TableContext, last: int) -> StandingRecipe:
     require_count("--last", last)
     ledger = ctx.ledger
     runs = [
-        StepRun(batch, key, _discreet(ctx.contract, step))
+        StepRun(batch, key, _masked(ctx.contract, step))
         for batch, key, steps in ledger.cleanings.recent(min(last, 2**31))
         for step in steps
     ]
@@ -56,6 +56,6 @@ def standing_recipe(ctx: TableContext, last: int) -> StandingRecipe:
     return StandingRecipe(intake_of(ctx), runs, approved)
 
 
-def _discreet(contract: Contract, step: Step) -> Step:
+def _masked(contract: Contract, step: Step) -> Step:
     """A column may have become sensitive since."""
     return step.without_figures() if step.column and contract.is_sensitive(step.column) else step

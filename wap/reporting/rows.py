@@ -45,8 +45,8 @@ def failing_rows(
     set_aside = open_folder(contents.folder / SET_ASIDE)
     schema = _schema([contents, *filter(None, [set_aside])], scope)
     in_table = plan.quarantine.of(candidate) if audit.plans else None
-    examinations = filter(None, (plan.casts, plan.quarantine, plan.spelling, in_table, plan.gate.of(candidate)))
-    found = (rows for each in examinations for rows in _found(each, keys, contents, tolerated))
+    runners = filter(None, (plan.casts, plan.quarantine, plan.spelling, in_table, plan.gate.of(candidate)))
+    found = (rows for each in runners for rows in _flagged_rows(each, keys, contents, tolerated))
     every = chain(found, _set_aside(set_aside, selection) if set_aside else ())
     return pa.RecordBatchReader.from_batches(schema, (_conformed(rows, schema, scope) for rows in every))
 
@@ -80,25 +80,25 @@ def _schema(parts: Sequence[Contents], scope: Scope) -> pa.Schema:
     return pa.schema([(CHECKS, pa.list_(pa.string())), (COLUMNS, pa.list_(pa.string())), *own, (ORIGIN, pa.string())])
 
 
-def _found(
-    each: CheckRunner, keys: Sequence[PartitionKey], contents: Contents, tolerated: bool
+def _flagged_rows(
+    runner: CheckRunner, keys: Sequence[PartitionKey], contents: Contents, tolerated: bool
 ) -> Iterator[pa.RecordBatch]:
-    rows = each.scanner.rows
-    for query, failures in each.flagged(each.run(keys)[0], tolerated=tolerated):
+    rows = runner.scanner.rows
+    for query, failures in runner.flagged(runner.run(keys)[0], tolerated=tolerated):
         flags = sorted({flag(i) for failed in failures.values() for i in failed})
         schema = pa.schema([*rows.schema, *((name, pa.bool_()) for name in flags)])
         ordered = f"SELECT {', '.join(quote_all(schema.names))} FROM ({query.sql}) ORDER BY {WRITTEN_ORDER}"
         with scratch(contents.folder) as folder:
-            each.scanner.ctx.engine.save(replace(query, sql=ordered), schema, folder, rows.partition_by)
+            runner.scanner.ctx.engine.save(replace(query, sql=ordered), schema, folder, rows.partition_by)
             for key, files in find_files(folder, schema, rows.partition_by).items():
                 for batch in read_batches((file.path for file in files), schema):
-                    yield _labelled(batch, each, failures[key])
+                    yield _labelled(batch, runner, failures[key])
 
 
-def _labelled(batch: pa.RecordBatch, each: CheckRunner, failed: Sequence[int]) -> pa.RecordBatch:
+def _labelled(batch: pa.RecordBatch, runner: CheckRunner, failed: Sequence[int]) -> pa.RecordBatch:
     flags = np.column_stack([batch[flag(i)].to_numpy(zero_copy_only=False) for i in failed])
     patterns, pattern_of_row = np.unique(flags, axis=0, return_inverse=True)
-    checks = [[each.checks[i] for i, raised in zip(failed, pattern, strict=True) if raised] for pattern in patterns]
+    checks = [[runner.checks[i] for i, raised in zip(failed, pattern, strict=True) if raised] for pattern in patterns]
     for name, attribute in ((CHECKS, "name"), (COLUMNS, "column")):
         labels = [list(dict.fromkeys(filter(None, (getattr(c, attribute) for c in some)))) for some in checks]
         batch = batch.append_column(name, pa.array(labels, pa.list_(pa.string())).take(pattern_of_row.ravel()))

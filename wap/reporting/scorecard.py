@@ -42,9 +42,9 @@ def _times_to_detect(ledger: Ledger, found: Sequence[Incident]) -> Iterator[time
 
 def _playbooks(ctx: TableContext) -> Iterator[Playbook]:
     records = ctx.ledger.decisions.all()
-    governance = PolicyRuling(Policy.of(ctx.layout.root), ctx.contract.tier, "", records)
+    rules = PolicyRuling(Policy.of(ctx.layout.root), ctx.contract.tier, "", records)
     for name in sorted({record.playbook for record in records if record.playbook} - set(CONTAINING)):
-        record, (stance, _) = TrackRecord.of(name, records), governance.ruling(Option(tuple(name.split("+")), ""))
+        record, (stance, _) = TrackRecord.of(name, records), rules.ruling(Option(tuple(name.split("+")), ""))
         if record.kept or record.failed:
             yield Playbook(name, record.kept, record.failed, stance is Stance.EXECUTE)
 

@@ -71,7 +71,7 @@ def _profiled(trace: Trace) -> Iterator[tuple[Dimension, float, str]]:
         yield Dimension.UNIQUENESS, 1 - float(repeats), "rows that are no copy of another"
 
 
-def punctuality(ctx: TableContext, facts: Facts, tiles: Sequence[Tile], now: datetime) -> dict[datetime, Score]:
+def timeliness(ctx: TableContext, facts: Facts, tiles: Sequence[Tile], now: datetime) -> dict[datetime, Score]:
     """For each of the last deadlines, the share of what was due that had come."""
     if (times := timetable(ctx)) is None:
         return {}

@@ -43,11 +43,11 @@ def trends(ctx: TableContext, facts: Facts, tiles: Sequence[Tile], columns: Sequ
     for name in columns:
         if name not in like.columns:
             raise UsageError(f"{ctx.name} has no profile of a column {name}.{did_you_mean(name, like.columns)}")
-    stops = _timed(ctx, tiles, shown) if tiles[0].moment else _untimed(ctx, facts, tiles[0].key, shown)
+    points = _timed(ctx, tiles, shown) if tiles[0].moment else _untimed(ctx, facts, tiles[0].key, shown)
     is_hidden = not hidden.isdisjoint(columns)
     readings = {
         metric: found
-        for metric, found in bands(stops, like, columns).items()
+        for metric, found in bands(points, like, columns).items()
         if (metric.kind in DISCREET or not is_hidden) and not all(math.isnan(each.value) for each in found)
     }
     strong = ProfileView(ctx.name, tiles[-1].key, "", like).without(hidden.__contains__).strong_relations
@@ -73,11 +73,11 @@ def _untimed(ctx: TableContext, facts: Facts, key: PartitionKey, shown: dict[Jud
     return [ChartPoint(None, shown.get(each), pasts.get(each) if each.audit in entered else None) for each in every]
 
 
-def _pasts(reader: Survey, wanted: Sequence[Judged]) -> dict[Judged, Past]:
+def _pasts(reader: Survey, audits: Sequence[Judged]) -> dict[Judged, Past]:
     def profile(judged: Judged) -> Profile:
         found = reader.profile(judged)
         assert found is not None
         return found
 
-    stored = zip(wanted, reader.traces(wanted), strict=True)
+    stored = zip(audits, reader.traces(audits), strict=True)
     return {each: Past(each.key, trace, partial(profile, each), muted) for each, (trace, muted) in stored if trace}

@@ -21,7 +21,7 @@ from wap.reporting.telemetry import CONTENT_TYPE, exposition
 from wap.web import asking, deciding, overview, views
 from wap.web.guard import Guard, Token, form_of
 from wap.web.rendering import render
-from wap.web.site import Site, explained
+from wap.web.site import Site, safe_message
 from wap.web.views import Context, NotFound
 from wap.web.worker_pool import WorkerPool
 
@@ -33,7 +33,7 @@ class ReadOnly(UsageError):
     pass
 
 
-def application(site: Site, desk: WorkerPool, token: Token) -> ASGIApp:
+def application(site: Site, pool: WorkerPool, token: Token) -> ASGIApp:
     def of_table(path: str, template: str, view: TableView) -> Route:
         return Route("/tables/{table}" + path, partial(_table_page, site, template, view))
 
@@ -49,9 +49,9 @@ def application(site: Site, desk: WorkerPool, token: Token) -> ASGIApp:
 
     tables = overview.Overview(site)
     with suppress(WapError):  # the page shows it, and recovers with the ledger
-        tables.glances()  # so that the first visitor does not wait for every contract to be read
+        tables.summaries()  # so that the first visitor does not wait for every contract to be read
     routes = [
-        Route("/", lambda _: _page(site, "overview", lambda: {"glances": tables.glances()})),
+        Route("/", lambda _: _page(site, "overview", lambda: {"summaries": tables.summaries()})),
         Route("/incidents", lambda request: _page(site, "incidents", lambda: _incidents(site, None, request))),
         Route("/metrics", lambda _: _metrics(site)),
         of_table("", "partitions", views.partitions),
@@ -61,8 +61,8 @@ def application(site: Site, desk: WorkerPool, token: Token) -> ASGIApp:
         of_table("/quality", "quality", views.quality),
         of_table("/incidents", "incidents", partial(_incidents, site)),
         of_table("/scorecard", "scorecard", views.scorecard),
-        with_form("/incidents/{id:int}", "incident", partial(_incident, site, desk)),
-        with_form("/ask", "ask", partial(_answer, desk)),
+        with_form("/incidents/{id:int}", "incident", partial(_incident, site, pool)),
+        with_form("/ask", "ask", partial(_answer, pool)),
     ]
     no_page = NotFound("There is no page at this address.")
     return Guard(Starlette(routes=routes, exception_handlers={404: lambda *_: _failure(site, no_page)}), token)
@@ -86,7 +86,7 @@ def _table_page(site: Site, template: str, view: TableView, request: Request) ->
     name, entries = request.path_params["table"], site.entries()
     if (entry := entries.get(name)) is None:
         return _failure(site, NotFound(f"There is no table {name}.{did_you_mean(name, entries)}"))
-    if entry.contract is None:  # it cannot be told what is sensitive
+    if entry.contract is None:  # it cannot be outcome what is sensitive
         return _failure(site, WapError("Its views come back once its contract can be read."), entry=entry)
     return _page(site, template, lambda: view(site.context(entry), request), entry=entry)
 
@@ -95,7 +95,7 @@ def _failure(site: Site, error: Exception, **known: object) -> Response:
     statuses = ((NotFound, 404), (ReadOnly, 403), (UsageError, 400))
     status = next((status for kind, status in statuses if isinstance(error, kind)), 503)
     context = {"project": site.project.root.name, "entry": None, **known}
-    return HTMLResponse(render("failure", **context, message=explained(error)), status)
+    return HTMLResponse(render("failure", **context, message=safe_message(error)), status)
 
 
 def _incidents(site: Site, ctx: TableContext | None, request: Request) -> Context:
@@ -104,21 +104,21 @@ def _incidents(site: Site, ctx: TableContext | None, request: Request) -> Contex
     found, total = overview.incidents(site, entries, closed=closed, page=page)
     has_more = total > (page + 1) * overview.INCIDENTS_PER_PAGE
     listed = {"incidents": found, "total": total, "closed": closed, "page": page, "has_more": has_more}
-    return {**listed, **overview.marks(site, found)}
+    return {**listed, **overview.annotations(site, found)}
 
 
 def _incident(
-    site: Site, desk: WorkerPool, form: dict[str, str] | None, ctx: TableContext, request: Request
+    site: Site, pool: WorkerPool, form: dict[str, str] | None, ctx: TableContext, request: Request
 ) -> Context:
     if form is not None and site.read_only and form.get("step") != deciding.PREVIEW:
         raise ReadOnly("This page is read-only, so nothing was recorded. Use wap repair or wap feedback.")
     id_ = views.named_incident(ctx, request).id
-    told = None if form is None else deciding.decide(desk, ctx, id_, form)
-    forms = {"told": told, "read_only": site.read_only, "longest_name": deciding.LONGEST_NAME}
+    outcome = None if form is None else deciding.decide(pool, ctx, id_, form)
+    forms = {"outcome": outcome, "read_only": site.read_only, "longest_name": deciding.LONGEST_NAME}
     return {**views.incident(site.among_others(ctx), request), **forms}
 
 
-def _answer(desk: WorkerPool, form: dict[str, str] | None, ctx: TableContext, request: Request) -> Context:
+def _answer(pool: WorkerPool, form: dict[str, str] | None, ctx: TableContext, request: Request) -> Context:
     """A query that fails comes back in its box, to be mended."""
     context: Context = {"answer": None, "error": None, "limits": asking.LIMITS, "analyses": ANALYSES, "saved": ()}
     with suppress(WapError):  # a broken file of questions is no reason to refuse a query
@@ -128,6 +128,6 @@ def _answer(desk: WorkerPool, form: dict[str, str] | None, ctx: TableContext, re
         return {**context, "query": asking.Query(f"SELECT count(*) FROM {name}")}
     query = asking.Query(*(form.get(field.name, "") for field in fields(asking.Query)))
     try:
-        return {**context, "query": query, "answer": asking.ask(desk, ctx.name, query)}
+        return {**context, "query": query, "answer": asking.ask(pool, ctx.name, query)}
     except WapError as error:
         return {**context, "query": query, "error": str(error)}

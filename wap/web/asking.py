@@ -12,7 +12,7 @@ from wap.web.worker_pool import SECONDS, Work, WorkerPool
 
 ROWS = 200
 LIMITS = {"rows": ROWS, "seconds": SECONDS}
-_ASKING = Work("query", "Narrow it, or run it with wap ask.")
+_QUERY = Work("query", "Narrow it, or run it with wap ask.")
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,10 @@ class Query:
     saved: str = ""
 
 
-def ask(desk: WorkerPool, table: str, query: Query) -> dict[str, Any]:
+def ask(pool: WorkerPool, table: str, query: Query) -> dict[str, Any]:
     if not query.sql.strip():
         raise UsageError("There is no query. Write one, such as SELECT count(*) FROM the table.")
-    return desk.do(_ASKING, _answer, table, query)
+    return pool.do(_QUERY, _answer, table, query)
 
 
 def _answer(root: Path, engine: str | None, table: str, query: Query) -> dict[str, Any]:

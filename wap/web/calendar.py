@@ -10,7 +10,7 @@ from dateutil.relativedelta import relativedelta
 
 from wap.core.profile.cadence import Cadence
 from wap.reporting.board import State, Tile, by_moment, urgency
-from wap.web.looks import REPAIRED, look_of
+from wap.web.states import REPAIRED, shown_state
 
 ROWS = 18  # of a page; a year and a half of days fills a screen
 
@@ -25,13 +25,13 @@ class Cell:
 
     @classmethod
     def of(cls, tiles: Sequence[Tile], period: str = "") -> "Cell":
-        first = min(tiles, key=lambda tile: (urgency(tile), look_of(tile) != REPAIRED))
-        look = look_of(first)
+        first = min(tiles, key=lambda tile: (urgency(tile), shown_state(tile) != REPAIRED))
+        state = shown_state(first)
         if not tiles[1:]:
             batch = f", batch {first.judged.batch}" if first.judged and not first.moment else ""
-            return cls(f"{first.key}{batch}: {look}", tiles, look)
-        count = sum(look_of(tile) == look for tile in tiles)
-        return cls(f"{period}: {count:,} of {len(tiles):,} partitions {look}", tiles, look)
+            return cls(f"{first.key}{batch}: {state}", tiles, state)
+        count = sum(shown_state(tile) == state for tile in tiles)
+        return cls(f"{period}: {count:,} of {len(tiles):,} partitions {state}", tiles, state)
 
 
 @dataclass(frozen=True)

@@ -45,10 +45,10 @@ class Chart:
     step: float
 
 
-Speller = Callable[[float, float], str]  # takes a value, and how far the nearest is that it must be told from
+Formatter = Callable[[float, float], str]  # takes a value, and how far the nearest is that it must be label from
 
 
-def chart(title: str, points: Sequence[Point], spell: Speller, ceiling: float = math.inf) -> Chart:
+def chart(title: str, points: Sequence[Point], spell: Formatter, ceiling: float = math.inf) -> Chart:
     """At least one point has a value."""
     values = [point.reading.value for point in points if math.isfinite(point.reading.value)]
     ticks = _ticks(*_extent(values, [point.reading for point in points if _has_band(point.reading)], ceiling))
@@ -61,12 +61,12 @@ def chart(title: str, points: Sequence[Point], spell: Speller, ceiling: float = 
 
     def mark(x: float, point: Point, is_lone: bool) -> Mark:
         value, least, most = point.reading
-        told = f"{point.label}: {spell(value, high - low)}"
+        label = f"{point.label}: {spell(value, high - low)}"
         if _has_band(point.reading):
-            told += f", expected {spell(least, most - least)} to {spell(most, most - least)}"
+            label += f", expected {spell(least, most - least)} to {spell(most, most - least)}"
         is_outside = not (math.isclose(value, least) or math.isclose(value, most)) and (value < least or value > most)
         kind = "held" if point.state in (State.HELD, State.FAILED) else "outside" if is_outside else "lone" * is_lone
-        return Mark(x, y(value), told + (f" ({point.note})" if point.note else ""), point.href, kind)
+        return Mark(x, y(value), label + (f" ({point.note})" if point.note else ""), point.href, kind)
 
     lines = _runs(placed, lambda reading: math.isfinite(reading.value))
     outlines = [

@@ -13,29 +13,29 @@ from wap.web.worker_pool import Work, WorkerPool
 
 PREVIEW, APPROVE, FEEDBACK = "preview", "approve", "feedback"
 LONGEST_NAME = 200
-_PREVIEWING = Work("preview", "Run it with wap repair --dry-run.")
+_PREVIEW = Work("preview", "Run it with wap repair --dry-run.")
 # It plans again, and then writes, audits and publishes. A repair that is killed is safe, and applies once.
-_APPROVING = Work("repair", "If its approval shows under Decisions, wap repair or wap watch finishes it.", 5)
+_APPROVAL = Work("repair", "If its approval shows under Decisions, wap repair or wap watch finishes it.", 5)
 
 
-def decide(desk: WorkerPool, ctx: TableContext, incident: int, form: Mapping[str, str]) -> dict[str, Any]:
+def decide(pool: WorkerPool, ctx: TableContext, incident: int, form: Mapping[str, str]) -> dict[str, Any]:
     """A refusal comes back beside its form."""
-    step, told = form.get("step"), dict[str, Any]()
+    step, outcome = form.get("step"), dict[str, Any]()
     if step not in (PREVIEW, APPROVE, FEEDBACK):
         raise UsageError("This form names no step. Send it from the incident's view.")
     try:
         if step == PREVIEW:
-            told["plans"] = desk.do(_PREVIEWING, _repair, ctx.name, {"incident": incident, "dry_run": True})
+            outcome["plans"] = pool.do(_PREVIEW, _repair, ctx.name, {"incident": incident, "dry_run": True})
         elif step == APPROVE:
             if not (plan := form.get("plan")):
                 raise UsageError("This form names no plan, so nothing was approved. Preview the repair first.")
             asked = {"incident": incident, "by": _name(form), "plan": plan}
-            told["plans"] = desk.do(_APPROVING, _repair, ctx.name, asked)
+            outcome["plans"] = pool.do(_APPROVAL, _repair, ctx.name, asked)
         else:
             _give_feedback(ctx.ledger, incident, form)
     except WapError as error:
-        told["error"] = str(error)
-    return {"step": step, **told}
+        outcome["error"] = str(error)
+    return {"step": step, **outcome}
 
 
 def _give_feedback(ledger: Ledger, incident: int, form: Mapping[str, str]) -> None:

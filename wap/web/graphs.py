@@ -10,11 +10,11 @@ from wap.core.profile.bands import Reading
 from wap.core.profile.metrics import KINDS, Metric, Scale
 from wap.features.reading.quality.dimensions import Dimension
 from wap.gate.context import TableContext
-from wap.reporting.board import Tile, by_moment, editions_of, tiles_of, worst
-from wap.reporting.scores import Score, punctuality, scores
+from wap.reporting.board import Tile, by_moment, tiles_of, versions_of, worst
+from wap.reporting.scores import Score, scores, timeliness
 from wap.reporting.trends import Trends
 from wap.web.calendar import period_name
-from wap.web.charts import Chart, Point, Speller, chart
+from wap.web.charts import Chart, Formatter, Point, chart
 from wap.web.links import Links
 from wap.web.rendering import percent
 
@@ -25,7 +25,7 @@ _LONGEST_FIGURE = 9  # characters that fit beside a chart
 
 def history(facts: Facts, tiles: Sequence[Tile]) -> list[Tile]:
     """Of one series. One that tells no time has only its own batches."""
-    return [tile for tile in tiles if tile.moment] or [each for t in tiles[:1] for each in editions_of(facts, t.key)]
+    return [tile for tile in tiles if tile.moment] or [each for t in tiles[:1] for each in versions_of(facts, t.key)]
 
 
 def metric_charts(table: str, found: Trends, links: Links) -> list[Chart]:
@@ -36,7 +36,7 @@ def metric_charts(table: str, found: Trends, links: Links) -> list[Chart]:
         words = metric.words.removeprefix("the ").removesuffix(",")
         title = f"whether {words} repeats the partition before" if metric.kind == "frozen" else words
         is_share = KINDS[metric.kind].scale is Scale.SHARE
-        spell: Speller = percent if is_share else _count if metric.kind in ("rows", "distinct") else _number
+        spell: Formatter = percent if is_share else _count if metric.kind in ("rows", "distinct") else _number
         return chart(title, points, spell, 1 if is_share else math.inf)
 
     charts = [drawn(metric, readings) for metric, readings in found.readings.items()]
@@ -50,7 +50,7 @@ def quality_charts(
     series: dict[Dimension, Sequence[tuple[str, Score | None]]] = {
         dimension: list(zip(labels, found, strict=True)) for dimension, found in scores(ctx, periods).items()
     }
-    if due := punctuality(ctx, facts, tiles_of(facts), datetime.now(UTC)):
+    if due := timeliness(ctx, facts, tiles_of(facts), datetime.now(UTC)):
         series[Dimension.TIMELINESS] = [(f"due {period_name(at)}", score) for at, score in due.items()]
 
     def point(label: str, score: Score | None) -> Point:
@@ -68,7 +68,7 @@ def periods_of(facts: Facts, tiles: Sequence[Tile], page: int = 0) -> tuple[list
     periods = list(by_moment(tile for tile in tiles if tile.judged).values())
     if not periods:
         by_batch: dict[str, list[Tile]] = {}
-        versions = [each for tile in tiles[-_SCORED_PARTITIONS:] for each in editions_of(facts, tile.key)]
+        versions = [each for tile in tiles[-_SCORED_PARTITIONS:] for each in versions_of(facts, tile.key)]
         for judged, tile in sorted(((e.judged, e) for e in versions if e.judged), key=lambda pair: pair[0].at):
             by_batch.setdefault(judged.batch, []).append(tile)
         periods = list(by_batch.values())

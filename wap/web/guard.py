@@ -78,7 +78,7 @@ class Guard:
     async def _refusal(self, request: Request) -> Response | None:
         if request.method not in ("GET", "HEAD") and _is_cross_site(request):
             return PlainTextResponse("Another site sent this form. Send it from wap's own page.", 403)
-        return await _unless_admitted(request, self._token)
+        return await _authenticate(request, self._token)
 
 
 def _is_cross_site(request: Request) -> bool:
@@ -89,7 +89,7 @@ def _is_cross_site(request: Request) -> bool:
     return origin is not None and origin.partition("://")[2] != request.headers.get("host")
 
 
-async def _unless_admitted(request: Request, token: Token) -> Response | None:
+async def _authenticate(request: Request, token: Token) -> Response | None:
     name, value = f"wap-{token.signed('name')[:8]}", token.signed("cookie")
     offered = request.query_params.get("token")
     if request.method == "POST" and request.scope["path"] == "/sign-in":

@@ -11,7 +11,7 @@ from wap.reporting.board import State, Tile
 
 class Links:
     def table(self, table: str, view: str = "", **query: object) -> str | None:
-        stated = {name: _spelt(value) for name, value in query.items() if value not in (None, [])}
+        stated = {name: _query_value(value) for name, value in query.items() if value not in (None, [])}
         path = f"/tables/{quote(table, safe='')}{'/' * bool(view)}{view}"
         return f"{path}?{urlencode(stated, doseq=True)}" if stated else path
 
@@ -42,5 +42,5 @@ class Anchors(Links):
         return next((f"#partition-{number}" for number in held if number), None)
 
 
-def _spelt(value: object) -> object:
+def _query_value(value: object) -> object:
     return value.to_json() if isinstance(value, PartitionKey) else value

@@ -9,17 +9,17 @@ from wap.adapters.ledger.survey import Facts, Survey
 from wap.core.errors import WapError
 from wap.core.model.incident import Incident
 from wap.features.incidents.masking import masked_incident, without_evidence
-from wap.reporting.board import State, Tile, by_moment, editions_of, survey, tiles_of, worst
+from wap.reporting.board import State, Tile, by_moment, survey, tiles_of, versions_of, worst
 from wap.web.calendar import Cell, period_name
-from wap.web.looks import OUTAGE, kind_of, repairs_among, with_repairs
 from wap.web.site import Entry, Site
+from wap.web.states import OUTAGE, kind_of, repairs_among, with_repairs
 
 STRIP = 21  # periods; three weeks of days
 INCIDENTS_PER_PAGE = 50
 
 
 @dataclass(frozen=True)
-class Glance:
+class TableSummary:
     entry: Entry
     strip: Sequence[Cell]
     latest: Tile | None
@@ -38,9 +38,9 @@ class Overview:
 
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._known: dict[str, tuple[object, Glance]] = {}
+        self._known: dict[str, tuple[object, TableSummary]] = {}
 
-    def glances(self) -> list[Glance]:
+    def summaries(self) -> list[TableSummary]:
         """Those that need attention first."""
         entries, known = self._site.entries(), dict(self._known)
         reader = _survey(self._site, entries)
@@ -48,13 +48,13 @@ class Overview:
         changed = [name for name in entries if name not in known or known[name][0] != stamps.get(name)]
         facts = reader.recent_facts(changed, STRIP) if reader and changed else {}
         facts = {name: with_repairs(self._site.context(entries[name]).ledger, own) for name, own in facts.items()}
-        known |= {name: (stamps.get(name), _glance(entries[name], facts.get(name, Facts()))) for name in changed}
+        known |= {name: (stamps.get(name), _summary(entries[name], facts.get(name, Facts()))) for name in changed}
         self._known = known
         found = [replace(known[name][1], entry=entry) for name, entry in entries.items()]
         return sorted(found, key=lambda each: not each.needs_attention)
 
 
-def _glance(entry: Entry, facts: Facts) -> Glance:
+def _summary(entry: Entry, facts: Facts) -> TableSummary:
     tiles = tiles_of(facts)
     # Open incidents from before the periods that were read would make those look like one run.
     first = min((tile.moment for tile in tiles if tile.judged and tile.moment), default=datetime.min)
@@ -63,16 +63,16 @@ def _glance(entry: Entry, facts: Facts) -> Glance:
     else:
         strip = [Cell.of([tile]) for tile in latest_batches(facts, tiles)[-STRIP:]]
     kinds = Counter(map(kind_of, facts.incidents))
-    come = [tile for cell in strip if (tile := worst(cell.tiles)).judged]
+    audited = [tile for cell in strip if (tile := worst(cell.tiles)).judged]
     counts = kinds[State.HELD], kinds[State.LATE], kinds[OUTAGE]
-    return Glance(entry, strip, come[-1] if come else None, *counts, facts.published_at)
+    return TableSummary(entry, strip, audited[-1] if audited else None, *counts, facts.published_at)
 
 
 def latest_batches(facts: Facts, tiles: Sequence[Tile]) -> list[Tile]:
     """Of keys that tell no time: each batch of the only one, and otherwise the last of each."""
     if len(tiles) != 1:
         return list(tiles)
-    return editions_of(facts, tiles[0].key) + [tile for tile in tiles if tile.state is State.LATE]
+    return versions_of(facts, tiles[0].key) + [tile for tile in tiles if tile.state is State.LATE]
 
 
 def incidents(site: Site, entries: Mapping[str, Entry], *, closed: bool, page: int) -> tuple[list[Incident], int]:
@@ -82,16 +82,16 @@ def incidents(site: Site, entries: Mapping[str, Entry], *, closed: bool, page: i
     found, total = reader.incidents(entries, closed=closed, skip=page * INCIDENTS_PER_PAGE, count=INCIDENTS_PER_PAGE)
     contexts = {each.table: site.context(entries[each.table]) for each in found}
 
-    def discreet(incident: Incident) -> Incident:
+    def masked(incident: Incident) -> Incident:
         try:
             return masked_incident(contexts[incident.table], incident)
         except WapError:  # its contract is broken, which its own views say
             return without_evidence(incident)
 
-    return list(map(discreet, found)), total
+    return list(map(masked, found)), total
 
 
-def marks(site: Site, found: Sequence[Incident]) -> dict[str, object]:
+def annotations(site: Site, found: Sequence[Incident]) -> dict[str, object]:
     """The incidents that these are part of, and which of these a repair closed."""
     ledgers = {table: site.project.context(table).ledger for table in {each.table for each in found}}
     parts = {each.part_of: each.table for each in found if each.part_of}

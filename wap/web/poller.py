@@ -11,16 +11,16 @@ from wap import api
 from wap.api.calls import storage_errors
 from wap.reporting.board import require_reachable
 from wap.web.children import child
-from wap.web.site import Site, explained
+from wap.web.site import Site, safe_message
 
 log = logging.getLogger(__name__)
-ROUND_SECONDS = 60
-_POLL_SECONDS = 0.2
-Troubles = tuple[str, ...]
+INTERVAL_SECONDS = 60
+_PIPE_WAIT_SECONDS = 0.2
+Problems = tuple[str, ...]
 
 
 @contextmanager
-def making_rounds(site: Site, engine: str | None, *, watching: bool) -> Iterator[None]:
+def polling(site: Site, engine: str | None, *, watching: bool) -> Iterator[None]:
     done = threading.Event()
     thread = threading.Thread(target=_follow, args=(site, engine, watching, done), daemon=True)
     thread.start()
@@ -33,47 +33,47 @@ def making_rounds(site: Site, engine: str | None, *, watching: bool) -> Iterator
 
 def _follow(site: Site, engine: str | None, watching: bool, done: threading.Event) -> None:
     while not done.is_set():
-        with child(_go_round, site.project.root, engine, watching) as pipe, suppress(EOFError):
+        with child(_poll, site.project.root, engine, watching) as pipe, suppress(EOFError):
             while not done.is_set():
-                if pipe.poll(_POLL_SECONDS):
-                    table, troubles, risk = pipe.recv()
-                    for trouble in set(troubles) - set(site.troubles.get(table, ())):
-                        log.warning("%s: %s", table, " ".join(trouble.splitlines()))
-                    site.troubles[table], site.risks[table] = troubles, risk
+                if pipe.poll(_PIPE_WAIT_SECONDS):
+                    table, problems, risk = pipe.recv()
+                    for problem in set(problems) - set(site.problems.get(table, ())):
+                        log.warning("%s: %s", table, " ".join(problem.splitlines()))
+                    site.problems[table], site.risks[table] = problems, risk
         if not done.is_set():
             log.warning("The watch of the tables has stopped. It starts again in a minute.")
-            done.wait(ROUND_SECONDS)
+            done.wait(INTERVAL_SECONDS)
 
 
-def _go_round(
-    send: Callable[[tuple[str, Troubles, str | None]], None], root: Path, engine: str | None, watching: bool
+def _poll(
+    send: Callable[[tuple[str, Problems, str | None]], None], root: Path, engine: str | None, watching: bool
 ) -> None:
-    logging.getLogger("wap").addHandler(logging.NullHandler())  # the server tells each trouble once
+    logging.getLogger("wap").addHandler(logging.NullHandler())  # the server tells each problem once
     project = api.open(root, engine=engine)
     while True:
         start = time.monotonic()
         for table in project.table_names():
-            send((table, troubles_of(project, table, watching=watching), risk_of(project, table) if watching else None))
+            send((table, problems_of(project, table, watching=watching), risk_of(project, table) if watching else None))
         # With very many tables a round may take most of its minute, and must still leave the machine some rest.
-        time.sleep(max(ROUND_SECONDS - (time.monotonic() - start), ROUND_SECONDS / 4))
+        time.sleep(max(INTERVAL_SECONDS - (time.monotonic() - start), INTERVAL_SECONDS / 4))
 
 
 def risk_of(project: api.Project, table: str) -> str | None:
     """It reads storage, and may record what it finds there, so no view works it out."""
-    with suppress(Exception):  # the table's troubles tell of it
+    with suppress(Exception):  # the table's problems tell of it
         return project.table(table).deadline_at_risk()
     return None
 
 
-def troubles_of(project: api.Project, table: str, *, watching: bool) -> Troubles:
+def problems_of(project: api.Project, table: str, *, watching: bool) -> Problems:
     ctx = project.context(table)
-    looks: list[Callable[[], object]] = [lambda: ctx.resolved, lambda: require_reachable(ctx)]
+    checks: list[Callable[[], object]] = [lambda: ctx.resolved, lambda: require_reachable(ctx)]
     found: list[str] = []
     if watching:
-        looks.append(lambda: found.extend(project.watch(table)[0].failures))
-    for look in looks:
+        checks.append(lambda: found.extend(project.watch(table)[0].failures))
+    for check in checks:
         try:
-            storage_errors(look)()
+            storage_errors(check)()
         except Exception as error:
-            found.append(explained(error))
+            found.append(safe_message(error))
     return tuple(dict.fromkeys(found))

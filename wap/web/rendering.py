@@ -17,7 +17,7 @@ from wap.core.printable import printable
 from wap.reporting.board import State
 from wap.web import charts
 from wap.web.links import Links
-from wap.web.looks import OUTAGE, REPAIRED, kind_of, look_of
+from wap.web.states import OUTAGE, REPAIRED, kind_of, shown_state
 
 STYLE, SCRIPT = (files("wap.web").joinpath("templates", name).read_text("utf-8") for name in ("page.css", "page.js"))
 SIGNS: dict[str, tuple[str, str]] = {  # so that no state is told by colour alone
@@ -58,7 +58,7 @@ def environment() -> jinja2.Environment:
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     made.filters |= {"counted": counted, "ago": _ago, "utc": clock, "cell": cell_text, "thousands": "{:,}".format}
-    made.filters |= {"percent": percent, "figure": _figure, "look": look_of, "kind": kind_of}
+    made.filters |= {"percent": percent, "figure": _figure, "shown_state": shown_state, "kind": kind_of}
     made.filters["duration"] = lambda seconds: duration(timedelta(seconds=seconds))
     made.globals |= {"style": Markup(STYLE), "script": Markup(SCRIPT), "signs": SIGNS, "plot": charts}
     made.globals["key_of"] = PartitionKey.of

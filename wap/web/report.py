@@ -16,32 +16,32 @@ from wap.gate.state.sync import sync_ledger
 from wap.reporting.board import State, Tile, tiles_of, urgency, with_gaps
 from wap.reporting.trends import trends
 from wap.web import graphs
-from wap.web.cases import case_of
 from wap.web.links import Anchors
-from wap.web.looks import facts_of, look_of
-from wap.web.poller import troubles_of
+from wap.web.partition_details import details_of
+from wap.web.poller import problems_of
 from wap.web.rendering import FILE_POLICY, render
 from wap.web.site import Entry
-from wap.web.views import laid_out
+from wap.web.states import facts_of, shown_state
+from wap.web.views import partition_layout
 
-_CASES = 50  # partitions in full, the most pressing first, which keeps the file small enough to send
+_DETAILED = 50  # partitions in full, the most pressing first, which keeps the file small enough to send
 _PAGES = 7  # of the calendar: ten years of days
 
 
 def report(project: Project, table: str, batch: str | None) -> str:
     ctx = project.context(table)
-    entry = Entry(table, ctx.contract, troubles_of(project, table, watching=False))
+    entry = Entry(table, ctx.contract, problems_of(project, table, watching=False))
     facts = facts_of(ctx)
     tiles = _of_batch(ctx, facts, batch) if batch else tiles_of(facts)
     newest_first = tiles[::-1]
     ranked = sorted(newest_first, key=urgency)
-    notable = [tile for tile in ranked if look_of(tile) not in (State.PASS, State.ADOPTED)]
-    detailed = (notable or ranked[:1])[:_CASES]
+    notable = [tile for tile in ranked if shown_state(tile) not in (State.PASS, State.ADOPTED)]
+    detailed = (notable or ranked[:1])[:_DETAILED]
     links = Anchors({(t.key, t.judged.batch): number for number, t in enumerate(detailed, 1) if t.judged})
     shown = (Facts(), tiles) if batch else (facts, with_gaps(tiles))
-    layouts = [laid_out(*shown)]
+    layouts = [partition_layout(*shown)]
     while layouts[-1]["has_more"] and len(layouts) < _PAGES:
-        layouts.append(laid_out(*shown, len(layouts)))
+        layouts.append(partition_layout(*shown, len(layouts)))
     around = _up_to(facts, tiles)
     series = next((place(tile.key).series for tile in ranked if tile.judged), None)
     own = graphs.history(facts, [tile for tile in around if tile.judged and place(tile.key).series == series])
@@ -53,8 +53,8 @@ def report(project: Project, table: str, batch: str | None) -> str:
         batch=batch,
         now=datetime.now(UTC),
         layouts=layouts,
-        cases=[case_of(ctx, facts, tile) for tile in detailed],
-        left_out=len(notable[_CASES:]),
+        detailed=[details_of(ctx, facts, tile) for tile in detailed],
+        left_out=len(notable[_DETAILED:]),
         series=series,
         metrics=graphs.metric_charts(table, trends(ctx, facts, own[-graphs.POINTS :], ()), links),
         charts=graphs.quality_charts(ctx, facts, graphs.periods_of(facts, around)[0], links),
@@ -76,12 +76,14 @@ def _of_batch(ctx: TableContext, facts: Facts, id_: str) -> list[Tile]:
         raise UsageError(f"Batch {id_} has not been audited. Run: wap audit {ctx.name} {id_}")
     judged = {each.key: each for each in facts.judged if each.audit == audit.id}
     held = {each.key: each for each in facts.incidents if each.batch == id_}
-    told = {each.key: each for each in report_on(batch, audit, sync_ledger(ctx, audit.partitions)).partitions}
+    reports = {each.key: each for each in report_on(batch, audit, sync_ledger(ctx, audit.partitions)).partitions}
     tiles = []
     for key in in_time_order(judged):
-        state = State.ADOPTED if batch.folder == ADOPTED else State.HELD if key in held else _state(told[key])
+        state = State.ADOPTED if batch.folder == ADOPTED else State.HELD if key in held else _state(reports[key])
         tile, signal = Tile(key, state, judged[key], held.get(key)), facts.signals.get(key)
-        tiles.append(replace(tile, signal=signal) if signal and signal.batch in (id_, told[key].repaired_in) else tile)
+        tiles.append(
+            replace(tile, signal=signal) if signal and signal.batch in (id_, reports[key].repaired_in) else tile
+        )
     return tiles
 
 

@@ -14,7 +14,7 @@ from wap.api import Project
 from wap.core.errors import UsageError
 from wap.web.app import application
 from wap.web.guard import TOKEN_VARIABLE, Token, page_token
-from wap.web.poller import making_rounds
+from wap.web.poller import polling
 from wap.web.rendering import environment
 from wap.web.site import Site
 from wap.web.worker_pool import WorkerPool
@@ -43,8 +43,8 @@ def serve(
         quiet: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False}
         config = uvicorn.Config(app, ws="none", lifespan="off", timeout_graceful_shutdown=_GRACE_SECONDS, **quiet)
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # uvicorn raises it again once it has stopped
-        with suppress(KeyboardInterrupt), making_rounds(site, engine, watching=watching):
-            tell(_invitation(host, listener.getsockname()[1], token))
+        with suppress(KeyboardInterrupt), polling(site, engine, watching=watching):
+            tell(_address_message(host, listener.getsockname()[1], token))
             uvicorn.Server(config).run([listener])
 
 
@@ -60,7 +60,7 @@ def _listening(host: str, port: int) -> socket.socket:
         raise UsageError(f"{host} is no address of this machine. Give another --host, such as 127.0.0.1.") from None
 
 
-def _invitation(host: str, port: int, token: Token) -> str:
+def _address_message(host: str, port: int, token: Token) -> str:
     name = socket.gethostname() if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     address = f"http://{name}:{port}/"
     if token.is_generated:

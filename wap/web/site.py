@@ -24,7 +24,7 @@ class Entry:
 class Site:
     def __init__(self, project: Project, *, read_only: bool = False) -> None:
         self.project, self.read_only = project, read_only
-        self.troubles: dict[str, tuple[str, ...]] = {}  # by table, as the last round in the background found them
+        self.problems: dict[str, tuple[str, ...]] = {}  # by table, as the last round in the background found them
         self.risks: dict[str, str | None] = {}  # likewise
         self._contracts: dict[str, tuple[_Stamp, Contract | str]] = {}
 
@@ -34,12 +34,12 @@ class Site:
         for name, stamp in self._stamps().items():
             if name not in self._contracts or self._contracts[name][0] != stamp:
                 self._contracts[name] = stamp, self._read(name)
-                self.troubles.pop(name, None)
+                self.problems.pop(name, None)
             read = self._contracts[name][1]
             if isinstance(read, str):
                 found[name] = Entry(name, None, (read,))
             else:
-                found[name] = Entry(name, read, self.troubles.get(name, ()), self.risks.get(name))
+                found[name] = Entry(name, read, self.problems.get(name, ()), self.risks.get(name))
         return found
 
     def context(self, entry: Entry) -> TableContext:
@@ -59,7 +59,7 @@ class Site:
         try:
             return self.project.context(name).contract
         except Exception as error:
-            return explained(error)
+            return safe_message(error)
 
     def _stamps(self) -> dict[str, _Stamp]:
         stamps: dict[str, _Stamp] = {}
@@ -72,7 +72,7 @@ class Site:
         return stamps
 
 
-def explained(error: Exception) -> str:
+def safe_message(error: Exception) -> str:
     """Only wap's own messages are known to hold no secret and no sensitive value."""
     if isinstance(error, WapError):
         return str(error)

@@ -16,16 +16,16 @@ from wap.core.model.timeline import place
 from wap.features.incidents.masking import masked_incident
 from wap.features.reading.quality.dimensions import Dimension
 from wap.gate.context import TableContext
-from wap.reporting.board import State, Tile, editions_of, tiles_of, with_gaps
+from wap.reporting.board import State, Tile, tiles_of, versions_of, with_gaps
 from wap.reporting.explain import explanations
 from wap.reporting.scorecard import scorecard as scorecard_of
 from wap.reporting.trends import trends
 from wap.web import graphs
 from wap.web.calendar import Cell, calendar, period_name
-from wap.web.cases import case_of
 from wap.web.links import Links
-from wap.web.looks import facts_of, look_of, repairs_among
 from wap.web.overview import latest_batches
+from wap.web.partition_details import details_of
+from wap.web.states import facts_of, repairs_among, shown_state
 
 Context = dict[str, Any]
 _LISTED = 200  # partitions to a page, where there is no calendar for them
@@ -41,10 +41,10 @@ def partitions(ctx: TableContext, request: Request) -> Context:
     every = with_gaps(tiles_of(facts))
     series = _key(request, "series")
     tiles = every if series is None else _of_series(every, series)
-    return {**laid_out(facts, tiles, page_of(request)), "series": series, "choices": _series(every, timed=True)}
+    return {**partition_layout(facts, tiles, page_of(request)), "series": series, "choices": _series(every, timed=True)}
 
 
-def laid_out(facts: Facts, tiles: Sequence[Tile], page: int = 0) -> Context:
+def partition_layout(facts: Facts, tiles: Sequence[Tile], page: int = 0) -> Context:
     grid = calendar(tiles, page)
     untimed = [tile for tile in tiles if not tile.moment]
     is_whole = len(tiles) == 1 and not tiles[0].key.parts
@@ -52,7 +52,7 @@ def laid_out(facts: Facts, tiles: Sequence[Tile], page: int = 0) -> Context:
     return {
         "calendar": grid,
         "listed": [Cell.of([tile]) for tile in listed[:_LISTED]],
-        "counts": Counter(map(look_of, tiles)),
+        "counts": Counter(map(shown_state, tiles)),
         "rows": sum(tile.signal.rows for tile in tiles if tile.signal),
         "overdue": [each for each in facts.incidents if not each.batch and not each.key.parts],
         "page": page,
@@ -75,7 +75,7 @@ def partition(ctx: TableContext, request: Request) -> Context:
     facts = facts_of(ctx, key)
     if (tile := _tile(facts, key, batch)) is None:
         raise NotFound(f"{ctx.name} has no audit of {key}{f' in batch {batch}' if batch else ''}.")
-    return {"case": case_of(ctx, facts, tile), "series": place(key).series}
+    return {"details": details_of(ctx, facts, tile), "series": place(key).series}
 
 
 def named_incident(ctx: TableContext, request: Request) -> Incident:
@@ -91,13 +91,13 @@ def incident(ctx: TableContext, request: Request) -> Context:
     facts = facts_of(ctx, own.key)
     awaited = None if own.closed_at else Tile(own.key, State.LATE, incident=own)
     tile = _tile(facts, own.key, own.batch) if own.batch else awaited
-    case = tile and case_of(ctx, facts, tile)
+    details = tile and details_of(ctx, facts, tile)
     (explanation,) = explanations(ctx, [masked_incident(ctx, own)])
     return {
         "incident": explanation.incident,
         "explanation": explanation,
         "is_repaired": bool(repairs_among(explanation.decisions)),
-        "case": case,
+        "details": details,
         "series": place(own.key).series,
         "kinds": KINDS,
     }
@@ -155,7 +155,7 @@ def _key(request: Request, name: str) -> PartitionKey | None:
 
 def _tile(facts: Facts, key: PartitionKey, batch: str | None) -> Tile | None:
     if batch:
-        return next((tile for tile in editions_of(facts, key) if tile.judged and tile.judged.batch == batch), None)
+        return next((tile for tile in versions_of(facts, key) if tile.judged and tile.judged.batch == batch), None)
     return next((tile for tile in tiles_of(facts) if tile.key == key), None)
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from wap.core.errors import ServiceError, UsageError
 from wap.web.children import child
-from wap.web.site import explained
+from wap.web.site import safe_message
 
 SECONDS = 60
 _AT_ONCE = 2  # each may take a gigabyte, and every core
@@ -19,21 +19,21 @@ T = TypeVar("T")
 class Work:
     name: str
     advice: str  # for when it is stopped
-    patience: int = 1  # times the desk's limit
+    time_factor: int = 1  # times the pool's limit
 
 
 class WorkerPool:
     def __init__(self, root: Path, engine: str | None, seconds: float = SECONDS) -> None:
         self._root, self._engine, self._seconds = root, engine, seconds
-        self._places = threading.Semaphore(_AT_ONCE)
+        self._slots = threading.Semaphore(_AT_ONCE)
 
     def do(self, work: Work, call: Callable[..., T], *arguments: Any) -> T:
         """`call` gets the project's folder and engine, and then the arguments."""
-        if not self._places.acquire(blocking=False):
+        if not self._slots.acquire(blocking=False):
             raise ServiceError(
                 f"{_AT_ONCE} queries or repairs are running, which is the limit. Send this one again in a moment."
             )
-        seconds = self._seconds * work.patience
+        seconds = self._seconds * work.time_factor
         try:
             with child(_reply, call, self._root, self._engine, *arguments) as pipe:
                 if not pipe.poll(seconds):
@@ -43,7 +43,7 @@ class WorkerPool:
         except EOFError:
             raise ServiceError(f"The {work.name}'s process died, perhaps for want of memory. {work.advice}") from None
         finally:
-            self._places.release()
+            self._slots.release()
         if refusal is not None:
             raise UsageError(refusal)
         return result
@@ -53,4 +53,4 @@ def _reply(send: Callable[[object], None], call: Callable[..., object], *argumen
     try:
         send((call(*arguments), None))
     except Exception as error:
-        send((None, explained(error)))
+        send((None, safe_message(error)))

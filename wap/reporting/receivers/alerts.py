@@ -24,7 +24,7 @@ from wap.reporting.explain import affected
 from wap.reporting.receivers.delivery import expand_setting, send_or_shorten
 
 _PARTITIONS, _CAUSES = 5, 3  # enough to see a pattern on a phone
-Words = tuple[str, Sequence[str], Sequence[str]]  # the headline, the evidence and the commands
+AlertText = tuple[str, Sequence[str], Sequence[str]]  # the headline, the evidence and the commands
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class AlertReceiver:
 
     @property
     def kinds(self) -> Collection[str]:
-        return _TELLINGS
+        return _ALERTS
 
     def concerns(self, ctx: TableContext, event: Event, delivery: Delivery) -> bool:
         if event.kind in (ALARM_CLEARED, ESCALATED):  # whatever has become of the owner or the severity since
@@ -48,10 +48,10 @@ class AlertReceiver:
     def send(self, ctx: TableContext, event: Event) -> bool:
         from wap.reporting.receivers.services import LINE_CHARACTERS, Alert, send
 
-        severity, tell = _TELLINGS[event.kind]
-        if (words := tell(ctx, event)) is None:
+        severity, describe = _ALERTS[event.kind]
+        if (text := describe(ctx, event)) is None:
             return False
-        title, evidence, commands = words
+        title, evidence, commands = text
         subject = f"event-{event.id}" if severity else f"alarm-{event.details['alarm']}"
         alert = Alert(
             key=f"{ctx.ledger.writer}:{subject}",
@@ -73,7 +73,7 @@ class AlertReceiver:
 
 
 def _severity(contract: Contract, event: Event) -> Severity:
-    return _TELLINGS[event.kind][0] or contract.severity
+    return _ALERTS[event.kind][0] or contract.severity
 
 
 def _incidents(ledger: Ledger, event: Event) -> list[Incident]:
@@ -81,15 +81,15 @@ def _incidents(ledger: Ledger, event: Event) -> list[Incident]:
     return [each for each in found if each.batch == event.details["batch"]]
 
 
-def _some(lines: Sequence[Sequence[str]]) -> list[str]:
+def _first_few(lines: Sequence[Sequence[str]]) -> list[str]:
     shown = [line for own in lines[:_PARTITIONS] for line in own[:_CAUSES]]
     return [*shown, f"and {counted(len(rest), 'more partition')}"] if (rest := lines[_PARTITIONS:]) else shown
 
 
-def _raised(ctx: TableContext, event: Event) -> Words:
+def _raised(ctx: TableContext, event: Event) -> AlertText:
     found = [masked_incident(ctx, each) for each in _incidents(ctx.ledger, event)]
     table = shlex.quote(ctx.name)
-    evidence = _some([[f"{each.key}: {c.label}: {c.evidence}" for c in each.causes] for each in found])
+    evidence = _first_few([[f"{each.key}: {c.label}: {c.evidence}" for c in each.causes] for each in found])
     if affects := [name for names in affected(ctx) for name in names]:
         evidence.append(f"It affects {', '.join(affects)}")
     commands = [f"See why:  wap explain {table} {found[0].id}", f"Try a repair:  wap repair {table} --dry-run"]
@@ -106,47 +106,47 @@ def _raised(ctx: TableContext, event: Event) -> Words:
     return f"{counted(len(found), 'partition')} held in batch {batch}", evidence, commands
 
 
-def _held_up(ctx: TableContext, event: Event) -> Words:
+def _held_up(ctx: TableContext, event: Event) -> AlertText:
     title, evidence, commands = _raised(ctx, event)
     return f"{title}, for a fault upstream", evidence, commands[:1]
 
 
-def _escalated(ctx: TableContext, event: Event) -> Words | None:
+def _escalated(ctx: TableContext, event: Event) -> AlertText | None:
     if not (found := [each for each in _incidents(ctx.ledger, event) if not each.closed_at]):
         return None
     own = {each.id for each in found}
     records = [r for r in ctx.ledger.decisions.all() if r.incident in own and r.state is RepairState.ESCALATED]
-    evidence = _some([[f"{record.key}: {record.plan['why']}"] for record in records])
+    evidence = _first_few([[f"{record.key}: {record.plan['why']}"] for record in records])
     title = f"{counted(event.details['count'], 'incident')} for a person to decide"
     return title, evidence, [f"See why:  wap explain {shlex.quote(ctx.name)} {found[0].id}"]
 
 
-def _at_risk(ctx: TableContext, event: Event) -> Words:
+def _at_risk(ctx: TableContext, event: Event) -> AlertText:
     return "a deadline is at risk", [event.details["why"]], [f"See:  wap explain {shlex.quote(ctx.name)}"]
 
 
-def _cleared(_: TableContext, event: Event) -> Words:
+def _cleared(_: TableContext, event: Event) -> AlertText:
     batch, because = event.details["batch"], event.details["because"]
     what = f"batch {batch} is no longer held" if batch else "what was late is no longer awaited"
     return f"resolved, {what}", [because], []
 
 
-def _published(ctx: TableContext, event: Event) -> Words | None:
+def _published(ctx: TableContext, event: Event) -> AlertText | None:
     publication = ctx.ledger.publications.get(event.details["publication"])
     judged = masked(ctx.ledger.audits.get(publication.audit, publication.keys), ctx.resolved)
     if not (warned := _findings(judged, Verdict.WARN)):
         return None
     title = f"{counted(len(warned), 'partition')} of batch {publication.batch} published with warnings"
     first = next(each.key for each in judged if each.verdict is Verdict.WARN)
-    return title, _some(warned), [f"See the change:  wap diff {ctx.name}{as_options(first)}"]
+    return title, _first_few(warned), [f"See the change:  wap diff {ctx.name}{as_options(first)}"]
 
 
-def _shadowed(ctx: TableContext, event: Event) -> Words | None:
+def _shadowed(ctx: TableContext, event: Event) -> AlertText | None:
     if not event.details["held"]:
         return None
     judged = masked(ctx.ledger.audits.get(event.details["id"]), ctx.resolved)
     title = f"{counted(event.details['held'], 'partition')} failed in shadow"
-    return title, _some(_findings(judged, Verdict.FAIL)), [f"See all:  wap shadow {ctx.name} --again"]
+    return title, _first_few(_findings(judged, Verdict.FAIL)), [f"See all:  wap shadow {ctx.name} --again"]
 
 
 def _findings(judged: Sequence[PartitionReport], verdict: Verdict) -> list[list[str]]:
@@ -157,24 +157,24 @@ def _findings(judged: Sequence[PartitionReport], verdict: Verdict) -> list[list[
     ]
 
 
-def _changed_outside(ctx: TableContext, event: Event) -> Words:
+def _changed_outside(ctx: TableContext, event: Event) -> AlertText:
     first, damage = PartitionKey.of(event.details["first"]), event.details.get("damage")
     title = f"{counted(event.details['partitions'], 'signal')} withdrawn"
     evidence = f"{first}: {damage}" if damage else f"The rows were changed outside wap, starting with {first}"
     return title, [evidence], [f"Audit them:  wap recheck {shlex.quote(ctx.name)}"]
 
 
-def _decided(verb: str) -> Callable[[TableContext, Event], Words]:
-    def tell(ctx: TableContext, event: Event) -> Words:
+def _decided(verb: str) -> Callable[[TableContext, Event], AlertText]:
+    def describe(ctx: TableContext, event: Event) -> AlertText:
         by, reason = event.details["by"], event.details["reason"]
         title = f"{counted(event.details['partitions'], 'partition')} {verb}{f' by {by}' if by else ''}"
         return title, [reason] if reason else [], [f"See what happened:  wap history {shlex.quote(ctx.name)}"]
 
-    return tell
+    return describe
 
 
 # With no severity, it has the contract's.
-_TELLINGS: dict[str, tuple[Severity | None, Callable[[TableContext, Event], Words | None]]] = {
+_ALERTS: dict[str, tuple[Severity | None, Callable[[TableContext, Event], AlertText | None]]] = {
     ALARM_RAISED: (None, _raised),
     ALARM_CLEARED: (None, _cleared),
     ESCALATED: (None, _escalated),

@@ -16,7 +16,7 @@ from wap.core.errors import UsageError, WapError
 from wap.gate.context import TableContext
 
 TIMEOUT_SECONDS = 4  # to connect, and again to answer
-_PASSING_SECONDS = 5  # that a job spends on a receiver's backlog
+_AFTER_CALL_SECONDS = 5  # that a job spends on a receiver's backlog
 _SLOW_SECONDS, _REST = 1, timedelta(minutes=1)  # jobs leave a receiver that hangs to `wap watch`, for a while
 _PAGE = 200
 CONTENT_REFUSALS = (400, 413, 422)  # HTTP's statuses for a request that would fail again
@@ -68,12 +68,12 @@ class Delivered:
     outage: bool = False  # the failure may pass by itself
 
 
-def deliver(ctx: TableContext, receiver: Receiver, *, in_passing: bool) -> Delivered:
-    """`in_passing` is at the end of a job, which must not be kept long."""
+def deliver(ctx: TableContext, receiver: Receiver, *, after_call: bool) -> Delivered:
+    """`after_call` is at the end of a job, which must not be kept long."""
     ledger, done, start = ctx.ledger, Delivered(), time.monotonic()
-    while not (in_passing and time.monotonic() - start > _PASSING_SECONDS):
+    while not (after_call and time.monotonic() - start > _AFTER_CALL_SECONDS):
         delivery = ledger.deliveries.of(receiver.name)
-        if in_passing and delivery.resting_until and delivery.resting_until > datetime.now(UTC):
+        if after_call and delivery.resting_until and delivery.resting_until > datetime.now(UTC):
             return replace(done, failure=delivery.failure)
         cursor, event = _next_event(ctx, receiver, delivery)
         # Whoever has the claim looks again afterwards, so it also sends what this call has added.
@@ -85,7 +85,7 @@ def deliver(ctx: TableContext, receiver: Receiver, *, in_passing: bool) -> Deliv
         except Refused as refused:
             assert event
             done = replace(done, sent=done.sent + refused.shortened)
-            _note(ledger, receiver, event, refused)
+            _record_refusal(ledger, receiver, event, refused)
         except WapError as error:
             ledger.deliveries.fail(delivery, str(error), _REST * (time.monotonic() - began > _SLOW_SECONDS))
             return replace(done, failure=str(error), outage=not isinstance(error, UsageError))
@@ -93,7 +93,7 @@ def deliver(ctx: TableContext, receiver: Receiver, *, in_passing: bool) -> Deliv
     return done
 
 
-def _note(ledger: Ledger, receiver: Receiver, event: Event, refused: Refused) -> None:
+def _record_refusal(ledger: Ledger, receiver: Receiver, event: Event, refused: Refused) -> None:
     outcome = "It was sent shorter" if refused.shortened else "It was set aside, and later ones go on"
     told = (
         f"{refused} to event {event.id} ({event.kind}, {event.at:%Y-%m-%d %H:%M} UTC). {outcome}. "

@@ -48,7 +48,7 @@ def post(request: urllib.request.Request, timeout: float) -> Answer | None:
         opener = urllib.request.OpenerDirector()
         opener.add_handler(urllib.request.ProxyHandler())
         opener.add_handler(urllib.request.HTTPHandler())
-        opener.add_handler(urllib.request.HTTPSHandler(context=_trusting() if request.type == "https" else None))
+        opener.add_handler(urllib.request.HTTPSHandler(context=_ssl_context() if request.type == "https" else None))
         opener.add_handler(urllib.request.UnknownHandler())
         with opener.open(request, timeout=timeout) as response:
             return Answer(response.status, response.read(_ANSWER_BYTES).decode(errors="replace"))
@@ -56,7 +56,7 @@ def post(request: urllib.request.Request, timeout: float) -> Answer | None:
         return None
 
 
-def _trusting() -> ssl.SSLContext:
+def _ssl_context() -> ssl.SSLContext:
     """Trusts the same authorities as requests, through which the other receivers go."""
     bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or certifi.where()
     if Path(bundle).is_dir():

@@ -28,7 +28,7 @@ _ASSET = AppriseAsset(app_id="wap", app_desc="wap", app_url="", image_url_mask="
 _TYPES = {"info": NotifyType.INFO, "warning": NotifyType.WARNING}
 _PAGERDUTY, _PAGERDUTY_SUMMARY, _PAGERDUTY_KEY = "https://events.pagerduty.com/v2/enqueue", 1024, 255  # its limits
 _SLACK_CONTENT_ERRORS = ("invalid_payload", "invalid_attachments", "msg_too_long", "no_text")
-WriteOptions = Callable[[], Answer | None]
+Sender = Callable[[], Answer | None]
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,13 @@ class Alert:
 
 def send(alert: Alert, receiver: str, service: str, address: str, endpoint: str | None) -> None:
     """Raises Refused where the receiver will never take this alert, and ServiceError where it may do so later."""
-    with _own_log() as log:
+    with _captured_log() as log:
         try:
-            sending = _SHAPES[service](alert, address.strip(), endpoint)
+            sender = _SENDERS[service](alert, address.strip(), endpoint)
         except (TypeError, ValueError):
             invalid = f"The {service} address of the receiver {receiver} is not valid. Mend it in conf/wap.yml."
             raise UsageError(invalid) from None
-        answer = _in_time(sending)
+        answer = _with_deadline(sender)
         if answer is None and (status := re.search(r"error=([3-5]\d\d)\b", log.getvalue())):
             answer = Answer(int(status[1]), "")  # Apprise tells it only there
     if answer is None:
@@ -88,17 +88,17 @@ def _fields(answer: Answer) -> dict[str, Any]:
     return {}
 
 
-def _in_time(sending: WriteOptions) -> Answer | None:
+def _with_deadline(sender: Sender) -> Answer | None:
     """A socket's timeout does not end an answer that comes a byte at a time."""
     answers: list[Answer | None] = []
-    thread = threading.Thread(target=lambda: answers.append(sending()), daemon=True)
+    thread = threading.Thread(target=lambda: answers.append(sender()), daemon=True)
     thread.start()
     thread.join(2 * TIMEOUT_SECONDS)
     return next(iter(answers), None)
 
 
 @contextmanager
-def _own_log() -> Iterator[Any]:
+def _captured_log() -> Iterator[Any]:
     """Apprise's can quote an address, which is a secret."""
     logger = logging.getLogger("apprise")
     before, logger.propagate = logger.propagate, False
@@ -113,11 +113,11 @@ def _kind(alert: Alert) -> NotifyType:
     return NotifyType.SUCCESS if alert.resolved else _TYPES.get(alert.severity, NotifyType.FAILURE)
 
 
-def _posting(request: Request) -> WriteOptions:
+def _posting(request: Request) -> Sender:
     return partial(post, request, TIMEOUT_SECONDS)
 
 
-def _slack(alert: Alert, url: str, _: str | None) -> WriteOptions:
+def _slack(alert: Alert, url: str, _: str | None) -> Sender:
     title, text = (html.escape(each, quote=False) for each in (alert.title, alert.text))
     color = _ASSET.color(_kind(alert))
     attachment: dict[str, Any] = {"text": text, "color": color, "ts": alert.at.timestamp(), "mrkdwn_in": []}
@@ -125,7 +125,7 @@ def _slack(alert: Alert, url: str, _: str | None) -> WriteOptions:
     return _posting(json_request(url, message))
 
 
-def _pagerduty(alert: Alert, key: str, endpoint: str | None) -> WriteOptions:
+def _pagerduty(alert: Alert, key: str, endpoint: str | None) -> Sender:
     if not re.fullmatch(r"[!-~]+", key):
         raise ValueError
     action = "resolve" if alert.resolved else "trigger"
@@ -143,12 +143,12 @@ def _pagerduty(alert: Alert, key: str, endpoint: str | None) -> WriteOptions:
     return _posting(json_request(endpoint or _PAGERDUTY, event, {"Authorization": f"Token token={key}"}))
 
 
-def _webhook(alert: Alert, url: str, _: str | None) -> WriteOptions:
-    told = {"title": alert.title, "message": alert.text, "type": _kind(alert).value, "alert": plain(asdict(alert))}
-    return _posting(json_request(url, {"version": "1.0", "attachments": [], **told}))
+def _webhook(alert: Alert, url: str, _: str | None) -> Sender:
+    fields = {"title": alert.title, "message": alert.text, "type": _kind(alert).value, "alert": plain(asdict(alert))}
+    return _posting(json_request(url, {"version": "1.0", "attachments": [], **fields}))
 
 
-def _by_url(alert: Alert, url: str, _: str | None) -> WriteOptions:
+def _by_url(alert: Alert, url: str, _: str | None) -> Sender:
     if (plugin := Apprise.instantiate(url, asset=_ASSET)) is None:
         raise ValueError
     plugin.socket_connect_timeout = plugin.socket_read_timeout = TIMEOUT_SECONDS
@@ -161,13 +161,13 @@ def _notify(plugin: NotifyBase, alert: Alert) -> Answer | None:
     return Answer(HTTPStatus.OK, "") if sent else None
 
 
-def _email(alert: Alert, url: str, _: str | None) -> WriteOptions:
+def _email(alert: Alert, url: str, _: str | None) -> Sender:
     if not url.startswith(("mailto://", "mailtos://")):
         raise ValueError
     return _by_url(alert, f"{url}{'&' if '?' in url else '?'}format=text", None)
 
 
-_SHAPES: dict[str, Callable[[Alert, str, str | None], WriteOptions]] = {
+_SENDERS: dict[str, Callable[[Alert, str, str | None], Sender]] = {
     "slack": _slack,
     "pagerduty": _pagerduty,
     "email": _email,

@@ -25,29 +25,29 @@ class Project(Hashable, Protocol):
 
 
 @dataclass(frozen=True)
-class Stated:
+class TableConfig:
     broken: bool
     owner: str | None = None
     receivers: Mapping[str, Collection[str]] = field(default_factory=dict)  # with the kinds of event that each follows
 
 
-def stated_tables(project: Project) -> Mapping[str, Stated]:
+def table_configs(project: Project) -> Mapping[str, TableConfig]:
     return _read(project, _stamps(project.root))
 
 
 @lru_cache(maxsize=1)
-def _read(project: Project, _: object) -> Mapping[str, Stated]:
-    return {name: _stated(project.context(name)) for name in project.table_names()}
+def _read(project: Project, _: object) -> Mapping[str, TableConfig]:
+    return {name: _config(project.context(name)) for name in project.table_names()}
 
 
-def _stated(ctx: TableContext) -> Stated:
+def _config(ctx: TableContext) -> TableConfig:
     broken = True
     with suppress(UsageError):
         broken = not ctx.resolved
     try:  # with a broken suite, it still has an owner and receivers
-        return Stated(broken, ctx.contract.owner, {each.name: each.kinds for each in receivers_of(ctx.layout)})
+        return TableConfig(broken, ctx.contract.owner, {each.name: each.kinds for each in receivers_of(ctx.layout)})
     except UsageError:
-        return Stated(broken=True)
+        return TableConfig(broken=True)
 
 
 def _stamps(root: Path) -> frozenset[tuple[object, ...]]:

@@ -11,10 +11,10 @@ from prometheus_client.registry import Collector
 from wap.adapters.ledger.database import ledger_url
 from wap.adapters.ledger.totals import Totals, is_set_up
 from wap.core.model.report import Verdict
-from wap.reporting.telemetry.contracts import Project, Stated, stated_tables
+from wap.reporting.telemetry.contracts import Project, TableConfig, table_configs
 
 Sample = tuple[str, tuple[str, ...], float]  # a family's name, its labels from the table on, and the value
-Tables = Mapping[str, Stated]
+Tables = Mapping[str, TableConfig]
 _HELD, _LATE = "held", "late"
 _LABEL_VALUES = {"verdict": tuple(Verdict), "kind": (_HELD, _LATE)}
 
@@ -58,7 +58,7 @@ class ProjectCollector(Collector):
         self._project = project
 
     def collect(self) -> Iterator[Metric]:
-        tables = stated_tables(self._project)
+        tables = table_configs(self._project)
         values: dict[str, dict[tuple[str, ...], float]] = {name: {} for name in _FAMILIES}
         for name, labels, value in (*_zeros(tables), *_from_files(tables), *self._from_ledger(tables)):
             if labels[0] in tables:
@@ -74,7 +74,7 @@ class ProjectCollector(Collector):
         ctx = next(map(self._project.context, tables), None)
         if ctx and is_set_up(ledger_url(ctx.layout)):
             totals = Totals(ctx.database())
-            yield from (*_work(totals), *_standing(totals), *_deliveries(totals, tables))
+            yield from (*_counters(totals), *_current_state(totals), *_deliveries(totals, tables))
 
 
 def _zeros(tables: Tables) -> Iterator[Sample]:
@@ -85,15 +85,15 @@ def _zeros(tables: Tables) -> Iterator[Sample]:
 
 
 def _from_files(tables: Tables) -> Iterator[Sample]:
-    for table, stated in tables.items():
-        yield "table_info", (table, stated.owner or ""), 1
-        yield "contract_broken", (table,), stated.broken
-        for receiver in stated.receivers:
+    for table, config in tables.items():
+        yield "table_info", (table, config.owner or ""), 1
+        yield "contract_broken", (table,), config.broken
+        for receiver in config.receivers:
             yield "undelivered_events", (table, receiver), 0
             yield "receiver_failing", (table, receiver), 0
 
 
-def _work(totals: Totals) -> Iterator[Sample]:
+def _counters(totals: Totals) -> Iterator[Sample]:
     for table, shadow, verdict, count in totals.verdicts():
         yield "shadowed_partitions_total" if shadow else "audited_partitions_total", (table, verdict), count
     for table, kind, count in totals.events(_COUNTED_EVENTS.keys()):
@@ -102,7 +102,7 @@ def _work(totals: Totals) -> Iterator[Sample]:
         yield "published_rows_total", (table,), rows
 
 
-def _standing(totals: Totals) -> Iterator[Sample]:
+def _current_state(totals: Totals) -> Iterator[Sample]:
     for table, partitions, rows, latest in totals.signals():
         yield "signalled_partitions", (table,), partitions
         yield "signalled_rows", (table,), rows
@@ -118,7 +118,7 @@ def _standing(totals: Totals) -> Iterator[Sample]:
 
 def _deliveries(totals: Totals, tables: Tables) -> Iterator[Sample]:
     """A receiver that was taken out of the settings keeps its cursor, but is not waited for."""
-    followed = {(table, name): kinds for table, stated in tables.items() for name, kinds in stated.receivers.items()}
+    followed = {(table, name): kinds for table, config in tables.items() for name, kinds in config.receivers.items()}
     waiting: Counter[tuple[str, str]] = Counter()
     for table, receiver, kind, count in totals.waiting({kind for kinds in followed.values() for kind in kinds}):
         if kind in followed.get((table, receiver), ()):

@@ -19,7 +19,7 @@ _ORDER = [Status.FAIL, Status.ERROR, Status.WARN, Status.SKIPPED, Status.PASS]
 
 
 @dataclass(frozen=True)
-class Case:
+class PartitionDetails:
     tile: Tile
     checks: Sequence[CheckResult]  # the worst first
     quarantined: int
@@ -46,12 +46,12 @@ class Case:
         return _has_failing_rows(self.checks)
 
 
-def case_of(ctx: TableContext, facts: Facts, tile: Tile) -> Case:
+def details_of(ctx: TableContext, facts: Facts, tile: Tile) -> PartitionDetails:
     report = tile.judged and _masked_report(ctx, tile.judged)
     checks = sorted(report.checks if report else (), key=lambda check: _ORDER.index(check.status))
     commands = list(_commands(ctx.name, tile, checks))
     past = past_of(ctx.ledger, facts, tile.key)[:_PAST_SHOWN]
-    return Case(tile, checks, report.quarantined if report else 0, commands, past)
+    return PartitionDetails(tile, checks, report.quarantined if report else 0, commands, past)
 
 
 def _has_failing_rows(checks: Sequence[CheckResult]) -> bool:

@@ -50,7 +50,7 @@ def kind_of(incident: Incident) -> str:
     return State.HELD if incident.batch else OUTAGE if (incident.awaited or {}).get("call") else State.LATE
 
 
-def look_of(tile: Tile) -> str:
+def shown_state(tile: Tile) -> str:
     if tile.incident and tile.state is State.LATE:
         return kind_of(tile.incident)
     is_repaired = isinstance(tile.signal, Repaired) and tile.state not in (State.HELD, State.OVERRIDDEN)
