@@ -18,7 +18,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.fixture(scope="session")
 def wap_spark() -> Iterator["SparkSession"]:
-    """A local Spark session with Delta, shared by all tests."""
+    """Yields a local Spark session with Delta, which all tests share."""
     from wap.adapters.spark.session import start_session
 
     session = start_session(local=True)
@@ -28,7 +28,7 @@ def wap_spark() -> Iterator["SparkSession"]:
 
 @pytest.fixture
 def wap_project(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> "Project":
-    """Your contracts and suites, with an empty warehouse and ledger of the test's own. Real tables are out of reach."""
+    """Returns your project with an empty warehouse and ledger, so that the test cannot reach real tables."""
     from wap.api import Project
     from wap.core.contract.project import Layout
 

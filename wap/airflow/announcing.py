@@ -31,7 +31,7 @@ _DEFAULTS: dict[str, Any] = {
 
 
 def announcer(table: str, *, dag_id: str | None = None, **options: Any) -> DAG:
-    """The DAG that gives a table's assets their events. A table must have only one. `options` go to its task."""
+    """Returns the DAG that sends a table's asset events. A table must have only one. `options` go to its task."""
     dag_id = dag_id or f"{table}_announcer"
     description = f"Gives each published partition of {table} an asset event."
     with DAG(dag_id, schedule="@continuous", start_date=_START, max_active_runs=1, description=description) as dag:
@@ -41,7 +41,7 @@ def announcer(table: str, *, dag_id: str | None = None, **options: Any) -> DAG:
 
 class NewsTrigger(ProjectTrigger):
     def find(self, project: "wap.Project", /, **sought: Any) -> tuple[News, list[str]]:
-        """Gives the news, and the keys that are signalled once it is announced, if either needs storing."""
+        """Returns the news, and the keys that are signalled once it is announced. Waits if neither needs storing."""
         table, mark, complete = project.table(sought["table"]), Mark.from_json(sought["mark"]), sought["complete"]
         found, stored = news(table, mark, complete=complete), sought.get("withdrawal")
         if found.signals:
@@ -52,7 +52,10 @@ class NewsTrigger(ProjectTrigger):
 
 
 class WapAnnouncer(ProjectSensor):
-    """`since` leaves out earlier signals at the first start, and `complete` the partitions that may get more rows."""
+    """Waits for a table's new signals, and sends an asset event for each.
+
+    `since` leaves out earlier signals at the first start. `complete` leaves out partitions that may get more rows.
+    """
 
     def __init__(self, *, table: str, since: datetime | None = None, complete: bool = False, **kwargs: Any) -> None:
         assets = [table_asset(table), partitions_asset(table)]
@@ -80,14 +83,14 @@ class WapAnnouncer(ProjectSensor):
         return keys
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
-        """A sensor's `soft_fail` would also hide a trigger that cannot run."""
+        """Skips the task only on a timeout. A sensor's `soft_fail` would also hide a trigger that cannot run."""
         try:
             return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
         except TaskDeferralTimeout:
             raise AirflowSkipException(f"{self.table} has had no new signal.") from None
 
     def _mark(self, context: Context) -> Any:
-        """The asset's state has a copy, which outlives the events that `airflow db clean` removes."""
+        """Returns the last mark. The asset's state keeps a copy, as `airflow db clean` removes old events."""
         asset = table_asset(self.table)
         events: Any = context["inlet_events"][asset]
         copy = context["asset_state_store"][asset]

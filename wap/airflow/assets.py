@@ -11,17 +11,17 @@ _GROUP, _SUFFIX = "wap", "/partitions"
 
 
 def table_asset(table: str) -> Asset:
-    """Has an event with no key each time that partitions are announced. It suits `schedule=[asset]`."""
+    """Returns the asset that gets one event, with no key, for each announcement. Use it in `schedule=[asset]`."""
     return Asset(table)
 
 
 def partitions_asset(table: str) -> Asset:
-    """Has a keyed event for each published partition. Only a PartitionedAssetTimetable hears those."""
+    """Returns the asset that gets a keyed event for each published partition, for a PartitionedAssetTimetable."""
     return Asset(f"{table}{_SUFFIX}", group=_GROUP)
 
 
 def each_partition(table: str, *others: str) -> PartitionedAssetTimetable:
-    """A schedule with a run for each published partition. With several tables, only for keys signalled in all."""
+    """Returns a schedule with a run for each published partition. With several tables, all must have signalled it."""
     if not others:
         return PartitionedAssetTimetable(assets=partitions_asset(table))
     from wap.airflow.plugin import SignalledInAllMapper
@@ -32,7 +32,7 @@ def each_partition(table: str, *others: str) -> PartitionedAssetTimetable:
 
 
 def triggering_partition() -> Partition:
-    """In a task of an `each_partition` run, its partition: `table.read(**triggering_partition())`."""
+    """Returns the partition that started an `each_partition` run, as in `table.read(**triggering_partition())`."""
     context = get_current_context()
     for event in (event for events in context["triggering_asset_events"].values() for event in events):
         if event.asset.name.endswith(_SUFFIX) and event.partition_key == context["dag_run"].partition_key:

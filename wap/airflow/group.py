@@ -1,4 +1,4 @@
-"""A user's job with the gate behind it."""
+"""The task group that puts write, audit and publish after a user's job."""
 
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from wap.core.errors import UsageError
 
 
 class WapTaskGroup(TaskGroup):
-    """Make the job's tasks inside it, and end with `write` or `written`. The steps then follow the whole job.
+    """Audits and publishes after a job. Make the job's tasks inside it, and end with `write` or `written`.
 
     with WapTaskGroup("orders") as gate:
         gate.write(extract(), partition={"day": "{{ ds }}"})
@@ -33,14 +33,14 @@ class WapTaskGroup(TaskGroup):
         self._parameters, self._is_gated = parameters, False
 
     def write(self, source: Any, **options: Any) -> WapPublishOperator:
-        """For paths, or a task's output that gives them. `options` are WapWriteOperator's."""
+        """Adds write, audit and publish for paths, or for a task's output. `options` go to WapWriteOperator."""
         job = self._job()
         write = WapWriteOperator(task_id="write", task_group=self, source=source, **self._shared, **options)
         write.set_upstream(job)
         return self.written(write.output)
 
     def written(self, batch: Any) -> WapPublishOperator:
-        """For the id of a batch that the job writes itself, or a task's output that gives it."""
+        """Adds audit and publish for a batch that the job writes itself. `batch` is its id, or a task's output."""
         job, shared = self._job(), {"task_group": self, **self._shared}
         audit = WapAuditOperator(task_id="audit", batch=batch, parameters=self._parameters, **shared)
         audit.set_upstream(job)

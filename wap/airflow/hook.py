@@ -1,4 +1,4 @@
-"""From a connection to a project."""
+"""Opens a project from an Airflow connection."""
 
 import os
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _FIELDS = ("project", "engine", "secrets")
 
 
 class WapHook(BaseHook):
-    """`project` and `engine` come before the connection's. With a `project` and no connection's id, none is read."""
+    """Opens a project. `project` and `engine` override the connection's, and `project` alone needs no connection."""
 
     conn_name_attr = "wap_conn_id"
     default_conn_name = "wap_default"
@@ -82,7 +82,7 @@ def _mask(secret: str) -> None:
 
 @contextmanager
 def no_futile_retries() -> Iterator[None]:
-    """The same call would get the same refusal, and the same rows the same verdict. Other errors are retried."""
+    """Fails the task for good on a refusal or a held partition, which a retry would only repeat."""
     try:
         yield
     except wap.WapError as error:

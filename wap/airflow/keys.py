@@ -1,4 +1,4 @@
-"""A partition as the key of an asset event: its values where they can be read back, and otherwise a digest."""
+"""Turns partitions into the keys of asset events: their values if those can be read back, and otherwise a digest."""
 
 import base64
 import hashlib
@@ -16,7 +16,7 @@ _DIGEST_CHARACTERS = 16
 
 
 def keys_of(partitions: list[Partition]) -> tuple[list[str], dict[str, Any]]:
-    """Their events' keys, and the extra that `partition_of` reads them back with. All the events share one extra."""
+    """Returns the partitions' event keys, and the one extra, shared by all, that `partition_of` needs to read them."""
     columns, keys, irregular = sorted(partitions[-1]), [], {}
     for partition in partitions:
         values = [partition[name] or "" for name in sorted(partition)]

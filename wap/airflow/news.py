@@ -1,4 +1,4 @@
-"""Which partitions have yet to be announced."""
+"""Finds the partitions that have yet to be announced."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class News:
 
 
 def news(table: "wap.Table", mark: Mark, *, complete: bool = False) -> News:
-    """Only a partition's last change counts, so one that has lost its signal again is not announced."""
+    """Returns the changes since the mark. Only a partition's last counts, so a withdrawn signal is not announced."""
     changes = _changes_since(table, mark)
     withdrawal = max((change.cursor for change in changes if change.withdrawn), default=0)
     return News(_safe(changes, complete)[:MAX_EVENTS], withdrawal)

@@ -1,4 +1,4 @@
-"""An operator for each call. A new one subclasses WapOperator, and has a `call`."""
+"""The operators that write, audit, publish, watch and collect old batches."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -15,6 +15,8 @@ Named = Mapping[str, Any] | None
 
 
 class WapOperator(BaseOperator):
+    """The base of wap's operators. A subclass implements `call`."""
+
     template_fields: Sequence[str] = ("wap_conn_id", "project", "engine")
 
     def __init__(
@@ -35,7 +37,7 @@ class WapOperator(BaseOperator):
         raise NotImplementedError
 
     def log_report(self, report: "wap.Report", context: Context) -> None:
-        """The log gets the report. XCom gets only keys, as a report has rows in it and can be large."""
+        """Logs the report, and pushes only its keys to XCom, as a report has rows in it and can be large."""
         self.log.info("%s", report)
         published = [each for each in report.partitions if each.published]
         for name, partitions in (("published", published), ("held", report.held)):
@@ -92,7 +94,7 @@ class WapWriteOperator(WapOperator):
 
 
 class WapAuditOperator(WapOperator):
-    """Judges a batch, and returns its id. It succeeds whatever the verdicts, so that what passed can be published."""
+    """Audits a batch, and returns its id. It succeeds whatever the verdicts, so that what passed can be published."""
 
     template_fields = (*WapOperator.template_fields, "table", "batch", "parameters")
 
@@ -107,7 +109,7 @@ class WapAuditOperator(WapOperator):
 
 
 class WapPublishOperator(WapOperator):
-    """Publishes what passed and then, if anything is held, fails. Asset events are the announcer's job."""
+    """Publishes what passed, and then fails if anything is held. The announcer sends the asset events."""
 
     template_fields = (*WapOperator.template_fields, "table", "batch")
 
@@ -124,7 +126,7 @@ class WapPublishOperator(WapOperator):
 
 
 class WapWatchOperator(WapOperator):
-    """Opens incidents for what is late, and sends the alerts that are waiting. By default, for every table."""
+    """Opens incidents for late data, and sends pending alerts. By default it covers every table."""
 
     template_fields = (*WapOperator.template_fields, "tables")
 
@@ -142,7 +144,7 @@ class WapWatchOperator(WapOperator):
 
 
 class WapGcOperator(WapOperator):
-    """Removes what retention allows, and returns the number of bytes. By default, of every table."""
+    """Removes batches past their retention, and returns the number of bytes. By default it covers every table."""
 
     template_fields = (*WapOperator.template_fields, "tables", "retention")
 
@@ -160,7 +162,7 @@ class WapGcOperator(WapOperator):
 
 
 def as_text(paths: Any) -> Any:
-    """Airflow neither renders a template inside a Path nor stores one."""
+    """Turns each Path into text, as Airflow can neither store a Path nor render a template inside one."""
     if isinstance(paths, list | tuple):
         return [as_text(path) for path in paths]
     return os.fspath(paths) if isinstance(paths, os.PathLike) else paths
@@ -171,7 +173,7 @@ def _listed(names: str | Sequence[str]) -> Sequence[str]:
 
 
 def _paths(source: Any) -> list[str]:
-    """A mapped job gives a sequence, with a path or a list of them for each of its tasks."""
+    """Flattens a source into paths. A mapped job gives a path, or a list of them, for each of its tasks."""
     if isinstance(source, str | os.PathLike) and os.fspath(source):
         return [os.fspath(source)]
     if isinstance(source, Sequence) and len(source):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class WapRepairOperator(WapOperator):
-    """Returns the ids of the plans that wait for an approval. A dry run that finds none is skipped.
+    """Runs `repair`, and returns the ids of the plans that wait for approval. A dry run with none is skipped.
 
     XCom gets only ids and states, as a plan has rows in it. The log gets the report.
     """
@@ -55,7 +55,7 @@ class WapRepairOperator(WapOperator):
 
 
 def _left_open(table: "wap.Table", report: "RepairReport", named: Sequence[str]) -> int:
-    """An approval of certain plans does not answer for the table's other incidents."""
+    """Counts the incidents that stay open. If plans were named, the table's other incidents do not count."""
     if not named:
         return report.unresolved
     return len(
@@ -65,7 +65,7 @@ def _left_open(table: "wap.Table", report: "RepairReport", named: Sequence[str])
 
 
 def _plan_ids(plan: Any) -> list[str]:
-    """A task that gave no plan must not turn into an approval of whatever is planned."""
+    """Returns the ids of the plans. An empty output of a task is refused, or it would approve whatever is planned."""
     ids = [plan] if isinstance(plan, str) else plan
     if plan == () or (isinstance(ids, Sequence) and ids and all(isinstance(id_, str) and id_ for id_ in ids)):
         return list(ids)
@@ -87,7 +87,7 @@ def _number(incident: Any) -> int | None:
 
 
 def _boolean(dry_run: bool | str) -> bool:
-    """A template gives text, in which False would be true."""
+    """Reads true or false. A template gives text, and the text "False" would count as true."""
     if (text := str(dry_run).strip().lower()) not in ("true", "false"):
         raise wap.UsageError(f"dry_run is {text or 'empty'}. Give true or false.")
     return text == "true"

@@ -1,4 +1,4 @@
-"""Waiting for signals."""
+"""The sensor that waits for signals, and its trigger."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -49,7 +49,7 @@ class WapSignalSensor(ProjectSensor):
 
 
 def _as_text(partition: Mapping[str, Any]) -> dict[str, list[str | None]]:
-    """As text, which a trigger's stored arguments keep exactly."""
+    """Returns the partition's values as text, which Airflow stores exactly in a trigger's arguments."""
     from wap.core.model.partition import spell
 
     listed = {name: value if isinstance(value, list | tuple | set) else [value] for name, value in partition.items()}

@@ -1,4 +1,4 @@
-"""What the sensor and the announcer share: looking at a project until something is so, on a worker or a triggerer."""
+"""The bases of the sensor and the announcer, which poll a project on a worker or a triggerer."""
 
 import asyncio
 import time
@@ -18,7 +18,7 @@ POKE_SECONDS = 30  # a look costs a few queries and a listing of the Delta log
 
 
 class ProjectTrigger(BaseTrigger):
-    """Airflow stores its arguments, so they name the connection and hold nothing from it."""
+    """Polls a project. Airflow stores its arguments, so they name the connection and hold nothing from it."""
 
     def __init__(
         self, *, wap_conn_id: str | None, project: str | None, engine: str | None, every: float, **sought: Any
@@ -29,11 +29,11 @@ class ProjectTrigger(BaseTrigger):
         self._waiting_for = ""
 
     def find(self, project: "wap.Project", /, **sought: Any) -> Any:
-        """Raises NotSignalled while there is nothing to find."""
+        """Returns what is waited for, or raises NotSignalled while there is nothing to find."""
         raise NotImplementedError
 
     def look(self) -> Any:
-        """None for not yet. A ledger or a store that is down is waited out, as by `wap wait`."""
+        """Calls `find` once, and returns None for not yet. Like `wap wait`, it waits out an outage."""
         try:
             project = WapHook(self.wap_conn_id, project=self.project, engine=self.engine).get_conn()
             return self.find(project, **self.sought)
@@ -62,7 +62,7 @@ class ProjectTrigger(BaseTrigger):
 
 
 class ProjectSensor(BaseSensorOperator):
-    """A trigger only wakes it. It then looks for itself, as a signal can be withdrawn while the task is queued."""
+    """A sensor that looks again when its trigger wakes it, as a signal can be withdrawn while the task is queued."""
 
     template_fields: Sequence[str] = ("wap_conn_id", "project", "engine")
 
@@ -84,11 +84,11 @@ class ProjectSensor(BaseSensorOperator):
         raise NotImplementedError
 
     def finish(self, found: Any, context: Context) -> Any:
-        """Gives the task's result, or None to go on waiting."""
+        """Returns the task's result, or None to go on waiting."""
         return found
 
     def refuse(self, error: wap.UsageError) -> Exception:
-        """What the task fails with."""
+        """Returns the exception that the task fails with."""
         return error
 
     def poke(self, context: Context) -> PokeReturnValue:

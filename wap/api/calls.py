@@ -1,4 +1,4 @@
-"""What each of a table's calls starts from."""
+"""The base of `Table`'s methods, and what wraps them: error handling, and sending events to receivers."""
 
 import logging
 import os
@@ -28,17 +28,20 @@ log = logging.getLogger(__name__)
 
 
 class Calls:
+    """The base of each group of `Table`'s methods."""
+
     def __init__(self, name: str, open_context: Callable[[str, Engine | None], TableContext]) -> None:
         self.name, self._open_context = name, open_context
         self._batch_engines: dict[str, Engine] = {}
 
     def _context(self, *, data: Any = None, batch: str = "") -> TableContext:
+        """Opens the context of one call. A DataFrame, or a batch written from one, runs on its own Spark session."""
         engine = open_engine("spark", data.sparkSession) if is_dataframe(data) else self._batch_engines.get(batch)
         return self._open_context(self.name, engine)
 
 
 def notifies_receivers(method: Callable[Concatenate[C, P], R]) -> Callable[Concatenate[C, P], R]:
-    """For a call that leaves events."""
+    """Wraps a method that records events in both `storage_errors` and `notifying_receivers`."""
 
     @wraps(method)
     def call(table: C, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -49,7 +52,7 @@ def notifies_receivers(method: Callable[Concatenate[C, P], R]) -> Callable[Conca
 
 
 def storage_errors(method: Callable[P, R]) -> Callable[P, R]:
-    """Runs a call on one connection to the ledger, and tells an outage of storage from a lasting fault."""
+    """Runs a call on one ledger connection, and turns a storage failure into a `ServiceError` or a `UsageError`."""
 
     @wraps(method)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -63,6 +66,7 @@ def storage_errors(method: Callable[P, R]) -> Callable[P, R]:
 
 
 def unless_held(reports: list[Report]) -> list[Report]:
+    """Returns the reports, or raises `Held` if any has a held partition."""
     if any(report.held for report in reports):
         raise Held(*reports)
     return reports
@@ -70,7 +74,7 @@ def unless_held(reports: list[Report]) -> list[Report]:
 
 @contextmanager
 def notifying_receivers(contexts: Callable[[], Iterable[TableContext]]) -> Iterator[None]:
-    """Once the work is done, held or not."""
+    """Scrubs old records and sends pending events once the block has finished, even if it raised `Held`."""
     try:
         yield
     except Held:

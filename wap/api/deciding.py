@@ -1,4 +1,4 @@
-"""The calls by which people decide on what is held, late or wrong."""
+"""The methods by which people decide on partitions that are held, late or wrong."""
 
 from wap.api.calls import Calls, Named, notifies_receivers
 from wap.core.model.incident import Incident
@@ -13,32 +13,32 @@ from wap.gate.publish import override, rollback
 class DecidingCalls(Calls):
     @notifies_receivers
     def override(self, batch: str, *, partition: Named = None, by: str, reason: str, one_off: bool = False) -> Report:
-        """Publishes held partitions on a named person's decision."""
+        """Publishes held partitions despite their audit. `one_off` keeps them out of the anomaly history."""
         ctx = self._context(batch=batch)
         return override.override(ctx, ctx.ledger.batch(batch), partition, Decision(by, reason, one_off))
 
     @notifies_receivers
     def discard(self, batch: str, *, partition: Named = None, by: str, reason: str) -> list[PartitionKey]:
-        """Gives up held partitions on a named person's decision, which closes their incidents."""
+        """Gives up a batch's held partitions, closes their incidents, and returns their keys."""
         ctx = self._context()
         return override.discard(ctx.ledger, ctx.ledger.batch(batch), partition, Decision(by, reason))
 
     @notifies_receivers
     def reaudit(self) -> list[Report]:
-        """Audits the held partitions again, oldest first, and publishes those that pass. A report for each batch."""
+        """Audits held partitions again, oldest first, and publishes those that pass. Returns a report per batch."""
         return list(reaudit.reaudit(self._context()))
 
     @notifies_receivers
     def rollback(self, *, partition: Named = None, batch: str | None = None, by: str = "", reason: str = "") -> Report:
-        """Takes partitions, or all that a batch published, back to their previous publications."""
+        """Restores the previous publication of the named partitions, or of all that `batch` published."""
         return rollback.rollback(self._context(), partition, batch, Decision(by, reason))
 
     @notifies_receivers
     def recheck(self, *, partition: Named = None, parameters: Named = None) -> Report:
-        """Audits the table's partitions that have no signal as they stand, and signals those that pass."""
+        """Audits the partitions that are in the table but have no signal, and signals those that pass."""
         return recheck.recheck(self._context(), partition, parameters or {})
 
     @notifies_receivers
     def dismiss(self, *incidents: int, by: str, reason: str) -> list[Incident]:
-        """Closes incidents for data that will not come. By default, all of them."""
+        """Closes incidents for late data that will not come: those with the given ids, or else all of them."""
         return deadlines.dismiss(self._context().ledger, incidents, Decision(by, reason))

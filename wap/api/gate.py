@@ -1,4 +1,4 @@
-"""The calls that bring rows into a table."""
+"""The methods that write, audit and publish."""
 
 from typing import Any
 
@@ -26,7 +26,10 @@ class GateCalls(Calls):
         code: str | None = None,
         inputs: Names | None = None,
     ) -> Report:
-        """Writes, audits and publishes. Raises `Held` if any partition was held, once the others are published."""
+        """Writes, audits and publishes the rows, and returns the report. The options are as for `write`.
+
+        Raises `Held` if any partition fails its audit. The partitions that passed are published first.
+        """
         job = Job(self._context(data=data), data, code, inputs)
         options = WriteOptions(partition, batch_id, mode, complete)
         return unless_held(pipeline.run([job], options, parameters or {}))[0]
@@ -43,7 +46,12 @@ class GateCalls(Calls):
         code: str | None = None,
         inputs: Names | None = None,
     ) -> str:
-        """Stages a batch, and returns its id. `code` is the job's version, and `inputs` the tables that it read."""
+        """Stages the rows as a batch, and returns its id.
+
+        `batch_id` names the write, so that sending it again is a retry. `mode` is replace, append or merge, and
+        overrides the contract's. `complete` says that no more rows are expected for these partitions. `code` is the
+        job's version and `inputs` are the tables that it read, which help to diagnose an incident.
+        """
         ctx = self._context(data=data)
         batch = pipeline.write_batch(Job(ctx, data, code, inputs), WriteOptions(partition, batch_id, mode, complete))
         if is_dataframe(data):
@@ -52,26 +60,27 @@ class GateCalls(Calls):
 
     @notifies_receivers
     def audit(self, batch: str, *, parameters: Named = None) -> Report:
+        """Runs the checks on a staged batch, and opens an incident for each partition that is held."""
         ctx = self._context(batch=batch)
         return pipeline.audit_batch(ctx, ctx.ledger.batch(batch), parameters or {})
 
     @notifies_receivers
     def publish(self, batch: str) -> Report:
-        """Publishes what passed. Audits first if that has not been done under today's contract and suites."""
+        """Publishes the partitions that passed. Audits first if there is no audit under the current contract."""
         ctx = self._context(batch=batch)
         return pipeline.publish_batch(ctx, ctx.ledger.batch(batch))
 
     @notifies_receivers
     def complete(self, *, partition: Named = None, parameters: Named = None) -> Report:
-        """Audits appended partitions as wholes, and marks those that pass as complete."""
+        """Audits appended partitions as a whole, and marks those that pass as complete."""
         return recheck.complete(self._context(), partition, parameters or {})
 
     @storage_errors
     def check(self, data: Any, *, partition: Named = None, parameters: Named = None) -> Report:
-        """A report on the rows by themselves, with nothing stored: for unit tests."""
+        """Runs the checks on these rows alone, and returns the report. It stores nothing, so it suits unit tests."""
         return check.check(self._context(data=data), data, partition, parameters or {})
 
     @notifies_receivers
     def settle(self) -> Report:
-        """Runs the checks that the budget left out. A partition that fails one loses its signal."""
+        """Runs the checks that the time budget deferred. A partition that fails one loses its signal."""
         return settle.settle(self._context())

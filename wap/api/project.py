@@ -1,4 +1,4 @@
-"""The calls on a whole project."""
+"""`Project`, and `open`, which finds one."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -35,15 +35,18 @@ if TYPE_CHECKING:
 
 
 def open(project: File = None, *, engine: str | None = None, variables: Mapping[str, str] | None = None) -> "Project":
-    """The project in the folder `project`, or else the nearest one from the working folder upwards.
+    """Opens the project in the folder `project`, or else the nearest one from the working folder upwards.
 
-    `variables` fill in its files' ${VAR} ahead of the environment, which a process's other projects share.
+    `engine` is embedded or spark, and overrides the settings. `variables` fill in ${VAR} in the project's files. They
+    take precedence over the environment, which all the projects in a process share.
     """
     layout = Layout.find(Path(project or "."), upwards=project is None)
     return Project(replace(layout, variables=dict(variables or {})), engine)
 
 
 class Project:
+    """A folder with wap's settings and the contracts of its tables. Get it with `wap.open()`."""
+
     def __init__(self, layout: Layout, engine: str | None = None) -> None:
         self._layout = layout
         self._engine = cache(lambda: open_engine(engine or layout.engine, places=layout.places))
@@ -51,13 +54,16 @@ class Project:
 
     @property
     def root(self) -> Path:
+        """The project's folder."""
         return self._layout.root
 
     def table(self, name: str) -> Table:
+        """Returns the table with this name. Raises `UsageError` if its contract is missing or broken."""
         self._layout.contract(name)
         return Table(name, self.context)
 
     def table_names(self) -> list[str]:
+        """Returns the names of the tables that have a contract."""
         return self._layout.table_names()
 
     def contract_files(self) -> dict[str, list[Path]]:
@@ -67,7 +73,7 @@ class Project:
     def import_odcs(
         self, file: str | os.PathLike[str], *, table: str | None = None, force: bool = False
     ) -> tuple[list[Path], "Import"]:
-        """Makes contracts from an ODCS 3 file. Returns the files made, and what was not carried over."""
+        """Creates contracts from an ODCS 3 file. Returns the new files, and what could not be carried over."""
         from wap.features.onboarding.import_odcs import import_odcs
 
         return import_odcs(self._layout, self.context, Path(file), table, force=force)
@@ -83,7 +89,7 @@ class Project:
         force: bool = False,
         dry_run: bool = False,
     ) -> "Suggestion":
-        """Drafts a contract and a suite that `data` passes. With no data, it drafts from the table's Delta table."""
+        """Drafts a contract and a suite that `data` passes. Without `data`, it uses the rows of the Delta table."""
         from wap.features.onboarding.suggest.suggest import suggest
 
         ctx = self.context(table, open_engine("spark", data.sparkSession) if is_dataframe(data) else None)
@@ -101,7 +107,10 @@ class Project:
         complete: bool = False,
         parameters: Named = None,
     ) -> list[Report]:
-        """`run` for the rows of several tables. Nothing is published, and it raises `Held`, unless all of them pass."""
+        """Writes and audits several tables, and publishes them only if all pass. Otherwise it raises `Held`.
+
+        `data` maps each table's name to its rows. The options are as for `Table.run`.
+        """
         contexts = self._as_group({table: self.table(table)._context(data=rows) for table, rows in data.items()})
         jobs = [Job(ctx, data[ctx.name]) for ctx in contexts]
         options = WriteOptions(partition, batch_id, mode, complete)
@@ -110,7 +119,10 @@ class Project:
 
     @storage_errors
     def publish_group(self, batches: Mapping[str, str], *, by: str = "", reason: str = "") -> list[Report]:
-        """Publishes a written batch of each table, unless any is held. `by` and `reason` override all that is."""
+        """Publishes a staged batch of each table, or nothing if any partition is held.
+
+        `batches` maps each table's name to a batch's id. Give `by` and `reason` to override all that is held.
+        """
         contexts = self._as_group({table: self.table(table)._context() for table in batches})
         members = [(ctx, ctx.ledger.batch(batches[ctx.name])) for ctx in contexts]
         decision = Decision(by, reason) if by or reason else None
@@ -119,19 +131,23 @@ class Project:
 
     @storage_errors
     def gc(self, *tables: str, retention: str | timedelta | None = None, dry_run: bool = False) -> "gc.Collected":
-        """Removes the batches that retention allows, and what interrupted calls left. By default, of every table."""
+        """Removes batches past their retention, and what interrupted calls left. By default it covers every table."""
         window = None if retention is None else length_of("retention", retention)
         return gc.collect([self.context(table) for table in tables or self.table_names()], window, dry_run=dry_run)
 
     def save_questions(self, name: str, *questions: str, analysis: str | None = None, force: bool = False) -> Path:
-        """Keeps quality questions in the project, for `ask(saved=name)`."""
+        """Saves quality questions for `Table.ask(saved=name)`, and returns their file."""
         return questionnaires.save_questionnaire(self._layout, name, questions, analysis, force=force)
 
     def saved_questions(self) -> dict[str, Questionnaire]:
+        """Returns the saved quality questions, by name."""
         return questionnaires.questionnaires(self._layout)
 
     def watch(self, *tables: str) -> list[Watched]:
-        """Opens incidents for what is late, and sends what receivers have yet to get. By default, for every table."""
+        """Opens incidents for late data, runs the repairs that the policy allows, and sends pending alerts.
+
+        It covers every table by default, and returns a summary for each.
+        """
         names = [self.table(name).name for name in tables] or self.table_names()
         return [watch(self.context(name)) for name in names]
 
@@ -143,7 +159,7 @@ class Project:
         return group.in_reference_order(list(contexts.values()))
 
     def context(self, table: str, engine: Engine | None = None) -> TableContext:
-        """For wap's own surfaces, which call the steps. It is no part of the interface for users."""
+        """Returns a table's context. It is for wap's own command and page, and is not a public interface."""
         return TableContext(self._layout, table, engine or self._engine(), self._database, EXTENSIONS)
 
 

@@ -1,4 +1,4 @@
-"""The calls of a table's consumers."""
+"""The methods for a table's consumers."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -17,12 +17,15 @@ if TYPE_CHECKING:
 class ReadingCalls(Calls):
     @property
     def location(self) -> Location | None:
-        """None for a name that its catalog does not have yet."""
+        """Where the Delta table is stored. It is None if the table's catalog does not have it yet."""
         return self._context().table.location
 
     @storage_errors
     def read(self, /, **partition: Any) -> Any:
-        """Signalled rows, as an Arrow table or, on Spark, a DataFrame. Raises `NotSignalled` for any others named."""
+        """Returns signalled rows, as an Arrow table or, on Spark, a DataFrame.
+
+        Name partitions as in `read(day="2024-03-01")`. Raises `NotSignalled` if one of them has no signal.
+        """
         if list(partition) == ["partition"] and isinstance(partition["partition"], Mapping):  # as other calls take it
             partition = dict(partition["partition"])
         return read.read(self._context(), partition)
@@ -38,7 +41,10 @@ class ReadingCalls(Calls):
         complete: bool = False,
         allow_gaps: bool = False,
     ) -> ranges.RangeRead:
-        """The signalled rows from `first` to `last`. Unless gaps are allowed, `NotSignalled` names them."""
+        """Returns the signalled rows from `first` to `last`, both included. The options are as for `gaps`.
+
+        Raises `NotSignalled` if the range has gaps, unless `allow_gaps` is true.
+        """
         span = ranges.Span(first, last, partition, every, complete)
         return ranges.read_range(self._context(), span, allow_gaps=allow_gaps)
 
@@ -53,7 +59,7 @@ class ReadingCalls(Calls):
         limit: int | None = None,
         reveal: bool = False,
     ) -> "Answer":
-        """Runs a query on signalled rows, and alerts on the quality of the columns and rows that it touches."""
+        """Runs a SQL query on signalled rows, with alerts on the quality of the columns and rows that it touches."""
         from wap.features.reading import ask, questionnaires
 
         ctx = self._context()
@@ -70,20 +76,28 @@ class ReadingCalls(Calls):
         every: str | None = None,
         complete: bool = False,
     ) -> list[ranges.Gap]:
+        """Returns the partitions from `first` to `last` that are not safe to read.
+
+        `every` is the interval between partitions, such as "6h". With `complete`, an incomplete partition is a gap.
+        """
         return ranges.survey(self._context(), ranges.Span(first, last, partition, every, complete))[2]
 
     @storage_errors
     def changes(self, after: int = 0, *, limit: int | None = None) -> list[SignalChange]:
-        """Each signal given or withdrawn since the cursor `after`, in order."""
+        """Returns each signal that was given or withdrawn since the cursor `after`, in order."""
         return read.changes(self._context(), after, limit)
 
     @storage_errors
     def signals(self) -> list[Signal]:
+        """Returns the signal of each partition that is safe to read."""
         return list(sync_ledger(self._context()).signals.values())
 
     @storage_errors
     def signalled(self, *, partition: Named = None, complete: bool = False, stale: bool = False) -> list[Signal]:
-        """The signals of the partitions named. Raises `NotSignalled` unless all of them are safe to read."""
+        """Returns the signals of the named partitions. Raises `NotSignalled` unless all are safe to read.
+
+        `complete` also requires that no more rows are expected. `stale` accepts a partition served in another's place.
+        """
         return read.signalled(self._context(), partition, complete=complete, stale=stale)[1]
 
     def wait(
@@ -94,5 +108,5 @@ class ReadingCalls(Calls):
         stale: bool = False,
         timeout: float | str | timedelta | None = None,
     ) -> list[Signal]:
-        """`signalled`, as soon as it is so. Raises `NotSignalled` after `timeout`, in seconds or such as 5m."""
+        """Waits until `signalled` succeeds. Raises `NotSignalled` after `timeout`: seconds, or a span such as "5m"."""
         return read.wait(lambda: self.signalled(partition=partition, complete=complete, stale=stale), timeout)

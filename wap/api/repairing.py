@@ -1,4 +1,4 @@
-"""The calls for an incident: why it is, what to do about it, and what came of that."""
+"""The methods that explain and repair incidents, and clean rows."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -25,12 +25,12 @@ from wap.reporting.explain import Explanation, explain
 class RepairingCalls(Calls):
     @storage_errors
     def explain(self, incident: int | None = None) -> list[Explanation]:
-        """By default, each open incident."""
+        """Returns an incident's causes, whom it affects and what was decided. By default, it covers all open ones."""
         return explain(self._context(), incident)
 
     @storage_errors
     def deadline_at_risk(self) -> str | None:
-        """Why the next deadline is likely to be missed, if it is."""
+        """Returns why the next deadline is likely to be missed, or None if it is not."""
         return deadlines.deadline_at_risk(self._context(), datetime.now(UTC))
 
     @notifies_receivers
@@ -43,17 +43,22 @@ class RepairingCalls(Calls):
         action: str | None = None,
         dry_run: bool = False,
     ) -> RepairReport:
-        """Plans, applies, audits and publishes repairs, approved by `by`. `plan` approves only what was previewed."""
+        """Plans, applies, audits and publishes repairs for one incident, or for all that are open.
+
+        `by` is the person who approves. Without it, only what the policy allows is applied. `dry_run` returns the plans
+        and changes nothing. Pass their ids as `plan` to approve only those.
+        """
         plans = [plan] if isinstance(plan, str) else plan
         return repair.repair(self._context(), repair.RepairOptions(by, incident, plans, action, dry_run))
 
     @storage_errors
     def quarantined(self) -> list[RepairRecord]:
-        """The repairs whose quarantined rows can still be released."""
+        """Returns the repairs whose quarantined rows can still be released."""
         return quarantine.quarantined(self._context())
 
     @notifies_receivers
     def release(self, plan: str, *, by: str, reason: str) -> Report:
+        """Publishes the rows that the repair with the id `plan` put in quarantine."""
         return quarantine.release(self._context(), plan, Decision(by, reason))
 
     @storage_errors
@@ -66,16 +71,20 @@ class RepairingCalls(Calls):
         cause: str | None = None,
         repair: str | None = None,
     ) -> Feedback:
-        """`cause` is right, wrong or the kind that it proved to be. `repair` is kept or undone."""
+        """Records what an incident proved to be.
+
+        `cause` is "right", "wrong", or the kind of cause that it really had. `repair` is "kept" or "undone".
+        """
         return feedback.give_feedback(self._context().ledger, incident, by, true_alarm, cause, repair)
 
     @storage_errors
     def scorecard(self) -> Scorecard:
+        """Returns how quickly and how well the table's incidents were detected, diagnosed and repaired."""
         return scorecard.scorecard(self._context())
 
     @storage_errors
     def drill(self, *, trials: int = 4, seed: int = 0, parameters: Named = None) -> Drill:
-        """Puts each kind of fault `trials` times into copies of published partitions. Nothing is stored."""
+        """Injects each kind of fault `trials` times into copies of published partitions, and stores nothing."""
         return drill.drill(self._context(), trials, seed, parameters or {})
 
     @storage_errors
@@ -89,16 +98,20 @@ class RepairingCalls(Calls):
         force: bool = False,
         partition: Named = None,
     ) -> Cleaning:
-        """The best recipe. `out` gets its rows, `errors` the error profile, and `save` puts it in recipes/."""
+        """Finds the errors in `data`, and searches for the recipe that cleans them best.
+
+        `out` is a file for the cleaned rows, and `errors` is one for the errors. `save` stores the recipe in recipes/,
+        and `force` lets it replace another.
+        """
         keeping = clean.Keeping(Path(out) if out else None, Path(errors) if errors else None, save, force)
         return clean.clean(self._context(data=data), data, partition, keeping)
 
     @storage_errors
     def recipe(self, *, last: int = 14) -> recipe_status.StandingRecipe:
-        """The recipe in force, with what each step did to the `last` partitions."""
+        """Returns the standing recipe, with what each of its steps did to the `last` partitions."""
         return recipe_status.standing_recipe(self._context(), last)
 
     @storage_errors
     def schemas(self) -> list[schema_history.SchemaVersion]:
-        """Each move of a source from one schema version to another, oldest first."""
+        """Returns each change to the schema that the table's sources sent, oldest first."""
         return schema_history.versions(self._context())

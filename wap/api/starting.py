@@ -1,4 +1,4 @@
-"""The calls for the first day with a contract or a table."""
+"""The methods that set up a contract, or take over an existing table."""
 
 from pathlib import Path
 from typing import Any
@@ -13,24 +13,28 @@ from wap.gate import validate
 
 class StartingCalls(Calls):
     def validate(self, *, parameters: Named = None) -> int:
-        """Raises `UsageError` for a broken contract or suite, and otherwise returns the number of checks."""
+        """Checks the contract and its suites, and returns the number of checks. Raises `UsageError` for a fault."""
         return validate.validate(self._context(), parameters or {}, on_engine=True)
 
     @notifies_receivers
     def adopt(self) -> Report:
-        """Profiles and signals, as they stand, the partitions of the Delta table that have no signal."""
+        """Takes over an existing Delta table: profiles and signals each partition that has no signal, unchecked."""
         return adopt.adopt(self._context())
 
     @notifies_receivers
     def shadow(self, *, again: bool = False, parameters: Named = None) -> Report:
-        """Audits what others have written since the last call, and holds nothing. `again` adds those that failed."""
+        """Audits what others wrote since the last call, and holds nothing. `again` also audits earlier failures."""
         return shadow.shadow(self._context(), parameters or {}, again=again)
 
     @storage_errors
     def backtest(
         self, data: Any = None, *, contract: File = None, last: int | None = None, parameters: Named = None
     ) -> Backtest:
-        """What the contract, or the one in the file `contract`, would have held of `data` or else of the table."""
+        """Shows what the contract would have held of `data`, or else of the table's own rows. It stores nothing.
+
+        `contract` is a file to try in place of the table's contract. `last` keeps to that many of the latest
+        partitions.
+        """
         ctx = self._context(data=data)
         if contract is not None:
             ctx = ctx.under(ctx.layout.resolve(self.name, Path(contract)))
@@ -38,5 +42,5 @@ class StartingCalls(Calls):
 
     @storage_errors
     def updates(self) -> Updates:
-        """New limits and values for the assertions that the latest partition has moved past. Nothing is changed."""
+        """Proposes new limits and value sets where the latest partition no longer fits them. It changes nothing."""
         return proposed_updates(self._context())

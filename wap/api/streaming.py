@@ -44,9 +44,10 @@ class StreamingCalls(Calls):
         code: str | None = None,
         inputs: Names | None = None,
     ) -> "DataStreamWriter":
-        """A writer that takes each micro-batch through write, audit and publish, exactly once. Call its `start()`.
+        """Returns a writer that writes, audits and publishes each micro-batch exactly once. Call its `start()`.
 
-        A partition is completed once `event_time` is past its end by `lateness`. `engine` audits; Spark always stages.
+        A partition is completed once the column `event_time` is past its end by `lateness`. `engine` runs the audit,
+        and Spark always stages the rows.
         """
         if not (is_dataframe(data) and data.isStreaming):
             raise UsageError("stream takes a DataFrame from spark.readStream. Send other rows with run.")
@@ -67,7 +68,7 @@ class StreamingCalls(Calls):
 
 @dataclass
 class _Sink:
-    """Spark Connect pickles it for the server, so it opens nothing until its first micro-batch."""
+    """The function for `foreachBatch`. Spark Connect pickles it, so it opens nothing until its first micro-batch."""
 
     layout: Layout
     table: str
@@ -88,7 +89,7 @@ class _Sink:
             run_micro_batch(ctx, self.options, micro, None if self.engine == "spark" else context_on("spark"))
 
     def _open(self, session: "SparkSession") -> Callable[[str], TableContext]:
-        """Each micro-batch comes with another session object, for which an engine would start afresh."""
+        """Keeps the engines and the ledger, as each micro-batch's new session object would start a new engine."""
         engine, database = cache(lambda name: open_engine(name, session)), Database(ledger_url(self.layout))
         return lambda name: TableContext(self.layout, self.table, engine(name), lambda: database, EXTENSIONS)
 

@@ -1,4 +1,4 @@
-"""One table's calls."""
+"""`Table`, which joins the methods of all the topics."""
 
 from wap.api.deciding import DecidingCalls
 from wap.api.gate import GateCalls
@@ -13,4 +13,9 @@ from wap.api.streaming import StreamingCalls
 class Table(
     StartingCalls, GateCalls, StreamingCalls, ReadingCalls, LookingCalls, DecidingCalls, RepairingCalls, SteeringCalls
 ):
-    """`data` is a Spark DataFrame, which selects Spark, anything with the Arrow stream interface, or paths."""
+    """One table of a project. Get it with `wap.open().table(name)`.
+
+    `data` is a Spark DataFrame (which selects the Spark engine), any object with the Arrow stream interface, or one or
+    more paths. `partition` is a dict such as {"day": "2024-03-01"}. `batch` is a batch's id. `parameters` has a value
+    for each $PARAMETER in the suites. `by` and `reason` record who decided, and why.
+    """

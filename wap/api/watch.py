@@ -1,4 +1,4 @@
-"""One round of what no job does: noticing that nothing came, repairing by the policy, and sending what waits."""
+"""Does the upkeep that no job does: notices late data, repairs by the policy, and sends pending alerts."""
 
 import logging
 from collections.abc import Callable
@@ -23,20 +23,22 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Watched:
+    """What one watch found and did for a table."""
+
     table: str
     held: int = 0
     late: int = 0
     repaired: int = 0
     sent: int = 0
     failures: tuple[str, ...] = ()
-    outage: bool = False  # another watch may get past one of the failures, with nothing mended
+    outage: bool = False  # at least one of the failures may pass by itself
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name != "outage"}
 
 
 def watch(ctx: TableContext) -> Watched:
-    """A fault stays with its table, and a table that cannot be read still has its alerts sent."""
+    """Watches one table. A failing step is recorded and the rest still run, so a broken table's alerts are sent."""
     log.info("Watching %s", ctx.name)
     watched = Watched(ctx.name)
     repair, count, send = (partial(step, watched=watched) for step in (_repair, _count_incidents, _send))

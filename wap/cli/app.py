@@ -77,7 +77,7 @@ def command(function: Callable[..., Output]) -> Callable[..., None]:
 
 
 def _local_paths(given: dict[str, Any]) -> dict[str, Any]:
-    """A `Path` takes s3://lake for the folder s3:/lake, so each is read again as a place."""
+    """Parses each `Path` again as a location, as a `Path` would take s3://lake for the folder s3:/lake."""
     return {name: local_path(value) if isinstance(value, Path) else value for name, value in given.items()}
 
 

@@ -1,4 +1,4 @@
-"""The commands on how a table follows its sources."""
+"""The commands that find a cleaning recipe, and show the standing recipe and the sources' schemas."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @command
 def schemas(call: Call, table: TableName) -> Output:
-    """Show the schema versions in which sources have come, and what changed from one to the next."""
+    """Show each schema that the sources have sent, and what changed from one to the next."""
     found = call.table(table).schemas()
 
     def lines() -> Iterator[str]:
@@ -38,9 +38,9 @@ def schemas(call: Call, table: TableName) -> Output:
 def recipe(
     call: Call,
     table: TableName,
-    last: Annotated[int, Option(metavar="N", help="How many of the latest partitions to go by.")] = 14,
+    last: Annotated[int, Option(metavar="N", help="How many of the latest partitions to use.")] = 14,
 ) -> Output:
-    """Show the recipe that is in force, and what each step has done lately."""
+    """Show the standing recipe, and what each of its steps has done lately."""
     found = call.table(table).recipe(last=last)
 
     def text() -> str:
@@ -80,15 +80,13 @@ def clean(
     call: Call,
     table: TableName,
     sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Files, folders, or a Delta table.")],
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="For the cleaned rows: .csv, .tsv, .jsonl or .parquet.")
-    ] = None,
-    errors: Annotated[Path | None, Option(metavar="FILE", help="For the kind and place of each error.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Save the rows as .csv, .tsv, .jsonl or .parquet.")] = None,
+    errors: Annotated[Path | None, Option(metavar="FILE", help="Save the kind and place of each error.")] = None,
     save: Annotated[bool, Option("--save", help="Keep the recipe as recipes/TABLE.json.")] = False,
     force: Annotated[bool, Option("--force", help="Let --save replace another recipe.")] = False,
     partition: Partitions = None,
 ) -> Output:
-    """Find a source's errors, search for the best cleaning recipe, and write the rows that it gives."""
+    """Find a source's errors, search for the best cleaning recipe, and write the cleaned rows."""
     target, declared = call.table(table), partition_values(partition)
     done = target.clean(sources, out=out, errors=errors, save=save, force=force, partition=declared)
     return Output(done.to_json, lambda: str(done))

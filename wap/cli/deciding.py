@@ -1,4 +1,4 @@
-"""The commands by which people decide on what is held, late or wrong."""
+"""The commands by which people decide on partitions that are held, late or wrong."""
 
 from typing import Annotated
 
@@ -31,7 +31,7 @@ def override(
     partition: Partitions = None,
     one_off: Annotated[bool, Option("--one-off", help="Keep it out of the history that sets what is normal.")] = False,
 ) -> Output:
-    """Publish a held partition, on a named person's decision."""
+    """Publish held partitions despite their audit, and record who decided."""
     target = call.table(table)
     report = target.override(batch, partition=partition_values(partition), by=by, reason=reason, one_off=one_off)
     advice, status = f"\n\nAudit the others that are held again:  wap reaudit {table}", int(bool(report.held))
@@ -59,18 +59,18 @@ def rollback(
     call: Call,
     table: TableName,
     partition: Partitions = None,
-    batch: Annotated[str | None, Option("--batch", metavar="BATCH", help="All that this batch published.")] = None,
+    batch: Annotated[str | None, Option("--batch", metavar="BATCH", help="Undo all that it published.")] = None,
     by: OptionalBy = "",
     reason: OptionalReason = "",
 ) -> Output:
-    """Take a partition back to its previous publication."""
+    """Restore the previous publication of a partition."""
     target = call.table(table)
     return reported(target.rollback(partition=partition_values(partition), batch=batch, by=by, reason=reason))
 
 
 @command
 def recheck(call: Call, table: TableName, partition: Partitions = None, parameter: Parameters = None) -> Output:
-    """Audit the partitions that were changed outside wap as they stand, and signal those that pass."""
+    """Audit the partitions that were changed outside wap, and signal those that pass."""
     report = call.table(table).recheck(partition=partition_values(partition), parameters=parameter_values(parameter))
     return reported(report, f"Nothing was changed outside wap. For what is held:  wap reaudit {table}")
 
@@ -83,7 +83,7 @@ def dismiss(
     reason: Reason,
     incidents: Annotated[list[int] | None, Argument(metavar="[ID...]", help="By default, all that is late.")] = None,
 ) -> Output:
-    """Close incidents for data that will not come."""
+    """Close incidents for late data that will not come."""
     found = call.table(table).dismiss(*incidents or (), by=by, reason=reason)
     lines = (printable(f"Dismissed incident {each.id}: {each.key}") for each in found)
     return listed(found, lambda: lines)

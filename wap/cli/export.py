@@ -1,4 +1,4 @@
-"""Failing rows, for the screen or a file. They are streamed, as there may be millions."""
+"""Prints or saves failing rows. They are streamed, as there may be millions."""
 
 import csv
 import json
@@ -42,6 +42,7 @@ def as_lines(batches: Iterable[pa.RecordBatch]) -> Iterator[str]:
 
 
 def saver(path: Path, sources: Iterable[Path]) -> Callable[[pa.RecordBatchReader], int]:
+    """Returns a function that saves rows to `path` and counts them. Refuses a path that is one of the sources."""
     saving.require_apart(path, sources)
     return saving.saver(path, {".csv": _write_csv, ".parquet": saving.write_parquet, ".jsonl": _write_json_lines})
 

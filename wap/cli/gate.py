@@ -1,4 +1,4 @@
-"""The commands that take rows through the gate."""
+"""The commands that write, audit and publish."""
 
 import shlex
 from typing import Annotated
@@ -26,7 +26,7 @@ Sources = Annotated[
 NewBatchId = Annotated[str | None, Option(metavar="ID", help="Names the write. Sending it again is a retry.")]
 Mode = Annotated[str | None, Option(metavar="replace|append|merge", help="Overrides the contract's mode.")]
 Complete = Annotated[bool, Option("--complete", help="No more rows are expected for its partitions.")]
-Code = Annotated[str | None, Option(metavar="VERSION", help="Of the job that made the rows, for diagnosis.")]
+Code = Annotated[str | None, Option(metavar="VERSION", help="The version of the job, for diagnosis.")]
 Inputs = Annotated[list[str] | None, Option("--input", metavar="TABLE", help="A table that the job read.")]
 
 
@@ -43,7 +43,7 @@ def run(
     code: Code = None,
     inputs: Inputs = None,
 ) -> Output:
-    """Write, audit and publish."""
+    """Write rows, audit them, and publish the partitions that pass."""
     from wap.core.model.held import Held
 
     named, parameters = partition_values(partition), parameter_values(parameter)
@@ -75,7 +75,7 @@ def write(
     code: Code = None,
     inputs: Inputs = None,
 ) -> Output:
-    """Stage a batch."""
+    """Stage rows as a batch, to audit and publish later."""
     target, named = call.table(table), partition_values(partition)
     batch = target.write(
         sources, partition=named, batch_id=batch_id, mode=mode, complete=complete, code=code, inputs=inputs
@@ -86,7 +86,7 @@ def write(
 
 @command
 def audit(call: Call, table: TableName, batch: BatchId, parameter: Parameters = None) -> Output:
-    """Judge a batch, and open an incident for each held partition."""
+    """Run the checks on a batch, and open an incident for each held partition."""
     return reported(call.table(table).audit(batch, parameters=parameter_values(parameter)))
 
 
@@ -134,7 +134,7 @@ def publish_group(
     by: OptionalBy = "",
     reason: OptionalReason = "",
 ) -> Output:
-    """Publish a batch of each table, only if all of them pass. --by and --reason override all that is held."""
+    """Publish a batch of each table, only if all of them pass. --by and --reason override what is held."""
     named = by_table(batches, "orders=BATCH")
     if repeated := [table for table, ids in named.items() if len(ids) > 1]:
         raise UsageError(f"{repeated[0]} is named twice. A group has one batch of each table.")
@@ -143,7 +143,7 @@ def publish_group(
 
 @command
 def settle(call: Call, table: TableName) -> Output:
-    """Run the checks that the budget left out. A partition that fails one loses its signal, and gets an incident."""
+    """Run the checks that the time budget deferred. A partition that fails loses its signal and gets an incident."""
     report = call.table(table).settle()
     after = f"\n\nWhat failed has lost its signal. See: wap incidents {table}" if report.held else ""
     text = f"{report}{after}" if report.partitions else f"{table} has no checks left to run."

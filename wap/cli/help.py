@@ -1,4 +1,4 @@
-"""How `--help` lists the commands, and each one's arguments."""
+"""Formats `--help`: the list of commands, and each one's arguments."""
 
 from typing import Any
 
@@ -17,6 +17,8 @@ TOPICS = {
 
 
 class ByTopic(TyperGroup):
+    """Lists the commands under their topics."""
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))
         for topic, names in TOPICS.items():
@@ -25,7 +27,7 @@ class ByTopic(TyperGroup):
 
 
 class PlainArguments(TyperCommand):
-    """Typer would wrap their names in braces, and add their Python types."""
+    """Shows arguments by name alone. Typer would wrap the names in braces, and add their Python types."""
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return [*(name for name, _ in self._arguments()), "[OPTIONS]"]

@@ -1,4 +1,4 @@
-"""The commands that only look."""
+"""The commands that show a table's state and history."""
 
 import shlex
 from collections.abc import Iterator
@@ -110,7 +110,7 @@ def budget(
     batch: Annotated[str | None, Argument(metavar="[BATCH]", help="By default, the last ones.")] = None,
     last: Annotated[int, Option(metavar="N", help="How many batches.")] = 20,
 ) -> Output:
-    """Show what the budget chose for each batch, and replay each choice from its record."""
+    """Show which checks the time budget chose for each batch, and whether a replay chooses the same."""
     found = call.table(table).budget(batch, last=last)
     header = ("BATCH", "RISK", "CHIEF SIGN", "BUDGET", "TOOK", "RAN", "LEFT OUT", "REPLAY")
     nothing = f"No audit of {batch or table} has had a budget. Set one in the contract, such as budget: 2s"

@@ -25,7 +25,7 @@ Parameters = Annotated[
 
 
 def partition_values(stated: list[str] | None) -> dict[str, list[str | None]]:
-    """Nothing after the sign means null, as an empty string cannot name a partition."""
+    """Parses each --partition. An empty value means null, as an empty string cannot name a partition."""
     values: dict[str, list[str | None]] = {}
     for name, value in (_pair(text, "--partition ", "day=2024-03-01") for text in stated or ()):
         values.setdefault(name, []).append(value or None)
@@ -33,7 +33,7 @@ def partition_values(stated: list[str] | None) -> dict[str, list[str | None]]:
 
 
 def parameter_values(stated: list[str] | None) -> dict[str, Any]:
-    """A value is JSON where it reads as JSON, and otherwise text."""
+    """Parses each --parameter. A value is read as JSON if it is valid JSON, and otherwise as text."""
     from wap.core.contract.documents import load_json
 
     values = {}
@@ -46,6 +46,7 @@ def parameter_values(stated: list[str] | None) -> dict[str, Any]:
 
 
 def by_table(stated: list[str], example: str) -> dict[str, list[str]]:
+    """Parses TABLE=VALUE arguments into each table's list of values."""
     values: dict[str, list[str]] = {}
     for table, value in (_pair(text, "", example) for text in stated):
         values.setdefault(table, []).append(value)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Output:
-    """Each form is made only if it is asked for. Iterators are printed as they come: as one array, or as lines."""
+    """A command's result. Only the form that is asked for is built, and an iterator is printed as it yields."""
 
     json: Callable[[], Any]
     text: Callable[[], str | Iterable[str]]
@@ -20,12 +20,14 @@ class Output:
 
 
 def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Lays the rows out as aligned text, with a dash for None."""
     cells = [header, *([printable("-" if cell is None else str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def reported(report: "Report", nothing: str = "") -> Output:
+    """Returns the output of a report, or the text `nothing` if it is empty. It exits 1 if anything is held."""
     return Output(
         report.to_json, lambda: str(report) if report.partitions or report.adds else nothing, int(bool(report.held))
     )

@@ -1,4 +1,4 @@
-"""The commands that show a project in a browser."""
+"""The commands that show a project in a browser, or to Prometheus."""
 
 import sys
 from collections.abc import Iterator
@@ -27,16 +27,17 @@ def serve(
     watch: Annotated[bool, Option(help="Do the work of wap watch once a minute.")] = True,
     read_only: Annotated[bool, Option("--read-only", help="Take no approvals and no feedback.")] = False,
 ) -> Output:
-    """Show the tables, their partitions, metrics and incidents in a browser, until it is stopped.
+    """Serve a web page of the tables, with their partitions, metrics and incidents.
 
-    It prints a link with a token, which every request needs. WAP_TOKEN sets one that lasts.
+    It runs until it is stopped, and prints a link with a token that every request needs. Set WAP_TOKEN to keep the same
+    token between runs.
     """
     from wap.web import server
 
     project, stream = call.open(), sys.stderr if call.as_json else sys.stdout
 
     def run() -> Iterator[str]:
-        """It runs as the output is printed, when the line of progress has gone."""
+        """Serves the page. It is a generator, so that it runs once the progress line has gone."""
         with showing_progress(call.log_format) if call.log_format else nullcontext():
             tell = partial(print, file=stream, flush=True)
             server.serve(project, call.engine, host, port, watching=watch, read_only=read_only, tell=tell)
@@ -65,7 +66,7 @@ def report(
 
 @command
 def metrics(call: Call) -> Output:
-    """Print every table's metrics in Prometheus's text format, as for node_exporter's textfile collector."""
+    """Print every table's metrics in Prometheus's text format, such as for node_exporter's textfile collector."""
     from prometheus_client.parser import text_string_to_metric_families
 
     from wap.reporting.telemetry import exposition

@@ -14,7 +14,7 @@ from wap.core.printable import printable
 if TYPE_CHECKING:
     from wap.reporting.profile_view import ColumnChange, Difference, ProfileView
 
-OfBatch = Annotated[str | None, Option("--batch", metavar="BATCH", help="As this batch has it, such as a held one.")]
+OfBatch = Annotated[str | None, Option("--batch", metavar="BATCH", help="Take it from this batch, such as a held one.")]
 _TABULATED = ("form", "nulls", "distinct", "min", "p10", "p50", "p90", "max")
 _TEXT_SHARES = ("padded", "blank", "capitals", "small", "digits", "foreign")
 _SHARES = ("commonest", "zeros", "negatives", "unbounded", "true", *_TEXT_SHARES)
@@ -24,14 +24,14 @@ _RELATIONS_SHOWN = 8
 
 @command
 def profile(call: Call, table: TableName, partition: Partitions = None, batch: OfBatch = None) -> Output:
-    """Show a partition's profile: by default the latest's."""
+    """Show the statistics of a partition, by default the latest."""
     found = call.table(table).profile(partition=partition_values(partition), batch=batch)
     return Output(found.to_json, lambda: _profile_lines(found))
 
 
 @command
 def diff(call: Call, table: TableName, partition: Partitions = None, batch: OfBatch = None) -> Output:
-    """Show how two partitions differ. Given one, the other is what it replaces or else the one before it."""
+    """Compare two partitions, or compare one with the rows that it replaces or else the partition before it."""
     found = call.table(table).diff(partition=partition_values(partition), batch=batch)
     return Output(found.to_json, lambda: _diff_lines(found))
 

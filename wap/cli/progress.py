@@ -1,4 +1,4 @@
-"""What the command writes to stderr: progress for a person, or logs on request."""
+"""Writes to stderr: progress for a person, or logs on request."""
 
 import logging
 import sys
@@ -17,7 +17,7 @@ _log = logging.getLogger("wap")
 
 
 class _Progress(logging.Handler):
-    """Keeps the latest step. A terminal shows it beside a spinner; anything else gets a line now and then."""
+    """Shows the latest step: as a live line in a terminal, and otherwise as a new line now and then."""
 
     def __init__(self) -> None:
         super().__init__()

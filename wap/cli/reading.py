@@ -1,4 +1,4 @@
-"""The commands of a table's consumers."""
+"""The commands for a table's consumers and analysts."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -13,9 +13,7 @@ from wap.core.printable import printable
 if TYPE_CHECKING:
     from wap.core.model.publication import Signal
 
-Analysis = Annotated[
-    str | None, Option(metavar="report|mining|monitoring", help="Its kind, which picks the dimensions.")
-]
+Analysis = Annotated[str | None, Option(metavar="report|mining|monitoring", help="Picks the quality dimensions.")]
 _EXAMPLE = 'Such as "completeness over 90%".'
 
 
@@ -50,7 +48,7 @@ def changes(
     call: Call,
     table: TableName,
     after: Annotated[int, Option(metavar="CURSOR", help="The last cursor that you have dealt with.")] = 0,
-    limit: Annotated[int | None, Option(metavar="N", help="No more than these.")] = None,
+    limit: Annotated[int | None, Option(metavar="N", help="List at most this many.")] = None,
 ) -> Output:
     """List the signals given or withdrawn since a cursor."""
     found = call.table(table).changes(after, limit=limit)
@@ -67,7 +65,7 @@ def gaps(
     call: Call,
     table: TableName,
     first: Annotated[str, Option("--from", metavar="WHEN", help="A date, or a time in UTC.")],
-    last: Annotated[str, Option("--to", metavar="WHEN", help="The last; a date stands for its whole day.")],
+    last: Annotated[str, Option("--to", metavar="WHEN", help="The end. A date means its whole day.")],
     partition: Partitions = None,
     every: Annotated[str | None, Option(metavar="STEP", help="1h, 1d, month; by default as the table's.")] = None,
     complete: Annotated[bool, Option("--complete", help="Count partitions that are not complete.")] = False,
@@ -92,7 +90,7 @@ def ask(
     question: Annotated[list[str] | None, Option(metavar="TEXT", help=f"{_EXAMPLE} Repeat it for more.")] = None,
     analysis: Analysis = None,
     saved: Annotated[str | None, Option(metavar="NAME", help="Questions that `wap questions` saved.")] = None,
-    limit: Annotated[int | None, Option(metavar="N", help="Print no more rows than these.")] = None,
+    limit: Annotated[int | None, Option(metavar="N", help="Print at most this many rows.")] = None,
     reveal: Annotated[bool, Option("--reveal", help="Use the values of sensitive columns.")] = False,
 ) -> Output:
     """Run a query on signalled rows, with alerts on the quality of the columns and rows that it touches."""

@@ -1,4 +1,4 @@
-"""The commands for an incident: why it is, what to do about it, and what came of that."""
+"""The commands that explain and repair incidents, and test a contract with faults."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -33,7 +33,7 @@ def explain(
 def repair(
     call: Call,
     table: TableName,
-    by: Annotated[str | None, Option(metavar="NAME", help="Who approves. Without it, only the policy.")] = None,
+    by: Annotated[str | None, Option(metavar="NAME", help="Who approves. By default, only the policy.")] = None,
     incident: Annotated[int | None, Option(metavar="ID", help="By default, each that is open.")] = None,
     plan: Annotated[
         list[str] | None, Option("--plan", metavar="PLAN", help="Approve only what --dry-run showed.")
@@ -80,14 +80,14 @@ def feedback(
     cause: Annotated[str | None, Option(metavar="right|wrong|KIND", help="What it proved to be.")] = None,
     repair: Annotated[str | None, Option(metavar="kept|undone", help="What became of its repair.")] = None,
 ) -> Output:
-    """Tell wap what an incident proved to be. It moves thresholds, the ranking of causes and autonomy."""
+    """Record what an incident proved to be. This tunes thresholds, the ranking of causes and automatic repair."""
     given = call.table(table).feedback(incident, by=by, true_alarm=true_alarm, cause=cause, repair=repair)
     return Output(lambda: {"incident": incident, **vars(given)}, lambda: f"Noted for incident {incident}.")
 
 
 @command
 def scorecard(call: Call, table: OptionalTable = None) -> Output:
-    """Show time to detect and to recover, how well causes are told, and how ready a table is to mend itself."""
+    """Show how quickly and how well incidents were handled, and how ready a table is for automatic repair."""
     found = [each.scorecard() for each in call.tables(table)]
     return listed(found, lambda: "\n\n".join(map(str, found)))
 
@@ -96,11 +96,11 @@ def scorecard(call: Call, table: OptionalTable = None) -> Output:
 def drill(
     call: Call,
     table: TableName,
-    trials: Annotated[int, Option(metavar="N", help="Of each fault.")] = 4,
-    seed: Annotated[int, Option(metavar="N", help="Another gives other faults.")] = 0,
+    trials: Annotated[int, Option(metavar="N", help="How often to inject each fault.")] = 4,
+    seed: Annotated[int, Option(metavar="N", help="Another seed gives other faults.")] = 0,
     parameter: Parameters = None,
 ) -> Output:
-    """Put faults into a copy of published partitions, and show what is caught and repaired. Nothing is stored."""
+    """Inject faults into copies of published partitions, and show what is caught and repaired. Nothing is stored."""
     found = call.table(table).drill(trials=trials, seed=seed, parameters=parameter_values(parameter))
     return Output(found.to_json, lambda: _drill_lines(found))
 

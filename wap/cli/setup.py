@@ -1,4 +1,4 @@
-"""The commands that make, draft, import and check a project's contracts."""
+"""The commands that set up a project and its contracts, or take over an existing table."""
 
 from pathlib import Path
 from typing import Annotated
@@ -22,7 +22,7 @@ def init(
     folder: Annotated[Path | None, Argument(metavar="[DIR]", help="By default, the working folder.")] = None,
     table: Annotated[str, Option(metavar="NAME", help="The table to start a contract for.")] = "example",
 ) -> Output:
-    """Make a project, or add a table's contract to one. It overwrites nothing."""
+    """Create a project, or add a table's contract to one. It overwrites nothing."""
     from wap.core.contract.scaffold import scaffold
 
     root = folder or call.project or Path()
@@ -54,7 +54,7 @@ def suggest(
     dry_run: Annotated[bool, Option("--dry-run", help="Print the drafts, and write nothing.")] = False,
     update: Annotated[bool, Option("--update", help="Only propose limits and values that have moved.")] = False,
 ) -> Output:
-    """Draft a contract and a suite from data, which that data passes."""
+    """Draft a contract and a suite that the data passes."""
     from wap.core.model.words import counted
 
     if update:
@@ -84,7 +84,7 @@ def suggest(
 
 @command
 def validate(call: Call, table: OptionalTable = None, parameter: Parameters = None) -> Output:
-    """Check contracts and suites, with no data."""
+    """Check contracts and suites without reading data."""
     from wap.core.model.words import counted
 
     project, checks, problems = call.open(), {}, []
@@ -108,7 +108,7 @@ def import_(
     table: Annotated[str | None, Option(metavar="NAME", help="Import only this schema object.")] = None,
     force: Annotated[bool, Option("--force", help="Replace files that differ.")] = False,
 ) -> Output:
-    """Make contracts from an Open Data Contract Standard 3 file, and name all that is not carried over."""
+    """Create contracts from an Open Data Contract Standard 3 file, and list what could not be carried over."""
     from wap.features.onboarding.odcs.fields import report_lines
 
     made, result = call.open().import_odcs(file, table=table, force=force)
@@ -134,7 +134,7 @@ def _proposed_updates(call: Call, table: str) -> Output:
 
 @command
 def adopt(call: Call, table: TableName) -> Output:
-    """Take over the Delta table at the table's location: profile and signal each partition as it stands."""
+    """Take over an existing Delta table: profile and signal each partition, without checking it."""
     report = call.table(table).adopt()
     return Output(report.to_json, lambda: f"{report}\n\nSee what the contract would have held:  wap backtest {table}")
 
@@ -146,7 +146,7 @@ def shadow(
     again: Annotated[bool, Option("--again", help="Also audit those that failed before.")] = False,
     parameter: Parameters = None,
 ) -> Output:
-    """Audit what something else has written to the table since the last call, and hold nothing."""
+    """Audit what other writers have put in the table since the last call, and hold nothing."""
     report = call.table(table).shadow(again=again, parameters=parameter_values(parameter))
     return Output(report.to_json, lambda: str(report) if report.partitions else f"{table} has nothing new to audit.")
 

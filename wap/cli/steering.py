@@ -26,7 +26,7 @@ def mute(
     reason: Reason,
     column: MutedColumn = None,
 ) -> Output:
-    """Let anomalies only warn, for a while."""
+    """Turn anomalies into warnings for a while."""
     muted = call.table(table)
     muted.mute(column, until=until, by=by, reason=reason)
     return _mutes(muted, f"\n\nAudit what is held again:  wap reaudit {table}" if muted.incidents() else "")

@@ -1,1 +1,1 @@
-"""What the ledger knows, gathered for the command and the page."""
+"""Gathers what the ledger knows, for the command, the page and the receivers."""

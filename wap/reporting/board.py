@@ -1,4 +1,4 @@
-"""Where each of a table's partitions stands, by the ledger alone: it is quick, and needs no storage."""
+"""Works out the state of each partition. It reads only the ledger, so it is quick and needs no storage."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ from wap.gate.context import TableContext
 
 
 class State(StrEnum):
-    """The most pressing first."""
+    """A partition's state. The members are in order of urgency, the most urgent first."""
 
     HELD = "held"
     FAILED = "failed"  # in a shadow audit, or in a batch that was given up or replaced
@@ -36,6 +36,8 @@ _OF_VERDICT: dict[str, State] = {Verdict.PASS: State.PASS, Verdict.WARN: State.W
 
 @dataclass(frozen=True, slots=True)
 class Tile:
+    """A partition with its state, and the records that the state rests on."""
+
     key: PartitionKey
     state: State
     judged: Judged | None = None  # the audit that its state rests on
@@ -60,11 +62,12 @@ def survey(ctx: TableContext) -> Survey:
 
 
 def facts_of(ctx: TableContext, key: PartitionKey | None = None) -> Facts:
+    """Reads the verdicts, signals and open incidents of a table, or of one partition. It creates no ledger."""
     return survey(ctx).facts(ctx.name, key) if ctx.has_ledger else Facts()
 
 
 def tiles_of(facts: Facts) -> list[Tile]:
-    """One for each partition, in time order."""
+    """Returns a tile for each partition, in time order."""
     audits: dict[PartitionKey, list[Judged]] = defaultdict(list)
     for each in facts.judged:
         audits[each.key].append(each)
@@ -76,7 +79,7 @@ def tiles_of(facts: Facts) -> list[Tile]:
 
 
 def with_gaps(tiles: Sequence[Tile]) -> list[Tile]:
-    """Adds those that a query would call missing, between the first and the last that came."""
+    """Adds a tile for each partition that a query would call missing, between the first and the last that came."""
     own = {tile.key: tile for tile in tiles}
     gaps = absent([tile.key for tile in tiles if tile.judged], (), datetime.max, until_due=False) or ()
     return [own.get(key) or Tile(key, State.MISSING) for key in in_time_order({*own, *gaps})]
@@ -97,7 +100,7 @@ def _tile(key: PartitionKey, audits: Sequence[Judged], signal: Vouched | None, i
 
 
 def versions_of(facts: Facts, key: PartitionKey) -> list[Tile]:
-    """One for each batch of a partition, oldest first. They are the history of a key that tells no time."""
+    """Returns a tile for each batch of a partition, oldest first. This is the history of a key that has no time."""
     lasts = {each.batch: each for each in facts.judged if each.key == key}
     held = {each.batch: each for each in facts.incidents if each.key == key}
     signal, found = facts.signals.get(key), []
@@ -119,7 +122,7 @@ def by_moment(tiles: Iterable[Tile]) -> dict[datetime, list[Tile]]:
 
 
 def require_reachable(ctx: TableContext) -> None:
-    """The ledger cannot tell that a table's storage is gone."""
+    """Raises if the table has signals but is not in storage, which the ledger alone cannot tell."""
     if not ctx.table.exists() and ctx.has_ledger and ctx.ledger.signals.columns() is not None:
         raise PermanentError(
             f"{ctx.name} has signals, but there is no table at {ctx.table}. "

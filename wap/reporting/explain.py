@@ -1,4 +1,4 @@
-"""All that is known of an incident."""
+"""Explains an incident: its causes, whom it affects, and what was decided. It reads no rows."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,6 +24,8 @@ _SIMILAR, _FAILURES_SEARCHED = 3, 50
 
 @dataclass(frozen=True)
 class Explanation:
+    """All that is known of an incident."""
+
     incident: Incident
     root: Incident | None  # upstream, if it is part of one
     following: Sequence[Incident]  # downstream, and part of it
@@ -83,13 +85,13 @@ class Explanation:
 
 
 def explain(ctx: TableContext, id_: int | None) -> list[Explanation]:
-    """With no id, each that is open."""
+    """Explains one incident or, with no id, each open one."""
     found = open_incidents(ctx)
     return explanations(ctx, found if id_ is None else [masked_incident(ctx, incident_of(ctx.ledger, id_))])
 
 
 def affected(ctx: TableContext) -> tuple[list[str], list[str]]:
-    """The tables that are made from it, and the consumers of all of them."""
+    """Returns the tables that are built from this one, and the consumers of all of them."""
     dependencies = Dependencies(ctx)
     tables = dependencies.downstream(ctx.name)
     return tables, dependencies.consumers([ctx.name, *tables])

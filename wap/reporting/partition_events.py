@@ -1,4 +1,4 @@
-"""All that has happened to a partition."""
+"""Lists all that has happened to a partition."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class PartitionEvent:
 
 
 def partition_events(ctx: TableContext, partition: Mapping[str, object] | None) -> list[PartitionEvent]:
-    """Oldest first."""
+    """Returns the events of the named partitions, oldest first."""
     sync_ledger(ctx, ())
     ledger, selection = ctx.ledger, select(ctx, partition)
     keys = selection.whole_keys(ctx.contract.partition_by) or None
@@ -79,7 +79,7 @@ def _publications(history: list[PartitionVersion]) -> Iterator[PartitionEvent]:
 
 
 def past_of(ledger: Ledger, facts: Facts, key: PartitionKey) -> list[PartitionEvent]:
-    """The newest first."""
+    """Returns a partition's audits, publications and withdrawals, newest first. It does not sync the ledger."""
     audits = (each for each in facts.judged if each.key == key)
     found = [PartitionEvent(key, each.at, "audited", each.batch, each.rows, verdict=each.verdict) for each in audits]
     found += _publications(ledger.versions.of([key]).get(key, []))

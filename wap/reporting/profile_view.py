@@ -1,4 +1,4 @@
-"""A profile as a person reads it, and how two differ."""
+"""Presents a profile to people, and compares two profiles."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -29,7 +29,7 @@ class ProfileView:
     isolation: Isolation | None = None
 
     def without(self, is_sensitive: Callable[[str], bool]) -> "ProfileView":
-        """A column may have been marked since it was profiled."""
+        """Returns the view with sensitive columns masked. A column may have been marked since it was profiled."""
         columns = {name: masked_column(c) if is_sensitive(name) else c for name, c in self.profile.columns.items()}
         return replace(self, profile=replace(self.profile, columns=columns))
 
@@ -76,7 +76,7 @@ class Difference:
 
     @property
     def columns(self) -> list[ColumnChange]:
-        """Those that differ, the furthest moved first."""
+        """The columns that differ, with the largest change first."""
         old, new, changes = self.before.columns, self.after.columns, []
         for name in {**old, **new}:
             one, other = old.get(name, {}), new.get(name, {})

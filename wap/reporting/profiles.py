@@ -16,7 +16,7 @@ from wap.reporting.profile_view import Difference, ProfileView
 
 
 def view_profile(ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None) -> ProfileView:
-    """Of the partitions named, the latest."""
+    """Returns the profile of the latest of the named partitions, with a score of how unusual it is."""
     entry = _named(ctx, partition, batch, *_profiled(ctx))[-1]
     view, moment = _view(ctx, entry), place(entry.key).moment
     earlier = history_of(ctx, [entry.key], entry.batch)
@@ -27,7 +27,7 @@ def view_profile(ctx: TableContext, partition: Mapping[str, object] | None, batc
 
 
 def compare(ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None) -> Difference:
-    """Two partitions that are named. Or one, with the rows that it replaces or else the partition before it."""
+    """Compares two named partitions, or one with the rows that it replaces or else the partition before it."""
     audited, entered = _profiled(ctx)
     named = _named(ctx, partition, batch, audited, entered)
     if partition and len(named) > 2:
@@ -38,7 +38,7 @@ def compare(ctx: TableContext, partition: Mapping[str, object] | None, batch: st
 
 
 def _profiled(ctx: TableContext) -> tuple[list[Entry], list[Entry]]:
-    """The entries with a profile: all that were audited, and those that entered the table."""
+    """Returns the entries that have a profile: all that were audited, and those that entered the table."""
     sync_ledger(ctx, ())
     audited = ctx.ledger.history.audited()
     profiled = {(entry.audit, entry.key) for entry in audited}
@@ -52,7 +52,7 @@ def _named(
     audited: Sequence[Entry],
     entered: Sequence[Entry],
 ) -> list[Entry]:
-    """In time order. With no batch: as they are in the table or, failing that, as they were last audited."""
+    """Returns the named entries in time order: from `batch`, or else from the table, or else as last audited."""
     table, selection, id_ = ctx.name, select(ctx, partition), batch and ctx.ledger.batch(batch).id
     entries = [entry for entry in audited if entry.batch == id_] if batch else [*audited, *entered]
     found = {entry.key: entry for entry in entries if selection.covers(entry.key)}

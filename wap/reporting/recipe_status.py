@@ -1,4 +1,4 @@
-"""The recipe that is in force, and what each of its steps has done lately."""
+"""Shows the standing recipe, and what each of its steps has done lately."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -57,5 +57,5 @@ def standing_recipe(ctx: TableContext, last: int) -> StandingRecipe:
 
 
 def _masked(contract: Contract, step: Step) -> Step:
-    """A column may have become sensitive since."""
+    """Drops a step's figures if its column is sensitive, which it may have become since the step ran."""
     return step.without_figures() if step.column and contract.is_sensitive(step.column) else step

@@ -1,4 +1,4 @@
-"""Every failing or quarantined row of a batch, as a stream."""
+"""Streams every failing or quarantined row of a batch."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -63,7 +63,7 @@ def _set_aside(contents: Contents, selection: Selection) -> Iterator[pa.RecordBa
 
 
 def _schema(parts: Sequence[Contents], scope: Scope) -> pa.Schema:
-    """A column is text where some of its values did not cast, and so is a column or a field that is masked."""
+    """Returns the output's schema. A column is text if some values did not cast, and so is anything masked."""
     as_sent = [part.rejected.schema for part in parts if part.rejected]
     sent = staged_heads(parts[0].staged) if scope.secrets else []
 
@@ -96,6 +96,7 @@ def _flagged_rows(
 
 
 def _labelled(batch: pa.RecordBatch, runner: CheckRunner, failed: Sequence[int]) -> pa.RecordBatch:
+    """Keeps the rows that fail a check, and adds the names and columns of the checks that each fails."""
     flags = np.column_stack([batch[flag(i)].to_numpy(zero_copy_only=False) for i in failed])
     patterns, pattern_of_row = np.unique(flags, axis=0, return_inverse=True)
     checks = [[runner.checks[i] for i, raised in zip(failed, pattern, strict=True) if raised] for pattern in patterns]
@@ -106,6 +107,8 @@ def _labelled(batch: pa.RecordBatch, runner: CheckRunner, failed: Sequence[int])
 
 
 def _conformed(batch: pa.RecordBatch, schema: pa.Schema, scope: Scope) -> pa.RecordBatch:
+    """Casts the rows to the output's schema, and masks what is sensitive."""
+
     def column(field: pa.Field) -> pa.Array:
         if field.name in scope.hidden and not kinds.is_nested(field.type):
             return pa.repeat(HIDDEN, len(batch))
@@ -120,7 +123,7 @@ def _conformed(batch: pa.RecordBatch, schema: pa.Schema, scope: Scope) -> pa.Rec
 
 
 def _masked(values: pa.Array, field: pa.Field, scope: Scope) -> pa.Array:
-    """Masks sensitive fields and strays. A stray is null in a type that cannot hold the mask."""
+    """Masks sensitive fields, and sensitive values found in other columns. A type that cannot hold a mask gets null."""
     if kinds.is_nested(values.type):
         masked = (scope.masked(field.name, value) for value in python_values(values))
         return pa.array([fitted(value, field.type) for value in masked], field.type)

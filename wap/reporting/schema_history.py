@@ -15,7 +15,7 @@ from wap.gate.context import TableContext
 
 @dataclass(frozen=True)
 class SchemaVersion:
-    """A source's move to a shape: an edge of the graph."""
+    """A source's change from one schema to another."""
 
     shape: Shape
     follows: str | None
@@ -40,7 +40,7 @@ class SchemaVersion:
 
 
 def versions(ctx: TableContext) -> list[SchemaVersion]:
-    """Oldest first. Renames are those approved, or else those that the incidents name."""
+    """Returns the schema changes, oldest first. Renames are those approved, or else those that incidents suspect."""
     ledger = ctx.ledger
     moves = [(id_, at, each) for id_, at, each in reversed(ledger.shapes.writes(None)) if each.shape != each.follows]
     shapes = ledger.shapes.get({id_ for _, _, each in moves for id_ in (each.shape, each.follows) if id_})

@@ -31,7 +31,7 @@ def scorecard(ctx: TableContext) -> Scorecard:
 
 
 def _times_to_detect(ledger: Ledger, found: Sequence[Incident]) -> Iterator[timedelta]:
-    """From when its rows were sent, or were due."""
+    """Yields how long each incident took to open, from when its rows were sent or were due."""
     batches = {id_: ledger.batches.find(id_) for id_ in {each.batch for each in found if each.batch}}
     for each in found:
         if each.awaited:

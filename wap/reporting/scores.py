@@ -1,4 +1,4 @@
-"""The dimensions of quality over time, from stored checks and profiles."""
+"""Scores the dimensions of quality over time, from stored checks and profiles."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from wap.features.reading.quality.dimensions import Dimension, dimension_of
 from wap.gate.context import TableContext
 from wap.reporting.board import State, Tile, survey
 
-_NO_MEASURE = {Kind.ANOMALY, Kind.ADOPTION}  # unusual is not wrong, and an adoption checks nothing
+_UNSCORED = {Kind.ANOMALY, Kind.ADOPTION}  # unusual is not wrong, and an adoption checks nothing
 _DEADLINES = 30  # each is worked out afresh from what had come by then
 _ARRIVALS = 1000  # the newest partitions, which cover those deadlines for a daily job that brings hours
 
@@ -31,7 +31,7 @@ class Score:
 
 
 def scores(ctx: TableContext, periods: Sequence[Sequence[Tile]]) -> dict[Dimension, list[Score | None]]:
-    """For each period, the lowest share that any measure of the dimension gives in any of its partitions."""
+    """Returns each dimension's score in each period: the lowest share that any measure gave in any partition."""
     tiles = [(number, tile, tile.judged) for number, period in enumerate(periods) for tile in period if tile.judged]
     found: dict[Dimension, list[Score | None]] = defaultdict(lambda: [None] * len(periods))
     if not tiles:
@@ -43,7 +43,7 @@ def scores(ctx: TableContext, periods: Sequence[Sequence[Tile]]) -> dict[Dimensi
         measures += [
             (dimension(check.kind, check.name, check.column), _share(check, own.rows), _named(check))
             for check in checks
-            if check.kind not in _NO_MEASURE and check.status is not Status.SKIPPED
+            if check.kind not in _UNSCORED and check.status is not Status.SKIPPED
         ]
         for name, share, reason in measures:
             if (lowest := found[name][number]) is None or share < lowest.share:
@@ -52,7 +52,7 @@ def scores(ctx: TableContext, periods: Sequence[Sequence[Tile]]) -> dict[Dimensi
 
 
 def _share(check: CheckResult, rows: int) -> float:
-    """A check of the partition as a whole gives all or nothing. One that could not run gives nothing."""
+    """Returns the share of rows that passed. A check of a whole partition gives 1 or 0, and one with an error 0."""
     if check.unexpected and rows:
         return max(1 - check.unexpected / rows, 0)
     return float(check.status is Status.PASS)
@@ -72,7 +72,7 @@ def _profiled(trace: Trace) -> Iterator[tuple[Dimension, float, str]]:
 
 
 def timeliness(ctx: TableContext, facts: Facts, tiles: Sequence[Tile], now: datetime) -> dict[datetime, Score]:
-    """For each of the last deadlines, the share of what was due that had come."""
+    """Returns, for each of the last deadlines, the share of what was due that had come."""
     if (times := timetable(ctx)) is None:
         return {}
     keys = {tile.key for tile in tiles[-_ARRIVALS:] if tile.state is not State.UNPUBLISHED}

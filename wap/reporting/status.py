@@ -1,4 +1,4 @@
-"""A table at a glance."""
+"""Sums up a table: its signals, incidents and last batch."""
 
 from dataclasses import dataclass
 from datetime import datetime

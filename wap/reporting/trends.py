@@ -1,4 +1,4 @@
-"""A series' metrics over time, from stored profiles."""
+"""Follows the metrics of a series of partitions over time, from stored profiles."""
 
 import math
 from collections.abc import Sequence
@@ -31,7 +31,10 @@ class Trends:
 
 
 def trends(ctx: TableContext, facts: Facts, tiles: Sequence[Tile], columns: Sequence[str]) -> Trends:
-    """`tiles` are of one series, in order. No `columns` stands for the rows, and two for their relation."""
+    """Returns the metrics of one column, of the relation of two, or with none of the rows.
+
+    `tiles` must belong to one series, and be in order.
+    """
     if not (judged := [tile.judged for tile in tiles if tile.judged]):
         return Trends()
     reader = survey(ctx)

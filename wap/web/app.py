@@ -1,4 +1,4 @@
-"""The routes. `Guard` stands before all of them."""
+"""The page's routes, all behind `Guard`."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -30,7 +30,7 @@ FormView = Callable[[dict[str, str] | None, TableContext, Request], Context]
 
 
 class ReadOnly(UsageError):
-    pass
+    """A read-only page was asked to record something."""
 
 
 def application(site: Site, pool: WorkerPool, token: Token) -> ASGIApp:
@@ -119,7 +119,7 @@ def _incident(
 
 
 def _answer(pool: WorkerPool, form: dict[str, str] | None, ctx: TableContext, request: Request) -> Context:
-    """A query that fails comes back in its box, to be mended."""
+    """Runs the form's query. One that fails is shown again with its error, so that it can be corrected."""
     context: Context = {"answer": None, "error": None, "limits": asking.LIMITS, "analyses": ANALYSES, "saved": ()}
     with suppress(WapError):  # a broken file of questions is no reason to refuse a query
         context["saved"] = list(questionnaires(ctx.layout))

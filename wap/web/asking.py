@@ -1,4 +1,4 @@
-"""A query from the page, within limits of rows and time."""
+"""Runs a query from the page, within limits of rows and time."""
 
 import re
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _QUERY = Work("query", "Narrow it, or run it with wap ask.")
 
 @dataclass(frozen=True)
 class Query:
-    """As it was typed."""
+    """The fields of the form, as they were typed."""
 
     sql: str = ""
     questions: str = ""  # with semicolons between them

@@ -17,7 +17,7 @@ ROWS = 18  # of a page; a year and a half of days fills a screen
 
 @dataclass(frozen=True)
 class Cell:
-    """With no tiles, nothing was due there."""
+    """One square of the grid. It has no tiles if nothing was due there."""
 
     label: str
     tiles: Sequence[Tile] = ()
@@ -61,7 +61,7 @@ _MONTHS = _Grain(_YEAR_START, relativedelta(years=1), "month", 1, "%Y", "%Y-%m",
 
 
 def calendar(tiles: Sequence[Tile], page: int = 0) -> Calendar | None:
-    """None where no key tells a time. A row with only gaps is left out, so a stray date costs one line."""
+    """Lays out one page of the grid, or returns None if no key has a time."""
     if (cadence := Cadence.of([tile.key for tile in tiles])) is None:
         return None
     grain = _MONTHS if isinstance(cadence.step, int) else _DAYS if cadence.step.days else _HOURS
@@ -73,6 +73,7 @@ def calendar(tiles: Sequence[Tile], page: int = 0) -> Calendar | None:
         parts = (row.get(grain.first + number) for number in range(len(grain.headings)))
         return [Cell.of(own, f"{own[0].moment:{grain.cell_format}}") if own else Cell("") for own in parts]
 
+    # A row with only gaps is left out, so that a stray date costs one line.
     known = {tile.moment + grain.row_start for tile in tiles if tile.moment and tile.state is not State.MISSING}
     starts = sorted(known, reverse=True)[page * ROWS :]
     gaps = {start for start, before in pairwise(starts) if before + grain.row < start}

@@ -1,4 +1,4 @@
-"""The geometry of a line chart with a band. A template draws it."""
+"""Works out the geometry of a line chart with a band. A template draws it."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -49,7 +49,7 @@ Formatter = Callable[[float, float], str]  # takes a value, and how far the near
 
 
 def chart(title: str, points: Sequence[Point], spell: Formatter, ceiling: float = math.inf) -> Chart:
-    """At least one point has a value."""
+    """Lays out a chart. At least one point must have a value."""
     values = [point.reading.value for point in points if math.isfinite(point.reading.value)]
     ticks = _ticks(*_extent(values, [point.reading for point in points if _has_band(point.reading)], ceiling))
     low, high = ticks[0], ticks[-1]
@@ -103,7 +103,7 @@ def _extent(values: Sequence[float], banded: Sequence[Reading], ceiling: float) 
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    """Round numbers that enclose both."""
+    """Returns evenly spaced round numbers that enclose `low` and `high`."""
     least = (high - low) / _STEPS
     unit = 10.0 ** math.floor(math.log10(least))
     step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= least * (1 - 1e-9))

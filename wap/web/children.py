@@ -1,4 +1,4 @@
-"""Work in a process of its own, where it cannot slow the views and can be stopped at once."""
+"""Runs work in a process of its own, where it cannot slow the views and can be stopped at once."""
 
 import multiprocessing
 import os
@@ -14,7 +14,7 @@ _NICENESS = 5  # so that views come first where cores are few
 
 @contextmanager
 def child(work: Callable[..., None], *arguments: Any) -> Iterator[Connection]:
-    """`work` gets a function that sends to the pipe, and then the arguments. It is killed when the block ends."""
+    """Runs `work(send, *arguments)` in a new process, and yields the pipe that it sends to. Kills it at the end."""
     context = multiprocessing.get_context("spawn")  # a fork would copy the locks of the server's threads
     receiving, sending = context.Pipe(duplex=False)
     process = context.Process(target=_run, args=(work, sending, *arguments), daemon=True)

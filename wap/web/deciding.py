@@ -1,4 +1,4 @@
-"""What a person does with an incident: previews a repair, approves it, or says what it proved to be."""
+"""Handles an incident's forms: previewing a repair, approving it, and giving feedback."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,7 +19,7 @@ _APPROVAL = Work("repair", "If its approval shows under Decisions, wap repair or
 
 
 def decide(pool: WorkerPool, ctx: TableContext, incident: int, form: Mapping[str, str]) -> dict[str, Any]:
-    """A refusal comes back beside its form."""
+    """Carries out the form's step. An error is returned, to be shown beside the form."""
     step, outcome = form.get("step"), dict[str, Any]()
     if step not in (PREVIEW, APPROVE, FEEDBACK):
         raise UsageError("This form names no step. Send it from the incident's view.")

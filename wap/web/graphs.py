@@ -1,4 +1,4 @@
-"""A table's metrics and dimensions as charts."""
+"""Turns a table's metrics and quality scores into charts."""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _LONGEST_FIGURE = 9  # characters that fit beside a chart
 
 
 def history(facts: Facts, tiles: Sequence[Tile]) -> list[Tile]:
-    """Of one series. One that tells no time has only its own batches."""
+    """Returns the tiles to chart for one series. If its key has no time, these are its batches."""
     return [tile for tile in tiles if tile.moment] or [each for t in tiles[:1] for each in versions_of(facts, t.key)]
 
 
@@ -64,7 +64,7 @@ def quality_charts(
 
 
 def periods_of(facts: Facts, tiles: Sequence[Tile], page: int = 0) -> tuple[list[list[Tile]], bool]:
-    """As many as a chart takes, and whether there are older ones. Where keys tell no time, each batch is a period."""
+    """Returns one chart's periods, and whether there are older ones. If keys have no time, a batch is a period."""
     periods = list(by_moment(tile for tile in tiles if tile.judged).values())
     if not periods:
         by_batch: dict[str, list[Tile]] = {}

@@ -1,4 +1,4 @@
-"""Who may see the page. It stands before every route, so a new one is guarded as it is added."""
+"""Decides who may see the page. It wraps the whole app, so a new route is guarded too."""
 
 import hmac
 import os
@@ -38,7 +38,7 @@ class Token:
         return "Token()"
 
     def signed(self, purpose: str) -> str:
-        """A browser's cookie is derived from it, as browsers send a host's cookies to all of its ports."""
+        """Derives a value for a cookie. Browsers send cookies to all of a host's ports, so none holds the secret."""
         return hmac.new(self.secret.encode(), purpose.encode(), "sha256").hexdigest()
 
 
@@ -82,7 +82,7 @@ class Guard:
 
 
 def _is_cross_site(request: Request) -> bool:
-    """Browsers send one of these with each POST. Other clients have no user's standing to borrow."""
+    """Tells whether another site made a browser send this. Other clients send neither header, and borrow no login."""
     if site := request.headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
     origin = request.headers.get("origin")
@@ -90,6 +90,7 @@ def _is_cross_site(request: Request) -> bool:
 
 
 async def _authenticate(request: Request, token: Token) -> Response | None:
+    """Returns None if the request has the token or its cookie, and otherwise the response that signs in or refuses."""
     name, value = f"wap-{token.signed('name')[:8]}", token.signed("cookie")
     offered = request.query_params.get("token")
     if request.method == "POST" and request.scope["path"] == "/sign-in":

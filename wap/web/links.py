@@ -1,4 +1,4 @@
-"""Where things are: on the server, or within one saved file."""
+"""Builds links: to pages of the server, or within one saved file."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class Links:
         return f"{path}?{urlencode(stated, doseq=True)}" if stated else path
 
     def tiles(self, table: str, *tiles: Tile) -> str | None:
-        """One partition, or the list of a period's."""
+        """Returns the link to one partition or, for several, to the list of their period."""
         if tiles[1:]:
             return self.table(table, "period", first=tiles[0].moment, last=tiles[-1].moment)
         if (tile := tiles[0]).state is State.MISSING:
@@ -30,7 +30,7 @@ class Links:
 
 @dataclass(frozen=True)
 class Anchors(Links):
-    """What a file does not hold gets no link."""
+    """Links within a saved file. What is not in the file gets no link."""
 
     sections: Mapping[tuple[PartitionKey, str], int]  # by partition and batch
 

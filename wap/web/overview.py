@@ -1,4 +1,4 @@
-"""The views across tables: all of them at a glance, and their incidents."""
+"""The views across tables: a summary of each, and their incidents."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -34,14 +34,14 @@ class TableSummary:
 
 
 class Overview:
-    """Reads a table again only once something has happened to it."""
+    """Keeps each table's summary, and reads it again only after something has happened to the table."""
 
     def __init__(self, site: Site) -> None:
         self._site = site
         self._known: dict[str, tuple[object, TableSummary]] = {}
 
     def summaries(self) -> list[TableSummary]:
-        """Those that need attention first."""
+        """Returns each table's summary, with those that need attention first."""
         entries, known = self._site.entries(), dict(self._known)
         reader = _survey(self._site, entries)
         stamps = reader.stamps() if reader else {}
@@ -69,14 +69,14 @@ def _summary(entry: Entry, facts: Facts) -> TableSummary:
 
 
 def latest_batches(facts: Facts, tiles: Sequence[Tile]) -> list[Tile]:
-    """Of keys that tell no time: each batch of the only one, and otherwise the last of each."""
+    """Returns the tiles for keys with no time: every batch if there is one key, or else each key's last batch."""
     if len(tiles) != 1:
         return list(tiles)
     return versions_of(facts, tiles[0].key) + [tile for tile in tiles if tile.state is State.LATE]
 
 
 def incidents(site: Site, entries: Mapping[str, Entry], *, closed: bool, page: int) -> tuple[list[Incident], int]:
-    """One page of them, and how many there are."""
+    """Returns one page of incidents, and how many there are in all."""
     if (reader := _survey(site, entries)) is None:
         return [], 0
     found, total = reader.incidents(entries, closed=closed, skip=page * INCIDENTS_PER_PAGE, count=INCIDENTS_PER_PAGE)
@@ -92,7 +92,7 @@ def incidents(site: Site, entries: Mapping[str, Entry], *, closed: bool, page: i
 
 
 def annotations(site: Site, found: Sequence[Incident]) -> dict[str, object]:
-    """The incidents that these are part of, and which of these a repair closed."""
+    """Returns the incidents that these are part of, and the ids of those that a repair closed."""
     ledgers = {table: site.project.context(table).ledger for table in {each.table for each in found}}
     parts = {each.part_of: each.table for each in found if each.part_of}
     closed = {each.table for each in found if each.closed_at}

@@ -1,4 +1,4 @@
-"""A partition as a person takes it up: its checks, its failing rows, its past, and what to run next."""
+"""Gathers what the page shows of one partition: its checks, failing rows and past, and what to run next."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from wap.reporting.board import State, Tile
 from wap.reporting.partition_events import PartitionEvent, past_of
 
 _DECISION = "--by NAME --reason TEXT"
-_PAST_SHOWN = 50  # occurrences; a table with no partitions has two for each run that it ever had
+_PAST_SHOWN = 50  # events; a table with no partitions has two for each run that it ever had
 _ORDER = [Status.FAIL, Status.ERROR, Status.WARN, Status.SKIPPED, Status.PASS]
 
 
@@ -28,11 +28,11 @@ class PartitionDetails:
 
     @property
     def rows(self) -> list[FailingRow]:
-        """A row that fails several checks is in the sample of each."""
+        """The sampled failing rows, each once, though it is in the sample of every check that it fails."""
         return list({repr(row): row for check in self.checks for row in check.sample}.values())
 
     def suspects(self, row: FailingRow | None = None) -> set[str]:
-        """The columns of the checks that a row fails, or that any does."""
+        """Returns the columns of the checks that `row` fails or, by default, that any row fails."""
         failed = (check for check in self.checks if check.sample and (row is None or check.check in row.checks))
         return {check.column for check in failed if check.column}
 
@@ -87,6 +87,7 @@ def _commands(name: str, tile: Tile, checks: Sequence[CheckResult]) -> Iterator[
 
 
 def _masked_report(ctx: TableContext, judged: Judged) -> PartitionReport:
+    """Returns the partition's report, without anything that the current contract calls sensitive."""
     audit = ctx.ledger.audits.get(judged.audit, only=[judged.key])
     if not ctx.contract.sensitive:
         return audit.partitions[judged.key]

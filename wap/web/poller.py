@@ -1,4 +1,4 @@
-"""The round that is made in the background: it watches each table, and finds those that cannot be reached."""
+"""Watches each table in the background, and finds those that cannot be reached."""
 
 import logging
 import threading
@@ -21,6 +21,7 @@ Problems = tuple[str, ...]
 
 @contextmanager
 def polling(site: Site, engine: str | None, *, watching: bool) -> Iterator[None]:
+    """Polls the tables while the block runs, and keeps what it finds in `site`."""
     done = threading.Event()
     thread = threading.Thread(target=_follow, args=(site, engine, watching, done), daemon=True)
     thread.start()
@@ -48,19 +49,19 @@ def _follow(site: Site, engine: str | None, watching: bool, done: threading.Even
 def _poll(
     send: Callable[[tuple[str, Problems, str | None]], None], root: Path, engine: str | None, watching: bool
 ) -> None:
-    logging.getLogger("wap").addHandler(logging.NullHandler())  # the server tells each problem once
+    logging.getLogger("wap").addHandler(logging.NullHandler())  # the server logs each problem once
     project = api.open(root, engine=engine)
     while True:
         start = time.monotonic()
         for table in project.table_names():
             send((table, problems_of(project, table, watching=watching), risk_of(project, table) if watching else None))
-        # With very many tables a round may take most of its minute, and must still leave the machine some rest.
+        # With very many tables a poll may take most of its minute, and must still leave the machine some rest.
         time.sleep(max(INTERVAL_SECONDS - (time.monotonic() - start), INTERVAL_SECONDS / 4))
 
 
 def risk_of(project: api.Project, table: str) -> str | None:
-    """It reads storage, and may record what it finds there, so no view works it out."""
-    with suppress(Exception):  # the table's problems tell of it
+    """Returns why the next deadline is at risk. It reads storage and may record findings, so views do not call it."""
+    with suppress(Exception):  # the table's problems report it
         return project.table(table).deadline_at_risk()
     return None
 

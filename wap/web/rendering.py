@@ -1,4 +1,4 @@
-"""Templates, and the policy that lets a page use its own style and script and nothing else."""
+"""Renders templates, under a policy that lets a page use its own style and script and nothing else."""
 
 import base64
 import hashlib
@@ -71,7 +71,7 @@ def _ago(moment: datetime) -> str:
 
 
 def percent(value: float, width: float = 0) -> str:
-    """Only the whole is spelt as 100%."""
+    """Formats a share, with enough decimals that only the whole shows as 100%."""
     gap = min(each for each in (width, 1 - value, 1) if each > 1e-12)
     places = min(max(math.ceil(-math.log10(gap * 100)) + 1, 1), 5)
     return f"{value * 100:.{places}f}".rstrip("0").rstrip(".") + "%"

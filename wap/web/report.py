@@ -1,4 +1,4 @@
-"""One HTML file on a table or a batch, from the page's own templates."""
+"""Builds one HTML file on a table or a batch, from the page's own templates."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -63,7 +63,7 @@ def report(project: Project, table: str, batch: str | None) -> str:
 
 
 def _up_to(facts: Facts, tiles: list[Tile]) -> list[Tile]:
-    """These, among the table's other partitions that are no later."""
+    """Returns these tiles, together with the table's other partitions that are no later."""
     last = max((tile.moment for tile in tiles if tile.moment), default=None)
     earlier = [tile for tile in tiles_of(facts) if not (last and tile.moment and tile.moment > last)]
     every = {tile.key: tile for tile in (*earlier, *tiles)}

@@ -32,7 +32,7 @@ def serve(
     read_only: bool,
     tell: Callable[[str], None],
 ) -> None:
-    """Until it is interrupted or terminated. `tell` gets what a person needs to open it."""
+    """Serves the page until it is interrupted or terminated. `tell` is given the address to show to the user."""
     token, site = page_token(), Site(project, read_only=read_only)
     with _listening(host, port) as listener:
         app = application(site, WorkerPool(project.root, engine), token)

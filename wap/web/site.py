@@ -24,12 +24,12 @@ class Entry:
 class Site:
     def __init__(self, project: Project, *, read_only: bool = False) -> None:
         self.project, self.read_only = project, read_only
-        self.problems: dict[str, tuple[str, ...]] = {}  # by table, as the last round in the background found them
+        self.problems: dict[str, tuple[str, ...]] = {}  # by table, as the last poll found them
         self.risks: dict[str, str | None] = {}  # likewise
         self._contracts: dict[str, tuple[_Stamp, Contract | str]] = {}
 
     def entries(self) -> dict[str, Entry]:
-        """A contract is read again only once its file has changed, as YAML is slow."""
+        """Returns each table's entry. A contract is read again only after its file has changed, as YAML is slow."""
         found = {}
         for name, stamp in self._stamps().items():
             if name not in self._contracts or self._contracts[name][0] != stamp:
@@ -49,7 +49,7 @@ class Site:
         return ctx
 
     def among_others(self, ctx: TableContext) -> TableContext:
-        """With every contract at hand, for a view that follows what depends on what."""
+        """Gives the context the other tables' cached contracts, for a view that follows dependencies."""
         for name, (_, read) in list(self._contracts.items()):
             if isinstance(read, Contract):
                 vars(ctx.other(name)).setdefault("contract", read)
@@ -73,7 +73,7 @@ class Site:
 
 
 def safe_message(error: Exception) -> str:
-    """Only wap's own messages are known to hold no secret and no sensitive value."""
+    """Describes an error. Only wap's own are quoted, as others may hold a secret or a sensitive value."""
     if isinstance(error, WapError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__, -1)

@@ -1,4 +1,4 @@
-"""Two states that the page tells apart: what a repair published, and what a failed call kept from coming."""
+"""Adds two states that only the page shows: published by a repair, and late because a call failed."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -27,6 +27,7 @@ def facts_of(ctx: TableContext, key: PartitionKey | None = None) -> Facts:
 
 
 def with_repairs(ledger: Ledger, facts: Facts) -> Facts:
+    """Returns the facts with each signal that came from a repair marked as `Repaired`."""
     if not facts.signals:
         return facts
     applied: dict[str | None, list[tuple[PartitionKey, int]]] = {}
@@ -42,7 +43,7 @@ def with_repairs(ledger: Ledger, facts: Facts) -> Facts:
 
 
 def repairs_among(records: Iterable[RepairRecord]) -> list[RepairRecord]:
-    """Those that published rows, and stand."""
+    """Returns the repairs that published rows and are still in force."""
     return [record for record in records if record.state is RepairState.APPLIED and record.batch]
 
 

@@ -1,4 +1,4 @@
-"""One table's views. Each gives what its template needs."""
+"""One table's views. Each returns what its template needs."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ _PAGE_DIGITS = 6
 
 
 class NotFound(UsageError):
-    pass
+    """The address names something that does not exist."""
 
 
 def partitions(ctx: TableContext, request: Request) -> Context:
@@ -164,5 +164,5 @@ def _series(tiles: Sequence[Tile], *, timed: bool) -> list[PartitionKey]:
 
 
 def _of_series(tiles: Sequence[Tile], series: PartitionKey) -> list[Tile]:
-    """A whole period that is late is late for each series."""
+    """Returns the tiles of one series. A whole period that is late counts as late in each series."""
     return [tile for tile in tiles if set(place(tile.key).series.parts) <= set(series.parts)]

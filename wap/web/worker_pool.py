@@ -1,4 +1,4 @@
-"""Work that reads rows. Each piece has a process of its own, and a limit of time."""
+"""Runs the page's work that reads rows. Each task has a process of its own, and a time limit."""
 
 import threading
 from collections.abc import Callable
@@ -19,7 +19,7 @@ T = TypeVar("T")
 class Work:
     name: str
     advice: str  # for when it is stopped
-    time_factor: int = 1  # times the pool's limit
+    time_factor: int = 1  # a multiple of the pool's time limit
 
 
 class WorkerPool:
@@ -28,7 +28,7 @@ class WorkerPool:
         self._slots = threading.Semaphore(_AT_ONCE)
 
     def do(self, work: Work, call: Callable[..., T], *arguments: Any) -> T:
-        """`call` gets the project's folder and engine, and then the arguments."""
+        """Runs `call(root, engine, *arguments)` in a new process, and returns its result."""
         if not self._slots.acquire(blocking=False):
             raise ServiceError(
                 f"{_AT_ONCE} queries or repairs are running, which is the limit. Send this one again in a moment."

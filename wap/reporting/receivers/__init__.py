@@ -1,4 +1,4 @@
-"""Those who are told of the ledger's events. No step knows of them."""
+"""The receivers that are sent the ledger's events. The gate and the features do not know of them."""
 
 from wap.core.contract.project import Layout
 from wap.reporting.receivers.alerts import AlertReceiver

@@ -1,4 +1,4 @@
-"""Which events make an alert, and what it says."""
+"""Decides which events make an alert, and what it says."""
 
 import shlex
 from collections.abc import Callable, Collection, Sequence
@@ -24,7 +24,7 @@ from wap.reporting.explain import affected
 from wap.reporting.receivers.delivery import expand_setting, send_or_shorten
 
 _PARTITIONS, _CAUSES = 5, 3  # enough to see a pattern on a phone
-AlertText = tuple[str, Sequence[str], Sequence[str]]  # the headline, the evidence and the commands
+AlertText = tuple[str, Sequence[str], Sequence[str]]  # the title, the evidence and the commands
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,7 @@ def _incidents(ledger: Ledger, event: Event) -> list[Incident]:
 
 
 def _first_few(lines: Sequence[Sequence[str]]) -> list[str]:
+    """Returns the first few lines of the first few partitions, and counts the other partitions."""
     shown = [line for own in lines[:_PARTITIONS] for line in own[:_CAUSES]]
     return [*shown, f"and {counted(len(rest), 'more partition')}"] if (rest := lines[_PARTITIONS:]) else shown
 
@@ -173,7 +174,7 @@ def _decided(verb: str) -> Callable[[TableContext, Event], AlertText]:
     return describe
 
 
-# With no severity, it has the contract's.
+# Each kind of event, with its severity (None for the contract's) and the function that words its alert.
 _ALERTS: dict[str, tuple[Severity | None, Callable[[TableContext, Event], AlertText | None]]] = {
     ALARM_RAISED: (None, _raised),
     ALARM_CLEARED: (None, _cleared),

@@ -26,7 +26,7 @@ Message = TypeVar("Message")
 
 
 class Refused(UsageError):
-    """A receiver will not take a message for its content, so sending it again cannot help."""
+    """A receiver rejected a message for its content, so sending it again cannot help."""
 
     shortened = False  # it took a shorter one instead
 
@@ -49,16 +49,16 @@ def expand_setting(text: str, layout: Layout) -> str:
 class Receiver(Protocol):
     @property
     def name(self) -> str:
-        """Its cursor is kept under this."""
+        """The name under which its cursor is stored."""
 
     @property
     def kinds(self) -> Collection[str]: ...
 
     def concerns(self, ctx: TableContext, event: Event, delivery: Delivery) -> bool:
-        """It should be cheap."""
+        """Tells whether the receiver wants the event. It should be cheap."""
 
     def send(self, ctx: TableContext, event: Event) -> bool:
-        """False where there was nothing to tell. Raises a WapError, which must hold no secret, where it failed."""
+        """Sends the event, and tells whether there was anything to say. Fails with a WapError that has no secret."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Delivered:
 
 
 def deliver(ctx: TableContext, receiver: Receiver, *, after_call: bool) -> Delivered:
-    """`after_call` is at the end of a job, which must not be kept long."""
+    """Sends a receiver its pending events. With `after_call`, it stops early so as not to keep a job waiting."""
     ledger, done, start = ctx.ledger, Delivered(), time.monotonic()
     while not (after_call and time.monotonic() - start > _AFTER_CALL_SECONDS):
         delivery = ledger.deliveries.of(receiver.name)
@@ -121,7 +121,7 @@ def _alarms_after(delivery: Delivery, event: Event | None) -> frozenset[str]:
 
 
 def _next_event(ctx: TableContext, receiver: Receiver, delivery: Delivery) -> tuple[int, Event | None]:
-    """The cursor to move to, and the event to send first."""
+    """Returns the cursor to move to, and the event to send first, if there is one."""
     cursor = delivery.cursor
     for event in ctx.ledger.events.after(cursor, receiver.kinds, _PAGE):
         cursor = event.id

@@ -1,4 +1,4 @@
-"""Tells an OpenLineage backend of each audit and publication, as a run."""
+"""Sends each audit and publication to an OpenLineage backend, as a run."""
 
 from collections.abc import Collection
 from dataclasses import dataclass

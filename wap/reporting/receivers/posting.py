@@ -43,7 +43,7 @@ def json_request(url: str, payload: Any, headers: Mapping[str, str] | None = Non
 
 
 def post(request: urllib.request.Request, timeout: float) -> Answer | None:
-    """Returns None where no answer came. A redirect is not followed, as its GET would pass for a delivery."""
+    """Returns the answer, or None if none came. It follows no redirect, whose GET would pass for a delivery."""
     try:
         opener = urllib.request.OpenerDirector()
         opener.add_handler(urllib.request.ProxyHandler())

@@ -1,4 +1,4 @@
-"""Sends an alert in the shape that its service takes, and judges the answer."""
+"""Sends an alert in the form that its service takes, and interprets the answer."""
 
 import html
 import json
@@ -50,12 +50,12 @@ class Alert:
         return "\n\n".join("\n".join(lines) for lines in (self.evidence, self.commands, owner) if lines)
 
     def shortened(self) -> "Alert":
-        """Returns it with only its headline and its first command, which shows the rest."""
+        """Returns the alert with only its title and its first command, which shows the rest."""
         return replace(self, title=self.title[:LINE_CHARACTERS], evidence=[], commands=self.commands[:1])
 
 
 def send(alert: Alert, receiver: str, service: str, address: str, endpoint: str | None) -> None:
-    """Raises Refused where the receiver will never take this alert, and ServiceError where it may do so later."""
+    """Sends an alert. Raises Refused if the receiver will never take it, and ServiceError if it may do so later."""
     with _captured_log() as log:
         try:
             sender = _SENDERS[service](alert, address.strip(), endpoint)
@@ -89,7 +89,7 @@ def _fields(answer: Answer) -> dict[str, Any]:
 
 
 def _with_deadline(sender: Sender) -> Answer | None:
-    """A socket's timeout does not end an answer that comes a byte at a time."""
+    """Limits the total time of a request, as a socket's timeout does not end an answer that trickles in."""
     answers: list[Answer | None] = []
     thread = threading.Thread(target=lambda: answers.append(sender()), daemon=True)
     thread.start()
@@ -99,7 +99,7 @@ def _with_deadline(sender: Sender) -> Answer | None:
 
 @contextmanager
 def _captured_log() -> Iterator[Any]:
-    """Apprise's can quote an address, which is a secret."""
+    """Captures Apprise's log and keeps it from other handlers, as it can quote an address, which is a secret."""
     logger = logging.getLogger("apprise")
     before, logger.propagate = logger.propagate, False
     try:

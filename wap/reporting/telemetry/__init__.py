@@ -9,7 +9,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def exposition(project: Project) -> bytes:
-    """In Prometheus's text format. Raises a WapError where the ledger cannot be read."""
+    """Returns the metrics in Prometheus's text format. Raises a WapError if the ledger cannot be read."""
     registry = CollectorRegistry()
     registry.register(ProjectCollector(project))
     return generate_latest(registry)

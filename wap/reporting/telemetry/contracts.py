@@ -1,4 +1,4 @@
-"""What the project's files say of each table. They are parsed again only once one has changed."""
+"""Reads what the metrics need from the project's files. They are parsed again only after one has changed."""
 
 from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress

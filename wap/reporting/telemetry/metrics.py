@@ -1,4 +1,4 @@
-"""Each metric, and what it is counted from. Labels hold names from the project's files, and nothing from its data."""
+"""Defines and counts the metrics. Labels hold names from the project's files, and nothing from its data."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -117,7 +117,7 @@ def _current_state(totals: Totals) -> Iterator[Sample]:
 
 
 def _deliveries(totals: Totals, tables: Tables) -> Iterator[Sample]:
-    """A receiver that was taken out of the settings keeps its cursor, but is not waited for."""
+    """Yields each receiver's backlog and failure. One taken out of the settings keeps its cursor, but is left out."""
     followed = {(table, name): kinds for table, config in tables.items() for name, kinds in config.receivers.items()}
     waiting: Counter[tuple[str, str]] = Counter()
     for table, receiver, kind, count in totals.waiting({kind for kinds in followed.values() for kind in kinds}):

@@ -1,4 +1,4 @@
-"""What needs the OpenLineage client, which is an extra and slow to import."""
+"""The code that needs the OpenLineage client, which is an optional extra and slow to import."""
 
 from importlib.metadata import version
 

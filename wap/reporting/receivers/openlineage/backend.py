@@ -18,7 +18,7 @@ _ENDPOINT = "api/v1/lineage"
 def post(events: Sequence[RunEvent], url: str, api_key: str | None) -> None:
     with requests.Session() as session:
         session.max_redirects = 0  # a redirected POST becomes a GET, which would pass for a delivery
-        # The ledger is the retry.
+        # No retries here: an event that fails stays in the ledger, and is sent later.
         config = HttpConfig(_base(url), _ENDPOINT, TIMEOUT_SECONDS, session=session, retry={"total": 0})
         if api_key:
             config.auth = ApiKeyTokenProvider({"api_key": api_key.strip()})
@@ -50,7 +50,7 @@ def _emit(transport: HttpTransport, event: RunEvent) -> None:
 
 
 def _without_facets(event: RunEvent) -> RunEvent:
-    """Keeps what draws the lineage: the run, its job and its datasets."""
+    """Returns the event with only what draws the lineage: the run, its job and its datasets."""
     return RunEvent(
         eventTime=event.eventTime,
         eventType=event.eventType,
@@ -63,7 +63,7 @@ def _without_facets(event: RunEvent) -> RunEvent:
 
 
 def _base(url: str) -> str:
-    """The client logs it, so it may hold no secret."""
+    """Returns the backend's base URL. The client logs it, so one that may hold a secret is refused."""
     try:
         parts = urlsplit(url.strip())
         is_plain = parts.scheme in ("http", "https") and parts.hostname and not ("@" in url or parts.query)

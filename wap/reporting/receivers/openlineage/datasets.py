@@ -1,4 +1,4 @@
-"""Tables and sources, named as OpenLineage's conventions have it, so that other tools' lineage joins wap's."""
+"""Names tables and sources by OpenLineage's conventions, so that other tools' lineage joins wap's."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -28,7 +28,7 @@ _NULL = "__HIVE_DEFAULT_PARTITION__"  # the client would drop a null
 
 
 def table_name(ctx: TableContext, namespace: str) -> tuple[str, str]:
-    """By its place, as Spark's integration names it. A table in a catalog has none until it is first published."""
+    """Names a table by its location, as Spark's integration does. One in a catalog has none until it is published."""
     location = ctx.table.location
     return _named(location) if location else (namespace, str(ctx.table))
 
@@ -48,7 +48,7 @@ def table_facets(ctx: TableContext, namespace: str, schema: pa.Schema | None) ->
 
 
 def subset(keys: Collection[PartitionKey]) -> base_subset_dataset.PartitionSubsetCondition | None:
-    """None for a table with no partitions, and for too many to list, as a part of the list would be untrue."""
+    """Lists the partitions. Returns None if there are none, or too many, as a partial list would be untrue."""
     if len(keys) > MAX_PARTITIONS or not any(key.parts for key in keys):
         return None
     return base_subset_dataset.PartitionSubsetCondition(
@@ -57,7 +57,7 @@ def subset(keys: Collection[PartitionKey]) -> base_subset_dataset.PartitionSubse
 
 
 def upstream(ctx: TableContext, namespace: str, batch: Batch | None) -> list[InputDataset]:
-    """The batch's sources, and the tables that the contract refers to."""
+    """Returns the batch's sources, and the tables that the contract refers to."""
     names = list(_sources(batch)) if batch else []
     for table in sorted({reference.table for reference in ctx.contract.references.values()} - {ctx.name}):
         with suppress(UsageError):  # its contract is broken or gone, which must not hold up this table's events
@@ -66,7 +66,7 @@ def upstream(ctx: TableContext, namespace: str, batch: Batch | None) -> list[Inp
 
 
 def _sources(batch: Batch) -> Iterator[tuple[str, str]]:
-    """From the words that the batch keeps for them. Rows that came from memory have no digest, and no name."""
+    """Parses the sources' names from the batch's description. Rows from memory have no digest, and no name."""
     for stated in re.sub(r"(, version \d+| and \d+ more)$", "", batch.source).split(", ") if batch.content else ():
         yield _named(locate(stated, Path(), Access()) if stated.startswith("s3://") else Path(stated))
 

@@ -1,4 +1,4 @@
-"""An audit as the two quality facets. Each sums up the partitions, so its size does not grow with them."""
+"""Builds an audit's two quality facets. Each sums up the partitions, so its size does not grow with them."""
 
 import math
 from collections import Counter, defaultdict
@@ -27,7 +27,7 @@ _STATUSES = {
 
 
 def assertions(audit: Audit) -> DataQualityAssertionsDatasetFacet:
-    """They hold counts alone: a check's message and what it observed can quote any column's values."""
+    """Builds the assertions from counts alone, as a check's message and observed value can quote any column."""
     statuses: dict[tuple[str, str | None], Counter[Status]] = defaultdict(Counter)
     unexpected: Counter[tuple[str, str | None]] = Counter()
     for result in (result for partition in audit.partitions.values() for result in partition.checks):
@@ -53,7 +53,7 @@ def assertions(audit: Audit) -> DataQualityAssertionsDatasetFacet:
 
 
 def metrics(profiles: Iterable[Profile], contract: Contract) -> DataQualityMetricsInputDatasetFacet | None:
-    """Only what is exact. `contract` is today's, so a column that was marked since is left with its counts too."""
+    """Builds the metrics that are exact. A column that the current `contract` calls sensitive gets only counts."""
     rows, columns = 0, dict[str, ColumnMetrics]()
     for profile in profiles:
         rows += profile.rows
@@ -80,7 +80,7 @@ def _measured(column: ColumnProfile, rows: int, *, sensitive: bool) -> ColumnMet
 
 
 def _merged(one: ColumnMetrics, other: ColumnMetrics) -> ColumnMetrics:
-    """Distinct counts and quantiles do not add up."""
+    """Merges two partitions' metrics. It drops distinct counts and quantiles, which do not add up."""
     return ColumnMetrics(
         nullCount=(one.nullCount or 0) + (other.nullCount or 0),
         count=(one.count or 0) + (other.count or 0),

@@ -1,4 +1,4 @@
-"""An audit or a publication as a run. Each has ended when the ledger tells of it, so no run is left open."""
+"""Describes an audit or a publication as a run. It has ended before its event is read, so no run is left open."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -35,7 +35,7 @@ class _Work:
 
 
 def run_events(ctx: TableContext, event: Event, namespace: str, job_name: str, *, is_audit: bool) -> list[RunEvent]:
-    """Its start and its end, under the same id however often they are sent."""
+    """Returns the run's start and end, which have the same id however often they are sent."""
     work = (_audited if is_audit else _published)(ctx, event, namespace)
     if work is None:
         return []
@@ -65,7 +65,7 @@ def run_events(ctx: TableContext, event: Event, namespace: str, job_name: str, *
 
 
 def _audited(ctx: TableContext, event: Event, namespace: str) -> _Work | None:
-    """The table is an input, as that is where OpenLineage keeps the quality facets."""
+    """Describes an audit. The table is an input, as that is where OpenLineage keeps the quality facets."""
     ledger, shadow = ctx.ledger, event.kind == "shadow_audited"
     batch = None if shadow else ledger.batches.find(event.details["batch"])
     if batch and batch.folder == ADOPTED:  # nothing was checked
