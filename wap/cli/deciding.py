@@ -5,18 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from wap.cli.app import Call, command
-from wap.cli.options import (
-    BatchId,
-    By,
-    OptionalBy,
-    OptionalReason,
-    Parameters,
-    Partitions,
-    Reason,
-    TableName,
-    parameter_values,
-    partition_values,
-)
+from wap.cli.options import BatchId, By, Parameters, Partitions, Reason, TableName, parameter_values, partition_values
 from wap.cli.output import Output, all_reported, listed, reported
 from wap.core.printable import printable
 
@@ -60,8 +49,8 @@ def rollback(
     table: TableName,
     partition: Partitions = None,
     batch: Annotated[str | None, Option("--batch", metavar="BATCH", help="Undo all that it published.")] = None,
-    by: OptionalBy = "",
-    reason: OptionalReason = "",
+    by: By = "",
+    reason: Reason = "",
 ) -> Output:
     """Restore the previous publication of a partition."""
     target = call.table(table)

@@ -8,10 +8,10 @@ from typer import Argument, Option
 from wap.cli.app import Call, command
 from wap.cli.options import (
     BatchId,
-    OptionalBy,
-    OptionalReason,
+    By,
     Parameters,
     Partitions,
+    Reason,
     TableName,
     by_table,
     parameter_values,
@@ -131,8 +131,8 @@ def run_group(
 def publish_group(
     call: Call,
     batches: Annotated[list[str], Argument(metavar="TABLE=BATCH...", help="One for each table.")],
-    by: OptionalBy = "",
-    reason: OptionalReason = "",
+    by: By = "",
+    reason: Reason = "",
 ) -> Output:
     """Publish a batch of each table, only if all of them pass. --by and --reason override what is held."""
     named = by_table(batches, "orders=BATCH")

@@ -15,10 +15,8 @@ Partitions = Annotated[
     list[str] | None,
     Option("--partition", metavar="COLUMN=VALUE", help="Names a partition. Repeat it for more columns or values."),
 ]
-By = Annotated[str, Option(metavar="NAME", help="Who decides.")]
-Reason = Annotated[str, Option(metavar="TEXT", help="Why, for the record.")]
-OptionalBy = Annotated[str, Option(metavar="NAME", help="Who decides.", show_default=False)]
-OptionalReason = Annotated[str, Option(metavar="TEXT", help="Why, for the record.", show_default=False)]
+By = Annotated[str, Option(metavar="NAME", help="Who decides.", show_default=False)]
+Reason = Annotated[str, Option(metavar="TEXT", help="Why, for the record.", show_default=False)]
 Parameters = Annotated[
     list[str] | None, Option("--parameter", metavar="NAME=VALUE", help="A value for a suite's $PARAMETER.")
 ]

@@ -40,11 +40,10 @@ def scores(ctx: TableContext, periods: Sequence[Sequence[Tile]]) -> dict[Dimensi
     stored = zip(tiles, reader.checks(judged), reader.traces(judged), strict=True)
     for (number, tile, own), checks, (trace, _) in stored:
         measures = list(_profiled(trace)) if trace else []
-        measures += [
-            (dimension(check.kind, check.name, check.column), _share(check, own.rows), _named(check))
-            for check in checks
-            if check.kind not in _UNSCORED and check.status is not Status.SKIPPED
-        ]
+        for check in checks:
+            if check.kind not in _UNSCORED and check.status is not Status.SKIPPED:
+                label = f"{check.check} on {check.column}" if check.column else check.check
+                measures.append((dimension(check.kind, check.name, check.column), _share(check, own.rows), label))
         for name, share, reason in measures:
             if (lowest := found[name][number]) is None or share < lowest.share:
                 found[name][number] = Score(share, reason, tile)
@@ -56,10 +55,6 @@ def _share(check: CheckResult, rows: int) -> float:
     if check.unexpected and rows:
         return max(1 - check.unexpected / rows, 0)
     return float(check.status is Status.PASS)
-
-
-def _named(check: CheckResult) -> str:
-    return check.check + (f" on {check.column}" if check.column else "")
 
 
 def _profiled(trace: Trace) -> Iterator[tuple[Dimension, float, str]]:

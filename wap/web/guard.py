@@ -72,13 +72,8 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        answer = await self._refusal(Request(scope, receive)) or self._app
+        answer = await _authenticate(Request(scope, receive), self._token) or self._app
         await answer(scope, receive, with_headers)
-
-    async def _refusal(self, request: Request) -> Response | None:
-        if request.method not in ("GET", "HEAD") and _is_cross_site(request):
-            return PlainTextResponse("Another site sent this form. Send it from wap's own page.", 403)
-        return await _authenticate(request, self._token)
 
 
 def _is_cross_site(request: Request) -> bool:
@@ -90,7 +85,9 @@ def _is_cross_site(request: Request) -> bool:
 
 
 async def _authenticate(request: Request, token: Token) -> Response | None:
-    """Returns None if the request has the token or its cookie, and otherwise the response that signs in or refuses."""
+    """Returns None if the request may go on, and otherwise the response that signs the user in or refuses."""
+    if request.method not in ("GET", "HEAD") and _is_cross_site(request):
+        return PlainTextResponse("Another site sent this form. Send it from wap's own page.", 403)
     name, value = f"wap-{token.signed('name')[:8]}", token.signed("cookie")
     offered = request.query_params.get("token")
     if request.method == "POST" and request.scope["path"] == "/sign-in":
