@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from wap.airflow.provider import get_provider_info
-
 if TYPE_CHECKING:
     from wap.airflow.announcing import announcer
     from wap.airflow.assets import each_partition, partitions_asset, table_asset, triggering_partition
@@ -54,3 +52,38 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'wap.airflow' has no attribute {name!r}")
     return getattr(import_module(f"wap.airflow.{_MODULES.get(name, 'operators')}"), name)
+
+
+def get_provider_info() -> dict[str, Any]:
+    """Describes the provider to Airflow, which calls this through the package's entry point."""
+    return {
+        "package-name": "lakehouse-wap",
+        "name": "wap",
+        "description": "Write-Audit-Publish for Delta Lake tables",
+        "integrations": [{"integration-name": "wap", "tags": ["software"]}],
+        "hooks": _modules("hook"),
+        "operators": _modules("operators", "repairing"),
+        "sensors": _modules("sensor", "announcing"),
+        "triggers": _modules("sensor", "announcing"),
+        "connection-types": [
+            {
+                "connection-type": "wap",
+                "hook-class-name": "wap.airflow.hook.WapHook",
+                "hook-name": "wap",
+                "ui-field-behaviour": {"hidden-fields": ["host", "schema", "login", "password", "port"]},
+                "conn-fields": {
+                    "project": _field("Project folder", "string", "As workers and triggerers see it."),
+                    "engine": _field("Engine", "string", "embedded or spark. By default, the project's."),
+                    "secrets": _field("Secrets", "object", "A value for each ${NAME} in the project's files."),
+                },
+            }
+        ],
+    }
+
+
+def _modules(*names: str) -> list[dict[str, Any]]:
+    return [{"integration-name": "wap", "python-modules": [f"wap.airflow.{name}" for name in names]}]
+
+
+def _field(label: str, type_: str, description: str) -> dict[str, Any]:
+    return {"label": label, "schema": {"type": [type_, "null"]}, "description": description}
