@@ -1,11 +1,11 @@
-"""The calls that bring rows into a table."""
+"""The methods that write, audit and publish."""
 
 from typing import Any
 
 from wap.adapters.sources import is_dataframe
-from wap.api.calls import Calls, Named, Names, announced
-from wap.api.outcomes import storage_errors, unless_held
+from wap.api.calls import Calls, Named, Names, notifies_receivers, storage_errors, unless_held
 from wap.core.model.report import Report
+from wap.features.budget import settle
 from wap.gate import pipeline, recheck
 from wap.gate.audit import check
 from wap.gate.pipeline import Job
@@ -13,7 +13,7 @@ from wap.gate.write.write import WriteOptions
 
 
 class GateCalls(Calls):
-    @announced
+    @notifies_receivers
     def run(
         self,
         data: Any,
@@ -26,14 +26,15 @@ class GateCalls(Calls):
         code: str | None = None,
         inputs: Names | None = None,
     ) -> Report:
-        """Writes, audits and publishes. Raises `Held` if any partition was held, once the others are published."""
-        job, options = (
-            Job(self._context(data=data), data, code, inputs),
-            WriteOptions(partition, batch_id, mode, complete),
-        )
+        """Writes, audits and publishes the rows, and returns the report. The options are as for `write`.
+
+        Raises `Held` if any partition fails its audit. The partitions that passed are published first.
+        """
+        job = Job(self._context(data=data), data, code, inputs)
+        options = WriteOptions(partition, batch_id, mode, complete)
         return unless_held(pipeline.run([job], options, parameters or {}))[0]
 
-    @announced
+    @notifies_receivers
     def write(
         self,
         data: Any,
@@ -45,30 +46,41 @@ class GateCalls(Calls):
         code: str | None = None,
         inputs: Names | None = None,
     ) -> str:
-        """Stages a batch, and returns its id. `code` is the job's version, and `inputs` the tables that it read."""
+        """Stages the rows as a batch, and returns its id.
+
+        `batch_id` names the write, so that sending it again is a retry. `mode` is replace, append or merge, and
+        overrides the contract's. `complete` says that no more rows are expected for these partitions. `code` is the
+        job's version and `inputs` are the tables that it read, which help to diagnose an incident.
+        """
         ctx = self._context(data=data)
         batch = pipeline.write_batch(Job(ctx, data, code, inputs), WriteOptions(partition, batch_id, mode, complete))
         if is_dataframe(data):
-            self._written_on[batch.id] = ctx.engine
+            self._batch_engines[batch.id] = ctx.engine
         return batch.id
 
-    @announced
+    @notifies_receivers
     def audit(self, batch: str, *, parameters: Named = None) -> Report:
+        """Runs the checks on a staged batch, and opens an incident for each partition that is held."""
         ctx = self._context(batch=batch)
         return pipeline.audit_batch(ctx, ctx.ledger.batch(batch), parameters or {})
 
-    @announced
+    @notifies_receivers
     def publish(self, batch: str) -> Report:
-        """Publishes what passed. Audits first if that has not been done under today's contract and suites."""
+        """Publishes the partitions that passed. Audits first if there is no audit under the current contract."""
         ctx = self._context(batch=batch)
         return pipeline.publish_batch(ctx, ctx.ledger.batch(batch))
 
-    @announced
+    @notifies_receivers
     def complete(self, *, partition: Named = None, parameters: Named = None) -> Report:
-        """Audits appended partitions as wholes, and marks those that pass as complete."""
+        """Audits appended partitions as a whole, and marks those that pass as complete."""
         return recheck.complete(self._context(), partition, parameters or {})
 
     @storage_errors
     def check(self, data: Any, *, partition: Named = None, parameters: Named = None) -> Report:
-        """A report on the rows by themselves, with nothing stored: for unit tests."""
+        """Runs the checks on these rows alone, and returns the report. It stores nothing, so it suits unit tests."""
         return check.check(self._context(data=data), data, partition, parameters or {})
+
+    @notifies_receivers
+    def settle(self) -> Report:
+        """Runs the checks that the time budget deferred. A partition that fails one loses its signal."""
+        return settle.settle(self._context())

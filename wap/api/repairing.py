@@ -1,13 +1,16 @@
-"""The calls for an incident: why it is, what to do about it, and what came of that."""
+"""The methods that explain and repair incidents, and clean rows."""
 
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
 
-from wap.api.calls import Calls, Named, Names, announced
-from wap.api.outcomes import storage_errors
+from wap.api.calls import Calls, File, Named, Names, notifies_receivers, storage_errors
 from wap.core.model.incident import Feedback
 from wap.core.model.publication import Decision
 from wap.core.model.repair import RepairRecord
 from wap.core.model.report import Report
+from wap.features.cleaning import clean
+from wap.features.cleaning.outcome import Cleaning
 from wap.features.drill import drill
 from wap.features.drill.report import Drill
 from wap.features.incidents import feedback
@@ -15,22 +18,22 @@ from wap.features.monitoring import deadlines
 from wap.features.repair import quarantine, repair
 from wap.features.repair.plans import RepairReport
 from wap.features.repair.scorecard import Scorecard
-from wap.reporting import explain, scorecard
-from wap.reporting.explanation import Explanation
+from wap.reporting import recipe_status, schema_history, scorecard
+from wap.reporting.explain import Explanation, explain
 
 
 class RepairingCalls(Calls):
     @storage_errors
     def explain(self, incident: int | None = None) -> list[Explanation]:
-        """By default, each open incident."""
-        return explain.explain(self._context(), incident)
+        """Returns an incident's causes, whom it affects and what was decided. By default, it covers all open ones."""
+        return explain(self._context(), incident)
 
     @storage_errors
     def deadline_at_risk(self) -> str | None:
-        """Why the next deadline is likely to be missed, if it is."""
+        """Returns why the next deadline is likely to be missed, or None if it is not."""
         return deadlines.deadline_at_risk(self._context(), datetime.now(UTC))
 
-    @announced
+    @notifies_receivers
     def repair(
         self,
         *,
@@ -40,17 +43,22 @@ class RepairingCalls(Calls):
         action: str | None = None,
         dry_run: bool = False,
     ) -> RepairReport:
-        """Plans, applies, audits and publishes repairs, approved by `by`. `plan` approves only what was previewed."""
+        """Plans, applies, audits and publishes repairs for one incident, or for all that are open.
+
+        `by` is the person who approves. Without it, only what the policy allows is applied. `dry_run` returns the plans
+        and changes nothing. Pass their ids as `plan` to approve only those.
+        """
         plans = [plan] if isinstance(plan, str) else plan
         return repair.repair(self._context(), repair.RepairOptions(by, incident, plans, action, dry_run))
 
     @storage_errors
     def quarantined(self) -> list[RepairRecord]:
-        """The repairs whose quarantined rows can still be released."""
+        """Returns the repairs whose quarantined rows can still be released."""
         return quarantine.quarantined(self._context())
 
-    @announced
+    @notifies_receivers
     def release(self, plan: str, *, by: str, reason: str) -> Report:
+        """Publishes the rows that the repair with the id `plan` put in quarantine."""
         return quarantine.release(self._context(), plan, Decision(by, reason))
 
     @storage_errors
@@ -63,14 +71,47 @@ class RepairingCalls(Calls):
         cause: str | None = None,
         repair: str | None = None,
     ) -> Feedback:
-        """`cause` is right, wrong or the kind that it proved to be. `repair` is kept or undone."""
+        """Records what an incident proved to be.
+
+        `cause` is "right", "wrong", or the kind of cause that it really had. `repair` is "kept" or "undone".
+        """
         return feedback.give_feedback(self._context().ledger, incident, by, true_alarm, cause, repair)
 
     @storage_errors
     def scorecard(self) -> Scorecard:
+        """Returns how quickly and how well the table's incidents were detected, diagnosed and repaired."""
         return scorecard.scorecard(self._context())
 
     @storage_errors
     def drill(self, *, trials: int = 4, seed: int = 0, parameters: Named = None) -> Drill:
-        """Puts each kind of fault `trials` times into copies of published partitions. Nothing is stored."""
+        """Injects each kind of fault `trials` times into copies of published partitions, and stores nothing."""
         return drill.drill(self._context(), trials, seed, parameters or {})
+
+    @storage_errors
+    def clean(
+        self,
+        data: Any,
+        *,
+        out: File = None,
+        errors: File = None,
+        save: bool = False,
+        force: bool = False,
+        partition: Named = None,
+    ) -> Cleaning:
+        """Finds the errors in `data`, and searches for the recipe that cleans them best.
+
+        `out` is a file for the cleaned rows, and `errors` is one for the errors. `save` stores the recipe in recipes/,
+        and `force` lets it replace another.
+        """
+        keeping = clean.Keeping(Path(out) if out else None, Path(errors) if errors else None, save, force)
+        return clean.clean(self._context(data=data), data, partition, keeping)
+
+    @storage_errors
+    def recipe(self, *, last: int = 14) -> recipe_status.StandingRecipe:
+        """Returns the standing recipe, with what each of its steps did to the `last` partitions."""
+        return recipe_status.standing_recipe(self._context(), last)
+
+    @storage_errors
+    def schemas(self) -> list[schema_history.SchemaVersion]:
+        """Returns each change to the schema that the table's sources sent, oldest first."""
+        return schema_history.versions(self._context())

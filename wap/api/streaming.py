@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 from wap.adapters.engines import open_engine
 from wap.adapters.ledger.database import Database, ledger_url
 from wap.adapters.sources import is_dataframe
-from wap.api.calls import Calls, Named, Names
-from wap.api.outcomes import announce, storage_errors
+from wap.api.calls import Calls, Named, Names, notifying_receivers, storage_errors
 from wap.api.wiring import EXTENSIONS
 from wap.core.contract.project import Layout
 from wap.core.errors import UsageError
@@ -45,15 +44,16 @@ class StreamingCalls(Calls):
         code: str | None = None,
         inputs: Names | None = None,
     ) -> "DataStreamWriter":
-        """A writer that takes each micro-batch through write, audit and publish, exactly once. Call its `start()`.
+        """Returns a writer that writes, audits and publishes each micro-batch exactly once. Call its `start()`.
 
-        A partition is completed once `event_time` is past its end by `lateness`. `engine` audits; Spark always stages.
+        A partition is completed once the column `event_time` is past its end by `lateness`. `engine` runs the audit,
+        and Spark always stages the rows.
         """
         if not (is_dataframe(data) and data.isStreaming):
             raise UsageError("stream takes a DataFrame from spark.readStream. Send other rows with run.")
         if not isinstance(checkpoint, str | os.PathLike) or not (folder := os.fspath(checkpoint)).strip():
             raise UsageError("A stream needs a checkpoint to restart from. Give it a folder of its own that lasts.")
-        ctx = self._context_on(self.name, open_engine(engine, data.sparkSession))
+        ctx = self._open_context(self.name, open_engine(engine, data.sparkSession))
         options = StreamOptions(
             digest(folder.rstrip("/") if ":" in folder else str(Path(folder).absolute()))[:12],
             mode or (Mode.MERGE if ctx.contract.mode == "merge" else Mode.APPEND),
@@ -68,7 +68,7 @@ class StreamingCalls(Calls):
 
 @dataclass
 class _Sink:
-    """Spark Connect pickles it for the server, so it opens nothing until its first micro-batch."""
+    """The function for `foreachBatch`. Spark Connect pickles it, so it opens nothing until its first micro-batch."""
 
     layout: Layout
     table: str
@@ -85,11 +85,11 @@ class _Sink:
         planned = partial(planned_at, rows.sparkSession, self.checkpoint, epoch)
         micro = MicroBatch(query_id(rows.sparkSession, self.checkpoint), epoch, rows, planned)
         ctx = context_on(self.engine)
-        with announce(lambda: [ctx]):
+        with notifying_receivers(lambda: [ctx]):
             run_micro_batch(ctx, self.options, micro, None if self.engine == "spark" else context_on("spark"))
 
     def _open(self, session: "SparkSession") -> Callable[[str], TableContext]:
-        """Each micro-batch comes with another session object, for which an engine would start afresh."""
+        """Keeps the engines and the ledger, as each micro-batch's new session object would start a new engine."""
         engine, database = cache(lambda name: open_engine(name, session)), Database(ledger_url(self.layout))
         return lambda name: TableContext(self.layout, self.table, engine(name), lambda: database, EXTENSIONS)
 

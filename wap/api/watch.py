@@ -1,10 +1,12 @@
-"""One round of what no job does: noticing that nothing came, repairing by the policy, and sending what waits."""
+"""Does the upkeep that no job does: notices late data, repairs by the policy, and sends pending alerts."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
-from wap.api.outcomes import storage_errors
+from wap.api.calls import storage_errors
 from wap.core.errors import ServiceError, WapError
 from wap.core.model.repair import RepairState
 from wap.features.budget.settle import settle
@@ -21,37 +23,33 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Watched:
+    """What one watch found and did for a table."""
+
     table: str
     held: int = 0
     late: int = 0
     repaired: int = 0
     sent: int = 0
     failures: tuple[str, ...] = ()
-    outage: bool = False  # another watch may get past one of the failures, with nothing mended
+    outage: bool = False  # at least one of the failures may pass by itself
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name != "outage"}
 
 
 def watch(ctx: TableContext) -> Watched:
-    """A fault stays with its table, and a table that cannot be read still has its alerts sent."""
+    """Watches one table. A failing step is recorded and the rest still run, so a broken table's alerts are sent."""
     log.info("Watching %s", ctx.name)
     watched = Watched(ctx.name)
-    for part in (_verify, _settle, _repair, _count_incidents, _scrub, _send):
+    repair, count, send = (partial(step, watched=watched) for step in (_repair, _count_incidents, _send))
+    steps: list[Callable[[TableContext], object]] = [watch_files, settle, repair, count, scrub, send]
+    for step in steps:
         try:
-            storage_errors(part)(ctx, watched)
+            storage_errors(step)(ctx)
         except WapError as error:
             watched.failures = tuple(dict.fromkeys([*watched.failures, str(error)]))
             watched.outage |= error.exit_status == ServiceError.exit_status
     return watched
-
-
-def _verify(ctx: TableContext, _: Watched) -> None:
-    watch_files(ctx)
-
-
-def _settle(ctx: TableContext, _: Watched) -> None:
-    settle(ctx)
 
 
 def _repair(ctx: TableContext, watched: Watched) -> None:
@@ -67,13 +65,9 @@ def _count_incidents(ctx: TableContext, watched: Watched) -> None:
     watched.late = len(found) - watched.held
 
 
-def _scrub(ctx: TableContext, _: Watched) -> None:
-    scrub(ctx)
-
-
 def _send(ctx: TableContext, watched: Watched) -> None:
-    for receiver in receivers_of(ctx):
-        done = deliver(ctx, receiver, in_passing=False)
+    for receiver in receivers_of(ctx.layout):
+        done = deliver(ctx, receiver, after_call=False)
         watched.sent += done.sent
         watched.failures += (done.failure,) if done.failure else ()
         watched.outage |= done.outage

@@ -3,29 +3,27 @@
 import re
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from wap.core.errors import UsageError
 
-TableName = Annotated[str, typer.Argument(metavar="TABLE", help="The name of its contract in signal_tables/.")]
-BatchId = Annotated[str, typer.Argument(metavar="BATCH", help="The id that write or run printed.")]
-
+TableName = Annotated[str, Argument(metavar="TABLE", help="The name of its contract in signal_tables/.")]
+OptionalTable = Annotated[str | None, Argument(metavar="[TABLE]", help="By default, every table.")]
+Tables = Annotated[list[str] | None, Argument(metavar="[TABLE...]", help="By default, every table.")]
+BatchId = Annotated[str, Argument(metavar="BATCH", help="The id that write or run printed.")]
 Partitions = Annotated[
     list[str] | None,
-    typer.Option(
-        "--partition", metavar="COLUMN=VALUE", help="Names a partition. Repeat it for more columns or values."
-    ),
+    Option("--partition", metavar="COLUMN=VALUE", help="Names a partition. Repeat it for more columns or values."),
 ]
-By = Annotated[str, typer.Option(metavar="NAME", help="Who decides.")]
-Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")]
-
+By = Annotated[str, Option(metavar="NAME", help="Who decides.", show_default=False)]
+Reason = Annotated[str, Option(metavar="TEXT", help="Why, for the record.", show_default=False)]
 Parameters = Annotated[
-    list[str] | None, typer.Option("--parameter", metavar="NAME=VALUE", help="A value for a suite's $PARAMETER.")
+    list[str] | None, Option("--parameter", metavar="NAME=VALUE", help="A value for a suite's $PARAMETER.")
 ]
 
 
 def partition_values(stated: list[str] | None) -> dict[str, list[str | None]]:
-    """Nothing after the sign means null, as an empty string cannot name a partition."""
+    """Parses each --partition. An empty value means null, as an empty string cannot name a partition."""
     values: dict[str, list[str | None]] = {}
     for name, value in (_pair(text, "--partition ", "day=2024-03-01") for text in stated or ()):
         values.setdefault(name, []).append(value or None)
@@ -33,7 +31,7 @@ def partition_values(stated: list[str] | None) -> dict[str, list[str | None]]:
 
 
 def parameter_values(stated: list[str] | None) -> dict[str, Any]:
-    """A value is JSON where it reads as JSON, and otherwise text."""
+    """Parses each --parameter. A value is read as JSON if it is valid JSON, and otherwise as text."""
     from wap.core.contract.documents import load_json
 
     values = {}
@@ -46,6 +44,7 @@ def parameter_values(stated: list[str] | None) -> dict[str, Any]:
 
 
 def by_table(stated: list[str], example: str) -> dict[str, list[str]]:
+    """Parses TABLE=VALUE arguments into each table's list of values."""
     values: dict[str, list[str]] = {}
     for table, value in (_pair(text, "", example) for text in stated):
         values.setdefault(table, []).append(value)
@@ -56,9 +55,3 @@ def _pair(text: str, option: str, example: str) -> tuple[str, str]:
     if not (found := re.fullmatch(r"([^=]+)=(.*)", text, re.DOTALL)):
         raise UsageError(f"{option}{text} has no name and value. Write it as {option}{example}")
     return found[1].strip(), found[2]
-
-
-OptionalTable = Annotated[str | None, typer.Argument(metavar="[TABLE]", help="By default, every table.")]
-Tables = Annotated[list[str] | None, typer.Argument(metavar="[TABLE...]", help="By default, every table.")]
-OptionalBy = Annotated[str, typer.Option(metavar="NAME", help="Who decides.", show_default=False)]
-OptionalReason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.", show_default=False)]

@@ -1,13 +1,13 @@
-"""The commands that show a project in a browser."""
+"""The commands that show a project in a browser, or to Prometheus."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from wap.cli.app import Call, command
 from wap.cli.options import TableName
@@ -21,22 +21,23 @@ from wap.core.printable import printable
 def serve(
     call: Call,
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 lets other machines in.")
+        str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 lets other machines in.")
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(metavar="NUMBER", min=0, max=65535, help="0 takes any that is free.")] = 8642,
-    watch: Annotated[bool, typer.Option(help="Do the work of wap watch once a minute.")] = True,
-    read_only: Annotated[bool, typer.Option("--read-only", help="Take no approvals and no feedback.")] = False,
+    port: Annotated[int, Option(metavar="NUMBER", min=0, max=65535, help="0 takes any that is free.")] = 8642,
+    watch: Annotated[bool, Option(help="Do the work of wap watch once a minute.")] = True,
+    read_only: Annotated[bool, Option("--read-only", help="Take no approvals and no feedback.")] = False,
 ) -> Output:
-    """Show the tables, their partitions, metrics and incidents in a browser, until it is stopped.
+    """Serve a web page of the tables, with their partitions, metrics and incidents.
 
-    It prints a link with a token, which every request needs. WAP_TOKEN sets one that lasts.
+    It runs until it is stopped, and prints a link with a token that every request needs. Set WAP_TOKEN to keep the same
+    token between runs.
     """
     from wap.web import server
 
     project, stream = call.open(), sys.stderr if call.as_json else sys.stdout
 
     def run() -> Iterator[str]:
-        """It runs as the output is printed, when the line of progress has gone."""
+        """Serves the page. It is a generator, so that it runs once the progress line has gone."""
         with showing_progress(call.log_format) if call.log_format else nullcontext():
             tell = partial(print, file=stream, flush=True)
             server.serve(project, call.engine, host, port, watching=watch, read_only=read_only, tell=tell)
@@ -49,11 +50,11 @@ def serve(
 def report(
     call: Call,
     table: TableName,
-    out: Annotated[Path, typer.Option(metavar="FILE.html", help="Where to save it.")],
-    batch: Annotated[str | None, typer.Argument(metavar="[BATCH]", help="By default, the table as it stands.")] = None,
+    out: Annotated[Path, Option(metavar="FILE.html", help="Where to save it.")],
+    batch: Annotated[str | None, Argument(metavar="[BATCH]", help="By default, the table as it stands.")] = None,
 ) -> Output:
     """Save a table's or a batch's verdicts, checks and charts as one HTML file, which needs no server."""
-    from wap.api.outcomes import storage_errors
+    from wap.api.calls import storage_errors
     from wap.web.report import report as html_of
 
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir() or not out.parent.is_dir():
@@ -61,3 +62,19 @@ def report(
     html = storage_errors(html_of)(call.open(), table, batch)
     storage_errors(out.write_text)(html, "utf-8", "backslashreplace")
     return Output(lambda: {"table": table, "batch": batch, "file": str(out)}, lambda: printable(f"Saved {out}"))
+
+
+@command
+def metrics(call: Call) -> Output:
+    """Print every table's metrics in Prometheus's text format, such as for node_exporter's textfile collector."""
+    from prometheus_client.parser import text_string_to_metric_families
+
+    from wap.reporting.telemetry import exposition
+
+    text = exposition(call.open()).decode()
+
+    def samples() -> list[dict[str, Any]]:
+        found = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
+        return [{"name": each.name, "labels": each.labels, "value": each.value} for each in found]
+
+    return Output(samples, lambda: text.removesuffix("\n"))

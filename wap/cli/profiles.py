@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Option
 
 from wap.cli.app import Call, command
 from wap.cli.options import Partitions, TableName, partition_values
@@ -14,48 +14,35 @@ from wap.core.printable import printable
 if TYPE_CHECKING:
     from wap.reporting.profile_view import ColumnChange, Difference, ProfileView
 
-OfBatch = Annotated[
-    str | None, typer.Option("--batch", metavar="BATCH", help="As this batch has it, such as a held one.")
-]
+OfBatch = Annotated[str | None, Option("--batch", metavar="BATCH", help="Take it from this batch, such as a held one.")]
 _TABULATED = ("form", "nulls", "distinct", "min", "p10", "p50", "p90", "max")
-_SHARES = (
-    "commonest",
-    "zeros",
-    "negatives",
-    "unbounded",
-    "true",
-    "padded",
-    "blank",
-    "capitals",
-    "small",
-    "digits",
-    "foreign",
-)
+_TEXT_SHARES = ("padded", "blank", "capitals", "small", "digits", "foreign")
+_SHARES = ("commonest", "zeros", "negatives", "unbounded", "true", *_TEXT_SHARES)
 _SHARE_MOVED, _VALUE_MOVED = 0.03, 0.1  # points, and of the value; smaller changes are left to --json
 _RELATIONS_SHOWN = 8
 
 
 @command
 def profile(call: Call, table: TableName, partition: Partitions = None, batch: OfBatch = None) -> Output:
-    """Show a partition's profile: by default the latest's."""
-    found = call.open().table(table).profile(partition=partition_values(partition), batch=batch)
-    return Output(found.to_json, lambda: _portrait(found))
+    """Show the statistics of a partition, by default the latest."""
+    found = call.table(table).profile(partition=partition_values(partition), batch=batch)
+    return Output(found.to_json, lambda: _profile_lines(found))
 
 
 @command
 def diff(call: Call, table: TableName, partition: Partitions = None, batch: OfBatch = None) -> Output:
-    """Show how two partitions differ. Given one, the other is what it replaces or else the one before it."""
-    found = call.open().table(table).diff(partition=partition_values(partition), batch=batch)
-    return Output(found.to_json, lambda: _difference(found))
+    """Compare two partitions, or compare one with the rows that it replaces or else the partition before it."""
+    found = call.table(table).diff(partition=partition_values(partition), batch=batch)
+    return Output(found.to_json, lambda: _diff_lines(found))
 
 
-def _portrait(found: "ProfileView") -> Iterator[str]:
+def _profile_lines(found: "ProfileView") -> Iterator[str]:
     yield f"{found.table}, {_heading(found)}\n"
     rows = (
         [
             name,
-            *(_spelt(stat, stats.get(stat)) for stat in _TABULATED),
-            ", ".join(f"{s} {_spelt(s, stats[s])}" for s in ("length", *_SHARES) if stats.get(s)),
+            *(_formatted(stat, stats.get(stat)) for stat in _TABULATED),
+            ", ".join(f"{s} {_formatted(s, stats[s])}" for s in ("length", *_SHARES) if stats.get(s)),
         ]
         for name, stats in found.columns.items()
     )
@@ -70,10 +57,14 @@ def _portrait(found: "ProfileView") -> Iterator[str]:
         yield f"\nAn isolation forest scores it {apart.score}, which is more unusual than {earlier}."
 
 
-def _difference(found: "Difference") -> Iterator[str]:
+def _diff_lines(found: "Difference") -> Iterator[str]:
     yield f"{found.after.table}\n  before: {_heading(found.before)}\n  after:  {_heading(found.after)}\n"
     rows = [
-        [c.name, *(_spelt(name, c.distances.get(name)) for name in ("psi", "jensen_shannon", "wasserstein")), _moves(c)]
+        [
+            c.name,
+            *(_formatted(name, c.distances.get(name)) for name in ("psi", "jensen_shannon", "wasserstein")),
+            _changes(c),
+        ]
         for c in found.columns
     ]
     yield columns(("COLUMN", "PSI", "JS", "WASSERSTEIN", "CHANGES"), rows) if rows else "No column differs."
@@ -91,12 +82,12 @@ def _heading(found: "ProfileView") -> str:
     return printable(f"{found.key}, batch {found.batch}: {counted(profile.rows, 'row')}{repeats}{sampled}")
 
 
-def _moves(change: "ColumnChange") -> str:
+def _changes(change: "ColumnChange") -> str:
     if forms := change.stats.get("form"):
         return "new" if forms[0] is None else "gone" if forms[1] is None else f"{forms[0]} -> {forms[1]}"
     shown = (stat for stat in ("nulls", "distinct", "min", "p50", "max", "length", *_SHARES) if stat in change.stats)
     moved = (stat for stat in shown if _has_moved(stat, *change.stats[stat]))
-    return ", ".join(f"{stat} {' -> '.join(_spelt(stat, value) for value in change.stats[stat])}" for stat in moved)
+    return ", ".join(f"{stat} {' -> '.join(_formatted(stat, value) for value in change.stats[stat])}" for stat in moved)
 
 
 def _has_moved(stat: str, before: Any, after: Any) -> bool:
@@ -105,7 +96,7 @@ def _has_moved(stat: str, before: Any, after: Any) -> bool:
     return abs(after - before) > (_SHARE_MOVED if stat in ("nulls", *_SHARES) else _VALUE_MOVED * abs(before))
 
 
-def _spelt(stat: str, value: Any) -> str:
+def _formatted(stat: str, value: Any) -> str:
     from wap.core.model.words import figure
 
     if isinstance(value, datetime):

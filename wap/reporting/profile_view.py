@@ -1,4 +1,4 @@
-"""A profile as a person reads it, and how two differ."""
+"""Presents a profile to people, and compares two profiles."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -29,7 +29,7 @@ class ProfileView:
     isolation: Isolation | None = None
 
     def without(self, is_sensitive: Callable[[str], bool]) -> "ProfileView":
-        """A column may have been marked since it was profiled."""
+        """Returns the view with sensitive columns masked. A column may have been marked since it was profiled."""
         columns = {name: masked_column(c) if is_sensitive(name) else c for name, c in self.profile.columns.items()}
         return replace(self, profile=replace(self.profile, columns=columns))
 
@@ -76,16 +76,16 @@ class Difference:
 
     @property
     def columns(self) -> list[ColumnChange]:
-        """Those that differ, the furthest moved first."""
+        """The columns that differ, with the largest change first."""
         old, new, changes = self.before.columns, self.after.columns, []
         for name in {**old, **new}:
             one, other = old.get(name, {}), new.get(name, {})
             stats = {s: (one.get(s), other.get(s)) for s in {**one, **other} if one.get(s) != other.get(s)}
-            profiles = [portrait.profile.columns[name] for portrait in (self.before, self.after) if one and other]
+            profiles = [view.profile.columns[name] for view in (self.before, self.after) if one and other]
             apart = distances(*profiles) if profiles and profiles[0].form is profiles[1].form else {}
             if stats or any(apart.values()):
                 changes.append(ColumnChange(name, stats, apart))
-        return sorted(changes, key=_how_far, reverse=True)
+        return sorted(changes, key=_distance, reverse=True)
 
     @property
     def relations(self) -> dict[Metric, tuple[float, float]]:
@@ -103,7 +103,7 @@ class Difference:
         }
 
 
-def _how_far(change: ColumnChange) -> float:
+def _distance(change: ColumnChange) -> float:
     if "form" in change.stats:
         return math.inf
     before, after = change.stats.get("nulls", (0, 0))

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from wap.adapters.ledger.history import Entry
 from wap.core.errors import UsageError
-from wap.core.model.partition import PartitionKey
 from wap.core.model.timeline import in_time_order, place
 from wap.core.profile.forest import isolation
 from wap.core.profile.history import Past
@@ -17,29 +16,29 @@ from wap.reporting.profile_view import Difference, ProfileView
 
 
 def view_profile(ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None) -> ProfileView:
-    """Of the partitions named, the latest."""
+    """Returns the profile of the latest of the named partitions, with a score of how unusual it is."""
     entry = _named(ctx, partition, batch, *_profiled(ctx))[-1]
-    portrait, moment = _portrait(ctx, entry), place(entry.key).moment
+    view, moment = _view(ctx, entry), place(entry.key).moment
     earlier = history_of(ctx, [entry.key], entry.batch)
     if moment:
         by_key = {past.key: past for past in earlier if past.key != entry.key}
         earlier = [by_key[key] for key in in_time_order(by_key)]
-    return replace(portrait, isolation=isolation(Past.of(entry.key, portrait.profile), earlier))
+    return replace(view, isolation=isolation(Past.of(entry.key, view.profile), earlier))
 
 
 def compare(ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None) -> Difference:
-    """Two partitions that are named. Or one, with the rows that it replaces or else the partition before it."""
+    """Compares two named partitions, or one with the rows that it replaces or else the partition before it."""
     audited, entered = _profiled(ctx)
     named = _named(ctx, partition, batch, audited, entered)
     if partition and len(named) > 2:
         raise UsageError(f"That names {len(named):,} partitions. Name one or two, with a --partition for each column.")
     after = named[-1]
     before = named[0] if partition and len(named) == 2 else _predecessor(after, entered)
-    return Difference(_portrait(ctx, before), _portrait(ctx, after))
+    return Difference(_view(ctx, before), _view(ctx, after))
 
 
 def _profiled(ctx: TableContext) -> tuple[list[Entry], list[Entry]]:
-    """The entries with a profile: all that were audited, and those that entered the table."""
+    """Returns the entries that have a profile: all that were audited, and those that entered the table."""
     sync_ledger(ctx, ())
     audited = ctx.ledger.history.audited()
     profiled = {(entry.audit, entry.key) for entry in audited}
@@ -53,7 +52,7 @@ def _named(
     audited: Sequence[Entry],
     entered: Sequence[Entry],
 ) -> list[Entry]:
-    """In time order. With no batch: as they are in the table or, failing that, as they were last audited."""
+    """Returns the named entries in time order: from `batch`, or else from the table, or else as last audited."""
     table, selection, id_ = ctx.name, select(ctx, partition), batch and ctx.ledger.batch(batch).id
     entries = [entry for entry in audited if entry.batch == id_] if batch else [*audited, *entered]
     found = {entry.key: entry for entry in entries if selection.covers(entry.key)}
@@ -75,14 +74,12 @@ def _predecessor(own: Entry, entered: Sequence[Entry]) -> Entry:
         versions = versions[: [entry.batch for entry in versions].index(own.batch)]
     if versions and not (at.moment and is_in):
         return versions[-1]
-    earlier: dict[PartitionKey, Entry] = {
-        e.key: e for e in series if at.moment and (place(e.key).moment or at.moment) < at.moment
-    }
+    earlier = {e.key: e for e in series if at.moment and (place(e.key).moment or at.moment) < at.moment}
     if not earlier:
         raise UsageError(f"Nothing was published before {own.key}. Name two partitions, with --partition twice.")
     return earlier[in_time_order(earlier)[-1]]
 
 
-def _portrait(ctx: TableContext, entry: Entry) -> ProfileView:
+def _view(ctx: TableContext, entry: Entry) -> ProfileView:
     (past,) = ctx.ledger.history.profiles([entry])
     return ProfileView(ctx.name, entry.key, entry.batch, past.profile).without(ctx.contract.is_sensitive)

@@ -1,4 +1,4 @@
-"""The recipe that is in force, and what each of its steps has done lately."""
+"""Shows the standing recipe, and what each of its steps has done lately."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,16 +47,15 @@ def standing_recipe(ctx: TableContext, last: int) -> StandingRecipe:
     require_count("--last", last)
     ledger = ctx.ledger
     runs = [
-        StepRun(batch, key, _discreet(ctx.contract, step))
+        StepRun(batch, key, _masked(ctx.contract, step))
         for batch, key, steps in ledger.cleanings.recent(min(last, 2**31))
         for step in steps
     ]
-    approved = [
-        (each.incident, " and ".join(each.approvals) or "the policy") for each in ledger.decisions.adaptations()
-    ]
+    adaptations = ledger.decisions.adaptations()
+    approved = [(each.incident, " and ".join(each.approvals) or "the policy") for each in adaptations]
     return StandingRecipe(intake_of(ctx), runs, approved)
 
 
-def _discreet(contract: Contract, step: Step) -> Step:
-    """A column may have become sensitive since."""
+def _masked(contract: Contract, step: Step) -> Step:
+    """Drops a step's figures if its column is sensitive, which it may have become since the step ran."""
     return step.without_figures() if step.column and contract.is_sensitive(step.column) else step

@@ -1,4 +1,4 @@
-"""Every failing or quarantined row of a batch, as a stream."""
+"""Streams every failing or quarantined row of a batch."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -45,8 +45,8 @@ def failing_rows(
     set_aside = open_folder(contents.folder / SET_ASIDE)
     schema = _schema([contents, *filter(None, [set_aside])], scope)
     in_table = plan.quarantine.of(candidate) if audit.plans else None
-    examinations = filter(None, (plan.casts, plan.quarantine, plan.spelling, in_table, plan.gate.of(candidate)))
-    found = (rows for each in examinations for rows in _found(each, keys, contents, tolerated))
+    runners = filter(None, (plan.casts, plan.quarantine, plan.spelling, in_table, plan.gate.of(candidate)))
+    found = (rows for each in runners for rows in _flagged_rows(each, keys, contents, tolerated))
     every = chain(found, _set_aside(set_aside, selection) if set_aside else ())
     return pa.RecordBatchReader.from_batches(schema, (_conformed(rows, schema, scope) for rows in every))
 
@@ -63,7 +63,7 @@ def _set_aside(contents: Contents, selection: Selection) -> Iterator[pa.RecordBa
 
 
 def _schema(parts: Sequence[Contents], scope: Scope) -> pa.Schema:
-    """A column is text where some of its values did not cast, and so is a column or a field that is masked."""
+    """Returns the output's schema. A column is text if some values did not cast, and so is anything masked."""
     as_sent = [part.rejected.schema for part in parts if part.rejected]
     sent = staged_heads(parts[0].staged) if scope.secrets else []
 
@@ -80,25 +80,26 @@ def _schema(parts: Sequence[Contents], scope: Scope) -> pa.Schema:
     return pa.schema([(CHECKS, pa.list_(pa.string())), (COLUMNS, pa.list_(pa.string())), *own, (ORIGIN, pa.string())])
 
 
-def _found(
-    each: CheckRunner, keys: Sequence[PartitionKey], contents: Contents, tolerated: bool
+def _flagged_rows(
+    runner: CheckRunner, keys: Sequence[PartitionKey], contents: Contents, tolerated: bool
 ) -> Iterator[pa.RecordBatch]:
-    rows = each.scanner.rows
-    for query, failures in each.flagged(each.run(keys)[0], tolerated=tolerated):
+    rows = runner.scanner.rows
+    for query, failures in runner.flagged(runner.run(keys)[0], tolerated=tolerated):
         flags = sorted({flag(i) for failed in failures.values() for i in failed})
         schema = pa.schema([*rows.schema, *((name, pa.bool_()) for name in flags)])
         ordered = f"SELECT {', '.join(quote_all(schema.names))} FROM ({query.sql}) ORDER BY {WRITTEN_ORDER}"
         with scratch(contents.folder) as folder:
-            each.scanner.ctx.engine.save(replace(query, sql=ordered), schema, folder, rows.partition_by)
+            runner.scanner.ctx.engine.save(replace(query, sql=ordered), schema, folder, rows.partition_by)
             for key, files in find_files(folder, schema, rows.partition_by).items():
                 for batch in read_batches((file.path for file in files), schema):
-                    yield _labelled(batch, each, failures[key])
+                    yield _labelled(batch, runner, failures[key])
 
 
-def _labelled(batch: pa.RecordBatch, each: CheckRunner, failed: Sequence[int]) -> pa.RecordBatch:
+def _labelled(batch: pa.RecordBatch, runner: CheckRunner, failed: Sequence[int]) -> pa.RecordBatch:
+    """Keeps the rows that fail a check, and adds the names and columns of the checks that each fails."""
     flags = np.column_stack([batch[flag(i)].to_numpy(zero_copy_only=False) for i in failed])
     patterns, pattern_of_row = np.unique(flags, axis=0, return_inverse=True)
-    checks = [[each.checks[i] for i, raised in zip(failed, pattern, strict=True) if raised] for pattern in patterns]
+    checks = [[runner.checks[i] for i, raised in zip(failed, pattern, strict=True) if raised] for pattern in patterns]
     for name, attribute in ((CHECKS, "name"), (COLUMNS, "column")):
         labels = [list(dict.fromkeys(filter(None, (getattr(c, attribute) for c in some)))) for some in checks]
         batch = batch.append_column(name, pa.array(labels, pa.list_(pa.string())).take(pattern_of_row.ravel()))
@@ -106,6 +107,8 @@ def _labelled(batch: pa.RecordBatch, each: CheckRunner, failed: Sequence[int]) -
 
 
 def _conformed(batch: pa.RecordBatch, schema: pa.Schema, scope: Scope) -> pa.RecordBatch:
+    """Casts the rows to the output's schema, and masks what is sensitive."""
+
     def column(field: pa.Field) -> pa.Array:
         if field.name in scope.hidden and not kinds.is_nested(field.type):
             return pa.repeat(HIDDEN, len(batch))
@@ -120,7 +123,7 @@ def _conformed(batch: pa.RecordBatch, schema: pa.Schema, scope: Scope) -> pa.Rec
 
 
 def _masked(values: pa.Array, field: pa.Field, scope: Scope) -> pa.Array:
-    """Masks sensitive fields and strays. A stray is null in a type that cannot hold the mask."""
+    """Masks sensitive fields, and sensitive values found in other columns. A type that cannot hold a mask gets null."""
     if kinds.is_nested(values.type):
         masked = (scope.masked(field.name, value) for value in python_values(values))
         return pa.array([fitted(value, field.type) for value in masked], field.type)

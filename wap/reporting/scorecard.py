@@ -31,7 +31,7 @@ def scorecard(ctx: TableContext) -> Scorecard:
 
 
 def _times_to_detect(ledger: Ledger, found: Sequence[Incident]) -> Iterator[timedelta]:
-    """From when its rows were sent, or were due."""
+    """Yields how long each incident took to open, from when its rows were sent or were due."""
     batches = {id_: ledger.batches.find(id_) for id_ in {each.batch for each in found if each.batch}}
     for each in found:
         if each.awaited:
@@ -42,9 +42,9 @@ def _times_to_detect(ledger: Ledger, found: Sequence[Incident]) -> Iterator[time
 
 def _playbooks(ctx: TableContext) -> Iterator[Playbook]:
     records = ctx.ledger.decisions.all()
-    governance = PolicyRuling(Policy.of(ctx.layout.root), ctx.contract.tier, "", records)
+    rules = PolicyRuling(Policy.of(ctx.layout.root), ctx.contract.tier, "", records)
     for name in sorted({record.playbook for record in records if record.playbook} - set(CONTAINING)):
-        record, (stance, _) = TrackRecord.of(name, records), governance.ruling(Option(tuple(name.split("+")), ""))
+        record, (stance, _) = TrackRecord.of(name, records), rules.ruling(Option(tuple(name.split("+")), ""))
         if record.kept or record.failed:
             yield Playbook(name, record.kept, record.failed, stance is Stance.EXECUTE)
 

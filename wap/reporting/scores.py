@@ -1,4 +1,4 @@
-"""The dimensions of quality over time, from stored checks and profiles."""
+"""Scores the dimensions of quality over time, from stored checks and profiles."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from wap.features.reading.quality.dimensions import Dimension, dimension_of
 from wap.gate.context import TableContext
 from wap.reporting.board import State, Tile, survey
 
-_NO_MEASURE = {Kind.ANOMALY, Kind.ADOPTION}  # unusual is not wrong, and an adoption checks nothing
+_UNSCORED = {Kind.ANOMALY, Kind.ADOPTION}  # unusual is not wrong, and an adoption checks nothing
 _DEADLINES = 30  # each is worked out afresh from what had come by then
 _ARRIVALS = 1000  # the newest partitions, which cover those deadlines for a daily job that brings hours
 
@@ -31,21 +31,19 @@ class Score:
 
 
 def scores(ctx: TableContext, periods: Sequence[Sequence[Tile]]) -> dict[Dimension, list[Score | None]]:
-    """For each period, the lowest share that any measure of the dimension gives in any of its partitions."""
+    """Returns each dimension's score in each period: the lowest share that any measure gave in any partition."""
     tiles = [(number, tile, tile.judged) for number, period in enumerate(periods) for tile in period if tile.judged]
     found: dict[Dimension, list[Score | None]] = defaultdict(lambda: [None] * len(periods))
     if not tiles:
         return {}
     reader, judged, dimension = survey(ctx), [each for *_, each in tiles], cache(dimension_of)
-    for (number, tile, own), checks, (trace, _) in zip(
-        tiles, reader.checks(judged), reader.traces(judged), strict=True
-    ):
+    stored = zip(tiles, reader.checks(judged), reader.traces(judged), strict=True)
+    for (number, tile, own), checks, (trace, _) in stored:
         measures = list(_profiled(trace)) if trace else []
-        measures += [
-            (dimension(check.kind, check.name, check.column), _share(check, own.rows), _named(check))
-            for check in checks
-            if check.kind not in _NO_MEASURE and check.status is not Status.SKIPPED
-        ]
+        for check in checks:
+            if check.kind not in _UNSCORED and check.status is not Status.SKIPPED:
+                label = f"{check.check} on {check.column}" if check.column else check.check
+                measures.append((dimension(check.kind, check.name, check.column), _share(check, own.rows), label))
         for name, share, reason in measures:
             if (lowest := found[name][number]) is None or share < lowest.share:
                 found[name][number] = Score(share, reason, tile)
@@ -53,14 +51,10 @@ def scores(ctx: TableContext, periods: Sequence[Sequence[Tile]]) -> dict[Dimensi
 
 
 def _share(check: CheckResult, rows: int) -> float:
-    """A check of the partition as a whole gives all or nothing. One that could not run gives nothing."""
+    """Returns the share of rows that passed. A check of a whole partition gives 1 or 0, and one with an error 0."""
     if check.unexpected and rows:
         return max(1 - check.unexpected / rows, 0)
     return float(check.status is Status.PASS)
-
-
-def _named(check: CheckResult) -> str:
-    return check.check + (f" on {check.column}" if check.column else "")
 
 
 def _profiled(trace: Trace) -> Iterator[tuple[Dimension, float, str]]:
@@ -72,8 +66,8 @@ def _profiled(trace: Trace) -> Iterator[tuple[Dimension, float, str]]:
         yield Dimension.UNIQUENESS, 1 - float(repeats), "rows that are no copy of another"
 
 
-def punctuality(ctx: TableContext, facts: Facts, tiles: Sequence[Tile], now: datetime) -> dict[datetime, Score]:
-    """For each of the last deadlines, the share of what was due that had come."""
+def timeliness(ctx: TableContext, facts: Facts, tiles: Sequence[Tile], now: datetime) -> dict[datetime, Score]:
+    """Returns, for each of the last deadlines, the share of what was due that had come."""
     if (times := timetable(ctx)) is None:
         return {}
     keys = {tile.key for tile in tiles[-_ARRIVALS:] if tile.state is not State.UNPUBLISHED}

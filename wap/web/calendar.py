@@ -10,14 +10,14 @@ from dateutil.relativedelta import relativedelta
 
 from wap.core.profile.cadence import Cadence
 from wap.reporting.board import State, Tile, by_moment, urgency
-from wap.web.looks import REPAIRED, look_of
+from wap.web.states import REPAIRED, shown_state
 
 ROWS = 18  # of a page; a year and a half of days fills a screen
 
 
 @dataclass(frozen=True)
 class Cell:
-    """With no tiles, nothing was due there."""
+    """One square of the grid. It has no tiles if nothing was due there."""
 
     label: str
     tiles: Sequence[Tile] = ()
@@ -25,13 +25,13 @@ class Cell:
 
     @classmethod
     def of(cls, tiles: Sequence[Tile], period: str = "") -> "Cell":
-        first = min(tiles, key=lambda tile: (urgency(tile), look_of(tile) != REPAIRED))
-        look = look_of(first)
+        first = min(tiles, key=lambda tile: (urgency(tile), shown_state(tile) != REPAIRED))
+        state = shown_state(first)
         if not tiles[1:]:
             batch = f", batch {first.judged.batch}" if first.judged and not first.moment else ""
-            return cls(f"{first.key}{batch}: {look}", tiles, look)
-        count = sum(look_of(tile) == look for tile in tiles)
-        return cls(f"{period}: {count:,} of {len(tiles):,} partitions {look}", tiles, look)
+            return cls(f"{first.key}{batch}: {state}", tiles, state)
+        count = sum(shown_state(tile) == state for tile in tiles)
+        return cls(f"{period}: {count:,} of {len(tiles):,} partitions {state}", tiles, state)
 
 
 @dataclass(frozen=True)
@@ -53,25 +53,15 @@ class _Grain:
 
 
 _MIDNIGHT = relativedelta(hour=0, minute=0, second=0, microsecond=0)
-_HOURS = _Grain(
-    _MIDNIGHT, relativedelta(days=1), "hour", 0, "%a %d %b %Y", "%Y-%m-%d %H:00", [f"{n:02}" for n in range(24)]
-)
-_DAYS = _Grain(
-    _MIDNIGHT + relativedelta(day=1),
-    relativedelta(months=1),
-    "day",
-    1,
-    "%b %Y",
-    "%Y-%m-%d",
-    [str(n) for n in range(1, 32)],
-)
-_MONTHS = _Grain(
-    _MIDNIGHT + relativedelta(month=1, day=1), relativedelta(years=1), "month", 1, "%Y", "%Y-%m", month_abbr[1:]
-)
+_MONTH_START, _YEAR_START = _MIDNIGHT + relativedelta(day=1), _MIDNIGHT + relativedelta(month=1, day=1)
+_HOUR_NAMES, _DAY_NAMES = [f"{n:02}" for n in range(24)], [str(n) for n in range(1, 32)]
+_HOURS = _Grain(_MIDNIGHT, relativedelta(days=1), "hour", 0, "%a %d %b %Y", "%Y-%m-%d %H:00", _HOUR_NAMES)
+_DAYS = _Grain(_MONTH_START, relativedelta(months=1), "day", 1, "%b %Y", "%Y-%m-%d", _DAY_NAMES)
+_MONTHS = _Grain(_YEAR_START, relativedelta(years=1), "month", 1, "%Y", "%Y-%m", month_abbr[1:])
 
 
 def calendar(tiles: Sequence[Tile], page: int = 0) -> Calendar | None:
-    """None where no key tells a time. A row with only gaps is left out, so a stray date costs one line."""
+    """Lays out one page of the grid, or returns None if no key has a time."""
     if (cadence := Cadence.of([tile.key for tile in tiles])) is None:
         return None
     grain = _MONTHS if isinstance(cadence.step, int) else _DAYS if cadence.step.days else _HOURS
@@ -83,6 +73,7 @@ def calendar(tiles: Sequence[Tile], page: int = 0) -> Calendar | None:
         parts = (row.get(grain.first + number) for number in range(len(grain.headings)))
         return [Cell.of(own, f"{own[0].moment:{grain.cell_format}}") if own else Cell("") for own in parts]
 
+    # A row with only gaps is left out, so that a stray date costs one line.
     known = {tile.moment + grain.row_start for tile in tiles if tile.moment and tile.state is not State.MISSING}
     starts = sorted(known, reverse=True)[page * ROWS :]
     gaps = {start for start, before in pairwise(starts) if before + grain.row < start}

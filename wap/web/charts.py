@@ -1,4 +1,4 @@
-"""The geometry of a line chart with a band. A template draws it."""
+"""Works out the geometry of a line chart with a band. A template draws it."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -45,11 +45,11 @@ class Chart:
     step: float
 
 
-Speller = Callable[[float, float], str]  # takes a value, and how far the nearest is that it must be told from
+Formatter = Callable[[float, float], str]  # takes a value, and how far the nearest is that it must be label from
 
 
-def chart(title: str, points: Sequence[Point], spell: Speller, ceiling: float = math.inf) -> Chart:
-    """At least one point has a value."""
+def chart(title: str, points: Sequence[Point], spell: Formatter, ceiling: float = math.inf) -> Chart:
+    """Lays out a chart. At least one point must have a value."""
     values = [point.reading.value for point in points if math.isfinite(point.reading.value)]
     ticks = _ticks(*_extent(values, [point.reading for point in points if _has_band(point.reading)], ceiling))
     low, high = ticks[0], ticks[-1]
@@ -61,12 +61,12 @@ def chart(title: str, points: Sequence[Point], spell: Speller, ceiling: float = 
 
     def mark(x: float, point: Point, is_lone: bool) -> Mark:
         value, least, most = point.reading
-        told = f"{point.label}: {spell(value, high - low)}"
+        label = f"{point.label}: {spell(value, high - low)}"
         if _has_band(point.reading):
-            told += f", expected {spell(least, most - least)} to {spell(most, most - least)}"
+            label += f", expected {spell(least, most - least)} to {spell(most, most - least)}"
         is_outside = not (math.isclose(value, least) or math.isclose(value, most)) and (value < least or value > most)
         kind = "held" if point.state in (State.HELD, State.FAILED) else "outside" if is_outside else "lone" * is_lone
-        return Mark(x, y(value), told + (f" ({point.note})" if point.note else ""), point.href, kind)
+        return Mark(x, y(value), label + (f" ({point.note})" if point.note else ""), point.href, kind)
 
     lines = _runs(placed, lambda reading: math.isfinite(reading.value))
     outlines = [
@@ -103,7 +103,7 @@ def _extent(values: Sequence[float], banded: Sequence[Reading], ceiling: float) 
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    """Round numbers that enclose both."""
+    """Returns evenly spaced round numbers that enclose `low` and `high`."""
     least = (high - low) / _STEPS
     unit = 10.0 ** math.floor(math.log10(least))
     step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= least * (1 - 1e-9))

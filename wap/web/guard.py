@@ -1,4 +1,4 @@
-"""Who may see the page. It stands before every route, so a new one is guarded as it is added."""
+"""Decides who may see the page. It wraps the whole app, so a new route is guarded too."""
 
 import hmac
 import os
@@ -38,7 +38,7 @@ class Token:
         return "Token()"
 
     def signed(self, purpose: str) -> str:
-        """A browser's cookie is derived from it, as browsers send a host's cookies to all of its ports."""
+        """Derives a value for a cookie. Browsers send cookies to all of a host's ports, so none holds the secret."""
         return hmac.new(self.secret.encode(), purpose.encode(), "sha256").hexdigest()
 
 
@@ -72,24 +72,22 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        answer = await self._refusal(Request(scope, receive)) or self._app
+        answer = await _authenticate(Request(scope, receive), self._token) or self._app
         await answer(scope, receive, with_headers)
-
-    async def _refusal(self, request: Request) -> Response | None:
-        if request.method not in ("GET", "HEAD") and _is_cross_site(request):
-            return PlainTextResponse("Another site sent this form. Send it from wap's own page.", 403)
-        return await _unless_admitted(request, self._token)
 
 
 def _is_cross_site(request: Request) -> bool:
-    """Browsers send one of these with each POST. Other clients have no user's standing to borrow."""
+    """Tells whether another site made a browser send this. Other clients send neither header, and borrow no login."""
     if site := request.headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
     origin = request.headers.get("origin")
     return origin is not None and origin.partition("://")[2] != request.headers.get("host")
 
 
-async def _unless_admitted(request: Request, token: Token) -> Response | None:
+async def _authenticate(request: Request, token: Token) -> Response | None:
+    """Returns None if the request may go on, and otherwise the response that signs the user in or refuses."""
+    if request.method not in ("GET", "HEAD") and _is_cross_site(request):
+        return PlainTextResponse("Another site sent this form. Send it from wap's own page.", 403)
     name, value = f"wap-{token.signed('name')[:8]}", token.signed("cookie")
     offered = request.query_params.get("token")
     if request.method == "POST" and request.scope["path"] == "/sign-in":
@@ -99,16 +97,13 @@ async def _unless_admitted(request: Request, token: Token) -> Response | None:
             return PlainTextResponse(str(error), 413)
     if offered is not None and _equal(offered, token.secret):
         response = RedirectResponse("/", 303)  # which also takes the token out of the address bar
-        response.set_cookie(name, value, _COOKIE_SECONDS, httponly=True, secure=_is_https(request), samesite="lax")
+        is_https = request.headers.get("x-forwarded-proto", request.scope["scheme"]) == "https"
+        response.set_cookie(name, value, _COOKIE_SECONDS, httponly=True, secure=is_https, samesite="lax")
         return response
     scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
     if (scheme.lower() == "bearer" and _equal(bearer, token.secret)) or _equal(request.cookies.get(name, ""), value):
         return None
     return HTMLResponse(render("sign_in", was_wrong=offered is not None), 401, {"WWW-Authenticate": "Bearer"})
-
-
-def _is_https(request: Request) -> bool:
-    return request.headers.get("x-forwarded-proto", request.scope["scheme"]) == "https"
 
 
 def _equal(offered: str, secret: str) -> bool:

@@ -1,4 +1,4 @@
-"""Where things are: on the server, or within one saved file."""
+"""Builds links: to pages of the server, or within one saved file."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ from wap.reporting.board import State, Tile
 
 class Links:
     def table(self, table: str, view: str = "", **query: object) -> str | None:
-        stated = {name: _spelt(value) for name, value in query.items() if value not in (None, [])}
+        stated = {name: _query_value(value) for name, value in query.items() if value not in (None, [])}
         path = f"/tables/{quote(table, safe='')}{'/' * bool(view)}{view}"
         return f"{path}?{urlencode(stated, doseq=True)}" if stated else path
 
     def tiles(self, table: str, *tiles: Tile) -> str | None:
-        """One partition, or the list of a period's."""
+        """Returns the link to one partition or, for several, to the list of their period."""
         if tiles[1:]:
             return self.table(table, "period", first=tiles[0].moment, last=tiles[-1].moment)
         if (tile := tiles[0]).state is State.MISSING:
@@ -30,7 +30,7 @@ class Links:
 
 @dataclass(frozen=True)
 class Anchors(Links):
-    """What a file does not hold gets no link."""
+    """Links within a saved file. What is not in the file gets no link."""
 
     sections: Mapping[tuple[PartitionKey, str], int]  # by partition and batch
 
@@ -42,5 +42,5 @@ class Anchors(Links):
         return next((f"#partition-{number}" for number in held if number), None)
 
 
-def _spelt(value: object) -> object:
+def _query_value(value: object) -> object:
     return value.to_json() if isinstance(value, PartitionKey) else value

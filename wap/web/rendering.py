@@ -1,4 +1,4 @@
-"""Templates, and the policy that lets a page use its own style and script and nothing else."""
+"""Renders templates, under a policy that lets a page use its own style and script and nothing else."""
 
 import base64
 import hashlib
@@ -12,12 +12,12 @@ import jinja2
 from markupsafe import Markup
 
 from wap.core.model.partition import PartitionKey
-from wap.core.model.words import counted, duration, figure
+from wap.core.model.words import clock, counted, duration, figure
 from wap.core.printable import printable
 from wap.reporting.board import State
 from wap.web import charts
 from wap.web.links import Links
-from wap.web.looks import OUTAGE, REPAIRED, kind_of, look_of
+from wap.web.states import OUTAGE, REPAIRED, kind_of, shown_state
 
 STYLE, SCRIPT = (files("wap.web").joinpath("templates", name).read_text("utf-8") for name in ("page.css", "page.js"))
 SIGNS: dict[str, tuple[str, str]] = {  # so that no state is told by colour alone
@@ -57,16 +57,12 @@ def environment() -> jinja2.Environment:
     made = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    made.filters |= {"counted": counted, "ago": _ago, "utc": _utc, "cell": cell_text, "thousands": "{:,}".format}
-    made.filters |= {"percent": percent, "figure": _figure, "look": look_of, "kind": kind_of}
+    made.filters |= {"counted": counted, "ago": _ago, "utc": clock, "cell": cell_text, "thousands": "{:,}".format}
+    made.filters |= {"percent": percent, "figure": _figure, "shown_state": shown_state, "kind": kind_of}
     made.filters["duration"] = lambda seconds: duration(timedelta(seconds=seconds))
     made.globals |= {"style": Markup(STYLE), "script": Markup(SCRIPT), "signs": SIGNS, "plot": charts}
     made.globals["key_of"] = PartitionKey.of
     return made
-
-
-def _utc(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d %H:%M}Z"
 
 
 def _ago(moment: datetime) -> str:
@@ -75,7 +71,7 @@ def _ago(moment: datetime) -> str:
 
 
 def percent(value: float, width: float = 0) -> str:
-    """Only the whole is spelt as 100%."""
+    """Formats a share, with enough decimals that only the whole shows as 100%."""
     gap = min(each for each in (width, 1 - value, 1) if each > 1e-12)
     places = min(max(math.ceil(-math.log10(gap * 100)) + 1, 1), 5)
     return f"{value * 100:.{places}f}".rstrip("0").rstrip(".") + "%"

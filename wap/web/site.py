@@ -24,23 +24,22 @@ class Entry:
 class Site:
     def __init__(self, project: Project, *, read_only: bool = False) -> None:
         self.project, self.read_only = project, read_only
-        self.troubles: dict[str, tuple[str, ...]] = {}  # by table, as the last round in the background found them
+        self.problems: dict[str, tuple[str, ...]] = {}  # by table, as the last poll found them
         self.risks: dict[str, str | None] = {}  # likewise
         self._contracts: dict[str, tuple[_Stamp, Contract | str]] = {}
 
     def entries(self) -> dict[str, Entry]:
-        """A contract is read again only once its file has changed, as YAML is slow."""
+        """Returns each table's entry. A contract is read again only after its file has changed, as YAML is slow."""
         found = {}
         for name, stamp in self._stamps().items():
             if name not in self._contracts or self._contracts[name][0] != stamp:
                 self._contracts[name] = stamp, self._read(name)
-                self.troubles.pop(name, None)
+                self.problems.pop(name, None)
             read = self._contracts[name][1]
-            found[name] = (
-                Entry(name, None, (read,))
-                if isinstance(read, str)
-                else Entry(name, read, self.troubles.get(name, ()), self.risks.get(name))
-            )
+            if isinstance(read, str):
+                found[name] = Entry(name, None, (read,))
+            else:
+                found[name] = Entry(name, read, self.problems.get(name, ()), self.risks.get(name))
         return found
 
     def context(self, entry: Entry) -> TableContext:
@@ -50,7 +49,7 @@ class Site:
         return ctx
 
     def among_others(self, ctx: TableContext) -> TableContext:
-        """With every contract at hand, for a view that follows what depends on what."""
+        """Gives the context the other tables' cached contracts, for a view that follows dependencies."""
         for name, (_, read) in list(self._contracts.items()):
             if isinstance(read, Contract):
                 vars(ctx.other(name)).setdefault("contract", read)
@@ -60,7 +59,7 @@ class Site:
         try:
             return self.project.context(name).contract
         except Exception as error:
-            return explained(error)
+            return safe_message(error)
 
     def _stamps(self) -> dict[str, _Stamp]:
         stamps: dict[str, _Stamp] = {}
@@ -73,11 +72,10 @@ class Site:
         return stamps
 
 
-def explained(error: Exception) -> str:
-    """Only wap's own messages are known to hold no secret and no sensitive value."""
+def safe_message(error: Exception) -> str:
+    """Describes an error. Only wap's own are quoted, as others may hold a secret or a sensitive value."""
     if isinstance(error, WapError):
         return str(error)
-    where = "".join(
-        f" in {Path(f.filename).name}, line {f.lineno}" for f in traceback.extract_tb(error.__traceback__, -1)
-    )
+    frames = traceback.extract_tb(error.__traceback__, -1)
+    where = "".join(f" in {Path(frame.filename).name}, line {frame.lineno}" for frame in frames)
     return f"wap failed: {type(error).__name__}{where}. Load the page again, and report it if it stays."

@@ -1,16 +1,13 @@
-"""Which events make an alert, and what it says."""
+"""Decides which events make an alert, and what it says."""
 
 import shlex
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
-from pathlib import Path
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 
 from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.alarms import ALARM_CLEARED, ALARM_RAISED, HELD_UP
 from wap.adapters.ledger.decisions import ESCALATED
 from wap.adapters.ledger.events import Delivery, Event
-from wap.core.contract.documents import expand
 from wap.core.contract.model import Contract
 from wap.core.contract.receivers import Route, Severity
 from wap.core.model.incident import Incident
@@ -24,44 +21,20 @@ from wap.features.incidents.masking import masked_incident
 from wap.features.monitoring.deadlines import AT_RISK
 from wap.gate.context import TableContext
 from wap.reporting.explain import affected
-from wap.reporting.receivers.delivery import send_or_shorten
+from wap.reporting.receivers.delivery import expand_setting, send_or_shorten
 
-_PARTITIONS, _CAUSES, _LINE_CHARACTERS = 5, 3, 300  # enough to see a pattern on a phone
-Words = tuple[str, Sequence[str], Sequence[str]]  # the headline, the evidence and the commands
-
-
-@dataclass(frozen=True)
-class Alert:
-    key: str  # the same for an alert and its resolution, and for one that is sent twice
-    resolved: bool
-    severity: Severity
-    table: str
-    owner: str | None
-    batch: str | None
-    at: datetime
-    title: str
-    evidence: Sequence[str]
-    commands: Sequence[str]
-
-    @property
-    def text(self) -> str:
-        owner = [f"Owner: {self.owner}"] if self.owner else []
-        return "\n\n".join("\n".join(lines) for lines in (self.evidence, self.commands, owner) if lines)
-
-    def shortened(self) -> "Alert":
-        """Returns it with only its headline and its first command, which shows the rest."""
-        return replace(self, title=self.title[:_LINE_CHARACTERS], evidence=[], commands=self.commands[:1])
+_PARTITIONS, _CAUSES = 5, 3  # enough to see a pattern on a phone
+AlertText = tuple[str, Sequence[str], Sequence[str]]  # the title, the evidence and the commands
 
 
 @dataclass(frozen=True)
 class AlertReceiver:
     name: str
     route: Route
-    stated_in: Path
 
     @property
     def kinds(self) -> Collection[str]:
-        return _TELLINGS
+        return _ALERTS
 
     def concerns(self, ctx: TableContext, event: Event, delivery: Delivery) -> bool:
         if event.kind in (ALARM_CLEARED, ESCALATED):  # whatever has become of the owner or the severity since
@@ -73,12 +46,12 @@ class AlertReceiver:
         return event.kind == ALARM_RAISED and not all(each.closed_at for each in _incidents(ctx.ledger, event))
 
     def send(self, ctx: TableContext, event: Event) -> bool:
-        from wap.reporting.receivers.services import send
+        from wap.reporting.receivers.services import LINE_CHARACTERS, Alert, send
 
-        severity, tell = _TELLINGS[event.kind]
-        if (words := tell(ctx, event)) is None:
+        severity, describe = _ALERTS[event.kind]
+        if (text := describe(ctx, event)) is None:
             return False
-        (title, evidence, commands), batch = words, event.details.get("batch") or None
+        title, evidence, commands = text
         subject = f"event-{event.id}" if severity else f"alarm-{event.details['alarm']}"
         alert = Alert(
             key=f"{ctx.ledger.writer}:{subject}",
@@ -86,21 +59,21 @@ class AlertReceiver:
             severity=_severity(ctx.contract, event),
             table=ctx.name,
             owner=ctx.contract.owner,
-            batch=batch,
+            batch=event.details.get("batch") or None,
             at=event.at,
             title=printable(f"{ctx.name}: {title}"),
-            evidence=[printable(line)[:_LINE_CHARACTERS] for line in evidence],
+            evidence=[printable(line)[:LINE_CHARACTERS] for line in evidence],
             commands=list(map(printable, commands)),
         )
-        (service, address), variables = self.route.service, ctx.layout.variables
-        endpoint = self.route.endpoint and expand(self.route.endpoint, self.stated_in, variables)
-        address = expand(address, self.stated_in, variables)
+        service, address = self.route.service
+        endpoint = self.route.endpoint and expand_setting(self.route.endpoint, ctx.layout)
+        address = expand_setting(address, ctx.layout)
         send_or_shorten(lambda each: send(each, self.name, service, address, endpoint), alert, alert.shortened())
         return True
 
 
 def _severity(contract: Contract, event: Event) -> Severity:
-    return _TELLINGS[event.kind][0] or contract.severity
+    return _ALERTS[event.kind][0] or contract.severity
 
 
 def _incidents(ledger: Ledger, event: Event) -> list[Incident]:
@@ -108,17 +81,16 @@ def _incidents(ledger: Ledger, event: Event) -> list[Incident]:
     return [each for each in found if each.batch == event.details["batch"]]
 
 
-def _some(lines: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Of a few partitions."""
-    yield from (line for own in lines[:_PARTITIONS] for line in own[:_CAUSES])
-    if rest := lines[_PARTITIONS:]:
-        yield f"and {counted(len(rest), 'more partition')}"
+def _first_few(lines: Sequence[Sequence[str]]) -> list[str]:
+    """Returns the first few lines of the first few partitions, and counts the other partitions."""
+    shown = [line for own in lines[:_PARTITIONS] for line in own[:_CAUSES]]
+    return [*shown, f"and {counted(len(rest), 'more partition')}"] if (rest := lines[_PARTITIONS:]) else shown
 
 
-def _raised(ctx: TableContext, event: Event) -> Words:
+def _raised(ctx: TableContext, event: Event) -> AlertText:
     found = [masked_incident(ctx, each) for each in _incidents(ctx.ledger, event)]
     table = shlex.quote(ctx.name)
-    evidence = list(_some([[f"{each.key}: {c.label}: {c.evidence}" for c in each.causes] for each in found]))
+    evidence = _first_few([[f"{each.key}: {c.label}: {c.evidence}" for c in each.causes] for each in found])
     if affects := [name for names in affected(ctx) for name in names]:
         evidence.append(f"It affects {', '.join(affects)}")
     commands = [f"See why:  wap explain {table} {found[0].id}", f"Try a repair:  wap repair {table} --dry-run"]
@@ -135,49 +107,47 @@ def _raised(ctx: TableContext, event: Event) -> Words:
     return f"{counted(len(found), 'partition')} held in batch {batch}", evidence, commands
 
 
-def _held_up(ctx: TableContext, event: Event) -> Words:
+def _held_up(ctx: TableContext, event: Event) -> AlertText:
     title, evidence, commands = _raised(ctx, event)
     return f"{title}, for a fault upstream", evidence, commands[:1]
 
 
-def _escalated(ctx: TableContext, event: Event) -> Words | None:
+def _escalated(ctx: TableContext, event: Event) -> AlertText | None:
     if not (found := [each for each in _incidents(ctx.ledger, event) if not each.closed_at]):
         return None
     own = {each.id for each in found}
     records = [r for r in ctx.ledger.decisions.all() if r.incident in own and r.state is RepairState.ESCALATED]
-    evidence = list(_some([[f"{record.key}: {record.plan['why']}"] for record in records]))
+    evidence = _first_few([[f"{record.key}: {record.plan['why']}"] for record in records])
     title = f"{counted(event.details['count'], 'incident')} for a person to decide"
     return title, evidence, [f"See why:  wap explain {shlex.quote(ctx.name)} {found[0].id}"]
 
 
-def _at_risk(ctx: TableContext, event: Event) -> Words:
+def _at_risk(ctx: TableContext, event: Event) -> AlertText:
     return "a deadline is at risk", [event.details["why"]], [f"See:  wap explain {shlex.quote(ctx.name)}"]
 
 
-def _cleared(_: TableContext, event: Event) -> Words:
+def _cleared(_: TableContext, event: Event) -> AlertText:
     batch, because = event.details["batch"], event.details["because"]
-    return (
-        f"resolved, {f'batch {batch} is no longer held' if batch else 'what was late is no longer awaited'}",
-        [because],
-        [],
-    )
+    what = f"batch {batch} is no longer held" if batch else "what was late is no longer awaited"
+    return f"resolved, {what}", [because], []
 
 
-def _published(ctx: TableContext, event: Event) -> Words | None:
+def _published(ctx: TableContext, event: Event) -> AlertText | None:
     publication = ctx.ledger.publications.get(event.details["publication"])
     judged = masked(ctx.ledger.audits.get(publication.audit, publication.keys), ctx.resolved)
     if not (warned := _findings(judged, Verdict.WARN)):
         return None
     title = f"{counted(len(warned), 'partition')} of batch {publication.batch} published with warnings"
-    return title, list(_some(warned)), [f"See the change:  wap diff {ctx.name}{_first(judged, Verdict.WARN)}"]
+    first = next(each.key for each in judged if each.verdict is Verdict.WARN)
+    return title, _first_few(warned), [f"See the change:  wap diff {ctx.name}{as_options(first)}"]
 
 
-def _shadowed(ctx: TableContext, event: Event) -> Words | None:
+def _shadowed(ctx: TableContext, event: Event) -> AlertText | None:
     if not event.details["held"]:
         return None
     judged = masked(ctx.ledger.audits.get(event.details["id"]), ctx.resolved)
-    title, command = f"{counted(event.details['held'], 'partition')} failed in shadow", "See all:  wap shadow"
-    return title, list(_some(_findings(judged, Verdict.FAIL))), [f"{command} {ctx.name} --again"]
+    title = f"{counted(event.details['held'], 'partition')} failed in shadow"
+    return title, _first_few(_findings(judged, Verdict.FAIL)), [f"See all:  wap shadow {ctx.name} --again"]
 
 
 def _findings(judged: Sequence[PartitionReport], verdict: Verdict) -> list[list[str]]:
@@ -188,30 +158,24 @@ def _findings(judged: Sequence[PartitionReport], verdict: Verdict) -> list[list[
     ]
 
 
-def _first(judged: Sequence[PartitionReport], verdict: Verdict) -> str:
-    return as_options(next(each.key for each in judged if each.verdict is verdict))
-
-
-def _changed_outside(ctx: TableContext, event: Event) -> Words:
+def _changed_outside(ctx: TableContext, event: Event) -> AlertText:
     first, damage = PartitionKey.of(event.details["first"]), event.details.get("damage")
-    return (
-        f"{counted(event.details['partitions'], 'signal')} withdrawn",
-        [f"{first}: {damage}" if damage else f"The rows were changed outside wap, starting with {first}"],
-        [f"Audit them:  wap recheck {shlex.quote(ctx.name)}"],
-    )
+    title = f"{counted(event.details['partitions'], 'signal')} withdrawn"
+    evidence = f"{first}: {damage}" if damage else f"The rows were changed outside wap, starting with {first}"
+    return title, [evidence], [f"Audit them:  wap recheck {shlex.quote(ctx.name)}"]
 
 
-def _decided(verb: str) -> Callable[[TableContext, Event], Words]:
-    def tell(ctx: TableContext, event: Event) -> Words:
+def _decided(verb: str) -> Callable[[TableContext, Event], AlertText]:
+    def describe(ctx: TableContext, event: Event) -> AlertText:
         by, reason = event.details["by"], event.details["reason"]
         title = f"{counted(event.details['partitions'], 'partition')} {verb}{f' by {by}' if by else ''}"
         return title, [reason] if reason else [], [f"See what happened:  wap history {shlex.quote(ctx.name)}"]
 
-    return tell
+    return describe
 
 
-# With no severity, it has the contract's.
-_TELLINGS: dict[str, tuple[Severity | None, Callable[[TableContext, Event], Words | None]]] = {
+# Each kind of event, with its severity (None for the contract's) and the function that words its alert.
+_ALERTS: dict[str, tuple[Severity | None, Callable[[TableContext, Event], AlertText | None]]] = {
     ALARM_RAISED: (None, _raised),
     ALARM_CLEARED: (None, _cleared),
     ESCALATED: (None, _escalated),

@@ -10,11 +10,13 @@ from typing import Protocol, TypeVar
 from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.alarms import ALARM_CLEARED, ALARM_RAISED
 from wap.adapters.ledger.events import Delivery, Event
+from wap.core.contract.documents import expand
+from wap.core.contract.project import SETTINGS, Layout
 from wap.core.errors import UsageError, WapError
 from wap.gate.context import TableContext
 
 TIMEOUT_SECONDS = 4  # to connect, and again to answer
-_PASSING_SECONDS = 5  # that a job spends on a receiver's backlog
+_AFTER_CALL_SECONDS = 5  # that a job spends on a receiver's backlog
 _SLOW_SECONDS, _REST = 1, timedelta(minutes=1)  # jobs leave a receiver that hangs to `wap watch`, for a while
 _PAGE = 200
 CONTENT_REFUSALS = (400, 413, 422)  # HTTP's statuses for a request that would fail again
@@ -24,7 +26,7 @@ Message = TypeVar("Message")
 
 
 class Refused(UsageError):
-    """A receiver will not take a message for its content, so sending it again cannot help."""
+    """A receiver rejected a message for its content, so sending it again cannot help."""
 
     shortened = False  # it took a shorter one instead
 
@@ -39,36 +41,39 @@ def send_or_shorten(send: Callable[[Message], None], whole: Message, short: Mess
         raise
 
 
+def expand_setting(text: str, layout: Layout) -> str:
+    """Fills in each ${VAR} in a value from conf/wap.yml."""
+    return expand(text, layout.root / SETTINGS, layout.variables)
+
+
 class Receiver(Protocol):
     @property
     def name(self) -> str:
-        """Its cursor is kept under this."""
+        """The name under which its cursor is stored."""
 
     @property
     def kinds(self) -> Collection[str]: ...
 
     def concerns(self, ctx: TableContext, event: Event, delivery: Delivery) -> bool:
-        """It should be cheap."""
+        """Tells whether the receiver wants the event. It should be cheap."""
 
     def send(self, ctx: TableContext, event: Event) -> bool:
-        """False where there was nothing to tell. Raises a WapError, which must hold no secret, where it failed."""
+        """Sends the event, and tells whether there was anything to say. Fails with a WapError that has no secret."""
 
 
 @dataclass(frozen=True)
 class Delivered:
-    table: str
-    receiver: str
     sent: int = 0
     failure: str | None = None
     outage: bool = False  # the failure may pass by itself
 
 
-def deliver(ctx: TableContext, receiver: Receiver, *, in_passing: bool) -> Delivered:
-    """`in_passing` is at the end of a job, which must not be kept long."""
-    ledger, done, start = ctx.ledger, Delivered(ctx.name, receiver.name), time.monotonic()
-    while not (in_passing and time.monotonic() - start > _PASSING_SECONDS):
+def deliver(ctx: TableContext, receiver: Receiver, *, after_call: bool) -> Delivered:
+    """Sends a receiver its pending events. With `after_call`, it stops early so as not to keep a job waiting."""
+    ledger, done, start = ctx.ledger, Delivered(), time.monotonic()
+    while not (after_call and time.monotonic() - start > _AFTER_CALL_SECONDS):
         delivery = ledger.deliveries.of(receiver.name)
-        if in_passing and delivery.resting_until and delivery.resting_until > datetime.now(UTC):
+        if after_call and delivery.resting_until and delivery.resting_until > datetime.now(UTC):
             return replace(done, failure=delivery.failure)
         cursor, event = _next_event(ctx, receiver, delivery)
         # Whoever has the claim looks again afterwards, so it also sends what this call has added.
@@ -80,7 +85,7 @@ def deliver(ctx: TableContext, receiver: Receiver, *, in_passing: bool) -> Deliv
         except Refused as refused:
             assert event
             done = replace(done, sent=done.sent + refused.shortened)
-            _note(ctx.ledger, receiver, event, refused)
+            _record_refusal(ledger, receiver, event, refused)
         except WapError as error:
             ledger.deliveries.fail(delivery, str(error), _REST * (time.monotonic() - began > _SLOW_SECONDS))
             return replace(done, failure=str(error), outage=not isinstance(error, UsageError))
@@ -88,7 +93,7 @@ def deliver(ctx: TableContext, receiver: Receiver, *, in_passing: bool) -> Deliv
     return done
 
 
-def _note(ledger: Ledger, receiver: Receiver, event: Event, refused: Refused) -> None:
+def _record_refusal(ledger: Ledger, receiver: Receiver, event: Event, refused: Refused) -> None:
     outcome = "It was sent shorter" if refused.shortened else "It was set aside, and later ones go on"
     told = (
         f"{refused} to event {event.id} ({event.kind}, {event.at:%Y-%m-%d %H:%M} UTC). {outcome}. "
@@ -116,7 +121,7 @@ def _alarms_after(delivery: Delivery, event: Event | None) -> frozenset[str]:
 
 
 def _next_event(ctx: TableContext, receiver: Receiver, delivery: Delivery) -> tuple[int, Event | None]:
-    """The cursor to move to, and the event to send first."""
+    """Returns the cursor to move to, and the event to send first, if there is one."""
     cursor = delivery.cursor
     for event in ctx.ledger.events.after(cursor, receiver.kinds, _PAGE):
         cursor = event.id

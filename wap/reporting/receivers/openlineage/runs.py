@@ -1,11 +1,11 @@
-"""An audit or a publication as a run. Each has ended when the ledger tells of it, so no run is left open."""
+"""Describes an audit or a publication as a run. It has ended before its event is read, so no run is left open."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from openlineage.client.event_v2 import InputDataset, Job, OutputDataset, Run, RunEvent, RunState
-from openlineage.client.facet_v2 import InputDatasetFacet, OutputDatasetFacet, RunFacet
+from openlineage.client.facet_v2 import InputDatasetFacet, RunFacet
 from openlineage.client.generated.base_subset_dataset import (
     InputSubsetInputDatasetFacet,
     OutputSubsetOutputDatasetFacet,
@@ -18,10 +18,8 @@ from openlineage.client.uuid import generate_static_uuid
 from wap.adapters.ledger.events import Event
 from wap.core.model.audit import Audit
 from wap.core.model.batch import ADOPTED, Batch, Mode
-from wap.core.model.publication import Publication
 from wap.core.model.words import counted
 from wap.gate.context import TableContext
-from wap.reporting.receivers.lineage import AUDITS, PUBLICATIONS
 from wap.reporting.receivers.openlineage import PRODUCER, quality
 from wap.reporting.receivers.openlineage.datasets import subset, table_facets, table_name, upstream
 
@@ -36,12 +34,12 @@ class _Work:
     failure: str | None = None
 
 
-def run_events(ctx: TableContext, event: Event, namespace: str) -> list[RunEvent]:
-    """Its start and its end, under the same id however often they are sent."""
-    work = (_audited if event.kind in AUDITS else _published)(ctx, event, namespace)
+def run_events(ctx: TableContext, event: Event, namespace: str, job_name: str, *, is_audit: bool) -> list[RunEvent]:
+    """Returns the run's start and end, which have the same id however often they are sent."""
+    work = (_audited if is_audit else _published)(ctx, event, namespace)
     if work is None:
         return []
-    job = Job(namespace, f"{ctx.name}.{(AUDITS | PUBLICATIONS)[event.kind]}")
+    job = Job(namespace, f"{ctx.name}.{job_name}")
     facets: dict[str, Any] = {"wap_run": RunFacet(producer=PRODUCER).with_additional_properties(**work.facts)}
     start = RunEvent(
         eventTime=min(work.began, event.at).isoformat(),
@@ -67,7 +65,7 @@ def run_events(ctx: TableContext, event: Event, namespace: str) -> list[RunEvent
 
 
 def _audited(ctx: TableContext, event: Event, namespace: str) -> _Work | None:
-    """The table is an input, as that is where OpenLineage keeps the quality facets."""
+    """Describes an audit. The table is an input, as that is where OpenLineage keeps the quality facets."""
     ledger, shadow = ctx.ledger, event.kind == "shadow_audited"
     batch = None if shadow else ledger.batches.find(event.details["batch"])
     if batch and batch.folder == ADOPTED:  # nothing was checked
@@ -101,7 +99,10 @@ def _published(ctx: TableContext, event: Event, namespace: str) -> _Work:
     described = table_facets(ctx, namespace, batch.schema if batch else None)
     if (version := event.details["version"]) is not None:
         described["version"] = DatasetVersionDatasetFacet(str(version), producer=PRODUCER)
-    table = OutputDataset(*table_name(ctx, namespace), _written(publication, rows), facets=described)
+    written: dict[str, Any] = {"outputStatistics": OutputStatisticsOutputDatasetFacet(rowCount=rows, producer=PRODUCER)}
+    if partitions := subset(publication.keys):
+        written["outputSubset"] = OutputSubsetOutputDatasetFacet(partitions, producer=PRODUCER)
+    table = OutputDataset(*table_name(ctx, namespace), written, facets=described)
     id_ = str(generate_static_uuid(event.at, publication.id.encode()))
     return _Work(id_, ledger.publications.intended_at(publication.id), facts, inputs, [table])
 
@@ -111,15 +112,6 @@ def _added(audit: Audit, batch: Batch | None) -> int:
         return sum(plan.rows - plan.found for plan in audit.plans.values())
     # The verdict on a batch of no rows counts the partition's own.
     return sum(map(audit.kept, audit.partitions)) if batch and batch.rows else 0
-
-
-def _written(publication: Publication, rows: int) -> dict[str, OutputDatasetFacet]:
-    facets: dict[str, OutputDatasetFacet] = {
-        "outputStatistics": OutputStatisticsOutputDatasetFacet(rowCount=rows, producer=PRODUCER)
-    }
-    if partitions := subset(publication.keys):
-        facets["outputSubset"] = OutputSubsetOutputDatasetFacet(partitions, producer=PRODUCER)
-    return facets
 
 
 def _audit_run(audit: Audit) -> str:

@@ -1,24 +1,25 @@
-"""A partition as a person takes it up: its checks, its failing rows, its past, and what to run next."""
+"""Gathers what the page shows of one partition: its checks, failing rows and past, and what to run next."""
 
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from wap.adapters.ledger.survey import Facts
-from wap.core.model.report import CheckResult, FailingRow, Kind, Status
+from wap.adapters.ledger.survey import Facts, Judged
+from wap.core.model.report import CheckResult, FailingRow, Kind, PartitionReport, Status
 from wap.core.model.words import as_options
+from wap.core.privacy.masking import masked
+from wap.features.incidents.masking import _widened
 from wap.gate.context import TableContext
 from wap.reporting.board import State, Tile
-from wap.reporting.partition_details import past_of, report_of
-from wap.reporting.partition_events import PartitionEvent
+from wap.reporting.partition_events import PartitionEvent, past_of
 
 _DECISION = "--by NAME --reason TEXT"
-_PAST_SHOWN = 50  # occurrences; a table with no partitions has two for each run that it ever had
+_PAST_SHOWN = 50  # events; a table with no partitions has two for each run that it ever had
 _ORDER = [Status.FAIL, Status.ERROR, Status.WARN, Status.SKIPPED, Status.PASS]
 
 
 @dataclass(frozen=True)
-class Case:
+class PartitionDetails:
     tile: Tile
     checks: Sequence[CheckResult]  # the worst first
     quarantined: int
@@ -27,11 +28,11 @@ class Case:
 
     @property
     def rows(self) -> list[FailingRow]:
-        """A row that fails several checks is in the sample of each."""
+        """The sampled failing rows, each once, though it is in the sample of every check that it fails."""
         return list({repr(row): row for check in self.checks for row in check.sample}.values())
 
     def suspects(self, row: FailingRow | None = None) -> set[str]:
-        """The columns of the checks that a row fails, or that any does."""
+        """Returns the columns of the checks that `row` fails or, by default, that any row fails."""
         failed = (check for check in self.checks if check.sample and (row is None or check.check in row.checks))
         return {check.column for check in failed if check.column}
 
@@ -45,20 +46,20 @@ class Case:
         return _has_failing_rows(self.checks)
 
 
-def case_of(ctx: TableContext, facts: Facts, tile: Tile) -> Case:
-    report = tile.judged and report_of(ctx, tile.judged)
+def details_of(ctx: TableContext, facts: Facts, tile: Tile) -> PartitionDetails:
+    report = tile.judged and _masked_report(ctx, tile.judged)
     checks = sorted(report.checks if report else (), key=lambda check: _ORDER.index(check.status))
-    commands = list(_commands(ctx, tile, checks))
-    past = past_of(ctx, facts, tile.key)[:_PAST_SHOWN]
-    return Case(tile, checks, report.quarantined if report else 0, commands, past)
+    commands = list(_commands(ctx.name, tile, checks))
+    past = past_of(ctx.ledger, facts, tile.key)[:_PAST_SHOWN]
+    return PartitionDetails(tile, checks, report.quarantined if report else 0, commands, past)
 
 
 def _has_failing_rows(checks: Sequence[CheckResult]) -> bool:
     return any(check.sample or (check.unexpected and check.status is not Status.PASS) for check in checks)
 
 
-def _commands(ctx: TableContext, tile: Tile, checks: Sequence[CheckResult]) -> Iterator[tuple[str, str]]:
-    table, key = shlex.quote(ctx.name), as_options(tile.key)
+def _commands(name: str, tile: Tile, checks: Sequence[CheckResult]) -> Iterator[tuple[str, str]]:
+    table, key = shlex.quote(name), as_options(tile.key)
     repair = [("Try a repair", f"wap repair {table} --incident {tile.incident.id} --dry-run")] if tile.incident else []
     if tile.state is State.LATE and tile.incident:
         yield from repair
@@ -83,3 +84,11 @@ def _commands(ctx: TableContext, tile: Tile, checks: Sequence[CheckResult]) -> I
         yield "Take it back", f"wap rollback {table}{key} {_DECISION}"
     elif tile.state is State.UNPUBLISHED and not any(check.holds for check in checks):
         yield "Publish its batch", f"wap publish {table} {batch}"
+
+
+def _masked_report(ctx: TableContext, judged: Judged) -> PartitionReport:
+    """Returns the partition's report, without anything that the current contract calls sensitive."""
+    audit = ctx.ledger.audits.get(judged.audit, only=[judged.key])
+    if not ctx.contract.sensitive:
+        return audit.partitions[judged.key]
+    return masked(audit, _widened(ctx, audit))[0]

@@ -1,4 +1,4 @@
-"""Two states that the page tells apart: what a repair published, and what a failed call kept from coming."""
+"""Adds two states that only the page shows: published by a repair, and late because a call failed."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -22,10 +22,12 @@ class Repaired(Vouched):
 
 
 def facts_of(ctx: TableContext, key: PartitionKey | None = None) -> Facts:
-    return with_repairs(ctx.ledger, board.facts_of(ctx, key))
+    facts = board.facts_of(ctx, key)
+    return with_repairs(ctx.ledger, facts) if facts.signals else facts  # `ctx.ledger` would create a missing ledger
 
 
 def with_repairs(ledger: Ledger, facts: Facts) -> Facts:
+    """Returns the facts with each signal that came from a repair marked as `Repaired`."""
     if not facts.signals:
         return facts
     applied: dict[str | None, list[tuple[PartitionKey, int]]] = {}
@@ -41,7 +43,7 @@ def with_repairs(ledger: Ledger, facts: Facts) -> Facts:
 
 
 def repairs_among(records: Iterable[RepairRecord]) -> list[RepairRecord]:
-    """Those that published rows, and stand."""
+    """Returns the repairs that published rows and are still in force."""
     return [record for record in records if record.state is RepairState.APPLIED and record.batch]
 
 
@@ -49,7 +51,7 @@ def kind_of(incident: Incident) -> str:
     return State.HELD if incident.batch else OUTAGE if (incident.awaited or {}).get("call") else State.LATE
 
 
-def look_of(tile: Tile) -> str:
+def shown_state(tile: Tile) -> str:
     if tile.incident and tile.state is State.LATE:
         return kind_of(tile.incident)
     is_repaired = isinstance(tile.signal, Repaired) and tile.state not in (State.HELD, State.OVERRIDDEN)
