@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wap.core.profile.footer_stats import Figure, FooterHistory
-from wap.features.budget.choice import COLD_AUDITS, Option, Situation, choose
+from wap.features.budget.choice import COLD_AUDITS, Option, Signs, Situation, choose, level_after, risk_of
 from wap.features.budget.learning import Cost, Memory, Record
-from wap.features.budget.risk import Signs, level_after, risk_of
 
 NAMES = [f"check {number}" for number in range(10)]
 CALM = Situation(

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.features.cleaning.shops import as_csv, changed, cleaned, read, sales
-from wap.features.cleaning import cleaned as reading
+from wap.features.cleaning import reader
 from wap.recipe import Recipe
 
 FAULTS = {
@@ -99,7 +99,7 @@ def test_only_rows_that_are_surely_copies_are_dropped(embedded):
 
 
 def test_a_large_source_is_searched_on_a_sample_and_cleaned_whole(embedded, monkeypatch):
-    monkeypatch.setattr(reading, "SAMPLE_ROWS", 400)
+    monkeypatch.setattr(reader, "SAMPLE_ROWS", 400)
     embedded.contract(partition_by=None, columns=None)
     slips = {(n, "town"): f"{row['town']}{chr(97 + n % 26)}" for n, row in enumerate(sales(1200)) if n % 23 == 0}
     out, errors = embedded.root / "out.csv", embedded.root / "errors.csv"

@@ -12,7 +12,7 @@ from wap.core.sql.distance import edit_distance
 from wap.features.cleaning.choice import choose
 from wap.features.cleaning.detection import detect
 from wap.features.cleaning.sample import Sample, Sent, Series
-from wap.features.cleaning.trying import compiled
+from wap.features.cleaning.simulation import compiled
 from wap.features.recipes.stated import stated_by
 
 

@@ -3,9 +3,9 @@
 from decimal import Decimal
 
 from tests.playground import D1, D2
-from wap.features.cleaning.cleaned import Reading
+from wap.features.cleaning.reader import Reading
 from wap.features.cleaning.sample import Sent
-from wap.features.cleaning.trying import tried
+from wap.features.cleaning.simulation import tried
 from wap.gate.write.write import batch_contents
 from wap.recipe import Blank, Extract, Impute, Limit, Normalise, Recipe, Split, Vote
 

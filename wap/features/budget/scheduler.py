@@ -16,11 +16,10 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.report import DEFERRED, CheckResult, Kind, Status
 from wap.core.profile.model import Profile
 from wap.features.budget import offers
-from wap.features.budget.choice import Choice, Controller, Option, Situation, choose
+from wap.features.budget.choice import Choice, Controller, Option, Signs, Situation, choose
 from wap.features.budget.footers import footer_stats
 from wap.features.budget.learning import Memory
 from wap.features.budget.offers import ANOMALY, OLD_ROWS, Offers, anomaly_finds, anomaly_in, cells_of, shares_scan
-from wap.features.budget.risk import Signs
 from wap.features.budget.spending import BudgetRun
 from wap.features.monitoring.deadlines import timetable
 from wap.gate.audit.measure import Measured

@@ -12,7 +12,7 @@ from wap.features.cleaning.detection import Findings
 from wap.features.cleaning.errors import Errors, Kind, Unknown
 from wap.features.cleaning.quality import Quality
 from wap.features.cleaning.sample import Series, text_of
-from wap.features.cleaning.trying import breached
+from wap.features.cleaning.simulation import breached
 from wap.recipe import Blank, Impute, Limit, Normalise, Operation, Split, Vote
 from wap.recipe.values import MAX_SPELLINGS
 

@@ -10,7 +10,7 @@ from pyarrow import types as kinds
 from wap.features.cleaning.dependencies import Dependency
 from wap.features.cleaning.errors import Error, Errors, Kind
 from wap.features.cleaning.sample import Sample, Sent, Series
-from wap.features.cleaning.slips import could_be_slip
+from wap.features.cleaning.typos import could_be_slip
 
 # To replace a value that is not a misspelling, all of these must hold.
 _FIRM = 0.85  # the dependency's agreement

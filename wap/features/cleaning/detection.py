@@ -1,19 +1,23 @@
 """Makes the error profile of a sample."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from wap.core.column_names import is_identifier
 from wap.core.contract.model import Contract
 from wap.core.contract.project import ResolvedContract
-from wap.features.cleaning import absences, numbers
+from wap.features.cleaning import missing_values, numbers
 from wap.features.cleaning.conflicts import Conflicts
 from wap.features.cleaning.dependencies import discover
-from wap.features.cleaning.duplicates import duplicates
-from wap.features.cleaning.errors import Error, ErrorProfile, Errors, Unknown
-from wap.features.cleaning.sample import Sample, Series
+from wap.features.cleaning.errors import Error, ErrorProfile, Errors, Kind, Unknown
+from wap.features.cleaning.sample import Cells, Sample, Series
 from wap.features.cleaning.typos import beyond_chance, typos
 from wap.features.recipes.stated import Stated, stated_by
 from wap.recipe import Extract
+
+_LEAST_ROWS, _LEAST_COLUMNS = 20, 3  # with fewer, any column may be unique by chance
+_SINGLE = 0.7  # of the rows have no copy; where most have, rows are events that repeat
 
 
 @dataclass(frozen=True)
@@ -31,12 +35,12 @@ def detect(sample: Sample, terms: ResolvedContract) -> Findings:
     contract, said, columns = terms.contract, stated_by(terms), sample.columns
     stated = {name: said.get(name.lower(), Stated()) for name in columns}
     extractions = {n: numbers.extraction(s, decimal=contract.format.decimal) for n, s in columns.items()}
-    moved, cells = absences.misplaced(sample), {}
+    moved, cells = missing_values.misplaced(sample), {}
     for name, series in columns.items():
         cells[name] = _merged(
             moved.get(name, {}),
-            absences.missing(series),
-            absences.disguised(series, stated[name]),
+            missing_values.missing(series),
+            missing_values.disguised(series, stated[name]),
             numbers.uncast(series, extractions[name]),
             numbers.out_of_range(series, stated[name]),
         )
@@ -69,3 +73,34 @@ def _merged(*found: Errors) -> Errors:
 def _mended(series: Series, errors: Errors) -> Series:
     meant = {row: error.meant for row, error in errors.items() if error.sure and error.meant is not Unknown.VALUE}
     return replace(series, cells=[meant.get(row, cell) for row, cell in enumerate(series.cells)]) if meant else series
+
+
+def duplicates(sample: Sample, key: Sequence[str]) -> Errors:
+    """Two equal sales can both be real. So a copy is sure only under a key, or where a column identifies the rows."""
+    firsts = _firsts([*(series.cells for series in sample.columns.values()), *sample.nested])
+    copies = [row for row, first in enumerate(firsts) if first != row]
+    error = Error(Kind.DUPLICATE, bool(key) or (bool(copies) and _has_identity(sample, firsts)))
+    named = [series for series in sample.columns.values() if series.name.lower() in map(str.lower, key)]
+    found: Errors = {}
+    if named and len(named) == len(key):
+        # Nothing tells which of two rows that differ is right.
+        rival = Error(Kind.DUPLICATE, sure=False, by=tuple(series.name for series in named))
+        keyed = _firsts([*(series.cells for series in named), sample.partitions or [None] * len(sample)])
+        found = {r: rival for r, first in enumerate(keyed) if first != r and all(s.cells[r] is not None for s in named)}
+    return found | dict.fromkeys(copies, error)
+
+
+def _firsts(columns: Sequence[Cells]) -> list[int]:
+    """For each row, the first that equals it."""
+    seen: dict[tuple[object, ...], int] = {}
+    return [seen.setdefault(cells, row) for row, cells in enumerate(zip(*columns, strict=True))]
+
+
+def _has_identity(sample: Sample, firsts: Sequence[int]) -> bool:
+    sizes = Counter(firsts)
+    if len(sizes) < _LEAST_ROWS or len(sample.columns) < _LEAST_COLUMNS:
+        return False
+    repeats = Counter(sizes.values())
+    naming = (series for series in sample.columns.values() if is_identifier(series.name))
+    is_orderly = repeats[1] >= _SINGLE * len(sizes) or len(repeats) == 1
+    return is_orderly and any(len(series.values) == len(sizes) for series in naming)

@@ -7,11 +7,10 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from wap.core.sql.types import is_number
-from wap.features.cleaning.absences import is_marker
 from wap.features.cleaning.errors import Error, Errors, Kind
+from wap.features.cleaning.missing_values import is_marker
 from wap.features.cleaning.sample import Sent, Series, is_known, text_of
-from wap.features.cleaning.trying import as_type, breached, compiled, extracted
-from wap.features.cleaning.units import MULTIPLIERS, UNITS
+from wap.features.cleaning.simulation import as_type, breached, compiled, extracted
 from wap.features.recipes.stated import Stated
 from wap.recipe import Extract
 from wap.recipe.texts import GROUPED_NUMBER, PLAIN_NUMBER
@@ -30,6 +29,69 @@ _FEW = 5  # values, of which a median says little
 _OUTLIER_SPREADS = 3  # times the width of the middle 90%, past its end; a normal tail ends within one
 _RARE = 0.005  # of the rows: so few below zero suggest that zero is a limit
 _MOST_BREACHES = 0.5  # of the rows; past it the limit or the source is wrong, and not some values
+_SPELLINGS = (
+    "% percent pct",
+    "$ usd dollar",
+    "€ eur euro",
+    "£ gbp",
+    "¥",
+    "₹",
+    "mg milligram",
+    "g gr gram gramme",
+    "kg kilo kilogram",
+    "oz ounce",
+    "lb pound",
+    "ton tonne",
+    "ml millilitre milliliter",
+    "cl",
+    "l ltr litre liter",
+    "gal gallon",
+    "mm millimetre millimeter",
+    "cm centimetre centimeter",
+    "m metre meter",
+    "km kilometre kilometer",
+    "in inch inches",
+    "ft foot feet",
+    "yd yard",
+    "mi mile",
+    "sqft",
+    "sqm",
+    "ms msec millisecond",
+    "s sec second",
+    "min minute",
+    "h hr hour",
+    "day",
+    "wk week",
+    "mo month",
+    "yr year",
+    "km/h kph kmh",
+    "mph",
+    "m/s",
+    "°c celsius",
+    "°f fahrenheit",
+    "deg degree",
+    "kb",
+    "mb",
+    "gb",
+    "tb",
+    "w watt",
+    "kw",
+    "kwh",
+    "v volt",
+    "hz",
+    "hp",
+    "kcal",
+    "px pixel",
+    "pc piece",
+    "unit",
+)
+_PLURALS = {f"{word}s": line for line in _SPELLINGS for word in line.split() if word.isalpha() and len(word) > 1}
+UNITS = _PLURALS | {word: line for line in _SPELLINGS for word in line.split()}  # equal for spellings of one unit
+# With one of these, the digits are not the number.
+MULTIPLIERS = frozenset(
+    {"k", "mn", "bn", "hundred", "thousand", "million", "billion", "dozen", "lakh", "crore"}
+    | {"or", "plus", "half", "less", "more", "under", "over", "am", "pm", "cr", "dr"}
+)
 
 
 def extraction(series: Series, *, decimal: str | None) -> Extract | None:

@@ -10,7 +10,7 @@ from wap.core.sql.types import is_number
 from wap.features.cleaning.detection import Findings
 from wap.features.cleaning.errors import Kind, Unknown
 from wap.features.cleaning.sample import Cell, Series, is_known
-from wap.features.cleaning.trying import breached, usual
+from wap.features.cleaning.simulation import breached, usual
 
 HARM = 10.0  # a change that nothing calls for: a step must mend ten cells for each that it may spoil
 GAP = 0.6  # a null is better than a value that is known to be wrong, as it misleads nobody

@@ -8,7 +8,7 @@ from itertools import permutations
 from wap.features.cleaning.detection import Findings
 from wap.features.cleaning.quality import Quality
 from wap.features.cleaning.sample import Cell, Cells
-from wap.features.cleaning.trying import reads, tried
+from wap.features.cleaning.simulation import reads, tried
 from wap.recipe import Impute, Normalise, Operation, Split, Vote
 
 _Edits = frozenset[tuple[int, Cell]]  # how a column differs from what was sent

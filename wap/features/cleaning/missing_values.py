@@ -6,7 +6,7 @@ from itertools import pairwise
 from wap.core.sql.types import is_number
 from wap.features.cleaning.errors import Error, Errors, Kind
 from wap.features.cleaning.sample import Sample, Series, is_known, text_of
-from wap.features.cleaning.trying import compiled
+from wap.features.cleaning.simulation import compiled
 from wap.features.recipes.stated import Stated
 from wap.recipe.texts import LAST_WORD
 
