@@ -8,11 +8,10 @@ import pytest
 from wap.core.contract.model import Contract
 from wap.core.contract.project import ResolvedContract
 from wap.core.contract.suite import Expectation, Suite
-from wap.core.sql.distance import edit_distance
 from wap.features.cleaning.choice import choose
 from wap.features.cleaning.detection import detect
 from wap.features.cleaning.sample import Sample, Sent, Series
-from wap.features.cleaning.simulation import compiled
+from wap.features.cleaning.simulation import compiled, edit_distance
 from wap.features.recipes.stated import stated_by
 
 

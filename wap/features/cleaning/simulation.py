@@ -12,7 +12,6 @@ import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.core.contract.model import Contract
-from wap.core.sql.distance import edit_distance
 from wap.core.sql.types import is_number
 from wap.features.cleaning.sample import Cell, Cells, Sample, Sent, is_known, text_of
 from wap.recipe import Blank, Extract, Impute, Limit, Normalise, Operation, Split, Vote
@@ -49,6 +48,12 @@ def tried(operation: Operation, cells: Mapping[str, Cells], sample: Sample, cont
 @lru_cache(maxsize=256)
 def compiled(java: str) -> re.Pattern[str]:
     return re.compile(java.replace(r"\z", r"\Z"), re.ASCII)
+
+
+def edit_distance(one: str, other: str) -> int:
+    from rapidfuzz.distance import Levenshtein  # only here, as most runs need no distance
+
+    return Levenshtein.distance(one, other)
 
 
 def is_misspelt(text: str, right: str) -> bool:

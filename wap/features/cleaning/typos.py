@@ -6,10 +6,9 @@ from dataclasses import replace
 from functools import cache
 from statistics import median
 
-from wap.core.sql.distance import edit_distance
 from wap.features.cleaning.errors import Error, Errors, Kind
 from wap.features.cleaning.sample import Series
-from wap.features.cleaning.simulation import is_misspelt
+from wap.features.cleaning.simulation import edit_distance, is_misspelt
 from wap.recipe.votes import LONGEST_COMPARED
 
 _ODDS = 8  # rows with the right spelling, for each with one wrong one
