@@ -9,9 +9,8 @@ from tests.features.cleaning import eye_tracking
 from tests.features.cleaning.eye_tracking import COORDINATES, GAZE, SCREEN
 from tests.features.cleaning.test_errors import findings
 from wap.adapters.storage.parquet import read_batches
-from wap.features.cleaning.choice import search_of
 from wap.features.cleaning.clean import best_recipe
-from wap.features.cleaning.search import Plan
+from wap.features.cleaning.search import Plan, Search
 from wap.features.recipes.apply import stage_repaired
 from wap.gate.write.write import batch_contents
 from wap.recipe import Recipe
@@ -34,7 +33,7 @@ def test_the_search_is_as_good_as_an_exhaustive_one(seed):
         xs[row] = x
     names[xs.index(None)] = f"{names[xs.index(None)]} "  # it must be trimmed before its group can fill it in
     impute = {"x": {"by": "best", "up_to": 0.5}}
-    search, _ = search_of(findings({"x": xs, "area": names}, rules={"r": "x BETWEEN 0 AND 100"}, impute=impute))
+    search = Search(findings({"x": xs, "area": names}, rules={"r": "x BETWEEN 0 AND 100"}, impute=impute))
     steps, best = {step for each in search.candidates.values() for step in each}, search.best()
     assert (len(steps), len(best.steps)) == (10, 3)
     assert best.cost == exhaustive(search, Plan(), steps, 4) < search.run(best.steps[::-1]).cost

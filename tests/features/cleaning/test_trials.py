@@ -60,10 +60,10 @@ def test_each_gives_these_cells(play):
     orders = play.table()
     ctx = orders._context()
     raw = batch_contents(ctx, ctx.ledger.batch(orders.write(play.file("in.csv", "\n".join([HEADER, *SENT])))))
-    (done,) = Reading.of(ctx, raw, RECIPE).stretches(play.root / "done")
+    (done,) = Reading(ctx, raw, RECIPE).stretches(play.root / "done")
     assert by_id({name: series.cells for name, series in done.columns.items()}) == CLEANED
 
-    sample = Reading.of(ctx, raw, Recipe()).sample()
+    sample = Reading(ctx, raw, Recipe()).sample()
     cells = {name: series.cells for name, series in sample.columns.items()}
     for step in RECIPE:
         for name, edits in tried(step, cells, sample, ctx.contract).items():

@@ -140,8 +140,7 @@ def _benefit(option: Option, level: float) -> float:
 
 
 def _summed(options: Iterable[Option]) -> Cells:
-    cells: dict[str, float] = {}
+    cells = Counter[str]()
     for option in options:
-        for name, count in option.cells.items():
-            cells[name] = cells.get(name, 0) + count
+        cells.update(option.cells)
     return cells

@@ -10,7 +10,7 @@ from wap.adapters.tables.format import Snapshot
 from wap.core.checks.model import Check
 from wap.core.checks.plan import plan_checks
 from wap.core.model.audit import Audit
-from wap.core.model.batch import Mode, StagedRows
+from wap.core.model.batch import Batch, Mode, StagedRows
 from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.report import CheckResult, Kind, PartitionReport, Status
@@ -42,7 +42,7 @@ def completed(
     keys, batch = list(audit.partitions), ctx.ledger.batch(audit.batch)
     owed, folder = {id_ for each in audit.partitions.values() for id_ in each.deferred}, ctx.folder(batch)
     growing = {key: histories[key] for key in keys if audit.mode is Mode.APPEND}
-    scanner = merging(scanner_of(ctx, _rows(ctx, audit, table), audit.at, audit.parameters), growing)
+    scanner = merging(scanner_of(ctx, _rows(ctx, batch, audit, table), audit.at, audit.parameters), growing)
     every = CheckRunner(scanner, plan_checks(ctx.resolved, scanner.scope))
     places = _places(every.checks, audit, is_current=audit.terms == ctx.resolved.fingerprint)
     gate = replace(every, checks=[check for check in every.checks if check.id in places])
@@ -64,10 +64,10 @@ def completed(
         anomalies = judge_anomalies(ctx, profiles, checked, audit_ctx, audit.plans)
         found |= anomaly_finds((each for own in anomalies.values() for each in own), scanner.rows.schema.names)
         for key in keys:
-            late[key][ANOMALY] = anomalies.get(key, [])
+            late[key][ANOMALY] = _not_overridden(audit.partitions[key], anomalies.get(key, []))
     before = {each.key: each for each in masked(audit, ctx.resolved)}
     partitions = {key: _amended(audit.partitions[key], before[key], late[key]) for key in keys}
-    failed = {key for key in keys if _fails_anew(audit.partitions[key], late[key])}
+    failed = {key for key in keys if any(r.holds for id_ in audit.partitions[key].deferred for r in late[key][id_])}
     return Completed(*mask_strays(scanner.scope.secrets, partitions, profiles), failed, found)
 
 
@@ -85,9 +85,8 @@ def _places(checks: Sequence[Check], audit: Audit, *, is_current: bool) -> dict[
     return dict.fromkeys((check.id for check in unrun), min(skipped))
 
 
-def _rows(ctx: TableContext, audit: Audit, table: Snapshot) -> Candidate:
+def _rows(ctx: TableContext, batch: Batch, audit: Audit, table: Snapshot) -> Candidate:
     """From the batch's own files where they are the whole partition, as those are quicker to read."""
-    batch = ctx.ledger.batch(audit.batch)
     contents = None if audit.mode is Mode.APPEND else ctx.contents(batch)
     if contents and (files := new_files(contents, audit)):
         return Candidate(files)
@@ -101,16 +100,13 @@ def _amended(stored: PartitionReport, shown: PartitionReport, late: Mapping[str,
     checks: list[CheckResult] = []
     for own, result in zip(stored.checks, shown.checks, strict=True):
         if own.deferred:
-            checks += (each for each in late[own.deferred] if not (each.holds and _is_overridden(stored, each)))
+            checks += late[own.deferred]
         elif not (own.kind is Kind.ANOMALY and ANOMALY in late) or own.holds:
             checks.append(result)
     return replace(stored, checks=tuple(checks))
 
 
-def _fails_anew(stored: PartitionReport, late: Mapping[str, list[CheckResult]]) -> bool:
-    return any(each.holds and not _is_overridden(stored, each) for id_ in stored.deferred for each in late[id_])
-
-
-def _is_overridden(stored: PartitionReport, result: CheckResult) -> bool:
-    """A person who has accepted an unusual partition is not asked again for each further sign of that."""
-    return result.kind is Kind.ANOMALY and any(each.kind is Kind.ANOMALY and each.holds for each in stored.checks)
+def _not_overridden(stored: PartitionReport, anomalies: list[CheckResult]) -> list[CheckResult]:
+    """Drops the anomalies that would hold a partition which a person has already accepted as unusual."""
+    is_accepted = any(each.kind is Kind.ANOMALY and each.holds for each in stored.checks)
+    return [each for each in anomalies if not (is_accepted and each.kind is Kind.ANOMALY and each.holds)]

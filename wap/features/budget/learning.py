@@ -84,9 +84,8 @@ class Memory:
 
     def learn_verdict(self, source: str, failed: bool, *, revised: bool = False) -> None:
         failures, batches = self.sources.pop(source, (0, 0))
-        self.sources[source] = (
-            [failures + 1, batches] if revised else [failures * _DECAY + failed, batches * _DECAY + 1]
-        )
+        counts = [failures + 1, batches] if revised else [failures * _DECAY + failed, batches * _DECAY + 1]
+        self.sources[source] = counts
         self.sources, self.recent = dict(list(self.sources.items())[-_SOURCES:]), max(self.recent, float(failed))
 
     def to_json(self) -> dict[str, Any]:
@@ -98,6 +97,5 @@ class Memory:
             return cls()
         costs = {name: Cost(*each) for name, each in fields["costs"].items()}
         records = {name: Record(*each) for name, each in fields["records"].items()}
-        return cls(
-            **{**fields, "costs": costs, "records": records, "outlines": FooterHistory.from_json(fields["outlines"])}
-        )
+        footers = FooterHistory.from_json(fields["outlines"])
+        return cls(**{**fields, "costs": costs, "records": records, "outlines": footers})

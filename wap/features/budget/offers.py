@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from wap.core.checks.model import Aggregate, Check, Metric
 from wap.core.model.partition import PartitionKey
@@ -38,17 +39,13 @@ def anomaly_in(column: str | None) -> str:
     return f"{ANOMALY} in {column}" if column else f"{ANOMALY} of size"
 
 
+@dataclass(frozen=True)
 class Offers:
-    def __init__(
-        self,
-        scanner: Scanner,
-        scanned: ScanMetrics,
-        keys: Sequence[PartitionKey],
-        drift: Mapping[str, float],
-        records: Mapping[str, Record],
-    ) -> None:
-        self._scanner, self._keys, self._drift, self._records = scanner, keys, drift, records
-        self.scanned = scanned
+    scanner: Scanner
+    scanned: ScanMetrics
+    keys: Sequence[PartitionKey]
+    drift: Mapping[str, float]
+    records: Mapping[str, Record]
 
     def of_checks(self, checks: Iterable[Check], hard: Collection[Metric]) -> Iterator[Option]:
         for check in checks:
@@ -60,7 +57,7 @@ class Offers:
     def of_profile(self, *, judged: bool) -> Iterator[Option]:
         """Whole, and where anomalies are `judged`, a column at a time."""
         cells = {name: self._cells(own.values()) for name, own in self.scanned.items()}
-        partitions, rows = len(self._keys), sum(map(self._scanner.rows.rows, self._keys))
+        partitions, rows = len(self.keys), sum(map(self.scanner.rows.rows, self.keys))
         whole = {SCAN: sum(cells.values()), SAMPLE: self.sample_cells()}
         whole |= {HISTORY: partitions * (len(cells) + 1)} if judged else {}
         yield self._option(ANOMALY, whole, None, holds=judged)
@@ -72,22 +69,21 @@ class Offers:
 
     def of_old_rows(self) -> Option:
         """Only for a batch that echoes an earlier one, as a part of a sound batch may have more of them than usual."""
-        cells = {SAMPLE: self.sample_cells() * HEAD_SHARE, HISTORY: len(self._keys)}
+        cells = {SAMPLE: self.sample_cells() * HEAD_SHARE, HISTORY: len(self.keys)}
         return Option(OLD_ROWS, cells, drift=1, part_of=ANOMALY)
 
     def sample_cells(self) -> int:
-        return self._scanner.rows_sampled(self._keys) * len(self.scanned)
+        return self.scanner.rows_sampled(self.keys) * len(self.scanned)
 
     def _cells(self, metrics: Iterable[Metric]) -> int:
-        return cells_of(self._scanner, metrics, self._keys)
+        return cells_of(self.scanner, metrics, self.keys)
 
     def _option(
         self, id_: str, cells: Mapping[str, int], column: str | None, *, holds: bool = True, part_of: str | None = None
     ) -> Option:
-        drift = self._drift
-        own = _ELSEWHERE * max(drift.values(), default=0) if column is None else drift.get(column, 0)
-        own = max(own, drift.get(ROWS, 0) * (1 if column is None else _ELSEWHERE))
-        return Option(id_, cells, holds, round(own, 3), self._records.get(id_, Record()), part_of)
+        own = _ELSEWHERE * max(self.drift.values(), default=0) if column is None else self.drift.get(column, 0)
+        own = max(own, self.drift.get(ROWS, 0) * (1 if column is None else _ELSEWHERE))
+        return Option(id_, cells, holds, round(own, 3), self.records.get(id_, Record()), part_of)
 
 
 def anomaly_finds(results: Iterable[CheckResult], columns: Iterable[str]) -> dict[str, bool]:

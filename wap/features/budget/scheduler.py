@@ -1,7 +1,7 @@
 """Runs an audit's hard checks in full, and those soft ones that the budget's controller chooses."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -22,7 +22,7 @@ from wap.features.budget.learning import Memory
 from wap.features.budget.offers import ANOMALY, OLD_ROWS, Offers, anomaly_finds, anomaly_in, cells_of, shares_scan
 from wap.features.budget.spending import BudgetRun
 from wap.features.monitoring.deadlines import timetable
-from wap.gate.audit.measure import Measured
+from wap.gate.audit.measure import Measured, Scanner
 from wap.gate.audit.profile import Profiler
 from wap.gate.audit.required import required_columns
 from wap.gate.audit.runner import CheckRunner, Results
@@ -81,7 +81,7 @@ class BudgetScheduler(CheckScheduler):
         hard = dict.fromkeys(metric for check in gate.checks if not check.soft for metric in check.metrics)
         measured = scanner.measure([metric for metric in hard if not shares_scan(metric)], keys)
         with self._own_time():
-            offered = self._decide(gate, whole, keys, soft, hard)
+            offered = self._decide(scanner, whole, keys, soft, hard)
             chosen = set(self._choice.chosen)
             running = [check for check in soft if check.id in chosen]
             columns = [name for name in offered.scanned if anomaly_in(name) in chosen]
@@ -91,7 +91,7 @@ class BudgetScheduler(CheckScheduler):
         stages = {check.id: [m for m in check.metrics if not shares_scan(m) and m not in hard] for check in running}
         shared = [*hard, *(metric for check in running for metric in check.metrics), *profiler.metrics]
         for stage, metrics in {offers.SCAN: list(filter(shares_scan, shared)), **stages}.items():
-            self._measure(gate, stage, metrics, measured)
+            self._measure(scanner, stage, metrics, measured)
         left_out = {check.id for check in soft} - chosen
         results = {key: [self._result(c, measured[key], left_out) for c in gate.checks] for key in keys}
         for place, check in enumerate(gate.checks):
@@ -141,29 +141,26 @@ class BudgetScheduler(CheckScheduler):
                 memory.outlines = memory.outlines.with_(audit.id, self._outline)
         seconds = round(time.perf_counter() - self._began, 6), round(self._own_seconds, 6)
         spending = BudgetRun(audit.batch, audit.at, situation, self._choice, *seconds)
-        return BudgetRecord(
-            spending.to_row(),
-            memory.to_json(),
-            [DeferredWork(audit.id, key, kind, audit.batch, due) for key, kind in owed],
-        )
+        deferred = [DeferredWork(audit.id, key, kind, audit.batch, due) for key, kind in owed]
+        return BudgetRecord(spending.to_row(), memory.to_json(), deferred)
 
     def _decide(
         self,
-        gate: CheckRunner,
+        scanner: Scanner,
         whole: Profiler,
         keys: Sequence[PartitionKey],
         soft: Sequence[Check],
-        hard: Mapping[Metric, None],
+        hard: Collection[Metric],
     ) -> Offers:
-        scanner, ctx = gate.scanner, self._ctx
+        ctx = self._ctx
         self._memory = memory = Memory.from_json(ctx.ledger.budgets.memory())
-        self._outline = footer_stats(self._contents.staged, scanner.scope.hidden)
-        drift = memory.outlines.drift(self._outline)
+        self._outline = stats = footer_stats(self._contents.staged, scanner.scope.hidden)
+        drift = memory.outlines.drift(stats)
         offered = Offers(scanner, whole.scanned, keys, drift, memory.records)
         options: list[Option] = [*offered.of_checks(soft, hard)]
         options += offered.of_profile(judged=ctx.contract.anomalies.enabled)
-        if ctx.contract.anomalies.enabled and isinstance(scanner.rows, StagedRows):
-            options += [offered.of_old_rows()] if memory.outlines.echoes(self._outline) else []
+        if ctx.contract.anomalies.enabled and isinstance(scanner.rows, StagedRows) and memory.outlines.echoes(stats):
+            options.append(offered.of_old_rows())
         spent, (slack, haste) = time.perf_counter() - self._began, self._slack(scanner.scope.now)
         wanted = required_columns(ctx, ctx.snapshot(), self._batch.schema)
         changed = bool(wanted) and schema_version(wanted) != schema_version(self._batch.schema)
@@ -184,10 +181,10 @@ class BudgetScheduler(CheckScheduler):
         left = times.next_deadline(now) - now
         return left.total_seconds(), round(1 - left / times.deadline, 4) if left < times.deadline else 0
 
-    def _measure(self, gate: CheckRunner, stage: str, metrics: list[Metric], measured: Measured) -> None:
+    def _measure(self, scanner: Scanner, stage: str, metrics: list[Metric], measured: Measured) -> None:
         keys = list(measured)
-        with self._timed(stage, cells_of(gate.scanner, metrics, keys)):
-            for key, values in gate.scanner.measure(metrics, keys).items():
+        with self._timed(stage, cells_of(scanner, metrics, keys)):
+            for key, values in scanner.measure(metrics, keys).items():
                 measured[key] |= values
 
     def _result(self, check: Check, values: Mapping[Metric, object], left_out: set[str]) -> CheckResult:

@@ -7,6 +7,7 @@ from itertools import combinations
 
 from pyarrow import types as kinds
 
+from wap.core.contract.model import Contract
 from wap.core.sql.types import is_number, is_time
 from wap.features.cleaning.detection import Findings
 from wap.features.cleaning.errors import Errors, Kind, Unknown
@@ -22,14 +23,13 @@ _LISTED = 20  # texts or numbers in one step
 
 
 def candidates(findings: Findings, quality: Quality, name: str) -> list[Operation]:
-    series = findings.profile.sample.columns[name]
-    errors = {row: error for row, error in findings.profile.cells[name].items() if error.sure}
+    series, errors = findings.profile.sample.columns[name], quality.errors[name]
     if not errors or not _may_change(findings, name):
         return []
     found = list(_readings(findings, series, errors))
     if name.lower() not in map(str.lower, findings.contract.key):  # to guess at a key is to make it another row
         found += [*_votes(findings, series, errors), *_spellings(series, errors)]
-        found += [*_limits(findings, series), *_imputations(findings, quality, series)]
+        found += [*_limits(findings, series), *_imputations(findings.contract, quality, series)]
     return list(dict.fromkeys(found))
 
 
@@ -94,8 +94,8 @@ def _limits(findings: Findings, series: Series) -> Iterator[Operation]:
             yield Limit.model_validate({"column": series.name, "to": to, **limits})
 
 
-def _imputations(findings: Findings, quality: Quality, series: Series) -> Iterator[Operation]:
-    if (allowed := findings.contract.imputation(series.name)) is None:
+def _imputations(contract: Contract, quality: Quality, series: Series) -> Iterator[Operation]:
+    if (allowed := contract.imputation(series.name)) is None:
         return
     is_ordered = is_number(series.type) or is_time(series.type)
     if allowed.by != "best":

@@ -1,10 +1,9 @@
 """From an error profile to a recipe whose steps say why they won."""
 
 from collections.abc import Collection
+from itertools import accumulate
 
-from wap.features.cleaning.candidates import candidates
 from wap.features.cleaning.detection import Findings
-from wap.features.cleaning.quality import Quality
 from wap.features.cleaning.search import Plan, Search
 from wap.recipe import Deduplicate, Operation, Recipe
 from wap.recipe.model import MAX_OPERATIONS
@@ -13,32 +12,26 @@ _RIVALS = 3  # that a step's note names
 _LONGEST_NOTE = 2000
 
 
-def search_of(findings: Findings, columns: Collection[str] | None = None) -> tuple[Search, Quality]:
-    quality, wanted = Quality(findings), None if columns is None else {name.lower() for name in columns}
-    names = [name for name in findings.profile.sample.columns if wanted is None or name.lower() in wanted]
-    return Search(findings, quality, {name: candidates(findings, quality, name) for name in names}), quality
-
-
 def choose(findings: Findings, columns: Collection[str] | None = None) -> Recipe:
-    search, quality = search_of(findings, columns)
+    search = Search(findings, columns)
     steps = list(search.best().steps)
     if len(steps) >= MAX_OPERATIONS:
-        plans = [search.run(steps[:count]) for count in range(len(steps) + 1)]
+        plans = list(accumulate(steps, search.then, initial=Plan()))
         ranked = sorted(range(len(steps)), key=lambda n: plans[n + 1].cost - plans[n].cost)
         steps = [steps[n] for n in sorted(ranked[: MAX_OPERATIONS - 1])]
     noted, plan = [], Plan()
     for position, step in enumerate(steps):
         later = [each for each in steps[position + 1 :] if each.subject == step.subject]
-        noted.append(step.model_copy(update={"why": _why(search, quality, plan, step, later)[:_LONGEST_NOTE]}))
+        noted.append(step.model_copy(update={"why": _why(search, plan, step, later)[:_LONGEST_NOTE]}))
         plan = search.then(plan, step)
     return Recipe((*noted, *(_deduplication(findings) if columns is None else ())))
 
 
-def _why(search: Search, quality: Quality, before: Plan, step: Operation, later: list[Operation]) -> str:
+def _why(search: Search, before: Plan, step: Operation, later: list[Operation]) -> str:
     """Each rival stands in its place, ahead of the column's later steps."""
 
     def score(plan: Plan) -> str:
-        return f"{quality.score(plan.change):.4%}"
+        return f"{search.quality.score(plan.change):.4%}"
 
     others = [each for each in search.candidates[str(step.subject)] if each not in (step, *later, *before.steps)]
     own, rivals = search.run([step, *later], before), dict[str, Plan]()

@@ -16,7 +16,7 @@ from wap.adapters.sources.model import Source, Stream
 from wap.adapters.sources.saving import TABLE_WRITERS, require_apart, saver
 from wap.core.contract import files
 from wap.core.contract.model import Contract
-from wap.core.contract.project import RECIPES
+from wap.core.contract.project import RECIPES, ResolvedContract
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.location import Location
 from wap.core.model.batch import Contents
@@ -56,8 +56,7 @@ def best_recipe(ctx: TableContext, raw: Contents, columns: Collection[str] | Non
     """With its notes, and only with steps for `columns` if they are given. It stores nothing."""
     if not raw.total_rows:
         return Recipe()
-    findings = detect(Reading.of(ctx, raw, Recipe()).sample(), ctx.resolved)
-    return _best(ctx, raw, findings, columns)
+    return _best(ctx, raw, detect(Reading(ctx, raw, Recipe()).sample(), ctx.resolved), columns)
 
 
 def clean(ctx: TableContext, data: Any, partition: Mapping[str, object] | None, keeping: Keeping) -> Cleaning:
@@ -73,18 +72,20 @@ def clean(ctx: TableContext, data: Any, partition: Mapping[str, object] | None, 
         raw = Staging(ctx.engine, wanted, declared, folder / "raw").stage(source, {})
         if not raw.total_rows:
             raise UsageError(f"There are no rows in {source.description}, so there is nothing to clean.")
-        sent = Reading.of(ctx, raw, Recipe())
-        _require_kept_columns(ctx.contract, sent.run.draft.schema.names)
+        sent = Reading(ctx, raw, Recipe())
+        _require_kept_columns(ctx.contract, sent.draft.schema.names)
         log.info("Looking for errors")
         findings = detect(sent.sample(), ctx.resolved)
         done = Cleaning(ctx.name, _best(ctx, raw, findings), findings.profile, sent.rows)
         if keeping.save:
             done = replace(done, saved=_save(ctx, done.recipe, force=keeping.force), stands=stands)
         if write_errors:
-            write_errors(pa.RecordBatchReader.from_batches(_ERRORS, _errors(sent, findings, folder / "sent")))
+            write_errors(
+                pa.RecordBatchReader.from_batches(_ERRORS, _errors(sent, findings, ctx.resolved, folder / "sent"))
+            )
         if write_rows:
             log.info("Writing the rows")
-            rows, uncast = Reading.of(ctx, raw, done.recipe).result(folder / "cleaned")
+            rows, uncast = Reading(ctx, raw, done.recipe).result(folder / "cleaned")
             done = replace(done, out=keeping.out, written=write_rows(rows), uncast=uncast)
     return done
 
@@ -115,9 +116,11 @@ def _placed(source: Source) -> Source:
     return replace(source, open=open_)
 
 
-def _errors(sent: Reading, findings: Findings, folder: Location) -> Iterator[pa.RecordBatch]:
+def _errors(
+    sent: Reading, findings: Findings, resolved: ResolvedContract, folder: Location
+) -> Iterator[pa.RecordBatch]:
     is_whole = len(findings.profile.sample) == sent.rows
-    others = (detect(stretch, sent.ctx.resolved).profile for stretch in sent.stretches(folder))
+    others = (detect(stretch, resolved).profile for stretch in sent.stretches(folder))
     for profile in [findings.profile] if is_whole else others:
         log.info("Listing the errors up to row %d", profile.sample.places[-1])
         yield from pa.Table.from_pylist(list(profile.listed()), _ERRORS).to_batches()

@@ -84,9 +84,9 @@ def _holds_labels(series: Series) -> bool:
 
 
 def _is_typo(series: Series, text: str, right: str) -> bool:
-    if not series.is_text or series.counts[text] > max(_STRAY * series.counts[right], 1):
-        return False
-    return could_be_slip(text, right)
+    return (
+        series.is_text and series.counts[text] <= max(_STRAY * series.counts[right], 1) and could_be_slip(text, right)
+    )
 
 
 def _verdict(claims: Sequence[Error]) -> Error:

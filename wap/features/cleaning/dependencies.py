@@ -79,9 +79,8 @@ def discover(sample: Sample) -> Iterator[Dependency]:
 
 def _dependency(by: Series, column: Series) -> Dependency | None:
     known, width = (by.codes >= 0) & (column.codes >= 0), len(column.values)
-    pairs, inverse, counts = np.unique(
-        by.codes[known] * width + column.codes[known], return_inverse=True, return_counts=True
-    )
+    pair_codes = by.codes[known] * width + column.codes[known]
+    pairs, inverse, counts = np.unique(pair_codes, return_inverse=True, return_counts=True)
     groups, values = np.divmod(pairs, width)
     # The last entry is for rows of no group, whose code is -1.
     sizes, top = np.bincount(by.codes[known], minlength=len(by.values) + 1), np.zeros(len(by.values) + 1, np.int64)

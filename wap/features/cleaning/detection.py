@@ -50,9 +50,8 @@ def detect(sample: Sample, terms: ResolvedContract) -> Findings:
     conflicts = Conflicts(mended, dependencies)
     for name, series in mended.columns.items():
         real = conflicts.established(series) | stated[name].values
-        cells[name] = _merged(
-            beyond_chance(series, _merged(conflicts.errors(series), typos(series, real))), cells[name]
-        )
+        found = _merged(conflicts.errors(series), typos(series, real))
+        cells[name] = _merged(beyond_chance(series, found), cells[name])
     pairs = [(each.by.name, each.column.name) for each in dependencies if each.is_informative]
     profile = ErrorProfile(sample, cells, duplicates(sample, contract.key), pairs)
     return Findings(profile, contract, stated, extractions, conflicts)
@@ -85,7 +84,7 @@ def duplicates(sample: Sample, key: Sequence[str]) -> Errors:
     if named and len(named) == len(key):
         # Nothing tells which of two rows that differ is right.
         rival = Error(Kind.DUPLICATE, sure=False, by=tuple(series.name for series in named))
-        keyed = _firsts([*(series.cells for series in named), sample.partitions or [None] * len(sample)])
+        keyed = _firsts([*(series.cells for series in named), sample.partitions])
         found = {r: rival for r, first in enumerate(keyed) if first != r and all(s.cells[r] is not None for s in named)}
     return found | dict.fromkeys(copies, error)
 

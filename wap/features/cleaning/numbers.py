@@ -29,66 +29,26 @@ _FEW = 5  # values, of which a median says little
 _OUTLIER_SPREADS = 3  # times the width of the middle 90%, past its end; a normal tail ends within one
 _RARE = 0.005  # of the rows: so few below zero suggest that zero is a limit
 _MOST_BREACHES = 0.5  # of the rows; past it the limit or the source is wrong, and not some values
-_SPELLINGS = (
+# Commas part the units, and spaces part the spellings of one unit.
+_UNITS_BY_QUANTITY = (
     "% percent pct",
-    "$ usd dollar",
-    "€ eur euro",
-    "£ gbp",
-    "¥",
-    "₹",
-    "mg milligram",
-    "g gr gram gramme",
-    "kg kilo kilogram",
-    "oz ounce",
-    "lb pound",
-    "ton tonne",
-    "ml millilitre milliliter",
-    "cl",
-    "l ltr litre liter",
-    "gal gallon",
-    "mm millimetre millimeter",
-    "cm centimetre centimeter",
-    "m metre meter",
-    "km kilometre kilometer",
-    "in inch inches",
-    "ft foot feet",
-    "yd yard",
-    "mi mile",
-    "sqft",
-    "sqm",
-    "ms msec millisecond",
-    "s sec second",
-    "min minute",
-    "h hr hour",
-    "day",
-    "wk week",
-    "mo month",
-    "yr year",
-    "km/h kph kmh",
-    "mph",
-    "m/s",
-    "°c celsius",
-    "°f fahrenheit",
-    "deg degree",
-    "kb",
-    "mb",
-    "gb",
-    "tb",
-    "w watt",
-    "kw",
-    "kwh",
-    "v volt",
-    "hz",
-    "hp",
-    "kcal",
-    "px pixel",
-    "pc piece",
-    "unit",
+    "$ usd dollar, € eur euro, £ gbp, ¥, ₹",
+    "mg milligram, g gr gram gramme, kg kilo kilogram, oz ounce, lb pound, ton tonne",
+    "ml millilitre milliliter, cl, l ltr litre liter, gal gallon",
+    "mm millimetre millimeter, cm centimetre centimeter, m metre meter, km kilometre kilometer",
+    "in inch inches, ft foot feet, yd yard, mi mile, sqft, sqm",
+    "ms msec millisecond, s sec second, min minute, h hr hour, day, wk week, mo month, yr year",
+    "km/h kph kmh, mph, m/s",
+    "°c celsius, °f fahrenheit, deg degree",
+    "kb, mb, gb, tb",
+    "w watt, kw, kwh, v volt, hz, hp, kcal",
+    "px pixel, pc piece, unit",
 )
+_SPELLINGS = [unit for units in _UNITS_BY_QUANTITY for unit in units.split(", ")]
 _PLURALS = {f"{word}s": line for line in _SPELLINGS for word in line.split() if word.isalpha() and len(word) > 1}
-UNITS = _PLURALS | {word: line for line in _SPELLINGS for word in line.split()}  # equal for spellings of one unit
+_UNITS = _PLURALS | {word: line for line in _SPELLINGS for word in line.split()}  # equal for spellings of one unit
 # With one of these, the digits are not the number.
-MULTIPLIERS = frozenset(
+_MULTIPLIERS = frozenset(
     {"k", "mn", "bn", "hundred", "thousand", "million", "billion", "dozen", "lakh", "crore"}
     | {"or", "plus", "half", "less", "more", "under", "over", "am", "pm", "cr", "dr"}
 )
@@ -101,9 +61,10 @@ def extraction(series: Series, *, decimal: str | None) -> Extract | None:
     texts = {text: count for text, count in series.texts.items() if not is_marker(text)}
     families: dict[str, Counter[str]] = defaultdict(Counter)
     spellings, remarks = set[str](), Counter[str]()
-    for text, count in texts.items():
-        if (found := _MEASURED.fullmatch(text)) and (family := _family(found, is_text=series.is_text)):
-            families[family][text] = count
+    matches = {text: found for text in texts if (found := _MEASURED.fullmatch(text))}
+    for text, found in matches.items():
+        if family := _family(found, is_text=series.is_text):
+            families[family][text] = texts[text]
     if not families:
         return None
     measured = max(families.values(), key=Counter.total)
@@ -113,8 +74,7 @@ def extraction(series: Series, *, decimal: str | None) -> Extract | None:
         return None
     forms: Counter[str] = Counter({"": sum(bare.values())})
     for text, count in measured.items():
-        found = _MEASURED.fullmatch(text)
-        assert found is not None
+        found = matches[text]
         spellings.add((found["before"] or found["after"]).lower())
         remarks[(found["remark"] or "").strip().lower()] += count
         forms[compiled(GROUPED_NUMBER).sub("0", text)] += count
@@ -138,9 +98,9 @@ def _family(found: re.Match[str], *, is_text: bool) -> str | None:
     unit = (found["before"] or found["after"]).lower()
     if unit.isalpha() and len(unit) == 1 and not found["gap"] and (is_text or not found["after"].islower()):
         return None
-    if MULTIPLIERS.intersection(re.findall("[a-z]+", found[0].lower())):
+    if _MULTIPLIERS.intersection(re.findall("[a-z]+", found[0].lower())):
         return None
-    return UNITS.get(unit) or (unit.removesuffix("s") if found["gap"] and not is_text else None)
+    return _UNITS.get(unit) or (unit.removesuffix("s") if found["gap"] and not is_text else None)
 
 
 def _alike(measured: Mapping[str, int], bare: Mapping[str, int]) -> bool:
@@ -159,9 +119,9 @@ def uncast(series: Series, extract: Extract | None) -> Errors:
     """In a text column, those are suspect that keep it from being read as numbers."""
     found: dict[str, Error] = {}
     if series.is_text:
-        odd = [t for t in series.texts if not compiled(PLAIN_NUMBER).fullmatch(t.strip())]
-        if sum(series.texts[t] for t in odd if not is_marker(t)) <= (1 - _MOSTLY) * series.texts.total():
-            found = dict.fromkeys(filter(lambda text: not is_marker(text), odd), Error(Kind.UNCAST, sure=False))
+        odd = [t for t in series.texts if not compiled(PLAIN_NUMBER).fullmatch(t.strip()) and not is_marker(t)]
+        if sum(series.texts[t] for t in odd) <= (1 - _MOSTLY) * series.texts.total():
+            found = dict.fromkeys(odd, Error(Kind.UNCAST, sure=False))
     for text in filter(compiled(extract.pattern).match, series.texts) if extract else ():
         if (meant := as_type(extracted(text), series.type)) is not None:
             found[text] = Error(Kind.UNCAST, meant=meant)
@@ -176,9 +136,8 @@ def out_of_range(series: Series, stated: Stated) -> Errors:
     numbers = np.array([float(cell) for cell in series.cells if is_known(cell)])
     low, high = map(float, np.quantile(numbers, (0.05, 0.95), method="nearest"))
     reach = _OUTLIER_SPREADS * (high - low)
-    found = {
-        v: Error(Kind.OUTLIER, sure=False) for v in series.counts if reach and not low - reach <= v <= high + reach
-    }
+    outliers = (value for value in series.counts if reach and not low - reach <= value <= high + reach)
+    found = dict.fromkeys(outliers, Error(Kind.OUTLIER, sure=False))
     advised = stated.advised or ({"least": 0} if 0 < np.mean(numbers < 0) <= _RARE else {})
     for limits, is_firm in ((advised, False), (stated.limits, True)):
         outside = [value for value in series.counts if breached(limits, value) is not None] if limits else []

@@ -60,10 +60,8 @@ def updates(name: str, values: pa.ChunkedArray, stated: Stated) -> Iterator[Upda
         unknown = Counter(each for each in present.to_pylist() if each not in stated.values)
         new = {each: n for each, n in sorted(unknown.items()) if n >= max(_FEWEST, _NEW_VALUE * len(present))}
         if 0 < len(new) <= _MOST_VALUES:
-            outside = unknown.total() / len(present)
-            yield Update(
-                name, "values", sorted(stated.values), [*new], outside, outside - sum(new.values()) / len(present)
-            )
+            outside, added = unknown.total() / len(present), sum(new.values()) / len(present)
+            yield Update(name, "values", sorted(stated.values), [*new], outside, outside - added)
 
 
 def _limits(name: str, numbers: Any, stated: Stated) -> Iterator[Update]:
@@ -71,8 +69,7 @@ def _limits(name: str, numbers: Any, stated: Stated) -> Iterator[Update]:
         breaks, sign = BREACHES[limit][1], -1 if limit in ("least", "above") else 1
         if (outside := int(np.sum(breaks(numbers, bound)))) >= max(_FEWEST, _MOVED * len(numbers)):
             inner, outer = np.quantile(sign * numbers, _TAIL)
-            edge = float(2 * outer - inner)
-            proposed = sign * rounded(edge, ROUND_CEILING)
+            proposed = sign * rounded(float(2 * outer - inner), ROUND_CEILING)
             still = float(np.mean(breaks(numbers, proposed)))
             if still < outside / len(numbers):
                 yield Update(name, limit, bound, proposed, outside / len(numbers), still)

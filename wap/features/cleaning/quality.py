@@ -12,8 +12,8 @@ from wap.features.cleaning.errors import Kind, Unknown
 from wap.features.cleaning.sample import Cell, Series, is_known
 from wap.features.cleaning.simulation import breached, usual
 
-HARM = 10.0  # a change that nothing calls for: a step must mend ten cells for each that it may spoil
-GAP = 0.6  # a null is better than a value that is known to be wrong, as it misleads nobody
+_HARM = 10.0  # a change that nothing calls for: a step must mend ten cells for each that it may spoil
+_GAP = 0.6  # a null is better than a value that is known to be wrong, as it misleads nobody
 _BEST_GUESS, _WORST_GUESS = 0.1, 0.55  # a filled-in value is never as good as a real one, and better than a null
 _NEAR_MISS = 0.2  # of the column's range: past it, a number's limit says no more about it than a null
 _PEER_GAIN = 0.9  # of the error is left, at most, when a column's groups are worth guessing within
@@ -24,15 +24,12 @@ _PEER_COLUMNS = 40  # that are tried
 class Quality:
     def __init__(self, findings: Findings) -> None:
         self._findings, self._columns = findings, findings.profile.sample.columns
-        self._errors = {n: {r: e for r, e in each.items() if e.sure} for n, each in findings.profile.cells.items()}
+        self.errors = {n: {r: e for r, e in each.items() if e.sure} for n, each in findings.profile.cells.items()}
         self.peers = cache(self._peers)
         self._sound, self._miss, self._spread = cache(self._sound_of), cache(self._miss_of), cache(self._spread_of)
         self._grouped = cache(self._grouped_by)
-        self.at_first = sum(
-            self._of_cell(name, row, self._columns[name].cells[row])
-            for name, rows in self._errors.items()
-            for row in rows
-        )
+        wrong = ((name, row) for name, rows in self.errors.items() for row in rows)
+        self._at_first = sum(self._of_cell(name, row, self._columns[name].cells[row]) for name, row in wrong)
 
     def change(self, name: str, edits: Mapping[int, Cell]) -> float:
         """By how much they raise the count."""
@@ -41,39 +38,37 @@ class Quality:
 
     def score(self, change: float) -> float:
         """The share of the cells that are in order."""
-        return max(1 - (self.at_first + change) / max(len(self._findings.profile.sample) * len(self._columns), 1), 0)
+        return max(1 - (self._at_first + change) / max(len(self._findings.profile.sample) * len(self._columns), 1), 0)
 
     def _of_cell(self, name: str, row: int, cell: Cell) -> float:
-        error, sent = self._errors[name].get(row), self._columns[name].cells[row]
+        error, sent = self.errors[name].get(row), self._columns[name].cells[row]
         if cell is sent or cell == sent:
-            return 0 if error is None else GAP if error.kind is Kind.MISSING else 1
+            return 0 if error is None else _GAP if error.kind is Kind.MISSING else 1
         if error is None:
-            return HARM
+            return _HARM
         limits = self._findings.stated[name].limits
         if error.meant is not Unknown.VALUE and error.meant is not None:
             if not is_number(self._columns[name].type) or breached(limits, error.meant) is None:
-                return 0 if cell == error.meant else HARM
+                return 0 if cell == error.meant else _HARM
             sent = error.meant  # it is outside its limits too
         elif error.kind is Kind.UNCAST:
-            return HARM  # a person may yet be able to read it
+            return _HARM  # a person may yet be able to read it
         if cell is None:
-            return GAP
+            return _GAP
         if is_number(self._columns[name].type):
             if breached(limits, cell) is not None:
-                return 0.9 if cell == error.meant else HARM
+                return 0.9 if cell == error.meant else _HARM
             if is_known(sent) and error.kind is not Kind.DISGUISED and float(cell) == breached(limits, sent):
-                return min(_BEST_GUESS + abs(float(sent - cell)) / (_NEAR_MISS * self._spread(name)[0]), HARM)
+                return min(_BEST_GUESS + abs(float(sent - cell)) / (_NEAR_MISS * self._spread(name)[0]), _HARM)
         if self._findings.contract.imputation(name) is None:
-            return HARM
+            return _HARM
         by = next(iter(self.peers(name)), None)
         group = self._columns[by].cells[row] if by else None
         return _BEST_GUESS + (_WORST_GUESS - _BEST_GUESS) * self._miss(name, by, group, cell)
 
     def _sound_of(self, name: str) -> list[tuple[int, Cell]]:
-        errors = self._errors[name]
-        return [
-            (row, cell) for row, cell in enumerate(self._columns[name].cells) if is_known(cell) and row not in errors
-        ]
+        cells, errors = self._columns[name].cells, self.errors[name]
+        return [(row, cell) for row, cell in enumerate(cells) if is_known(cell) and row not in errors]
 
     def _spread_of(self, name: str) -> tuple[float, float]:
         """The range of its sound numbers, and their mean distance from the median."""
@@ -97,7 +92,7 @@ class Quality:
             return 1
         if not is_number(self._columns[name].type):
             return 1 - Counter(known)[guess] / len(known)
-        off = np.minimum(abs(np.array(known, float) - float(guess)) / self._spread(name)[1], HARM)
+        off = np.minimum(abs(np.array(known, float) - float(guess)) / self._spread(name)[1], _HARM)
         return float(np.mean(off / (1 + off)))
 
     def _peers(self, name: str) -> list[str]:

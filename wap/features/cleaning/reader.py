@@ -1,7 +1,6 @@
 """Reads a batch through a recipe, with each value that does not cast beside its column."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +13,7 @@ from wap.core.model.cells import as_text
 from wap.core.sql.relations import ROW_NUMBER, WRITTEN_ORDER
 from wap.core.sql.text import quote_all
 from wap.features.cleaning.sample import Sample, Sent, Series
-from wap.features.recipes.apply import Run, runs_of
+from wap.features.recipes.apply import runs_of
 from wap.gate.context import TableContext
 from wap.recipe import Recipe
 from wap.recipe.draft import QUARANTINED, sent, uncast
@@ -25,30 +24,22 @@ _LEAST_ROWS = 200
 _RUNS = 200  # of neighbouring rows in a sample. Single rows would make the lines of one order look like strays
 
 
-@dataclass(frozen=True)
 class Reading:
-    ctx: TableContext
-    contents: Contents
-    run: Run
+    """Reads the rows that a recipe makes of a batch. The batch must have rows."""
 
-    @classmethod
-    def of(cls, ctx: TableContext, contents: Contents, recipe: Recipe) -> "Reading":
-        """The batch must have rows."""
-        (run,) = runs_of(ctx, contents, dict.fromkeys(contents.keys, recipe))
-        return cls(ctx, contents, run)
-
-    @property
-    def rows(self) -> int:
-        return self.contents.total_rows
+    def __init__(self, ctx: TableContext, contents: Contents, recipe: Recipe) -> None:
+        (self._run,) = runs_of(ctx, contents, dict.fromkeys(contents.keys, recipe))
+        self._engine, self._contents = ctx.engine, contents
+        self.draft, self.rows = self._run.draft, contents.total_rows
 
     def sample(self) -> Sample:
         """All rows, or runs of them from all over."""
         size, where = self._sample_size, "TRUE"
         if size < self.rows:
-            parts = (*quote_all(self.run.draft.scope.partition_by), f"{ROW_NUMBER} div {max(size // _RUNS, 1)}")
+            parts = (*quote_all(self.draft.scope.partition_by), f"{ROW_NUMBER} div {max(size // _RUNS, 1)}")
             run = f"concat_ws(',', {', '.join(f'CAST({part} AS STRING)' for part in parts)})"
             where = f"md5({run}) < '{16**8 * size // self.rows:08x}'"
-        found = self.ctx.engine.fetch(self.run.query(f"{self._sql(where)} LIMIT {size}"))
+        found = self._engine.fetch(self._run.query(f"{self._sql(where)} LIMIT {size}"))
         return self._as_sample(found.rename_columns(self._schema.names).cast(self._schema))
 
     def stretches(self, folder: Location) -> Iterator[Sample]:
@@ -65,7 +56,7 @@ class Reading:
 
     def result(self, folder: Location) -> tuple[pa.RecordBatchReader, int]:
         """The rows, and the count of values that did not cast. A column that has one is given as text."""
-        draft, batches = self.run.draft, self._saved(folder)
+        draft, batches = self.draft, self._saved(folder)
         left, paths = dict.fromkeys(draft.as_sent, 0), [path for path, _ in data_files(folder)]
         for batch in read_batches(paths, pa.schema([self._schema.field(sent(p)) for p in left])) if left else ():
             left = {p: count + pc.count(batch[sent(p)]).as_py() for p, count in left.items()}
@@ -82,30 +73,29 @@ class Reading:
 
     @property
     def _sample_size(self) -> int:
-        parts = (rows for rows in (self.contents.staged, self.contents.rejected) if rows)
+        parts = (rows for rows in (self._contents.staged, self._contents.rejected) if rows)
         stored = sum(file.size for rows in parts for files in rows.files.values() for file in files)
-        fitting = min(SAMPLE_CELLS // len(self.run.draft.schema), SAMPLE_BYTES * self.rows // max(stored, 1))
+        fitting = min(SAMPLE_CELLS // len(self.draft.schema), SAMPLE_BYTES * self.rows // max(stored, 1))
         return min(max(fitting, _LEAST_ROWS), SAMPLE_ROWS)
 
     @property
     def _schema(self) -> pa.Schema:
-        draft = self.run.draft
-        beside = [(sent(position), type_) for position, type_ in draft.as_sent.items()]
-        return pa.schema([*((f.name, f.type) for f in draft.schema), *beside, (ROW_NUMBER, pa.int64())])
+        beside = [(sent(position), type_) for position, type_ in self.draft.as_sent.items()]
+        return pa.schema([*((f.name, f.type) for f in self.draft.schema), *beside, (ROW_NUMBER, pa.int64())])
 
     def _sql(self, where: str) -> str:
-        draft = self.run.draft
+        draft = self.draft
         beside = [f"CASE WHEN {uncast(position)} THEN {sent(position)} END" for position in draft.as_sent]
         values = [*quote_all(draft.schema.names), *beside, ROW_NUMBER]
         selected = ", ".join(f"{sql} AS _wap_{position}" for position, sql in enumerate(values))
         return f"SELECT {selected} FROM {draft.source} WHERE NOT {QUARANTINED} AND {where} ORDER BY {WRITTEN_ORDER}"
 
     def _saved(self, folder: Location) -> Iterable[pa.RecordBatch]:
-        self.ctx.engine.save(self.run.query(self._sql("TRUE")), self._schema, folder, ())
+        self._engine.save(self._run.query(self._sql("TRUE")), self._schema, folder, ())
         return read_batches([path for path, _ in data_files(folder)], self._schema)
 
     def _as_sample(self, rows: pa.Table) -> Sample:
-        draft, columns, nested = self.run.draft, {}, []
+        draft, columns, nested = self.draft, {}, []
         for position, field in enumerate(draft.schema):
             cells = rows[position].to_pylist()
             if position in draft.as_sent:
@@ -117,6 +107,4 @@ class Reading:
                 as_sent = (cell.value if isinstance(cell, Sent) else cell for cell in cells)
                 hidden = field.name in draft.scope.hidden or draft.scope.secrets.is_tainted(field.name, as_sent)
                 columns[field.name] = Series(field.name, field.type, cells, hidden)
-        partition_by: Sequence[str] = draft.scope.partition_by
-        partitions = list(zip(*(columns[name].cells for name in partition_by), strict=True))
-        return Sample(columns, [place + 1 for place in rows[ROW_NUMBER].to_pylist()], partitions, partition_by, nested)
+        return Sample(columns, [place + 1 for place in rows[ROW_NUMBER].to_pylist()], draft.scope.partition_by, nested)

@@ -69,10 +69,14 @@ class Series:
 class Sample:
     columns: Mapping[str, Series]  # those of plain types
     places: Sequence[int]  # each row's number in the source, from 1
-    partitions: Sequence[object] = ()  # each row's, or nothing for a table that is one
     partition_by: Sequence[str] = ()
     # The other columns, as text, which tell only whether rows are equal.
     nested: Sequence[Cells] = field(default=(), repr=False)
 
     def __len__(self) -> int:
         return len(self.places)
+
+    @cached_property
+    def partitions(self) -> Sequence[object]:
+        """Each row's partition."""
+        return list(zip(*(self.columns[name].cells for name in self.partition_by), strict=True)) or [None] * len(self)

@@ -1,10 +1,12 @@
 """The search for the operations, and their order, that leave the least wrong."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, reduce
 from itertools import permutations
 
+from wap.features.cleaning.candidates import candidates
 from wap.features.cleaning.detection import Findings
 from wap.features.cleaning.quality import Quality
 from wap.features.cleaning.sample import Cell, Cells
@@ -33,11 +35,12 @@ class Plan:
 
 
 class Search:
-    def __init__(self, findings: Findings, quality: Quality, candidates: Mapping[str, Sequence[Operation]]) -> None:
-        self._sample, self._contract, self._quality = findings.profile.sample, findings.contract, quality
-        self.candidates = {name: each for name, each in candidates.items() if each}
+    def __init__(self, findings: Findings, columns: Collection[str] | None = None) -> None:
+        self._sample, self._contract, self.quality = findings.profile.sample, findings.contract, Quality(findings)
+        names = [n for n in self._sample.columns if columns is None or n.lower() in map(str.lower, columns)]
+        self.candidates = {name: found for name in names if (found := candidates(findings, self.quality, name))}
         self._outcomes: dict[tuple[Operation, tuple[_Edits, ...]], dict[str, _Edits]] = {}
-        self._changes: dict[tuple[str, _Edits], float] = {}
+        self._change = cache(self._change_of)
 
     def best(self) -> Plan:
         """Columns that do not lean on each other are independent, so their order is not searched."""
@@ -48,10 +51,7 @@ class Search:
         return plan
 
     def run(self, steps: Sequence[Operation], plan: Plan | None = None) -> Plan:
-        plan = plan or Plan()
-        for step in steps:
-            plan = self.then(plan, step)
-        return plan
+        return reduce(self.then, steps, plan or Plan())
 
     def then(self, plan: Plan, step: Operation) -> Plan:
         inputs = {name: plan.edits.get(name, _NONE) for name in reads(step)}
@@ -68,9 +68,7 @@ class Search:
 
     def _swept(self, plan: Plan, order: Sequence[str]) -> Plan:
         """A second sweep finds what a column's steps could not do until later columns were mended."""
-        for name in [*order, *(order[:-1])]:
-            plan = self._extended(plan, name)
-        return plan
+        return reduce(self._extended, [*order, *order[:-1]], plan)
 
     def _extended(self, start: Plan, name: str) -> Plan:
         best, beam, seen = start, [start], {start.edits.get(name, _NONE): start.cost}
@@ -117,10 +115,8 @@ class Search:
             cells[row] = cell
         return cells
 
-    def _change(self, name: str, edits: _Edits) -> float:
-        if (name, edits) not in self._changes:
-            self._changes[name, edits] = self._quality.change(name, dict(sorted(edits, key=lambda edit: edit[0])))
-        return self._changes[name, edits]
+    def _change_of(self, name: str, edits: _Edits) -> float:
+        return self.quality.change(name, dict(sorted(edits, key=lambda edit: edit[0])))
 
 
 def _price(step: Operation) -> float:

@@ -31,16 +31,15 @@ def reads(operation: Operation) -> tuple[str, ...]:
 
 def tried(operation: Operation, cells: Mapping[str, Cells], sample: Sample, contract: Contract) -> dict[str, Edits]:
     """By column. `cells` has those that it reads, as earlier steps left them."""
-    name, *others = reads(operation)
-    own, type_ = cells[name], sample.columns[name].type
+    name = str(operation.subject)
+    own, *by = (cells[each] for each in reads(operation))
     if isinstance(operation, Split):
-        return _split(operation, own, cells[operation.into], sample.partitions or [None] * len(sample))
+        return _split(operation, own, cells[operation.into], sample.partitions)
     if isinstance(operation, Vote):
-        return {name: _vote(operation, own, _groups(sample, [cells[other] for other in others]))}
+        return {name: _vote(operation, own, _groups(sample, by))}
     if isinstance(operation, Impute):
-        groups = _groups(sample, [cells[other] for other in others])
-        return {name: _impute(operation, own, groups, sample, contract)}
-    change = _on_values(operation, type_)
+        return {name: _impute(operation, own, _groups(sample, by), sample, contract)}
+    change = _on_values(operation, sample.columns[name].type)
     changes = {cell: new for cell in set(own) if cell is not None and cell == cell and (new := change(cell)) != cell}
     return {name: {row: changes[cell] for row, cell in enumerate(own) if cell in changes}}
 
@@ -127,7 +126,7 @@ def _or(cell: Cell, otherwise: Cell) -> Cell:
 def _groups(sample: Sample, by: Sequence[Cells]) -> Iterable[Sequence[int]]:
     """The rows of a partition that agree on these columns, and are known in each."""
     groups: dict[tuple[Cell, ...], list[int]] = defaultdict(list)
-    for row, key in enumerate(zip(sample.partitions or [None] * len(sample), *by, strict=True)):
+    for row, key in enumerate(zip(sample.partitions, *by, strict=True)):
         groups[key].append(row)
     return [rows for key, rows in groups.items() if all(map(is_known, key[1:]))]
 
@@ -149,7 +148,7 @@ def _vote(vote: Vote, cells: Cells, groups: Iterable[Sequence[int]]) -> Edits:
 
 
 def _impute(impute: Impute, cells: Cells, groups: Iterable[Sequence[int]], sample: Sample, contract: Contract) -> Edits:
-    allowed, partitions = contract.imputation(impute.column), sample.partitions or [None] * len(sample)
+    allowed, partitions = contract.imputation(impute.column), sample.partitions
     assert allowed is not None
     sizes = Counter(partitions)
     nulls = Counter(p for p, cell in zip(partitions, cells, strict=True) if cell is None or isinstance(cell, Sent))

@@ -12,7 +12,7 @@ from wap.core.sql.types import find_field, type_name
 from wap.features.diagnosis.case import Case
 from wap.features.diagnosis.renames import renamings
 from wap.features.diagnosis.schema import retyping
-from wap.recipe import Add, Operation, Recipe, Rename
+from wap.recipe import Add, Recipe, Rename
 from wap.recipe.intake import Adaptation
 
 
@@ -23,24 +23,16 @@ class Fitting:
     caution: str | None = None
 
 
-@dataclass(frozen=True)
-class _Part:
-    operation: Operation | None = None
-    dates: Sequence[str] = ()
-    objection: str | None = None
-    caution: str | None = None
-
-
 def fitting(case: Case, shape: Shape, dates: Collection[Sequence[str]]) -> Fitting:
     """`dates` has, for each column whose values did not cast, the orders of day and month that would read them all."""
     parts = [*_names(case), *_types(case, shape), *map(_dates, dates)]
-    mapping = Recipe(tuple(part.operation for part in parts if part.operation))
-    adaptation = Adaptation(mapping, tuple(dict.fromkeys(pattern for part in parts for pattern in part.dates)))
+    mapping = Recipe(tuple(operation for part in parts for operation in part.adaptation.mapping))
+    adaptation = Adaptation(mapping, tuple(dict.fromkeys(each for part in parts for each in part.adaptation.dates)))
     objection = next((part.objection for part in parts if part.objection), None)
     return Fitting(adaptation, objection, "; ".join(part.caution for part in parts if part.caution) or None)
 
 
-def _names(case: Case) -> Iterator[_Part]:
+def _names(case: Case) -> Iterator[Fitting]:
     found, contract = renamings(case), case.contract
     for each in found:
         doubt = f"{each.sent} may not be {each.old}: {each.against[0]}" if each.against else None
@@ -48,22 +40,22 @@ def _names(case: Case) -> Iterator[_Part]:
         if contract.is_sensitive(each.sent) and not contract.is_sensitive(each.old):
             advice = f"{each.sent} is sensitive, and {each.old} is not. List {each.old} under sensitive"
         slight = f"only its profile says that {each.sent} is {each.old}" if each.is_by_profile else None
-        yield _Part(Rename(column=each.sent, to=each.old), objection=advice, caution=doubt or slight)
+        yield Fitting(Adaptation(Recipe.of(Rename(column=each.sent, to=each.old))), advice, doubt or slight)
     needed = {name.lower() for name in (*contract.columns, *contract.key)}
     for lost in (f for f in case.wanted if not find_field(case.schema, f.name)):
         if lost.name != IMPUTED and all(lost.name != each.old for each in found):
             objection = f"the contract requires {lost.name}" if lost.name.lower() in needed else None
             caution = f"{lost.name} would be null from now on, though the source may have lost it by a fault"
-            yield _Part(Add(column=lost.name, type=type_name(lost.type)), objection=objection, caution=caution)
+            yield Fitting(Adaptation(Recipe.of(Add(column=lost.name, type=type_name(lost.type)))), objection, caution)
 
 
-def _types(case: Case, shape: Shape) -> Iterator[_Part]:
+def _types(case: Case, shape: Shape) -> Iterator[Fitting]:
     sent = {each.known_as: each.type for each in shape.columns}
     for check in (each for each in case.checks if each.holds and each.column):
         if check.kind is Kind.SCHEMA and (fix := retyping(case, check)):
-            yield _Part(fix.recipe.operations[0], objection=fix.objection)
+            yield Fitting(Adaptation(fix.recipe), fix.objection)
         elif check.kind is Kind.CAST and _has_outgrown(case.schema.field(check.column), sent.get(check.column or "")):
-            yield _Part(
+            yield Fitting(
                 objection=f"{check.column} has widened to {sent[check.column or '']}, and no recipe can fit that into "
                 "the table. Rewrite the table with that type, run wap recheck, and send the rows again"
             )
@@ -73,9 +65,9 @@ def _has_outgrown(staged: pa.Field, sent: str | None) -> bool:
     return sent not in (None, "string", type_name(staged.type))
 
 
-def _dates(patterns: Sequence[str]) -> _Part:
+def _dates(patterns: Sequence[str]) -> Fitting:
     if patterns[1:]:
-        return _Part(objection=f"its dates may be {' or '.join(patterns)}. State which under format in the contract")
+        return Fitting(objection=f"its dates may be {' or '.join(patterns)}. State which under format in the contract")
     # A source that has shown its order keeps it, however it writes the year.
     other = patterns[0].replace("%Y", "%y") if "%Y" in patterns[0] else patterns[0].replace("%y", "%Y")
-    return _Part(dates=(patterns[0], other))
+    return Fitting(Adaptation(dates=(patterns[0], other)))

@@ -14,7 +14,7 @@ from wap.core.profile.model import Form
 from wap.core.sql.types import find_field
 from wap.core.sql.user_sql import columns_read, parse_condition
 from wap.features.diagnosis.drift import DriftScorer
-from wap.features.diagnosis.sample import Sample
+from wap.features.diagnosis.sample import Sample, Values
 from wap.recipe import Recipe
 
 # What is taken off a suspicion's weight, by how the audit points at its column.
@@ -95,9 +95,16 @@ class Case:
     def discounts(self) -> Mapping[str, float]:
         return discounts_of(self.checks, self.contract, self.schema)
 
-    def suspects(self, *forms: Form) -> list[str]:
-        named = (name for name in self.discounts if name in self.comparable)
-        return [name for name in named if not forms or self.sample[name].form in forms]
+    @cached_property
+    def suspects(self) -> list[str]:
+        """The comparable columns that the audit points at."""
+        return [name for name in self.discounts if name in self.comparable]
+
+    def suspect_columns(self, *forms: Form) -> list[tuple[str, Values, DriftScorer]]:
+        """Returns the name, the held values and the scorer of each suspect, or of those that have one of `forms`."""
+        return [
+            (n, self.sample[n], self.yardstick(n)) for n in self.suspects if not forms or self.sample[n].form in forms
+        ]
 
     def is_held_for(self, name: str) -> bool:
         return self.discounts.get(name, UNNAMED) < _WARNED

@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 NEIGHBOURS = 8  # a week has each weekday
 _AT_ONCE = 40  # held partitions, whose samples and whose neighbours' are in memory together
 _COLUMNS = 48  # that are sampled besides those which the audit names
+_SHOWN_BY_ROWS = (Kind.ANOMALY, Kind.SCHEMA)  # failures that a sample can explain even if they name no column
 
 
 def diagnose(
@@ -80,9 +81,7 @@ class _Inquiry:
         contract, staged = self.ctx.resolved.contract, self.contents.staged
         checks = {key: self.audit.partitions[key].checks for key in keys}
         named = {key: discounts_of(checks[key], contract, staged.schema) for key in keys}
-        telling = [
-            k for k in keys if named[k] or any(c.holds and c.kind in (Kind.ANOMALY, Kind.SCHEMA) for c in checks[k])
-        ]
+        telling = [k for k in keys if named[k] or any(c.holds and c.kind in _SHOWN_BY_ROWS for c in checks[k])]
         near = {key: found for key in telling if staged.rows(key) and (found := self._nearest(key, NEIGHBOURS))}
         columns = {*staged.schema.names[:_COLUMNS], *(name for key in near for name in named[key])}
         columns |= {field.name for field in missing_columns(staged.schema, self._wanted)}
@@ -101,9 +100,8 @@ class _Inquiry:
     @cached_property
     def _wanted(self) -> pa.Schema:
         stated = pa.schema(self.ctx.resolved.contract.columns.items())
-        return pa.schema(
-            [*(f for f in (self.table.schema if self.table else ()) if not find_field(stated, f.name)), *stated]
-        )
+        published = self.table.schema if self.table else ()
+        return pa.schema([*(field for field in published if not find_field(stated, field.name)), *stated])
 
     @cached_property
     def _passed(self) -> set[PartitionKey]:

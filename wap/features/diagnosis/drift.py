@@ -74,15 +74,12 @@ class DriftScorer:
         found = {"nulls": self._nulls.distance(_angle(values.nulls), 0.04 + _noise(len(values.drawn.hashes)))}
         if not values.present or not self.filled:
             return found
+        found["new"] = self.values.distance(values)
         if values.form is Form.TEXT:
             length = self._lengths.distance(math.log1p(values.length), 0.03 + _noise(values.present) / 4)
-            return found | {
-                "new": self.values.distance(values),
-                "shape": self.shapes.distance(values),
-                "length": length,
-            }
+            return found | {"shape": self.shapes.distance(values), "length": length}
         zeros = self._zeros.distance(_angle(_zeros(values)), 0.04 + _noise(values.present))
-        return found | {"new": self.values.distance(values), "level": self.level(values.quantiles), "zeros": zeros}
+        return found | {"level": self.level(values.quantiles), "zeros": zeros}
 
     def distance(self, values: Values) -> float:
         return max(self.distances(values).values())

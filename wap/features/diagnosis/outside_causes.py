@@ -34,10 +34,10 @@ def diagnose_held(
     ctx: TableContext, batch: Batch, audit: Audit, held: Sequence[PartitionKey], rows: Contents | None
 ) -> dict[PartitionKey, Diagnosis]:
     """Ranks the causes that each held partition's rows show, together with those outside its rows."""
+    if not held:
+        return {}
     shown = diagnose(ctx, rows, audit, [key for key in held if not audit.partitions[key].vacated]) if rows else {}
     found = {key: tuple(shown.get(key) or causes_of(audit.partitions[key].checks)) for key in held}
-    if not found:
-        return {}
     try:
         watch_upstream(ctx)
         context = _Context(ctx, batch, audit)
@@ -81,9 +81,8 @@ class _Context:
         passed = before.count(code) + sum(not partition.held for partition in self._audit.partitions.values())
         doubts = [f"this version has also made {counted(passed, 'partition')} that passed"] * bool(passed)
         confidence = round((0.68 if passed else 0.85) * 0.65 ** len(rivals), 2)
-        yield Cause(
-            "code_change", None, f"the job's version is {code}, and was {previous}", (*rivals, *doubts), confidence
-        )
+        evidence = f"the job's version is {code}, and was {previous}"
+        yield Cause("code_change", None, evidence, (*rivals, *doubts), confidence)
 
     def _contract_change(self, failed: Sequence[CheckResult]) -> Iterator[Cause]:
         if (retried := self._last_good_under_new_terms) is None:
@@ -93,9 +92,8 @@ class _Context:
             evidence = f"the contract has changed, and {key}, which passed before, would fail {same[0].check} too"
             yield Cause("contract_change", same[0].column, evidence, (), 0.95)
         else:
-            yield Cause(
-                "contract_change", None, "the contract has changed", (f"{key} would still pass those checks",), 0.1
-            )
+            against = (f"{key} would still pass those checks",)
+            yield Cause("contract_change", None, "the contract has changed", against, 0.1)
 
     @cached_property
     def _last_good_under_new_terms(self) -> tuple[PartitionKey, set[tuple[str, str | None]]] | None:

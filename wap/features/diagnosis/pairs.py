@@ -17,9 +17,8 @@ _CLEAR = 1.5  # of strangeness that a swap must take away, beyond what any other
 
 def swapped_columns(case: Case) -> Iterator[Suspicion]:
     types = {name: case.sample[name].type for name in case.comparable}
-    pairs = {
-        frozenset((a, b)): (a, b) for a in reversed(case.suspects()) for b in types if types[a] == types[b] and a != b
-    }
+    alike = ((a, b) for a in reversed(case.suspects) for b in types if types[a] == types[b] and a != b)
+    pairs = {frozenset(pair): pair for pair in alike}
     gains = sorted(((_gain(case, *pair), pair) for pair in pairs.values()), reverse=True)
     if not gains or gains[0][0] < 1:
         return

@@ -28,9 +28,7 @@ class Proposal:
 def proposals(case: Case, causes: Sequence[Cause]) -> list[Proposal]:
     """In the order of the causes. Like operations on several columns make one, as each alone would leave it held."""
     fixes = [(each.kind, each.column, each.fix) for each in suspicions_of(case) if each.fix]
-    fixes += [
-        (check.cause or "", check.column, fix) for check in case.checks if check.holds for fix in _of(case, check)
-    ]
+    fixes += [(each.cause or "", each.column, fix) for each in case.checks if each.holds for fix in _of(case, each)]
     alike: dict[object, list[Proposal]] = {}
     for cause in causes:
         for fix in (fix for kind, column, fix in fixes if (kind, column) == (cause.kind, cause.column) and fix.recipe):

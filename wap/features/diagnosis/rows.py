@@ -47,7 +47,7 @@ def duplicates(case: Case) -> Iterator[Suspicion]:
         return
     rows, usual_rows = case.sample.rows, median(each.rows for each in case.neighbours)
     weight, against = 7.5 - case.discount("repeats", "rows"), []
-    if flattened := [name for name in case.suspects() if _has_lost_variety(case, name)]:
+    if flattened := [name for name in case.suspects if _has_lost_variety(case, name)]:
         weight -= 4
         against.append(f"{flattened[0]} has lost its variety, which makes rows equal")
     if abs(math.log(rows * (1 - share) / usual_rows / (1 - usual))) < abs(math.log(rows / usual_rows)):
@@ -84,7 +84,7 @@ def rows_lost(case: Case) -> Iterator[Suspicion]:
 def segment_lost(case: Case) -> Iterator[Suspicion]:
     kept = case.sample.rows / median(each.rows for each in case.neighbours)
     is_short = any(check.cause == "rows_lost" for check in case.checks)
-    for name in case.comparable if is_short else case.suspects():
+    for name in case.comparable if is_short else case.suspects:
         own, yardstick = case.sample[name], case.yardstick(name)
         is_coded = own.form in (Form.TEXT, Form.FLAG) or pa.types.is_integer(own.type)
         if not is_coded or not own.present or not yardstick.filled or len(yardstick.filled[0].shares) > _MOST_SEGMENTS:

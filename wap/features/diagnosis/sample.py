@@ -2,6 +2,7 @@
 
 import math
 import re
+import string
 from dataclasses import dataclass, field, replace
 from datetime import UTC
 from functools import cached_property
@@ -20,9 +21,7 @@ from wap.core.profile.sketch import Hashes, mixed
 
 _RANKS = np.linspace(0.05, 0.95, 19)
 _SHAPED_CHARACTERS = 64  # of a text; the rest adds little and costs much
-_LETTERS = str.maketrans(
-    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789", "a" * 26 + "A" * 26 + "9" * 10
-)
+_LETTERS = str.maketrans(string.ascii_letters + string.digits, "a" * 26 + "A" * 26 + "9" * 10)
 _RUNS = re.compile(r"(.)\1+")
 
 

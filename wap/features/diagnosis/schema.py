@@ -17,6 +17,7 @@ _NO_VALUE = re.compile(r"(?i)#?n/?a|nan|nat|null|none|nil|\\N|[-?.]+")
 _GROUPED = r"[-+]?\d{1,3}(,\d{3})+(\.\d+)?"
 _SURELY_GROUPED = r"[-+]?\d{1,3}(,\d{3})+\.\d+|[-+]?\d{1,3}(,\d{3}){2,}"  # 1,234 alone may be 1.234
 _EITHER_MARK = "its commas may be decimal marks. State the mark under format in the contract"
+_OTHER_UNIT = "what stands beside the numbers may be another unit than the table's"
 _WITH_UNIT = re.compile(r"([^\d.,+-]*)[-+]?\d+(?:\.\d+)?([^\d.,]*)")
 
 
@@ -41,9 +42,8 @@ def recasting(case: Case, check: CheckResult) -> Fix | None:
     """For rejected rows. The check's sample suggests a spelling, and all rows must bear it out."""
     name = check.column or ""
     examples = [text.strip() for each in check.sample if isinstance(text := each.row.get(name), str)]
-    if name in case.hidden or not examples or pa.types.is_nested(case.schema.field(name).type):
+    if name in case.hidden or not examples or pa.types.is_nested(target := case.schema.field(name).type):
         return None
-    target = case.schema.field(name).type
     cast = partial(Cast, column=name, type=type_name(target))
     if all(_NO_VALUE.fullmatch(text) for text in examples):
         return Fix(Recipe.of(cast(nulls=tuple(sorted(set(examples))))))
@@ -56,7 +56,5 @@ def recasting(case: Case, check: CheckResult) -> Fix | None:
         return Fix(Recipe.of(cast(without=(",",))), None, doubt)
     found = {match.groups() if (match := _WITH_UNIT.fullmatch(text)) else () for text in examples}
     if len(found) == 1 and (units := tuple(filter(None, found.pop()))):
-        return Fix(
-            Recipe.of(cast(without=units)), "what stands beside the numbers may be another unit than the table's"
-        )
+        return Fix(Recipe.of(cast(without=units)), _OTHER_UNIT)
     return None

@@ -20,8 +20,7 @@ _PILES_UP = "only one value is spelt anew, and it is unusually common, so it may
 
 
 def format_change(case: Case) -> Iterator[Suspicion]:
-    for name in case.suspects(Form.TEXT):
-        own, yardstick = case.sample[name], case.yardstick(name)
+    for name, own, yardstick in case.suspect_columns(Form.TEXT):
         if not own.present or not yardstick.filled:
             continue
         distances, known = yardstick.distances(own), yardstick.values.known
@@ -72,9 +71,8 @@ def _by_rule(name: str, own: Values, yardstick: DriftScorer) -> tuple[Fix, str] 
             case = "lower"
     trimmed = {text: text.strip(BLANKS) if trim else text for text in own.texts}
     right = {text: getattr(each, case)() if case else each for text, each in trimmed.items()}
-    if not (changes := {text: each for text, each in right.items() if each != text}):
-        return None
-    if not _is_restored(own, changes, yardstick):
+    changes = {text: each for text, each in right.items() if each != text}
+    if not changes or not _is_restored(own, changes, yardstick):
         return None
     faults = " or ".join(["is padded"] * trim + [f"is not in {case} case"] * bool(case))
     evidence = f"{sum(map(own.texts.__getitem__, changes)):.0%} of {name} {faults}, which no nearby value is"
@@ -89,9 +87,8 @@ def _is_restored(own: Values, changes: dict[str, str], yardstick: DriftScorer) -
         new = sum(own.texts[text] for text, right in changes.items() if seen(right) not in vocabulary.known) / changed
         if new > vocabulary.usual[-1] + 0.1 + 0.5 / (changed * own.present) ** 0.5:
             return False
-    return yardstick.distance(own.respelt(changes)) <= 2 * IN_LINE or all(
-        right in yardstick.values.known for right in changes.values()
-    )
+    is_in_line = yardstick.distance(own.respelt(changes)) <= 2 * IN_LINE
+    return is_in_line or all(right in yardstick.values.known for right in changes.values())
 
 
 def _by_known_spellings(case: Case, name: str, own: Values, yardstick: DriftScorer) -> tuple[Fix, str] | None:

@@ -42,19 +42,16 @@ class _Trial:
 
 
 def unit_change(case: Case) -> Iterator[Suspicion]:
-    for name in case.suspects(Form.NUMBER):
-        own, yardstick = case.sample[name], case.yardstick(name)
+    for name, own, yardstick in case.suspect_columns(Form.NUMBER):
         if not len(own.nonzero) or not len(yardstick.levels.points):
             continue
         trials = [_tried(factor, own, yardstick) for factor in _factors(own, yardstick)]
         if max(trial.odds for trial in trials[1:]) + 2 * _TIE < trials[0].odds:
             continue
         tie = _tie(case, name)
-        unchanged, *_ = trials = [
-            replace(t, odds=t.odds + _TIE * (tie or 0) * (1 if t.factor > 0 else -1)) for t in trials
-        ]
+        trials = [replace(t, odds=t.odds + _TIE * (tie or 0) * (1 if t.factor > 0 else -1)) for t in trials]
         best, second, *_ = sorted(trials, key=lambda trial: -trial.odds)
-        if (gain := best.odds - unchanged.odds) < 1:
+        if (gain := best.odds - trials[0].odds) < 1:
             continue
         against = tuple(_doubts(best, second, yardstick, tie))
         is_large = not 1 / 20 < abs(best.factor) < 20
@@ -62,9 +59,8 @@ def unit_change(case: Case) -> Iterator[Suspicion]:
         factor = "with its sign changed" if best.factor == -1 else f"{_spelt(best.factor)} times too large"
         if abs(best.factor) < 1:
             factor = f"{_spelt(1 / best.factor)} times too small"
-        evidence = (
-            f"{name} came {factor}: undone, it is {'like' if best.level <= IN_LINE else 'nearer to'} {case.nearby}"
-        )
+        likeness = "like" if best.level <= IN_LINE else "nearer to"
+        evidence = f"{name} came {factor}: undone, it is {likeness} {case.nearby}"
         evidence += ", down to its last digits" * (best.on_grid and best.factor != -1)
         fix = Fix(Recipe.of(_undoing(name, best)), next(iter(against), None))
         yield Suspicion("unit_change", name, weight - case.discounts[name], evidence, against, fix)
@@ -77,7 +73,6 @@ def _factors(own: Values, yardstick: DriftScorer) -> list[Fraction]:
     if own.grid and len(steps) == 1 and len(own.shares) >= _FEWEST_FOR_ANY:
         ratio = Fraction(own.grid[1], 10 ** own.grid[0]) / steps.pop()
         sizes |= {ratio} if max(ratio.as_integer_ratio()) < 10**12 else set()
-
     if pa.types.is_integer(own.type) and own.grid:
         sizes = {size for size in sizes if own.grid[1] % size.numerator == 0}
     usual = float(np.median(np.abs(own.quantiles))) / yardstick.size

@@ -20,8 +20,7 @@ _FEW = 0.15  # of the values; more are no outliers
 
 
 def nulls(case: Case) -> Iterator[Suspicion]:
-    for name in case.suspects():
-        own, yardstick = case.sample[name], case.yardstick(name)
+    for name, own, yardstick in case.suspect_columns():
         usual = median(each.nulls for each in yardstick.neighbours)
         if own.nulls <= usual + 0.01:
             continue
@@ -34,14 +33,14 @@ def nulls(case: Case) -> Iterator[Suspicion]:
 
 
 def default_value(case: Case) -> Iterator[Suspicion]:
-    for name in case.suspects():
-        own, yardstick = case.sample[name], case.yardstick(name)
+    for name, own, yardstick in case.suspect_columns():
         if not own.shares or not yardstick.filled:
             continue
         common = sorted(own.shares, key=lambda value: -own.shares[value])[:3]
         usual = {value: max(each.shares.get(value, 0) for each in yardstick.filled) for value in common}
         value = max(common, key=lambda value: own.shares[value] - usual[value])
-        excess = own.shares[value] - usual[value]
+        share = own.shares[value]
+        excess = share - usual[value]
         if excess < _PILED_UP or excess * own.present < 2.5:
             continue
         weight, against = 6.5 + 3 * min(excess, 0.4), []
@@ -54,10 +53,8 @@ def default_value(case: Case) -> Iterator[Suspicion]:
         if value != 0 and median(max(each.shares.values(), default=0) for each in yardstick.filled) > 0.8 * excess:
             weight -= 0.5
             against.append(f"{name} often has one value as many times")
-        told = "one time" if own.form is Form.TIME else case.show(name, value)
-        evidence = (
-            f"{name} is {told} in {own.shares[value]:.0%} of its values, and nearby in at most {usual[value]:.0%}"
-        )
+        text = "one time" if own.form is Form.TIME else case.show(name, value)
+        evidence = f"{name} is {text} in {share:.0%} of its values, and nearby in at most {usual[value]:.0%}"
         yield Suspicion("default_value", name, weight - case.discounts[name], evidence, tuple(against))
 
 
@@ -72,8 +69,7 @@ def _range(yardstick: DriftScorer) -> tuple[float, float]:
 
 
 def outliers(case: Case) -> Iterator[Suspicion]:
-    for name in case.suspects(Form.NUMBER):
-        own, yardstick = case.sample[name], case.yardstick(name)
+    for name, own, yardstick in case.suspect_columns(Form.NUMBER):
         if not len(own.numbers) or not yardstick.filled:
             continue
         low, high = _fences(own, yardstick)
@@ -100,8 +96,7 @@ def _fences(own: Values, yardstick: DriftScorer) -> tuple[float, float]:
 
 
 def shift(case: Case) -> Iterator[Suspicion]:
-    for name in case.suspects(Form.NUMBER, Form.TIME, Form.FLAG):
-        own, yardstick = case.sample[name], case.yardstick(name)
+    for name, own, yardstick in case.suspect_columns(Form.NUMBER, Form.TIME, Form.FLAG):
         usual = [float(np.median(each.numbers)) for each in yardstick.filled if len(each.numbers)]
         if not len(own.numbers) or not usual:
             continue

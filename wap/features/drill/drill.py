@@ -4,7 +4,6 @@ import logging
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -38,6 +37,7 @@ MAX_TRIALS = 100
 MAX_CELLS = 20_000_000  # of a partition, which is damaged in this process's memory
 _PARTITIONS = 2 * len(FAULTS)
 _APART = 3  # one partition in this many is taken, so that each has real ones around it
+_Blamed = dict[PartitionKey, tuple[str, ...]]  # the columns that were damaged in each partition
 
 
 def drill(ctx: TableContext, trials: int, seed: int, parameters: Mapping[str, Any]) -> Drill:
@@ -108,10 +108,13 @@ class _Ground:
     random: np.random.Generator
 
     def exercise(self, faults: Mapping[PartitionKey, Fault]) -> Iterator[Exercise]:
-        ctx, blamed = self.ctx, dict[PartitionKey, tuple[str, ...]]()
-        with self._damaged(faults, blamed) as contents:
+        ctx, real, blamed = self.ctx, self.copy.staged, _Blamed()
+        with scratch(self.copy.folder) as damaged:
+            write_partitions(self._damaged(faults, blamed), damaged, real.partition_by)
             if not blamed:
                 return
+            staged = seal(damaged, real.schema, real.partition_by, {})
+            contents = replace(self.copy, folder=damaged, staged=staged, declared=frozenset(blamed))
             verdicts = trial_audit(ctx, self.batch, contents, self.parameters)
             stated = (ctx.name, self.batch.id, ctx.resolved.fingerprint, ctx.engine.name)
             audit = Audit("drill", *stated, self.batch.sent_at, self.parameters, verdicts)
@@ -121,31 +124,19 @@ class _Ground:
             recipes = {key: some[0].recipe for key, some in found.items() if some and not some[0].objection}
             with scratch(contents.folder) as folder:
                 repaired = stage_repaired(ctx, contents, recipes, folder, {}).staged
-                wrong = {k for k in recipes if has_strange_rows(_rows(repaired, k), _rows(self.copy.staged, k))}
+                wrong = {k for k in recipes if has_strange_rows(_rows(repaired, k), _rows(real, k))}
         for key, columns in blamed.items():
-            yield Exercise(
-                faults[key], key, columns, next(iter(causes.get(key, ())), None), recipes.get(key), key in wrong
-            )
+            cause = next(iter(causes.get(key, ())), None)
+            yield Exercise(faults[key], key, columns, cause, recipes.get(key), key in wrong)
 
-    @contextmanager
-    def _damaged(
-        self, faults: Mapping[PartitionKey, Fault], blamed: dict[PartitionKey, tuple[str, ...]]
-    ) -> Iterator[Contents]:
-        """Notes in `blamed` the partitions that their fault suits, with the columns that it struck."""
+    def _damaged(self, faults: Mapping[PartitionKey, Fault], blamed: _Blamed) -> Iterator[pa.RecordBatch]:
+        """Yields the damaged rows of each partition that its fault suits, and notes the partition in `blamed`."""
         real = self.copy.staged
-
-        def batches() -> Iterator[pa.RecordBatch]:
-            for key, fault in faults.items():
-                other = _rows(real, self.before[key]) if key in self.before else None
-                damage = next(fault.ways(Target(_rows(real, key), other, real.partition_by, self.random)), None)
-                if damage:
-                    blamed[key] = damage.columns
-                    yield from damage.rows.to_batches()
-
-        with scratch(self.copy.folder) as folder:
-            write_partitions(batches(), folder, real.partition_by)
-            staged = seal(folder, real.schema, real.partition_by, {})
-            yield replace(self.copy, folder=folder, staged=staged, declared=frozenset(blamed))
+        for key, fault in faults.items():
+            other = _rows(real, self.before[key]) if key in self.before else None
+            if damage := next(fault.ways(Target(_rows(real, key), other, real.partition_by, self.random)), None):
+                blamed[key] = damage.columns
+                yield from damage.rows.to_batches()
 
 
 def _rows(staged: StagedRows, key: PartitionKey) -> pa.Table:

@@ -101,7 +101,7 @@ def _stale(target: Target) -> Iterator[Damage]:
 
 
 def _swapped(target: Target) -> Iterator[Damage]:
-    rows, names = target.rows, target.columns(lambda type_: is_number(type_) or kinds.is_string(type_))
+    rows, names = target.rows, target.columns(_is_plain)
     for one, other in ((a, b) for n, a in enumerate(names) for b in names[n + 1 :] if rows[a].type == rows[b].type):
         if (pc.sum(pc.not_equal(rows[one], rows[other])).as_py() or 0) > len(rows) / 2:
             yield Damage(_with(_with(rows, one, rows[other]), other, rows[one]), (one, other))

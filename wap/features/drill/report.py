@@ -31,9 +31,8 @@ class Exercise:
     def outcome(self) -> dict[str, bool]:
         cause = self.cause
         named = bool(cause and cause.kind == self.fault.cause and (not self.columns or cause.column in self.columns))
-        return dict(
-            zip(COUNTS, (True, bool(cause), named, bool(self.recipe) and not self.wrong, self.wrong), strict=True)
-        )
+        repaired = bool(self.recipe) and not self.wrong
+        return {"tried": True, "caught": bool(cause), "named": named, "repaired": repaired, "wrong": self.wrong}
 
     def to_json(self) -> dict[str, Any]:
         made = {"fault": self.fault.name, "key": dict(self.key.parts), "columns": list(self.columns)}
@@ -76,9 +75,7 @@ def _counts(exercises: Sequence[Exercise]) -> dict[str, int]:
 def has_strange_rows(repaired: pa.Table, real: pa.Table) -> bool:
     """Whether it has a row that the real ones lack, or more copies of one. Floats count to seven digits."""
     fields = [field for field in real.schema if form_of(field.type) is not Form.OTHER]
-    rough = pa.schema(
-        [field.with_type(pa.float32()) if pa.types.is_floating(field.type) else field for field in fields]
-    )
+    rough = pa.schema([each.with_type(pa.float32()) if pa.types.is_floating(each.type) else each for each in fields])
     (own, copies), (known, allowed) = (
         Sample(PartitionKey(), len(rows), rows.select(rough.names).cast(rough)).distinct_rows
         for rows in (repaired, real)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import UTC, datetime, time
 
 from wap.adapters.ledger import Ledger
-from wap.adapters.ledger.history import Entry
 from wap.core.contract.durations import parse_duration
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.model.partition import PartitionKey, in_order
@@ -33,7 +32,7 @@ def set_excluded(
         named = absent[0] if absent else "its rows"
         raise UsageError(f"{ctx.name} has never published {named}. See: wap signals {ctx.name}")
     # An earlier version of a day would otherwise take its place.
-    earlier: list[Entry] = [e for e in entered if excluded and e.key in latest and place(e.key).moment]
+    earlier = [e for e in entered if excluded and e.key in latest and place(e.key).moment]
     ctx.ledger.history.set_excluded({*earlier, *latest.values()}, excluded, by, reason)
     return in_order(latest)
 

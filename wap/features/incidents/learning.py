@@ -13,11 +13,10 @@ _LEAST, _MOST = 0.5, 1.2  # so that feedback alone never switches a check off, n
 _ROOT = 0.6  # the confidence from which a cause outside the data explains those inside it
 
 
-def in_rank(causes: Iterable[Cause]) -> tuple[Cause, ...]:
+def in_rank(causes: Sequence[Cause]) -> tuple[Cause, ...]:
     """A likely cause outside the data comes first, as the others are then its symptoms. Those keep their order."""
-    listed = list(causes)
-    ranked = [cause for cause in listed if cause.kind not in OUTSIDE]
-    for cause in sorted((cause for cause in listed if cause.kind in OUTSIDE), key=_confidence):
+    ranked = [cause for cause in causes if cause.kind not in OUTSIDE]
+    for cause in sorted((cause for cause in causes if cause.kind in OUTSIDE), key=_confidence):
         likelier = [n for n, other in enumerate(ranked, 1) if _confidence(other) > _confidence(cause)]
         ranked.insert(0 if _confidence(cause) >= _ROOT else max(likelier, default=0), cause)
     return tuple(ranked)
@@ -40,9 +39,8 @@ def with_experience(causes: Sequence[Cause], past: Iterable[Incident]) -> tuple[
     if not judged:
         return tuple(causes)
     proved, known = Counter(feedback.cause for feedback in judged), {cause.kind for cause in causes}
-    new = [
-        Cause(kind, None, "nothing in this incident shows it", (), 0) for kind in proved if kind and kind not in known
-    ]
+    unseen = (kind for kind in proved if kind and kind not in known and kind != "unknown")
+    new = [Cause(kind, None, "nothing in this incident shows it", (), 0) for kind in unseen]
 
     def moved(cause: Cause) -> Cause:
         times = proved[cause.kind]
@@ -52,8 +50,7 @@ def with_experience(causes: Sequence[Cause], past: Iterable[Incident]) -> tuple[
             return replace(cause, against=(*cause.against, record), confidence=round(confidence, 3))
         return replace(cause, evidence=f"{cause.evidence}; {record}", confidence=round(confidence, 3))
 
-    weighed = map(moved, [*causes, *(each for each in new if each.kind != "unknown")])
-    return in_rank(sorted(weighed, key=_confidence, reverse=True))
+    return in_rank(sorted(map(moved, [*causes, *new]), key=_confidence, reverse=True))
 
 
 def learnt_sensitivity(past: Iterable[Incident]) -> Leniency:

@@ -53,9 +53,7 @@ def without_evidence(incident: Incident) -> Incident:
 
 def _widened(ctx: TableContext, audit: Audit) -> ResolvedContract:
     """Where the audited rows lack a sensitive column, it may be among them under another name."""
-    terms, batch = ctx.resolved, ctx.ledger.batches.find(audit.batch)
+    contract, batch = ctx.resolved.contract, ctx.ledger.batches.find(audit.batch)
     checked = {check.column for each in audit.partitions.values() for check in each.checks if check.column}
-    hidden = hidden_among(terms.contract, batch.schema.names if batch else checked)
-    return replace(
-        terms, contract=terms.contract.model_copy(update={"sensitive": (*terms.contract.sensitive, *hidden)})
-    )
+    hidden = hidden_among(contract, batch.schema.names if batch else checked)
+    return replace(ctx.resolved, contract=contract.model_copy(update={"sensitive": (*contract.sensitive, *hidden)}))
