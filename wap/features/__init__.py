@@ -1,1 +1,1 @@
-"""What wap does beyond the gate. Features use the gate, which knows them only through `gate.extensions`."""
+"""The features that build on the gate. The gate knows them only through `wap.gate.extensions`."""

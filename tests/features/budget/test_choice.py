@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from wap.core.profile.footer_stats import Figure, FooterHistory
 from wap.features.budget.choice import COLD_AUDITS, Option, Signs, Situation, choose, level_after, risk_of
-from wap.features.budget.learning import Cost, Memory, Record
+from wap.features.budget.learning import CheckRecord, Cost, Memory
 
 NAMES = [f"check {number}" for number in range(10)]
 CALM = Situation(
@@ -43,7 +43,9 @@ def test_the_first_audits_run_everything():
     assert choose(replace(CALM, audits=COLD_AUDITS - 1)).chosen == NAMES
 
 
-@pytest.mark.parametrize("change", [{"drift": 0.5}, {"record": Record(runs=20, finds=5)}, {"cells": {NAMES[-1]: 0.1}}])
+@pytest.mark.parametrize(
+    "change", [{"drift": 0.5}, {"record": CheckRecord(runs=20, finds=5)}, {"cells": {NAMES[-1]: 0.1}}]
+)
 def test_a_check_is_preferred_for_drift_for_its_finds_and_for_its_cost(change):
     assert NAMES[-1] not in choose(CALM).chosen and NAMES[-1] in choose(with_last(**change)).chosen
 
@@ -51,7 +53,7 @@ def test_a_check_is_preferred_for_drift_for_its_finds_and_for_its_cost(change):
 def test_every_check_gets_its_turn():
     memory, turns = Memory(), Counter()
     for at in range(40):
-        options = [each._replace(record=memory.records.get(each.id, Record())) for each in CALM.options]
+        options = [each._replace(record=memory.records.get(each.id, CheckRecord())) for each in CALM.options]
         turns.update(chosen := choose(replace(CALM, options=options)).chosen)
         memory.learn_choice(CALM.level, NAMES, chosen, at)
         memory.learn_finds(dict.fromkeys(chosen, False))
@@ -71,12 +73,12 @@ def test_what_is_chosen_fits_in_the_time_that_is_left(rates, spent, drift):
 
 
 def test_drift_is_a_figure_past_its_record_and_not_a_serial_number_s_growth():
-    def outline(day, nulls):
+    def stats(day, nulls):
         return {("id", "max"): Figure(1000.0 * day, 50), ("zip", "nulls"): Figure(nulls, 0.05)}
 
     past = FooterHistory()
     for day in range(10):
-        past = past.with_(f"audit {day}", outline(day, 0.1 + day % 3 / 100))
+        past = past.with_(f"audit {day}", stats(day, 0.1 + day % 3 / 100))
     past = FooterHistory.from_json(past.to_json())
-    assert past.drift(outline(10, 0.11)) == {"id": 0, "zip": 0}
-    assert past.drift(outline(10, 0.7))["zip"] > 0.8 and past.drift(outline(2, 0.11))["id"] > 0.8
+    assert past.drift(stats(10, 0.11)) == {"id": 0, "zip": 0}
+    assert past.drift(stats(10, 0.7))["zip"] > 0.8 and past.drift(stats(2, 0.11))["id"] > 0.8

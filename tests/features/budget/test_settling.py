@@ -23,7 +23,7 @@ NO_TIME = {"time": "0", "soft": ["small"]}
 
 
 def hurried(play, **contract):
-    """After a first batch, so that another is expected soon and checks are left for it."""
+    """Returns a table with a first batch, so that another is expected soon and checks are left for it."""
     play.contract(rules=RULES, budget=NO_TIME, **contract)
     play.send(orders({D1: [1]}))
     return play.table()

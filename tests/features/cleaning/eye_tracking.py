@@ -11,7 +11,7 @@ SCREEN = (1920, 1080)
 
 
 def recording(screen=SCREEN, names=NAMES, rows=2000, seed=0, faults=0.015):
-    """`names` stand for `NAMES`, in that order. `faults` is the share of a column that has each kind of error."""
+    """Makes rows with `names` in place of `NAMES`. `faults` is the share of a column that has each kind of error."""
     chance, records = random.Random(seed), []
     for row in range(rows):
         participant = row * 21 // rows
@@ -33,7 +33,7 @@ def recording(screen=SCREEN, names=NAMES, rows=2000, seed=0, faults=0.015):
 
 
 def contract(screen=SCREEN, names=NAMES):
-    """The keys for `Playground.contract`."""
+    """Returns the keys for `Playground.contract`."""
     return {
         "partition_by": None,
         "columns": {**dict.fromkeys(names[:6], "double"), names[6]: "string"},

@@ -24,7 +24,7 @@ def sales(count=240):
 
 
 def changed(rows, changes):
-    """`changes` has the new cells by (row, column)."""
+    """Returns the rows with the cells in `changes`, which are keyed by (row, column)."""
     return [{name: changes.get((n, name), cell) for name, cell in row.items()} for n, row in enumerate(rows)]
 
 
@@ -42,7 +42,7 @@ def read(path, **options):
 
 
 def cleaned(play, rows, **contract):
-    """The outcome, and the rows that were written."""
+    """Cleans the rows, and returns the outcome and the rows that were written."""
     play.contract(**{"partition_by": None, "columns": None, **contract})
     done = play.table().clean(as_csv(play, rows), out=play.root / "out.csv")
     return done, read(done.out)

@@ -101,12 +101,12 @@ def test_only_rows_that_are_surely_copies_are_dropped(embedded):
 def test_a_large_source_is_searched_on_a_sample_and_cleaned_whole(embedded, monkeypatch):
     monkeypatch.setattr(reader, "SAMPLE_ROWS", 400)
     embedded.contract(partition_by=None, columns=None)
-    slips = {(n, "town"): f"{row['town']}{chr(97 + n % 26)}" for n, row in enumerate(sales(1200)) if n % 23 == 0}
+    typos = {(n, "town"): f"{row['town']}{chr(97 + n % 26)}" for n, row in enumerate(sales(1200)) if n % 23 == 0}
     out, errors = embedded.root / "out.csv", embedded.root / "errors.csv"
-    done = embedded.table().clean(as_csv(embedded, changed(sales(1200), slips)), out=out, errors=errors)
+    done = embedded.table().clean(as_csv(embedded, changed(sales(1200), typos)), out=out, errors=errors)
     assert len(done.errors.sample) <= 400
     assert read(out) == sales(1200)
-    assert [int(error["row"]) - 1 for error in read(errors)] == [row for row, _ in slips]
+    assert [int(error["row"]) - 1 for error in read(errors)] == [row for row, _ in typos]
 
 
 def test_a_saved_recipe_can_stand_and_is_not_replaced_in_silence(embedded):

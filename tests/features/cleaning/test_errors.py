@@ -10,14 +10,14 @@ from wap.core.contract.project import ResolvedContract
 from wap.core.contract.suite import Expectation, Suite
 from wap.features.cleaning.choice import choose
 from wap.features.cleaning.detection import detect
-from wap.features.cleaning.sample import Sample, Sent, Series
+from wap.features.cleaning.sample import Sample, Series, Uncast
 from wap.features.cleaning.simulation import compiled, edit_distance
 from wap.features.recipes.stated import stated_by
 
 
 def findings(columns, **contract):
     series = {
-        name: Series(name, pa.array([c for c in cells if not isinstance(c, Sent)]).type, cells)
+        name: Series(name, pa.array([c for c in cells if not isinstance(c, Uncast)]).type, cells)
         for name, cells in columns.items()
     }
     sample = Sample(series, range(1, len(next(iter(columns.values()))) + 1))
@@ -39,9 +39,9 @@ COUNTRIES = ["Ireland", "Australia", "Portugal"] * 30
         (COUNTRIES, " ireland", "typo", "Ireland"),
         (COUNTRIES, "N/A", "disguised_missing", None),
         (NUMBERS, -999.0, "disguised_missing", None),
-        (NUMBERS, Sent("unknown"), "disguised_missing", None),
-        (NUMBERS, Sent("12.50 kg"), "uncast", 12.5),
-        (NUMBERS, Sent("$12"), "uncast", 12),
+        (NUMBERS, Uncast("unknown"), "disguised_missing", None),
+        (NUMBERS, Uncast("12.50 kg"), "uncast", 12.5),
+        (NUMBERS, Uncast("$12"), "uncast", 12),
         (list(map(str, NUMBERS)), "12.0 oz.", "uncast", "12"),
     ],
 )
@@ -63,12 +63,12 @@ def test_an_error_is_found_with_what_was_meant(usual, odd, kind, meant):
         [*NUMBERS, 999.0, 999.0, 999.0],
         [*(500.0 * n for n in range(60)), -999.0],
         [*["12:00 p.m.", "7:10 a.m."] * 30, "12:00 a.m."],
-        [*NUMBERS, Sent("1,251 kg")],
+        [*NUMBERS, Uncast("1,251 kg")],
         [f"{n}%" for n in range(60)],  # one spelling throughout
         [*map(str, range(85100, 85160)), "85123G", "85124L"],
-        [*NUMBERS, Sent("12 kg"), Sent("13 lb")],
-        [*NUMBERS, Sent("12 million"), Sent("1,5 kg")],
-        [*(n / 1000 for n in range(40, 100)), *[Sent("5%")] * 6],
+        [*NUMBERS, Uncast("12 kg"), Uncast("13 lb")],
+        [*NUMBERS, Uncast("12 million"), Uncast("1,5 kg")],
+        [*(n / 1000 for n in range(40, 100)), *[Uncast("5%")] * 6],
     ],
 )
 def test_what_may_be_real_is_left_alone(cells):
@@ -76,7 +76,7 @@ def test_what_may_be_real_is_left_alone(cells):
 
 
 def test_a_step_takes_only_the_words_and_commas_that_it_has_seen_to_be_harmless():
-    cells = [*(n * 100.0 for n in range(60)), *map(Sent, ("1,200 USD", "900.50 USD net", "4 USD million"))]
+    cells = [*(n * 100.0 for n in range(60)), *map(Uncast, ("1,200 USD", "900.50 USD net", "4 USD million"))]
     (step,) = choose(findings({"x": cells}))
     assert [bool(compiled(step.pattern).match(cell.value)) for cell in cells[60:]] == [True, True, False]
     assert not compiled(step.pattern).match("5 USD refund")

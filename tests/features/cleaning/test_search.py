@@ -17,7 +17,7 @@ from wap.recipe import Recipe
 
 
 def exhaustive(search, plan, steps, room):
-    """The least cost of any order of any of the steps."""
+    """Returns the least cost of any order of any of the steps."""
     longer = (exhaustive(search, search.then(plan, s), steps - {s}, room - 1) for s in steps if room)
     return min([plan.cost, *longer])
 

@@ -3,9 +3,9 @@
 from decimal import Decimal
 
 from tests.playground import D1, D2
-from wap.features.cleaning.reader import Reading
-from wap.features.cleaning.sample import Sent
-from wap.features.cleaning.simulation import tried
+from wap.features.cleaning.reader import RecipeReader
+from wap.features.cleaning.sample import Uncast
+from wap.features.cleaning.simulation import simulate
 from wap.gate.write.write import batch_contents
 from wap.recipe import Blank, Extract, Impute, Limit, Normalise, Recipe, Split, Vote
 
@@ -42,9 +42,9 @@ MANY = Decimal("1200.5")
 CLEANED = {
     "town": [*["Zürich"] * 6, "Bern", "Bern XX", "Bern", "Zuric"],
     "county": [*["ZH"] * 7, None, "BE", "BE"],
-    "zip": [8001, 8001, 8001, 8001, 8002, 8001, 8001, Sent("80x1"), 3001, Sent("8x01")],
+    "zip": [8001, 8001, 8001, 8001, 8002, 8001, 8001, Uncast("80x1"), 3001, Uncast("8x01")],
     "size": ["12", "0.056", "100", "5 lb", None, "1 oz 2", None, "-0.5", "3", "oz"],
-    "amount": [MANY, MANY, Sent("$1.005"), MANY, 7, MANY, MANY, None, 2, 3],
+    "amount": [MANY, MANY, Uncast("$1.005"), MANY, 7, MANY, MANY, None, 2, 3],
     "x": [None, 5, 100, 0.5, "NaN", None, 7, 50, None, None],
 }
 
@@ -60,12 +60,12 @@ def test_each_gives_these_cells(play):
     orders = play.table()
     ctx = orders._context()
     raw = batch_contents(ctx, ctx.ledger.batch(orders.write(play.file("in.csv", "\n".join([HEADER, *SENT])))))
-    (done,) = Reading(ctx, raw, RECIPE).stretches(play.root / "done")
+    (done,) = RecipeReader(ctx, raw, RECIPE).chunks(play.root / "done")
     assert by_id({name: series.cells for name, series in done.columns.items()}) == CLEANED
 
-    sample = Reading(ctx, raw, Recipe()).sample()
+    sample = RecipeReader(ctx, raw, Recipe()).sample()
     cells = {name: series.cells for name, series in sample.columns.items()}
     for step in RECIPE:
-        for name, edits in tried(step, cells, sample, ctx.contract).items():
+        for name, edits in simulate(step, cells, sample, ctx.contract).items():
             cells[name] = [edits.get(row, cell) for row, cell in enumerate(cells[name])]
     assert by_id(cells) == CLEANED

@@ -1,3 +1,5 @@
+"""A drill puts faults into copies of published partitions, and counts what is caught, named and repaired."""
+
 import pyarrow as pa
 import pytest
 from numpy.random import default_rng

@@ -1,3 +1,5 @@
+"""Feedback on incidents moves sensitivity, ranking and autonomy, and shows in the scorecard."""
+
 from datetime import timedelta
 
 import pyarrow as pa

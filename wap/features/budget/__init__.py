@@ -1,1 +1,1 @@
-"""The controller that spends a time budget: risk sets how much, and benefit for cost sets on what."""
+"""Time budgets: run the checks that fit before publication, and the rest after it. Start from `scheduler`."""

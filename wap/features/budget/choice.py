@@ -1,4 +1,4 @@
-"""Chooses the soft checks of one audit. It is a pure function of the situation, so a record of that replays it."""
+"""The budget's controller. Its choice is a pure function of a `Situation`, so a stored one can be replayed."""
 
 import math
 from collections import Counter
@@ -6,21 +6,21 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from wap.features.budget.learning import Cost, Record
+from wap.features.budget.learning import CheckRecord, Cost
 
-COLD_AUDITS = 5  # run everything, while costs and the usual outline are unknown
-_LEAST_SHARE = 0.2  # of the spare time, which is spent at no risk
+COLD_AUDITS = 5  # run everything, while costs and the usual footer stats are unknown
+_LEAST_SHARE = 0.2  # of the spare time, which is spent even at no risk
 _PRIOR_FINDS, _PRIOR_RUNS = 0.3, 10
 _DRIFT, _HEAT = 2, 1  # what drift in a check's column, and a recent find, add to its chance of finding something
-_CURIOSITY = 0.02  # the same, for the root of the audits that have left it out; it fades as the risk rises
-_INCUMBENCY = 0.25  # the edge of a check that has been running, so that near ties do not flap
+_EXPLORATION = 0.02  # the same, times the square root of the audits that skipped it; it fades as the risk rises
+_STICKINESS = 0.25  # the advantage of a check that has been running, so that near ties do not flap
 _WARNING = 0.25  # the worth of a warning, against that of a hold
-_UNKNOWN = Cost(0, 0)  # so that a stage is tried, and then known
+_UNKNOWN_COST = Cost(0, 0)  # so that a new stage is run, and thereby timed
 Cells = Mapping[str, float]  # the work in each stage
 
 
 class Signs(NamedTuple):
-    """Each lies from 0 to 1."""
+    """The cheap signs of a batch's risk, each from 0 to 1."""
 
     drift: float = 0  # of the files' statistics, from those of recent good batches
     recent: float = 0  # failures among the last few audits
@@ -42,7 +42,7 @@ def risk_of(signs: Signs) -> float:
 
 
 def level_after(level: float, steady: int, risk: float) -> float:
-    """`steady` is the number of audits since the level last moved."""
+    """Returns the next level of effort, which follows the risk. `steady` counts the audits since it last moved."""
     if risk > level + _UPSHIFT:
         return risk
     if risk < level - _DOWNSHIFT and steady >= _COOLDOWN:
@@ -55,7 +55,7 @@ class Option(NamedTuple):
     cells: Cells
     holds: bool = True
     drift: float = 0
-    record: Record = Record()
+    record: CheckRecord = CheckRecord()
     part_of: str | None = None  # another option, which does all that this one does
 
 
@@ -63,7 +63,7 @@ class Option(NamedTuple):
 class Situation:
     seconds: float  # the budget, or less where the deadline is nearer
     spent: float
-    hard: Cells  # still to do
+    hard: Cells  # the hard checks' work that is still to do
     options: Sequence[Option]
     costs: Mapping[str, Cost]
     signs: Signs
@@ -73,12 +73,13 @@ class Situation:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
-        options = [(each := Option(*stored))._replace(record=Record(*each.record)) for stored in fields["options"]]
+        options = [(each := Option(*stored))._replace(record=CheckRecord(*each.record)) for stored in fields["options"]]
         costs = {name: Cost(*each) for name, each in fields["costs"].items()}
         return cls(**{**fields, "options": options, "costs": costs, "signs": Signs(*fields["signs"])})
 
     def cost(self, cells: Cells, begun: Collection[str] = ()) -> float:
-        costs = ((name, count, self.costs.get(name, _UNKNOWN)) for name, count in cells.items())
+        """Estimates the seconds that this work takes. Stages in `begun` have already paid for their setup."""
+        costs = ((name, count, self.costs.get(name, _UNKNOWN_COST)) for name, count in cells.items())
         return sum(cost.rate * count + cost.setup * (name not in begun) for name, count, cost in costs)
 
 
@@ -102,21 +103,22 @@ def choose(situation: Situation) -> Choice:
 
 
 def within(situation: Situation, allowance: float, level: float) -> list[str]:
-    """Greedily, by benefit for cost. A stage's setup is shared in the ranking, and paid by the first to be taken."""
+    """Picks the options that fit in `allowance`, greedily by benefit for cost."""
     options = situation.options
     whole = [option for option in options if not option.part_of]
     if situation.seconds <= 0:
         return []
-    if situation.audits < COLD_AUDITS or situation.cost(_summed(whole), situation.hard) <= allowance:
+    if situation.audits < COLD_AUDITS or situation.cost(_total_cells(whole), situation.hard) <= allowance:
         return [option.id for option in whole]
     worth = {option.id: _benefit(option, level) for option in options}
     for option in options:
         if option.part_of:
             worth[option.part_of] += worth[option.id]
+    # The ranking shares a stage's setup among its options. The first one that is picked pays for it.
     sharers = Counter(name for option in options for name in option.cells)
 
     def ratio(option: Option) -> float:
-        setups = (situation.costs.get(name, _UNKNOWN).setup / sharers[name] for name in option.cells)
+        setups = (situation.costs.get(name, _UNKNOWN_COST).setup / sharers[name] for name in option.cells)
         return worth[option.id] / (situation.cost(option.cells, option.cells) + sum(setups) + 1e-9)
 
     taken: dict[str, Option] = {}
@@ -125,7 +127,7 @@ def within(situation: Situation, allowance: float, level: float) -> list[str]:
         if option.part_of in taken:
             continue
         others = [] if option.part_of else [each for each in taken.values() if each.part_of == option.id]
-        refund = situation.cost(parts := _summed(others), parts)
+        refund = situation.cost(parts := _total_cells(others), parts)
         if (cost := situation.cost(option.cells, begun) - refund) <= left and allowance > 0:
             taken[option.id], left = option, left - cost
             begun.update(option.cells)
@@ -135,11 +137,11 @@ def within(situation: Situation, allowance: float, level: float) -> list[str]:
 def _benefit(option: Option, level: float) -> float:
     record = option.record
     chance = (record.finds + _PRIOR_FINDS) / (record.runs + _PRIOR_RUNS) + _DRIFT * option.drift + _HEAT * record.heat
-    curiosity = _CURIOSITY * math.sqrt(record.idle) * (1 - level)
-    return (chance + curiosity) * (1 if option.holds else _WARNING) * (1 + _INCUMBENCY * record.intensity)
+    exploration = _EXPLORATION * math.sqrt(record.idle) * (1 - level)
+    return (chance + exploration) * (1 if option.holds else _WARNING) * (1 + _STICKINESS * record.intensity)
 
 
-def _summed(options: Iterable[Option]) -> Cells:
+def _total_cells(options: Iterable[Option]) -> Cells:
     cells = Counter[str]()
     for option in options:
         cells.update(option.cells)

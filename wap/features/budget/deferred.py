@@ -18,47 +18,47 @@ from wap.core.privacy.masking import masked
 from wap.core.profile.model import Profile
 from wap.core.profile.strays import mask_strays
 from wap.features.budget.offers import ANOMALY, anomaly_finds
-from wap.gate.audit.carry import leave_states, merging
-from wap.gate.audit.history import history_of
-from wap.gate.audit.judge import AuditContext, judge_anomalies
-from wap.gate.audit.profile import Profiler
-from wap.gate.audit.runner import CheckRunner, scanner_of
-from wap.gate.context import TableContext
-from wap.gate.state.candidates import Candidate, kept_folder, new_files
+from wap.runner.audit.carry import leave_states, merging
+from wap.runner.audit.history import history_of
+from wap.runner.audit.judge import AuditContext, judge_anomalies
+from wap.runner.audit.profile import Profiler
+from wap.runner.audit.runner import CheckRunner, scanner_of
+from wap.runner.context import TableContext
+from wap.runner.state.candidates import Candidate, kept_folder, new_files
 
 
 @dataclass(frozen=True)
-class Completed:
+class DeferredResults:
     partitions: Mapping[PartitionKey, PartitionReport]
     profiles: Mapping[PartitionKey, Profile]
     failed: set[PartitionKey]  # in a way that nobody has overridden
-    found: Mapping[str, bool]  # by each check that ran
+    found: Mapping[str, bool]  # whether each check that ran found a fault
 
 
-def completed(
+def run_deferred(
     ctx: TableContext, audit: Audit, table: Snapshot, histories: Mapping[PartitionKey, PartitionHistory]
-) -> Completed:
-    """With that audit's clock and parameters, and today's checks."""
+) -> DeferredResults:
+    """Runs the checks that an audit deferred, with that audit's clock and parameters and the current contract."""
     keys, batch = list(audit.partitions), ctx.ledger.batch(audit.batch)
-    owed, folder = {id_ for each in audit.partitions.values() for id_ in each.deferred}, ctx.folder(batch)
+    deferred, folder = {id_ for each in audit.partitions.values() for id_ in each.deferred}, ctx.folder(batch)
     growing = {key: histories[key] for key in keys if audit.mode is Mode.APPEND}
     scanner = merging(scanner_of(ctx, _rows(ctx, batch, audit, table), audit.at, audit.parameters), growing)
-    every = CheckRunner(scanner, plan_checks(ctx.resolved, scanner.scope))
-    places = _places(every.checks, audit, is_current=audit.terms == ctx.resolved.fingerprint)
-    gate = replace(every, checks=[check for check in every.checks if check.id in places])
+    all_checks = CheckRunner(scanner, plan_checks(ctx.resolved, scanner.scope))
+    replaced = _replaced_ids(all_checks.checks, audit, is_current=audit.terms == ctx.resolved.fingerprint)
+    runner = replace(all_checks, checks=[check for check in all_checks.checks if check.id in replaced])
     profiler = Profiler(scanner)
-    checked, measured = gate.run(keys, profiler.metrics if ANOMALY in owed else ())
-    profiles = profiler.profiles(keys, folder, measured) if ANOMALY in owed else {}
-    checked = gate.with_samples(checked)
-    leave_states(scanner, [*every.metrics, *profiler.metrics], kept_folder(folder, audit.id), growing)
+    checked, measured = runner.run(keys, profiler.metrics if ANOMALY in deferred else ())
+    profiles = profiler.profiles(keys, folder, measured) if ANOMALY in deferred else {}
+    checked = runner.with_samples(checked)
+    leave_states(scanner, [*all_checks.metrics, *profiler.metrics], kept_folder(folder, audit.id), growing)
 
-    ids = [check.id for check in gate.checks]
+    ids = [check.id for check in runner.checks]
     found = {id_: any(checked[key][i].status is not Status.PASS for key in keys) for i, id_ in enumerate(ids)}
-    late: dict[PartitionKey, dict[str, list[CheckResult]]] = {key: {id_: [] for id_ in owed} for key in keys}
+    late: dict[PartitionKey, dict[str, list[CheckResult]]] = {key: {id_: [] for id_ in deferred} for key in keys}
     for key in keys:
         for id_, result in zip(ids, checked[key], strict=True):
-            late[key][places[id_]].append(result)
-    if ANOMALY in owed:
+            late[key][replaced[id_]].append(result)
+    if ANOMALY in deferred:
         history, mutes = partial(history_of, ctx, batch=batch.id), ctx.ledger.mutes.in_force()
         audit_ctx = AuditContext(audit.id, audit.at, audit.parameters, table, history, mutes=mutes)
         anomalies = judge_anomalies(ctx, profiles, checked, audit_ctx, audit.plans)
@@ -68,25 +68,23 @@ def completed(
     before = {each.key: each for each in masked(audit, ctx.resolved)}
     partitions = {key: _amended(audit.partitions[key], before[key], late[key]) for key in keys}
     failed = {key for key in keys if any(r.holds for id_ in audit.partitions[key].deferred for r in late[key][id_])}
-    return Completed(*mask_strays(scanner.scope.secrets, partitions, profiles), failed, found)
+    return DeferredResults(*mask_strays(scanner.scope.secrets, partitions, profiles), failed, found)
 
 
-def _places(checks: Sequence[Check], audit: Audit, *, is_current: bool) -> dict[str, str]:
-    """For each of today's checks that must run, the id of the skipped one whose place its result takes.
-
-    An id may mean another check once the terms have changed, so then all run that the audit may not have run.
-    """
+def _replaced_ids(checks: Sequence[Check], audit: Audit, *, is_current: bool) -> dict[str, str]:
+    """Maps the id of each check that must run to the id of the skipped check whose result it replaces."""
     results = [result for partition in audit.partitions.values() for result in partition.checks]
     skipped = {id_: (each.check, each.column) for each in results if (id_ := each.deferred) and id_ != ANOMALY}
     if is_current or not skipped:
         return {id_: id_ for id_ in skipped}
+    # Under a changed contract an id may mean another check, so every check runs that the audit may not have run.
     ran = {(each.check, each.column) for each in results} - set(skipped.values())
     unrun = (check for check in checks if (check.name, check.column) not in ran and check.on_fail != "quarantine")
     return dict.fromkeys((check.id for check in unrun), min(skipped))
 
 
 def _rows(ctx: TableContext, batch: Batch, audit: Audit, table: Snapshot) -> Candidate:
-    """From the batch's own files where they are the whole partition, as those are quicker to read."""
+    """Returns the rows to check. Where the batch's files are the whole partition it uses those, as they read faster."""
     contents = None if audit.mode is Mode.APPEND else ctx.contents(batch)
     if contents and (files := new_files(contents, audit)):
         return Candidate(files)
@@ -96,7 +94,7 @@ def _rows(ctx: TableContext, batch: Batch, audit: Audit, table: Snapshot) -> Can
 
 
 def _amended(stored: PartitionReport, shown: PartitionReport, late: Mapping[str, list[CheckResult]]) -> PartitionReport:
-    """The findings of a partial profile give way to those of the whole, bar any that a person has overridden."""
+    """Puts the late results into a report. The whole profile's anomalies replace a partial one's, unless overridden."""
     checks: list[CheckResult] = []
     for own, result in zip(stored.checks, shown.checks, strict=True):
         if own.deferred:

@@ -1,4 +1,4 @@
-"""A batch's outline, from the footers of its files. It reads no rows."""
+"""Reads a batch's statistics from the footers of its Parquet files, without reading any rows."""
 
 import math
 from collections import defaultdict
@@ -9,8 +9,8 @@ from wap.adapters.storage.parquet import open_file
 from wap.core.model.batch import StagedRows
 from wap.core.profile.footer_stats import BYTES, ROWS, Figure, FooterStats
 
-_FILES = 8  # spread over the batch; on object storage each costs a request
-_SLACK = 0.05  # of a logarithm, of the root of a share, and of a column's range
+_FILES = 8  # that are read, spread over the batch; on object storage each costs a request
+_SLACK = 0.05  # a change too small to count: in a logarithm, in the root of a share, or as a share of a range
 
 
 def footer_stats(staged: StagedRows, hidden: Collection[str]) -> FooterStats:
@@ -24,15 +24,15 @@ def footer_stats(staged: StagedRows, hidden: Collection[str]) -> FooterStats:
             for group in map(footer.row_group, range(footer.num_row_groups)):
                 for chunk in map(group.column, range(footer.num_columns)):
                     chunks[chunk.path_in_schema].append(chunk)
-    outline = {(ROWS, "count"): Figure(math.log(sum(file.rows for file in files) / len(staged.files)), _SLACK)}
+    stats = {(ROWS, "count"): Figure(math.log(sum(file.rows for file in files) / len(staged.files)), _SLACK)}
     for name in staged.schema.names:
         if name in chunks and name not in staged.partition_by:
-            outline |= {(name, kind): figure for kind, figure in _figures(chunks[name], rows, name in hidden)}
-    return outline
+            stats |= {(name, kind): figure for kind, figure in _figures(chunks[name], rows, name in hidden)}
+    return stats
 
 
 def _figures(chunks: list[Any], rows: int, hidden: bool) -> Iterator[tuple[str, Figure]]:
-    # A column packs smaller as it loses variety.
+    # A column with fewer distinct values compresses better.
     yield BYTES, Figure(math.log(sum(chunk.total_compressed_size for chunk in chunks) / rows), _SLACK)
     stats = [each for chunk in chunks if (each := chunk.statistics) is not None]
     yield "nulls", Figure(math.sqrt(sum(each.null_count or 0 for each in stats) / rows), _SLACK)

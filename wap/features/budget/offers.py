@@ -1,4 +1,4 @@
-"""An audit's soft checks, as options for a budget's controller: the work that each takes, and what points at it."""
+"""Describes an audit's soft checks as options for the controller, each with its work and its drift."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -11,16 +11,16 @@ from wap.core.profile.build import ScanMetrics
 from wap.core.profile.footer_stats import ROWS
 from wap.core.sql.relations import BATCH
 from wap.features.budget.choice import Option
-from wap.features.budget.learning import Record
+from wap.features.budget.learning import CheckRecord
 from wap.gate.audit.measure import Scanner
 from wap.gate.audit.sampling import HEAD_SHARE
 
 ANOMALY = "anomaly"  # the option of the whole profile
 OLD_ROWS = "anomaly of old rows"  # the part of it that looks for rows which an earlier partition has too
 SCAN, SAMPLE, GLIMPSE, HISTORY = (f"({name})" for name in ("scan", "sample", "glimpse", "history"))  # shared stages
-_DEAR = re.compile(r"\b(rlike|regexp|wap_)", re.IGNORECASE)
-_DEAR_CELLS = 5  # that a pattern or a Python function counts as
-_ELSEWHERE = 0.3  # of the batch's drift, for a check that names no column; and of its size's, for one that does
+_EXPENSIVE = re.compile(r"\b(rlike|regexp|wap_)", re.IGNORECASE)
+_EXPENSIVE_CELLS = 5  # that a pattern or a Python function counts as
+_INDIRECT_DRIFT = 0.3  # of the batch's drift, for a check that names no column; and of its size's, for one that does
 
 
 def shares_scan(metric: Metric) -> bool:
@@ -29,13 +29,13 @@ def shares_scan(metric: Metric) -> bool:
 
 def cells_of(scanner: Scanner, metrics: Iterable[Metric], keys: Sequence[PartitionKey]) -> int:
     return sum(
-        scanner.rows_read(metric, keys) * (_DEAR_CELLS if _DEAR.search(getattr(metric, "sql", "")) else 1)
+        scanner.rows_read(metric, keys) * (_EXPENSIVE_CELLS if _EXPENSIVE.search(getattr(metric, "sql", "")) else 1)
         for metric in dict.fromkeys(metrics)
     )
 
 
 def anomaly_in(column: str | None) -> str:
-    """The option of one column's anomalies, or of the row count's."""
+    """Returns the id of the option that looks for anomalies in one column or, for None, in the row count."""
     return f"{ANOMALY} in {column}" if column else f"{ANOMALY} of size"
 
 
@@ -45,7 +45,7 @@ class Offers:
     scanned: ScanMetrics
     keys: Sequence[PartitionKey]
     drift: Mapping[str, float]
-    records: Mapping[str, Record]
+    records: Mapping[str, CheckRecord]
 
     def of_checks(self, checks: Iterable[Check], hard: Collection[Metric]) -> Iterator[Option]:
         for check in checks:
@@ -55,7 +55,7 @@ class Offers:
             yield self._option(check.id, cells, check.column, holds=check.on_fail == "hold")
 
     def of_profile(self, *, judged: bool) -> Iterator[Option]:
-        """Whole, and where anomalies are `judged`, a column at a time."""
+        """Yields the option of the whole profile and, if anomalies are `judged`, one for the size and each column."""
         cells = {name: self._cells(own.values()) for name, own in self.scanned.items()}
         partitions, rows = len(self.keys), sum(map(self.scanner.rows.rows, self.keys))
         whole = {SCAN: sum(cells.values()), SAMPLE: self.sample_cells()}
@@ -68,7 +68,7 @@ class Offers:
                 yield self._option(anomaly_in(name), own, name, part_of=ANOMALY)
 
     def of_old_rows(self) -> Option:
-        """Only for a batch that echoes an earlier one, as a part of a sound batch may have more of them than usual."""
+        """Returns the option that looks for old rows in a part of the batch."""
         cells = {SAMPLE: self.sample_cells() * HEAD_SHARE, HISTORY: len(self.keys)}
         return Option(OLD_ROWS, cells, drift=1, part_of=ANOMALY)
 
@@ -81,12 +81,12 @@ class Offers:
     def _option(
         self, id_: str, cells: Mapping[str, int], column: str | None, *, holds: bool = True, part_of: str | None = None
     ) -> Option:
-        own = _ELSEWHERE * max(self.drift.values(), default=0) if column is None else self.drift.get(column, 0)
-        own = max(own, self.drift.get(ROWS, 0) * (1 if column is None else _ELSEWHERE))
-        return Option(id_, cells, holds, round(own, 3), self.records.get(id_, Record()), part_of)
+        own = _INDIRECT_DRIFT * max(self.drift.values(), default=0) if column is None else self.drift.get(column, 0)
+        own = max(own, self.drift.get(ROWS, 0) * (1 if column is None else _INDIRECT_DRIFT))
+        return Option(id_, cells, holds, round(own, 3), self.records.get(id_, CheckRecord()), part_of)
 
 
 def anomaly_finds(results: Iterable[CheckResult], columns: Iterable[str]) -> dict[str, bool]:
-    """For the options of the size and of these columns, whether they held a partition."""
+    """Tells, for the options of the row count and of these columns, whether each held a partition."""
     held = {result.column for result in results if result.kind is Kind.ANOMALY and result.status is Status.FAIL}
     return {anomaly_in(column): column in held for column in (None, *columns)}

@@ -1,4 +1,4 @@
-"""Settle: does what a budget left for later. A published partition that then fails loses its signal."""
+"""Does the work that a budget deferred. A published partition that then fails loses its signal."""
 
 import logging
 from collections import defaultdict
@@ -15,7 +15,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import PartitionVersion
 from wap.core.model.report import PartitionReport, Report
 from wap.core.model.timeline import in_time_order
-from wap.features.budget.deferred import Completed, completed
+from wap.features.budget.deferred import DeferredResults, run_deferred
 from wap.features.budget.learning import Memory
 from wap.features.budget.scheduler import source_of
 from wap.features.diagnosis.outside_causes import diagnose_held
@@ -31,24 +31,24 @@ log = logging.getLogger(__name__)
 
 
 def settle(ctx: TableContext, due_by: datetime | None = None) -> Report:
-    """Reports on the partitions whose checks it ran. With `due_by`, it does nothing unless something is due."""
+    """Does the deferred work, and reports on the partitions that it checked. With `due_by`, only if some is due."""
     budgets, checked = ctx.ledger.budgets, dict[PartitionKey, PartitionReport]()
-    debts = budgets.debts()
-    if due_by is None or any(debt.due <= due_by for debt in debts):
-        for own in _by_audit(debts, WorkKind.CHECKS):
-            checked |= {each.key: each for each in _check(ctx, own)}
-        debts = budgets.debts() if checked else debts
-        for own in _by_audit(debts, WorkKind.INCIDENT):
-            checked |= {each.key: each for each in _audited_in_full(ctx, own) if each.published}
+    pending = budgets.debts()
+    if due_by is None or any(work.due <= due_by for work in pending):
+        for own in _by_audit(pending, WorkKind.CHECKS):
+            checked |= {each.key: each for each in _run_checks(ctx, own)}
+        pending = budgets.debts() if checked else pending
+        for own in _by_audit(pending, WorkKind.INCIDENT):
+            checked |= {each.key: each for each in _audit_in_full(ctx, own) if each.published}
             budgets.clear(own)
-        for own in _by_audit(debts, WorkKind.DIAGNOSIS):
+        for own in _by_audit(pending, WorkKind.DIAGNOSIS):
             _diagnose(ctx, own)
             budgets.clear(own)
     return Report(ctx.name, None, tuple(checked.values()))
 
 
-def settle_due(ctx: TableContext) -> Sequence[PartitionReport]:
-    """After a publication, so that no daemon is needed. What is not done now stays owed."""
+def _settle_due(ctx: TableContext) -> Sequence[PartitionReport]:
+    """Does the deferred work if some is due. What fails is logged, and stays deferred."""
     try:
         return settle(ctx, datetime.now(UTC)).partitions
     except (WapError, OSError) as error:
@@ -60,7 +60,7 @@ class SettleDeferred(PipelineHook):
     """Runs the deferred work that is due after each publication and rollback, so that no daemon is needed."""
 
     def after_publish(self, ctx: TableContext, batch: Batch, report: Report) -> Report:
-        found = {each.key: each for each in settle_due(ctx)}
+        found = {each.key: each for each in _settle_due(ctx)}
         partitions = (
             replace(each, checks=found[each.key].checks, published=found[each.key].published)
             if each.key in found and each.published and each.deferred
@@ -80,44 +80,44 @@ class SettleDeferred(PipelineHook):
             ctx.ledger.budgets.owe([DeferredWork(a.id, key, WorkKind.CHECKS, a.batch, now) for a, key in unchecked])
 
     def after_rollback(self, ctx: TableContext) -> bool:
-        return bool(settle_due(ctx))
+        return bool(_settle_due(ctx))
 
 
-def _by_audit(debts: Sequence[DeferredWork], kind: WorkKind) -> list[list[DeferredWork]]:
-    """In the order of their partitions' times, so that each finds the history before it."""
+def _by_audit(pending: Sequence[DeferredWork], kind: WorkKind) -> list[list[DeferredWork]]:
+    """Groups one kind of work by audit, in the partitions' time order, so that each finds the history before it."""
     of_key, found = defaultdict(list), defaultdict(list)
-    for debt in (debt for debt in debts if debt.kind is kind):
-        of_key[debt.key].append(debt)
-    for debt in (debt for key in in_time_order(of_key) for debt in of_key[key]):
-        found[debt.audit].append(debt)
+    for work in (work for work in pending if work.kind is kind):
+        of_key[work.key].append(work)
+    for work in (work for key in in_time_order(of_key) for work in of_key[key]):
+        found[work.audit].append(work)
     return list(found.values())
 
 
-def _check(ctx: TableContext, debts: Sequence[DeferredWork]) -> Iterator[PartitionReport]:
-    budgets, state = ctx.ledger.budgets, sync_and_finish(ctx, [debt.key for debt in debts])
-    histories = {debt.key: state.history(debt.key) for debt in debts}
-    lasts = [(debt, own.last) for debt in debts if (own := histories[debt.key]).signal and own.last]
-    if audited_since := [debt for debt, last in lasts if last.batch == debt.batch and last.audit != debt.audit]:
+def _run_checks(ctx: TableContext, pending: Sequence[DeferredWork]) -> Iterator[PartitionReport]:
+    budgets, state = ctx.ledger.budgets, sync_and_finish(ctx, [work.key for work in pending])
+    histories = {work.key: state.history(work.key) for work in pending}
+    lasts = [(work, own.last) for work in pending if (own := histories[work.key]).signal and own.last]
+    if audited_since := [work for work, last in lasts if last.batch == work.batch and last.audit != work.audit]:
         budgets.clear(audited_since)  # only a batch's first audit leaves anything out
-    live = [debt for debt, last in lasts if last.audit == debt.audit]
+    live = [work for work, last in lasts if last.audit == work.audit]
     if not live or state.snapshot is None:
         return
     log.info("Running the checks that the budget left out of batch %s", live[0].batch)
-    audit = ctx.ledger.audits.get(live[0].audit, [debt.key for debt in live])
-    done = completed(ctx, audit, state.snapshot, histories)
-    for debt in live:
-        report, signal = done.partitions[debt.key], state.signals[debt.key]
-        if debt.key not in done.failed:
-            budgets.passed(debt, report, done.profiles.get(debt.key))
+    audit = ctx.ledger.audits.get(live[0].audit, [work.key for work in live])
+    done = run_deferred(ctx, audit, state.snapshot, histories)
+    for work in live:
+        report, signal = done.partitions[work.key], state.signals[work.key]
+        if work.key not in done.failed:
+            budgets.passed(work, report, done.profiles.get(work.key))
             yield replace(report, published=True, overridden_by=signal.overridden_by)
-        elif budgets.failed(debt, signal):
-            log.warning("The signal of %s, %s is withdrawn: it fails a check that was left out", audit.table, debt.key)
+        elif budgets.failed(work, signal):
+            log.warning("The signal of %s, %s is withdrawn: it fails a check that was left out", audit.table, work.key)
             yield report
     mirror_signals(ctx)
     budgets.learn(partial(_learn, audit.id, source_of(ctx.ledger.batch(audit.batch)), done))
 
 
-def _learn(audit: str, source: str, done: Completed, stored: Mapping[str, Any] | None) -> dict[str, Any]:
+def _learn(audit: str, source: str, done: DeferredResults, stored: Mapping[str, Any] | None) -> dict[str, Any]:
     memory = Memory.from_json(stored)
     memory.learn_finds(done.found)
     if done.failed:
@@ -126,23 +126,24 @@ def _learn(audit: str, source: str, done: Completed, stored: Mapping[str, Any] |
     return memory.to_json()
 
 
-def _audited_in_full(ctx: TableContext, debts: Sequence[DeferredWork]) -> Sequence[PartitionReport]:
-    """That opens their incidents. It is of the batch, where that is all that they have, so that it can be repaired."""
-    keys, batch = [debt.key for debt in debts], ctx.ledger.batch(debts[0].batch)
-    audit, state = ctx.ledger.audits.get(debts[0].audit, ()), sync_ledger(ctx, keys)
+def _audit_in_full(ctx: TableContext, pending: Sequence[DeferredWork]) -> Sequence[PartitionReport]:
+    """Audits failed partitions in full, which opens their incidents."""
+    keys, batch = [work.key for work in pending], ctx.ledger.batch(pending[0].batch)
+    audit, state = ctx.ledger.audits.get(pending[0].audit, ()), sync_ledger(ctx, keys)
     lasts = {key: state.history(key).last for key in keys if key not in state.signals}
     keys = [key for key, last in lasts.items() if last and last.audit == audit.id]
     if not keys or state.snapshot is None:
         return ()
     if audit.mode.adds or batch.mode.adds or not ctx.contents(batch):
         return audit_in_place(ctx, state.snapshot, keys, audit.parameters, complete=False).partitions
+    # The batch is all of their rows, so it is the batch that is audited, which can then be repaired.
     return [each for each in audit_and_publish(ctx, batch, audit.parameters, keys).partitions if each.key in keys]
 
 
-def _diagnose(ctx: TableContext, debts: Sequence[DeferredWork]) -> None:
-    batch, wanted = ctx.ledger.batch(debts[0].batch), {debt.key: debt for debt in debts}
-    keys = [each.key for each in ctx.ledger.incidents.held() if each.batch == batch.id and each.key in wanted]
+def _diagnose(ctx: TableContext, pending: Sequence[DeferredWork]) -> None:
+    batch, by_key = ctx.ledger.batch(pending[0].batch), {work.key: work for work in pending}
+    keys = [each.key for each in ctx.ledger.incidents.held() if each.batch == batch.id and each.key in by_key]
     audit = ctx.ledger.audits.latest(batch.id) if keys else None
-    if audit and audit.id == debts[0].audit and (contents := ctx.contents(batch)):
+    if audit and audit.id == pending[0].audit and (contents := ctx.contents(batch)):
         for key, diagnosis in diagnose_held(ctx, batch, audit, keys, contents).items():
-            ctx.ledger.budgets.diagnosed(wanted[key], diagnosis)
+            ctx.ledger.budgets.diagnosed(by_key[key], diagnosis)

@@ -1,4 +1,4 @@
-"""The record of one audit under a budget, and of what it left for later."""
+"""The record of one audit under a budget: what the controller knew, what it chose, and the time taken."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,10 +36,15 @@ class BudgetRun:
         return cls(row["batch"], row["at"], *chosen, row["seconds"], row["controller_seconds"])
 
     def to_json(self) -> dict[str, Any]:
-        told = {"batch": self.batch, "at": plain(self.at), "signs": self.situation.signs._asdict(), **vars(self.choice)}
+        fields = {
+            "batch": self.batch,
+            "at": plain(self.at),
+            "signs": self.situation.signs._asdict(),
+            **vars(self.choice),
+        }
         timed = {
             "budget": self.situation.seconds,
             "seconds": self.seconds,
             "controller_seconds": self.controller_seconds,
         }
-        return {**told, "left_out": self.left_out, **timed, "replays": self.replays}
+        return {**fields, "left_out": self.left_out, **timed, "replays": self.replays}

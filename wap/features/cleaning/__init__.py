@@ -1,1 +1,1 @@
-"""Finds the errors in some rows, and searches for the recipe that leaves them at their best."""
+"""Finds the errors in a source's rows, and searches for the recipe that best corrects them. Start from `clean`."""

@@ -1,4 +1,4 @@
-"""The operations worth trying on a column: those that suit its errors, its type and the contract."""
+"""Lists the operations worth trying on a column: those that suit its errors, its type and the contract."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from wap.features.cleaning.simulation import breached
 from wap.recipe import Blank, Impute, Limit, Normalise, Operation, Split, Vote
 from wap.recipe.values import MAX_SPELLINGS
 
-_WITNESSES = 3  # columns that are tried as a vote's or an imputation's groups
+_GROUPING_COLUMNS = 3  # columns that are tried as a vote's or an imputation's groups
 _ODDS = (2, 4)
 _LISTED = 20  # texts or numbers in one step
 
@@ -26,8 +26,8 @@ def candidates(findings: Findings, quality: Quality, name: str) -> list[Operatio
     series, errors = findings.profile.sample.columns[name], quality.errors[name]
     if not errors or not _may_change(findings, name):
         return []
-    found = list(_readings(findings, series, errors))
-    if name.lower() not in map(str.lower, findings.contract.key):  # to guess at a key is to make it another row
+    found = list(_parsing_steps(findings, series, errors))
+    if name.lower() not in map(str.lower, findings.contract.key):  # a guess at a key would make it another row
         found += [*_votes(findings, series, errors), *_spellings(series, errors)]
         found += [*_limits(findings, series), *_imputations(findings.contract, quality, series)]
     return list(dict.fromkeys(found))
@@ -37,7 +37,7 @@ def _may_change(findings: Findings, name: str) -> bool:
     return name not in findings.profile.sample.partition_by and not findings.contract.is_kept(name)
 
 
-def _readings(findings: Findings, series: Series, errors: Errors) -> Iterator[Operation]:
+def _parsing_steps(findings: Findings, series: Series, errors: Errors) -> Iterator[Operation]:
     names = list(findings.profile.sample.columns)
     for into in sorted({error.by[0] for error in errors.values() if error.kind is Kind.MISPLACED}):
         exposes = series.hidden and not findings.contract.is_sensitive(into)
@@ -54,13 +54,15 @@ def _readings(findings: Findings, series: Series, errors: Errors) -> Iterator[Op
 
 
 def _votes(findings: Findings, series: Series, errors: Errors) -> Iterator[Operation]:
-    """Always within groups. Over a whole column, a vote would take a later batch's new category for a slip."""
-    told = Counter(by for error in errors.values() if error.kind is not Kind.MISPLACED for by in error.by)
-    # Columns that tell about as many are ranked by how firmly they settle this one.
-    firm = [each.by.name for each in findings.conflicts.of[series.name] if each.by.name in told]
-    witnesses = list(dict.fromkeys([*firm[:1], *(by for by, _ in told.most_common(_WITNESSES))]))[:_WITNESSES]
-    groups: list[Sequence[str]] = [*([by] for by in witnesses), *combinations(witnesses, 2)]
-    groups += [(by, other) for by in witnesses for other in findings.conflicts.explaining[by, series.name][:2]]
+    """Yields votes within groups. A vote over a whole column would take a later batch's new category for a typo."""
+    pointing = Counter(by for error in errors.values() if error.kind is not Kind.MISPLACED for by in error.by)
+    # Columns that point out about as many errors are ranked by how firmly they determine this one.
+    firm = [each.by.name for each in findings.conflicts.of[series.name] if each.by.name in pointing]
+    grouping = list(dict.fromkeys([*firm[:1], *(by for by, _ in pointing.most_common(_GROUPING_COLUMNS))]))[
+        :_GROUPING_COLUMNS
+    ]
+    groups: list[Sequence[str]] = [*([by] for by in grouping), *combinations(grouping, 2)]
+    groups += [(by, other) for by in grouping for other in findings.conflicts.explaining[by, series.name][:2]]
     for by in groups:
         for typos in (True, False):
             yield from (Vote(column=series.name, by=tuple(by), odds=odds, typos=typos) for odds in _ODDS)
@@ -72,14 +74,14 @@ def _spellings(series: Series, errors: Errors) -> Iterator[Operation]:
         return
     for case in (None, "lower", "upper"):
         yield Normalise(column=series.name, trim=True, case=case)
-    # A table is right only for a text that always means the same.
+    # A table of spellings is right only for a text that always means the same.
     always = [pair for pair, count in pairs.most_common() if 2 * count > series.counts[pair[0]]]
     if always and not series.hidden:
         yield Normalise(column=series.name, spellings=tuple(sorted(always[:MAX_SPELLINGS])))
 
 
 def _limits(findings: Findings, series: Series) -> Iterator[Operation]:
-    """Only the sides that are broken, so that a first breach of another still holds its partition."""
+    """Yields limits for only the sides that are broken, so that a first breach of another still holds its partition."""
     if not is_number(series.type):
         return
     stated = findings.stated[series.name].limits
@@ -101,6 +103,6 @@ def _imputations(contract: Contract, quality: Quality, series: Series) -> Iterat
     if allowed.by != "best":
         yield from [Impute(column=series.name)] * (is_ordered or allowed.by != "median")
         return
-    for within in ((), *((by,) for by in quality.peers(series.name)[:_WITNESSES])):
+    for within in ((), *((by,) for by in quality.peers(series.name)[:_GROUPING_COLUMNS])):
         yield from [Impute(column=series.name, by="median", within=within)] * is_ordered
         yield Impute(column=series.name, by="mode", within=within)

@@ -1,4 +1,4 @@
-"""From an error profile to a recipe whose steps say why they won."""
+"""Chooses the recipe for an error profile, and notes on each step why it won."""
 
 from collections.abc import Collection
 from itertools import accumulate
@@ -28,7 +28,7 @@ def choose(findings: Findings, columns: Collection[str] | None = None) -> Recipe
 
 
 def _why(search: Search, before: Plan, step: Operation, later: list[Operation]) -> str:
-    """Each rival stands in its place, ahead of the column's later steps."""
+    """Explains a step by the quality with it, without it, and with each rival ahead of the column's later steps."""
 
     def score(plan: Plan) -> str:
         return f"{search.quality.score(plan.change):.4%}"
@@ -38,18 +38,18 @@ def _why(search: Search, before: Plan, step: Operation, later: list[Operation]) 
     for plan in sorted((search.run([other, *later], before) for other in others), key=lambda each: each.cost):
         rivals.setdefault(str(plan.steps[len(before.steps)]), plan)
     rivals.pop(str(step), None)
-    told = [
+    notes = [
         f"{words}: {score(plan)}{', but no simpler' * (plan.change <= own.change + 1e-9)}"
         for words, plan in list(rivals.items())[:_RIVALS]
     ]
     if later and (swapped := search.run([*later, step], before)).cost > own.cost:
-        told.insert(0, f"the same after the column's other steps: {score(swapped)}")
-    against = f"Rivals: {'; '.join(told)}." if told else "No other operation suits these errors and the contract."
+        notes.insert(0, f"the same after the column's other steps: {score(swapped)}")
+    against = f"Rivals: {'; '.join(notes)}." if notes else "No other operation suits these errors and the contract."
     return f"Quality is {score(own)} with it, and {score(search.run(later, before))} without. {against}"
 
 
 def _deduplication(findings: Findings) -> list[Operation]:
-    """It comes last, when copies that were spelt differently have become equal."""
+    """Returns a deduplication if one is called for. It goes last, once differently spelt copies have become equal."""
     if key := findings.contract.key:
         reason = f"The key ({', '.join(key)}) allows no copies"
     elif any(error.sure for error in findings.profile.duplicates.values()):

@@ -1,4 +1,4 @@
-"""Clean: the errors in a source, the best recipe for them, and the rows that it gives. Nothing is published."""
+"""Finds the errors in a source, the best recipe for them, and the rows that it gives. Nothing is published."""
 
 import json
 import logging
@@ -24,7 +24,7 @@ from wap.core.model.partition import Selection
 from wap.features.cleaning.choice import choose
 from wap.features.cleaning.detection import Findings, detect
 from wap.features.cleaning.outcome import Cleaning
-from wap.features.cleaning.reader import Reading
+from wap.features.cleaning.reader import RecipeReader
 from wap.features.recipes.apply import trace_recipe
 from wap.features.recipes.transform import stated_recipe
 from wap.gate.context import TableContext, scratch
@@ -36,7 +36,7 @@ from wap.recipe.intake import Intake
 from wap.recipe.operation import Changes
 
 log = logging.getLogger(__name__)
-_ERRORS = pa.schema(
+_ERROR_SCHEMA = pa.schema(
     {"row": pa.int64(), "column": pa.string(), "kind": pa.string(), "sure": pa.bool_()}
     | {"value": pa.string(), "by": pa.list_(pa.string())}
 )
@@ -44,7 +44,7 @@ _ERRORS = pa.schema(
 
 @dataclass(frozen=True)
 class Keeping:
-    """The files that the caller wants."""
+    """The files that the caller wants written."""
 
     out: Path | None = None
     errors: Path | None = None
@@ -53,44 +53,48 @@ class Keeping:
 
 
 def best_recipe(ctx: TableContext, raw: Contents, columns: Collection[str] | None = None) -> Recipe:
-    """With its notes, and only with steps for `columns` if they are given. It stores nothing."""
+    """Returns the best recipe with its notes, only for `columns` if they are given. It stores nothing."""
     if not raw.total_rows:
         return Recipe()
-    return _best(ctx, raw, detect(Reading(ctx, raw, Recipe()).sample(), ctx.resolved), columns)
+    return _choose_and_count(ctx, raw, detect(RecipeReader(ctx, raw, Recipe()).sample(), ctx.resolved), columns)
 
 
-def clean(ctx: TableContext, data: Any, partition: Mapping[str, object] | None, keeping: Keeping) -> Cleaning:
-    _require_own_files(data, [path for path in (keeping.out, keeping.errors) if path])
-    write_rows, write_errors = (path and saver(path, TABLE_WRITERS) for path in (keeping.out, keeping.errors))
+def clean(ctx: TableContext, data: Any, partition: Mapping[str, object] | None, outputs: Keeping) -> Cleaning:
+    _require_own_files(data, [path for path in (outputs.out, outputs.errors) if path])
+    write_rows, write_errors = (path and saver(path, TABLE_WRITERS) for path in (outputs.out, outputs.errors))
     path, named = ctx.layout.recipe_path(ctx.name), ctx.contract.recipe
     stands = named is not None and ctx.layout.recipe_path(named) == path
-    ctx = _ready_to_replace(ctx) if keeping.save and stands else ctx
-    wanted = expected_columns(ctx, ctx.snapshot())
+    ctx = _without_broken_recipe(ctx) if outputs.save and stands else ctx
+    expected = expected_columns(ctx, ctx.snapshot())
     declared = Selection.of(partition, ctx.contract.partition_by)
-    source = _placed(open_source(data, wanted, ctx.layout.locate))
+    source = _with_row_numbers(open_source(data, expected, ctx.layout.locate))
     with scratch(None if ctx.engine.is_local() else ctx.layout.staging(ctx.name)) as folder:
-        raw = Staging(ctx.engine, wanted, declared, folder / "raw").stage(source, {})
+        raw = Staging(ctx.engine, expected, declared, folder / "raw").stage(source, {})
         if not raw.total_rows:
             raise UsageError(f"There are no rows in {source.description}, so there is nothing to clean.")
-        sent = Reading(ctx, raw, Recipe())
-        _require_kept_columns(ctx.contract, sent.draft.schema.names)
+        reader = RecipeReader(ctx, raw, Recipe())
+        _require_kept_columns(ctx.contract, reader.draft.schema.names)
         log.info("Looking for errors")
-        findings = detect(sent.sample(), ctx.resolved)
-        done = Cleaning(ctx.name, _best(ctx, raw, findings), findings.profile, sent.rows)
-        if keeping.save:
-            done = replace(done, saved=_save(ctx, done.recipe, force=keeping.force), stands=stands)
+        findings = detect(reader.sample(), ctx.resolved)
+        done = Cleaning(ctx.name, _choose_and_count(ctx, raw, findings), findings.profile, reader.rows)
+        if outputs.save:
+            done = replace(done, saved=_save(ctx, done.recipe, force=outputs.force), stands=stands)
         if write_errors:
             write_errors(
-                pa.RecordBatchReader.from_batches(_ERRORS, _errors(sent, findings, ctx.resolved, folder / "sent"))
+                pa.RecordBatchReader.from_batches(
+                    _ERROR_SCHEMA, _error_rows(reader, findings, ctx.resolved, folder / "sent")
+                )
             )
         if write_rows:
             log.info("Writing the rows")
-            rows, uncast = Reading(ctx, raw, done.recipe).result(folder / "cleaned")
-            done = replace(done, out=keeping.out, written=write_rows(rows), uncast=uncast)
+            rows, uncast = RecipeReader(ctx, raw, done.recipe).result(folder / "cleaned")
+            done = replace(done, out=outputs.out, written=write_rows(rows), uncast=uncast)
     return done
 
 
-def _best(ctx: TableContext, raw: Contents, findings: Findings, columns: Collection[str] | None = None) -> Recipe:
+def _choose_and_count(
+    ctx: TableContext, raw: Contents, findings: Findings, columns: Collection[str] | None = None
+) -> Recipe:
     log.info("Searching for the best recipe")
     if not (recipe := choose(findings, columns)):
         return recipe
@@ -100,8 +104,8 @@ def _best(ctx: TableContext, raw: Contents, findings: Findings, columns: Collect
     return Recipe(tuple(step.model_copy(update={"changes": Changes(rows=n, of=rows)}) for step, n in counted if n))
 
 
-def _placed(source: Source) -> Source:
-    """Numbers the rows, as staging parts them by partition, and by whether they cast."""
+def _with_row_numbers(source: Source) -> Source:
+    """Numbers a source's rows, as staging splits them by partition and by whether they cast."""
 
     def numbered(stream: Stream) -> Iterator[pa.RecordBatch]:
         start = 0
@@ -116,18 +120,18 @@ def _placed(source: Source) -> Source:
     return replace(source, open=open_)
 
 
-def _errors(
-    sent: Reading, findings: Findings, resolved: ResolvedContract, folder: Location
+def _error_rows(
+    reader: RecipeReader, findings: Findings, resolved: ResolvedContract, folder: Location
 ) -> Iterator[pa.RecordBatch]:
-    is_whole = len(findings.profile.sample) == sent.rows
-    others = (detect(stretch, resolved).profile for stretch in sent.stretches(folder))
+    is_whole = len(findings.profile.sample) == reader.rows
+    others = (detect(chunk, resolved).profile for chunk in reader.chunks(folder))
     for profile in [findings.profile] if is_whole else others:
         log.info("Listing the errors up to row %d", profile.sample.places[-1])
-        yield from pa.Table.from_pylist(list(profile.listed()), _ERRORS).to_batches()
+        yield from pa.Table.from_pylist(list(profile.listed()), _ERROR_SCHEMA).to_batches()
 
 
-def _ready_to_replace(ctx: TableContext) -> TableContext:
-    """The recipe that is to be saved may be missing or broken as yet."""
+def _without_broken_recipe(ctx: TableContext) -> TableContext:
+    """Returns a context without the standing recipe if that recipe, about to be replaced, is missing or broken."""
     try:
         stated_recipe(ctx)
     except UsageError:
@@ -136,7 +140,7 @@ def _ready_to_replace(ctx: TableContext) -> TableContext:
 
 
 def _save(ctx: TableContext, found: Recipe, *, force: bool) -> Path:
-    """After the standing recipe's renames, under which the source was read."""
+    """Saves the recipe, behind the standing recipe's renames, under which the source was read."""
     recipe = Recipe((*Intake.of(stated_recipe(ctx)).mapping, *found))
     path = RECIPES / f"{ctx.name}.json"
     files.save(ctx.layout, {path: json.dumps(recipe.to_json(), indent=2, ensure_ascii=False) + "\n"}, force=force)
@@ -152,7 +156,7 @@ def _require_own_files(data: Any, paths: Sequence[Path]) -> None:
 
 
 def _require_kept_columns(contract: Contract, names: Sequence[str]) -> None:
-    """A misspelt name would leave the column that was meant unprotected."""
+    """Refuses a name under `keep` that the source lacks, as the column that was meant would be unprotected."""
     for name in contract.keep:
         if name.lower() not in map(str.lower, names):
             hint = did_you_mean(name, names) or " Mend the contract."

@@ -1,4 +1,4 @@
-"""Weighs what several dependencies say about each cell."""
+"""Finds the cells that conflict with a column's dependencies, weighing what each dependency says."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from pyarrow import types as kinds
 
 from wap.features.cleaning.dependencies import Dependency
 from wap.features.cleaning.errors import Error, Errors, Kind
-from wap.features.cleaning.sample import Sample, Sent, Series
-from wap.features.cleaning.typos import could_be_slip
+from wap.features.cleaning.sample import Sample, Series, Uncast
+from wap.features.cleaning.typos import could_be_typo
 
 # To replace a value that is not a misspelling, all of these must hold.
 _FIRM = 0.85  # the dependency's agreement
@@ -31,45 +31,46 @@ class Conflicts:
         self._balance = cache(self._balance_of)
 
     def established(self, series: Series) -> set[str]:
-        """The values that win some group, and so are no slips."""
+        """Returns the values that win in some group, and so are no typos."""
         return {series.values[code] for each in self.of[series.name] for code in np.unique(each.winner) if code >= 0}
 
     def errors(self, series: Series) -> Errors:
         claims: dict[int, list[Error]] = defaultdict(list)
         established = self.established(series)
         upheld = np.any([each.agrees for each in self._credible(series.name)], axis=0)
-        sent = np.array([isinstance(cell, Sent) for cell in series.cells])
+        is_uncast = np.array([isinstance(cell, Uncast) for cell in series.cells])
         for dependency in self._credible(series.name):
             by = dependency.by.name
             explained = dependency.explained(list(self._sample.columns.values()))
             self.explaining[by, series.name] = sorted(explained, key=lambda name: -explained[name].sum())
             odd = dependency.dissents & ~np.any([*explained.values(), upheld], axis=0)
             overrules = self._overrules(dependency)
-            for row in map(int, np.flatnonzero(odd | (sent & (dependency.winner >= 0)))):
+            for row in map(int, np.flatnonzero(odd | (is_uncast & (dependency.winner >= 0)))):
                 cell, meant = series.cells[row], series.values[dependency.winner[row]]
                 odds = dependency.votes[row] / max(dependency.own[row], 1)
-                if sent[row]:
+                if is_uncast[row]:
                     claims[row].append(Error(Kind.UNCAST, dependency.agreement >= _FIRM, meant, (by,)))
                 elif odds >= 2 and cell not in established and _is_typo(series, cell, meant):
                     claims[row].append(Error(Kind.TYPO, True, meant, (by,)))
                 elif odds >= 2 and dependency.is_informative:
-                    # Where the row's other cells speak against the witness, it is the witness that may be wrong.
+                    # Where the row's other cells speak against `by`, it is `by` that may be wrong.
                     sure = overrules and odds >= _ODDS and self._balance(by)[row] >= 0
                     claims[row].append(Error(Kind.DEPENDENCY, bool(sure), meant, (by,)))
         return {row: _verdict(each) for row, each in claims.items()}
 
     def _credible(self, name: str) -> list[Dependency]:
-        """Slips in a column break all of its dependencies alike. One that breaks far more often has real exceptions."""
+        """Returns a column's dependencies, less any that breaks far more often than the firmest one."""
+        # Typos in a column break all of its dependencies alike, so one that breaks more has real exceptions.
         noise = min((1 - each.agreement + 1 / each.tested for each in self.of[name]), default=0)
         return [each for each in self.of[name] if 1 - each.agreement <= _NOISIER * noise]
 
     def _balance_of(self, name: str) -> Sequence[int]:
-        """For each row, the dependencies that uphold its cell less those that go against it."""
+        """Counts, for each row, the dependencies that agree with its cell less those that disagree."""
         sides = [each.agrees.astype(int) - each.dissents for each in self.of[name] if each.is_informative]
         return list(np.sum([np.zeros(len(self._sample), int), *sides], axis=0))
 
     def _overrules(self, dependency: Dependency) -> bool:
-        """Unlike names and codes, amounts and times differ for real reasons, and coincide by chance."""
+        """Tells whether it may replace values. Amounts and times differ for real reasons, and coincide by chance."""
         dissents = dependency.dissents
         return bool(
             all(map(_holds_labels, (dependency.by, dependency.column)))
@@ -85,12 +86,12 @@ def _holds_labels(series: Series) -> bool:
 
 def _is_typo(series: Series, text: str, right: str) -> bool:
     return (
-        series.is_text and series.counts[text] <= max(_STRAY * series.counts[right], 1) and could_be_slip(text, right)
+        series.is_text and series.counts[text] <= max(_STRAY * series.counts[right], 1) and could_be_typo(text, right)
     )
 
 
 def _verdict(claims: Sequence[Error]) -> Error:
-    """Sure if most of the sure claims agree. The firmest come first."""
+    """Merges the claims on a cell, the firmest first, into one error. It is sure if most of the sure ones agree."""
     sure = [claim for claim in claims if claim.sure]
     for claim in sure:
         if 2 * len(alike := [each for each in sure if each.meant == claim.meant]) > len(sure):

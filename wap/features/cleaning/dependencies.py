@@ -1,4 +1,4 @@
-"""Columns that follow from others, and the rows that break with that."""
+"""Discovers columns that follow from other columns, and the rows that break such a dependency."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _CLUSTER_ROWS, _CLUSTER_SHARE, _CLUSTER_CHANCE = 3, 0.6, 0.01
 
 @dataclass(frozen=True)
 class Dependency:
-    """The arrays have an entry for each row."""
+    """The finding that `column` follows from `by`. Each array has an entry for each row."""
 
     by: Series
     column: Series
@@ -41,17 +41,17 @@ class Dependency:
 
     @cached_property
     def is_informative(self) -> bool:
-        """False where a column is all but constant, so that any groups would seem to settle it."""
+        """Whether the column varies enough to tell. Any groups would seem to determine one that is nearly constant."""
         return 1 - self.agreement <= _LEFT * _variety(self.column.codes[self.column.codes >= 0])
 
     def is_scattered(self, rows: Mask) -> bool:
-        """Whether these fall on the groups as slips would, by chance."""
+        """Tells whether these rows are spread over the groups by chance, as typos would be."""
         sizes = np.bincount(self.by.codes[self.winner >= 0])
         by_chance = np.sum(1 - (1 - rows.sum() / sizes.sum()) ** sizes)
         return bool(len(np.unique(self.by.codes[rows])) >= _SCATTER * by_chance)
 
     def explained(self, others: Sequence[Series]) -> dict[str, Mask]:
-        """By another column, the dissenting rows that share a value of it which mostly dissents. They are real."""
+        """Finds real exceptions: for each other column, the dissenting rows whose value of it mostly dissents."""
         found, tested = {}, self.agrees | self.dissents
         rate = self.dissents.sum() / max(tested.sum(), 1)
         for other in others if self.dissents.sum() >= _CLUSTER_ROWS else ():
@@ -102,5 +102,5 @@ def _dependency(by: Series, column: Series) -> Dependency | None:
 
 
 def _variety(codes: Codes) -> float:
-    """The share that do not have the commonest value."""
+    """Returns the share of the rows that do not have the commonest value."""
     return float(1 - np.bincount(codes).max() / len(codes)) if len(codes) else 0

@@ -1,4 +1,4 @@
-"""Makes the error profile of a sample."""
+"""Runs every error detector on a sample, and merges what they find into an error profile."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from wap.features.cleaning.conflicts import Conflicts
 from wap.features.cleaning.dependencies import discover
 from wap.features.cleaning.errors import Error, ErrorProfile, Errors, Kind, Unknown
 from wap.features.cleaning.sample import Cells, Sample, Series
-from wap.features.cleaning.typos import beyond_chance, typos
+from wap.features.cleaning.typos import doubt_chance_typos, typos
 from wap.features.recipes.stated import Stated, stated_by
 from wap.recipe import Extract
 
@@ -31,9 +31,9 @@ class Findings:
     conflicts: Conflicts
 
 
-def detect(sample: Sample, terms: ResolvedContract) -> Findings:
-    contract, said, columns = terms.contract, stated_by(terms), sample.columns
-    stated = {name: said.get(name.lower(), Stated()) for name in columns}
+def detect(sample: Sample, resolved: ResolvedContract) -> Findings:
+    contract, by_column, columns = resolved.contract, stated_by(resolved), sample.columns
+    stated = {name: by_column.get(name.lower(), Stated()) for name in columns}
     extractions = {n: numbers.extraction(s, decimal=contract.format.decimal) for n, s in columns.items()}
     moved, cells = missing_values.misplaced(sample), {}
     for name, series in columns.items():
@@ -51,14 +51,14 @@ def detect(sample: Sample, terms: ResolvedContract) -> Findings:
     for name, series in mended.columns.items():
         real = conflicts.established(series) | stated[name].values
         found = _merged(conflicts.errors(series), typos(series, real))
-        cells[name] = _merged(beyond_chance(series, found), cells[name])
+        cells[name] = _merged(doubt_chance_typos(series, found), cells[name])
     pairs = [(each.by.name, each.column.name) for each in dependencies if each.is_informative]
-    profile = ErrorProfile(sample, cells, duplicates(sample, contract.key), pairs)
+    profile = ErrorProfile(sample, cells, _duplicates(sample, contract.key), pairs)
     return Findings(profile, contract, stated, extractions, conflicts)
 
 
 def _merged(*found: Errors) -> Errors:
-    """A cell has one error: a sure one before a suspected one, then one that tells the right value, then the first."""
+    """Keeps one error for each cell: a sure one, then one that knows the right value, then the first."""
 
     def rank(error: Error) -> tuple[bool, bool]:
         return error.sure, error.meant is not Unknown.VALUE
@@ -74,11 +74,11 @@ def _mended(series: Series, errors: Errors) -> Series:
     return replace(series, cells=[meant.get(row, cell) for row, cell in enumerate(series.cells)]) if meant else series
 
 
-def duplicates(sample: Sample, key: Sequence[str]) -> Errors:
-    """Two equal sales can both be real. So a copy is sure only under a key, or where a column identifies the rows."""
+def _duplicates(sample: Sample, key: Sequence[str]) -> Errors:
+    """Finds repeated rows. Two equal sales can both be real, so a copy is sure only with a key or an identifier."""
     firsts = _firsts([*(series.cells for series in sample.columns.values()), *sample.nested])
     copies = [row for row, first in enumerate(firsts) if first != row]
-    error = Error(Kind.DUPLICATE, bool(key) or (bool(copies) and _has_identity(sample, firsts)))
+    error = Error(Kind.DUPLICATE, bool(key) or (bool(copies) and _has_identifier(sample, firsts)))
     named = [series for series in sample.columns.values() if series.name.lower() in map(str.lower, key)]
     found: Errors = {}
     if named and len(named) == len(key):
@@ -90,12 +90,12 @@ def duplicates(sample: Sample, key: Sequence[str]) -> Errors:
 
 
 def _firsts(columns: Sequence[Cells]) -> list[int]:
-    """For each row, the first that equals it."""
+    """Returns, for each row, the first row that equals it."""
     seen: dict[tuple[object, ...], int] = {}
     return [seen.setdefault(cells, row) for row, cells in enumerate(zip(*columns, strict=True))]
 
 
-def _has_identity(sample: Sample, firsts: Sequence[int]) -> bool:
+def _has_identifier(sample: Sample, firsts: Sequence[int]) -> bool:
     sizes = Counter(firsts)
     if len(sizes) < _LEAST_ROWS or len(sample.columns) < _LEAST_COLUMNS:
         return False

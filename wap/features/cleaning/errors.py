@@ -8,7 +8,7 @@ from typing import Any
 
 from wap.core.model.cells import as_text
 from wap.core.model.report import HIDDEN
-from wap.features.cleaning.sample import Cell, Sample, Sent
+from wap.features.cleaning.sample import Cell, Sample, Uncast
 
 
 class Kind(StrEnum):
@@ -51,7 +51,7 @@ class ErrorProfile:
         return [{"kind": kind, "column": column, "sure": sure, "count": n} for (kind, column, sure), n in ranked]
 
     def listed(self) -> Iterator[dict[str, Any]]:
-        """In the order of the rows."""
+        """Yields each error as a record, in the order of the rows."""
         columns: list[tuple[str | None, Errors]] = [(None, self.duplicates), *self.cells.items()]
         for row, position in sorted((row, n) for n, (_, errors) in enumerate(columns) for row in errors):
             name, errors = columns[position]
@@ -59,6 +59,6 @@ class ErrorProfile:
             if name is not None:
                 series = self.sample.columns[name]
                 cell = series.cells[row]
-                value = HIDDEN if series.hidden else as_text(cell.value if isinstance(cell, Sent) else cell)
+                value = HIDDEN if series.hidden else as_text(cell.value if isinstance(cell, Uncast) else cell)
             place = {"row": self.sample.places[row], "column": name}
             yield {**place, "kind": error.kind.value, "sure": error.sure, "value": value, "by": list(error.by)}

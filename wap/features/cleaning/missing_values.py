@@ -1,4 +1,4 @@
-"""Values that are missing, stand for none, or slipped into the column beside."""
+"""Finds values that are missing, that stand in for a missing one, or that have run into the next column."""
 
 import re
 from itertools import pairwise
@@ -31,6 +31,7 @@ def missing(series: Series) -> Errors:
 
 
 def disguised(series: Series, stated: Stated) -> Errors:
+    """Finds the placeholders, such as N/A or -999, that stand in for a missing value."""
     markers = {text for text in series.texts if is_marker(text) and text not in stated.values}
     others = {text: count for text, count in series.texts.items() if text not in markers}
     measures = sum(count for text, count in others.items() if _MEASURE.fullmatch(text)) if markers else 0
@@ -43,7 +44,7 @@ def disguised(series: Series, stated: Stated) -> Errors:
 
 
 def _nines(series: Series) -> dict[int, Error]:
-    """Such as -999, where no real value comes near. 999 is too often a price."""
+    """Finds placeholders such as -999 that no real value comes near. 999 is too often a price to be sure of."""
     if not is_number(series.type) or not (nines := _NINES & series.counts.keys()):
         return {}
     others = [value for value in series.counts if value not in nines]
@@ -59,7 +60,7 @@ def _nines(series: Series) -> dict[int, Error]:
 
 
 def misplaced(sample: Sample) -> dict[str, Errors]:
-    """As in `Leeds GB` beside a null country, where the next column's value has run into this one."""
+    """Finds cells that the next column's value has run into, such as `Leeds GB` beside a null country."""
     found: dict[str, Errors] = {}
     columns, pattern = list(sample.columns.values()), compiled(LAST_WORD)
     for series, into in pairwise(columns):

@@ -1,4 +1,4 @@
-"""Numbers that come with a unit, do not cast, break their limits or lie far out."""
+"""Finds numbers that come with a unit, do not cast, break their limits or are outliers."""
 
 import re
 from collections import Counter, defaultdict
@@ -9,7 +9,7 @@ import numpy as np
 from wap.core.sql.types import is_number
 from wap.features.cleaning.errors import Error, Errors, Kind
 from wap.features.cleaning.missing_values import is_marker
-from wap.features.cleaning.sample import Sent, Series, is_known, text_of
+from wap.features.cleaning.sample import Series, Uncast, is_known, text_of
 from wap.features.cleaning.simulation import as_type, breached, compiled, extracted
 from wap.features.recipes.stated import Stated
 from wap.recipe import Extract
@@ -55,22 +55,22 @@ _MULTIPLIERS = frozenset(
 
 
 def extraction(series: Series, *, decimal: str | None) -> Extract | None:
-    """For numbers that have one unit, however it is spelt. Text that always spells it one way is in order as it is."""
+    """Returns the step that strips a column's one unit, however spelt. Text that spells it one way needs none."""
     if not (series.is_text or is_number(series.type)):
         return None
     texts = {text: count for text, count in series.texts.items() if not is_marker(text)}
-    families: dict[str, Counter[str]] = defaultdict(Counter)
+    by_unit: dict[str, Counter[str]] = defaultdict(Counter)
     spellings, remarks = set[str](), Counter[str]()
     matches = {text: found for text in texts if (found := _MEASURED.fullmatch(text))}
     for text, found in matches.items():
-        if family := _family(found, is_text=series.is_text):
-            families[family][text] = texts[text]
-    if not families:
+        if unit := _unit_of(found, is_text=series.is_text):
+            by_unit[unit][text] = texts[text]
+    if not by_unit:
         return None
-    measured = max(families.values(), key=Counter.total)
+    measured = max(by_unit.values(), key=Counter.total)
     plain = compiled(PLAIN_NUMBER)
     bare = {t: n for t, n in texts.items() if plain.fullmatch(t.strip())} if series.is_text else series.counts
-    if measured.total() < _MOSTLY * sum(map(Counter.total, families.values())) or not _alike(measured, bare):
+    if measured.total() < _MOSTLY * sum(map(Counter.total, by_unit.values())) or not _is_same_scale(measured, bare):
         return None
     forms: Counter[str] = Counter({"": sum(bare.values())})
     for text, count in measured.items():
@@ -87,14 +87,14 @@ def extraction(series: Series, *, decimal: str | None) -> Extract | None:
 
 
 def _has_thousands(measured: Collection[str], texts: Collection[str], decimal: str | None) -> bool:
-    """1,251 by itself may be either, so the contract or another value must tell."""
+    """Tells whether commas group thousands. 1,251 alone is ambiguous, so the contract or another value must tell."""
     if not any("," in text for text in measured) or any(map(_DECIMAL_COMMA.search, texts)):
         return False
     return decimal == "." or (decimal is None and any(map(_DECIMAL_POINT.search, texts)))
 
 
-def _family(found: re.Match[str], *, is_text: bool) -> str | None:
-    """A letter that touches its number more often makes a code, such as 12G, than a measure."""
+def _unit_of(found: re.Match[str], *, is_text: bool) -> str | None:
+    """Returns the unit that a match spells. A lone letter that touches its number, as in 12G, more often is a code."""
     unit = (found["before"] or found["after"]).lower()
     if unit.isalpha() and len(unit) == 1 and not found["gap"] and (is_text or not found["after"].islower()):
         return None
@@ -103,8 +103,8 @@ def _family(found: re.Match[str], *, is_text: bool) -> str | None:
     return _UNITS.get(unit) or (unit.removesuffix("s") if found["gap"] and not is_text else None)
 
 
-def _alike(measured: Mapping[str, int], bare: Mapping[str, int]) -> bool:
-    """Whether those with the unit are on the scale of those without: 5% is not, among values such as 0.05."""
+def _is_same_scale(measured: Mapping[str, int], bare: Mapping[str, int]) -> bool:
+    """Tells whether the values with a unit are on the scale of those without: 5% is not, among values such as 0.05."""
     if sum(bare.values()) < _FEW:
         return True
     own = np.repeat([float(extracted(text)) for text in measured], list(measured.values()))
@@ -116,7 +116,7 @@ def _alike(measured: Mapping[str, int], bare: Mapping[str, int]) -> bool:
 
 
 def uncast(series: Series, extract: Extract | None) -> Errors:
-    """In a text column, those are suspect that keep it from being read as numbers."""
+    """Finds the values that did not cast or, in a text column, that keep it from being read as numbers."""
     found: dict[str, Error] = {}
     if series.is_text:
         odd = [t for t in series.texts if not compiled(PLAIN_NUMBER).fullmatch(t.strip()) and not is_marker(t)]
@@ -125,12 +125,12 @@ def uncast(series: Series, extract: Extract | None) -> Errors:
     for text in filter(compiled(extract.pattern).match, series.texts) if extract else ():
         if (meant := as_type(extracted(text), series.type)) is not None:
             found[text] = Error(Kind.UNCAST, meant=meant)
-    rows = ((row, text_of(cell), isinstance(cell, Sent)) for row, cell in enumerate(series.cells))
+    rows = ((row, text_of(cell), isinstance(cell, Uncast)) for row, cell in enumerate(series.cells))
     return {row: found.get(text or "", Error(Kind.UNCAST)) for row, text, is_sent in rows if is_sent or text in found}
 
 
 def out_of_range(series: Series, stated: Stated) -> Errors:
-    """Only a limit that the contract holds every row to is sure. Extreme values are often real."""
+    """Finds outliers and breaches of limits. Extremes are often real, so only a limit on every row makes one sure."""
     if not is_number(series.type) or not series.counts:
         return {}
     numbers = np.array([float(cell) for cell in series.cells if is_known(cell)])

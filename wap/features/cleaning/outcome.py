@@ -1,4 +1,4 @@
-"""What `clean` hands back."""
+"""The result of `clean`, and how it is printed."""
 
 import json
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Proposes updates of a contract's assertions, from the latest partition as it was sent."""
+"""Proposes new limits and values for the assertions that the data has moved past. A few stray values move none."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ _MOVED, _NEW_VALUE = 0.05, 0.01  # of a column's values; fewer are errors
 _FEWEST = 5  # rows
 _TAIL = (0.8, 0.98)  # the ranks between which a tail's length is measured, clear of the strays
 _MOST_VALUES = 20  # new ones; a column with more is no set
-_RECALLED = 50  # batches, among which the last with rows of its own is looked for
+_RECENT_BATCHES = 50  # batches, among which the last with rows of its own is looked for
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Update:
         return f"{self.column}: {change}. {self.outside:.1%} of its values fail now, and {self.still_outside:.1%} would"
 
 
-def updates(name: str, values: pa.ChunkedArray, stated: Stated) -> Iterator[Update]:
+def _updates(name: str, values: pa.ChunkedArray, stated: Stated) -> Iterator[Update]:
     present = values.drop_null()
     if is_number(values.type):
         numbers = present.cast(pa.float64(), safe=False).to_numpy()
@@ -86,8 +86,8 @@ class Updates:
 
 
 def proposed_updates(ctx: TableContext) -> Updates:
-    """Held or not, and before the standing recipe, which would hide what has moved."""
-    recent = ctx.ledger.batches.recent(_RECALLED)
+    """Judges by the latest partition as it was sent, held or not. The standing recipe would hide what has moved."""
+    recent = ctx.ledger.batches.recent(_RECENT_BATCHES)
     sent = next((each for each in recent if each.provenance.shape and each.rows and not each.expired), None)
     raw = raw_contents(batch_contents(ctx, sent)) if sent else None
     if not (sent and raw and raw.staged.files):
@@ -97,4 +97,4 @@ def proposed_updates(ctx: TableContext) -> Updates:
     ((_, sample),) = samples_of(scanner, [key], raw.folder)
     names = (name for name in sample.column_names if name.lower() in stated and name not in scanner.scope.hidden)
     names = (name for name in names if not scanner.scope.secrets.is_tainted(name, python_values(sample[name])))
-    return Updates(sent.id, key, tuple(u for name in names for u in updates(name, sample[name], stated[name.lower()])))
+    return Updates(sent.id, key, tuple(u for name in names for u in _updates(name, sample[name], stated[name.lower()])))

@@ -1,4 +1,4 @@
-"""What is wrong with a sample after some edits, measured with no clean copy. A cell that is in error counts 1."""
+"""Measures how much is wrong with a sample after some edits, with no clean copy. A cell in error counts 1."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -29,18 +29,18 @@ class Quality:
         self._sound, self._miss, self._spread = cache(self._sound_of), cache(self._miss_of), cache(self._spread_of)
         self._grouped = cache(self._grouped_by)
         wrong = ((name, row) for name, rows in self.errors.items() for row in rows)
-        self._at_first = sum(self._of_cell(name, row, self._columns[name].cells[row]) for name, row in wrong)
+        self._at_first = sum(self._cost_of(name, row, self._columns[name].cells[row]) for name, row in wrong)
 
     def change(self, name: str, edits: Mapping[int, Cell]) -> float:
-        """By how much they raise the count."""
+        """Returns by how much these edits of a column raise the count of what is wrong."""
         cells = self._columns[name].cells
-        return sum(self._of_cell(name, row, cell) - self._of_cell(name, row, cells[row]) for row, cell in edits.items())
+        return sum(self._cost_of(name, row, cell) - self._cost_of(name, row, cells[row]) for row, cell in edits.items())
 
     def score(self, change: float) -> float:
-        """The share of the cells that are in order."""
+        """Returns the share of the cells that are in order after such a change."""
         return max(1 - (self._at_first + change) / max(len(self._findings.profile.sample) * len(self._columns), 1), 0)
 
-    def _of_cell(self, name: str, row: int, cell: Cell) -> float:
+    def _cost_of(self, name: str, row: int, cell: Cell) -> float:
         error, sent = self.errors[name].get(row), self._columns[name].cells[row]
         if cell is sent or cell == sent:
             return 0 if error is None else _GAP if error.kind is Kind.MISSING else 1
@@ -71,7 +71,7 @@ class Quality:
         return [(row, cell) for row, cell in enumerate(cells) if is_known(cell) and row not in errors]
 
     def _spread_of(self, name: str) -> tuple[float, float]:
-        """The range of its sound numbers, and their mean distance from the median."""
+        """Returns the range of a column's sound numbers, and their mean distance from the median."""
         numbers = np.array([float(cell) for _, cell in self._sound(name)] or [0])
         numbers = numbers[np.isfinite(numbers)] if np.isfinite(numbers).any() else np.zeros(1)
         return float(np.ptp(numbers)) or 1, float(np.mean(abs(numbers - np.median(numbers)))) or 1
@@ -83,7 +83,7 @@ class Quality:
         return dict(groups)
 
     def _miss_of(self, name: str, by: str | None, group: Cell, guess: Cell) -> float:
-        """From 0 to 1: how wrong the guess would be for the rows like this one whose value is known."""
+        """Returns how wrong the guess would be, from 0 to 1, for the rows of this group whose value is known."""
         known = self._grouped(name, by).get(group) if group is not None else None
         return self._distance(name, known or self._grouped(name, None).get(None, []), guess)
 
@@ -96,13 +96,13 @@ class Quality:
         return float(np.mean(off / (1 + off)))
 
     def _peers(self, name: str) -> list[str]:
-        """The columns within whose groups one half of the known values best foretells the other, the best first."""
-        overall = self._held_out(name, None)
+        """Returns the columns in whose groups half of the known values predict the other half, the best first."""
+        overall = self._holdout_error(name, None)
         others = [s.name for s in self._columns.values() if s.name != name and _has_groups(s)][:_PEER_COLUMNS]
-        misses = {by: self._held_out(name, by) for by in others}
+        misses = {by: self._holdout_error(name, by) for by in others}
         return sorted((by for by in others if misses[by] < _PEER_GAIN * overall), key=misses.__getitem__)
 
-    def _held_out(self, name: str, by: str | None) -> float:
+    def _holdout_error(self, name: str, by: str | None) -> float:
         method = "median" if is_number(self._columns[name].type) else "mode"
         groups = [known for known in self._grouped(name, by).values() if len(known) > 1]
         missed = sum(len(known) * self._distance(name, known[1::2], usual(known[::2], method)) for known in groups)

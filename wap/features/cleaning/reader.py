@@ -12,7 +12,7 @@ from wap.core.model.batch import Contents
 from wap.core.model.cells import as_text
 from wap.core.sql.relations import ROW_NUMBER, WRITTEN_ORDER
 from wap.core.sql.text import quote_all
-from wap.features.cleaning.sample import Sample, Sent, Series
+from wap.features.cleaning.sample import Sample, Series, Uncast
 from wap.features.recipes.apply import runs_of
 from wap.gate.context import TableContext
 from wap.recipe import Recipe
@@ -24,7 +24,7 @@ _LEAST_ROWS = 200
 _RUNS = 200  # of neighbouring rows in a sample. Single rows would make the lines of one order look like strays
 
 
-class Reading:
+class RecipeReader:
     """Reads the rows that a recipe makes of a batch. The batch must have rows."""
 
     def __init__(self, ctx: TableContext, contents: Contents, recipe: Recipe) -> None:
@@ -33,7 +33,7 @@ class Reading:
         self.draft, self.rows = self._run.draft, contents.total_rows
 
     def sample(self) -> Sample:
-        """All rows, or runs of them from all over."""
+        """Returns all rows or, if there are too many, runs of neighbouring rows from all over the batch."""
         size, where = self._sample_size, "TRUE"
         if size < self.rows:
             parts = (*quote_all(self.draft.scope.partition_by), f"{ROW_NUMBER} div {max(size // _RUNS, 1)}")
@@ -42,8 +42,8 @@ class Reading:
         found = self._engine.fetch(self._run.query(f"{self._sql(where)} LIMIT {size}"))
         return self._as_sample(found.rename_columns(self._schema.names).cast(self._schema))
 
-    def stretches(self, folder: Location) -> Iterator[Sample]:
-        """All rows in their order, in equal stretches no longer than a sample."""
+    def chunks(self, folder: Location) -> Iterator[Sample]:
+        """Yields all rows in their order, in equal chunks no longer than a sample."""
         size = -(-self.rows // -(-self.rows // self._sample_size))
         waiting = self._schema.empty_table()
         for batch in self._saved(folder):
@@ -55,7 +55,7 @@ class Reading:
             yield self._as_sample(waiting)
 
     def result(self, folder: Location) -> tuple[pa.RecordBatchReader, int]:
-        """The rows, and the count of values that did not cast. A column that has one is given as text."""
+        """Returns the rows, and the count of values that did not cast. A column with any such value becomes text."""
         draft, batches = self.draft, self._saved(folder)
         left, paths = dict.fromkeys(draft.as_sent, 0), [path for path, _ in data_files(folder)]
         for batch in read_batches(paths, pa.schema([self._schema.field(sent(p)) for p in left])) if left else ():
@@ -100,11 +100,11 @@ class Reading:
             cells = rows[position].to_pylist()
             if position in draft.as_sent:
                 pairs = zip(cells, rows[sent(position)].to_pylist(), strict=True)
-                cells = [cell if came is None else Sent(came) for cell, came in pairs]
+                cells = [cell if came is None else Uncast(came) for cell, came in pairs]
             if kinds.is_nested(field.type):
                 nested.append(list(map(repr, cells)))
             else:
-                as_sent = (cell.value if isinstance(cell, Sent) else cell for cell in cells)
+                as_sent = (cell.value if isinstance(cell, Uncast) else cell for cell in cells)
                 hidden = field.name in draft.scope.hidden or draft.scope.secrets.is_tainted(field.name, as_sent)
                 columns[field.name] = Series(field.name, field.type, cells, hidden)
         return Sample(columns, [place + 1 for place in rows[ROW_NUMBER].to_pylist()], draft.scope.partition_by, nested)

@@ -16,24 +16,24 @@ Cells = Sequence[Cell]
 Codes = NDArray[np.int64]
 
 
-class Sent(NamedTuple):
+class Uncast(NamedTuple):
     """A value that did not cast, as it came."""
 
     value: Any
 
 
 def text_of(cell: Cell) -> str | None:
-    value = cell.value if isinstance(cell, Sent) else cell
+    value = cell.value if isinstance(cell, Uncast) else cell
     return value if isinstance(value, str) else None
 
 
 def is_known(cell: Cell) -> bool:
-    return cell is not None and not isinstance(cell, Sent) and cell == cell  # NaN is not
+    return cell is not None and not isinstance(cell, Uncast) and cell == cell  # NaN is not
 
 
 @dataclass(frozen=True)
 class Series:
-    """One column."""
+    """One column of a sample."""
 
     name: str
     type: pa.DataType
@@ -46,12 +46,12 @@ class Series:
 
     @cached_property
     def counts(self) -> Counter[Cell]:
-        """Of the known values, in the order in which they first come."""
+        """The count of each known value, in the order in which they first come."""
         return Counter(filter(is_known, self.cells))
 
     @cached_property
     def texts(self) -> Counter[str]:
-        """Of its text: all of it, or what did not cast."""
+        """The count of each text: all values of a text column, or else those that did not cast."""
         return self.counts if self.is_text else Counter(t for cell in self.cells if (t := text_of(cell)) is not None)
 
     @cached_property

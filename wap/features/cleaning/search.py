@@ -1,4 +1,4 @@
-"""The search for the operations, and their order, that leave the least wrong."""
+"""Searches for the operations, and the order of them, that leave the least wrong."""
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -10,16 +10,16 @@ from wap.features.cleaning.candidates import candidates
 from wap.features.cleaning.detection import Findings
 from wap.features.cleaning.quality import Quality
 from wap.features.cleaning.sample import Cell, Cells
-from wap.features.cleaning.simulation import reads, tried
+from wap.features.cleaning.simulation import reads, simulate
 from wap.recipe import Impute, Normalise, Operation, Split, Vote
 
 _Edits = frozenset[tuple[int, Cell]]  # how a column differs from what was sent
 _STEP = 0.05  # of a cell in error: what a step costs, so that of equal recipes the shorter wins
 _PER_SPELLING = 0.02  # a table of this file's values serves the next one less than a rule does
-_PER_RISK = 0.005  # for a vote that may replace any value, and for each column that a step leans on
+_PER_RISK = 0.005  # for a vote that may replace any value, and for each column that a step depends on
 _BEAM, _DEPTH = 5, 4  # recipes kept at each length, and steps for one column in one sweep
-_EVERY_ORDER = 3  # columns; so few that lean on each other are tried in every order
-_NONE: _Edits = frozenset()
+_EVERY_ORDER = 3  # columns; so few that depend on each other are tried in every order
+_NO_EDITS: _Edits = frozenset()
 
 
 @dataclass(frozen=True)
@@ -43,41 +43,41 @@ class Search:
         self._change = cache(self._change_of)
 
     def best(self) -> Plan:
-        """Columns that do not lean on each other are independent, so their order is not searched."""
+        """Returns the cheapest plan. Only the order of columns that depend on each other is searched."""
         plan = Plan()
         for cluster in self._clusters():
             orders = permutations(cluster) if len(cluster) <= _EVERY_ORDER else [cluster]
-            plan = min((self._swept(plan, order) for order in orders), key=lambda each: each.cost)
+            plan = min((self._sweep(plan, order) for order in orders), key=lambda each: each.cost)
         return plan
 
     def run(self, steps: Sequence[Operation], plan: Plan | None = None) -> Plan:
         return reduce(self.then, steps, plan or Plan())
 
     def then(self, plan: Plan, step: Operation) -> Plan:
-        inputs = {name: plan.edits.get(name, _NONE) for name in reads(step)}
+        inputs = {name: plan.edits.get(name, _NO_EDITS) for name in reads(step)}
         if isinstance(step, Normalise) and step.spellings:  # a table lists only what earlier steps left
             left = set(self._cells(step.column, inputs[step.column]))
             step = step.model_copy(update={"spellings": tuple(pair for pair in step.spellings if pair[0] in left)})
         if (key := (step, tuple(inputs.values()))) not in self._outcomes:
             cells = {name: self._cells(name, edits) for name, edits in inputs.items()}
-            made = tried(step, cells, self._sample, self._contract)
+            made = simulate(step, cells, self._sample, self._contract)
             self._outcomes[key] = {n: frozenset((dict(inputs[n]) | new).items()) for n, new in made.items() if new}
         outcome = self._outcomes[key]
         change = sum(self._change(name, edits) - self._change(name, inputs[name]) for name, edits in outcome.items())
         return Plan((*plan.steps, step), {**plan.edits, **outcome}, plan.change + change, plan.price + _price(step))
 
-    def _swept(self, plan: Plan, order: Sequence[str]) -> Plan:
-        """A second sweep finds what a column's steps could not do until later columns were mended."""
-        return reduce(self._extended, [*order, *order[:-1]], plan)
+    def _sweep(self, plan: Plan, order: Sequence[str]) -> Plan:
+        """Extends a plan by each column, twice: some steps work only once later columns have been corrected."""
+        return reduce(self._beam_search, [*order, *order[:-1]], plan)
 
-    def _extended(self, start: Plan, name: str) -> Plan:
-        best, beam, seen = start, [start], {start.edits.get(name, _NONE): start.cost}
+    def _beam_search(self, start: Plan, name: str) -> Plan:
+        best, beam, seen = start, [start], {start.edits.get(name, _NO_EDITS): start.cost}
         for _ in range(_DEPTH):
             longer = [each for plan in beam for each in self._longer(plan, name)]
             beam = []
             # Steps that commute reach the same cells, and only the cheapest way there is followed.
             for plan in sorted(longer, key=lambda each: each.cost):
-                edits = plan.edits.get(name, _NONE)
+                edits = plan.edits.get(name, _NO_EDITS)
                 if plan.cost < seen.get(edits, math.inf) and len(beam) < _BEAM:
                     seen[edits] = plan.cost
                     beam.append(plan)
@@ -85,8 +85,9 @@ class Search:
         return best
 
     def _longer(self, plan: Plan, name: str) -> Iterator[Plan]:
-        """Values that were made up must not vote. No step takes back what a vote spoilt, so one must gain at once."""
+        """Yields the plans that have one more step for this column."""
         own = [step for step in plan.steps if step.subject == name]
+        # Imputed values must not vote. No step takes back what a vote spoilt, so a vote must gain at once.
         is_filled = any(isinstance(step, Impute) for step in own)
         for step in self.candidates[name]:
             if step not in own and not (is_filled and isinstance(step, Vote)):
@@ -95,17 +96,17 @@ class Search:
                     yield longer
 
     def _clusters(self) -> list[list[str]]:
-        """In each, a column comes after those that it leans on, as far as that can be."""
-        leans = {
+        """Groups the columns that depend on each other. Each comes after those that it depends on, where it can."""
+        needs = {
             name: {other for step in steps for other in reads(step)[1:] if other in self.candidates}
             for name, steps in self.candidates.items()
         }
         order, splits = list[str](), {n for n, steps in self.candidates.items() if isinstance(steps[0], Split)}
-        while waiting := [name for name in leans if name not in order]:
-            order.append(min(waiting, key=lambda name: (name not in splits, len(leans[name].difference(order)))))
+        while waiting := [name for name in needs if name not in order]:
+            order.append(min(waiting, key=lambda name: (name not in splits, len(needs[name].difference(order)))))
         clusters: list[set[str]] = []
         for name in order:
-            joined = {name, *leans[name]}
+            joined = {name, *needs[name]}
             clusters = [c for c in clusters if not c & joined] + [joined.union(*(c for c in clusters if c & joined))]
         return sorted((sorted(each, key=order.index) for each in clusters), key=lambda each: order.index(each[0]))
 

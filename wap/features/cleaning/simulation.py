@@ -1,4 +1,4 @@
-"""What operations do to a sample. Their SQL is the authority: these spare the search a query for each try."""
+"""Simulates operations on a sample, which spares the search a query for each try. Their SQL is the authority."""
 
 import re
 from collections import Counter, defaultdict
@@ -13,7 +13,7 @@ from pyarrow import types as kinds
 
 from wap.core.contract.model import Contract
 from wap.core.sql.types import is_number
-from wap.features.cleaning.sample import Cell, Cells, Sample, Sent, is_known, text_of
+from wap.features.cleaning.sample import Cell, Cells, Sample, Uncast, is_known, text_of
 from wap.recipe import Blank, Extract, Impute, Limit, Normalise, Operation, Split, Vote
 from wap.recipe.bounds import BREACHES
 from wap.recipe.texts import FLOAT_NOISE, GROUPED_NUMBER, LAST_WORD, NOISELESS_PLACES
@@ -24,13 +24,13 @@ Edits = dict[int, Cell]  # by row
 
 
 def reads(operation: Operation) -> tuple[str, ...]:
-    """The columns that it looks at, its own first."""
+    """Returns the columns that an operation reads, its own first."""
     others = operation.by if isinstance(operation, Vote) else operation.within if isinstance(operation, Impute) else ()
     return (str(operation.subject), *others, *([operation.into] if isinstance(operation, Split) else ()))
 
 
-def tried(operation: Operation, cells: Mapping[str, Cells], sample: Sample, contract: Contract) -> dict[str, Edits]:
-    """By column. `cells` has those that it reads, as earlier steps left them."""
+def simulate(operation: Operation, cells: Mapping[str, Cells], sample: Sample, contract: Contract) -> dict[str, Edits]:
+    """Returns an operation's edits by column. `cells` has the columns that it reads, as earlier steps left them."""
     name = str(operation.subject)
     own, *by = (cells[each] for each in reads(operation))
     if isinstance(operation, Split):
@@ -39,14 +39,14 @@ def tried(operation: Operation, cells: Mapping[str, Cells], sample: Sample, cont
         return {name: _vote(operation, own, _groups(sample, by))}
     if isinstance(operation, Impute):
         return {name: _impute(operation, own, _groups(sample, by), sample, contract)}
-    change = _on_values(operation, sample.columns[name].type)
+    change = _cell_function(operation, sample.columns[name].type)
     changes = {cell: new for cell in set(own) if cell is not None and cell == cell and (new := change(cell)) != cell}
     return {name: {row: changes[cell] for row, cell in enumerate(own) if cell in changes}}
 
 
 @lru_cache(maxsize=256)
-def compiled(java: str) -> re.Pattern[str]:
-    return re.compile(java.replace(r"\z", r"\Z"), re.ASCII)
+def compiled(java_pattern: str) -> re.Pattern[str]:
+    return re.compile(java_pattern.replace(r"\z", r"\Z"), re.ASCII)
 
 
 def edit_distance(one: str, other: str) -> int:
@@ -56,14 +56,14 @@ def edit_distance(one: str, other: str) -> int:
 
 
 def is_misspelt(text: str, right: str) -> bool:
-    """As `Vote` judges it."""
+    """Tells whether `Vote` would take the text for a misspelling of `right`."""
     allowed = max(len(right), 2) // 2
     is_comparable = abs(len(text) - len(right)) <= allowed and max(len(text), len(right)) <= LONGEST_COMPARED
     return is_comparable and edit_distance(text, right) <= allowed
 
 
 def as_type(text: str, type_: pa.DataType) -> Cell:
-    """Null where the type would change a number. A type that is neither text nor a number leaves it as text."""
+    """Casts text to a number's type, or to None if that would change the number. For other types it stays text."""
     if not is_number(type_):
         return text
     try:
@@ -75,13 +75,13 @@ def as_type(text: str, type_: pa.DataType) -> Cell:
 
 
 def breached(bounds: Mapping[str, int | float], value: Cell) -> int | float | None:
-    """The limit that a number is past."""
+    """Returns the limit that a number is past, if any."""
     exact: Callable[[Any], Any] = (lambda bound: Decimal(str(bound))) if isinstance(value, Decimal) else lambda b: b
     return next((bound for name, bound in bounds.items() if BREACHES[name][1](value, exact(bound))), None)
 
 
 def extracted(text: str) -> str:
-    """The number in a text that `Extract` matches."""
+    """Returns the number in a text that `Extract` matches."""
     number = compiled(GROUPED_NUMBER).findall(text)[0].replace(",", "")
     if compiled(FLOAT_NOISE).match(number):
         number = f"{Decimal(number).quantize(Decimal(10) ** -NOISELESS_PLACES, ROUND_HALF_UP):f}"
@@ -92,7 +92,7 @@ def usual(values: Sequence[Cell], by: str) -> Cell:
     return median_low(values) if by == "median" else min(Counter(values).items(), key=lambda v: (-v[1], v[0]))[0]
 
 
-def _on_values(operation: Operation, type_: pa.DataType) -> Callable[[Cell], Cell]:
+def _cell_function(operation: Operation, type_: pa.DataType) -> Callable[[Cell], Cell]:
     if isinstance(operation, Blank):
         texts, numbers = operation.texts, operation.numbers
         return lambda cell: None if cell in numbers or (text_of(cell) or "").strip(" ") in texts else cell
@@ -103,7 +103,7 @@ def _on_values(operation: Operation, type_: pa.DataType) -> Callable[[Cell], Cel
         bounds, to_null = operation.bounds, operation.to == "null"
 
         def limited(cell: Cell) -> Cell:
-            if isinstance(cell, Sent) or (bound := breached(bounds, cell)) is None:
+            if isinstance(cell, Uncast) or (bound := breached(bounds, cell)) is None:
                 return cell
             return None if to_null else _or(as_type(str(bound), type_), cell)
 
@@ -124,7 +124,7 @@ def _or(cell: Cell, otherwise: Cell) -> Cell:
 
 
 def _groups(sample: Sample, by: Sequence[Cells]) -> Iterable[Sequence[int]]:
-    """The rows of a partition that agree on these columns, and are known in each."""
+    """Groups the rows by partition and by these columns, leaving out the rows where one of those is unknown."""
     groups: dict[tuple[Cell, ...], list[int]] = defaultdict(list)
     for row, key in enumerate(zip(sample.partitions, *by, strict=True)):
         groups[key].append(row)
@@ -136,13 +136,13 @@ def _vote(vote: Vote, cells: Cells, groups: Iterable[Sequence[int]]) -> Edits:
     for rows in groups:
         if len(rows) <= vote.odds or len(counts := Counter([cells[row] for row in rows])) == 1:
             continue
-        votes = {cell: count for cell, count in counts.items() if cell is not None and not isinstance(cell, Sent)}
+        votes = {cell: count for cell, count in counts.items() if cell is not None and not isinstance(cell, Uncast)}
         winner = max(votes, key=votes.__getitem__, default=None)
         if winner is None or 2 * votes[winner] <= sum(votes.values()):
             continue
         losers = {cell for cell in counts if cell is not None and votes[winner] >= vote.odds * votes.get(cell, 1)}
         if vote.typos:
-            losers = {c for c in losers if isinstance(c, Sent) or (isinstance(c, str) and is_misspelt(c, winner))}
+            losers = {c for c in losers if isinstance(c, Uncast) or (isinstance(c, str) and is_misspelt(c, winner))}
         edits |= {row: winner for row in rows if cells[row] in losers}
     return edits
 
@@ -151,7 +151,7 @@ def _impute(impute: Impute, cells: Cells, groups: Iterable[Sequence[int]], sampl
     allowed, partitions = contract.imputation(impute.column), sample.partitions
     assert allowed is not None
     sizes = Counter(partitions)
-    nulls = Counter(p for p, cell in zip(partitions, cells, strict=True) if cell is None or isinstance(cell, Sent))
+    nulls = Counter(p for p, cell in zip(partitions, cells, strict=True) if cell is None or isinstance(cell, Uncast))
     edits: Edits = {}
     for rows in groups:
         gaps, partition = [row for row in rows if cells[row] is None], partitions[rows[0]]

@@ -1,1 +1,1 @@
-"""Names the cause of a hold from a partition's rows and those of its neighbours, and proposes what would undo it."""
+"""Ranks the causes of a held partition, and proposes fixes. Start from `outside_causes`, which calls `diagnose`."""

@@ -1,4 +1,4 @@
-"""The change to a table's intake that would fit a source's new shape."""
+"""Works out the change to a table's intake that would fit a source's new shape."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Fitting:
 
 
 def fitting(case: Case, shape: Shape, dates: Collection[Sequence[str]]) -> Fitting:
-    """`dates` has, for each column whose values did not cast, the orders of day and month that would read them all."""
+    """Returns the adaptation. `dates` has, for each column that did not cast, the patterns that would read it all."""
     parts = [*_names(case), *_types(case, shape), *map(_dates, dates)]
     mapping = Recipe(tuple(operation for part in parts for operation in part.adaptation.mapping))
     adaptation = Adaptation(mapping, tuple(dict.fromkeys(each for part in parts for each in part.adaptation.dates)))
@@ -42,7 +42,7 @@ def _names(case: Case) -> Iterator[Fitting]:
         slight = f"only its profile says that {each.sent} is {each.old}" if each.is_by_profile else None
         yield Fitting(Adaptation(Recipe.of(Rename(column=each.sent, to=each.old))), advice, doubt or slight)
     needed = {name.lower() for name in (*contract.columns, *contract.key)}
-    for lost in (f for f in case.wanted if not find_field(case.schema, f.name)):
+    for lost in (f for f in case.expected if not find_field(case.schema, f.name)):
         if lost.name != IMPUTED and all(lost.name != each.old for each in found):
             objection = f"the contract requires {lost.name}" if lost.name.lower() in needed else None
             caution = f"{lost.name} would be null from now on, though the source may have lost it by a fault"

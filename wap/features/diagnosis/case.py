@@ -1,4 +1,4 @@
-"""What is known of a held partition, and what may be suspected of it."""
+"""The facts about a held partition, and the suspicions and fixes that the detectors derive from them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,17 +18,17 @@ from wap.features.diagnosis.sample import Sample, Values
 from wap.recipe import Recipe
 
 # What is taken off a suspicion's weight, by how the audit points at its column.
-_BESIDE, _WARNED, UNNAMED = 0.7, 2.5, 4.0
+_BESIDE, _WARNED, _UNNAMED = 0.7, 2.5, 4.0
 _MOST_SUSPECTS = 16  # columns
 _FEWEST_ROWS, _FEWEST_NEIGHBOURS = 30, 6  # with less than both to go by, anything looks like a fault
 
 
 @dataclass(frozen=True)
 class Doubt:
-    """What a sample cannot settle. All rows are tested, and one that meets the condition is an objection."""
+    """A question that a sample cannot settle. All rows are tested, and any that meets the condition is an objection."""
 
     column: str
-    condition: Callable[[str], str]  # of the SQL for the column's value as it came
+    condition: Callable[[str], str]  # makes SQL from the SQL for the column's value as it came
     objection: str
 
 
@@ -43,7 +43,7 @@ class Fix:
 class Suspicion:
     kind: str
     column: str | None
-    weight: float  # like a logarithm of odds: the more exactly a fault foretells the rows, the more it can weigh
+    weight: float  # like a logarithm of odds: the more exactly a fault predicts the rows, the more it can weigh
     evidence: str
     against: tuple[str, ...] = ()
     fix: Fix | None = None
@@ -55,13 +55,13 @@ class Case:
     checks: Sequence[CheckResult]
     contract: Contract
     schema: pa.Schema  # the batch's
-    wanted: pa.Schema  # the table's and the contract's
+    expected: pa.Schema  # the table's and the contract's
     hidden: frozenset[str]
     held: Sample | None  # None where it has no rows, or its rows can tell nothing
     neighbours: Sequence[Sample] = ()  # normal partitions, the nearest first
     past_repeats: Callable[[], bool] = lambda: False  # whether any partition on record has equal rows
     secrets: Secrets = field(default_factory=Secrets)
-    _yardsticks: dict[str, DriftScorer] = field(default_factory=dict)
+    _scorers: dict[str, DriftScorer] = field(default_factory=dict)
 
     @property
     def sample(self) -> Sample:
@@ -76,14 +76,14 @@ class Case:
     def having(self, *names: str) -> list[Sample]:
         return [each for each in self.neighbours if all(name in each.names for name in names)]
 
-    def yardstick(self, name: str) -> DriftScorer:
-        if name not in self._yardsticks:
-            self._yardsticks[name] = DriftScorer([each[name] for each in self.having(name)])
-        return self._yardsticks[name]
+    def scorer(self, name: str) -> DriftScorer:
+        if name not in self._scorers:
+            self._scorers[name] = DriftScorer([each[name] for each in self.having(name)])
+        return self._scorers[name]
 
     @cached_property
     def comparable(self) -> list[str]:
-        """The columns that the neighbours have in the same type."""
+        """The columns that the neighbours have too, in the same type."""
         return [
             name
             for name in self.sample.names
@@ -102,17 +102,15 @@ class Case:
 
     def suspect_columns(self, *forms: Form) -> list[tuple[str, Values, DriftScorer]]:
         """Returns the name, the held values and the scorer of each suspect, or of those that have one of `forms`."""
-        return [
-            (n, self.sample[n], self.yardstick(n)) for n in self.suspects if not forms or self.sample[n].form in forms
-        ]
+        return [(n, self.sample[n], self.scorer(n)) for n in self.suspects if not forms or self.sample[n].form in forms]
 
     def is_held_for(self, name: str) -> bool:
-        return self.discounts.get(name, UNNAMED) < _WARNED
+        return self.discounts.get(name, _UNNAMED) < _WARNED
 
     def discount(self, *metrics: str) -> float:
-        """For a suspicion of whole rows, which these anomalies would bear out."""
+        """Returns what is taken off a suspicion of whole rows, which anomalies in these metrics would bear out."""
         found = [check for check in self.checks if check.evidence.get("metric") in metrics]
-        return min((0 if check.holds else _WARNED for check in found), default=UNNAMED)
+        return min((0 if check.holds else _WARNED for check in found), default=_UNNAMED)
 
     def show(self, name: str, value: object) -> str:
         if name in self.hidden or self.secrets.is_stray(name, value):
@@ -125,7 +123,7 @@ class Case:
 
 
 def discounts_of(checks: Sequence[CheckResult], contract: Contract, schema: pa.Schema) -> dict[str, float]:
-    """The columns that the audit points at, the most plainly first."""
+    """Returns the discount of each column that the audit points at, the lowest first."""
     named: list[tuple[float, str]] = []
     for check in checks:
         if check.status in (Status.FAIL, Status.WARN):
@@ -143,5 +141,5 @@ def discounts_of(checks: Sequence[CheckResult], contract: Contract, schema: pa.S
 
 
 def saturating(distance: float) -> float:
-    """From 0 to 1, and a half where a distance is no longer in line."""
+    """Maps a distance to the range 0 to 1. It gives a half where the distance is no longer in line."""
     return distance**2 / (distance**2 + 9)

@@ -1,4 +1,4 @@
-"""Diagnose: samples held partitions and their normal neighbours, and ranks the causes of each hold."""
+"""Samples held partitions and their normal neighbours, and ranks the causes that their rows show."""
 
 import logging
 from collections import defaultdict
@@ -35,7 +35,7 @@ from wap.gate.privacy.secrets import secrets_of
 from wap.gate.state.row_counts import rows_present
 
 log = logging.getLogger(__name__)
-NEIGHBOURS = 8  # a week has each weekday
+_NEIGHBOURS = 8  # enough to include each weekday
 _AT_ONCE = 40  # held partitions, whose samples and whose neighbours' are in memory together
 _COLUMNS = 48  # that are sampled besides those which the audit names
 _SHOWN_BY_ROWS = (Kind.ANOMALY, Kind.SCHEMA)  # failures that a sample can explain even if they name no column
@@ -44,13 +44,13 @@ _SHOWN_BY_ROWS = (Kind.ANOMALY, Kind.SCHEMA)  # failures that a sample can expla
 def diagnose(
     ctx: TableContext, contents: Contents, audit: Audit, keys: Sequence[PartitionKey]
 ) -> dict[PartitionKey, tuple[Cause, ...]]:
-    """It leaves out those that it fails on, whose incidents then name the checks that failed."""
+    """Returns each partition's causes. Any that it fails on is left out, and its incident names the failed checks."""
     found = {}
     try:
         for key, case in cases_of(ctx, contents, audit, keys):
             found[key] = ranked(case, suspicions_of(case))
     except Exception as error:  # the verdicts must be stored whatever goes wrong here
-        # Its words may quote a sensitive value.
+        # The error's message may quote a sensitive value.
         log.warning("No diagnosis was made, for a %s. The incidents name the failed checks.", type(error).__name__)
     return found
 
@@ -81,31 +81,31 @@ class _Inquiry:
         contract, staged = self.ctx.resolved.contract, self.contents.staged
         checks = {key: self.audit.partitions[key].checks for key in keys}
         named = {key: discounts_of(checks[key], contract, staged.schema) for key in keys}
-        telling = [k for k in keys if named[k] or any(c.holds and c.kind in _SHOWN_BY_ROWS for c in checks[k])]
-        near = {key: found for key in telling if staged.rows(key) and (found := self._nearest(key, NEIGHBOURS))}
+        explainable = [k for k in keys if named[k] or any(c.holds and c.kind in _SHOWN_BY_ROWS for c in checks[k])]
+        near = {key: found for key in explainable if staged.rows(key) and (found := self._nearest(key, _NEIGHBOURS))}
         columns = {*staged.schema.names[:_COLUMNS], *(name for key in near for name in named[key])}
-        columns |= {field.name for field in missing_columns(staged.schema, self._wanted)}
+        columns |= {field.name for field in missing_columns(staged.schema, self._expected)}
         others = {other for some in near.values() for other in some}
         samples = self._samples(staged, [*near, *(others & self._passed)], columns)
         normal = {key: samples[key] for key in samples.keys() & self._passed}
         normal |= self._published(others - self._passed, columns)
-        hidden = hidden_columns(contract, staged.schema) | hidden_columns(contract, self._wanted)
+        hidden = hidden_columns(contract, staged.schema) | hidden_columns(contract, self._expected)
         secrets = secrets_of(self.ctx, staged)
         for key in keys:
             own = hidden | _tainted(secrets, samples.get(key))
             neighbours = [normal[other] for other in near.get(key, ()) if other in normal]
-            known = (checks[key], contract, staged.schema, self._wanted, own, samples.get(key), neighbours)
+            known = (checks[key], contract, staged.schema, self._expected, own, samples.get(key), neighbours)
             yield key, Case(*known, cache(partial(self._has_repeats, key)), secrets)
 
     @cached_property
-    def _wanted(self) -> pa.Schema:
+    def _expected(self) -> pa.Schema:
         stated = pa.schema(self.ctx.resolved.contract.columns.items())
         published = self.table.schema if self.table else ()
         return pa.schema([*(field for field in published if not find_field(stated, field.name)), *stated])
 
     @cached_property
     def _passed(self) -> set[PartitionKey]:
-        """The batch's own, which are all that a first backfill has to go by."""
+        """The batch's own partitions that passed, which are all that a first backfill has to go by."""
         whole = () if self.audit.mode.adds else self.audit.partitions.items()
         return {key for key, each in whole if not each.held and self.contents.staged.rows(key)}
 
@@ -122,7 +122,7 @@ class _Inquiry:
         return series
 
     def _nearest(self, key: PartitionKey, count: int) -> list[PartitionKey]:
-        """In time, before or after it. A key that tells no time has only its own published rows."""
+        """Returns the partitions nearest in time, either side. A key with no time has only its own published rows."""
         moment, series = place(key).moment, self._series.get(place(key).series, [])
         if moment is None:
             return series

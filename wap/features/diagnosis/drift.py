@@ -1,4 +1,4 @@
-"""How far a column lies from the same column of its neighbours, in units of how far they lie from each other."""
+"""Measures how far a column lies from that of its neighbours, in units of how far they lie from each other."""
 
 import math
 from collections import Counter
@@ -18,7 +18,7 @@ _Shares = Callable[[Values], Mapping[str | float, float]]
 
 @dataclass(frozen=True)
 class Scale:
-    """For points in any number of dimensions. The nearest counts, so a recent change of level misleads nobody."""
+    """Measures distances to the nearest of some points, so that a recent change of level does not mislead."""
 
     points: Numbers
 
@@ -40,12 +40,12 @@ class Vocabulary:
 
     @cached_property
     def known(self) -> Counter[str | float]:
-        """How many of the neighbours have each."""
+        """The number of neighbours that have each value."""
         return Counter(value for each in self.neighbours for value in self.shares(each))
 
     @cached_property
     def usual(self) -> list[float]:
-        """The share that each neighbour has alone, in order."""
+        """The share of each neighbour's values that no other neighbour has, in ascending order."""
         return sorted(sum(s for v, s in self.shares(each).items() if self.known[v] == 1) for each in self.neighbours)
 
     def new(self, values: Values) -> float:
@@ -85,7 +85,7 @@ class DriftScorer:
         return max(self.distances(values).values())
 
     def strangeness(self, values: Values) -> float:
-        """Adds up like a logarithm of odds."""
+        """Sums the distances into a score that adds up like a logarithm of odds."""
         return sum(map(math.log1p, self.distances(values).values()))
 
     def level(self, quantiles: Numbers) -> float:
@@ -98,7 +98,7 @@ class DriftScorer:
 
     @cached_property
     def levels(self) -> Scale:
-        """On a scale that is linear around zero and logarithmic far from it."""
+        """The neighbours' quantiles, on a scale that is linear around zero and logarithmic far from it."""
         return Scale(np.array([np.arcsinh(each.quantiles / self.size) for each in self.filled if len(each.quantiles)]))
 
     @cached_property
@@ -129,5 +129,5 @@ def _angle(share: float) -> float:
 
 
 def _noise(rows: int) -> float:
-    """Of a share's angle."""
+    """Returns the standard error of a share's angle."""
     return 0.5 / math.sqrt(max(rows, 1))

@@ -1,4 +1,4 @@
-"""Causes outside a held partition's rows: what changed around it, and what like incidents proved to be."""
+"""Adds the causes outside a held partition's rows: what changed around it, and what like incidents proved to be."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ from wap.features.monitoring.outages import describe_failures, failures_since_pu
 from wap.features.monitoring.upstream import Upstream
 from wap.gate.audit.in_place import TableRows
 from wap.gate.audit.runner import CheckRunner, scanner_of
-from wap.gate.context import TableContext
+from wap.gate.outside import TableContext
 
 log = logging.getLogger(__name__)
 _RECENT = 20  # publications, whose batches show what is usual
@@ -40,14 +40,14 @@ def diagnose_held(
     found = {key: tuple(shown.get(key) or causes_of(audit.partitions[key].checks)) for key in held}
     try:
         watch_upstream(ctx)
-        context = _Context(ctx, batch, audit)
-        return {key: context.diagnosis(key, own) for key, own in found.items()}
+        outside = _OutsideCauses(ctx, batch, audit)
+        return {key: outside.diagnosis(key, own) for key, own in found.items()}
     except (WapError, OSError) as error:  # the verdicts must be stored all the same
         log.warning("Causes outside the rows were not looked for: %s", error)
         return {key: Diagnosis(own) for key, own in found.items()}
 
 
-class _Context:
+class _OutsideCauses:
     def __init__(self, ctx: TableContext, batch: Batch, audit: Audit) -> None:
         self._ctx, self._batch, self._audit = ctx, batch, audit
         self._upstream, self._past = Upstream(ctx), ctx.ledger.incidents.with_feedback()
@@ -85,7 +85,7 @@ class _Context:
         yield Cause("code_change", None, evidence, (*rivals, *doubts), confidence)
 
     def _contract_change(self, failed: Sequence[CheckResult]) -> Iterator[Cause]:
-        if (retried := self._last_good_under_new_terms) is None:
+        if (retried := self._last_good_rechecked) is None:
             return
         key, failing = retried
         if same := [check for check in failed if (check.check, check.column) in failing]:
@@ -96,8 +96,8 @@ class _Context:
             yield Cause("contract_change", None, "the contract has changed", against, 0.1)
 
     @cached_property
-    def _last_good_under_new_terms(self) -> tuple[PartitionKey, set[tuple[str, str | None]]] | None:
-        """The last partition that passed other terms than today's, and the checks that it would now fail."""
+    def _last_good_rechecked(self) -> tuple[PartitionKey, set[tuple[str, str | None]]] | None:
+        """The last partition that passed under an earlier contract, and the checks that it would now fail."""
         ctx, table = self._ctx, self._ctx.snapshot()
         signals = {key: signal for key, signal in ctx.ledger.signals.current().items() if not signal.overridden_by}
         if table is None or not signals:

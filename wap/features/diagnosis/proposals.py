@@ -1,4 +1,4 @@
-"""The recipes that are worth a trial, for the causes that a partition is thought to have."""
+"""Proposes the recipes that are worth a trial, for the causes that a partition is thought to have."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -26,9 +26,11 @@ class Proposal:
 
 
 def proposals(case: Case, causes: Sequence[Cause]) -> list[Proposal]:
-    """In the order of the causes. Like operations on several columns make one, as each alone would leave it held."""
+    """Proposes recipes in the causes' order. Like fixes of several columns are merged, as none would pass alone."""
     fixes = [(each.kind, each.column, each.fix) for each in suspicions_of(case) if each.fix]
-    fixes += [(each.cause or "", each.column, fix) for each in case.checks if each.holds for fix in _of(case, each)]
+    fixes += [
+        (each.cause or "", each.column, fix) for each in case.checks if each.holds for fix in _fixes_for(case, each)
+    ]
     alike: dict[object, list[Proposal]] = {}
     for cause in causes:
         for fix in (fix for kind, column, fix in fixes if (kind, column) == (cause.kind, cause.column) and fix.recipe):
@@ -40,7 +42,7 @@ def proposals(case: Case, causes: Sequence[Cause]) -> list[Proposal]:
     return list(merged.values())[::-1][:_MOST_TRIED]
 
 
-def _of(case: Case, check: CheckResult) -> Iterator[Fix]:
+def _fixes_for(case: Case, check: CheckResult) -> Iterator[Fix]:
     mend = {Kind.SCHEMA: schema.retyping, Kind.CAST: schema.recasting}.get(check.kind)
     if mend and (fix := mend(case, check)):
         yield fix
@@ -53,7 +55,7 @@ def _of(case: Case, check: CheckResult) -> Iterator[Fix]:
 
 
 def combined(some: Sequence[Proposal]) -> Proposal:
-    """Rows are filled in before any is quarantined, as that may spare them."""
+    """Merges proposals into one. Values are imputed before any row is quarantined, as that may spare the row."""
     if len(some) == 1:
         return some[0]
     order = [*(op for op in OPERATIONS if op != Quarantine.op), Quarantine.op]
@@ -63,6 +65,7 @@ def combined(some: Sequence[Proposal]) -> Proposal:
 
 
 def risk(recipe: Recipe) -> int:
+    """Ranks a recipe by its riskiest operation."""
     return max(list(OPERATIONS).index(operation.op) for operation in recipe)
 
 

@@ -10,7 +10,7 @@ from wap.features.diagnosis import pairs, renames, rows, spelling, units, values
 from wap.features.diagnosis.case import Case, Suspicion
 
 # Each compares a sample with its neighbours.
-DETECTIVES = (
+_DETECTORS = (
     rows.stale,
     rows.duplicates,
     rows.rows_lost,
@@ -33,16 +33,16 @@ _DEEPER = ("swapped_columns", "unit_change", "format_change", "default_value")
 
 
 def suspicions_of(case: Case) -> list[Suspicion]:
-    """The weightiest first, and one of each kind for a column."""
-    found = [each for detective in DETECTIVES if case.can_compare for each in detective(case)]
+    """Runs the detectors. It returns one suspicion of each kind for a column, the weightiest first."""
+    found = [each for detector in _DETECTORS if case.can_compare for each in detector(case)]
     best: dict[tuple[str, str | None], Suspicion] = {}
-    for each in sorted([*found, *_findings(case)], key=lambda each: (-round(each.weight, 6), each.kind)):
+    for each in sorted([*found, *_from_anomalies(case)], key=lambda each: (-round(each.weight, 6), each.kind)):
         best.setdefault((each.kind, each.column), _vetted(case, each, best.values()))
     return [*renames.renamed_column(case), *best.values()]
 
 
 def _vetted(case: Case, own: Suspicion, weightier: Iterable[Suspicion]) -> Suspicion:
-    """Only a column's likeliest fault is undone, and only in a column for which the partition is held."""
+    """Objects to a fix unless it is for the likeliest fault of a column for which the partition is held."""
     columns = _columns(own)
     if own.fix is None or own.fix.objection or not columns:
         return own
@@ -52,7 +52,7 @@ def _vetted(case: Case, own: Suspicion, weightier: Iterable[Suspicion]) -> Suspi
     return replace(own, fix=replace(own.fix, objection=objection))
 
 
-def _findings(case: Case) -> Iterator[Suspicion]:
+def _from_anomalies(case: Case) -> Iterator[Suspicion]:
     anomalies = causes_of(tuple(check for check in case.checks if check.kind is Kind.ANOMALY))
     for rank, cause in enumerate(anomalies):
         column = None if cause.kind in ("stale", "duplicates") and rank else cause.column
@@ -60,7 +60,7 @@ def _findings(case: Case) -> Iterator[Suspicion]:
 
 
 def ranked(case: Case, suspicions: Sequence[Suspicion]) -> tuple[Cause, ...]:
-    """A failed check is certain, and comes first unless a fault accounts for it."""
+    """Ranks the causes. A failed check is certain, and comes first unless a fault accounts for it."""
     stated = causes_of(tuple(check for check in case.checks if check.kind is not Kind.ANOMALY))
     renamed = [each for each in suspicions if each.kind == "renamed_column"]
     rivals = [each for each in suspicions if each.kind != "renamed_column"]

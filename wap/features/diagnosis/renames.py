@@ -1,4 +1,4 @@
-"""Which new column is a missing one under another name, by their names, types, profiles and values."""
+"""Detects a missing column that has come under another name, by names, types, profiles and values."""
 
 import re
 from collections.abc import Iterator
@@ -41,23 +41,23 @@ class _Likeness:
     score: float = 0  # below 0 for none
 
 
-def missing_columns(schema: pa.Schema, wanted: pa.Schema) -> list[pa.Field]:
-    return [field for field in wanted if not find_field(schema, field.name)][:_MOST_COMPARED]
+def missing_columns(schema: pa.Schema, expected: pa.Schema) -> list[pa.Field]:
+    return [field for field in expected if not find_field(schema, field.name)][:_MOST_COMPARED]
 
 
 def renamed_column(case: Case) -> Iterator[Suspicion]:
     for each in renamings(case):
-        wanted = case.wanted.field(each.old).type
-        cast = [Cast(column=each.old, type=type_name(wanted))] * (case.schema.field(each.sent).type != wanted)
+        expected = case.expected.field(each.old).type
+        cast = [Cast(column=each.old, type=type_name(expected))] * (case.schema.field(each.sent).type != expected)
         fix = Fix(Recipe.of(Rename(column=each.sent, to=each.old), *cast), next(iter(each.against), None))
         weight = 5 if each.against else 9
         yield Suspicion("renamed_column", each.old, weight, each.evidence, each.against, fix, each.sent)
 
 
 def renamings(case: Case) -> list[Renaming]:
-    """The likeliest pairs are taken first."""
-    new, lacked = missing_columns(case.wanted, case.schema), {check.column for check in case.checks if check.holds}
-    pairs = [(old, sent) for old in missing_columns(case.schema, case.wanted) if old.name in lacked for sent in new]
+    """Pairs missing columns with new ones, taking the likeliest pairs first."""
+    new, lacked = missing_columns(case.expected, case.schema), {check.column for check in case.checks if check.holds}
+    pairs = [(old, sent) for old in missing_columns(case.schema, case.expected) if old.name in lacked for sent in new]
     fits = {(old.name, sent.name): _likeness(case, old, sent) for old, sent in pairs}
     found, taken = [], set[str]()
     for (old, sent), fit in sorted(fits.items(), key=lambda item: (-item[1].score, item[0])):
@@ -85,22 +85,22 @@ def _renaming(old: str, sent: str, fit: _Likeness, has_rival: bool) -> Renaming:
 
 
 def _likeness(case: Case, old: pa.Field, sent: pa.Field) -> _Likeness:
-    names = _alike(old.name, sent.name)
+    names = _name_likeness(old.name, sent.name)
     if form_of(old.type) is not form_of(sent.type):
         return _Likeness(names, score=4 * names - 3)
     if case.held is None or sent.name not in case.held.names or not case.having(old.name):
         return _Likeness(names, score=4 * names - 2)
-    yardstick, values = case.yardstick(old.name), case.held[sent.name]
+    scorer, values = case.scorer(old.name), case.held[sent.name]
     # More rows of other kinds change a profile, but leave the old values among the new.
-    had = yardstick.filled[0].shares if yardstick.filled else {}
+    had = scorer.filled[0].shares if scorer.filled else {}
     keeps = len(had) >= _TELLING_VALUES and _MOSTLY_KEPT * len(had) <= len(had.keys() & values.shares.keys())
     keeps &= values.grid is None or values.grid[0] > 0  # small whole numbers are in any column of counts
-    strangeness = yardstick.strangeness(values)
+    strangeness = scorer.strangeness(values)
     score = 4 * names + 3 - (min(strangeness, 3) if keeps else strangeness)
-    return _Likeness(names, yardstick.distance(values), keeps, max(score, 0) if names >= _ABRIDGED else score)
+    return _Likeness(names, scorer.distance(values), keeps, max(score, 0) if names >= _ABRIDGED else score)
 
 
-def _alike(one: str, other: str) -> float:
+def _name_likeness(one: str, other: str) -> float:
     shorter, longer = sorted((snake_case(name).split("_") for name in (one, other)), key=lambda w: len("".join(w)))
     ratio = SequenceMatcher(None, "".join(shorter), "".join(longer)).ratio()
     # Each word of the shorter begins one of the longer, in order: `Lat` in `Latitude`, `Fix-X` in `Fix-Screen-X`.

@@ -1,4 +1,4 @@
-"""Faults of whole rows: sent again, sent twice, or lost."""
+"""Detects faults of whole rows: old rows sent again, rows sent twice, and lost rows."""
 
 import math
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _SENT_AGAIN = 0.3  # of the rows, beyond what neighbours share with each other
 _REPEATED = 0.02  # of the rows, beyond the most of any neighbour
 _FEWEST_DOUBLED = 20  # distinct rows; fewer can each have an even number of copies by chance
 _SEGMENT = 0.04  # of the rows: the least that makes a value a segment
-_NO_CHANCE = 5  # a loss of rows at random would miss the segment less than once in e to this
+_NO_CHANCE = 5  # a loss of rows at random would miss the segment with a chance below exp(-this)
 _MOST_SEGMENTS = 64
 
 
@@ -59,7 +59,7 @@ def duplicates(case: Case) -> Iterator[Suspicion]:
 
 
 def _has_lost_variety(case: Case, name: str) -> bool:
-    own, usual = case.sample[name], case.yardstick(name).neighbours
+    own, usual = case.sample[name], case.scorer(name).neighbours
     commonest = [max(each.nulls, (1 - each.nulls) * max(each.shares.values(), default=0)) for each in (own, *usual)]
     return commonest[0] - max(commonest[1:]) > 0.2
 
@@ -85,12 +85,12 @@ def segment_lost(case: Case) -> Iterator[Suspicion]:
     kept = case.sample.rows / median(each.rows for each in case.neighbours)
     is_short = any(check.cause == "rows_lost" for check in case.checks)
     for name in case.comparable if is_short else case.suspects:
-        own, yardstick = case.sample[name], case.yardstick(name)
+        own, scorer = case.sample[name], case.scorer(name)
         is_coded = own.form in (Form.TEXT, Form.FLAG) or pa.types.is_integer(own.type)
-        if not is_coded or not own.present or not yardstick.filled or len(yardstick.filled[0].shares) > _MOST_SEGMENTS:
+        if not is_coded or not own.present or not scorer.filled or len(scorer.filled[0].shares) > _MOST_SEGMENTS:
             continue
-        absent = (value for value in yardstick.values.known if value not in own.shares)
-        usual = {v: median(each.shares.get(v, 0) for each in yardstick.filled[:5]) for v in absent}
+        absent = (value for value in scorer.values.known if value not in own.shares)
+        usual = {v: median(each.shares.get(v, 0) for each in scorer.filled[:5]) for v in absent}
         lost = sorted((value for value in usual if usual[value] >= _SEGMENT), key=lambda value: -usual[value])
         if not lost or own.present * -math.log(max(1 - usual[lost[0]], 1e-9)) < _NO_CHANCE:
             continue
@@ -98,7 +98,7 @@ def segment_lost(case: Case) -> Iterator[Suspicion]:
         # One value that accounts for the loss is a simpler story than several, or than a number.
         weight = 6.3 + 2 * min(usual[lost[0]], 0.5) - 0.5 * math.log(len(lost)) - 1.5 * (own.form is Form.NUMBER)
         weight -= min(case.discounts.get(name, 1), case.discount("rows") + 0.2)
-        if max(yardstick.distances(own)[measure] for measure in ("new", "nulls")) > IN_LINE and share > 0:
+        if max(scorer.distances(own)[measure] for measure in ("new", "nulls")) > IN_LINE and share > 0:
             weight -= 3
             against.append(f"{name} has new values or nulls, which may stand in their place")
         if kept > 1 - share / 3:

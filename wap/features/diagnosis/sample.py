@@ -26,7 +26,7 @@ _RUNS = re.compile(r"(.)\1+")
 
 
 def shape_of(text: str) -> str:
-    """`N320AA` is `A9A`."""
+    """Reduces a text to its runs of capitals, small letters and digits: `N320AA` gives `A9A`."""
     return _RUNS.sub(r"\1", text[:_SHAPED_CHARACTERS].translate(_LETTERS))
 
 
@@ -54,7 +54,7 @@ class Values:
 
     @cached_property
     def numbers(self) -> Numbers:
-        """The finite ones, in order."""
+        """The finite numbers, in ascending order."""
         numbers = self.drawn.numbers
         return np.sort(numbers[np.isfinite(numbers)]).clip(-LARGEST, LARGEST)
 
@@ -64,13 +64,13 @@ class Values:
 
     @cached_property
     def quantiles(self) -> Numbers:
-        """Of those that are not zero, which no unit moves."""
+        """The quantiles of the nonzero numbers, as no change of unit moves a zero."""
         return self.nonzero[(_RANKS * len(self.nonzero)).astype(int)] if len(self.nonzero) else self.nonzero
 
     @cached_property
     def shares(self) -> dict[str | float, float]:
-        """Of each value. Numbers are cut to the digits that arithmetic leaves alone."""
-        numbers = self.numbers if self.drawn.texts is not None else self._steady(self.numbers)
+        """The share of each value. Numbers are cut to the digits that arithmetic leaves alone."""
+        numbers = self.numbers if self.drawn.texts is not None else self._without_noise(self.numbers)
         values, counts = np.unique(numbers, return_counts=True)
         named = values.tolist() if self.drawn.texts is None else self.drawn.texts.take(values.astype(int)).to_pylist()
         return dict(zip(named, (counts / max(len(numbers), 1)).tolist(), strict=True))
@@ -121,10 +121,10 @@ class Values:
 
     @property
     def _error(self) -> float:
-        """Relative, after a multiplication and a division."""
+        """The relative error that a multiplication and a division leave."""
         return 3e-7 if self.type == pa.float32() else 2e-15
 
-    def _steady(self, numbers: Numbers) -> Numbers:
+    def _without_noise(self, numbers: Numbers) -> Numbers:
         if self.form is not Form.NUMBER:
             return numbers
         fractions, powers = np.frexp(numbers)
@@ -157,7 +157,7 @@ class Sample:
 
     @cached_property
     def distinct_rows(self) -> tuple[Hashes, NDArray[np.int64]]:
-        """Their hashes, and the copies of each."""
+        """The hashes of the distinct rows, and the number of copies of each."""
         hashes = np.zeros(len(self.table), np.uint64)
         for name in sorted(self.names):
             hashes = mixed(hashes) + sampled_column(self.table[name]).hashes
@@ -176,6 +176,6 @@ class Sample:
 
     @cached_property
     def _spread(self) -> NDArray[np.intp]:
-        """Each row as often as it has copies, or in proportion where those are many."""
+        """The rows' positions, each repeated as often as it has copies, or in proportion where those are many."""
         thinning = max(self._copies.sum() / (2 * SAMPLE_ROWS), 1)
         return np.repeat(np.arange(len(self.table)), np.ceil(self._copies / thinning).astype(int))

@@ -1,4 +1,4 @@
-"""Columns in another type, and values that did not cast."""
+"""Proposes casts for columns that came in another type, and for values that did not cast."""
 
 import re
 from functools import partial
@@ -22,24 +22,24 @@ _WITH_UNIT = re.compile(r"([^\d.,+-]*)[-+]?\d+(?:\.\d+)?([^\d.,]*)")
 
 
 def retyping(case: Case, check: CheckResult) -> Fix | None:
-    """For a column that came in another type than the table's."""
-    sent, wanted = (find_field(schema, check.column or "") for schema in (case.schema, case.wanted))
-    if not sent or not wanted or sent.type == wanted.type or pa.string() not in (sent.type, wanted.type):
+    """Returns the cast for a column that came in another type than the table's."""
+    sent, expected = (find_field(schema, check.column or "") for schema in (case.schema, case.expected))
+    if not sent or not expected or sent.type == expected.type or pa.string() not in (sent.type, expected.type):
         return None
     objection = None
-    if wanted.type == pa.string():
+    if expected.type == pa.string():
         if not pa.types.is_integer(sent.type) and not pa.types.is_date(sent.type):
             return None
-        known = list(map(str, case.yardstick(wanted.name).values.known))
+        known = list(map(str, case.scorer(expected.name).values.known))
         if pa.types.is_integer(sent.type) and not (known and all(re.fullmatch(r"0|-?[1-9]\d*", k) for k in known)):
             objection = "as a number it may have lost leading zeros"
-    elif form_of(wanted.type) is Form.OTHER:
+    elif form_of(expected.type) is Form.OTHER:
         return None
-    return Fix(Recipe.of(Cast(column=sent.name, type=type_name(wanted.type))), objection)
+    return Fix(Recipe.of(Cast(column=sent.name, type=type_name(expected.type))), objection)
 
 
 def recasting(case: Case, check: CheckResult) -> Fix | None:
-    """For rejected rows. The check's sample suggests a spelling, and all rows must bear it out."""
+    """Returns the cast for rejected rows. The check's sample suggests a format, and all rows must bear it out."""
     name = check.column or ""
     examples = [text.strip() for each in check.sample if isinstance(text := each.row.get(name), str)]
     if name in case.hidden or not examples or pa.types.is_nested(target := case.schema.field(name).type):

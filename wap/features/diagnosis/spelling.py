@@ -1,4 +1,4 @@
-"""Text that is spelt in another way."""
+"""Detects text that is spelt in another way than usual."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -20,18 +20,18 @@ _PILES_UP = "only one value is spelt anew, and it is unusually common, so it may
 
 
 def format_change(case: Case) -> Iterator[Suspicion]:
-    for name, own, yardstick in case.suspect_columns(Form.TEXT):
-        if not own.present or not yardstick.filled:
+    for name, own, scorer in case.suspect_columns(Form.TEXT):
+        if not own.present or not scorer.filled:
             continue
-        distances, known = yardstick.distances(own), yardstick.values.known
+        distances, known = scorer.distances(own), scorer.values.known
         distance = max(distances["new"], distances["shape"], distances["length"])
         new = sorted((text for text in own.texts if text not in known), key=lambda text: (-own.texts[text], text))
         if not new:
             continue
         weight = 2.5 + 3 * saturating(distance)
         against: tuple[str, ...] = ()
-        evidence = f"{yardstick.values.new(own):.0%} of {name} is new, and usually {min(yardstick.values.usual):.0%}"
-        if mended := _by_rule(name, own, yardstick) or _by_known_spellings(case, name, own, yardstick):
+        evidence = f"{scorer.values.new(own):.0%} of {name} is new, and usually {min(scorer.values.usual):.0%}"
+        if mended := _by_rule(name, own, scorer) or _by_known_spellings(case, name, own, scorer):
             fix, evidence = mended
             weight += 1.5 if fix.objection else 3.5
         elif 2 * sum(resembles(text, known) for text in new[:_NEW_ONES_TRIED]) > len(new[:_NEW_ONES_TRIED]):
@@ -45,7 +45,7 @@ def format_change(case: Case) -> Iterator[Suspicion]:
 
 
 def resembles(text: str, known: Collection[str | float]) -> bool:
-    """Whether it is a known value, bar its case, its spaces, its end or one character."""
+    """Tells whether it is a known value, apart from its case, its spaces, its end or one character."""
     folded = _folded(text)
     for other in (_folded(str(each)) for each in islice(known, _COMPARED)):
         if folded and other.startswith(folded):
@@ -59,9 +59,9 @@ def _folded(text: str) -> str:
     return text.strip(BLANKS).lower()
 
 
-def _by_rule(name: str, own: Values, yardstick: DriftScorer) -> tuple[Fix, str] | None:
-    """Where no usual value is padded, or all are in one case, that holds for new values too."""
-    known = [str(each) for each in yardstick.values.known]
+def _by_rule(name: str, own: Values, scorer: DriftScorer) -> tuple[Fix, str] | None:
+    """Returns a fix that trims or changes case, where no usual value is padded, or all are in one case."""
+    known = [str(each) for each in scorer.values.known]
     trim = all(each == each.strip(BLANKS) for each in known) and any(each != each.strip(BLANKS) for each in own.texts)
     case: Literal["upper", "lower"] | None = None
     if any(each.upper() != each.lower() for each in known):
@@ -72,33 +72,33 @@ def _by_rule(name: str, own: Values, yardstick: DriftScorer) -> tuple[Fix, str] 
     trimmed = {text: text.strip(BLANKS) if trim else text for text in own.texts}
     right = {text: getattr(each, case)() if case else each for text, each in trimmed.items()}
     changes = {text: each for text, each in right.items() if each != text}
-    if not changes or not _is_restored(own, changes, yardstick):
+    if not changes or not _is_restored(own, changes, scorer):
         return None
     faults = " or ".join(["is padded"] * trim + [f"is not in {case} case"] * bool(case))
     evidence = f"{sum(map(own.texts.__getitem__, changes)):.0%} of {name} {faults}, which no nearby value is"
-    objection = _PILES_UP if _piles_up(own, changes, yardstick) else None
+    objection = _PILES_UP if _piles_up(own, changes, scorer) else None
     return Fix(Recipe.of(Normalise(column=name, trim=trim, case=case)), objection), evidence
 
 
-def _is_restored(own: Values, changes: dict[str, str], yardstick: DriftScorer) -> bool:
-    """The values that change must become known ones, or take known shapes, as often as any others do."""
+def _is_restored(own: Values, changes: dict[str, str], scorer: DriftScorer) -> bool:
+    """Tells whether the changed values become known ones, or take known shapes, as often as other values do."""
     changed = sum(own.texts[text] for text in changes)
-    for vocabulary, seen in ((yardstick.values, str), (yardstick.shapes, shape_of)):
+    for vocabulary, seen in ((scorer.values, str), (scorer.shapes, shape_of)):
         new = sum(own.texts[text] for text, right in changes.items() if seen(right) not in vocabulary.known) / changed
         if new > vocabulary.usual[-1] + 0.1 + 0.5 / (changed * own.present) ** 0.5:
             return False
-    is_in_line = yardstick.distance(own.respelt(changes)) <= 2 * IN_LINE
-    return is_in_line or all(right in yardstick.values.known for right in changes.values())
+    is_in_line = scorer.distance(own.respelt(changes)) <= 2 * IN_LINE
+    return is_in_line or all(right in scorer.values.known for right in changes.values())
 
 
-def _by_known_spellings(case: Case, name: str, own: Values, yardstick: DriftScorer) -> tuple[Fix, str] | None:
-    known, spellings = yardstick.values.known, defaultdict(list)
+def _by_known_spellings(case: Case, name: str, own: Values, scorer: DriftScorer) -> tuple[Fix, str] | None:
+    known, spellings = scorer.values.known, defaultdict(list)
     for each in map(str, known):
         spellings[_folded(each)].append(each)
     new = [text for text in own.texts if text not in known]
     changes = {text: min(spellings[_folded(text)]) for text in sorted(new) if _folded(text) in spellings}
     changed, left = sum(own.texts[text] for text in changes), [text for text in new if text not in changes]
-    if changed < 0.25 * (yardstick.values.new(own) - yardstick.values.usual[0]) or not changes:
+    if changed < 0.25 * (scorer.values.new(own) - scorer.values.usual[0]) or not changes:
         return None
     evidence = f"{changed:.0%} of {name} is a usual value, but for its case or the spaces around it"
     if name in case.hidden or len(changes) > MAX_SPELLINGS:
@@ -106,9 +106,9 @@ def _by_known_spellings(case: Case, name: str, own: Values, yardstick: DriftScor
     objection, doubt, faulty = None, None, set(map(_style, changes))
     if any(len(spellings[_folded(text)]) > 1 for text in changes):
         objection = "some of its values have more than one usual spelling"
-    elif _piles_up(own, changes, yardstick):
+    elif _piles_up(own, changes, scorer):
         objection = _PILES_UP
-    elif any(_style(text) in faulty or shape_of(text) not in yardstick.shapes.known for text in left):
+    elif any(_style(text) in faulty or shape_of(text) not in scorer.shapes.known for text in left):
         objection = "some of its values are new, so their right spelling is not known"
     elif not case.sample.is_whole:
         vetted = sorted({*map(str, known), *own.texts})
@@ -117,11 +117,11 @@ def _by_known_spellings(case: Case, name: str, own: Values, yardstick: DriftScor
     return Fix(Recipe.of(Normalise(column=name, spellings=tuple(changes.items()))), objection, doubt), evidence
 
 
-def _piles_up(own: Values, changes: dict[str, str], yardstick: DriftScorer) -> bool:
-    """Whether all that changes becomes one value, which is then far commoner than it has been."""
+def _piles_up(own: Values, changes: dict[str, str], scorer: DriftScorer) -> bool:
+    """Tells whether all that changes becomes one value, which is then far commoner than it has been."""
     right, *others = set(changes.values())
     share = own.texts.get(right, 0) + sum(own.texts[text] for text in changes)
-    return not others and share > max(each.texts.get(right, 0) for each in yardstick.filled) + _PILED_UP
+    return not others and share > max(each.texts.get(right, 0) for each in scorer.filled) + _PILED_UP
 
 
 def _style(text: str) -> tuple[bool, ...]:

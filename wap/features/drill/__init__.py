@@ -1,1 +1,1 @@
-"""Tests a contract by putting faults into a copy of real rows."""
+"""Tests a contract by putting faults into a copy of published rows, and reports the results. Start from `drill`."""

@@ -1,4 +1,4 @@
-"""Drill: puts faults into a copy of published partitions, to see what is caught, named and repaired."""
+"""Puts faults into a copy of published partitions, to see which are caught, named and repaired."""
 
 import logging
 import sys
@@ -33,19 +33,19 @@ from wap.gate.state.sync import sync_ledger
 from wap.gate.validate import validate
 
 log = logging.getLogger(__name__)
-MAX_TRIALS = 100
-MAX_CELLS = 20_000_000  # of a partition, which is damaged in this process's memory
+_MAX_TRIALS = 100
+_MAX_CELLS = 20_000_000  # of a partition, which is damaged in this process's memory
 _PARTITIONS = 2 * len(FAULTS)
 _APART = 3  # one partition in this many is taken, so that each has real ones around it
-_Blamed = dict[PartitionKey, tuple[str, ...]]  # the columns that were damaged in each partition
+_DamagedColumns = dict[PartitionKey, tuple[str, ...]]  # the columns that were damaged in each partition
 
 
 def drill(ctx: TableContext, trials: int, seed: int, parameters: Mapping[str, Any]) -> Drill:
-    """`trials` of each fault. It stores nothing."""
-    if not 1 <= trials <= MAX_TRIALS or seed < 0:
-        raise UsageError(f"Give --trials a number from 1 to {MAX_TRIALS}, and --seed one from 0 up.")
+    """Tries each fault `trials` times. It stores nothing."""
+    if not 1 <= trials <= _MAX_TRIALS or seed < 0:
+        raise UsageError(f"Give --trials a number from 1 to {_MAX_TRIALS}, and --seed one from 0 up.")
     validate(ctx, parameters, on_engine=True)
-    rows, keys, id_ = _choose(ctx, min(_PARTITIONS, trials * len(FAULTS)))
+    rows, keys, id_ = _choose_partitions(ctx, min(_PARTITIONS, trials * len(FAULTS)))
     before = _predecessors(rows, keys)
     with scratch(ctx.layout.staging(ctx.name)) as folder:
         log.info("Copying %d partitions", len(keys))
@@ -57,28 +57,28 @@ def drill(ctx: TableContext, trials: int, seed: int, parameters: Mapping[str, An
         batch = Batch(*stated, 0, "drill", datetime.now(UTC), position=sys.maxsize)
         control = trial_audit(ctx, batch, copy.only(keys), parameters)
         sound = [key for key in keys if not control[key].held]
-        ground = _Ground(ctx, batch, copy, before, parameters, np.random.default_rng(seed))
+        runner = _FaultRunner(ctx, batch, copy, before, parameters, np.random.default_rng(seed))
         exercises, due = list[Exercise](), list(FAULTS * trials) if sound else []
         for start in range(0, len(due), len(sound) or 1):
             log.info("Trying faults %d to %d of %d", start + 1, min(start + len(sound), len(due)), len(due))
-            shuffled = [sound[position] for position in ground.random.permutation(len(sound))]
-            exercises += ground.exercise(dict(zip(shuffled, due[start:], strict=False)))
+            shuffled = [sound[position] for position in runner.random.permutation(len(sound))]
+            exercises += runner.exercise(dict(zip(shuffled, due[start:], strict=False)))
     return Drill(ctx.name, seed, tuple(sound), tuple(key for key in keys if key not in sound), tuple(exercises))
 
 
-def _choose(ctx: TableContext, count: int) -> tuple[TableRows, list[PartitionKey], str]:
-    """The latest normal partitions, and the batch that is to be left out of their history."""
+def _choose_partitions(ctx: TableContext, count: int) -> tuple[TableRows, list[PartitionKey], str]:
+    """Returns the table's rows, its latest normal partitions, and the batch to leave out of their history."""
     state = sync_ledger(ctx) if ctx.has_ledger else None
     if state is None or not state.signals:
         raise UsageError(f"{ctx.name} has nothing published to drill on. Run it, or: wap adopt {ctx.name}")
     rows, entered = table_rows(ctx, state.snapshot), ctx.ledger.history.entered()
     entries, id_ = {entry.key: entry for entry in entered}, entered[-1].batch if entered else ""
-    small = (key for key in rows.files if rows.rows(key) * len(rows.schema) <= MAX_CELLS)
+    small = (key for key in rows.files if rows.rows(key) * len(rows.schema) <= _MAX_CELLS)
     rows = rows.only(key for key in small if key in state.signals and key in entries and not entries[key].excluded)
-    # One that tells no time is judged against its own publications, of which the last must not count.
+    # A partition with no time in its key is judged against its own publications, less the last.
     keys = in_time_order(key for key in rows.files if place(key).moment or entries[key].batch == id_)
     if not keys:
-        raise UsageError(f"{ctx.name} has no normal partition of up to {MAX_CELLS:,} values, which a drill needs.")
+        raise UsageError(f"{ctx.name} has no normal partition of up to {_MAX_CELLS:,} values, which a drill needs.")
     # Those of a series' first weeks would be judged as if it were still learning.
     needed, seen = ctx.contract.anomalies.min_history, Counter[PartitionKey]()
     mature = []
@@ -99,7 +99,7 @@ def _predecessors(rows: TableRows, keys: Sequence[PartitionKey]) -> dict[Partiti
 
 
 @dataclass(frozen=True)
-class _Ground:
+class _FaultRunner:
     ctx: TableContext
     batch: Batch
     copy: Contents
@@ -108,13 +108,13 @@ class _Ground:
     random: np.random.Generator
 
     def exercise(self, faults: Mapping[PartitionKey, Fault]) -> Iterator[Exercise]:
-        ctx, real, blamed = self.ctx, self.copy.staged, _Blamed()
+        ctx, real, struck = self.ctx, self.copy.staged, _DamagedColumns()
         with scratch(self.copy.folder) as damaged:
-            write_partitions(self._damaged(faults, blamed), damaged, real.partition_by)
-            if not blamed:
+            write_partitions(self._damaged(faults, struck), damaged, real.partition_by)
+            if not struck:
                 return
             staged = seal(damaged, real.schema, real.partition_by, {})
-            contents = replace(self.copy, folder=damaged, staged=staged, declared=frozenset(blamed))
+            contents = replace(self.copy, folder=damaged, staged=staged, declared=frozenset(struck))
             verdicts = trial_audit(ctx, self.batch, contents, self.parameters)
             stated = (ctx.name, self.batch.id, ctx.resolved.fingerprint, ctx.engine.name)
             audit = Audit("drill", *stated, self.batch.sent_at, self.parameters, verdicts)
@@ -125,21 +125,21 @@ class _Ground:
             with scratch(contents.folder) as folder:
                 repaired = stage_repaired(ctx, contents, recipes, folder, {}).staged
                 wrong = {k for k in recipes if has_strange_rows(_rows(repaired, k), _rows(real, k))}
-        for key, columns in blamed.items():
+        for key, columns in struck.items():
             cause = next(iter(causes.get(key, ())), None)
             yield Exercise(faults[key], key, columns, cause, recipes.get(key), key in wrong)
 
-    def _damaged(self, faults: Mapping[PartitionKey, Fault], blamed: _Blamed) -> Iterator[pa.RecordBatch]:
-        """Yields the damaged rows of each partition that its fault suits, and notes the partition in `blamed`."""
+    def _damaged(self, faults: Mapping[PartitionKey, Fault], struck: _DamagedColumns) -> Iterator[pa.RecordBatch]:
+        """Yields the damaged rows of each partition that its fault suits, and notes the partition in `struck`."""
         real = self.copy.staged
         for key, fault in faults.items():
             other = _rows(real, self.before[key]) if key in self.before else None
             if damage := next(fault.ways(Target(_rows(real, key), other, real.partition_by, self.random)), None):
-                blamed[key] = damage.columns
+                struck[key] = damage.columns
                 yield from damage.rows.to_batches()
 
 
 def _rows(staged: StagedRows, key: PartitionKey) -> pa.Table:
-    """In one order on both engines, so that a seed gives one result."""
+    """Reads a partition in the same order on both engines, so that a seed gives one result."""
     rows = pa.Table.from_batches(read_batches(staged.relation([key]).paths, staged.schema), staged.schema)
     return rows.sort_by([(f.name, "ascending") for f in staged.schema if not pa.types.is_nested(f.type)])

@@ -1,4 +1,4 @@
-"""Faults for a drill, which are put into a copy of real rows."""
+"""The faults that a drill puts into a copy of real rows."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -26,13 +26,13 @@ class Target:
     random: Generator
 
     def columns(self, accepts: Accepts) -> list[str]:
-        """Those that are mostly filled, in a random order."""
+        """Returns the mostly filled columns of the accepted types, in a random order."""
         fields = (field for field in self.rows.schema if field.name not in self.partition_by and accepts(field.type))
         names = [field.name for field in fields if 2 * self.rows[field.name].null_count < len(self.rows)]
         return [names[position] for position in self.random.permutation(len(names))]
 
     def some(self, low: float, high: float) -> np.ndarray:
-        """Marks a share of the rows that lies between these."""
+        """Marks a random share of the rows, between `low` and `high`."""
         return self.random.permutation(len(self.rows)) < self.random.uniform(low, high) * len(self.rows)
 
     def one_of(self, *options: Any) -> Any:
@@ -52,14 +52,14 @@ class Fault:
     ways: Callable[[Target], Iterator[Damage]]  # none where it does not suit the rows
 
 
-def _with(rows: pa.Table, name: str, values: Any) -> pa.Table:
+def _with_column(rows: pa.Table, name: str, values: Any) -> pa.Table:
     return rows.set_column(rows.schema.get_field_index(name), rows.field(name), values)
 
 
 def _in_a_column(
     accepts: Accepts, change: Callable[[Target, list[Any]], Callable[[Any], Any]], shares: tuple[float, float]
 ) -> Callable[[Target], Iterator[Damage]]:
-    """`change` looks at a column's values, and returns what to do to each."""
+    """Makes a fault in one column. `change` looks at the column's values, and returns what to do to each."""
 
     def ways(target: Target) -> Iterator[Damage]:
         for name in target.columns(accepts):
@@ -69,7 +69,7 @@ def _in_a_column(
                 after = [alter(old) if hit and old is not None else old for old, hit in zip(before, hits, strict=True)]
                 changed = sum(old is not new and old != new for old, new in zip(before, after, strict=True))
                 if changed and changed >= min(_VISIBLE, shares[0] / 2) * len(before):
-                    yield Damage(_with(target.rows, name, pa.array(after, target.rows[name].type)), (name,))
+                    yield Damage(_with_column(target.rows, name, pa.array(after, target.rows[name].type)), (name,))
 
     return ways
 
@@ -95,7 +95,7 @@ def _duplicates(target: Target) -> Iterator[Damage]:
 def _stale(target: Target) -> Iterator[Damage]:
     if (rows := target.other) is not None:
         for name in target.partition_by:
-            rows = _with(rows, name, pa.repeat(target.rows[name][0], len(rows)))
+            rows = _with_column(rows, name, pa.repeat(target.rows[name][0], len(rows)))
         if rows != target.rows:
             yield Damage(rows)
 
@@ -104,7 +104,7 @@ def _swapped(target: Target) -> Iterator[Damage]:
     rows, names = target.rows, target.columns(_is_plain)
     for one, other in ((a, b) for n, a in enumerate(names) for b in names[n + 1 :] if rows[a].type == rows[b].type):
         if (pc.sum(pc.not_equal(rows[one], rows[other])).as_py() or 0) > len(rows) / 2:
-            yield Damage(_with(_with(rows, one, rows[other]), other, rows[one]), (one, other))
+            yield Damage(_with_column(_with_column(rows, one, rows[other]), other, rows[one]), (one, other))
 
 
 def _placeholder(target: Target, values: list[Any]) -> Callable[[Any], Any]:

@@ -1,4 +1,4 @@
-"""What came of a drill."""
+"""The results of a drill."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -73,7 +73,7 @@ def _counts(exercises: Sequence[Exercise]) -> dict[str, int]:
 
 
 def has_strange_rows(repaired: pa.Table, real: pa.Table) -> bool:
-    """Whether it has a row that the real ones lack, or more copies of one. Floats count to seven digits."""
+    """Tells whether it has a row that the real ones lack, or more copies of one. Floats count to seven digits."""
     fields = [field for field in real.schema if form_of(field.type) is not Form.OTHER]
     rough = pa.schema([each.with_type(pa.float32()) if pa.types.is_floating(each.type) else each for each in fields])
     (own, copies), (known, allowed) = (

@@ -1,1 +1,1 @@
-"""What people decide about incidents: the repair policy, their feedback, and what counts as normal."""
+"""People's feedback on incidents, the repair policy, the anomaly baseline, and masking. Start from `feedback`."""

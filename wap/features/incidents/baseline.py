@@ -1,4 +1,4 @@
-"""A person's decisions on what counts as normal."""
+"""Records a person's decisions on what counts as normal: exclusions from the anomaly history, and mutes."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -21,7 +21,7 @@ _LONGEST_MUTE_DAYS = 366  # longer is a setting, and belongs in the contract
 def set_excluded(
     ctx: TableContext, partition: Mapping[str, object] | None, *, excluded: bool, by: str, reason: str
 ) -> list[PartitionKey]:
-    """Returns the partitions named. It bears on their rows so far: a later batch of one counts again."""
+    """Excludes partitions from the anomaly history or includes them, and returns them. A later batch counts again."""
     require_named(by, reason, "A change to the anomaly history")
     entered = ctx.ledger.history.entered()
     selection = select(ctx, partition)
@@ -39,7 +39,7 @@ def set_excluded(
 
 def mute(ctx: TableContext, column: str | None, stated: datetime | str, by: str, reason: str) -> None:
     require_named(by, reason, "A mute")
-    until, now = _end(stated), datetime.now(UTC)
+    until, now = _mute_end(stated), datetime.now(UTC)
     if until <= now:
         raise UsageError(f"{clock(until)} has passed, so nothing would be muted. Give a later time.")
     if (until - now).days >= _LONGEST_MUTE_DAYS:
@@ -55,14 +55,14 @@ def unmute(ledger: Ledger, column: str | None, by: str) -> None:
     raise UsageError(f"{ledger.table} has no mute on {column or 'the whole table'}. See: wap mutes {ledger.table}")
 
 
-def _end(stated: datetime | str) -> datetime:
+def _mute_end(stated: datetime | str) -> datetime:
     with suppress(ValueError):
         return datetime.now(UTC) + parse_duration(str(stated).lower())
     return moment_of(stated, time(), ", or as a span such as 12h or 7d").replace(tzinfo=UTC)
 
 
 def _known_column(ctx: TableContext, column: str) -> str:
-    """As the table spells it. Before there is any data, any name may be one."""
+    """Returns the column's name as the table spells it. Before there is any data, any name is accepted."""
     if not (schema := ctx.known_schema()):
         return column
     if (field := find_field(schema, column)) is None:

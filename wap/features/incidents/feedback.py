@@ -1,4 +1,4 @@
-"""A person's word on an incident, which moves thresholds, ranking and autonomy."""
+"""Records a person's feedback on an incident, which adjusts thresholds, the ranking of causes, and autonomy."""
 
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ def incident_of(ledger: Ledger, id_: int) -> Incident:
 def give_feedback(
     ledger: Ledger, id_: int, by: str, true_alarm: bool | None, cause: str | None, repair: str | None
 ) -> Feedback:
-    """Later feedback on the same point replaces earlier."""
+    """Stores feedback on an incident. Later feedback on the same point replaces earlier feedback."""
     require_named(by, "feedback", "Feedback")
     if true_alarm is None and cause is None and repair is None:
         raise UsageError("Say what you found: --true-alarm or --false-alarm, --cause KIND, or --repair kept|undone.")

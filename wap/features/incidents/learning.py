@@ -1,4 +1,4 @@
-"""What people's feedback on past incidents changes for the next."""
+"""Applies people's feedback on past incidents to the next ones."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ _ROOT = 0.6  # the confidence from which a cause outside the data explains those
 
 
 def in_rank(causes: Sequence[Cause]) -> tuple[Cause, ...]:
-    """A likely cause outside the data comes first, as the others are then its symptoms. Those keep their order."""
+    """Ranks a likely cause outside the data first, as the others are then its symptoms. Those keep their order."""
     ranked = [cause for cause in causes if cause.kind not in OUTSIDE]
     for cause in sorted((cause for cause in causes if cause.kind in OUTSIDE), key=_confidence):
         likelier = [n for n, other in enumerate(ranked, 1) if _confidence(other) > _confidence(cause)]
@@ -27,7 +27,7 @@ def _confidence(cause: Cause) -> float:
 
 
 def symptom(causes: Sequence[Cause]) -> tuple[str, str | None]:
-    """What an incident showed in its data. Those that showed the same are alike."""
+    """Returns the kind and column of what an incident showed in its data. Incidents that share those are alike."""
     cause = next((cause for cause in causes if cause.kind not in OUTSIDE), causes[0])
     return cause.kind, cause.column
 
@@ -54,7 +54,7 @@ def with_experience(causes: Sequence[Cause], past: Iterable[Incident]) -> tuple[
 
 
 def learnt_sensitivity(past: Iterable[Incident]) -> Leniency:
-    """`past` is oldest first."""
+    """Returns a factor for each metric's sensitivity, from the feedback on `past`, which is oldest first."""
     factors: dict[tuple[str, str | None], float] = {}
     for feedback in (each.feedback for each in past if each.feedback and each.feedback.true_alarm is not None):
         for metric in feedback.metrics:

@@ -21,7 +21,7 @@ def hidden_among(contract: Contract, columns: Iterable[str]) -> frozenset[str]:
 
 
 def masked_incident(ctx: TableContext, incident: Incident) -> Incident:
-    """A closed one keeps the evidence of an audit that a later one may have followed, under other terms."""
+    """Masks sensitive values in the causes. A closed incident's evidence may date from an earlier contract."""
     if not (ctx.contract.sensitive and incident.batch):
         return incident
     audit = ctx.ledger.audits.latest(incident.batch, only=[incident.key])
@@ -34,25 +34,25 @@ def masked_incident(ctx: TableContext, incident: Incident) -> Incident:
 
 
 def masked_records(ctx: TableContext) -> list[RepairRecord]:
-    """Of those made under another contract, only what cannot hold a value."""
+    """Returns the repair records. Of those made under another contract, it keeps only what cannot hold a value."""
 
-    def discreet(record: RepairRecord) -> RepairRecord:
+    def masked(record: RepairRecord) -> RepairRecord:
         if not ctx.contract.sensitive or record.basis.startswith(ctx.resolved.fingerprint[:16]):
             return record
         kept = {name: value for name, value in record.plan.items() if name not in ("causes", "options", "recipe")}
         outcome = HIDDEN if record.state is RepairState.FAILED else record.outcome
         return replace(record, plan=kept | {"words": record.playbook or "no repair", "outcome": None}, outcome=outcome)
 
-    return list(map(discreet, ctx.ledger.decisions.all()))
+    return list(map(masked, ctx.ledger.decisions.all()))
 
 
 def without_evidence(incident: Incident) -> Incident:
-    """For where it cannot be told what is sensitive."""
+    """Drops all evidence, for when it cannot be told what is sensitive."""
     return replace(incident, causes=tuple(replace(cause, evidence="") for cause in incident.causes))
 
 
 def _widened(ctx: TableContext, audit: Audit) -> ResolvedContract:
-    """Where the audited rows lack a sensitive column, it may be among them under another name."""
+    """Returns the contract with more columns marked sensitive: those that may be a missing sensitive one, renamed."""
     contract, batch = ctx.resolved.contract, ctx.ledger.batches.find(audit.batch)
     checked = {check.column for each in audit.partitions.values() for check in each.checks if check.column}
     hidden = hidden_among(contract, batch.schema.names if batch else checked)

@@ -1,4 +1,4 @@
-"""What wap may do by itself, as `conf/policy.yml` states it."""
+"""The repair policy in `conf/policy.yml`, which says what wap may do by itself."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -23,7 +23,7 @@ ACTIONS = (RETRY, REPLAY, *CHANGING, *CONTAINING)
 
 
 class Stance(StrEnum):
-    """From the freest to the strictest."""
+    """How far wap may go with an action, from the freest to the strictest."""
 
     EXECUTE = "execute"
     RECOMMEND = "recommend"
@@ -57,17 +57,17 @@ class Policy(Document):
 
     @property
     def label(self) -> str:
-        """Its version, and a digest that shows an edit which left the version alone."""
+        """The policy's version, with a digest that shows an edit which left the version alone."""
         return f"{self.version}-{digest(self.model_dump(mode='json'))[:8]}"
 
     def stance(self, tier: Tier, actions: Collection[str]) -> Stance:
-        """The strictest. Containing is a choice of its own, so `default` does not make it automatic."""
+        """Returns the strictest stance on these actions. `default` never makes a containing action automatic."""
         stated = self.tiers.get(tier, {})
         usual = stated.get("default", Stance.RECOMMEND)
-        unless_named = Stance.RECOMMEND if usual is Stance.EXECUTE else usual
+        unless_named = Stance.RECOMMEND if usual is Stance.EXECUTE else usual  # containing is a choice of its own
         stances = (stated.get(action, unless_named if action in CONTAINING else usual) for action in actions)
         return max(stances, key=list(Stance).index)
 
     def acts_alone(self, tier: Tier) -> bool:
-        """Whether it ever does more than wait for a person."""
+        """Tells whether wap ever does more for this tier than wait for a person."""
         return any(stance is not Stance.RECOMMEND for stance in self.tiers.get(tier, {}).values())

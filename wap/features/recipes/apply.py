@@ -47,7 +47,7 @@ class Run:
 def stage_repaired(
     ctx: TableContext, contents: Contents, recipes: Recipes, folder: Location, tags: Mapping[str, str]
 ) -> Contents:
-    """Just these partitions, each through its own recipe. `folder` must be new."""
+    """Stages the partitions in `recipes`, each through its own recipe. `folder` must be new."""
     staged, rejected = _stage(ctx, contents, recipes, folder, tags, f"NOT {QUARANTINED}")
     return Contents(folder, staged, rejected, contents.declared.intersection(recipes))
 
@@ -55,13 +55,15 @@ def stage_repaired(
 def removed_rows(
     ctx: TableContext, contents: Contents, recipes: Recipes, folder: Location, tags: Mapping[str, str]
 ) -> Contents:
-    """The rows that the recipes quarantine, as their other operations leave them."""
-    wanted = {key: recipe for key, recipe in recipes.items() if any(isinstance(each, Quarantine) for each in recipe)}
-    return Contents(folder, *_stage(ctx, contents, wanted, folder, tags, QUARANTINED), frozenset())
+    """Stages the rows that the recipes quarantine, as their other operations leave them."""
+    quarantining = {
+        key: recipe for key, recipe in recipes.items() if any(isinstance(each, Quarantine) for each in recipe)
+    }
+    return Contents(folder, *_stage(ctx, contents, quarantining, folder, tags, QUARANTINED), frozenset())
 
 
 def trace_recipe(ctx: TableContext, contents: Contents, recipe: Recipe) -> dict[PartitionKey, tuple[Step, ...]]:
-    """What each step does to each partition that has rows. It stores nothing."""
+    """Returns what each step does to each partition that has rows. It stores nothing."""
     found: dict[PartitionKey, tuple[Step, ...]] = {}
     for run in runs_of(ctx, contents, dict.fromkeys(contents.keys, Recipe())):
         trace = Trace(recipe, run.draft)
@@ -74,9 +76,9 @@ def trace_recipe(ctx: TableContext, contents: Contents, recipe: Recipe) -> dict[
 
 
 def runs_of(ctx: TableContext, contents: Contents, recipes: Recipes) -> Iterator[Run]:
-    """For the partitions that have rows."""
-    if strays := in_order(recipes.keys() - set(contents.keys)):
-        raise UsageError(f"The batch has no partition {strays[0]}, so no recipe can run on it.")
+    """Yields a run for each distinct recipe, over those of its partitions that have rows."""
+    if unknown := in_order(recipes.keys() - set(contents.keys)):
+        raise UsageError(f"The batch has no partition {unknown[0]}, so no recipe can run on it.")
     scanner = _scanner(ctx, contents)
     sharing: dict[Recipe, list[PartitionKey]] = defaultdict(list)
     for key in in_order(key for key in recipes if contents.rows(key)):
@@ -90,7 +92,7 @@ def runs_of(ctx: TableContext, contents: Contents, recipes: Recipes) -> Iterator
 
 
 def _scanner(ctx: TableContext, contents: Contents) -> Scanner:
-    """With the clock and the parameters of the batch's last audit, so that a check finds the same rows."""
+    """Returns a scanner with the clock and parameters of the batch's last audit, so that checks find the same rows."""
     id_ = sealed_batch(contents.folder) if ctx.has_ledger else None
     if id_ and (audit := ctx.ledger.audits.latest(id_, only=())):
         return scanner_of(ctx, contents.staged, audit.at, audit.parameters, ctx.ledger.batch(id_))
@@ -123,7 +125,7 @@ def _stage(
 
 
 def _common_schema(runs: Sequence[Run]) -> pa.Schema:
-    """Only the column that marks imputed rows may be lacking in some."""
+    """Returns the schema that all runs give. Only the column that marks imputed rows may be lacking in some."""
     widest = max(runs, key=lambda run: len(run.draft.schema))
     for run in runs:
         if list(run.draft.schema) != list(widest.draft.schema)[: len(run.draft.schema)]:

@@ -1,4 +1,4 @@
-"""What the contract's rules and suites say about the values of single columns."""
+"""Reads what the contract's rules and suites say about the values of single columns."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -22,20 +22,20 @@ _Statement = tuple[str, str, Any]  # a column, a limit's name or "values", and w
 
 @dataclass
 class Stated:
-    """Limits are named as `Limit` names them."""
+    """The limits and values that the contract states for one column. Limits are named as `Limit` names them."""
 
     limits: dict[str, int | float] = field(default_factory=dict)  # that every row must keep
     advised: dict[str, int | float] = field(default_factory=dict)  # with those that the contract lets some rows break
     values: set[str] = field(default_factory=set)  # that it names as right
 
 
-def stated_by(terms: ResolvedContract) -> dict[str, Stated]:
-    """By each column's name in lower case."""
+def stated_by(resolved: ResolvedContract) -> dict[str, Stated]:
+    """Returns what the contract states for each column, by its name in lower case."""
     statements: list[tuple[_Statement, bool]] = []
-    for rule in terms.contract.rules.values():
+    for rule in resolved.contract.rules.values():
         is_firm = rule.on_fail == "hold" and rule.required_share == 1
         statements += [(each, is_firm) for each in _of_condition(parse_condition(rule.check))]
-    for expectation in (each for suite in terms.suites for each in suite.expectations):
+    for expectation in (each for suite in resolved.suites for each in suite.expectations):
         is_firm = expectation.severity == "critical" and expectation.kwargs.get("mostly", 1) == 1
         statements += [(each, is_firm) for each in _of_expectation(expectation.type, expectation.kwargs)]
     found: dict[str, Stated] = {}
@@ -50,10 +50,10 @@ def stated_by(terms: ResolvedContract) -> dict[str, Stated]:
     return found
 
 
-def outdated_limits(recipe: Recipe, terms: ResolvedContract) -> set[str]:
-    """The ids of steps that were found under limits which the contract has since widened or dropped."""
+def outdated_limits(recipe: Recipe, resolved: ResolvedContract) -> set[str]:
+    """Returns the ids of the steps that were found under limits which the contract has since widened or dropped."""
     found = [each for each in recipe if isinstance(each, Limit) and each.changes]
-    stated = stated_by(terms) if found else {}
+    stated = stated_by(resolved) if found else {}
 
     def is_tighter(step: Limit, side: str, bound: float) -> bool:
         now = stated.get(step.column.lower(), Stated()).limits.get(side)

@@ -20,7 +20,7 @@ from wap.recipe.awareness import could_not_run, step_results
 from wap.recipe.intake import Adaptation, Intake
 
 log = logging.getLogger(__name__)
-_RECALLED = 28  # published partitions, so that each weekday counts alike
+_RECENT_PARTITIONS = 28  # four weeks of daily ones, so that each weekday counts alike
 _FOR_EVER = datetime.max.replace(tzinfo=UTC)
 
 
@@ -44,7 +44,7 @@ class RecipeTransform(BatchTransform):
             log.info("Running the recipe")
             steps = trace_recipe(self._ctx, raw, recipe) if recipe else {}
         except (UsageError, CheckError) as error:
-            # An engine's words may quote a value.
+            # An engine's message may quote a value.
             why = "An engine's query for the recipe failed." if isinstance(error, QueryError) else error
             recipe, steps, fault = Recipe(), {}, str(why)
         recipes = dict.fromkeys(raw.keys, recipe)
@@ -58,7 +58,7 @@ class RecipeTransform(BatchTransform):
     def judge(self, keys: Collection[PartitionKey], steps: Steps, fault: str | None, folder: str) -> IngestResults:
         """Compares what each step did with what it usually does, and mutes the columns that are no longer sent."""
         ctx, cleaning = self._ctx, self.intake.cleaning
-        past = ctx.ledger.cleanings.published(_RECALLED, but=folder) if steps and ctx.has_ledger else {}
+        past = ctx.ledger.cleanings.published(_RECENT_PARTITIONS, but=folder) if steps and ctx.has_ledger else {}
         faults = [could_not_run(fault)] if fault else []
         outdated = outdated_limits(cleaning, ctx.resolved) if steps else ()
         results = {key: step_results(steps[key], past, cleaning, outdated) if key in steps else faults for key in keys}
