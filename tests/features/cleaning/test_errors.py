@@ -8,9 +8,9 @@ import pytest
 from wap.core.contract.model import Contract
 from wap.core.contract.project import ResolvedContract
 from wap.core.contract.suite import Expectation, Suite
-from wap.features.cleaning.choice import choose
 from wap.features.cleaning.detection import detect
 from wap.features.cleaning.sample import Sample, Series, Uncast
+from wap.features.cleaning.search import choose
 from wap.features.cleaning.simulation import compiled, edit_distance
 from wap.features.recipes.stated import stated_by
 

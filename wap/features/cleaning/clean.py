@@ -21,10 +21,10 @@ from wap.core.errors import UsageError, did_you_mean
 from wap.core.location import Location
 from wap.core.model.batch import Contents
 from wap.core.model.partition import Selection
-from wap.features.cleaning.choice import choose
 from wap.features.cleaning.detection import Findings, detect
 from wap.features.cleaning.outcome import Cleaning
 from wap.features.cleaning.reader import RecipeReader
+from wap.features.cleaning.search import choose
 from wap.features.recipes.apply import trace_recipe
 from wap.features.recipes.transform import stated_recipe
 from wap.gate.context import TableContext, scratch
