@@ -87,7 +87,7 @@ def test_rows_that_failed_later_are_not_vouched_for_by_the_next_append_or_a_retr
     assert (embedded.signals(), embedded.ids()) == ({}, {D1: [1, 2]})
 
 
-@pytest.mark.parametrize(("owner", "step"), [(Budgets, "failed"), (settle, "_audited_in_full"), (Budgets, "clear")])
+@pytest.mark.parametrize(("owner", "step"), [(Budgets, "failed"), (settle, "_audit_in_full"), (Budgets, "clear")])
 def test_a_killed_settlement_is_finished_by_the_next(embedded, monkeypatch, owner, step):
     table = hurried(embedded)
     embedded.send(orders({D2: [2]}, amount=500))

@@ -18,13 +18,13 @@ from wap.core.privacy.masking import masked
 from wap.core.profile.model import Profile
 from wap.core.profile.strays import mask_strays
 from wap.features.budget.offers import ANOMALY, anomaly_finds
-from wap.runner.audit.carry import leave_states, merging
-from wap.runner.audit.history import history_of
-from wap.runner.audit.judge import AuditContext, judge_anomalies
-from wap.runner.audit.profile import Profiler
-from wap.runner.audit.runner import CheckRunner, scanner_of
-from wap.runner.context import TableContext
-from wap.runner.state.candidates import Candidate, kept_folder, new_files
+from wap.gate.audit.carry import leave_states, merging
+from wap.gate.audit.history import history_of
+from wap.gate.audit.judge import AuditContext, judge_anomalies
+from wap.gate.audit.profile import Profiler
+from wap.gate.audit.runner import CheckRunner, scanner_of
+from wap.gate.context import TableContext
+from wap.gate.state.candidates import Candidate, kept_folder, new_files
 
 
 @dataclass(frozen=True)

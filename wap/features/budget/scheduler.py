@@ -22,13 +22,13 @@ from wap.features.budget.learning import Memory
 from wap.features.budget.offers import ANOMALY, OLD_ROWS, Offers, anomaly_finds, anomaly_in, cells_of, shares_scan
 from wap.features.budget.spending import BudgetRun
 from wap.features.monitoring.deadlines import timetable
-from wap.runner.audit.measure import Measured, Scanner
-from wap.runner.audit.profile import Profiler
-from wap.runner.audit.required import required_columns
-from wap.runner.audit.runner import CheckRunner, Results
-from wap.runner.context import TableContext
-from wap.runner.extensions import CheckScheduler, RunEveryCheck
-from wap.runner.state.sync import TableState
+from wap.gate.audit.measure import Measured, Scanner
+from wap.gate.audit.profile import Profiler
+from wap.gate.audit.required import required_columns
+from wap.gate.audit.runner import CheckRunner, Results
+from wap.gate.context import TableContext
+from wap.gate.extensions import CheckScheduler, RunEveryCheck
+from wap.gate.state.sync import TableState
 
 Profiles = dict[PartitionKey, Profile]
 
@@ -47,7 +47,6 @@ def scheduler_for(
 
 
 def _may_defer(batch: Batch, state: TableState) -> bool:
-    """Tells whether this batch's checks may be deferred."""
     # Only a full audit can vouch for rows that have no signal, or tell new failures from overridden ones.
     joined = map(state.history, state.past_versions if batch.mode.adds else ())
     doubtful = any(not each.signal or any(entry.decided_by for entry in each.since_replacement) for each in joined)

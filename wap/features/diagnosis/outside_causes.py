@@ -21,7 +21,7 @@ from wap.features.monitoring.outages import describe_failures, failures_since_pu
 from wap.features.monitoring.upstream import Upstream
 from wap.gate.audit.in_place import TableRows
 from wap.gate.audit.runner import CheckRunner, scanner_of
-from wap.gate.outside import TableContext
+from wap.gate.context import TableContext
 
 log = logging.getLogger(__name__)
 _RECENT = 20  # publications, whose batches show what is usual
