@@ -1,4 +1,4 @@
-"""Causes outside a held partition's rows: what changed around it, and what like incidents proved to be."""
+"""Adds the causes outside a held partition's rows: what changed around it, and what like incidents proved to be."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -34,20 +34,20 @@ def diagnose_held(
     ctx: TableContext, batch: Batch, audit: Audit, held: Sequence[PartitionKey], rows: Contents | None
 ) -> dict[PartitionKey, Diagnosis]:
     """Ranks the causes that each held partition's rows show, together with those outside its rows."""
+    if not held:
+        return {}
     shown = diagnose(ctx, rows, audit, [key for key in held if not audit.partitions[key].vacated]) if rows else {}
     found = {key: tuple(shown.get(key) or causes_of(audit.partitions[key].checks)) for key in held}
-    if not found:
-        return {}
     try:
         watch_upstream(ctx)
-        context = _Context(ctx, batch, audit)
-        return {key: context.diagnosis(key, own) for key, own in found.items()}
+        outside = _OutsideCauses(ctx, batch, audit)
+        return {key: outside.diagnosis(key, own) for key, own in found.items()}
     except (WapError, OSError) as error:  # the verdicts must be stored all the same
         log.warning("Causes outside the rows were not looked for: %s", error)
         return {key: Diagnosis(own) for key, own in found.items()}
 
 
-class _Context:
+class _OutsideCauses:
     def __init__(self, ctx: TableContext, batch: Batch, audit: Audit) -> None:
         self._ctx, self._batch, self._audit = ctx, batch, audit
         self._upstream, self._past = Upstream(ctx), ctx.ledger.incidents.with_feedback()
@@ -81,25 +81,23 @@ class _Context:
         passed = before.count(code) + sum(not partition.held for partition in self._audit.partitions.values())
         doubts = [f"this version has also made {counted(passed, 'partition')} that passed"] * bool(passed)
         confidence = round((0.68 if passed else 0.85) * 0.65 ** len(rivals), 2)
-        yield Cause(
-            "code_change", None, f"the job's version is {code}, and was {previous}", (*rivals, *doubts), confidence
-        )
+        evidence = f"the job's version is {code}, and was {previous}"
+        yield Cause("code_change", None, evidence, (*rivals, *doubts), confidence)
 
     def _contract_change(self, failed: Sequence[CheckResult]) -> Iterator[Cause]:
-        if (retried := self._last_good_under_new_terms) is None:
+        if (retried := self._last_good_rechecked) is None:
             return
         key, failing = retried
         if same := [check for check in failed if (check.check, check.column) in failing]:
             evidence = f"the contract has changed, and {key}, which passed before, would fail {same[0].check} too"
             yield Cause("contract_change", same[0].column, evidence, (), 0.95)
         else:
-            yield Cause(
-                "contract_change", None, "the contract has changed", (f"{key} would still pass those checks",), 0.1
-            )
+            against = (f"{key} would still pass those checks",)
+            yield Cause("contract_change", None, "the contract has changed", against, 0.1)
 
     @cached_property
-    def _last_good_under_new_terms(self) -> tuple[PartitionKey, set[tuple[str, str | None]]] | None:
-        """The last partition that passed other terms than today's, and the checks that it would now fail."""
+    def _last_good_rechecked(self) -> tuple[PartitionKey, set[tuple[str, str | None]]] | None:
+        """The last partition that passed under an earlier contract, and the checks that it would now fail."""
         ctx, table = self._ctx, self._ctx.snapshot()
         signals = {key: signal for key, signal in ctx.ledger.signals.current().items() if not signal.overridden_by}
         if table is None or not signals:
