@@ -3,25 +3,21 @@
 from wap.adapters.ledger.audits import Audits
 from wap.adapters.ledger.batches import Batches
 from wap.adapters.ledger.budgets import Budgets
-from wap.adapters.ledger.columns import Columns
 from wap.adapters.ledger.database import Database
 from wap.adapters.ledger.decisions import Decisions
 from wap.adapters.ledger.events import Deliveries, Events
 from wap.adapters.ledger.files import Files
-from wap.adapters.ledger.history import History
+from wap.adapters.ledger.history import History, Mutes
 from wap.adapters.ledger.incidents import Incidents
-from wap.adapters.ledger.inputs import Inputs
-from wap.adapters.ledger.intake import Cleanings, Shapes
-from wap.adapters.ledger.mutes import Mutes
+from wap.adapters.ledger.intake import Cleanings, Columns, Shapes
 from wap.adapters.ledger.partition_versions import PartitionVersions
 from wap.adapters.ledger.parts import Parts
 from wap.adapters.ledger.profiles import AuditProfiles
-from wap.adapters.ledger.publications import Publications
-from wap.adapters.ledger.recovered import RecoveredPublications
+from wap.adapters.ledger.publications import Publications, RecoveredPublications
 from wap.adapters.ledger.scrubbing import Scrubbing
 from wap.adapters.ledger.signals import Signals
 from wap.adapters.ledger.streams import Streams
-from wap.adapters.ledger.upstream import UpstreamRecords
+from wap.adapters.ledger.upstream import Inputs, UpstreamRecords
 from wap.core.errors import UsageError
 from wap.core.model.batch import Batch
 

@@ -8,10 +8,10 @@ import sqlalchemy as sa
 
 from wap.adapters.ledger.database import Records
 from wap.adapters.ledger.incidents import Incidents
-from wap.adapters.ledger.inputs import Inputs
 from wap.adapters.ledger.partition_versions import PartitionVersions
 from wap.adapters.ledger.parts import Parts, among
 from wap.adapters.ledger.schema import batches, decisions, incidents, publications, tables
+from wap.adapters.ledger.upstream import Inputs
 from wap.core.model.batch import ADOPTED, Batch, Mode, Part, Provenance, schema_version
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey, Selection, in_order

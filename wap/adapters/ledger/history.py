@@ -1,6 +1,6 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache, partial
 from operator import attrgetter
 from typing import Any
@@ -8,14 +8,15 @@ from typing import Any
 import sqlalchemy as sa
 
 from wap.adapters.ledger.database import Records
-from wap.adapters.ledger.schema import audits, publications, published_partitions, verdicts
+from wap.adapters.ledger.schema import audits, mutes, publications, published_partitions, verdicts
 from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import State
-from wap.core.model.report import Verdict
+from wap.core.model.report import Verdict, plain
 from wap.core.model.timeline import place
 from wap.core.profile.history import MEMORY, UNTIMED_REACH, Past, look_back, moments_by_series
 from wap.core.profile.model import Profile
+from wap.core.profile.mutes import Mute
 from wap.core.profile.trace import Trace
 
 _MOMENTS_PER_QUERY = 500  # well under any database's limit on bound values
@@ -231,3 +232,18 @@ def _last_untimed() -> sa.Select[Any]:
 def _with_traces(entries: sa.Subquery) -> sa.Select[Any]:
     same = sa.and_(verdicts.c.audit == entries.c.audit, verdicts.c.partition_key == entries.c.partition_key)
     return sa.select(entries, verdicts.c.trace, verdicts.c.muted).join_from(entries, verdicts, same)
+
+
+class Mutes(Records):
+    def in_force(self) -> list[Mute]:
+        query = mutes.select().where(mutes.c.table_name == self._table, mutes.c.until > datetime.now(UTC))
+        return [Mute(r.column_name, r.until, r.muted_by, r.reason) for r in self._select(query.order_by(mutes.c.id))]
+
+    def replace(self, mute: Mute) -> None:
+        """The column's earlier mute gives way, so one that has expired lifts it."""
+        with self._database.writing(self._table) as connection:
+            same = mutes.c.column_name.is_not_distinct_from(mute.column)
+            connection.execute(mutes.delete().where(mutes.c.table_name == self._table, same))
+            row = {"column_name": mute.column, "until": mute.until, "muted_by": mute.by, "reason": mute.reason}
+            connection.execute(sa.insert(mutes).values(table_name=self._table, **row))
+            self._event(connection, "anomalies_muted", plain(vars(mute)))

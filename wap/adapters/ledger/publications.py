@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -9,12 +9,13 @@ from wap.adapters.ledger.decisions import Decisions
 from wap.adapters.ledger.history import mark_covered, mark_excluded
 from wap.adapters.ledger.incidents import Incidents
 from wap.adapters.ledger.partition_versions import Histories, PartitionVersions, change_of
-from wap.adapters.ledger.schema import batches, publications, published_partitions
+from wap.adapters.ledger.parts import Parts, among
+from wap.adapters.ledger.schema import batches, publications, published_partitions, recovered
 from wap.adapters.ledger.signals import Signals
-from wap.core.model.batch import Mode
+from wap.core.model.batch import Mode, Part
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.partition_history import PartitionHistory
-from wap.core.model.publication import Decision, Outcome, Publication, Signal, State
+from wap.core.model.publication import Decision, Outcome, Publication, Recovered, Signal, State
 
 _OF_TABLE = publications.select().where(publications.c.table_name == sa.bindparam("table"))
 _LAST = _OF_TABLE.order_by(publications.c.sequence.desc()).limit(1)
@@ -210,3 +211,29 @@ class Publications(Records):
             decision=Decision(by or "", row.reason or "", row.one_off) if by or row.reason else None,
             group=row.group_id,
         )
+
+
+class RecoveredPublications(Records):
+    def all(self) -> list[Recovered]:
+        """Returns them oldest first."""
+        own = recovered.select().where(recovered.c.table_name == self._table).order_by(recovered.c.at)
+        rows = self._select(own)
+        return [Recovered(r.publication, r.batch, r.identity, Mode(r.mode), r.whole, r.at, r.written_at) for r in rows]
+
+    def rollbacks(self) -> list[datetime]:
+        """Returns when each rollback among them was made. The log does not say what one undid."""
+        return [each.at for each in self.all() if each.mode is Mode.ROLLBACK]
+
+    def add(self, logged: Mapping[Recovered, Collection[Part]]) -> None:
+        """Records those of the log's publications that the ledger does not have."""
+        new = {each.publication: each for each in logged}
+        with self._database.writing(self._table) as connection:
+            for column in (publications.c.id, recovered.c.publication):
+                for some in among(column, list(new)):
+                    for id_ in connection.scalars(
+                        sa.select(column).where(column.table.c.table_name == self._table, some)
+                    ):
+                        del new[id_]
+            for each in new.values():
+                connection.execute(sa.insert(recovered), {"table_name": self._table, **vars(each)})
+                Parts(self._database, self._table).add(connection, each.identity, logged[each])

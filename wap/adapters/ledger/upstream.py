@@ -1,16 +1,16 @@
 """What a table's signals rest on in other tables, and how far that has been checked."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from wap.adapters.ledger.database import Records
 from wap.adapters.ledger.incidents import Incidents
-from wap.adapters.ledger.inputs import Inputs
-from wap.adapters.ledger.schema import batches, events, publications, published_partitions
+from wap.adapters.ledger.schema import batches, events, inputs, publications, published_partitions
 from wap.adapters.ledger.signals import EMPTIED, Signals
 from wap.core.model.batch import Batch, Mode, Provenance
 from wap.core.model.incident import Cause
@@ -20,6 +20,24 @@ from wap.core.model.publication import Signal, State
 _LOSSES = ("signal_withdrawn", "rolled_back", EMPTIED)
 _FOLLOWED, _PASSED_ON = "upstream_followed", "loss_passed_on"
 _RECENT = 50  # events of one kind that are looked at; more than these count as any change
+_REMEMBERED = timedelta(days=100)  # past a quarterly job's next run
+
+
+class Inputs(Records):
+    """The tables that jobs were seen to read."""
+
+    def note(self, connection: sa.Connection, tables: Collection[str]) -> None:
+        if tables:
+            connection.execute(inputs.delete().where(inputs.c.table_name == self._table, inputs.c.input.in_(tables)))
+            insert = sa.insert(inputs).values(table_name=self._table, seen_at=datetime.now(UTC))
+            connection.execute(insert, [{"input": table} for table in tables])
+
+    def of_all(self, *, ever: bool = False) -> dict[str, set[str]]:
+        """Returns the inputs of each table: those seen lately, or with `ever` all of them."""
+        found, lately = defaultdict(set), inputs.c.seen_at > datetime.now(UTC) - _REMEMBERED
+        for row in self._select(inputs.select().where(sa.true() if ever else lately)):
+            found[row.table_name].add(row.input)
+        return dict(found)
 
 
 class LastLoss(NamedTuple):

@@ -1,16 +1,80 @@
 """A sign as a sentence: the column, the value seen, the range expected, and from what history."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.words import counted, figure
-from wap.core.profile.metrics import Scale
-from wap.core.profile.signs import Sign
+from wap.core.profile.metrics import Metric, Scale
+from wap.core.profile.signs import FAINTEST, Sign
 
 _COUNTED = {"rows", "distinct", "spellings"}
+_UNCONFIRMED = 0.9  # the most that a sign counts for, if it cannot hold alone
+_TOGETHER = 1.7  # the summed strength of one column's families of signs that holds
+_ELSEWHERE = 0.6  # of the most troubled other column's sum, taken off: what moves many columns is likely the world
+_SEGMENT = 1.15  # the summed strength of missing rows and missing values that holds
+_MILD = 0.7  # the strength that warns
+_CAUSES_FIRST = (
+    "stale",
+    "repeats",
+    "nulls",
+    "lone_nulls",
+    "padded",
+    "capitals",
+    "zeros",
+    "commonest",
+    "negatives",
+    "magnitude",
+)
+
+
+def without_echoes(signs: Sequence[Sign]) -> list[Sign]:
+    """In a narrow table, rows that lose a value become copies of each other."""
+    flattened = [
+        s.seen for s in signs if s.metric.kind in ("nulls", "commonest") and s.seen > s.high and s.strength >= 1
+    ]
+    return [s for s in signs if s.metric.kind != "repeats" or s.seen - s.high > max(flattened, default=0)]
+
+
+def holding(signs: Sequence[Sign]) -> list[Sign]:
+    counted = [sign for sign in signs if sign.strength > FAINTEST]
+    found = [sign for sign in counted if sign.alone and sign.strength >= 1]
+    by_column: dict[str, list[Sign]] = defaultdict(list)
+    for sign in counted:
+        for column in sign.metric.columns:
+            by_column[column].append(sign)
+    trouble = {name: _summed(s for s in own if len(s.metric.columns) == 1) for name, own in by_column.items()}
+    lost = [sign for sign in counted if sign.metric.kind == "rows" and sign.seen < sign.low]
+    for name, own in by_column.items():
+        absent = [sign for sign in own if sign.metric.kind == "absent"]
+        elsewhere = max((each for other, each in trouble.items() if other != name), default=0)
+        if absent and lost and _summed([*absent, *lost]) > _SEGMENT:
+            found += [*absent, *lost]
+        if _summed(own := own + lost * bool(absent)) - _ELSEWHERE * elsewhere > _TOGETHER:
+            found += own
+    return list(dict.fromkeys(found))
+
+
+def is_worth_a_warning(sign: Sign) -> bool:
+    return sign.strength >= _MILD or (sign.surprise >= 1 and sign.strength > FAINTEST)
+
+
+def telling_order(sign: Sign) -> tuple[int, float, Metric]:
+    """Causes before their echoes: lost values move a column's quantiles, and repeats move the row count."""
+    is_cause = sign.metric.kind in _CAUSES_FIRST and sign.strength >= _MILD
+    return _CAUSES_FIRST.index(sign.metric.kind) if is_cause else len(_CAUSES_FIRST), -sign.strength, sign.metric
+
+
+def _summed(signs: Iterable[Sign]) -> float:
+    families: dict[str, float] = defaultdict(float)
+    for sign in signs:
+        families[sign.kind.family] = max(
+            families[sign.kind.family], min(sign.strength, 1 if sign.alone else _UNCONFIRMED)
+        )
+    return sum(families.values())
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from wap.core.model.words import clock, counted
 from wap.core.profile.baseline import Baseline, depth
 from wap.core.profile.calendar import HOURLY, Rhythm
 from wap.core.profile.distances import distances
-from wap.core.profile.findings import Span, finding
+from wap.core.profile.findings import Span, finding, holding, is_worth_a_warning, telling_order, without_echoes
 from wap.core.profile.history import MEMORY, Past
 from wap.core.profile.model import Profile
 from wap.core.profile.mutes import Leniency, Mute
@@ -23,7 +23,6 @@ from wap.core.profile.novelty import COMPARED
 from wap.core.profile.readings import Gauge, Moments
 from wap.core.profile.signs import Inspection, Sign
 from wap.core.profile.vectors import Vector
-from wap.core.profile.weighing import holding, is_worth_a_warning, telling_order, without_echoes
 
 FIRST_GROSS, _FIRST_WARNED = 3, 7  # partitions of history; a week shows each weekday
 _FINDINGS = 12  # of a partition; one fault in a wide table has hundreds of echoes
