@@ -4,10 +4,9 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from wap.adapters.ledger.budgets import Budgets
-from wap.adapters.ledger.database import Records, of_keys
+from wap.adapters.ledger.database import Records, among
 from wap.adapters.ledger.history import history_columns
 from wap.adapters.ledger.incidents import Incidents
-from wap.adapters.ledger.parts import among
 from wap.adapters.ledger.schema import audits, publications, verdicts
 from wap.core.model.audit import Audit, JoinPlan
 from wap.core.model.batch import Mode
@@ -44,9 +43,8 @@ class Audits(Records):
     ) -> None:
         with self._database.writing(self._table) as connection:
             self._insert(connection, audit, profiles, files, excluded)
-            Incidents(self._database, self._table).close_late(
-                connection, audit.partitions, audit.batch, "a shadow audit found it"
-            )
+            incidents = Incidents(self._database, self._table)
+            incidents.close_late(connection, audit.partitions, audit.batch, "a shadow audit found it")
 
     def _insert(
         self,
@@ -99,7 +97,7 @@ class Audits(Records):
         """Returns the partitions that each audited batch has rows for, with their bundles."""
         found: dict[str, dict[PartitionKey, str | None]] = {}
         own = sa.select(audits.c.batch, verdicts.c.partition_key, verdicts.c.bundle).order_by(audits.c.number)
-        own = own.join(audits, audits.c.id == verdicts.c.audit).where(audits.c.table_name == self._table)
+        own = own.join(audits, audits.c.id == verdicts.c.audit).where(self._ours(audits))
         for some in among(audits.c.batch, batches):
             for batch, key, bundle in self._select(own.where(some, ~verdicts.c.vacated)):
                 found.setdefault(batch, {})[key] = bundle
@@ -107,29 +105,23 @@ class Audits(Records):
 
     def in_use(self) -> set[str]:
         """The last of each batch, and those that a publication went by."""
-        lasts = (
-            sa.select(sa.func.max(audits.c.number)).where(audits.c.table_name == self._table).group_by(audits.c.batch)
-        )
-        published = sa.select(publications.c.audit).where(publications.c.table_name == self._table)
-        return {
-            id_
-            for (id_,) in self._select(sa.union(sa.select(audits.c.id).where(audits.c.number.in_(lasts)), published))
-        }
+        lasts = sa.select(sa.func.max(audits.c.number)).where(self._ours(audits)).group_by(audits.c.batch)
+        published = sa.select(publications.c.audit).where(self._ours(publications))
+        query = sa.union(sa.select(audits.c.id).where(audits.c.number.in_(lasts)), published)
+        return {id_ for (id_,) in self._select(query)}
 
     def verdicts_on(self, keys: Collection[PartitionKey] | None) -> list[tuple[PartitionKey, str, datetime, str, int]]:
         """Each audit's partition, batch, time, verdict and rows."""
         shown = (verdicts.c.partition_key, audits.c.batch, audits.c.audited_at, verdicts.c.verdict, verdicts.c.rows)
-        query = (
-            sa.select(*shown).join(audits, audits.c.id == verdicts.c.audit).where(audits.c.table_name == self._table)
-        )
-        return [row for some in of_keys(verdicts.c.partition_key, keys) for row in self._select(query.where(some))]
+        query = sa.select(*shown).join(audits, audits.c.id == verdicts.c.audit).where(self._ours(audits))
+        return [row for some in among(verdicts.c.partition_key, keys) for row in self._select(query.where(some))]
 
     def _find(self, condition: sa.ColumnElement[bool], only: Collection[PartitionKey] | None = None) -> Audit | None:
-        query = audits.select().where(audits.c.table_name == self._table, condition)
+        query = audits.select().where(self._ours(audits), condition)
         for row in self._select(query.order_by(audits.c.number.desc()).limit(1)):
             names = ("partition_key", "rows", "checks", "quarantined", "plan", "bundle", "vacated")
             own = sa.select(*(verdicts.c[name] for name in names)).where(verdicts.c.audit == row.id)
-            found = {v[0]: v for some in of_keys(verdicts.c.partition_key, only) for v in self._select(own.where(some))}
+            found = {v[0]: v for some in among(verdicts.c.partition_key, only) for v in self._select(own.where(some))}
             judged = [found[key] for key in in_order(found)]
             partitions = {
                 key: PartitionReport(

@@ -6,10 +6,10 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
-from wap.adapters.ledger.database import Records
+from wap.adapters.ledger.database import Records, among
 from wap.adapters.ledger.incidents import Incidents
 from wap.adapters.ledger.partition_versions import PartitionVersions
-from wap.adapters.ledger.parts import Parts, among
+from wap.adapters.ledger.parts import Parts
 from wap.adapters.ledger.schema import batches, decisions, incidents, publications, tables
 from wap.adapters.ledger.upstream import Inputs
 from wap.core.model.batch import ADOPTED, Batch, Mode, Part, Provenance, schema_version
@@ -31,14 +31,11 @@ class Batches(Records):
         found = [batch for some in among(batches.c.identity, identities) for batch in self._newest(None, some)]
         return sorted(found, key=lambda batch: (batch.position, batch.sent_at), reverse=True)
 
-    def ids_from(self, start: str) -> list[str]:
-        own = (batches.c.table_name == self._table, batches.c.id.startswith(start, autoescape=True))
-        return [row.id for row in self._select(sa.select(batches.c.id).where(*own))]
+    def ids_from(self, prefix: str) -> list[str]:
+        return [id_ for (id_,) in self._select(self._with_prefix(batches.c.id, prefix))]
 
-    def first_written(self, start: str) -> datetime | None:
-        """Returns when the first batch whose id starts so was written."""
-        own = (batches.c.table_name == self._table, batches.c.id.startswith(start, autoescape=True))
-        at: datetime | None = self._select(sa.select(sa.func.min(batches.c.written_at)).where(*own))[0][0]
+    def first_written(self, prefix: str) -> datetime | None:
+        at: datetime | None = self._scalar(self._with_prefix(sa.func.min(batches.c.written_at), prefix))
         return at
 
     def recent(self, limit: int | None) -> list[Batch]:
@@ -102,8 +99,8 @@ class Batches(Records):
     def expire(self, retention: Retention, *, dry_run: bool) -> list[Batch]:
         """Decides and records in one transaction, so that no publication can be intended on one that is going."""
         with self._database.writing(self._table) as connection:
-            live = batches.select().where(batches.c.table_name == self._table, batches.c.expired_at.is_(None))
-            found = [_batch(row) for row in connection.execute(live.where(batches.c.folder != ADOPTED))]
+            live = self._rows(connection, batches, batches.c.expired_at.is_(None), batches.c.folder != ADOPTED)
+            found = list(map(_batch, live))
             histories = PartitionVersions(self._database, self._table).read(connection, None, None)
             versions = [entry for history in histories.values() for entry in history]
             expired = retention.expired(found, versions, self._awaited(connection, found))
@@ -114,35 +111,35 @@ class Batches(Records):
 
     def _awaited(self, connection: sa.Connection, found: list[Batch]) -> set[str]:
         held = sa.select(incidents.c.table_name, incidents.c.batch).where(incidents.c.closed_at.is_(None))
-        unfinished = sa.select(publications.c.table_name, publications.c.batch).where(
-            publications.c.state == State.INTENDED
-        )
+        own = publications.c
+        unfinished = sa.select(own.table_name, own.batch).where(own.state == State.INTENDED)
         repair = sa.and_(batches.c.table_name == decisions.c.table_name, batches.c.id == decisions.c.batch)
         quarantining = sa.select(batches.c.table_name, batches.c.repairs).join(decisions, repair)
         quarantining = quarantining.where(decisions.c.expires_at > datetime.now(UTC))
         waiting = {(table, batch) for table, batch in connection.execute(sa.union(held, unfinished, quarantining))}
         return {b.id for b in found if not waiting.isdisjoint([(self._table, b.id), *b.group.items()])}
 
+    def _with_prefix(self, selected: sa.ColumnElement[Any], prefix: str) -> sa.Select[Any]:
+        return sa.select(selected).where(self._ours(batches), batches.c.id.startswith(prefix, autoescape=True))
+
     def _named(self, id_: str) -> sa.ColumnElement[bool]:
-        return sa.and_(batches.c.table_name == self._table, batches.c.id == id_)
+        return sa.and_(self._ours(batches), batches.c.id == id_)
 
     def _sending(self, connection: sa.Connection, batch: Batch) -> dict[str, Any]:
         """A retry becomes the newest batch, bar that of a merge, which must not undo the merges since."""
-        counter = tables.update().where(tables.c.table_name == self._table).values(writes=tables.c.writes + 1)
+        counter = tables.update().where(self._ours(tables)).values(writes=tables.c.writes + 1)
         position = connection.execute(counter.returning(tables.c.writes)).scalar_one()
         if batch.mode is Mode.MERGE:
-            same = (batches.c.table_name == self._table, batches.c.identity == batch.identity)
+            same = (self._ours(batches), batches.c.identity == batch.identity)
             first = sa.select(sa.func.min(batches.c.position)).where(*same, batches.c.mode == Mode.MERGE)
             position = connection.scalar(first) or position
         how = {"mode": batch.mode, "complete": batch.complete, "members": dict(batch.group) or None}
         return {"position": position, "sent_at": datetime.now(UTC), "discarded": None, **how}
 
     def _newest(self, limit: int | None, *conditions: sa.ColumnElement[bool]) -> list[Batch]:
-        query = batches.select().where(batches.c.table_name == self._table, *conditions)
-        return [
-            _batch(row)
-            for row in self._select(query.order_by(batches.c.position.desc(), batches.c.written_at.desc()).limit(limit))
-        ]
+        query = batches.select().where(self._ours(batches), *conditions)
+        newest_first = query.order_by(batches.c.position.desc(), batches.c.written_at.desc())
+        return list(map(_batch, self._select(newest_first.limit(limit))))
 
 
 def _batch(row: sa.Row[Any]) -> Batch:

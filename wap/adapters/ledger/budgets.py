@@ -6,18 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from wap.adapters.ledger.database import Records, of_keys
-from wap.adapters.ledger.history import history_columns, mark_excluded
-from wap.adapters.ledger.schema import (
-    debts,
-    incidents,
-    publications,
-    published_partitions,
-    signals,
-    spendings,
-    tables,
-    verdicts,
-)
+from wap.adapters.ledger.database import Records, among
+from wap.adapters.ledger.history import history_columns, mark_verdicts
+from wap.adapters.ledger.incidents import Incidents
+from wap.adapters.ledger.schema import debts, publications, published_partitions, signals, spendings, tables, verdicts
 from wap.adapters.ledger.signals import Signals
 from wap.core.model.deferred import BudgetRecord, DeferredWork, WorkKind
 from wap.core.model.incident import Diagnosis
@@ -31,12 +23,12 @@ Memory = Mapping[str, Any]
 
 class Budgets(Records):
     def memory(self) -> Memory | None:
-        with self._database.reading() as connection:
-            return self._memory(connection)
+        stored: Memory | None = self._scalar(self._memory())
+        return stored
 
     def runs(self, last: int, batch: str | None = None) -> list[Mapping[Any, Any]]:
         """Oldest first."""
-        own = spendings.select().where(spendings.c.table_name == self._table)
+        own = spendings.select().where(self._ours(spendings))
         own = own.where(spendings.c.batch == batch) if batch else own
         return [row._mapping for row in reversed(self._select(own.order_by(spendings.c.number.desc()).limit(last)))]
 
@@ -46,34 +38,27 @@ class Budgets(Records):
         connection.execute(sa.insert(spendings), {"table_name": self._table, **budget.run})
         self._remember(connection, budget.memory)
         if adds and owed:
-            wanted = of_keys(debts.c.partition_key, {debt.key for debt in owed})
-            due = {
-                row.partition_key: row.due for some in wanted for row in connection.execute(self._live().where(some))
-            }
+            queries = (self._live().where(some) for some in among(debts.c.partition_key, {debt.key for debt in owed}))
+            due = {row.partition_key: row.due for query in queries for row in connection.execute(query)}
             owed = [replace(debt, due=min(debt.due, due.get(debt.key, debt.due))) for debt in owed]
         self._owe(connection, owed)
 
     def debts(self) -> list[DeferredWork]:
         """Checks are owed only for the publication that a partition's signal stands on."""
-        others = debts.select().where(
-            debts.c.table_name == self._table, debts.c.kind.in_([WorkKind.DIAGNOSIS, WorkKind.INCIDENT])
-        )
+        others = debts.select().where(self._ours(debts), debts.c.kind.in_([WorkKind.DIAGNOSIS, WorkKind.INCIDENT]))
         rows = self._select(sa.union_all(self._live(), others))
         return [DeferredWork(row.audit, row.partition_key, WorkKind(row.kind), row.batch, row.due) for row in rows]
 
     def learn(self, lesson: Callable[[Memory | None], Memory]) -> None:
         with self._database.writing(self._table) as connection:
-            self._remember(connection, lesson(self._memory(connection)))
+            self._remember(connection, lesson(connection.scalar(self._memory())))
 
     def passed(self, debt: DeferredWork, report: PartitionReport, profile: Profile | None) -> None:
         """Puts the results in place of those that were skipped, and the profile into history.
 
         The debts of the partition's earlier publications go too. A rollback to one of those owes its checks anew.
         """
-        told: dict[str, object] = {
-            "verdict": report.verdict.value,
-            "checks": [check.to_json() for check in report.checks],
-        }
+        told: dict[str, Any] = {"verdict": report.verdict.value, "checks": [each.to_json() for each in report.checks]}
         if profile:
             told |= {"profile": profile.to_json(), **history_columns(self._table, debt.key, profile)}
         own = verdicts.update().where(verdicts.c.audit == debt.audit, verdicts.c.partition_key == debt.key)
@@ -94,7 +79,7 @@ class Budgets(Records):
             own, by_audit = published_partitions, sa.select(publications.c.id).where(publications.c.audit == debt.audit)
             refuted = own.update().where(own.c.publication.in_(by_audit), own.c.partition_key == debt.key)
             connection.execute(refuted.values(refuted=True))
-            mark_excluded(connection, [(debt.audit, debt.key)], True)
+            mark_verdicts(connection, [(debt.audit, debt.key)], excluded=True)
             self._clear(connection, [debt, incident := replace(debt, kind=WorkKind.INCIDENT)])
             self._owe(connection, [incident])
         return True
@@ -105,11 +90,7 @@ class Budgets(Records):
             self._owe(connection, owed)
 
     def diagnosed(self, debt: DeferredWork, diagnosis: Diagnosis) -> None:
-        own = incidents.c
-        named = (own.table_name == self._table, own.batch == debt.batch, own.partition_key == debt.key)
-        causes = [cause.to_json() for cause in diagnosis.causes]
-        with self._database.writing(self._table) as connection:
-            connection.execute(incidents.update().where(*named, own.closed_at.is_(None)).values(causes=causes))
+        Incidents(self._database, self._table).set_causes(debt.batch, debt.key, diagnosis)
 
     def clear(self, paid: Collection[DeferredWork]) -> None:
         with self._database.writing(self._table) as connection:
@@ -123,10 +104,10 @@ class Budgets(Records):
         same = (signals.c[name] == debts.c[name] for name in ("table_name", "partition_key", "batch"))
         published = sa.exists().where(publications.c.audit == debts.c.audit, publications.c.state == State.DONE)
         own = debts.select().join(signals, sa.and_(*same))
-        return own.where(debts.c.table_name == self._table, debts.c.kind == WorkKind.CHECKS, published)
+        return own.where(self._ours(debts), debts.c.kind == WorkKind.CHECKS, published)
 
     def _alike(self, debt: DeferredWork) -> sa.ColumnElement[bool]:
-        return sa.and_(debts.c.table_name == self._table, debts.c.kind == debt.kind, debts.c.partition_key == debt.key)
+        return sa.and_(self._ours(debts), debts.c.kind == debt.kind, debts.c.partition_key == debt.key)
 
     def _named(self, debt: DeferredWork) -> sa.ColumnElement[bool]:
         return sa.and_(self._alike(debt), debts.c.audit == debt.audit)
@@ -138,9 +119,8 @@ class Budgets(Records):
         if rows:
             connection.execute(sa.insert(debts).values(table_name=self._table), rows)
 
-    def _memory(self, connection: sa.Connection) -> Memory | None:
-        stored: Memory | None = connection.scalar(sa.select(tables.c.controller).filter_by(table_name=self._table))
-        return stored
+    def _memory(self) -> sa.Select[Any]:
+        return sa.select(tables.c.controller).where(self._ours(tables))
 
     def _remember(self, connection: sa.Connection, memory: Memory) -> None:
-        connection.execute(tables.update().where(tables.c.table_name == self._table), {"controller": memory})
+        connection.execute(tables.update().where(self._ours(tables)), {"controller": memory})

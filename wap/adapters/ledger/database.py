@@ -1,12 +1,12 @@
 """The ledger's connection, its transactions and its migrations."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -16,7 +16,6 @@ from wap.adapters.ledger.failures import ledger_failure
 from wap.adapters.ledger.schema import REVISION, events, identity, tables
 from wap.core.contract.project import Layout
 from wap.core.errors import UsageError
-from wap.core.model.partition import PartitionKey
 
 _SQLITE_PATIENCE_SECONDS = 120  # a backfill's verdicts can take a while to store
 _LIBPQ_OPTIONS = {
@@ -26,7 +25,8 @@ _LIBPQ_OPTIONS = {
     "keepalives_interval": "10",
     "tcp_user_timeout": "60000",
 }
-_KEYS_PER_QUERY = 500  # well under any database's limit on bound values
+_T = TypeVar("_T")
+_VALUES_PER_QUERY = 500  # well under any database's limit on bound values
 _MIGRATION_LOCK = 0x776170  # PostgreSQL's advisory locks are named by a number
 _DRIVER_OPTIONS: dict[str, dict[str, Any]] = {
     "pysqlite": {"timeout": _SQLITE_PATIENCE_SECONDS, "isolation_level": None},
@@ -156,17 +156,15 @@ class Database:
             command.upgrade(settings, "head")
 
 
-def of_keys(column: sa.Column[Any], keys: Collection[PartitionKey] | None) -> Iterator[sa.ColumnElement[bool]]:
-    """Conditions that together choose these keys, or all of them."""
-    if keys is None:
-        yield sa.true()
-    yield from map(column.in_, key_chunks(keys or ()))
+def chunks(values: Iterable[_T]) -> list[list[_T]]:
+    """Splits values into lists that one query can bind."""
+    listed = list(values)
+    return [listed[start : start + _VALUES_PER_QUERY] for start in range(0, len(listed), _VALUES_PER_QUERY)]
 
 
-def key_chunks(keys: Collection[PartitionKey]) -> list[list[PartitionKey]]:
-    """Splits keys into lists that one query can bind."""
-    listed = list(keys)
-    return [listed[start : start + _KEYS_PER_QUERY] for start in range(0, len(listed), _KEYS_PER_QUERY)]
+def among(column: sa.ColumnElement[Any], values: Iterable[object] | None) -> Iterable[sa.ColumnElement[bool]]:
+    """Returns conditions, one for each query, that together choose these values. None chooses all rows."""
+    return [sa.true()] if values is None else map(column.in_, chunks(values))
 
 
 class Records:
@@ -179,6 +177,22 @@ class Records:
         """Returns the rows. A frequent query is built once and given `parameters`, as building costs the most."""
         with self._database.reading() as connection:
             return list(connection.execute(query, parameters))
+
+    def _scalar(self, query: sa.Select[Any]) -> Any:
+        with self._database.reading() as connection:
+            return connection.scalar(query)
+
+    def _ours(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        """Returns the condition that chooses this table's rows of a ledger table."""
+        return table.c.table_name == self._table
+
+    def _rows(self, connection: sa.Connection, table: sa.Table, *where: sa.ColumnElement[bool]) -> list[sa.Row[Any]]:
+        return list(connection.execute(table.select().where(self._ours(table), *where)))
+
+    def _last_details(self, kind: str) -> sa.Select[Any]:
+        """Returns the query for the details of the table's last event of this kind."""
+        own = sa.select(events.c.details).where(self._ours(events), events.c.kind == kind)
+        return own.order_by(events.c.id.desc()).limit(1)
 
     def _event(self, connection: sa.Connection, kind: str, *details: dict[str, Any]) -> None:
         """One event for each of `details`."""

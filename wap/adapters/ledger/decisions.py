@@ -20,18 +20,18 @@ class Decisions(Records):
     """Each plan that was ruled on: its evidence, options and policy, who approved it, and how it ended."""
 
     def all(self) -> list[RepairRecord]:
-        query = decisions.select().where(decisions.c.table_name == self._table)
+        query = decisions.select().where(self._ours(decisions))
         return list(map(_record, self._select(query.order_by(decisions.c.made_at, decisions.c.incident))))
 
     def adaptations(self) -> list[RepairRecord]:
         """Those in force, in the order in which they came into it."""
-        own = decisions.c.table_name == self._table, decisions.c.playbook.in_(ADAPTING)
+        own = self._ours(decisions), decisions.c.playbook.in_(ADAPTING)
         query = decisions.select().where(*own, decisions.c.state == RepairState.APPLIED)
         return list(map(_record, self._select(query.order_by(decisions.c.ended_at, decisions.c.incident))))
 
     def has_approved(self) -> bool:
         """For an incident that is still open. An adaptation is in force before its batch is published."""
-        query = self._with_incidents().where(decisions.c.table_name == self._table, incidents.c.closed_at.is_(None))
+        query = self._with_incidents().where(self._ours(decisions), incidents.c.closed_at.is_(None))
         adapted = sa.and_(decisions.c.state == RepairState.APPLIED, decisions.c.playbook.in_(ADAPTING))
         return bool(self._select(query.where(sa.or_(decisions.c.state == RepairState.APPROVED, adapted)).limit(1)))
 
@@ -44,10 +44,8 @@ class Decisions(Records):
     def enter(self, plans: Sequence[RepairProposal], basis: str, by: str | None) -> dict[str, RepairRecord]:
         """Records those that are new, adds the approval, and returns them all as they then stand."""
         with self._database.writing(self._table) as connection:
-            escalated = [
-                plan.incident for plan in plans if self._insert(connection, plan, basis) is RepairState.ESCALATED
-            ]
-            self._tell_owner(connection, escalated)
+            new = [plan for plan in plans if self._insert(connection, plan, basis)]
+            self._tell_owner(connection, [plan.incident for plan in new if plan.state is RepairState.ESCALATED])
             return {plan.id: self._approve(connection, plan, by) for plan in plans}
 
     def bind(self, ids: Collection[str], batch: str, quarantine: timedelta | None = None) -> None:
@@ -67,17 +65,17 @@ class Decisions(Records):
 
     def follow_publication(self, connection: sa.Connection, publication: Publication) -> list[int]:
         """Returns the incidents that it repairs."""
-        own = self._rows(connection, decisions.c.batch == publication.batch, decisions.c.state == RepairState.APPROVED)
-        done = [
-            row for row in own if any(set(row.partition_key.parts) <= set(key.parts) for key in publication.changes)
-        ]
+        approved = (decisions.c.batch == publication.batch, decisions.c.state == RepairState.APPROVED)
+        rows = self._rows(connection, decisions, *approved)
+        done = [row for row in rows if any(set(row.partition_key.parts) <= set(k.parts) for k in publication.changes)]
         self._end(connection, [row.id for row in done], RepairState.APPLIED, f"published in batch {publication.batch}")
         return [row.incident for row in done]
 
     def follow_rollback(self, connection: sa.Connection, undone: Collection[tuple[str, PartitionKey]]) -> list[int]:
         """`undone` are batches' partitions. Returns the incidents whose repairs they were."""
-        applied = self._rows(connection, decisions.c.state == RepairState.APPLIED, decisions.c.batch.is_not(None))
-        changing = (row for row in applied if row.playbook not in (RETRY, REPLAY, *CONTAINING))
+        applied = (decisions.c.state == RepairState.APPLIED, decisions.c.batch.is_not(None))
+        rows = self._rows(connection, decisions, *applied)
+        changing = (row for row in rows if row.playbook not in (RETRY, REPLAY, *CONTAINING))
         found = [row for row in changing if (row.batch, row.partition_key) in undone]
         self._end(connection, [row.id for row in found], RepairState.UNDONE, "it was rolled back")
         return [row.incident for row in found]
@@ -85,21 +83,18 @@ class Decisions(Records):
     def _with_incidents(self) -> sa.Select[Any]:
         return decisions.select().join(incidents, incidents.c.id == decisions.c.incident)
 
-    def _rows(self, connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[sa.Row[Any]]:
-        return list(connection.execute(decisions.select().where(decisions.c.table_name == self._table, *conditions)))
-
-    def _insert(self, connection: sa.Connection, plan: RepairProposal, basis: str) -> RepairState | None:
+    def _insert(self, connection: sa.Connection, plan: RepairProposal, basis: str) -> bool:
         """None where it is there already."""
-        if self._rows(connection, decisions.c.id == plan.id):
-            return None
+        if self._rows(connection, decisions, decisions.c.id == plan.id):
+            return False
         named = {"id": plan.id, "incident": plan.incident.id, "partition_key": plan.incident.key, "basis": basis}
         stated = {"playbook": plan.playbook, "plan": plan.details}
         new = {"table_name": self._table, "approvals": [], "state": plan.state, "made_at": datetime.now(UTC)}
         connection.execute(sa.insert(decisions).values(**named, **stated, **new))
-        return plan.state
+        return True
 
     def _approve(self, connection: sa.Connection, plan: RepairProposal, by: str | None) -> RepairRecord:
-        (row,) = self._rows(connection, decisions.c.id == plan.id)
+        (row,) = self._rows(connection, decisions, decisions.c.id == plan.id)
         if row.state != RepairState.PROPOSED:
             return _record(row)
         approvals = list(row.approvals)
@@ -109,7 +104,7 @@ class Decisions(Records):
         # The ruling can differ from the one first stored, as a playbook earns or loses autonomy.
         state = RepairState.APPROVED if len(approvals) >= plan.approvers else RepairState.PROPOSED
         self._set(connection, [plan.id], _WAITING, approvals=approvals, state=state, plan=plan.details)
-        return _record(self._rows(connection, decisions.c.id == plan.id)[0])
+        return _record(self._rows(connection, decisions, decisions.c.id == plan.id)[0])
 
     def _tell_owner(self, connection: sa.Connection, escalated: Sequence[Incident]) -> None:
         own = [each for each in escalated if each.part_of is None]
@@ -135,10 +130,6 @@ def _person(name: str) -> str:
 
 
 def _record(row: sa.Row[Any]) -> RepairRecord:
-    stored = {
-        **row._mapping,
-        "key": row.partition_key,
-        "approvals": tuple(row.approvals),
-        "state": RepairState(row.state),
-    }
+    converted = {"key": row.partition_key, "approvals": tuple(row.approvals), "state": RepairState(row.state)}
+    stored = {**row._mapping, **converted}
     return RepairRecord(**{field.name: stored[field.name] for field in fields(RepairRecord)})

@@ -37,13 +37,13 @@ class Delivery:
 
 class Events(Records):
     def after(self, cursor: int, kinds: Collection[str], limit: int | None = None) -> list[Event]:
-        own = events.select().where(events.c.table_name == self._table, events.c.kind.in_(kinds), events.c.id > cursor)
+        own = events.select().where(self._ours(events), events.c.kind.in_(kinds), events.c.id > cursor)
         found = self._select(own.order_by(events.c.id).limit(limit))
         return [Event(row.id, self._table, row.kind, row.at, row.details) for row in found]
 
     def last(self, kinds: Collection[str], count: int = 1) -> list[Event]:
         """Oldest first."""
-        own = events.select().where(events.c.table_name == self._table, events.c.kind.in_(kinds))
+        own = events.select().where(self._ours(events), events.c.kind.in_(kinds))
         found = self._select(own.order_by(events.c.id.desc()).limit(count))
         return [Event(row.id, self._table, row.kind, row.at, row.details) for row in reversed(found)]
 
@@ -55,7 +55,7 @@ class Events(Records):
 
 class Deliveries(Records):
     def all(self) -> list[Delivery]:
-        found = self._select(deliveries.select().where(deliveries.c.table_name == self._table))
+        found = self._select(deliveries.select().where(self._ours(deliveries)))
         return [
             Delivery(row.receiver, row.cursor, row.since, row.resting_until, row.failure, frozenset(row.alarms))
             for row in found
@@ -87,4 +87,4 @@ class Deliveries(Records):
             return connection.execute(unmoved.where(*also).values(**values)).rowcount == 1
 
     def _named(self, receiver: str) -> sa.ColumnElement[bool]:
-        return sa.and_(deliveries.c.table_name == self._table, deliveries.c.receiver == receiver)
+        return sa.and_(self._ours(deliveries), deliveries.c.receiver == receiver)

@@ -6,13 +6,11 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from wap.adapters.ledger.database import Records
+from wap.adapters.ledger.database import Records, among
 from wap.adapters.ledger.schema import batches, files
 from wap.adapters.ledger.signals import Signals
 from wap.core.model.batch import digest
 from wap.core.model.publication import Signal
-
-_IDS_PER_QUERY = 500  # well under any database's limit on bound values
 
 
 @dataclass(frozen=True)
@@ -28,14 +26,14 @@ class Files(Records):
     def states(self, paths: Iterable[str]) -> dict[str, FileState]:
         """Returns the states of those files that have been verified before."""
         named = {_id(path): path for path in paths}
-        query = sa.select(files.c.id, files.c.checksum, files.c.fingerprint, files.c.damaged_at).where(self._is_ours())
+        own = sa.select(files.c.id, files.c.checksum, files.c.fingerprint, files.c.damaged_at).where(self._ours(files))
         with self._database.reading() as connection:
-            rows = [row for some in _among(named) for row in connection.execute(query.where(some))]
+            rows = [row for some in among(files.c.id, named) for row in connection.execute(own.where(some))]
         return {named[id_]: FileState(*state) for id_, *state in rows}
 
     def any_damaged(self, *, only_changed: bool = False) -> bool:
         """Tells whether a file is known to be changed or, unless `only_changed`, gone."""
-        query = sa.select(files.c.id).where(self._is_ours(), files.c.damaged_at.is_not(None)).limit(1)
+        query = sa.select(files.c.id).where(self._ours(files), files.c.damaged_at.is_not(None)).limit(1)
         return bool(self._select(query.where(files.c.fingerprint.is_not(None)) if only_changed else query))
 
     def record(self, states: Mapping[str, FileState], unfounded: Mapping[Signal, str]) -> None:
@@ -46,39 +44,30 @@ class Files(Records):
             if rows:
                 connection.execute(sa.insert(files), rows)
             signals = Signals(self._database, self._table)
-            if withdrawn := {
-                each.key: why for each, why in unfounded.items() if signals.withdraw(connection, [each], why)
-            }:
+            withdrawn = {each.key: why for each, why in unfounded.items() if signals.withdraw(connection, [each], why)}
+            if withdrawn:
                 first, reason = next(iter(withdrawn.items()))
                 told = {"partitions": len(withdrawn), "first": dict(first.parts), "damage": reason}
                 self._event(connection, "changed_outside", told)
 
     def keep_only(self, paths: Iterable[str]) -> None:
         """Forgets the files that have left the table."""
-        known = {id_ for (id_,) in self._select(sa.select(files.c.id).where(self._is_ours()))}
+        known = {id_ for (id_,) in self._select(sa.select(files.c.id).where(self._ours(files)))}
         if gone := known - set(map(_id, paths)):
             with self._database.writing(self._table) as connection:
                 self._delete(connection, gone)
 
     def move_batch(self, id_: str, old_folder: str, new_folder: str) -> bool:
         """Points a batch at a new copy of its files. Returns False where another call has moved or expired it."""
-        own = (batches.c.table_name == self._table, batches.c.id == id_, batches.c.folder == old_folder)
+        own = (self._ours(batches), batches.c.id == id_, batches.c.folder == old_folder)
         with self._database.writing(self._table) as connection:
             live = batches.update().where(*own, batches.c.expired_at.is_(None))
             return bool(connection.execute(live.values(folder=new_folder)).rowcount)
 
     def _delete(self, connection: sa.Connection, ids: Collection[str]) -> None:
-        for some in _among(ids):
-            connection.execute(files.delete().where(self._is_ours(), some))
-
-    def _is_ours(self) -> sa.ColumnElement[bool]:
-        return files.c.table_name == self._table
+        for some in among(files.c.id, ids):
+            connection.execute(files.delete().where(self._ours(files), some))
 
 
 def _id(path: str) -> str:
     return digest(path)[:32]
-
-
-def _among(ids: Collection[str]) -> list[sa.ColumnElement[bool]]:
-    listed = list(ids)
-    return [files.c.id.in_(listed[start : start + _IDS_PER_QUERY]) for start in range(0, len(listed), _IDS_PER_QUERY)]

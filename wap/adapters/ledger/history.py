@@ -7,19 +7,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from wap.adapters.ledger.database import Records
+from wap.adapters.ledger.database import Records, chunks
 from wap.adapters.ledger.schema import audits, mutes, publications, published_partitions, verdicts
 from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import State
-from wap.core.model.report import Verdict, plain
+from wap.core.model.report import Verdict
 from wap.core.model.timeline import place
 from wap.core.profile.history import MEMORY, UNTIMED_REACH, Past, look_back, moments_by_series
 from wap.core.profile.model import Profile
 from wap.core.profile.mutes import Mute
 from wap.core.profile.trace import Trace
-
-_MOMENTS_PER_QUERY = 500  # well under any database's limit on bound values
 
 
 @dataclass(frozen=True)
@@ -46,12 +44,10 @@ class History(Records):
 
     def entered(self) -> list[Entry]:
         """Each time that a partition entered the table and was not rolled back, or met a shadow audit. Oldest first."""
-        with self._database.reading() as connection:
-            return list(map(_entry, _oldest_first(connection.execute(_entered(), {"table": self._table}))))
+        return list(map(_entry, _oldest_first(self._select(_entered(), table=self._table))))
 
     def is_empty(self) -> bool:
-        with self._database.reading() as connection:
-            return connection.execute(_entered().limit(1), {"table": self._table}).first() is None
+        return not self._select(_entered().limit(1), table=self._table)
 
     def last_entered(self, keys: Collection[PartitionKey]) -> list[Entry]:
         """Of each of these partitions that has entered, excluded or not."""
@@ -72,8 +68,7 @@ class History(Records):
                 named = {"table": self._table, "series": series}
                 rows += connection.execute(_last_untimed(), {**named, "batch": batch})
                 moments = _moments_needed(connection, named, judged) if judged else []
-                for start in range(0, len(moments), _MOMENTS_PER_QUERY):
-                    some = moments[start : start + _MOMENTS_PER_QUERY]
+                for some in chunks(moments):
                     rows += connection.execute(_last_of_moments(), {**named, "moments": some})
             return [past for row in _oldest_first(rows) if (past := self._past(connection, row))]
 
@@ -109,17 +104,14 @@ class History(Records):
 
     def set_excluded(self, entries: Collection[Entry], excluded: bool, by: str, reason: str) -> None:
         with self._database.writing(self._table) as connection:
-            mark_excluded(connection, [(entry.audit, entry.key) for entry in entries], excluded)
+            mark_verdicts(connection, [(entry.audit, entry.key) for entry in entries], excluded=excluded)
             keys = dict.fromkeys(entry.key for entry in entries)
             details = ({"key": dict(key.parts), "excluded": excluded, "by": by, "reason": reason} for key in keys)
             self._event(connection, "baseline_changed", *details)
 
     def _entries(self, *also: sa.ColumnElement[Any]) -> sa.Select[Any]:
-        return (
-            sa.select(verdicts.c.partition_key, audits.c.batch, verdicts.c.audit, verdicts.c.excluded, *also)
-            .join_from(audits, verdicts, audits.c.id == verdicts.c.audit)
-            .where(audits.c.table_name == self._table)
-        )
+        query = sa.select(*_ENTRY, *also).join_from(audits, verdicts, audits.c.id == verdicts.c.audit)
+        return query.where(self._ours(audits))
 
 
 def history_columns(table: str, key: PartitionKey, profile: Profile | None) -> dict[str, Any]:
@@ -129,24 +121,19 @@ def history_columns(table: str, key: PartitionKey, profile: Profile | None) -> d
     return {"table_name": table, "series": at.series, "moment": at.moment, "trace": trace}
 
 
-def mark_excluded(connection: sa.Connection, audited: Sequence[tuple[str, PartitionKey]], excluded: bool) -> None:
-    _mark(connection, audited, excluded=excluded)
-
-
 def mark_covered(connection: sa.Connection, histories: Iterable[PartitionHistory], *, covering: bool) -> None:
     """History needs only a day's last append, and must not have to pass over thousands to find it."""
     timed = [each.versions for each in histories if each.last and place(each.last.key).moment]
     grown = [own[-2] for own in timed if len(own) > 1 and own[-1].mode.adds and covering]
-    _mark(connection, [(entry.audit, entry.key) for entry in grown], covered=True)
-    _mark(connection, [(own[-1].audit, own[-1].key) for own in timed], covered=False)
+    mark_verdicts(connection, [(entry.audit, entry.key) for entry in grown], covered=True)
+    mark_verdicts(connection, [(own[-1].audit, own[-1].key) for own in timed], covered=False)
 
 
-def _mark(connection: sa.Connection, audited: Sequence[tuple[str, PartitionKey]], **flags: bool) -> None:
-    named = verdicts.update().where(
-        verdicts.c.audit == sa.bindparam("id"), verdicts.c.partition_key == sa.bindparam("key")
-    )
+def mark_verdicts(connection: sa.Connection, audited: Sequence[tuple[str, PartitionKey]], **flags: bool) -> None:
+    named = verdicts.c.audit == sa.bindparam("id"), verdicts.c.partition_key == sa.bindparam("key")
     if audited:
-        connection.execute(named.values(flags), [{"id": audit, "key": key} for audit, key in audited])
+        rows = [{"id": audit, "key": key} for audit, key in audited]
+        connection.execute(verdicts.update().where(*named).values(flags), rows)
 
 
 def _entry(row: sa.Row[Any]) -> Entry:
@@ -172,6 +159,7 @@ def _moments_needed(connection: sa.Connection, named: Mapping[str, Any], judged:
 
 
 # Each query is built once, as a table with many series runs it for each.
+_ENTRY = verdicts.c.partition_key, audits.c.batch, verdicts.c.audit, verdicts.c.excluded
 _AT = sa.func.coalesce(publications.c.intended_at, audits.c.audited_at)
 _TURN = sa.func.coalesce(publications.c.sequence, audits.c.number)  # orders those of one instant
 _NEWEST_FIRST = _AT.desc(), _TURN.desc()
@@ -188,9 +176,8 @@ def _entered() -> sa.Select[Any]:
     )
     has_partition = next_key.correlate(publications, verdicts).scalar_subquery() == verdicts.c.partition_key
     published = sa.and_(publications.c.audit == verdicts.c.audit, publications.c.state == State.DONE, has_partition)
-    entry = verdicts.c.partition_key, audits.c.batch, verdicts.c.audit, verdicts.c.excluded
     return (
-        sa.select(*entry, _AT.label("at"), _TURN.label("turn"))
+        sa.select(*_ENTRY, _AT.label("at"), _TURN.label("turn"))
         .select_from(verdicts.join(audits, audits.c.id == verdicts.c.audit).outerjoin(publications, published))
         .where(verdicts.c.table_name == sa.bindparam("table"), audits.c.shadow | publications.c.id.is_not(None))
     )
@@ -236,14 +223,14 @@ def _with_traces(entries: sa.Subquery) -> sa.Select[Any]:
 
 class Mutes(Records):
     def in_force(self) -> list[Mute]:
-        query = mutes.select().where(mutes.c.table_name == self._table, mutes.c.until > datetime.now(UTC))
+        query = mutes.select().where(self._ours(mutes), mutes.c.until > datetime.now(UTC))
         return [Mute(r.column_name, r.until, r.muted_by, r.reason) for r in self._select(query.order_by(mutes.c.id))]
 
     def replace(self, mute: Mute) -> None:
         """The column's earlier mute gives way, so one that has expired lifts it."""
         with self._database.writing(self._table) as connection:
             same = mutes.c.column_name.is_not_distinct_from(mute.column)
-            connection.execute(mutes.delete().where(mutes.c.table_name == self._table, same))
+            connection.execute(mutes.delete().where(self._ours(mutes), same))
             row = {"column_name": mute.column, "until": mute.until, "muted_by": mute.by, "reason": mute.reason}
             connection.execute(sa.insert(mutes).values(table_name=self._table, **row))
-            self._event(connection, "anomalies_muted", plain(vars(mute)))
+            self._event(connection, "anomalies_muted", mute.to_json())

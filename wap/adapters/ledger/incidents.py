@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from wap.adapters.ledger.alarms import HELD_UP, Alarms
-from wap.adapters.ledger.database import Records, of_keys
+from wap.adapters.ledger.database import Records, among
 from wap.adapters.ledger.schema import batches, events, incidents, tables
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Mode
@@ -33,23 +33,22 @@ class Incidents(Records):
 
     def held(self) -> list[Incident]:
         """The open ones that have a batch, as their batches were sent."""
-        own = sa.and_(batches.c.table_name == self._table, batches.c.id == incidents.c.batch)
-        query = incidents.select().join(batches, own).where(self._is_open())
+        query = self._open_with_batches(incidents)
         return list(map(incident_from, self._select(query.order_by(batches.c.position, incidents.c.id))))
 
     def between(self, first: int, last: int) -> list[Incident]:
         """By id, open or not."""
-        return self._find(sa.and_(incidents.c.table_name == self._table, incidents.c.id.between(first, last)))
+        return self._find(self._ours(incidents), incidents.c.id.between(first, last))
 
     def ever_held(self, keys: Collection[PartitionKey]) -> set[tuple[str, PartitionKey]]:
         """Returns each batch that has had an incident on one of the partitions, with that partition."""
-        own = sa.select(incidents.c.batch, incidents.c.partition_key).where(incidents.c.table_name == self._table)
-        found = (row for some in of_keys(incidents.c.partition_key, keys) for row in self._select(own.where(some)))
+        own = sa.select(incidents.c.batch, incidents.c.partition_key).where(self._ours(incidents))
+        found = (row for some in among(incidents.c.partition_key, keys) for row in self._select(own.where(some)))
         return {(batch, key) for batch, key in found}
 
     def last_held(self) -> dict[PartitionKey, datetime]:
         """When each partition was, of those that ever were."""
-        own = sa.select(incidents.c.partition_key, incidents.c.opened_at).where(incidents.c.table_name == self._table)
+        own = sa.select(incidents.c.partition_key, incidents.c.opened_at).where(self._ours(incidents))
         return dict(self._select(own.where(incidents.c.batch != NO_BATCH).order_by(incidents.c.id)))
 
     def get(self, id_: int) -> Incident | None:
@@ -58,17 +57,17 @@ class Incidents(Records):
 
     def recent(self) -> list[Incident]:
         """Open or not, oldest first."""
-        return self._find(incidents.c.table_name == self._table, _RECALLED)
+        return self._find(self._ours(incidents), last=_RECALLED)
 
     def discarded(self) -> list[Incident]:
-        return self._find((incidents.c.table_name == self._table) & incidents.c.closed_because.contains(DISCARDED))
+        return self._find(self._ours(incidents), incidents.c.closed_because.contains(DISCARDED))
 
     def with_feedback(self) -> list[Incident]:
-        return self._find(sa.and_(incidents.c.table_name == self._table, incidents.c.feedback.is_not(None)), _RECALLED)
+        return self._find(self._ours(incidents), incidents.c.feedback.is_not(None), last=_RECALLED)
 
     def following(self, ids: Collection[int]) -> list[Incident]:
         """The open ones, of any table, that are part of these."""
-        found = self._find(sa.and_(incidents.c.part_of.is_not(None), incidents.c.closed_at.is_(None)))
+        found = self._find(incidents.c.part_of.is_not(None), incidents.c.closed_at.is_(None))
         return [each for each in found if each.part_of in ids]
 
     def give_feedback(self, id_: int, feedback: Feedback) -> None:
@@ -76,9 +75,15 @@ class Incidents(Records):
             connection.execute(incidents.update().where(incidents.c.id == id_).values(feedback=vars(feedback)))
             self._event(connection, "feedback_given", {"incident": id_, **vars(feedback)})
 
+    def set_causes(self, batch: str, key: PartitionKey, diagnosis: Diagnosis) -> None:
+        named = (self._ours(incidents), incidents.c.batch == batch, incidents.c.partition_key == key)
+        still_open = incidents.update().where(*named, incidents.c.closed_at.is_(None))
+        with self._database.writing(self._table) as connection:
+            connection.execute(still_open.values(causes=_told(diagnosis)["causes"]))
+
     def watched(self) -> Watched:
         marks = sa.select(tables.c.watched_until, tables.c.failures_seen, self._last_event().scalar_subquery())
-        return next((Watched(*row) for row in self._select(marks.where(tables.c.table_name == self._table))), Watched())
+        return next((Watched(*row) for row in self._select(marks.where(self._ours(tables)))), Watched())
 
     def open_awaited(self, found: Sequence[tuple[MissingData, Diagnosis]], watched: Watched) -> bool:
         """False where something has happened since `watched.last_event`, as it may be what was awaited."""
@@ -86,7 +91,7 @@ class Incidents(Records):
             if connection.scalar(self._last_event()) != watched.last_event:
                 return False
             marks = {"watched_until": watched.deadline, "failures_seen": watched.failure}
-            connection.execute(tables.update().where(tables.c.table_name == self._table).values(marks))
+            connection.execute(tables.update().where(self._ours(tables)).values(marks))
             known, rows = list(self._awaited(connection).values()), []
             for awaited, diagnosis in found:
                 if not any(map(awaited.repeats, known)):
@@ -142,8 +147,7 @@ class Incidents(Records):
 
     def close_rechecks(self, connection: sa.Connection, keys: Collection[PartitionKey], but: str, why: str) -> None:
         """Closes the incidents of rechecks and of stale rows, which a later recheck or a rollback answers."""
-        own = sa.and_(batches.c.table_name == self._table, batches.c.id == incidents.c.batch)
-        query = sa.select(incidents.c.id, incidents.c.partition_key).join(batches, own).where(self._is_open())
+        query = self._open_with_batches(incidents.c.id, incidents.c.partition_key)
         found = connection.execute(query.where(batches.c.mode == Mode.RECHECK, batches.c.id != but))
         stale = [(id_, each.key) for id_, each in self._awaited(connection).items() if each.stale]
         self._close(connection, [id_ for id_, key in (*found, *stale) if key in keys], why)
@@ -151,7 +155,7 @@ class Incidents(Records):
     def close_late(self, connection: sa.Connection, arrived: Collection[PartitionKey], batch: str, why: str) -> None:
         if not (awaited := self._awaited(connection)):
             return
-        own = sa.select(batches.c.provenance, batches.c.mode).where(batches.c.table_name == self._table)
+        own = sa.select(batches.c.provenance, batches.c.mode).where(self._ours(batches))
         provenance, mode = connection.execute(own.where(batches.c.id == batch)).first() or (None, None)
         paths = (provenance or {}).get("paths", ())
         answered = [
@@ -171,18 +175,17 @@ class Incidents(Records):
         diagnosed: Mapping[PartitionKey, Diagnosis],
     ) -> None:
         """A partition of a batch has one open incident, however often it is audited."""
-        ours = sa.select(incidents.c.partition_key, incidents.c.id).where(
-            self._is_open(), incidents.c.batch == audit.batch
-        )
-        open_ids = {row.partition_key: row.id for row in connection.execute(ours)}
+        ours = sa.select(incidents.c.partition_key, incidents.c.id).where(self._is_open())
+        open_ids = {
+            row.partition_key: row.id for row in connection.execute(ours.where(incidents.c.batch == audit.batch))
+        }
         failing = {key: partition for key, partition in audit.partitions.items() if partition.held}
         new = []
         for key in (key for key in failing if key not in decided):
             told = _told(diagnosed.get(key) or Diagnosis(causes_of(failing[key].checks)))
             if key in open_ids:
-                connection.execute(
-                    incidents.update().where(incidents.c.id == open_ids[key]).values(causes=told["causes"])
-                )
+                named = incidents.update().where(incidents.c.id == open_ids[key])
+                connection.execute(named.values(causes=told["causes"]))
             else:
                 new.append({"partition_key": key, **told})
         self._open(connection, audit.batch, new)
@@ -195,30 +198,30 @@ class Incidents(Records):
 
     def follow_publication(self, connection: sa.Connection, publication: Publication, why: str) -> None:
         """Closes its own batch's, and older ones that it answers. Rows that were to be added are still missing."""
-        of_table = batches.c.table_name == self._table
-        position = connection.scalar(sa.select(batches.c.position).where(of_table, batches.c.id == publication.batch))
-        older = sa.and_(batches.c.position < position, batches.c.mode == Mode.RECHECK)
-        if not publication.mode.adds:
-            older = batches.c.position < position
-        answered = (
-            sa.select(incidents.c.id, incidents.c.partition_key)
-            .join(batches, sa.and_(of_table, batches.c.id == incidents.c.batch))
-            .where(self._is_open(), sa.or_(batches.c.id == publication.batch, older))
-        )
+        named = (self._ours(batches), batches.c.id == publication.batch)
+        older = batches.c.position < connection.scalar(sa.select(batches.c.position).where(*named))
+        if publication.mode.adds:
+            older &= batches.c.mode == Mode.RECHECK
+        query = self._open_with_batches(incidents.c.id, incidents.c.partition_key)
+        answered = query.where(sa.or_(batches.c.id == publication.batch, older))
         self._close(connection, [id_ for id_, key in connection.execute(answered) if key in publication.changes], why)
         self.close_late(connection, publication.changes, publication.batch, why)
         if unvouched := {key for key, change in publication.changes.items() if change.unvouched}:
             self.close_rechecks(connection, unvouched, "", why)  # a retried merge keeps its old position
 
     def _is_open(self) -> sa.ColumnElement[bool]:
-        return sa.and_(incidents.c.table_name == self._table, incidents.c.closed_at.is_(None))
+        return sa.and_(self._ours(incidents), incidents.c.closed_at.is_(None))
 
-    def _find(self, condition: sa.ColumnElement[bool], last: int | None = None) -> list[Incident]:
-        newest_first = incidents.select().where(condition).order_by(incidents.c.id.desc()).limit(last)
+    def _open_with_batches(self, *selected: Any) -> sa.Select[Any]:
+        its_batch = sa.and_(self._ours(batches), batches.c.id == incidents.c.batch)
+        return sa.select(*selected).join(batches, its_batch).where(self._is_open())
+
+    def _find(self, *conditions: sa.ColumnElement[bool], last: int | None = None) -> list[Incident]:
+        newest_first = incidents.select().where(*conditions).order_by(incidents.c.id.desc()).limit(last)
         return list(map(incident_from, reversed(self._select(newest_first))))
 
     def _last_event(self) -> sa.Select[Any]:
-        return sa.select(sa.func.max(events.c.id)).where(events.c.table_name == self._table)
+        return sa.select(sa.func.max(events.c.id)).where(self._ours(events))
 
     def _awaited(self, connection: sa.Connection) -> dict[int, MissingData]:
         late = connection.execute(incidents.select().where(self._is_open(), incidents.c.batch == NO_BATCH))
@@ -236,11 +239,9 @@ class Incidents(Records):
         insert = sa.insert(incidents).values(table_name=self._table, batch=batch, opened_at=datetime.now(UTC))
         insert = insert.values(alarm=batch or self._late_alarm(connection))
         ids = [connection.scalar(insert.values(**row).returning(incidents.c.id)) for row in rows]
-        told = (
-            {"incident": id_, "batch": batch, "key": dict(row["partition_key"].parts)}
-            for id_, row in zip(ids, rows, strict=True)
-        )
-        self._event(connection, "incident_opened", *told)
+        keys = (dict(row["partition_key"].parts) for row in rows)
+        opened = ({"incident": id_, "batch": batch, "key": key} for id_, key in zip(ids, keys, strict=True))
+        self._event(connection, "incident_opened", *opened)
         alarms.raise_new()
         if all(row.get("part_of") for row in rows):
             self._event(connection, HELD_UP, {"batch": batch, "first": ids[0], "last": ids[-1]})

@@ -19,21 +19,20 @@ class Shapes(Records):
     """Each form in which the table's sources have come. Its batches tell which followed which."""
 
     def get(self, ids: Collection[str]) -> dict[str, Shape]:
-        query = sa.select(shapes.c.id, shapes.c.columns).where(shapes.c.table_name == self._table, shapes.c.id.in_(ids))
+        query = sa.select(shapes.c.id, shapes.c.columns).where(self._ours(shapes), shapes.c.id.in_(ids))
         return {id_: Shape.from_json(columns) for id_, columns in self._select(query)}
 
     def add(self, shape: Shape) -> None:
         with self._database.writing(self._table) as connection:
-            named = sa.select(shapes.c.id).where(shapes.c.table_name == self._table, shapes.c.id == shape.id)
+            named = sa.select(shapes.c.id).where(self._ours(shapes), shapes.c.id == shape.id)
             if not connection.execute(named).first():
-                connection.execute(
-                    sa.insert(shapes).values(table_name=self._table, id=shape.id, columns=shape.to_json())
-                )
+                row = {"table_name": self._table, "id": shape.id, "columns": shape.to_json()}
+                connection.execute(sa.insert(shapes).values(row))
 
     def writes(self, last: int | None) -> list[tuple[str, datetime, Provenance]]:
         """Each batch that came from a source, the newest first."""
         own = sa.select(batches.c.id, batches.c.written_at, batches.c.provenance)
-        own = own.where(batches.c.table_name == self._table, batches.c.repairs.is_(None))
+        own = own.where(self._ours(batches), batches.c.repairs.is_(None))
         found = self._select(own.order_by(batches.c.written_at.desc()).limit(last))
         return [(id_, at, Provenance(**stored)) for id_, at, stored in found if stored and stored.get("shape")]
 
@@ -49,12 +48,12 @@ class Cleanings(Records):
 
     def of(self, folder: str) -> Steps:
         query = sa.select(cleanings.c.partition_key, cleanings.c.steps)
-        found = self._select(query.where(cleanings.c.table_name == self._table, cleanings.c.folder == folder))
+        found = self._select(query.where(self._ours(cleanings), cleanings.c.folder == folder))
         return {key: tuple(map(Step.from_json, steps)) for key, steps in found}
 
     def recent(self, last: int) -> list[tuple[str, PartitionKey, list[Step]]]:
         """Of batches that were recorded, the oldest first."""
-        own = sa.and_(batches.c.table_name == self._table, batches.c.folder == cleanings.c.folder)
+        own = sa.and_(self._ours(batches), batches.c.folder == cleanings.c.folder)
         found = self._select(self._newest(last).join(batches, own))
         return [(row.batch, row.partition_key, list(map(Step.from_json, row.steps))) for row in reversed(found)]
 
@@ -74,7 +73,7 @@ class Cleanings(Records):
 
     def _newest(self, last: int) -> sa.Select[tuple[str, PartitionKey, object]]:
         query = sa.select(cleanings.c.batch, cleanings.c.partition_key, cleanings.c.steps)
-        return query.where(cleanings.c.table_name == self._table).order_by(cleanings.c.number.desc()).limit(last)
+        return query.where(self._ours(cleanings)).order_by(cleanings.c.number.desc()).limit(last)
 
 
 class Columns(Records):

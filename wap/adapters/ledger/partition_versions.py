@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from wap.adapters.ledger.database import Records, key_chunks
+from wap.adapters.ledger.database import Records, chunks
 from wap.adapters.ledger.schema import audits, batches, publications, published_partitions, tables, verdicts
 from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey
@@ -42,7 +42,7 @@ class PartitionVersions(Records):
         if keys is None or not 0 < len(keys) <= _RECALLED:
             return self._read(connection, keys, delta_id)[0]
         store = self._database.recalled
-        writes = connection.scalar(sa.select(tables.c.writes).where(tables.c.table_name == self._table)) or 0
+        writes = connection.scalar(sa.select(tables.c.writes).where(self._ours(tables))) or 0
         known = {key: each for key in keys if (each := store.get((self._table, delta_id, key)))}
         found, lasts = self._read(connection, [key for key in keys if key not in known], delta_id)
         for key, recalled in known.items():
@@ -60,7 +60,7 @@ class PartitionVersions(Records):
 
     def _is_unmoved(self, connection: sa.Connection, recalled: _Recalled) -> bool:
         """An edition changes only where its batch is sent again, which moves that to the last position."""
-        moved = sa.select(batches.c.id).where(batches.c.table_name == self._table, batches.c.position > recalled.writes)
+        moved = sa.select(batches.c.id).where(self._ours(batches), batches.c.position > recalled.writes)
         ids = set(connection.scalars(moved))
         return not (ids and any(entry.batch in ids for entry in recalled.versions))
 
@@ -72,7 +72,7 @@ class PartitionVersions(Records):
         given = {"table": self._table, "delta_id": delta_id, "first": first}
         found: Histories = defaultdict(list)
         lasts = {}
-        for some in [[]] if keys is None else key_chunks(keys):
+        for some in [[]] if keys is None else chunks(keys):
             for row in connection.execute(query, {**given, "keys": some}):
                 found[row.partition_key].append(_edition(row))
                 lasts[row.partition_key] = row.sequence
@@ -82,31 +82,17 @@ class PartitionVersions(Records):
     @cache
     def _query(*, of_keys: bool, of_delta_id: bool, from_first: bool) -> sa.Select[Any]:
         own, p = published_partitions, publications
+        of_publication = ("sequence", "mode", "batch", "audit", "version", "ended_at", "reason", "signalled")
+        its_verdict = sa.and_(verdicts.c.audit == p.c.audit, verdicts.c.partition_key == own.c.partition_key)
         query = (
-            sa.select(
-                own,
-                *(
-                    p.c[name]
-                    for name in ("sequence", "mode", "batch", "audit", "version", "ended_at", "reason", "signalled")
-                ),
-                *(p.c.overridden_by, p.c.rolled_back_by, p.c.position.label("position_then")),
-                *(
-                    batches.c.identity,
-                    batches.c.position,
-                    batches.c.repairs,
-                    audits.c.terms,
-                    verdicts.c.verdict,
-                    verdicts.c.quarantined,
-                    verdicts.c.bundle,
-                    verdicts.c.vacated,
-                ),
-            )
+            sa.select(own, *p.c[of_publication])
+            .add_columns(p.c.overridden_by, p.c.rolled_back_by, p.c.position.label("position_then"))
+            .add_columns(batches.c.identity, batches.c.position, batches.c.repairs, audits.c.terms)
+            .add_columns(verdicts.c.verdict, verdicts.c.quarantined, verdicts.c.bundle, verdicts.c.vacated)
             .join_from(own, p, p.c.id == own.c.publication)
             .outerjoin(batches, sa.and_(batches.c.table_name == p.c.table_name, batches.c.id == p.c.batch))
             .outerjoin(audits, audits.c.id == p.c.audit)
-            .outerjoin(
-                verdicts, sa.and_(verdicts.c.audit == p.c.audit, verdicts.c.partition_key == own.c.partition_key)
-            )
+            .outerjoin(verdicts, its_verdict)
             .where(p.c.table_name == sa.bindparam("table"), p.c.state == State.DONE)
             .order_by(p.c.sequence)
         )

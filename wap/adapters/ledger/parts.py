@@ -1,17 +1,13 @@
 """The files that each batch was made from."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from itertools import islice
-from typing import Any
+from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from wap.adapters.ledger.database import Records
+from wap.adapters.ledger.database import Records, among
 from wap.adapters.ledger.schema import parts
 from wap.core.model.batch import Part
-
-_VALUES_PER_QUERY = 500  # well under any database's limit on bound values
 
 
 class Parts(Records):
@@ -38,17 +34,9 @@ class Parts(Records):
 
     def names_under(self, folders: Collection[str]) -> set[str]:
         """Returns the name of every file that a batch has had from these folders."""
-        own = sa.select(parts.c.name).where(parts.c.table_name == self._table)
+        own = sa.select(parts.c.name).where(self._ours(parts))
         inside = (own.where(parts.c.name.startswith(f"{folder}/", autoescape=True)) for folder in folders)
         return {name for query in inside for (name,) in self._select(query)}
 
     def _read(self, connection: sa.Connection, identity: str) -> list[Part]:
-        own = parts.select().where(parts.c.table_name == self._table, parts.c.identity == identity)
-        return [Part(row.name, row.digest) for row in connection.execute(own)]
-
-
-def among(column: sa.ColumnElement[Any], values: Collection[str]) -> Iterator[sa.ColumnElement[bool]]:
-    """Yields conditions that together choose these values."""
-    rest = iter(values)
-    while some := list(islice(rest, _VALUES_PER_QUERY)):
-        yield column.in_(some)
+        return [Part(row.name, row.digest) for row in self._rows(connection, parts, parts.c.identity == identity)]

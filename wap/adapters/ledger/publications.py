@@ -4,12 +4,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from wap.adapters.ledger.database import Records
+from wap.adapters.ledger.database import Records, among
 from wap.adapters.ledger.decisions import Decisions
-from wap.adapters.ledger.history import mark_covered, mark_excluded
+from wap.adapters.ledger.history import mark_covered, mark_verdicts
 from wap.adapters.ledger.incidents import Incidents
 from wap.adapters.ledger.partition_versions import Histories, PartitionVersions, change_of
-from wap.adapters.ledger.parts import Parts, among
+from wap.adapters.ledger.parts import Parts
 from wap.adapters.ledger.schema import batches, publications, published_partitions, recovered
 from wap.adapters.ledger.signals import Signals
 from wap.core.model.batch import Mode, Part
@@ -18,10 +18,9 @@ from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import Decision, Outcome, Publication, Recovered, Signal, State
 
 _OF_TABLE = publications.select().where(publications.c.table_name == sa.bindparam("table"))
-_LAST = _OF_TABLE.order_by(publications.c.sequence.desc()).limit(1)
-_LANDED = _OF_TABLE.where(publications.c.state == State.DONE, publications.c.mode != Mode.ADOPT).order_by(
-    publications.c.sequence.desc()
-)
+_NEWEST_FIRST = _OF_TABLE.order_by(publications.c.sequence.desc())
+_LAST = _NEWEST_FIRST.limit(1)
+_LANDED = _NEWEST_FIRST.where(publications.c.state == State.DONE, publications.c.mode != Mode.ADOPT)
 
 
 class Publications(Records):
@@ -43,11 +42,8 @@ class Publications(Records):
 
     def last_commits(self, delta_id: str, most: int, within: timedelta) -> list[tuple[str, int]]:
         """Returns the ids and versions of the last that landed, up to `within` before the very last."""
-        rows = [
-            row
-            for row in self._select(_LANDED.limit(most), table=self._table)
-            if row.delta_id == delta_id and row.version is not None
-        ]
+        landed = self._select(_LANDED.limit(most), table=self._table)
+        rows = [row for row in landed if row.delta_id == delta_id and row.version is not None]
         return [(row.id, row.version) for row in rows if row.ended_at >= rows[0].ended_at - within]
 
     def lose(self, publication: Publication, resting: Iterable[Signal], reason: str) -> list[PartitionKey]:
@@ -69,9 +65,7 @@ class Publications(Records):
     def intend(self, wanted: Sequence[tuple[Publication, int]]) -> bool:
         """Each comes with the sequence number that it must follow. False where what was decided on may have changed."""
         with self._database.writing(*(publication.table for publication, _ in wanted)) as connection:
-            if not all(
-                self._of(publication)._may_follow(connection, publication, last) for publication, last in wanted
-            ):
+            if not all(self._of(each)._may_follow(connection, each, last) for each, last in wanted):
                 return False
             for publication, _ in wanted:
                 self._of(publication)._insert(connection, publication)
@@ -114,21 +108,15 @@ class Publications(Records):
         }
         copied = ("id", "sequence", "mode", "batch", "audit", "delta_id", "base_version")
         connection.execute(sa.insert(publications).values(**row, **{c: getattr(publication, c) for c in copied}))
-        changes = [
-            {"publication": publication.id, "partition_key": k, **vars(c)} for k, c in publication.changes.items()
-        ]
-        connection.execute(sa.insert(published_partitions), changes)
+        rows = [{"publication": publication.id, "partition_key": k, **vars(c)} for k, c in publication.changes.items()]
+        connection.execute(sa.insert(published_partitions), rows)
 
     def _conclude(self, connection: sa.Connection, publication: Publication, outcome: Outcome) -> None:
         still = publications.update().where(publications.c.id == publication.id, publications.c.state == State.INTENDED)
         state = State.DONE if outcome.landed else State.FENCED
         ended = {"version": outcome.version, "delta_id": outcome.delta_id, "ended_at": datetime.now(UTC)}
-        if (
-            connection.execute(
-                still.values(state=state, signalled=outcome.landed and outcome.vouched, **ended)
-            ).rowcount
-            != 1
-        ):
+        ending = still.values(state=state, signalled=outcome.landed and outcome.vouched, **ended)
+        if connection.execute(ending).rowcount != 1:
             return
         details: dict[str, Any] = {"publication": publication.id, "batch": publication.batch}
         if not outcome.landed:
@@ -165,23 +153,21 @@ class Publications(Records):
         if not overridden or (decision := publication.decision) is None:
             return f"batch {publication.batch} was published"
         self._event(connection, "verdict_overridden", {**details, "by": decision.by, "reason": decision.reason})
-        mark_excluded(connection, overridden, decision.one_off)
+        mark_verdicts(connection, overridden, excluded=decision.one_off)
         return f"{decision.by} overrode batch {publication.batch}: {decision.reason}"
 
     def _record_rollback(
         self, connection: sa.Connection, publication: Publication, histories: Histories, details: dict[str, Any]
     ) -> None:
         decision = publication.decision or Decision("", "")
-        self._event(
-            connection, "rolled_back", {**details, "by": decision.by or None, "reason": decision.reason or None}
-        )
+        decided = {"by": decision.by or None, "reason": decision.reason or None}
+        self._event(connection, "rolled_back", {**details, **decided})
         Incidents(self._database, self._table).close_rechecks(connection, publication.changes, "", "it was rolled back")
         undone: list[dict[str, Any]] = []
         brought_by = {e.publication: e.batch for history in histories.values() for e in history}
         for key, history in histories.items():
-            before, after = (
-                {e.publication for e in PartitionHistory.of(some).versions} for some in (history[:-1], history)
-            )
+            before = {entry.publication for entry in PartitionHistory.of(history[:-1]).versions}
+            after = {entry.publication for entry in PartitionHistory.of(history).versions}
             undone += [{"id": id_, "key": key} for id_ in before - after]
         own = published_partitions
         named = own.update().where(own.c.publication == sa.bindparam("id"), own.c.partition_key == sa.bindparam("key"))
@@ -192,7 +178,7 @@ class Publications(Records):
         Incidents(self._database, self._table).reopen(connection, unrepaired)
 
     def _of_batch(self, column: sa.Column[Any], publication: Publication) -> sa.Select[Any]:
-        return sa.select(column).where(batches.c.table_name == self._table, batches.c.id == publication.batch)
+        return sa.select(column).where(self._ours(batches), batches.c.id == publication.batch)
 
     def _publication(self, row: sa.Row[Any]) -> Publication:
         named = published_partitions.select().where(published_partitions.c.publication == row.id)
@@ -216,8 +202,7 @@ class Publications(Records):
 class RecoveredPublications(Records):
     def all(self) -> list[Recovered]:
         """Returns them oldest first."""
-        own = recovered.select().where(recovered.c.table_name == self._table).order_by(recovered.c.at)
-        rows = self._select(own)
+        rows = self._select(recovered.select().where(self._ours(recovered)).order_by(recovered.c.at))
         return [Recovered(r.publication, r.batch, r.identity, Mode(r.mode), r.whole, r.at, r.written_at) for r in rows]
 
     def rollbacks(self) -> list[datetime]:
@@ -229,10 +214,8 @@ class RecoveredPublications(Records):
         new = {each.publication: each for each in logged}
         with self._database.writing(self._table) as connection:
             for column in (publications.c.id, recovered.c.publication):
-                for some in among(column, list(new)):
-                    for id_ in connection.scalars(
-                        sa.select(column).where(column.table.c.table_name == self._table, some)
-                    ):
+                for some in among(column, new):
+                    for id_ in connection.scalars(sa.select(column).where(self._ours(column.table), some)):
                         del new[id_]
             for each in new.values():
                 connection.execute(sa.insert(recovered), {"table_name": self._table, **vars(each)})

@@ -2,54 +2,38 @@
 
 from datetime import UTC, datetime
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Boolean,
-    Column,
-    DateTime,
-    Dialect,
-    Float,
-    Index,
-    Integer,
-    LargeBinary,
-    MetaData,
-    Table,
-    Text,
-    TypeDecorator,
-    false,
-    true,
-)
+import sqlalchemy as sa
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Float, Index, Integer, Table, Text, false, true
 
 from wap.core.model.partition import PartitionKey
 
 REVISION = "0008"
 
 
-class Instant(TypeDecorator[datetime]):
+class Instant(sa.TypeDecorator[datetime]):
     """SQLite keeps no zone, so every time is stored as UTC."""
 
-    impl = DateTime(timezone=True)
+    impl = sa.DateTime(timezone=True)
     cache_ok = True
 
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
 
 
-class Key(TypeDecorator[PartitionKey]):
+class Key(sa.TypeDecorator[PartitionKey]):
     """JSON text in one spelling, so that equal keys are equal in SQL."""
 
     impl = Text
     cache_ok = True
 
-    def process_bind_param(self, value: PartitionKey | None, dialect: Dialect) -> str | None:
+    def process_bind_param(self, value: PartitionKey | None, dialect: sa.Dialect) -> str | None:
         return None if value is None else value.to_json()
 
-    def process_result_value(self, value: str | None, dialect: Dialect) -> PartitionKey | None:
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> PartitionKey | None:
         return None if value is None else PartitionKey.from_json(value)
 
 
-metadata = MetaData()
+metadata = sa.MetaData()
 
 identity = Table("ledger", metadata, Column("id", Text, primary_key=True))
 
@@ -165,8 +149,8 @@ verdicts = Table(
     Column("plan", JSON(none_as_null=True)),  # none where the batch's rows simply replace the partition
     Column("table_name", Text),
     Column("series", Key),  # with `moment`, the key's place in history
-    Column("moment", DateTime),
-    Column("trace", LargeBinary),  # derived from the profile, to be read quickly
+    Column("moment", sa.DateTime),
+    Column("trace", sa.LargeBinary),  # derived from the profile, to be read quickly
     Column("covered", Boolean, nullable=False, server_default=false()),  # by that of a later append, in history
     Column("bundle", Text),  # shared by the partitions that are published and rolled back together
     Column("vacated", Boolean, nullable=False, server_default=false()),  # the batch only takes rows out of it

@@ -23,13 +23,13 @@ _SCRUBBED = "sensitive_columns_changed"  # the event that names the paths which 
 class Scrubbing(Records):
     def covered(self) -> list[str]:
         """Returns the paths that the last finished scrub was for."""
-        own = sa.select(events.c.details).where(events.c.table_name == self._table, events.c.kind == _SCRUBBED)
-        return [path for (told,) in self._select(own.order_by(events.c.id.desc()).limit(1)) for path in told["paths"]]
+        last = self._scalar(self._last_details(_SCRUBBED))
+        return list(last["paths"]) if last else []
 
     def scrub(self, scrubber: Scrubber) -> None:
         """Takes the values out in one transaction, and then out of the file's unused pages. It can be repeated."""
         with self._database.writing(self._table) as connection:
-            found = sa.select(audits.c.id, audits.c.batch, audits.c.terms).where(audits.c.table_name == self._table)
+            found = sa.select(audits.c.id, audits.c.batch, audits.c.terms).where(self._ours(audits))
             audited = list(connection.execute(found.order_by(audits.c.number)))
             for audit in audited:
                 self._verdicts(connection, scrubber, audit)
@@ -92,7 +92,4 @@ class Scrubbing(Records):
                 kept = [i for i, (column, _) in enumerate(old.names) if not scrubber.is_sensitive(column)]
                 new = replace(old, names=tuple(old.names[i] for i in kept), values=old.values[:, kept])
                 memory = {**row.controller, "outlines": new.to_json()}
-                connection.execute(tables.update().where(tables.c.table_name == self._table), {"controller": memory})
-
-    def _rows(self, connection: sa.Connection, table: sa.Table, *where: sa.ColumnElement[bool]) -> list[sa.Row[Any]]:
-        return list(connection.execute(table.select().where(table.c.table_name == self._table, *where)))
+                connection.execute(tables.update().where(self._ours(tables)), {"controller": memory})

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from wap.adapters.ledger.database import Records, of_keys
+from wap.adapters.ledger.database import Records, among
 from wap.adapters.ledger.schema import events, publications, signals, tables
 from wap.core.model.batch import Mode
 from wap.core.model.losses import Withdrawal
@@ -39,7 +39,7 @@ class Signals(Records):
 
     def columns(self) -> list[str] | None:
         """Those that the keys are made of. None where there is no signal."""
-        one = sa.select(signals.c.partition_key).where(signals.c.table_name == self._table).limit(1)
+        one = sa.select(signals.c.partition_key).where(self._ours(signals)).limit(1)
         return next((key.columns for (key,) in self._select(one)), None)
 
     def marks(self) -> Marks:
@@ -70,7 +70,7 @@ class Signals(Records):
             connection.execute(self._mark().where(~later).values(delta_id=delta_id, reconciled_version=version))
 
     def oldest_version(self) -> int | None:
-        version: int | None = self._select(sa.select(sa.func.min(signals.c.version)).where(self._is_ours()))[0][0]
+        version: int | None = self._scalar(sa.select(sa.func.min(signals.c.version)).where(self._ours(signals)))
         return version
 
     def older_than(self, version: int) -> list[Signal]:
@@ -83,7 +83,7 @@ class Signals(Records):
         same = (own.partition_key == sa.bindparam("key"), own.publication == sa.bindparam("id"), own.version < version)
         with self._database.writing(self._table) as connection:
             named = [{"key": signal.key, "id": signal.publication} for signal in outlived]
-            connection.execute(signals.update().where(self._is_ours(), *same).values(version=version), named)
+            connection.execute(signals.update().where(self._ours(signals), *same).values(version=version), named)
             self._event(connection, _MOVED, {"partitions": len(named), "version": version})
 
     def mark_mirrored(self, cursor: int) -> None:
@@ -108,30 +108,22 @@ class Signals(Records):
             self._event(connection, EMPTIED, {"publication": publication.id, "partitions": len(emptied)})
         if not given:
             return
-        replaced = signals.delete().where(self._is_ours(), signals.c.partition_key == sa.bindparam("key"))
+        replaced = signals.delete().where(self._ours(signals), signals.c.partition_key == sa.bindparam("key"))
         connection.execute(replaced, [{"key": key} for key in given])
         shared = {"publication": publication.id, "version": outcome.version}
-        told = {
-            k: {**shared, "batch": e.batch, "rows": e.change.rows, "complete": e.change.complete}
-            for k, e in given.items()
-        }
         stored = {"table_name": self._table, "signalled_at": datetime.now(UTC)}
-        rows = [
-            {
-                **stored,
-                **told[key],
-                "partition_key": key,
-                "overridden_by": e.decided_by,
-                "adopted": e.mode is Mode.ADOPT,
-            }
-            for key, e in given.items()
-        ]
+        rows, details = [], []
+        for key, entry in given.items():
+            fields = {**shared, "batch": entry.batch, "rows": entry.change.rows, "complete": entry.change.complete}
+            how = {"overridden_by": entry.decided_by, "adopted": entry.mode is Mode.ADOPT}
+            rows.append({**stored, **fields, **how, "partition_key": key})
+            details.append({**fields, "key": dict(key.parts)})
         connection.execute(sa.insert(signals), rows)
-        self._event(connection, _GIVEN, *({**fields, "key": dict(key.parts)} for key, fields in told.items()))
+        self._event(connection, _GIVEN, *details)
 
     def _follow_table(self, connection: sa.Connection, outcome: Outcome) -> None:
         """Leaves the mark no later than the new signals, which have yet to be checked against later commits."""
-        marked = sa.select(tables.c.delta_id, tables.c.reconciled_version).where(tables.c.table_name == self._table)
+        marked = sa.select(tables.c.delta_id, tables.c.reconciled_version).where(self._ours(tables))
         delta_id, version = connection.execute(marked).one()
         if delta_id not in (None, outcome.delta_id):
             self.withdraw(connection, self._read(connection, None), "another table has taken its place")
@@ -146,7 +138,7 @@ class Signals(Records):
         for signal in withdrawn:
             # Only if no publication has renewed it meanwhile.
             same = (signals.c.partition_key == signal.key, signals.c.publication == signal.publication)
-            if connection.execute(signals.delete().where(self._is_ours(), *same)).rowcount:
+            if connection.execute(signals.delete().where(self._ours(signals), *same)).rowcount:
                 told = {"key": dict(signal.key.parts), "batch": signal.batch, "reason": reason, **kind}
                 self._event(connection, _WITHDRAWN, told)
                 keys.append(signal.key)
@@ -156,21 +148,15 @@ class Signals(Records):
         self, connection: sa.Connection, keys: Collection[PartitionKey] | None, *only: sa.ColumnElement[bool]
     ) -> list[Signal]:
         names = ("partition_key", "batch", "version", "rows", "signalled_at", "overridden_by", "publication")
-        query = sa.select(*(signals.c[name] for name in (*names, "adopted", "complete"))).where(self._is_ours())
-        return [
-            Signal(*row)
-            for some in of_keys(signals.c.partition_key, keys)
-            for row in connection.execute(query.where(some, *only))
-        ]
-
-    def _is_ours(self) -> sa.ColumnElement[bool]:
-        return signals.c.table_name == self._table
+        query = sa.select(*(signals.c[name] for name in (*names, "adopted", "complete"))).where(self._ours(signals))
+        queries = (query.where(some, *only) for some in among(signals.c.partition_key, keys))
+        return [Signal(*row) for each in queries for row in connection.execute(each)]
 
     def _of_kinds(self, *kinds: str) -> sa.ColumnElement[bool]:
-        return sa.and_(events.c.table_name == self._table, events.c.kind.in_(kinds))
+        return sa.and_(self._ours(events), events.c.kind.in_(kinds))
 
     def _mark(self) -> sa.Update:
-        return tables.update().where(tables.c.table_name == self._table)
+        return tables.update().where(self._ours(tables))
 
 
 @cache

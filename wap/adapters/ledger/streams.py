@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from wap.adapters.ledger.database import Records
-from wap.adapters.ledger.schema import events, signals
+from wap.adapters.ledger.schema import signals
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import plain
 from wap.core.model.stream import Progress
@@ -24,24 +24,18 @@ class Streams(Records):
     def record(self, own: Progress) -> list[Progress]:
         """Returns the other streams. One that had the same checkpoint has ended, as that was deleted."""
         with self._database.writing(self._table) as connection:
-            others = [
-                each
-                for each in self._read(connection)
-                if each.query != own.query
-                and each.checkpoint != own.checkpoint
-                and own.heard_at - each.heard_at < _REMEMBERED
-            ]
+            recent = (each for each in self._read(connection) if own.heard_at - each.heard_at < _REMEMBERED)
+            others = [each for each in recent if each.query != own.query and each.checkpoint != own.checkpoint]
             self._event(connection, _ADVANCED, {"streams": [plain(vars(each)) for each in (own, *others)]})
         return others
 
     def filling(self) -> dict[PartitionKey, str]:
         """The signalled partitions that are not complete, each with its last publication."""
         shown = sa.select(signals.c.partition_key, signals.c.publication)
-        return dict(self._select(shown.where(signals.c.table_name == self._table, ~signals.c.complete)))
+        return dict(self._select(shown.where(self._ours(signals), ~signals.c.complete)))
 
     def _read(self, connection: sa.Connection) -> list[Progress]:
-        own = sa.select(events.c.details).where(events.c.table_name == self._table, events.c.kind == _ADVANCED)
-        last = connection.scalar(own.order_by(events.c.id.desc()).limit(1))
+        last = connection.scalar(self._last_details(_ADVANCED))
         return [_progress(each) for each in last["streams"]] if last else []
 
 

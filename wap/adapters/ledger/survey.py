@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from wap.adapters.ledger.database import Database, of_keys
+from wap.adapters.ledger.database import Database, among
 from wap.adapters.ledger.incidents import incident_from
 from wap.adapters.ledger.schema import audits, events, incidents, publications, signals, tables, verdicts
 from wap.core.model.incident import Incident
@@ -58,10 +58,9 @@ _JUDGED = (
     .add_columns(audits.c.audited_at, audits.c.shadow)
     .join_from(verdicts, audits, audits.c.id == verdicts.c.audit)
 )
-_ALL_JUDGED = _JUDGED.where(audits.c.table_name == _TABLE).order_by(audits.c.number)
-_LAST_JUDGED = (
-    _JUDGED.where(audits.c.table_name == _TABLE).order_by(audits.c.number.desc()).limit(sa.bindparam("count"))
-)
+_OF_TABLE = _JUDGED.where(audits.c.table_name == _TABLE)
+_ALL_JUDGED = _OF_TABLE.order_by(audits.c.number)
+_LAST_JUDGED = _OF_TABLE.order_by(audits.c.number.desc()).limit(sa.bindparam("count"))
 _JUDGED_SINCE = _JUDGED.where(verdicts.c.table_name == _TABLE, verdicts.c.moment >= sa.bindparam("first"))
 _LAST_MOMENTS = (
     sa.select(verdicts.c.moment, sa.func.count())
@@ -70,9 +69,7 @@ _LAST_MOMENTS = (
     .order_by(verdicts.c.moment.desc())
     .limit(sa.bindparam("count"))
 )
-_SIGNALS = sa.select(signals.c.partition_key, *(signals.c[name] for name in Vouched._fields)).where(
-    signals.c.table_name == _TABLE
-)
+_SIGNALS = sa.select(signals.c.partition_key, *signals.c[Vouched._fields]).where(signals.c.table_name == _TABLE)
 _OPEN = incidents.select().where(incidents.c.table_name == _TABLE, incidents.c.closed_at.is_(None))
 _PUBLISHED_AT = (
     sa.select(publications.c.ended_at)
@@ -162,7 +159,7 @@ def _first_moment(newest_first: Sequence[Any]) -> datetime | None:
 def _facts(
     connection: sa.Connection, table: str, judged: Iterable[Any], keys: Collection[PartitionKey] | None
 ) -> Facts:
-    named, queries = {"table": table}, (_SIGNALS.where(some) for some in of_keys(signals.c.partition_key, keys))
+    named, queries = {"table": table}, (_SIGNALS.where(some) for some in among(signals.c.partition_key, keys))
     return Facts(
         [Judged(*row) for row in judged],
         {key: Vouched(*rest) for query in queries for key, *rest in connection.execute(query, named).all()},

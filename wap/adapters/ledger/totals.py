@@ -27,6 +27,7 @@ from wap.core.model.incident import NO_BATCH
 from wap.core.model.publication import State
 
 _WRITING = (Mode.REPLACE, Mode.APPEND, Mode.MERGE)
+_ITS_BATCH = sa.and_(batches.c.table_name == publications.c.table_name, batches.c.id == publications.c.batch)
 
 
 def is_set_up(url: sa.URL) -> bool:
@@ -62,9 +63,7 @@ class Totals:
         found = sa.select(verdicts.c.plan["found"].as_float()).where(judged).scalar_subquery()
         kept = sa.select(verdicts.c.rows - verdicts.c.quarantined).where(judged).scalar_subquery()
         # The verdict on a batch of no rows counts the partition's own.
-        has_rows = sa.exists().where(
-            batches.c.table_name == own.table_name, batches.c.id == own.batch, batches.c.rows > 0
-        )
+        has_rows = sa.exists().where(_ITS_BATCH, batches.c.rows > 0)
         rows = sa.case(
             (own.mode == Mode.REPLACE, changes.rows), (own.mode == Mode.APPEND, changes.rows - found), (has_rows, kept)
         )
@@ -83,10 +82,8 @@ class Totals:
         own = publications.c
         lasts = sa.select(own.table_name, sa.func.max(own.sequence)).group_by(own.table_name)
         lasts = lasts.where(own.state == State.DONE, own.signalled, own.mode.in_(_WRITING), own.ended_at.is_not(None))
-        its_batch = sa.and_(batches.c.table_name == own.table_name, batches.c.id == own.batch)
-        query = sa.select(own.table_name, batches.c.written_at, own.ended_at).join_from(
-            publications, batches, its_batch
-        )
+        query = sa.select(own.table_name, batches.c.written_at, own.ended_at)
+        query = query.join_from(publications, batches, _ITS_BATCH)
         return self._select(query.where(sa.tuple_(own.table_name, own.sequence).in_(lasts.correlate(None))))
 
     def open_incidents(self) -> list[tuple[str, bool, int, datetime]]:

@@ -28,7 +28,7 @@ class Inputs(Records):
 
     def note(self, connection: sa.Connection, tables: Collection[str]) -> None:
         if tables:
-            connection.execute(inputs.delete().where(inputs.c.table_name == self._table, inputs.c.input.in_(tables)))
+            connection.execute(inputs.delete().where(self._ours(inputs), inputs.c.input.in_(tables)))
             insert = sa.insert(inputs).values(table_name=self._table, seen_at=datetime.now(UTC))
             connection.execute(insert, [{"input": table} for table in tables])
 
@@ -67,7 +67,7 @@ class UpstreamRecords(Records):
         """Returns how the table's signalled rows have changed since: each publication's mode, and each kind of loss."""
         found = set()
         for kind in ("batch_published", "table_adopted", *_LOSSES):
-            own = sa.select(events.c.at, events.c.details).where(events.c.table_name == self._table)
+            own = sa.select(events.c.at, events.c.details).where(self._ours(events))
             last = self._select(own.where(events.c.kind == kind).order_by(events.c.id.desc()).limit(_RECENT))
             later = [each for each in last if each.at >= at]
             found |= {each.details.get("mode", kind) for each in later} | ({kind} if len(later) == _RECENT else set())
@@ -75,20 +75,19 @@ class UpstreamRecords(Records):
 
     def to_pass_on(self) -> int | None:
         """Returns the table's last loss, unless the tables downstream have been checked against it."""
-        own = sa.select(events.c.id, events.c.kind, events.c.details).where(events.c.table_name == self._table)
+        own = sa.select(events.c.id, events.c.kind, events.c.details).where(self._ours(events))
         last = own.where(events.c.kind.in_((*_LOSSES, _PASSED_ON))).order_by(events.c.id.desc()).limit(1)
         return next((id_ for id_, kind, _ in self._select(last) if kind != _PASSED_ON), None)
 
     def mark_passed_on(self, loss: int) -> None:
         """Records that the tables downstream were checked against this loss, unless there has been another."""
         with self._database.writing(self._table) as connection:
-            later = (events.c.table_name == self._table, events.c.kind.in_(_LOSSES), events.c.id > loss)
+            later = (self._ours(events), events.c.kind.in_(_LOSSES), events.c.id > loss)
             if not connection.scalar(sa.select(sa.exists().where(*later))):
                 self._event(connection, _PASSED_ON, {"loss": loss})
 
     def followed(self) -> Followed:
-        own = sa.select(events.c.details).where(events.c.table_name == self._table, events.c.kind == _FOLLOWED)
-        return next((Followed(**row[0]) for row in self._select(own.order_by(events.c.id.desc()).limit(1))), Followed())
+        return Followed(**self._scalar(self._last_details(_FOLLOWED)) or {})
 
     def mark_followed(self, followed: Followed) -> None:
         with self._database.writing(self._table) as connection:
@@ -111,7 +110,7 @@ class UpstreamRecords(Records):
         """Returns the partitions that were ever published, or only those that were ever rolled back or emptied."""
         own, p = published_partitions, publications
         query = sa.select(own.c.partition_key).distinct().join_from(own, p, p.c.id == own.c.publication)
-        query = query.where(p.c.table_name == self._table, p.c.state == State.DONE)
+        query = query.where(self._ours(p), p.c.state == State.DONE)
         query = query.where(sa.or_(p.c.mode == Mode.ROLLBACK, own.c.rows == 0)) if undone else query
         return {key for (key,) in self._select(query)}
 
@@ -121,7 +120,7 @@ class UpstreamRecords(Records):
             return
         inputs = sorted({*batch.provenance.inputs, *provenance.inputs})
         told = {"inputs": inputs, "made_at": provenance.made_at, "readings": provenance.readings}
-        named = batches.update().where(batches.c.table_name == self._table, batches.c.id == batch.id)
+        named = batches.update().where(self._ours(batches), batches.c.id == batch.id)
         with self._database.writing(self._table) as connection:
             Inputs(self._database, self._table).note(connection, provenance.inputs)
             connection.execute(named.values(provenance=vars(batch.provenance) | told))

@@ -201,9 +201,8 @@ class Subject:
     @cached_property
     def keys(self) -> list[PartitionKey]:
         whole_table = () if self.staged.partition_by else (PartitionKey(),)
-        return in_order(
-            {*self.staged.files, *(self.rejected.files if self.rejected else ()), *self.declared, *whole_table}
-        )
+        rejected = self.rejected.files if self.rejected else ()
+        return in_order({*self.staged.files, *rejected, *self.declared, *whole_table})
 
     def rows(self, key: PartitionKey) -> int:
         return self.staged.rows(key) + (self.rejected.rows(key) if self.rejected else 0)
@@ -223,6 +222,5 @@ class Contents(Subject):
 
     def only(self, keys: Iterable[PartitionKey]) -> "Contents":
         kept = frozenset(keys)
-        return Contents(
-            self.folder, self.staged.only(kept), self.rejected and self.rejected.only(kept), self.declared & kept
-        )
+        rejected = self.rejected and self.rejected.only(kept)
+        return Contents(self.folder, self.staged.only(kept), rejected, self.declared & kept)

@@ -1,7 +1,7 @@
 """The case of a partition that is held, or has not come."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
@@ -37,7 +37,7 @@ class Cause:
         return f"{self.kind}{f' in {self.column}' if self.column else ''}{sure}"
 
     def to_json(self) -> dict[str, Any]:
-        fields = {**asdict(self), "against": list(self.against)}
+        fields = {**vars(self), "against": list(self.against)}
         return {name: value for name, value in fields.items() if value or name != "sent_as"}
 
     @classmethod

@@ -155,13 +155,6 @@ class CheckResult:
         return cls(**{**rest, "kind": kind, "name": own, "status": Status(rest["status"]), "sample": sample})
 
 
-def verdict_of(checks: tuple[CheckResult, ...]) -> Verdict:
-    statuses = {check.status for check in checks}
-    if Status.FAIL in statuses or Status.ERROR in statuses:
-        return Verdict.FAIL
-    return Verdict.WARN if Status.WARN in statuses else Verdict.PASS
-
-
 @dataclass(frozen=True)
 class PartitionReport:
     key: PartitionKey
@@ -181,7 +174,10 @@ class PartitionReport:
 
     @property
     def verdict(self) -> Verdict:
-        return verdict_of(self.checks)
+        statuses = {check.status for check in self.checks}
+        if Status.FAIL in statuses or Status.ERROR in statuses:
+            return Verdict.FAIL
+        return Verdict.WARN if Status.WARN in statuses else Verdict.PASS
 
     @property
     def deferred(self) -> list[str]:
@@ -248,7 +244,7 @@ class Report:
         return {"table": self.table, "batch": self.batch, "partitions": [p.to_json() for p in self.partitions]}
 
     def __str__(self) -> str:
-        return summarise(self)
+        return _summary(self)
 
 
 def plain(value: Any) -> Any:
@@ -266,7 +262,7 @@ def plain(value: Any) -> Any:
     return spell(value) if isinstance(value, date | Decimal) else str(value)
 
 
-def summarise(report: Report) -> str:
+def _summary(report: Report) -> str:
     if report.rollback:
         told = (f"{p.key} ({counted(p.rows, 'row')}): {p.checks[0].message}" for p in report.partitions)
         return "\n".join(map(printable, [f"{report.table}:", *told, *_downstream(report)]))
@@ -283,10 +279,9 @@ def summarise(report: Report) -> str:
 
 def _downstream(report: Report) -> Iterator[str]:
     by_table: dict[str, list[CheckResult]] = {}
-    for check in (
-        check for partition in report.partitions for check in partition.checks if check.kind is Kind.DOWNSTREAM
-    ):
-        by_table.setdefault(check.evidence["table"], []).append(check)
+    for check in (check for partition in report.partitions for check in partition.checks):
+        if check.kind is Kind.DOWNSTREAM:
+            by_table.setdefault(check.evidence["table"], []).append(check)
     for table, checks in by_table.items():
         signals = counted(sum(len(check.evidence["keys"]) for check in checks), "signal")
         yield f"{table} has lost {signals}, until its job builds them again" if checks[1:] else checks[0].message

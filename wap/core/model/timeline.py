@@ -22,7 +22,7 @@ _GRAIN_NAMES = {  # the finest first
     "quarter": "quarter|qtr",
     "year": _PART_NAMES["year"],
 }
-_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 _PROBE = datetime(2024, 11, 13, 12)  # each way of spelling a key cuts this moment to another start
 _GRAINS = {
     datetime(2024, 11, 13): "day",
@@ -92,15 +92,15 @@ def period(key: PartitionKey) -> tuple[datetime, datetime] | None:
 
 
 def _is_start(moment: datetime, grain: str) -> bool:
-    if grain in _MONTHS:
+    if grain in MONTHS_IN:
         return moment == datetime(moment.year, moment.month, 1)
     return grain == "hour" or moment == datetime(moment.year, moment.month, moment.day)
 
 
 def _end(start: datetime, grain: str) -> datetime:
-    if grain not in _MONTHS:
+    if grain not in MONTHS_IN:
         return start + timedelta(**{f"{grain}s": 1})
-    years, month = divmod(start.month - 1 + _MONTHS[grain], 12)
+    years, month = divmod(start.month - 1 + MONTHS_IN[grain], 12)
     return datetime(start.year + years, month + 1, 1)
 
 

@@ -19,9 +19,8 @@ def figure(value: float, width: float = 0) -> str:
     """To four digits, or as many as tell it from a value `width` away."""
     if not 1e-4 <= abs(value) < 1e15:
         return f"{value + 0:.4g}"
-    places = max(
-        3 - math.floor(math.log10(abs(value))), min(1 - math.floor(math.log10(width)), 9) if width > 0 else 0, 0
-    )
+    for_width = min(1 - math.floor(math.log10(width)), 9) if width > 0 else 0
+    places = max(3 - math.floor(math.log10(abs(value))), for_width, 0)
     return f"{value:,.{places}f}".rstrip("0").rstrip(".") if places else f"{value:,.0f}"
 
 
@@ -42,8 +41,7 @@ def shown(value: object) -> str:
         return "null"
     if isinstance(value, float):
         return f"{value:.12g}".replace("nan", "NaN")
-    text = repr(value) if isinstance(value, str) else spell(value) if isinstance(value, date | Decimal) else value
-    text = str(text)
+    text = repr(value) if isinstance(value, str) else str(spell(value) if isinstance(value, date | Decimal) else value)
     return text if len(text) <= _VALUE_CHARACTERS else text[: _VALUE_CHARACTERS - 3] + "..."
 
 

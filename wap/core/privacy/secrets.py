@@ -60,9 +60,7 @@ class Secrets:
 
     def is_tainted(self, column: str, values: Iterable[Any]) -> bool:
         """Tells whether some of these values are strays that are plainly out of place, so that none should be shown."""
-        if not self:
-            return False
-        return any(
+        return bool(self) and any(
             self.is_stray(column, value)
             and (self.personal_kind(value) or form_of(value) not in self._usual_in(column)[1])
             for value in set(leaves(list(values)))
@@ -84,9 +82,7 @@ class Secrets:
         for kind in PERSONAL:
             if re.search(kind.pattern, text) and kind in self.guarded:
                 text = re.sub(kind.pattern, HIDDEN, text)
-        return _QUOTED.sub(
-            lambda quoted: HIDDEN if (quoted[1] or quoted[2]) in self._secret.values else quoted[0], text
-        )
+        return _QUOTED.sub(lambda found: HIDDEN if (found[1] or found[2]) in self._secret.values else found[0], text)
 
     def redacted_error(self, text: str) -> str:
         """Does the same for an error, which may quote any value of a source, and so hides quoted ones by their form."""

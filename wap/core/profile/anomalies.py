@@ -40,11 +40,11 @@ class _Step:
 
 
 def anomaly_results(
-    profiles: Mapping[PartitionKey, Profile], settings: AnomalySettings, circumstances: AnomalyContext
+    profiles: Mapping[PartitionKey, Profile], settings: AnomalySettings, context: AnomalyContext
 ) -> dict[PartitionKey, list[CheckResult]]:
     results: dict[PartitionKey, list[CheckResult]] = {}
-    for steps in _steps_by_series(profiles, circumstances.history):
-        for key, found in _walk(steps, settings, circumstances):
+    for steps in _steps_by_series(profiles, context.history):
+        for key, found in _walk(steps, settings, context):
             results[key] = found
             if len(results) % _PROGRESS_EVERY == 0:
                 log.info("Compared %d of %d partitions with their history", len(results), len(profiles))
@@ -52,7 +52,7 @@ def anomaly_results(
 
 
 def _walk(
-    steps: Sequence[_Step], settings: AnomalySettings, circumstances: AnomalyContext
+    steps: Sequence[_Step], settings: AnomalySettings, context: AnomalyContext
 ) -> Iterator[tuple[PartitionKey, list[CheckResult]]]:
     own = [step.own for step in steps if step.own]
     gauge = Gauge((each.profile for each in own), [*(step.published for step in steps if step.published), *own])
@@ -64,15 +64,12 @@ def _walk(
         if step.own:
             rhythm = rhythm_at(step.moment, moments[-MEMORY:])
             if series is None or series.rhythm is not rhythm:
-                series, learnt = (
-                    Series(gauge, rhythm, settings, circumstances.mutes, circumstances.learnt_sensitivity),
-                    0,
-                )
+                series, learnt = Series(gauge, rhythm, settings, context.mutes, context.learnt_sensitivity), 0
             series.learn(moments[learnt:], normal[learnt:])
-            found, learnt = series.judge(step.moment, step.own, step.key in circumstances.incomplete), len(normal)
+            found, learnt = series.judge(step.moment, step.own, step.key in context.incomplete), len(normal)
             yield step.key, found
-            passed = step.key not in circumstances.unlearnt and not any(result.holds for result in found)
-            if passed or step.key in circumstances.always_history:
+            passed = step.key not in context.unlearnt and not any(result.holds for result in found)
+            if passed or step.key in context.always_history:
                 past = replace(step.own, muted=muted_columns(found))
         if past and not settings.holiday(step.moment):
             moments.append(step.moment)

@@ -10,18 +10,16 @@ import numpy as np
 
 from wap.core.profile.baseline import Baseline
 from wap.core.profile.calendar import rhythm_at
-from wap.core.profile.habits import Habits
 from wap.core.profile.history import MEMORY, Past
 from wap.core.profile.metrics import KINDS, Metric, Scale
 from wap.core.profile.model import Profile
-from wap.core.profile.novelty import COMPARED
 from wap.core.profile.readings import Gauge
 from wap.core.profile.relations import Relations
 from wap.core.profile.series import FIRST_GROSS
 from wap.core.profile.signs import Inspection
 from wap.core.profile.sketch import ENTRY, PAIR_BITS
 from wap.core.profile.trace import LINE
-from wap.core.profile.vectors import Places, Vector
+from wap.core.profile.vectors import Places
 
 
 @dataclass(frozen=True)
@@ -55,15 +53,13 @@ def _walk(stops: Sequence[ChartPoint], gauge: Gauge, like: Profile, places: Plac
     """As an audit walks a series, but with all that is normal read at once."""
     moments, normal = [s.moment for s in stops if s.normal], [s.normal for s in stops if s.normal]
     values, sizes = gauge.read(normal, moments, 0) if normal else (np.empty((0, 0)), np.empty((0, 0)))
-    for row, past in zip(values, normal, strict=True):
-        if past.muted:
-            row[[any(name in past.muted for name in m.columns or (None,)) for m in gauge.metrics]] = np.nan
+    gauge.blank_muted(values, normal)
     baseline, rhythm, learnt, known = None, None, 0, 0
     for stop in stops:
         if own := stop.shown:
             recent = slice(max(known - MEMORY, 0), known)
             if rhythm is not (rhythm := rhythm_at(stop.moment, moments[recent])) or baseline is None:
-                baseline, learnt = Baseline(rhythm, ~np.isin(gauge.kinds, COMPARED)), 0
+                baseline, learnt = Baseline(rhythm, gauge.lasting), 0
             if learnt < known:
                 baseline.extend(moments[learnt:known], values[learnt:known], sizes[learnt:known])
                 learnt = known
@@ -81,19 +77,6 @@ def _walk(stops: Sequence[ChartPoint], gauge: Gauge, like: Profile, places: Plac
 class _Fences(Inspection):
     """The ranges that an inspection measures signs against, for chosen metrics whether or not they have moved."""
 
-    def __init__(
-        self,
-        gauge: Gauge,
-        baseline: Baseline,
-        moment: datetime | None,
-        profile: Profile,
-        values: Vector,
-        sizes: Vector,
-        places: Places,
-    ) -> None:
-        self._gauge, self._values, self._sizes, self._places = gauge, values, sizes, places
-        self._habits, self._forecast = Habits(gauge, baseline, moment, profile), baseline.forecast(moment, places)
-
     def readings(self) -> Iterator[Reading]:
         lowest = np.fmin.reduce(self._forecast.record, initial=math.inf)
         counts = np.isfinite(self._forecast.record).sum(axis=0)
@@ -106,9 +89,8 @@ class _Fences(Inspection):
                 continue
             unit = self._habits.unit(metric.columns[0], expected) if scale is Scale.VALUE else 1
             low, high = map(scale.back, self._range(metric, i, unit, int(counts[i])).bounds())
-            yield Reading(
-                seen, max(low, 0) if scale is Scale.VALUE and min(lowest[i], seen) >= 0 <= high else low, high
-            )
+            is_positive = scale is Scale.VALUE and min(lowest[i], seen) >= 0 <= high
+            yield Reading(seen, max(low, 0) if is_positive else low, high)
 
 
 def _narrowed(past: Past | None, columns: Sequence[str]) -> Past | None:

@@ -21,18 +21,8 @@ from wap.core.profile.sketch import Hashes, Sketch, mixed
 ScanMetrics = Mapping[str, Mapping[str, Aggregate]]
 # What tells nothing of any value, and so is kept of a sensitive column.
 DISCREET = {
-    "nulls",
-    "lone_nulls",
-    "small",
-    "distinct",
-    "commonest",
-    "length",
-    "padded",
-    "blank",
-    "capitals",
-    "digits",
-    "foreign",
-    "unbounded",
+    *("nulls", "lone_nulls", "distinct", "commonest", "unbounded"),
+    *("length", "padded", "blank", "capitals", "small", "digits", "foreign"),  # of text
 }
 _RARELY_FILLED = 0.9  # nulls; such a column would leave no row complete
 _DOMINANT = 0.8  # of the values; a column that is mostly one value agrees with any other by chance
@@ -128,9 +118,8 @@ def _taken(row_hashes: Hashes, copies: NDArray[np.int64]) -> NDArray[np.intp]:
 def _relations(columns: Mapping[str, Sampled], described: Mapping[str, ColumnProfile]) -> Relations:
     names, bands = list(columns), []
     for start in range(0, len(names), relations.BAND):
-        varied = [
-            n for n in names[start : start + relations.BAND] if described[n].stats.get("commonest", 1) <= _DOMINANT
-        ]
+        band = names[start : start + relations.BAND]
+        varied = [name for name in band if described[name].stats.get("commonest", 1) <= _DOMINANT]
         if len(varied) > 1:
             parts = zip(*(columns[name].relatable(relations.ROWS) for name in varied), strict=True)
             bands.append(relations.relate(varied, *map(np.array, parts)))

@@ -12,10 +12,9 @@ from dateutil.relativedelta import relativedelta
 from wap.core.contract.durations import parse_duration
 from wap.core.errors import UsageError
 from wap.core.model.partition import MAX_PARTITIONS, PartitionKey
-from wap.core.model.timeline import key_at, place
+from wap.core.model.timeline import MONTHS_IN, key_at, place
 
 Step = timedelta | int  # a number stands for months
-_MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _HOUR, _DAY, _WEEK = timedelta(hours=1), timedelta(days=1), timedelta(weeks=1)
 _PATTERN = 4  # partitions that it takes to show a step longer than a day or an hour
 
@@ -57,7 +56,7 @@ class Cadence:
 
 def stated_step(every: str) -> Step:
     try:
-        step: Step = _MONTHS.get(every) or parse_duration(every)
+        step: Step = MONTHS_IN.get(every) or parse_duration(every)
     except ValueError:
         step = 0
     if not step:
@@ -69,7 +68,7 @@ def _finest_step(key: PartitionKey, at: datetime) -> Step:
     """One partition shows no step, but its key shows the shortest that it could spell."""
     if at.time() != time():
         return _HOUR
-    steps: tuple[Step, ...] = (_HOUR, _DAY, _WEEK, *_MONTHS.values())
+    steps: tuple[Step, ...] = (_HOUR, _DAY, _WEEK, *MONTHS_IN.values())
     later = ((step, Cadence(at, step).start(1)) for step in steps)
     return next((step for step, next_ in later if place(key_at(key, next_)).moment == next_), _DAY)
 

@@ -58,11 +58,8 @@ class Sampled:
             stats, pairs = stats | _text_stats(texts, encoded, counts / len(hashes)), character_pairs(encoded)
         elif len(numbers):
             stats |= zip(DECILES, numbers[(_DECILE_RANKS * len(numbers) - 1) // 10].tolist(), strict=True)
-            stats |= (
-                _number_stats(numbers, self.type)
-                if form is Form.NUMBER
-                else {"min": float(numbers[0]), "max": float(numbers[-1])}
-            )
+            ends = {"min": float(numbers[0]), "max": float(numbers[-1])}
+            stats |= _number_stats(numbers, self.type) if form is Form.NUMBER else ends
         if kinds.is_floating(self.type):
             stats |= _rounded(unbounded=1 - len(numbers) / len(hashes))
         is_coded = form is Form.TEXT or (kinds.is_integer(self.type) and len(counts) <= _FEW_CODES)
@@ -72,10 +69,8 @@ class Sampled:
         """Its first numbers, their ranks, and their hashes."""
         numbers = self.numbers[:rows] if self.texts is None else np.full(len(self.numbers[:rows]), np.nan)
         ordered = np.sort(numbers)
-        ranks = np.where(
-            np.isnan(numbers), np.nan, ordered.searchsorted(numbers) + ordered.searchsorted(numbers, "right")
-        )
-        return numbers, ranks, self.hashes[:rows]
+        ranks = ordered.searchsorted(numbers) + ordered.searchsorted(numbers, "right")
+        return numbers, np.where(np.isnan(numbers), np.nan, ranks), self.hashes[:rows]
 
 
 def sampled_column(chunks: pa.ChunkedArray) -> Sampled:

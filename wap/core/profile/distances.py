@@ -24,10 +24,8 @@ def distances(before: ColumnProfile, after: ColumnProfile) -> dict[str, float]:
     if before.values and after.values and all(c.sampled >= _REPEATS * c.stats["distinct"] for c in (before, after)):
         bins = _by_value(before.values, after.values)
     if "true" in before.stats and "true" in after.stats:
-        bins = (
-            np.array([before.stats["true"], 1 - before.stats["true"]]),
-            np.array([after.stats["true"], 1 - after.stats["true"]]),
-        )
+        was, now = before.stats["true"], after.stats["true"]
+        bins = np.array([was, 1 - was]), np.array([now, 1 - now])
     if bins:
         p, q = (shares.clip(min=_EMPTY_BIN) for shares in bins)
         found["psi"] = ((q - p) * np.log(q / p)).sum()

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from wap.core.model.partition import PartitionKey
@@ -18,24 +17,15 @@ _ELSEWHERE = 0.6  # of the most troubled other column's sum, taken off: what mov
 _SEGMENT = 1.15  # the summed strength of missing rows and missing values that holds
 _MILD = 0.7  # the strength that warns
 _CAUSES_FIRST = (
-    "stale",
-    "repeats",
-    "nulls",
-    "lone_nulls",
-    "padded",
-    "capitals",
-    "zeros",
-    "commonest",
-    "negatives",
-    "magnitude",
+    *("stale", "repeats"),  # of rows
+    *("nulls", "lone_nulls", "padded", "capitals", "zeros", "commonest", "negatives", "magnitude"),  # of values
 )
 
 
 def without_echoes(signs: Sequence[Sign]) -> list[Sign]:
     """In a narrow table, rows that lose a value become copies of each other."""
-    flattened = [
-        s.seen for s in signs if s.metric.kind in ("nulls", "commonest") and s.seen > s.high and s.strength >= 1
-    ]
+    risen = (s for s in signs if s.seen > s.high and s.strength >= 1)
+    flattened = [s.seen for s in risen if s.metric.kind in ("nulls", "commonest")]
     return [s for s in signs if s.metric.kind != "repeats" or s.seen - s.high > max(flattened, default=0)]
 
 
@@ -71,25 +61,16 @@ def telling_order(sign: Sign) -> tuple[int, float, Metric]:
 def _summed(signs: Iterable[Sign]) -> float:
     families: dict[str, float] = defaultdict(float)
     for sign in signs:
-        families[sign.kind.family] = max(
-            families[sign.kind.family], min(sign.strength, 1 if sign.alone else _UNCONFIRMED)
-        )
+        strength = min(sign.strength, 1 if sign.alone else _UNCONFIRMED)
+        families[sign.kind.family] = max(families[sign.kind.family], strength)
     return sum(families.values())
 
 
-@dataclass(frozen=True)
-class Span:
-    """The partitions that a verdict rests on."""
-
-    first: PartitionKey
-    last: PartitionKey
-
-    def __str__(self) -> str:
-        return "" if self.first == self.last else f" ({self.first} to {self.last})"
-
-
-def finding(sign: Sign, status: Status, span: Span, remark: str, evidence: Mapping[str, Any]) -> CheckResult:
-    metric, history = sign.metric, counted(sign.observations, "earlier partition") + str(span)
+def finding(
+    sign: Sign, status: Status, learnt: Sequence[PartitionKey], remark: str, evidence: Mapping[str, Any]
+) -> CheckResult:
+    span = "" if learnt[0] == learnt[-1] else f" ({learnt[0]} to {learnt[-1]})"
+    metric, history = sign.metric, counted(sign.observations, "earlier partition") + span
     seen, low, high = (_spelt(sign, value) for value in (sign.seen, sign.low, sign.high))
     expected = f"{low if low == high else f'{low} to {high}'}{f', given {sign.given}' if sign.given else ''}"
     message = f"{metric.words} is {seen}; {history} suggest {expected}"

@@ -34,7 +34,7 @@ def isolation(own: Past, earlier: Sequence[Past]) -> Isolation | None:
     from sklearn.ensemble import IsolationForest
 
     gauge, series = Gauge([own.profile], ()), [*earlier[-_MOST - _LEVEL :], own]
-    values = gauge.read_alone(series, [place(past.key).moment for past in series])
+    values = gauge.read(series, [place(past.key).moment for past in series], first_compared=len(series))[0]
     moves = np.nan_to_num([values[i] - quantile(values[i - _LEVEL : i], 0.5) for i in range(_LEVEL, len(values))])
     moves /= np.abs(moves).max(axis=0).clip(min=1e-12)
     scores = -IsolationForest(random_state=0).fit(moves).score_samples(moves)

@@ -61,9 +61,8 @@ class Habits:
         spreads = self._record("spread", column)
         if not math.isfinite(level := self._usual("spread", column)):
             return max(abs(expected) / 4, 1e-9)
-        return math.exp(
-            max(level, quantile(spreads[:, None], 0.8)[0], spreads[-1] if self.rescaling(column) > 1 else level)
-        )
+        latest = spreads[-1] if self.rescaling(column) > 1 else level
+        return math.exp(max(level, quantile(spreads[:, None], 0.8)[0], latest))
 
     def rescaling(self, column: str) -> float:
         """How many times larger its errors are now than those on record, which were made in another unit."""

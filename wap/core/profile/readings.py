@@ -52,6 +52,7 @@ class Gauge:
         self.metrics = [*single, *pairs]
         self.places: dict[tuple[str, tuple[str, ...]], int] = {m: place for place, m in enumerate(self.metrics)}
         self.kinds = np.array([metric.kind for metric in self.metrics])
+        self.lasting = ~np.isin(self.kinds, COMPARED)  # those that a profile gives by itself
         self._scales = {scale: np.flatnonzero([KINDS[m.kind].scale is scale for m in self.metrics]) for scale in Scale}
         self._cells = np.array(
             [self._numbers[m.columns[0] if m.columns else None] * len(_READ) + _READ.index(m.kind) for m in single]
@@ -78,9 +79,11 @@ class Gauge:
             values[:, places] = scale.onto(values[:, places])
         return values, sizes
 
-    def read_alone(self, pasts: Sequence[Past], moments: Moments) -> Vector:
-        """The metrics that a profile gives by itself."""
-        return self.read(pasts, moments, len(pasts))[0]
+    def blank_muted(self, values: Vector, pasts: Sequence[Past]) -> None:
+        """Sets the metrics of each partition's muted columns to NaN, so that no baseline learns them."""
+        for row, past in zip(values, pasts, strict=True):
+            if past.muted:
+                row[[any(name in past.muted for name in m.columns or (None,)) for m in self.metrics]] = np.nan
 
     def _related(self, pasts: Sequence[Past]) -> Vector:
         values = np.full((len(pasts), self._pairs.shape[1]), np.nan)

@@ -31,9 +31,8 @@ class Relations:
         """The relation, its two columns and its value."""
         for band in self.bands:
             known = band.percents != UNKNOWN
-            for (kind, first, second), percent in zip(
-                np.argwhere(known).tolist(), band.percents[known].tolist(), strict=True
-            ):
+            places, percents = np.argwhere(known).tolist(), band.percents[known].tolist()
+            for (kind, first, second), percent in zip(places, percents, strict=True):
                 yield RELATIONS[kind], band.names[first], band.names[second], percent / 100
 
     def where(self, test: Callable[[str, Matrix], NDArray[np.bool_]]) -> Iterator[tuple[str, str, str]]:
@@ -47,12 +46,8 @@ class Relations:
 
     @classmethod
     def from_json(cls, bands: Sequence[Any]) -> Self:
-        return cls(
-            tuple(
-                Band(tuple(names), np.frombuffer(unpacked(text), np.int8).reshape(-1, len(names), len(names)))
-                for names, text in bands
-            )
-        )
+        flat = ((tuple(names), np.frombuffer(unpacked(text), np.int8)) for names, text in bands)
+        return cls(tuple(Band(names, percents.reshape(-1, len(names), len(names))) for names, percents in flat))
 
 
 def is_strong(relation: str, values: Matrix) -> NDArray[np.bool_]:

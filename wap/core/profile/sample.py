@@ -47,9 +47,8 @@ class Draw:
 
 
 def sampled_schema(scope: Scope) -> pa.Schema:
-    return pa.schema(
-        [f for f in scope.schema if f.name not in scope.partition_by and form_of(f.type) is not Form.OTHER]
-    )
+    fields = (field for field in scope.schema if field.name not in scope.partition_by)
+    return pa.schema([field for field in fields if form_of(field.type) is not Form.OTHER])
 
 
 def sample_query(scope: Scope, tables: Mapping[str, Draw]) -> str:

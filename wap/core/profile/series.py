@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-import numpy as np
-
 from wap.core.contract.anomalies import AnomalySettings
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, Kind, Status
@@ -15,11 +13,10 @@ from wap.core.model.words import clock, counted
 from wap.core.profile.baseline import Baseline, depth
 from wap.core.profile.calendar import HOURLY, Rhythm
 from wap.core.profile.distances import distances
-from wap.core.profile.findings import Span, finding, holding, is_worth_a_warning, telling_order, without_echoes
+from wap.core.profile.findings import finding, holding, is_worth_a_warning, telling_order, without_echoes
 from wap.core.profile.history import MEMORY, Past
 from wap.core.profile.model import Profile
 from wap.core.profile.mutes import Leniency, Mute
-from wap.core.profile.novelty import COMPARED
 from wap.core.profile.readings import Gauge, Moments
 from wap.core.profile.signs import Inspection, Sign
 from wap.core.profile.vectors import Vector
@@ -28,26 +25,16 @@ FIRST_GROSS, _FIRST_WARNED = 3, 7  # partitions of history; a week shows each we
 _FINDINGS = 12  # of a partition; one fault in a wide table has hundreds of echoes
 # A morning has other sizes, levels and categories than its whole day, but the same units and spellings.
 _TELLING_IN_A_PART = {"nulls", "duplicates", "stale", "format_change", "unit_change", "swapped_columns"}
-_STILL_FILLING = CheckResult(
-    Kind.ANOMALY,
-    None,
-    Status.SKIPPED,
-    "it has fewer rows than usual, so its size and its mix wait until it is complete",
-)
+_STILL_FILLING = "it has fewer rows than usual, so its size and its mix wait until it is complete"
 
 
 class Series:
     def __init__(
-        self,
-        gauge: Gauge,
-        rhythm: Rhythm,
-        settings: AnomalySettings,
-        mutes: Sequence[Mute],
-        learnt_sensitivity: Leniency,
+        self, gauge: Gauge, rhythm: Rhythm, settings: AnomalySettings, mutes: Sequence[Mute], leniency: Leniency
     ) -> None:
         self.rhythm, self._gauge, self._settings, self._mutes = rhythm, gauge, settings, mutes
-        self._leniency = learnt_sensitivity
-        self._baseline = Baseline(rhythm, ~np.isin(gauge.kinds, COMPARED))
+        self._leniency = leniency
+        self._baseline = Baseline(rhythm, gauge.lasting)
         self._keys: deque[PartitionKey] = deque(maxlen=rhythm.record)
         self._remembered: list[Past] = []
         self._last_read: tuple[Past, tuple[Vector, Vector]] | None = None
@@ -59,9 +46,7 @@ class Series:
             values, sizes = self._last_read[1]
         else:
             values, sizes = self._read(moments, pasts)
-        for row, past in zip(values, pasts, strict=True):
-            if past.muted:
-                row[[any(name in past.muted for name in m.columns or (None,)) for m in self._gauge.metrics]] = np.nan
+        self._gauge.blank_muted(values, pasts)
         self._baseline.extend(moments, values, sizes)
         self._keys.extend(past.key for past in pasts)
         self._remembered, self._last_read = [*self._remembered, *pasts][-MEMORY:], None
@@ -75,7 +60,10 @@ class Series:
             signs = list(map(self._as_sensitive, without_echoes(list(inspection.signs(self._settings.z_factor)))))
             filling = incomplete and any(sign.metric.kind == "rows" and sign.seen < sign.low for sign in signs)
             told = [sign for sign in signs if sign.strength and (not filling or sign.kind.cause in _TELLING_IN_A_PART)]
-            if found := [*self._findings(moment, profile, told), *[_STILL_FILLING] * filling]:
+            found = list(self._findings(moment, profile, told))
+            if filling:
+                found.append(CheckResult(Kind.ANOMALY, None, Status.SKIPPED, _STILL_FILLING))
+            if found:
                 return found
         if known < self._settings.min_history:
             why = "" if moment else ". Its key tells no time, so only its own earlier publications count"
@@ -103,13 +91,9 @@ class Series:
         for position, sign in enumerate(told.values()):
             muted = sign in excused and any(mute.covers(sign.metric.columns) for mute in self._mutes)
             if position < _FINDINGS or muted:
-                yield finding(
-                    sign,
-                    Status.FAIL if sign in held else Status.WARN,
-                    Span(self._keys[0], self._keys[-1]),
-                    excuses[sign] if sign in excused else "",
-                    {**self._drift(sign, profile), **({"muted": True} if muted else {})},
-                )
+                status = Status.FAIL if sign in held else Status.WARN
+                evidence = {**self._drift(sign, profile), **({"muted": True} if muted else {})}
+                yield finding(sign, status, self._keys, excuses[sign] if sign in excused else "", evidence)
 
     def _excuse(self, sign: Sign, moment: datetime | None) -> str:
         """Why the sign can only warn, if so."""

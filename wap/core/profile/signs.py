@@ -7,12 +7,12 @@ from datetime import datetime
 
 import numpy as np
 
-from wap.core.profile.baseline import NORMAL_80TH_PERCENTILE, Baseline, Forecast, top_errors
+from wap.core.profile.baseline import NORMAL_80TH_PERCENTILE, Baseline, top_errors
 from wap.core.profile.habits import Bearing, Habits
 from wap.core.profile.metrics import KINDS, Kind, Limits, Metric, Scale, Support, Tally
 from wap.core.profile.model import Profile
 from wap.core.profile.readings import Gauge
-from wap.core.profile.vectors import Vector, quantile
+from wap.core.profile.vectors import Places, Vector, quantile
 
 FAINTEST = 0.3  # of its limits; a weaker sign counts for nothing
 _RANGE_Z = 2  # usual errors within the range that is called expected, if the top quantile is no wider
@@ -77,20 +77,26 @@ class Inspection:
     """One partition against the baseline of those before it."""
 
     def __init__(
-        self, gauge: Gauge, baseline: Baseline, moment: datetime | None, profile: Profile, values: Vector, sizes: Vector
+        self,
+        gauge: Gauge,
+        baseline: Baseline,
+        moment: datetime | None,
+        profile: Profile,
+        values: Vector,
+        sizes: Vector,
+        places: Places | None = None,
     ) -> None:
         self._gauge, self._values, self._sizes, self._width = gauge, values, sizes, len(profile.columns)
         self._habits = Habits(gauge, baseline, moment, profile)
-        # Most metrics stand still, and need no fence to be found in line.
-        self._places = np.flatnonzero(np.abs(values - baseline.guesses(moment)).max(axis=0) > 1e-9)
-        self._forecast: Forecast = baseline.forecast(moment, self._places)
+        if places is None:  # most metrics stand still, and need no fence to be found in line
+            places = np.flatnonzero(np.abs(values - baseline.guesses(moment)).max(axis=0) > 1e-9)
+        self._places, self._forecast = places, baseline.forecast(moment, places)
 
     def signs(self, z_factor: float) -> Iterator[Sign]:
         forecast, values = self._forecast, self._values[self._places]
         errors = np.abs(values - values.clip(forecast.low, forecast.high))
-        for i in np.flatnonzero(
-            errors > np.fmax(forecast.usual_error, np.fmin(forecast.top_rise, forecast.top_fall) / 2)
-        ):
+        tolerated = np.fmax(forecast.usual_error, np.fmin(forecast.top_rise, forecast.top_fall) / 2)
+        for i in np.flatnonzero(errors > tolerated):
             if sign := self._sign(int(i), z_factor):
                 yield sign
 
