@@ -12,15 +12,15 @@ from wap.core.profile.baseline import Baseline
 from wap.core.profile.calendar import DAILY, HOURLY
 from wap.core.profile.history import MEMORY, Past
 from wap.core.profile.metrics import KINDS
-from wap.core.profile.readings import Gauge
+from wap.core.profile.readings import MetricReader
 from wap.core.profile.trace import Trace
 from wap.core.profile.vectors import quantile
 
 
 def read_last(pasts, kind, *columns):
-    gauge = Gauge([pasts[-1].profile], pasts)
-    values, _ = gauge.read(pasts, [None], len(pasts) - 1)
-    return KINDS[kind].scale.back(values[0, gauge.places[kind, columns]])
+    reader = MetricReader([pasts[-1].profile], pasts)
+    values, _ = reader.read(pasts, [None], len(pasts) - 1)
+    return KINDS[kind].scale.back(values[0, reader.places[kind, columns]])
 
 
 def cities(*names, muted=()):
@@ -49,19 +49,19 @@ def test_partitions_read_together_as_they_do_one_by_one():
     tables = [order_rows(number % 20, 150 + number % 3) for number in range(50)]
     tables[40] = tables[40].drop_columns("city")
     pasts = [Past.of(key(n), profiled(rows), ["region"] * (n % 7 == 0)) for n, rows in enumerate(tables)]
-    gauge = Gauge([pasts[0].profile], pasts)
-    alone = [gauge.read(pasts[max(n - MEMORY, 0) : n + 1], [None], min(n, MEMORY)) for n in range(len(pasts))]
-    np.testing.assert_array_equal(gauge.read(pasts, [None] * len(pasts), 0), np.concatenate(alone, axis=1))
+    reader = MetricReader([pasts[0].profile], pasts)
+    alone = [reader.read(pasts[max(n - MEMORY, 0) : n + 1], [None], min(n, MEMORY)) for n in range(len(pasts))]
+    np.testing.assert_array_equal(reader.read(pasts, [None] * len(pasts), 0), np.concatenate(alone, axis=1))
 
 
-@pytest.mark.parametrize(("rhythm", "step"), [(DAILY, timedelta(days=1)), (HOURLY, timedelta(hours=1))])
+@pytest.mark.parametrize(("freq", "step"), [(DAILY, timedelta(days=1)), (HOURLY, timedelta(hours=1))])
 @pytest.mark.parametrize("length", [3, 40, 750])
-def test_a_replay_forecasts_as_a_walk_does(rhythm, step, length):
+def test_a_replay_forecasts_as_a_walk_does(freq, step, length):
     random = np.random.default_rng(length)
     *moments, next_ = (datetime(2024, 1, 1) + step * int(n) for n in random.choice([1, 1, 1, 3], length + 1).cumsum())
     values = random.normal(size=(length, 4)).cumsum(axis=0)[:, [0, 1, 2, 3, 0]]
     values[random.random(length) < 0.3, 1], values[:, 2] = np.nan, 0
-    walked, replayed = (Baseline(rhythm, np.ones(5, bool)) for _ in range(2))
+    walked, replayed = (Baseline(freq, np.ones(5, bool)) for _ in range(2))
     replayed.extend(moments, values, np.ones_like(values))
     for moment, row in zip(moments, values, strict=True):
         walked.extend([moment], row[None], np.ones((1, 5)))

@@ -16,18 +16,18 @@ class Alarms:
 
     def __init__(self, connection: sa.Connection, table: str, event: Callable[..., None]) -> None:
         self._connection, self._table, self._event = connection, table, event
-        self._before = self._standing()
+        self._before = self._open_alarms()
 
     def raise_new(self) -> None:
-        new = (told for alarm, told in self._standing().items() if alarm not in self._before)
+        new = (details for alarm, details in self._open_alarms().items() if alarm not in self._before)
         self._event(self._connection, ALARM_RAISED, *new)
 
     def clear_ended(self, why: str) -> None:
-        still = self._standing()
-        ended = ({**told, "because": why} for alarm, told in self._before.items() if alarm not in still)
+        still = self._open_alarms()
+        ended = ({**details, "because": why} for alarm, details in self._before.items() if alarm not in still)
         self._event(self._connection, ALARM_CLEARED, *ended)
 
-    def _standing(self) -> dict[str, dict[str, Any]]:
+    def _open_alarms(self) -> dict[str, dict[str, Any]]:
         """As their events tell them."""
         own = incidents.c
         ends = sa.func.min(own.id).label("first"), sa.func.max(own.id).label("last")

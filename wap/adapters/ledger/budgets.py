@@ -38,9 +38,9 @@ class Budgets(Records):
         connection.execute(sa.insert(spendings), {"table_name": self._table, **budget.run})
         self._remember(connection, budget.memory)
         if adds and owed:
-            queries = (self._live().where(some) for some in among(debts.c.partition_key, {debt.key for debt in owed}))
+            queries = (self._live().where(some) for some in among(debts.c.partition_key, {work.key for work in owed}))
             due = {row.partition_key: row.due for query in queries for row in connection.execute(query)}
-            owed = [replace(debt, due=min(debt.due, due.get(debt.key, debt.due))) for debt in owed]
+            owed = [replace(work, due=min(work.due, due.get(work.key, work.due))) for work in owed]
         self._owe(connection, owed)
 
     def debts(self) -> list[DeferredWork]:
@@ -49,38 +49,38 @@ class Budgets(Records):
         rows = self._select(sa.union_all(self._live(), others))
         return [DeferredWork(row.audit, row.partition_key, WorkKind(row.kind), row.batch, row.due) for row in rows]
 
-    def learn(self, lesson: Callable[[Memory | None], Memory]) -> None:
+    def learn(self, update: Callable[[Memory | None], Memory]) -> None:
         with self._database.writing(self._table) as connection:
-            self._remember(connection, lesson(connection.scalar(self._memory())))
+            self._remember(connection, update(connection.scalar(self._memory())))
 
-    def passed(self, debt: DeferredWork, report: PartitionReport, profile: Profile | None) -> None:
+    def passed(self, work: DeferredWork, report: PartitionReport, profile: Profile | None) -> None:
         """Puts the results in place of those that were skipped, and the profile into history.
 
         The debts of the partition's earlier publications go too. A rollback to one of those owes its checks anew.
         """
-        told: dict[str, Any] = {"verdict": report.verdict.value, "checks": [each.to_json() for each in report.checks]}
+        values: dict[str, Any] = {"verdict": report.verdict.value, "checks": [c.to_json() for c in report.checks]}
         if profile:
-            told |= {"profile": profile.to_json(), **history_columns(self._table, debt.key, profile)}
-        own = verdicts.update().where(verdicts.c.audit == debt.audit, verdicts.c.partition_key == debt.key)
+            values |= {"profile": profile.to_json(), **history_columns(self._table, work.key, profile)}
+        own = verdicts.update().where(verdicts.c.audit == work.audit, verdicts.c.partition_key == work.key)
         with self._database.writing(self._table) as connection:
-            if connection.execute(debts.delete().where(self._named(debt))).rowcount:
-                connection.execute(own.values(**told, muted=muted_columns(report.checks) or None))
-                last = sa.select(sa.func.max(publications.c.sequence)).where(publications.c.audit == debt.audit)
+            if connection.execute(debts.delete().where(self._named(work))).rowcount:
+                connection.execute(own.values(**values, muted=muted_columns(report.checks) or None))
+                last = sa.select(sa.func.max(publications.c.sequence)).where(publications.c.audit == work.audit)
                 number = connection.scalar(last)
                 earlier = sa.exists().where(publications.c.audit == debts.c.audit, publications.c.sequence < number)
-                connection.execute(debts.delete().where(self._alike(debt), earlier))
-                self._event(connection, "checks_settled", {"batch": debt.batch, "key": dict(debt.key.parts)})
+                connection.execute(debts.delete().where(self._alike(work), earlier))
+                self._event(connection, "checks_settled", {"batch": work.batch, "key": dict(work.key.parts)})
 
-    def failed(self, debt: DeferredWork, signal: Signal) -> bool:
+    def failed(self, work: DeferredWork, signal: Signal) -> bool:
         """Withdraws the signal, unless it has been renewed."""
         with self._database.writing(self._table) as connection:
             if not Signals(self._database, self._table).withdraw(connection, [signal], "it failed a deferred check"):
                 return False
-            own, by_audit = published_partitions, sa.select(publications.c.id).where(publications.c.audit == debt.audit)
-            refuted = own.update().where(own.c.publication.in_(by_audit), own.c.partition_key == debt.key)
+            own, by_audit = published_partitions, sa.select(publications.c.id).where(publications.c.audit == work.audit)
+            refuted = own.update().where(own.c.publication.in_(by_audit), own.c.partition_key == work.key)
             connection.execute(refuted.values(refuted=True))
-            mark_verdicts(connection, [(debt.audit, debt.key)], excluded=True)
-            self._clear(connection, [debt, incident := replace(debt, kind=WorkKind.INCIDENT)])
+            mark_verdicts(connection, [(work.audit, work.key)], excluded=True)
+            self._clear(connection, [work, incident := replace(work, kind=WorkKind.INCIDENT)])
             self._owe(connection, [incident])
         return True
 
@@ -89,16 +89,16 @@ class Budgets(Records):
             self._clear(connection, owed)
             self._owe(connection, owed)
 
-    def diagnosed(self, debt: DeferredWork, diagnosis: Diagnosis) -> None:
-        Incidents(self._database, self._table).set_causes(debt.batch, debt.key, diagnosis)
+    def diagnosed(self, work: DeferredWork, diagnosis: Diagnosis) -> None:
+        Incidents(self._database, self._table).set_causes(work.batch, work.key, diagnosis)
 
-    def clear(self, paid: Collection[DeferredWork]) -> None:
+    def clear(self, done: Collection[DeferredWork]) -> None:
         with self._database.writing(self._table) as connection:
-            self._clear(connection, paid)
+            self._clear(connection, done)
 
-    def _clear(self, connection: sa.Connection, paid: Collection[DeferredWork]) -> None:
-        for debt in paid:
-            connection.execute(debts.delete().where(self._named(debt)))
+    def _clear(self, connection: sa.Connection, done: Collection[DeferredWork]) -> None:
+        for work in done:
+            connection.execute(debts.delete().where(self._named(work)))
 
     def _live(self) -> sa.Select[Any]:
         same = (signals.c[name] == debts.c[name] for name in ("table_name", "partition_key", "batch"))
@@ -106,11 +106,11 @@ class Budgets(Records):
         own = debts.select().join(signals, sa.and_(*same))
         return own.where(self._ours(debts), debts.c.kind == WorkKind.CHECKS, published)
 
-    def _alike(self, debt: DeferredWork) -> sa.ColumnElement[bool]:
-        return sa.and_(self._ours(debts), debts.c.kind == debt.kind, debts.c.partition_key == debt.key)
+    def _alike(self, work: DeferredWork) -> sa.ColumnElement[bool]:
+        return sa.and_(self._ours(debts), debts.c.kind == work.kind, debts.c.partition_key == work.key)
 
-    def _named(self, debt: DeferredWork) -> sa.ColumnElement[bool]:
-        return sa.and_(self._alike(debt), debts.c.audit == debt.audit)
+    def _named(self, work: DeferredWork) -> sa.ColumnElement[bool]:
+        return sa.and_(self._alike(work), debts.c.audit == work.audit)
 
     def _owe(self, connection: sa.Connection, owed: Sequence[DeferredWork]) -> None:
         rows = [

@@ -98,7 +98,7 @@ class Database:
                 f"The ledger's {url.drivername} has no driver here. For PostgreSQL, install wap's postgres extra."
             ) from None
         # What is slow to read again, and is checked against the ledger at each use.
-        self.recalled: dict[object, Any] = {}
+        self.cached: dict[object, Any] = {}
         self._migrate()
         with self.reading() as connection:
             self.ledger_id: str = connection.execute(sa.select(identity.c.id)).scalar_one()

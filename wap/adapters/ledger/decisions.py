@@ -110,8 +110,8 @@ class Decisions(Records):
         own = [each for each in escalated if each.part_of is None]
         for batch, alarm in dict.fromkeys((each.batch, each.alarm) for each in own):
             ids = [each.id for each in own if each.alarm == alarm]
-            told = {"batch": batch, "alarm": alarm, "first": min(ids), "last": max(ids), "count": len(ids)}
-            self._event(connection, ESCALATED, told)
+            details = {"batch": batch, "alarm": alarm, "first": min(ids), "last": max(ids), "count": len(ids)}
+            self._event(connection, ESCALATED, details)
 
     def _end(self, connection: sa.Connection, ids: Collection[str], state: RepairState, outcome: str) -> None:
         before = [RepairState.APPLIED] if state is RepairState.UNDONE else _WAITING

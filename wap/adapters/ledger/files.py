@@ -47,8 +47,8 @@ class Files(Records):
             withdrawn = {each.key: why for each, why in unfounded.items() if signals.withdraw(connection, [each], why)}
             if withdrawn:
                 first, reason = next(iter(withdrawn.items()))
-                told = {"partitions": len(withdrawn), "first": dict(first.parts), "damage": reason}
-                self._event(connection, "changed_outside", told)
+                details = {"partitions": len(withdrawn), "first": dict(first.parts), "damage": reason}
+                self._event(connection, "changed_outside", details)
 
     def keep_only(self, paths: Iterable[str]) -> None:
         """Forgets the files that have left the table."""

@@ -31,7 +31,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ShadowResult:
     """A partition as the last shadow audit of it found it."""
 
     files: str
@@ -95,10 +95,10 @@ class History(Records):
         with self._database.reading() as connection:
             return Profile.from_json(_stored(connection, audit, key).profile)
 
-    def sightings(self) -> dict[PartitionKey, Sighting]:
+    def sightings(self) -> dict[PartitionKey, ShadowResult]:
         query = self._entries(verdicts.c.files, verdicts.c.verdict, audits.c.audited_at).where(audits.c.shadow)
         return {
-            row.partition_key: Sighting(row.files, row.excluded and row.verdict == Verdict.FAIL, row.audited_at)
+            row.partition_key: ShadowResult(row.files, row.excluded and row.verdict == Verdict.FAIL, row.audited_at)
             for row in self._select(query.order_by(audits.c.number))
         }
 

@@ -14,7 +14,7 @@ from wap.core.model.incident import DISCARDED, NO_BATCH, Cause, Diagnosis, Feedb
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Publication
 
-_RECALLED = 1000  # incidents, the last of a table, that are learnt from
+_RECENT = 1000  # incidents, the last of a table, that are learnt from
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,13 @@ class Incidents(Records):
 
     def recent(self) -> list[Incident]:
         """Open or not, oldest first."""
-        return self._find(self._ours(incidents), last=_RECALLED)
+        return self._find(self._ours(incidents), last=_RECENT)
 
     def discarded(self) -> list[Incident]:
         return self._find(self._ours(incidents), incidents.c.closed_because.contains(DISCARDED))
 
     def with_feedback(self) -> list[Incident]:
-        return self._find(self._ours(incidents), incidents.c.feedback.is_not(None), last=_RECALLED)
+        return self._find(self._ours(incidents), incidents.c.feedback.is_not(None), last=_RECENT)
 
     def following(self, ids: Collection[int]) -> list[Incident]:
         """The open ones, of any table, that are part of these."""
@@ -79,7 +79,7 @@ class Incidents(Records):
         named = (self._ours(incidents), incidents.c.batch == batch, incidents.c.partition_key == key)
         still_open = incidents.update().where(*named, incidents.c.closed_at.is_(None))
         with self._database.writing(self._table) as connection:
-            connection.execute(still_open.values(causes=_told(diagnosis)["causes"]))
+            connection.execute(still_open.values(causes=_columns(diagnosis)["causes"]))
 
     def watched(self) -> Watched:
         marks = sa.select(tables.c.watched_until, tables.c.failures_seen, self._last_event().scalar_subquery())
@@ -96,7 +96,7 @@ class Incidents(Records):
             for awaited, diagnosis in found:
                 if not any(map(awaited.repeats, known)):
                     known.append(awaited)
-                    rows.append({"partition_key": awaited.key, "awaited": awaited.to_json(), **_told(diagnosis)})
+                    rows.append({"partition_key": awaited.key, "awaited": awaited.to_json(), **_columns(diagnosis)})
             self._open(connection, NO_BATCH, rows)
         return True
 
@@ -105,7 +105,7 @@ class Incidents(Records):
         known = {each.key for each in self._awaited(connection).values() if each.stale}
         awaited = MissingData(PartitionKey(), datetime.now(UTC), stale=True).to_json()
         rows = [
-            {"partition_key": key, "awaited": awaited, **_told(Diagnosis((cause,)))}
+            {"partition_key": key, "awaited": awaited, **_columns(Diagnosis((cause,)))}
             for key, cause in causes.items()
             if key not in known
         ]
@@ -115,12 +115,12 @@ class Incidents(Records):
         """Opens an incident for each partition that a lost commit has left without its signal."""
         call = {"call": "publish", "batch": lost.batch, "paths": [], "options": {}} if lost.batch else None
         cause = Cause("infrastructure", None, f"{why}, so the partition must be published again", (), 1)
-        now, told = datetime.now(UTC), _told(Diagnosis((cause,)))
+        now, columns = datetime.now(UTC), _columns(Diagnosis((cause,)))
         added = lost.mode in (Mode.APPEND, Mode.MERGE)
         awaited = (
             MissingData(k, now, call=call, lost=added) if k in lost.changes else MissingData(k, now) for k in keys
         )
-        self._open(connection, NO_BATCH, [{"partition_key": a.key, "awaited": a.to_json(), **told} for a in awaited])
+        self._open(connection, NO_BATCH, [{"partition_key": a.key, "awaited": a.to_json(), **columns} for a in awaited])
 
     def stand_alone(self, ids: Collection[int]) -> None:
         """They have outlasted the incident that they were part of, and raise an alarm of their own."""
@@ -182,12 +182,12 @@ class Incidents(Records):
         failing = {key: partition for key, partition in audit.partitions.items() if partition.held}
         new = []
         for key in (key for key in failing if key not in decided):
-            told = _told(diagnosed.get(key) or Diagnosis(causes_of(failing[key].checks)))
+            columns = _columns(diagnosed.get(key) or Diagnosis(causes_of(failing[key].checks)))
             if key in open_ids:
                 named = incidents.update().where(incidents.c.id == open_ids[key])
-                connection.execute(named.values(causes=told["causes"]))
+                connection.execute(named.values(causes=columns["causes"]))
             else:
-                new.append({"partition_key": key, **told})
+                new.append({"partition_key": key, **columns})
         self._open(connection, audit.batch, new)
         awaited = audit.partitions.keys() & to_publish
         passing = [id_ for key, id_ in open_ids.items() if key not in failing and key not in awaited]
@@ -257,7 +257,7 @@ class Incidents(Records):
         alarms.clear_ended(why)
 
 
-def _told(diagnosis: Diagnosis) -> dict[str, Any]:
+def _columns(diagnosis: Diagnosis) -> dict[str, Any]:
     return {"causes": [cause.to_json() for cause in diagnosis.causes], "part_of": diagnosis.part_of}
 
 

@@ -14,10 +14,10 @@ from wap.core.model.report import Verdict
 
 Histories = dict[PartitionKey, list[PartitionVersion]]
 _LONG = 8  # editions, from which a partition's are recalled instead of read again
-_RECALLED = 64  # partitions
+_CACHED = 64  # partitions
 
 
-class _Recalled(NamedTuple):
+class _Cached(NamedTuple):
     versions: list[PartitionVersion]
     sequence: int  # of the last
     writes: int  # the table's, before they were read
@@ -39,30 +39,30 @@ class PartitionVersions(Records):
         committed: bool = False,
     ) -> Histories:
         """Oldest first. `delta_id` leaves out those of a table that has since been dropped."""
-        if keys is None or not 0 < len(keys) <= _RECALLED:
+        if keys is None or not 0 < len(keys) <= _CACHED:
             return self._read(connection, keys, delta_id)[0]
-        store = self._database.recalled
+        store = self._database.cached
         writes = connection.scalar(sa.select(tables.c.writes).where(self._ours(tables))) or 0
         known = {key: each for key in keys if (each := store.get((self._table, delta_id, key)))}
         found, lasts = self._read(connection, [key for key in keys if key not in known], delta_id)
-        for key, recalled in known.items():
-            own, last = self._read(connection, [key], delta_id, recalled.sequence)
-            if own.get(key, [None])[0] == recalled.versions[-1] and self._is_unmoved(connection, recalled):
-                own[key] = recalled.versions[:-1] + own[key]
+        for key, cached in known.items():
+            own, last = self._read(connection, [key], delta_id, cached.sequence)
+            if own.get(key, [None])[0] == cached.versions[-1] and self._is_unmoved(connection, cached):
+                own[key] = cached.versions[:-1] + own[key]
             else:
                 own, last = self._read(connection, [key], delta_id)
             found, lasts = found | own, lasts | last
         for key in (key for key in found if committed and len(found[key]) >= _LONG):
-            if len(store) >= _RECALLED and key not in known:
+            if len(store) >= _CACHED and key not in known:
                 store.clear()
-            store[self._table, delta_id, key] = _Recalled(list(found[key]), lasts[key], writes)
+            store[self._table, delta_id, key] = _Cached(list(found[key]), lasts[key], writes)
         return found
 
-    def _is_unmoved(self, connection: sa.Connection, recalled: _Recalled) -> bool:
+    def _is_unmoved(self, connection: sa.Connection, cached: _Cached) -> bool:
         """An edition changes only where its batch is sent again, which moves that to the last position."""
-        moved = sa.select(batches.c.id).where(self._ours(batches), batches.c.position > recalled.writes)
+        moved = sa.select(batches.c.id).where(self._ours(batches), batches.c.position > cached.writes)
         ids = set(connection.scalars(moved))
-        return not (ids and any(entry.batch in ids for entry in recalled.versions))
+        return not (ids and any(entry.batch in ids for entry in cached.versions))
 
     def _read(
         self, connection: sa.Connection, keys: Collection[PartitionKey] | None, delta_id: str | None, first: int = 0
@@ -74,7 +74,7 @@ class PartitionVersions(Records):
         lasts = {}
         for some in [[]] if keys is None else chunks(keys):
             for row in connection.execute(query, {**given, "keys": some}):
-                found[row.partition_key].append(_edition(row))
+                found[row.partition_key].append(_version(row))
                 lasts[row.partition_key] = row.sequence
         return dict(found), lasts
 
@@ -108,7 +108,7 @@ def change_of(row: sa.Row[Any]) -> Change:
     return Change(row.rows, row.complete, row.unvouched, row.restores)
 
 
-def _edition(row: sa.Row[Any]) -> PartitionVersion:
+def _version(row: sa.Row[Any]) -> PartitionVersion:
     decided_by = row.overridden_by if row.verdict == Verdict.FAIL else row.rolled_back_by
     return PartitionVersion(
         key=row.partition_key,

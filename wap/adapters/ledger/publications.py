@@ -62,12 +62,12 @@ class Publications(Records):
         members = publications.select().where(publications.c.group_id == publication.group)
         return [self._publication(row) for row in self._select(members.order_by(publications.c.table_name))]
 
-    def intend(self, wanted: Sequence[tuple[Publication, int]]) -> bool:
+    def intend(self, intended: Sequence[tuple[Publication, int]]) -> bool:
         """Each comes with the sequence number that it must follow. False where what was decided on may have changed."""
-        with self._database.writing(*(publication.table for publication, _ in wanted)) as connection:
-            if not all(self._of(each)._may_follow(connection, each, last) for each, last in wanted):
+        with self._database.writing(*(publication.table for publication, _ in intended)) as connection:
+            if not all(self._of(each)._may_follow(connection, each, last) for each, last in intended):
                 return False
-            for publication, _ in wanted:
+            for publication, _ in intended:
                 self._of(publication)._insert(connection, publication)
         return True
 

@@ -36,7 +36,7 @@ class Scrubbing(Records):
             self._incidents(connection, scrubber, audited)
             self._decisions(connection, scrubber)
             self._cleanings(connection, scrubber)
-            self._outlines(connection, scrubber)
+            self._footer_stats(connection, scrubber)
         with self._database.reading() as connection:
             if connection.dialect.name == "sqlite":
                 connection.exec_driver_sql("VACUUM")
@@ -84,7 +84,7 @@ class Scrubbing(Records):
             if (steps := [scrubber.step(Step.from_json(each)).to_json() for each in row.steps]) != row.steps:
                 connection.execute(cleanings.update().where(cleanings.c.number == row.number).values(steps=steps))
 
-    def _outlines(self, connection: sa.Connection, scrubber: Scrubber) -> None:
+    def _footer_stats(self, connection: sa.Connection, scrubber: Scrubber) -> None:
         """A budget remembers the least and greatest values of recent batches."""
         for row in self._rows(connection, tables):
             if row.controller:

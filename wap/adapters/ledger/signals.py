@@ -54,8 +54,8 @@ class Signals(Records):
 
     def withdrawals(self) -> list[Withdrawal]:
         """Returns every withdrawal, oldest first."""
-        found = self._select(events.select().where(self._of_kinds(_WITHDRAWN)).order_by(events.c.id))
-        return [_withdrawal(row.at, row.details) for row in found]
+        query = events.select().where(self._of_kinds(_WITHDRAWN)).order_by(events.c.id)
+        return [_withdrawal(row) for row in self._select(query)]
 
     def reconcile(
         self, overtaken: Iterable[Signal], changed: Iterable[Signal], delta_id: str, version: int, sequence: int
@@ -139,8 +139,8 @@ class Signals(Records):
             # Only if no publication has renewed it meanwhile.
             same = (signals.c.partition_key == signal.key, signals.c.publication == signal.publication)
             if connection.execute(signals.delete().where(self._ours(signals), *same)).rowcount:
-                told = {"key": dict(signal.key.parts), "batch": signal.batch, "reason": reason, **kind}
-                self._event(connection, _WITHDRAWN, told)
+                details = {"key": dict(signal.key.parts), "batch": signal.batch, "reason": reason, **kind}
+                self._event(connection, _WITHDRAWN, details)
                 keys.append(signal.key)
         return keys
 
@@ -169,12 +169,13 @@ def _marks() -> sa.Select[Any]:
 
 
 def _change(row: sa.Row[Any]) -> SignalChange:
-    told, withdrawn = row.details, row.kind == _WITHDRAWN
-    complete = None if withdrawn else told.get("complete", True)
-    key = PartitionKey.of(told["key"])
-    facts = (told.get("version"), told.get("rows"), complete, told.get("reason"))
-    return SignalChange(row.id, key, withdrawn, told["batch"], row.at, *facts)
+    details, withdrawn = row.details, row.kind == _WITHDRAWN
+    complete = None if withdrawn else details.get("complete", True)
+    key = PartitionKey.of(details["key"])
+    facts = (details.get("version"), details.get("rows"), complete, details.get("reason"))
+    return SignalChange(row.id, key, withdrawn, details["batch"], row.at, *facts)
 
 
-def _withdrawal(at: datetime, told: Mapping[str, Any]) -> Withdrawal:
-    return Withdrawal(PartitionKey.of(told["key"]), at, told.get("reason"), "stale" in told, "in_passing" in told)
+def _withdrawal(row: sa.Row[Any]) -> Withdrawal:
+    details, key = row.details, PartitionKey.of(row.details["key"])
+    return Withdrawal(key, row.at, details.get("reason"), "stale" in details, "in_passing" in details)

@@ -39,7 +39,7 @@ class Streams(Records):
         return [_progress(each) for each in last["streams"]] if last else []
 
 
-def _progress(told: dict[str, Any]) -> Progress:
+def _progress(details: dict[str, Any]) -> Progress:
     times = ("heard_at", "awaited_until", "watermark", "newest")
-    fields: dict[str, Any] = told | {name: datetime.fromisoformat(told[name]) for name in times if told[name]}
+    fields: dict[str, Any] = details | {name: datetime.fromisoformat(details[name]) for name in times if details[name]}
     return Progress(**fields)

@@ -119,8 +119,8 @@ class UpstreamRecords(Records):
         if not (provenance.made_at or batch.provenance.made_at):
             return
         inputs = sorted({*batch.provenance.inputs, *provenance.inputs})
-        told = {"inputs": inputs, "made_at": provenance.made_at, "readings": provenance.readings}
+        details = {"inputs": inputs, "made_at": provenance.made_at, "readings": provenance.readings}
         named = batches.update().where(self._ours(batches), batches.c.id == batch.id)
         with self._database.writing(self._table) as connection:
             Inputs(self._database, self._table).note(connection, provenance.inputs)
-            connection.execute(named.values(provenance=vars(batch.provenance) | told))
+            connection.execute(named.values(provenance=vars(batch.provenance) | details))

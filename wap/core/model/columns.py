@@ -115,21 +115,21 @@ def sent_fields(schema: pa.Schema) -> list[pa.Field]:
 
 
 def plan_columns(
-    schema: pa.Schema, wanted: ExpectedColumns, declared: Selection, text_types: Mapping[str, pa.DataType]
+    schema: pa.Schema, expected: ExpectedColumns, declared: Selection, text_types: Mapping[str, pa.DataType]
 ) -> list[StagedColumn]:
     """`text_types` has the columns that came from loose text, each with the type that its values suggest."""
-    columns = [_staged(field, wanted, text_types.get(field.name)) for field in sent_fields(schema)]
-    for name in map(wanted.name, wanted.contract.partition_by):
+    columns = [_staged(field, expected, text_types.get(field.name)) for field in sent_fields(schema)]
+    for name in map(expected.name, expected.contract.partition_by):
         column = next((column for column in columns if column.name == name), None)
         if column is None:
-            columns.append(column := _filled_in(name, wanted, declared, schema))
+            columns.append(column := _filled_in(name, expected, declared, schema))
         if not can_partition(column.type):
             raise UsageError(
                 f"The partition column {name} is a {type_name(column.type)}, whose values cannot name partitions. "
                 "Give it a date, timestamp, string or whole-number type under columns in the contract."
             )
-        if wanted.holds_strays and column.sent:
-            columns[columns.index(column)] = _only_names(column, len(wanted.contract.partition_by))
+        if expected.holds_strays and column.sent:
+            columns[columns.index(column)] = _only_names(column, len(expected.contract.partition_by))
     return columns
 
 
@@ -146,17 +146,17 @@ def _only_names(column: StagedColumn, among: int) -> StagedColumn:
     return replace(column, cast=Cast(value, f"CASE WHEN {fits} THEN {names} ELSE FALSE END"))
 
 
-def _staged(sent: pa.Field, wanted: ExpectedColumns, text_type: pa.DataType | None) -> StagedColumn:
-    stated = wanted.stated(sent.name) is not None
-    target = wanted.type(sent.name) or text_type or (pa.string() if kinds.is_null(sent.type) else sent.type)
+def _staged(sent: pa.Field, expected: ExpectedColumns, text_type: pa.DataType | None) -> StagedColumn:
+    stated = expected.stated(sent.name) is not None
+    target = expected.type(sent.name) or text_type or (pa.string() if kinds.is_null(sent.type) else sent.type)
     retyped_to_text = parses_text(sent.type, target) and not stated and text_type is None
     cast = None if retyped_to_text else lossless_cast(quote(sent.name), sent.type, target, stated=stated)
     if cast is None:  # it lands as it came, and the audit reports the changed type
-        return StagedColumn(wanted.name(sent.name), sent.type, Cast(quote(sent.name)), sent)
-    return StagedColumn(wanted.name(sent.name), target, cast, sent)
+        return StagedColumn(expected.name(sent.name), sent.type, Cast(quote(sent.name)), sent)
+    return StagedColumn(expected.name(sent.name), target, cast, sent)
 
 
-def _filled_in(name: str, wanted: ExpectedColumns, declared: Selection, schema: pa.Schema) -> StagedColumn:
+def _filled_in(name: str, expected: ExpectedColumns, declared: Selection, schema: pa.Schema) -> StagedColumn:
     texts = next((texts for column, texts in declared.allowed.items() if column.lower() == name.lower()), ())
     if len(texts) != 1:
         sent = ", ".join(field.name for field in sent_fields(schema)[:12])
@@ -164,6 +164,6 @@ def _filled_in(name: str, wanted: ExpectedColumns, declared: Selection, schema: 
             f"The source has no column {name}, which the table is partitioned by (it has {sent}). "
             f"Add the column, or give its one value with --partition {name}=VALUE."
         )
-    type_ = wanted.type(name) or guess_type(texts)
+    type_ = expected.type(name) or guess_type(texts)
     (text,) = Selection({name: texts}).typed(pa.schema([(name, type_)])).allowed[name]
     return StagedColumn(name, type_, Cast(f"CAST({literal(parse_value(text, type_))} AS {type_name(type_)})"), None)

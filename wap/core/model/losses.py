@@ -80,7 +80,7 @@ class Timeline:
                 present, loss = True, None
             else:
                 if present and step.mode is Mode.ROLLBACK:
-                    loss = loss or Loss(step.at, f"was rolled back{_told(step.decided_by, step.reason)}")
+                    loss = loss or Loss(step.at, f"was rolled back{_rollback_note(step.decided_by, step.reason)}")
                 elif present and seen.change.rows and not step.change.rows:
                     loss = loss or Loss(step.at, f"was emptied by batch {step.batch}")
                 present = False
@@ -105,6 +105,6 @@ class Timeline:
         return found
 
 
-def _told(by: str | None, reason: str | None) -> str:
+def _rollback_note(by: str | None, reason: str | None) -> str:
     """Says who made a rollback and why, as far as that is known."""
     return f" (rollback{f' by {by}' if by else ''}{f': {reason}' if reason else ''})"

@@ -211,7 +211,7 @@ def as_bundled(partitions: Sequence[PartitionReport]) -> tuple[PartitionReport, 
     discarded = {each.bundle for each in waiting if each.discarded}
     held = {each.bundle: str(each.key) for each in reversed(waiting) if each.held}
 
-    def told(each: PartitionReport) -> PartitionReport:
+    def with_fate(each: PartitionReport) -> PartitionReport:
         if each.published or not each.bundle:
             return each
         if each.bundle in newer:
@@ -220,7 +220,7 @@ def as_bundled(partitions: Sequence[PartitionReport]) -> tuple[PartitionReport, 
             return replace(each, discarded=True)
         return replace(each, held_with=(held[each.bundle],)) if each.bundle in held and not each.held else each
 
-    return tuple(map(told, partitions))
+    return tuple(map(with_fate, partitions))
 
 
 @dataclass(frozen=True)
@@ -264,8 +264,8 @@ def plain(value: Any) -> Any:
 
 def _summary(report: Report) -> str:
     if report.rollback:
-        told = (f"{p.key} ({counted(p.rows, 'row')}): {p.checks[0].message}" for p in report.partitions)
-        return "\n".join(map(printable, [f"{report.table}:", *told, *_downstream(report)]))
+        undone = (f"{p.key} ({counted(p.rows, 'row')}): {p.checks[0].message}" for p in report.partitions)
+        return "\n".join(map(printable, [f"{report.table}:", *undone, *_downstream(report)]))
     lines, word = [_headline(report)], "failed" if report.trial else "held"
     for partition in report.held[:_PARTITIONS]:
         lines += ["", *_held(partition, word.upper())]

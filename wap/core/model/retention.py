@@ -27,7 +27,7 @@ class Retention:
     ) -> list[Batch]:
         """`awaited` are those behind open incidents and unfinished publications."""
         cutoff = self.now - self.window
-        needed = {*awaited, *_behind_partitions(versions, cutoff)}
+        needed = {*awaited, *_batches_in_use(versions, cutoff)}
         # A held merge must yield to those sent after it, so it needs their keys.
         merges = [batch.position for batch in batches if batch.id in awaited and batch.mode is Mode.MERGE]
         needed |= {batch.id for batch in batches if merges and batch.mode.adds and batch.position > min(merges)}
@@ -41,13 +41,13 @@ class Retention:
         ]
 
 
-def _behind_partitions(versions: Iterable[PartitionVersion], cutoff: datetime) -> Iterator[str]:
+def _batches_in_use(versions: Iterable[PartitionVersion], cutoff: datetime) -> Iterator[str]:
     """The batches that make up each partition as it is, and as it has been since the cutoff."""
-    standing: dict[PartitionKey, list[PartitionVersion]] = defaultdict(list)
+    live: dict[PartitionKey, list[PartitionVersion]] = defaultdict(list)
     seen: set[tuple[str, PartitionKey]] = set()
 
-    def making_up(key: PartitionKey) -> Iterator[str]:
-        for entry in reversed(standing[key]):
+    def batches_of(key: PartitionKey) -> Iterator[str]:
+        for entry in reversed(live[key]):
             if (entry.publication, key) in seen:
                 return
             seen.add((entry.publication, key))
@@ -57,7 +57,7 @@ def _behind_partitions(versions: Iterable[PartitionVersion], cutoff: datetime) -
 
     for entry in versions:
         if entry.at > cutoff:
-            yield from making_up(entry.key)
-        follow(standing[entry.key], entry)
-    for key in standing:
-        yield from making_up(key)
+            yield from batches_of(entry.key)
+        follow(live[entry.key], entry)
+    for key in live:
+        yield from batches_of(key)

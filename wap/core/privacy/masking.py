@@ -10,13 +10,13 @@ from wap.core.model.report import DEFERRED, HIDDEN, CheckResult, Kind, Partition
 _WITHOUT_FIGURES = ("metric", "other_column", "muted", "usual", DEFERRED)  # the evidence that later calls go by
 
 
-def masked(audit: Audit, terms: ResolvedContract) -> list[PartitionReport]:
+def masked(audit: Audit, resolved: ResolvedContract) -> list[PartitionReport]:
     """Returns the audit's results as they may be shown under these terms, which it may not have been made under."""
-    if audit.terms == terms.fingerprint or not terms.contract.sensitive:
+    if audit.terms == resolved.fingerprint or not resolved.contract.sensitive:
         return list(audit.partitions.values())
 
     def check(result: CheckResult) -> CheckResult:
-        is_safe = result.column is not None and not may_quote(result, terms.contract.is_sensitive)
+        is_safe = result.column is not None and not may_quote(result, resolved.contract.is_sensitive)
         return replace(result if is_safe else without_values(result), sample=())
 
     return [replace(each, checks=tuple(map(check, each.checks))) for each in audit.partitions.values()]

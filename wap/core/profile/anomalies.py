@@ -10,11 +10,11 @@ from wap.core.contract.anomalies import AnomalySettings
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult
 from wap.core.model.timeline import place
-from wap.core.profile.calendar import rhythm_at
+from wap.core.profile.calendar import frequency_at
 from wap.core.profile.history import MEMORY, Past
 from wap.core.profile.model import Profile
 from wap.core.profile.mutes import Leniency, Mute, muted_columns
-from wap.core.profile.readings import Gauge
+from wap.core.profile.readings import MetricReader
 from wap.core.profile.series import Series
 
 log = logging.getLogger(__name__)
@@ -55,16 +55,16 @@ def _walk(
     steps: Sequence[_Step], settings: AnomalySettings, context: AnomalyContext
 ) -> Iterator[tuple[PartitionKey, list[CheckResult]]]:
     own = [step.own for step in steps if step.own]
-    gauge = Gauge((each.profile for each in own), [*(step.published for step in steps if step.published), *own])
+    reader = MetricReader((each.profile for each in own), [*(step.published for step in steps if step.published), *own])
     moments: list[datetime | None] = []
     normal: list[Past] = []
     series, learnt = None, 0
     for step in steps:
         past = step.published
         if step.own:
-            rhythm = rhythm_at(step.moment, moments[-MEMORY:])
-            if series is None or series.rhythm is not rhythm:
-                series, learnt = Series(gauge, rhythm, settings, context.mutes, context.learnt_sensitivity), 0
+            freq = frequency_at(step.moment, moments[-MEMORY:])
+            if series is None or series.freq is not freq:
+                series, learnt = Series(reader, freq, settings, context.mutes, context.learnt_sensitivity), 0
             series.learn(moments[learnt:], normal[learnt:])
             found, learnt = series.judge(step.moment, step.own, step.key in context.incomplete), len(normal)
             yield step.key, found

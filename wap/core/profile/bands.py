@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from wap.core.profile.baseline import Baseline
-from wap.core.profile.calendar import rhythm_at
+from wap.core.profile.calendar import frequency_at
 from wap.core.profile.history import MEMORY, Past
 from wap.core.profile.metrics import KINDS, Metric, Scale
 from wap.core.profile.model import Profile
-from wap.core.profile.readings import Gauge
+from wap.core.profile.readings import MetricReader
 from wap.core.profile.relations import Relations
 from wap.core.profile.series import FIRST_GROSS
-from wap.core.profile.signs import Inspection
+from wap.core.profile.signs import SignFinder
 from wap.core.profile.sketch import ENTRY, PAIR_BITS
 from wap.core.profile.trace import LINE
 from wap.core.profile.vectors import Places
@@ -39,49 +39,49 @@ class Reading(NamedTuple):
     high: float = math.nan
 
 
-def bands(stops: Sequence[ChartPoint], like: Profile, columns: Sequence[str]) -> dict[Metric, list[Reading]]:
+def bands(points: Sequence[ChartPoint], like: Profile, columns: Sequence[str]) -> dict[Metric, list[Reading]]:
     """For the metrics of just these columns of `like`, a reading for each stop that is shown."""
     like = replace(like, columns={name: like.columns[name] for name in columns})
-    stops = [ChartPoint(s.moment, _narrowed(s.shown, columns), _narrowed(s.normal, columns)) for s in stops]
-    gauge = Gauge([like], [past for stop in stops for past in (stop.shown, stop.normal) if past])
-    places = np.flatnonzero([set(metric.columns) == set(columns) for metric in gauge.metrics])
-    rows = list(_walk(stops, gauge, like, places)) if len(places) else []
-    return {gauge.metrics[place]: [row[i] for row in rows] for i, place in enumerate(places)}
+    points = [ChartPoint(p.moment, _narrowed(p.shown, columns), _narrowed(p.normal, columns)) for p in points]
+    reader = MetricReader([like], [past for point in points for past in (point.shown, point.normal) if past])
+    places = np.flatnonzero([set(metric.columns) == set(columns) for metric in reader.metrics])
+    rows = list(_walk(points, reader, like, places)) if len(places) else []
+    return {reader.metrics[place]: [row[i] for row in rows] for i, place in enumerate(places)}
 
 
-def _walk(stops: Sequence[ChartPoint], gauge: Gauge, like: Profile, places: Places) -> Iterator[list[Reading]]:
+def _walk(points: Sequence[ChartPoint], reader: MetricReader, like: Profile, places: Places) -> Iterator[list[Reading]]:
     """As an audit walks a series, but with all that is normal read at once."""
-    moments, normal = [s.moment for s in stops if s.normal], [s.normal for s in stops if s.normal]
-    values, sizes = gauge.read(normal, moments, 0) if normal else (np.empty((0, 0)), np.empty((0, 0)))
-    gauge.blank_muted(values, normal)
-    baseline, rhythm, learnt, known = None, None, 0, 0
-    for stop in stops:
-        if own := stop.shown:
+    moments, normal = [p.moment for p in points if p.normal], [p.normal for p in points if p.normal]
+    values, sizes = reader.read(normal, moments, 0) if normal else (np.empty((0, 0)), np.empty((0, 0)))
+    reader.blank_muted(values, normal)
+    baseline, freq, learnt, known = None, None, 0, 0
+    for point in points:
+        if own := point.shown:
             recent = slice(max(known - MEMORY, 0), known)
-            if rhythm is not (rhythm := rhythm_at(stop.moment, moments[recent])) or baseline is None:
-                baseline, learnt = Baseline(rhythm, gauge.lasting), 0
+            if freq is not (freq := frequency_at(point.moment, moments[recent])) or baseline is None:
+                baseline, learnt = Baseline(freq, reader.lasting), 0
             if learnt < known:
                 baseline.extend(moments[learnt:known], values[learnt:known], sizes[learnt:known])
                 learnt = known
-            if stop.normal and stop.normal.trace.lines == own.trace.lines and not stop.normal.muted:
+            if point.normal and point.normal.trace.lines == own.trace.lines and not point.normal.muted:
                 seen, size = values[known], sizes[known]
             else:
-                (seen,), (size,) = gauge.read([*normal[recent], own], [stop.moment], len(normal[recent]))
+                (seen,), (size,) = reader.read([*normal[recent], own], [point.moment], len(normal[recent]))
             if len(baseline) < FIRST_GROSS:
-                yield [Reading(KINDS[gauge.metrics[at].kind].scale.back(float(seen[at]))) for at in places]
+                yield [Reading(KINDS[reader.metrics[at].kind].scale.back(float(seen[at]))) for at in places]
             else:
-                yield list(_Fences(gauge, baseline, stop.moment, like, seen, size, places).readings())
-        known += stop.normal is not None
+                yield list(_BandFinder(reader, baseline, point.moment, like, seen, size, places).readings())
+        known += point.normal is not None
 
 
-class _Fences(Inspection):
+class _BandFinder(SignFinder):
     """The ranges that an inspection measures signs against, for chosen metrics whether or not they have moved."""
 
     def readings(self) -> Iterator[Reading]:
         lowest = np.fmin.reduce(self._forecast.record, initial=math.inf)
         counts = np.isfinite(self._forecast.record).sum(axis=0)
         for i, place in enumerate(self._places):
-            metric, expected = self._gauge.metrics[place], float(self._forecast.expected[i])
+            metric, expected = self._reader.metrics[place], float(self._forecast.expected[i])
             scale = KINDS[metric.kind].scale
             seen = scale.back(float(self._values[place]))
             if not counts[i] or math.isnan(seen) or math.isnan(expected):

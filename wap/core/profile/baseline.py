@@ -8,8 +8,8 @@ from statistics import median_low
 
 import numpy as np
 
-from wap.core.profile.calendar import DAILY, MONTHS_BACK, Rhythm, is_month_edge, precedents
-from wap.core.profile.forecasters import LATELY, LONG, TREND, Forecasters, Way
+from wap.core.profile.calendar import DAILY, MONTHS_BACK, Frequency, is_month_edge, precedents
+from wap.core.profile.forecasters import LATELY, LONG, TREND, Forecasters, Method
 from wap.core.profile.vectors import Flags, Places, Vector, distinct_columns, quantile
 
 NORMAL_80TH_PERCENTILE = 1.28  # of an absolute error, in standard deviations
@@ -17,9 +17,9 @@ _SURPRISE = 3  # usual errors
 _UNSETTLED = 10  # partitions after a surprise in which the old level may return
 
 
-def depth(rhythm: Rhythm) -> int:
+def depth(freq: Frequency) -> int:
     """No forecast depends on more partitions than this, bar precedents."""
-    return rhythm.record + LATELY + rhythm.look_back
+    return freq.record + LATELY + freq.look_back
 
 
 @dataclass(frozen=True)
@@ -39,30 +39,30 @@ class Forecast:
 
 
 class Baseline:
-    def __init__(self, rhythm: Rhythm, lasting: Flags) -> None:
+    def __init__(self, freq: Frequency, lasting: Flags) -> None:
         """`lasting` marks the metrics that a profile gives by itself, which alone can be known of distant days."""
-        self._rhythm, self._lasting = rhythm, lasting
-        self._past = Forecasters(rhythm, len(lasting))
+        self._freq, self._lasting = freq, lasting
+        self._past = Forecasters(freq, len(lasting))
         self._positions: dict[datetime | None, int] = {}
         self._phases: list[list[object]] = []
         self._edges: list[bool] = []
         self._sizes = _Window(LONG, len(lasting))
-        self._errors = _Window(rhythm.record, self._past.ways, len(lasting))
+        self._errors = _Window(freq.record, self._past.methods, len(lasting))
         self._guessed: tuple[datetime | None, Vector] | None = None
 
     def __len__(self) -> int:
-        return min(len(self._past.moments), self._rhythm.record)
+        return min(len(self._past.moments), self._freq.record)
 
     def extend(self, moments: Sequence[datetime | None], values: Vector, sizes: Vector) -> None:
         """`values` and `sizes` are by partition and metric."""
         start, guessed, self._guessed = len(self._past.moments), self._guessed, None
         self._past.extend(moments, values)
         self._positions.update((moment, position) for position, moment in enumerate(moments, start))
-        self._phases += map(self._rhythm.phases, moments)
-        self._edges += (self._rhythm is DAILY and moment is not None and is_month_edge(moment) for moment in moments)
+        self._phases += map(self._freq.phases, moments)
+        self._edges += (self._freq is DAILY and moment is not None and is_month_edge(moment) for moment in moments)
         self._sizes.extend(sizes)
         if not start:
-            self._errors.extend(_replayed(self._rhythm, moments, values))
+            self._errors.extend(_replayed(self._freq, moments, values))
         elif guessed and [guessed[0]] == list(moments):
             self._errors.extend(values[:, None] - guessed[1])
         else:
@@ -70,7 +70,7 @@ class Baseline:
 
     def record(self, place: int) -> Vector:
         """One metric's values, oldest first."""
-        return self._past.values[-self._rhythm.record :, place]
+        return self._past.values[-self._freq.record :, place]
 
     def guesses(self, moment: datetime | None) -> Vector:
         """For the next partition, by way of forecasting and metric."""
@@ -96,10 +96,10 @@ class Baseline:
         options = [
             expected,
             expected + surprises[-1],
-            np.where(surprises[-1] != 0, guesses[Way.SHORT_MEDIAN], np.nan),
-            np.where(unsettled, guesses[Way.LONG_MEDIAN], np.nan),
+            np.where(surprises[-1] != 0, guesses[Method.SHORT_MEDIAN], np.nan),
+            np.where(unsettled, guesses[Method.LONG_MEDIAN], np.nan),
         ]
-        phases, phase = self._phases[-len(errors) :], self._rhythm.phases(moment)
+        phases, phase = self._phases[-len(errors) :], self._freq.phases(moment)
         for alike in [position for position, past in enumerate(phases) if moment and past == phase][-1:]:
             options.append(expected + surprises[alike])  # or a new pattern of the week
         options = self._with_precedents(options, moment, places, expected, usual)
@@ -108,11 +108,11 @@ class Baseline:
         ordinary = ~np.array(self._edges[-len(self) :])
         fresh = (errors - errors.clip(before.clip(max=0), before.clip(min=0)))[ordinary[-len(errors) :]]
         # A metric that wanders gets further from its forecast over a gap. A steady one does not.
-        following, staying = np.minimum(misses[Way.LAST], misses[Way.TREND]), misses[Way.LONG_MEDIAN]
+        following, staying = np.minimum(misses[Method.LAST], misses[Method.TREND]), misses[Method.LONG_MEDIAN]
         wandering = (1 - following / staying.clip(min=1e-12)).clip(0, 1) * (staying > 0)
         horizon = 1 + (self._steps_to(moment) - 1) * wandering
         usual, rise, fall = (each * np.sqrt(horizon) for each in (usual, *top_errors(fresh)))
-        options.append(np.where(horizon > 2, guesses[Way.TREND], np.nan))
+        options.append(np.where(horizon > 2, guesses[Method.TREND], np.nan))
         values, size = self._past.values[-len(self) :, places], quantile(self._sizes.last()[:, places], 0.5)
         low, high, known = np.fmin.reduce(options), np.fmax.reduce(options), np.isfinite(values).sum(axis=0)
         return Forecast(expected, low, high, errors, usual, rise, fall, values[ordinary], known, size)
@@ -123,7 +123,7 @@ class Baseline:
         """Adds what stood out on the same day of earlier months and years. What did so each month is expected."""
         added: list[Vector] = []
         agreement: dict[int, Vector] = {}
-        for precedent in precedents(moment, self._rhythm) if moment else ():
+        for precedent in precedents(moment, self._freq) if moment else ():
             ordinary = [values[places] for day in precedent.ordinary if (values := self._on(day)) is not None]
             if (values := self._on(precedent.moment)) is not None and len(ordinary) > 1:
                 own = values[places]
@@ -142,17 +142,17 @@ class Baseline:
         if (position := self._positions.get(moment)) is None:
             return None
         values = self._past.values
-        is_recent = len(values) - position <= depth(self._rhythm)
+        is_recent = len(values) - position <= depth(self._freq)
         return np.where(self._lasting | is_recent, values[position], np.nan)
 
 
-def _replayed(rhythm: Rhythm, moments: Sequence[datetime | None], values: Vector) -> Vector:
+def _replayed(freq: Frequency, moments: Sequence[datetime | None], values: Vector) -> Vector:
     """A series' last errors, by partition, way and metric. Metrics with one past, such as all zeros, share the work."""
-    moments, values = moments[-depth(rhythm) :], values[-depth(rhythm) :]
+    moments, values = moments[-depth(freq) :], values[-depth(freq) :]
     distinct, alike = distinct_columns(values)
-    past = Forecasters(rhythm, distinct.shape[1])
+    past = Forecasters(freq, distinct.shape[1])
     past.extend(moments, distinct)
-    first, none = max(len(moments) - rhythm.record - LATELY, 1), np.empty((0, past.ways, distinct.shape[1]))
+    first, none = max(len(moments) - freq.record - LATELY, 1), np.empty((0, past.methods, distinct.shape[1]))
     errors = distinct[first:, None] - past.guesses(first, moments[first:], none) if moments[first:] else none
     return errors.take(alike, axis=2)
 
@@ -176,8 +176,8 @@ class _Window:
 
 def _mean_misses(misses: Vector) -> Vector:
     """By way of forecasting, with the worst ones cut down so that one incident does not choose."""
-    known = np.isfinite(misses[:, Way.SHORT_MEDIAN])
-    cut = np.fmin(misses, np.fmax(2 * quantile(misses[:, Way.SHORT_MEDIAN], 0.95), 1e-9))
+    known = np.isfinite(misses[:, Method.SHORT_MEDIAN])
+    cut = np.fmin(misses, np.fmax(2 * quantile(misses[:, Method.SHORT_MEDIAN], 0.95), 1e-9))
     return np.asarray(np.einsum("pwm,pm->wm", cut, known / known.sum(axis=0).clip(min=1)))
 
 

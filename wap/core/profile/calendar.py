@@ -14,7 +14,7 @@ MONTHS_BACK = 3  # reaches the last quarter's end
 
 
 @dataclass(frozen=True)
-class Rhythm:
+class Frequency:
     cycles: tuple[Callable[[datetime], Hashable], ...]  # each gives the phase of a moment
     look_back: int  # partitions that a forecast reads: three to five of the longest cycle
     record: int  # partitions whose errors set the fences: enough for a tail, few enough to follow a change
@@ -24,12 +24,12 @@ class Rhythm:
         return [moment and phase(moment) for phase in self.cycles]
 
 
-HOURLY = Rhythm((datetime.time, lambda at: (at.weekday(), at.time())), 3 * 168, 200, relativedelta(weeks=1))
-DAILY = Rhythm((datetime.weekday,), 35, 120, relativedelta(weeks=1))
-MONTHLY = Rhythm((lambda at: at.month,), 36, 120, relativedelta(months=1))
+HOURLY = Frequency((datetime.time, lambda at: (at.weekday(), at.time())), 3 * 168, 200, relativedelta(weeks=1))
+DAILY = Frequency((datetime.weekday,), 35, 120, relativedelta(weeks=1))
+MONTHLY = Frequency((lambda at: at.month,), 36, 120, relativedelta(months=1))
 
 
-def rhythm_at(moment: datetime | None, before: Iterable[datetime | None]) -> Rhythm:
+def frequency_at(moment: datetime | None, before: Iterable[datetime | None]) -> Frequency:
     moments = sorted({each for each in (*before, moment) if each})
     gap = median_low([later - earlier for earlier, later in pairwise(moments)] or [_DAY])
     return HOURLY if gap < _DAY * 0.9 else MONTHLY if gap >= 4 * _WEEK else DAILY
@@ -45,18 +45,18 @@ class Precedent:
 
 
 @lru_cache(maxsize=4096)
-def precedents(moment: datetime, rhythm: Rhythm) -> tuple[Precedent, ...]:
+def precedents(moment: datetime, freq: Frequency) -> tuple[Precedent, ...]:
     if not 2 < moment.year < 9999:
         return ()
     year_ago = moment - relativedelta(years=1)
     found: list[tuple[datetime, int | None]] = [(year_ago, None)]
-    if rhythm is not MONTHLY:
+    if freq is not MONTHLY:
         nth_weekday = year_ago + relativedelta(day=1, weekday=weekday(moment.weekday(), (moment.day + 6) // 7))
         found += [(day, None) for day in {moment - 52 * _WEEK, nth_weekday}]
         for number, edge in enumerate(_MONTH_EDGES):
             if edge(moment) == moment:
                 found += [(edge(moment - relativedelta(months=back + 1)), number) for back in range(MONTHS_BACK)]
-    return tuple(Precedent(day, tuple(day + rhythm.step * n for n in (-2, -1, 1, 2)), edge) for day, edge in found)
+    return tuple(Precedent(day, tuple(day + freq.step * n for n in (-2, -1, 1, 2)), edge) for day, edge in found)
 
 
 def is_month_edge(moment: datetime) -> bool:

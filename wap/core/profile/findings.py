@@ -22,7 +22,7 @@ _CAUSES_FIRST = (
 )
 
 
-def without_echoes(signs: Sequence[Sign]) -> list[Sign]:
+def without_side_effects(signs: Sequence[Sign]) -> list[Sign]:
     """In a narrow table, rows that lose a value become copies of each other."""
     risen = (s for s in signs if s.seen > s.high and s.strength >= 1)
     flattened = [s.seen for s in risen if s.metric.kind in ("nulls", "commonest")]
@@ -52,7 +52,7 @@ def is_worth_a_warning(sign: Sign) -> bool:
     return sign.strength >= _MILD or (sign.surprise >= 1 and sign.strength > FAINTEST)
 
 
-def telling_order(sign: Sign) -> tuple[int, float, Metric]:
+def report_order(sign: Sign) -> tuple[int, float, Metric]:
     """Causes before their echoes: lost values move a column's quantiles, and repeats move the row count."""
     is_cause = sign.metric.kind in _CAUSES_FIRST and sign.strength >= _MILD
     return _CAUSES_FIRST.index(sign.metric.kind) if is_cause else len(_CAUSES_FIRST), -sign.strength, sign.metric
@@ -71,7 +71,7 @@ def finding(
 ) -> CheckResult:
     span = "" if learnt[0] == learnt[-1] else f" ({learnt[0]} to {learnt[-1]})"
     metric, history = sign.metric, counted(sign.observations, "earlier partition") + span
-    seen, low, high = (_spelt(sign, value) for value in (sign.seen, sign.low, sign.high))
+    seen, low, high = (_formatted(sign, value) for value in (sign.seen, sign.low, sign.high))
     expected = f"{low if low == high else f'{low} to {high}'}{f', given {sign.given}' if sign.given else ''}"
     message = f"{metric.words} is {seen}; {history} suggest {expected}"
     if metric.kind == "frozen":
@@ -95,7 +95,7 @@ def finding(
     )
 
 
-def _spelt(sign: Sign, value: float) -> str:
+def _formatted(sign: Sign, value: float) -> str:
     if sign.kind.scale is Scale.SHARE:
         return f"{value:.1%}"
     if sign.kind.scale in (Scale.CORRELATION, Scale.DAYS):

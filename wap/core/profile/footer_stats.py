@@ -29,11 +29,11 @@ class FooterHistory:
     names: tuple[tuple[str, str], ...] = ()
     values: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 0)))  # a row for each audit
 
-    def drift(self, outline: FooterStats) -> dict[str, float]:
+    def drift(self, stats: FooterStats) -> dict[str, float]:
         """By column, from 0 to 1. It is a half where a figure is past its record by its usual spread."""
-        if len(self.audits) < _FEWEST or not outline:
+        if len(self.audits) < _FEWEST or not stats:
             return {}
-        past, (now, slack) = self._aligned(outline), np.array(list(outline.values())).T
+        past, (now, slack) = self._aligned(stats), np.array(list(stats.values())).T
         steps = np.diff(past, axis=0)
         rising = (steps > 0).mean(axis=0) >= _RISING
         seen = np.sort(np.where(rising, np.vstack([steps[:1], steps]), past), axis=0)  # NaN last
@@ -44,31 +44,31 @@ class FooterHistory:
             excess = np.fmax(np.fmax(low - now, now - high), 0) / (upper - lower + slack)
             scores = np.nan_to_num(1 - 1 / (1 + excess)).round(3)
         found: dict[str, float] = {}
-        for (column, _), score in zip(outline, scores.tolist(), strict=True):
+        for (column, _), score in zip(stats, scores.tolist(), strict=True):
             found[column] = max(found.get(column, 0), score)
         return found
 
-    def echoes(self, outline: FooterStats) -> bool:
+    def echoes(self, stats: FooterStats) -> bool:
         """Whether the figures that seldom repeat are mostly those of one recent batch, as if it were sent again."""
-        if len(self.audits) < _FEWEST or not outline:
+        if len(self.audits) < _FEWEST or not stats:
             return False
-        past, now = self._aligned(outline), np.array([figure.value for figure in outline.values()])
+        past, now = self._aligned(stats), np.array([figure.value for figure in stats.values()])
         changes = (np.diff(np.sort(past, axis=0), axis=0) > 0).mean(axis=0)
-        telling = (changes > 1 / 2) & np.array([kind != BYTES for _, kind in outline])
+        telling = (changes > 1 / 2) & np.array([kind != BYTES for _, kind in stats])
         return bool((past == now)[:, telling].sum(axis=1).max() >= max(telling.sum() * 3 / 4, _TELLING))
 
-    def with_(self, audit: str, outline: FooterStats) -> "FooterHistory":
-        values = np.vstack([self._aligned(outline), [figure.value for figure in outline.values()]])
-        return FooterHistory((*self.audits, audit)[-_RECALLED:], tuple(outline), values[-_RECALLED:])
+    def with_(self, audit: str, stats: FooterStats) -> "FooterHistory":
+        values = np.vstack([self._aligned(stats), [figure.value for figure in stats.values()]])
+        return FooterHistory((*self.audits, audit)[-_RECALLED:], tuple(stats), values[-_RECALLED:])
 
     def without(self, audit: str) -> "FooterHistory":
         kept = [row for row, each in enumerate(self.audits) if each != audit]
         return FooterHistory(tuple(self.audits[row] for row in kept), self.names, self.values[kept])
 
-    def _aligned(self, outline: FooterStats) -> NDArray[np.float64]:
+    def _aligned(self, stats: FooterStats) -> NDArray[np.float64]:
         places = {name: place for place, name in enumerate(self.names)}
         padded = np.hstack([self.values, np.full((len(self.values), 1), np.nan)])
-        return padded[:, [places.get(name, -1) for name in outline]]
+        return padded[:, [places.get(name, -1) for name in stats]]
 
     def to_json(self) -> list[Any]:
         return [self.audits, self.names, base64.b64encode(self.values.astype("<f8").tobytes()).decode()]

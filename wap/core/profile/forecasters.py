@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from wap.core.profile.calendar import Rhythm
+from wap.core.profile.calendar import Frequency
 from wap.core.profile.vectors import Places, Vector, medians
 
 LATELY = 3  # partitions that show a level to have moved
@@ -17,7 +17,7 @@ SHORT, LONG, CYCLES, TREND = 5, 30, 4, 8  # partitions, or turns of a cycle, tha
 _NONE = -1  # the position of a row of NaN
 
 
-class Way(IntEnum):
+class Method(IntEnum):
     """A forecaster's place among the guesses. Those of each cycle follow."""
 
     LAST = 0
@@ -27,24 +27,24 @@ class Way(IntEnum):
     LAST_AND_SHORT = 4
 
 
-class CyclicWay(IntEnum):
+class CyclicMethod(IntEnum):
     SAME_PHASE = 0
     MOVED_WITH_LEVEL = 1
     BLENDED = 2
 
     def of(self, cycle: int) -> int:
-        return len(Way) + cycle * len(CyclicWay) + self
+        return len(Method) + cycle * len(CyclicMethod) + self
 
 
 class Forecasters:
     """A series' values, and what each way would have guessed from them."""
 
-    def __init__(self, rhythm: Rhythm, metrics: int) -> None:
-        self._rhythm = rhythm
-        self.ways = len(Way) + len(CyclicWay) * len(rhythm.cycles)
+    def __init__(self, freq: Frequency, metrics: int) -> None:
+        self._freq = freq
+        self.methods = len(Method) + len(CyclicMethod) * len(freq.cycles)
         self.moments: list[datetime | None] = []
         self._rows = np.full((1, metrics), np.nan)  # with room to grow, so the last is always NaN
-        self._in_phase: list[dict[object, list[int]]] = [defaultdict(list) for _ in rhythm.cycles]
+        self._in_phase: list[dict[object, list[int]]] = [defaultdict(list) for _ in freq.cycles]
 
     @property
     def values(self) -> Vector:
@@ -58,26 +58,26 @@ class Forecasters:
         self._rows[start:end] = values
         self.moments += moments
         for position, moment in enumerate(moments, start):
-            for positions, phase in zip(self._in_phase, self._rhythm.phases(moment), strict=True):
+            for positions, phase in zip(self._in_phase, self._freq.phases(moment), strict=True):
                 positions[phase].append(position)
 
     def guesses(self, first: int, moments: Sequence[datetime | None], errors: Vector) -> Vector:
         """By partition, way and metric, from position `first` on. `errors` are those of the LATELY before that."""
         positions = np.arange(first, first + len(moments))
-        guesses = np.empty((len(moments), self.ways, self._rows.shape[1]))
+        guesses = np.empty((len(moments), self.methods, self._rows.shape[1]))
         last, short = self._rows[positions - 1], medians(self._rows[_before(positions, SHORT)])
         long = medians(self._rows[_before(positions, LONG)])
-        guesses[:, Way.LAST], guesses[:, Way.SHORT_MEDIAN], guesses[:, Way.LONG_MEDIAN] = last, short, long
-        guesses[:, Way.TREND] = last + self._drift(positions, moments)
-        guesses[:, Way.LAST_AND_SHORT] = (last + short) / 2
-        for cycle, phases in enumerate(zip(*map(self._rhythm.phases, moments), strict=True)):
+        guesses[:, Method.LAST], guesses[:, Method.SHORT_MEDIAN], guesses[:, Method.LONG_MEDIAN] = last, short, long
+        guesses[:, Method.TREND] = last + self._drift(positions, moments)
+        guesses[:, Method.LAST_AND_SHORT] = (last + short) / 2
+        for cycle, phases in enumerate(zip(*map(self._freq.phases, moments), strict=True)):
             alike = np.array([self._alike(cycle, phase, at) for at, phase in enumerate(phases, first)]).T
             seasonal = np.where(alike[-1, :, None] == _NONE, short, medians(self._rows[alike]))
             missed = self._rows[positions[:-1]] - np.where(np.isnan(seasonal), long, seasonal)[:-1]
-            moved = _lately(np.vstack([errors[:, CyclicWay.SAME_PHASE.of(cycle)], missed]), len(moments))
-            guesses[:, CyclicWay.SAME_PHASE.of(cycle)] = seasonal
-            guesses[:, CyclicWay.MOVED_WITH_LEVEL.of(cycle)] = seasonal + moved
-            guesses[:, CyclicWay.BLENDED.of(cycle)] = (seasonal + short + long) / 3
+            moved = _lately(np.vstack([errors[:, CyclicMethod.SAME_PHASE.of(cycle)], missed]), len(moments))
+            guesses[:, CyclicMethod.SAME_PHASE.of(cycle)] = seasonal
+            guesses[:, CyclicMethod.MOVED_WITH_LEVEL.of(cycle)] = seasonal + moved
+            guesses[:, CyclicMethod.BLENDED.of(cycle)] = (seasonal + short + long) / 3
         np.copyto(guesses, long[:, None], where=np.isnan(guesses))
         return guesses
 
@@ -85,7 +85,7 @@ class Forecasters:
         """The last CYCLES positions in the same phase."""
         every = self._in_phase[cycle].get(phase, [])
         end = bisect_left(every, position)
-        found = [each for each in every[max(end - CYCLES, 0) : end] if each >= position - self._rhythm.look_back]
+        found = [each for each in every[max(end - CYCLES, 0) : end] if each >= position - self._freq.look_back]
         return [_NONE] * (CYCLES - len(found)) + found
 
     def _drift(self, positions: Places, moments: Sequence[datetime | None]) -> Vector:

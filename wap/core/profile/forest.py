@@ -9,7 +9,7 @@ import numpy as np
 
 from wap.core.model.timeline import place
 from wap.core.profile.history import Past
-from wap.core.profile.readings import Gauge
+from wap.core.profile.readings import MetricReader
 from wap.core.profile.vectors import quantile
 
 log = logging.getLogger(__name__)
@@ -33,8 +33,8 @@ def isolation(own: Past, earlier: Sequence[Past]) -> Isolation | None:
         return None
     from sklearn.ensemble import IsolationForest
 
-    gauge, series = Gauge([own.profile], ()), [*earlier[-_MOST - _LEVEL :], own]
-    values = gauge.read(series, [place(past.key).moment for past in series], first_compared=len(series))[0]
+    reader, series = MetricReader([own.profile], ()), [*earlier[-_MOST - _LEVEL :], own]
+    values = reader.read(series, [place(past.key).moment for past in series], first_compared=len(series))[0]
     moves = np.nan_to_num([values[i] - quantile(values[i - _LEVEL : i], 0.5) for i in range(_LEVEL, len(values))])
     moves /= np.abs(moves).max(axis=0).clip(min=1e-12)
     scores = -IsolationForest(random_state=0).fit(moves).score_samples(moves)

@@ -9,10 +9,10 @@ import numpy as np
 
 from wap.core.profile.baseline import Baseline
 from wap.core.profile.calendar import is_month_edge
-from wap.core.profile.forecasters import Way
+from wap.core.profile.forecasters import Method
 from wap.core.profile.metrics import KINDS, Metric, Scale
 from wap.core.profile.model import ColumnProfile, Profile
-from wap.core.profile.readings import Gauge
+from wap.core.profile.readings import MetricReader
 from wap.core.profile.relations import is_strong
 from wap.core.profile.sketch import Sketch, hash_texts
 from wap.core.profile.vectors import Vector, quantile
@@ -29,32 +29,32 @@ _RESCALED = 3  # times its usual spread; past this a column is in a new unit
 _WILD_LAG = 400  # days
 
 
-class Bearing(Enum):
+class Weight(Enum):
     NONE = auto()
     WEAK = auto()  # it warns at most
     FULL = auto()
 
 
 class Habits:
-    def __init__(self, gauge: Gauge, baseline: Baseline, moment: datetime | None, profile: Profile) -> None:
-        self._gauge, self._baseline, self._moment, self._profile = gauge, baseline, moment, profile
-        self._level = baseline.guesses(moment)[Way.LONG_MEDIAN]
+    def __init__(self, reader: MetricReader, baseline: Baseline, moment: datetime | None, profile: Profile) -> None:
+        self._reader, self._baseline, self._moment, self._profile = reader, baseline, moment, profile
+        self._level = baseline.guesses(moment)[Method.LONG_MEDIAN]
 
-    def bearing(self, metric: Metric, value: float, expected: float) -> Bearing:
+    def weight(self, metric: Metric, value: float, expected: float) -> Weight:
         """On the verdict, of a metric that is off its forecast. Values are on the metric's scale."""
         kind = metric.kind
         if any(self._usual_share("commonest", name) > _BLIND_PAST.get(kind, math.inf) for name in metric.columns):
-            return Bearing.NONE
+            return Weight.NONE
         if len(metric.columns) != 1:
-            return Bearing.FULL if not metric.columns or self._weakens(metric, value, expected) else Bearing.NONE
+            return Weight.FULL if not metric.columns or self._weakens(metric, value, expected) else Weight.NONE
         (name,) = metric.columns
         column = self._profile.columns[name]
         if self._is_usual_for(name, kind, value, expected):
-            return Bearing.NONE
+            return Weight.NONE
         if self._usual_share("commonest", name) > _CONSTANT and column.stats.get("distinct") == 1:
             return self._on_a_label(column, kind, abs(value - expected))
         at_edge = self._moment and is_month_edge(self._moment)
-        return Bearing.WEAK if kind == "true" and at_edge and column.stats["true"] in (0, 1) else Bearing.FULL
+        return Weight.WEAK if kind == "true" and at_edge and column.stats["true"] in (0, 1) else Weight.FULL
 
     def unit(self, column: str, expected: float) -> float:
         """The column's usual spread, in which a change of level is measured."""
@@ -91,29 +91,29 @@ class Habits:
         lowest, centres = (self._record(kind, name)[-_RISING_STEPS - 1 :] for kind in ("min", "centre"))
         return len(lowest) == len(centres) > 2 and bool(np.mean(lowest[1:] > centres[:-1]) >= _RISING_SHARE)
 
-    def _on_a_label(self, column: ColumnProfile, kind: str, error: float) -> Bearing:
+    def _on_a_label(self, column: ColumnProfile, kind: str, error: float) -> Weight:
         """A column with one value a partition, such as a version or a load time, changes all at once."""
         if kind in ("nulls", "lone_nulls"):
-            return Bearing.FULL
-        if kind in ("spellings", "max") or (self._moment and _tells_the_date(column, self._moment)):
-            return Bearing.NONE
+            return Weight.FULL
+        if kind in ("spellings", "max") or (self._moment and _is_part_of_date(column, self._moment)):
+            return Weight.NONE
         is_late = KINDS[kind].scale is Scale.DAYS and error < _WILD_LAG
-        return Bearing.WEAK if kind in ("unseen", "min") or is_late else Bearing.FULL
+        return Weight.WEAK if kind in ("unseen", "min") or is_late else Weight.FULL
 
     def _usual(self, kind: str, *columns: str) -> float:
-        place = self._gauge.places.get((kind, columns))
+        place = self._reader.places.get((kind, columns))
         return math.nan if place is None else float(self._level[place])
 
     def _usual_share(self, kind: str, *columns: str) -> float:
         return Scale.SHARE.back(self._usual(kind, *columns))
 
     def _record(self, kind: str, *columns: str) -> Vector:
-        place = self._gauge.places.get((kind, columns))
+        place = self._reader.places.get((kind, columns))
         values = np.empty(0) if place is None else self._baseline.record(place)
         return values[np.isfinite(values)]
 
 
-def _tells_the_date(column: ColumnProfile, moment: datetime) -> bool:
+def _is_part_of_date(column: ColumnProfile, moment: datetime) -> bool:
     numbers, texts = _parts(moment)
     if "min" in column.stats:
         return column.stats["min"] in numbers

@@ -11,7 +11,7 @@ from typing import Self
 from wap.core.model.partition import PartitionKey
 from wap.core.model.timeline import place
 from wap.core.profile.baseline import depth
-from wap.core.profile.calendar import DAILY, Rhythm, precedents, rhythm_at
+from wap.core.profile.calendar import DAILY, Frequency, frequency_at, precedents
 from wap.core.profile.model import Profile
 from wap.core.profile.trace import Trace
 
@@ -34,9 +34,9 @@ class Past:
         return self.fetch_profile()
 
 
-def _reach(rhythm: Rhythm) -> int:
+def _reach(freq: Frequency) -> int:
     """With room for holidays, which are published but not learnt."""
-    return round((depth(rhythm) + MEMORY) * 1.15)
+    return round((depth(freq) + MEMORY) * 1.15)
 
 
 UNTIMED_REACH = _reach(DAILY)  # publications of a partition that tells no time
@@ -58,10 +58,10 @@ def look_back(judged: Sequence[datetime], published: Collection[datetime]) -> tu
     before = sorted(moment for moment in published if moment < judged[0])
     nearby = sorted({*before[-MEMORY:], *(m for m in published if judged[0] <= m <= judged[-1]), *judged})
     # Any that a stretch of it may be found to have.
-    rhythms = {rhythm_at(later, [earlier]) for earlier, later in pairwise(nearby)} if before else set()
-    found = (precedent for rhythm in rhythms for moment in judged for precedent in precedents(moment, rhythm))
+    freqs = {frequency_at(later, [earlier]) for earlier, later in pairwise(nearby)} if before else set()
+    found = (precedent for freq in freqs for moment in judged for precedent in precedents(moment, freq))
     days = {day for precedent in found for day in (precedent.moment, *precedent.ordinary) if day < judged[0]}
-    return max(map(_reach, rhythms), default=0), days
+    return max(map(_reach, freqs), default=0), days
 
 
 def history_needed(published: Sequence[PartitionKey], judged: Collection[PartitionKey]) -> list[int]:

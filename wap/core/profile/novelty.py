@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from wap.core.profile.history import MEMORY
 from wap.core.profile.sketch import EVERY_HASH
-from wap.core.profile.stack import NO_LINE, ROWS_LINE, Stack
+from wap.core.profile.stack import NO_LINE, ROWS_LINE, TraceStack
 from wap.core.profile.trace import STATS
 from wap.core.profile.vectors import Flags, Places, Vector
 
@@ -21,10 +21,10 @@ Keys = NDArray[np.int64]
 _SLOT_BITS = 31  # below the hash's 32, which leaves the sign alone
 
 
-class Recall:
+class HashIndex:
     """An index of a stack's sketches. An entry is one hash of one line."""
 
-    def __init__(self, stack: Stack) -> None:
+    def __init__(self, stack: TraceStack) -> None:
         self._lengths = stack.lines["entries"].astype(np.intp)
         self._starts = self._lengths.cumsum() - self._lengths
         self.line = np.repeat(np.arange(len(self._lengths)), self._lengths)
@@ -78,7 +78,7 @@ def _ranges(starts: Places, lengths: Places) -> tuple[Places, Places]:
     return np.arange(len(owners)) + np.repeat(starts - lengths.cumsum() + lengths, lengths), owners
 
 
-class Readings(NamedTuple):
+class MetricValues(NamedTuple):
     """One kind of metric, for the lines that have it."""
 
     kind: str
@@ -87,7 +87,7 @@ class Readings(NamedTuple):
     sizes: NDArray[Any]  # how many values each comes from
 
 
-def compared(stack: Stack, first: int) -> Iterator[Readings]:
+def compared(stack: TraceStack, first: int) -> Iterator[MetricValues]:
     """Of the partitions from `first` on."""
     fields, wanted = stack.lines, stack.comparable & (stack.partition >= first)
     yield _frozen(stack, wanted)
@@ -95,14 +95,14 @@ def compared(stack: Stack, first: int) -> Iterator[Readings]:
     sketched = fields["entries"] > 0
     lines, before = _with_memory(stack, wanted & sketched, sketched)
     if len(lines):
-        recall, of_rows, text = Recall(stack), stack.column[lines] == ROWS_LINE, fields["is_text"][lines]
+        index, of_rows, text = HashIndex(stack), stack.column[lines] == ROWS_LINE, fields["is_text"][lines]
         few = text & (fields["whole_to"][lines] == EVERY_HASH) & (fields["entries"][lines] <= _FEW_VALUES)
         for read, chosen in ((_stale, of_rows), (_unseen, text), (_mix, few), (_absent, ~of_rows)):
             if chosen.any():
-                yield read(stack, recall, lines[chosen], before[chosen])
+                yield read(stack, index, lines[chosen], before[chosen])
 
 
-def _with_memory(stack: Stack, wanted: Flags, among: Flags) -> tuple[Places, Places]:
+def _with_memory(stack: TraceStack, wanted: Flags, among: Flags) -> tuple[Places, Places]:
     """The wanted lines that remember any of `among`, and those that each remembers."""
     lines = np.flatnonzero(wanted)
     before = stack.before(lines, among)
@@ -110,77 +110,78 @@ def _with_memory(stack: Stack, wanted: Flags, among: Flags) -> tuple[Places, Pla
     return lines[known], before[known]
 
 
-def _frozen(stack: Stack, wanted: Flags) -> Readings:
+def _frozen(stack: TraceStack, wanted: Flags) -> MetricValues:
     digests, distinct = stack.lines["digest"], stack.lines["stats"][:, STATS.index("distinct")]
     lines, before = _with_memory(stack, wanted & (distinct >= _VARIED), stack.comparable)
-    return Readings("frozen", lines, digests[lines] == digests[before.max(axis=1)], distinct[lines])
+    return MetricValues("frozen", lines, digests[lines] == digests[before.max(axis=1)], distinct[lines])
 
 
-def _spellings(stack: Stack, wanted: Flags) -> Readings:
+def _spellings(stack: TraceStack, wanted: Flags) -> MetricValues:
     spelt = stack.lines["has_pairs"]
     lines, before = _with_memory(stack, wanted & spelt, spelt)
     places = spelt.cumsum() - 1
     before = np.where(before == NO_LINE, before.max(axis=1, keepdims=True), before)
     new = stack.pairs[places[lines]] & ~np.bitwise_or.reduce(stack.pairs[places[before.T]], axis=0)
-    return Readings("spellings", lines, np.bitwise_count(new).sum(axis=1), stack.lines["sampled"][lines])
+    return MetricValues("spellings", lines, np.bitwise_count(new).sum(axis=1), stack.lines["sampled"][lines])
 
 
-def _stale(stack: Stack, recall: Recall, lines: Places, before: Places) -> Readings:
+def _stale(stack: TraceStack, index: HashIndex, lines: Places, before: Places) -> MetricValues:
     """The largest share of its rows that one recent partition has too."""
     whole_to, lengths = stack.lines["whole_to"], stack.lines["entries"][lines]
-    own, owners = recall.entries_of(lines)
-    seen = recall.came_before(own, lines[owners]) & (recall.hashes[own] <= whole_to[lines][owners])
-    theirs, which = recall.earlier(own[seen], lines[owners[seen]])
-    others, owners = recall.line[theirs], owners[seen][which]
-    fair, memory = recall.hashes[theirs] <= whole_to[others], before.shape[1]
+    own, owners = index.entries_of(lines)
+    seen = index.came_before(own, lines[owners]) & (index.hashes[own] <= whole_to[lines][owners])
+    theirs, which = index.earlier(own[seen], lines[owners[seen]])
+    others, owners = index.line[theirs], owners[seen][which]
+    fair, memory = index.hashes[theirs] <= whole_to[others], before.shape[1]
     places = owners * memory + stack.partition[others] - stack.partition[lines][owners] + memory
     shared = np.bincount(places[fair], minlength=before.size).reshape(before.shape)
     limits = np.minimum(whole_to[lines, None], whole_to[before]).astype(np.int64)
-    comparable = np.maximum(recall.count_up_to(lines[:, None], limits), np.minimum(_VARIED, lengths)[:, None])
-    return Readings("stale", lines, (shared / comparable).max(axis=1), lengths)
+    comparable = np.maximum(index.count_up_to(lines[:, None], limits), np.minimum(_VARIED, lengths)[:, None])
+    return MetricValues("stale", lines, (shared / comparable).max(axis=1), lengths)
 
 
-def _unseen(stack: Stack, recall: Recall, lines: Places, before: Places) -> Readings:
+def _unseen(stack: TraceStack, index: HashIndex, lines: Places, before: Places) -> MetricValues:
     """The share of its values that are new."""
     whole_to = stack.lines["whole_to"].astype(np.int64)
     theirs = np.sort(np.where(before == NO_LINE, EVERY_HASH, whole_to[before]))
     limits = np.minimum(whole_to[lines], theirs[np.arange(len(lines)), _how_many(before) // 2])
-    own, owners = recall.entries_of(lines)
-    counts, fair = recall.counts[own], recall.hashes[own] <= limits[owners]
+    own, owners = index.entries_of(lines)
+    counts, fair = index.counts[own], index.hashes[own] <= limits[owners]
     heavy = counts >= np.maximum(3, _HEAVY * stack.lines["total"][lines])[owners]
     weights = counts * np.where(heavy, 1, fair * (2**32 / (limits + 1))[owners])
-    new = ~recall.came_before(own, lines[owners])
+    new = ~index.came_before(own, lines[owners])
     of_new, of_all = _sums(weights[new], owners[new], len(lines)), _sums(weights, owners, len(lines))
     sizes, weighed = np.bincount(owners, counts * (heavy | fair), len(lines)), of_all > 0
-    return Readings("unseen", lines[weighed], of_new[weighed] / of_all[weighed], sizes[weighed])
+    return MetricValues("unseen", lines[weighed], of_new[weighed] / of_all[weighed], sizes[weighed])
 
 
-def _mix(stack: Stack, recall: Recall, lines: Places, before: Places) -> Readings:
+def _mix(stack: TraceStack, index: HashIndex, lines: Places, before: Places) -> MetricValues:
     """The share of its values that has moved between the known ones."""
-    own, owners = recall.entries_of(lines)
+    own, owners = index.entries_of(lines)
     others = _how_many(before)[owners]
-    usual, times = _usual_shares(recall, own, lines[owners], others)
-    gains = (recall.shares(own) - usual * others / times.clip(min=1)).clip(min=0)
-    return Readings("mix", lines, _sums(gains[times > 0], owners[times > 0], len(lines)), stack.lines["total"][lines])
+    usual, times = _usual_shares(index, own, lines[owners], others)
+    gains = (index.shares(own) - usual * others / times.clip(min=1)).clip(min=0)
+    moved = _sums(gains[times > 0], owners[times > 0], len(lines))
+    return MetricValues("mix", lines, moved, stack.lines["total"][lines])
 
 
-def _absent(stack: Stack, recall: Recall, lines: Places, before: Places) -> Readings:
+def _absent(stack: TraceStack, index: HashIndex, lines: Places, before: Places) -> MetricValues:
     """The usual share of the regular values that the partition before had, and it lacks."""
     others = _how_many(before)
-    last, owners = recall.entries_of(before.max(axis=1))
-    regular = recall.came_before(last, lines[owners], np.ceil(_REGULAR * others).astype(np.intp)[owners] - 1)
+    last, owners = index.entries_of(before.max(axis=1))
+    regular = index.came_before(last, lines[owners], np.ceil(_REGULAR * others).astype(np.intp)[owners] - 1)
     last, owners = last[regular], owners[regular]
-    gone = ~recall.has(lines[owners], recall.hashes[last])
+    gone = ~index.has(lines[owners], index.hashes[last])
     last, owners = last[gone], owners[gone]
-    usual, _ = _usual_shares(recall, last, lines[owners], others[owners])
-    missed = (recall.hashes[last] <= stack.lines["whole_to"][lines[owners]]) | (usual > _HEAVY)
-    return Readings("absent", lines, _sums(usual[missed], owners[missed], len(lines)), stack.lines["total"][lines])
+    usual, _ = _usual_shares(index, last, lines[owners], others[owners])
+    missed = (index.hashes[last] <= stack.lines["whole_to"][lines[owners]]) | (usual > _HEAVY)
+    return MetricValues("absent", lines, _sums(usual[missed], owners[missed], len(lines)), stack.lines["total"][lines])
 
 
-def _usual_shares(recall: Recall, entries: Places, lines: Places, others: Places) -> tuple[Vector, Places]:
+def _usual_shares(index: HashIndex, entries: Places, lines: Places, others: Places) -> tuple[Vector, Places]:
     """Each hash's mean share in the `others` partitions that its line remembers, and how many of them had it."""
-    theirs, which = recall.earlier(entries, lines)
-    usual = np.bincount(which, recall.shares(theirs) / others[which], len(entries))
+    theirs, which = index.earlier(entries, lines)
+    usual = np.bincount(which, index.shares(theirs) / others[which], len(entries))
     return usual.astype(np.float64), np.bincount(which, minlength=len(entries))
 
 

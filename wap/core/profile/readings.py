@@ -14,7 +14,7 @@ from wap.core.profile.metrics import KINDS, Metric, Scale
 from wap.core.profile.model import Form, Profile
 from wap.core.profile.novelty import COMPARED, compared
 from wap.core.profile.relations import RELATIONS, ROWS, UNKNOWN, is_strong
-from wap.core.profile.stack import Stack
+from wap.core.profile.stack import TraceStack
 from wap.core.profile.trace import STATS, Names
 from wap.core.profile.vectors import Places, Vector
 
@@ -39,7 +39,7 @@ _SIZED_BY = {"rows": "rows", "nulls": "rows", "magnitude": "nonzero", "whole": "
 Moments = Sequence[datetime | None]
 
 
-class Gauge:
+class MetricReader:
     """A place for each metric of some profiles, so that each partition reads as one vector."""
 
     def __init__(self, judged: Iterable[Profile], earlier: Sequence[Past]) -> None:
@@ -66,7 +66,7 @@ class Gauge:
         Both have a row for each of `moments`, which are those of the last of `pasts`. From position `first_compared`
         on, `pasts` are also compared with those before them.
         """
-        stack, first = Stack(pasts, self._numbers), len(pasts) - len(moments)
+        stack, first = TraceStack(pasts, self._numbers), len(pasts) - len(moments)
         values, sizes, sampled = _by_column(stack, first, moments)
         for found in compared(stack, first_compared):
             at = stack.partition[found.lines] - first, stack.column[found.lines], _READ.index(found.kind)
@@ -97,7 +97,7 @@ class Gauge:
         return values
 
 
-def _by_column(stack: Stack, first: int, moments: Moments) -> tuple[Vector, Vector, Vector]:
+def _by_column(stack: TraceStack, first: int, moments: Moments) -> tuple[Vector, Vector, Vector]:
     """Values and sizes by partition, column and kind, and how many values of each column were sampled."""
     start = stack.partition.searchsorted(first)
     lines, partitions, columns = stack.lines[start:], stack.partition[start:] - first, stack.column[start:]

@@ -11,31 +11,31 @@ from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.timeline import place
 from wap.core.model.words import clock, counted
 from wap.core.profile.baseline import Baseline, depth
-from wap.core.profile.calendar import HOURLY, Rhythm
+from wap.core.profile.calendar import HOURLY, Frequency
 from wap.core.profile.distances import distances
-from wap.core.profile.findings import finding, holding, is_worth_a_warning, telling_order, without_echoes
+from wap.core.profile.findings import finding, holding, is_worth_a_warning, report_order, without_side_effects
 from wap.core.profile.history import MEMORY, Past
 from wap.core.profile.model import Profile
 from wap.core.profile.mutes import Leniency, Mute
-from wap.core.profile.readings import Gauge, Moments
-from wap.core.profile.signs import Inspection, Sign
+from wap.core.profile.readings import MetricReader, Moments
+from wap.core.profile.signs import Sign, SignFinder
 from wap.core.profile.vectors import Vector
 
 FIRST_GROSS, _FIRST_WARNED = 3, 7  # partitions of history; a week shows each weekday
 _FINDINGS = 12  # of a partition; one fault in a wide table has hundreds of echoes
 # A morning has other sizes, levels and categories than its whole day, but the same units and spellings.
-_TELLING_IN_A_PART = {"nulls", "duplicates", "stale", "format_change", "unit_change", "swapped_columns"}
+_JUDGED_WHILE_FILLING = {"nulls", "duplicates", "stale", "format_change", "unit_change", "swapped_columns"}
 _STILL_FILLING = "it has fewer rows than usual, so its size and its mix wait until it is complete"
 
 
 class Series:
     def __init__(
-        self, gauge: Gauge, rhythm: Rhythm, settings: AnomalySettings, mutes: Sequence[Mute], leniency: Leniency
+        self, reader: MetricReader, freq: Frequency, settings: AnomalySettings, mutes: Sequence[Mute], factors: Leniency
     ) -> None:
-        self.rhythm, self._gauge, self._settings, self._mutes = rhythm, gauge, settings, mutes
-        self._leniency = leniency
-        self._baseline = Baseline(rhythm, gauge.lasting)
-        self._keys: deque[PartitionKey] = deque(maxlen=rhythm.record)
+        self.freq, self._reader, self._settings, self._mutes = freq, reader, settings, mutes
+        self._leniency = factors
+        self._baseline = Baseline(freq, reader.lasting)
+        self._keys: deque[PartitionKey] = deque(maxlen=freq.record)
         self._remembered: list[Past] = []
         self._last_read: tuple[Past, tuple[Vector, Vector]] | None = None
 
@@ -46,7 +46,7 @@ class Series:
             values, sizes = self._last_read[1]
         else:
             values, sizes = self._read(moments, pasts)
-        self._gauge.blank_muted(values, pasts)
+        self._reader.blank_muted(values, pasts)
         self._baseline.extend(moments, values, sizes)
         self._keys.extend(past.key for past in pasts)
         self._remembered, self._last_read = [*self._remembered, *pasts][-MEMORY:], None
@@ -56,11 +56,11 @@ class Series:
         if known >= FIRST_GROSS:
             values, sizes = self._read([moment], [own])
             self._last_read = own, (values, sizes)
-            inspection = Inspection(self._gauge, self._baseline, moment, profile, values[0], sizes[0])
-            signs = list(map(self._as_sensitive, without_echoes(list(inspection.signs(self._settings.z_factor)))))
+            finder = SignFinder(self._reader, self._baseline, moment, profile, values[0], sizes[0])
+            signs = list(map(self._with_sensitivity, without_side_effects(list(finder.signs(self._settings.z_factor)))))
             filling = incomplete and any(sign.metric.kind == "rows" and sign.seen < sign.low for sign in signs)
-            told = [sign for sign in signs if sign.strength and (not filling or sign.kind.cause in _TELLING_IN_A_PART)]
-            found = list(self._findings(moment, profile, told))
+            valid = [s for s in signs if s.strength and (not filling or s.kind.cause in _JUDGED_WHILE_FILLING)]
+            found = list(self._findings(moment, profile, valid))
             if filling:
                 found.append(CheckResult(Kind.ANOMALY, None, Status.SKIPPED, _STILL_FILLING))
             if found:
@@ -72,9 +72,9 @@ class Series:
 
     def _read(self, moments: Moments, pasts: Sequence[Past]) -> tuple[Vector, Vector]:
         every = [*self._remembered, *pasts]
-        return self._gauge.read(every, moments, len(every) - min(len(pasts), depth(self.rhythm)))
+        return self._reader.read(every, moments, len(every) - min(len(pasts), depth(self.freq)))
 
-    def _as_sensitive(self, sign: Sign) -> Sign:
+    def _with_sensitivity(self, sign: Sign) -> Sign:
         factor = self._settings.sensitivity_of(sign.metric.columns)
         factor *= self._leniency.get((sign.metric.kind, next(iter(sign.metric.columns), None)), 1)
         return replace(sign, surprise=sign.surprise * factor, strength=sign.strength * factor)
@@ -83,12 +83,12 @@ class Series:
         excuses = {sign: self._excuse(sign, moment) for sign in signs}
         held = set(holding([sign for sign in signs if not excuses[sign]]))
         excused = {sign for sign in holding(signs) if excuses[sign]}
-        worth_telling = {*held, *excused, *filter(is_worth_a_warning, signs)}
-        told: dict[object, Sign] = {}
-        for sign in sorted(worth_telling, key=lambda s: (s not in held, s not in excused, *telling_order(s))):
+        worth_reporting = {*held, *excused, *filter(is_worth_a_warning, signs)}
+        reported: dict[object, Sign] = {}
+        for sign in sorted(worth_reporting, key=lambda s: (s not in held, s not in excused, *report_order(s))):
             if sign.is_gross or sign.observations >= _FIRST_WARNED or sign in held:
-                told.setdefault((sign.metric.columns or sign.metric.kind, sign.kind.family), sign)
-        for position, sign in enumerate(told.values()):
+                reported.setdefault((sign.metric.columns or sign.metric.kind, sign.kind.family), sign)
+        for position, sign in enumerate(reported.values()):
             muted = sign in excused and any(mute.covers(sign.metric.columns) for mute in self._mutes)
             if position < _FINDINGS or muted:
                 status = Status.FAIL if sign in held else Status.WARN
@@ -113,7 +113,7 @@ class Series:
     def _is_first_weekend(self, moment: datetime) -> bool:
         """Hours fill `min_history` long before a week has gone round. Monday counts, as it follows a new pattern."""
         first = place(self._keys[0]).moment or moment
-        is_young = self.rhythm is HOURLY and len(self._keys) < HOURLY.record and moment - first < timedelta(weeks=1)
+        is_young = self.freq is HOURLY and len(self._keys) < HOURLY.record and moment - first < timedelta(weeks=1)
         return is_young and moment.weekday() in (5, 6, 0) and moment.date() != first.date()
 
     def _learning(self, known: int) -> str:

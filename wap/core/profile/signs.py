@@ -8,10 +8,10 @@ from datetime import datetime
 import numpy as np
 
 from wap.core.profile.baseline import NORMAL_80TH_PERCENTILE, Baseline, top_errors
-from wap.core.profile.habits import Bearing, Habits
+from wap.core.profile.habits import Habits, Weight
 from wap.core.profile.metrics import KINDS, Kind, Limits, Metric, Scale, Support, Tally
 from wap.core.profile.model import Profile
-from wap.core.profile.readings import Gauge
+from wap.core.profile.readings import MetricReader
 from wap.core.profile.vectors import Places, Vector, quantile
 
 FAINTEST = 0.3  # of its limits; a weaker sign counts for nothing
@@ -73,12 +73,12 @@ class _Range:
         return value < low or value > high
 
 
-class Inspection:
+class SignFinder:
     """One partition against the baseline of those before it."""
 
     def __init__(
         self,
-        gauge: Gauge,
+        reader: MetricReader,
         baseline: Baseline,
         moment: datetime | None,
         profile: Profile,
@@ -86,8 +86,8 @@ class Inspection:
         sizes: Vector,
         places: Places | None = None,
     ) -> None:
-        self._gauge, self._values, self._sizes, self._width = gauge, values, sizes, len(profile.columns)
-        self._habits = Habits(gauge, baseline, moment, profile)
+        self._reader, self._values, self._sizes, self._width = reader, values, sizes, len(profile.columns)
+        self._habits = Habits(reader, baseline, moment, profile)
         if places is None:  # most metrics stand still, and need no fence to be found in line
             places = np.flatnonzero(np.abs(values - baseline.guesses(moment)).max(axis=0) > 1e-9)
         self._places, self._forecast = places, baseline.forecast(moment, places)
@@ -102,14 +102,14 @@ class Inspection:
 
     def _sign(self, i: int, z_factor: float) -> Sign | None:
         forecast, place = self._forecast, self._places[i]
-        metric, value = self._gauge.metrics[place], float(self._values[place])
+        metric, value = self._reader.metrics[place], float(self._values[place])
         kind, rose = KINDS[metric.kind], value > forecast.high[i]
         if (limits := kind.rise if rose else kind.fall) is None:
             return None
         record = forecast.record[:, i]
         record, limits = record[np.isfinite(record)], replace(limits, z=limits.z * z_factor)
         expected = float(forecast.expected[i])
-        if not len(record) or (bearing := self._habits.bearing(metric, value, expected)) is Bearing.NONE:
+        if not len(record) or (weight := self._habits.weight(metric, value, expected)) is Weight.NONE:
             return None
         unit = self._habits.unit(metric.columns[0], expected) if kind.scale is Scale.VALUE else 1
         span = self._range(metric, i, unit, len(record))
@@ -129,7 +129,7 @@ class Inspection:
         size *= kind.weight_if_fixed if forecast.usual_error[i] < _FIXED else 1
         strength = min(surprise, size / limits.size, changed / _FEWEST_VALUES)
         alone = limits.alone or size > kind.wholesale
-        if bearing is Bearing.WEAK:
+        if weight is Weight.WEAK:
             strength, alone = min(strength, _WARNING_ONLY), False
         z = abs(span.error(value)) / max(span.usual_error, 1e-12)
         gross = seen >= kind.gross and kind.scale.back(record.max()) < seen / 3
@@ -160,7 +160,7 @@ class Inspection:
     def _tied(self, metric: Metric, i: int, unit: float, observations: int) -> tuple[str, _Range] | None:
         """The range to expect given another column, where the two have risen and fallen together."""
         forecast = self._forecast
-        others = np.flatnonzero(self._gauge.kinds[self._places] == metric.kind)
+        others = np.flatnonzero(self._reader.kinds[self._places] == metric.kind)
         others, own = others[others != i], np.nan_to_num(forecast.errors[:, i])
         theirs = np.nan_to_num(forecast.errors[:, others])
         shared, lengths = (own[:, None] * theirs).sum(axis=0), np.sqrt((theirs * theirs).sum(axis=0))
@@ -177,4 +177,4 @@ class Inspection:
         if forecast.low[i] != forecast.high[i] or forecast.low[i] != forecast.expected[i]:
             low, high = min(centre, forecast.low[i]), max(centre, forecast.high[i])
         widths = self._widened(metric, i, unit, observations, usual, top, top)
-        return self._gauge.metrics[place].columns[0], _Range(float(low), float(high), *widths)
+        return self._reader.metrics[place].columns[0], _Range(float(low), float(high), *widths)

@@ -14,7 +14,7 @@ ROWS_LINE = 0  # the number that stands for the rows, among those of the columns
 NO_LINE = -1
 
 
-class Stack:
+class TraceStack:
     """Its arrays have an item for each line, which is one column of one partition, or its rows."""
 
     def __init__(self, pasts: Sequence[Past], numbers: Mapping[str | None, int]) -> None:

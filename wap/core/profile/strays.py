@@ -19,18 +19,18 @@ def mask_strays(
     secrets: Secrets, reports: Mapping[PartitionKey, PartitionReport], profiles: Mapping[PartitionKey, Profile]
 ) -> tuple[dict[PartitionKey, PartitionReport], dict[PartitionKey, Profile]]:
     """Returns an audit's results and profiles as they may be stored. It comes last, so that no verdict changes."""
-    told, kept = dict(reports), dict(profiles)
+    masked, kept = dict(reports), dict(profiles)
     for key, report in reports.items() if secrets else ():
         # Those of a partition that passed are as its columns' usual values, and are needed as history.
         tainted = set(_tainted(secrets, profiles[key])) if report.held and key in profiles else set()
-        told[key] = replace(report, checks=tuple(_told(secrets, check, tainted) for check in report.checks))
+        masked[key] = replace(report, checks=tuple(_masked_check(secrets, check, tainted) for check in report.checks))
         if tainted:
             columns = {name: masked_column(c) if name in tainted else c for name, c in profiles[key].columns.items()}
             kept[key] = replace(profiles[key], columns=columns)
-    return told, kept
+    return masked, kept
 
 
-def _told(secrets: Secrets, check: CheckResult, tainted: set[str]) -> CheckResult:
+def _masked_check(secrets: Secrets, check: CheckResult, tainted: set[str]) -> CheckResult:
     if check.kind is not Kind.ANOMALY:
         return replace(check, message=secrets.redacted(check.message))
     if check.column not in tainted:

@@ -36,8 +36,8 @@ LINE = np.dtype(
         ("has_pairs", "?"),
     ]
 )
-_EDITION = 1  # raise it when a field's meaning changes; a change of the fields themselves shows in the stamp
-_STAMP = zlib.crc32(repr((_EDITION, STATS, LINE.descr, ENTRY.descr, PAIR_BITS, RELATIONS)).encode())
+_FORMAT_VERSION = 1  # raise it when a field's meaning changes; a change of the fields themselves shows in the stamp
+_STAMP = zlib.crc32(repr((_FORMAT_VERSION, STATS, LINE.descr, ENTRY.descr, PAIR_BITS, RELATIONS)).encode())
 _HEADER = struct.Struct("<5I")  # the stamp, and the length of each part before the relations
 
 Names = tuple[str, ...]
@@ -92,7 +92,7 @@ def _names(text: bytes) -> tuple[Names, ...]:
 
 def _line_of_rows(profile: Profile) -> tuple[Any, ...]:
     stats = {"rows": profile.rows, "repeats": math.nan if profile.repeats is None else profile.repeats}
-    return _listed(stats), profile.rows, profile.sampled, 0, 0, *_outline(profile.row_hashes), False, False, False
+    return _listed(stats), profile.rows, profile.sampled, 0, 0, *_sketch_sizes(profile.row_hashes), False, False, False
 
 
 def _line_of_column(column: ColumnProfile, rows: int) -> tuple[Any, ...]:
@@ -103,12 +103,12 @@ def _line_of_column(column: ColumnProfile, rows: int) -> tuple[Any, ...]:
         stats["peak"] = math.log(peak)
     sizes = rows, sampled, round(sampled * (1 - stats.get("zeros", 0)))
     flags = column.form is Form.TEXT, column.form is Form.TIME, bool(column.pairs)
-    return _listed(stats), *sizes, column.digest, *_outline(column.values), *flags
+    return _listed(stats), *sizes, column.digest, *_sketch_sizes(column.values), *flags
 
 
 def _listed(stats: dict[str, float]) -> list[float]:
     return [stats.get(name, math.nan) for name in STATS]
 
 
-def _outline(sketch: Sketch | None) -> tuple[int, int, int]:
+def _sketch_sizes(sketch: Sketch | None) -> tuple[int, int, int]:
     return (len(sketch.hashes), sketch.whole_to, sketch.total) if sketch else (0, 0, 0)
