@@ -1,4 +1,4 @@
-"""An alarm stands for all of a batch's open incidents, or for deadlines that were missed in a row."""
+"""Raises and clears alarms. One stands for all of a batch's open incidents, or for deadlines missed in a row."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +12,7 @@ HELD_UP = "held_up"  # by an incident upstream, whose alarm stands for these too
 
 
 class Alarms:
-    """Made before a table's incidents change, to tell afterwards which alarms that has raised or cleared."""
+    """A table's alarms before its incidents change, to tell afterwards which ones were raised or cleared."""
 
     def __init__(self, connection: sa.Connection, table: str, event: Callable[..., None]) -> None:
         self._connection, self._table, self._event = connection, table, event
@@ -28,7 +28,7 @@ class Alarms:
         self._event(self._connection, ALARM_CLEARED, *ended)
 
     def _open_alarms(self) -> dict[str, dict[str, Any]]:
-        """As their events tell them."""
+        """Returns the open alarms, each with the details for its events."""
         own = incidents.c
         ends = sa.func.min(own.id).label("first"), sa.func.max(own.id).label("last")
         is_open = (own.table_name == self._table, own.closed_at.is_(None), own.part_of.is_(None))

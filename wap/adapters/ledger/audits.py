@@ -1,3 +1,5 @@
+"""Stores audits, with their verdict on each partition."""
+
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
@@ -31,7 +33,10 @@ class Audits(Records):
         causes: Mapping[PartitionKey, Diagnosis] | None = None,
         budget: BudgetRecord | None = None,
     ) -> None:
-        """Opens incidents for what is held and not `decided`. Those of `to_publish` stay open until it is published."""
+        """Stores an audit, and opens incidents for the held partitions that are not `decided`.
+
+        The incidents of `to_publish` stay open until those partitions are published.
+        """
         with self._database.writing(self._table) as connection:
             self._insert(connection, audit, profiles, None, excluded)
             Incidents(self._database, self._table).follow_audit(connection, audit, to_publish, decided, causes or {})
@@ -85,7 +90,7 @@ class Audits(Records):
         self._event(connection, kind, {**fields, "partitions": len(rows), "held": held})
 
     def latest(self, batch: str, only: Collection[PartitionKey] | None = None) -> Audit | None:
-        """`only`, here and below, are the partitions to read."""
+        """Returns the batch's last audit, if any. `only`, here and in `get`, limits the partitions that are read."""
         return self._find(audits.c.batch == batch, only)
 
     def get(self, id_: str, only: Collection[PartitionKey] | None = None) -> Audit:
@@ -104,14 +109,14 @@ class Audits(Records):
         return found
 
     def in_use(self) -> set[str]:
-        """The last of each batch, and those that a publication went by."""
+        """Returns the ids of each batch's last audit, and of the audits that a publication went by."""
         lasts = sa.select(sa.func.max(audits.c.number)).where(self._ours(audits)).group_by(audits.c.batch)
         published = sa.select(publications.c.audit).where(self._ours(publications))
         query = sa.union(sa.select(audits.c.id).where(audits.c.number.in_(lasts)), published)
         return {id_ for (id_,) in self._select(query)}
 
     def verdicts_on(self, keys: Collection[PartitionKey] | None) -> list[tuple[PartitionKey, str, datetime, str, int]]:
-        """Each audit's partition, batch, time, verdict and rows."""
+        """Returns the partition, batch, time, verdict and rows of each verdict on these partitions."""
         shown = (verdicts.c.partition_key, audits.c.batch, audits.c.audited_at, verdicts.c.verdict, verdicts.c.rows)
         query = sa.select(*shown).join(audits, audits.c.id == verdicts.c.audit).where(self._ours(audits))
         return [row for some in among(verdicts.c.partition_key, keys) for row in self._select(query.where(some))]

@@ -1,3 +1,5 @@
+"""Stores batches, and decides which have expired."""
+
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -32,9 +34,11 @@ class Batches(Records):
         return sorted(found, key=lambda batch: (batch.position, batch.sent_at), reverse=True)
 
     def ids_from(self, prefix: str) -> list[str]:
+        """Returns the ids that start with the prefix."""
         return [id_ for (id_,) in self._select(self._with_prefix(batches.c.id, prefix))]
 
     def first_written(self, prefix: str) -> datetime | None:
+        """Returns when the first batch whose id starts with the prefix was written."""
         at: datetime | None = self._scalar(self._with_prefix(sa.func.min(batches.c.written_at), prefix))
         return at
 
@@ -42,7 +46,7 @@ class Batches(Records):
         return self._newest(limit)
 
     def add(self, batch: Batch, parts: Collection[Part] = ()) -> Batch | None:
-        """As it is recorded. None where another has the id, unless that one has expired."""
+        """Records a batch and returns it as recorded, or None if a batch that has not expired has its id."""
         with self._database.writing(self._table) as connection:
             first = connection.execute(batches.select().where(self._named(batch.id))).first()
             if first and first.expired_at is None:
@@ -97,7 +101,7 @@ class Batches(Records):
             Incidents(self._database, self._table).close_open(connection, [incident.id for incident in held], why)
 
     def expire(self, retention: Retention, *, dry_run: bool) -> list[Batch]:
-        """Decides and records in one transaction, so that no publication can be intended on one that is going."""
+        """Expires old batches. It decides in the same transaction, so that no publication can start on one of them."""
         with self._database.writing(self._table) as connection:
             live = self._rows(connection, batches, batches.c.expired_at.is_(None), batches.c.folder != ADOPTED)
             found = list(map(_batch, live))
@@ -126,7 +130,7 @@ class Batches(Records):
         return sa.and_(self._ours(batches), batches.c.id == id_)
 
     def _sending(self, connection: sa.Connection, batch: Batch) -> dict[str, Any]:
-        """A retry becomes the newest batch, bar that of a merge, which must not undo the merges since."""
+        """Returns the columns that each sending sets. A retry moves last, but not a merge's: it would undo merges."""
         counter = tables.update().where(self._ours(tables)).values(writes=tables.c.writes + 1)
         position = connection.execute(counter.returning(tables.c.writes)).scalar_one()
         if batch.mode is Mode.MERGE:

@@ -27,13 +27,16 @@ class Budgets(Records):
         return stored
 
     def runs(self, last: int, batch: str | None = None) -> list[Mapping[Any, Any]]:
-        """Oldest first."""
+        """Returns what the budget chose and spent in the last audits, oldest first."""
         own = spendings.select().where(self._ours(spendings))
         own = own.where(spendings.c.batch == batch) if batch else own
         return [row._mapping for row in reversed(self._select(own.order_by(spendings.c.number.desc()).limit(last)))]
 
     def record(self, connection: sa.Connection, budget: BudgetRecord, *, adds: bool) -> None:
-        """Of two audits at once, the later one's memory stays. An append does not put off the checks that are owed."""
+        """Stores an audit's choice, memory and deferred work.
+
+        Of two audits at once, the later one's memory stays. An append does not postpone checks that were deferred.
+        """
         owed = budget.deferred
         connection.execute(sa.insert(spendings), {"table_name": self._table, **budget.run})
         self._remember(connection, budget.memory)
@@ -44,7 +47,7 @@ class Budgets(Records):
         self._owe(connection, owed)
 
     def debts(self) -> list[DeferredWork]:
-        """Checks are owed only for the publication that a partition's signal stands on."""
+        """Returns the deferred work. Checks count only for the publication that a partition's signal stands on."""
         others = debts.select().where(self._ours(debts), debts.c.kind.in_([WorkKind.DIAGNOSIS, WorkKind.INCIDENT]))
         rows = self._select(sa.union_all(self._live(), others))
         return [DeferredWork(row.audit, row.partition_key, WorkKind(row.kind), row.batch, row.due) for row in rows]
@@ -54,9 +57,9 @@ class Budgets(Records):
             self._remember(connection, update(connection.scalar(self._memory())))
 
     def passed(self, work: DeferredWork, report: PartitionReport, profile: Profile | None) -> None:
-        """Puts the results in place of those that were skipped, and the profile into history.
+        """Puts the results of deferred checks in place of the skipped ones, and the profile into history.
 
-        The debts of the partition's earlier publications go too. A rollback to one of those owes its checks anew.
+        The work of the partition's earlier publications goes too. A rollback to one of those defers its checks anew.
         """
         values: dict[str, Any] = {"verdict": report.verdict.value, "checks": [c.to_json() for c in report.checks]}
         if profile:
@@ -72,7 +75,7 @@ class Budgets(Records):
                 self._event(connection, "checks_settled", {"batch": work.batch, "key": dict(work.key.parts)})
 
     def failed(self, work: DeferredWork, signal: Signal) -> bool:
-        """Withdraws the signal, unless it has been renewed."""
+        """Withdraws the signal of a partition that failed a deferred check. Returns False if it has been renewed."""
         with self._database.writing(self._table) as connection:
             if not Signals(self._database, self._table).withdraw(connection, [signal], "it failed a deferred check"):
                 return False

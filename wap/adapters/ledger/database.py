@@ -71,7 +71,7 @@ def is_created(url: sa.URL) -> bool:
 
 @lru_cache(maxsize=16)
 def engine_for(url: sa.URL) -> sa.Engine:
-    """It holds no connection, so threads and forks can share it, and with it the statements that it has compiled."""
+    """Returns the URL's engine. It holds no connection, so threads and forks can share it and its compiled SQL."""
     # At a higher level, a writer that has waited for a lock would decide on what it saw before. psycopg names the
     # level in each BEGIN, so it needs no session.
     isolation = {} if url.get_backend_name() == "sqlite" else {"isolation_level": "READ COMMITTED"}
@@ -120,7 +120,7 @@ class Database:
 
     @contextmanager
     def writing(self, *names: str) -> Iterator[sa.Connection]:
-        """A transaction that holds the tables' rows, so that those on one table run one after another."""
+        """Runs a transaction that locks the tables' rows, so that those on one table run one after another."""
         named = {"names": names}
         with self._exclusive() as connection:
             # Before any row is held, so that two first writers of a group cannot wait for each other.
@@ -168,7 +168,7 @@ def among(column: sa.ColumnElement[Any], values: Iterable[object] | None) -> Ite
 
 
 class Records:
-    """Some of one table's records."""
+    """The base of the classes that each store one kind of a table's records."""
 
     def __init__(self, database: Database, table: str) -> None:
         self._database, self._table = database, table
@@ -195,7 +195,7 @@ class Records:
         return own.order_by(events.c.id.desc()).limit(1)
 
     def _event(self, connection: sa.Connection, kind: str, *details: dict[str, Any]) -> None:
-        """One event for each of `details`."""
+        """Appends one event for each of `details`."""
         if details:
             now = datetime.now(UTC)
             rows = [{"table_name": self._table, "kind": kind, "at": now, "details": fields} for fields in details]

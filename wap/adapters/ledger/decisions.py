@@ -1,3 +1,5 @@
+"""Stores each repair plan that was ruled on: its evidence, options and policy, who approved it, and how it ended."""
+
 from collections.abc import Collection, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime, timedelta
@@ -17,39 +19,37 @@ _WAITING = (RepairState.PROPOSED, RepairState.APPROVED)
 
 
 class Decisions(Records):
-    """Each plan that was ruled on: its evidence, options and policy, who approved it, and how it ended."""
-
     def all(self) -> list[RepairRecord]:
         query = decisions.select().where(self._ours(decisions))
         return list(map(_record, self._select(query.order_by(decisions.c.made_at, decisions.c.incident))))
 
     def adaptations(self) -> list[RepairRecord]:
-        """Those in force, in the order in which they came into it."""
+        """Returns the adaptations that are in force, in the order in which they were applied."""
         own = self._ours(decisions), decisions.c.playbook.in_(ADAPTING)
         query = decisions.select().where(*own, decisions.c.state == RepairState.APPLIED)
         return list(map(_record, self._select(query.order_by(decisions.c.ended_at, decisions.c.incident))))
 
     def has_approved(self) -> bool:
-        """For an incident that is still open. An adaptation is in force before its batch is published."""
+        """Tells whether an open incident has an approved plan, or an adaptation, which is applied before it closes."""
         query = self._with_incidents().where(self._ours(decisions), incidents.c.closed_at.is_(None))
         adapted = sa.and_(decisions.c.state == RepairState.APPLIED, decisions.c.playbook.in_(ADAPTING))
         return bool(self._select(query.where(sa.or_(decisions.c.state == RepairState.APPROVED, adapted)).limit(1)))
 
     def containing(self, playbook: str, since: datetime) -> list[tuple[str, RepairRecord]]:
-        """Those of every table that were in force at some time since, each with its table."""
+        """Returns the playbook's plans, of every table, that were in force at some time since, each with its table."""
         query = self._with_incidents().where(decisions.c.playbook == playbook, decisions.c.state == RepairState.APPLIED)
         query = query.where(sa.or_(incidents.c.closed_at.is_(None), incidents.c.closed_at > since))
         return [(row.table_name, _record(row)) for row in self._select(query)]
 
     def enter(self, plans: Sequence[RepairProposal], basis: str, by: str | None) -> dict[str, RepairRecord]:
-        """Records those that are new, adds the approval, and returns them all as they then stand."""
+        """Records the plans that are new, adds the approval, and returns them all as they then stand."""
         with self._database.writing(self._table) as connection:
             new = [plan for plan in plans if self._insert(connection, plan, basis)]
             self._tell_owner(connection, [plan.incident for plan in new if plan.state is RepairState.ESCALATED])
             return {plan.id: self._approve(connection, plan, by) for plan in plans}
 
     def bind(self, ids: Collection[str], batch: str, quarantine: timedelta | None = None) -> None:
-        """To the batch that carries them out, so that its publication ends them in the same transaction."""
+        """Ties plans to the batch that carries them out, so that its publication ends them in the same transaction."""
         with self._database.writing(self._table) as connection:
             expiry = {} if quarantine is None else {"expires_at": datetime.now(UTC) + quarantine}
             self._set(connection, ids, _WAITING, batch=batch, **expiry)
@@ -64,7 +64,7 @@ class Decisions(Records):
             self._event(connection, "quarantine_released", {"plan": id_, "by": by, "reason": reason})
 
     def follow_publication(self, connection: sa.Connection, publication: Publication) -> list[int]:
-        """Returns the incidents that it repairs."""
+        """Marks the plans that the publication carries out as applied, and returns their incidents."""
         approved = (decisions.c.batch == publication.batch, decisions.c.state == RepairState.APPROVED)
         rows = self._rows(connection, decisions, *approved)
         done = [row for row in rows if any(set(row.partition_key.parts) <= set(k.parts) for k in publication.changes)]
@@ -72,7 +72,7 @@ class Decisions(Records):
         return [row.incident for row in done]
 
     def follow_rollback(self, connection: sa.Connection, undone: Collection[tuple[str, PartitionKey]]) -> list[int]:
-        """`undone` are batches' partitions. Returns the incidents whose repairs they were."""
+        """Marks the repairs that made these batches' partitions as undone, and returns their incidents."""
         applied = (decisions.c.state == RepairState.APPLIED, decisions.c.batch.is_not(None))
         rows = self._rows(connection, decisions, *applied)
         changing = (row for row in rows if row.playbook not in (RETRY, REPLAY, *CONTAINING))
@@ -84,7 +84,7 @@ class Decisions(Records):
         return decisions.select().join(incidents, incidents.c.id == decisions.c.incident)
 
     def _insert(self, connection: sa.Connection, plan: RepairProposal, basis: str) -> bool:
-        """None where it is there already."""
+        """Stores the plan, and returns False if it is there already."""
         if self._rows(connection, decisions, decisions.c.id == plan.id):
             return False
         named = {"id": plan.id, "incident": plan.incident.id, "partition_key": plan.incident.key, "basis": basis}

@@ -1,4 +1,4 @@
-"""The events that steps leave, and how far each receiver has followed them."""
+"""Stores a table's events, and how far each receiver has followed them."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -42,13 +42,13 @@ class Events(Records):
         return [Event(row.id, self._table, row.kind, row.at, row.details) for row in found]
 
     def last(self, kinds: Collection[str], count: int = 1) -> list[Event]:
-        """Oldest first."""
+        """Returns the last events of these kinds, oldest first."""
         own = events.select().where(self._ours(events), events.c.kind.in_(kinds))
         found = self._select(own.order_by(events.c.id.desc()).limit(count))
         return [Event(row.id, self._table, row.kind, row.at, row.details) for row in reversed(found)]
 
     def add(self, kind: str, details: dict[str, Any]) -> None:
-        """For one that changes no state."""
+        """Appends an event that goes with no change of state."""
         with self._database.writing(self._table) as connection:
             self._event(connection, kind, details)
 
@@ -70,7 +70,7 @@ class Deliveries(Records):
         return found[0]
 
     def claim(self, delivery: Delivery) -> bool:
-        """The right to send what follows its cursor. False where another process has it, or has moved the cursor."""
+        """Claims the right to send what follows the cursor. Returns False if another process has it or has moved on."""
         now, own = datetime.now(UTC), deliveries.c
         free = sa.or_(own.claimed_until.is_(None), own.claimed_until < now)
         return self._set(delivery, free, claimed_until=now + _CLAIM)

@@ -1,4 +1,4 @@
-"""Tells an outage of the ledger's database from a fault that someone has to mend."""
+"""Tells an outage of the ledger's database from a fault that someone has to fix."""
 
 import re
 import sqlite3
@@ -42,7 +42,7 @@ def ledger_failure(name: str, error: DBAPIError) -> WapError:
 
 
 def _remedy(error: DBAPIError) -> str | None:
-    """Says what mends the fault, or returns None for an outage."""
+    """Returns advice on how to fix the fault, or None for an outage."""
     if (code := getattr(error.orig, "sqlite_errorcode", None)) is not None:
         return None if code == sqlite3.SQLITE_READONLY_DBMOVED else _SQLITE_ADVICE.get(code & 0xFF)
     if state := getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", None):

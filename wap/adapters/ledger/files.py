@@ -21,7 +21,7 @@ class FileState:
 
 
 class Files(Records):
-    """A file is stored under a digest of its path, which can be long and can hold partition values."""
+    """The states of data files, each under a digest of its path, which can be long and can hold partition values."""
 
     def states(self, paths: Iterable[str]) -> dict[str, FileState]:
         """Returns the states of those files that have been verified before."""

@@ -1,3 +1,5 @@
+"""Stores the history that anomaly checks compare with, and the mutes on those checks."""
+
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -32,7 +34,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class ShadowResult:
-    """A partition as the last shadow audit of it found it."""
+    """A partition as its last shadow audit found it."""
 
     files: str
     failed: bool  # and has not been included since
@@ -43,14 +45,14 @@ class History(Records):
     """The profiles of partitions, and which of them count as normal."""
 
     def entered(self) -> list[Entry]:
-        """Each time that a partition entered the table and was not rolled back, or met a shadow audit. Oldest first."""
+        """Returns each publication of a partition that was not rolled back, and each shadow audit, oldest first."""
         return list(map(_entry, _oldest_first(self._select(_entered(), table=self._table))))
 
     def is_empty(self) -> bool:
         return not self._select(_entered().limit(1), table=self._table)
 
     def last_entered(self, keys: Collection[PartitionKey]) -> list[Entry]:
-        """Of each of these partitions that has entered, excluded or not."""
+        """Returns the last entry of each of these partitions that has one, excluded or not."""
         rows: list[sa.Row[Any]] = []
         with self._database.reading() as connection:
             for series, moments in moments_by_series(keys).items():
@@ -61,7 +63,7 @@ class History(Records):
         return [entry for key, entry in latest.items() if key in keys]
 
     def bearing_on(self, keys: Collection[PartitionKey], batch: str | None) -> list[Past]:
-        """What `history_needed` picks from the normal entries, less those of `batch` that tell no time."""
+        """Returns what `history_needed` picks from the normal entries, without those of `batch` that have no time."""
         rows: list[sa.Row[Any]] = []
         with self._database.reading() as connection:
             for series, judged in moments_by_series(keys).items():
@@ -73,12 +75,12 @@ class History(Records):
             return [past for row in _oldest_first(rows) if (past := self._past(connection, row))]
 
     def audited(self) -> list[Entry]:
-        """Oldest first, whatever came of it."""
+        """Returns every audit of a partition that made a profile, whatever its verdict, oldest first."""
         query = self._entries().where(verdicts.c.profile.is_not(None))
         return [Entry(*row) for row in self._select(query.order_by(audits.c.number))]
 
     def profiles(self, wanted: Sequence[Entry]) -> list[Past]:
-        """Of those that have one."""
+        """Returns the profiles of those entries that have one."""
         with self._database.reading() as connection:
             rows = [(entry.key, _stored(connection, entry.audit, entry.key)) for entry in wanted]
         return [Past.of(key, Profile.from_json(row.profile), row.muted or ()) for key, row in rows if row.profile]
@@ -115,14 +117,14 @@ class History(Records):
 
 
 def history_columns(table: str, key: PartitionKey, profile: Profile | None) -> dict[str, Any]:
-    """Those of a verdict's row by which later audits find it and read it."""
+    """Returns the columns of a verdict's row by which later audits find it and read it."""
     at = place(key)
     trace = profile and Trace.of(profile).to_bytes()
     return {"table_name": table, "series": at.series, "moment": at.moment, "trace": trace}
 
 
 def mark_covered(connection: sa.Connection, histories: Iterable[PartitionHistory], *, covering: bool) -> None:
-    """History needs only a day's last append, and must not have to pass over thousands to find it."""
+    """Marks the appends that a later one covers, so that finding a day's last need not pass over thousands."""
     timed = [each.versions for each in histories if each.last and place(each.last.key).moment]
     grown = [own[-2] for own in timed if len(own) > 1 and own[-1].mode.adds and covering]
     mark_verdicts(connection, [(entry.audit, entry.key) for entry in grown], covered=True)
@@ -167,7 +169,7 @@ _NEWEST_FIRST = _AT.desc(), _TURN.desc()
 
 @cache
 def _entered() -> sa.Select[Any]:
-    """It starts from the verdicts, so that a range of their index bounds all that is read."""
+    """Builds the query for entries. It starts from the verdicts, so that a range of their index bounds the read."""
     # Not EXISTS, for which PostgreSQL scans the whole table, or every publication of the partition, for each row.
     next_key = sa.select(sa.func.min(published_partitions.c.partition_key)).where(
         published_partitions.c.publication == publications.c.id,
@@ -227,7 +229,7 @@ class Mutes(Records):
         return [Mute(r.column_name, r.until, r.muted_by, r.reason) for r in self._select(query.order_by(mutes.c.id))]
 
     def replace(self, mute: Mute) -> None:
-        """The column's earlier mute gives way, so one that has expired lifts it."""
+        """Stores a mute in place of the column's earlier one. A mute that has already expired so lifts it."""
         with self._database.writing(self._table) as connection:
             same = mutes.c.column_name.is_not_distinct_from(mute.column)
             connection.execute(mutes.delete().where(self._ours(mutes), same))

@@ -1,3 +1,5 @@
+"""Stores incidents, and opens and closes them as audits, publications and rollbacks happen."""
+
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -28,16 +30,16 @@ class Watched:
 
 class Incidents(Records):
     def open(self) -> list[Incident]:
-        """As they were opened."""
+        """Returns the open incidents, oldest first."""
         return self._find(self._is_open())
 
     def held(self) -> list[Incident]:
-        """The open ones that have a batch, as their batches were sent."""
+        """Returns the open incidents that have a batch, in the order in which their batches were sent."""
         query = self._open_with_batches(incidents)
         return list(map(incident_from, self._select(query.order_by(batches.c.position, incidents.c.id))))
 
     def between(self, first: int, last: int) -> list[Incident]:
-        """By id, open or not."""
+        """Returns the incidents with ids from `first` to `last`, open or not."""
         return self._find(self._ours(incidents), incidents.c.id.between(first, last))
 
     def ever_held(self, keys: Collection[PartitionKey]) -> set[tuple[str, PartitionKey]]:
@@ -47,16 +49,16 @@ class Incidents(Records):
         return {(batch, key) for batch, key in found}
 
     def last_held(self) -> dict[PartitionKey, datetime]:
-        """When each partition was, of those that ever were."""
+        """Returns when each partition that was ever held was last held."""
         own = sa.select(incidents.c.partition_key, incidents.c.opened_at).where(self._ours(incidents))
         return dict(self._select(own.where(incidents.c.batch != NO_BATCH).order_by(incidents.c.id)))
 
     def get(self, id_: int) -> Incident | None:
-        """Of any table."""
+        """Returns the incident with this id, whichever table it belongs to."""
         return next(iter(self._find(incidents.c.id == id_)), None) if 0 < id_ < 2**31 else None
 
     def recent(self) -> list[Incident]:
-        """Open or not, oldest first."""
+        """Returns the latest incidents, open or not, oldest first."""
         return self._find(self._ours(incidents), last=_RECENT)
 
     def discarded(self) -> list[Incident]:
@@ -66,7 +68,7 @@ class Incidents(Records):
         return self._find(self._ours(incidents), incidents.c.feedback.is_not(None), last=_RECENT)
 
     def following(self, ids: Collection[int]) -> list[Incident]:
-        """The open ones, of any table, that are part of these."""
+        """Returns the open incidents, of any table, that are part of these."""
         found = self._find(incidents.c.part_of.is_not(None), incidents.c.closed_at.is_(None))
         return [each for each in found if each.part_of in ids]
 
@@ -86,7 +88,7 @@ class Incidents(Records):
         return next((Watched(*row) for row in self._select(marks.where(self._ours(tables)))), Watched())
 
     def open_awaited(self, found: Sequence[tuple[MissingData, Diagnosis]], watched: Watched) -> bool:
-        """False where something has happened since `watched.last_event`, as it may be what was awaited."""
+        """Opens incidents for missing data, unless an event since `watched` may have brought it: then returns False."""
         with self._database.writing(self._table) as connection:
             if connection.scalar(self._last_event()) != watched.last_event:
                 return False
@@ -123,7 +125,7 @@ class Incidents(Records):
         self._open(connection, NO_BATCH, [{"partition_key": a.key, "awaited": a.to_json(), **columns} for a in awaited])
 
     def stand_alone(self, ids: Collection[int]) -> None:
-        """They have outlasted the incident that they were part of, and raise an alarm of their own."""
+        """Gives an alarm of their own to incidents that have outlasted the one that they were part of."""
         with self._database.writing(self._table) as connection:
             alarms = Alarms(connection, self._table, self._event)
             named = incidents.update().where(self._is_open(), incidents.c.id == sa.bindparam("incident"))
@@ -131,7 +133,7 @@ class Incidents(Records):
             alarms.raise_new()
 
     def reopen(self, connection: sa.Connection, ids: Collection[int]) -> None:
-        """Each as a new incident, so that no approval carries over."""
+        """Reopens each as a new incident, so that no approval carries over."""
         rows = [connection.execute(incidents.select().where(incidents.c.id == id_)).one() for id_ in sorted(ids)]
         for batch in dict.fromkeys(row.batch for row in rows if row.batch):
             again = [{"partition_key": row.partition_key, "causes": row.causes} for row in rows if row.batch == batch]
@@ -174,7 +176,7 @@ class Incidents(Records):
         decided: Collection[PartitionKey],
         diagnosed: Mapping[PartitionKey, Diagnosis],
     ) -> None:
-        """A partition of a batch has one open incident, however often it is audited."""
+        """Opens, updates and closes incidents after an audit. A batch's partition never has two open ones."""
         ours = sa.select(incidents.c.partition_key, incidents.c.id).where(self._is_open())
         open_ids = {
             row.partition_key: row.id for row in connection.execute(ours.where(incidents.c.batch == audit.batch))
@@ -197,7 +199,7 @@ class Incidents(Records):
             self.close_rechecks(connection, audit.partitions, audit.batch, "the partition was audited again")
 
     def follow_publication(self, connection: sa.Connection, publication: Publication, why: str) -> None:
-        """Closes its own batch's, and older ones that it answers. Rows that were to be added are still missing."""
+        """Closes the incidents of the batch, and older ones that it answers. An append answers only rechecks."""
         named = (self._ours(batches), batches.c.id == publication.batch)
         older = batches.c.position < connection.scalar(sa.select(batches.c.position).where(*named))
         if publication.mode.adds:
@@ -228,7 +230,7 @@ class Incidents(Records):
         return {row.id: MissingData.from_json(row.partition_key, row.awaited) for row in late}
 
     def _late_alarm(self, connection: sa.Connection) -> str:
-        """Deadlines that are missed with no publication between them are one outage."""
+        """Returns the alarm for late data. Deadlines that are missed with no publication between them share one."""
         published = self._last_event().where(events.c.kind == "batch_published")
         return f"late-{connection.scalar(published) or 0}"
 

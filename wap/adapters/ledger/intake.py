@@ -1,3 +1,5 @@
+"""Stores how batches were taken in: their sources' shapes, what the recipe did, and the columns that they brought."""
+
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
@@ -16,7 +18,7 @@ Steps = Mapping[PartitionKey, Sequence[Step]]
 
 
 class Shapes(Records):
-    """Each form in which the table's sources have come. Its batches tell which followed which."""
+    """Each shape in which the table's sources have come. The batches tell which followed which."""
 
     def get(self, ids: Collection[str]) -> dict[str, Shape]:
         query = sa.select(shapes.c.id, shapes.c.columns).where(self._ours(shapes), shapes.c.id.in_(ids))
@@ -30,7 +32,7 @@ class Shapes(Records):
                 connection.execute(sa.insert(shapes).values(row))
 
     def writes(self, last: int | None) -> list[tuple[str, datetime, Provenance]]:
-        """Each batch that came from a source, the newest first."""
+        """Returns the id, time and provenance of each batch that came from a source, newest first."""
         own = sa.select(batches.c.id, batches.c.written_at, batches.c.provenance)
         own = own.where(self._ours(batches), batches.c.repairs.is_(None))
         found = self._select(own.order_by(batches.c.written_at.desc()).limit(last))
@@ -38,7 +40,7 @@ class Shapes(Records):
 
 
 class Cleanings(Records):
-    """What each step of the standing recipe did. They go by the batch's folder, which racing writers do not share."""
+    """What each step of the standing recipe did, keyed by the batch's folder, which racing writers do not share."""
 
     def add(self, folder: str, batch: str, steps: Steps) -> None:
         named = {"table_name": self._table, "folder": folder, "batch": batch}
@@ -52,13 +54,13 @@ class Cleanings(Records):
         return {key: tuple(map(Step.from_json, steps)) for key, steps in found}
 
     def recent(self, last: int) -> list[tuple[str, PartitionKey, list[Step]]]:
-        """Of batches that were recorded, the oldest first."""
+        """Returns the last steps of batches that were recorded, oldest first."""
         own = sa.and_(self._ours(batches), batches.c.folder == cleanings.c.folder)
         found = self._select(self._newest(last).join(batches, own))
         return [(row.batch, row.partition_key, list(map(Step.from_json, row.steps))) for row in reversed(found)]
 
     def published(self, last: int, but: str) -> dict[str, list[Step]]:
-        """By step, the latest first. What was overridden as a one-off, or rolled back, is no guide."""
+        """Returns what each step did to published rows, latest first. One-offs and rolled-back rows are left out."""
         part, whole = published_partitions.c, publications.c
         counts = sa.exists().where(
             *(whole.table_name == self._table, whole.batch == cleanings.c.batch, whole.state == State.DONE),

@@ -1,3 +1,5 @@
+"""Reads the version that each finished publication left of each of its partitions."""
+
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cache
@@ -13,7 +15,7 @@ from wap.core.model.publication import Change, PartitionVersion, State
 from wap.core.model.report import Verdict
 
 Histories = dict[PartitionKey, list[PartitionVersion]]
-_LONG = 8  # editions, from which a partition's are recalled instead of read again
+_LONG = 8  # versions; a partition with this many has them cached
 _CACHED = 64  # partitions
 
 
@@ -24,8 +26,6 @@ class _Cached(NamedTuple):
 
 
 class PartitionVersions(Records):
-    """What each finished publication made of each of its partitions."""
-
     def of(self, keys: Collection[PartitionKey] | None, delta_id: str | None = None) -> Histories:
         with self._database.reading() as connection:
             return self.read(connection, keys, delta_id, committed=True)
@@ -38,7 +38,7 @@ class PartitionVersions(Records):
         *,
         committed: bool = False,
     ) -> Histories:
-        """Oldest first. `delta_id` leaves out those of a table that has since been dropped."""
+        """Returns each partition's versions, oldest first. `delta_id` leaves out those of a dropped table."""
         if keys is None or not 0 < len(keys) <= _CACHED:
             return self._read(connection, keys, delta_id)[0]
         store = self._database.cached
@@ -59,7 +59,7 @@ class PartitionVersions(Records):
         return found
 
     def _is_unmoved(self, connection: sa.Connection, cached: _Cached) -> bool:
-        """An edition changes only where its batch is sent again, which moves that to the last position."""
+        """Tells whether cached versions still hold. One changes only if its batch is resent, which moves it last."""
         moved = sa.select(batches.c.id).where(self._ours(batches), batches.c.position > cached.writes)
         ids = set(connection.scalars(moved))
         return not (ids and any(entry.batch in ids for entry in cached.versions))
@@ -67,7 +67,7 @@ class PartitionVersions(Records):
     def _read(
         self, connection: sa.Connection, keys: Collection[PartitionKey] | None, delta_id: str | None, first: int = 0
     ) -> tuple[Histories, dict[PartitionKey, int]]:
-        """From the publication numbered `first`, and with the number of each partition's last."""
+        """Returns the versions from the publication numbered `first` on, and the number of each partition's last."""
         query = self._query(of_keys=keys is not None, of_delta_id=bool(delta_id), from_first=bool(first))
         given = {"table": self._table, "delta_id": delta_id, "first": first}
         found: Histories = defaultdict(list)

@@ -11,7 +11,7 @@ from wap.core.model.batch import Part
 
 
 class Parts(Records):
-    """They are kept by a batch's identity, so that its repairs and retries have them too."""
+    """The parts of batches, keyed by a batch's identity so that its repairs and retries have them too."""
 
     def add(self, connection: sa.Connection, identity: str, sent: Collection[Part]) -> None:
         if sent and (new := set(sent) - set(self._read(connection, identity))):

@@ -1,3 +1,5 @@
+"""Stores publications from their intent to their outcome, and those recovered from the table's log."""
+
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -24,10 +26,10 @@ _LANDED = _NEWEST_FIRST.where(publications.c.state == State.DONE, publications.c
 
 
 class Publications(Records):
-    """`intend` and `conclude` also take those of other tables, as a group's are in one transaction."""
+    """A table's publications. `intend` and `conclude` also take other tables', as a group has one transaction."""
 
     def last(self) -> tuple[int, Publication | None]:
-        """The last sequence number taken, and its publication if that is unfinished."""
+        """Returns the last sequence number taken, and its publication if that is unfinished."""
         for row in self._select(_LAST, table=self._table):
             return row.sequence, self._publication(row) if row.state == State.INTENDED else None
         return 0, None
@@ -41,13 +43,13 @@ class Publications(Records):
         return at
 
     def last_commits(self, delta_id: str, most: int, within: timedelta) -> list[tuple[str, int]]:
-        """Returns the ids and versions of the last that landed, up to `within` before the very last."""
+        """Returns the ids and versions of the last publications that landed, up to `within` before the very last."""
         landed = self._select(_LANDED.limit(most), table=self._table)
         rows = [row for row in landed if row.delta_id == delta_id and row.version is not None]
         return [(row.id, row.version) for row in rows if row.ended_at >= rows[0].ended_at - within]
 
     def lose(self, publication: Publication, resting: Iterable[Signal], reason: str) -> list[PartitionKey]:
-        """Records that the log no longer has its commit, withdraws those signals, and returns their keys."""
+        """Records that the log no longer has the commit, withdraws the signals on it, and returns their keys."""
         named = publications.update().where(publications.c.id == publication.id, publications.c.version.is_not(None))
         with self._database.writing(self._table) as connection:
             if not connection.execute(named.values(version=None)).rowcount:
@@ -63,7 +65,7 @@ class Publications(Records):
         return [self._publication(row) for row in self._select(members.order_by(publications.c.table_name))]
 
     def intend(self, intended: Sequence[tuple[Publication, int]]) -> bool:
-        """Each comes with the sequence number that it must follow. False where what was decided on may have changed."""
+        """Records publications, each to follow the given sequence number. Returns False if the state has moved on."""
         with self._database.writing(*(publication.table for publication, _ in intended)) as connection:
             if not all(self._of(each)._may_follow(connection, each, last) for each, last in intended):
                 return False
@@ -72,12 +74,13 @@ class Publications(Records):
         return True
 
     def conclude(self, ended: Sequence[tuple[Publication, Outcome]]) -> None:
+        """Records the outcomes, and updates the signals, incidents and history to match."""
         with self._database.writing(*(publication.table for publication, _ in ended)) as connection:
             for publication, outcome in ended:
                 self._of(publication)._conclude(connection, publication, outcome)
 
     def adopt(self, publication: Publication, after: int) -> bool:
-        """Its rows are in its base version already, so it is done with no commit. False as for `intend`."""
+        """Records an adoption, which needs no commit as the table has its rows. Returns False as `intend` does."""
         assert publication.delta_id is not None
         with self._database.writing(self._table) as connection:
             if not self._may_follow(connection, publication, after):
@@ -144,7 +147,7 @@ class Publications(Records):
     def _record_publication(
         self, connection: sa.Connection, publication: Publication, histories: Histories, details: dict[str, Any]
     ) -> str:
-        """Returns, in words, why it answers its incidents."""
+        """Appends a publication's events, and returns the reason to close its incidents with."""
         if publication.mode is Mode.ADOPT:
             self._event(connection, "table_adopted", details)
             return "the table's own rows were adopted"
@@ -201,7 +204,7 @@ class Publications(Records):
 
 class RecoveredPublications(Records):
     def all(self) -> list[Recovered]:
-        """Returns them oldest first."""
+        """Returns the publications that are known only from the table's log, oldest first."""
         rows = self._select(recovered.select().where(self._ours(recovered)).order_by(recovered.c.at))
         return [Recovered(r.publication, r.batch, r.identity, Mode(r.mode), r.whole, r.at, r.written_at) for r in rows]
 

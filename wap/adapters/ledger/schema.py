@@ -11,7 +11,7 @@ REVISION = "0008"
 
 
 class Instant(sa.TypeDecorator[datetime]):
-    """SQLite keeps no zone, so every time is stored as UTC."""
+    """A time that is always read back in UTC, as SQLite keeps no zone."""
 
     impl = sa.DateTime(timezone=True)
     cache_ok = True
@@ -21,7 +21,7 @@ class Instant(sa.TypeDecorator[datetime]):
 
 
 class Key(sa.TypeDecorator[PartitionKey]):
-    """JSON text in one spelling, so that equal keys are equal in SQL."""
+    """A partition key as JSON text in one spelling, so that equal keys are equal in SQL."""
 
     impl = Text
     cache_ok = True
@@ -46,8 +46,8 @@ tables = Table(
     Column("reconciled_version", BigInteger),
     Column("mirrored_cursor", BigInteger),
     Column("watched_until", Instant),  # the last deadline that was looked into
-    Column("failures_seen", BigInteger),  # the last failed call that was
-    Column("controller", JSON),  # what that of its budget remembers
+    Column("failures_seen", BigInteger),  # the last failed call that was looked into
+    Column("controller", JSON),  # what its budget remembers
 )
 
 files = Table(
@@ -151,7 +151,7 @@ verdicts = Table(
     Column("series", Key),  # with `moment`, the key's place in history
     Column("moment", sa.DateTime),
     Column("trace", sa.LargeBinary),  # derived from the profile, to be read quickly
-    Column("covered", Boolean, nullable=False, server_default=false()),  # by that of a later append, in history
+    Column("covered", Boolean, nullable=False, server_default=false()),  # a later append stands for it in history
     Column("bundle", Text),  # shared by the partitions that are published and rolled back together
     Column("vacated", Boolean, nullable=False, server_default=false()),  # the batch only takes rows out of it
     Index("verdicts_in_time", "table_name", "series", "covered", "moment", "excluded"),

@@ -85,7 +85,7 @@ class Scrubbing(Records):
                 connection.execute(cleanings.update().where(cleanings.c.number == row.number).values(steps=steps))
 
     def _footer_stats(self, connection: sa.Connection, scrubber: Scrubber) -> None:
-        """A budget remembers the least and greatest values of recent batches."""
+        """Removes sensitive columns from a budget's memory, which has the extreme values of recent batches."""
         for row in self._rows(connection, tables):
             if row.controller:
                 old = FooterHistory.from_json(row.controller["outlines"])

@@ -1,3 +1,5 @@
+"""Stores signals and their changes."""
+
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -30,7 +32,7 @@ class Marks:
 
 
 class Signals(Records):
-    """A table's transactions run one after another, so the ids of its events are a cursor that only grows."""
+    """A table's signals. Its transactions run one after another, so its event ids are a cursor that only grows."""
 
     def current(self, keys: Collection[PartitionKey] | None = None) -> dict[PartitionKey, Signal]:
         with self._database.reading() as connection:
@@ -38,7 +40,7 @@ class Signals(Records):
         return {key: found[key] for key in in_order(found)}
 
     def columns(self) -> list[str] | None:
-        """Those that the keys are made of. None where there is no signal."""
+        """Returns the columns that the signals' keys are made of, or None if there is no signal."""
         one = sa.select(signals.c.partition_key).where(self._ours(signals)).limit(1)
         return next((key.columns for (key,) in self._select(one)), None)
 
@@ -60,7 +62,7 @@ class Signals(Records):
     def reconcile(
         self, overtaken: Iterable[Signal], changed: Iterable[Signal], delta_id: str, version: int, sequence: int
     ) -> None:
-        """`sequence` is the last publication that had ended when the signals were checked."""
+        """Withdraws the signals, and marks the version as checked unless a publication after `sequence` is done."""
         with self._database.writing(self._table) as connection:
             self.withdraw(connection, overtaken, "its group is being published", in_passing=True)
             if keys := self.withdraw(connection, changed, "its rows were changed outside wap"):
@@ -97,7 +99,7 @@ class Signals(Records):
         outcome: Outcome,
         vouched: Mapping[PartitionKey, PartitionVersion | None],
     ) -> None:
-        """`vouched` has the edition that each partition now is. Its other partitions lose their signals."""
+        """Signals the version that `vouched` has for each partition, and withdraws the publication's other signals."""
         self._follow_table(connection, outcome)
         unaudited = {key for key, change in publication.changes.items() if change.unvouched}
         given = {k: e for k, e in vouched.items() if e and not (publication.mode is Mode.ROLLBACK and k in unaudited)}
@@ -122,7 +124,7 @@ class Signals(Records):
         self._event(connection, _GIVEN, *details)
 
     def _follow_table(self, connection: sa.Connection, outcome: Outcome) -> None:
-        """Leaves the mark no later than the new signals, which have yet to be checked against later commits."""
+        """Moves the checked version, but never past the new signals, which later commits may have overtaken."""
         marked = sa.select(tables.c.delta_id, tables.c.reconciled_version).where(self._ours(tables))
         delta_id, version = connection.execute(marked).one()
         if delta_id not in (None, outcome.delta_id):

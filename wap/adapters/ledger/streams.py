@@ -17,12 +17,12 @@ _REMEMBERED = timedelta(days=90)  # a stream that is silent for longer loses its
 
 class Streams(Records):
     def all(self) -> dict[str, Progress]:
-        """By the id of each query."""
+        """Returns each stream's progress, by the id of its query."""
         with self._database.reading() as connection:
             return {each.query: each for each in self._read(connection)}
 
     def record(self, own: Progress) -> list[Progress]:
-        """Returns the other streams. One that had the same checkpoint has ended, as that was deleted."""
+        """Stores a stream's progress and returns the others'. One with the same checkpoint has ended, so it goes."""
         with self._database.writing(self._table) as connection:
             recent = (each for each in self._read(connection) if own.heard_at - each.heard_at < _REMEMBERED)
             others = [each for each in recent if each.query != own.query and each.checkpoint != own.checkpoint]
@@ -30,7 +30,7 @@ class Streams(Records):
         return others
 
     def filling(self) -> dict[PartitionKey, str]:
-        """The signalled partitions that are not complete, each with its last publication."""
+        """Returns the signalled partitions that are not complete, each with its last publication."""
         shown = sa.select(signals.c.partition_key, signals.c.publication)
         return dict(self._select(shown.where(self._ours(signals), ~signals.c.complete)))
 

@@ -1,4 +1,4 @@
-"""Reads the ledger broadly, for people who look at it. It never writes."""
+"""Reads the ledger across tables, for people who look at it. It never writes."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -44,7 +44,7 @@ class Vouched(NamedTuple):
 
 @dataclass
 class Facts:
-    """Of some or all of one table's partitions."""
+    """The verdicts, signals and open incidents of some or all of one table's partitions."""
 
     judged: list[Judged] = field(default_factory=list)  # oldest first
     signals: dict[PartitionKey, Vouched] = field(default_factory=dict)
@@ -96,12 +96,12 @@ class Survey:
             return _facts(connection, table, judged, None if key is None else [key])
 
     def stamps(self) -> dict[str, object]:
-        """For each table, a value that changes whenever its facts do."""
+        """Returns a value for each table that changes whenever its facts do."""
         with self._database.reading() as connection:
             return {row[0]: tuple(row) for row in connection.execute(_STAMPS)}
 
     def recent_facts(self, names: Iterable[str], periods: int) -> dict[str, Facts]:
-        """Of each table's last periods or, where its keys tell no time, its last verdicts."""
+        """Returns the facts of each table's last periods or, if its keys have no time, of its last verdicts."""
         found = {}
         with self._database.reading() as connection:
             for table in names:
@@ -115,7 +115,7 @@ class Survey:
         return found
 
     def incidents(self, names: Collection[str], *, closed: bool, skip: int, count: int) -> tuple[list[Incident], int]:
-        """The newest first, and how many there are in all."""
+        """Returns a page of incidents, newest first, and how many there are in all."""
         state = incidents.c.closed_at.is_not(None) if closed else incidents.c.closed_at.is_(None)
         chosen = incidents.c.table_name.in_(names), state
         query = incidents.select().where(*chosen).order_by(incidents.c.id.desc()).offset(skip).limit(count)
@@ -131,7 +131,7 @@ class Survey:
         return Profile.from_json(row.profile) if row.profile else None
 
     def traces(self, wanted: Sequence[Judged]) -> list[tuple[Trace | None, list[str | None]]]:
-        """Each with its muted columns. A partition with no rows has no trace."""
+        """Returns each verdict's trace and muted columns. A partition with no rows has no trace."""
         found = []
         for judged, row in zip(wanted, self._stored(wanted, "trace", "muted"), strict=True):
             trace = Trace.from_bytes(row.trace) if row.trace else None

@@ -31,7 +31,7 @@ _ITS_BATCH = sa.and_(batches.c.table_name == publications.c.table_name, batches.
 
 
 def is_set_up(url: sa.URL) -> bool:
-    """Opening a ledger makes its tables, also in a server's empty database."""
+    """Tells whether the ledger exists, without opening it, which would create its tables in an empty database."""
     if url.get_backend_name() != "sqlite":
         # On a failure, opening it will tell what is wrong.
         with suppress(ImportError, SQLAlchemyError), transaction(engine_for(url)) as connection:
@@ -40,13 +40,13 @@ def is_set_up(url: sa.URL) -> bool:
 
 
 class Totals:
-    """Each row starts with its table's name."""
+    """The counts behind the metrics. Each row that a method returns starts with its table's name."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def verdicts(self) -> list[tuple[str, bool, str, int]]:
-        """Whether in shadow, the verdict, and the partitions that got it. An adoption judges nothing."""
+        """Counts the partitions by whether the audit was a shadow one, and by verdict. Adoptions are left out."""
         adopted = sa.select(batches.c.table_name, batches.c.id).where(batches.c.folder == ADOPTED)
         by = (audits.c.table_name, audits.c.shadow, verdicts.c.verdict)
         query = sa.select(*by, sa.func.count()).join_from(audits, verdicts, audits.c.id == verdicts.c.audit)
@@ -57,7 +57,7 @@ class Totals:
         return self._select(sa.select(*by, sa.func.count()).where(events.c.kind.in_(kinds)).group_by(*by))
 
     def published_rows(self) -> list[tuple[str, int]]:
-        """The batches' own rows, without those that they were added to."""
+        """Counts the batches' own published rows, without those that they were added to."""
         own, changes = publications.c, published_partitions.c
         judged = sa.and_(verdicts.c.audit == own.audit, verdicts.c.partition_key == changes.partition_key)
         found = sa.select(verdicts.c.plan["found"].as_float()).where(judged).scalar_subquery()
@@ -72,13 +72,13 @@ class Totals:
         return self._select(query.where(own.state == State.DONE, own.mode.in_(_WRITING)).group_by(own.table_name))
 
     def signals(self) -> list[tuple[str, int, int, datetime]]:
-        """Partitions, their rows, and the time of the latest."""
+        """Returns the number of signalled partitions, their rows, and the time of the latest signal."""
         own = signals.c
         query = sa.select(own.table_name, sa.func.count(), sa.func.sum(own.rows), sa.func.max(own.signalled_at))
         return self._select(query.group_by(own.table_name))
 
     def last_batches(self) -> list[tuple[str, datetime, datetime]]:
-        """When the batch that was last signalled was written, and when it was signalled."""
+        """Returns when the batch that was last signalled was written, and when it was signalled."""
         own = publications.c
         lasts = sa.select(own.table_name, sa.func.max(own.sequence)).group_by(own.table_name)
         lasts = lasts.where(own.state == State.DONE, own.signalled, own.mode.in_(_WRITING), own.ended_at.is_not(None))
@@ -87,20 +87,20 @@ class Totals:
         return self._select(query.where(sa.tuple_(own.table_name, own.sequence).in_(lasts.correlate(None))))
 
     def open_incidents(self) -> list[tuple[str, bool, int, datetime]]:
-        """Whether for late data, how many, and when the oldest was opened."""
+        """Counts the open incidents by whether they are for late data, with when the oldest was opened."""
         own, late = incidents.c, (incidents.c.batch == NO_BATCH).label("late")
         query = sa.select(own.table_name, late, sa.func.count(), sa.func.min(own.opened_at))
         return self._select(query.where(own.closed_at.is_(None)).group_by(own.table_name, late))
 
     def waiting(self, kinds: Collection[str]) -> list[tuple[str, str, str, int]]:
-        """A receiver, a kind of event, and how many of those lie past its cursor."""
+        """Counts the events that lie past each receiver's cursor, by receiver and kind."""
         own = deliveries.c
         past = sa.and_(events.c.table_name == own.table_name, events.c.kind.in_(kinds), events.c.id > own.cursor)
         by = (own.table_name, own.receiver, events.c.kind)
         return self._select(sa.select(*by, sa.func.count()).join_from(deliveries, events, past).group_by(*by))
 
     def failing(self) -> list[tuple[str, str]]:
-        """The receivers whose last sending failed."""
+        """Returns the receivers whose last sending failed."""
         own = deliveries.c
         return self._select(sa.select(own.table_name, own.receiver).where(own.failure.is_not(None)))
 

@@ -49,7 +49,7 @@ class LastLoss(NamedTuple):
 
 @dataclass(frozen=True)
 class Followed:
-    """A table's signals, up to their cursor, have been checked against these last losses upstream."""
+    """The cursor up to which a table's signals were checked, and the upstream losses that they were checked against."""
 
     cursor: int = 0
     losses: Mapping[str, int] = field(default_factory=dict)

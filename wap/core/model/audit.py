@@ -1,4 +1,4 @@
-"""An audit as the ledger records it: what was judged, under which terms, and with what result."""
+"""An audit as the ledger records it: what was judged, under which contract, and with what result."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -14,8 +14,8 @@ from wap.core.model.report import PartitionReport
 class JoinPlan:
     """How a batch that adds to a partition is to be published there."""
 
-    rows: int  # afterwards
-    found: int  # those that were there before
+    rows: int  # in the partition afterwards
+    found: int  # the rows that were there before
     rewritten: bool  # its files are not the batch's own, but were written by the audit
     complete: bool
     after: str | None  # the partition's latest publication
@@ -23,6 +23,8 @@ class JoinPlan:
 
 @dataclass(frozen=True)
 class Audit:
+    """One run of the checks on a batch, with the result for each partition."""
+
     id: str
     table: str
     batch: str
@@ -43,11 +45,11 @@ class Audit:
         return [key for key, partition in self.partitions.items() if not partition.vacated]
 
     def bundled_with(self, keys: Collection[PartitionKey]) -> set[PartitionKey]:
-        """Returns those of the keys that it has, with the other partitions of their bundles."""
+        """Returns those of the keys that the audit has, and the other partitions of their bundles."""
         own = self.partitions.keys() & keys
         bundles = {self.partitions[key].bundle for key in own} - {None}
         return own | {key for key, partition in self.partitions.items() if partition.bundle in bundles}
 
     def kept(self, key: PartitionKey) -> int:
-        """The batch's rows that were not quarantined."""
+        """Returns how many of the batch's rows in the partition were not quarantined."""
         return self.partitions[key].rows - self.partitions[key].quarantined

@@ -30,7 +30,7 @@ UNNAMED = "\tunnamed "  # starts the identity of a frame that was sent with no i
 
 
 class Mode(StrEnum):
-    """How a publication comes by a partition's rows."""
+    """The way in which a publication changes a partition's rows."""
 
     REPLACE = "replace"
     APPEND = "append"
@@ -45,7 +45,7 @@ class Mode(StrEnum):
 
 
 class Part(NamedTuple):
-    """A file of a source, or a Delta table that is one."""
+    """One file of a source, or a Delta table that is a source."""
 
     name: str  # its path, relative to the project if it is inside
     digest: str  # of a file's bytes; for a Delta table, it lasts until rows are deleted or overwritten
@@ -53,28 +53,28 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Provenance:
-    """How a batch came about."""
+    """Where a batch came from, and how it was staged."""
 
     code: str | None = None  # the version of the job
     inputs: Sequence[str] = ()  # the project's tables that it read
-    paths: Sequence[str] = ()  # from which it can be read again
+    paths: Sequence[str] = ()  # from which its source can be read again
     content: str | None = None  # a digest of what they held
     version: int | None = None  # of the Delta table at that path
-    left_out: int = 0  # its files that earlier batches had
-    lost_files: bool = False  # its folder no longer has some that earlier batches had
-    seconds: float | None = None  # that staging it took
-    shape: str | None = None  # in which its source came
+    left_out: int = 0  # how many of its files earlier batches had
+    lost_files: bool = False  # its folder no longer has some files that earlier batches had
+    seconds: float | None = None  # how long staging took
+    shape: str | None = None  # the id of the shape in which its source came
     follows: str | None = None  # the shape in which that source came before
     intake: str | None = None  # the standing recipe and the adaptations that it was staged under
     cleaning: str | None = None  # the folder under which the ledger has what the recipe's steps did
-    fault: str | None = None  # why they could not run
+    fault: str | None = None  # why those steps could not run
     made_at: str | None = None  # when its rows were made, where they come from other tables of the project
     readings: Sequence[Reading] = ()  # what its job read of those through wap
     notes: Mapping[str, Any] = field(default_factory=dict)  # its `SourceNotes`, as JSON
 
     @property
     def source(self) -> str:
-        """Equal for a source's successive files."""
+        """A name for the source that stays the same from one of its files to the next."""
         return _undated(self.paths[0]) if self.paths else (self.code or "").rpartition("@")[0]
 
     @property
@@ -83,7 +83,7 @@ class Provenance:
 
 
 def stream_of(batch: str) -> str:
-    """Returns the start that the ids of a stream's batches share, and no text for any other batch."""
+    """Returns the prefix that the ids of a stream's batches share, or an empty string for any other batch."""
     return batch.rpartition("-")[0] + "-" if batch.startswith(STREAM) else ""
 
 
@@ -93,6 +93,8 @@ def _undated(path: str) -> str:
 
 @dataclass(frozen=True)
 class Batch:
+    """The rows of one write, as the ledger records them."""
+
     table: str
     id: str
     folder: str  # inside the table's staging folder
@@ -103,7 +105,7 @@ class Batch:
     declared: frozenset[PartitionKey]
     rows: int
     identity: str  # equal for writes of the same rows, whatever types the contract gave them
-    sent_at: datetime  # this and the rest may change when it is sent again
+    sent_at: datetime  # this field and those below may change when it is sent again
     mode: Mode = Mode.REPLACE
     complete: bool = False  # no more rows are expected for its partitions
     group: Mapping[str, str] = field(default_factory=dict)  # by table, the batches that pass or are held with it
@@ -127,7 +129,7 @@ class Batch:
 
     @property
     def is_repair(self) -> bool:
-        """As against one that was taken in again from the start, which has incidents of its own."""
+        """Whether it is a repair. A batch that was staged again from its source is none, and has its own incidents."""
         return bool(self.repairs and not self.provenance.shape)
 
 
@@ -172,7 +174,7 @@ class StagedRows:
         return replace(self, files={key: files for key, files in self.files.items() if key in keys})
 
     def is_all_null(self, column: str) -> bool:
-        """As far as the files' statistics tell."""
+        """Tells whether the files' statistics show that the column has only nulls."""
         files = [file for files in self.files.values() for file in files]
         return bool(files) and all(json.loads(file.stats)["nullCount"].get(column) == file.rows for file in files)
 
@@ -181,7 +183,7 @@ class StagedRows:
 
 
 def schema_version(schema: pa.Schema) -> str:
-    """Equal for batches with the same columns and types, in any order."""
+    """Returns a digest that is equal for schemas with the same columns and types, in any order."""
     return digest(*sorted(f"{each.name} {type_name(each.type)}" for each in schema))[:12]
 
 
@@ -191,7 +193,7 @@ def digest(*parts: object) -> str:
 
 @dataclass(frozen=True)
 class Subject:
-    """What an audit judges."""
+    """The rows that an audit judges."""
 
     folder: Location  # the audit may keep files here
     staged: Rows
@@ -218,7 +220,7 @@ class Contents(Subject):
 
     staged: StagedRows
     shape: Shape = field(default_factory=Shape)  # known only as it is staged
-    notes: SourceNotes = field(default_factory=SourceNotes)  # and so are these
+    notes: SourceNotes = field(default_factory=SourceNotes)  # known only as it is staged
 
     def only(self, keys: Iterable[PartitionKey]) -> "Contents":
         kept = frozenset(keys)

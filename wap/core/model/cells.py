@@ -1,4 +1,4 @@
-"""A value as a cell of a text file."""
+"""Writes a value as a cell of a text file."""
 
 import json
 from typing import Any

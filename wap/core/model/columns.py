@@ -36,15 +36,17 @@ class ExpectedColumns:
     is_optional: Callable[[str], bool] = lambda _: False  # whether JSON may leave this column of the table out
 
     def name(self, sent: str) -> str:
+        """Returns the name under which a sent column is staged."""
         name = self._aliases.get(sent.lower(), sent)
         return self._names.get(name.lower(), name)
 
     def among(self, sent: Sequence[str]) -> "ExpectedColumns":
-        """Without the aliases that would give two of these columns one name."""
+        """Returns a copy without the aliases that would give two of the sent columns the same name."""
         claims = Counter(self.name(name).lower() for name in sent)
         return replace(self, aliases={alias: name for alias, name in self.aliases.items() if claims[name.lower()] < 2})
 
     def stated(self, column: str) -> pa.DataType | None:
+        """Returns the type that the contract states for the column, if any."""
         return self.contract.columns.get(self._stated_names.get(self.name(column).lower(), ""))
 
     def type(self, column: str) -> pa.DataType | None:
@@ -56,7 +58,7 @@ class ExpectedColumns:
         return type_at(self.type(self.known_name(path[0]) or path[0]), path[1:])
 
     def known_name(self, sent: str) -> str | None:
-        """The column that a file means by this name, in which a space may stand for an underscore."""
+        """Returns the column that a file means by this name, in which a space may stand for an underscore."""
         if exact := self.known_names.get(sent.lower()) or self.known_names.get(sent.strip().lower()):
             return exact
         alike = self._names_by_words.get(_words(sent), ())
@@ -64,7 +66,7 @@ class ExpectedColumns:
 
     @cached_property
     def known_names(self) -> dict[str, str]:
-        """By their lower case."""
+        """All column names and aliases that the contract or the table has, keyed by their lower case."""
         return _by_lower_case([*self._names.values(), *self.contract.key, *self.contract.sensitive, *self.aliases])
 
     @cached_property
@@ -117,7 +119,10 @@ def sent_fields(schema: pa.Schema) -> list[pa.Field]:
 def plan_columns(
     schema: pa.Schema, expected: ExpectedColumns, declared: Selection, text_types: Mapping[str, pa.DataType]
 ) -> list[StagedColumn]:
-    """`text_types` has the columns that came from loose text, each with the type that its values suggest."""
+    """Returns the name, type and cast of each column to stage.
+
+    `text_types` has the columns that came from untyped text, each with the type that its values suggest.
+    """
     columns = [_staged(field, expected, text_types.get(field.name)) for field in sent_fields(schema)]
     for name in map(expected.name, expected.contract.partition_by):
         column = next((column for column in columns if column.name == name), None)
@@ -134,7 +139,7 @@ def plan_columns(
 
 
 def _only_names(column: StagedColumn, among: int) -> StagedColumn:
-    """With a cast that no value fits which could not name a partition, beside the others `among` its columns."""
+    """Narrows the cast to values that can name a partition, where `among` partition columns share the key."""
     value, fits = column.cast.value, column.cast.fits or "TRUE"
     if is_time(column.type):
         names = f"year({value}) BETWEEN 1 AND 9999"

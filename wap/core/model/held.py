@@ -1,9 +1,11 @@
+"""The error that a call raises when it holds a partition."""
+
 from wap.core.errors import WapError
 from wap.core.model.report import Report
 
 
 class Held(WapError):
-    """A partition was held. Those that passed have been published."""
+    """Raised when a partition was held. Those that passed have been published."""
 
     exit_status = 1
 

@@ -1,4 +1,4 @@
-"""The case of a partition that is held, or has not come."""
+"""Incidents, which record partitions that are held or late, with their causes and feedback."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ class Cause:
 
 @dataclass(frozen=True)
 class Feedback:
-    """A person's word on an incident."""
+    """A person's judgement of an incident."""
 
     by: str
     symptom: tuple[str, str | None]  # the kind of fault and the column that its data showed
@@ -99,7 +99,7 @@ class Incident:
 
 
 def causes_of(checks: tuple[CheckResult, ...]) -> tuple[Cause, ...]:
-    """In the order of the checks, which puts the shape of the data before its values, and rules before anomalies."""
+    """Returns the causes that the failed checks suggest, in their order: schema, then rules, then anomalies."""
     causes: dict[tuple[str, str | None], Cause] = {}
     for check in checks:
         if check.holds:
@@ -110,6 +110,8 @@ def causes_of(checks: tuple[CheckResult, ...]) -> tuple[Cause, ...]:
 
 @dataclass(frozen=True)
 class MissingData:
+    """The data that an incident with no batch waits for."""
+
     key: PartitionKey  # empty where anything new would do
     due: datetime
     period: tuple[datetime, datetime] | None = None  # any partition from the first moment up to the second would do
@@ -123,7 +125,7 @@ class MissingData:
         return Cause("late", None, f"{what} due by {clock(self.due)}, and nothing has been published", (), 0.9)
 
     def is_met_by(self, key: PartitionKey, paths: Sequence[str]) -> bool:
-        """`paths` are those that its rows came from."""
+        """Tells whether a partition, whose rows came from `paths`, is the data that was missing."""
         if self.call and self.call["paths"] and not self.key.parts:
             return list(paths) == list(self.call["paths"])
         if self.period is None:

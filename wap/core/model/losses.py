@@ -20,12 +20,12 @@ class Withdrawal:
     at: datetime
     reason: str | None
     stale: bool  # the rows were made from upstream rows that have been taken back
-    in_passing: bool  # a publication changed the rows, and its edition tells how
+    in_passing: bool  # a publication changed the rows, and its version tells how
 
 
 @dataclass(frozen=True)
 class Loss:
-    """The moment at which rows stopped being vouched for, and what happened to them."""
+    """When rows lost their signal or left the table, and what happened to them."""
 
     at: datetime
     what: str
@@ -51,24 +51,24 @@ class Timeline:
 
     history: Sequence[PartitionVersion]
     withdrawals: Sequence[Withdrawal]
-    lost_rollbacks: Sequence[datetime] = ()  # which the ledger lacks, so they may have undone any earlier edition
+    lost_rollbacks: Sequence[datetime] = ()  # which the ledger lacks, so they may have undone any earlier version
 
     def as_of(self, at: datetime, version: int | None = None) -> PartitionVersion | None:
-        """Returns the edition that a reader found then, or None where there was none. To be emptied is an edition."""
+        """Returns the version that a reader found at that time, if any. An emptied partition counts as a version."""
         earlier = (e for e in reversed(self.history) if e.at <= at and (version is None or (e.version or 0) <= version))
         found = next(earlier, None)
         is_gone = found and not found.change.rows and found.mode is Mode.ROLLBACK and not found.change.restores
         return None if is_gone else found
 
     def standing_at(self, seen: PartitionVersion) -> Sequence[PartitionVersion]:
-        """Returns the editions that stood when `seen` was the last, without those of a table that was dropped."""
+        """Returns the versions that were live when `seen` was the latest, without those of a dropped table."""
         history = self.history[: self.history.index(seen) + 1]
         versions = [(number, each.version) for number, each in enumerate(history) if each.version is not None]
         restarts = (number for (_, before), (number, version) in pairwise(versions) if version <= before)
         return PartitionHistory.of(history[max(restarts, default=0) :]).versions
 
     def loss_of(self, seen: PartitionVersion, since: datetime) -> Loss | None:
-        """Returns how the rows of `seen` were lost, unless they are back. To be corrected or added to is no loss."""
+        """Returns how the rows of `seen` were lost, unless they are back. A correction or an append is no loss."""
         own, present, loss = self._rows[seen.publication].brought, True, None
         faults = [each for each in self.withdrawals if each.at > since and not (each.stale or each.in_passing)]
         later: list[PartitionVersion | Withdrawal] = [*self.history[self.history.index(seen) + 1 :], *faults]
@@ -88,7 +88,7 @@ class Timeline:
 
     @cached_property
     def _rows(self) -> dict[str, _Rows]:
-        """By publication."""
+        """The partition's rows after each publication."""
         found: dict[str, _Rows] = {}
         rows = None
         for entry in self.history:

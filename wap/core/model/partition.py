@@ -1,4 +1,4 @@
-"""Partition identity. A value has one spelling, whichever engine, zone or file it came from."""
+"""Partition keys and selections. A value has one spelling, whichever engine, zone or file it came from."""
 
 import json
 import re
@@ -42,7 +42,7 @@ class PartitionKey:
         return {name: parse_value(text, schema.field(name).type) for name, text in self.parts}
 
     def order(self) -> tuple[tuple[int, int, str], ...]:
-        """Sorts numbers as numbers; dates and times sort as their text does."""
+        """Returns a sort key that orders numbers as numbers, and dates and times as their text."""
         return tuple(
             (0, 0, "") if text is None else (1, int(text), text) if re.fullmatch(r"-?\d{1,19}", text) else (2, 0, text)
             for _, text in self.parts
@@ -76,7 +76,7 @@ def spell(value: object) -> str | None:
 
 
 def parse_value(text: str | None, type_: pa.DataType) -> Any:
-    """Raises ValueError where the text is not exactly a value of the type."""
+    """Parses the text as a value of the type. Raises ValueError if it is not exactly one."""
     if text is None or type_ == pa.string():
         return text
     if kinds.is_timestamp(type_):
@@ -91,7 +91,7 @@ def parse_value(text: str | None, type_: pa.DataType) -> Any:
 
 
 def guess_type(texts: Iterable[str | None]) -> pa.DataType:
-    """The type of a partition column that only `--partition` gives."""
+    """Guesses the type of a partition column from the values that `--partition` gives."""
     given = [text for text in texts if text is not None]
     spellings = ((r"-?(0|[1-9]\d{0,17})", pa.int64()), (r"\d{4}-\d\d-\d\d", pa.date32()))
     for pattern, type_ in (*spellings, (r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d.*", TIMESTAMP)):
@@ -121,7 +121,7 @@ class Selection:
         return cls(allowed)
 
     def typed(self, schema: pa.Schema) -> Self:
-        """The same selection as the schema spells it, so that it can be compared with keys."""
+        """Returns the selection as the schema spells it, so that it can be compared with keys."""
         allowed = {}
         for name, texts in self.allowed.items():
             if (field := find_field(schema, name)) is None:
@@ -133,11 +133,11 @@ class Selection:
         return all(text in self.allowed[name] for name, text in key.parts if name in self.allowed)
 
     def whole_keys(self, partition_by: Sequence[str]) -> list[PartitionKey]:
-        """The partitions that it names in full: none, unless it gives every partition column."""
+        """Returns the partitions that it names in full. There are none unless it gives every partition column."""
         return self.absent_from(()) if len(self.allowed) == len(partition_by) else []
 
     def absent_from(self, keys: Iterable[PartitionKey]) -> list[PartitionKey]:
-        """The combinations of its values that none of the keys has."""
+        """Returns the combinations of its values that none of the keys has."""
         present = {tuple(part for part in key.parts if part[0] in self.allowed) for key in keys}
         combinations = product(*self.allowed.values()) if self.allowed else ()
         named = (PartitionKey.of(dict(zip(self.allowed, texts, strict=True))) for texts in combinations)

@@ -1,4 +1,4 @@
-"""Which batches a partition's rows came from, and so what a retry, a late batch or a rollback may do."""
+"""Tells which batches a partition's rows came from, and so what a retry, a late batch or a rollback may do."""
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from wap.core.model.publication import PartitionVersion, Signal
 
 @dataclass(frozen=True)
 class PartitionHistory:
-    """One partition's editions that have not been rolled back, oldest first."""
+    """One partition's versions that have not been rolled back, oldest first."""
 
     versions: tuple[PartitionVersion, ...] = ()
     signal: Signal | None = None
@@ -38,7 +38,7 @@ class PartitionHistory:
 
     @cached_property
     def since_replacement(self) -> list[PartitionVersion]:
-        """Those that may have rows in the partition, newest first."""
+        """The versions that may still have rows in the partition, newest first."""
         found = []
         for entry in reversed(self.versions):
             found.append(entry)
@@ -47,7 +47,7 @@ class PartitionHistory:
         return found
 
     def of_batch(self, batch: Batch) -> tuple[PartitionVersion | None, bool]:
-        """The edition that brought its rows, and whether nothing outside wap has changed the partition since."""
+        """Returns the version that brought the batch's rows, and whether only wap has changed the partition since."""
         untouched = self.signal is not None
         for entry in self.since_replacement:
             if entry.identity == batch.identity:
@@ -56,7 +56,7 @@ class PartitionHistory:
         return None, False
 
     def may_hold(self, batch: Batch) -> bool:
-        """Whether it was once published, and only the rows can tell if a change from outside has left them here."""
+        """Tells whether the batch was published, and a change from outside leaves it unclear if its rows are here."""
         was_in = any(entry.identity == batch.identity for entry in self.all_versions)
         return was_in and self.has_unknown_rows and not self.of_batch(batch)[1]
 
@@ -66,7 +66,7 @@ class PartitionHistory:
         return last is not None and last not in self.versions
 
     def additions(self) -> Iterator[tuple[PartitionVersion, int]]:
-        """Yields the editions whose rows are in the partition, newest first, with the rows that each added."""
+        """Yields the versions whose rows are in the partition, newest first, with the rows that each added."""
         newest_first = self.since_replacement
         for entry, earlier in zip_longest(newest_first, newest_first[1:]):
             yield entry, entry.change.rows - (earlier.change.rows if earlier else 0)
@@ -78,14 +78,14 @@ class PartitionHistory:
         return self.signal is None or any(entry.change.unvouched for entry in added_to)
 
     def holding(self, batch: Batch) -> PartitionVersion | None:
-        """For a batch that adds to a partition: the edition by which it has done all that it asks."""
+        """Returns the version in which a batch that adds rows has already done all that it asks."""
         entry, untouched = self.of_batch(batch)
         if not (entry and untouched and self.signal):
             return None
         return None if batch.complete and not (self.signal.complete or entry.vacated) else entry
 
     def published(self, batch: Batch, audit: Audit | None) -> PartitionVersion | None:
-        """The edition by which the rows that the audit judged are signalled."""
+        """Returns the version under which the rows that the audit judged are signalled, if any."""
         if batch.mode.adds:
             return self.holding(batch)
         if not (self.signal and audit and self.versions):
@@ -100,27 +100,27 @@ class PartitionHistory:
         return own if later or own.terms == audit.terms or not own.quarantined else None
 
     def repair_of(self, batch: Batch) -> PartitionVersion | None:
-        """The edition that has its rows as they were repaired. Sending the same rows again does not undo that."""
+        """Returns the version that has the batch's repaired rows. Sending the same rows again does not undo it."""
         entry, untouched = self.of_batch(batch)
         return entry if entry and untouched and entry.repairs and entry.batch != batch.id else None
 
     def newer_than(self, batch: Batch) -> Iterator[PartitionVersion]:
-        """Of other batches, newest first."""
+        """Yields the versions of the batches that were sent after this one, newest first."""
         others = (e for e in reversed(self.versions) if e.identity != batch.identity and e.mode is not Mode.RECHECK)
         return (entry for entry in others if entry.position > batch.position)
 
     def superseding(self, batch: Batch) -> PartitionVersion | None:
-        """The newer batch that has replaced the partition, and so whatever this one would have done to it."""
+        """Returns the version of a newer batch that has replaced the partition, which makes this batch obsolete."""
         final = (Mode.REPLACE,) if batch.mode.adds else (Mode.REPLACE, Mode.ADOPT)
         newer = (entry for entry in self.newer_than(batch) if entry.mode in final)
         return None if batch.mode is Mode.RECHECK else next(newer, None)
 
     def overtaking(self, batch: Batch) -> PartitionVersion | None:
-        """A newer batch whose added rows this one would wipe out."""
+        """Returns the version of a newer batch whose added rows this batch would wipe out."""
         return None if batch.mode.adds or self.superseding(batch) else next(self.newer_than(batch), None)
 
     def parts(self) -> list[PartitionVersion] | None:
-        """The editions whose own files make up the last one's rows. None where some rows were never staged."""
+        """Returns the versions whose files make up the partition's rows, or None if some rows were never staged."""
         found = []
         for entry in reversed(self.versions):
             found.append(entry)
@@ -132,6 +132,7 @@ class PartitionHistory:
 
 
 def follow(live: list[PartitionVersion], entry: PartitionVersion) -> None:
+    """Updates the live versions with the next one: a rollback removes versions, and any other is added."""
     if entry.mode is not Mode.ROLLBACK:
         live.append(entry)
         return

@@ -1,3 +1,5 @@
+"""Publications, the partition versions that they leave, and signals."""
+
 import secrets
 import time
 from collections.abc import Mapping
@@ -19,7 +21,7 @@ class State(StrEnum):
 
 @dataclass(frozen=True)
 class Decision:
-    """A named person's, such as an override, a discard or a rollback."""
+    """A named person's decision, such as an override, a discard or a rollback."""
 
     by: str
     reason: str
@@ -30,7 +32,7 @@ class Decision:
 class Change:
     """What a publication does to one partition."""
 
-    rows: int  # afterwards
+    rows: int  # in the partition afterwards
     complete: bool = True
     # It found rows that no signal vouched for. In a rollback: it brings such rows back.
     unvouched: bool = False
@@ -61,7 +63,7 @@ class Publication:
 
 
 def new_publication_id() -> str:
-    """They sort by time, so a partition's files do too, and checks of order see appended rows last."""
+    """Returns an id that sorts by time, so that files do too, and checks of order see appended rows last."""
     return f"{time.time_ns():016x}{secrets.token_hex(8)}"
 
 
@@ -79,7 +81,7 @@ class CommitChanges:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Of the commit that carries a sequence number."""
+    """What became of the commit that carries a publication's sequence number."""
 
     delta_id: str
     version: int | None  # None where the log no longer has it
@@ -113,7 +115,7 @@ class PartitionVersion:
 
     @property
     def is_lost(self) -> bool:
-        """Tells whether it was signalled, and another writer then overwrote its commit."""
+        """Whether it was signalled, and another writer then overwrote its commit."""
         return self.signalled and self.version is None
 
 
@@ -132,6 +134,8 @@ class Recovered:
 
 @dataclass(frozen=True)
 class Signal:
+    """The record that a partition is safe to read."""
+
     key: PartitionKey
     batch: str
     version: int

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 @dataclass(frozen=True)
 class StepStats:
-    """Of the rows that are still in, and of the step's column. One that is sensitive, or no number, has only counts."""
+    """Figures on the remaining rows and on the step's column. A sensitive or non-numeric column has only counts."""
 
     rows: int = 0
     missing: int | None = None  # null, or not readable as the column's type
@@ -36,7 +36,7 @@ class Step:
         return self.changed + self.removed
 
     def without_figures(self) -> Self:
-        """Returns it with only its counts, as for a sensitive column."""
+        """Returns a copy with only the counts, as for a sensitive column."""
         before, after = (StepStats(each.rows, each.missing) for each in (self.before, self.after))
         return replace(self, before=before, after=after)
 

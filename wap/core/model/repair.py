@@ -17,7 +17,7 @@ CONTAINING = (STALE, BREAK)  # they limit the harm, and leave the incident open
 
 class RepairState(StrEnum):
     PROPOSED = "proposed"  # it waits for approvals
-    APPROVED = "approved"  # and is to be applied, by whichever call comes next
+    APPROVED = "approved"  # the next call applies it
     APPLIED = "applied"
     FAILED = "failed"  # its rows were held too
     UNDONE = "undone"
@@ -34,7 +34,7 @@ class RepairProposal:
     playbook: str | None
     details: Mapping[str, Any]
     state: RepairState
-    approvers: int  # how many it takes
+    approvers: int  # how many approvals it needs
 
 
 @dataclass(frozen=True)

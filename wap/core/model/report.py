@@ -1,4 +1,4 @@
-"""Check results, a partition's verdict, and the report on a batch."""
+"""Check results, a partition's verdict, and the report on a batch with its summary for people."""
 
 import math
 import shlex
@@ -115,7 +115,7 @@ class CheckResult:
 
     @property
     def is_of_intake(self) -> bool:
-        """Whether it judges how the rows were taken in, as against the rows."""
+        """Whether it judges how the rows were staged, and not the rows themselves."""
         return self.kind in (Kind.SCHEMA, Kind.CAST, Kind.RECIPE)
 
     @property
@@ -205,7 +205,7 @@ class PartitionReport:
 
 
 def as_bundled(partitions: Sequence[PartitionReport]) -> tuple[PartitionReport, ...]:
-    """Gives each unpublished partition the fate of its bundle: left alone, discarded or held with another."""
+    """Gives each unpublished partition the state of its bundle: superseded, discarded or held with another."""
     waiting = [each for each in partitions if each.bundle and not each.published]
     newer = {each.bundle: each.superseded_by for each in waiting if each.superseded_by}
     discarded = {each.bundle for each in waiting if each.discarded}
@@ -248,7 +248,7 @@ class Report:
 
 
 def plain(value: Any) -> Any:
-    """A value as strict JSON can hold it, with no digit lost."""
+    """Converts a value to one that strict JSON can hold, with no digit lost."""
     if value is None or isinstance(value, int | str):
         return value
     if isinstance(value, float):
@@ -263,6 +263,7 @@ def plain(value: Any) -> Any:
 
 
 def _summary(report: Report) -> str:
+    """Returns the report as text: what was held, why, a few of the rows, and what to run next."""
     if report.rollback:
         undone = (f"{p.key} ({counted(p.rows, 'row')}): {p.checks[0].message}" for p in report.partitions)
         return "\n".join(map(printable, [f"{report.table}:", *undone, *_downstream(report)]))

@@ -1,4 +1,4 @@
-"""Which batches gc must keep."""
+"""Decides which batches gc must keep."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -25,7 +25,7 @@ class Retention:
     def expired(
         self, batches: Collection[Batch], versions: Collection[PartitionVersion], awaited: Collection[str]
     ) -> list[Batch]:
-        """`awaited` are those behind open incidents and unfinished publications."""
+        """Returns the batches that gc may remove. `awaited` have open incidents or unfinished publications."""
         cutoff = self.now - self.window
         needed = {*awaited, *_batches_in_use(versions, cutoff)}
         # A held merge must yield to those sent after it, so it needs their keys.
@@ -42,7 +42,7 @@ class Retention:
 
 
 def _batches_in_use(versions: Iterable[PartitionVersion], cutoff: datetime) -> Iterator[str]:
-    """The batches that make up each partition as it is, and as it has been since the cutoff."""
+    """Yields the batches that make up each partition now, or did so at any time since the cutoff."""
     live: dict[PartitionKey, list[PartitionVersion]] = defaultdict(list)
     seen: set[tuple[str, PartitionKey]] = set()
 

@@ -1,4 +1,4 @@
-"""What a rollback brings a partition back to."""
+"""Decides what a rollback brings a partition back to."""
 
 from collections.abc import Container
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ from wap.core.model.publication import Change, PartitionVersion
 @dataclass(frozen=True)
 class RollbackPlan:
     remaining: PartitionHistory
-    before: PartitionVersion | None = None  # the rows that this edition found come back, with no signal
+    before: PartitionVersion | None = None  # the rows that this version found come back, with no signal
 
     @property
     def restored(self) -> PartitionVersion | None:
-        """The edition that gets its signal back."""
+        """The version that gets its signal back."""
         return None if self.before else self.remaining.last
 
     def change(self, rows: int) -> Change:
@@ -27,7 +27,7 @@ class RollbackPlan:
 
 
 def undoing(history: PartitionHistory, batch: str | None, stale: Container[PartitionKey] = ()) -> RollbackPlan | None:
-    """None where there is nothing to do. Without a batch it goes back one step, however often it is asked."""
+    """Plans a rollback, or returns None if there is nothing to do. With no batch, it never goes back a second step."""
     versions, rollback = list(history.versions), history.rollback
     if not versions or (rollback and rollback.change.unvouched and batch is None):
         return None

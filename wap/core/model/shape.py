@@ -56,7 +56,7 @@ class Shape:
         return any(EITHER in (each.format or "") for each in self.columns)
 
     def settled_by(self, earlier: "Shape") -> Self:
-        """1/2/2024 is taken to be in the format that its column had before."""
+        """Gives each column with ambiguous dates, such as 1/2/2024, the format that it had before."""
         known = {each.known_as.lower(): each.format for each in earlier.columns}
 
         def settled(column: SentColumn) -> SentColumn:
@@ -66,7 +66,7 @@ class Shape:
         return type(self)(tuple(map(settled, self.columns)))
 
     def under(self, renames: Mapping[str, str]) -> Self:
-        """`renames` is by the name that is sent. One whose new name is taken does not count."""
+        """Applies the renames, which are keyed by the sent name. It skips one whose new name is taken."""
         taken = {each.known_as.lower() for each in self.columns}
         free = {sent.lower(): name for sent, name in renames.items() if name.lower() not in taken}
         return type(self)(tuple(replace(c, known_as=free.get(c.known_as.lower(), c.known_as)) for c in self.columns))

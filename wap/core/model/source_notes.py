@@ -1,4 +1,4 @@
-"""What reading a text file showed, which its typed rows no longer do."""
+"""Facts from reading a text file that its typed rows no longer show."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _TEXT_PREFIX = f"{RESERVED_PREFIX}text_"
 
 
 def loses_its_spelling(type_: pa.DataType | None) -> bool:
-    """Whether a value of this type may print quite otherwise than the text that it was read from."""
+    """Tells whether a value of this type may print differently from the text that it was read from."""
     return type_ is not None and (is_time(type_) or kinds.is_floating(type_) or kinds.is_boolean(type_))
 
 

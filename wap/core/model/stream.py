@@ -11,7 +11,7 @@ _DOUBTED_SHARE = 0.01  # a fault in more rows than this is one for a rule to cat
 
 @dataclass(frozen=True)
 class Progress:
-    """One stream's, as of its last finished micro-batch."""
+    """One stream's progress, as of its last finished micro-batch."""
 
     query: str
     checkpoint: str  # a digest of its location
@@ -19,12 +19,12 @@ class Progress:
     heard_at: datetime  # when it last sent rows
     awaited_until: datetime | None = None  # None for one without event times
     watermark: datetime | None = None
-    newest: datetime | None = None  # event of its last micro-batch
+    newest: datetime | None = None  # the latest event time of its last micro-batch
 
     def after(self, newest: Sequence[datetime], rows: int, lateness: timedelta) -> Self:
-        """`newest` are the latest event times among a micro-batch's `rows`, in falling order.
+        """Returns the progress after a micro-batch of `rows`, whose latest event times are `newest`, latest first.
 
-        The very latest are doubted, so that a wild one moves nothing. A lone row has the last micro-batch as witness.
+        The very latest are ignored, so that a wild one moves nothing. A lone row is compared with the last micro-batch.
         """
         if not newest:
             return self

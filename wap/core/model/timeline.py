@@ -1,4 +1,4 @@
-"""Which partitions form one history, and in what order. The ledger stores each place, so a change needs a migration."""
+"""Places partitions in series and in time. The ledger stores each place, so a change here needs a migration."""
 
 import re
 from collections.abc import Iterable
@@ -41,7 +41,7 @@ class Place:
 
 @lru_cache(maxsize=2**16)
 def place(key: PartitionKey) -> Place:
-    """Time is one column's value, with any hour from another, or has a column for each of its parts."""
+    """Returns a key's series and time. The time is one column, with any hour from another, or a column a part."""
     parts = {part: (name, int(text)) for name, text in key.parts if text and (part := _part(name, text))}
     numbers, spent = {part: number for part, (_, number) in parts.items()}, {name for name, _ in parts.values()}
     dated = {name: moment for name, text in key.parts if text and (moment := _moment(name, text))}
@@ -66,7 +66,7 @@ def in_time_order(keys: Iterable[PartitionKey]) -> list[PartitionKey]:
 
 
 def key_at(like: PartitionKey, moment: datetime) -> PartitionKey:
-    """The key that the same series would have at another time."""
+    """Returns the key that the same series would have at another time."""
     series = place(like).series.columns
     return PartitionKey(tuple((n, t if n in series or not t else _spelt(moment, n, t)) for n, t in like.parts))
 
@@ -128,7 +128,7 @@ def _spelt(moment: datetime, name: str, like: str) -> str | None:
 
 
 def _part(name: str, text: str) -> str | None:
-    """By the last word of the column's name, as in `order_year` or `orderYear`."""
+    """Returns the part of a date that a column has, by its name's last word, as in `order_year` or `orderYear`."""
     word = _words(name)[-1]
     named = (part for part, names in _PART_NAMES.items() if word in names.split("|"))
     return next(named, None) if re.fullmatch(r"[0-9]{1,4}", text) else None

@@ -1,4 +1,4 @@
-"""Numbers and values inside sentences."""
+"""Formats numbers and values for use in sentences."""
 
 import math
 import shlex
@@ -16,7 +16,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def figure(value: float, width: float = 0) -> str:
-    """To four digits, or as many as tell it from a value `width` away."""
+    """Formats a number to four digits, or to as many as tell it from a value that is `width` away."""
     if not 1e-4 <= abs(value) < 1e15:
         return f"{value + 0:.4g}"
     for_width = min(1 - math.floor(math.log10(width)), 9) if width > 0 else 0
@@ -32,7 +32,7 @@ def duration(span: timedelta) -> str:
 
 
 def clock(at: datetime) -> str:
-    """To the minute, of a time in UTC."""
+    """Formats a UTC time to the minute."""
     return f"{at:%Y-%m-%d %H:%M}Z"
 
 
@@ -51,5 +51,5 @@ def listed(values: Iterable[object]) -> str:
 
 
 def as_options(key: PartitionKey) -> str:
-    """For the end of a command."""
+    """Returns the `--partition` options that name the key, to append to a command."""
     return "".join(" --partition " + shlex.quote(f"{name}={text or ''}") for name, text in key.parts)

@@ -1,4 +1,4 @@
-"""The form of a value: what it has in common with the other values of its column, whatever it says."""
+"""Finds the form of a value, such as 999-9999, which it shares with the other values of its column."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping

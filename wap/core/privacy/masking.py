@@ -11,7 +11,7 @@ _WITHOUT_FIGURES = ("metric", "other_column", "muted", "usual", DEFERRED)  # the
 
 
 def masked(audit: Audit, resolved: ResolvedContract) -> list[PartitionReport]:
-    """Returns the audit's results as they may be shown under these terms, which it may not have been made under."""
+    """Returns the audit's results as they may be shown under this contract, which may be newer than the audit."""
     if audit.terms == resolved.fingerprint or not resolved.contract.sensitive:
         return list(audit.partitions.values())
 

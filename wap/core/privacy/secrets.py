@@ -31,7 +31,7 @@ class _Known:
 
 
 class Secrets:
-    """Knows a table's sensitive values by some rows of the table and of the batch, which it reads at the first need.
+    """A table's sensitive values, learnt from samples of the table and of the batch that are read on first use.
 
     A *stray* is a value outside the sensitive columns that has the form of theirs, as after a swap of two columns.
     """
@@ -85,7 +85,7 @@ class Secrets:
         return _QUOTED.sub(lambda found: HIDDEN if (found[1] or found[2]) in self._secret.values else found[0], text)
 
     def redacted_error(self, text: str) -> str:
-        """Does the same for an error, which may quote any value of a source, and so hides quoted ones by their form."""
+        """Redacts an error. As it may quote any value of a source, quoted values are also hidden by their form."""
 
         def judged(quoted: re.Match[str]) -> str:
             value = quoted[1] or quoted[2] or ""
@@ -102,7 +102,7 @@ class Secrets:
 
     @cached_property
     def guarded(self) -> Sequence[Personal]:
-        """The kinds that are hidden in every column. That is all of them while a swap would leave no sign."""
+        """The kinds that are hidden in every column: all of them, until published values can reveal a swap."""
         return self.kinds if any(True for _ in self._sensitive_values(self._published)) else PERSONAL
 
     def published_values(self, column: str) -> Collection[Any]:
@@ -124,7 +124,7 @@ class Secrets:
         return (value for path in self.sensitive for value in _values_of(samples, path))
 
     def _usual_in(self, column: str) -> tuple[_Known, frozenset[str]]:
-        """Returns a column's published values, and its usual forms. With none published, that is the commonest."""
+        """Returns a column's published values and its usual forms. With none, that is the form of most sent values."""
         if column not in self._usual:
             published = _Known.of(_values_of(self._published, column))
             forms = published.forms
@@ -135,7 +135,7 @@ class Secrets:
         return self._usual[column]
 
     def _masked(self, column: str, type_: pa.DataType | None, value: Any, paths: Collection[Path]) -> Any:
-        """`type_` tells a map from a struct. The value may be as JSON stored it, or may not be of that type at all."""
+        """Masks a value, which may be as JSON stored it, or not of `type_`. `type_` tells a map from a struct."""
         if WHOLE in paths:
             return HIDDEN
         if type_ is not None and kinds.is_map(type_) and isinstance(value, Mapping | list):

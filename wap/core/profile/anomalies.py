@@ -77,7 +77,7 @@ def _walk(
 
 
 def _steps_by_series(profiles: Mapping[PartitionKey, Profile], history: Sequence[Past]) -> Iterator[list[_Step]]:
-    """Each series in time order. A partition that tells no time follows its own earlier publications."""
+    """Yields each series in time order. A partition with no time in its key follows its own earlier publications."""
     series: dict[PartitionKey, dict[object, _Step]] = defaultdict(dict)
     for number, past in enumerate(history):
         at = place(past.key)

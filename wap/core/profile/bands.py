@@ -24,7 +24,7 @@ from wap.core.profile.vectors import Places
 
 @dataclass(frozen=True)
 class ChartPoint:
-    """One place in a series."""
+    """One partition's place on the chart of a series."""
 
     moment: datetime | None
     shown: Past | None  # the rows to read against the band
@@ -32,7 +32,7 @@ class ChartPoint:
 
 
 class Reading(NamedTuple):
-    """In the metric's own unit. NaN where there is none."""
+    """A metric's value and expected range, in its own unit. NaN stands for none."""
 
     value: float
     low: float = math.nan
@@ -40,7 +40,7 @@ class Reading(NamedTuple):
 
 
 def bands(points: Sequence[ChartPoint], like: Profile, columns: Sequence[str]) -> dict[Metric, list[Reading]]:
-    """For the metrics of just these columns of `like`, a reading for each stop that is shown."""
+    """Returns a reading at each shown point, for each metric of exactly these columns of `like`."""
     like = replace(like, columns={name: like.columns[name] for name in columns})
     points = [ChartPoint(p.moment, _narrowed(p.shown, columns), _narrowed(p.normal, columns)) for p in points]
     reader = MetricReader([like], [past for point in points for past in (point.shown, point.normal) if past])
@@ -50,7 +50,7 @@ def bands(points: Sequence[ChartPoint], like: Profile, columns: Sequence[str]) -
 
 
 def _walk(points: Sequence[ChartPoint], reader: MetricReader, like: Profile, places: Places) -> Iterator[list[Reading]]:
-    """As an audit walks a series, but with all that is normal read at once."""
+    """Walks a series as an audit does, but reads all normal partitions at once."""
     moments, normal = [p.moment for p in points if p.normal], [p.normal for p in points if p.normal]
     values, sizes = reader.read(normal, moments, 0) if normal else (np.empty((0, 0)), np.empty((0, 0)))
     reader.blank_muted(values, normal)
@@ -75,7 +75,7 @@ def _walk(points: Sequence[ChartPoint], reader: MetricReader, like: Profile, pla
 
 
 class _BandFinder(SignFinder):
-    """The ranges that an inspection measures signs against, for chosen metrics whether or not they have moved."""
+    """Finds the ranges that signs are measured against, for chosen metrics, whether or not they have moved."""
 
     def readings(self) -> Iterator[Reading]:
         lowest = np.fmin.reduce(self._forecast.record, initial=math.inf)
@@ -94,7 +94,7 @@ class _BandFinder(SignFinder):
 
 
 def _narrowed(past: Past | None, columns: Sequence[str]) -> Past | None:
-    """Without its other columns, so that a wide table costs no more than a narrow one."""
+    """Returns the partition with only these columns, so that a wide table costs no more than a narrow one."""
     if past is None:
         return None
     trace, lines = past.trace, np.frombuffer(past.trace.lines, LINE)

@@ -1,4 +1,4 @@
-"""Forecasts a series' metrics from its earlier partitions, and remembers how wrong each way of doing so has been."""
+"""Forecasts a series' metrics from its earlier partitions, and remembers the errors of each method."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,13 +18,13 @@ _UNSETTLED = 10  # partitions after a surprise in which the old level may return
 
 
 def depth(freq: Frequency) -> int:
-    """No forecast depends on more partitions than this, bar precedents."""
+    """Returns the most partitions that a forecast depends on, apart from precedents."""
     return freq.record + LATELY + freq.look_back
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """Of some metrics. Anything from `low` to `high` counts as no error."""
+    """A forecast of some metrics. Anything from `low` to `high` counts as no error."""
 
     expected: Vector
     low: Vector
@@ -39,8 +39,9 @@ class Forecast:
 
 
 class Baseline:
+    """A series' past values and forecast errors. Of distant days, only the `lasting` metrics are known."""
+
     def __init__(self, freq: Frequency, lasting: Flags) -> None:
-        """`lasting` marks the metrics that a profile gives by itself, which alone can be known of distant days."""
         self._freq, self._lasting = freq, lasting
         self._past = Forecasters(freq, len(lasting))
         self._positions: dict[datetime | None, int] = {}
@@ -54,7 +55,7 @@ class Baseline:
         return min(len(self._past.moments), self._freq.record)
 
     def extend(self, moments: Sequence[datetime | None], values: Vector, sizes: Vector) -> None:
-        """`values` and `sizes` are by partition and metric."""
+        """Learns more partitions. `values` and `sizes` are by partition and metric."""
         start, guessed, self._guessed = len(self._past.moments), self._guessed, None
         self._past.extend(moments, values)
         self._positions.update((moment, position) for position, moment in enumerate(moments, start))
@@ -69,11 +70,11 @@ class Baseline:
             self._errors.extend(values[:, None] - self._past.guesses(start, moments, self._errors.last(LATELY)))
 
     def record(self, place: int) -> Vector:
-        """One metric's values, oldest first."""
+        """Returns one metric's recent values, oldest first."""
         return self._past.values[-self._freq.record :, place]
 
     def guesses(self, moment: datetime | None) -> Vector:
-        """For the next partition, by way of forecasting and metric."""
+        """Returns the guesses for the next partition, by method and metric."""
         if self._guessed is None or self._guessed[0] != moment:
             self._guessed = moment, self._past.guesses(len(self._past.moments), [moment], self._errors.last(LATELY))[0]
         return self._guessed[1]
@@ -84,7 +85,7 @@ class Baseline:
         return max(gaps[-1] / usual, 1) if gaps and (usual := median_low(gaps[:-1] or gaps)) else 1
 
     def forecast(self, moment: datetime | None, places: Places) -> Forecast:
-        """Needs three partitions."""
+        """Forecasts the metrics at `places`, each by its best method. It needs three learnt partitions."""
         guesses, every = self.guesses(moment)[:, places], self._errors.last()[:, :, places]
         misses, metrics = _mean_misses(np.abs(every)), np.arange(len(places))
         best = misses.argmin(axis=0)
@@ -147,7 +148,7 @@ class Baseline:
 
 
 def _replayed(freq: Frequency, moments: Sequence[datetime | None], values: Vector) -> Vector:
-    """A series' last errors, by partition, way and metric. Metrics with one past, such as all zeros, share the work."""
+    """Returns a series' last errors, by partition, method and metric. Metrics with the same past share the work."""
     moments, values = moments[-depth(freq) :], values[-depth(freq) :]
     distinct, alike = distinct_columns(values)
     past = Forecasters(freq, distinct.shape[1])
@@ -175,14 +176,14 @@ class _Window:
 
 
 def _mean_misses(misses: Vector) -> Vector:
-    """By way of forecasting, with the worst ones cut down so that one incident does not choose."""
+    """Returns each method's mean error, with the worst errors capped so that one incident does not pick the method."""
     known = np.isfinite(misses[:, Method.SHORT_MEDIAN])
     cut = np.fmin(misses, np.fmax(2 * quantile(misses[:, Method.SHORT_MEDIAN], 0.95), 1e-9))
     return np.asarray(np.einsum("pwm,pm->wm", cut, known / known.sum(axis=0).clip(min=1)))
 
 
 def top_errors(errors: Vector) -> tuple[Vector, Vector]:
-    """Upwards and downwards. The second largest counts, so one past incident widens no fence."""
+    """Returns the top errors upwards and downwards. The second largest counts, so one past incident widens no range."""
     ordered, floor = np.sort(np.nan_to_num(errors), axis=0), quantile(np.abs(errors), 0.95)
     if len(ordered) < 2:
         return floor, floor

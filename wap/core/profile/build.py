@@ -56,7 +56,7 @@ def build_profile(
 def partial_profile(
     rows: int, scanned: ScanMetrics, values: Values, sample: pa.Table, hidden: Collection[str]
 ) -> Profile:
-    """Of some columns. What is told of whole rows would not compare with that of earlier partitions."""
+    """Builds a profile of some columns. It omits figures on whole rows, which would not compare with earlier ones."""
     profile = build_profile(rows, scanned, values, sample, hidden)
     columns = {
         name: replace(column, stats={stat: value for stat, value in column.stats.items() if stat != "lone_nulls"})
@@ -89,7 +89,10 @@ def _from_sample(rows: int, drawn: Mapping[str, Sampled], sample: pa.Table, hidd
 
 
 def _lone_nulls(columns: Mapping[str, Sampled]) -> dict[str, float]:
-    """A cancelled order has no ship date and no carrier. A broken column goes missing by itself."""
+    """Returns each column's share of nulls among rows with no other null.
+
+    A cancelled order has no ship date and no carrier, but a broken column goes missing by itself.
+    """
     nulls = np.array([column.hashes == 0 for column in columns.values()])
     shares, found = nulls.mean(axis=1), dict.fromkeys(columns, 0.0)
     counted = shares < _RARELY_FILLED
@@ -107,7 +110,7 @@ def _row_hashes(columns: Mapping[str, Sampled]) -> Hashes:
 
 
 def _taken(row_hashes: Hashes, copies: NDArray[np.int64]) -> NDArray[np.intp]:
-    """As many rows from every large partition, so that distinct counts compare, and in an order of their own."""
+    """Picks as many rows from every large partition, so that distinct counts compare, whatever the rows' order."""
     order = row_hashes.argsort()
     up_to = copies[order].cumsum()
     size = min(int(up_to[-1]), PROFILED_ROWS)

@@ -27,7 +27,7 @@ class Cadence:
 
     @classmethod
     def of(cls, keys: Collection[PartitionKey], every: str | None = None) -> Self | None:
-        """None where no key tells a time."""
+        """Infers the cadence of the keys, unless `every` states it. Returns None if no key has a time."""
         if not (known := {at: key for key in keys if (at := place(key).moment)}):
             return None
         first = min(known)
@@ -37,7 +37,7 @@ class Cadence:
         return cls(first, _usual_step(sorted(known)) if len(known) > 1 else _finest_step(known[first], first), is_utc)
 
     def number(self, at: datetime) -> int:
-        """Of the period that `at` lies in."""
+        """Returns the number of the period that `at` lies in."""
         if isinstance(self.step, timedelta):
             return (at - self.anchor) // self.step
         number = ((at.year - self.anchor.year) * 12 + at.month - self.anchor.month) // self.step
@@ -47,7 +47,7 @@ class Cadence:
         return self.anchor + number * (relativedelta(months=self.step) if isinstance(self.step, int) else self.step)
 
     def between(self, first: datetime, last: datetime) -> Iterator[datetime]:
-        """When partitions are due."""
+        """Returns the times in the range at which partitions are due."""
         start, end = self.number(first), self.number(last)
         if end - start > MAX_PARTITIONS:
             raise UsageError(f"The range has over {MAX_PARTITIONS:,} partitions, which is the limit. Shorten it.")
@@ -65,7 +65,7 @@ def stated_step(every: str) -> Step:
 
 
 def _finest_step(key: PartitionKey, at: datetime) -> Step:
-    """One partition shows no step, but its key shows the shortest that it could spell."""
+    """Returns the shortest step that a key could spell, for a table with only one partition."""
     if at.time() != time():
         return _HOUR
     steps: tuple[Step, ...] = (_HOUR, _DAY, _WEEK, *MONTHS_IN.values())

@@ -15,6 +15,8 @@ MONTHS_BACK = 3  # reaches the last quarter's end
 
 @dataclass(frozen=True)
 class Frequency:
+    """How often a series has partitions, and the cycles that it then follows."""
+
     cycles: tuple[Callable[[datetime], Hashable], ...]  # each gives the phase of a moment
     look_back: int  # partitions that a forecast reads: three to five of the longest cycle
     record: int  # partitions whose errors set the fences: enough for a tail, few enough to follow a change

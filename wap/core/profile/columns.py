@@ -33,6 +33,8 @@ def form_of(type_: pa.DataType) -> Form:
 
 @dataclass(frozen=True)
 class Sampled:
+    """One column of a sample, as hashes and numbers."""
+
     type: pa.DataType
     hashes: Hashes  # 0 for null
     numbers: Numbers  # NaN for null and for what is not finite; for text, each value's place in `texts`
@@ -66,7 +68,7 @@ class Sampled:
         return ColumnProfile(form, stats, len(hashes), Sketch.of(hashes) if is_coded else None, pairs, digest)
 
     def relatable(self, rows: int) -> tuple[Numbers, Numbers, Hashes]:
-        """Its first numbers, their ranks, and their hashes."""
+        """Returns the first numbers, their ranks and their hashes, for relating the column to others."""
         numbers = self.numbers[:rows] if self.texts is None else np.full(len(self.numbers[:rows]), np.nan)
         ordered = np.sort(numbers)
         ranks = ordered.searchsorted(numbers) + ordered.searchsorted(numbers, "right")
@@ -95,7 +97,7 @@ def sampled_column(chunks: pa.ChunkedArray) -> Sampled:
 
 
 def _bits(array: pa.Array, numbers: Numbers) -> Hashes:
-    """A double cannot tell long ids apart."""
+    """Returns the bits to hash for each value. Integers and decimals skip doubles, which cannot tell long ids apart."""
     if kinds.is_integer(array.type):
         return np.asarray((array.fill_null(0) if array.null_count else array).to_numpy().astype(np.uint64))
     if kinds.is_decimal(array.type):
@@ -117,7 +119,7 @@ def _number_stats(ordered: Numbers, type_: pa.DataType) -> dict[str, float]:
 
 
 def _text_stats(texts: pa.Array, encoded: list[bytes], shares: Numbers) -> dict[str, float]:
-    """`texts` are distinct, and `shares` are theirs."""
+    """Returns the statistics of distinct texts, each weighted by its share of the rows."""
     lengths, trimmed = (pc.utf8_length(each).to_numpy() for each in (texts, pc.utf8_trim_whitespace(texts)))
     owners = np.repeat(np.arange(len(texts)), pc.binary_length(texts).to_numpy())
     classes = _BYTE_CLASSES[np.frombuffer(b"".join(encoded), np.uint8)]

@@ -1,4 +1,4 @@
-"""How far a column's distribution lies from another's. These are evidence, and hold nothing."""
+"""Measures how far a column's distribution lies from another's. This is evidence, and holds no partition."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ _EMPTY_BIN = 1e-4  # stands for no rows in the PSI, which is infinite otherwise
 
 @np.errstate(all="ignore")  # the steps between the tiniest doubles have no finite slope
 def distances(before: ColumnProfile, after: ColumnProfile) -> dict[str, float]:
-    """The population stability index, the Jensen-Shannon divergence in bits and, for numbers, Wasserstein's."""
+    """Returns the population stability index, Jensen-Shannon divergence (in bits) and Wasserstein distance."""
     found, one, other = {}, before.deciles, after.deciles
     bins = None
     if one is not None and other is not None and after.form is Form.NUMBER:
@@ -34,13 +34,13 @@ def distances(before: ColumnProfile, after: ColumnProfile) -> dict[str, float]:
 
 
 def _binned(deciles: Shares, edges: Shares) -> Shares:
-    """The shares between edges. Past the outer deciles, the distribution is taken to go on as it was going."""
+    """Returns the shares between the edges. Past the outer deciles, the distribution is extended in a straight line."""
     points = np.r_[2 * deciles[0] - deciles[1], deciles, 2 * deciles[-1] - deciles[-2]]
     return np.diff(np.interp(np.unique(edges), points, np.linspace(0, 1, len(points))), prepend=0, append=1)
 
 
 def _by_value(one: Sketch, other: Sketch) -> tuple[Shares, Shares]:
-    """Of the values that both sketches would have kept, as a fair draw of them all."""
+    """Returns the shares of the values that both sketches would have kept, which are a fair sample of all values."""
     known = np.union1d(one.hashes, other.hashes)
     known = known[known <= min(one.whole_to, other.whole_to)]
     first, second = (sketch.counts[places] * found for sketch in (one, other) for places, found in [sketch.find(known)])

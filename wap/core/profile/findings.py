@@ -1,4 +1,4 @@
-"""A sign as a sentence: the column, the value seen, the range expected, and from what history."""
+"""Decides which signs hold a partition, and words them as check results."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,19 +17,20 @@ _ELSEWHERE = 0.6  # of the most troubled other column's sum, taken off: what mov
 _SEGMENT = 1.15  # the summed strength of missing rows and missing values that holds
 _MILD = 0.7  # the strength that warns
 _CAUSES_FIRST = (
-    *("stale", "repeats"),  # of rows
-    *("nulls", "lone_nulls", "padded", "capitals", "zeros", "commonest", "negatives", "magnitude"),  # of values
+    *("stale", "repeats"),  # in rows
+    *("nulls", "lone_nulls", "padded", "capitals", "zeros", "commonest", "negatives", "magnitude"),  # in values
 )
 
 
 def without_side_effects(signs: Sequence[Sign]) -> list[Sign]:
-    """In a narrow table, rows that lose a value become copies of each other."""
+    """Drops a sign of repeats that lost values explain: in a narrow table, such rows become copies of each other."""
     risen = (s for s in signs if s.seen > s.high and s.strength >= 1)
     flattened = [s.seen for s in risen if s.metric.kind in ("nulls", "commonest")]
     return [s for s in signs if s.metric.kind != "repeats" or s.seen - s.high > max(flattened, default=0)]
 
 
 def holding(signs: Sequence[Sign]) -> list[Sign]:
+    """Returns the signs that hold the partition. A broken column shows several at once, while the others stay calm."""
     counted = [sign for sign in signs if sign.strength > FAINTEST]
     found = [sign for sign in counted if sign.alone and sign.strength >= 1]
     by_column: dict[str, list[Sign]] = defaultdict(list)
@@ -53,7 +54,7 @@ def is_worth_a_warning(sign: Sign) -> bool:
 
 
 def report_order(sign: Sign) -> tuple[int, float, Metric]:
-    """Causes before their echoes: lost values move a column's quantiles, and repeats move the row count."""
+    """Sorts causes before their effects: lost values move a column's quantiles, and repeats move the row count."""
     is_cause = sign.metric.kind in _CAUSES_FIRST and sign.strength >= _MILD
     return _CAUSES_FIRST.index(sign.metric.kind) if is_cause else len(_CAUSES_FIRST), -sign.strength, sign.metric
 
@@ -69,6 +70,7 @@ def _summed(signs: Iterable[Sign]) -> float:
 def finding(
     sign: Sign, status: Status, learnt: Sequence[PartitionKey], remark: str, evidence: Mapping[str, Any]
 ) -> CheckResult:
+    """Words a sign: the column, the value seen, the range expected, and the `learnt` partitions that it rests on."""
     span = "" if learnt[0] == learnt[-1] else f" ({learnt[0]} to {learnt[-1]})"
     metric, history = sign.metric, counted(sign.observations, "earlier partition") + span
     seen, low, high = (_formatted(sign, value) for value in (sign.seen, sign.low, sign.high))

@@ -1,4 +1,4 @@
-"""How far a batch's outline, which its files' footers give, lies outside those of recent good batches."""
+"""Compares a batch's Parquet footer statistics with those of recent good batches."""
 
 import base64
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ class FooterHistory:
     values: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 0)))  # a row for each audit
 
     def drift(self, stats: FooterStats) -> dict[str, float]:
-        """By column, from 0 to 1. It is a half where a figure is past its record by its usual spread."""
+        """Scores each column from 0 to 1. A figure that is past its record by its usual spread scores a half."""
         if len(self.audits) < _FEWEST or not stats:
             return {}
         past, (now, slack) = self._aligned(stats), np.array(list(stats.values())).T
@@ -49,7 +49,7 @@ class FooterHistory:
         return found
 
     def echoes(self, stats: FooterStats) -> bool:
-        """Whether the figures that seldom repeat are mostly those of one recent batch, as if it were sent again."""
+        """Tells whether the figures that seldom repeat are mostly those of one recent batch, as if it were resent."""
         if len(self.audits) < _FEWEST or not stats:
             return False
         past, now = self._aligned(stats), np.array([figure.value for figure in stats.values()])

@@ -1,4 +1,4 @@
-"""The ways to forecast a metric from its earlier values. Each is worked out for many partitions at once."""
+"""The methods that forecast a metric from its earlier values. Each is worked out for many partitions at once."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -18,7 +18,7 @@ _NONE = -1  # the position of a row of NaN
 
 
 class Method(IntEnum):
-    """A forecaster's place among the guesses. Those of each cycle follow."""
+    """A method's position among the guesses. The methods of each cycle follow these."""
 
     LAST = 0
     SHORT_MEDIAN = 1
@@ -37,7 +37,7 @@ class CyclicMethod(IntEnum):
 
 
 class Forecasters:
-    """A series' values, and what each way would have guessed from them."""
+    """A series' values, and what each method would have guessed from them."""
 
     def __init__(self, freq: Frequency, metrics: int) -> None:
         self._freq = freq
@@ -48,7 +48,7 @@ class Forecasters:
 
     @property
     def values(self) -> Vector:
-        """By partition and metric."""
+        """The values, by partition and metric."""
         return self._rows[: len(self.moments)]
 
     def extend(self, moments: Sequence[datetime | None], values: Vector) -> None:
@@ -62,7 +62,7 @@ class Forecasters:
                 positions[phase].append(position)
 
     def guesses(self, first: int, moments: Sequence[datetime | None], errors: Vector) -> Vector:
-        """By partition, way and metric, from position `first` on. `errors` are those of the LATELY before that."""
+        """Returns guesses by partition, method and metric, from `first` on. `errors` are the LATELY before that."""
         positions = np.arange(first, first + len(moments))
         guesses = np.empty((len(moments), self.methods, self._rows.shape[1]))
         last, short = self._rows[positions - 1], medians(self._rows[_before(positions, SHORT)])
@@ -82,14 +82,14 @@ class Forecasters:
         return guesses
 
     def _alike(self, cycle: int, phase: object, position: int) -> list[int]:
-        """The last CYCLES positions in the same phase."""
+        """Returns the last CYCLES positions in the same phase."""
         every = self._in_phase[cycle].get(phase, [])
         end = bisect_left(every, position)
         found = [each for each in every[max(end - CYCLES, 0) : end] if each >= position - self._freq.look_back]
         return [_NONE] * (CYCLES - len(found)) + found
 
     def _drift(self, positions: Places, moments: Sequence[datetime | None]) -> Vector:
-        """How far the recent trend carries each metric by then, gaps included."""
+        """Returns how far the recent trend carries each metric by each moment, gaps included."""
         start = max(int(positions[0]) - TREND, 0)
         times = pairwise([*self.moments[start : positions[0]], *moments])
         spans = np.array([(later - earlier).total_seconds() if earlier and later else 1 for earlier, later in times])
@@ -100,12 +100,12 @@ class Forecasters:
 
 
 def _before(positions: Places, count: int) -> Places:
-    """So many before each, down the first axis."""
+    """Returns the `count` positions before each one, down the first axis."""
     return np.asarray(np.maximum(positions + np.arange(-count, 0)[:, None], _NONE))
 
 
 def _lately(errors: Vector, count: int) -> Vector:
-    """For each of the last `count` partitions, the median of the errors just before it. They end before the last."""
+    """Returns the median of the errors just before each of the last `count` partitions. The last has no error yet."""
     ends = np.arange(len(errors) + 1 - count, len(errors) + 1)
     padded = np.vstack([errors, np.full(errors.shape[1], np.nan)])
     return np.where(ends[:, None] == 0, 0, medians(padded[_before(ends, LATELY)]))

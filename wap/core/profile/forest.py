@@ -1,4 +1,4 @@
-"""How unusual a partition is across all its metrics at once. It is evidence, and holds nothing."""
+"""Scores how unusual a partition is across all its metrics at once. This is evidence, and holds no partition."""
 
 import logging
 from collections.abc import Sequence

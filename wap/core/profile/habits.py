@@ -1,4 +1,4 @@
-"""What a column is, as its history shows. An id, a label and a measurement move for different reasons."""
+"""Tells from its history what a column is. An id, a label and a measurement move for different reasons."""
 
 import math
 from datetime import datetime
@@ -41,7 +41,7 @@ class Habits:
         self._level = baseline.guesses(moment)[Method.LONG_MEDIAN]
 
     def weight(self, metric: Metric, value: float, expected: float) -> Weight:
-        """On the verdict, of a metric that is off its forecast. Values are on the metric's scale."""
+        """Returns how much a metric that is off its forecast counts in the verdict. Values are on its scale."""
         kind = metric.kind
         if any(self._usual_share("commonest", name) > _BLIND_PAST.get(kind, math.inf) for name in metric.columns):
             return Weight.NONE
@@ -57,7 +57,7 @@ class Habits:
         return Weight.WEAK if kind == "true" and at_edge and column.stats["true"] in (0, 1) else Weight.FULL
 
     def unit(self, column: str, expected: float) -> float:
-        """The column's usual spread, in which a change of level is measured."""
+        """Returns the column's usual spread, in which a change of level is measured."""
         spreads = self._record("spread", column)
         if not math.isfinite(level := self._usual("spread", column)):
             return max(abs(expected) / 4, 1e-9)
@@ -65,13 +65,13 @@ class Habits:
         return math.exp(max(level, quantile(spreads[:, None], 0.8)[0], latest))
 
     def rescaling(self, column: str) -> float:
-        """How many times larger its errors are now than those on record, which were made in another unit."""
+        """Returns how many times larger the column's errors are now than those on record, if its unit has changed."""
         spreads = self._record("spread", column)
         growth = math.exp(spreads[-1] - quantile(spreads[:, None], 0.5)[0]) if len(spreads) else 1
         return growth if growth > _RESCALED else 1
 
     def _weakens(self, metric: Metric, value: float, expected: float) -> bool:
-        """Only the loss of a strong relation is a sign."""
+        """Tells whether a strong relation has weakened, which is the only change in one that is a sign."""
         back, middle = KINDS[metric.kind].scale.back, 0.5 if metric.kind == "order" else 0
         usual, lately = back(expected), [back(each) for each in self._record(metric.kind, *metric.columns)[-5:]]
         was_strong = is_strong(metric.kind, np.array([usual, *lately]))
@@ -92,7 +92,7 @@ class Habits:
         return len(lowest) == len(centres) > 2 and bool(np.mean(lowest[1:] > centres[:-1]) >= _RISING_SHARE)
 
     def _on_a_label(self, column: ColumnProfile, kind: str, error: float) -> Weight:
-        """A column with one value a partition, such as a version or a load time, changes all at once."""
+        """Weighs a change in a column with one value a partition, such as a version, which changes all at once."""
         if kind in ("nulls", "lone_nulls"):
             return Weight.FULL
         if kind in ("spellings", "max") or (self._moment and _is_part_of_date(column, self._moment)):

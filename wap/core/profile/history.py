@@ -1,4 +1,4 @@
-"""Which earlier partitions a verdict rests on."""
+"""Chooses the earlier partitions that a verdict rests on."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -20,6 +20,8 @@ MEMORY = 35  # partitions whose values count as seen
 
 @dataclass(frozen=True)
 class Past:
+    """One partition as history has it."""
+
     key: PartitionKey
     trace: Trace
     fetch_profile: Callable[[], Profile]  # a verdict needs only the trace, and a finding the last profile
@@ -35,7 +37,7 @@ class Past:
 
 
 def _reach(freq: Frequency) -> int:
-    """With room for holidays, which are published but not learnt."""
+    """Returns how many earlier partitions to read, with room for holidays, which are published but not learnt."""
     return round((depth(freq) + MEMORY) * 1.15)
 
 
@@ -43,7 +45,7 @@ UNTIMED_REACH = _reach(DAILY)  # publications of a partition that tells no time
 
 
 def moments_by_series(keys: Collection[PartitionKey]) -> dict[PartitionKey, list[datetime]]:
-    """In order. A series that tells no time has none."""
+    """Returns the sorted times of each series. A series with no time in its keys has none."""
     found: dict[PartitionKey, list[datetime]] = {}
     for at in map(place, keys):
         found.setdefault(at.series, []).extend([at.moment] if at.moment else [])
@@ -51,13 +53,13 @@ def moments_by_series(keys: Collection[PartitionKey]) -> dict[PartitionKey, list
 
 
 def look_back(judged: Sequence[datetime], published: Collection[datetime]) -> tuple[int, set[datetime]]:
-    """How many of the partitions before the first of `judged` can bear on them, and which earlier days besides.
+    """Returns how many partitions before the first of `judged` can affect them, and which earlier days also can.
 
     `published` needs only the last MEMORY before them, and those among them.
     """
     before = sorted(moment for moment in published if moment < judged[0])
     nearby = sorted({*before[-MEMORY:], *(m for m in published if judged[0] <= m <= judged[-1]), *judged})
-    # Any that a stretch of it may be found to have.
+    # Every frequency that some stretch of the series may turn out to have.
     freqs = {frequency_at(later, [earlier]) for earlier, later in pairwise(nearby)} if before else set()
     found = (precedent for freq in freqs for moment in judged for precedent in precedents(moment, freq))
     days = {day for precedent in found for day in (precedent.moment, *precedent.ordinary) if day < judged[0]}
@@ -65,7 +67,7 @@ def look_back(judged: Sequence[datetime], published: Collection[datetime]) -> tu
 
 
 def history_needed(published: Sequence[PartitionKey], judged: Collection[PartitionKey]) -> list[int]:
-    """Which of the publications, given oldest first, can bear on these partitions."""
+    """Returns the positions of the publications, given oldest first, that can affect these partitions' verdicts."""
     spans = moments_by_series(judged)
     timed: dict[PartitionKey, dict[datetime, int]] = defaultdict(dict)
     untimed: dict[PartitionKey, list[int]] = defaultdict(list)

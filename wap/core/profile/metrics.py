@@ -13,7 +13,7 @@ _ERA = 3650  # days; a date this far out is a placeholder, such as 1970 or 9999
 
 
 class Scale(Enum):
-    """Each puts a metric where an error means the same at any level."""
+    """A transform that makes a metric's errors mean the same at any level."""
 
     SHARE = auto()  # the arcsine of its root
     RATIO = auto()  # its logarithm
@@ -50,7 +50,7 @@ class Scale(Enum):
 
 @dataclass(frozen=True)
 class Limits:
-    """An error holds a partition by itself once it is past all three."""
+    """The three limits that an error must pass to hold a partition by itself."""
 
     z: float  # times the usual error
     reach: float  # times the top quantile of past errors in its direction
@@ -59,7 +59,7 @@ class Limits:
 
 
 class Support(Enum):
-    """What must have changed in some number, for a move to count."""
+    """What must have changed in sufficient number for a move to count."""
 
     VALUES = auto()
     WHOLE_ROWS = auto()  # each counts as half of its values
@@ -96,7 +96,7 @@ def _tied(kind: Kind) -> Kind:
 
 
 def _spelling(words: str, *, falls: bool = False) -> Kind:
-    """Only a change in a pipeline moves these, so the limits are tight."""
+    """Returns a kind with tight limits, for a metric that only a change in a pipeline moves."""
     limits = Limits(3.5, 2, 0.03)
     return Kind(words, Scale.SHARE, "format", "format_change", limits, limits if falls else None, 0.5, False)
 

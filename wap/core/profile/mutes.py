@@ -25,5 +25,5 @@ class Mute:
 
 
 def muted_columns(checks: Iterable[CheckResult]) -> list[str | None]:
-    """Those that would have held the partition. They stay out of the baseline, so the holds resume with the expiry."""
+    """Returns the columns that only a mute let pass. They stay out of the baseline, so holds resume when it expires."""
     return list(dict.fromkeys(check.column for check in checks if check.evidence.get("muted")))

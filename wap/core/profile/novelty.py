@@ -1,4 +1,4 @@
-"""What each partition has that the ones before it had not, and what it lacks that they had."""
+"""Measures what each partition has that the ones before it had not, and what it lacks that they had."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ _SLOT_BITS = 31  # below the hash's 32, which leaves the sign alone
 
 
 class HashIndex:
-    """An index of a stack's sketches. An entry is one hash of one line."""
+    """Finds which recent partitions had each hash of a stack's sketches. An entry is one hash of one line."""
 
     def __init__(self, stack: TraceStack) -> None:
         self._lengths = stack.lines["entries"].astype(np.intp)
@@ -42,7 +42,7 @@ class HashIndex:
         self._by_line = self.line << 32 | self.hashes
 
     def entries_of(self, lines: Places) -> tuple[Places, Places]:
-        """With the position in `lines` that each belongs to."""
+        """Returns the lines' entries, and the position in `lines` that each belongs to."""
         return _ranges(self._starts[lines], self._lengths[lines])
 
     def shares(self, entries: Places) -> Vector:
@@ -56,13 +56,13 @@ class HashIndex:
         return np.asarray(self._by_line.searchsorted(lines << 32 | hashes, "right") - self._starts[lines])
 
     def came_before(self, entries: Places, lines: Places, times: Places | int = 1) -> Flags:
-        """Whether each hash came so many times before its own entry, as far back as the line remembers."""
+        """Tells whether each hash came so many times before its own entry, as far back as the line remembers."""
         ranks = self._ranks[entries] - times
         earliest = self._key(entries, lines) - MEMORY
         return np.asarray((ranks >= 0) & (self._keys.take(ranks, mode="clip") >= earliest))
 
     def earlier(self, entries: Places, lines: Places) -> tuple[Places, Places]:
-        """The entries with each one's hash that the line remembers, oldest first, and the position of that one."""
+        """Returns the remembered entries with the same hashes, oldest first, and which of `entries` each matches."""
         keys = self._key(entries, lines)
         first = self._keys.searchsorted(keys - MEMORY)
         ranks, owners = _ranges(first, self._keys.searchsorted(keys) - first)
@@ -73,7 +73,7 @@ class HashIndex:
 
 
 def _ranges(starts: Places, lengths: Places) -> tuple[Places, Places]:
-    """The numbers of all the ranges in turn, and which range each is of."""
+    """Returns the numbers of all the ranges in turn, and the range that each belongs to."""
     owners = np.repeat(np.arange(len(starts)), lengths)
     return np.arange(len(owners)) + np.repeat(starts - lengths.cumsum() + lengths, lengths), owners
 
@@ -88,7 +88,7 @@ class MetricValues(NamedTuple):
 
 
 def compared(stack: TraceStack, first: int) -> Iterator[MetricValues]:
-    """Of the partitions from `first` on."""
+    """Yields the metrics that compare a partition with earlier ones, for the partitions from `first` on."""
     fields, wanted = stack.lines, stack.comparable & (stack.partition >= first)
     yield _frozen(stack, wanted)
     yield _spellings(stack, wanted)
@@ -103,7 +103,7 @@ def compared(stack: TraceStack, first: int) -> Iterator[MetricValues]:
 
 
 def _with_memory(stack: TraceStack, wanted: Flags, among: Flags) -> tuple[Places, Places]:
-    """The wanted lines that remember any of `among`, and those that each remembers."""
+    """Returns the wanted lines that remember any of `among`, and the lines that each remembers."""
     lines = np.flatnonzero(wanted)
     before = stack.before(lines, among)
     known = before.max(axis=1) != NO_LINE
@@ -126,7 +126,7 @@ def _spellings(stack: TraceStack, wanted: Flags) -> MetricValues:
 
 
 def _stale(stack: TraceStack, index: HashIndex, lines: Places, before: Places) -> MetricValues:
-    """The largest share of its rows that one recent partition has too."""
+    """Measures the largest share of a partition's rows that one recent partition has too."""
     whole_to, lengths = stack.lines["whole_to"], stack.lines["entries"][lines]
     own, owners = index.entries_of(lines)
     seen = index.came_before(own, lines[owners]) & (index.hashes[own] <= whole_to[lines][owners])
@@ -141,7 +141,7 @@ def _stale(stack: TraceStack, index: HashIndex, lines: Places, before: Places) -
 
 
 def _unseen(stack: TraceStack, index: HashIndex, lines: Places, before: Places) -> MetricValues:
-    """The share of its values that are new."""
+    """Measures the share of a column's values that are new."""
     whole_to = stack.lines["whole_to"].astype(np.int64)
     theirs = np.sort(np.where(before == NO_LINE, EVERY_HASH, whole_to[before]))
     limits = np.minimum(whole_to[lines], theirs[np.arange(len(lines)), _how_many(before) // 2])
@@ -156,7 +156,7 @@ def _unseen(stack: TraceStack, index: HashIndex, lines: Places, before: Places) 
 
 
 def _mix(stack: TraceStack, index: HashIndex, lines: Places, before: Places) -> MetricValues:
-    """The share of its values that has moved between the known ones."""
+    """Measures the share of a column's rows that has moved between its known values."""
     own, owners = index.entries_of(lines)
     others = _how_many(before)[owners]
     usual, times = _usual_shares(index, own, lines[owners], others)
@@ -166,7 +166,7 @@ def _mix(stack: TraceStack, index: HashIndex, lines: Places, before: Places) -> 
 
 
 def _absent(stack: TraceStack, index: HashIndex, lines: Places, before: Places) -> MetricValues:
-    """The usual share of the regular values that the partition before had, and it lacks."""
+    """Measures the usual share of the regular values that the partition before had, and this one lacks."""
     others = _how_many(before)
     last, owners = index.entries_of(before.max(axis=1))
     regular = index.came_before(last, lines[owners], np.ceil(_REGULAR * others).astype(np.intp)[owners] - 1)
@@ -179,7 +179,7 @@ def _absent(stack: TraceStack, index: HashIndex, lines: Places, before: Places) 
 
 
 def _usual_shares(index: HashIndex, entries: Places, lines: Places, others: Places) -> tuple[Vector, Places]:
-    """Each hash's mean share in the `others` partitions that its line remembers, and how many of them had it."""
+    """Returns each hash's mean share in the `others` partitions that its line remembers, and how many had it."""
     theirs, which = index.earlier(entries, lines)
     usual = np.bincount(which, index.shares(theirs) / others[which], len(entries))
     return usual.astype(np.float64), np.bincount(which, minlength=len(entries))
@@ -190,7 +190,7 @@ def _how_many(before: Places) -> Places:
 
 
 def _sums(values: Vector, owners: Places, count: int) -> Vector:
-    """For each owner, given in order. Each sum starts with a zero, as reduceat has no empty ranges."""
+    """Sums the values by owner, given in order. Each sum starts with a zero, as reduceat has no empty ranges."""
     led = np.zeros(len(values) + count)
     led[np.arange(len(values)) + owners + 1] = values
     return np.add.reduceat(led, owners.searchsorted(np.arange(count)) + np.arange(count))

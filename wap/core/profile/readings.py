@@ -40,7 +40,7 @@ Moments = Sequence[datetime | None]
 
 
 class MetricReader:
-    """A place for each metric of some profiles, so that each partition reads as one vector."""
+    """Gives each metric of some profiles a position, so that each partition reads as one vector."""
 
     def __init__(self, judged: Iterable[Profile], earlier: Sequence[Past]) -> None:
         forms = {(name, column.form): None for profile in judged for name, column in profile.columns.items()}
@@ -52,7 +52,7 @@ class MetricReader:
         self.metrics = [*single, *pairs]
         self.places: dict[tuple[str, tuple[str, ...]], int] = {m: place for place, m in enumerate(self.metrics)}
         self.kinds = np.array([metric.kind for metric in self.metrics])
-        self.lasting = ~np.isin(self.kinds, COMPARED)  # those that a profile gives by itself
+        self.lasting = ~np.isin(self.kinds, COMPARED)  # the metrics that a profile gives by itself
         self._scales = {scale: np.flatnonzero([KINDS[m.kind].scale is scale for m in self.metrics]) for scale in Scale}
         self._cells = np.array(
             [self._numbers[m.columns[0] if m.columns else None] * len(_READ) + _READ.index(m.kind) for m in single]
@@ -61,7 +61,7 @@ class MetricReader:
         self._pairs = np.array(numbered, np.intp).reshape(-1, 3).T
 
     def read(self, pasts: Sequence[Past], moments: Moments, first_compared: int) -> tuple[Vector, Vector]:
-        """Each metric on its scale, and the number of values that it comes from. NaN where it has none.
+        """Returns each metric on its scale, or NaN, and the number of values that it comes from.
 
         Both have a row for each of `moments`, which are those of the last of `pasts`. From position `first_compared`
         on, `pasts` are also compared with those before them.
@@ -98,7 +98,7 @@ class MetricReader:
 
 
 def _by_column(stack: TraceStack, first: int, moments: Moments) -> tuple[Vector, Vector, Vector]:
-    """Values and sizes by partition, column and kind, and how many values of each column were sampled."""
+    """Returns values and sizes by partition, column and kind, and how many values of each column were sampled."""
     start = stack.partition.searchsorted(first)
     lines, partitions, columns = stack.lines[start:], stack.partition[start:] - first, stack.column[start:]
     values = np.full((len(moments), stack.shape[1], len(_READ)), np.nan)
@@ -116,7 +116,7 @@ def _by_column(stack: TraceStack, first: int, moments: Moments) -> tuple[Vector,
 
 
 def _bands(pasts: Sequence[Past]) -> dict[Names, tuple[Places, NDArray[np.int8]]]:
-    """For each set of related columns, the positions of the partitions that have it, and their percents."""
+    """Returns, for each set of related columns, the positions of the partitions that have it, and their percents."""
     found: dict[Names, dict[int, NDArray[np.int8]]] = defaultdict(dict)
     for position, past in enumerate(pasts):
         for band in past.trace.relations.bands:

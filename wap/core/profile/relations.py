@@ -1,4 +1,4 @@
-"""How the columns of a row bear on each other. A changed world keeps these, and a broken column does not."""
+"""Measures how columns relate to each other. Real change keeps these relations, and a broken column does not."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Relations:
     bands: tuple[Band, ...] = ()
 
     def __iter__(self) -> Iterator[tuple[str, str, str, float]]:
-        """The relation, its two columns and its value."""
+        """Yields each known relation's kind, its two columns and its value."""
         for band in self.bands:
             known = band.percents != UNKNOWN
             places, percents = np.argwhere(known).tolist(), band.percents[known].tolist()
@@ -51,21 +51,21 @@ class Relations:
 
 
 def is_strong(relation: str, values: Matrix) -> NDArray[np.bool_]:
-    """Whether it says enough about the rows for its loss to be a sign."""
+    """Tells whether a relation says enough about the rows for its loss to be a sign."""
     if relation == "dependence":
         return values >= 0.865
     return np.abs(2 * values - 1) >= 0.55 if relation == "order" else np.abs(values) >= 0.495
 
 
 def relate(names: Sequence[str], numbers: Matrix, ranks: Matrix, hashes: Hashes) -> Band:
-    """Each array has a row for each column. NaN, or a hash of 0, stands where there is no such value."""
+    """Measures the relations of each pair of columns. Each array has a row a column, with NaN or 0 for no value."""
     with np.errstate(divide="ignore", invalid="ignore"):
         found = np.array([_correlations(ranks), _orders(numbers), _dependences(hashes)])
     return Band(tuple(names), np.where(np.isfinite(found), (found * 100).round(), UNKNOWN).astype(np.int8))
 
 
 def _correlations(ranks: Matrix) -> Matrix:
-    """Spearman's. The ranks are whole numbers, so the sums are exact and the same on every machine."""
+    """Returns Spearman's correlations. The ranks are whole numbers, so the sums are exact on every machine."""
     present = np.isfinite(ranks).astype(np.float64)
     ranks = np.where(present > 0, ranks, 0)
     rows, sums = present @ present.T, ranks @ present.T
@@ -75,7 +75,7 @@ def _correlations(ranks: Matrix) -> Matrix:
 
 
 def _orders(numbers: Matrix) -> Matrix:
-    """The share of unequal pairs in which the first is the smaller. Ranges that lie apart say nothing of the rows."""
+    """Returns the share of unequal pairs in which the first is smaller. Ranges that lie apart say nothing: NaN."""
     below = np.count_nonzero(numbers[:, None] < numbers, axis=2)
     ordered, last = np.sort(numbers), np.maximum(np.isfinite(numbers).sum(axis=1) - 1, 0)
     low, middle, high = (ordered[np.arange(len(numbers)), (last * share).astype(int)] for share in (0.05, 0.5, 0.95))
@@ -84,7 +84,7 @@ def _orders(numbers: Matrix) -> Matrix:
 
 
 def _dependences(hashes: Hashes) -> Matrix:
-    """Of the rows that agree on the first column, the share that agree on the second."""
+    """Returns, of the rows that agree on the first column, the share that agree on the second."""
     found = np.full((len(hashes), len(hashes)), np.nan)
     by_row = np.ascontiguousarray(hashes.T)
     for position, (column, order) in enumerate(zip(hashes, hashes.argsort(kind="stable"), strict=True)):

@@ -37,7 +37,7 @@ class Draw:
         return cls(((rows - 1) // SAMPLE_ROWS).bit_length(), all(kinds.is_string(field.type) for field in schema))
 
     def better(self, rows: int, drawn: int) -> Self | None:
-        """Rows with one hash are all taken or all left. Returns another draw if that has skewed this one."""
+        """Returns another draw if this one is skewed, as happens because rows with one hash are all taken or left."""
         if not self.halvings:
             return None
         if not self.with_text:
@@ -52,7 +52,7 @@ def sampled_schema(scope: Scope) -> pa.Schema:
 
 
 def sample_query(scope: Scope, tables: Mapping[str, Draw]) -> str:
-    """From each table, the rows that its draw takes, with their COPIES and their ROW_HASH."""
+    """Returns the SQL that selects the rows which each table's draw takes, with their COPIES and ROW_HASH."""
     schema, drawn = sampled_schema(scope), []
     columns = scope.with_keys(*quote_all(schema.names))
     for table, draw in tables.items():
@@ -66,12 +66,12 @@ def sample_query(scope: Scope, tables: Mapping[str, Draw]) -> str:
 
 
 def narrowed(sample: pa.Table, draw: Draw) -> pa.Table:
-    """The rows that a draw takes, from those that a wider one took."""
+    """Returns the rows that a draw takes, from those that a wider one took."""
     return sample.filter(pc.equal(pc.bit_wise_and(sample[ROW_HASH], 2**draw.halvings - 1), 0))
 
 
 def folded(sample: pa.Table) -> pa.Table:
-    """With each row once, and its COPIES summed."""
+    """Returns the sample with each row once, and its COPIES summed."""
     names, places = sample.column_names, [str(place) for place in range(sample.num_columns)]  # a name may be a path
     copies = places[names.index(COPIES)]
     groups = sample.rename_columns(places).group_by([p for p in places if p != copies], use_threads=False)
@@ -80,7 +80,7 @@ def folded(sample: pa.Table) -> pa.Table:
 
 
 def glimpse_query(schema: pa.Schema, rows: int) -> str:
-    """Steps of the golden ratio spread evenly over a file, and keep time with no cycle in its rows."""
+    """Returns SQL that samples by row number. Golden-ratio steps spread evenly, and match no cycle in the rows."""
     turn = f"({ROW_NUMBER} % {_PRIME} + 1) * {_GOLDEN_STEP} % {_PRIME}"
     taken = f"{turn} < {min(_PRIME * (PROFILED_ROWS + _SPARE_ROWS) // rows, _PRIME)}"
     return f"SELECT {', '.join(quote_all(schema.names))} FROM {BATCH} WHERE {taken} LIMIT {4 * SAMPLE_ROWS}"

@@ -1,4 +1,4 @@
-"""One series as it is walked in time order: each partition is judged, and the normal ones are learnt."""
+"""Walks one series in time order: judges each partition, and learns the normal ones."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ from wap.core.profile.signs import Sign, SignFinder
 from wap.core.profile.vectors import Vector
 
 FIRST_GROSS, _FIRST_WARNED = 3, 7  # partitions of history; a week shows each weekday
-_FINDINGS = 12  # of a partition; one fault in a wide table has hundreds of echoes
+_FINDINGS = 12  # of a partition; one fault in a wide table has hundreds of side effects
 # A morning has other sizes, levels and categories than its whole day, but the same units and spellings.
 _JUDGED_WHILE_FILLING = {"nulls", "duplicates", "stale", "format_change", "unit_change", "swapped_columns"}
 _STILL_FILLING = "it has fewer rows than usual, so its size and its mix wait until it is complete"
@@ -96,7 +96,7 @@ class Series:
                 yield finding(sign, status, self._keys, excuses[sign] if sign in excused else "", evidence)
 
     def _excuse(self, sign: Sign, moment: datetime | None) -> str:
-        """Why the sign can only warn, if so."""
+        """Returns why the sign can only warn, or an empty string if it can hold."""
         settings, known = self._settings, len(self._baseline)
         if settings.accepts(moment):
             return "The contract accepts this day"
@@ -111,7 +111,10 @@ class Series:
         return ""
 
     def _is_first_weekend(self, moment: datetime) -> bool:
-        """Hours fill `min_history` long before a week has gone round. Monday counts, as it follows a new pattern."""
+        """Tells whether an hourly series, which fills `min_history` early, is in its first weekend or the next day.
+
+        Monday counts, as it follows a new pattern.
+        """
         first = place(self._keys[0]).moment or moment
         is_young = self.freq is HOURLY and len(self._keys) < HOURLY.record and moment - first < timedelta(weeks=1)
         return is_young and moment.weekday() in (5, 6, 0) and moment.date() != first.date()
@@ -120,7 +123,7 @@ class Series:
         return f"Still learning: {known} of the {self._settings.min_history} earlier partitions that it needs"
 
     def _drift(self, sign: Sign, profile: Profile) -> dict[str, float]:
-        """From the partition before."""
+        """Returns the distances of the sign's column from the partition before."""
         name, last = next(iter(sign.metric.columns), ""), self._remembered[-1]
         if name in last.muted or name not in last.trace.columns or name not in profile.columns:
             return {}

@@ -27,7 +27,7 @@ _FIXED = 0.002  # a usual error below this shows a metric that hardly ever moves
 
 @dataclass(frozen=True)
 class Sign:
-    """Values are in the metric's own unit."""
+    """A metric that lies outside its expected range. Values are in the metric's own unit."""
 
     metric: Metric
     seen: float
@@ -48,7 +48,7 @@ class Sign:
 
 @dataclass(frozen=True)
 class _Range:
-    """On the metric's scale."""
+    """A metric's expected range and its past errors, on the metric's scale."""
 
     low: float
     high: float
@@ -74,7 +74,7 @@ class _Range:
 
 
 class SignFinder:
-    """One partition against the baseline of those before it."""
+    """Compares one partition with the baseline of those before it."""
 
     def __init__(
         self,
@@ -147,7 +147,7 @@ class SignFinder:
     def _widened(
         self, metric: Metric, i: int, unit: float, observations: int, usual: float, fall: float, rise: float
     ) -> tuple[float, float, float]:
-        """For the noise of few rows, for a short record, and for a new unit."""
+        """Widens past errors for the noise of few rows, for a short record, and for a new unit."""
         kind, size = KINDS[metric.kind], self._sizes[self._places[i]]
         thinned = 1 if kind.tally is Tally.ROWS else math.sqrt(max(self._forecast.usual_size[i] / size, 1))
         if kind.tally:
@@ -158,7 +158,7 @@ class SignFinder:
         return math.hypot(usual * thinned * scale, noise), fall * shortness * scale, rise * shortness * scale
 
     def _tied(self, metric: Metric, i: int, unit: float, observations: int) -> tuple[str, _Range] | None:
-        """The range to expect given another column, where the two have risen and fallen together."""
+        """Returns another column that has risen and fallen with this one, and the range to expect given its move."""
         forecast = self._forecast
         others = np.flatnonzero(self._reader.kinds[self._places] == metric.kind)
         others, own = others[others != i], np.nan_to_num(forecast.errors[:, i])

@@ -1,4 +1,4 @@
-"""Values and rows remembered as a few hashes, which is small and stores nobody's text."""
+"""Remembers values and rows as a few hashes, which are small and store nobody's text."""
 
 import base64
 import zlib
@@ -30,7 +30,7 @@ def hash_texts(texts: Sequence[bytes]) -> Hashes:
 
 
 def character_pairs(texts: Sequence[bytes]) -> int:
-    """A bit for each pair of neighbouring bytes. All digits count as one, so a new number is no new spelling."""
+    """Returns a bit for each pair of neighbouring bytes. All digits count as one, so a new number is no new pair."""
     joined = np.frombuffer(b"\0".join([b"", *texts, b""]).translate(_DIGITS_AS_ZERO), np.uint8).astype(np.uint32)
     bits = np.zeros(PAIR_BITS, bool)
     bits[((joined[:-1] << 8 | joined[1:]) * np.uint32(0x9E3779B1) >> 16) % PAIR_BITS] = True
@@ -61,7 +61,7 @@ class Sketch:
         return cls(distinct[kept], counts[kept].astype(np.uint16), whole_to, len(hashes))
 
     def find(self, hashes: NDArray[np.uint32]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-        """Where each would stand among its own, and whether it is there."""
+        """Returns where each hash would stand among the sketch's own, and whether it is there."""
         places = self.hashes.searchsorted(hashes).clip(max=len(self.hashes) - 1)
         return places, self.hashes[places] == hashes
 

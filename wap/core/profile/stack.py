@@ -15,10 +15,10 @@ NO_LINE = -1
 
 
 class TraceStack:
-    """Its arrays have an item for each line, which is one column of one partition, or its rows."""
+    """Traces as arrays with an item for each line. A line is one column of one partition, or its rows."""
 
     def __init__(self, pasts: Sequence[Past], numbers: Mapping[str | None, int]) -> None:
-        """`numbers` has the columns that are followed. The others all get the next number."""
+        """Stacks the traces. `numbers` has the columns that are followed, and all others share the next number."""
 
         @cache
         def numbered(columns: Names) -> Places:
@@ -39,7 +39,7 @@ class TraceStack:
         self.remembered = self.comparable & ~muted[self.partition, self.column]
 
     def before(self, lines: Places, among: Flags) -> Places:
-        """For each line, its column's in the partitions that it remembers, oldest first. NO_LINE fills the gaps."""
+        """Returns each line's column in the partitions that it remembers, oldest first. NO_LINE fills the gaps."""
         grid, known = np.full((self.shape[1], MEMORY + self.shape[0]), NO_LINE), np.flatnonzero(among & self.remembered)
         grid[self.column[known], MEMORY + self.partition[known]] = known
         windows = np.lib.stride_tricks.sliding_window_view(grid, MEMORY, axis=1)

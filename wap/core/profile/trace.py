@@ -72,7 +72,7 @@ class Trace:
 
     @classmethod
     def from_bytes(cls, packed: bytes) -> Self | None:
-        """None where a wap that follows other metrics packed it."""
+        """Unpacks a trace, or returns None if it was packed by a wap that follows other metrics."""
         if packed[:4] != _STAMP.to_bytes(4, "little"):
             return None
         edges = list(accumulate(_HEADER.unpack_from(packed)[1:], initial=_HEADER.size))

@@ -11,7 +11,7 @@ _FEW_ROWS, _MANY_COLUMNS = 8, 2000  # from here, swapping whole rows is quicker 
 
 
 def quantile(rows: Vector, share: float) -> Vector:
-    """Down each column, leaving NaN out. NumPy's own loops over the columns in Python."""
+    """Returns the quantile of each column, leaving NaN out. NumPy's own would loop over the columns in Python."""
     if not len(rows):
         return np.full(rows.shape[1], np.nan)
     ordered = _sorted(rows)
@@ -28,19 +28,19 @@ def quantile(rows: Vector, share: float) -> Vector:
 
 
 def medians(groups: Vector) -> Vector:
-    """Down the first of three axes."""
+    """Returns the medians down the first of three axes."""
     return quantile(groups.reshape(len(groups), -1), 0.5).reshape(groups.shape[1:])
 
 
 def distinct_columns(rows: Vector) -> tuple[Vector, Places]:
-    """With the place of each column among them."""
+    """Returns the distinct columns, and the position of each column among them."""
     places: dict[bytes, int] = {}
     alike = np.array([places.setdefault(column.tobytes(), len(places)) for column in rows.T])
     return rows.take(np.unique(alike, return_index=True)[1], axis=1), alike
 
 
 def _sorted(rows: Vector) -> Vector:
-    """Down each column, with NaN last."""
+    """Sorts each column, with NaN last."""
     if len(rows) > _FEW_ROWS or rows.shape[1] < _MANY_COLUMNS:
         return np.sort(rows, axis=0)
     ordered = rows.copy()
