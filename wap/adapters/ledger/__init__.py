@@ -1,7 +1,7 @@
 """The SQL database of batches, audits, publications, signals, incidents and events."""
 
 from wap.adapters.ledger.audits import Audits
-from wap.adapters.ledger.batches import Batches
+from wap.adapters.ledger.batches import Batches, Parts
 from wap.adapters.ledger.budgets import Budgets
 from wap.adapters.ledger.database import Database
 from wap.adapters.ledger.decisions import Decisions
@@ -11,7 +11,6 @@ from wap.adapters.ledger.history import History, Mutes
 from wap.adapters.ledger.incidents import Incidents
 from wap.adapters.ledger.intake import Cleanings, Columns, Shapes
 from wap.adapters.ledger.partition_versions import PartitionVersions
-from wap.adapters.ledger.parts import Parts
 from wap.adapters.ledger.profiles import AuditProfiles
 from wap.adapters.ledger.publications import Publications, RecoveredPublications
 from wap.adapters.ledger.scrubbing import Scrubbing

@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from wap.adapters.ledger.connections import transaction
-from wap.adapters.ledger.failures import ledger_failure
+from wap.adapters.ledger.connections import ledger_failure, transaction
 from wap.adapters.ledger.schema import REVISION, events, identity, tables
 from wap.core.contract.project import Layout
 from wap.core.errors import UsageError

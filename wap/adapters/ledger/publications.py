@@ -6,12 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from wap.adapters.ledger.batches import Parts
 from wap.adapters.ledger.database import Records, among
 from wap.adapters.ledger.decisions import Decisions
 from wap.adapters.ledger.history import mark_covered, mark_verdicts
 from wap.adapters.ledger.incidents import Incidents
 from wap.adapters.ledger.partition_versions import Histories, PartitionVersions, change_of
-from wap.adapters.ledger.parts import Parts
 from wap.adapters.ledger.schema import batches, publications, published_partitions, recovered
 from wap.adapters.ledger.signals import Signals
 from wap.core.model.batch import Mode, Part

@@ -1,24 +1,34 @@
 """Judges each partition's profile against earlier partitions only, so a backfill gets the verdicts of daily runs."""
 
 import logging
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from wap.core.contract.anomalies import AnomalySettings
 from wap.core.model.partition import PartitionKey
-from wap.core.model.report import CheckResult
+from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.timeline import place
-from wap.core.profile.calendar import frequency_at
+from wap.core.model.words import clock, counted
+from wap.core.profile.baseline import Baseline, depth
+from wap.core.profile.calendar import HOURLY, Frequency, frequency_at
+from wap.core.profile.distances import distances
+from wap.core.profile.findings import finding, holding, is_worth_a_warning, report_order, without_side_effects
 from wap.core.profile.history import MEMORY, Past
 from wap.core.profile.model import Profile
 from wap.core.profile.mutes import Leniency, Mute, muted_columns
-from wap.core.profile.readings import MetricReader
-from wap.core.profile.series import Series
+from wap.core.profile.readings import MetricReader, Moments
+from wap.core.profile.signs import Sign, SignFinder
+from wap.core.profile.vectors import Vector
 
 log = logging.getLogger(__name__)
 _PROGRESS_EVERY = 100  # partitions
+FIRST_GROSS, _FIRST_WARNED = 3, 7  # partitions of history; a week shows each weekday
+_FINDINGS = 12  # of a partition; one fault in a wide table has hundreds of side effects
+# A morning has other sizes, levels and categories than its whole day, but the same units and spellings.
+_JUDGED_WHILE_FILLING = {"nulls", "duplicates", "stale", "format_change", "unit_change", "swapped_columns"}
+_STILL_FILLING = "it has fewer rows than usual, so its size and its mix wait until it is complete"
 
 
 @dataclass(frozen=True)
@@ -88,3 +98,105 @@ def _steps_by_series(profiles: Mapping[PartitionKey, Profile], history: Sequence
     for steps in series.values():
         if any(step.own for step in steps.values()):
             yield sorted(steps.values(), key=lambda step: step.moment or datetime.min)
+
+
+class Series:
+    def __init__(
+        self, reader: MetricReader, freq: Frequency, settings: AnomalySettings, mutes: Sequence[Mute], factors: Leniency
+    ) -> None:
+        self.freq, self._reader, self._settings, self._mutes = freq, reader, settings, mutes
+        self._leniency = factors
+        self._baseline = Baseline(freq, reader.lasting)
+        self._keys: deque[PartitionKey] = deque(maxlen=freq.record)
+        self._remembered: list[Past] = []
+        self._last_read: tuple[Past, tuple[Vector, Vector]] | None = None
+
+    def learn(self, moments: Moments, pasts: Sequence[Past]) -> None:
+        if not pasts:
+            return
+        if self._last_read and len(pasts) == 1 and self._last_read[0].trace is pasts[0].trace:
+            values, sizes = self._last_read[1]
+        else:
+            values, sizes = self._read(moments, pasts)
+        self._reader.blank_muted(values, pasts)
+        self._baseline.extend(moments, values, sizes)
+        self._keys.extend(past.key for past in pasts)
+        self._remembered, self._last_read = [*self._remembered, *pasts][-MEMORY:], None
+
+    def judge(self, moment: datetime | None, own: Past, incomplete: bool) -> list[CheckResult]:
+        known, profile = len(self._baseline), own.profile
+        if known >= FIRST_GROSS:
+            values, sizes = self._read([moment], [own])
+            self._last_read = own, (values, sizes)
+            finder = SignFinder(self._reader, self._baseline, moment, profile, values[0], sizes[0])
+            signs = list(map(self._with_sensitivity, without_side_effects(list(finder.signs(self._settings.z_factor)))))
+            filling = incomplete and any(sign.metric.kind == "rows" and sign.seen < sign.low for sign in signs)
+            valid = [s for s in signs if s.strength and (not filling or s.kind.cause in _JUDGED_WHILE_FILLING)]
+            found = list(self._findings(moment, profile, valid))
+            if filling:
+                found.append(CheckResult(Kind.ANOMALY, None, Status.SKIPPED, _STILL_FILLING))
+            if found:
+                return found
+        if known < self._settings.min_history:
+            why = "" if moment else ". Its key tells no time, so only its own earlier publications count"
+            return [CheckResult(Kind.ANOMALY, None, Status.SKIPPED, self._learning(known).lower() + why)]
+        return [CheckResult(Kind.ANOMALY, None, Status.PASS, f"in line with {counted(known, 'earlier partition')}")]
+
+    def _read(self, moments: Moments, pasts: Sequence[Past]) -> tuple[Vector, Vector]:
+        every = [*self._remembered, *pasts]
+        return self._reader.read(every, moments, len(every) - min(len(pasts), depth(self.freq)))
+
+    def _with_sensitivity(self, sign: Sign) -> Sign:
+        factor = self._settings.sensitivity_of(sign.metric.columns)
+        factor *= self._leniency.get((sign.metric.kind, next(iter(sign.metric.columns), None)), 1)
+        return replace(sign, surprise=sign.surprise * factor, strength=sign.strength * factor)
+
+    def _findings(self, moment: datetime | None, profile: Profile, signs: Sequence[Sign]) -> Iterator[CheckResult]:
+        excuses = {sign: self._excuse(sign, moment) for sign in signs}
+        held = set(holding([sign for sign in signs if not excuses[sign]]))
+        excused = {sign for sign in holding(signs) if excuses[sign]}
+        worth_reporting = {*held, *excused, *filter(is_worth_a_warning, signs)}
+        reported: dict[object, Sign] = {}
+        for sign in sorted(worth_reporting, key=lambda s: (s not in held, s not in excused, *report_order(s))):
+            if sign.is_gross or sign.observations >= _FIRST_WARNED or sign in held:
+                reported.setdefault((sign.metric.columns or sign.metric.kind, sign.kind.family), sign)
+        for position, sign in enumerate(reported.values()):
+            muted = sign in excused and any(mute.covers(sign.metric.columns) for mute in self._mutes)
+            if position < _FINDINGS or muted:
+                status = Status.FAIL if sign in held else Status.WARN
+                evidence = {**self._drift(sign, profile), **({"muted": True} if muted else {})}
+                yield finding(sign, status, self._keys, excuses[sign] if sign in excused else "", evidence)
+
+    def _excuse(self, sign: Sign, moment: datetime | None) -> str:
+        """Returns why the sign can only warn, or an empty string if it can hold."""
+        settings, known = self._settings, len(self._baseline)
+        if settings.accepts(moment):
+            return "The contract accepts this day"
+        if mute := next((mute for mute in self._mutes if mute.covers(sign.metric.columns)), None):
+            return f"Muted by {mute.by} until {clock(mute.until)}"
+        if sign.kind.follows_calendar and (holiday := settings.holiday(moment)):
+            return f"It is a holiday ({holiday})"
+        if sign.kind.follows_calendar and moment and self._is_first_weekend(moment):
+            return "Still learning: this is the first weekend that it sees"
+        if not sign.is_gross and (known < settings.min_history or sign.observations < settings.min_history / 2):
+            return self._learning(known if known < settings.min_history else sign.observations)
+        return ""
+
+    def _is_first_weekend(self, moment: datetime) -> bool:
+        """Tells whether an hourly series, which fills `min_history` early, is in its first weekend or the next day.
+
+        Monday counts, as it follows a new pattern.
+        """
+        first = place(self._keys[0]).moment or moment
+        is_young = self.freq is HOURLY and len(self._keys) < HOURLY.record and moment - first < timedelta(weeks=1)
+        return is_young and moment.weekday() in (5, 6, 0) and moment.date() != first.date()
+
+    def _learning(self, known: int) -> str:
+        return f"Still learning: {known} of the {self._settings.min_history} earlier partitions that it needs"
+
+    def _drift(self, sign: Sign, profile: Profile) -> dict[str, float]:
+        """Returns the distances of the sign's column from the partition before."""
+        name, last = next(iter(sign.metric.columns), ""), self._remembered[-1]
+        if name in last.muted or name not in last.trace.columns or name not in profile.columns:
+            return {}
+        return distances(last.profile.columns[name], profile.columns[name])

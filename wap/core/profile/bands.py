@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wap.core.profile.anomalies import FIRST_GROSS
 from wap.core.profile.baseline import Baseline
 from wap.core.profile.calendar import frequency_at
 from wap.core.profile.history import MEMORY, Past
@@ -15,7 +16,6 @@ from wap.core.profile.metrics import KINDS, Metric, Scale
 from wap.core.profile.model import Profile
 from wap.core.profile.readings import MetricReader
 from wap.core.profile.relations import Relations
-from wap.core.profile.series import FIRST_GROSS
 from wap.core.profile.signs import SignFinder
 from wap.core.profile.sketch import ENTRY, PAIR_BITS
 from wap.core.profile.trace import LINE
