@@ -128,12 +128,10 @@ class Audits(Records):
             own = sa.select(*(verdicts.c[name] for name in names)).where(verdicts.c.audit == row.id)
             found = {v[0]: v for some in among(verdicts.c.partition_key, only) for v in self._select(own.where(some))}
             judged = [found[key] for key in in_order(found)]
-            partitions = {
-                key: PartitionReport(
-                    key, rows, tuple(map(CheckResult.from_json, checks)), quarantined, bundle=bundle, vacated=vacated
-                )
-                for key, rows, checks, quarantined, _, bundle, vacated in judged
-            }
+            partitions = {}
+            for key, rows, checks, quarantined, _, bundle, vacated in judged:
+                results = tuple(map(CheckResult.from_json, checks))
+                partitions[key] = PartitionReport(key, rows, results, quarantined, bundle=bundle, vacated=vacated)
             plans = {each.partition_key: JoinPlan(**each.plan) for each in judged if each.plan}
             stated = (row.id, self._table, row.batch, row.terms, row.engine, row.audited_at, row.parameters)
             return Audit(*stated, partitions, Mode(row.mode), plans, row.delta_id, row.base_version, row.beside or {})

@@ -16,6 +16,7 @@ from wap.core.model.repair import ADAPTING, CONTAINING, REPLAY, RETRY, RepairPro
 
 ESCALATED = "escalated"
 _WAITING = (RepairState.PROPOSED, RepairState.APPROVED)
+_WITH_INCIDENTS = decisions.select().join(incidents, incidents.c.id == decisions.c.incident)
 
 
 class Decisions(Records):
@@ -31,13 +32,13 @@ class Decisions(Records):
 
     def has_approved(self) -> bool:
         """Tells whether an open incident has an approved plan, or an adaptation, which is applied before it closes."""
-        query = self._with_incidents().where(self._ours(decisions), incidents.c.closed_at.is_(None))
+        query = _WITH_INCIDENTS.where(self._ours(decisions), incidents.c.closed_at.is_(None))
         adapted = sa.and_(decisions.c.state == RepairState.APPLIED, decisions.c.playbook.in_(ADAPTING))
         return bool(self._select(query.where(sa.or_(decisions.c.state == RepairState.APPROVED, adapted)).limit(1)))
 
     def containing(self, playbook: str, since: datetime) -> list[tuple[str, RepairRecord]]:
         """Returns the playbook's plans, of every table, that were in force at some time since, each with its table."""
-        query = self._with_incidents().where(decisions.c.playbook == playbook, decisions.c.state == RepairState.APPLIED)
+        query = _WITH_INCIDENTS.where(decisions.c.playbook == playbook, decisions.c.state == RepairState.APPLIED)
         query = query.where(sa.or_(incidents.c.closed_at.is_(None), incidents.c.closed_at > since))
         return [(row.table_name, _record(row)) for row in self._select(query)]
 
@@ -79,9 +80,6 @@ class Decisions(Records):
         found = [row for row in changing if (row.batch, row.partition_key) in undone]
         self._end(connection, [row.id for row in found], RepairState.UNDONE, "it was rolled back")
         return [row.incident for row in found]
-
-    def _with_incidents(self) -> sa.Select[Any]:
-        return decisions.select().join(incidents, incidents.c.id == decisions.c.incident)
 
     def _insert(self, connection: sa.Connection, plan: RepairProposal, basis: str) -> bool:
         """Stores the plan, and returns False if it is there already."""

@@ -55,11 +55,8 @@ class Events(Records):
 
 class Deliveries(Records):
     def all(self) -> list[Delivery]:
-        found = self._select(deliveries.select().where(self._ours(deliveries)))
-        return [
-            Delivery(row.receiver, row.cursor, row.since, row.resting_until, row.failure, frozenset(row.alarms))
-            for row in found
-        ]
+        rows = self._select(deliveries.select().where(self._ours(deliveries)))
+        return [Delivery(r.receiver, r.cursor, r.since, r.resting_until, r.failure, frozenset(r.alarms)) for r in rows]
 
     def of(self, receiver: str) -> Delivery:
         while not (found := [each for each in self.all() if each.receiver == receiver]):

@@ -106,12 +106,8 @@ class Incidents(Records):
         """Opens an incident for each partition that awaits being built again, unless it has one."""
         known = {each.key for each in self._awaited(connection).values() if each.stale}
         awaited = MissingData(PartitionKey(), datetime.now(UTC), stale=True).to_json()
-        rows = [
-            {"partition_key": key, "awaited": awaited, **_columns(Diagnosis((cause,)))}
-            for key, cause in causes.items()
-            if key not in known
-        ]
-        self._open(connection, NO_BATCH, rows)
+        new = {key: _columns(Diagnosis((cause,))) for key, cause in causes.items() if key not in known}
+        self._open(connection, NO_BATCH, [{"partition_key": key, "awaited": awaited, **new[key]} for key in new])
 
     def open_lost(self, connection: sa.Connection, keys: Collection[PartitionKey], lost: Publication, why: str) -> None:
         """Opens an incident for each partition that a lost commit has left without its signal."""
@@ -177,10 +173,9 @@ class Incidents(Records):
         diagnosed: Mapping[PartitionKey, Diagnosis],
     ) -> None:
         """Opens, updates and closes incidents after an audit. A batch's partition never has two open ones."""
-        ours = sa.select(incidents.c.partition_key, incidents.c.id).where(self._is_open())
-        open_ids = {
-            row.partition_key: row.id for row in connection.execute(ours.where(incidents.c.batch == audit.batch))
-        }
+        own = incidents.c
+        ours = sa.select(own.partition_key, own.id).where(self._is_open(), own.batch == audit.batch)
+        open_ids = {row.partition_key: row.id for row in connection.execute(ours)}
         failing = {key: partition for key, partition in audit.partitions.items() if partition.held}
         new = []
         for key in (key for key in failing if key not in decided):
@@ -205,8 +200,8 @@ class Incidents(Records):
         if publication.mode.adds:
             older &= batches.c.mode == Mode.RECHECK
         query = self._open_with_batches(incidents.c.id, incidents.c.partition_key)
-        answered = query.where(sa.or_(batches.c.id == publication.batch, older))
-        self._close(connection, [id_ for id_, key in connection.execute(answered) if key in publication.changes], why)
+        answered = connection.execute(query.where(sa.or_(batches.c.id == publication.batch, older)))
+        self._close(connection, [row.id for row in answered if row.partition_key in publication.changes], why)
         self.close_late(connection, publication.changes, publication.batch, why)
         if unvouched := {key for key, change in publication.changes.items() if change.unvouched}:
             self.close_rechecks(connection, unvouched, "", why)  # a retried merge keeps its old position

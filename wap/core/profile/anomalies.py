@@ -74,7 +74,7 @@ def _walk(
         if step.own:
             freq = frequency_at(step.moment, moments[-MEMORY:])
             if series is None or series.freq is not freq:
-                series, learnt = Series(reader, freq, settings, context.mutes, context.learnt_sensitivity), 0
+                series, learnt = Series(reader, freq, settings, context), 0
             series.learn(moments[learnt:], normal[learnt:])
             found, learnt = series.judge(step.moment, step.own, step.key in context.incomplete), len(normal)
             yield step.key, found
@@ -101,11 +101,12 @@ def _steps_by_series(profiles: Mapping[PartitionKey, Profile], history: Sequence
 
 
 class Series:
+    """One series as it is walked in time order: it judges each partition, and learns the normal ones."""
+
     def __init__(
-        self, reader: MetricReader, freq: Frequency, settings: AnomalySettings, mutes: Sequence[Mute], factors: Leniency
+        self, reader: MetricReader, freq: Frequency, settings: AnomalySettings, context: AnomalyContext
     ) -> None:
-        self.freq, self._reader, self._settings, self._mutes = freq, reader, settings, mutes
-        self._leniency = factors
+        self.freq, self._reader, self._settings, self._context = freq, reader, settings, context
         self._baseline = Baseline(freq, reader.lasting)
         self._keys: deque[PartitionKey] = deque(maxlen=freq.record)
         self._remembered: list[Past] = []
@@ -148,7 +149,7 @@ class Series:
 
     def _with_sensitivity(self, sign: Sign) -> Sign:
         factor = self._settings.sensitivity_of(sign.metric.columns)
-        factor *= self._leniency.get((sign.metric.kind, next(iter(sign.metric.columns), None)), 1)
+        factor *= self._context.learnt_sensitivity.get((sign.metric.kind, next(iter(sign.metric.columns), None)), 1)
         return replace(sign, surprise=sign.surprise * factor, strength=sign.strength * factor)
 
     def _findings(self, moment: datetime | None, profile: Profile, signs: Sequence[Sign]) -> Iterator[CheckResult]:
@@ -161,7 +162,7 @@ class Series:
             if sign.is_gross or sign.observations >= _FIRST_WARNED or sign in held:
                 reported.setdefault((sign.metric.columns or sign.metric.kind, sign.kind.family), sign)
         for position, sign in enumerate(reported.values()):
-            muted = sign in excused and any(mute.covers(sign.metric.columns) for mute in self._mutes)
+            muted = sign in excused and any(mute.covers(sign.metric.columns) for mute in self._context.mutes)
             if position < _FINDINGS or muted:
                 status = Status.FAIL if sign in held else Status.WARN
                 evidence = {**self._drift(sign, profile), **({"muted": True} if muted else {})}
@@ -172,7 +173,7 @@ class Series:
         settings, known = self._settings, len(self._baseline)
         if settings.accepts(moment):
             return "The contract accepts this day"
-        if mute := next((mute for mute in self._mutes if mute.covers(sign.metric.columns)), None):
+        if mute := next((mute for mute in self._context.mutes if mute.covers(sign.metric.columns)), None):
             return f"Muted by {mute.by} until {clock(mute.until)}"
         if sign.kind.follows_calendar and (holiday := settings.holiday(moment)):
             return f"It is a holiday ({holiday})"

@@ -135,14 +135,9 @@ KINDS = {
         support=Support.WHOLE_ROWS,
         gross=0.999,  # an earlier partition sent again
     ),
-    "nulls": Kind(
-        "the share of nulls in {}",
-        Scale.SHARE,
-        "nulls",
-        "nulls",
-        Limits(3.5, 2, 0.03),
-        Limits(5, 4, 0.1, False),
-        follows_calendar=False,
+    "nulls": replace(
+        _rising("the share of nulls in {}", "nulls", "nulls", Limits(3.5, 2, 0.03), follows_calendar=False),
+        fall=Limits(5, 4, 0.1, False),
         can_be_tied=True,
         gross=0.999,  # an emptied column
     ),

@@ -56,7 +56,7 @@ def sample_query(scope: Scope, tables: Mapping[str, Draw]) -> str:
     schema, drawn = sampled_schema(scope), []
     columns = scope.with_keys(*quote_all(schema.names))
     for table, draw in tables.items():
-        hashed = [field for field in schema if _is_hashed(field, draw)]
+        hashed = [f for f in schema if _as_whole_number("", f.type) or (draw.with_text and kinds.is_string(f.type))]
         row_hash = _row_hash(hashed if draw.with_text else hashed[:_FIRST_HASHED])
         taken = f"FROM {table} WHERE {row_hash} % {2**draw.halvings} = 0"
         # Grouping costs Spark a shuffle, so only a draw that may hold many copies of a row pays for it.
@@ -84,10 +84,6 @@ def glimpse_query(schema: pa.Schema, rows: int) -> str:
     turn = f"({ROW_NUMBER} % {_PRIME} + 1) * {_GOLDEN_STEP} % {_PRIME}"
     taken = f"{turn} < {min(_PRIME * (PROFILED_ROWS + _SPARE_ROWS) // rows, _PRIME)}"
     return f"SELECT {', '.join(quote_all(schema.names))} FROM {BATCH} WHERE {taken} LIMIT {4 * SAMPLE_ROWS}"
-
-
-def _is_hashed(field: pa.Field, draw: Draw) -> bool:
-    return _as_whole_number("", field.type) is not None or (draw.with_text and kinds.is_string(field.type))
 
 
 def _row_hash(fields: Sequence[pa.Field]) -> str:
