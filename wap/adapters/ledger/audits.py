@@ -1,13 +1,14 @@
+"""Stores audits, with their verdict on each partition."""
+
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
 import sqlalchemy as sa
 
 from wap.adapters.ledger.budgets import Budgets
-from wap.adapters.ledger.database import Records, of_keys
+from wap.adapters.ledger.database import Records, among
 from wap.adapters.ledger.history import history_columns
 from wap.adapters.ledger.incidents import Incidents
-from wap.adapters.ledger.parts import among
 from wap.adapters.ledger.schema import audits, publications, verdicts
 from wap.core.model.audit import Audit, JoinPlan
 from wap.core.model.batch import Mode
@@ -32,7 +33,10 @@ class Audits(Records):
         causes: Mapping[PartitionKey, Diagnosis] | None = None,
         budget: BudgetRecord | None = None,
     ) -> None:
-        """Opens incidents for what is held and not `decided`. Those of `to_publish` stay open until it is published."""
+        """Stores an audit, and opens incidents for the held partitions that are not `decided`.
+
+        The incidents of `to_publish` stay open until those partitions are published.
+        """
         with self._database.writing(self._table) as connection:
             self._insert(connection, audit, profiles, None, excluded)
             Incidents(self._database, self._table).follow_audit(connection, audit, to_publish, decided, causes or {})
@@ -44,9 +48,8 @@ class Audits(Records):
     ) -> None:
         with self._database.writing(self._table) as connection:
             self._insert(connection, audit, profiles, files, excluded)
-            Incidents(self._database, self._table).close_late(
-                connection, audit.partitions, audit.batch, "a shadow audit found it"
-            )
+            incidents = Incidents(self._database, self._table)
+            incidents.close_late(connection, audit.partitions, audit.batch, "a shadow audit found it")
 
     def _insert(
         self,
@@ -87,7 +90,7 @@ class Audits(Records):
         self._event(connection, kind, {**fields, "partitions": len(rows), "held": held})
 
     def latest(self, batch: str, only: Collection[PartitionKey] | None = None) -> Audit | None:
-        """`only`, here and below, are the partitions to read."""
+        """Returns the batch's last audit, if any. `only`, here and in `get`, limits the partitions that are read."""
         return self._find(audits.c.batch == batch, only)
 
     def get(self, id_: str, only: Collection[PartitionKey] | None = None) -> Audit:
@@ -99,44 +102,36 @@ class Audits(Records):
         """Returns the partitions that each audited batch has rows for, with their bundles."""
         found: dict[str, dict[PartitionKey, str | None]] = {}
         own = sa.select(audits.c.batch, verdicts.c.partition_key, verdicts.c.bundle).order_by(audits.c.number)
-        own = own.join(audits, audits.c.id == verdicts.c.audit).where(audits.c.table_name == self._table)
+        own = own.join(audits, audits.c.id == verdicts.c.audit).where(self._ours(audits))
         for some in among(audits.c.batch, batches):
             for batch, key, bundle in self._select(own.where(some, ~verdicts.c.vacated)):
                 found.setdefault(batch, {})[key] = bundle
         return found
 
     def in_use(self) -> set[str]:
-        """The last of each batch, and those that a publication went by."""
-        lasts = (
-            sa.select(sa.func.max(audits.c.number)).where(audits.c.table_name == self._table).group_by(audits.c.batch)
-        )
-        published = sa.select(publications.c.audit).where(publications.c.table_name == self._table)
-        return {
-            id_
-            for (id_,) in self._select(sa.union(sa.select(audits.c.id).where(audits.c.number.in_(lasts)), published))
-        }
+        """Returns the ids of each batch's last audit, and of the audits that a publication went by."""
+        lasts = sa.select(sa.func.max(audits.c.number)).where(self._ours(audits)).group_by(audits.c.batch)
+        published = sa.select(publications.c.audit).where(self._ours(publications))
+        query = sa.union(sa.select(audits.c.id).where(audits.c.number.in_(lasts)), published)
+        return {id_ for (id_,) in self._select(query)}
 
     def verdicts_on(self, keys: Collection[PartitionKey] | None) -> list[tuple[PartitionKey, str, datetime, str, int]]:
-        """Each audit's partition, batch, time, verdict and rows."""
+        """Returns the partition, batch, time, verdict and rows of each verdict on these partitions."""
         shown = (verdicts.c.partition_key, audits.c.batch, audits.c.audited_at, verdicts.c.verdict, verdicts.c.rows)
-        query = (
-            sa.select(*shown).join(audits, audits.c.id == verdicts.c.audit).where(audits.c.table_name == self._table)
-        )
-        return [row for some in of_keys(verdicts.c.partition_key, keys) for row in self._select(query.where(some))]
+        query = sa.select(*shown).join(audits, audits.c.id == verdicts.c.audit).where(self._ours(audits))
+        return [row for some in among(verdicts.c.partition_key, keys) for row in self._select(query.where(some))]
 
     def _find(self, condition: sa.ColumnElement[bool], only: Collection[PartitionKey] | None = None) -> Audit | None:
-        query = audits.select().where(audits.c.table_name == self._table, condition)
+        query = audits.select().where(self._ours(audits), condition)
         for row in self._select(query.order_by(audits.c.number.desc()).limit(1)):
             names = ("partition_key", "rows", "checks", "quarantined", "plan", "bundle", "vacated")
             own = sa.select(*(verdicts.c[name] for name in names)).where(verdicts.c.audit == row.id)
-            found = {v[0]: v for some in of_keys(verdicts.c.partition_key, only) for v in self._select(own.where(some))}
+            found = {v[0]: v for some in among(verdicts.c.partition_key, only) for v in self._select(own.where(some))}
             judged = [found[key] for key in in_order(found)]
-            partitions = {
-                key: PartitionReport(
-                    key, rows, tuple(map(CheckResult.from_json, checks)), quarantined, bundle=bundle, vacated=vacated
-                )
-                for key, rows, checks, quarantined, _, bundle, vacated in judged
-            }
+            partitions = {}
+            for key, rows, checks, quarantined, _, bundle, vacated in judged:
+                results = tuple(map(CheckResult.from_json, checks))
+                partitions[key] = PartitionReport(key, rows, results, quarantined, bundle=bundle, vacated=vacated)
             plans = {each.partition_key: JoinPlan(**each.plan) for each in judged if each.plan}
             stated = (row.id, self._table, row.batch, row.terms, row.engine, row.audited_at, row.parameters)
             return Audit(*stated, partitions, Mode(row.mode), plans, row.delta_id, row.base_version, row.beside or {})

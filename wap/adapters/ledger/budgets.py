@@ -6,18 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from wap.adapters.ledger.database import Records, of_keys
-from wap.adapters.ledger.history import history_columns, mark_excluded
-from wap.adapters.ledger.schema import (
-    debts,
-    incidents,
-    publications,
-    published_partitions,
-    signals,
-    spendings,
-    tables,
-    verdicts,
-)
+from wap.adapters.ledger.database import Records, among
+from wap.adapters.ledger.history import history_columns, mark_verdicts
+from wap.adapters.ledger.incidents import Incidents
+from wap.adapters.ledger.schema import debts, publications, published_partitions, signals, spendings, tables, verdicts
 from wap.adapters.ledger.signals import Signals
 from wap.core.model.deferred import BudgetRecord, DeferredWork, WorkKind
 from wap.core.model.incident import Diagnosis
@@ -31,71 +23,67 @@ Memory = Mapping[str, Any]
 
 class Budgets(Records):
     def memory(self) -> Memory | None:
-        with self._database.reading() as connection:
-            return self._memory(connection)
+        stored: Memory | None = self._scalar(self._memory())
+        return stored
 
     def runs(self, last: int, batch: str | None = None) -> list[Mapping[Any, Any]]:
-        """Oldest first."""
-        own = spendings.select().where(spendings.c.table_name == self._table)
+        """Returns what the budget chose and spent in the last audits, oldest first."""
+        own = spendings.select().where(self._ours(spendings))
         own = own.where(spendings.c.batch == batch) if batch else own
         return [row._mapping for row in reversed(self._select(own.order_by(spendings.c.number.desc()).limit(last)))]
 
     def record(self, connection: sa.Connection, budget: BudgetRecord, *, adds: bool) -> None:
-        """Of two audits at once, the later one's memory stays. An append does not put off the checks that are owed."""
+        """Stores an audit's choice, memory and deferred work.
+
+        Of two audits at once, the later one's memory stays. An append does not postpone checks that were deferred.
+        """
         owed = budget.deferred
         connection.execute(sa.insert(spendings), {"table_name": self._table, **budget.run})
         self._remember(connection, budget.memory)
         if adds and owed:
-            wanted = of_keys(debts.c.partition_key, {debt.key for debt in owed})
-            due = {
-                row.partition_key: row.due for some in wanted for row in connection.execute(self._live().where(some))
-            }
-            owed = [replace(debt, due=min(debt.due, due.get(debt.key, debt.due))) for debt in owed]
+            queries = (self._live().where(some) for some in among(debts.c.partition_key, {work.key for work in owed}))
+            due = {row.partition_key: row.due for query in queries for row in connection.execute(query)}
+            owed = [replace(work, due=min(work.due, due.get(work.key, work.due))) for work in owed]
         self._owe(connection, owed)
 
     def debts(self) -> list[DeferredWork]:
-        """Checks are owed only for the publication that a partition's signal stands on."""
-        others = debts.select().where(
-            debts.c.table_name == self._table, debts.c.kind.in_([WorkKind.DIAGNOSIS, WorkKind.INCIDENT])
-        )
+        """Returns the deferred work. Checks count only for the publication that a partition's signal stands on."""
+        others = debts.select().where(self._ours(debts), debts.c.kind.in_([WorkKind.DIAGNOSIS, WorkKind.INCIDENT]))
         rows = self._select(sa.union_all(self._live(), others))
         return [DeferredWork(row.audit, row.partition_key, WorkKind(row.kind), row.batch, row.due) for row in rows]
 
-    def learn(self, lesson: Callable[[Memory | None], Memory]) -> None:
+    def learn(self, update: Callable[[Memory | None], Memory]) -> None:
         with self._database.writing(self._table) as connection:
-            self._remember(connection, lesson(self._memory(connection)))
+            self._remember(connection, update(connection.scalar(self._memory())))
 
-    def passed(self, debt: DeferredWork, report: PartitionReport, profile: Profile | None) -> None:
-        """Puts the results in place of those that were skipped, and the profile into history.
+    def passed(self, work: DeferredWork, report: PartitionReport, profile: Profile | None) -> None:
+        """Puts the results of deferred checks in place of the skipped ones, and the profile into history.
 
-        The debts of the partition's earlier publications go too. A rollback to one of those owes its checks anew.
+        The work of the partition's earlier publications goes too. A rollback to one of those defers its checks anew.
         """
-        told: dict[str, object] = {
-            "verdict": report.verdict.value,
-            "checks": [check.to_json() for check in report.checks],
-        }
+        values: dict[str, Any] = {"verdict": report.verdict.value, "checks": [c.to_json() for c in report.checks]}
         if profile:
-            told |= {"profile": profile.to_json(), **history_columns(self._table, debt.key, profile)}
-        own = verdicts.update().where(verdicts.c.audit == debt.audit, verdicts.c.partition_key == debt.key)
+            values |= {"profile": profile.to_json(), **history_columns(self._table, work.key, profile)}
+        own = verdicts.update().where(verdicts.c.audit == work.audit, verdicts.c.partition_key == work.key)
         with self._database.writing(self._table) as connection:
-            if connection.execute(debts.delete().where(self._named(debt))).rowcount:
-                connection.execute(own.values(**told, muted=muted_columns(report.checks) or None))
-                last = sa.select(sa.func.max(publications.c.sequence)).where(publications.c.audit == debt.audit)
+            if connection.execute(debts.delete().where(self._named(work))).rowcount:
+                connection.execute(own.values(**values, muted=muted_columns(report.checks) or None))
+                last = sa.select(sa.func.max(publications.c.sequence)).where(publications.c.audit == work.audit)
                 number = connection.scalar(last)
                 earlier = sa.exists().where(publications.c.audit == debts.c.audit, publications.c.sequence < number)
-                connection.execute(debts.delete().where(self._alike(debt), earlier))
-                self._event(connection, "checks_settled", {"batch": debt.batch, "key": dict(debt.key.parts)})
+                connection.execute(debts.delete().where(self._alike(work), earlier))
+                self._event(connection, "checks_settled", {"batch": work.batch, "key": dict(work.key.parts)})
 
-    def failed(self, debt: DeferredWork, signal: Signal) -> bool:
-        """Withdraws the signal, unless it has been renewed."""
+    def failed(self, work: DeferredWork, signal: Signal) -> bool:
+        """Withdraws the signal of a partition that failed a deferred check. Returns False if it has been renewed."""
         with self._database.writing(self._table) as connection:
             if not Signals(self._database, self._table).withdraw(connection, [signal], "it failed a deferred check"):
                 return False
-            own, by_audit = published_partitions, sa.select(publications.c.id).where(publications.c.audit == debt.audit)
-            refuted = own.update().where(own.c.publication.in_(by_audit), own.c.partition_key == debt.key)
+            own, by_audit = published_partitions, sa.select(publications.c.id).where(publications.c.audit == work.audit)
+            refuted = own.update().where(own.c.publication.in_(by_audit), own.c.partition_key == work.key)
             connection.execute(refuted.values(refuted=True))
-            mark_excluded(connection, [(debt.audit, debt.key)], True)
-            self._clear(connection, [debt, incident := replace(debt, kind=WorkKind.INCIDENT)])
+            mark_verdicts(connection, [(work.audit, work.key)], excluded=True)
+            self._clear(connection, [work, incident := replace(work, kind=WorkKind.INCIDENT)])
             self._owe(connection, [incident])
         return True
 
@@ -104,32 +92,28 @@ class Budgets(Records):
             self._clear(connection, owed)
             self._owe(connection, owed)
 
-    def diagnosed(self, debt: DeferredWork, diagnosis: Diagnosis) -> None:
-        own = incidents.c
-        named = (own.table_name == self._table, own.batch == debt.batch, own.partition_key == debt.key)
-        causes = [cause.to_json() for cause in diagnosis.causes]
-        with self._database.writing(self._table) as connection:
-            connection.execute(incidents.update().where(*named, own.closed_at.is_(None)).values(causes=causes))
+    def diagnosed(self, work: DeferredWork, diagnosis: Diagnosis) -> None:
+        Incidents(self._database, self._table).set_causes(work.batch, work.key, diagnosis)
 
-    def clear(self, paid: Collection[DeferredWork]) -> None:
+    def clear(self, done: Collection[DeferredWork]) -> None:
         with self._database.writing(self._table) as connection:
-            self._clear(connection, paid)
+            self._clear(connection, done)
 
-    def _clear(self, connection: sa.Connection, paid: Collection[DeferredWork]) -> None:
-        for debt in paid:
-            connection.execute(debts.delete().where(self._named(debt)))
+    def _clear(self, connection: sa.Connection, done: Collection[DeferredWork]) -> None:
+        for work in done:
+            connection.execute(debts.delete().where(self._named(work)))
 
     def _live(self) -> sa.Select[Any]:
         same = (signals.c[name] == debts.c[name] for name in ("table_name", "partition_key", "batch"))
         published = sa.exists().where(publications.c.audit == debts.c.audit, publications.c.state == State.DONE)
         own = debts.select().join(signals, sa.and_(*same))
-        return own.where(debts.c.table_name == self._table, debts.c.kind == WorkKind.CHECKS, published)
+        return own.where(self._ours(debts), debts.c.kind == WorkKind.CHECKS, published)
 
-    def _alike(self, debt: DeferredWork) -> sa.ColumnElement[bool]:
-        return sa.and_(debts.c.table_name == self._table, debts.c.kind == debt.kind, debts.c.partition_key == debt.key)
+    def _alike(self, work: DeferredWork) -> sa.ColumnElement[bool]:
+        return sa.and_(self._ours(debts), debts.c.kind == work.kind, debts.c.partition_key == work.key)
 
-    def _named(self, debt: DeferredWork) -> sa.ColumnElement[bool]:
-        return sa.and_(self._alike(debt), debts.c.audit == debt.audit)
+    def _named(self, work: DeferredWork) -> sa.ColumnElement[bool]:
+        return sa.and_(self._alike(work), debts.c.audit == work.audit)
 
     def _owe(self, connection: sa.Connection, owed: Sequence[DeferredWork]) -> None:
         rows = [
@@ -138,9 +122,8 @@ class Budgets(Records):
         if rows:
             connection.execute(sa.insert(debts).values(table_name=self._table), rows)
 
-    def _memory(self, connection: sa.Connection) -> Memory | None:
-        stored: Memory | None = connection.scalar(sa.select(tables.c.controller).filter_by(table_name=self._table))
-        return stored
+    def _memory(self) -> sa.Select[Any]:
+        return sa.select(tables.c.controller).where(self._ours(tables))
 
     def _remember(self, connection: sa.Connection, memory: Memory) -> None:
-        connection.execute(tables.update().where(tables.c.table_name == self._table), {"controller": memory})
+        connection.execute(tables.update().where(self._ours(tables)), {"controller": memory})

@@ -1,22 +1,20 @@
 """The ledger's connection, its transactions and its migrations."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from wap.adapters.ledger.connections import transaction
-from wap.adapters.ledger.failures import ledger_failure
+from wap.adapters.ledger.connections import ledger_failure, transaction
 from wap.adapters.ledger.schema import REVISION, events, identity, tables
 from wap.core.contract.project import Layout
 from wap.core.errors import UsageError
-from wap.core.model.partition import PartitionKey
 
 _SQLITE_PATIENCE_SECONDS = 120  # a backfill's verdicts can take a while to store
 _LIBPQ_OPTIONS = {
@@ -26,7 +24,8 @@ _LIBPQ_OPTIONS = {
     "keepalives_interval": "10",
     "tcp_user_timeout": "60000",
 }
-_KEYS_PER_QUERY = 500  # well under any database's limit on bound values
+_T = TypeVar("_T")
+_VALUES_PER_QUERY = 500  # well under any database's limit on bound values
 _MIGRATION_LOCK = 0x776170  # PostgreSQL's advisory locks are named by a number
 _DRIVER_OPTIONS: dict[str, dict[str, Any]] = {
     "pysqlite": {"timeout": _SQLITE_PATIENCE_SECONDS, "isolation_level": None},
@@ -71,7 +70,7 @@ def is_created(url: sa.URL) -> bool:
 
 @lru_cache(maxsize=16)
 def engine_for(url: sa.URL) -> sa.Engine:
-    """It holds no connection, so threads and forks can share it, and with it the statements that it has compiled."""
+    """Returns the URL's engine. It holds no connection, so threads and forks can share it and its compiled SQL."""
     # At a higher level, a writer that has waited for a lock would decide on what it saw before. psycopg names the
     # level in each BEGIN, so it needs no session.
     isolation = {} if url.get_backend_name() == "sqlite" else {"isolation_level": "READ COMMITTED"}
@@ -98,7 +97,7 @@ class Database:
                 f"The ledger's {url.drivername} has no driver here. For PostgreSQL, install wap's postgres extra."
             ) from None
         # What is slow to read again, and is checked against the ledger at each use.
-        self.recalled: dict[object, Any] = {}
+        self.cached: dict[object, Any] = {}
         self._migrate()
         with self.reading() as connection:
             self.ledger_id: str = connection.execute(sa.select(identity.c.id)).scalar_one()
@@ -120,7 +119,7 @@ class Database:
 
     @contextmanager
     def writing(self, *names: str) -> Iterator[sa.Connection]:
-        """A transaction that holds the tables' rows, so that those on one table run one after another."""
+        """Runs a transaction that locks the tables' rows, so that those on one table run one after another."""
         named = {"names": names}
         with self._exclusive() as connection:
             # Before any row is held, so that two first writers of a group cannot wait for each other.
@@ -156,21 +155,19 @@ class Database:
             command.upgrade(settings, "head")
 
 
-def of_keys(column: sa.Column[Any], keys: Collection[PartitionKey] | None) -> Iterator[sa.ColumnElement[bool]]:
-    """Conditions that together choose these keys, or all of them."""
-    if keys is None:
-        yield sa.true()
-    yield from map(column.in_, key_chunks(keys or ()))
+def chunks(values: Iterable[_T]) -> list[list[_T]]:
+    """Splits values into lists that one query can bind."""
+    listed = list(values)
+    return [listed[start : start + _VALUES_PER_QUERY] for start in range(0, len(listed), _VALUES_PER_QUERY)]
 
 
-def key_chunks(keys: Collection[PartitionKey]) -> list[list[PartitionKey]]:
-    """Splits keys into lists that one query can bind."""
-    listed = list(keys)
-    return [listed[start : start + _KEYS_PER_QUERY] for start in range(0, len(listed), _KEYS_PER_QUERY)]
+def among(column: sa.ColumnElement[Any], values: Iterable[object] | None) -> Iterable[sa.ColumnElement[bool]]:
+    """Returns conditions, one for each query, that together choose these values. None chooses all rows."""
+    return [sa.true()] if values is None else map(column.in_, chunks(values))
 
 
 class Records:
-    """Some of one table's records."""
+    """The base of the classes that each store one kind of a table's records."""
 
     def __init__(self, database: Database, table: str) -> None:
         self._database, self._table = database, table
@@ -180,8 +177,24 @@ class Records:
         with self._database.reading() as connection:
             return list(connection.execute(query, parameters))
 
+    def _scalar(self, query: sa.Select[Any]) -> Any:
+        with self._database.reading() as connection:
+            return connection.scalar(query)
+
+    def _ours(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        """Returns the condition that chooses this table's rows of a ledger table."""
+        return table.c.table_name == self._table
+
+    def _rows(self, connection: sa.Connection, table: sa.Table, *where: sa.ColumnElement[bool]) -> list[sa.Row[Any]]:
+        return list(connection.execute(table.select().where(self._ours(table), *where)))
+
+    def _last_details(self, kind: str) -> sa.Select[Any]:
+        """Returns the query for the details of the table's last event of this kind."""
+        own = sa.select(events.c.details).where(self._ours(events), events.c.kind == kind)
+        return own.order_by(events.c.id.desc()).limit(1)
+
     def _event(self, connection: sa.Connection, kind: str, *details: dict[str, Any]) -> None:
-        """One event for each of `details`."""
+        """Appends one event for each of `details`."""
         if details:
             now = datetime.now(UTC)
             rows = [{"table_name": self._table, "kind": kind, "at": now, "details": fields} for fields in details]

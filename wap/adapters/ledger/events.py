@@ -1,4 +1,4 @@
-"""The events that steps leave, and how far each receiver has followed them."""
+"""Stores a table's events, and how far each receiver has followed them."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -37,29 +37,26 @@ class Delivery:
 
 class Events(Records):
     def after(self, cursor: int, kinds: Collection[str], limit: int | None = None) -> list[Event]:
-        own = events.select().where(events.c.table_name == self._table, events.c.kind.in_(kinds), events.c.id > cursor)
+        own = events.select().where(self._ours(events), events.c.kind.in_(kinds), events.c.id > cursor)
         found = self._select(own.order_by(events.c.id).limit(limit))
         return [Event(row.id, self._table, row.kind, row.at, row.details) for row in found]
 
     def last(self, kinds: Collection[str], count: int = 1) -> list[Event]:
-        """Oldest first."""
-        own = events.select().where(events.c.table_name == self._table, events.c.kind.in_(kinds))
+        """Returns the last events of these kinds, oldest first."""
+        own = events.select().where(self._ours(events), events.c.kind.in_(kinds))
         found = self._select(own.order_by(events.c.id.desc()).limit(count))
         return [Event(row.id, self._table, row.kind, row.at, row.details) for row in reversed(found)]
 
     def add(self, kind: str, details: dict[str, Any]) -> None:
-        """For one that changes no state."""
+        """Appends an event that goes with no change of state."""
         with self._database.writing(self._table) as connection:
             self._event(connection, kind, details)
 
 
 class Deliveries(Records):
     def all(self) -> list[Delivery]:
-        found = self._select(deliveries.select().where(deliveries.c.table_name == self._table))
-        return [
-            Delivery(row.receiver, row.cursor, row.since, row.resting_until, row.failure, frozenset(row.alarms))
-            for row in found
-        ]
+        rows = self._select(deliveries.select().where(self._ours(deliveries)))
+        return [Delivery(r.receiver, r.cursor, r.since, r.resting_until, r.failure, frozenset(r.alarms)) for r in rows]
 
     def of(self, receiver: str) -> Delivery:
         while not (found := [each for each in self.all() if each.receiver == receiver]):
@@ -70,7 +67,7 @@ class Deliveries(Records):
         return found[0]
 
     def claim(self, delivery: Delivery) -> bool:
-        """The right to send what follows its cursor. False where another process has it, or has moved the cursor."""
+        """Claims the right to send what follows the cursor. Returns False if another process has it or has moved on."""
         now, own = datetime.now(UTC), deliveries.c
         free = sa.or_(own.claimed_until.is_(None), own.claimed_until < now)
         return self._set(delivery, free, claimed_until=now + _CLAIM)
@@ -87,4 +84,4 @@ class Deliveries(Records):
             return connection.execute(unmoved.where(*also).values(**values)).rowcount == 1
 
     def _named(self, receiver: str) -> sa.ColumnElement[bool]:
-        return sa.and_(deliveries.c.table_name == self._table, deliveries.c.receiver == receiver)
+        return sa.and_(self._ours(deliveries), deliveries.c.receiver == receiver)

@@ -1,3 +1,5 @@
+"""Reads the version that each finished publication left of each of its partitions."""
+
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cache
@@ -5,7 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from wap.adapters.ledger.database import Records, key_chunks
+from wap.adapters.ledger.database import Records, chunks
 from wap.adapters.ledger.schema import audits, batches, publications, published_partitions, tables, verdicts
 from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey
@@ -13,19 +15,17 @@ from wap.core.model.publication import Change, PartitionVersion, State
 from wap.core.model.report import Verdict
 
 Histories = dict[PartitionKey, list[PartitionVersion]]
-_LONG = 8  # editions, from which a partition's are recalled instead of read again
-_RECALLED = 64  # partitions
+_LONG = 8  # versions; a partition with this many has them cached
+_CACHED = 64  # partitions
 
 
-class _Recalled(NamedTuple):
+class _Cached(NamedTuple):
     versions: list[PartitionVersion]
     sequence: int  # of the last
     writes: int  # the table's, before they were read
 
 
 class PartitionVersions(Records):
-    """What each finished publication made of each of its partitions."""
-
     def of(self, keys: Collection[PartitionKey] | None, delta_id: str | None = None) -> Histories:
         with self._database.reading() as connection:
             return self.read(connection, keys, delta_id, committed=True)
@@ -38,43 +38,43 @@ class PartitionVersions(Records):
         *,
         committed: bool = False,
     ) -> Histories:
-        """Oldest first. `delta_id` leaves out those of a table that has since been dropped."""
-        if keys is None or not 0 < len(keys) <= _RECALLED:
+        """Returns each partition's versions, oldest first. `delta_id` leaves out those of a dropped table."""
+        if keys is None or not 0 < len(keys) <= _CACHED:
             return self._read(connection, keys, delta_id)[0]
-        store = self._database.recalled
-        writes = connection.scalar(sa.select(tables.c.writes).where(tables.c.table_name == self._table)) or 0
+        store = self._database.cached
+        writes = connection.scalar(sa.select(tables.c.writes).where(self._ours(tables))) or 0
         known = {key: each for key in keys if (each := store.get((self._table, delta_id, key)))}
         found, lasts = self._read(connection, [key for key in keys if key not in known], delta_id)
-        for key, recalled in known.items():
-            own, last = self._read(connection, [key], delta_id, recalled.sequence)
-            if own.get(key, [None])[0] == recalled.versions[-1] and self._is_unmoved(connection, recalled):
-                own[key] = recalled.versions[:-1] + own[key]
+        for key, cached in known.items():
+            own, last = self._read(connection, [key], delta_id, cached.sequence)
+            if own.get(key, [None])[0] == cached.versions[-1] and self._is_unmoved(connection, cached):
+                own[key] = cached.versions[:-1] + own[key]
             else:
                 own, last = self._read(connection, [key], delta_id)
             found, lasts = found | own, lasts | last
         for key in (key for key in found if committed and len(found[key]) >= _LONG):
-            if len(store) >= _RECALLED and key not in known:
+            if len(store) >= _CACHED and key not in known:
                 store.clear()
-            store[self._table, delta_id, key] = _Recalled(list(found[key]), lasts[key], writes)
+            store[self._table, delta_id, key] = _Cached(list(found[key]), lasts[key], writes)
         return found
 
-    def _is_unmoved(self, connection: sa.Connection, recalled: _Recalled) -> bool:
-        """An edition changes only where its batch is sent again, which moves that to the last position."""
-        moved = sa.select(batches.c.id).where(batches.c.table_name == self._table, batches.c.position > recalled.writes)
+    def _is_unmoved(self, connection: sa.Connection, cached: _Cached) -> bool:
+        """Tells whether cached versions still hold. One changes only if its batch is resent, which moves it last."""
+        moved = sa.select(batches.c.id).where(self._ours(batches), batches.c.position > cached.writes)
         ids = set(connection.scalars(moved))
-        return not (ids and any(entry.batch in ids for entry in recalled.versions))
+        return not (ids and any(entry.batch in ids for entry in cached.versions))
 
     def _read(
         self, connection: sa.Connection, keys: Collection[PartitionKey] | None, delta_id: str | None, first: int = 0
     ) -> tuple[Histories, dict[PartitionKey, int]]:
-        """From the publication numbered `first`, and with the number of each partition's last."""
+        """Returns the versions from the publication numbered `first` on, and the number of each partition's last."""
         query = self._query(of_keys=keys is not None, of_delta_id=bool(delta_id), from_first=bool(first))
         given = {"table": self._table, "delta_id": delta_id, "first": first}
         found: Histories = defaultdict(list)
         lasts = {}
-        for some in [[]] if keys is None else key_chunks(keys):
+        for some in [[]] if keys is None else chunks(keys):
             for row in connection.execute(query, {**given, "keys": some}):
-                found[row.partition_key].append(_edition(row))
+                found[row.partition_key].append(_version(row))
                 lasts[row.partition_key] = row.sequence
         return dict(found), lasts
 
@@ -82,31 +82,17 @@ class PartitionVersions(Records):
     @cache
     def _query(*, of_keys: bool, of_delta_id: bool, from_first: bool) -> sa.Select[Any]:
         own, p = published_partitions, publications
+        of_publication = ("sequence", "mode", "batch", "audit", "version", "ended_at", "reason", "signalled")
+        its_verdict = sa.and_(verdicts.c.audit == p.c.audit, verdicts.c.partition_key == own.c.partition_key)
         query = (
-            sa.select(
-                own,
-                *(
-                    p.c[name]
-                    for name in ("sequence", "mode", "batch", "audit", "version", "ended_at", "reason", "signalled")
-                ),
-                *(p.c.overridden_by, p.c.rolled_back_by, p.c.position.label("position_then")),
-                *(
-                    batches.c.identity,
-                    batches.c.position,
-                    batches.c.repairs,
-                    audits.c.terms,
-                    verdicts.c.verdict,
-                    verdicts.c.quarantined,
-                    verdicts.c.bundle,
-                    verdicts.c.vacated,
-                ),
-            )
+            sa.select(own, *p.c[of_publication])
+            .add_columns(p.c.overridden_by, p.c.rolled_back_by, p.c.position.label("position_then"))
+            .add_columns(batches.c.identity, batches.c.position, batches.c.repairs, audits.c.terms)
+            .add_columns(verdicts.c.verdict, verdicts.c.quarantined, verdicts.c.bundle, verdicts.c.vacated)
             .join_from(own, p, p.c.id == own.c.publication)
             .outerjoin(batches, sa.and_(batches.c.table_name == p.c.table_name, batches.c.id == p.c.batch))
             .outerjoin(audits, audits.c.id == p.c.audit)
-            .outerjoin(
-                verdicts, sa.and_(verdicts.c.audit == p.c.audit, verdicts.c.partition_key == own.c.partition_key)
-            )
+            .outerjoin(verdicts, its_verdict)
             .where(p.c.table_name == sa.bindparam("table"), p.c.state == State.DONE)
             .order_by(p.c.sequence)
         )
@@ -122,7 +108,7 @@ def change_of(row: sa.Row[Any]) -> Change:
     return Change(row.rows, row.complete, row.unvouched, row.restores)
 
 
-def _edition(row: sa.Row[Any]) -> PartitionVersion:
+def _version(row: sa.Row[Any]) -> PartitionVersion:
     decided_by = row.overridden_by if row.verdict == Verdict.FAIL else row.rolled_back_by
     return PartitionVersion(
         key=row.partition_key,

@@ -1,3 +1,5 @@
+"""Stores signals and their changes."""
+
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -6,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from wap.adapters.ledger.database import Records, of_keys
+from wap.adapters.ledger.database import Records, among
 from wap.adapters.ledger.schema import events, publications, signals, tables
 from wap.core.model.batch import Mode
 from wap.core.model.losses import Withdrawal
@@ -30,7 +32,7 @@ class Marks:
 
 
 class Signals(Records):
-    """A table's transactions run one after another, so the ids of its events are a cursor that only grows."""
+    """A table's signals. Its transactions run one after another, so its event ids are a cursor that only grows."""
 
     def current(self, keys: Collection[PartitionKey] | None = None) -> dict[PartitionKey, Signal]:
         with self._database.reading() as connection:
@@ -38,8 +40,8 @@ class Signals(Records):
         return {key: found[key] for key in in_order(found)}
 
     def columns(self) -> list[str] | None:
-        """Those that the keys are made of. None where there is no signal."""
-        one = sa.select(signals.c.partition_key).where(signals.c.table_name == self._table).limit(1)
+        """Returns the columns that the signals' keys are made of, or None if there is no signal."""
+        one = sa.select(signals.c.partition_key).where(self._ours(signals)).limit(1)
         return next((key.columns for (key,) in self._select(one)), None)
 
     def marks(self) -> Marks:
@@ -54,13 +56,13 @@ class Signals(Records):
 
     def withdrawals(self) -> list[Withdrawal]:
         """Returns every withdrawal, oldest first."""
-        found = self._select(events.select().where(self._of_kinds(_WITHDRAWN)).order_by(events.c.id))
-        return [_withdrawal(row.at, row.details) for row in found]
+        query = events.select().where(self._of_kinds(_WITHDRAWN)).order_by(events.c.id)
+        return [_withdrawal(row) for row in self._select(query)]
 
     def reconcile(
         self, overtaken: Iterable[Signal], changed: Iterable[Signal], delta_id: str, version: int, sequence: int
     ) -> None:
-        """`sequence` is the last publication that had ended when the signals were checked."""
+        """Withdraws the signals, and marks the version as checked unless a publication after `sequence` is done."""
         with self._database.writing(self._table) as connection:
             self.withdraw(connection, overtaken, "its group is being published", in_passing=True)
             if keys := self.withdraw(connection, changed, "its rows were changed outside wap"):
@@ -70,7 +72,7 @@ class Signals(Records):
             connection.execute(self._mark().where(~later).values(delta_id=delta_id, reconciled_version=version))
 
     def oldest_version(self) -> int | None:
-        version: int | None = self._select(sa.select(sa.func.min(signals.c.version)).where(self._is_ours()))[0][0]
+        version: int | None = self._scalar(sa.select(sa.func.min(signals.c.version)).where(self._ours(signals)))
         return version
 
     def older_than(self, version: int) -> list[Signal]:
@@ -83,7 +85,7 @@ class Signals(Records):
         same = (own.partition_key == sa.bindparam("key"), own.publication == sa.bindparam("id"), own.version < version)
         with self._database.writing(self._table) as connection:
             named = [{"key": signal.key, "id": signal.publication} for signal in outlived]
-            connection.execute(signals.update().where(self._is_ours(), *same).values(version=version), named)
+            connection.execute(signals.update().where(self._ours(signals), *same).values(version=version), named)
             self._event(connection, _MOVED, {"partitions": len(named), "version": version})
 
     def mark_mirrored(self, cursor: int) -> None:
@@ -97,7 +99,7 @@ class Signals(Records):
         outcome: Outcome,
         vouched: Mapping[PartitionKey, PartitionVersion | None],
     ) -> None:
-        """`vouched` has the edition that each partition now is. Its other partitions lose their signals."""
+        """Signals the version that `vouched` has for each partition, and withdraws the publication's other signals."""
         self._follow_table(connection, outcome)
         unaudited = {key for key, change in publication.changes.items() if change.unvouched}
         given = {k: e for k, e in vouched.items() if e and not (publication.mode is Mode.ROLLBACK and k in unaudited)}
@@ -108,30 +110,22 @@ class Signals(Records):
             self._event(connection, EMPTIED, {"publication": publication.id, "partitions": len(emptied)})
         if not given:
             return
-        replaced = signals.delete().where(self._is_ours(), signals.c.partition_key == sa.bindparam("key"))
+        replaced = signals.delete().where(self._ours(signals), signals.c.partition_key == sa.bindparam("key"))
         connection.execute(replaced, [{"key": key} for key in given])
         shared = {"publication": publication.id, "version": outcome.version}
-        told = {
-            k: {**shared, "batch": e.batch, "rows": e.change.rows, "complete": e.change.complete}
-            for k, e in given.items()
-        }
         stored = {"table_name": self._table, "signalled_at": datetime.now(UTC)}
-        rows = [
-            {
-                **stored,
-                **told[key],
-                "partition_key": key,
-                "overridden_by": e.decided_by,
-                "adopted": e.mode is Mode.ADOPT,
-            }
-            for key, e in given.items()
-        ]
+        rows, details = [], []
+        for key, entry in given.items():
+            fields = {**shared, "batch": entry.batch, "rows": entry.change.rows, "complete": entry.change.complete}
+            how = {"overridden_by": entry.decided_by, "adopted": entry.mode is Mode.ADOPT}
+            rows.append({**stored, **fields, **how, "partition_key": key})
+            details.append({**fields, "key": dict(key.parts)})
         connection.execute(sa.insert(signals), rows)
-        self._event(connection, _GIVEN, *({**fields, "key": dict(key.parts)} for key, fields in told.items()))
+        self._event(connection, _GIVEN, *details)
 
     def _follow_table(self, connection: sa.Connection, outcome: Outcome) -> None:
-        """Leaves the mark no later than the new signals, which have yet to be checked against later commits."""
-        marked = sa.select(tables.c.delta_id, tables.c.reconciled_version).where(tables.c.table_name == self._table)
+        """Moves the checked version, but never past the new signals, which later commits may have overtaken."""
+        marked = sa.select(tables.c.delta_id, tables.c.reconciled_version).where(self._ours(tables))
         delta_id, version = connection.execute(marked).one()
         if delta_id not in (None, outcome.delta_id):
             self.withdraw(connection, self._read(connection, None), "another table has taken its place")
@@ -146,9 +140,9 @@ class Signals(Records):
         for signal in withdrawn:
             # Only if no publication has renewed it meanwhile.
             same = (signals.c.partition_key == signal.key, signals.c.publication == signal.publication)
-            if connection.execute(signals.delete().where(self._is_ours(), *same)).rowcount:
-                told = {"key": dict(signal.key.parts), "batch": signal.batch, "reason": reason, **kind}
-                self._event(connection, _WITHDRAWN, told)
+            if connection.execute(signals.delete().where(self._ours(signals), *same)).rowcount:
+                details = {"key": dict(signal.key.parts), "batch": signal.batch, "reason": reason, **kind}
+                self._event(connection, _WITHDRAWN, details)
                 keys.append(signal.key)
         return keys
 
@@ -156,21 +150,15 @@ class Signals(Records):
         self, connection: sa.Connection, keys: Collection[PartitionKey] | None, *only: sa.ColumnElement[bool]
     ) -> list[Signal]:
         names = ("partition_key", "batch", "version", "rows", "signalled_at", "overridden_by", "publication")
-        query = sa.select(*(signals.c[name] for name in (*names, "adopted", "complete"))).where(self._is_ours())
-        return [
-            Signal(*row)
-            for some in of_keys(signals.c.partition_key, keys)
-            for row in connection.execute(query.where(some, *only))
-        ]
-
-    def _is_ours(self) -> sa.ColumnElement[bool]:
-        return signals.c.table_name == self._table
+        query = sa.select(*(signals.c[name] for name in (*names, "adopted", "complete"))).where(self._ours(signals))
+        queries = (query.where(some, *only) for some in among(signals.c.partition_key, keys))
+        return [Signal(*row) for each in queries for row in connection.execute(each)]
 
     def _of_kinds(self, *kinds: str) -> sa.ColumnElement[bool]:
-        return sa.and_(events.c.table_name == self._table, events.c.kind.in_(kinds))
+        return sa.and_(self._ours(events), events.c.kind.in_(kinds))
 
     def _mark(self) -> sa.Update:
-        return tables.update().where(tables.c.table_name == self._table)
+        return tables.update().where(self._ours(tables))
 
 
 @cache
@@ -183,12 +171,13 @@ def _marks() -> sa.Select[Any]:
 
 
 def _change(row: sa.Row[Any]) -> SignalChange:
-    told, withdrawn = row.details, row.kind == _WITHDRAWN
-    complete = None if withdrawn else told.get("complete", True)
-    key = PartitionKey.of(told["key"])
-    facts = (told.get("version"), told.get("rows"), complete, told.get("reason"))
-    return SignalChange(row.id, key, withdrawn, told["batch"], row.at, *facts)
+    details, withdrawn = row.details, row.kind == _WITHDRAWN
+    complete = None if withdrawn else details.get("complete", True)
+    key = PartitionKey.of(details["key"])
+    facts = (details.get("version"), details.get("rows"), complete, details.get("reason"))
+    return SignalChange(row.id, key, withdrawn, details["batch"], row.at, *facts)
 
 
-def _withdrawal(at: datetime, told: Mapping[str, Any]) -> Withdrawal:
-    return Withdrawal(PartitionKey.of(told["key"]), at, told.get("reason"), "stale" in told, "in_passing" in told)
+def _withdrawal(row: sa.Row[Any]) -> Withdrawal:
+    details, key = row.details, PartitionKey.of(row.details["key"])
+    return Withdrawal(key, row.at, details.get("reason"), "stale" in details, "in_passing" in details)

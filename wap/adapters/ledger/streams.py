@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from wap.adapters.ledger.database import Records
-from wap.adapters.ledger.schema import events, signals
+from wap.adapters.ledger.schema import signals
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import plain
 from wap.core.model.stream import Progress
@@ -17,35 +17,29 @@ _REMEMBERED = timedelta(days=90)  # a stream that is silent for longer loses its
 
 class Streams(Records):
     def all(self) -> dict[str, Progress]:
-        """By the id of each query."""
+        """Returns each stream's progress, by the id of its query."""
         with self._database.reading() as connection:
             return {each.query: each for each in self._read(connection)}
 
     def record(self, own: Progress) -> list[Progress]:
-        """Returns the other streams. One that had the same checkpoint has ended, as that was deleted."""
+        """Stores a stream's progress and returns the others'. One with the same checkpoint has ended, so it goes."""
         with self._database.writing(self._table) as connection:
-            others = [
-                each
-                for each in self._read(connection)
-                if each.query != own.query
-                and each.checkpoint != own.checkpoint
-                and own.heard_at - each.heard_at < _REMEMBERED
-            ]
+            recent = (each for each in self._read(connection) if own.heard_at - each.heard_at < _REMEMBERED)
+            others = [each for each in recent if each.query != own.query and each.checkpoint != own.checkpoint]
             self._event(connection, _ADVANCED, {"streams": [plain(vars(each)) for each in (own, *others)]})
         return others
 
     def filling(self) -> dict[PartitionKey, str]:
-        """The signalled partitions that are not complete, each with its last publication."""
+        """Returns the signalled partitions that are not complete, each with its last publication."""
         shown = sa.select(signals.c.partition_key, signals.c.publication)
-        return dict(self._select(shown.where(signals.c.table_name == self._table, ~signals.c.complete)))
+        return dict(self._select(shown.where(self._ours(signals), ~signals.c.complete)))
 
     def _read(self, connection: sa.Connection) -> list[Progress]:
-        own = sa.select(events.c.details).where(events.c.table_name == self._table, events.c.kind == _ADVANCED)
-        last = connection.scalar(own.order_by(events.c.id.desc()).limit(1))
+        last = connection.scalar(self._last_details(_ADVANCED))
         return [_progress(each) for each in last["streams"]] if last else []
 
 
-def _progress(told: dict[str, Any]) -> Progress:
+def _progress(details: dict[str, Any]) -> Progress:
     times = ("heard_at", "awaited_until", "watermark", "newest")
-    fields: dict[str, Any] = told | {name: datetime.fromisoformat(told[name]) for name in times if told[name]}
+    fields: dict[str, Any] = details | {name: datetime.fromisoformat(details[name]) for name in times if details[name]}
     return Progress(**fields)

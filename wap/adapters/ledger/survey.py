@@ -1,4 +1,4 @@
-"""Reads the ledger broadly, for people who look at it. It never writes."""
+"""Reads the ledger across tables, for people who look at it. It never writes."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from wap.adapters.ledger.database import Database, of_keys
+from wap.adapters.ledger.database import Database, among
 from wap.adapters.ledger.incidents import incident_from
 from wap.adapters.ledger.schema import audits, events, incidents, publications, signals, tables, verdicts
 from wap.core.model.incident import Incident
@@ -44,7 +44,7 @@ class Vouched(NamedTuple):
 
 @dataclass
 class Facts:
-    """Of some or all of one table's partitions."""
+    """The verdicts, signals and open incidents of some or all of one table's partitions."""
 
     judged: list[Judged] = field(default_factory=list)  # oldest first
     signals: dict[PartitionKey, Vouched] = field(default_factory=dict)
@@ -58,10 +58,9 @@ _JUDGED = (
     .add_columns(audits.c.audited_at, audits.c.shadow)
     .join_from(verdicts, audits, audits.c.id == verdicts.c.audit)
 )
-_ALL_JUDGED = _JUDGED.where(audits.c.table_name == _TABLE).order_by(audits.c.number)
-_LAST_JUDGED = (
-    _JUDGED.where(audits.c.table_name == _TABLE).order_by(audits.c.number.desc()).limit(sa.bindparam("count"))
-)
+_OF_TABLE = _JUDGED.where(audits.c.table_name == _TABLE)
+_ALL_JUDGED = _OF_TABLE.order_by(audits.c.number)
+_LAST_JUDGED = _OF_TABLE.order_by(audits.c.number.desc()).limit(sa.bindparam("count"))
 _JUDGED_SINCE = _JUDGED.where(verdicts.c.table_name == _TABLE, verdicts.c.moment >= sa.bindparam("first"))
 _LAST_MOMENTS = (
     sa.select(verdicts.c.moment, sa.func.count())
@@ -70,9 +69,7 @@ _LAST_MOMENTS = (
     .order_by(verdicts.c.moment.desc())
     .limit(sa.bindparam("count"))
 )
-_SIGNALS = sa.select(signals.c.partition_key, *(signals.c[name] for name in Vouched._fields)).where(
-    signals.c.table_name == _TABLE
-)
+_SIGNALS = sa.select(signals.c.partition_key, *signals.c[Vouched._fields]).where(signals.c.table_name == _TABLE)
 _OPEN = incidents.select().where(incidents.c.table_name == _TABLE, incidents.c.closed_at.is_(None))
 _PUBLISHED_AT = (
     sa.select(publications.c.ended_at)
@@ -99,12 +96,12 @@ class Survey:
             return _facts(connection, table, judged, None if key is None else [key])
 
     def stamps(self) -> dict[str, object]:
-        """For each table, a value that changes whenever its facts do."""
+        """Returns a value for each table that changes whenever its facts do."""
         with self._database.reading() as connection:
             return {row[0]: tuple(row) for row in connection.execute(_STAMPS)}
 
     def recent_facts(self, names: Iterable[str], periods: int) -> dict[str, Facts]:
-        """Of each table's last periods or, where its keys tell no time, its last verdicts."""
+        """Returns the facts of each table's last periods or, if its keys have no time, of its last verdicts."""
         found = {}
         with self._database.reading() as connection:
             for table in names:
@@ -118,7 +115,7 @@ class Survey:
         return found
 
     def incidents(self, names: Collection[str], *, closed: bool, skip: int, count: int) -> tuple[list[Incident], int]:
-        """The newest first, and how many there are in all."""
+        """Returns a page of incidents, newest first, and how many there are in all."""
         state = incidents.c.closed_at.is_not(None) if closed else incidents.c.closed_at.is_(None)
         chosen = incidents.c.table_name.in_(names), state
         query = incidents.select().where(*chosen).order_by(incidents.c.id.desc()).offset(skip).limit(count)
@@ -134,7 +131,7 @@ class Survey:
         return Profile.from_json(row.profile) if row.profile else None
 
     def traces(self, wanted: Sequence[Judged]) -> list[tuple[Trace | None, list[str | None]]]:
-        """Each with its muted columns. A partition with no rows has no trace."""
+        """Returns each verdict's trace and muted columns. A partition with no rows has no trace."""
         found = []
         for judged, row in zip(wanted, self._stored(wanted, "trace", "muted"), strict=True):
             trace = Trace.from_bytes(row.trace) if row.trace else None
@@ -162,7 +159,7 @@ def _first_moment(newest_first: Sequence[Any]) -> datetime | None:
 def _facts(
     connection: sa.Connection, table: str, judged: Iterable[Any], keys: Collection[PartitionKey] | None
 ) -> Facts:
-    named, queries = {"table": table}, (_SIGNALS.where(some) for some in of_keys(signals.c.partition_key, keys))
+    named, queries = {"table": table}, (_SIGNALS.where(some) for some in among(signals.c.partition_key, keys))
     return Facts(
         [Judged(*row) for row in judged],
         {key: Vouched(*rest) for query in queries for key, *rest in connection.execute(query, named).all()},

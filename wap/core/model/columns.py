@@ -36,15 +36,17 @@ class ExpectedColumns:
     is_optional: Callable[[str], bool] = lambda _: False  # whether JSON may leave this column of the table out
 
     def name(self, sent: str) -> str:
+        """Returns the name under which a sent column is staged."""
         name = self._aliases.get(sent.lower(), sent)
         return self._names.get(name.lower(), name)
 
     def among(self, sent: Sequence[str]) -> "ExpectedColumns":
-        """Without the aliases that would give two of these columns one name."""
+        """Returns a copy without the aliases that would give two of the sent columns the same name."""
         claims = Counter(self.name(name).lower() for name in sent)
         return replace(self, aliases={alias: name for alias, name in self.aliases.items() if claims[name.lower()] < 2})
 
     def stated(self, column: str) -> pa.DataType | None:
+        """Returns the type that the contract states for the column, if any."""
         return self.contract.columns.get(self._stated_names.get(self.name(column).lower(), ""))
 
     def type(self, column: str) -> pa.DataType | None:
@@ -56,7 +58,7 @@ class ExpectedColumns:
         return type_at(self.type(self.known_name(path[0]) or path[0]), path[1:])
 
     def known_name(self, sent: str) -> str | None:
-        """The column that a file means by this name, in which a space may stand for an underscore."""
+        """Returns the column that a file means by this name, in which a space may stand for an underscore."""
         if exact := self.known_names.get(sent.lower()) or self.known_names.get(sent.strip().lower()):
             return exact
         alike = self._names_by_words.get(_words(sent), ())
@@ -64,7 +66,7 @@ class ExpectedColumns:
 
     @cached_property
     def known_names(self) -> dict[str, str]:
-        """By their lower case."""
+        """All column names and aliases that the contract or the table has, keyed by their lower case."""
         return _by_lower_case([*self._names.values(), *self.contract.key, *self.contract.sensitive, *self.aliases])
 
     @cached_property
@@ -115,26 +117,29 @@ def sent_fields(schema: pa.Schema) -> list[pa.Field]:
 
 
 def plan_columns(
-    schema: pa.Schema, wanted: ExpectedColumns, declared: Selection, text_types: Mapping[str, pa.DataType]
+    schema: pa.Schema, expected: ExpectedColumns, declared: Selection, text_types: Mapping[str, pa.DataType]
 ) -> list[StagedColumn]:
-    """`text_types` has the columns that came from loose text, each with the type that its values suggest."""
-    columns = [_staged(field, wanted, text_types.get(field.name)) for field in sent_fields(schema)]
-    for name in map(wanted.name, wanted.contract.partition_by):
+    """Returns the name, type and cast of each column to stage.
+
+    `text_types` has the columns that came from untyped text, each with the type that its values suggest.
+    """
+    columns = [_staged(field, expected, text_types.get(field.name)) for field in sent_fields(schema)]
+    for name in map(expected.name, expected.contract.partition_by):
         column = next((column for column in columns if column.name == name), None)
         if column is None:
-            columns.append(column := _filled_in(name, wanted, declared, schema))
+            columns.append(column := _filled_in(name, expected, declared, schema))
         if not can_partition(column.type):
             raise UsageError(
                 f"The partition column {name} is a {type_name(column.type)}, whose values cannot name partitions. "
                 "Give it a date, timestamp, string or whole-number type under columns in the contract."
             )
-        if wanted.holds_strays and column.sent:
-            columns[columns.index(column)] = _only_names(column, len(wanted.contract.partition_by))
+        if expected.holds_strays and column.sent:
+            columns[columns.index(column)] = _only_names(column, len(expected.contract.partition_by))
     return columns
 
 
 def _only_names(column: StagedColumn, among: int) -> StagedColumn:
-    """With a cast that no value fits which could not name a partition, beside the others `among` its columns."""
+    """Narrows the cast to values that can name a partition, where `among` partition columns share the key."""
     value, fits = column.cast.value, column.cast.fits or "TRUE"
     if is_time(column.type):
         names = f"year({value}) BETWEEN 1 AND 9999"
@@ -146,17 +151,17 @@ def _only_names(column: StagedColumn, among: int) -> StagedColumn:
     return replace(column, cast=Cast(value, f"CASE WHEN {fits} THEN {names} ELSE FALSE END"))
 
 
-def _staged(sent: pa.Field, wanted: ExpectedColumns, text_type: pa.DataType | None) -> StagedColumn:
-    stated = wanted.stated(sent.name) is not None
-    target = wanted.type(sent.name) or text_type or (pa.string() if kinds.is_null(sent.type) else sent.type)
+def _staged(sent: pa.Field, expected: ExpectedColumns, text_type: pa.DataType | None) -> StagedColumn:
+    stated = expected.stated(sent.name) is not None
+    target = expected.type(sent.name) or text_type or (pa.string() if kinds.is_null(sent.type) else sent.type)
     retyped_to_text = parses_text(sent.type, target) and not stated and text_type is None
     cast = None if retyped_to_text else lossless_cast(quote(sent.name), sent.type, target, stated=stated)
     if cast is None:  # it lands as it came, and the audit reports the changed type
-        return StagedColumn(wanted.name(sent.name), sent.type, Cast(quote(sent.name)), sent)
-    return StagedColumn(wanted.name(sent.name), target, cast, sent)
+        return StagedColumn(expected.name(sent.name), sent.type, Cast(quote(sent.name)), sent)
+    return StagedColumn(expected.name(sent.name), target, cast, sent)
 
 
-def _filled_in(name: str, wanted: ExpectedColumns, declared: Selection, schema: pa.Schema) -> StagedColumn:
+def _filled_in(name: str, expected: ExpectedColumns, declared: Selection, schema: pa.Schema) -> StagedColumn:
     texts = next((texts for column, texts in declared.allowed.items() if column.lower() == name.lower()), ())
     if len(texts) != 1:
         sent = ", ".join(field.name for field in sent_fields(schema)[:12])
@@ -164,6 +169,6 @@ def _filled_in(name: str, wanted: ExpectedColumns, declared: Selection, schema: 
             f"The source has no column {name}, which the table is partitioned by (it has {sent}). "
             f"Add the column, or give its one value with --partition {name}=VALUE."
         )
-    type_ = wanted.type(name) or guess_type(texts)
+    type_ = expected.type(name) or guess_type(texts)
     (text,) = Selection({name: texts}).typed(pa.schema([(name, type_)])).allowed[name]
     return StagedColumn(name, type_, Cast(f"CAST({literal(parse_value(text, type_))} AS {type_name(type_)})"), None)

@@ -1,4 +1,4 @@
-"""Which batches gc must keep."""
+"""Decides which batches gc must keep."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -25,9 +25,9 @@ class Retention:
     def expired(
         self, batches: Collection[Batch], versions: Collection[PartitionVersion], awaited: Collection[str]
     ) -> list[Batch]:
-        """`awaited` are those behind open incidents and unfinished publications."""
+        """Returns the batches that gc may remove. `awaited` have open incidents or unfinished publications."""
         cutoff = self.now - self.window
-        needed = {*awaited, *_behind_partitions(versions, cutoff)}
+        needed = {*awaited, *_batches_in_use(versions, cutoff)}
         # A held merge must yield to those sent after it, so it needs their keys.
         merges = [batch.position for batch in batches if batch.id in awaited and batch.mode is Mode.MERGE]
         needed |= {batch.id for batch in batches if merges and batch.mode.adds and batch.position > min(merges)}
@@ -41,13 +41,13 @@ class Retention:
         ]
 
 
-def _behind_partitions(versions: Iterable[PartitionVersion], cutoff: datetime) -> Iterator[str]:
-    """The batches that make up each partition as it is, and as it has been since the cutoff."""
-    standing: dict[PartitionKey, list[PartitionVersion]] = defaultdict(list)
+def _batches_in_use(versions: Iterable[PartitionVersion], cutoff: datetime) -> Iterator[str]:
+    """Yields the batches that make up each partition now, or did so at any time since the cutoff."""
+    live: dict[PartitionKey, list[PartitionVersion]] = defaultdict(list)
     seen: set[tuple[str, PartitionKey]] = set()
 
-    def making_up(key: PartitionKey) -> Iterator[str]:
-        for entry in reversed(standing[key]):
+    def batches_of(key: PartitionKey) -> Iterator[str]:
+        for entry in reversed(live[key]):
             if (entry.publication, key) in seen:
                 return
             seen.add((entry.publication, key))
@@ -57,7 +57,7 @@ def _behind_partitions(versions: Iterable[PartitionVersion], cutoff: datetime) -
 
     for entry in versions:
         if entry.at > cutoff:
-            yield from making_up(entry.key)
-        follow(standing[entry.key], entry)
-    for key in standing:
-        yield from making_up(key)
+            yield from batches_of(entry.key)
+        follow(live[entry.key], entry)
+    for key in live:
+        yield from batches_of(key)

@@ -1,4 +1,4 @@
-"""Numbers and values inside sentences."""
+"""Formats numbers and values for use in sentences."""
 
 import math
 import shlex
@@ -16,12 +16,11 @@ def counted(number: int, noun: str) -> str:
 
 
 def figure(value: float, width: float = 0) -> str:
-    """To four digits, or as many as tell it from a value `width` away."""
+    """Formats a number to four digits, or to as many as tell it from a value that is `width` away."""
     if not 1e-4 <= abs(value) < 1e15:
         return f"{value + 0:.4g}"
-    places = max(
-        3 - math.floor(math.log10(abs(value))), min(1 - math.floor(math.log10(width)), 9) if width > 0 else 0, 0
-    )
+    for_width = min(1 - math.floor(math.log10(width)), 9) if width > 0 else 0
+    places = max(3 - math.floor(math.log10(abs(value))), for_width, 0)
     return f"{value:,.{places}f}".rstrip("0").rstrip(".") if places else f"{value:,.0f}"
 
 
@@ -33,7 +32,7 @@ def duration(span: timedelta) -> str:
 
 
 def clock(at: datetime) -> str:
-    """To the minute, of a time in UTC."""
+    """Formats a UTC time to the minute."""
     return f"{at:%Y-%m-%d %H:%M}Z"
 
 
@@ -42,8 +41,7 @@ def shown(value: object) -> str:
         return "null"
     if isinstance(value, float):
         return f"{value:.12g}".replace("nan", "NaN")
-    text = repr(value) if isinstance(value, str) else spell(value) if isinstance(value, date | Decimal) else value
-    text = str(text)
+    text = repr(value) if isinstance(value, str) else str(spell(value) if isinstance(value, date | Decimal) else value)
     return text if len(text) <= _VALUE_CHARACTERS else text[: _VALUE_CHARACTERS - 3] + "..."
 
 
@@ -53,5 +51,5 @@ def listed(values: Iterable[object]) -> str:
 
 
 def as_options(key: PartitionKey) -> str:
-    """For the end of a command."""
+    """Returns the `--partition` options that name the key, to append to a command."""
     return "".join(" --partition " + shlex.quote(f"{name}={text or ''}") for name, text in key.parts)

@@ -21,18 +21,8 @@ from wap.core.profile.sketch import Hashes, Sketch, mixed
 ScanMetrics = Mapping[str, Mapping[str, Aggregate]]
 # What tells nothing of any value, and so is kept of a sensitive column.
 DISCREET = {
-    "nulls",
-    "lone_nulls",
-    "small",
-    "distinct",
-    "commonest",
-    "length",
-    "padded",
-    "blank",
-    "capitals",
-    "digits",
-    "foreign",
-    "unbounded",
+    *("nulls", "lone_nulls", "distinct", "commonest", "unbounded"),
+    *("length", "padded", "blank", "capitals", "small", "digits", "foreign"),  # of text
 }
 _RARELY_FILLED = 0.9  # nulls; such a column would leave no row complete
 _DOMINANT = 0.8  # of the values; a column that is mostly one value agrees with any other by chance
@@ -66,7 +56,7 @@ def build_profile(
 def partial_profile(
     rows: int, scanned: ScanMetrics, values: Values, sample: pa.Table, hidden: Collection[str]
 ) -> Profile:
-    """Of some columns. What is told of whole rows would not compare with that of earlier partitions."""
+    """Builds a profile of some columns. It omits figures on whole rows, which would not compare with earlier ones."""
     profile = build_profile(rows, scanned, values, sample, hidden)
     columns = {
         name: replace(column, stats={stat: value for stat, value in column.stats.items() if stat != "lone_nulls"})
@@ -99,7 +89,10 @@ def _from_sample(rows: int, drawn: Mapping[str, Sampled], sample: pa.Table, hidd
 
 
 def _lone_nulls(columns: Mapping[str, Sampled]) -> dict[str, float]:
-    """A cancelled order has no ship date and no carrier. A broken column goes missing by itself."""
+    """Returns each column's share of nulls among rows with no other null.
+
+    A cancelled order has no ship date and no carrier, but a broken column goes missing by itself.
+    """
     nulls = np.array([column.hashes == 0 for column in columns.values()])
     shares, found = nulls.mean(axis=1), dict.fromkeys(columns, 0.0)
     counted = shares < _RARELY_FILLED
@@ -117,7 +110,7 @@ def _row_hashes(columns: Mapping[str, Sampled]) -> Hashes:
 
 
 def _taken(row_hashes: Hashes, copies: NDArray[np.int64]) -> NDArray[np.intp]:
-    """As many rows from every large partition, so that distinct counts compare, and in an order of their own."""
+    """Picks as many rows from every large partition, so that distinct counts compare, whatever the rows' order."""
     order = row_hashes.argsort()
     up_to = copies[order].cumsum()
     size = min(int(up_to[-1]), PROFILED_ROWS)
@@ -128,9 +121,8 @@ def _taken(row_hashes: Hashes, copies: NDArray[np.int64]) -> NDArray[np.intp]:
 def _relations(columns: Mapping[str, Sampled], described: Mapping[str, ColumnProfile]) -> Relations:
     names, bands = list(columns), []
     for start in range(0, len(names), relations.BAND):
-        varied = [
-            n for n in names[start : start + relations.BAND] if described[n].stats.get("commonest", 1) <= _DOMINANT
-        ]
+        band = names[start : start + relations.BAND]
+        varied = [name for name in band if described[name].stats.get("commonest", 1) <= _DOMINANT]
         if len(varied) > 1:
             parts = zip(*(columns[name].relatable(relations.ROWS) for name in varied), strict=True)
             bands.append(relations.relate(varied, *map(np.array, parts)))

@@ -1,4 +1,4 @@
-"""How far a column's distribution lies from another's. These are evidence, and hold nothing."""
+"""Measures how far a column's distribution lies from another's. This is evidence, and holds no partition."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ _EMPTY_BIN = 1e-4  # stands for no rows in the PSI, which is infinite otherwise
 
 @np.errstate(all="ignore")  # the steps between the tiniest doubles have no finite slope
 def distances(before: ColumnProfile, after: ColumnProfile) -> dict[str, float]:
-    """The population stability index, the Jensen-Shannon divergence in bits and, for numbers, Wasserstein's."""
+    """Returns the population stability index, Jensen-Shannon divergence (in bits) and Wasserstein distance."""
     found, one, other = {}, before.deciles, after.deciles
     bins = None
     if one is not None and other is not None and after.form is Form.NUMBER:
@@ -24,10 +24,8 @@ def distances(before: ColumnProfile, after: ColumnProfile) -> dict[str, float]:
     if before.values and after.values and all(c.sampled >= _REPEATS * c.stats["distinct"] for c in (before, after)):
         bins = _by_value(before.values, after.values)
     if "true" in before.stats and "true" in after.stats:
-        bins = (
-            np.array([before.stats["true"], 1 - before.stats["true"]]),
-            np.array([after.stats["true"], 1 - after.stats["true"]]),
-        )
+        was, now = before.stats["true"], after.stats["true"]
+        bins = np.array([was, 1 - was]), np.array([now, 1 - now])
     if bins:
         p, q = (shares.clip(min=_EMPTY_BIN) for shares in bins)
         found["psi"] = ((q - p) * np.log(q / p)).sum()
@@ -36,13 +34,13 @@ def distances(before: ColumnProfile, after: ColumnProfile) -> dict[str, float]:
 
 
 def _binned(deciles: Shares, edges: Shares) -> Shares:
-    """The shares between edges. Past the outer deciles, the distribution is taken to go on as it was going."""
+    """Returns the shares between the edges. Past the outer deciles, the distribution is extended in a straight line."""
     points = np.r_[2 * deciles[0] - deciles[1], deciles, 2 * deciles[-1] - deciles[-2]]
     return np.diff(np.interp(np.unique(edges), points, np.linspace(0, 1, len(points))), prepend=0, append=1)
 
 
 def _by_value(one: Sketch, other: Sketch) -> tuple[Shares, Shares]:
-    """Of the values that both sketches would have kept, as a fair draw of them all."""
+    """Returns the shares of the values that both sketches would have kept, which are a fair sample of all values."""
     known = np.union1d(one.hashes, other.hashes)
     known = known[known <= min(one.whole_to, other.whole_to)]
     first, second = (sketch.counts[places] * found for sketch in (one, other) for places, found in [sketch.find(known)])

@@ -14,7 +14,7 @@ from wap.core.profile.metrics import KINDS, Metric, Scale
 from wap.core.profile.model import Form, Profile
 from wap.core.profile.novelty import COMPARED, compared
 from wap.core.profile.relations import RELATIONS, ROWS, UNKNOWN, is_strong
-from wap.core.profile.stack import Stack
+from wap.core.profile.stack import TraceStack
 from wap.core.profile.trace import STATS, Names
 from wap.core.profile.vectors import Places, Vector
 
@@ -39,8 +39,8 @@ _SIZED_BY = {"rows": "rows", "nulls": "rows", "magnitude": "nonzero", "whole": "
 Moments = Sequence[datetime | None]
 
 
-class Gauge:
-    """A place for each metric of some profiles, so that each partition reads as one vector."""
+class MetricReader:
+    """Gives each metric of some profiles a position, so that each partition reads as one vector."""
 
     def __init__(self, judged: Iterable[Profile], earlier: Sequence[Past]) -> None:
         forms = {(name, column.form): None for profile in judged for name, column in profile.columns.items()}
@@ -52,6 +52,7 @@ class Gauge:
         self.metrics = [*single, *pairs]
         self.places: dict[tuple[str, tuple[str, ...]], int] = {m: place for place, m in enumerate(self.metrics)}
         self.kinds = np.array([metric.kind for metric in self.metrics])
+        self.lasting = ~np.isin(self.kinds, COMPARED)  # the metrics that a profile gives by itself
         self._scales = {scale: np.flatnonzero([KINDS[m.kind].scale is scale for m in self.metrics]) for scale in Scale}
         self._cells = np.array(
             [self._numbers[m.columns[0] if m.columns else None] * len(_READ) + _READ.index(m.kind) for m in single]
@@ -60,12 +61,12 @@ class Gauge:
         self._pairs = np.array(numbered, np.intp).reshape(-1, 3).T
 
     def read(self, pasts: Sequence[Past], moments: Moments, first_compared: int) -> tuple[Vector, Vector]:
-        """Each metric on its scale, and the number of values that it comes from. NaN where it has none.
+        """Returns each metric on its scale, or NaN, and the number of values that it comes from.
 
         Both have a row for each of `moments`, which are those of the last of `pasts`. From position `first_compared`
         on, `pasts` are also compared with those before them.
         """
-        stack, first = Stack(pasts, self._numbers), len(pasts) - len(moments)
+        stack, first = TraceStack(pasts, self._numbers), len(pasts) - len(moments)
         values, sizes, sampled = _by_column(stack, first, moments)
         for found in compared(stack, first_compared):
             at = stack.partition[found.lines] - first, stack.column[found.lines], _READ.index(found.kind)
@@ -78,9 +79,11 @@ class Gauge:
             values[:, places] = scale.onto(values[:, places])
         return values, sizes
 
-    def read_alone(self, pasts: Sequence[Past], moments: Moments) -> Vector:
-        """The metrics that a profile gives by itself."""
-        return self.read(pasts, moments, len(pasts))[0]
+    def blank_muted(self, values: Vector, pasts: Sequence[Past]) -> None:
+        """Sets the metrics of each partition's muted columns to NaN, so that no baseline learns them."""
+        for row, past in zip(values, pasts, strict=True):
+            if past.muted:
+                row[[any(name in past.muted for name in m.columns or (None,)) for m in self.metrics]] = np.nan
 
     def _related(self, pasts: Sequence[Past]) -> Vector:
         values = np.full((len(pasts), self._pairs.shape[1]), np.nan)
@@ -94,8 +97,8 @@ class Gauge:
         return values
 
 
-def _by_column(stack: Stack, first: int, moments: Moments) -> tuple[Vector, Vector, Vector]:
-    """Values and sizes by partition, column and kind, and how many values of each column were sampled."""
+def _by_column(stack: TraceStack, first: int, moments: Moments) -> tuple[Vector, Vector, Vector]:
+    """Returns values and sizes by partition, column and kind, and how many values of each column were sampled."""
     start = stack.partition.searchsorted(first)
     lines, partitions, columns = stack.lines[start:], stack.partition[start:] - first, stack.column[start:]
     values = np.full((len(moments), stack.shape[1], len(_READ)), np.nan)
@@ -113,7 +116,7 @@ def _by_column(stack: Stack, first: int, moments: Moments) -> tuple[Vector, Vect
 
 
 def _bands(pasts: Sequence[Past]) -> dict[Names, tuple[Places, NDArray[np.int8]]]:
-    """For each set of related columns, the positions of the partitions that have it, and their percents."""
+    """Returns, for each set of related columns, the positions of the partitions that have it, and their percents."""
     found: dict[Names, dict[int, NDArray[np.int8]]] = defaultdict(dict)
     for position, past in enumerate(pasts):
         for band in past.trace.relations.bands:
