@@ -14,6 +14,7 @@ from tests.interruptions import once, run_killed
 from tests.playground import D1, D2, D3, orders
 from wap.adapters.ledger.publications import Publications
 from wap.adapters.tables.delta.link import LinkCommitter
+from wap.gate.pipeline import audit_and_publish
 
 STEPS = [(Publications, "intend"), (LinkCommitter, "place"), (LinkCommitter, "swap"), (Publications, "conclude")]
 
@@ -280,3 +281,15 @@ def test_signals_come_back_with_a_table_that_was_out_of_reach(embedded):
     assert embedded.signals() == {}
     away.rename(embedded.location())
     assert list(embedded.signals()) == ["2024-03-01"]
+
+
+def test_the_report_has_a_partition_that_only_a_second_audit_finds_to_empty(embedded, monkeypatch):
+    embedded.contract(partition_by=["day", "id"], replace_by=["day"])
+    table, ctx = embedded.table(), wap.open(embedded.root, engine="embedded").context("orders")
+    older, newer = (table.write(orders({D1: [id_]})) for id_ in (1, 2))
+    once(monkeypatch, Publications, "intend", lambda: table.publish(older))
+
+    report = audit_and_publish(ctx, ctx.ledger.batch(newer), {})
+
+    assert embedded.ids() == {D1: [2]}
+    assert [(each.rows, each.published) for each in report.partitions] == [(0, True), (1, True)]

@@ -109,7 +109,9 @@ def audit_and_publish(
     """
     judged = audit(ctx, batch, parameters, to_publish=only)
     report = publish(Request(ctx, batch, judged, only=only or None))[0]
-    shown = judged.bundled_with(only) if only else judged.partitions
+    if not only:
+        return report
+    shown = judged.bundled_with(only)
     return replace(report, partitions=tuple(each for each in report.partitions if each.key in shown))
 
 
