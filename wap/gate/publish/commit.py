@@ -1,7 +1,7 @@
 """Carries an intended publication to its end, whoever began it: it lands, or it is fenced off."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +15,6 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import CommitChanges, Publication, Signal
 from wap.gate.audit.affected import is_unaffected
 from wap.gate.audit.judge import fit_results
-from wap.gate.audit.references import references_have_changed
 from wap.gate.audit.replacing import guarded_from_shrinking
 from wap.gate.context import ATTEMPTS, TableContext, clear
 from wap.gate.privacy.secrets import with_statistics
@@ -24,6 +23,7 @@ from wap.gate.state.compare import changed_since
 from wap.gate.state.ownership import require_own
 from wap.gate.state.row_counts import rows_present
 from wap.gate.state.sync import TableState, record_outcome, sync_ledger
+from wap.gate.validate import checks_across_tables
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +59,18 @@ def finish(ctx: TableContext, publication: Publication, audits: Collection[Audit
     if record_outcome(ctx, publication) and publication.mode is Mode.ROLLBACK:
         clear(rollback_folder(ctx, publication.id))
     return rejection
+
+
+def references_have_changed(ctx: TableContext, audit: Audit, *, but: Container[str] = ()) -> bool:
+    """Tells whether a reference, or a suite's query on a table, could now have another result."""
+    readers = checks_across_tables(ctx, audit.parameters)
+    for table in (name for name in sorted(readers) if name not in but):
+        sync_ledger(other := ctx.other(table), ())
+        changes = other.ledger.upstream.changes_since(audit.at)
+        # Rows that were only added cannot leave a reference without its row.
+        if changes - {"append", "recheck"} if readers[table] == {"references"} else changes:
+            return True
+    return False
 
 
 def verdicts_hold(

@@ -15,11 +15,10 @@ from wap.core.model.report import Report
 from wap.gate.audit.audit import audit as audit_again
 from wap.gate.audit.audit import current_audit, is_current, report_on
 from wap.gate.audit.group import group_of
-from wap.gate.audit.references import references_have_changed
 from wap.gate.audit.replacing import close_replaced
 from wap.gate.audit.stale_inputs import has_turned_stale
 from wap.gate.context import ATTEMPTS, TableContext
-from wap.gate.publish.commit import finish, sync_and_finish, verdicts_hold
+from wap.gate.publish.commit import finish, references_have_changed, sync_and_finish, verdicts_hold
 from wap.gate.state.candidates import new_files
 from wap.gate.state.mirror import mirror_signals
 from wap.gate.state.ownership import next_sequence, require_publishable

@@ -11,14 +11,17 @@ from wap.adapters.sources.model import Source
 from wap.adapters.staging.sealed import open_folder
 from wap.adapters.tables.format import Snapshot
 from wap.core.checks.expectations import checked_as_text
+from wap.core.contract.imputation import IMPUTED
 from wap.core.location import Location
 from wap.core.model.batch import RAW, Contents, Provenance
 from wap.core.model.columns import ExpectedColumns
 from wap.core.model.partition import Selection
+from wap.core.sql.relations import BATCH, Query
+from wap.core.sql.text import quote
 from wap.gate.context import TableContext
 from wap.gate.extensions import BatchTransform, Ingested
 from wap.gate.privacy.secrets import stage_masking_errors
-from wap.gate.write.optional_keys import is_optional
+from wap.gate.write.shapes import recent_notes
 from wap.gate.write.stage import Staging
 
 
@@ -36,6 +39,22 @@ def expected_columns(
         checked_as_text=checked_as_text(ctx.resolved.suites),
         is_optional=partial(is_optional, ctx, table, transform),
     )
+
+
+def is_optional(ctx: TableContext, table: Snapshot | None, transform: BatchTransform, column: str) -> bool:
+    """Whether earlier records lacked this column of the table too."""
+    if table is None:
+        return False
+    filled_otherwise = (IMPUTED, *ctx.contract.partition_by, *table.computed_columns, *transform.added_columns)
+    if column.lower() in map(str.lower, filled_otherwise):
+        return False
+    notes = recent_notes(ctx)
+    if any(column.lower() in each.left_out for each in notes):
+        return True
+    if any(column.lower() in each.nulled for each in notes):  # this source writes its nulls out
+        return False
+    nulls = Query(f"SELECT 1 FROM {BATCH} WHERE {quote(column)} IS NULL LIMIT 1", {BATCH: table.relation()})
+    return bool(ctx.engine.fetch(nulls).num_rows)
 
 
 def ingest(
