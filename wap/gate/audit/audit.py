@@ -24,7 +24,7 @@ from wap.gate.audit.history import history_of
 from wap.gate.audit.ingest import ingest_results
 from wap.gate.audit.join import Joining
 from wap.gate.audit.judge import AuditContext, Judgement, judge
-from wap.gate.audit.related_batches import behind_results, remerged_results
+from wap.gate.audit.related_batches import RelatedBatches, behind_results, remerged_results
 from wap.gate.audit.replacing import guarded_from_shrinking
 from wap.gate.audit.restore_files import held_for_damage, prepare_table
 from wap.gate.audit.stale_inputs import was_made_again, with_stale_inputs
@@ -141,14 +141,15 @@ def _judge_batch(
     assert batch is not None
     histories = {key: state.history(key) for key in keys if key not in published}
     objections = {key: [*reach.objections.get(key, ())] for key in histories}
-    for key, result in (remerged_results(ctx, batch, histories) | behind_results(ctx, batch, histories)).items():
+    related = RelatedBatches(ctx.ledger, batch, histories)
+    for key, result in (remerged_results(related) | behind_results(related)).items():
         objections[key].append(result)
     for key, history in histories.items():
         objections[key] += [overtaken(newer.batch)] if (newer := history.overtaking(batch)) else []
     audit_ctx = replace(audit_ctx, objections=objections)
     if batch.mode.adds:
         contents = replace(contents, declared=contents.declared | reach.vacated)
-        judged = _judge_added(ctx, contents, audit_ctx, reach, published)
+        judged = _judge_added(ctx, contents, audit_ctx, reach, published, related)
     else:
         may_shrink = guarded_from_shrinking(ctx.contract, batch, contents.keys)
         replaced = rows_present(ctx.engine, state.snapshot, may_shrink, state.signals)
@@ -164,22 +165,22 @@ def _judge_added(
     audit_ctx: AuditContext,
     reach: AffectedPartitions,
     published: Mapping[PartitionKey, PartitionVersion],
+    related: RelatedBatches,
 ) -> Judgement:
     """Rows that are in the table already keep the verdict that they went in with."""
-    assert audit_ctx.batch is not None
+    batch, state = related.batch, reach.state
     partitions: dict[PartitionKey, PartitionReport] = {}
     for id_ in {entry.audit for entry in published.values()}:
         own = [key for key, entry in published.items() if entry.audit == id_]
         earlier = ctx.ledger.audits.get(id_, own)
-        notes = _recipe_notes(ctx.ledger.batch(earlier.batch), audit_ctx.batch)
+        notes = _recipe_notes(ctx.ledger.batch(earlier.batch), batch)
         partitions |= {p.key: replace(p, checks=(*p.checks, *notes)) for p in masked(earlier, ctx.resolved)}
     judged = Judgement({}, {}, {})
-    partitions |= held_for_damage(ctx, reach.state, contents, published, reach.vacated)
+    partitions |= held_for_damage(ctx, state, contents, published, reach.vacated)
     if rest := [key for key in contents.keys if key not in partitions]:
-        state, moving = reach.state, reach.bundles.keys()
         found = rows_present(ctx.engine, state.snapshot, rest, state.signals)
-        histories = {key: state.history(key) for key in rest}
-        joining = Joining(ctx, audit_ctx.batch, state.snapshot, histories, found, moving, reach.vacated, reach.final)
+        histories, moving = {key: state.history(key) for key in rest}, reach.bundles.keys()
+        joining = Joining(ctx, batch, state.snapshot, histories, found, related, moving, reach.vacated, reach.final)
         judged = judge(ctx, contents.only(rest), replace(audit_ctx, joining=joining))
     partitions |= judged.partitions
     return replace(judged, partitions={key: partitions[key] for key in contents.keys})

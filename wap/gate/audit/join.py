@@ -19,6 +19,7 @@ from wap.core.model.report import CheckResult
 from wap.core.sql.relations import Files, Query, Stacked, Table
 from wap.core.sql.text import all_of, quote, quote_all
 from wap.core.sql.types import find_field
+from wap.gate.audit.related_batches import RelatedBatches
 from wap.gate.audit.repeats import Repeats
 from wap.gate.context import TableContext
 from wap.gate.state.candidates import Candidate, kept_rows, overlaid
@@ -40,6 +41,7 @@ class Joining:
     table: Snapshot | None
     histories: Mapping[PartitionKey, PartitionHistory]
     found: Mapping[PartitionKey, int]  # the table's rows
+    related: RelatedBatches
     moving: Collection[PartitionKey] = ()  # those that a merge moves rows between
     vacated: Collection[PartitionKey] = ()  # these two are as in `AffectedPartitions`
     final: Collection[PartitionKey] = ()
@@ -54,7 +56,8 @@ class Joining:
         if merging:
             new, rewritten = self._merged(kept, shared, newer or [], folder) if shared else kept, set(shared)
         elif self.table:
-            done = Repeats(self.ctx, self.batch, self.table, self.histories, self.found, kept).sort_out(folder)
+            finder = Repeats(self.ctx, self.batch, self.table, self.histories, self.found, kept, self.related)
+            done = finder.sort_out(folder)
             new, rewritten, repeats = done.missing, done.trimmed, done.results
         else:
             new, rewritten = kept, set()

@@ -40,13 +40,14 @@ class Repeats:
     histories: Mapping[PartitionKey, PartitionHistory]
     found: Mapping[PartitionKey, int]  # the table's rows
     kept: StagedRows  # the batch's
+    related: RelatedBatches
 
     def sort_out(self, folder: Location) -> Sorted:
         """Compares rows only where the ledger gives a reason to. The missing ones are written to `folder`."""
         shared = [key for key, rows in self.found.items() if rows]
         inside = {key for key in shared if self.histories[key].of_batch(self.batch)[1]}
         sent = [key for key in self.found if key not in inside and self.kept.rows(key)]
-        expected = [key for key in sent if self.found[key] and (self._is_expected(key))]
+        expected = [key for key in sent if self.found[key] and self._is_expected(key)]
         doubtful = [key for key in sent if self.found[key] and key not in expected and self._has_suspects(key)]
         done, kept = Sorted(self.kept, inside), self.kept
         if compared := [*expected, *self._near(doubtful)]:
@@ -68,23 +69,23 @@ class Repeats:
 
     def _has_updated_rows(self, results: Mapping[PartitionKey, CheckResult]) -> bool:
         """Tells whether a Delta source has changed rows that the table has, which may now be in another partition."""
-        if self.batch.provenance.version is None or not self._kin.contained:
+        if self.batch.provenance.version is None or not self.related.contained:
             return False
         if any(result.evidence.get(resending.UPDATED) for result in results.values()):
             return True
         ledger = self.ctx.ledger
-        had = ledger.audits.partitions_of([each.id for each in ledger.batches.with_identities(self._kin.contained)])
+        had = ledger.audits.partitions_of([each.id for each in ledger.batches.with_identities(self.related.contained)])
         contents = self.ctx.contents(self.batch)
         left = {key for keys in had.values() for key in keys}.difference(contents.keys if contents else ())
         histories = map(PartitionHistory.of, ledger.versions.of(left, self.table.id).values())
-        return any(each.identity in self._kin.contained for own in histories for each in own.since_replacement)
+        return any(each.identity in self.related.contained for own in histories for each in own.since_replacement)
 
     def _judge(self, key: PartitionKey, missing: int) -> tuple[CheckResult | None, bool]:
         """Returns what there is to say of a partition's rows, and whether only the missing ones are to be added."""
         history, sent = self.histories[key], self.kept.rows(key)
         if replacement := self._replacement_since(key):
             return resending.replaced_after(replacement, missing), True
-        if self.batch.provenance.version is not None and missing and history.has_undone(self._kin.contained):
+        if self.batch.provenance.version is not None and missing and history.has_undone(self.related.contained):
             return resending.rolled_back(missing), True
         if not self.found[key]:
             return None, False
@@ -97,7 +98,7 @@ class Repeats:
             deleted = missing == sent and (bool(own and own.is_lost) or self.found[key] + missing <= most)
             return resending.resent_rows(missing, safe=deleted or bool(self.ctx.contract.key)), True
         if contained := self._contained(key):
-            sure = [(entry, rows) for entry, rows in contained if entry.identity in self._kin.contained]
+            sure = [(entry, rows) for entry, rows in contained if entry.identity in self.related.contained]
             if sent - missing in {sum(rows for _, rows in some) for some in (sure, contained) if some}:
                 return resending.only_new_rows(sent - missing, missing), True
             if sure:
@@ -118,15 +119,15 @@ class Repeats:
                 if is_related and common.is_no_chance and not self.ctx.contract.key:
                     return resending.shared_rows(self._describe(entry), common.shared, missing), True
             was_held = self._was_held(key) or (entry.batch, key) in self._held
-            if was_held and entry.identity in self._kin.same_file and self._came_since(entry):
+            if was_held and entry.identity in self.related.same_file and self._came_since(entry):
                 return resending.corrected_since(self._describe(entry)), False
             # A folder whose files are all overwritten holds the latest extract. One that keeps its files does not.
-            if self.batch.provenance.left_out and entry.identity in self._kin.same_file - self._kin.sharing:
+            if self.batch.provenance.left_out and entry.identity in self.related.same_file - self.related.sharing:
                 return resending.file_rewritten(self._describe(entry)), False
         if missing < sent and self._has_unknown_rows(key):
-            if self._kin.recovered and not missing:
+            if self.related.recovered and not missing:
                 return resending.already_there(sent), True
-            if self._kin.recovered or overlap(self.ctx.engine, self.kept, key, self._present([key])).is_no_chance:
+            if self.related.recovered or overlap(self.ctx.engine, self.kept, key, self._present([key])).is_no_chance:
                 return resending.unknown_rows(sent - missing, missing), True
         return None, False
 
@@ -136,21 +137,21 @@ class Repeats:
 
     def _may_hold(self, key: PartitionKey) -> bool:
         history = self.histories[key]
-        is_logged = any(each.identity == self.batch.identity for each in self._kin.recovered)
+        is_logged = any(each.identity == self.batch.identity for each in self.related.recovered)
         return history.may_hold(self.batch) or (is_logged and history.has_unknown_rows)
 
     def _contained(self, key: PartitionKey) -> list[Addition]:
         """Returns the additions whose source is, or may be, a part of this batch's."""
-        known = self._kin.contained | self._kin.same_place
+        known = self.related.contained | self.related.same_place
         return [each for each in self.histories[key].additions() if each[0].identity in known] if known else []
 
     def _replacement_since(self, key: PartitionKey) -> str | None:
         """Returns the batch that replaced the partition after these rows went in, unless it was made before that."""
-        history, own = self.histories[key], {self.batch.identity, *self._kin.contained}
+        history, own = self.histories[key], {self.batch.identity, *self.related.contained}
         if history.superseding(self.batch):
             return None
         went_in = [each.at for each in history.versions if each.identity in own and each.mode is Mode.APPEND]
-        if not (went_in := went_in + [each.at for each in self._kin.recovered if each.mode is Mode.APPEND]):
+        if not (went_in := went_in + [each.at for each in self.related.recovered if each.mode is Mode.APPEND]):
             return None
         base = history.since_replacement[-1] if history.versions else None
         is_back = any(each.identity == self.batch.identity for each in history.since_replacement)
@@ -164,7 +165,7 @@ class Repeats:
         return self._has_unknown_rows(key) or bool(self._suspects(key))
 
     def _has_unknown_rows(self, key: PartitionKey) -> bool:
-        can_double = not self.ctx.contract.key or bool(self._kin.recovered)
+        can_double = not self.ctx.contract.key or bool(self.related.recovered)
         return can_double and self.histories[key].has_unknown_rows
 
     def _suspects(self, key: PartitionKey) -> list[Addition]:
@@ -179,26 +180,30 @@ class Repeats:
         ]
 
     def _is_related(self, key: PartitionKey, entry: PartitionVersion) -> bool:
-        """Tells whether one of the two batches may be a correction, or a longer copy, of the other."""
-        if self._is_of_earlier_stream(entry) or entry.identity in self._kin.changed | self._kin.same_place:
-            return True
-        if self.batch.is_named:
+        """Tells whether the two batches share a source, or one of them may have been sent to correct the other."""
+        shares_source = self._is_of_earlier_stream(entry) or entry.identity in self.related.same_source
+        return shares_source or self._may_correct(key, entry)
+
+    def _may_correct(self, key: PartitionKey, entry: PartitionVersion) -> bool:
+        """Tells whether one batch had to wait while the other was sent, which may then be its correction."""
+        if self.batch.is_named:  # its id says that it is a write of its own, so the signs must be stronger
             return self._came_since(entry) and (self._was_held(key) or entry.mode is Mode.REPLACE)
-        if self._came_since(entry):
-            return True
+        return self._came_since(entry) or self._stems_from_hold(key, entry)
+
+    def _stems_from_hold(self, key: PartitionKey, entry: PartitionVersion) -> bool:
+        """Tells whether the addition may have rows of a held batch, or either batch has a file that was held."""
         # A replacement may have kept the rows that a held batch brought to this partition.
         if entry.mode is Mode.REPLACE and any(e.batch in self._held_batches for e in self.histories[key].versions):
             return True
-        files = {tuple(self.batch.provenance.paths), self._paths(entry.batch)} if self._held_files else set()
-        return (entry.repairs or entry.batch) in self._held_batches or not files.isdisjoint(self._held_files)
+        if (entry.repairs or entry.batch) in self._held_batches:
+            return True
+        batches = (self.batch, self.ctx.ledger.batch(entry.batch)) if self._held_files else ()
+        return any(tuple(each.provenance.paths) in self._held_files for each in batches)
 
     def _is_of_earlier_stream(self, entry: PartitionVersion) -> bool:
         """A stream with a new checkpoint may read the records of the one before it again."""
         own, other = stream_of(self.batch.id), stream_of(entry.batch)
         return bool(own and other) and own != other and entry.at < self._stream_began
-
-    def _paths(self, batch: str) -> tuple[str, ...]:
-        return tuple(self.ctx.ledger.batch(batch).provenance.paths)
 
     def _came_since(self, entry: PartitionVersion) -> bool:
         return self.batch.written_at is not None and entry.at > self.batch.written_at
@@ -228,11 +233,6 @@ class Repeats:
 
     def _describe(self, entry: PartitionVersion) -> str:
         return f"batch {entry.batch} ({self.ctx.ledger.batch(entry.batch).source})"
-
-    @cached_property
-    def _kin(self) -> RelatedBatches:
-        near = {entry.identity for history in self.histories.values() for entry in history.since_replacement}
-        return RelatedBatches.of(self.ctx, self.batch, near)
 
     @cached_property
     def _stream_began(self) -> datetime:

@@ -14,6 +14,7 @@ from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import PartitionVersion
 from wap.core.model.report import CheckResult, Kind, PartitionReport, Status
 from wap.gate.audit.join import Joining
+from wap.gate.audit.related_batches import RelatedBatches
 from wap.gate.context import TableContext, scratch
 from wap.gate.state.candidates import kept_rows, new_files
 from wap.gate.state.sync import TableState, sync_ledger
@@ -145,6 +146,7 @@ class _Restoring:
             [replace(each, position=each.position_then) for each in history[: history.index(entry)]]
         )
         as_sent = replace(batch, mode=Mode.MERGE, position=entry.position_then)
-        joining = Joining(self.ctx, as_sent, past, {key: then}, {key: audit.plans[key].found})
+        related = RelatedBatches(self.ctx.ledger, as_sent, {key: then})
+        joining = Joining(self.ctx, as_sent, past, {key: then}, {key: audit.plans[key].found}, related)
         joined = joining.join(kept.only([key]), self.folder / f"{entry.publication}-{digest(key.to_json())[:12]}")
         return joined.candidate.new if joined.plans else None
