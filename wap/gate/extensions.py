@@ -158,5 +158,5 @@ class Extensions:
     contributors: Sequence[AuditContributor] = ()
     # Is asked only for a batch's first audit. Its last argument is that audit's start, by `time.perf_counter`.
     scheduler: Callable[[TableContext, Batch, Contents, TableState, float], CheckScheduler] = lambda *_: RunEveryCheck()
-    diagnoser: Diagnoser | None = None
+    diagnoser: Diagnoser = lambda *_, **__: {}
     hooks: Sequence[PipelineHook] = ()  # in the order in which they run

@@ -39,72 +39,95 @@ log = logging.getLogger(__name__)
 
 
 def audit(
-    ctx: TableContext,
-    batch: Batch,
-    parameters: Mapping[str, Any],
-    to_publish: Collection[PartitionKey] = (),
+    ctx: TableContext, batch: Batch, parameters: Mapping[str, Any], to_publish: Collection[PartitionKey] = ()
 ) -> Audit:
-    """The incidents of `to_publish` stay open until then, so that a call that is killed in between can be repeated.
+    """Runs the checks on a batch, and stores a verdict for each partition and an incident for each that is held.
 
-    A repair opens none, as that of the rows that it repairs still stands. Only a batch's first audit has a budget.
+    Incidents of `to_publish` stay open until those partitions are published, so an interrupted call can be repeated.
     """
     began = time.perf_counter()
     earlier, terms = ctx.ledger.audits.latest(batch.id), ctx.resolved.fingerprint
     if batch.is_empty:
         return earlier or _audit_of_nothing(ctx, batch, parameters)
+
+    # A retry may find its work done. That needs no staged rows, which gc may have removed.
     contents = None if earlier else batch_contents(ctx, batch)
     keys = earlier.sent if earlier else contents.keys if contents else []
-    state, published = prepare_table(ctx, batch, earlier.partitions if earlier else keys), {}
-    for key in keys if earlier or batch.mode.adds else ():
-        if entry := state.history(key).published(batch, earlier):
-            published[key] = entry
-    unchanged = earlier and is_current(ctx, batch, earlier) and earlier.parameters == plain(parameters)
-    unchanged = earlier and unchanged and not _is_held_before_a_rollback(earlier, state, published)
-    if earlier and unchanged and all(state.history(key).published(batch, earlier) for key in earlier.partitions):
-        return earlier
+    state = prepare_table(ctx, batch, earlier.partitions if earlier else keys)
+    published = {key: entry for key in keys if (entry := state.history(key).published(batch, earlier))}
+    settled: dict[PartitionKey, PartitionReport] = {}
+    if earlier and _still_stands(ctx, batch, earlier, parameters, state, published):
+        if all(state.history(key).published(batch, earlier) for key in earlier.partitions):
+            return earlier
+        settled = {key: earlier.partitions[key] for key in published}
+
     log.info("Auditing batch %s", batch.id, extra={"table": ctx.name, "batch": batch.id})
-    contents, table = contents or batch_contents(ctx, batch), state.snapshot
-    reach = affected_by(ctx, batch, contents, state, published, earlier)
-    beside, state, is_first = audits_beside(ctx, batch), reach.state, not (earlier or published or reach.vacated)
+    contents = contents or batch_contents(ctx, batch)
+    affected = affected_by(ctx, batch, contents, state, published, earlier)
+    state, beside = affected.state, audits_beside(ctx, batch)
+    is_first = not (earlier or published or affected.vacated)  # only then may a scheduler defer checks
     scheduler = ctx.extensions.scheduler(ctx, batch, contents, state, began) if is_first else RunEveryCheck()
     pending = [key for key in keys if key not in published]
-    audit_ctx = AuditContext(
-        uuid.uuid4().hex,
-        datetime.now(UTC),
-        parameters,
-        table,
-        partial(history_of, ctx, batch=batch.id),
-        mutes=ctx.ledger.mutes.in_force(),
-        batch=batch,
+    audit_ctx = replace(
+        _audit_context(ctx, uuid.uuid4().hex, batch, parameters, state),
         contributed=[each.results(ctx, batch, pending) for each in ctx.extensions.contributors],
         ingested=ingest_results(ctx, batch, keys),
         scheduler=scheduler,
     )
-    settled = {key: earlier.partitions[key] for key in published} if earlier and unchanged else {}
-    judged = _judge_batch(ctx, contents, audit_ctx, reach, published, settled)
+    judged = _judge_batch(ctx, contents, audit_ctx, affected, published, settled)
     partitions = with_stale_inputs(ctx, batch, judged.partitions, judged.plans, state, published)
+
     stated = (audit_ctx.id, ctx.name, batch.id, terms, ctx.engine.name, audit_ctx.now, parameters)
-    delta_id, version = (table.id, table.version) if table else (None, None)
-    done = Audit(*stated, partitions, batch.mode, judged.plans, delta_id, version, beside)
-    decided = {*batch.discarded, *(key for key, entry in published.items() if entry.decided_by)}
-    decided |= {key for key in keys if batch.is_repair or state.history(key).repair_of(batch)}
+    table_id, version = (state.snapshot.id, state.snapshot.version) if state.snapshot else (None, None)
+    done = Audit(*stated, partitions, batch.mode, judged.plans, table_id, version, beside)
+    decided = _already_decided(batch, keys, state, published)
     held = [key for key, partition in partitions.items() if partition.held and key not in decided]
     deferred = scheduler.record(done, held if scheduler.defers_diagnosis else [])
-    diagnoser, rows = ctx.extensions.diagnoser, None if scheduler.defers_diagnosis else contents
-    causes = diagnoser(ctx, batch, done, held, rows) if diagnoser else {}
+    causes = ctx.extensions.diagnoser(ctx, batch, done, held, None if scheduler.defers_diagnosis else contents)
     ctx.ledger.audits.add(done, judged.profiles, to_publish, decided=decided, causes=causes, budget=deferred)
-    for partition in partitions.values():
-        if partition.held:
-            reasons = sorted({check.check for check in partition.checks if check.holds})
-            details = {"table": ctx.name, "batch": batch.id, "key": dict(partition.key.parts), "checks": reasons}
-            log.info("Held %s", partition.key, extra=details)
+    _log_held(done)
     return done
 
 
-def _is_held_before_a_rollback(earlier: Audit, state: TableState, published: Collection[PartitionKey]) -> bool:
-    """Tells whether a retry was held against rows that a rollback has since swapped for the batch's own."""
-    since = (each for key in published if earlier.partitions[key].held for each in state.history(key).all_versions)
-    return any(each.mode is Mode.ROLLBACK and each.at > earlier.at for each in since)
+def _still_stands(
+    ctx: TableContext,
+    batch: Batch,
+    earlier: Audit,
+    parameters: Mapping[str, Any],
+    state: TableState,
+    published: Collection[PartitionKey],
+) -> bool:
+    """Tells whether a batch's last audit answers a call with these parameters."""
+    if not is_current(ctx, batch, earlier) or earlier.parameters != plain(parameters):
+        return False
+    # A retry may have been held against rows that a rollback has since swapped for the batch's own.
+    versions = (each for key in published if earlier.partitions[key].held for each in state.history(key).all_versions)
+    return not any(each.mode is Mode.ROLLBACK and each.at > earlier.at for each in versions)
+
+
+def _audit_context(
+    ctx: TableContext, id_: str, batch: Batch, parameters: Mapping[str, Any], state: TableState
+) -> AuditContext:
+    now, history = datetime.now(UTC), partial(history_of, ctx, batch=batch.id)
+    return AuditContext(id_, now, parameters, state.snapshot, history, mutes=ctx.ledger.mutes.in_force(), batch=batch)
+
+
+def _already_decided(
+    batch: Batch, keys: Collection[PartitionKey], state: TableState, published: Mapping[PartitionKey, PartitionVersion]
+) -> set[PartitionKey]:
+    """Returns the partitions that open no incident: the discarded, the overridden, the repaired, and a repair's."""
+    overridden = (key for key, entry in published.items() if entry.decided_by)
+    # A repair opens none, as the incident of the rows that it repairs still stands.
+    repaired = (key for key in keys if batch.is_repair or state.history(key).repair_of(batch))
+    return {*batch.discarded, *overridden, *repaired}
+
+
+def _log_held(done: Audit) -> None:
+    for partition in done.partitions.values():
+        if partition.held:
+            reasons = sorted({check.check for check in partition.checks if check.holds})
+            details = {"table": done.table, "batch": done.batch, "key": dict(partition.key.parts), "checks": reasons}
+            log.info("Held %s", partition.key, extra=details)
 
 
 def _audit_of_nothing(ctx: TableContext, batch: Batch, parameters: Mapping[str, Any]) -> Audit:
@@ -122,9 +145,8 @@ def trial_audit(
     ingested: IngestResults | None = None,
 ) -> dict[PartitionKey, PartitionReport]:
     """The verdicts on `contents` if they were sent in the batch's stead. It writes only into their own folder."""
-    state, history = sync_ledger(ctx, contents.keys), partial(history_of, ctx, batch=batch.id)
-    mutes, table = ctx.ledger.mutes.in_force(), state.snapshot
-    audit_ctx = AuditContext("trial", datetime.now(UTC), parameters, table, history, mutes=mutes, batch=batch)
+    state = sync_ledger(ctx, contents.keys)
+    audit_ctx = _audit_context(ctx, "trial", batch, parameters, state)
     audit_ctx = replace(audit_ctx, ingested=ingested or ingest_results(ctx, batch, contents.keys))
     return _judge_batch(ctx, contents, audit_ctx, AffectedPartitions(state), {}, {}).partitions
 

@@ -67,74 +67,94 @@ class Judgement:
 
 
 def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judgement:
-    keys = contents.keys
-    plan = plan_runners(ctx, contents, audit_ctx.now, audit_ctx.parameters, audit_ctx.batch)
-    uncast = plan.casts.with_samples(plan.casts.run(keys)[0]) if plan.casts else {}
-    spelt = plan.spelling.with_samples(plan.spelling.run(keys)[0])
-    set_aside = plan.quarantine.with_samples(plan.quarantine.run(keys)[0])
-    kept = _without_quarantined(plan.quarantine, set_aside, kept_folder(contents.folder, audit_ctx.id))
-    joined = None
-    if audit_ctx.joining and isinstance(kept, StagedRows):
-        joined = audit_ctx.joining.join(kept, rewritten_folder(contents.folder, audit_ctx.id))
-    gate = plan.gate.of(joined.candidate if joined else kept)
-    growing = audit_ctx.joining.growing() if audit_ctx.joining else {}
-    gate = replace(gate, scanner=merging(gate.scanner, growing))
-    profiler, scheduler = Profiler(gate.scanner), audit_ctx.scheduler
-    checked, profiles = scheduler.run(gate, profiler, keys, contents.folder)
-    checked = gate.with_samples(excused(audit_ctx.joining, gate, kept, checked) if audit_ctx.joining else checked)
-    leave_states(gate.scanner, [*gate.metrics, *profiler.metrics], kept_folder(contents.folder, audit_ctx.id), growing)
+    """Runs every check on the rows, and returns each partition's results and profile. It writes no ledger record."""
+    keys, joining, scheduler = contents.keys, audit_ctx.joining, audit_ctx.scheduler
+    runners = plan_runners(ctx, contents, audit_ctx.now, audit_ctx.parameters, audit_ctx.batch)
 
-    quarantined = {key: contents.staged.rows(key) - kept.rows(key) for key in keys}
-    # A batch of no rows may have the partition judged as it stands.
-    in_place = audit_ctx.batch and (audit_ctx.batch.mode is Mode.RECHECK or audit_ctx.batch.complete)
-    rows = {key: contents.rows(key) or (gate.scanner.rows.rows(key) if in_place else 0) for key in keys}
-    # An addition of nothing but quarantined rows leaves the partition with those that it had.
-    moving = audit_ctx.joining.moving if audit_ctx.joining else ()
-    left = {key: gate.scanner.rows.rows(key) if quarantined[key] or key in moving else 0 for key in keys}
-    sent = {key: rows[key] - quarantined[key] or left[key] for key in keys}
-    fit = fit_results(ctx, contents.staged.schema, contents.declared, sent, audit_ctx.table, audit_ctx.replaced)
-    plans, joins = (joined.plans, joined.results) if joined else ({}, {})
-    if joined and plans and audit_ctx.joining:
-        set_aside |= _past_setting_aside(plan.quarantine.of(joined.candidate), audit_ctx.joining.unaudited(), set_aside)
-    results = {
-        key: [
-            *(r for r in uncast.get(key, ()) if r.holds),
-            *fit[key],
-            *audit_ctx.ingested.results.get(key, ()),
-            *joins.get(key, ()),
-            *audit_ctx.objections.get(key, ()),
-            *(result for found in audit_ctx.contributed for result in found.get(key, ())),
-            *set_aside[key],
-            *spelt[key],
-            *checked[key],
-        ]
-        for key in keys
-    }
-    for key in (key for key in moving if key in plans and not plans[key].rows and not contents.rows(key)):
-        results[key] = [emptied(), *audit_ctx.objections.get(key, ())]
-        profiles.pop(key, None)
+    # Check the rows as they were sent.
+    uncast = runners.casts.run_with_samples(keys) if runners.casts else {}
+    spelling = runners.spelling.run_with_samples(keys)
+    set_aside = runners.quarantine.run_with_samples(keys)
+
+    # Build each partition as it would be published, and check that.
+    kept = _without_quarantined(runners.quarantine, set_aside, kept_folder(contents.folder, audit_ctx.id))
+    joined = None
+    if joining and isinstance(kept, StagedRows):
+        joined = joining.join(kept, rewritten_folder(contents.folder, audit_ctx.id))
+    candidate, plans, joins = (joined.candidate, joined.plans, joined.results) if joined else (kept, {}, {})
+    checked, profiles = _check_and_profile(runners.gate.of(candidate), kept, contents, audit_ctx)
+    counts = [_row_counts(key, contents, kept, candidate, audit_ctx.batch) for key in keys]
+    fit = _fit_of_candidate(ctx, contents, counts, candidate, audit_ctx)
+    if joining and plans:
+        set_aside |= _failures_in_table(runners.quarantine.of(candidate), joining.unaudited(), set_aside)
+
+    # Gather the results, in the order in which a report shows them.
+    failed_casts = {key: [result for result in found if result.holds] for key, found in uncast.items()}
+    occasional = (audit_ctx.ingested.results, joins, audit_ctx.objections, *audit_ctx.contributed)
+    results: Results = {}
+    for key in keys:
+        others = (result for found in occasional for result in found.get(key, ()))
+        results[key] = [*failed_casts.get(key, ()), *fit[key], *others, *set_aside[key], *spelling[key], *checked[key]]
+    for key in joining.moving if joining else ():
+        if key in plans and not plans[key].rows and not contents.rows(key):  # a merge has moved every row out
+            results[key] = [emptied(), *audit_ctx.objections.get(key, ())]
+            profiles.pop(key, None)
+
+    # Anomalies come last, as a partition that has failed is no history for the next.
     compare = partial(judge_anomalies, ctx, profiles, results, audit_ctx, plans)
     for key, found in scheduler.anomalies(keys, compare).items():
         results[key] += found
-    reports = {key: PartitionReport(key, rows[key], tuple(results[key]), quarantined[key]) for key in keys}
-    reports, profiles = mask_strays(gate.scanner.scope.secrets, reports, profiles)
+    reports = {each.key: replace(each, checks=tuple(results[each.key])) for each in counts}
+    reports, profiles = mask_strays(runners.gate.scanner.scope.secrets, reports, profiles)
     return Judgement(reports, profiles if scheduler.keeps_profiles else {}, plans)
 
 
-def _past_setting_aside(quarantine: CheckRunner, keys: Sequence[PartitionKey], of_the_batch: Results) -> Results:
-    """Rows that are in the table already cannot be quarantined, so they hold their partition."""
-    found = quarantine.with_samples(quarantine.run(keys)[0]) if keys and quarantine.checks else {}
-    return {
-        key: [
-            replace(result, status=Status.FAIL, message=f"{result.message}, which are in the table already")
-            if result.unexpected
-            else result
-            if result.holds
-            else own
-            for result, own in zip(results, of_the_batch[key], strict=True)
-        ]
-        for key, results in found.items()
-    }
+def _check_and_profile(
+    runner: CheckRunner, kept: Rows, contents: Subject, audit_ctx: AuditContext
+) -> tuple[Results, dict[PartitionKey, Profile]]:
+    """Runs the main checks and the profile in one scan, and saves the states that the next append builds on."""
+    joining = audit_ctx.joining
+    growing = joining.growing() if joining else {}
+    runner = replace(runner, scanner=merging(runner.scanner, growing))
+    profiler = Profiler(runner.scanner)
+    checked, profiles = audit_ctx.scheduler.run(runner, profiler, contents.keys, contents.folder)
+    checked = runner.with_samples(excused(joining, runner, kept, checked) if joining else checked)
+    metrics = [*runner.metrics, *profiler.metrics]
+    leave_states(runner.scanner, metrics, kept_folder(contents.folder, audit_ctx.id), growing)
+    return checked, profiles
+
+
+def _row_counts(
+    key: PartitionKey, contents: Subject, kept: Rows, candidate: Rows, batch: Batch | None
+) -> PartitionReport:
+    """Returns a partition's report with its row counts, and no results yet."""
+    # A batch of no rows may have the partition judged as it stands.
+    in_place = batch and (batch.mode is Mode.RECHECK or batch.complete)
+    rows = contents.rows(key) or (candidate.rows(key) if in_place else 0)
+    return PartitionReport(key, rows, (), contents.staged.rows(key) - kept.rows(key))
+
+
+def _fit_of_candidate(
+    ctx: TableContext, contents: Subject, counts: Sequence[PartitionReport], candidate: Rows, audit_ctx: AuditContext
+) -> Results:
+    moving, rows = audit_ctx.joining.moving if audit_ctx.joining else (), {}
+    for each in counts:
+        # An addition of nothing but quarantined rows leaves the partition with those that it had.
+        left = candidate.rows(each.key) if each.quarantined or each.key in moving else 0
+        rows[each.key] = each.rows - each.quarantined or left
+    return fit_results(ctx, contents.staged.schema, contents.declared, rows, audit_ctx.table, audit_ctx.replaced)
+
+
+def _failures_in_table(quarantine: CheckRunner, keys: Sequence[PartitionKey], of_batch: Results) -> Results:
+    """Fails the quarantine rules that the table's own rows break, as it is too late to set those rows aside."""
+
+    def combined(whole: CheckResult, own: CheckResult) -> CheckResult:
+        if whole.unexpected:
+            return replace(whole, status=Status.FAIL, message=f"{whole.message}, which are in the table already")
+        return whole if whole.holds else own
+
+    found = quarantine.run_with_samples(keys) if keys and quarantine.checks else {}
+    return {key: [combined(*pair) for pair in zip(found[key], of_batch[key], strict=True)] for key in found}
 
 
 def judge_anomalies(
@@ -153,9 +173,7 @@ def judge_anomalies(
     learnt = {name: factor for each in ctx.extensions.contributors for name, factor in each.sensitivity(ctx).items()}
     mutes = [*audit_ctx.mutes, *audit_ctx.ingested.mutes]
     given = AnomalyContext(audit_ctx.history(judged), unlearnt, audit_ctx.always_history, mutes, incomplete, learnt)
-    kept = {
-        key: [c for c in partition.checks if c.kind is Kind.ANOMALY] for key, partition in audit_ctx.settled.items()
-    }
+    kept = {key: [c for c in own.checks if c.kind is Kind.ANOMALY] for key, own in audit_ctx.settled.items()}
     return kept | anomaly_results(judged, ctx.resolved.contract.anomalies, given)
 
 
@@ -166,7 +184,7 @@ def fit_results(
     rows: Mapping[PartitionKey, int],
     table: Snapshot | None,
     replaced: Mapping[PartitionKey, int],
-) -> dict[PartitionKey, list[CheckResult]]:
+) -> Results:
     columns = schema_results(schema, ctx.resolved.contract, required_columns(ctx, table, schema))
     return {
         key: columns + partition_results(key, count, replaced.get(key, 0), declared=key in declared)

@@ -51,6 +51,9 @@ class CheckRunner:
         measured = self.scanner.measure([*self.metrics, *also], keys)
         return {key: [check.result(measured[key]) for check in self.checks] for key in keys}, measured
 
+    def run_with_samples(self, keys: Sequence[PartitionKey]) -> Results:
+        return self.with_samples(self.run(keys)[0])
+
     def flagged(
         self, results: Results, *, tolerated: bool = False, among: str = "TRUE"
     ) -> Iterator[tuple[Query, Failures]]:
