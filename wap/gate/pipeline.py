@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -52,18 +52,18 @@ def run(jobs: Sequence[Job], options: WriteOptions, parameters: Parameters) -> l
     writes = [(job, job.options(options, group)) for job in jobs]
     attempt = Attempt("run", None, writes[0][1].provenance.paths, {**options.options, "parameters": parameters})
     # A recorded call is made again for its table alone, which would split a group.
-    with ExitStack() if group else reporting_failure(jobs[0].ctx, attempt):
+    with nullcontext() if group else reporting_failure(jobs[0].ctx, attempt):
         members = [(job.ctx, write(job.ctx, job.data, own)) for job, own in writes]
         attempt.batch = members[0][1].id
         members = bind(members) if group else members
         requests = [Request(ctx, batch, audit(ctx, batch, parameters)) for ctx, batch in members]
-        return _after_publish(members, publish_together(requests, None))
+        return _publish(requests, None)
 
 
 def run_once(ctx: TableContext, stage: Callable[[], Batch | None], parameters: Parameters) -> Batch | None:
     """Writes, audits and publishes for a caller that replays its last batch, as a stream does. See `publish_once`."""
     if batch := stage():
-        _after_publish([(ctx, batch)], [publish_once(ctx, batch, parameters)])
+        _after_publish(ctx, batch, publish_once(ctx, batch, parameters))
     return batch
 
 
@@ -85,7 +85,8 @@ def audit_batch(ctx: TableContext, batch: Batch, parameters: Parameters) -> Repo
 def publish_batch(ctx: TableContext, batch: Batch) -> Report:
     """Publishes what passed, after an audit if the batch has none under today's contract."""
     with reporting_failure(ctx, Attempt("publish", batch.id)):
-        return _after_publish([(ctx, batch)], publish(Request(ctx, batch, current_audit(ctx, batch)))[:1])[0]
+        report = publish(Request(ctx, batch, current_audit(ctx, batch)))[0]
+        return _after_publish(ctx, batch, report)
 
 
 def publish_group(members: Members, decision: Decision | None) -> list[Report]:
@@ -93,11 +94,11 @@ def publish_group(members: Members, decision: Decision | None) -> list[Report]:
     if decision:
         require_named(decision.by, decision.reason, "An override")
     requests = []
-    for ctx, batch in (members := bind(members)):
+    for ctx, batch in bind(members):
         judged = current_audit(ctx, batch)
         held = {key for key, partition in judged.partitions.items() if partition.held and decision}
         requests.append(Request(ctx, batch, judged, overridden=held))
-    return _after_publish(members, publish_together(requests, decision))
+    return _publish(requests, decision)
 
 
 def audit_and_publish(
@@ -147,8 +148,12 @@ def reporting_failure(ctx: TableContext, attempt: Attempt) -> Iterator[None]:
         raise
 
 
-def _after_publish(members: Members, reports: list[Report]) -> list[Report]:
-    for position, (ctx, batch) in enumerate(members):
-        for hook in ctx.extensions.hooks:
-            reports[position] = hook.after_publish(ctx, batch, reports[position])
-    return reports
+def _publish(requests: Sequence[Request], decision: Decision | None) -> list[Report]:
+    reports = publish_together(requests, decision)
+    return [_after_publish(each.ctx, each.batch, report) for each, report in zip(requests, reports, strict=True)]
+
+
+def _after_publish(ctx: TableContext, batch: Batch, report: Report) -> Report:
+    for hook in ctx.extensions.hooks:
+        report = hook.after_publish(ctx, batch, report)
+    return report

@@ -12,6 +12,7 @@ from wap.core.checks.scope import UNKNOWN, Scope
 from wap.core.contract.model import Contract
 from wap.core.contract.project import Layout, ResolvedContract
 from wap.core.errors import CheckError, QueryError, UsageError
+from wap.core.model.report import Kind
 from wap.core.sql.relations import BATCH, Files, Query
 from wap.core.sql.types import find_field
 from wap.gate.context import TableContext
@@ -53,17 +54,17 @@ def tables_read(ctx: TableContext) -> set[str]:
     return checks_across_tables(ctx, {}).keys() - {ctx.name}
 
 
-def checks_across_tables(ctx: TableContext, parameters: Mapping[str, Any]) -> dict[str, set[str]]:
+def checks_across_tables(ctx: TableContext, parameters: Mapping[str, Any]) -> dict[str, set[Kind]]:
     """Returns each published table that the checks look into, with the names of those checks."""
-    found: dict[str, set[str]] = {}
+    found: dict[str, set[Kind]] = {}
     for check in plan_checks(ctx.resolved, _scope_without_data(ctx.layout, ctx.contract, parameters)):
         for table in check.tables:
-            found.setdefault(table, set()).add(check.name)
+            found.setdefault(table, set()).add(check.kind)
     return found
 
 
 def _scope_without_data(layout: Layout, contract: Contract, parameters: Mapping[str, Any]) -> Scope:
-    def has_contract(table: str) -> None:
+    def require_contract(table: str) -> None:
         layout.contract(table)
 
     schema = pa.schema(contract.columns.items())
@@ -71,7 +72,7 @@ def _scope_without_data(layout: Layout, contract: Contract, parameters: Mapping[
         schema = schema if find_field(schema, name) else schema.append(pa.field(name, UNKNOWN))
     keys = tuple(field.name for name in contract.partition_by if (field := find_field(schema, name)))
     every = {**contract.parameters, **parameters}
-    return Scope(schema, keys, datetime.now(UTC), has_contract, parameters=every, without_data=True)
+    return Scope(schema, keys, datetime.now(UTC), require_contract, parameters=every, without_data=True)
 
 
 def _vet(ctx: TableContext, scope: Scope, check: Check, on_engine: bool) -> None:

@@ -20,11 +20,8 @@ def split_off_spelling(
 ) -> tuple[list[Check], Scanner, list[Check]]:
     """Returns the checks that stay with the typed rows, and then a scanner of the text with the checks for it."""
     ctx, schema = scanner.ctx, contents.staged.schema
-    fields = {
-        c.id: find_field(schema, c.column)
-        for c in checks
-        if c.kind is Kind.EXPECTATION and c.column and c.name in TEXT_EXPECTATIONS
-    }
+    on_text = (check for check in checks if check.kind is Kind.EXPECTATION and check.name in TEXT_EXPECTATIONS)
+    fields = {check.id: find_field(schema, check.column) for check in on_text if check.column}
     typed = {id_: field.name for id_, field in fields.items() if field and loses_its_spelling(field.type)}
     apart: set[str] = set()
     spelling: list[Check] = []

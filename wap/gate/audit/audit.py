@@ -233,10 +233,8 @@ def report_on(batch: Batch, judged: Audit, state: TableState) -> Report:
             is_retry = newer and entry.at < batch.sent_at
             checks = (*partition.checks, merged_before(newer.batch)) if newer and is_retry else partition.checks
             return replace(partition, checks=checks, published=True, overridden_by=entry.decided_by, complete=complete)
-        newer = history.superseding(batch)
-        return replace(
-            partition, superseded_by=newer.batch if newer else None, discarded=partition.key in batch.discarded
-        )
+        newer, discarded = history.superseding(batch), partition.key in batch.discarded
+        return replace(partition, superseded_by=newer.batch if newer else None, discarded=discarded)
 
     partitions = as_bundled([told(partition) for partition in judged.partitions.values()])
     return Report(batch.table, batch.id, partitions, adds=batch.mode.adds)

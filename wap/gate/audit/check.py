@@ -23,8 +23,7 @@ def check(
     wanted, declared = expected_columns(ctx, table), Selection.of(partition, ctx.contract.partition_by)
     with scratch(None if ctx.engine.is_local() else ctx.layout.staging(ctx.name)) as folder:
         taken = ingest(ctx, open_source(data, wanted, ctx.layout.locate), wanted, declared, folder, {})
-        audit_ctx = AuditContext(
-            "check", datetime.now(UTC), parameters, table, None, ingested=trial_results(ctx.transform, taken)
-        )
+        results = trial_results(ctx.transform, taken)
+        audit_ctx = AuditContext("check", datetime.now(UTC), parameters, table, None, ingested=results)
         judged = judge(ctx, taken.contents, audit_ctx)
     return Report(ctx.name, None, tuple(judged.partitions.values()))

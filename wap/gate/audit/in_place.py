@@ -81,9 +81,8 @@ def _counts(engine: Engine, rows: TableRows) -> Iterable[tuple[PartitionKey, str
     if table.is_laid_out_by(rows.partition_by) and table.has_plain_files:
         return ((key, file.path, table.rows_in(file)) for key, files in table.files.items() for file in files)
     groups = ", ".join([*quote_all(rows.partition_by), FILE_NAME])
-    counted = engine.fetch(
-        Query(f"SELECT {groups}, count(*) FROM {BATCH} GROUP BY {groups}", {BATCH: rows.relation(())})
-    )
+    sql = f"SELECT {groups}, count(*) FROM {BATCH} GROUP BY {groups}"
+    counted = engine.fetch(Query(sql, {BATCH: rows.relation(())}))
     return zip(keys_of(counted, rows), counted[FILE_NAME].to_pylist(), counted.columns[-1].to_pylist(), strict=True)
 
 

@@ -28,11 +28,9 @@ def trial_results(transform: BatchTransform, taken: Ingested) -> IngestResults:
 def _joined(
     keys: Collection[PartitionKey], notes: SourceNotes, changes: Sequence[CheckResult], found: IngestResults
 ) -> IngestResults:
-    def flaws(key: PartitionKey) -> list[CheckResult]:
-        return [
-            CheckResult(Kind(h.check), None, Status.FAIL, h.message, cause=h.cause)
-            for h in notes.holds
-            if key in h.keys
-        ]
-
-    return IngestResults({key: [*flaws(key), *changes, *found.results.get(key, ())] for key in keys}, found.mutes)
+    results = {}
+    for key in keys:
+        holds = (hold for hold in notes.holds if key in hold.keys)
+        flaws = (CheckResult(Kind(hold.check), None, Status.FAIL, hold.message, cause=hold.cause) for hold in holds)
+        results[key] = [*flaws, *changes, *found.results.get(key, ())]
+    return IngestResults(results, found.mutes)

@@ -62,13 +62,10 @@ class Joining:
         else:
             new, rewritten = kept, set()
         candidate = Candidate(overlaid(kept, new, rewritten), self.table, {} if merging else self.found)
-        plans = {
-            key: JoinPlan(
-                candidate.rows(key), rows, key in rewritten, self._is_complete(key), history.latest_publication
-            )
-            for key, rows in self.found.items()
-            if (history := self.histories[key])
-        }
+        plans = {}
+        for key, found in self.found.items():
+            after = self.histories[key].latest_publication
+            plans[key] = JoinPlan(candidate.rows(key), found, key in rewritten, self._is_complete(key), after)
         added = {key: kept.rows(key) if merging else plan.rows - plan.found for key, plan in plans.items()}
         results = {key: [*([repeats[key]] if key in repeats else ()), *self._late(key, added[key])] for key in plans}
         return Joined(candidate, plans, results)

@@ -45,8 +45,8 @@ def shared_keys(
     if not all(fields) or not (keys := [key for key in keys if rows.rows(key)]):
         return []
     names = [field.name for field in fields if field]
-    shown = [f"_wap_a.{name}" for name in quote_all(dict.fromkeys([*names, *rows.partition_by]))]
-    columns, key = ", ".join(quote_all(dict.fromkeys([*names, *rows.partition_by]))), ", ".join(quote_all(names))
+    quoted = quote_all(dict.fromkeys([*names, *rows.partition_by]))
+    shown, columns, key = [f"_wap_a.{name}" for name in quoted], ", ".join(quoted), ", ".join(quote_all(names))
     sent = f"(SELECT *, count(*) OVER (PARTITION BY {key}) AS _wap_n FROM (SELECT DISTINCT {columns} FROM _wap_sent))"
     tables: dict[str, Table] = {"_wap_sent": rows.relation(keys)}
     found = []

@@ -36,10 +36,8 @@ class Profiler:
         for fault in (values[metric] for values in measured.values() for metric in self.metrics):
             if isinstance(fault, CheckError):
                 raise PermanentError(f"The rows could not be read: {fault}. Mend them, and send them again.")
-        filled, build = (
-            [key for key in keys if scanner.rows.rows(key)],
-            build_profile if self._whole else partial_profile,
-        )
+        filled = [key for key in keys if scanner.rows.rows(key)]
+        build = build_profile if self._whole else partial_profile
         samples = samples_of(scanner, filled, folder) if self._whole else glimpses_of(scanner, filled, self.scanned)
         for key, sample in samples:
             profiles[key] = build(scanner.rows.rows(key), self.scanned, measured[key], sample, scanner.scope.hidden)

@@ -91,9 +91,8 @@ class _Restoring:
         self, key: PartitionKey, files: Sequence[TableFile], damage: Sequence[Damage]
     ) -> Iterator[Replacement]:
         sent = self._contents(self.sent)
-        by_checksum = {
-            file.checksum: file for file in (sent.staged.files.get(key, ()) if sent else ()) if file.checksum
-        }
+        staged = sent.staged.files.get(key, ()) if sent else ()
+        by_checksum = {file.checksum: file for file in staged if file.checksum}
         for entry in self.past_versions.get(key, ()):
             prefix = file_prefix(entry.publication)
             if not (damaged := [each for each in damage if each.file.path.startswith(prefix)]):
@@ -119,12 +118,9 @@ class _Restoring:
         """Returns staged files with the rows that the edition added to the table, or none where those are lost."""
         if entry.mode is Mode.ROLLBACK:
             earlier = self.past_versions[entry.key][: self.past_versions[entry.key].index(entry) + 1]
-            parts = [
-                self._files_of(part)
-                for part in PartitionHistory.of(earlier).parts() or ()
-                if part.mode is not Mode.RECHECK
-            ]
-            return [] if entry.change.unvouched else [file for part in parts for file in part]
+            parts = PartitionHistory.of(earlier).parts() or ()
+            files = [file for part in parts if part.mode is not Mode.RECHECK for file in self._files_of(part)]
+            return [] if entry.change.unvouched else files
         batch = self.ctx.ledger.batch(entry.batch)
         if (contents := self._contents(batch)) is None:
             return ()
@@ -142,9 +138,8 @@ class _Restoring:
         past = None if audit.base_version is None else self.table.at(audit.base_version)
         if (kept := kept_rows(contents, audit)) is None or past is None or not is_intact(self.ctx.ledger, past, [key]):
             return None
-        then = PartitionHistory.of(
-            [replace(each, position=each.position_then) for each in history[: history.index(entry)]]
-        )
+        earlier = history[: history.index(entry)]
+        then = PartitionHistory.of([replace(each, position=each.position_then) for each in earlier])
         as_sent = replace(batch, mode=Mode.MERGE, position=entry.position_then)
         related = RelatedBatches(self.ctx.ledger, as_sent, {key: then})
         joining = Joining(self.ctx, as_sent, past, {key: then}, {key: audit.plans[key].found}, related)

@@ -164,10 +164,8 @@ def plan_runners(
 def scanner_of(
     ctx: TableContext, rows: Rows, now: datetime, parameters: Mapping[str, Any], batch: Batch | None = None
 ) -> Scanner:
-    contract, published = (
-        ctx.resolved.contract,
-        cache(partial(_other_table, ctx, batch.group if batch else {})),
-    )
+    contract = ctx.resolved.contract
+    published = cache(partial(_other_table, ctx, batch.group if batch else {}))
     scope = Scope(
         rows.schema,
         rows.partition_by,
@@ -191,9 +189,8 @@ def _other_table(ctx: TableContext, group: Mapping[str, str], table: str) -> Tab
         if not (audit and contents and (candidate := audited_candidate(other, contents, audit))):
             raise CheckError(f"batch {batch.id} of {table} is in this group, and has yet to be audited")
         own = sync_ledger(other, audit.partitions)
-        coming = {
-            k for k in (audit.plans if audit.mode.adds else audit.partitions) if not own.history(k).superseding(batch)
-        }
+        planned = audit.plans if audit.mode.adds else audit.partitions
+        coming = {key for key in planned if not own.history(key).superseding(batch)}
         new = candidate.relation(key for key in coming if candidate.rows(key))
         parts = [part for part in (new.parts if isinstance(new, Stacked) else [new]) if getattr(part, "paths", True)]
         if snapshot and (staying := signals.keys() - coming):

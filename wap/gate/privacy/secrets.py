@@ -27,10 +27,8 @@ def secrets_of(ctx: TableContext, rows: Rows | None = None) -> Secrets:
     return Secrets(ctx.contract.sensitive, lambda: table.heads() if (table := ctx.snapshot()) else [], sent)
 
 
-def with_statistics(ctx: TableContext, swap: CommitChanges | None) -> CommitChanges | None:
+def with_statistics(ctx: TableContext, swap: CommitChanges) -> CommitChanges:
     """Gives the files that are to be published the least and greatest values that the table's log may hold."""
-    if swap is None:
-        return None
     withheld, secrets = hidden_columns(ctx.contract, swap.rows.schema), secrets_of(ctx, swap.rows)
     rows = with_bounds(swap.rows, lambda name, value: name not in withheld and not secrets.is_stray(name, value))
     return replace(swap, rows=rows, sensitive=ctx.contract.sensitive)

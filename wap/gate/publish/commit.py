@@ -13,6 +13,7 @@ from wap.core.model.audit import Audit
 from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import CommitChanges, Publication, Signal
+from wap.core.model.report import Kind
 from wap.gate.audit.affected import is_unaffected
 from wap.gate.audit.judge import fit_results
 from wap.gate.audit.replacing import guarded_from_shrinking
@@ -68,7 +69,7 @@ def references_have_changed(ctx: TableContext, audit: Audit, *, but: Container[s
         sync_ledger(other := ctx.other(table), ())
         changes = other.ledger.upstream.changes_since(audit.at)
         # Rows that were only added cannot leave a reference without its row.
-        if changes - {"append", "recheck"} if readers[table] == {"references"} else changes:
+        if changes - {"append", "recheck"} if readers[table] == {Kind.REFERENCES} else changes:
             return True
     return False
 
@@ -147,8 +148,8 @@ class _Commit:
 
     @cached_property
     def _swap(self) -> CommitChanges | None:
-        swap = with_statistics(self.ctx, changes_of(self.ctx, self.publication, self.audit))
-        return replace(swap, key=self.ctx.contract.key) if swap else None
+        changes = changes_of(self.ctx, self.publication, self.audit)
+        return replace(with_statistics(self.ctx, changes), key=self.ctx.contract.key) if changes else None
 
     def _may_land(self, table: Snapshot | None) -> bool:
         publication, audit = self.publication, self.audit

@@ -79,6 +79,5 @@ def _unused_inside(folder: Location, audits: Collection[str]) -> Iterator[Locati
         if name.startswith(SCRATCH):
             yield folder / name
         elif name == CANDIDATES:
-            yield from (
-                folder / name / audit for audit in list(store(folder).names(folder / name)) if audit not in audits
-            )
+            found = list(store(folder).names(folder / name))
+            yield from (folder / name / audit for audit in found if audit not in audits)

@@ -37,9 +37,8 @@ def override(ctx: TableContext, batch: Batch, partition: Mapping[str, object] | 
         if newer := history.superseding(batch):
             raise UsageError(f"{key} has since been published from the newer batch {newer.batch}. To go back, resend.")
     report = publish(Request(ctx, batch, audit, only=keys, overridden=keys), decision)[0]
-    return replace(
-        report, partitions=tuple(p for p in report.partitions if selection.covers(p.key) or p.key in together)
-    )
+    shown = (each for each in report.partitions if selection.covers(each.key) or each.key in together)
+    return replace(report, partitions=tuple(shown))
 
 
 def discard(
@@ -56,6 +55,5 @@ def discard(
 
 
 def _nothing_held(batch: Batch, selection: Selection) -> UsageError:
-    return UsageError(
-        f"Batch {batch.id} has nothing held in {str(selection) or 'it'}. See: wap incidents {batch.table}"
-    )
+    where = str(selection) or "it"
+    return UsageError(f"Batch {batch.id} has nothing held in {where}. See: wap incidents {batch.table}")

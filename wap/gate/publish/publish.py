@@ -68,7 +68,7 @@ def publish_together(requests: Sequence[Request], decision: Decision | None) -> 
     own: set[str] = set()
     seen = {request.batch.table: request.audit for request in requests}
     for attempt in range(ATTEMPTS):
-        requests = [request if not request.batch.group else _refreshed(request) for request in requests]
+        requests = [_refreshed(request) if request.batch.group else request for request in requests]
         for request in requests:
             _require_no_new_failure(request, seen[request.batch.table])
         outlooks = [_outlook(request, own) for request in requests]
@@ -169,12 +169,10 @@ def _publication(outlook: _Outlook, decision: Decision | None, group: str | None
     unknown = [key for key in outlook.keys if key not in state.signals]
     found = {key: plans[key].found for key in unknown} if plans else rows_present(ctx.engine, table, unknown, {})
     unvouched = {key for key in unknown if found[key] or state.history(key).last}
-    changes = {
-        key: Change(plans[key].rows, plans[key].complete, key in unvouched)
-        if plans
-        else Change(audit.kept(key), True, key in unvouched)
-        for key in outlook.keys
-    }
+    changes = {}
+    for key in outlook.keys:
+        rows, complete = (plans[key].rows, plans[key].complete) if plans else (audit.kept(key), True)
+        changes[key] = Change(rows, complete, key in unvouched)
     return Publication(
         id=new_publication_id(),
         table=ctx.name,

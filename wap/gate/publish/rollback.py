@@ -60,10 +60,8 @@ def _named(ctx: TableContext, partition: Mapping[str, object] | None, batch: str
     if (table := sync_ledger(ctx, ()).snapshot) is None or not table.schema:
         raise UsageError(f"{name} has nothing published. See: wap status {name}")
     selection = selection.typed(table.schema)
-    past_versions = ctx.ledger.versions.of(selection.whole_keys(columns) or None, table.id)
-    keys = [
-        k for k, found in past_versions.items() if selection.covers(k) and batch in (None, *(e.batch for e in found))
-    ]
+    versions = ctx.ledger.versions.of(selection.whole_keys(columns) or None, table.id)
+    keys = [key for key, own in versions.items() if selection.covers(key) and batch in (None, *(e.batch for e in own))]
     if (absent := selection.absent_from(keys)) or not keys:
         whose = name if batch is None else f"Batch {batch}"
         raise UsageError(f"{whose} has never published {absent[0] if absent else 'any rows'}. See: wap signals {name}")

@@ -37,7 +37,5 @@ def unsignalled(ctx: TableContext, state: TableState) -> set[PartitionKey]:
         return set()
     if table.is_laid_out_by(ctx.contract.partition_by):
         return table.files.keys() - state.signals.keys()
-    past_versions = ctx.ledger.versions.of(None, table.id)
-    return {
-        key for key, history in past_versions.items() if key not in state.signals and PartitionHistory.of(history).last
-    }
+    versions = ctx.ledger.versions.of(None, table.id)
+    return {key for key, own in versions.items() if key not in state.signals and PartitionHistory.of(own).last}

@@ -94,10 +94,8 @@ def with_partitions(ledger: Ledger, state: TableState, keys: Collection[Partitio
     """Adds the records of more partitions. Should they be ahead of the snapshot, publishing audits again."""
     if not keys or state.snapshot is None:
         return state
-    signals, past_versions = (
-        ledger.signals.current(keys),
-        ledger.versions.of(keys, state.snapshot.id),
-    )
+    signals = ledger.signals.current(keys)
+    past_versions = ledger.versions.of(keys, state.snapshot.id)
     return replace(state, signals={**signals, **state.signals}, past_versions={**past_versions, **state.past_versions})
 
 
@@ -170,9 +168,8 @@ def _changed_in_other_layout(ctx: TableContext, table: Snapshot, since: int) -> 
     signals, by_version = ctx.ledger.signals.current(), defaultdict(list)
     for key, signal in signals.items():
         by_version[max(signal.version, since)].append(key)
-    return [
-        signals[key] for version, keys in by_version.items() for key in changed_since(ctx.engine, table, version, keys)
-    ]
+    changed = (changed_since(ctx.engine, table, version, keys) for version, keys in by_version.items())
+    return [signals[key] for keys in changed for key in keys]
 
 
 def _has_its_own_files(table: Snapshot, signal: Signal, history: list[PartitionVersion]) -> bool:

@@ -52,7 +52,7 @@ def verify_files(
     known = ctx.ledger.files.states(file.path for file in files)
     states = _examine(table, files, known, None if read_all else max(signalled_at, default=datetime.now(UTC)), read_all)
     damage = _by_partition(table, state.signals, _damaged(files, states))
-    news = {path: state for path, state in states.items() if state != known.get(path)}
+    news = {path: each for path, each in states.items() if each != known.get(path)}
     if news or damage:
         _record(ctx, news, {state.signals[key]: found[0] for key, found in damage.items()})
     return replace(state, signals={key: s for key, s in state.signals.items() if key not in damage})
@@ -117,9 +117,9 @@ def _examine(
         elif file.size <= allowance:
             doubtful[file], allowance = stored, allowance - file.size
     found = checksums([places[file] for file, stored in doubtful.items() if stored and stored.size == file.size])
-    return states | {
-        f.path: _state(f, stored, found.get(places[f]), known.get(f.path)) for f, stored in doubtful.items()
-    }
+    for file, stored in doubtful.items():
+        states[file.path] = _state(file, stored, found.get(places[file]), known.get(file.path))
+    return states
 
 
 def _state(file: TableFile, stored: Stored | None, found: str | None, before: FileState | None) -> FileState:

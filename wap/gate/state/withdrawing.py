@@ -92,10 +92,8 @@ def stale_partitions(ctx: TableContext) -> dict[PartitionKey, str]:
     """Returns the partitions that lost their signals as stale and still have those rows, each with the reason."""
     ledger = ctx.ledger
     lasts = {each.key: each for each in ledger.signals.withdrawals()}
-    past_versions = ledger.versions.of([key for key, last in lasts.items() if last.stale])
-    return {
-        key: lasts[key].reason or "" for key in in_order(past_versions) if past_versions[key][-1].at <= lasts[key].at
-    }
+    versions = ledger.versions.of([key for key, last in lasts.items() if last.stale])
+    return {key: lasts[key].reason or "" for key in in_order(versions) if versions[key][-1].at <= lasts[key].at}
 
 
 def require_not_stale(ctx: TableContext, selection: Selection) -> None:

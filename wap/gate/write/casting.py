@@ -23,6 +23,7 @@ from wap.core.sql.text import any_of, literal, quote, quote_all
 from wap.core.sql.types import type_name
 from wap.gate.context import scratch
 
+Selected = Sequence[tuple[pa.Field, str]]  # columns, each with the SQL of its value
 _FIRST_LOOK = 1000  # rows, which rule out most types before all rows are tested
 _VALUES_PER_QUERY = 128  # DuckDB's time to plan a query grows as the square of its aggregates
 
@@ -34,9 +35,13 @@ class Casting:
     folder: Location
     holds_strays: bool
 
+    @property
+    def has_rows(self) -> bool:
+        return not isinstance(self.landed, Files) or bool(self.landed.paths)
+
     def text_types(self, stream: Stream, names: Sequence[str]) -> dict[str, pa.DataType]:
         """Of those whose values all have a type other than text."""
-        untyped = [name for name in names if _has_rows(self.landed) and not is_code(name)]
+        untyped = [name for name in names if self.has_rows and not is_code(name)]
         stacker = self._stacker(len(untyped))
         first = f"(SELECT {', '.join(quote_all(untyped))} FROM {BATCH} LIMIT {_FIRST_LOOK})"
         if stacker:
@@ -57,7 +62,7 @@ class Casting:
 
     def cast(self, columns: Sequence[StagedColumn], partition_by: Sequence[str]) -> pa.Schema | None:
         """Returns the schema of the rejected rows, if there are any."""
-        if not _has_rows(self.landed):
+        if not self.has_rows:
             return None
         lossy = {position: _loses(column) for position, column in enumerate(columns) if column.cast.fits}
         stacker = self._stacker(len(lossy))
@@ -67,24 +72,27 @@ class Casting:
             if columns[position].name in partition_by and not self.holds_strays:
                 raise self._unplaceable(columns[position])
         if not stacker or self.holds_strays:
-            return self._save(self.landed, columns, lost, partition_by)
+            return self._save_cast(self.landed, columns, lost, partition_by)
         with scratch(self.folder if isinstance(self.folder, Path) else None) as folder:
-            return self._save(*_cast_ahead(stacker, columns, lost, folder), partition_by)
+            return self._save_cast(*_cast_ahead(stacker, columns, lost, folder), partition_by)
 
-    def _save(
+    def save(
+        self, landed: Table, selected: Selected, folder: Location, partition_by: Sequence[str], where: str = ""
+    ) -> pa.Schema:
+        """Writes the selected values of the landed rows to a folder, and returns their schema."""
+        values = ", ".join(f"{sql} AS _wap_{position}" for position, (_, sql) in enumerate(selected))
+        query = Query(f"SELECT {values} FROM {BATCH}" + (f" WHERE {where}" if where else ""), {BATCH: landed})
+        schema = pa.schema([field for field, _ in selected])
+        self.engine.save(query, schema, folder, partition_by)
+        return schema
+
+    def _save_cast(
         self, landed: Table, columns: Sequence[StagedColumn], lost: Mapping[int, str], partition_by: Sequence[str]
     ) -> pa.Schema | None:
         """`lost` has, by position, the test of each column that has a value which does not cast."""
-
-        def save(selected: Sequence[tuple[pa.Field, str]], where: str, folder: Location) -> pa.Schema:
-            values = ", ".join(f"{sql} AS _wap_{position}" for position, (_, sql) in enumerate(selected))
-            schema = pa.schema([field for field, _ in selected])
-            query = Query(f"SELECT {values} FROM {BATCH} WHERE {where}", {BATCH: landed})
-            self.engine.save(query, schema, folder, partition_by)
-            return schema
-
         cast = [(pa.field(column.name, column.type), column.cast.value) for column in columns]
-        save(cast, f"NOT ({any_of(lost.values())})", self.folder)
+        any_lost = any_of(lost.values())
+        self.save(landed, cast, self.folder, partition_by, f"NOT ({any_lost})")
         if not lost:
             return None
         as_sent = [
@@ -97,7 +105,7 @@ class Casting:
             told = f"concat({literal(f'{columns[i].name} was ')}, left(CAST({as_sent[i][1]} AS STRING), 200))"
             origin = (origin[0], f"CASE WHEN {lost[i]} THEN {told} ELSE {origin[1]} END")
             as_sent[i] = (cast[i][0], f"CASE WHEN NOT ({lost[i]}) THEN {cast[i][1]} END")
-        return save([*as_sent, *flags, origin], any_of(lost.values()), self.folder / REJECTED)
+        return self.save(landed, [*as_sent, *flags, origin], self.folder / REJECTED, partition_by, any_lost)
 
     def _unplaceable(self, column: StagedColumn) -> NoPartition:
         assert column.sent is not None
@@ -150,7 +158,3 @@ def _loses(column: StagedColumn) -> Formula:
 
 def _origin(landed: Table) -> str:
     return ORIGIN if ORIGIN in landed.schema.names else "CAST(NULL AS STRING)"
-
-
-def _has_rows(landed: Table) -> bool:
-    return not isinstance(landed, Files) or bool(landed.paths)

@@ -60,16 +60,11 @@ def _made_at(layout: Layout, paths: Sequence[str]) -> datetime:
 
 def _paths(layout: Layout, data: Any) -> list[str]:
     """Those inside the project are relative to it, so that it can be moved."""
-    listed: Sequence[Any] = (
-        [data] if isinstance(data, str | os.PathLike) else data if isinstance(data, list | tuple) else []
-    )
+    listed, root = data if isinstance(data, list | tuple) else [data], layout.root
     if not all(isinstance(path, str | os.PathLike) for path in listed):
         return []
-    root = layout.root
     places = (layout.locate(path) if is_uri(path) else Path(path).resolve() for path in map(os.fspath, listed))
-    return [
-        str(each.relative_to(root) if isinstance(each, Path) and each.is_relative_to(root) else each) for each in places
-    ]
+    return [str(p.relative_to(root) if isinstance(p, Path) and p.is_relative_to(root) else p) for p in places]
 
 
 def _tables_at(layout: Layout, paths: Sequence[str]) -> Iterable[str]:

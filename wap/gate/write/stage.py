@@ -31,6 +31,7 @@ from wap.gate.write.casting import Casting
 from wap.gate.write.text_rows import LandedText, optional_columns
 
 log = logging.getLogger(__name__)
+Opened = Stream | Frame | TableVersion  # a source's rows
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Staging:
             engine = open_engine("embedded") if isinstance(rows, Stream) else self.engine
             return replace(self, engine=engine, wanted=self.wanted.among(rows.schema.names))._stage(rows, source, tags)
 
-    def _stage(self, rows: Stream | Frame | TableVersion, source: Source, tags: Mapping[str, str]) -> Contents:
+    def _stage(self, rows: Opened, source: Source, tags: Mapping[str, str]) -> Contents:
         # Planned before any row is read, so that a missing partition column is refused at once.
         loose = rows.loose if isinstance(rows, Stream) else ()
         sent = pa.schema([field for field in rows.schema if not is_text_column(field.name)])
@@ -95,7 +96,7 @@ class Staging:
                 )
         return contents
 
-    def _land(self, rows: Stream | Frame | TableVersion, folder: Location) -> Table:
+    def _land(self, rows: Opened, folder: Location) -> Table:
         if isinstance(rows, TableVersion):
             return rows
         # A column of nothing but nulls has no type to be stored in, and its cast does not read it.
@@ -133,7 +134,7 @@ class Staging:
 
 
 def _cast(
-    casting: Casting, rows: Stream | Frame | TableVersion, columns: Sequence[StagedColumn], partition_by: Sequence[str]
+    casting: Casting, rows: Opened, columns: Sequence[StagedColumn], partition_by: Sequence[str]
 ) -> pa.Schema | None:
     """A line of totals, or one that is cut off, may belong to no partition. The refusal then says what it is."""
     try:
@@ -148,9 +149,7 @@ def _schema(columns: Sequence[StagedColumn]) -> pa.Schema:
     return pa.schema([(column.name, column.type) for column in columns])
 
 
-def _shape(
-    rows: Stream | Frame | TableVersion, columns: Sequence[StagedColumn], needed: Mapping[str, pa.DataType]
-) -> Shape:
+def _shape(rows: Opened, columns: Sequence[StagedColumn], needed: Mapping[str, pa.DataType]) -> Shape:
     """`needed` has the types that loose text would have, where it does not fit its own."""
     loose, spelt, formats = (rows.loose, rows.spelt, rows.formats) if isinstance(rows, Stream) else ((), {}, {})
 

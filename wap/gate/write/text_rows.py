@@ -11,7 +11,7 @@ from wap.core.model.columns import ORIGIN, ExpectedColumns, StagedColumn
 from wap.core.model.partition import PartitionKey
 from wap.core.model.source_notes import AS_SENT, Flaw, Hold, SourceNotes, loses_its_spelling, text_column
 from wap.core.sql.casts import Cast
-from wap.core.sql.relations import BATCH, Files, Query
+from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import is_in, literal, quote
 from wap.core.sql.types import find_field, type_name
 from wap.gate.state.compare import keys_in
@@ -59,7 +59,7 @@ class LandedText:
     def _keep_texts(self, wanted: ExpectedColumns) -> frozenset[str]:
         """Stages the rows a second time with the text that a suite checks, and returns the columns that have it."""
         texts = {}
-        for column in self.columns if self._has_rows() else ():
+        for column in self.columns if self.casting.has_rows else ():
             is_checked = column.name.lower() in wanted.checked_as_text and loses_its_spelling(column.type)
             if is_checked and column.sent and column.sent.type == pa.string():
                 # Only a column whose type was known beforehand has been respelt, and so has a copy.
@@ -69,12 +69,7 @@ class LandedText:
             selected = [(pa.field(column.name, column.type), column.cast.value) for column in self.columns]
             selected += [(pa.field(text_column(name), pa.string()), sql) for name, sql in texts.items()]
             selected.append((pa.field(ORIGIN, pa.string()), ORIGIN))
-            values = ", ".join(f"{sql} AS _wap_{position}" for position, (_, sql) in enumerate(selected))
-            schema, folder = pa.schema([field for field, _ in selected]), self.casting.folder / AS_SENT
-            query = Query(f"SELECT {values} FROM {BATCH}", {BATCH: self.casting.landed})
-            self.casting.engine.save(query, schema, folder, self.partition_by)
+            folder = self.casting.folder / AS_SENT
+            schema = self.casting.save(self.casting.landed, selected, folder, self.partition_by)
             seal(folder, schema, self.partition_by, {})
         return frozenset(texts)
-
-    def _has_rows(self) -> bool:
-        return isinstance(self.casting.landed, Files) and bool(self.casting.landed.paths)
