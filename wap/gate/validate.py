@@ -38,11 +38,11 @@ def validate(ctx: TableContext, parameters: Mapping[str, Any], *, on_engine: boo
 
 
 def problems(
-    ctx: TableContext, terms: ResolvedContract, parameters: Mapping[str, Any], *, on_engine: bool
+    ctx: TableContext, resolved: ResolvedContract, parameters: Mapping[str, Any], *, on_engine: bool
 ) -> Iterator[tuple[StatedCheck, str]]:
     """With `on_engine`, SQL that the engine would refuse is a problem too."""
-    scope = _scope_without_data(ctx.layout, terms.contract, parameters)
-    for each in stated_checks(terms):
+    scope = _scope_without_data(ctx.layout, resolved.contract, parameters)
+    for each in stated_checks(resolved):
         try:
             _vet(ctx, scope, each.build(scope), on_engine)
         except (CheckError, UsageError) as error:

@@ -10,7 +10,7 @@ from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, Mode
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.report import CheckResult, Kind
-from wap.gate.audit.key_scope import Shared, looks_across, shared_keys
+from wap.gate.audit.key_scope import SharedKeys, looks_across, shared_keys
 from wap.gate.audit.replacing import Scopes, neighbours, scope_columns, scope_of
 from wap.gate.context import TableContext
 from wap.gate.state.compare import changed_since
@@ -45,31 +45,31 @@ def affected_by(
     # What has waited together stays together, so that publishing the held partition leaves none behind.
     links = _bundles_of(earlier, pending) if moving or (columns is not None and not batch.mode.adds) else []
     beside = {*others, *(each.other for each in shared if each.other), *(key for link in links for key in link)}
-    reach = AffectedPartitions(state := with_partitions(ctx.ledger, state, beside - set(own)))
+    affected = AffectedPartitions(state := with_partitions(ctx.ledger, state, beside - set(own)))
     if columns is not None and not batch.mode.adds:
         scopes = Scopes(ctx, batch, state, columns, {key: contents.rows(key) for key in own}, others, published)
         links += scopes.bundles()
         for key, result in scopes.objections():
-            reach.objections[key].append(result)
+            affected.objections[key].append(result)
     elif columns is not None:
         newer = {scope_of(key, columns): e for key in (*others, *own) if (e := state.history(key).superseding(batch))}
         for key in (key for key in pending if scope_of(key, columns) in newer):
             scope = scope_of(key, columns)
-            reach.objections[key].append(replaced_since(newer[scope].batch, scope))
+            affected.objections[key].append(replaced_since(newer[scope].batch, scope))
     replaced = set() if batch.mode.adds else {*pending, *(key for link in links for key in link)}
     for each in shared:
         if each.other and moving and _is_final(state, each.other, batch):
-            reach.final.add(each.other)
+            affected.final.add(each.other)
             links.append([each.key])
         elif each.other and (moving or each.other in replaced):
             links.append([each.key, each.other])
-        elif not any(result.kind is Kind.KEY_SCOPE for result in reach.objections[each.key]):
-            reach.objections[each.key].append(_objection(ctx, each))
+        elif not any(result.kind is Kind.KEY_SCOPE for result in affected.objections[each.key]):
+            affected.objections[each.key].append(_objection(ctx, each))
     if moving:
         links = [[key for key in link if not _is_final(state, key, batch)] for link in links]
-    reach.bundles = _joined(links)
-    reach.vacated = reach.bundles.keys() - set(own)
-    return reach
+    affected.bundles = _joined(links)
+    affected.vacated = affected.bundles.keys() - set(own)
+    return affected
 
 
 def is_unaffected(
@@ -94,7 +94,7 @@ def _is_final(state: TableState, key: PartitionKey, batch: Batch) -> bool:
     return bool(history.superseding(batch) or history.holding(batch))
 
 
-def _objection(ctx: TableContext, shared: Shared) -> CheckResult:
+def _objection(ctx: TableContext, shared: SharedKeys) -> CheckResult:
     contract = ctx.contract
     example = None if contract.sensitive else shared.example  # a sensitive value may have come in a key's column
     return key_elsewhere(contract.key, example, shared.count, shared.other, stated=contract.key_scope is not None)

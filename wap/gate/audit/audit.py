@@ -155,14 +155,14 @@ def _judge_batch(
     ctx: TableContext,
     contents: Contents,
     audit_ctx: AuditContext,
-    reach: AffectedPartitions,
+    affected: AffectedPartitions,
     published: Mapping[PartitionKey, PartitionVersion],
     settled: Mapping[PartitionKey, PartitionReport],
 ) -> Judgement:
-    batch, state, keys = audit_ctx.batch, reach.state, in_order({*contents.keys, *reach.vacated})
+    batch, state, keys = audit_ctx.batch, affected.state, in_order({*contents.keys, *affected.vacated})
     assert batch is not None
     histories = {key: state.history(key) for key in keys if key not in published}
-    objections = {key: [*reach.objections.get(key, ())] for key in histories}
+    objections = {key: [*affected.objections.get(key, ())] for key in histories}
     related = RelatedBatches(ctx.ledger, batch, histories)
     for key, result in (remerged_results(related) | behind_results(related)).items():
         objections[key].append(result)
@@ -170,14 +170,18 @@ def _judge_batch(
         objections[key] += [overtaken(newer.batch)] if (newer := history.overtaking(batch)) else []
     audit_ctx = replace(audit_ctx, objections=objections)
     if batch.mode.adds:
-        contents = replace(contents, declared=contents.declared | reach.vacated)
-        judged = _judge_added(ctx, contents, audit_ctx, reach, published, related)
+        contents = replace(contents, declared=contents.declared | affected.vacated)
+        judged = _judge_added(ctx, contents, audit_ctx, affected, published, related)
     else:
         may_shrink = guarded_from_shrinking(ctx.contract, batch, contents.keys)
         replaced = rows_present(ctx.engine, state.snapshot, may_shrink, state.signals)
         judged = judge(ctx, contents, replace(audit_ctx, unlearnt=published, settled=settled, replaced=replaced))
-        judged.partitions.update((key, PartitionReport(key, 0, (emptied(), *objections[key]))) for key in reach.vacated)
-    marked = (replace(judged.partitions[k], bundle=reach.bundles.get(k), vacated=k in reach.vacated) for k in keys)
+        judged.partitions.update(
+            (key, PartitionReport(key, 0, (emptied(), *objections[key]))) for key in affected.vacated
+        )
+    marked = (
+        replace(judged.partitions[k], bundle=affected.bundles.get(k), vacated=k in affected.vacated) for k in keys
+    )
     return replace(judged, partitions={each.key: each for each in marked})
 
 
@@ -185,12 +189,12 @@ def _judge_added(
     ctx: TableContext,
     contents: Contents,
     audit_ctx: AuditContext,
-    reach: AffectedPartitions,
+    affected: AffectedPartitions,
     published: Mapping[PartitionKey, PartitionVersion],
     related: RelatedBatches,
 ) -> Judgement:
     """Rows that are in the table already keep the verdict that they went in with."""
-    batch, state = related.batch, reach.state
+    batch, state = related.batch, affected.state
     partitions: dict[PartitionKey, PartitionReport] = {}
     for id_ in {entry.audit for entry in published.values()}:
         own = [key for key, entry in published.items() if entry.audit == id_]
@@ -198,11 +202,13 @@ def _judge_added(
         notes = _recipe_notes(ctx.ledger.batch(earlier.batch), batch)
         partitions |= {p.key: replace(p, checks=(*p.checks, *notes)) for p in masked(earlier, ctx.resolved)}
     judged = Judgement({}, {}, {})
-    partitions |= held_for_damage(ctx, state, contents, published, reach.vacated)
+    partitions |= held_for_damage(ctx, state, contents, published, affected.vacated)
     if rest := [key for key in contents.keys if key not in partitions]:
         found = rows_present(ctx.engine, state.snapshot, rest, state.signals)
-        histories, moving = {key: state.history(key) for key in rest}, reach.bundles.keys()
-        joining = Joining(ctx, batch, state.snapshot, histories, found, related, moving, reach.vacated, reach.final)
+        histories, moving = {key: state.history(key) for key in rest}, affected.bundles.keys()
+        joining = Joining(
+            ctx, batch, state.snapshot, histories, found, related, moving, affected.vacated, affected.final
+        )
         judged = judge(ctx, contents.only(rest), replace(audit_ctx, joining=joining))
     partitions |= judged.partitions
     return replace(judged, partitions={key: partitions[key] for key in contents.keys})
@@ -223,7 +229,7 @@ def is_current(ctx: TableContext, batch: Batch, earlier: Audit) -> bool:
 
 
 def report_on(batch: Batch, judged: Audit, state: TableState) -> Report:
-    def told(partition: PartitionReport) -> PartitionReport:
+    def described(partition: PartitionReport) -> PartitionReport:
         history = state.history(partition.key)
         if repair := history.repair_of(batch):
             return replace(partition, published=True, repaired_in=repair.batch)
@@ -236,7 +242,7 @@ def report_on(batch: Batch, judged: Audit, state: TableState) -> Report:
         newer, discarded = history.superseding(batch), partition.key in batch.discarded
         return replace(partition, superseded_by=newer.batch if newer else None, discarded=discarded)
 
-    partitions = as_bundled([told(partition) for partition in judged.partitions.values()])
+    partitions = as_bundled([described(partition) for partition in judged.partitions.values()])
     return Report(batch.table, batch.id, partitions, adds=batch.mode.adds)
 
 

@@ -26,7 +26,7 @@ def merging(scanner: Scanner, histories: Mapping[PartitionKey, PartitionHistory]
     for key, history in histories.items():
         staying, before = rows.staying.get(key, 0), None
         if staying and history.signal and history.last:
-            before = Carried.load(_left_by(ctx, history.last), *_basis(scanner), staying)
+            before = Carried.load(_states_of(ctx, history.last), *_basis(scanner), staying)
         if before:
             carried[key] = before.extended(rows.new.files.get(key, ()))
         elif staying or rows.rows(key) > SAMPLE_ROWS:  # a few first rows are as quick to read again
@@ -41,22 +41,22 @@ def leave_states(
     if not isinstance(scanner, MergingScanner):
         return
     kept = (metric for metric in metrics if isinstance(metric, Aggregate) and metric.merges)
-    names = {scanner.name_of(metric) for metric in kept if not _tells_a_secret(metric, scanner.scope.hidden)}
+    names = {scanner.name_of(metric) for metric in kept if not _reveals_sensitive(metric, scanner.scope.hidden)}
     for key, carried in scanner.carried.items():
         carried.tallies = {name: tally for name, tally in carried.tallies.items() if name in names}
         clear(_place(folder, key))
         carried.save(_place(folder, key), *_basis(scanner))
         for entry in histories[key].versions[-2:-1]:
-            clear(_left_by(scanner.ctx, entry))
+            clear(_states_of(scanner.ctx, entry))
 
 
-def _tells_a_secret(metric: Aggregate, hidden: Collection[str]) -> bool:
+def _reveals_sensitive(metric: Aggregate, hidden: Collection[str]) -> bool:
     """Tells whether its state is a sum or an extreme of a sensitive column, which is then measured afresh each time."""
     is_count = metric.sql.startswith("count") or not isinstance(metric.merges, Fold)
     return not is_count and any(quote(name) in metric.sql + metric.source for name in hidden)
 
 
-def _left_by(ctx: TableContext, entry: PartitionVersion) -> Location:
+def _states_of(ctx: TableContext, entry: PartitionVersion) -> Location:
     return _place(kept_folder(ctx.folder(ctx.ledger.batch(entry.batch)), entry.audit), entry.key)
 
 

@@ -20,10 +20,10 @@ def check(
     """Stores nothing. Sample rows are not compared with the size or the history of real partitions."""
     validate(ctx, parameters, on_engine=True)
     table = ctx.snapshot()
-    wanted, declared = expected_columns(ctx, table), Selection.of(partition, ctx.contract.partition_by)
+    expected, declared = expected_columns(ctx, table), Selection.of(partition, ctx.contract.partition_by)
     with scratch(None if ctx.engine.is_local() else ctx.layout.staging(ctx.name)) as folder:
-        taken = ingest(ctx, open_source(data, wanted, ctx.layout.locate), wanted, declared, folder, {})
-        results = trial_results(ctx.transform, taken)
+        ingested = ingest(ctx, open_source(data, expected, ctx.layout.locate), expected, declared, folder, {})
+        results = trial_results(ctx.transform, ingested)
         audit_ctx = AuditContext("check", datetime.now(UTC), parameters, table, None, ingested=results)
-        judged = judge(ctx, taken.contents, audit_ctx)
+        judged = judge(ctx, ingested.contents, audit_ctx)
     return Report(ctx.name, None, tuple(judged.partitions.values()))

@@ -12,35 +12,39 @@ from wap.gate.audit.runner import CheckRunner, Results
 from wap.gate.state.candidates import Candidate
 
 
-def excused(joining: Joining, gate: CheckRunner, sent: Rows, checked: Results) -> Results:
+def excused(joining: Joining, runner: CheckRunner, sent: Rows, checked: Results) -> Results:
     """Turns into warnings the failures that only rows let in earlier cause. `sent` are the batch's own rows."""
-    if joining.batch.mode is not Mode.MERGE and isinstance(gate.scanner.rows, Candidate):
-        sent = gate.scanner.rows.new  # without those that the table has had
+    if joining.batch.mode is not Mode.MERGE and isinstance(runner.scanner.rows, Candidate):
+        sent = runner.scanner.rows.new  # without those that the table has had
     return {
-        key: _excused(joining, gate, sent, key, results) if any(each.holds for each in results) else results
+        key: _excused(joining, runner, sent, key, results) if any(each.holds for each in results) else results
         for key, results in checked.items()
     }
 
 
 def _excused(
-    joining: Joining, gate: CheckRunner, sent: Rows, key: PartitionKey, results: list[CheckResult]
+    joining: Joining, runner: CheckRunner, sent: Rows, key: PartitionKey, results: list[CheckResult]
 ) -> list[CheckResult]:
     ctx, history = joining.ctx, joining.histories[key]
     if not (history.signal and history.last and history.last.terms == ctx.resolved.fingerprint):
         return results
-    stood, found = defaultdict(list), []
+    accepted, found = defaultdict(list), []
     for earlier in ctx.ledger.audits.get(history.last.audit, [key]).partitions[key].checks:
-        stood[earlier.check, earlier.column].append(earlier.unexpected)
-    for check, result in zip(gate.checks, results, strict=True):
-        counts = stood[check.name, check.column]
+        accepted[earlier.check, earlier.column].append(earlier.unexpected)
+    for check, result in zip(runner.checks, results, strict=True):
+        counts = accepted[check.name, check.column]
         before = counts.pop(0) if counts else None
-        is_old = result.status is Status.FAIL and before and _spares(joining, gate.of(sent), check, key, result, before)
-        told = f"{result.message}, all let in earlier"
-        found.append(replace(result, status=Status.WARN, message=told) if is_old else result)
+        is_old = (
+            result.status is Status.FAIL
+            and before
+            and _is_excused(joining, runner.of(sent), check, key, result, before)
+        )
+        message = f"{result.message}, all let in earlier"
+        found.append(replace(result, status=Status.WARN, message=message) if is_old else result)
     return found
 
 
-def _spares(
+def _is_excused(
     joining: Joining, sent: CheckRunner, check: Check, key: PartitionKey, result: CheckResult, before: int
 ) -> bool:
     """Tells whether the new rows pass, and no more of the old ones fail. A merge may mend some of those."""

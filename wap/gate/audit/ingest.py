@@ -19,10 +19,10 @@ def ingest_results(ctx: TableContext, batch: Batch, keys: Collection[PartitionKe
     return _joined(keys, notes, list(shape_results(ctx, batch)), found)
 
 
-def trial_results(transform: BatchTransform, taken: Ingested) -> IngestResults:
+def trial_results(transform: BatchTransform, ingested: Ingested) -> IngestResults:
     """Returns the results for rows that are not stored."""
-    keys = taken.contents.keys
-    return _joined(keys, taken.contents.notes, (), transform.judge(keys, taken.steps, taken.fault, ""))
+    keys = ingested.contents.keys
+    return _joined(keys, ingested.contents.notes, (), transform.judge(keys, ingested.steps, ingested.fault, ""))
 
 
 def _joined(

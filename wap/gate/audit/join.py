@@ -57,7 +57,7 @@ class Joining:
             new, rewritten = self._merged(kept, shared, newer or [], folder) if shared else kept, set(shared)
         elif self.table:
             finder = Repeats(self.ctx, self.batch, self.table, self.histories, self.found, kept, self.related)
-            done = finder.sort_out(folder)
+            done = finder.new_rows(folder)
             new, rewritten, repeats = done.missing, done.trimmed, done.results
         else:
             new, rewritten = kept, set()

@@ -21,7 +21,7 @@ from wap.gate.state.compare import keys_in
 
 
 @dataclass(frozen=True)
-class Shared:
+class SharedKeys:
     """Keys that the batch has in one partition, and that are also in another."""
 
     key: PartitionKey
@@ -39,7 +39,7 @@ def looks_across(contract: Contract, mode: Mode) -> bool:
 
 def shared_keys(
     ctx: TableContext, rows: StagedRows, keys: Collection[PartitionKey], table: Snapshot | None, *, moving: bool
-) -> list[Shared]:
+) -> list[SharedKeys]:
     """`keys` are the partitions to look from. Unless rows are `moving`, a key that is sent twice is not looked up."""
     fields = [find_field(rows.schema, name) for name in ctx.contract.key]
     if not all(fields) or not (keys := [key for key in keys if rows.rows(key)]):
@@ -58,10 +58,10 @@ def shared_keys(
         inner = f"SELECT {', '.join(listed)}, count(*) OVER (PARTITION BY {pair}) AS _wap_count, {place} FROM {source}"
         return ctx.engine.fetch(Query(f"SELECT * FROM ({inner}) WHERE _wap_place = 1", tables))
 
-    def described(result: pa.Table, others: list[Any]) -> list[Shared]:
+    def described(result: pa.Table, others: list[Any]) -> list[SharedKeys]:
         own = keys_in(result, rows.schema, rows.partition_by)
         return [
-            Shared(partition, other, row["_wap_count"], {name: row[name] for name in names})
+            SharedKeys(partition, other, row["_wap_count"], {name: row[name] for name in names})
             for partition, other, row in zip(own, others, python_rows(result), strict=True)
         ]
 
@@ -73,9 +73,9 @@ def shared_keys(
         same = [f"_wap_a.{name} <=> _wap_b.{name}" for name in quote_all(names)]
         here = all_of(f"_wap_a.{name} <=> _wap_b.{name}" for name in quote_all(rows.partition_by))
         present = f"(SELECT {columns} FROM _wap_present WHERE {conditions})"
-        wanted = f"NOT ({here})" if moving else f"NOT ({here}) AND _wap_n = 1"
+        elsewhere = f"NOT ({here})" if moving else f"NOT ({here}) AND _wap_n = 1"
         others = [f"_wap_b.{name}" for name in quote_all(rows.partition_by)]
-        result = first_of_each(f"{sent} AS _wap_a JOIN {present} AS _wap_b ON {all_of(same)} WHERE {wanted}", others)
+        result = first_of_each(f"{sent} AS _wap_a JOIN {present} AS _wap_b ON {all_of(same)} WHERE {elsewhere}", others)
         theirs = pa.table({name: result[f"_wap_other_{number}"] for number, name in enumerate(rows.partition_by)})
         found += described(result, keys_in(theirs, rows.schema, rows.partition_by))
     return found

@@ -26,7 +26,7 @@ Addition = tuple[PartitionVersion, int]  # with the rows that it added
 
 
 @dataclass
-class Sorted:
+class NewRows:
     missing: StagedRows  # the batch's rows that the table lacks
     trimmed: set[PartitionKey] = field(default_factory=set)  # the partitions to which only those are added
     results: dict[PartitionKey, CheckResult] = field(default_factory=dict)
@@ -42,15 +42,15 @@ class Repeats:
     kept: StagedRows  # the batch's
     related: RelatedBatches
 
-    def sort_out(self, folder: Location) -> Sorted:
+    def new_rows(self, folder: Location) -> NewRows:
         """Compares rows only where the ledger gives a reason to. The missing ones are written to `folder`."""
         shared = [key for key, rows in self.found.items() if rows]
         inside = {key for key in shared if self.histories[key].of_batch(self.batch)[1]}
         sent = [key for key in self.found if key not in inside and self.kept.rows(key)]
         expected = [key for key in sent if self.found[key] and self._is_expected(key)]
         doubtful = [key for key in sent if self.found[key] and key not in expected and self._has_suspects(key)]
-        done, kept = Sorted(self.kept, inside), self.kept
-        if compared := [*expected, *self._near(doubtful)]:
+        done, kept = NewRows(self.kept, inside), self.kept
+        if compared := [*expected, *self._may_overlap(doubtful)]:
             tables: dict[str, Table] = {"_wap_sent": kept.relation(compared), "_wap_present": self._present(compared)}
             query = Query(lacking(self.ctx.engine, kept.schema), tables)
             self.ctx.engine.save(query, kept.schema, folder, kept.partition_by)
@@ -214,7 +214,7 @@ class Repeats:
     def _was_held_elsewhere(self, entry: PartitionVersion) -> bool:
         return entry.batch in self._held_batches and (entry.batch, entry.key) not in self._held
 
-    def _near(self, keys: Collection[PartitionKey]) -> list[PartitionKey]:
+    def _may_overlap(self, keys: Collection[PartitionKey]) -> list[PartitionKey]:
         """Leaves out the partitions whose files' statistics show that they have none of the rows."""
         if not keys or not self.table.is_laid_out_by(self.kept.partition_by):
             return list(keys)

@@ -132,7 +132,7 @@ def _shortened(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Examinations:
+class CheckRunners:
     """A batch's checks, by the rows that they look at."""
 
     casts: CheckRunner | None  # the rejected rows
@@ -143,7 +143,7 @@ class Examinations:
 
 def plan_runners(
     ctx: TableContext, contents: Subject, now: datetime, parameters: Mapping[str, Any], batch: Batch | None = None
-) -> Examinations:
+) -> CheckRunners:
     """`batch` is given where the rows are on their way into the table."""
     staged, scanner = contents.staged, scanner_of(ctx, contents.staged, now, parameters, batch)
     scope, checks = scanner.scope, plan_checks(ctx.resolved, scanner.scope)
@@ -153,7 +153,7 @@ def plan_runners(
     if rejected := contents.rejected:
         as_sent = replace(scope, schema=rejected.schema)
         casts = CheckRunner(replace(scanner, rows=rejected, scope=as_sent), cast_checks(as_sent, staged.schema))
-    return Examinations(
+    return CheckRunners(
         casts,
         CheckRunner(scanner, [check for check in checks if check.on_fail == "quarantine"]),
         CheckRunner(scanner, [check for check in checks if check.on_fail != "quarantine"]),

@@ -42,8 +42,8 @@ _HASHES = pa.schema([(COPIES, pa.int64()), (ROW_HASH, pa.int64())])
 
 def samples_of(scanner: Scanner, keys: Sequence[PartitionKey], folder: Location) -> Samples:
     """One partition at a time, so that memory holds one sample however many there are."""
-    rows, drawing = scanner.rows, _Drawing(scanner, folder)
-    if not (schema := drawing.schema):
+    rows, sampler = scanner.rows, _Sampler(scanner, folder)
+    if not (schema := sampler.schema):
         yield from ((key, pa.table({})) for key in keys)
         return
     draws = {}
@@ -55,7 +55,7 @@ def samples_of(scanner: Scanner, keys: Sequence[PartitionKey], folder: Location)
             draws[key] = draw
     for group in scanner.groups(draws):
         log.info("Sampling %d partitions", len(group))
-        yield from drawing.drawn({key: draws[key] for key in group})
+        yield from sampler.drawn({key: draws[key] for key in group})
 
 
 def glimpses_of(scanner: Scanner, keys: Sequence[PartitionKey], columns: Collection[str]) -> Samples:
@@ -82,7 +82,7 @@ def head_sample(scanner: Scanner, rows: StagedRows, key: PartitionKey) -> pa.Tab
     return scanner.ctx.engine.fetch(query).rename_columns(keyed.names).cast(keyed).select([*schema.names, COPIES])
 
 
-class _Drawing:
+class _Sampler:
     """The rows that a draw takes of a partition are those that it takes of each part, so a sample merges exactly."""
 
     def __init__(self, scanner: Scanner, folder: Location) -> None:

@@ -27,11 +27,11 @@ def secrets_of(ctx: TableContext, rows: Rows | None = None) -> Secrets:
     return Secrets(ctx.contract.sensitive, lambda: table.heads() if (table := ctx.snapshot()) else [], sent)
 
 
-def with_statistics(ctx: TableContext, swap: CommitChanges) -> CommitChanges:
+def with_statistics(ctx: TableContext, changes: CommitChanges) -> CommitChanges:
     """Gives the files that are to be published the least and greatest values that the table's log may hold."""
-    withheld, secrets = hidden_columns(ctx.contract, swap.rows.schema), secrets_of(ctx, swap.rows)
-    rows = with_bounds(swap.rows, lambda name, value: name not in withheld and not secrets.is_stray(name, value))
-    return replace(swap, rows=rows, sensitive=ctx.contract.sensitive)
+    withheld, secrets = hidden_columns(ctx.contract, changes.rows.schema), secrets_of(ctx, changes.rows)
+    rows = with_bounds(changes.rows, lambda name, value: name not in withheld and not secrets.is_stray(name, value))
+    return replace(changes, rows=rows, sensitive=ctx.contract.sensitive)
 
 
 def stage_masking_errors(ctx: TableContext, source: Source, stage: Callable[[Source], Contents]) -> Contents:
@@ -53,9 +53,9 @@ def stage_masking_errors(ctx: TableContext, source: Source, stage: Callable[[Sou
     try:
         contents = stage(replace(source, open=opened) if secrets else source)
     except WapError as error:
-        if (told := secrets.redacted_error(str(error))) == str(error):
+        if (message := secrets.redacted_error(str(error))) == str(error):
             raise
-        error.args = (told,)
+        error.args = (message,)
         raise error from None
     _require_open_partitions(secrets_of(ctx, contents.staged), contents)
     return contents

@@ -48,15 +48,15 @@ def finish(ctx: TableContext, publication: Publication, audits: Collection[Audit
         for member in ctx.ledger.publications.with_its_group(publication)
     ]
     # Once one of a group is fenced off, the others would only replace signalled rows with unsignalled ones.
-    hopeful, rejection = len(members) == 1 or all(member.is_hopeful() for member in members), None
+    should_land, rejection = len(members) == 1 or all(member.can_succeed() for member in members), None
     if not audits:  # it was interrupted, and the tables that it refers to have had time to change
         own_tables = {member.ctx.name for member in members}
-        hopeful &= not any(m.audit and references_have_changed(m.ctx, m.audit, but=own_tables) for m in members)
+        should_land &= not any(m.audit and references_have_changed(m.ctx, m.audit, but=own_tables) for m in members)
     for member in members:
         try:
-            hopeful &= member.carry_out(hopeful)
+            should_land &= member.carry_out(should_land)
         except Rejected as error:
-            hopeful, rejection = member.carry_out(False), error
+            should_land, rejection = member.carry_out(False), error
     if record_outcome(ctx, publication) and publication.mode is Mode.ROLLBACK:
         clear(rollback_folder(ctx, publication.id))
     return rejection
@@ -115,12 +115,12 @@ class _Commit:
     publication: Publication
     audit: Audit | None  # None for a rollback
 
-    def is_hopeful(self) -> bool:
+    def can_succeed(self) -> bool:
         table = self.ctx.snapshot()
         outcome = self.ctx.table.outcome(table, self.publication)
         return outcome.landed if outcome else self._may_land(table)
 
-    def carry_out(self, hopeful: bool) -> bool:
+    def carry_out(self, should_land: bool) -> bool:
         """Returns whether it has landed."""
         ctx, publication = self.ctx, self.publication
         ctx.table.create()
@@ -135,10 +135,10 @@ class _Commit:
             version = table.version if table else -1
             if failure and version == failed_on:
                 raise failure  # no race was lost, so trying again would end the same
-            landing = self._swap if hopeful and self._may_land(table) else None
+            changes = self._changes if should_land and self._may_land(table) else None
             try:
-                if landing:
-                    ctx.table.commit(table, publication, landing)
+                if changes:
+                    ctx.table.commit(table, publication, changes)
                 else:
                     log.info("Fencing off publication %d", publication.sequence)
                     ctx.table.fence(table, publication)
@@ -147,16 +147,16 @@ class _Commit:
         raise ctx.overrun()
 
     @cached_property
-    def _swap(self) -> CommitChanges | None:
+    def _changes(self) -> CommitChanges | None:
         changes = changes_of(self.ctx, self.publication, self.audit)
         return replace(with_statistics(self.ctx, changes), key=self.ctx.contract.key) if changes else None
 
     def _may_land(self, table: Snapshot | None) -> bool:
         publication, audit = self.publication, self.audit
-        if self._swap is None or publication.delta_id not in (None, table and table.id):
+        if self._changes is None or publication.delta_id not in (None, table and table.id):
             return False
         if audit is None:
-            return not clashing_columns(self._swap.rows.schema, table and table.schema)
+            return not clashing_columns(self._changes.rows.schema, table and table.schema)
         if (table and table.version) == publication.base_version:  # it was intended on this very version
             return audit.terms == self.ctx.resolved.fingerprint
         return verdicts_hold(self.ctx, audit, publication.keys, table, {})

@@ -43,7 +43,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class _Outlook:
+class _Pending:
     """What is left to do for a request."""
 
     request: Request
@@ -71,14 +71,14 @@ def publish_together(requests: Sequence[Request], decision: Decision | None) -> 
         requests = [_refreshed(request) if request.batch.group else request for request in requests]
         for request in requests:
             _require_no_new_failure(request, seen[request.batch.table])
-        outlooks = [_outlook(request, own) for request in requests]
-        blocking = [each for each in outlooks if each.held] if len(requests) > 1 else []
+        pending = [_pending(request, own) for request in requests]
+        blocking = [each for each in pending if each.held] if len(requests) > 1 else []
         if blocking and decision:
             raise _rest_of_group_is_held(blocking[0])
-        if blocking or not (ready := [each for each in outlooks if each.keys]):
-            return [_report(each, blocking) for each in outlooks]
+        if blocking or not (ready := [each for each in pending if each.keys]):
+            return [_report(each, blocking) for each in pending]
         watched = [each.request for each in ready if attempt < _REFERENCE_ATTEMPTS]
-        if not all(map(_is_current, ready)) or any(references_have_changed(r.ctx, r.audit) for r in watched):
+        if not all(map(_audit_holds, ready)) or any(references_have_changed(r.ctx, r.audit) for r in watched):
             requests = [replace(r, audit=audit_again(r.ctx, r.batch, r.audit.parameters)) for r in requests]
             continue
         group, ctx = uuid.uuid4().hex if len(ready) > 1 else None, ready[0].request.ctx
@@ -112,7 +112,7 @@ def _require_no_new_failure(request: Request, seen: Audit) -> None:
                 )
 
 
-def _outlook(request: Request, own: Collection[str]) -> _Outlook:
+def _pending(request: Request, own: Collection[str]) -> _Pending:
     """`own` are the publications that this call has made."""
     batch, audit = request.batch, request.audit
     state = sync_and_finish(request.ctx, audit.partitions)
@@ -137,12 +137,12 @@ def _outlook(request: Request, own: Collection[str]) -> _Outlook:
         other = next(each for each in held if audit.partitions[each].bundle == audit.partitions[key].bundle)
         raise UsageError(f"{other} is held too, and is published only together with {key}. Override them in one call.")
     waiting = audit.bundled_with([*held, *left])
-    return _Outlook(request, state, [key for key in keys if key not in waiting], held)
+    return _Pending(request, state, [key for key in keys if key not in waiting], held)
 
 
-def _is_current(outlook: _Outlook) -> bool:
-    ctx, batch, audit = outlook.request.ctx, outlook.request.batch, outlook.request.audit
-    state, keys = outlook.state, outlook.keys
+def _audit_holds(pending: _Pending) -> bool:
+    ctx, batch, audit = pending.request.ctx, pending.request.batch, pending.request.audit
+    state, keys = pending.state, pending.keys
     require_publishable(ctx, state.snapshot, batch.schema)
     if new_files(batch_contents(ctx, batch), audit) is None:
         return False
@@ -163,14 +163,14 @@ def _is_current(outlook: _Outlook) -> bool:
     return verdicts_hold(ctx, audit, keys, state.snapshot, state.signals)
 
 
-def _publication(outlook: _Outlook, decision: Decision | None, group: str | None) -> Publication:
-    ctx, audit, state = outlook.request.ctx, outlook.request.audit, outlook.state
+def _publication(pending: _Pending, decision: Decision | None, group: str | None) -> Publication:
+    ctx, audit, state = pending.request.ctx, pending.request.audit, pending.state
     table, plans = state.snapshot, audit.plans
-    unknown = [key for key in outlook.keys if key not in state.signals]
+    unknown = [key for key in pending.keys if key not in state.signals]
     found = {key: plans[key].found for key in unknown} if plans else rows_present(ctx.engine, table, unknown, {})
     unvouched = {key for key in unknown if found[key] or state.history(key).last}
     changes = {}
-    for key in outlook.keys:
+    for key in pending.keys:
         rows, complete = (plans[key].rows, plans[key].complete) if plans else (audit.kept(key), True)
         changes[key] = Change(rows, complete, key in unvouched)
     return Publication(
@@ -188,12 +188,12 @@ def _publication(outlook: _Outlook, decision: Decision | None, group: str | None
     )
 
 
-def _report(outlook: _Outlook, blocking: Sequence[_Outlook]) -> Report:
-    request = outlook.request
+def _report(pending: _Pending, blocking: Sequence[_Pending]) -> Report:
+    request = pending.request
     mirror_signals(request.ctx)
-    report = report_on(request.batch, request.audit, outlook.state)
+    report = report_on(request.batch, request.audit, pending.state)
     close_replaced(request.ctx, request.batch, [each.key for each in report.partitions if each.published])
-    waiting, tables = set(outlook.keys), tuple(each.request.batch.table for each in blocking)
+    waiting, tables = set(pending.keys), tuple(each.request.batch.table for each in blocking)
     partitions = (replace(p, held_with=tables) if p.key in waiting else p for p in report.partitions)
     return replace(report, partitions=tuple(partitions))
 
@@ -214,7 +214,7 @@ def _require_overridable(request: Request, key: PartitionKey, state: TableState)
             )
 
 
-def _after_others_landed(rejection: Rejected, members: Sequence[_Outlook], own: Collection[str]) -> WapError:
+def _after_others_landed(rejection: Rejected, members: Sequence[_Pending], own: Collection[str]) -> WapError:
     for each in members:
         ctx, batch = each.request.ctx, each.request.batch
         if any(history[-1].publication in own for history in ctx.ledger.versions.of(each.keys).values()):
@@ -225,10 +225,10 @@ def _after_others_landed(rejection: Rejected, members: Sequence[_Outlook], own: 
     return rejection
 
 
-def _rest_of_group_is_held(outlook: _Outlook) -> UsageError:
-    batch = outlook.request.batch
+def _rest_of_group_is_held(pending: _Pending) -> UsageError:
+    batch = pending.request.batch
     members = " ".join(f"{table}={id_}" for table, id_ in batch.group.items())
     return UsageError(
-        f"{outlook.held[0]} of {batch.table} is held too, and the group is published together. To override all that "
+        f"{pending.held[0]} of {batch.table} is held too, and the group is published together. To override all that "
         f"is held: wap publish-group {members} --by NAME --reason TEXT"
     )

@@ -26,18 +26,18 @@ _RESEND = "Nothing was changed. Send the rows that it should have."
 
 
 def gather(
-    ctx: TableContext, table: Snapshot, wanted: Mapping[PartitionKey, RollbackPlan], folder: Location
+    ctx: TableContext, table: Snapshot, plans: Mapping[PartitionKey, RollbackPlan], folder: Location
 ) -> StagedRows:
     """As a staging table of its own, so that gc cannot take a file from under the publication."""
     computed, columns = table.computed_columns, partition_columns(ctx, table)
     schema = pa.schema([field for field in table.schema if field.name not in computed])
     schema = pa.schema([*schema, *(table.schema.field(name) for name in columns if name not in schema.names)])
-    parts = {key: each.remaining.parts() for key, each in wanted.items() if each.restored}
-    _require_retained(ctx.ledger, [restored for each in wanted.values() if (restored := each.restored)])
+    parts = {key: each.remaining.parts() for key, each in plans.items() if each.restored}
+    _require_retained(ctx.ledger, [restored for each in plans.values() if (restored := each.restored)])
     staged = _staged_files(ctx, table, [entry for found in parts.values() for entry in found or ()])
     files: list[DataFile] = []
     by_version: dict[int | None, list[PartitionKey]] = defaultdict(list)
-    for key, each in wanted.items():
+    for key, each in plans.items():
         if each.before:
             by_version[None if each.before.version is None else each.before.version - 1].append(key)
         elif (own := parts.get(key)) and all((entry.audit, key) in staged for entry in own):
@@ -50,7 +50,7 @@ def gather(
             ctx.engine.save(query, schema, folder / f"version={version}", columns)
     store(folder).link((file.path, folder / f"part-{number:06}.parquet") for number, file in enumerate(files))
     rows = seal(folder, schema, columns, {})
-    for key, each in wanted.items():
+    for key, each in plans.items():
         if each.restored and rows.rows(key) != each.restored.change.rows:
             raise UsageError(f"The rows of {key} from batch {each.restored.batch} are no longer whole. {_RESEND}")
     return rows

@@ -40,12 +40,12 @@ def rollback(
     for _ in range(ATTEMPTS):
         changed = {key for key in meant if state.history(key).latest_publication != meant[key]}
         unchanged = [key for key in meant if undone[key].isdisjoint(changed)]
-        if not (wanted := {key: each for key in unchanged if (each := undo(state.history(key)))}):
+        if not (plans := {key: each for key in unchanged if (each := undo(state.history(key)))}):
             revised = [hook.after_rollback(ctx) for hook in ctx.extensions.hooks]
             state = sync_ledger(ctx, keys) if any(revised) else state
             mirror_signals(ctx)
             return with_downstream(ctx, _report(ctx, state, keys, meant))
-        _carry_out(ctx, state, wanted, decision)
+        _carry_out(ctx, state, plans, decision)
         state = sync_and_finish(ctx, keys)
     raise ctx.overrun()
 
@@ -69,23 +69,23 @@ def _named(ctx: TableContext, partition: Mapping[str, object] | None, batch: str
 
 
 def _carry_out(
-    ctx: TableContext, state: TableState, wanted: Mapping[PartitionKey, RollbackPlan], decision: Decision
+    ctx: TableContext, state: TableState, plans: Mapping[PartitionKey, RollbackPlan], decision: Decision
 ) -> None:
     table, id_ = state.snapshot, new_publication_id()
     assert table is not None
     require_publishable(ctx, table)
-    require_known_past(ctx.ledger, state, wanted)
-    log.info("Rolling back %d partitions", len(wanted), extra={"table": ctx.name})
+    require_known_past(ctx.ledger, state, plans)
+    log.info("Rolling back %d partitions", len(plans), extra={"table": ctx.name})
     folder = rollback_folder(ctx, id_)
     try:
-        rows = gather(ctx, table, wanted, folder)
-        require_unique_keys(ctx, state, rows, wanted)
+        rows = gather(ctx, table, plans, folder)
+        require_unique_keys(ctx, state, rows, plans)
     except BaseException:
         clear(folder)
         raise
     for hook in ctx.extensions.hooks:
-        hook.before_rollback(ctx, [each.restored for each in wanted.values() if each.restored])
-    changes = {key: each.change(rows.rows(key)) for key, each in wanted.items()}
+        hook.before_rollback(ctx, [each.restored for each in plans.values() if each.restored])
+    changes = {key: each.change(rows.rows(key)) for key, each in plans.items()}
     sequence = next_sequence(ctx, state.sequence, table)
     publication = Publication(
         id_, ctx.name, sequence, Mode.ROLLBACK, "", "", changes, table.id, table.version, decision
@@ -105,25 +105,25 @@ def _report(
             by_audit[history.last.audit].append(key)
     audits = (ctx.ledger.audits.get(audit, own) for audit, own in by_audit.items())
     judged = {partition.key: partition for audit in audits for partition in masked(audit, ctx.resolved)}
-    partitions = (_partition(key, history, judged.get(key), key in meant) for key, history in histories.items())
+    partitions = (_partition_report(key, history, judged.get(key), key in meant) for key, history in histories.items())
     batches = {history.signal.batch for history in histories.values() if history.signal}
     return Report(ctx.name, batches.pop() if len(batches) == 1 else None, tuple(partitions), rollback=True)
 
 
-def _partition(
+def _partition_report(
     key: PartitionKey, history: PartitionHistory, judged: PartitionReport | None, acted: bool
 ) -> PartitionReport:
     signal, rollback = history.signal, history.rollback
-    told = CheckResult(Kind.ROLLBACK, None, Status.PASS, _in_words(history.last if signal else None, rollback, acted))
+    result = CheckResult(Kind.ROLLBACK, None, Status.PASS, _describe(history.last if signal else None, rollback, acted))
     if signal is None or judged is None:
-        return PartitionReport(key, rollback.change.rows if rollback else 0, (told,))
-    checks = (told, *judged.checks)
+        return PartitionReport(key, rollback.change.rows if rollback else 0, (result,))
+    checks = (result, *judged.checks)
     return PartitionReport(
         key, signal.rows, checks, published=True, overridden_by=signal.overridden_by, adopted=signal.adopted
     )
 
 
-def _in_words(signalled: PartitionVersion | None, rollback: PartitionVersion | None, acted: bool) -> str:
+def _describe(signalled: PartitionVersion | None, rollback: PartitionVersion | None, acted: bool) -> str:
     if rollback is None:
         return f"left alone, as it now has batch {signalled.batch}" if signalled else "left alone, as it has changed"
     done = "rolled back" if acted else "was already rolled back"

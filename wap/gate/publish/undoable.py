@@ -72,10 +72,10 @@ def with_bundles(
     return state, found
 
 
-def require_known_past(ledger: Ledger, state: TableState, wanted: Mapping[PartitionKey, RollbackPlan]) -> None:
+def require_known_past(ledger: Ledger, state: TableState, plans: Mapping[PartitionKey, RollbackPlan]) -> None:
     """Refuses to go back past publications that only the table's log knows, as their rows would go too."""
     logged = ledger.recovered.all()
-    for key, each in wanted.items() if logged else ():
+    for key, each in plans.items() if logged else ():
         history, restored = state.history(key), each.restored
         undone = history.versions[len(each.remaining.versions) :]
         is_whole = history.signal and not any(entry.change.unvouched for entry in undone)

@@ -37,7 +37,7 @@ class Stale:
 
 
 @dataclass(frozen=True)
-class _Sighting:
+class _Read:
     """A moment at which a job may have read an upstream partition."""
 
     key: PartitionKey
@@ -86,21 +86,21 @@ class Staleness:
         made = own.as_made(batch)
         for name in sorted({*own.declared, *made.provenance.inputs}.intersection(self.sources).difference(path)):
             parent = self._table(name)
-            for sighting in self._sightings(made, key, name):
-                timeline = parent.timeline(sighting.key)
-                at, version = sighting.at, sighting.version
+            for read in self._reads(made, key, name):
+                timeline = parent.timeline(read.key)
+                at, version = read.at, read.version
                 # A group's tables are made together, so each rests on what the others publish with it.
                 if member := next((e for e in timeline.history if e.batch == made.group.get(name)), None):
                     at, version = member.at, None
                 if (seen := timeline.as_of(at, version)) is None:
                     continue
                 if loss := timeline.loss_of(seen, seen.at if version is not None else at):
-                    yield Stale(batch.id, name, sighting.key, loss)
+                    yield Stale(batch.id, name, read.key, loss)
                 elif self._last_loss(self._sources(name)) and (member or name not in made.group):
                     above = self.of_rows(name, timeline.standing_at(seen), path)
                     yield from [replace(above, batch=batch.id, through=name)] if above else ()
 
-    def _sightings(self, batch: Batch, key: PartitionKey, name: str) -> Iterator[_Sighting]:
+    def _reads(self, batch: Batch, key: PartitionKey, name: str) -> Iterator[_Read]:
         """Yields what the batch's rows for `key` may rest on in a table, of its partitions that could be lost."""
         parent, provenance = self._table(name), batch.provenance
         readings = [each for each in provenance.readings if each["table"] == name]
@@ -109,7 +109,7 @@ class Staleness:
         above, here = self._last_loss(self._sources(name)), self._last_loss([name])
         if not (above or (here and here > first)):
             return
-        suspects = parent.published if above and above > first else parent.troubled
+        suspects = parent.published if above and above > first else parent.ever_lost
         alike, found = suspects.corresponding(key), False
         for reading in readings:
             at, version = datetime.fromisoformat(reading["at"]), reading["version"]
@@ -118,9 +118,9 @@ class Staleness:
             for each in (each for each in read if each in suspects.keys):
                 # A job that asks for a partition, and writes none like it, has a window or a lag.
                 if each in alike or (reading["named"] and not self._table(batch.table).has_like(batch.id, each)):
-                    yield _Sighting(each, at, version)
+                    yield _Read(each, at, version)
         if not found:
-            yield from (_Sighting(each, at) for each in alike for at in sorted(moments))
+            yield from (_Read(each, at) for each in alike for at in sorted(moments))
 
     def _last_loss(self, tables: Iterable[str]) -> datetime | None:
         return max((self.losses[name].at for name in tables if name in self.losses), default=None)
@@ -172,7 +172,7 @@ class _Table:
         return _Keys(self._ledger.upstream.published_keys())
 
     @cached_property
-    def troubled(self) -> _Keys:
+    def ever_lost(self) -> _Keys:
         """The partitions that have ever been rolled back, been emptied or lost a signal."""
         return _Keys({*self._withdrawals, *self._ledger.upstream.published_keys(undone=True)})
 

@@ -44,7 +44,7 @@ def sync_ledger(ctx: TableContext, keys: Collection[PartitionKey] | None = None,
 
     With no `keys` it has every signal, and no histories. `alone` leaves out the tables upstream and downstream.
     """
-    ledger, surprised = ctx.ledger, False
+    ledger, signals_changed = ctx.ledger, False
     while True:
         sequence, unfinished = before = ledger.publications.last()
         marks, snapshot = ledger.signals.marks(), ctx.snapshot()
@@ -55,11 +55,11 @@ def sync_ledger(ctx: TableContext, keys: Collection[PartitionKey] | None = None,
                 log.warning("%s has signals, but there is no table at %s", ctx.name, ctx.table)
             return TableState(None, sequence, unfinished)
         if withdraw_overwritten(ctx, snapshot):
-            surprised = True
+            signals_changed = True
             continue
         since = marks.version if snapshot.id == marks.delta_id else None
         commits = None if since is None else snapshot.changes_since(since)
-        outlived = _outlived(ctx.ledger, snapshot, commits)
+        expiring = _expiring_signals(ctx.ledger, snapshot, commits)
         if (snapshot.id, snapshot.version) != (marks.delta_id, marks.version):
             overtaken = _overtaken(ctx, snapshot, unfinished)
             own = set(overtaken)
@@ -67,24 +67,24 @@ def sync_ledger(ctx: TableContext, keys: Collection[PartitionKey] | None = None,
             if ledger.publications.last() != before:
                 continue
             recover(ctx.ledger, snapshot, since)
-            if outlived := list(set(outlived) - own - set(changed)):  # before the mark moves past the reason for it
-                ledger.signals.move(outlived, snapshot.version)
+            if expiring := list(set(expiring) - own - set(changed)):  # before the mark moves past the reason for it
+                ledger.signals.move(expiring, snapshot.version)
             ledger.signals.reconcile(overtaken, changed, snapshot.id, snapshot.version, sequence - bool(unfinished))
             for key in (signal.key for signal in changed):
                 log.warning("The signal of %s, %s is withdrawn: its rows were changed outside wap", ctx.name, key)
-            surprised = True
-        elif outlived and ledger.publications.last() == before:
+            signals_changed = True
+        elif expiring and ledger.publications.last() == before:
             with suppress(ServiceError, OSError):  # a consumer need not be allowed to write
-                ledger.signals.move(outlived, snapshot.version)
-                surprised = True
-        surprised |= not alone and follow_upstream(ctx, lambda other: sync_ledger(other, (), alone=True))
+                ledger.signals.move(expiring, snapshot.version)
+                signals_changed = True
+        signals_changed |= not alone and follow_upstream(ctx, lambda other: sync_ledger(other, (), alone=True))
         signals = ledger.signals.current(keys)
         past_versions = {} if keys is None else ledger.versions.of(keys, snapshot.id)
         if ledger.publications.last() == before:  # else the signals may be ahead of the snapshot
             break
-    if surprised or keys is None or marks.cursor != marks.mirrored:
+    if signals_changed or keys is None or marks.cursor != marks.mirrored:
         try:
-            mirror_signals(ctx, verify=surprised or keys is None)
+            mirror_signals(ctx, verify=signals_changed or keys is None)
         except (ServiceError, OSError, Unsupported) as error:  # a consumer need not be allowed to write
             log.warning("The mirror of the signals is behind: %s", error)
     return TableState(snapshot, sequence, unfinished, signals, past_versions)
@@ -137,7 +137,7 @@ def _overtaken(ctx: TableContext, table: Snapshot, unfinished: Publication | Non
     return [*ctx.ledger.signals.current(unfinished.keys).values()] if unfinished and outcome and outcome.landed else []
 
 
-def _outlived(ledger: Ledger, table: Snapshot, commits: Changes | None) -> list[Signal]:
+def _expiring_signals(ledger: Ledger, table: Snapshot, commits: Changes | None) -> list[Signal]:
     """Returns the signals whose version is expiring, or has files that a VACUUM may now take."""
     signals = ledger.signals
     if (oldest := signals.oldest_version()) is None or oldest >= table.version:

@@ -52,9 +52,9 @@ def verify_files(
     known = ctx.ledger.files.states(file.path for file in files)
     states = _examine(table, files, known, None if read_all else max(signalled_at, default=datetime.now(UTC)), read_all)
     damage = _by_partition(table, state.signals, _damaged(files, states))
-    news = {path: each for path, each in states.items() if each != known.get(path)}
-    if news or damage:
-        _record(ctx, news, {state.signals[key]: found[0] for key, found in damage.items()})
+    changed = {path: each for path, each in states.items() if each != known.get(path)}
+    if changed or damage:
+        _record(ctx, changed, {state.signals[key]: found[0] for key, found in damage.items()})
     return replace(state, signals={key: s for key, s in state.signals.items() if key not in damage})
 
 
@@ -141,11 +141,11 @@ def _by_partition(
     return {key: [of_file[file] for file in files] for key, files in found.items()}
 
 
-def _record(ctx: TableContext, states: Mapping[str, FileState], unfounded: Mapping[Signal, Damage]) -> None:
+def _record(ctx: TableContext, states: Mapping[str, FileState], damaged: Mapping[Signal, Damage]) -> None:
     # An OPTIMIZE and a VACUUM may have replaced the file since the caller took its snapshot.
-    latest = ctx.snapshot() if unfounded else None
-    live = {file.path for file in _files_of(latest, [signal.key for signal in unfounded])} if latest else set()
-    reasons = {signal: str(damage) for signal, damage in unfounded.items() if damage.file.path in live}
+    latest = ctx.snapshot() if damaged else None
+    live = {file.path for file in _files_of(latest, [signal.key for signal in damaged])} if latest else set()
+    reasons = {signal: str(damage) for signal, damage in damaged.items() if damage.file.path in live}
     for signal, reason in reasons.items():
         log.warning("The signal of %s, %s is withdrawn: %s", ctx.name, signal.key, reason)
     try:

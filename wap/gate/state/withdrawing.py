@@ -105,7 +105,7 @@ def require_not_stale(ctx: TableContext, selection: Selection) -> None:
 
 def with_downstream(ctx: TableContext, report: Report) -> Report:
     """Adds to a rollback's report the signals that are withdrawn as stale: downstream, and in the table itself."""
-    own, told = stale_partitions(ctx), defaultdict(list)
+    own, notes = stale_partitions(ctx), defaultdict(list)
     for name in Dependencies(ctx, ever=True).made_from(ctx.name):
         other = ctx.other(name)
         staleness, past_versions = Staleness(other), other.ledger.versions.of(stale_partitions(other))
@@ -118,12 +118,12 @@ def with_downstream(ctx: TableContext, report: Report) -> Report:
             which = keys[0] if len(keys) == 1 else f"{counted(len(keys), 'partition')}, from {keys[0]}"
             message = f"{name} has lost its signal for {which}, until its job builds that again"
             evidence = {"table": name, "keys": [dict(key.parts) for key in keys]}
-            told[source].append(CheckResult(Kind.DOWNSTREAM, None, Status.PASS, message, evidence=evidence))
+            notes[source].append(CheckResult(Kind.DOWNSTREAM, None, Status.PASS, message, evidence=evidence))
 
     def completed(partition: PartitionReport) -> PartitionReport:
         first, *rest = partition.checks
         if reason := own.get(partition.key):
             first = replace(first, message=f"{first.message}, as {reason}. Run its job again")
-        return replace(partition, checks=(first, *rest, *told[partition.key]))
+        return replace(partition, checks=(first, *rest, *notes[partition.key]))
 
     return replace(report, partitions=tuple(map(completed, report.partitions)))

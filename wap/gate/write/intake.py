@@ -37,11 +37,11 @@ def expected_columns(
         table.schema if table else pa.schema([]),
         transform.aliases,
         checked_as_text=checked_as_text(ctx.resolved.suites),
-        is_optional=partial(is_optional, ctx, table, transform),
+        is_optional=partial(_is_optional, ctx, table, transform),
     )
 
 
-def is_optional(ctx: TableContext, table: Snapshot | None, transform: BatchTransform, column: str) -> bool:
+def _is_optional(ctx: TableContext, table: Snapshot | None, transform: BatchTransform, column: str) -> bool:
     """Whether earlier records lacked this column of the table too."""
     if table is None:
         return False
@@ -60,27 +60,27 @@ def is_optional(ctx: TableContext, table: Snapshot | None, transform: BatchTrans
 def ingest(
     ctx: TableContext,
     source: Source,
-    wanted: ExpectedColumns,
+    expected: ExpectedColumns,
     declared: Selection,
     folder: Location,
     tags: Mapping[str, str],
     transform: BatchTransform | None = None,
 ) -> Ingested:
     transform = transform or ctx.transform
-    staging = Staging(ctx.engine, wanted, declared, folder / RAW if transform.rewrites else folder)
+    staging = Staging(ctx.engine, expected, declared, folder / RAW if transform.rewrites else folder)
     raw = stage_masking_errors(ctx, source, lambda opened: staging.stage(opened, tags))
     return transform.apply(raw, folder, tags) if transform.rewrites else Ingested(raw)
 
 
 def record_ingest(
-    ledger: Ledger, batch: str, taken: Ingested, transform: BatchTransform, provenance: Provenance
+    ledger: Ledger, batch: str, ingested: Ingested, transform: BatchTransform, provenance: Provenance
 ) -> Provenance:
     """Before its batch is, so that no audit can find the batch without what its recipe did."""
-    folder = taken.contents.folder.name
-    if taken.steps:
-        ledger.cleanings.add(folder, batch, taken.steps)
-    cleaning, notes = folder if taken.steps else None, taken.contents.notes.to_json()
-    return replace(provenance, intake=transform.id, cleaning=cleaning, fault=taken.fault, notes=notes)
+    folder = ingested.contents.folder.name
+    if ingested.steps:
+        ledger.cleanings.add(folder, batch, ingested.steps)
+    cleaning, notes = folder if ingested.steps else None, ingested.contents.notes.to_json()
+    return replace(provenance, intake=transform.id, cleaning=cleaning, fault=ingested.fault, notes=notes)
 
 
 def raw_contents(contents: Contents) -> Contents:

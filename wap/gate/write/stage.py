@@ -37,7 +37,7 @@ Opened = Stream | Frame | TableVersion  # a source's rows
 @dataclass(frozen=True)
 class Staging:
     engine: Engine
-    wanted: ExpectedColumns
+    expected: ExpectedColumns
     declared: Selection
     folder: Location
 
@@ -47,33 +47,35 @@ class Staging:
             rows = source.open(kept)
             # Rows that come through this process are staged in it, whichever engine audits them.
             engine = open_engine("embedded") if isinstance(rows, Stream) else self.engine
-            return replace(self, engine=engine, wanted=self.wanted.among(rows.schema.names))._stage(rows, source, tags)
+            return replace(self, engine=engine, expected=self.expected.among(rows.schema.names))._stage(
+                rows, source, tags
+            )
 
     def _stage(self, rows: Opened, source: Source, tags: Mapping[str, str]) -> Contents:
         # Planned before any row is read, so that a missing partition column is refused at once.
         loose = rows.loose if isinstance(rows, Stream) else ()
         sent = pa.schema([field for field in rows.schema if not is_text_column(field.name)])
-        columns = plan_columns(sent, self.wanted, self.declared, dict.fromkeys(loose, pa.string()))
-        partition_by = [self.wanted.name(name) for name in self.wanted.contract.partition_by]
+        columns = plan_columns(sent, self.expected, self.declared, dict.fromkeys(loose, pa.string()))
+        partition_by = [self.expected.name(name) for name in self.expected.contract.partition_by]
         rejected, needed, notes = None, dict[str, pa.DataType](), SourceNotes()
         if isinstance(rows, Frame) and not rows.legacy_calendar and not any(column.cast.fits for column in columns):
             values = tuple(column.cast.value for column in columns)
             self.engine.save(Projection(rows, values), _schema(columns), self.folder, partition_by)
         else:
-            spare_the_network = isinstance(rows, Stream) and not isinstance(self.folder, Path)
-            rows = with_parsed_json(rows, self.wanted) if isinstance(rows, Stream) else rows
-            with scratch(None if spare_the_network else self.folder) as landing:
-                casting = Casting(self.engine, self._land(rows, landing), self.folder, self.wanted.holds_strays)
+            land_locally = isinstance(rows, Stream) and not isinstance(self.folder, Path)
+            rows = with_parsed_json(rows, self.expected) if isinstance(rows, Stream) else rows
+            with scratch(None if land_locally else self.folder) as landing:
+                casting = Casting(self.engine, self._land(rows, landing), self.folder, self.expected.holds_strays)
                 if isinstance(rows, Stream) and loose:
-                    untyped = [name for name in sorted(loose) if self.wanted.type(name) is None]
+                    untyped = [name for name in sorted(loose) if self.expected.type(name) is None]
                     types = dict.fromkeys(loose, pa.string()) | casting.text_types(rows, untyped)
-                    columns = plan_columns(sent, self.wanted, self.declared, types)
-                    columns = [cast_from_json(column, rows.schema, self.wanted) for column in columns]
-                    columns += optional_columns(rows, self.wanted)
+                    columns = plan_columns(sent, self.expected, self.declared, types)
+                    columns = [cast_from_json(column, rows.schema, self.expected) for column in columns]
+                    columns += optional_columns(rows, self.expected)
                 log.info("Staging the rows")
                 rejected = _cast(casting, rows, columns, partition_by)
                 if isinstance(rows, Stream) and ORIGIN in rows.schema.names:
-                    notes = LandedText(casting, rows, columns, partition_by).notes(self.wanted)
+                    notes = LandedText(casting, rows, columns, partition_by).notes(self.expected)
                 if isinstance(rows, Stream) and rejected:
                     lost = (c.sent for i, c in enumerate(columns) if f"{UNCAST_PREFIX}{i}" in rejected.names)
                     needed = casting.text_types(rows, [each.name for each in lost if each and each.name in loose])
@@ -89,7 +91,7 @@ class Staging:
         )
         self._require_declared(contents, source)
         for field in staged.schema:
-            if field.type == pa.string() and self.wanted.type(field.name) is None and staged.is_all_null(field.name):
+            if field.type == pa.string() and self.expected.type(field.name) is None and staged.is_all_null(field.name):
                 log.warning(
                     "%s has no values, so it becomes a string. If it is not one, give its type under columns.",
                     field.name,

@@ -18,14 +18,14 @@ from wap.gate.state.compare import keys_in
 from wap.gate.write.casting import Casting
 
 
-def optional_columns(rows: Stream, wanted: ExpectedColumns) -> list[StagedColumn]:
+def optional_columns(rows: Stream, expected: ExpectedColumns) -> list[StagedColumn]:
     """Returns a column of nulls for each key that no JSON record has, if earlier records were seen to leave it out."""
-    sent = {wanted.name(name) for name in rows.schema.names}
-    lacking = [field for field in wanted.table if field.name not in sent] if rows.sparse else []
+    sent = {expected.name(name) for name in rows.schema.names}
+    lacking = [field for field in expected.table if field.name not in sent] if rows.sparse else []
     # A key that the table has never seen may be the missing one under a new name.
-    is_renamed = any(wanted.type(name) is None for name in rows.loose)
-    optional = [] if is_renamed else [field for field in lacking if wanted.is_optional(field.name)]
-    types = {field.name: wanted.type(field.name) for field in optional}
+    is_renamed = any(expected.type(name) is None for name in rows.loose)
+    optional = [] if is_renamed else [field for field in lacking if expected.is_optional(field.name)]
+    types = {field.name: expected.type(field.name) for field in optional}
     return [StagedColumn(name, type_, Cast(f"CAST(NULL AS {type_name(type_)})"), None) for name, type_ in types.items()]
 
 
@@ -38,12 +38,14 @@ class LandedText:
     columns: Sequence[StagedColumn]
     partition_by: Sequence[str]
 
-    def notes(self, wanted: ExpectedColumns) -> SourceNotes:
+    def notes(self, expected: ExpectedColumns) -> SourceNotes:
         flaws = sorted(self.rows.flaws(), key=lambda flaw: flaw.message)
         holds = tuple(Hold(flaw.check, flaw.cause, flaw.message, self._partitions(flaw)) for flaw in flaws)
         filled = {each.name.lower() for each in self.columns if not each.sent and each.name not in self.partition_by}
-        left_out, nulled = ({wanted.name(n).lower() for n in names} for names in (self.rows.left_out, self.rows.nulled))
-        return SourceNotes(holds, frozenset(left_out | filled), frozenset(nulled), self._keep_texts(wanted))
+        left_out, nulled = (
+            {expected.name(n).lower() for n in names} for names in (self.rows.left_out, self.rows.nulled)
+        )
+        return SourceNotes(holds, frozenset(left_out | filled), frozenset(nulled), self._keep_texts(expected))
 
     def _partitions(self, flaw: Flaw) -> frozenset[PartitionKey]:
         if not self.partition_by:
@@ -56,11 +58,11 @@ class LandedText:
         schema = pa.schema([(column.name, column.type) for column in named])
         return frozenset(keys_in(self.casting.engine.fetch(query), schema, tuple(self.partition_by)))
 
-    def _keep_texts(self, wanted: ExpectedColumns) -> frozenset[str]:
+    def _keep_texts(self, expected: ExpectedColumns) -> frozenset[str]:
         """Stages the rows a second time with the text that a suite checks, and returns the columns that have it."""
         texts = {}
         for column in self.columns if self.casting.has_rows else ():
-            is_checked = column.name.lower() in wanted.checked_as_text and loses_its_spelling(column.type)
+            is_checked = column.name.lower() in expected.checked_as_text and loses_its_spelling(column.type)
             if is_checked and column.sent and column.sent.type == pa.string():
                 # Only a column whose type was known beforehand has been respelt, and so has a copy.
                 copy = find_field(self.rows.schema, text_column(column.name)) or column.sent

@@ -60,10 +60,10 @@ class Unread:
         for identity in self._taken:
             for part in self._earlier[identity]:
                 names[part.digest][part.name] = identity
-        new = [part for part in self._parts if not any(is_at(part, name) for name in names[part.digest])]
+        new = [part for part in self._parts if not any(_is_at(part, name) for name in names[part.digest])]
         for part in () if self.named else new:
             for name, identity in names[part.digest].items():
-                self._require_no_twin(part, name, identity)
+                self._require_no_copy(part, name, identity)
         self._require_no_rollback(new)
         if len(new) == len(self._parts) or (self._is_one_file and (self.named or self.source.content in self._taken)):
             return self.source
@@ -77,7 +77,7 @@ class Unread:
     def published(self) -> set[PartitionKey]:
         """Returns the partitions that have rows of the files that are left out."""
         batches = [batch for batch in self._batches if batch.identity in self._taken] if self._earlier else []
-        return {k for b in batches for k in self._partitions.get(b.id, ()) if self._lineages[k].of_batch(b)[0]}
+        return {k for b in batches for k in self._partitions.get(b.id, ()) if self._histories[k].of_batch(b)[0]}
 
     def has_lost_files(self) -> bool:
         """Tells whether its folder has had files that are gone, whose rows may have come back in others."""
@@ -98,7 +98,7 @@ class Unread:
         for batch in self._batches if any(part not in seen for part in new) else ():
             own = [part for part in new if part in self._earlier[batch.identity]]
             keys = (key for key in self._partitions.get(batch.id, ()) if own and not self._has_had(key, batch))
-            if any(self._lineages[key].has_undone({batch.identity}) for key in keys):
+            if any(self._histories[key].has_undone({batch.identity}) for key in keys):
                 raise UsageError(
                     f"{own[0].name} came in batch {batch.id}, which was rolled back. Nothing was staged. Take it out "
                     f"of the source, or bring it back first, with: wap publish {batch.table} {batch.id}"
@@ -115,7 +115,7 @@ class Unread:
 
     def _files_of(self, batch: Batch) -> Source:
         own = self._earlier[batch.identity]
-        return self._only([part for part in self._parts if any(is_same(part, each) for each in own)])
+        return self._only([part for part in self._parts if any(_is_same(part, each) for each in own)])
 
     def _retried(self) -> Source | None:
         """With no new file, the call repeats the batch that is still held, or else the last one that is published."""
@@ -124,12 +124,12 @@ class Unread:
             if batch.identity not in self._taken or batch.is_named or self.named:
                 continue
             source = self._files_of(batch)
-            is_in = all(self._lineages[key].of_batch(batch)[1] for key in self._partitions.get(batch.id, ()))
+            is_in = all(self._histories[key].of_batch(batch)[1] for key in self._partitions.get(batch.id, ()))
             if source.content == batch.identity and (batch.id in held or is_in):
                 return source
         return None
 
-    def _require_no_twin(self, part: Part, name: str, identity: str) -> None:
+    def _require_no_copy(self, part: Part, name: str, identity: str) -> None:
         own = [batch for batch in self._batches if batch.identity == identity]
         if self.mode is Mode.MERGE and own and self.ctx.ledger.batches.recent(1)[0].identity == identity:
             return  # merging the last batch again changes nothing
@@ -169,7 +169,7 @@ class Unread:
         return all(part.digest in digests for part in self._earlier[identity])
 
     def _has_had(self, key: PartitionKey, batch: Batch) -> bool:
-        history = self._lineages[key]
+        history = self._histories[key]
         entry, untouched = history.of_batch(batch)
         if entry:  # after a change from outside, an append's audit looks for its rows
             return untouched or self.mode is Mode.MERGE
@@ -205,7 +205,7 @@ class Unread:
         return self.ctx.ledger.audits.partitions_of([batch.id for batch in self._batches])
 
     @cached_property
-    def _lineages(self) -> Mapping[PartitionKey, PartitionHistory]:
+    def _histories(self) -> Mapping[PartitionKey, PartitionHistory]:
         keys = {key for own in self._partitions.values() for key in own}
         state = sync_ledger(self.ctx, keys)
         return {key: state.history(key) for key in keys}
@@ -225,13 +225,13 @@ class Unread:
         return {each.identity for each in logged if each.whole and all(at < each.at for at in rollbacks)}
 
 
-def is_at(part: Part, name: str) -> bool:
+def _is_at(part: Part, name: str) -> bool:
     """Tells whether a part is the file of that name, or in the folder."""
     return part.name == name or part.name.startswith(f"{name}/")
 
 
-def is_same(part: Part, earlier: Part) -> bool:
-    return part.digest == earlier.digest and is_at(part, earlier.name)
+def _is_same(part: Part, earlier: Part) -> bool:
+    return part.digest == earlier.digest and _is_at(part, earlier.name)
 
 
 def _are_apart(first: Selection, second: Selection) -> bool:

@@ -67,8 +67,8 @@ def write_rows(ctx: TableContext, data: Any, options: WriteOptions) -> Batch:
     named, mode = options.batch_id, require_valid_options(ctx, options)
     contract, table = ctx.resolved.contract, ctx.snapshot()
     declared = Selection.of(options.partition, contract.partition_by)
-    wanted = replace(expected_columns(ctx, table), holds_strays=options.holds_strays)
-    source = open_source(data, wanted, ctx.layout.locate)
+    expected = replace(expected_columns(ctx, table), holds_strays=options.holds_strays)
+    source = open_source(data, expected, ctx.layout.locate)
     require_publishable(ctx, table)
     completed: frozenset[PartitionKey] = frozenset()
     if mode.adds and source.parts:
@@ -76,16 +76,16 @@ def write_rows(ctx: TableContext, data: Any, options: WriteOptions) -> Batch:
         source = unread.narrowed()
         left_out = len(unread.source.parts) - len(source.parts)
         completed = frozenset(unread.published() if options.complete and left_out else ())
-        told = replace(options.provenance, left_out=left_out, lost_files=unread.has_lost_files())
-        options = replace(options, provenance=told)
+        provenance = replace(options.provenance, left_out=left_out, lost_files=unread.has_lost_files())
+        options = replace(options, provenance=provenance)
     parts = parts_of(ctx, source, options.provenance.paths)
     # The same bytes stage as other rows once the contract's types, format or recipe change.
     shape = contract.model_dump(include={"partition_by", "columns", "format"})
     shape |= {"recipe": ctx.resolved.recipe} if contract.recipe else {}
     shape |= {"completes": in_order(completed)} if completed else {}
     content = source.content and digest(source.content, sorted(declared.allowed.items()), shape)
-    id_ = named or (_id_by_content(ctx, content, wanted) if content else uuid.uuid4().hex[:12])
-    while (earlier := ctx.ledger.batches.find(id_)) and _fell_short(ctx, earlier, content):
+    id_ = named or (_id_by_content(ctx, content, expected) if content else uuid.uuid4().hex[:12])
+    while (earlier := ctx.ledger.batches.find(id_)) and _was_held_for_intake(ctx, earlier, content):
         id_ = retaken_id(earlier, ctx.transform.id)
     if earlier and content and earlier.content == content and not needs_restaging(ctx, earlier):
         if batch := _retried(ctx.ledger, earlier, mode, options, parts):
@@ -96,14 +96,14 @@ def write_rows(ctx: TableContext, data: Any, options: WriteOptions) -> Batch:
     now, folder = datetime.now(UTC), new_folder(ctx)
     try:
         tags = {"batch": id_, "written_at": now.isoformat()}
-        taken = ingest(ctx, source, wanted, declared, folder, tags)
-        contents, seconds = taken.contents, round((datetime.now(UTC) - now).total_seconds(), 2)
+        ingested = ingest(ctx, source, expected, declared, folder, tags)
+        contents, seconds = ingested.contents, round((datetime.now(UTC) - now).total_seconds(), 2)
         if mode.adds and not options.complete and not raw_contents(contents).total_rows:
             raise NoRows(f"There are no rows in {source.description}.")
         version = source.table.version if source.table else None
         provenance = replace(options.provenance, content=source.content, version=version, seconds=seconds)
         provenance = record_shape(ctx.ledger, provenance, contents.shape)
-        provenance = record_ingest(ctx.ledger, id_, taken, ctx.transform, provenance)
+        provenance = record_ingest(ctx.ledger, id_, ingested, ctx.transform, provenance)
     except BaseException:
         clear(folder)
         raise
@@ -150,7 +150,7 @@ def retaken_id(batch: Batch, transform: str | None) -> str:
     return f"adapted-{digest(batch.id, transform)[:12]}"
 
 
-def _fell_short(ctx: TableContext, earlier: Batch, content: str | None) -> bool:
+def _was_held_for_intake(ctx: TableContext, earlier: Batch, content: str | None) -> bool:
     """Whether these rows were held for how they were taken in, and that has changed since."""
     if earlier.content != content or earlier.provenance.intake == ctx.transform.id:
         return False
@@ -178,12 +178,12 @@ def batch_contents(ctx: TableContext, batch: Batch) -> Contents:
     return contents
 
 
-def _id_by_content(ctx: TableContext, content: str, wanted: ExpectedColumns) -> str:
+def _id_by_content(ctx: TableContext, content: str, expected: ExpectedColumns) -> str:
     """The id of the batch that has this content and can still serve, or else an unused one."""
     id_ = digest(content)[:12]
     # Another batch may have given the table its types since this one guessed them.
-    if (earlier := ctx.ledger.batches.find(id_)) and (clashes := clashing_columns(earlier.schema, wanted.table)):
-        id_ = digest(content, [(wanted.name(name), str(wanted.type(name))) for name in clashes])[:12]
+    if (earlier := ctx.ledger.batches.find(id_)) and (clashes := clashing_columns(earlier.schema, expected.table)):
+        id_ = digest(content, [(expected.name(name), str(expected.type(name))) for name in clashes])[:12]
     while (earlier := ctx.ledger.batches.find(id_)) and not earlier.expired:
         if ctx.contents(earlier):
             break
