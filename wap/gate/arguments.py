@@ -1,4 +1,4 @@
-"""What callers name in the same way, whichever step they call."""
+"""Parses and checks the arguments that many calls share."""
 
 import re
 from collections.abc import Mapping
@@ -11,11 +11,13 @@ from wap.gate.context import TableContext
 
 
 def select(ctx: TableContext, partition: Mapping[str, object] | None) -> Selection:
+    """Returns the partitions that a caller named, with their values in the table's types."""
     selection, schema = Selection.of(partition, ctx.contract.partition_by), ctx.known_schema()
     return selection.typed(schema) if schema else selection
 
 
 def require_named(by: str, reason: str, decision: str) -> None:
+    """Refuses a decision that lacks a person's name or a reason."""
     if not by.strip() or not reason.strip():
         raise UsageError(f"{decision} needs a person's name and a reason. Give --by NAME and --reason TEXT.")
 
@@ -26,7 +28,7 @@ def require_count(option: str, number: int | None, most: int = 2**31 - 1) -> Non
 
 
 def moment_of(stated: date | str, clock: time, otherwise: str = "") -> datetime:
-    """In UTC, with no zone. A date gets the time `clock`."""
+    """Parses a date or a time into UTC, with no zone. A date gets the time `clock`."""
     try:
         at = stated if isinstance(stated, date) else _parsed(str(stated).strip())
         if not isinstance(at, datetime):
@@ -42,6 +44,7 @@ def _parsed(text: str) -> date:
 
 
 def length_of(name: str, stated: str | timedelta) -> timedelta:
+    """Parses a duration, which an error calls `name`."""
     if isinstance(stated, timedelta) and stated >= timedelta():
         return min(stated, LONGEST)
     try:

@@ -1,4 +1,4 @@
-"""What every step works with: one table's terms, its engine and its ledger."""
+"""What every step works with: one table's contract, its engine and its ledger."""
 
 import tempfile
 import uuid
@@ -31,22 +31,23 @@ ATTEMPTS = 50  # each lost race means that another writer got through, so only a
 
 @dataclass(frozen=True)
 class TableContext:
-    """Lives for one call, so that the call sees one version of the contract, and the next sees any change."""
+    """One table, as one call sees it. The call reads the contract once, and the next call sees any change."""
 
     layout: Layout
     name: str
     engine: Engine
     database: Callable[[], Database]
     extensions: Extensions
-    beside: dict[str, "TableContext"] = field(default_factory=dict, repr=False, compare=False)  # the call's others
+    beside: dict[str, "TableContext"] = field(default_factory=dict, repr=False, compare=False)  # other tables, by name
 
     @cached_property
     def resolved(self) -> ResolvedContract:
+        """The contract with its suites and its recipe."""
         return self.layout.resolve(self.name)
 
     @cached_property
     def contract(self) -> Contract:
-        """Without its suites, which consumers do not need."""
+        """The contract without its suites, which consumers do not need."""
         return self.resolved.contract if "resolved" in vars(self) else self.layout.contract(self.name)
 
     @cached_property
@@ -54,7 +55,7 @@ class TableContext:
         return self.extensions.transform(self)
 
     def forget_transform(self) -> None:
-        """Has the transform built again, for the call that has just changed it."""
+        """Drops the cached transform, for a call that has just changed it."""
         vars(self).pop("transform", None)
 
     @cached_property
@@ -74,6 +75,7 @@ class TableContext:
         return is_created(ledger_url(self.layout))
 
     def overrun(self) -> ServiceError:
+        """Returns the error for a call that has lost `ATTEMPTS` races."""
         return ServiceError(f"Other writers kept changing {self.name}. Repeat the call.")
 
     @cached_property
@@ -81,24 +83,25 @@ class TableContext:
         return GxRunner(self.layout.root, self.layout.settings.plugins, self.engine)
 
     def other(self, table: str) -> "TableContext":
+        """Returns the same call's context for another table."""
         if table == self.name:
             return self
         return self.beside.setdefault(table, replace(self, name=table))
 
     def under(self, resolved: ResolvedContract) -> "TableContext":
-        """As it would be with another contract."""
+        """Returns a copy that uses another contract."""
         changed = replace(self)
         vars(changed)["resolved"] = resolved
         return changed
 
     def known_schema(self) -> pa.Schema:
-        """The table's columns or, before it has any, the last batch's."""
+        """Returns the table's columns or, before it has any, the last batch's."""
         if (table := self.snapshot()) and table.schema:
             return table.schema
         return next((batch.schema for batch in self.ledger.batches.recent(1)), pa.schema([]))
 
     def contents(self, batch: Batch) -> Contents | None:
-        """None unless every row that was written is still there."""
+        """Opens a batch's staged rows. Returns None unless every row that was written is still there."""
         return open_contents(self.folder(batch), batch)
 
     def folder(self, batch: Batch) -> Location:
@@ -116,6 +119,6 @@ def scratch(shared: Location | None) -> Iterator[Location]:
 
 
 def clear(folder: Location) -> None:
-    """What cannot be removed now is left to gc, so that the call's own outcome is the one reported."""
+    """Removes a folder if it can. The rest is left to gc, so that the call's own outcome is the one reported."""
     with suppress(OSError, WapError):
         store(folder).remove(folder)

@@ -99,7 +99,7 @@ class CheckScheduler(Protocol):
         return compare()
 
     def record(self, audit: Audit, undiagnosed: Sequence[PartitionKey]) -> BudgetRecord | None:
-        """Returns what it has deferred, to be stored in the audit's own transaction."""
+        """Returns the deferred work, to be stored in the audit's own transaction."""
         return None
 
 
@@ -118,7 +118,7 @@ class Diagnoser(Protocol):
 
 @dataclass
 class Attempt:
-    """What it takes to make a call again."""
+    """The arguments that are needed to make a failed call again."""
 
     call: str
     batch: str | None = None  # once there is one
@@ -138,15 +138,15 @@ class PipelineHook(Protocol):
         return report
 
     def before_rollback(self, ctx: TableContext, restored: Iterable[PartitionVersion]) -> None:
-        """Is told which versions of partitions are about to get their signals back."""
+        """Receives the versions of partitions that are about to get their signals back."""
         return
 
     def after_rollback(self, ctx: TableContext) -> bool:
-        """Returns whether it has changed any signal."""
+        """Does its work after a rollback, and tells whether that changed any signal."""
         return False
 
     def on_error(self, ctx: TableContext, attempt: Attempt, error: Exception, seconds: float) -> None:
-        """Is told of a call that failed because storage, Spark or the ledger did."""
+        """Receives a call that failed because storage, Spark or the ledger did."""
         return
 
 
@@ -156,7 +156,7 @@ class Extensions:
 
     transform: Callable[[TableContext], BatchTransform] = lambda _: NoTransform()
     contributors: Sequence[AuditContributor] = ()
-    # Is asked only for a batch's first audit. Its last argument is that audit's start, by `time.perf_counter`.
+    # Called only for a batch's first audit. Its last argument is that audit's start, by `time.perf_counter`.
     scheduler: Callable[[TableContext, Batch, Contents, TableState, float], CheckScheduler] = lambda *_: RunEveryCheck()
     diagnoser: Diagnoser = lambda *_, **__: {}
     hooks: Sequence[PipelineHook] = ()  # in the order in which they run

@@ -1,4 +1,8 @@
-"""Write, audit, publish: the one place that puts the three steps in order. Runs, groups and streams all come here."""
+"""Write, audit, publish: the one place that puts the three steps in order. Runs, groups and streams all come here.
+
+Read `run` first. It calls `write.write`, which stages a batch, `audit.audit`, which gives each partition a verdict, and
+`publish.publish`, which commits and signals those that passed. `state` keeps the ledger in step with the table.
+"""
 
 import logging
 import time
@@ -39,6 +43,7 @@ class Job:
     inputs: str | Sequence[str] | None = None  # the tables that it read
 
     def options(self, given: WriteOptions, group: Sequence[str] = ()) -> WriteOptions:
+        """Returns the caller's options, with what is known of this job."""
         provenance = provenance_of(self.ctx, self.data, self.code, self.inputs, group)
         return replace(given, provenance=provenance, grouped=bool(group))
 
@@ -61,7 +66,7 @@ def run(jobs: Sequence[Job], options: WriteOptions, parameters: Parameters) -> l
 
 
 def run_once(ctx: TableContext, stage: Callable[[], Batch | None], parameters: Parameters) -> Batch | None:
-    """Writes, audits and publishes for a caller that replays its last batch, as a stream does. See `publish_once`."""
+    """Writes, audits and publishes for a caller that may replay its last batch, as a stream does."""
     if batch := stage():
         _after_publish(ctx, batch, publish_once(ctx, batch, parameters))
     return batch
@@ -104,7 +109,7 @@ def publish_group(members: Members, decision: Decision | None) -> list[Report]:
 def audit_and_publish(
     ctx: TableContext, batch: Batch, parameters: Parameters, only: Collection[PartitionKey] = ()
 ) -> Report:
-    """Audits a batch that wap has staged or held, and publishes what passes. No hook runs, as hooks call this.
+    """Audits a batch that is already staged, and publishes what passes. No hook runs, as hooks call this.
 
     With `only`, it publishes and reports just those partitions, and any that must be published together with them.
     """

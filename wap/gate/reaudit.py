@@ -17,7 +17,7 @@ from wap.gate.validate import validate
 
 
 def reaudit(ctx: TableContext) -> Iterator[Report]:
-    """A report on the held partitions of each batch."""
+    """Audits and publishes the held partitions of each batch, and yields a report on them."""
     sync_ledger(ctx, ())
     batches = [(batch, keys, last_parameters(ctx.ledger, batch)) for batch, keys in held_batches(ctx.ledger)]
     for _, _, parameters in batches:
@@ -27,7 +27,10 @@ def reaudit(ctx: TableContext) -> Iterator[Report]:
 
 
 def held_batches(ledger: Ledger) -> list[tuple[Batch, Collection[PartitionKey]]]:
-    """In the order of their first held partitions. One that a later held batch would replace is left out."""
+    """Returns each held batch with its held partitions, ordered by the first of those.
+
+    A partition is left out of a batch if a later held batch would replace it.
+    """
     batch = cache(ledger.batch)
     held: dict[PartitionKey, list[str]] = defaultdict(list)
     for incident in ledger.incidents.held():

@@ -24,7 +24,7 @@ COMPLETION = "complete"  # starts the id of a batch that completes partitions
 
 
 def recheck(ctx: TableContext, partition: Mapping[str, object] | None, parameters: Mapping[str, Any]) -> Report:
-    """Those that have no signal get one if they pass."""
+    """Audits the partitions that have no signal as they stand in the table, and signals those that pass."""
     validate(ctx, parameters, on_engine=True)
     state = sync_and_finish(ctx)
     state = verified_in_full(ctx, state, partition)
@@ -34,7 +34,7 @@ def recheck(ctx: TableContext, partition: Mapping[str, object] | None, parameter
 
 
 def complete(ctx: TableContext, partition: Mapping[str, object] | None, parameters: Mapping[str, Any]) -> Report:
-    """No more rows are expected, so each is judged as a whole."""
+    """Marks partitions as expecting no more rows, and audits each as a whole."""
     validate(ctx, parameters, on_engine=True)
     if ctx.contract.partition_by and not partition:
         raise UsageError(f"Name the partition, with --partition {ctx.contract.partition_by[0]}=VALUE.")
@@ -57,6 +57,7 @@ def _named(
 def audit_in_place(
     ctx: TableContext, table: Snapshot, keys: list[PartitionKey], parameters: Mapping[str, Any], *, complete: bool
 ) -> Report:
+    """Audits these partitions as they stand in the table, and signals those that pass."""
     if not keys:
         return Report(ctx.name, None, ())
     id_ = f"{COMPLETION if complete else 'recheck'}-{uuid.uuid4().hex[:8]}"
@@ -67,7 +68,7 @@ def audit_in_place(
 def batch_of_no_rows(
     ctx: TableContext, table: Snapshot, keys: list[PartitionKey], id_: str, *, complete: bool
 ) -> Batch:
-    """Appending it has the partitions judged as they stand. Where the id is taken, it is that batch."""
+    """Stages an empty batch whose audit judges the partitions as they stand. If the id is taken, returns that batch."""
     require_publishable(ctx, table)
     columns, folder = partition_columns(ctx, table), new_folder(ctx)
     seal(folder, table.schema, columns, {"batch": id_})

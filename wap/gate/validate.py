@@ -22,7 +22,7 @@ _PROBLEMS_SHOWN = 10
 
 
 def validate(ctx: TableContext, parameters: Mapping[str, Any], *, on_engine: bool) -> int:
-    """Returns the number of checks."""
+    """Refuses a contract, suite or recipe that has a fault, and otherwise returns the number of checks."""
     ctx.layout.require_own_location(ctx.name)
     Dependencies(ctx).require_known(ctx.contract.upstream, f"The contract of {ctx.name}, upstream,")
     for hook in ctx.extensions.hooks:
@@ -40,7 +40,7 @@ def validate(ctx: TableContext, parameters: Mapping[str, Any], *, on_engine: boo
 def problems(
     ctx: TableContext, resolved: ResolvedContract, parameters: Mapping[str, Any], *, on_engine: bool
 ) -> Iterator[tuple[StatedCheck, str]]:
-    """With `on_engine`, SQL that the engine would refuse is a problem too."""
+    """Yields each faulty check with its fault. With `on_engine`, SQL that the engine would refuse is one too."""
     scope = _scope_without_data(ctx.layout, resolved.contract, parameters)
     for each in stated_checks(resolved):
         try:
@@ -50,12 +50,12 @@ def problems(
 
 
 def tables_read(ctx: TableContext) -> set[str]:
-    """The project's other tables that its checks look into."""
+    """Returns the project's other tables that this table's checks read."""
     return checks_across_tables(ctx, {}).keys() - {ctx.name}
 
 
 def checks_across_tables(ctx: TableContext, parameters: Mapping[str, Any]) -> dict[str, set[Kind]]:
-    """Returns each published table that the checks look into, with the names of those checks."""
+    """Returns each published table that the checks read, with the kinds of those checks."""
     found: dict[str, set[Kind]] = {}
     for check in plan_checks(ctx.resolved, _scope_without_data(ctx.layout, ctx.contract, parameters)):
         for table in check.tables:

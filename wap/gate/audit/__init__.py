@@ -1,1 +1,1 @@
-"""A batch gets a verdict for each partition."""
+"""Gives each partition of a batch a verdict. Start reading at `audit`, then `judge`."""

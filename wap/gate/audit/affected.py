@@ -1,4 +1,4 @@
-"""What a batch does beyond its own partitions, under `replace_by` and `key_scope`."""
+"""Finds what a batch does beyond its own partitions, under `replace_by` and `key_scope`."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -19,6 +19,8 @@ from wap.gate.state.sync import TableState, with_partitions
 
 @dataclass
 class AffectedPartitions:
+    """The partitions that a batch changes or depends on, and which of them must be published together."""
+
     state: TableState  # of all the partitions below
     vacated: set[PartitionKey] = field(default_factory=set)  # not the batch's own; it only takes rows out of them
     bundles: dict[PartitionKey, str] = field(default_factory=dict)
@@ -34,7 +36,10 @@ def affected_by(
     published: Collection[PartitionKey],
     earlier: Audit | None,
 ) -> AffectedPartitions:
-    """`published` are the batch's partitions that are in the table already, and `earlier` is its last audit."""
+    """Finds the other partitions that a batch empties or shares keys with, and bundles those that go together.
+
+    `published` are the batch's partitions that are in the table already, and `earlier` is its last audit.
+    """
     contract, table, own = ctx.contract, state.snapshot, contents.keys
     columns = scope_columns(contract, batch) if batch.mode is Mode.REPLACE or contract.replace_by is not None else None
     others = neighbours(ctx, table, own, columns) if columns is not None else []
@@ -113,7 +118,7 @@ def _bundles_of(audit: Audit | None, pending: Collection[PartitionKey]) -> list[
 
 
 def _joined(links: Iterable[Collection[PartitionKey]]) -> dict[PartitionKey, str]:
-    """Makes one bundle of the links that share a partition, and names it after its first."""
+    """Merges the links that share a partition into bundles, each named after its first partition."""
     bundles: dict[PartitionKey, set[PartitionKey]] = {}
     for link in filter(None, links):
         largest, *rest = sorted((bundles.get(key) or {key} for key in link), key=len, reverse=True)

@@ -1,4 +1,4 @@
-"""Has the checks on how a value is spelt judge the text that was sent, where staging has since given it a type."""
+"""Runs the checks on a value's spelling against the text that was sent, as staging has since given it a type."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -37,7 +37,7 @@ def split_off_spelling(
 
 
 def _texts(scanner: Scanner, contents: Subject, batch: Batch | None) -> StagedRows | None:
-    """A repair has no text of its own, so it is judged by that of the batch that it repairs."""
+    """Opens the text that was sent. A repair has none of its own, so it gets that of the batch that it repairs."""
     ctx, folders = scanner.ctx, [contents.folder]
     while batch:
         folders.append(ctx.folder(batch))

@@ -1,4 +1,4 @@
-"""Audit: a verdict for each partition of a batch, recorded with its profile, and an incident for each that is held."""
+"""Audit: gives each partition of a batch a verdict, stores its profile, and opens an incident if it is held."""
 
 import logging
 import time
@@ -144,7 +144,7 @@ def trial_audit(
     parameters: Mapping[str, Any],
     ingested: IngestResults | None = None,
 ) -> dict[PartitionKey, PartitionReport]:
-    """The verdicts on `contents` if they were sent in the batch's stead. It writes only into their own folder."""
+    """Returns the verdicts that `contents` would get in the batch's place. It writes only into their own folder."""
     state = sync_ledger(ctx, contents.keys)
     audit_ctx = _audit_context(ctx, "trial", batch, parameters, state)
     audit_ctx = replace(audit_ctx, ingested=ingested or ingest_results(ctx, batch, contents.keys))
@@ -159,6 +159,7 @@ def _judge_batch(
     published: Mapping[PartitionKey, PartitionVersion],
     settled: Mapping[PartitionKey, PartitionReport],
 ) -> Judgement:
+    """Judges a batch's partitions and those that it empties, with any objections from the table's history."""
     batch, state, keys = audit_ctx.batch, affected.state, in_order({*contents.keys, *affected.vacated})
     assert batch is not None
     histories = {key: state.history(key) for key in keys if key not in published}
@@ -193,7 +194,7 @@ def _judge_added(
     published: Mapping[PartitionKey, PartitionVersion],
     related: RelatedBatches,
 ) -> Judgement:
-    """Rows that are in the table already keep the verdict that they went in with."""
+    """Judges an append or a merge. Rows that are in the table already keep the verdict that they went in with."""
     batch, state = related.batch, affected.state
     partitions: dict[PartitionKey, PartitionReport] = {}
     for id_ in {entry.audit for entry in published.values()}:
@@ -220,7 +221,7 @@ def _recipe_notes(went_in: Batch, again: Batch) -> list[CheckResult]:
 
 
 def is_current(ctx: TableContext, batch: Batch, earlier: Audit) -> bool:
-    """False where the terms or its group's audits have changed since, or it was sent again in another way."""
+    """Tells whether an audit is up to date with the contract, its group's audits and the way its batch was sent."""
     if batch.is_empty:
         return True
     as_complete = not batch.complete or all(earlier.plans[key].complete for key in earlier.sent if key in earlier.plans)
@@ -229,6 +230,8 @@ def is_current(ctx: TableContext, batch: Batch, earlier: Audit) -> bool:
 
 
 def report_on(batch: Batch, judged: Audit, state: TableState) -> Report:
+    """Returns an audit's verdicts, with what has since become of each partition."""
+
     def described(partition: PartitionReport) -> PartitionReport:
         history = state.history(partition.key)
         if repair := history.repair_of(batch):
@@ -247,7 +250,7 @@ def report_on(batch: Batch, judged: Audit, state: TableState) -> Report:
 
 
 def current_audit(ctx: TableContext, batch: Batch) -> Audit:
-    """The batch's last audit, or a new one if that is out of date."""
+    """Returns the batch's last audit, or runs a new one if that is out of date."""
     earlier = ctx.ledger.audits.latest(batch.id)
     if earlier and is_current(ctx, batch, earlier):
         return earlier

@@ -1,4 +1,4 @@
-"""Hands the states of an appended partition from the audit of its last edition to the next audit."""
+"""Carries the metric states of an appended partition from the audit of its last version to the next audit."""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -19,7 +19,10 @@ from wap.gate.state.candidates import Candidate, kept_folder
 
 
 def merging(scanner: Scanner, histories: Mapping[PartitionKey, PartitionHistory]) -> Scanner:
-    """For the partitions of `histories`. A signal vouches that the rows beneath are those that were last audited."""
+    """Returns a scanner that reads only the new rows of the partitions in `histories`, where it has their states.
+
+    States are used only under a signal, which vouches that the rows beneath are those that were last audited.
+    """
     ctx, rows, carried = scanner.ctx, scanner.rows, {}
     if not isinstance(rows, Candidate):
         return scanner
@@ -37,7 +40,10 @@ def merging(scanner: Scanner, histories: Mapping[PartitionKey, PartitionHistory]
 def leave_states(
     scanner: Scanner, metrics: Iterable[Metric], folder: Location, histories: Mapping[PartitionKey, PartitionHistory]
 ) -> None:
-    """Those of `metrics`, in an audit's folder. Older ones go, bar the last edition's, as this may not be published."""
+    """Saves the states of `metrics` in an audit's folder, and removes older ones.
+
+    Those of the last published version stay, as this audit's rows may never be published.
+    """
     if not isinstance(scanner, MergingScanner):
         return
     kept = (metric for metric in metrics if isinstance(metric, Aggregate) and metric.merges)
@@ -51,7 +57,7 @@ def leave_states(
 
 
 def _reveals_sensitive(metric: Aggregate, hidden: Collection[str]) -> bool:
-    """Tells whether its state is a sum or an extreme of a sensitive column, which is then measured afresh each time."""
+    """Tells whether a state is a sum or an extreme of a sensitive column, and so must be measured each time."""
     is_count = metric.sql.startswith("count") or not isinstance(metric.merges, Fold)
     return not is_count and any(quote(name) in metric.sql + metric.source for name in hidden)
 
@@ -65,6 +71,6 @@ def _place(folder: Location, key: PartitionKey) -> Location:
 
 
 def _basis(scanner: Scanner) -> tuple[Location, str]:
-    """The order of the columns counts, as it decides which rows are drawn."""
+    """Returns the staging folder and a digest of the columns, whose order counts as it decides the rows drawn."""
     ctx, schema = scanner.ctx, scanner.rows.schema
     return ctx.layout.staging(ctx.name), digest(schema.names, schema_version(schema))[:16]

@@ -1,4 +1,4 @@
-"""A report on rows by themselves, for unit tests."""
+"""Checks rows by themselves, for unit tests."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -17,7 +17,7 @@ from wap.gate.write.intake import expected_columns, ingest
 def check(
     ctx: TableContext, data: Any, partition: Mapping[str, object] | None, parameters: Mapping[str, Any]
 ) -> Report:
-    """Stores nothing. Sample rows are not compared with the size or the history of real partitions."""
+    """Audits rows and stores nothing. They are not compared with the size or the history of real partitions."""
     validate(ctx, parameters, on_engine=True)
     table = ctx.snapshot()
     expected, declared = expected_columns(ctx, table), Selection.of(partition, ctx.contract.partition_by)

@@ -1,4 +1,4 @@
-"""Rows that a person has let in do not hold what is added to them, as long as no more fail."""
+"""Keeps the failing rows that a person has let in from holding later additions, as long as no more rows fail."""
 
 from collections import defaultdict
 from dataclasses import replace

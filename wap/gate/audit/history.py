@@ -10,12 +10,15 @@ from wap.gate.context import TableContext
 
 
 def history_of(ctx: TableContext, keys: Collection[PartitionKey], batch: str | None = None) -> list[Past]:
-    """A partition that tells no time is judged against its own earlier publications, which `batch`'s are not."""
+    """Returns the earlier profiles that these partitions are compared with.
+
+    A partition with no time in its key is compared with its own earlier publications, except those of `batch`.
+    """
     return ctx.ledger.history.bearing_on(keys, batch) if ctx.has_ledger else []
 
 
 def still_excluded(ledger: Ledger, profiles: Mapping[PartitionKey, Profile]) -> set[PartitionKey]:
-    """Those whose rows are out of the history, and are the same rows now, whatever files they lie in."""
+    """Returns the partitions that were excluded from the history and still have the same rows, in whatever files."""
     history = ledger.history
     stored = history.profiles([entry for entry in history.last_entered(profiles) if entry.excluded])
     return {past.key for past in stored if past.profile.to_json() == profiles[past.key].to_json()}

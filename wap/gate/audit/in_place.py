@@ -1,4 +1,4 @@
-"""A Delta table's own rows as the subject of an audit, with no copy of them."""
+"""A table's own rows as the subject of an audit, with no copy of them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,6 +21,8 @@ from wap.gate.context import TableContext, scratch
 
 @dataclass(frozen=True)
 class TableRows:
+    """The rows of one version of a table, by the contract's partitions."""
+
     snapshot: Snapshot
     partition_by: tuple[str, ...]
     files: Mapping[PartitionKey, Mapping[str, int]]  # each file's rows of the partition
@@ -41,12 +43,12 @@ class TableRows:
         return replace(self, files={key: self.files[key] for key in keys})
 
     def fingerprint(self, key: PartitionKey) -> str:
-        """Changes with any write to the partition."""
+        """Returns a digest that changes with any write to the partition."""
         return digest(self.snapshot.id, sorted(self.files[key].items()))[:16]
 
 
 def table_rows(ctx: TableContext, table: Snapshot | None) -> TableRows:
-    """By the contract's `partition_by`, which need not be the table's layout."""
+    """Counts a table's rows by the contract's `partition_by`, which need not be the table's layout."""
     if table is None or not table.schema:
         raise UsageError(
             f"There is no Delta table at {ctx.table}. Say where it is under `location` in the contract of {ctx.name}."
@@ -66,12 +68,13 @@ def table_rows(ctx: TableContext, table: Snapshot | None) -> TableRows:
 
 
 def partition_columns(ctx: TableContext, table: Snapshot) -> tuple[str, ...]:
-    """The contract's, as the table spells them."""
+    """Returns the contract's partition columns, as the table spells them."""
     return tuple(_partition_column(ctx, table, name) for name in ctx.contract.partition_by)
 
 
 @contextmanager
 def in_place(ctx: TableContext, rows: TableRows) -> Iterator[Subject]:
+    """Yields a table's rows as the subject of an audit, with a temporary folder."""
     with scratch(ctx.layout.staging(ctx.name)) as folder:
         yield Subject(folder, rows, None, frozenset())
 

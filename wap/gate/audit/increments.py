@@ -22,7 +22,7 @@ Covered = Mapping[PartitionKey, int]  # each partition's first rows, which need 
 
 @dataclass(frozen=True)
 class MergingScanner(Scanner):
-    """It brings `carried` up to date as it measures."""
+    """A scanner that skips the rows that `carried` covers, and brings it up to date as it measures."""
 
     rows: Candidate
     carried: Mapping[PartitionKey, Carried] = field(default_factory=dict)
@@ -48,14 +48,14 @@ class MergingScanner(Scanner):
         return super().rows_sampled(keys) - sum(min((each.rows for each in own), default=0) for own in drawn)
 
     def past(self, covered: Covered) -> Scanner:
-        """Of the rows that come after those covered."""
+        """Returns a scanner of the rows that come after those covered."""
         new = self.rows.new
         files = {key: self.carried[key].since(n) if n else new.files.get(key, ()) for key, n in covered.items()}
         staying = {key: self.rows.staying.get(key, 0) for key, n in covered.items() if not n}
         return self.of(Candidate(replace(new, files=files), self.rows.table, staying))
 
     def name_of(self, metric: Aggregate) -> str:
-        """A state is of no use once the metric's text, which has the clock in it, or a table that it reads changes."""
+        """Returns the name of a metric's state. It changes with the SQL, which has the clock, and the tables read."""
         tables = [self.published(table) for table in metric.tables]
         ids = [getattr(getattr(table, "snapshot", None), "id", None) for table in tables]
         return digest(metric.sql, metric.source, tables, ids)[:16]
@@ -86,7 +86,7 @@ class MergingScanner(Scanner):
         return values
 
     def _repeats(self, how: Repeats, covered: Covered, found: Measured) -> dict[PartitionKey, Any]:
-        """Reads only the table's files whose statistics overlap the unread rows' values."""
+        """Counts repeated values, and reads only the table's files whose statistics overlap the new values."""
         table, ranges, conditions = self.rows.table, {}, []
         assert table is not None
         for column in (column for column in how.columns if has_bounds(column.type)):

@@ -1,4 +1,4 @@
-"""Makes the candidates of an append or a merge, from a batch's rows and the table's."""
+"""Builds the partitions that an append or a merge would leave, from a batch's rows and the table's."""
 
 import logging
 from collections import defaultdict
@@ -36,18 +36,20 @@ class Joined:
 
 @dataclass(frozen=True)
 class Joining:
+    """An append or a merge of one batch into one version of the table."""
+
     ctx: TableContext
     batch: Batch
     table: Snapshot | None
     histories: Mapping[PartitionKey, PartitionHistory]
-    found: Mapping[PartitionKey, int]  # the table's rows
+    found: Mapping[PartitionKey, int]  # each partition's row count in the table
     related: RelatedBatches
     moving: Collection[PartitionKey] = ()  # those that a merge moves rows between
     vacated: Collection[PartitionKey] = ()  # these two are as in `AffectedPartitions`
     final: Collection[PartitionKey] = ()
 
     def join(self, kept: StagedRows, folder: Location) -> Joined:
-        """`kept` are the batch's rows that were not quarantined. Any files that it needs to write go in `folder`."""
+        """Joins `kept`, the batch's rows that were not quarantined, to the table's. New files go in `folder`."""
         merging, repeats = self.batch.mode is Mode.MERGE, dict[PartitionKey, CheckResult]()
         shared = [key for key, rows in self.found.items() if rows or key in self.moving]
         newer = self._newer(shared) if merging else []
@@ -71,14 +73,15 @@ class Joining:
         return Joined(candidate, plans, results)
 
     def growing(self) -> Mapping[PartitionKey, PartitionHistory]:
-        """Those whose states are carried from one audit to the next. One that is being completed is read whole."""
+        """Returns the partitions whose states are carried between audits. One being completed is read whole."""
         return self.histories if self.batch.mode is Mode.APPEND and not self.batch.complete else {}
 
     def unaudited(self) -> list[PartitionKey]:
-        """Those with rows in the table that no signal vouches for."""
+        """Returns the partitions with rows in the table that no signal vouches for."""
         return [key for key, rows in self.found.items() if rows and self.histories[key].signal is None]
 
     def _obstacle(self, sent: pa.Schema, newer: list[Files] | None) -> str | None:
+        """Returns why the rows cannot be joined to the table's, or None if they can."""
         if newer is None:
             return "a newer batch's rows must win over them, and those are no longer staged. Use a new batch id"
         if newer and self._has_lost_rollback():
@@ -134,7 +137,10 @@ class Joining:
         return seal(folder, schema, kept.partition_by, {})
 
     def _newer(self, keys: Collection[PartitionKey]) -> list[Files] | None:
-        """What batches that were sent later have added. Their rows win, in whichever order the two are published."""
+        """Returns the rows that later batches have added, or None if they are no longer staged.
+
+        Those rows win over this batch's, in whichever order the two are published.
+        """
         ctx, by_audit, found = self.ctx, defaultdict(list), []
         for entry in (e for key in keys for e in self.histories[key].newer_than(self.batch)):
             if entry.mode.adds:

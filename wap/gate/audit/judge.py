@@ -39,7 +39,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class AuditContext:
-    """What an audit depends on, besides the rows and the terms."""
+    """What an audit depends on, besides the rows and the contract."""
 
     id: str
     now: datetime
@@ -51,8 +51,8 @@ class AuditContext:
     unlearnt: Collection[PartitionKey] = ()  # only their earlier publications count as history
     settled: Mapping[PartitionKey, PartitionReport] = field(default_factory=dict)  # they keep their anomaly results
     batch: Batch | None = None
-    replaced: Mapping[PartitionKey, int] = field(default_factory=dict)  # the table's rows that would go
-    objections: Mapping[PartitionKey, list[CheckResult]] = field(default_factory=dict)  # to publishing them
+    replaced: Mapping[PartitionKey, int] = field(default_factory=dict)  # counts of the rows that would go
+    objections: Mapping[PartitionKey, list[CheckResult]] = field(default_factory=dict)  # results that hold them
     contributed: Sequence[Results] = ()  # by the features that are plugged in
     ingested: IngestResults = field(default_factory=IngestResults)
     joining: Joining | None = None  # where the rows are added to the table's
@@ -164,6 +164,7 @@ def judge_anomalies(
     audit_ctx: AuditContext,
     plans: Mapping[PartitionKey, JoinPlan],
 ) -> Results:
+    """Compares each profile with history. A partition that fails in `others` is no history for the rest."""
     if audit_ctx.history is None or not ctx.resolved.contract.anomalies.enabled:
         return {}
     log.info("Comparing with history")
@@ -185,6 +186,7 @@ def fit_results(
     table: Snapshot | None,
     replaced: Mapping[PartitionKey, int],
 ) -> Results:
+    """Checks that the columns fit the contract and the table, and that each partition's value and size are sound."""
     columns = schema_results(schema, ctx.resolved.contract, required_columns(ctx, table, schema))
     return {
         key: columns + partition_results(key, count, replaced.get(key, 0), declared=key in declared)
@@ -193,6 +195,7 @@ def fit_results(
 
 
 def _without_quarantined(quarantine: CheckRunner, results: Results, folder: Location) -> Rows:
+    """Returns the rows that pass the quarantine rules, and writes the partitions that lose rows to `folder`."""
     scanner, staged = quarantine.scanner, quarantine.scanner.rows
     split = [
         key

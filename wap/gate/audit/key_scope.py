@@ -40,7 +40,10 @@ def looks_across(contract: Contract, mode: Mode) -> bool:
 def shared_keys(
     ctx: TableContext, rows: StagedRows, keys: Collection[PartitionKey], table: Snapshot | None, *, moving: bool
 ) -> list[SharedKeys]:
-    """`keys` are the partitions to look from. Unless rows are `moving`, a key that is sent twice is not looked up."""
+    """Finds the key values of the partitions in `keys` that another partition of the batch or the table has too.
+
+    Unless rows are `moving` between partitions, a value that is sent twice is not looked up in the table.
+    """
     fields = [find_field(rows.schema, name) for name in ctx.contract.key]
     if not all(fields) or not (keys := [key for key in keys if rows.rows(key)]):
         return []

@@ -25,6 +25,8 @@ _SEARCH_QUERIES = 128  # spent on finding which partitions make a query fail; en
 
 @dataclass(frozen=True)
 class Scanner:
+    """Measures metrics on some rows. `published` opens the other tables that a metric reads."""
+
     ctx: TableContext
     rows: Rows
     scope: Scope
@@ -43,7 +45,7 @@ class Scanner:
         return sum(map(self.rows.rows, keys))
 
     def groups(self, keys: Iterable[PartitionKey]) -> Iterator[list[PartitionKey]]:
-        """The partitions that have rows, as many at a time as the engine takes."""
+        """Yields the partitions that have rows, as many at a time as the engine takes."""
         limit, size = self.ctx.engine.rows_per_scan, 0
         group: list[PartitionKey] = []
         for key in keys:
@@ -136,7 +138,7 @@ class Scanner:
 
 
 def keys_of(result: pa.Table, rows: Rows) -> list[PartitionKey]:
-    """The partition of each row of a result."""
+    """Returns the partition of each row of a result."""
     return keys_in(result, rows.schema, rows.partition_by)
 
 

@@ -25,13 +25,13 @@ class Profiler:
         self.metrics: list[Aggregate] = [metric for own in self.scanned.values() for metric in own.values()]
 
     def only(self, columns: Collection[str]) -> "Profiler":
-        """Its profiles are partial: good for a verdict on those columns, and never for history."""
+        """Returns a profiler of some columns. Its profiles serve for a verdict on those, and never for history."""
         return Profiler(self._scanner, {name: self.scanned[name] for name in columns})
 
     def profiles(
         self, keys: Sequence[PartitionKey], folder: Location, measured: Measured
     ) -> dict[PartitionKey, Profile]:
-        """`measured` is a scan that took in its metrics."""
+        """Builds each partition's profile from a sample and from `measured`, a scan that included `metrics`."""
         scanner, profiles = self._scanner, {}
         for fault in (values[metric] for values in measured.values() for metric in self.metrics):
             if isinstance(fault, CheckError):
@@ -46,7 +46,7 @@ class Profiler:
         return profiles
 
     def with_row_hashes(self, profiles: Mapping[PartitionKey, Profile]) -> dict[PartitionKey, Profile]:
-        """Gives partial ones enough hashes to tell whether their rows were sent before."""
+        """Gives partial profiles enough hashes to tell whether their rows were sent before."""
         scanner, found = self._scanner, {}
         assert isinstance(scanner.rows, StagedRows)
         for key, profile in profiles.items():
@@ -56,6 +56,6 @@ class Profiler:
 
 
 def profiles_of(scanner: Scanner, keys: Sequence[PartitionKey], folder: Location) -> dict[PartitionKey, Profile]:
-    """With a scan of their own."""
+    """Profiles partitions with a scan of their own."""
     profiler = Profiler(scanner)
     return profiler.profiles(keys, folder, scanner.measure(profiler.metrics, keys))

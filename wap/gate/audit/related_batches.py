@@ -1,4 +1,4 @@
-"""The earlier batches that were made from a batch's files, or from the same place."""
+"""Finds the earlier batches that were made from a batch's files, or from the same place."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

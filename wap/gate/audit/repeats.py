@@ -34,16 +34,18 @@ class NewRows:
 
 @dataclass(frozen=True)
 class Repeats:
+    """Compares the rows of an append with those that its partitions have had."""
+
     ctx: TableContext
     batch: Batch
     table: Snapshot
     histories: Mapping[PartitionKey, PartitionHistory]
-    found: Mapping[PartitionKey, int]  # the table's rows
-    kept: StagedRows  # the batch's
+    found: Mapping[PartitionKey, int]  # each partition's row count in the table
+    kept: StagedRows  # the batch's rows that were not quarantined
     related: RelatedBatches
 
     def new_rows(self, folder: Location) -> NewRows:
-        """Compares rows only where the ledger gives a reason to. The missing ones are written to `folder`."""
+        """Writes the rows that the table lacks to `folder`. It compares rows only where the ledger gives a reason."""
         shared = [key for key, rows in self.found.items() if rows]
         inside = {key for key in shared if self.histories[key].of_batch(self.batch)[1]}
         sent = [key for key in self.found if key not in inside and self.kept.rows(key)]
@@ -68,7 +70,7 @@ class Repeats:
         return done
 
     def _has_updated_rows(self, results: Mapping[PartitionKey, CheckResult]) -> bool:
-        """Tells whether a Delta source has changed rows that the table has, which may now be in another partition."""
+        """Tells whether a source table has changed rows that were published, which may have changed partition."""
         if self.batch.provenance.version is None or not self.related.contained:
             return False
         if any(result.evidence.get(resending.UPDATED) for result in results.values()):
@@ -81,7 +83,7 @@ class Repeats:
         return any(each.identity in self.related.contained for own in histories for each in own.since_replacement)
 
     def _judge(self, key: PartitionKey, missing: int) -> tuple[CheckResult | None, bool]:
-        """Returns what there is to say of a partition's rows, and whether only the missing ones are to be added."""
+        """Returns a partition's result, if there is one, and whether only its missing rows are to be added."""
         history, sent = self.histories[key], self.kept.rows(key)
         if replacement := self._replacement_since(key):
             return resending.replaced_after(replacement, missing), True
@@ -201,7 +203,7 @@ class Repeats:
         return any(tuple(each.provenance.paths) in self._held_files for each in batches)
 
     def _is_of_earlier_stream(self, entry: PartitionVersion) -> bool:
-        """A stream with a new checkpoint may read the records of the one before it again."""
+        """Tells whether an earlier stream made the addition. A new checkpoint may read its records again."""
         own, other = stream_of(self.batch.id), stream_of(entry.batch)
         return bool(own and other) and own != other and entry.at < self._stream_began
 
@@ -215,7 +217,7 @@ class Repeats:
         return entry.batch in self._held_batches and (entry.batch, entry.key) not in self._held
 
     def _may_overlap(self, keys: Collection[PartitionKey]) -> list[PartitionKey]:
-        """Leaves out the partitions whose files' statistics show that they have none of the rows."""
+        """Returns the partitions whose files' statistics do not rule out that they have some of the rows."""
         if not keys or not self.table.is_laid_out_by(self.kept.partition_by):
             return list(keys)
         names = [name for name in self.kept.schema.names if name not in self.kept.partition_by]

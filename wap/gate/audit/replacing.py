@@ -1,4 +1,4 @@
-"""What a replacement does to the partitions beside its own: it empties them, leaves them, or is held."""
+"""Decides what a replacement does to the partitions beside its own: it empties them, leaves them, or is held."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -17,7 +17,7 @@ from wap.gate.state.sync import TableState
 
 
 def scope_columns(contract: Contract, batch: Batch) -> Collection[str] | None:
-    """Returns the columns whose values a replacement speaks for, or None where that is each partition alone."""
+    """Returns the columns whose values a replacement covers, or None if it covers each partition alone."""
     stated = contract.replace_by if contract.replace_by is not None else [*batch.selection.allowed] or None
     return None if stated is None or len(stated) == len(contract.partition_by) else {name.lower() for name in stated}
 
@@ -56,7 +56,7 @@ def close_replaced(ctx: TableContext, batch: Batch, published: Collection[Partit
 
 @dataclass(frozen=True)
 class Scopes:
-    """A replacement's partitions and their neighbours, by the values that it speaks for."""
+    """A replacement's partitions and their neighbours, grouped by the values that it covers."""
 
     ctx: TableContext
     batch: Batch
@@ -112,7 +112,7 @@ class Scopes:
             yield scope, keys, [key for key in others[scope] if not self._came_later(key, keys)]
 
     def _came_later(self, other: PartitionKey, own: Collection[PartitionKey]) -> bool:
-        """A retry must not wipe out the late rows that have been added since it was published."""
+        """Tells whether late rows were added to `other` after the batch went in. A retry must not wipe them out."""
         last = self.state.history(other).last
         went_in = (self.state.history(key).since_replacement[-1] for key in own if key in self.published)
         return bool(last and last.mode.adds and any(entry.at < last.at for entry in went_in))

@@ -1,4 +1,4 @@
-"""Which of a table's columns a batch must have."""
+"""Finds the columns of a table that a batch must have."""
 
 import pyarrow as pa
 

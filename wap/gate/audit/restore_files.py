@@ -25,7 +25,7 @@ _MANY_APPENDS = 64  # past this, a new append leaves the files beneath it to rea
 
 
 def prepare_table(ctx: TableContext, batch: Batch, keys: Collection[PartitionKey]) -> TableState:
-    """Catches up, verifies the files that the batch builds on or has published, and restores those that it can.
+    """Syncs the ledger, verifies the files that the batch builds on or has published, and restores what it can.
 
     A restored partition stays without its signal until the batch's own audit has judged it again.
     """
@@ -107,7 +107,7 @@ class _Restoring:
                     yield Replacement(entry.publication, key, [each.file], [same])
 
     def _contents(self, batch: Batch) -> Contents | None:
-        """Returns the batch's rows, which the one that was just sent has too if it is of the same source."""
+        """Opens a batch's rows or, if they are damaged, those of the batch just sent if it has the same content."""
         if batch.id not in self._opened:
             is_resent = batch.id != self.sent.id and batch.content and batch.content == self.sent.content
             own = sound_contents(self.ctx, batch)
@@ -115,7 +115,7 @@ class _Restoring:
         return self._opened[batch.id]
 
     def _files_of(self, entry: PartitionVersion) -> Sequence[DataFile]:
-        """Returns staged files with the rows that the edition added to the table, or none where those are lost."""
+        """Returns staged files with the rows that this version added to the table, or none if those are lost."""
         if entry.mode is Mode.ROLLBACK:
             earlier = self.past_versions[entry.key][: self.past_versions[entry.key].index(entry) + 1]
             parts = PartitionHistory.of(earlier).parts() or ()

@@ -37,6 +37,8 @@ Failures = Mapping[PartitionKey, Sequence[int]]  # positions among the checks
 
 @dataclass(frozen=True)
 class CheckRunner:
+    """Some checks, with the scanner of the rows that they run on."""
+
     scanner: Scanner
     checks: Sequence[Check]
 
@@ -48,6 +50,7 @@ class CheckRunner:
         return [metric for check in self.checks for metric in check.metrics]
 
     def run(self, keys: Sequence[PartitionKey], also: Iterable[Metric] = ()) -> tuple[Results, Measured]:
+        """Returns the results and the measured values. The metrics in `also` share the scan."""
         measured = self.scanner.measure([*self.metrics, *also], keys)
         return {key: [check.result(measured[key]) for check in self.checks] for key in keys}, measured
 
@@ -57,7 +60,7 @@ class CheckRunner:
     def flagged(
         self, results: Results, *, tolerated: bool = False, among: str = "TRUE"
     ) -> Iterator[tuple[Query, Failures]]:
-        """Queries for the failing rows, which have the flag `_wap_fails_<position>` for each check that failed."""
+        """Yields queries for the failing rows, with a column `_wap_fails_<position>` for each failed check."""
         by_errors: dict[tuple[int, ...], dict[PartitionKey, list[int]]] = defaultdict(dict)
         for key, found in results.items():
             if failed := self._failed(found, tolerated=tolerated):
@@ -73,7 +76,7 @@ class CheckRunner:
                 yield self.scanner.query(sql, group, tables), {key: failures[key] for key in group}
 
     def with_samples(self, results: Results) -> Results:
-        """Where a row fails by itself, the rows that are quickest to read are searched first."""
+        """Adds a few failing rows to each result. For row-level checks it tries the quickest rows first."""
         failed = {key: own for key, checked in results.items() if (own := self._failed(checked)[:_SAMPLED_CHECKS])}
         by_row = [key for key in failed if all(self.checks[i].is_by_row for i in self._failed(results[key]))]
         rows, found = self.scanner.rows, {}
@@ -144,7 +147,7 @@ class CheckRunners:
 def plan_runners(
     ctx: TableContext, contents: Subject, now: datetime, parameters: Mapping[str, Any], batch: Batch | None = None
 ) -> CheckRunners:
-    """`batch` is given where the rows are on their way into the table."""
+    """Plans the contract's checks for these rows. `batch` is given where they are on their way into the table."""
     staged, scanner = contents.staged, scanner_of(ctx, contents.staged, now, parameters, batch)
     scope, checks = scanner.scope, plan_checks(ctx.resolved, scanner.scope)
     checks, texts, spelling = split_off_spelling(checks, scanner, contents, batch)
@@ -179,7 +182,7 @@ def scanner_of(
 
 
 def _other_table(ctx: TableContext, group: Mapping[str, str], table: str) -> Table:
-    """What is signalled. A table of the batch's own group is seen as it will be once the group is published."""
+    """Returns a table's signalled rows. A table in the batch's group is seen as it will be once that is published."""
     other = ctx.other(table)
     state = verify_files(other, sync_ledger(other)) if ctx.has_ledger else None
     snapshot, signals = (state.snapshot, state.signals) if state else (None, {})

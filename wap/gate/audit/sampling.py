@@ -41,7 +41,7 @@ _HASHES = pa.schema([(COPIES, pa.int64()), (ROW_HASH, pa.int64())])
 
 
 def samples_of(scanner: Scanner, keys: Sequence[PartitionKey], folder: Location) -> Samples:
-    """One partition at a time, so that memory holds one sample however many there are."""
+    """Yields a sample of each partition, one at a time, so that memory holds only one however many there are."""
     rows, sampler = scanner.rows, _Sampler(scanner, folder)
     if not (schema := sampler.schema):
         yield from ((key, pa.table({})) for key in keys)
@@ -59,7 +59,7 @@ def samples_of(scanner: Scanner, keys: Sequence[PartitionKey], folder: Location)
 
 
 def glimpses_of(scanner: Scanner, keys: Sequence[PartitionKey], columns: Collection[str]) -> Samples:
-    """Of some columns, by the rows' positions, so that no other column is read."""
+    """Yields a sample of some columns of each partition. It picks rows by position, so it reads no other column."""
     schema = pa.schema([field for field in sampled_schema(scanner.scope) if field.name in columns])
     for key in keys:
         if not schema:
@@ -70,7 +70,7 @@ def glimpses_of(scanner: Scanner, keys: Sequence[PartitionKey], columns: Collect
 
 
 def head_sample(scanner: Scanner, rows: StagedRows, key: PartitionKey) -> pa.Table:
-    """The part of the partition's sample that is among its first rows."""
+    """Returns the part of a partition's sample that is among its first rows."""
     schema, wanted = sampled_schema(scanner.scope), math.ceil(rows.rows(key) * HEAD_SHARE)
     if not schema:
         return pa.table({})
@@ -83,7 +83,7 @@ def head_sample(scanner: Scanner, rows: StagedRows, key: PartitionKey) -> pa.Tab
 
 
 class _Sampler:
-    """The rows that a draw takes of a partition are those that it takes of each part, so a sample merges exactly."""
+    """Draws samples. A draw takes the same rows of a partition as of its parts, so samples merge exactly."""
 
     def __init__(self, scanner: Scanner, folder: Location) -> None:
         self._scanner, self._folder, self.schema = scanner, folder, sampled_schema(scanner.scope)
@@ -112,7 +112,7 @@ class _Sampler:
         return found if found and found.halvings <= draw.halvings else None
 
     def _sample(self, key: PartitionKey, draw: Draw, files: Sequence[DataFile], before: pa.Table) -> pa.Table | Draw:
-        """Or the draw to try next."""
+        """Returns the partition's sample, or the draw to try next."""
         rows, has_values = self._scanner.rows.rows(key), before.schema != _HASHES
         size = sum(f.rows for f in files) + (len(before) if draw.with_text else pc.sum(before[COPIES]).as_py() or 0)
         better = draw.better(rows, size)  # by its size first, as a skewed draw can be too large to read
@@ -144,7 +144,7 @@ class _Sampler:
 
 
 def _save(scanner: Scanner, query: Query, schema: pa.Schema, folder: Location, partitions: int) -> None:
-    """A few samples come quicker through this process than through Spark's writer."""
+    """Writes samples to a folder. A few come quicker through this process than through Spark's writer."""
     engine, keys, limit = scanner.ctx.engine, scanner.rows.partition_by, 2 * SAMPLE_ROWS * partitions
     if limit * len(schema) <= _FETCHED_CELLS:
         rows = engine.fetch(replace(query, sql=f"SELECT * FROM ({query.sql}) LIMIT {limit}"))

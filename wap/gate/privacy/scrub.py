@@ -21,7 +21,10 @@ log = logging.getLogger(__name__)
 
 
 def scrub(ctx: TableContext) -> None:
-    """Costs one query unless `sensitive` has changed. A scrub that is interrupted is done again by the next call."""
+    """Removes the stored values of newly sensitive columns. It costs one query unless `sensitive` has changed.
+
+    A scrub that is interrupted is done again by the next call.
+    """
     if not ctx.has_ledger:
         return
     paths, covered = sorted(ctx.contract.sensitive), ctx.ledger.scrubbing.covered()
@@ -35,7 +38,7 @@ def scrub(ctx: TableContext) -> None:
 
 
 def try_scrub(contexts: Callable[[], Iterable[TableContext]]) -> None:
-    """Scrubs after a call whose own work is done, and stands whatever happens here."""
+    """Scrubs after a call has done its work. A failure is only logged, as that work stands."""
     try:
         for ctx in contexts():
             scrub(ctx)

@@ -19,7 +19,7 @@ from wap.gate.context import TableContext
 
 
 def secrets_of(ctx: TableContext, rows: Rows | None = None) -> Secrets:
-    """It reads nothing until it is asked about a value, and never for a table with no sensitive column."""
+    """Returns a detector of sensitive values. It reads rows only once asked, and only if a column is sensitive."""
 
     def sent() -> list[pa.Table]:
         return staged_heads(rows) if isinstance(rows, StagedRows) else []

@@ -1,1 +1,1 @@
-"""Rows reach the table and get their signal, or leave it again."""
+"""Commits rows to the table and signals them, or takes them out again. Start reading at `publish`."""

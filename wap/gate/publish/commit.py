@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 def sync_and_finish(ctx: TableContext, keys: Collection[PartitionKey] | None = None) -> TableState:
-    """With no publication left unfinished."""
+    """Syncs the ledger with the table, finishes any interrupted publication, and returns the table's state."""
     for _ in range(ATTEMPTS):
         state = sync_ledger(ctx, keys)
         if not state.unfinished:
@@ -41,7 +41,10 @@ def sync_and_finish(ctx: TableContext, keys: Collection[PartitionKey] | None = N
 
 
 def finish(ctx: TableContext, publication: Publication, audits: Collection[Audit] = ()) -> Rejected | None:
-    """With the others of its group. `audits` spares reading them again."""
+    """Commits or fences off a publication and the rest of its group, and returns the table's rejection, if any.
+
+    The call that intended them passes their `audits`. With none, the publication counts as interrupted.
+    """
     known = {audit.id: audit for audit in audits}
     members = [
         _Commit(own := ctx.other(member.table), member, known.get(member.audit) or audit_of(own.ledger, member))
@@ -81,7 +84,7 @@ def verdicts_hold(
     table: Snapshot | None,
     signals: Mapping[PartitionKey, Signal],
 ) -> bool:
-    """Whether the audit's verdicts on these partitions hold for the table as it now is."""
+    """Tells whether the audit's verdicts on these partitions hold for the table as it now is."""
     batch = ctx.ledger.batch(audit.batch)
     if audit.terms != ctx.resolved.fingerprint or clashing_columns(batch.schema, table and table.schema):
         return False
@@ -116,12 +119,13 @@ class _Commit:
     audit: Audit | None  # None for a rollback
 
     def can_succeed(self) -> bool:
+        """Tells whether the publication has landed, or still may."""
         table = self.ctx.snapshot()
         outcome = self.ctx.table.outcome(table, self.publication)
         return outcome.landed if outcome else self._may_land(table)
 
     def carry_out(self, should_land: bool) -> bool:
-        """Returns whether it has landed."""
+        """Commits the publication if it should and may land, or else fences it off. Tells whether it landed."""
         ctx, publication = self.ctx, self.publication
         ctx.table.create()
         failure, failed_on = None, None

@@ -37,7 +37,7 @@ class Collected:
 
 
 def collect(contexts: Sequence[TableContext], window: timedelta | None, *, dry_run: bool) -> Collected:
-    """`window` stands in for each table's own retention."""
+    """Removes each table's expired batches and leftover files. `window` takes the place of its own retention."""
     removed = []
     for ctx, own in [(ctx, _window(ctx, window)) for ctx in contexts]:
         if not dry_run:

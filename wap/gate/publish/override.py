@@ -44,7 +44,7 @@ def override(ctx: TableContext, batch: Batch, partition: Mapping[str, object] | 
 def discard(
     ledger: Ledger, batch: Batch, partition: Mapping[str, object] | None, decision: Decision
 ) -> list[PartitionKey]:
-    """Closes their incidents, and keeps them from being published until the batch is sent again."""
+    """Gives up held partitions: closes their incidents, and keeps them out until the batch is sent again."""
     require_named(decision.by, decision.reason, "Discarding held rows")
     selection = Selection.of(partition, batch.partition_by).typed(batch.schema)
     found = [each for each in ledger.incidents.held() if each.batch == batch.id and selection.covers(each.key)]

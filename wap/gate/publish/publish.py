@@ -53,7 +53,7 @@ class _Pending:
 
 
 def publish(request: Request, decision: Decision | None = None) -> list[Report]:
-    """A report on the batch, and then on each of the others in its group."""
+    """Publishes a batch with the rest of its group, and returns a report on each, the batch's own first."""
     ctx, batch = request.ctx, request.batch
     requests = [
         replace(request, only=None) if member.table == batch.table else Request(own, member, current_audit(own, member))
@@ -64,7 +64,11 @@ def publish(request: Request, decision: Decision | None = None) -> list[Report]:
 
 
 def publish_together(requests: Sequence[Request], decision: Decision | None) -> list[Report]:
-    """Of several requests, none is published while any has a partition held."""
+    """Publishes what passed, and returns a report on each request. In a group, one held partition holds them all.
+
+    Each round finds what is left to publish, and audits again if the table has changed. Otherwise it records the intent
+    and commits. The round that finds nothing left makes the reports.
+    """
     own: set[str] = set()
     seen = {request.batch.table: request.audit for request in requests}
     for attempt in range(ATTEMPTS):
@@ -94,14 +98,14 @@ def publish_together(requests: Sequence[Request], decision: Decision | None) -> 
 
 
 def _refreshed(request: Request) -> Request:
-    """In a group, an audit is out of date once one that it read is."""
+    """Audits a group member again if its audit, or one that it read, is out of date."""
     if is_current(request.ctx, request.batch, request.audit):
         return request
     return replace(request, audit=current_audit(request.ctx, request.batch))
 
 
 def _require_no_new_failure(request: Request, seen: Audit) -> None:
-    """A person decides on the failures that they were shown."""
+    """Refuses to override a failure that the person was not shown."""
     for key in request.audit.partitions.keys() & request.overridden:
         known = {(check.check, check.column) for check in seen.partitions[key].checks if check.holds}
         for check in request.audit.partitions[key].checks:
@@ -113,7 +117,7 @@ def _require_no_new_failure(request: Request, seen: Audit) -> None:
 
 
 def _pending(request: Request, own: Collection[str]) -> _Pending:
-    """`own` are the publications that this call has made."""
+    """Finds which partitions are left to publish, and which are held. `own` are this call's publications."""
     batch, audit = request.batch, request.audit
     state = sync_and_finish(request.ctx, audit.partitions)
     wanted = audit.partitions.keys() if request.only is None else audit.bundled_with(request.only)
@@ -141,6 +145,7 @@ def _pending(request: Request, own: Collection[str]) -> _Pending:
 
 
 def _audit_holds(pending: _Pending) -> bool:
+    """Tells whether the audit still stands for the pending partitions. Refuses a table that cannot take them."""
     ctx, batch, audit = pending.request.ctx, pending.request.batch, pending.request.audit
     state, keys = pending.state, pending.keys
     require_publishable(ctx, state.snapshot, batch.schema)

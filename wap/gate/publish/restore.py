@@ -28,7 +28,7 @@ _RESEND = "Nothing was changed. Send the rows that it should have."
 def gather(
     ctx: TableContext, table: Snapshot, plans: Mapping[PartitionKey, RollbackPlan], folder: Location
 ) -> StagedRows:
-    """As a staging table of its own, so that gc cannot take a file from under the publication."""
+    """Stages the rows to bring back in `folder`, so that gc cannot take a file from under the publication."""
     computed, columns = table.computed_columns, partition_columns(ctx, table)
     schema = pa.schema([field for field in table.schema if field.name not in computed])
     schema = pa.schema([*schema, *(table.schema.field(name) for name in columns if name not in schema.names)])
@@ -65,7 +65,7 @@ def _require_retained(ledger: Ledger, restored: Collection[PartitionVersion]) ->
 def _staged_files(
     ctx: TableContext, table: Snapshot, versions: Collection[PartitionVersion]
 ) -> dict[tuple[str, PartitionKey], tuple[DataFile, ...]]:
-    """By audit and partition, those that are still as they were published."""
+    """Returns, by audit and partition, the staged files that are still as they were published."""
     by_audit: dict[tuple[str, str], list[PartitionKey]] = defaultdict(list)
     for entry in versions:
         by_audit[entry.batch, entry.audit].append(entry.key)
@@ -79,7 +79,7 @@ def _staged_files(
 
 
 def _past(ledger: Ledger, table: Snapshot, version: int | None, keys: list[PartitionKey]) -> Stacked | None:
-    """None where it had no rows of them."""
+    """Returns the partitions' rows at an earlier version of the table, or None if it had none."""
     past = None if version is None else table.at(version)
     if past and not past.may_have_rows(keys):
         return None

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 def rollback(
     ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None, decision: Decision
 ) -> Report:
-    """Of the partitions named, or of those of `batch` that it is still the last publication of."""
+    """Undoes the last publication of the named partitions, or of those that `batch` was the last to publish."""
     keys = _named(ctx, partition, batch)
     state = sync_and_finish(ctx, keys)
     undo = partial(undoing, batch=batch, stale=stale_partitions(ctx))

@@ -35,7 +35,7 @@ def with_bundles(
         return list(history.versions[len(step.remaining.versions) :]) if step else []
 
     def gathered(key: PartitionKey) -> frozenset[PartitionKey] | tuple[PartitionVersion, PartitionKey]:
-        """Returns all that goes back with a partition, or else an edition and its mate that cannot."""
+        """Returns all that goes back with a partition, or else a version and the bundled partition that cannot."""
         nonlocal state
         members, waiting, seen = {key}, [key], set()
         while waiting:

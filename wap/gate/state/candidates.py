@@ -21,11 +21,11 @@ _REWRITTEN = "_rewritten"
 
 @dataclass(frozen=True)
 class Candidate:
-    """New files, beside those of the table that stay."""
+    """Partitions as they would be once published: new files, beside those of the table that stay."""
 
     new: StagedRows
     table: Snapshot | None = None
-    staying: Mapping[PartitionKey, int] = field(default_factory=dict)  # the table's rows
+    staying: Mapping[PartitionKey, int] = field(default_factory=dict)  # counts of the table's rows
 
     @property
     def schema(self) -> pa.Schema:
@@ -51,12 +51,12 @@ class Candidate:
 
 
 def kept_folder(batch_folder: Location, audit: str) -> Location:
-    """For partitions that a quarantine has split."""
+    """Returns an audit's folder, which has the partitions that a quarantine has split."""
     return batch_folder / CANDIDATES / audit
 
 
 def rewritten_folder(batch_folder: Location, audit: str) -> Location:
-    """For partitions whose files depend on the table's rows."""
+    """Returns an audit's folder for the partitions whose files depend on the table's rows."""
     return kept_folder(batch_folder, audit) / _REWRITTEN
 
 
@@ -65,11 +65,12 @@ def rollback_folder(ctx: TableContext, publication: str) -> Location:
 
 
 def overlaid(under: StagedRows, over: StagedRows, keys: Collection[PartitionKey]) -> StagedRows:
+    """Returns `under` with the files of these partitions taken from `over`."""
     return replace(under, files={**under.files, **{key: over.files.get(key, ()) for key in keys}})
 
 
 def kept_rows(contents: Contents, audit: Audit) -> StagedRows | None:
-    """The batch's rows that were not quarantined. None, here and below, where files are no longer as they were."""
+    """Returns the batch's rows that were not quarantined, or None if their files have changed."""
     planned = audit.plans if audit.mode.adds else audit.partitions
     if not (split := [key for key in planned if audit.partitions[key].quarantined]):
         return contents.staged
@@ -78,7 +79,7 @@ def kept_rows(contents: Contents, audit: Audit) -> StagedRows | None:
 
 
 def new_files(contents: Contents, audit: Audit) -> StagedRows | None:
-    """Those that publishing adds to the table."""
+    """Returns the files that publishing adds to the table, or None if they have changed."""
     kept, keys = kept_rows(contents, audit), [key for key, plan in audit.plans.items() if plan.rewritten]
     if kept is None or not keys:
         return kept
@@ -88,6 +89,7 @@ def new_files(contents: Contents, audit: Audit) -> StagedRows | None:
 
 
 def audited_candidate(ctx: TableContext, contents: Contents, audit: Audit) -> Candidate | None:
+    """Rebuilds the partitions that an audit judged, or returns None if their files have changed."""
     if (new := new_files(contents, audit)) is None:
         return None
     new = replace(new, schema=contents.staged.schema)
@@ -100,7 +102,7 @@ def audited_candidate(ctx: TableContext, contents: Contents, audit: Audit) -> Ca
 
 
 def changes_of(ctx: TableContext, publication: Publication, audit: Audit | None) -> CommitChanges | None:
-    """`audit` is None for a rollback."""
+    """Returns what a publication commits, or None if its files have changed. `audit` is None for a rollback."""
     note: dict[str, object] = {}
     if audit is None:
         rows = open_staged(rollback_folder(ctx, publication.id))

@@ -29,7 +29,7 @@ class Overlap:
 
 
 def changed_since(engine: Engine, table: Snapshot, version: int, keys: Collection[PartitionKey]) -> set[PartitionKey]:
-    """Also those of which it can no longer be told. A compaction changes none."""
+    """Returns the partitions whose rows have changed since a version, or may have. A compaction changes none."""
     if not keys or (commits := table.changes_since(version)) is None:
         return set(keys)
     if not commits.changes_rows():
@@ -50,7 +50,7 @@ def changed_since(engine: Engine, table: Snapshot, version: int, keys: Collectio
 
 
 def comparable(engine: Engine, fields: Iterable[pa.Field]) -> str:
-    """The columns, for an EXCEPT. Spark cannot compare maps."""
+    """Returns the columns as SQL for an EXCEPT. Maps become text on Spark, which cannot compare them."""
     as_text = engine.name == "spark"
     return ", ".join(
         f"CAST({quote(field.name)} AS STRING)" if as_text and "map<" in type_name(field.type) else quote(field.name)
@@ -85,7 +85,7 @@ def _both(schema: pa.Schema) -> str:
 
 
 def keys_in(result: pa.Table, schema: pa.Schema, columns: Collection[str]) -> list[PartitionKey]:
-    """The partition of each row of a result."""
+    """Returns the partition of each row of a result."""
     if not columns:
         return [PartitionKey()] * len(result)
     typed = {name: result[name].cast(schema.field(name).type) for name in columns}

@@ -11,8 +11,9 @@ from wap.gate.context import TableContext
 
 
 class Dependencies:
+    """The graph of a project's tables. With `ever`, an input counts however long ago a job last read it."""
+
     def __init__(self, ctx: TableContext, *, ever: bool = False) -> None:
-        """With `ever`, an input counts however long ago a job last read it."""
         self._ctx, self._ever = ctx, ever
 
     @cached_property
@@ -24,20 +25,20 @@ class Dependencies:
         return self._ctx.ledger.inputs.of_all(ever=self._ever) if self._ctx.has_ledger else {}
 
     def feeding(self, table: str) -> list[str]:
-        """Those that its rows are made from."""
+        """Returns the tables that a table's rows are directly made from."""
         with suppress(UsageError):  # a broken contract is reported when its own table is used
             return self._known([*self._ctx.other(table).contract.upstream, *self._seen.get(table, ())], table)
         return []
 
     def parents(self, table: str) -> list[str]:
-        """Those too that it only refers to."""
+        """Returns the tables that a table is directly made from, or refers to."""
         with suppress(UsageError):
             referred = (each.table for each in self._ctx.other(table).contract.references.values())
             return self._known([*self.feeding(table), *referred], table)
         return []
 
     def upstream(self, table: str) -> list[str]:
-        """The nearest first."""
+        """Returns a table's parents at any remove, the nearest first."""
         return _reached(table, self.parents)
 
     def sources(self, table: str) -> list[str]:
@@ -75,7 +76,7 @@ def _reached(table: str, step: Callable[[str], list[str]]) -> list[str]:
 
 
 def corresponds(own: PartitionKey, other: PartitionKey) -> bool | None:
-    """Whether two tables' partitions are of the same time and place. None where their keys do not tell."""
+    """Tells whether two tables' partitions are of the same time and place. Returns None if their keys do not say."""
     mine, theirs = place(own), place(other)
     values = dict(theirs.series.parts)
     shared = [values[name] == text for name, text in mine.series.parts if name in values]

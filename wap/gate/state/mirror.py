@@ -1,4 +1,4 @@
-"""Copies a table's signals from the ledger to the Delta table that mirrors them."""
+"""Copies a table's signals from the ledger to the table that mirrors them."""
 
 from wap.adapters.mirror import Mirror
 from wap.core.errors import ServiceError
@@ -6,7 +6,7 @@ from wap.gate.context import ATTEMPTS, TableContext
 
 
 def mirror_signals(ctx: TableContext, *, verify: bool = False) -> None:
-    """`verify` looks at the mirror even where the ledger takes it to be up to date."""
+    """Brings the mirror up to date. `verify` looks at it even where the ledger says that it is."""
     signals = ctx.ledger.signals
     for _ in range(ATTEMPTS):
         if not verify and (behind := signals.marks()).cursor == behind.mirrored:

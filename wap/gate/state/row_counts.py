@@ -1,4 +1,4 @@
-"""What the table has now."""
+"""Counts the rows that a table has now, and finds the partitions that have no signal."""
 
 from collections.abc import Collection, Mapping
 
@@ -17,7 +17,7 @@ from wap.gate.state.sync import TableState
 def rows_present(
     engine: Engine, table: Snapshot | None, keys: Collection[PartitionKey], signals: Mapping[PartitionKey, Signal]
 ) -> dict[PartitionKey, int]:
-    """`signals` must have been reconciled with `table`. They spare a count."""
+    """Returns each partition's row count. `signals` spare a count, and must have been synced with `table`."""
     counts = {key: signals[key].rows if key in signals else 0 for key in keys}
     unknown = [key for key in keys if key not in signals and table and table.could_have(key)]
     if table is None or not unknown:
@@ -32,7 +32,7 @@ def rows_present(
 
 
 def unsignalled(ctx: TableContext, state: TableState) -> set[PartitionKey]:
-    """Those in the table that no signal vouches for. In another layout, only those that wap has once published."""
+    """Returns the table's partitions that have no signal. In another layout, only those that wap once published."""
     if (table := state.snapshot) is None or not table.schema:
         return set()
     if table.is_laid_out_by(ctx.contract.partition_by):

@@ -46,7 +46,7 @@ class _Read:
 
 
 class Staleness:
-    """Judges a table's rows by the ledger as it stands. It keeps what it reads, so it serves one question."""
+    """Finds stale rows by the ledger as it stands. It caches what it reads, so make a new one after any change."""
 
     def __init__(self, ctx: TableContext) -> None:
         self._ctx, self._dependencies = ctx, Dependencies(ctx, ever=True)
@@ -60,16 +60,16 @@ class Staleness:
 
     @cached_property
     def losses(self) -> dict[str, LastLoss]:
-        """The last loss of each of them. With none, nothing is stale."""
+        """The last loss of each source table. With none, nothing is stale."""
         return self._ctx.ledger.upstream.last_losses(self.sources) if self.sources else {}
 
     def of_batch(self, batch: Batch, key: PartitionKey, keys: Collection[PartitionKey]) -> Stale | None:
-        """Judges the rows that a batch has for one of its `keys`, and gives the latest loss."""
+        """Returns the latest loss beneath the rows that a batch has for `key`, which is one of its `keys`."""
         self._table(batch.table).keys_by_batch[batch.id] = keys
         return _latest(self._lost_beneath(batch, key, ()))
 
     def of_rows(self, table: str, versions: Sequence[PartitionVersion], path: Collection[str] = ()) -> Stale | None:
-        """Judges the rows that a partition's editions leave. `path` has the tables that are being judged already."""
+        """Returns the latest loss beneath a partition's versions. `path` has the tables already being judged."""
         own, accepted = self._table(table), None
         found: list[Stale] = []
         for entry in PartitionHistory(tuple(versions)).since_replacement:
@@ -101,7 +101,7 @@ class Staleness:
                     yield from [replace(above, batch=batch.id, through=name)] if above else ()
 
     def _reads(self, batch: Batch, key: PartitionKey, name: str) -> Iterator[_Read]:
-        """Yields what the batch's rows for `key` may rest on in a table, of its partitions that could be lost."""
+        """Yields the reads of table `name` that the batch's rows for `key` may rest on, and that could be lost."""
         parent, provenance = self._table(name), batch.provenance
         readings = [each for each in provenance.readings if each["table"] == name]
         moments = {datetime.fromisoformat(provenance.made_at or batch.sent_at.isoformat()), batch.sent_at}
@@ -141,7 +141,7 @@ class _Keys:
                 self._by_day[day].append(key)
 
     def corresponding(self, key: PartitionKey) -> list[PartitionKey]:
-        """Returns those of the same time and place as `key`, and those whose keys do not tell."""
+        """Returns the keys of the same time and place as `key`, and those that do not say."""
         days = _days(key)
         near = {each for day in (*days, None) for each in self._by_day.get(day, ())} if days else self.keys
         return in_order(each for each in near if corresponds(key, each) is not False)

@@ -1,4 +1,4 @@
-"""Brings the ledger level with the Delta log, which decides what has been published."""
+"""Brings the ledger level with the table's log, which decides what has been published."""
 
 import logging
 from collections import defaultdict
@@ -51,7 +51,7 @@ def sync_ledger(ctx: TableContext, keys: Collection[PartitionKey] | None = None,
         if unfinished and record_outcome(ctx, unfinished):
             continue
         if snapshot is None:
-            if ledger.signals.columns() is not None:  # kept: the cause may be a mistyped location or a dropped mount
+            if ledger.signals.columns() is not None:  # they stay, as a mistyped location or lost mount may be why
                 log.warning("%s has signals, but there is no table at %s", ctx.name, ctx.table)
             return TableState(None, sequence, unfinished)
         if withdraw_overwritten(ctx, snapshot):
@@ -100,7 +100,10 @@ def with_partitions(ledger: Ledger, state: TableState, keys: Collection[Partitio
 
 
 def record_outcome(ctx: TableContext, publication: Publication) -> bool:
-    """Returns False while it, or another in its group, has no commit with its number or lacks its manifests."""
+    """Records in the ledger how a publication and the rest of its group ended, and signals them if all landed.
+
+    Returns False, and records nothing, while one of them has no commit with its number or has yet to be finished.
+    """
     ended = []
     for member in ctx.ledger.publications.with_its_group(publication):
         try:
@@ -132,7 +135,7 @@ def _outcome(ctx: TableContext, publication: Publication) -> Outcome | None:
 
 
 def _overtaken(ctx: TableContext, table: Snapshot, unfinished: Publication | None) -> list[Signal]:
-    """Their rows have given way to those of a publication that waits for its group."""
+    """Returns the signals whose rows have given way to those of a publication that waits for its group."""
     outcome = unfinished and ctx.table.outcome(table, unfinished)
     return [*ctx.ledger.signals.current(unfinished.keys).values()] if unfinished and outcome and outcome.landed else []
 
@@ -152,6 +155,7 @@ def _expiring_signals(ledger: Ledger, table: Snapshot, commits: Changes | None) 
 def _changed_outside(
     ctx: TableContext, table: Snapshot, commits: Changes | None, since: int, sequence: int
 ) -> list[Signal]:
+    """Returns the signals whose rows another writer has changed."""
     signals = ctx.ledger.signals
     if (columns := signals.columns()) is None:
         return []
@@ -164,7 +168,7 @@ def _changed_outside(
 
 
 def _changed_in_other_layout(ctx: TableContext, table: Snapshot, since: int) -> list[Signal]:
-    """A file may hold many partitions, so the rows themselves are compared."""
+    """Compares the rows themselves to find the changed signals, as a file may hold many partitions."""
     signals, by_version = ctx.ledger.signals.current(), defaultdict(list)
     for key, signal in signals.items():
         by_version[max(signal.version, since)].append(key)
@@ -173,7 +177,7 @@ def _changed_in_other_layout(ctx: TableContext, table: Snapshot, since: int) -> 
 
 
 def _has_its_own_files(table: Snapshot, signal: Signal, history: list[PartitionVersion]) -> bool:
-    """Where the log does not tell, the files must be the very ones that were linked."""
+    """Tells whether a partition has the very files that wap linked, for when the log cannot tell."""
     if not table.is_laid_out_by(signal.key.columns) or not table.has_plain_files:
         return False
     own = (signal.publication, *(entry.publication for entry in PartitionHistory.of(history).parts() or ()))

@@ -123,7 +123,7 @@ def _examine(
 
 
 def _state(file: TableFile, stored: Stored | None, found: str | None, before: FileState | None) -> FileState:
-    """A file that has no checksum in its name is held to the first one that it was seen with."""
+    """Returns a file's state. One with no checksum in its name must keep the first that it was seen with."""
     expected = checksum_in_name(file.path) or (before.checksum if before else None) or found
     damaged_at = None if found and found == expected else (before and before.damaged_at) or datetime.now(UTC)
     return FileState(expected, stored.fingerprint if stored else None, damaged_at)

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def follow_upstream(ctx: TableContext, sync_ledger: Callable[[TableContext], object]) -> bool:
-    """Withdraws the table's stale signals, and tells whether it had any. `sync_ledger` reads one table's Delta log."""
+    """Withdraws the table's stale signals, and tells whether it had any. `sync_ledger` reads one table's log."""
     staleness, records = Staleness(ctx), ctx.ledger.upstream
     for name in staleness.sources:
         try:
@@ -38,7 +38,7 @@ def follow_upstream(ctx: TableContext, sync_ledger: Callable[[TableContext], obj
         below = Dependencies(ctx, ever=True).made_from(ctx.name)
         checked = [_pass_on(ctx.other(name)) for name in below]
         if all(checked):
-            with suppress(WapError):  # nor need it be allowed to write
+            with suppress(WapError):  # a consumer need not be allowed to write
                 records.mark_passed_on(loss)
     return withdrawn
 
@@ -82,7 +82,7 @@ def _withdraw_stale(ctx: TableContext, staleness: Staleness) -> bool:
 
 
 def _unchecked(history: list[PartitionVersion], new: int | None) -> Sequence[PartitionVersion]:
-    """Returns the editions to judge: of a partition that has only been added to, just the `new` ones."""
+    """Returns the versions to judge: of a partition that has only been added to, just the `new` ones."""
     last = history[-new:] if new else []
     only_added = last and all(each.mode.adds and not each.change.unvouched for each in last)
     return last if only_added else PartitionHistory.of(history).versions

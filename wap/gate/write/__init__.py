@@ -1,1 +1,1 @@
-"""A source becomes a batch."""
+"""Stages a source as a batch. Start reading at `write`."""

@@ -40,7 +40,7 @@ class Casting:
         return not isinstance(self.landed, Files) or bool(self.landed.paths)
 
     def text_types(self, stream: Stream, names: Sequence[str]) -> dict[str, pa.DataType]:
-        """Of those whose values all have a type other than text."""
+        """Infers the types of text columns, and returns those whose values all fit a type other than text."""
         untyped = [name for name in names if self.has_rows and not is_code(name)]
         stacker = self._stacker(len(untyped))
         first = f"(SELECT {', '.join(quote_all(untyped))} FROM {BATCH} LIMIT {_FIRST_LOOK})"
@@ -61,7 +61,7 @@ class Casting:
         return {name: type_ for name, type_, _ in reversed(guesses)}
 
     def cast(self, columns: Sequence[StagedColumn], partition_by: Sequence[str]) -> pa.Schema | None:
-        """Returns the schema of the rejected rows, if there are any."""
+        """Stages the rows with their values cast, and returns the schema of the rejected rows if there are any."""
         if not self.has_rows:
             return None
         lossy = {position: _loses(column) for position, column in enumerate(columns) if column.cast.fits}
@@ -89,7 +89,7 @@ class Casting:
     def _save_cast(
         self, landed: Table, columns: Sequence[StagedColumn], lost: Mapping[int, str], partition_by: Sequence[str]
     ) -> pa.Schema | None:
-        """`lost` has, by position, the test of each column that has a value which does not cast."""
+        """Writes the cast and the rejected rows. `lost` has, by position, the test of each column that fails."""
         cast = [(pa.field(column.name, column.type), column.cast.value) for column in columns]
         any_lost = any_of(lost.values())
         self.save(landed, cast, self.folder, partition_by, f"NOT ({any_lost})")

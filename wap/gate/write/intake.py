@@ -28,6 +28,7 @@ from wap.gate.write.stage import Staging
 def expected_columns(
     ctx: TableContext, table: Snapshot | None, transform: BatchTransform | None = None
 ) -> ExpectedColumns:
+    """Returns what the contract, the table and the transform expect of a source's columns."""
     contract, transform = ctx.resolved.contract, transform or ctx.transform
     if transform.dates:
         spelt = contract.format.model_copy(update={"dates": (*contract.format.dates, *transform.dates)})
@@ -42,7 +43,7 @@ def expected_columns(
 
 
 def _is_optional(ctx: TableContext, table: Snapshot | None, transform: BatchTransform, column: str) -> bool:
-    """Whether earlier records lacked this column of the table too."""
+    """Tells whether JSON records may leave this column out, as earlier ones did. Otherwise the source has lost it."""
     if table is None:
         return False
     filled_otherwise = (IMPUTED, *ctx.contract.partition_by, *table.computed_columns, *transform.added_columns)
@@ -66,6 +67,7 @@ def ingest(
     tags: Mapping[str, str],
     transform: BatchTransform | None = None,
 ) -> Ingested:
+    """Stages a source in `folder`, and puts it through the transform."""
     transform = transform or ctx.transform
     staging = Staging(ctx.engine, expected, declared, folder / RAW if transform.rewrites else folder)
     raw = stage_masking_errors(ctx, source, lambda opened: staging.stage(opened, tags))
@@ -75,7 +77,7 @@ def ingest(
 def record_ingest(
     ledger: Ledger, batch: str, ingested: Ingested, transform: BatchTransform, provenance: Provenance
 ) -> Provenance:
-    """Before its batch is, so that no audit can find the batch without what its recipe did."""
+    """Records what the transform did. Call it before recording the batch, so that no audit can miss it."""
     folder = ingested.contents.folder.name
     if ingested.steps:
         ledger.cleanings.add(folder, batch, ingested.steps)
@@ -84,5 +86,5 @@ def record_ingest(
 
 
 def raw_contents(contents: Contents) -> Contents:
-    """The rows before the standing recipe."""
+    """Returns the rows as they were before the standing recipe."""
     return open_folder(contents.folder / RAW, contents.declared) or contents

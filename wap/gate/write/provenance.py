@@ -1,4 +1,4 @@
-"""What can be told of the job that sends a batch."""
+"""Finds out what can be known of the job that sends a batch."""
 
 import hashlib
 import inspect
@@ -59,7 +59,7 @@ def _made_at(layout: Layout, paths: Sequence[str]) -> datetime:
 
 
 def _paths(layout: Layout, data: Any) -> list[str]:
-    """Those inside the project are relative to it, so that it can be moved."""
+    """Returns a source's paths. Those inside the project are relative to it, so that it can be moved."""
     listed, root = data if isinstance(data, list | tuple) else [data], layout.root
     if not all(isinstance(path, str | os.PathLike) for path in listed):
         return []
@@ -68,7 +68,7 @@ def _paths(layout: Layout, data: Any) -> list[str]:
 
 
 def _tables_at(layout: Layout, paths: Sequence[str]) -> Iterable[str]:
-    """A Delta table of the project can be a source."""
+    """Returns the project's tables that are at the source's path."""
     if len(paths) > 1 or Path(paths[0]).suffix:
         return []
     source = layout.locate(paths[0])
@@ -76,7 +76,7 @@ def _tables_at(layout: Layout, paths: Sequence[str]) -> Iterable[str]:
 
 
 def _callers_version() -> str | None:
-    """A digest of the file that called wap."""
+    """Returns the name and a digest of the file that called wap."""
     frame = inspect.currentframe()
     while frame and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
         frame = frame.f_back

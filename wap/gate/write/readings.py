@@ -46,7 +46,7 @@ def note_read(ctx: TableContext, rows: Any, version: int, keys: Collection[Parti
 
 
 def readings_behind(layout: Layout, data: Any, *, last: bool = True) -> list[Reading]:
-    """Returns the reads that `data` was made from, and after a job's `last` batch starts its next afresh.
+    """Returns the reads that `data` was made from. After a job's `last` batch, the thread's reads are forgotten.
 
     A frame that wap gave out, or was sent before, keeps its own reads: to send it again is not to build it again.
     """

@@ -30,7 +30,7 @@ def with_damaged_files(ctx: TableContext, batches: Sequence[Batch], keys: Collec
 
 
 def restaged(ctx: TableContext, sent: Batch, contents: Contents) -> Batch | None:
-    """Returns the earlier batch of that id, now with `contents`. It is None unless that lost these very rows."""
+    """Gives `contents` to the earlier batch of that id and returns it, if it has lost these very rows."""
     earlier = ctx.ledger.batch(sent.id)
     if (earlier.rows, earlier.declared, earlier.schema) != (sent.rows, sent.declared, sent.schema):
         return None

@@ -14,7 +14,7 @@ _RECALLED = 50  # batches, among which a source's last is looked for
 
 
 def record_shape(ledger: Ledger, provenance: Provenance, shape: Shape) -> Provenance:
-    """A source that is new to the table follows whatever came last."""
+    """Records a source's shape, and the one that it follows. A new source follows whatever came last."""
     shapes = ledger.shapes
     earlier = [each for _, _, each in shapes.writes(_RECALLED)]
     earlier = [each for each in earlier if each.source == provenance.source] or earlier
@@ -35,7 +35,7 @@ def recent_notes(ctx: TableContext) -> list[SourceNotes]:
 
 
 def shape_results(ctx: TableContext, batch: Batch) -> Iterator[CheckResult]:
-    """The changes that the table's own columns do not show, as reading has made up for them."""
+    """Yields the changes of shape that the table's columns do not show, as reading has made up for them."""
     own, before = batch.provenance.shape, batch.provenance.follows
     if own and before and own != before:
         shapes, aliases = ctx.ledger.shapes.get([own, before]), ctx.transform.aliases

@@ -42,6 +42,7 @@ class Staging:
     folder: Location
 
     def stage(self, source: Source, tags: Mapping[str, str]) -> Contents:
+        """Reads a source, casts its values, and seals the rows in `folder`."""
         log.info("Reading %s", source.description)
         with store(self.folder).on_disk(self.folder / INPUT) as kept:
             rows = source.open(kept)
@@ -138,7 +139,7 @@ class Staging:
 def _cast(
     casting: Casting, rows: Opened, columns: Sequence[StagedColumn], partition_by: Sequence[str]
 ) -> pa.Schema | None:
-    """A line of totals, or one that is cut off, may belong to no partition. The refusal then says what it is."""
+    """Casts the rows. If one has no partition, the refusal names any line of totals or line that is cut off."""
     try:
         return casting.cast(columns, partition_by)
     except NoPartition as error:
@@ -152,7 +153,7 @@ def _schema(columns: Sequence[StagedColumn]) -> pa.Schema:
 
 
 def _shape(rows: Opened, columns: Sequence[StagedColumn], needed: Mapping[str, pa.DataType]) -> Shape:
-    """`needed` has the types that loose text would have, where it does not fit its own."""
+    """Returns the source's shape. `needed` has the types that loose text would have, where it does not fit its own."""
     loose, spelt, formats = (rows.loose, rows.spelt, rows.formats) if isinstance(rows, Stream) else ((), {}, {})
 
     def described(sent: pa.Field, staged: StagedColumn) -> SentColumn:

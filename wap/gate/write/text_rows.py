@@ -39,6 +39,7 @@ class LandedText:
     partition_by: Sequence[str]
 
     def notes(self, expected: ExpectedColumns) -> SourceNotes:
+        """Returns what reading the files showed, and stages the text that a suite checks."""
         flaws = sorted(self.rows.flaws(), key=lambda flaw: flaw.message)
         holds = tuple(Hold(flaw.check, flaw.cause, flaw.message, self._partitions(flaw)) for flaw in flaws)
         filled = {each.name.lower() for each in self.columns if not each.sent and each.name not in self.partition_by}

@@ -93,7 +93,7 @@ class Unread:
         return [part.name for part in self._parts] == list(self.paths)
 
     def _require_no_rollback(self, new: Collection[Part]) -> None:
-        """Sending the same files again rolls them forward, but a new file beside them does not say so."""
+        """Refuses a rolled-back file beside a new one. Only sending the same files again rolls them forward."""
         seen = {part for parts in self._earlier.values() for part in parts}
         for batch in self._batches if any(part not in seen for part in new) else ():
             own = [part for part in new if part in self._earlier[batch.identity]]
@@ -105,7 +105,7 @@ class Unread:
                 )
 
     def _damaged(self) -> Source | None:
-        """With no new file, the call repeats a batch whose published files are damaged, which restores them."""
+        """Returns the files of a batch whose published files are damaged, if none is new. That restores them."""
         seen = {part.digest for parts in self._earlier.values() for part in parts}
         if self._is_one_file or self.named or any(part.digest not in seen for part in self._parts):
             return None
@@ -118,7 +118,7 @@ class Unread:
         return self._only([part for part in self._parts if any(_is_same(part, each) for each in own)])
 
     def _retried(self) -> Source | None:
-        """With no new file, the call repeats the batch that is still held, or else the last one that is published."""
+        """Returns the files of the batch that a call with no new file repeats: the held one, or else the last."""
         held = {batch for batch, _ in self._held}
         for batch in sorted(self._batches, key=lambda batch: batch.id not in held):
             if batch.identity not in self._taken or batch.is_named or self.named:
@@ -181,7 +181,7 @@ class Unread:
 
     @cached_property
     def _parts(self) -> Mapping[Part, Part]:
-        """As the ledger names them, and as the source does."""
+        """The source's parts, by the names that the ledger gives them."""
         return {_relative(self.ctx.layout, part): part for part in self.source.parts}
 
     @cached_property
@@ -216,7 +216,7 @@ class Unread:
 
     @cached_property
     def _recovered(self) -> set[str]:
-        """Those that only the log knows, and that no rollback can have taken out since."""
+        """The identities of the batches that only the log knows, and that no rollback can have taken out since."""
         if not (logged := self.ctx.ledger.recovered.all()):
             return set()
         known = [entry for history in self.ctx.ledger.versions.of(None).values() for entry in history]
@@ -235,5 +235,5 @@ def _is_same(part: Part, earlier: Part) -> bool:
 
 
 def _are_apart(first: Selection, second: Selection) -> bool:
-    """The same bytes are other rows where `--partition` puts them elsewhere."""
+    """Tells whether `--partition` put two batches in different partitions, so the same bytes are other rows."""
     return any(set(texts).isdisjoint(second.allowed.get(name, texts)) for name, texts in first.allowed.items())

@@ -1,4 +1,4 @@
-"""Write: a source becomes a batch. A retry finds the batch that it already made."""
+"""Write: stages a source as a batch. A retry finds the batch that it already made."""
 
 import logging
 import uuid
@@ -40,11 +40,12 @@ class WriteOptions:
     mode: str | None = None  # by default, the contract's
     complete: bool = False
     provenance: Provenance = field(default_factory=Provenance)
-    grouped: bool = False  # else a batch that is sent again leaves its group
-    holds_strays: bool = False  # else a row that belongs to no partition has the whole source refused
+    grouped: bool = False  # if False, a batch that is sent again leaves its group
+    holds_strays: bool = False  # if False, a row that belongs to no partition gets the whole source refused
 
     @property
     def options(self) -> dict[str, Any]:
+        """The options that are recorded with a failed call, so that it can be made again."""
         named = {name: list(v) if isinstance(v, set) else v for name, v in (self.partition or {}).items()}
         return {"partition": named, "batch_id": self.batch_id, "mode": self.mode, "complete": self.complete}
 
@@ -131,6 +132,7 @@ def write_rows(ctx: TableContext, data: Any, options: WriteOptions) -> Batch:
 
 
 def require_valid_options(ctx: TableContext, options: WriteOptions) -> Mode:
+    """Refuses a bad batch id or mode, and returns the mode to use."""
     named, mode = options.batch_id, options.mode or ctx.resolved.contract.mode
     if named is not None and not (0 < len(named) <= _LONGEST_ID and named.isprintable()):
         raise UsageError(f"A batch id must be 1 to {_LONGEST_ID} printable characters. Choose another.")
@@ -146,12 +148,12 @@ def new_folder(ctx: TableContext) -> Location:
 
 
 def retaken_id(batch: Batch, transform: str | None) -> str:
-    """The same whether a repair takes its rows in again or they are sent again, so that they make one batch."""
+    """Returns the id for a batch's rows under a changed transform. A repair and a resend then make one batch."""
     return f"adapted-{digest(batch.id, transform)[:12]}"
 
 
 def _was_held_for_intake(ctx: TableContext, earlier: Batch, content: str | None) -> bool:
-    """Whether these rows were held for how they were taken in, and that has changed since."""
+    """Tells whether these rows were held for how they were read or transformed, and that has changed since."""
     if earlier.content != content or earlier.provenance.intake == ctx.transform.id:
         return False
     audit = ctx.ledger.audits.latest(earlier.id)
@@ -159,6 +161,7 @@ def _was_held_for_intake(ctx: TableContext, earlier: Batch, content: str | None)
 
 
 def batch_contents(ctx: TableContext, batch: Batch) -> Contents:
+    """Opens a batch's staged rows, or raises a UsageError that says why they cannot be used."""
     if batch.folder == ADOPTED:
         raise UsageError(
             f"Batch {batch.id} stands for an adoption, and has no rows of its own. To audit the table's: "
@@ -179,7 +182,7 @@ def batch_contents(ctx: TableContext, batch: Batch) -> Contents:
 
 
 def _id_by_content(ctx: TableContext, content: str, expected: ExpectedColumns) -> str:
-    """The id of the batch that has this content and can still serve, or else an unused one."""
+    """Returns the id of the batch that has this content and can still serve, or else an unused one."""
     id_ = digest(content)[:12]
     # Another batch may have given the table its types since this one guessed them.
     if (earlier := ctx.ledger.batches.find(id_)) and (clashes := clashing_columns(earlier.schema, expected.table)):
@@ -194,7 +197,7 @@ def _id_by_content(ctx: TableContext, content: str, expected: ExpectedColumns) -
 def _retried(
     ledger: Ledger, batch: Batch, mode: Mode, options: WriteOptions, parts: Sequence[Part] = ()
 ) -> Batch | None:
-    """None where gc has removed its rows."""
+    """Records that a batch was sent again, and returns it. Returns None if gc has removed its rows."""
     log.info("Batch %s already has these rows", batch.id, extra={"table": ledger.table, "batch": batch.id})
     ledger.upstream.made_again(batch, options.provenance)
     group = batch.group if options.grouped else {}
@@ -202,6 +205,7 @@ def _retried(
 
 
 def _settle_taken_id(ctx: TableContext, batch: Batch, contents: Contents, options: WriteOptions) -> Batch:
+    """Treats a write under an id that exists as a retry if it has the same rows, and refuses it otherwise."""
     renewed = restaged(ctx, batch, contents)
     if renewed and (again := _retried(ctx.ledger, renewed, batch.mode, options)):
         return again
