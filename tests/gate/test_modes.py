@@ -352,7 +352,7 @@ def test_an_override_excuses_no_other_row_that_fails_in_its_place(embedded):
     assert embedded.ids() == {D1: [1, 3]}
 
 
-def test_a_long_partition_s_editions_are_recalled_as_another_process_left_them(embedded):
+def test_a_long_partition_s_versions_are_recalled_as_another_process_left_them(embedded):
     embedded.contract(mode="append")
     lasting, key = wap.open(embedded.root), PartitionKey.of({"day": D1})
     sources = [embedded.csv(orders({D1: [id_]}), f"{id_}.csv") for id_ in range(10)]

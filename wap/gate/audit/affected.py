@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import key_elsewhere, replaced_since
+from wap.core.contract.model import Contract
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, Mode
 from wap.core.model.partition import PartitionKey, in_order
@@ -69,7 +70,7 @@ def affected_by(
         elif each.other and (moving or each.other in replaced):
             links.append([each.key, each.other])
         elif not any(result.kind is Kind.KEY_SCOPE for result in affected.objections[each.key]):
-            affected.objections[each.key].append(_objection(ctx, each))
+            affected.objections[each.key].append(_objection(contract, each))
     if moving:
         links = [[key for key in link if not _is_final(state, key, batch)] for link in links]
     affected.bundles = _joined(links)
@@ -99,8 +100,7 @@ def _is_final(state: TableState, key: PartitionKey, batch: Batch) -> bool:
     return bool(history.superseding(batch) or history.holding(batch))
 
 
-def _objection(ctx: TableContext, shared: SharedKeys) -> CheckResult:
-    contract = ctx.contract
+def _objection(contract: Contract, shared: SharedKeys) -> CheckResult:
     example = None if contract.sensitive else shared.example  # a sensitive value may have come in a key's column
     return key_elsewhere(contract.key, example, shared.count, shared.other, stated=contract.key_scope is not None)
 

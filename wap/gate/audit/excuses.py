@@ -34,11 +34,7 @@ def _excused(
     for check, result in zip(runner.checks, results, strict=True):
         counts = accepted[check.name, check.column]
         before = counts.pop(0) if counts else None
-        is_old = (
-            result.status is Status.FAIL
-            and before
-            and _is_excused(joining, runner.of(sent), check, key, result, before)
-        )
+        is_old = before and _is_excused(joining, runner.of(sent), check, key, result, before)
         message = f"{result.message}, all let in earlier"
         found.append(replace(result, status=Status.WARN, message=message) if is_old else result)
     return found
@@ -51,7 +47,7 @@ def _is_excused(
     merging = joining.batch.mode is Mode.MERGE
     if not result.unexpected or result.unexpected > before or (result.unexpected < before and not merging):
         return False
-    if not (check.is_by_row or check.kind is Kind.KEY):
+    if result.status is not Status.FAIL or not (check.is_by_row or check.kind is Kind.KEY):
         return False
     (own,) = replace(sent, checks=[check]).run([key])[0][key]
     return own.unexpected == 0

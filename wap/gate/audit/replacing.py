@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import SMALLEST_REPLACEMENT, left_behind, narrower_than_scope, partly_replaced, too_few_rows
 from wap.core.contract.model import Contract
@@ -43,15 +44,15 @@ def neighbours(
     return in_order(key for key in present.keys() - set(keys) if scope_of(key, columns) in scopes)
 
 
-def close_replaced(ctx: TableContext, batch: Batch, published: Collection[PartitionKey]) -> None:
+def close_replaced(ledger: Ledger, contract: Contract, batch: Batch, published: Collection[PartitionKey]) -> None:
     """Closes older batches' incidents in the scopes that a batch has replaced, also on partitions that it lacks."""
-    columns = scope_columns(ctx.contract, batch)
-    if batch.mode.adds or columns is None or ctx.contract.replace_by is None:
+    columns = scope_columns(contract, batch)
+    if batch.mode.adds or columns is None or contract.replace_by is None:
         return
     scopes = {scope_of(key, columns) for key in published}
-    inside = [each for each in ctx.ledger.incidents.held() if scope_of(each.key, columns) in scopes]
-    if older := [each.id for each in inside if ctx.ledger.batch(each.batch).position < batch.position]:
-        ctx.ledger.incidents.close(older, f"batch {batch.id} was published")
+    inside = [each for each in ledger.incidents.held() if scope_of(each.key, columns) in scopes]
+    if older := [each.id for each in inside if ledger.batch(each.batch).position < batch.position]:
+        ledger.incidents.close(older, f"batch {batch.id} was published")
 
 
 @dataclass(frozen=True)

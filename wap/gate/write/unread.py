@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.sources.model import Source, Stream
 from wap.core.contract.project import Layout
 from wap.core.errors import NoRows, UsageError
@@ -22,12 +23,12 @@ from wap.gate.write.restage import with_damaged_files
 log = logging.getLogger(__name__)
 
 
-def parts_of(ctx: TableContext, source: Source, paths: Collection[str]) -> list[Part]:
+def parts_of(ledger: Ledger, layout: Layout, source: Source, paths: Collection[str]) -> list[Part]:
     """Returns a source's parts as the ledger names them. `paths` are those of its provenance."""
     if source.table is None:
-        return [_relative(ctx.layout, part) for part in source.parts]
-    known = ctx.ledger.parts.sharing(paths, ())
-    last = next(iter(ctx.ledger.batches.with_identities(known)), None)
+        return [_relative(layout, part) for part in source.parts]
+    known = ledger.parts.sharing(paths, ())
+    last = next(iter(ledger.batches.with_identities(known)), None)
     since = last.provenance.version if last else None
     if last and since is not None and not ((changes := source.table.changes_since(since)) and changes.drops_rows()):
         for part in (part for part in known[last.identity] if part.digest.startswith(source.table.id)):

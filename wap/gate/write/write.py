@@ -79,7 +79,7 @@ def write_rows(ctx: TableContext, data: Any, options: WriteOptions) -> Batch:
         completed = frozenset(unread.published() if options.complete and left_out else ())
         provenance = replace(options.provenance, left_out=left_out, lost_files=unread.has_lost_files())
         options = replace(options, provenance=provenance)
-    parts = parts_of(ctx, source, options.provenance.paths)
+    parts = parts_of(ctx.ledger, ctx.layout, source, options.provenance.paths)
     # The same bytes stage as other rows once the contract's types, format or recipe change.
     shape = contract.model_dump(include={"partition_by", "columns", "format"})
     shape |= {"recipe": ctx.resolved.recipe} if contract.recipe else {}
