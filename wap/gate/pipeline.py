@@ -1,9 +1,13 @@
-"""Write, audit, publish: the one place that puts the three steps in order. Runs, groups and streams all come here."""
+"""Write, audit, publish: the one place that puts the three steps in order. Runs, groups and streams all come here.
+
+Read `run` first. It calls `write.write`, which stages a batch, `audit.audit`, which gives each partition a verdict, and
+`publish.publish`, which commits and signals those that passed. `state` keeps the ledger in step with the table.
+"""
 
 import logging
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,6 +43,7 @@ class Job:
     inputs: str | Sequence[str] | None = None  # the tables that it read
 
     def options(self, given: WriteOptions, group: Sequence[str] = ()) -> WriteOptions:
+        """Returns the caller's options, with what is known of this job."""
         provenance = provenance_of(self.ctx, self.data, self.code, self.inputs, group)
         return replace(given, provenance=provenance, grouped=bool(group))
 
@@ -52,18 +57,18 @@ def run(jobs: Sequence[Job], options: WriteOptions, parameters: Parameters) -> l
     writes = [(job, job.options(options, group)) for job in jobs]
     attempt = Attempt("run", None, writes[0][1].provenance.paths, {**options.options, "parameters": parameters})
     # A recorded call is made again for its table alone, which would split a group.
-    with ExitStack() if group else reporting_failure(jobs[0].ctx, attempt):
+    with nullcontext() if group else reporting_failure(jobs[0].ctx, attempt):
         members = [(job.ctx, write(job.ctx, job.data, own)) for job, own in writes]
         attempt.batch = members[0][1].id
         members = bind(members) if group else members
         requests = [Request(ctx, batch, audit(ctx, batch, parameters)) for ctx, batch in members]
-        return _after_publish(members, publish_together(requests, None))
+        return _publish(requests, None)
 
 
 def run_once(ctx: TableContext, stage: Callable[[], Batch | None], parameters: Parameters) -> Batch | None:
-    """Writes, audits and publishes for a caller that replays its last batch, as a stream does. See `publish_once`."""
+    """Writes, audits and publishes for a caller that may replay its last batch, as a stream does."""
     if batch := stage():
-        _after_publish([(ctx, batch)], [publish_once(ctx, batch, parameters)])
+        _after_publish(ctx, batch, publish_once(ctx, batch, parameters))
     return batch
 
 
@@ -85,7 +90,8 @@ def audit_batch(ctx: TableContext, batch: Batch, parameters: Parameters) -> Repo
 def publish_batch(ctx: TableContext, batch: Batch) -> Report:
     """Publishes what passed, after an audit if the batch has none under today's contract."""
     with reporting_failure(ctx, Attempt("publish", batch.id)):
-        return _after_publish([(ctx, batch)], publish(Request(ctx, batch, current_audit(ctx, batch)))[:1])[0]
+        report = publish(Request(ctx, batch, current_audit(ctx, batch)))[0]
+        return _after_publish(ctx, batch, report)
 
 
 def publish_group(members: Members, decision: Decision | None) -> list[Report]:
@@ -93,23 +99,25 @@ def publish_group(members: Members, decision: Decision | None) -> list[Report]:
     if decision:
         require_named(decision.by, decision.reason, "An override")
     requests = []
-    for ctx, batch in (members := bind(members)):
+    for ctx, batch in bind(members):
         judged = current_audit(ctx, batch)
         held = {key for key, partition in judged.partitions.items() if partition.held and decision}
         requests.append(Request(ctx, batch, judged, overridden=held))
-    return _after_publish(members, publish_together(requests, decision))
+    return _publish(requests, decision)
 
 
 def audit_and_publish(
     ctx: TableContext, batch: Batch, parameters: Parameters, only: Collection[PartitionKey] = ()
 ) -> Report:
-    """Audits a batch that wap has staged or held, and publishes what passes. No hook runs, as hooks call this.
+    """Audits a batch that is already staged, and publishes what passes. No hook runs, as hooks call this.
 
     With `only`, it publishes and reports just those partitions, and any that must be published together with them.
     """
     judged = audit(ctx, batch, parameters, to_publish=only)
     report = publish(Request(ctx, batch, judged, only=only or None))[0]
-    shown = judged.bundled_with(only) if only else judged.partitions
+    if not only:
+        return report
+    shown = judged.bundled_with(only)
     return replace(report, partitions=tuple(each for each in report.partitions if each.key in shown))
 
 
@@ -145,8 +153,12 @@ def reporting_failure(ctx: TableContext, attempt: Attempt) -> Iterator[None]:
         raise
 
 
-def _after_publish(members: Members, reports: list[Report]) -> list[Report]:
-    for position, (ctx, batch) in enumerate(members):
-        for hook in ctx.extensions.hooks:
-            reports[position] = hook.after_publish(ctx, batch, reports[position])
-    return reports
+def _publish(requests: Sequence[Request], decision: Decision | None) -> list[Report]:
+    reports = publish_together(requests, decision)
+    return [_after_publish(each.ctx, each.batch, report) for each, report in zip(requests, reports, strict=True)]
+
+
+def _after_publish(ctx: TableContext, batch: Batch, report: Report) -> Report:
+    for hook in ctx.extensions.hooks:
+        report = hook.after_publish(ctx, batch, report)
+    return report

@@ -1,4 +1,4 @@
-"""Has the checks on how a value is spelt judge the text that was sent, where staging has since given it a type."""
+"""Runs the checks on a value's spelling against the text that was sent, as staging has since given it a type."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,11 +20,8 @@ def split_off_spelling(
 ) -> tuple[list[Check], Scanner, list[Check]]:
     """Returns the checks that stay with the typed rows, and then a scanner of the text with the checks for it."""
     ctx, schema = scanner.ctx, contents.staged.schema
-    fields = {
-        c.id: find_field(schema, c.column)
-        for c in checks
-        if c.kind is Kind.EXPECTATION and c.column and c.name in TEXT_EXPECTATIONS
-    }
+    on_text = (check for check in checks if check.kind is Kind.EXPECTATION and check.name in TEXT_EXPECTATIONS)
+    fields = {check.id: find_field(schema, check.column) for check in on_text if check.column}
     typed = {id_: field.name for id_, field in fields.items() if field and loses_its_spelling(field.type)}
     apart: set[str] = set()
     spelling: list[Check] = []
@@ -40,7 +37,7 @@ def split_off_spelling(
 
 
 def _texts(scanner: Scanner, contents: Subject, batch: Batch | None) -> StagedRows | None:
-    """A repair has no text of its own, so it is judged by that of the batch that it repairs."""
+    """Opens the text that was sent. A repair has none of its own, so it gets that of the batch that it repairs."""
     ctx, folders = scanner.ctx, [contents.folder]
     while batch:
         folders.append(ctx.folder(batch))

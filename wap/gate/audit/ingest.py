@@ -19,20 +19,18 @@ def ingest_results(ctx: TableContext, batch: Batch, keys: Collection[PartitionKe
     return _joined(keys, notes, list(shape_results(ctx, batch)), found)
 
 
-def trial_results(transform: BatchTransform, taken: Ingested) -> IngestResults:
+def trial_results(transform: BatchTransform, ingested: Ingested) -> IngestResults:
     """Returns the results for rows that are not stored."""
-    keys = taken.contents.keys
-    return _joined(keys, taken.contents.notes, (), transform.judge(keys, taken.steps, taken.fault, ""))
+    keys = ingested.contents.keys
+    return _joined(keys, ingested.contents.notes, (), transform.judge(keys, ingested.steps, ingested.fault, ""))
 
 
 def _joined(
     keys: Collection[PartitionKey], notes: SourceNotes, changes: Sequence[CheckResult], found: IngestResults
 ) -> IngestResults:
-    def flaws(key: PartitionKey) -> list[CheckResult]:
-        return [
-            CheckResult(Kind(h.check), None, Status.FAIL, h.message, cause=h.cause)
-            for h in notes.holds
-            if key in h.keys
-        ]
-
-    return IngestResults({key: [*flaws(key), *changes, *found.results.get(key, ())] for key in keys}, found.mutes)
+    results = {}
+    for key in keys:
+        holds = (hold for hold in notes.holds if key in hold.keys)
+        flaws = (CheckResult(Kind(hold.check), None, Status.FAIL, hold.message, cause=hold.cause) for hold in holds)
+        results[key] = [*flaws, *changes, *found.results.get(key, ())]
+    return IngestResults(results, found.mutes)

@@ -1,4 +1,4 @@
-"""Makes the candidates of an append or a merge, from a batch's rows and the table's."""
+"""Builds the partitions that an append or a merge would leave, from a batch's rows and the table's."""
 
 import logging
 from collections import defaultdict
@@ -19,6 +19,7 @@ from wap.core.model.report import CheckResult
 from wap.core.sql.relations import Files, Query, Stacked, Table
 from wap.core.sql.text import all_of, quote, quote_all
 from wap.core.sql.types import find_field
+from wap.gate.audit.related_batches import RelatedBatches
 from wap.gate.audit.repeats import Repeats
 from wap.gate.context import TableContext
 from wap.gate.state.candidates import Candidate, kept_rows, overlaid
@@ -35,17 +36,20 @@ class Joined:
 
 @dataclass(frozen=True)
 class Joining:
+    """An append or a merge of one batch into one version of the table."""
+
     ctx: TableContext
     batch: Batch
     table: Snapshot | None
     histories: Mapping[PartitionKey, PartitionHistory]
-    found: Mapping[PartitionKey, int]  # the table's rows
+    found: Mapping[PartitionKey, int]  # each partition's row count in the table
+    related: RelatedBatches
     moving: Collection[PartitionKey] = ()  # those that a merge moves rows between
     vacated: Collection[PartitionKey] = ()  # these two are as in `AffectedPartitions`
     final: Collection[PartitionKey] = ()
 
     def join(self, kept: StagedRows, folder: Location) -> Joined:
-        """`kept` are the batch's rows that were not quarantined. Any files that it needs to write go in `folder`."""
+        """Joins `kept`, the batch's rows that were not quarantined, to the table's. New files go in `folder`."""
         merging, repeats = self.batch.mode is Mode.MERGE, dict[PartitionKey, CheckResult]()
         shared = [key for key, rows in self.found.items() if rows or key in self.moving]
         newer = self._newer(shared) if merging else []
@@ -54,31 +58,30 @@ class Joining:
         if merging:
             new, rewritten = self._merged(kept, shared, newer or [], folder) if shared else kept, set(shared)
         elif self.table:
-            done = Repeats(self.ctx, self.batch, self.table, self.histories, self.found, kept).sort_out(folder)
+            finder = Repeats(self.ctx, self.batch, self.table, self.histories, self.found, kept, self.related)
+            done = finder.new_rows(folder)
             new, rewritten, repeats = done.missing, done.trimmed, done.results
         else:
             new, rewritten = kept, set()
         candidate = Candidate(overlaid(kept, new, rewritten), self.table, {} if merging else self.found)
-        plans = {
-            key: JoinPlan(
-                candidate.rows(key), rows, key in rewritten, self._is_complete(key), history.latest_publication
-            )
-            for key, rows in self.found.items()
-            if (history := self.histories[key])
-        }
+        plans = {}
+        for key, found in self.found.items():
+            after = self.histories[key].latest_publication
+            plans[key] = JoinPlan(candidate.rows(key), found, key in rewritten, self._is_complete(key), after)
         added = {key: kept.rows(key) if merging else plan.rows - plan.found for key, plan in plans.items()}
         results = {key: [*([repeats[key]] if key in repeats else ()), *self._late(key, added[key])] for key in plans}
         return Joined(candidate, plans, results)
 
     def growing(self) -> Mapping[PartitionKey, PartitionHistory]:
-        """Those whose states are carried from one audit to the next. One that is being completed is read whole."""
+        """Returns the partitions whose states are carried between audits. One being completed is read whole."""
         return self.histories if self.batch.mode is Mode.APPEND and not self.batch.complete else {}
 
     def unaudited(self) -> list[PartitionKey]:
-        """Those with rows in the table that no signal vouches for."""
+        """Returns the partitions with rows in the table that no signal vouches for."""
         return [key for key, rows in self.found.items() if rows and self.histories[key].signal is None]
 
     def _obstacle(self, sent: pa.Schema, newer: list[Files] | None) -> str | None:
+        """Returns why the rows cannot be joined to the table's, or None if they can."""
         if newer is None:
             return "a newer batch's rows must win over them, and those are no longer staged. Use a new batch id"
         if newer and self._has_lost_rollback():
@@ -134,7 +137,10 @@ class Joining:
         return seal(folder, schema, kept.partition_by, {})
 
     def _newer(self, keys: Collection[PartitionKey]) -> list[Files] | None:
-        """What batches that were sent later have added. Their rows win, in whichever order the two are published."""
+        """Returns the rows that later batches have added, or None if they are no longer staged.
+
+        Those rows win over this batch's, in whichever order the two are published.
+        """
         ctx, by_audit, found = self.ctx, defaultdict(list), []
         for entry in (e for key in keys for e in self.histories[key].newer_than(self.batch)):
             if entry.mode.adds:

@@ -1,9 +1,10 @@
-"""What a replacement does to the partitions beside its own: it empties them, leaves them, or is held."""
+"""Decides what a replacement does to the partitions beside its own: it empties them, leaves them, or is held."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import SMALLEST_REPLACEMENT, left_behind, narrower_than_scope, partly_replaced, too_few_rows
 from wap.core.contract.model import Contract
@@ -17,7 +18,7 @@ from wap.gate.state.sync import TableState
 
 
 def scope_columns(contract: Contract, batch: Batch) -> Collection[str] | None:
-    """Returns the columns whose values a replacement speaks for, or None where that is each partition alone."""
+    """Returns the columns whose values a replacement covers, or None if it covers each partition alone."""
     stated = contract.replace_by if contract.replace_by is not None else [*batch.selection.allowed] or None
     return None if stated is None or len(stated) == len(contract.partition_by) else {name.lower() for name in stated}
 
@@ -43,20 +44,20 @@ def neighbours(
     return in_order(key for key in present.keys() - set(keys) if scope_of(key, columns) in scopes)
 
 
-def close_replaced(ctx: TableContext, batch: Batch, published: Collection[PartitionKey]) -> None:
+def close_replaced(ledger: Ledger, contract: Contract, batch: Batch, published: Collection[PartitionKey]) -> None:
     """Closes older batches' incidents in the scopes that a batch has replaced, also on partitions that it lacks."""
-    columns = scope_columns(ctx.contract, batch)
-    if batch.mode.adds or columns is None or ctx.contract.replace_by is None:
+    columns = scope_columns(contract, batch)
+    if batch.mode.adds or columns is None or contract.replace_by is None:
         return
     scopes = {scope_of(key, columns) for key in published}
-    inside = [each for each in ctx.ledger.incidents.held() if scope_of(each.key, columns) in scopes]
-    if older := [each.id for each in inside if ctx.ledger.batch(each.batch).position < batch.position]:
-        ctx.ledger.incidents.close(older, f"batch {batch.id} was published")
+    inside = [each for each in ledger.incidents.held() if scope_of(each.key, columns) in scopes]
+    if older := [each.id for each in inside if ledger.batch(each.batch).position < batch.position]:
+        ledger.incidents.close(older, f"batch {batch.id} was published")
 
 
 @dataclass(frozen=True)
 class Scopes:
-    """A replacement's partitions and their neighbours, by the values that it speaks for."""
+    """A replacement's partitions and their neighbours, grouped by the values that it covers."""
 
     ctx: TableContext
     batch: Batch
@@ -112,7 +113,7 @@ class Scopes:
             yield scope, keys, [key for key in others[scope] if not self._came_later(key, keys)]
 
     def _came_later(self, other: PartitionKey, own: Collection[PartitionKey]) -> bool:
-        """A retry must not wipe out the late rows that have been added since it was published."""
+        """Tells whether late rows were added to `other` after the batch went in. A retry must not wipe them out."""
         last = self.state.history(other).last
         went_in = (self.state.history(key).since_replacement[-1] for key in own if key in self.published)
         return bool(last and last.mode.adds and any(entry.at < last.at for entry in went_in))

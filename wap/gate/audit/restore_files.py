@@ -14,6 +14,7 @@ from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import PartitionVersion
 from wap.core.model.report import CheckResult, Kind, PartitionReport, Status
 from wap.gate.audit.join import Joining
+from wap.gate.audit.related_batches import RelatedBatches
 from wap.gate.context import TableContext, scratch
 from wap.gate.state.candidates import kept_rows, new_files
 from wap.gate.state.sync import TableState, sync_ledger
@@ -24,7 +25,7 @@ _MANY_APPENDS = 64  # past this, a new append leaves the files beneath it to rea
 
 
 def prepare_table(ctx: TableContext, batch: Batch, keys: Collection[PartitionKey]) -> TableState:
-    """Catches up, verifies the files that the batch builds on or has published, and restores those that it can.
+    """Syncs the ledger, verifies the files that the batch builds on or has published, and restores what it can.
 
     A restored partition stays without its signal until the batch's own audit has judged it again.
     """
@@ -90,9 +91,8 @@ class _Restoring:
         self, key: PartitionKey, files: Sequence[TableFile], damage: Sequence[Damage]
     ) -> Iterator[Replacement]:
         sent = self._contents(self.sent)
-        by_checksum = {
-            file.checksum: file for file in (sent.staged.files.get(key, ()) if sent else ()) if file.checksum
-        }
+        staged = sent.staged.files.get(key, ()) if sent else ()
+        by_checksum = {file.checksum: file for file in staged if file.checksum}
         for entry in self.past_versions.get(key, ()):
             prefix = file_prefix(entry.publication)
             if not (damaged := [each for each in damage if each.file.path.startswith(prefix)]):
@@ -107,7 +107,7 @@ class _Restoring:
                     yield Replacement(entry.publication, key, [each.file], [same])
 
     def _contents(self, batch: Batch) -> Contents | None:
-        """Returns the batch's rows, which the one that was just sent has too if it is of the same source."""
+        """Opens a batch's rows or, if they are damaged, those of the batch just sent if it has the same content."""
         if batch.id not in self._opened:
             is_resent = batch.id != self.sent.id and batch.content and batch.content == self.sent.content
             own = sound_contents(self.ctx, batch)
@@ -115,15 +115,12 @@ class _Restoring:
         return self._opened[batch.id]
 
     def _files_of(self, entry: PartitionVersion) -> Sequence[DataFile]:
-        """Returns staged files with the rows that the edition added to the table, or none where those are lost."""
+        """Returns staged files with the rows that this version added to the table, or none if those are lost."""
         if entry.mode is Mode.ROLLBACK:
             earlier = self.past_versions[entry.key][: self.past_versions[entry.key].index(entry) + 1]
-            parts = [
-                self._files_of(part)
-                for part in PartitionHistory.of(earlier).parts() or ()
-                if part.mode is not Mode.RECHECK
-            ]
-            return [] if entry.change.unvouched else [file for part in parts for file in part]
+            parts = PartitionHistory.of(earlier).parts() or ()
+            files = [file for part in parts if part.mode is not Mode.RECHECK for file in self._files_of(part)]
+            return [] if entry.change.unvouched else files
         batch = self.ctx.ledger.batch(entry.batch)
         if (contents := self._contents(batch)) is None:
             return ()
@@ -141,10 +138,10 @@ class _Restoring:
         past = None if audit.base_version is None else self.table.at(audit.base_version)
         if (kept := kept_rows(contents, audit)) is None or past is None or not is_intact(self.ctx.ledger, past, [key]):
             return None
-        then = PartitionHistory.of(
-            [replace(each, position=each.position_then) for each in history[: history.index(entry)]]
-        )
+        earlier = history[: history.index(entry)]
+        then = PartitionHistory.of([replace(each, position=each.position_then) for each in earlier])
         as_sent = replace(batch, mode=Mode.MERGE, position=entry.position_then)
-        joining = Joining(self.ctx, as_sent, past, {key: then}, {key: audit.plans[key].found})
+        related = RelatedBatches(self.ctx.ledger, as_sent, {key: then})
+        joining = Joining(self.ctx, as_sent, past, {key: then}, {key: audit.plans[key].found}, related)
         joined = joining.join(kept.only([key]), self.folder / f"{entry.publication}-{digest(key.to_json())[:12]}")
         return joined.candidate.new if joined.plans else None

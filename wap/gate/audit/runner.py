@@ -37,6 +37,8 @@ Failures = Mapping[PartitionKey, Sequence[int]]  # positions among the checks
 
 @dataclass(frozen=True)
 class CheckRunner:
+    """Some checks, with the scanner of the rows that they run on."""
+
     scanner: Scanner
     checks: Sequence[Check]
 
@@ -48,13 +50,17 @@ class CheckRunner:
         return [metric for check in self.checks for metric in check.metrics]
 
     def run(self, keys: Sequence[PartitionKey], also: Iterable[Metric] = ()) -> tuple[Results, Measured]:
+        """Returns the results and the measured values. The metrics in `also` share the scan."""
         measured = self.scanner.measure([*self.metrics, *also], keys)
         return {key: [check.result(measured[key]) for check in self.checks] for key in keys}, measured
+
+    def run_with_samples(self, keys: Sequence[PartitionKey]) -> Results:
+        return self.with_samples(self.run(keys)[0])
 
     def flagged(
         self, results: Results, *, tolerated: bool = False, among: str = "TRUE"
     ) -> Iterator[tuple[Query, Failures]]:
-        """Queries for the failing rows, which have the flag `_wap_fails_<position>` for each check that failed."""
+        """Yields queries for the failing rows, with a column `_wap_fails_<position>` for each failed check."""
         by_errors: dict[tuple[int, ...], dict[PartitionKey, list[int]]] = defaultdict(dict)
         for key, found in results.items():
             if failed := self._failed(found, tolerated=tolerated):
@@ -70,7 +76,7 @@ class CheckRunner:
                 yield self.scanner.query(sql, group, tables), {key: failures[key] for key in group}
 
     def with_samples(self, results: Results) -> Results:
-        """Where a row fails by itself, the rows that are quickest to read are searched first."""
+        """Adds a few failing rows to each result. For row-level checks it tries the quickest rows first."""
         failed = {key: own for key, checked in results.items() if (own := self._failed(checked)[:_SAMPLED_CHECKS])}
         by_row = [key for key in failed if all(self.checks[i].is_by_row for i in self._failed(results[key]))]
         rows, found = self.scanner.rows, {}
@@ -129,7 +135,7 @@ def _shortened(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Examinations:
+class CheckRunners:
     """A batch's checks, by the rows that they look at."""
 
     casts: CheckRunner | None  # the rejected rows
@@ -140,8 +146,8 @@ class Examinations:
 
 def plan_runners(
     ctx: TableContext, contents: Subject, now: datetime, parameters: Mapping[str, Any], batch: Batch | None = None
-) -> Examinations:
-    """`batch` is given where the rows are on their way into the table."""
+) -> CheckRunners:
+    """Plans the contract's checks for these rows. `batch` is given where they are on their way into the table."""
     staged, scanner = contents.staged, scanner_of(ctx, contents.staged, now, parameters, batch)
     scope, checks = scanner.scope, plan_checks(ctx.resolved, scanner.scope)
     checks, texts, spelling = split_off_spelling(checks, scanner, contents, batch)
@@ -150,7 +156,7 @@ def plan_runners(
     if rejected := contents.rejected:
         as_sent = replace(scope, schema=rejected.schema)
         casts = CheckRunner(replace(scanner, rows=rejected, scope=as_sent), cast_checks(as_sent, staged.schema))
-    return Examinations(
+    return CheckRunners(
         casts,
         CheckRunner(scanner, [check for check in checks if check.on_fail == "quarantine"]),
         CheckRunner(scanner, [check for check in checks if check.on_fail != "quarantine"]),
@@ -161,10 +167,8 @@ def plan_runners(
 def scanner_of(
     ctx: TableContext, rows: Rows, now: datetime, parameters: Mapping[str, Any], batch: Batch | None = None
 ) -> Scanner:
-    contract, published = (
-        ctx.resolved.contract,
-        cache(partial(_other_table, ctx, batch.group if batch else {})),
-    )
+    contract = ctx.resolved.contract
+    published = cache(partial(_other_table, ctx, batch.group if batch else {}))
     scope = Scope(
         rows.schema,
         rows.partition_by,
@@ -178,7 +182,7 @@ def scanner_of(
 
 
 def _other_table(ctx: TableContext, group: Mapping[str, str], table: str) -> Table:
-    """What is signalled. A table of the batch's own group is seen as it will be once the group is published."""
+    """Returns a table's signalled rows. A table in the batch's group is seen as it will be once that is published."""
     other = ctx.other(table)
     state = verify_files(other, sync_ledger(other)) if ctx.has_ledger else None
     snapshot, signals = (state.snapshot, state.signals) if state else (None, {})
@@ -188,9 +192,8 @@ def _other_table(ctx: TableContext, group: Mapping[str, str], table: str) -> Tab
         if not (audit and contents and (candidate := audited_candidate(other, contents, audit))):
             raise CheckError(f"batch {batch.id} of {table} is in this group, and has yet to be audited")
         own = sync_ledger(other, audit.partitions)
-        coming = {
-            k for k in (audit.plans if audit.mode.adds else audit.partitions) if not own.history(k).superseding(batch)
-        }
+        planned = audit.plans if audit.mode.adds else audit.partitions
+        coming = {key for key in planned if not own.history(key).superseding(batch)}
         new = candidate.relation(key for key in coming if candidate.rows(key))
         parts = [part for part in (new.parts if isinstance(new, Stacked) else [new]) if getattr(part, "paths", True)]
         if snapshot and (staying := signals.keys() - coming):

@@ -19,7 +19,7 @@ from wap.gate.context import TableContext
 
 
 def secrets_of(ctx: TableContext, rows: Rows | None = None) -> Secrets:
-    """It reads nothing until it is asked about a value, and never for a table with no sensitive column."""
+    """Returns a detector of sensitive values. It reads rows only once asked, and only if a column is sensitive."""
 
     def sent() -> list[pa.Table]:
         return staged_heads(rows) if isinstance(rows, StagedRows) else []
@@ -27,13 +27,11 @@ def secrets_of(ctx: TableContext, rows: Rows | None = None) -> Secrets:
     return Secrets(ctx.contract.sensitive, lambda: table.heads() if (table := ctx.snapshot()) else [], sent)
 
 
-def with_statistics(ctx: TableContext, swap: CommitChanges | None) -> CommitChanges | None:
+def with_statistics(ctx: TableContext, changes: CommitChanges) -> CommitChanges:
     """Gives the files that are to be published the least and greatest values that the table's log may hold."""
-    if swap is None:
-        return None
-    withheld, secrets = hidden_columns(ctx.contract, swap.rows.schema), secrets_of(ctx, swap.rows)
-    rows = with_bounds(swap.rows, lambda name, value: name not in withheld and not secrets.is_stray(name, value))
-    return replace(swap, rows=rows, sensitive=ctx.contract.sensitive)
+    withheld, secrets = hidden_columns(ctx.contract, changes.rows.schema), secrets_of(ctx, changes.rows)
+    rows = with_bounds(changes.rows, lambda name, value: name not in withheld and not secrets.is_stray(name, value))
+    return replace(changes, rows=rows, sensitive=ctx.contract.sensitive)
 
 
 def stage_masking_errors(ctx: TableContext, source: Source, stage: Callable[[Source], Contents]) -> Contents:
@@ -55,9 +53,9 @@ def stage_masking_errors(ctx: TableContext, source: Source, stage: Callable[[Sou
     try:
         contents = stage(replace(source, open=opened) if secrets else source)
     except WapError as error:
-        if (told := secrets.redacted_error(str(error))) == str(error):
+        if (message := secrets.redacted_error(str(error))) == str(error):
             raise
-        error.args = (told,)
+        error.args = (message,)
         raise error from None
     _require_open_partitions(secrets_of(ctx, contents.staged), contents)
     return contents

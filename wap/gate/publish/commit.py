@@ -1,7 +1,7 @@
 """Carries an intended publication to its end, whoever began it: it lands, or it is fenced off."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,9 +13,9 @@ from wap.core.model.audit import Audit
 from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import CommitChanges, Publication, Signal
+from wap.core.model.report import Kind
 from wap.gate.audit.affected import is_unaffected
 from wap.gate.audit.judge import fit_results
-from wap.gate.audit.references import references_have_changed
 from wap.gate.audit.replacing import guarded_from_shrinking
 from wap.gate.context import ATTEMPTS, TableContext, clear
 from wap.gate.privacy.secrets import with_statistics
@@ -24,12 +24,13 @@ from wap.gate.state.compare import changed_since
 from wap.gate.state.ownership import require_own
 from wap.gate.state.row_counts import rows_present
 from wap.gate.state.sync import TableState, record_outcome, sync_ledger
+from wap.gate.validate import checks_across_tables
 
 log = logging.getLogger(__name__)
 
 
 def sync_and_finish(ctx: TableContext, keys: Collection[PartitionKey] | None = None) -> TableState:
-    """With no publication left unfinished."""
+    """Syncs the ledger with the table, finishes any interrupted publication, and returns the table's state."""
     for _ in range(ATTEMPTS):
         state = sync_ledger(ctx, keys)
         if not state.unfinished:
@@ -40,25 +41,40 @@ def sync_and_finish(ctx: TableContext, keys: Collection[PartitionKey] | None = N
 
 
 def finish(ctx: TableContext, publication: Publication, audits: Collection[Audit] = ()) -> Rejected | None:
-    """With the others of its group. `audits` spares reading them again."""
+    """Commits or fences off a publication and the rest of its group, and returns the table's rejection, if any.
+
+    The call that intended them passes their `audits`. With none, the publication counts as interrupted.
+    """
     known = {audit.id: audit for audit in audits}
     members = [
         _Commit(own := ctx.other(member.table), member, known.get(member.audit) or audit_of(own.ledger, member))
         for member in ctx.ledger.publications.with_its_group(publication)
     ]
     # Once one of a group is fenced off, the others would only replace signalled rows with unsignalled ones.
-    hopeful, rejection = len(members) == 1 or all(member.is_hopeful() for member in members), None
+    should_land, rejection = len(members) == 1 or all(member.can_succeed() for member in members), None
     if not audits:  # it was interrupted, and the tables that it refers to have had time to change
         own_tables = {member.ctx.name for member in members}
-        hopeful &= not any(m.audit and references_have_changed(m.ctx, m.audit, but=own_tables) for m in members)
+        should_land &= not any(m.audit and references_have_changed(m.ctx, m.audit, but=own_tables) for m in members)
     for member in members:
         try:
-            hopeful &= member.carry_out(hopeful)
+            should_land &= member.carry_out(should_land)
         except Rejected as error:
-            hopeful, rejection = member.carry_out(False), error
+            should_land, rejection = member.carry_out(False), error
     if record_outcome(ctx, publication) and publication.mode is Mode.ROLLBACK:
         clear(rollback_folder(ctx, publication.id))
     return rejection
+
+
+def references_have_changed(ctx: TableContext, audit: Audit, *, but: Container[str] = ()) -> bool:
+    """Tells whether a reference, or a suite's query on a table, could now have another result."""
+    readers = checks_across_tables(ctx, audit.parameters)
+    for table in (name for name in sorted(readers) if name not in but):
+        sync_ledger(other := ctx.other(table), ())
+        changes = other.ledger.upstream.changes_since(audit.at)
+        # Rows that were only added cannot leave a reference without its row.
+        if changes - {"append", "recheck"} if readers[table] == {Kind.REFERENCES} else changes:
+            return True
+    return False
 
 
 def verdicts_hold(
@@ -68,7 +84,7 @@ def verdicts_hold(
     table: Snapshot | None,
     signals: Mapping[PartitionKey, Signal],
 ) -> bool:
-    """Whether the audit's verdicts on these partitions hold for the table as it now is."""
+    """Tells whether the audit's verdicts on these partitions hold for the table as it now is."""
     batch = ctx.ledger.batch(audit.batch)
     if audit.terms != ctx.resolved.fingerprint or clashing_columns(batch.schema, table and table.schema):
         return False
@@ -102,13 +118,14 @@ class _Commit:
     publication: Publication
     audit: Audit | None  # None for a rollback
 
-    def is_hopeful(self) -> bool:
+    def can_succeed(self) -> bool:
+        """Tells whether the publication has landed, or still may."""
         table = self.ctx.snapshot()
         outcome = self.ctx.table.outcome(table, self.publication)
         return outcome.landed if outcome else self._may_land(table)
 
-    def carry_out(self, hopeful: bool) -> bool:
-        """Returns whether it has landed."""
+    def carry_out(self, should_land: bool) -> bool:
+        """Commits the publication if it should and may land, or else fences it off. Tells whether it landed."""
         ctx, publication = self.ctx, self.publication
         ctx.table.create()
         failure, failed_on = None, None
@@ -122,10 +139,10 @@ class _Commit:
             version = table.version if table else -1
             if failure and version == failed_on:
                 raise failure  # no race was lost, so trying again would end the same
-            landing = self._swap if hopeful and self._may_land(table) else None
+            changes = self._changes if should_land and self._may_land(table) else None
             try:
-                if landing:
-                    ctx.table.commit(table, publication, landing)
+                if changes:
+                    ctx.table.commit(table, publication, changes)
                 else:
                     log.info("Fencing off publication %d", publication.sequence)
                     ctx.table.fence(table, publication)
@@ -134,16 +151,16 @@ class _Commit:
         raise ctx.overrun()
 
     @cached_property
-    def _swap(self) -> CommitChanges | None:
-        swap = with_statistics(self.ctx, changes_of(self.ctx, self.publication, self.audit))
-        return replace(swap, key=self.ctx.contract.key) if swap else None
+    def _changes(self) -> CommitChanges | None:
+        changes = changes_of(self.ctx, self.publication, self.audit)
+        return replace(with_statistics(self.ctx, changes), key=self.ctx.contract.key) if changes else None
 
     def _may_land(self, table: Snapshot | None) -> bool:
         publication, audit = self.publication, self.audit
-        if self._swap is None or publication.delta_id not in (None, table and table.id):
+        if self._changes is None or publication.delta_id not in (None, table and table.id):
             return False
         if audit is None:
-            return not clashing_columns(self._swap.rows.schema, table and table.schema)
+            return not clashing_columns(self._changes.rows.schema, table and table.schema)
         if (table and table.version) == publication.base_version:  # it was intended on this very version
             return audit.terms == self.ctx.resolved.fingerprint
         return verdicts_hold(self.ctx, audit, publication.keys, table, {})

@@ -37,7 +37,7 @@ class Collected:
 
 
 def collect(contexts: Sequence[TableContext], window: timedelta | None, *, dry_run: bool) -> Collected:
-    """`window` stands in for each table's own retention."""
+    """Removes each table's expired batches and leftover files. `window` takes the place of its own retention."""
     removed = []
     for ctx, own in [(ctx, _window(ctx, window)) for ctx in contexts]:
         if not dry_run:
@@ -79,6 +79,5 @@ def _unused_inside(folder: Location, audits: Collection[str]) -> Iterator[Locati
         if name.startswith(SCRATCH):
             yield folder / name
         elif name == CANDIDATES:
-            yield from (
-                folder / name / audit for audit in list(store(folder).names(folder / name)) if audit not in audits
-            )
+            found = list(store(folder).names(folder / name))
+            yield from (folder / name / audit for audit in found if audit not in audits)

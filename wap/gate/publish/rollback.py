@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 def rollback(
     ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None, decision: Decision
 ) -> Report:
-    """Of the partitions named, or of those of `batch` that it is still the last publication of."""
+    """Undoes the last publication of the named partitions, or of those that `batch` was the last to publish."""
     keys = _named(ctx, partition, batch)
     state = sync_and_finish(ctx, keys)
     undo = partial(undoing, batch=batch, stale=stale_partitions(ctx))
@@ -40,12 +40,12 @@ def rollback(
     for _ in range(ATTEMPTS):
         changed = {key for key in meant if state.history(key).latest_publication != meant[key]}
         unchanged = [key for key in meant if undone[key].isdisjoint(changed)]
-        if not (wanted := {key: each for key in unchanged if (each := undo(state.history(key)))}):
+        if not (plans := {key: each for key in unchanged if (each := undo(state.history(key)))}):
             revised = [hook.after_rollback(ctx) for hook in ctx.extensions.hooks]
             state = sync_ledger(ctx, keys) if any(revised) else state
             mirror_signals(ctx)
             return with_downstream(ctx, _report(ctx, state, keys, meant))
-        _carry_out(ctx, state, wanted, decision)
+        _carry_out(ctx, state, plans, decision)
         state = sync_and_finish(ctx, keys)
     raise ctx.overrun()
 
@@ -60,10 +60,8 @@ def _named(ctx: TableContext, partition: Mapping[str, object] | None, batch: str
     if (table := sync_ledger(ctx, ()).snapshot) is None or not table.schema:
         raise UsageError(f"{name} has nothing published. See: wap status {name}")
     selection = selection.typed(table.schema)
-    past_versions = ctx.ledger.versions.of(selection.whole_keys(columns) or None, table.id)
-    keys = [
-        k for k, found in past_versions.items() if selection.covers(k) and batch in (None, *(e.batch for e in found))
-    ]
+    versions = ctx.ledger.versions.of(selection.whole_keys(columns) or None, table.id)
+    keys = [key for key, own in versions.items() if selection.covers(key) and batch in (None, *(e.batch for e in own))]
     if (absent := selection.absent_from(keys)) or not keys:
         whose = name if batch is None else f"Batch {batch}"
         raise UsageError(f"{whose} has never published {absent[0] if absent else 'any rows'}. See: wap signals {name}")
@@ -71,23 +69,23 @@ def _named(ctx: TableContext, partition: Mapping[str, object] | None, batch: str
 
 
 def _carry_out(
-    ctx: TableContext, state: TableState, wanted: Mapping[PartitionKey, RollbackPlan], decision: Decision
+    ctx: TableContext, state: TableState, plans: Mapping[PartitionKey, RollbackPlan], decision: Decision
 ) -> None:
     table, id_ = state.snapshot, new_publication_id()
     assert table is not None
     require_publishable(ctx, table)
-    require_known_past(ctx.ledger, state, wanted)
-    log.info("Rolling back %d partitions", len(wanted), extra={"table": ctx.name})
+    require_known_past(ctx.ledger, state, plans)
+    log.info("Rolling back %d partitions", len(plans), extra={"table": ctx.name})
     folder = rollback_folder(ctx, id_)
     try:
-        rows = gather(ctx, table, wanted, folder)
-        require_unique_keys(ctx, state, rows, wanted)
+        rows = gather(ctx, table, plans, folder)
+        require_unique_keys(ctx, state, rows, plans)
     except BaseException:
         clear(folder)
         raise
     for hook in ctx.extensions.hooks:
-        hook.before_rollback(ctx, [each.restored for each in wanted.values() if each.restored])
-    changes = {key: each.change(rows.rows(key)) for key, each in wanted.items()}
+        hook.before_rollback(ctx, [each.restored for each in plans.values() if each.restored])
+    changes = {key: each.change(rows.rows(key)) for key, each in plans.items()}
     sequence = next_sequence(ctx, state.sequence, table)
     publication = Publication(
         id_, ctx.name, sequence, Mode.ROLLBACK, "", "", changes, table.id, table.version, decision
@@ -107,25 +105,25 @@ def _report(
             by_audit[history.last.audit].append(key)
     audits = (ctx.ledger.audits.get(audit, own) for audit, own in by_audit.items())
     judged = {partition.key: partition for audit in audits for partition in masked(audit, ctx.resolved)}
-    partitions = (_partition(key, history, judged.get(key), key in meant) for key, history in histories.items())
+    partitions = (_partition_report(key, history, judged.get(key), key in meant) for key, history in histories.items())
     batches = {history.signal.batch for history in histories.values() if history.signal}
     return Report(ctx.name, batches.pop() if len(batches) == 1 else None, tuple(partitions), rollback=True)
 
 
-def _partition(
+def _partition_report(
     key: PartitionKey, history: PartitionHistory, judged: PartitionReport | None, acted: bool
 ) -> PartitionReport:
     signal, rollback = history.signal, history.rollback
-    told = CheckResult(Kind.ROLLBACK, None, Status.PASS, _in_words(history.last if signal else None, rollback, acted))
+    result = CheckResult(Kind.ROLLBACK, None, Status.PASS, _describe(history.last if signal else None, rollback, acted))
     if signal is None or judged is None:
-        return PartitionReport(key, rollback.change.rows if rollback else 0, (told,))
-    checks = (told, *judged.checks)
+        return PartitionReport(key, rollback.change.rows if rollback else 0, (result,))
+    checks = (result, *judged.checks)
     return PartitionReport(
         key, signal.rows, checks, published=True, overridden_by=signal.overridden_by, adopted=signal.adopted
     )
 
 
-def _in_words(signalled: PartitionVersion | None, rollback: PartitionVersion | None, acted: bool) -> str:
+def _describe(signalled: PartitionVersion | None, rollback: PartitionVersion | None, acted: bool) -> str:
     if rollback is None:
         return f"left alone, as it now has batch {signalled.batch}" if signalled else "left alone, as it has changed"
     done = "rolled back" if acted else "was already rolled back"

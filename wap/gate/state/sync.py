@@ -1,4 +1,4 @@
-"""Brings the ledger level with the Delta log, which decides what has been published."""
+"""Brings the ledger level with the table's log, which decides what has been published."""
 
 import logging
 from collections import defaultdict
@@ -44,22 +44,22 @@ def sync_ledger(ctx: TableContext, keys: Collection[PartitionKey] | None = None,
 
     With no `keys` it has every signal, and no histories. `alone` leaves out the tables upstream and downstream.
     """
-    ledger, surprised = ctx.ledger, False
+    ledger, signals_changed = ctx.ledger, False
     while True:
         sequence, unfinished = before = ledger.publications.last()
         marks, snapshot = ledger.signals.marks(), ctx.snapshot()
         if unfinished and record_outcome(ctx, unfinished):
             continue
         if snapshot is None:
-            if ledger.signals.columns() is not None:  # kept: the cause may be a mistyped location or a dropped mount
+            if ledger.signals.columns() is not None:  # they stay, as a mistyped location or lost mount may be why
                 log.warning("%s has signals, but there is no table at %s", ctx.name, ctx.table)
             return TableState(None, sequence, unfinished)
         if withdraw_overwritten(ctx, snapshot):
-            surprised = True
+            signals_changed = True
             continue
         since = marks.version if snapshot.id == marks.delta_id else None
         commits = None if since is None else snapshot.changes_since(since)
-        outlived = _outlived(ctx.ledger, snapshot, commits)
+        expiring = _expiring_signals(ctx.ledger, snapshot, commits)
         if (snapshot.id, snapshot.version) != (marks.delta_id, marks.version):
             overtaken = _overtaken(ctx, snapshot, unfinished)
             own = set(overtaken)
@@ -67,24 +67,24 @@ def sync_ledger(ctx: TableContext, keys: Collection[PartitionKey] | None = None,
             if ledger.publications.last() != before:
                 continue
             recover(ctx.ledger, snapshot, since)
-            if outlived := list(set(outlived) - own - set(changed)):  # before the mark moves past the reason for it
-                ledger.signals.move(outlived, snapshot.version)
+            if expiring := list(set(expiring) - own - set(changed)):  # before the mark moves past the reason for it
+                ledger.signals.move(expiring, snapshot.version)
             ledger.signals.reconcile(overtaken, changed, snapshot.id, snapshot.version, sequence - bool(unfinished))
             for key in (signal.key for signal in changed):
                 log.warning("The signal of %s, %s is withdrawn: its rows were changed outside wap", ctx.name, key)
-            surprised = True
-        elif outlived and ledger.publications.last() == before:
+            signals_changed = True
+        elif expiring and ledger.publications.last() == before:
             with suppress(ServiceError, OSError):  # a consumer need not be allowed to write
-                ledger.signals.move(outlived, snapshot.version)
-                surprised = True
-        surprised |= not alone and follow_upstream(ctx, lambda other: sync_ledger(other, (), alone=True))
+                ledger.signals.move(expiring, snapshot.version)
+                signals_changed = True
+        signals_changed |= not alone and follow_upstream(ctx, lambda other: sync_ledger(other, (), alone=True))
         signals = ledger.signals.current(keys)
         past_versions = {} if keys is None else ledger.versions.of(keys, snapshot.id)
         if ledger.publications.last() == before:  # else the signals may be ahead of the snapshot
             break
-    if surprised or keys is None or marks.cursor != marks.mirrored:
+    if signals_changed or keys is None or marks.cursor != marks.mirrored:
         try:
-            mirror_signals(ctx, verify=surprised or keys is None)
+            mirror_signals(ctx, verify=signals_changed or keys is None)
         except (ServiceError, OSError, Unsupported) as error:  # a consumer need not be allowed to write
             log.warning("The mirror of the signals is behind: %s", error)
     return TableState(snapshot, sequence, unfinished, signals, past_versions)
@@ -94,15 +94,16 @@ def with_partitions(ledger: Ledger, state: TableState, keys: Collection[Partitio
     """Adds the records of more partitions. Should they be ahead of the snapshot, publishing audits again."""
     if not keys or state.snapshot is None:
         return state
-    signals, past_versions = (
-        ledger.signals.current(keys),
-        ledger.versions.of(keys, state.snapshot.id),
-    )
+    signals = ledger.signals.current(keys)
+    past_versions = ledger.versions.of(keys, state.snapshot.id)
     return replace(state, signals={**signals, **state.signals}, past_versions={**past_versions, **state.past_versions})
 
 
 def record_outcome(ctx: TableContext, publication: Publication) -> bool:
-    """Returns False while it, or another in its group, has no commit with its number or lacks its manifests."""
+    """Records in the ledger how a publication and the rest of its group ended, and signals them if all landed.
+
+    Returns False, and records nothing, while one of them has no commit with its number or has yet to be finished.
+    """
     ended = []
     for member in ctx.ledger.publications.with_its_group(publication):
         try:
@@ -134,12 +135,12 @@ def _outcome(ctx: TableContext, publication: Publication) -> Outcome | None:
 
 
 def _overtaken(ctx: TableContext, table: Snapshot, unfinished: Publication | None) -> list[Signal]:
-    """Their rows have given way to those of a publication that waits for its group."""
+    """Returns the signals whose rows have given way to those of a publication that waits for its group."""
     outcome = unfinished and ctx.table.outcome(table, unfinished)
     return [*ctx.ledger.signals.current(unfinished.keys).values()] if unfinished and outcome and outcome.landed else []
 
 
-def _outlived(ledger: Ledger, table: Snapshot, commits: Changes | None) -> list[Signal]:
+def _expiring_signals(ledger: Ledger, table: Snapshot, commits: Changes | None) -> list[Signal]:
     """Returns the signals whose version is expiring, or has files that a VACUUM may now take."""
     signals = ledger.signals
     if (oldest := signals.oldest_version()) is None or oldest >= table.version:
@@ -154,6 +155,7 @@ def _outlived(ledger: Ledger, table: Snapshot, commits: Changes | None) -> list[
 def _changed_outside(
     ctx: TableContext, table: Snapshot, commits: Changes | None, since: int, sequence: int
 ) -> list[Signal]:
+    """Returns the signals whose rows another writer has changed."""
     signals = ctx.ledger.signals
     if (columns := signals.columns()) is None:
         return []
@@ -166,17 +168,16 @@ def _changed_outside(
 
 
 def _changed_in_other_layout(ctx: TableContext, table: Snapshot, since: int) -> list[Signal]:
-    """A file may hold many partitions, so the rows themselves are compared."""
+    """Compares the rows themselves to find the changed signals, as a file may hold many partitions."""
     signals, by_version = ctx.ledger.signals.current(), defaultdict(list)
     for key, signal in signals.items():
         by_version[max(signal.version, since)].append(key)
-    return [
-        signals[key] for version, keys in by_version.items() for key in changed_since(ctx.engine, table, version, keys)
-    ]
+    changed = (changed_since(ctx.engine, table, version, keys) for version, keys in by_version.items())
+    return [signals[key] for keys in changed for key in keys]
 
 
 def _has_its_own_files(table: Snapshot, signal: Signal, history: list[PartitionVersion]) -> bool:
-    """Where the log does not tell, the files must be the very ones that were linked."""
+    """Tells whether a partition has the very files that wap linked, for when the log cannot tell."""
     if not table.is_laid_out_by(signal.key.columns) or not table.has_plain_files:
         return False
     own = (signal.publication, *(entry.publication for entry in PartitionHistory.of(history).parts() or ()))

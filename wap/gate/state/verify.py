@@ -52,9 +52,9 @@ def verify_files(
     known = ctx.ledger.files.states(file.path for file in files)
     states = _examine(table, files, known, None if read_all else max(signalled_at, default=datetime.now(UTC)), read_all)
     damage = _by_partition(table, state.signals, _damaged(files, states))
-    news = {path: state for path, state in states.items() if state != known.get(path)}
-    if news or damage:
-        _record(ctx, news, {state.signals[key]: found[0] for key, found in damage.items()})
+    changed = {path: each for path, each in states.items() if each != known.get(path)}
+    if changed or damage:
+        _record(ctx, changed, {state.signals[key]: found[0] for key, found in damage.items()})
     return replace(state, signals={key: s for key, s in state.signals.items() if key not in damage})
 
 
@@ -117,13 +117,13 @@ def _examine(
         elif file.size <= allowance:
             doubtful[file], allowance = stored, allowance - file.size
     found = checksums([places[file] for file, stored in doubtful.items() if stored and stored.size == file.size])
-    return states | {
-        f.path: _state(f, stored, found.get(places[f]), known.get(f.path)) for f, stored in doubtful.items()
-    }
+    for file, stored in doubtful.items():
+        states[file.path] = _state(file, stored, found.get(places[file]), known.get(file.path))
+    return states
 
 
 def _state(file: TableFile, stored: Stored | None, found: str | None, before: FileState | None) -> FileState:
-    """A file that has no checksum in its name is held to the first one that it was seen with."""
+    """Returns a file's state. One with no checksum in its name must keep the first that it was seen with."""
     expected = checksum_in_name(file.path) or (before.checksum if before else None) or found
     damaged_at = None if found and found == expected else (before and before.damaged_at) or datetime.now(UTC)
     return FileState(expected, stored.fingerprint if stored else None, damaged_at)
@@ -141,11 +141,11 @@ def _by_partition(
     return {key: [of_file[file] for file in files] for key, files in found.items()}
 
 
-def _record(ctx: TableContext, states: Mapping[str, FileState], unfounded: Mapping[Signal, Damage]) -> None:
+def _record(ctx: TableContext, states: Mapping[str, FileState], damaged: Mapping[Signal, Damage]) -> None:
     # An OPTIMIZE and a VACUUM may have replaced the file since the caller took its snapshot.
-    latest = ctx.snapshot() if unfounded else None
-    live = {file.path for file in _files_of(latest, [signal.key for signal in unfounded])} if latest else set()
-    reasons = {signal: str(damage) for signal, damage in unfounded.items() if damage.file.path in live}
+    latest = ctx.snapshot() if damaged else None
+    live = {file.path for file in _files_of(latest, [signal.key for signal in damaged])} if latest else set()
+    reasons = {signal: str(damage) for signal, damage in damaged.items() if damage.file.path in live}
     for signal, reason in reasons.items():
         log.warning("The signal of %s, %s is withdrawn: %s", ctx.name, signal.key, reason)
     try:

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def follow_upstream(ctx: TableContext, sync_ledger: Callable[[TableContext], object]) -> bool:
-    """Withdraws the table's stale signals, and tells whether it had any. `sync_ledger` reads one table's Delta log."""
+    """Withdraws the table's stale signals, and tells whether it had any. `sync_ledger` reads one table's log."""
     staleness, records = Staleness(ctx), ctx.ledger.upstream
     for name in staleness.sources:
         try:
@@ -38,7 +38,7 @@ def follow_upstream(ctx: TableContext, sync_ledger: Callable[[TableContext], obj
         below = Dependencies(ctx, ever=True).made_from(ctx.name)
         checked = [_pass_on(ctx.other(name)) for name in below]
         if all(checked):
-            with suppress(WapError):  # nor need it be allowed to write
+            with suppress(WapError):  # a consumer need not be allowed to write
                 records.mark_passed_on(loss)
     return withdrawn
 
@@ -82,7 +82,7 @@ def _withdraw_stale(ctx: TableContext, staleness: Staleness) -> bool:
 
 
 def _unchecked(history: list[PartitionVersion], new: int | None) -> Sequence[PartitionVersion]:
-    """Returns the editions to judge: of a partition that has only been added to, just the `new` ones."""
+    """Returns the versions to judge: of a partition that has only been added to, just the `new` ones."""
     last = history[-new:] if new else []
     only_added = last and all(each.mode.adds and not each.change.unvouched for each in last)
     return last if only_added else PartitionHistory.of(history).versions
@@ -92,10 +92,8 @@ def stale_partitions(ctx: TableContext) -> dict[PartitionKey, str]:
     """Returns the partitions that lost their signals as stale and still have those rows, each with the reason."""
     ledger = ctx.ledger
     lasts = {each.key: each for each in ledger.signals.withdrawals()}
-    past_versions = ledger.versions.of([key for key, last in lasts.items() if last.stale])
-    return {
-        key: lasts[key].reason or "" for key in in_order(past_versions) if past_versions[key][-1].at <= lasts[key].at
-    }
+    versions = ledger.versions.of([key for key, last in lasts.items() if last.stale])
+    return {key: lasts[key].reason or "" for key in in_order(versions) if versions[key][-1].at <= lasts[key].at}
 
 
 def require_not_stale(ctx: TableContext, selection: Selection) -> None:
@@ -107,7 +105,7 @@ def require_not_stale(ctx: TableContext, selection: Selection) -> None:
 
 def with_downstream(ctx: TableContext, report: Report) -> Report:
     """Adds to a rollback's report the signals that are withdrawn as stale: downstream, and in the table itself."""
-    own, told = stale_partitions(ctx), defaultdict(list)
+    own, notes = stale_partitions(ctx), defaultdict(list)
     for name in Dependencies(ctx, ever=True).made_from(ctx.name):
         other = ctx.other(name)
         staleness, past_versions = Staleness(other), other.ledger.versions.of(stale_partitions(other))
@@ -120,12 +118,12 @@ def with_downstream(ctx: TableContext, report: Report) -> Report:
             which = keys[0] if len(keys) == 1 else f"{counted(len(keys), 'partition')}, from {keys[0]}"
             message = f"{name} has lost its signal for {which}, until its job builds that again"
             evidence = {"table": name, "keys": [dict(key.parts) for key in keys]}
-            told[source].append(CheckResult(Kind.DOWNSTREAM, None, Status.PASS, message, evidence=evidence))
+            notes[source].append(CheckResult(Kind.DOWNSTREAM, None, Status.PASS, message, evidence=evidence))
 
     def completed(partition: PartitionReport) -> PartitionReport:
         first, *rest = partition.checks
         if reason := own.get(partition.key):
             first = replace(first, message=f"{first.message}, as {reason}. Run its job again")
-        return replace(partition, checks=(first, *rest, *told[partition.key]))
+        return replace(partition, checks=(first, *rest, *notes[partition.key]))
 
     return replace(report, partitions=tuple(map(completed, report.partitions)))

@@ -1,4 +1,4 @@
-"""What can be told of the job that sends a batch."""
+"""Finds out what can be known of the job that sends a batch."""
 
 import hashlib
 import inspect
@@ -59,21 +59,16 @@ def _made_at(layout: Layout, paths: Sequence[str]) -> datetime:
 
 
 def _paths(layout: Layout, data: Any) -> list[str]:
-    """Those inside the project are relative to it, so that it can be moved."""
-    listed: Sequence[Any] = (
-        [data] if isinstance(data, str | os.PathLike) else data if isinstance(data, list | tuple) else []
-    )
+    """Returns a source's paths. Those inside the project are relative to it, so that it can be moved."""
+    listed, root = data if isinstance(data, list | tuple) else [data], layout.root
     if not all(isinstance(path, str | os.PathLike) for path in listed):
         return []
-    root = layout.root
     places = (layout.locate(path) if is_uri(path) else Path(path).resolve() for path in map(os.fspath, listed))
-    return [
-        str(each.relative_to(root) if isinstance(each, Path) and each.is_relative_to(root) else each) for each in places
-    ]
+    return [str(p.relative_to(root) if isinstance(p, Path) and p.is_relative_to(root) else p) for p in places]
 
 
 def _tables_at(layout: Layout, paths: Sequence[str]) -> Iterable[str]:
-    """A Delta table of the project can be a source."""
+    """Returns the project's tables that are at the source's path."""
     if len(paths) > 1 or Path(paths[0]).suffix:
         return []
     source = layout.locate(paths[0])
@@ -81,7 +76,7 @@ def _tables_at(layout: Layout, paths: Sequence[str]) -> Iterable[str]:
 
 
 def _callers_version() -> str | None:
-    """A digest of the file that called wap."""
+    """Returns the name and a digest of the file that called wap."""
     frame = inspect.currentframe()
     while frame and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
         frame = frame.f_back

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.sources.model import Source, Stream
 from wap.core.contract.project import Layout
 from wap.core.errors import NoRows, UsageError
@@ -22,12 +23,12 @@ from wap.gate.write.restage import with_damaged_files
 log = logging.getLogger(__name__)
 
 
-def parts_of(ctx: TableContext, source: Source, paths: Collection[str]) -> list[Part]:
+def parts_of(ledger: Ledger, layout: Layout, source: Source, paths: Collection[str]) -> list[Part]:
     """Returns a source's parts as the ledger names them. `paths` are those of its provenance."""
     if source.table is None:
-        return [_relative(ctx.layout, part) for part in source.parts]
-    known = ctx.ledger.parts.sharing(paths, ())
-    last = next(iter(ctx.ledger.batches.with_identities(known)), None)
+        return [_relative(layout, part) for part in source.parts]
+    known = ledger.parts.sharing(paths, ())
+    last = next(iter(ledger.batches.with_identities(known)), None)
     since = last.provenance.version if last else None
     if last and since is not None and not ((changes := source.table.changes_since(since)) and changes.drops_rows()):
         for part in (part for part in known[last.identity] if part.digest.startswith(source.table.id)):
@@ -60,10 +61,10 @@ class Unread:
         for identity in self._taken:
             for part in self._earlier[identity]:
                 names[part.digest][part.name] = identity
-        new = [part for part in self._parts if not any(is_at(part, name) for name in names[part.digest])]
+        new = [part for part in self._parts if not any(_is_at(part, name) for name in names[part.digest])]
         for part in () if self.named else new:
             for name, identity in names[part.digest].items():
-                self._require_no_twin(part, name, identity)
+                self._require_no_copy(part, name, identity)
         self._require_no_rollback(new)
         if len(new) == len(self._parts) or (self._is_one_file and (self.named or self.source.content in self._taken)):
             return self.source
@@ -77,7 +78,7 @@ class Unread:
     def published(self) -> set[PartitionKey]:
         """Returns the partitions that have rows of the files that are left out."""
         batches = [batch for batch in self._batches if batch.identity in self._taken] if self._earlier else []
-        return {k for b in batches for k in self._partitions.get(b.id, ()) if self._lineages[k].of_batch(b)[0]}
+        return {k for b in batches for k in self._partitions.get(b.id, ()) if self._histories[k].of_batch(b)[0]}
 
     def has_lost_files(self) -> bool:
         """Tells whether its folder has had files that are gone, whose rows may have come back in others."""
@@ -93,19 +94,19 @@ class Unread:
         return [part.name for part in self._parts] == list(self.paths)
 
     def _require_no_rollback(self, new: Collection[Part]) -> None:
-        """Sending the same files again rolls them forward, but a new file beside them does not say so."""
+        """Refuses a rolled-back file beside a new one. Only sending the same files again rolls them forward."""
         seen = {part for parts in self._earlier.values() for part in parts}
         for batch in self._batches if any(part not in seen for part in new) else ():
             own = [part for part in new if part in self._earlier[batch.identity]]
             keys = (key for key in self._partitions.get(batch.id, ()) if own and not self._has_had(key, batch))
-            if any(self._lineages[key].has_undone({batch.identity}) for key in keys):
+            if any(self._histories[key].has_undone({batch.identity}) for key in keys):
                 raise UsageError(
                     f"{own[0].name} came in batch {batch.id}, which was rolled back. Nothing was staged. Take it out "
                     f"of the source, or bring it back first, with: wap publish {batch.table} {batch.id}"
                 )
 
     def _damaged(self) -> Source | None:
-        """With no new file, the call repeats a batch whose published files are damaged, which restores them."""
+        """Returns the files of a batch whose published files are damaged, if none is new. That restores them."""
         seen = {part.digest for parts in self._earlier.values() for part in parts}
         if self._is_one_file or self.named or any(part.digest not in seen for part in self._parts):
             return None
@@ -115,21 +116,21 @@ class Unread:
 
     def _files_of(self, batch: Batch) -> Source:
         own = self._earlier[batch.identity]
-        return self._only([part for part in self._parts if any(is_same(part, each) for each in own)])
+        return self._only([part for part in self._parts if any(_is_same(part, each) for each in own)])
 
     def _retried(self) -> Source | None:
-        """With no new file, the call repeats the batch that is still held, or else the last one that is published."""
+        """Returns the files of the batch that a call with no new file repeats: the held one, or else the last."""
         held = {batch for batch, _ in self._held}
         for batch in sorted(self._batches, key=lambda batch: batch.id not in held):
             if batch.identity not in self._taken or batch.is_named or self.named:
                 continue
             source = self._files_of(batch)
-            is_in = all(self._lineages[key].of_batch(batch)[1] for key in self._partitions.get(batch.id, ()))
+            is_in = all(self._histories[key].of_batch(batch)[1] for key in self._partitions.get(batch.id, ()))
             if source.content == batch.identity and (batch.id in held or is_in):
                 return source
         return None
 
-    def _require_no_twin(self, part: Part, name: str, identity: str) -> None:
+    def _require_no_copy(self, part: Part, name: str, identity: str) -> None:
         own = [batch for batch in self._batches if batch.identity == identity]
         if self.mode is Mode.MERGE and own and self.ctx.ledger.batches.recent(1)[0].identity == identity:
             return  # merging the last batch again changes nothing
@@ -169,7 +170,7 @@ class Unread:
         return all(part.digest in digests for part in self._earlier[identity])
 
     def _has_had(self, key: PartitionKey, batch: Batch) -> bool:
-        history = self._lineages[key]
+        history = self._histories[key]
         entry, untouched = history.of_batch(batch)
         if entry:  # after a change from outside, an append's audit looks for its rows
             return untouched or self.mode is Mode.MERGE
@@ -181,7 +182,7 @@ class Unread:
 
     @cached_property
     def _parts(self) -> Mapping[Part, Part]:
-        """As the ledger names them, and as the source does."""
+        """The source's parts, by the names that the ledger gives them."""
         return {_relative(self.ctx.layout, part): part for part in self.source.parts}
 
     @cached_property
@@ -205,7 +206,7 @@ class Unread:
         return self.ctx.ledger.audits.partitions_of([batch.id for batch in self._batches])
 
     @cached_property
-    def _lineages(self) -> Mapping[PartitionKey, PartitionHistory]:
+    def _histories(self) -> Mapping[PartitionKey, PartitionHistory]:
         keys = {key for own in self._partitions.values() for key in own}
         state = sync_ledger(self.ctx, keys)
         return {key: state.history(key) for key in keys}
@@ -216,7 +217,7 @@ class Unread:
 
     @cached_property
     def _recovered(self) -> set[str]:
-        """Those that only the log knows, and that no rollback can have taken out since."""
+        """The identities of the batches that only the log knows, and that no rollback can have taken out since."""
         if not (logged := self.ctx.ledger.recovered.all()):
             return set()
         known = [entry for history in self.ctx.ledger.versions.of(None).values() for entry in history]
@@ -225,15 +226,15 @@ class Unread:
         return {each.identity for each in logged if each.whole and all(at < each.at for at in rollbacks)}
 
 
-def is_at(part: Part, name: str) -> bool:
+def _is_at(part: Part, name: str) -> bool:
     """Tells whether a part is the file of that name, or in the folder."""
     return part.name == name or part.name.startswith(f"{name}/")
 
 
-def is_same(part: Part, earlier: Part) -> bool:
-    return part.digest == earlier.digest and is_at(part, earlier.name)
+def _is_same(part: Part, earlier: Part) -> bool:
+    return part.digest == earlier.digest and _is_at(part, earlier.name)
 
 
 def _are_apart(first: Selection, second: Selection) -> bool:
-    """The same bytes are other rows where `--partition` puts them elsewhere."""
+    """Tells whether `--partition` put two batches in different partitions, so the same bytes are other rows."""
     return any(set(texts).isdisjoint(second.allowed.get(name, texts)) for name, texts in first.allowed.items())
