@@ -57,10 +57,9 @@ class Mirror:
 
     def write(self, signals: Collection[Signal], replacing: Collection[PartitionKey] | None, cursor: int) -> bool:
         """`replacing` is None where `signals` are all of the table's. False where another writer got in first."""
-        snapshot, columns = self._snapshot, {name: [_value(s, name) for s in signals] for name in _SIGNAL.names}
-        if snapshot:
+        if snapshot := self._snapshot:
             require_linkable(snapshot)
-        rows = pa.table(columns, _SIGNAL)
+        rows = pa.Table.from_pylist([vars(each) | {"partition_key": each.key.to_json()} for each in signals], _SIGNAL)
         if snapshot and replacing is not None:
             kept = pa.Table.from_batches(read_batches(map(snapshot.place_of, self._files), _SIGNAL), _SIGNAL)
             gone = pa.array([key.to_json() for key in replacing], pa.string())
@@ -72,7 +71,7 @@ class Mirror:
         commit = [
             actions.commit_info({}),
             actions.transaction(self._writer, cursor),
-            *actions.make_room(snapshot, _SCHEMA, ["table_name"]),
+            *actions.create_or_widen(snapshot, _SCHEMA, ["table_name"]),
             *(actions.remove(each, self._key, _SCHEMA) for each in self._files),
             actions.add(name, file, self._key, _SCHEMA),
         ]
@@ -81,9 +80,8 @@ class Mirror:
 
 def vacuum_mirror(location: Location, *, dry_run: bool) -> int:
     """Returns the number of files removed."""
-    if (mirror := DeltaSnapshot.latest(location)) is None:
-        return 0
-    if (kept := mirror.properties.duration(FILE_RETENTION, _OLD_FILES_KEPT)) is None:
+    mirror = DeltaSnapshot.latest(location)
+    if mirror is None or (kept := mirror.properties.duration(FILE_RETENTION, _OLD_FILES_KEPT)) is None:
         return 0
     require_linkable(mirror)
     hours = math.ceil(kept / timedelta(hours=1))
@@ -93,7 +91,3 @@ def vacuum_mirror(location: Location, *, dry_run: bool) -> int:
             hours, dry_run=dry_run, enforce_retention_duration=False, full=True, post_commithook_properties=no_upkeep
         )
     return len(removed)
-
-
-def _value(signal: Signal, column: str) -> object:
-    return signal.key.to_json() if column == "partition_key" else getattr(signal, column)

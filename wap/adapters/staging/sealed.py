@@ -13,18 +13,8 @@ from wap.adapters.storage import store
 from wap.adapters.storage.checksums import cached_checksum, checksums
 from wap.adapters.storage.parquet import find_files
 from wap.adapters.storage.stored import Stored
-from wap.adapters.tables.delta import actions
-from wap.adapters.tables.delta.log import (
-    LOG,
-    Action,
-    commit_path,
-    encoded,
-    key_of,
-    of_kind,
-    overwrite,
-    read_commit,
-    write_commit,
-)
+from wap.adapters.tables.delta import actions, log
+from wap.adapters.tables.delta.committer import tags_of
 from wap.adapters.tables.delta.snapshot import arrow_schema
 from wap.core.location import Location, ObjectPath
 from wap.core.model.batch import REJECTED, Batch, Contents, DataFile, StagedRows
@@ -35,27 +25,34 @@ _DOWNLOAD_BYTES = 2**30  # a larger batch on S3 has its ETags alone, so that a c
 
 
 def seal(folder: Location, schema: pa.Schema, partition_by: Sequence[str], tags: Mapping[str, str]) -> StagedRows:
-    files, fingerprints = _with_checksums(folder, find_files(folder, schema, partition_by))
-    adds = [_add(folder, file, key, schema, fingerprints[file.path]) for key in files for file in files[key]]
-    write_commit(folder, 0, [actions.commit_info(tags), *actions.make_room(None, schema, partition_by), *adds])
+    found = find_files(folder, schema, partition_by)
+    sizes = {file.path: file.size for own in found.values() for file in own}
+    stored = dict(zip(sizes, store(folder).describe(list(sizes)), strict=True))
+    is_too_large = isinstance(folder, ObjectPath) and sum(sizes.values()) > _DOWNLOAD_BYTES
+    sums = {} if is_too_large else checksums(list(sizes))
+    files = {key: tuple(replace(file, checksum=sums.get(file.path)) for file in own) for key, own in found.items()}
+    adds = [_add(folder, file, key, schema, stored[file.path]) for key in files for file in files[key]]
+    log.write_commit(
+        folder, 0, [actions.commit_info(tags), *actions.create_or_widen(None, schema, partition_by), *adds]
+    )
     return StagedRows(schema, tuple(partition_by), files)
 
 
 def open_staged(folder: Location) -> StagedRows | None:
     """Returns None unless it is as it was sealed, with the same bytes in all of its files and no later commit."""
-    commit = read_commit(folder, 0)  # delta-rs would report an empty partition value as null
+    commit = log.read_commit(folder, 0)  # delta-rs would report an empty partition value as null
     if commit is None:
         return None
-    (metadata,) = of_kind(commit, "metaData")
+    (metadata,) = log.of_kind(commit, "metaData")
     schema = arrow_schema(Schema.from_json(metadata["schemaString"]))
     files: dict[PartitionKey, list[DataFile]] = defaultdict(list)
     fingerprints: dict[DataFile, str | None] = {}
-    for add in of_kind(commit, "add"):
+    for add in log.of_kind(commit, "add"):
         tags, rows = add.get("tags") or {}, json.loads(add["stats"])["numRecords"]
         file = DataFile(folder / unquote(add["path"]), add["size"], rows, add["stats"], tags.get(_CHECKSUM))
         fingerprints[file] = tags.get(_FINGERPRINT)
-        files[key_of(add["partitionValues"], schema)].append(file)
-    later_commit, *stored = store(folder).describe([commit_path(folder, 1), *(file.path for file in fingerprints)])
+        files[log.key_of(add["partitionValues"], schema)].append(file)
+    later_commit, *stored = store(folder).describe([log.commit_path(folder, 1), *(file.path for file in fingerprints)])
     if later_commit or not all(map(_is_as_sealed, fingerprints, fingerprints.values(), stored)):
         return None
     in_order = {key: tuple(sorted(found, key=lambda file: str(file.path))) for key, found in files.items()}
@@ -75,31 +72,18 @@ def open_contents(folder: Location, batch: Batch) -> Contents | None:
 
 def sealed_checksums(folder: Location) -> list[str | None]:
     """Returns the checksums that the files had when they were sealed, whatever has become of them since."""
-    return [(add.get("tags") or {}).get(_CHECKSUM) for add in of_kind(read_commit(folder, 0) or [], "add")]
+    return [(add.get("tags") or {}).get(_CHECKSUM) for add in log.of_kind(log.read_commit(folder, 0) or [], "add")]
 
 
 def sealed_batch(folder: Location) -> str | None:
     """The id that it was tagged with."""
-    return next((info.get("wap.batch") for info in of_kind(read_commit(folder, 0) or [], "commitInfo")), None)
+    return tags_of(log.read_commit(folder, 0) or []).get("batch")
 
 
-def _with_checksums(
-    folder: Location, files: Mapping[PartitionKey, Sequence[DataFile]]
-) -> tuple[dict[PartitionKey, tuple[DataFile, ...]], dict[Location, str | None]]:
-    """Returns the files with their checksums, and the fingerprint of each."""
-    sizes = {file.path: file.size for own in files.values() for file in own}
-    paths = list(sizes)
-    fingerprints = [stored.fingerprint if stored else None for stored in store(folder).describe(paths)]
-    is_too_large = isinstance(folder, ObjectPath) and sum(sizes.values()) > _DOWNLOAD_BYTES
-    found = {} if is_too_large else checksums(paths)
-    summed = {key: tuple(replace(file, checksum=found.get(file.path)) for file in own) for key, own in files.items()}
-    return summed, dict(zip(paths, fingerprints, strict=True))
-
-
-def _add(folder: Location, file: DataFile, key: PartitionKey, schema: pa.Schema, fingerprint: str | None) -> Action:
-    action = actions.add(str(file.path).removeprefix(f"{folder}/"), file, key, schema)
-    tags = {name: tag for name, tag in ((_CHECKSUM, file.checksum), (_FINGERPRINT, fingerprint)) if tag}
-    return {"add": {**action["add"], "tags": tags}}
+def _add(folder: Location, file: DataFile, key: PartitionKey, schema: pa.Schema, stored: Stored | None) -> log.Action:
+    tags = {_CHECKSUM: file.checksum, _FINGERPRINT: stored.fingerprint if stored else None}
+    path = str(file.path).removeprefix(f"{folder}/")
+    return actions.add(path, file, key, schema, tags={name: tag for name, tag in tags.items() if tag})
 
 
 def _is_as_sealed(file: DataFile, fingerprint: str | None, stored: Stored | None) -> bool:
@@ -113,16 +97,15 @@ def _is_as_sealed(file: DataFile, fingerprint: str | None, stored: Stored | None
 
 def drop_staged_bounds(staging: Location) -> None:
     """Rewrites each staged log that has bounds, as those of an earlier release do. No one but wap reads them."""
-    first = f"/{LOG}/{0:020}.json"
-    for folder in [
-        staging / f.path.removesuffix(first) for f in store(staging).files(staging) if f.path.endswith(first)
-    ]:
-        commit = read_commit(folder, 0) or []
+    first = f"/{log.LOG}/{0:020}.json"
+    logs = [file.path for file in store(staging).files(staging) if file.path.endswith(first)]
+    for folder in (staging / path.removesuffix(first) for path in logs):
+        commit = log.read_commit(folder, 0) or []
         if (bare := list(map(_without_bounds, commit))) != commit:
-            overwrite(commit_path(folder, 0), encoded(bare))
+            log.overwrite(log.commit_path(folder, 0), log.encoded(bare))
 
 
-def _without_bounds(action: Action) -> Action:
+def _without_bounds(action: log.Action) -> log.Action:
     stats = json.loads(action["add"]["stats"]) if "add" in action else {}
     if not stats.get("minValues"):
         return action

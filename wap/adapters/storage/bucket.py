@@ -57,8 +57,8 @@ def _bucket(name: str, access: Access, *_: object) -> "Bucket":
 
 class Bucket:
     def __init__(self, name: str, access: Access) -> None:
-        self._name, self._access, self._puts_conditionally = name, access, False
-        self._root = ObjectPath(name, "", access)
+        self._name, self._access, self._root = name, access, ObjectPath(name, "", access)
+        self._puts_conditionally = False  # until the first `create` has tested the store
         key = access.kms_key_id
         self._encryption = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": key} if key else {}
 
@@ -77,32 +77,33 @@ class Bucket:
         return created
 
     def sizes(self, paths: Sequence[ObjectPath]) -> list[int | None]:
-        return [stored.size if stored else None for stored in _each(self._head, paths)]
+        return [stored.size if stored else None for stored in _in_parallel(self._head, paths)]
 
     def describe(self, paths: Sequence[ObjectPath]) -> list[Stored | None]:
         if len(paths) < _WORTH_A_LISTING or any(path.bucket != self._name for path in paths):
-            return _each(self._head, paths)
+            return _in_parallel(self._head, paths)
         keys, listed = {path.key for path in paths}, dict[str, Any]()
         last, prefix = max(keys), os.path.commonprefix(list(keys))  # noqa: RUF071 (an S3 prefix is plain text)
-        for number, page in enumerate(self._listing(prefix, StartAfter=min(keys)[:-1]), 1):
+        for number, page in enumerate(self._pages(prefix, StartAfter=min(keys)[:-1]), 1):
             listed |= {found["Key"]: found for found in page.get("Contents", ()) if found["Key"] in keys}
             is_past = any(found["Key"] >= last for found in page.get("Contents", ()))
             if is_past or number * _WORTH_A_LISTING > len(keys):  # they may be few among millions
                 break
         rest = [path for path in paths if path.key not in listed]
-        asked = dict(zip(rest, _each(self._head, rest), strict=True))
+        asked = dict(zip(rest, _in_parallel(self._head, rest), strict=True))
         return [asked[path] if path in asked else _stored(path.name, listed[path.key]) for path in paths]
 
     def names(self, folder: ObjectPath) -> Iterator[str]:
-        for page in self._pages(folder, Delimiter="/"):
+        for page in self._pages(prefix := _prefix(folder), Delimiter="/"):
             keys = [found["Key"] for found in page.get("Contents", ())]
             keys += [found["Prefix"] for found in page.get("CommonPrefixes", ())]
-            yield from filter(None, (key.removeprefix(_prefix(folder)).rstrip("/") for key in keys))
+            yield from filter(None, (key.removeprefix(prefix).rstrip("/") for key in keys))
 
     def files(self, folder: ObjectPath) -> Iterator[Stored]:
-        for found in (found for page in self._pages(folder) for found in page.get("Contents", ())):
-            if not found["Key"].endswith("/"):
-                yield _stored(found["Key"].removeprefix(_prefix(folder)), found)
+        for page in self._pages(prefix := _prefix(folder)):
+            for found in page.get("Contents", ()):
+                if not found["Key"].endswith("/"):  # Hadoop and the AWS console mark a folder with such a key
+                    yield _stored(found["Key"].removeprefix(prefix), found)
 
     def delete(self, paths: Sequence[ObjectPath]) -> None:
         for path in paths:
@@ -110,10 +111,10 @@ class Bucket:
                 self._client.delete_object(Bucket=self._name, Key=path.key)
 
     def link(self, pairs: Iterable[tuple[Location, ObjectPath]]) -> None:
-        _each(lambda pair: self._copy(*pair), list(pairs))
+        _in_parallel(lambda pair: self._copy(*pair), list(pairs))
 
     def remove(self, folder: ObjectPath) -> None:
-        for page in self._pages(folder):
+        for page in self._pages(_prefix(folder)):
             if keys := [{"Key": found["Key"]} for found in page.get("Contents", ())]:
                 with self._errors(folder):
                     refused = self._client.delete_objects(Bucket=self._name, Delete={"Objects": keys}).get("Errors")
@@ -148,7 +149,7 @@ class Bucket:
 
     def delta(self, table: ObjectPath) -> tuple[str, dict[str, str]]:
         names = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token", "aws_endpoint_url", "aws_region")
-        values = (*self._keys(), self.endpoint, self.region)
+        values = (*self._keys(), self._endpoint, self._region)
         options = {name: value for name, value in zip(names, values, strict=True) if value}
         options |= {"aws_allow_http": "true", "aws_checksum_algorithm": "sha256"}  # it cannot send Content-MD5
         if key := self._access.kms_key_id:
@@ -161,18 +162,16 @@ class Bucket:
         return text
 
     @cached_property
-    def endpoint(self) -> str | None:
+    def _endpoint(self) -> str | None:
         """Returns what boto3 has resolved from the settings, the environment and the profile, or None for Amazon's."""
         resolved = str(self._client.meta.endpoint_url)
         amazon = self._new_client(None, Config(ignore_configured_endpoint_urls=True)).meta.endpoint_url
         return None if resolved == amazon else resolved
 
     @cached_property
-    def region(self) -> str:
-        if stated := self._stated_region:
-            return stated
-        if self.endpoint:
-            return "us-east-1"
+    def _region(self) -> str:
+        if self._stated_region or self._endpoint:
+            return self._stated_region or "us-east-1"
         with self._errors(self._root):
             try:
                 return str(self._client.head_bucket(Bucket=self._name)["BucketRegion"])
@@ -188,9 +187,8 @@ class Bucket:
 
     @cached_property
     def _session(self) -> Any:
-        access = self._access
         with self._errors(self._root):
-            return boto3.Session(access.access_key_id, access.secret_access_key, access.session_token)
+            return boto3.Session(self._access.access_key_id, self._access.secret_access_key, self._access.session_token)
 
     @cached_property
     def _client(self) -> Any:
@@ -226,7 +224,7 @@ class Bucket:
         return keys.access_key, keys.secret_key, keys.token
 
     def _filesystem(self) -> S3FileSystem:
-        return _arrow(self._keys(), self.endpoint, self.region, os.getpid())
+        return _s3_files(*self._keys(), self._endpoint, self._region, os.getpid())
 
     def _put_if_absent(self, path: ObjectPath, content: bytes) -> bool:
         with self._errors(path, ignoring=_TAKEN):
@@ -260,13 +258,11 @@ class Bucket:
             else:  # wap's own files are far below the 5 GB of a single copy, but a Spark task's need not be
                 self._client.copy({"Bucket": source.bucket, "Key": source.key}, self._name, target.key, **options)
 
-    def _pages(self, folder: ObjectPath, **options: str) -> Iterator[Any]:
-        return self._listing(_prefix(folder), **options)
-
-    def _listing(self, prefix: str, **options: str) -> Iterator[Any]:
+    def _pages(self, prefix: str, **options: str) -> Iterator[Any]:
         with self._errors(self._root / prefix):
-            listing = self._client.get_paginator("list_objects_v2")
-            yield from listing.paginate(Bucket=self._name, Prefix=prefix, **options)
+            yield from self._client.get_paginator("list_objects_v2").paginate(
+                Bucket=self._name, Prefix=prefix, **options
+            )
 
     @contextmanager
     def _errors(self, path: ObjectPath, ignoring: Sequence[str] = ()) -> Iterator[None]:
@@ -293,8 +289,7 @@ def _add_md5(params: dict[str, Any], **_: object) -> None:
 
 
 @lru_cache(maxsize=8)
-def _arrow(keys: tuple[str, str, str | None], endpoint: str | None, region: str, _process: int) -> S3FileSystem:
-    key, secret, token = keys
+def _s3_files(key: str, secret: str, token: str | None, endpoint: str | None, region: str, _pid: int) -> S3FileSystem:
     return S3FileSystem(
         access_key=key, secret_key=secret, session_token=token, region=region, endpoint_override=endpoint
     )
@@ -308,7 +303,7 @@ def _prefix(folder: ObjectPath) -> str:
     return f"{folder.key}/" if folder.key else ""
 
 
-def _each(action: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def _in_parallel(action: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """The first runs alone, so that the threads find the client made."""
     first = [action(item) for item in items[:1]]
     with ThreadPoolExecutor(_AT_ONCE) as pool:

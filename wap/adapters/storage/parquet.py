@@ -6,7 +6,6 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, count, groupby, pairwise
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,8 +30,10 @@ def find_files(
     for path, size in data_files(folder):
         with open_file(path) as file:
             if rows := file.metadata.num_rows:
-                stats = json.dumps(_counts(file.metadata, indexed))
-                found[_key(file, schema, partition_by)].append(DataFile(path, size, rows, stats))
+                columns = column_statistics(file.metadata, indexed)
+                nulls = {name: sum(part.null_count for part in parts) for name, parts in columns}
+                stats = json.dumps({"numRecords": rows, "nullCount": nulls})  # a staged log must show no values
+                found[_partition_of(file, schema, partition_by)].append(DataFile(path, size, rows, stats))
         if len(found) > MAX_PARTITIONS:
             raise too_many_partitions(partition_by)
     return {key: tuple(found[key]) for key in in_order(found)}
@@ -70,6 +71,11 @@ def write_partitions(batches: Iterable[pa.RecordBatch], folder: Location, partit
                         break
 
 
+def parquet_bytes(rows: pa.Table, **options: object) -> bytes:
+    pq.write_table(rows, sink := pa.BufferOutputStream(), **options)
+    return bytes(sink.getvalue())
+
+
 def _runs(batches: Iterable[pa.RecordBatch], partition_by: Sequence[str]) -> Iterator[tuple[object, pa.RecordBatch]]:
     for batch in batches:
         changes = np.zeros(max(len(batch) - 1, 0), bool)
@@ -100,7 +106,7 @@ def read_batches(paths: Iterable[Location], schema: pa.Schema) -> Iterator[pa.Re
                 yield batch.select(schema.names).cast(schema)
 
 
-def _key(file: pq.ParquetFile, schema: pa.Schema, partition_by: Sequence[str]) -> PartitionKey:
+def _partition_of(file: pq.ParquetFile, schema: pa.Schema, partition_by: Sequence[str]) -> PartitionKey:
     if not partition_by:
         return PartitionKey()
     first = next(file.iter_batches(batch_size=1, columns=list(partition_by), use_threads=False))
@@ -127,9 +133,3 @@ def column_statistics(footer: pq.FileMetaData, names: Container[str]) -> Iterato
             parts = [group.column(position).statistics for group in groups]
             if all(part is not None and part.has_null_count for part in parts):
                 yield column.name, parts
-
-
-def _counts(footer: pq.FileMetaData, names: Container[str]) -> dict[str, Any]:
-    """Returns the part of Delta's statistics that tells no value. A staged file's log has nothing more."""
-    nulls = {name: sum(part.null_count for part in parts) for name, parts in column_statistics(footer, names)}
-    return {"numRecords": footer.num_rows, "nullCount": nulls}

@@ -13,8 +13,8 @@ _WRONG_KEYS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "I
 _WRONG_REGION = ("PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException", "301")
 _WRITES = ("PutObject", "CopyObject", "CreateMultipartUpload", "UploadPart", "UploadPartCopy")
 # S3 gives these a status below 500, though the next request may well succeed.
-_PASSING = ("RequestTimeout", "IncompleteBody", "BadDigest", "Throttling", "KMS.ThrottlingException", "NoSuchUpload")
-_PASSING_STATUSES = (404, 408, 409, 412, 429)  # a file that has just gone or changed, or a busy store
+_TRANSIENT = ("RequestTimeout", "IncompleteBody", "BadDigest", "Throttling", "KMS.ThrottlingException", "NoSuchUpload")
+_TRANSIENT_STATUSES = (404, 408, 409, 412, 429)  # a file that has just gone or changed, or a busy store
 _NO_KEYS = (
     boto.NoCredentialsError,
     boto.PartialCredentialsError,
@@ -40,7 +40,7 @@ def s3_failure(error: Exception, path: ObjectPath) -> WapError:
     """Returns the error to raise where boto3 failed on a path."""
     kind = type(error).__name__
     if isinstance(error, boto.ClientError):
-        return _answered(error, path)
+        return _from_response(error, path)
     if isinstance(error, _NO_KEYS):
         return PermanentError(f"There are no credentials for s3://{path.bucket} ({kind}). {_KEYS_ADVICE}")
     if isinstance(error, boto.CredentialRetrievalError) and error.kwargs.get("provider") == "custom-process":
@@ -52,15 +52,15 @@ def s3_failure(error: Exception, path: ObjectPath) -> WapError:
     return ServiceError(f"The store of {path} failed: {kind}. Check the store and its endpoint, and repeat the call.")
 
 
-def _answered(error: boto.ClientError, path: ObjectPath) -> WapError:
+def _from_response(error: boto.ClientError, path: ObjectPath) -> WapError:
     code, status = code_of(error), error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
-    told = f"S3 answered {code} to {error.operation_name} on {path}."
+    answer = f"S3 answered {code} to {error.operation_name} on {path}."
     if code == "NoSuchBucket":
         return PermanentError(f"There is no bucket {path.bucket}. Create it, or check the location.")
     is_down = status >= HTTPStatus.INTERNAL_SERVER_ERROR and status != HTTPStatus.NOT_IMPLEMENTED
-    if is_down or status in _PASSING_STATUSES or code in _PASSING:
-        return ServiceError(f"{told} Check the store, and repeat the call.")
-    return PermanentError(f"{told} {_remedy(code, error.operation_name)}")
+    if is_down or status in _TRANSIENT_STATUSES or code in _TRANSIENT:
+        return ServiceError(f"{answer} Check the store, and repeat the call.")
+    return PermanentError(f"{answer} {_remedy(code, error.operation_name)}")
 
 
 def _remedy(code: str, operation: str) -> str:

@@ -67,15 +67,11 @@ def has_bounds(type_: pa.DataType) -> bool:
 
 def staged_ranges(rows: StagedRows, keys: Collection[PartitionKey], names: Iterable[str]) -> dict[str, tuple[Any, Any]]:
     """Returns the range of each of these columns that has no nulls, as far as the staged files' statistics tell."""
-    files = with_bounds(rows.only(set(keys)), lambda *_: True).files.values()
-    stats, ranges = [json.loads(file.stats) for own in files for file in own], {}
+    staged = with_bounds(rows.only(set(keys)), lambda *_: True)
+    stats, ranges = [json.loads(file.stats) for files in staged.files.values() for file in files], {}
     for name in names if stats else ():
         type_ = rows.schema.field(name).type
-        if has_bounds(type_) and all(
-            name in own.get("minValues", ()) and own["nullCount"].get(name) == 0 for own in stats
-        ):
-            lows, highs = (
-                [parse_value(str(own[end][name]), type_) for own in stats] for end in ("minValues", "maxValues")
-            )
-            ranges[name] = min(lows), max(highs)
+        if has_bounds(type_) and all(name in own["minValues"] and own["nullCount"][name] == 0 for own in stats):
+            low = min(parse_value(str(own["minValues"][name]), type_) for own in stats)
+            ranges[name] = low, max(parse_value(str(own["maxValues"][name]), type_) for own in stats)
     return ranges

@@ -30,13 +30,15 @@ CREATED_BY = "wap.createdBy"  # a property of the tables that wap creates, as th
 NAMED_FEATURES_VERSION = 7  # the writer version from which a table lists its features, and the highest there is
 _NTZ, _MAPPING = "timestampNtz", "columnMapping"
 _FORMAT = {"provider": "parquet", "options": {}}
-# What each older writer version implies, and has to be listed once a table names its features.
-_IMPLIED_FEATURES = {
-    2: ["appendOnly", "invariants"],
-    3: ["checkConstraints"],
-    4: ["changeDataFeed", "generatedColumns"],
-    5: [_MAPPING],
-    6: ["identityColumns"],
+# The writer version from which each feature is implied. A table that names its features has to list these too.
+_IMPLIED_SINCE = {
+    "appendOnly": 2,
+    "invariants": 2,
+    "checkConstraints": 3,
+    "changeDataFeed": 4,
+    "generatedColumns": 4,
+    _MAPPING: 5,
+    "identityColumns": 6,
 }
 
 
@@ -44,25 +46,20 @@ def _now() -> int:
     return time.time_ns() // 1_000_000
 
 
-def commit_info(tags: Mapping[str, str]) -> Action:
+def commit_info(tags: Mapping[str, str], operation: str = "WRITE") -> Action:
     own = {f"wap.{name}": tag for name, tag in tags.items()}
-    mode = "Append" if tags.get("mode") == Mode.APPEND else "Overwrite"
-    operation = {"operation": "WRITE", "operationParameters": {"mode": mode}, "isBlindAppend": False}
-    return {"commitInfo": {"timestamp": _now(), "engineInfo": "wap", **operation, **own}}
-
-
-def statistics_info() -> Action:
-    operation = {"operation": "COMPUTE STATS", "operationParameters": {}, "isBlindAppend": False}
-    return {"commitInfo": {"timestamp": _now(), "engineInfo": "wap", **operation}}
+    mode = {"mode": "Append" if tags.get("mode") == Mode.APPEND else "Overwrite"} if operation == "WRITE" else {}
+    described = {"operation": operation, "operationParameters": mode, "isBlindAppend": False}
+    return {"commitInfo": {"timestamp": _now(), "engineInfo": "wap", **described, **own}}
 
 
 def transaction(writer: str, number: int) -> Action:
     return {"txn": {"appId": writer, "version": number, "lastUpdated": _now()}}
 
 
-def add(path: str, file: DataFile, key: PartitionKey, schema: pa.Schema) -> Action:
+def add(path: str, file: DataFile, key: PartitionKey, schema: pa.Schema, **extra: object) -> Action:
     fields = {"path": quote(path, "/="), "partitionValues": partition_values(key, schema), "size": file.size}
-    return {"add": {**fields, "stats": file.stats, "modificationTime": _now(), "dataChange": True}}
+    return {"add": {**fields, "stats": file.stats, "modificationTime": _now(), "dataChange": True, **extra}}
 
 
 def remove(file: TableFile, key: PartitionKey, schema: pa.Schema) -> Action:
@@ -72,10 +69,10 @@ def remove(file: TableFile, key: PartitionKey, schema: pa.Schema) -> Action:
 
 def placeholder() -> list[Action]:
     """Creates a table that is bound to no columns: its first publication replaces these."""
-    return make_room(None, pa.schema([(PLACEHOLDER, pa.bool_())]), ())
+    return create_or_widen(None, pa.schema([(PLACEHOLDER, pa.bool_())]), ())
 
 
-def make_room(table: DeltaSnapshot | None, schema: pa.Schema, partition_by: Sequence[str]) -> list[Action]:
+def create_or_widen(table: DeltaSnapshot | None, schema: pa.Schema, partition_by: Sequence[str]) -> list[Action]:
     """Creates the table, or adds the columns that it lacks."""
     new = pa.schema([field for field in schema if table is None or find_field(table.schema, field.name) is None])
     if not new:
@@ -106,9 +103,7 @@ def _protocol(table: DeltaSnapshot | None, new: pa.Schema) -> list[Action]:
     if _NTZ in readers or not any(field.type == TIMESTAMP_NTZ for _, field in fields_within(new)):
         return [] if old else [{"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}}]
     if old and old.min_writer_version < NAMED_FEATURES_VERSION:
-        writers = [
-            name for since, names in _IMPLIED_FEATURES.items() if old.min_writer_version >= since for name in names
-        ]
+        writers = [name for name, since in _IMPLIED_SINCE.items() if old.min_writer_version >= since]
     if old and (old.min_reader_version == 2 or _MAPPING in writers):  # it must be on both lists, or on neither
         readers, writers = (list(dict.fromkeys([*names, _MAPPING])) for names in (readers, writers))
     features = {"readerFeatures": [*readers, _NTZ], "writerFeatures": [*writers, _NTZ]}

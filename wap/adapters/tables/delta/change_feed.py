@@ -13,13 +13,8 @@ _GONE = "_wap_gone"
 
 
 def is_unique(frame: DataFrame, key: Sequence[str]) -> bool:
-    return (
-        frame.groupBy(*quote_all(key))
-        .agg({"*": "count"})
-        .toDF(*map(str, range(len(key))), "n")
-        .where("n > 1")
-        .isEmpty()
-    )
+    counts = frame.groupBy(*quote_all(key)).agg({"*": "count"})
+    return counts.toDF(*map(str, range(len(key))), "n").where("n > 1").isEmpty()
 
 
 class Merge:
@@ -57,6 +52,5 @@ class Merge:
         if not any(kinds.is_map(type_) or kinds.is_floating(type_) for type_ in types):
             return [f"{column} <=> {value}"]
         # Spark compares no maps, and takes -0.0 for 0.0. A cast blurs where a text ends, and JSON cuts microseconds.
-        return [
-            f"{form.format(column)} <=> {form.format(value)}" for form in ("CAST({} AS STRING)", "to_json(array({}))")
-        ]
+        forms = ("CAST({} AS STRING)", "to_json(array({}))")
+        return [f"{form.format(column)} <=> {form.format(value)}" for form in forms]

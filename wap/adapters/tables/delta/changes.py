@@ -23,7 +23,7 @@ class DeltaChanges(Changes):
     commits: Mapping[int, list[Action]]
 
     def changes_rows(self) -> bool:
-        return any(map(data_changes, self.commits.values()))
+        return any(map(_data_changes, self.commits.values()))
 
     def drops_rows(self) -> bool:
         for commit in self.commits.values():
@@ -34,7 +34,7 @@ class DeltaChanges(Changes):
         return False
 
     def are_all_by(self, writer: str, last_sequence: int) -> bool:
-        numbers = (number_of(commit, writer) for commit in self.commits.values() if data_changes(commit))
+        numbers = (number_of(commit, writer) for commit in self.commits.values() if _data_changes(commit))
         return all(number is not None and number <= last_sequence for number in numbers)
 
     def last_changes(self) -> dict[PartitionKey, int] | None:
@@ -42,7 +42,7 @@ class DeltaChanges(Changes):
         for version, commit in self.commits.items():
             if of_kind(commit, "metaData") and not _has_same_layout(table, table.at(version - 1)):
                 return None
-            for action in (*data_changes(commit), *_compacted_changes(table, commit)):
+            for action in (*_data_changes(commit), *_compacted_changes(table, commit)):
                 if (key := table.key_of(action.get("partitionValues") or {})) is None:
                     return None
                 changed[key] = version
@@ -54,7 +54,7 @@ class DeltaChanges(Changes):
         return None if None in keys else {key for key in keys if key is not None}
 
 
-def data_changes(commit: list[Action]) -> list[Action]:
+def _data_changes(commit: list[Action]) -> list[Action]:
     """Returns a commit's adds and removes, without those of a compaction."""
     return [action for action in (*of_kind(commit, "add"), *of_kind(commit, "remove")) if action["dataChange"]]
 
@@ -62,7 +62,7 @@ def data_changes(commit: list[Action]) -> list[Action]:
 def last_change(table: DeltaSnapshot) -> int:
     """Returns the oldest version that is known to have the table's present rows and columns."""
     version = table.version
-    while version and (commit := read_commit(table.location, version)) is not None and not data_changes(commit):
+    while version and (commit := read_commit(table.location, version)) is not None and not _data_changes(commit):
         if of_kind(commit, "metaData") and not ((earlier := table.at(version - 1)) and earlier.schema == table.schema):
             break
         version -= 1
@@ -71,19 +71,16 @@ def last_change(table: DeltaSnapshot) -> int:
 
 def _compacted_changes(table: DeltaSnapshot, commit: list[Action]) -> Iterator[Action]:
     """Yields a compaction's removes of files that no longer match their checksums, as it has copied their rows."""
-    compacted = [
-        each for each in of_kind(commit, "remove") if not each["dataChange"] and checksum_in_name(each["path"])
-    ]
+    removes = of_kind(commit, "remove")
+    compacted = [each for each in removes if not each["dataChange"] and checksum_in_name(each["path"])]
     stored = table.store.describe([table.location / each["path"] for each in compacted]) if compacted else []
     present = [(found, each) for found, each in zip(stored, compacted, strict=True) if found]
     allowance = ROUTINE_READ_BYTES
     for found, each in sorted(present, key=lambda pair: pair[0].modified, reverse=True):  # a changed one is the newest
         if (allowance := allowance - found.size) < 0:
             return
-        if cached_checksum(table.location / each["path"], found.fingerprint) not in (
-            None,
-            checksum_in_name(each["path"]),
-        ):
+        actual = cached_checksum(table.location / each["path"], found.fingerprint)
+        if actual not in (None, checksum_in_name(each["path"])):
             yield each
 
 

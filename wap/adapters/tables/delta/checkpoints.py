@@ -13,10 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import DeltaTable
 
+from wap.adapters.storage.parquet import parquet_bytes
 from wap.adapters.tables.delta import actions
 from wap.adapters.tables.delta.errors import delta_errors
 from wap.adapters.tables.delta.log import LOG, Listing, commit_path, encoded, overwrite, read_commit
-from wap.adapters.tables.delta.properties import FILE_RETENTION, LOG_RETENTION, TRANSACTION_RETENTION
+from wap.adapters.tables.delta.properties import FILE_RETENTION, LOG_RETENTION, TRANSACTION_RETENTION, Properties
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.core.errors import WapError
 from wap.core.location import Location
@@ -42,17 +43,17 @@ def after_commit(before: DeltaSnapshot) -> None:
 
 
 def _checkpoint(table: DeltaSnapshot) -> None:
-    stated, folder = table.delta.metadata().configuration, table.location / LOG
+    stated, folder = table.properties.stated, table.location / LOG
     # Hadoop checks a local file against the checksum beside it, and a missing one is no fault.
     if isinstance(folder, Path):
         table.store.delete([folder / f".{_POINTER}.crc"])
-    if (respelt := _respelt(table)).items() <= stated.items():
+    if (normalized := _normalized(table.properties)).items() <= stated.items():
         with delta_errors(table.location):
             table.delta.create_checkpoint()
         return
     name = f"{table.version:020}.checkpoint.parquet"
     with tempfile.TemporaryDirectory(prefix="wap-") as local, delta_errors(table.location):
-        _copy_log(table, Path(local), stated | respelt)
+        _copy_log(table, Path(local), stated | normalized)
         DeltaTable(local).create_checkpoint()
         content = _with_configuration(Path(local, LOG, name), stated)
         pointer = json.loads(Path(local, LOG, _POINTER).read_text()) | {"sizeInBytes": len(content)}
@@ -60,15 +61,15 @@ def _checkpoint(table: DeltaSnapshot) -> None:
         overwrite(folder / _POINTER, json.dumps(pointer).encode())
 
 
-def _respelt(table: DeltaSnapshot) -> dict[str, str]:
+def _normalized(properties: Properties) -> dict[str, str]:
     """Returns the properties that bear on a checkpoint, in the one spelling that delta-rs does not ignore."""
-    properties, respelt = table.properties, {}
+    normalized = {}
     for name in (FILE_RETENTION, TRANSACTION_RETENTION):
         if (text := properties.text(name)) is not None:
             kept = min(_FOREVER if (stated := properties.duration(name)) is None else stated, _FOREVER)
             is_plain = kept < _FOREVER and re.fullmatch(r"interval \d+ (week|day|hour|minute|second)s?", text)
-            respelt[name] = text if is_plain else f"interval {math.ceil(kept.total_seconds())} seconds"
-    return respelt | {name: text.lower() for name in _STATISTICS if (text := properties.text(name))}
+            normalized[name] = text if is_plain else f"interval {math.ceil(kept.total_seconds())} seconds"
+    return normalized | {name: text.lower() for name in _STATISTICS if (text := properties.text(name))}
 
 
 def _copy_log(table: DeltaSnapshot, target: Path, configuration: dict[str, str]) -> None:
@@ -85,13 +86,10 @@ def _copy_log(table: DeltaSnapshot, target: Path, configuration: dict[str, str])
 
 
 def _with_configuration(checkpoint: Path, configuration: dict[str, str]) -> bytes:
-    rows, sink = pq.read_table(checkpoint), pa.BufferOutputStream()
-    field = rows.schema.field("metaData")
+    rows = pq.read_table(checkpoint)
+    position, field = rows.schema.get_field_index("metaData"), rows.schema.field("metaData")
     metadata = [each and each | {"configuration": configuration} for each in rows["metaData"].to_pylist()]
-    pq.write_table(
-        rows.set_column(rows.schema.get_field_index("metaData"), field, pa.array(metadata, field.type)), sink
-    )
-    return bytes(sink.getvalue())
+    return parquet_bytes(rows.set_column(position, field, pa.array(metadata, field.type)))
 
 
 def _clean_up(table: DeltaSnapshot) -> None:

@@ -42,15 +42,15 @@ def outcome_of(table: DeltaSnapshot | None, publication: Publication, writer: st
     return Outcome(table.id, None, landed=expired) if spent else None
 
 
-def commit_tags(publication: Publication, swap: CommitChanges) -> dict[str, str]:
+def commit_tags(publication: Publication, changes: CommitChanges) -> dict[str, str]:
     """Returns what a commit says of its publication."""
     tags = {"publication": publication.id, "batch": publication.batch, "mode": publication.mode.value}
-    return tags | ({"sent": json.dumps(swap.note, separators=(",", ":"))} if swap.note else {})
+    return tags | ({"sent": json.dumps(changes.note, separators=(",", ":"))} if changes.note else {})
 
 
-def user_metadata(publication: Publication, swap: CommitChanges) -> str:
+def user_metadata(publication: Publication, changes: CommitChanges) -> str:
     """Returns the tags as one text, as Spark can tag a commit in no other way."""
-    return f"{_PUBLICATION}{publication.id} {json.dumps(commit_tags(publication, swap))}"
+    return f"{_PUBLICATION}{publication.id} {json.dumps(commit_tags(publication, changes))}"
 
 
 def tags_of(commit: list[Action]) -> dict[str, Any]:

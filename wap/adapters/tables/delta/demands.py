@@ -14,14 +14,14 @@ from wap.adapters.tables.delta.actions import CREATED_BY, NAMED_FEATURES_VERSION
 from wap.adapters.tables.delta.features import Handling, of_feature, of_property
 from wap.adapters.tables.delta.log import of_kind, read_commit
 from wap.core.errors import Unsupported
-from wap.core.sql.nesting import dotted, fields_within
+from wap.core.sql.nesting import ELEMENT, KEY, VALUE, FieldPath, dotted, fields_within
 from wap.core.sql.text import quote
 
 if TYPE_CHECKING:
     from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 
-_CONSTRAINT, _GENERATED, _SIZED = "delta.constraints.", "delta.generationExpression", "__CHAR_VARCHAR_TYPE_STRING"
-_IDENTITY = "delta.identity.start"
+GENERATED, IDENTITY = "delta.generationExpression", "delta.identity.start"  # keys of a column's metadata
+_CONSTRAINT, _SIZED = "delta.constraints.", "__CHAR_VARCHAR_TYPE_STRING"
 _NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 
 
@@ -70,7 +70,7 @@ def _demands(table: DeltaSnapshot) -> Iterator[tuple[Handling, str]]:
         yield Handling.REFUSED, f"writer version {protocol.min_writer_version} (minWriterVersion)"
     for name in (*(protocol.reader_features or ()), *(protocol.writer_features or ())):
         yield of_feature(name), name
-    yield from (of_property(name, value) for name, value in table.delta.metadata().configuration.items())
+    yield from (of_property(name, value) for name, value in table.properties.stated.items())
 
 
 def new_name_needing_mapping(table: DeltaSnapshot | None, schema: pa.Schema) -> str | None:
@@ -100,48 +100,47 @@ def _is_created_by_wap(table: DeltaSnapshot) -> bool:
     return any(info.get("engineInfo") == "wap" for info in of_kind(read_commit(table.location, 0) or [], "commitInfo"))
 
 
-def has_change_feed(table: DeltaSnapshot) -> bool:
-    return any(map(table.properties.is_on, ("delta.enableChangeDataFeed", "delta.enableChangeDataCapture")))
-
-
-def identity_columns(table: DeltaSnapshot) -> list[str]:
-    return [field.name for field in table.delta.schema().fields if _IDENTITY in field.metadata]
-
-
-def computed_columns(table: DeltaSnapshot) -> list[str]:
-    """Those that the table fills in itself where a writer leaves them out."""
-    fields = table.delta.schema().fields
-    return [field.name for field in fields if _GENERATED in field.metadata or _IDENTITY in field.metadata]
-
-
 def constraints(table: DeltaSnapshot) -> list[str]:
     """The Spark SQL conditions that the table holds its rows to."""
-    stated = [sql for name, sql in sorted(table.delta.metadata().configuration.items()) if name.startswith(_CONSTRAINT)]
+    stated = [sql for name, sql in sorted(table.properties.stated.items()) if name.startswith(_CONSTRAINT)]
     columns = (field for path, field in table.logged_fields if len(path) == 1)
     return [*stated, *(sql for field in columns for sql in _conditions(quote(field["name"]), field))]
 
 
 def _conditions(value: str, field: Mapping[str, Any], depth: int = 0) -> Iterator[str]:
     """Yields the conditions on a value and on all that it holds. `depth` counts the lambdas round it."""
-    metadata, type_ = field.get("metadata", {}), field["type"]
+    metadata, type_ = field["metadata"], field["type"]
     if not field["nullable"]:  # as in Spark, a null struct fails a field's NOT NULL too
         yield f"{value} IS NOT NULL"
-    if expression := metadata.get(_GENERATED):
+    if expression := metadata.get(GENERATED):
         yield f"{value} <=> ({expression})"
     if (sized := metadata.get(_SIZED, "")).startswith(("char(", "varchar(")):
         yield f"coalesce(length({value}), 0) <= {sized.partition('(')[2].rstrip(')')}"
     with suppress(KeyError, TypeError, ValueError):  # Spark enforces one that is spelt otherwise
         yield json.loads(metadata["delta.invariants"])["expression"]["expression"]
-    if isinstance(type_, str):
-        return
-    for inner in type_.get("fields", ()):
-        yield from _conditions(f"{value}.{quote(inner['name'])}", inner, depth)
-    lists = {
-        "elementType": (value, type_.get("containsNull")),
-        "keyType": (f"map_keys({value})", True),
-        "valueType": (f"map_values({value})", type_.get("valueContainsNull")),
-    }
-    for part, (values, nullable) in lists.items():
-        item = f"item{depth}"
-        for sql in _conditions(item, {"type": type_[part], "nullable": nullable}, depth + 1) if part in type_ else ():
+    for inner in _inner_fields(type_):
+        if type_["type"] == "struct":
+            yield from _conditions(f"{value}.{quote(inner['name'])}", inner, depth)
+            continue
+        values = {ELEMENT: value, KEY: f"map_keys({value})", VALUE: f"map_values({value})"}[inner["name"]]
+        for sql in _conditions(item := f"item{depth}", inner, depth + 1):
             yield f"{values} IS NULL OR size(filter({values}, {item} -> NOT ({sql}))) = 0"
+
+
+def logged_fields(type_: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Mapping[str, Any]]]:
+    """Yields every field at any depth of a type or a schema, as the log's JSON has it."""
+    for field in _inner_fields(type_):
+        yield (*path, field["name"]), field
+        yield from logged_fields(field["type"], (*path, field["name"]))
+
+
+def _inner_fields(type_: Any) -> list[Mapping[str, Any]]:
+    """Lists a struct's fields, or what a list or a map holds in the form of fields."""
+    if isinstance(type_, str):
+        return []
+    parts = ((ELEMENT, "elementType", "containsNull"), (KEY, "keyType", ""), (VALUE, "valueType", "valueContainsNull"))
+    return type_.get("fields") or [
+        {"name": name, "type": type_[part], "nullable": type_.get(nullable, True), "metadata": {}}
+        for name, part, nullable in parts
+        if part in type_
+    ]

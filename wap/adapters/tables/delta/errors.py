@@ -22,10 +22,10 @@ def delta_errors(location: Location) -> Iterator[None]:
     try:
         yield
     except (DeltaError, OSError) as error:
-        raise _sorted(error, location) from None
+        raise _classify(error, location) from None
 
 
-def _sorted(error: Exception, location: Location) -> WapError:
+def _classify(error: Exception, location: Location) -> WapError:
     table, text = f"The Delta table at {location}", str(error).strip() or type(error).__name__
     reason = store(location).without_secrets(text.splitlines()[0]).removeprefix("Kernel error: ").rstrip(".")
     text = text.replace(str(location), "")  # a folder's name is no evidence

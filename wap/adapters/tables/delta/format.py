@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from wap.adapters.storage import store
-from wap.adapters.tables.delta import demands, link, restating
+from wap.adapters.tables.delta import actions, demands, link, restating
 from wap.adapters.tables.delta.committer import last_number, outcome_of
 from wap.adapters.tables.delta.log import LOG, commit_path
 from wap.adapters.tables.delta.manifests import has_stale_manifests
@@ -109,7 +109,10 @@ class DeltaFormat(TableFormat[DeltaSnapshot]):
         return link.replace_files(base, replacements)
 
     def drop_bounds(self, base: DeltaSnapshot, columns: Collection[str]) -> bool:
-        return bool(demands.why_not_linkable(base, base.partition_by)) or restating.drop_bounds(base, columns)
+        if demands.why_not_linkable(base, base.partition_by):
+            return True
+        adds = restating.adds_without_bounds(base, columns)
+        return not adds or link.commit_after(base.location, base, [actions.commit_info({}, "COMPUTE STATS"), *adds])
 
     def _committer(
         self, base: DeltaSnapshot | None, publication: Publication

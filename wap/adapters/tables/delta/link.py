@@ -30,12 +30,12 @@ class LinkCommitter:
 
     def __init__(self, location: Location, writer: str) -> None:
         self._location, self._writer = location, writer
-        self._attempt: str | None = None
+        self._attempt = uuid.uuid4().hex[:12]  # part of each file's name
 
-    def commit(self, table: DeltaSnapshot | None, publication: Publication, swap: CommitChanges) -> None:
-        adds = self.place(publication, swap.rows)
-        changes = actions.make_room(table, swap.rows.schema, swap.rows.partition_by)
-        if changes and (name := new_name_needing_mapping(table, swap.rows.schema)):
+    def commit(self, table: DeltaSnapshot | None, publication: Publication, changes: CommitChanges) -> None:
+        adds = self.place(publication, changes.rows)
+        commit = actions.create_or_widen(table, changes.rows.schema, changes.rows.partition_by)
+        if commit and (name := new_name_needing_mapping(table, changes.rows.schema)):
             log.warning(
                 "With a column named %r, Spark can read and write the table at %s, but cannot alter it. To allow that, "
                 "set its property delta.columnMapping.mode to name, after which wap needs --engine spark for it",
@@ -43,25 +43,22 @@ class LinkCommitter:
                 self._location,
             )
         if table:
-            replaced = table.files_of(swap.replaced)
-            changes += [actions.remove(file, key, table.schema) for key, files in replaced.items() for file in files]
-        self.swap(table, publication, commit_tags(publication, swap), changes + adds)
+            replaced = table.files_of(changes.replaced)
+            commit += [actions.remove(file, key, table.schema) for key, files in replaced.items() for file in files]
+        self.swap(table, publication, commit_tags(publication, changes), commit + adds)
 
     def fence(self, table: DeltaSnapshot | None, publication: Publication) -> None:
         self.swap(table, publication, {"fence": publication.id}, [] if table else actions.placeholder())
 
     def place(self, publication: Publication, rows: StagedRows) -> list[Action]:
         """Flat names that are never reused, so that no racing attempt or vacuum can mistake one file for another."""
-        self._attempt = self._attempt or uuid.uuid4().hex[:12]
-        named = list(_named(publication, self._attempt, rows))
-        _link_absent(self._location, [(name, file) for name, _, file in named])
-        return [actions.add(name, file, key, rows.schema) for name, key, file in named]
+        return _link(self._location, list(_named(publication, self._attempt, rows)), rows.schema)
 
     def swap(
-        self, table: DeltaSnapshot | None, publication: Publication, tags: dict[str, str], changes: list[Action]
+        self, table: DeltaSnapshot | None, publication: Publication, tags: dict[str, str], commit: list[Action]
     ) -> None:
         number = actions.transaction(self._writer, publication.sequence)
-        commit_after(self._location, table, [actions.commit_info(tags), number, *changes])
+        commit_after(self._location, table, [actions.commit_info(tags), number, *commit])
 
 
 def commit_after(location: Location, table: DeltaSnapshot | None, commit: list[Action]) -> bool:
@@ -81,8 +78,9 @@ def commit_after(location: Location, table: DeltaSnapshot | None, commit: list[A
 
 def lost_files(table: DeltaSnapshot, publication: Publication) -> list[str]:
     """Those that it linked and the table names, but which a vacuum took just before the commit."""
-    keys = publication.keys if table.is_laid_out_by(publication.columns) else ()
-    paths = table.adds["path"] if keys else pa.array([], pa.string())
+    if not (publication.keys and table.is_laid_out_by(publication.columns)):
+        return []
+    paths = table.adds["path"]
     own = paths.filter(pc.starts_with(paths.cast(pa.string()), file_prefix(publication.id))).to_pylist()
     sizes = table.store.sizes([table.location / name for name in own])
     return [name for name, size in zip(own, sizes, strict=True) if size is None]
@@ -90,7 +88,7 @@ def lost_files(table: DeltaSnapshot, publication: Publication) -> list[str]:
 
 def link_again(table: DeltaSnapshot, publication: Publication, rows: StagedRows, lost: list[str]) -> None:
     attempt = lost[0].removeprefix(file_prefix(publication.id)).partition("-")[0]
-    _link_absent(table.location, [(name, file) for name, _, file in _named(publication, attempt, rows) if name in lost])
+    _link(table.location, [each for each in _named(publication, attempt, rows) if each[0] in lost], rows.schema)
 
 
 def replace_files(table: DeltaSnapshot, replacements: Sequence[Replacement]) -> bool:
@@ -99,9 +97,8 @@ def replace_files(table: DeltaSnapshot, replacements: Sequence[Replacement]) -> 
     named = [
         (linked_name(r.publication, attempt, next(numbers), file), r.key, file) for r in replacements for file in r.new
     ]
-    _link_absent(table.location, [(name, file) for name, _, file in named])
+    adds = _link(table.location, named, table.schema)
     removes = [actions.remove(file, each.key, table.schema) for each in replacements for file in each.old]
-    adds = [actions.add(name, file, key, table.schema) for name, key, file in named]
     return commit_after(table.location, table, [actions.commit_info({"restored": str(len(removes))}), *removes, *adds])
 
 
@@ -111,7 +108,9 @@ def _named(publication: Publication, attempt: str, rows: StagedRows) -> Iterator
         yield linked_name(publication.id, attempt, number, file), key, file
 
 
-def _link_absent(table: Location, files: list[tuple[str, DataFile]]) -> None:
-    storage = store(table)
-    sizes = storage.sizes([table / name for name, _ in files])
-    storage.link((file.path, table / name) for (name, file), size in zip(files, sizes, strict=True) if size is None)
+def _link(table: Location, named: list[tuple[str, PartitionKey, DataFile]], schema: pa.Schema) -> list[Action]:
+    """Links the files that are not in the table's folder yet, and returns the add actions of all."""
+    pairs = [(file.path, table / name) for name, _, file in named]
+    sizes = store(table).sizes([target for _, target in pairs])
+    store(table).link(pair for pair, size in zip(pairs, sizes, strict=True) if size is None)
+    return [actions.add(name, file, key, schema) for name, key, file in named]

@@ -12,6 +12,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from wap.adapters.storage import store
+from wap.adapters.storage.parquet import open_file
 from wap.core.errors import PermanentError
 from wap.core.location import Location
 from wap.core.model.partition import PartitionKey, parse_value
@@ -67,6 +68,14 @@ def read_commit(table: Location, version: int) -> list[Action] | None:
         raise PermanentError(f"The commit {path} is damaged, as it is not JSON. Restore it from a backup.") from None
 
 
+def read_checkpoint(path: Location, kind: str, columns: list[str]) -> list[Action]:
+    """Returns the actions of one kind in a checkpoint's file. Of a Parquet file, it reads only these columns."""
+    if path.name.endswith(".json"):
+        return of_kind([json.loads(line) for line in (store(path).read(path) or b"").splitlines()], kind)
+    with open_file(path) as file:
+        return file.read(columns)[kind].drop_null().to_pylist() if kind in file.schema_arrow.names else []
+
+
 def write_commit(table: Location, version: int, commit: list[Action]) -> bool:
     """Atomic, and False where another writer has taken the version."""
     return store(table).create(commit_path(table, version), encoded(commit))
@@ -91,16 +100,13 @@ def of_kind(commit: list[Action], kind: str) -> list[Action]:
 
 
 def key_of(partition_values: Mapping[str, str | None], schema: pa.Schema) -> PartitionKey:
-    return PartitionKey.of(
-        {name: parse_value(text, schema.field(name).type) for name, text in partition_values.items()}
-    )
+    values = {name: parse_value(text, schema.field(name).type) for name, text in partition_values.items()}
+    return PartitionKey.of(values)
 
 
 def partition_values(key: PartitionKey, schema: pa.Schema) -> dict[str, str | None]:
-    values = key.values(schema)
-    return {
-        name: _timestamp(value) if isinstance(value := values[name], datetime) else text for name, text in key.parts
-    }
+    moments = {name: _timestamp(value) for name, value in key.values(schema).items() if isinstance(value, datetime)}
+    return dict(key.parts) | moments
 
 
 def _timestamp(moment: datetime) -> str:

@@ -1,6 +1,6 @@
 """Checks the symlink manifests by which Athena and Presto read a table."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 from wap.adapters.tables.delta.log import of_kind, read_commit
@@ -22,10 +22,8 @@ def has_stale_manifests(table: DeltaSnapshot, version: int | None) -> bool:
     added, removed = (_names(unquote(each["path"]) for each in of_kind(commit, kind)) for kind in ("add", "remove"))
     manifests = [folder / file.path for file in table.store.files(folder) if file.path.split("/")[-1] == "manifest"]
     listed = _names(line for path in manifests for line in (table.store.read(path) or b"").decode().splitlines())
-    return any(name in live and name not in listed for name in added) or any(
-        name in listed and name not in live for name in removed
-    )
+    return bool(((added & live) - listed) or ((removed & listed) - live))
 
 
-def _names(paths: Iterable[str]) -> Collection[str]:
+def _names(paths: Iterable[str]) -> set[str]:
     return {path.rpartition("/")[2] for path in paths}

@@ -1,7 +1,6 @@
 """Reads a table's properties as Delta on Spark does."""
 
 import re
-from collections.abc import Mapping
 from datetime import timedelta
 
 LOG_RETENTION = "delta.logRetentionDuration"
@@ -15,7 +14,8 @@ _PART = r"([+-]?)\s*(\d+\.?\d*|\.\d+)\s+(week|day|hour|minute|second|millisecond
 class Properties:
     """Names and values are taken in any letter case, as writers other than Spark store them as they were typed."""
 
-    def __init__(self, stated: Mapping[str, str]) -> None:
+    def __init__(self, stated: dict[str, str]) -> None:
+        self.stated = stated  # as the log spells them
         self._values = {name.lower(): value.strip() for name, value in stated.items()}
 
     def text(self, name: str) -> str | None:

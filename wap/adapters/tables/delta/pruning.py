@@ -1,27 +1,20 @@
 """Rules a Delta table's files out by their statistics."""
 
-from __future__ import annotations
-
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types as kinds
 
-from wap.adapters.tables.files import TableFile
 from wap.core.model.partition import PartitionKey
 
-if TYPE_CHECKING:
-    from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 
-
-def adds_within(table: DeltaSnapshot, ranges: Mapping[str, tuple[Any, Any]]) -> pa.Table:
+def adds_within(adds: pa.Table, logged_names: Mapping[str, str], ranges: Mapping[str, tuple[Any, Any]]) -> pa.Table:
     """Returns the table's adds, without those whose statistics rule out one of the columns' ranges."""
-    adds = table.adds
     for name, (low, high) in ranges.items():
-        least, most = (bounds_of(adds, end, table.logged_names.get(name, name)) for end in ("min", "max"))
+        least, most = (bounds_of(adds, end, logged_names.get(name, name)) for end in ("min", "max"))
         if least is None or most is None:
             continue
         below = pc.less(most, pa.scalar(low, most.type))
@@ -30,9 +23,8 @@ def adds_within(table: DeltaSnapshot, ranges: Mapping[str, tuple[Any, Any]]) -> 
         elif isinstance(low, str):
             prefixes = pa.array([low[:length] for length in range(min(len(low), 256) + 1)], most.type)
             below = pc.and_(below, pc.invert(pc.is_in(most, prefixes)))
-        adds = adds.filter(
-            pc.invert(pc.or_kleene(below, pc.greater(least, pa.scalar(high, least.type)))).fill_null(True)
-        )
+        above = pc.greater(least, pa.scalar(high, least.type))
+        adds = adds.filter(pc.invert(pc.or_kleene(below, above)).fill_null(True))
     return adds
 
 
@@ -44,19 +36,12 @@ def bounds_of(adds: pa.Table, end: str, name: str) -> pa.ChunkedArray | None:
 
 
 def possible_keys(
-    table: DeltaSnapshot, keys: Collection[PartitionKey], files: Collection[TableFile]
-) -> Iterator[tuple[TableFile, Iterator[PartitionKey]]]:
-    """Each file, with the keys that its partition values and statistics do not rule out."""
-    named, values = {file.logged_path: file for file in files}, {key: key.values(table.schema) for key in keys}
-
-    def possible(add: Mapping[str, Any]) -> Iterator[PartitionKey]:
-        for key, own in values.items():
-            if all(_may_hold(add, name, table.logged_names[name], value) for name, value in own.items()):
-                yield key
-
-    paths = table.adds["path"]
-    for add in table.adds.filter(pc.is_in(paths, pa.array(list(named), paths.type))).to_pylist():
-        yield named[add["path"]], possible(add)
+    add: Mapping[str, Any], logged_names: Mapping[str, str], partitions: Mapping[PartitionKey, Mapping[str, Any]]
+) -> Iterator[PartitionKey]:
+    """Yields the keys of those partitions whose values a file could hold."""
+    for key, values in partitions.items():
+        if all(_may_hold(add, name, logged_names[name], value) for name, value in values.items()):
+            yield key
 
 
 def _may_hold(add: Mapping[str, Any], name: str, logged: str, value: Any) -> bool:

@@ -18,7 +18,7 @@ from wap.adapters.spark.errors import spark_errors
 from wap.adapters.spark.hadoop import hadoop_options, hadoop_path
 from wap.adapters.tables.delta.change_feed import Merge, is_unique
 from wap.adapters.tables.delta.committer import FENCE, user_metadata
-from wap.adapters.tables.delta.demands import computed_columns, has_change_feed, identity_columns
+from wap.adapters.tables.delta.demands import IDENTITY
 from wap.adapters.tables.delta.log_stores import SETTING, log_store_fault
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.adapters.tables.delta.spark_reading import among, delta_reader, read
@@ -52,25 +52,25 @@ class RewriteCommitter:
                 "safe store. Delta ignores that setting on a session that is already running."
             )
 
-    def commit(self, table: DeltaSnapshot | None, publication: Publication, swap: CommitChanges) -> None:
+    def commit(self, table: DeltaSnapshot | None, publication: Publication, changes: CommitChanges) -> None:
         assert table is not None, "a new table is linked"
         log.info("Writing %d partitions with Spark", len(publication.keys))
-        rows = swap.rows
-        if logs_secrets(table, swap.sensitive) and (feature := needing_statistics(table)):
+        rows, would_leak = changes.rows, logs_secrets(table, changes.sensitive)
+        if would_leak and (feature := needing_statistics(table)):
             raise Rejected(
                 f"The table at {self._location} has {feature}, for which Spark must log statistics, and those would "
-                f"have values of {', '.join(swap.sensitive)}. Nothing was published. Set the table's property "
+                f"have values of {', '.join(changes.sensitive)}. Nothing was published. Set the table's property "
                 "delta.dataSkippingStatsColumns to columns that are not sensitive, and send the rows again."
             )
-        with self._writing(_codec_of(table) | (_NO_STATISTICS if logs_secrets(table, swap.sensitive) else {})):
+        with self._writing(_codec_of(table) | (_NO_STATISTICS if would_leak else {})):
             if any(rows.files.values()):
                 frame = read(self._session, rows.relation(publication.keys)).select(*quote_all(rows.schema.names))
                 sent = rows.schema
             else:
                 frame = self._no_rows(table)
                 sent = pa.schema(map(table.schema.field, frame.columns) if table.schema else ())
-            if not self._merged(table, publication, swap, frame, sent):
-                self._write(table, publication, swap, frame)
+            if not self._try_merge(table, publication, changes, frame, sent):
+                self._write(table, publication, changes, frame)
 
     def fence(self, table: DeltaSnapshot | None, publication: Publication) -> None:
         assert table is not None
@@ -82,46 +82,50 @@ class RewriteCommitter:
             table = DeltaTable.forPath(self._session, hadoop_path(self._location), hadoop_options(self._location))
             table.generate("symlink_format_manifest")
 
-    def _write(self, table: DeltaSnapshot, publication: Publication, swap: CommitChanges, frame: DataFrame) -> None:
-        writer = self._tagged(self._guarded(frame, table, swap.built_on), publication, user_metadata(publication, swap))
+    def _write(self, table: DeltaSnapshot, publication: Publication, changes: CommitChanges, frame: DataFrame) -> None:
+        guarded = self._guarded(frame, table, changes.built_on)
+        writer = self._tagged(guarded, publication, user_metadata(publication, changes))
         if not table.schema:
-            writer = writer.mode("overwrite").option("overwriteSchema", True).partitionBy(*swap.rows.partition_by)
-        elif swap.replaced:
-            writer = writer.mode("overwrite").option("replaceWhere", _naming(swap.replaced, table.schema))
+            writer = writer.mode("overwrite").option("overwriteSchema", True).partitionBy(*changes.rows.partition_by)
+        elif changes.replaced:
+            writer = writer.mode("overwrite").option("replaceWhere", _matching(changes.replaced, table.schema))
         writer = writer.option("mergeSchema", any(find_field(table.schema, name) is None for name in frame.columns))
         writer.save(hadoop_path(self._location))
 
-    def _merged(
-        self, table: DeltaSnapshot, publication: Publication, swap: CommitChanges, frame: DataFrame, sent: pa.Schema
+    def _try_merge(
+        self, table: DeltaSnapshot, publication: Publication, changes: CommitChanges, frame: DataFrame, sent: pa.Schema
     ) -> bool:
         """Writes only the differences to a table that has a change feed. Returns False where no key tells them."""
-        if not (swap.key and swap.replaced and has_change_feed(table) and table.files_holding(swap.replaced)):
+        has_feed = any(map(table.properties.is_on, ("delta.enableChangeDataFeed", "delta.enableChangeDataCapture")))
+        if not (changes.key and changes.replaced and has_feed and table.files_holding(changes.replaced)):
             return False
-        fields = [find_field(sent, name) for name in (*swap.key, *swap.rows.partition_by)]
+        fields = [find_field(sent, name) for name in (*changes.key, *changes.rows.partition_by)]
         key = list(dict.fromkeys(field.name for field in fields if field and field.name in table.schema.names))
-        if len(key) < len({name.lower() for name in (*swap.key, *swap.rows.partition_by)}):
+        if len(key) < len({name.lower() for name in (*changes.key, *changes.rows.partition_by)}):
             return False
-        present = read(self._session, table.relation(swap.replaced))
+        present = read(self._session, table.relation(changes.replaced))
         # Delta updates no identity column.
-        if set(identity_columns(table)) & set(sent.names) or not (is_unique(frame, key) and is_unique(present, key)):
+        if set(table.columns_marked(IDENTITY)) & set(sent.names) or not (
+            is_unique(frame, key) and is_unique(present, key)
+        ):
             return False
-        path, merge = hadoop_path(self._location), Merge(sent, key, computed_columns(table))
+        path, merge = hadoop_path(self._location), Merge(sent, key, table.computed_columns)
         if any(name not in table.schema.names for name in sent.names):  # a MERGE into a view cannot add a column
             writer = frame.where("FALSE").write.format("delta").mode("append").option("mergeSchema", True)
             with _SETTINGS:  # else it could take the transaction id that another thread has set for its MERGE
                 writer.options(**hadoop_options(self._location)).save(path)
         tags = {"write.txnAppId": self._writer, "write.txnVersion": str(publication.sequence)}
-        tags["commitInfo.userMetadata"] = user_metadata(publication, swap)
+        tags["commitInfo.userMetadata"] = user_metadata(publication, changes)
         target, source = (f"_wap_{uuid.uuid4().hex}" for _ in range(2))
         with ExitStack() as stack:
             for view, rows in (
                 (target, delta_reader(self._session, self._location).load(path)),
-                (source, self._guarded(merge.source(frame, present), table, swap.replaced)),
+                (source, self._guarded(merge.source(frame, present), table, changes.replaced)),
             ):
                 rows.createTempView(view)
                 stack.callback(self._session.catalog.dropTempView, view)
             stack.enter_context(self._settings({_DELTA + name: value for name, value in tags.items()}))
-            sql = merge.sql(target, source, _naming(swap.replaced, table.schema), table.schema.names)
+            sql = merge.sql(target, source, _matching(changes.replaced, table.schema), table.schema.names)
             self._session.sql(sql).collect()
         return True
 
@@ -140,7 +144,7 @@ class RewriteCommitter:
             yield
 
     def _no_rows(self, table: DeltaSnapshot) -> DataFrame:
-        return read(self._session, table.relation()).drop(*computed_columns(table)).where("FALSE")
+        return read(self._session, table.relation()).drop(*table.computed_columns).where("FALSE")
 
     def _guarded(self, frame: DataFrame, table: DeltaSnapshot, keys: Sequence[PartitionKey]) -> DataFrame:
         """Spark commits on a snapshot of its own. Reading the partitions in the write makes it notice any change."""
@@ -148,8 +152,8 @@ class RewriteCommitter:
             return frame
         files = "sum(CAST(xxhash64(_metadata.file_name) AS DECIMAL(38, 0))) AS files"
         reader, path = delta_reader(self._session, self._location), hadoop_path(self._location)
-        now = reader.load(path).where(_naming(keys, table.schema)).selectExpr(files)
-        checked = reader.option("versionAsOf", table.version).load(path).where(_naming(keys, table.schema))
+        now = reader.load(path).where(_matching(keys, table.schema)).selectExpr(files)
+        checked = reader.option("versionAsOf", table.version).load(path).where(_matching(keys, table.schema))
         (then,) = checked.selectExpr(files).collect()[0]
         # It adds no row, and unlike a filter on the rows it runs even where there are none.
         guard = self._session.range(1).where(F.assert_true(now.scalar().eqNullSafe(then), _MOVED).isNotNull())
@@ -187,5 +191,5 @@ def _codec_of(table: DeltaSnapshot) -> dict[str, str]:
     return {"spark.sql.parquet.compression.codec": codec} if codec in _CODECS else {}
 
 
-def _naming(keys: Sequence[PartitionKey], schema: pa.Schema) -> str:
+def _matching(keys: Sequence[PartitionKey], schema: pa.Schema) -> str:
     return among([key.values(schema) for key in keys])

@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from datetime import UTC, datetime
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import takewhile
-from operator import and_
 from pathlib import Path
 from typing import Any, Self
 
@@ -34,19 +33,13 @@ from wap.core.location import S3_SCHEMES, Location, ObjectPath
 from wap.core.model.batch import Part
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Recovered
-from wap.core.sql.nesting import ELEMENT, KEY, VALUE, FieldPath, dotted
+from wap.core.sql.nesting import FieldPath, dotted
 from wap.core.sql.relations import FILE_NAME, TableVersion
 from wap.core.sql.types import TIMESTAMP, delta_schema
 
+_VARIANT = {"variantType", "variantType-preview"}
 # With no other features than these, a table's Parquet files are exactly its rows, unless it maps its columns.
-_PLAIN_TO_READ = {
-    "columnMapping",
-    "timestampNtz",
-    "v2Checkpoint",
-    "vacuumProtocolCheck",
-    "variantType",
-    "variantType-preview",
-}
+_PLAIN_TO_READ = {"columnMapping", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", *_VARIANT}
 _FEW_PARTITIONS = 0.25  # of the table's files; for more than this, listing them all is quicker than a search
 _FRESH = 0.5  # of a retention; the rest is left for readers, and for the time until wap next looks
 
@@ -62,12 +55,12 @@ class DeltaSnapshot(Snapshot):
         self.location, self.store, self.zone = location, store(location), zone
         self._open(version)
         self.version: int = self._delta.version()
-        self.id = str(self.delta.metadata().id)
-        self.partition_by = tuple(self.delta.metadata().partition_columns)
+        metadata = self.delta.metadata()
+        self.id, self.partition_by = str(metadata.id), tuple(metadata.partition_columns)
         self._own_commit = self.store.read(commit_path(location, self.version))
         self._calendars: dict[TableFile, LegacyCalendar | None] = {}
-        self.properties = Properties(self.delta.metadata().configuration)
-        if {"variantType", "variantType-preview"} & set(self.delta.protocol().reader_features or ()):
+        self.properties = Properties(metadata.configuration)
+        if _VARIANT & set(self.delta.protocol().reader_features or ()):
             self._require_no_variant()
         schema = arrow_schema(self.delta.schema())
         self.schema = pa.schema([]) if schema.names == [PLACEHOLDER] else schema
@@ -99,9 +92,8 @@ class DeltaSnapshot(Snapshot):
     def at(self, version: int) -> Self | None:
         if version == self.version:
             return self
-        return (
-            type(self)(self.location, version, self.zone) if self.oldest_version() <= version < self.version else None
-        )
+        can_be_opened = self.oldest_version() <= version < self.version
+        return type(self)(self.location, version, self.zone) if can_be_opened else None
 
     def oldest_version(self) -> int:
         """Returns the version from which all can still be opened."""
@@ -123,7 +115,7 @@ class DeltaSnapshot(Snapshot):
     @cached_property
     def logged_fields(self) -> list[tuple[FieldPath, Mapping[str, Any]]]:
         """Returns every field at any depth as the log has it, with its nullability and its metadata."""
-        return list(_logged_fields(json.loads(self.delta.schema().to_json()), ()))
+        return list(demands.logged_fields(json.loads(self.delta.schema().to_json())))
 
     def _require_no_variant(self) -> None:
         for path in (path for path, field in self.logged_fields if field["type"] == "variant"):
@@ -150,7 +142,11 @@ class DeltaSnapshot(Snapshot):
 
     @property
     def computed_columns(self) -> list[str]:
-        return demands.computed_columns(self)
+        return self.columns_marked(demands.GENERATED, demands.IDENTITY)
+
+    def columns_marked(self, *keys: str) -> list[str]:
+        """Lists the columns that have any of these keys in their metadata."""
+        return [field.name for field in self.delta.schema().fields if field.metadata.keys() & keys]
 
     @property
     def has_plain_files(self) -> bool:
@@ -165,7 +161,7 @@ class DeltaSnapshot(Snapshot):
         return DeltaChanges(self, commits) if version <= self.version else None
 
     def last_writer(self) -> str | None:
-        return writers.last_writer(self)
+        return writers.last_writer(self.location, self.version)
 
     def publications_since(self, version: int | None) -> dict[Recovered, list[Part]]:
         numbers = range(self.version, -1 if version is None else version, -1)
@@ -182,7 +178,7 @@ class DeltaSnapshot(Snapshot):
     def pruned(self, ranges: Mapping[str, tuple[Any, Any]]) -> Self:
         narrowed = copy(self)  # Spark reads the log for itself, so a query must state the ranges too
         vars(narrowed).pop("files", None)
-        vars(narrowed)["adds"] = adds_within(self, ranges)
+        vars(narrowed)["adds"] = adds_within(self.adds, self.logged_names, ranges)
         return narrowed
 
     def relation(self, keys: Iterable[PartitionKey] | None = None, *, numbered: bool = False) -> TableVersion:
@@ -195,9 +191,9 @@ class DeltaSnapshot(Snapshot):
         if not misread:
             return adds
         paths, logged = adds["path"].to_pylist(), adds["partition"].to_pylist()
-        true = [{**values, **misread.get(path, {})} for path, values in zip(paths, logged, strict=True)]
+        actual = [{**values, **misread.get(path, {})} for path, values in zip(paths, logged, strict=True)]
         field = adds.schema.field("partition")
-        return adds.set_column(adds.schema.get_field_index("partition"), field, pa.array(true, field.type))
+        return adds.set_column(adds.schema.get_field_index("partition"), field, pa.array(actual, field.type))
 
     @cached_property
     def _adds_in_utc(self) -> pa.Table:
@@ -212,16 +208,15 @@ class DeltaSnapshot(Snapshot):
         others = [path for path in self._adds_in_utc["path"].to_pylist() if not path.startswith(LINKED_PREFIX)]
         found = zoneless_values(self.location, self.version, others, names)
         if (zone := self.zone) is None:
-            for values in found.values():
-                raise zone_unknown(self.location, values)
+            if found:
+                raise zone_unknown(self.location, next(iter(found.values())))
             return {}
         return {path: {names[name]: in_zone(text, zone) for name, text in own.items()} for path, own in found.items()}
 
     @property
     def misread_files(self) -> Mapping[str, Mapping[str, datetime]]:
         """Returns those of `zoneless_files` that a reader in UTC would take for another hour's."""
-        found = self.zoneless_files
-        return {} if self.zone == "UTC" else found
+        return {} if self.zone == "UTC" else self.zoneless_files
 
     @cached_property
     def _timestamp_partitions(self) -> dict[str, str]:
@@ -253,10 +248,10 @@ class DeltaSnapshot(Snapshot):
         adds = self.adds
         if "files" in vars(self) or not self.partition_by or len(keys) > _FEW_PARTITIONS * len(adds):
             return {key: self.files[key] for key in keys if key in self.files}
-        wanted = [key.values(self.schema) for key in keys if self.could_have(key)]
+        partitions = [key.values(self.schema) for key in keys if self.could_have(key)]
         for name in self.partition_by:
             column = pc.struct_field(adds["partition"], [name])
-            adds = adds.filter(pc.is_in(column, pa.array([values[name] for values in wanted], column.type)))
+            adds = adds.filter(pc.is_in(column, pa.array([values[name] for values in partitions], column.type)))
         found = _by_partition(adds)
         return {key: found[key] for key in keys if key in found}
 
@@ -264,14 +259,14 @@ class DeltaSnapshot(Snapshot):
         if self.is_laid_out_by(next(iter(keys)).columns):
             return [file for files in self.files_of(keys).values() for file in files]
         every = [file for files in self.files.values() for file in files]
-        return [file for file, held in possible_keys(self, keys, every) if any(held)]
+        return [file for file, held in self._possible_keys(keys, every) if any(held)]
 
     def partitions_in(self, files: Collection[TableFile], keys: Keys) -> dict[PartitionKey, list[TableFile]]:
         if self.is_laid_out_by(next(iter(keys)).columns):
             own = {key: [file for file in found if file in files] for key, found in self.files_of(keys).items()}
             return {key: found for key, found in own.items() if found}
         holding: dict[PartitionKey, list[TableFile]] = {}
-        for file, possible in possible_keys(self, [key for key in keys if self.could_have(key)], files):
+        for file, possible in self._possible_keys([key for key in keys if self.could_have(key)], files):
             for key in possible:
                 holding.setdefault(key, []).append(file)
         return holding
@@ -280,7 +275,16 @@ class DeltaSnapshot(Snapshot):
         old, new = ({file for files in table.files.values() for file in files} for table in (earlier, self))
         # A restored deletion vector can be another of the same size.
         differing = (old ^ new) | {file for file in old & new if file.deleted}
-        return {key for table in (earlier, self) for _, held in possible_keys(table, keys, differing) for key in held}
+        return {key for table in (earlier, self) for _, held in table._possible_keys(keys, differing) for key in held}
+
+    def _possible_keys(
+        self, keys: Keys, files: Collection[TableFile]
+    ) -> Iterator[tuple[TableFile, Iterator[PartitionKey]]]:
+        """Yields each file, with the keys that its partition values and statistics do not rule out."""
+        named, values = {file.logged_path: file for file in files}, {key: key.values(self.schema) for key in keys}
+        paths = self.adds["path"]
+        for add in self.adds.filter(pc.is_in(paths, pa.array(list(named), paths.type))).to_pylist():
+            yield named[add["path"]], possible_keys(add, self.logged_names, values)
 
     def is_readable(self, keys: Keys) -> bool:
         return None not in self.store.sizes([self.place_of(file) for file in self.files_holding(keys)])
@@ -313,7 +317,7 @@ class DeltaSnapshot(Snapshot):
         fields = self.delta.schema().fields
         return {field.name: field.metadata.get("delta.columnMapping.physicalName", field.name) for field in fields}
 
-    def dataset(self, only: Iterable[Mapping[str, object]] | None = None, *, named: bool = False) -> Any:
+    def dataset(self, only: Sequence[Mapping[str, object]] | None = None, *, named: bool = False) -> Any:
         """The rows as an Arrow dataset. `named` adds `FILE_NAME`."""
         import pyarrow.dataset as ds
 
@@ -322,9 +326,8 @@ class DeltaSnapshot(Snapshot):
                 f"The Delta table at {self.location} uses {' and '.join(features)}, which the embedded engine does "
                 "not read. Use --engine spark."
             )
-        wanted = None if only is None else list(only)
-        by_layout = wanted is not None and all(set(values) == set(self.partition_by) for values in wanted)
-        chosen = self.files_of([*map(PartitionKey.of, wanted or ())]) if by_layout else self.files
+        by_layout = only is not None and all(set(values) == set(self.partition_by) for values in only)
+        chosen = self.files_of([*map(PartitionKey.of, only or ())]) if by_layout else self.files
         places, partitions, rebased = [], [], list[pa.RecordBatch]()
         parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
         schema = self.schema.append(pa.field(FILE_NAME, pa.string())) if named else self.schema
@@ -345,7 +348,7 @@ class DeltaSnapshot(Snapshot):
         dataset = from_files(places, partitions)
         if rebased:
             dataset = ds.dataset([dataset, ds.InMemoryDataset(rebased, schema)])
-        return dataset if wanted is None or by_layout else dataset.filter(self._matching(wanted))
+        return dataset if only is None or by_layout else dataset.filter(self._matching(only))
 
     def _legacy_calendar(self, file: TableFile) -> LegacyCalendar | None:
         """Finds the calendar of another writer's file, if it has a date that today's calendar would misread."""
@@ -363,33 +366,17 @@ class DeltaSnapshot(Snapshot):
     def _matching(self, partitions: Sequence[Mapping[str, object]]) -> pc.Expression:
         if half := len(partitions) // 2:  # a chain of thousands would overflow Arrow's stack
             return self._matching(partitions[:half]) | self._matching(partitions[half:])
-        tests = [
-            pc.field(name).is_null()
-            if value is None
-            else pc.field(name) == pa.scalar(value, self.schema.field(name).type)
-            for name, value in partitions[0].items()
-        ]
-        return reduce(and_, tests, pc.scalar(True))
-
-
-def _logged_fields(type_: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Mapping[str, Any]]]:
-    if isinstance(type_, str):
-        return
-    parts = ((ELEMENT, "elementType", "containsNull"), (KEY, "keyType", ""), (VALUE, "valueType", "valueContainsNull"))
-    held = (
-        {"name": name, "type": type_[part], "nullable": type_.get(nullable, True), "metadata": {}}
-        for name, part, nullable in parts
-        if part in type_
-    )
-    for field in type_.get("fields", held):
-        yield (*path, field["name"]), field
-        yield from _logged_fields(field["type"], (*path, field["name"]))
+        matches = pc.scalar(True)
+        for name, value in partitions[0].items():
+            column = pc.field(name)
+            matches &= column.is_null() if value is None else column == pa.scalar(value, self.schema.field(name).type)
+        return matches
 
 
 def _by_partition(adds: pa.Table) -> dict[PartitionKey, list[TableFile]]:
-    wanted = ("path", "size_bytes", "num_records", "partition", "deletion_vector")
+    columns = ("path", "size_bytes", "num_records", "partition", "deletion_vector")
     files: dict[PartitionKey, list[TableFile]] = defaultdict(list)
-    for add in adds.select([name for name in wanted if name in adds.column_names]).to_pylist():
+    for add in adds.select([name for name in columns if name in adds.column_names]).to_pylist():
         deleted = (add.get("deletion_vector") or {}).get("cardinality") or 0
         file = TableFile(add["path"], add["size_bytes"], add.get("num_records"), deleted)
         files[PartitionKey.of(add.get("partition") or {})].append(file)

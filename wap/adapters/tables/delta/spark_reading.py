@@ -37,22 +37,21 @@ def read(session: SparkSession, table: Table) -> DataFrame:
         options = hadoop_options(table.paths[0]) if table.paths else {}
         return _numbered(reader.options(**options).parquet(*paths), "_metadata.row_index")
     reader = delta_reader(session, table.location).option("versionAsOf", table.version)
-    frame = _in_true_hours(reader.load(hadoop_path(table.location)), table.snapshot)
+    frame = _in_writer_zone(reader.load(hadoop_path(table.location)), table.snapshot)
     if table.only is not None:
         frame = frame.where(among(table.only))
     return _numbered(frame, _ROW_ORDER) if table.numbered else frame
 
 
-def _in_true_hours(frame: DataFrame, table: DeltaSnapshot | None) -> DataFrame:
+def _in_writer_zone(frame: DataFrame, table: DeltaSnapshot | None) -> DataFrame:
     """Moves partition values that are logged with no zone from the session's zone, where Spark puts them."""
     if table is None or not table.zoneless_files or frame.sparkSession.conf.get(_ZONE) == table.zone:
         return frame
     for name in {name for values in table.zoneless_files.values() for name in values}:
         files = {path.rpartition("/")[2] for path, values in table.zoneless_files.items() if name in values}
-        true = f"to_utc_timestamp(from_utc_timestamp({quote(name)}, current_timezone()), {literal(table.zone)})"
-        frame = frame.withColumn(
-            name, F.expr(f"if({is_in('_metadata.file_name', sorted(files))}, {true}, {quote(name)})")
-        )
+        moved = f"to_utc_timestamp(from_utc_timestamp({quote(name)}, current_timezone()), {literal(table.zone)})"
+        is_zoneless = is_in("_metadata.file_name", sorted(files))
+        frame = frame.withColumn(name, F.expr(f"if({is_zoneless}, {moved}, {quote(name)})"))
     return frame
 
 

@@ -45,7 +45,7 @@ def _asked_columns(table: DeltaSnapshot) -> set[str] | None:
 
 def logs_secrets(table: DeltaSnapshot, sensitive: Collection[str]) -> bool:
     """Tells whether the statistics that Spark collects for this table could have a value at one of these paths."""
-    settings = table.delta.metadata().configuration
+    settings = table.properties.stated
     if (stated := settings.get("delta.dataSkippingStatsColumns")) is not None:
         return any(overlaps(name.strip(), path) for name in stated.split(",") for path in sensitive)
     return bool(sensitive) and settings.get("delta.dataSkippingNumIndexedCols") != "0"

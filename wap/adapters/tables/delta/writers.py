@@ -1,45 +1,29 @@
 """Which ledgers have committed to a table, as its log tells."""
 
-from __future__ import annotations
+from collections.abc import Iterable
 
-import json
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
-
-from wap.adapters.storage.parquet import open_file
-from wap.adapters.tables.delta.log import LOG, Action, Listing, of_kind, read_commit
-
-if TYPE_CHECKING:
-    from wap.adapters.tables.delta.snapshot import DeltaSnapshot
+from wap.adapters.tables.delta.log import LOG, Action, Listing, of_kind, read_checkpoint, read_commit
+from wap.core.location import Location
 
 _WRITER = "wap:"  # starts the transaction id of every ledger
 _RECENT = 20  # commits that are read one by one, before a checkpoint is looked for
 
 
-def last_writer(table: DeltaSnapshot) -> str | None:
+def last_writer(table: Location, latest: int) -> str | None:
     """Returns the transaction id of the ledger that committed last, or None if wap never has."""
     checkpoint = None
-    for version in range(table.version, -1, -1):
-        commit = read_commit(table.location, version)
-        for transaction in _transactions(commit or []):
-            return str(transaction["appId"])
-        if checkpoint is None and (commit is None or version <= table.version - _RECENT):
-            checkpoint = Listing.of(table.location).checkpoint_for(table.version)[1]
+    for version in range(latest, -1, -1):
+        commit = read_commit(table, version)
+        if own := _by_wap(of_kind(commit or [], "txn")):
+            return str(own[0]["appId"])
+        if checkpoint is None and (commit is None or version <= latest - _RECENT):
+            checkpoint = Listing.of(table).checkpoint_for(latest)[1]
         if commit is None or (checkpoint and version <= int(checkpoint[0][:20])):
-            kept = _transactions([action for name in checkpoint or () for action in _checkpointed(table, name)])
-            return str(max(kept, key=lambda each: each.get("lastUpdated") or 0)["appId"]) if kept else None
+            files = (table / LOG / name for name in checkpoint or ())
+            own = _by_wap(txn for file in files for txn in read_checkpoint(file, "txn", ["txn"]))
+            return str(max(own, key=lambda txn: txn.get("lastUpdated") or 0)["appId"]) if own else None
     return None
 
 
-def _transactions(actions: list[Action]) -> list[Action]:
-    return [each for each in of_kind(actions, "txn") if str(each.get("appId")).startswith(_WRITER)]
-
-
-def _checkpointed(table: DeltaSnapshot, name: str) -> Iterator[Action]:
-    path = table.location / LOG / name
-    if name.endswith(".json"):
-        yield from map(json.loads, (table.store.read(path) or b"").splitlines())
-        return
-    with open_file(path) as file:
-        if "txn" in file.schema_arrow.names:
-            yield from file.read(["txn"]).drop_null().to_pylist()
+def _by_wap(transactions: Iterable[Action]) -> list[Action]:
+    return [txn for txn in transactions if str(txn.get("appId")).startswith(_WRITER)]

@@ -1,13 +1,10 @@
 """Finds the `timestamp` partition values that a log has with no zone. Delta gives those the zone of their writer."""
 
-import json
 from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from wap.adapters.storage import store
-from wap.adapters.storage.parquet import open_file
-from wap.adapters.tables.delta.log import LOG, Action, Listing, of_kind, read_commit
+from wap.adapters.tables.delta.log import LOG, Action, Listing, of_kind, read_checkpoint, read_commit
 from wap.core.errors import Unsupported
 from wap.core.location import Location
 
@@ -22,14 +19,14 @@ def in_zone(text: str, zone: str) -> datetime:
 
 def zoneless_values(table: Location, version: int, paths: Collection[str], names: Collection[str]) -> dict[str, Action]:
     """Returns such values of these files, by the file's path. delta-rs shows them only once it has read them as UTC."""
-    wanted, found = set(paths), dict[str, Action]()
-    for add in _newest_adds(table, version) if wanted else ():
-        if add["path"] in wanted:
-            wanted.remove(add["path"])
+    pending, found = set(paths), dict[str, Action]()
+    for add in _newest_adds(table, version) if pending else ():
+        if add["path"] in pending:
+            pending.remove(add["path"])
             logged = dict(add.get("partitionValues") or ())
             if values := {name: logged[name] for name in names if lacks_zone(logged.get(name))}:
                 found[add["path"]] = values
-            if not wanted:
+            if not pending:
                 break
     return found
 
@@ -46,16 +43,8 @@ def _newest_adds(table: Location, version: int) -> Iterator[Action]:
     start, names = Listing.of(table).checkpoint_for(version)
     for number in range(version, start, -1):
         yield from of_kind(read_commit(table, number) or [], "add")
-    for name in names:
-        yield from _checkpointed(table / LOG, name)
-
-
-def _checkpointed(folder: Location, name: str) -> Iterator[Action]:
-    if name.endswith(".json"):
-        rows = [json.loads(line) for line in (store(folder).read(folder / name) or b"").splitlines()]
-    else:
-        with open_file(folder / name) as file:
-            rows = file.read(["add.path", "add.partitionValues", "sidecar.path"]).to_pylist()
-    yield from of_kind(rows, "add")
-    for sidecar in of_kind(rows, "sidecar"):
-        yield from _checkpointed(folder / "_sidecars", sidecar["path"].rpartition("/")[2])
+    files = [table / LOG / name for name in names]
+    for file in files:  # grows by the sidecars that a file names
+        yield from read_checkpoint(file, "add", ["add.path", "add.partitionValues"])
+        sidecars = read_checkpoint(file, "sidecar", ["sidecar.path"])
+        files += [table / LOG / "_sidecars" / each["path"].rpartition("/")[2] for each in sidecars]
