@@ -43,7 +43,7 @@ _OLD_FILES_KEPT = timedelta(days=1)  # for readers that are still at work
 
 
 class Mirror:
-    """Open it before reading the ledger: then a write that lands is never older than the one before it."""
+    """One table's part of the mirror. Open it before reading the ledger, so that no write undoes a newer one."""
 
     def __init__(self, location: Location, table: str, writer: str) -> None:
         self._location, self._writer, self._key = location, writer, PartitionKey.of({"table_name": table})
@@ -52,11 +52,12 @@ class Mirror:
         self.cursor = last_number(self._snapshot, writer)
 
     def is_whole(self) -> bool:
+        """Tells whether its files are all there, with their logged sizes."""
         sizes = store(self._location).sizes([self._location / file.path for file in self._files])
         return sizes == [file.size for file in self._files]
 
     def write(self, signals: Collection[Signal], replacing: Collection[PartitionKey] | None, cursor: int) -> bool:
-        """`replacing` is None where `signals` are all of the table's. False where another writer got in first."""
+        """Replaces the signals of some partitions, or all with None. Returns False if another writer was first."""
         if snapshot := self._snapshot:
             require_linkable(snapshot)
         rows = pa.Table.from_pylist([vars(each) | {"partition_key": each.key.to_json()} for each in signals], _SIGNAL)
@@ -79,7 +80,7 @@ class Mirror:
 
 
 def vacuum_mirror(location: Location, *, dry_run: bool) -> int:
-    """Returns the number of files removed."""
+    """Deletes the mirror's old files, and returns their number."""
     mirror = DeltaSnapshot.latest(location)
     if mirror is None or (kept := mirror.properties.duration(FILE_RETENTION, _OLD_FILES_KEPT)) is None:
         return 0

@@ -17,7 +17,7 @@ _WINDOWS = re.compile(r"[a-z]:[/\\]|\\\\", re.IGNORECASE)
 
 @dataclass(frozen=True, repr=False)
 class Access:
-    """What the settings say about S3. The environment supplies the rest."""
+    """The S3 settings of a project. The environment supplies the rest."""
 
     endpoint: str | None = None
     region: str | None = None
@@ -74,7 +74,7 @@ def local_path(stated: str | os.PathLike[str]) -> Path:
 
 
 def _not_local(scheme: str, rest: str) -> UsageError:
-    """The rest of a URI is quoted only where it can hold no password or key."""
+    """Returns the error for a URI that is not local. It quotes the path only if that can hold no password or key."""
     path = "…" if set(rest) & set("@?") else rest.lstrip("/")
     if scheme in S3_SCHEMES:
         return UsageError(f"s3://{path} is on S3, and this must be a local or mounted path. Give one.")
@@ -102,5 +102,6 @@ def locate(stated: str, base: Path, access: Access) -> Location:
 
 
 def overlap(one: Location, other: Location) -> bool:
+    """Tells whether two places are the same, or one is inside the other."""
     first, second = (PurePosixPath(str(place)) for place in (one, other))
     return first.is_relative_to(second) or second.is_relative_to(first)

@@ -1,4 +1,4 @@
-"""What an audit of a growing partition leaves for the next: its metrics' states, and data files of sampled rows."""
+"""The metric states and row samples that one audit of a growing partition saves for the next."""
 
 import json
 from dataclasses import dataclass, field
@@ -14,13 +14,13 @@ from wap.core.model.batch import DataFile
 
 CARRIED = "_carried"  # inside an audit's folder
 _FILE = "carried.arrows"
-_FORMAT_VERSION = 2  # raise it when a state or a draw changes its meaning
+_FORMAT_VERSION = 2  # raise it when a state or a sample changes its meaning
 _LONGEST_TAIL = 512  # files; a state that is further behind is measured afresh
 _SAMPLE_OPTIONS = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
 
 
 class Tally(NamedTuple):
-    rows: int  # the partition's first, which it is the state of
+    rows: int  # how many of the partition's first rows the state covers
     state: tuple[Any, ...]
 
 
@@ -32,7 +32,10 @@ class Drawn(NamedTuple):
 
 @dataclass
 class Carried:
-    """A state is behind the partition where a budget has left its check out. The tail has the rows that it lacks."""
+    """One partition's saved states and samples.
+
+    A state lags behind the partition if a budget has skipped its check. `tail` has the files that it lacks.
+    """
 
     rows: int
     tail: tuple[DataFile, ...] = ()
@@ -43,7 +46,7 @@ class Carried:
         return Carried(self.rows + sum(file.rows for file in files), self.tail + files, self.tallies, self.samples)
 
     def since(self, rows: int) -> tuple[DataFile, ...]:
-        """The files that came after so many rows."""
+        """Returns the files that came after the partition's first `rows` rows."""
         start, lacking = len(self.tail), self.rows - rows
         while lacking > 0 and start:
             start -= 1
@@ -68,7 +71,7 @@ class Carried:
 
     @classmethod
     def load(cls, folder: Location, staging: Location, schema: str, rows: int) -> Self | None:
-        """None unless it is whole, and is of just so many rows with these columns."""
+        """Reads what was saved. Returns None if any of it is lost, or it is for other rows or columns."""
         try:
             cells = pa.ipc.open_stream(store(folder).read(folder / _FILE) or b"").read_all()
         except (pa.ArrowInvalid, OSError):

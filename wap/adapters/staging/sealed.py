@@ -1,4 +1,4 @@
-"""A staging table: written by an engine as Parquet, sealed by one Delta commit, and never changed again."""
+"""Seals and opens staging tables. An engine writes one as Parquet, one Delta commit seals it, and it never changes."""
 
 import json
 from collections import defaultdict
@@ -25,6 +25,7 @@ _DOWNLOAD_BYTES = 2**30  # a larger batch on S3 has its ETags alone, so that a c
 
 
 def seal(folder: Location, schema: pa.Schema, partition_by: Sequence[str], tags: Mapping[str, str]) -> StagedRows:
+    """Makes a Delta table of the Parquet files in a folder, and logs the checksum of each."""
     found = find_files(folder, schema, partition_by)
     sizes = {file.path: file.size for own in found.values() for file in own}
     stored = dict(zip(sizes, store(folder).describe(list(sizes)), strict=True))
@@ -39,7 +40,7 @@ def seal(folder: Location, schema: pa.Schema, partition_by: Sequence[str], tags:
 
 
 def open_staged(folder: Location) -> StagedRows | None:
-    """Returns None unless it is as it was sealed, with the same bytes in all of its files and no later commit."""
+    """Opens a staging table. Returns None if it is gone, a file's bytes have changed, or it has a later commit."""
     commit = log.read_commit(folder, 0)  # delta-rs would report an empty partition value as null
     if commit is None:
         return None
@@ -60,12 +61,13 @@ def open_staged(folder: Location) -> StagedRows | None:
 
 
 def open_folder(folder: Location, declared: frozenset[PartitionKey] = frozenset()) -> Contents | None:
+    """Opens a batch's rows and its rejected rows. Returns None if the rows are not as they were sealed."""
     staged = open_staged(folder)
     return Contents(folder, staged, open_staged(folder / REJECTED), declared) if staged else None
 
 
 def open_contents(folder: Location, batch: Batch) -> Contents | None:
-    """None unless every row that was written is still there."""
+    """Opens a batch's contents. Returns None unless every row that was written is still there."""
     contents = None if batch.expired else open_folder(folder, batch.declared)
     return contents if contents and contents.total_rows == batch.rows else None
 
@@ -76,7 +78,7 @@ def sealed_checksums(folder: Location) -> list[str | None]:
 
 
 def sealed_batch(folder: Location) -> str | None:
-    """The id that it was tagged with."""
+    """Returns the batch id that a staging table was tagged with."""
     return tags_of(log.read_commit(folder, 0) or []).get("batch")
 
 
@@ -87,7 +89,7 @@ def _add(folder: Location, file: DataFile, key: PartitionKey, schema: pa.Schema,
 
 
 def _is_as_sealed(file: DataFile, fingerprint: str | None, stored: Stored | None) -> bool:
-    """Linking or copying a file changes its fingerprint too, so the checksum has the last word."""
+    """Tells whether a file is unchanged. A link or a copy changes the fingerprint too, so the checksum decides."""
     if stored is None or stored.size != file.size:
         return False
     if fingerprint in (None, stored.fingerprint):  # an earlier release sealed its files with their sizes alone

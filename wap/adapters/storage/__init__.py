@@ -1,4 +1,4 @@
-"""The few things that wap asks of a file system or an object store."""
+"""The storage that wap reads and writes: a file system or an object store."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -12,46 +12,46 @@ from wap.core.location import Location
 
 
 class Store(Protocol):
-    """Each path must be of the store's own kind. A failure is an OSError or a WapError."""
+    """The operations on files. Each path must be of the store's own kind. A failure is an OSError or a WapError."""
 
     def read(self, path: Any) -> bytes | None:
-        """None where there is no such file."""
+        """Returns a file's bytes, or None if there is no such file."""
 
     def create(self, path: Any, content: bytes) -> bool:
-        """Atomic, and False where the name is taken."""
+        """Writes a new file atomically. Returns False if the name is taken."""
 
     def sizes(self, paths: Sequence[Any]) -> list[int | None]:
-        """None for a file that is not there."""
+        """Returns each file's size, or None for one that is not there."""
 
     def describe(self, paths: Sequence[Any]) -> list[Stored | None]:
         """Returns each file's size, time and fingerprint, or None for one that is not there."""
 
     def names(self, folder: Any) -> Iterator[str]:
-        """The files and folders directly inside."""
+        """Yields the names of the files and folders directly inside a folder."""
 
     def files(self, folder: Any) -> Iterator[Stored]:
-        """At any depth."""
+        """Yields the files inside a folder, at any depth."""
 
     def link(self, pairs: Iterable[tuple[Any, Any]]) -> None:
-        """Makes each source appear at its target as a new file, moving no rows where it can. A source may be local."""
+        """Links or copies each source to its target, within the store where it can. A source may be local."""
 
     def delete(self, paths: Sequence[Any]) -> None:
         """Deletes the files in turn. They need not exist."""
 
     def remove(self, folder: Any) -> None:
-        """With all that is inside. It need not exist."""
+        """Deletes a folder and all that is inside. It need not exist."""
 
     def on_disk(self, folder: Any) -> AbstractContextManager[Path]:
-        """A local folder whose files are in `folder` afterwards."""
+        """Gives a local folder to write in. Its files are in `folder` when the block ends."""
 
     def open(self, path: Any) -> Any:
-        """An Arrow file to read."""
+        """Opens an Arrow file to read."""
 
     def write(self, path: Any) -> AbstractContextManager[Any]:
         """Opens an Arrow stream to write. The file is in place when the block ends."""
 
     def arrow(self, paths: Iterable[Any]) -> tuple[Any, list[str]]:
-        """An Arrow file system, and the paths as it spells them."""
+        """Returns an Arrow file system, and the paths as it spells them."""
 
     def delta(self, table: Any) -> tuple[str, dict[str, str] | None]:
         """Returns the URI and the storage options for delta-rs. The options change when a role's keys are renewed."""

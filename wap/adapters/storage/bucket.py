@@ -1,4 +1,7 @@
-"""An S3 bucket. boto3 finds the credentials and the endpoint, and writes; Arrow and delta-rs get the same ones."""
+"""An S3 bucket. boto3 finds the credentials and the endpoint, and writes; Arrow and delta-rs get the same ones.
+
+It is not obstore, which cannot copy a file of over 5 GB or between buckets, and lists a folder's marker as a file.
+"""
 
 import base64
 import hashlib
@@ -51,7 +54,7 @@ def bucket(location: ObjectPath) -> "Bucket":
 
 @lru_cache(maxsize=8)
 def _bucket(name: str, access: Access, *_: object) -> "Bucket":
-    """A client is slow to make. It must not outlive its environment, or share its sockets with a forked process."""
+    """Caches a bucket, as a client is slow to make. A changed environment or a forked process gets a new one."""
     return Bucket(name, access)
 
 
@@ -68,7 +71,7 @@ class Bucket:
     def create(self, path: ObjectPath, content: bytes) -> bool:
         created = self._put_if_absent(path, content)
         if created and not self._puts_conditionally:
-            if self._put_if_absent(path, content):
+            if self._put_if_absent(path, content):  # the same put again must be refused
                 raise Unsupported(
                     f"The store that has s3://{self._name} ignores conditional puts (If-None-Match), so racing writers "
                     "would overwrite each other's commits. Upgrade it, or use another."
@@ -163,7 +166,7 @@ class Bucket:
 
     @cached_property
     def _endpoint(self) -> str | None:
-        """Returns what boto3 has resolved from the settings, the environment and the profile, or None for Amazon's."""
+        """The endpoint that boto3 finds in the settings, the environment or the profile, or None for Amazon's."""
         resolved = str(self._client.meta.endpoint_url)
         amazon = self._new_client(None, Config(ignore_configured_endpoint_urls=True)).meta.endpoint_url
         return None if resolved == amazon else resolved
@@ -218,7 +221,7 @@ class Bucket:
         return isinstance(self._credentials, RefreshableCredentials)
 
     def _keys(self) -> tuple[str, str, str | None]:
-        """Asked for each time, as a role's are renewed."""
+        """Returns the current keys. They are not cached, as a role's are renewed."""
         with self._errors(self._root):
             keys = self._credentials.get_frozen_credentials()
         return keys.access_key, keys.secret_key, keys.token
@@ -255,7 +258,7 @@ class Bucket:
         with self._errors(target):
             if isinstance(source, Path):
                 self._client.upload_file(str(source), self._name, target.key, **options)
-            else:  # wap's own files are far below the 5 GB of a single copy, but a Spark task's need not be
+            else:  # in parts, as a Spark task's file can be over the 5 GB that a single copy allows
                 self._client.copy({"Bucket": source.bucket, "Key": source.key}, self._name, target.key, **options)
 
     def _pages(self, prefix: str, **options: str) -> Iterator[Any]:
@@ -304,7 +307,7 @@ def _prefix(folder: ObjectPath) -> str:
 
 
 def _in_parallel(action: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """The first runs alone, so that the threads find the client made."""
+    """Maps the items in threads. The first runs alone, so that the threads do not race to make the client."""
     first = [action(item) for item in items[:1]]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         return [*first, *pool.map(action, items[1:])]

@@ -16,7 +16,7 @@ _AT_ONCE = 8  # files
 
 
 def checksum(path: Location) -> str | None:
-    """Reads the whole file, and returns its checksum, or None where it is not there."""
+    """Reads a whole file and returns its checksum, or None if it is not there."""
     digest = hashlib.sha256()
     try:
         with store(path).open(path) as file:

@@ -1,4 +1,4 @@
-"""A local or mounted file system with hard links."""
+"""A local or mounted file system. It must have hard links."""
 
 import errno
 import os

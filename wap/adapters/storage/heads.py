@@ -20,10 +20,12 @@ def staged_heads(rows: StagedRows) -> list[pa.Table]:
 
 
 def spread(items: Sequence[T]) -> Sequence[T]:
+    """Picks a few of the items, evenly spaced."""
     return items[:: max(-(-len(items) // _FILES), 1)]
 
 
 def heads_of(paths: Sequence[Location], names: Mapping[str, str]) -> list[pa.Table]:
+    """Returns the first rows of each file that can be read, with the columns renamed by `names`."""
     found = []
     for path in paths:
         # The call that needs the rows of a lost or broken file reports it.

@@ -1,4 +1,4 @@
-"""Staged Parquet files. Each holds rows of one partition, with the partition columns among its own."""
+"""Writes and reads staged Parquet files. Each has rows of one partition, and includes the partition columns."""
 
 import json
 from collections import defaultdict
@@ -25,6 +25,7 @@ _INDEXED_COLUMNS = 32  # Delta's own default
 def find_files(
     folder: Location, schema: pa.Schema, partition_by: Sequence[str]
 ) -> dict[PartitionKey, tuple[DataFile, ...]]:
+    """Returns the files in a folder that have rows, by partition, with their counts of rows and nulls."""
     found: dict[PartitionKey, list[DataFile]] = defaultdict(list)
     indexed = indexed_columns(schema, partition_by)
     for path, size in data_files(folder):
@@ -40,7 +41,7 @@ def find_files(
 
 
 def data_files(folder: Location) -> list[tuple[Location, int]]:
-    """With their sizes: those in the folder itself, and in its partitions' folders."""
+    """Lists the Parquet files in a folder and in its partitions' folders, with their sizes."""
     listed = ((file, file.path.split("/")) for file in sorted(store(folder).files(folder)))
     own = (file for file, parts in listed if len(parts) == 1 or "=" in parts[0])
     return [(folder / file.path, file.size) for file in own if file.path.endswith(".parquet")]
@@ -54,7 +55,7 @@ def open_file(path: Location) -> Iterator[pq.ParquetFile]:
 
 
 def write_partitions(batches: Iterable[pa.RecordBatch], folder: Location, partition_by: Sequence[str]) -> None:
-    """The rows of a partition must come together. Starts a file for each, and again at `_FILE_BYTES`."""
+    """Writes a file for each partition, and another at `_FILE_BYTES`. A partition's rows must come together."""
     numbers = count()
     for partitions, (_, runs) in enumerate(groupby(_runs(batches, partition_by), key=itemgetter(0))):
         if partitions == MAX_PARTITIONS:
@@ -77,6 +78,7 @@ def parquet_bytes(rows: pa.Table, **options: object) -> bytes:
 
 
 def _runs(batches: Iterable[pa.RecordBatch], partition_by: Sequence[str]) -> Iterator[tuple[object, pa.RecordBatch]]:
+    """Cuts the batches wherever the partition changes, and yields each piece with its partition values."""
     for batch in batches:
         changes = np.zeros(max(len(batch) - 1, 0), bool)
         for name in partition_by:
@@ -99,7 +101,7 @@ def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 
 def read_batches(paths: Iterable[Location], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    """The columns that `schema` names, in its types."""
+    """Yields the files' rows, with just the columns of `schema` and in its types."""
     for path in paths:
         with open_file(path) as file:
             for batch in file.iter_batches(columns=schema.names, use_threads=False):
@@ -125,7 +127,7 @@ def indexed_columns(schema: pa.Schema, partition_by: Sequence[str]) -> dict[str,
 
 
 def column_statistics(footer: pq.FileMetaData, names: Container[str]) -> Iterator[tuple[str, list[pq.Statistics]]]:
-    """Yields the statistics of each row group, for those of these columns that are plain and have them in all."""
+    """Yields each column's statistics by row group. It skips a nested column, and one that lacks any."""
     groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
     for position in range(footer.num_columns):
         column = footer.schema.column(position)

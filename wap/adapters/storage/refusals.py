@@ -37,7 +37,7 @@ def code_of(error: boto.ClientError) -> str:
 
 
 def s3_failure(error: Exception, path: ObjectPath) -> WapError:
-    """Returns the error to raise where boto3 failed on a path."""
+    """Returns the error to raise when boto3 has failed on a path."""
     kind = type(error).__name__
     if isinstance(error, boto.ClientError):
         return _from_response(error, path)

@@ -11,7 +11,7 @@ Current = Callable[[], S3FileSystem]  # returns the same object until the keys c
 
 
 class RenewingFile(io.RawIOBase):
-    """An object that is opened again whenever the keys have changed."""
+    """An S3 file that is opened again whenever the keys have changed."""
 
     def __init__(self, current: Current, name: str) -> None:
         self._current, self._name, self._filesystem = current, name, current()

@@ -21,7 +21,7 @@ _LONGEST_BOUND = 64  # characters; longer text would bloat the log
 
 
 def with_bounds(rows: StagedRows, may_log: MayLog) -> StagedRows:
-    """Returns the same files with full statistics. A column has no bounds in a file where either may not be logged."""
+    """Returns the same files with full statistics, except for bounds that `may_log` refuses."""
     indexed = indexed_columns(rows.schema, rows.partition_by)
 
     def bounded(file: DataFile) -> DataFile:
@@ -31,6 +31,7 @@ def with_bounds(rows: StagedRows, may_log: MayLog) -> StagedRows:
 
 
 def statistics_of(path: Location, indexed: Mapping[str, pa.DataType], may_log: MayLog) -> dict[str, Any]:
+    """Returns a file's statistics in Delta's form. A column has no bounds if `may_log` refuses either."""
     with open_file(path) as file:
         footer = file.metadata
     stats: dict[str, Any] = {"numRecords": footer.num_rows, "minValues": {}, "maxValues": {}, "nullCount": {}}
@@ -60,7 +61,7 @@ def _bounds(parts: list[pq.Statistics], type_: pa.DataType) -> tuple[Any, Any] |
 
 
 def has_bounds(type_: pa.DataType) -> bool:
-    """Those of floats leave NaN out."""
+    """Tells whether files can be skipped by their bounds of this type. A float's bounds leave NaN out."""
     zoned = kinds.is_timestamp(type_) and type_.tz is not None
     return bool(kinds.is_integer(type_) or kinds.is_string(type_) or kinds.is_date(type_) or zoned)
 

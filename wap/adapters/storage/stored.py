@@ -1,10 +1,12 @@
+"""What a store tells about a file."""
+
 from dataclasses import dataclass
 from datetime import datetime
 
 
 @dataclass(frozen=True, order=True)
 class Stored:
-    """A file as its store describes it."""
+    """A file's size, time and fingerprint."""
 
     path: str  # from the listed folder
     size: int

@@ -28,7 +28,7 @@ class TableFile:
 
 
 class Replacement(NamedTuple):
-    """Files that a publication linked, and the staged ones that have the rows that they should have."""
+    """The damaged files that a publication linked for a partition, and the staged files to put in their place."""
 
     publication: str
     key: PartitionKey
@@ -46,6 +46,6 @@ def linked_name(publication: str, attempt: str, number: int, file: DataFile) -> 
 
 
 def checksum_in_name(name: str) -> str | None:
-    """Returns the checksum that a linked file has in its name, where it outlives the ledger and the log's clean-up."""
+    """Returns the checksum in a linked file's name. There it outlives the ledger and the log's clean-up."""
     found = _LINKED_NAME.fullmatch(name)
     return found[1] if found else None

@@ -1,4 +1,4 @@
-"""The seam between the gate and a table format. `tests/adapters/tables/test_conformance.py` states what each must do.
+"""What the gate needs from a table format. `tests/adapters/tables/test_conformance.py` states what each must do.
 
 A version is a whole number that grows with each commit, such as Delta's version or Iceberg's sequence number.
 """
@@ -71,7 +71,7 @@ class Snapshot(Protocol):
         """Returns a few rows, which show what each column's values look like."""
 
     def pruned(self, ranges: Mapping[str, tuple[Any, Any]]) -> Self:
-        """Returns it, for reading only, without the files that have no value in these columns' ranges."""
+        """Returns a copy to read from, without the files that have no value in these columns' ranges."""
 
     def is_latest(self) -> bool: ...
 
@@ -88,7 +88,7 @@ class Snapshot(Protocol):
         """Returns the ledger that committed last, or None if wap never has."""
 
     def publications_since(self, version: int | None) -> Mapping[Recovered, Sequence[Part]]:
-        """Returns the publications that its commits tell of, by any ledger, each with its source's files."""
+        """Returns the publications that any ledger committed after a version, each with its source's files."""
 
     @property
     def files(self) -> Mapping[PartitionKey, Sequence[TableFile]]:
@@ -118,14 +118,14 @@ class Snapshot(Protocol):
         """Tells whether these partitions can still be read, which a vacuum may have ended."""
 
     def may_have_rows(self, keys: Keys) -> bool:
-        """Is False only where these partitions are sure to be empty."""
+        """Tells whether these partitions could have rows. It is False only if they are sure to be empty."""
 
     def is_laid_out_by(self, columns: Iterable[str]) -> bool:
         """Tells whether each file holds one partition of these columns."""
         return {name.lower() for name in self.partition_by} == {name.lower() for name in columns}
 
     def could_have(self, key: PartitionKey) -> bool:
-        """Is False where it lacks a column of the key, or has it in a type that cannot hold the value."""
+        """Tells whether the table has the key's columns, in types that can hold its values."""
         try:
             return bool(self.schema) and PartitionKey.of(key.values(self.schema)) == key
         except (KeyError, ValueError, OverflowError):
@@ -153,7 +153,7 @@ class TableFormat(Protocol[S]):
 
     @property
     def location(self) -> Location | None:
-        """Where its files are, if that is known."""
+        """The folder of its files, if that is known."""
 
     def exists(self) -> bool:
         """Tells whether there is a table, at less cost than `snapshot`."""
@@ -182,7 +182,7 @@ class TableFormat(Protocol[S]):
     def confirm(
         self, base: S, publication: Publication, outcome: Outcome, staged: Callable[[], StagedRows | None]
     ) -> bool | None:
-        """Tells whether a landed commit has all its files, restored from `staged` if need be. None awaits `finish`."""
+        """Tells whether a commit has all its files, after restoring any from `staged`. None means `finish` is due."""
 
     def last_sequence(self, base: S | None) -> int:
         """Returns the last number that the table has taken from this ledger, or 0."""

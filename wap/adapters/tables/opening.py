@@ -15,6 +15,6 @@ if TYPE_CHECKING:
 def open_table(
     layout: Layout, name: str, contract: Contract, spark: "Sessions | None", writer: Callable[[], str]
 ) -> TableFormat[Any]:
-    """Reads nothing yet. `writer` gives the id under which the ledger commits, and is not called just to read."""
+    """Returns a contract's table, and reads nothing yet. `writer` gives the ledger's id, which no read needs."""
     place = layout.catalog_name(contract) or layout.location(name, contract)
     return DeltaFormat(place, layout.locate, contract.writer_timezone, spark, writer)

@@ -1,1 +1,1 @@
-"""Delta tables on storage, through delta-rs: staging tables, snapshots of published ones, and commits."""
+"""Delta Lake: reads tables through delta-rs, and commits by linking files or through Spark."""

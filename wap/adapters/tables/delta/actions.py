@@ -26,7 +26,7 @@ from wap.core.sql.types import TIMESTAMP_NTZ, find_field
 if TYPE_CHECKING:
     from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 
-CREATED_BY = "wap.createdBy"  # a property of the tables that wap creates, as the log's clean-up takes the first commit
+CREATED_BY = "wap.createdBy"  # marks the tables that wap creates, as the log's clean-up removes the first commit
 NAMED_FEATURES_VERSION = 7  # the writer version from which a table lists its features, and the highest there is
 _NTZ, _MAPPING = "timestampNtz", "columnMapping"
 _FORMAT = {"provider": "parquet", "options": {}}
@@ -68,12 +68,12 @@ def remove(file: TableFile, key: PartitionKey, schema: pa.Schema) -> Action:
 
 
 def placeholder() -> list[Action]:
-    """Creates a table that is bound to no columns: its first publication replaces these."""
+    """Returns the actions that create a table with one dummy column, which its first publication replaces."""
     return create_or_widen(None, pa.schema([(PLACEHOLDER, pa.bool_())]), ())
 
 
 def create_or_widen(table: DeltaSnapshot | None, schema: pa.Schema, partition_by: Sequence[str]) -> list[Action]:
-    """Creates the table, or adds the columns that it lacks."""
+    """Returns the actions that create the table, or add the columns that it lacks."""
     new = pa.schema([field for field in schema if table is None or find_field(table.schema, field.name) is None])
     if not new:
         return []
@@ -98,6 +98,7 @@ def metadata_of(table: DeltaSnapshot) -> dict[str, Any]:
 
 
 def _protocol(table: DeltaSnapshot | None, new: pa.Schema) -> list[Action]:
+    """Returns the protocol action that a new table needs, or that its first timestamp with no zone does."""
     old = table.delta.protocol() if table else None
     readers, writers = (list(old.reader_features or ()), list(old.writer_features or ())) if old else ([], [])
     if _NTZ in readers or not any(field.type == TIMESTAMP_NTZ for _, field in fields_within(new)):

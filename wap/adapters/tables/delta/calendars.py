@@ -28,7 +28,7 @@ class LegacyCalendar:
 
     @classmethod
     def of(cls, footer: Mapping[bytes, bytes] | None, name: str) -> Self | None:
-        """Finds the marks that a writer leaves in a Parquet footer. None means today's calendar."""
+        """Finds the calendar from the marks that a writer leaves in a Parquet footer. None means today's."""
         footer = footer or {}
         spark = [int(number) for number in re.findall(rb"\d+", footer.get(b"org.apache.spark.version", b""))[:2]]
         marked = b"org.apache.spark.legacyDateTime" in footer or footer.get(b"writer.date.proleptic") == b"false"
@@ -69,7 +69,7 @@ class LegacyCalendar:
 
 
 def dated_columns(schema: pa.Schema) -> list[str]:
-    """Lists the columns that a calendar bears on, at any depth. A time with no zone is never in the legacy one."""
+    """Lists the columns that hold a date or a timestamp at any depth. One with no zone is never in the old calendar."""
     return list({path[0]: None for path, field in fields_within(schema) if field.type in (pa.date32(), TIMESTAMP)})
 
 

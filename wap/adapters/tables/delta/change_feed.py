@@ -18,7 +18,7 @@ def is_unique(frame: DataFrame, key: Sequence[str]) -> bool:
 
 
 class Merge:
-    """The source's columns are named by position, so that a bare name is always the table's."""
+    """A MERGE and its source, whose columns are named by position, so that a bare name is always the table's."""
 
     def __init__(self, sent: pa.Schema, key: Sequence[str], computed: Collection[str]) -> None:
         self._sent, self._key, self._computed = sent, key, computed

@@ -1,4 +1,4 @@
-"""What a Delta log tells of which partitions' rows have changed."""
+"""Reads from a Delta log which partitions' rows have changed."""
 
 from __future__ import annotations
 
@@ -85,5 +85,5 @@ def _compacted_changes(table: DeltaSnapshot, commit: list[Action]) -> Iterator[A
 
 
 def _has_same_layout(table: DeltaSnapshot, earlier: DeltaSnapshot | None) -> bool:
-    """A value of a retyped partition column names another partition, or none."""
+    """Tells whether the partition columns have kept their types. In a new type, a value names another partition."""
     return earlier is not None and all(table.schema.field(name) in earlier.schema for name in table.partition_by)

@@ -62,7 +62,7 @@ def _checkpoint(table: DeltaSnapshot) -> None:
 
 
 def _normalized(properties: Properties) -> dict[str, str]:
-    """Returns the properties that bear on a checkpoint, in the one spelling that delta-rs does not ignore."""
+    """Returns the properties that affect a checkpoint, in the one spelling that delta-rs does not ignore."""
     normalized = {}
     for name in (FILE_RETENTION, TRANSACTION_RETENTION):
         if (text := properties.text(name)) is not None:

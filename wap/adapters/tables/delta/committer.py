@@ -14,20 +14,21 @@ if TYPE_CHECKING:
     from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 
 FENCE = "wap fence"  # the user metadata of a fence that Spark commits
-_PUBLICATION = "wap publication "  # starts that of a publication
+_PUBLICATION = "wap publication "  # starts the user metadata of a publication
 
 
 def last_number(table: DeltaSnapshot | None, writer: str) -> int:
-    """The last sequence number that the table has taken from this ledger."""
+    """Returns the last sequence number that the table has taken from this ledger, or 0."""
     return (table.delta.transaction_version(writer) or 0) if table else 0
 
 
 def number_of(commit: list[Action], writer: str) -> int | None:
+    """Returns the sequence number that a commit has from this ledger, if it has one."""
     return next((txn["version"] for txn in of_kind(commit, "txn") if txn["appId"] == writer), None)
 
 
 def outcome_of(table: DeltaSnapshot | None, publication: Publication, writer: str) -> Outcome | None:
-    """None where no commit carries its number yet."""
+    """Tells whether a publication has landed or was fenced off. Returns None while no commit has its number."""
     if table is None:
         return None
     # A table can be set to forget transaction ids, so the commits themselves are read.
@@ -43,7 +44,7 @@ def outcome_of(table: DeltaSnapshot | None, publication: Publication, writer: st
 
 
 def commit_tags(publication: Publication, changes: CommitChanges) -> dict[str, str]:
-    """Returns what a commit says of its publication."""
+    """Returns the tags that name a commit's publication and batch."""
     tags = {"publication": publication.id, "batch": publication.batch, "mode": publication.mode.value}
     return tags | ({"sent": json.dumps(changes.note, separators=(",", ":"))} if changes.note else {})
 

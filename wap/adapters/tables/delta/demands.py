@@ -1,4 +1,4 @@
-"""What a Delta table asks of its writers."""
+"""Finds what a Delta table asks of its writers, and refuses a table whose demands wap cannot meet."""
 
 from __future__ import annotations
 
@@ -74,14 +74,14 @@ def _demands(table: DeltaSnapshot) -> Iterator[tuple[Handling, str]]:
 
 
 def new_name_needing_mapping(table: DeltaSnapshot | None, schema: pa.Schema) -> str | None:
-    """Returns a name that these columns would bring, after which Spark could no longer alter the table."""
+    """Returns a column name in `schema` that would keep Spark from altering the table, if Spark can today."""
     if table and (table.has_column_mapping or _needing_mapping(table.schema)):
         return None
     return _needing_mapping(schema)
 
 
 def require_alterable(table: DeltaSnapshot | None, schema: pa.Schema) -> None:
-    """Refuses such a name, unless the table is one that wap has created."""
+    """Refuses a new column whose name would keep Spark from altering the table, unless wap created the table."""
     if table and table.schema and (name := new_name_needing_mapping(table, schema)) and not _is_created_by_wap(table):
         raise Unsupported(
             f"The table at {table.location} has no column mapping, so with a column named {name!r} Spark could no "
@@ -101,7 +101,7 @@ def _is_created_by_wap(table: DeltaSnapshot) -> bool:
 
 
 def constraints(table: DeltaSnapshot) -> list[str]:
-    """The Spark SQL conditions that the table holds its rows to."""
+    """Returns the Spark SQL conditions that the table holds its rows to."""
     stated = [sql for name, sql in sorted(table.properties.stated.items()) if name.startswith(_CONSTRAINT)]
     columns = (field for path, field in table.logged_fields if len(path) == 1)
     return [*stated, *(sql for field in columns for sql in _conditions(quote(field["name"]), field))]

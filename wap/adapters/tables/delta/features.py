@@ -132,7 +132,7 @@ _PROPERTIES = {f"delta.{entry.name}".lower(): entry for entry in PROPERTIES}
 
 
 def of_feature(name: str) -> Handling:
-    """Returns how a feature is handled. Spark is no more likely than wap to know one that is not listed."""
+    """Returns how a feature is handled. One that is not listed is refused, as Spark is unlikely to know it either."""
     return _FEATURES[name].handling if name in _FEATURES else Handling.REFUSED
 
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class DeltaFormat(TableFormat[DeltaSnapshot]):
-    """`place` is a location or a name in Spark's catalog. `locate` turns an address into a location with its keys."""
+    """A Delta table at a location, or under a name in Spark's catalog. `locate` adds the keys to an address."""
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class LinkCommitter:
-    """Every commit is a compare-and-swap on the snapshot that it is given."""
+    """Publishes by linking files. Every commit is a compare-and-swap on the snapshot that it is given."""
 
     def __init__(self, location: Location, writer: str) -> None:
         self._location, self._writer = location, writer
@@ -51,20 +51,21 @@ class LinkCommitter:
         self.swap(table, publication, {"fence": publication.id}, [] if table else actions.placeholder())
 
     def place(self, publication: Publication, rows: StagedRows) -> list[Action]:
-        """Flat names that are never reused, so that no racing attempt or vacuum can mistake one file for another."""
+        """Links the files in, and returns their adds. No name is reused, so no race or vacuum can confuse two."""
         return _link(self._location, list(_named(publication, self._attempt, rows)), rows.schema)
 
     def swap(
         self, table: DeltaSnapshot | None, publication: Publication, tags: dict[str, str], commit: list[Action]
     ) -> None:
+        """Commits the actions under the publication's number, unless the table has moved on."""
         number = actions.transaction(self._writer, publication.sequence)
         commit_after(self._location, table, [actions.commit_info(tags), number, *commit])
 
 
 def commit_after(location: Location, table: DeltaSnapshot | None, commit: list[Action]) -> bool:
-    """Writes the next commit, and returns False where `table` is no longer the latest version.
+    """Writes the next commit, and returns False if `table` is no longer the latest version.
 
-    Every commit that wap itself writes to a table comes through here, so none passes a demand of the table's.
+    Every commit that wap itself writes to a table comes through here, so none can skip the table's demands.
     """
     if table is None:
         return write_commit(location, 0, commit)
@@ -77,7 +78,7 @@ def commit_after(location: Location, table: DeltaSnapshot | None, commit: list[A
 
 
 def lost_files(table: DeltaSnapshot, publication: Publication) -> list[str]:
-    """Those that it linked and the table names, but which a vacuum took just before the commit."""
+    """Lists the publication's files that the table names, but that a vacuum deleted just before the commit."""
     if not (publication.keys and table.is_laid_out_by(publication.columns)):
         return []
     paths = table.adds["path"]

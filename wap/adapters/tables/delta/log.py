@@ -1,4 +1,4 @@
-"""Single commits of a Delta log, where delta-rs shows or writes them only in part."""
+"""Reads and writes the files of a Delta log, where delta-rs does that only in part."""
 
 import json
 import re
@@ -26,7 +26,7 @@ _CHECKPOINT = re.compile(r"(\d{20})\.checkpoint(?:\.\d{10}\.(\d{10})|\.[\w-]+)?\
 
 
 class Listing:
-    """The commits and the whole checkpoints that a log's folder has."""
+    """The commits and the complete checkpoints in a log's folder."""
 
     def __init__(self, names: Iterable[str]) -> None:
         commits, parts = [], defaultdict(list)
@@ -60,7 +60,7 @@ def commit_path(table: Location, version: int) -> Location:
 
 
 def read_commit(table: Location, version: int) -> list[Action] | None:
-    """None where the log's retention has removed it."""
+    """Returns a commit's actions, or None if the log does not have it."""
     content = store(table).read(path := commit_path(table, version))
     try:
         return None if content is None else [json.loads(line) for line in content.splitlines() if line.strip()]
@@ -77,12 +77,12 @@ def read_checkpoint(path: Location, kind: str, columns: list[str]) -> list[Actio
 
 
 def write_commit(table: Location, version: int, commit: list[Action]) -> bool:
-    """Atomic, and False where another writer has taken the version."""
+    """Writes a commit atomically. Returns False if another writer has taken the version."""
     return store(table).create(commit_path(table, version), encoded(commit))
 
 
 def overwrite(path: Location, content: bytes) -> None:
-    """Replaces a file so that a reader sees the old bytes or the new ones. An object store's write is so by itself."""
+    """Replaces a file atomically. On an object store, any write is atomic."""
     if isinstance(path, Path):
         store(path).create(draft := path.with_name(f".{uuid.uuid4().hex}.tmp"), content)
         draft.replace(path)

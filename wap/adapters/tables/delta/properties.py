@@ -12,7 +12,7 @@ _PART = r"([+-]?)\s*(\d+\.?\d*|\.\d+)\s+(week|day|hour|minute|second|millisecond
 
 
 class Properties:
-    """Names and values are taken in any letter case, as writers other than Spark store them as they were typed."""
+    """A table's properties, in any letter case, as writers other than Spark store them as they were typed."""
 
     def __init__(self, stated: dict[str, str]) -> None:
         self.stated = stated  # as the log spells them
@@ -32,7 +32,7 @@ class Properties:
         return self.duration(name, _KEPT_BY_DEFAULT[name])
 
     def duration(self, name: str, default: timedelta | None = None) -> timedelta | None:
-        """Returns None for a value that Delta would not take, such as one in months."""
+        """Parses an interval. Returns None for one that Delta would not take, such as one in months."""
         if (text := self.text(name)) is None:
             return default
         if not re.fullmatch(rf"(interval\s+)?{_PART}(\s+{_PART})*", text := text.lower()):

@@ -41,7 +41,7 @@ _REFUSAL = re.compile(r"DELTA_(VIOLATE\w+|NOT_NULL\w+|EXCEED\w+|CANNOT_MODIFY_AP
 
 
 class RewriteCommitter:
-    """Delta skips a write whose number is spent, and fails one that races another with the same writer."""
+    """Publishes by Spark. Delta skips a write whose number is spent, and fails one that races the same writer."""
 
     def __init__(self, session: SparkSession, location: Location, writer: str, demands: Sequence[str]) -> None:
         self._session, self._location, self._writer = session, location, writer
@@ -95,7 +95,7 @@ class RewriteCommitter:
     def _try_merge(
         self, table: DeltaSnapshot, publication: Publication, changes: CommitChanges, frame: DataFrame, sent: pa.Schema
     ) -> bool:
-        """Writes only the differences to a table that has a change feed. Returns False where no key tells them."""
+        """Writes only the differences to a table with a change feed. Returns False if no key identifies rows."""
         has_feed = any(map(table.properties.is_on, ("delta.enableChangeDataFeed", "delta.enableChangeDataCapture")))
         if not (changes.key and changes.replaced and has_feed and table.files_holding(changes.replaced)):
             return False
@@ -131,7 +131,7 @@ class RewriteCommitter:
 
     @contextmanager
     def _settings(self, settings: Mapping[str, str]) -> Iterator[None]:
-        """Sets what Delta takes from the session alone."""
+        """Sets session settings for a block, as Delta takes some from nowhere else."""
         with ExitStack() as stack:
             if settings:
                 stack.enter_context(_SETTINGS)
@@ -147,7 +147,7 @@ class RewriteCommitter:
         return read(self._session, table.relation()).drop(*table.computed_columns).where("FALSE")
 
     def _guarded(self, frame: DataFrame, table: DeltaSnapshot, keys: Sequence[PartitionKey]) -> DataFrame:
-        """Spark commits on a snapshot of its own. Reading the partitions in the write makes it notice any change."""
+        """Makes the write fail if these partitions have changed, as Spark commits on a snapshot of its own."""
         if not keys or not table.schema:
             return frame
         files = "sum(CAST(xxhash64(_metadata.file_name) AS DECIMAL(38, 0))) AS files"

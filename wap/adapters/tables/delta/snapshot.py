@@ -1,4 +1,4 @@
-"""One version of a Delta table."""
+"""Reads one version of a Delta table: its schema, files, history and rows."""
 
 import json
 from collections import defaultdict
@@ -41,7 +41,7 @@ _VARIANT = {"variantType", "variantType-preview"}
 # With no other features than these, a table's Parquet files are exactly its rows, unless it maps its columns.
 _PLAIN_TO_READ = {"columnMapping", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", *_VARIANT}
 _FEW_PARTITIONS = 0.25  # of the table's files; for more than this, listing them all is quicker than a search
-_FRESH = 0.5  # of a retention; the rest is left for readers, and for the time until wap next looks
+_SAFE_SHARE = 0.5  # of a retention; the rest is left for readers, and for the time until wap next looks
 
 
 def arrow_schema(schema: Schema) -> pa.Schema:
@@ -49,7 +49,7 @@ def arrow_schema(schema: Schema) -> pa.Schema:
 
 
 class DeltaSnapshot(Snapshot):
-    """`zone` is that of the writer who logs `timestamp` partition values without one."""
+    """One version of a Delta table. `zone` is that of a writer who logs `timestamp` partition values without one."""
 
     def __init__(self, location: Location, version: int | None = None, zone: str | None = None) -> None:
         self.location, self.store, self.zone = location, store(location), zone
@@ -73,7 +73,7 @@ class DeltaSnapshot(Snapshot):
 
     @property
     def delta(self) -> DeltaTable:
-        """Returns delta-rs's table. It keeps its keys, so it is opened again once a role's are renewed."""
+        """The table in delta-rs. That keeps its keys, so it is opened again once a role's are renewed."""
         if self.store.delta(self.location) != self._address:
             self._open(self.version)
         return self._delta
@@ -85,7 +85,7 @@ class DeltaSnapshot(Snapshot):
         return cls(location, zone=zone) if exists else None
 
     def is_latest(self) -> bool:
-        """Its own commit is compared too, as the table may have been dropped, or its log cleaned up."""
+        """Tells whether no commit follows. It compares its own too, as a drop or a clean-up may have removed it."""
         own, next_ = (commit_path(self.location, self.version + ahead) for ahead in (0, 1))
         return self.store.sizes([next_]) == [None] and self.store.read(own) == self._own_commit
 
@@ -110,11 +110,11 @@ class DeltaSnapshot(Snapshot):
         if commit is None or version < self.oldest_version():
             return True
         age, kept = datetime.now(UTC) - commit.modified, map(self.properties.retention, (FILE_RETENTION, LOG_RETENTION))
-        return any(each is not None and age > _FRESH * each for each in kept)
+        return any(each is not None and age > _SAFE_SHARE * each for each in kept)
 
     @cached_property
     def logged_fields(self) -> list[tuple[FieldPath, Mapping[str, Any]]]:
-        """Returns every field at any depth as the log has it, with its nullability and its metadata."""
+        """Every field at any depth as the log has it, with its nullability and its metadata."""
         return list(demands.logged_fields(json.loads(self.delta.schema().to_json())))
 
     def _require_no_variant(self) -> None:
@@ -187,6 +187,7 @@ class DeltaSnapshot(Snapshot):
 
     @cached_property
     def adds(self) -> pa.Table:
+        """The add actions of its files, with `timestamp` partition values in their writer's zone."""
         adds, misread = self._adds_in_utc, self.misread_files
         if not misread:
             return adds
@@ -202,7 +203,7 @@ class DeltaSnapshot(Snapshot):
 
     @cached_property
     def zoneless_files(self) -> Mapping[str, Mapping[str, datetime]]:
-        """Returns the true values of the files whose `timestamp` partition values are logged with no zone."""
+        """The true values of `timestamp` partitions that are logged with no zone, by file."""
         if not (names := self._timestamp_partitions):
             return {}
         others = [path for path in self._adds_in_utc["path"].to_pylist() if not path.startswith(LINKED_PREFIX)]
@@ -215,12 +216,12 @@ class DeltaSnapshot(Snapshot):
 
     @property
     def misread_files(self) -> Mapping[str, Mapping[str, datetime]]:
-        """Returns those of `zoneless_files` that a reader in UTC would take for another hour's."""
+        """Those of `zoneless_files` that a reader in UTC would put in the wrong hour."""
         return {} if self.zone == "UTC" else self.zoneless_files
 
     @cached_property
     def _timestamp_partitions(self) -> dict[str, str]:
-        """Returns their names, by their names in the log."""
+        """The names of the `timestamp` partition columns, by their names in the log."""
         return {self.logged_names[n]: n for n in self.partition_by if self.schema.field(n).type == TIMESTAMP}
 
     def key_of(self, logged: Mapping[str, str | None]) -> PartitionKey | None:
@@ -238,11 +239,10 @@ class DeltaSnapshot(Snapshot):
 
     @cached_property
     def files(self) -> Mapping[PartitionKey, list[TableFile]]:
-        """By the table's own layout."""
         return _by_partition(self.adds)
 
     def files_of(self, keys: Collection[PartitionKey]) -> Mapping[PartitionKey, list[TableFile]]:
-        """Those of `keys` that have any. The keys must be of the table's own layout."""
+        """Returns the files of those of `keys` that have any. The keys must be of the table's own layout."""
         if not keys or not self.schema:
             return {}
         adds = self.adds
@@ -313,12 +313,12 @@ class DeltaSnapshot(Snapshot):
 
     @cached_property
     def logged_names(self) -> dict[str, str]:
-        """Each column as partition values and statistics name it, which column mapping changes."""
+        """Each column's name in partition values and statistics, which column mapping changes."""
         fields = self.delta.schema().fields
         return {field.name: field.metadata.get("delta.columnMapping.physicalName", field.name) for field in fields}
 
     def dataset(self, only: Sequence[Mapping[str, object]] | None = None, *, named: bool = False) -> Any:
-        """The rows as an Arrow dataset. `named` adds `FILE_NAME`."""
+        """Returns the rows, or `only` some partitions, as an Arrow dataset. `named` adds `FILE_NAME`."""
         import pyarrow.dataset as ds
 
         if features := self.features_past_plain_parquet():

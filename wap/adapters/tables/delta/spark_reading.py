@@ -1,4 +1,4 @@
-"""Staged files and Delta tables as DataFrames."""
+"""Reads staged files and Delta tables as Spark DataFrames."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ from wap.core.sql.types import type_name
 
 # Delta hides a row's index. This rises within a file: by the block, then by a task's count of rows.
 _ROW_ORDER = f"shiftleft(_metadata.file_block_start div 1024, 33) + monotonically_increasing_id() % {2**33}"
-# Spark asks storage about each in turn, which for more outlasts the log's replay.
+# Spark asks storage about each file in turn. For more than these, replaying the log is quicker.
 _MOST_FILES, _MOST_OBJECTS = 1000, 100
 _ZONE = "spark.sql.session.timeZone"
 
@@ -44,7 +44,7 @@ def read(session: SparkSession, table: Table) -> DataFrame:
 
 
 def _in_writer_zone(frame: DataFrame, table: DeltaSnapshot | None) -> DataFrame:
-    """Moves partition values that are logged with no zone from the session's zone, where Spark puts them."""
+    """Corrects partition values that are logged with no zone, which Spark reads in the session's zone."""
     if table is None or not table.zoneless_files or frame.sparkSession.conf.get(_ZONE) == table.zone:
         return frame
     for name in {name for values in table.zoneless_files.values() for name in values}:
@@ -56,7 +56,10 @@ def _in_writer_zone(frame: DataFrame, table: DeltaSnapshot | None) -> DataFrame:
 
 
 def _linked_files(table: TableVersion) -> Files | None:
-    """Where wap linked them all, as only those have their partition's columns. Each append makes a version to read."""
+    """Returns the partitions as plain files, which spares Spark a replay of the log after each append.
+
+    Returns None unless wap linked them all, as only those files have the partition columns.
+    """
     snapshot: DeltaSnapshot | None = table.snapshot
     if not (snapshot and table.only and snapshot.is_laid_out_by(table.only[0])):
         return None
@@ -73,7 +76,7 @@ def delta_reader(session: SparkSession, location: Location) -> DataFrameReader:
 
 
 def among(partitions: Sequence[Mapping[str, object]]) -> str:
-    """True for their rows, and never null."""
+    """Returns a SQL condition that is true for the rows of these partitions, and is never null."""
     if partitions and len(partitions[0]) == 1:
         (name,) = partitions[0]
         values = [each[name] for each in partitions if each[name] is not None]

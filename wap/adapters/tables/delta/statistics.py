@@ -1,4 +1,4 @@
-"""Reads the least and greatest values of files for a table's log, by which readers skip files."""
+"""Limits the statistics in a table's log to those that its properties ask for and that show no sensitive value."""
 
 import json
 from collections.abc import Collection

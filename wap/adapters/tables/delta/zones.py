@@ -18,7 +18,7 @@ def in_zone(text: str, zone: str) -> datetime:
 
 
 def zoneless_values(table: Location, version: int, paths: Collection[str], names: Collection[str]) -> dict[str, Action]:
-    """Returns such values of these files, by the file's path. delta-rs shows them only once it has read them as UTC."""
+    """Returns these files' values that have no zone, by path. It reads the log, as delta-rs takes them for UTC."""
     pending, found = set(paths), dict[str, Action]()
     for add in _newest_adds(table, version) if pending else ():
         if add["path"] in pending:
