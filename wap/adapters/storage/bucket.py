@@ -293,9 +293,8 @@ def _add_md5(params: dict[str, Any], **_: object) -> None:
 
 @lru_cache(maxsize=8)
 def _s3_files(key: str, secret: str, token: str | None, endpoint: str | None, region: str, _pid: int) -> S3FileSystem:
-    return S3FileSystem(
-        access_key=key, secret_key=secret, session_token=token, region=region, endpoint_override=endpoint
-    )
+    keys = {"access_key": key, "secret_key": secret, "session_token": token}
+    return S3FileSystem(**keys, region=region, endpoint_override=endpoint)
 
 
 def _stored(name: str, found: Mapping[str, Any]) -> Stored:

@@ -64,6 +64,14 @@ def require_linkable(table: DeltaSnapshot) -> None:
         )
 
 
+def require_no_variant(table: DeltaSnapshot) -> None:
+    if path := next((path for path, field in table.logged_fields if field["type"] == "variant"), None):
+        raise Unsupported(
+            f"{dotted(path)} in the Delta table at {table.location} is a VARIANT, which wap can neither audit nor "
+            "write on either engine. Use a table that has it as JSON text, which to_json gives."
+        )
+
+
 def _demands(table: DeltaSnapshot) -> Iterator[tuple[Handling, str]]:
     protocol = table.delta.protocol()
     if protocol.min_writer_version > NAMED_FEATURES_VERSION:

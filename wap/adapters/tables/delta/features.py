@@ -5,6 +5,7 @@ Whatever is not listed is never linked past. A test keeps `docs/reference/delta.
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 
 
 class Handling(StrEnum):
@@ -24,11 +25,11 @@ class Entry:
     words: str | None = None  # for a message, in place of the name
 
 
-def _all(handling: Handling, names: str, why: str, unless: str | None = None, words: str | None = None) -> list[Entry]:
-    return [Entry(name, handling, why, unless, words) for name in names.split()]
+def _entries(handling: Handling, names: str, why: str, *rest: str | None) -> list[Entry]:
+    return [Entry(name, handling, why, *rest) for name in names.split()]
 
 
-_HONOURED, _SPARK, _REFUSED = Handling
+_honoured, _spark, _refused = (partial(_entries, handling) for handling in Handling)
 _BY_PROPERTY = "It asks nothing until its property is set."
 _BY_COLUMN = "It asks nothing until a column uses it."
 _NO_VARIANT = "A table that has a `VARIANT` column is refused."
@@ -37,94 +38,83 @@ _REDIRECTED = "The table's commits go to another location."
 _ICEBERG = "Files need Iceberg's field ids, and Spark converts each commit."
 _ROW_IDS = "Each file needs row ids."
 _TIMED = "Each commit needs a timestamp that follows the last one's."
-_NOT_FOR_WRITES = "It bears only on commands that wap does not run."
 
 FEATURES = (
-    *_all(_HONOURED, "appendOnly changeDataFeed checkConstraints columnMapping", _BY_PROPERTY),
-    *_all(_HONOURED, "generatedColumns identityColumns invariants", _BY_COLUMN),
-    *_all(_HONOURED, "materializePartitionColumns", "wap's files always have their partition columns."),
-    *_all(_HONOURED, "timestampNtz", "wap adds it with the first such column, and keeps the table's other features."),
-    *_all(_HONOURED, "vacuumProtocolCheck", "It bears only on VACUUM."),
-    *_all(_HONOURED, "variantType variantType-preview", _NO_VARIANT),
-    *_all(_SPARK, "allowColumnDefaults", "A column may have a default."),
-    *_all(_SPARK, "checkpointProtection", "Old checkpoints may be removed only in one piece."),
-    *_all(_SPARK, "clustering", "The table is not laid out by partition."),
-    *_all(_SPARK, "deletionVectors", "A file may have rows that are deleted."),
-    *_all(_SPARK, "domainMetadata", "The log has state that other features keep."),
-    *_all(_SPARK, "icebergCompatV1 icebergCompatV2 icebergCompatV3", _ICEBERG),
-    *_all(_SPARK, "inCommitTimestamp", _TIMED),
-    *_all(_SPARK, "rowTracking", _ROW_IDS),
-    *_all(_SPARK, "typeWidening typeWidening-preview", "A file may have narrower types than the table."),
-    *_all(_SPARK, "v2Checkpoint", "Checkpoints have another format."),
-    *_all(_SPARK, "variantShredding variantShredding-preview", _NO_VARIANT),
-    *_all(_REFUSED, "adaptiveMetadata-preview", "wap cannot read such a log."),
-    *_all(_REFUSED, "catalogManaged catalogOwned-preview coordinatedCommits-preview", _COORDINATED),
-    *_all(_REFUSED, "geospatial geospatial-dev", "wap has no such types."),
-    *_all(_REFUSED, "redirectReaderWriter-preview redirectWriterOnly-preview", _REDIRECTED),
+    *_honoured("appendOnly changeDataFeed checkConstraints columnMapping", _BY_PROPERTY),
+    *_honoured("generatedColumns identityColumns invariants", _BY_COLUMN),
+    *_honoured("materializePartitionColumns", "wap's files always have their partition columns."),
+    *_honoured("timestampNtz", "wap adds it with the first such column, and keeps the table's other features."),
+    *_honoured("vacuumProtocolCheck", "It bears only on VACUUM."),
+    *_honoured("variantType variantType-preview", _NO_VARIANT),
+    *_spark("allowColumnDefaults", "A column may have a default."),
+    *_spark("checkpointProtection", "Old checkpoints may be removed only in one piece."),
+    *_spark("clustering", "The table is not laid out by partition."),
+    *_spark("deletionVectors", "A file may have rows that are deleted."),
+    *_spark("domainMetadata", "The log has state that other features keep."),
+    *_spark("icebergCompatV1 icebergCompatV2 icebergCompatV3", _ICEBERG),
+    *_spark("inCommitTimestamp", _TIMED),
+    *_spark("rowTracking", _ROW_IDS),
+    *_spark("typeWidening typeWidening-preview", "A file may have narrower types than the table."),
+    *_spark("v2Checkpoint", "Checkpoints have another format."),
+    *_spark("variantShredding variantShredding-preview", _NO_VARIANT),
+    *_refused("adaptiveMetadata-preview", "wap cannot read such a log."),
+    *_refused("catalogManaged catalogOwned-preview coordinatedCommits-preview", _COORDINATED),
+    *_refused("geospatial geospatial-dev", "wap has no such types."),
+    *_refused("redirectReaderWriter-preview redirectWriterOnly-preview", _REDIRECTED),
 )
 
 # Each name follows `delta.`
 PROPERTIES = (
-    *_all(_HONOURED, "checkpointInterval", "wap writes a checkpoint after that many commits."),
-    *_all(_HONOURED, "checkpoint.writeStatsAsJson checkpoint.writeStatsAsStruct", "wap's checkpoints follow it."),
-    *_all(_HONOURED, "deletedFileRetentionDuration", "A checkpoint keeps the tombstones of that long."),
-    *_all(_HONOURED, "setTransactionRetentionDuration", "A checkpoint keeps the transaction ids of that long."),
-    *_all(_HONOURED, "enableExpiredLogCleanup", "With `false`, wap deletes nothing from the log."),
-    *_all(_HONOURED, "logRetentionDuration", "Every version of that long can still be opened."),
-    *_all(
-        _HONOURED,
+    *_honoured("checkpointInterval", "wap writes a checkpoint after that many commits."),
+    *_honoured("checkpoint.writeStatsAsJson checkpoint.writeStatsAsStruct", "wap's checkpoints follow it."),
+    *_honoured("deletedFileRetentionDuration", "A checkpoint keeps the tombstones of that long."),
+    *_honoured("setTransactionRetentionDuration", "A checkpoint keeps the transaction ids of that long."),
+    *_honoured("enableExpiredLogCleanup", "With `false`, wap deletes nothing from the log."),
+    *_honoured("logRetentionDuration", "Every version of that long can still be opened."),
+    *_honoured(
         "checkpointRetentionDuration enableFullRetentionRollback",
         "wap keeps checkpoints for as long as their commits.",
     ),
-    *_all(_HONOURED, "dataSkippingNumIndexedCols dataSkippingStatsColumns", "wap logs statistics of no other column."),
-    *_all(_HONOURED, "dataSkippingStringPrefixLength", "wap logs no longer text as a bound."),
-    *_all(_HONOURED, "isolationLevel", "wap's commits are serializable, which is the highest level."),
-    *_all(_HONOURED, "enableMaterializePartitionColumnsFeature", "wap's files always have their partition columns."),
-    *_all(
-        _HONOURED,
+    *_honoured("dataSkippingNumIndexedCols dataSkippingStatsColumns", "wap logs statistics of no other column."),
+    *_honoured("dataSkippingStringPrefixLength", "wap logs no longer text as a bound."),
+    *_honoured("isolationLevel", "wap's commits are serializable, which is the highest level."),
+    *_honoured("enableMaterializePartitionColumnsFeature", "wap's files always have their partition columns."),
+    *_honoured(
         "autoOptimize autoOptimize.autoCompact autoOptimize.optimizeWrite targetFileSize tuneFileSizesForRewrites",
         "It is advice on file sizes. wap links the files as they were audited, and OPTIMIZE may compact them.",
     ),
-    *_all(
-        _HONOURED,
-        "feature.* minReaderVersion minWriterVersion ignoreProtocolDefaults",
-        "The table's protocol decides.",
-    ),
-    *_all(
-        _HONOURED,
+    *_honoured("feature.* minReaderVersion minWriterVersion ignoreProtocolDefaults", "The table's protocol decides."),
+    *_honoured(
         "columnMapping.maxColumnId inCommitTimestampEnablementTimestamp inCommitTimestampEnablementVersion "
         "randomPrefixLength rowTracking.materializedRowCommitVersionColumnName rowTracking.materializedRowIdColumnName "
         "universalFormat.config.* universalFormat.iceberg.atomicConversion.supported",
         "It is a detail of another property, which decides.",
     ),
-    *_all(
-        _HONOURED,
+    *_honoured(
         "castIcebergTimeType dropFeatureTruncateHistory.retentionDuration ignoreIcebergBucketPartition "
         "lastCommitTimestamp lastUpdateVersion sampleRetentionDuration",
-        _NOT_FOR_WRITES,
+        "It bears only on commands that wap does not run.",
     ),
-    *_all(_SPARK, "appendOnly", "No row may be removed.", "false", "append-only"),
-    *_all(_SPARK, "checkpointPolicy", "Checkpoints have another format.", "classic"),
-    *_all(_SPARK, "columnMapping.mode", "Files have other column names than the table.", "none", "columnMapping"),
-    *_all(_SPARK, "compatibility.symlinkFormatManifest.enabled", "The manifests must name the new files.", "false"),
-    *_all(_SPARK, "constraints.*", "Each row must meet the condition.", None, "constraints"),
-    *_all(
-        _SPARK, "enableChangeDataCapture enableChangeDataFeed", "The feed needs each change.", "false", "a change feed"
-    ),
-    *_all(_SPARK, "enableDeletionVectors", "A file may have rows that are deleted.", "false", "deletionVectors"),
-    *_all(_SPARK, "enableIcebergCompatV1 enableIcebergCompatV2 enableIcebergCompatV3", _ICEBERG, "false"),
-    *_all(_SPARK, "universalFormat.enabledFormats", "Spark converts each commit.", ""),
-    *_all(_SPARK, "enableInCommitTimestamps", _TIMED, "false", "inCommitTimestamp"),
-    *_all(_SPARK, "enableRowTracking rowTrackingSuspended", _ROW_IDS, "false", "rowTracking"),
-    *_all(_SPARK, "enableTypeWidening", "A file may have narrower types than the table.", "false", "typeWidening"),
-    *_all(_SPARK, "enableVariantShredding", _NO_VARIANT, "false"),
-    *_all(_SPARK, "parquet.compression.codec", "Staged files use Snappy by default.", "snappy"),
-    *_all(_SPARK, "parquet.format.version", "The staged files have pages of the first version.", "1.0.0"),
-    *_all(_SPARK, "randomizeFilePrefixes", "Files must be spread over folders.", "false"),
-    *_all(_SPARK, "requireCheckpointProtectionBeforeVersion", "Old checkpoints may be removed only in one piece.", "0"),
-    *_all(_SPARK, "writePartitionColumnsToParquet", "wap's files always have their partition columns.", "true"),
-    *_all(_REFUSED, "coordinatedCommits.*", _COORDINATED),
-    *_all(_REFUSED, "redirectReaderWriter-preview redirectWriterOnly-preview", _REDIRECTED),
+    *_spark("appendOnly", "No row may be removed.", "false", "append-only"),
+    *_spark("checkpointPolicy", "Checkpoints have another format.", "classic"),
+    *_spark("columnMapping.mode", "Files have other column names than the table.", "none", "columnMapping"),
+    *_spark("compatibility.symlinkFormatManifest.enabled", "The manifests must name the new files.", "false"),
+    *_spark("constraints.*", "Each row must meet the condition.", None, "constraints"),
+    *_spark("enableChangeDataCapture enableChangeDataFeed", "The feed needs each change.", "false", "a change feed"),
+    *_spark("enableDeletionVectors", "A file may have rows that are deleted.", "false", "deletionVectors"),
+    *_spark("enableIcebergCompatV1 enableIcebergCompatV2 enableIcebergCompatV3", _ICEBERG, "false"),
+    *_spark("universalFormat.enabledFormats", "Spark converts each commit.", ""),
+    *_spark("enableInCommitTimestamps", _TIMED, "false", "inCommitTimestamp"),
+    *_spark("enableRowTracking rowTrackingSuspended", _ROW_IDS, "false", "rowTracking"),
+    *_spark("enableTypeWidening", "A file may have narrower types than the table.", "false", "typeWidening"),
+    *_spark("enableVariantShredding", _NO_VARIANT, "false"),
+    *_spark("parquet.compression.codec", "Staged files use Snappy by default.", "snappy"),
+    *_spark("parquet.format.version", "The staged files have pages of the first version.", "1.0.0"),
+    *_spark("randomizeFilePrefixes", "Files must be spread over folders.", "false"),
+    *_spark("requireCheckpointProtectionBeforeVersion", "Old checkpoints may be removed only in one piece.", "0"),
+    *_spark("writePartitionColumnsToParquet", "wap's files always have their partition columns.", "true"),
+    *_refused("coordinatedCommits.*", _COORDINATED),
+    *_refused("redirectReaderWriter-preview redirectWriterOnly-preview", _REDIRECTED),
 )
 
 _FEATURES = {entry.name: entry for entry in FEATURES}

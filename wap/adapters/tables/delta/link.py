@@ -88,6 +88,7 @@ def lost_files(table: DeltaSnapshot, publication: Publication) -> list[str]:
 
 
 def link_again(table: DeltaSnapshot, publication: Publication, rows: StagedRows, lost: list[str]) -> None:
+    """Links the lost files from staging again, under the names that the commit has for them."""
     attempt = lost[0].removeprefix(file_prefix(publication.id)).partition("-")[0]
     _link(table.location, [each for each in _named(publication, attempt, rows) if each[0] in lost], rows.schema)
 

@@ -29,13 +29,12 @@ class Listing:
     """The commits and the complete checkpoints in a log's folder."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        commits, parts = [], defaultdict(list)
+        self.commits, parts = list[int](), defaultdict(list)
         for name in sorted(names):
             if _COMMIT.fullmatch(name):
-                commits.append(int(name[:20]))
+                self.commits.append(int(name[:20]))
             elif found := _CHECKPOINT.fullmatch(name):
                 parts[int(found[1]), int(found[2] or 1)].append(name)
-        self.commits = commits
         self._checkpoints = {version: own[:count] for (version, count), own in parts.items() if len(own) >= count}
 
     @classmethod

@@ -104,10 +104,8 @@ class RewriteCommitter:
         if len(key) < len({name.lower() for name in (*changes.key, *changes.rows.partition_by)}):
             return False
         present = read(self._session, table.relation(changes.replaced))
-        # Delta updates no identity column.
-        if set(table.columns_marked(IDENTITY)) & set(sent.names) or not (
-            is_unique(frame, key) and is_unique(present, key)
-        ):
+        sends_identity = set(table.columns_marked(IDENTITY)) & set(sent.names)  # Delta updates no such column
+        if sends_identity or not (is_unique(frame, key) and is_unique(present, key)):
             return False
         path, merge = hadoop_path(self._location), Merge(sent, key, table.computed_columns)
         if any(name not in table.schema.names for name in sent.names):  # a MERGE into a view cannot add a column
@@ -147,7 +145,7 @@ class RewriteCommitter:
         return read(self._session, table.relation()).drop(*table.computed_columns).where("FALSE")
 
     def _guarded(self, frame: DataFrame, table: DeltaSnapshot, keys: Sequence[PartitionKey]) -> DataFrame:
-        """Makes the write fail if these partitions have changed, as Spark commits on a snapshot of its own."""
+        """Reads the partitions within the write, to fail it on any change, as Spark commits on its own snapshot."""
         if not keys or not table.schema:
             return frame
         files = "sum(CAST(xxhash64(_metadata.file_name) AS DECIMAL(38, 0))) AS files"

@@ -33,7 +33,7 @@ from wap.core.location import S3_SCHEMES, Location, ObjectPath
 from wap.core.model.batch import Part
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Recovered
-from wap.core.sql.nesting import FieldPath, dotted
+from wap.core.sql.nesting import FieldPath
 from wap.core.sql.relations import FILE_NAME, TableVersion
 from wap.core.sql.types import TIMESTAMP, delta_schema
 
@@ -61,7 +61,7 @@ class DeltaSnapshot(Snapshot):
         self._calendars: dict[TableFile, LegacyCalendar | None] = {}
         self.properties = Properties(metadata.configuration)
         if _VARIANT & set(self.delta.protocol().reader_features or ()):
-            self._require_no_variant()
+            demands.require_no_variant(self)
         schema = arrow_schema(self.delta.schema())
         self.schema = pa.schema([]) if schema.names == [PLACEHOLDER] else schema
 
@@ -117,13 +117,6 @@ class DeltaSnapshot(Snapshot):
         """Every field at any depth as the log has it, with its nullability and its metadata."""
         return list(demands.logged_fields(json.loads(self.delta.schema().to_json())))
 
-    def _require_no_variant(self) -> None:
-        for path in (path for path, field in self.logged_fields if field["type"] == "variant"):
-            raise Unsupported(
-                f"{dotted(path)} in the Delta table at {self.location} is a VARIANT, which wap can neither audit nor "
-                "write on either engine. Use a table that has it as JSON text, which to_json gives."
-            )
-
     @property
     def has_column_mapping(self) -> bool:
         return (self.properties.text("delta.columnMapping.mode") or "none").lower() != "none"
@@ -150,7 +143,7 @@ class DeltaSnapshot(Snapshot):
 
     @property
     def has_plain_files(self) -> bool:
-        return not self.features_past_plain_parquet()
+        return not self._complex_features()
 
     def changes_since(self, version: int, until: int | None = None) -> DeltaChanges | None:
         commits = {}
@@ -305,11 +298,10 @@ class DeltaSnapshot(Snapshot):
         with open_file(self.place_of(file)) as parquet:
             return int(parquet.metadata.num_rows) - file.deleted
 
-    def features_past_plain_parquet(self) -> list[str]:
+    def _complex_features(self) -> list[str]:
+        """Lists the features for which its Parquet files are not exactly its rows."""
         features = set(self.delta.protocol().reader_features or ()) - _PLAIN_TO_READ
-        if self.has_column_mapping:
-            features.add("columnMapping")
-        return sorted(features)
+        return sorted(features | {"columnMapping"} if self.has_column_mapping else features)
 
     @cached_property
     def logged_names(self) -> dict[str, str]:
@@ -321,7 +313,7 @@ class DeltaSnapshot(Snapshot):
         """Returns the rows, or `only` some partitions, as an Arrow dataset. `named` adds `FILE_NAME`."""
         import pyarrow.dataset as ds
 
-        if features := self.features_past_plain_parquet():
+        if features := self._complex_features():
             raise Unsupported(
                 f"The Delta table at {self.location} uses {' and '.join(features)}, which the embedded engine does "
                 "not read. Use --engine spark."

@@ -65,7 +65,7 @@ def _linked_files(table: TableVersion) -> Files | None:
         return None
     found = snapshot.files_of([*map(PartitionKey.of, table.only)])
     files = [file for own in found.values() for file in own]
-    if snapshot.features_past_plain_parquet() or not all(file.path.startswith(LINKED_PREFIX) for file in files):
+    if not (snapshot.has_plain_files and all(file.path.startswith(LINKED_PREFIX) for file in files)):
         return None
     most = _MOST_FILES if isinstance(table.location, Path) else _MOST_OBJECTS
     return Files(tuple(map(snapshot.place_of, files)), table.schema) if 0 < len(files) <= most else None

@@ -17,18 +17,16 @@ def with_asked_statistics(table: DeltaSnapshot, commit: list[Action]) -> list[Ac
         return commit
     texts = {field.name for field in table.schema if kinds.is_string(field.type)}
 
-    def trimmed(logged: str) -> str:
-        stats = json.loads(logged)
+    def trimmed(add: Action) -> Action:
+        stats = json.loads(add["stats"])
         bounds = [pair for end in ("minValues", "maxValues") for pair in stats.get(end, {}).items()]
         long = {name for name, bound in bounds if name in texts and longest is not None and len(bound) > longest}
         for kind in stats.keys() & {"minValues", "maxValues", "nullCount"}:
             asked = {name: value for name, value in stats[kind].items() if names is None or name.lower() in names}
             stats[kind] = {name: value for name, value in asked.items() if kind == "nullCount" or name not in long}
-        return json.dumps(stats)
+        return {**add, "stats": json.dumps(stats)}
 
-    return [
-        {"add": {**each["add"], "stats": trimmed(each["add"]["stats"])}} if "add" in each else each for each in commit
-    ]
+    return [{"add": trimmed(action["add"])} if "add" in action else action for action in commit]
 
 
 def _asked_columns(table: DeltaSnapshot) -> set[str] | None:
