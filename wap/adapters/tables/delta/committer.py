@@ -1,12 +1,14 @@
-"""The numbers and tags that wap's Delta commits carry, and how a publication's outcome is read from them."""
+"""The numbers and tags that wap's Delta commits carry, and the outcomes and writers that are read from them."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from wap.adapters.tables.delta.log import Action, of_kind, read_commit
+from wap.adapters.tables.delta.log import LOG, Action, Listing, of_kind, read_checkpoint, read_commit
+from wap.core.location import Location
 from wap.core.model.batch import Mode, Part
 from wap.core.model.publication import CommitChanges, Outcome, Publication, Recovered
 
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 
 FENCE = "wap fence"  # the user metadata of a fence that Spark commits
 _PUBLICATION = "wap publication "  # starts the user metadata of a publication
+_WRITER = "wap:"  # starts the transaction id of every ledger
+_RECENT = 20  # commits that are read one by one, before a checkpoint is looked for
 
 
 def last_number(table: DeltaSnapshot | None, writer: str) -> int:
@@ -73,3 +77,23 @@ def publication_in(commit: list[Action]) -> dict[Recovered, list[Part]]:
     written_at = datetime.fromisoformat(sent["written_at"]) if "written_at" in sent else at
     found = Recovered(*named, Mode(tags["mode"]), sent.get("whole", False), at, written_at)
     return {found: [Part(*part) for part in sent.get("parts", ())]}
+
+
+def last_writer(table: Location, latest: int) -> str | None:
+    """Returns the transaction id of the ledger that committed last, or None if wap never has."""
+    checkpoint = None
+    for version in range(latest, -1, -1):
+        commit = read_commit(table, version)
+        if own := _by_wap(of_kind(commit or [], "txn")):
+            return str(own[0]["appId"])
+        if checkpoint is None and (commit is None or version <= latest - _RECENT):
+            checkpoint = Listing.of(table).checkpoint_for(latest)[1]
+        if commit is None or (checkpoint and version <= int(checkpoint[0][:20])):
+            files = (table / LOG / name for name in checkpoint or ())
+            own = _by_wap(txn for file in files for txn in read_checkpoint(file, "txn", ["txn"]))
+            return str(max(own, key=lambda txn: txn.get("lastUpdated") or 0)["appId"]) if own else None
+    return None
+
+
+def _by_wap(transactions: Iterable[Action]) -> list[Action]:
+    return [txn for txn in transactions if str(txn.get("appId")).startswith(_WRITER)]

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
 from wap.adapters.tables.delta.actions import CREATED_BY, NAMED_FEATURES_VERSION
 from wap.adapters.tables.delta.features import Handling, of_feature, of_property
 from wap.adapters.tables.delta.log import of_kind, read_commit
+from wap.adapters.tables.delta.properties import MANIFESTS
 from wap.core.errors import Unsupported
 from wap.core.sql.nesting import ELEMENT, KEY, VALUE, FieldPath, dotted, fields_within
 from wap.core.sql.text import quote
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 GENERATED, IDENTITY = "delta.generationExpression", "delta.identity.start"  # keys of a column's metadata
 _CONSTRAINT, _SIZED = "delta.constraints.", "__CHAR_VARCHAR_TYPE_STRING"
 _NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
+_MANIFEST_FOLDER = "_symlink_format_manifest"  # Athena and Presto read a table by the manifests in it
 
 
 def why_not_linkable(table: DeltaSnapshot | None, partition_by: Sequence[str]) -> list[str]:
@@ -152,3 +155,24 @@ def _inner_fields(type_: Any) -> list[Mapping[str, Any]]:
         for name, part, nullable in parts
         if part in type_
     ]
+
+
+def has_stale_manifests(table: DeltaSnapshot, version: int | None) -> bool:
+    """Tells whether the manifests lack a file that this commit added, or have one that it removed.
+
+    Spark writes them after its commit, so it can be killed in between.
+    """
+    if version is None or not table.properties.is_on(MANIFESTS):
+        return False
+    commit, folder = read_commit(table.location, version) or [], table.location / _MANIFEST_FOLDER
+    live = _file_names(map(unquote, table.adds["path"].to_pylist()))
+    added, removed = (
+        _file_names(unquote(each["path"]) for each in of_kind(commit, kind)) for kind in ("add", "remove")
+    )
+    manifests = [folder / file.path for file in table.store.files(folder) if file.path.split("/")[-1] == "manifest"]
+    listed = _file_names(line for path in manifests for line in (table.store.read(path) or b"").decode().splitlines())
+    return bool(((added & live) - listed) or ((removed & listed) - live))
+
+
+def _file_names(paths: Iterable[str]) -> set[str]:
+    return {path.rpartition("/")[2] for path in paths}

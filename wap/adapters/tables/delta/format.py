@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from wap.adapters.storage import store
-from wap.adapters.tables.delta import actions, demands, link, restating
+from wap.adapters.tables.delta import actions, demands, link, statistics
 from wap.adapters.tables.delta.committer import last_number, outcome_of
+from wap.adapters.tables.delta.demands import has_stale_manifests
 from wap.adapters.tables.delta.log import LOG, commit_path
-from wap.adapters.tables.delta.manifests import has_stale_manifests
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.adapters.tables.files import Replacement
 from wap.adapters.tables.format import TableFormat
@@ -111,7 +111,7 @@ class DeltaFormat(TableFormat[DeltaSnapshot]):
     def drop_bounds(self, base: DeltaSnapshot, columns: Collection[str]) -> bool:
         if demands.why_not_linkable(base, base.partition_by):
             return True
-        adds = restating.adds_without_bounds(base, columns)
+        adds = statistics.adds_without_bounds(base, columns)
         return not adds or link.commit_after(base.location, base, [actions.commit_info({}, "COMPUTE STATS"), *adds])
 
     def _committer(

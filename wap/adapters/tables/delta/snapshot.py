@@ -17,10 +17,10 @@ from deltalake import DeltaTable, Schema
 from wap.adapters.storage import store
 from wap.adapters.storage.heads import heads_of, spread
 from wap.adapters.storage.parquet import open_file
-from wap.adapters.tables.delta import demands, writers
+from wap.adapters.tables.delta import demands
 from wap.adapters.tables.delta.calendars import LegacyCalendar, dated_columns
 from wap.adapters.tables.delta.changes import DeltaChanges
-from wap.adapters.tables.delta.committer import publication_in
+from wap.adapters.tables.delta.committer import last_writer, publication_in
 from wap.adapters.tables.delta.errors import delta_errors
 from wap.adapters.tables.delta.log import LOG, PLACEHOLDER, Listing, commit_path, key_of, read_commit
 from wap.adapters.tables.delta.properties import FILE_RETENTION, LOG_RETENTION, Properties
@@ -154,7 +154,7 @@ class DeltaSnapshot(Snapshot):
         return DeltaChanges(self, commits) if version <= self.version else None
 
     def last_writer(self) -> str | None:
-        return writers.last_writer(self.location, self.version)
+        return last_writer(self.location, self.version)
 
     def publications_since(self, version: int | None) -> dict[Recovered, list[Part]]:
         numbers = range(self.version, -1 if version is None else version, -1)
