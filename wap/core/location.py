@@ -63,9 +63,8 @@ def local_path(stated: str | os.PathLike[str]) -> Path:
     if is_uri(text):
         path = rest.removeprefix("//localhost") if rest.startswith("//localhost/") else rest
         if not path.startswith("/") or re.match("//[^/]", path):
-            raise UsageError(
-                f"{text} names no absolute path. Write it as file:///{path.lstrip('/')}, or as a plain path."
-            )
+            uri = f"file:///{path.lstrip('/')}"
+            raise UsageError(f"{text} names no absolute path. Write it as {uri}, or as a plain path.")
         return Path("/" + unquote(path).lstrip("/"))
     try:
         return Path(text).expanduser()

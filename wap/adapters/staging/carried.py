@@ -74,16 +74,14 @@ class Carried:
         """Reads what was saved. Returns None if any of it is lost, or it is for other rows or columns."""
         try:
             cells = pa.ipc.open_stream(store(folder).read(folder / _FILE) or b"").read_all()
-        except (pa.ArrowInvalid, OSError):
-            return None
-        header = json.loads(cells.schema.metadata[b"wap"])
-        tail = tuple(DataFile(staging / path, size, count, "") for path, size, count in header["tail"])
-        whole = store(staging).sizes([file.path for file in tail]) == [file.size for file in tail]
-        if header["basis"] != [_FORMAT_VERSION, schema, rows] or not whole:
-            return None
-        try:
+            header = json.loads(cells.schema.metadata[b"wap"])
+            if header["basis"] != [_FORMAT_VERSION, schema, rows]:
+                return None
             drawn = {name: _read_sample(_sample_file(folder, name)) for name in header["samples"]}
         except (pa.ArrowInvalid, OSError):
+            return None
+        tail = tuple(DataFile(staging / path, size, count, "") for path, size, count in header["tail"])
+        if store(staging).sizes([file.path for file in tail]) != [file.size for file in tail]:
             return None
         values = {name: column[0] for name, column in cells.to_pydict().items()}
         tallies = {

@@ -63,8 +63,7 @@ def _linked_files(table: TableVersion) -> Files | None:
     snapshot: DeltaSnapshot | None = table.snapshot
     if not (snapshot and table.only and snapshot.is_laid_out_by(table.only[0])):
         return None
-    found = snapshot.files_of([*map(PartitionKey.of, table.only)])
-    files = [file for own in found.values() for file in own]
+    files = snapshot.files_holding([*map(PartitionKey.of, table.only)])
     if not (snapshot.has_plain_files and all(file.path.startswith(LINKED_PREFIX) for file in files)):
         return None
     most = _MOST_FILES if isinstance(table.location, Path) else _MOST_OBJECTS
