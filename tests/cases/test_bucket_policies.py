@@ -170,6 +170,25 @@ def test_every_upload_has_the_checksum_that_object_lock_demands(cloud, policy):
     assert policy.refused == []
 
 
+def test_a_large_file_is_copied_within_the_store_in_ranges(cloud, policy):
+    """S3 refuses to copy over 5 GB in one request. Here the proxy refuses to copy any file whole."""
+    large, copy = place(cloud, "large"), place(cloud, "copy")
+    cloud.s3.client.put_object(Bucket="lake", Key=large.key, Body=(content := os.urandom(IN_PARTS)))
+    policy.rule = lambda request: DENIED if request.copies_whole else None
+
+    store(copy).link([(large, copy)])
+
+    assert not any(request.uploads or request.method == "GET" for request in policy.passed)
+    assert store(copy).read(copy) == content
+
+
+def test_the_marker_of_a_folder_is_no_file(cloud):
+    folder = place(cloud, "in")
+    for name in ("day=1/", "day=1/part.csv"):
+        cloud.s3.client.put_object(Bucket="lake", Key=f"{folder.key}/{name}", Body=b"")
+    assert [file.path for file in store(folder).files(folder)] == ["day=1/part.csv"]
+
+
 def test_a_role_needs_no_right_outside_the_warehouse(cloud, policy, monkeypatch):
     prefix = place(cloud, "").key
     policy.rule = lambda r: None if r.query.get("prefix", r.key).startswith(prefix) or "delete" in r.query else DENIED

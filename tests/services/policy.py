@@ -39,6 +39,10 @@ class Request:
         return self.method == "PUT" and "x-amz-copy-source" not in self.headers
 
     @property
+    def copies_whole(self):
+        return "x-amz-copy-source" in self.headers and "x-amz-copy-source-range" not in self.headers
+
+    @property
     def access_key(self):
         return self.headers["Authorization"].partition("Credential=")[2].partition("/")[0]
 
