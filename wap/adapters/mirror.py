@@ -43,7 +43,7 @@ _OLD_FILES_KEPT = timedelta(days=1)  # for readers that are still at work
 
 
 class Mirror:
-    """Open it before reading the ledger: then a write that lands is never older than the one before it."""
+    """One table's part of the mirror. Open it before reading the ledger, so that no write undoes a newer one."""
 
     def __init__(self, location: Location, table: str, writer: str) -> None:
         self._location, self._writer, self._key = location, writer, PartitionKey.of({"table_name": table})
@@ -52,15 +52,15 @@ class Mirror:
         self.cursor = last_number(self._snapshot, writer)
 
     def is_whole(self) -> bool:
+        """Tells whether its files are all there, with their logged sizes."""
         sizes = store(self._location).sizes([self._location / file.path for file in self._files])
         return sizes == [file.size for file in self._files]
 
     def write(self, signals: Collection[Signal], replacing: Collection[PartitionKey] | None, cursor: int) -> bool:
-        """`replacing` is None where `signals` are all of the table's. False where another writer got in first."""
-        snapshot, columns = self._snapshot, {name: [_value(s, name) for s in signals] for name in _SIGNAL.names}
-        if snapshot:
+        """Replaces the signals of some partitions, or all with None. Returns False if another writer was first."""
+        if snapshot := self._snapshot:
             require_linkable(snapshot)
-        rows = pa.table(columns, _SIGNAL)
+        rows = pa.Table.from_pylist([vars(each) | {"partition_key": each.key.to_json()} for each in signals], _SIGNAL)
         if snapshot and replacing is not None:
             kept = pa.Table.from_batches(read_batches(map(snapshot.place_of, self._files), _SIGNAL), _SIGNAL)
             gone = pa.array([key.to_json() for key in replacing], pa.string())
@@ -72,7 +72,7 @@ class Mirror:
         commit = [
             actions.commit_info({}),
             actions.transaction(self._writer, cursor),
-            *actions.make_room(snapshot, _SCHEMA, ["table_name"]),
+            *actions.create_or_widen(snapshot, _SCHEMA, ["table_name"]),
             *(actions.remove(each, self._key, _SCHEMA) for each in self._files),
             actions.add(name, file, self._key, _SCHEMA),
         ]
@@ -80,10 +80,9 @@ class Mirror:
 
 
 def vacuum_mirror(location: Location, *, dry_run: bool) -> int:
-    """Returns the number of files removed."""
-    if (mirror := DeltaSnapshot.latest(location)) is None:
-        return 0
-    if (kept := mirror.properties.duration(FILE_RETENTION, _OLD_FILES_KEPT)) is None:
+    """Deletes the mirror's old files, and returns their number."""
+    mirror = DeltaSnapshot.latest(location)
+    if mirror is None or (kept := mirror.properties.duration(FILE_RETENTION, _OLD_FILES_KEPT)) is None:
         return 0
     require_linkable(mirror)
     hours = math.ceil(kept / timedelta(hours=1))
@@ -93,7 +92,3 @@ def vacuum_mirror(location: Location, *, dry_run: bool) -> int:
             hours, dry_run=dry_run, enforce_retention_duration=False, full=True, post_commithook_properties=no_upkeep
         )
     return len(removed)
-
-
-def _value(signal: Signal, column: str) -> object:
-    return signal.key.to_json() if column == "partition_key" else getattr(signal, column)

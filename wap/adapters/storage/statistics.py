@@ -21,7 +21,7 @@ _LONGEST_BOUND = 64  # characters; longer text would bloat the log
 
 
 def with_bounds(rows: StagedRows, may_log: MayLog) -> StagedRows:
-    """Returns the same files with full statistics. A column has no bounds in a file where either may not be logged."""
+    """Returns the same files with full statistics, except for bounds that `may_log` refuses."""
     indexed = indexed_columns(rows.schema, rows.partition_by)
 
     def bounded(file: DataFile) -> DataFile:
@@ -31,6 +31,7 @@ def with_bounds(rows: StagedRows, may_log: MayLog) -> StagedRows:
 
 
 def statistics_of(path: Location, indexed: Mapping[str, pa.DataType], may_log: MayLog) -> dict[str, Any]:
+    """Returns a file's statistics in Delta's form. A column has no bounds if `may_log` refuses either."""
     with open_file(path) as file:
         footer = file.metadata
     stats: dict[str, Any] = {"numRecords": footer.num_rows, "minValues": {}, "maxValues": {}, "nullCount": {}}
@@ -60,22 +61,18 @@ def _bounds(parts: list[pq.Statistics], type_: pa.DataType) -> tuple[Any, Any] |
 
 
 def has_bounds(type_: pa.DataType) -> bool:
-    """Those of floats leave NaN out."""
+    """Tells whether files can be skipped by their bounds of this type. A float's bounds leave NaN out."""
     zoned = kinds.is_timestamp(type_) and type_.tz is not None
     return bool(kinds.is_integer(type_) or kinds.is_string(type_) or kinds.is_date(type_) or zoned)
 
 
 def staged_ranges(rows: StagedRows, keys: Collection[PartitionKey], names: Iterable[str]) -> dict[str, tuple[Any, Any]]:
     """Returns the range of each of these columns that has no nulls, as far as the staged files' statistics tell."""
-    files = with_bounds(rows.only(set(keys)), lambda *_: True).files.values()
-    stats, ranges = [json.loads(file.stats) for own in files for file in own], {}
+    staged = with_bounds(rows.only(set(keys)), lambda *_: True)
+    stats, ranges = [json.loads(file.stats) for files in staged.files.values() for file in files], {}
     for name in names if stats else ():
         type_ = rows.schema.field(name).type
-        if has_bounds(type_) and all(
-            name in own.get("minValues", ()) and own["nullCount"].get(name) == 0 for own in stats
-        ):
-            lows, highs = (
-                [parse_value(str(own[end][name]), type_) for own in stats] for end in ("minValues", "maxValues")
-            )
-            ranges[name] = min(lows), max(highs)
+        if has_bounds(type_) and all(name in own["minValues"] and own["nullCount"][name] == 0 for own in stats):
+            low = min(parse_value(str(own["minValues"][name]), type_) for own in stats)
+            ranges[name] = low, max(parse_value(str(own["maxValues"][name]), type_) for own in stats)
     return ranges

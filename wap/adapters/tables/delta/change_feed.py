@@ -13,17 +13,12 @@ _GONE = "_wap_gone"
 
 
 def is_unique(frame: DataFrame, key: Sequence[str]) -> bool:
-    return (
-        frame.groupBy(*quote_all(key))
-        .agg({"*": "count"})
-        .toDF(*map(str, range(len(key))), "n")
-        .where("n > 1")
-        .isEmpty()
-    )
+    counts = frame.groupBy(*quote_all(key)).agg({"*": "count"})
+    return counts.toDF(*map(str, range(len(key))), "n").where("n > 1").isEmpty()
 
 
 class Merge:
-    """The source's columns are named by position, so that a bare name is always the table's."""
+    """A MERGE and its source, whose columns are named by position, so that a bare name is always the table's."""
 
     def __init__(self, sent: pa.Schema, key: Sequence[str], computed: Collection[str]) -> None:
         self._sent, self._key, self._computed = sent, key, computed
@@ -57,6 +52,5 @@ class Merge:
         if not any(kinds.is_map(type_) or kinds.is_floating(type_) for type_ in types):
             return [f"{column} <=> {value}"]
         # Spark compares no maps, and takes -0.0 for 0.0. A cast blurs where a text ends, and JSON cuts microseconds.
-        return [
-            f"{form.format(column)} <=> {form.format(value)}" for form in ("CAST({} AS STRING)", "to_json(array({}))")
-        ]
+        forms = ("CAST({} AS STRING)", "to_json(array({}))")
+        return [f"{form.format(column)} <=> {form.format(value)}" for form in forms]

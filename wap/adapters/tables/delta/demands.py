@@ -1,28 +1,31 @@
-"""What a Delta table asks of its writers."""
+"""Finds what a Delta table asks of its writers, and refuses a table whose demands wap cannot meet."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
 from wap.adapters.tables.delta.actions import CREATED_BY, NAMED_FEATURES_VERSION
 from wap.adapters.tables.delta.features import Handling, of_feature, of_property
 from wap.adapters.tables.delta.log import of_kind, read_commit
+from wap.adapters.tables.delta.properties import MANIFESTS
 from wap.core.errors import Unsupported
-from wap.core.sql.nesting import dotted, fields_within
+from wap.core.sql.nesting import ELEMENT, KEY, VALUE, FieldPath, dotted, fields_within
 from wap.core.sql.text import quote
 
 if TYPE_CHECKING:
     from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 
-_CONSTRAINT, _GENERATED, _SIZED = "delta.constraints.", "delta.generationExpression", "__CHAR_VARCHAR_TYPE_STRING"
-_IDENTITY = "delta.identity.start"
+GENERATED, IDENTITY = "delta.generationExpression", "delta.identity.start"  # keys of a column's metadata
+_CONSTRAINT, _SIZED = "delta.constraints.", "__CHAR_VARCHAR_TYPE_STRING"
 _NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
+_MANIFEST_FOLDER = "_symlink_format_manifest"  # Athena and Presto read a table by the manifests in it
 
 
 def why_not_linkable(table: DeltaSnapshot | None, partition_by: Sequence[str]) -> list[str]:
@@ -64,24 +67,32 @@ def require_linkable(table: DeltaSnapshot) -> None:
         )
 
 
+def require_no_variant(table: DeltaSnapshot) -> None:
+    if path := next((path for path, field in table.logged_fields if field["type"] == "variant"), None):
+        raise Unsupported(
+            f"{dotted(path)} in the Delta table at {table.location} is a VARIANT, which wap can neither audit nor "
+            "write on either engine. Use a table that has it as JSON text, which to_json gives."
+        )
+
+
 def _demands(table: DeltaSnapshot) -> Iterator[tuple[Handling, str]]:
     protocol = table.delta.protocol()
     if protocol.min_writer_version > NAMED_FEATURES_VERSION:
         yield Handling.REFUSED, f"writer version {protocol.min_writer_version} (minWriterVersion)"
     for name in (*(protocol.reader_features or ()), *(protocol.writer_features or ())):
         yield of_feature(name), name
-    yield from (of_property(name, value) for name, value in table.delta.metadata().configuration.items())
+    yield from (of_property(name, value) for name, value in table.properties.stated.items())
 
 
 def new_name_needing_mapping(table: DeltaSnapshot | None, schema: pa.Schema) -> str | None:
-    """Returns a name that these columns would bring, after which Spark could no longer alter the table."""
+    """Returns a column name in `schema` that would keep Spark from altering the table, if Spark can today."""
     if table and (table.has_column_mapping or _needing_mapping(table.schema)):
         return None
     return _needing_mapping(schema)
 
 
 def require_alterable(table: DeltaSnapshot | None, schema: pa.Schema) -> None:
-    """Refuses such a name, unless the table is one that wap has created."""
+    """Refuses a new column whose name would keep Spark from altering the table, unless wap created the table."""
     if table and table.schema and (name := new_name_needing_mapping(table, schema)) and not _is_created_by_wap(table):
         raise Unsupported(
             f"The table at {table.location} has no column mapping, so with a column named {name!r} Spark could no "
@@ -100,48 +111,68 @@ def _is_created_by_wap(table: DeltaSnapshot) -> bool:
     return any(info.get("engineInfo") == "wap" for info in of_kind(read_commit(table.location, 0) or [], "commitInfo"))
 
 
-def has_change_feed(table: DeltaSnapshot) -> bool:
-    return any(map(table.properties.is_on, ("delta.enableChangeDataFeed", "delta.enableChangeDataCapture")))
-
-
-def identity_columns(table: DeltaSnapshot) -> list[str]:
-    return [field.name for field in table.delta.schema().fields if _IDENTITY in field.metadata]
-
-
-def computed_columns(table: DeltaSnapshot) -> list[str]:
-    """Those that the table fills in itself where a writer leaves them out."""
-    fields = table.delta.schema().fields
-    return [field.name for field in fields if _GENERATED in field.metadata or _IDENTITY in field.metadata]
-
-
 def constraints(table: DeltaSnapshot) -> list[str]:
-    """The Spark SQL conditions that the table holds its rows to."""
-    stated = [sql for name, sql in sorted(table.delta.metadata().configuration.items()) if name.startswith(_CONSTRAINT)]
+    """Returns the Spark SQL conditions that the table holds its rows to."""
+    stated = [sql for name, sql in sorted(table.properties.stated.items()) if name.startswith(_CONSTRAINT)]
     columns = (field for path, field in table.logged_fields if len(path) == 1)
     return [*stated, *(sql for field in columns for sql in _conditions(quote(field["name"]), field))]
 
 
 def _conditions(value: str, field: Mapping[str, Any], depth: int = 0) -> Iterator[str]:
     """Yields the conditions on a value and on all that it holds. `depth` counts the lambdas round it."""
-    metadata, type_ = field.get("metadata", {}), field["type"]
+    metadata, type_ = field["metadata"], field["type"]
     if not field["nullable"]:  # as in Spark, a null struct fails a field's NOT NULL too
         yield f"{value} IS NOT NULL"
-    if expression := metadata.get(_GENERATED):
+    if expression := metadata.get(GENERATED):
         yield f"{value} <=> ({expression})"
     if (sized := metadata.get(_SIZED, "")).startswith(("char(", "varchar(")):
         yield f"coalesce(length({value}), 0) <= {sized.partition('(')[2].rstrip(')')}"
     with suppress(KeyError, TypeError, ValueError):  # Spark enforces one that is spelt otherwise
         yield json.loads(metadata["delta.invariants"])["expression"]["expression"]
-    if isinstance(type_, str):
-        return
-    for inner in type_.get("fields", ()):
-        yield from _conditions(f"{value}.{quote(inner['name'])}", inner, depth)
-    lists = {
-        "elementType": (value, type_.get("containsNull")),
-        "keyType": (f"map_keys({value})", True),
-        "valueType": (f"map_values({value})", type_.get("valueContainsNull")),
-    }
-    for part, (values, nullable) in lists.items():
-        item = f"item{depth}"
-        for sql in _conditions(item, {"type": type_[part], "nullable": nullable}, depth + 1) if part in type_ else ():
+    for inner in _inner_fields(type_):
+        if type_["type"] == "struct":
+            yield from _conditions(f"{value}.{quote(inner['name'])}", inner, depth)
+            continue
+        values = {ELEMENT: value, KEY: f"map_keys({value})", VALUE: f"map_values({value})"}[inner["name"]]
+        for sql in _conditions(item := f"item{depth}", inner, depth + 1):
             yield f"{values} IS NULL OR size(filter({values}, {item} -> NOT ({sql}))) = 0"
+
+
+def logged_fields(type_: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Mapping[str, Any]]]:
+    """Yields every field at any depth of a type or a schema, as the log's JSON has it."""
+    for field in _inner_fields(type_):
+        yield (*path, field["name"]), field
+        yield from logged_fields(field["type"], (*path, field["name"]))
+
+
+def _inner_fields(type_: Any) -> list[Mapping[str, Any]]:
+    """Lists a struct's fields, or what a list or a map holds in the form of fields."""
+    if isinstance(type_, str):
+        return []
+    parts = ((ELEMENT, "elementType", "containsNull"), (KEY, "keyType", ""), (VALUE, "valueType", "valueContainsNull"))
+    return type_.get("fields") or [
+        {"name": name, "type": type_[part], "nullable": type_.get(nullable, True), "metadata": {}}
+        for name, part, nullable in parts
+        if part in type_
+    ]
+
+
+def has_stale_manifests(table: DeltaSnapshot, version: int | None) -> bool:
+    """Tells whether the manifests lack a file that this commit added, or have one that it removed.
+
+    Spark writes them after its commit, so it can be killed in between.
+    """
+    if version is None or not table.properties.is_on(MANIFESTS):
+        return False
+    commit, folder = read_commit(table.location, version) or [], table.location / _MANIFEST_FOLDER
+    live = _file_names(map(unquote, table.adds["path"].to_pylist()))
+    added, removed = (
+        _file_names(unquote(each["path"]) for each in of_kind(commit, kind)) for kind in ("add", "remove")
+    )
+    manifests = [folder / file.path for file in table.store.files(folder) if file.path.split("/")[-1] == "manifest"]
+    listed = _file_names(line for path in manifests for line in (table.store.read(path) or b"").decode().splitlines())
+    return bool(((added & live) - listed) or ((removed & listed) - live))
+
+
+def _file_names(paths: Iterable[str]) -> set[str]:
+    return {path.rpartition("/")[2] for path in paths}

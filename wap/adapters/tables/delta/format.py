@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from wap.adapters.storage import store
-from wap.adapters.tables.delta import demands, link, restating
+from wap.adapters.tables.delta import actions, demands, link, statistics
 from wap.adapters.tables.delta.committer import last_number, outcome_of
+from wap.adapters.tables.delta.demands import has_stale_manifests
 from wap.adapters.tables.delta.log import LOG, commit_path
-from wap.adapters.tables.delta.manifests import has_stale_manifests
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.adapters.tables.files import Replacement
 from wap.adapters.tables.format import TableFormat
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class DeltaFormat(TableFormat[DeltaSnapshot]):
-    """`place` is a location or a name in Spark's catalog. `locate` turns an address into a location with its keys."""
+    """A Delta table at a location, or under a name in Spark's catalog. `locate` adds the keys to an address."""
 
     def __init__(
         self,
@@ -109,7 +109,10 @@ class DeltaFormat(TableFormat[DeltaSnapshot]):
         return link.replace_files(base, replacements)
 
     def drop_bounds(self, base: DeltaSnapshot, columns: Collection[str]) -> bool:
-        return bool(demands.why_not_linkable(base, base.partition_by)) or restating.drop_bounds(base, columns)
+        if demands.why_not_linkable(base, base.partition_by):
+            return True
+        adds = statistics.adds_without_bounds(base, columns)
+        return not adds or link.commit_after(base.location, base, [actions.commit_info({}, "COMPUTE STATS"), *adds])
 
     def _committer(
         self, base: DeltaSnapshot | None, publication: Publication

@@ -1,4 +1,4 @@
-"""Single commits of a Delta log, where delta-rs shows or writes them only in part."""
+"""Reads and writes the files of a Delta log, where delta-rs does that only in part."""
 
 import json
 import re
@@ -12,6 +12,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from wap.adapters.storage import store
+from wap.adapters.storage.parquet import open_file
 from wap.core.errors import PermanentError
 from wap.core.location import Location
 from wap.core.model.partition import PartitionKey, parse_value
@@ -25,16 +26,15 @@ _CHECKPOINT = re.compile(r"(\d{20})\.checkpoint(?:\.\d{10}\.(\d{10})|\.[\w-]+)?\
 
 
 class Listing:
-    """The commits and the whole checkpoints that a log's folder has."""
+    """The commits and the complete checkpoints in a log's folder."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        commits, parts = [], defaultdict(list)
+        self.commits, parts = list[int](), defaultdict(list)
         for name in sorted(names):
             if _COMMIT.fullmatch(name):
-                commits.append(int(name[:20]))
+                self.commits.append(int(name[:20]))
             elif found := _CHECKPOINT.fullmatch(name):
                 parts[int(found[1]), int(found[2] or 1)].append(name)
-        self.commits = commits
         self._checkpoints = {version: own[:count] for (version, count), own in parts.items() if len(own) >= count}
 
     @classmethod
@@ -59,7 +59,7 @@ def commit_path(table: Location, version: int) -> Location:
 
 
 def read_commit(table: Location, version: int) -> list[Action] | None:
-    """None where the log's retention has removed it."""
+    """Returns a commit's actions, or None if the log does not have it."""
     content = store(table).read(path := commit_path(table, version))
     try:
         return None if content is None else [json.loads(line) for line in content.splitlines() if line.strip()]
@@ -67,13 +67,21 @@ def read_commit(table: Location, version: int) -> list[Action] | None:
         raise PermanentError(f"The commit {path} is damaged, as it is not JSON. Restore it from a backup.") from None
 
 
+def read_checkpoint(path: Location, kind: str, columns: list[str]) -> list[Action]:
+    """Returns the actions of one kind in a checkpoint's file. Of a Parquet file, it reads only these columns."""
+    if path.name.endswith(".json"):
+        return of_kind([json.loads(line) for line in (store(path).read(path) or b"").splitlines()], kind)
+    with open_file(path) as file:
+        return file.read(columns)[kind].drop_null().to_pylist() if kind in file.schema_arrow.names else []
+
+
 def write_commit(table: Location, version: int, commit: list[Action]) -> bool:
-    """Atomic, and False where another writer has taken the version."""
+    """Writes a commit atomically. Returns False if another writer has taken the version."""
     return store(table).create(commit_path(table, version), encoded(commit))
 
 
 def overwrite(path: Location, content: bytes) -> None:
-    """Replaces a file so that a reader sees the old bytes or the new ones. An object store's write is so by itself."""
+    """Replaces a file atomically. On an object store, any write is atomic."""
     if isinstance(path, Path):
         store(path).create(draft := path.with_name(f".{uuid.uuid4().hex}.tmp"), content)
         draft.replace(path)
@@ -91,16 +99,13 @@ def of_kind(commit: list[Action], kind: str) -> list[Action]:
 
 
 def key_of(partition_values: Mapping[str, str | None], schema: pa.Schema) -> PartitionKey:
-    return PartitionKey.of(
-        {name: parse_value(text, schema.field(name).type) for name, text in partition_values.items()}
-    )
+    values = {name: parse_value(text, schema.field(name).type) for name, text in partition_values.items()}
+    return PartitionKey.of(values)
 
 
 def partition_values(key: PartitionKey, schema: pa.Schema) -> dict[str, str | None]:
-    values = key.values(schema)
-    return {
-        name: _timestamp(value) if isinstance(value := values[name], datetime) else text for name, text in key.parts
-    }
+    moments = {name: _timestamp(value) for name, value in key.values(schema).items() if isinstance(value, datetime)}
+    return dict(key.parts) | moments
 
 
 def _timestamp(moment: datetime) -> str:

@@ -1,4 +1,4 @@
-"""Staged files and Delta tables as DataFrames."""
+"""Reads staged files and Delta tables as Spark DataFrames."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ from wap.core.sql.types import type_name
 
 # Delta hides a row's index. This rises within a file: by the block, then by a task's count of rows.
 _ROW_ORDER = f"shiftleft(_metadata.file_block_start div 1024, 33) + monotonically_increasing_id() % {2**33}"
-# Spark asks storage about each in turn, which for more outlasts the log's replay.
+# Spark asks storage about each file in turn. For more than these, replaying the log is quicker.
 _MOST_FILES, _MOST_OBJECTS = 1000, 100
 _ZONE = "spark.sql.session.timeZone"
 
@@ -37,33 +37,34 @@ def read(session: SparkSession, table: Table) -> DataFrame:
         options = hadoop_options(table.paths[0]) if table.paths else {}
         return _numbered(reader.options(**options).parquet(*paths), "_metadata.row_index")
     reader = delta_reader(session, table.location).option("versionAsOf", table.version)
-    frame = _in_true_hours(reader.load(hadoop_path(table.location)), table.snapshot)
+    frame = _in_writer_zone(reader.load(hadoop_path(table.location)), table.snapshot)
     if table.only is not None:
         frame = frame.where(among(table.only))
     return _numbered(frame, _ROW_ORDER) if table.numbered else frame
 
 
-def _in_true_hours(frame: DataFrame, table: DeltaSnapshot | None) -> DataFrame:
-    """Moves partition values that are logged with no zone from the session's zone, where Spark puts them."""
+def _in_writer_zone(frame: DataFrame, table: DeltaSnapshot | None) -> DataFrame:
+    """Corrects partition values that are logged with no zone, which Spark reads in the session's zone."""
     if table is None or not table.zoneless_files or frame.sparkSession.conf.get(_ZONE) == table.zone:
         return frame
     for name in {name for values in table.zoneless_files.values() for name in values}:
         files = {path.rpartition("/")[2] for path, values in table.zoneless_files.items() if name in values}
-        true = f"to_utc_timestamp(from_utc_timestamp({quote(name)}, current_timezone()), {literal(table.zone)})"
-        frame = frame.withColumn(
-            name, F.expr(f"if({is_in('_metadata.file_name', sorted(files))}, {true}, {quote(name)})")
-        )
+        moved = f"to_utc_timestamp(from_utc_timestamp({quote(name)}, current_timezone()), {literal(table.zone)})"
+        is_zoneless = is_in("_metadata.file_name", sorted(files))
+        frame = frame.withColumn(name, F.expr(f"if({is_zoneless}, {moved}, {quote(name)})"))
     return frame
 
 
 def _linked_files(table: TableVersion) -> Files | None:
-    """Where wap linked them all, as only those have their partition's columns. Each append makes a version to read."""
+    """Returns the partitions as plain files, which spares Spark a replay of the log after each append.
+
+    Returns None unless wap linked them all, as only those files have the partition columns.
+    """
     snapshot: DeltaSnapshot | None = table.snapshot
     if not (snapshot and table.only and snapshot.is_laid_out_by(table.only[0])):
         return None
-    found = snapshot.files_of([*map(PartitionKey.of, table.only)])
-    files = [file for own in found.values() for file in own]
-    if snapshot.features_past_plain_parquet() or not all(file.path.startswith(LINKED_PREFIX) for file in files):
+    files = snapshot.files_holding([*map(PartitionKey.of, table.only)])
+    if not (snapshot.has_plain_files and all(file.path.startswith(LINKED_PREFIX) for file in files)):
         return None
     most = _MOST_FILES if isinstance(table.location, Path) else _MOST_OBJECTS
     return Files(tuple(map(snapshot.place_of, files)), table.schema) if 0 < len(files) <= most else None
@@ -74,7 +75,7 @@ def delta_reader(session: SparkSession, location: Location) -> DataFrameReader:
 
 
 def among(partitions: Sequence[Mapping[str, object]]) -> str:
-    """True for their rows, and never null."""
+    """Returns a SQL condition that is true for the rows of these partitions, and is never null."""
     if partitions and len(partitions[0]) == 1:
         (name,) = partitions[0]
         values = [each[name] for each in partitions if each[name] is not None]
