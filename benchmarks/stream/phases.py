@@ -35,5 +35,5 @@ def watch_phases(tell: Callable[[str], None]) -> None:
     wrap(stream, "write_rows", "write")
     wrap(pipeline, "audit", "audit")
     wrap(pipeline, "publish", "publish")
-    wrap(stream, "advanced", "watermark")
+    wrap(stream, "advance_watermark", "watermark")
     wrap(watermark, "batch_of_no_rows", "complete")

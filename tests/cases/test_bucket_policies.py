@@ -17,7 +17,7 @@ from wap.adapters.storage import store
 from wap.adapters.tables.delta.link import LinkCommitter
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.core.errors import ServiceError
-from wap.core.location import Access, ObjectPath
+from wap.core.location import ObjectPath, S3Settings
 from wap.gate.audit.join import Joining
 
 KMS_KEY = "arn:aws:kms:us-east-1:111122223333:key/lake"
@@ -73,7 +73,7 @@ def role(policy, profile, tmp_path, monkeypatch):
 
 
 def place(cloud, name, **access):
-    return ObjectPath("lake", f"{cloud.warehouse.rpartition('/')[2]}/{name}", Access(**access))
+    return ObjectPath("lake", f"{cloud.warehouse.rpartition('/')[2]}/{name}", S3Settings(**access))
 
 
 def ids(cloud):
@@ -132,7 +132,7 @@ def test_an_open_snapshot_dataset_and_file_get_the_renewed_keys(cloud, policy, r
 )
 def test_every_client_is_handed_the_endpoint_and_region_of_the_profile(profile, stated, endpoint):
     profile(f"aws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\nregion = us-west-2\n{stated}")
-    path = ObjectPath("lake", "orders", Access())
+    path = ObjectPath("lake", "orders", S3Settings())
 
     delta, spark = store(path).delta(path)[1], hadoop_options(path)
     (arrow,) = store(path).arrow([])[0].__reduce__()[1]
@@ -200,7 +200,7 @@ def test_a_role_needs_no_right_outside_the_warehouse(cloud, policy, monkeypatch)
 
 def test_the_region_is_learnt_from_a_refusal_to_describe_the_bucket(profile):
     profile(f"aws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}")
-    bucket = store(path := ObjectPath("lake", "orders", Access()))
+    bucket = store(path := ObjectPath("lake", "orders", S3Settings()))
     with Stubber(bucket._client) as amazon:  # it answers in place of a request
         headers = {"HTTPHeaders": {"x-amz-bucket-region": "eu-north-1"}}
         amazon.add_client_error("head_bucket", "403", http_status_code=403, response_meta=headers)

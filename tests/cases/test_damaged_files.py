@@ -16,7 +16,7 @@ from tests.services.s3 import BUCKET
 from wap.adapters.staging import sealed as staging
 from wap.adapters.storage import bucket, store
 from wap.adapters.storage.disk import Disk
-from wap.core.location import Access, locate
+from wap.core.location import S3Settings, locate
 from wap.gate.state import verify
 
 GOOD = 1234567
@@ -426,7 +426,7 @@ def test_a_call_reads_only_so_much_of_files_that_it_has_no_reason_to_doubt(embed
 
 
 def test_a_listing_on_s3_gives_the_fingerprints_that_single_requests_give(cloud, monkeypatch):
-    folder = locate(cloud.warehouse, cloud.root, Access())
+    folder = locate(cloud.warehouse, cloud.root, S3Settings())
     paths = [folder / f"wap-{number}" for number in range(4)]
     for path in paths[:3]:
         store(folder).create(path, path.name.encode())

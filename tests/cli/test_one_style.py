@@ -8,7 +8,7 @@ import pytest
 import wap
 from tests.playground import D1, D2, orders
 from wap.core.errors import as_wap_error
-from wap.gate.arguments import moment_of
+from wap.gate.arguments import parse_time
 
 BY_ANN = {"by": "Ann", "reason": "junk"}
 
@@ -61,6 +61,6 @@ def test_help_gives_the_status_that_a_bug_in_wap_exits_with(embedded):
 
 
 def test_a_compact_hour_is_that_hour_and_a_time_past_the_calendar_is_refused():
-    assert moment_of("2024030107", time.max) == datetime(2024, 3, 1, 7)
+    assert parse_time("2024030107", time.max) == datetime(2024, 3, 1, 7)
     with pytest.raises(wap.UsageError, match="is no time"):
-        moment_of("9999-12-31T23:00-05:00", time())
+        parse_time("9999-12-31T23:00-05:00", time())

@@ -62,7 +62,7 @@ class Mirror:
             require_linkable(snapshot)
         rows = pa.Table.from_pylist([vars(each) | {"partition_key": each.key.to_json()} for each in signals], _SIGNAL)
         if snapshot and replacing is not None:
-            kept = pa.Table.from_batches(read_batches(map(snapshot.place_of, self._files), _SIGNAL), _SIGNAL)
+            kept = pa.Table.from_batches(read_batches(map(snapshot.location_of, self._files), _SIGNAL), _SIGNAL)
             gone = pa.array([key.to_json() for key in replacing], pa.string())
             rows = pa.concat_tables([kept.filter(pc.invert(pc.is_in(kept["partition_key"], gone))), rows])
         name = f"{uuid.uuid4().hex}.parquet"

@@ -22,7 +22,7 @@ from wap.core.model.report import Report
 from wap.features.reading import questionnaires
 from wap.features.reading.quality.questions import Questionnaire
 from wap.gate import pipeline
-from wap.gate.arguments import length_of
+from wap.gate.arguments import parse_length
 from wap.gate.audit import group
 from wap.gate.context import TableContext
 from wap.gate.pipeline import Job
@@ -132,7 +132,7 @@ class Project:
     @storage_errors
     def gc(self, *tables: str, retention: str | timedelta | None = None, dry_run: bool = False) -> "gc.Collected":
         """Removes batches past their retention, and what interrupted calls left. By default it covers every table."""
-        window = None if retention is None else length_of("retention", retention)
+        window = None if retention is None else parse_length("retention", retention)
         return gc.collect([self.context(table) for table in tables or self.table_names()], window, dry_run=dry_run)
 
     def save_questions(self, name: str, *questions: str, analysis: str | None = None, force: bool = False) -> Path:

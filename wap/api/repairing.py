@@ -103,7 +103,7 @@ class RepairingCalls(Calls):
         `out` is a file for the cleaned rows, and `errors` is one for the errors. `save` stores the recipe in recipes/,
         and `force` lets it replace another.
         """
-        keeping = clean.Keeping(Path(out) if out else None, Path(errors) if errors else None, save, force)
+        keeping = clean.CleanOutputs(Path(out) if out else None, Path(errors) if errors else None, save, force)
         return clean.clean(self._context(data=data), data, partition, keeping)
 
     @storage_errors

@@ -37,7 +37,7 @@ class StartingCalls(Calls):
         """
         ctx = self._context(data=data)
         if contract is not None:
-            ctx = ctx.under(ctx.layout.resolve(self.name, Path(contract)))
+            ctx = ctx.with_contract(ctx.layout.resolve(self.name, Path(contract)))
         return backtest.backtest(ctx, data, last, parameters or {})
 
     @storage_errors

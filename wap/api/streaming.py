@@ -18,8 +18,8 @@ from wap.core.errors import UsageError
 from wap.core.model.batch import Mode, digest
 from wap.features.streaming.event_time import EventTime
 from wap.features.streaming.stream import MicroBatch, StreamOptions, run_micro_batch
-from wap.features.streaming.vet_stream import vet_stream
-from wap.gate.arguments import length_of
+from wap.features.streaming.validate import validate_stream
+from wap.gate.arguments import parse_length
 from wap.gate.context import TableContext
 from wap.gate.write.provenance import provenance_of
 
@@ -61,7 +61,7 @@ class StreamingCalls(Calls):
             dict(parameters or {}),
             provenance_of(ctx, data, code, inputs),
         )
-        vet_stream(ctx, options, data.sparkSession.createDataFrame([], data.schema))
+        validate_stream(ctx, options, data.sparkSession.createDataFrame([], data.schema))
         sink = _Sink(ctx.layout, self.name, engine, folder, options)
         return data.writeStream.foreachBatch(sink).option("checkpointLocation", folder)
 
@@ -101,4 +101,4 @@ def _event_time(session: "SparkSession", column: Any, lateness: Any, idle: Any) 
         return None
     if not isinstance(column, str) or lateness is None:
         raise UsageError("A watermark needs a column's name and a delay, such as event_time='at', lateness='10m'.")
-    return EventTime(column, length_of("lateness", lateness), length_of("idle time", idle), session_zone(session))
+    return EventTime(column, parse_length("lateness", lateness), parse_length("idle time", idle), session_zone(session))

@@ -10,8 +10,8 @@ from wap.api.calls import storage_errors
 from wap.core.errors import ServiceError, WapError
 from wap.core.model.repair import RepairState
 from wap.features.budget.settle import settle
-from wap.features.monitoring.deadlines import open_incidents, release_followers, warn_ahead
-from wap.features.monitoring.files import watch_files
+from wap.features.monitoring.damage import watch_files
+from wap.features.monitoring.deadlines import detach_incidents, open_incidents, warn_ahead
 from wap.features.repair.repair import repair_by_policy
 from wap.gate.context import TableContext
 from wap.gate.privacy.scrub import scrub
@@ -59,7 +59,7 @@ def _repair(ctx: TableContext, watched: Watched) -> None:
 
 def _count_incidents(ctx: TableContext, watched: Watched) -> None:
     found = open_incidents(ctx)
-    release_followers(ctx.ledger)
+    detach_incidents(ctx.ledger)
     warn_ahead(ctx)
     watched.held = sum(bool(incident.batch) for incident in found)
     watched.late = len(found) - watched.held

@@ -16,7 +16,7 @@ _WINDOWS = re.compile(r"[a-z]:[/\\]|\\\\", re.IGNORECASE)
 
 
 @dataclass(frozen=True, repr=False)
-class Access:
+class S3Settings:
     """The S3 settings of a project. The environment supplies the rest."""
 
     endpoint: str | None = None
@@ -31,7 +31,7 @@ class Access:
 class ObjectPath:
     bucket: str
     key: str
-    access: Access = field(compare=False, repr=False)
+    access: S3Settings = field(compare=False, repr=False)
 
     def __truediv__(self, name: str) -> Self:
         return replace(self, key=f"{self.key}/{name}".strip("/"))
@@ -83,7 +83,7 @@ def _not_local(scheme: str, rest: str) -> UsageError:
     return Unsupported(f"wap does not reach {scheme}:// storage. Use s3://, or a local or mounted path.")
 
 
-def locate(stated: str, base: Path, access: Access) -> Location:
+def locate(stated: str, base: Path, access: S3Settings) -> Location:
     """Returns the place that a path or a URI names. A relative path starts from `base`."""
     place: Location
     if found := _S3.fullmatch(stated):

@@ -27,7 +27,7 @@ def require_count(option: str, number: int | None, most: int = 2**31 - 1) -> Non
         raise UsageError(f"{option} cannot be {number}. Give a number from 1 to {most:,}.")
 
 
-def moment_of(stated: date | str, clock: time, otherwise: str = "") -> datetime:
+def parse_time(stated: date | str, clock: time, otherwise: str = "") -> datetime:
     """Parses a date or a time into UTC, with no zone. A date gets the time `clock`."""
     try:
         at = stated if isinstance(stated, date) else _parsed(str(stated).strip())
@@ -43,7 +43,7 @@ def _parsed(text: str) -> date:
     return (date if len(text) <= len("2024-03-01") else datetime).fromisoformat(text)
 
 
-def length_of(name: str, stated: str | timedelta) -> timedelta:
+def parse_length(name: str, stated: str | timedelta) -> timedelta:
     """Parses a duration, which an error calls `name`."""
     if isinstance(stated, timedelta) and stated >= timedelta():
         return min(stated, LONGEST)

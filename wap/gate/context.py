@@ -74,7 +74,7 @@ class TableContext:
     def has_ledger(self) -> bool:
         return is_created(ledger_url(self.layout))
 
-    def overrun(self) -> ServiceError:
+    def too_many_races(self) -> ServiceError:
         """Returns the error for a call that has lost `ATTEMPTS` races."""
         return ServiceError(f"Other writers kept changing {self.name}. Repeat the call.")
 
@@ -88,7 +88,7 @@ class TableContext:
             return self
         return self.beside.setdefault(table, replace(self, name=table))
 
-    def under(self, resolved: ResolvedContract) -> "TableContext":
+    def with_contract(self, resolved: ResolvedContract) -> "TableContext":
         """Returns a copy that uses another contract."""
         changed = replace(self)
         vars(changed)["resolved"] = resolved

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wap.core.checks.model import Check, Delegated
+from wap.core.checks.model import Check, GxMetric
 from wap.core.checks.plan import StatedCheck, plan_checks, stated_checks
 from wap.core.checks.scope import UNKNOWN, Scope
 from wap.core.contract.model import Contract
@@ -78,10 +78,10 @@ def _scope_without_data(layout: Layout, contract: Contract, parameters: Mapping[
 def _vet(ctx: TableContext, scope: Scope, check: Check, on_engine: bool) -> None:
     tables = {BATCH: Files((), scope.schema), **{table: Files((), pa.schema([])) for table in check.tables}}
     for metric in check.metrics:
-        if isinstance(metric, Delegated):
+        if isinstance(metric, GxMetric):
             ctx.gx.expectation(metric)
         elif on_engine:
             try:
-                ctx.engine.vet(Query(f"SELECT {metric.sql} FROM {metric.source}", tables))
+                ctx.engine.validate(Query(f"SELECT {metric.sql} FROM {metric.source}", tables))
             except QueryError:
                 continue  # Spark finds these only in the audit, and the engines must end alike

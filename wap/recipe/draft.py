@@ -162,7 +162,7 @@ class Draft:
     def value_of(self, field: pa.Field) -> str:
         return quote(field.name) if field.name in self.schema.names else f"CAST(NULL AS {type_name(field.type)})"
 
-    def as_it_came(self, position: int, type_: pa.DataType) -> str:
+    def rejected_value(self, position: int, type_: pa.DataType) -> str:
         """Returns SQL for a column of a rejected row, in the type in which such rows are stored."""
         field, kept = self.schema.field(position), sent(position) if self.as_sent.get(position) == type_ else "NULL"
         is_spelt_differently = pa.types.is_floating(field.type) or pa.types.is_nested(field.type)  # by the engines

@@ -46,7 +46,7 @@ class Recipe:
     def __str__(self) -> str:
         return ", then ".join(map(str, self)) or "change nothing"
 
-    def require_discreet(self, contract: Contract) -> None:
+    def require_no_sensitive_values(self, contract: Contract) -> None:
         """Refuses a recipe that quotes a sensitive column's values, or moves them into an ordinary column."""
         for each in self:
             each.require_no_leak(contract)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from wap.adapters.ledger.survey import Facts, Judged, Survey, Vouched
+from wap.adapters.ledger.survey import Facts, LedgerReader, PartitionVerdict, SignalSummary
 from wap.core.errors import PermanentError
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
@@ -40,9 +40,9 @@ class Tile:
 
     key: PartitionKey
     state: State
-    judged: Judged | None = None  # the audit that its state rests on
+    judged: PartitionVerdict | None = None  # the audit that its state rests on
     incident: Incident | None = None
-    signal: Vouched | None = None
+    signal: SignalSummary | None = None
 
     @property
     def moment(self) -> datetime | None:
@@ -57,8 +57,8 @@ def worst(tiles: Iterable[Tile]) -> Tile:
     return min(tiles, key=urgency)
 
 
-def survey(ctx: TableContext) -> Survey:
-    return Survey(ctx.database())
+def survey(ctx: TableContext) -> LedgerReader:
+    return LedgerReader(ctx.database())
 
 
 def facts_of(ctx: TableContext, key: PartitionKey | None = None) -> Facts:
@@ -68,7 +68,7 @@ def facts_of(ctx: TableContext, key: PartitionKey | None = None) -> Facts:
 
 def tiles_of(facts: Facts) -> list[Tile]:
     """Returns a tile for each partition, in time order."""
-    audits: dict[PartitionKey, list[Judged]] = defaultdict(list)
+    audits: dict[PartitionKey, list[PartitionVerdict]] = defaultdict(list)
     for each in facts.judged:
         audits[each.key].append(each)
     # What is held comes before what is late. A late incident with no key is of the table, and of no partition.
@@ -85,8 +85,10 @@ def with_gaps(tiles: Sequence[Tile]) -> list[Tile]:
     return [own.get(key) or Tile(key, State.MISSING) for key in in_time_order({*own, *gaps})]
 
 
-def _tile(key: PartitionKey, audits: Sequence[Judged], signal: Vouched | None, incident: Incident | None) -> Tile:
-    def last_of(batch: str) -> Judged | None:
+def _tile(
+    key: PartitionKey, audits: Sequence[PartitionVerdict], signal: SignalSummary | None, incident: Incident | None
+) -> Tile:
+    def last_of(batch: str) -> PartitionVerdict | None:
         return next((each for each in reversed(audits) if each.batch == batch), None)
 
     if incident:

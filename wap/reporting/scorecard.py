@@ -10,7 +10,7 @@ from wap.core.model.repair import CONTAINING
 from wap.features.incidents.policy import Policy, Stance
 from wap.features.repair.plans import Option
 from wap.features.repair.ruling import PolicyRuling, TrackRecord
-from wap.features.repair.scorecard import Playbook, Scorecard, calibration, middle
+from wap.features.repair.scorecard import Playbook, Scorecard, calibration, median_seconds
 from wap.gate.context import TableContext
 from wap.gate.state.dependencies import Dependencies
 
@@ -21,8 +21,8 @@ def scorecard(ctx: TableContext) -> Scorecard:
     return Scorecard(
         ctx.name,
         len(found),
-        middle(list(_times_to_detect(ctx.ledger, found))),
-        middle([each.closed_at - each.opened_at for each in found if each.closed_at]),
+        median_seconds(list(_times_to_detect(ctx.ledger, found))),
+        median_seconds([each.closed_at - each.opened_at for each in found if each.closed_at]),
         1 - fmean(alarms) if alarms else None,
         calibration(found),
         playbooks,

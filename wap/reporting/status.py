@@ -36,7 +36,7 @@ def status(ctx: TableContext) -> TableStatus:
     watch_deadlines(ctx)
     location, state = str(ctx.table), sync_ledger(ctx)
     snapshot, signals = state.snapshot, state.signals
-    seen = ctx.ledger.history.sightings()
+    seen = ctx.ledger.history.shadow_results()
     batch = next(iter(ctx.ledger.batches.recent(1)), None)
     return TableStatus(
         table=ctx.name,

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 
-from wap.adapters.ledger.survey import Facts, Judged, Survey
+from wap.adapters.ledger.survey import Facts, LedgerReader, PartitionVerdict
 from wap.core.errors import UsageError, did_you_mean
 from wap.core.model.partition import PartitionKey
 from wap.core.model.timeline import place
 from wap.core.profile.bands import ChartPoint, Reading, bands
-from wap.core.profile.build import DISCREET
+from wap.core.profile.build import SAFE_STATS
 from wap.core.profile.history import UNTIMED_REACH, Past
 from wap.core.profile.metrics import Metric
 from wap.core.profile.model import Profile
@@ -51,23 +51,25 @@ def trends(ctx: TableContext, facts: Facts, tiles: Sequence[Tile], columns: Sequ
     readings = {
         metric: found
         for metric, found in bands(points, like, columns).items()
-        if (metric.kind in DISCREET or not is_hidden) and not all(math.isnan(each.value) for each in found)
+        if (metric.kind in SAFE_STATS or not is_hidden) and not all(math.isnan(each.value) for each in found)
     }
     strong = ProfileView(ctx.name, tiles[-1].key, "", like).without(hidden.__contains__).strong_relations
     related = {name for pair in strong if columns and columns[0] in pair.columns for name in pair.columns}
     return Trends(list(like.columns), sorted(related - set(columns[:1])), is_hidden, tiles, readings)
 
 
-def _timed(ctx: TableContext, tiles: Sequence[Tile], shown: dict[Judged, Past]) -> list[ChartPoint]:
+def _timed(ctx: TableContext, tiles: Sequence[Tile], shown: dict[PartitionVerdict, Past]) -> list[ChartPoint]:
     own = {tile.moment: shown[tile.judged] for tile in tiles if tile.judged}
-    earlier = ctx.ledger.history.bearing_on([tile.key for tile in tiles], None)
+    earlier = ctx.ledger.history.needed_for([tile.key for tile in tiles], None)
     normal = {at: past for past in earlier if (at := place(past.key).moment)}
     holiday = ctx.contract.anomalies.holiday
     moments: list[datetime] = sorted({*filter(None, own), *normal})
     return [ChartPoint(at, own.get(at), None if holiday(at) else normal.get(at)) for at in moments]
 
 
-def _untimed(ctx: TableContext, facts: Facts, key: PartitionKey, shown: dict[Judged, Past]) -> list[ChartPoint]:
+def _untimed(
+    ctx: TableContext, facts: Facts, key: PartitionKey, shown: dict[PartitionVerdict, Past]
+) -> list[ChartPoint]:
     entered = {entry.audit for entry in ctx.ledger.history.entered() if entry.key == key and not entry.excluded}
     every = [each for each in facts.judged if each in shown or (each.key == key and each.audit in entered)]
     first, last = (every.index(each) for each in (next(iter(shown)), next(reversed(shown))))
@@ -76,8 +78,8 @@ def _untimed(ctx: TableContext, facts: Facts, key: PartitionKey, shown: dict[Jud
     return [ChartPoint(None, shown.get(each), pasts.get(each) if each.audit in entered else None) for each in every]
 
 
-def _pasts(reader: Survey, audits: Sequence[Judged]) -> dict[Judged, Past]:
-    def profile(judged: Judged) -> Profile:
+def _pasts(reader: LedgerReader, audits: Sequence[PartitionVerdict]) -> dict[PartitionVerdict, Past]:
+    def profile(judged: PartitionVerdict) -> Profile:
         found = reader.profile(judged)
         assert found is not None
         return found

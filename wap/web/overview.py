@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from wap.adapters.ledger.survey import Facts, Survey
+from wap.adapters.ledger.survey import Facts, LedgerReader
 from wap.core.errors import WapError
 from wap.core.model.incident import Incident
 from wap.features.incidents.masking import masked_incident, without_evidence
@@ -102,6 +102,6 @@ def annotations(site: Site, found: Sequence[Incident]) -> dict[str, object]:
     }
 
 
-def _survey(site: Site, entries: Mapping[str, Entry]) -> Survey | None:
+def _survey(site: Site, entries: Mapping[str, Entry]) -> LedgerReader | None:
     ctx = next(map(site.context, entries.values()), None)
     return survey(ctx) if ctx and ctx.has_ledger else None

@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from wap.adapters.ledger.survey import Facts, Judged
+from wap.adapters.ledger.survey import Facts, PartitionVerdict
 from wap.core.model.report import CheckResult, FailingRow, Kind, PartitionReport, Status
 from wap.core.model.words import as_options
 from wap.core.privacy.masking import masked
-from wap.features.incidents.masking import _widened
+from wap.features.incidents.masking import contract_for_masking
 from wap.gate.context import TableContext
 from wap.reporting.board import State, Tile
 from wap.reporting.partition_events import PartitionEvent, past_of
@@ -86,9 +86,9 @@ def _commands(name: str, tile: Tile, checks: Sequence[CheckResult]) -> Iterator[
         yield "Publish its batch", f"wap publish {table} {batch}"
 
 
-def _masked_report(ctx: TableContext, judged: Judged) -> PartitionReport:
+def _masked_report(ctx: TableContext, judged: PartitionVerdict) -> PartitionReport:
     """Returns the partition's report, without anything that the current contract calls sensitive."""
     audit = ctx.ledger.audits.get(judged.audit, only=[judged.key])
     if not ctx.contract.sensitive:
         return audit.partitions[judged.key]
-    return masked(audit, _widened(ctx, audit))[0]
+    return masked(audit, contract_for_masking(ctx, audit))[0]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from wap.adapters.ledger import Ledger
-from wap.adapters.ledger.survey import Facts, Vouched
+from wap.adapters.ledger.survey import Facts, SignalSummary
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
 from wap.core.model.repair import RepairRecord, RepairState
@@ -15,7 +15,7 @@ from wap.reporting.board import State, Tile
 REPAIRED, OUTAGE = "repaired", "outage"
 
 
-class Repaired(Vouched):
+class Repaired(SignalSummary):
     """The signal of rows that a repair published."""
 
     incident: int

@@ -72,7 +72,7 @@ def test_what_is_an_error_on_spark_is_one_on_the_embedded_engine(oracle, table, 
 @pytest.mark.parametrize("sql", [*(f"SELECT {sql} FROM t" for sql in corpus.REFUSED), *corpus.REFUSED_QUERIES])
 def test_the_rest_is_refused_before_any_row_is_read(sql):
     with pytest.raises(Unsupported, match="--engine spark"):
-        EMBEDDED.vet(Query(sql, {"t": Files((), corpus.AWKWARD.schema)}))
+        EMBEDDED.validate(Query(sql, {"t": Files((), corpus.AWKWARD.schema)}))
 
 
 def test_a_timestamp_in_a_named_zone_is_refused_when_it_is_met(tmp_path):
@@ -93,7 +93,7 @@ def test_sql_that_runs_is_not_rejected_while_its_columns_are_unknown():
     rejected = {}
     for sql in AGREED:
         try:
-            EMBEDDED.vet(Query(sql, unknown))
+            EMBEDDED.validate(Query(sql, unknown))
         except (QueryError, Unsupported) as error:
             rejected[sql] = str(error)
 

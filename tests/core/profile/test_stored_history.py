@@ -57,7 +57,7 @@ class Book:
             yield schema.published_partitions, {"publication": id_, "partition_key": published}
 
     def found(self, keys, batch=None):
-        return [past.profile.rows for past in self.history.bearing_on(keys, batch)]
+        return [past.profile.rows for past in self.history.needed_for(keys, batch)]
 
     def steps_to_find(self, keys):
         """Of SQLite's virtual machine."""
@@ -68,7 +68,7 @@ class Book:
 
         sa.event.listen(sa.Engine, "connect", count)
         try:
-            self.history.bearing_on(keys, None)
+            self.history.needed_for(keys, None)
         finally:
             sa.event.remove(sa.Engine, "connect", count)
         return len(steps)

@@ -12,7 +12,7 @@ from tests.playground import D1, D2, orders
 from wap.adapters.ledger.publications import Publications
 from wap.adapters.tables.delta.link import LinkCommitter
 from wap.core.errors import ServiceError
-from wap.features.monitoring.deadlines import release_followers, warn_ahead, watch_deadlines
+from wap.features.monitoring.deadlines import detach_incidents, warn_ahead, watch_deadlines
 from wap.gate.write.stage import Staging
 
 IDS = list(range(1, 41))
@@ -81,7 +81,7 @@ def test_an_upstream_fault_is_one_incident_that_names_what_it_affects(pipeline):
 
     play.table().repair(by="on-call")
     play.table("sales").run(play.table().read(day=D2), code="v1")
-    release_followers(play.table("totals")._context().ledger, datetime.now(UTC) + timedelta(hours=2))
+    detach_incidents(play.table("totals")._context().ledger, datetime.now(UTC) + timedelta(hours=2))
 
     assert pipeline.alerts() == [("orders", False), ("orders", True), ("totals", False)]
 

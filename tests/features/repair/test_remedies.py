@@ -149,7 +149,7 @@ def test_a_broken_diagnosis_leaves_the_audit_and_its_incident(embedded, monkeypa
 
 def test_an_audit_that_passes_samples_nothing_more(embedded, monkeypatch):
     calls = []
-    monkeypatch.setattr(diagnose, "_Inquiry", lambda *_: calls.append(1))
+    monkeypatch.setattr(diagnose, "_CaseBuilder", lambda *_: calls.append(1))
     embedded.send(orders({D1: [1]}))
     assert calls == []
 

@@ -17,7 +17,7 @@ class Engine(Protocol):
     name: str
     rows_per_scan: int | None  # more than this are measured in several scans, a group of partitions each
 
-    def vet(self, query: Query) -> None:
+    def validate(self, query: Query) -> None:
         """Raises Unsupported for SQL that it would refuse, without reading anything."""
 
     def fetch(self, query: Query) -> pa.Table:

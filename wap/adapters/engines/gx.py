@@ -19,7 +19,7 @@ from pyarrow import types as kinds
 
 from wap.adapters.engines import Engine
 from wap.core.checks.expectations import COLUMN_ARGUMENTS, COMPILED
-from wap.core.checks.model import Delegated, Outcome
+from wap.core.checks.model import GxMetric, Outcome
 from wap.core.errors import CheckError, Unsupported, did_you_mean
 from wap.core.model.report import plain
 from wap.core.model.words import counted, shown
@@ -34,7 +34,7 @@ class GxRunner:
     def __init__(self, root: Path, plugins: Sequence[str], engine: Engine) -> None:
         self._root, self._plugins, self._engine = root, plugins, engine
 
-    def expectation(self, check: Delegated) -> Any:
+    def expectation(self, check: GxMetric) -> Any:
         """Builds the expectation. Raises CheckError if it is unknown or invalid, and Unsupported if it needs Spark."""
         with _silenced():
             expectation = self._build(check)
@@ -45,7 +45,7 @@ class GxRunner:
             raise Unsupported(f"The embedded engine cannot run {check.type}, which has no pandas form. Use Spark.")
         return expectation
 
-    def run(self, check: Delegated, partition: Table) -> Outcome:
+    def run(self, check: GxMetric, partition: Table) -> Outcome:
         """Runs a check. wap applies the row condition and picks nested fields, where pandas would differ from Spark."""
         expectation = self.expectation(check)
         with _silenced():
@@ -60,7 +60,7 @@ class GxRunner:
                 _refuse_nan(check, rows, _columns_named(expectation))
             return _outcome(expectation, rows)
 
-    def _build(self, check: Delegated) -> Any:
+    def _build(self, check: GxMetric) -> Any:
         try:
             from great_expectations.expectations import registry
         except ImportError:
@@ -115,7 +115,7 @@ def _flattened(expectation: Any, schema: pa.Schema) -> tuple[Any, list[str]]:
     return expectation.copy(update=renamed), selected
 
 
-def _refuse_nan(check: Delegated, rows: pa.Table, named: Sequence[str]) -> None:
+def _refuse_nan(check: GxMetric, rows: pa.Table, named: Sequence[str]) -> None:
     for name, values in zip(rows.column_names, rows.columns, strict=True):
         if (name in named or not named) and kinds.is_floating(values.type) and pc.any(pc.is_nan(values)).as_py():
             raise Unsupported(

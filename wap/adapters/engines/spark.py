@@ -31,7 +31,7 @@ class SparkEngine:
         self.spark = Sessions(session, places)
         self._registered: set[str] = set()
 
-    def vet(self, query: Query) -> None:
+    def validate(self, query: Query) -> None:
         """Accepts every query, since Spark defines the language."""
 
     def fetch(self, query: Query) -> pa.Table:

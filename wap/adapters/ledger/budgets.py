@@ -44,9 +44,9 @@ class Budgets(Records):
             queries = (self._live().where(some) for some in among(debts.c.partition_key, {work.key for work in owed}))
             due = {row.partition_key: row.due for query in queries for row in connection.execute(query)}
             owed = [replace(work, due=min(work.due, due.get(work.key, work.due))) for work in owed]
-        self._owe(connection, owed)
+        self._defer(connection, owed)
 
-    def debts(self) -> list[DeferredWork]:
+    def deferred(self) -> list[DeferredWork]:
         """Returns the deferred work. Checks count only for the publication that a partition's signal stands on."""
         others = debts.select().where(self._ours(debts), debts.c.kind.in_([WorkKind.DIAGNOSIS, WorkKind.INCIDENT]))
         rows = self._select(sa.union_all(self._live(), others))
@@ -84,13 +84,13 @@ class Budgets(Records):
             connection.execute(refuted.values(refuted=True))
             mark_verdicts(connection, [(work.audit, work.key)], excluded=True)
             self._clear(connection, [work, incident := replace(work, kind=WorkKind.INCIDENT)])
-            self._owe(connection, [incident])
+            self._defer(connection, [incident])
         return True
 
-    def owe(self, owed: Sequence[DeferredWork]) -> None:
+    def defer(self, owed: Sequence[DeferredWork]) -> None:
         with self._database.writing(self._table) as connection:
             self._clear(connection, owed)
-            self._owe(connection, owed)
+            self._defer(connection, owed)
 
     def diagnosed(self, work: DeferredWork, diagnosis: Diagnosis) -> None:
         Incidents(self._database, self._table).set_causes(work.batch, work.key, diagnosis)
@@ -115,7 +115,7 @@ class Budgets(Records):
     def _named(self, work: DeferredWork) -> sa.ColumnElement[bool]:
         return sa.and_(self._alike(work), debts.c.audit == work.audit)
 
-    def _owe(self, connection: sa.Connection, owed: Sequence[DeferredWork]) -> None:
+    def _defer(self, connection: sa.Connection, owed: Sequence[DeferredWork]) -> None:
         rows = [
             {"audit": d.audit, "partition_key": d.key, "kind": d.kind, "batch": d.batch, "due": d.due} for d in owed
         ]

@@ -62,7 +62,7 @@ class History(Records):
         latest = {row.partition_key: _entry(row) for row in _oldest_first(rows)}
         return [entry for key, entry in latest.items() if key in keys]
 
-    def bearing_on(self, keys: Collection[PartitionKey], batch: str | None) -> list[Past]:
+    def needed_for(self, keys: Collection[PartitionKey], batch: str | None) -> list[Past]:
         """Returns what `history_needed` picks from the normal entries, without those of `batch` that have no time."""
         rows: list[sa.Row[Any]] = []
         with self._database.reading() as connection:
@@ -97,7 +97,7 @@ class History(Records):
         with self._database.reading() as connection:
             return Profile.from_json(_stored(connection, audit, key).profile)
 
-    def sightings(self) -> dict[PartitionKey, ShadowResult]:
+    def shadow_results(self) -> dict[PartitionKey, ShadowResult]:
         query = self._entries(verdicts.c.files, verdicts.c.verdict, audits.c.audited_at).where(audits.c.shadow)
         return {
             row.partition_key: ShadowResult(row.files, row.excluded and row.verdict == Verdict.FAIL, row.audited_at)

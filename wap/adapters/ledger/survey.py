@@ -21,7 +21,7 @@ _RECENT_VERDICTS = 300  # of a table; with many series, fewer periods are read
 _TABLE = sa.bindparam("table", type_=sa.Text)
 
 
-class Judged(NamedTuple):
+class PartitionVerdict(NamedTuple):
     """One audit's verdict on one partition."""
 
     key: PartitionKey
@@ -33,7 +33,7 @@ class Judged(NamedTuple):
     shadow: bool
 
 
-class Vouched(NamedTuple):
+class SignalSummary(NamedTuple):
     """What a signal tells of how its partition got in."""
 
     batch: str
@@ -46,8 +46,8 @@ class Vouched(NamedTuple):
 class Facts:
     """The verdicts, signals and open incidents of some or all of one table's partitions."""
 
-    judged: list[Judged] = field(default_factory=list)  # oldest first
-    signals: dict[PartitionKey, Vouched] = field(default_factory=dict)
+    judged: list[PartitionVerdict] = field(default_factory=list)  # oldest first
+    signals: dict[PartitionKey, SignalSummary] = field(default_factory=dict)
     incidents: list[Incident] = field(default_factory=list)  # all that are open
     published_at: datetime | None = None
 
@@ -69,7 +69,7 @@ _LAST_MOMENTS = (
     .order_by(verdicts.c.moment.desc())
     .limit(sa.bindparam("count"))
 )
-_SIGNALS = sa.select(signals.c.partition_key, *signals.c[Vouched._fields]).where(signals.c.table_name == _TABLE)
+_SIGNALS = sa.select(signals.c.partition_key, *signals.c[SignalSummary._fields]).where(signals.c.table_name == _TABLE)
 _OPEN = incidents.select().where(incidents.c.table_name == _TABLE, incidents.c.closed_at.is_(None))
 _PUBLISHED_AT = (
     sa.select(publications.c.ended_at)
@@ -85,7 +85,7 @@ _STAMPS = sa.select(
 )
 
 
-class Survey:
+class LedgerReader:
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -123,14 +123,14 @@ class Survey:
             total = connection.execute(sa.select(sa.func.count()).where(*chosen)).scalar_one()
             return list(map(incident_from, connection.execute(query))), total
 
-    def checks(self, wanted: Sequence[Judged]) -> list[list[CheckResult]]:
+    def checks(self, wanted: Sequence[PartitionVerdict]) -> list[list[CheckResult]]:
         return [list(map(CheckResult.from_json, row.checks)) for row in self._stored(wanted, "checks")]
 
-    def profile(self, judged: Judged) -> Profile | None:
+    def profile(self, judged: PartitionVerdict) -> Profile | None:
         (row,) = self._stored([judged], "profile")
         return Profile.from_json(row.profile) if row.profile else None
 
-    def traces(self, wanted: Sequence[Judged]) -> list[tuple[Trace | None, list[str | None]]]:
+    def traces(self, wanted: Sequence[PartitionVerdict]) -> list[tuple[Trace | None, list[str | None]]]:
         """Returns each verdict's trace and muted columns. A partition with no rows has no trace."""
         found = []
         for judged, row in zip(wanted, self._stored(wanted, "trace", "muted"), strict=True):
@@ -140,7 +140,7 @@ class Survey:
             found.append((trace, row.muted or []))
         return found
 
-    def _stored(self, wanted: Sequence[Judged], *names: str) -> list[sa.Row[Any]]:
+    def _stored(self, wanted: Sequence[PartitionVerdict], *names: str) -> list[sa.Row[Any]]:
         named = verdicts.c.audit == sa.bindparam("id"), verdicts.c.partition_key == sa.bindparam("key")
         query = sa.select(*(verdicts.c[name] for name in names)).where(*named)
         with self._database.reading() as connection:
@@ -161,8 +161,8 @@ def _facts(
 ) -> Facts:
     named, queries = {"table": table}, (_SIGNALS.where(some) for some in among(signals.c.partition_key, keys))
     return Facts(
-        [Judged(*row) for row in judged],
-        {key: Vouched(*rest) for query in queries for key, *rest in connection.execute(query, named).all()},
+        [PartitionVerdict(*row) for row in judged],
+        {key: SignalSummary(*rest) for query in queries for key, *rest in connection.execute(query, named).all()},
         sorted(map(incident_from, connection.execute(_OPEN, named)), key=lambda each: each.id),
         connection.scalar(_PUBLISHED_AT, named),
     )

@@ -19,19 +19,19 @@ _LONGEST_TAIL = 512  # files; a state that is further behind is measured afresh
 _SAMPLE_OPTIONS = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
 
 
-class Tally(NamedTuple):
+class MetricState(NamedTuple):
     rows: int  # how many of the partition's first rows the state covers
     state: tuple[Any, ...]
 
 
-class Drawn(NamedTuple):
+class SavedSample(NamedTuple):
     rows: int
     halvings: int
     sample: pa.Table
 
 
 @dataclass
-class Carried:
+class SavedStates:
     """One partition's saved states and samples.
 
     A state lags behind the partition if a budget has skipped its check. `tail` has the files that it lacks.
@@ -39,11 +39,11 @@ class Carried:
 
     rows: int
     tail: tuple[DataFile, ...] = ()
-    tallies: dict[str, Tally] = field(default_factory=dict)  # by metric
-    samples: dict[bool, Drawn] = field(default_factory=dict)  # by whether text was hashed
+    tallies: dict[str, MetricState] = field(default_factory=dict)  # by metric
+    samples: dict[bool, SavedSample] = field(default_factory=dict)  # by whether text was hashed
 
-    def extended(self, files: tuple[DataFile, ...]) -> "Carried":
-        return Carried(self.rows + sum(file.rows for file in files), self.tail + files, self.tallies, self.samples)
+    def extended(self, files: tuple[DataFile, ...]) -> "SavedStates":
+        return SavedStates(self.rows + sum(file.rows for file in files), self.tail + files, self.tallies, self.samples)
 
     def since(self, rows: int) -> tuple[DataFile, ...]:
         """Returns the files that came after the partition's first `rows` rows."""
@@ -85,10 +85,12 @@ class Carried:
             return None
         values = {name: column[0] for name, column in cells.to_pydict().items()}
         tallies = {
-            name: Tally(covered, tuple(values[f"{name}/{i}"] for i in range(parts)))
+            name: MetricState(covered, tuple(values[f"{name}/{i}"] for i in range(parts)))
             for name, (covered, parts) in header["tallies"].items()
         }
-        samples = {name == "1": Drawn(n, halvings, drawn[name]) for name, (n, halvings) in header["samples"].items()}
+        samples = {
+            name == "1": SavedSample(n, halvings, drawn[name]) for name, (n, halvings) in header["samples"].items()
+        }
         return cls(rows, tail, tallies, samples)
 
 

@@ -11,8 +11,8 @@ from deltalake import Schema
 
 from wap.adapters.storage import store
 from wap.adapters.storage.checksums import cached_checksum, checksums
+from wap.adapters.storage.file_info import FileInfo
 from wap.adapters.storage.parquet import find_files
-from wap.adapters.storage.stored import Stored
 from wap.adapters.tables.delta import actions, log
 from wap.adapters.tables.delta.committer import tags_of
 from wap.adapters.tables.delta.snapshot import arrow_schema
@@ -81,13 +81,13 @@ def sealed_batch(folder: Location) -> str | None:
     return tags_of(log.read_commit(folder, 0) or []).get("batch")
 
 
-def _add(folder: Location, file: DataFile, key: PartitionKey, schema: pa.Schema, stored: Stored | None) -> log.Action:
+def _add(folder: Location, file: DataFile, key: PartitionKey, schema: pa.Schema, stored: FileInfo | None) -> log.Action:
     tags = {_CHECKSUM: file.checksum, _FINGERPRINT: stored.fingerprint if stored else None}
     path = str(file.path).removeprefix(f"{folder}/")
     return actions.add(path, file, key, schema, tags={name: tag for name, tag in tags.items() if tag})
 
 
-def _is_as_sealed(file: DataFile, fingerprint: str | None, stored: Stored | None) -> bool:
+def _is_as_sealed(file: DataFile, fingerprint: str | None, stored: FileInfo | None) -> bool:
     """Tells whether a file is unchanged. A link or a copy changes the fingerprint too, so the checksum decides."""
     if stored is None or stored.size != file.size:
         return False

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from wap.adapters.storage.disk import Disk
-from wap.adapters.storage.stored import Stored
+from wap.adapters.storage.file_info import FileInfo
 from wap.core.errors import UsageError
 from wap.core.location import Location
 
@@ -23,13 +23,13 @@ class Store(Protocol):
     def sizes(self, paths: Sequence[Any]) -> list[int | None]:
         """Returns each file's size, or None for one that is not there."""
 
-    def describe(self, paths: Sequence[Any]) -> list[Stored | None]:
+    def describe(self, paths: Sequence[Any]) -> list[FileInfo | None]:
         """Returns each file's size, time and fingerprint, or None for one that is not there."""
 
     def names(self, folder: Any) -> Iterator[str]:
         """Yields the names of the files and folders directly inside a folder."""
 
-    def files(self, folder: Any) -> Iterator[Stored]:
+    def files(self, folder: Any) -> Iterator[FileInfo]:
         """Yields the files inside a folder, at any depth."""
 
     def link(self, pairs: Iterable[tuple[Any, Any]]) -> None:

@@ -25,11 +25,11 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from pyarrow.fs import FileSystem, PyFileSystem, S3FileSystem
 
 from wap.adapters.storage.disk import Disk
+from wap.adapters.storage.file_info import FileInfo
 from wap.adapters.storage.refusals import DENIED, code_of, s3_failure
 from wap.adapters.storage.renewal import RenewingFile, RenewingFiles
-from wap.adapters.storage.stored import Stored
 from wap.core.errors import Unsupported, UsageError
-from wap.core.location import Access, Location, ObjectPath
+from wap.core.location import Location, ObjectPath, S3Settings
 
 _AT_ONCE = 16  # requests
 _WORTH_A_LISTING = 100  # files; one page of a listing takes about as long as asking for so many
@@ -53,13 +53,13 @@ def bucket(location: ObjectPath) -> "Bucket":
 
 
 @lru_cache(maxsize=8)
-def _bucket(name: str, access: Access, *_: object) -> "Bucket":
+def _bucket(name: str, access: S3Settings, *_: object) -> "Bucket":
     """Caches a bucket, as a client is slow to make. A changed environment or a forked process gets a new one."""
     return Bucket(name, access)
 
 
 class Bucket:
-    def __init__(self, name: str, access: Access) -> None:
+    def __init__(self, name: str, access: S3Settings) -> None:
         self._name, self._access, self._root = name, access, ObjectPath(name, "", access)
         self._puts_conditionally = False  # until the first `create` has tested the store
         key = access.kms_key_id
@@ -82,7 +82,7 @@ class Bucket:
     def sizes(self, paths: Sequence[ObjectPath]) -> list[int | None]:
         return [stored.size if stored else None for stored in _in_parallel(self._head, paths)]
 
-    def describe(self, paths: Sequence[ObjectPath]) -> list[Stored | None]:
+    def describe(self, paths: Sequence[ObjectPath]) -> list[FileInfo | None]:
         if len(paths) < _WORTH_A_LISTING or any(path.bucket != self._name for path in paths):
             return _in_parallel(self._head, paths)
         keys, listed = {path.key for path in paths}, dict[str, Any]()
@@ -102,7 +102,7 @@ class Bucket:
             keys += [found["Prefix"] for found in page.get("CommonPrefixes", ())]
             yield from filter(None, (key.removeprefix(prefix).rstrip("/") for key in keys))
 
-    def files(self, folder: ObjectPath) -> Iterator[Stored]:
+    def files(self, folder: ObjectPath) -> Iterator[FileInfo]:
         for page in self._pages(prefix := _prefix(folder)):
             for found in page.get("Contents", ()):
                 if not found["Key"].endswith("/"):  # Hadoop and the AWS console mark a folder with such a key
@@ -235,7 +235,7 @@ class Bucket:
             return True
         return False
 
-    def _head(self, path: ObjectPath) -> Stored | None:
+    def _head(self, path: ObjectPath) -> FileInfo | None:
         found = self._if_present(path, self._client.head_object)
         return _stored(path.name, {**found, "Size": found["ContentLength"]}) if found else None
 
@@ -297,8 +297,8 @@ def _s3_files(key: str, secret: str, token: str | None, endpoint: str | None, re
     return S3FileSystem(**keys, region=region, endpoint_override=endpoint)
 
 
-def _stored(name: str, found: Mapping[str, Any]) -> Stored:
-    return Stored(name, found["Size"], found["LastModified"], found.get("ETag", "").strip('"'))
+def _stored(name: str, found: Mapping[str, Any]) -> FileInfo:
+    return FileInfo(name, found["Size"], found["LastModified"], found.get("ETag", "").strip('"'))
 
 
 def _prefix(folder: ObjectPath) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow.fs import LocalFileSystem
 
-from wap.adapters.storage.stored import Stored
+from wap.adapters.storage.file_info import FileInfo
 from wap.core.errors import PermanentError
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
@@ -49,14 +49,14 @@ class Disk:
     def sizes(self, paths: Sequence[Path]) -> list[int | None]:
         return [status.st_size if (status := _status(path)) else None for path in paths]
 
-    def describe(self, paths: Sequence[Path]) -> list[Stored | None]:
+    def describe(self, paths: Sequence[Path]) -> list[FileInfo | None]:
         return [_stored(path.name, status) if (status := _status(path)) else None for path in paths]
 
     def names(self, folder: Path) -> Iterator[str]:
         with suppress(*_ABSENT), os.scandir(folder) as entries:
             yield from (entry.name for entry in entries)
 
-    def files(self, folder: Path) -> Iterator[Stored]:
+    def files(self, folder: Path) -> Iterator[FileInfo]:
         for path in (Path(parent, name) for parent, _, names in os.walk(folder) for name in names):
             if status := _status(path):
                 yield _stored(path.relative_to(folder).as_posix(), status)
@@ -103,10 +103,10 @@ class Disk:
         return text
 
 
-def _stored(name: str, status: os.stat_result) -> Stored:
+def _stored(name: str, status: os.stat_result) -> FileInfo:
     # A program can set the time of modification back, but not that of the last change.
     fingerprint = f"{status.st_mtime_ns:x}-{status.st_ctime_ns:x}"
-    return Stored(name, status.st_size, datetime.fromtimestamp(status.st_mtime, UTC), fingerprint)
+    return FileInfo(name, status.st_size, datetime.fromtimestamp(status.st_mtime, UTC), fingerprint)
 
 
 def _status(path: Path) -> os.stat_result | None:

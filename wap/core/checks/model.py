@@ -38,7 +38,7 @@ def column_bands(names: Sequence[str]) -> dict[str, int]:
 
 
 @dataclass(frozen=True)
-class Delegated:
+class GxMetric:
     """An expectation that Great Expectations itself runs, on one partition at a time. Its value is an Outcome."""
 
     type: str
@@ -46,7 +46,7 @@ class Delegated:
     where: str = "TRUE"  # its row condition
 
 
-Metric = Aggregate | Delegated
+Metric = Aggregate | GxMetric
 Values = Mapping[Metric, Any]  # a metric that could not be measured has a CheckError for its value
 
 

@@ -19,7 +19,7 @@ from wap.core.contract.model import Contract
 from wap.core.contract.receivers import LINEAGE, LineageSettings, Route
 from wap.core.contract.suite import Suite, parse_suite
 from wap.core.errors import UnsetVariable, UsageError, did_you_mean
-from wap.core.location import Access, Location, ObjectPath, is_uri, local_path, locate, overlap
+from wap.core.location import Location, ObjectPath, S3Settings, is_uri, local_path, locate, overlap
 
 SETTINGS, CONTRACTS, RECIPES = Path("conf/wap.yml"), Path("signal_tables"), Path("recipes")
 SUITE_FOLDERS = (Path("expectations"), Path("gx/expectations"), Path("great_expectations/expectations"))
@@ -102,7 +102,7 @@ class Layout:
         return self.warehouse / "_wap" / "signals"
 
     def locate(self, stated: str) -> Location:
-        place = locate(stated, self.root, Access())
+        place = locate(stated, self.root, S3Settings())
         return replace(place, access=self._access) if isinstance(place, ObjectPath) else place
 
     def _place(self, stated: str, stated_in: Path) -> Location:
@@ -121,9 +121,9 @@ class Layout:
         return text
 
     @cached_property
-    def _access(self) -> Access:
+    def _access(self) -> S3Settings:
         stated = {n: v.get_secret_value() if isinstance(v, SecretStr) else v for n, v in self.settings.storage if v}
-        return Access(**{name: expand(text, self.root / SETTINGS, self.variables) for name, text in stated.items()})
+        return S3Settings(**{name: expand(text, self.root / SETTINGS, self.variables) for name, text in stated.items()})
 
     @property
     def ledger_url(self) -> str | None:

@@ -60,7 +60,7 @@ class Timeline:
         is_gone = found and not found.change.rows and found.mode is Mode.ROLLBACK and not found.change.restores
         return None if is_gone else found
 
-    def standing_at(self, seen: PartitionVersion) -> Sequence[PartitionVersion]:
+    def live_at(self, seen: PartitionVersion) -> Sequence[PartitionVersion]:
         """Returns the versions that were live when `seen` was the latest, without those of a dropped table."""
         history = self.history[: self.history.index(seen) + 1]
         versions = [(number, each.version) for number, each in enumerate(history) if each.version is not None]

@@ -26,7 +26,9 @@ class RollbackPlan:
         return Change(rows, complete, self.before is not None, last.publication if last else None)
 
 
-def undoing(history: PartitionHistory, batch: str | None, stale: Container[PartitionKey] = ()) -> RollbackPlan | None:
+def plan_rollback(
+    history: PartitionHistory, batch: str | None, stale: Container[PartitionKey] = ()
+) -> RollbackPlan | None:
     """Plans a rollback, or returns None if there is nothing to do. With no batch, it never goes back a second step."""
     versions, rollback = list(history.versions), history.rollback
     if not versions or (rollback and rollback.change.unvouched and batch is None):

@@ -20,7 +20,7 @@ from wap.core.profile.sketch import Hashes, Sketch, mixed
 
 ScanMetrics = Mapping[str, Mapping[str, Aggregate]]
 # What tells nothing of any value, and so is kept of a sensitive column.
-DISCREET = {
+SAFE_STATS = {
     *("nulls", "lone_nulls", "distinct", "commonest", "unbounded"),
     *("length", "padded", "blank", "capitals", "small", "digits", "foreign"),  # of text
 }
@@ -66,7 +66,9 @@ def partial_profile(
 
 
 def masked_column(column: ColumnProfile) -> ColumnProfile:
-    return ColumnProfile(column.form, {s: value for s, value in column.stats.items() if s in DISCREET}, column.sampled)
+    return ColumnProfile(
+        column.form, {s: value for s, value in column.stats.items() if s in SAFE_STATS}, column.sampled
+    )
 
 
 def _from_sample(rows: int, drawn: Mapping[str, Sampled], sample: pa.Table, hidden: Collection[str]) -> Profile:

@@ -79,7 +79,7 @@ def folded(sample: pa.Table) -> pa.Table:
     return summed.select([f"{p}_sum" if p == copies else p for p in places]).rename_columns(names)
 
 
-def glimpse_query(schema: pa.Schema, rows: int) -> str:
+def row_number_sample_query(schema: pa.Schema, rows: int) -> str:
     """Returns SQL that samples by row number. Golden-ratio steps spread evenly, and match no cycle in the rows."""
     turn = f"({ROW_NUMBER} % {_PRIME} + 1) * {_GOLDEN_STEP} % {_PRIME}"
     taken = f"{turn} < {min(_PRIME * (PROFILED_ROWS + _SPARE_ROWS) // rows, _PRIME)}"

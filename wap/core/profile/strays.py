@@ -9,7 +9,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.report import HIDDEN, CheckResult, Kind, PartitionReport
 from wap.core.privacy.masking import without_values
 from wap.core.privacy.secrets import Secrets
-from wap.core.profile.build import DISCREET, masked_column
+from wap.core.profile.build import SAFE_STATS, masked_column
 from wap.core.profile.model import Form, Profile
 
 _EPOCH, _CALENDAR_SECONDS = date(1970, 1, 1), 6e10  # no time within this of 1970 is outside Python's years
@@ -36,7 +36,7 @@ def _masked_check(secrets: Secrets, check: CheckResult, tainted: set[str]) -> Ch
     if check.column not in tainted:
         return check
     bare = without_values(check)  # its evidence has distances in the column's own units
-    if (metric := check.evidence.get("metric")) in DISCREET:
+    if (metric := check.evidence.get("metric")) in SAFE_STATS:
         return replace(check, evidence=bare.evidence)
     return replace(bare, message=f"the {metric} of {check.column} is {HIDDEN}, which is unusual")
 

@@ -18,7 +18,7 @@ from wap.core.privacy.masking import masked
 from wap.core.profile.model import Profile
 from wap.core.profile.strays import mask_strays
 from wap.features.budget.offers import ANOMALY, anomaly_finds
-from wap.gate.audit.carry import leave_states, merging
+from wap.gate.audit.carry import save_states, with_saved_states
 from wap.gate.audit.history import history_of
 from wap.gate.audit.judge import AuditContext, judge_anomalies
 from wap.gate.audit.profile import Profiler
@@ -42,7 +42,7 @@ def run_deferred(
     keys, batch = list(audit.partitions), ctx.ledger.batch(audit.batch)
     deferred, folder = {id_ for each in audit.partitions.values() for id_ in each.deferred}, ctx.folder(batch)
     growing = {key: histories[key] for key in keys if audit.mode is Mode.APPEND}
-    scanner = merging(scanner_of(ctx, _rows(ctx, batch, audit, table), audit.at, audit.parameters), growing)
+    scanner = with_saved_states(scanner_of(ctx, _rows(ctx, batch, audit, table), audit.at, audit.parameters), growing)
     all_checks = CheckRunner(scanner, plan_checks(ctx.resolved, scanner.scope))
     replaced = _replaced_ids(all_checks.checks, audit, is_current=audit.terms == ctx.resolved.fingerprint)
     runner = replace(all_checks, checks=[check for check in all_checks.checks if check.id in replaced])
@@ -50,7 +50,7 @@ def run_deferred(
     checked, measured = runner.run(keys, profiler.metrics if ANOMALY in deferred else ())
     profiles = profiler.profiles(keys, folder, measured) if ANOMALY in deferred else {}
     checked = runner.with_samples(checked)
-    leave_states(scanner, [*all_checks.metrics, *profiler.metrics], kept_folder(folder, audit.id), growing)
+    save_states(scanner, [*all_checks.metrics, *profiler.metrics], kept_folder(folder, audit.id), growing)
 
     ids = [check.id for check in runner.checks]
     found = {id_: any(checked[key][i].status is not Status.PASS for key in keys) for i, id_ in enumerate(ids)}

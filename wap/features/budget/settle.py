@@ -33,11 +33,11 @@ log = logging.getLogger(__name__)
 def settle(ctx: TableContext, due_by: datetime | None = None) -> Report:
     """Does the deferred work, and reports on the partitions that it checked. With `due_by`, only if some is due."""
     budgets, checked = ctx.ledger.budgets, dict[PartitionKey, PartitionReport]()
-    pending = budgets.debts()
+    pending = budgets.deferred()
     if due_by is None or any(work.due <= due_by for work in pending):
         for own in _by_audit(pending, WorkKind.CHECKS):
             checked |= {each.key: each for each in _run_checks(ctx, own)}
-        pending = budgets.debts() if checked else pending
+        pending = budgets.deferred() if checked else pending
         for own in _by_audit(pending, WorkKind.INCIDENT):
             checked |= {each.key: each for each in _audit_in_full(ctx, own) if each.published}
             budgets.clear(own)
@@ -77,7 +77,7 @@ class SettleDeferred(PipelineHook):
         audits = (ctx.ledger.audits.get(id_, keys) for id_, keys in by_audit.items())
         unchecked = [(audit, key) for audit in audits for key, each in audit.partitions.items() if each.deferred]
         if unchecked:
-            ctx.ledger.budgets.owe([DeferredWork(a.id, key, WorkKind.CHECKS, a.batch, now) for a, key in unchecked])
+            ctx.ledger.budgets.defer([DeferredWork(a.id, key, WorkKind.CHECKS, a.batch, now) for a, key in unchecked])
 
     def after_rollback(self, ctx: TableContext) -> bool:
         return bool(_settle_due(ctx))

@@ -43,7 +43,7 @@ _ERROR_SCHEMA = pa.schema(
 
 
 @dataclass(frozen=True)
-class Keeping:
+class CleanOutputs:
     """The files that the caller wants written."""
 
     out: Path | None = None
@@ -59,7 +59,7 @@ def best_recipe(ctx: TableContext, raw: Contents, columns: Collection[str] | Non
     return _choose_and_count(ctx, raw, detect(RecipeReader(ctx, raw, Recipe()).sample(), ctx.resolved), columns)
 
 
-def clean(ctx: TableContext, data: Any, partition: Mapping[str, object] | None, outputs: Keeping) -> Cleaning:
+def clean(ctx: TableContext, data: Any, partition: Mapping[str, object] | None, outputs: CleanOutputs) -> Cleaning:
     _require_own_files(data, [path for path in (outputs.out, outputs.errors) if path])
     write_rows, write_errors = (path and saver(path, TABLE_WRITERS) for path in (outputs.out, outputs.errors))
     path, named = ctx.layout.recipe_path(ctx.name), ctx.contract.recipe
@@ -135,7 +135,7 @@ def _without_broken_recipe(ctx: TableContext) -> TableContext:
     try:
         stated_recipe(ctx)
     except UsageError:
-        return ctx.under(ctx.layout.resolve(ctx.name, with_recipe=False))
+        return ctx.with_contract(ctx.layout.resolve(ctx.name, with_recipe=False))
     return ctx
 
 

@@ -60,7 +60,7 @@ def cases_of(
 ) -> Iterator[tuple[PartitionKey, Case]]:
     for start in range(0, len(keys), _AT_ONCE):
         log.info("Diagnosing partitions %d to %d of %d", start + 1, min(start + _AT_ONCE, len(keys)), len(keys))
-        yield from _Inquiry(ctx, contents, audit, ctx.snapshot()).cases(keys[start : start + _AT_ONCE])
+        yield from _CaseBuilder(ctx, contents, audit, ctx.snapshot()).cases(keys[start : start + _AT_ONCE])
 
 
 def _tainted(secrets: Secrets, sample: Sample | None) -> set[str]:
@@ -71,7 +71,7 @@ def _tainted(secrets: Secrets, sample: Sample | None) -> set[str]:
 
 
 @dataclass(frozen=True)
-class _Inquiry:
+class _CaseBuilder:
     ctx: TableContext
     contents: Contents
     audit: Audit

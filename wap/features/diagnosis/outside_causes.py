@@ -15,7 +15,7 @@ from wap.core.model.report import CheckResult, Kind
 from wap.core.model.timeline import in_time_order
 from wap.core.model.words import counted
 from wap.features.diagnosis.diagnose import diagnose
-from wap.features.incidents.learning import in_rank, with_experience
+from wap.features.incidents.learning import rank_causes, weigh_by_feedback
 from wap.features.monitoring.deadlines import watch_upstream
 from wap.features.monitoring.outages import describe_failures, failures_since_publishing
 from wap.features.monitoring.upstream import Upstream
@@ -65,7 +65,7 @@ class _OutsideCauses:
         outside = [lead.cause] if lead else []
         outside += [*self._contract_change(failed), *self._broken_run(shown), *self._source_change()]
         outside += list(self._code_change(outside))
-        causes = with_experience(in_rank([*shown, *outside]), self._past)
+        causes = weigh_by_feedback(rank_causes([*shown, *outside]), self._past)
         return Diagnosis(causes, lead.root if lead and causes[0].kind == "upstream" else None)
 
     def _code_change(self, others: Sequence[Cause]) -> Iterator[Cause]:

@@ -69,7 +69,7 @@ def risk(recipe: Recipe) -> int:
     return max(list(OPERATIONS).index(operation.op) for operation in recipe)
 
 
-def against_quarantining(taken: int, rows: int) -> str | None:
+def quarantine_objection(taken: int, rows: int) -> str | None:
     if (rows - taken) / rows >= QUARANTINE_MOSTLY or (taken <= _HANDFUL and 2 * taken < rows):
         return None
     return f"it would quarantine {taken:,} of {counted(rows, 'row')}, which is too many: the source must mend them"

@@ -12,7 +12,7 @@ from wap.core.model.timeline import place
 from wap.core.model.words import clock
 from wap.core.profile.mutes import Mute
 from wap.core.sql.types import find_field
-from wap.gate.arguments import moment_of, require_named, select
+from wap.gate.arguments import parse_time, require_named, select
 from wap.gate.context import TableContext
 
 _LONGEST_MUTE_DAYS = 366  # longer is a setting, and belongs in the contract
@@ -58,7 +58,7 @@ def unmute(ledger: Ledger, column: str | None, by: str) -> None:
 def _mute_end(stated: datetime | str) -> datetime:
     with suppress(ValueError):
         return datetime.now(UTC) + parse_duration(str(stated).lower())
-    return moment_of(stated, time(), ", or as a span such as 12h or 7d").replace(tzinfo=UTC)
+    return parse_time(stated, time(), ", or as a span such as 12h or 7d").replace(tzinfo=UTC)
 
 
 def _known_column(ctx: TableContext, column: str) -> str:

@@ -13,7 +13,7 @@ _LEAST, _MOST = 0.5, 1.2  # so that feedback alone never switches a check off, n
 _ROOT = 0.6  # the confidence from which a cause outside the data explains those inside it
 
 
-def in_rank(causes: Sequence[Cause]) -> tuple[Cause, ...]:
+def rank_causes(causes: Sequence[Cause]) -> tuple[Cause, ...]:
     """Ranks a likely cause outside the data first, as the others are then its symptoms. Those keep their order."""
     ranked = [cause for cause in causes if cause.kind not in OUTSIDE]
     for cause in sorted((cause for cause in causes if cause.kind in OUTSIDE), key=_confidence):
@@ -32,7 +32,7 @@ def symptom(causes: Sequence[Cause]) -> tuple[str, str | None]:
     return cause.kind, cause.column
 
 
-def with_experience(causes: Sequence[Cause], past: Iterable[Incident]) -> tuple[Cause, ...]:
+def weigh_by_feedback(causes: Sequence[Cause], past: Iterable[Incident]) -> tuple[Cause, ...]:
     """Moves each confidence towards how often that cause proved right in like incidents."""
     given = (each.feedback for each in past if each.feedback)
     judged = [feedback for feedback in given if feedback.cause and feedback.symptom == symptom(causes)]
@@ -50,7 +50,7 @@ def with_experience(causes: Sequence[Cause], past: Iterable[Incident]) -> tuple[
             return replace(cause, against=(*cause.against, record), confidence=round(confidence, 3))
         return replace(cause, evidence=f"{cause.evidence}; {record}", confidence=round(confidence, 3))
 
-    return in_rank(sorted(map(moved, [*causes, *new]), key=_confidence, reverse=True))
+    return rank_causes(sorted(map(moved, [*causes, *new]), key=_confidence, reverse=True))
 
 
 def learnt_sensitivity(past: Iterable[Incident]) -> Leniency:

@@ -29,7 +29,7 @@ def masked_incident(ctx: TableContext, incident: Incident) -> Incident:
         return without_evidence(incident)
     if audit.terms == ctx.resolved.fingerprint and not incident.closed_at:
         return incident
-    is_sensitive = _widened(ctx, audit).contract.is_sensitive
+    is_sensitive = contract_for_masking(ctx, audit).contract.is_sensitive
     return replace(incident, causes=tuple(masked_cause(cause, is_sensitive) for cause in incident.causes))
 
 
@@ -51,7 +51,7 @@ def without_evidence(incident: Incident) -> Incident:
     return replace(incident, causes=tuple(replace(cause, evidence="") for cause in incident.causes))
 
 
-def _widened(ctx: TableContext, audit: Audit) -> ResolvedContract:
+def contract_for_masking(ctx: TableContext, audit: Audit) -> ResolvedContract:
     """Returns the contract with more columns marked sensitive: those that may be a missing sensitive one, renamed."""
     contract, batch = ctx.resolved.contract, ctx.ledger.batches.find(audit.batch)
     checked = {check.column for each in audit.partitions.values() for check in each.checks if check.column}

@@ -12,7 +12,7 @@ from wap.core.model.incident import Diagnosis, Incident, MissingData
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Decision
 from wap.core.model.words import clock
-from wap.features.incidents.learning import in_rank
+from wap.features.incidents.learning import rank_causes
 from wap.features.incidents.masking import masked_incident
 from wap.features.monitoring.lateness import Timetable
 from wap.features.monitoring.outages import FAILED, describe_failures, failures_since_publishing, unresolved
@@ -51,7 +51,7 @@ def watch_deadlines(ctx: TableContext, now: datetime | None = None, *, upstream_
         seen = replace(watched, failure=failures[-1].id) if failures else watched
         if ledger.incidents.open_awaited(found, replace(seen, deadline=deadline) if has_passed else seen):
             return
-    raise ctx.overrun()
+    raise ctx.too_many_races()
 
 
 def watch_upstream(ctx: TableContext, now: datetime | None = None) -> None:
@@ -66,7 +66,7 @@ def _arrival_times(ctx: TableContext) -> dict[PartitionKey, datetime]:
     ledger = ctx.ledger
     with suppress(ServiceError, OSError):  # a table that cannot be reached is late all the more
         sync_ledger(ctx, ())
-    arrived = ledger.incidents.last_held() | {key: seen.at for key, seen in ledger.history.sightings().items()}
+    arrived = ledger.incidents.last_held() | {key: seen.at for key, seen in ledger.history.shadow_results().items()}
     for key, signal in ledger.signals.current().items():
         arrived[key] = max(signal.signalled_at, arrived.get(key, signal.signalled_at))
     return arrived
@@ -76,7 +76,10 @@ def _diagnosed(ctx: TableContext, late: Collection[MissingData]) -> Iterator[tup
     upstream = Upstream(ctx)
     for awaited in late:
         lead = upstream.lead(awaited.key)
-        yield awaited, Diagnosis(in_rank([awaited.cause, *([lead.cause] if lead else [])]), lead.root if lead else None)
+        yield (
+            awaited,
+            Diagnosis(rank_causes([awaited.cause, *([lead.cause] if lead else [])]), lead.root if lead else None),
+        )
 
 
 def warn_ahead(ctx: TableContext, now: datetime | None = None) -> None:
@@ -104,7 +107,7 @@ def deadline_at_risk(ctx: TableContext, now: datetime) -> str | None:
     return f"{due}, and is later than any recent run was" if times.is_behind(published, now) else None
 
 
-def release_followers(ledger: Ledger, now: datetime | None = None) -> None:
+def detach_incidents(ledger: Ledger, now: datetime | None = None) -> None:
     """Lets an incident raise its own alarm once it has outlasted the one that it followed from."""
     cutoff = (now or datetime.now(UTC)) - _TIME_TO_FOLLOW
     following = [each for each in ledger.incidents.open() if each.part_of]

@@ -48,7 +48,7 @@ def adopt(ctx: TableContext) -> Report:
                 for key in rows.files
             )
             return Report(ctx.name, batch, tuple(partitions))
-    raise ctx.overrun()
+    raise ctx.too_many_races()
 
 
 def _require_publishable(ctx: TableContext, state: TableState) -> None:

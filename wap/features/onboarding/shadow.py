@@ -23,7 +23,7 @@ def shadow(ctx: TableContext, parameters: Mapping[str, Any], *, again: bool) -> 
     """Audits the partitions written since the last call and, with `again`, those that failed."""
     validate(ctx, parameters, on_engine=True)
     state, ledger = sync_ledger(ctx), ctx.ledger
-    rows, seen = table_rows(ctx, state.snapshot), ledger.history.sightings()
+    rows, seen = table_rows(ctx, state.snapshot), ledger.history.shadow_results()
     files = {key: rows.fingerprint(key) for key in rows.files if key not in state.signals}
     rows = rows.only(k for k in files if k not in seen or seen[k].files != files[k] or (again and seen[k].failed))
     if not rows.files:

@@ -10,7 +10,7 @@ from wap.core.errors import NotSignalled, UsageError
 from wap.core.model.partition import PartitionKey
 from wap.core.model.timeline import in_time_order, place
 from wap.core.profile.cadence import Cadence, stated_step
-from wap.gate.arguments import moment_of, select
+from wap.gate.arguments import parse_time, select
 from wap.gate.context import TableContext
 from wap.gate.state.row_counts import unsignalled
 from wap.gate.state.sync import sync_ledger
@@ -76,7 +76,7 @@ def read_range(ctx: TableContext, span: Span, *, allow_gaps: bool) -> RangeRead:
 
 def survey(ctx: TableContext, span: Span) -> tuple[Snapshot | None, list[PartitionKey], list[Gap]]:
     """Returns the snapshot, the span's partitions that are safe to read, and its gaps."""
-    first, last = moment_of(span.first, time()), moment_of(span.last, time.max)
+    first, last = parse_time(span.first, time()), parse_time(span.last, time.max)
     if first > last:
         raise UsageError(f"The range starts at {span.first}, after its end at {span.last}. Swap the two.")
     state, selection = sync_ledger(ctx), select(ctx, span.partition)

@@ -18,7 +18,7 @@ from wap.core.model import repair
 from wap.core.model.partition import PartitionKey, Selection, in_order
 from wap.core.model.publication import Signal, SignalChange
 from wap.core.sql.types import find_field
-from wap.gate.arguments import length_of, require_count
+from wap.gate.arguments import parse_length, require_count
 from wap.gate.context import TableContext
 from wap.gate.state.row_counts import unsignalled
 from wap.gate.state.sync import TableState, sync_ledger
@@ -116,7 +116,7 @@ def _seconds(stated: float | str | timedelta) -> float:
     if not isinstance(stated, timedelta):
         with suppress(ValueError):
             return float(stated)
-    return length_of("timeout", stated if isinstance(stated, timedelta) else str(stated)).total_seconds()
+    return parse_length("timeout", stated if isinstance(stated, timedelta) else str(stated)).total_seconds()
 
 
 def changes(ctx: TableContext, after: int, limit: int | None) -> list[SignalChange]:

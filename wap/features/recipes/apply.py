@@ -114,7 +114,7 @@ def _stage(
         rows = run.query(built.rows(values, f"{where} AND NOT ({built.is_uncast})"))
         ctx.engine.save(rows, schema, folder / part, partition_by)
         if built.as_sent:
-            values = [built.as_it_came(p, lost[p]) if p in lost else value for p, value in enumerate(values)]
+            values = [built.rejected_value(p, lost[p]) if p in lost else value for p, value in enumerate(values)]
             values += [*(uncast(position) if position in built.as_sent else "FALSE" for position in lost), ORIGIN]
             rows = run.query(built.rows(values, f"{where} AND ({built.is_uncast})"))
             ctx.engine.save(rows, as_sent, folder / REJECTED / part, partition_by)

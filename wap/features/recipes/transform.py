@@ -16,8 +16,8 @@ from wap.features.recipes.stated import outdated_limits
 from wap.gate.context import TableContext
 from wap.gate.extensions import BatchTransform, Ingested, IngestResults, PipelineHook, Steps
 from wap.recipe import Add, Recipe
-from wap.recipe.awareness import could_not_run, step_results
 from wap.recipe.intake import Adaptation, Intake
+from wap.recipe.step_results import could_not_run, step_results
 
 log = logging.getLogger(__name__)
 _RECENT_PARTITIONS = 28  # four weeks of daily ones, so that each weekday counts alike
@@ -76,7 +76,7 @@ def stated_recipe(ctx: TableContext) -> Recipe:
     contract = ctx.resolved.contract
     try:
         recipe = Recipe.from_json(ctx.resolved.recipe if contract.recipe else [])
-        recipe.require_discreet(contract)
+        recipe.require_no_sensitive_values(contract)
     except UsageError as error:
         raise UsageError(f"{ctx.layout.recipe_path(contract.recipe or '')}: {error}") from None
     return recipe

@@ -17,7 +17,7 @@ from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import quote
 from wap.core.sql.types import is_time
 from wap.features.cleaning.clean import best_recipe
-from wap.features.diagnosis.adapting import Fitting, fitting
+from wap.features.diagnosis.adapting import ProposedAdaptation, propose_adaptation
 from wap.features.diagnosis.case import discounts_of
 from wap.features.diagnosis.diagnose import cases_of
 from wap.features.recipes.transform import RecipeTransform, intake_of
@@ -30,8 +30,8 @@ from wap.gate.context import TableContext, scratch
 from wap.gate.write.intake import raw_contents
 from wap.gate.write.write import batch_contents
 from wap.recipe import Recipe
-from wap.recipe.awareness import is_alarming
 from wap.recipe.intake import Adaptation, Intake
+from wap.recipe.step_results import is_alarming
 
 _DATES_READ = 10_000  # distinct ones; the trial then reads them all
 
@@ -76,11 +76,11 @@ class IntakeOptions:
     def _raw(self) -> Contents:
         return raw_contents(batch_contents(self.ctx, self.batch))
 
-    def _fitting(self, keys: Sequence[PartitionKey]) -> Fitting:
+    def _fitting(self, keys: Sequence[PartitionKey]) -> ProposedAdaptation:
         contents, id_ = batch_contents(self.ctx, self.batch), self.batch.provenance.shape or ""
         ((_, case),) = cases_of(self.ctx, contents, self.audit, [max(keys, key=contents.staged.rows)])
         shape = self.ctx.ledger.shapes.get([id_]).get(id_, Shape())
-        return fitting(case, shape, list(self._date_patterns(keys, shape)))
+        return propose_adaptation(case, shape, list(self._date_patterns(keys, shape)))
 
     def _date_patterns(self, keys: Sequence[PartitionKey], shape: Shape) -> Iterator[Sequence[str]]:
         raw, formats = self._raw, {each.known_as: each.format for each in shape.columns}
@@ -112,7 +112,7 @@ def _judged(option: Option, failed: Sequence[CheckResult]) -> Option:
     return replace(option, details={**option.details, "still_held": failed[0].message}) if failed else option
 
 
-def _reoptimised(ctx: TableContext, raw: Contents, audit: Audit, incidents: Sequence[Incident]) -> Fitting:
+def _reoptimised(ctx: TableContext, raw: Contents, audit: Audit, incidents: Sequence[Incident]) -> ProposedAdaptation:
     """Searches again for the recipe steps of columns whose steps do far more than before, or whose rules changed."""
     intake, contract = intake_of(ctx), ctx.resolved.contract
     failed = [check for each in incidents for check in audit.partitions[each.key].checks if check.holds]
@@ -121,15 +121,17 @@ def _reoptimised(ctx: TableContext, raw: Contents, audit: Audit, incidents: Sequ
     if any(cause.kind == "contract_change" and not cause.against for each in incidents for cause in each.causes):
         columns |= discounts_of([check for check in failed if check.sample], contract, raw.staged.schema).keys()
     if not columns or not intake.cleaning:
-        return Fitting()
+        return ProposedAdaptation()
     found = best_recipe(ctx, raw, sorted(columns))
     for each in found:
         share = each.changes.rows / each.changes.of if each.changes else 0
         if each.subject in usual and is_alarming(each.op, share, usual[each.subject]):
             advice = f"If the contract's limits are out of date, see: wap suggest {ctx.name} --update"
-            return Fitting(objection=f"the best recipe for these rows does as much to {each.subject}. {advice}")
+            return ProposedAdaptation(
+                objection=f"the best recipe for these rows does as much to {each.subject}. {advice}"
+            )
     named = {name.lower() for name in columns}  # the steps of other columns stay as they are
     steps = [each for each in intake.cleaning if (each.subject or "").lower() not in named]
     first = next((n for n, each in enumerate(intake.cleaning) if each not in steps), len(steps))
     cleaning = Recipe((*steps[:first], *found, *steps[first:]))
-    return Fitting(Adaptation(cleaning=cleaning, instead_of=intake.cleaning_id))
+    return ProposedAdaptation(Adaptation(cleaning=cleaning, instead_of=intake.cleaning_id))

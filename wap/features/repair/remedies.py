@@ -15,7 +15,7 @@ from wap.core.model.incident import Cause
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.report import PartitionReport
 from wap.features.diagnosis.diagnose import cases_of
-from wap.features.diagnosis.proposals import Proposal, against_quarantining, combined, proposals, risk
+from wap.features.diagnosis.proposals import Proposal, combined, proposals, quarantine_objection, risk
 from wap.features.recipes.apply import runs_of, stage_repaired
 from wap.gate.audit.audit import trial_audit
 from wap.gate.audit.measure import keys_of
@@ -118,7 +118,7 @@ def _remedy(proposal: Proposal, effect: Effect, rows: int, verdict: PartitionRep
     objections = (
         proposal.objection,
         *(doubt.objection for doubt in proposal.doubts if (doubt.column, doubt.condition) in effect.doubted),
-        against_quarantining(effect.quarantined, effect.kept + effect.quarantined),
+        quarantine_objection(effect.quarantined, effect.kept + effect.quarantined),
         f"it would still be held: {held[0]}" if held else None,
     )
     objection = next(filter(None, objections), None)

@@ -71,7 +71,7 @@ class Scorecard:
         yield from (f"  it lacks {what}" for what, has in self.ready.items() if not has)
 
 
-def middle(spans: Sequence[timedelta]) -> float | None:
+def median_seconds(spans: Sequence[timedelta]) -> float | None:
     """Returns the median, in seconds."""
     return round(median(span.total_seconds() for span in spans), 1) if spans else None
 

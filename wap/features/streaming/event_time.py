@@ -19,7 +19,7 @@ class EventTime:
     zone: tzinfo = UTC  # of dates, and of times that state none
 
 
-def slowest(own: Progress, streams: Iterable[Progress], now: datetime) -> datetime | None:
+def table_watermark(own: Progress, streams: Iterable[Progress], now: datetime) -> datetime | None:
     """Returns the table's watermark, which is the earliest among its active streams, or None while one has none."""
     marks = [each.watermark for each in (own, *streams) if each is own or (each.awaited_until or now) > now]
     return None if None in marks else min(filter(None, marks))

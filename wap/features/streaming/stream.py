@@ -14,8 +14,8 @@ from wap.core.model.batch import STREAM, Batch, Provenance
 from wap.core.model.partition import PartitionKey
 from wap.core.model.stream import Progress
 from wap.core.model.words import counted
-from wap.features.streaming.event_time import EventTime, slowest
-from wap.features.streaming.watermark import advanced, complete_behind
+from wap.features.streaming.event_time import EventTime, table_watermark
+from wap.features.streaming.watermark import advance_watermark, complete_behind
 from wap.gate.context import TableContext
 from wap.gate.extensions import Attempt
 from wap.gate.pipeline import never_published, reporting_failure, run_once
@@ -65,10 +65,10 @@ def run_micro_batch(
         elif batch := run_once(ctx, stage, options.parameters):
             progress = _mark_active(options, progress)
             if options.event_time:
-                progress, keys = advanced(ctx, options.event_time, progress, batch)
+                progress, keys = advance_watermark(ctx, options.event_time, progress, batch)
         progress = replace(progress, epoch=micro.epoch)
         others = ctx.ledger.streams.record(progress)
-        if options.event_time and (watermark := slowest(progress, others, datetime.now(UTC))):
+        if options.event_time and (watermark := table_watermark(progress, others, datetime.now(UTC))):
             complete_behind(ctx, watermark, options.event_time, keys, options.parameters, options.given_up)
 
 

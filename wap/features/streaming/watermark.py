@@ -41,7 +41,7 @@ def event_field(schema: pa.Schema, column: str) -> pa.Field:
     return field
 
 
-def advanced(
+def advance_watermark(
     ctx: TableContext, event_time: EventTime, progress: Progress, batch: Batch
 ) -> tuple[Progress, list[PartitionKey]]:
     """Returns the progress after the batch's rows that passed, and their partitions."""

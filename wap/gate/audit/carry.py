@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from wap.adapters.staging.carried import CARRIED, Carried
+from wap.adapters.staging.carried import CARRIED, SavedStates
 from wap.core.checks.merging import Fold
 from wap.core.checks.model import Aggregate, Metric
 from wap.core.location import Location
@@ -18,7 +18,7 @@ from wap.gate.context import TableContext, clear
 from wap.gate.state.candidates import Candidate, kept_folder
 
 
-def merging(scanner: Scanner, histories: Mapping[PartitionKey, PartitionHistory]) -> Scanner:
+def with_saved_states(scanner: Scanner, histories: Mapping[PartitionKey, PartitionHistory]) -> Scanner:
     """Returns a scanner that reads only the new rows of the partitions in `histories`, where it has their states.
 
     States are used only under a signal, which vouches that the rows beneath are those that were last audited.
@@ -29,15 +29,15 @@ def merging(scanner: Scanner, histories: Mapping[PartitionKey, PartitionHistory]
     for key, history in histories.items():
         staying, before = rows.staying.get(key, 0), None
         if staying and history.signal and history.last:
-            before = Carried.load(_states_of(ctx, history.last), *_basis(scanner), staying)
+            before = SavedStates.load(_states_of(ctx, history.last), *_basis(scanner), staying)
         if before:
             carried[key] = before.extended(rows.new.files.get(key, ()))
         elif staying or rows.rows(key) > SAMPLE_ROWS:  # a few first rows are as quick to read again
-            carried[key] = Carried(rows.rows(key))
+            carried[key] = SavedStates(rows.rows(key))
     return MergingScanner(ctx, rows, scanner.scope, scanner.published, carried) if carried else scanner
 
 
-def leave_states(
+def save_states(
     scanner: Scanner, metrics: Iterable[Metric], folder: Location, histories: Mapping[PartitionKey, PartitionHistory]
 ) -> None:
     """Saves the states of `metrics` in an audit's folder, and removes older ones.

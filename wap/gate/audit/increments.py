@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from wap.adapters.staging.carried import Carried, Tally
+from wap.adapters.staging.carried import MetricState, SavedStates
 from wap.adapters.storage.statistics import has_bounds
 from wap.core.checks.merging import Fold, Repeats
 from wap.core.checks.metrics import count
@@ -25,7 +25,7 @@ class MergingScanner(Scanner):
     """A scanner that skips the rows that `carried` covers, and brings it up to date as it measures."""
 
     rows: Candidate
-    carried: Mapping[PartitionKey, Carried] = field(default_factory=dict)
+    carried: Mapping[PartitionKey, SavedStates] = field(default_factory=dict)
 
     def measure(self, metrics: Iterable[Metric], keys: Sequence[PartitionKey]) -> Measured:
         measured: Measured = {key: {} for key in keys}
@@ -82,7 +82,7 @@ class MergingScanner(Scanner):
                 state = how.add(self.carried[key].tallies[name].state, state)
             values[key] = how.value(state) if isinstance(how, Fold) else state[0]
             if key in self.carried:
-                self.carried[key].tallies[name] = Tally(self.rows.rows(key), state)
+                self.carried[key].tallies[name] = MetricState(self.rows.rows(key), state)
         return values
 
     def _repeats(self, how: Repeats, covered: Covered, found: Measured) -> dict[PartitionKey, Any]:

@@ -24,7 +24,7 @@ from wap.core.profile.mutes import Mute
 from wap.core.profile.strays import mask_strays
 from wap.core.sql.relations import BATCH
 from wap.core.sql.text import any_of, quote_all
-from wap.gate.audit.carry import leave_states, merging
+from wap.gate.audit.carry import save_states, with_saved_states
 from wap.gate.audit.excuses import excused
 from wap.gate.audit.join import Joining
 from wap.gate.audit.profile import Profiler
@@ -115,12 +115,12 @@ def _check_and_profile(
     """Runs the main checks and the profile in one scan, and saves the states that the next append builds on."""
     joining = audit_ctx.joining
     growing = joining.growing() if joining else {}
-    runner = replace(runner, scanner=merging(runner.scanner, growing))
+    runner = replace(runner, scanner=with_saved_states(runner.scanner, growing))
     profiler = Profiler(runner.scanner)
     checked, profiles = audit_ctx.scheduler.run(runner, profiler, contents.keys, contents.folder)
     checked = runner.with_samples(excused(joining, runner, kept, checked) if joining else checked)
     metrics = [*runner.metrics, *profiler.metrics]
-    leave_states(runner.scanner, metrics, kept_folder(contents.folder, audit_ctx.id), growing)
+    save_states(runner.scanner, metrics, kept_folder(contents.folder, audit_ctx.id), growing)
     return checked, profiles
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wap.core.checks.model import Aggregate, Delegated, Metric, column_bands
+from wap.core.checks.model import Aggregate, GxMetric, Metric, column_bands
 from wap.core.checks.scope import Scope
 from wap.core.errors import CheckError, QueryError
 from wap.core.model.batch import Rows
@@ -61,7 +61,7 @@ class Scanner:
     def measure(self, metrics: Iterable[Metric], keys: Sequence[PartitionKey]) -> Measured:
         wanted = list(dict.fromkeys(metrics))
         aggregates = [metric for metric in wanted if isinstance(metric, Aggregate)]
-        delegated = [metric for metric in wanted if isinstance(metric, Delegated)]
+        delegated = [metric for metric in wanted if isinstance(metric, GxMetric)]
         first = list(dict.fromkeys(metric.screen or metric for metric in aggregates))
         empty: dict[Metric, Any] = {metric: metric.empty for metric in (*aggregates, *first)}
         empty |= dict.fromkeys(delegated, CheckError("there are no rows to run it on"))
@@ -121,7 +121,7 @@ class Scanner:
                     is_wild = isinstance(value, str) and pa.types.is_temporal(column.type)
                     measured[key][metric] = CheckError("a time is outside the years 1 to 9999") if is_wild else value
 
-    def _delegate(self, metrics: list[Delegated], key: PartitionKey) -> Iterator[tuple[Metric, Any]]:
+    def _delegate(self, metrics: list[GxMetric], key: PartitionKey) -> Iterator[tuple[Metric, Any]]:
         rows = self.rows.relation([key])
         for metric in metrics:
             try:

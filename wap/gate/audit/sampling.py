@@ -11,7 +11,7 @@ from itertools import accumulate
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wap.adapters.staging.carried import Drawn
+from wap.adapters.staging.carried import SavedSample
 from wap.adapters.storage.parquet import find_files, read_batches, write_partitions
 from wap.core.location import Location
 from wap.core.model.batch import DataFile, StagedRows
@@ -22,8 +22,8 @@ from wap.core.profile.sample import (
     SAMPLE_ROWS,
     Draw,
     folded,
-    glimpse_query,
     narrowed,
+    row_number_sample_query,
     sample_query,
     sampled_schema,
 )
@@ -65,7 +65,7 @@ def glimpses_of(scanner: Scanner, keys: Sequence[PartitionKey], columns: Collect
         if not schema:
             yield key, pa.table({})
             continue
-        query = scanner.query(glimpse_query(schema, scanner.rows.rows(key)), [key])
+        query = scanner.query(row_number_sample_query(schema, scanner.rows.rows(key)), [key])
         yield key, scanner.ctx.engine.fetch(query).rename_columns(schema.names).cast(schema)
 
 
@@ -90,7 +90,7 @@ class _Sampler:
         self._counted = pa.schema([*self.schema, *_HASHES])
         self._carried = scanner.carried if isinstance(scanner, MergingScanner) else {}
         self._earlier = {key: dict(each.samples) for key, each in self._carried.items()}
-        self._latest: dict[PartitionKey, dict[bool, Drawn]] = defaultdict(dict)
+        self._latest: dict[PartitionKey, dict[bool, SavedSample]] = defaultdict(dict)
 
     def drawn(self, draws: Mapping[PartitionKey, Draw]) -> Samples:
         earlier = {key: found for key, draw in draws.items() if (found := self._wide_enough(key, draw))}
@@ -107,7 +107,7 @@ class _Sampler:
         if again:
             yield from self.drawn(again)
 
-    def _wide_enough(self, key: PartitionKey, draw: Draw) -> Drawn | None:
+    def _wide_enough(self, key: PartitionKey, draw: Draw) -> SavedSample | None:
         found = self._earlier.get(key, {}).get(draw.with_text)
         return found if found and found.halvings <= draw.halvings else None
 
@@ -125,7 +125,7 @@ class _Sampler:
         sample = pa.Table.from_batches(read_batches((file.path for file in files), shape), shape)
         if key in self._carried:
             sample = folded(pa.concat_tables([before.select(shape.names), sample]))
-            self._latest[key][draw.with_text] = Drawn(rows, draw.halvings, sample)
+            self._latest[key][draw.with_text] = SavedSample(rows, draw.halvings, sample)
             self._carried[key].samples = self._latest[key]
         return better or draw.better(rows, len(pc.unique(sample[ROW_HASH]))) or sample
 

@@ -74,4 +74,4 @@ def _clear_statistics(ctx: TableContext) -> None:
         table = ctx.snapshot()
         if table is None or ctx.table.drop_bounds(table, hidden_columns(ctx.contract, table.schema)):
             return
-    raise ctx.overrun()
+    raise ctx.too_many_races()

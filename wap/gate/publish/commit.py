@@ -37,7 +37,7 @@ def sync_and_finish(ctx: TableContext, keys: Collection[PartitionKey] | None = N
             return state
         if rejection := finish(ctx, state.unfinished):
             log.warning("An interrupted publication was given up. %s", rejection)
-    raise ctx.overrun()
+    raise ctx.too_many_races()
 
 
 def finish(ctx: TableContext, publication: Publication, audits: Collection[Audit] = ()) -> Rejected | None:
@@ -148,7 +148,7 @@ class _Commit:
                     ctx.table.fence(table, publication)
             except (ServiceError, OSError) as error:  # it may have landed all the same
                 failure, failed_on = error, version
-        raise ctx.overrun()
+        raise ctx.too_many_races()
 
     @cached_property
     def _changes(self) -> CommitChanges | None:

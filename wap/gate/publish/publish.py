@@ -94,7 +94,7 @@ def publish_together(requests: Sequence[Request], decision: Decision | None) -> 
                 log.info("Publishing %d partitions of %s", len(publication.keys), publication.table, extra=details)
             if rejection := finish(ctx, intended[0][0], [request.audit for request in requests]):
                 raise _after_others_landed(rejection, ready, own) if group else rejection
-    raise requests[0].ctx.overrun()
+    raise requests[0].ctx.too_many_races()
 
 
 def _refreshed(request: Request) -> Request:

@@ -11,7 +11,7 @@ from wap.core.model.partition import PartitionKey, Selection, in_order
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import Decision, PartitionVersion, Publication, new_publication_id
 from wap.core.model.report import CheckResult, Kind, PartitionReport, Report, Status
-from wap.core.model.rollback_plan import RollbackPlan, undoing
+from wap.core.model.rollback_plan import RollbackPlan, plan_rollback
 from wap.core.privacy.masking import masked
 from wap.gate.context import ATTEMPTS, TableContext, clear
 from wap.gate.publish.commit import finish, sync_and_finish
@@ -32,7 +32,7 @@ def rollback(
     """Undoes the last publication of the named partitions, or of those that `batch` was the last to publish."""
     keys = _named(ctx, partition, batch)
     state = sync_and_finish(ctx, keys)
-    undo = partial(undoing, batch=batch, stale=stale_partitions(ctx))
+    undo = partial(plan_rollback, batch=batch, stale=stale_partitions(ctx))
     state, undone = with_bundles(ctx.ledger, state, keys, undo)
     keys = in_order({*keys, *undone})
     # A batch that is published while this call works is not the one that the caller had in mind.
@@ -47,7 +47,7 @@ def rollback(
             return with_downstream(ctx, _report(ctx, state, keys, meant))
         _carry_out(ctx, state, plans, decision)
         state = sync_and_finish(ctx, keys)
-    raise ctx.overrun()
+    raise ctx.too_many_races()
 
 
 def _named(ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None) -> list[PartitionKey]:

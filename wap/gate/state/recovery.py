@@ -36,4 +36,4 @@ def take_over(ctx: TableContext) -> None:
         except ServiceError:
             if table.is_latest():  # else a race was lost, or the commit has landed all the same
                 raise
-    raise ctx.overrun()
+    raise ctx.too_many_races()

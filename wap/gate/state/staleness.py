@@ -97,7 +97,7 @@ class Staleness:
                 if loss := timeline.loss_of(seen, seen.at if version is not None else at):
                     yield Stale(batch.id, name, read.key, loss)
                 elif self._last_loss(self._sources(name)) and (member or name not in made.group):
-                    above = self.of_rows(name, timeline.standing_at(seen), path)
+                    above = self.of_rows(name, timeline.live_at(seen), path)
                     yield from [replace(above, batch=batch.id, through=name)] if above else ()
 
     def _reads(self, batch: Batch, key: PartitionKey, name: str) -> Iterator[_Read]:

@@ -14,7 +14,7 @@ from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.files import FileState
 from wap.adapters.storage import store
 from wap.adapters.storage.checksums import ROUTINE_READ_BYTES, checksums
-from wap.adapters.storage.stored import Stored
+from wap.adapters.storage.file_info import FileInfo
 from wap.adapters.tables.files import TableFile, checksum_in_name
 from wap.adapters.tables.format import Snapshot
 from wap.core.errors import ServiceError
@@ -105,9 +105,9 @@ def _examine(
     table: Snapshot, files: list[TableFile], known: Mapping[str, FileState], trusted: datetime | None, read_all: bool
 ) -> dict[str, FileState]:
     """Returns the files' states. Past `ROUTINE_READ_BYTES`, a new file that is no newer than `trusted` has to wait."""
-    places = {file: table.place_of(file) for file in files}
+    places = {file: table.location_of(file) for file in files}
     described = store(next(iter(places.values()))).describe(list(places.values())) if places else []
-    states, doubtful, allowance = {}, dict[TableFile, Stored | None](), ROUTINE_READ_BYTES
+    states, doubtful, allowance = {}, dict[TableFile, FileInfo | None](), ROUTINE_READ_BYTES
     for file, stored in zip(places, described, strict=True):
         before = known.get(file.path)
         if before and not read_all and before.fingerprint == (stored and stored.fingerprint):
@@ -122,7 +122,7 @@ def _examine(
     return states
 
 
-def _state(file: TableFile, stored: Stored | None, found: str | None, before: FileState | None) -> FileState:
+def _state(file: TableFile, stored: FileInfo | None, found: str | None, before: FileState | None) -> FileState:
     """Returns a file's state. One with no checksum in its name must keep the first that it was seen with."""
     expected = checksum_in_name(file.path) or (before.checksum if before else None) or found
     damaged_at = None if found and found == expected else (before and before.damaged_at) or datetime.now(UTC)

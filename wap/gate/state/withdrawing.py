@@ -78,7 +78,7 @@ def _withdraw_stale(ctx: TableContext, staleness: Staleness) -> bool:
             return withdrawn
         ledger.upstream.withdraw(stale, now)
         withdrawn, staleness = True, Staleness(ctx)
-    raise ctx.overrun()
+    raise ctx.too_many_races()
 
 
 def _unchecked(history: list[PartitionVersion], new: int | None) -> Sequence[PartitionVersion]:

@@ -227,7 +227,7 @@ def _settle_taken_id(ctx: TableContext, batch: Batch, contents: Contents, option
         )
     if again := _retried(ctx.ledger, earlier, batch.mode, options):
         return again
-    raise ctx.overrun()
+    raise ctx.too_many_races()
 
 
 def _same_rows(engine: Engine, first: StagedRows | None, second: StagedRows | None) -> bool:

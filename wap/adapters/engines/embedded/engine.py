@@ -39,7 +39,7 @@ class EmbeddedEngine:
     spark = None
     rows_per_scan: int | None = 8_000_000  # a uniqueness check on this many fits in memory
 
-    def vet(self, query: Query) -> None:
+    def validate(self, query: Query) -> None:
         translate(query, vetting=True)
 
     def fetch(self, query: Query) -> pa.Table:

@@ -165,7 +165,7 @@ class DeltaSnapshot(Snapshot):
         if not self.schema:
             return []
         paths = self.adds.sort_by([("modification_time", "descending"), ("path", "ascending")])["path"]
-        places = [self.place_of(TableFile(paths[i].as_py(), 0, None)) for i in spread(range(len(paths)))]
+        places = [self.location_of(TableFile(paths[i].as_py(), 0, None)) for i in spread(range(len(paths)))]
         return heads_of(places, {logged: name for name, logged in self.logged_names.items()})
 
     def pruned(self, ranges: Mapping[str, tuple[Any, Any]]) -> Self:
@@ -280,12 +280,12 @@ class DeltaSnapshot(Snapshot):
             yield named[add["path"]], possible_keys(add, self.logged_names, values)
 
     def is_readable(self, keys: Keys) -> bool:
-        return None not in self.store.sizes([self.place_of(file) for file in self.files_holding(keys)])
+        return None not in self.store.sizes([self.location_of(file) for file in self.files_holding(keys)])
 
     def may_have_rows(self, keys: Keys) -> bool:
         return bool(self.schema and self.files_holding(keys))
 
-    def place_of(self, file: TableFile) -> Location:
+    def location_of(self, file: TableFile) -> Location:
         scheme, marked, rest = file.path.partition("://")
         if marked and scheme in S3_SCHEMES and isinstance(self.location, ObjectPath):
             bucket, _, key = rest.partition("/")
@@ -295,7 +295,7 @@ class DeltaSnapshot(Snapshot):
     def rows_in(self, file: TableFile) -> int:
         if file.rows is not None:
             return file.rows - file.deleted
-        with open_file(self.place_of(file)) as parquet:
+        with open_file(self.location_of(file)) as parquet:
             return int(parquet.metadata.num_rows) - file.deleted
 
     def _complex_features(self) -> list[str]:
@@ -333,9 +333,9 @@ class DeltaSnapshot(Snapshot):
             for file in files:
                 constants = partition & (ds.field(FILE_NAME) == file.path) if named else partition
                 if calendar := self._legacy_calendar(file):
-                    rebased += map(calendar.rebase, from_files([self.place_of(file)], [constants]).to_batches())
+                    rebased += map(calendar.rebase, from_files([self.location_of(file)], [constants]).to_batches())
                 else:
-                    places.append(self.place_of(file))
+                    places.append(self.location_of(file))
                     partitions.append(constants)
         dataset = from_files(places, partitions)
         if rebased:
@@ -348,7 +348,7 @@ class DeltaSnapshot(Snapshot):
             return None
         if file not in self._calendars:
             with delta_errors(self.location):
-                self._calendars[file] = LegacyCalendar.needed_by(self.place_of(file), self._dated)
+                self._calendars[file] = LegacyCalendar.needed_by(self.location_of(file), self._dated)
         return self._calendars[file]
 
     @cached_property

@@ -67,7 +67,7 @@ def _linked_files(table: TableVersion) -> Files | None:
     if not (snapshot.has_plain_files and all(file.path.startswith(LINKED_PREFIX) for file in files)):
         return None
     most = _MOST_FILES if isinstance(table.location, Path) else _MOST_OBJECTS
-    return Files(tuple(map(snapshot.place_of, files)), table.schema) if 0 < len(files) <= most else None
+    return Files(tuple(map(snapshot.location_of, files)), table.schema) if 0 < len(files) <= most else None
 
 
 def delta_reader(session: SparkSession, location: Location) -> DataFrameReader:

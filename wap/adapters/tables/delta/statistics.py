@@ -81,8 +81,8 @@ def adds_without_bounds(table: DeltaSnapshot, columns: Collection[str]) -> list[
     for key, files in table.files.items() if stale else ():
         for file in (file for file in files if file.logged_path in stale):
             kept = {name for name, paths in logged.items() if file.logged_path in paths and name not in columns}
-            stats = statistics_of(table.place_of(file), indexed, partial(_is_among, kept))
-            restated = DataFile(table.place_of(file), file.size, stats["numRecords"], json.dumps(stats))
+            stats = statistics_of(table.location_of(file), indexed, partial(_is_among, kept))
+            restated = DataFile(table.location_of(file), file.size, stats["numRecords"], json.dumps(stats))
             adds.append(actions.add(file.path, restated, key, table.schema, dataChange=False))
     if adds:
         log.warning(

@@ -18,7 +18,7 @@ from wap.core.checks.expectations.conditions import row_condition
 from wap.core.checks.expectations.domain import Domain
 from wap.core.checks.expectations.parameters import with_parameters
 from wap.core.checks.metrics import count, present
-from wap.core.checks.model import Check, Delegated, Metric, Outcome
+from wap.core.checks.model import Check, GxMetric, Metric, Outcome
 from wap.core.checks.scope import Column, Scope
 from wap.core.contract.suite import Expectation, Suite
 from wap.core.errors import CheckError, did_you_mean
@@ -98,7 +98,7 @@ def _delegated(scope: Scope, type_: str, where: str, kwargs: dict[str, Any]) -> 
     hidden = column.hidden if column else bool(scope.hidden)
     spelled = {**kwargs, **{argument: each.name for argument, each in columns.items()}}
 
-    metrics: list[Metric] = [Delegated(type_, json.dumps(spelled, default=plain), where)]
+    metrics: list[Metric] = [GxMetric(type_, json.dumps(spelled, default=plain), where)]
     if column and type_ == "expect_column_kl_divergence_to_be_less_than":
         # With no values its Spark form raises and its pandas form only fails, which a severity could let through.
         metrics.append(count(all_of([where, present([column])])))

@@ -60,7 +60,7 @@ def suggest(
 ) -> Suggestion:
     draft = _with_arguments(_existing(ctx.layout, ctx.name), partition_by, sensitive)
     _require_free(draft, replacing=force or dry_run)
-    location = ctx.under(draft.resolved).table
+    location = ctx.with_contract(draft.resolved).table
     table = location.snapshot()
     if data is None and table is None:
         raise UsageError(
@@ -133,16 +133,18 @@ def _staged(
 ) -> tuple[Draft, Contents, int]:
     """Stages the data. Returns the draft with `partition_by` settled, the rows, and how many did not cast."""
     if table and data is None:
-        source = Source(f"{ctx.under(draft.resolved).table}, version {table.version}", None, lambda _: table.relation())
+        source = Source(
+            f"{ctx.with_contract(draft.resolved).table}, version {table.version}", None, lambda _: table.relation()
+        )
     else:
-        source = open_source(data, expected_columns(ctx.under(draft.resolved), table), ctx.layout.locate)
+        source = open_source(data, expected_columns(ctx.with_contract(draft.resolved), table), ctx.layout.locate)
     rows = source.open(kept)
     settled = "partition_by" in draft.resolved.contract.model_fields_set
     published = table if table and table.schema else None  # its layout binds, even if that is none
     delta = published or source.table
     if not settled and delta and (published or delta.partition_by):
         draft, settled = draft.plus(Addition("partition_by", [*delta.partition_by], "The Delta table's own.")), True
-    expected = expected_columns(ctx.under(draft.resolved), table)
+    expected = expected_columns(ctx.with_contract(draft.resolved), table)
     for name in (*expected.contract.partition_by, *expected.contract.sensitive):
         if not has_path(rows.schema, name):
             advice = did_you_mean(name, rows.schema.names) or " Check partition_by and sensitive."
@@ -165,7 +167,7 @@ def _staged(
 
 
 def _scope_and_measure(ctx: TableContext, draft: Draft, contents: Contents) -> tuple[Scope, Measure]:
-    scanner = scanner_of(ctx.under(draft.resolved), contents.staged, datetime.now(UTC), {})
+    scanner = scanner_of(ctx.with_contract(draft.resolved), contents.staged, datetime.now(UTC), {})
     # Which columns are personal is not known yet, so an engine's error may quote none.
     masked = replace(scanner, scope=replace(scanner.scope, hidden=frozenset(scanner.scope.schema.names)))
 
@@ -195,7 +197,7 @@ def _drafted(ctx: TableContext, draft: Draft, contents: Contents) -> Draft:
 
 
 def _accepting_unusual_days(ctx: TableContext, draft: Draft, contents: Contents) -> Draft:
-    drafted = ctx.under(draft.resolved)
+    drafted = ctx.with_contract(draft.resolved)
     settings = drafted.contract.anomalies
     if not settings.enabled or len(contents.keys) == 1:
         return draft
@@ -211,7 +213,7 @@ def _accepting_unusual_days(ctx: TableContext, draft: Draft, contents: Contents)
 def _judged(ctx: TableContext, draft: Draft, contents: Contents, table: Snapshot | None) -> tuple[Draft, list[str]]:
     """Drops each drafted expectation that any partition does not pass, and names the other checks that hold one."""
     log.info("Judging the rows by the draft")
-    drafted = ctx.under(draft.resolved)
+    drafted = ctx.with_contract(draft.resolved)
     plan = plan_runners(drafted, contents, datetime.now(UTC), {})
     results, set_aside = plan.gate.run(contents.keys)[0], plan.quarantine.run(contents.keys)[0]
     first = len(plan.gate.checks) - len(draft.expectations)

@@ -16,7 +16,7 @@ from openlineage.client.facet_v2 import (
 )
 
 from wap.core.errors import UsageError
-from wap.core.location import Access, Location, locate
+from wap.core.location import Location, S3Settings, locate
 from wap.core.model.batch import Batch
 from wap.core.model.partition import PartitionKey
 from wap.core.sql.types import type_name
@@ -68,7 +68,7 @@ def upstream(ctx: TableContext, namespace: str, batch: Batch | None) -> list[Inp
 def _sources(batch: Batch) -> Iterator[tuple[str, str]]:
     """Parses the sources' names from the batch's description. Rows from memory have no digest, and no name."""
     for stated in re.sub(r"(, version \d+| and \d+ more)$", "", batch.source).split(", ") if batch.content else ():
-        yield _named(locate(stated, Path(), Access()) if stated.startswith("s3://") else Path(stated))
+        yield _named(locate(stated, Path(), S3Settings()) if stated.startswith("s3://") else Path(stated))
 
 
 def _named(location: Location) -> tuple[str, str]:

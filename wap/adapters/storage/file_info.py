@@ -5,7 +5,7 @@ from datetime import datetime
 
 
 @dataclass(frozen=True, order=True)
-class Stored:
+class FileInfo:
     """A file's size, time and fingerprint."""
 
     path: str  # from the listed folder

@@ -22,7 +22,7 @@ from wap.gate.write.intake import expected_columns
 from wap.gate.write.write import WriteOptions, require_valid_options
 
 
-def vet_stream(ctx: TableContext, options: StreamOptions, no_rows: Any) -> None:
+def validate_stream(ctx: TableContext, options: StreamOptions, no_rows: Any) -> None:
     """Raises UsageError for a stream that cannot work. `no_rows` is an empty source with the stream's columns."""
     validate(ctx, options.parameters, on_engine=True)
     if options.mode not in (Mode.APPEND, Mode.MERGE):
