@@ -122,5 +122,6 @@ def test_a_rule_with_the_name_of_one_of_waps_checks_is_a_rule_like_any_other(emb
     stored_earlier = {field: value for field, value in failed.items() if field != "kind"}
 
     assert (failed["kind"], CheckResult.from_json(stored_earlier).kind) == ("rule", Kind.RULE)
+    assert CheckResult.from_json({**stored_earlier, "status": "error", "cause": "unknown"}).kind is Kind.RULE
     embedded.table().override(report["batch"], partition={"day": D1}, by="owner", reason="it is known")
     assert embedded.ids() == {D1: [1, 2]}

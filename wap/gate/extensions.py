@@ -134,7 +134,7 @@ class PipelineHook(Protocol):
         return
 
     def after_publish(self, ctx: TableContext, batch: Batch, report: Report) -> Report:
-        """Returns the report, brought up to date with whatever the hook has done."""
+        """Follows a run, a micro-batch or `publish`, but no override or recheck. Returns the report, updated."""
         return report
 
     def before_rollback(self, ctx: TableContext, restored: Iterable[PartitionVersion]) -> None:

@@ -2,6 +2,9 @@
 
 Read `run` first. It calls `write.write`, which stages a batch, `audit.audit`, which gives each partition a verdict, and
 `publish.publish`, which commits and signals those that passed. `state` keeps the ledger in step with the table.
+
+Streams enter at `run_once`, and callers that take one step at a time at the `_batch` functions and `publish_group`.
+Those run the features' hooks. The rest serve wap's own batches, such as a repair's or a recheck's, and run none.
 """
 
 import logging
@@ -16,7 +19,7 @@ from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Decision
-from wap.core.model.report import Report
+from wap.core.model.report import CheckResult, Report
 from wap.gate.arguments import require_named
 from wap.gate.audit.audit import audit, current_audit, is_current, report_on
 from wap.gate.audit.group import Members, bind
@@ -119,6 +122,17 @@ def audit_and_publish(
         return report
     shown = judged.bundled_with(only)
     return replace(report, partitions=tuple(each for each in report.partitions if each.key in shown))
+
+
+def audit_and_override(
+    ctx: TableContext, batch: Batch, parameters: Parameters, decision: Decision, accept: Callable[[CheckResult], None]
+) -> Report:
+    """Audits a batch and publishes all of it on a person's decision, unless `accept` raises for a failed check."""
+    judged = audit(ctx, batch, parameters)
+    for check in (check for each in judged.partitions.values() for check in each.checks if check.holds):
+        accept(check)
+    held = [key for key, partition in judged.partitions.items() if partition.held]
+    return publish(Request(ctx, batch, judged, overridden=held), decision)[0]
 
 
 def publish_once(ctx: TableContext, batch: Batch, parameters: Parameters) -> Report:

@@ -68,7 +68,7 @@ def _profiled(trace: Trace) -> Iterator[tuple[Dimension, float, str]]:
 
 def timeliness(ctx: TableContext, facts: Facts, tiles: Sequence[Tile], now: datetime) -> dict[datetime, Score]:
     """Returns, for each of the last deadlines, the share of what was due that had come."""
-    if (times := timetable(ctx)) is None:
+    if (times := timetable(ctx.contract)) is None:
         return {}
     keys = {tile.key for tile in tiles[-_ARRIVALS:] if tile.state is not State.UNPUBLISHED}
     audits, found = [each for each in facts.judged if each.key in keys], {}

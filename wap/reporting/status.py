@@ -51,5 +51,5 @@ def status(ctx: TableContext) -> TableStatus:
         last_batch=batch.id if batch else None,
         last_written_at=batch.sent_at if batch else None,
         unfinished_batch=state.unfinished.batch if state.unfinished else None,
-        stale={str(key): reason for key, reason in stale_partitions(ctx).items()},
+        stale={str(key): reason for key, reason in stale_partitions(ctx.ledger).items()},
     )

@@ -11,6 +11,8 @@ import wap
 from tests.playground import D1, D2, D3, ORDERS_SCHEMA, Playground, orders
 from wap.adapters.staging.sealed import seal
 from wap.adapters.storage.parquet import write_partitions
+from wap.adapters.storage.statistics import with_bounds
+from wap.adapters.tables.files import Replacement
 from wap.core.model.batch import Mode, Part
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Change, CommitChanges, Publication, new_publication_id
@@ -38,7 +40,8 @@ class Subject:
         named = (new_publication_id(), "orders", sequence, mode, f"batch-{sequence}", "audit", keys)
         replaced, built_on = ((), tuple(keys)) if mode.adds else (tuple(keys), ())
         note = {"identity": f"source-{sequence}", "whole": True, "parts": [["a.csv", "digest"]]}
-        changes = CommitChanges(seal(folder, ORDERS_SCHEMA, ["day"], {}), replaced, built_on, note)
+        rows = with_bounds(seal(folder, ORDERS_SCHEMA, ["day"], {}), lambda *_: True)
+        changes = CommitChanges(rows, replaced, built_on, note)
         return base, Publication(*named, base and base.id, base and base.version), changes
 
     def commit(self, base, publication, changes):
@@ -64,6 +67,9 @@ class Delta(Subject):
 
     def delete_outside(self, id_):
         DeltaTable(self.play.location()).delete(f"id = {id_}")
+
+    def constrain(self, sql):
+        DeltaTable(self.play.location()).alter.add_constraint({"stated": sql})
 
     def compact(self):
         DeltaTable(self.play.location()).optimize.compact()
@@ -159,6 +165,32 @@ def test_files_that_are_listed_are_the_tables_rows(subject):
         assert {key: sum(map(table.rows_in, files)) for key, files in table.files.items()} == {K1: 2, K2: 1}
         assert table.partitions_in(table.files_holding([K1]), [K1, K2]) == table.files_of([K1, K3])
         assert table.has_only([K1, K2]) and not table.has_only([K1])
+
+
+def test_a_file_can_be_replaced_and_its_bounds_dropped_only_on_the_latest_version(subject):
+    base, publication, changes = subject.prepare(1, {D1: [5]})
+    subject.commit(base, publication, changes)
+    first = subject.table.snapshot()
+    assert subject.table.drop_bounds(first, ["id"]) and subject.ids() == [2, 5]
+    table = subject.table.snapshot()
+    if subject.table.can_replace_files(table, ["day"]):
+        assert subject.ids(table.pruned({"id": (90, 99)})) == [5]  # nothing rules its file out any more
+        (file,) = table.files_of([K1])[K1]
+        table.location_of(file).unlink()
+        assert not table.is_readable([K1])
+        replacements = [Replacement(publication.id, K1, [file], changes.rows.files[K1])]
+        assert not subject.table.replace_files(first, replacements)
+        assert subject.table.replace_files(table, replacements) and subject.ids() == [2, 5]
+
+
+def test_a_snapshot_tells_what_the_table_demands_and_keeps_a_recent_version(subject):
+    before = subject.table.snapshot()
+    subject.constrain("id > 0")
+    table = subject.table.snapshot()
+
+    assert set(table.constraints) - set(before.constraints) == {"id > 0"}
+    assert (list(table.computed_columns), table.is_append_only) == ([], False)
+    assert table.columns_to_send(pa.schema([])) == table.schema and not table.is_expiring(before.version)
 
 
 def test_rows_that_the_table_cannot_take_are_refused_before_anything_changes(subject):

@@ -80,7 +80,7 @@ class Audits(Records):
         ]
         fields = {"id": audit.id, "batch": audit.batch, "terms": audit.terms, "engine": audit.engine}
         stored = {"table_name": self._table, "parameters": plain(audit.parameters), "audited_at": audit.at}
-        basis = {"mode": audit.mode, "delta_id": audit.delta_id, "base_version": audit.base_version}
+        basis = {"mode": audit.mode, "delta_id": audit.table_id, "base_version": audit.base_version}
         stored["beside"] = dict(audit.beside) or None
         connection.execute(sa.insert(audits).values(**fields, **stored, **basis, shadow=files is not None))
         if rows:

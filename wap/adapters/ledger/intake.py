@@ -79,14 +79,14 @@ class Cleanings(Records):
 
 
 class Columns(Records):
-    def rolled_back(self, delta_id: str) -> set[str]:
+    def rolled_back(self, table_id: str) -> set[str]:
         """Returns the columns that came only with publications that have all been rolled back."""
         own, p, b = published_partitions.c, publications.c, batches.c
         shapes = (
             sa.select(own.undone, sa.func.min(b.id).label("batch"), sa.func.min(sa.func.coalesce(p.base_version, -1)))
             .join_from(published_partitions, publications, p.id == own.publication)
             .join(batches, sa.and_(b.table_name == p.table_name, b.id == p.batch))
-            .where(p.table_name == self._table, p.state == State.DONE, p.delta_id == delta_id, p.mode != Mode.RECHECK)
+            .where(p.table_name == self._table, p.state == State.DONE, p.delta_id == table_id, p.mode != Mode.RECHECK)
             .group_by(b.schema_version, own.undone)
         )
         found = self._select(shapes)

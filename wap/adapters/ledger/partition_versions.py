@@ -26,36 +26,36 @@ class _Cached(NamedTuple):
 
 
 class PartitionVersions(Records):
-    def of(self, keys: Collection[PartitionKey] | None, delta_id: str | None = None) -> Histories:
+    def of(self, keys: Collection[PartitionKey] | None, table_id: str | None = None) -> Histories:
         with self._database.reading() as connection:
-            return self.read(connection, keys, delta_id, committed=True)
+            return self.read(connection, keys, table_id, committed=True)
 
     def read(
         self,
         connection: sa.Connection,
         keys: Collection[PartitionKey] | None,
-        delta_id: str | None,
+        table_id: str | None,
         *,
         committed: bool = False,
     ) -> Histories:
-        """Returns each partition's versions, oldest first. `delta_id` leaves out those of a dropped table."""
+        """Returns each partition's versions, oldest first. `table_id` leaves out those of a dropped table."""
         if keys is None or not 0 < len(keys) <= _CACHED:
-            return self._read(connection, keys, delta_id)[0]
+            return self._read(connection, keys, table_id)[0]
         store = self._database.cached
         writes = connection.scalar(sa.select(tables.c.writes).where(self._ours(tables))) or 0
-        known = {key: each for key in keys if (each := store.get((self._table, delta_id, key)))}
-        found, lasts = self._read(connection, [key for key in keys if key not in known], delta_id)
+        known = {key: each for key in keys if (each := store.get((self._table, table_id, key)))}
+        found, lasts = self._read(connection, [key for key in keys if key not in known], table_id)
         for key, cached in known.items():
-            own, last = self._read(connection, [key], delta_id, cached.sequence)
+            own, last = self._read(connection, [key], table_id, cached.sequence)
             if own.get(key, [None])[0] == cached.versions[-1] and self._is_unmoved(connection, cached):
                 own[key] = cached.versions[:-1] + own[key]
             else:
-                own, last = self._read(connection, [key], delta_id)
+                own, last = self._read(connection, [key], table_id)
             found, lasts = found | own, lasts | last
         for key in (key for key in found if committed and len(found[key]) >= _LONG):
             if len(store) >= _CACHED and key not in known:
                 store.clear()
-            store[self._table, delta_id, key] = _Cached(list(found[key]), lasts[key], writes)
+            store[self._table, table_id, key] = _Cached(list(found[key]), lasts[key], writes)
         return found
 
     def _is_unmoved(self, connection: sa.Connection, cached: _Cached) -> bool:
@@ -65,11 +65,11 @@ class PartitionVersions(Records):
         return not (ids and any(entry.batch in ids for entry in cached.versions))
 
     def _read(
-        self, connection: sa.Connection, keys: Collection[PartitionKey] | None, delta_id: str | None, first: int = 0
+        self, connection: sa.Connection, keys: Collection[PartitionKey] | None, table_id: str | None, first: int = 0
     ) -> tuple[Histories, dict[PartitionKey, int]]:
         """Returns the versions from the publication numbered `first` on, and the number of each partition's last."""
-        query = self._query(of_keys=keys is not None, of_delta_id=bool(delta_id), from_first=bool(first))
-        given = {"table": self._table, "delta_id": delta_id, "first": first}
+        query = self._query(of_keys=keys is not None, of_table_id=bool(table_id), from_first=bool(first))
+        given = {"table": self._table, "delta_id": table_id, "first": first}
         found: Histories = defaultdict(list)
         lasts = {}
         for some in [[]] if keys is None else chunks(keys):
@@ -80,7 +80,7 @@ class PartitionVersions(Records):
 
     @staticmethod
     @cache
-    def _query(*, of_keys: bool, of_delta_id: bool, from_first: bool) -> sa.Select[Any]:
+    def _query(*, of_keys: bool, of_table_id: bool, from_first: bool) -> sa.Select[Any]:
         own, p = published_partitions, publications
         of_publication = ("sequence", "mode", "batch", "audit", "version", "ended_at", "reason", "signalled")
         its_verdict = sa.and_(verdicts.c.audit == p.c.audit, verdicts.c.partition_key == own.c.partition_key)
@@ -98,9 +98,9 @@ class PartitionVersions(Records):
         )
         if of_keys:
             query = query.where(own.c.partition_key.in_(sa.bindparam("keys", expanding=True)))
-        if of_delta_id:
-            delta_id = sa.bindparam("delta_id", type_=p.c.delta_id.type)
-            query = query.where(sa.func.coalesce(p.c.delta_id, delta_id) == delta_id)
+        if of_table_id:
+            table_id = sa.bindparam("delta_id", type_=p.c.delta_id.type)
+            query = query.where(sa.func.coalesce(p.c.delta_id, table_id) == table_id)
         return query.where(p.c.sequence >= sa.bindparam("first")) if from_first else query
 
 

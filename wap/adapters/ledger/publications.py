@@ -42,10 +42,10 @@ class Publications(Records):
         at: datetime = self._select(sa.select(publications.c.intended_at).where(publications.c.id == id_))[0][0]
         return at
 
-    def last_commits(self, delta_id: str, most: int, within: timedelta) -> list[tuple[str, int]]:
+    def last_commits(self, table_id: str, most: int, within: timedelta) -> list[tuple[str, int]]:
         """Returns the ids and versions of the last publications that landed, up to `within` before the very last."""
         landed = self._select(_LANDED.limit(most), table=self._table)
-        rows = [row for row in landed if row.delta_id == delta_id and row.version is not None]
+        rows = [row for row in landed if row.delta_id == table_id and row.version is not None]
         return [(row.id, row.version) for row in rows if row.ended_at >= rows[0].ended_at - within]
 
     def lose(self, publication: Publication, resting: Iterable[Signal], reason: str) -> list[PartitionKey]:
@@ -81,12 +81,12 @@ class Publications(Records):
 
     def adopt(self, publication: Publication, after: int) -> bool:
         """Records an adoption, which needs no commit as the table has its rows. Returns False as `intend` does."""
-        assert publication.delta_id is not None
+        assert publication.table_id is not None
         with self._database.writing(self._table) as connection:
             if not self._may_follow(connection, publication, after):
                 return False
             self._insert(connection, publication)
-            self._conclude(connection, publication, Outcome(publication.delta_id, publication.base_version, True))
+            self._conclude(connection, publication, Outcome(publication.table_id, publication.base_version, True))
         return True
 
     def _of(self, publication: Publication) -> "Publications":
@@ -109,7 +109,8 @@ class Publications(Records):
             "group_id": publication.group,
             "intended_at": datetime.now(UTC),
         }
-        copied = ("id", "sequence", "mode", "batch", "audit", "delta_id", "base_version")
+        copied = ("id", "sequence", "mode", "batch", "audit", "base_version")
+        row |= {"delta_id": publication.table_id}
         connection.execute(sa.insert(publications).values(**row, **{c: getattr(publication, c) for c in copied}))
         rows = [{"publication": publication.id, "partition_key": k, **vars(c)} for k, c in publication.changes.items()]
         connection.execute(sa.insert(published_partitions), rows)
@@ -117,7 +118,7 @@ class Publications(Records):
     def _conclude(self, connection: sa.Connection, publication: Publication, outcome: Outcome) -> None:
         still = publications.update().where(publications.c.id == publication.id, publications.c.state == State.INTENDED)
         state = State.DONE if outcome.landed else State.FENCED
-        ended = {"version": outcome.version, "delta_id": outcome.delta_id, "ended_at": datetime.now(UTC)}
+        ended = {"version": outcome.version, "delta_id": outcome.table_id, "ended_at": datetime.now(UTC)}
         ending = still.values(state=state, signalled=outcome.landed and outcome.vouched, **ended)
         if connection.execute(ending).rowcount != 1:
             return
@@ -126,7 +127,7 @@ class Publications(Records):
             self._event(connection, "publication_fenced", details)
             return
         details |= {"version": outcome.version, "partitions": len(publication.keys)}
-        histories = PartitionVersions(self._database, self._table).read(connection, publication.keys, outcome.delta_id)
+        histories = PartitionVersions(self._database, self._table).read(connection, publication.keys, outcome.table_id)
         if publication.mode is Mode.ROLLBACK:
             self._record_rollback(connection, publication, histories, details)
             answer = None
@@ -195,7 +196,7 @@ class Publications(Records):
             batch=row.batch,
             audit=row.audit,
             changes={key: changes[key] for key in in_order(changes)},
-            delta_id=row.delta_id,
+            table_id=row.delta_id,
             base_version=row.base_version,
             decision=Decision(by or "", row.reason or "", row.one_off) if by or row.reason else None,
             group=row.group_id,

@@ -24,7 +24,7 @@ EMPTIED = "partitions_emptied"  # their signals may stay, but what was made from
 class Marks:
     """How far the signals have been followed."""
 
-    delta_id: str | None = None  # the Delta table, and its version, that they were last checked against
+    table_id: str | None = None  # the Delta table, and its version, that they were last checked against
     version: int | None = None
     cursor: int = 0  # of their last change
     mirrored: int = 0  # the cursor that the mirror has
@@ -45,8 +45,8 @@ class Signals(Records):
         return next((key.columns for (key,) in self._select(one)), None)
 
     def marks(self) -> Marks:
-        for delta_id, version, mirrored, given, withdrawn, moved in self._select(_marks(), table=self._table):
-            return Marks(delta_id, version, max(given or 0, withdrawn or 0, moved or 0), mirrored or 0, moved or 0)
+        for table_id, version, mirrored, given, withdrawn, moved in self._select(_marks(), table=self._table):
+            return Marks(table_id, version, max(given or 0, withdrawn or 0, moved or 0), mirrored or 0, moved or 0)
         return Marks()
 
     def changes(self, after: int, limit: int | None = None, *, only_withdrawals: bool = False) -> list[SignalChange]:
@@ -60,7 +60,7 @@ class Signals(Records):
         return [_withdrawal(row) for row in self._select(query)]
 
     def reconcile(
-        self, overtaken: Iterable[Signal], changed: Iterable[Signal], delta_id: str, version: int, sequence: int
+        self, overtaken: Iterable[Signal], changed: Iterable[Signal], table_id: str, version: int, sequence: int
     ) -> None:
         """Withdraws the signals, and marks the version as checked unless a publication after `sequence` is done."""
         with self._database.writing(self._table) as connection:
@@ -69,7 +69,7 @@ class Signals(Records):
                 self._event(connection, "changed_outside", {"partitions": len(keys), "first": dict(keys[0].parts)})
             own = publications.c
             later = sa.exists().where(own.table_name == self._table, own.sequence > sequence, own.state == State.DONE)
-            connection.execute(self._mark().where(~later).values(delta_id=delta_id, reconciled_version=version))
+            connection.execute(self._mark().where(~later).values(delta_id=table_id, reconciled_version=version))
 
     def oldest_version(self) -> int | None:
         version: int | None = self._scalar(sa.select(sa.func.min(signals.c.version)).where(self._ours(signals)))
@@ -126,11 +126,11 @@ class Signals(Records):
     def _follow_table(self, connection: sa.Connection, outcome: Outcome) -> None:
         """Moves the checked version, but never past the new signals, which later commits may have overtaken."""
         marked = sa.select(tables.c.delta_id, tables.c.reconciled_version).where(self._ours(tables))
-        delta_id, version = connection.execute(marked).one()
-        if delta_id not in (None, outcome.delta_id):
+        table_id, version = connection.execute(marked).one()
+        if table_id not in (None, outcome.table_id):
             self.withdraw(connection, self._read(connection, None), "another table has taken its place")
-        if outcome.version is not None and (delta_id != outcome.delta_id or version >= outcome.version - 1):
-            connection.execute(self._mark().values(delta_id=outcome.delta_id, reconciled_version=outcome.version))
+        if outcome.version is not None and (table_id != outcome.table_id or version >= outcome.version - 1):
+            connection.execute(self._mark().values(delta_id=outcome.table_id, reconciled_version=outcome.version))
 
     def withdraw(
         self, connection: sa.Connection, withdrawn: Iterable[Signal], reason: str | None = None, **kind: bool

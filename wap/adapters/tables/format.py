@@ -1,6 +1,7 @@
 """What the gate needs from a table format. `tests/adapters/tables/test_conformance.py` states what each must do.
 
 A version is a whole number that grows with each commit, such as Delta's version or Iceberg's sequence number.
+It may skip numbers, so `at` and `changes_since` take any number up to the latest.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -76,7 +77,7 @@ class Snapshot(Protocol):
     def is_latest(self) -> bool: ...
 
     def at(self, version: int) -> Self | None:
-        """Returns the table as it was at an earlier version, or None once retention has removed that."""
+        """Returns the table as of its last commit up to that version, or None once retention has removed that."""
 
     def is_expiring(self, version: int) -> bool:
         """Tells whether an earlier version can no longer be read, or soon cannot."""

@@ -35,7 +35,7 @@ class Audit:
     partitions: Mapping[PartitionKey, PartitionReport]
     mode: Mode = Mode.REPLACE
     plans: Mapping[PartitionKey, JoinPlan] = field(default_factory=dict)  # where the mode adds rows
-    delta_id: str | None = None  # the table and the version whose rows the plans build on
+    table_id: str | None = None  # the table and the version whose rows the plans build on
     base_version: int | None = None
     beside: Mapping[str, str | None] = field(default_factory=dict)  # the audits of its group that its checks read
 

@@ -48,7 +48,7 @@ class Publication:
     batch: str  # empty in a rollback, as is the audit
     audit: str
     changes: Mapping[PartitionKey, Change]
-    delta_id: str | None  # None where it is to create the table
+    table_id: str | None  # None where it is to create the table
     base_version: int | None
     decision: Decision | None = None
     group: str | None = None  # shared by publications that get their signals together
@@ -83,7 +83,7 @@ class CommitChanges:
 class Outcome:
     """What became of the commit that carries a publication's sequence number."""
 
-    delta_id: str
+    table_id: str
     version: int | None  # None where the log no longer has it
     landed: bool  # False for a fence; True, with no version, where it may have
     vouched: bool = True  # False where its rows are in the table, but must get no signal

@@ -56,7 +56,8 @@ class Kind(StrEnum):
     @classmethod
     def of_stored(cls, name: str, cause: str | None) -> "Kind":
         """Infers the kind of a result that was stored without one."""
-        if name in _OWN_NAMES and (cause != "rule_violation" or name in (cls.KEY, cls.REFERENCES, cls.CONSTRAINT)):
+        may_be_rule = name not in (cls.KEY, cls.REFERENCES, cls.CONSTRAINT, cls.CAST)
+        if name in _OWN_NAMES and not (may_be_rule and cause in ("rule_violation", "unknown")):
             return cls(name)
         return cls.EXPECTATION if name.startswith(("expect_", "unexpected_rows")) else cls.RULE
 
@@ -108,6 +109,11 @@ class CheckResult:
     def check(self) -> str:
         """The name under which people see it."""
         return self.name or self.kind.value
+
+    @property
+    def identity(self) -> tuple[Kind, str, str | None]:
+        """What makes it the same check from one audit to the next."""
+        return self.kind, self.name, self.column
 
     @property
     def holds(self) -> bool:
@@ -338,11 +344,11 @@ def _row(failing: FailingRow, check: CheckResult) -> str:
 
 
 def _warnings(report: Report) -> Iterator[str]:
-    seen: dict[tuple[str, str | None], list[tuple[PartitionReport, CheckResult]]] = {}
+    seen: dict[object, list[tuple[PartitionReport, CheckResult]]] = {}
     for partition in report.partitions:
         for check in partition.checks:
             if check.status == "warn":
-                seen.setdefault((check.check, check.column), []).append((partition, check))
+                seen.setdefault(check.identity, []).append((partition, check))
     # The contract's own checks come before anomalies, which nobody asked for by name.
     ranked = sorted(seen.values(), key=lambda found: (found[0][1].kind is Kind.ANOMALY, -len(found)))
     for (partition, check), *others in ranked[:_WARNINGS]:

@@ -24,7 +24,7 @@ class Files:
 
 @dataclass(frozen=True)
 class TableVersion:
-    """One version of a Delta table or, with `only`, its partitions that have these values."""
+    """One version of a published table or, with `only`, its partitions that have these values."""
 
     location: Location
     version: int

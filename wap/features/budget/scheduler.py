@@ -177,7 +177,7 @@ class BudgetScheduler(CheckScheduler):
 
     def _time_to_deadline(self, now: datetime) -> tuple[float, float]:
         """Returns the seconds until the next deadline, and the share of the time allowed for it that has passed."""
-        if (times := timetable(self._ctx)) is None:
+        if (times := timetable(self._ctx.contract)) is None:
             return self._budget.time.total_seconds(), 0
         left = times.next_deadline(now) - now
         return left.total_seconds(), round(1 - left / times.deadline, 4) if left < times.deadline else 0

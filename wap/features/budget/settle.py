@@ -18,7 +18,6 @@ from wap.core.model.timeline import in_time_order
 from wap.features.budget.deferred import DeferredResults, run_deferred
 from wap.features.budget.learning import Memory
 from wap.features.budget.scheduler import source_of
-from wap.features.diagnosis.outside_causes import diagnose_held
 from wap.gate.context import TableContext
 from wap.gate.extensions import PipelineHook
 from wap.gate.pipeline import audit_and_publish
@@ -57,7 +56,7 @@ def _settle_due(ctx: TableContext) -> Sequence[PartitionReport]:
 
 
 class SettleDeferred(PipelineHook):
-    """Runs the deferred work that is due after each publication and rollback, so that no daemon is needed."""
+    """Runs the deferred work that is due after each run, `publish` and rollback, so that no daemon is needed."""
 
     def after_publish(self, ctx: TableContext, batch: Batch, report: Report) -> Report:
         found = {each.key: each for each in _settle_due(ctx)}
@@ -144,6 +143,6 @@ def _diagnose(ctx: TableContext, pending: Sequence[DeferredWork]) -> None:
     batch, by_key = ctx.ledger.batch(pending[0].batch), {work.key: work for work in pending}
     keys = [each.key for each in ctx.ledger.incidents.held() if each.batch == batch.id and each.key in by_key]
     audit = ctx.ledger.audits.latest(batch.id) if keys else None
-    if audit and audit.id == pending[0].audit and (contents := ctx.contents(batch)):
-        for key, diagnosis in diagnose_held(ctx, batch, audit, keys, contents).items():
+    if audit and audit.id == pending[0].audit and ctx.extensions.diagnoser and (contents := ctx.contents(batch)):
+        for key, diagnosis in ctx.extensions.diagnoser(ctx, batch, audit, keys, contents).items():
             ctx.ledger.budgets.diagnosed(by_key[key], diagnosis)

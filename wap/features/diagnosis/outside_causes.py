@@ -88,7 +88,7 @@ class _OutsideCauses:
         if (retried := self._last_good_rechecked) is None:
             return
         key, failing = retried
-        if same := [check for check in failed if (check.check, check.column) in failing]:
+        if same := [check for check in failed if check.identity in failing]:
             evidence = f"the contract has changed, and {key}, which passed before, would fail {same[0].check} too"
             yield Cause("contract_change", same[0].column, evidence, (), 0.95)
         else:
@@ -96,7 +96,7 @@ class _OutsideCauses:
             yield Cause("contract_change", None, "the contract has changed", against, 0.1)
 
     @cached_property
-    def _last_good_rechecked(self) -> tuple[PartitionKey, set[tuple[str, str | None]]] | None:
+    def _last_good_rechecked(self) -> tuple[PartitionKey, set[object]] | None:
         """The last partition that passed under an earlier contract, and the checks that it would now fail."""
         ctx, table = self._ctx, self._ctx.snapshot()
         signals = {key: signal for key, signal in ctx.ledger.signals.current().items() if not signal.overridden_by}
@@ -108,7 +108,7 @@ class _OutsideCauses:
         rows = TableRows(table, tuple(signal.key.columns), {signal.key: {"": signal.rows}}, 0)
         scanner = scanner_of(ctx, rows, signal.signalled_at, self._audit.parameters)
         results, _ = CheckRunner(scanner, plan_checks(ctx.resolved, scanner.scope)).run([signal.key])
-        return signal.key, {(each.check, each.column) for each in results[signal.key] if each.holds}
+        return signal.key, {each.identity for each in results[signal.key] if each.holds}
 
     def _broken_run(self, shown: Sequence[Cause]) -> Iterator[Cause]:
         signs = [describe_failures(self._failures)] if self._failures else []

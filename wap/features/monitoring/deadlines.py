@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from wap.adapters.ledger import Ledger
+from wap.core.contract.model import Contract
 from wap.core.errors import ServiceError, UsageError, WapError
 from wap.core.model.incident import Diagnosis, Incident, MissingData
 from wap.core.model.partition import PartitionKey
@@ -29,14 +30,13 @@ _TIME_TO_FOLLOW = timedelta(hours=1)  # for a job to run again, once what held i
 _RECENT_RUNS = 30
 
 
-def timetable(ctx: TableContext) -> Timetable | None:
-    contract = ctx.contract
+def timetable(contract: Contract) -> Timetable | None:
     return Timetable(contract.schedule, contract.deadline) if contract.schedule else None
 
 
 def watch_deadlines(ctx: TableContext, now: datetime | None = None, *, upstream_first: bool = True) -> None:
     """Opens an incident for each missed deadline and each failed call since it last looked."""
-    now, ledger, times = now or datetime.now(UTC), ctx.ledger, timetable(ctx)
+    now, ledger, times = now or datetime.now(UTC), ctx.ledger, timetable(ctx.contract)
     for _ in range(ATTEMPTS):
         watched, deadline = ledger.incidents.watched(), times.last_deadline(now) if times else None
         failures = ledger.events.after(watched.failure or 0, [FAILED])
@@ -84,7 +84,7 @@ def _diagnosed(ctx: TableContext, late: Collection[MissingData]) -> Iterator[tup
 
 def warn_ahead(ctx: TableContext, now: datetime | None = None) -> None:
     """Records a warning, once for each deadline, when the next one is likely to be missed."""
-    now, events, times = now or datetime.now(UTC), ctx.ledger.events, timetable(ctx)
+    now, events, times = now or datetime.now(UTC), ctx.ledger.events, timetable(ctx.contract)
     if times is None or (warning := deadline_at_risk(ctx, now)) is None:
         return
     due = times.next_deadline(now).isoformat()
@@ -94,7 +94,7 @@ def warn_ahead(ctx: TableContext, now: datetime | None = None) -> None:
 
 def deadline_at_risk(ctx: TableContext, now: datetime) -> str | None:
     """Returns why the next deadline is likely to be missed, if it is and the run's own time has come."""
-    if (times := timetable(ctx)) is None or (deadline := times.next_deadline(now)) - times.deadline > now:
+    if (times := timetable(ctx.contract)) is None or (deadline := times.next_deadline(now)) - times.deadline > now:
         return None
     if not (missing := times.late(_arrival_times(ctx), None, deadline + timedelta(seconds=1))):
         return None

@@ -73,7 +73,7 @@ class Coverage:
         self, table: SignalledTable, scans: Sequence[TableScan], now: datetime, tables: Mapping[str, Table]
     ) -> None:
         self._table, self._now, self._name = table, now, table.ctx.name
-        self._times, self._cadence = timetable(table.ctx), Cadence.of(table.statuses)
+        self._times, self._cadence = timetable(table.ctx.contract), Cadence.of(table.statuses)
         self._tables = tables  # for a filter's subqueries
         self.notes: list[str] = []
         self.statuses: dict[PartitionKey, str | None] = {}

@@ -63,7 +63,7 @@ def signalled(
         return snapshot, [last_good]
     found = [signal for key, signal in signals.items() if selection.covers(key)]
     if selection.allowed:
-        require_not_stale(ctx, selection)
+        require_not_stale(ctx.ledger, selection)
         held = {incident.key for incident in ctx.ledger.incidents.held()}
         known = {*selection.absent_from(signals), *unsignalled(ctx, state), *held}
         for key in in_order(key for key in known if selection.covers(key) and key not in signals):

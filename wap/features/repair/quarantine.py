@@ -8,14 +8,14 @@ from wap.core.location import Location
 from wap.core.model.batch import Batch, Contents, Mode
 from wap.core.model.publication import Decision
 from wap.core.model.repair import RepairRecord
-from wap.core.model.report import Kind, Report
+from wap.core.model.report import CheckResult, Kind, Report
 from wap.features.incidents.masking import masked_records
 from wap.features.recipes.apply import removed_rows
 from wap.features.repair.carry_out import derived_batch
 from wap.gate.arguments import require_named
-from wap.gate.audit.audit import audit, last_parameters
+from wap.gate.audit.audit import last_parameters
 from wap.gate.context import TableContext
-from wap.gate.publish.publish import Request, publish
+from wap.gate.pipeline import audit_and_override
 from wap.gate.state.sync import TableState, sync_ledger
 from wap.gate.write.write import batch_contents
 from wap.recipe import Recipe
@@ -40,18 +40,17 @@ def release(ctx: TableContext, plan: str, decision: Decision) -> Report:
     if record.batch not in _batches_in(sync_ledger(ctx, [record.key]), record):
         raise UsageError(f"{record.key} no longer has the rows of that repair. Nothing was released.")
     held = ctx.ledger.batch(ctx.ledger.batch(record.batch).repairs or "")
-    batch = _rows_taken_out(ctx, held, record)
-    judged = audit(ctx, batch, last_parameters(ctx.ledger, held))
-    failed = [check for check in judged.partitions[record.key].checks if check.holds]
     first = ctx.ledger.audits.latest(held.id, [record.key])
     first_checks = first.partitions[record.key].checks if first else ()
-    known = {(check.check, check.column) for check in first_checks if check.unexpected or check.holds}
-    for check in failed:
-        if (check.check, check.column) not in known and check.kind is not Kind.LATE_ROWS:
+    known = {check.identity for check in first_checks if check.unexpected or check.holds}
+
+    def accept(check: CheckResult) -> None:
+        if check.identity not in known and check.kind is not Kind.LATE_ROWS:
             why = f"{check.check}: {check.message}"
             raise UsageError(f"With those rows {record.key} would fail {why}. Nothing was released.")
-    request = Request(ctx, batch, judged, overridden=[record.key] if failed else ())
-    report = publish(request, replace(decision, one_off=True))[0]
+
+    batch, parameters = _rows_taken_out(ctx, held, record), last_parameters(ctx.ledger, held)
+    report = audit_and_override(ctx, batch, parameters, replace(decision, one_off=True), accept)
     ctx.ledger.decisions.mark_released(plan, decision.by, decision.reason)
     return report
 

@@ -82,9 +82,9 @@ def is_unaffected(
     ctx: TableContext, batch: Batch, audit: Audit, keys: Collection[PartitionKey], table: Snapshot | None
 ) -> bool:
     """Tells whether the rows that the audit looked at, beyond these partitions, are still the table's."""
-    if table is None or not table.schema or (table.id, table.version) == (audit.delta_id, audit.base_version):
+    if table is None or not table.schema or (table.id, table.version) == (audit.table_id, audit.base_version):
         return True
-    since = audit.base_version if table.id == audit.delta_id else None
+    since = audit.base_version if table.id == audit.table_id else None
     if looks_across(ctx.contract, batch.mode):
         commits = None if since is None else table.changes_since(since)
         return table.is_empty if commits is None else not commits.changes_rows()

@@ -107,7 +107,7 @@ def _builds_on_present_rows(
 ) -> bool:
     if not all(key in audit.plans for key in keys):
         return False
-    if table and table.id == audit.delta_id and audit.base_version is not None:
+    if table and table.id == audit.table_id and audit.base_version is not None:
         return not changed_since(engine, table, audit.base_version, keys)
     return not any(audit.plans[key].found for key in keys) and not any(rows_present(engine, table, keys, {}).values())
 
@@ -157,7 +157,7 @@ class _Commit:
 
     def _may_land(self, table: Snapshot | None) -> bool:
         publication, audit = self.publication, self.audit
-        if self._changes is None or publication.delta_id not in (None, table and table.id):
+        if self._changes is None or publication.table_id not in (None, table and table.id):
             return False
         if audit is None:
             return not clashing_columns(self._changes.rows.schema, table and table.schema)

@@ -107,9 +107,9 @@ def _refreshed(request: Request) -> Request:
 def _require_no_new_failure(request: Request, seen: Audit) -> None:
     """Refuses to override a failure that the person was not shown."""
     for key in request.audit.partitions.keys() & request.overridden:
-        known = {(check.check, check.column) for check in seen.partitions[key].checks if check.holds}
+        known = {check.identity for check in seen.partitions[key].checks if check.holds}
         for check in request.audit.partitions[key].checks:
-            if check.holds and (check.check, check.column) not in known:
+            if check.holds and check.identity not in known:
                 raise UsageError(
                     f"The table has changed, and {key} now fails {check.check} too: {check.message}. "
                     "To override that as well, repeat the call."
@@ -186,7 +186,7 @@ def _publication(pending: _Pending, decision: Decision | None, group: str | None
         batch=audit.batch,
         audit=audit.id,
         changes=changes,
-        delta_id=table.id if table else None,
+        table_id=table.id if table else None,
         base_version=table.version if table else None,
         decision=decision,
         group=group,

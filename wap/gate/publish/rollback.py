@@ -32,7 +32,7 @@ def rollback(
     """Undoes the last publication of the named partitions, or of those that `batch` was the last to publish."""
     keys = _named(ctx, partition, batch)
     state = sync_and_finish(ctx, keys)
-    undo = partial(plan_rollback, batch=batch, stale=stale_partitions(ctx))
+    undo = partial(plan_rollback, batch=batch, stale=stale_partitions(ctx.ledger))
     state, undone = with_bundles(ctx.ledger, state, keys, undo)
     keys = in_order({*keys, *undone})
     # A batch that is published while this call works is not the one that the caller had in mind.

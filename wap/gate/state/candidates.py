@@ -97,7 +97,7 @@ def audited_candidate(ctx: TableContext, contents: Contents, audit: Audit) -> Ca
     if not any(staying.values()):
         return Candidate(new)
     latest = ctx.snapshot()
-    table = latest.at(audit.base_version or 0) if latest and latest.id == audit.delta_id else None
+    table = latest.at(audit.base_version or 0) if latest and latest.id == audit.table_id else None
     return Candidate(new, table, staying) if table and table.is_readable(staying) else None
 
 

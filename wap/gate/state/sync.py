@@ -57,10 +57,10 @@ def sync_ledger(ctx: TableContext, keys: Collection[PartitionKey] | None = None,
         if withdraw_overwritten(ctx, snapshot):
             signals_changed = True
             continue
-        since = marks.version if snapshot.id == marks.delta_id else None
+        since = marks.version if snapshot.id == marks.table_id else None
         commits = None if since is None else snapshot.changes_since(since)
         expiring = _expiring_signals(ctx.ledger, snapshot, commits)
-        if (snapshot.id, snapshot.version) != (marks.delta_id, marks.version):
+        if (snapshot.id, snapshot.version) != (marks.table_id, marks.version):
             overtaken = _overtaken(ctx, snapshot, unfinished)
             own = set(overtaken)
             changed = [s for s in _changed_outside(ctx, snapshot, commits, since or 0, sequence) if s not in own]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.upstream import Followed
 from wap.core.errors import NotSignalled, WapError
 from wap.core.model.partition import PartitionKey, Selection, in_order
@@ -66,7 +67,7 @@ def _withdraw_stale(ctx: TableContext, staleness: Staleness) -> bool:
         # With no new loss upstream, only what has been signalled since needs a look.
         changes = Counter(c.key for c in ledger.signals.changes(before.cursor)) if before.losses == losses else None
         signals = ledger.signals.current(changes)
-        past_versions = ledger.versions.of(None if changes is None else signals, marks.delta_id)
+        past_versions = ledger.versions.of(None if changes is None else signals, marks.table_id)
         unchecked = {key: _unchecked(past_versions.get(key, []), changes[key] if changes else None) for key in signals}
         found = {signal: staleness.of_rows(ctx.name, unchecked[key]) for key, signal in signals.items()}
         stale = {signal: str(why) for signal, why in found.items() if why}
@@ -88,27 +89,26 @@ def _unchecked(history: list[PartitionVersion], new: int | None) -> Sequence[Par
     return last if only_added else PartitionHistory.of(history).versions
 
 
-def stale_partitions(ctx: TableContext) -> dict[PartitionKey, str]:
+def stale_partitions(ledger: Ledger) -> dict[PartitionKey, str]:
     """Returns the partitions that lost their signals as stale and still have those rows, each with the reason."""
-    ledger = ctx.ledger
     lasts = {each.key: each for each in ledger.signals.withdrawals()}
     versions = ledger.versions.of([key for key, last in lasts.items() if last.stale])
     return {key: lasts[key].reason or "" for key in in_order(versions) if versions[key][-1].at <= lasts[key].at}
 
 
-def require_not_stale(ctx: TableContext, selection: Selection) -> None:
+def require_not_stale(ledger: Ledger, selection: Selection) -> None:
     """Raises NotSignalled, with the reason, if one of the partitions named is stale."""
-    for key, reason in stale_partitions(ctx).items():
+    for key, reason in stale_partitions(ledger).items():
         if selection.covers(key):
-            raise NotSignalled(f"{key} of {ctx.name} has no signal: {reason}. Its job must build it again")
+            raise NotSignalled(f"{key} of {ledger.table} has no signal: {reason}. Its job must build it again")
 
 
 def with_downstream(ctx: TableContext, report: Report) -> Report:
     """Adds to a rollback's report the signals that are withdrawn as stale: downstream, and in the table itself."""
-    own, notes = stale_partitions(ctx), defaultdict(list)
+    own, notes = stale_partitions(ctx.ledger), defaultdict(list)
     for name in Dependencies(ctx, ever=True).made_from(ctx.name):
         other = ctx.other(name)
-        staleness, past_versions = Staleness(other), other.ledger.versions.of(stale_partitions(other))
+        staleness, past_versions = Staleness(other), other.ledger.versions.of(stale_partitions(other.ledger))
         by_source = defaultdict(list)
         for key in in_order(past_versions):
             stale = staleness.of_rows(name, PartitionHistory.of(past_versions[key]).versions)

@@ -36,7 +36,7 @@ def outcome_of(table: DeltaSnapshot | None, publication: Publication, writer: st
     if table is None:
         return None
     # A table can be set to forget transaction ids, so the commits themselves are read.
-    base, expired = publication.base_version if table.id == publication.delta_id else None, False
+    base, expired = publication.base_version if table.id == publication.table_id else None, False
     spent = last_number(table, writer) >= publication.sequence
     for version in range(0 if base is None else base + 1, table.version + 1) if spent or base is not None else ():
         if (commit := read_commit(table.location, version)) is None:

@@ -90,7 +90,7 @@ def _place(key: str) -> dict[str, object]:
 
 
 def _time(values: dict[str, str]) -> tuple[datetime | None, set[str]]:
-    """With the columns that tell it."""
+    """Returns a partition's time, with the columns that tell it."""
     parts = {part: name for name, value in values.items() if (part := _part(name, value))}
     numbers = {part: int(values[name]) for part, name in parts.items()}
     if dated := {name: moment for name, value in values.items() if (moment := _moment(name, value))}:

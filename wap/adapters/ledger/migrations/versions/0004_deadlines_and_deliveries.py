@@ -27,7 +27,7 @@ def upgrade() -> None:
 
 
 def _raise_open_alarms() -> None:
-    """So that a receiver hears of what was held before there were any."""
+    """Raises an alarm for each open incident, so that a receiver hears of what was held before there were alarms."""
     at = DateTime(timezone=True)
     own = table("incidents", *map(column, ("id", "table_name", "batch", "closed_at")), column("opened_at", at)).c
     events = table("events", column("table_name"), column("kind"), column("at", at), column("details", JSON))
