@@ -54,10 +54,12 @@ class Kind(StrEnum):
     ADOPTION = "adoption"
 
     @classmethod
-    def of_stored(cls, name: str, cause: str | None) -> "Kind":
+    def of_stored(cls, stored: Mapping[str, Any]) -> "Kind":
         """Infers the kind of a result that was stored without one."""
-        may_be_rule = name not in (cls.KEY, cls.REFERENCES, cls.CONSTRAINT, cls.CAST)
-        if name in _OWN_NAMES and not (may_be_rule and cause in ("rule_violation", "unknown")):
+        name = stored["check"]
+        # Anomalies and a recipe's steps can have a rule's causes too, but only they have evidence.
+        fails_as_rule = stored.get("cause") in ("rule_violation", "unknown") and not stored.get("evidence")
+        if name in (cls.KEY, cls.REFERENCES, cls.CONSTRAINT, cls.CAST) or (name in _OWN_NAMES and not fails_as_rule):
             return cls(name)
         return cls.EXPECTATION if name.startswith(("expect_", "unexpected_rows")) else cls.RULE
 
@@ -156,7 +158,7 @@ class CheckResult:
         sample = tuple(FailingRow(tuple(r["checks"]), r["row"], r.get("origin")) for r in fields.get("sample", ()))
         rest = dict(fields)
         name = rest.pop("check")
-        kind = Kind(rest["kind"]) if "kind" in rest else Kind.of_stored(name, rest.get("cause"))
+        kind = Kind(rest["kind"]) if "kind" in rest else Kind.of_stored(fields)
         own = "" if kind in _OWN_NAMES else name
         return cls(**{**rest, "kind": kind, "name": own, "status": Status(rest["status"]), "sample": sample})
 
