@@ -143,6 +143,6 @@ def _diagnose(ctx: TableContext, pending: Sequence[DeferredWork]) -> None:
     batch, by_key = ctx.ledger.batch(pending[0].batch), {work.key: work for work in pending}
     keys = [each.key for each in ctx.ledger.incidents.held() if each.batch == batch.id and each.key in by_key]
     audit = ctx.ledger.audits.latest(batch.id) if keys else None
-    if audit and audit.id == pending[0].audit and ctx.extensions.diagnoser and (contents := ctx.contents(batch)):
+    if audit and audit.id == pending[0].audit and (contents := ctx.contents(batch)):
         for key, diagnosis in ctx.extensions.diagnoser(ctx, batch, audit, keys, contents).items():
             ctx.ledger.budgets.diagnosed(by_key[key], diagnosis)

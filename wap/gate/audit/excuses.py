@@ -30,9 +30,9 @@ def _excused(
         return results
     accepted, found = defaultdict(list), []
     for earlier in ctx.ledger.audits.get(history.last.audit, [key]).partitions[key].checks:
-        accepted[earlier.check, earlier.column].append(earlier.unexpected)
+        accepted[earlier.identity].append(earlier.unexpected)
     for check, result in zip(runner.checks, results, strict=True):
-        counts = accepted[check.name, check.column]
+        counts = accepted[result.identity]
         before = counts.pop(0) if counts else None
         is_old = before and _is_excused(joining, runner.of(sent), check, key, result, before)
         message = f"{result.message}, all let in earlier"
