@@ -210,3 +210,22 @@ def test_with_no_session_of_its_own_wap_changes_no_setting_and_names_the_one_tha
     refusing.session.conf.set("spark.sql.session.timeZone", "Etc/UTC")
     refusing.session.conf.set("spark.sql.ansi.enabled", "true")
     assert refusing.wap("signals", "orders").json == []
+
+
+def test_the_other_commands_and_a_quarantine_work_on_staged_tables(by_name):
+    by_name.contract(
+        rules={"positive": {"check": "amount > 0", "on_fail": "quarantine", "mostly": 0.5}, "id": "id < 50"}
+    )
+    rows = pa.concat_tables([orders({D1: [1, 2, 3]}), orders({D1: [4]}, amount=-1), orders({D2: [99]})])
+    source = by_name.csv(rows)
+    batch = by_name.wap("run", "orders", source).json["batch"]
+
+    assert by_name.ids() == {D1: [1, 2, 3]}
+    assert all(str(id_) in by_name.wap("rows", "orders", batch).out for id_ in (4, 99))
+    assert by_name.wap("backtest", "orders").verdicts == ["pass"]
+    assert by_name.wap("recheck", "orders").verdicts == ["pass"]
+    for command in (["status"], ["suggest", "orders", "--dry-run"], ["clean", "orders", source]):
+        result = by_name.wap(*command)
+        assert result.status in (0, 1) and result.json, result.err
+    assert "3" in by_name.wap("ask", "orders", "SELECT count(*) FROM orders").out
+    assert [name for name in by_name.staged_tables() if "scratch" in name] == []

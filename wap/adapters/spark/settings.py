@@ -86,7 +86,8 @@ def pin(session: SparkSession, inherited: Mapping[str, str], *, may_set: bool) -
 def value_of(session: SparkSession, name: str) -> str | None:
     """Returns a setting's value, or None if the session has none or does not tell."""
     with suppress(PySparkException):
-        return session.conf.get(name, None) or (session.conf.get(name) if name in _FOR_VERDICTS else None)
+        # Only without a fallback does Spark tell a built-in default, and then it fails on a name that it lacks.
+        return session.conf.get(name) if name in _FOR_VERDICTS | FOR_FILES else session.conf.get(name, None)
     return None
 
 
