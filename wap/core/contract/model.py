@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from wap.core.contract.anomalies import AnomalySettings
 from wap.core.contract.budget import Budget
+from wap.core.contract.changes import Changes
 from wap.core.contract.documents import Document, Names, distinct, short_form
 from wap.core.contract.durations import Duration
 from wap.core.contract.imputation import Imputation
@@ -90,10 +91,13 @@ class Contract(Document):
     table: Annotated[str | None, AfterValidator(_catalog_name)] = None
     partition_by: Names = ()
     writer_timezone: TimeZone | None = None  # of another writer, whose timestamp partition values name no zone
+    timezone: TimeZone | None = None  # the local time that cycles, deadlines and gaps follow
     replace_by: Names | None = None  # a replacement takes the place of every partition that shares these values
     columns: Annotated[dict[str, ColumnType], AfterValidator(distinct)] = Field(default_factory=dict)
     new_columns: Literal["warn", "fail"] = "warn"
+    missing_columns: Literal["fail", "keep"] = "fail"  # with keep, a merge may send only some columns
     mode: Literal["replace", "append", "merge"] = "replace"
+    changes: Changes | None = None
     late: Literal["accept", "warn", "hold"] = "warn"
     retention: Duration | None = None
     key: Names = ()
@@ -147,6 +151,23 @@ class Contract(Document):
                 raise ValueError(f"replace_by has {name}, which is not under partition_by. Name partition columns only")
         if "deadline" in self.model_fields_set and not self.schedule:
             raise ValueError("a deadline counts from a scheduled time. Add one, such as schedule: daily")
+        return self
+
+    @model_validator(mode="after")
+    def _check_changes(self) -> Self:
+        if self.mode != "merge" and (self.changes or self.missing_columns == "keep"):
+            raise ValueError(f"{'changes' if self.changes else 'missing_columns: keep'} needs mode: merge, and a key")
+        if self.changes is None:
+            return self
+        if self.missing_columns == "keep":
+            raise ValueError("a change must carry its whole row, as it may come late. Remove missing_columns: keep")
+        identifying = {name.lower() for name in (*self.key, *self.partition_by)}
+        if needed := [name for name in self.changes.left_out if name.lower() in identifying]:
+            raise ValueError(
+                f"{needed[0]} is a key or a partition column, so the table needs it. Take it out of except"
+            )
+        if keyed := [name for name in self.changes.order_by if name.lower() in map(str.lower, self.key)]:
+            raise ValueError(f"{keyed[0]} is in the key, so it cannot order one key's changes. Take it out of one")
         return self
 
     @model_validator(mode="after")
