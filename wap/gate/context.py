@@ -107,8 +107,12 @@ class TableContext:
 
     def folder(self, batch: Batch) -> Location:
         """Returns a batch's folder, which stays where it was staged."""
-        in_schema = batch.folder.endswith(IN_SCHEMA) and self.contract.table  # with no `table`, its rows are lost
-        return (self.staging_schema if in_schema else self.staging_folder) / batch.folder
+        return self.staged(batch.folder)
+
+    def staged(self, name: str) -> Location:
+        """Returns the folder of that name in staging."""
+        in_schema = name.endswith(IN_SCHEMA) and self.contract.table  # with no `table`, its rows are lost
+        return (self.staging_schema if in_schema else self.staging_folder) / name
 
     @property
     def staging(self) -> Location:

@@ -17,6 +17,7 @@ from wap.core.checks.scope import Scope
 from wap.core.errors import UsageError
 from wap.core.model.batch import SET_ASIDE, Batch, Contents
 from wap.core.model.columns import ORIGIN
+from wap.core.model.feed import with_lacking
 from wap.core.model.partition import PartitionKey, Selection
 from wap.core.model.report import CHECKS, COLUMNS, HIDDEN, CheckResult, Kind, Status
 from wap.core.privacy.secrets import Secrets, fitted, masked_type
@@ -40,12 +41,13 @@ def failing_rows(
     plan = plan_runners(ctx, contents, audit.at, audit.parameters, batch)
     failing = (key for key, judged in audit.partitions.items() if any(_has_rows(c, tolerated) for c in judged.checks))
     keys = list(filter(selection.covers, failing))
-    scope = plan.gate.scanner.scope
+    sent, left = plan.quarantine.scanner.scope, plan.gate.scanner.scope
+    scope = replace(sent, schema=with_lacking(sent.schema, left.schema), hidden=sent.hidden | left.hidden)
     scope = replace(scope, hidden=frozenset(), secrets=Secrets()) if reveal else scope
     set_aside = open_folder(contents.folder / SET_ASIDE)
     schema = _schema([contents, *filter(None, [set_aside])], scope)
-    in_table = plan.quarantine.of(candidate) if audit.plans else None
-    runners = filter(None, (plan.casts, plan.quarantine, plan.spelling, in_table, plan.gate.of(candidate)))
+    in_table = replace(plan.gate.of(candidate), checks=list(plan.in_table.values())) if audit.plans else None
+    runners = filter(None, (plan.casts, plan.quarantine, plan.spelling, plan.feed, in_table, plan.gate.of(candidate)))
     found = (rows for each in runners for rows in _flagged_rows(each, keys, contents, tolerated))
     every = chain(found, _set_aside(set_aside, selection) if set_aside else ())
     return pa.RecordBatchReader.from_batches(schema, (_conformed(rows, schema, scope) for rows in every))
@@ -68,15 +70,17 @@ def _schema(parts: Sequence[Contents], scope: Scope) -> pa.Schema:
     sent = staged_heads(parts[0].staged) if scope.secrets else []
 
     def type_of(field: pa.Field) -> pa.DataType:
-        if not all(field in each for each in as_sent):
+        if field in parts[0].staged.schema and not all(field in each for each in as_sent):
             return pa.string()
         if kinds.is_nested(field.type) or field.name in scope.hidden:
             return masked_type(field.type, scope.hidden_parts(field))
-        values = (value for head in sent for value in python_values(head[field.name]))
+        values = (
+            value for head in sent if field.name in head.column_names for value in python_values(head[field.name])
+        )
         is_tainted = field.name not in scope.partition_by and scope.secrets.is_tainted(field.name, values)
         return pa.string() if is_tainted else field.type
 
-    own = [field.with_type(type_of(field)) for field in parts[0].staged.schema]
+    own = [field.with_type(type_of(field)) for field in scope.schema]
     return pa.schema([(CHECKS, pa.list_(pa.string())), (COLUMNS, pa.list_(pa.string())), *own, (ORIGIN, pa.string())])
 
 

@@ -9,7 +9,7 @@ from wap.adapters.ledger.budgets import Budgets
 from wap.adapters.ledger.database import Records, among
 from wap.adapters.ledger.history import history_columns
 from wap.adapters.ledger.incidents import Incidents
-from wap.adapters.ledger.schema import audits, publications, verdicts
+from wap.adapters.ledger.schema import audits, batches, publications, verdicts
 from wap.core.model.audit import Audit, JoinPlan
 from wap.core.model.batch import Mode
 from wap.core.model.deferred import BudgetRecord
@@ -114,6 +114,15 @@ class Audits(Records):
         published = sa.select(publications.c.audit).where(self._ours(publications))
         query = sa.union(sa.select(audits.c.id).where(audits.c.number.in_(lasts)), published)
         return {id_ for (id_,) in self._select(query)}
+
+    def layers(self, *, only_staged: bool = False) -> set[str]:
+        """Returns the layers of remembered changes that any plan names, or any of a batch that gc has not removed."""
+        query = sa.select(verdicts.c.plan).join(audits, audits.c.id == verdicts.c.audit)
+        query = query.where(self._ours(audits), audits.c.mode == Mode.MERGE)
+        if only_staged:
+            its = sa.and_(self._ours(batches), batches.c.id == audits.c.batch)
+            query = query.join(batches, its).where(batches.c.expired_at.is_(None))
+        return {name for (plan,) in self._select(query) for name in (plan or {}).get("remembered", ())}
 
     def verdicts_on(self, keys: Collection[PartitionKey] | None) -> list[tuple[PartitionKey, str, datetime, str, int]]:
         """Returns the partition, batch, time, verdict and rows of each verdict on these partitions."""

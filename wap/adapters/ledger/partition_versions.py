@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from wap.adapters.ledger.database import Records, chunks
+from wap.adapters.ledger.database import Records, among, chunks
 from wap.adapters.ledger.schema import audits, batches, publications, published_partitions, tables, verdicts
+from wap.adapters.tables.files import checksum_in_name
+from wap.core.model.audit import JoinPlan
 from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Change, PartitionVersion, State
@@ -58,6 +60,33 @@ class PartitionVersions(Records):
             store[self._table, table_id, key] = _Cached(list(found[key]), lasts[key], writes)
         return found
 
+    def last_merges(self, keys: Collection[PartitionKey] | None, table_id: str | None) -> dict[PartitionKey, JoinPlan]:
+        """Returns the plan of each partition's last merge that has not been rolled back."""
+        own, p, found = published_partitions.c, publications.c, {}
+        for some in among(own.partition_key, keys):
+            last = self._merges(table_id, own.partition_key, sa.func.max(p.sequence).label("sequence")).where(some)
+            last = last.group_by(own.partition_key).subquery()
+            its = sa.and_(verdicts.c.audit == p.audit, verdicts.c.partition_key == last.c.partition_key)
+            plans = sa.select(verdicts.c.partition_key, verdicts.c.plan).select_from(last)
+            plans = plans.join(publications, sa.and_(self._ours(publications), p.sequence == last.c.sequence))
+            found |= {key: JoinPlan(**plan) for key, plan in self._select(plans.join(verdicts, its)) if plan}
+        return found
+
+    def deleted_shares(self, table_id: str, most: int) -> list[float]:
+        """Returns the share of the table's keys that each of the last merges deleted, but for one-off overrides."""
+        p = publications.c
+        last = self._merges(table_id, p.audit, p.sequence).where(~p.one_off).distinct()
+        ids = [audit for audit, _ in self._select(last.order_by(p.sequence.desc()).limit(most))]
+        share = sa.func.max(verdicts.c.plan["deleted_share"].as_float())
+        query = sa.select(share).where(verdicts.c.audit.in_(ids)).group_by(verdicts.c.audit)
+        return [found or 0 for (found,) in self._select(query)]
+
+    def _merges(self, table_id: str | None, *columns: sa.ColumnElement[Any]) -> sa.Select[Any]:
+        own, p = published_partitions, publications
+        query = sa.select(*columns).join_from(own, p, p.c.id == own.c.publication).where(self._ours(p), ~own.c.undone)
+        query = query.where(p.c.state == State.DONE, p.c.mode == Mode.MERGE)
+        return query.where(p.c.delta_id == table_id) if table_id else query
+
     def _is_unmoved(self, connection: sa.Connection, cached: _Cached) -> bool:
         """Tells whether cached versions still hold. One changes only if its batch is resent, which moves it last."""
         moved = sa.select(batches.c.id).where(self._ours(batches), batches.c.position > cached.writes)
@@ -89,6 +118,7 @@ class PartitionVersions(Records):
             .add_columns(p.c.overridden_by, p.c.rolled_back_by, p.c.position.label("position_then"))
             .add_columns(batches.c.identity, batches.c.position, batches.c.repairs, audits.c.terms)
             .add_columns(verdicts.c.verdict, verdicts.c.quarantined, verdicts.c.bundle, verdicts.c.vacated)
+            .add_columns(verdicts.c.plan)
             .join_from(own, p, p.c.id == own.c.publication)
             .outerjoin(batches, sa.and_(batches.c.table_name == p.c.table_name, batches.c.id == p.c.batch))
             .outerjoin(audits, audits.c.id == p.c.audit)
@@ -110,6 +140,7 @@ def change_of(row: sa.Row[Any]) -> Change:
 
 def _version(row: sa.Row[Any]) -> PartitionVersion:
     decided_by = row.overridden_by if row.verdict == Verdict.FAIL else row.rolled_back_by
+    dropped, added = ((row.plan or {}).get(name) for name in ("dropped", "added"))
     return PartitionVersion(
         key=row.partition_key,
         publication=row.publication,
@@ -130,4 +161,6 @@ def _version(row: sa.Row[Any]) -> PartitionVersion:
         repairs=row.repairs,
         bundle=row.bundle,
         vacated=bool(row.vacated),
+        dropped=None if dropped is None else frozenset(map(checksum_in_name, dropped)),
+        added=None if added is None else frozenset(added),
     )

@@ -35,8 +35,9 @@ class Signals(Records):
     """A table's signals. Its transactions run one after another, so its event ids are a cursor that only grows."""
 
     def current(self, keys: Collection[PartitionKey] | None = None) -> dict[PartitionKey, Signal]:
+        """Returns the signals of these partitions, or all that consumers see."""
         with self._database.reading() as connection:
-            found = {signal.key: signal for signal in self._read(connection, keys)}
+            found = {s.key: s for s in self._read(connection, keys) if keys is not None or s.is_listed}
         return {key: found[key] for key in in_order(found)}
 
     def columns(self) -> list[str] | None:
@@ -110,6 +111,10 @@ class Signals(Records):
             self._event(connection, EMPTIED, {"publication": publication.id, "partitions": len(emptied)})
         if not given:
             return
+        unlisted = {key for key, e in given.items() if key.has_null and not (e.change.rows or e.change.complete)}
+        unlisted -= (
+            {signal.key for signal in self._read(connection, unlisted) if signal.is_listed} if unlisted else set()
+        )
         replaced = signals.delete().where(self._ours(signals), signals.c.partition_key == sa.bindparam("key"))
         connection.execute(replaced, [{"key": key} for key in given])
         shared = {"publication": publication.id, "version": outcome.version}
@@ -119,9 +124,10 @@ class Signals(Records):
             fields = {**shared, "batch": entry.batch, "rows": entry.change.rows, "complete": entry.change.complete}
             how = {"overridden_by": entry.decided_by, "adopted": entry.mode is Mode.ADOPT}
             rows.append({**stored, **fields, **how, "partition_key": key})
-            details.append({**fields, "key": dict(key.parts)})
+            details += [] if key in unlisted else [{**fields, "key": dict(key.parts)}]
         connection.execute(sa.insert(signals), rows)
-        self._event(connection, _GIVEN, *details)
+        if details:
+            self._event(connection, _GIVEN, *details)
 
     def _follow_table(self, connection: sa.Connection, outcome: Outcome) -> None:
         """Moves the checked version, but never past the new signals, which later commits may have overtaken."""
@@ -140,7 +146,7 @@ class Signals(Records):
         for signal in withdrawn:
             # Only if no publication has renewed it meanwhile.
             same = (signals.c.partition_key == signal.key, signals.c.publication == signal.publication)
-            if connection.execute(signals.delete().where(self._ours(signals), *same)).rowcount:
+            if connection.execute(signals.delete().where(self._ours(signals), *same)).rowcount and signal.is_listed:
                 details = {"key": dict(signal.key.parts), "batch": signal.batch, "reason": reason, **kind}
                 self._event(connection, _WITHDRAWN, details)
                 keys.append(signal.key)

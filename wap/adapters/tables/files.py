@@ -26,6 +26,10 @@ class TableFile:
     def path(self) -> str:
         return unquote(self.logged_path).removeprefix("file://").removeprefix("file:")
 
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
 
 class Replacement(NamedTuple):
     """The damaged files that a publication linked for a partition, and the staged files to put in their place."""

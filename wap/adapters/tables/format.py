@@ -74,6 +74,9 @@ class Snapshot(Protocol):
     def pruned(self, ranges: Mapping[str, tuple[Any, Any]]) -> Self:
         """Returns a copy to read from, without the files that have no value in these columns' ranges."""
 
+    def without(self, files: Collection[TableFile]) -> Self:
+        """Returns a copy to read from, that lacks these files."""
+
     def is_latest(self) -> bool: ...
 
     def at(self, version: int) -> Self | None:

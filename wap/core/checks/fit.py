@@ -35,7 +35,7 @@ def schema_results(batch: pa.Schema, contract: Contract, table: pa.Schema | None
 
 
 def _schema_changes(batch: pa.Schema, contract: Contract, table: pa.Schema | None) -> Iterator[tuple[str, Status, str]]:
-    required = pa.schema(contract.columns.items())
+    required = pa.schema(contract.table_columns.items())
     for owner, fields in (("the contract", required), ("the table", table or ())):
         for field in fields:
             if (sent := find_field(batch, field.name)) is None:
@@ -53,7 +53,7 @@ def _schema_changes(batch: pa.Schema, contract: Contract, table: pa.Schema | Non
         if find_field(batch, name) is None:
             yield name, Status.WARN, f"{name} has a sensitivity under anomalies, but is not in the batch"
     for name in contract.sensitive:
-        if not has_path(batch, name):
+        if not has_path(batch, name) and not (contract.changes and contract.changes.leaves_out(name)):
             yield name, Status.WARN, f"{name} is sensitive but not in the batch, so unknown columns are hidden too"
 
 

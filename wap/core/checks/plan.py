@@ -30,7 +30,7 @@ class StatedCheck:
 def stated_checks(resolved: ResolvedContract) -> Iterator[StatedCheck]:
     contract, place = resolved.contract, f"The contract of {resolved.table}"
     if contract.key:
-        yield StatedCheck(Kind.KEY, "key", None, f"{place}, key", partial(key_check, key=contract.key))
+        yield StatedCheck(Kind.KEY, "key", None, f"{place}, key", partial(key_check, key=contract.row_key))
     for name, rule in contract.rules.items():
         yield StatedCheck(Kind.RULE, name, None, f"{place}, rule {name}", partial(rule_check, name=name, rule=rule))
     for name, reference in contract.references.items():

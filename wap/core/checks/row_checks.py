@@ -60,7 +60,7 @@ def rule_check(scope: Scope, name: str, rule: Rule) -> Check:
     complaint = f"({textwrap.shorten(rule.check, _RULE_SHOWN)}) does not hold"
     # The comparison makes a rule that is no condition at all, such as `amount`, an error instead of a cast.
     failing = f"NOT coalesce({condition} AND TRUE, FALSE)"
-    check = row_check(name, columns, failing, complaint, mostly=rule.required_share)
+    check = row_check(name, columns, failing, complaint, scope.judged, mostly=rule.required_share)
     return replace(check, on_fail=rule.on_fail)
 
 

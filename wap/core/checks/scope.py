@@ -51,6 +51,7 @@ class Scope:
     hidden: frozenset[str] = frozenset()  # columns that are sensitive, or have a sensitive part
     parameters: Mapping[str, Any] = field(default_factory=dict)
     without_data: bool = False  # any column may exist
+    judged: str = "TRUE"  # the rows that rules apply to, which a change feed's deletes are not among
     secrets: Secrets = field(default_factory=Secrets, compare=False, repr=False)
 
     def hidden_parts(self, column: pa.Field) -> list[Path]:
@@ -115,6 +116,7 @@ def hidden_columns(contract: Contract, schema: pa.Schema) -> frozenset[str]:
 
     A missing one may have been renamed, so the columns that the contract does not list are hidden too.
     """
-    lost = not all(has_path(schema, path) for path in contract.sensitive)
+    kept = (path for path in contract.sensitive if not (contract.changes and contract.changes.leaves_out(path)))
+    lost = not all(has_path(schema, path) for path in kept)
     listed = {name.lower() for name in (*contract.columns, *contract.partition_by)}
     return frozenset(n for n in schema.names if contract.is_sensitive(n) or (lost and n.lower() not in listed))

@@ -7,6 +7,10 @@ from pydantic import AfterValidator, Field
 from wap.core.contract.documents import Document, Names
 from wap.core.sql.user_sql import parse_condition
 
+VALID_FROM, VALID_TO = "valid_from", "valid_to"
+CHANGE_TYPE = "_change_type"
+_ADDED_BY_DELTA = (CHANGE_TYPE, "_commit_version", "_commit_timestamp")
+
 
 def _vetted(sql: str | None) -> str | None:
     if sql is not None:
@@ -19,3 +23,6 @@ class Changes(Document):
     delete_when: Annotated[str | None, AfterValidator(_vetted)] = None
     left_out: Names = Field(default=(), alias="except")  # columns of the feed that the table does not get
     history: bool = False
+
+    def leaves_out(self, column: str) -> bool:
+        return column.lower() in {name.lower() for name in (*self.left_out, *_ADDED_BY_DELTA)}

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from wap.core.contract.anomalies import AnomalySettings
 from wap.core.contract.budget import Budget
-from wap.core.contract.changes import Changes
+from wap.core.contract.changes import VALID_FROM, Changes
 from wap.core.contract.documents import Document, Names, distinct, short_form
 from wap.core.contract.durations import Duration
 from wap.core.contract.imputation import Imputation
@@ -168,6 +168,8 @@ class Contract(Document):
             )
         if keyed := [name for name in self.changes.order_by if name.lower() in map(str.lower, self.key)]:
             raise ValueError(f"{keyed[0]} is in the key, so it cannot order one key's changes. Take it out of one")
+        if hidden := [name for name in self.changes.order_by if self.is_sensitive(name)]:
+            raise ValueError(f"{hidden[0]} cannot be sensitive: under order_by, it is copied to other columns")
         return self
 
     @model_validator(mode="after")
@@ -192,6 +194,18 @@ class Contract(Document):
             if name not in (*self.rules, *self.suites, "references") and not is_expectation:
                 raise ValueError(f"{name} cannot be soft. Name a rule, a suite, a type of expectation or references")
         return self
+
+    @property
+    def row_key(self) -> tuple[str, ...]:
+        """The columns that tell one row of the table from another. With history, a key has a row for each version."""
+        return (*self.key, VALID_FROM) if self.changes and self.changes.history else self.key
+
+    @property
+    def table_columns(self) -> dict[str, pa.DataType]:
+        """The stated columns, without those of a change feed that the table does not get."""
+        return {
+            name: type_ for name, type_ in self.columns.items() if not (self.changes and self.changes.leaves_out(name))
+        }
 
     def imputation(self, column: str) -> Imputation | None:
         return next((each for name, each in self.impute.items() if name.lower() == column.lower()), None)

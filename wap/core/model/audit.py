@@ -1,6 +1,6 @@
 """An audit as the ledger records it: what was judged, under which contract, and with what result."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -19,6 +19,10 @@ class JoinPlan:
     rewritten: bool  # its files are not the batch's own, but were written by the audit
     complete: bool
     after: str | None  # the partition's latest publication
+    dropped: Sequence[str] | None = None  # the table's files that go, where a merge leaves others
+    added: Sequence[str | None] | None = None  # the checksums of the new files
+    remembered: Sequence[str] = ()  # the layers that have the partition's deletes and positions afterwards
+    deleted_share: float = 0  # of the table's keys, by the whole batch
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,10 @@ class PartitionKey:
     def columns(self) -> list[str]:
         return [name for name, _ in self.parts]
 
+    @property
+    def has_null(self) -> bool:
+        return any(text is None for _, text in self.parts)
+
     def values(self, schema: pa.Schema) -> dict[str, object]:
         return {name: parse_value(text, schema.field(name).type) for name, text in self.parts}
 

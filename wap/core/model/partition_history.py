@@ -1,14 +1,21 @@
 """Tells which batches a partition's rows came from, and so what a retry, a late batch or a rollback may do."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
-from typing import Self
+from typing import NamedTuple, Self
 
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Mode
 from wap.core.model.publication import PartitionVersion, Signal
+
+
+class Share(NamedTuple):
+    """A version's part in a partition: its files, but for those whose checksums later merges have taken out."""
+
+    entry: PartitionVersion
+    gone: Container[str | None]
 
 
 @dataclass(frozen=True)
@@ -119,16 +126,25 @@ class PartitionHistory:
         """Returns the version of a newer batch whose added rows this batch would wipe out."""
         return None if batch.mode.adds or self.superseding(batch) else next(self.newer_than(batch), None)
 
-    def parts(self) -> list[PartitionVersion] | None:
+    def parts(self) -> list[Share] | None:
         """Returns the versions whose files make up the partition's rows, or None if some rows were never staged."""
-        found = []
         for entry in reversed(self.versions):
-            found.append(entry)
-            if entry.mode in (Mode.REPLACE, Mode.MERGE):
+            if entry.is_whole:
                 break
             if entry.mode is Mode.ADOPT or entry.change.unvouched:
                 return None
-        return found[::-1]
+        return list(shares(reversed(self.versions)))[::-1]
+
+
+def shares(newest_first: Iterable[PartitionVersion]) -> Iterator[Share]:
+    """Yields the last version, and those before it that still have files in the partition."""
+    gone: frozenset[str | None] = frozenset()
+    for number, entry in enumerate(newest_first):
+        if not (number and entry.added and entry.added <= gone):
+            yield Share(entry, gone)
+        if entry.is_whole:
+            return
+        gone = gone | (entry.dropped - {None}) if entry.dropped else gone
 
 
 def follow(live: list[PartitionVersion], entry: PartitionVersion) -> None:

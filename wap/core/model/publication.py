@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -77,6 +77,7 @@ class CommitChanges:
     note: Mapping[str, Any] = field(default_factory=dict)  # what a ledger that lacks the publication must know
     sensitive: tuple[str, ...] = ()  # the paths whose values the table's log must not have
     key: tuple[str, ...] = ()  # the columns that tell which row a changed one takes the place of
+    dropped: Mapping[PartitionKey, Sequence[str]] = field(default_factory=dict)  # files that go, of other partitions
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,14 @@ class PartitionVersion:
     repairs: str | None = None  # its batch's
     bundle: str | None = None  # these two are as in `PartitionReport`
     vacated: bool = False
+    # The checksums of the files that it took out, where a merge left others, and of those that it put in, if known.
+    dropped: frozenset[str | None] | None = None
+    added: frozenset[str | None] | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether its own files were all of the partition's."""
+        return self.mode is Mode.REPLACE or (self.mode is Mode.MERGE and self.dropped is None)
 
     @property
     def is_lost(self) -> bool:
@@ -146,6 +155,11 @@ class Signal:
     adopted: bool  # its rows were in the table before wap, and met no check
     complete: bool  # no more rows are expected
     stands_in_for: PartitionKey | None = None  # it is served, as stale, in place of this partition
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether consumers see it. Deletes that carry only a key come in a null partition, which is none of theirs."""
+        return bool(self.rows or self.complete) or not self.key.has_null
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -41,6 +41,7 @@ class Kind(StrEnum):
     PARTITION_VALUE = "partition_value"
     ROW_COUNT = "row_count"
     JOINING = "joining"  # the rows cannot be added to those in the table
+    CHANGES = "change_feed"
     LATE_ROWS = "late_rows"
     RESENT = "resent_rows"
     OVERTAKEN = "newer_rows"  # a later append or merge has overtaken this replacement

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from wap.core.model.batch import Batch, Mode
 from wap.core.model.partition import PartitionKey
-from wap.core.model.partition_history import follow
+from wap.core.model.partition_history import follow, shares
 from wap.core.model.publication import PartitionVersion
 
 GRACE = timedelta(days=1)  # what a call may still be working on stays this long, whatever the retention
@@ -47,13 +48,12 @@ def _batches_in_use(versions: Iterable[PartitionVersion], cutoff: datetime) -> I
     seen: set[tuple[str, PartitionKey]] = set()
 
     def batches_of(key: PartitionKey) -> Iterator[str]:
-        for entry in reversed(live[key]):
-            if (entry.publication, key) in seen:
-                return
-            seen.add((entry.publication, key))
-            yield entry.batch
-            if entry.mode in (Mode.REPLACE, Mode.MERGE):
-                return
+        if not live[key] or (live[key][-1].publication, key) in seen:
+            return
+        # What an earlier version needed has been yielded, and a later one needs no more of those before it.
+        unseen = takewhile(lambda entry: (entry.publication, key) not in seen, reversed(live[key]))
+        yield from (share.entry.batch for share in shares(unseen))
+        seen.add((live[key][-1].publication, key))
 
     for entry in versions:
         if entry.at > cutoff:

@@ -24,7 +24,7 @@ from wap.gate.audit.judge import AuditContext, judge_anomalies
 from wap.gate.audit.profile import Profiler
 from wap.gate.audit.runner import CheckRunner, scanner_of
 from wap.gate.context import TableContext
-from wap.gate.state.candidates import Candidate, kept_folder, new_files
+from wap.gate.state.candidates import Candidate, kept_folder, new_files, published_schema
 
 
 @dataclass(frozen=True)
@@ -85,10 +85,12 @@ def _replaced_ids(checks: Sequence[Check], audit: Audit, *, is_current: bool) ->
 
 def _rows(ctx: TableContext, batch: Batch, audit: Audit, table: Snapshot) -> Candidate:
     """Returns the rows to check. Where the batch's files are the whole partition it uses those, as they read faster."""
-    contents = None if audit.mode is Mode.APPEND else ctx.contents(batch)
+    is_whole = audit.mode is not Mode.APPEND and all(plan.dropped is None for plan in audit.plans.values())
+    contents = ctx.contents(batch) if is_whole else None
     if contents and (files := new_files(contents, audit)):
         return Candidate(files)
-    schema = pa.schema([field for field in batch.schema if field.name in table.schema.names])
+    sent = published_schema(ctx, audit.mode, batch.schema, table)
+    schema = pa.schema([field for field in sent if field.name in table.schema.names])
     rows = {key: audit.plans[key].rows if audit.plans else audit.kept(key) for key in audit.partitions}
     return Candidate(StagedRows(schema, batch.partition_by, {}), table, rows)
 

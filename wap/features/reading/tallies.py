@@ -147,7 +147,7 @@ class DoubtCounter:
                 yield other.table, pairs
 
     def _is_key(self, scan: TableScan, columns: set[str]) -> bool:
-        key = {name.lower() for name in self.tables[scan.table].ctx.contract.key}
+        key = {name.lower() for name in self.tables[scan.table].ctx.contract.row_key}
         return bool(key) and key <= columns
 
     def _count(self, rows: exp.Select, probes: Sequence[Probe]) -> list[Tally]:

@@ -66,7 +66,8 @@ class OptionFinder:
         for incident, option in IntakeOptions(ctx, batch, audit).options(wanted):
             # The same rows would be held again, however the contract has changed.
             found[incident.id] = [*(o for o in found[incident.id] if option.objection or o.playbook != RETRY), option]
-        if wanted and is_current(ctx, batch, audit):  # an audit that is out of date is no ground for a recipe
+        # An audit that is out of date is no ground for a recipe, and one would take a feed's changes for rows.
+        if wanted and is_current(ctx, batch, audit) and not ctx.contract.changes:
             for incident, option in self._recipes(batch, audit, wanted):
                 found[incident.id].append(option)
         sending = {"sending": {"mode": batch.mode.value, "complete": batch.complete}}  # it can be sent again otherwise

@@ -12,9 +12,11 @@ from wap.core.model.batch import Batch, Contents, Mode
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.report import CheckResult, Kind
 from wap.gate.audit.key_scope import SharedKeys, looks_across, shared_keys
+from wap.gate.audit.merge.links import linked_by_changes
 from wap.gate.audit.replacing import Scopes, neighbours, scope_columns, scope_of
 from wap.gate.context import TableContext
 from wap.gate.state.compare import changed_since
+from wap.gate.state.remembered import Remembered
 from wap.gate.state.sync import TableState, with_partitions
 
 
@@ -46,10 +48,16 @@ def affected_by(
     others = neighbours(ctx, table, own, columns) if columns is not None else []
     moving, shared = batch.mode is Mode.MERGE and contract.key_scope == "table", []
     pending = [key for key in own if key not in published and not state.history(key).superseding(batch)]
-    if looks_across(contract, batch.mode):
+    lost: list[PartitionKey] = []
+    if contract.changes and batch.mode is Mode.MERGE and looks_across(contract, batch.mode):
+        moving, remembered = True, Remembered(ctx, table)
+        shared = linked_by_changes(ctx, contract.changes, contents.staged, pending, remembered)
+        lost = list(remembered.lost)
+    elif looks_across(contract, batch.mode):
         shared = shared_keys(ctx, contents.staged, pending, table, moving=moving)
     # What has waited together stays together, so that publishing the held partition leaves none behind.
     links = _bundles_of(earlier, pending) if moving or (columns is not None and not batch.mode.adds) else []
+    links += [[*pending, *lost]] if lost and pending else []  # so that one override lets all of them go on
     beside = {*others, *(each.other for each in shared if each.other), *(key for link in links for key in link)}
     affected = AffectedPartitions(state := with_partitions(ctx.ledger, state, beside - set(own)))
     if columns is not None and not batch.mode.adds:
@@ -69,7 +77,12 @@ def affected_by(
             links.append([each.key])
         elif each.other and (moving or each.other in replaced):
             links.append([each.key, each.other])
-        elif not any(result.kind is Kind.KEY_SCOPE for result in affected.objections[each.key]):
+        is_linked = each.other and (moving or each.other in replaced)
+        # A change feed may move a row only where the contract says so. A delete that names no partition moves none.
+        is_unsaid = (
+            moving and not contract.key_scope and not (each.key.has_null or (each.other and each.other.has_null))
+        )
+        if (is_unsaid or not is_linked) and not any(r.kind is Kind.KEY_SCOPE for r in affected.objections[each.key]):
             affected.objections[each.key].append(_objection(contract, each))
     if moving:
         links = [[key for key in link if not _is_final(state, key, batch)] for link in links]
@@ -87,6 +100,8 @@ def is_unaffected(
     since = audit.base_version if table.id == audit.table_id else None
     if looks_across(ctx.contract, batch.mode):
         commits = None if since is None else table.changes_since(since)
+        if ctx.contract.changes and (commits is None or table.publications_since(since)):
+            return False  # a delete may have been remembered, though no row changed
         return table.is_empty if commits is None else not commits.changes_rows()
     if (columns := scope_columns(ctx.contract, batch)) is None or batch.mode.adds:
         return True

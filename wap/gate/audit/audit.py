@@ -4,12 +4,14 @@ import logging
 import time
 import uuid
 from collections.abc import Collection, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 from wap.adapters.ledger import Ledger
+from wap.core.checks.feeds import misread_feed
 from wap.core.checks.fit import emptied, overtaken
 from wap.core.checks.resending import added_under_another_recipe, merged_before
 from wap.core.model.audit import Audit
@@ -28,7 +30,7 @@ from wap.gate.audit.related_batches import RelatedBatches, behind_results, remer
 from wap.gate.audit.replacing import guarded_from_shrinking
 from wap.gate.audit.restore_files import held_for_damage, prepare_table
 from wap.gate.audit.stale_inputs import was_made_again, with_stale_inputs
-from wap.gate.context import TableContext
+from wap.gate.context import TableContext, scratch
 from wap.gate.extensions import IngestResults, RunEveryCheck
 from wap.gate.state.row_counts import rows_present
 from wap.gate.state.sync import TableState, sync_ledger
@@ -36,6 +38,7 @@ from wap.gate.validate import validate
 from wap.gate.write.write import batch_contents
 
 log = logging.getLogger(__name__)
+_TRIAL = "trial"  # the id of an audit that is not stored
 
 
 def audit(
@@ -146,7 +149,7 @@ def trial_audit(
 ) -> dict[PartitionKey, PartitionReport]:
     """Returns the verdicts that `contents` would get in the batch's place. It writes only into their own folder."""
     state = sync_ledger(ctx, contents.keys)
-    audit_ctx = _audit_context(ctx, "trial", batch, parameters, state)
+    audit_ctx = _audit_context(ctx, _TRIAL, batch, parameters, state)
     audit_ctx = replace(audit_ctx, ingested=ingested or ingest_results(ctx, batch, contents.keys))
     return _judge_batch(ctx, contents, audit_ctx, AffectedPartitions(state), {}, {}).partitions
 
@@ -165,9 +168,12 @@ def _judge_batch(
     histories = {key: state.history(key) for key in keys if key not in published}
     objections = {key: [*affected.objections.get(key, ())] for key in histories}
     related = RelatedBatches(ctx.ledger, batch, histories)
-    for key, result in (remerged_results(related) | behind_results(related)).items():
+    is_feed = batch.mode is Mode.MERGE and ctx.contract.changes  # its own order decides, and not its batches'
+    for key, result in () if is_feed else (remerged_results(related) | behind_results(related)).items():
         objections[key].append(result)
+    misread = misread_feed(ctx.contract, batch.mode, contents.staged.schema, state.snapshot and state.snapshot.schema)
     for key, history in histories.items():
+        objections[key] += misread if contents.rows(key) else []
         objections[key] += [overtaken(newer.batch)] if (newer := history.overtaking(batch)) else []
     audit_ctx = replace(audit_ctx, objections=objections)
     if batch.mode.adds:
@@ -210,7 +216,9 @@ def _judge_added(
         joining = Joining(
             ctx, batch, state.snapshot, histories, found, related, moving, affected.vacated, affected.final
         )
-        judged = judge(ctx, contents.only(rest), replace(audit_ctx, joining=joining))
+        with scratch(contents.folder) if batch.mode is Mode.MERGE else nullcontext() as folder:
+            joining = replace(joining, now=audit_ctx.now, scratch=folder, remembers=audit_ctx.id != _TRIAL)
+            judged = judge(ctx, contents.only(rest), replace(audit_ctx, joining=joining))
     partitions |= judged.partitions
     return replace(judged, partitions={key: partitions[key] for key in contents.keys})
 

@@ -1,6 +1,7 @@
 """Keeps the failing rows that a person has let in from holding later additions, as long as no more rows fail."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 from wap.core.checks.model import Check
@@ -9,13 +10,10 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, Kind, Status
 from wap.gate.audit.join import Joining
 from wap.gate.audit.runner import CheckRunner, Results
-from wap.gate.state.candidates import Candidate
 
 
-def excused(joining: Joining, runner: CheckRunner, sent: Rows, checked: Results) -> Results:
-    """Turns into warnings the failures that only rows let in earlier cause. `sent` are the batch's own rows."""
-    if joining.batch.mode is not Mode.MERGE and isinstance(runner.scanner.rows, Candidate):
-        sent = runner.scanner.rows.new  # without those that the table has had
+def excused(joining: Joining, runner: CheckRunner, sent: Callable[[], Rows], checked: Results) -> Results:
+    """Turns into warnings the failures that only rows let in earlier cause. `sent` gives the batch's own rows."""
     return {
         key: _excused(joining, runner, sent, key, results) if any(each.holds for each in results) else results
         for key, results in checked.items()
@@ -23,7 +21,7 @@ def excused(joining: Joining, runner: CheckRunner, sent: Rows, checked: Results)
 
 
 def _excused(
-    joining: Joining, runner: CheckRunner, sent: Rows, key: PartitionKey, results: list[CheckResult]
+    joining: Joining, runner: CheckRunner, sent: Callable[[], Rows], key: PartitionKey, results: list[CheckResult]
 ) -> list[CheckResult]:
     ctx, history = joining.ctx, joining.histories[key]
     if not (history.signal and history.last and history.last.terms == ctx.resolved.fingerprint):
@@ -34,7 +32,7 @@ def _excused(
     for check, result in zip(runner.checks, results, strict=True):
         counts = accepted[result.identity]
         before = counts.pop(0) if counts else None
-        is_old = before and _is_excused(joining, runner.of(sent), check, key, result, before)
+        is_old = before and _is_excused(joining, runner.of(sent()), check, key, result, before)
         message = f"{result.message}, all let in earlier"
         found.append(replace(result, status=Status.WARN, message=message) if is_old else result)
     return found

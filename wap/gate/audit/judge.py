@@ -26,10 +26,10 @@ from wap.core.sql.relations import BATCH
 from wap.core.sql.text import any_of, quote_all
 from wap.gate.audit.carry import save_states, with_saved_states
 from wap.gate.audit.excuses import excused
-from wap.gate.audit.join import Joining
+from wap.gate.audit.join import Joined, Joining
 from wap.gate.audit.profile import Profiler
 from wap.gate.audit.required import required_columns
-from wap.gate.audit.runner import CheckRunner, Results, plan_runners
+from wap.gate.audit.runner import CheckRunner, CheckRunners, Results, plan_runners
 from wap.gate.context import TableContext
 from wap.gate.extensions import CheckScheduler, IngestResults, RunEveryCheck
 from wap.gate.state.candidates import kept_folder, overlaid, rewritten_folder
@@ -74,7 +74,7 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
     # Check the rows as they were sent.
     uncast = runners.casts.run_with_samples(keys) if runners.casts else {}
     spelling = runners.spelling.run_with_samples(keys)
-    set_aside = runners.quarantine.run_with_samples(keys)
+    set_aside, of_feed = runners.quarantine.run_with_samples(keys), runners.feed.run_with_samples(keys)
 
     # Build each partition as it would be published, and check that.
     kept = _without_quarantined(runners.quarantine, set_aside, kept_folder(contents.folder, audit_ctx.id))
@@ -82,20 +82,26 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
     if joining and isinstance(kept, StagedRows):
         joined = joining.join(kept, rewritten_folder(contents.folder, audit_ctx.id))
     candidate, plans, joins = (joined.candidate, joined.plans, joined.results) if joined else (kept, {}, {})
-    checked, profiles = _check_and_profile(runners.gate.of(candidate), kept, contents, audit_ctx)
+    checked, profiles = _check_and_profile(runners.gate.of(candidate), joined, contents, audit_ctx)
     counts = [_row_counts(key, contents, kept, candidate, audit_ctx.batch) for key in keys]
     fit = _fit_of_candidate(ctx, contents, counts, candidate, audit_ctx)
     if joining and plans:
-        set_aside |= _failures_in_table(runners.quarantine.of(candidate), joining.unaudited(), set_aside)
+        set_aside |= _failures_in_table(runners, candidate, joining.unaudited(), set_aside)
 
     # Gather the results, in the order in which a report shows them.
     failed_casts = {key: [result for result in found if result.holds] for key, found in uncast.items()}
     occasional = (audit_ctx.ingested.results, joins, audit_ctx.objections, *audit_ctx.contributed)
     results: Results = {}
+    is_feed = joining and joining.batch.mode is Mode.MERGE and ctx.contract.changes
     for key in keys:
         others = (result for found in occasional for result in found.get(key, ()))
-        results[key] = [*failed_casts.get(key, ()), *fit[key], *others, *set_aside[key], *spelling[key], *checked[key]]
-    for key in joining.moving if joining else ():
+        on_sent = [*failed_casts.get(key, ()), *fit[key], *others, *set_aside[key], *spelling[key], *of_feed[key]]
+        results[key] = [*on_sent, *checked[key]]
+        if is_feed and not candidate.rows(key) and (key in plans or contents.rows(key)):
+            # Its deletes have left no row to check, or it could not be applied.
+            results[key] = [*[emptied()] * (key in plans), *(r for r in on_sent if r.kind is not Kind.ROW_COUNT)]
+            profiles.pop(key, None)
+    for key in joining.moving if joining and not is_feed else ():
         if key in plans and not plans[key].rows and not contents.rows(key):  # a merge has moved every row out
             results[key] = [emptied(), *audit_ctx.objections.get(key, ())]
             profiles.pop(key, None)
@@ -110,7 +116,7 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
 
 
 def _check_and_profile(
-    runner: CheckRunner, kept: Rows, contents: Subject, audit_ctx: AuditContext
+    runner: CheckRunner, joined: Joined | None, contents: Subject, audit_ctx: AuditContext
 ) -> tuple[Results, dict[PartitionKey, Profile]]:
     """Runs the main checks and the profile in one scan, and saves the states that the next append builds on."""
     joining = audit_ctx.joining
@@ -118,7 +124,7 @@ def _check_and_profile(
     runner = replace(runner, scanner=with_saved_states(runner.scanner, growing))
     profiler = Profiler(runner.scanner)
     checked, profiles = audit_ctx.scheduler.run(runner, profiler, contents.keys, contents.folder)
-    checked = runner.with_samples(excused(joining, runner, kept, checked) if joining else checked)
+    checked = runner.with_samples(excused(joining, runner, joined.brought, checked) if joining and joined else checked)
     metrics = [*runner.metrics, *profiler.metrics]
     save_states(runner.scanner, metrics, kept_folder(contents.folder, audit_ctx.id), growing)
     return checked, profiles
@@ -142,19 +148,21 @@ def _fit_of_candidate(
         # An addition of nothing but quarantined rows leaves the partition with those that it had.
         left = candidate.rows(each.key) if each.quarantined or each.key in moving else 0
         rows[each.key] = each.rows - each.quarantined or left
-    return fit_results(ctx, contents.staged.schema, contents.declared, rows, audit_ctx.table, audit_ctx.replaced)
+    return fit_results(ctx, candidate.schema, contents.declared, rows, audit_ctx.table, audit_ctx.replaced)
 
 
-def _failures_in_table(quarantine: CheckRunner, keys: Sequence[PartitionKey], of_batch: Results) -> Results:
+def _failures_in_table(runners: CheckRunners, rows: Rows, keys: Sequence[PartitionKey], of_batch: Results) -> Results:
     """Fails the quarantine rules that the table's own rows break, as it is too late to set those rows aside."""
 
     def combined(whole: CheckResult, own: CheckResult) -> CheckResult:
-        if whole.unexpected:
+        if whole is not own and whole.unexpected:
             return replace(whole, status=Status.FAIL, message=f"{whole.message}, which are in the table already")
         return whole if whole.holds else own
 
-    found = quarantine.run_with_samples(keys) if keys and quarantine.checks else {}
-    return {key: [combined(*pair) for pair in zip(found[key], of_batch[key], strict=True)] for key in found}
+    runner = replace(runners.gate.of(rows), checks=list(runners.in_table.values()))
+    found = runner.run_with_samples(keys) if keys and runner.checks else {}
+    whole = {key: dict(zip(runners.in_table, results, strict=True)) for key, results in found.items()}
+    return {key: [combined(whole[key].get(i, own), own) for i, own in enumerate(of_batch[key])] for key in found}
 
 
 def judge_anomalies(

@@ -44,7 +44,7 @@ def shared_keys(
 
     Unless rows are `moving` between partitions, a value that is sent twice is not looked up in the table.
     """
-    fields = [find_field(rows.schema, name) for name in ctx.contract.key]
+    fields = [find_field(rows.schema, name) for name in ctx.contract.row_key]
     if not all(fields) or not (keys := [key for key in keys if rows.rows(key)]):
         return []
     names = [field.name for field in fields if field]

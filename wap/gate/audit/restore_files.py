@@ -14,7 +14,6 @@ from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import PartitionVersion
 from wap.core.model.report import CheckResult, Kind, PartitionReport, Status
 from wap.gate.audit.join import Joining
-from wap.gate.audit.related_batches import RelatedBatches
 from wap.gate.context import TableContext, scratch
 from wap.gate.state.candidates import kept_rows, new_files
 from wap.gate.state.sync import TableState, sync_ledger
@@ -102,8 +101,9 @@ class _Restoring:
             if again and sum(file.rows for file in again) == sum(map(self.table.rows_in, own)):
                 yield Replacement(entry.publication, key, own, again)
                 continue
+            known = by_checksum | {file.checksum: file for file in again}
             for each in damaged:
-                if each.state.checksum and (same := by_checksum.get(each.state.checksum)):
+                if each.state.checksum and (same := known.get(each.state.checksum)):
                     yield Replacement(entry.publication, key, [each.file], [same])
 
     def _contents(self, batch: Batch) -> Contents | None:
@@ -119,14 +119,15 @@ class _Restoring:
         if entry.mode is Mode.ROLLBACK:
             earlier = self.past_versions[entry.key][: self.past_versions[entry.key].index(entry) + 1]
             parts = PartitionHistory.of(earlier).parts() or ()
-            files = [file for part in parts if part.mode is not Mode.RECHECK for file in self._files_of(part)]
+            own = ((self._files_of(part), gone) for part, gone in parts if part.mode is not Mode.RECHECK)
+            files = [file for found, gone in own for file in found if file.checksum not in gone]
             return [] if entry.change.unvouched else files
         batch = self.ctx.ledger.batch(entry.batch)
         if (contents := self._contents(batch)) is None:
             return ()
         audit = self.ctx.ledger.audits.get(entry.audit, [entry.key])
         rows = new_files(contents, audit)
-        if rows is None and entry.mode is Mode.MERGE:
+        if rows is None and entry.mode is Mode.MERGE and not self.ctx.contract.changes:
             rows = self._merged_again(entry, batch, contents, audit)
         return rows.files.get(entry.key, ()) if rows else ()
 
@@ -141,7 +142,6 @@ class _Restoring:
         earlier = history[: history.index(entry)]
         then = PartitionHistory.of([replace(each, position=each.position_then) for each in earlier])
         as_sent = replace(batch, mode=Mode.MERGE, position=entry.position_then)
-        related = RelatedBatches(self.ctx.ledger, as_sent, {key: then})
-        joining = Joining(self.ctx, as_sent, past, {key: then}, {key: audit.plans[key].found}, related)
+        joining = Joining(self.ctx, as_sent, past, {key: then}, {key: audit.plans[key].found}, None)
         joined = joining.join(kept.only([key]), self.folder / f"{entry.publication}-{digest(key.to_json())[:12]}")
         return joined.candidate.new if joined.plans else None

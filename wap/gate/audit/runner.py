@@ -11,8 +11,9 @@ from wap.core.checks.model import Check, Metric
 from wap.core.checks.plan import plan_checks
 from wap.core.checks.row_checks import cast_checks, constraint_checks
 from wap.core.checks.scope import Scope, hidden_columns
+from wap.core.checks.splitting import split_for_merge
 from wap.core.errors import CheckError
-from wap.core.model.batch import Batch, Rows, StagedRows, Subject
+from wap.core.model.batch import Batch, Mode, Rows, StagedRows, Subject
 from wap.core.model.columns import ORIGIN
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, FailingRow, Status, plain
@@ -23,7 +24,7 @@ from wap.gate.audit.as_sent import split_off_spelling
 from wap.gate.audit.measure import Measured, Scanner, keys_of
 from wap.gate.context import TableContext
 from wap.gate.privacy.secrets import secrets_of
-from wap.gate.state.candidates import Candidate, audited_candidate
+from wap.gate.state.candidates import Candidate, audited_candidate, published_schema
 from wap.gate.state.sync import sync_ledger
 from wap.gate.state.verify import verify_files
 
@@ -142,6 +143,8 @@ class CheckRunners:
     quarantine: CheckRunner  # the rows as staged
     gate: CheckRunner  # the rows as they would be published, once `of` has been given them
     spelling: CheckRunner  # the text that typed values were sent as
+    feed: CheckRunner  # the rows as staged, for checks on the columns of a change feed that the table does not get
+    in_table: Mapping[int, Check]  # the quarantine rules, by position, as they apply to the table's own rows
 
 
 def plan_runners(
@@ -151,17 +154,24 @@ def plan_runners(
     staged, scanner = contents.staged, scanner_of(ctx, contents.staged, now, parameters, batch)
     scope, checks = scanner.scope, plan_checks(ctx.resolved, scanner.scope)
     checks, texts, spelling = split_off_spelling(checks, scanner, contents, batch)
-    checks += constraint_checks(scope, table.constraints if batch and (table := ctx.snapshot()) else ())
+    constraints = table.constraints if batch and (table := ctx.snapshot()) else ()
+    quarantine = [check for check in checks if check.on_fail == "quarantine"]
+    others = [check for check in checks if check.on_fail != "quarantine"]
+    gate = CheckRunner(scanner, [*others, *constraint_checks(scope, constraints)])
+    feed, in_table = list[Check](), dict(enumerate(quarantine))
+    if ctx.contract.changes or ctx.contract.missing_columns == "keep":
+        merging = batch is not None and batch.mode is Mode.MERGE
+        schema = published_schema(ctx, Mode.MERGE, staged.schema, ctx.snapshot()) if merging else staged.schema
+        split = split_for_merge(ctx.resolved, scope, schema, checks, merging=merging)
+        quarantine, feed, in_table = split.quarantine, split.feed, split.in_table
+        own = constraint_checks(split.scope, constraints)
+        gate = CheckRunner(replace(scanner, scope=split.scope), [*split.gate, *own])
     casts = None
     if rejected := contents.rejected:
         as_sent = replace(scope, schema=rejected.schema)
         casts = CheckRunner(replace(scanner, rows=rejected, scope=as_sent), cast_checks(as_sent, staged.schema))
-    return CheckRunners(
-        casts,
-        CheckRunner(scanner, [check for check in checks if check.on_fail == "quarantine"]),
-        CheckRunner(scanner, [check for check in checks if check.on_fail != "quarantine"]),
-        CheckRunner(texts, spelling),
-    )
+    on_sent = partial(CheckRunner, scanner)
+    return CheckRunners(casts, on_sent(quarantine), gate, CheckRunner(texts, spelling), on_sent(feed), in_table)
 
 
 def scanner_of(

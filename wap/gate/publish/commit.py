@@ -19,7 +19,7 @@ from wap.gate.audit.judge import fit_results
 from wap.gate.audit.replacing import guarded_from_shrinking
 from wap.gate.context import ATTEMPTS, TableContext, clear
 from wap.gate.privacy.secrets import with_statistics
-from wap.gate.state.candidates import audit_of, changes_of, rollback_folder
+from wap.gate.state.candidates import audit_of, changes_of, published_schema, rollback_folder
 from wap.gate.state.compare import changed_since
 from wap.gate.state.ownership import require_own
 from wap.gate.state.row_counts import rows_present
@@ -86,7 +86,8 @@ def verdicts_hold(
 ) -> bool:
     """Tells whether the audit's verdicts on these partitions hold for the table as it now is."""
     batch = ctx.ledger.batch(audit.batch)
-    if audit.terms != ctx.resolved.fingerprint or clashing_columns(batch.schema, table and table.schema):
+    schema = published_schema(ctx, audit.mode, batch.schema, table)
+    if audit.terms != ctx.resolved.fingerprint or clashing_columns(schema, table and table.schema):
         return False
     if not is_unaffected(ctx, batch, audit, keys, table):
         return False
@@ -94,11 +95,14 @@ def verdicts_hold(
     if audit.mode.adds:
         if not _builds_on_present_rows(ctx.engine, audit, keys, table):
             return False
+        if not _can_drop_files(ctx, audit, keys, table):
+            return False
         passed, replaced = {key: audit.plans[key].rows for key in passed}, {}
     else:
         replaced = rows_present(ctx.engine, table, guarded_from_shrinking(ctx.contract, batch, passed), signals)
-    passed = {key: rows for key, rows in passed.items() if rows or not audit.partitions[key].bundle}  # else emptied
-    results = fit_results(ctx, batch.schema, batch.declared, passed, table, replaced)
+    may_empty = audit.mode is Mode.MERGE and ctx.contract.changes
+    passed = {key: rows for key, rows in passed.items() if rows or not (may_empty or audit.partitions[key].bundle)}
+    results = fit_results(ctx, schema, batch.declared, passed, table, replaced)
     return not any(result.holds for found in results.values() for result in found)
 
 
@@ -110,6 +114,16 @@ def _builds_on_present_rows(
     if table and table.id == audit.table_id and audit.base_version is not None:
         return not changed_since(engine, table, audit.base_version, keys)
     return not any(audit.plans[key].found for key in keys) and not any(rows_present(engine, table, keys, {}).values())
+
+
+def _can_drop_files(ctx: TableContext, audit: Audit, keys: Collection[PartitionKey], table: Snapshot | None) -> bool:
+    """Tells whether the files that a merge takes out are still there. A compaction keeps the rows, but not those."""
+    if not (dropped := {key: own for key in keys if (own := audit.plans[key].dropped) is not None}):
+        return True
+    if not (table and ctx.table.can_replace_files(table, next(iter(dropped)).columns)):
+        return False
+    present = {file.logged_path for file in table.files_holding(dropped)}
+    return all(present.issuperset(own) for own in dropped.values())
 
 
 @dataclass(frozen=True)
@@ -153,7 +167,7 @@ class _Commit:
     @cached_property
     def _changes(self) -> CommitChanges | None:
         changes = changes_of(self.ctx, self.publication, self.audit)
-        return replace(with_statistics(self.ctx, changes), key=self.ctx.contract.key) if changes else None
+        return replace(with_statistics(self.ctx, changes), key=self.ctx.contract.row_key) if changes else None
 
     def _may_land(self, table: Snapshot | None) -> bool:
         publication, audit = self.publication, self.audit

@@ -16,6 +16,8 @@ from wap.gate.context import TableContext
 from wap.gate.privacy.scrub import scrub
 from wap.gate.state.candidates import rollback_name
 from wap.gate.state.ownership import other_writer
+from wap.gate.state.remembered import LAYER, layers_in_use
+from wap.gate.state.sync import sync_ledger
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +70,11 @@ def _garbage(ctx: TableContext, retention: Retention, dry_run: bool) -> Iterator
     expiring = {batch.id for batch in ledger.batches.expire(retention, dry_run=dry_run)}
     batches, audits = {batch.folder: batch for batch in ledger.batches.recent(None)}, ledger.audits.in_use()
     _, unfinished = ledger.publications.last()
-    for folder in folders:
+    layers = [folder.name for folder in folders if folder.name.startswith(LAYER)]
+    if layers:
+        sync_ledger(ctx, ())  # the table's log may know merges that the ledger does not
+    remembered = layers_in_use(ctx, layers) if layers else set()
+    for folder in (folder for folder in folders if folder.name not in remembered):
         batch = batches.get(folder.name)
         if batch and (batch.expired or batch.id in expiring):
             files = list(store(folder).files(folder))

@@ -19,7 +19,7 @@ from wap.gate.audit.replacing import close_replaced
 from wap.gate.audit.stale_inputs import has_turned_stale
 from wap.gate.context import ATTEMPTS, TableContext
 from wap.gate.publish.commit import finish, references_have_changed, sync_and_finish, verdicts_hold
-from wap.gate.state.candidates import new_files
+from wap.gate.state.candidates import new_files, published_schema
 from wap.gate.state.mirror import mirror_signals
 from wap.gate.state.ownership import next_sequence, require_publishable
 from wap.gate.state.row_counts import rows_present
@@ -148,7 +148,7 @@ def _audit_holds(pending: _Pending) -> bool:
     """Tells whether the audit still stands for the pending partitions. Refuses a table that cannot take them."""
     ctx, batch, audit = pending.request.ctx, pending.request.batch, pending.request.audit
     state, keys = pending.state, pending.keys
-    require_publishable(ctx, state.snapshot, batch.schema)
+    require_publishable(ctx, state.snapshot, published_schema(ctx, audit.mode, batch.schema, state.snapshot))
     if new_files(batch_contents(ctx, batch), audit) is None:
         return False
     if audit.mode.adds and known_damage(ctx.ledger, state.snapshot, keys):

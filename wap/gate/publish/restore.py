@@ -1,7 +1,7 @@
 """Gathers the rows that a rollback brings back: from staging or, for rows that were never there, the table's past."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -13,6 +13,7 @@ from wap.core.errors import UsageError
 from wap.core.location import Location
 from wap.core.model.batch import DataFile, StagedRows
 from wap.core.model.partition import PartitionKey
+from wap.core.model.partition_history import Share
 from wap.core.model.publication import PartitionVersion
 from wap.core.model.rollback_plan import RollbackPlan
 from wap.core.schema_path import SchemaPath
@@ -23,6 +24,7 @@ from wap.gate.context import TableContext
 from wap.gate.state.candidates import new_files
 from wap.gate.state.verify import is_intact, sound_contents
 
+_Staged = dict[tuple[str, PartitionKey], tuple[DataFile, ...]]
 _RESEND = "Nothing was changed. Send the rows that it should have."
 
 
@@ -35,14 +37,14 @@ def gather(
     schema = pa.schema([*schema, *(table.schema.field(name) for name in columns if name not in schema.names)])
     parts = {key: each.remaining.parts() for key, each in plans.items() if each.restored}
     _require_retained(ctx.ledger, [restored for each in plans.values() if (restored := each.restored)])
-    staged = _staged_files(ctx, table, [entry for found in parts.values() for entry in found or ()])
+    staged = _staged_files(ctx, table, [share.entry for found in parts.values() for share in found or ()])
     files: list[DataFile] = []
     by_version: dict[int | None, list[PartitionKey]] = defaultdict(list)
     for key, each in plans.items():
         if each.before:
             by_version[None if each.before.version is None else each.before.version - 1].append(key)
-        elif (own := parts.get(key)) and all((entry.audit, key) in staged for entry in own):
-            files += [file for entry in own for file in staged[entry.audit, key]]
+        elif (own := _files_of(parts.get(key), staged)) is not None:
+            files += own
         elif each.restored:
             by_version[each.restored.version].append(key)
     select, paths = f"SELECT {', '.join(quote_all(schema.names))} FROM {BATCH}", tuple(file.path for file in files)
@@ -60,20 +62,28 @@ def gather(
     return rows
 
 
+def _files_of(parts: Sequence[Share] | None, staged: _Staged) -> list[DataFile] | None:
+    """Returns a partition's staged files, or None if it also had others, such as those of a compaction."""
+    if not parts or not all((entry.audit, entry.key) in staged for entry, _ in parts):
+        return None
+    if any(None in (entry.dropped or ()) for entry, _ in parts):
+        return None
+    files = [file for entry, gone in parts for file in staged[entry.audit, entry.key] if file.checksum not in gone]
+    return files if sum(file.rows for file in files) == parts[-1].entry.change.rows else None
+
+
 def _require_retained(ledger: Ledger, restored: Collection[PartitionVersion]) -> None:
     for id_, key in {entry.batch: entry.key for entry in restored}.items():
         if ledger.batch(id_).expired:
             raise UsageError(f"{key} would go back to batch {id_}, which wap gc has removed. {_RESEND}")
 
 
-def _staged_files(
-    ctx: TableContext, table: Snapshot, versions: Collection[PartitionVersion]
-) -> dict[tuple[str, PartitionKey], tuple[DataFile, ...]]:
+def _staged_files(ctx: TableContext, table: Snapshot, versions: Collection[PartitionVersion]) -> _Staged:
     """Returns, by audit and partition, the staged files that are still as they were published."""
     by_audit: dict[tuple[str, str], list[PartitionKey]] = defaultdict(list)
     for entry in versions:
         by_audit[entry.batch, entry.audit].append(entry.key)
-    found: dict[tuple[str, PartitionKey], tuple[DataFile, ...]] = {}
+    found: _Staged = {}
     for (id_, audit), keys in by_audit.items():
         contents = sound_contents(ctx, ctx.ledger.batch(id_))
         if contents and (rows := new_files(contents, ctx.ledger.audits.get(audit, keys))):

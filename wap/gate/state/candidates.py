@@ -11,6 +11,7 @@ from wap.adapters.tables.format import Snapshot
 from wap.core.location import Location
 from wap.core.model.audit import Audit
 from wap.core.model.batch import CANDIDATES, Contents, Mode, StagedRows
+from wap.core.model.feed import merged_schema
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import CommitChanges, Publication
 from wap.core.sql.relations import Stacked, Table
@@ -96,13 +97,27 @@ def audited_candidate(ctx: TableContext, contents: Contents, audit: Audit) -> Ca
     """Rebuilds the partitions that an audit judged, or returns None if their files have changed."""
     if (new := new_files(contents, audit)) is None:
         return None
-    new = replace(new, schema=contents.staged.schema)
     staying = {key: plan.rows - new.rows(key) for key, plan in audit.plans.items()}
     if not any(staying.values()):
-        return Candidate(new)
+        return Candidate(_as_judged(ctx, contents, audit, new))
     latest = ctx.snapshot()
     table = latest.at(audit.base_version or 0) if latest and latest.id == audit.table_id else None
-    return Candidate(new, table, staying) if table and table.is_readable(staying) else None
+    if table and (dropped := {path for plan in audit.plans.values() for path in plan.dropped or ()}):
+        table = table.without([file for file in table.files_holding(staying) if file.logged_path in dropped])
+    is_readable = table and table.is_readable([key for key, rows in staying.items() if rows])
+    return Candidate(_as_judged(ctx, contents, audit, new), table, staying) if is_readable else None
+
+
+def _as_judged(ctx: TableContext, contents: Contents, audit: Audit, new: StagedRows) -> StagedRows:
+    sent = contents.staged.schema
+    return replace(new, schema=merged_schema(ctx.contract, sent, new.schema) if audit.mode is Mode.MERGE else sent)
+
+
+def published_schema(ctx: TableContext, mode: Mode, sent: pa.Schema, table: Snapshot | None) -> pa.Schema:
+    """Returns the columns that a batch's rows are judged and published with."""
+    if mode is not Mode.MERGE:
+        return sent
+    return merged_schema(ctx.contract, sent, table.columns_to_send(sent) if table else None)
 
 
 def changes_of(ctx: TableContext, publication: Publication, audit: Audit | None) -> CommitChanges | None:
@@ -117,8 +132,11 @@ def changes_of(ctx: TableContext, publication: Publication, audit: Audit | None)
         note |= {"parts": ctx.ledger.parts.of(batch.identity)} if audit.mode.adds else {}
         note |= {"written_at": (batch.written_at or batch.sent_at).isoformat()} if audit.mode is Mode.MERGE else {}
     keys, mode = publication.keys, publication.mode
-    replaced = () if mode in (Mode.APPEND, Mode.RECHECK) else keys
-    return CommitChanges(rows.only(publication.changes), replaced, keys if mode.adds else (), note) if rows else None
+    plans = audit.plans if audit else {}
+    dropped = {key: own for key in keys if key in plans and (own := plans[key].dropped) is not None}
+    replaced = () if mode in (Mode.APPEND, Mode.RECHECK) else tuple(key for key in keys if key not in dropped)
+    built_on = keys if mode.adds else ()
+    return CommitChanges(rows.only(publication.changes), replaced, built_on, note, dropped=dropped) if rows else None
 
 
 def audit_of(ledger: Ledger, publication: Publication) -> Audit | None:

@@ -180,7 +180,7 @@ def _has_its_own_files(table: Snapshot, signal: Signal, history: list[PartitionV
     """Tells whether a partition has the very files that wap linked, for when the log cannot tell."""
     if not table.is_laid_out_by(signal.key.columns) or not table.has_plain_files:
         return False
-    own = (signal.publication, *(entry.publication for entry in PartitionHistory.of(history).parts() or ()))
+    own = (signal.publication, *(each.entry.publication for each in PartitionHistory.of(history).parts() or ()))
     files = table.files.get(signal.key, ())
     linked = all(file.path.startswith(tuple(map(file_prefix, own))) for file in files)
     return linked and sum(map(table.rows_in, files)) == signal.rows

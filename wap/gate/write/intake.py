@@ -15,6 +15,7 @@ from wap.core.contract.imputation import IMPUTED
 from wap.core.location import Location
 from wap.core.model.batch import RAW, Contents, Provenance
 from wap.core.model.columns import ExpectedColumns
+from wap.core.model.feed import feed_schema
 from wap.core.model.partition import Selection
 from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import quote
@@ -35,7 +36,7 @@ def expected_columns(
         contract = contract.model_copy(update={"format": spelt})
     return ExpectedColumns(
         contract,
-        table.schema if table else pa.schema([]),
+        feed_schema(contract.changes, table.schema) if table else pa.schema([]),
         transform.aliases,
         checked_as_text=checked_as_text(ctx.resolved.suites),
         is_optional=partial(_is_optional, ctx, table, transform),
@@ -44,7 +45,7 @@ def expected_columns(
 
 def _is_optional(ctx: TableContext, table: Snapshot | None, transform: BatchTransform, column: str) -> bool:
     """Tells whether JSON records may leave this column out, as earlier ones did. Otherwise the source has lost it."""
-    if table is None:
+    if table is None or ctx.contract.missing_columns == "keep" or column not in table.schema.names:
         return False
     filled_otherwise = (IMPUTED, *ctx.contract.partition_by, *table.computed_columns, *transform.added_columns)
     if column.lower() in map(str.lower, filled_otherwise):

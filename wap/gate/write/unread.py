@@ -132,6 +132,8 @@ class Unread:
 
     def _require_no_copy(self, part: Part, name: str, identity: str) -> None:
         own = [batch for batch in self._batches if batch.identity == identity]
+        if self.mode is Mode.MERGE and self.ctx.contract.changes:
+            return  # a change that comes again changes nothing
         if self.mode is Mode.MERGE and own and self.ctx.ledger.batches.recent(1)[0].identity == identity:
             return  # merging the last batch again changes nothing
         if self._has_rows(part):

@@ -43,7 +43,9 @@ class LinkCommitter:
                 self._location,
             )
         if table:
-            replaced = table.files_of(changes.replaced)
+            replaced = dict(table.files_of(changes.replaced))
+            for key, files in table.files_of(changes.dropped).items():
+                replaced[key] = [file for file in files if file.logged_path in changes.dropped[key]]
             commit += [actions.remove(file, key, table.schema) for key, files in replaced.items() for file in files]
         self.swap(table, publication, changes, commit + adds)
 

@@ -55,6 +55,7 @@ class RewriteCommitter:
 
     def commit(self, table: Described | None, publication: Publication, changes: CommitChanges) -> None:
         assert table is not None, "a new table is linked, or is created first"
+        assert not changes.dropped, "only a table that can replace files has some of them dropped"
         log.info("Writing %d partitions with Spark", len(publication.keys))
         rows, would_leak = changes.rows, logs_secrets(table, changes.sensitive)
         settings = _codec_of(table) | (_NO_STATISTICS if would_leak else {})

@@ -47,6 +47,7 @@ class DeltaSnapshot(Described):
     """One version of a Delta table. `zone` is that of a writer who logs `timestamp` partition values without one."""
 
     location: Location
+    left_out: tuple[str, ...] = ()  # the names of files that the log has, and that are not to be read
 
     def __init__(self, location: Location, version: int | None = None, zone: str | None = None) -> None:
         self.location, self.store, self.zone = location, store(location), zone
@@ -141,9 +142,21 @@ class DeltaSnapshot(Described):
         return heads_of(places, {logged: name for name, logged in self.logged_names.items()})
 
     def pruned(self, ranges: Mapping[str, tuple[Any, Any]]) -> Self:
-        narrowed = copy(self)  # Spark reads the log for itself, so a query must state the ranges too
+        # Spark reads the log for itself, so a query must state the ranges too.
+        return self._with_adds(adds_within(self.adds, self.logged_names, ranges))
+
+    def without(self, files: Collection[TableFile]) -> Self:
+        if not files:
+            return self
+        gone = pa.array([file.logged_path for file in files], self.adds["path"].type)
+        narrowed = self._with_adds(self.adds.filter(pc.invert(pc.is_in(self.adds["path"], gone))))
+        narrowed.left_out = (*self.left_out, *(file.name for file in files))
+        return narrowed
+
+    def _with_adds(self, adds: pa.Table) -> Self:
+        narrowed = copy(self)
         vars(narrowed).pop("files", None)
-        vars(narrowed)["adds"] = adds_within(self.adds, self.logged_names, ranges)
+        vars(narrowed)["adds"] = adds
         return narrowed
 
     @cached_property

@@ -37,6 +37,8 @@ def read(session: SparkSession, table: Table) -> DataFrame:
     if isinstance(table, Files):
         return _files(session, table)
     frame = _in_writer_zone(delta_frame(session, table.location, table.version), table.snapshot)
+    if isinstance(table.snapshot, DeltaSnapshot) and table.snapshot.left_out:
+        frame = frame.where(f"NOT {is_in('_metadata.file_name', table.snapshot.left_out)}")
     if table.only is not None:
         frame = frame.where(among(table.only))
     return _numbered(frame, _ROW_ORDER) if table.numbered else frame

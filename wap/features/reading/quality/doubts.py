@@ -94,7 +94,7 @@ def _of_repeats(contract: Contract, scope: Scope) -> Iterator[Doubt]:
     """Yields the doubt about each copy after the first, which weighs on the answer whichever columns it reads."""
     plain = [scope.column(field.name) for field in scope.schema if "map<" not in type_name(field.type)]
     with suppress(CheckError):
-        key = [scope.column(name) for name in contract.key]
+        key = [scope.column(name) for name in contract.row_key]
         if plain and (key or len(plain) == len(scope.schema)):
             copy = f"row_number() {scope.over(*(c.sql for c in key or plain), order=', '.join(c.sql for c in plain))}"
             complaint = f"{names(key)} is a repeat" if key else "the whole row is a repeat"

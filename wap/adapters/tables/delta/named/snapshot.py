@@ -71,6 +71,9 @@ class NamedSnapshot(Described):
     def pruned(self, ranges: Mapping[str, tuple[Any, Any]]) -> Self:
         return self
 
+    def without(self, files: Collection[TableFile]) -> Self:
+        return self  # it lists none
+
     def is_latest(self) -> bool:
         with spark_errors():
             exists = self._session.catalog.tableExists(self.location)

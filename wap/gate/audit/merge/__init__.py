@@ -1,0 +1,1 @@
+"""Works out what a merge leaves: `files` finds where its keys are, and `rows` or `feed` what becomes of them."""
