@@ -1,4 +1,4 @@
-"""Writers and a reader on five tables, killed at random while the ledger and the store restart under them.
+"""Writers and a reader on seven tables, killed at random while the ledger and the store restart under them.
 
 python -m benchmarks.soak [--on disk|cloud] [--committer link|rewrite|name] [--kills 1000]
 """

@@ -33,7 +33,8 @@ def prepare(project: wap.Project) -> None:
     """Gives each table what only Spark can write: a change feed, so that replacing is a MERGE, or a constraint."""
     for name in CONTRACTS if committer() == "rewrite" else ():
         asked = "'delta.enableChangeDataFeed' = 'true'" if name == "merged" else "'delta.constraints.c' = 'amount > -9'"
-        created = f"CREATE TABLE {_sql_name(project.table(name))} ({_COLUMNS}) USING delta PARTITIONED BY (day)"
+        columns = _COLUMNS + ", valid_from BIGINT, valid_to BIGINT" * (name == "history")
+        created = f"CREATE TABLE {_sql_name(project.table(name))} ({columns}) USING delta PARTITIONED BY (day)"
         session().sql(f"{created} TBLPROPERTIES ({asked})")
 
 

@@ -17,7 +17,7 @@ import wap
 import wap.api
 from benchmarks.soak.checks import faults_in
 from benchmarks.soak.committers import as_rows, committer, compact, plain_rows
-from benchmarks.soak.jobs import CONTRACTS, DAYS, Job
+from benchmarks.soak.jobs import CONTRACTS, DAYS, FEEDS, Job
 
 WRITERS = 4
 
@@ -78,7 +78,7 @@ def faults_now(root: Path, name: str, *, at_rest: bool = False) -> Iterator[str]
     yield from faults_in(name, latest, finished, DAYS)
     if sum(row["day"] == signal.key.parts[0][1] for row in then) != signal.rows:
         yield f"no data: the signal of {name}, {signal.key} names version {signal.version}"
-    if at_rest and Counter(row["day"] for row in latest) != {s.key.parts[0][1]: s.rows for s in signals}:
+    if at_rest and Counter(row["day"] for row in latest) != Counter({s.key.parts[0][1]: s.rows for s in signals}):
         yield f"unsignalled: the signals of {name} are not its rows"
 
 
@@ -119,7 +119,8 @@ def _send(root: Path, job: Job) -> None:
     partitions = (each for report in reports for each in report.partitions)
     # A newer batch can replace a held partition too, while the call is still running.
     passed = {p.key.parts[0][1] for p in partitions if p.published or (p.superseded_by and not p.held)}
-    if passed != set(job.passing_days):
+    # A feed also publishes the days that its keys leave.
+    if (passed & set(job.days) if job.tables[0] in FEEDS else passed) != set(job.passing_days):
         note(root, "faults", f"verdict: job {job.name} published {sorted(passed)}: {reports[0]}")
 
 

@@ -9,6 +9,7 @@ import pytest
 from pyspark.errors import AnalysisException
 
 import wap
+from tests.gate.test_changes import fed, feed
 from tests.interruptions import killed, once
 from tests.playground import D1, D2, D3, ORDERS_SCHEMA, Playground, arrow_of, checks_of, orders
 from tests.spark_tables import COLUMNS
@@ -212,20 +213,49 @@ def test_with_no_session_of_its_own_wap_changes_no_setting_and_names_the_one_tha
     assert refusing.wap("signals", "orders").json == []
 
 
+@pytest.mark.matrix
 def test_the_other_commands_and_a_quarantine_work_on_staged_tables(by_name):
-    by_name.contract(
-        rules={"positive": {"check": "amount > 0", "on_fail": "quarantine", "mostly": 0.5}, "id": "id < 50"}
-    )
-    rows = pa.concat_tables([orders({D1: [1, 2, 3]}), orders({D1: [4]}, amount=-1), orders({D2: [99]})])
-    source = by_name.csv(rows)
+    rules = {"positive": {"check": "amount > 0", "on_fail": "quarantine", "mostly": 0.5}, "id": "id < 50"}
+    by_name.contract(rules=rules)
+    source = by_name.csv(pa.concat_tables([orders({D1: [1, 2, 3]}), orders({D1: [4]}, amount=-1), orders({D2: [99]})]))
     batch = by_name.wap("run", "orders", source).json["batch"]
 
     assert by_name.ids() == {D1: [1, 2, 3]}
-    assert all(str(id_) in by_name.wap("rows", "orders", batch).out for id_ in (4, 99))
-    assert by_name.wap("backtest", "orders").verdicts == ["pass"]
+    assert sorted(by_name.table().rows(batch).read_all()["id"].to_pylist()) == [4, 99]
+    assert by_name.wap("backtest", "orders").verdicts == ["pass", "fail"]
     assert by_name.wap("recheck", "orders").verdicts == ["pass"]
-    for command in (["status"], ["suggest", "orders", "--dry-run"], ["clean", "orders", source]):
+    for command in (["suggest", "orders", "--dry-run"], ["clean", "orders", source], ["drill", "orders"]):
         result = by_name.wap(*command)
         assert result.status in (0, 1) and result.json, result.err
     assert "3" in by_name.wap("ask", "orders", "SELECT count(*) FROM orders").out
     assert [name for name in by_name.staged_tables() if "scratch" in name] == []
+
+
+@pytest.mark.matrix
+def test_a_change_feed_remembers_its_deletes_in_the_schema(by_name):
+    fed(by_name, {"except": ["op", "seq"]}, anomalies=True)
+    by_name.send(feed((D1, 1, 5, 1, "I"), (D1, 2, 5, 2, "I")))
+    deleting = by_name.send(feed((None, 2, None, 9, "D"), (D2, 1, 6, 4, "U")))
+    late = by_name.send(feed((D2, 2, 8, 8, "U")))
+    assert by_name.ids() == {D2: [1]}
+
+    for report in (late, deleting):
+        by_name.table().rollback(batch=report["batch"])
+    by_name.send(feed((D1, 2, 8, 7, "U")))
+
+    assert sorted((row["id"], row["amount"]) for row in by_name.published()) == [(1, 5), (2, 8)]
+
+
+@pytest.mark.matrix
+def test_a_stream_of_deltas_change_feed_is_applied(by_name):
+    fed_from = "CREATE TABLE {} (day DATE, id BIGINT, zip STRING, amount DECIMAL(10, 2)) USING delta"
+    by_name.sql(f"{fed_from} TBLPROPERTIES (delta.enableChangeDataFeed = true)", "source")
+    by_name.insert(orders({D1: [1, 2, 3]}), "source")
+    by_name.sql("DELETE FROM {} WHERE id = 2", "source")
+    by_name.contract(mode="merge", key=["id"], key_scope="table", changes={"order_by": "_commit_version"})
+    reader = by_name.session.readStream.options(readChangeFeed=True, startingVersion=0)
+
+    writer = by_name.table().stream(reader.table(f"{by_name.schema}.source"), checkpoint=by_name.root / "checkpoint")
+    writer.trigger(availableNow=True).start().awaitTermination()
+
+    assert by_name.ids() == {D1: [1, 3]}

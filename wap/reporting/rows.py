@@ -15,7 +15,7 @@ from wap.adapters.storage.heads import staged_heads
 from wap.adapters.storage.parquet import find_files, read_batches
 from wap.core.checks.scope import Scope
 from wap.core.errors import UsageError
-from wap.core.model.batch import SET_ASIDE, Batch, Contents
+from wap.core.model.batch import SET_ASIDE, Batch, Contents, Mode
 from wap.core.model.columns import ORIGIN
 from wap.core.model.feed import with_lacking
 from wap.core.model.partition import PartitionKey, Selection
@@ -38,7 +38,8 @@ def failing_rows(
     audit, contents = current_audit(ctx, batch), batch_contents(ctx, batch)
     if (candidate := audited_candidate(ctx, contents, audit)) is None:
         raise UsageError(f"The rows that were audited are gone. Run: wap audit {batch.table} {batch.id}")
-    plan = plan_runners(ctx, contents, audit.at, audit.parameters, batch)
+    merged = candidate.schema if audit.mode is Mode.MERGE else None
+    plan = plan_runners(ctx, contents, audit.at, audit.parameters, batch, merged)
     failing = (key for key, judged in audit.partitions.items() if any(_has_rows(c, tolerated) for c in judged.checks))
     keys = list(filter(selection.covers, failing))
     sent, left = plan.quarantine.scanner.scope, plan.gate.scanner.scope

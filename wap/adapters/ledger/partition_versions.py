@@ -62,10 +62,10 @@ class PartitionVersions(Records):
 
     def last_merges(self, keys: Collection[PartitionKey] | None, table_id: str | None) -> dict[PartitionKey, JoinPlan]:
         """Returns the plan of each partition's last merge that has not been rolled back."""
-        own, p, found = published_partitions.c, publications.c, {}
+        own, p, found = published_partitions.c, publications.c, dict[PartitionKey, JoinPlan]()
         for some in among(own.partition_key, keys):
-            last = self._merges(table_id, own.partition_key, sa.func.max(p.sequence).label("sequence")).where(some)
-            last = last.group_by(own.partition_key).subquery()
+            merges = self._merges(table_id, own.partition_key, sa.func.max(p.sequence).label("sequence")).where(some)
+            last = merges.group_by(own.partition_key).subquery()
             its = sa.and_(verdicts.c.audit == p.audit, verdicts.c.partition_key == last.c.partition_key)
             plans = sa.select(verdicts.c.partition_key, verdicts.c.plan).select_from(last)
             plans = plans.join(publications, sa.and_(self._ours(publications), p.sequence == last.c.sequence))

@@ -1,6 +1,6 @@
 """Shares a table's checks between a merge's own rows and the rows that it leaves, where their columns differ."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -20,7 +20,7 @@ class Split:
     gate: list[Check]  # on those rows
     quarantine: list[Check]  # on the merge's own rows, but for its deletes
     feed: list[Check]  # on all of its own rows
-    in_table: Mapping[int, Check]  # the quarantine rules that the table has the columns for, by position
+    in_table: dict[int, Check]  # the quarantine rules that the table has the columns for, by position
 
 
 def split_for_merge(
@@ -37,12 +37,12 @@ def split_for_merge(
         unknown = pa.schema((name, UNKNOWN) for name in (*changes.left_out, *changes.order_by))
         rows_only = replace(sent, schema=with_lacking(sent.schema, unknown))
     planned = zip(*(plan_checks(resolved, each) for each in (scope, sent, rows_only)), strict=True)
-    split = Split(scope, [], [], [], in_table := {})
+    split = Split(scope, [], [], [], {})
     for left, own, of_rows in (each for each in planned if each[0].id in ids):
         if of_rows.metrics and not (left.metrics or merging):
             continue
         if of_rows.on_fail == "quarantine":
-            in_table |= {len(split.quarantine): left} if left.metrics else {}
+            split.in_table.update({len(split.quarantine): left} if left.metrics else {})
             split.quarantine.append(of_rows)
         elif left.on_fail == "quarantine":
             split.gate.append(_holding(left))

@@ -1,17 +1,13 @@
 """Checks rows by themselves, for unit tests."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from wap.adapters.sources import open_source
-from wap.core.model.batch import Batch, Contents, Mode
 from wap.core.model.partition import Selection
-from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.report import Report
 from wap.gate.audit.ingest import trial_results
-from wap.gate.audit.join import Joining
 from wap.gate.audit.judge import AuditContext, judge
 from wap.gate.context import TableContext, scratch
 from wap.gate.validate import validate
@@ -29,16 +25,5 @@ def check(
         ingested = ingest(ctx, open_source(data, expected, ctx.layout.locate), expected, declared, folder, {})
         results = trial_results(ctx.transform, ingested)
         audit_ctx = AuditContext("check", datetime.now(UTC), parameters, table, None, ingested=results)
-        if ctx.contract.changes:
-            joining = _into_no_rows(ctx, ingested.contents)
-            audit_ctx = replace(audit_ctx, batch=joining.batch, joining=joining)
         judged = judge(ctx, ingested.contents, audit_ctx)
     return Report(ctx.name, None, tuple(judged.partitions.values()))
-
-
-def _into_no_rows(ctx: TableContext, contents: Contents) -> Joining:
-    """Returns the merge of a change feed into an empty table, as it is the rows that it leaves that are judged."""
-    staged, histories = contents.staged, dict.fromkeys(contents.keys, PartitionHistory())
-    stated = (ctx.name, "check", contents.folder.name, "", None, staged.schema, staged.partition_by, frozenset())
-    batch = Batch(*stated, contents.total_rows, "check", datetime.now(UTC), Mode.MERGE)
-    return Joining(ctx, batch, None, histories, dict.fromkeys(histories, 0), None)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
+from typing import Self
 
 import pyarrow as pa
 
@@ -13,7 +14,7 @@ from wap.core.checks.fit import cannot_join, clashing_columns, late_rows
 from wap.core.errors import CheckError, QueryError
 from wap.core.location import Location
 from wap.core.model.audit import JoinPlan
-from wap.core.model.batch import SCRATCH, Batch, Mode, Rows, StagedRows
+from wap.core.model.batch import SCRATCH, Batch, Contents, Mode, Rows, StagedRows
 from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.report import CheckResult
@@ -50,6 +51,14 @@ class Joining:
     now: datetime = field(default_factory=partial(datetime.now, UTC))
     scratch: Location | None = None  # lasts until the rows are judged; by default, the folder for new files does
     remembers: bool = False  # a change feed's deletes are kept for later batches
+
+    @classmethod
+    def alone(cls, ctx: TableContext, contents: Contents) -> Self:
+        """Returns a merge into no rows, for a change feed that is judged by itself."""
+        staged, histories = contents.staged, dict.fromkeys(contents.keys, PartitionHistory())
+        stated = (ctx.name, "", contents.folder.name, "", None, staged.schema, staged.partition_by)
+        batch = Batch(*stated, frozenset(), contents.total_rows, "", datetime.now(UTC), Mode.MERGE)
+        return cls(ctx, batch, None, histories, dict.fromkeys(histories, 0), None)
 
     def schema(self, sent: pa.Schema) -> pa.Schema:
         """Returns the columns that the rows are judged with."""

@@ -14,7 +14,7 @@ from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import emptied, partition_results, schema_results
 from wap.core.location import Location
 from wap.core.model.audit import JoinPlan
-from wap.core.model.batch import Batch, Mode, Rows, StagedRows, Subject
+from wap.core.model.batch import Batch, Contents, Mode, Rows, StagedRows, Subject
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, Kind, PartitionReport, Status
 from wap.core.profile.anomalies import AnomalyContext, anomaly_results
@@ -68,8 +68,11 @@ class Judgement:
 
 def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judgement:
     """Runs every check on the rows, and returns each partition's results and profile. It writes no ledger record."""
+    if ctx.contract.changes and not audit_ctx.batch and isinstance(contents, Contents):
+        audit_ctx = replace(audit_ctx, joining=Joining.alone(ctx, contents))
     keys, joining, scheduler = contents.keys, audit_ctx.joining, audit_ctx.scheduler
-    runners = plan_runners(ctx, contents, audit_ctx.now, audit_ctx.parameters, audit_ctx.batch)
+    merged = joining.schema(contents.staged.schema) if joining and joining.batch.mode is Mode.MERGE else None
+    runners = plan_runners(ctx, contents, audit_ctx.now, audit_ctx.parameters, audit_ctx.batch, merged)
 
     # Check the rows as they were sent.
     uncast = runners.casts.run_with_samples(keys) if runners.casts else {}
@@ -92,7 +95,7 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
     failed_casts = {key: [result for result in found if result.holds] for key, found in uncast.items()}
     occasional = (audit_ctx.ingested.results, joins, audit_ctx.objections, *audit_ctx.contributed)
     results: Results = {}
-    is_feed = joining and joining.batch.mode is Mode.MERGE and ctx.contract.changes
+    is_feed = merged and ctx.contract.changes
     for key in keys:
         others = (result for found in occasional for result in found.get(key, ()))
         on_sent = [*failed_casts.get(key, ()), *fit[key], *others, *set_aside[key], *spelling[key], *of_feed[key]]
@@ -220,7 +223,7 @@ def _without_quarantined(quarantine: CheckRunner, results: Results, folder: Loca
         query = scanner.query(f"SELECT {columns} FROM {BATCH} WHERE {where}", keys)
         scanner.ctx.engine.save(query, staged.schema, target, staged.partition_by)
 
-    save(f"NOT ({failing})", split, folder)
+    save(f"NOT coalesce({failing}, FALSE)", split, folder)
     if isinstance(staged, StagedRows):
         return overlaid(staged, seal(folder, staged.schema, staged.partition_by, {}), split)
     if whole := staged.files.keys() - split:  # one relation cannot hold both a table's rows and files

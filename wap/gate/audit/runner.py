@@ -7,13 +7,15 @@ from datetime import datetime
 from functools import cache, partial
 from typing import Any
 
+import pyarrow as pa
+
 from wap.core.checks.model import Check, Metric
 from wap.core.checks.plan import plan_checks
 from wap.core.checks.row_checks import cast_checks, constraint_checks
 from wap.core.checks.scope import Scope, hidden_columns
 from wap.core.checks.splitting import split_for_merge
 from wap.core.errors import CheckError
-from wap.core.model.batch import Batch, Mode, Rows, StagedRows, Subject
+from wap.core.model.batch import Batch, Rows, StagedRows, Subject
 from wap.core.model.columns import ORIGIN
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, FailingRow, Status, plain
@@ -24,7 +26,7 @@ from wap.gate.audit.as_sent import split_off_spelling
 from wap.gate.audit.measure import Measured, Scanner, keys_of
 from wap.gate.context import TableContext
 from wap.gate.privacy.secrets import secrets_of
-from wap.gate.state.candidates import Candidate, audited_candidate, published_schema
+from wap.gate.state.candidates import Candidate, audited_candidate
 from wap.gate.state.sync import sync_ledger
 from wap.gate.state.verify import verify_files
 
@@ -148,9 +150,17 @@ class CheckRunners:
 
 
 def plan_runners(
-    ctx: TableContext, contents: Subject, now: datetime, parameters: Mapping[str, Any], batch: Batch | None = None
+    ctx: TableContext,
+    contents: Subject,
+    now: datetime,
+    parameters: Mapping[str, Any],
+    batch: Batch | None = None,
+    merged: pa.Schema | None = None,
 ) -> CheckRunners:
-    """Plans the contract's checks for these rows. `batch` is given where they are on their way into the table."""
+    """Plans the contract's checks for these rows. `batch` is given where they are on their way into the table.
+
+    `merged` is given for a merge, and has the columns of the rows that it leaves.
+    """
     staged, scanner = contents.staged, scanner_of(ctx, contents.staged, now, parameters, batch)
     scope, checks = scanner.scope, plan_checks(ctx.resolved, scanner.scope)
     checks, texts, spelling = split_off_spelling(checks, scanner, contents, batch)
@@ -160,9 +170,7 @@ def plan_runners(
     gate = CheckRunner(scanner, [*others, *constraint_checks(scope, constraints)])
     feed, in_table = list[Check](), dict(enumerate(quarantine))
     if ctx.contract.changes or ctx.contract.missing_columns == "keep":
-        merging = batch is not None and batch.mode is Mode.MERGE
-        schema = published_schema(ctx, Mode.MERGE, staged.schema, ctx.snapshot()) if merging else staged.schema
-        split = split_for_merge(ctx.resolved, scope, schema, checks, merging=merging)
+        split = split_for_merge(ctx.resolved, scope, merged or staged.schema, checks, merging=merged is not None)
         quarantine, feed, in_table = split.quarantine, split.feed, split.in_table
         own = constraint_checks(split.scope, constraints)
         gate = CheckRunner(replace(scanner, scope=split.scope), [*split.gate, *own])

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
+import pyarrow as pa
+
 from wap.adapters.staging.sealed import open_staged, sealed_batch
 from wap.adapters.storage import store
 from wap.adapters.tables.format import Snapshot
@@ -68,7 +70,7 @@ class Remembered:
 
     def files(self, layers: Mapping[PartitionKey, Sequence[str]]) -> list[Files]:
         """Returns the files that these partitions have in these layers, as one relation for each schema."""
-        paths = defaultdict(list)
+        paths: dict[pa.Schema, list[Location]] = defaultdict(list)
         for key, names in layers.items():
             for rows in filter(None, map(self.open, names)):
                 paths[rows.schema] += rows.relation([key]).paths

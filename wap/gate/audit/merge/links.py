@@ -1,6 +1,7 @@
 """Finds the partitions that a change feed ties together, because they have or remember the same keys."""
 
 from collections.abc import Collection
+from itertools import repeat
 
 import pyarrow as pa
 
@@ -62,8 +63,8 @@ def linked_by_changes(
     sql = f"SELECT {ours}, {named}, count(*) AS _wap_count FROM {pairs} ON {on_same(key)}"
     found = ctx.engine.fetch(Query(f"{sql} WHERE NOT ({on_same(rows.partition_by)}) GROUP BY {ours}, {theirs}", tables))
     other = pa.table({name: found[alias] for name, alias in zip(rows.partition_by, others, strict=True)})
-    both = (keys_in(each, rows.schema, rows.partition_by) for each in (found, other))
-    return [SharedKeys(*each, {}) for each in zip(*both, found["_wap_count"].to_pylist(), strict=True)]
+    own, others_keys = (keys_in(each, rows.schema, rows.partition_by) for each in (found, other))
+    return list(map(SharedKeys, own, others_keys, found["_wap_count"].to_pylist(), repeat({})))
 
 
 def _near(
