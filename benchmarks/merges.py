@@ -47,7 +47,7 @@ def main(beneath: int, rows: int, files: int) -> dict:
 
     def drawn(ids: np.ndarray) -> pa.Table:
         own = real.take(random.integers(len(real), size=len(ids)))
-        return own.append_column("day", pa.repeat(date(2013, 1, 1), len(ids))).append_column("id", [ids])
+        return own.add_column(0, "day", pa.repeat(date(2013, 1, 1), len(ids))).add_column(1, "id", [ids])
 
     keys = {
         "new keys": lambda turn: np.arange(rows) + beneath + turn * rows,
@@ -60,7 +60,7 @@ def main(beneath: int, rows: int, files: int) -> dict:
         (root / "signal_tables/flights.yml").write_text(_CONTRACT)
         table = wap.open(root).table("flights")
         for part in np.array_split(np.arange(beneath), files):
-            table.run(drawn(part), mode="append")
+            table.run(drawn(part))
         shutil.copytree(table.location, copy)
 
         def by_delta_rs(data: pa.Table) -> None:

@@ -1,4 +1,4 @@
-"""An append's audit merges the states so far with those of the new rows, and gives what a whole scan gives."""
+"""An append or a merge is audited from the states so far and its own rows, with the results of a whole scan."""
 
 from decimal import Decimal
 
@@ -9,6 +9,7 @@ from deltalake import DeltaTable
 
 from tests.playground import D1, checks_of
 from wap.adapters.engines.embedded.engine import EmbeddedEngine
+from wap.gate.audit.merge import merging
 
 SUITE = [
     *((f"expect_column_{what}_to_be_between", {"column": "x", "min_value": -1e9}) for what in ("mean", "stdev", "sum")),
@@ -17,6 +18,7 @@ SUITE = [
     ("expect_table_row_count_to_be_between", {"min_value": 1}),
 ]
 WHOLE = ("expect_column_median_to_be_between", {"column": "x", "min_value": -1e9})
+_CHANGES = {"order_by": "seq", "delete_when": "seq > 0 AND id % 3 = 0", "except": "seq"}
 
 
 def rows(first, count):
@@ -52,6 +54,29 @@ def test_the_results_and_the_profile_are_those_of_the_whole_partition(play):
     assert own == [pytest.approx(each, rel=1e-10) if isinstance(each, float) else each for each in wanted]
     assert len(own) == 9
     assert play.profiles()[-2] == play.profiles()[-1]
+
+
+@pytest.mark.parametrize("kind", ["rows", "some columns", "changes"])
+def test_so_they_are_after_merges_that_replace_rows_and_extremes(embedded, monkeypatch, kind):
+    monkeypatch.setattr(merging, "LARGE", 1)
+    stated = {"some columns": {"missing_columns": "keep"}, "changes": {"changes": _CHANGES}}.get(kind, {})
+    embedded.suite(*SUITE, WHOLE)
+    embedded.contract(mode="merge", key=["id"], suites=["orders"], **stated)
+    embedded.contract("whole", key=["id"], suites=["orders"])
+    first = rows(0, 9000)
+    least = first.sort_by("amount")["id"][:40]
+    parts = [first, rows(8900, 300), rows(1, 40).set_column(1, "id", least), rows(500, 2000), rows(20_000, 5)]
+    for seq, part in enumerate(parts):
+        part = part.drop_columns("x") if seq and kind == "some columns" else part
+        part = part.append_column("seq", pa.repeat(seq, len(part))) if kind == "changes" else part
+        merged = embedded.send(part)["partitions"][0]["checks"]
+    left = pa.Table.from_pylist(embedded.published(), first.schema)
+    whole = embedded.send(left, "whole")["partitions"][0]["checks"]
+
+    own, wanted = ([c["observed"] for c in checks if c["check"].startswith("expect")] for checks in (merged, whole))
+    assert own == [pytest.approx(each, rel=1e-10) if isinstance(each, float) else each for each in wanted]
+    assert embedded.profiles()[-2] == embedded.profiles()[-1]
+    assert len(list(embedded.root.rglob("carried.arrows"))) == 2
 
 
 def test_the_rows_beneath_are_not_read_again(growing, monkeypatch):

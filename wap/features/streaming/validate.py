@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from wap.adapters.sources import open_source
+from wap.core.checks.feeds import misread_feed
 from wap.core.checks.fit import schema_results
 from wap.core.errors import UsageError
 from wap.core.model.batch import Mode
@@ -16,6 +17,7 @@ from wap.features.streaming.stream import StreamOptions
 from wap.features.streaming.watermark import event_field
 from wap.gate.audit.required import required_columns
 from wap.gate.context import TableContext
+from wap.gate.state.candidates import published_schema
 from wap.gate.state.ownership import require_publishable
 from wap.gate.validate import validate
 from wap.gate.write.intake import expected_columns
@@ -42,7 +44,10 @@ def validate_stream(ctx: TableContext, options: StreamOptions, no_rows: Any) -> 
         raise UsageError(f"The stream has no column {lacking[0]}, which the table is partitioned by. Add it.")
     columns = plan_columns(sent, expected, Selection({}), {})
     schema = pa.schema([(column.name, column.type) for column in columns])
-    for result in schema_results(schema, contract, required_columns(ctx, table, schema)):
+    mode, present = Mode(options.mode), table and table.schema
+    left = published_schema(ctx, mode, schema, table)
+    fit = schema_results(left, contract, required_columns(ctx, table, left))
+    for result in (*misread_feed(contract, mode, schema, present), *fit):
         if result.holds:
             raise UsageError(f"Every micro-batch would be held: {result.message}. Mend the job or the contract.")
     if options.event_time:

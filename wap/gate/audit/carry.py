@@ -1,4 +1,4 @@
-"""Carries the metric states of an appended partition from the audit of its last version to the next audit."""
+"""Carries the metric states of a partition from the audit of its last append or merge to the next audit."""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -14,7 +14,9 @@ from wap.core.profile.sample import SAMPLE_ROWS
 from wap.core.schema_path import SchemaPath
 from wap.core.sql.text import quote
 from wap.gate.audit.increments import MergingScanner
+from wap.gate.audit.join import Joined
 from wap.gate.audit.measure import Scanner
+from wap.gate.audit.merge.states import after_merge
 from wap.gate.context import TableContext, clear
 from wap.gate.state.candidates import Candidate, kept_folder
 
@@ -36,6 +38,25 @@ def with_saved_states(scanner: Scanner, histories: Mapping[PartitionKey, Partiti
         elif staying or rows.rows(key) > SAMPLE_ROWS:  # a few first rows are as quick to read again
             carried[key] = SavedStates(rows.rows(key))
     return MergingScanner(ctx, rows, scanner.scope, scanner.published, carried) if carried else scanner
+
+
+def with_merged_states(
+    scanner: Scanner, histories: Mapping[PartitionKey, PartitionHistory], joined: Joined, metrics: Iterable[Metric]
+) -> Scanner:
+    """Returns a scanner that reads only the rows which a merge replaces and brings, where it has the states."""
+    ctx, rows, saved = scanner.ctx, joined.candidate, {}
+    if not histories or ctx.table.is_by_name:
+        return scanner
+    for key, history in histories.items():
+        found = joined.plans[key].found
+        if joined.replaced and found and history.signal and history.last:
+            before = SavedStates.load(_states_of(ctx, history.last), *_basis(scanner), found)
+            saved |= {key: before} if before else {}
+    carried = {key: SavedStates(rows.rows(key)) for key in histories}
+    merging = MergingScanner(ctx, rows, scanner.scope, scanner.published, carried)
+    if saved and joined.replaced:
+        carried |= after_merge(merging, saved, joined.replaced(), joined.brought(), metrics)
+    return merging
 
 
 def save_states(

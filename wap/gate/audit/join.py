@@ -14,13 +14,13 @@ from wap.core.checks.fit import cannot_join, clashing_columns, late_rows
 from wap.core.errors import CheckError, QueryError
 from wap.core.location import Location
 from wap.core.model.audit import JoinPlan
-from wap.core.model.batch import SCRATCH, Batch, Contents, Mode, Rows, StagedRows
+from wap.core.model.batch import SCRATCH, Batch, Contents, Mode, StagedRows
 from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.report import CheckResult
 from wap.core.sql.relations import Files
 from wap.core.sql.types import find_field
-from wap.gate.audit.merge.merging import Merging
+from wap.gate.audit.merge import merging
 from wap.gate.audit.related_batches import RelatedBatches
 from wap.gate.audit.repeats import Repeats
 from wap.gate.context import TableContext
@@ -32,7 +32,8 @@ class Joined:
     candidate: Candidate
     plans: Mapping[PartitionKey, JoinPlan]
     results: Mapping[PartitionKey, list[CheckResult]]
-    brought: Callable[[], Rows]  # gives the candidate's rows that come from the batch
+    brought: Callable[[], StagedRows]  # gives the candidate's rows that come from the batch
+    replaced: Callable[[], StagedRows] | None = None  # gives the table's rows that those take the place of, if known
 
 
 @dataclass(frozen=True)
@@ -102,11 +103,11 @@ class Joining:
         # Rows that will not be published must not take their keys out of other partitions.
         live = [key for key in self.found if not (moves and self.histories[key].superseding(self.batch))]
         stated = (self.ctx, self.batch, self.table, kept, schema, self.found, live, moves)
-        merging = Merging(*stated, folder, self.scratch or folder / SCRATCH)
+        own = merging.Merging(*stated, folder, self.scratch or folder / SCRATCH)
         if contract.changes:
-            merged = merging.apply(contract.changes, self.now, remembers=self.remembers)
+            merged = own.apply(contract.changes, self.now, remembers=self.remembers)
         else:
-            merged = merging.overwrite(newer, self.final)
+            merged = own.overwrite(newer, self.final)
         plans = {
             key: replace(
                 self._plan(key, merged.candidate, merged.rewritten),
@@ -117,7 +118,7 @@ class Joining:
             for key in self.found
         }
         results = {key: [*merged.results.get(key, ()), *self._late(key, kept.rows(key))] for key in plans}
-        return Joined(merged.candidate, plans, results, merged.changed)
+        return Joined(merged.candidate, plans, results, merged.changed, merged.replaced)
 
     def _plan(self, key: PartitionKey, candidate: Candidate, rewritten: Collection[PartitionKey]) -> JoinPlan:
         rows, after = candidate.rows(key), self.histories[key].latest_publication
@@ -125,9 +126,12 @@ class Joining:
         added = [file.checksum for file in candidate.new.files.get(key, ())]
         return JoinPlan(rows, self.found[key], key in rewritten, complete, after, added=added)
 
-    def growing(self) -> Mapping[PartitionKey, PartitionHistory]:
+    def growing(self, plans: Mapping[PartitionKey, JoinPlan]) -> Mapping[PartitionKey, PartitionHistory]:
         """Returns the partitions whose states are carried between audits. One being completed is read whole."""
-        return self.histories if self.batch.mode is Mode.APPEND and not self.batch.complete else {}
+        if self.batch.complete or self.batch.mode is Mode.RECHECK:
+            return {}
+        large = {key: self.histories[key] for key, plan in plans.items() if plan.rows >= merging.LARGE}
+        return large if self.batch.mode is Mode.MERGE else self.histories
 
     def unaudited(self) -> list[PartitionKey]:
         """Returns the partitions with rows in the table that no signal vouches for."""

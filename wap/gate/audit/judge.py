@@ -24,7 +24,7 @@ from wap.core.profile.mutes import Mute
 from wap.core.profile.strays import mask_strays
 from wap.core.sql.relations import BATCH
 from wap.core.sql.text import any_of, quote_all
-from wap.gate.audit.carry import save_states, with_saved_states
+from wap.gate.audit.carry import save_states, with_merged_states, with_saved_states
 from wap.gate.audit.excuses import excused
 from wap.gate.audit.join import Joined, Joining
 from wap.gate.audit.profile import Profiler
@@ -123,8 +123,12 @@ def _check_and_profile(
 ) -> tuple[Results, dict[PartitionKey, Profile]]:
     """Runs the main checks and the profile in one scan, and saves the states that the next append builds on."""
     joining = audit_ctx.joining
-    growing = joining.growing() if joining else {}
-    runner = replace(runner, scanner=with_saved_states(runner.scanner, growing))
+    growing = joining.growing(joined.plans) if joining and joined else {}
+    if joined and joining and joining.batch.mode is Mode.MERGE:
+        measured = [*runner.metrics, *Profiler(runner.scanner).metrics]
+        runner = replace(runner, scanner=with_merged_states(runner.scanner, growing, joined, measured))
+    else:
+        runner = replace(runner, scanner=with_saved_states(runner.scanner, growing))
     profiler = Profiler(runner.scanner)
     checked, profiles = audit_ctx.scheduler.run(runner, profiler, contents.keys, contents.folder)
     checked = runner.with_samples(excused(joining, runner, joined.brought, checked) if joining and joined else checked)

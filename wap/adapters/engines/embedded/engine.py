@@ -2,7 +2,11 @@
 
 import glob
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import cast
 
 import duckdb
 import pyarrow as pa
@@ -16,7 +20,8 @@ from wap.adapters.engines.embedded.strings import wap_levenshtein
 from wap.adapters.engines.embedded.terms import identifier, text
 from wap.adapters.engines.embedded.translate import translate
 from wap.adapters.engines.embedded.types import duckdb_type
-from wap.adapters.storage.parquet import read_batches, write_partitions
+from wap.adapters.storage.parquet import open_file, read_batches, write_partitions
+from wap.adapters.tables.delta.linked_files import linked_files
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.core.location import Location, ObjectPath
 from wap.core.sql.functions import TEXT_TESTS
@@ -69,7 +74,7 @@ class EmbeddedEngine:
 
     @contextmanager
     def _running(self, query: Query) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
-        query = translate(query)
+        query = translate(Query(query.sql, {name: _direct(table) for name, table in query.tables.items()}))
         # A cursor is a connection of its own, whose views end with it.
         with borrowed() as database, database.connection.cursor() as connection, duckdb_errors():
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
@@ -78,6 +83,23 @@ class EmbeddedEngine:
             sources = (_source(connection, table, f"_wap_source_{i}") for i, table in enumerate(query.tables.values()))
             named = (f"{identifier(n)} AS NOT MATERIALIZED ({s})" for n, s in zip(query.tables, sources, strict=True))
             yield connection, f"WITH {', '.join(named)} {query.sql}"
+
+
+def _direct(table: Table) -> Table:
+    """Swaps a table's partitions for their files where DuckDB can read those itself, as it is faster than Arrow."""
+    if isinstance(table, Stacked):
+        return replace(table, parts=tuple(cast(Files | TableVersion, _direct(part)) for part in table.parts))
+    if not (isinstance(table, TableVersion) and table.numbered and isinstance(table.location, Path)):
+        return table
+    files = linked_files(table)
+    return files if files and all(_columns_of(path) == files.schema for path in files.paths) else table
+
+
+@lru_cache(maxsize=4096)  # a linked file's name is never used again
+def _columns_of(path: Location) -> pa.Schema | None:
+    with suppress(OSError, pa.ArrowInvalid), open_file(path) as file:
+        return file.schema_arrow
+    return None
 
 
 def _source(connection: duckdb.DuckDBPyConnection, table: Table, view: str) -> str:

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from pathlib import Path
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -13,10 +12,9 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from wap.adapters.spark.hadoop import hadoop_options, hadoop_path
 from wap.adapters.spark.settings import ZONE
+from wap.adapters.tables.delta.linked_files import linked_files
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
-from wap.adapters.tables.files import LINKED_PREFIX
 from wap.core.location import Location
-from wap.core.model.partition import PartitionKey
 from wap.core.schema_path import SchemaPath
 from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, Files, Stacked, Table, TableVersion
 from wap.core.sql.text import all_of, any_of, is_in, literal, quote
@@ -24,8 +22,6 @@ from wap.core.sql.types import type_name
 
 # Delta hides a row's index. This rises within a file: by the block, then by a task's count of rows.
 _ROW_ORDER = f"shiftleft(_metadata.file_block_start div 1024, 33) + monotonically_increasing_id() % {2**33}"
-# Spark asks storage about each file in turn. For more than these, replaying the log is quicker.
-_MOST_FILES, _MOST_OBJECTS = 1000, 100
 STAGED_FILE, STAGED_ROW = "_wap_staged_file", "_wap_staged_row"  # of a staging table in a schema
 
 
@@ -33,7 +29,7 @@ def read(session: SparkSession, table: Table) -> DataFrame:
     if isinstance(table, Stacked):
         return reduce(_union, (_stacked(session, table, position) for position in range(len(table.parts))))
     if isinstance(table, TableVersion) and table.numbered:
-        table = _linked_files(table) or table
+        table = linked_files(table) or table  # it spares Spark a replay of the log after each append
     if isinstance(table, Files):
         return _files(session, table)
     frame = _in_writer_zone(delta_frame(session, table.location, table.version), table.snapshot)
@@ -81,21 +77,6 @@ def _in_writer_zone(frame: DataFrame, table: object) -> DataFrame:
         is_zoneless = is_in("_metadata.file_name", sorted(files))
         frame = frame.withColumn(name, F.expr(f"if({is_zoneless}, {moved}, {quote(name)})"))
     return frame
-
-
-def _linked_files(table: TableVersion) -> Files | None:
-    """Returns the partitions as plain files, which spares Spark a replay of the log after each append.
-
-    Returns None unless wap linked them all, as only those files have the partition columns.
-    """
-    snapshot = table.snapshot
-    if not (isinstance(snapshot, DeltaSnapshot) and table.only and snapshot.is_laid_out_by(table.only[0])):
-        return None
-    files = snapshot.files_holding([*map(PartitionKey.of, table.only)])
-    if not (snapshot.has_plain_files and all(file.path.startswith(LINKED_PREFIX) for file in files)):
-        return None
-    most = _MOST_FILES if isinstance(table.location, Path) else _MOST_OBJECTS
-    return Files(tuple(map(snapshot.location_of, files)), table.schema) if 0 < len(files) <= most else None
 
 
 def delta_frame(session: SparkSession, location: Location | str, version: int | None = None) -> DataFrame:

@@ -18,8 +18,8 @@ from wap.core.model.partition import PartitionKey
 from wap.core.sql.relations import Files, Query, Stacked, Table
 from wap.core.sql.text import all_of, any_of, literal, quote, quote_all
 from wap.core.sql.types import find_field, type_name
-from wap.gate.audit.merge.files import on_same
-from wap.gate.audit.merge.rows import PRESENT, SENT, listed
+from wap.gate.audit.merge.files import PRESENT, SENT, on_same
+from wap.gate.audit.merge.rows import listed
 from wap.gate.state.compare import comparable, keys_in
 from wap.gate.state.remembered import DELETED, Remembered, position_column
 

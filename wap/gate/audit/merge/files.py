@@ -10,16 +10,27 @@ from wap.adapters.tables.format import Snapshot
 from wap.core.model.batch import StagedRows
 from wap.core.model.partition import PartitionKey
 from wap.core.sql.relations import FILE_NAME, Query, Table, TableVersion
-from wap.core.sql.text import all_of, quote_all
+from wap.core.sql.text import all_of, literal, quote, quote_all
 from wap.gate.context import TableContext
 
 Dropped = Mapping[PartitionKey, Sequence[TableFile]]
+SENT, PRESENT = "_wap_sent", "_wap_present"
 _SMALL_BYTES, _MANY_SMALL = 2**20, 256  # past this many, opening small files costs each audit more than rewriting them
 
 
 def on_same(names: Sequence[str], first: str = "_wap_a", second: str = "_wap_b") -> str:
     """Returns the condition that two rows agree on these columns. A null matches a null."""
     return all_of(f"{first}.{name} <=> {second}.{name}" for name in quote_all(names))
+
+
+def with_keys_of(sent: StagedRows, names: Sequence[str]) -> str:
+    """Returns a FROM clause for the PRESENT rows that agree with a SENT one. Its ranges let a reader skip the rest."""
+    ranges = staged_ranges(sent, sent.files, names)
+    within = all_of(f"{quote(name)} BETWEEN {literal(low)} AND {literal(high)}" for name, (low, high) in ranges.items())
+    same = all_of(
+        [on_same([n for n in names if n not in ranges]), *(f"_wap_a.{n} = _wap_b.{n}" for n in quote_all(ranges))]
+    )
+    return f"(SELECT * FROM {PRESENT} WHERE {within}) AS _wap_a LEFT SEMI JOIN {SENT} AS _wap_b ON {same}"
 
 
 @dataclass(frozen=True)
@@ -79,8 +90,6 @@ def _holding(
     near = table.pruned(staged_ranges(sent, sent.files, matched))
     if not (keys := list(near.files_of(keys))) or not any(sent.files.values()):
         return set()
-    sql = f"SELECT DISTINCT {FILE_NAME} FROM _wap_present AS _wap_a LEFT SEMI JOIN _wap_sent AS _wap_b ON "
-    tables: dict[str, Table] = {"_wap_present": near.relation(keys, numbered=True)}
-    tables["_wap_sent"] = sent.relation(sent.files)
-    found = ctx.engine.fetch(Query(sql + on_same(matched), tables))
+    tables: dict[str, Table] = {PRESENT: near.relation(keys, numbered=True), SENT: sent.relation(sent.files)}
+    found = ctx.engine.fetch(Query(f"SELECT DISTINCT {FILE_NAME} FROM {with_keys_of(sent, matched)}", tables))
     return {path.rpartition("/")[2] for path in found[0].to_pylist()}

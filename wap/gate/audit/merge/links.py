@@ -16,8 +16,8 @@ from wap.core.sql.text import quote, quote_all
 from wap.core.sql.types import find_field
 from wap.gate.audit.key_scope import SharedKeys
 from wap.gate.audit.merge.feed import mark_schema, retyped_marks
-from wap.gate.audit.merge.files import on_same
-from wap.gate.audit.merge.rows import PRESENT, SENT, listed
+from wap.gate.audit.merge.files import PRESENT, SENT, on_same, with_keys_of
+from wap.gate.audit.merge.rows import listed
 from wap.gate.context import TableContext
 from wap.gate.state.compare import keys_in
 from wap.gate.state.remembered import DELETED, Remembered
@@ -41,7 +41,7 @@ def linked_by_changes(
     of_sent = f"AS _wap_a LEFT SEMI JOIN {SENT} AS _wap_b ON {on_same(key)}"
     if near := _near(rows, keys, names, key, remembered.table):
         tables[PRESENT] = near
-        parts.append(f"SELECT {listed(names)} FROM {PRESENT} {of_sent}")
+        parts.append(f"SELECT {listed(names)} FROM {with_keys_of(rows.only(keys), key)}")
     layers = remembered.files(remembered.layers)
     if layers := [each for each in layers if not retyped_marks(each.schema, marks)]:
         tables["_wap_marks"] = Stacked(tuple(layers), marks)

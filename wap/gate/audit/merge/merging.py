@@ -25,14 +25,15 @@ from wap.core.schema_path import SchemaPath
 from wap.core.sql.relations import BATCH, Files, Query, Stacked, Table
 from wap.core.sql.types import find_field, type_name
 from wap.gate.audit.merge.feed import Feed, Tally, mark_schema, retyped_marks
-from wap.gate.audit.merge.files import Touched, on_same, touched_by
-from wap.gate.audit.merge.rows import PRESENT, Overwriting, listed, rewriting
+from wap.gate.audit.merge.files import PRESENT, SENT, Touched, on_same, touched_by, with_keys_of
+from wap.gate.audit.merge.rows import Overwriting, listed, rewriting
 from wap.gate.context import TableContext
 from wap.gate.state.candidates import Candidate, overlaid
 from wap.gate.state.compare import keys_in
 from wap.gate.state.remembered import Remembered, new_layer, position_column
 
 log = logging.getLogger(__name__)
+LARGE = 200_000  # rows; fewer are as quick to read again as to keep apart
 Results = dict[PartitionKey, list[CheckResult]]
 
 
@@ -42,6 +43,7 @@ class Merged:
     rewritten: Collection[PartitionKey]  # their new files are not the batch's own
     dropped: Mapping[PartitionKey, Sequence[str]]  # these three are as in `JoinPlan`
     changed: Callable[[], StagedRows]  # gives the rows that the batch's keys have afterwards
+    replaced: Callable[[], StagedRows] | None  # and those that they had, unless some keys yield to a newer batch
     results: Results = field(default_factory=dict)
     remembered: Mapping[PartitionKey, Sequence[str]] = field(default_factory=dict)
     deleted_share: float = 0
@@ -71,13 +73,14 @@ class Merging:
         # Where no row gives way, the batch's own files are added as they are.
         others = self.found.keys() - set(self.live)
         rewritten = list(self.found if lacking or newer or fixed else {*touched.keys, *others})
-        gone = coming = None
+        gone = coming = changed = None
         if rule.sent.paths and lacking:
-            gone = coming = rule.in_part(self._present)
+            gone, coming = rule.keys(), rule.in_part(self._of_sent_keys)
         elif rule.sent.paths:
             gone, own = rule.whole(), replace(rule, sent=sent.relation(rewritten), name="_wap_own")
-            coming = own.whole() if own.sent.paths else None
-        merged = self._saved(gone, coming, rewritten)
+            coming, changed = own.whole() if own.sent.paths else None, gone if newer or fixed else sent
+        merged = self._saved(gone, coming, rewritten, changed)
+        merged = replace(merged, replaced=None) if newer or fixed else merged
         return replace(merged, results=self._of_some_columns(lacking)) if self._keeps_columns else merged
 
     def apply(self, changes: Changes, now: datetime, *, remembers: bool) -> Merged:
@@ -89,7 +92,7 @@ class Merging:
         results: Results = defaultdict(list, {key: [feeds.forgotten(place)] for key, place in remembered.lost.items()})
         if not any(sent.files.values()):
             return replace(self._saved(None, None, self.found), results=results, remembered=remembered.layers)
-        stated = (self.ctx.engine, changes, sent, is_delete, self._stored, self._key, self._matched, self._present)
+        stated = (self.ctx.engine, changes, sent, is_delete, self._stored, self._key, self._matched, self._of_sent_keys)
         feed = Feed(*stated, remembered, self.scratch / "entries")
         try:
             tallies = feed.tallies
@@ -107,7 +110,14 @@ class Merging:
         layers = {**remembered.layers, **(feed.remember(new_layer(self.ctx), self.batch.id) if remembers else {})}
         return replace(merged, results=results, remembered=layers, deleted_share=share)
 
-    def _saved(self, gone: Query | None, coming: Query | None, rewritten: Collection[PartitionKey]) -> Merged:
+    def _saved(
+        self,
+        gone: Query | None,
+        coming: Query | None,
+        rewritten: Collection[PartitionKey],
+        changed: Query | StagedRows | None = None,
+    ) -> Merged:
+        """Writes the touched rows, less the keys in `gone`, with `coming`. `changed` is needed if that is not all."""
         touched, new = self._touched, replace(self.kept, schema=self.schema)
         if rewritten:
             log.info("Merging %d partitions", len(rewritten))
@@ -116,11 +126,13 @@ class Merging:
         dropped = {key: [file.logged_path for file in own] for key, own in touched.dropped.items()}
 
         @cache
-        def changed() -> StagedRows:
-            is_as_sent = self.schema == self.kept.schema and not self.ctx.contract.changes
-            return self.kept if is_as_sent else self._staged(coming, self.scratch / "changed", self.found)
+        def brought() -> StagedRows:
+            if isinstance(changed, StagedRows):
+                return changed
+            return self._staged(changed or coming, self.scratch / "changed", self.found)
 
-        return Merged(Candidate(new, touched.rest(), touched.staying_rows()), rewritten, dropped, changed)
+        candidate = Candidate(new, touched.rest(), touched.staying_rows())
+        return Merged(candidate, rewritten, dropped, brought, lambda: self._replaced)
 
     def _staged(self, query: Query | None, folder: Location, keys: Collection[PartitionKey]) -> StagedRows:
         columns = self.kept.partition_by
@@ -132,11 +144,11 @@ class Merging:
         """Warns of new keys, which get nulls, and holds JSON records that do not all have the same columns."""
         sent, notes = self._sent, SourceNotes.from_json(self.batch.provenance.notes)
         counts = {key: sent.rows(key) for key in sent.files}
-        if lacking and self._present is not None and any(counts.values()):
+        if lacking and any(counts.values()) and (present := self._of_sent_keys):
             keys = listed(sent.partition_by)
             new = f"{BATCH} AS _wap_a LEFT ANTI JOIN {PRESENT} AS _wap_b ON {on_same(self._matched)}"
             sql = f"SELECT {keys}, count(*) FROM {new} GROUP BY {keys}" if keys else f"SELECT count(*) FROM {new}"
-            found = self.ctx.engine.fetch(Query(sql, {BATCH: sent.relation(sent.files), PRESENT: self._present}))
+            found = self.ctx.engine.fetch(Query(sql, {BATCH: sent.relation(sent.files), PRESENT: present}))
             own = keys_in(found, sent.schema, sent.partition_by)
             counts = dict(zip(own, found.columns[-1].to_pylist(), strict=True))
         uneven = [feeds.left_out_by_some(name) for name in sent.schema.names if name.lower() in notes.left_out]
@@ -219,3 +231,20 @@ class Merging:
     @cached_property
     def _present(self) -> Table | None:
         return Stacked((rows,), self._stored) if (rows := self._touched.rows()) else None
+
+    @cached_property
+    def _replaced(self) -> StagedRows:
+        """The table's rows that have the batch's keys."""
+        sent, query = self._sent, None
+        if self._present and any(sent.files.values()):
+            sql = f"SELECT {listed(self._stored.names)} FROM {with_keys_of(sent, self._matched)}"
+            query = Query(sql, {PRESENT: self._present, SENT: sent.relation(sent.files)})
+        return self._staged(query, self.scratch / "replaced", self._touched.keys)
+
+    @cached_property
+    def _of_sent_keys(self) -> Table | None:
+        """Rows of the table, among which are all that have the batch's keys. A large table is searched only once."""
+        if sum(self.found[key] for key in self._touched.keys) < LARGE:
+            return self._present
+        files = self._replaced.relation(self._replaced.files)
+        return Stacked((files,), self._stored) if files.paths else None

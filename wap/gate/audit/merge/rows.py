@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from wap.core.sql.relations import Files, Query, Stacked, Table, TableVersion
 from wap.core.sql.text import any_of, quote, quote_all
-from wap.gate.audit.merge.files import on_same
+from wap.gate.audit.merge.files import PRESENT, SENT, on_same
 
-SENT, PRESENT = "_wap_sent", "_wap_present"
+_KNOWN = "_wap_known"
 
 
 def listed(names: Sequence[str], table: str = "_wap_a") -> str:
@@ -32,6 +32,10 @@ class Overwriting:
         """Returns the sent rows that win. A column that they lack is null."""
         return self._winning((*self.newer, *self.final))
 
+    def keys(self) -> Query:
+        """Returns the keys of the rows that `in_part` gives."""
+        return self._winning(self.final)
+
     def in_part(self, present: Table | None) -> Query:
         """Returns the sent rows, with the table's values in the columns that they lack or a newer batch has sent."""
         if present is None:
@@ -39,8 +43,8 @@ class Overwriting:
         winning, by_columns = self._winning(self.final), defaultdict(list)
         for files in self.newer:
             by_columns[frozenset(files.schema.names)].append(files)
-        tables, keys = {**winning.tables, PRESENT: present}, listed(self.matched)
-        joins = [f"LEFT JOIN (SELECT *, TRUE AS _wap_hit FROM {PRESENT}) AS _wap_b ON {on_same(self.matched)}"]
+        tables, keys = {**winning.tables, _KNOWN: present}, listed(self.matched)
+        joins = [f"LEFT JOIN (SELECT *, TRUE AS _wap_hit FROM {_KNOWN}) AS _wap_b ON {on_same(self.matched)}"]
         newer = {f"_wap_newer_{number}": columns for number, columns in enumerate(by_columns)}
         for name, columns in newer.items():
             tables[name] = self._keys_of(by_columns[columns])
