@@ -11,7 +11,7 @@ from wap.core.model.columns import require_usable_names
 from wap.core.model.words import listed
 from wap.core.sql import casts
 from wap.core.sql.text import is_in, literal
-from wap.core.sql.types import find_field, parse_type, type_name
+from wap.core.sql.types import a_type, find_field, parse_type, type_name
 from wap.recipe.draft import Draft, sent, uncast
 from wap.recipe.operation import Operation
 
@@ -69,7 +69,7 @@ class Cast(Operation):
         ways = [f"without {listed(self.without)}"] * bool(self.without)
         ways += ["with a decimal comma"] * (self.decimal == ",")
         ways += [f"with {listed(self.nulls)} as null"] * bool(self.nulls)
-        return ", ".join([f"read {self.column} as a {self.type}", *ways])
+        return ", ".join([f"read {self.column} as {a_type(self.type)}", *ways])
 
     def apply(self, draft: Draft) -> None:
         column, target = draft.changeable(self.column), parse_type(self.type)
@@ -95,7 +95,7 @@ class Cast(Operation):
         if cast is None and target == pa.string() and (kinds.is_integer(source) or kinds.is_date(source)):
             cast = casts.Cast(f"CAST({value} AS STRING)")
         if cast is None:
-            raise UsageError(f"a {type_name(source)} cannot become a {self.type} without loss")
+            raise UsageError(f"{a_type(source)} cannot become {a_type(self.type)} without loss")
         if cast.fits is None:
             return cast.value, "FALSE"
         loses = f"{value} IS NOT NULL AND NOT coalesce({cast.fits}, FALSE)"

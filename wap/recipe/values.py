@@ -14,7 +14,7 @@ from wap.core.errors import UsageError
 from wap.core.model.words import counted
 from wap.core.sql.casts import lossless_cast
 from wap.core.sql.text import all_of, literal, quote
-from wap.core.sql.types import find_field, is_number, is_time, type_name
+from wap.core.sql.types import a_type, find_field, is_number, is_time, type_name
 from wap.recipe.draft import QUARANTINED, Draft, uncast
 from wap.recipe.operation import Operation
 
@@ -180,5 +180,5 @@ def _mode(draft: Draft, _: Column, groups: list[str]) -> str:
 def constant(value: Any, column: Column) -> str:
     """Returns SQL for a value in the column's type. It is null, which fills nothing, if the type would change it."""
     if (cast := lossless_cast(literal(str(value)), pa.string(), column.type, stated=True)) is None:
-        raise UsageError(f"a {type_name(column.type)} cannot be given a value")
+        raise UsageError(f"{a_type(column.type)} cannot be given a value")
     return f"CASE WHEN {cast.fits} THEN {cast.value} END" if cast.fits else cast.value

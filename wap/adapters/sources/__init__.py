@@ -21,6 +21,7 @@ from wap.core.errors import UsageError
 from wap.core.location import Location, is_uri
 from wap.core.model.columns import ORIGIN, ExpectedColumns
 from wap.core.sql.relations import Frame, TableVersion
+from wap.core.sql.types import a_type
 
 
 def is_dataframe(data: Any) -> bool:
@@ -60,7 +61,7 @@ def _source(data: Any, expected: ExpectedColumns, locate: Callable[[str], Locati
         kind = f"{type(data).__module__.partition('.')[0]} {type(data).__name__}"
         return Source(f"a {kind}", None, lambda _: _arrow(data, f"the {kind}", expected))
     raise UsageError(
-        f"wap cannot read a {type(data).__name__}. Pass a Spark DataFrame, paths, or something with the Arrow stream "
+        f"wap cannot read {a_type(type(data).__name__)}. Pass a Spark DataFrame, paths, or something with the Arrow stream "
         "interface, such as a pyarrow table or a pandas or Polars frame."
     )
 

@@ -31,7 +31,7 @@ from wap.core.location import Location
 from wap.core.model.batch import Part, digest
 from wap.core.model.columns import ORIGIN, ExpectedColumns, require_usable_names, sent_fields
 from wap.core.schema_path import SchemaPath
-from wap.core.sql.types import type_name
+from wap.core.sql.types import a_type
 
 log = logging.getLogger(__name__)
 _Reader = Callable[[Path, str, ExpectedColumns], Sheet]
@@ -273,7 +273,7 @@ def _shared_schema(files: Sequence[_File], sheets: Sequence[Sheet]) -> pa.Schema
             earlier = shared.get(name, field)
             if (type_ := shared_type(earlier.type, field.type)) is None:
                 raise UsageError(
-                    f"{field.name} is a {type_name(field.type)} in {file.name}, but a {type_name(earlier.type)} in "
+                    f"{field.name} is {a_type(field.type)} in {file.name}, but {a_type(earlier.type)} in "
                     "another file. Give it one type, or send the files apart."
                 )
             shared[name] = earlier.with_type(type_)

@@ -10,7 +10,7 @@ from wap.core.contract.paths import has_path
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.words import counted, shown
-from wap.core.sql.types import find_field, type_name
+from wap.core.sql.types import a_type, find_field, type_name
 
 SMALLEST_REPLACEMENT = 0.5  # of the published rows; less than this is more likely late rows than a correction
 _NAMED = 5  # partitions, in a message
@@ -41,7 +41,7 @@ def _schema_changes(batch: pa.Schema, contract: Contract, table: pa.Schema | Non
             if (sent := find_field(batch, field.name)) is None:
                 yield field.name, Status.FAIL, f"{field.name} is in {owner}, but not in the batch"
             elif sent.type != field.type:
-                types = f"a {type_name(sent.type)} in the batch, but a {type_name(field.type)} in {owner}"
+                types = f"{a_type(sent.type)} in the batch, but {a_type(field.type)} in {owner}"
                 yield field.name, Status.FAIL, f"{field.name} is {types}"
     for field in batch if table else ():
         if find_field(table, field.name) is None:

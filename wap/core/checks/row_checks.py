@@ -19,7 +19,7 @@ from wap.core.sql.ambiguity import ambiguity
 from wap.core.sql.casts import cast_advice
 from wap.core.sql.relations import BATCH
 from wap.core.sql.text import all_of, quote
-from wap.core.sql.types import find_field, is_number, is_time, type_name
+from wap.core.sql.types import a_type, find_field, is_number, is_time
 
 _RULE_SHOWN = 500  # characters; the message is stored for every partition
 
@@ -117,7 +117,7 @@ def _target(column: Column, name: str, table: str, schema: pa.Schema | None) -> 
     types = (column.type, target.type)
     if column.type != target.type and not all(map(is_number, types)) and not all(map(is_time, types)):
         raise CheckError(
-            f"{column.name} is a {type_name(column.type)} and {table}.{name} is a {type_name(target.type)}. "
+            f"{column.name} is {a_type(column.type)} and {table}.{name} is {a_type(target.type)}. "
             "Give them one type under columns in the contracts"
         )
     return quote(target.name)
@@ -138,7 +138,7 @@ def _cast_check(rejected: Scope, flag: str, target: pa.Field) -> Check:
             return Outcome(not failed, message, None, failed)
         hidden = column.hidden or column.masked(example) is not example
         such_as = "" if hidden or example is None else f", such as {shown(example)}"
-        message = f"{column.name} is not a {type_name(target.type)} in {counted(failed, 'row')}{such_as}"
+        message = f"{column.name} is not {a_type(target.type)} in {counted(failed, 'row')}{such_as}"
         advice = cast_advice(target.type, None if hidden else example)
         readings = "" if hidden else ambiguity(target.type, example)
         return Outcome(not failed, f"{readings}{message}. {advice}", None, failed)

@@ -14,7 +14,7 @@ from wap.core.errors import CheckError, did_you_mean
 from wap.core.model.report import HIDDEN
 from wap.core.privacy.secrets import Secrets
 from wap.core.sql.text import quote, quote_all
-from wap.core.sql.types import find_field, is_number, type_name
+from wap.core.sql.types import a_type, find_field, is_number
 from wap.core.sql.user_sql import columns_read, embed, parse_condition
 
 UNKNOWN = pa.null()  # the type of a column that is named before there is any data
@@ -34,7 +34,7 @@ class Column:
 
     def require(self, accepts: Callable[[pa.DataType], bool], kind: str) -> "Column":
         if self.type != UNKNOWN and not accepts(self.type):
-            raise CheckError(f"{self.name} is a {type_name(self.type)}, and this check needs {kind}")
+            raise CheckError(f"{self.name} is {a_type(self.type)}, and this check needs {kind}")
         return self
 
     @property

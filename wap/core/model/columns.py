@@ -17,7 +17,7 @@ from wap.core.sql.casts import Cast, lossless_cast, parses_text
 from wap.core.sql.nesting import FieldPath, type_at
 from wap.core.sql.relations import RESERVED_PREFIX
 from wap.core.sql.text import literal, quote
-from wap.core.sql.types import is_time, type_name
+from wap.core.sql.types import a_type, is_time, type_name
 
 ORIGIN = "_wap_origin"  # where a row stands in its file; kept only for rejected rows
 UNCAST_PREFIX = "_wap_uncast_"  # on a rejected row, followed by the position of the column that did not cast
@@ -130,7 +130,7 @@ def plan_columns(
             columns.append(column := _filled_in(name, expected, declared, schema))
         if not can_partition(column.type):
             raise UsageError(
-                f"The partition column {name} is a {type_name(column.type)}, whose values cannot name partitions. "
+                f"The partition column {name} is {a_type(column.type)}, whose values cannot name partitions. "
                 "Give it a date, timestamp, string or whole-number type under columns in the contract."
             )
         if expected.holds_strays and column.sent:

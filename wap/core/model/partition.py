@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.core.errors import UsageError
-from wap.core.sql.types import TIMESTAMP, find_field, is_time, type_name
+from wap.core.sql.types import TIMESTAMP, a_type, find_field, is_time
 
 MAX_PARTITIONS = 50_000  # a batch; five years of hours fit, and partitioning by an id is stopped early
 MAX_KEY_BYTES = 2000  # of a key as JSON, which PostgreSQL must be able to index
@@ -153,7 +153,7 @@ def _respelt(text: str | None, field: pa.Field) -> str | None:
     except (ValueError, OverflowError):
         example = " Write dates and times as 2024-03-01 or 2024-03-01T10:00:00Z." if is_time(field.type) else ""
         raise UsageError(
-            f"{text!r} is not a value of the partition column {field.name}, a {type_name(field.type)}.{example}"
+            f"{text!r} is not a value of the partition column {field.name}, {a_type(field.type)}.{example}"
         ) from None
 
 

@@ -98,6 +98,12 @@ def type_name(type_: pa.DataType) -> str:
     return _NAMES.get(type_, str(type_))
 
 
+def a_type(type_: pa.DataType | str) -> str:
+    """Names a type with its article, for a sentence: `an int`, or `a bigint`."""
+    name = type_ if isinstance(type_, str) else type_name(type_)
+    return f"{'an' if name.lower().startswith(('a', 'e', 'i', 'o')) else 'a'} {name}"
+
+
 def _field_name(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 

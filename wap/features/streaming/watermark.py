@@ -16,7 +16,7 @@ from wap.core.model.stream import MOST_DOUBTED, Progress
 from wap.core.model.timeline import place
 from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import literal, quote, quote_all
-from wap.core.sql.types import TIMESTAMP, find_field, is_time, type_name
+from wap.core.sql.types import TIMESTAMP, a_type, find_field, is_time
 from wap.features.streaming.event_time import CLOCK_SKEW, EventTime, left_behind
 from wap.gate.audit.in_place import partition_columns
 from wap.gate.context import TableContext
@@ -37,7 +37,7 @@ def event_field(schema: pa.Schema, column: str) -> pa.Field:
         advice = did_you_mean(column, schema.names) or " Check event_time."
         raise UsageError(f"The stream has no column {column}.{advice}")
     if not is_time(field.type):
-        raise UsageError(f"{column} is a {type_name(field.type)}, so it is no event time. Cast it to a timestamp.")
+        raise UsageError(f"{column} is {a_type(field.type)}, so it is no event time. Cast it to a timestamp.")
     return field
 
 

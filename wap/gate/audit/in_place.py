@@ -14,7 +14,7 @@ from wap.core.model.batch import Subject, digest
 from wap.core.model.partition import MAX_PARTITIONS, PartitionKey, can_partition, in_order
 from wap.core.sql.relations import BATCH, FILE_NAME, Query, TableVersion
 from wap.core.sql.text import quote_all
-from wap.core.sql.types import find_field, type_name
+from wap.core.sql.types import a_type, find_field
 from wap.gate.audit.measure import keys_of
 from wap.gate.context import TableContext, scratch
 
@@ -94,5 +94,5 @@ def _partition_column(ctx: TableContext, table: Snapshot, name: str) -> str:
         advice = did_you_mean(name, table.schema.names) or " Check partition_by in the contract."
         raise UsageError(f"The table at {ctx.table} has no column {name}.{advice}")
     if not can_partition(field.type):
-        raise UsageError(f"{name} is a {type_name(field.type)}, which cannot name a partition. Change partition_by.")
+        raise UsageError(f"{name} is {a_type(field.type)}, which cannot name a partition. Change partition_by.")
     return str(field.name)

@@ -20,7 +20,7 @@ from wap.core.sql.ambiguity import ambiguity
 from wap.core.sql.casts import Cast, cast_advice, type_guesses
 from wap.core.sql.relations import BATCH, Files, Query, Table
 from wap.core.sql.text import any_of, literal, quote, quote_all
-from wap.core.sql.types import type_name
+from wap.core.sql.types import a_type
 from wap.gate.context import scratch
 
 Selected = Sequence[tuple[pa.Field, str]]  # columns, each with the SQL of its value
@@ -113,7 +113,7 @@ class Casting:
         value, origin = self._one_row([quote(column.sent.name), _origin(self.landed)], first)
         return NoPartition(
             f"{ambiguity(column.type, value)}"
-            f"{origin or 'The source'}: {column.name} is {shown(value)}, which is not a {type_name(column.type)}, so "
+            f"{origin or 'The source'}: {column.name} is {shown(value)}, which is not {a_type(column.type)}, so "
             f"the row belongs to no partition. Nothing was staged. {cast_advice(column.type, value)}"
         )
 

@@ -10,7 +10,16 @@ from wap.adapters.engines.embedded.errors import REFUSAL, refusal
 from wap.adapters.engines.embedded.terms import Function, Term, named, once, require, text
 from wap.adapters.engines.embedded.types import BIGINT, BOOLEAN, DATE, DOUBLE, MICROS, MONTHS, STRING, VOID, duckdb_type
 from wap.core.errors import QueryError
-from wap.core.sql.types import MAX_PRECISION, TIMESTAMP, TIMESTAMP_NTZ, as_decimal, is_number, is_time, type_name
+from wap.core.sql.types import (
+    MAX_PRECISION,
+    TIMESTAMP,
+    TIMESTAMP_NTZ,
+    a_type,
+    as_decimal,
+    is_number,
+    is_time,
+    type_name,
+)
 
 _EXACT_DIGITS = {DOUBLE: 15, pa.float32(): 7}
 _BLANKS, _BLANKS_AROUND_FRACTIONS = r"[\x00-\x20\x7f]*", r"[\x00-\x20]*"
@@ -76,7 +85,7 @@ def call(body: str | Callable[..., str], result: pa.DataType, *parameters: pa.Da
 def implicit(term: Term, target: pa.DataType) -> Term:
     """Applies the cast that Spark adds to a function's argument."""
     if term.type != STRING and target != STRING:
-        require(term, is_number if is_number(target) else is_time, f"a {type_name(target)}")
+        require(term, is_number if is_number(target) else is_time, f"{a_type(target)}")
     return cast(term, target)
 
 
@@ -120,7 +129,7 @@ def _to_text(term: Term) -> str:
         return rf"regexp_replace({term.sql}::VARCHAR, '^(-?)\.', '\10.')"
     if source in (BOOLEAN, DATE) or kinds.is_integer(source) or kinds.is_decimal(source):
         return f"{term.sql}::VARCHAR"
-    raise refusal(f"a {type_name(source)} used as text, which the engines spell differently")
+    raise refusal(f"{a_type(source)} used as text, which the engines spell differently")
 
 
 def _number(term: Term, target: pa.DataType, keyword: str) -> str:

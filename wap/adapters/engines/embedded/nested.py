@@ -22,7 +22,7 @@ from wap.adapters.engines.embedded.terms import (
 )
 from wap.adapters.engines.embedded.types import BOOLEAN, INT, VOID
 from wap.core.errors import QueryError
-from wap.core.sql.types import find_field, type_name
+from wap.core.sql.types import a_type, find_field, type_name
 
 
 def field(value: Term, name: str) -> Term:
@@ -41,7 +41,7 @@ def _element_type(array: Term) -> pa.DataType:
 
 def _key(mapping: Term, key: Term) -> str:
     if common_type([key, Term("", mapping.type.key_type)]) != mapping.type.key_type:
-        raise refusal(f"a {type_name(key.type)} as a key of {type_name(mapping.type)}")
+        raise refusal(f"{a_type(key.type)} as a key of {type_name(mapping.type)}")
     return cast(key, mapping.type.key_type).sql
 
 

@@ -9,7 +9,7 @@ from pyarrow import types as kinds
 from wap.adapters.engines.embedded.errors import Unlisted
 from wap.adapters.engines.embedded.types import BIGINT, INT, STRING, VOID, duckdb_type
 from wap.core.errors import QueryError
-from wap.core.sql.types import type_name
+from wap.core.sql.types import a_type
 
 _WORTH_NAMING = 300  # characters; shorter SQL is repeated, which DuckDB optimises better
 
@@ -64,7 +64,7 @@ def constant_integer(term: Term) -> int:
 def require(term: Term, test: Callable[[pa.DataType], bool], kind: str) -> Term:
     """Returns the term if its type passes the test or is not known. `kind` words that type for the error."""
     if term.type != VOID and not test(term.type):
-        raise QueryError(f"a {type_name(term.type)} stands where {kind} must")
+        raise QueryError(f"{a_type(term.type)} stands where {kind} must")
     return term
 
 

@@ -11,7 +11,7 @@ from wap.core.checks.model import Check, Outcome
 from wap.core.checks.scope import Column
 from wap.core.errors import CheckError
 from wap.core.model.words import listed
-from wap.core.sql.types import type_name
+from wap.core.sql.types import a_type, type_name
 
 _INTEGERS = ("IntegralType", "NumericType", "int", "INTEGER")
 _FRACTIONS = ("FractionalType", "NumericType")
@@ -58,7 +58,9 @@ def expect_column_values_to_be_in_type_list(
         raise CheckError(f"{listed(type_list)} names no type that wap knows. Use Spark's names, such as LongType")
     names = _names_of(subject.type)
     passed = any(name.lower() in expected for name in names)
-    return _answer(on, subject, passed, f"{subject.name} is a {names[0]}; expected {' or '.join(type_list)}", names[0])
+    return _answer(
+        on, subject, passed, f"{subject.name} is {a_type(names[0])}; expected {' or '.join(type_list)}", names[0]
+    )
 
 
 def expect_column_values_to_be_of_type(on: Domain, column: str, type_: str) -> Check:
