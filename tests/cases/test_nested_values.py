@@ -150,8 +150,8 @@ def test_a_delta_source_is_matched_by_name_too(play):
 
 @pytest.mark.parametrize(
     "box",
-    [{"n": 1}, {"n": 1, "on": D2, "extra": None}, {"n": "1", "on": D2}, {"n": [1], "on": D2}],
-    ids=["a lost field", "a new field", "text that no contract casts", "another kind"],
+    [{"n": 1}, {"extra": 1}, {"n": "1", "on": D2}, {"n": [1], "on": D2}],
+    ids=["a lost field", "no field in common", "text that no contract casts", "another kind"],
 )
 def test_a_struct_that_has_changed_is_held(embedded, box):
     embedded.contract(columns={"day": "date"})

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
+import pyarrow as pa
 import sqlalchemy as sa
 
 from wap.adapters.ledger.database import Records
@@ -13,6 +14,8 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import State
 from wap.core.model.recipe_step import Step
 from wap.core.model.shape import Shape
+from wap.core.sql.nesting import dotted, fields_within
+from wap.core.sql.types import parse_type
 
 Steps = Mapping[PartitionKey, Sequence[Step]]
 
@@ -80,7 +83,7 @@ class Cleanings(Records):
 
 class Columns(Records):
     def rolled_back(self, table_id: str) -> set[str]:
-        """Returns the columns that came only with publications that have all been rolled back."""
+        """Returns the columns, and fields by dotted path, that only rolled-back publications brought."""
         own, p, b = published_partitions.c, publications.c, batches.c
         shapes = (
             sa.select(own.undone, sa.func.min(b.id).label("batch"), sa.func.min(sa.func.coalesce(p.base_version, -1)))
@@ -93,6 +96,10 @@ class Columns(Records):
         if all(undone and base >= 0 for undone, _, base in found):  # they may have been in the table before wap
             return set()
         one_of_each = sa.select(b.id, b["columns"]).where(b.table_name == self._table, b.id.in_(e.batch for e in found))
-        names = {id_: {name for name, _ in columns} for id_, columns in self._select(one_of_each)}
+        names = {id_: _paths(columns) for id_, columns in self._select(one_of_each)}
         kept = {name for each in found if not each.undone for name in names[each.batch]}
         return {name for each in found if each.undone for name in names[each.batch]} - kept
+
+
+def _paths(columns: Sequence[Sequence[str]]) -> set[str]:
+    return {dotted(path) for path, _ in fields_within(pa.field(name, parse_type(type_)) for name, type_ in columns)}

@@ -57,7 +57,7 @@ class Mirror:
         commit = [
             actions.commit_info({}),
             actions.transaction(self._writer, cursor),
-            *actions.create_or_widen(snapshot, SCHEMA, ["table_name"]),
+            *actions.create_or_extend(snapshot, SCHEMA, ["table_name"]),
             *(actions.remove(each, self._key, SCHEMA) for each in self._files),
             actions.add(name, file, self._key, SCHEMA),
         ]

@@ -61,8 +61,8 @@ def _source(data: Any, expected: ExpectedColumns, locate: Callable[[str], Locati
         kind = f"{type(data).__module__.partition('.')[0]} {type(data).__name__}"
         return Source(f"a {kind}", None, lambda _: _arrow(data, f"the {kind}", expected))
     raise UsageError(
-        f"wap cannot read {a_type(type(data).__name__)}. Pass a Spark DataFrame, paths, or something with the Arrow stream "
-        "interface, such as a pyarrow table or a pandas or Polars frame."
+        f"wap cannot read {a_type(type(data).__name__)}. Pass a Spark DataFrame, paths, or something with the Arrow "
+        "stream interface, such as a pyarrow table or a pandas or Polars frame."
     )
 
 

@@ -37,7 +37,7 @@ def seal(folder: Location, schema: pa.Schema, partition_by: Sequence[str], tags:
     sums = {} if is_too_large else checksums(list(sizes))
     files = {key: tuple(replace(file, checksum=sums.get(file.path)) for file in own) for key, own in found.items()}
     adds = [_add(folder, file, key, schema, stored[file.path]) for key in files for file in files[key]]
-    creation = actions.create_or_widen(None, schema, partition_by)
+    creation = actions.create_or_extend(None, schema, partition_by)
     log.write_commit(folder, 0, [actions.commit_info(tags), *creation, *adds])
     return StagedRows(schema, tuple(partition_by), files)
 

@@ -198,5 +198,12 @@ class TableFormat(Protocol[S]):
     def replace_files(self, base: S, replacements: Sequence[Replacement]) -> bool:
         """Swaps damaged files for staged ones, in one commit. Returns False where the table has moved on."""
 
+    def widen(self, base: S, schema: pa.Schema, rewritten: Callable[[], StagedRows]) -> bool:
+        """Gives its columns the wider types of `schema` and changes no row, unless it has moved on.
+
+        `rewritten` stages all of its rows in those types. It returns False where a publication's own commit can make
+        the change, and raises Unsupported where nothing can.
+        """
+
     def drop_bounds(self, base: S, columns: Collection[str]) -> bool:
         """Takes these columns' extremes out of its statistics, if it can. Returns False where it has moved on."""

@@ -14,6 +14,7 @@ from wap.core.contract.model import Contract
 from wap.core.errors import UsageError
 from wap.core.model.partition import MAX_KEY_BYTES, Selection, can_partition, guess_type, parse_value
 from wap.core.sql.casts import Cast, lossless_cast, parses_text
+from wap.core.sql.evolution import merged_type, with_fields_of
 from wap.core.sql.nesting import FieldPath, type_at
 from wap.core.sql.relations import RESERVED_PREFIX
 from wap.core.sql.text import literal, quote
@@ -50,8 +51,12 @@ class ExpectedColumns:
         return self.contract.columns.get(self._stated_names.get(self.name(column).lower(), ""))
 
     def type(self, column: str) -> pa.DataType | None:
-        position = self.table.get_field_index(self.name(column))
-        return self.stated(column) or (self.table.field(position).type if position >= 0 else None)
+        """Returns the type that the contract or the table gives the column. A struct has the fields of both."""
+        position, stated = self.table.get_field_index(self.name(column)), self.stated(column)
+        if position < 0:
+            return stated
+        present = self.table.field(position).type
+        return present if stated is None else merged_type(present, stated, retype=True)
 
     def type_at(self, path: FieldPath) -> pa.DataType | None:
         """Finds the type of a column that a source sends, or of a value inside it."""
@@ -154,6 +159,7 @@ def _only_names(column: StagedColumn, among: int) -> StagedColumn:
 def _staged(sent: pa.Field, expected: ExpectedColumns, text_type: pa.DataType | None) -> StagedColumn:
     stated = expected.stated(sent.name) is not None
     target = expected.type(sent.name) or text_type or (pa.string() if kinds.is_null(sent.type) else sent.type)
+    target = with_fields_of(target, sent.type)  # the audit reports those that are new or lost
     retyped_to_text = parses_text(sent.type, target) and not stated and text_type is None
     cast = None if retyped_to_text else lossless_cast(quote(sent.name), sent.type, target, stated=stated)
     if cast is None:  # it lands as it came, and the audit reports the changed type

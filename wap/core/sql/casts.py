@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.core.sql.nesting import MAX_LAMBDA_LEVELS, list_levels, paired_fields
 from wap.core.sql.text import all_of, literal, matches
-from wap.core.sql.types import TIMESTAMP, TIMESTAMP_NTZ, as_decimal, is_number, is_time, type_name
+from wap.core.sql.types import MAX_PRECISION, TIMESTAMP, TIMESTAMP_NTZ, as_decimal, is_number, is_time, type_name
 
 _YEAR = r"(?:[1-9]\d\d\d|0[1-9]\d\d|00[1-9]\d|000[1-9])"
 _DAY = rf"{_YEAR}-\d\d?-\d\d?"
@@ -108,6 +109,11 @@ def is_wider(one: pa.DataType, other: pa.DataType) -> bool:
         kinds.is_date(other) and kinds.is_timestamp(one)
     )
     return one != other and bool(_widens(other, one) or has_more_parts)
+
+
+def holds_every_value(wide: pa.DataType, narrow: pa.DataType) -> bool:
+    """Tells whether a column can be widened from one plain type to the other. These are Delta's own widenings."""
+    return _widens(narrow, wide) or (narrow, wide) == (pa.date32(), TIMESTAMP_NTZ)
 
 
 def _widens(source: pa.DataType, target: pa.DataType) -> bool:
@@ -213,6 +219,9 @@ def cast_advice(target: pa.DataType, example: object = None) -> str:
         return "It has a zone, which the column would drop. Send local times with no zone, or make it a timestamp"
     if kinds.is_nested(target):
         return "A value inside it would change. Mend the source, or state the column's type under columns"
+    if wider := _wider_for(target, example):
+        stated = f'"{type_name(wider)}"' if kinds.is_decimal(wider) else type_name(wider)
+        return f"Mend the source, or state {stated} for it under columns and send it again, which widens the table"
     text = example.strip().strip('"') if isinstance(example, str) else ""
     if is_time(target) and (patterns := _date_patterns(text)):
         lines = [f'dates: ["{pattern}"]' for pattern in patterns]
@@ -224,6 +233,22 @@ def cast_advice(target: pa.DataType, example: object = None) -> str:
         spelling = "nulls or dates" if is_time(target) else "nulls or decimal" if is_number(target) else "nulls"
         return f"Mend the source, or state the column's type under columns, or its spelling under format ({spelling})"
     return "Mend the source, or state its spelling in the contract: " + " or ".join(f"format: {{{x}}}" for x in lines)
+
+
+def _wider_for(target: pa.DataType, example: object) -> pa.DataType | None:
+    """Returns a type that the column can be widened to and that holds the example, if that is a number."""
+    text = str(example).strip()
+    if not is_number(target) or not re.fullmatch(rf"{_NO_LEADING_ZERO}(\.\d+)?([eE][+-]?\d\d?)?", text):
+        return None
+    if kinds.is_floating(target):
+        return pa.float64() if target == pa.float32() else None
+    whole, _, fraction = format(Decimal(text), "f").partition(".")
+    places, own = len(fraction.rstrip("0")), as_decimal(target)
+    if kinds.is_integer(target) and not places and abs(int(whole)) < 2**63:
+        return pa.int64() if target != pa.int64() else None
+    scale = max(own.scale, places)
+    precision = max(own.precision - own.scale, len(whole.lstrip("-0"))) + scale
+    return wider if precision <= MAX_PRECISION and (wider := pa.decimal128(precision, scale)) != target else None
 
 
 def _date_patterns(text: str) -> list[str]:

@@ -35,9 +35,16 @@ def with_inner_types(type_: pa.DataType, inner: Sequence[pa.DataType]) -> pa.Dat
     return pa.map_(*inner) if kinds.is_map(type_) else pa.list_(*inner)
 
 
+def is_same_container(one: pa.DataType, other: pa.DataType) -> bool:
+    """Tells whether both are lists, both are maps, or both are structs with a field in common."""
+    if kinds.is_struct(one) and kinds.is_struct(other):
+        return any(find_field(other, field.name) for field in one)
+    return any(is_kind(one) and is_kind(other) for is_kind in (kinds.is_map, is_list))
+
+
 def paired_fields(one: pa.DataType, other: pa.DataType) -> list[tuple[pa.Field, pa.Field]] | None:
     """Matches what two containers hold, by name and in the order of `other`. None means that they do not match."""
-    if not any(is_kind(one) and is_kind(other) for is_kind in (kinds.is_struct, kinds.is_map, is_list)):
+    if not is_same_container(one, other):
         return None
     own, others = {field.name.lower(): field for field in inner_fields(one)}, inner_fields(other)
     if sorted(own) != sorted(field.name.lower() for field in others):
@@ -76,7 +83,7 @@ def type_at(type_: pa.DataType | None, steps: FieldPath) -> pa.DataType | None:
 def map_leaves(array: pa.Array, target: pa.DataType, convert: Converter, path: FieldPath) -> pa.Array:
     """Rebuilds an array as `target`, with `convert` applied to the values that hold no others.
 
-    Arrow's own cast would null a struct's field whose name is in another letter case.
+    A field that it lacks is null. Arrow's own cast would also null one whose name is in another letter case.
     """
     if kinds.is_dictionary(array.type):
         array = array.dictionary.take(array.indices)
@@ -89,7 +96,12 @@ def map_leaves(array: pa.Array, target: pa.DataType, convert: Converter, path: F
     absent = array.is_null() if array.null_count else None
     if kinds.is_struct(target):
         by_name = dict(zip((field.name.lower() for field in array.type), array.flatten(), strict=True))
-        values = [map_leaves(by_name[f.name.lower()], f.type, convert, (*path, f.name)) for f in fields]
+        values = [
+            map_leaves(by_name[f.name.lower()], f.type, convert, (*path, f.name))
+            if f.name.lower() in by_name
+            else pa.nulls(len(array), f.type)
+            for f in fields
+        ]
         return pa.StructArray.from_arrays(values, fields=fields, mask=absent)
     if kinds.is_map(target):
         array = array.cast(pa.list_(array.type.field(0)))  # a view of an extension type crashes an older Arrow

@@ -36,7 +36,7 @@ class TableVersion:
 
 @dataclass(frozen=True)
 class Stacked:
-    """The rows of several parts in turn, with columns matched by name. A column that a part lacks is null there."""
+    """The rows of several parts in turn, cast by name to `schema`. A column or a field that a part lacks is null."""
 
     parts: tuple[Files | TableVersion, ...]
     schema: pa.Schema

@@ -3,7 +3,8 @@
 import pyarrow as pa
 
 from wap.adapters.tables.format import Snapshot
-from wap.core.sql.types import find_field
+from wap.core.sql.evolution import field_changes, without_fields
+from wap.core.sql.nesting import dotted
 from wap.gate.context import TableContext
 
 
@@ -12,8 +13,8 @@ def required_columns(ctx: TableContext, table: Snapshot | None, sent: pa.Schema)
     if table is None:
         return None
     columns = table.columns_to_send(sent)
-    lacking = {field.name for field in columns if find_field(sent, field.name) is None}
+    lacking = {dotted(each.path) for each in field_changes(pa.struct(columns), pa.struct(sent), ()) if each.new is None}
     if not lacking or not ctx.has_ledger:
         return columns
     undone = lacking & ctx.ledger.columns.rolled_back(table.id)
-    return pa.schema([field for field in columns if field.name not in undone])
+    return pa.schema(without_fields(pa.struct(columns), (), lambda path: dotted(path) in undone))

@@ -20,6 +20,7 @@ from wap.adapters.tables.delta.log import PLACEHOLDER, Action, partition_values
 from wap.adapters.tables.files import TableFile
 from wap.core.model.batch import DataFile, Mode
 from wap.core.model.partition import PartitionKey
+from wap.core.sql.evolution import merged_type
 from wap.core.sql.nesting import fields_within
 from wap.core.sql.types import TIMESTAMP_NTZ, find_field
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 CREATED_BY = "wap.createdBy"  # marks the tables that wap creates, as the log's clean-up removes the first commit
 NAMED_FEATURES_VERSION = 7  # the writer version from which a table lists its features, and the highest there is
 _NTZ, _MAPPING = "timestampNtz", "columnMapping"
+_HELD_TYPES = ("elementType", "keyType", "valueType")  # of an array or a map
 _FORMAT = {"provider": "parquet", "options": {}}
 # The writer version from which each feature is implied. A table that names its features has to list these too.
 _IMPLIED_SINCE = {
@@ -69,24 +71,48 @@ def remove(file: TableFile, key: PartitionKey, schema: pa.Schema) -> Action:
 
 def placeholder() -> list[Action]:
     """Returns the actions that create a table with one dummy column, which its first publication replaces."""
-    return create_or_widen(None, pa.schema([(PLACEHOLDER, pa.bool_())]), ())
+    return create_or_extend(None, pa.schema([(PLACEHOLDER, pa.bool_())]), ())
 
 
-def create_or_widen(table: DeltaSnapshot | None, schema: pa.Schema, partition_by: Sequence[str]) -> list[Action]:
-    """Returns the actions that create the table, or add the columns that it lacks."""
-    new = pa.schema([field for field in schema if table is None or find_field(table.schema, field.name) is None])
-    if not new:
+def create_or_extend(table: DeltaSnapshot | None, schema: pa.Schema, partition_by: Sequence[str]) -> list[Action]:
+    """Returns the actions that create the table, or add the columns and the fields of structs that it lacks."""
+    if table and table.schema:
+        pairs = ((sent, find_field(table.schema, sent.name)) for sent in schema)
+        grown = ((own.with_type(merged_type(own.type, sent.type)) if own else sent, own) for sent, own in pairs)
+        changed = pa.schema([field for field, own in grown if own is None or field.type != own.type])
+        return with_columns(table, changed) if changed else []
+    if not schema:
         return []
-    fields = json.loads(Schema.from_arrow(new).to_json())["fields"]
     fresh: dict[str, Any] = {"id": str(uuid.uuid4()), "createdTime": _now(), "format": _FORMAT}
     metadata = metadata_of(table) if table else fresh
-    if table and table.schema:
-        fields = json.loads(metadata["schemaString"])["fields"] + fields
-    else:
-        metadata["configuration"] = {**metadata.get("configuration", {}), CREATED_BY: "wap"}
-        metadata["partitionColumns"] = partition_by
-    metadata["schemaString"] = json.dumps({"type": "struct", "fields": fields})
-    return [*_protocol(table, new), {"metaData": metadata}]
+    metadata["configuration"] = {**metadata.get("configuration", {}), CREATED_BY: "wap"}
+    metadata["partitionColumns"] = partition_by
+    metadata["schemaString"] = json.dumps(_logged(schema))
+    return [*_protocol(table, schema), {"metaData": metadata}]
+
+
+def with_columns(table: DeltaSnapshot, columns: pa.Schema) -> list[Action]:
+    """Returns the actions that give the table these columns in these types, beside its others."""
+    metadata = metadata_of(table)
+    metadata["schemaString"] = json.dumps(_overlaid(json.loads(metadata["schemaString"]), _logged(columns)))
+    return [*_protocol(table, columns), {"metaData": metadata}]
+
+
+def _logged(schema: pa.Schema) -> Any:
+    return json.loads(Schema.from_arrow(schema).to_json())
+
+
+def _overlaid(old: Any, new: Any) -> Any:
+    """Lays one type in the log's JSON over another, whose fields keep their places and their comments."""
+    if isinstance(old, str):
+        return new
+    if old["type"] != "struct":
+        return old | {part: _overlaid(old[part], new[part]) for part in _HELD_TYPES if part in old}
+    fields = {field["name"]: field for field in old["fields"]}
+    for field in new["fields"]:
+        own = fields.get(field["name"])
+        fields[field["name"]] = own | {"type": _overlaid(own["type"], field["type"])} if own else field
+    return old | {"fields": list(fields.values())}
 
 
 def metadata_of(table: DeltaSnapshot) -> dict[str, Any]:

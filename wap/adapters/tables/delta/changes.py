@@ -6,6 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+from pyarrow import types as kinds
+
 from wap.adapters.storage.checksums import ROUTINE_READ_BYTES, cached_checksum
 from wap.adapters.tables.delta.committer import number_of, tags_of
 from wap.adapters.tables.delta.log import Action, of_kind, read_commit
@@ -86,4 +89,10 @@ def _compacted_changes(table: DeltaSnapshot, commit: list[Action]) -> Iterator[A
 
 def _has_same_layout(table: DeltaSnapshot, earlier: DeltaSnapshot | None) -> bool:
     """Tells whether the partition columns have kept their types. In a new type, a value names another partition."""
-    return earlier is not None and all(table.schema.field(name) in earlier.schema for name in table.partition_by)
+
+    def is_kept(field: pa.Field, before: pa.Schema) -> bool:
+        # A whole number is spelt the same in any width.
+        own = before.field(field.name) if field.name in before.names else None
+        return own is not None and (own.type == field.type or all(kinds.is_integer(f.type) for f in (own, field)))
+
+    return earlier is not None and all(is_kept(table.schema.field(n), earlier.schema) for n in table.partition_by)

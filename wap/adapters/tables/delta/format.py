@@ -113,6 +113,12 @@ class DeltaFormat(TableFormat[DeltaSnapshot]):
     def replace_files(self, base: DeltaSnapshot, replacements: Sequence[Replacement]) -> bool:
         return link.replace_files(base, replacements)
 
+    def widen(self, base: DeltaSnapshot, schema: pa.Schema, rewritten: Callable[[], StagedRows]) -> bool:
+        if rewriter := self._rewriter(base, base.partition_by):
+            return rewriter.widen(base, schema)
+        link.widen(base, rewritten())
+        return True
+
     def drop_bounds(self, base: DeltaSnapshot, columns: Collection[str]) -> bool:
         if demands.why_not_linkable(base, base.partition_by):
             return True

@@ -20,7 +20,7 @@ from wap.adapters.tables.files import Replacement, file_prefix, linked_name
 from wap.core.location import Location
 from wap.core.model.batch import DataFile, StagedRows
 from wap.core.model.partition import PartitionKey
-from wap.core.model.publication import CommitChanges, Publication
+from wap.core.model.publication import CommitChanges, Publication, new_publication_id
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class LinkCommitter:
 
     def commit(self, table: DeltaSnapshot | None, publication: Publication, changes: CommitChanges) -> None:
         adds = self.place(publication, changes.rows)
-        commit = actions.create_or_widen(table, changes.rows.schema, changes.rows.partition_by)
+        commit = actions.create_or_extend(table, changes.rows.schema, changes.rows.partition_by)
         if commit and (name := new_name_needing_mapping(table, changes.rows.schema)):
             log.warning(
                 "With a column named %r, Spark can read and write the table at %s, but cannot alter it. To allow that, "
@@ -104,6 +104,22 @@ def replace_files(table: DeltaSnapshot, replacements: Sequence[Replacement]) -> 
     adds = _link(table.location, named, table.schema)
     removes = [actions.remove(file, each.key, table.schema) for each in replacements for file in each.old]
     return commit_after(table.location, table, [actions.commit_info({"restored": str(len(removes))}), *removes, *adds])
+
+
+def widen(table: DeltaSnapshot, rows: StagedRows) -> None:
+    """Swaps all of the table's files for the same rows in wider types, unless the table has moved on.
+
+    Delta's typeWidening would spare the rewrite, but neither delta-rs nor Delta 3 can read such a table.
+    """
+    id_, attempt, numbers = new_publication_id(), uuid.uuid4().hex[:12], count()
+    named = [(linked_name(id_, attempt, next(numbers), f), key, f) for key, own in rows.files.items() for f in own]
+    adds = _link(table.location, named, rows.schema)
+    removes = [actions.remove(file, key, table.schema) for key, files in table.files.items() for file in files]
+    # As in a compaction no row changes, so signals stay and streams read nothing twice.
+    swaps = [{kind: {**fields, "dataChange": False}} for each in (*removes, *adds) for kind, fields in each.items()]
+    commit = [actions.commit_info({}, "CHANGE COLUMN"), *actions.with_columns(table, rows.schema), *swaps]
+    if commit_after(table.location, table, commit):
+        _link(table.location, named, rows.schema)  # a vacuum may have taken a file just before the commit
 
 
 def _named(publication: Publication, attempt: str, rows: StagedRows) -> Iterator[tuple[str, PartitionKey, DataFile]]:

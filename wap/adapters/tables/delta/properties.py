@@ -7,6 +7,7 @@ LOG_RETENTION = "delta.logRetentionDuration"
 FILE_RETENTION = "delta.deletedFileRetentionDuration"
 TRANSACTION_RETENTION = "delta.setTransactionRetentionDuration"
 MANIFESTS = "delta.compatibility.symlinkFormatManifest.enabled"
+TYPE_WIDENING = "delta.enableTypeWidening"
 _KEPT_BY_DEFAULT = {LOG_RETENTION: timedelta(days=30), FILE_RETENTION: timedelta(days=7)}
 _PART = r"([+-]?)\s*(\d+\.?\d*|\.\d+)\s+(week|day|hour|minute|second|millisecond|microsecond|month|year)s?"
 

@@ -17,6 +17,8 @@ def adds_within(adds: pa.Table, logged_names: Mapping[str, str], ranges: Mapping
         least, most = (bounds_of(adds, end, logged_names.get(name, name)) for end in ("min", "max"))
         if least is None or most is None:
             continue
+        if kinds.is_integer(most.type):  # the range may be that of a batch which is to widen the column
+            least, most = least.cast(pa.int64()), most.cast(pa.int64())
         below = pc.less(most, pa.scalar(low, most.type))
         if kinds.is_timestamp(most.type):  # Delta cuts them to milliseconds, and text to a prefix
             below = pc.less(pc.add(most, timedelta(milliseconds=1)), pa.scalar(low, most.type))

@@ -21,12 +21,15 @@ from wap.adapters.tables.delta.committer import user_metadata
 from wap.adapters.tables.delta.demands import IDENTITY
 from wap.adapters.tables.delta.described import Described
 from wap.adapters.tables.delta.guard import MOVED, fingerprint, guarded, has_moved
-from wap.adapters.tables.delta.spark_reading import among, delta_frame, read
+from wap.adapters.tables.delta.properties import TYPE_WIDENING
+from wap.adapters.tables.delta.spark_reading import among, delta_frame, in_types, read
 from wap.adapters.tables.delta.statistics import logs_secrets, needing_statistics
-from wap.core.errors import QueryError, Rejected, ServiceError
+from wap.core.errors import QueryError, Rejected, ServiceError, Unsupported
 from wap.core.location import Location
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import CommitChanges, Publication
+from wap.core.sql.evolution import grown_schema, in_types_of, merged_type, retypings
+from wap.core.sql.nesting import dotted
 from wap.core.sql.text import quote, quote_all
 from wap.core.sql.types import find_field, type_name
 
@@ -62,8 +65,9 @@ class RewriteCommitter:
             if would_leak and (needs := needing_statistics(table) or refused.issuperset(_NO_STATISTICS)):
                 raise self._would_leak(changes.sensitive, needs if isinstance(needs, str) else None)
             if any(rows.files.values()):
-                frame = read(self._session, rows.relation(publication.keys)).select(*quote_all(rows.schema.names))
-                sent = rows.schema
+                sent = in_types_of(rows.schema, grown_schema(table.schema, rows.schema))
+                frame = read(self._session, rows.relation(publication.keys)).select(*quote_all(sent.names))
+                frame = frame if sent == rows.schema else in_types(frame, sent)
             else:
                 frame = self._no_rows(table)
                 sent = pa.schema(map(table.schema.field, frame.columns) if table.schema else ())
@@ -75,6 +79,24 @@ class RewriteCommitter:
         assert table is not None
         with self._writing():
             self._write(table, self._no_rows(table), self._tags(publication, None))
+
+    def widen(self, table: Described, schema: pa.Schema) -> bool:
+        """Widens columns by Delta's own feature. A rewrite would lose the constraints, the row ids or the like."""
+        if not (changes := retypings(table.schema, schema)):
+            return False
+        if not table.properties.is_on(TYPE_WIDENING):
+            raise Unsupported(
+                f"Spark writes the table at {self._location}, and can widen {dotted(changes[0].path)} only by Delta's "
+                f"type widening. Nothing was published. Set the table's property {TYPE_WIDENING} to true, after which "
+                "its readers need Delta 4, and repeat the call. Or rewrite it in the wider type, and run wap recheck."
+            )
+        place = self._location
+        name = place if isinstance(place, str) else f"delta.{quote(hadoop_path(place))}"
+        with self._writing(), CHANGING:  # else it could take the tags that another thread has set for its MERGE
+            for path, _, type_, _ in changes:
+                column = ".".join(quote_all(path))
+                self._session.sql(f"ALTER TABLE {name} ALTER COLUMN {column} TYPE {type_name(type_)}").collect()
+        return True
 
     def write_manifests(self) -> None:
         with self._writing():
@@ -88,7 +110,13 @@ class RewriteCommitter:
                 table.generate("symlink_format_manifest")
 
     def _write(
-        self, table: Described, frame: DataFrame, options: Mapping[str, str], changes: CommitChanges | None = None
+        self,
+        table: Described,
+        frame: DataFrame,
+        options: Mapping[str, str],
+        changes: CommitChanges | None = None,
+        *,
+        grows: bool = False,
     ) -> None:
         """Appends the frame or, where `changes` replaces partitions, writes it in their place."""
         place, replaced = self._location, changes.replaced if changes else ()
@@ -97,13 +125,13 @@ class RewriteCommitter:
             writer = writer.mode("overwrite").options(overwriteSchema=True, partitionOverwriteMode="static")
             writer = writer.partitionBy(*changes.rows.partition_by)
             return writer.saveAsTable(place) if isinstance(place, str) else self._save(writer, place)
-        widens = bool(table.schema) and any(find_field(table.schema, name) is None for name in frame.columns)
+        grows = grows or (changes is not None and _adds_fields(changes.rows.schema, table))
         if isinstance(place, str):
-            named = _with_all_columns(frame, table).writeTo(place).options(**options, mergeSchema=widens)
+            named = _with_all_columns(frame, table).writeTo(place).options(**options, mergeSchema=grows)
             return named.overwrite(F.expr(_matching(replaced, table.schema))) if replaced else named.append()
         if replaced:
             writer = writer.mode("overwrite").option("replaceWhere", _matching(replaced, table.schema))
-        return self._save(writer.option("mergeSchema", widens), place)
+        return self._save(writer.option("mergeSchema", grows), place)
 
     def _save(self, writer: DataFrameWriter, place: Location) -> None:
         writer.options(**hadoop_options(place)).save(hadoop_path(place))
@@ -127,9 +155,9 @@ class RewriteCommitter:
         if sends_identity or not (is_unique(frame, key) and is_unique(present, key)):
             return False
         merge, tags = Merge(sent, key, table.computed_columns), self._tags(publication, changes)
-        if any(name not in table.schema.names for name in sent.names):  # a MERGE into a view cannot add a column
+        if _adds_fields(sent, table):  # a MERGE into a view cannot add a column
             with CHANGING:  # else it could take the transaction id that another thread has set for its MERGE
-                self._write(table, frame.where("FALSE"), {})
+                self._write(table, frame.where("FALSE"), {}, grows=True)
         target, source = (f"_wap_{uuid.uuid4().hex}" for _ in range(2))
         with ExitStack() as stack:
             if stack.enter_context(self._settings({_TAG_SETTINGS[name]: value for name, value in tags.items()})):
@@ -209,6 +237,12 @@ class RewriteCommitter:
             f"The table at {self._location} refuses these rows ({reason}), so they were not published. "
             "Mend the rows, the mode or the table's settings, and send them again."
         )
+
+
+def _adds_fields(sent: pa.Schema, table: Described) -> bool:
+    """Tells whether the rows have a column, or a field of a struct, that the table lacks."""
+    pairs = ((field, find_field(table.schema, field.name)) for field in sent)
+    return any(own is None or merged_type(own.type, field.type) != own.type for field, own in pairs)
 
 
 def _with_all_columns(frame: DataFrame, table: Described) -> DataFrame:

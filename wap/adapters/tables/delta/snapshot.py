@@ -24,6 +24,7 @@ from wap.adapters.tables.delta.committer import last_writer, publication_in
 from wap.adapters.tables.delta.described import Described, arrow_schema, without_placeholder
 from wap.adapters.tables.delta.errors import delta_errors
 from wap.adapters.tables.delta.log import LOG, Listing, commit_path, key_of, read_commit
+from wap.adapters.tables.delta.old_structs import filled_in, schema_to_read
 from wap.adapters.tables.delta.properties import Properties
 from wap.adapters.tables.delta.pruning import adds_within, possible_keys
 from wap.adapters.tables.delta.zones import in_zone, lacks_zone, zone_unknown, zoneless_values
@@ -290,7 +291,7 @@ class DeltaSnapshot(Described):
         parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
         schema = self.schema.append(pa.field(FILE_NAME, pa.string())) if named else self.schema
 
-        def from_files(places: list[Location], partitions: list[pc.Expression]) -> Any:
+        def from_files(places: list[Location], partitions: list[pc.Expression], schema: pa.Schema) -> Any:
             filesystem, paths = self.store.arrow(places)
             return ds.FileSystemDataset.from_paths(paths, schema, parquet, filesystem, partitions)
 
@@ -298,12 +299,17 @@ class DeltaSnapshot(Described):
             partition = self._matching([key.values(self.schema)])
             for file in files:
                 constants = partition & (ds.field(FILE_NAME) == file.path) if named else partition
-                if calendar := self._legacy_calendar(file):
-                    rebased += map(calendar.rebase, from_files([self.location_of(file)], [constants]).to_batches())
+                place, calendar = self.location_of(file), self._legacy_calendar(file)
+                stored = schema_to_read(place, schema)
+                if calendar or stored is not schema:
+                    batches = (
+                        filled_in(each, schema) for each in from_files([place], [constants], stored).to_batches()
+                    )
+                    rebased += map(calendar.rebase, batches) if calendar else batches
                 else:
-                    places.append(self.location_of(file))
+                    places.append(place)
                     partitions.append(constants)
-        dataset = from_files(places, partitions)
+        dataset = from_files(places, partitions, schema)
         if rebased:
             dataset = ds.dataset([dataset, ds.InMemoryDataset(rebased, schema)])
         return dataset if only is None or by_layout else dataset.filter(self._matching(only))

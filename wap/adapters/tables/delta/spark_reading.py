@@ -64,7 +64,7 @@ def staged_frame(session: SparkSession, folder: SchemaPath, names: Sequence[str]
     """Reads some files of a staging table in a schema. As in Parquet, a column that they lack is null."""
     wanted = pa.schema([*schema, (STAGED_FILE, pa.string()), (STAGED_ROW, pa.int64())])
     rows = session.read.table(str(folder)).where(is_in(STAGED_FILE, names))
-    return rows.to(from_arrow_schema(wanted, prefer_timestamp_ntz=True))
+    return in_types(rows, wanted)
 
 
 def _in_writer_zone(frame: DataFrame, table: object) -> DataFrame:
@@ -120,7 +120,15 @@ def _stacked(session: SparkSession, table: Stacked, position: int) -> DataFrame:
         quote(f.name) if f.name in part.schema.names else f"CAST(NULL AS {type_name(f.type)}) AS {quote(f.name)}"
         for f in table.schema
     ]
-    return read(session, part).selectExpr(*columns, f"concat('{position}', {FILE_NAME}) AS {FILE_NAME}", ROW_NUMBER)
+    rows = read(session, part).selectExpr(*columns, f"concat('{position}', {FILE_NAME}) AS {FILE_NAME}", ROW_NUMBER)
+    if all(part.schema.field(f.name).type == f.type for f in table.schema if f.name in part.schema.names):
+        return rows
+    return in_types(rows, pa.schema([*table.schema, (FILE_NAME, pa.string()), (ROW_NUMBER, pa.int64())]))
+
+
+def in_types(rows: DataFrame, schema: pa.Schema) -> DataFrame:
+    """Casts columns and their fields by name, where CAST would go by position. One that the rows lack is null."""
+    return rows.to(from_arrow_schema(schema, prefer_timestamp_ntz=True))
 
 
 def _union(first: DataFrame, second: DataFrame) -> DataFrame:

@@ -133,6 +133,9 @@ class NamedFormat(TableFormat[NamedSnapshot]):
     def replace_files(self, base: NamedSnapshot, replacements: Sequence[Replacement]) -> bool:
         return False
 
+    def widen(self, base: NamedSnapshot, schema: pa.Schema, rewritten: Callable[[], StagedRows]) -> bool:
+        return self._committer().widen(base, schema)
+
     def drop_bounds(self, base: NamedSnapshot, columns: Collection[str]) -> bool:
         if logs_secrets(base, columns):
             log.warning(
