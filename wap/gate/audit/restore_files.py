@@ -13,6 +13,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import PartitionVersion
 from wap.core.model.report import CheckResult, Kind, PartitionReport, Status
+from wap.core.sql.evolution import rewrites
 from wap.gate.audit.join import Joining
 from wap.gate.audit.related_batches import RelatedBatches
 from wap.gate.context import TableContext, scratch
@@ -128,7 +129,7 @@ class _Restoring:
         rows = new_files(contents, audit)
         if rows is None and entry.mode is Mode.MERGE:
             rows = self._merged_again(entry, batch, contents, audit)
-        return rows.files.get(entry.key, ()) if rows else ()
+        return rows.files.get(entry.key, ()) if rows and not rewrites(rows.schema, self.table.schema) else ()
 
     def _merged_again(
         self, entry: PartitionVersion, batch: Batch, contents: Contents, audit: Audit

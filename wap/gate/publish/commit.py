@@ -14,6 +14,7 @@ from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import CommitChanges, Publication, Signal
 from wap.core.model.report import Kind
+from wap.core.sql.evolution import retypings
 from wap.gate.audit.affected import is_unaffected
 from wap.gate.audit.judge import fit_results
 from wap.gate.audit.replacing import guarded_from_shrinking
@@ -158,6 +159,8 @@ class _Commit:
     def _may_land(self, table: Snapshot | None) -> bool:
         publication, audit = self.publication, self.audit
         if self._changes is None or publication.table_id not in (None, table and table.id):
+            return False
+        if table and retypings(table.schema, self._changes.rows.schema):  # a table is widened before the intent
             return False
         if audit is None:
             return not clashing_columns(self._changes.rows.schema, table and table.schema)

@@ -19,6 +19,7 @@ from wap.gate.audit.replacing import close_replaced
 from wap.gate.audit.stale_inputs import has_turned_stale
 from wap.gate.context import ATTEMPTS, TableContext
 from wap.gate.publish.commit import finish, references_have_changed, sync_and_finish, verdicts_hold
+from wap.gate.publish.widen import widen
 from wap.gate.state.candidates import new_files
 from wap.gate.state.mirror import mirror_signals
 from wap.gate.state.ownership import next_sequence, require_publishable
@@ -84,6 +85,8 @@ def publish_together(requests: Sequence[Request], decision: Decision | None) -> 
         watched = [each.request for each in ready if attempt < _REFERENCE_ATTEMPTS]
         if not all(map(_audit_holds, ready)) or any(references_have_changed(r.ctx, r.audit) for r in watched):
             requests = [replace(r, audit=audit_again(r.ctx, r.batch, r.audit.parameters)) for r in requests]
+            continue
+        if any(widen(each.request.ctx, each.state.snapshot, each.request.batch.schema) for each in ready):
             continue
         group, ctx = uuid.uuid4().hex if len(ready) > 1 else None, ready[0].request.ctx
         intended = [(_publication(each, decision, group), each.state.sequence) for each in ready]

@@ -9,6 +9,7 @@ from wap.adapters.ledger import Ledger
 from wap.adapters.staging.sealed import seal
 from wap.adapters.storage import store
 from wap.adapters.tables.format import Snapshot
+from wap.core.checks.fit import clashing_columns
 from wap.core.errors import UsageError
 from wap.core.location import Location
 from wap.core.model.batch import DataFile, StagedRows
@@ -20,7 +21,8 @@ from wap.core.sql.relations import BATCH, Files, Query, Stacked
 from wap.core.sql.text import quote_all
 from wap.gate.audit.in_place import partition_columns
 from wap.gate.context import TableContext
-from wap.gate.state.candidates import new_files
+from wap.gate.publish.widen import in_table_types
+from wap.gate.state.candidates import kept_folder, new_files
 from wap.gate.state.verify import is_intact, sound_contents
 
 _RESEND = "Nothing was changed. Send the rows that it should have."
@@ -35,7 +37,7 @@ def gather(
     schema = pa.schema([*schema, *(table.schema.field(name) for name in columns if name not in schema.names)])
     parts = {key: each.remaining.parts() for key, each in plans.items() if each.restored}
     _require_retained(ctx.ledger, [restored for each in plans.values() if (restored := each.restored)])
-    staged = _staged_files(ctx, table, [entry for found in parts.values() for entry in found or ()])
+    staged = _staged_files(ctx, table, [entry for found in parts.values() for entry in found or ()], folder)
     files: list[DataFile] = []
     by_version: dict[int | None, list[PartitionKey]] = defaultdict(list)
     for key, each in plans.items():
@@ -67,7 +69,7 @@ def _require_retained(ledger: Ledger, restored: Collection[PartitionVersion]) ->
 
 
 def _staged_files(
-    ctx: TableContext, table: Snapshot, versions: Collection[PartitionVersion]
+    ctx: TableContext, table: Snapshot, versions: Collection[PartitionVersion], folder: Location
 ) -> dict[tuple[str, PartitionKey], tuple[DataFile, ...]]:
     """Returns, by audit and partition, the staged files that are still as they were published."""
     by_audit: dict[tuple[str, str], list[PartitionKey]] = defaultdict(list)
@@ -78,6 +80,7 @@ def _staged_files(
         contents = sound_contents(ctx, ctx.ledger.batch(id_))
         if contents and (rows := new_files(contents, ctx.ledger.audits.get(audit, keys))):
             _require_same_columns(rows.schema, table, keys[0])
+            rows = in_table_types(ctx, rows.only(set(keys)), table.schema, kept_folder(folder, audit))
             found |= {(audit, key): rows.files.get(key, ()) for key in keys}
     return found
 
@@ -96,5 +99,6 @@ def _past(ledger: Ledger, table: Snapshot, version: int | None, keys: list[Parti
 
 
 def _require_same_columns(earlier: pa.Schema, table: Snapshot, key: PartitionKey) -> None:
-    if lost := [field.name for field in earlier if field not in table.schema]:
+    clashes = clashing_columns(table.schema, earlier)
+    if lost := [name for name in earlier.names if name not in table.schema.names or name in clashes]:
         raise UsageError(f"The earlier rows of {key} have {lost[0]}, since renamed, retyped or dropped. {_RESEND}")

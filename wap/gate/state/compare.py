@@ -39,7 +39,7 @@ def changed_since(engine: Engine, table: Snapshot, version: int, keys: Collectio
         changes = commits.last_changes()
         return set(keys) if changes is None else changes.keys() & set(keys)
     before = table.at(version)
-    if before is None or clashing_columns(before.schema, table.schema):
+    if before is None or clashing_columns(table.schema, before.schema):
         return set(keys)
     if not set(columns) <= set(before.schema.names) & set(table.schema.names):
         return set(keys)

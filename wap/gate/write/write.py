@@ -12,7 +12,7 @@ import pyarrow as pa
 from wap.adapters.engines import Engine
 from wap.adapters.ledger import Ledger
 from wap.adapters.sources import open_source
-from wap.core.checks.fit import clashing_columns
+from wap.core.checks.fit import clashing_columns, unstated_widenings
 from wap.core.errors import NoRows, UsageError
 from wap.core.location import Location
 from wap.core.model.batch import ADOPTED, UNNAMED, Batch, Contents, Mode, Part, Provenance, StagedRows, digest
@@ -185,13 +185,18 @@ def _id_by_content(ctx: TableContext, content: str, expected: ExpectedColumns) -
     """Returns the id of the batch that has this content and can still serve, or else an unused one."""
     id_ = digest(content)[:12]
     # Another batch may have given the table its types since this one guessed them.
-    if (earlier := ctx.ledger.batches.find(id_)) and (clashes := clashing_columns(earlier.schema, expected.table)):
+    if (earlier := ctx.ledger.batches.find(id_)) and (clashes := _outdated_columns(earlier.schema, expected)):
         id_ = digest(content, [(expected.name(name), str(expected.type(name))) for name in clashes])[:12]
     while (earlier := ctx.ledger.batches.find(id_)) and not earlier.expired:
         if ctx.contents(earlier):
             break
         id_ = digest(id_)[:12]
     return id_
+
+
+def _outdated_columns(staged: pa.Schema, expected: ExpectedColumns) -> list[str]:
+    widenings = unstated_widenings(staged, expected.contract, expected.table)
+    return [*clashing_columns(staged, expected.table), *(str(each.column) for each in widenings)]
 
 
 def _retried(
