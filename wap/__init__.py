@@ -8,13 +8,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from wap.core.errors import NotSignalled, ServiceError, UsageError, WapError
+from wap.core.python_check import check
 
 if TYPE_CHECKING:
     from wap.api import Project, Table, open
     from wap.core.model.held import Held
     from wap.core.model.report import Report
 
-__all__ = ["Held", "NotSignalled", "Project", "Report", "ServiceError", "Table", "UsageError", "WapError", "open"]
+__all__ = [
+    "Held",
+    "NotSignalled",
+    "Project",
+    "Report",
+    "ServiceError",
+    "Table",
+    "UsageError",
+    "WapError",
+    "check",
+    "open",
+]
 
 # Loaded on first use: pytest, Airflow and `wap --help` all import this module, and must not wait for Arrow.
 _MODULES = {"open": "api", "Project": "api", "Table": "api", "Held": "core.model.held", "Report": "core.model.report"}

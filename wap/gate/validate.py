@@ -1,13 +1,15 @@
 """Finds what is wrong with a contract and its suites, with no data."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
 
-from wap.core.checks.model import Check, GxMetric
+from wap.core.checks.model import Aggregate, Check, Comparison, GxMetric
 from wap.core.checks.plan import StatedCheck, plan_checks, stated_checks
+from wap.core.checks.reconcile import comparison_query
 from wap.core.checks.scope import UNKNOWN, Scope
 from wap.core.contract.model import Contract
 from wap.core.contract.project import Layout, ResolvedContract
@@ -67,12 +69,15 @@ def _scope_without_data(layout: Layout, contract: Contract, parameters: Mapping[
     def require_contract(table: str) -> None:
         layout.contract(table)
 
+    def beside(table: str) -> Scope:
+        return replace(_scope_without_data(layout, layout.contract(table), parameters), table=table)
+
     schema = pa.schema(contract.columns.items())
     for name in contract.partition_by:
         schema = schema if find_field(schema, name) else schema.append(pa.field(name, UNKNOWN))
     keys = tuple(field.name for name in contract.partition_by if (field := find_field(schema, name)))
     every = {**contract.parameters, **parameters}
-    return Scope(schema, keys, datetime.now(UTC), require_contract, parameters=every, without_data=True)
+    return Scope(schema, keys, datetime.now(UTC), require_contract, parameters=every, without_data=True, beside=beside)
 
 
 def _vet(ctx: TableContext, scope: Scope, check: Check, on_engine: bool) -> None:
@@ -80,8 +85,14 @@ def _vet(ctx: TableContext, scope: Scope, check: Check, on_engine: bool) -> None
     for metric in check.metrics:
         if isinstance(metric, GxMetric):
             ctx.gx.expectation(metric)
-        elif on_engine:
+        elif on_engine and isinstance(metric, Aggregate | Comparison):
             try:
-                ctx.engine.validate(Query(f"SELECT {metric.sql} FROM {metric.source}", tables))
+                ctx.engine.validate(Query(_sql_of(metric), tables))
             except QueryError:
                 continue  # Spark finds these only in the audit, and the engines must end alike
+
+
+def _sql_of(metric: Aggregate | Comparison) -> str:
+    return (
+        comparison_query(metric, []) if isinstance(metric, Comparison) else f"SELECT {metric.sql} FROM {metric.source}"
+    )

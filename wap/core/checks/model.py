@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow as pa
+
 from wap.core.checks.merging import Fold, Repeats
 from wap.core.contract.model import OnFail
 from wap.core.errors import CheckError
-from wap.core.model.report import CheckResult, Kind, Status
+from wap.core.model.report import NAMED_KINDS, CheckResult, Kind, Status
 from wap.core.sql.relations import BATCH
 
 _BAND_COLUMNS = 24  # with three or four aggregates each, under the 100 past which Spark stops compiling a query
@@ -46,7 +48,36 @@ class GxMetric:
     where: str = "TRUE"  # its row condition
 
 
-Metric = Aggregate | GxMetric
+@dataclass(frozen=True)
+class PythonMetric:
+    """A user's function, which gets one partition's rows at a time. Its value is an Outcome."""
+
+    columns: tuple[str, ...]
+    run: Callable[[pa.Table], "Outcome"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """An aggregate here beside one of another table. Unlike the rest, it is measured where there are no rows too."""
+
+    table: str
+    this: str
+    that: str
+    keys: tuple[tuple[str, str], ...]  # each partition column, here and there
+    by: tuple[tuple[str, str], ...]
+    allowed: str  # the greatest difference
+    is_sensitive: bool
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A few of the rows that `counted` counts. They are fetched only where there are any, and decide no verdict."""
+
+    counted: Aggregate
+
+
+Example = Sequence[tuple[str, Any]]  # a row, as pairs of a name and a value
+Metric = Aggregate | GxMetric | PythonMetric | Comparison | Examples
 Values = Mapping[Metric, Any]  # a metric that could not be measured has a CheckError for its value
 
 
@@ -57,6 +88,9 @@ class Outcome:
     observed: Any = None
     unexpected: int | None = None
     cause: str | None = None  # where the values say more than the check's own `cause`
+
+
+NO_ROWS = Outcome(True, "there are no rows to judge")  # whether there may be none is for row_count to say
 
 
 @dataclass(frozen=True)
@@ -81,7 +115,8 @@ class Check:
 
     @property
     def tables(self) -> set[str]:
-        return {table for metric in self.metrics if isinstance(metric, Aggregate) for table in metric.tables}
+        compared = {metric.table for metric in self.metrics if isinstance(metric, Comparison)}
+        return compared.union(*(metric.tables for metric in self.metrics if isinstance(metric, Aggregate)))
 
     def has_failing_rows(self, result: CheckResult) -> bool:
         # Great Expectations reports the rows that a query finds as its observed value.
@@ -102,7 +137,7 @@ class Check:
         return self.result_of(status, outcome.message, cause=cause, **figures)
 
     def result_of(self, status: Status, message: str, **fields: Any) -> CheckResult:
-        name = self.name if self.kind in (Kind.RULE, Kind.EXPECTATION) else ""
+        name = self.name if self.kind in NAMED_KINDS else ""
         return CheckResult(self.kind, self.column, status, message, name=name, **fields)
 
     def _status(self, outcome: Outcome) -> Status:

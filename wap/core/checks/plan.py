@@ -7,9 +7,12 @@ from functools import partial
 
 from wap.core.checks.expectations import expectation_check
 from wap.core.checks.model import Check, Outcome
+from wap.core.checks.python_checks import functions_in, python_check
+from wap.core.checks.reconcile import reconcile_check
 from wap.core.checks.row_checks import key_check, reference_check, rule_check
 from wap.core.checks.scope import Scope
-from wap.core.contract.project import ResolvedContract
+from wap.core.checks.whole_checks import aggregate_check, freshness_check
+from wap.core.contract.project import CheckFile, ResolvedContract
 from wap.core.contract.suite import Suite
 from wap.core.errors import CheckError
 from wap.core.model.report import Kind
@@ -24,7 +27,7 @@ class StatedCheck:
     column: str | None
     place: str
     build: Callable[[Scope], Check]
-    suite: str | None = None
+    suite: str | None = None  # or its file of Python checks
 
 
 def stated_checks(resolved: ResolvedContract) -> Iterator[StatedCheck]:
@@ -32,7 +35,16 @@ def stated_checks(resolved: ResolvedContract) -> Iterator[StatedCheck]:
     if contract.key:
         yield StatedCheck(Kind.KEY, "key", None, f"{place}, key", partial(key_check, key=contract.key))
     for name, rule in contract.rules.items():
-        yield StatedCheck(Kind.RULE, name, None, f"{place}, rule {name}", partial(rule_check, name=name, rule=rule))
+        build = partial(aggregate_check if rule.is_aggregate else rule_check, name=name, rule=rule)
+        yield StatedCheck(Kind.RULE, name, None, f"{place}, rule {name}", build)
+    for name, freshness in contract.freshness.items():
+        build = partial(freshness_check, name=name, freshness=freshness, zone=contract.timezone)
+        yield StatedCheck(Kind.FRESHNESS, "freshness", name, f"{place}, freshness of {name}", build)
+    for name, entry in contract.reconcile.items():
+        build = partial(reconcile_check, name=name, stated=entry, own_table=resolved.table)
+        yield StatedCheck(Kind.RECONCILE, name, None, f"{place}, reconciliation {name}", build)
+    for file in resolved.code:
+        yield from _functions(file, place)
     for name, reference in contract.references.items():
         build = partial(reference_check, name=name, reference=reference, own_table=resolved.table)
         yield StatedCheck(Kind.REFERENCES, "references", name, f"{place}, reference {name}", build)
@@ -44,6 +56,16 @@ def stated_checks(resolved: ResolvedContract) -> Iterator[StatedCheck]:
             column = named if isinstance(named := stated.kwargs.get("column"), str) else None
             build = partial(expectation_check, stated=stated, suite=suite)
             yield StatedCheck(Kind.EXPECTATION, stated.type, column, stated.place, build, suite.name)
+
+
+def _functions(file: CheckFile, place: str) -> Iterator[StatedCheck]:
+    try:
+        names = list(functions_in(file))
+    except CheckError:
+        names = [file.name]  # building it gives the error
+    for name in names:
+        where = f"{place}, {file.name}" + f", check {name}" * (name != file.name)
+        yield StatedCheck(Kind.PYTHON, name, None, where, partial(python_check, file=file, name=name), file.name)
 
 
 def plan_checks(resolved: ResolvedContract, scope: Scope) -> list[Check]:

@@ -21,7 +21,7 @@ from wap.core.sql.relations import BATCH
 from wap.core.sql.text import all_of, quote
 from wap.core.sql.types import a_type, find_field, is_number, is_time
 
-_RULE_SHOWN = 500  # characters; the message is stored for every partition
+RULE_SHOWN = 500  # characters; the message is stored for every partition
 
 
 def row_check(
@@ -57,7 +57,7 @@ def only_name(columns: Sequence[Column]) -> str | None:
 
 def rule_check(scope: Scope, name: str, rule: Rule) -> Check:
     condition, columns = scope.condition(rule.check)
-    complaint = f"({textwrap.shorten(rule.check, _RULE_SHOWN)}) does not hold"
+    complaint = f"({textwrap.shorten(rule.check, RULE_SHOWN)}) does not hold"
     # The comparison makes a rule that is no condition at all, such as `amount`, an error instead of a cast.
     failing = f"NOT coalesce({condition} AND TRUE, FALSE)"
     check = row_check(name, columns, failing, complaint, mostly=rule.required_share)

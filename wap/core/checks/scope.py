@@ -1,6 +1,6 @@
 """The scope in which a check is built: the batch's columns, the clock and the project's other tables."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -11,6 +11,7 @@ from pyarrow import types as kinds
 from wap.core.contract.model import Contract
 from wap.core.contract.paths import WHOLE, Path, has_path, paths_in
 from wap.core.errors import CheckError, did_you_mean
+from wap.core.model.partition import PartitionKey
 from wap.core.model.report import HIDDEN
 from wap.core.privacy.secrets import Secrets
 from wap.core.sql.text import quote, quote_all
@@ -52,6 +53,15 @@ class Scope:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     without_data: bool = False  # any column may exist
     secrets: Secrets = field(default_factory=Secrets, compare=False, repr=False)
+    beside: Callable[[str], "Scope"] | None = field(default=None, compare=False, repr=False)
+    table: str = "the batch"  # for messages
+    signalled: Collection[PartitionKey] = field(default=(), compare=False, repr=False)  # of another table
+
+    def of_table(self, name: str) -> "Scope":
+        """Returns the scope of another table's signalled rows."""
+        if self.beside is None:
+            raise CheckError(f"{name} cannot be read here")
+        return self.beside(name)
 
     def hidden_parts(self, column: pa.Field) -> list[Path]:
         return (paths_in(column, self.secrets.sensitive) or [WHOLE]) if column.name in self.hidden else []
@@ -80,7 +90,7 @@ class Scope:
             return Column(".".join(names), ".".join(quote_all(names)), path[-1].type, hidden, secrets)
         if self.without_data:
             return Column(name, quote(name), UNKNOWN, hidden=False)
-        raise CheckError(f"the batch has no column {name}.{did_you_mean(name, self.schema.names)}")
+        raise CheckError(f"{self.table} has no column {name}.{did_you_mean(name, self.schema.names)}")
 
     def _nested(self, names: list[str]) -> list[pa.Field]:
         path: list[pa.Field] = []

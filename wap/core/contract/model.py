@@ -15,8 +15,10 @@ from wap.core.contract.durations import Duration
 from wap.core.contract.imputation import Imputation
 from wap.core.contract.paths import overlaps
 from wap.core.contract.receivers import Severity
+from wap.core.contract.reconcile import Reconciliation
 from wap.core.contract.schedule import Schedule, TimeZone
 from wap.core.contract.text_format import TextFormat
+from wap.core.sql.aggregates import parse_summary
 from wap.core.sql.types import parse_type
 from wap.core.sql.user_sql import parse_condition
 
@@ -30,7 +32,8 @@ QUARANTINE_MOSTLY = 0.95  # past one row in twenty the fault is the source's, an
 
 
 def _vetted(sql: str) -> str:
-    parse_condition(sql)
+    if parse_summary(sql) is None:
+        parse_condition(sql)
     return sql
 
 
@@ -47,11 +50,28 @@ class Rule(Document):
 
     _short_form = short_form("check", str)
 
+    @model_validator(mode="after")
+    def _is_of_rows(self) -> Self:
+        if self.is_aggregate and (self.mostly is not None or self.on_fail == "quarantine"):
+            raise ValueError("a rule with an aggregate judges the whole partition. Take mostly or quarantine out")
+        return self
+
+    @property
+    def is_aggregate(self) -> bool:
+        return parse_summary(self.check) is not None
+
     @property
     def required_share(self) -> float:
         if self.mostly is not None:
             return self.mostly
         return QUARANTINE_MOSTLY if self.on_fail == "quarantine" else 1
+
+
+class Freshness(Document):
+    within: Duration  # of the audit
+    on_fail: Literal["hold", "warn"] = "hold"
+
+    _short_form = short_form("within")
 
 
 def _column_list(stated: Any) -> Any:
@@ -106,6 +126,10 @@ class Contract(Document):
     parameters: dict[str, Any] = Field(default_factory=dict)
     rules: dict[str, Rule] = Field(default_factory=dict)
     references: dict[str, Reference] = Field(default_factory=dict)
+    reconcile: dict[str, Reconciliation] = Field(default_factory=dict)
+    freshness: Annotated[dict[str, Freshness], AfterValidator(distinct)] = Field(default_factory=dict)
+    checks: Names = ()  # Python files, from the project's folder
+    allow_empty: bool = False  # a partition that a batch declares may have no rows
     anomalies: AnomalySettings = AnomalySettings()
     budget: Budget | None = None
     sensitive: Names = ()
@@ -122,9 +146,9 @@ class Contract(Document):
     schedule: Schedule | None = None
     deadline: Duration = timedelta(hours=1)  # after each scheduled time
 
-    @field_validator("rules")
+    @field_validator("rules", "reconcile")
     @classmethod
-    def _check_rule_names(cls, rules: dict[str, Rule]) -> dict[str, Rule]:
+    def _check_rule_names(cls, rules: dict[str, Any]) -> dict[str, Any]:
         if taken := sorted(rules.keys() & _BUILT_IN_CHECKS):
             raise ValueError(f"{taken[0]} is the name of one of wap's own checks. Rename the rule")
         return rules
@@ -185,13 +209,22 @@ class Contract(Document):
 
     @model_validator(mode="after")
     def _check_soft(self) -> Self:
+        named = (*self.rules, *self.suites, *self.reconcile, *self.checks)
         for name in self.budget.soft if self.budget else ():
             if name in self.rules and self.rules[name].on_fail == "quarantine":
                 raise ValueError(f"{name} sets rows aside before they are published, so it cannot be soft")
             is_expectation = name.startswith("expect_") or name.endswith("_expectation")
-            if name not in (*self.rules, *self.suites, "references") and not is_expectation:
-                raise ValueError(f"{name} cannot be soft. Name a rule, a suite, a type of expectation or references")
+            if name not in (*named, "references", "freshness") and not is_expectation:
+                raise ValueError(
+                    f"{name} cannot be soft. Name a rule, a suite, a type of expectation, a reconciliation, "
+                    "a file of checks, freshness or references"
+                )
         return self
+
+    @property
+    def tables_named(self) -> set[str]:
+        """The tables that its references and its reconciliations read."""
+        return {each.table for each in self.references.values()} | {each.table for each in self.reconcile.values()}
 
     def imputation(self, column: str) -> Imputation | None:
         return next((each for name, each in self.impute.items() if name.lower() == column.lower()), None)

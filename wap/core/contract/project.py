@@ -91,6 +91,15 @@ class Settings(Document):
 
 
 @dataclass(frozen=True)
+class CheckFile:
+    """A file of Python checks."""
+
+    name: str  # as the contract has it
+    path: str
+    text: str
+
+
+@dataclass(frozen=True)
 class ResolvedContract:
     """A table's contract with its suites and its recipe, as read at one moment."""
 
@@ -99,6 +108,7 @@ class ResolvedContract:
     suites: tuple[Suite, ...]
     fingerprint: str
     recipe: Any = None  # the JSON of its standing recipe
+    code: tuple[CheckFile, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -275,8 +285,18 @@ class Layout:
                 )
             texts.append(read_text(recipe_path))
             recipe = parse_json(texts[-1], recipe_path)
+        code = tuple(self._check_file(name, path) for name in contract.checks)
+        texts += [each.text for each in code]
         fingerprint = hashlib.sha256("\0".join(texts).encode()).hexdigest()
-        return ResolvedContract(table, contract, tuple(suites), fingerprint, recipe)
+        return ResolvedContract(table, contract, tuple(suites), fingerprint, recipe, code)
+
+    def _check_file(self, name: str, named_in: Path) -> CheckFile:
+        if (path := self.root / name).suffix != ".py" or not path.is_file():
+            raise UsageError(
+                f"{named_in} names {name} under checks, but there is no such Python file in {self.root}. "
+                "Give its path from there, such as checks/orders.py."
+            )
+        return CheckFile(name, str(path), read_text(path))
 
     def recipe_path(self, name: str) -> Path:
         return self.root / RECIPES / f"{name.removeprefix(f'{RECIPES}/').removesuffix('.json')}.json"

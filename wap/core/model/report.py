@@ -24,8 +24,11 @@ _PARTITIONS, _CHECKS, _ROWS, _CELLS, _WARNINGS = 5, 4, 2, 6, 3
 class Kind(StrEnum):
     """What a check is about. Code tells checks apart by this, as a user's rule may have any name."""
 
-    RULE = "rule"  # these two have names of their own; the others are named by their kind
+    RULE = "rule"  # these five have names of their own; the others are named by their kind
     EXPECTATION = "expectation"
+    RECONCILE = "reconcile"
+    FRESHNESS = "freshness"
+    PYTHON = "python"
     KEY = "key"
     REFERENCES = "references"
     SUITE = "suite"  # one that has no expectations
@@ -64,7 +67,8 @@ class Kind(StrEnum):
         return cls.EXPECTATION if name.startswith(("expect_", "unexpected_rows")) else cls.RULE
 
 
-_OWN_NAMES = set(Kind) - {Kind.RULE, Kind.EXPECTATION}
+NAMED_KINDS = {Kind.RULE, Kind.EXPECTATION, Kind.RECONCILE, Kind.FRESHNESS, Kind.PYTHON}
+_OWN_NAMES = set(Kind) - NAMED_KINDS
 # To publish a partition that fails one of these would drop or change values, or would fail.
 _NEVER_OVERRIDDEN = (Kind.CAST, Kind.PARTITION_VALUE, Kind.JOINING, Kind.FILES, Kind.CONSTRAINT, Kind.OVERTAKEN)
 
@@ -105,7 +109,7 @@ class CheckResult:
     cause: str | None = None  # the kind of fault that a failure suggests
     sample: tuple[FailingRow, ...] = ()
     evidence: Mapping[str, Any] = field(default_factory=dict)  # the figures behind an anomaly
-    name: str = ""  # of a rule or an expectation
+    name: str = ""  # of one of the `NAMED_KINDS`
 
     @property
     def check(self) -> str:

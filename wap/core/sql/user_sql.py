@@ -82,13 +82,23 @@ def room_to_recurse() -> Iterator[None]:
 @lru_cache(maxsize=64)  # one run vets a rule several times
 def parse_condition(sql: str) -> exp.Expr:
     """Parses and vets a condition on one row. Callers share the result, and must not change it."""
+    if (parsed := parse_expression(sql)).find(exp.AggFunc, exp.Window):
+        raise ValueError("it must be a condition on one row, with no window or aggregate of this kind in it")
+    return parsed
+
+
+@lru_cache(maxsize=64)
+def parse_expression(sql: str) -> exp.Expr:
+    """Parses and vets an expression that has no query in it."""
     select = _parse(f"SELECT {sql}")  # alone, a column named comment or load would start a statement
     parsed, *others = [part.pop() for part in list(select.iter_expressions())] or [select]
-    if others or not isinstance(parsed, exp.Condition | exp.Paren | exp.Escape) or parsed.find(exp.Query):
+    if others or not isinstance(parsed, exp.Condition | exp.Paren | exp.Escape | exp.Filter) or parsed.find(exp.Query):
         raise ValueError("it must be a condition on one row, such as amount > 0, with no query in it")
-    if parsed.find(exp.AggFunc, exp.Window):
-        raise ValueError("it must be a condition on one row. For a sum, a mean or a count, use an expectation")
     return parsed
+
+
+def tokens_of(sql: str) -> list[Token]:
+    return list(_Tokenizer(_SPARK).tokenize(sql))
 
 
 def parse_query(sql: str) -> exp.Query:
@@ -134,7 +144,7 @@ def columns_read(condition: exp.Expr) -> list[str]:
 def embed(sql: str, now: datetime) -> str:
     """Returns vetted SQL ready to stand inside a larger query, with each call for the time replaced by `now`."""
     sql = f"({sql}\n)"  # the line break ends a trailing comment
-    tokens, pieces, position = _Tokenizer(_SPARK).tokenize(sql), list[str](), 0
+    tokens, pieces, position = tokens_of(sql), list[str](), 0
     for index, token in enumerate(tokens):
         if token.start < position or token.token_type == TokenType.HINT:
             continue
@@ -179,7 +189,7 @@ def _parse(sql: str) -> exp.Expr:
     if len(sql.removeprefix("SELECT ")) > limits.MAX_CHARACTERS:
         raise ValueError(f"it is over the limit of {limits.MAX_CHARACTERS:,} characters. Keep long lists in a table")
     try:
-        tokens = _Tokenizer(_SPARK).tokenize(sql)
+        tokens = tokens_of(sql)
         limits.require_shallow(tokens)
         vet_tokens(tokens)
         with room_to_recurse():

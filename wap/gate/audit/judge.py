@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from wap.adapters.staging.sealed import seal
 from wap.adapters.tables.format import Snapshot
-from wap.core.checks.fit import emptied, partition_results, schema_results
+from wap.core.checks.fit import emptied, no_rows, partition_results, schema_results
 from wap.core.location import Location
 from wap.core.model.audit import JoinPlan
 from wap.core.model.batch import Batch, Mode, Rows, StagedRows, Subject
@@ -97,7 +97,8 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
         results[key] = [*failed_casts.get(key, ()), *fit[key], *others, *set_aside[key], *spelling[key], *checked[key]]
     for key in joining.moving if joining else ():
         if key in plans and not plans[key].rows and not contents.rows(key):  # a merge has moved every row out
-            results[key] = [emptied(), *audit_ctx.objections.get(key, ())]
+            reconciled = (result for result in checked[key] if result.kind is Kind.RECONCILE)
+            results[key] = [emptied(), *audit_ctx.objections.get(key, ()), *reconciled]
             profiles.pop(key, None)
 
     # Anomalies come last, as a partition that has failed is no history for the next.
@@ -107,6 +108,17 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
     reports = {each.key: replace(each, checks=tuple(results[each.key])) for each in counts}
     reports, profiles = mask_strays(runners.gate.scanner.scope.secrets, reports, profiles)
     return Judgement(reports, profiles if scheduler.keeps_profiles else {}, plans)
+
+
+def judge_emptied(
+    ctx: TableContext, contents: Subject, keys: Collection[PartitionKey], audit_ctx: AuditContext
+) -> dict[PartitionKey, PartitionReport]:
+    """Judges the partitions that a replacement empties. Only a reconciliation can tell that they should have rows."""
+    found: Results = {}
+    if keys and ctx.resolved.contract.reconcile:
+        runner = plan_runners(ctx, contents, audit_ctx.now, audit_ctx.parameters, audit_ctx.batch).gate
+        found, _ = replace(runner, checks=[each for each in runner.checks if each.kind is Kind.RECONCILE]).run([*keys])
+    return {key: PartitionReport(key, 0, (emptied(), *audit_ctx.objections[key], *found.get(key, ()))) for key in keys}
 
 
 def _check_and_profile(
@@ -188,8 +200,9 @@ def fit_results(
 ) -> Results:
     """Checks that the columns fit the contract and the table, and that each partition's value and size are sound."""
     columns = schema_results(schema, ctx.resolved.contract, required_columns(ctx, table, schema))
+    if_empty = no_rows(schema, ctx.resolved.contract, table and table.schema)
     return {
-        key: columns + partition_results(key, count, replaced.get(key, 0), declared=key in declared)
+        key: columns + partition_results(key, count, replaced.get(key, 0), declared=key in declared, if_empty=if_empty)
         for key, count in rows.items()
     }
 

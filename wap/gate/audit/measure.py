@@ -1,26 +1,42 @@
 """Measures every metric of every partition, in one grouped query for each source of rows."""
 
 import logging
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import pyarrow as pa
 
-from wap.core.checks.model import Aggregate, GxMetric, Metric, column_bands
+from wap.core.checks.model import (
+    NO_ROWS,
+    Aggregate,
+    Comparison,
+    Example,
+    Examples,
+    GxMetric,
+    Metric,
+    PythonMetric,
+    column_bands,
+)
+from wap.core.checks.reconcile import Compared, comparison_query
 from wap.core.checks.scope import Scope
-from wap.core.errors import CheckError, QueryError
+from wap.core.errors import CheckError, QueryError, Unsupported
 from wap.core.model.batch import Rows
 from wap.core.model.partition import PartitionKey
-from wap.core.sql.relations import BATCH, Query, Table
-from wap.core.sql.values import python_values
+from wap.core.sql.relations import BATCH, WRITTEN_ORDER, Query, Table
+from wap.core.sql.text import quote_all
+from wap.core.sql.values import python_rows, python_values
 from wap.gate.context import TableContext
 from wap.gate.state.compare import keys_in
+from wap.gate.state.dependencies import corresponds
 
 log = logging.getLogger(__name__)
 Measured = dict[PartitionKey, dict[Metric, Any]]
 _SEARCH_QUERIES = 128  # spent on finding which partitions make a query fail; enough for about ten of a year's
+_EXAMPLES, _EXAMPLES_FETCHED = 3, 100  # of a query's rows; the first of up to 100 are the same on both engines
 
 
 @dataclass(frozen=True)
@@ -59,12 +75,17 @@ class Scanner:
             yield group
 
     def measure(self, metrics: Iterable[Metric], keys: Sequence[PartitionKey]) -> Measured:
-        wanted = list(dict.fromkeys(metrics))
+        asked = list(metrics)
+        wanted = list(dict.fromkeys([*asked, *(each.counted for each in asked if isinstance(each, Examples))]))
         aggregates = [metric for metric in wanted if isinstance(metric, Aggregate)]
         delegated = [metric for metric in wanted if isinstance(metric, GxMetric)]
+        functions = [metric for metric in wanted if isinstance(metric, PythonMetric)]
+        examples = [metric for metric in wanted if isinstance(metric, Examples)]
         first = list(dict.fromkeys(metric.screen or metric for metric in aggregates))
         empty: dict[Metric, Any] = {metric: metric.empty for metric in (*aggregates, *first)}
         empty |= dict.fromkeys(delegated, CheckError("there are no rows to run it on"))
+        empty |= dict.fromkeys(functions, NO_ROWS)
+        empty |= dict.fromkeys(examples, ())
         measured, done = {key: dict(empty) for key in keys}, 0
         for group in self.groups(keys) if wanted else ():
             log.info("Scanning partitions %d to %d of %d", done + 1, done := done + len(group), len(keys))
@@ -75,6 +96,16 @@ class Scanner:
             for key in group if delegated else ():
                 log.info("Running Great Expectations on %s", key)
                 measured[key].update(self._delegate(delegated, key))
+            for key in group if functions else ():
+                log.info("Running Python checks on %s", key)
+                measured[key].update(self._call(functions, key))
+            for each, key in product(examples, group):
+                if isinstance(found := measured[key][each.counted], int) and found:
+                    measured[key][each] = self._examples(each.counted, key)
+        for comparison in (metric for metric in wanted if isinstance(metric, Comparison)):
+            log.info("Comparing with %s", comparison.table)
+            for group in filter(None, [*self.groups(keys), [key for key in keys if not self.rows.rows(key)]]):
+                self._isolating([comparison], group, measured)
         return measured
 
     def _by_source(self, metrics: list[Aggregate], keys: list[PartitionKey], measured: Measured) -> None:
@@ -86,13 +117,16 @@ class Scanner:
             for some in ([key] for key in keys) if alone else [keys]:
                 self._isolating(together, some, measured)
 
-    def _isolating(self, metrics: list[Aggregate], keys: list[PartitionKey], measured: Measured) -> None:
+    def _isolating(self, metrics: list[Any], keys: list[PartitionKey], measured: Measured) -> None:
         """Halves a query that fails, so that the fault stays with the metric and the partitions that have it."""
         waiting, searches = deque([(metrics, keys)]), dict.fromkeys(metrics, _SEARCH_QUERIES)
         while waiting:
             metrics, keys = waiting.popleft()
             try:
-                self._scan(metrics, keys, measured)
+                if isinstance(metrics[0], Comparison):
+                    self._compare(metrics[0], keys, measured)
+                else:
+                    self._scan(metrics, keys, measured)
             except QueryError as error:
                 if len(metrics) > 1:
                     waiting += [(half, keys) for half in _halves(metrics)]
@@ -100,7 +134,8 @@ class Scanner:
                     searches[metrics[0]] -= 2
                     waiting += [(metrics, half) for half in _halves(keys)]
                 else:
-                    fault = self._without_values(error) if error.on_values else error
+                    is_sensitive = isinstance(metrics[0], Comparison) and metrics[0].is_sensitive
+                    fault = self._without_values(error, is_sensitive) if error.on_values else error
                     if error.on_values and len(keys) > 1:
                         fault = CheckError(f"{fault} (somewhere from {keys[0]} to {keys[-1]})")
                     for key in keys:
@@ -121,6 +156,42 @@ class Scanner:
                     is_wild = isinstance(value, str) and pa.types.is_temporal(column.type)
                     measured[key][metric] = CheckError("a time is outside the years 1 to 9999") if is_wild else value
 
+    def _compare(self, metric: Comparison, keys: list[PartitionKey], measured: Measured) -> None:
+        schema, columns, has_rows = self.rows.schema, self.rows.partition_by, bool(self.rows.rows(keys[0]))
+        values = [[key.values(schema)[name] for name in columns] for key in keys]
+        tables = {metric.table: self.published(metric.table)} | ({BATCH: self.rows.relation(keys)} if has_rows else {})
+        result = self.ctx.engine.fetch(Query(comparison_query(metric, values, has_rows=has_rows), tables))
+        named = result.rename_columns([*columns, *result.column_names[len(columns) :]])
+        groups, signalled = defaultdict(list), self.scope.of_table(metric.table).signalled
+        for key, row in zip(keys_of(named, self.rows), python_rows(result), strict=True):
+            groups[key].append(row)
+        for key in keys:
+            has_any = any(row["_wap_in_that"] for row in groups[key])
+            is_signalled = has_any or any(corresponds(key, each) is not False for each in signalled)
+            measured[key][metric] = Compared(groups[key], is_signalled)
+
+    def _examples(self, counted: Aggregate, key: PartitionKey) -> Sequence[Example]:
+        query = self.query(f"SELECT * FROM {counted.source} LIMIT {_EXAMPLES_FETCHED}", [key], counted.tables)
+        try:
+            rows = self.ctx.engine.fetch(query)
+        except (QueryError, Unsupported):  # counting the rows did not need their values
+            return []
+        # The engines make up different names for a column that has none.
+        names = [n if re.fullmatch(r"(?!_wap_)\w+", n) else f"column {i}" for i, n in enumerate(rows.column_names, 1)]
+        found = [list(zip(names, row, strict=True)) for row in zip(*map(python_values, rows.columns), strict=True)]
+        return sorted(found, key=str)[:_EXAMPLES]
+
+    def _call(self, metrics: list[PythonMetric], key: PartitionKey) -> Iterator[tuple[Metric, Any]]:
+        """Runs functions on a partition, which is fetched once for all of them."""
+        schema = pa.schema([field for field in self.rows.schema if any(field.name in m.columns for m in metrics)])
+        sql = f"SELECT {', '.join(quote_all(schema.names))} FROM {BATCH} ORDER BY {WRITTEN_ORDER}"
+        rows = self.ctx.engine.fetch(self.query(sql, [key])).rename_columns(schema.names).cast(schema)
+        for metric in metrics:
+            try:
+                yield metric, metric.run(rows.select(metric.columns))
+            except CheckError as error:
+                yield metric, error
+
     def _delegate(self, metrics: list[GxMetric], key: PartitionKey) -> Iterator[tuple[Metric, Any]]:
         rows = self.rows.relation([key])
         for metric in metrics:
@@ -129,8 +200,8 @@ class Scanner:
             except CheckError as error:
                 yield metric, self._without_values(error)
 
-    def _without_values(self, error: CheckError) -> CheckError:
-        if self.scope.hidden:
+    def _without_values(self, error: CheckError, is_sensitive: bool = False) -> CheckError:
+        if self.scope.hidden or is_sensitive:
             return CheckError(
                 "it failed on a value; the engine's words are left out, as they may quote a sensitive one"
             )

@@ -168,21 +168,37 @@ def scanner_of(
     ctx: TableContext, rows: Rows, now: datetime, parameters: Mapping[str, Any], batch: Batch | None = None
 ) -> Scanner:
     contract = ctx.resolved.contract
-    published = cache(partial(_other_table, ctx, batch.group if batch else {}))
+    opened = cache(partial(_other_table, ctx, batch.group if batch else {}))
+
+    @cache
+    def beside(table: str) -> Scope:
+        other, (relation, keys) = ctx.other(table), opened(table)
+        hidden = hidden_columns(other.contract, relation.schema)
+        return replace(
+            scope,
+            schema=relation.schema,
+            partition_by=(),
+            hidden=hidden,
+            secrets=secrets_of(other),
+            table=table,
+            signalled=keys,
+        )
+
     scope = Scope(
         rows.schema,
         rows.partition_by,
         now,
-        lambda table: published(table).schema,
+        lambda table: opened(table)[0].schema,
         hidden_columns(contract, rows.schema),
         {**contract.parameters, **parameters},
         secrets=secrets_of(ctx, rows),
+        beside=beside,
     )
-    return Scanner(ctx, rows, scope, published)
+    return Scanner(ctx, rows, scope, lambda table: opened(table)[0])
 
 
-def _other_table(ctx: TableContext, group: Mapping[str, str], table: str) -> Table:
-    """Returns a table's signalled rows. A table in the batch's group is seen as it will be once that is published."""
+def _other_table(ctx: TableContext, group: Mapping[str, str], table: str) -> tuple[Table, set[PartitionKey]]:
+    """Returns a table's signalled rows and keys. One in the batch's group is seen as it will be once published."""
     other = ctx.other(table)
     state = verify_files(other, sync_ledger(other)) if ctx.has_ledger else None
     snapshot, signals = (state.snapshot, state.signals) if state else (None, {})
@@ -199,7 +215,7 @@ def _other_table(ctx: TableContext, group: Mapping[str, str], table: str) -> Tab
         if snapshot and (staying := signals.keys() - coming):
             parts.append(snapshot.relation(staying, numbered=True))
         if parts:
-            return Stacked(tuple(parts), candidate.schema)
+            return Stacked(tuple(parts), candidate.schema), {*signals, *coming}
     if snapshot is None or not signals:
         raise CheckError(f"{table} has nothing published yet. Publish it, then audit this batch again")
-    return snapshot.relation(None if snapshot.has_only(signals) else signals)
+    return snapshot.relation(None if snapshot.has_only(signals) else signals), set(signals)

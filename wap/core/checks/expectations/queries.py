@@ -2,31 +2,55 @@
 
 import re
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
+import pyarrow as pa
 from sqlglot import exp
 
 from wap.core.checks.expectations.domain import Domain
 from wap.core.checks.metrics import count
-from wap.core.checks.model import Aggregate, Check, Outcome
+from wap.core.checks.model import Aggregate, Check, Example, Examples, Metric, Outcome
+from wap.core.checks.scope import UNKNOWN, Scope
+from wap.core.checks.whole_checks import as_figure
 from wap.core.errors import CheckError
 from wap.core.model.words import counted
 from wap.core.sql.relations import BATCH
 from wap.core.sql.text import quote, quote_all
 from wap.core.sql.user_sql import embed, parse_condition, parse_query, query_text, tables_read
 
+_CELLS = 8  # of an unexpected row, in a message
 _FILTER = re.compile(r"\s*SELECT\s+\*\s+FROM\s+\{batch\}\s+WHERE\s+(?P<condition>.*)", re.I | re.S)
 
 
 def unexpected_rows_expectation(on: Domain, unexpected_rows_query: str) -> Check:
-    def judge(found: int) -> Outcome:
-        return Outcome(found == 0, f"the query finds {counted(found, 'unexpected row')}", found)
+    def judge(found: int, examples: Sequence[Example] = ()) -> Outcome:
+        message = f"the query finds {counted(found, 'unexpected row')}"
+        if rows := "; ".join(", ".join(_cell(on.scope, *cell) for cell in row[:_CELLS]) for row in examples):
+            message += f"{':' if len(examples) == found else ', such as'} {rows}"
+        return Outcome(found == 0, message, found)
 
     if (condition := _plain_filter(_unescaped(unexpected_rows_query))) is not None:
         failing, _ = on.scope.condition(condition)
         return replace(on.whole(None, [count(failing)], judge), failing=failing)
-    return _needing_rows(on, [_rows_of(*_query(on, unexpected_rows_query))], judge)
+    rows = _rows_of(*_query(on, unexpected_rows_query))
+    is_secret = _may_select_secrets(on.scope, _unescaped(unexpected_rows_query))
+    return _needing_rows(on, [rows] if is_secret else [rows, Examples(rows)], judge)
+
+
+def _cell(scope: Scope, name: str, value: Any) -> str:
+    return f"{name}={as_figure(scope.secrets.masked(pa.field(name, UNKNOWN), value, ()))}"
+
+
+def _may_select_secrets(scope: Scope, sql: str) -> bool:
+    """Tells whether a query reads a sensitive column, which it could then give under any name."""
+    query = parse_query(sql)
+    hidden = {name.lower() for own in (scope, *map(scope.of_table, tables_read(query))) for name in own.hidden}
+    takes_all = any(not isinstance(star.parent, exp.Count) for star in query.find_all(exp.Star))
+    renames = any(alias.columns for alias in query.find_all(exp.TableAlias))
+    names = {part.name.lower() for column in query.find_all(exp.Column) for part in column.parts}
+    return bool(hidden and (takes_all or renames or hidden & names))
 
 
 def _plain_filter(query: str) -> str | None:
@@ -69,10 +93,10 @@ def expect_table_row_count_to_equal_other_table(on: Domain, other_table_name: st
     return _needing_rows(on, [count(on.where), other_rows], judge)
 
 
-def _needing_rows(on: Domain, metrics: list[Aggregate], judge: Callable[..., Outcome]) -> Check:
+def _needing_rows(on: Domain, metrics: Sequence[Metric], judge: Callable[..., Outcome]) -> Check:
     """Builds a check that errors on an empty partition. No query runs there, which must not read as a pass."""
 
-    def guarded(rows: int, *values: int) -> Outcome:
+    def guarded(rows: int, *values: Any) -> Outcome:
         if not rows:
             raise CheckError("there are no rows to run it on")
         return judge(*values)
