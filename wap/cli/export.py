@@ -38,7 +38,7 @@ def as_lines(batches: Iterable[pa.RecordBatch]) -> Iterator[str]:
         cells = ", ".join(f"{name}={shown(value)}" for name, value in failing.row.items())
         yield printable(f"  {failing.origin + ': ' if failing.origin else ''}{cells}")
     if heading is None:
-        yield "No row fails a check. A partition can also be held as a whole: see wap incidents."
+        yield "No row fails a check. A partition can also be held as a whole: wap explain has the figures."
 
 
 def saver(path: Path, sources: Iterable[Path]) -> Callable[[pa.RecordBatchReader], int]:

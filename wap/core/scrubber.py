@@ -10,7 +10,7 @@ from wap.core.checks.scope import Scope
 from wap.core.contract.model import Contract
 from wap.core.model.incident import OUTSIDE, Cause
 from wap.core.model.recipe_step import Step
-from wap.core.model.report import HIDDEN, CheckResult, FailingRow, Kind, Status, plain
+from wap.core.model.report import HIDDEN, CheckResult, FailingRow, Kind, plain
 from wap.core.privacy.forms import leaves
 from wap.core.privacy.masking import may_quote, without_values
 from wap.core.profile.build import masked_column
@@ -40,8 +40,8 @@ class Scrubber:
             row = {name: plain(scope.masked(name, value)) for name, value in failing.row.items()}
             return replace(failing, row=row, origin=failing.origin and scope.masked_origin(failing.origin))
 
-        # A rule's message is its own text and two counts.
-        is_count = result.kind in (Kind.KEY, Kind.REFERENCES, Kind.RULE) and result.status is not Status.ERROR
+        # The message of a rule on rows is its own text and two counts.
+        is_count = result.kind in (Kind.KEY, Kind.REFERENCES, Kind.RULE) and result.unexpected is not None
         if terms != self.terms and not is_count and may_quote(result, lambda name: self._is_hidden(name, batch)):
             result = without_values(result)
         message = result.message if result.kind is Kind.ANOMALY else scope.secrets.redacted(result.message)

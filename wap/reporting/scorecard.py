@@ -58,7 +58,7 @@ def _readiness(ctx: TableContext, playbooks: Sequence[Playbook]) -> dict[str, bo
         "a schedule": bool(contract.schedule),
         "stated column types": bool(contract.columns),
         "a key": bool(contract.key),
-        "rules or suites": bool(contract.rules or contract.suites),
+        "rules or suites": bool(contract.rules or contract.suites or contract.checks or contract.reconcile),
         "enough history for anomaly checks": contract.anomalies.enabled and history >= contract.anomalies.min_history,
         "known inputs or consumers": bool(contract.consumers or dependencies.parents(ctx.name)),
         "a job's version, or a source to replay": any(b.provenance.code or b.provenance.paths for b in last),

@@ -1,12 +1,12 @@
 """Incidents, which record partitions that are held or late, with their causes and feedback."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Self
 
 from wap.core.model.partition import PartitionKey
-from wap.core.model.report import CheckResult, plain
+from wap.core.model.report import NAMED_KINDS, CheckResult, plain
 from wap.core.model.timeline import place
 from wap.core.model.words import clock
 
@@ -104,7 +104,10 @@ def causes_of(checks: tuple[CheckResult, ...]) -> tuple[Cause, ...]:
     for check in checks:
         if check.holds:
             kind = check.cause or "unknown"
-            causes.setdefault((kind, check.column), Cause(kind, check.column, check.message))
+            first = causes.setdefault((kind, check.column), Cause(kind, check.column, check.message))
+            # No failing rows stand for a check of the whole partition, so its figures must not be lost.
+            if check.kind in NAMED_KINDS and check.observed is not None and check.message not in first.evidence:
+                causes[kind, check.column] = replace(first, evidence=f"{first.evidence}; {check.message}")
     return tuple(causes.values())
 
 

@@ -28,7 +28,11 @@ def may_quote(result: CheckResult, is_sensitive: Callable[[str], bool]) -> bool:
         return True
     if result.kind is Kind.SCHEMA or result.status is Status.SKIPPED:
         return False
-    if result.column is None:  # an expectation on several columns, which Great Expectations may have run
+    if result.kind in (Kind.RECONCILE, Kind.PYTHON):  # its one column is not all that it can show
+        return True
+    if result.column is None:  # an aggregate or an expectation on several columns
+        if result.kind is Kind.RULE:
+            return result.observed is not None
         return result.kind is Kind.EXPECTATION and not result.check.startswith("expect_table_")
     return any(map(is_sensitive, filter(None, (result.column, result.evidence.get("other_column")))))
 

@@ -128,7 +128,7 @@ def discounts_of(checks: Sequence[CheckResult], contract: Contract, schema: pa.S
     for check in checks:
         if check.status in (Status.FAIL, Status.WARN):
             discount, names = 0 if check.holds else _WARNED, [check.column]
-            if check.kind is Kind.RULE and (rule := contract.rules.get(check.name)):
+            if check.kind is Kind.RULE and (rule := contract.rules.get(check.name)) and not rule.is_aggregate:
                 names = [*columns_read(parse_condition(rule.check))]
             if other := check.evidence.get("other_column"):
                 discount, names = discount + _BESIDE, [*names, other]

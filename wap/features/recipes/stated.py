@@ -32,7 +32,7 @@ class Stated:
 def stated_by(resolved: ResolvedContract) -> dict[str, Stated]:
     """Returns what the contract states for each column, by its name in lower case."""
     statements: list[tuple[_Statement, bool]] = []
-    for rule in resolved.contract.rules.values():
+    for rule in (each for each in resolved.contract.rules.values() if not each.is_aggregate):
         is_firm = rule.on_fail == "hold" and rule.required_share == 1
         statements += [(each, is_firm) for each in _of_condition(parse_condition(rule.check))]
     for expectation in (each for suite in resolved.suites for each in suite.expectations):

@@ -121,7 +121,8 @@ class OptionFinder:
         if _is_blocked_by_upstream(audit, incident):
             return
         failed = [check for check in audit.partitions[incident.key].checks if check.holds]
-        looks_elsewhere = any(check.kind is Kind.REFERENCES or check.status is Status.ERROR for check in failed)
+        across = (Kind.REFERENCES, Kind.RECONCILE)
+        looks_elsewhere = any(check.kind in across or check.status is Status.ERROR for check in failed)
         if not failed or not is_current(self._ctx, batch, audit):
             yield Option((RETRY,), "audit it under today's contract, and publish it", {"of_batch": batch.id})
         elif looks_elsewhere and self._has_moved_since(audit):

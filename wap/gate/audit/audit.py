@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from wap.adapters.ledger import Ledger
-from wap.core.checks.fit import emptied, overtaken
+from wap.core.checks.fit import overtaken
 from wap.core.checks.resending import added_under_another_recipe, merged_before
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, Mode
@@ -23,7 +23,7 @@ from wap.gate.audit.group import audits_beside
 from wap.gate.audit.history import history_of
 from wap.gate.audit.ingest import ingest_results
 from wap.gate.audit.join import Joining
-from wap.gate.audit.judge import AuditContext, Judgement, judge
+from wap.gate.audit.judge import AuditContext, Judgement, judge, judge_emptied
 from wap.gate.audit.related_batches import RelatedBatches, behind_results, remerged_results
 from wap.gate.audit.replacing import guarded_from_shrinking
 from wap.gate.audit.restore_files import held_for_damage, prepare_table
@@ -177,9 +177,7 @@ def _judge_batch(
         may_shrink = guarded_from_shrinking(ctx.contract, batch, contents.keys)
         replaced = rows_present(ctx.engine, state.snapshot, may_shrink, state.signals)
         judged = judge(ctx, contents, replace(audit_ctx, unlearnt=published, settled=settled, replaced=replaced))
-        judged.partitions.update(
-            (key, PartitionReport(key, 0, (emptied(), *objections[key]))) for key in affected.vacated
-        )
+        judged.partitions.update(judge_emptied(ctx, contents, affected.vacated, audit_ctx))
     marked = (
         replace(judged.partitions[k], bundle=affected.bundles.get(k), vacated=k in affected.vacated) for k in keys
     )

@@ -33,7 +33,7 @@ class Dependencies:
     def parents(self, table: str) -> list[str]:
         """Returns the tables that a table is directly made from, or refers to."""
         with suppress(UsageError):
-            referred = (each.table for each in self._ctx.other(table).contract.references.values())
+            referred = self._ctx.other(table).contract.tables_named
             return self._known([*self.feeding(table), *referred], table)
         return []
 

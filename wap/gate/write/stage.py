@@ -90,6 +90,8 @@ class Staging:
             _shape(rows, columns, needed),
             notes,
         )
+        if self.expected.contract.allow_empty and not (partition_by or contents.keys):
+            contents = replace(contents, declared=frozenset([PartitionKey()]))  # no column could declare it
         self._require_declared(contents, source)
         for field in staged.schema:
             if field.type == pa.string() and self.expected.type(field.name) is None and staged.is_all_null(field.name):

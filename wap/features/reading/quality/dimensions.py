@@ -19,6 +19,8 @@ _BY_KIND = {
     Kind.KEY: Dimension.UNIQUENESS,
     Kind.ROW_COUNT: Dimension.COMPLETENESS,
     Kind.REFERENCES: Dimension.CONSISTENCY,
+    Kind.RECONCILE: Dimension.CONSISTENCY,
+    Kind.FRESHNESS: Dimension.TIMELINESS,
     Kind.CAST: Dimension.INTERPRETABILITY,
     Kind.SCHEMA: Dimension.INTERPRETABILITY,
 }

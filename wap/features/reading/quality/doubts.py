@@ -111,7 +111,7 @@ def _of_rules(contract: Contract, scope: Scope) -> Iterator[Doubt]:
 
 
 def _of_checks(resolved: ResolvedContract, scope: Scope) -> Iterator[Doubt]:
-    resolved = replace(resolved, contract=resolved.contract.model_copy(update={"rules": {}, "key": ()}))
+    resolved = replace(resolved, contract=resolved.contract.model_copy(update={"rules": {}, "key": ()}), code=())
     for check, later in zip(plan_checks(resolved, scope), plan_checks(resolved, _later(scope)), strict=True):
         if check.failing and check.failing == later.failing and FILE_NAME not in check.failing:
             with suppress(CheckError):

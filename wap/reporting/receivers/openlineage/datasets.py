@@ -60,7 +60,7 @@ def subset(keys: Collection[PartitionKey]) -> base_subset_dataset.PartitionSubse
 def upstream(ctx: TableContext, namespace: str, batch: Batch | None) -> list[InputDataset]:
     """Returns the batch's sources, and the tables that the contract refers to."""
     names = list(_sources(ctx, batch)) if batch else []
-    for table in sorted({reference.table for reference in ctx.contract.references.values()} - {ctx.name}):
+    for table in sorted(ctx.contract.tables_named - {ctx.name}):
         with suppress(UsageError):  # its contract is broken or gone, which must not hold up this table's events
             names.append(table_name(ctx.other(table), namespace))
     return [InputDataset(*name) for name in dict.fromkeys(names)]
