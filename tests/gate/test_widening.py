@@ -102,6 +102,20 @@ def test_rows_are_added_and_taken_back_across_a_widening(embedded, mode):
     assert {day: each["rows"] for day, each in embedded.signals().items()} == {str(D1): 2, str(D3): 1}
 
 
+def test_a_change_feed_widens_its_key_and_its_history_and_remembers_its_deletes(embedded):
+    changes = {"order_by": "seq", "delete_when": "op = 'D'", "except": ["op", "seq"], "history": True}
+    feed = {"mode": "merge", "key": ["id"], "key_scope": "table", "changes": changes}
+    state(embedded, {"id": "int", "seq": "int"}, **feed)
+    embedded.send(rows(D1, 1, 2, seq=[1, 5], op=["I", "D"]))
+    state(embedded, {"id": "bigint", "seq": "bigint"}, **feed)
+
+    report = embedded.send(rows(D1, 1, 2, BIG, seq=[BIG, 4, 7], op=["D", "I", "I"]))
+
+    assert by_id(embedded.published(), "valid_to") == {1: BIG, 2: 5, BIG: None}
+    embedded.table().rollback(batch=report["batch"])
+    assert by_id(embedded.published(), "valid_to") == {1: None}
+
+
 def test_only_a_publication_widens(embedded):
     state(embedded, {"id": "int"})
     embedded.send(rows(D1, 1))

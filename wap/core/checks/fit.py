@@ -6,6 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 from pyarrow import types as kinds
 
+from wap.core.contract.changes import VALID_FROM, VALID_TO
 from wap.core.contract.imputation import IMPUTED
 from wap.core.contract.model import Contract
 from wap.core.contract.paths import has_path
@@ -13,7 +14,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.words import counted, shown
 from wap.core.sql.evolution import FieldChange, can_take, field_changes, retypings
-from wap.core.sql.nesting import dotted, type_at
+from wap.core.sql.nesting import FieldPath, dotted, type_at
 from wap.core.sql.types import a_type, find_field, type_name
 
 SMALLEST_REPLACEMENT = 0.5  # of the published rows; less than this is more likely late rows than a correction
@@ -51,23 +52,28 @@ def unstated_widenings(batch: pa.Schema, contract: Contract, table: pa.Schema | 
         is_partition = change.path[0].lower() in map(str.lower, contract.partition_by)
         if is_partition and not kinds.is_integer(change.new):
             yield _clash(sent, present, ". A partition column can be widened only to a longer whole number")
-        elif type_at(stated, change.path) != change.new:
+        elif type_at(stated, _stated_as(change.path, contract)) != change.new:
             yield _clash(sent, present, ". To widen the table, state the batch's type under columns")
 
 
+def _stated_as(path: FieldPath, contract: Contract) -> FieldPath:
+    """Returns the path under which the contract states a type. A version's validity has that of `order_by`."""
+    changes = contract.changes
+    if changes and changes.history and path[0].lower() in (VALID_FROM, VALID_TO):
+        return path[1:] or changes.order_by[:1]
+    return path
+
+
 def _schema_changes(batch: pa.Schema, contract: Contract, table: pa.Schema | None) -> Iterator[tuple[str, Status, str]]:
-    stated, clashing = pa.struct(contract.columns.items()), clashing_columns(batch, table)
+    stated, clashing = pa.struct(contract.table_columns.items()), clashing_columns(batch, table)
     for change in _changes(stated, batch, clashing):
         name, present = dotted(change.path), type_at(pa.struct(table), change.path) if table else None
         if change.new is None:
             yield name, Status.FAIL, f"{name} is in the contract, but not in the batch"
         # The table's own rows are judged in its types until a batch has widened it.
         elif change.retypes and not (change.new == present and can_take(change.new, change.old)):
-            yield (
-                name,
-                Status.FAIL,
-                f"{name} is {a_type(change.new)} in the batch, but {a_type(change.old)} in the contract",
-            )
+            types = f"{a_type(change.new)} in the batch, but {a_type(change.old)} in the contract"
+            yield name, Status.FAIL, f"{name} is {types}"
     new = [FieldChange((f.name,), None, f.type) for f in batch if table and find_field(table, f.name) is None]
     for change in (*_changes(table or (), batch, clashing), *new):
         name = dotted(change.path)
@@ -84,7 +90,7 @@ def _schema_changes(batch: pa.Schema, contract: Contract, table: pa.Schema | Non
         if find_field(batch, name) is None:
             yield name, Status.WARN, f"{name} has a sensitivity under anomalies, but is not in the batch"
     for name in contract.sensitive:
-        if not has_path(batch, name):
+        if not has_path(batch, name) and not (contract.changes and contract.changes.leaves_out(name)):
             yield name, Status.WARN, f"{name} is sensitive but not in the batch, so unknown columns are hidden too"
 
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from wap.core.contract.anomalies import AnomalySettings
 from wap.core.contract.budget import Budget
-from wap.core.contract.changes import Changes
+from wap.core.contract.changes import VALID_FROM, Changes
 from wap.core.contract.documents import Document, Names, distinct, short_form
 from wap.core.contract.durations import Duration
 from wap.core.contract.imputation import Imputation
@@ -192,6 +192,8 @@ class Contract(Document):
             )
         if keyed := [name for name in self.changes.order_by if name.lower() in map(str.lower, self.key)]:
             raise ValueError(f"{keyed[0]} is in the key, so it cannot order one key's changes. Take it out of one")
+        if hidden := [name for name in self.changes.order_by if self.is_sensitive(name)]:
+            raise ValueError(f"{hidden[0]} cannot be sensitive: under order_by, it is copied to other columns")
         return self
 
     @model_validator(mode="after")
@@ -225,6 +227,18 @@ class Contract(Document):
     def tables_named(self) -> set[str]:
         """The tables that its references and its reconciliations read."""
         return {each.table for each in self.references.values()} | {each.table for each in self.reconcile.values()}
+
+    @property
+    def row_key(self) -> tuple[str, ...]:
+        """The columns that tell one row of the table from another. With history, a key has a row for each version."""
+        return (*self.key, VALID_FROM) if self.changes and self.changes.history else self.key
+
+    @property
+    def table_columns(self) -> dict[str, pa.DataType]:
+        """The stated columns, without those of a change feed that the table does not get."""
+        return {
+            name: type_ for name, type_ in self.columns.items() if not (self.changes and self.changes.leaves_out(name))
+        }
 
     def imputation(self, column: str) -> Imputation | None:
         return next((each for name, each in self.impute.items() if name.lower() == column.lower()), None)

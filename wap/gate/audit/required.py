@@ -13,7 +13,8 @@ def required_columns(ctx: TableContext, table: Snapshot | None, sent: pa.Schema)
     if table is None:
         return None
     columns = table.columns_to_send(sent)
-    lacking = {dotted(each.path) for each in field_changes(pa.struct(columns), pa.struct(sent), ()) if each.new is None}
+    changes = field_changes(pa.struct(columns), pa.struct(sent), ())
+    lacking = {dotted(each.path) for each in changes if each.new is None and not each.in_map}
     if not lacking or not ctx.has_ledger:
         return columns
     undone = lacking & ctx.ledger.columns.rolled_back(table.id)

@@ -20,7 +20,7 @@ from wap.gate.audit.stale_inputs import has_turned_stale
 from wap.gate.context import ATTEMPTS, TableContext
 from wap.gate.publish.commit import finish, references_have_changed, sync_and_finish, verdicts_hold
 from wap.gate.publish.widen import widen
-from wap.gate.state.candidates import new_files
+from wap.gate.state.candidates import new_files, published_schema
 from wap.gate.state.mirror import mirror_signals
 from wap.gate.state.ownership import next_sequence, require_publishable
 from wap.gate.state.row_counts import rows_present
@@ -86,7 +86,7 @@ def publish_together(requests: Sequence[Request], decision: Decision | None) -> 
         if not all(map(_audit_holds, ready)) or any(references_have_changed(r.ctx, r.audit) for r in watched):
             requests = [replace(r, audit=audit_again(r.ctx, r.batch, r.audit.parameters)) for r in requests]
             continue
-        if any(widen(each.request.ctx, each.state.snapshot, each.request.batch.schema) for each in ready):
+        if any(widen(each.request.ctx, each.state.snapshot, each.request.batch) for each in ready):
             continue
         group, ctx = uuid.uuid4().hex if len(ready) > 1 else None, ready[0].request.ctx
         intended = [(_publication(each, decision, group), each.state.sequence) for each in ready]
@@ -151,7 +151,7 @@ def _audit_holds(pending: _Pending) -> bool:
     """Tells whether the audit still stands for the pending partitions. Refuses a table that cannot take them."""
     ctx, batch, audit = pending.request.ctx, pending.request.batch, pending.request.audit
     state, keys = pending.state, pending.keys
-    require_publishable(ctx, state.snapshot, batch.schema)
+    require_publishable(ctx, state.snapshot, published_schema(ctx, audit.mode, batch.schema, state.snapshot))
     if new_files(batch_contents(ctx, batch), audit) is None:
         return False
     if audit.mode.adds and known_damage(ctx.ledger, state.snapshot, keys):

@@ -1,7 +1,7 @@
 """Gathers the rows that a rollback brings back: from staging or, for rows that were never there, the table's past."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -14,6 +14,7 @@ from wap.core.errors import UsageError
 from wap.core.location import Location
 from wap.core.model.batch import DataFile, StagedRows
 from wap.core.model.partition import PartitionKey
+from wap.core.model.partition_history import Share
 from wap.core.model.publication import PartitionVersion
 from wap.core.model.rollback_plan import RollbackPlan
 from wap.core.schema_path import SchemaPath
@@ -21,10 +22,11 @@ from wap.core.sql.relations import BATCH, Files, Query, Stacked
 from wap.core.sql.text import quote_all
 from wap.gate.audit.in_place import partition_columns
 from wap.gate.context import TableContext
-from wap.gate.publish.widen import in_table_types
-from wap.gate.state.candidates import kept_folder, new_files
+from wap.gate.publish.widen import widen_files
+from wap.gate.state.candidates import new_files
 from wap.gate.state.verify import is_intact, sound_contents
 
+_Staged = dict[tuple[str, PartitionKey], tuple[DataFile, ...]]
 _RESEND = "Nothing was changed. Send the rows that it should have."
 
 
@@ -37,17 +39,18 @@ def gather(
     schema = pa.schema([*schema, *(table.schema.field(name) for name in columns if name not in schema.names)])
     parts = {key: each.remaining.parts() for key, each in plans.items() if each.restored}
     _require_retained(ctx.ledger, [restored for each in plans.values() if (restored := each.restored)])
-    staged = _staged_files(ctx, table, [entry for found in parts.values() for entry in found or ()], folder)
+    staged, schemas = _staged_files(ctx, table, [share.entry for found in parts.values() for share in found or ()])
     files: list[DataFile] = []
     by_version: dict[int | None, list[PartitionKey]] = defaultdict(list)
     for key, each in plans.items():
         if each.before:
             by_version[None if each.before.version is None else each.before.version - 1].append(key)
-        elif (own := parts.get(key)) and all((entry.audit, key) in staged for entry in own):
-            files += [file for entry in own for file in staged[entry.audit, key]]
+        elif (own := _files_of(parts.get(key), staged)) is not None:
+            files += own
         elif each.restored:
             by_version[each.restored.version].append(key)
-    select, paths = f"SELECT {', '.join(quote_all(schema.names))} FROM {BATCH}", tuple(file.path for file in files)
+    select = f"SELECT {', '.join(quote_all(schema.names))} FROM {BATCH}"
+    paths = widen_files(ctx, {file.path: schemas[file.path] for file in files}, schema, columns, folder)
     for version, keys in by_version.items():
         if past := _past(ctx.ledger, table, version, keys):
             ctx.engine.save(Query(select, {BATCH: past}), schema, folder / f"version={version}", columns)
@@ -62,6 +65,16 @@ def gather(
     return rows
 
 
+def _files_of(parts: Sequence[Share] | None, staged: _Staged) -> list[DataFile] | None:
+    """Returns a partition's staged files, or None if it also had others, such as those of a compaction."""
+    if not parts or not all((entry.audit, entry.key) in staged for entry, _ in parts):
+        return None
+    if any(None in (entry.dropped or ()) for entry, _ in parts):
+        return None
+    files = [file for entry, gone in parts for file in staged[entry.audit, entry.key] if file.checksum not in gone]
+    return files if sum(file.rows for file in files) == parts[-1].entry.change.rows else None
+
+
 def _require_retained(ledger: Ledger, restored: Collection[PartitionVersion]) -> None:
     for id_, key in {entry.batch: entry.key for entry in restored}.items():
         if ledger.batch(id_).expired:
@@ -69,20 +82,21 @@ def _require_retained(ledger: Ledger, restored: Collection[PartitionVersion]) ->
 
 
 def _staged_files(
-    ctx: TableContext, table: Snapshot, versions: Collection[PartitionVersion], folder: Location
-) -> dict[tuple[str, PartitionKey], tuple[DataFile, ...]]:
-    """Returns, by audit and partition, the staged files that are still as they were published."""
+    ctx: TableContext, table: Snapshot, versions: Collection[PartitionVersion]
+) -> tuple[_Staged, dict[Location, pa.Schema]]:
+    """Returns, by audit and partition, the staged files that are still as they were published, and their schemas."""
     by_audit: dict[tuple[str, str], list[PartitionKey]] = defaultdict(list)
     for entry in versions:
         by_audit[entry.batch, entry.audit].append(entry.key)
-    found: dict[tuple[str, PartitionKey], tuple[DataFile, ...]] = {}
+    found: _Staged = {}
+    schemas: dict[Location, pa.Schema] = {}
     for (id_, audit), keys in by_audit.items():
         contents = sound_contents(ctx, ctx.ledger.batch(id_))
         if contents and (rows := new_files(contents, ctx.ledger.audits.get(audit, keys))):
             _require_same_columns(rows.schema, table, keys[0])
-            rows = in_table_types(ctx, rows.only(set(keys)), table.schema, kept_folder(folder, audit))
+            schemas |= dict.fromkeys(rows.relation(keys).paths, rows.schema)
             found |= {(audit, key): rows.files.get(key, ()) for key in keys}
-    return found
+    return found, schemas
 
 
 def _past(ledger: Ledger, table: Snapshot, version: int | None, keys: list[PartitionKey]) -> Stacked | None:
