@@ -42,8 +42,9 @@ def test_each_partition_and_group_is_compared_with_its_own(play):
     assert (right["status"], alone["status"]) == ("pass", "fail")
     assert "orders has no signalled rows" in alone["message"]
     assert results(report, "by_zip")[1]["message"] == (
-        "2 of 2 groups differ: for zip null, sum(total) is 10.00 and orders has no signalled rows, a difference of "
-        "10.00; for zip '10001', sum(total) is 20.00 and sum(amount) of orders is 30.00, a difference of -10.00"
+        "it differs in 2 of 2 groups: "
+        "for zip null, sum(total) is 10.00 and orders has no signalled rows, a difference of 10.00; "
+        "for zip '10001', sum(total) is 20.00 and sum(amount) of orders is 30.00, a difference of -10.00"
     )
     assert list(play.signals("totals")) == [str(D2)]
 

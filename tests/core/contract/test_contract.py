@@ -13,7 +13,7 @@ BROKEN = {
     "columns: {id: int, ID: int}": "a name is repeated",
     "mode: upsert": "mode: Input should be 'replace'",
     "rules:\n  a: amount >": "line 2: rules.a.check: it is not valid Spark SQL",
-    "rules: {a: 'sum(amount) > 0'}": "use an expectation",
+    "rules: {a: 'lag(id) OVER (ORDER BY id) > 0'}": "use an expectation",
     "rules: {a: 'id > 0; DROP TABLE t'}": "no semicolon",
     "rules: {a: {check: id > 0, mostly: 99}}": "rules.a.mostly",
     "rules: {a: {check: id > 0, on_fail: drop}}": "'hold', 'warn' or 'quarantine'",

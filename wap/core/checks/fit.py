@@ -73,7 +73,7 @@ def _schema_changes(batch: pa.Schema, contract: Contract, table: pa.Schema | Non
         # The table's own rows are judged in its types until a batch has widened it.
         elif change.retypes and not (change.new == present and can_take(change.new, change.old)):
             types = f"{a_type(change.new)} in the batch, but {a_type(change.old)} in the contract"
-            yield name, Status.FAIL, f"{name} is {types}"
+            yield name, Status.FAIL, f"{name} is {types}" + ". Send the rows again" * can_take(change.new, change.old)
     new = [FieldChange((f.name,), None, f.type) for f in batch if table and find_field(table, f.name) is None]
     for change in (*_changes(table or (), batch, clashing), *new):
         name = dotted(change.path)

@@ -92,7 +92,9 @@ def reconcile_check(scope: Scope, name: str, stated: Reconciliation, own_table: 
             return Outcome(True, f"there are no rows here, and none in {stated.table}")
         message = "; ".join(map(words, differing or rows[:1]))
         if by:
-            message = f"{rows[0]['_wap_differing']:,} of {counted(rows[0]['_wap_groups'], 'group')} differ: {message}"
+            message = (
+                f"it differs in {rows[0]['_wap_differing']:,} of {counted(rows[0]['_wap_groups'], 'group')}: {message}"
+            )
         return Outcome(not differing, message + within, figures(rows[0]))
 
     return Check(name, None if by else only_name(this.columns), (metric,), judge, on_fail=stated.on_fail)

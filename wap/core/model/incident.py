@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from wap.core.model.partition import PartitionKey
-from wap.core.model.report import NAMED_KINDS, CheckResult, plain
+from wap.core.model.report import NAMED_KINDS, CheckResult, Kind, plain
 from wap.core.model.timeline import place
 from wap.core.model.words import clock
 
@@ -106,7 +106,8 @@ def causes_of(checks: tuple[CheckResult, ...]) -> tuple[Cause, ...]:
             kind = check.cause or "unknown"
             first = causes.setdefault((kind, check.column), Cause(kind, check.column, check.message))
             # No failing rows stand for a check of the whole partition, so its figures must not be lost.
-            if check.kind in NAMED_KINDS and check.observed is not None and check.message not in first.evidence:
+            is_whole = check.kind is Kind.PYTHON or (check.kind in NAMED_KINDS and check.observed is not None)
+            if is_whole and check.message not in first.evidence:
                 causes[kind, check.column] = replace(first, evidence=f"{first.evidence}; {check.message}")
     return tuple(causes.values())
 

@@ -83,7 +83,7 @@ def room_to_recurse() -> Iterator[None]:
 def parse_condition(sql: str) -> exp.Expr:
     """Parses and vets a condition on one row. Callers share the result, and must not change it."""
     if (parsed := parse_expression(sql)).find(exp.AggFunc, exp.Window):
-        raise ValueError("it must be a condition on one row, with no window or aggregate of this kind in it")
+        raise ValueError("it must be a condition on one row. For this window or aggregate, use an expectation")
     return parsed
 
 
