@@ -59,7 +59,8 @@ def _types(case: Case, shape: Shape) -> Iterator[ProposedAdaptation]:
         elif check.kind is Kind.CAST and _has_outgrown(case.schema.field(check.column), sent.get(check.column or "")):
             yield ProposedAdaptation(
                 objection=f"{check.column} has widened to {sent[check.column or '']}, and no recipe can fit that into "
-                "the table. State a wider type under columns, as the hold advises, and send the rows again"
+                "the table. State a wider type under columns, as the hold advises, and send the rows again. Or "
+                "rewrite the table with that type, and run wap recheck"
             )
 
 
