@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from wap.adapters.staging.sealed import seal
 from wap.adapters.tables.format import Snapshot
-from wap.core.checks.fit import emptied, partition_results, schema_results
+from wap.core.checks.fit import emptied, no_rows, partition_results, schema_results
 from wap.core.location import Location
 from wap.core.model.audit import JoinPlan
 from wap.core.model.batch import Batch, Contents, Mode, Rows, StagedRows, Subject
@@ -103,10 +103,11 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
         if is_feed and not candidate.rows(key) and (key in plans or contents.rows(key)):
             # Its deletes have left no row to check, or it could not be applied.
             results[key] = [*[emptied()] * (key in plans), *(r for r in on_sent if r.kind is not Kind.ROW_COUNT)]
+            results[key] += _reconciled(checked[key]) if key in plans else []
             profiles.pop(key, None)
     for key in joining.moving if joining and not is_feed else ():
         if key in plans and not plans[key].rows and not contents.rows(key):  # a merge has moved every row out
-            results[key] = [emptied(), *audit_ctx.objections.get(key, ())]
+            results[key] = [emptied(), *audit_ctx.objections.get(key, ()), *_reconciled(checked[key])]
             profiles.pop(key, None)
 
     # Anomalies come last, as a partition that has failed is no history for the next.
@@ -116,6 +117,21 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
     reports = {each.key: replace(each, checks=tuple(results[each.key])) for each in counts}
     reports, profiles = mask_strays(runners.gate.scanner.scope.secrets, reports, profiles)
     return Judgement(reports, profiles if scheduler.keeps_profiles else {}, plans)
+
+
+def _reconciled(results: Sequence[CheckResult]) -> list[CheckResult]:
+    return [result for result in results if result.kind is Kind.RECONCILE]
+
+
+def judge_emptied(
+    ctx: TableContext, contents: Subject, keys: Collection[PartitionKey], audit_ctx: AuditContext
+) -> dict[PartitionKey, PartitionReport]:
+    """Judges the partitions that a replacement empties. Only a reconciliation can tell that they should have rows."""
+    found: Results = {}
+    if keys and ctx.resolved.contract.reconcile:
+        runner = plan_runners(ctx, contents, audit_ctx.now, audit_ctx.parameters, audit_ctx.batch).gate
+        found, _ = replace(runner, checks=[each for each in runner.checks if each.kind is Kind.RECONCILE]).run([*keys])
+    return {key: PartitionReport(key, 0, (emptied(), *audit_ctx.objections[key], *found.get(key, ()))) for key in keys}
 
 
 def _check_and_profile(
@@ -203,8 +219,9 @@ def fit_results(
 ) -> Results:
     """Checks that the columns fit the contract and the table, and that each partition's value and size are sound."""
     columns = schema_results(schema, ctx.resolved.contract, required_columns(ctx, table, schema))
+    if_empty = no_rows(schema, ctx.resolved.contract, table and table.schema)
     return {
-        key: columns + partition_results(key, count, replaced.get(key, 0), declared=key in declared)
+        key: columns + partition_results(key, count, replaced.get(key, 0), declared=key in declared, if_empty=if_empty)
         for key, count in rows.items()
     }
 

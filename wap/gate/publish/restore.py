@@ -9,6 +9,7 @@ from wap.adapters.ledger import Ledger
 from wap.adapters.staging.sealed import seal
 from wap.adapters.storage import store
 from wap.adapters.tables.format import Snapshot
+from wap.core.checks.fit import clashing_columns
 from wap.core.errors import UsageError
 from wap.core.location import Location
 from wap.core.model.batch import DataFile, StagedRows
@@ -21,6 +22,7 @@ from wap.core.sql.relations import BATCH, Files, Query, Stacked
 from wap.core.sql.text import quote_all
 from wap.gate.audit.in_place import partition_columns
 from wap.gate.context import TableContext
+from wap.gate.publish.widen import widen_files
 from wap.gate.state.candidates import new_files
 from wap.gate.state.verify import is_intact, sound_contents
 
@@ -37,7 +39,7 @@ def gather(
     schema = pa.schema([*schema, *(table.schema.field(name) for name in columns if name not in schema.names)])
     parts = {key: each.remaining.parts() for key, each in plans.items() if each.restored}
     _require_retained(ctx.ledger, [restored for each in plans.values() if (restored := each.restored)])
-    staged = _staged_files(ctx, table, [share.entry for found in parts.values() for share in found or ()])
+    staged, schemas = _staged_files(ctx, table, [share.entry for found in parts.values() for share in found or ()])
     files: list[DataFile] = []
     by_version: dict[int | None, list[PartitionKey]] = defaultdict(list)
     for key, each in plans.items():
@@ -47,7 +49,8 @@ def gather(
             files += own
         elif each.restored:
             by_version[each.restored.version].append(key)
-    select, paths = f"SELECT {', '.join(quote_all(schema.names))} FROM {BATCH}", tuple(file.path for file in files)
+    select = f"SELECT {', '.join(quote_all(schema.names))} FROM {BATCH}"
+    paths = widen_files(ctx, {file.path: schemas[file.path] for file in files}, schema, columns, folder)
     for version, keys in by_version.items():
         if past := _past(ctx.ledger, table, version, keys):
             ctx.engine.save(Query(select, {BATCH: past}), schema, folder / f"version={version}", columns)
@@ -78,18 +81,22 @@ def _require_retained(ledger: Ledger, restored: Collection[PartitionVersion]) ->
             raise UsageError(f"{key} would go back to batch {id_}, which wap gc has removed. {_RESEND}")
 
 
-def _staged_files(ctx: TableContext, table: Snapshot, versions: Collection[PartitionVersion]) -> _Staged:
-    """Returns, by audit and partition, the staged files that are still as they were published."""
+def _staged_files(
+    ctx: TableContext, table: Snapshot, versions: Collection[PartitionVersion]
+) -> tuple[_Staged, dict[Location, pa.Schema]]:
+    """Returns, by audit and partition, the staged files that are still as they were published, and their schemas."""
     by_audit: dict[tuple[str, str], list[PartitionKey]] = defaultdict(list)
     for entry in versions:
         by_audit[entry.batch, entry.audit].append(entry.key)
     found: _Staged = {}
+    schemas: dict[Location, pa.Schema] = {}
     for (id_, audit), keys in by_audit.items():
         contents = sound_contents(ctx, ctx.ledger.batch(id_))
         if contents and (rows := new_files(contents, ctx.ledger.audits.get(audit, keys))):
             _require_same_columns(rows.schema, table, keys[0])
+            schemas |= dict.fromkeys(rows.relation(keys).paths, rows.schema)
             found |= {(audit, key): rows.files.get(key, ()) for key in keys}
-    return found
+    return found, schemas
 
 
 def _past(ledger: Ledger, table: Snapshot, version: int | None, keys: list[PartitionKey]) -> Stacked | None:
@@ -106,5 +113,6 @@ def _past(ledger: Ledger, table: Snapshot, version: int | None, keys: list[Parti
 
 
 def _require_same_columns(earlier: pa.Schema, table: Snapshot, key: PartitionKey) -> None:
-    if lost := [field.name for field in earlier if field not in table.schema]:
+    clashes = clashing_columns(table.schema, earlier)
+    if lost := [name for name in earlier.names if name not in table.schema.names or name in clashes]:
         raise UsageError(f"The earlier rows of {key} have {lost[0]}, since renamed, retyped or dropped. {_RESEND}")

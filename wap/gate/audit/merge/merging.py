@@ -22,6 +22,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult
 from wap.core.model.source_notes import SourceNotes
 from wap.core.schema_path import SchemaPath
+from wap.core.sql.evolution import grown_schema, in_types_of
 from wap.core.sql.relations import BATCH, Files, Query, Stacked, Table
 from wap.core.sql.types import find_field, type_name
 from wap.gate.audit.merge.feed import Feed, Tally, mark_schema, retyped_marks
@@ -211,7 +212,8 @@ class Merging:
     @cached_property
     def _stored(self) -> pa.Schema:
         """The columns of the new files. They keep the table's, even those that an overridden batch lacks."""
-        return with_lacking(self.schema, self.table.columns_to_send(self.schema) if self.table else None)
+        table = grown_schema(self.table.columns_to_send(self.schema), self.schema) if self.table else pa.schema([])
+        return in_types_of(with_lacking(self.schema, table), table)
 
     @cached_property
     def _key(self) -> list[str]:
