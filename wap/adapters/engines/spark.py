@@ -19,7 +19,15 @@ from wap.core.errors import Unsupported, UsageError
 from wap.core.location import Location
 from wap.core.schema_path import SchemaPath
 from wap.core.sql import functions
-from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, Files, Projection, Query, Stacked, Table, TableVersion
+from wap.core.sql.relations import (
+    FILE_NAME,
+    ROW_NUMBER,
+    Projection,
+    Query,
+    Table,
+    TableVersion,
+    places_of,
+)
 from wap.core.sql.text import quote
 from wap.core.sql.types import type_name
 
@@ -74,7 +82,7 @@ class SparkEngine:
         if isinstance(query, Projection):
             yield query.frame.frame.selectExpr(*query.expressions)
             return
-        if any(map(_has_path, query.tables.values())):
+        if not all(isinstance(place, SchemaPath | str) for place in places_of(query.tables.values())):
             self._require_files()
         if "${" in query.sql and SUBSTITUTION in self.spark.lacking:
             raise Unsupported("This Spark would read ${ in a column's name or a rule as a variable. Take it out.")
@@ -92,13 +100,6 @@ class SparkEngine:
         finally:
             for view in views.values():
                 self.spark.own.catalog.dropTempView(view)
-
-
-def _has_path(table: Table) -> bool:
-    if isinstance(table, Stacked):
-        return any(map(_has_path, table.parts))
-    places = table.paths if isinstance(table, Files) else [table.location]
-    return not all(isinstance(place, SchemaPath | str) for place in places)
 
 
 def _passing_nulls(test: Callable[[str, str], bool]) -> Callable[[str | None, str], bool | None]:

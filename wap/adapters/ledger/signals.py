@@ -107,14 +107,14 @@ class Signals(Records):
         lost = self._read(connection, publication.changes.keys() - given.keys())
         why = "it was rolled back" if publication.mode is Mode.ROLLBACK else f"batch {publication.batch} changed it"
         self.withdraw(connection, lost, why, in_passing=True)
-        if emptied := [key for key, change in publication.changes.items() if not change.rows]:
-            self._event(connection, EMPTIED, {"publication": publication.id, "partitions": len(emptied)})
-        if not given:
-            return
         unlisted = {key for key, e in given.items() if key.has_null and not (e.change.rows or e.change.complete)}
         unlisted -= (
             {signal.key for signal in self._read(connection, unlisted) if signal.is_listed} if unlisted else set()
         )
+        if emptied := [key for key, change in publication.changes.items() if not (change.rows or key in unlisted)]:
+            self._event(connection, EMPTIED, {"publication": publication.id, "partitions": len(emptied)})
+        if not given:
+            return
         replaced = signals.delete().where(self._ours(signals), signals.c.partition_key == sa.bindparam("key"))
         connection.execute(replaced, [{"key": key} for key in given])
         shared = {"publication": publication.id, "version": outcome.version}

@@ -1,6 +1,6 @@
 """Describes the rows that an engine can be asked to read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -67,3 +67,12 @@ class Projection:
 
     frame: Frame
     expressions: tuple[str, ...]
+
+
+def places_of(tables: Iterable[Table]) -> Iterator[Location | str]:
+    """Yields each file that the tables have, and the location or the name of each published one."""
+    for table in tables:
+        if isinstance(table, Stacked):
+            yield from places_of(table.parts)
+        else:
+            yield from table.paths if isinstance(table, Files) else [table.location]

@@ -4,8 +4,6 @@ Two more columns give each row a file's name and a number in it, so that a compa
 """
 
 import json
-import time
-import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import dropwhile
@@ -26,6 +24,7 @@ from wap.adapters.tables.delta.guard import unskipped
 from wap.adapters.tables.delta.spark_reading import STAGED_FILE, STAGED_ROW, staged_frame
 from wap.core.model.batch import DataFile
 from wap.core.model.partition import MAX_PARTITIONS, PartitionKey, in_order, too_many_partitions
+from wap.core.model.publication import new_publication_id
 from wap.core.schema_path import SchemaPath
 from wap.core.sql.text import is_in, quote
 
@@ -50,14 +49,14 @@ class SchemaRows:
     def save(self, frame: DataFrame, folder: SchemaPath, splits: Sequence[str]) -> None:
         """Adds a frame's rows, as a file for each task and partition. `splits` has the SQL that tells partitions."""
         partition = ", ".join(["'/'", *(f"coalesce(CAST({sql} AS STRING), '')" for sql in splits)])
-        name = f"concat('{_new_name()}-', lpad(spark_partition_id(), 6, '0'), '-', md5(concat_ws({partition}, '')))"
+        name = f"concat('{new_publication_id()}-', lpad(spark_partition_id(), 6, '0'), '-', md5(concat_ws({partition}, '')))"
         placed = frame.selectExpr("*", f"{name} AS {STAGED_FILE}", f"monotonically_increasing_id() AS {STAGED_ROW}")
         number = f"CAST(row_number() OVER (PARTITION BY {STAGED_FILE} ORDER BY {STAGED_ROW}) - 1 AS BIGINT)"
         self.append(placed.withColumn(STAGED_ROW, F.expr(number)), folder)
 
     def upload(self, files: Iterable[Iterable[pa.RecordBatch]], folder: SchemaPath) -> None:
         """Adds rows that this process has. Each of `files` gives the batches of one file."""
-        name, waiting, size = _new_name(), list[pa.Table](), 0
+        name, waiting, size = new_publication_id(), list[pa.Table](), 0
         for number, batches in enumerate(files):
             rows = 0
             for batch in batches:
@@ -165,8 +164,3 @@ class SchemaRows:
             rows = to_arrow(staged_frame(self._spark.own, folder, names, schema).where(condition))
         rows = rows.sort_by([(STAGED_FILE, "ascending"), (STAGED_ROW, "ascending")])
         return rows.cast(pa.schema([*schema, (STAGED_FILE, pa.string()), (STAGED_ROW, pa.int64())]))
-
-
-def _new_name() -> str:
-    """Returns a start for the names of one write's files, which sorts by time."""
-    return f"{time.time_ns():016x}{uuid.uuid4().hex[:8]}"

@@ -133,15 +133,16 @@ class DeltaFormat(TableFormat[DeltaSnapshot]):
         columns = publication.columns if publication.keys or base is None else base.partition_by
         linking = self._links.setdefault(publication.id, link.LinkCommitter(self.location, self._writer()))
         in_schema = rows and any(isinstance(path, SchemaPath) for path in rows.relation(rows.files).paths)
-        return self._rewriter(base, columns, *["a batch that is staged in a schema"] * bool(in_schema)) or linking
+        return self._rewriter(base, columns, in_schema=bool(in_schema)) or linking
 
     def _rewriter(
-        self, base: DeltaSnapshot | None, partition_by: Sequence[str], *also: str
+        self, base: DeltaSnapshot | None, partition_by: Sequence[str], *, in_schema: bool = False
     ) -> "RewriteCommitter | None":
         """Returns the Spark committer if the table needs one, or None if files can be linked in."""
         if base is None:
             return None
         demands.require_writable(base)
+        also = ["a batch that is staged in a schema"] if in_schema else []
         if not (reasons := [*demands.why_not_linkable(base, partition_by), *also]):
             return None
         if self._spark is None:

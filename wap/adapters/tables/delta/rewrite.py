@@ -63,8 +63,8 @@ class RewriteCommitter:
         rows, would_leak = changes.rows, logs_secrets(table, changes.sensitive)
         settings = _codec_of(table) | (_NO_STATISTICS if would_leak else {})
         with self._writing(), self._settings(settings) as refused:
-            if would_leak and (needs := needing_statistics(table) or refused.issuperset(_NO_STATISTICS)):
-                raise self._would_leak(changes.sensitive, needs if isinstance(needs, str) else None)
+            if would_leak and ((feature := needing_statistics(table)) or refused.issuperset(_NO_STATISTICS)):
+                raise self._would_leak(changes.sensitive, feature)
             if any(rows.files.values()):
                 sent = in_types_of(rows.schema, grown_schema(table.schema, rows.schema))
                 frame = read(self._session, rows.relation(publication.keys)).select(*quote_all(sent.names))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
-from itertools import takewhile
+from itertools import islice
 from typing import Any, Self
 
 import pyarrow as pa
@@ -99,8 +99,7 @@ class NamedSnapshot(Described):
 
     def commits_since(self, version: int, last: int) -> list[Commit]:
         """Returns the commits after one version and up to another, from the newest back, as far as the log has them."""
-        found = (self.history.get(number) for number in range(last, version, -1))
-        return [commit for commit in takewhile(lambda commit: commit is not None, found) if commit]
+        return list(islice(self.history.back_from(last), max(last - version, 0)))
 
     def last_writer(self) -> str | None:
         writers = (commit.tags.get("writer") for commit in self.history.back_from(self.version))
