@@ -49,7 +49,8 @@ class SchemaRows:
     def save(self, frame: DataFrame, folder: SchemaPath, splits: Sequence[str]) -> None:
         """Adds a frame's rows, as a file for each task and partition. `splits` has the SQL that tells partitions."""
         partition = ", ".join(["'/'", *(f"coalesce(CAST({sql} AS STRING), '')" for sql in splits)])
-        name = f"concat('{new_publication_id()}-', lpad(spark_partition_id(), 6, '0'), '-', md5(concat_ws({partition}, '')))"
+        written = new_publication_id()  # it sorts by time
+        name = f"concat('{written}-', lpad(spark_partition_id(), 6, '0'), '-', md5(concat_ws({partition}, '')))"
         placed = frame.selectExpr("*", f"{name} AS {STAGED_FILE}", f"monotonically_increasing_id() AS {STAGED_ROW}")
         number = f"CAST(row_number() OVER (PARTITION BY {STAGED_FILE} ORDER BY {STAGED_ROW}) - 1 AS BIGINT)"
         self.append(placed.withColumn(STAGED_ROW, F.expr(number)), folder)
