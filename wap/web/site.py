@@ -62,14 +62,17 @@ class Site:
             return safe_message(error)
 
     def _stamps(self) -> dict[str, _Stamp]:
-        stamps: dict[str, _Stamp] = {}
-        for name, paths in sorted(self.project.contract_files().items()):
-            stamps[name] = []
-            for path in paths:
-                with suppress(OSError):  # reading it then tells what is wrong
-                    status = path.stat()
-                    stamps[name].append((str(path), status.st_mtime_ns, status.st_size))
-        return stamps
+        shared = _stamp(self.project.shared_files())
+        return {name: _stamp(paths) + shared for name, paths in sorted(self.project.contract_files().items())}
+
+
+def _stamp(paths: list[Path]) -> _Stamp:
+    stamp = []
+    for path in paths:
+        with suppress(OSError):  # reading it then tells what is wrong
+            status = path.stat()
+            stamp.append((str(path), status.st_mtime_ns, status.st_size))
+    return stamp
 
 
 def safe_message(error: Exception) -> str:

@@ -9,7 +9,7 @@ from wap.core.sql.user_sql import parse_condition
 
 VALID_FROM, VALID_TO = "valid_from", "valid_to"
 CHANGE_TYPE = "_change_type"
-_ADDED_BY_DELTA = (CHANGE_TYPE, "_commit_version", "_commit_timestamp")
+ADDED_BY_DELTA = (CHANGE_TYPE, "_commit_version", "_commit_timestamp")
 
 
 def _vetted(sql: str | None) -> str | None:
@@ -25,4 +25,4 @@ class Changes(Document):
     history: bool = False
 
     def leaves_out(self, column: str) -> bool:
-        return column.lower() in {name.lower() for name in (*self.left_out, *_ADDED_BY_DELTA)}
+        return column.lower() in {name.lower() for name in (*self.left_out, *ADDED_BY_DELTA)}

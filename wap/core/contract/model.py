@@ -13,11 +13,13 @@ from wap.core.contract.changes import VALID_FROM, Changes
 from wap.core.contract.documents import Document, Names, distinct, short_form
 from wap.core.contract.durations import Duration
 from wap.core.contract.imputation import Imputation
+from wap.core.contract.layers import Layered
 from wap.core.contract.paths import overlaps
 from wap.core.contract.receivers import Severity
 from wap.core.contract.reconcile import Reconciliation
 from wap.core.contract.schedule import Schedule, TimeZone
 from wap.core.contract.text_format import TextFormat
+from wap.core.contract.variables import VARIABLE
 from wap.core.sql.aggregates import parse_summary
 from wap.core.sql.types import parse_type
 from wap.core.sql.user_sql import parse_condition
@@ -28,6 +30,22 @@ Share = Annotated[float, Field(ge=0, le=1)]
 ColumnType = Annotated[pa.DataType, BeforeValidator(lambda name: parse_type(str(name)))]
 _BUILT_IN_CHECKS = {"anomaly", "cast", "key", "partition_value", "references", "row_count", "schema", "suite"}
 NAME_PART = r"(\w+|`[\w -]+`)"
+# The places that hold columns' names, SQL or values of the data, in which ${ is only text.
+NAMES_AND_SQL = (
+    *(
+        "partition_by",
+        "replace_by",
+        "columns",
+        "key",
+        "sensitive",
+        "keep",
+        "impute",
+        "format.nulls",
+        "anomalies.ignore",
+    ),
+    *("rules.*!", "rules.*.check", "references.*!", "references.*.to", "changes.order_by", "changes.delete_when"),
+    *("changes.except", "reconcile.*.this", "reconcile.*.that", "reconcile.*.by"),
+)
 QUARANTINE_MOSTLY = 0.95  # past one row in twenty the fault is the source's, and a person should look
 
 
@@ -37,7 +55,9 @@ def _vetted(sql: str) -> str:
     return sql
 
 
-def _catalog_name(name: str | None) -> str | None:
+def catalog_name(name: str | None) -> str | None:
+    if name and VARIABLE.search(name):  # it is checked once it is filled in
+        return name
     if name is not None and not re.fullmatch(rf"{NAME_PART}(\.{NAME_PART}){{0,2}}", name):
         raise ValueError("write it as catalog.schema.table, with backticks round a part that has other characters")
     return name
@@ -106,9 +126,13 @@ class Reference(Document):
         return [(column, target.rpartition(".")[2]) for column, target in zip(own, self.to, strict=True)]
 
 
-class Contract(Document):
+class Contract(Layered):
+    unfilled = ("location", "table", "source", *NAMES_AND_SQL)  # those three on use, so a test needs none of theirs
+    untyped = ("parameters", "anomalies", "schedule.brings")
+
+    extends: Names = ()  # files whose keys it inherits
     location: str | None = None
-    table: Annotated[str | None, AfterValidator(_catalog_name)] = None
+    table: Annotated[str | None, AfterValidator(catalog_name)] = None
     partition_by: Names = ()
     writer_timezone: TimeZone | None = None  # of another writer, whose timestamp partition values name no zone
     timezone: TimeZone | None = None  # the local time that cycles, deadlines and gaps follow

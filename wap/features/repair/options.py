@@ -9,9 +9,9 @@ from functools import cache, cached_property
 from typing import Any
 
 from wap.adapters.sources import open_source
-from wap.core.contract.documents import expand
 from wap.core.contract.model import Contract
-from wap.core.contract.project import CONTRACTS, Layout
+from wap.core.contract.project import Layout
+from wap.core.contract.variables import expand
 from wap.core.errors import UsageError
 from wap.core.location import is_uri
 from wap.core.model.audit import Audit
@@ -113,7 +113,7 @@ class OptionFinder:
         elif template:
             values, layout = {name.lower(): text for name, text in incident.key.parts}, self._ctx.layout
             with suppress(KeyError):
-                pattern = expand(template, layout.root / CONTRACTS, layout.variables)
+                pattern = expand(template, self._ctx.contract.origin("source"), layout.variables)
                 path = re.sub(r"\{(\w+)\}", lambda found: str(values[found[1].lower()]), pattern)
                 yield from self._replays([path], {"partition": dict(incident.key.parts)}, None)
 

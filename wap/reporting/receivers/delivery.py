@@ -10,8 +10,8 @@ from typing import Protocol, TypeVar
 from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.alarms import ALARM_CLEARED, ALARM_RAISED
 from wap.adapters.ledger.events import Delivery, Event
-from wap.core.contract.documents import expand
 from wap.core.contract.project import SETTINGS, Layout
+from wap.core.contract.variables import expand
 from wap.core.errors import UsageError, WapError
 from wap.gate.context import TableContext
 

@@ -21,6 +21,8 @@ class Project(Hashable, Protocol):
 
     def table_names(self) -> list[str]: ...
 
+    def shared_files(self) -> list[Path]: ...
+
     def context(self, table: str) -> TableContext: ...
 
 
@@ -32,7 +34,7 @@ class TableConfig:
 
 
 def table_configs(project: Project) -> Mapping[str, TableConfig]:
-    return _read(project, _stamps(project.root))
+    return _read(project, _stamps(project))
 
 
 @lru_cache(maxsize=1)
@@ -50,9 +52,10 @@ def _config(ctx: TableContext) -> TableConfig:
         return TableConfig(broken=True)
 
 
-def _stamps(root: Path) -> frozenset[tuple[object, ...]]:
+def _stamps(project: Project) -> frozenset[tuple[object, ...]]:
     stamps = set()
-    for path in (path for folder in (CONTRACTS, *SUITE_FOLDERS) for path in (root / folder).rglob("*")):
+    own = (path for folder in (CONTRACTS, *SUITE_FOLDERS) for path in (project.root / folder).rglob("*"))
+    for path in (*own, *project.shared_files()):
         with suppress(OSError):
             found = path.stat()
             stamps.add((path, found.st_ino, found.st_size, found.st_ctime_ns))

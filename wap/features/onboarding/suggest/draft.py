@@ -3,7 +3,7 @@
 import io
 import json
 import uuid
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +12,6 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from wap.core.contract.documents import parse_document
 from wap.core.contract.model import Contract
 from wap.core.contract.project import ResolvedContract
 from wap.core.contract.suite import Suite, parse_suite
@@ -40,6 +39,7 @@ class Draft:
     suite_path: Path
     stated: str  # the contract that the table has, which keeps its keys and its comments
     other_suites: tuple[Suite, ...]
+    parse: Callable[[str, Path], Contract]  # reads a contract's text, with all that it inherits
     additions: tuple[Addition, ...] = ()
     expectations: tuple[Saved, ...] = ()
 
@@ -56,7 +56,7 @@ class Draft:
     @property
     def resolved(self) -> ResolvedContract:
         """The contract and its suites, its own last. They are parsed from the text, so what is judged is written."""
-        contract = parse_document(Contract, self._contract_text(), self.contract_path)
+        contract = self.parse(self._contract_text(), self.contract_path)
         suite = parse_suite(self.suite_path.stem, self._suite_text(), self.suite_path)
         return ResolvedContract(self.table, contract, (*self.other_suites, suite), "")
 
@@ -65,7 +65,10 @@ class Draft:
         yaml.width, yaml.preserve_quotes = _LINE_CHARACTERS, True
         document = yaml.load(self.stated) or CommentedMap()
         document.fa.set_block_style()
+        inherited = self.parse(self.stated, self.contract_path).content
         for each in self.additions:
+            if isinstance(each.value, list) and each.key not in document and inherited.get(each.key):
+                document[each.key] = _node(inherited[each.key])  # a list of its own would replace that
             had, value = None if each.replaces else document.get(each.key), _node(each.value)
             if isinstance(had, dict):
                 had.update(value)

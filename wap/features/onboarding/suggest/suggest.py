@@ -19,7 +19,6 @@ from wap.core.checks.model import Aggregate
 from wap.core.checks.scope import Scope
 from wap.core.contract.documents import parse_yaml, read_text
 from wap.core.contract.files import save
-from wap.core.contract.model import Contract
 from wap.core.contract.paths import has_path
 from wap.core.contract.project import SUITE_FOLDERS, Layout, check_table_name
 from wap.core.contract.suite import parse_suite
@@ -81,8 +80,8 @@ def suggest(
 def _existing(layout: Layout, table: str) -> Draft:
     """Returns a draft of only the contract and the suites that the table already has."""
     check_table_name(table)
-    stated = layout.contract(table) if table in layout.table_names() else Contract()
     path = layout.contract_file(table)
+    stated = layout.parse_contract(text := read_text(path) if path.exists() else "", path)
     suite = layout.root / SUITE_FOLDERS[0] / f"{table}.json"
     if layout.suite_files(table) not in ([], [suite]):  # it would hide, or be hidden by, another suite of that name
         suite = suite.with_stem(f"{table}_suggested")
@@ -92,7 +91,7 @@ def _existing(layout: Layout, table: str) -> Draft:
             if not (found := layout.suite_files(name)):
                 raise UsageError(f"{path} names the suite {name}, which does not exist. Take it out of suites.")
             others.append(parse_suite(name, read_text(found[0]), found[0]))
-    return Draft(table, path, suite, read_text(path) if path.exists() else "", tuple(others))
+    return Draft(table, path, suite, text, tuple(others), layout.parse_contract)
 
 
 def _with_arguments(draft: Draft, partition_by: Sequence[str], sensitive: Sequence[str]) -> Draft:
