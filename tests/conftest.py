@@ -15,6 +15,7 @@ from tests.services.receivers import running_inbox
 from tests.services.s3 import running_s3
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # the tests reach no host but their own servers
+os.environ.pop("WAP_ENV", None)
 
 
 @pytest.fixture(params=["embedded", pytest.param("spark", marks=pytest.mark.spark)])

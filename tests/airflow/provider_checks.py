@@ -91,6 +91,15 @@ def test_a_connections_secrets_come_before_the_environment_and_stay_out_of_it(pl
     assert WapHook(project=play.root).table("orders").location == play.root / "from_environment/orders"
 
 
+def test_a_connections_env_comes_before_the_workers(play, connect, monkeypatch):
+    monkeypatch.setenv("WAP_ENV", "dev")
+    play.file("conf/wap.yml", "environments: {dev: {warehouse: dev}, prod: {warehouse: prod}}")
+    connect({"project": str(play.root), "env": "prod"})
+
+    assert WapHook().table("orders").location == play.root / "prod/orders"
+    assert WapHook(project=play.root).table("orders").location == play.root / "dev/orders"
+
+
 def test_the_steps_follow_the_whole_job_and_take_default_args():
     with DAG("job", default_args={"wap_conn_id": "shop"}) as dag, WapTaskGroup("sales.orders") as gate:
         task(task_id="first")(lambda: None)() >> task(task_id="second")(lambda: None)()

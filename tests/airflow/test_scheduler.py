@@ -265,7 +265,7 @@ def test_the_connection_form_has_its_fields_and_its_secrets_show_nowhere(airflow
         each for each in airflow.call("GET", "../../ui/connections/hook_meta") if each["connection_type"] == "wap"
     ]
 
-    assert set(form["extra_fields"]) == {"project", "engine", "secrets"}
+    assert set(form["extra_fields"]) == {"project", "engine", "env", "secrets"}
     assert "wap_conn_id" in triggers
     assert "The ledger is ***" in airflow.log("orders_producer", "own.job")
     assert PASSWORD not in str([stored, triggers, shown, services, airflow.log()])

@@ -86,6 +86,7 @@ def get_provider_info() -> dict[str, Any]:
                 "conn-fields": {
                     "project": _field("Project folder", "string", "As workers and triggerers see it."),
                     "engine": _field("Engine", "string", "embedded or spark. By default, the project's."),
+                    "env": _field("Environment", "string", "One of those in conf/wap.yml. By default, WAP_ENV."),
                     "secrets": _field("Secrets", "object", "A value for each ${NAME} in the project's files."),
                 },
             }

@@ -14,7 +14,7 @@ import wap
 from wap.core.errors import did_you_mean
 
 Folder = str | os.PathLike[str] | None
-_FIELDS = ("project", "engine", "secrets")
+_FIELDS = ("project", "engine", "env", "secrets")
 
 
 class WapHook(BaseHook):
@@ -34,7 +34,8 @@ class WapHook(BaseHook):
         fields = self._fields() if self.wap_conn_id else {}
         if not (folder := self.project or fields.get("project")):
             raise wap.UsageError(f"The connection {self.wap_conn_id} names no folder. Give it the field project.")
-        return wap.open(folder, engine=self.engine or fields.get("engine"), variables=fields.get("secrets"))
+        engine = self.engine or fields.get("engine")
+        return wap.open(folder, engine=engine, env=fields.get("env"), variables=fields.get("secrets"))
 
     def table(self, name: str) -> "wap.Table":
         return self.get_conn().table(name)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import timedelta
 from functools import cache
@@ -19,8 +20,10 @@ from wap.core.contract.project import Layout
 from wap.core.errors import UsageError
 from wap.core.model.publication import Decision
 from wap.core.model.report import Report
+from wap.features.onboarding.review import Validation, review
 from wap.features.reading import questionnaires
 from wap.features.reading.quality.questions import Questionnaire
+from wap.features.reading.query_source import as_rows
 from wap.gate import pipeline
 from wap.gate.arguments import parse_length
 from wap.gate.audit import group
@@ -34,14 +37,20 @@ if TYPE_CHECKING:
     from wap.features.onboarding.suggest.suggest import Suggestion
 
 
-def open(project: File = None, *, engine: str | None = None, variables: Mapping[str, str] | None = None) -> "Project":
+def open(
+    project: File = None,
+    *,
+    engine: str | None = None,
+    env: str | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> "Project":
     """Opens the project in the folder `project`, or else the nearest one from the working folder upwards.
 
-    `engine` is embedded or spark, and overrides the settings. `variables` fill in ${VAR} in the project's files. They
-    take precedence over the environment, which all the projects in a process share.
+    `engine` is embedded or spark, and overrides the settings. `env` names one of their `environments`, and is WAP_ENV
+    by default. `variables` fill in ${VAR} in the project's files. They take precedence over the process's own, which
+    all of its projects share.
     """
-    layout = Layout.find(Path(project or "."), upwards=project is None)
-    return Project(replace(layout, variables=dict(variables or {})), engine)
+    return Project(Layout.find(Path(project or "."), upwards=project is None, env=env, variables=variables), engine)
 
 
 class Project:
@@ -57,6 +66,11 @@ class Project:
         """The project's folder."""
         return self._layout.root
 
+    @property
+    def env(self) -> str | None:
+        """The name of the environment whose settings are in force."""
+        return self._layout.env
+
     def table(self, name: str) -> Table:
         """Returns the table with this name. Raises `UsageError` if its contract is missing or broken."""
         self._layout.contract(name)
@@ -69,6 +83,20 @@ class Project:
     def contract_files(self) -> dict[str, list[Path]]:
         """Returns each table's contract file. A table that has two is refused when it is used."""
         return self._layout.contract_files()
+
+    def shared_files(self) -> list[Path]:
+        """Returns the settings file, and each file that the contracts read so far extend."""
+        return self._layout.shared_files()
+
+    def validate(self, *tables: str, parameters: Named = None) -> list[Validation]:
+        """Checks the settings, and then each table's contract and suites. By default it covers every table.
+
+        A table's faults are in its result. A fault in the settings raises `UsageError`.
+        """
+        layout = self._layout.at_one_moment()
+        layout.require_valid_environments()
+        names = tables or layout.table_names()
+        return [review(replace(self.context(name), layout=layout), parameters or {}) for name in names]
 
     def import_odcs(
         self, file: str | os.PathLike[str], *, table: str | None = None, force: bool = False
@@ -94,7 +122,8 @@ class Project:
 
         ctx = self.context(table, open_engine("spark", data.sparkSession) if is_dataframe(data) else None)
         keys, hidden = ([names] if isinstance(names, str) else names for names in (partition_by, sensitive))
-        return suggest(ctx, data, keys, hidden, force=force, dry_run=dry_run)
+        with as_rows(ctx, data) as rows:
+            return suggest(ctx, rows, keys, hidden, force=force, dry_run=dry_run)
 
     @storage_errors
     def run_group(
@@ -112,9 +141,9 @@ class Project:
         `data` maps each table's name to its rows. The options are as for `Table.run`.
         """
         contexts = self._as_group({table: self.table(table)._context(data=rows) for table, rows in data.items()})
-        jobs = [Job(ctx, data[ctx.name]) for ctx in contexts]
         options = WriteOptions(partition, batch_id, mode, complete)
-        with notifying_receivers(lambda: contexts):
+        with notifying_receivers(lambda: contexts), ExitStack() as stack:
+            jobs = [Job(ctx, stack.enter_context(as_rows(ctx, data[ctx.name], partition))) for ctx in contexts]
             return unless_held(_in_order(data, pipeline.run(jobs, options, parameters or {})))
 
     @storage_errors

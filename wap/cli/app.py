@@ -3,6 +3,8 @@
 import inspect
 import json
 import os
+import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -23,7 +25,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer(
     cls=ByTopic,
-    help="Write-Audit-Publish for Delta Lake tables: only partitions that pass their audit reach consumers.",
+    help="Write-Audit-Publish for Delta Lake tables: only partitions that pass their audit reach consumers. "
+    "To start a project: wap init",
     epilog="Exit status: 0, all is well; 1, something is held, missing or still open; 2, something must be fixed "
     "first, such as the call, the input, a permission or a bug in wap; 3, there is an outage, so repeat the call.",
     no_args_is_help=True,
@@ -39,6 +42,9 @@ class Call:
     """The options that every command takes."""
 
     project: Annotated[Path | None, Option(metavar="DIR", envvar="WAP_PROJECT", help="The project's folder.")] = None
+    env: Annotated[
+        str | None, Option(metavar="NAME", help="One of the environments in conf/wap.yml. By default, WAP_ENV.")
+    ] = None
     engine: Annotated[str | None, Option(metavar="embedded|spark", help="Overrides conf/wap.yml.")] = None
     as_json: Annotated[bool, Option("--json", help="Print one JSON value.")] = False
     log_format: Annotated[
@@ -49,7 +55,7 @@ class Call:
     def open(self) -> "Project":
         from wap.api import open
 
-        return open(self.project, engine=self.engine)
+        return open(self.project, engine=self.engine, env=self.env)
 
     def table(self, name: str) -> "Table":
         return self.open().table(name)
@@ -114,7 +120,10 @@ def _exit_status(call: Call, work: Callable[[], Output]) -> int:
         with showing_progress(call.log_format):
             output = work()
             result = output.json() if call.as_json else output.text()
-        (_print_json if call.as_json else _print_text)(result)
+        if call.as_json:
+            _print_json(result)
+        else:
+            _print_text(result, call.env if call.env != os.environ.get("WAP_ENV") else None)
         sys.stdout.flush()
         return output.exit_status
     except BrokenPipeError:  # as under `| head`
@@ -128,10 +137,14 @@ def _exit_status(call: Call, work: Callable[[], Output]) -> int:
         return failure.exit_status
 
 
-def _print_text(text: Any) -> None:
-    encoding = sys.stdout.encoding
+def _print_text(text: Any, env: str | None) -> None:
+    """Prints the lines. A command that they suggest would act on another environment, unless it is given `env` too."""
+    encoding, suggests = sys.stdout.encoding, False
     for line in [text] if isinstance(text, str) else text:
         print(line.encode(encoding, "backslashreplace").decode(encoding))
+        suggests = suggests or bool(env and re.search(r": +wap [a-z]", line))
+    if suggests:
+        print(f"Add --env {shlex.quote(str(env))} to each of these commands.", file=sys.stderr)
 
 
 def _print_json(value: Any) -> None:

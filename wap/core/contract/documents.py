@@ -1,15 +1,13 @@
 """Reads a project's YAML and JSON files, with errors that name the file and the line."""
 
 import json
-import os
-import re
 import sys
-from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Sequence
 from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from types import UnionType
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -18,11 +16,11 @@ from ruamel.yaml.composer import Composer, ComposerError
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent, CollectionStartEvent
-from ruamel.yaml.nodes import MappingNode, Node
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from wap.core.errors import UnsetVariable, UsageError, did_you_mean
+from wap.core.errors import UsageError, did_you_mean
 
-_VARIABLE = r"\$\{(\w+)(:-[^{}]*)?\}"
+Place = tuple[str | int, ...]  # the keys and positions that lead to a value
 MAX_DOCUMENT_BYTES = 16 * 2**20  # room for a value set of half a million codes
 MAX_YAML_BYTES = 2 * 2**20  # YAML is read a hundred times slower than JSON
 MAX_YAML_VALUES = 100_000  # an ODCS file of 5,000 columns has about 60,000
@@ -43,6 +41,12 @@ def short_form(key: str, type_: type = object) -> Any:
     )
 
 
+def long_form(model: type[Document] | None, stated: Any) -> Any:
+    """Returns a bare value as the mapping that it stands for, where the model has a short form."""
+    read = model.__pydantic_decorators__.model_validators.get("_short_form") if model else None
+    return read.func(stated) if read and stated is not None else stated
+
+
 def distinct(names: Any) -> Any:
     if len({name.lower() for name in names}) < len(names):
         raise ValueError("a name is repeated")
@@ -55,17 +59,6 @@ Names = Annotated[
     BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
     AfterValidator(distinct),
 ]
-
-
-def expand(text: str, stated_in: Path, variables: Mapping[str, str]) -> str:
-    """Fills in ${VAR} and ${VAR:-default}. Callers do it on use, so that a test needs no production secret."""
-    known = ChainMap(dict(variables), os.environ)
-    if "${" in re.sub(_VARIABLE, "", text):
-        raise UsageError(f"{stated_in} has a ${{ that wap cannot fill in. Write ${{NAME}} or ${{NAME:-default}}.")
-    for name, default in re.findall(_VARIABLE, text):
-        if not (known.get(name) or default):
-            raise UnsetVariable(f"{stated_in} uses ${{{name}}}, which is not set. Set it in the environment.")
-    return re.sub(_VARIABLE, lambda found: known.get(found[1]) or found[2].removeprefix(":-"), text)
 
 
 def read_text(path: Path) -> str:
@@ -167,26 +160,59 @@ def parse_document(model: type[D], text: str, path: Path) -> D:
     try:
         return model.model_validate({} if content is None else content)
     except ValidationError as error:
-        root = YAML(typ="safe", pure=True).compose(text)
-        problems = [f"{path}, line {_line(root, e['loc'])}: {_problem(e, model)}" for e in error.errors()[:10]]
-        raise UsageError("\n".join([*problems, "Mend the file, then check it with: wap validate"])) from None
+        problems = [f"{path}, line {line_of(text, e['loc'])}: {problem(e, model)}" for e in error.errors()[:10]]
+        raise refusal(problems) from None
 
 
-def _problem(error: ErrorDetails, model: type[Document]) -> str:
+def refusal(problems: Sequence[str]) -> UsageError:
+    return UsageError("\n".join([*problems[:10], "Mend the file, then check it with: wap validate"]))
+
+
+def problem(error: ErrorDetails, model: type[Document]) -> str:
     place = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
-        return f"unknown key {place}.{did_you_mean(place, model.model_fields)}"
+        return f"unknown key {place}.{did_you_mean(str(error['loc'][-1]), keys_of(model_at(model, error['loc'][:-1])))}"
     message = "it should hold keys and values" if error["type"] == "model_type" else error["msg"]
     return f"{place + ': ' if place else ''}{message.removeprefix('Value error, ')}."
 
 
-def _line(node: Node | None, place: tuple[int | str, ...]) -> int:
-    line = 0
+def keys_of(model: type[Document] | None) -> dict[str, Any]:
+    """Returns the type of each key, by its name in a file."""
+    return {field.alias or name: field.annotation for name, field in model.model_fields.items()} if model else {}
+
+
+def model_at(model: type[Document], place: Place) -> type[Document] | None:
+    """Returns the kind of document that belongs at a place inside another, if any."""
+    type_: Any = model
     for step in place:
-        for key, value in node.value if isinstance(node, MappingNode) else ():
-            if key.value == step:
-                node, line = value, key.start_mark.line
+        if get_origin(type_) is dict:
+            type_ = get_args(type_)[1]
+        else:
+            type_ = keys_of(type_).get(str(step)) if _is_model(type_) else None
+        if get_origin(type_) is UnionType:
+            type_ = get_args(type_)[0]
+    return type_ if _is_model(type_) else None
+
+
+def _is_model(type_: Any) -> bool:
+    return get_origin(type_) is None and isinstance(type_, type) and issubclass(type_, Document)
+
+
+def line_of(text: str, place: Place) -> int:
+    """Returns the line on which a YAML text states a place, or as much of it as it has."""
+    node, line = _nodes(text), 0
+    for step in place:
+        if isinstance(node, SequenceNode) and isinstance(step, int) and step < len(node.value):
+            node, line = node.value[step], node.value[step].start_mark.line
+        elif isinstance(node, MappingNode) and (found := [pair for pair in node.value if pair[0].value == str(step)]):
+            node, line = found[0][1], found[0][0].start_mark.line
     return line + 1
+
+
+@lru_cache(maxsize=16)
+def _nodes(text: str) -> Node | None:
+    nodes: Node | None = YAML(typ="safe", pure=True).compose(text)
+    return nodes
 
 
 def as_list(stated: Any) -> Any:

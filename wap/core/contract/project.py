@@ -3,21 +3,23 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import SecretStr
 
-from wap.core.contract.documents import Document, Names, expand, parse_document, parse_json, read_text
-from wap.core.contract.durations import Duration
-from wap.core.contract.model import NAME_PART, Contract
-from wap.core.contract.receivers import LINEAGE, LineageSettings, Route
+from wap.core.contract.documents import Document, parse_json, read_text
+from wap.core.contract.inheritance import with_extended
+from wap.core.contract.layers import Layer, map_texts
+from wap.core.contract.model import NAME_PART, Contract, catalog_name
+from wap.core.contract.overlaps import Overlaps
+from wap.core.contract.settings import ENV_VARIABLE, Settings, default_layers, settings_layers
 from wap.core.contract.suite import Suite, parse_suite
+from wap.core.contract.variables import expand
 from wap.core.errors import UnsetVariable, UsageError, did_you_mean
 from wap.core.location import (
     AZURE,
@@ -33,61 +35,16 @@ from wap.core.location import (
     is_uri,
     local_path,
     locate,
-    overlap,
 )
 
 SETTINGS, CONTRACTS, RECIPES = Path("conf/wap.yml"), Path("signal_tables"), Path("recipes")
 SUITE_FOLDERS = (Path("expectations"), Path("gx/expectations"), Path("great_expectations/expectations"))
 _TABLE_NAME = re.compile(r"[^\W_][\w.-]{0,127}")
 _OTHER_VARIABLE = re.compile(r"(?<![^/])\$(\w+|\(\w+\))|\{\{.*?\}\}|%[A-Z_]{3,}%")
+_PLACE_WORDS = re.compile(r"location|table|extends|\\")  # YAML can spell a key with escapes
+_UNSTATED = Contract()
+T = TypeVar("T")
 _SQLITE = re.compile(r"(?P<scheme>sqlite[+\w]*://)(?P<host>[^/]*)/(?P<path>[^?]*)(?P<query>.*)", re.DOTALL)
-
-
-class AzureStorage(Document):
-    endpoint: str | None = None
-    account_name: str | None = None
-    account_key: SecretStr | None = None
-    sas_token: SecretStr | None = None
-    token: SecretStr | None = None
-    tenant_id: str | None = None
-    client_id: str | None = None
-    client_secret: SecretStr | None = None
-
-
-class GcsStorage(Document):
-    endpoint: str | None = None
-    credentials_file: str | None = None
-
-
-class StorageSettings(Document):
-    """The settings for S3, and those for the other clouds. What they leave out comes from the environment."""
-
-    endpoint: str | None = None
-    region: str | None = None
-    access_key_id: SecretStr | None = None
-    secret_access_key: SecretStr | None = None
-    session_token: SecretStr | None = None
-    kms_key_id: str | None = None
-    azure: AzureStorage = AzureStorage()
-    gcs: GcsStorage = GcsStorage()
-
-
-class Settings(Document):
-    warehouse: str = "warehouse"
-    staging: str | None = None  # a schema, for the batches of the tables that a catalog names
-    ledger: str | None = None
-    engine: str = "embedded"
-    plugins: Names = ()
-    storage: StorageSettings = StorageSettings()
-    retention: Duration = timedelta(days=30)  # long enough to notice a bad month-end, and roll it back
-    alerts: dict[str, Route] = Field(default_factory=dict)
-    openlineage: LineageSettings | None = None
-
-    @model_validator(mode="after")
-    def _receivers_have_own_names(self) -> Self:
-        if self.openlineage and LINEAGE in self.alerts:
-            raise ValueError(f"{LINEAGE} names the receiver of lineage. Give the one under alerts another name")
-        return self
 
 
 @dataclass(frozen=True)
@@ -119,35 +76,68 @@ class Layout:
     settings: Settings
     sandbox: Path | None = None  # takes every table and the ledger, whatever the files say
     variables: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)  # override the environment
+    env: str | None = None
+    _inherited: set[Path] = field(default_factory=set, repr=False, compare=False)  # the files tried for `extends`
+    _memo: dict[object, Any] | None = field(default=None, repr=False, compare=False)
 
     @classmethod
-    def find(cls, folder: Path, *, upwards: bool, sandbox: Path | None = None) -> Self:
-        start = local_path(folder).resolve()
+    def find(
+        cls,
+        folder: Path,
+        *,
+        upwards: bool,
+        sandbox: Path | None = None,
+        env: str | None = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> Self:
+        start, env = local_path(folder).resolve(), (os.environ.get(ENV_VARIABLE) if env is None else env) or None
         for root in (start, *start.parents) if upwards else (start,):
-            if (root / SETTINGS).is_file():
-                return cls(root, parse_document(Settings, read_text(root / SETTINGS), root / SETTINGS), sandbox)
-            if (root / CONTRACTS).is_dir():
-                return cls(root, Settings(), sandbox)
+            if (root / SETTINGS).is_file() or (root / CONTRACTS).is_dir():
+                settings = Settings.of_layers(settings_layers(root / SETTINGS, env), variables or {})
+                return cls(root, settings, sandbox, dict(variables or {}), env)
         raise UsageError(
             f"No wap project in {start}{' or above it' if upwards else ''}: there is no {SETTINGS} or {CONTRACTS}/. "
             "Name one with --project DIR, or make one with: wap init"
         )
 
+    def at_one_moment(self) -> Self:
+        """Returns a copy that lists and reads the contracts only once, for a call that goes through all of them."""
+        return replace(self, _memo={})
+
+    def _once(self, key: object, work: Callable[[], T]) -> T:
+        if self._memo is None:
+            return work()
+        if key not in self._memo:
+            self._memo[key] = work()
+        found: T = self._memo[key]
+        return found
+
+    def require_valid_environments(self) -> None:
+        """Refuses a fault in the settings of any environment. Its variables need not be set."""
+        for env in (None, *(self.settings.environments or ())):
+            default_layers(layers := settings_layers(self.root / SETTINGS, env))
+            with suppress(UnsetVariable):
+                other = replace(self, settings=Settings.of_layers(layers, self.variables), env=env, _memo=None)
+                other._require_known_places(None)
+
+    def _setting(self, stated: str, *place: str) -> str:
+        return expand(stated, self.settings.origin(*place), self.variables)
+
     @property
     def engine(self) -> str:
-        return expand(self.settings.engine, self.root / SETTINGS, self.variables)
+        return self._setting(self.settings.engine, "engine")
 
     @property
     def warehouse(self) -> Location:
-        return self.sandbox or self._place(self.settings.warehouse, self.root / SETTINGS)
+        return self.sandbox or self._place(self.settings.warehouse, self.settings.origin("warehouse"))
 
     @property
     def staging_schema(self) -> str | None:
-        stated = self.settings.staging and expand(self.settings.staging, self.root / SETTINGS, self.variables)
+        stated = self.settings.staging and self._setting(self.settings.staging, "staging")
         if stated and not re.fullmatch(rf"{NAME_PART}(\.{NAME_PART})?", stated):
             raise UsageError(
-                f"{self.root / SETTINGS}: staging names a schema. Write it as catalog.schema, with backticks round a "
-                "part that has other characters."
+                f"{self.settings.origin('staging')}: staging names a schema. Write it as catalog.schema, with "
+                "backticks round a part that has other characters."
             )
         return stated or None
 
@@ -159,14 +149,14 @@ class Layout:
         place = locate(stated, self.root)
         return replace(place, access=self._access(place.service)) if isinstance(place, ObjectPath) else place
 
-    def _place(self, stated: str, stated_in: Path) -> Location:
+    def _place(self, stated: str, stated_in: object) -> Location:
         text = self._expanded_place(stated, stated_in)
         try:
             return for_table(self.locate(text))
         except UsageError as error:
             raise type(error)(f"{stated_in}: {error}") from None
 
-    def _expanded_place(self, stated: str, stated_in: Path) -> str:
+    def _expanded_place(self, stated: str, stated_in: object) -> str:
         """Fills in variables. It refuses one in another tool's syntax, which would become the name of a folder."""
         if found := _OTHER_VARIABLE.search(stated):
             raise UsageError(f"{stated_in} has {found[0]}, which wap does not fill in. Write a variable as ${{NAME}}.")
@@ -178,17 +168,17 @@ class Layout:
         """Returns the settings of one kind of store, so that the others' variables need not be set."""
         storage = self.settings.storage
         if service == AZURE:
-            return AzureSettings(**self._filled_in(storage.azure))
+            return AzureSettings(**self._filled_in(storage.azure, ("storage", "azure")))
         if service == GCS:
-            stated = self._filled_in(storage.gcs)
+            stated = self._filled_in(storage.gcs, ("storage", "gcs"))
             file = stated.get("credentials_file")
             return GcsSettings(stated.get("endpoint"), file and str(self.root / local_path(file)))
-        return S3Settings(**self._filled_in(storage)) if service == S3 else None
+        return S3Settings(**self._filled_in(storage, ("storage",))) if service == S3 else None
 
-    def _filled_in(self, section: Document) -> dict[str, str]:
+    def _filled_in(self, section: Document, place: tuple[str, ...]) -> dict[str, str]:
         stated = {name: v.get_secret_value() if isinstance(v, SecretStr) else v for name, v in section}
         texts = {name: text for name, text in stated.items() if text and isinstance(text, str)}
-        return {name: expand(text, self.root / SETTINGS, self.variables) for name, text in texts.items()}
+        return {name: self._setting(text, *place, name) for name, text in texts.items()}
 
     @property
     def ledger_url(self) -> str | None:
@@ -196,11 +186,11 @@ class Layout:
         if self.sandbox or (stated := self.settings.ledger) is None:
             return None
         fill_in = self._expanded_place if stated.startswith("sqlite") else partial(expand, variables=self.variables)
-        if not (found := _SQLITE.fullmatch(url := fill_in(stated, self.root / SETTINGS))):
+        if not (found := _SQLITE.fullmatch(url := fill_in(stated, origin := self.settings.origin("ledger")))):
             return url
         if found["host"] or is_uri(found["path"]):
             raise UsageError(
-                f"{self.root / SETTINGS}: a SQLite ledger is a local file. Write it as sqlite:///RELATIVE/PATH or "
+                f"{origin}: a SQLite ledger is a local file. Write it as sqlite:///RELATIVE/PATH or "
                 "sqlite:////ABSOLUTE/PATH, or use postgresql://."
             )
         return f"{found['scheme']}/{local_path(found['path'])}{found['query']}" if found["path"] else url
@@ -211,7 +201,7 @@ class Layout:
     def location(self, table: str, contract: Contract) -> Location:
         """Returns the location of a table that no catalog names."""
         if contract.location and not self.sandbox:
-            return self._place(contract.location, self._contract_path(table))
+            return self._place(contract.location, contract.origin("location"))
         return for_table(self.warehouse / table)
 
     def places(self) -> list[Location]:
@@ -219,78 +209,116 @@ class Layout:
         return [self.warehouse, *self.table_places().values()]
 
     def catalog_name(self, contract: Contract) -> str | None:
-        return None if self.sandbox else contract.table
+        if self.sandbox or not contract.table:
+            return None
+        try:
+            return catalog_name(expand(contract.table, contract.origin("table"), self.variables))
+        except ValueError as error:
+            raise UsageError(f"{contract.origin('table')}: table, with its variables filled in: {error}.") from None
 
     def require_own_location(self, table: str) -> None:
         """Refuses tables that overlap: each would publish as the other, and a vacuum would clear a nested one."""
         self._require_known_places(table)
-        places = self.table_places()
-        own = places.pop(table, None)
-        for name, other in places.items():
-            if own and overlap(own, other):
-                raise UsageError(f"{table} at {own} overlaps {name} at {other}. Give it a location of its own.")
+        overlaps = self._once("overlaps", lambda: Overlaps(self.table_places()))
+        if name := overlaps.first_with(table):
+            own, other = overlaps.places[table], overlaps.places[name]
+            raise UsageError(f"{table} at {own} overlaps {name} at {other}. Give it a location of its own.")
 
-    def _require_known_places(self, table: str) -> None:
+    def _require_known_places(self, table: str | None) -> None:
         """Refuses a place that is misspelt. A variable may be unset, as where contracts are checked with no secrets."""
-        for place in (lambda: self.warehouse, lambda: self.ledger_url, lambda: self._stated_location(table)):
+        places: list[Callable[[], object]] = [lambda: self.warehouse, lambda: self.ledger_url]
+        if table and table in self.contract_files():
+            places.append(lambda: self._place_of(table, self.contract(table)))
+        for place in places:
             with suppress(UnsetVariable):
                 place()
 
-    def _stated_location(self, table: str) -> Location | None:
-        return self.location(table, self.contract(table)) if table in self.table_names() else None
+    def _place_of(self, table: str, contract: Contract) -> Location:
+        listed = self.catalog_name(contract)
+        return Path(listed.lower().replace("`", "")) if listed else self.location(table, contract)
 
     def table_places(self) -> dict[str, Location]:
         """Returns each table's location. For a table in a catalog, its name there stands in for one."""
-        places: dict[str, Location] = {}
-        for name in self.table_names():
+        layout, places = self.at_one_moment() if self._memo is None else self, {}
+        for name in layout.table_names():
             with suppress(UsageError):  # reported when that table is used
-                listed = self.catalog_name(contract := self.contract(name))
-                places[name] = Path(listed.lower().replace("`", "")) if listed else self.location(name, contract)
+                places[name] = layout._place_of(name, layout.contract(name) if layout._may_move(name) else _UNSTATED)
         return places
 
+    def _may_move(self, table: str) -> bool:
+        """Tells whether the contract could state a place. Each run asks this of every table, so it parses nothing."""
+        by_default = any(layer.content.keys() & {"location", "table"} for layer in self._defaults())
+        return by_default or bool(_PLACE_WORDS.search(read_text(self._contract_path(table))))
+
     def table_names(self) -> list[str]:
-        return sorted(self.contract_files())
+        return self._once("names", lambda: sorted(self.contract_files()))
 
     def contract_files(self) -> dict[str, list[Path]]:
         """Returns the files in `signal_tables/` and its subfolders, by the table that each is named after."""
+        return self._once("files", self._list_contracts)
+
+    def _list_contracts(self) -> dict[str, list[Path]]:
         found: dict[str, list[Path]] = {}
         for path in _yaml_files(self.root / CONTRACTS, set()):
-            found.setdefault(path.stem, []).append(path)
+            if not path.name.startswith("_"):  # it is there to be extended
+                found.setdefault(path.stem, []).append(path)
         return found
+
+    def shared_files(self) -> list[Path]:
+        """Returns the other files that the contracts read so far depend on."""
+        return sorted({self.root / SETTINGS, *self._inherited.copy()})
 
     def contract_file(self, table: str) -> Path:
         """Returns where the table's contract is, or where a new one goes."""
-        return self._contract_path(table) if table in self.table_names() else self.root / CONTRACTS / f"{table}.yml"
+        return self._contract_path(table) if table in self.contract_files() else self.root / CONTRACTS / f"{table}.yml"
 
     def contract(self, table: str) -> Contract:
-        path = self._contract_path(table)
-        return parse_document(Contract, read_text(path), path)
+        return self._once(("contract", table), lambda: self._read_contract(self._contract_path(table)))
+
+    def _read_contract(self, path: Path) -> Contract:
+        return self.parse_contract(read_text(path), path)
+
+    def parse_contract(self, text: str, path: Path) -> Contract:
+        """Reads a contract's text, over the project's defaults and the files that it extends."""
+        own = with_extended(Layer.parse(path, text), self.root, self.variables, self._inherited.add)
+        return Contract.of_layers([*self._defaults(), *own], self.variables)
+
+    def _defaults(self) -> list[Layer]:
+        """Reads the defaults anew. Unlike the other settings they are a part of each contract, which may change."""
+        return self._once("defaults", lambda: default_layers(settings_layers(self.root / SETTINGS, self.env)))
 
     def resolve(self, table: str, path: Path | None = None, *, with_recipe: bool = True) -> ResolvedContract:
         """Reads a table's contract, suites and recipe. `path` is a contract to read in place of the table's own."""
-        path = path or self._contract_path(table)
-        texts = [read_text(path)]
-        contract = parse_document(Contract, texts[0], path)
-        suites = []
-        for name in contract.suites:
-            suite_path = self._suite_path(name, path)
+        contract = self._read_contract(path) if path else self.contract(table)
+        texts, suites = [contract.layers[-1].text, *self._beyond_its_text(contract)], []
+        for position, name in enumerate(contract.suites):
+            suite_path = self._suite_path(name, contract.origin("suites", position))
             texts.append(read_text(suite_path))
             suites.append(parse_suite(name, texts[-1], suite_path))
         recipe, contract = None, contract if with_recipe else contract.model_copy(update={"recipe": None})
         if contract.recipe:
             if not (recipe_path := self.recipe_path(contract.recipe)).is_file():
                 raise UsageError(
-                    f"{path} names the recipe {contract.recipe}, but there is no {recipe_path}. "
+                    f"{contract.origin('recipe')} names the recipe {contract.recipe}, but there is no {recipe_path}. "
                     f"Make it with: wap clean {table} SOURCE --out FILE --save"
                 )
             texts.append(read_text(recipe_path))
             recipe = parse_json(texts[-1], recipe_path)
-        code = tuple(self._check_file(name, path) for name in contract.checks)
+        code = tuple(self._check_file(name, contract.origin("checks")) for name in contract.checks)
         texts += [each.text for each in code]
         fingerprint = hashlib.sha256("\0".join(texts).encode()).hexdigest()
         return ResolvedContract(table, contract, tuple(suites), fingerprint, recipe, code)
 
-    def _check_file(self, name: str, named_in: Path) -> CheckFile:
+    def _beyond_its_text(self, contract: Contract) -> list[str]:
+        """Returns what a contract comes to, for its fingerprint. It is nothing where its own text says it all."""
+        content = dict(contract.content)
+        if contract.table:
+            with suppress(UnsetVariable):
+                content["table"] = expand(contract.table, contract.origin("table"), self.variables)
+        own = map_texts(contract.layers[-1].content, lambda text, _: text)
+        return [] if repr(content) == repr(own) else [repr(content)]
+
+    def _check_file(self, name: str, named_in: object) -> CheckFile:
         if (path := self.root / name).suffix != ".py" or not path.is_file():
             raise UsageError(
                 f"{named_in} names {name} under checks, but there is no such Python file in {self.root}. "
@@ -323,7 +351,7 @@ class Layout:
         paths = (self.root / folder / f"{each}.json" for folder in SUITE_FOLDERS for each in stems)
         return [path for path in paths if path.is_file()]
 
-    def _suite_path(self, name: str, named_in: Path) -> Path:
+    def _suite_path(self, name: str, named_in: object) -> Path:
         if paths := self.suite_files(name):
             return paths[0]
         raise UsageError(
