@@ -1,20 +1,36 @@
 """The methods that set up a contract, or take over an existing table."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 from wap.api.calls import Calls, File, Named, notifies_receivers, storage_errors
+from wap.core.errors import UsageError
 from wap.core.model.report import Report
 from wap.features.cleaning.propose_updates import Updates, proposed_updates
 from wap.features.onboarding import adopt, backtest, shadow
 from wap.features.onboarding.backtest_report import Backtest
-from wap.gate import validate
+from wap.features.onboarding.review import review
+from wap.features.onboarding.stated_values import StatedValue, stated_values
+from wap.features.reading.query_source import as_rows
+
+log = logging.getLogger(__name__)
 
 
 class StartingCalls(Calls):
     def validate(self, *, parameters: Named = None) -> int:
         """Checks the contract and its suites, and returns the number of checks. Raises `UsageError` for a fault."""
-        return validate.validate(self._context(), parameters or {}, on_engine=True)
+        found = review(self._context(), parameters or {})
+        for warning in found.warnings:
+            log.warning("%s", warning)
+        if found.errors:
+            raise UsageError("\n".join(found.errors))
+        return found.checks
+
+    def stated_values(self) -> list[StatedValue]:
+        """Returns each value of the contract, inherited or its own, with its file and line. It has no secret."""
+        ctx = self._context()
+        return stated_values(ctx.contract, ctx.layout.root, ctx.layout.variables)
 
     @notifies_receivers
     def adopt(self) -> Report:
@@ -38,7 +54,8 @@ class StartingCalls(Calls):
         ctx = self._context(data=data)
         if contract is not None:
             ctx = ctx.with_contract(ctx.layout.resolve(self.name, Path(contract)))
-        return backtest.backtest(ctx, data, last, parameters or {})
+        with as_rows(ctx, data) as rows:
+            return backtest.backtest(ctx, rows, last, parameters or {})
 
     @storage_errors
     def updates(self) -> Updates:

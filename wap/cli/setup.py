@@ -1,15 +1,22 @@
 """The commands that set up a project and its contracts, or take over an existing table."""
 
+import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from wap.cli import junit
 from wap.cli.app import Call, command
 from wap.cli.options import OptionalTable, Parameters, TableName, parameter_values
-from wap.cli.output import Output
+from wap.cli.output import Output, columns, listed, with_notes
 from wap.core.errors import UsageError
 from wap.core.printable import printable
+
+if TYPE_CHECKING:
+    from wap.api import Project
+    from wap.features.onboarding.review import Validation
+    from wap.features.onboarding.stated_values import StatedValue
 
 
 def _made(paths: list[Path]) -> list[str]:
@@ -20,14 +27,14 @@ def _made(paths: list[Path]) -> list[str]:
 def init(
     call: Call,
     folder: Annotated[Path | None, Argument(metavar="[DIR]", help="By default, the working folder.")] = None,
-    table: Annotated[str, Option(metavar="NAME", help="The table to start a contract for.")] = "example",
+    table: Annotated[str | None, Option(metavar="NAME", help="The table to start a contract for.")] = None,
 ) -> Output:
-    """Create a project, or add a table's contract to one. It overwrites nothing."""
+    """Create a project, or add an empty contract to one; `suggest` drafts a contract from data."""
     from wap.core.contract.scaffold import scaffold
 
     root = folder or call.project or Path()
     try:
-        made = scaffold(root, table)
+        table, made = scaffold(root, table)
     except OSError as error:
         raise UsageError(f"Cannot make a project in {root}: {error.strerror}. Choose another folder.") from None
     lines = _made(made)
@@ -54,7 +61,7 @@ def suggest(
     dry_run: Annotated[bool, Option("--dry-run", help="Print the drafts, and write nothing.")] = False,
     update: Annotated[bool, Option("--update", help="Only propose limits and values that have moved.")] = False,
 ) -> Output:
-    """Draft a contract and a suite that the data passes."""
+    """Draft a contract and a suite that the data passes; `import` starts from an ODCS file."""
     from wap.core.model.words import counted
 
     if update:
@@ -83,22 +90,49 @@ def suggest(
 
 
 @command
-def validate(call: Call, table: OptionalTable = None, parameter: Parameters = None) -> Output:
-    """Check contracts and suites without reading data."""
+def validate(
+    call: Call,
+    table: OptionalTable = None,
+    parameter: Parameters = None,
+    show: Annotated[bool, Option("--show", help="Print the table's contract, and where each value is from.")] = False,
+    xml: junit.JUnit = None,
+) -> Output:
+    """Check the settings, contracts and suites, and find misspelt columns. It reads no rows."""
     from wap.core.model.words import counted
 
-    project, checks, problems = call.open(), {}, []
-    for name in [table] if table else project.table_names():
-        try:
-            checks[name] = project.table(name).validate(parameters=parameter_values(parameter))
-        except UsageError as error:
-            problems.append(str(error))
-    if problems:
-        raise UsageError("\n".join(problems))
-    if not checks:
-        raise UsageError(f"{project.root} has no contracts in signal_tables/. Start one with: wap init --table NAME")
-    lines = [f"{name}: valid, with {counted(count, 'check')} of its own" for name, count in checks.items()]
-    return Output(lambda: [{"table": name, "checks": count} for name, count in checks.items()], lambda: lines)
+    if show and not table:
+        raise UsageError("--show prints one table's contract. Name the table: wap validate TABLE --show")
+    junit.require_savable(xml)
+    try:
+        project = call.open()
+        found = project.validate(*filter(None, [table]), parameters=parameter_values(parameter))
+        if not found:
+            raise UsageError(f"{project.root} has no contracts in signal_tables/. Start one: wap init --table NAME")
+    except UsageError as error:
+        junit.save(xml, [junit.Case("wap validate", "the project", [("failure", str(error))])])
+        raise
+    junit.save(xml, junit.of_validations(found))
+    # A fault in what many tables inherit is told once.
+    if errors := dict.fromkeys(error for each in found for error in each.errors):
+        raise UsageError("\n".join(errors))
+    lines = [f"{each.table}: valid, with {counted(each.checks, 'check')} of its own" for each in found]
+    lines += (f"Warning: {printable(text)}" for text in dict.fromkeys(w for each in found for w in each.warnings))
+    return _shown(project, found[0], lines) if show else listed(found, lambda: lines)
+
+
+def _shown(project: "Project", found: "Validation", lines: list[str]) -> Output:
+    values = project.table(found.table).stated_values()
+
+    def row(each: "StatedValue") -> tuple[str, str, str]:
+        value = each.to_json()["value"]
+        source = ", ".join([f"{each.file}:{each.line}", *(f"${{{name}}}" for name in each.variables)])
+        return each.key, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), source
+
+    env = [f"The environment is {project.env}."] if project.env else []
+    text = with_notes(columns(("KEY", "VALUE", "FROM"), map(row, values)), [*env, *lines])
+    return Output(
+        lambda: {**found.to_json(), "env": project.env, "values": [v.to_json() for v in values]}, lambda: text
+    )
 
 
 @command
@@ -108,7 +142,7 @@ def import_(
     table: Annotated[str | None, Option(metavar="NAME", help="Import only this schema object.")] = None,
     force: Annotated[bool, Option("--force", help="Replace files that differ.")] = False,
 ) -> Output:
-    """Create contracts from an Open Data Contract Standard 3 file, and list what could not be carried over."""
+    """Create contracts from an Open Data Contract Standard file, where `suggest` goes by data."""
     from wap.features.onboarding.odcs.fields import report_lines
 
     made, result = call.open().import_odcs(file, table=table, force=force)
@@ -134,7 +168,7 @@ def _proposed_updates(call: Call, table: str) -> Output:
 
 @command
 def adopt(call: Call, table: TableName) -> Output:
-    """Take over an existing Delta table: profile and signal each partition, without checking it."""
+    """Take over an existing table and signal it unchecked; `recheck` signals only what passes."""
     report = call.table(table).adopt()
     return Output(report.to_json, lambda: f"{report}\n\nSee what the contract would have held:  wap backtest {table}")
 
@@ -146,7 +180,7 @@ def shadow(
     again: Annotated[bool, Option("--again", help="Also audit those that failed before.")] = False,
     parameter: Parameters = None,
 ) -> Output:
-    """Audit what other writers have put in the table since the last call, and hold nothing."""
+    """Audit what another writer puts in the table, but hold and signal nothing, unlike `recheck`."""
     report = call.table(table).shadow(again=again, parameters=parameter_values(parameter))
     return Output(report.to_json, lambda: str(report) if report.partitions else f"{table} has nothing new to audit.")
 
@@ -162,7 +196,7 @@ def backtest(
     last: Annotated[int | None, Option(metavar="N", help="Only the latest N partitions.")] = None,
     parameter: Parameters = None,
 ) -> Output:
-    """Show what a contract would have held. Nothing is stored."""
+    """Try a contract on past data, and store nothing; `shadow` records its verdicts."""
     target = call.table(table)
     found = target.backtest(sources or None, contract=contract, last=last, parameters=parameter_values(parameter))
     return Output(found.to_json, found.__str__)

@@ -21,16 +21,24 @@ from wap.gate.context import TableContext
 from wap.gate.state.dependencies import Dependencies
 
 _PROBLEMS_SHOWN = 10
+_KEYS = {
+    Kind.KEY: "key",
+    Kind.RULE: "rules",
+    Kind.FRESHNESS: "freshness",
+    Kind.RECONCILE: "reconcile",
+    Kind.REFERENCES: "references",
+    Kind.PYTHON: "checks",
+}
 
 
 def validate(ctx: TableContext, parameters: Mapping[str, Any], *, on_engine: bool) -> int:
     """Refuses a contract, suite or recipe that has a fault, and otherwise returns the number of checks."""
     ctx.layout.require_own_location(ctx.name)
-    Dependencies(ctx).require_known(ctx.contract.upstream, f"The contract of {ctx.name}, upstream,")
+    Dependencies(ctx).require_known(ctx.contract.upstream, ctx.contract.origin("upstream"))
     for hook in ctx.extensions.hooks:
         hook.validate(ctx)
     found = [
-        f"{each.place}{'' if each.name in each.place else f' ({each.name})'}: {problem}."
+        f"{_where(ctx.contract, each)}{'' if each.name in each.place else f' ({each.name})'}: {problem}."
         for each, problem in problems(ctx, ctx.resolved, parameters, on_engine=on_engine)
     ]
     if found:
@@ -39,11 +47,18 @@ def validate(ctx: TableContext, parameters: Mapping[str, Any], *, on_engine: boo
     return len(list(stated_checks(ctx.resolved)))
 
 
+def _where(contract: Contract, check: StatedCheck) -> str:
+    """Names a check's place. One that the contract states has its file and line, as it may be inherited."""
+    if (key := _KEYS.get(check.kind)) is None or not contract.layers:
+        return check.place
+    return f"{contract.origin(key, check.column or check.name)}: {check.place}"
+
+
 def problems(
     ctx: TableContext, resolved: ResolvedContract, parameters: Mapping[str, Any], *, on_engine: bool
 ) -> Iterator[tuple[StatedCheck, str]]:
     """Yields each faulty check with its fault. With `on_engine`, SQL that the engine would refuse is one too."""
-    scope = _scope_without_data(ctx.layout, resolved.contract, parameters)
+    scope = scope_without_data(ctx.layout, resolved.contract, parameters)
     for each in stated_checks(resolved):
         try:
             _vet(ctx, scope, each.build(scope), on_engine)
@@ -59,18 +74,18 @@ def tables_read(ctx: TableContext) -> set[str]:
 def checks_across_tables(ctx: TableContext, parameters: Mapping[str, Any]) -> dict[str, set[Kind]]:
     """Returns each published table that the checks read, with the kinds of those checks."""
     found: dict[str, set[Kind]] = {}
-    for check in plan_checks(ctx.resolved, _scope_without_data(ctx.layout, ctx.contract, parameters)):
+    for check in plan_checks(ctx.resolved, scope_without_data(ctx.layout, ctx.contract, parameters)):
         for table in check.tables:
             found.setdefault(table, set()).add(check.kind)
     return found
 
 
-def _scope_without_data(layout: Layout, contract: Contract, parameters: Mapping[str, Any]) -> Scope:
+def scope_without_data(layout: Layout, contract: Contract, parameters: Mapping[str, Any]) -> Scope:
     def require_contract(table: str) -> None:
         layout.contract(table)
 
     def beside(table: str) -> Scope:
-        return replace(_scope_without_data(layout, layout.contract(table), parameters), table=table)
+        return replace(scope_without_data(layout, layout.contract(table), parameters), table=table)
 
     schema = pa.schema(contract.columns.items())
     for name in contract.partition_by:

@@ -59,7 +59,7 @@ class Dependencies:
     def consumers(self, tables: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(name for table in tables for name in self._ctx.other(table).contract.consumers))
 
-    def require_known(self, names: Iterable[str], stated_in: str) -> None:
+    def require_known(self, names: Iterable[str], stated_in: object) -> None:
         for name in (name for name in names if name not in self._tables):
             advice = did_you_mean(name, self._tables) or " Name the project's tables only."
             raise UsageError(f"{stated_in} names {name}, which has no contract.{advice}")
