@@ -80,8 +80,10 @@ class WapWriteOperator(WapOperator):
         self.code, self.inputs = code, inputs
 
     def call(self, project: "wap.Project", context: Context) -> str:
+        from wap.features.reading.query_source import is_query
+
         # A worker's own folder is arbitrary.
-        sources = [path if is_uri(path) else project.root / path for path in _paths(self.source)]
+        sources = [path if is_uri(path) or is_query(path) else project.root / path for path in _paths(self.source)]
         return project.table(self.table).write(
             sources,
             partition=self.partition,

@@ -6,6 +6,7 @@ from wap.adapters.sources import is_dataframe
 from wap.api.calls import Calls, Named, Names, notifies_receivers, storage_errors, unless_held
 from wap.core.model.report import Report
 from wap.features.budget import settle
+from wap.features.reading.query_source import as_rows
 from wap.gate import pipeline, recheck
 from wap.gate.audit import check
 from wap.gate.pipeline import Job
@@ -30,9 +31,9 @@ class GateCalls(Calls):
 
         Raises `Held` if any partition fails its audit. The partitions that passed are published first.
         """
-        job = Job(self._context(data=data), data, code, inputs)
-        options = WriteOptions(partition, batch_id, mode, complete)
-        return unless_held(pipeline.run([job], options, parameters or {}))[0]
+        ctx, options = self._context(data=data), WriteOptions(partition, batch_id, mode, complete)
+        with as_rows(ctx, data, partition) as rows:
+            return unless_held(pipeline.run([Job(ctx, rows, code, inputs)], options, parameters or {}))[0]
 
     @notifies_receivers
     def write(
@@ -52,8 +53,9 @@ class GateCalls(Calls):
         overrides the contract's. `complete` says that no more rows are expected for these partitions. `code` is the
         job's version and `inputs` are the tables that it read, which help to diagnose an incident.
         """
-        ctx = self._context(data=data)
-        batch = pipeline.write_batch(Job(ctx, data, code, inputs), WriteOptions(partition, batch_id, mode, complete))
+        ctx, options = self._context(data=data), WriteOptions(partition, batch_id, mode, complete)
+        with as_rows(ctx, data, partition) as rows:
+            batch = pipeline.write_batch(Job(ctx, rows, code, inputs), options)
         if is_dataframe(data):
             self._batch_engines[batch.id] = ctx.engine
         return batch.id
@@ -78,7 +80,8 @@ class GateCalls(Calls):
     @storage_errors
     def check(self, data: Any, *, partition: Named = None, parameters: Named = None) -> Report:
         """Runs the checks on these rows alone, and returns the report. It stores nothing, so it suits unit tests."""
-        return check.check(self._context(data=data), data, partition, parameters or {})
+        with as_rows(ctx := self._context(data=data), data, partition) as rows:
+            return check.check(ctx, rows, partition, parameters or {})
 
     @notifies_receivers
     def settle(self) -> Report:

@@ -8,7 +8,7 @@ from wap.api.calls import Calls, Named, Names, storage_errors
 from wap.core.location import Location
 from wap.core.model.publication import Signal, SignalChange
 from wap.features.reading import ranges, read
-from wap.gate.state.sync import sync_ledger
+from wap.gate.state.sync import sync_signals
 
 if TYPE_CHECKING:
     from wap.features.reading.quality.answer import Answer
@@ -90,7 +90,17 @@ class ReadingCalls(Calls):
     @storage_errors
     def signals(self) -> list[Signal]:
         """Returns the signal of each partition that is safe to read."""
-        return list(sync_ledger(self._context()).signals.values())
+        return list(sync_signals(self._context()).signals.values())
+
+    @storage_errors
+    def view(self, dialect: str, *, name: str | None = None, replace: bool = False, extension: bool = False) -> str:
+        """Returns a CREATE VIEW for spark, trino or duckdb, which shows the signalled partitions and follows them.
+
+        `replace` makes it CREATE OR REPLACE. With `extension`, DuckDB reads through its delta extension.
+        """
+        from wap.features.reading.view import view
+
+        return view(self._context(), dialect, name, replace=replace, extension=extension)
 
     @storage_errors
     def signalled(self, *, partition: Named = None, complete: bool = False, stale: bool = False) -> list[Signal]:

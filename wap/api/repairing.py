@@ -15,6 +15,7 @@ from wap.features.drill import drill
 from wap.features.drill.report import Drill
 from wap.features.incidents import feedback
 from wap.features.monitoring import deadlines
+from wap.features.reading.query_source import as_rows
 from wap.features.repair import quarantine, repair
 from wap.features.repair.plans import RepairReport
 from wap.features.repair.scorecard import Scorecard
@@ -104,7 +105,8 @@ class RepairingCalls(Calls):
         and `force` lets it replace another.
         """
         keeping = clean.CleanOutputs(Path(out) if out else None, Path(errors) if errors else None, save, force)
-        return clean.clean(self._context(data=data), data, partition, keeping)
+        with as_rows(ctx := self._context(data=data), data, partition) as rows:
+            return clean.clean(ctx, rows, partition, keeping)
 
     @storage_errors
     def recipe(self, *, last: int = 14) -> recipe_status.StandingRecipe:

@@ -15,7 +15,8 @@ class Table(
 ):
     """One table of a project. Get it with `wap.open().table(name)`.
 
-    `data` is a Spark DataFrame (which selects the Spark engine), any object with the Arrow stream interface, or one or
-    more paths. `partition` is a dict such as {"day": "2024-03-01"}. `batch` is a batch's id. `parameters` has a value
-    for each $PARAMETER in the suites. `by` and `reason` record who decided, and why.
+    `data` is a Spark DataFrame (which selects the Spark engine), any object with the Arrow stream interface, one or
+    more paths, "sql:SELECT …" or "table:NAME". `partition` is a dict such as {"day": "2024-03-01"}. `batch` is a
+    batch's id. `parameters` has a value for each $PARAMETER in the suites. `by` and `reason` record who decided, and
+    why.
     """

@@ -63,6 +63,11 @@ class TableContext:
     def table(self) -> TableFormat[Any]:
         return open_table(self.layout, self.name, self.contract, self.engine.spark, lambda: self.ledger.writer)
 
+    @property
+    def is_reachable(self) -> bool:
+        """Whether this engine can find the table. Only Spark can find one that a catalog names."""
+        return bool(self.engine.spark) or not self.layout.catalog_name(self.contract)
+
     def snapshot(self) -> Snapshot | None:
         snapshot: Snapshot | None = self.table.snapshot()
         return snapshot
@@ -97,7 +102,7 @@ class TableContext:
 
     def known_schema(self) -> pa.Schema:
         """Returns the table's columns or, before it has any, the last batch's."""
-        if (table := self.snapshot()) and table.schema:
+        if self.is_reachable and (table := self.snapshot()) and table.schema:
             return table.schema
         return next((batch.schema for batch in self.ledger.batches.recent(1)), pa.schema([]))
 
@@ -125,11 +130,11 @@ class TableContext:
 
     @cached_property
     def staging_schema(self) -> SchemaPath:
-        if not (self.engine.spark and self.contract.table):
+        if not (self.engine.spark and (listed := self.layout.catalog_name(self.contract))):
             raise UsageError(f"A batch of {self.name} is staged in a catalog's schema. Use --engine spark.")
         from wap.adapters.staging.schema.store import staging_schema
 
-        return staging_schema(self.layout, self.engine.spark, self.contract.table)
+        return staging_schema(self.layout, self.engine.spark, listed)
 
 
 def child(parent: Location, name: str) -> Location:

@@ -8,7 +8,7 @@ from wap.core.model.report import plain
 from wap.features.monitoring.deadlines import watch_deadlines
 from wap.gate.context import TableContext
 from wap.gate.state.row_counts import unsignalled
-from wap.gate.state.sync import sync_ledger
+from wap.gate.state.sync import sync_signals
 from wap.gate.state.withdrawing import stale_partitions
 
 
@@ -33,8 +33,9 @@ class TableStatus:
 
 
 def status(ctx: TableContext) -> TableStatus:
-    watch_deadlines(ctx)
-    location, state = str(ctx.table), sync_ledger(ctx)
+    if ctx.is_reachable:
+        watch_deadlines(ctx)
+    location, state = str(ctx.table), sync_signals(ctx)
     snapshot, signals = state.snapshot, state.signals
     seen = ctx.ledger.history.shadow_results()
     batch = next(iter(ctx.ledger.batches.recent(1)), None)

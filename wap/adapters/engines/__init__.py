@@ -48,5 +48,7 @@ def open_engine(name: str, session: Any = None, places: Callable[[], Sequence[Lo
     try:
         from wap.adapters.engines.spark import SparkEngine
     except ImportError as error:
-        raise UsageError(f"The Spark engine needs {error.name}. Install wap with its spark extra.") from None
+        raise UsageError(
+            f"The Spark engine needs {error.name}. Install wap with its spark extra, or use --engine embedded."
+        ) from None
     return SparkEngine(session, places)

@@ -14,7 +14,7 @@ from wap.adapters.sources.dataframe import open_dataframe
 from wap.adapters.sources.files import file_source
 from wap.adapters.sources.limits import nested_too_deeply
 from wap.adapters.sources.logical_types import require_plain_spark_types
-from wap.adapters.sources.model import Source, Stream
+from wap.adapters.sources.model import QueryResult, Source, Stream
 from wap.adapters.sources.null_types import with_typed_nulls
 from wap.adapters.sources.pandas_objects import require_unchanged_times
 from wap.core.errors import UsageError
@@ -51,6 +51,8 @@ def _typed(source: Source, expected: ExpectedColumns) -> Source:
 
 
 def _source(data: Any, expected: ExpectedColumns, locate: Callable[[str], Location]) -> Source:
+    if isinstance(data, QueryResult):
+        return replace(_source(data.rows, expected, locate), description=data.description, content=data.content)
     if is_dataframe(data):
         return Source("a Spark DataFrame", None, lambda _: open_dataframe(data, expected))
     if isinstance(data, str | os.PathLike):

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from wap.adapters.tables.format import Snapshot
 from wap.core.model.batch import Part
+from wap.core.model.reading import Reading
 from wap.core.model.source_notes import Flaw
 from wap.core.sql.relations import Frame, TableVersion
 
@@ -55,3 +57,14 @@ class Source:
     parts: tuple[Part, ...] = ()  # its files
     only: Callable[[Collection[Part]], "Source"] | None = None  # gives a source of just those files
     table: Snapshot | None = None  # the Delta table that it is
+
+
+@dataclass(frozen=True)
+class QueryResult:
+    """The rows of a source that is a SQL query or a table's name."""
+
+    rows: Any  # an Arrow table or a DataFrame
+    description: str
+    content: str | None  # a digest, where they are one version of a Delta table
+    code: str | None  # the query's version
+    readings: Sequence[Reading]  # of the project's tables

@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-import pyspark
-
 from wap.adapters.storage import azure, gcs, store
 from wap.core.location import AZURE, GCS, S3, Location, ObjectPath, S3Settings
 
@@ -95,6 +93,8 @@ def azure_package() -> str:
 
 def _hadoop_package(name: str) -> str:
     """Returns the Maven name of one of Hadoop's connectors, which must be of the very version of Spark's Hadoop."""
+    import pyspark  # here, as a view for Spark is printed without it
+
     home = Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
     versions = (re.findall(r"\d+(?:\.\d+)+", jar.name) for jar in home.glob("jars/hadoop-client-api-*.jar"))
     return f"org.apache.hadoop:{name}:{next(versions, ['VERSION'])[0]}"

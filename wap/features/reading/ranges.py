@@ -13,7 +13,7 @@ from wap.core.profile.cadence import Cadence, stated_step
 from wap.gate.arguments import parse_time, select
 from wap.gate.context import TableContext
 from wap.gate.state.row_counts import unsignalled
-from wap.gate.state.sync import sync_ledger
+from wap.gate.state.sync import sync_signals
 from wap.gate.state.verify import verify_files
 from wap.gate.write.readings import note_read
 
@@ -64,6 +64,8 @@ class Gaps(NotSignalled):
 
 
 def read_range(ctx: TableContext, span: Span, *, allow_gaps: bool) -> RangeRead:
+    if not ctx.is_reachable:
+        ctx.snapshot()  # raises, and says why
     table, keys, gaps = survey(ctx, span)
     if gaps and (not allow_gaps or not keys):
         raise Gaps(ctx.name, gaps)
@@ -79,7 +81,7 @@ def survey(ctx: TableContext, span: Span) -> tuple[Snapshot | None, list[Partiti
     first, last = parse_time(span.first, time()), parse_time(span.last, time.max)
     if first > last:
         raise UsageError(f"The range starts at {span.first}, after its end at {span.last}. Swap the two.")
-    state, selection = sync_ledger(ctx), select(ctx, span.partition)
+    state, selection = sync_signals(ctx), select(ctx, span.partition)
     named = (key for key in state.signals if selection.covers(key))
     state = verify_files(ctx, state, [k for k in named if (at := place(k).moment) and first <= at <= last])
     incidents = ctx.ledger.incidents.held()

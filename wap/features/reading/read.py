@@ -21,7 +21,7 @@ from wap.core.sql.types import find_field
 from wap.gate.arguments import parse_length, require_count
 from wap.gate.context import TableContext
 from wap.gate.state.row_counts import unsignalled
-from wap.gate.state.sync import TableState, sync_ledger
+from wap.gate.state.sync import TableState, sync_signals
 from wap.gate.state.verify import MEND_ADVICE, known_damage, verify_files
 from wap.gate.state.withdrawing import require_not_stale
 from wap.gate.write.readings import note_read
@@ -33,7 +33,7 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 5
 
 def read(ctx: TableContext, partition: Mapping[str, object]) -> Any:
     """Returns the signalled rows of the partitions named. Stale rows that stand in for them get a marker column."""
-    snapshot, signals = signalled(ctx, partition, stale=True)
+    snapshot, signals = readable(ctx, partition, stale=True)
     keys = [signal.key for signal in signals]
     rows = ctx.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
     note_read(ctx, rows, snapshot.version, keys, named=bool(partition))
@@ -45,18 +45,29 @@ def read(ctx: TableContext, partition: Mapping[str, object]) -> Any:
     return rows.append_column(STALE, pa.repeat(True, len(rows)))
 
 
+def readable(
+    ctx: TableContext, partition: Mapping[str, object] | None, *, stale: bool = False
+) -> tuple[Snapshot, list[Signal]]:
+    """Returns what `signalled` does, and refuses a table whose rows this engine cannot reach."""
+    if not ctx.is_reachable:
+        ctx.snapshot()  # raises, and says why
+    snapshot, signals = signalled(ctx, partition, stale=stale)
+    assert snapshot
+    return snapshot, signals
+
+
 def signalled(
     ctx: TableContext, partition: Mapping[str, object] | None, *, complete: bool = False, stale: bool = False
-) -> tuple[Snapshot, list[Signal]]:
+) -> tuple[Snapshot | None, list[Signal]]:
     """Returns the snapshot and the named partitions' signals, or raises NotSignalled. `stale` accepts a stand-in."""
     selection, table = Selection.of(partition, ctx.contract.partition_by), ctx.name
-    state = sync_ledger(ctx)
-    if (snapshot := state.snapshot) is None or not snapshot.schema:
+    snapshot = (state := sync_signals(ctx)).snapshot
+    if not (schema := snapshot and snapshot.schema if ctx.is_reachable else ctx.known_schema()):
         stated = pa.schema(ctx.contract.columns.items())
         # So that a value that can never be signalled is refused now.
         Selection({name: texts for name, texts in selection.allowed.items() if find_field(stated, name)}).typed(stated)
         raise NotSignalled(f"{table} has nothing published yet. See: wap status {table}")
-    selection = selection.typed(snapshot.schema)
+    selection = selection.typed(schema)
     state = verify_files(ctx, state, [key for key in state.signals if selection.covers(key)])
     signals, last_good = state.signals, _stand_in(ctx, state, selection) if stale else None
     if last_good and last_good.key in verify_files(ctx, state, [last_good.key]).signals:
@@ -68,7 +79,7 @@ def signalled(
         known = {*selection.absent_from(signals), *unsignalled(ctx, state), *held}
         for key in in_order(key for key in known if selection.covers(key) and key not in signals):
             why = f"it is held. See: wap incidents {table}" if key in held else "it has not been audited and published"
-            if damage := known_damage(ctx.ledger, snapshot, [key]).get(key):
+            if snapshot and (damage := known_damage(ctx.ledger, snapshot, [key]).get(key)):
                 why = f"{damage[0]}. {MEND_ADVICE}"
             raise NotSignalled(f"{key} of {table} has no signal: {why}")
     if not found:
@@ -124,7 +135,7 @@ def changes(ctx: TableContext, after: int, limit: int | None) -> list[SignalChan
     require_count("--limit", limit)
     if after < 0:
         raise UsageError("A cursor is a number from 0 up. Start with 0.")
-    sync_ledger(ctx, ())
+    sync_signals(ctx, ())
     if after > (latest := ctx.ledger.signals.marks().cursor):
         raise UsageError(
             f"The cursor {after} is ahead of the signals of {ctx.name}, which are at {latest}. It is another "

@@ -90,6 +90,14 @@ def sync_ledger(ctx: TableContext, keys: Collection[PartitionKey] | None = None,
     return TableState(snapshot, sequence, unfinished, signals, past_versions)
 
 
+def sync_signals(ctx: TableContext, keys: Collection[PartitionKey] | None = None) -> TableState:
+    """Syncs for a call that needs only the signals. Where it cannot reach the table, it takes the ledger's word."""
+    if ctx.is_reachable:
+        return sync_ledger(ctx, keys)
+    follow_upstream(ctx, lambda other: sync_ledger(other, (), alone=True))
+    return TableState(None, *ctx.ledger.publications.last(), ctx.ledger.signals.current(keys))
+
+
 def with_partitions(ledger: Ledger, state: TableState, keys: Collection[PartitionKey]) -> TableState:
     """Adds the records of more partitions. Should they be ahead of the snapshot, publishing audits again."""
     if not keys or state.snapshot is None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from wap.adapters.sources import is_dataframe
+from wap.adapters.sources.model import QueryResult
 from wap.core.contract.project import Layout
 from wap.core.errors import UsageError
 from wap.core.location import is_uri
@@ -29,7 +30,11 @@ def provenance_of(
     Rows that are sent as files were not made by this process, so its code and its reads say nothing of them.
     """
     paths, readings = _paths(ctx.layout, data), readings_behind(ctx.layout, data, last=ctx.name not in group[:-1])
-    code = code or os.environ.get("WAP_CODE_VERSION") or (None if paths else _callers_version())
+    if isinstance(data, QueryResult):
+        own_code, readings = data.code, list(data.readings)
+    else:
+        own_code = None if paths else _callers_version()
+    code = code or os.environ.get("WAP_CODE_VERSION") or own_code
     if code and not (len(code) <= _LONGEST_VERSION and code.isprintable()):
         raise UsageError(f"A job's version must be up to {_LONGEST_VERSION} printable characters. Use a commit's hash.")
     dependencies = Dependencies(ctx)

@@ -27,11 +27,15 @@ _reads = _Reads()
 _frames: dict[int, tuple[Path, list[Reading]]] = {}  # by id, for the live frames that were read or sent
 
 
+def reading_of(table: str, version: int, keys: Collection[PartitionKey], *, named: bool) -> Reading:
+    listed = [key.to_json() for key in keys] if len(keys) <= _MOST_KEYS else None
+    return Reading(table=table, version=version, at=datetime.now(UTC).isoformat(), keys=listed, named=named)
+
+
 def note_read(ctx: TableContext, rows: Any, version: int, keys: Collection[PartitionKey], *, named: bool) -> None:
     """Records a read. It takes the place of the thread's earlier reads of the same partitions."""
     table, root, texts = ctx.name, ctx.layout.root, [key.to_json() for key in keys]
-    listed = texts if len(texts) <= _MOST_KEYS else None
-    reading = Reading(table=table, version=version, at=datetime.now(UTC).isoformat(), keys=listed, named=named)
+    reading = reading_of(table, version, keys, named=named)
     readings, again = _reads.readings.get(root, []), set(texts)
     own: list[Reading] = [
         {**each, "keys": rest}
