@@ -1,12 +1,16 @@
 """Commands and calls take the same things in the same ways."""
 
 import json
+import re
 from datetime import datetime, time
 
 import pytest
+from typer.main import get_command
 
 import wap
 from tests.playground import D1, D2, orders
+from wap.cli import app
+from wap.cli.help import DAILY, TOPICS
 from wap.core.errors import as_wap_error
 from wap.gate.arguments import parse_time
 
@@ -52,6 +56,16 @@ def test_python_takes_spans_and_partitions_as_the_command_does(embedded):
 def test_help_names_arguments_as_the_docs_do(embedded):
     text = embedded.wap("run", "--help", as_json=False).out
     assert "run TABLE SOURCE... [OPTIONS]" in text and "<str>" not in text
+
+
+def test_help_leads_with_ten_commands_and_sets_each_other_apart_from_a_neighbour(embedded):
+    text = embedded.wap("--help", as_json=False).out
+    daily = TOPICS[DAILY].split()
+    assert len(daily) == 10 and re.findall(r"(?m)^  ([a-z-]+)  ", text)[:10] == daily
+    commands = get_command(app).commands
+    named = {name: set(re.findall(r"`([a-z-]+)`", each.help.partition("\n")[0])) for name, each in commands.items()}
+    assert [name for name in commands.keys() - daily if not named[name] - {name}] == []
+    assert set().union(*named.values()) <= commands.keys()
 
 
 def test_help_gives_the_status_that_a_bug_in_wap_exits_with(embedded):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @command
 def schemas(call: Call, table: TableName) -> Output:
-    """Show each schema that the sources have sent, and what changed from one to the next."""
+    """Show how the sources' columns have changed over time; `diff` compares values."""
     found = call.table(table).schemas()
 
     def lines() -> Iterator[str]:
@@ -40,7 +40,7 @@ def recipe(
     table: TableName,
     last: Annotated[int, Option(metavar="N", help="How many of the latest partitions to use.")] = 14,
 ) -> Output:
-    """Show the standing recipe, and what each of its steps has done lately."""
+    """Show the standing recipe and what its steps have done lately; `clean` searches for one."""
     found = call.table(table).recipe(last=last)
 
     def text() -> str:
@@ -86,7 +86,7 @@ def clean(
     force: Annotated[bool, Option("--force", help="Let --save replace another recipe.")] = False,
     partition: Partitions = None,
 ) -> Output:
-    """Find a source's errors, search for the best cleaning recipe, and write the cleaned rows."""
+    """Search for a recipe that cleans a source before it is sent; `repair` mends what is held."""
     target, declared = call.table(table), partition_values(partition)
     done = target.clean(sources, out=out, errors=errors, save=save, force=force, partition=declared)
     return Output(done.to_json, lambda: str(done))

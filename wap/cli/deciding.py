@@ -31,7 +31,7 @@ def override(
 def discard(
     call: Call, table: TableName, batch: BatchId, by: By, reason: Reason, partition: Partitions = None
 ) -> Output:
-    """Give up a batch's held partitions, and close their incidents."""
+    """Give up rows that came and are held; `dismiss` is for rows that never came."""
     keys = call.table(table).discard(batch, partition=partition_values(partition), by=by, reason=reason)
     summary = {"table": table, "batch": batch, "discarded": [dict(key.parts) for key in keys]}
     return Output(lambda: summary, lambda: (printable(f"{key} of batch {batch} is discarded") for key in keys))
@@ -39,7 +39,7 @@ def discard(
 
 @command
 def reaudit(call: Call, table: TableName) -> Output:
-    """Audit every held partition again, oldest first, and publish those that now pass."""
+    """Audit held batches again and publish what now passes; `recheck` is for rows in the table."""
     return all_reported(call.table(table).reaudit(), f"{table} has nothing held.")
 
 
@@ -59,7 +59,7 @@ def rollback(
 
 @command
 def recheck(call: Call, table: TableName, partition: Partitions = None, parameter: Parameters = None) -> Output:
-    """Audit the partitions that were changed outside wap, and signal those that pass."""
+    """Audit rows that were changed outside wap and signal what passes; `reaudit` is for held ones."""
     report = call.table(table).recheck(partition=partition_values(partition), parameters=parameter_values(parameter))
     return reported(report, f"Nothing was changed outside wap. For what is held:  wap reaudit {table}")
 
@@ -72,7 +72,7 @@ def dismiss(
     reason: Reason,
     incidents: Annotated[list[int] | None, Argument(metavar="[ID...]", help="By default, all that is late.")] = None,
 ) -> Output:
-    """Close incidents for late data that will not come."""
+    """Stop waiting for late rows that will not come; `discard` is for rows that are held."""
     found = call.table(table).dismiss(*incidents or (), by=by, reason=reason)
     lines = (printable(f"Dismissed incident {each.id}: {each.key}") for each in found)
     return listed(found, lambda: lines)

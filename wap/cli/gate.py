@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from wap.cli import junit
 from wap.cli.app import Call, command
 from wap.cli.options import (
     BatchId,
@@ -22,7 +23,11 @@ from wap.core.errors import UsageError
 
 Sources = Annotated[
     list[str],
-    Argument(metavar="SOURCE...", help="CSV, TSV, JSON Lines, Parquet or Avro files, folders, or a Delta table."),
+    Argument(
+        metavar="SOURCE...",
+        help="CSV, TSV, JSON Lines, Parquet or Avro files, folders, or a Delta table. "
+        "Or a query, as a .sql file or as 'sql:SELECT ...'. Or table:NAME, of the project or of Spark's catalog.",
+    ),
 ]
 NewBatchId = Annotated[str | None, Option(metavar="ID", help="Names the write. Sending it again is a retry.")]
 Mode = Annotated[str | None, Option(metavar="replace|append|merge", help="Overrides the contract's mode.")]
@@ -43,10 +48,12 @@ def run(
     parameter: Parameters = None,
     code: Code = None,
     inputs: Inputs = None,
+    xml: junit.JUnit = None,
 ) -> Output:
     """Write rows, audit them, and publish the partitions that pass."""
     from wap.core.model.held import Held
 
+    junit.require_savable(xml)
     named, parameters = partition_values(partition), parameter_values(parameter)
     try:
         report = call.table(table).run(
@@ -61,6 +68,7 @@ def run(
         )
     except Held as held:
         report = held.report
+    junit.save(xml, junit.of_report(report))
     return reported(report)
 
 
@@ -76,7 +84,7 @@ def write(
     code: Code = None,
     inputs: Inputs = None,
 ) -> Output:
-    """Stage rows as a batch, to audit and publish later."""
+    """Stage rows as a batch: the first step of `run`, alone."""
     target, named = call.table(table), partition_values(partition)
     batch = target.write(
         sources, partition=named, batch_id=batch_id, mode=mode, complete=complete, code=code, inputs=inputs
@@ -86,20 +94,25 @@ def write(
 
 
 @command
-def audit(call: Call, table: TableName, batch: BatchId, parameter: Parameters = None) -> Output:
-    """Run the checks on a batch, and open an incident for each held partition."""
-    return reported(call.table(table).audit(batch, parameters=parameter_values(parameter)))
+def audit(
+    call: Call, table: TableName, batch: BatchId, parameter: Parameters = None, xml: junit.JUnit = None
+) -> Output:
+    """Check one staged batch and publish nothing: the second step of `run`."""
+    junit.require_savable(xml)
+    report = call.table(table).audit(batch, parameters=parameter_values(parameter))
+    junit.save(xml, junit.of_report(report))
+    return reported(report)
 
 
 @command
 def publish(call: Call, table: TableName, batch: BatchId) -> Output:
-    """Publish the partitions of a batch that passed."""
+    """Publish what passed in one batch: the last step of `run`."""
     return reported(call.table(table).publish(batch))
 
 
 @command
 def complete(call: Call, table: TableName, partition: Partitions = None, parameter: Parameters = None) -> Output:
-    """Audit an appended partition as a whole, and mark it as complete."""
+    """Audit an appended partition as a whole and mark it as complete; `audit` judges one batch."""
     report = call.table(table).complete(partition=partition_values(partition), parameters=parameter_values(parameter))
     return reported(report, "It is complete already.")
 
@@ -114,7 +127,7 @@ def run_group(
     complete: Complete = False,
     parameter: Parameters = None,
 ) -> Output:
-    """Write and audit several tables, and publish them only if all of them pass."""
+    """Do `run` for several tables, and publish them only if all pass."""
     from wap.core.model.held import Held
 
     data, named = by_table(sources, "orders=orders.csv"), partition_values(partition)
@@ -135,7 +148,7 @@ def publish_group(
     by: By = "",
     reason: Reason = "",
 ) -> Output:
-    """Publish a batch of each table, only if all of them pass. --by and --reason override what is held."""
+    """Do `publish` for a batch of each table, only if all pass or --by and --reason override."""
     named = by_table(batches, "orders=BATCH")
     if repeated := [table for table, ids in named.items() if len(ids) > 1]:
         raise UsageError(f"{repeated[0]} is named twice. A group has one batch of each table.")
@@ -144,7 +157,7 @@ def publish_group(
 
 @command
 def settle(call: Call, table: TableName) -> Output:
-    """Run the checks that the time budget deferred. A partition that fails loses its signal and gets an incident."""
+    """Run the checks that a time budget deferred, and withdraw what fails; `budget` only lists them."""
     report = call.table(table).settle()
     after = f"\n\nWhat failed has lost its signal. See: wap incidents {table}" if report.held else ""
     text = f"{report}{after}" if report.partitions else f"{table} has no checks left to run."

@@ -4,26 +4,33 @@ from typing import Any
 
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
+DAILY = "A day's work"
 TOPICS = {
-    "Set up": "init validate suggest import backtest shadow adopt",
-    "Write, audit and publish": "run write audit publish complete run-group publish-group settle",
-    "Read": "signals wait changes gaps ask questions",
-    "Look": "status incidents rows explain history profile diff budget report serve metrics",
-    "Decide": "override discard reaudit rollback recheck dismiss",
-    "Repair and clean": "repair quarantine release feedback scorecard drill clean recipe schemas",
+    DAILY: "validate run status signals incidents explain rows repair override rollback",
+    "Set up": "init suggest import backtest shadow adopt",
+    "Write, audit and publish in steps": "write audit publish complete run-group publish-group settle",
+    "Read": "wait changes gaps view ask questions",
+    "Look": "history profile diff budget report serve metrics",
+    "Decide": "discard dismiss reaudit recheck",
+    "Repair and clean": "quarantine release feedback scorecard drill clean recipe schemas",
     "Steer the anomaly checks": "mute unmute mutes exclude include",
     "Keep up": "watch gc",
 }
 
 
 class ByTopic(TyperGroup):
-    """Lists the commands under their topics."""
+    """Lists the commands under their topics, and before the options."""
 
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
+    def format_options(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))
         for topic, names in TOPICS.items():
             with formatter.section(topic):
-                formatter.write_dl([(n.ljust(width), self.commands[n].get_short_help_str(200)) for n in names.split()])
+                formatter.write_dl([(name.ljust(width), self._summary(name)) for name in names.split()])
+        with formatter.section("Options, for every command"):
+            formatter.write_dl(list(filter(None, (each.get_help_record(ctx) for each in self.get_params(ctx)))))
+
+    def _summary(self, name: str) -> str:
+        return (self.commands[name].help or "").partition("\n")[0]
 
 
 class PlainArguments(TyperCommand):

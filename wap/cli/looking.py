@@ -46,7 +46,7 @@ def rows(
 
 @command
 def history(call: Call, table: TableName, partition: Partitions = None) -> Output:
-    """Show every audit, publication, discard, rollback and withdrawal of a partition."""
+    """Show all that has happened to a partition; `changes` has only its signals."""
     found = call.table(table).history(partition=partition_values(partition))
     header = ("WHEN", "PARTITION", "EVENT", "BATCH", "ROWS", "VERSION", "NOTE")
     lines = ((f"{o.at:%Y-%m-%d %H:%M:%S}Z", o.key, o.event, o.batch, o.rows, o.version, o.note) for o in found)
@@ -110,7 +110,7 @@ def budget(
     batch: Annotated[str | None, Argument(metavar="[BATCH]", help="By default, the last ones.")] = None,
     last: Annotated[int, Option(metavar="N", help="How many batches.")] = 20,
 ) -> Output:
-    """Show which checks the time budget chose for each batch, and whether a replay chooses the same."""
+    """Show which checks the time budget ran or left out; `settle` runs those that are left."""
     found = call.table(table).budget(batch, last=last)
     header = ("BATCH", "RISK", "CHIEF SIGN", "BUDGET", "TOOK", "RAN", "LEFT OUT", "REPLAY")
     nothing = f"No audit of {batch or table} has had a budget. Set one in the contract, such as budget: 2s"

@@ -1,5 +1,6 @@
 """The commands that show a project in a browser, or to Prometheus."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -27,7 +28,7 @@ def serve(
     watch: Annotated[bool, Option(help="Do the work of wap watch once a minute.")] = True,
     read_only: Annotated[bool, Option("--read-only", help="Take no approvals and no feedback.")] = False,
 ) -> Output:
-    """Serve a web page of the tables, with their partitions, metrics and incidents.
+    """Serve a live web page of every table; `report` saves one as a file.
 
     It runs until it is stopped, and prints a link with a token that every request needs. Set WAP_TOKEN to keep the same
     token between runs.
@@ -35,6 +36,8 @@ def serve(
     from wap.web import server
 
     project, stream = call.open(), sys.stderr if call.as_json else sys.stdout
+
+    os.environ["WAP_ENV"] = project.env or ""  # the page's other processes open the project themselves
 
     def run() -> Iterator[str]:
         """Serves the page. It is a generator, so that it runs once the progress line has gone."""
@@ -53,7 +56,7 @@ def report(
     out: Annotated[Path, Option(metavar="FILE.html", help="Where to save it.")],
     batch: Annotated[str | None, Argument(metavar="[BATCH]", help="By default, the table as it stands.")] = None,
 ) -> Output:
-    """Save a table's or a batch's verdicts, checks and charts as one HTML file, which needs no server."""
+    """Save a table's or a batch's results as one HTML file; `serve` shows them live."""
     from wap.api.calls import storage_errors
     from wap.web.report import report as html_of
 
@@ -66,7 +69,7 @@ def report(
 
 @command
 def metrics(call: Call) -> Output:
-    """Print every table's metrics in Prometheus's text format, such as for node_exporter's textfile collector."""
+    """Print every table's figures once, for Prometheus; `status` is for people."""
     from prometheus_client.parser import text_string_to_metric_families
 
     from wap.reporting.telemetry import exposition

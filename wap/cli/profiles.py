@@ -24,14 +24,14 @@ _RELATIONS_SHOWN = 8
 
 @command
 def profile(call: Call, table: TableName, partition: Partitions = None, batch: OfBatch = None) -> Output:
-    """Show the statistics of a partition, by default the latest."""
+    """Show one partition's statistics, by default the latest's; `diff` compares two."""
     found = call.table(table).profile(partition=partition_values(partition), batch=batch)
     return Output(found.to_json, lambda: _profile_lines(found))
 
 
 @command
 def diff(call: Call, table: TableName, partition: Partitions = None, batch: OfBatch = None) -> Output:
-    """Compare two partitions, or compare one with the rows that it replaces or else the partition before it."""
+    """Compare a partition's statistics with another's, or with those before it; `profile` shows one."""
     found = call.table(table).diff(partition=partition_values(partition), batch=batch)
     return Output(found.to_json, lambda: _diff_lines(found))
 

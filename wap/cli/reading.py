@@ -35,12 +35,26 @@ def wait(
     complete: Annotated[bool, Option("--complete", help="Wait until no more rows are expected.")] = False,
     stale: Annotated[bool, Option("--stale", help="Take the partition that is served in its place.")] = False,
 ) -> Output:
-    """Wait until partitions are safe to read. Exits 1 at the timeout."""
+    """Block until partitions are safe to read, or exit 1 at the timeout; `signals` answers at once."""
     found = call.table(table).wait(
         partition=partition_values(partition), complete=complete, stale=stale, timeout=timeout
     )
     lines = (printable(f"{s.key} of {table} is signalled: {s.rows:,} rows, from version {s.version}") for s in found)
     return Output(lambda: found[0].to_json() if len(found) == 1 else [s.to_json() for s in found], lambda: lines)
+
+
+@command
+def view(
+    call: Call,
+    table: TableName,
+    dialect: Annotated[str, Option(metavar="spark|trino|duckdb", help="Who will run it.", show_default=False)],
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="By default, TABLE_signalled.")] = None,
+    replace: Annotated[bool, Option("--replace", help="Make it CREATE OR REPLACE VIEW.")] = False,
+    extension: Annotated[bool, Option("--extension", help="Have DuckDB use its delta extension.")] = False,
+) -> Output:
+    """Print a CREATE VIEW of the signalled partitions, for your own SQL engine; `ask` runs a query in wap."""
+    sql = call.table(table).view(dialect, name=name, replace=replace, extension=extension)
+    return Output(lambda: {"table": table, "dialect": dialect, "sql": sql}, lambda: sql)
 
 
 @command
@@ -50,7 +64,7 @@ def changes(
     after: Annotated[int, Option(metavar="CURSOR", help="The last cursor that you have dealt with.")] = 0,
     limit: Annotated[int | None, Option(metavar="N", help="List at most this many.")] = None,
 ) -> Output:
-    """List the signals given or withdrawn since a cursor."""
+    """List the signals given or withdrawn since a cursor; `signals` lists those in force."""
     found = call.table(table).changes(after, limit=limit)
     lines = (
         (c.cursor, c.key, "withdrawn" if c.withdrawn else "signalled", c.rows, c.version, c.batch, c.reason)
@@ -70,7 +84,7 @@ def gaps(
     every: Annotated[str | None, Option(metavar="STEP", help="1h, 1d, month; by default as the table's.")] = None,
     complete: Annotated[bool, Option("--complete", help="Count partitions that are not complete.")] = False,
 ) -> Output:
-    """List the partitions of a range that are not safe to read. Exits 1 if there are any."""
+    """List what a range of time lacks, and exit 1 if it does; `signals` lists what is there."""
     target = call.table(table)
     found = target.gaps(first, last, partition=partition_values(partition), every=every, complete=complete)
     lines = [printable(str(gap)) for gap in found] or ["The range has no gaps."]
@@ -93,7 +107,7 @@ def ask(
     limit: Annotated[int | None, Option(metavar="N", help="Print at most this many rows.")] = None,
     reveal: Annotated[bool, Option("--reveal", help="Use the values of sensitive columns.")] = False,
 ) -> Output:
-    """Run a query on signalled rows, with alerts on the quality of the columns and rows that it touches."""
+    """Run a query on signalled rows, with alerts on their quality; `view` is for another SQL engine."""
     target = call.table(table)
     answer = target.ask(sql, questions=question or (), analysis=analysis, saved=saved, limit=limit, reveal=reveal)
 
@@ -117,7 +131,7 @@ def questions(
     analysis: Analysis = None,
     force: Annotated[bool, Option("--force", help="Replace those saved under the name.")] = False,
 ) -> Output:
-    """Save quality questions for `wap ask --saved NAME`, or list those saved."""
+    """Save or list the standards of quality that `ask` applies."""
     project = call.open()
     if name:
         path = project.save_questions(name, *texts or (), analysis=analysis, force=force)

@@ -22,7 +22,7 @@ def explain(
     table: TableName,
     incident: Annotated[int | None, Argument(metavar="[ID]", help="By default, each that is open.")] = None,
 ) -> Output:
-    """Show an incident's causes with their evidence, whom it affects, and what was decided."""
+    """Show why an incident happened, whom it affects, and what was decided."""
     target = call.table(table)
     found, warning = target.explain(incident), target.deadline_at_risk()
     paragraphs = [*(map(str, found) if found else [f"{table} has no open incidents."]), *filter(None, [warning])]
@@ -48,7 +48,7 @@ def repair(
 
 @command
 def quarantine(call: Call, table: TableName) -> Output:
-    """List the rows that repairs have set aside."""
+    """List the rows that repairs have set aside; `rows` shows those that fail a batch's checks."""
     found = call.table(table).quarantined()
     header = ("PLAN", "PARTITION", "ROWS", "EXPIRES", "REPAIR")
     lines = ((r.id, r.key, r.plan["removed"], f"{r.expires_at:%Y-%m-%d}", r.plan["words"]) for r in found)
@@ -65,7 +65,7 @@ def release(
     by: By,
     reason: Reason,
 ) -> Output:
-    """Publish the rows that a repair set aside."""
+    """Publish the rows that a repair set aside; `override` publishes a held partition."""
     report = call.table(table).release(plan, by=by, reason=reason)
     return Output(report.to_json, lambda: str(report), int(bool(report.held)))
 
@@ -80,14 +80,14 @@ def feedback(
     cause: Annotated[str | None, Option(metavar="right|wrong|KIND", help="What it proved to be.")] = None,
     repair: Annotated[str | None, Option(metavar="kept|undone", help="What became of its repair.")] = None,
 ) -> Output:
-    """Record what an incident proved to be. This tunes thresholds, the ranking of causes and automatic repair."""
+    """Record what an incident proved to be, for wap to learn from; unlike `dismiss`, it closes nothing."""
     given = call.table(table).feedback(incident, by=by, true_alarm=true_alarm, cause=cause, repair=repair)
     return Output(lambda: {"incident": incident, **vars(given)}, lambda: f"Noted for incident {incident}.")
 
 
 @command
 def scorecard(call: Call, table: OptionalTable = None) -> Output:
-    """Show how quickly and how well incidents were handled, and how ready a table is for automatic repair."""
+    """Show how quickly and how well past incidents were handled; `incidents` lists the open ones."""
     found = [each.scorecard() for each in call.tables(table)]
     return listed(found, lambda: "\n\n".join(map(str, found)))
 
@@ -100,7 +100,7 @@ def drill(
     seed: Annotated[int, Option(metavar="N", help="Another seed gives other faults.")] = 0,
     parameter: Parameters = None,
 ) -> Output:
-    """Inject faults into copies of published partitions, and show what is caught and repaired. Nothing is stored."""
+    """Inject faults into copies of good data, to see what is caught; `backtest` uses the data as it is."""
     found = call.table(table).drill(trials=trials, seed=seed, parameters=parameter_values(parameter))
     return Output(found.to_json, lambda: _drill_lines(found))
 

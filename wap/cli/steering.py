@@ -26,7 +26,7 @@ def mute(
     reason: Reason,
     column: MutedColumn = None,
 ) -> Output:
-    """Turn anomalies into warnings for a while."""
+    """Turn anomalies into warnings for a while; `exclude` changes what counts as normal."""
     muted = call.table(table)
     muted.mute(column, until=until, by=by, reason=reason)
     return _mutes(muted, f"\n\nAudit what is held again:  wap reaudit {table}" if muted.incidents() else "")
@@ -34,7 +34,7 @@ def mute(
 
 @command
 def unmute(call: Call, table: TableName, by: By, column: MutedColumn = None) -> Output:
-    """End a mute early."""
+    """End a `mute` early."""
     muted = call.table(table)
     muted.unmute(column, by=by)
     return _mutes(muted)
@@ -42,20 +42,20 @@ def unmute(call: Call, table: TableName, by: By, column: MutedColumn = None) -> 
 
 @command
 def mutes(call: Call, table: TableName) -> Output:
-    """List the mutes that are in force."""
+    """List each `mute` that is in force."""
     return _mutes(call.table(table))
 
 
 @command
 def exclude(call: Call, table: TableName, by: By, reason: Reason, partition: Partitions = None) -> Output:
-    """Take past partitions out of the anomaly history. They stay published."""
+    """Stop counting past partitions as normal; unlike after `rollback`, they stay published."""
     keys = call.table(table).exclude(partition=partition_values(partition), by=by, reason=reason)
     return _partitions(table, "excluded", keys, "no longer counts as normal")
 
 
 @command
 def include(call: Call, table: TableName, by: By, reason: Reason, partition: Partitions = None) -> Output:
-    """Count past partitions as normal: excluded ones, one-off overrides, or those that failed a shadow audit."""
+    """Count past partitions as normal after all, such as after `exclude` or a one-off override."""
     keys = call.table(table).include(partition=partition_values(partition), by=by, reason=reason)
     return _partitions(table, "included", keys, "counts as normal")
 

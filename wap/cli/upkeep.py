@@ -12,7 +12,7 @@ from wap.core.printable import printable
 
 @command
 def watch(call: Call, tables: Tables = None) -> Output:
-    """Open incidents for late data, repair what the policy allows, and send alerts. Run it every few minutes."""
+    """Find late data, repair by policy and send alerts, every few minutes; `status` sends none."""
     found = call.open().watch(*tables or ())
     lines = ((each.table, each.held, each.late, each.repaired, each.sent) for each in found)
     failures = [printable(f"{each.table}: {failure}") for each in found for failure in each.failures]
@@ -27,7 +27,7 @@ def gc(
     retention: Annotated[str | None, Option(metavar="SPAN", help="Such as 7d. Overrides the settings.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would go, and remove nothing.")] = False,
 ) -> Output:
-    """Remove batches that are past their retention, and what interrupted calls have left."""
+    """Remove old batches from staging to free space; `discard` only closes a held batch's incidents."""
     found = call.open().gc(*tables or (), retention=retention, dry_run=dry_run)
 
     def text() -> str:
