@@ -9,7 +9,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 # The tests start hundreds of processes, each of which would otherwise compile wap again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-matrix quick model lint bench java services stores airflow2
+.PHONY: demo test test-matrix quick model lint bench java services stores airflow2 dbt schemas
 
 demo: $(VENV)/.installed-demo
 	@$(BIN)/python examples/demo.py
@@ -24,8 +24,8 @@ PAIRS := 3.5.7-3.3.2 4.0.2-4.0.0 4.1.1-4.2.0
 PAIR_STAMPS := $(foreach pair,oldest $(PAIRS),$(VENV)/pairs/$(pair)/.installed)
 .SECONDARY: $(PAIR_STAMPS)
 
-# The Spark tests on each pair; then the stores, Airflow 2, and the flights on each pair. It takes over an hour.
-test-matrix: $(PAIRS:%=test-pair-%) java services stores airflow2 $(VENV)/.installed-dev $(PAIR_STAMPS)
+# The Spark tests on each pair; then the stores, Airflow 2, dbt, and the flights on each pair. It takes over an hour.
+test-matrix: $(PAIRS:%=test-pair-%) java services stores airflow2 dbt $(VENV)/.installed-dev $(PAIR_STAMPS)
 	$(PYTEST) -m matrix
 
 # It leaves out the tests whose packages a pair lacks, and those that start another pair.
@@ -45,6 +45,10 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The JSON Schemas of contracts and settings, from their models.
+schemas: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.core.contract.json_schemas
 
 bench: java $(VENV)/.installed-dev $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.peers
@@ -76,6 +80,14 @@ $(VENV)/airflow2/.installed: constraints-airflow2.txt | $(BIN)/pip
 	@echo "Installing Airflow 2 into $(@D)."
 	@$(BIN)/python -m venv --clear $(@D)
 	@$(@D)/bin/$(PIP_INSTALL) -c $< apache-airflow
+	@touch $@
+
+dbt: $(VENV)/dbt/.installed
+
+$(VENV)/dbt/.installed: examples/dbt/requirements.txt | $(BIN)/pip
+	@echo "Installing dbt into $(@D)."
+	@$(BIN)/python -m venv --clear $(@D)
+	@$(@D)/bin/$(PIP_INSTALL) -r $<
 	@touch $@
 
 $(BIN)/pip:

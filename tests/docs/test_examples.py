@@ -22,7 +22,7 @@ from tests.examples.checkout import Checkout
 from tests.playground import D1, D2, D3, REPOSITORY, Playground, orders
 from wap.core.contract.documents import parse_document
 from wap.core.contract.model import Contract
-from wap.core.contract.project import Settings
+from wap.core.contract.settings import Settings
 from wap.features.incidents.policy import Policy
 from wap.recipe import Recipe
 
@@ -34,6 +34,7 @@ FLIGHTS_GUIDE = "guides/try-the-flights-example"
 NOT_IN_THE_SHOP = {
     FLIGHTS_GUIDE,
     "guides/stream",
+    "guides/gate-a-dbt-model",
     *(f"guides/run-{on}" for on in ("in-airflow", "in-airflow-2", "on-spark")),
 }
 GUIDES = sorted({name_of(page) for page in DOCS.glob("guides/*.md")} - NOT_IN_THE_SHOP)

@@ -1,0 +1,5 @@
+sources:
+  - name: wap
+    schema: main
+    tables:
+      - name: orders_signalled
