@@ -1,12 +1,14 @@
 """The methods by which people decide on partitions that are held, late or wrong."""
 
 from wap.api.calls import Calls, Named, notifies_receivers
+from wap.core.model.erasure import ErasureReport
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Decision
 from wap.core.model.report import Report
 from wap.features.monitoring import deadlines
 from wap.gate import reaudit, recheck
+from wap.gate.erase.erase import erase
 from wap.gate.publish import override, rollback
 
 
@@ -42,3 +44,8 @@ class DecidingCalls(Calls):
     def dismiss(self, *incidents: int, by: str, reason: str) -> list[Incident]:
         """Closes incidents for late data that will not come: those with the given ids, or else all of them."""
         return deadlines.dismiss(self._context().ledger, incidents, Decision(by, reason))
+
+    @notifies_receivers
+    def erase(self, where: str, *, by: str = "", reason: str = "", dry_run: bool = False) -> ErasureReport:
+        """Removes the rows that meet a SQL condition from the table and from every copy that wap keeps, for good."""
+        return erase(self._context(), where, Decision(by, reason), dry_run=dry_run)

@@ -76,3 +76,19 @@ def dismiss(
     found = call.table(table).dismiss(*incidents or (), by=by, reason=reason)
     lines = (printable(f"Dismissed incident {each.id}: {each.key}") for each in found)
     return listed(found, lambda: lines)
+
+
+@command
+def erase(
+    call: Call,
+    table: TableName,
+    where: Annotated[
+        str, Option(metavar="SQL", help="A condition on one row. It is recorded nowhere.", show_default=False)
+    ],
+    by: By = "",
+    reason: Reason = "",
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would go, and remove nothing.")] = False,
+) -> Output:
+    """Remove rows for good, from the table and from every copy that wap keeps."""
+    report = call.table(table).erase(where, by=by, reason=reason, dry_run=dry_run)
+    return Output(report.to_json, report.__str__)

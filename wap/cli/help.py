@@ -9,7 +9,7 @@ TOPICS = {
     "Write, audit and publish": "run write audit publish complete run-group publish-group settle",
     "Read": "signals wait changes gaps ask questions",
     "Look": "status incidents rows explain history profile diff budget report serve metrics",
-    "Decide": "override discard reaudit rollback recheck dismiss",
+    "Decide": "override discard reaudit rollback recheck dismiss erase",
     "Repair and clean": "repair quarantine release feedback scorecard drill clean recipe schemas",
     "Steer the anomaly checks": "mute unmute mutes exclude include",
     "Keep up": "watch gc",

@@ -69,6 +69,10 @@ class Gone(ServiceError):
     """A file or a version of a table that an engine was to read is not there."""
 
 
+class ErasureUnderWay(ServiceError):
+    """An erasure is unfinished, or ran while the call worked."""
+
+
 class PermanentError(ServiceError):
     """A service failed in a way that repeating cannot mend, such as a missing permission.
 

@@ -37,6 +37,7 @@ class Ingested:
     contents: Contents
     steps: Steps = field(default_factory=dict)
     fault: str | None = None  # why the transform could not run
+    erased: Mapping[PartitionKey, int] = field(default_factory=dict)  # counts of the rows that were left out
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,8 @@ def partition_events(ctx: TableContext, partition: Mapping[str, object] | None) 
     found += [each for history in ledger.versions.of(keys).values() for each in _publications(history)]
     withdrawals = ledger.signals.changes(0, only_withdrawals=True)
     found += [PartitionEvent(each.key, each.at, "withdrawn", each.batch, reason=each.reason) for each in withdrawals]
+    for key, at, rows, version, by, reason in ledger.erasures.published():
+        found.append(PartitionEvent(key, at, "erased", None, rows, version, by=by, reason=reason))
     found += map(_discard, ledger.incidents.discarded())
     found = [each for each in found if selection.covers(each.key)]
     if absent := selection.absent_from(each.key for each in found):

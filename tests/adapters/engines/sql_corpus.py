@@ -132,6 +132,7 @@ size(arr) ; size(mp) ; cardinality(arr) ; array_size(arr) ; array_contains(arr, 
 array_contains(array('', 'İi'), s) ; array_min(arr) ; array_max(arr) ; get(arr, n) ; try_element_at(arr, -1) ; sts[0].a
 IF(size(arr) > 1, arr[1], 0) ; size(arr) > 0 AND element_at(arr, 1) > 0 ; mp['k'] ; mp['none'] ; element_at(mp, 'K')
 try_element_at(mp, s) ; map_contains_key(mp, 'k') ; map_keys(mp) ; map_values(mp) ; size(array_distinct(arr))
+array_join(transform(arr, x -> CAST(x AS STRING)), ',') ; array_join(array(s, NULL, s), '-')
 transform(arr, e -> e + n) ; forall(arr, e -> e > 0) ; forall(arr, e -> e > 1) ; forall(sts, S -> s.a IS NULL OR s['a'] > 0)
 transform(arr, e -> size(transform(arr, e -> e)) + coalesce(e, 0)) ; transform(arr, n -> forall(arr, e -> e >= n))
 named_struct('x y', n, 'z', s) ; named_struct('A', n).a ; map_from_arrays(map_keys(mp), transform(map_values(mp), v -> v IS NULL))

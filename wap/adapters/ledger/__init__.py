@@ -5,6 +5,7 @@ from wap.adapters.ledger.batches import Batches, Parts
 from wap.adapters.ledger.budgets import Budgets
 from wap.adapters.ledger.database import Database
 from wap.adapters.ledger.decisions import Decisions
+from wap.adapters.ledger.erasures import Erasures
 from wap.adapters.ledger.events import Deliveries, Events
 from wap.adapters.ledger.files import Files
 from wap.adapters.ledger.history import History, Mutes
@@ -13,6 +14,7 @@ from wap.adapters.ledger.intake import Cleanings, Columns, Shapes
 from wap.adapters.ledger.partition_versions import PartitionVersions
 from wap.adapters.ledger.profiles import AuditProfiles
 from wap.adapters.ledger.publications import Publications, RecoveredPublications
+from wap.adapters.ledger.redacting import Redacting
 from wap.adapters.ledger.scrubbing import Scrubbing
 from wap.adapters.ledger.signals import Signals
 from wap.adapters.ledger.streams import Streams
@@ -46,6 +48,8 @@ class Ledger:
         self.files = Files(database, table)
         self.history = History(database, table)
         self.scrubbing = Scrubbing(database, table)
+        self.erasures = Erasures(database, table)
+        self.redacting = Redacting(database, table)
         self.mutes = Mutes(database, table)
         self.events = Events(database, table)
         self.deliveries = Deliveries(database, table)

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from wap.adapters.ledger.budgets import Budgets
 from wap.adapters.ledger.database import Records, among
+from wap.adapters.ledger.erasures import require_no_erasure
 from wap.adapters.ledger.history import history_columns
 from wap.adapters.ledger.incidents import Incidents
 from wap.adapters.ledger.schema import audits, publications, verdicts
@@ -59,6 +60,7 @@ class Audits(Records):
         files: Mapping[PartitionKey, str] | None,
         excluded: Collection[PartitionKey],
     ) -> None:
+        require_no_erasure(connection, self._table, audit.at)
         rows = [
             {
                 "audit": audit.id,
@@ -97,6 +99,11 @@ class Audits(Records):
         audit = self._find(audits.c.id == id_, only)
         assert audit is not None
         return audit
+
+    def ids_of(self, batch: str) -> list[str]:
+        return [
+            id_ for (id_,) in self._select(sa.select(audits.c.id).where(self._ours(audits), audits.c.batch == batch))
+        ]
 
     def partitions_of(self, batches: Collection[str]) -> dict[str, dict[PartitionKey, str | None]]:
         """Returns the partitions that each audited batch has rows for, with their bundles."""

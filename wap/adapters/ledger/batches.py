@@ -10,6 +10,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from wap.adapters.ledger.database import Records, among
+from wap.adapters.ledger.erasures import require_no_erasure
 from wap.adapters.ledger.incidents import Incidents
 from wap.adapters.ledger.partition_versions import PartitionVersions
 from wap.adapters.ledger.schema import batches, decisions, incidents, parts, publications, tables
@@ -48,6 +49,7 @@ class Batches(Records):
     def add(self, batch: Batch, parts: Collection[Part] = ()) -> Batch | None:
         """Records a batch and returns it as recorded, or None if a batch that has not expired has its id."""
         with self._database.writing(self._table) as connection:
+            require_no_erasure(connection, self._table, batch.sent_at)
             first = connection.execute(batches.select().where(self._named(batch.id))).first()
             if first and first.expired_at is None:
                 return None

@@ -14,7 +14,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from wap.adapters.ledger.connections import ledger_failure, transaction
 from wap.adapters.ledger.schema import REVISION, events, identity, tables
 from wap.core.contract.project import Layout
-from wap.core.errors import UsageError
+from wap.core.errors import ServiceError, UsageError
 
 _SQLITE_PATIENCE_SECONDS = 120  # a backfill's verdicts can take a while to store
 _LIBPQ_OPTIONS = {
@@ -129,6 +129,21 @@ class Database:
                     connection.execute(sa.insert(tables).values(table_name=name, writes=0))
             connection.execute(_TABLES_HELD, named).close()
             yield connection
+
+    def compact(self, changed: Iterable[sa.Table]) -> None:
+        """Rewrites the files of these tables, or SQLite's one file, so that no unused space keeps an old record."""
+        try:
+            with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+                if not self._sqlite:
+                    connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {', '.join(table.name for table in changed)}")
+                    return
+                connection.exec_driver_sql("VACUUM")
+                if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    raise ServiceError(
+                        f"A reader keeps the ledger at {self._name} from emptying its log. Repeat the call."
+                    )
+        except DBAPIError as error:
+            raise ledger_failure(str(self._name), error) from error
 
     def _lock_everything(self, connection: sa.Connection) -> None:
         if connection.dialect.name == "postgresql":

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from wap.adapters.ledger.database import Records, chunks
+from wap.adapters.ledger.erasures import last_erasure
 from wap.adapters.ledger.schema import audits, batches, publications, published_partitions, tables, verdicts
 from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey
@@ -59,7 +60,9 @@ class PartitionVersions(Records):
         return found
 
     def _is_unmoved(self, connection: sa.Connection, cached: _Cached) -> bool:
-        """Tells whether cached versions still hold. One changes only if its batch is resent, which moves it last."""
+        """Tells whether cached versions still hold. One changes only by an erasure, or if its batch is resent."""
+        if (erasure := last_erasure(connection, self._table)) and erasure.position > cached.writes:
+            return False
         moved = sa.select(batches.c.id).where(self._ours(batches), batches.c.position > cached.writes)
         ids = set(connection.scalars(moved))
         return not (ids and any(entry.batch in ids for entry in cached.versions))
@@ -93,7 +96,7 @@ class PartitionVersions(Records):
             .outerjoin(batches, sa.and_(batches.c.table_name == p.c.table_name, batches.c.id == p.c.batch))
             .outerjoin(audits, audits.c.id == p.c.audit)
             .outerjoin(verdicts, its_verdict)
-            .where(p.c.table_name == sa.bindparam("table"), p.c.state == State.DONE)
+            .where(p.c.table_name == sa.bindparam("table"), p.c.state == State.DONE, p.c.mode != Mode.ERASE)
             .order_by(p.c.sequence)
         )
         if of_keys:

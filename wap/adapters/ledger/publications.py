@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from wap.adapters.ledger.batches import Parts
 from wap.adapters.ledger.database import Records, among
 from wap.adapters.ledger.decisions import Decisions
+from wap.adapters.ledger.erasures import require_no_erasure
 from wap.adapters.ledger.history import mark_covered, mark_verdicts
 from wap.adapters.ledger.incidents import Incidents
 from wap.adapters.ledger.partition_versions import Histories, PartitionVersions, change_of
@@ -93,6 +94,8 @@ class Publications(Records):
         return Publications(self._database, publication.table)
 
     def _may_follow(self, connection: sa.Connection, publication: Publication, after: int) -> bool:
+        if publication.mode is not Mode.ERASE:
+            require_no_erasure(connection, self._table)
         last = connection.execute(_LAST, {"table": self._table}).first()
         expired = connection.scalar(self._of_batch(batches.c.expired_at, publication))
         return (last.sequence if last else 0) == after and expired is None
@@ -125,6 +128,9 @@ class Publications(Records):
         details: dict[str, Any] = {"publication": publication.id, "batch": publication.batch}
         if not outcome.landed:
             self._event(connection, "publication_fenced", details)
+            return
+        if publication.mode is Mode.ERASE:
+            Signals(self._database, self._table).follow_erasure(connection, publication, outcome)
             return
         details |= {"version": outcome.version, "partitions": len(publication.keys)}
         histories = PartitionVersions(self._database, self._table).read(connection, publication.keys, outcome.table_id)

@@ -7,7 +7,7 @@ from sqlalchemy import JSON, BigInteger, Boolean, Column, Float, Index, Integer,
 
 from wap.core.model.partition import PartitionKey
 
-REVISION = "0008"
+REVISION = "0009"
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -339,4 +339,27 @@ cleanings = Table(
     Column("partition_key", Key, nullable=False),
     Column("steps", JSON, nullable=False),
     Index("cleanings_of_batch", "table_name", "folder"),
+)
+
+erasures = Table(
+    "erasures",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("table_name", Text, nullable=False),
+    Column("salt", Text, nullable=False),  # the same for all of a table's
+    Column("erased_by", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("position", BigInteger, nullable=False),  # among the table's writes
+    Column("begun_at", Instant, nullable=False),
+    Column("ended_at", Instant),
+    Index("erasures_of_table", "table_name", "number"),
+)
+
+erased_keys = Table(
+    "erased_keys",
+    metadata,
+    Column("erasure", Integer, nullable=False),
+    Column("hashed", Text, nullable=False),  # the names and types of the columns, as JSON
+    Column("hashes", Text, nullable=False),  # with spaces between them
+    Index("keys_of_erasure", "erasure"),
 )

@@ -123,6 +123,25 @@ class Signals(Records):
         connection.execute(sa.insert(signals), rows)
         self._event(connection, _GIVEN, *details)
 
+    def follow_erasure(self, connection: sa.Connection, publication: Publication, outcome: Outcome) -> None:
+        """Renews the signals of the partitions that have lost rows. It gives none that they did not have."""
+        self._follow_table(connection, outcome)
+        found = self._read(connection, publication.keys)
+        if not outcome.vouched:
+            self.withdraw(connection, found, "an erasure changed it, and its commit or a file of it is lost")
+            return
+        for signal in found:
+            fields = {
+                "publication": publication.id,
+                "version": outcome.version,
+                "rows": publication.changes[signal.key].rows,
+            }
+            connection.execute(
+                signals.update().where(self._ours(signals), signals.c.partition_key == signal.key).values(fields)
+            )
+            kept = {"batch": signal.batch, "complete": signal.complete, "key": dict(signal.key.parts)}
+            self._event(connection, _GIVEN, fields | kept)
+
     def _follow_table(self, connection: sa.Connection, outcome: Outcome) -> None:
         """Moves the checked version, but never past the new signals, which later commits may have overtaken."""
         marked = sa.select(tables.c.delta_id, tables.c.reconciled_version).where(self._ours(tables))

@@ -42,6 +42,16 @@ def seal(folder: Location, schema: pa.Schema, partition_by: Sequence[str], tags:
     return StagedRows(schema, tuple(partition_by), files)
 
 
+def reseal(folder: Location, rows: StagedRows, replaced: Mapping[DataFile, DataFile | None]) -> None:
+    """Puts other files, or none, in the place of some that a staging table was sealed with. It keeps its tags."""
+    old = {file.path for file in replaced}
+    commit = log.read_commit(folder, 0) or []
+    commit = [each for each in commit if "add" not in each or folder / unquote(each["add"]["path"]) not in old]
+    for key, new in ((key, replaced.get(file)) for key, files in rows.files.items() for file in files):
+        commit += [_add(folder, new, key, rows.schema, store(folder).describe([new.path])[0])] if new else []
+    log.overwrite(log.commit_path(folder, 0), log.encoded(commit))
+
+
 def open_staged(folder: Location) -> StagedRows | None:
     """Opens a staging table. Returns None if it is gone, a file's bytes have changed, or it has a later commit."""
     if isinstance(folder, SchemaPath):

@@ -1,13 +1,15 @@
 """A table's data files, and the names that wap gives to those that it links in."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from wap.adapters.storage.checksums import CHECKSUM_DIGITS
+from wap.core.location import Location
 from wap.core.model.batch import DataFile
+from wap.core.model.erasure import RowFile
 from wap.core.model.partition import PartitionKey
 
 _LINKED_NAME = re.compile(rf"wap-\w+-\w+-\d+-([0-9a-f]{{{CHECKSUM_DIGITS}}})\.parquet")
@@ -34,6 +36,16 @@ class Replacement(NamedTuple):
     key: PartitionKey
     old: Sequence[TableFile]
     new: Sequence[DataFile]
+
+
+class StoredFiles(NamedTuple):
+    """Every file of rows that a table has or has had."""
+
+    files: Sequence[RowFile] = ()
+    live: Set[Location] = frozenset()
+    borrowed: Set[Location] = frozenset()  # live ones that are outside its folder, as a shallow clone's are
+    unreadable: Sequence[Location] = ()  # others, that are cut short or still being written
+    has_other_metadata: bool = False  # another format describes them too
 
 
 def file_prefix(publication: str) -> str:

@@ -38,6 +38,7 @@ class Mode(StrEnum):
     RECHECK = "recheck"  # an append of no rows, which has the partition audited as it stands
     ADOPT = "adopt"
     ROLLBACK = "rollback"
+    ERASE = "erase"  # it is in no partition's history, whose versions lose the rows instead
 
     @property
     def adds(self) -> bool:
@@ -71,6 +72,7 @@ class Provenance:
     made_at: str | None = None  # when its rows were made, where they come from other tables of the project
     readings: Sequence[Reading] = ()  # what its job read of those through wap
     notes: Mapping[str, Any] = field(default_factory=dict)  # its `SourceNotes`, as JSON
+    erased: Mapping[str, int] = field(default_factory=dict)  # rows of erased keys that were left out, by partition
 
     @property
     def source(self) -> str:

@@ -37,6 +37,7 @@ class Kind(StrEnum):
     SOURCE = "source"  # its columns have changed
     CUT_OFF = "cut_off"
     TOTALS = "totals"
+    ERASED = "erased"  # rows of erased keys were left out
     RECIPE = "recipe"
     PARTITION_VALUE = "partition_value"
     ROW_COUNT = "row_count"

@@ -20,6 +20,7 @@ class Files:
 
     paths: tuple[Location, ...]
     schema: pa.Schema
+    by_path: bool = False  # `FILE_NAME` is the whole path on Spark too
 
 
 @dataclass(frozen=True)

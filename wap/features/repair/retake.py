@@ -24,6 +24,8 @@ def retake(
 ) -> Ingested:
     """Stages the batch's rows under `transform`. Text is read again, as its names decide its types and formats."""
     raw = raw_contents(batch_contents(ctx, batch))
+    if batch.provenance.cleaning and raw.folder.name != RAW:  # the recipe must not run on its own output
+        raise UsageError(f"An erasure has removed the rows of batch {batch.id} as they came. Send them again.")
     kept = raw.folder / INPUT
     if not any(store(kept).files(kept)):  # typed rows are all in the batch
         renamed = dict.fromkeys(raw.keys, _renaming(ctx, raw, transform))

@@ -1,11 +1,13 @@
 """Turns what reading and transforming a source showed into check results for its audit."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from wap.core.model.batch import Batch
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.source_notes import SourceNotes
+from wap.core.model.words import counted
 from wap.gate.context import TableContext
 from wap.gate.extensions import BatchTransform, Ingested, IngestResults
 from wap.gate.write.shapes import shape_results
@@ -16,7 +18,16 @@ def ingest_results(ctx: TableContext, batch: Batch, keys: Collection[PartitionKe
     folder, notes = batch.provenance.cleaning, SourceNotes.from_json(batch.provenance.notes)
     steps = ctx.ledger.cleanings.of(folder) if folder else {}
     found = ctx.transform.judge(keys, steps, batch.provenance.fault, folder or "")
+    if erased := batch.provenance.erased:
+        results = {key: [*found.results.get(key, ()), *_left_out(erased.get(key.to_json()))] for key in keys}
+        found = replace(found, results=results)
     return _joined(keys, notes, list(shape_results(ctx, batch)), found)
+
+
+def _left_out(rows: int | None) -> Iterator[CheckResult]:
+    if rows:
+        message = f"the source still has {counted(rows, 'row')} that wap has erased, and leaves out"
+        yield CheckResult(Kind.ERASED, None, Status.WARN, message, rows)
 
 
 def trial_results(transform: BatchTransform, ingested: Ingested) -> IngestResults:

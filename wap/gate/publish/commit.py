@@ -60,7 +60,7 @@ def finish(ctx: TableContext, publication: Publication, audits: Collection[Audit
             should_land &= member.carry_out(should_land)
         except Rejected as error:
             should_land, rejection = member.carry_out(False), error
-    if record_outcome(ctx, publication) and publication.mode is Mode.ROLLBACK:
+    if record_outcome(ctx, publication) and publication.mode in (Mode.ROLLBACK, Mode.ERASE):
         clear(rollback_folder(ctx, publication.id))
     return rejection
 
@@ -158,6 +158,12 @@ class _Commit:
     def _may_land(self, table: Snapshot | None) -> bool:
         publication, audit = self.publication, self.audit
         if self._changes is None or publication.table_id not in (None, table and table.id):
+            return False
+        if (
+            publication.mode is Mode.ERASE
+            and table
+            and changed_since(self.ctx.engine, table, publication.base_version or 0, publication.keys)
+        ):
             return False
         if audit is None:
             return not clashing_columns(self._changes.rows.schema, table and table.schema)

@@ -118,8 +118,12 @@ def changes_of(ctx: TableContext, publication: Publication, audit: Audit | None)
         note |= {"written_at": (batch.written_at or batch.sent_at).isoformat()} if audit.mode is Mode.MERGE else {}
     keys, mode = publication.keys, publication.mode
     replaced = () if mode in (Mode.APPEND, Mode.RECHECK) else keys
-    return CommitChanges(rows.only(publication.changes), replaced, keys if mode.adds else (), note) if rows else None
+    return (
+        CommitChanges(rows.only(publication.changes), replaced, keys if mode.adds or mode is Mode.ERASE else (), note)
+        if rows
+        else None
+    )
 
 
 def audit_of(ledger: Ledger, publication: Publication) -> Audit | None:
-    return None if publication.mode is Mode.ROLLBACK else ledger.audits.get(publication.audit)
+    return None if publication.mode in (Mode.ROLLBACK, Mode.ERASE) else ledger.audits.get(publication.audit)

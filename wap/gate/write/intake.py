@@ -1,5 +1,6 @@
 """Stages a source as it came, and then puts it through the table's transform."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -15,11 +16,13 @@ from wap.core.contract.imputation import IMPUTED
 from wap.core.location import Location
 from wap.core.model.batch import RAW, Contents, Provenance
 from wap.core.model.columns import ExpectedColumns
+from wap.core.model.erasure import ErasedKeys
 from wap.core.model.partition import Selection
 from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import quote
 from wap.gate.context import TableContext
 from wap.gate.extensions import BatchTransform, Ingested
+from wap.gate.privacy.screening import screened
 from wap.gate.privacy.secrets import stage_masking_errors
 from wap.gate.write.shapes import recent_notes
 from wap.gate.write.stage import Staging
@@ -71,7 +74,13 @@ def ingest(
     transform = transform or ctx.transform
     staging = Staging(ctx.engine, expected, declared, folder / RAW if transform.rewrites else folder)
     raw = stage_masking_errors(ctx, source, lambda opened: staging.stage(opened, tags))
-    return transform.apply(raw, folder, tags) if transform.rewrites else Ingested(raw)
+    keys = ctx.ledger.erasures.keys() if ctx.has_ledger else ErasedKeys("")
+    raw, erased = screened(ctx, raw, keys)
+    if not transform.rewrites:
+        return Ingested(raw, erased=erased)
+    done = transform.apply(raw, folder, tags)
+    contents, more = screened(ctx, done.contents, keys)  # the transform may have mended a key
+    return replace(done, contents=contents, erased=Counter(erased) + Counter(more))
 
 
 def record_ingest(
@@ -82,7 +91,8 @@ def record_ingest(
     if ingested.steps:
         ledger.cleanings.add(folder, batch, ingested.steps)
     cleaning, notes = folder if ingested.steps else None, ingested.contents.notes.to_json()
-    return replace(provenance, intake=transform.id, cleaning=cleaning, fault=ingested.fault, notes=notes)
+    erased = {key.to_json(): rows for key, rows in ingested.erased.items()}
+    return replace(provenance, intake=transform.id, cleaning=cleaning, fault=ingested.fault, notes=notes, erased=erased)
 
 
 def raw_contents(contents: Contents) -> Contents:

@@ -13,11 +13,12 @@ from wap.adapters.engines import Engine
 from wap.adapters.ledger import Ledger
 from wap.adapters.sources import open_source
 from wap.core.checks.fit import clashing_columns
-from wap.core.errors import NoRows, UsageError
+from wap.core.errors import ErasureUnderWay, NoRows, UsageError
 from wap.core.location import Location
 from wap.core.model.batch import ADOPTED, UNNAMED, Batch, Contents, Mode, Part, Provenance, StagedRows, digest
 from wap.core.model.columns import ORIGIN, ExpectedColumns
 from wap.core.model.partition import PartitionKey, Selection, in_order
+from wap.core.model.words import counted
 from wap.core.sql.relations import Query
 from wap.gate.context import TableContext, child, clear
 from wap.gate.state.compare import comparable
@@ -99,6 +100,8 @@ def write_rows(ctx: TableContext, data: Any, options: WriteOptions) -> Batch:
         tags = {"batch": id_, "written_at": now.isoformat()}
         ingested = ingest(ctx, source, expected, declared, folder, tags)
         contents, seconds = ingested.contents, round((datetime.now(UTC) - now).total_seconds(), 2)
+        if ingested.erased:
+            contents = _after_screening(ctx, contents, ingested.erased, mode, source.description)
         if mode.adds and not options.complete and not raw_contents(contents).total_rows:
             raise NoRows(f"There are no rows in {source.description}.")
         version = source.table.version if source.table else None
@@ -125,10 +128,27 @@ def write_rows(ctx: TableContext, data: Any, options: WriteOptions) -> Batch:
         provenance=provenance,
         selection=declared,
     )
-    if (batch := ctx.ledger.batches.add(staged, parts)) is None:
+    try:
+        batch = ctx.ledger.batches.add(staged, parts)
+    except ErasureUnderWay:
+        clear(folder)  # it may have rows that were erased after it was screened
+        raise
+    if batch is None:
         return _settle_taken_id(ctx, staged, contents, options)
     log.info("Staged batch %s", id_, extra={"table": ctx.name, "batch": id_, "rows": batch.rows})
     return batch
+
+
+def _after_screening(
+    ctx: TableContext, contents: Contents, erased: Mapping[PartitionKey, int], mode: Mode, source: str
+) -> Contents:
+    """Declares the partitions that a replacement has only erased rows for, so that old rows there do not stay unseen."""
+    log.warning("Left out %s of %s, as their keys were erased", counted(sum(erased.values()), "row"), source)
+    table = ctx.snapshot() if mode is Mode.REPLACE else None
+    emptied = (key for key in erased if not contents.rows(key) and table and table.may_have_rows([key]))
+    if not (contents := replace(contents, declared=contents.declared.union(emptied))).keys:
+        raise NoRows(f"There are no rows in {source} but those of erased keys.")
+    return contents
 
 
 def require_valid_options(ctx: TableContext, options: WriteOptions) -> Mode:

@@ -97,6 +97,19 @@ def _distinct(array: Term) -> Term:
     return Term(kept, array.type)
 
 
+def _join(array: Term, separator: Term) -> Term:
+    if _element_type(array) not in (pa.string(), VOID):
+        raise Unlisted("of anything but text")
+    between = text(constant_text(separator))
+
+    def body(a: str) -> str:  # with no texts to join, DuckDB gives null
+        return (
+            f"CASE WHEN {a} IS NOT NULL THEN coalesce(list_aggregate({a}::VARCHAR[], 'string_agg', {between}), '') END"
+        )
+
+    return Term(once(body, array.sql), pa.string())
+
+
 def _of_map(name: str, part: str, mapping: Term) -> Term:
     known = require(mapping, kinds.is_map, "a map").type != VOID
     return Term(f"{name}({mapping.sql})", pa.list_(getattr(mapping.type, part)) if known else VOID)
@@ -140,6 +153,7 @@ FUNCTIONS: dict[str, Function] = {
     "array_min": _min_or_max("list_min"),
     "array_max": _min_or_max("list_max"),
     "array_distinct": _distinct,
+    "array_join": _join,
     "get": lambda array, index: element(array, index, first=0, or_null=True),
     "element_at": lambda value, index: element(value, index, first=1, or_null=False),
     "try_element_at": lambda value, index: element(value, index, first=1, or_null=True),

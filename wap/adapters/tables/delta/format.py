@@ -1,22 +1,23 @@
 """Delta Lake as a table format. It commits by linking files where the table allows that, and else through Spark."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from wap.adapters.storage import store
-from wap.adapters.tables.delta import actions, demands, link, statistics
+from wap.adapters.tables.delta import actions, demands, link, purging, statistics, stored
 from wap.adapters.tables.delta.committer import last_number, outcome_of
 from wap.adapters.tables.delta.demands import has_stale_manifests
 from wap.adapters.tables.delta.log import LOG, commit_path
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
-from wap.adapters.tables.files import Replacement
+from wap.adapters.tables.files import Replacement, StoredFiles
 from wap.adapters.tables.format import TableFormat
 from wap.core.errors import Unsupported, UsageError
 from wap.core.location import S3, Location, ObjectPath
 from wap.core.model.batch import StagedRows
+from wap.core.model.erasure import RowFile
 from wap.core.model.publication import CommitChanges, Outcome, Publication
 from wap.core.schema_path import SchemaPath
 
@@ -118,6 +119,20 @@ class DeltaFormat(TableFormat[DeltaSnapshot]):
             return True
         adds = statistics.adds_without_bounds(base, columns)
         return not adds or link.commit_after(base.location, base, [actions.commit_info({}, "COMPUTE STATS"), *adds])
+
+    def stored_files(self, base: DeltaSnapshot, known: Mapping[Location, RowFile]) -> StoredFiles:
+        return stored.stored_files(base, known)
+
+    def purge_deleted(self, base: DeltaSnapshot, sensitive: Collection[str]) -> bool:
+        rewriter = self._rewriter(base, base.partition_by) if "deletionVectors" in base.writer_features else None
+        if rewriter:
+            rewriter.purge_deleted(base, sensitive)
+        return bool(rewriter)
+
+    def purge_past(
+        self, base: DeltaSnapshot, hits: Mapping[Location, Sequence[int]], redact: Callable[[str], str]
+    ) -> None:
+        purging.purge_past(base, hits, redact)
 
     def _committer(
         self, base: DeltaSnapshot | None, publication: Publication, rows: StagedRows | None = None

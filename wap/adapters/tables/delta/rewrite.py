@@ -3,7 +3,7 @@
 import logging
 import re
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
 import pyarrow as pa
@@ -86,6 +86,13 @@ class RewriteCommitter:
             with self._settings({"spark.sql.runSQLOnFiles": "true"}):  # GENERATE names the table by its path
                 table = DeltaTable.forPath(self._session, hadoop_path(self._location), hadoop_options(self._location))
                 table.generate("symlink_format_manifest")
+
+    def purge_deleted(self, table: Described, sensitive: Collection[str]) -> None:
+        """Rewrites the files that have deletion vectors. It changes no row."""
+        assert not isinstance(self._location, str)
+        settings = {"spark.sql.runSQLOnFiles": "true"} | (_NO_STATISTICS if logs_secrets(table, sensitive) else {})
+        with self._writing(), self._settings(settings | _codec_of(table)):
+            self._session.sql(f"REORG TABLE delta.{quote(hadoop_path(self._location))} APPLY (PURGE)").collect()
 
     def _write(
         self, table: Described, frame: DataFrame, options: Mapping[str, str], changes: CommitChanges | None = None

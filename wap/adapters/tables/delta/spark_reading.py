@@ -56,7 +56,8 @@ def _files(session: SparkSession, table: Files) -> DataFrame:
         escaped = [re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", hadoop_path(path)) for path in paths]
         reader = session.read.schema(from_arrow_schema(table.schema, prefer_timestamp_ntz=True))
         options = hadoop_options(paths[0]) if paths else {}
-        frames.append(_numbered(reader.options(**options).parquet(*escaped), "_metadata.row_index"))
+        name = "file_path" if table.by_path else "file_name"
+        frames.append(_numbered(reader.options(**options).parquet(*escaped), "_metadata.row_index", name))
     return reduce(_union, frames)
 
 
@@ -127,5 +128,5 @@ def _union(first: DataFrame, second: DataFrame) -> DataFrame:
     return first.unionAll(second)  # by the frame's own class, which differs on Spark Connect
 
 
-def _numbered(frame: DataFrame, row: str) -> DataFrame:
-    return frame.selectExpr("*", f"_metadata.file_name AS {FILE_NAME}", f"{row} AS {ROW_NUMBER}")
+def _numbered(frame: DataFrame, row: str, name: str = "file_name") -> DataFrame:
+    return frame.selectExpr("*", f"_metadata.{name} AS {FILE_NAME}", f"{row} AS {ROW_NUMBER}")
