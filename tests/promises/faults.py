@@ -13,9 +13,9 @@ class Crash(BaseException):
 class Faults:
     """A step has two points: just before it and just after."""
 
-    def __init__(self, monkeypatch):
+    def __init__(self, monkeypatch, also=()):
         self._armed, self._count, self.reached = None, 0, set()
-        for name in ("create", "link", "remove", "write"):
+        for name in ("create", "link", "remove", "write", *also):
             monkeypatch.setattr(Disk, name, self._around(name, getattr(Disk, name)))
         writing = Database.writing
 

@@ -39,7 +39,7 @@ def require_no_erasure(connection: sa.Connection, table: str, since: datetime | 
 
 class Erasures(Records):
     def keys(self, *, unfinished: bool = False) -> ErasedKeys:
-        """Returns what all erasures have removed, or what the unfinished ones are to. A table's first has a new salt."""
+        """Returns the keys of all erasures, or of the unfinished ones. Before the first, the salt is a new one."""
         with self._database.reading() as connection:
             if (last := last_erasure(connection, self._table)) is None:
                 return ErasedKeys(secrets.token_hex(16))
@@ -81,7 +81,7 @@ class Erasures(Records):
             connection.execute(unfinished.values(ended_at=datetime.now(UTC), position=self._next(connection)))
             self._event(connection, "rows_erased", {"rows": rows, "by": last.erased_by, "reason": last.reason})
 
-    def published(self) -> list[sa.Row[Any]]:
+    def published(self) -> list[Any]:
         """Returns the key, time, rows left, version, person and reason of each erasure from a partition."""
         own, part = publications.c, published_partitions.c
         shown = sa.select(part.partition_key, own.ended_at, part.rows, own.version, own.overridden_by, own.reason)

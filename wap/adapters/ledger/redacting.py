@@ -1,13 +1,13 @@
 """Rewrites a table's records as if the erased rows had never been sent: without their values, and with new counts."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
 
 from wap.adapters.ledger import schema
-from wap.adapters.ledger.database import Records, chunks
+from wap.adapters.ledger.database import Records, among, chunks
 from wap.adapters.ledger.history import history_columns
 from wap.adapters.ledger.incidents import Incidents
 from wap.adapters.ledger.schema import (
@@ -21,6 +21,7 @@ from wap.adapters.ledger.schema import (
     tables,
     verdicts,
 )
+from wap.adapters.tables.files import checksum_in_name
 from wap.core.model.erasure import ERASED
 from wap.core.model.partition import PartitionKey
 from wap.core.model.recipe_step import Step
@@ -79,6 +80,30 @@ class Redacting(Records):
             held = self._rows(connection, incidents, incidents.c.closed_at.is_(None))
             moot = [row.id for row in held if (row.batch, row.partition_key) in counts.emptied]
             Incidents(self._database, self._table).close_open(connection, moot, "its rows were erased")
+
+    def follow_files(self, keys: Collection[PartitionKey], checksums: Mapping[str, str | None]) -> None:
+        """Has the plans of merges know rewritten files by their new checksums. None stands for a file that is gone.
+
+        A file that was dropped keeps its old name too, as the call may be killed before the file is replaced.
+        """
+        planned = sa.select(verdicts.c.audit, verdicts.c.partition_key, verdicts.c.plan)
+        planned = planned.where(self._ours(verdicts), verdicts.c.plan.is_not(None))
+        with self._database.writing(self._table) as connection:
+            for audit, key, stored in (
+                r
+                for some in among(verdicts.c.partition_key, keys)
+                for r in connection.execute(planned.where(some)).all()
+            ):
+                plan = dict(stored)
+                if plan.get("added"):
+                    plan["added"] = [checksums.get(old, old) for old in plan["added"] if checksums.get(old, True)]
+                if plan.get("dropped"):
+                    named = ((name, checksum_in_name(name) or "") for name in plan["dropped"])
+                    again = [name.replace(old, new) for name, old in named if (new := checksums.get(old))]
+                    plan["dropped"] = list(dict.fromkeys([*plan["dropped"], *again]))
+                if plan != stored:
+                    own = verdicts.c.audit == audit, verdicts.c.partition_key == key
+                    connection.execute(verdicts.update().where(*own).values(plan=plan))
 
     def compact(self) -> None:
         """Rewrites the ledger's files, whose unused space still has the records as they were."""

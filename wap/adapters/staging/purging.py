@@ -87,24 +87,16 @@ class Purger:
         if original:
             self._copies[original] = target
 
-    def purge(
-        self, folder: StagedFolder, before_seal: Callable[[Mapping[DataFile, DataFile]], None] = lambda _: None
-    ) -> None:
-        """Takes the hits out of a folder. A kill leaves each of its tables whole, as it was or as it should be."""
-        files, going = store(folder.path), folder.unsearched(self.hits)
+    def rewrite(self, folder: StagedFolder) -> dict[DataFile, DataFile | None]:
+        """Writes a copy beside each file that has hits, or none if no row is left. No table has the copies yet."""
         # The seals first, so that nothing reads a table that has lost files.
-        files.delete(sorted(going, key=lambda path: not str(path).endswith(_SEAL)))
-        for place, rows in folder.tables.items():
-            old = [file for file in _files(rows) if file.path in self.hits]
-            if not old or folder.path / place / _SEAL in going:
-                continue
-            new = {file: self._without(file, rows) for file in old if len(self.hits[file.path]) < file.rows}
-            if place.endswith(REJECTED) and not new and len(old) == len(list(_files(rows))):
-                files.delete([folder.path / place / _SEAL])
-            else:
-                before_seal(new)
-                reseal(folder.path / place, rows, {file: new.get(file) for file in old})
-            files.delete([file.path for file in old])
+        going = sorted(folder.unsearched(self.hits), key=lambda path: not str(path).endswith(_SEAL))
+        store(folder.path).delete(going)
+        tables = (rows for place, rows in folder.tables.items() if folder.path / place / _SEAL not in going)
+        old = ((file, rows) for rows in tables for file in _files(rows) if file.path in self.hits)
+        return {
+            file: self._without(file, rows) if len(self.hits[file.path]) < file.rows else None for file, rows in old
+        }
 
     def _without(self, file: DataFile, rows: StagedRows) -> DataFile:
         target = _beside(file.path, _ENDING.sub(f".e{uuid.uuid4().hex[:8]}.parquet", file.path.name))
@@ -112,6 +104,18 @@ class Purger:
         stats = statistics_of(target, indexed_columns(rows.schema, rows.partition_by), lambda *_: False)
         counts = json.dumps({name: stats[name] for name in ("numRecords", "nullCount")})
         return DataFile(target, store(target).sizes([target])[0] or 0, stats["numRecords"], counts, checksum(target))
+
+
+def swap(folder: StagedFolder, copies: Mapping[DataFile, DataFile | None]) -> None:
+    """Puts the copies in their files' place. A kill leaves each table whole, as it was or as it should be."""
+    # Raw rows last, or a repeated call would take them for rows that it cannot search.
+    for place, rows in sorted(folder.tables.items(), key=lambda table: table[0].startswith(RAW)):
+        if own := {file: copies[file] for file in _files(rows) if file in copies}:
+            if place.endswith(REJECTED) and not any(own.get(file, file) for file in _files(rows)):
+                store(folder.path).delete([folder.path / place / _SEAL])
+            else:
+                reseal(folder.path / place, rows, own)
+            store(folder.path).delete([file.path for file in own])
 
 
 def _beside(path: Location, name: str) -> Location:

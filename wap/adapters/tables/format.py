@@ -10,6 +10,7 @@ from typing import Any, Protocol, Self, TypeVar
 import pyarrow as pa
 
 from wap.adapters.tables.files import Replacement, StoredFiles, TableFile
+from wap.core.errors import Unsupported
 from wap.core.location import Location
 from wap.core.model.batch import Part, StagedRows
 from wap.core.model.erasure import RowFile
@@ -207,12 +208,15 @@ class TableFormat(Protocol[S]):
 
     def stored_files(self, base: S, known: Mapping[Location, RowFile]) -> StoredFiles:
         """Lists every file that has rows of any of its versions. It need not open those that are `known`."""
-        raise NotImplementedError  # this and the two below are not asked of a table that is published by name
+        raise self._unreachable()
 
     def purge_deleted(self, base: S, sensitive: Collection[str]) -> bool:
         """Rewrites the files that still hold rows which are marked as deleted. Returns False if there are none."""
-        raise NotImplementedError
+        raise self._unreachable()
 
     def purge_past(self, base: S, hits: Mapping[Location, Sequence[int]], redact: Callable[[str], str]) -> None:
         """Destroys the rows at these positions of its old files, and what its history says of them."""
-        raise NotImplementedError
+        raise self._unreachable()
+
+    def _unreachable(self) -> Unsupported:
+        return Unsupported(f"wap cannot reach the files of {self}.")

@@ -104,7 +104,7 @@ def _key(ctx: TableContext, condition: Condition, known: pa.Schema) -> list[pa.F
 def _matching(
     search: Search, condition: Condition, copies: Copies, columns: Sequence[pa.Field], values: Sequence[str]
 ) -> Iterator[tuple[str, str]]:
-    """Yields each distinct pair of `values` among the rows that meet the condition, once they have the table's types."""
+    """Yields each distinct pair of `values` among the rows that meet the condition, in the table's types."""
     named = [f"{sql} AS _wap_{number}" for number, sql in enumerate(values)]
     rows = f"SELECT {', '.join([*_read(condition, columns, copies), *named])} FROM {copies.source} AS _wap_rows"
     query = Query(f"SELECT DISTINCT _wap_0, _wap_1 FROM ({rows}) WHERE {condition.sql}", copies.tables)

@@ -7,7 +7,7 @@ later step finds what is left to do from those hashes, so a call that was killed
 import logging
 from dataclasses import replace
 
-from wap.adapters.staging.purging import Hits, Purger
+from wap.adapters.staging.purging import Hits, Purger, swap
 from wap.adapters.staging.sealed import drop_staged_bounds
 from wap.adapters.storage import store
 from wap.core.errors import Unsupported, UsageError
@@ -88,10 +88,12 @@ def _purge_staging(ctx: TableContext, number: int, inventory: Inventory, hits: H
     purger = Purger(hits)
     ctx.ledger.erasures.require_last(number)
     store(ctx.staging_folder).delete(inventory.leftovers())
-    for folder in inventory.folders.values():
-        if folder.has(hits) or folder.unsearched(hits):
-            ctx.ledger.erasures.require_last(number)
-            purger.purge(folder)
+    copies = {old: new for folder in inventory.folders.values() for old, new in purger.rewrite(folder).items()}
+    checksums = {old.checksum: new.checksum if new else None for old, new in copies.items() if old.checksum}
+    ctx.ledger.redacting.follow_files(inventory.staged_partitions(hits), checksums)
+    for folder in (folder for folder in inventory.folders.values() if folder.has(hits)):
+        ctx.ledger.erasures.require_last(number)
+        swap(folder, copies)
     drop_staged_bounds(ctx.staging_folder)
     return purger
 

@@ -16,8 +16,7 @@ from wap.core.model.batch import SCRATCH, Batch
 from wap.core.model.partition import PartitionKey
 from wap.gate.context import TableContext
 from wap.gate.privacy.search import Copies, Search
-
-LAYER = "changes-"
+from wap.gate.state.remembered import LAYER
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 Rollbacks and retries go by those counts. Each is taken from the files and none is subtracted, so this can be repeated.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from wap.adapters.ledger.redacting import Recount
@@ -31,6 +31,24 @@ def recount(ctx: TableContext, inventory: Inventory, found: Findings) -> Recount
     return counting.counts
 
 
+class _Files:
+    """The files of a version: its own, on top of those of the version beneath."""
+
+    def __init__(self, own: Mapping[str | None, int | None], beneath: "_Files | None" = None) -> None:
+        self._own, self._beneath = own, beneath  # the rows that each keeps, by its checksum. None once gc has it
+        counts = [*own.values(), beneath.rows if beneath else 0]
+        self.rows: int | None = None if None in counts else sum(filter(None, counts))
+
+    def without(self, dropped: Container[str | None]) -> "_Files":
+        kept: dict[str | None, int | None] = {}
+        files: _Files | None = self
+        while files:
+            for name, rows in ((name, rows) for name, rows in files._own.items() if name not in dropped):
+                kept[name] = None if rows is None or (before := kept.get(name, 0)) is None else before + rows
+            files = files._beneath
+        return _Files(kept)
+
+
 @dataclass
 class _Counting:
     ctx: TableContext
@@ -50,7 +68,7 @@ class _Counting:
             for key in folder.erased(self.found.hits).keys() & audit.partitions.keys():
                 lost = self._left(contents.staged, key) - self._left(kept, key) if kept else 0
                 self._verdict(id_, key, rows=left[key], quarantined=lost)
-            for key, plan in audit.plans.items() if new else ():
+            for key, plan in audit.plans.items():
                 if new and (rows := self._left(new, key)) < new.rows(key):
                     # With no `after`, a batch that has yet to be published is audited again.
                     own = replace(plan, after="", rows=rows if plan.rows == new.rows(key) else plan.rows)
@@ -61,27 +79,22 @@ class _Counting:
 
         Any other version can be restored only from the table's past, and so only if it had no erased row.
         """
-        rows: dict[str | None, int | None] = {None: 0}
+        made: dict[str | None, _Files | None] = {None: _Files({})}
         live: list[PartitionVersion] = []
         beneath: dict[str, str | None] = {}
         for entry in versions:
             beneath[entry.publication] = below = live[-1].publication if live else None
             follow(live, entry)
-            if entry.mode is Mode.ROLLBACK:
-                rows[entry.publication] = None if entry.change.unvouched else rows.get(entry.change.restores)
-            else:
-                base = (
-                    0 if entry.mode in (Mode.REPLACE, Mode.MERGE) else None if entry.change.unvouched else rows[below]
-                )
-                rows[entry.publication] = (
-                    None if base is None or (added := self._added(entry)) is None else base + added
-                )
-        present = signal and signal.rows - self.found.live.get(key, 0)
-        for entry in reversed(live) if present is not None else ():
+            made[entry.publication] = self._files(
+                entry, made.get(entry.change.restores if entry.mode is Mode.ROLLBACK else below)
+            )
+        rows = {id_: files.rows if files else None for id_, files in made.items()}
+        present = signal.rows - self.found.live.get(key, 0) if signal else None
+        for entry in reversed(live):
             if present is None or rows[entry.publication] is not None:
                 break
-            rows[entry.publication], added = present, self._added(entry)
-            is_stacked = entry.mode in (Mode.APPEND, Mode.RECHECK) and not entry.change.unvouched
+            rows[entry.publication], added = present, _Files(self._own(entry)).rows
+            is_stacked = entry.mode.adds and not (entry.is_whole or entry.dropped or entry.change.unvouched)
             present = present - added if is_stacked and added is not None else None
         for entry in versions:
             if (count := rows[entry.publication]) is not None and count != entry.change.rows:
@@ -91,10 +104,23 @@ class _Counting:
                     found = plan.found if found is None or entry.change.unvouched else found
                     self._verdict(entry.audit, key, plan=vars(replace(plan, rows=count, found=found)))
 
-    def _added(self, entry: PartitionVersion) -> int | None:
-        if entry.batch not in self.staged or (new := self._audit(entry.batch, entry.audit)[1]) is None:
+    def _files(self, entry: PartitionVersion, base: _Files | None) -> _Files | None:
+        """Returns the files that make up a version, or None if some were never staged."""
+        if entry.is_whole:
+            return _Files(self._own(entry))
+        if base is None or entry.change.unvouched or entry.mode is Mode.ADOPT or None in (entry.dropped or ()):
             return None
-        return self._left(new, entry.key)
+        if entry.mode is Mode.ROLLBACK:
+            return base
+        return _Files(self._own(entry), base.without(entry.dropped) if entry.dropped else base)
+
+    def _own(self, entry: PartitionVersion) -> dict[str | None, int | None]:
+        if entry.batch not in self.staged or (new := self._audit(entry.batch, entry.audit)[1]) is None:
+            return dict.fromkeys([None] if entry.added is None else entry.added)
+        own: dict[str | None, int | None] = {}
+        for file in new.files.get(entry.key, ()):
+            own[file.checksum] = (own.get(file.checksum) or 0) + self._left_in([file])
+        return own
 
     def _audit(self, batch: str, id_: str) -> tuple[Audit, StagedRows | None]:
         if id_ not in self._audits:

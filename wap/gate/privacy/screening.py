@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from wap.adapters.staging.purging import Purger, StagedFolder
+from wap.adapters.staging.purging import Purger, StagedFolder, swap
 from wap.adapters.staging.sealed import open_folder
 from wap.adapters.storage import store
 from wap.core.errors import Unsupported
@@ -29,7 +29,7 @@ def screened(ctx: TableContext, contents: Contents, keys: ErasedKeys) -> tuple[C
         hits = search.hits(search.grouped(folder.row_files()))
     if not hits:
         return contents, {}
-    Purger(hits).purge(folder)
+    swap(folder, Purger(hits).rewrite(folder))
     left = open_folder(path)
     assert left is not None
     return replace(contents, staged=left.staged, rejected=left.rejected), folder.erased(hits)

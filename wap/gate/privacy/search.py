@@ -103,9 +103,8 @@ class Search:
             named = zip(names, self._paths(names, paths), strict=True)
             rows = [{_PATH: name, **_values(keys[path], lacking)} for name, path in named]
             tables[_VALUES] = self._saved(pa.Table.from_pylist(rows, schema))
-            source += (
-                f" JOIN (SELECT {', '.join(quote_all(schema.names))} FROM {_VALUES}) AS _wap_v ON {FILE_NAME} = {_PATH}"
-            )
+            listed = f"(SELECT {', '.join(quote_all(schema.names))} FROM {_VALUES})"
+            source += f" JOIN {listed} AS _wap_listed ON {FILE_NAME} = {_PATH}"
         return Copies(f"({source})", tables, pa.schema([*columns, *lacking]), paths)
 
     def _paths(self, names: Iterable[str], paths: Collection[Location]) -> Iterator[Location]:
@@ -133,8 +132,10 @@ def fields_of(columns: Columns) -> list[pa.Field]:
 
 
 def _renamed(stored: pa.Field, column: pa.Field) -> str:
-    value = quote(stored.name)  # a cast renames a struct's fields in turn
-    return f"{value if stored.type == column.type else f'CAST({value} AS {type_name(column.type)})'} AS {quote(column.name)}"
+    value = quote(stored.name)
+    if stored.type != column.type:  # a cast renames a struct's fields in turn
+        value = f"CAST({value} AS {type_name(column.type)})"
+    return f"{value} AS {quote(column.name)}"
 
 
 def _values(key: PartitionKey, columns: pa.Schema) -> dict[str, object]:

@@ -35,14 +35,12 @@ def stored_files(table: DeltaSnapshot, known: Mapping[Location, RowFile]) -> Sto
             continue
         try:
             stored = delta_schema(stored_schema(path))
-        except (pa.ArrowInvalid, OSError) as error:
-            if path in live and isinstance(error, pa.ArrowInvalid | FileNotFoundError):
+        except (pa.ArrowInvalid, FileNotFoundError) as error:
+            if path in live:
                 raise UsageError(
                     f"The table's file {path} is damaged or gone, so its rows cannot be searched. Restore it, or send "
                     "its partition again with --mode replace."
                 ) from None
-            if not isinstance(error, pa.ArrowInvalid | FileNotFoundError):
-                raise
             unreadable += [path] if isinstance(error, pa.ArrowInvalid) else []
             continue
         key = live[path] if path in live else _partition(table, logged.get(path) or _in_folders(names[path]))
@@ -52,7 +50,7 @@ def stored_files(table: DeltaSnapshot, known: Mapping[Location, RowFile]) -> Sto
 
 
 def data_names(table: DeltaSnapshot) -> list[str]:
-    """Lists the Parquet files in its folder. Like a VACUUM, it leaves hidden folders alone, and so does it other tables."""
+    """Lists the Parquet files in its folder. It leaves out hidden folders, as a VACUUM does, and other tables."""
     names = [file.path for file in table.store.files(table.location)]
     others = tuple({name.partition(f"/{LOG}/")[0] + "/" for name in names if f"/{LOG}/" in name})
 
@@ -85,7 +83,7 @@ def _partition(table: DeltaSnapshot, logged: Mapping[str, str | None]) -> Partit
 
 
 def _logical(stored: pa.DataType, logged: Any) -> Any:
-    """Returns a stored type under the names that the log has for its fields. A field that it lacks gets a reserved one."""
+    """Returns a stored type under the names that the log has for its fields. A dropped one gets a reserved name."""
     kind = logged["type"] if isinstance(logged, Mapping) else None
     if kinds.is_struct(stored) and kind == "struct":
         return pa.struct(_logical_fields(stored, logged["fields"]))
