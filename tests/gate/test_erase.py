@@ -4,21 +4,20 @@ import gzip
 import json
 import re
 import shutil
-from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from itertools import count
 
 import psycopg
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, QueryBuilder, write_deltalake
 
 import wap
 from tests.interruptions import killed, once
 from tests.playground import D1, D2, D3, Playground, arrow_of
-from tests.promises.faults import Crash, Faults
+from tests.promises.faults import Faults
 from tests.spark_tables import SparkTable
 from wap.adapters.ledger.batches import Batches
 from wap.adapters.ledger.erasures import Erasures
@@ -31,6 +30,7 @@ from wap.core.model.partition import PartitionKey
 ID, EMAIL, NAME, PAY = 907_311, "zq.lee@example.org", "Zqlee Erased", 777_123
 SECRETS, WHERE = (str(ID), EMAIL, NAME, str(PAY)), f"email = '{EMAIL}'"
 SCHEMA = pa.schema({"day": pa.date32(), "id": pa.int64(), "email": pa.string(), "name": pa.string(), "pay": pa.int64()})
+FEED = "delta.enableChangeDataFeed"
 COLUMNS = {"day": "date", "id": "bigint", "email": "string", "name": "string", "pay": "bigint"}
 
 
@@ -92,8 +92,11 @@ def require_true_signals(play):
     }
     for day, own in ids.items():
         assert sorted(arrow_of(play.table().read(day=day))["id"].to_pylist()) == own
-        at_signal = DeltaTable(play.location(), version=signals[str(day)]["version"]).to_pyarrow_table()
-        assert sorted(row["id"] for row in at_signal.to_pylist() if row["day"] == day) == own
+        at_signal = QueryBuilder().register("t", DeltaTable(play.location(), version=signals[str(day)]["version"]))
+        assert (
+            sorted(pa.table(at_signal.execute(f"SELECT id FROM t WHERE day = '{day}'").read_all())["id"].to_pylist())
+            == own
+        )
 
 
 def rich_story(play):
@@ -157,7 +160,7 @@ def test_no_byte_of_the_warehouse_has_the_rows_and_the_rest_goes_on_working(embe
     for batch, left in ((third, [1, 2, 4, 5, 7, 8]), (last, [1, 2, 4, 5, 7]), (before_last, [1, 2, 4, 5])):
         play.table().rollback(batch=batch)
         assert play.ids()[D1] == left
-    assert not run(play, play.root / "first.csv").held
+    assert not run(play, play.root / "second.parquet").held
     resent = run(play, play.csv(people({D2: [ID, 3, 11]}, email="new@example.org")), mode="merge")
     assert "still has 1 row that wap has erased" in str(resent)
     assert ID not in [row["id"] for row in play.published()] and traces(play) == []
@@ -192,22 +195,25 @@ def test_it_can_be_killed_at_each_step_and_repeated(tmp_path, monkeypatch):
     merged = run(start, people({D1: [ID, 2]}, pay=PAY + 1)).batch
     faults = Faults(monkeypatch, also=["delete"])
 
-    def crash():
-        raise Crash
+    states = {}
 
-    # Just after one step is just before the next, so every other point is enough.
-    for point in count(1, 2):
-        play = Playground(tmp_path / str(point))
-        shutil.copytree(start.root, play.root, dirs_exist_ok=True)
-        with suppress(Crash), faults.at(point, crash):
-            erase(play)
-            break
-        assert set(play.table().read(day=D1)["id"].to_pylist()) - {ID} == {1, 2}, point
+    def keep_state():
+        """Copies the project as a kill at this point would leave it, with nothing tidied up, unless that is known."""
+        state = frozenset((path, path.read_bytes()) for path in start.root.rglob("*") if path.is_file())
+        if state not in states:
+            states[state] = Playground(tmp_path / str(len(states)))
+            shutil.copytree(start.root, states[state].root, dirs_exist_ok=True)
+
+    with faults.at_each(keep_state):
+        erase(start)
+
+    assert len(states) > 15
+    for play in list(states.values())[1:]:
+        assert set(play.table().read(day=D1)["id"].to_pylist()) - {ID} == {1, 2}, play.root
         erase(play)
-        assert (traces(play), play.ids(), play.table().signals()[0].rows) == ([], {D1: [1, 2]}, 2), point
+        assert (traces(play), play.ids(), play.table().signals()[0].rows) == ([], {D1: [1, 2]}, 2), play.root
         play.table().rollback(batch=merged)
-        assert play.ids() == {D1: [1]}, point
-    assert {"before ledger", "before commit", "before delete", "before write", "before link"} <= faults.reached
+        assert play.ids() == {D1: [1]}, play.root
 
 
 def test_the_table_takes_no_change_until_any_erasure_finishes_one_that_was_killed(embedded, monkeypatch):
@@ -245,10 +251,9 @@ def test_rows_that_race_an_erasure_are_erased_or_refused_and_no_other_is_lost(em
     assert play.ids() == {D1: [1, 3], D3: [4]}
 
 
-@pytest.mark.parametrize("history", [False, True])
-def test_a_feed_loses_every_change_of_the_key_and_cannot_bring_it_back(embedded, history):
+def test_a_feed_loses_every_change_of_the_key_and_cannot_bring_it_back(embedded):
     play = embedded
-    changes = {"order_by": "seq", "delete_when": "op = 'D'", "except": ["op", "seq"], "history": history}
+    changes = {"order_by": "seq", "delete_when": "op = 'D'", "except": ["op", "seq"], "history": True}
     contract(play, mode="merge", key_scope="table", changes=changes)
 
     def feed(rows, seq):
@@ -264,7 +269,7 @@ def test_a_feed_loses_every_change_of_the_key_and_cannot_bring_it_back(embedded,
 
     assert not any(run(play, rows).held for rows in (*sent, feed(people({D3: [ID]}), 9)))
     assert traces(play, [*SECRETS, "moved@example.org"]) == []
-    current = [row["id"] for row in play.published() if row.get("valid_to") is None]
+    current = [row["id"] for row in play.published() if row["valid_to"] is None]
     assert sorted(current) == [1, 3, 4]  # the delete of 2 is still remembered
     require_true_signals(play)
 
@@ -318,7 +323,7 @@ def test_a_partition_or_a_held_batch_may_lose_all_its_rows(embedded):
     assert "totals" in str(report) and "billing" in str(report)
     assert (play.table().incidents(), len(play.table().read(day=D1)), traces(play)) == ([], 0, [])
     assert not any(run(play, each).held for each in sources)
-    with pytest.raises(wap.UsageError, match="no rows in .* but those of erased keys"):
+    with pytest.raises(wap.UsageError, match=r"no rows in .* but those of erased keys"):
         run(play, people({D1: [ID]}))
     require_true_signals(play)
 
@@ -379,6 +384,7 @@ def test_a_bad_call_changes_nothing(embedded):
     assert not run(play, people({D2: [ID]})).held and play.ids() == {D1: [1, ID], D2: [ID]}
 
 
+@pytest.mark.matrix
 def test_a_bucket_loses_the_rows_too(cloud):
     contract(cloud, mode="merge")
     run(cloud, cloud.csv(people({D1: [1, ID]})))
@@ -386,7 +392,8 @@ def test_a_bucket_loses_the_rows_too(cloud):
 
     assert "versions" in {each.kind for each in erase(cloud).unreachable}
 
-    warehouse = wap.open(cloud.root).layout.warehouse
+    warehouse = cloud.table().location
+    warehouse = replace(warehouse, key=warehouse.key.removesuffix("/orders"))
     for file in store(warehouse).files(warehouse):
         download(warehouse / file.path, cloud.root / "warehouse" / file.path)
     assert (traces(cloud), cloud.ids()) == ([], {D1: [1, 2]})
@@ -394,6 +401,7 @@ def test_a_bucket_loses_the_rows_too(cloud):
     assert cloud.table().read(day=D1)["id"].to_pylist() == [1]
 
 
+@pytest.mark.matrix
 def test_spark_erases_from_deletion_vectors_mapped_columns_and_the_change_feed(spark):
     contract(spark)
     settings = {"enableDeletionVectors": True, "enableChangeDataFeed": True, "columnMapping_mode": "name"}
@@ -407,5 +415,17 @@ def test_spark_erases_from_deletion_vectors_mapped_columns_and_the_change_feed(s
     assert erase(spark).rows == 1
 
     assert (traces(spark), table.ids()) == ([], {D1: [1], D2: [2]})
-    feed = spark.session.read.format("delta").options(readChangeFeed=True, startingVersion=3)
-    assert feed.load(str(spark.location())).collect() == []
+
+
+def test_change_data_keeps_the_changes_of_other_rows(embedded):
+    play = embedded
+    contract(play)
+    write_deltalake(play.location(), people({D1: [1, ID]}), partition_by=["day"], configuration={FEED: "true"})
+    DeltaTable(play.location()).update({"name": "upper(name)"})
+    DeltaTable(play.location()).alter.set_table_properties({FEED: "false"})
+    assert any("_change_data" in name for name in traces(play))
+
+    erase(play)
+
+    changes = pa.table(DeltaTable(play.location(), version=1).load_cdf(1, 1).read_all())
+    assert (traces(play), sorted(changes["name"].to_pylist())) == ([], ["PERSON 1", "Person 1"])

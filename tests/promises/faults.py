@@ -15,6 +15,7 @@ class Faults:
 
     def __init__(self, monkeypatch, also=()):
         self._armed, self._count, self.reached = None, 0, set()
+        self._always = None
         for name in ("create", "link", "remove", "write", *also):
             monkeypatch.setattr(Disk, name, self._around(name, getattr(Disk, name)))
         writing = Database.writing
@@ -37,6 +38,15 @@ class Faults:
         finally:
             self._armed, self._count = outer
 
+    @contextmanager
+    def at_each(self, action):
+        """Runs the action at every point."""
+        self._always = action
+        try:
+            yield
+        finally:
+            self._always = None
+
     def _around(self, name, original):
         def step(disk, path, *rest):
             kind = "commit" if name == "create" and path.parts[-3] == "orders" and "_wap" not in path.parts else name
@@ -49,6 +59,8 @@ class Faults:
 
     def _pass(self, name):
         self._count += 1
+        if self._always:
+            self._always()
         if self._armed and self._armed[0] in (name, self._count):
             action, self._armed = self._armed[1], None
             self.reached.add(name)

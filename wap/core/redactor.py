@@ -91,8 +91,10 @@ class Redactor:
             result = replace(result if is_safe else replace(without_values(result), message=ERASED), sample=())
         return dict(self.json(result.to_json()))
 
-    def profile(self, profile: Profile, *, touched: bool) -> Profile:
-        columns = {name: self._column(name.lower(), each, touched) for name, each in profile.columns.items()}
+    def profile(self, profile: Profile, *, touched: bool, sampled: bool) -> Profile:
+        """Redacts a profile. If it is `sampled`, the row may be in no file any more, and its values unknown."""
+        unknown = sampled or (touched and self.is_partial)
+        columns = {name: self._column(name.lower(), each, touched, unknown) for name, each in profile.columns.items()}
         return replace(profile, columns=columns, row_hashes=None if touched else profile.row_hashes)
 
     def causes(self, causes: Iterable[Mapping[str, Any]], *, touched: bool) -> list[Any]:
@@ -111,11 +113,11 @@ class Redactor:
             plan = {**plan, **prose, "causes": self.causes(plan.get("causes", ()), touched=True), "options": []}
         return dict(self.json(dict(plan)))
 
-    def _column(self, name: str, column: ColumnProfile, touched: bool) -> ColumnProfile:
+    def _column(self, name: str, column: ColumnProfile, touched: bool, unknown: bool) -> ColumnProfile:
         is_identifying, own = name in self.identifying, self._numbers.get(name, set())
         figures = {column.stats[rank] for rank in ("min", *DECILES, "max") if rank in column.stats}
         is_telling = is_identifying or (touched and column.stats.get("distinct", 0) > _MOSTLY * column.sampled)
-        if is_telling and figures and (figures & own or (touched and self.is_partial)):
+        if is_telling and figures and (unknown or figures & own):
             return masked_column(column)
         if column.values and column.form is Form.TEXT and column.values.find(self._hashes)[1].any():
             return replace(column, values=None, digest=0)

@@ -152,19 +152,16 @@ class Redacting(Records):
         for audit, batch in connection.execute(sa.select(audits.c.id, audits.c.batch).where(self._ours(audits))).all():
             for row in connection.execute(verdicts.select().where(verdicts.c.audit == audit)).all():
                 key, results = row.partition_key, [CheckResult.from_json(each) for each in row.checks]
-                if redactor.has_erased_row(results):
+                if shows_row := redactor.has_erased_row(results):
                     sampled.add((batch, key))
                 touched = redactor.touches(batch, key) or (batch, key) in sampled
-                values: dict[str, Any] = {}
-                if (checks := [redactor.result(each, touched=touched) for each in results]) != [
-                    e.to_json() for e in results
-                ]:
+                checks, values = [redactor.result(each, touched=touched) for each in results], dict[str, Any]()
+                if checks != [each.to_json() for each in results]:
                     values["checks"] = checks
-                if (
-                    row.profile
-                    and (kept := redactor.profile(old := Profile.from_json(row.profile), touched=touched)) != old
-                ):
-                    values |= {"profile": kept.to_json(), "trace": history_columns(self._table, key, kept)["trace"]}
+                if profile := row.profile and Profile.from_json(row.profile):
+                    kept = redactor.profile(profile, touched=touched, sampled=shows_row)
+                    if kept != profile:
+                        values |= {"profile": kept.to_json(), "trace": history_columns(self._table, key, kept)["trace"]}
                 yield verdicts, row, values
 
     def _events(self, connection: sa.Connection) -> Iterator[sa.Row[Any]]:

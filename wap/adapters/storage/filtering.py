@@ -12,11 +12,14 @@ from wap.adapters.storage.parquet import open_file
 from wap.core.location import Location
 from wap.core.sql.types import TIMESTAMP
 
+# Arrow reads Spark's INT96 as nanoseconds, which Delta has for nothing else, and cannot filter delta-rs's views.
+_PLAIN = {pa.timestamp("ns"): TIMESTAMP, pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+
 
 def stored_schema(path: Location) -> pa.Schema:
     """Returns a file's columns as Spark means them."""
     with store(path).open(path) as file:
-        return pa.schema(map(_with_zone, pq.ParquetFile(file).schema_arrow))
+        return pa.schema(map(_plain, pq.ParquetFile(file).schema_arrow))
 
 
 def copy_without(source: Location, rows: Sequence[int], target: Location) -> int:
@@ -33,18 +36,17 @@ def copy_without(source: Location, rows: Sequence[int], target: Location) -> int
             start = 0
             for group in (file.read_row_group(number) for number in range(file.num_row_groups)):
                 if (own := kept[start : start + len(group)]).any():
-                    writer.write_table(group.filter(own).cast(schema))
+                    writer.write_table(group.cast(schema).filter(own))
                 start += len(group)
     return int(kept.sum())
 
 
-def _with_zone(field: pa.Field) -> pa.Field:
-    """Gives Spark's INT96 its type. Arrow reads it as nanoseconds, which Delta has for nothing else."""
+def _plain(field: pa.Field) -> pa.Field:
     type_ = field.type
     if kinds.is_struct(type_):
-        return field.with_type(pa.struct(map(_with_zone, type_)))
+        return field.with_type(pa.struct(map(_plain, type_)))
     if kinds.is_map(type_):
-        return field.with_type(pa.map_(_with_zone(type_.key_field), _with_zone(type_.item_field)))
+        return field.with_type(pa.map_(_plain(type_.key_field), _plain(type_.item_field)))
     if kinds.is_list(type_):
-        return field.with_type(pa.list_(_with_zone(type_.value_field)))
-    return field.with_type(TIMESTAMP) if type_ == pa.timestamp("ns") else field
+        return field.with_type(pa.list_(_plain(type_.value_field)))
+    return field.with_type(_PLAIN.get(type_, type_))

@@ -35,7 +35,8 @@ class Findings:
 def find(ctx: TableContext, search: Search, inventory: Inventory, condition: Condition) -> Findings:
     table = inventory.table
     hits = search.hits([*inventory.in_table, *inventory.in_batches, *inventory.in_layers])
-    live, partitions = live_rows(ctx, search, table), inventory.staged_partitions(hits)
+    live = live_rows(ctx, search, table) if hits.keys() & inventory.stored.live else {}
+    partitions = inventory.staged_partitions(hits)
     old = search.grouped((f for f in inventory.stored.files if f.path in hits), table and table.schema)
     staged = search.grouped(f for folder in inventory.folders.values() for f in folder.row_files() if f.path in hits)
     if table:
@@ -47,8 +48,9 @@ def find(ctx: TableContext, search: Search, inventory: Inventory, condition: Con
     for name, value in (cell for rows in samples for row in rows for cell in row.items()):
         if name.lower() not in named and value is not None:
             values[name.lower()].append(value)
-    texts = {text for name, own in values.items() for value in own for text in _texts(value, name in identifying)}
-    texts -= _surviving(search, table, texts) | {text for key in partitions for _, text in key.parts} | values.keys()
+    by_column = {name: {t for value in own for t in _texts(value, name in identifying)} for name, own in values.items()}
+    names = {*values, *(text for key in partitions for _, text in key.parts)}
+    texts = set().union(*by_column.values()) - _surviving(search, table, by_column) - names
     # An addition is audited with the table's rows, so its records may show those.
     spared = {batch.id for batch, folder in inventory.staged() if batch.mode is Mode.REPLACE and not folder.has(hits)}
     is_partial = any(len(rows) == _MOST_ROWS for rows in samples)
@@ -90,12 +92,14 @@ def _texts(value: Any, is_identifying: bool) -> Iterator[str]:
         yield from (str(value), f"{value:,}")
 
 
-def _surviving(search: Search, table: Snapshot | None, texts: Collection[str]) -> set[str]:
-    """Returns those of the texts that other rows of the table have too, such as a country or a status."""
-    if table is None or table.is_empty or not texts:
+def _surviving(search: Search, table: Snapshot | None, texts: Mapping[str, Collection[str]]) -> set[str]:
+    """Returns those of each column's texts that other rows of the table have too, such as a country or a status."""
+    found = [
+        f"collect_set(CASE WHEN {is_in(quote(field.name), sorted(own))} THEN {quote(field.name)} END) AS _wap_{number}"
+        for number, field in enumerate(table.schema if table else ())
+        if kinds.is_string(field.type) and (own := texts.get(field.name.lower()))
+    ]
+    if table is None or table.is_empty or not found:
         return set()
-    copies, found = Copies.of_table(table.relation()), set[str]()
-    for column in (quote(each.name) for each in table.schema if kinds.is_string(each.type)):
-        query = search.query(copies, [f"DISTINCT {column}"], f"AND {is_in(column, sorted(texts))}", erased=False)
-        found.update(search.engine.fetch(query)[0].to_pylist())
-    return found
+    rows = search.engine.fetch(search.query(Copies.of_table(table.relation()), found, erased=False))
+    return {text for column in rows.columns for text in column[0].as_py() or ()}

@@ -33,12 +33,17 @@ def unreachable(
         )
     for name in ctx.contract.consumers:
         yield Unreachable("downstream", f"Whatever the consumer {name} has copied")
-    stated = set(map(str, condition.literals))
-    if keys := [
-        str(key) for key in in_order(found.redactor.partitions) if any(text in stated for _, text in key.parts)
-    ]:
+    stated, is_read = (
+        set(map(str, condition.literals)),
+        any(name.lower() in condition.columns for name in ctx.contract.partition_by),
+    )
+    keys = [
+        key for key in in_order(found.redactor.partitions) if is_read or stated.intersection(dict(key.parts).values())
+    ]
+    if keys:
+        named = first_few([*map(str, keys)])
         yield Unreachable(
-            "partition", f"The partition value {first_few(keys)}, which stays in the ledger, the mirror and the log"
+            "partition", f"The partition value {named}, which stays in the ledger, the mirror and the log"
         )
     if names := [
         b.id for b, _ in staged if b.rows and not any(find_field(b.schema, name) for name in condition.columns)

@@ -24,7 +24,7 @@ from wap.adapters.storage.parquet import parquet_bytes
 from wap.adapters.tables.delta.committer import tags_in
 from wap.adapters.tables.delta.log import LOG, overwrite
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
-from wap.adapters.tables.delta.stored import CHANGE_DATA, place_of
+from wap.adapters.tables.delta.stored import logged_files, place_of
 from wap.core.location import Location
 
 _BOUNDS = ("minValues", "maxValues")
@@ -33,8 +33,9 @@ _STATISTICS = ("stats", "stats_parsed")  # of an action in a checkpoint
 
 def purge_past(table: DeltaSnapshot, hits: Mapping[Location, Sequence[int]], redact: Callable[[str], str]) -> None:
     """Deletes these old files, rewrites those of the change feed, and then redacts the log. It can be repeated."""
+    of_feed = {path for path, _ in logged_files(table, "cdc")} if hits else set()
     for path, rows in hits.items():
-        if str(path).startswith(f"{table.location / CHANGE_DATA}/"):  # a reader of the feed would stop at a lost file
+        if path in of_feed:  # a reader of the feed would stop at a lost file
             with tempfile.TemporaryDirectory(prefix="wap-") as folder:
                 copy_without(path, rows, copy := Path(folder, "copy.parquet"))
                 _replace(table, path, copy.read_bytes())

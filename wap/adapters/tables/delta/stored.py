@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.adapters.storage.filtering import stored_schema
-from wap.adapters.tables.delta.log import LOG, Listing, of_kind, read_commit
+from wap.adapters.tables.delta.log import LOG, Action, Listing, of_kind, read_commit
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.adapters.tables.files import StoredFiles, TableFile
 from wap.core.errors import UsageError
@@ -19,7 +19,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.sql.relations import RESERVED_PREFIX
 from wap.core.sql.types import delta_schema
 
-CHANGE_DATA = "_change_data"
+_CHANGE_DATA = "_change_data"
 _PHYSICAL_NAME, _HIVE_NULL = "delta.columnMapping.physicalName", "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -55,7 +55,7 @@ def data_names(table: DeltaSnapshot) -> list[str]:
     others = tuple({name.partition(f"/{LOG}/")[0] + "/" for name in names if f"/{LOG}/" in name})
 
     def is_hidden(folder: str) -> bool:
-        return folder.startswith(("_", ".")) and folder != CHANGE_DATA and "=" not in folder
+        return folder.startswith(("_", ".")) and folder != _CHANGE_DATA and "=" not in folder
 
     own = (name for name in names if name.endswith(".parquet") and not name.startswith(others))
     return sorted(name for name in own if not any(map(is_hidden, name.split("/")[:-1])))
@@ -65,10 +65,15 @@ def place_of(table: DeltaSnapshot, logged_path: str) -> Location:
     return table.location_of(TableFile(logged_path, 0, None))
 
 
+def logged_files(table: DeltaSnapshot, *kinds: str) -> Iterator[tuple[Location, Action]]:
+    """Yields each action of these kinds that the log's commits still have, with its file."""
+    for commit in (read_commit(table.location, version) or [] for version in Listing.of(table.location).commits):
+        yield from ((place_of(table, each["path"]), each) for kind in kinds for each in of_kind(commit, kind))
+
+
 def _logged_partitions(table: DeltaSnapshot) -> dict[Location, Mapping[str, str | None]]:
-    commits = (read_commit(table.location, version) or [] for version in Listing.of(table.location).commits)
-    files = (each for commit in commits for kind in ("remove", "add", "cdc") for each in of_kind(commit, kind))
-    return {place_of(table, each["path"]): each["partitionValues"] for each in files if each.get("partitionValues")}
+    named = logged_files(table, "remove", "add", "cdc")
+    return {path: values for path, action in named if (values := action.get("partitionValues"))}
 
 
 def _in_folders(name: str) -> dict[str, str | None]:
