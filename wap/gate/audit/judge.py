@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from wap.adapters.staging.sealed import seal
 from wap.adapters.tables.format import Snapshot
-from wap.core.checks.fit import emptied, partition_results, schema_results
+from wap.core.checks.fit import emptied, no_rows, partition_results, schema_results
 from wap.core.location import Location
 from wap.core.model.audit import JoinPlan
 from wap.core.model.batch import Batch, Contents, Mode, Rows, StagedRows, Subject
@@ -24,7 +24,7 @@ from wap.core.profile.mutes import Mute
 from wap.core.profile.strays import mask_strays
 from wap.core.sql.relations import BATCH
 from wap.core.sql.text import any_of, quote_all
-from wap.gate.audit.carry import save_states, with_saved_states
+from wap.gate.audit.carry import save_states, with_merged_states, with_saved_states
 from wap.gate.audit.excuses import excused
 from wap.gate.audit.join import Joined, Joining
 from wap.gate.audit.profile import Profiler
@@ -103,10 +103,11 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
         if is_feed and not candidate.rows(key) and (key in plans or contents.rows(key)):
             # Its deletes have left no row to check, or it could not be applied.
             results[key] = [*[emptied()] * (key in plans), *(r for r in on_sent if r.kind is not Kind.ROW_COUNT)]
+            results[key] += _reconciled(checked[key]) if key in plans else []
             profiles.pop(key, None)
     for key in joining.moving if joining and not is_feed else ():
         if key in plans and not plans[key].rows and not contents.rows(key):  # a merge has moved every row out
-            results[key] = [emptied(), *audit_ctx.objections.get(key, ())]
+            results[key] = [emptied(), *audit_ctx.objections.get(key, ()), *_reconciled(checked[key])]
             profiles.pop(key, None)
 
     # Anomalies come last, as a partition that has failed is no history for the next.
@@ -118,13 +119,32 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
     return Judgement(reports, profiles if scheduler.keeps_profiles else {}, plans)
 
 
+def _reconciled(results: Sequence[CheckResult]) -> list[CheckResult]:
+    return [result for result in results if result.kind is Kind.RECONCILE]
+
+
+def judge_emptied(
+    ctx: TableContext, contents: Subject, keys: Collection[PartitionKey], audit_ctx: AuditContext
+) -> dict[PartitionKey, PartitionReport]:
+    """Judges the partitions that a replacement empties. Only a reconciliation can tell that they should have rows."""
+    found: Results = {}
+    if keys and ctx.resolved.contract.reconcile:
+        runner = plan_runners(ctx, contents, audit_ctx.now, audit_ctx.parameters, audit_ctx.batch).gate
+        found, _ = replace(runner, checks=[each for each in runner.checks if each.kind is Kind.RECONCILE]).run([*keys])
+    return {key: PartitionReport(key, 0, (emptied(), *audit_ctx.objections[key], *found.get(key, ()))) for key in keys}
+
+
 def _check_and_profile(
     runner: CheckRunner, joined: Joined | None, contents: Subject, audit_ctx: AuditContext
 ) -> tuple[Results, dict[PartitionKey, Profile]]:
     """Runs the main checks and the profile in one scan, and saves the states that the next append builds on."""
     joining = audit_ctx.joining
-    growing = joining.growing() if joining else {}
-    runner = replace(runner, scanner=with_saved_states(runner.scanner, growing))
+    growing = joining.growing(joined.plans) if joining and joined else {}
+    if joined and joining and joining.batch.mode is Mode.MERGE:
+        measured = [*runner.metrics, *Profiler(runner.scanner).metrics]
+        runner = replace(runner, scanner=with_merged_states(runner.scanner, growing, joined, measured))
+    else:
+        runner = replace(runner, scanner=with_saved_states(runner.scanner, growing))
     profiler = Profiler(runner.scanner)
     checked, profiles = audit_ctx.scheduler.run(runner, profiler, contents.keys, contents.folder)
     checked = runner.with_samples(excused(joining, runner, joined.brought, checked) if joining and joined else checked)
@@ -199,8 +219,9 @@ def fit_results(
 ) -> Results:
     """Checks that the columns fit the contract and the table, and that each partition's value and size are sound."""
     columns = schema_results(schema, ctx.resolved.contract, required_columns(ctx, table, schema))
+    if_empty = no_rows(schema, ctx.resolved.contract, table and table.schema)
     return {
-        key: columns + partition_results(key, count, replaced.get(key, 0), declared=key in declared)
+        key: columns + partition_results(key, count, replaced.get(key, 0), declared=key in declared, if_empty=if_empty)
         for key, count in rows.items()
     }
 

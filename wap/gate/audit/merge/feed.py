@@ -15,11 +15,12 @@ from wap.core.location import Location
 from wap.core.model.batch import StagedRows
 from wap.core.model.feed import is_from_delta, order_fields
 from wap.core.model.partition import PartitionKey
+from wap.core.sql.evolution import can_take
 from wap.core.sql.relations import Files, Query, Stacked, Table
 from wap.core.sql.text import all_of, any_of, literal, quote, quote_all
 from wap.core.sql.types import find_field, type_name
-from wap.gate.audit.merge.files import on_same
-from wap.gate.audit.merge.rows import PRESENT, SENT, listed
+from wap.gate.audit.merge.files import PRESENT, SENT, on_same
+from wap.gate.audit.merge.rows import listed
 from wap.gate.state.compare import comparable, keys_in
 from wap.gate.state.remembered import DELETED, Remembered, position_column
 
@@ -259,5 +260,5 @@ def mark_schema(changes: Changes, sent: StagedRows, key: Sequence[str]) -> pa.Sc
 def retyped_marks(layer: pa.Schema, marks: pa.Schema) -> list[pa.Field]:
     """Returns a layer's columns that cannot be compared with those of new marks."""
     pairs = ((field, find_field(marks, field.name)) for field in layer)
-    differing = ((old, new) for old, new in pairs if new and old.type != new.type)
+    differing = ((old, new) for old, new in pairs if new and not can_take(old.type, new.type))
     return [old for old, new in differing if not (pa.types.is_integer(old.type) and pa.types.is_integer(new.type))]
