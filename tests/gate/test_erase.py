@@ -102,6 +102,7 @@ def require_true_signals(play):
 def rich_story(play):
     """Leaves the person in every kind of copy. Returns the two batches that were last added to D1, the last first."""
     rules = {"paid": "pay > 0", "named": {"check": "name NOT LIKE '%?'", "on_fail": "quarantine", "mostly": 0.1}}
+    rules["modest"] = {"check": "max(pay) < 9999", "on_fail": "warn"}
     contract(play, rules=rules, key_scope="table", recipe="tidy", suites=["orders"])
     highest = {"column": "pay", "max_value": 9999}
     play.suite({"type": "expect_column_max_to_be_between", "kwargs": highest, "severity": "warning"})

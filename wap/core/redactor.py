@@ -31,7 +31,7 @@ _MOSTLY = 0.5  # of a column's values; with more distinct ones than this, each t
 
 # The messages of these checks have counts, names and the contract's own text, and never a value.
 _COUNTING = {
-    *(Kind.RULE, Kind.KEY, Kind.REFERENCES, Kind.CONSTRAINT, Kind.SUITE, Kind.PROFILE, Kind.SCHEMA, Kind.SOURCE),
+    *(Kind.KEY, Kind.REFERENCES, Kind.CONSTRAINT, Kind.SUITE, Kind.PROFILE, Kind.SCHEMA, Kind.SOURCE),
     *(Kind.CUT_OFF, Kind.TOTALS, Kind.PARTITION_VALUE, Kind.ROW_COUNT, Kind.JOINING, Kind.LATE_ROWS, Kind.RESENT),
     *(Kind.OVERTAKEN, Kind.REPLACE_BY, Kind.FILES, Kind.CIRCUIT, Kind.STALE_INPUT, Kind.ADOPTION, Kind.ERASED),
 }
@@ -87,6 +87,7 @@ class Redactor:
     def result(self, result: CheckResult, *, touched: bool) -> dict[str, Any]:
         if touched:
             is_count = result.kind in _COUNTING or (result.kind is Kind.ANOMALY and result.column is None)
+            is_count |= result.kind is Kind.RULE and result.unexpected is not None  # an aggregate's shows its figure
             is_safe = result.status is Status.SKIPPED or (is_count and result.status is not Status.ERROR)
             result = replace(result if is_safe else replace(without_values(result), message=ERASED), sample=())
         return dict(self.json(result.to_json()))

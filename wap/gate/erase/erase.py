@@ -131,9 +131,8 @@ def _purge_table(
         else:
             log.info("Deleting the table's old files")
             old = {file.path: hits[file.path] for file in files.files if file.path in hits}
-            if old and (
-                behind := ctx.ledger.signals.older_than(table.version)
-            ):  # their versions are about to lose files
+            behind = ctx.ledger.signals.older_than(table.version)
+            if old and behind:  # their versions are about to lose files
                 ctx.ledger.signals.move(behind, table.version)
             mirror_signals(ctx)
             ctx.table.purge_past(table, old, found.redactor.text)
