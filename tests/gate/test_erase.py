@@ -4,6 +4,8 @@ import gzip
 import json
 import re
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -189,7 +191,8 @@ def test_postgres_has_the_values_in_no_row_and_no_page(embedded, postgres):
     assert (found(), traces(play)) == ([[], []], [])
 
 
-def test_it_can_be_killed_at_each_step_and_repeated(tmp_path, monkeypatch):
+@pytest.mark.parametrize("stride", [4, pytest.param(1, marks=pytest.mark.matrix)])
+def test_it_can_be_killed_at_each_step_and_repeated(tmp_path, monkeypatch, stride):
     start = Playground(tmp_path / "start")
     contract(start, mode="merge")
     run(start, start.csv(people({D1: [1, ID]})))
@@ -209,7 +212,7 @@ def test_it_can_be_killed_at_each_step_and_repeated(tmp_path, monkeypatch):
         erase(start)
 
     assert len(states) > 15
-    for play in list(states.values())[1:]:
+    for play in list(states.values())[1::stride]:
         assert set(play.table().read(day=D1)["id"].to_pylist()) - {ID} == {1, 2}, play.root
         erase(play)
         assert (traces(play), play.ids(), play.table().signals()[0].rows) == ([], {D1: [1, 2]}, 2), play.root
@@ -339,9 +342,13 @@ def test_a_record_loses_the_values_though_gc_has_taken_its_batch(embedded, monke
     wap.open(play.root).gc(retention="0s")
     assert traces(play) == ["_wap/ledger.db"]
 
-    erase(play)
+    # An open connection keeps a write-ahead log from being removed.
+    with closing(sqlite3.connect(play.root / "warehouse/_wap/ledger.db", isolation_level=None)) as connection:
+        connection.executescript("PRAGMA journal_mode = WAL; VACUUM")
+        assert "_wap/ledger.db-wal" in traces(play)
+        erase(play)
+        assert traces(play) == []
 
-    assert traces(play) == []
     assert play.table().audit(other.batch).to_json() == other.to_json()
     assert traces(play, ["p3@example.org"])[0] == "_wap/ledger.db"
 

@@ -143,7 +143,7 @@ def _after_screening(
     ctx: TableContext, contents: Contents, erased: Mapping[PartitionKey, int], mode: Mode, source: str
 ) -> Contents:
     """Declares the partitions that a replacement has only erased rows for, so that it is held if they have others."""
-    log.warning("Left out %s of %s, as their keys were erased", counted(sum(erased.values()), "row"), source)
+    log.warning("Left out %s of %s, which wap has erased", counted(sum(erased.values()), "row"), source)
     table = ctx.snapshot() if mode is Mode.REPLACE else None
     emptied = (key for key in erased if not contents.rows(key) and table and table.may_have_rows([key]))
     if not (contents := replace(contents, declared=contents.declared.union(emptied))).keys:
