@@ -274,6 +274,7 @@ def test_a_new_field_must_be_listed_where_new_columns_fail(embedded):
     assert by_id(embedded.published(), "box") == {1: {"n": 1, "w": None}, 2: {"n": 2, "w": 5}}
 
 
+@pytest.mark.matrix  # by name, each step takes seconds
 def test_a_table_that_spark_writes_gains_fields_and_is_widened_once_it_allows_that(by_name):
     state(by_name, {"id": "int"})
     by_name.send(rows(D1, 1, address=[OSLO]))
@@ -290,3 +291,18 @@ def test_a_table_that_spark_writes_gains_fields_and_is_widened_once_it_allows_th
     assert by_id(by_name.published(), "address") == {BIG: BERGEN}
     by_name.table().rollback(partition={"day": D1})
     assert by_id(arrow_of(by_name.table().read()).to_pylist(), "address") == {1: {**OSLO, "zip": None}}
+
+
+@pytest.mark.matrix
+def test_a_table_with_a_change_feed_is_widened_by_its_path(spark):
+    spark.session.sql(
+        f"CREATE TABLE delta.`{spark.location()}` (day date, id smallint, address struct<city:string>) USING delta "
+        "PARTITIONED BY (day) TBLPROPERTIES ('delta.enableChangeDataFeed' = true, 'delta.enableTypeWidening' = true)"
+    )
+    state(spark, {"id": "smallint"}, key=["id"], mode="merge")
+    spark.table().run(rows(D1, 1, address=[OSLO]))
+    state(spark, {"id": "int"}, key=["id"], mode="merge")
+
+    spark.table().run(rows(D1, 70_000, address=[BERGEN]))
+
+    assert by_id(arrow_of(spark.table().read()).to_pylist(), "address") == {1: {**OSLO, "zip": None}, 70_000: BERGEN}

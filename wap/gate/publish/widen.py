@@ -56,7 +56,7 @@ def widen_files(
 
 def _rewritten(ctx: TableContext, table: Snapshot, schema: pa.Schema, folder: Location) -> StagedRows:
     """Stages all of the table's rows in the wider types."""
-    verify_files(ctx, sync_ledger(ctx), table.files, read_all=True)  # else damage would get a new checksum
+    verify_files(ctx, sync_ledger(ctx), table.files, read_all=ctx.engine.is_local())  # else damage gets a new checksum
     for key, damage in known_damage(ctx.ledger, table, table.files).items():
         raise UsageError(
             f"{ctx.name} cannot be widened, as {key} is damaged: {damage[0]}. Mend it under the narrower type first. "

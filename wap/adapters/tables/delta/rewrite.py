@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 _DELTA = "spark.databricks.delta."
 # Delta has no option that leaves one column out of a write's statistics, so the session collects none.
 _NO_STATISTICS = {f"{_DELTA}stats.collect": "false"}
+_ON_PATHS = {"spark.sql.runSQLOnFiles": "true"}  # for a statement that names the table by its path
 _CODECS = ("none", "uncompressed", "snappy", "gzip", "lz4", "lz4_raw", "zstd")  # those of Delta's protocol
 _TAG_SETTINGS = {  # a MERGE has no options
     "txnAppId": f"{_DELTA}write.txnAppId",
@@ -93,7 +94,8 @@ class RewriteCommitter:
             )
         place = self._location
         name = place if isinstance(place, str) else f"delta.{quote(hadoop_path(place))}"
-        with self._writing(), CHANGING:  # else it could take the tags that another thread has set for its MERGE
+        # Without the lock, it could take the tags that another thread has set for its MERGE.
+        with self._writing(), CHANGING, self._settings({} if isinstance(place, str) else _ON_PATHS):
             for path, _, type_, _ in changes:
                 column = ".".join(quote_all(path))
                 self._session.sql(f"ALTER TABLE {name} ALTER COLUMN {column} TYPE {type_name(type_)}").collect()
@@ -106,7 +108,7 @@ class RewriteCommitter:
                 return
             from delta.tables import DeltaTable
 
-            with self._settings({"spark.sql.runSQLOnFiles": "true"}):  # GENERATE names the table by its path
+            with self._settings(_ON_PATHS):
                 table = DeltaTable.forPath(self._session, hadoop_path(self._location), hadoop_options(self._location))
                 table.generate("symlink_format_manifest")
 
