@@ -44,7 +44,7 @@ def with_merged_states(
     scanner: Scanner, histories: Mapping[PartitionKey, PartitionHistory], joined: Joined, metrics: Iterable[Metric]
 ) -> Scanner:
     """Returns a scanner that reads only the rows which a merge replaces and brings, where it has the states."""
-    ctx, rows, saved = scanner.ctx, joined.candidate, {}
+    ctx, rows, saved = scanner.ctx, joined.candidate, dict[PartitionKey, SavedStates]()
     if not histories or ctx.table.is_by_name:
         return scanner
     for key, history in histories.items():

@@ -66,7 +66,7 @@ def _without(metric: Aggregate, state: State, out: Mapping[Metric, Any], into: M
 def _samples_without(
     scanner: MergingScanner, saved: Saved, gone: StagedRows
 ) -> Iterator[tuple[PartitionKey, bool, int, pa.Table]]:
-    by_draw = defaultdict(dict[PartitionKey, pa.Table])
+    by_draw: dict[Draw, dict[PartitionKey, pa.Table]] = defaultdict(dict)
     for key, states in saved.items():
         for with_text, (rows, halvings, sample) in states.samples.items():
             by_draw[Draw(halvings, with_text)] |= {key: sample} if rows == states.rows else {}
