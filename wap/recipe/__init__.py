@@ -8,6 +8,7 @@ from wap.recipe.shape import Add, Cast, Rename
 from wap.recipe.texts import Blank, Extract, Split
 from wap.recipe.values import Impute, Normalise, Rescale, Swap
 from wap.recipe.votes import Vote
+from wap.recipe.weighing import Weigh
 
 __all__ = [
     "Add",
@@ -26,4 +27,5 @@ __all__ = [
     "Split",
     "Swap",
     "Vote",
+    "Weigh",
 ]

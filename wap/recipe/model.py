@@ -16,9 +16,10 @@ from wap.recipe.shape import Add, Cast, Rename
 from wap.recipe.texts import Blank, Extract, Split
 from wap.recipe.values import Impute, Normalise, Rescale, Swap
 from wap.recipe.votes import Vote
+from wap.recipe.weighing import Weigh
 
 _ON_COLUMNS = (Rename, Add, Cast)
-_ON_VALUES = (Swap, Split, Blank, Extract, Normalise, Rescale, Vote)
+_ON_VALUES = (Swap, Split, Blank, Extract, Normalise, Rescale, Vote, Weigh)
 _LOSING_OR_MAKING = (Deduplicate, Quarantine, Limit, Impute)
 # In the order that suits most faults, which also puts the least risky first.
 OPERATIONS: Mapping[str, type[Operation]] = {kind.op: kind for kind in (*_ON_COLUMNS, *_ON_VALUES, *_LOSING_OR_MAKING)}
