@@ -10,6 +10,7 @@ from wap.core.model.publication import Decision
 from wap.core.model.repair import RepairRecord
 from wap.core.model.report import Report
 from wap.features.cleaning import clean
+from wap.features.cleaning.labels import StatedLabels
 from wap.features.cleaning.outcome import Cleaning
 from wap.features.drill import drill
 from wap.features.drill.report import Drill
@@ -94,6 +95,7 @@ class RepairingCalls(Calls):
         *,
         out: File = None,
         errors: File = None,
+        labels: StatedLabels | None = None,
         save: bool = False,
         force: bool = False,
         partition: Named = None,
@@ -101,10 +103,11 @@ class RepairingCalls(Calls):
         """Finds the errors in `data`, and searches for the recipe that cleans them best.
 
         `out` is a file for the cleaned rows, and `errors` is one for the errors. `save` stores the recipe in recipes/,
-        and `force` lets it replace another.
+        and `force` lets it replace another. `labels` say that some rows or cells are right or wrong, for wap to learn
+        from. They are a CSV file, or mappings such as `{"row": 7, "label": "wrong", "column": "town"}`.
         """
         keeping = clean.CleanOutputs(Path(out) if out else None, Path(errors) if errors else None, save, force)
-        return clean.clean(self._context(data=data), data, partition, keeping)
+        return clean.clean(self._context(data=data), data, partition, keeping, labels)
 
     @storage_errors
     def recipe(self, *, last: int = 14) -> recipe_status.StandingRecipe:

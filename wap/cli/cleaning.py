@@ -82,11 +82,12 @@ def clean(
     sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Files, folders, or a Delta table.")],
     out: Annotated[Path | None, Option(metavar="FILE", help="Save the rows as .csv, .tsv, .jsonl or .parquet.")] = None,
     errors: Annotated[Path | None, Option(metavar="FILE", help="Save the kind and place of each error.")] = None,
+    labels: Annotated[Path | None, Option(metavar="FILE", help="Learn from rows marked right or wrong.")] = None,
     save: Annotated[bool, Option("--save", help="Keep the recipe as recipes/TABLE.json.")] = False,
     force: Annotated[bool, Option("--force", help="Let --save replace another recipe.")] = False,
     partition: Partitions = None,
 ) -> Output:
     """Find a source's errors, search for the best cleaning recipe, and write the cleaned rows."""
     target, declared = call.table(table), partition_values(partition)
-    done = target.clean(sources, out=out, errors=errors, save=save, force=force, partition=declared)
+    done = target.clean(sources, out=out, errors=errors, labels=labels, save=save, force=force, partition=declared)
     return Output(done.to_json, lambda: str(done))

@@ -15,6 +15,7 @@ _SIGNED = re.compile(
     r"|balance|profit|margin|net|delta|diff|change|growth|delay|offset)(_|$)"
 )
 _ENUMERATION = re.compile(r"(^|_)(status|type|kind|category|class|level|tier|priority|method|mode|channel)$")
+_SOURCE = re.compile(r"(data_?)?(source|src|feed|provider)(_?(name|id|code|system))?")
 _BOUNDS = {("min", "max"), ("minimum", "maximum"), ("lo", "hi"), ("low", "high"), ("start", "end"), ("begin", "end")}
 # Pairs of stages in time. Each matches the start of a word, as `ship` does `shipped`.
 _STAGES = (
@@ -57,6 +58,11 @@ def may_be_negative(name: str) -> bool:
 
 def is_enumeration(name: str) -> bool:
     return bool(_ENUMERATION.search(snake_case(name)))
+
+
+def is_source(name: str) -> bool:
+    """Tells whether a column says where each row was got from."""
+    return bool(_SOURCE.fullmatch(snake_case(name)))
 
 
 def are_in_order(first: str, second: str, *, times: bool) -> bool:

@@ -28,6 +28,7 @@ def candidates(findings: Findings, quality: Quality, name: str) -> list[Operatio
         return []
     found = list(_parsing_steps(findings, series, errors))
     if name.lower() not in map(str.lower, findings.contract.key):  # a guess at a key would make it another row
+        found += [findings.weighings[name]] if name in findings.weighings else []
         found += [*_votes(findings, series, errors), *_spellings(series, errors)]
         found += [*_limits(findings, series), *_imputations(findings.contract, quality, series)]
     return list(dict.fromkeys(found))
@@ -55,7 +56,8 @@ def _parsing_steps(findings: Findings, series: Series, errors: Errors) -> Iterat
 
 def _votes(findings: Findings, series: Series, errors: Errors) -> Iterator[Operation]:
     """Yields votes within groups. A vote over a whole column would take a later batch's new category for a typo."""
-    pointing = Counter(by for error in errors.values() if error.kind is not Kind.MISPLACED for by in error.by)
+    voted = (error for error in errors.values() if error.kind not in (Kind.MISPLACED, Kind.RIVAL))
+    pointing = Counter(by for error in voted for by in error.by if (by, series.name) in findings.conflicts.explaining)
     # Columns that point out about as many errors are ranked by how firmly they determine this one.
     firm = [each.by.name for each in findings.conflicts.of[series.name] if each.by.name in pointing]
     grouping = list(dict.fromkeys([*firm[:1], *(by for by, _ in pointing.most_common(_GROUPING_COLUMNS))]))[

@@ -22,6 +22,7 @@ from wap.core.location import Location
 from wap.core.model.batch import Contents
 from wap.core.model.partition import Selection
 from wap.features.cleaning.detection import Findings, detect
+from wap.features.cleaning.labels import Label, StatedLabels, read_labels
 from wap.features.cleaning.outcome import Cleaning
 from wap.features.cleaning.reader import RecipeReader
 from wap.features.cleaning.search import choose
@@ -59,8 +60,15 @@ def best_recipe(ctx: TableContext, raw: Contents, columns: Collection[str] | Non
     return _choose_and_count(ctx, raw, detect(RecipeReader(ctx, raw, Recipe()).sample(), ctx.resolved), columns)
 
 
-def clean(ctx: TableContext, data: Any, partition: Mapping[str, object] | None, outputs: CleanOutputs) -> Cleaning:
-    _require_own_files(data, [path for path in (outputs.out, outputs.errors) if path])
+def clean(
+    ctx: TableContext,
+    data: Any,
+    partition: Mapping[str, object] | None,
+    outputs: CleanOutputs,
+    stated_labels: StatedLabels | None = None,
+) -> Cleaning:
+    _require_own_files(data, stated_labels, [path for path in (outputs.out, outputs.errors) if path])
+    labels = [] if stated_labels is None else read_labels(stated_labels)
     write_rows, write_errors = (path and saver(path, TABLE_WRITERS) for path in (outputs.out, outputs.errors))
     path, named = ctx.layout.recipe_path(ctx.name), ctx.contract.recipe
     stands = named is not None and ctx.layout.recipe_path(named) == path
@@ -74,15 +82,16 @@ def clean(ctx: TableContext, data: Any, partition: Mapping[str, object] | None, 
             raise UsageError(f"There are no rows in {source.description}, so there is nothing to clean.")
         reader = RecipeReader(ctx, raw, Recipe())
         _require_kept_columns(ctx.contract, reader.draft.schema.names)
+        _require_labelled_rows(labels, raw, source.description)
         log.info("Looking for errors")
-        findings = detect(reader.sample(), ctx.resolved)
+        findings = detect(reader.sample({label.row for label in labels}), ctx.resolved, labels)
         done = Cleaning(ctx.name, _choose_and_count(ctx, raw, findings), findings.profile, reader.rows)
         if outputs.save:
             done = replace(done, saved=_save(ctx, done.recipe, force=outputs.force), stands=stands)
         if write_errors:
             write_errors(
                 pa.RecordBatchReader.from_batches(
-                    _ERROR_SCHEMA, _error_rows(reader, findings, ctx.resolved, folder / "sent")
+                    _ERROR_SCHEMA, _error_rows(reader, findings, ctx.resolved, labels, folder / "sent")
                 )
             )
         if write_rows:
@@ -121,10 +130,10 @@ def _with_row_numbers(source: Source) -> Source:
 
 
 def _error_rows(
-    reader: RecipeReader, findings: Findings, resolved: ResolvedContract, folder: Location
+    reader: RecipeReader, findings: Findings, resolved: ResolvedContract, labels: Sequence[Label], folder: Location
 ) -> Iterator[pa.RecordBatch]:
     is_whole = len(findings.profile.sample) == reader.rows
-    others = (detect(chunk, resolved).profile for chunk in reader.chunks(folder))
+    others = (detect(chunk, resolved, labels).profile for chunk in reader.chunks(folder))
     for profile in [findings.profile] if is_whole else others:
         log.info("Listing the errors up to row %d", profile.sample.places[-1])
         yield from pa.Table.from_pylist(list(profile.listed()), _ERROR_SCHEMA).to_batches()
@@ -147,12 +156,21 @@ def _save(ctx: TableContext, found: Recipe, *, force: bool) -> Path:
     return ctx.layout.root / path
 
 
-def _require_own_files(data: Any, paths: Sequence[Path]) -> None:
+def _require_own_files(data: Any, labels: StatedLabels | None, paths: Sequence[Path]) -> None:
     named = data if isinstance(data, list | tuple) else [data]
+    if isinstance(labels, str | os.PathLike) and Path(labels).resolve() in {path.resolve() for path in paths}:
+        raise UsageError(f"{os.fspath(labels)} has the labels, which would be lost. Name another file to write.")
     for path in paths:
         require_apart(path, (each for each in named if isinstance(each, str | os.PathLike)))
     if len({path.resolve() for path in paths}) < len(paths):
         raise UsageError("The rows and the errors cannot go to one file. Name two.")
+
+
+def _require_labelled_rows(labels: Sequence[Label], raw: Contents, source: str) -> None:
+    if labels and not any(PLACE in rows.schema.names for rows in (raw.staged, raw.rejected) if rows):
+        raise UsageError(f"The rows of {source} have no order, so a label cannot name one. Save them to a file first.")
+    if (last := max((label.row for label in labels), default=0)) > raw.total_rows:
+        raise UsageError(f"A label is for row {last:,}, and {source} has only {raw.total_rows:,}. Mend the label.")
 
 
 def _require_kept_columns(contract: Contract, names: Sequence[str]) -> None:

@@ -97,4 +97,6 @@ def _verdict(claims: Sequence[Error]) -> Error:
         if 2 * len(alike := [each for each in sure if each.meant == claim.meant]) > len(sure):
             return Error(claim.kind, True, claim.meant, tuple(name for each in alike for name in each.by))
     first = claims[0]
+    if first.kind is Kind.DEPENDENCY and all(claim.meant == first.meant for claim in claims):
+        return first  # with what it should be, in case a user's labels confirm it
     return Error(first.kind, first.kind is Kind.UNCAST, by=first.by)

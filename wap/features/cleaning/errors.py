@@ -21,6 +21,8 @@ class Kind(StrEnum):
     DUPLICATE = "duplicate"
     TYPO = "typo"
     DEPENDENCY = "dependency"
+    RIVAL = "rival"
+    LABELLED = "labelled"
 
 
 class Unknown(Enum):

@@ -9,7 +9,7 @@ from typing import Any
 
 from wap.core.model.words import counted
 from wap.core.printable import printable
-from wap.features.cleaning.errors import ErrorProfile
+from wap.features.cleaning.errors import ErrorProfile, Kind
 from wap.recipe import Recipe
 
 _NAMED_COLUMNS = 6
@@ -45,6 +45,8 @@ class Cleaning:
             more = [f"and {len(named) - _NAMED_COLUMNS} more"] * (len(named) > _NAMED_COLUMNS)
             total = sum(each["count"] for each in counts)
             yield f"  {kind:<30}{total:>8,}  {', '.join([*named[:_NAMED_COLUMNS], *more])}".rstrip()
+        if f"{Kind.RIVAL} (suspected)" in found:
+            yield "The sources disagree. To show which are right, label some rows and pass them with --labels."
 
     def _steps(self) -> Iterator[str]:
         yield "Recipe:" if self.recipe else "No step would raise the quality, so the recipe is empty."

@@ -13,6 +13,7 @@ from wap.features.cleaning.sample import Cell, Series, is_known
 from wap.features.cleaning.simulation import breached, usual
 
 _HARM = 10.0  # a change that nothing calls for: a step must mend ten cells for each that it may spoil
+_VETO = 1e7  # a change to a cell that a user has labelled right, which no sample has the errors to make up for
 _GAP = 0.6  # a null is better than a value that is known to be wrong, as it misleads nobody
 _BEST_GUESS, _WORST_GUESS = 0.1, 0.55  # a filled-in value is never as good as a real one, and better than a null
 _NEAR_MISS = 0.2  # of the column's range: past it, a number's limit says no more about it than a null
@@ -25,6 +26,7 @@ class Quality:
     def __init__(self, findings: Findings) -> None:
         self._findings, self._columns = findings, findings.profile.sample.columns
         self.errors = {n: {r: e for r, e in each.items() if e.sure} for n, each in findings.profile.cells.items()}
+        self._right = {name: findings.labels.of(name).right for name in self._columns}
         self.peers = cache(self._peers)
         self._sound, self._miss, self._spread = cache(self._sound_of), cache(self._miss_of), cache(self._spread_of)
         self._grouped = cache(self._grouped_by)
@@ -45,7 +47,7 @@ class Quality:
         if cell is sent or cell == sent:
             return 0 if error is None else _GAP if error.kind is Kind.MISSING else 1
         if error is None:
-            return _HARM
+            return _VETO if row in self._right[name] else _HARM
         limits = self._findings.stated[name].limits
         if error.meant is not Unknown.VALUE and error.meant is not None:
             if not is_number(self._columns[name].type) or breached(limits, error.meant) is None:

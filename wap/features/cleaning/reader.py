@@ -1,6 +1,6 @@
 """Reads a batch through a recipe, with each value that does not cast beside its column."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +11,7 @@ from wap.core.location import Location
 from wap.core.model.batch import Contents
 from wap.core.model.cells import as_text
 from wap.core.sql.relations import ROW_NUMBER, WRITTEN_ORDER
-from wap.core.sql.text import quote_all
+from wap.core.sql.text import is_in, quote_all
 from wap.features.cleaning.sample import Sample, Series, Uncast
 from wap.features.recipes.apply import runs_of
 from wap.gate.context import TableContext
@@ -32,14 +32,17 @@ class RecipeReader:
         self._engine, self._contents = ctx.engine, contents
         self.draft, self.rows = self._run.draft, contents.total_rows
 
-    def sample(self) -> Sample:
-        """Returns all rows or, if there are too many, runs of neighbouring rows from all over the batch."""
+    def sample(self, also: Collection[int] = ()) -> Sample:
+        """Returns all rows or, if there are too many, runs of rows from all over and those numbered `also`."""
         size, where = self._sample_size, "TRUE"
         if size < self.rows:
             parts = (*quote_all(self.draft.scope.partition_by), f"{ROW_NUMBER} div {max(size // _RUNS, 1)}")
             run = f"concat_ws(',', {', '.join(f'CAST({part} AS STRING)' for part in parts)})"
             where = f"md5({run}) < '{16**8 * size // self.rows:08x}'"
         found = self._engine.fetch(self._run.query(f"{self._sql(where)} LIMIT {size}"))
+        if size < self.rows and (left := {place - 1 for place in also}.difference(found.columns[-1].to_pylist())):
+            others = self._engine.fetch(self._run.query(self._sql(is_in(ROW_NUMBER, sorted(left)))))
+            found = pa.concat_tables([found, others.cast(found.schema)]).sort_by(found.column_names[-1])
         return self._as_sample(found.rename_columns(self._schema.names).cast(self._schema))
 
     def chunks(self, folder: Location) -> Iterator[Sample]:

@@ -11,7 +11,7 @@ from wap.features.cleaning.detection import Findings
 from wap.features.cleaning.quality import Quality
 from wap.features.cleaning.sample import Cell, Cells
 from wap.features.cleaning.simulation import reads, simulate
-from wap.recipe import Deduplicate, Impute, Normalise, Operation, Recipe, Split, Vote
+from wap.recipe import Deduplicate, Impute, Normalise, Operation, Recipe, Split, Vote, Weigh
 from wap.recipe.model import MAX_OPERATIONS
 
 _Edits = frozenset[tuple[int, Cell]]  # how a column differs from what was sent
@@ -93,9 +93,9 @@ class Search:
         # Imputed values must not vote. No step takes back what a vote spoilt, so a vote must gain at once.
         is_filled = any(isinstance(step, Impute) for step in own)
         for step in self.candidates[name]:
-            if step not in own and not (is_filled and isinstance(step, Vote)):
+            if step not in own and not (is_filled and isinstance(step, Vote | Weigh)):
                 longer = self.then(plan, step)
-                if longer.cost < plan.cost or not isinstance(step, Vote):
+                if longer.cost < plan.cost or not isinstance(step, Vote | Weigh):
                     yield longer
 
     def _clusters(self) -> list[list[str]]:

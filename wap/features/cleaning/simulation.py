@@ -1,5 +1,6 @@
 """Simulates operations on a sample, which spares the search a query for each try. Their SQL is the authority."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,7 +15,7 @@ from pyarrow import types as kinds
 from wap.core.contract.model import Contract
 from wap.core.sql.types import is_number
 from wap.features.cleaning.sample import Cell, Cells, Sample, Uncast, is_known, text_of
-from wap.recipe import Blank, Extract, Impute, Limit, Normalise, Operation, Split, Vote
+from wap.recipe import Blank, Extract, Impute, Limit, Normalise, Operation, Split, Vote, Weigh
 from wap.recipe.bounds import BREACHES
 from wap.recipe.texts import FLOAT_NOISE, GROUPED_NUMBER, LAST_WORD, NOISELESS_PLACES
 from wap.recipe.values import BLANKS
@@ -25,6 +26,8 @@ Edits = dict[int, Cell]  # by row
 
 def reads(operation: Operation) -> tuple[str, ...]:
     """Returns the columns that an operation reads, its own first."""
+    if isinstance(operation, Weigh):
+        return (operation.column, *operation.by, operation.source)
     others = operation.by if isinstance(operation, Vote) else operation.within if isinstance(operation, Impute) else ()
     return (str(operation.subject), *others, *([operation.into] if isinstance(operation, Split) else ()))
 
@@ -36,9 +39,11 @@ def simulate(operation: Operation, cells: Mapping[str, Cells], sample: Sample, c
     if isinstance(operation, Split):
         return _split(operation, own, cells[operation.into], sample.partitions)
     if isinstance(operation, Vote):
-        return {name: _vote(operation, own, _groups(sample, by))}
+        return {name: _vote(operation, own, groups_of(sample, by))}
+    if isinstance(operation, Weigh):
+        return {name: weighed(operation, own, by[-1], groups_of(sample, by[:-1]))}
     if isinstance(operation, Impute):
-        return {name: _impute(operation, own, _groups(sample, by), sample, contract)}
+        return {name: _impute(operation, own, groups_of(sample, by), sample, contract)}
     change = _cell_function(operation, sample.columns[name].type)
     changes = {cell: new for cell in set(own) if cell is not None and cell == cell and (new := change(cell)) != cell}
     return {name: {row: changes[cell] for row, cell in enumerate(own) if cell in changes}}
@@ -123,7 +128,7 @@ def _or(cell: Cell, otherwise: Cell) -> Cell:
     return otherwise if cell is None else cell
 
 
-def _groups(sample: Sample, by: Sequence[Cells]) -> Iterable[Sequence[int]]:
+def groups_of(sample: Sample, by: Sequence[Cells]) -> Iterable[Sequence[int]]:
     """Groups the rows by partition and by these columns, leaving out the rows where one of those is unknown."""
     groups: dict[tuple[Cell, ...], list[int]] = defaultdict(list)
     for row, key in enumerate(zip(sample.partitions, *by, strict=True)):
@@ -144,6 +149,22 @@ def _vote(vote: Vote, cells: Cells, groups: Iterable[Sequence[int]]) -> Edits:
         if vote.typos:
             losers = {c for c in losers if isinstance(c, Uncast) or (isinstance(c, str) and is_misspelt(c, winner))}
         edits |= {row: winner for row in rows if cells[row] in losers}
+    return edits
+
+
+def weighed(step: Weigh, cells: Cells, sources: Cells, groups: Iterable[Sequence[int]]) -> Edits:
+    weights, edits = dict(step.weights), Edits()
+    for rows in groups:
+        heard = [row for row in rows if is_known(sources[row]) and str(sources[row]) in weights]
+        # To SQL, NaN is a value that equals itself.
+        said = {row: c if c == c else math.nan for row in heard if not isinstance(c := cells[row], Uncast | None)}
+        repeats, scores = Counter(sources[row] for row in said), Counter[Cell]()
+        for row, cell in said.items():
+            scores[cell] += weights[str(sources[row])] // repeats[sources[row]]
+        winner = max(scores, key=scores.__getitem__, default=None)
+        if 2 * scores[winner] - scores.total() >= step.lead:
+            changeable = (row for row in heard if step.fill or cells[row] is not None)
+            edits |= {row: winner for row in changeable if said.get(row) not in (winner,)}
     return edits
 
 
