@@ -78,10 +78,10 @@ def tiles_of(facts: Facts) -> list[Tile]:
     return [_tile(key, audits.get(key, []), facts.signals.get(key), troubled.get(key)) for key in keys]
 
 
-def with_gaps(tiles: Sequence[Tile]) -> list[Tile]:
+def with_gaps(tiles: Sequence[Tile], zone: str | None = None) -> list[Tile]:
     """Adds a tile for each partition that a query would call missing, between the first and the last that came."""
     own = {tile.key: tile for tile in tiles}
-    gaps = absent([tile.key for tile in tiles if tile.judged], (), datetime.max, until_due=False) or ()
+    gaps = absent([tile.key for tile in tiles if tile.judged], (), datetime.max, zone, until_due=False) or ()
     return [own.get(key) or Tile(key, State.MISSING) for key in in_time_order({*own, *gaps})]
 
 

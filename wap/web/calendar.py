@@ -66,15 +66,20 @@ def calendar(tiles: Sequence[Tile], page: int = 0) -> Calendar | None:
         return None
     grain = _MONTHS if isinstance(cadence.step, int) else _DAYS if cadence.step.days else _HOURS
     rows: dict[datetime, dict[int, list[Tile]]] = {}
-    for moment, own in by_moment(tiles).items():
+    for at, own in by_moment(tiles).items():
+        moment = cadence.days.local(at)
         rows.setdefault(moment + grain.row_start, {}).setdefault(getattr(moment, grain.part), []).extend(own)
+
+    def name(at: datetime | None) -> str:
+        return f"{at and cadence.days.local(at):{grain.cell_format}}"
 
     def cells(row: Mapping[int, list[Tile]]) -> list[Cell]:
         parts = (row.get(grain.first + number) for number in range(len(grain.headings)))
-        return [Cell.of(own, f"{own[0].moment:{grain.cell_format}}") if own else Cell("") for own in parts]
+        return [Cell.of(own, name(own[0].moment)) if own else Cell("") for own in parts]
 
     # A row with only gaps is left out, so that a stray date costs one line.
-    known = {tile.moment + grain.row_start for tile in tiles if tile.moment and tile.state is not State.MISSING}
+    come = (tile.moment for tile in tiles if tile.moment and tile.state is not State.MISSING)
+    known = {cadence.days.local(at) + grain.row_start for at in come}
     starts = sorted(known, reverse=True)[page * ROWS :]
     gaps = {start for start, before in pairwise(starts) if before + grain.row < start}
     shown = [(start.strftime(grain.row_format), cells(rows[start]), start in gaps) for start in starts[:ROWS]]

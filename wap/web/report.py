@@ -38,7 +38,7 @@ def report(project: Project, table: str, batch: str | None) -> str:
     notable = [tile for tile in ranked if shown_state(tile) not in (State.PASS, State.ADOPTED)]
     detailed = (notable or ranked[:1])[:_DETAILED]
     links = Anchors({(t.key, t.judged.batch): number for number, t in enumerate(detailed, 1) if t.judged})
-    shown = (Facts(), tiles) if batch else (facts, with_gaps(tiles))
+    shown = (Facts(), tiles) if batch else (facts, with_gaps(tiles, ctx.contract.timezone))
     layouts = [partition_layout(*shown)]
     while layouts[-1]["has_more"] and len(layouts) < _PAGES:
         layouts.append(partition_layout(*shown, len(layouts)))

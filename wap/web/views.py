@@ -38,7 +38,7 @@ class NotFound(UsageError):
 
 def partitions(ctx: TableContext, request: Request) -> Context:
     facts = facts_of(ctx)
-    every = with_gaps(tiles_of(facts))
+    every = with_gaps(tiles_of(facts), ctx.contract.timezone)
     series = _key(request, "series")
     tiles = every if series is None else _of_series(every, series)
     return {**partition_layout(facts, tiles, page_of(request)), "series": series, "choices": _series(every, timed=True)}
@@ -63,7 +63,8 @@ def partition_layout(facts: Facts, tiles: Sequence[Tile], page: int = 0) -> Cont
 def period(ctx: TableContext, request: Request) -> Context:
     try:
         first, last = (datetime.fromisoformat(request.query_params[end]) for end in ("first", "last"))
-        tiles = [tile for tile in with_gaps(tiles_of(facts_of(ctx))) if tile.moment and first <= tile.moment <= last]
+        every = with_gaps(tiles_of(facts_of(ctx)), ctx.contract.timezone)
+        tiles = [tile for tile in every if tile.moment and first <= tile.moment <= last]
     except (KeyError, ValueError, TypeError):
         raise UsageError("This address names no period. Choose one in the calendar.") from None
     name = " to ".join(dict.fromkeys(map(period_name, (first, last))))

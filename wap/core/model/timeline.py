@@ -61,6 +61,17 @@ def place(key: PartitionKey) -> Place:
     return Place(key, None)
 
 
+def is_instant(key: PartitionKey) -> bool:
+    """Tells whether a key's time names its zone, and so is in UTC. Any other is by some local clock."""
+    series = place(key).series.columns
+    return any(re.fullmatch(r"\d{4}-.*T.*Z", text or "") for name, text in key.parts if name not in series)
+
+
+def names_whole_days(key: PartitionKey) -> bool:
+    """Tells whether the name of a key's time says that it stands for a day or more, as `order_date` does."""
+    return _named_grain(key) not in (None, "hour")
+
+
 def in_time_order(keys: Iterable[PartitionKey]) -> list[PartitionKey]:
     return sorted(keys, key=lambda key: (place(key).moment or datetime.min, key.order()))
 
@@ -80,15 +91,19 @@ def period(key: PartitionKey) -> tuple[datetime, datetime] | None:
     at = place(key)
     if (start := at.moment) is None:
         return None
-    words = {word for name in key.columns if name not in at.series.columns for word in _words(name)}
     spelt = _GRAINS.get(place(key_at(key, _PROBE)).moment or _PROBE, "hour")
-    named = next((grain for grain, names in _GRAIN_NAMES.items() if words & set(names.split("|"))), None)
-    named = named or ("day" if words & {"date", "dt", "ds"} else spelt)
+    named = _named_grain(key) or spelt
     try:
         fits = [grain for grain in (spelt, named) if _is_start(start, grain)]
         return start, max((_end(start, grain) for grain in fits), default=_end(start, spelt))
     except (ValueError, OverflowError):
         return start, datetime.max
+
+
+def _named_grain(key: PartitionKey) -> str | None:
+    words = {word for name in key.columns if name not in place(key).series.columns for word in _words(name)}
+    named = next((grain for grain, names in _GRAIN_NAMES.items() if words & set(names.split("|"))), None)
+    return named or ("day" if words & {"date", "dt", "ds"} else None)
 
 
 def _is_start(moment: datetime, grain: str) -> bool:

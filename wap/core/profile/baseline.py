@@ -1,14 +1,15 @@
 """Forecasts a series' metrics from its earlier partitions, and remembers the errors of each method."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import datetime, time
 from itertools import pairwise
 from statistics import median_low
 
 import numpy as np
 
 from wap.core.profile.calendar import DAILY, MONTHS_BACK, Frequency, is_month_edge, precedents
+from wap.core.profile.clock_changes import ClockWatcher, Reckoning
 from wap.core.profile.forecasters import LATELY, LONG, TREND, Forecasters, Method
 from wap.core.profile.vectors import Flags, Places, Vector, distinct_columns, quantile
 
@@ -39,12 +40,17 @@ class Forecast:
 
 
 class Baseline:
-    """A series' past values and forecast errors. Of distant days, only the `lasting` metrics are known."""
+    """A series' past values and forecast errors. Of distant days, only the `lasting` metrics are known.
 
-    def __init__(self, freq: Frequency, lasting: Flags) -> None:
+    Its cycles follow a change of the clocks that the series has followed, unless its moments are `local` already.
+    """
+
+    def __init__(self, freq: Frequency, lasting: Flags, *, local: bool = False) -> None:
         self._freq, self._lasting = freq, lasting
         self._past = Forecasters(freq, len(lasting))
         self._positions: dict[datetime | None, int] = {}
+        self._moments: list[datetime] = []  # as they were given; the forecasters have them by the series' own clock
+        self._watcher, self._reckoning, self._times = None if local else ClockWatcher(), Reckoning(), set[time]()
         self._phases: list[list[object]] = []
         self._edges: list[bool] = []
         self._sizes = _Window(LONG, len(lasting))
@@ -57,17 +63,20 @@ class Baseline:
     def extend(self, moments: Sequence[datetime | None], values: Vector, sizes: Vector) -> None:
         """Learns more partitions. `values` and `sizes` are by partition and metric."""
         start, guessed, self._guessed = len(self._past.moments), self._guessed, None
-        self._past.extend(moments, values)
+        own = list(map(self._own_time, moments))
+        self._past.extend(own, values)
         self._positions.update((moment, position) for position, moment in enumerate(moments, start))
-        self._phases += map(self._freq.phases, moments)
+        self._moments += filter(None, moments)
+        self._times.update(moment.time() for moment in moments if moment)
+        self._phases += map(self._freq.phases, own)
         self._edges += (self._freq is DAILY and moment is not None and is_month_edge(moment) for moment in moments)
         self._sizes.extend(sizes)
         if not start:
-            self._errors.extend(_replayed(self._freq, moments, values))
+            self._errors.extend(_replayed(self._freq, own, values))
         elif guessed and [guessed[0]] == list(moments):
             self._errors.extend(values[:, None] - guessed[1])
         else:
-            self._errors.extend(values[:, None] - self._past.guesses(start, moments, self._errors.last(LATELY)))
+            self._errors.extend(values[:, None] - self._past.guesses(start, own, self._errors.last(LATELY)))
 
     def record(self, place: int) -> Vector:
         """Returns one metric's recent values, oldest first."""
@@ -76,11 +85,33 @@ class Baseline:
     def guesses(self, moment: datetime | None) -> Vector:
         """Returns the guesses for the next partition, by method and metric."""
         if self._guessed is None or self._guessed[0] != moment:
-            self._guessed = moment, self._past.guesses(len(self._past.moments), [moment], self._errors.last(LATELY))[0]
+            self._follow_clocks(moment)
+            self._guessed = moment, self._guesses_at(self._own_time(moment))
         return self._guessed[1]
 
+    def _guesses_at(self, own_time: datetime | None) -> Vector:
+        return np.asarray(self._past.guesses(len(self._past.moments), [own_time], self._errors.last(LATELY))[0])
+
+    def _own_time(self, moment: datetime | None) -> datetime | None:
+        return self._reckoning.clock.local(moment) if moment and self._reckoning.clock.changes else moment
+
+    def _follow_clocks(self, now: datetime | None) -> None:
+        """Works out the series' own clock. If that is another than before, it replays the past by it."""
+        is_timed = len(self._moments) == len(self._past.moments)
+        if not (self._watcher and now and self._moments and is_timed) or self._times == {now.time()}:
+            self._reckoning = replace(self._reckoning, open=())
+            return
+        recent, values, was = slice(-depth(self._freq), None), self._past.values, self._reckoning.clock
+        self._reckoning = self._watcher.reckon(self._moments[recent], values[recent], self._lasting, now)
+        if self._reckoning.clock != was:
+            own = list(map(self._own_time, self._moments))
+            self._past, self._phases = Forecasters(self._freq, len(self._lasting)), list(map(self._freq.phases, own))
+            self._past.extend(own, values)
+            self._errors = _Window(self._freq.record, self._past.methods, len(self._lasting))
+            self._errors.extend(_replayed(self._freq, own, values))
+
     def _steps_to(self, moment: datetime | None) -> float:
-        moments = [*self._past.moments[-TREND:], moment]
+        moments = [*self._past.moments[-TREND:], self._own_time(moment)]
         gaps = [later - earlier for earlier, later in pairwise(moments) if earlier and later]
         return max(gaps[-1] / usual, 1) if gaps and (usual := median_low(gaps[:-1] or gaps)) else 1
 
@@ -100,9 +131,12 @@ class Baseline:
             np.where(surprises[-1] != 0, guesses[Method.SHORT_MEDIAN], np.nan),
             np.where(unsettled, guesses[Method.LONG_MEDIAN], np.nan),
         ]
-        phases, phase = self._phases[-len(errors) :], self._freq.phases(moment)
+        phases, phase = self._phases[-len(errors) :], self._freq.phases(self._own_time(moment))
         for alike in [position for position, past in enumerate(phases) if moment and past == phase][-1:]:
             options.append(expected + surprises[alike])  # or a new pattern of the week
+        for change in self._reckoning.open:  # or the same time by a clock that has just changed
+            if (own := self._own_time(moment)) and moment and (moment + change.by).time() in self._times:
+                options.append(self._guesses_at(own + change.by)[:, places][best, metrics])
         options = self._with_precedents(options, moment, places, expected, usual)
 
         before = np.vstack([np.zeros(len(places)), surprises[:-1]])

@@ -31,7 +31,11 @@ _RECENT_RUNS = 30
 
 
 def timetable(contract: Contract) -> Timetable | None:
-    return Timetable(contract.schedule, contract.deadline) if contract.schedule else None
+    if (schedule := contract.schedule) is None:
+        return None
+    if contract.timezone and "timezone" not in schedule.model_fields_set:
+        schedule = schedule.model_copy(update={"timezone": contract.timezone})
+    return Timetable(schedule, contract.deadline, contract.timezone)
 
 
 def watch_deadlines(ctx: TableContext, now: datetime | None = None, *, upstream_first: bool = True) -> None:

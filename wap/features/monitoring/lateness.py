@@ -4,15 +4,15 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta
 from itertools import islice, pairwise, takewhile
-from zoneinfo import ZoneInfo
 
 from wap.core.contract.schedule import Schedule
 from wap.core.model.incident import MissingData
 from wap.core.model.partition import PartitionKey, in_order
-from wap.core.model.timeline import key_at, place
+from wap.core.model.timeline import is_instant, key_at, place
 from wap.core.profile.cadence import Cadence
+from wap.core.profile.clocks import UNCHANGED
 
 _MOST_RUNS = 1000  # after a long pause in watching; six weeks of an hourly job
 _STEADY = 3  # periods in a row that a region must have come in, to be expected in the next
@@ -27,6 +27,12 @@ class Timetable:
 
     schedule: Schedule
     deadline: timedelta  # after each run's time
+    table_zone: str | None = None
+
+    @property
+    def zone(self) -> str | None:
+        """The zone of the table's partitions: its own, or else the one that its schedule states."""
+        return self.table_zone or (self.schedule.timezone if self.schedule.timezone != "UTC" else None)
 
     def last_deadline(self, now: datetime) -> datetime:
         return next(self._runs_due(now)) + self.deadline
@@ -49,14 +55,14 @@ class Timetable:
         # A first look covers only the last deadline, so that the past is not held against a table.
         runs = takewhile(lambda pair: pair[0] + self.deadline > (watched or now), pairwise(self._runs_due(now)))
         due = list(islice(runs, _MOST_RUNS)) if watched else [next(pairwise(self._runs_due(now)))]
-        cadence, by_moment = Cadence.of(arrived), defaultdict(list)
+        cadence, by_moment = Cadence.of(arrived, zone=self.zone), defaultdict(list)
         for key in arrived:
             if at := place(key).moment:
                 by_moment[at].append(key)
         moments, late = sorted(by_moment), []
         slack = _NONE
         if cadence and due:
-            cadence, slack = _in_step_with_runs(cadence, moments, due[0][0] - due[0][1])
+            cadence, slack = _in_step_with_runs(cadence, by_moment, due[0][0] - due[0][1])
         for run, previous in reversed(due):
             first, end = (self._period_start(cadence, at) for at in (previous, run)) if cadence else (now, now)
             if first < end:
@@ -82,7 +88,7 @@ class Timetable:
         if self._period_start(cadence, before) == self._period_start(cadence, following):
             return by_arrival  # the job runs several times in a period
         starts = (cadence.start(newest + n) for n in (1, self.schedule.brings, self.schedule.brings + 1))
-        as_of, ready, next_ready = (at.replace(tzinfo=self._zone(cadence)).astimezone(UTC) for at in starts)
+        as_of, ready, next_ready = map(cadence.instant, starts)
         runs = self.schedule.runs(ready - _INSTANT)
         next(runs)  # which brought them
         return min(as_of, last), next(run for run in runs if run >= next_ready) + self.deadline
@@ -93,22 +99,21 @@ class Timetable:
 
     def _period_start(self, cadence: Cadence, run: datetime) -> datetime:
         """Returns the start of the first partition that a run does not bring."""
-        clock = run.astimezone(self._zone(cadence)).replace(tzinfo=None)
-        return cadence.start(cadence.number(clock) + 1 - self.schedule.brings)
-
-    def _zone(self, cadence: Cadence) -> tzinfo:
-        return UTC if cadence.is_utc else ZoneInfo(self.schedule.timezone)
+        return cadence.start(cadence.number(cadence.spelt(run)) + 1 - self.schedule.brings)
 
 
-def _in_step_with_runs(cadence: Cadence, moments: Sequence[datetime], gap: timedelta) -> tuple[Cadence, timedelta]:
+def _in_step_with_runs(
+    cadence: Cadence, by_moment: Mapping[datetime, list[PartitionKey]], gap: timedelta
+) -> tuple[Cadence, timedelta]:
     """Returns the cadence, widened to a day or a week where the runs are, and how early each period starts."""
-    # The partitions alone show no step where they are few, or are local midnights in UTC.
+    # The partitions alone show no step where they are few.
+    last = max(by_moment)
     for step in (timedelta(weeks=1), timedelta(days=1)):
-        offsets = ((at - moments[-1] + _CLOCK_CHANGE) % step for at in moments)
+        offsets = ((at - last + _CLOCK_CHANGE) % step for at in by_moment)
         is_finer = isinstance(cadence.step, timedelta) and cadence.step < step
         if is_finer and abs(gap - step) <= _CLOCK_CHANGE and all(offset <= 2 * _CLOCK_CHANGE for offset in offsets):
-            slack = _CLOCK_CHANGE * cadence.is_utc
-            return replace(cadence, anchor=moments[-1] - slack, step=step), slack
+            slack = _CLOCK_CHANGE * is_instant(by_moment[last][0])
+            return replace(cadence, anchor=last - slack, step=step, clock=UNCHANGED), slack
     return cadence, _NONE
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 
 import pyarrow as pa
@@ -73,7 +73,9 @@ class Coverage:
         self, table: SignalledTable, scans: Sequence[TableScan], now: datetime, tables: Mapping[str, Table]
     ) -> None:
         self._table, self._now, self._name = table, now, table.ctx.name
-        self._times, self._cadence = timetable(table.ctx.contract), Cadence.of(table.statuses)
+        self._times = timetable(table.ctx.contract)
+        self._zone = self._times.zone if self._times else table.ctx.contract.timezone
+        self._cadence = Cadence.of(table.statuses, zone=self._zone)
         self._tables = tables  # for a filter's subqueries
         self.notes: list[str] = []
         self.statuses: dict[PartitionKey, str | None] = {}
@@ -116,7 +118,7 @@ class Coverage:
         if volatility is not None:
             as_of = max(arrived.values())
             if self._cadence and newest:
-                as_of = min(as_of, self._cadence.start(self._cadence.number(newest) + 1).replace(tzinfo=UTC))
+                as_of = min(as_of, self._cadence.instant(self._cadence.start(self._cadence.number(newest) + 1)))
             return as_of, as_of + volatility
         if self._times is None:
             return None
@@ -144,9 +146,9 @@ class Coverage:
         if cadence is None:
             fields = [find_field(table.snapshot.schema, name) for name in table.partition_by]
             return list(named_outright(fields[0], filters)) if len(fields) == 1 else []
-        ended = cadence.start(cadence.number(self._now.replace(tzinfo=None)))
+        ended = cadence.start(cadence.number(cadence.spelt(self._now)))
         due = self._times.due_until(cadence, self._now) if self._times else ended
-        if (found := absent(table.statuses, filters, due, until_due=self._times is not None)) is None:
+        if (found := absent(table.statuses, filters, due, self._zone, until_due=self._times is not None)) is None:
             self.notes.append(f"The range of {self._name} is too long to list its missing partitions.")
         return found or []
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from wap.adapters.tables.format import Snapshot
@@ -10,6 +10,7 @@ from wap.core.errors import NotSignalled, UsageError
 from wap.core.model.partition import PartitionKey
 from wap.core.model.timeline import in_time_order, place
 from wap.core.profile.cadence import Cadence, stated_step
+from wap.core.profile.clocks import Clock
 from wap.gate.arguments import parse_time, select
 from wap.gate.context import TableContext
 from wap.gate.state.row_counts import unsignalled
@@ -42,7 +43,7 @@ class Gap:
 @dataclass(frozen=True)
 class Span:
     first: Moment
-    last: Moment  # a date stands for its whole day
+    last: Moment  # a date stands for its whole day, by the table's clock
     partition: Mapping[str, object] | None = None
     every: str | None = None
     complete: bool = False
@@ -80,9 +81,11 @@ def survey(ctx: TableContext, span: Span) -> tuple[Snapshot | None, list[Partiti
     if first > last:
         raise UsageError(f"The range starts at {span.first}, after its end at {span.last}. Swap the two.")
     state, selection = sync_ledger(ctx), select(ctx, span.partition)
+    incidents, zone = ctx.ledger.incidents.held(), ctx.contract.timezone
+    if known_so_far := Cadence.of({*state.signals, *(each.key for each in incidents)}, zone=zone):
+        first, last = _bound(span.first, time(), known_so_far.days), _bound(span.last, time.max, known_so_far.days)
     named = (key for key in state.signals if selection.covers(key))
     state = verify_files(ctx, state, [k for k in named if (at := place(k).moment) and first <= at <= last])
-    incidents = ctx.ledger.incidents.held()
     reasons: dict[PartitionKey, str | None] = dict.fromkeys(unsignalled(ctx, state), "unsignalled")
     reasons |= {incident.key: "held" for incident in incidents}
     reasons |= {k: "incomplete" if span.complete and not s.complete else None for k, s in state.signals.items()}
@@ -99,8 +102,16 @@ def survey(ctx: TableContext, span: Span) -> tuple[Snapshot | None, list[Partiti
     series = {place(key).series for key in near if selection.covers(key)}
     series |= {key for key in selection.absent_from(moments) if not place(key).moment}
     known = {(place(key).series, moments[key]) for key in inside}
-    cadence = Cadence.of(moments, span.every) or Cadence(first, stated_step(span.every or "1d"))
+    cadence = Cadence.of(moments, span.every, zone) or Cadence(first, stated_step(span.every or "1d"))
     for at in cadence.between(first, last):
         gaps += [Gap(at, each, "missing") for each in series or [PartitionKey()] if (each, at) not in known]
     gaps.sort(key=lambda gap: (gap.at, gap.key.order()))
     return state.snapshot, [key for key in inside if not reasons[key]], gaps
+
+
+def _bound(stated: Moment, of_a_date: time, days: Clock) -> datetime:
+    """Returns one end of a range. A date is by the clock of the table's days."""
+    at, next_day = parse_time(stated, time()), timedelta(days=1) if of_a_date == time.max else timedelta()
+    if at == parse_time(stated, time.max) or at.date() == date.max:
+        return parse_time(stated, of_a_date)
+    return days.utc(at + next_day) - timedelta.resolution * bool(next_day)

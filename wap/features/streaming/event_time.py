@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.stream import Progress
-from wap.core.model.timeline import place
+from wap.core.model.timeline import is_instant, place
 
 CLOCK_SKEW = timedelta(minutes=1)  # an event that is further ahead of this machine's clock has not happened
 
@@ -34,5 +34,4 @@ def left_behind(keys: Collection[PartitionKey], watermark: datetime, zone: tzinf
 
 def _start(key: PartitionKey, zone: tzinfo) -> datetime | None:
     at = place(key)
-    is_utc = any(text and text.endswith("Z") for name, text in key.parts if name not in at.series.columns)
-    return at.moment and at.moment.replace(tzinfo=UTC if is_utc else zone)
+    return at.moment and at.moment.replace(tzinfo=UTC if is_instant(key) else zone)

@@ -19,10 +19,10 @@ _RHYTHM = timedelta(weeks=3)  # a weekday or an hour that has had no partition f
 
 
 def absent(
-    known: Collection[PartitionKey], filters: Sequence[exp.Expr], due: datetime, *, until_due: bool
+    known: Collection[PartitionKey], filters: Sequence[exp.Expr], due: datetime, zone: str | None, *, until_due: bool
 ) -> list[PartitionKey] | None:
     """Returns the partitions missing from the table's span and out to the filters' times, or None if too many are."""
-    if (cadence := Cadence.of(known)) is None:
+    if (cadence := Cadence.of(known, zone=zone)) is None:
         return []
     by_series: dict[PartitionKey, dict[datetime, PartitionKey]] = defaultdict(dict)
     for key in known:
@@ -34,9 +34,16 @@ def absent(
     last = max(end, min(max([end, *named, *[due] * until_due]), due - timedelta.resolution))
     if cadence.number(last) - cadence.number(first) > MAX_PARTITIONS:
         return None
-    usual = {(at.weekday(), at.hour) for at in moments}
+    is_hourly = isinstance(cadence.step, timedelta) and cadence.step <= timedelta(hours=1)
+    clock = cadence.days if is_hourly else cadence.clock
+
+    def hour_of_week(at: datetime) -> tuple[int, int]:
+        local = clock.local(at)
+        return local.weekday(), local.hour
+
+    usual = set(map(hour_of_week, moments))
     keeps_rhythm = end - start >= _RHYTHM and isinstance(cadence.step, timedelta)
-    grid = [at for at in cadence.between(first, last) if not keeps_rhythm or (at.weekday(), at.hour) in usual]
+    grid = [at for at in cadence.between(first, last) if not keeps_rhythm or hour_of_week(at) in usual]
     found: list[PartitionKey] = []
     for own in by_series.values():
         low, high = min(own), max(own)
