@@ -12,6 +12,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.timeline import place
 from wap.core.profile.bands import ChartPoint, Reading, bands
 from wap.core.profile.build import SAFE_STATS
+from wap.core.profile.clocks import Clock
 from wap.core.profile.history import UNTIMED_REACH, Past
 from wap.core.profile.metrics import Metric
 from wap.core.profile.model import Profile
@@ -60,11 +61,12 @@ def trends(ctx: TableContext, facts: Facts, tiles: Sequence[Tile], columns: Sequ
 
 def _timed(ctx: TableContext, tiles: Sequence[Tile], shown: dict[PartitionVerdict, Past]) -> list[ChartPoint]:
     own = {tile.moment: shown[tile.judged] for tile in tiles if tile.judged}
-    earlier = ctx.ledger.history.needed_for([tile.key for tile in tiles], None)
+    earlier = ctx.ledger.history.needed_for([tile.key for tile in tiles], None, ctx.contract.timezone)
     normal = {at: past for past in earlier if (at := place(past.key).moment)}
     holiday = ctx.contract.anomalies.holiday
     moments: list[datetime] = sorted({*filter(None, own), *normal})
-    return [ChartPoint(at, own.get(at), None if holiday(at) else normal.get(at)) for at in moments]
+    local = Clock.of(tiles[0].key, ctx.contract.timezone).local
+    return [ChartPoint(local(at), own.get(at), None if holiday(local(at)) else normal.get(at)) for at in moments]
 
 
 def _untimed(

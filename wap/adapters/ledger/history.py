@@ -16,6 +16,7 @@ from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import State
 from wap.core.model.report import Verdict
 from wap.core.model.timeline import place
+from wap.core.profile.clocks import Clock
 from wap.core.profile.history import MEMORY, UNTIMED_REACH, Past, look_back, moments_by_series
 from wap.core.profile.model import Profile
 from wap.core.profile.mutes import Mute
@@ -62,14 +63,15 @@ class History(Records):
         latest = {row.partition_key: _entry(row) for row in _oldest_first(rows)}
         return [entry for key, entry in latest.items() if key in keys]
 
-    def needed_for(self, keys: Collection[PartitionKey], batch: str | None) -> list[Past]:
+    def needed_for(self, keys: Collection[PartitionKey], batch: str | None, zone: str | None = None) -> list[Past]:
         """Returns what `history_needed` picks from the normal entries, without those of `batch` that have no time."""
         rows: list[sa.Row[Any]] = []
+        clocks = {place(key).series: Clock.of(key, zone) for key in keys}
         with self._database.reading() as connection:
             for series, judged in moments_by_series(keys).items():
                 named = {"table": self._table, "series": series}
                 rows += connection.execute(_last_untimed(), {**named, "batch": batch})
-                moments = _moments_needed(connection, named, judged) if judged else []
+                moments = _moments_needed(connection, named, judged, clocks[series]) if judged else []
                 for some in chunks(moments):
                     rows += connection.execute(_last_of_moments(), {**named, "moments": some})
             return [past for row in _oldest_first(rows) if (past := self._past(connection, row))]
@@ -151,12 +153,14 @@ def _stored(connection: sa.Connection, audit: str, key: PartitionKey) -> Any:
     return connection.execute(sa.select(verdicts.c.profile, verdicts.c.muted).where(*named)).one()
 
 
-def _moments_needed(connection: sa.Connection, named: Mapping[str, Any], judged: Sequence[datetime]) -> list[datetime]:
+def _moments_needed(
+    connection: sa.Connection, named: Mapping[str, Any], judged: Sequence[datetime], clock: Clock
+) -> list[datetime]:
     def before(count: int) -> Sequence[datetime]:
         return connection.scalars(_moments_before(), {**named, "first": judged[0], "count": count}).all()
 
     among = connection.scalars(_moments_between(), {**named, "first": judged[0], "last": judged[-1]}).all()
-    count, days = look_back(judged, [*before(MEMORY), *among])
+    count, days = look_back(judged, [*before(MEMORY), *among], clock)
     return sorted({*before(count), *among, *days})
 
 

@@ -9,10 +9,11 @@ from datetime import datetime, timedelta
 from wap.core.contract.anomalies import AnomalySettings
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, Kind, Status
-from wap.core.model.timeline import place
+from wap.core.model.timeline import is_instant, place
 from wap.core.model.words import clock, counted
 from wap.core.profile.baseline import Baseline, depth
 from wap.core.profile.calendar import HOURLY, Frequency, frequency_at
+from wap.core.profile.clocks import local_moment
 from wap.core.profile.distances import distances
 from wap.core.profile.findings import finding, holding, is_worth_a_warning, report_order, without_side_effects
 from wap.core.profile.history import MEMORY, Past
@@ -39,6 +40,7 @@ class AnomalyContext:
     mutes: Sequence[Mute] = ()
     incomplete: Collection[PartitionKey] = ()  # more of their rows may come
     learnt_sensitivity: Leniency = field(default_factory=dict)
+    zone: str | None = None  # whose hours, weekdays and holidays the cycles follow
 
 
 @dataclass
@@ -64,6 +66,8 @@ def anomaly_results(
 def _walk(
     steps: Sequence[_Step], settings: AnomalySettings, context: AnomalyContext
 ) -> Iterator[tuple[PartitionKey, list[CheckResult]]]:
+    context = context if is_instant(steps[0].key) else replace(context, zone=None)
+    steps = [replace(step, moment=local_moment(step.key, context.zone)) for step in steps] if context.zone else steps
     own = [step.own for step in steps if step.own]
     reader = MetricReader((each.profile for each in own), [*(step.published for step in steps if step.published), *own])
     moments: list[datetime | None] = []
@@ -107,7 +111,7 @@ class Series:
         self, reader: MetricReader, freq: Frequency, settings: AnomalySettings, context: AnomalyContext
     ) -> None:
         self.freq, self._reader, self._settings, self._context = freq, reader, settings, context
-        self._baseline = Baseline(freq, reader.lasting)
+        self._baseline = Baseline(freq, reader.lasting, local=context.zone is not None)
         self._keys: deque[PartitionKey] = deque(maxlen=freq.record)
         self._remembered: list[Past] = []
         self._last_read: tuple[Past, tuple[Vector, Vector]] | None = None
@@ -118,7 +122,7 @@ class Series:
         if self._last_read and len(pasts) == 1 and self._last_read[0].trace is pasts[0].trace:
             values, sizes = self._last_read[1]
         else:
-            values, sizes = self._read(moments, pasts)
+            values, sizes = self._read(pasts)
         self._reader.blank_muted(values, pasts)
         self._baseline.extend(moments, values, sizes)
         self._keys.extend(past.key for past in pasts)
@@ -127,7 +131,7 @@ class Series:
     def judge(self, moment: datetime | None, own: Past, incomplete: bool) -> list[CheckResult]:
         known, profile = len(self._baseline), own.profile
         if known >= FIRST_GROSS:
-            values, sizes = self._read([moment], [own])
+            values, sizes = self._read([own])
             self._last_read = own, (values, sizes)
             finder = SignFinder(self._reader, self._baseline, moment, profile, values[0], sizes[0])
             signs = list(map(self._with_sensitivity, without_side_effects(list(finder.signs(self._settings.z_factor)))))
@@ -143,8 +147,8 @@ class Series:
             return [CheckResult(Kind.ANOMALY, None, Status.SKIPPED, self._learning(known).lower() + why)]
         return [CheckResult(Kind.ANOMALY, None, Status.PASS, f"in line with {counted(known, 'earlier partition')}")]
 
-    def _read(self, moments: Moments, pasts: Sequence[Past]) -> tuple[Vector, Vector]:
-        every = [*self._remembered, *pasts]
+    def _read(self, pasts: Sequence[Past]) -> tuple[Vector, Vector]:
+        every, moments = [*self._remembered, *pasts], [place(past.key).moment for past in pasts]
         return self._reader.read(every, moments, len(every) - min(len(pasts), depth(self.freq)))
 
     def _with_sensitivity(self, sign: Sign) -> Sign:
@@ -188,7 +192,7 @@ class Series:
 
         Monday counts, as it follows a new pattern.
         """
-        first = place(self._keys[0]).moment or moment
+        first = local_moment(self._keys[0], self._context.zone) or moment
         is_young = self.freq is HOURLY and len(self._keys) < HOURLY.record and moment - first < timedelta(weeks=1)
         return is_young and moment.weekday() in (5, 6, 0) and moment.date() != first.date()
 

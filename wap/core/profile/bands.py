@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wap.core.model import timeline
 from wap.core.profile.anomalies import FIRST_GROSS
 from wap.core.profile.baseline import Baseline
 from wap.core.profile.calendar import frequency_at
@@ -52,7 +53,8 @@ def bands(points: Sequence[ChartPoint], like: Profile, columns: Sequence[str]) -
 def _walk(points: Sequence[ChartPoint], reader: MetricReader, like: Profile, places: Places) -> Iterator[list[Reading]]:
     """Walks a series as an audit does, but reads all normal partitions at once."""
     moments, normal = [p.moment for p in points if p.normal], [p.normal for p in points if p.normal]
-    values, sizes = reader.read(normal, moments, 0) if normal else (np.empty((0, 0)), np.empty((0, 0)))
+    starts = [timeline.place(past.key).moment for past in normal]  # the points may be in local time
+    values, sizes = reader.read(normal, starts, 0) if normal else (np.empty((0, 0)), np.empty((0, 0)))
     reader.blank_muted(values, normal)
     baseline, freq, learnt, known = None, None, 0, 0
     for point in points:
@@ -66,7 +68,8 @@ def _walk(points: Sequence[ChartPoint], reader: MetricReader, like: Profile, pla
             if point.normal and point.normal.trace.lines == own.trace.lines and not point.normal.muted:
                 seen, size = values[known], sizes[known]
             else:
-                (seen,), (size,) = reader.read([*normal[recent], own], [point.moment], len(normal[recent]))
+                start = timeline.place(own.key).moment
+                (seen,), (size,) = reader.read([*normal[recent], own], [start], len(normal[recent]))
             if len(baseline) < FIRST_GROSS:
                 yield [Reading(KINDS[reader.metrics[at].kind].scale.back(float(seen[at]))) for at in places]
             else:

@@ -12,6 +12,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.timeline import place
 from wap.core.profile.baseline import depth
 from wap.core.profile.calendar import DAILY, Frequency, frequency_at, precedents
+from wap.core.profile.clocks import Clock
 from wap.core.profile.model import Profile
 from wap.core.profile.trace import Trace
 
@@ -52,7 +53,7 @@ def moments_by_series(keys: Collection[PartitionKey]) -> dict[PartitionKey, list
     return {series: sorted(moments) for series, moments in found.items()}
 
 
-def look_back(judged: Sequence[datetime], published: Collection[datetime]) -> tuple[int, set[datetime]]:
+def look_back(judged: Sequence[datetime], published: Collection[datetime], clock: Clock) -> tuple[int, set[datetime]]:
     """Returns how many partitions before the first of `judged` can affect them, and which earlier days also can.
 
     `published` needs only the last MEMORY before them, and those among them.
@@ -61,12 +62,14 @@ def look_back(judged: Sequence[datetime], published: Collection[datetime]) -> tu
     nearby = sorted({*before[-MEMORY:], *(m for m in published if judged[0] <= m <= judged[-1]), *judged})
     # Every frequency that some stretch of the series may turn out to have.
     freqs = {frequency_at(later, [earlier]) for earlier, later in pairwise(nearby)} if before else set()
-    found = (precedent for freq in freqs for moment in judged for precedent in precedents(moment, freq))
-    days = {day for precedent in found for day in (precedent.moment, *precedent.ordinary) if day < judged[0]}
-    return max(map(_reach, freqs), default=0), days
+    found = (precedent for freq in freqs for moment in judged for precedent in precedents(clock.local(moment), freq))
+    days = {clock.utc(day) for precedent in found for day in (precedent.moment, *precedent.ordinary)}
+    return max(map(_reach, freqs), default=0), {day for day in days if day < judged[0]}
 
 
-def history_needed(published: Sequence[PartitionKey], judged: Collection[PartitionKey]) -> list[int]:
+def history_needed(
+    published: Sequence[PartitionKey], judged: Collection[PartitionKey], zone: str | None = None
+) -> list[int]:
     """Returns the positions of the publications, given oldest first, that can affect these partitions' verdicts."""
     spans = moments_by_series(judged)
     timed: dict[PartitionKey, dict[datetime, int]] = defaultdict(dict)
@@ -79,7 +82,7 @@ def history_needed(published: Sequence[PartitionKey], judged: Collection[Partiti
     needed = {index for indexes in untimed.values() for index in indexes[-UNTIMED_REACH:]}
     for series, indexes in timed.items():
         if moments := spans[series]:
-            count, days = look_back(moments, indexes)
+            count, days = look_back(moments, indexes, Clock.of(published[max(indexes.values())], zone))
             days.update(sorted((moment for moment in indexes if moment < moments[0]), reverse=True)[:count])
             needed |= {index for at, index in indexes.items() if at in days or moments[0] <= at <= moments[-1]}
     return sorted(needed)

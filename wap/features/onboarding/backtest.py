@@ -52,7 +52,8 @@ def _of_table(ctx: TableContext, table: Snapshot | None, last: int | None, audit
     entries = {entry.key: entry for entry in ctx.ledger.history.entered()} if ctx.has_ledger else {}
     tried = set(_latest(rows.files, last))
     unknown = [key for key in in_time_order(rows.files) if key not in tried and key not in entries]
-    rows = rows.only(in_order({*tried, *(unknown[i] for i in history_needed(unknown, tried))}))
+    needed = history_needed(unknown, tried, ctx.contract.timezone)
+    rows = rows.only(in_order({*tried, *(unknown[i] for i in needed)}))
     log.info("Auditing %d partitions in place", len(rows.files))
     # Each counts as history whatever its verdict, so a lasting change shows once, as it would with an override.
     normal = {key for key in rows.files if key not in entries or not entries[key].excluded}

@@ -14,7 +14,7 @@ def history_of(ctx: TableContext, keys: Collection[PartitionKey], batch: str | N
 
     A partition with no time in its key is compared with its own earlier publications, except those of `batch`.
     """
-    return ctx.ledger.history.needed_for(keys, batch) if ctx.has_ledger else []
+    return ctx.ledger.history.needed_for(keys, batch, ctx.contract.timezone) if ctx.has_ledger else []
 
 
 def still_excluded(ledger: Ledger, profiles: Mapping[PartitionKey, Profile]) -> set[PartitionKey]:

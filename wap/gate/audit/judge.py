@@ -186,7 +186,7 @@ def judge_anomalies(
     mutes = [*audit_ctx.mutes, *audit_ctx.ingested.mutes]
     given = AnomalyContext(audit_ctx.history(judged), unlearnt, audit_ctx.always_history, mutes, incomplete, learnt)
     kept = {key: [c for c in own.checks if c.kind is Kind.ANOMALY] for key, own in audit_ctx.settled.items()}
-    return kept | anomaly_results(judged, ctx.resolved.contract.anomalies, given)
+    return kept | anomaly_results(judged, ctx.resolved.contract.anomalies, replace(given, zone=ctx.contract.timezone))
 
 
 def fit_results(
