@@ -7,7 +7,7 @@ from wap.features.cleaning.reader import RecipeReader
 from wap.features.cleaning.sample import Uncast
 from wap.features.cleaning.simulation import simulate
 from wap.gate.write.write import batch_contents
-from wap.recipe import Blank, Extract, Impute, Limit, Normalise, Recipe, Split, Vote
+from wap.recipe import Blank, Extract, Impute, Limit, Normalise, Recipe, Split, Vote, Weigh
 
 HEADER = "day,id,shop,town,county,zip,size,amount,x"
 SENT = [
@@ -52,6 +52,32 @@ CLEANED = {
 def by_id(columns):
     order = sorted(range(len(SENT)), key=columns["id"].__getitem__)
     return {name: [c if (c := columns[name][row]) == c else "NaN" for row in order] for name in CLEANED}
+
+
+def test_sources_are_weighed(play):
+    play.contract(columns={"day": "date", "x": "bigint"})
+    sent = {  # by thing: each source's value, and what is left of it
+        "outweighs": [("a", 1, 1), ("b", 2, 1), ("c", "x", 1), ("c", "", 1), ("new", 3, 3)],
+        "too close": [("a", 1, 1), ("b", 2, 2), ("c", 2, 2), ("c", "", None)],
+        "repeats": [("b", 2, 1), ("b", 2, 1), ("b", 2, 1), ("a", 1, 1)],
+        "": [("a", 1, 1), ("b", 2, 2)],
+    }
+    rows = [(thing, *each) for thing, own in sent.items() for each in own]
+    lines = [f"{D1},{n},{thing},{source},{x}" for n, (thing, source, x, _) in enumerate(rows)]
+    orders, step = (
+        play.table(),
+        Weigh(column="x", by="k", source="s", weights={"a": 9, "b": 4, "c": 4}, lead=2, fill=True),
+    )
+    ctx = orders._context()
+    raw = batch_contents(ctx, ctx.ledger.batch(orders.write(play.file("in.csv", "\n".join(["day,id,k,s,x", *lines])))))
+    (done,) = RecipeReader(ctx, raw, Recipe.of(step)).chunks(play.root / "done")
+    right = {n: row[-1] for n, row in enumerate(rows)}
+    assert dict(zip(done.columns["id"].cells, done.columns["x"].cells, strict=True)) == right
+
+    sample = RecipeReader(ctx, raw, Recipe()).sample()
+    cells = {name: series.cells for name, series in sample.columns.items()}
+    edits = simulate(step, cells, sample, ctx.contract)["x"]
+    assert {id_: edits.get(row, cells["x"][row]) for row, id_ in enumerate(cells["id"])} == right
 
 
 def test_each_gives_these_cells(play):

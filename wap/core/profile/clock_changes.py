@@ -8,12 +8,11 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from wap.core.profile.clocks import UNCHANGED, Change, Clock, clock_changes
-from wap.core.profile.vectors import Flags, Vector
+from wap.core.profile.vectors import Flags, Vector, quantile
 
 _DAY, _WEEK = timedelta(days=1), timedelta(weeks=1)
-_FEWEST = 6  # partitions since the change, before their values count
-_CLEARLY = 4  # times the squared error under one clock is that under the other, in a metric that tells them apart
-_MOST = 4  # that one metric counts for, as the log of that ratio
+_STEEP = 6  # times a metric's usual difference from the day before; an hour that it moves so far in tells the time
+_FEWEST = 2  # such hours; one odd value in the past speaks once for each clock
 
 
 @dataclass(frozen=True)
@@ -54,10 +53,11 @@ def _evidence(change: Change, clock: Clock, moments: Sequence[datetime], values:
             pairs = [(before.get(local - lag), before.get(local + change.by - lag)) for lag in lags]
             compared += [(position, old, new) for old, new in pairs if old is not None and new is not None][:1]
             moved += any(new is not None for _, new in pairs) - any(old is not None for old, _ in pairs)
-    if len(compared) < _FEWEST:
+    days = [(position, before[at - _DAY]) for at, position in before.items() if at - _DAY in before]
+    if not compared or not days:
         return 0 if compared else moved  # partitions that are hours apart have themselves moved, or stayed
+    noise = quantile(np.abs(np.subtract(*values[np.array(days).T])), 0.5)
     own, old, new = values[np.array(compared).T]
-    known = np.isfinite(own + old + new)
-    stayed, followed = (np.where(known, own - other, 0) ** 2 for other in (old, new))
-    ratios = np.log((stayed.sum(axis=0) + 1e-12) / (followed.sum(axis=0) + 1e-12)).clip(-_MOST, _MOST)
-    return float(ratios[(np.abs(ratios) > np.log(_CLEARLY)) & (known.sum(axis=0) >= _FEWEST)].sum())
+    votes = np.where(np.abs(old - new) > _STEEP * noise, np.sign(np.abs(own - old) - np.abs(own - new)), 0)
+    net, cast = np.nansum(votes, axis=0), np.nansum(np.abs(votes), axis=0)
+    return float(net[np.abs(net) >= np.maximum(_FEWEST, cast / 2)].sum())
