@@ -107,6 +107,12 @@ def test_a_label_holds_wherever_its_value_comes(embedded):
     assert [row["country"] for row in run(embedded, sent, labels)[1][90:]] == ["Portgual", "Eire", *["Ireland", ""] * 2]
 
 
+def test_one_rows_lost_digit_is_not_given_to_another(embedded):
+    sent = [{"n": str(n), "size": size} for n, size in enumerate(["4? gallons"] * 2 + ["41 gallons", "42 gallons"] * 9)]
+    _, out = run(embedded, sent, [{"row": 1, "label": "wrong", "column": "size", "value": "41 gallons"}])
+    assert out[1:] == sent[1:]
+
+
 def test_the_command_reads_labels_for_rows_outside_the_sample(embedded, monkeypatch):
     monkeypatch.setattr(reader, "SAMPLE_ROWS", 200)
     embedded.contract(partition_by=None, columns=None)

@@ -1,5 +1,6 @@
 """Learns from a user's labels which of the errors that were found are real."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,6 +12,7 @@ from wap.features.cleaning.typos import could_be_typo
 
 _OF_THE_VALUE = (Kind.TYPO, Kind.DISGUISED, Kind.OUTLIER)  # the same value is the same error in any row
 _CONFIRMED = 2  # different values, after which a column's other suspects of that kind are errors too
+_DIGIT = re.compile(r"\d")
 _STRAY = 0.25  # of the rows of the right spelling, at most, have a misspelling of it
 
 
@@ -41,7 +43,9 @@ def taught(series: Series, errors: Errors, labels: ColumnLabels) -> Errors:
     """Returns a column's errors as its labels leave them."""
     if not labels.right and not labels.wrong:
         return errors
-    cells, spellings = series.cells, misspellings(series, labels)
+    cells, corrections = series.cells, misspellings(series, labels).items()
+    # A digit that was lost may have been another in the next row.
+    spellings = {text: meant for text, meant in corrections if _DIGIT.findall(text) == _DIGIT.findall(meant)}
     real, refuted = {cells[row] for row in labels.right}, {errors[row].kind for row in labels.right if row in errors}
     confirmed: dict[Kind, set[Cell]] = defaultdict(set)
     for row, meant in labels.wrong.items():
