@@ -30,6 +30,12 @@ def flights() -> pa.Table:
         return pyarrow.csv.read_csv(file, convert_options=options).combine_chunks()
 
 
+def uuids(count: int, random: np.random.Generator) -> pa.Array:
+    digits = np.frombuffer(random.bytes(16 * count).hex().encode(), np.uint8).reshape(count, 32)
+    spelt = np.ascontiguousarray(np.insert(digits, (8, 12, 16, 20), ord("-"), axis=1))
+    return pa.array(spelt.view("S36").ravel(), pa.string())
+
+
 def write_source(folder: Path, partitions: int, rows: int, width: int = 1) -> Path:
     """`rows` to a partition, in 17 columns. A `width` of 10 draws ten sets of them side by side."""
     real, random = flights(), np.random.default_rng(0)

@@ -1,7 +1,7 @@
 """Converts a typed source's Arrow batches to Delta's types, with no value changed."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -44,6 +44,11 @@ class Conversion:
         require_usable_names(schema.names)
         return cls(name, schema, index, LegacyCalendar.of(sent.metadata, name))
 
+    def of_another(self, name: str) -> Self:
+        """Returns the same plan for another source, which its errors then name."""
+        calendar = self.calendar and replace(self.calendar, name=name)
+        return replace(self, name=name, index=replace(self.index, name=name), calendar=calendar)
+
     def apply(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in self.index.as_columns(batches):
             batch = conform(batch, self.schema, self.name)
@@ -83,6 +88,8 @@ def conform(batch: pa.RecordBatch, schema: pa.Schema, name: str) -> pa.RecordBat
                 f"Column {dotted(path)} of {name} has a bad value. Round or cast it, and resend."
             ) from None
 
+    if batch.schema == schema and not any(map(kinds.is_nested, schema.types)):
+        return batch.replace_schema_metadata(schema.metadata)
     columns = [
         column.cast(field.type) if column.type == field.type else map_leaves(column, field.type, cast, (field.name,))
         for column, field in zip(batch.columns, schema, strict=True)

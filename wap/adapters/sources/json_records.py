@@ -2,14 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import groupby, starmap
 from pathlib import Path
 from typing import Any, TextIO
 
+import pyarrow as pa
+
 from wap.adapters.sources.limits import MAX_COLUMNS, MAX_JSON_DEPTH, MAX_LINE, line_too_long, too_many_columns
 from wap.adapters.sources.model import Sheet
-from wap.adapters.sources.text import Record, nul_character, open_text, text_sheet
+from wap.adapters.sources.plain_json import FlatRecords
+from wap.adapters.sources.text import Blocks, Chunk, Record, chunks_of, nul_character, open_text, text_sheet
 from wap.core.contract.text_format import TextFormat
 from wap.core.errors import UsageError
 from wap.core.model.columns import ExpectedColumns
@@ -27,26 +31,41 @@ def read_json(path: Path, name: str, expected: ExpectedColumns) -> Sheet:
     nulled: set[str] = set()
     always: set[str] | None = None  # the keys that every record has
     for line, fields, _ in _objects(path, name, stated):
-        for column, value in fields.items():
-            is_quoted[column] = is_quoted.get(column) or type(value) is str
-            if value is None:
-                nulled.add(column)
-        always = set(fields) if always is None else always.intersection(fields)
+        if isinstance(fields, FlatRecords):
+            is_quoted |= {column: is_quoted.get(column) or fields.has_string(column) for column in fields.pairs}
+            nulled.update(filter(fields.has_null, fields.pairs))
+            given: Iterable[str] = filter(fields.is_always_given, fields.pairs)
+        else:
+            for column, value in fields.items():
+                is_quoted[column] = is_quoted.get(column) or type(value) is str
+                if value is None:
+                    nulled.add(column)
+            given = fields
+        always = set(given) if always is None else always.intersection(given)
         if len(is_quoted) > MAX_COLUMNS:
             raise too_many_columns(f"{name} by line {line}")
     if not is_quoted and (always is not None or _is_blank(path, name, stated)):  # [] is whole, and says so
         raise UsageError(f"{name} has no records. Check that it was written in full.")
     positions = {column: position for position, column in enumerate(is_quoted)}
 
-    def records() -> Iterator[Record]:
-        for line, fields, size in _objects(path, name, stated):
-            values: list[str | bytes | None] = [None] * len(positions)
-            for column, value in fields.items():
-                values[positions[column]] = _as_json(value) if isinstance(value, (dict, list, bool)) else value
-            yield line, values, size
+    def record(line: int, fields: dict[str, Any], size: int) -> Record:
+        values: list[str | bytes | None] = [None] * len(positions)
+        for column, value in fields.items():
+            values[positions[column]] = _as_json(value) if isinstance(value, (dict, list, bool)) else value
+        return line, values, size
+
+    def chunk(line: int, flat: FlatRecords, _: int) -> Chunk:
+        nulls = pa.nulls(len(flat.lines), pa.string())
+        columns = [flat.values(column) if column in flat.pairs else nulls for column in positions]
+        return Chunk(pa.array(flat.lines.astype("int64") + line), columns)
+
+    def chunks() -> Iterator[Chunk]:
+        for is_flat, found in groupby(_objects(path, name, stated), lambda each: isinstance(each[1], FlatRecords)):
+            made: Any = starmap(chunk if is_flat else record, found)
+            yield from made if is_flat else chunks_of(made)
 
     quoted = frozenset(filter(is_quoted.get, positions))
-    sheet, left_out = text_sheet(list(positions), records, name), frozenset(positions).difference(always or ())
+    sheet, left_out = text_sheet(list(positions), chunks, name), frozenset(positions).difference(always or ())
     return replace(sheet, quoted=quoted, sparse=True, left_out=left_out, nulled=frozenset(nulled))
 
 
@@ -60,10 +79,13 @@ def _is_blank(path: Path, name: str, stated: TextFormat) -> bool:
         return not _Cursor(file, name).peek()
 
 
-def _objects(path: Path, name: str, stated: TextFormat) -> Iterator[_Object]:
+def _objects(path: Path, name: str, stated: TextFormat) -> Iterator[_Object | tuple[int, FlatRecords, int]]:
+    """Yields blocks of flat records for as long as the file has those, and then one record at a time."""
     with open_text(path, name, stated, newline=None) as file:
-        cursor = _Cursor(file, name)
-        if not cursor.skip("["):
+        blocks = Blocks(file, 1)
+        yield from blocks.parsed(lambda block, line: (flat := FlatRecords.of(block)) and (line, flat, len(block)))
+        cursor = _Cursor(file, name, blocks.line, blocks.rest)
+        if blocks.line > 1 or not cursor.skip("["):
             while cursor.peek():
                 yield cursor.object()
             return
@@ -80,9 +102,9 @@ def _objects(path: Path, name: str, stated: TextFormat) -> Iterator[_Object]:
 class _Cursor:
     """A place in JSON text, of which little more than one record is held at a time."""
 
-    def __init__(self, file: TextIO, name: str) -> None:
+    def __init__(self, file: TextIO, name: str, line: int = 1, read: str = "") -> None:
         self._file, self._name = file, name
-        self._text, self._at, self._line = "", 0, 1
+        self._text, self._at, self._line = read, 0, line
 
     def peek(self) -> str:
         """Returns the next character that is not space, or an empty string at the end."""

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,17 +20,18 @@ from wap.adapters.sources.parquet_types import footer_types, int96_columns
 from wap.adapters.storage.parquet import open_file
 from wap.core.errors import UsageError
 from wap.core.model.columns import ExpectedColumns
+from wap.core.sql.nesting import FieldPath
 
 _MAGIC = b"PAR1"
+_FEW_ROWS = 10_000  # threads would cost them more than they save
+_Selectors = Mapping[FieldPath, str]
 
 
 def read_parquet(path: Path, name: str, expected: ExpectedColumns) -> Sheet:
     with _uncompressed(path, name) as plain:
         try:
             with open_file(plain) as file:
-                schema = file.schema_arrow.with_metadata(file.metadata.metadata or {})
-                require_within_limits(schema, name)
-                conversion = Conversion.of(schema, name, expected, footer_types(file, name, expected))
+                schema, conversion, int96 = _planned(file, name, expected)
         except (pa.ArrowException, OSError) as error:
             if "LogicalType" in str(error):  # an older Arrow does not open such a file at all
                 raise UsageError(f"{name} has an unknown Parquet logical type. Cast that column, and resend.") from None
@@ -40,19 +41,32 @@ def read_parquet(path: Path, name: str, expected: ExpectedColumns) -> Sheet:
         with _uncompressed(path, name) as plain:
             try:
                 with open_file(plain) as file:
-                    _require_whole_microseconds(file, plain, name)
-                    yield from file.iter_batches(rows_at_once(schema))
+                    _require_whole_microseconds(file, int96, plain, name)
+                    yield from file.iter_batches(rows_at_once(schema), use_threads=file.metadata.num_rows > _FEW_ROWS)
             except (pa.ArrowException, OSError) as error:
                 raise UsageError(f"{name} is damaged: {error}. Write it again.") from None
 
     return Sheet(conversion.schema, lambda: conversion.apply(batches()))
 
 
-def _require_whole_microseconds(file: pq.ParquetFile, path: Path, name: str) -> None:
+def _planned(file: pq.ParquetFile, name: str, expected: ExpectedColumns) -> tuple[pa.Schema, Conversion, _Selectors]:
+    """Returns a file's schema, its conversion and its INT96 columns. Files with the same footer share the work."""
+    notes = file.metadata.metadata or {}
+    footer = str(file.schema).partition("\n")[2], tuple(notes.items())  # the first line is the object's address
+    if footer not in expected.plans:
+        schema = file.schema_arrow.with_metadata(notes)
+        require_within_limits(schema, name)
+        conversion = Conversion.of(schema, name, expected, footer_types(file, name, expected))
+        expected.plans[footer] = schema, conversion, int96_columns(file)
+    schema, conversion, int96 = expected.plans[footer]
+    return schema, conversion.of_another(name), int96
+
+
+def _require_whole_microseconds(file: pq.ParquetFile, int96: _Selectors, path: Path, name: str) -> None:
     """Refuses an INT96 timestamp with nanoseconds, which reading it as microseconds cuts off. Spark writes none."""
     if SPARK_SCHEMA in (file.metadata.metadata or {}) and file.metadata.created_by.startswith("parquet-mr"):
         return
-    for column, selector in int96_columns(file).items():
+    for column, selector in int96.items():
         with pq.ParquetFile(path, coerce_int96_timestamp_unit="ns") as finer:
             batches = (each.iter_batches(columns=[selector]) for each in (file, finer))
             for micros, nanos in zip(*batches, strict=True):

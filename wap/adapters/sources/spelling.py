@@ -21,6 +21,7 @@ from wap.core.sql.nesting import KEY, FieldPath, map_leaves, type_at
 from wap.core.sql.types import is_number, is_time
 
 _FIRST_LOOK = 200  # rows, from which a column's decimal mark is told
+_LONG = 1000  # rows
 _DIGITS, _WITH_A_POINT = r"^[+-]?\d+$", r"^[+-]?[\d.]+([eE][+-]?\d+)?$"
 _CALENDAR = re.compile(r"(.+_)?(month|week|day|hour|minute|second|quarter|mm|dd|hh|hr)(_of_.+)?")
 
@@ -81,14 +82,22 @@ def with_plain_values(
         for batch in sheet.read():
             columns = dict(zip(batch.schema.names, batch.columns, strict=True))
             for name, column_steps in steps.items():
-                for step in column_steps:
-                    columns[name] = step(columns[name])
+                columns[name] = _after(column_steps, columns[name])
             texts = [pc.if_else(columns[name].is_valid(), batch[name], None) for name in checked]
             yield pa.RecordBatch.from_arrays([*columns.values(), *texts], schema=schema)
 
     guessed = [name for name in marks if commas and types[name] is None and (stated.decimal or "." not in marks[name])]
     quoted = sheet.quoted | _with_doubtful_points(sheet, guessed)
     return replace(sheet, schema=schema, read=read, quoted=quoted, formats=formats)
+
+
+def _after(steps: Sequence[_Step], column: pa.Array) -> pa.Array:
+    """Applies the steps. In a long column of text, they run once for each distinct value."""
+    distinct = column.dictionary_encode() if steps and len(column) > _LONG and column.type == pa.string() else None
+    values = column if distinct is None else distinct.dictionary
+    for step in steps:
+        values = step(values)
+    return values if distinct is None else values.take(distinct.indices)
 
 
 def _with_plain_leaves(column: pa.Array, type_: pa.DataType, stated: TextFormat) -> pa.Array:

@@ -1,14 +1,18 @@
-"""Works out the same SQL for many columns at once, by stacking them into one.
+"""Works out the same SQL for many columns at once, by stacking their distinct values into one.
 
-An engine takes as long to plan a cast from text as to run it on 100,000 values. Stacked, it is planned once for a type.
+An engine takes as long to plan a cast from text as to run it on 100,000 values. Stacked, it is planned once for a type,
+and runs once for each distinct text.
 """
 
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -22,6 +26,7 @@ from wap.core.sql.text import quote
 
 _FEWEST_FORMULAS = 32  # fewer are planned in under a second
 _ROWS_PER_FORMULA = 1_000  # a longer table repays its planning, as an engine scans it on every core
+_FIRST_ROWS = 1_000
 _VALUE = "_wap_value"
 
 
@@ -33,69 +38,128 @@ class Formula:
     sql: str
 
 
+class _Encoded(NamedTuple):
+    values: pa.Array
+    places: pa.Array | None  # of each row's value; None where there is a value for each row
+
+    def of_rows(self) -> pa.Array:
+        return self.values if self.places is None else self.values.take(self.places)
+
+    def count(self) -> int:
+        """Counts the rows in which it is true."""
+        if self.places is None or not self.values.true_count:
+            return int(self.values.true_count)
+        return len(self.places) if self.values.true_count == len(self.values) else int(self.of_rows().true_count)
+
+
+class _Part:
+    """Some rows, whose columns of text are encoded once."""
+
+    def __init__(self, rows: pa.Table) -> None:
+        self.rows, self._encoded = rows, dict[str, _Encoded]()
+
+    def encoded(self, name: str) -> _Encoded:
+        if name not in self._encoded:
+            column = self.rows[name]
+            if column.type == pa.string():
+                distinct = column.dictionary_encode(null_encoding="encode")
+                places = np.concatenate([chunk.indices.to_numpy() for chunk in distinct.chunks])
+                self._encoded[name] = _Encoded(distinct.chunks[-1].dictionary, pa.array(places))
+            else:
+                self._encoded[name] = _Encoded(column.combine_chunks(), None)
+        return self._encoded[name]
+
+
 @dataclass(frozen=True)
 class Stacker:
     fetch: Callable[[Query], pa.Table]  # must keep the order of the rows
-    files: Files
+    rows: Files | pa.Table
 
     def pays_for(self, formulas: int) -> bool:
         """Tells whether stacking this many formulas is faster than one query with them all."""
-        if any(name.startswith(PARSED_PREFIX) for name in self.files.schema.names):  # such a cast reads two columns
+        if any(name.startswith(PARSED_PREFIX) for name in self.rows.schema.names):  # such a cast reads two columns
             return False
-        return formulas >= _FEWEST_FORMULAS and self._rows() <= formulas * _ROWS_PER_FORMULA
+        if isinstance(self.rows, pa.Table):
+            return True
+        return formulas >= _FEWEST_FORMULAS and sum(map(_rows_in, self.rows.paths)) <= formulas * _ROWS_PER_FORMULA
 
     def counts(self, conditions: Sequence[Formula]) -> list[int]:
         """Counts, for each condition, the rows in which it is true."""
         totals = [0] * len(conditions)
-        for _, truths in self._evaluate(conditions):
-            totals = [total + truth.true_count for total, truth in zip(totals, truths, strict=True)]
+        for part in self._parts():
+            totals = [total + own.count() for total, own in zip(totals, self._evaluate(conditions, part), strict=True)]
         return totals
 
     def examples(self, columns: Sequence[str]) -> list[str | None]:
         """Returns one of the first values of each column of text."""
-        first = next(self._batches())
+        first = next(self._parts()).rows.slice(0, _FIRST_ROWS)
         return [pc.min(first[name]).as_py() for name in columns]
+
+    def values(self, formulas: Sequence[Formula], unless: Sequence[Formula]) -> list[pa.Array] | None:
+        """Returns each formula's values in rows that are in memory, or None if a row meets a condition in `unless`."""
+        (part,) = self._parts()
+        found = self._evaluate([*formulas, *unless], part)
+        return (
+            None
+            if any(each.count() for each in found[len(formulas) :])
+            else [e.of_rows() for e in found[: len(formulas)]]
+        )
 
     def rewrite(self, added: Mapping[pa.Field, Formula], dropped: Collection[str], folder: Location) -> Files:
         """Writes the same rows in the same order to a folder, with a column for each formula."""
-        kept = [field for field in self.files.schema if field.name not in dropped]
+        kept = [field for field in self.rows.schema if field.name not in dropped]
         schema = pa.schema([*kept, *added])
-        batches = (
-            pa.record_batch([*(batch[field.name] for field in kept), *values], names=schema.names).cast(schema)
-            for batch, values in self._evaluate(list(added.values()))
-        )
-        write_partitions(batches, folder, ())
+
+        def batches(part: _Part) -> list[pa.RecordBatch]:
+            values = (each.of_rows() for each in self._evaluate(list(added.values()), part))
+            rows = pa.table([*(part.rows[field.name] for field in kept), *values], names=schema.names).cast(schema)
+            return list(rows.to_batches(rows_at_once(schema)))
+
+        write_partitions((batch for part in self._parts() for batch in batches(part)), folder, ())
         return Files(tuple(path for path, _ in data_files(folder)), schema)
 
-    def _evaluate(self, formulas: Sequence[Formula]) -> Iterator[tuple[pa.RecordBatch, list[pa.Array]]]:
-        """Yields some rows at a time, with the values of each formula in them."""
-        alike: dict[tuple[str, pa.DataType], dict[int, str]] = defaultdict(dict)
-        for position, formula in enumerate(formulas):
-            sql = formula.sql.replace(quote(formula.column), _VALUE)
-            alike[sql, self.files.schema.field(formula.column).type][position] = formula.column
-        for batch in self._batches():
-            values: dict[int, pa.Array] = {}
-            for (sql, _), columns in alike.items():
-                values |= self._stacked(sql, columns, batch)
-            yield batch, [values[position] for position in range(len(formulas))]
+    def _evaluate(self, formulas: Sequence[Formula], part: _Part) -> list[_Encoded]:
+        """Returns each formula's values. Columns of one type that have the same formulas share a query."""
+        general = [formula.sql.replace(quote(formula.column), _VALUE) for formula in formulas]
+        of_column: dict[str, dict[str, None]] = defaultdict(dict)
+        for formula, sql in zip(formulas, general, strict=True):
+            of_column[formula.column][sql] = None
+        alike: dict[tuple[tuple[str, ...], pa.DataType], list[str]] = defaultdict(list)
+        for name, own in of_column.items():
+            alike[tuple(own), part.rows.schema.field(name).type].append(name)
+        found = {}
+        for (sqls, _), names in alike.items():
+            columns, start = [part.encoded(name) for name in names], 0
+            results = self._stacked(sqls, pa.chunked_array([column.values for column in columns]))
+            for name, (values, places) in zip(names, columns, strict=True):
+                for sql, result in zip(sqls, results, strict=True):
+                    found[name, sql] = _Encoded(result.slice(start, len(values)), places)
+                start += len(values)
+        return [found[formula.column, sql] for formula, sql in zip(formulas, general, strict=True)]
 
-    def _stacked(self, sql: str, columns: Mapping[int, str], batch: pa.RecordBatch) -> dict[int, pa.Array]:
-        stack = pa.table({_VALUE: pa.chunked_array([batch[name] for name in columns.values()])})
+    def _stacked(self, sqls: Sequence[str], values: pa.ChunkedArray) -> list[pa.Array]:
+        stack, selected = pa.table({_VALUE: values}), ", ".join(f"{sql} AS _wap_{n}" for n, sql in enumerate(sqls))
         with tempfile.TemporaryDirectory(prefix="wap-stack-") as folder:
-            pq.write_table(stack, path := Path(folder, "stack.parquet"), store_decimal_as_integer=True)
-            values = self.fetch(Query(f"SELECT {sql} FROM {BATCH}", {BATCH: Files((path,), stack.schema)})).column(0)
-        rows = len(batch)
-        return {position: values.slice(n * rows, rows).combine_chunks() for n, position in enumerate(columns)}
+            path = Path(folder, "stack.parquet")
+            pq.write_table(stack, path, 2**16, use_dictionary=False, store_decimal_as_integer=True)
+            found = self.fetch(Query(f"SELECT {selected} FROM {BATCH}", {BATCH: Files((path,), stack.schema)}))
+        return [column.combine_chunks() for column in found.columns]
 
-    def _batches(self) -> Iterator[pa.RecordBatch]:
-        for path in self.files.paths:
+    def _parts(self) -> Iterator[_Part]:
+        if isinstance(self.rows, pa.Table):
+            yield self._whole
+            return
+        for path in self.rows.paths:
             with open_file(path) as file:
                 for group in range(file.num_row_groups):  # each is of a bounded size, however long its values are
-                    yield from file.iter_batches(rows_at_once(self.files.schema), [group], use_threads=False)
+                    batches = file.iter_batches(rows_at_once(self.rows.schema), [group], use_threads=False)
+                    yield from (_Part(pa.table(batch)) for batch in batches)
 
-    def _rows(self) -> int:
-        rows = 0
-        for path in self.files.paths:
-            with open_file(path) as file:
-                rows += file.metadata.num_rows
-        return rows
+    @cached_property
+    def _whole(self) -> _Part:
+        return _Part(self.rows)
+
+
+def _rows_in(path: Location) -> int:
+    with open_file(path) as file:
+        return int(file.metadata.num_rows)

@@ -1,10 +1,14 @@
 """The parts that text formats share: decoding a file, and turning its records into columns of text."""
 
 import json
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from io import TextIOWrapper
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple, TextIO, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,8 +22,69 @@ from wap.core.model.columns import ORIGIN, require_usable_names
 
 _WITH_BYTE_ORDER_MARK = ("utf-8-sig", "utf-16", "utf-32")
 _FIRST_CHUNK = 2**16  # characters; it is read twice, once to see how values are spelt
+_BLOCK, _SMALLEST_BLOCK = 2**21, 2**13  # characters; fewer are read as quickly line by line
+_THREADS = min(pa.cpu_count(), 4)  # Python's own share of the work leaves no more of them busy
 
 Record = tuple[int, Sequence[str | bytes | None], int]  # its line, its values, and its size in characters
+T = TypeVar("T")
+
+
+class Chunk(NamedTuple):
+    lines: pa.Array  # where each row starts
+    columns: Sequence[pa.Array]
+
+
+class Blocks:
+    """Reads text in blocks of whole lines, for as long as they are plain enough to be parsed as arrays."""
+
+    def __init__(self, file: TextIO, line: int, quote: str | None = None) -> None:
+        self._file, self._quote = file, quote
+        self.line, self.rest = line, ""  # where parsing stopped, and what had been read from there on
+
+    def parsed(self, parse: Callable[[str, int], T | None]) -> Iterator[T]:
+        """Yields what `parse` makes of each block and its first line, until it returns None."""
+        blocks, waiting = self._blocks(), deque[tuple[str, int, Future[T | None]]]()
+        with ThreadPoolExecutor(_THREADS) as pool:
+            ahead = 1  # a caller may want only the first
+            while True:
+                waiting += [(*each, pool.submit(parse, *each)) for each in islice(blocks, ahead - len(waiting))]
+                if not waiting or (found := waiting[0][2].result()) is None:
+                    break
+                waiting.popleft()
+                yield found
+                ahead = _THREADS + 1
+        if waiting:
+            self.line, self.rest = waiting[0][1], "".join(block for block, _, _ in waiting) + self.rest
+
+    def _blocks(self) -> Iterator[tuple[str, int]]:
+        size = _FIRST_CHUNK
+        while True:
+            text = self.rest = self.rest + self._file.read(size)
+            if not _SMALLEST_BLOCK <= len(text) <= 2 * _BLOCK or not (end := self._end_of_rows(text)):
+                return
+            first, size = self.line, _BLOCK
+            self.line, self.rest = first + text.count("\n", 0, end), text[end:]
+            yield text[:end], first
+
+    def _end_of_rows(self, text: str) -> int:
+        """Returns the place after the last line end that is outside quotes, or 0."""
+        end = text.rfind("\n") + 1
+        is_open = self._quote and self._quote in text and text.count(self._quote, 0, end) % 2
+        while is_open and end and self._quote:
+            start = text.rfind("\n", 0, end - 1) + 1
+            is_open, end = text.count(self._quote, start, end) % 2 == 0, start
+        return end
+
+
+def last_rows(earlier: Sequence[pa.RecordBatch], batch: pa.RecordBatch, most: int) -> list[pa.RecordBatch]:
+    """Returns the last rows of some batches and one more."""
+    rows = pa.Table.from_batches([*earlier, batch])
+    return list(rows.slice(max(len(rows) - most, 0)).to_batches())
+
+
+def is_all(content: bytes, piece: str) -> bool:
+    """Tells whether the bytes are nothing but matches of a pattern."""
+    return bool(pc.match_substring_regex(pa.array([content], pa.binary()), rf"\A(?:{piece})*\z")[0].as_py())
 
 
 @contextmanager
@@ -44,22 +109,26 @@ def nul_character(name: str, line: int) -> UsageError:
     )
 
 
-def text_sheet(names: Sequence[str], records: Callable[[], Iterable[Record]], source: str) -> Sheet:
-    """Builds a sheet of text columns from records, with a last column that names the line of each."""
+def text_sheet(names: Sequence[str], chunks: Callable[[], Iterable[Chunk]], source: str) -> Sheet:
+    """Builds a sheet of text columns, with a last column that names the line of each row."""
     require_usable_names(names)
     schema = pa.schema([(name, pa.string()) for name in (*names, ORIGIN)])
 
     def read() -> Iterator[pa.RecordBatch]:
-        for chunk in _chunks(records()):
-            numbers, rows, _ = zip(*chunk, strict=True)
-            columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
-            origins = pc.binary_join_element_wise(f"{source}, line ", pa.array(numbers).cast(pa.string()), "")
+        for lines, columns in (chunk for chunk in chunks() if len(chunk.lines)):
+            origins = pc.binary_join_element_wise(f"{source}, line ", lines.cast(pa.string()), "")
             yield pa.RecordBatch.from_arrays([*columns, origins], schema=schema)
 
     return Sheet(schema, read, loose=frozenset(names))
 
 
-def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
+def chunks_of(records: Iterable[Record]) -> Iterator[Chunk]:
+    for some in _grouped(records):
+        lines, rows, _ = zip(*some, strict=True)
+        yield Chunk(pa.array(lines), [pa.array(column, pa.string()) for column in zip(*rows, strict=True)])
+
+
+def _grouped(records: Iterable[Record]) -> Iterator[list[Record]]:
     chunk: list[Record] = []
     room = _FIRST_CHUNK
     for record in records:

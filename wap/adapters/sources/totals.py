@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from wap.adapters.sources.model import Sheet
 from wap.adapters.sources.numbers import plain_number
+from wap.adapters.sources.text import last_rows
 from wap.core.column_names import is_identifier
 from wap.core.model.columns import ORIGIN, ExpectedColumns, sent_fields
 from wap.core.model.source_notes import Flaw
@@ -48,7 +49,7 @@ def _flag_totals(sheet: Sheet, name: str, finder: "_TotalsFinder") -> Sheet:
     def read() -> Iterator[pa.RecordBatch]:
         start, ending = None, list[pa.RecordBatch]()
         for batch in sheet.read():
-            start, ending = start or batch[:_NEARBY], [*ending[-1:], batch[-_NEARBY:]]
+            start, ending = start or batch[:_NEARBY], last_rows(ending, batch, _NEARBY)
             yield batch
         if not start:
             return

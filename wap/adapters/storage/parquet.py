@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain, count, groupby, pairwise
 from operator import itemgetter
@@ -10,6 +11,7 @@ from operator import itemgetter
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from wap.adapters.storage import store
 from wap.core.errors import NoPartition
@@ -18,6 +20,7 @@ from wap.core.model.batch import DataFile
 from wap.core.model.partition import MAX_PARTITIONS, PartitionKey, in_order, too_many_partitions
 from wap.core.schema_path import SchemaPath
 
+_BATCH_ROWS = 65_536
 _FILE_BYTES = 256 * 2**20
 _ROW_GROUP_BYTES = 32 * 2**20  # in memory; also the unit in which an engine shares out a scan
 # Spark takes only this key to mean today's calendar. Without it, Spark 3.5 refuses to read a date before 1582.
@@ -67,17 +70,48 @@ def write_partitions(batches: Iterable[pa.RecordBatch], folder: Location, partit
     if isinstance(folder, SchemaPath):
         folder.store.rows.upload(partitions, folder)
         return
-    for groups in map(_row_groups, partitions):
-        for first in groups:
-            with (
-                store(folder).write(folder / f"part-{next(numbers):06}.parquet") as sink,
-                pq.ParquetWriter(sink, first.schema, store_decimal_as_integer=True) as writer,
-            ):
-                writer.add_key_value_metadata(_MODERN_CALENDAR)
-                for group in chain([first], groups):
-                    writer.write_table(group)
-                    if sink.tell() > _FILE_BYTES:
-                        break
+    for batches in partitions:
+        _write_files(batches, (folder / f"part-{number:06}.parquet" for number in numbers))
+
+
+def write_rows(rows: pa.Table, folder: Location, partition_by: Sequence[str]) -> None:
+    """Writes rows that are in memory as `write_partitions` does, on every core. Each partition keeps its order."""
+    codes = np.zeros(len(rows), np.int64)
+    for name in partition_by:
+        own = _codes(rows[name].combine_chunks())
+        codes = _codes(pa.array(codes * len(rows) + own)).astype(np.int64) if codes.any() else own.astype(np.int64)
+    if len(sizes := np.bincount(codes)) > MAX_PARTITIONS:
+        raise too_many_partitions(partition_by)
+    rows = rows.take(np.argsort(codes, kind="stable")) if (np.diff(codes) < 0).any() else rows
+    parts = [rows.slice(start, end - start) for start, end in pairwise([0, *np.cumsum(sizes)])]
+    if isinstance(folder, SchemaPath):
+        folder.store.rows.upload((part.to_batches(_BATCH_ROWS) for part in parts), folder)
+        return
+
+    def write(number: int, part: pa.Table) -> None:
+        _write_files(part.to_batches(_BATCH_ROWS), (folder / f"part-{number:06}-{n:03}.parquet" for n in count()))
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list((pool.map if parts[1:] else map)(write, range(len(parts)), parts))
+
+
+def _write_files(batches: Iterable[pa.RecordBatch], paths: Iterator[Location]) -> None:
+    groups = _row_groups(batches)
+    for first in groups:
+        with (
+            store(path := next(paths)).write(path) as sink,
+            pq.ParquetWriter(sink, first.schema, store_decimal_as_integer=True) as writer,
+        ):
+            writer.add_key_value_metadata(_MODERN_CALENDAR)
+            for group in chain([first], groups):
+                writer.write_table(group)
+                if sink.tell() > _FILE_BYTES:
+                    break
+
+
+def _codes(values: pa.Array) -> NDArray[np.int32]:
+    """Numbers the distinct values in the order in which they first come."""
+    return np.asarray(values.dictionary_encode(null_encoding="encode").indices.to_numpy())
 
 
 def parquet_bytes(rows: pa.Table, **options: object) -> bytes:
@@ -97,7 +131,7 @@ def _runs(batches: Iterable[pa.RecordBatch], partition_by: Sequence[str]) -> Ite
     for batch in batches:
         changes = np.zeros(max(len(batch) - 1, 0), bool)
         for name in partition_by:
-            codes = batch[name].dictionary_encode(null_encoding="encode").indices.to_numpy()
+            codes = _codes(batch[name])
             changes |= codes[1:] != codes[:-1]
         for start, end in pairwise([0, *(np.flatnonzero(changes) + 1), len(batch)] if len(batch) else []):
             yield [batch[name][start] for name in partition_by], batch.slice(start, end - start)

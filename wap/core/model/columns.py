@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import types as kinds
@@ -35,6 +36,7 @@ class ExpectedColumns:
     holds_strays: bool = False  # rows that belong to no partition are rejected under null, and the rest is staged
     checked_as_text: frozenset[str] = frozenset()  # the columns whose spelling a suite checks, in lower case
     is_optional: Callable[[str], bool] = lambda _: False  # whether JSON may leave this column of the table out
+    plans: dict[object, Any] = field(default_factory=dict, init=False, compare=False)  # a reader's, by a file's schema
 
     def name(self, sent: str) -> str:
         """Returns the name under which a sent column is staged."""

@@ -29,6 +29,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.sql.relations import BATCH, WRITTEN_ORDER, Query, Table
 from wap.core.sql.text import quote_all
 from wap.core.sql.values import python_rows, python_values
+from wap.gate.audit.footers import from_footers
 from wap.gate.context import TableContext
 from wap.gate.state.compare import keys_in
 from wap.gate.state.dependencies import corresponds
@@ -89,7 +90,11 @@ class Scanner:
         measured, done = {key: dict(empty) for key in keys}, 0
         for group in self.groups(keys) if wanted else ():
             log.info("Scanning partitions %d to %d of %d", done + 1, done := done + len(group), len(keys))
-            self._by_source(first, group, measured)
+            known = from_footers(self.rows, self.scope, first, group)
+            for metric, values in known.items():
+                for key, value in zip(group, values, strict=True):
+                    measured[key][metric] = value
+            self._by_source([metric for metric in first if metric not in known], group, measured)
             for metric in aggregates:
                 if metric.screen and (suspect := [key for key in group if measured[key][metric.screen] != 0]):
                     self._isolating([metric], suspect, measured)

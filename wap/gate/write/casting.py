@@ -1,15 +1,18 @@
 """Finds the types of landed rows and casts them. Those with a value that does not cast are rejected, as sent."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from wap.adapters.engines import Engine
 from wap.adapters.sources.model import Stream
 from wap.adapters.sources.stacking import Formula, Stacker
+from wap.adapters.storage.parquet import write_rows
 from wap.core.column_names import is_code
 from wap.core.errors import NoPartition
 from wap.core.location import Location
@@ -31,13 +34,18 @@ _VALUES_PER_QUERY = 128  # DuckDB's time to plan a query grows as the square of 
 @dataclass(frozen=True)
 class Casting:
     engine: Engine
-    landed: Table
+    land: Callable[[], Table]  # puts the rows where an engine can read them
     folder: Location
     holds_strays: bool
+    in_memory: pa.Table | None = None  # the same rows, which are landed only if one of them needs a closer look
+
+    @cached_property
+    def landed(self) -> Table:
+        return self.land()
 
     @property
     def has_rows(self) -> bool:
-        return not isinstance(self.landed, Files) or bool(self.landed.paths)
+        return self.in_memory is not None or not isinstance(self.landed, Files) or bool(self.landed.paths)
 
     def text_types(self, stream: Stream, names: Sequence[str]) -> dict[str, pa.DataType]:
         """Infers the types of text columns, and returns those whose values all fit a type other than text."""
@@ -64,6 +72,9 @@ class Casting:
         """Stages the rows with their values cast, and returns the schema of the rejected rows if there are any."""
         if not self.has_rows:
             return None
+        if (rows := self._cast_in_memory(columns)) is not None:
+            write_rows(rows, self.folder, partition_by)
+            return None
         lossy = {position: _loses(column) for position, column in enumerate(columns) if column.cast.fits}
         stacker = self._stacker(len(lossy))
         counts = self._counts(list(lossy.values()), stacker)
@@ -85,6 +96,29 @@ class Casting:
         schema = pa.schema([field for field, _ in selected])
         self.engine.save(query, schema, folder, partition_by)
         return schema
+
+    def _cast_in_memory(self, columns: Sequence[StagedColumn]) -> pa.Table | None:
+        """Returns the rows with their values cast, or None unless they are in memory and every value fits."""
+        if (rows := self.in_memory) is None or (stacker := self._stacker(0)) is None:
+            return None
+        cast = {
+            each.name: Formula(each.sent.name, each.cast.value)
+            for each in columns
+            if each.sent and each.sent.name in rows.schema.names and each.cast.value != quote(each.sent.name)
+        }
+        lossy = [
+            _loses(each) for each in columns if each.cast.fits and each.sent and each.sent.name in rows.schema.names
+        ]
+        if (values := stacker.values(list(cast.values()), lossy)) is None:
+            return None
+        found = dict(zip(cast, values, strict=True))
+        found |= {c.name: rows[c.sent.name] for c in columns if c.sent and c.cast.value == quote(c.sent.name)}
+        if constant := [each for each in columns if each.name not in found]:
+            first = Stacker(self.engine.fetch, pa.table({BATCH: [0]}))
+            values = first.values([Formula(BATCH, each.cast.value) for each in constant], ()) or []
+            found |= {c.name: own.take(np.zeros(len(rows), np.int8)) for c, own in zip(constant, values, strict=True)}
+        schema = pa.schema([(each.name, each.type) for each in columns])
+        return pa.table([found[name] for name in schema.names], names=schema.names).cast(schema)
 
     def _save_cast(
         self, landed: Table, columns: Sequence[StagedColumn], lost: Mapping[int, str], partition_by: Sequence[str]
@@ -118,10 +152,15 @@ class Casting:
         )
 
     def _stacker(self, columns: int) -> Stacker | None:
+        return self._stacking if self._stacking and self._stacking.pays_for(columns) else None
+
+    @cached_property
+    def _stacking(self) -> Stacker | None:
+        if self.in_memory is not None:
+            return Stacker(self.engine.fetch, self.in_memory)
         if self.engine.name != "embedded" or not isinstance(self.landed, Files):  # Spark does not keep the rows' order
             return None
-        stacker = Stacker(self.engine.fetch, self.landed)
-        return stacker if stacker.pays_for(columns) else None
+        return Stacker(self.engine.fetch, self.landed)
 
     def _counts(self, tests: Sequence[Formula], stacker: Stacker | None, rows: str = BATCH) -> list[int]:
         return stacker.counts(tests) if stacker else self._one_row([f"count_if({t.sql})" for t in tests], rows)

@@ -1,8 +1,11 @@
 """Lands a source, reading it exactly once, and seals it as a staging table."""
 
 import logging
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -31,6 +34,7 @@ from wap.gate.write.casting import Casting
 from wap.gate.write.text_rows import LandedText, optional_columns
 
 log = logging.getLogger(__name__)
+_IN_MEMORY_BYTES = 320 * 2**20  # with their casts and their sorted copy, they stay within 1 GB
 Opened = Stream | Frame | TableVersion  # a source's rows
 
 
@@ -66,7 +70,9 @@ class Staging:
             land_locally = isinstance(rows, Stream) and not isinstance(self.folder, Path)
             rows = with_parsed_json(rows, self.expected) if isinstance(rows, Stream) else rows
             with scratch(None if land_locally else self.folder) as landing:
-                casting = Casting(self.engine, self._land(rows, landing), self.folder, self.expected.holds_strays)
+                rows, in_memory = _read_ahead(rows) if isinstance(rows, Stream) else (rows, None)
+                land = partial(self._land, rows, landing)
+                casting = Casting(self.engine, land, self.folder, self.expected.holds_strays, in_memory)
                 if isinstance(rows, Stream) and loose:
                     untyped = [name for name in sorted(loose) if self.expected.type(name) is None]
                     types = dict.fromkeys(loose, pa.string()) | casting.text_types(rows, untyped)
@@ -136,6 +142,18 @@ class Staging:
                 f"{source.description} has no rows of {absent[0]}, which was declared. Nothing was staged. "
                 "To record that a partition is empty, declare all of its columns."
             )
+
+
+def _read_ahead(rows: Stream) -> tuple[Stream, pa.Table | None]:
+    """Returns the stream again, and all of its rows too if there are some and they fit in memory."""
+    batches, size = deque[pa.RecordBatch](), 0
+    for batch in filter(len, rows.batches):
+        batches.append(batch)
+        if (size := size + batch.nbytes) > _IN_MEMORY_BYTES:
+            begun = (batches.popleft() for _ in range(len(batches)))
+            return replace(rows, batches=chain(begun, rows.batches)), None
+    typed = [field.name for field in rows.schema if not kinds.is_null(field.type)]
+    return replace(rows, batches=iter(batches)), pa.Table.from_batches(batches).select(typed) if batches else None
 
 
 def _cast(

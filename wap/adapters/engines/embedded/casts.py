@@ -90,6 +90,8 @@ def implicit(term: Term, target: pa.DataType) -> Term:
 
 
 def cast(term: Term, target: pa.DataType, *, or_null: bool = False) -> Term:
+    if term.number and target == BIGINT:
+        return Term(term.number, BIGINT)
     return term if term.type == target else Term(_cast(term, target, or_null), target)
 
 

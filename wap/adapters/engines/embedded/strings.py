@@ -10,7 +10,7 @@ from wap.adapters.engines.embedded.casts import call, cast
 from wap.adapters.engines.embedded.errors import REFUSAL, Unlisted
 from wap.adapters.engines.embedded.regex import regex_extract, regex_replace, regex_split, regex_test
 from wap.adapters.engines.embedded.terms import Function, Term, constant_integer, constant_text, integer, string, text
-from wap.adapters.engines.embedded.types import BIGINT, BOOLEAN, INT, STRING
+from wap.adapters.engines.embedded.types import BOOLEAN, INT, STRING
 from wap.core.errors import QueryError
 from wap.core.sql.functions import TEXT_TESTS
 from wap.core.sql.limits import MAX_MADE_SIZE
@@ -145,7 +145,8 @@ def _conv(digits: Term, source: Term, target: Term) -> Term:
     piece = re.fullmatch(r"substring\(md5\(.*, \d+, (\d+)\)", digits.sql, re.DOTALL)
     if not piece or not 0 < int(piece[1]) < 16 or (source.constant, target.constant) != ("16", "10"):
         raise Unlisted
-    return cast(Term(f"('0x' || {digits.sql})::BIGINT", BIGINT), STRING)
+    number = f"('0x' || {digits.sql})::BIGINT"
+    return Term(f"{number}::VARCHAR", STRING, number=number)
 
 
 def _reverse(value: Term) -> Term:

@@ -24,6 +24,7 @@ class Term:
     sql: str
     type: pa.DataType
     constant: str | None = None  # a literal's own text
+    number: str | None = None  # the SQL of the bigint that a text only spells, which spares parsing it back
 
 
 Function = Callable[..., Term]

@@ -1,0 +1,97 @@
+"""Text that is read in blocks gives what reading it line by line gives: the same rows, lines, facts or error."""
+
+import json
+import os
+import random
+
+import pytest
+
+import wap
+from wap.adapters.sources import delimited, json_records, plain_json, text
+from wap.core.contract.model import Contract
+from wap.core.model.columns import ExpectedColumns
+
+ROUNDS = 150 * int(os.environ.get("WAP_SEEDS", "1"))
+CELLS = [
+    "1",
+    "-0",
+    "1.50",
+    "x y",
+    "",
+    " ",
+    "é",
+    "\x1f",
+    "\u2003",
+    '"q"',
+    '"a,b;c"',
+    '"two\nlines"',
+    '"2\r\nl"',
+    '""',
+    '"d""q"',
+]
+ODD_CELLS = ['a"b', '"open', '"x"y', "\r", "\0", "c", "\ufeff", "1,2", "\x0c", "\u2028"]
+VALUES = ["1", "-0", "1.50", "1E+2", "12345678901234567890123", "true", "false", "null", '""', '"null"', '"é: {"']
+VALUES += [r'"a\"b\\"', r'"\u00e9\n\/"', r'"\ud83d\ude00"', r'"x, \"a\":"', r'"\\ud800"', '"a, "', r'"\u0000"']
+ODD_VALUES = ["[1, 2]", '{"z": 1}', "NaN", "01", r'"\ud800"', r'"\x"', '"\t"', "", " 1", "1}\n[", '1,"a":2']
+
+
+def csv_text(rng):
+    mark, end, odd = rng.choice(",;\t"), rng.choice(["\n", "\r\n"]), rng.choice([0, 0, 0.01])
+    rows = (mark.join(rng.choice(ODD_CELLS if rng.random() < odd else CELLS) for _ in "abc") for _ in range(60))
+    lines = [
+        rng.choice(["", mark * 2, f" {mark}{mark} ", " "] if odd else [""]) if rng.random() < 0.05 else row
+        for row in rows
+    ]
+    return end.join([mark.join("abc"), *lines]) + rng.choice([end, "", end * 2])
+
+
+def json_text(rng):
+    gap, odd = rng.choice(["", " "]), rng.choice([0, 0, 0.01])
+
+    def record():
+        keys = rng.sample(["a", "b", "é :", "d"], rng.randint(1, 4)) if rng.random() < 0.3 else ["a", "b"]
+        pairs = (
+            f"{json.dumps(key, ensure_ascii=False)}:{gap}{rng.choice(ODD_VALUES if rng.random() < odd else VALUES)}"
+            for key in keys
+        )
+        return "{" + f",{gap}".join(pairs) + "}"
+
+    return rng.choice(["\n", "\r\n"]).join("" if rng.random() < 0.05 else record() for _ in range(60)) + rng.choice(
+        ["\n", ""]
+    )
+
+
+def outcome(read, path, quotes):
+    try:
+        sheet = read(path, "file", ExpectedColumns(Contract(columns={"a": "string"}, format={"quotes": quotes})))
+        rows = [row for batch in sheet.read() for row in batch.to_pylist()]
+    except wap.UsageError as error:
+        return str(error)
+    return sheet.schema, rows, sheet.quoted, sheet.left_out, sheet.nulled, sheet.flaws
+
+
+@pytest.mark.parametrize(
+    ("make", "read", "owner", "parser"),
+    [
+        (csv_text, delimited.read_delimited, delimited, "plain_csv"),
+        (json_text, json_records.read_json, plain_json.FlatRecords, "of"),
+    ],
+    ids=["csv", "json"],
+)
+def test_blocks_give_what_lines_give(tmp_path, monkeypatch, make, read, owner, parser):
+    path, parse, parsed = tmp_path / "file", getattr(owner, parser), []
+    monkeypatch.setattr(owner, parser, lambda *given, **named: parsed.append(parse(*given, **named)) or parsed[-1])
+    monkeypatch.setattr(text, "_BLOCK", 300)
+    for seed in range(ROUNDS):
+        rng = random.Random(seed)
+        path.write_bytes(make(rng).encode())
+        quotes = rng.random() < 0.9
+        monkeypatch.setattr(text, "_FIRST_CHUNK", 2**16)
+        monkeypatch.setattr(text, "_SMALLEST_BLOCK", 2**20)
+        expected = outcome(read, path, quotes)
+        monkeypatch.setattr(text, "_SMALLEST_BLOCK", 1)
+        monkeypatch.setattr(text, "_FIRST_CHUNK", 200)
+
+        assert outcome(read, path, quotes) == expected, seed
+
+    assert sum(each is not None for each in parsed) > ROUNDS
