@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from wap.core.model.source_notes import Flaw
 
-LINES_COMPARED = 1000  # above the last
+LINES_COMPARED = 2000  # down to the last
 _NUMBER = re.compile(r"[-+(]?\D{0,3}\d[\d.,' ]*")
 _FRACTION = re.compile(r"[.,](\d*)$")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d[-/.]\d\d[-/.]\d{4}.*|\d\d:\d\d.*")
