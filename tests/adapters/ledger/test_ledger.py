@@ -5,7 +5,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from tests.playground import D1, D2, D3, orders
-from wap.adapters.ledger.database import engine_for
+from wap.adapters.ledger.database import Database, engine_for
 from wap.adapters.ledger.schema import REVISION, metadata
 
 
@@ -30,7 +30,7 @@ def copy_as_of(revision, source, target):
                     writing.execute(sa.select(sa.func.setval(counter, row[serial.name])))
 
 
-def test_the_migrations_build_the_schema_that_the_code_uses(embedded):
+def test_a_new_ledger_has_the_schema_that_the_code_uses(embedded):
     embedded.table().signals()
     with ledger_engine(embedded).connect() as connection:
         context = MigrationContext.configure(connection)
@@ -89,3 +89,30 @@ def test_an_older_ledger_keeps_its_signals_and_its_one_offs_and_can_roll_back(
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
     embedded.table().rollback(partition={"day": D1})
     assert (embedded.ids(), embedded.mirrored()[str(D1)]["rows"]) == ({D1: [1, 2], D2: [9]}, 2)
+
+
+def test_a_new_ledger_is_as_the_migrations_would_make_it(tmp_path):
+    urls = [sa.make_url(f"sqlite:///{tmp_path / name}") for name in ("created", "migrated")]
+    Database(urls[0])
+    settings = config.Config()
+    settings.set_main_option("script_location", "wap.adapters.ledger:migrations")
+    with sa.create_engine(urls[1]).begin() as connection:
+        settings.attributes["connection"] = connection
+        command.upgrade(settings, "head")
+
+    def described(url):
+        with sa.create_engine(url).connect() as connection:
+            inspector, listed = sa.inspect(connection), "SELECT name, sql FROM sqlite_master WHERE sql IS NOT NULL"
+            stated = dict(connection.exec_driver_sql(listed).all())
+            return {
+                name: (
+                    {c["name"]: (str(c["type"]), c["nullable"], c["default"]) for c in inspector.get_columns(name)},
+                    inspector.get_pk_constraint(name)["constrained_columns"],
+                    sorted(each["column_names"] for each in inspector.get_unique_constraints(name)),
+                    sorted(stated[each["name"]] for each in inspector.get_indexes(name)),
+                    "AUTOINCREMENT" in stated[name],
+                )
+                for name in inspector.get_table_names()
+            }
+
+    assert described(urls[0]) == described(urls[1])

@@ -1,6 +1,7 @@
 """The ledger's connection, its transactions and its migrations."""
 
 import json
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -12,7 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from wap.adapters.ledger.connections import ledger_failure, transaction
-from wap.adapters.ledger.schema import REVISION, events, identity, tables
+from wap.adapters.ledger.schema import REVISION, events, identity, metadata, tables
 from wap.core.contract.project import Layout
 from wap.core.errors import ServiceError, UsageError
 
@@ -160,6 +161,8 @@ class Database:
                 f"The ledger at {self._name} has the schema {revision}, which this wap does not know. "
                 "Upgrade wap, or give the ledger a database of its own."
             )
+        if revision is None and self._create():
+            return
         from alembic import command, config
 
         settings = config.Config()
@@ -168,6 +171,19 @@ class Database:
             self._lock_everything(connection)
             settings.attributes["connection"] = connection
             command.upgrade(settings, "head")
+
+    def _create(self) -> bool:
+        """Creates today's tables, in a tenth of the time that migrations take. Returns False if some are there."""
+        stamp = sa.Table("alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
+        with self._exclusive() as connection:
+            self._lock_everything(connection)
+            if {stamp.name, *metadata.tables} & set(sa.inspect(connection).get_table_names()):
+                return False
+            metadata.create_all(connection, checkfirst=False)
+            stamp.create(connection)
+            connection.execute(sa.insert(stamp).values(version_num=REVISION))
+            connection.execute(sa.insert(identity).values(id=uuid.uuid4().hex))
+        return True
 
 
 def chunks(values: Iterable[_T]) -> list[list[_T]]:
