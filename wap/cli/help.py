@@ -11,7 +11,7 @@ TOPICS = {
     "Write, audit and publish in steps": "write audit publish complete run-group publish-group settle",
     "Read": "wait changes gaps view ask questions",
     "Look": "history profile diff budget report serve metrics",
-    "Decide": "discard dismiss reaudit recheck",
+    "Decide": "discard dismiss reaudit recheck erase",
     "Repair and clean": "quarantine release feedback scorecard drill clean recipe schemas",
     "Steer the anomaly checks": "mute unmute mutes exclude include",
     "Keep up": "watch gc",

@@ -61,7 +61,7 @@ def finish(ctx: TableContext, publication: Publication, audits: Collection[Audit
             should_land &= member.carry_out(should_land)
         except Rejected as error:
             should_land, rejection = member.carry_out(False), error
-    if record_outcome(ctx, publication) and publication.mode is Mode.ROLLBACK:
+    if record_outcome(ctx, publication) and publication.mode in (Mode.ROLLBACK, Mode.ERASE):
         clear(rollback_folder(ctx, publication.id))
     return rejection
 
@@ -175,6 +175,10 @@ class _Commit:
         if self._changes is None or publication.table_id not in (None, table and table.id):
             return False
         if table and retypings(table.schema, self._changes.rows.schema):  # a table is widened before the intent
+            return False
+        # An erasure has the rows that stay, and so would undo another writer's commit.
+        is_erasure, since = publication.mode is Mode.ERASE, publication.base_version or 0
+        if is_erasure and table and changed_since(self.ctx.engine, table, since, publication.keys):
             return False
         if audit is None:
             return not clashing_columns(self._changes.rows.schema, table and table.schema)
