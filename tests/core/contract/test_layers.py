@@ -2,6 +2,8 @@
 
 import hashlib
 import pickle
+import subprocess
+import sys
 
 import pytest
 
@@ -60,6 +62,16 @@ def test_each_environment_has_its_own_tables_and_rules(team, monkeypatch):
     sent_to_a_server = pickle.loads(pickle.dumps(wap.open(team.root).context("orders").layout))
     monkeypatch.delenv("WAP_ENV")
     assert sent_to_a_server.contract("orders").rules["small"].on_fail == "hold"
+
+
+def test_the_pages_other_processes_get_its_environment(team, monkeypatch):
+    def serve(project, *_, **__):
+        code = f"import wap; print(wap.open({str(project.root)!r}).env)"
+        print(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout)
+
+    monkeypatch.setenv("WAP_ENV", "")
+    monkeypatch.setattr("wap.web.server.serve", serve)
+    assert team.wap("serve", "--env", "prod", as_json=False).out.strip() == "prod"
 
 
 def test_a_later_layer_wins_and_each_value_names_its_line(team):
@@ -167,6 +179,8 @@ FAULTS = [
     ("conf/wap.yml", "defaults:\n  suites: [gone]", "wap.yml, line 2 names the suite gone"),
     ("conf/wap.yml", "defaults:\n  references: {id: gone.id}", "wap.yml, line 2: The contract of orders, reference"),
     ("conf/wap.yml", "defaults:\n  tier: ${WAP_TEST_UNSET}", "wap.yml, line 2 uses ${WAP_TEST_UNSET}"),
+    ("conf/wap.yml", "defaults:\n  deadline: 2h", "daily. deadline is from /"),
+    ("signal_tables/sales/orders.yml", ORDERS + "sensitive: [day]", "orders.yml, line 3: day cannot be sensitive"),
     ("signal_tables/_daily.yml", DAILY + "mode: upsert", "_daily.yml, line 4: mode"),
     ("signal_tables/_daily.yml", "key: [id\nmode: x", "_daily.yml, line 2"),
     ("signal_tables/_daily.yml", "extends: sales/orders.yml", "orders.yml extends _daily.yml extends orders.yml"),

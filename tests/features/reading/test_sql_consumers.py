@@ -70,6 +70,14 @@ def test_a_tables_name_is_a_source_for_each_call_that_takes_one(embedded):
     assert (embedded.ids("copy"), embedded.ids("other")) == ({D1: [1, 2]}, {D1: [1]})
 
 
+def test_an_append_of_the_same_query_is_not_doubled(embedded):
+    embedded.contract("copy", mode="append")
+    embedded.send(orders({D1: range(20)}))
+    assert [embedded.wap("run", "copy", "table:orders", "--batch-id", "a").status for _ in range(2)] == [0, 0]
+    embedded.wap("run", "copy", "table:orders")
+    assert len(embedded.published("copy")) == 20
+
+
 def test_a_query_that_cannot_be_a_source_is_refused_with_the_reason(embedded):
     embedded.contract(sensitive=["zip"])
     embedded.contract("copy", columns=None)
@@ -169,8 +177,8 @@ def test_the_trino_view_is_one_statement_that_compares_every_key(embedded):
 
 
 def test_the_spark_view_follows_publications_and_withdrawals(spark):
-    name, table = f"v_{uuid.uuid4().hex[:8]}", wap.open(spark.root, engine="embedded").table("awkward")
     awkward(spark)
+    name, table = f"v_{uuid.uuid4().hex[:8]}", wap.open(spark.root, engine="embedded").table("awkward")
     spark.session.sql(view_of(spark, "spark", "--name", name, "--engine", "embedded", table="awkward"))
 
     def ids():

@@ -1,6 +1,7 @@
 """Lays parts of YAML files over each other, and remembers the file and the line of each value."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -97,7 +98,7 @@ class Layered(Document):
         except ValidationError as error:
             own = [e for e in error.errors() if not any(_overlap(e["loc"], place) for place in unset)]
             if own:
-                raise refusal([f"{_origin(layers, e['loc'])}: {problem(e, cls)}" for e in own]) from None
+                raise refusal([_placed(layers, e["loc"], problem(e, cls)) for e in own]) from None
         if unset:
             raise UnsetVariable("\n".join(map(str, unset.values())))
         document._layers, document._content = layers, content
@@ -138,6 +139,17 @@ def _overlaid(under: Any, over: Any, model: type[Document], place: Place) -> Any
         else:
             merged[key] = _overlaid(merged[key], value, model, (*place, key))
     return merged
+
+
+def _placed(layers: Sequence[Layer], place: Place, fault: str) -> str:
+    """Says where a fault is. One that lies between keys goes by those that its words name, which may be inherited."""
+    if place:
+        return f"{_origin(layers, place)}: {fault}"
+    stated = {key for layer in layers for key in layer.content}
+    origins = {key: _origin(layers, (key,)) for key in re.findall(r"\w+", fault) if key in stated}
+    own = next((each for each in origins.values() if each.path == layers[-1].path), layers[-1].origin())
+    inherited = (f" {key} is from {each}." for key, each in origins.items() if each.path != own.path)
+    return f"{own}: {fault}{''.join(inherited)}"
 
 
 def _origin(layers: Sequence[Layer], place: Place) -> Origin:
