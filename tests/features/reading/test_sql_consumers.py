@@ -141,17 +141,17 @@ def test_the_duckdb_view_follows_publications_and_withdrawals(embedded):
 
 
 def awkward(play):
-    """Publishes three partitions whose keys are hard to spell, and then has the second changed from outside."""
+    """Publishes three partitions whose keys are hard to spell, and then has the last changed from outside."""
     keys = [name for name in AWKWARD if name != "id"]
     play.contract("awkward", columns=None, partition_by=keys)
     wap.open(play.root, engine="embedded").table("awkward").run(pa.table(AWKWARD))
-    DeltaTable(play.location("awkward")).update(new_values={"id": 20}, predicate="id = 2")
+    DeltaTable(play.location("awkward")).update(new_values={"id": 30}, predicate="id = 3")
     assert len(play.wap("signals", "awkward", "--engine", "embedded").json) == 2
 
 
 def test_the_duckdb_view_takes_any_key_and_any_column(embedded):
     awkward(embedded)
-    assert duck(view_of(embedded, "duckdb", "--name", "v", table="awkward"))("SELECT id FROM v ORDER BY id") == [1, 3]
+    assert duck(view_of(embedded, "duckdb", "--name", "v", table="awkward"))("SELECT id FROM v ORDER BY id") == [1, 2]
 
     embedded.contract("whole", columns=None, partition_by=None)
     row = {"add": [{"a": 1}], "version": [[1.5]], "file": [b"x"], "on": [date(2024, 3, 1)]}
@@ -184,11 +184,11 @@ def test_the_spark_view_follows_publications_and_withdrawals(spark):
     def ids():
         return sorted(row.id for row in spark.session.table(name).select("id").collect())
 
-    assert ids() == [1, 3]
+    assert ids() == [1, 2]
     assert table.recheck().passed
     DeltaTable(spark.location("awkward")).update(new_values={"id": 10}, predicate="id = 1")
     table.signals()
-    assert ids() == [3, 20]
+    assert ids() == [2, 30]
 
 
 def test_spark_reads_its_catalog_and_a_consumer_needs_no_spark_for_the_signals(spark):
