@@ -1,10 +1,11 @@
-"""wap on both engines against Great Expectations, Deequ, cuallee and a bare scan. The last line is JSON."""
+"""wap on both engines against its peers on Polars and on Spark, and a bare scan. The last line is JSON."""
 
 import argparse
 import json
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pyarrow.dataset as ds
@@ -14,7 +15,8 @@ from benchmarks.runners.deequ import REQUIREMENTS
 from benchmarks.timing import in_own_process
 from benchmarks.workload import write_project, write_source
 
-PEERS = ("great_expectations", "deequ", "cuallee", "bare_scan")
+ON_POLARS = ("dataframely", "pandera", "polars_by_hand")
+PEERS = (*ON_POLARS, "great_expectations", "deequ", "cuallee", "bare_scan")
 DEEQU_ENVIRONMENT = Path(__file__).parents[1] / ".venv-deequ"
 
 
@@ -35,6 +37,7 @@ def measure(folder: Path, partitions: int, rows: int, only: list[str]) -> dict:
     project = write_project(folder / "project")
     batch = wap.open(project).table("flights").write(source)
     runs = {
+        **{name: partial(in_own_process, "runners.polars_peers", name, table) for name in ON_POLARS},
         "great_expectations": lambda: in_own_process("runners.gx", table),
         "deequ": lambda: in_own_process("runners.deequ", table, python=deequ_python()),
         "cuallee": lambda: in_own_process("runners.cuallee", table),

@@ -37,7 +37,7 @@ def uuids(count: int, random: np.random.Generator) -> pa.Array:
 
 
 def write_source(folder: Path, partitions: int, rows: int, width: int = 1) -> Path:
-    """`rows` to a partition, in 17 columns. A `width` of 10 draws ten sets of them side by side."""
+    """`rows` to a partition, in 17 columns, with UUIDs for ids. A `width` of 10 draws ten sets of them side by side."""
     real, random = flights(), np.random.default_rng(0)
     days = pa.array([date(2013, 1, 1) + timedelta(day) for day in range(partitions)])
     folder.mkdir(parents=True)
@@ -46,7 +46,7 @@ def write_source(folder: Path, partitions: int, rows: int, width: int = 1) -> Pa
         columns = {}
         for suffix in suffixes(width):
             drawn = real.take(random.integers(len(real), size=len(ids)))
-            columns |= {f"day{suffix}": days.take(ids // rows), f"id{suffix}": ids}
+            columns |= {f"day{suffix}": days.take(ids // rows), f"id{suffix}": uuids(len(ids), random)}
             columns |= {name + suffix: drawn[name] for name in COLUMNS}
         pq.write_table(pa.table(columns), folder / f"{start:012}.parquet")
     return folder

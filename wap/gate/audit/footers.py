@@ -18,6 +18,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.profile.build import scan_metrics
 from wap.core.schema_path import SchemaPath
 from wap.core.sql.relations import Files
+from wap.core.sql.text import quote
 
 _MOST_FILES, _MOST_OBJECTS = 256, 32  # an engine scans more of them in less time than Python reads their footers
 _UNKNOWN = object()
@@ -39,6 +40,8 @@ def from_footers(
         for figure, metric in own.items()
         if metric in asked and (figure == "count" or _has_exact_bounds(scope.schema.field(name).type))
     }
+    nulls = {count(f"({quote(name)} IS NULL)"): (name, "nulls") for name in scope.schema.names}
+    wanted |= {metric: figure for metric, figure in nulls.items() if metric in asked}
     found: dict[Aggregate, list[Any]] = {metric: [] for metric in wanted}
     for key in keys if wanted else ():
         own = rows.relation([key])
@@ -65,8 +68,9 @@ def _statistics(files: Files, names: Collection[str]) -> Iterator[tuple[str, lis
 
 
 def _figure(parts: Sequence[pq.Statistics], figure: str, rows: int) -> Any:
-    if figure == "count":
-        return rows - sum(part.null_count for part in parts)
+    if figure in ("count", "nulls"):
+        nulls = sum(part.null_count for part in parts)
+        return nulls if figure == "nulls" else rows - nulls
     filled = [part for part in parts if part.num_values]
     if not all(part.has_min_max for part in filled):
         return _UNKNOWN
