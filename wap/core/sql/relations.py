@@ -20,6 +20,7 @@ class Files:
 
     paths: tuple[Location, ...]
     schema: pa.Schema
+    numbered: bool = True  # False where they stand in for a table that a query may select * from
     by_path: bool = False  # `FILE_NAME` is the whole path on Spark too
 
 

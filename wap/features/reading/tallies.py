@@ -1,7 +1,8 @@
 """Counts the doubtful rows among those that a query touches."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
@@ -106,7 +107,7 @@ class DoubtCounter:
             self.notes.append("A join on a subquery or an expression was not checked for rows that find no partner.")
         for scan in stage.scans:
             scope, before_joining = self.tables.scope(scan.table), []
-            for doubt in self._asked(scan, self._doubts(scan, scope)):
+            for doubt in (self._screened(scan, each) for each in self._asked(scan, self._doubts(scan, scope))):
                 probes.append(Probe(scan, doubt, kept))
                 name = (doubt.column or "").lower()
                 if doubt.dimension is not Dimension.COMPLETENESS or doubt.column in scope.partition_by:
@@ -127,6 +128,16 @@ class DoubtCounter:
         for doubt in doubts_about(self.tables[scan.table].ctx.resolved, scope, scan.columns):
             if doubt.dimension is not Dimension.COMPLETENESS or str(doubt.column).lower() not in scan.only_tested:
                 yield doubt
+
+    def _screened(self, scan: TableScan, doubt: Doubt) -> Doubt:
+        """Spares the query a doubt that its screen rules out for every row in range."""
+        if (screen := doubt.screen) is None:
+            return doubt
+        rows = self.tables[scan.table].relation(self.read[scan.table])
+        with suppress(QueryError, Unsupported):
+            found = self.tables.ctx.engine.fetch(Query(f"SELECT {screen.sql} FROM {screen.source}", {BATCH: rows}))
+            return doubt if found[0][0].as_py() else replace(doubt, failing="FALSE")
+        return doubt
 
     def _asked(self, scan: TableScan, doubts: Iterable[Doubt]) -> list[Doubt]:
         return [d for d in doubts if self.standard.wanted(d.dimension, scan.table, d.column) is not None]

@@ -29,6 +29,7 @@ from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, Files, Projection, Que
 from wap.core.sql.types import type_name
 
 _BATCH_ROWS = 65_536
+_WORTH_OPENING = 2**20  # bytes; Arrow skips smaller files by their partitions, where DuckDB would open each
 _TEXT_FUNCTIONS: dict[str, Callable[[str, str], object]] = {
     "wap_upper": lambda value, _: value.upper(),
     "wap_lower": lambda value, _: value.lower(),
@@ -89,9 +90,9 @@ def _direct(table: Table) -> Table:
     """Swaps a table's partitions for their files where DuckDB can read those itself, as it is faster than Arrow."""
     if isinstance(table, Stacked):
         return replace(table, parts=tuple(cast(Files | TableVersion, _direct(part)) for part in table.parts))
-    if not (isinstance(table, TableVersion) and table.numbered and isinstance(table.location, Path)):
+    if not (isinstance(table, TableVersion) and isinstance(table.location, Path)):
         return table
-    files = linked_files(table)
+    files = linked_files(table, worth_bytes=_WORTH_OPENING)
     return files if files and all(_columns_of(path) == files.schema for path in files.paths) else table
 
 

@@ -48,8 +48,7 @@ class _Shape:
 
     @classmethod
     def of(cls, name: str, table: Table) -> Self:
-        numbered = isinstance(table, Files) or table.numbered
-        return cls(name, table.schema, table.schema.serialize().to_pybytes(), isinstance(table, Files), numbered)
+        return cls(name, table.schema, table.schema.serialize().to_pybytes(), isinstance(table, Files), table.numbered)
 
 
 def translate(query: Query, *, vetting: bool = False) -> Query:

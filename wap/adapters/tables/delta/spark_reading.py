@@ -28,7 +28,7 @@ STAGED_FILE, STAGED_ROW = "_wap_staged_file", "_wap_staged_row"  # of a staging 
 def read(session: SparkSession, table: Table) -> DataFrame:
     if isinstance(table, Stacked):
         return reduce(_union, (_stacked(session, table, position) for position in range(len(table.parts))))
-    if isinstance(table, TableVersion) and table.numbered:
+    if isinstance(table, TableVersion) and table.numbered and table.only:
         table = linked_files(table) or table  # it spares Spark a replay of the log after each append
     if isinstance(table, Files):
         return _files(session, table)

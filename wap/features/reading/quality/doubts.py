@@ -10,7 +10,8 @@ import pyarrow as pa
 from pyarrow import types as kinds
 from sqlglot import exp
 
-from wap.core.checks.metrics import present
+from wap.core.checks.metrics import present, repeated
+from wap.core.checks.model import Aggregate
 from wap.core.checks.plan import plan_checks
 from wap.core.checks.row_checks import names, only_name, reference_check
 from wap.core.checks.scope import Column, Scope
@@ -37,6 +38,7 @@ class Doubt:
     failing: str  # true for each doubtful row
     complaint: str
     tables: frozenset[str] = frozenset()  # that `failing` looks into
+    screen: Aggregate | None = None  # a cheaper count; where it is 0, no row is doubtful
 
 
 def doubts_about(resolved: ResolvedContract, scope: Scope, columns: Sequence[str]) -> list[Doubt]:
@@ -58,6 +60,7 @@ def doubts_about(resolved: ResolvedContract, scope: Scope, columns: Sequence[str
             failing=any_of(each.failing for each in some),
             complaint=" or ".join(dict.fromkeys(each.complaint for each in some)),
             tables=frozenset(table for each in some for table in each.tables),
+            screen=None if some[1:] else some[0].screen,
         )
         for some in found.values()
     ]
@@ -98,7 +101,8 @@ def _of_repeats(contract: Contract, scope: Scope) -> Iterator[Doubt]:
         if plain and (key or len(plain) == len(scope.schema)):
             copy = f"row_number() {scope.over(*(c.sql for c in key or plain), order=', '.join(c.sql for c in plain))}"
             complaint = f"{names(key)} is a repeat" if key else "the whole row is a repeat"
-            yield Doubt(Dimension.UNIQUENESS, only_name(key), all_of([present(key), f"{copy} > 1"]), complaint)
+            failing, (copies, _) = all_of([present(key), f"{copy} > 1"]), repeated(scope, key or plain, present(key))
+            yield Doubt(Dimension.UNIQUENESS, only_name(key), failing, complaint, screen=copies.screen or copies)
 
 
 def _of_rules(contract: Contract, scope: Scope) -> Iterator[Doubt]:
