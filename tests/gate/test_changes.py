@@ -188,6 +188,81 @@ def test_deletes_outlive_gc_and_a_lost_ledger(embedded, monkeypatch):
     assert not failures(embedded.send(feed((D2, 51, 5, 0, "I"))))
 
 
+def test_rows_keep_their_positions_when_the_contract_changes(embedded):
+    def sent(changes, *rows, seq="int64"):
+        fed(embedded, changes, columns=None)
+        rows = feed(*rows)
+        rows = rows.set_column(3, "seq", rows["seq"].cast(seq)).append_column("step", pa.array([1] * len(rows)))
+        assert not failures(embedded.send(rows))
+
+    beside, inside = {"except": ["op", "step", "seq"]}, {"except": ["op", "step"]}
+    sent(beside, (D1, 1, 5, 5, "I"), (D1, 2, 5, 3 * 10**9, "I"), (D1, 3, None, 3, "D"))
+    sent(beside, (D1, 2, 0, 4, "U"), seq="int32")
+    sent(inside, (D1, 1, 0, 4, "U"), (D1, 3, 5, 5, "I"), (D1, 4, 5, 5, "I"))
+    sent(inside | {"order_by": ["seq", "step"]}, *((D1, id_, 0, 4, "U") for id_ in (1, 2, 3, 4)))
+
+    assert rows_of(embedded, "id", "amount") == [(1, 5), (2, 5), (3, 5), (4, 5)]
+
+
+def test_history_can_start_on_a_table_that_has_rows(play):
+    write_deltalake(play.location(), feed((D1, 1, 5, 0, ""), (D1, 2, 5, 0, "")).select([0, 1, 2]), partition_by=["day"])
+    fed(play, {"except": ["op", "seq"]})
+    play.send(feed((D1, 3, 5, 5, "I")))
+    fed(play, {"except": ["op", "seq"], "history": True})
+
+    assert not failures(play.send(feed((D1, 1, 6, 3, "U"), (D1, 3, 4, 3, "U"))))
+    assert {(row["id"], row["amount"]): (row["valid_from"], row["valid_to"]) for row in play.published()} == {
+        (1, 5): (None, 3),
+        (1, 6): (3, None),
+        (2, 5): (None, None),
+        (3, 4): (3, 5),
+        (3, 5): (5, None),
+    }
+
+
+def test_a_history_that_would_be_spoilt_is_held(embedded):
+    twice = feed((D1, 1, 5, 0, ""), (D1, 1, 6, 0, "")).select([0, 1, 2])
+    write_deltalake(embedded.location(), twice, partition_by=["day"])
+    fed(embedded, {"history": True})
+    assert failures(embedded.send(feed((D1, 2, 5, 1, "I")))) == ["(id, valid_from) is repeated in 2 of 3 rows"]
+    embedded.send(feed((D2, 3, 5, 1, "I")))
+    fed(embedded, {"history": True, "order_by": ["seq", "amount"]})
+    assert "Give order_by its earlier columns" in failures(embedded.send(feed((D2, 3, 5, 2, "U"))))[-1]
+
+
+def test_a_partition_that_a_feed_has_emptied_can_be_completed(embedded):
+    fed(embedded, rules={"some": "sum(amount) > 0"})
+    embedded.send(feed((D1, 1, 5, 1, "I"), (D1, 1, None, 2, "D")))
+
+    assert embedded.wap("complete", "orders", "--partition", f"day={D1}").status == 0
+    assert [(each["rows"], each["complete"]) for each in embedded.signals().values()] == [(0, True)]
+
+
+def test_a_rollback_to_a_replacement_finds_the_deletes_from_before_it(embedded, monkeypatch):
+    monkeypatch.setattr(Retention, "abandoned_before", property(lambda self: self.now))
+    fed(embedded)
+    embedded.send(feed((D1, 1, None, 5, "D"), (D1, 2, 5, 5, "I")), batch_id="first")
+    embedded.send(feed((D1, 2, 6, 6, "I")).drop_columns("op"), mode="replace")
+    embedded.wap("gc", "--retention", "0")
+    embedded.send(feed((D1, 3, None, 7, "D")), batch_id="last")
+    embedded.wap("gc", "--retention", "0")
+
+    embedded.table().rollback(batch="last")
+
+    assert not failures(embedded.send(feed((D1, 1, 5, 4, "I")))) and embedded.ids() == {D1: [2]}
+
+
+def test_whole_rows_that_are_published_late_yield_only_the_newer_columns(embedded):
+    embedded.contract(mode="merge", key=["id"], missing_columns="keep")
+    embedded.send(orders({D1: [1]}))
+    older = embedded.table().write(orders({D1: [1, 2]}, amount=7))
+    embedded.send(pa.table({"day": [D1], "id": [1], "zip": ["99999"]}))
+
+    embedded.table().publish(older)
+
+    assert rows_of(embedded, "id", "zip", "amount") == [(1, "99999", 7), (2, "10001", 7)]
+
+
 def test_a_merge_of_some_columns_leaves_the_others(play):
     play.contract(mode="merge", key=["id"], key_scope="table", missing_columns="keep", rules={"known": "zip <> ''"})
     table = play.table()

@@ -33,7 +33,8 @@ class StatedCheck:
 def stated_checks(resolved: ResolvedContract) -> Iterator[StatedCheck]:
     contract, place = resolved.contract, f"The contract of {resolved.table}"
     if contract.key:
-        yield StatedCheck(Kind.KEY, "key", None, f"{place}, key", partial(key_check, key=contract.row_key))
+        unique = partial(key_check, key=contract.key, row_key=contract.row_key)
+        yield StatedCheck(Kind.KEY, "key", None, f"{place}, key", unique)
     for name, rule in contract.rules.items():
         build = partial(aggregate_check if rule.is_aggregate else rule_check, name=name, rule=rule)
         yield StatedCheck(Kind.RULE, name, None, f"{place}, rule {name}", build)

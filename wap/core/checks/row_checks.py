@@ -72,9 +72,10 @@ def constraint_checks(scope: Scope, constraints: Sequence[str]) -> Iterator[Chec
             yield replace(check, kind=Kind.CONSTRAINT)
 
 
-def key_check(scope: Scope, key: Sequence[str]) -> Check:
-    columns = [scope.column(name) for name in key]
-    copies, is_copy = repeated(scope, columns, present(columns))
+def key_check(scope: Scope, key: Sequence[str], row_key: Sequence[str]) -> Check:
+    """Builds the check that `key` has no null, and `row_key` no repeat. A version from before history has no start."""
+    columns, is_complete = [scope.column(name) for name in row_key], present([scope.column(name) for name in key])
+    copies, is_copy = repeated(scope, columns, is_complete)
 
     def judge(rows: int, complete: int, duplicates: int) -> Outcome:
         nulls = rows - complete
@@ -82,8 +83,8 @@ def key_check(scope: Scope, key: Sequence[str]) -> Check:
         message = f"{names(columns)} is {' and '.join(faults) or 'null or repeated in 0'} of {counted(rows, 'row')}"
         return Outcome(not faults, message, None, nulls + duplicates, cause="duplicates" if duplicates else "nulls")
 
-    metrics = (count(), count(present(columns)), copies)
-    return Check("key", only_name(columns), metrics, judge, f"NOT ({present(columns)}) OR ({is_copy})")
+    metrics = (count(), count(is_complete), copies)
+    return Check("key", only_name(columns), metrics, judge, f"NOT ({is_complete}) OR ({is_copy})")
 
 
 def reference_check(scope: Scope, name: str, reference: Reference, own_table: str) -> Check:

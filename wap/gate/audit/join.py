@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import cannot_join, clashing_columns, late_rows
+from wap.core.contract.changes import VALID_FROM
 from wap.core.errors import CheckError, QueryError
 from wap.core.location import Location
 from wap.core.model.audit import JoinPlan
@@ -138,7 +139,10 @@ class Joining:
         return [key for key, rows in self.found.items() if rows and self.histories[key].signal is None]
 
     def _require_fit(self, schema: pa.Schema) -> None:
-        if clashes := clashing_columns(schema, self.table and self.table.schema):
+        clashes, changes = clashing_columns(schema, self.table and self.table.schema), self.ctx.contract.changes
+        if changes and changes.history and VALID_FROM in clashes:
+            raise CheckError("its history has positions of another type. Give order_by its earlier columns and types")
+        if clashes:
             raise CheckError(f"{clashes[0]} has another type or spelling in the table")
 
     def _require_key(self, sent: pa.Schema) -> None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from wap.adapters.staging.sealed import seal
 from wap.adapters.tables.format import Snapshot
 from wap.core.checks.fit import emptied, no_rows, partition_results, schema_results
+from wap.core.contract.model import Contract
 from wap.core.location import Location
 from wap.core.model.audit import JoinPlan
 from wap.core.model.batch import Batch, Contents, Mode, Rows, StagedRows, Subject
@@ -95,7 +96,7 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
     failed_casts = {key: [result for result in found if result.holds] for key, found in uncast.items()}
     occasional = (audit_ctx.ingested.results, joins, audit_ctx.objections, *audit_ctx.contributed)
     results: Results = {}
-    is_feed = merged and ctx.contract.changes
+    is_feed = joining and may_leave_empty(ctx.contract, joining.batch)
     for key in keys:
         others = (result for found in occasional for result in found.get(key, ()))
         on_sent = [*failed_casts.get(key, ()), *fit[key], *others, *set_aside[key], *spelling[key], *of_feed[key]]
@@ -117,6 +118,12 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
     reports = {each.key: replace(each, checks=tuple(results[each.key])) for each in counts}
     reports, profiles = mask_strays(runners.gate.scanner.scope.secrets, reports, profiles)
     return Judgement(reports, profiles if scheduler.keeps_profiles else {}, plans)
+
+
+def may_leave_empty(contract: Contract, batch: Batch) -> bool:
+    """Tells whether a batch applies a change feed, or completes a partition that such a feed may have emptied."""
+    completes = batch.mode is Mode.RECHECK and batch.complete
+    return contract.changes is not None and (batch.mode is Mode.MERGE or completes)
 
 
 def _reconciled(results: Sequence[CheckResult]) -> list[CheckResult]:

@@ -16,7 +16,7 @@ from wap.core.model.publication import CommitChanges, Publication, Signal
 from wap.core.model.report import Kind
 from wap.core.sql.evolution import retypings
 from wap.gate.audit.affected import is_unaffected
-from wap.gate.audit.judge import fit_results
+from wap.gate.audit.judge import fit_results, may_leave_empty
 from wap.gate.audit.replacing import guarded_from_shrinking
 from wap.gate.context import ATTEMPTS, TableContext, clear
 from wap.gate.privacy.secrets import with_statistics
@@ -101,7 +101,7 @@ def verdicts_hold(
         passed, replaced = {key: audit.plans[key].rows for key in passed}, {}
     else:
         replaced = rows_present(ctx.engine, table, guarded_from_shrinking(ctx.contract, batch, passed), signals)
-    may_empty = audit.mode is Mode.MERGE and ctx.contract.changes
+    may_empty = may_leave_empty(ctx.contract, batch)
     passed = {key: rows for key, rows in passed.items() if rows or not (may_empty or audit.partitions[key].bundle)}
     results = fit_results(ctx, schema, batch.declared, passed, table, replaced)
     return not any(result.holds for found in results.values() for result in found)

@@ -5,7 +5,7 @@ partition, so they follow publications and rollbacks with no commit of their own
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -16,8 +16,9 @@ from wap.adapters.staging.sealed import open_staged, sealed_batch
 from wap.adapters.storage import store
 from wap.adapters.tables.format import Snapshot
 from wap.core.location import Location
-from wap.core.model.batch import StagedRows
+from wap.core.model.batch import Mode, StagedRows
 from wap.core.model.partition import PartitionKey
+from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import new_publication_id
 from wap.core.sql.relations import RESERVED_PREFIX, Files
 from wap.gate.context import TableContext, child
@@ -117,4 +118,16 @@ def layers_in_use(ctx: TableContext, names: Collection[str]) -> set[str]:
     logged, known = ctx.ledger.recovered.all(), ctx.ledger.audits.layers()
     live = (name for plan in ctx.ledger.versions.last_merges(None, None).values() for name in plan.remembered)
     of_lost_ledger = (name for name in names if name not in known and logged and written_at(name) < logged[-1].at)
-    return {*live, *of_lost_ledger, *ctx.ledger.audits.layers(only_staged=True)}
+    return {*live, *of_lost_ledger, *ctx.ledger.audits.layers(only_staged=True), *_beneath_replacements(ctx)}
+
+
+def _beneath_replacements(ctx: TableContext) -> Iterator[str]:
+    """Yields the layers that a rollback to a replacement goes back to, though the merge that named them has expired."""
+    for key, versions in ctx.ledger.versions.of(None).items():
+        merge = None
+        for entry in PartitionHistory.of(versions).versions:
+            if entry.mode is Mode.MERGE:
+                merge = entry
+            elif merge and entry.mode in (Mode.REPLACE, Mode.ADOPT):
+                plan, merge = ctx.ledger.audits.get(merge.audit, [key]).plans.get(key), None
+                yield from plan.remembered if plan else ()

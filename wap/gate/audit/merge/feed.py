@@ -143,27 +143,43 @@ class Feed:
         sent, order = self.sent.relation(self.sent.files), quote_all(field.name for field in self._order)
         tables: dict[str, Table] = {SENT: sent}
         parts = [self._entry(SENT, sent.schema.names, order, self.is_delete, _CHANGE)]
-
-        def of_sent_keys(table: str) -> str:
-            return f"(SELECT * FROM {table} AS _wap_a LEFT SEMI JOIN {SENT} AS _wap_b ON {on_same(self.matched)})"
-
         if marks := self.remembered.sure():
             tables[_MARKS] = Stacked(tuple(marks), self._mark_schema)
-            parts.append(self._entry(of_sent_keys(_MARKS), self._mark_schema.names, self._at, DELETED, _MARK))
+            counting = self._of_sent_keys(_MARKS, DELETED if self.changes.history else "TRUE")
+            parts.append(self._entry(counting, self._mark_schema.names, self._at, DELETED, _MARK))
         if self.present is None:
             return parts, tables
-        tables[PRESENT], rows = self.present, of_sent_keys(PRESENT)
+        tables[PRESENT] = self.present
         if self.changes.history:
-            order, ended = self._parts_of(VALID_FROM), f"(SELECT * FROM {rows} WHERE {VALID_TO} IS NOT NULL)"
+            ended = self._of_sent_keys(PRESENT, f"{VALID_TO} IS NOT NULL")
             parts.append(self._entry(ended, self._mark_schema.names, self._parts_of(VALID_TO), "TRUE", _ENDED))
-        elif not self._is_placed and marks:
-            last = self._only_latest(of_sent_keys(_MARKS), self.matched)
-            at = ", ".join(f"_wap_b.{name}" for name in self._at)
-            joined = f"{rows} AS _wap_a LEFT JOIN {last} AS _wap_b ON {on_same(self.matched)}"
-            order, rows = self._at, f"(SELECT {listed(self.schema.names)}, {at} FROM {joined})"
-        elif not self._is_placed:
-            order = [f"CAST(NULL AS {type_name(field.type)})" for field in self._order]
-        return [*parts, self._entry(rows, self.schema.names, order, "FALSE", _ROW)], tables
+        rows = self._placed_rows(has_marks=bool(marks))
+        return [*parts, self._entry(rows, self.schema.names, self._at, "FALSE", _ROW)], tables
+
+    def _placed_rows(self, *, has_marks: bool) -> str:
+        """Returns the table's rows of the batch's keys, each with its position.
+
+        The contract may have changed since a row came, so that position is the later of its own and its key's mark.
+        """
+        rows = f"{self._of_sent_keys(PRESENT)} AS _wap_a"
+        position = [
+            f"_wap_a.{quote(f.name)}" if f.name in self.schema.names else f"CAST(NULL AS {type_name(f.type)})"
+            for f in self._order
+        ]
+        if has_marks:
+            last = self._only_latest(self._of_sent_keys(_MARKS, f"NOT {DELETED}"), self.matched)
+            rows += f" LEFT JOIN {last} AS _wap_b ON {on_same(self.matched)}"
+            marked = [f"_wap_b.{at}" for at in self._at]
+            position = _either(_is_later(marked, position), marked, position)
+        if self.changes.history:  # only a row from before history was kept has no `valid_from`
+            start = f"_wap_a.{VALID_FROM}"
+            position = _either(f"{start} IS NOT NULL", self._parts_of(start), position)
+        named = ", ".join(f"{value} AS {at}" for value, at in zip(position, self._at, strict=True))
+        return f"(SELECT {listed(self.schema.names)}, {named} FROM {rows})"
+
+    def _of_sent_keys(self, table: str, where: str = "TRUE") -> str:
+        rows = f"(SELECT * FROM {table} WHERE {where}) AS _wap_a"
+        return f"(SELECT * FROM {rows} LEFT SEMI JOIN {SENT} AS _wap_b ON {on_same(self.matched)})"
 
     def _entry(self, rows: str, has: Sequence[str], position: Sequence[str], deleted: str, source: int) -> str:
         values = [quote(f.name) if f.name in has else f"CAST(NULL AS {type_name(f.type)})" for f in self.schema]
@@ -231,7 +247,7 @@ class Feed:
 
     @property
     def _positions(self) -> list[pa.Field]:
-        return [field.with_name(position_column(field.name)) for field in self._order]
+        return _position_fields(self.changes, self.sent.schema)
 
     @property
     def _at(self) -> list[str]:
@@ -252,9 +268,33 @@ class Feed:
 
 def mark_schema(changes: Changes, sent: StagedRows, key: Sequence[str]) -> pa.Schema:
     """Returns the columns of a layer."""
-    positions = (field.with_name(position_column(field.name)) for field in order_fields(changes, sent.schema))
     placing = map(sent.schema.field, dict.fromkeys([*key, *sent.partition_by]))
-    return pa.schema([*placing, *positions, (DELETED, pa.bool_())])
+    return pa.schema([*placing, *_position_fields(changes, sent.schema), (DELETED, pa.bool_())])
+
+
+def _position_fields(changes: Changes, sent: pa.Schema) -> list[pa.Field]:
+    """Returns a position's columns. Where no column of the table fixes their width, each batch may bring another."""
+
+    def type_of(field: pa.Field) -> pa.DataType:
+        return pa.int64() if pa.types.is_integer(field.type) and not changes.history else field.type
+
+    return [
+        field.with_name(position_column(field.name)).with_type(type_of(field)) for field in order_fields(changes, sent)
+    ]
+
+
+def _is_later(first: Sequence[str], second: Sequence[str]) -> str:
+    """Returns the condition that one position comes after another. A null comes before any value."""
+    later = f"{first[0]} > {second[0]} OR ({first[0]} IS NOT NULL AND {second[0]} IS NULL)"
+    return (
+        f"({later} OR ({first[0]} <=> {second[0]} AND {_is_later(first[1:], second[1:])}))"
+        if first[1:]
+        else f"({later})"
+    )
+
+
+def _either(condition: str, then: Sequence[str], otherwise: Sequence[str]) -> list[str]:
+    return [f"CASE WHEN {condition} THEN {a} ELSE {b} END" for a, b in zip(then, otherwise, strict=True)]
 
 
 def retyped_marks(layer: pa.Schema, marks: pa.Schema) -> list[pa.Field]:

@@ -75,7 +75,8 @@ class Merging:
         others = self.found.keys() - set(self.live)
         rewritten = list(self.found if lacking or newer or fixed else {*touched.keys, *others})
         gone = coming = changed = None
-        if rule.sent.paths and lacking:
+        is_outdone_in_part = self._keeps_columns and any({*sent.schema.names} - {*own.schema.names} for own in newer)
+        if rule.sent.paths and (lacking or is_outdone_in_part):
             gone, coming = rule.keys(), rule.in_part(self._of_sent_keys)
         elif rule.sent.paths:
             gone, own = rule.whole(), replace(rule, sent=sent.relation(rewritten), name="_wap_own")
