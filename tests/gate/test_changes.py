@@ -230,12 +230,13 @@ def test_a_history_that_would_be_spoilt_is_held(embedded):
     assert "Give order_by its earlier columns" in failures(embedded.send(feed((D2, 3, 5, 2, "U"))))[-1]
 
 
-def test_a_partition_that_a_feed_has_emptied_can_be_completed(embedded):
+def test_deletes_do_not_keep_a_partition_from_being_completed(embedded):
     fed(embedded, rules={"some": "sum(amount) > 0"})
     embedded.send(feed((D1, 1, 5, 1, "I"), (D1, 1, None, 2, "D")))
 
     assert embedded.wap("complete", "orders", "--partition", f"day={D1}").status == 0
-    assert [(each["rows"], each["complete"]) for each in embedded.signals().values()] == [(0, True)]
+    assert not failures(embedded.send(feed((D2, 2, 5, 1, "I"), (None, 3, None, 1, "D")), complete=True))
+    assert [(each["rows"], each["complete"]) for each in embedded.signals().values()] == [(0, True), (1, True)]
 
 
 def test_a_rollback_to_a_replacement_finds_the_deletes_from_before_it(embedded, monkeypatch):
@@ -253,14 +254,30 @@ def test_a_rollback_to_a_replacement_finds_the_deletes_from_before_it(embedded, 
 
 
 def test_whole_rows_that_are_published_late_yield_only_the_newer_columns(embedded):
-    embedded.contract(mode="merge", key=["id"], missing_columns="keep")
+    embedded.contract(mode="merge", key=["id"], key_scope="table", missing_columns="keep")
     embedded.send(orders({D1: [1]}))
     older = embedded.table().write(orders({D1: [1, 2]}, amount=7))
-    embedded.send(pa.table({"day": [D1], "id": [1], "zip": ["99999"]}))
+    embedded.send(pa.table({"day": [D2], "id": [1], "zip": ["99999"]}))
+    embedded.send(pa.table({"day": [D3], "id": [1]}))
 
     embedded.table().publish(older)
 
-    assert rows_of(embedded, "id", "zip", "amount") == [(1, "99999", 7), (2, "10001", 7)]
+    assert rows_of(embedded, "day", "id", "zip", "amount") == [(D1, 2, "10001", 7), (D3, 1, "99999", 7)]
+
+
+def test_a_feed_need_not_have_a_column_that_is_optional_or_was_rolled_back(embedded):
+    fed(embedded, columns=None)
+
+    def sent(*records):
+        lines = "\n".join(json.dumps({"day": str(D1), "seq": 1, "op": "I", **record}) for record in records)
+        return failures(embedded.wap("run", "orders", embedded.file("feed.jsonl", lines)).json)
+
+    assert not sent({"id": 1, "amount": 5, "note": "x"}, {"id": 2, "amount": 5}, {"id": 3, "op": "D"})
+    assert not sent({"id": 4, "amount": 5})
+    assert sent({"id": 1, "seq": 2, "note": "y"}) == ["amount is in the table, but not in the batch"]
+    rows = feed((D1, 5, 5, 1, "I")).append_column("note", pa.array(["z"]))
+    embedded.table().rollback(batch=embedded.send(rows.append_column("extra", pa.array([1])))["batch"])
+    assert not failures(embedded.send(rows)) and embedded.ids() == {D1: [1, 2, 4, 5]}
 
 
 def test_a_merge_of_some_columns_leaves_the_others(play):

@@ -89,7 +89,8 @@ class PartitionHistory:
         entry, untouched = self.of_batch(batch)
         if not (entry and untouched and self.signal):
             return None
-        return None if batch.complete and not (self.signal.complete or entry.vacated) else entry
+        is_open = self.signal.is_listed and not (self.signal.complete or entry.vacated)
+        return None if batch.complete and is_open else entry
 
     def published(self, batch: Batch, audit: Audit | None) -> PartitionVersion | None:
         """Returns the version under which the rows that the audit judged are signalled, if any."""

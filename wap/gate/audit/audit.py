@@ -230,7 +230,9 @@ def is_current(ctx: TableContext, batch: Batch, earlier: Audit) -> bool:
     """Tells whether an audit is up to date with the contract, its group's audits and the way its batch was sent."""
     if batch.is_empty:
         return True
-    as_complete = not batch.complete or all(earlier.plans[key].complete for key in earlier.sent if key in earlier.plans)
+    # Deletes that carry only a key leave no null partition to complete.
+    plans = (plan for key in earlier.sent if (plan := earlier.plans.get(key)) and (plan.rows or not key.has_null))
+    as_complete = not batch.complete or all(plan.complete for plan in plans)
     now = (ctx.resolved.fingerprint, batch.mode, audits_beside(ctx, batch))
     return (earlier.terms, earlier.mode, earlier.beside) == now and as_complete and not was_made_again(batch, earlier)
 

@@ -94,13 +94,18 @@ class Joining:
     def _merge(self, kept: StagedRows, folder: Location) -> Joined:
         contract, schema = self.ctx.contract, self.schema(kept.schema)
         shared = [key for key, rows in self.found.items() if rows or key in self.moving]
-        newer = [] if contract.changes else self._newer(shared)  # a feed's own order decides
-        if shared or schema != kept.schema or contract.changes:
+        # A row keeps the columns that a newer batch sent, wherever it has moved since.
+        follows_rows = contract.missing_columns == "keep" and contract.key_scope == "table"
+        histories = self._all_if_overtaken() if follows_rows else {key: self.histories[key] for key in shared}
+        newer = [] if contract.changes else self._newer(histories)  # a feed's own order decides
+        if shared or newer or schema != kept.schema or contract.changes:
             self._require_fit(schema)
             self._require_key(kept.schema)
         if contract.changes and self.final:
             raise CheckError("some of its keys are in a partition that this batch has published. Use a new batch id")
-        moves = bool(self.moving) or bool(contract.changes and contract.key_scope != "partition")
+        moves = bool(
+            self.moving or (follows_rows and newer) or (contract.changes and contract.key_scope != "partition")
+        )
         # Rows that will not be published must not take their keys out of other partitions.
         live = [key for key in self.found if not (moves and self.histories[key].superseding(self.batch))]
         stated = (self.ctx, self.batch, self.table, kept, schema, self.found, live, moves)
@@ -168,13 +173,20 @@ class Joining:
         if added and is_complete and history.of_batch(self.batch)[0] is None:
             yield late_rows(added, self.ctx.contract.late)
 
-    def _newer(self, keys: Collection[PartitionKey]) -> list[Files]:
+    def _all_if_overtaken(self) -> dict[PartitionKey, PartitionHistory]:
+        """Returns the history of every partition of the table, or of none if no batch was sent after this one."""
+        ledger = self.ctx.ledger
+        if not self.table or all(last.position <= self.batch.position for last in ledger.batches.recent(1)):
+            return {}
+        return {key: PartitionHistory.of(own) for key, own in ledger.versions.of(None, self.table.id).items()}
+
+    def _newer(self, histories: Mapping[PartitionKey, PartitionHistory]) -> list[Files]:
         """Returns the rows that later batches have added.
 
         Those rows win over this batch's, in whichever order the two are published.
         """
         ctx, by_audit, found = self.ctx, defaultdict(list), []
-        for entry in (e for key in keys for e in self.histories[key].newer_than(self.batch)):
+        for entry in (e for history in histories.values() for e in history.newer_than(self.batch)):
             if entry.mode.adds:
                 by_audit[entry.batch, entry.audit].append(entry.key)
         for (id_, audit), own in by_audit.items():

@@ -54,9 +54,10 @@ def _is_optional(ctx: TableContext, table: Snapshot | None, transform: BatchTran
     if column.lower() in map(str.lower, filled_otherwise):
         return False
     notes = recent_notes(ctx)
-    if any(column.lower() in each.left_out for each in notes):
+    was_left_out = any(column.lower() in each.left_out for each in notes)
+    if was_left_out and not ctx.contract.changes:  # a feed's deletes may leave out any column
         return True
-    if any(column.lower() in each.nulled for each in notes):  # this source writes its nulls out
+    if not was_left_out and any(column.lower() in each.nulled for each in notes):  # this source writes its nulls out
         return False
     nulls = Query(f"SELECT 1 FROM {BATCH} WHERE {quote(column)} IS NULL LIMIT 1", {BATCH: table.relation()})
     return bool(ctx.engine.fetch(nulls).num_rows)

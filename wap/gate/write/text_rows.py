@@ -23,7 +23,8 @@ def optional_columns(rows: Stream, expected: ExpectedColumns) -> list[StagedColu
     sent = {expected.name(name) for name in rows.schema.names}
     lacking = [field for field in expected.table if field.name not in sent] if rows.sparse else []
     # A key that the table has never seen may be the missing one under a new name.
-    is_renamed = any(expected.type(name) is None for name in rows.loose)
+    changes = expected.contract.changes
+    is_renamed = any(expected.type(name) is None and not (changes and changes.leaves_out(name)) for name in rows.loose)
     optional = [] if is_renamed else [field for field in lacking if expected.is_optional(field.name)]
     types = {field.name: expected.type(field.name) for field in optional}
     return [StagedColumn(name, type_, Cast(f"CAST(NULL AS {type_name(type_)})"), None) for name, type_ in types.items()]

@@ -28,6 +28,7 @@ from wap.core.sql.types import find_field, type_name
 from wap.gate.audit.merge.feed import Feed, Tally, mark_schema, retyped_marks
 from wap.gate.audit.merge.files import PRESENT, SENT, Touched, on_same, touched_by, with_keys_of
 from wap.gate.audit.merge.rows import Overwriting, listed, rewriting
+from wap.gate.audit.required import required_columns
 from wap.gate.context import TableContext
 from wap.gate.state.candidates import Candidate, overlaid
 from wap.gate.state.compare import keys_in
@@ -75,8 +76,7 @@ class Merging:
         others = self.found.keys() - set(self.live)
         rewritten = list(self.found if lacking or newer or fixed else {*touched.keys, *others})
         gone = coming = changed = None
-        is_outdone_in_part = self._keeps_columns and any({*sent.schema.names} - {*own.schema.names} for own in newer)
-        if rule.sent.paths and (lacking or is_outdone_in_part):
+        if rule.sent.paths and (lacking or (newer and self._keeps_columns)):
             gone, coming = rule.keys(), rule.in_part(self._of_sent_keys)
         elif rule.sent.paths:
             gone, own = rule.whole(), replace(rule, sent=sent.relation(rewritten), name="_wap_own")
@@ -180,10 +180,17 @@ class Merging:
             found.append(feeds.rival_changes(tally.rivals, changes.order_by))
         if tally.deletes and not (self.moves or tally.rows or self.found.get(key)):
             found += [feeds.deletes_from_nowhere(tally.deletes, name) for name, text in key.parts if text is None][:1]
-        filled = (*self.kept.schema.names, *((VALID_FROM, VALID_TO) if changes.history else ()))
         if tally.rows:  # a delete needs only its key
-            found += [feeds.lacking_column(name) for name in self.schema.names if name not in filled]
+            found += map(feeds.lacking_column, self._lacking)
         return found
+
+    @cached_property
+    def _lacking(self) -> list[str]:
+        """The columns of the table that a feed's rows must have, and do not."""
+        changes, sent = self.ctx.contract.changes, self.kept.schema
+        filled = (VALID_FROM, VALID_TO) if changes and changes.history else ()
+        required = required_columns(self.ctx, self.table, with_lacking(sent, pa.schema(map(self.schema.field, filled))))
+        return [each.name for each in required or () if each.name not in (*filled, *sent.names)]
 
     def _deletes(self, changes: Changes, deleted: int) -> tuple[float, list[CheckResult]]:
         """Returns the share of the table's keys that the batch deletes, and the anomaly if that is unusual."""

@@ -39,7 +39,7 @@ class Overwriting:
     def in_part(self, present: Table | None) -> Query:
         """Returns the sent rows, with the table's values in the columns that they lack or a newer batch has sent."""
         if present is None:
-            return self.whole()
+            return self._winning(self.final)
         winning, by_columns = self._winning(self.final), defaultdict(list)
         for files in self.newer:
             by_columns[frozenset(files.schema.names)].append(files)
