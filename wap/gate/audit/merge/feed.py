@@ -286,11 +286,9 @@ def _position_fields(changes: Changes, sent: pa.Schema) -> list[pa.Field]:
 def _is_later(first: Sequence[str], second: Sequence[str]) -> str:
     """Returns the condition that one position comes after another. A null comes before any value."""
     later = f"{first[0]} > {second[0]} OR ({first[0]} IS NOT NULL AND {second[0]} IS NULL)"
-    return (
-        f"({later} OR ({first[0]} <=> {second[0]} AND {_is_later(first[1:], second[1:])}))"
-        if first[1:]
-        else f"({later})"
-    )
+    if first[1:]:
+        later += f" OR ({first[0]} <=> {second[0]} AND {_is_later(first[1:], second[1:])})"
+    return f"({later})"
 
 
 def _either(condition: str, then: Sequence[str], otherwise: Sequence[str]) -> list[str]:
