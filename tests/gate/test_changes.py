@@ -356,3 +356,12 @@ def test_a_compaction_between_audit_and_publication_doubles_no_row(embedded):
     table.publish(batch)
 
     assert rows_of(embedded, "id", "amount") == [(1, 5), (2, 7)]
+
+
+def test_a_history_is_not_wiped_out_when_the_contract_stops_asking_for_it(embedded):
+    fed(embedded, {"history": True})
+    embedded.send(feed((D1, 1, 5, 1, "I"), (D1, 1, 6, 2, "U")))
+    fed(embedded)
+
+    assert "State history: true" in failures(embedded.send(feed((D1, 1, None, 3, "D"))))[0]
+    assert len(embedded.published()) == 2

@@ -163,6 +163,8 @@ class Merging:
             raise CheckError(f"the batch lacks {absent[0]}, which is under order_by. Send the change feed")
         if changes.history and (taken := [name for name in (VALID_FROM, VALID_TO) if find_field(sent, name)]):
             raise CheckError(f"the batch has a column {taken[0]}, which history fills in. Rename it")
+        if not changes.history and {VALID_FROM, VALID_TO} <= set(self._lacking):
+            raise CheckError("the table has a history, which they would wipe out. State history: true under changes")
         if nested := [each.name for each in order_fields(changes, sent) if pa.types.is_nested(each.type)]:
             raise CheckError(f"{nested[0]} is a nested column, which gives no order. Name a plain one under order_by")
         marks = mark_schema(changes, self.kept, self._key)
