@@ -45,7 +45,7 @@ class _Encoded(NamedTuple):
     def of_rows(self) -> pa.Array:
         return self.values if self.places is None else self.values.take(self.places)
 
-    def count(self) -> int:
+    def true_count(self) -> int:
         """Counts the rows in which it is true."""
         if self.places is None or not self.values.true_count:
             return int(self.values.true_count)
@@ -87,7 +87,9 @@ class Stacker:
         """Counts, for each condition, the rows in which it is true."""
         totals = [0] * len(conditions)
         for part in self._parts():
-            totals = [total + own.count() for total, own in zip(totals, self._evaluate(conditions, part), strict=True)]
+            totals = [
+                total + own.true_count() for total, own in zip(totals, self._evaluate(conditions, part), strict=True)
+            ]
         return totals
 
     def examples(self, columns: Sequence[str]) -> list[str | None]:
@@ -101,7 +103,7 @@ class Stacker:
         found = self._evaluate([*formulas, *unless], part)
         return (
             None
-            if any(each.count() for each in found[len(formulas) :])
+            if any(each.true_count() for each in found[len(formulas) :])
             else [e.of_rows() for e in found[: len(formulas)]]
         )
 
