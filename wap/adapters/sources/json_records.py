@@ -83,7 +83,7 @@ def _objects(path: Path, name: str, stated: TextFormat) -> Iterator[_Object | tu
     """Yields blocks of flat records for as long as the file has those, and then one record at a time."""
     with open_text(path, name, stated, newline=None) as file:
         blocks = Blocks(file, 1)
-        yield from blocks.parsed(lambda block, line: (flat := FlatRecords.of(block)) and (line, flat, len(block)))
+        yield from blocks.parsed(_flat)
         cursor = _Cursor(file, name, blocks.line, blocks.rest)
         if blocks.line > 1 or not cursor.skip("["):
             while cursor.peek():
@@ -97,6 +97,10 @@ def _objects(path: Path, name: str, stated: TextFormat) -> Iterator[_Object | tu
             raise cursor.fault("the array needs a comma or its closing bracket")
         if cursor.peek():
             raise cursor.fault("there is more after the array")
+
+
+def _flat(block: str, line: int) -> tuple[int, FlatRecords, int] | None:
+    return (line, found, len(block)) if (found := FlatRecords.of(block)) else None
 
 
 class _Cursor:
