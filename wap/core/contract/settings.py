@@ -8,6 +8,7 @@ from pydantic import Field, SecretStr, model_validator
 
 from wap.core.contract.documents import Document, Names, keys_of, read_text, refusal
 from wap.core.contract.durations import Duration
+from wap.core.contract.environments import require_own_ledger
 from wap.core.contract.layers import Layer, Layered
 from wap.core.contract.model import Contract
 from wap.core.contract.receivers import LINEAGE, SERVICES, LineageSettings, Route
@@ -83,6 +84,7 @@ def settings_layers(path: Path, env: str | None) -> list[Layer]:
         raise UsageError(f"{path} has no environment {env!r} under environments.{did_you_mean(env, known) or advice}")
     if "environments" in (own := environments.part(env)).content:
         raise refusal([f"{own.origin('environments')}: an environment cannot have environments of its own."])
+    require_own_ledger(base, own)
     return [base, own]
 
 
