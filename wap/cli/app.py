@@ -17,7 +17,7 @@ from typer import Option
 
 from wap.cli.help import ByTopic, PlainArguments
 from wap.cli.output import Output
-from wap.core.errors import as_wap_error
+from wap.core.errors import UsageError, as_wap_error
 from wap.core.location import local_path
 
 if TYPE_CHECKING:
@@ -55,6 +55,8 @@ class Call:
     def open(self) -> "Project":
         from wap.api import open
 
+        if self.env == "":  # as from a shell's variable that is not set
+            raise UsageError("--env is empty. Name an environment, or leave the option out.")
         return open(self.project, engine=self.engine, env=self.env)
 
     def table(self, name: str) -> "Table":
@@ -74,7 +76,8 @@ def command(function: Callable[..., Output]) -> Callable[..., None]:
 
     @wraps(function)
     def run(context: typer.Context, **given: Any) -> None:
-        common = {name: given.pop(name) or context.obj[name] for name in _COMMON}
+        own = {name: given.pop(name) for name in _COMMON}
+        common = {name: context.obj[name] if own[name] in (None, False) else own[name] for name in _COMMON}
         status = _exit_status(Call(**common), lambda: function(Call(**_local_paths(common)), **_local_paths(given)))
         raise typer.Exit(status)
 
@@ -123,7 +126,7 @@ def _exit_status(call: Call, work: Callable[[], Output]) -> int:
         if call.as_json:
             _print_json(result)
         else:
-            _print_text(result, call.env if call.env != os.environ.get("WAP_ENV") else None)
+            _print_text(result, call)
         sys.stdout.flush()
         return output.exit_status
     except BrokenPipeError:  # as under `| head`
@@ -131,20 +134,27 @@ def _exit_status(call: Call, work: Callable[[], Output]) -> int:
         return output.exit_status
     except Exception as error:
         failure = as_wap_error(error)
-        report_failure(str(failure), call.log_format, error if call.debug else None)
+        message = "\n".join(filter(None, [str(failure), _reminder(str(failure), call)]))
+        report_failure(message, call.log_format, error if call.debug else None)
         if call.as_json:
             _print_json({"error": str(failure)})
         return failure.exit_status
 
 
-def _print_text(text: Any, env: str | None) -> None:
-    """Prints the lines. A command that they suggest would act on another environment, unless it is given `env` too."""
-    encoding, suggests = sys.stdout.encoding, False
+def _print_text(text: Any, call: Call) -> None:
+    encoding, reminder = sys.stdout.encoding, None
     for line in [text] if isinstance(text, str) else text:
         print(line.encode(encoding, "backslashreplace").decode(encoding))
-        suggests = suggests or bool(env and re.search(r": +wap [a-z]", line))
-    if suggests:
-        print(f"Add --env {shlex.quote(str(env))} to each of these commands.", file=sys.stderr)
+        reminder = reminder or _reminder(line, call)
+    if reminder:
+        print(reminder, file=sys.stderr)
+
+
+def _reminder(text: str, call: Call) -> str | None:
+    """Returns a note if the text suggests a command, which would act on another environment than this call's."""
+    if call.env and call.env != os.environ.get("WAP_ENV") and re.search(r": +wap [a-z]", text):
+        return f"Add --env {shlex.quote(call.env)} to each of these commands."
+    return None
 
 
 def _print_json(value: Any) -> None:

@@ -185,6 +185,7 @@ FAULTS = [
     ("signal_tables/_daily.yml", "key: [id\nmode: x", "_daily.yml, line 2"),
     ("signal_tables/_daily.yml", "extends: sales/orders.yml", "orders.yml extends _daily.yml extends orders.yml"),
     ("signal_tables/sales/orders.yml", "\nextends: ../_dayly.yml", "line 2: it extends ../_dayly.yml, but there is no"),
+    ("signal_tables/sales/orders.yml", '\nextends: "a\\0"', "line 2: extends names a file"),
     ("signal_tables/sales/orders.yml", "extends: {a: b}", "line 1: extends names a file"),
     ("signal_tables/sales/orders.yml", ORDERS + "rules:\n  gone: null", "orders.yml, line 4: rules.gone"),
 ]
@@ -199,9 +200,28 @@ def test_a_fault_is_named_by_the_file_and_the_line_that_have_it(team, file, text
 
 def test_an_unknown_environment_is_refused(team, monkeypatch):
     assert "Did you mean prod?" in team.wap("status", "--env", "prd").err
+    assert "--env is empty" in team.wap("status", "--env", "").err
+    assert "Add --env prod" in team.wap("view", "invoices", "--dialect", "spark", "--env", "prod").err
     team.file("conf/wap.yml", "")
     monkeypatch.setenv("WAP_ENV", "prod")
     assert "has no environment 'prod'" in team.wap("status").err
+
+
+def test_two_warehouses_cannot_share_a_ledger(team):
+    team.file("conf/wap.yml", f"ledger: sqlite:///one.db\n{SETTINGS}")
+    team.send(orders({D1: [1]}))
+    for call in (["signals", "orders", "--env", "prod"], ["validate"]):
+        assert "line 10: prod has the same ledger as a call with no environment" in team.wap(*call).err
+    assert list(team.signals()) == [str(D1)]
+
+    def status(first, second):
+        stated = f"a: {{warehouse: a, ledger: {first}}}, b: {{warehouse: b, ledger: {second}}}"
+        team.file("conf/wap.yml", f"environments: {{{stated}}}")
+        return team.wap("validate").status
+
+    assert status("'postgresql://a:${PASSWORD}@db/wap'", "postgresql://b@db/wap") == 2
+    assert status("postgresql://db/a", "postgresql://db/b") == status("null", "null") == 0
+    assert status("'${LEDGER}'", "'${LEDGER}'") == 0
 
 
 def test_a_file_to_extend_is_found_from_the_project_too_unless_it_could_be_either(team):

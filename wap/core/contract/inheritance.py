@@ -18,7 +18,7 @@ def with_extended(own: Layer, root: Path, variables: Mapping[str, str], note: Ca
     def visit(layer: Layer, chain: tuple[Path, ...]) -> None:
         origin, stated = layer.origin("extends"), layer.content.get("extends")
         for name in () if stated is None else as_list(stated):
-            if not isinstance(name, str):
+            if not (isinstance(name, str) and name and name.isprintable()):
                 raise UsageError(f"{origin}: extends names a file, such as shared/daily.yml, or has a list of them.")
             path = _find(expand(name, origin, variables), layer, root, note)
             if path in chain:
