@@ -46,7 +46,7 @@ def test_a_query_reads_only_signalled_rows_and_its_result_rests_on_them(embedded
     embedded.contract("revenue", columns=None)
     embedded.send(orders({D1: [1, 2], D2: [3]}))
     add_from_outside(embedded, orders({D3: [4]}))
-    query = embedded.file("models/revenue.sql", REVENUE + "\n;")
+    query = embedded.file("models/revenue.sql", REVENUE + "\n; -- the end")
 
     assert embedded.wap("run", "revenue", query, "--partition", f"day={D2}").verdicts == ["pass"]
     assert embedded.wap("run", "revenue", f"sql:{REVENUE}").status == 0
@@ -90,7 +90,9 @@ def test_a_query_that_cannot_be_a_source_is_refused_with_the_reason(embedded):
         "sql:SELECT 1 AS a; SELECT 2 AS a": "one statement",
         "sql:SELECT day, sum(id) FROM orders GROUP BY day": "column 2 has no name",
         "sql:SELECT day, amont FROM orders": "amont",
-        "sql:SELECT * FROM read_csv('a.csv')": "not a table of this project",
+        "sql:SELECT * FROM read_csv('a.csv')": "('a.csv') is not a table of this project",
+        "sql:SELECT * FROM orders a JOIN orders b ON a.id = b.id": "columns have the same name",
+        "sql:SELECT 'a FROM orders": "unclosed quote",
         "sql:SELECT * FROM copy": "nothing published",
         "table:orders": "zip is sensitive in orders",
         "sql:SELECT day, CAST(zip AS INT) AS id FROM orders": "may be sensitive",

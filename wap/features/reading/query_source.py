@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from sqlglot import exp
+from sqlglot import TokenType, exp
+from sqlglot.errors import SqlglotError
 
 from wap.adapters.sources.model import QueryResult
 from wap.core.contract.documents import read_text
@@ -20,9 +21,9 @@ from wap.core.model.batch import digest
 from wap.core.model.partition import Selection, parse_value
 from wap.core.model.reading import Reading
 from wap.core.sql.parser import parse
-from wap.core.sql.relations import Query, TableVersion
+from wap.core.sql.relations import RESERVED_PREFIX, Query, TableVersion
 from wap.core.sql.text import all_of, any_of, is_in, quote
-from wap.core.sql.user_sql import embed, parse_query, room_to_recurse, tables_read
+from wap.core.sql.user_sql import embed, parse_query, room_to_recurse, tables_read, tokens_of
 from wap.features.reading.read import readable
 from wap.gate.context import TableContext
 from wap.gate.write.readings import reading_of
@@ -99,6 +100,10 @@ class _Stated:
         else:
             empty = ctx.engine.fetch(Query(f"SELECT * FROM {self.sql} LIMIT 0", relations))
             names = empty.column_names
+            if any(
+                name == f"{RESERVED_PREFIX}{n}th" for n, name in enumerate(names)
+            ):  # the engine's name for a repeated column
+                raise QueryError("two of its columns have the same name. Leave one out, or rename it with AS")
             condition = _among(wanted, names, lambda _: empty.schema) or "TRUE"
             rows = ctx.engine.fetch(Query(f"SELECT * FROM {self.sql} WHERE {condition}", relations))
         self._require_hidden(ctx, names)
@@ -141,8 +146,9 @@ def _own_table(ctx: TableContext, name: str) -> str | None:
 
 
 def _query(ctx: TableContext, text: str, description: str, label: str) -> _Stated:
-    sql, known = text.strip().rstrip("; \n"), {name.lower(): name for name in ctx.layout.table_names()}
+    known = {name.lower(): name for name in ctx.layout.table_names()}
     try:
+        sql = _statement(text)
         with room_to_recurse():
             parsed = parse(sql)
         if not isinstance(parsed, exp.Query) or parsed.find(exp.DML, exp.DDL, exp.Into):
@@ -151,8 +157,9 @@ def _query(ctx: TableContext, text: str, description: str, label: str) -> _State
             if not isinstance(unnamed, exp.Dot | exp.Aliases):
                 raise ValueError(f"column {parsed.selects.index(unnamed) + 1} has no name. Give it one with AS")
         sources, read = list(parsed.find_all(exp.Table)), {name.lower() for name in tables_read(parsed)}
-        plain = {each.name.lower() for each in sources if not each.db} & read
-        others = [exp.table_name(each) for each in sources if each.db] + sorted(plain - known.keys())
+        plain = {each.name.lower() for each in sources if each.name and not each.db} & read
+        functions = [each.this.sql("spark") for each in sources if not (each.name or each.db)]
+        others = [exp.table_name(each) for each in sources if each.db] + functions + sorted(plain - known.keys())
         if not (plain or others or ctx.engine.spark):
             raise ValueError("it reads none of the project's tables")
         if plain and not others:
@@ -163,6 +170,17 @@ def _query(ctx: TableContext, text: str, description: str, label: str) -> _State
     tables = {name: known[name] for name in sorted(plain & known.keys())}
     embedded = f"({sql}\n)" if others else embed(sql, datetime.now(UTC))
     return _Stated(description, embedded, tables, others, f"{label}@{digest(sql)[:8]}")
+
+
+def _statement(text: str) -> str:
+    """Returns a query without its closing semicolon, and any comment after that."""
+    try:
+        tokens = tokens_of(text)
+    except SqlglotError:
+        raise ValueError("it is not valid Spark SQL: look for an unclosed quote") from None
+    while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
+        text = text[: tokens.pop().start]
+    return text.strip()
 
 
 def _among(wanted: Selection, names: Sequence[str], types_of: Callable[[list[str]], pa.Schema]) -> str | None:
