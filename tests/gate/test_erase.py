@@ -18,7 +18,7 @@ from deltalake import DeltaTable, QueryBuilder, write_deltalake
 
 import wap
 from tests.interruptions import killed, once
-from tests.playground import D1, D2, D3, Playground, arrow_of
+from tests.playground import D1, D2, D3, Playground, arrow_of, orders
 from tests.promises.faults import Faults
 from tests.spark_tables import SparkTable
 from wap.adapters.ledger.batches import Batches
@@ -186,6 +186,8 @@ def test_postgres_has_the_values_in_no_row_and_no_page(embedded, postgres):
             )
         return [[secret for secret in SECRETS if has(content, secret)] for content in (rows.encode(), pages)]
 
+    play.contract("gold", reconcile={"paid": {"with": "orders", "this": "count(*)", "that": "count(*)", "by": ["id"]}})
+    assert str(ID) in str(play.send(orders({D1: [1, 2, 4, 5, 7, 8]}), "gold"))
     assert all(EMAIL in each for each in found())
     erase(play)
     assert (found(), traces(play)) == ([[], []], [])
@@ -312,6 +314,73 @@ def test_only_the_keys_that_are_meant_go(embedded):
     erase(play, "id = 2")
     run(play, people({date(2024, 3, 4): [1, 2]}))
     assert [own for _, own in sorted(play.ids().items())] == [[4], [1], [1], [1]]
+
+
+def test_a_column_that_a_copy_lacks_is_not_taken_for_null(embedded):
+    play = embedded
+    contract(play, new_columns="fail")
+    run(play, people({D1: [1, 2]}))
+    renamed = run(play, people({D2: [3, 4]}).rename_columns(["day", "id", "mail", "name", "pay"]))
+    assert renamed.held
+
+    for where in ("mail IS NULL", "coalesce(mail, '') NOT LIKE '%@%'"):
+        with pytest.raises(wap.UsageError, match="has no column mail"):
+            erase(play, where)
+    report = erase(play, "email IS NULL AND pay > 0")
+    assert (report.batches, f"batch {renamed.batch}, which has no column email" in str(report)) == ({}, True)
+    report = erase(play, "lower(mail) = 'p3@example.org' OR email = 'p1@example.org'")
+    assert (report.batches[renamed.batch], play.ids()) == (1, {D1: [2]})
+
+
+def test_a_value_that_needs_a_widened_column_is_not_taken_for_an_erased_null(embedded):
+    play = embedded
+    contract(play, key=None, mode="append", columns=COLUMNS | {"pay": "int"})
+    run(play, people({D1: [1, ID]}, pay=None))
+    erase(play)
+    contract(play, key=None, mode="append")
+    run(play, pa.concat_tables(people({D1: [ID]}, pay=pay) for pay in (None, 2**40)))
+    assert [row["pay"] for row in play.published() if row["id"] == ID] == [2**40]
+
+
+def test_the_checks_of_other_tables_lose_the_rows_that_they_quote(embedded):
+    play = embedded
+    contract(play)
+    compared = {"with": "orders", "this": "sum(total)", "that": "sum(pay)", "by": ["id"]}
+    columns = {"day": "date", "id": "bigint", "total": "bigint"}
+    play.contract("gold", columns=columns, reconcile={"paid": compared})
+    play.contract("missing", columns=columns, suites=["orders"])
+    query = "SELECT o.* FROM orders o LEFT ANTI JOIN {batch} b ON o.id = b.id"
+    play.suite(("unexpected_rows_expectation", {"unexpected_rows_query": query}))
+    run(play, people({D1: [1, ID], D2: [2]}))
+    totals = pa.table({"day": [D1, D2], "id": [1, 2], "total": [101, 5]})
+    assert all(str(PAY) in str(play.send(totals, name)) for name in ("gold", "missing"))
+    assert play.wap("repair", "gold").status == 1
+
+    erase(play)
+
+    assert traces(play) == []
+    assert "a difference of -97" in play.wap("explain", "gold").out  # of another key
+    (again,) = play.table("missing").reaudit()
+    assert ("[erased]" in str(again), "p2@example.org" in str(again), traces(play)) == (False, True, [])
+
+
+def test_the_value_of_a_partition_that_had_only_those_rows_is_named(embedded):
+    contract(embedded, partition_by=["name"])
+    run(embedded, people({D1: [1, ID]}))
+    assert [NAME in each.what for each in erase(embedded).unreachable if each.kind == "partition"] == [True]
+
+
+def test_an_append_only_table_is_refused_until_the_property_is_off(embedded):
+    play = embedded
+    contract(play, mode="append")
+    run(play, people({D1: [1, ID]}))
+    DeltaTable(play.location()).alter.set_table_properties({"delta.appendOnly": "true"})
+    refused = play.wap("erase", "orders", "--where", WHERE, "--by", "dpo", "--reason", "asked")
+    assert (refused.status, "Set delta.appendOnly to false" in refused.err) == (2, True)
+    assert (play.ids(), play.ledger("SELECT * FROM erasures")) == ({D1: [1, ID]}, [])
+
+    DeltaTable(play.location()).alter.set_table_properties({"delta.appendOnly": "false"})
+    assert (erase(play).rows, traces(play)) == (1, [])
 
 
 def test_a_partition_or_a_held_batch_may_lose_all_its_rows(embedded):

@@ -25,6 +25,7 @@ from wap.core.profile.model import DECILES, ColumnProfile, Form, Profile
 from wap.core.profile.sketch import hash_texts
 
 SHORTEST_TEXT, FEWEST_DIGITS = 3, 4  # less than this is in every message, and tells of nobody
+QUERY_CHECK = "unexpected_rows"  # is in the name of the expectation that runs a query
 _TELLING = 6  # characters; so long a text is looked for inside words too
 _QUOTED = 30  # characters, which a message keeps of a long value
 _MOSTLY = 0.5  # of a column's values; with more distinct ones than this, each tells of one row
@@ -83,6 +84,14 @@ class Redactor:
             if any(self.text(text) != text for text in map(str, _leaves([dict(failing.row), failing.origin]))):
                 return True
         return False
+
+    def is_quoted(self, result: CheckResult) -> bool:
+        """Tells whether a reconciliation or a query shows an erased row, which may be of another table."""
+        if result.kind is not Kind.RECONCILE and QUERY_CHECK not in result.name:
+            return False
+        group = result.observed.get("by", {}) if isinstance(result.observed, Mapping) else {}
+        is_group = any(str(value) in self._identifiers.get(name.lower(), ()) for name, value in group.items())
+        return is_group or self.text(result.message) != result.message
 
     def result(self, result: CheckResult, *, touched: bool) -> dict[str, Any]:
         if touched:

@@ -1,7 +1,7 @@
 """Rewrites a table's records as if the erased rows had never been sent: without their values, and with new counts."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -26,10 +26,10 @@ from wap.core.model.erasure import ERASED
 from wap.core.model.partition import PartitionKey
 from wap.core.model.recipe_step import Step
 from wap.core.model.repair import RepairState
-from wap.core.model.report import CheckResult
+from wap.core.model.report import CheckResult, Kind
 from wap.core.profile.footer_stats import FooterHistory
 from wap.core.profile.model import Profile
-from wap.core.redactor import Redactor
+from wap.core.redactor import QUERY_CHECK, Redactor
 
 Edit = tuple[sa.Table, sa.Row[Any], dict[str, Any]]  # a record, and the values that it should have
 Place = tuple[str, PartitionKey]  # a partition of a batch, an audit or a publication
@@ -42,6 +42,9 @@ _PROSE = {
     schema.deliveries: "failure",
 }
 _REWRITTEN = (verdicts, incidents, decisions, events, cleanings, batches, tables, *_PROSE)
+_MAY_QUOTE = sa.or_(
+    *(sa.cast(verdicts.c.checks, sa.Text).contains(word) for word in (Kind.RECONCILE.value, QUERY_CHECK))
+)
 
 
 @dataclass
@@ -56,10 +59,26 @@ class Recount:
 
 class Redacting(Records):
     def redact(self, redactor: Redactor, *, dry_run: bool) -> int:
-        """Takes the values out in one transaction, and returns how many records had any. It can be repeated."""
+        """Takes the values out, and returns how many records had any. It can be repeated.
+
+        Other tables lose them too, where their checks have read this one. Each table takes one transaction.
+        """
+        changed = self._apply(self._edits, redactor, dry_run)
+        for name in self._readers():
+            other = Redacting(self._database, name)
+            changed += other._apply(other._quotations, replace(redactor, partitions=()), dry_run)
+        return changed
+
+    def _readers(self) -> list[str]:
+        named = sa.select(audits.c.table_name).join_from(audits, verdicts, verdicts.c.audit == audits.c.id)
+        return [name for (name,) in self._select(named.where(~self._ours(audits), _MAY_QUOTE).distinct())]
+
+    def _apply(
+        self, edits: Callable[[sa.Connection, Redactor], Iterator[Edit]], redactor: Redactor, dry_run: bool
+    ) -> int:
         changed = 0
         with self._database.reading() if dry_run else self._database.writing(self._table) as connection:
-            for table, row, values in self._edits(connection, redactor):
+            for table, row, values in edits(connection, redactor):
                 if values := {name: value for name, value in values.items() if value != row._mapping[name]}:
                     changed += 1
                     if not dry_run:
@@ -109,9 +128,23 @@ class Redacting(Records):
         """Rewrites the ledger's files, whose unused space still has the records as they were."""
         self._database.compact(_REWRITTEN)
 
-    def _edits(self, connection: sa.Connection, redactor: Redactor) -> Iterator[Edit]:
-        sampled: set[Place] = set()  # by batch; a sample is all that tells of these
-        yield from self._verdicts(connection, redactor, sampled)
+    def _quotations(self, connection: sa.Connection, redactor: Redactor) -> Iterator[Edit]:
+        """Yields the results that show another table's erased rows, and the records that repeat them."""
+        quoting: set[Place] = set()
+        for audit, batch in connection.execute(sa.select(audits.c.id, audits.c.batch).where(self._ours(audits))).all():
+            for row in connection.execute(verdicts.select().where(verdicts.c.audit == audit, _MAY_QUOTE)).all():
+                results = map(CheckResult.from_json, row.checks)
+                checks = [
+                    redactor.result(result, touched=True) if redactor.is_quoted(result) else stored
+                    for result, stored in zip(results, row.checks, strict=True)
+                ]
+                if checks != row.checks:
+                    quoting.add((batch, row.partition_key))
+                    yield verdicts, row, {"checks": checks}
+        if quoting:
+            yield from self._incidents(connection, redactor, quoting)
+
+    def _incidents(self, connection: sa.Connection, redactor: Redactor, sampled: set[Place]) -> Iterator[Edit]:
         touched, failed = set(), set()
         for row in self._rows(connection, incidents):
             if (
@@ -129,6 +162,11 @@ class Redacting(Records):
         for row in self._events(connection):
             has_failed = row.kind == f"repair_{RepairState.FAILED}" and failed.intersection(row.details["plans"])
             yield events, row, {"details": redactor.json(row.details) | ({"outcome": ERASED} if has_failed else {})}
+
+    def _edits(self, connection: sa.Connection, redactor: Redactor) -> Iterator[Edit]:
+        sampled: set[Place] = set()  # by batch; a sample or a message is all that tells of these
+        yield from self._verdicts(connection, redactor, sampled)
+        yield from self._incidents(connection, redactor, sampled)
         for row in self._rows(connection, cleanings):
             if row.partition_key in redactor.partitions:
                 yield (
@@ -152,7 +190,7 @@ class Redacting(Records):
         for audit, batch in connection.execute(sa.select(audits.c.id, audits.c.batch).where(self._ours(audits))).all():
             for row in connection.execute(verdicts.select().where(verdicts.c.audit == audit)).all():
                 key, results = row.partition_key, [CheckResult.from_json(each) for each in row.checks]
-                if shows_row := redactor.has_erased_row(results):
+                if (shows_row := redactor.has_erased_row(results)) or any(map(redactor.is_quoted, results)):
                     sampled.add((batch, key))
                 touched = redactor.touches(batch, key) or (batch, key) in sampled
                 checks, values = [redactor.result(each, touched=touched) for each in results], dict[str, Any]()

@@ -10,13 +10,13 @@ from pyarrow import types as kinds
 
 from wap.core.sql.casts import lossless_cast
 from wap.core.sql.text import literal, quote
-from wap.core.sql.types import find_field, type_name
+from wap.core.sql.types import find_field, is_number, type_name
 
 _NULL = "'-'"
 
 
 def salted_hash(salt: str, columns: Iterable[pa.Field], schema: pa.Schema) -> str:
-    """Hashes `columns` of a row of `schema`. One that it lacks, or whose value does not cast, counts as null."""
+    """Hashes `columns` of a row of `schema`. One that it lacks, or a text that does not cast, counts as null."""
     texts = (
         _text(quote(own.name), own.type, each.type) if (own := find_field(schema, each.name)) else _NULL
         for each in columns
@@ -68,7 +68,10 @@ def _text(value: str, source: pa.DataType, target: pa.DataType, depth: int = 0) 
     elif kinds.is_nested(target):
         return _NULL
     else:
-        return f"coalesce({_plain_text(_converted(value, source, target), target)}, {_NULL})"
+        texts = [_plain_text(_converted(value, source, target), target)]
+        if source != target and is_number(source) and is_number(target):  # in a widened column, it may not fit
+            texts.append(_plain_text(value, source))
+        return f"coalesce({', '.join(texts)}, {_NULL})"
     return f"CASE WHEN {value} IS NULL THEN {_NULL} ELSE concat('(', concat_ws(',', {', '.join(parts)}), ')') END"
 
 

@@ -24,12 +24,21 @@ from wap.gate.context import TableContext
 from wap.gate.erase.inventory import Inventory
 from wap.gate.privacy.search import Copies, Search
 
+# With a null in place of a value, none of these is true unless it would be for every value.
+_PASSING_NULL = (
+    *(exp.And, exp.Or, exp.Not, exp.Paren, exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.In, exp.Between),
+    *(exp.Like, exp.ILike, exp.RegexpLike, exp.Escape, exp.StartsWith, exp.EndsWith, exp.Contains, exp.Dot),
+    *(exp.Bracket, exp.Cast, exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.Length, exp.Abs, exp.Neg),
+    *(exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod),
+)
+
 
 @dataclass(frozen=True)
 class Condition:
     sql: str  # ready to stand inside a query
     columns: Sequence[str]  # in lower case
     literals: Sequence[str | Decimal]
+    needed: Sequence[str]  # the columns in which a null could make it true, as in `email IS NULL`
 
     @classmethod
     def parse(cls, where: str) -> Self:
@@ -39,7 +48,13 @@ class Condition:
             raise UsageError(f"--where cannot be used: {error}.") from None
         if not (columns := list(dict.fromkeys(map(str.lower, columns_read(parsed))))):
             raise UsageError("--where names no column, so it would erase every row or none. Write it as: id = 7")
-        return cls(embed(where, datetime.now(UTC)), columns, list(_literals(parsed)))
+        needed = [each.parts[0].name.lower() for each in parsed.find_all(exp.Column) if not _passes_null(each)]
+        return cls(embed(where, datetime.now(UTC)), columns, list(_literals(parsed)), needed)
+
+    def lacking(self, batch: pa.Schema) -> list[str]:
+        """Returns the columns for want of which a batch cannot be tested. Their values are unknown, and not null."""
+        absent = [name for name in self.columns if not find_field(batch, name)]
+        return absent if absent == self.columns else [name for name in absent if name in self.needed]
 
 
 @dataclass(frozen=True)
@@ -58,6 +73,12 @@ def choose(ctx: TableContext, condition: Condition, inventory: Inventory, salt: 
     groups = [*inventory.in_table, *inventory.in_batches]
     groups += [each for each in inventory.in_layers if all(find_field(each.schema, name) for name in condition.columns)]
     _require_columns(ctx, condition, [known, *(each.schema for each in groups)])
+    for name in condition.needed:
+        if inventory.table and not find_field(inventory.table.schema, name):
+            raise UsageError(
+                f"The table {ctx.name} has no column {name}, so --where could take each of its rows for one with a "
+                f"null there. Compare {name} with a value, or name the keys."
+            )
     key, found = _key(ctx, condition, known), list[tuple[Columns, str | None, str]]()
     has_key = [each for each in key if each.name.lower() in map(str.lower, ctx.contract.key)]
     for copies in groups:
@@ -65,7 +86,7 @@ def choose(ctx: TableContext, condition: Condition, inventory: Inventory, salt: 
             [*known, *(each for each in copies.columns if not find_field(known, each.name))], key=_lower_name
         )
         # A column that is missing from a table's file is null. One that a batch lacks may only have another name.
-        if copies in inventory.in_table or any(find_field(copies.schema, name) for name in condition.columns):
+        if copies in inventory.in_table or not condition.lacking(copies.schema):
             is_keyed = all_of(f"({as_column(each, copies.schema)}) IS NOT NULL" for each in has_key) if key else "FALSE"
             hashes = [f"CASE WHEN {is_keyed} THEN {salted_hash(salt, key or whole[:1], copies.schema)} END"]
             hashes.append(salted_hash(salt, whole, copies.schema))
@@ -142,6 +163,13 @@ def _require_columns(ctx: TableContext, condition: Condition, schemas: Sequence[
     for name in (name for name in condition.columns if names and name not in names):
         advice = did_you_mean(name, names) or " Put a text in single quotes."
         raise UsageError(f"Neither {ctx.name} nor any of its batches has a column {name}.{advice}")
+
+
+def _passes_null(node: exp.Expr) -> bool:
+    while node.parent is not None:
+        if not isinstance(node := node.parent, _PASSING_NULL):
+            return False
+    return True
 
 
 def _literals(parsed: exp.Expr) -> Iterator[str | Decimal]:

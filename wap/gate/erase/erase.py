@@ -44,9 +44,7 @@ def erase(ctx: TableContext, where: str, decision: Decision, *, dry_run: bool) -
         search = replace(blank, keys=_together(unfinished, chosen.keys))
         found = find(ctx, search, inventory, condition)
         if found.live and inventory.table and inventory.table.is_append_only:
-            raise UsageError(
-                f"The table at {ctx.table} is append-only. Set delta.appendOnly to false, and erase again."
-            )
+            raise _append_only(ctx)
         if dry_run:
             records = ledger.redacting.redact(found.redactor, dry_run=True)
             return replace(_report(ctx, condition, inventory, chosen, found, records), dry_run=True)
@@ -80,7 +78,13 @@ def _require_erasable(ctx: TableContext) -> None:
             f"{ctx.table} is published by name, so wap can reach neither its old files nor its log, and cannot erase "
             "from it. DELETE the rows from it and from its staging tables, and then VACUUM them all."
         )
-    require_publishable(ctx, ctx.snapshot())
+    if (table := ctx.snapshot()) and table.is_append_only and not ctx.engine.spark:  # Spark would refuse it too
+        raise _append_only(ctx)
+    require_publishable(ctx, table)
+
+
+def _append_only(ctx: TableContext) -> UsageError:
+    return UsageError(f"The table at {ctx.table} is append-only. Set delta.appendOnly to false, and erase again.")
 
 
 def _purge_staging(ctx: TableContext, number: int, inventory: Inventory, hits: Hits) -> Purger:

@@ -1,5 +1,6 @@
 """Names the copies that an erasure cannot reach."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from wap.adapters.ledger.database import ledger_url
@@ -8,12 +9,12 @@ from wap.core.model.batch import Batch
 from wap.core.model.erasure import Unreachable, first_few
 from wap.core.model.partition import in_order
 from wap.core.schema_path import IN_SCHEMA
-from wap.core.sql.types import find_field
 from wap.gate.context import TableContext
 from wap.gate.erase.choosing import Condition
 from wap.gate.erase.findings import Findings
 from wap.gate.erase.inventory import Inventory
 from wap.gate.state.dependencies import Dependencies
+from wap.gate.state.row_counts import rows_present
 
 
 def unreachable(
@@ -37,18 +38,23 @@ def unreachable(
         set(map(str, condition.literals)),
         any(name.lower() in condition.columns for name in ctx.contract.partition_by),
     )
+    present = rows_present(ctx.engine, inventory.table, found.live, {}) if inventory.table and found.live else {}
+    emptied = {key for key, rows in found.live.items() if key.parts and rows == present[key]}  # the value was theirs
     keys = [
-        key for key in in_order(found.redactor.partitions) if is_read or stated.intersection(dict(key.parts).values())
+        key
+        for key in in_order(found.redactor.partitions)
+        if is_read or key in emptied or stated.intersection(dict(key.parts).values())
     ]
     if keys:
         named = first_few([*map(str, keys)])
         yield Unreachable(
             "partition", f"The partition value {named}, which stays in the ledger, the mirror and the log"
         )
-    if names := [
-        b.id for b, _ in staged if b.rows and not any(find_field(b.schema, name) for name in condition.columns)
-    ]:
-        lacking = " or ".join(condition.columns)
+    untested = defaultdict(list)
+    for batch, _ in staged:
+        if batch.rows and (lacking := " or ".join(condition.lacking(batch.schema))):
+            untested[lacking].append(batch.id)
+    for lacking, names in untested.items():
         yield Unreachable("batch", f"Rows of an unknown key in batch {first_few(names)}, which has no column {lacking}")
     if names := [batch.id for batch in inventory.batches if batch.folder.endswith(IN_SCHEMA) and not batch.expired]:
         yield Unreachable("batch", f"Batch {first_few(names)}, which is staged in a catalog's schema")
