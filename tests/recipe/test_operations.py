@@ -138,6 +138,17 @@ def test_an_empty_recipe_copies_only_the_partitions_named(embedded):
     )
 
 
+def test_a_rescale_can_move_the_zero_point_and_spare_other_rows(play):
+    done = repaired(
+        play,
+        table((D1, 1, 200, 98.24), (D1, 2, 250, 36.8), (D1, None, 7, -1.5)),
+        Rescale(column="n", divide=100, where="id = 1"),
+        Rescale(column="x", subtract=32, multiply=5, divide=9, places=1, where="id = 1"),
+        Rescale(column="x", add=-0.5, where="id IS NULL"),
+    )
+    assert [row[:3] for row in rows_of(done.staged)] == [(1, 2, 36.8), (2, 250, 36.8), (None, 7, -2)]
+
+
 def test_a_whole_number_that_does_not_divide_rejects_its_row(embedded):
     done = repaired(embedded, table((D1, 1, 200), (D1, 2, 250)), Rescale(column="n", divide=100))
     assert ([row[:2] for row in rows_of(done.staged)], rows_of(done.rejected)[0][:2]) == ([(1, 2)], (2, 250))
@@ -184,6 +195,8 @@ def test_nothing_is_filled_in_past_the_share_that_the_contract_allows(embedded):
     [
         (Rescale(column="amont", divide=2), "Did you mean amount?"),
         (Rescale(column="zip", divide=2), "needs a number"),
+        (Rescale(column="n", add=2), "only a double or a float"),
+        (Rescale(column="n", divide=2, where="zip = '10001'"), "zip is sensitive"),
         (Rename(column="day", to="date"), "is a partition column"),
         (Rename(column="n", to="ID"), "has a column ID already"),
         (Rename(column="n", to="_wap_row"), "cannot be named"),

@@ -96,6 +96,15 @@ class Draft:
             raise UsageError(f"the contract lists {column.name} under keep, so its values cannot be changed")
         return column
 
+    def condition(self, sql: str) -> str:
+        """Returns SQL for a condition that a recipe states. It must not test a sensitive column."""
+        condition, columns = self.scope.condition(sql)
+        if hidden := [column.name for column in columns if column.hidden]:
+            raise UsageError(
+                f"{hidden[0]} is sensitive, so a recipe cannot test it. State a rule, and name that as check"
+            )
+        return f"{condition} AND TRUE"
+
     def text(self, column: Column) -> str | None:
         """Returns SQL for a text column, or for another's values that came as text and did not cast, or else None."""
         if column.type == pa.string():

@@ -68,7 +68,7 @@ class Quarantine(Operation):
         return f"quarantine the rows that fail {self.check}{f' on {self.column}' if self.column else ''}"
 
     def apply(self, draft: Draft) -> None:
-        failing = self._failing(draft) if self.where is None else _condition(draft, self.where)
+        failing = self._failing(draft) if self.where is None else draft.condition(self.where)
         draft.select({QUARANTINED: f"{QUARANTINED} OR coalesce({failing}, FALSE)"})
 
     def _failing(self, draft: Draft) -> str:
@@ -82,10 +82,3 @@ class Quarantine(Operation):
         draft.tables.update(*(check.tables for check in checks))
         draft.is_shuffled = True  # a check may have a window or a join
         return any_of(check.failing for check in checks)
-
-
-def _condition(draft: Draft, sql: str) -> str:
-    condition, columns = draft.scope.condition(sql)
-    if hidden := [column.name for column in columns if column.hidden]:
-        raise UsageError(f"{hidden[0]} is sensitive, so a recipe cannot test it. State a rule, and name that as check")
-    return f"{condition} AND TRUE"

@@ -15,6 +15,7 @@ from wap.core.model.words import counted
 from wap.core.sql.casts import lossless_cast
 from wap.core.sql.text import all_of, literal, quote
 from wap.core.sql.types import a_type, find_field, is_number, is_time, type_name
+from wap.core.sql.user_sql import parse_condition
 from wap.recipe.draft import QUARANTINED, Draft, uncast
 from wap.recipe.operation import Operation
 
@@ -56,12 +57,17 @@ class Rescale(Operation):
     column: str
     multiply: Factor = 1
     divide: Factor = 1
+    subtract: Factor = 0  # before it multiplies; with `add`, this moves the zero point of a double
+    add: Factor = 0  # after it divides
     places: Annotated[int, Field(ge=0, le=15)] | None = None  # rounds a double that is off by float error alone
+    where: str | None = None  # the rows to change, if not all
 
     @model_validator(mode="after")
     def _can_be_undone(self) -> Self:
         if not self.multiply or not self.divide or max(map(abs, self.factor.as_integer_ratio())) > _LARGEST_FACTOR:
             raise ValueError("the factor must not be zero, and must have at most 18 digits")
+        if self.where is not None:
+            parse_condition(self.where)
         return self
 
     @property
@@ -69,21 +75,36 @@ class Rescale(Operation):
         return Fraction(str(self.multiply)) / Fraction(str(self.divide))
 
     def __str__(self) -> str:
-        if self.factor == -1:
-            return f"change the sign of {self.column}"
+        rows = f" where {self.where}" if self.where else ""
+        if self.factor == -1 and not (self.subtract or self.add):
+            return f"change the sign of {self.column}{rows}"
         steps = (("multiply", self.multiply), ("divide", self.divide))
         done = [f"{verb} {self.column} by {number:,.15g}" for verb, number in steps if number != 1]
-        return " and ".join(done) or f"multiply {self.column} by 1"
+        done = [f"subtract {self.subtract:,.15g} from {self.column}"] * bool(self.subtract) + done
+        done += [f"add {self.add:,.15g} to {self.column}"] * bool(self.add)
+        return (" and ".join(done) or f"multiply {self.column} by 1") + rows
 
     def apply(self, draft: Draft) -> None:
         column = draft.editable(self.column).require(is_number, "a number")
         x, name, (times, over) = column.sql, type_name(column.type), self.factor.as_integer_ratio()
+        applies = f"({draft.condition(self.where)}) IS TRUE" if self.where else None
+
+        def only(value: str) -> str:
+            return f"CASE WHEN {applies} THEN {value} ELSE {x} END" if applies else value
+
         if kinds.is_floating(column.type):
-            value = f"(CAST({x} AS DOUBLE) * {times}e0 / {over}e0 + 0e0)"  # adding zero turns -0.0 into 0.0
+            value = f"CAST({x} AS DOUBLE)"
+            value = f"({value} - ({self.subtract:.17E}))" if self.subtract else value
+            value = f"({value} * {times}e0 / {over}e0 + ({self.add + 0.0:.17E}))"  # adding zero turns -0.0 into 0.0
             if self.places is not None:
-                near = f"abs(round({value}, {self.places}) - {value}) <= abs({value}) * {_LAST_DIGITS}"
+                size = f"(abs({value}) + {abs(self.subtract * self.multiply / self.divide) + abs(self.add):.17E})"
+                near = f"abs(round({value}, {self.places}) - {value}) <= {size} * {_LAST_DIGITS}"
                 value = f"CASE WHEN {near} THEN round({value}, {self.places}) ELSE {value} END"
-            return draft.change({column: f"CAST({value} AS {name})"})
+            return draft.change({column: only(f"CAST({value} AS {name})")})
+        if self.subtract or self.add:
+            raise UsageError(
+                f"{column.name} is {a_type(column.type)}, and only a double or a float takes subtract and add"
+            )
         if kinds.is_integer(column.type):
             value, limit = f"{x} div {over}L", (2 ** (column.type.bit_width - 1) - 1) // abs(times)
             fits = f"{x} % {over}L = 0 AND {value} BETWEEN -{limit}L AND {limit}L"
@@ -91,8 +112,8 @@ class Rescale(Operation):
         else:
             value = f"try_cast({x} * {times}BD / {over}BD AS {name})"
             fits = f"{value} * {over}BD = {x} * {times}BD"
-        loses = f"{x} IS NOT NULL AND NOT coalesce({fits}, FALSE)"
-        return draft.change({column: f"CASE WHEN {fits} THEN {value} END"}, **draft.rejecting(column, loses))
+        loses = all_of([*filter(None, [applies]), f"{x} IS NOT NULL AND NOT coalesce({fits}, FALSE)"])
+        return draft.change({column: only(f"CASE WHEN {fits} THEN {value} END")}, **draft.rejecting(column, loses))
 
 
 class Normalise(Operation):
