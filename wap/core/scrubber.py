@@ -93,5 +93,6 @@ class Scrubber:
 def masked_cause(cause: Cause, is_sensitive: Callable[[str], bool]) -> Cause:
     """Returns a cause without any evidence that could contain a value of a sensitive column."""
     is_safe = cause.kind in OUTSIDE or (cause.column and not is_sensitive(cause.column))
+    is_safe = is_safe and not (cause.segment and is_sensitive(cause.segment))
     # A swap's evidence is about two columns, and that of a check that could not run quotes the engine.
     return cause if is_safe and cause.kind not in ("swapped_columns", "unknown") else replace(cause, evidence=HIDDEN)

@@ -16,7 +16,7 @@ from wap.core.profile.model import DECILES, ColumnProfile, Form, Profile
 from wap.core.profile.relations import is_strong
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LOGGED = ("magnitude", "spread")
+_LOGGED = ("magnitude", "spread", "step")
 _RELATION_MOVED = 0.2
 
 

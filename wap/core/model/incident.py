@@ -15,7 +15,16 @@ OUTSIDE = ("upstream", "code_change", "contract_change", "infrastructure")
 NO_BATCH = ""  # of an incident for data that has not come
 KINDS = (
     *("rows_lost", "segment_lost", "duplicates", "stale", "nulls", "default_value", "unit_change", "outliers", "shift"),
-    *("format_change", "swapped_columns", "renamed_column", "schema_change", "rule_violation", "late", "upstream"),
+    *(
+        "format_change",
+        "swapped_columns",
+        "misaligned",
+        "renamed_column",
+        "schema_change",
+        "rule_violation",
+        "late",
+        "upstream",
+    ),
     *("code_change", "contract_change", "infrastructure", "unknown"),
 )
 
@@ -30,6 +39,7 @@ class Cause:
     against: tuple[str, ...] = ()  # what speaks against it; never a column's values
     confidence: float | None = None  # the chance that it is the cause, where that has been weighed
     sent_as: str | None = None  # a renamed column's new name
+    segment: str | None = None  # the category, one of whose values the evidence names
 
     @property
     def label(self) -> str:
@@ -38,7 +48,7 @@ class Cause:
 
     def to_json(self) -> dict[str, Any]:
         fields = {**vars(self), "against": list(self.against)}
-        return {name: value for name, value in fields.items() if value or name != "sent_as"}
+        return {name: value for name, value in fields.items() if value or name not in ("sent_as", "segment")}
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
