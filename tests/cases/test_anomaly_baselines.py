@@ -78,3 +78,10 @@ def test_a_table_with_no_time_column_is_judged_against_its_earlier_publications(
     embedded.contract(columns=None, partition_by=None, anomalies={"min_history": 8})
     sent = [embedded.send(days_of([rows]).drop_columns("day")) for rows in [*STEADY[:8], 3000]]
     assert [verdicts(report) for report in sent] == [["pass"]] * 8 + [["fail"]]
+
+
+def test_nine_rows_in_ten_lost_are_held_just_short_of_enough_history(embedded):
+    embedded.contract(columns=None, anomalies=True)
+    embedded.send(days_of([990 + number * 5 % 21 for number in range(26)]))
+    (lost,) = embedded.send(days_of([100], 26))["partitions"]
+    assert (lost["verdict"], lost["published"], str(day(26)) in embedded.signals()) == ("fail", False, False)

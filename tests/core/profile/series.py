@@ -1,6 +1,6 @@
 """Made-up orders, profiled in memory so that a test can judge hundreds of partitions in a moment."""
 
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
 
 import numpy as np
@@ -40,6 +40,34 @@ def order_rows(seed, rows=600):
             "items": random.integers(1, 9, rows),
         }
     )
+
+
+@cache
+def visits(number, rows=400):
+    """Rows with times, with a small segment, and with columns that go together."""
+    random = np.random.default_rng([number, 1])
+    start, seconds = datetime.combine(day(number), time(), UTC), np.sort(random.integers(6 * 3600, 22 * 3600, rows))
+    shops = random.choice(["Old Town", "New Road", "Pier", "Airport"], rows, p=[0.5, 0.25, 0.19, 0.06])
+    amounts = random.lognormal(3, 0.8, rows).round(2)
+    return pa.table(
+        {
+            "id": number * 1000 + np.arange(rows),
+            "at": [start + timedelta(seconds=int(each)) for each in seconds],
+            "shop": shops,
+            "area": np.where(np.char.find(shops, " ") > 0, "centre", "edge"),
+            "amount": amounts,
+            "tax": (amounts * random.uniform(0.1, 0.2, rows)).round(2),
+            "celsius": random.normal(4, 6, rows).round(1),
+            "steps": random.integers(1000, 9000, rows),
+        }
+    )
+
+
+def changed_where(rows, column, change, **segment):
+    ((by, value),) = segment.items()
+    pairs = zip(rows[column].to_pylist(), rows[by].to_pylist(), strict=True)
+    values = pa.array([change(own) if label == value else own for own, label in pairs], rows[column].type)
+    return rows.set_column(rows.column_names.index(column), column, values)
 
 
 def changed(rows, column, change, share=1.0):

@@ -35,8 +35,8 @@ FAULTS = {
     "padding": (changed(TODAY, "city", lambda v: v + " ", 0.2), "padded", "city", "format_change"),
     "garbled": (changed(TODAY, "city", lambda v: v + "Ã¶", 0.2), "foreign", "city", "format_change"),
     "new words": (changed(TODAY, "city", lambda v: v[:-1] + "q", 0.3), "unseen", "city", "format_change"),
-    "a misaligned number": (shuffled(TODAY, "paid"), "correlation", "amount", "shift"),
-    "a misaligned text": (shuffled(TODAY, "region"), "dependence", "city", "shift"),
+    "a misaligned number": (shuffled(TODAY, "paid"), "correlation", "amount", "misaligned"),
+    "a misaligned text": (shuffled(TODAY, "region"), "dependence", "city", "misaligned"),
     "two alike columns swapped": (
         TODAY.rename_columns({"amount": "paid", "paid": "amount"}).select(TODAY.column_names),
         *("order", "amount", "swapped_columns"),
@@ -88,6 +88,29 @@ def test_a_short_history_says_so_and_holds_only_the_gross():
     results = judged({key(10 + n): profiled(rows) for n, rows in enumerate(batch)}, ordinary(10))
     assert held(results) == [key(11), key(12), key(13)]
     assert "Still learning: 10 of the 28" in results[key(10)][0].message
+
+
+@pytest.mark.parametrize(
+    ("counts", "rows", "is_held"),
+    [
+        ([990 + n * 7 % 21 for n in range(26)], 100, True),
+        ([990 + n * 7 % 21 for n in range(8)], 100, True),
+        ([990 + n * 7 % 21 for n in range(26)], 400, False),
+        ([990 + n * 7 % 21 for n in range(26)], 20_000, False),
+        ([1000] * 5, 100, False),  # its first weekend
+        ([120 if n % 7 > 4 else 1000 for n in range(23)], 100, False),
+    ],
+)
+def test_a_gross_loss_of_rows_does_not_wait_for_a_full_history(counts, rows, is_held):
+    published = {key(number): sized(count) for number, count in enumerate(counts)}
+    assert bool(held(judged({key(len(counts)): sized(rows)}, published))) is is_held
+
+
+def test_a_short_history_holds_an_implausible_unit_or_share_of_nulls():
+    batch = [changed(TODAY, "amount", lambda v: v * 100), without_amounts(TODAY, 0.8)]
+    batch += [changed(order_rows(41), "amount", lambda v: v * 10)]
+    results = judged({key(10 + n): profiled(rows) for n, rows in enumerate(batch)}, ordinary(10))
+    assert held(results) == [key(10), key(11)]
 
 
 def test_small_partitions_are_allowed_their_noise():

@@ -12,7 +12,8 @@ from wap.core.model.report import CheckResult, Kind, Status
 from wap.core.model.timeline import is_instant, place
 from wap.core.model.words import clock, counted
 from wap.core.profile.baseline import Baseline, depth
-from wap.core.profile.calendar import HOURLY, Frequency, frequency_at
+from wap.core.profile.calendar import DAILY, HOURLY, Frequency, frequency_at, is_month_edge
+from wap.core.profile.chance import against, bar_of
 from wap.core.profile.clocks import local_moment
 from wap.core.profile.distances import distances
 from wap.core.profile.findings import finding, holding, is_worth_a_warning, report_order, without_side_effects
@@ -133,8 +134,10 @@ class Series:
         if known >= FIRST_GROSS:
             values, sizes = self._read([own])
             self._last_read = own, (values, sizes)
-            finder = SignFinder(self._reader, self._baseline, moment, profile, values[0], sizes[0])
-            signs = list(map(self._with_sensitivity, without_side_effects(list(finder.signs(self._settings.z_factor)))))
+            finder = SignFinder(
+                self._reader, self._baseline, moment, profile, values[0], sizes[0], None, self._knows_a_week(moment)
+            )
+            signs = self._signs(finder)
             filling = incomplete and any(sign.metric.kind == "rows" and sign.seen < sign.low for sign in signs)
             valid = [s for s in signs if s.strength and (not filling or s.kind.cause in _JUDGED_WHILE_FILLING)]
             found = list(self._findings(moment, profile, valid))
@@ -146,6 +149,24 @@ class Series:
             why = "" if moment else ". Its key tells no time, so only its own earlier publications count"
             return [CheckResult(Kind.ANOMALY, None, Status.SKIPPED, self._learning(known).lower() + why)]
         return [CheckResult(Kind.ANOMALY, None, Status.PASS, f"in line with {counted(known, 'earlier partition')}")]
+
+    def _signs(self, finder: SignFinder) -> list[Sign]:
+        z_factor = self._settings.z_factor
+        signs = without_side_effects(list(finder.signs(z_factor)))
+        if len(self._baseline) >= self._settings.min_history and holding(list(map(self._with_sensitivity, signs))):
+            past = [(ago, sign) for ago, sign in finder.past_signs(z_factor) if not self._was_month_edge(ago)]
+            bar = bar_of((ago, sign) for ago, sign in past if self._settings.sensitivity_of(sign.metric.columns))
+            signs = [against(bar, sign) for sign in signs]
+        return list(map(self._with_sensitivity, signs))
+
+    def _was_month_edge(self, ago: int) -> bool:
+        moment = local_moment(self._keys[-min(ago, len(self._keys))], self._context.zone)
+        return self.freq is DAILY and moment is not None and is_month_edge(moment)
+
+    def _knows_a_week(self, moment: datetime | None) -> bool:
+        """Tells whether the history has had the chance to show a night and a weekend."""
+        first = local_moment(self._keys[0], self._context.zone)
+        return len(self._keys) >= _FIRST_WARNED and not (moment and first and moment - first < timedelta(weeks=1))
 
     def _read(self, pasts: Sequence[Past]) -> tuple[Vector, Vector]:
         every, moments = [*self._remembered, *pasts], [place(past.key).moment for past in pasts]

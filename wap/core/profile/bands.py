@@ -90,7 +90,7 @@ class _BandFinder(SignFinder):
             if not counts[i] or math.isnan(seen) or math.isnan(expected):
                 yield Reading(seen)
                 continue
-            unit = self._habits.unit(metric.columns[0], expected) if scale is Scale.VALUE else 1
+            unit = self._habits.unit(metric, expected)
             low, high = map(scale.back, self._range(metric, i, unit, int(counts[i])).bounds())
             is_positive = scale is Scale.VALUE and min(lowest[i], seen) >= 0 <= high
             yield Reading(seen, max(low, 0) if is_positive else low, high)

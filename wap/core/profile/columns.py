@@ -18,8 +18,11 @@ LARGEST = 1e150  # keeps sums and squares finite
 _PLACES = 6  # of a share or a logarithm: ample, and the same on every machine
 _DECILE_RANKS = np.arange(1, 10)
 _FEW_CODES = 64  # whole numbers with no more values than this may be codes, such as a shop's or an hour's
-_CAPITAL, _SMALL, _DIGIT, _FOREIGN = range(1, 5)
+_STEP_VALUES = 128  # that tell how finely a column is given
+_DAY = 86_400  # seconds
+_CAPITAL, _SMALL, _DIGIT, _FOREIGN, _MARK = range(1, 6)
 _BYTE_CLASSES = np.zeros(256, np.intp)
+_BYTE_CLASSES[33:127] = _MARK
 _BYTE_CLASSES[65:91], _BYTE_CLASSES[97:123], _BYTE_CLASSES[48:58], _BYTE_CLASSES[128:] = range(1, 5)
 
 
@@ -60,8 +63,7 @@ class Sampled:
             stats, pairs = stats | _text_stats(texts, encoded, counts / len(hashes)), character_pairs(encoded)
         elif len(numbers):
             stats |= zip(DECILES, numbers[(_DECILE_RANKS * len(numbers) - 1) // 10].tolist(), strict=True)
-            ends = {"min": float(numbers[0]), "max": float(numbers[-1])}
-            stats |= _number_stats(numbers, self.type) if form is Form.NUMBER else ends
+            stats |= (_number_stats if form is Form.NUMBER else _time_stats)(numbers, self.type)
         if kinds.is_floating(self.type):
             stats |= _rounded(unbounded=1 - len(numbers) / len(hashes))
         is_coded = form is Form.TEXT or (kinds.is_integer(self.type) and len(counts) <= _FEW_CODES)
@@ -69,9 +71,11 @@ class Sampled:
 
     def relatable(self, rows: int) -> tuple[Numbers, Numbers, Hashes]:
         """Returns the first numbers, their ranks and their hashes, for relating the column to others."""
-        numbers = self.numbers[:rows] if self.texts is None else np.full(len(self.numbers[:rows]), np.nan)
-        ordered = np.sort(numbers)
-        ranks = ordered.searchsorted(numbers) + ordered.searchsorted(numbers, "right")
+        numbers, ranks = self.numbers[:rows], np.full(len(self.numbers[:rows]), np.nan)
+        if self.texts is not None:
+            return ranks, ranks, self.hashes[:rows]
+        ordered = numbers[order := numbers.argsort()]
+        ranks[order] = ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right")  # quicker in order
         return numbers, np.where(np.isnan(numbers), np.nan, ranks), self.hashes[:rows]
 
 
@@ -109,7 +113,11 @@ def _number_stats(ordered: Numbers, type_: pa.DataType) -> dict[str, float]:
     ordered = ordered.clip(-LARGEST, LARGEST)
     sizes, trim = np.abs(ordered[ordered != 0]), len(ordered) // 20
     stats = {"zeros": 1 - len(sizes) / len(ordered), "negatives": ordered.searchsorted(0) / len(ordered)}
+    # Zeros have their own figure.
+    stats["floor"] = ordered.searchsorted(ordered[0], "right") / len(ordered) * bool(ordered[0])
+    stats["ceiling"] = (1 - ordered.searchsorted(ordered[-1]) / len(ordered)) * bool(ordered[-1])
     if len(sizes):
+        stats["step"] = typical_step(ordered, Form.NUMBER)
         stats["magnitude"] = np.log(sizes).mean()
         if not kinds.is_integer(type_):
             stats["whole"] = np.count_nonzero(sizes == sizes.round()) / len(sizes)
@@ -118,12 +126,33 @@ def _number_stats(ordered: Numbers, type_: pa.DataType) -> dict[str, float]:
     return _rounded(**stats)
 
 
+def _time_stats(ordered: Numbers, type_: pa.DataType) -> dict[str, float]:
+    stats, span = {}, ordered[-1] - ordered[0]
+    if span:
+        stats["gap"] = np.diff(ordered).max() / span
+    if kinds.is_timestamp(type_):
+        stats["step"] = typical_step(ordered, Form.TIME)
+        if span > 2 * _DAY:  # within a shorter span, the quantiles tell the time of day
+            quarters = np.bincount((ordered % _DAY * 4 // _DAY).astype(np.intp), minlength=4) / len(ordered)
+            stats |= {"morning": quarters[:2].sum(), "daytime": quarters[1:3].sum()}
+    return {"min": float(ordered[0]), "max": float(ordered[-1]), **_rounded(**stats)}
+
+
+def typical_step(ordered: Numbers, form: Form) -> float:
+    """Returns the mean logarithm of the largest round number, from a millionth up, that divides each distinct value."""
+    numbers, coarsest = np.append(ordered[:-1][ordered[1:] != ordered[:-1]], ordered[-1]), _DAY
+    if form is Form.NUMBER:  # any step divides a zero
+        numbers, coarsest = np.abs(numbers[numbers != 0] if numbers.any() else numbers), 10**6
+    millionths = (numbers[:: -(-len(numbers) // _STEP_VALUES)] % coarsest * 1e6).round().astype(np.int64)
+    return float(np.log(np.gcd(millionths, coarsest * 10**6) / 1e6).mean())
+
+
 def _text_stats(texts: pa.Array, encoded: list[bytes], shares: Numbers) -> dict[str, float]:
     """Returns the statistics of distinct texts, each weighted by its share of the rows."""
     lengths, trimmed = (pc.utf8_length(each).to_numpy() for each in (texts, pc.utf8_trim_whitespace(texts)))
     owners = np.repeat(np.arange(len(texts)), pc.binary_length(texts).to_numpy())
     classes = _BYTE_CLASSES[np.frombuffer(b"".join(encoded), np.uint8)]
-    found = np.bincount(classes * len(texts) + owners, minlength=5 * len(texts)).reshape(5, -1)
+    found = np.bincount(classes * len(texts) + owners, minlength=6 * len(texts)).reshape(6, -1)
     return _rounded(
         length=shares @ lengths,
         padded=shares @ (lengths != trimmed),
@@ -132,8 +161,10 @@ def _text_stats(texts: pa.Array, encoded: list[bytes], shares: Numbers) -> dict[
         small=shares @ (found[_SMALL] > 0),
         digits=shares @ (found[_DIGIT] > 0),
         foreign=shares @ (found[_FOREIGN] > 0),
+        marks=shares @ (found[_MARK] > 0),
+        longest=shares @ (lengths == lengths.max()),
     )
 
 
 def _rounded(**stats: Any) -> dict[str, float]:
-    return {name: round(float(value), _PLACES) for name, value in stats.items()}
+    return dict(zip(stats, np.array([*stats.values()], float).round(_PLACES).tolist(), strict=True))

@@ -12,18 +12,22 @@ from wap.core.profile.signs import FAINTEST, Sign
 
 _COUNTED = {"rows", "distinct", "spellings"}
 _UNCONFIRMED = 0.9  # the most that a sign counts for, if it cannot hold alone
-_TOGETHER = 1.7  # the summed strength of one column's families of signs that holds
+_FAMILIES = 4  # of one column that count, so that a new kind of metric does not add to every sum
+_TOGETHER = 1.75  # the summed strength of one column's families of signs that holds
 _ELSEWHERE = 0.6  # of the most troubled other column's sum, taken off: what moves many columns is likely the world
-_SEGMENT = 1.15  # the summed strength of missing rows and missing values that holds
+_SEGMENT = 1.15  # the summed strength of missing rows, and of missing values or times, that holds
 _MILD = 0.7  # the strength that warns
 _CAUSES_FIRST = (
     *("stale", "repeats"),  # in rows
     *("nulls", "lone_nulls", "padded", "capitals", "zeros", "commonest", "negatives", "magnitude"),  # in values
+    "near_repeats",
 )
 
 
 def without_side_effects(signs: Sequence[Sign]) -> list[Sign]:
     """Drops a sign of repeats that lost values explain: in a narrow table, such rows become copies of each other."""
+    if any(s.metric.kind == "rows" and s.seen > s.high for s in signs):
+        return list(signs)
     risen = (s for s in signs if s.seen > s.high and s.strength >= 1)
     flattened = [s.seen for s in risen if s.metric.kind in ("nulls", "commonest")]
     return [s for s in signs if s.metric.kind != "repeats" or s.seen - s.high > max(flattened, default=0)]
@@ -40,7 +44,7 @@ def holding(signs: Sequence[Sign]) -> list[Sign]:
     trouble = {name: _summed(s for s in own if len(s.metric.columns) == 1) for name, own in by_column.items()}
     lost = [sign for sign in counted if sign.metric.kind == "rows" and sign.seen < sign.low]
     for name, own in by_column.items():
-        absent = [sign for sign in own if sign.metric.kind == "absent"]
+        absent = [sign for sign in own if sign.metric.kind in ("absent", "span", "gap")]
         elsewhere = max((each for other, each in trouble.items() if other != name), default=0)
         if absent and lost and _summed([*absent, *lost]) > _SEGMENT:
             found += [*absent, *lost]
@@ -64,7 +68,7 @@ def _summed(signs: Iterable[Sign]) -> float:
     for sign in signs:
         strength = min(sign.strength, 1 if sign.alone else _UNCONFIRMED)
         families[sign.kind.family] = max(families[sign.kind.family], strength)
-    return sum(families.values())
+    return sum(sorted(families.values())[-_FAMILIES:])
 
 
 def finding(
@@ -76,6 +80,8 @@ def finding(
     seen, low, high = (_formatted(sign, value) for value in (sign.seen, sign.low, sign.high))
     expected = f"{low if low == high else f'{low} to {high}'}{f', given {sign.given}' if sign.given else ''}"
     message = f"{metric.words} is {seen}; {history} suggest {expected}"
+    if metric.kind == "outside":
+        message = f"{metric.columns[0]} has times outside the partition's month, as it had in none of {history}"
     if metric.kind == "frozen":
         message = f"{metric.words} has the very values of the partition before; it changed in each of {history}"
     cause = "unknown" if metric.kind == "rows" and sign.seen > sign.high else sign.kind.cause
@@ -85,6 +91,7 @@ def finding(
         "z": round(min(sign.z, 1e6), 1),
         "history": sign.observations,
         **({"other_column": metric.columns[1]} if metric.columns[1:] else {}),
+        **({"given": sign.given} if sign.given else {}),
     }
     return CheckResult(
         Kind.ANOMALY,
@@ -100,7 +107,7 @@ def finding(
 def _formatted(sign: Sign, value: float) -> str:
     if sign.kind.scale is Scale.SHARE:
         return f"{value:.1%}"
-    if sign.kind.scale in (Scale.CORRELATION, Scale.DAYS):
+    if sign.kind.scale in (Scale.CORRELATION, Scale.DAYS, Scale.PLAIN):
         return f"{value:,.2f}"
     return f"{value:,.0f}" if sign.metric.kind in _COUNTED else figure(value, sign.high - sign.low)
 

@@ -13,7 +13,8 @@ from wap.core.profile.forecasters import Method
 from wap.core.profile.metrics import KINDS, Metric, Scale
 from wap.core.profile.model import ColumnProfile, Profile
 from wap.core.profile.readings import MetricReader
-from wap.core.profile.relations import is_strong
+from wap.core.profile.relations import FIT_ROWS, is_strong
+from wap.core.profile.segments import CONTRASTS
 from wap.core.profile.sketch import Sketch, hash_texts
 from wap.core.profile.vectors import Vector, quantile
 
@@ -21,24 +22,34 @@ _CONSTANT = 0.999  # of the values are the commonest
 # The usual share of the commonest value past which a metric jumps or stands still, whatever the rows do.
 _BLIND_PAST = {
     **dict.fromkeys(("p10", "p50", "p90"), 0.1),
-    **dict.fromkeys(("centre", "spread", "correlation", "order"), 0.5),
+    **dict.fromkeys(("centre", "spread", "correlation", "order", "fit", "step"), 0.5),
+    **dict.fromkeys(("morning", "daytime", "ceiling", "floor", "longest"), 0.3),
     **dict.fromkeys(("absent", "mix"), _CONSTANT),
 }
 _RISING_STEPS, _RISING_SHARE = 10, 0.8  # a counter has left the partition before behind in most of the last steps
 _RESCALED = 3  # times its usual spread; past this a column is in a new unit
 _WILD_LAG = 400  # days
+_HOUR = 1 / 24  # of a day
+_EVENT_SPREAD = 4 * _HOUR  # from the 10th to the 90th percentile; the times that a job stamps lie closer together
+_FAR_OUT = 8  # spreads past the usual extreme
+_CHANCE_FIT = 0.07  # with the noise of its rows on top, the best of a shuffled column's fits
+_FINEST = 1e-7  # of a typical value
+_BEYOND, _MOST_RESTLESS = 4, 2.8  # times the largest past move of a segment, and at most times its limit
+_PILE = 2  # values at an extreme; one stray value is no placeholder
 
 
 class Weight(Enum):
     NONE = auto()
     WEAK = auto()  # it warns at most
     FULL = auto()
+    STRONG = auto()  # no real change looks like this
 
 
 class Habits:
     def __init__(self, reader: MetricReader, baseline: Baseline, moment: datetime | None, profile: Profile) -> None:
         self._reader, self._baseline, self._moment, self._profile = reader, baseline, moment, profile
         self._level = baseline.guesses(moment)[Method.LONG_MEDIAN]
+        self._restless: dict[str, float] = {}
 
     def weight(self, metric: Metric, value: float, expected: float) -> Weight:
         """Returns how much a metric that is off its forecast counts in the verdict. Values are on its scale."""
@@ -53,11 +64,20 @@ class Habits:
             return Weight.NONE
         if self._usual_share("commonest", name) > _CONSTANT and column.stats.get("distinct") == 1:
             return self._on_a_label(column, kind, abs(value - expected))
+        if kind == "fit" and self._has_come_loose(name, column):
+            return Weight.STRONG
         at_edge = self._moment and is_month_edge(self._moment)
         return Weight.WEAK if kind == "true" and at_edge and column.stats["true"] in (0, 1) else Weight.FULL
 
-    def unit(self, column: str, expected: float) -> float:
-        """Returns the column's usual spread, in which a change of level is measured."""
+    def unit(self, metric: Metric, expected: float) -> float:
+        """Returns what a change in the metric is measured in. For a level, that is the column's usual spread."""
+        scale, column = KINDS[metric.kind].scale, next(iter(metric.columns), "")
+        if scale is Scale.DAYS:  # never so small that a change of the clocks would count
+            return min(max(spread / 4, 2 * _HOUR), 0.5) if (spread := self._event_spread(column)) else 0.5
+        if metric.kind in CONTRASTS:
+            return self._restlessness(metric.kind)
+        if scale is not Scale.VALUE:
+            return 1
         spreads = self._record("spread", column)
         if not math.isfinite(level := self._usual("spread", column)):
             return max(abs(expected) / 4, 1e-9)
@@ -70,6 +90,35 @@ class Habits:
         growth = math.exp(spreads[-1] - quantile(spreads[:, None], 0.5)[0]) if len(spreads) else 1
         return growth if growth > _RESCALED else 1
 
+    def shows_a_placeholder(self, metric: Metric, size: float) -> bool:
+        """Tells whether several rows share one value that is far out, or the only negative in a positive column."""
+        if (stat := {"min": "floor", "negatives": "floor", "max": "ceiling"}.get(metric.kind)) is None:
+            return False
+        column = self._profile.columns[metric.columns[0]]
+        share = column.stats.get(stat, 0)
+        is_lone = metric.kind == "negatives" and share == column.stats["negatives"]
+        is_far = not self._record("negatives", *metric.columns).any() if is_lone else size > _FAR_OUT
+        return is_far and share * column.sampled > _PILE - 0.5 and share >= 0.03
+
+    def _restlessness(self, kind: str) -> float:
+        """Returns how many times larger a segment's move must be, given those that any column has had."""
+        if kind not in self._restless and (limits := KINDS[kind].rise):
+            records = map(self._baseline.record, np.flatnonzero(self._reader.kinds == kind).tolist())
+            largest = np.fmax.reduce(np.concatenate([*records]), initial=0)
+            self._restless[kind] = min(max(_BEYOND * largest / limits.size, 1), _MOST_RESTLESS)
+        return self._restless[kind]
+
+    def _has_come_loose(self, name: str, column: ColumnProfile) -> bool:
+        """Tells whether a column that has always gone with others now does so no more than by chance."""
+        chance = _CHANCE_FIT + 1 / math.sqrt(min(column.sampled, FIT_ROWS))
+        lowest = Scale.SHARE.back(self._record("fit", name).min(initial=math.inf))
+        return column.stats.get("fit", 1) < min(chance, lowest) and self._usual_share("fit", name) > 3 * chance
+
+    def _event_spread(self, name: str) -> float:
+        """Returns the usual spread of a time that tells when things happened, in days. For other times it is 0."""
+        early, late = self._usual("lag_p10", name), self._usual("lag_p90", name)
+        return late - early if late - early >= _EVENT_SPREAD or 0 <= early <= late <= _HOUR else 0
+
     def _weakens(self, metric: Metric, value: float, expected: float) -> bool:
         """Tells whether a strong relation has weakened, which is the only change in one that is a sign."""
         back, middle = KINDS[metric.kind].scale.back, 0.5 if metric.kind == "order" else 0
@@ -80,6 +129,19 @@ class Habits:
     def _is_usual_for(self, name: str, kind: str, value: float, expected: float) -> bool:
         if kind == "frozen":  # a snapshot that changes little may well not change
             return bool(self._record(kind, name).max() > 0 or self._usual_share("stale") > 0.5)
+        if kind in ("span", "gap"):
+            return not self._event_spread(name)
+        if kind in ("floor", "ceiling"):  # the column's natural bound, or its commonest value, which is now its last
+            end, pick = ("min", np.min) if kind == "floor" else ("max", np.max)
+            bound = pick(self._record(end, name), initial=math.inf if kind == "floor" else -math.inf)
+            is_common = Scale.SHARE.back(value) < 1.5 * self._usual_share("commonest", name)
+            return is_common or self._profile.columns[name].stats.get(end) == bound
+        if kind == "outside":
+            return bool(self._record(kind, name).max() > 0)
+        if kind == "step":  # digits this far down matter to nobody
+            return max(value, expected) < self._usual("magnitude", name) + math.log(_FINEST)
+        if kind == "copies":  # only a column that was unique is a key
+            return bool(np.sum(self._record(kind, name) == 0) < 0.8 * len(self._record("distinct", name)))
         if kind == "length":  # a number in it has gained a digit
             return self._usual_share("digits", name) > 0.9 and 0 < math.exp(value) - math.exp(expected) < 1.01
         if (KINDS[kind].scale is Scale.VALUE or kind == "spread") and self._is_counter(name):

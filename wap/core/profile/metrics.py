@@ -9,7 +9,7 @@ import numpy as np
 
 from wap.core.profile.vectors import Vector
 
-_ERA = 3650  # days; a date this far out is a placeholder, such as 1970 or 9999
+_ERA = 7300  # half days; a date this far out is a placeholder, such as 1970 or 9999
 
 
 class Scale(Enum):
@@ -21,7 +21,8 @@ class Scale(Enum):
     COUNT = auto()  # its root
     CORRELATION = auto()  # Fisher's transform
     VALUE = auto()  # as it is, with sizes and noise in the column's usual spread
-    DAYS = auto()
+    DAYS = auto()  # as it is, with sizes in half days, or in less for the time of an event
+    PLAIN = auto()
 
     def onto(self, values: Vector) -> Vector:
         match self:
@@ -87,6 +88,7 @@ class Kind:
     support: Support = Support.VALUES
     tally: Tally | None = None
     gross: float = math.inf  # a value that holds even while the history is short
+    implausible: float = math.inf  # a distance from all earlier values that does so, in the terms of a size
     wholesale: float = math.inf  # a change past which no second sign is needed
     weight_if_fixed: float = 1  # of a change, where the metric has hardly ever moved
 
@@ -105,8 +107,15 @@ def _level(words: str, family: str = "level", *, alone: bool = False) -> Kind:
     return Kind(words, Scale.VALUE, family, "shift", Limits(5, 4, 1, alone), Limits(5, 4, 1, alone), 1.5)
 
 
-def _timing(words: str, *, alone: bool = False, days: float = 0.5) -> Kind:
-    return Kind(words, Scale.DAYS, "level", "shift", Limits(6, 4, days, alone), Limits(6, 4, days, alone), 0.2)
+def _timing(words: str, family: str = "level", *, alone: bool = False) -> Kind:
+    limits, words = Limits(5, 2.5, 1, alone), f"{words}, in days from the partition's own time,"
+    return Kind(words, Scale.DAYS, family, "shift", limits, limits, 0.2, wholesale=_ERA)
+
+
+def _in_a_segment(words: str, cause: str, size: float) -> Kind:
+    words = f"the largest move of {words} within one segment"
+    family = "nulls" if cause == "nulls" else "level"
+    return _tied(Kind(words, Scale.PLAIN, family, cause, Limits(4, 2, size), None, 0, cause == "shift"))
 
 
 def _both(words: str, scale: Scale, family: str, cause: str, limits: Limits, noise: float = 0.5) -> Kind:
@@ -123,14 +132,25 @@ KINDS = {
         Kind("the row count", Scale.RATIO, "rows", "rows_lost", Limits(5, 3, 0.4), Limits(3.2, 1.2, 0.25)),
         support=Support.NOTHING,
         tally=Tally.ROWS,
+        implausible=1.5,  # under a quarter of the fewest so far
         weight_if_fixed=2,  # with a row for each sensor or shop, half the usual loss matters
     ),
     "repeats": replace(
         _rising("the share of repeated rows", "rows", "duplicates", Limits(3, 1.2, 0.02), follows_calendar=False),
         gross=0.499,  # every row twice
     ),
+    "near_repeats": _rising(
+        "the share of rows that repeat another but for {}",
+        "rows",
+        "duplicates",
+        Limits(4, 2, 0.04),
+        follows_calendar=False,
+    ),
+    "copies": _rising(
+        "the share of repeated values in {}", "variety", "duplicates", Limits(3.2, 2.5, 0.08), follows_calendar=False
+    ),
     "stale": replace(
-        _rising("the share of rows that a recent partition has too", "rows", "stale", Limits(3, 1, 0.3)),
+        _rising("the share of rows that a recent partition has too", "rows", "stale", Limits(3.5, 1.5, 0.06)),
         follows_calendar=False,
         support=Support.WHOLE_ROWS,
         gross=0.999,  # an earlier partition sent again
@@ -140,6 +160,7 @@ KINDS = {
         fall=Limits(5, 4, 0.1, False),
         can_be_tied=True,
         gross=0.999,  # an emptied column
+        implausible=0.6,
     ),
     "lone_nulls": _rising(
         "the share of nulls in {}, among rows with no other null,",
@@ -150,6 +171,17 @@ KINDS = {
     ),
     "frozen": _rising("{}", "frozen", "stale", Limits(3, 1, 0.5)),
     "commonest": _rising("the share of the commonest value of {}", "commonest", "default_value", Limits(5, 4, 0.04)),
+    "ceiling": _rising("the share of {} at its maximum", "commonest", "default_value", Limits(4, 2, 0.15)),
+    "floor": _rising("the share of {} at its minimum", "commonest", "default_value", Limits(4, 2, 0.15)),
+    "step": Kind(
+        "the typical step of {}",
+        Scale.LOGGED,
+        "format",
+        "format_change",
+        Limits(5, 3, 1.4),
+        Limits(5, 3, 1.4, False),
+        1.3,
+    ),
     "distinct": Kind(
         "the number of distinct values in {}",
         Scale.RATIO,
@@ -162,7 +194,7 @@ KINDS = {
     "absent": _rising("the usual share of the values that {} now lacks", "absent", "segment_lost", Limits(8, 2, 0.1)),
     # Text
     "unseen": _rising("the share of values in {} that are new", "unseen", "format_change", Limits(4, 1.5, 0.1)),
-    "mix": _rising("the share of {} that has moved between its usual values", "absent", "shift", Limits(6, 3, 0.25)),
+    "mix": _rising("the share of {} that has moved between its usual values", "absent", "shift", Limits(5, 2.5, 0.12)),
     "spellings": Kind(
         "the number of new pairs of characters in {}",
         Scale.COUNT,
@@ -171,7 +203,12 @@ KINDS = {
         Limits(5, 3, 2, False),
         None,
     ),
-    "length": _both("the mean length of {}", Scale.RATIO, "length", "format_change", Limits(6, 3, 0.2), 0.2),
+    "length": replace(
+        _both("the mean length of {}", Scale.RATIO, "length", "format_change", Limits(6, 3, 0.2), 0.2),
+        weight_if_fixed=2,  # codes of one length
+    ),
+    "longest": _rising("the share of {} at its greatest length", "length", "format_change", Limits(5, 3, 0.2, False)),
+    "marks": _both("the share of {} with punctuation", Scale.SHARE, "format", "format_change", Limits(5, 3, 0.1)),
     "padded": _spelling("the share of {} with spaces around it"),
     "blank": _spelling("the share of {} that is blank"),
     "capitals": _spelling("the share of {} that is mostly capitals", falls=True),
@@ -187,7 +224,10 @@ KINDS = {
         wholesale=0.9,  # no weather changes the sign of this many
     ),
     "whole": _both("the share of whole numbers in {}", Scale.SHARE, "format", "unit_change", Limits(5, 4, 0.3, False)),
-    "magnitude": _tied(_both("the typical size of {}", Scale.LOGGED, "level", "unit_change", Limits(5, 4, 2), 0.2)),
+    "magnitude": replace(
+        _tied(_both("the typical size of {}", Scale.LOGGED, "level", "unit_change", Limits(5, 4, 2), 0.2)),
+        implausible=3.5,  # over thirty times
+    ),
     "spread": _tied(_both("the spread of {}", Scale.LOGGED, "spread", "shift", Limits(5, 4, 1), 1)),
     "peak": Kind(
         "the largest size of {}", Scale.LOGGED, "peak", "outliers", Limits(4, 1.3, 4), None, 0, support=Support.NOTHING
@@ -200,16 +240,32 @@ KINDS = {
     "max": _level("the maximum of {}", "top"),
     "true": _both("the share of {} that is true", Scale.SHARE, "level", "shift", Limits(5, 4, 0.2)),
     # Dates and times
-    "lag_p50": _timing("the median of {}, in days from the partition's own time,", alone=True),
-    "lag_p10": _timing("the 10th percentile of {}, in days from the partition's own time,"),
-    "lag_p90": _timing("the 90th percentile of {}, in days from the partition's own time,"),
-    "lag_min": _timing("the earliest of {}, in days from the partition's own time,", alone=True, days=_ERA),
-    "lag_max": _timing("the latest of {}, in days from the partition's own time,", alone=True, days=_ERA),
-    # Pairs of columns
-    "correlation": _both("the correlation of {} with {}", Scale.CORRELATION, "relation", "shift", Limits(5, 3, 1), 1),
+    "lag_p50": _timing("the median of {}", alone=True),
+    "lag_p10": _timing("the 10th percentile of {}"),
+    "lag_p90": _timing("the 90th percentile of {}"),
+    "lag_min": _timing("the earliest of {}", "span"),
+    "lag_max": _timing("the latest of {}", "span"),
+    "outside": _rising(
+        "whether {} has times outside the partition's month", "span", "shift", Limits(3, 1, 0.5), follows_calendar=False
+    ),
+    "span": Kind("the span of {}, in days,", Scale.RATIO, "span", "rows_lost", None, Limits(4, 1.7, 0.25), 0.2),
+    "gap": _rising("the share of the span of {} that its longest gap takes", "span", "rows_lost", Limits(4, 1.7, 0.15)),
+    "morning": _both("the share of {} before noon UTC", Scale.SHARE, "clock", "shift", Limits(4, 2, 0.2)),
+    "daytime": _both("the share of {} from 6:00 to 18:00 UTC", Scale.SHARE, "clock", "shift", Limits(4, 2, 0.2)),
+    # Segments
+    "segment_nulls": _in_a_segment("the share of nulls in {}", "nulls", 0.5),
+    "segment_size": _in_a_segment("the logarithm of {}", "unit_change", 1.2),
+    "segment_rank": _in_a_segment("the mean rank of {}", "shift", 0.1),
+    # Relations
+    "fit": Kind(
+        "the fit of {} to the other columns", Scale.SHARE, "relation", "misaligned", None, Limits(4.5, 1.9, 0.2), 0.7
+    ),
+    "correlation": _both(
+        "the correlation of {} with {}", Scale.CORRELATION, "relation", "misaligned", Limits(5, 3, 1), 1
+    ),
     "order": _both("the share of rows with {} below {}", Scale.SHARE, "relation", "swapped_columns", Limits(5, 3, 0.3)),
     "dependence": Kind(
-        "the share of rows in which {} decides {}", Scale.SHARE, "relation", "shift", None, Limits(4, 2.5, 0.15)
+        "the share of rows in which {} decides {}", Scale.SHARE, "relation", "misaligned", None, Limits(3.5, 2, 0.15)
     ),
 }
 

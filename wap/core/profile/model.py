@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wap.core.profile.relations import Relations
+from wap.core.profile.segments import MOST_VALUES, Segments
 from wap.core.profile.sketch import Sketch, packed, unpacked
 
 DECILES = tuple(f"p{rank}" for rank in range(10, 100, 10))
@@ -61,6 +62,13 @@ class Profile:
     repeats: float | None = None  # the share of rows that are a further copy of another
     row_hashes: Sketch | None = None
     relations: Relations = field(default_factory=Relations)
+    segments: Segments = field(default_factory=Segments)
+
+    @property
+    def kept_segments(self) -> Segments:
+        """The segments that may be stored. Those of a masked column are left out."""
+        sketches = ((name, column.values) for name, column in self.columns.items())
+        return self.segments.known_to({name: s for name, s in sketches if s and len(s.hashes) <= MOST_VALUES})
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -70,6 +78,7 @@ class Profile:
             "repeats": self.repeats,
             "row_hashes": self.row_hashes and self.row_hashes.to_json(),
             "relations": self.relations.to_json(),
+            **({"segments": segments} if (segments := self.kept_segments.to_json()) else {}),
         }
 
     @classmethod
@@ -82,4 +91,5 @@ class Profile:
             fields.get("repeats"),
             Sketch.from_json(hashes) if hashes else None,
             Relations.from_json(fields.get("relations", ())),
+            Segments.from_json(fields.get("segments", ())),
         )

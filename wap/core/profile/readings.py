@@ -1,6 +1,7 @@
 """Reads partitions as the metrics that are followed over time."""
 
 import math
+from calendar import monthrange
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -14,6 +15,8 @@ from wap.core.profile.metrics import KINDS, Metric, Scale
 from wap.core.profile.model import Form, Profile
 from wap.core.profile.novelty import COMPARED, compared
 from wap.core.profile.relations import RELATIONS, ROWS, UNKNOWN, is_strong
+from wap.core.profile.segment_moves import segment_moves
+from wap.core.profile.segments import CONTRASTS
 from wap.core.profile.stack import TraceStack
 from wap.core.profile.trace import STATS, Names
 from wap.core.profile.vectors import Places, Vector
@@ -21,20 +24,29 @@ from wap.core.profile.vectors import Places, Vector
 _KINDS_OF = {
     Form.NUMBER: (
         *("commonest", "distinct", "frozen", "absent", "unbounded", "zeros", "negatives", "whole", "magnitude"),
-        *("spread", "peak", "centre", "p10", "p50", "p90", "min", "max"),
+        *("spread", "peak", "centre", "p10", "p50", "p90", "min", "max", "ceiling", "floor", "step"),
+        *("copies", "fit", "segment_size", "segment_rank"),
     ),
     Form.TEXT: (
         *("commonest", "distinct", "frozen", "absent", "unseen", "mix", "spellings", "length", "padded", "blank"),
-        *("capitals", "small", "digits", "foreign"),
+        *("capitals", "small", "digits", "foreign", "marks", "longest", "copies", "fit"),
     ),
-    Form.TIME: ("commonest", "distinct", "frozen", "lag_min", "lag_p10", "lag_p50", "lag_p90", "lag_max"),
+    Form.TIME: (
+        *("commonest", "distinct", "frozen", "lag_min", "lag_p10", "lag_p50", "lag_p90", "lag_max"),
+        *("outside", "span", "gap", "step", "morning", "daytime", "fit", "segment_rank"),
+    ),
     Form.FLAG: ("true",),
     Form.OTHER: (),
 }
+_OF_ANY = ("nulls", "lone_nulls", "segment_nulls", "near_repeats")
 _RANKS = ("min", "p10", "p50", "p90", "max")
-_READ = (*STATS, *(f"lag_{rank}" for rank in _RANKS), *COMPARED)
+_READ = (*STATS, *(f"lag_{rank}" for rank in _RANKS), "outside", *COMPARED, *CONTRASTS)
 _RANK_STATS, _LAGS = [STATS.index(rank) for rank in _RANKS], slice(len(STATS), len(STATS) + len(_RANKS))
 _SIZED_BY = {"rows": "rows", "nulls": "rows", "magnitude": "nonzero", "whole": "nonzero"}  # the rest, by "sampled"
+_LIMITS = {
+    name: [(way.z, way.reach) if way else (math.nan, math.nan) for way in (kind.fall, kind.rise)]
+    for name, kind in KINDS.items()
+}
 
 Moments = Sequence[datetime | None]
 
@@ -45,14 +57,16 @@ class MetricReader:
     def __init__(self, judged: Iterable[Profile], earlier: Sequence[Past]) -> None:
         forms = {(name, column.form): None for profile in judged for name, column in profile.columns.items()}
         self._numbers = {name: number for number, name in enumerate(dict.fromkeys([None, *(n for n, _ in forms)]))}
-        own = [Metric(kind, (name,)) for name, form in forms for kind in ("nulls", "lone_nulls", *_KINDS_OF[form])]
+        own = [Metric(kind, (name,)) for name, form in forms for kind in (*_OF_ANY, *_KINDS_OF[form])]
         single = list(dict.fromkeys([*map(Metric, ("rows", "repeats", "stale")), *own]))
         # A relation that was never strong is never judged.
         pairs = [pair for pair in _ever_strong(earlier) if all(name in self._numbers for name in pair.columns)]
         self.metrics = [*single, *pairs]
         self.places: dict[tuple[str, tuple[str, ...]], int] = {m: place for place, m in enumerate(self.metrics)}
         self.kinds = np.array([metric.kind for metric in self.metrics])
-        self.lasting = ~np.isin(self.kinds, COMPARED)  # the metrics that a profile gives by itself
+        self.lasting = ~np.isin(self.kinds, [*COMPARED, *CONTRASTS])  # the metrics that a profile gives by itself
+        self.can_be_tied = np.array([KINDS[metric.kind].can_be_tied for metric in self.metrics])
+        self.limits = np.array([_LIMITS[metric.kind] for metric in self.metrics])  # by metric, way, and z or reach
         self._scales = {scale: np.flatnonzero([KINDS[m.kind].scale is scale for m in self.metrics]) for scale in Scale}
         self._cells = np.array(
             [self._numbers[m.columns[0] if m.columns else None] * len(_READ) + _READ.index(m.kind) for m in single]
@@ -71,6 +85,8 @@ class MetricReader:
         for found in compared(stack, first_compared):
             at = stack.partition[found.lines] - first, stack.column[found.lines], _READ.index(found.kind)
             values[at], sizes[at] = found.values, found.sizes
+        if first_compared < len(pasts):
+            values[first_compared - first :, :, -len(CONTRASTS) :] = segment_moves(pasts, first_compared, self._numbers)
         related = np.minimum(ROWS, np.minimum(sampled[:, self._pairs[1]], sampled[:, self._pairs[2]]))
         values = np.hstack([values.reshape(len(moments), -1)[:, self._cells], self._related(pasts[first:])])
         sizes = np.hstack([sizes.reshape(len(moments), -1)[:, self._cells], related])
@@ -107,12 +123,22 @@ def _by_column(stack: TraceStack, first: int, moments: Moments) -> tuple[Vector,
     starts = np.array([moment.replace(tzinfo=UTC).timestamp() if moment else math.nan for moment in moments])
     lags = (lines["stats"][times][:, _RANK_STATS] - starts[partitions[times], None]) / 86_400
     values[partitions[times], columns[times], _LAGS] = lags
+    values[partitions[times], columns[times], _READ.index("outside")] = _outside(lags, moments, partitions[times])
     sampled = np.zeros(values.shape[:2])
     sampled[partitions, columns] = lines["sampled"]
     sizes = np.repeat(sampled[:, :, None], len(_READ), axis=2)
     for kind, field in _SIZED_BY.items():
         sizes[partitions, columns, _READ.index(kind)] = lines[field]
     return values, sizes, sampled
+
+
+def _outside(lags: Vector, moments: Moments, partitions: Places) -> Vector:
+    """Tells whether times that fill a month run over its ends. A shift of hours is lost in such a month's quantiles."""
+    days = np.array([monthrange(at.year, at.month)[1] if at and at.day == 1 else math.nan for at in moments])[
+        partitions
+    ]
+    earliest, early, _, late, latest = lags.T
+    return np.where(late - early > days / 3, (earliest < 0) | (latest >= days), np.nan)
 
 
 def _bands(pasts: Sequence[Past]) -> dict[Names, tuple[Places, NDArray[np.int8]]]:

@@ -13,7 +13,8 @@ Matrix = NDArray[np.float64]
 RELATIONS = ("correlation", "order", "dependence")
 BAND = 24  # columns related to each other; all pairs of a wide table would cost the square of its width
 ROWS = 512  # enough to tell a relation to a few points
-_FEWEST_ROWS = 8
+FIT_ROWS = 256  # enough to tell a fit to a twentieth
+_FEWEST_ROWS, _FEWEST_FOR_FIT = 8, 16
 UNKNOWN = -128
 
 
@@ -34,6 +35,13 @@ class Relations:
             places, percents = np.argwhere(known).tolist(), band.percents[known].tolist()
             for (kind, first, second), percent in zip(places, percents, strict=True):
                 yield RELATIONS[kind], band.names[first], band.names[second], percent / 100
+
+    def between(self, kind: str, *pair: str) -> float:
+        """Returns one relation of two columns, or NaN."""
+        for band in (band for band in self.bands if set(pair) <= set(band.names)):
+            percent = band.percents[(RELATIONS.index(kind), *map(band.names.index, pair))]
+            return np.nan if percent == UNKNOWN else percent / 100
+        return np.nan
 
     def where(self, test: Callable[[str, Matrix], NDArray[np.bool_]]) -> Iterator[tuple[str, str, str]]:
         for band in self.bands:
@@ -62,6 +70,42 @@ def relate(names: Sequence[str], numbers: Matrix, ranks: Matrix, hashes: Hashes)
     with np.errstate(divide="ignore", invalid="ignore"):
         found = np.array([_correlations(ranks), _orders(numbers), _dependences(hashes)])
     return Band(tuple(names), np.where(np.isfinite(found), (found * 100).round(), UNKNOWN).astype(np.int8))
+
+
+def best_fits(band: Band, ranks: Matrix, hashes: Hashes) -> Matrix:
+    """Returns how well the best of the other columns predicts each column of a band."""
+    correlations = np.where(band.percents[0] == UNKNOWN, 0, band.percents[0] / 100) ** 2
+    straight = np.maximum(correlations, correlations.T).max(axis=0)  # which is less noisy, where it applies
+    return np.asarray(np.maximum(np.fmax.reduce(fits(ranks, hashes)), straight))
+
+
+def fits(ranks: Matrix, hashes: Hashes) -> Matrix:
+    """Returns how well each column predicts each other, from about 0 to 1, in whatever way.
+
+    This is Chatterjee's coefficient: in the order of the first column, how much nearer the second is from row to row
+    than at random. Labels are either equal or not. A column has only NaN ranks if it has labels.
+    """
+    ranks, hashes = ranks[:, :FIT_ROWS], hashes[:, :FIT_ROWS]
+    furthest = 2 * ROWS
+    labels = np.where(hashes == 0, np.nan, (hashes >> np.uint64(50)) * float(furthest))
+    scores = np.where(np.isnan(ranks).all(axis=1, keepdims=True), labels, ranks).astype(np.float32)
+    at_random = (np.arange(scores.shape[1]) + np.arange(1, 5)[:, None] * (scores.shape[1] // 9 + 1)) % scores.shape[1]
+    order = scores.argsort(kind="stable")
+    ordered = scores.take(order, axis=1)
+    steps = (np.diff(ordered), scores.take(at_random, axis=1) - scores[:, None])
+    (near, pairs), (far, chances) = (_distances(each, furthest) for each in steps)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        found = 1 - near / pairs / (far.sum(axis=1) / chances.sum(axis=1))[:, None]
+    found[(pairs < _FEWEST_FOR_FIT) | ~np.isfinite(found)] = np.nan
+    np.fill_diagonal(found, np.nan)
+    return np.asarray(found.T)
+
+
+def _distances(steps: NDArray[np.float32], furthest: int) -> tuple[Matrix, Matrix]:
+    """Returns the sum and the number of the known steps along the last axis. They are whole, so the sum is exact."""
+    np.minimum(np.abs(steps, out=steps), furthest, out=steps)
+    known = steps.shape[-1] - np.isnan(steps).sum(axis=-1, dtype=np.int16)
+    return np.fmax(steps, 0, out=steps).sum(axis=-1).astype(np.float64), known.astype(np.float64)
 
 
 def _correlations(ranks: Matrix) -> Matrix:

@@ -22,6 +22,8 @@ _FEWEST_VALUES = 3  # that must have changed
 _TIED = 0.6  # the correlation of two metrics' errors from which one tells what to expect of the other
 _EXPLAINED, _UNEXPLAINED = 0.6, 0.7  # discount a move that such a metric shares, and one measured from it
 _WARNING_ONLY = 0.75  # the most that a sign counts for, if its column often does this
+_GROSS = 2  # times its limits, for a sign to hold while the history is short
+_STRONG = 1.7  # the weight of a sign that no real change gives
 _FIXED = 0.002  # a usual error below this shows a metric that hardly ever moves
 
 
@@ -85,9 +87,11 @@ class SignFinder:
         values: Vector,
         sizes: Vector,
         places: Places | None = None,
+        knows_a_week: bool = False,
     ) -> None:
         self._reader, self._values, self._sizes, self._width = reader, values, sizes, len(profile.columns)
         self._habits = Habits(reader, baseline, moment, profile)
+        self._knows_a_week = knows_a_week
         if places is None:  # most metrics stand still, and need no fence to be found in line
             places = np.flatnonzero(np.abs(values - baseline.guesses(moment)).max(axis=0) > 1e-9)
         self._places, self._forecast = places, baseline.forecast(moment, places)
@@ -96,13 +100,34 @@ class SignFinder:
         forecast, values = self._forecast, self._values[self._places]
         errors = np.abs(values - values.clip(forecast.low, forecast.high))
         tolerated = np.fmax(forecast.usual_error, np.fmin(forecast.top_rise, forecast.top_fall) / 2)
-        for i in np.flatnonzero(errors > tolerated):
-            if sign := self._sign(int(i), z_factor):
+        rose = values > forecast.high
+        (z, reach), top = (
+            self._reader.limits[self._places, rose.astype(int)].T,
+            np.where(rose, forecast.top_rise, forecast.top_fall),
+        )
+        # A metric within its bounds is no sign, unless it is surprising enough for another column to narrow them.
+        is_outside = errors > np.fmax(_RANGE_Z * forecast.usual_error, top)
+        is_surprising = errors > FAINTEST * np.fmax(z * z_factor * forecast.usual_error, reach * top)
+        is_outside |= is_surprising & self._reader.can_be_tied[self._places]
+        for i in np.flatnonzero(is_outside & (errors > tolerated) & np.isfinite(z)):
+            if sign := self._sign(int(i), float(values[i]), z_factor):
                 yield sign
 
-    def _sign(self, i: int, z_factor: float) -> Sign | None:
+    def past_signs(self, z_factor: float) -> Iterator[tuple[int, Sign]]:
+        """Yields how long ago each metric had its largest errors, and the signs that those would be today."""
+        forecast = self._forecast
+        errors = np.nan_to_num(forecast.errors)
+        before = np.vstack([np.zeros(len(self._places)), -errors[:-1]])
+        errors = errors - errors.clip(before.clip(max=0), before.clip(min=0))  # a return to normal is no surprise
+        for way, top, edge in ((1, forecast.top_rise, forecast.high), (-1, forecast.top_fall, forecast.low)):
+            when, worst = (way * errors).argmax(axis=0), (way * errors).max(axis=0)
+            for i in np.flatnonzero(worst > np.fmax(3 * z_factor * forecast.usual_error, 1.2 * top)).tolist():
+                if sign := self._sign(i, float(edge[i] + way * worst[i]), z_factor, is_past=True):
+                    yield len(errors) - int(when[i]), sign
+
+    def _sign(self, i: int, value: float, z_factor: float, *, is_past: bool = False) -> Sign | None:
         forecast, place = self._forecast, self._places[i]
-        metric, value = self._reader.metrics[place], float(self._values[place])
+        metric = self._reader.metrics[place]
         kind, rose = KINDS[metric.kind], value > forecast.high[i]
         if (limits := kind.rise if rose else kind.fall) is None:
             return None
@@ -111,16 +136,17 @@ class SignFinder:
         expected = float(forecast.expected[i])
         if not len(record) or (weight := self._habits.weight(metric, value, expected)) is Weight.NONE:
             return None
-        unit = self._habits.unit(metric.columns[0], expected) if kind.scale is Scale.VALUE else 1
+        unit = self._habits.unit(metric, expected)
         span = self._range(metric, i, unit, len(record))
         error, surprise, given = span.error(value), span.surprise(value, limits), None
         if surprise > FAINTEST and kind.can_be_tied and (tied := self._tied(metric, i, unit, len(record))):
             surprise, beside = surprise * _EXPLAINED, tied[1].surprise(value, limits) * _UNEXPLAINED
-            if beside > surprise:
+            if beside > surprise and not is_past:
                 surprise, (given, span) = beside, tied
         if not span.excludes(value):
             return None
-        surprise *= _SEEN_BEFORE if record.min() <= value <= record.max() else 1
+        surprise *= _SEEN_BEFORE if record.min() <= value <= record.max() and not is_past else 1
+        surprise *= _STRONG if weight is Weight.STRONG and not is_past else 1
         seen, low, high = map(kind.scale.back, (value, *span.bounds()))
         low = max(low, 0) if kind.scale is Scale.VALUE and min(record.min(), seen) >= 0 <= high else low
         size = abs(seen - kind.scale.back(value - error)) if kind.scale is Scale.SHARE else abs(error) / unit
@@ -128,11 +154,17 @@ class SignFinder:
         changed *= {Support.VALUES: 1, Support.WHOLE_ROWS: self._width / 2, Support.NOTHING: math.inf}[kind.support]
         size *= kind.weight_if_fixed if forecast.usual_error[i] < _FIXED else 1
         strength = min(surprise, size / limits.size, changed / _FEWEST_VALUES)
-        alone = limits.alone or size > kind.wholesale
+        alone = (
+            limits.alone or size > kind.wholesale or (not is_past and self._habits.shows_a_placeholder(metric, size))
+        )
         if weight is Weight.WEAK:
             strength, alone = min(strength, _WARNING_ONLY), False
         z = abs(span.error(value)) / max(span.usual_error, 1e-12)
         gross = seen >= kind.gross and kind.scale.back(record.max()) < seen / 3
+        if not rose or kind.tally is not Tally.ROWS:  # a new table may well grow
+            nearest = min(max(value, record.min()), record.max())
+            apart = abs(seen - kind.scale.back(nearest)) if kind.scale is Scale.SHARE else abs(value - nearest)
+            gross |= alone and strength >= 1 and surprise >= _GROSS and apart >= kind.implausible and self._knows_a_week
         return Sign(metric, seen, low, high, z, surprise, strength, alone, int(forecast.observations[i]), given, gross)
 
     def _range(self, metric: Metric, i: int, unit: float, observations: int) -> _Range:

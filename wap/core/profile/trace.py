@@ -13,6 +13,7 @@ import numpy as np
 
 from wap.core.profile.model import DECILES, ColumnProfile, Form, Profile
 from wap.core.profile.relations import RELATIONS, Band, Relations
+from wap.core.profile.segments import CONTRASTS, Segments
 from wap.core.profile.sketch import ENTRY, PAIR_BITS, Sketch
 
 STATS = (
@@ -20,6 +21,8 @@ STATS = (
     *("unbounded", "zeros", "negatives", "whole", "magnitude", "spread", "peak"),
     *("centre", "min", "p10", "p50", "p90", "max"),
     *("length", "padded", "blank", "capitals", "small", "digits", "foreign"),
+    *("marks", "longest", "ceiling", "floor", "step", "span", "gap", "morning", "daytime"),
+    *("copies", "near_repeats", "fit"),
 )
 LINE = np.dtype(
     [
@@ -37,8 +40,10 @@ LINE = np.dtype(
     ]
 )
 _FORMAT_VERSION = 1  # raise it when a field's meaning changes; a change of the fields themselves shows in the stamp
-_STAMP = zlib.crc32(repr((_FORMAT_VERSION, STATS, LINE.descr, ENTRY.descr, PAIR_BITS, RELATIONS)).encode())
-_HEADER = struct.Struct("<5I")  # the stamp, and the length of each part before the relations
+_STAMP = zlib.crc32(repr((_FORMAT_VERSION, STATS, LINE.descr, ENTRY.descr, PAIR_BITS, RELATIONS, CONTRASTS)).encode())
+_HEADER = struct.Struct("<6I")  # the stamp, and the length of each part before the relations
+
+_FEW_COPIES = 0.75  # of the values; a column with more is a category, and no key
 
 Names = tuple[str, ...]
 
@@ -50,6 +55,7 @@ class Trace:
     entries: bytes  # each line's sketch in turn
     pairs: bytes  # the pairs of characters of each line that has them
     relations: Relations
+    segments: Segments
 
     @classmethod
     def of(cls, profile: Profile) -> Self:
@@ -62,12 +68,13 @@ class Trace:
             b"".join(sketch.to_bytes() for sketch in sketches if sketch),
             b"".join(column.pairs.to_bytes(PAIR_BITS // 8) for column in columns if column.pairs),
             profile.relations,
+            profile.kept_segments,
         )
 
     def to_bytes(self) -> bytes:
         bands = self.relations.bands
-        names = json.dumps([self.columns, *(band.names for band in bands)], separators=(",", ":")).encode()
-        parts = (names, self.lines, self.entries, self.pairs)
+        names = json.dumps([self.columns, self.segments.columns, *(b.names for b in bands)], separators=(",", ":"))
+        parts = (names.encode(), self.lines, self.entries, self.pairs, self.segments.to_bytes())
         return b"".join([_HEADER.pack(_STAMP, *map(len, parts)), *parts, *(band.percents.tobytes() for band in bands)])
 
     @classmethod
@@ -76,13 +83,13 @@ class Trace:
         if packed[:4] != _STAMP.to_bytes(4, "little"):
             return None
         edges = list(accumulate(_HEADER.unpack_from(packed)[1:], initial=_HEADER.size))
-        names, lines, entries, pairs = (packed[start:end] for start, end in pairwise(edges))
-        (columns, *related), bands, start = _names(names), [], edges[-1]
+        names, lines, entries, pairs, segments = (packed[start:end] for start, end in pairwise(edges))
+        (columns, measured, *related), bands, start = _names(names), [], edges[-1]
         for each in related:
             percents = np.frombuffer(packed, np.int8, len(RELATIONS) * len(each) ** 2, start)
             bands.append(Band(each, percents.reshape(-1, len(each), len(each)).copy()))
             start += len(percents)
-        return cls(columns, lines, entries, pairs, Relations(tuple(bands)))
+        return cls(columns, lines, entries, pairs, Relations(tuple(bands)), Segments.from_bytes(measured, segments))
 
 
 @lru_cache(maxsize=64)
@@ -101,6 +108,10 @@ def _line_of_column(column: ColumnProfile, rows: int) -> tuple[Any, ...]:
         stats["centre"] = sum(stats[rank] / len(DECILES) for rank in DECILES)
     if peak := max(abs(stats.get("min", 0)), abs(stats.get("max", 0))):
         stats["peak"] = math.log(peak)
+    if column.form is Form.TIME and (span := stats.get("max", 0) - stats.get("min", 0)):
+        stats["span"] = span / 86_400
+    if column.sampled and (copies := 1 - stats.get("distinct", 0) / sampled) <= _FEW_COPIES:
+        stats["copies"] = copies
     sizes = rows, sampled, round(sampled * (1 - stats.get("zeros", 0)))
     flags = column.form is Form.TEXT, column.form is Form.TIME, bool(column.pairs)
     return _listed(stats), *sizes, column.digest, *_sketch_sizes(column.values), *flags
