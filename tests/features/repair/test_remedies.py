@@ -194,5 +194,6 @@ def test_a_stray_value_among_zeros_is_not_rescaled(embedded):
         return rows.append_column("rain", pa.array([drop * (n % 40 == 0) for n in range(len(rows))]))
 
     with_history(embedded, rainy, DAYS, rules={"cap": "rain < 500"})
-    _, found = Inquest(embedded, rainy(DAYS, 1000.0)).only
-    assert [bool(each.objection) for each in found if each.recipe.operations[0].op == "rescale"] == [True]
+    cause, found = Inquest(embedded, rainy(DAYS, 1000.0)).only
+    assert cause.kind != "unit_change"
+    assert {each.recipe.operations[0].op for each in found} == {"quarantine"}

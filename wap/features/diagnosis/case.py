@@ -1,7 +1,7 @@
-"""The facts about a held partition, and the suspicions and fixes that the detectors derive from them."""
+"""The facts about a held partition, and the suspicions and fixes that are derived from them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -19,8 +19,10 @@ from wap.recipe import Recipe
 
 # What is taken off a suspicion's weight, by how the audit points at its column.
 _BESIDE, _WARNED, _UNNAMED = 0.7, 2.5, 4.0
+_SUGGESTED = 5.1  # a weight just above that of `unknown`
 _MOST_SUSPECTS = 16  # columns
 _FEWEST_ROWS, _FEWEST_NEIGHBOURS = 30, 6  # with less than both to go by, anything looks like a fault
+Edit = Callable[[Sample], Sample]
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Fix:
 
 @dataclass(frozen=True)
 class Suspicion:
+    """A fault that may have struck. It is tested by its `undo`, or by its `replay` if it destroys values."""
+
     kind: str
     column: str | None
     weight: float  # like a logarithm of odds: the more exactly a fault predicts the rows, the more it can weigh
@@ -48,6 +52,13 @@ class Suspicion:
     against: tuple[str, ...] = ()
     fix: Fix | None = None
     other: str | None = None  # a second column that it accounts for
+    undo: Edit | None = None  # takes it out of the held partition's sample
+    replay: Edit | None = None  # puts it into a normal partition's
+    segment: str | None = None  # the category, one of whose values it is confined to
+
+    @property
+    def columns(self) -> set[str]:
+        return {name for name in (self.column, self.other) if name}
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +72,7 @@ class Case:
     neighbours: Sequence[Sample] = ()  # normal partitions, the nearest first
     past_repeats: Callable[[], bool] = lambda: False  # whether any partition on record has equal rows
     secrets: Secrets = field(default_factory=Secrets)
+    focus: str | None = None  # the only column to suspect
     _scorers: dict[str, DriftScorer] = field(default_factory=dict)
 
     @property
@@ -72,6 +84,9 @@ class Case:
     def can_compare(self) -> bool:
         rows = sum(each.rows for each in self.neighbours)
         return self.held is not None and (rows >= _FEWEST_ROWS or len(self.neighbours) >= _FEWEST_NEIGHBOURS)
+
+    def about(self, name: str) -> "Case":
+        return replace(self, focus=name)
 
     def having(self, *names: str) -> list[Sample]:
         return [each for each in self.neighbours if all(name in each.names for name in names)]
@@ -98,7 +113,7 @@ class Case:
     @cached_property
     def suspects(self) -> list[str]:
         """The comparable columns that the audit points at."""
-        return [name for name in self.discounts if name in self.comparable]
+        return [name for name in self.discounts if name in self.comparable and self.focus in (None, name)]
 
     def suspect_columns(self, *forms: Form) -> list[tuple[str, Values, DriftScorer]]:
         """Returns the name, the held values and the scorer of each suspect, or of those that have one of `forms`."""
@@ -106,6 +121,11 @@ class Case:
 
     def is_held_for(self, name: str) -> bool:
         return self.discounts.get(name, _UNNAMED) < _WARNED
+
+    def at_least_likely(self, weight: float, kind: str, name: str) -> float:
+        """Raises a weight where the audit, which has a longer history to go by, holds the column for that fault."""
+        agrees = any(c.holds and c.kind is Kind.ANOMALY and (c.cause, c.column) == (kind, name) for c in self.checks)
+        return max(weight, _SUGGESTED) if agrees else weight
 
     def discount(self, *metrics: str) -> float:
         """Returns what is taken off a suspicion of whole rows, which anomalies in these metrics would bear out."""
@@ -130,7 +150,7 @@ def discounts_of(checks: Sequence[CheckResult], contract: Contract, schema: pa.S
             discount, names = 0 if check.holds else _WARNED, [check.column]
             if check.kind is Kind.RULE and (rule := contract.rules.get(check.name)) and not rule.is_aggregate:
                 names = [*columns_read(parse_condition(rule.check))]
-            if other := check.evidence.get("other_column"):
+            if other := check.evidence.get("other_column") or check.evidence.get("given"):
                 discount, names = discount + _BESIDE, [*names, other]
             named += [(discount, found.name) for name in names if name and (found := find_field(schema, name))]
     discounts: dict[str, float] = {}
@@ -138,6 +158,11 @@ def discounts_of(checks: Sequence[CheckResult], contract: Contract, schema: pa.S
         if len(discounts) < _MOST_SUSPECTS:
             discounts.setdefault(name, discount)
     return discounts
+
+
+def like_held(case: Case, name: str, *, in_order: bool) -> Edit:
+    """Returns the replay of a fault that is known only by its result, which is the held values of one column."""
+    return lambda sample: sample.with_values_of(case.sample, name, in_order=in_order)
 
 
 def saturating(distance: float) -> float:

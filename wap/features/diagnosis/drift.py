@@ -13,6 +13,7 @@ from wap.core.profile.model import Form
 from wap.features.diagnosis.sample import Values
 
 IN_LINE = 3  # usual distances; real partitions seldom lie further out
+_MIXED = 12  # values whose shares make up a mix
 _Shares = Callable[[Values], Mapping[str | float, float]]
 
 
@@ -68,9 +69,15 @@ class DriftScorer:
         self.filled = [each for each in neighbours if each.present]
         self.values = Vocabulary(self.filled, lambda each: each.shares)
         self.shapes = Vocabulary(self.filled, lambda each: each.shapes)
+        self._measured: dict[Values, dict[str, float]] = {}
         self._nulls = _scale([_angle(each.nulls) for each in neighbours])
 
     def distances(self, values: Values) -> dict[str, float]:
+        if values not in self._measured:
+            self._measured[values] = self._distances(values)
+        return self._measured[values]
+
+    def _distances(self, values: Values) -> dict[str, float]:
         found = {"nulls": self._nulls.distance(_angle(values.nulls), 0.04 + _noise(len(values.drawn.hashes)))}
         if not values.present or not self.filled:
             return found
@@ -88,6 +95,14 @@ class DriftScorer:
         """Sums the distances into a score that adds up like a logarithm of odds."""
         return sum(map(math.log1p, self.distances(values).values()))
 
+    def mix(self, values: Values) -> float:
+        """Returns how far the shares of the commonest known values are from the usual ones."""
+        known = [value for value, _ in self.values.known.most_common(_MIXED)]
+        own, *usual = (
+            np.array([_angle(min(each.shares.get(v, 0), 1)) for v in known]) for each in (values, *self.filled)
+        )
+        return Scale(np.array(usual)).distance(own, _noise(values.present) / 2)
+
     def level(self, quantiles: Numbers) -> float:
         return self.levels.distance(np.arcsinh(quantiles / self.size), self._level_noise) if len(quantiles) else 0
 
@@ -95,6 +110,14 @@ class DriftScorer:
     def size(self) -> float:
         sizes = [np.median(np.abs(each.quantiles)) for each in self.filled if len(each.quantiles)]
         return float(np.median(sizes)) if sizes else 1
+
+    @cached_property
+    def centre(self) -> float:
+        return float(np.median([each.median for each in self.filled if len(each.numbers)] or [0]))
+
+    @cached_property
+    def spread(self) -> float:
+        return float(np.median([each.spread for each in self.filled] or [0])) or self.size / 10
 
     @cached_property
     def levels(self) -> Scale:

@@ -1,4 +1,4 @@
-"""Detects two columns that have been swapped."""
+"""Suspects two columns that have been swapped."""
 
 from collections.abc import Iterator
 from statistics import median
@@ -44,7 +44,13 @@ def swapped_columns(case: Case) -> Iterator[Suspicion]:
     evidence = f"{one} looks as {other} does in {case.nearby}, and {other} as {one}"
     evidence += "; the one that is usually the smaller is now the larger" * (reversal > 1)
     fix = Fix(Recipe.of(Swap(column=one, other=other)), next(iter(against), None))
-    yield Suspicion("swapped_columns", one, weight, evidence, tuple(against), fix, other)
+    yield Suspicion(
+        "swapped_columns", one, weight, evidence, tuple(against), fix, other, lambda s: _swapped(s, one, other)
+    )
+
+
+def _swapped(sample: Sample, one: str, other: str) -> Sample:
+    return sample.with_column(one, sample.flat[other]).with_column(other, sample.flat[one])
 
 
 def _is_flattened(case: Case, name: str, other: str) -> bool:

@@ -50,7 +50,7 @@ def renamed_column(case: Case) -> Iterator[Suspicion]:
         expected = case.expected.field(each.old).type
         cast = [Cast(column=each.old, type=type_name(expected))] * (case.schema.field(each.sent).type != expected)
         fix = Fix(Recipe.of(Rename(column=each.sent, to=each.old), *cast), next(iter(each.against), None))
-        weight = 5 if each.against else 9
+        weight = 6.5 if each.against else 9
         yield Suspicion("renamed_column", each.old, weight, each.evidence, each.against, fix, each.sent)
 
 

@@ -1,5 +1,6 @@
-"""Detects text that is spelt in another way than usual."""
+"""Suspects text that is spelt in another way than usual."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -7,13 +8,15 @@ from typing import Literal
 
 from wap.core.profile.model import Form
 from wap.core.sql.text import is_in
-from wap.features.diagnosis.case import Case, Doubt, Fix, Suspicion, saturating
+from wap.features.diagnosis.case import Case, Doubt, Fix, Suspicion, like_held, saturating
 from wap.features.diagnosis.drift import IN_LINE, DriftScorer
 from wap.features.diagnosis.sample import Values, shape_of
 from wap.recipe import Normalise, Recipe
 from wap.recipe.values import BLANKS, MAX_SPELLINGS
 
 _COMPARED = 3000  # known values that a new one is compared with
+_NO_LETTERS = re.compile(r"[\W_]+")
+_AFFIX = 4  # characters around a known value
 _NEW_ONES_TRIED = 12
 _PILED_UP = 0.1  # of the values
 _PILES_UP = "only one value is spelt anew, and it is unusually common, so it may be a default"
@@ -27,6 +30,7 @@ def format_change(case: Case) -> Iterator[Suspicion]:
         distance = max(distances["new"], distances["shape"], distances["length"])
         new = sorted((text for text in own.texts if text not in known), key=lambda text: (-own.texts[text], text))
         if not new:
+            yield from _run_together(case, name, own, scorer)
             continue
         weight = 2.5 + 3 * saturating(distance)
         against: tuple[str, ...] = ()
@@ -40,15 +44,34 @@ def format_change(case: Case) -> Iterator[Suspicion]:
             weight, evidence = weight + 1, f"{evidence}; the new values have another length or other characters"
         else:
             against = ("the new values look like any others, and may be real",)
-        weight -= case.discounts[name]
-        yield Suspicion("format_change", name, weight, evidence, against, mended[0] if mended else None)
+        weight = case.at_least_likely(weight, "format_change", name) - case.discounts[name]
+        replay = like_held(case, name, in_order=False)
+        yield Suspicion("format_change", name, weight, evidence, against, mended[0] if mended else None, replay=replay)
+
+
+def _run_together(case: Case, name: str, own: Values, scorer: DriftScorer) -> Iterator[Suspicion]:
+    """Suspects values that were cut, or otherwise respelt, into other usual ones."""
+    gone = [text for text in scorer.filled[0].texts if text not in own.texts][:_NEW_ONES_TRIED]
+    merged = sum(any(kept and kept in text for kept in islice(own.texts, _COMPARED)) for text in gone)
+    longest = min(max(map(len, each.texts)) for each in scorer.filled)
+    if merged > max(len(gone) / 2, 1) and max(map(len, own.texts)) < longest:
+        evidence = f"{name} lacks its longer values, and has parts of them instead"
+        replay = like_held(case, name, in_order=False)
+        yield Suspicion("format_change", name, 6.5 - case.discounts[name], evidence, replay=replay)
 
 
 def resembles(text: str, known: Collection[str | float]) -> bool:
-    """Tells whether it is a known value, apart from its case, its spaces, its end or one character."""
+    """Tells whether it is a known value, apart from its case, its punctuation, its ends or one character."""
     folded = _folded(text)
+    letters = _NO_LETTERS.sub("", folded)
     for other in (_folded(str(each)) for each in islice(known, _COMPARED)):
         if folded and other.startswith(folded):
+            return True
+        if (len(other) > 1 and other in folded and len(folded) - len(other) <= _AFFIX) or (
+            len(folded) > 1 and other.endswith(folded)
+        ):
+            return True
+        if len(letters) > 2 and letters == _NO_LETTERS.sub("", other):
             return True
         if len(other) == len(folded) > 0 and sum(a != b for a, b in zip(folded, other, strict=True)) <= 1:
             return True

@@ -1,0 +1,108 @@
+"""A cause is tested against the findings, says where it struck, and is `unknown` if nothing explains them."""
+
+import json
+from datetime import timedelta
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+from tests.core.profile.series import changed, changed_where, day, key, visits
+from tests.features.diagnosis.shop import Inquest, with_history
+from tests.playground import Playground
+from wap.core.model.report import HIDDEN
+from wap.core.scrubber import masked_cause
+
+HISTORY = 16
+
+
+def dated(number):
+    return visits(number).append_column("day", pa.repeat(day(number), len(visits(number))))
+
+
+def each(column, change, share=1.0):
+    return lambda rows: changed(rows, column, change, share)
+
+
+def at_the_pier(column, change):
+    return lambda rows: changed_where(rows, column, change, shop="Pier")
+
+
+def shuffled(column):
+    return lambda rows: rows.set_column(
+        rows.column_names.index(column), column, rows[column].take(np.arange(400) * 37 % 400)
+    )
+
+
+def fanned_out(rows):
+    return pa.concat_tables([rows, changed(rows[:100], "steps", lambda n: n + n % 2)])
+
+
+def moved_everywhere(rows):
+    for column in ("amount", "celsius", "steps", "tax"):
+        rows = changed(rows, column, lambda x: x + 7777 if x > 0 else x)
+    return changed(rows, "at", lambda at: at + timedelta(hours=7))
+
+
+# The damage, the cause and its column, and the recipe that restores the rows.
+FAULTS = {
+    "cents": (at_the_pier("amount", lambda x: x * 100), "unit_change", "amount", "divide amount by 100 where `shop`"),
+    "whole cents": (at_the_pier("steps", lambda n: n * 60), "unit_change", "steps", "divide steps by 60 where `shop`"),
+    "Fahrenheit": (each("celsius", lambda x: x * 1.8 + 32), "unit_change", "celsius", "subtract 32 from celsius"),
+    "cents here and there": (each("amount", lambda x: x * 100, 0.3), "unit_change", "amount", None),
+    "a segment's case": (at_the_pier("area", str.upper), "format_change", "area", "put area into lower case"),
+    "no sign": (each("celsius", abs), "unit_change", "celsius", None),
+    "a segment's nulls": (at_the_pier("tax", lambda _: None), "nulls", "tax", None),
+    "a cap": (each("steps", lambda n: min(n, 6000)), "default_value", "steps", None),
+    "a sentinel": (each("celsius", lambda _: -999.0, 0.08), "default_value", "celsius", None),
+    "rounded": (each("steps", lambda n: round(n, -2)), "format_change", "steps", None),
+    "another zone": (each("at", lambda at: at - timedelta(hours=6)), "shift", "at", None),
+    "an early extract": (lambda rows: rows.filter(pc.less(pc.hour(rows["at"]), 15)), "rows_lost", None, None),
+    "a join that matched twice": (fanned_out, "duplicates", None, None),
+    "wrong rows": (shuffled("area"), "misaligned", "area shop", None),
+}
+DAMAGE = {name: fault[0] for name, fault in FAULTS.items()} | {"everything": moved_everywhere}
+DAYS = {name: HISTORY + position for position, name in enumerate(DAMAGE)}
+
+
+@pytest.fixture(scope="module")
+def inquest(tmp_path_factory):
+    play = with_history(Playground(tmp_path_factory.mktemp("visits")), dated, HISTORY)
+    return Inquest(play, pa.concat_tables(DAMAGE[name](dated(number)) for name, number in DAYS.items()))
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_is_named_and_is_undone_only_if_that_is_exact(inquest, name):
+    (_, kind, columns, words), own = FAULTS[name], key(DAYS[name])
+    cause, applicable = inquest.causes[own][0], [each for each in inquest.remedies[own] if not each.objection]
+    assert (cause.kind, cause.column in (columns.split() if columns else [None])) == (kind, True)
+    assert [str(each.recipe)[: len(words or "")] for each in applicable] == ([words] if words else [])
+    if words:
+        assert inquest.rows_after(own).to_pylist() == dated(DAYS[name]).to_pylist()
+
+
+def test_a_cause_says_where_it_struck(inquest):
+    cents, nulls = (inquest.causes[key(DAYS[name])][0] for name in ("cents", "a segment's nulls"))
+    assert cents.evidence.startswith("where shop = 'Pier', amount came 100 times too large")
+    assert nulls.evidence.startswith("where shop = 'Pier', tax is null in 100.0% of the rows")
+    assert masked_cause(cents, "shop".__eq__).evidence == HIDDEN
+
+
+def test_a_cause_that_leaves_the_findings_unexplained_ranks_below_unknown(inquest):
+    first, *others = inquest.causes[key(DAYS["everything"])]
+    assert (first.kind, first.confidence <= 0.5) == ("unknown", True)
+    assert all("it does not explain" in each.against[-1] for each in others if each.against)
+
+
+def test_a_sensitive_category_is_neither_named_nor_used_in_a_repair(embedded):
+    with_history(embedded, dated, 11, sensitive=["shop"])
+    cause, remedies = Inquest(embedded, DAMAGE["cents"](dated(11))).only
+    assert (cause.kind, cause.column, [each for each in remedies if not each.objection]) == (
+        "unit_change",
+        "amount",
+        [],
+    )
+    assert "Pier" not in json.dumps(
+        [embedded.ledger(f"SELECT * FROM {name}") for name in ("verdicts", "incidents")], default=str
+    )
