@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from pyarrow import types as kinds
 
 from wap.core.sql.types import delta_schema, is_time
-from wap.features.drill.faults import FAULTS, Fault, Target
+from wap.features.drill.faults import COMMON, Fault
+from wap.features.drill.target import Target
 
 BURST = 3  # windows in a row with one fault
 _FEW_VALUES = 30
@@ -76,7 +77,7 @@ def windows_of(days: list[pa.Table], rows: int, clean: int, judged: int, seed: i
     random = np.random.default_rng(seed)
     first = random.integers(1, len(days) - clean - judged)  # the table's own first and last may be partial
     copies = max(round(rows / np.median([len(day) for day in days[first : first + clean]])), 1)
-    faults = iter([FAULTS[place] for _ in range(judged) for place in random.permutation(len(FAULTS))])
+    faults = iter([COMMON[place] for _ in range(judged) for place in random.permutation(len(COMMON))])
     peak = copies * np.percentile([len(day) for day in days[first + clean :][:judged]], 95)
     position = first
     for length in [*[0] * clean, *_episodes(judged, random)]:

@@ -85,7 +85,7 @@ class RepairingCalls(Calls):
         return scorecard.scorecard(self._context())
 
     @storage_errors
-    def drill(self, *, trials: int = 4, seed: int = 0, parameters: Named = None) -> Drill:
+    def drill(self, *, trials: int = 2, seed: int = 0, parameters: Named = None) -> Drill:
         """Injects each kind of fault `trials` times into copies of published partitions, and stores nothing."""
         return drill.drill(self._context(), trials, seed, parameters or {})
 

@@ -96,7 +96,7 @@ def scorecard(call: Call, table: OptionalTable = None) -> Output:
 def drill(
     call: Call,
     table: TableName,
-    trials: Annotated[int, Option(metavar="N", help="How often to inject each fault.")] = 4,
+    trials: Annotated[int, Option(metavar="N", help="How often to inject each fault.")] = 2,
     seed: Annotated[int, Option(metavar="N", help="Another seed gives other faults.")] = 0,
     parameter: Parameters = None,
 ) -> Output:
@@ -115,7 +115,7 @@ def _drill_lines(found: "Drill") -> Iterator[str]:
         yield f"Left out: {left_out} that the contract would hold as published. See why:  wap backtest {found.table}"
     if not found.exercises:
         return
-    counts = {**found.by_fault, "all": found.total}
+    counts = {**found.by_fault, "all untuned": found.untuned, "all": found.total}
     yield ""
     yield columns(("FAULT", *map(str.upper, found.total)), ((name, *each.values()) for name, each in counts.items()))
     notes = [f"WRONG {e.key}: {e.fault.name}; it would {e.recipe}" for e in found.exercises if e.wrong]

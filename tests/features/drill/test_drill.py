@@ -4,13 +4,20 @@ import pyarrow as pa
 import pytest
 from numpy.random import default_rng
 
-from tests.features.diagnosis.shop import sales, with_history
+from tests.core.profile.series import day, visits
+from tests.features.diagnosis.shop import with_history
 from tests.playground import D1, orders
-from wap.features.drill.faults import FAULTS, Target
+from wap.features.drill.faults import COMMON, FAULTS, UNTUNED
 from wap.features.drill.report import has_strange_rows
+from wap.features.drill.target import Target
 
 
-def test_a_drill_counts_what_is_caught_and_stores_nothing(embedded):
+@pytest.fixture
+def some_faults(monkeypatch):
+    monkeypatch.setattr("wap.features.drill.drill.FAULTS", (*COMMON, *UNTUNED[::4]))
+
+
+def test_a_drill_counts_what_is_caught_and_stores_nothing(embedded, some_faults):
     with_history(embedded, days=52)
     state = embedded.ledger("SELECT count(*) FROM events"), sorted(embedded.root.glob("warehouse/**/*.parquet"))
 
@@ -18,14 +25,16 @@ def test_a_drill_counts_what_is_caught_and_stores_nothing(embedded):
 
     counts = {each.pop("fault"): tuple(each.values()) for each in drill["faults"]}
     assert (counts["rows sent twice"], counts["nulls"]) == ((1, 1, 1, 1, 0), (1, 1, 1, 0, 0))
-    assert (drill["total"]["tried"], drill["total"]["named"] >= 12, drill["total"]["wrong"]) == (14, True, 0)
+    total, untuned = drill["total"], drill["untuned"]
+    assert (total["named"] > 0.7 * total["tried"], total["wrong"]) == (True, 0)
+    assert 0 < untuned["tried"] == total["tried"] - len(COMMON)
     assert state == (
         embedded.ledger("SELECT count(*) FROM events"),
         sorted(embedded.root.glob("warehouse/**/*.parquet")),
     )
 
 
-def test_a_drill_shows_what_a_weak_contract_misses(embedded):
+def test_a_drill_shows_what_a_weak_contract_misses(embedded, some_faults):
     embedded.contract(key=["id"])
     embedded.send(orders({D1: range(50)}))
     first = embedded.wap("drill", "orders", "--trials", "1", as_json=False).out
@@ -44,8 +53,13 @@ def test_a_repair_is_wrong_if_it_has_a_row_or_a_copy_that_was_not_there(values, 
     assert has_strange_rows(pa.table({"x": values}), pa.table({"x": [0.3, 7.0]})) is strange
 
 
-def test_a_seed_decides_the_faults():
+def test_each_fault_changes_some_table_and_a_seed_decides_how():
+    def rows(number):
+        return visits(number).append_column("day", pa.repeat(day(number), len(visits(number))))
+
     def damaged(seed):
-        return [next(fault.ways(Target(sales(1), sales(0), ["day"], default_rng(seed)))) for fault in FAULTS]
+        found = [next(fault.ways(Target(rows(1), rows(0), ["day"], default_rng(seed)))).rows for fault in FAULTS]
+        assert all(each != rows(1) and each.schema == rows(1).schema for each in found)
+        return found
 
     assert damaged(1) == damaged(1) != damaged(2)

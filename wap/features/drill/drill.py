@@ -22,8 +22,9 @@ from wap.core.model.timeline import in_time_order, place
 from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import quote_all
 from wap.features.diagnosis.diagnose import diagnose
-from wap.features.drill.faults import FAULTS, Fault, Target
+from wap.features.drill.faults import FAULTS, Fault
 from wap.features.drill.report import Drill, Exercise, has_strange_rows
+from wap.features.drill.target import Target
 from wap.features.recipes.apply import stage_repaired
 from wap.features.repair.remedies import remedies_for
 from wap.gate.audit.audit import trial_audit
@@ -35,7 +36,7 @@ from wap.gate.validate import validate
 log = logging.getLogger(__name__)
 _MAX_TRIALS = 100
 _MAX_CELLS = 20_000_000  # of a partition, which is damaged in this process's memory
-_PARTITIONS = 2 * len(FAULTS)
+_PARTITIONS = 28
 _APART = 3  # one partition in this many is taken, so that each has real ones around it
 _DamagedColumns = dict[PartitionKey, tuple[str, ...]]  # the columns that were damaged in each partition
 
@@ -45,7 +46,7 @@ def drill(ctx: TableContext, trials: int, seed: int, parameters: Mapping[str, An
     if not 1 <= trials <= _MAX_TRIALS or seed < 0:
         raise UsageError(f"Give --trials a number from 1 to {_MAX_TRIALS}, and --seed one from 0 up.")
     validate(ctx, parameters, on_engine=True)
-    rows, keys, id_ = _choose_partitions(ctx, min(_PARTITIONS, trials * len(FAULTS)))
+    rows, keys, id_ = _choose_partitions(ctx, _PARTITIONS)
     before = _predecessors(rows, keys)
     with scratch(ctx.staging) as folder:
         log.info("Copying %d partitions", len(keys))

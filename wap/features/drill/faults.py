@@ -1,167 +1,115 @@
 """The faults that a drill puts into a copy of real rows."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
-from typing import Any
+from datetime import timedelta
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.random import Generator
-from pyarrow import types as kinds
+from pyarrow.types import is_floating, is_integer, is_string, is_timestamp
 
-from wap.core.sql.types import is_number
-
-_VISIBLE = 0.1  # of the rows; a fault that changes fewer is tried on another column
-Accepts = Callable[[pa.DataType], bool]
-
-
-@dataclass(frozen=True)
-class Target:
-    rows: pa.Table
-    other: pa.Table | None  # another partition of its series
-    partition_by: Sequence[str]
-    random: Generator
-
-    def columns(self, accepts: Accepts) -> list[str]:
-        """Returns the mostly filled columns of the accepted types, in a random order."""
-        fields = (field for field in self.rows.schema if field.name not in self.partition_by and accepts(field.type))
-        names = [field.name for field in fields if 2 * self.rows[field.name].null_count < len(self.rows)]
-        return [names[position] for position in self.random.permutation(len(names))]
-
-    def some(self, low: float, high: float) -> np.ndarray:
-        """Marks a random share of the rows, between `low` and `high`."""
-        return self.random.permutation(len(self.rows)) < self.random.uniform(low, high) * len(self.rows)
-
-    def one_of(self, *options: Any) -> Any:
-        return options[self.random.integers(len(options))]
-
-
-@dataclass(frozen=True)
-class Damage:
-    rows: pa.Table
-    columns: tuple[str, ...] = ()
+from wap.core.sql.types import is_number, is_time
+from wap.features.drill import row_faults as rows
+from wap.features.drill import value_faults as values
+from wap.features.drill.row_faults import is_plain
+from wap.features.drill.target import Ways
+from wap.features.drill.value_faults import a_segment, at_rank, each, in_a_column, share, the_last_rows
 
 
 @dataclass(frozen=True)
 class Fault:
     name: str
     cause: str
-    ways: Callable[[Target], Iterator[Damage]]  # none where it does not suit the rows
+    ways: Ways
 
 
-def _with_column(rows: pa.Table, name: str, values: Any) -> pa.Table:
-    return rows.set_column(rows.schema.get_field_index(name), rows.field(name), values)
+_ALL, _PART, _FEW = share(1, 1), share(0.25, 1), share(0.005, 0.03)
+_NULL, _NEGATED = each(lambda _: None), each(lambda x: -x)
+_PADDED = each(" {}".format, "{}  ".format, "{}\r".format)
 
-
-def _in_a_column(
-    accepts: Accepts, change: Callable[[Target, list[Any]], Callable[[Any], Any]], shares: tuple[float, float]
-) -> Callable[[Target], Iterator[Damage]]:
-    """Makes a fault in one column. `change` looks at the column's values, and returns what to do to each."""
-
-    def ways(target: Target) -> Iterator[Damage]:
-        for name in target.columns(accepts):
-            before = target.rows[name].to_pylist()
-            alter, hits = change(target, [each for each in before if each is not None]), target.some(*shares)
-            with suppress(pa.ArrowException, ArithmeticError):  # the type cannot hold the new values
-                after = [alter(old) if hit and old is not None else old for old, hit in zip(before, hits, strict=True)]
-                changed = sum(old is not new and old != new for old, new in zip(before, after, strict=True))
-                if changed and changed >= min(_VISIBLE, shares[0] / 2) * len(before):
-                    yield Damage(_with_column(target.rows, name, pa.array(after, target.rows[name].type)), (name,))
-
-    return ways
-
-
-def _rows_lost(target: Target) -> Iterator[Damage]:
-    if 0 < (kept := target.some(0.2, 0.6)).sum() < len(kept):
-        yield Damage(target.rows.filter(kept))
-
-
-def _segment_lost(target: Target) -> Iterator[Damage]:
-    for name in target.columns(kinds.is_string):
-        counts = pc.value_counts(target.rows[name].drop_null()).to_pylist()
-        if large := [each["values"] for each in counts if _VISIBLE <= each["counts"] / len(target.rows) <= 0.75]:
-            kept = pc.not_equal(target.rows[name], target.one_of(*sorted(large))).fill_null(True)
-            yield Damage(target.rows.filter(kept), (name,))
-
-
-def _duplicates(target: Target) -> Iterator[Damage]:
-    share = target.one_of(0.15, 0.4, 1)
-    yield Damage(pa.concat_tables([target.rows, target.rows.filter(target.some(share, share))]))
-
-
-def _stale(target: Target) -> Iterator[Damage]:
-    if (rows := target.other) is not None:
-        for name in target.partition_by:
-            rows = _with_column(rows, name, pa.repeat(target.rows[name][0], len(rows)))
-        if rows != target.rows:
-            yield Damage(rows)
-
-
-def _swapped(target: Target) -> Iterator[Damage]:
-    rows, names = target.rows, target.columns(_is_plain)
-    for one, other in ((a, b) for n, a in enumerate(names) for b in names[n + 1 :] if rows[a].type == rows[b].type):
-        if (pc.sum(pc.not_equal(rows[one], rows[other])).as_py() or 0) > len(rows) / 2:
-            yield Damage(_with_column(_with_column(rows, one, rows[other]), other, rows[one]), (one, other))
-
-
-def _placeholder(target: Target, values: list[Any]) -> Callable[[Any], Any]:
-    options = ("N/A", "-", "none", "") if isinstance(values[0], str) else (0, -1, 9999, -999)
-    placeholder = target.one_of(*options)
-    return lambda _: placeholder
-
-
-def _other_unit(target: Target, values: list[Any]) -> Callable[[Any], Any]:
-    fractions = (0.1, 0.001, 2.54, 1.609344) if isinstance(values[0], float) else ()
-    factor = target.one_of(10, 100, 1000, 1024, 3600, *fractions)
-    return lambda value: value * factor
-
-
-def _spike(target: Target, values: list[Any]) -> Callable[[Any], Any]:
-    peak = (max(map(abs, values)) + 1) * target.one_of(200, 5000)
-    return lambda value: value + peak
-
-
-def _offset(_: Target, values: list[Any]) -> Callable[[Any], Any]:
-    ordered = sorted(values)
-    offset: int | float | Decimal = 2 * (ordered[len(ordered) * 9 // 10] - ordered[len(ordered) // 10])
-    return lambda value: value + offset
-
-
-def _other_case(_: Target, values: list[str]) -> Callable[[str], str]:
-    return str.lower if values[0].isupper() else str.upper
-
-
-def _padding(target: Target, _: list[str]) -> Callable[[str], str]:
-    before, after = target.one_of((" ", ""), ("", "  "), ("", "\r"))
-    return lambda value: before + value + after
-
-
-def _cut(_: Target, values: list[str]) -> Callable[[str], str]:
-    length = max(sum(map(len, values)) * 2 // (3 * len(values)), 1)
-    return lambda value: value[:length]
-
-
-def _is_plain(type_: pa.DataType) -> bool:
-    return is_number(type_) or kinds.is_string(type_)
-
-
-_ALL, _PART = (1, 1), (0.25, 1)
-FAULTS = (
-    Fault("rows lost", "rows_lost", _rows_lost),
-    Fault("a segment lost", "segment_lost", _segment_lost),
-    Fault("rows sent twice", "duplicates", _duplicates),
-    Fault("old rows sent again", "stale", _stale),
-    Fault("columns swapped", "swapped_columns", _swapped),
-    Fault("nulls", "nulls", _in_a_column(_is_plain, lambda *_: lambda _: None, _PART)),
-    Fault("a default value", "default_value", _in_a_column(_is_plain, _placeholder, _PART)),
-    Fault("another unit", "unit_change", _in_a_column(is_number, _other_unit, _ALL)),
-    Fault("the sign changed", "unit_change", _in_a_column(is_number, lambda *_: lambda value: -value, _ALL)),
-    Fault("outliers", "outliers", _in_a_column(is_number, _spike, (0.005, 0.03))),
-    Fault("values shifted", "shift", _in_a_column(is_number, _offset, _ALL)),
-    Fault("the case changed", "format_change", _in_a_column(kinds.is_string, _other_case, _PART)),
-    Fault("text padded", "format_change", _in_a_column(kinds.is_string, _padding, _PART)),
-    Fault("text cut short", "format_change", _in_a_column(kinds.is_string, _cut, _ALL)),
+COMMON = (
+    Fault("rows lost", "rows_lost", rows.lost),
+    Fault("a segment lost", "segment_lost", rows.segment_lost),
+    Fault("rows sent twice", "duplicates", rows.repeated),
+    Fault("old rows sent again", "stale", rows.stale),
+    Fault("columns swapped", "swapped_columns", rows.swapped),
+    Fault("nulls", "nulls", in_a_column(is_plain, _NULL, _PART)),
+    Fault("a default value", "default_value", in_a_column(is_plain, values.placeholder, _PART)),
+    Fault("another unit", "unit_change", in_a_column(is_number, values.other_unit, _ALL)),
+    Fault("the sign changed", "unit_change", in_a_column(is_number, _NEGATED, _ALL)),
+    Fault("outliers", "outliers", in_a_column(is_number, values.spike, _FEW, 0)),
+    Fault("values shifted", "shift", in_a_column(is_number, values.offset, _ALL)),
+    Fault("the case changed", "format_change", in_a_column(is_string, values.other_case, _PART)),
+    Fault("text padded", "format_change", in_a_column(is_string, _PADDED, _PART)),
+    Fault("text cut short", "format_change", in_a_column(is_string, values.cut, _ALL)),
 )
+RARER = (
+    Fault("an outage", "rows_lost", rows.period_lost(0.35, 0.65)),
+    Fault("a late start", "rows_lost", rows.period_lost(0, 0.35)),
+    Fault("a segment sent twice", "duplicates", rows.segment_repeated),
+    Fault("a period replayed", "duplicates", rows.period_repeated),
+    Fault("overlapping extracts", "stale", rows.overlapping),
+    Fault("nulls in the last rows", "nulls", in_a_column(is_plain, _NULL, the_last_rows)),
+    Fault(
+        "large values nulled",
+        "nulls",
+        in_a_column(is_number, at_rank(0.8, lambda x, top: None if x > top else x), _ALL),
+    ),
+    Fault("times of 1970", "default_value", in_a_column(is_timestamp, each(values.to_epoch), share(0.1, 0.4))),
+    Fault(
+        "the median filled in",
+        "default_value",
+        in_a_column(is_number, at_rank(0.5, lambda _, x: x), share(0.3, 0.6), 0.25),
+    ),
+    Fault(
+        "the largest integer", "default_value", in_a_column(is_number, each(lambda _: 2**31 - 1), share(0.1, 0.2), 0.05)
+    ),
+    Fault("Fahrenheit", "unit_change", in_a_column(is_floating, each(lambda x: x * 1.8 + 32), _ALL)),
+    Fault("another unit in a segment", "unit_change", in_a_column(is_number, values.other_unit, a_segment)),
+    Fault("the sign dropped", "unit_change", in_a_column(is_number, each(abs), _ALL, 0.2)),
+    Fault("numbers cut to two digits", "format_change", in_a_column(is_number, each(values.to_two_digits), _ALL, 0.5)),
+    Fault("times cut to the day", "format_change", in_a_column(is_timestamp, each(values.to_midnight), _ALL, 0.5)),
+    Fault("times cut to the hour", "format_change", in_a_column(is_timestamp, each(values.to_the_hour), _ALL, 0.5)),
+    Fault("a prefix", "format_change", in_a_column(is_string, each("id-{}".format, "0{}".format), _PART)),
+    Fault("the first character lost", "format_change", in_a_column(is_string, each(lambda x: x[1:] or x), _ALL)),
+    Fault("times a day late", "shift", in_a_column(is_time, each(lambda x: x + timedelta(days=1)), _ALL)),
+    Fault(
+        "another zone in a segment",
+        "shift",
+        in_a_column(is_timestamp, each(lambda x: x - timedelta(hours=7)), a_segment),
+    ),
+    Fault("values shifted in a segment", "shift", in_a_column(is_number, values.offset, a_segment)),
+    Fault("labels exchanged", "shift", in_a_column(is_string, values.labels_exchanged, _ALL)),
+    Fault("labels on the wrong rows", "misaligned", rows.reordered(is_string, rows.shuffled(1))),
+    Fault("labels one row off", "misaligned", rows.reordered(is_string, rows.slipped)),
+    Fault("a few decimal points lost", "outliers", in_a_column(is_floating, each(lambda x: x * 10**4), _FEW, 0)),
+)
+# No limit or weight was set on these. One that is ever used for that moves to RARER.
+UNTUNED = (
+    Fault("a limit on rows", "rows_lost", rows.cut_off),
+    Fault("large values filtered out", "rows_lost", rows.large_ones_lost),
+    Fault("a segment thinned", "rows_lost", rows.segment_thinned),
+    Fault("retries with a later time", "duplicates", rows.retried),
+    Fault("copies with new ids", "duplicates", rows.renumbered),
+    Fault("a segment not refreshed", "stale", rows.segment_stale),
+    Fault("nulls in a segment", "nulls", in_a_column(is_plain, _NULL, a_segment)),
+    Fault("a join that missed", "nulls", rows.join_missed),
+    Fault("a default in a segment", "default_value", in_a_column(is_plain, values.placeholder, a_segment)),
+    Fault("a floor", "default_value", in_a_column(is_number, at_rank(0.35, max), _ALL, 0.25)),
+    Fault("a stuck reading", "default_value", in_a_column(is_number, values.stuck, the_last_rows, 0.2)),
+    Fault("Kelvin", "unit_change", in_a_column(is_floating, each(lambda x: x + 273.15), _ALL)),
+    Fault("the sign changed in a segment", "unit_change", in_a_column(is_number, _NEGATED, a_segment)),
+    Fault("another unit in the last rows", "unit_change", in_a_column(is_number, values.other_unit, the_last_rows)),
+    Fault("decimals dropped", "format_change", in_a_column(is_floating, each(lambda x: float(int(x))), _ALL, 0.5)),
+    Fault(
+        "a wrong encoding",
+        "format_change",
+        in_a_column(is_string, each(lambda x: x.replace("e", "Ã©").replace("A", "Ã„")), _ALL),
+    ),
+    Fault("quotes left on", "format_change", in_a_column(is_string, each('"{}"'.format, "b'{}'".format), _PART)),
+    Fault("other separators", "format_change", in_a_column(is_string, each(lambda x: x.replace(" ", "_")), _ALL)),
+    Fault("the case changed in a segment", "format_change", in_a_column(is_string, values.other_case, a_segment)),
+    Fault("a 12-hour clock", "shift", in_a_column(is_timestamp, each(values.without_afternoons), _ALL, 0.25)),
+    Fault("a label given too often", "shift", in_a_column(is_string, values.relabelled, _ALL, 0.15)),
+    Fault("a column sorted alone", "misaligned", rows.reordered(is_number, rows.sorted_alone)),
+    Fault("half a column on the wrong rows", "misaligned", rows.reordered(is_number, rows.shuffled(0.5))),
+    Fault("a few integers wrapped round", "outliers", in_a_column(is_integer, each(lambda x: x - 2**32), _FEW, 0)),
+)
+FAULTS = (*COMMON, *RARER, *UNTUNED)

@@ -12,7 +12,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.profile.columns import form_of
 from wap.core.profile.model import Form
 from wap.features.diagnosis.sample import Sample
-from wap.features.drill.faults import FAULTS, Fault
+from wap.features.drill.faults import FAULTS, UNTUNED, Fault
 from wap.recipe import Recipe
 
 COUNTS = ("tried", "caught", "named", "repaired", "wrong")
@@ -56,6 +56,11 @@ class Drill:
     def total(self) -> dict[str, int]:
         return _counts(self.exercises)
 
+    @property
+    def untuned(self) -> dict[str, int]:
+        """The counts for the faults that wap was not tuned on, which best foretell how it does on a new one."""
+        return _counts([each for each in self.exercises if each.fault in UNTUNED])
+
     def to_json(self) -> dict[str, Any]:
         return {
             "table": self.table,
@@ -64,6 +69,7 @@ class Drill:
             "held_anyway": [dict(key.parts) for key in self.held_anyway],
             "faults": [{"fault": name, **counts} for name, counts in self.by_fault.items()],
             "total": self.total,
+            "untuned": self.untuned,
             "exercises": [each.to_json() for each in self.exercises],
         }
 
