@@ -7,6 +7,7 @@ report = orders.run(df)
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wap.core.account import acting_as
 from wap.core.errors import NotSignalled, ServiceError, UsageError, WapError
 from wap.core.python_check import check
 
@@ -24,6 +25,7 @@ __all__ = [
     "Table",
     "UsageError",
     "WapError",
+    "acting_as",
     "check",
     "open",
 ]

@@ -1,6 +1,7 @@
 """Previews repairs, or approves them in a person's name."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context
@@ -40,9 +41,10 @@ class WapRepairOperator(WapOperator):
         from wap.core.model.repair import RepairState
 
         table, is_dry, plans = project.table(self.table), _boolean(self.dry_run), _plan_ids(self.plan)
-        report = table.repair(
-            by=_name(self.by), incident=_number(self.incident), plan=plans, action=self.action or None, dry_run=is_dry
-        )
+        by, incident = _name(self.by), _number(self.incident)
+        # Every task runs under one account of the system, and Airflow has signed the person in.
+        with wap.acting_as(by) if by else nullcontext():
+            report = table.repair(by=by, incident=incident, plan=plans, action=self.action or None, dry_run=is_dry)
         self.log.info("%s", report)
         context["ti"].xcom_push("states", {plan.id: plan.state.value for plan in report.plans})
         waiting = [plan for plan in report.plans if plan.state in (RepairState.PROPOSED, RepairState.APPROVED)]

@@ -9,6 +9,7 @@ from wap.adapters.ledger import Ledger
 from wap.core.model.incident import Incident
 from wap.core.model.repair import RepairRecord
 from wap.core.model.report import plain
+from wap.core.model.words import with_account
 from wap.core.printable import printable
 from wap.features.incidents.feedback import incident_of
 from wap.features.incidents.learning import symptom
@@ -34,6 +35,11 @@ class Explanation:
     run: Mapping[str, Any]  # what is known of the job
     similar: Sequence[Incident]
     decisions: Sequence[RepairRecord]
+    accounts: Mapping[str, Mapping[str, str | None]]  # of the approvers, by plan and name
+
+    def approvers(self, record: RepairRecord) -> str:
+        accounts = self.accounts.get(record.id, {})
+        return " and ".join(with_account(name, accounts.get(name)) for name in record.approvals)
 
     def to_json(self) -> dict[str, Any]:
         def brief(each: Incident) -> dict[str, Any]:
@@ -48,7 +54,7 @@ class Explanation:
             "affects": {"tables": self.tables, "consumers": self.consumers, "incidents": [*map(brief, self.following)]},
             "run": plain(self.run),
             "similar": list(map(brief, self.similar)),
-            "decisions": [each.to_json() for each in self.decisions],
+            "decisions": [{**each.to_json(), "accounts": self.accounts.get(each.id, {})} for each in self.decisions],
             "feedback": plain(vars(incident.feedback)) if incident.feedback else None,
         }
 
@@ -76,7 +82,7 @@ class Explanation:
         yield from (f"{name}: {text}" for name, text in facts.items() if text)
         yield from (f"Like it: incident {e.id}, {e.key}: {e.closed_because or 'still open'}" for e in self.similar)
         for each in self.decisions:
-            who = f", approved by {' and '.join(each.approvals)}" if each.approvals else ""
+            who = f", approved by {self.approvers(each)}" if each.approvals else ""
             words = each.plan.get("words", "no repair")
             yield f"Plan {each.id} ({words}): {each.state}{who}; {each.outcome or each.plan['why']}"
         if not incident.closed_at:
@@ -102,6 +108,7 @@ def explanations(ctx: TableContext, found: Sequence[Incident]) -> list[Explanati
         return []
     ledger, (tables, consumers) = ctx.ledger, affected(ctx)
     past, decisions = ledger.incidents.recent(), masked_records(ctx)
+    accounts = ledger.decisions.accounts() if decisions else {}
     following = ledger.incidents.following({each.id for each in found})
     runs = {batch: _run(ledger, batch) for batch in {each.batch for each in found}}
     alike: dict[object, list[Incident]] = {}
@@ -117,6 +124,7 @@ def explanations(ctx: TableContext, found: Sequence[Incident]) -> list[Explanati
             runs[each.batch],
             [other for other in alike.get(symptom(each.causes), ()) if other.id != each.id][-_SIMILAR:],
             [record for record in decisions if record.incident == each.id],
+            accounts,
         )
         for each in found
     ]

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
+import wap
 from benchmarks import replay
 from tests.interruptions import killed
 from tests.playground import REPOSITORY, checks_of
@@ -121,7 +122,8 @@ def test_the_policy_says_who_must_agree(shop, tier, stance, by, published):
     shop.file("conf/policy.yml", json.dumps({"tiers": {tier: {"default": stance}}}))
     sales(shop, 2, RENAMED)
     for name in by:
-        shop.wap("repair", "orders", "--by", name)
+        with wap.acting_as(name):
+            shop.wap("repair", "orders", "--by", name)
     assert len(shop.published()) == published
 
 

@@ -88,7 +88,8 @@ def test_the_top_tier_takes_two_different_people_whatever_the_policy(shop):
     policy(shop, version=2)
     assert shop.table().repair(by="owner").plans[0].approvals == ("owner",)  # the first was for another plan
     assert shop.published() == []
-    assert shop.table().repair(by="on-call").plans[0].approvals == ("owner", "on-call")
+    with wap.acting_as("another account"):
+        assert shop.table().repair(by="on-call").plans[0].approvals == ("owner", "on-call")
     assert shop.ids() == {D1: IDS}
 
 

@@ -98,7 +98,7 @@ class Batches(Records):
             earlier = connection.scalar(sa.select(batches.c.discarded).where(self._named(id_))) or []
             keys = [*earlier, *(dict(incident.key.parts) for incident in held)]
             connection.execute(batches.update().where(self._named(id_)).values(discarded=keys))
-            Incidents(self._database, self._table).close_open(connection, [incident.id for incident in held], why)
+            Incidents(self._database, self._table).give_up(connection, [incident.id for incident in held], why)
 
     def expire(self, retention: Retention, *, dry_run: bool) -> list[Batch]:
         """Expires old batches. It decides in the same transaction, so that no publication can start on one of them."""

@@ -8,13 +8,16 @@ from typing import Any
 import sqlalchemy as sa
 
 from wap.adapters.ledger.database import Records
-from wap.adapters.ledger.schema import decisions, incidents
+from wap.adapters.ledger.schema import decisions, events, incidents
+from wap.core.account import current_account
+from wap.core.errors import UsageError
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Publication
 from wap.core.model.repair import ADAPTING, CONTAINING, REPLAY, RETRY, RepairProposal, RepairRecord, RepairState
 
 ESCALATED = "escalated"
+_APPROVED = "repair_approved"
 _WAITING = (RepairState.PROPOSED, RepairState.APPROVED)
 _WITH_INCIDENTS = decisions.select().join(incidents, incidents.c.id == decisions.c.incident)
 
@@ -23,6 +26,11 @@ class Decisions(Records):
     def all(self) -> list[RepairRecord]:
         query = decisions.select().where(self._ours(decisions))
         return list(map(_record, self._select(query.order_by(decisions.c.made_at, decisions.c.incident))))
+
+    def accounts(self) -> dict[str, dict[str, str | None]]:
+        """Returns the account of each approver, by plan and name. An approval that an older wap stored has none."""
+        with self._database.reading() as connection:
+            return self._accounts(connection)
 
     def adaptations(self) -> list[RepairRecord]:
         """Returns the adaptations that are in force, in the order in which they were applied."""
@@ -97,12 +105,31 @@ class Decisions(Records):
             return _record(row)
         approvals = list(row.approvals)
         if by and _person(by) not in map(_person, approvals):
+            if 0 < len(approvals) < plan.approvers:
+                self._require_other_account(connection, plan.id)
             approvals.append(by.strip())
-            self._event(connection, "repair_approved", {"plan": plan.id, "incident": plan.incident.id, "by": by})
+            approval = {"plan": plan.id, "incident": plan.incident.id, "by": by, "account": current_account()}
+            self._event(connection, _APPROVED, approval)
         # The ruling can differ from the one first stored, as a playbook earns or loses autonomy.
         state = RepairState.APPROVED if len(approvals) >= plan.approvers else RepairState.PROPOSED
         self._set(connection, [plan.id], _WAITING, approvals=approvals, state=state, plan=plan.details)
         return _record(self._rows(connection, decisions, decisions.c.id == plan.id)[0])
+
+    def _require_other_account(self, connection: sa.Connection, plan: str) -> None:
+        own = current_account()
+        for name, account in self._accounts(connection).get(plan, {}).items():
+            if account and _person(account) == _person(own):
+                raise UsageError(
+                    f"The account {own} has approved plan {plan} already, as {name}, and the plan needs two people. "
+                    "Nothing was approved. Have the other person approve from an account of their own, or signed in "
+                    "as themselves on the page."
+                )
+
+    def _accounts(self, connection: sa.Connection) -> dict[str, dict[str, str | None]]:
+        found: dict[str, dict[str, str | None]] = {}
+        for row in self._rows(connection, events, events.c.kind == _APPROVED):
+            found.setdefault(row.details["plan"], {})[row.details["by"].strip()] = row.details.get("account")
+        return found
 
     def _tell_owner(self, connection: sa.Connection, escalated: Sequence[Incident]) -> None:
         own = [each for each in escalated if each.part_of is None]

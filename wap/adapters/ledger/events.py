@@ -9,7 +9,9 @@ import sqlalchemy as sa
 
 from wap.adapters.ledger.database import Records
 from wap.adapters.ledger.schema import deliveries, events
+from wap.core.account import current_account
 
+_DECIDED = "decided"
 _CLAIM = timedelta(minutes=1)  # far longer than one sending may take; a killed sender delays the rest by this much
 _LOOK_BACK = timedelta(hours=1)  # for a new receiver, so that it gets the events of the call that first meets it
 
@@ -51,6 +53,14 @@ class Events(Records):
         """Appends an event that goes with no change of state."""
         with self._database.writing(self._table) as connection:
             self._event(connection, kind, details)
+
+    def note_account(self, connection: sa.Connection, subjects: Collection[str | int]) -> None:
+        """Records the account that decided on these publications or incidents, which are named by their ids."""
+        self._event(connection, _DECIDED, {"on": list(subjects), "account": current_account()})
+
+    def accounts(self) -> dict[str | int, str]:
+        """Returns the account that decided on each publication or incident, by its id."""
+        return {id_: each.details["account"] for each in self.after(0, [_DECIDED]) for id_ in each.details["on"]}
 
 
 class Deliveries(Records):

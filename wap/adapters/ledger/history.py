@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from wap.adapters.ledger.database import Records, chunks
 from wap.adapters.ledger.schema import audits, mutes, publications, published_partitions, verdicts
+from wap.core.account import current_account
 from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import State
@@ -235,4 +236,4 @@ class Mutes(Records):
             connection.execute(mutes.delete().where(self._ours(mutes), same))
             row = {"column_name": mute.column, "until": mute.until, "muted_by": mute.by, "reason": mute.reason}
             connection.execute(sa.insert(mutes).values(table_name=self._table, **row))
-            self._event(connection, "anomalies_muted", mute.to_json())
+            self._event(connection, "anomalies_muted", {**mute.to_json(), "account": current_account()})

@@ -9,14 +9,27 @@ import sqlalchemy as sa
 
 from wap.adapters.ledger.alarms import HELD_UP, Alarms
 from wap.adapters.ledger.database import Records, among
+from wap.adapters.ledger.events import Events
 from wap.adapters.ledger.schema import batches, events, incidents, tables
+from wap.core.account import current_account
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Mode
-from wap.core.model.incident import DISCARDED, NO_BATCH, Cause, Diagnosis, Feedback, Incident, MissingData, causes_of
+from wap.core.model.incident import (
+    DISCARDED,
+    DISMISSED,
+    NO_BATCH,
+    Cause,
+    Diagnosis,
+    Feedback,
+    Incident,
+    MissingData,
+    causes_of,
+)
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Publication
 
 _RECENT = 1000  # incidents, the last of a table, that are learnt from
+IS_GIVEN_UP = sa.or_(*(incidents.c.closed_because.contains(words) for words in (DISCARDED, DISMISSED)))
 
 
 @dataclass(frozen=True)
@@ -61,8 +74,9 @@ class Incidents(Records):
         """Returns the latest incidents, open or not, oldest first."""
         return self._find(self._ours(incidents), last=_RECENT)
 
-    def discarded(self) -> list[Incident]:
-        return self._find(self._ours(incidents), incidents.c.closed_because.contains(DISCARDED))
+    def given_up(self) -> list[Incident]:
+        """Returns the incidents that a person discarded or dismissed."""
+        return self._find(self._ours(incidents), IS_GIVEN_UP)
 
     def with_feedback(self) -> list[Incident]:
         return self._find(self._ours(incidents), incidents.c.feedback.is_not(None), last=_RECENT)
@@ -75,7 +89,7 @@ class Incidents(Records):
     def give_feedback(self, id_: int, feedback: Feedback) -> None:
         with self._database.writing(self._table) as connection:
             connection.execute(incidents.update().where(incidents.c.id == id_).values(feedback=vars(feedback)))
-            self._event(connection, "feedback_given", {"incident": id_, **vars(feedback)})
+            self._event(connection, "feedback_given", {"incident": id_, **vars(feedback), "account": current_account()})
 
     def set_causes(self, batch: str, key: PartitionKey, diagnosis: Diagnosis) -> None:
         named = (self._ours(incidents), incidents.c.batch == batch, incidents.c.partition_key == key)
@@ -138,6 +152,15 @@ class Incidents(Records):
     def close(self, ids: Collection[int], why: str) -> None:
         with self._database.writing(self._table) as connection:
             self.close_open(connection, ids, why)
+
+    def dismiss(self, ids: Collection[int], why: str) -> None:
+        with self._database.writing(self._table) as connection:
+            self.give_up(connection, ids, why)
+
+    def give_up(self, connection: sa.Connection, ids: Collection[int], why: str) -> None:
+        """Closes incidents on a person's decision."""
+        self.close_open(connection, ids, why)
+        Events(self._database, self._table).note_account(connection, ids)
 
     def close_open(self, connection: sa.Connection, ids: Collection[int], why: str) -> None:
         still = connection.scalars(sa.select(incidents.c.id).where(self._is_open()))

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from wap.adapters.ledger.batches import Parts
 from wap.adapters.ledger.database import Records, among
 from wap.adapters.ledger.decisions import Decisions
+from wap.adapters.ledger.events import Events
 from wap.adapters.ledger.history import mark_covered, mark_verdicts
 from wap.adapters.ledger.incidents import Incidents
 from wap.adapters.ledger.partition_versions import Histories, PartitionVersions, change_of
@@ -114,6 +115,8 @@ class Publications(Records):
         connection.execute(sa.insert(publications).values(**row, **{c: getattr(publication, c) for c in copied}))
         rows = [{"publication": publication.id, "partition_key": k, **vars(c)} for k, c in publication.changes.items()]
         connection.execute(sa.insert(published_partitions), rows)
+        if publication.decision:
+            Events(self._database, self._table).note_account(connection, [publication.id])
 
     def _conclude(self, connection: sa.Connection, publication: Publication, outcome: Outcome) -> None:
         still = publications.update().where(publications.c.id == publication.id, publications.c.state == State.INTENDED)

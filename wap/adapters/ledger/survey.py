@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from wap.adapters.ledger.database import Database, among
-from wap.adapters.ledger.incidents import incident_from
+from wap.adapters.ledger.incidents import IS_GIVEN_UP, incident_from
 from wap.adapters.ledger.schema import audits, events, incidents, publications, signals, tables, verdicts
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
@@ -50,6 +50,7 @@ class Facts:
     signals: dict[PartitionKey, SignalSummary] = field(default_factory=dict)
     incidents: list[Incident] = field(default_factory=list)  # all that are open
     published_at: datetime | None = None
+    given_up: list[Incident] = field(default_factory=list)  # all that were discarded or dismissed, oldest first
 
 
 # These columns lie before the profile and the checks in a row, so SQLite reads them without paging through those.
@@ -71,6 +72,7 @@ _LAST_MOMENTS = (
 )
 _SIGNALS = sa.select(signals.c.partition_key, *signals.c[SignalSummary._fields]).where(signals.c.table_name == _TABLE)
 _OPEN = incidents.select().where(incidents.c.table_name == _TABLE, incidents.c.closed_at.is_(None))
+_GIVEN_UP = incidents.select().where(incidents.c.table_name == _TABLE, IS_GIVEN_UP).order_by(incidents.c.id)
 _PUBLISHED_AT = (
     sa.select(publications.c.ended_at)
     .where(publications.c.table_name == _TABLE, publications.c.state == State.DONE)
@@ -165,4 +167,5 @@ def _facts(
         {key: SignalSummary(*rest) for query in queries for key, *rest in connection.execute(query, named).all()},
         sorted(map(incident_from, connection.execute(_OPEN, named)), key=lambda each: each.id),
         connection.scalar(_PUBLISHED_AT, named),
+        list(map(incident_from, connection.execute(_GIVEN_UP, named))),
     )

@@ -19,7 +19,8 @@ KINDS = (
     *("code_change", "contract_change", "infrastructure", "unknown"),
 )
 
-DISCARDED = " discarded it: "  # in why an incident was closed, between the person and their reason
+# In why an incident was closed, between the person and their reason.
+DISCARDED, DISMISSED = " discarded it: ", " dismissed it: "
 
 
 @dataclass(frozen=True)
@@ -49,15 +50,20 @@ class Cause:
 class Feedback:
     """A person's judgement of an incident."""
 
-    by: str
+    by: str  # who gave the latest
     symptom: tuple[str, str | None]  # the kind of fault and the column that its data showed
     metrics: tuple[tuple[str, str | None], ...]  # the anomalies that held it, each with its column
     true_alarm: bool | None = None
     cause: str | None = None  # the kind that it proved to be
+    alarm_by: str | None = None  # each point stays credited to the person who made it
+    cause_by: str | None = None
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
-        return cls(**{**fields, "symptom": tuple(fields["symptom"]), "metrics": tuple(map(tuple, fields["metrics"]))})
+        points = {"alarm_by": fields.get("true_alarm"), "cause_by": fields.get("cause")}
+        credits = {name: fields["by"] for name, point in points.items() if point is not None}  # for an older wap's
+        lists = {"symptom": tuple(fields["symptom"]), "metrics": tuple(map(tuple, fields["metrics"]))}
+        return cls(**{**credits, **fields, **lists})
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,11 @@ def listed(values: Iterable[object]) -> str:
     return "[" + ", ".join([*map(shown, items[:_LISTED]), *(["..."] if items[_LISTED:] else [])]) + "]"
 
 
+def with_account(name: str, account: str | None) -> str:
+    """Returns a stated name, followed by the account that stated it unless the two are the same."""
+    return f"{name} (account {account})" if account and account.casefold() != name.casefold() else name
+
+
 def as_options(key: PartitionKey) -> str:
     """Returns the `--partition` options that name the key, to append to a command."""
     return "".join(" --partition " + shlex.quote(f"{name}={text or ''}") for name, text in key.parts)

@@ -38,9 +38,10 @@ def give_feedback(
         raise UsageError(f"Incident {id_} has no repair in force. See: wap explain {ledger.table} {id_}")
     feedback = replace(incident.feedback or Feedback(by, symptom(incident.causes), _metrics(ledger, incident)), by=by)
     if true_alarm is not None:
-        feedback = replace(feedback, true_alarm=true_alarm)
+        feedback = replace(feedback, true_alarm=true_alarm, alarm_by=by)
     if cause:
-        feedback = replace(feedback, cause={"right": incident.causes[0].kind, "wrong": "unknown"}.get(cause, cause))
+        kind = {"right": incident.causes[0].kind, "wrong": "unknown"}.get(cause, cause)
+        feedback = replace(feedback, cause=kind, cause_by=by)
     if repair == "undone":
         decisions.end(applied, RepairState.UNDONE, f"{by} reported it as undone")
     ledger.incidents.give_feedback(id_, feedback)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from wap.adapters.ledger import Ledger
 from wap.core.contract.model import Contract
 from wap.core.errors import ServiceError, UsageError, WapError
-from wap.core.model.incident import Diagnosis, Incident, MissingData
+from wap.core.model.incident import DISMISSED, Diagnosis, Incident, MissingData
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Decision
 from wap.core.model.words import clock
@@ -128,7 +128,7 @@ def dismiss(ledger: Ledger, ids: Collection[int], decision: Decision) -> list[In
             raise UsageError(f"Incident {id_} is of held rows. Give them up with: wap discard {table} {batch}")
     if not (late := [each for each in found.values() if not each.batch and (not ids or each.id in ids)]):
         raise UsageError(f"Nothing of {table} is late. See: wap incidents {table}")
-    ledger.incidents.close([each.id for each in late], f"{decision.by} dismissed it: {decision.reason}")
+    ledger.incidents.dismiss([each.id for each in late], decision.by + DISMISSED + decision.reason)
     return late
 
 
