@@ -65,10 +65,10 @@ class GateCalls(Calls):
         return pipeline.audit_batch(ctx, ctx.ledger.batch(batch), parameters or {})
 
     @notifies_receivers
-    def publish(self, batch: str) -> Report:
-        """Publishes the partitions that passed. Audits first if there is no audit under the current contract."""
+    def publish(self, batch: str, *, partition: Named = None) -> Report:
+        """Publishes the partitions that passed, or the named ones. Audits first if the last audit is out of date."""
         ctx = self._context(batch=batch)
-        return pipeline.publish_batch(ctx, ctx.ledger.batch(batch))
+        return pipeline.publish_batch(ctx, ctx.ledger.batch(batch), partition)
 
     @notifies_receivers
     def complete(self, *, partition: Named = None, parameters: Named = None) -> Report:

@@ -92,9 +92,9 @@ def audit(call: Call, table: TableName, batch: BatchId, parameter: Parameters = 
 
 
 @command
-def publish(call: Call, table: TableName, batch: BatchId) -> Output:
+def publish(call: Call, table: TableName, batch: BatchId, partition: Partitions = None) -> Output:
     """Publish the partitions of a batch that passed."""
-    return reported(call.table(table).publish(batch))
+    return reported(call.table(table).publish(batch, partition=partition_values(partition)))
 
 
 @command

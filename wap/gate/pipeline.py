@@ -14,10 +14,10 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wap.core.errors import ServiceError
+from wap.core.errors import ServiceError, UsageError
 from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch
-from wap.core.model.partition import PartitionKey
+from wap.core.model.partition import PartitionKey, Selection
 from wap.core.model.publication import Decision
 from wap.core.model.report import CheckResult, Report
 from wap.gate.arguments import require_named
@@ -90,8 +90,10 @@ def audit_batch(ctx: TableContext, batch: Batch, parameters: Parameters) -> Repo
         return report_on(batch, judged, sync_ledger(ctx, judged.partitions))
 
 
-def publish_batch(ctx: TableContext, batch: Batch) -> Report:
+def publish_batch(ctx: TableContext, batch: Batch, partition: Mapping[str, object] | None = None) -> Report:
     """Publishes what passed, after an audit if the batch has none under today's contract."""
+    if partition:  # a failed call is not recorded, as making it again would publish the rest of the batch too
+        return _publish_named(ctx, batch, Selection.of(partition, batch.partition_by).typed(batch.schema))
     with reporting_failure(ctx, Attempt("publish", batch.id)):
         report = publish(Request(ctx, batch, current_audit(ctx, batch)))[0]
         return _after_publish(ctx, batch, report)
@@ -165,6 +167,15 @@ def reporting_failure(ctx: TableContext, attempt: Attempt) -> Iterator[None]:
         for hook in ctx.extensions.hooks:
             hook.on_error(ctx, attempt, error, time.monotonic() - start)
         raise
+
+
+def _publish_named(ctx: TableContext, batch: Batch, selection: Selection) -> Report:
+    judged = current_audit(ctx, batch)
+    if absent := selection.absent_from(judged.partitions):
+        raise UsageError(f"Batch {batch.id} has no partition {absent[0]}. See: wap history {batch.table}")
+    keys = judged.bundled_with([key for key in judged.partitions if batch.group or selection.covers(key)])
+    report = publish(Request(ctx, batch, judged, only=keys))[0]
+    return replace(report, partitions=tuple(each for each in report.partitions if each.key in keys))
 
 
 def _publish(requests: Sequence[Request], decision: Decision | None) -> list[Report]:
