@@ -8,6 +8,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from wap.core.errors import UsageError
 from wap.core.model.batch import Mode, StagedRows
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import plain
@@ -26,6 +27,14 @@ class Decision:
     by: str
     reason: str
     one_off: bool = False  # it stays out of the history that later partitions are judged against
+    # After a preview: by table and partition, the latest publication of all that the person agreed to change.
+    shown: Mapping[tuple[str, PartitionKey], str | None] | None = field(default=None, compare=False)
+
+    def require_as_shown(self, table: str, latest: Mapping[PartitionKey, str | None]) -> None:
+        """Refuses to change a partition that the preview lacked, or that has been published since."""
+        for key, publication in latest.items():
+            if self.shown is not None and self.shown.get((table, key), "") != publication:
+                raise UsageError(f"{key} of {table} has changed since the preview. Nothing was done. Preview it again.")
 
 
 @dataclass(frozen=True)

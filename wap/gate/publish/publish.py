@@ -100,6 +100,14 @@ def publish_together(requests: Sequence[Request], decision: Decision | None) -> 
     raise requests[0].ctx.too_many_races()
 
 
+def foresee(requests: Sequence[Request]) -> list[tuple[Request, TableState, Publication]] | None:
+    """Returns the publications that `publish_together` would make, or None if it would have to audit again first."""
+    ready = [each for request in requests if (each := _pending(request, ())).keys]
+    if not all(_audit_holds(e) and not references_have_changed(e.request.ctx, e.request.audit) for e in ready):
+        return None
+    return [(each.request, each.state, _publication(each, None, None)) for each in ready]
+
+
 def _refreshed(request: Request) -> Request:
     """Audits a group member again if its audit, or one that it read, is out of date."""
     if is_current(request.ctx, request.batch, request.audit):
@@ -174,6 +182,8 @@ def _audit_holds(pending: _Pending) -> bool:
 def _publication(pending: _Pending, decision: Decision | None, group: str | None) -> Publication:
     ctx, audit, state = pending.request.ctx, pending.request.audit, pending.state
     table, plans = state.snapshot, audit.plans
+    if decision:
+        decision.require_as_shown(ctx.name, {key: state.history(key).latest_publication for key in pending.keys})
     unknown = [key for key in pending.keys if key not in state.signals]
     found = {key: plans[key].found for key in unknown} if plans else rows_present(ctx.engine, table, unknown, {})
     unvouched = {key for key in unknown if found[key] or state.history(key).last}

@@ -38,7 +38,7 @@ def gather(
     schema = pa.schema([field for field in table.schema if field.name not in computed])
     schema = pa.schema([*schema, *(table.schema.field(name) for name in columns if name not in schema.names)])
     parts = {key: each.remaining.parts() for key, each in plans.items() if each.restored}
-    _require_retained(ctx.ledger, [restored for each in plans.values() if (restored := each.restored)])
+    require_retained(ctx.ledger, [restored for each in plans.values() if (restored := each.restored)])
     staged, schemas = _staged_files(ctx, table, [share.entry for found in parts.values() for share in found or ()])
     files: list[DataFile] = []
     by_version: dict[int | None, list[PartitionKey]] = defaultdict(list)
@@ -75,7 +75,7 @@ def _files_of(parts: Sequence[Share] | None, staged: _Staged) -> list[DataFile] 
     return files if sum(file.rows for file in files) == parts[-1].entry.change.rows else None
 
 
-def _require_retained(ledger: Ledger, restored: Collection[PartitionVersion]) -> None:
+def require_retained(ledger: Ledger, restored: Collection[PartitionVersion]) -> None:
     for id_, key in {entry.batch: entry.key for entry in restored}.items():
         if ledger.batch(id_).expired:
             raise UsageError(f"{key} would go back to batch {id_}, which wap gc has removed. {_RESEND}")

@@ -30,7 +30,7 @@ def rollback(
     ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None, decision: Decision
 ) -> Report:
     """Undoes the last publication of the named partitions, or of those that `batch` was the last to publish."""
-    keys = _named(ctx, partition, batch)
+    keys = named_partitions(ctx, partition, batch)
     state = sync_and_finish(ctx, keys)
     undo = partial(plan_rollback, batch=batch, stale=stale_partitions(ctx.ledger))
     state, undone = with_bundles(ctx.ledger, state, keys, undo)
@@ -50,7 +50,9 @@ def rollback(
     raise ctx.too_many_races()
 
 
-def _named(ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None) -> list[PartitionKey]:
+def named_partitions(
+    ctx: TableContext, partition: Mapping[str, object] | None, batch: str | None
+) -> list[PartitionKey]:
     name, columns = ctx.name, ctx.contract.partition_by
     selection = Selection.of(partition, columns)
     if columns and not selection.allowed and batch is None:
@@ -73,6 +75,7 @@ def _carry_out(
 ) -> None:
     table, id_ = state.snapshot, new_publication_id()
     assert table is not None
+    decision.require_as_shown(ctx.name, {key: state.history(key).latest_publication for key in plans})
     require_publishable(ctx, table)
     require_known_past(ctx.ledger, state, plans)
     log.info("Rolling back %d partitions", len(plans), extra={"table": ctx.name})

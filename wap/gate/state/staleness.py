@@ -63,6 +63,11 @@ class Staleness:
         """The last loss of each source table. With none, nothing is stale."""
         return self._ctx.ledger.upstream.last_losses(self.sources) if self.sources else {}
 
+    def suppose(self, table: str, coming: Sequence[PartitionVersion]) -> None:
+        """Judges as if a table had these versions too, to foresee what a change would do. Call it before the rest."""
+        self._table(table).coming = {each.key: each for each in coming}
+        self.losses[table] = LastLoss(0, coming[0].at)
+
     def of_batch(self, batch: Batch, key: PartitionKey, keys: Collection[PartitionKey]) -> Stale | None:
         """Returns the latest loss beneath the rows that a batch has for `key`, which is one of its `keys`."""
         self._table(batch.table).keys_by_batch[batch.id] = keys
@@ -160,6 +165,7 @@ class _Table:
         self.batch, self.key = cache(self._ledger.batches.find), cache(PartitionKey.from_json)
         self.timeline, self._written = cache(self._timeline), cache(self._keys_written)
         self.keys_by_batch: dict[str, Collection[PartitionKey]] = {}
+        self.coming: dict[PartitionKey, PartitionVersion] = {}
 
     @cached_property
     def declared(self) -> Sequence[str]:
@@ -174,7 +180,7 @@ class _Table:
     @cached_property
     def ever_lost(self) -> _Keys:
         """The partitions that have ever been rolled back, been emptied or lost a signal."""
-        return _Keys({*self._withdrawals, *self._ledger.upstream.published_keys(undone=True)})
+        return _Keys({*self._withdrawals, *self.coming, *self._ledger.upstream.published_keys(undone=True)})
 
     def as_made(self, batch: Batch) -> Batch:
         """Returns the batch as its job sent it, which for a repair is the one that was held."""
@@ -212,6 +218,7 @@ class _Table:
 
     def _timeline(self, key: PartitionKey) -> Timeline:
         history = self._ledger.versions.of([key]).get(key, [])
+        history = [*history, self.coming[key]] if key in self.coming else history
         return Timeline(history, self._withdrawals.get(key, []), self._lost_rollbacks)
 
     def _keys_written(self, batch: str) -> _Keys:
