@@ -57,6 +57,11 @@ class Project:
         """The project's folder."""
         return self._layout.root
 
+    @property
+    def layout(self) -> Layout:
+        """The project's settings and places. It is for wap's own page, and is not a public interface."""
+        return self._layout
+
     def table(self, name: str) -> Table:
         """Returns the table with this name. Raises `UsageError` if its contract is missing or broken."""
         self._layout.contract(name)

@@ -16,6 +16,7 @@ from pydantic import Field, SecretStr, model_validator
 from wap.core.contract.documents import Document, Names, expand, parse_document, parse_json, read_text
 from wap.core.contract.durations import Duration
 from wap.core.contract.model import NAME_PART, Contract
+from wap.core.contract.page import PageSettings
 from wap.core.contract.receivers import LINEAGE, LineageSettings, Route
 from wap.core.contract.suite import Suite, parse_suite
 from wap.core.errors import UnsetVariable, UsageError, did_you_mean
@@ -82,6 +83,7 @@ class Settings(Document):
     retention: Duration = timedelta(days=30)  # long enough to notice a bad month-end, and roll it back
     alerts: dict[str, Route] = Field(default_factory=dict)
     openlineage: LineageSettings | None = None
+    page: PageSettings = PageSettings()
 
     @model_validator(mode="after")
     def _receivers_have_own_names(self) -> Self:
