@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 
@@ -43,6 +43,7 @@ class Tile:
     judged: PartitionVerdict | None = None  # the audit that its state rests on
     incident: Incident | None = None
     signal: SignalSummary | None = None
+    given_up: Incident | None = None  # that a person closed by discarding its batch, or dismissing it
 
     @property
     def moment(self) -> datetime | None:
@@ -75,13 +76,14 @@ def tiles_of(facts: Facts) -> list[Tile]:
     ranked = sorted(facts.incidents, key=lambda each: bool(each.batch))
     troubled = {each.key: each for each in ranked if each.key.parts or each.key in audits}
     keys = in_time_order({*audits, *troubled})
-    return [_tile(key, audits.get(key, []), facts.signals.get(key), troubled.get(key)) for key in keys]
+    tiles = [_tile(key, audits.get(key, []), facts.signals.get(key), troubled.get(key)) for key in keys]
+    return _with_discards(facts, tiles)
 
 
-def with_gaps(tiles: Sequence[Tile], zone: str | None = None) -> list[Tile]:
-    """Adds a tile for each partition that a query would call missing, between the first and the last that came."""
-    own = {tile.key: tile for tile in tiles}
-    gaps = absent([tile.key for tile in tiles if tile.judged], (), datetime.max, zone, until_due=False) or ()
+def with_gaps(tiles: Sequence[Tile], zone: str | None = None, until: datetime | None = None) -> list[Tile]:
+    """Adds a tile for each partition that a query would call missing, from the first to the last, or to `until`."""
+    own, come = {tile.key: tile for tile in tiles}, [tile.key for tile in tiles if tile.judged]
+    gaps = absent(come, (), until or datetime.max, zone, until_due=bool(until)) or ()
     return [own.get(key) or Tile(key, State.MISSING) for key in in_time_order({*own, *gaps})]
 
 
@@ -107,12 +109,20 @@ def versions_of(facts: Facts, key: PartitionKey) -> list[Tile]:
     held = {each.batch: each for each in facts.incidents if each.key == key}
     signal, found = facts.signals.get(key), []
     for each in sorted(lasts.values(), key=lambda each: each.at):
-        own = signal if signal and signal.batch == each.batch else None
-        if own or each.batch in held:
-            found.append(_tile(key, [each], own, held.get(each.batch)))
+        if each.batch in held or (signal and signal.batch == each.batch):
+            found.append(_tile(key, [each], signal, held.get(each.batch)))
         else:
             found.append(Tile(key, _OF_VERDICT[each.verdict], each))
-    return found
+    return _with_discards(facts, found)
+
+
+def _with_discards(facts: Facts, tiles: list[Tile]) -> list[Tile]:
+    if not (discards := {(each.key, each.batch): each for each in facts.given_up}):
+        return tiles
+    return [
+        replace(t, given_up=discards.get((t.key, t.judged.batch))) if t.judged and not (t.signal or t.incident) else t
+        for t in tiles
+    ]
 
 
 def by_moment(tiles: Iterable[Tile]) -> dict[datetime, list[Tile]]:

@@ -40,10 +40,13 @@ def scores(ctx: TableContext, periods: Sequence[Sequence[Tile]]) -> dict[Dimensi
     stored = zip(tiles, reader.checks(judged), reader.traces(judged), strict=True)
     for (number, tile, own), checks, (trace, _) in stored:
         measures = list(_profiled(trace)) if trace else []
+        # The checks of an append or a merge judge the whole partition, whose rows the profile has.
+        whole = max(int(np.frombuffer(trace.lines, LINE)["rows"][0]) if trace else 0, own.rows)
         for check in checks:
             if check.kind not in _UNSCORED and check.status is not Status.SKIPPED:
                 label = f"{check.check} on {check.column}" if check.column else check.check
-                measures.append((dimension(check.kind, check.name, check.column), _share(check, own.rows), label))
+                share = _share(check, own.rows if check.is_of_intake else whole)
+                measures.append((dimension(check.kind, check.name, check.column), share, label))
         for name, share, reason in measures:
             if (lowest := found[name][number]) is None or share < lowest.share:
                 found[name][number] = Score(share, reason, tile)

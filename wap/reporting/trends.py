@@ -29,6 +29,7 @@ class Trends:
     hidden: bool = False  # the metrics that tell of values are left out
     tiles: Sequence[Tile] = ()
     readings: dict[Metric, list[Reading]] = field(default_factory=dict)  # one for each tile
+    lacking: int = 0  # of the tiles, how many do not have the columns asked for
 
 
 def trends(ctx: TableContext, facts: Facts, tiles: Sequence[Tile], columns: Sequence[str]) -> Trends:
@@ -42,11 +43,14 @@ def trends(ctx: TableContext, facts: Facts, tiles: Sequence[Tile], columns: Sequ
     shown = _pasts(reader, judged)
     if not (tiles := [tile for tile in tiles if tile.judged in shown]):
         return Trends()
-    like = list(shown.values())[-1].profile
-    hidden = hidden_among(ctx.contract, [*like.columns, *tiles[0].key.columns])
-    for name in columns:
-        if name not in like.columns:
-            raise UsageError(f"{ctx.name} has no profile of a column {name}.{did_you_mean(name, like.columns)}")
+    shapes = list(dict.fromkeys(past.trace.columns for past in reversed(shown.values())))
+    known = list(dict.fromkeys(name for shape in shapes for name in shape))
+    _require_known(ctx, columns, known)
+    if not (having := [past for past in shown.values() if set(columns) <= set(past.trace.columns)]):
+        return Trends(known, tiles=tiles, lacking=len(tiles))
+    like = having[-1].profile
+    # A shape at a time, as a column may be a sensitive one renamed only where that one is absent.
+    hidden = {name for shape in shapes for name in hidden_among(ctx.contract, [*shape, *tiles[0].key.columns])}
     points = _timed(ctx, tiles, shown) if tiles[0].moment else _untimed(ctx, facts, tiles[0].key, shown)
     is_hidden = not hidden.isdisjoint(columns)
     readings = {
@@ -56,7 +60,15 @@ def trends(ctx: TableContext, facts: Facts, tiles: Sequence[Tile], columns: Sequ
     }
     strong = ProfileView(ctx.name, tiles[-1].key, "", like).without(hidden.__contains__).strong_relations
     related = {name for pair in strong if columns and columns[0] in pair.columns for name in pair.columns}
-    return Trends(list(like.columns), sorted(related - set(columns[:1])), is_hidden, tiles, readings)
+    return Trends(known, sorted(related - set(columns[:1])), is_hidden, tiles, readings, len(shown) - len(having))
+
+
+def _require_known(ctx: TableContext, columns: Sequence[str], shown: Sequence[str]) -> None:
+    """Refuses a column that no batch has ever had."""
+    if unseen := [name for name in columns if name not in shown]:
+        ever = {name for batch in ctx.ledger.batches.recent(None) for name in batch.schema.names}
+        for name in (name for name in unseen if name not in ever):
+            raise UsageError(f"{ctx.name} has no profile of a column {name}.{did_you_mean(name, shown)}")
 
 
 def _timed(ctx: TableContext, tiles: Sequence[Tile], shown: dict[PartitionVerdict, Past]) -> list[ChartPoint]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -18,6 +18,8 @@ from wap.core.profile.model import Profile
 from wap.core.profile.trace import Trace
 
 _RECENT_VERDICTS = 300  # of a table; with many series, fewer periods are read
+_CONTEXT = timedelta(days=22)  # before a day; three weeks show in which hours and weekdays partitions come
+_CONTEXT_PERIODS, _CONTEXT_VERDICTS = 4, 5000  # the fewest periods, which show their step, and the most verdicts
 _TABLE = sa.bindparam("table", type_=sa.Text)
 
 
@@ -115,6 +117,20 @@ class LedgerReader:
                 judged = sorted(rows, key=lambda row: row.audited_at)
                 found[table] = _facts(connection, table, judged, {row[0] for row in judged})
         return found
+
+    def facts_around(self, table: str, start: datetime, end: datetime) -> Facts:
+        """Returns the facts from `start` to `end`, with enough on each side to tell which partitions are missing."""
+        moment, named = verdicts.c.moment, {"table": table, "count": _CONTEXT_VERDICTS}
+        following = sa.select(sa.func.min(moment)).where(verdicts.c.table_name == table, moment >= end)
+        with self._database.reading() as connection:
+            first, total = start, 0
+            for number, (at, count) in enumerate(connection.execute(_LAST_MOMENTS.where(moment < start), named).all()):
+                if total > _CONTEXT_VERDICTS or (number >= _CONTEXT_PERIODS and start - first >= _CONTEXT):
+                    break
+                first, total = at, total + count
+            query = _JUDGED_SINCE.where(moment <= (connection.scalar(following) or end)).order_by(audits.c.number)
+            judged = connection.execute(query, {"table": table, "first": first}).all()
+            return _facts(connection, table, judged, {row[0] for row in judged})
 
     def incidents(self, names: Collection[str], *, closed: bool, skip: int, count: int) -> tuple[list[Incident], int]:
         """Returns a page of incidents, newest first, and how many there are in all."""
