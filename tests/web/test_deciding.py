@@ -1,142 +1,136 @@
-"""Explaining, previewing, approving and giving feedback, with no browser."""
+"""Previewing and confirming an override, a discard, a rollback and a dismissal, with no browser."""
 
 import html
-import multiprocessing
 import re
 from datetime import UTC, datetime, timedelta
 
+import pyarrow as pa
 import pytest
 
 import wap
-from tests.playground import D1, D2, orders
+from tests.playground import D1, D2, D3, orders
 from tests.web.test_guard import client
-from wap.adapters.tables.delta.link import LinkCommitter
-from wap.core.errors import ServiceError
-from wap.features.monitoring.deadlines import watch_deadlines
-from wap.web.poller import risk_of
-from wap.web.site import Site
-from wap.web.worker_pool import WorkerPool
+from tests.web.test_repairing import words
+from wap.core.model.partition import PartitionKey
+from wap.gate.publish.preview import PreparedDecision
+from wap.web.links import Links
 
-IDS = list(range(40))
-FIRST = "/tables/orders/incidents/1"
-
-
-def words(response):
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", "", response.text.partition("<main>")[2])).split())
+pytestmark = pytest.mark.usefixtures("in_process")
+ON_SPARK = [pytest.mark.spark, pytest.mark.matrix]
+PAID = {"paid": "amount > 0"}
 
 
-@pytest.fixture
-def doubled(embedded):
-    embedded.contract(key=["id"])
-    embedded.send(orders({D1: IDS * 2}))
-    return embedded
+class Previewed:
+    def __init__(self, play, action, batch=None, table="orders", incident=None, **key):
+        key = PartitionKey.of(key) if key else None
+        self.address = Links().table(table, "decide", action=action, batch=batch, key=key, incident=incident)
+        self.visitor = client(play)
+        self.text = (response := self.visitor.post(self.address)).text
+        self.words = words(response)
+
+    def confirm(self, **form):
+        shown = re.search('name="preview" value="(.*?)"', self.text)[1]
+        form = {"step": "confirm", "preview": shown, "by": "Ada", "reason": "Checked", **form}
+        return words(self.visitor.post(self.address, data=form))
 
 
-@pytest.fixture
-def in_process(monkeypatch):
-    """A child takes seconds to start, and test_page.py goes through real ones."""
-    monkeypatch.setattr(WorkerPool, "do", lambda pool, work, call, *arguments: call(pool._root, None, *arguments))
+def held(play, rows, table="orders"):
+    return play.send(orders(rows, amount=-1), table)["batch"]
 
 
-def test_a_stale_plan_is_refused(doubled, in_process):
-    plan = doubled.table().repair(dry_run=True).preview
-    doubled.contract(key=["id"], owner="finance")
-    told = words(client(doubled).post(FIRST, data={"step": "approve", "by": "Ada", "plan": plan}))
-    assert f"{plan} is not the plan now" in told and "Preview repair" in told
-    assert (doubled.published(), doubled.table().explain(1)[0].decisions) == ([], [])
+@pytest.fixture(params=["embedded", *(pytest.param(each, marks=ON_SPARK) for each in ("spark", "by_name"))])
+def anywhere(request):
+    return request.getfixturevalue(request.param)
 
 
-def test_forms_that_are_incomplete_unguarded_or_read_only_record_nothing(doubled, in_process):
-    approval = {"step": "approve", "by": "Ada", "plan": doubled.table().repair(dry_run=True).preview}
-    feedback = {"step": "feedback", "by": "Ada", "alarm": "false"}
-    visitor, reader = client(doubled), client(doubled, site=Site(wap.open(doubled.root), read_only=True))
-    before = doubled.ledger("SELECT count(*) FROM events")
-    incomplete = [
-        ({**approval, "plan": ""}, "names no plan"),
-        ({**approval, "by": " "}, "Give your name"),
-        ({**feedback, "by": "A" * 201}, "up to 200"),
-        ({**feedback, "alarm": ""}, "Choose whether"),
-        ({**feedback, "cause": "null"}, "Did you mean nulls"),
-        ({}, "names no step"),
-    ]
-    for form, advice in incomplete:
-        assert advice in words(visitor.post(FIRST, data=form))
-    for form in (approval, feedback):
-        assert visitor.post("/tables/orders/incidents/2", data=form).status_code == 404
-        assert visitor.post(FIRST, data=form, headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
-        assert client(doubled, signed_in=False).post(FIRST, data=form).status_code == 401
-        assert reader.post(FIRST, data=form).status_code == 403
-    previewed = reader.post(FIRST, data={"step": "preview"})
-    assert approval["plan"] in words(previewed) and 'name="by"' not in previewed.text
-    assert doubled.ledger("SELECT count(*) FROM events") == before
+def test_a_feed_of_changes_is_decided_on_and_shown_with_the_table_reconciled_to_it(anywhere):
+    play = anywhere
+    feed = {"order_by": "seq", "delete_when": "op = 'D'", "except": ["op"]}
+    play.contract(columns=None, mode="merge", key=["id"], key_scope="table", changes=feed, rules=PAID)
+
+    def changes(*rows):
+        return pa.Table.from_pylist([dict(zip(("day", "id", "amount", "seq", "op"), r, strict=True)) for r in rows])
+
+    play.send(changes((D1, 1, 5, 1, "U"), (D1, 2, 5, 1, "U"), (D1, 3, 5, 1, "U")))
+    moved = play.send(changes((D2, 1, -5, 2, "U"), (D1, 2, None, 2, "D")))["batch"]
+    override = Previewed(play, "override", moved, day=D2)
+    assert re.search(
+        f"2 partitions, which change together.*{D1} 3 rows .* 1 row .*{D2} no signal 1 row", override.words
+    )
+    assert "Done" in override.confirm() and play.ids() == {D1: [3], D2: [1]}
+    assert "Done" in Previewed(play, "rollback", moved, day=D1).confirm() and play.ids() == {D1: [1, 2, 3]}
+
+    if not play.session:
+        same = {"total": {"with": "orders", "this": "sum(amount)", "that": "sum(amount)"}}
+        play.contract("totals", upstream=["orders"], reconcile=same)
+        play.send(orders({D1: [1]}, amount=14), "totals")
+        assert re.search("total.*14.*15", words(override.visitor.get("/tables/totals/incidents/2")))
+        assert "0% (total" in override.visitor.get("/tables/totals/quality").text
+    partition = Links().table("orders", "partition", key=PartitionKey.of({"day": D2}))
+    views = [f"/tables/orders{view}" for view in ("", "/metrics?column=amount", "/quality", "/incidents/1")]
+    assert [override.visitor.get(each).status_code for each in (f"/?day={D1}", partition, *views)] == [200] * 6
 
 
-@pytest.mark.parametrize(("sensitive", "example"), [(None, "zip10001 10001"), (["zip"], "zip[sensitive][sensitive]")])
-def test_a_preview_shows_values_before_and_after_unless_they_are_sensitive(embedded, in_process, sensitive, example):
-    embedded.contract(rules={"known": "length(zip) = 5"}, sensitive=sensitive)
-    embedded.send(orders({D1: IDS}))
-    embedded.send(orders({D2: IDS}).set_column(2, "zip", [["10001 "] * 40]))
-    told = words(client(embedded).post(FIRST, data={"step": "preview"}))
-    assert "Changes 40 rows" in told and example in told
-    assert ("10001" in told) == (sensitive is None)
+def test_nothing_is_done_unless_it_is_what_was_shown(embedded, monkeypatch):
+    embedded.contract(rules=PAID, mode="append")
+    embedded.contract("gold", upstream=["orders"])
+    good, bad = embedded.send(orders({D1: [1]}))["batch"], held(embedded, {D1: [2]})
+    rollback, override = Previewed(embedded, "rollback", good, day=D1), Previewed(embedded, "override", bad, day=D1)
+    assert "Give a reason" in override.confirm(reason=" ") and "Give your name" in override.confirm(by="")
+    assert client(embedded, read_only=True).post(override.address).status_code == 403
+
+    embedded.table("gold").run(embedded.table().read(day=D1))
+    assert re.search("has changed since your preview.*gold loses 1 signal", rollback.confirm())
+    assert re.search("has changed since your preview.*lacks these rows", override.confirm())
+
+    override, carry_out = Previewed(embedded, "override", bad, day=D1), PreparedDecision.carry_out
+    with monkeypatch.context() as patch:  # between the last look and the commit
+        patch.setattr(PreparedDecision, "carry_out", lambda *call: (embedded.send(orders({D1: [3]})), carry_out(*call)))
+        assert re.search("has changed since the preview.* 2 rows .* 3 rows", override.confirm())
+    assert embedded.ids() == {D1: [1, 3]}
+
+    embedded.contract(mode="append")
+    passing = Previewed(embedded, "override", bad, day=D1)
+    assert "passes its checks now" in passing.words and len(embedded.table().incidents()) == 1
+    assert "Done" in passing.confirm() and embedded.ids() == {D1: [1, 2, 3]}
+    assert "is not held now" in passing.confirm()
 
 
-def test_a_preview_past_its_time_is_stopped(doubled):
-    assert "preview was stopped" in words(client(doubled, seconds=0).post(FIRST, data={"step": "preview"}))
-    assert multiprocessing.active_children() == []
+def test_a_rollback_foresees_just_the_signals_that_are_then_lost(embedded):
+    embedded.contract("gold", upstream=["orders"])
+    embedded.contract("board", upstream=["gold"])
+    embedded.send(orders({D1: [1], D2: [1]}))
+    embedded.table("gold").run(embedded.table().read(day=D1))  # from rows that come back
+    batch = embedded.send(orders({D1: [2], D2: [2], D3: [2]}))["batch"]
+    embedded.table("gold").run(embedded.table().read(day=D2))
+    embedded.table("board").run(embedded.table("gold").read())
+    rollback = Previewed(embedded, "rollback", batch)
+    assert re.findall(r"(\w+) loses 1 signal day=([\d-]+)", rollback.words) == [("gold", str(D2)), ("board", str(D2))]
+    assert "Done" in rollback.confirm() and embedded.ids() == {D1: [1], D2: [1]}
+    assert [list(embedded.signals(table)) for table in ("gold", "board")] == [[str(D1)]] * 2
 
 
-def test_a_repaired_partition_shows_so_until_it_is_rolled_back_or_sent_anew(doubled):
-    visitor, (held,) = client(doubled), doubled.table().incidents()
-    doubled.table().repair(by="Ada")
-    assert [f"day={D1}: repaired" in visitor.get(address).text for address in ("/", "/tables/orders")] == [True] * 2
-    assert "Rrepaired" in words(visitor.get("/incidents?closed"))
-    doubled.wap("report", "orders", held.batch, "--out", out := doubled.root / "report.html")
-    assert f"day={D1}: repaired" in out.read_text()
-    doubled.send(orders({D2: IDS * 2}))
-    assert f"Like itincident 1 (day={D1}): it was repaired" in words(visitor.get("/tables/orders/incidents/2"))
-    doubled.table().rollback(partition={"day": D1})
-    assert f"day={D1}: held" in visitor.get("/").text
-    doubled.send(orders({D1: IDS}))
-    assert f"day={D1}: pass" in visitor.get("/").text
+def test_an_override_shows_and_publishes_the_whole_group(embedded):
+    for table in ("orders", "items"):
+        embedded.contract(table, rules=PAID)
+    with pytest.raises(wap.Held) as caught:
+        wap.open(embedded.root).run_group(dict.fromkeys(("orders", "items"), orders({D1: [1]}, amount=-1)))
+    override = Previewed(embedded, "override", caught.value.reports[0].batch, day=D1)
+    assert override.words.count("fail paid") == 2 and f"items, day={D1}" in override.words
+    assert "Done" in override.confirm() and embedded.ids() == embedded.ids("items") == {D1: [1]}
 
 
-def test_incidents_link_to_those_upstream_and_downstream(doubled):
-    doubled.contract("sales", key=["id"], upstream=["orders"], consumers=["the board's report"])
-    doubled.send(orders({D1: IDS * 2}), "sales", code="v7")
-    visitor, second = client(doubled), "/tables/sales/incidents/2"
-    above, below = visitor.get(FIRST), visitor.get(second)
-    assert f'href="{second}"' in above.text and "AffectssalesConsumersthe board's report" in words(above)
-    assert f'href="{FIRST}"' in below.text and "code v7" in words(below)
-    assert words(visitor.get("/incidents")).count("part of #1 in orders") == 1
-
-
-def test_an_outage_is_not_called_late(embedded, monkeypatch):
-    def down(*_, **__):
-        raise ServiceError("The store is down.")
-
-    embedded.send(orders({D1: [1]}))
-    with monkeypatch.context() as patch, pytest.raises(ServiceError):
-        patch.setattr(LinkCommitter, "commit", down)
-        embedded.table().run(orders({D2: [1]}))
-    watch_deadlines(wap.open(embedded.root).context("orders"))
-    visitor = client(embedded)
-    for address in ("/", "/incidents", "/tables/orders", FIRST):
-        assert "↯outage" in (told := words(visitor.get(address)))
-        assert address in ("/", "/tables/orders") or "Llate" not in told  # those two have the legend
-    assert "0Llate" in words(visitor.get("/")) and f"day={D2}: outage" in visitor.get("/tables/orders").text
-
-
-def test_a_deadline_at_risk_shows_beside_its_table(embedded):
-    now = datetime.now(UTC)
-    ran = now - timedelta(hours=1)
-    embedded.contract(key=["id"])
-    embedded.contract("sales", upstream=["orders"], schedule=f"0 {ran.hour} * * *", deadline="6h")
-    embedded.send(orders({ran.date() - timedelta(days): [1] for days in (2, 3)}), "sales")
-    embedded.send(orders({ran.date() - timedelta(1): [1, 1]}))
-    site = Site(wap.open(embedded.root))
-    site.risks["sales"] = risk_of(site.project, "sales")
-    for address in ("/", "/tables/sales"):
-        assert re.search(
-            "Deadline at risk: .* is due by .* depends on orders", words(client(embedded, site=site).get(address))
-        )
+def test_a_discard_and_a_dismissal_show_on_their_days(embedded):
+    days = [datetime.now(UTC).date() - timedelta(back) for back in (3, 2, 1)]
+    embedded.contract(rules=PAID, schedule="daily", deadline="0s")
+    embedded.send(orders({days[0]: [1]}))
+    discard = Previewed(embedded, "discard", held(embedded, {days[0]: [2]}), day=days[0])
+    assert "(no change)" in discard.words and "Done" in discard.confirm(reason="Bob overrode batch one")
+    (late,) = embedded.table().incidents()
+    assert "Done" in Previewed(embedded, "dismiss", incident=late.id).confirm(reason="A holiday")
+    visitor = discard.visitor
+    shown = re.findall(r'href="([^"]*)" title="day=[\d-]+: (\w+)', visitor.get("/tables/orders").text)
+    told = {state: words(visitor.get(html.unescape(address))) for address, state in shown}
+    assert told.keys() == {"pass", "dismissed"} and "was discarded by Ada" in told["pass"]
+    assert re.search("Dismissed by Ada .*: A holiday", told["dismissed"])
+    assert re.findall(r"</i>(\w+)", visitor.get("/incidents?closed").text) == ["dismissed", "discarded"]

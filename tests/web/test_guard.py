@@ -1,31 +1,40 @@
 """The page's guards and limits, with no browser and no socket."""
 
 import multiprocessing
+import os
+from unittest import mock
 
 import pytest
 from starlette.testclient import TestClient
 
 import wap
 from tests.playground import D1, orders
+from wap.web.access import access_of
 from wap.web.app import application
-from wap.web.guard import MAX_FORM_BYTES, Token, page_token
+from wap.web.guard import MAX_FORM_BYTES
 from wap.web.site import Site
 from wap.web.worker_pool import WorkerPool
 
 SECRET = "a-token-for-this-test"
 
 
-def client(play, site=None, *, signed_in=True, **limits):
-    app = application(site or Site(wap.open(play.root)), WorkerPool(play.root, None, **limits), Token(SECRET))
-    headers = {"Authorization": f"Bearer {SECRET}"} if signed_in else {}
+def client(play, site=None, *, signed_in=True, token=SECRET, read_only=False, **limits):
+    site = site or Site(wap.open(play.root))
+    with mock.patch.dict(os.environ, WAP_TOKEN=SECRET):
+        access = access_of(site.project.layout, read_only=read_only)
+    app = application(site, WorkerPool(site.project.layout, None, **limits), access)
+    headers = {"Authorization": f"Bearer {token}"} if signed_in else {}
     return TestClient(app, "http://localhost:8642", headers=headers, follow_redirects=False)
 
 
-def test_the_token_is_new_for_each_run_unless_the_environment_has_one(monkeypatch):
+def test_the_token_is_new_for_each_run_unless_the_environment_has_one(embedded, monkeypatch):
+    def page_token():
+        return access_of(wap.open(embedded.root).layout).shared
+
     monkeypatch.delenv("WAP_TOKEN", raising=False)
     assert page_token().secret != page_token().secret
     monkeypatch.setenv("WAP_TOKEN", SECRET)
-    assert page_token() == Token(SECRET)
+    assert page_token().secret == SECRET
     monkeypatch.setenv("WAP_TOKEN", "short")
     with pytest.raises(wap.UsageError, match="16 or more"):
         page_token()

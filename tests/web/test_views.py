@@ -139,3 +139,30 @@ def test_a_report_refuses_what_it_cannot_save(embedded):
         result = embedded.wap("report", *arguments)
         assert result.status == 2 and words in result.err
     assert not out.exists()
+
+
+def test_a_day_is_safe_only_if_every_partition_of_it_has_a_signal(embedded):
+    embedded.contract(columns=None, partition_by=["hour"], timezone="America/New_York", rules={"paid": "n > 0"})
+    embedded.contract("monthly", columns=None, partition_by=["month"])
+    embedded.contract("whole", columns=None, partition_by=None, rules={"paid": "n > 0"})
+    embedded.contract("nightly", schedule="daily", deadline="2d")
+    today, start = datetime.now(UTC).date(), datetime(2024, 3, 1, 5, tzinfo=UTC)  # midnight in New York
+    hours = [start + timedelta(hours=n) for n in (*range(25), 47, 48)]
+    embedded.send(pa.table({"hour": hours, "n": [1] * len(hours)}))
+    embedded.send(pa.table({"month": ["2024-03", f"{today:%Y-%m}"], "n": [1, 1]}), "monthly")
+    embedded.send(orders({today - timedelta(2): [1]}), "nightly")
+    for n in (1, 0):
+        embedded.send(pa.table({"n": [n]}), "whole")
+    overview = Overview(Site(wap.open(embedded.root)))
+
+    def told(table, day=None):
+        safety = overview.summaries(day, of=table)[0].safety
+        return f"{safety.verdict}: {' '.join([*safety.doubts, safety.basis])}"
+
+    assert told("orders", D1).startswith("safe: 24 rows in 24 partitions")
+    assert told("orders", D2).startswith("not safe: 22 of 24 partitions cannot be read. hour=2024-03-02T06:00:00Z has")
+    assert told("orders", D3).startswith("not safe: 23 of 24")
+    assert told("orders").startswith("no data: It has no partition for this day. The latest is hour=2024-03-03")
+    assert told("monthly", D2).startswith("safe: 1 row") and "before this day had ended" in told("monthly", today)
+    assert told("whole").startswith("safe, with a caveat: A newer batch is held")
+    assert told("nightly").startswith("not due yet")

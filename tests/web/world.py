@@ -1,7 +1,7 @@
 """A project with a table of each shape, and a partition in each state."""
 
+import json
 import os
-import shutil
 import sys
 from datetime import UTC, date, datetime, timedelta
 
@@ -9,11 +9,14 @@ import numpy as np
 import pyarrow as pa
 from deltalake import write_deltalake
 
-from tests.playground import D1, D2, D3, Playground, orders
+import wap
+from tests.playground import D1, D2, D3, orders
 from tests.services.process import HOST, Server, free_ports, listens
+from wap.adapters.storage import store
+from wap.core.contract.documents import parse_yaml
 
 TOKEN = "the-token-of-the-test-server"
-SIGNED_IN = {"Authorization": f"Bearer {TOKEN}"}
+PEOPLE = {name: f"the-token-of-{name}-alone" for name in ("Ada", "Grace", "Vera")}  # Vera only looks
 FIRST = date(2024, 1, 1)
 WARNED, GAP, OVERRIDDEN, HELD, HALVED = (FIRST + timedelta(day) for day in (3, 5, 8, 11, 38))
 MARKUP = '"><img src=/injected onerror=alert(1)>'
@@ -40,9 +43,7 @@ def people():
     return pa.table({"day": [D1, D2, D3], "id": [1, 2, -3], "name": names, "pay": [777001, 777001, 7770019]})
 
 
-def build(root):
-    play = Playground(root)
-
+def build(play):
     def contract(table, **stated):
         play.contract(table, **{"columns": None, **stated})
 
@@ -85,8 +86,13 @@ def build(root):
     play.file("signal_tables/broken.yml", "partition_by: [day]\nrulez: {}\n")
     contract("gone")
     play.send(orders({D1: [1]}), "gone")
-    shutil.rmtree(play.location("gone"))
+    store(gone := wap.open(play.root).table("gone").location).remove(gone)
     return play
+
+
+def set_page(play, **settings):
+    file = play.root / "conf/wap.yml"
+    file.write_text(json.dumps(parse_yaml(file.read_text(), file) | {"page": settings}))
 
 
 def serving(root, *options, token=TOKEN):

@@ -25,12 +25,12 @@ def serve(
     ] = "127.0.0.1",
     port: Annotated[int, Option(metavar="NUMBER", min=0, max=65535, help="0 takes any that is free.")] = 8642,
     watch: Annotated[bool, Option(help="Do the work of wap watch once a minute.")] = True,
-    read_only: Annotated[bool, Option("--read-only", help="Take no approvals and no feedback.")] = False,
+    read_only: Annotated[bool, Option("--read-only", help="Take no decisions, approvals or feedback.")] = False,
 ) -> Output:
     """Serve a web page of the tables, with their partitions, metrics and incidents.
 
     It runs until it is stopped, and prints a link with a token that every request needs. Set WAP_TOKEN to keep the same
-    token between runs.
+    token between runs, or list people under `page` in conf/wap.yml so that each signs in as themselves.
     """
     from wap.web import server
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
+from datetime import date
 from functools import partial
 
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
@@ -18,9 +18,11 @@ from wap.features.reading.quality.questions import ANALYSES
 from wap.features.reading.questionnaires import questionnaires
 from wap.gate.context import TableContext
 from wap.reporting.telemetry import CONTENT_TYPE, exposition
-from wap.web import asking, deciding, overview, views
-from wap.web.guard import Guard, Token, form_of
+from wap.web import asking, deciding, overview, repairing, views
+from wap.web.access import LONGEST_NAME, Access
+from wap.web.guard import Guard
 from wap.web.rendering import render
+from wap.web.signing import Forbidden, require_decider
 from wap.web.site import Site, safe_message
 from wap.web.views import Context, NotFound
 from wap.web.worker_pool import WorkerPool
@@ -29,21 +31,13 @@ TableView = Callable[[TableContext, Request], Context]
 FormView = Callable[[dict[str, str] | None, TableContext, Request], Context]
 
 
-class ReadOnly(UsageError):
-    """A read-only page was asked to record something."""
-
-
-def application(site: Site, pool: WorkerPool, token: Token) -> ASGIApp:
+def application(site: Site, pool: WorkerPool, access: Access) -> ASGIApp:
     def of_table(path: str, template: str, view: TableView) -> Route:
         return Route("/tables/{table}" + path, partial(_table_page, site, template, view))
 
     def with_form(path: str, template: str, view: FormView) -> Route:
-        async def answer(request: Request) -> Response:
-            try:
-                form = await form_of(request) if request.method == "POST" else None
-            except UsageError as error:
-                return _failure(site, error)
-            return await run_in_threadpool(_table_page, site, template, partial(view, form), request)
+        def answer(request: Request) -> Response:
+            return _table_page(site, template, partial(view, request.state.form), request)
 
         return Route("/tables/{table}" + path, answer, methods=["GET", "POST"])
 
@@ -51,10 +45,10 @@ def application(site: Site, pool: WorkerPool, token: Token) -> ASGIApp:
     with suppress(WapError):  # the page shows it, and recovers with the ledger
         tables.summaries()  # so that the first visitor does not wait for every contract to be read
     routes = [
-        Route("/", lambda _: _page(site, "overview", lambda: {"summaries": tables.summaries()})),
-        Route("/incidents", lambda request: _page(site, "incidents", lambda: _incidents(site, None, request))),
+        Route("/", lambda request: _page(site, request, "overview", lambda: _tables(tables, request))),
+        Route("/incidents", lambda request: _page(site, request, "incidents", lambda: _incidents(site, None, request))),
         Route("/metrics", lambda _: _metrics(site)),
-        of_table("", "partitions", views.partitions),
+        of_table("", "partitions", partial(_partitions, tables)),
         of_table("/period", "period", views.period),
         of_table("/partition", "partition", views.partition),
         of_table("/metrics", "metrics", views.metrics),
@@ -62,17 +56,25 @@ def application(site: Site, pool: WorkerPool, token: Token) -> ASGIApp:
         of_table("/incidents", "incidents", partial(_incidents, site)),
         of_table("/scorecard", "scorecard", views.scorecard),
         with_form("/incidents/{id:int}", "incident", partial(_incident, site, pool)),
+        with_form("/decide", "decide", partial(deciding.decide, pool)),
         with_form("/ask", "ask", partial(_answer, pool)),
     ]
     no_page = NotFound("There is no page at this address.")
-    return Guard(Starlette(routes=routes, exception_handlers={404: lambda *_: _failure(site, no_page)}), token)
+    app = Starlette(routes=routes, exception_handlers={404: lambda request, _: _failure(site, request, no_page)})
+    return Guard(app, access)
 
 
-def _page(site: Site, template: str, view: Callable[[], Context], **known: object) -> Response:
+def _page(site: Site, request: Request, template: str, view: Callable[[], Context], **known: object) -> Response:
     try:
-        return HTMLResponse(render(template, **{"project": site.project.root.name, "entry": None, **known}, **view()))
+        return HTMLResponse(render(template, **_frame(site, request) | known, **view()))
     except Exception as error:
-        return _failure(site, error, **known)
+        return _failure(site, request, error, **known)
+
+
+def _frame(site: Site, request: Request) -> Context:
+    """Returns what every view's template has."""
+    lengths = {"longest_name": LONGEST_NAME, "longest_reason": deciding.LONGEST_REASON}
+    return {"project": site.project.root.name, "entry": None, **lengths, **request.scope["state"]}
 
 
 def _metrics(site: Site) -> Response:
@@ -85,17 +87,31 @@ def _metrics(site: Site) -> Response:
 def _table_page(site: Site, template: str, view: TableView, request: Request) -> Response:
     name, entries = request.path_params["table"], site.entries()
     if (entry := entries.get(name)) is None:
-        return _failure(site, NotFound(f"There is no table {name}.{did_you_mean(name, entries)}"))
-    if entry.contract is None:  # it cannot be outcome what is sensitive
-        return _failure(site, WapError("Its views come back once its contract can be read."), entry=entry)
-    return _page(site, template, lambda: view(site.context(entry), request), entry=entry)
+        return _failure(site, request, NotFound(f"There is no table {name}.{did_you_mean(name, entries)}"))
+    if entry.contract is None:  # it cannot be told what is sensitive
+        return _failure(site, request, WapError("Its views come back once its contract can be read."), entry=entry)
+    return _page(site, request, template, lambda: view(site.context(entry), request), entry=entry)
 
 
-def _failure(site: Site, error: Exception, **known: object) -> Response:
-    statuses = ((NotFound, 404), (ReadOnly, 403), (UsageError, 400))
+def _failure(site: Site, request: Request, error: Exception, **known: object) -> Response:
+    statuses = ((NotFound, 404), (Forbidden, 403), (UsageError, 400))
     status = next((status for kind, status in statuses if isinstance(error, kind)), 503)
-    context = {"project": site.project.root.name, "entry": None, **known}
-    return HTMLResponse(render("failure", **context, message=safe_message(error)), status)
+    return HTMLResponse(render("failure", **_frame(site, request) | known, message=safe_message(error)), status)
+
+
+def _tables(tables: overview.Overview, request: Request) -> Context:
+    day = None
+    if stated := request.query_params.get("day"):
+        with suppress(ValueError):
+            day = date.fromisoformat(stated)
+        if day is None or not 1900 <= day.year < 2200:
+            raise UsageError("day in this address is no day. Write it as 2024-03-01.")
+    return {"summaries": tables.summaries(day), "day": day}
+
+
+def _partitions(tables: overview.Overview, ctx: TableContext, request: Request) -> Context:
+    (own,) = (each for each in tables.summaries(of=ctx.name) if each.entry.name == ctx.name)
+    return {**views.partitions(ctx, request), "summary": own}
 
 
 def _incidents(site: Site, ctx: TableContext | None, request: Request) -> Context:
@@ -110,12 +126,11 @@ def _incidents(site: Site, ctx: TableContext | None, request: Request) -> Contex
 def _incident(
     site: Site, pool: WorkerPool, form: dict[str, str] | None, ctx: TableContext, request: Request
 ) -> Context:
-    if form is not None and site.read_only and form.get("step") != deciding.PREVIEW:
-        raise ReadOnly("This page is read-only, so nothing was recorded. Use wap repair or wap feedback.")
+    if form is not None and form.get("step") != repairing.PREVIEW:
+        require_decider(request.state.visitor)
     id_ = views.named_incident(ctx, request).id
-    outcome = None if form is None else deciding.decide(pool, ctx, id_, form)
-    forms = {"outcome": outcome, "read_only": site.read_only, "longest_name": deciding.LONGEST_NAME}
-    return {**views.incident(site.among_others(ctx), request), **forms}
+    outcome = None if form is None else repairing.take_step(pool, ctx, id_, request.state.visitor, form)
+    return {**views.incident(site.among_others(ctx), request), "outcome": outcome}
 
 
 def _answer(pool: WorkerPool, form: dict[str, str] | None, ctx: TableContext, request: Request) -> Context:

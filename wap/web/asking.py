@@ -2,10 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from wap import api
+from wap.api import Project
 from wap.core.errors import UsageError
 from wap.web.rendering import cell_text
 from wap.web.worker_pool import SECONDS, Work, WorkerPool
@@ -31,8 +30,8 @@ def ask(pool: WorkerPool, table: str, query: Query) -> dict[str, Any]:
     return pool.do(_QUERY, _answer, table, query)
 
 
-def _answer(root: Path, engine: str | None, table: str, query: Query) -> dict[str, Any]:
-    own, questions = api.open(root, engine=engine).table(table), re.findall(r"[^;\s][^;]*", query.questions)
+def _answer(project: Project, table: str, query: Query) -> dict[str, Any]:
+    own, questions = project.table(table), re.findall(r"[^;\s][^;]*", query.questions)
     answer = own.ask(
         query.sql, questions=questions, limit=ROWS, analysis=query.analysis or None, saved=query.saved or None
     ).to_json()

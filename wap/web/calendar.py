@@ -25,7 +25,7 @@ class Cell:
 
     @classmethod
     def of(cls, tiles: Sequence[Tile], period: str = "") -> "Cell":
-        first = min(tiles, key=lambda tile: (urgency(tile), shown_state(tile) != REPAIRED))
+        first = min(tiles, key=lambda tile: (urgency(tile), not tile.given_up, shown_state(tile) != REPAIRED))
         state = shown_state(first)
         if not tiles[1:]:
             batch = f", batch {first.judged.batch}" if first.judged and not first.moment else ""
@@ -42,7 +42,7 @@ class Calendar:
 
 
 @dataclass(frozen=True)
-class _Grain:
+class Grain:
     row_start: relativedelta  # takes a moment to the start of its row
     row: relativedelta
     part: str  # of a moment, which tells its cell
@@ -55,16 +55,20 @@ class _Grain:
 _MIDNIGHT = relativedelta(hour=0, minute=0, second=0, microsecond=0)
 _MONTH_START, _YEAR_START = _MIDNIGHT + relativedelta(day=1), _MIDNIGHT + relativedelta(month=1, day=1)
 _HOUR_NAMES, _DAY_NAMES = [f"{n:02}" for n in range(24)], [str(n) for n in range(1, 32)]
-_HOURS = _Grain(_MIDNIGHT, relativedelta(days=1), "hour", 0, "%a %d %b %Y", "%Y-%m-%d %H:00", _HOUR_NAMES)
-_DAYS = _Grain(_MONTH_START, relativedelta(months=1), "day", 1, "%b %Y", "%Y-%m-%d", _DAY_NAMES)
-_MONTHS = _Grain(_YEAR_START, relativedelta(years=1), "month", 1, "%Y", "%Y-%m", month_abbr[1:])
+_HOURS = Grain(_MIDNIGHT, relativedelta(days=1), "hour", 0, "%a %d %b %Y", "%Y-%m-%d %H:00", _HOUR_NAMES)
+_DAYS = Grain(_MONTH_START, relativedelta(months=1), "day", 1, "%b %Y", "%Y-%m-%d", _DAY_NAMES)
+_MONTHS = Grain(_YEAR_START, relativedelta(years=1), "month", 1, "%Y", "%Y-%m", month_abbr[1:])
+
+
+def grain_of(cadence: Cadence) -> Grain:
+    return _MONTHS if isinstance(cadence.step, int) else _DAYS if cadence.step.days else _HOURS
 
 
 def calendar(tiles: Sequence[Tile], page: int = 0) -> Calendar | None:
     """Lays out one page of the grid, or returns None if no key has a time."""
     if (cadence := Cadence.of([tile.key for tile in tiles])) is None:
         return None
-    grain = _MONTHS if isinstance(cadence.step, int) else _DAYS if cadence.step.days else _HOURS
+    grain = grain_of(cadence)
     rows: dict[datetime, dict[int, list[Tile]]] = {}
     for at, own in by_moment(tiles).items():
         moment = cadence.days.local(at)
@@ -78,7 +82,7 @@ def calendar(tiles: Sequence[Tile], page: int = 0) -> Calendar | None:
         return [Cell.of(own, name(own[0].moment)) if own else Cell("") for own in parts]
 
     # A row with only gaps is left out, so that a stray date costs one line.
-    come = (tile.moment for tile in tiles if tile.moment and tile.state is not State.MISSING)
+    come = (tile.moment for tile in tiles if tile.moment and (tile.state is not State.MISSING or tile.given_up))
     known = {cadence.days.local(at) + grain.row_start for at in come}
     starts = sorted(known, reverse=True)[page * ROWS :]
     gaps = {start for start, before in pairwise(starts) if before + grain.row < start}

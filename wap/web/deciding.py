@@ -1,56 +1,113 @@
-"""Handles an incident's forms: previewing a repair, approving it, and giving feedback."""
+"""Handles the view on which a person previews an override, a discard, a rollback or a dismissal, and confirms it."""
 
 from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
-from wap import api
-from wap.adapters.ledger import Ledger
+from starlette.requests import Request
+
+from wap.api import Project
+from wap.api.calls import notifying_receivers, storage_errors
+from wap.core.account import acting_as
 from wap.core.errors import UsageError, WapError
-from wap.features.incidents.feedback import give_feedback
+from wap.core.model.partition import PartitionKey
+from wap.core.model.preview import Action, Preview
+from wap.core.model.publication import Decision
+from wap.features.incidents.feedback import incident_of
+from wap.features.monitoring.deadlines import dismiss
 from wap.gate.context import TableContext
+from wap.gate.publish import preview
+from wap.gate.publish.preview import PreparedDecision
+from wap.gate.state.sync import sync_ledger
+from wap.web.signing import require_decider, signature_of
+from wap.web.views import NotFound, key_of
 from wap.web.worker_pool import Work, WorkerPool
 
-PREVIEW, APPROVE, FEEDBACK = "preview", "approve", "feedback"
-LONGEST_NAME = 200
-_PREVIEW = Work("preview", "Run it with wap repair --dry-run.")
-# It plans again, and then writes, audits and publishes. A repair that is killed is safe, and applies once.
-_APPROVAL = Work("repair", "If its approval shows under Decisions, wap repair or wap watch finishes it.", 5)
+LONGEST_REASON = 1000
+# Either may audit the batch again.
+_PREVIEW = Work("preview", "Use the command that the partition's view shows.", 5)
+_DECISION = Work("decision", "The partition's history shows whether it was made.", 5)
 
 
-def decide(pool: WorkerPool, ctx: TableContext, incident: int, form: Mapping[str, str]) -> dict[str, Any]:
-    """Carries out the form's step. An error is returned, to be shown beside the form."""
-    step, outcome = form.get("step"), dict[str, Any]()
-    if step not in (PREVIEW, APPROVE, FEEDBACK):
-        raise UsageError("This form names no step. Send it from the incident's view.")
+@dataclass(frozen=True)
+class Subject:
+    """What a decision is on, as its address names it."""
+
+    action: Action
+    batch: str
+    key: PartitionKey | None  # None in a rollback of the whole batch
+    incident: int = 0  # in a dismissal
+
+
+def decide(pool: WorkerPool, form: Mapping[str, str] | None, ctx: TableContext, request: Request) -> dict[str, Any]:
+    """Previews the decision or, if the form names a preview, carries it out. An error is shown beside the form."""
+    require_decider(request.state.visitor)
+    subject = _subject(ctx, request)
+    shown = {"subject": subject, "preview": None, "done": None, "error": None}
+    if form is None:
+        return shown
     try:
-        if step == PREVIEW:
-            outcome["plans"] = pool.do(_PREVIEW, _repair, ctx.name, {"incident": incident, "dry_run": True})
-        elif step == APPROVE:
-            if not (plan := form.get("plan")):
-                raise UsageError("This form names no plan, so nothing was approved. Preview the repair first.")
-            asked = {"incident": incident, "by": _name(form), "plan": plan}
-            outcome["plans"] = pool.do(_APPROVAL, _repair, ctx.name, asked)
-        else:
-            _give_feedback(ctx.ledger, incident, form)
+        if form.get("step") == "confirm":
+            try:
+                return shown | _confirm(pool, ctx.name, subject, form, request)
+            except UsageError as error:
+                shown["error"] = str(error)
+        shown["preview"] = pool.do(_PREVIEW, _preview, ctx.name, subject)
     except WapError as error:
-        outcome["error"] = str(error)
-    return {"step": step, **outcome}
+        shown["error"] = shown["error"] or str(error)
+    return shown
 
 
-def _give_feedback(ledger: Ledger, incident: int, form: Mapping[str, str]) -> None:
-    alarm, cause = {"true": True, "false": False}.get(form.get("alarm", "")), form.get("cause") or None
-    if alarm is None and cause is None:
-        raise UsageError("Nothing was recorded. Choose whether the alarm was true, or what the cause was.")
-    give_feedback(ledger, incident, _name(form), alarm, cause, None)
+def _confirm(
+    pool: WorkerPool, table: str, subject: Subject, form: Mapping[str, str], request: Request
+) -> dict[str, Any]:
+    signature, reason = signature_of(request.state.visitor, form), " ".join(form.get("reason", "").split())
+    if not (0 < len(reason) <= LONGEST_REASON and reason.isprintable()):
+        raise UsageError(f"Nothing was done. Give a reason, in up to {LONGEST_REASON:,} printable characters.")
+    decision = Decision(signature.name, reason, one_off=subject.action is Action.OVERRIDE and "one_off" in form)
+    done = pool.do(_DECISION, _carry_out, table, subject, form.get("preview", ""), decision, signature.account)
+    return {"preview": done, "done": decision}
 
 
-def _name(form: Mapping[str, str]) -> str:
-    name = form.get("by", "").strip()
-    if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
-        raise UsageError(f"Nothing was recorded. Give your name, in up to {LONGEST_NAME} printable characters.")
-    return name
+def _subject(ctx: TableContext, request: Request) -> Subject:
+    stated = request.query_params
+    if stated.get("action") not in list(Action) or not ctx.has_ledger:
+        raise NotFound("This address names no decision. Start from a partition or an incident.")
+    action, key, id_ = Action(stated["action"]), key_of(request, "key"), stated.get("incident", "")
+    if action is Action.DISMISS:
+        incident = incident_of(ctx.ledger, int(id_) if id_.isascii() and id_.isdigit() and not id_[10:] else 0)
+        return Subject(action, "", incident.key, incident.id)
+    batch = ctx.ledger.batch(stated.get("batch", ""))
+    if not (key.columns == sorted(batch.partition_by) if key else action is Action.ROLLBACK):
+        raise NotFound("This address names no partition. Start from a partition or an incident.")
+    return Subject(action, batch.id, key)
 
 
-def _repair(root: Path, engine: str | None, table: str, asked: dict[str, Any]) -> list[dict[str, Any]]:
-    return [plan.to_json() for plan in api.open(root, engine=engine).table(table).repair(**asked).plans]
+def _prepare(ctx: TableContext, subject: Subject) -> PreparedDecision:
+    key = subject.key or PartitionKey()
+    if subject.action is Action.DISMISS:
+        effect = preview.unchanged(ctx, sync_ledger(ctx, [key]), key)
+        if (incident := incident_of(ctx.ledger, subject.incident)).closed_at or incident.batch:
+            raise UsageError(f"Incident {incident.id} is not waiting for data now. Its view shows what became of it.")
+        shown = preview.preview_of(ctx, Action.DISMISS, [effect] if key.parts else [], [incident.id], {})
+        return PreparedDecision(shown, lambda decision: dismiss(ctx.ledger, [incident.id], decision))
+    batch = ctx.ledger.batch(subject.batch)
+    if subject.action is Action.ROLLBACK:
+        return preview.prepare_rollback(ctx, batch, subject.key)
+    return (preview.prepare_override if subject.action is Action.OVERRIDE else preview.prepare_discard)(ctx, batch, key)
+
+
+@storage_errors
+def _preview(project: Project, table: str, subject: Subject) -> Preview:
+    return _prepare(project.context(table), subject).preview
+
+
+@storage_errors
+def _carry_out(project: Project, table: str, subject: Subject, shown: str, decision: Decision, account: str) -> Preview:
+    ctx = project.context(table)
+    if (prepared := _prepare(ctx, subject)).preview.id != shown:
+        raise UsageError("What this would do has changed since your preview, so nothing was done. Check it again.")
+    tables = {table, *(e.table for e in prepared.preview.effects), *(e.table for e in prepared.preview.downstream)}
+    with acting_as(account), notifying_receivers(lambda: map(project.context, sorted(tables))):
+        prepared.carry_out(decision)
+    return prepared.preview

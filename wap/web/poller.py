@@ -5,10 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from wap import api
 from wap.api.calls import storage_errors
+from wap.core.contract.project import Layout
 from wap.reporting.board import require_reachable
 from wap.web.children import child
 from wap.web.site import Site, safe_message
@@ -34,7 +34,7 @@ def polling(site: Site, engine: str | None, *, watching: bool) -> Iterator[None]
 
 def _follow(site: Site, engine: str | None, watching: bool, done: threading.Event) -> None:
     while not done.is_set():
-        with child(_poll, site.project.root, engine, watching) as pipe, suppress(EOFError):
+        with child(_poll, site.project.layout, engine, watching) as pipe, suppress(EOFError):
             while not done.is_set():
                 if pipe.poll(_PIPE_WAIT_SECONDS):
                     table, problems, risk = pipe.recv()
@@ -47,10 +47,10 @@ def _follow(site: Site, engine: str | None, watching: bool, done: threading.Even
 
 
 def _poll(
-    send: Callable[[tuple[str, Problems, str | None]], None], root: Path, engine: str | None, watching: bool
+    send: Callable[[tuple[str, Problems, str | None]], None], layout: Layout, engine: str | None, watching: bool
 ) -> None:
     logging.getLogger("wap").addHandler(logging.NullHandler())  # the server logs each problem once
-    project = api.open(root, engine=engine)
+    project = api.Project(layout, engine)
     while True:
         start = time.monotonic()
         for table in project.table_names():

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import math
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -17,7 +18,7 @@ from wap.core.printable import printable
 from wap.reporting.board import State
 from wap.web import charts
 from wap.web.links import Links
-from wap.web.states import OUTAGE, REPAIRED, kind_of, shown_state
+from wap.web.states import OUTAGE, REPAIRED, kind_of, outcome_of, shown_state
 
 STYLE, SCRIPT = (files("wap.web").joinpath("templates", name).read_text("utf-8") for name in ("page.css", "page.js"))
 SIGNS: dict[str, tuple[str, str]] = {  # so that no state is told by colour alone
@@ -31,9 +32,12 @@ SIGNS: dict[str, tuple[str, str]] = {  # so that no state is told by colour alon
     OUTAGE: ("↯", "The call that was to bring it failed for a service"),
     State.MISSING: ("?", "A gap between partitions"),
     State.FAILED: ("F", "Failed in a shadow audit, or in a batch that no longer waits"),
-    State.UNPUBLISHED: ("○", "Audited, and has no signal: staged, given up, rolled back or withdrawn"),
+    State.UNPUBLISHED: ("○", "Audited, and has no signal: staged, rolled back or withdrawn"),
+    "discarded": ("D", "Was held, and a person gave it up"),
+    "dismissed": ("-", "Was late, and a person said that it will not come"),
 }
 _CELL_CHARACTERS = 300
+_LONGEST_FIGURE = 1e15  # from here on, `figure` would round whole digits away
 _SPANS = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
 
@@ -59,6 +63,7 @@ def environment() -> jinja2.Environment:
     )
     made.filters |= {"counted": counted, "ago": _ago, "utc": clock, "cell": cell_text, "thousands": "{:,}".format}
     made.filters |= {"percent": percent, "figure": _figure, "shown_state": shown_state, "kind": kind_of}
+    made.filters["outcome"] = outcome_of
     made.filters["duration"] = lambda seconds: duration(timedelta(seconds=seconds))
     made.globals |= {"style": Markup(STYLE), "script": Markup(SCRIPT), "signs": SIGNS, "plot": charts}
     made.globals["key_of"] = PartitionKey.of
@@ -78,9 +83,16 @@ def percent(value: float, width: float = 0) -> str:
 
 
 def _figure(value: object) -> str:
-    return figure(value) if isinstance(value, float) else "null" if value is None else cell_text(value)
+    if isinstance(value, float) and abs(value) < _LONGEST_FIGURE:
+        return figure(value)
+    return "null" if value is None else cell_text(value)
+
+
+def _every_digit(value: float) -> str:
+    """Returns the shortest text that reads back as the same number, with no exponent unless it is extreme."""
+    return (format(Decimal(repr(value)), "f") if 1e-9 <= abs(value) < 1e21 else repr(value)).removesuffix(".0")
 
 
 def cell_text(value: object) -> str:
-    text = f"{value:.12g}" if isinstance(value, float) else str(value)
+    text = _every_digit(value) if isinstance(value, float) else str(value)
     return printable(text[:_CELL_CHARACTERS]) + "..." * (len(text) > _CELL_CHARACTERS)

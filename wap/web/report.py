@@ -13,10 +13,11 @@ from wap.features.reading.quality.dimensions import Dimension
 from wap.gate.audit.audit import report_on
 from wap.gate.context import TableContext
 from wap.gate.state.sync import sync_ledger
-from wap.reporting.board import State, Tile, tiles_of, urgency, with_gaps
+from wap.reporting.board import State, Tile, tiles_of, urgency
 from wap.reporting.trends import trends
 from wap.web import graphs
 from wap.web.links import Anchors
+from wap.web.overdue import leaves_some_out, with_absent
 from wap.web.partition_details import details_of
 from wap.web.poller import problems_of
 from wap.web.rendering import FILE_POLICY, render
@@ -38,7 +39,7 @@ def report(project: Project, table: str, batch: str | None) -> str:
     notable = [tile for tile in ranked if shown_state(tile) not in (State.PASS, State.ADOPTED)]
     detailed = (notable or ranked[:1])[:_DETAILED]
     links = Anchors({(t.key, t.judged.batch): number for number, t in enumerate(detailed, 1) if t.judged})
-    shown = (Facts(), tiles) if batch else (facts, with_gaps(tiles, ctx.contract.timezone))
+    shown = (Facts(), tiles) if batch else (facts, with_absent(facts, tiles, ctx.contract))
     layouts = [partition_layout(*shown)]
     while layouts[-1]["has_more"] and len(layouts) < _PAGES:
         layouts.append(partition_layout(*shown, len(layouts)))
@@ -53,6 +54,7 @@ def report(project: Project, table: str, batch: str | None) -> str:
         batch=batch,
         now=datetime.now(UTC),
         layouts=layouts,
+        has_more_late=not batch and leaves_some_out(tiles, ctx.contract, datetime.now(UTC)),
         detailed=[details_of(ctx, facts, tile) for tile in detailed],
         left_out=len(notable[_DETAILED:]),
         series=series,
@@ -82,7 +84,9 @@ def _of_batch(ctx: TableContext, facts: Facts, id_: str) -> list[Tile]:
         state = State.ADOPTED if batch.folder == ADOPTED else State.HELD if key in held else _state(reports[key])
         tile, signal = Tile(key, state, judged[key], held.get(key)), facts.signals.get(key)
         tiles.append(
-            replace(tile, signal=signal) if signal and signal.batch in (id_, reports[key].repaired_in) else tile
+            replace(tile, signal=signal)
+            if key in held or (signal and signal.batch in (id_, reports[key].repaired_in))
+            else tile
         )
     return tiles
 

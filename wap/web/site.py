@@ -22,8 +22,8 @@ class Entry:
 
 
 class Site:
-    def __init__(self, project: Project, *, read_only: bool = False) -> None:
-        self.project, self.read_only = project, read_only
+    def __init__(self, project: Project) -> None:
+        self.project = project
         self.problems: dict[str, tuple[str, ...]] = {}  # by table, as the last poll found them
         self.risks: dict[str, str | None] = {}  # likewise
         self._contracts: dict[str, tuple[_Stamp, Contract | str]] = {}

@@ -1,11 +1,12 @@
-"""Adds two states that only the page shows: published by a repair, and late because a call failed."""
+"""Adds the states that only the page shows, such as published by a repair, and tells how an incident ended."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
 from wap.adapters.ledger import Ledger
 from wap.adapters.ledger.survey import Facts, SignalSummary
-from wap.core.model.incident import Incident
+from wap.core.model.incident import DISCARDED, DISMISSED, Incident
 from wap.core.model.partition import PartitionKey
 from wap.core.model.repair import RepairRecord, RepairState
 from wap.gate.context import TableContext
@@ -13,6 +14,19 @@ from wap.reporting import board
 from wap.reporting.board import State, Tile
 
 REPAIRED, OUTAGE = "repaired", "outage"
+# By the words of why it was closed. The first match counts, as a person's reason may have any words.
+_ENDINGS = {
+    "discarded": DISCARDED,
+    "dismissed": DISMISSED,
+    "overridden": r" overrode batch ",
+    "undone": r"^it was repaired",  # or its repair would be in force
+    "repaired": r"^it was taken in again",
+    "published": r"^batch .* was published$",
+    "passed": r"^it passed a later audit",
+    "came": r"^it came in batch",
+    "adopted": r"^the table's own rows were adopted",
+}
+_ENDING = re.compile("|".join(f"(?P<{name}>{words})" for name, words in _ENDINGS.items()))
 
 
 class Repaired(SignalSummary):
@@ -51,7 +65,19 @@ def kind_of(incident: Incident) -> str:
     return State.HELD if incident.batch else OUTAGE if (incident.awaited or {}).get("call") else State.LATE
 
 
+def outcome_of(incident: Incident, is_repaired: bool) -> str:
+    """Returns an open incident's kind, or in one word how a closed one ended."""
+    if not incident.closed_at:
+        return kind_of(incident)
+    if is_repaired:
+        return REPAIRED
+    found = _ENDING.search(incident.closed_because or "")
+    return (found and found.lastgroup) or "closed"
+
+
 def shown_state(tile: Tile) -> str:
+    if tile.given_up:
+        return "discarded" if tile.given_up.batch else "dismissed"
     if tile.incident and tile.state is State.LATE:
         return kind_of(tile.incident)
     is_repaired = isinstance(tile.signal, Repaired) and tile.state not in (State.HELD, State.OVERRIDDEN)

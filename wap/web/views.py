@@ -16,13 +16,13 @@ from wap.core.model.timeline import place
 from wap.features.incidents.masking import masked_incident
 from wap.features.reading.quality.dimensions import Dimension
 from wap.gate.context import TableContext
-from wap.reporting.board import State, Tile, tiles_of, versions_of, with_gaps
+from wap.reporting.board import State, Tile, tiles_of, versions_of
 from wap.reporting.explain import explanations
 from wap.reporting.scorecard import scorecard as scorecard_of
 from wap.reporting.trends import trends
 from wap.web import graphs
 from wap.web.calendar import Cell, calendar, period_name
-from wap.web.links import Links
+from wap.web.overdue import with_absent
 from wap.web.overview import latest_batches
 from wap.web.partition_details import details_of
 from wap.web.states import facts_of, repairs_among, shown_state
@@ -38,8 +38,8 @@ class NotFound(UsageError):
 
 def partitions(ctx: TableContext, request: Request) -> Context:
     facts = facts_of(ctx)
-    every = with_gaps(tiles_of(facts), ctx.contract.timezone)
-    series = _key(request, "series")
+    every = with_absent(facts, tiles_of(facts), ctx.contract)
+    series = key_of(request, "series")
     tiles = every if series is None else _of_series(every, series)
     return {**partition_layout(facts, tiles, page_of(request)), "series": series, "choices": _series(every, timed=True)}
 
@@ -61,9 +61,10 @@ def partition_layout(facts: Facts, tiles: Sequence[Tile], page: int = 0) -> Cont
 
 
 def period(ctx: TableContext, request: Request) -> Context:
+    facts = facts_of(ctx)
+    every = with_absent(facts, tiles_of(facts), ctx.contract)
     try:
         first, last = (datetime.fromisoformat(request.query_params[end]) for end in ("first", "last"))
-        every = with_gaps(tiles_of(facts_of(ctx)), ctx.contract.timezone)
         tiles = [tile for tile in every if tile.moment and first <= tile.moment <= last]
     except (KeyError, ValueError, TypeError):
         raise UsageError("This address names no period. Choose one in the calendar.") from None
@@ -72,9 +73,14 @@ def period(ctx: TableContext, request: Request) -> Context:
 
 
 def partition(ctx: TableContext, request: Request) -> Context:
-    key, batch = _key(request, "key") or PartitionKey(), request.query_params.get("batch")
+    key, batch = key_of(request, "key") or PartitionKey(), request.query_params.get("batch")
     facts = facts_of(ctx, key)
-    if (tile := _tile(facts, key, batch)) is None:
+    tile = _tile(facts, key, batch)
+    if tile is None and not batch:  # only the other partitions tell whether it is late
+        whole = facts_of(ctx)
+        absent = with_absent(whole, tiles_of(whole), ctx.contract)
+        tile = next((each for each in absent if each.key == key and (each.given_up or each.state is State.LATE)), None)
+    if tile is None:
         raise NotFound(f"{ctx.name} has no audit of {key}{f' in batch {batch}' if batch else ''}.")
     return {"details": details_of(ctx, facts, tile), "series": place(key).series}
 
@@ -90,7 +96,7 @@ def named_incident(ctx: TableContext, request: Request) -> Incident:
 def incident(ctx: TableContext, request: Request) -> Context:
     own = named_incident(ctx, request)
     facts = facts_of(ctx, own.key)
-    awaited = None if own.closed_at else Tile(own.key, State.LATE, incident=own)
+    awaited = None if own.closed_at else Tile(own.key, State.LATE, None, own, facts.signals.get(own.key))
     tile = _tile(facts, own.key, own.batch) if own.batch else awaited
     details = tile and details_of(ctx, facts, tile)
     (explanation,) = explanations(ctx, [masked_incident(ctx, own)])
@@ -112,7 +118,7 @@ def metrics(ctx: TableContext, request: Request) -> Context:
     facts, page = facts_of(ctx), page_of(request)
     every = [tile for tile in tiles_of(facts) if tile.judged]
     choices = _series(every, timed=any(tile.moment for tile in every))
-    series = _key(request, "series") or next(iter(choices), PartitionKey())
+    series = key_of(request, "series") or next(iter(choices), PartitionKey())
     tiles = graphs.history(facts, [tile for tile in every if place(tile.key).series == series])
     if near := request.query_params.get("near"):
         page = sum(str(tile.moment) > near for tile in tiles) // graphs.POINTS
@@ -121,7 +127,7 @@ def metrics(ctx: TableContext, request: Request) -> Context:
     found = trends(ctx, facts, tiles[max(end - graphs.POINTS, 0) : end], chosen)
     return {
         "trends": found,
-        "charts": graphs.metric_charts(ctx.name, found, Links()),
+        "charts": graphs.metric_charts(ctx.name, found, request.state.links),
         "chosen": chosen,
         "series": series if series.parts else None,
         "choices": choices,
@@ -133,7 +139,7 @@ def metrics(ctx: TableContext, request: Request) -> Context:
 def quality(ctx: TableContext, request: Request) -> Context:
     facts, page = facts_of(ctx), page_of(request)
     periods, has_more = graphs.periods_of(facts, tiles_of(facts), page)
-    charts = graphs.quality_charts(ctx, facts, periods, Links())
+    charts = graphs.quality_charts(ctx, facts, periods, request.state.links)
     return {"charts": charts, "dimensions": list(Dimension), "page": page, "has_more": has_more}
 
 
@@ -144,7 +150,7 @@ def page_of(request: Request) -> int:
     return int(stated)
 
 
-def _key(request: Request, name: str) -> PartitionKey | None:
+def key_of(request: Request, name: str) -> PartitionKey | None:
     if not (stated := request.query_params.get(name)):
         return None
     with suppress(ValueError, AttributeError, RecursionError):

@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
+from wap.api import Project
+from wap.core.contract.project import Layout
 from wap.core.errors import ServiceError, UsageError
 from wap.web.children import child
 from wap.web.site import safe_message
@@ -23,19 +24,19 @@ class Work:
 
 
 class WorkerPool:
-    def __init__(self, root: Path, engine: str | None, seconds: float = SECONDS) -> None:
-        self._root, self._engine, self._seconds = root, engine, seconds
+    def __init__(self, layout: Layout, engine: str | None, seconds: float = SECONDS) -> None:
+        self._layout, self._engine, self._seconds = layout, engine, seconds
         self._slots = threading.Semaphore(_AT_ONCE)
 
     def do(self, work: Work, call: Callable[..., T], *arguments: Any) -> T:
-        """Runs `call(root, engine, *arguments)` in a new process, and returns its result."""
+        """Runs `call(project, *arguments)` in a new process, and returns its result."""
         if not self._slots.acquire(blocking=False):
             raise ServiceError(
-                f"{_AT_ONCE} queries or repairs are running, which is the limit. Send this one again in a moment."
+                f"{_AT_ONCE} queries or decisions are running, which is the limit. Send this one again in a moment."
             )
         seconds = self._seconds * work.time_factor
         try:
-            with child(_reply, call, self._root, self._engine, *arguments) as pipe:
+            with child(_reply, call, self._layout, self._engine, *arguments) as pipe:
                 if not pipe.poll(seconds):
                     raise UsageError(f"The {work.name} was stopped at the limit of {seconds:g} seconds. {work.advice}")
                 result: T
@@ -49,8 +50,10 @@ class WorkerPool:
         return result
 
 
-def _reply(send: Callable[[object], None], call: Callable[..., object], *arguments: Any) -> None:
+def _reply(
+    send: Callable[[object], None], call: Callable[..., object], layout: Layout, engine: str | None, *arguments: Any
+) -> None:
     try:
-        send((call(*arguments), None))
+        send((call(Project(layout, engine), *arguments), None))
     except Exception as error:
         send((None, safe_message(error)))

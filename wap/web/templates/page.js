@@ -10,9 +10,9 @@ function applyFilter() {
   for (const row of document.querySelectorAll("[data-name]")) row.hidden = !row.dataset.name.toLowerCase().includes(wanted);
 }
 
-function tell(isStale) {
+function tell(isStale, what = "No answer from the server") {
   const time = updated.toLocaleTimeString([], { hour: "2-digit", minute: "2-digit" });
-  freshness.textContent = isStale ? `No answer from the server since ${time}` : `Updated ${time}`;
+  freshness.textContent = isStale ? `${what} since ${time}` : `Updated ${time}`;
   freshness.className = isStale ? "stale" : "";
 }
 
@@ -30,6 +30,7 @@ function replace(part, fresh) {
 async function refresh() {
   try {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(REFRESH_MS) });
+    if (response.status === 401) return tell(true, "Signed out, so not updated");
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (!page.getElementById("content")) return tell(true);
     for (const [id, html] of served) {
@@ -51,11 +52,13 @@ const query = document.getElementById("query");
 query?.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) query.requestSubmit();
 });
-for (const button of document.querySelectorAll("[data-busy]")) {
-  const label = button.textContent;
-  button.form.addEventListener("submit", () => Object.assign(button, { textContent: button.dataset.busy, disabled: true }));
-  addEventListener("pageshow", () => Object.assign(button, { textContent: label, disabled: false }));
-}
+// On the document, as a refresh may bring new forms.
+document.addEventListener("submit", ({ target }) => {
+  const button = target.querySelector("[data-busy]"), label = button?.textContent;
+  if (!button) return;
+  Object.assign(button, { textContent: button.dataset.busy, disabled: true });
+  addEventListener("pageshow", () => Object.assign(button, { textContent: label, disabled: false }), { once: true });
+});
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 setInterval(refresh, REFRESH_MS);
 applyFilter();
