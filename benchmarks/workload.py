@@ -30,8 +30,14 @@ def flights() -> pa.Table:
         return pyarrow.csv.read_csv(file, convert_options=options).combine_chunks()
 
 
+def uuids(count: int, random: np.random.Generator) -> pa.Array:
+    digits = np.frombuffer(random.bytes(16 * count).hex().encode(), np.uint8).reshape(count, 32)
+    spelt = np.ascontiguousarray(np.insert(digits, (8, 12, 16, 20), ord("-"), axis=1))
+    return pa.array(spelt.view("S36").ravel(), pa.string())
+
+
 def write_source(folder: Path, partitions: int, rows: int, width: int = 1) -> Path:
-    """`rows` to a partition, in 17 columns. A `width` of 10 draws ten sets of them side by side."""
+    """`rows` to a partition, in 17 columns, with UUIDs for ids. A `width` of 10 draws ten sets of them side by side."""
     real, random = flights(), np.random.default_rng(0)
     days = pa.array([date(2013, 1, 1) + timedelta(day) for day in range(partitions)])
     folder.mkdir(parents=True)
@@ -40,7 +46,7 @@ def write_source(folder: Path, partitions: int, rows: int, width: int = 1) -> Pa
         columns = {}
         for suffix in suffixes(width):
             drawn = real.take(random.integers(len(real), size=len(ids)))
-            columns |= {f"day{suffix}": days.take(ids // rows), f"id{suffix}": ids}
+            columns |= {f"day{suffix}": days.take(ids // rows), f"id{suffix}": uuids(len(ids), random)}
             columns |= {name + suffix: drawn[name] for name in COLUMNS}
         pq.write_table(pa.table(columns), folder / f"{start:012}.parquet")
     return folder

@@ -61,10 +61,16 @@ def partition_events(ctx: TableContext, partition: Mapping[str, object] | None) 
     withdrawals = ledger.signals.changes(0, only_withdrawals=True)
     found += [PartitionEvent(each.key, each.at, "withdrawn", each.batch, reason=each.reason) for each in withdrawals]
     found += [_giving_up(each, accounts) for each in ledger.incidents.given_up() if each.batch]
+    found += _erasures(ledger)
     found = [each for each in found if selection.covers(each.key)]
     if absent := selection.absent_from(each.key for each in found):
         raise UsageError(f"{ctx.name} has never had {absent[0]}. See: wap signals {ctx.name}")
     return sorted(found, key=lambda each: (each.at, each.key.order()))
+
+
+def _erasures(ledger: Ledger) -> Iterator[PartitionEvent]:
+    for key, at, rows, version, by, reason in ledger.erasures.published():
+        yield PartitionEvent(key, at, "erased", None, rows, version, by=by, reason=reason)
 
 
 def _giving_up(incident: Incident, accounts: Accounts) -> PartitionEvent:
@@ -93,6 +99,7 @@ def past_of(ledger: Ledger, facts: Facts, key: PartitionKey) -> list[PartitionEv
     found = [PartitionEvent(key, each.at, "audited", each.batch, each.rows, verdict=each.verdict) for each in audits]
     found += _publications(ledger.versions.of([key]).get(key, []), accounts)
     found += [_giving_up(each, accounts) for each in facts.given_up if each.key == key]
+    found += [each for each in _erasures(ledger) if each.key == key]
     withdrawals = ledger.signals.changes(0, only_withdrawals=True)
     found += [PartitionEvent(key, c.at, "withdrawn", c.batch, reason=c.reason) for c in withdrawals if c.key == key]
     return sorted(found, key=lambda each: each.at, reverse=True)

@@ -103,7 +103,7 @@ def _fate(tile: Tile, history: PartitionHistory, past: Sequence[PartitionEvent])
     if tile.incident:
         return None
     if tile.given_up:
-        return next(each for each in past if each.at == tile.given_up.closed_at and each.by)
+        return next((each for each in past if each.at == tile.given_up.closed_at and each.by), None)
     if tile.judged and not tile.signal and (rollback := _undoing(history, tile.judged.batch)):
         return next((each for each in past if (each.event, each.at) == ("rolled_back", rollback.at)), None)
     if not (tile.signal or tile.state is State.UNPUBLISHED):

@@ -1,6 +1,7 @@
 """The ledger's connection, its transactions and its migrations."""
 
 import json
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -12,9 +13,9 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from wap.adapters.ledger.connections import ledger_failure, transaction
-from wap.adapters.ledger.schema import REVISION, events, identity, tables
+from wap.adapters.ledger.schema import REVISION, events, identity, metadata, tables
 from wap.core.contract.project import Layout
-from wap.core.errors import UsageError
+from wap.core.errors import ServiceError, UsageError
 
 _SQLITE_PATIENCE_SECONDS = 120  # a backfill's verdicts can take a while to store
 _LIBPQ_OPTIONS = {
@@ -130,6 +131,21 @@ class Database:
             connection.execute(_TABLES_HELD, named).close()
             yield connection
 
+    def compact(self, changed: Iterable[sa.Table]) -> None:
+        """Rewrites the files of these tables, or SQLite's one file, so that no unused space keeps an old record."""
+        try:
+            with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+                if not self._sqlite:
+                    connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {', '.join(table.name for table in changed)}")
+                    return
+                connection.exec_driver_sql("VACUUM")
+                if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    raise ServiceError(
+                        f"A reader keeps the ledger at {self._name} from emptying its log. Repeat the call."
+                    )
+        except DBAPIError as error:
+            raise ledger_failure(str(self._name), error) from error
+
     def _lock_everything(self, connection: sa.Connection) -> None:
         if connection.dialect.name == "postgresql":
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
@@ -145,6 +161,8 @@ class Database:
                 f"The ledger at {self._name} has the schema {revision}, which this wap does not know. "
                 "Upgrade wap, or give the ledger a database of its own."
             )
+        if revision is None and self._create():
+            return
         from alembic import command, config
 
         settings = config.Config()
@@ -153,6 +171,19 @@ class Database:
             self._lock_everything(connection)
             settings.attributes["connection"] = connection
             command.upgrade(settings, "head")
+
+    def _create(self) -> bool:
+        """Creates today's tables, in a tenth of the time that migrations take. Returns False if some are there."""
+        stamp = sa.Table("alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
+        with self._exclusive() as connection:
+            self._lock_everything(connection)
+            if {stamp.name, *metadata.tables} & set(sa.inspect(connection).get_table_names()):
+                return False
+            metadata.create_all(connection, checkfirst=False)
+            stamp.create(connection)
+            connection.execute(sa.insert(stamp).values(version_num=REVISION))
+            connection.execute(sa.insert(identity).values(id=uuid.uuid4().hex))
+        return True
 
 
 def chunks(values: Iterable[_T]) -> list[list[_T]]:

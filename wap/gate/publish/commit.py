@@ -16,7 +16,7 @@ from wap.core.model.publication import CommitChanges, Publication, Signal
 from wap.core.model.report import Kind
 from wap.core.sql.evolution import retypings
 from wap.gate.audit.affected import is_unaffected
-from wap.gate.audit.judge import fit_results
+from wap.gate.audit.judge import fit_results, may_leave_empty
 from wap.gate.audit.replacing import guarded_from_shrinking
 from wap.gate.context import ATTEMPTS, TableContext, clear
 from wap.gate.privacy.secrets import with_statistics
@@ -61,7 +61,7 @@ def finish(ctx: TableContext, publication: Publication, audits: Collection[Audit
             should_land &= member.carry_out(should_land)
         except Rejected as error:
             should_land, rejection = member.carry_out(False), error
-    if record_outcome(ctx, publication) and publication.mode is Mode.ROLLBACK:
+    if record_outcome(ctx, publication) and publication.mode in (Mode.ROLLBACK, Mode.ERASE):
         clear(rollback_folder(ctx, publication.id))
     return rejection
 
@@ -101,7 +101,7 @@ def verdicts_hold(
         passed, replaced = {key: audit.plans[key].rows for key in passed}, {}
     else:
         replaced = rows_present(ctx.engine, table, guarded_from_shrinking(ctx.contract, batch, passed), signals)
-    may_empty = audit.mode is Mode.MERGE and ctx.contract.changes
+    may_empty = may_leave_empty(ctx.contract, batch)
     passed = {key: rows for key, rows in passed.items() if rows or not (may_empty or audit.partitions[key].bundle)}
     results = fit_results(ctx, schema, batch.declared, passed, table, replaced)
     return not any(result.holds for found in results.values() for result in found)
@@ -175,6 +175,10 @@ class _Commit:
         if self._changes is None or publication.table_id not in (None, table and table.id):
             return False
         if table and retypings(table.schema, self._changes.rows.schema):  # a table is widened before the intent
+            return False
+        # An erasure has the rows that stay, and so would undo another writer's commit.
+        is_erasure, since = publication.mode is Mode.ERASE, publication.base_version or 0
+        if is_erasure and table and changed_since(self.ctx.engine, table, since, publication.keys):
             return False
         if audit is None:
             return not clashing_columns(self._changes.rows.schema, table and table.schema)

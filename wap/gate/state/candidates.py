@@ -135,9 +135,9 @@ def changes_of(ctx: TableContext, publication: Publication, audit: Audit | None)
     plans = audit.plans if audit else {}
     dropped = {key: own for key in keys if key in plans and (own := plans[key].dropped) is not None}
     replaced = () if mode in (Mode.APPEND, Mode.RECHECK) else tuple(key for key in keys if key not in dropped)
-    built_on = keys if mode.adds else ()
+    built_on = keys if mode.adds or mode is Mode.ERASE else ()
     return CommitChanges(rows.only(publication.changes), replaced, built_on, note, dropped=dropped) if rows else None
 
 
 def audit_of(ledger: Ledger, publication: Publication) -> Audit | None:
-    return None if publication.mode is Mode.ROLLBACK else ledger.audits.get(publication.audit)
+    return None if publication.mode in (Mode.ROLLBACK, Mode.ERASE) else ledger.audits.get(publication.audit)

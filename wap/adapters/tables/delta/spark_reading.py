@@ -28,7 +28,7 @@ STAGED_FILE, STAGED_ROW = "_wap_staged_file", "_wap_staged_row"  # of a staging 
 def read(session: SparkSession, table: Table) -> DataFrame:
     if isinstance(table, Stacked):
         return reduce(_union, (_stacked(session, table, position) for position in range(len(table.parts))))
-    if isinstance(table, TableVersion) and table.numbered:
+    if isinstance(table, TableVersion) and table.numbered and table.only:
         table = linked_files(table) or table  # it spares Spark a replay of the log after each append
     if isinstance(table, Files):
         return _files(session, table)
@@ -54,7 +54,8 @@ def _files(session: SparkSession, table: Files) -> DataFrame:
         escaped = [re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", hadoop_path(path)) for path in paths]
         reader = session.read.schema(from_arrow_schema(table.schema, prefer_timestamp_ntz=True))
         options = hadoop_options(paths[0]) if paths else {}
-        frames.append(_numbered(reader.options(**options).parquet(*escaped), "_metadata.row_index"))
+        name = "file_path" if table.by_path else "file_name"
+        frames.append(_numbered(reader.options(**options).parquet(*escaped), "_metadata.row_index", name))
     return reduce(_union, frames)
 
 
@@ -118,5 +119,5 @@ def _union(first: DataFrame, second: DataFrame) -> DataFrame:
     return first.unionAll(second)  # by the frame's own class, which differs on Spark Connect
 
 
-def _numbered(frame: DataFrame, row: str) -> DataFrame:
-    return frame.selectExpr("*", f"_metadata.file_name AS {FILE_NAME}", f"{row} AS {ROW_NUMBER}")
+def _numbered(frame: DataFrame, row: str, name: str = "file_name") -> DataFrame:
+    return frame.selectExpr("*", f"_metadata.{name} AS {FILE_NAME}", f"{row} AS {ROW_NUMBER}")
