@@ -16,8 +16,9 @@ PROXY = {"header": "X-User", "secret": "the-secret-of-the-proxy", "sign_out": "/
 
 
 def test_signing_in_returns_to_the_link_within_the_page_and_signing_out_ends_the_session(embedded, monkeypatch):
-    monkeypatch.setenv("ADA", PEOPLE["Ada"])
     set_page(embedded, path="/wap/", people={"Ada": "${ADA}"})
+    assert embedded.wap("signals", "orders").status == 0  # only the page needs the tokens
+    monkeypatch.setenv("ADA", PEOPLE["Ada"])
     visitor, link = client(embedded, signed_in=False), "/tables/orders/incidents?closed&page=0"
     assert visitor.get(f"{link}&token={PEOPLE['Ada']}").headers["location"] == f"/wap{link}"
     assert visitor.post(f"/wap{link}&token=wrong", data={"token": PEOPLE["Ada"]}).headers["location"] == f"/wap{link}"

@@ -166,3 +166,13 @@ def test_a_day_is_safe_only_if_every_partition_of_it_has_a_signal(embedded):
     assert told("monthly", D2).startswith("safe: 1 row") and "before this day had ended" in told("monthly", today)
     assert told("whole").startswith("safe, with a caveat: A newer batch is held")
     assert told("nightly").startswith("not due yet")
+
+
+def test_the_page_of_an_environment_names_it_and_queries_it(embedded):
+    embedded.file("conf/wap.yml", "environments: {prod: {warehouse: prod}}")
+    project = wap.open(embedded.root, env="prod")
+    project.table("orders").run(orders({D1: [424242]}))
+    visitor = client(embedded, site=Site(project))
+    shown = visitor.get('/tables/orders/partition?key={"day":"2024-03-01"}').text
+    assert "(prod)" in shown and "--reason TEXT --env prod" in shown
+    assert "424242" in visitor.post("/tables/orders/ask", data={"sql": "SELECT id FROM orders"}).text

@@ -16,6 +16,7 @@ from wap.features.drill import drill
 from wap.features.drill.report import Drill
 from wap.features.incidents import feedback
 from wap.features.monitoring import deadlines
+from wap.features.reading.query_source import as_rows
 from wap.features.repair import quarantine, repair
 from wap.features.repair.plans import RepairReport
 from wap.features.repair.scorecard import Scorecard
@@ -107,7 +108,8 @@ class RepairingCalls(Calls):
         from. They are a CSV file, or mappings such as `{"row": 7, "label": "wrong", "column": "town"}`.
         """
         keeping = clean.CleanOutputs(Path(out) if out else None, Path(errors) if errors else None, save, force)
-        return clean.clean(self._context(data=data), data, partition, keeping, labels)
+        with as_rows(ctx := self._context(data=data), data, partition) as rows:
+            return clean.clean(ctx, rows, partition, keeping, labels)
 
     @storage_errors
     def recipe(self, *, last: int = 14) -> recipe_status.StandingRecipe:

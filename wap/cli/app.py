@@ -3,6 +3,8 @@
 import inspect
 import json
 import os
+import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -15,7 +17,7 @@ from typer import Option
 
 from wap.cli.help import ByTopic, PlainArguments
 from wap.cli.output import Output
-from wap.core.errors import as_wap_error
+from wap.core.errors import UsageError, as_wap_error
 from wap.core.location import local_path
 
 if TYPE_CHECKING:
@@ -23,7 +25,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer(
     cls=ByTopic,
-    help="Write-Audit-Publish for Delta Lake tables: only partitions that pass their audit reach consumers.",
+    help="Write-Audit-Publish for Delta Lake tables: only partitions that pass their audit reach consumers. "
+    "To start a project: wap init",
     epilog="Exit status: 0, all is well; 1, something is held, missing or still open; 2, something must be fixed "
     "first, such as the call, the input, a permission or a bug in wap; 3, there is an outage, so repeat the call.",
     no_args_is_help=True,
@@ -39,6 +42,9 @@ class Call:
     """The options that every command takes."""
 
     project: Annotated[Path | None, Option(metavar="DIR", envvar="WAP_PROJECT", help="The project's folder.")] = None
+    env: Annotated[
+        str | None, Option(metavar="NAME", help="One of the environments in conf/wap.yml. By default, WAP_ENV.")
+    ] = None
     engine: Annotated[str | None, Option(metavar="embedded|spark", help="Overrides conf/wap.yml.")] = None
     as_json: Annotated[bool, Option("--json", help="Print one JSON value.")] = False
     log_format: Annotated[
@@ -49,7 +55,9 @@ class Call:
     def open(self) -> "Project":
         from wap.api import open
 
-        return open(self.project, engine=self.engine)
+        if self.env == "":  # as from a shell's variable that is not set
+            raise UsageError("--env is empty. Name an environment, or leave the option out.")
+        return open(self.project, engine=self.engine, env=self.env)
 
     def table(self, name: str) -> "Table":
         return self.open().table(name)
@@ -68,7 +76,8 @@ def command(function: Callable[..., Output]) -> Callable[..., None]:
 
     @wraps(function)
     def run(context: typer.Context, **given: Any) -> None:
-        common = {name: given.pop(name) or context.obj[name] for name in _COMMON}
+        own = {name: given.pop(name) for name in _COMMON}
+        common = {name: context.obj[name] if own[name] in (None, False) else own[name] for name in _COMMON}
         status = _exit_status(Call(**common), lambda: function(Call(**_local_paths(common)), **_local_paths(given)))
         raise typer.Exit(status)
 
@@ -114,7 +123,10 @@ def _exit_status(call: Call, work: Callable[[], Output]) -> int:
         with showing_progress(call.log_format):
             output = work()
             result = output.json() if call.as_json else output.text()
-        (_print_json if call.as_json else _print_text)(result)
+        if call.as_json:
+            _print_json(result)
+        else:
+            _print_text(result, call)
         sys.stdout.flush()
         return output.exit_status
     except BrokenPipeError:  # as under `| head`
@@ -122,16 +134,27 @@ def _exit_status(call: Call, work: Callable[[], Output]) -> int:
         return output.exit_status
     except Exception as error:
         failure = as_wap_error(error)
-        report_failure(str(failure), call.log_format, error if call.debug else None)
+        message = "\n".join(filter(None, [str(failure), _reminder(str(failure), call)]))
+        report_failure(message, call.log_format, error if call.debug else None)
         if call.as_json:
             _print_json({"error": str(failure)})
         return failure.exit_status
 
 
-def _print_text(text: Any) -> None:
-    encoding = sys.stdout.encoding
+def _print_text(text: Any, call: Call) -> None:
+    encoding, reminder = sys.stdout.encoding, None
     for line in [text] if isinstance(text, str) else text:
         print(line.encode(encoding, "backslashreplace").decode(encoding))
+        reminder = reminder or _reminder(line, call)
+    if reminder:
+        print(reminder, file=sys.stderr)
+
+
+def _reminder(text: str, call: Call) -> str | None:
+    """Returns a note if the text suggests a command, which would act on another environment than this call's."""
+    if call.env and call.env != os.environ.get("WAP_ENV") and re.search(r": +wap [a-z]", text):
+        return f"Add --env {shlex.quote(call.env)} to each of these commands."
+    return None
 
 
 def _print_json(value: Any) -> None:

@@ -27,7 +27,7 @@ def serve(
     watch: Annotated[bool, Option(help="Do the work of wap watch once a minute.")] = True,
     read_only: Annotated[bool, Option("--read-only", help="Take no decisions, approvals or feedback.")] = False,
 ) -> Output:
-    """Serve a web page of the tables, with their partitions, metrics and incidents.
+    """Serve a live web page of every table; `report` saves one as a file.
 
     It runs until it is stopped, and prints a link with a token that every request needs. Set WAP_TOKEN to keep the same
     token between runs, or list people under `page` in conf/wap.yml so that each signs in as themselves.
@@ -53,7 +53,7 @@ def report(
     out: Annotated[Path, Option(metavar="FILE.html", help="Where to save it.")],
     batch: Annotated[str | None, Argument(metavar="[BATCH]", help="By default, the table as it stands.")] = None,
 ) -> Output:
-    """Save a table's or a batch's verdicts, checks and charts as one HTML file, which needs no server."""
+    """Save a table's or a batch's results as one HTML file; `serve` shows them live."""
     from wap.api.calls import storage_errors
     from wap.web.report import report as html_of
 
@@ -66,7 +66,7 @@ def report(
 
 @command
 def metrics(call: Call) -> Output:
-    """Print every table's metrics in Prometheus's text format, such as for node_exporter's textfile collector."""
+    """Print every table's figures once, for Prometheus; `status` is for people."""
     from prometheus_client.parser import text_string_to_metric_families
 
     from wap.reporting.telemetry import exposition

@@ -7,9 +7,9 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from wap.core.contract.documents import expand
 from wap.core.contract.page import ProxySettings
 from wap.core.contract.project import SETTINGS, Layout
+from wap.core.contract.variables import expand
 from wap.core.errors import UsageError, did_you_mean
 
 TOKEN_VARIABLE = "WAP_TOKEN"

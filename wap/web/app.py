@@ -74,7 +74,8 @@ def _page(site: Site, request: Request, template: str, view: Callable[[], Contex
 def _frame(site: Site, request: Request) -> Context:
     """Returns what every view's template has."""
     lengths = {"longest_name": LONGEST_NAME, "longest_reason": deciding.LONGEST_REASON}
-    return {"project": site.project.root.name, "entry": None, **lengths, **request.scope["state"]}
+    name, env = site.project.root.name, site.project.env
+    return {"project": f"{name} ({env})" if env else name, "entry": None, **lengths, **request.scope["state"]}
 
 
 def _metrics(site: Site) -> Response:

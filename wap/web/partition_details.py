@@ -67,7 +67,8 @@ def details_of(ctx: TableContext, facts: Facts, tile: Tile) -> PartitionDetails:
     past, readable = past_of(ledger, facts, tile.key), facts.signals.get(tile.key)
     batches = len({each.batch for each in history.since_replacement if each.mode is not Mode.RECHECK})
     undoable = _undoable(history) if tile.signal and not tile.incident else None
-    commands = list(_commands(ctx.name, tile, checks, history, undoable))
+    env = f" --env {shlex.quote(ctx.layout.env)}" if ctx.layout.env else ""
+    commands = [(purpose, command + env) for purpose, command in _commands(ctx.name, tile, checks, history, undoable)]
     quarantined, fate = report.quarantined if report else 0, _fate(tile, history, past)
     return PartitionDetails(tile, checks, quarantined, commands, past[:_PAST_SHOWN], readable, batches, fate, undoable)
 
