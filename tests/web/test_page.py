@@ -321,6 +321,9 @@ def test_a_person_overrides_rolls_back_and_discards_after_seeing_what_changes(pa
     confirm(page, "Roll back", "They were no refunds")
     assert (world.ids("stock"), world.signals("stock_value")) == ({D1: [1]}, {})
 
+    page.goto(f"/?day={D1}")
+    expect(row_of(page, "stock_value")).to_contain_text(re.compile("Not safe.*must be built again", re.S))
+
     open_day(page, "stock", D2)
     press(page, "Discard…")
     confirm(page, "Discard", "A bad export")

@@ -94,7 +94,9 @@ def _tile(
         return next((each for each in reversed(audits) if each.batch == batch), None)
 
     if incident:
-        return Tile(key, State.HELD if incident.batch else State.LATE, last_of(incident.batch), incident, signal)
+        own = last_of(incident.batch or (signal.batch if signal else ""))
+        own = own or (audits[-1] if incident.is_stale and audits else None)  # it has come, and lost its signal
+        return Tile(key, State.HELD if incident.batch else State.LATE, own, incident, signal)
     if signal:
         judged = last_of(signal.batch) or audits[-1]
         decided = State.ADOPTED if signal.adopted else State.OVERRIDDEN if signal.overridden_by else None

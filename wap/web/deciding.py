@@ -43,7 +43,7 @@ def decide(pool: WorkerPool, form: Mapping[str, str] | None, ctx: TableContext, 
     """Previews the decision or, if the form names a preview, carries it out. An error is shown beside the form."""
     require_decider(request.state.visitor)
     subject = _subject(ctx, request)
-    shown = {"subject": subject, "preview": None, "done": None, "error": None}
+    shown: dict[str, Any] = {"subject": subject, "preview": None, "done": None, "error": None}
     if form is None:
         return shown
     try:
