@@ -9,7 +9,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 # The tests start hundreds of processes, each of which would otherwise compile wap again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-matrix quick model lint bench java services stores airflow2 dbt schemas
+.PHONY: demo test test-matrix quick model lint bench java services stores airflow2 dbt proxy schemas
 
 demo: $(VENV)/.installed-demo
 	@$(BIN)/python examples/demo.py
@@ -25,7 +25,7 @@ PAIR_STAMPS := $(foreach pair,oldest $(PAIRS),$(VENV)/pairs/$(pair)/.installed)
 .SECONDARY: $(PAIR_STAMPS)
 
 # The Spark tests on each pair; then the stores, Airflow 2, dbt, and the flights on each pair. It takes over an hour.
-test-matrix: $(PAIRS:%=test-pair-%) java services stores airflow2 dbt $(VENV)/.installed-dev $(PAIR_STAMPS)
+test-matrix: $(PAIRS:%=test-pair-%) java services stores airflow2 dbt proxy $(VENV)/.installed-dev $(PAIR_STAMPS)
 	$(PYTEST) -m matrix
 
 # It leaves out the tests whose packages a pair lacks, and those that start another pair.
@@ -124,6 +124,17 @@ services: | $(BIN)/pip
 	fi
 	@$(HAS_SEAWEEDFS) || { \
 		echo "The tests need SeaweedFS. Put its weed command on the PATH, or install micromamba to fetch it." >&2; exit 1; }
+
+HAS_NGINX = PATH=$$PATH:/usr/sbin command -v nginx >/dev/null
+
+# The matrix's tests put the page behind it, on loopback.
+proxy:
+	@if ! $(HAS_NGINX) && $(IS_DEBIAN_ROOT); then \
+		echo "Installing nginx."; \
+		export DEBIAN_FRONTEND=noninteractive; \
+		apt-get update -qq && apt-get install -qq --no-install-recommends nginx >/dev/null; \
+	fi
+	@$(HAS_NGINX) || { echo "The page's tests need nginx (on Debian: sudo apt-get install nginx)." >&2; exit 1; }
 
 # What stands in for Azure, Google Cloud Storage and HDFS. The matrix's tests start these, on loopback.
 STORES := $(abspath $(VENV))/stores

@@ -203,7 +203,7 @@ def test_running_the_source_again_brings_its_rows_back_once(embedded, mode, how,
 
 def test_spark_merges_again_to_bring_the_rows_back(spark):
     start(spark, "merge")
-    run(spark, source(spark, "a.csv", (D1, 1, GOOD)))
+    run(spark, source(spark, "a.csv", (D1, 1, GOOD), (D1, 2, 4)))
     run(spark, path := source(spark, "b.csv", (D1, 2, 5)))
     damage(spark, change)
 

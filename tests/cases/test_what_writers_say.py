@@ -110,7 +110,7 @@ def test_dates_in_the_legacy_calendar_keep_their_year_month_and_day(loose):
 
 def test_a_merge_leaves_the_legacy_dates_of_an_adopted_table_as_they_were(play):
     play.contract(partition_by=[], columns=None, mode="merge", key=["id"], rules={"ad": "born >= DATE '0001-01-01'"})
-    parquet(play, {"id": [1], "born": pa.array([YEAR_ONE], pa.date32())}, LEGACY, "warehouse/orders/a.parquet")
+    parquet(play, {"id": [1, 3], "born": pa.array([YEAR_ONE] * 2, pa.date32())}, LEGACY, "warehouse/orders/a.parquet")
     parquet(play, {"id": [2], "born": [D1]}, LEGACY, "warehouse/orders/b.parquet")
     convert_to_deltalake(play.location())
 

@@ -140,7 +140,8 @@ def test_a_table_is_created_and_found_by_its_name_in_a_catalog(spark):
         spark.table().rollback(partition={"day": D1})
 
         assert sorted(row.id for row in spark.session.table("sales.orders").collect()) == [1, 2]
-        assert "--engine spark" in spark.wap("signals", "orders", "--engine", "embedded").err
+        assert len(spark.wap("signals", "orders", "--engine", "embedded").json) == 2
+        assert "--engine spark" in spark.wap("run", "orders", spark.csv(orders({D1: [4]})), "--engine", "embedded").err
     finally:
         spark.session.sql("DROP DATABASE sales CASCADE")
 
