@@ -67,6 +67,11 @@ class Project:
         return self._layout.root
 
     @property
+    def layout(self) -> Layout:
+        """The project's settings and places. It is for wap's own page, and is not a public interface."""
+        return self._layout
+
+    @property
     def env(self) -> str | None:
         """The name of the environment whose settings are in force."""
         return self._layout.env

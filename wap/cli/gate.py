@@ -105,9 +105,9 @@ def audit(
 
 
 @command
-def publish(call: Call, table: TableName, batch: BatchId) -> Output:
+def publish(call: Call, table: TableName, batch: BatchId, partition: Partitions = None) -> Output:
     """Publish what passed in one batch: the last step of `run`."""
-    return reported(call.table(table).publish(batch))
+    return reported(call.table(table).publish(batch, partition=partition_values(partition)))
 
 
 @command

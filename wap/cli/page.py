@@ -1,6 +1,5 @@
 """The commands that show a project in a browser, or to Prometheus."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -26,18 +25,16 @@ def serve(
     ] = "127.0.0.1",
     port: Annotated[int, Option(metavar="NUMBER", min=0, max=65535, help="0 takes any that is free.")] = 8642,
     watch: Annotated[bool, Option(help="Do the work of wap watch once a minute.")] = True,
-    read_only: Annotated[bool, Option("--read-only", help="Take no approvals and no feedback.")] = False,
+    read_only: Annotated[bool, Option("--read-only", help="Take no decisions, approvals or feedback.")] = False,
 ) -> Output:
     """Serve a live web page of every table; `report` saves one as a file.
 
     It runs until it is stopped, and prints a link with a token that every request needs. Set WAP_TOKEN to keep the same
-    token between runs.
+    token between runs, or list people under `page` in conf/wap.yml so that each signs in as themselves.
     """
     from wap.web import server
 
     project, stream = call.open(), sys.stderr if call.as_json else sys.stdout
-
-    os.environ["WAP_ENV"] = project.env or ""  # the page's other processes open the project themselves
 
     def run() -> Iterator[str]:
         """Serves the page. It is a generator, so that it runs once the progress line has gone."""

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from wap.adapters.ledger.database import Database, among
-from wap.adapters.ledger.incidents import incident_from
+from wap.adapters.ledger.incidents import IS_GIVEN_UP, incident_from
 from wap.adapters.ledger.schema import audits, events, incidents, publications, signals, tables, verdicts
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey
@@ -18,6 +18,8 @@ from wap.core.profile.model import Profile
 from wap.core.profile.trace import Trace
 
 _RECENT_VERDICTS = 300  # of a table; with many series, fewer periods are read
+_CONTEXT = timedelta(days=22)  # before a day; three weeks show in which hours and weekdays partitions come
+_CONTEXT_PERIODS, _CONTEXT_VERDICTS = 4, 5000  # the fewest periods, which show their step, and the most verdicts
 _TABLE = sa.bindparam("table", type_=sa.Text)
 
 
@@ -50,6 +52,7 @@ class Facts:
     signals: dict[PartitionKey, SignalSummary] = field(default_factory=dict)
     incidents: list[Incident] = field(default_factory=list)  # all that are open
     published_at: datetime | None = None
+    given_up: list[Incident] = field(default_factory=list)  # all that were discarded or dismissed, oldest first
 
 
 # These columns lie before the profile and the checks in a row, so SQLite reads them without paging through those.
@@ -71,6 +74,7 @@ _LAST_MOMENTS = (
 )
 _SIGNALS = sa.select(signals.c.partition_key, *signals.c[SignalSummary._fields]).where(signals.c.table_name == _TABLE)
 _OPEN = incidents.select().where(incidents.c.table_name == _TABLE, incidents.c.closed_at.is_(None))
+_GIVEN_UP = incidents.select().where(incidents.c.table_name == _TABLE, IS_GIVEN_UP).order_by(incidents.c.id)
 _PUBLISHED_AT = (
     sa.select(publications.c.ended_at)
     .where(publications.c.table_name == _TABLE, publications.c.state == State.DONE)
@@ -113,6 +117,20 @@ class LedgerReader:
                 judged = sorted(rows, key=lambda row: row.audited_at)
                 found[table] = _facts(connection, table, judged, {row[0] for row in judged})
         return found
+
+    def facts_around(self, table: str, start: datetime, end: datetime) -> Facts:
+        """Returns the facts from `start` to `end`, with enough on each side to tell which partitions are missing."""
+        moment, named = verdicts.c.moment, {"table": table, "count": _CONTEXT_VERDICTS}
+        following = sa.select(sa.func.min(moment)).where(verdicts.c.table_name == table, moment >= end)
+        with self._database.reading() as connection:
+            first, total = start, 0
+            for number, (at, count) in enumerate(connection.execute(_LAST_MOMENTS.where(moment < start), named).all()):
+                if total > _CONTEXT_VERDICTS or (number >= _CONTEXT_PERIODS and start - first >= _CONTEXT):
+                    break
+                first, total = at, total + count
+            query = _JUDGED_SINCE.where(moment <= (connection.scalar(following) or end)).order_by(audits.c.number)
+            judged = connection.execute(query, {"table": table, "first": first}).all()
+            return _facts(connection, table, judged, {row[0] for row in judged})
 
     def incidents(self, names: Collection[str], *, closed: bool, skip: int, count: int) -> tuple[list[Incident], int]:
         """Returns a page of incidents, newest first, and how many there are in all."""
@@ -165,4 +183,5 @@ def _facts(
         {key: SignalSummary(*rest) for query in queries for key, *rest in connection.execute(query, named).all()},
         sorted(map(incident_from, connection.execute(_OPEN, named)), key=lambda each: each.id),
         connection.scalar(_PUBLISHED_AT, named),
+        list(map(incident_from, connection.execute(_GIVEN_UP, named))),
     )

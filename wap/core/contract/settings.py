@@ -11,6 +11,7 @@ from wap.core.contract.durations import Duration
 from wap.core.contract.environments import require_own_ledger
 from wap.core.contract.layers import Layer, Layered
 from wap.core.contract.model import Contract
+from wap.core.contract.page import PageSettings
 from wap.core.contract.receivers import LINEAGE, SERVICES, LineageSettings, Route
 from wap.core.errors import UsageError, did_you_mean
 
@@ -49,7 +50,7 @@ class StorageSettings(Document):
 class Settings(Layered):
     # Places and secrets are filled in on use, so that a test needs none of production's.
     unfilled = (
-        *("warehouse", "staging", "ledger", "engine", "storage", "openlineage", "defaults", "environments"),
+        *("warehouse", "staging", "ledger", "engine", "storage", "openlineage", "page", "defaults", "environments"),
         *(f"alerts.*.{name}" for name in (*SERVICES, "endpoint")),
     )
 
@@ -62,6 +63,7 @@ class Settings(Layered):
     retention: Duration = timedelta(days=30)  # long enough to notice a bad month-end, and roll it back
     alerts: dict[str, Route] = Field(default_factory=dict)
     openlineage: LineageSettings | None = None
+    page: PageSettings = PageSettings()
     defaults: dict[str, Any] | None = None  # contract keys for every table
     environments: dict[str, dict[str, Any] | None] | None = Field(default=None, repr=False)  # they may hold secrets
 
