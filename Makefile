@@ -30,7 +30,7 @@ test-matrix: $(PAIRS:%=test-pair-%) java services stores airflow2 dbt proxy $(VE
 
 # It leaves out the tests whose packages a pair lacks, and those that start another pair.
 test-pair-%: java services $(VENV)/pairs/%/.installed
-	PATH=$(abspath $(VENV))/pairs/$*/bin:$(abspath $(VENV))/seaweedfs/bin:$$PATH pytest -m "spark and not matrix" \
+	PATH=$(abspath $(VENV))/pairs/$*/bin:$(abspath $(VENV))/seaweedfs/bin:$$PATH pytest -m spark \
 		$(addprefix --ignore tests/,airflow web adapters/storage cases/test_page_token.py) -k "not flights_get"
 
 quick: $(VENV)/.installed-dev

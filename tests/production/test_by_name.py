@@ -54,6 +54,7 @@ def test_every_mode_a_rollback_and_gc_need_no_file_but_the_ledger(by_name):
     assert {name for name in kept if not name.startswith("ledger.db")} == set()
 
 
+@pytest.mark.matrix
 def test_a_killed_or_overtaken_publication_lands_once_and_an_outside_change_ends_its_signal(by_name, monkeypatch):
     def run():
         return by_name.table().run(source, mode="append")
@@ -107,6 +108,7 @@ def test_values_and_names_of_every_kind_come_through_and_sensitive_ones_get_no_s
     assert properties["delta.dataSkippingNumIndexedCols"] == "0"
 
 
+@pytest.mark.matrix
 def test_text_that_does_not_cast_is_held_and_is_read_again_from_what_was_kept(by_name):
     by_name.table().run(by_name.csv(orders({D1: [1, 2]})))
     source = by_name.file("renamed.csv", f"day,id,zip,Amount_\n{D2},3,10001,5\n{D2},4,10001,5\n")
@@ -129,6 +131,7 @@ def test_a_transaction_id_in_the_callers_session_skips_no_staged_rows(by_name, m
     assert len(find_files(folder, ORDERS_SCHEMA, ["day"])) == 3
 
 
+@pytest.mark.matrix
 def test_a_table_that_changes_its_way_keeps_its_batches_and_both_mirrors_and_no_other_ledger_collects_them(spark):
     def project(root, *, staging):
         Playground(root, spark.session).file("conf/wap.yml", "engine: spark\n" + "staging: stage\n" * staging)

@@ -55,6 +55,7 @@ def test_spark_submit_on_two_workers_with_s3_and_postgresql(cloud, cluster, fold
     assert [("Finished task" in log, SECRET in log) for log in logs] == [(True, False)] * WORKERS
 
 
+@pytest.mark.matrix
 def test_spark_connect(embedded, cluster, folder):
     embedded.file("conf/wap.yml", "engine: spark")
     embedded.file("signal_tables/clustered.yml", "table: clustered\npartition_by: [day]\nmode: append\n")

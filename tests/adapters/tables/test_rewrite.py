@@ -16,6 +16,7 @@ def rows_by_day(play):
     return {day: signal["rows"] for day, signal in play.signals().items()}
 
 
+@pytest.mark.matrix
 def test_a_clustered_table_is_published_to_by_partition_and_loses_only_the_signals_of_what_changes(spark):
     table = SparkTable(spark).create("CLUSTER BY (id)").insert([1, 2], [3])
     spark.contract(key=["id"])
@@ -113,6 +114,7 @@ def test_a_merge_does_not_overwrite_a_row_that_came_after_its_last_check(unparti
     assert unpartitioned.ledger("SELECT state FROM publications") == [("fenced",), ("done",)]
 
 
+@pytest.mark.matrix
 def test_a_recheck_does_not_signal_a_row_that_came_after_its_last_check(unpartitioned, monkeypatch):
     outside = orders({D1: [8]}, amount=-5)
     once(
