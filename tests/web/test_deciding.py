@@ -134,3 +134,27 @@ def test_a_discard_and_a_dismissal_show_on_their_days(embedded):
     assert told.keys() == {"pass", "dismissed"} and "was discarded by Ada" in told["pass"]
     assert re.search("Dismissed by Ada .*: A holiday", told["dismissed"])
     assert re.findall(r"</i>(\w+)", visitor.get("/incidents?closed").text) == ["dismissed", "discarded"]
+
+
+def test_an_override_shows_the_columns_that_it_adds_or_widens(embedded):
+    embedded.contract(columns=None, rules=PAID)
+    embedded.send(pa.table({"day": [D1], "amount": pa.array([1], pa.int32())}))
+    embedded.contract(columns={"day": "date", "amount": "bigint", "tip": "bigint"}, rules=PAID)
+    batch = embedded.send(pa.table({"day": [D2], "amount": [-1], "tip": [1]}))["batch"]
+    override = Previewed(embedded, "override", batch, day=D2)
+    assert "gains the column tip. The whole table gets a wider type for amount." in override.words
+    assert "Done" in override.confirm() and embedded.published()[0].keys() == {"day", "amount", "tip"}
+
+
+def test_published_rows_that_fail_a_later_audit_are_never_plainly_safe(embedded):
+    batch = embedded.send(orders({D1: [1]}, amount=-1))["batch"]
+    embedded.contract(rules=PAID)
+    embedded.table().audit(batch)
+    discard = Previewed(embedded, "discard", batch, day=D1)
+    assert "readers keep them" in discard.words
+    assert "Readers still get these rows" in words(discard.visitor.get("/tables/orders/incidents/1"))
+    waiting = words(discard.visitor.get(f"/?day={D1}"))
+    assert "Done" in discard.confirm()
+    for shown in (waiting, words(discard.visitor.get(f"/?day={D1}"))):
+        assert re.search("with a caveat.*failed an audit after they were published", shown) and "newer" not in shown
+    assert "Done" in Previewed(embedded, "rollback", batch, day=D1).confirm() and embedded.ids() == {}

@@ -168,6 +168,20 @@ def test_a_day_is_safe_only_if_every_partition_of_it_has_a_signal(embedded):
     assert told("nightly").startswith("not due yet")
 
 
+def test_a_caveat_outlasts_a_later_append_or_audit(embedded):
+    embedded.contract(mode="append", key=["id"])
+    embedded.send(orders({D1: [*range(50), 0]}))
+    assert embedded.wap("repair", "orders", "--by", "Ada").status == 0
+    embedded.send(orders({D1: [99]}), complete=True)
+    embedded.contract("monthly", columns=None, partition_by=["month"])
+    batch = embedded.send(pa.table({"month": ["2024-03"], "n": [1]}), "monthly")["batch"]
+    embedded.ledger(f"UPDATE audits SET audited_at = '2024-03-01 09:00:00.000000' WHERE batch = '{batch}'")
+    embedded.contract("monthly", columns=None, partition_by=["month"], rules={"counted": "n > 0"})
+    embedded.table("monthly").audit(batch)
+    shown = client(embedded).get(f"/?day={D1}").text
+    assert [each for each in ("It was repaired.", "sent before this day had ended") if each not in shown] == []
+
+
 def test_the_page_of_an_environment_names_it_and_queries_it(embedded):
     embedded.file("conf/wap.yml", "environments: {prod: {warehouse: prod}}")
     project = wap.open(embedded.root, env="prod")

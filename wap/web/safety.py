@@ -99,7 +99,9 @@ def safety_of(ctx: TableContext, day: date, recent: Sequence[Tile], now: datetim
         latest = f" The latest is {newest.key}." if newest else ""
         return DaySafety(Safety.ABSENT, day, doubts=[f"It has no partition for this day.{latest}"])
     longer = (tile for tile in tiles if (span := period(tile.key)) and span[1] - span[0] > _DAY)
-    early = (tile for tile in longer if tile.signal and tile.judged and tile.judged.at < cadence.instant(end))
+    # By any audit of the signalled batch, as a later one brings no more rows.
+    sent = {(each.key, each.batch) for each in facts.judged if each.at < cadence.instant(end)}
+    early = (tile for tile in longer if tile.signal and (tile.key, tile.signal.batch) in sent)
     return _judged(ctx, day, tiles, [f"{tile.key} was sent before this day had ended." for tile in early][:1])
 
 
@@ -153,7 +155,9 @@ def _checks(ctx: TableContext, signalled: Sequence[Tile]) -> tuple[int | None, l
 
 
 def _caveats(signalled: Sequence[Tile], versions: Sequence[PartitionVersion], warned: Sequence[str]) -> Iterator[str]:
-    if any(tile.state is State.HELD for tile in signalled):
+    if any(map(_has_failed_since, signalled)):
+        yield "Its rows failed an audit after they were published, and readers still get them."
+    if any(tile.state is State.HELD and not _has_failed_since(tile) for tile in signalled):
         yield "A newer batch is held, so readers get the rows from before it."
     if any(tile.state is State.LATE and tile.key.parts for tile in signalled):
         yield "A call that was to change it has failed."
@@ -161,12 +165,18 @@ def _caveats(signalled: Sequence[Tile], versions: Sequence[PartitionVersion], wa
         yield f"It failed its audit, and was overridden by {_some(overrides)}."
     if any(tile.signal and tile.signal.adopted for tile in signalled):
         yield "It was adopted, and met no check."
-    if REPAIRED in map(shown_state, signalled):
+    if REPAIRED in map(shown_state, signalled) or any(each.repairs for each in versions):
         yield "It was repaired."
     if quarantined := sum(each.quarantined for each in versions):
         yield f"{counted(quarantined, 'row')} went to quarantine."
     if warned:
         yield f"It has a warning from {_some(warned)}."
+
+
+def _has_failed_since(tile: Tile) -> bool:
+    """Tells whether the signalled batch itself has failed a later audit, as it can under a stricter contract."""
+    is_own = tile.signal and tile.judged and tile.judged.batch == tile.signal.batch
+    return bool(is_own) and tile.state in (State.HELD, State.FAILED)
 
 
 def _basis(signalled: Sequence[Tile], versions: Sequence[PartitionVersion], passed: int | None) -> str:

@@ -13,6 +13,8 @@ from wap.core.model.preview import Action, Effect, Preview, Readable
 from wap.core.model.publication import Decision, Publication
 from wap.core.model.rollback_plan import RollbackPlan, plan_rollback
 from wap.core.privacy.masking import masked
+from wap.core.sql.evolution import rewrites
+from wap.core.sql.nesting import dotted
 from wap.gate.arguments import require_named
 from wap.gate.audit.audit import audit, is_current, last_parameters
 from wap.gate.audit.group import group_of
@@ -23,6 +25,7 @@ from wap.gate.publish.publish import Request, foresee, publish_together
 from wap.gate.publish.restore import require_retained
 from wap.gate.publish.rollback import named_partitions, rollback
 from wap.gate.publish.undoable import require_known_past, with_bundles
+from wap.gate.state.candidates import published_schema
 from wap.gate.state.staleness import Staleness
 from wap.gate.state.sync import TableState, sync_ledger
 from wap.gate.state.withdrawing import stale_partitions
@@ -74,6 +77,8 @@ def prepare_discard(ctx: TableContext, batch: Batch, key: PartitionKey) -> Prepa
     state = sync_ledger(ctx, keys)
     held = [each for each in ctx.ledger.incidents.held() if each.batch == batch.id and each.key in keys]
     effects = [unchanged(ctx, state, each) for each in in_order(keys)]
+    kept = "These rows were published before they failed, so readers keep them. To take them out, then roll back."
+    effects = [replace(e, note=kept) if e.before and e.before.batch == batch.id else e for e in effects]
     return PreparedDecision(
         preview_of(ctx, Action.DISCARD, effects, [each.id for each in held], {}),
         lambda decision: ctx.ledger.batches.discard(batch.id, held, decision.by + DISCARDED + decision.reason),
@@ -137,6 +142,7 @@ def _request(ctx: TableContext, batch: Batch, key: PartitionKey, *, again: bool)
 
 def _publication_effects(request: Request, state: TableState, publication: Publication) -> Iterator[Effect]:
     judged = {each.key: each for each in masked(request.audit, request.ctx.resolved)}
+    of_table = list(_schema_changes(request, state))
     for key in in_order(publication.changes):
         history, failed = state.history(key), [each for each in judged[key].checks if each.holds]
         after = Readable(publication.changes[key].rows, publication.batch)
@@ -144,7 +150,20 @@ def _publication_effects(request: Request, state: TableState, publication: Publi
         note = "" if failed else "It passes its checks now."
         if judged[key].vacated:
             note = "The batch takes rows out of it."
+        note, of_table = " ".join([note, *of_table]).strip(), []  # said once, beside the table's first partition
         yield Effect(publication.table, key, _readable(history), after, history.latest_publication, failures, note)
+
+
+def _schema_changes(request: Request, state: TableState) -> Iterator[str]:
+    """Yields what publishing the batch does to the table's columns, which the readers of every partition see."""
+    ctx, batch, table = request.ctx, request.batch, state.snapshot
+    if table is None or not table.schema:
+        return
+    sent = published_schema(ctx, batch.mode, batch.schema, table)
+    if added := [name for name in sent.names if name not in table.schema.names]:
+        yield f"The whole table gains the {'columns' if added[1:] else 'column'} {', '.join(added)}."
+    if wider := [dotted(each.path) for each in rewrites(table.schema, sent)]:
+        yield f"The whole table gets a wider type for {', '.join(wider)}."
 
 
 def _answered(request: Request, publication: Publication) -> Iterator[int]:
