@@ -1,6 +1,8 @@
 """Commands and calls take the same things in the same ways."""
 
 import json
+import os
+import pwd
 import re
 from datetime import datetime, time
 
@@ -38,7 +40,7 @@ def test_incidents_need_no_table_and_a_discard_is_in_the_history(embedded, held)
     assert "wap explain orders 1" in embedded.wap("incidents", as_json=False).out
     embedded.table().discard(held[1], **BY_ANN)
     last = embedded.table().history(partition={"day": D2})[-1]
-    assert (last.event, last.note) == ("discarded", "Ann: junk")
+    assert (last.event, last.note) == ("discarded", f"Ann (account {pwd.getpwuid(os.geteuid()).pw_name}): junk")
 
 
 @pytest.mark.usefixtures("held")

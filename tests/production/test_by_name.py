@@ -226,11 +226,12 @@ def test_the_other_commands_and_a_quarantine_work_on_staged_tables(by_name):
     assert by_name.ids() == {D1: [1, 2, 3]}
     assert sorted(by_name.table().rows(batch).read_all()["id"].to_pylist()) == [4, 99]
     assert by_name.wap("backtest", "orders").verdicts == ["pass", "fail"]
-    assert by_name.wap("recheck", "orders", "--partition", f"day={D1}").verdicts == ["pass"]
+    by_name.insert(orders({D1: [7]}))
+    assert by_name.wap("recheck", "orders").verdicts == ["pass"]
     for command in (["suggest", "orders", "--dry-run"], ["clean", "orders", source], ["drill", "orders"]):
         result = by_name.wap(*command)
         assert result.status in (0, 1) and result.json, result.err
-    assert "3" in by_name.wap("ask", "orders", "SELECT count(*) FROM orders").out
+    assert by_name.table().ask("SELECT count(*) AS n FROM orders").rows["n"].to_pylist() == [4]
     assert [name for name in by_name.staged_tables() if "scratch" in name] == []
 
 
