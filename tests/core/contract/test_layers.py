@@ -2,14 +2,14 @@
 
 import hashlib
 import pickle
-import subprocess
-import sys
+from operator import attrgetter
 
 import pytest
 
 import wap
 from tests.playground import D1, D2, orders
 from wap.web.site import Site
+from wap.web.worker_pool import Work, WorkerPool
 
 SETTINGS = """\
 warehouse: dev
@@ -66,8 +66,7 @@ def test_each_environment_has_its_own_tables_and_rules(team, monkeypatch):
 
 def test_the_pages_other_processes_get_its_environment(team, monkeypatch):
     def serve(project, *_, **__):
-        code = f"import wap; print(wap.open({str(project.root)!r}).env)"
-        print(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout)
+        print(WorkerPool(project.layout, None).do(Work("question", ""), attrgetter("env")))
 
     monkeypatch.setenv("WAP_ENV", "")
     monkeypatch.setattr("wap.web.server.serve", serve)
