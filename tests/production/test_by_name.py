@@ -228,7 +228,11 @@ def test_the_other_commands_and_a_quarantine_work_on_staged_tables(by_name):
     assert by_name.wap("backtest", "orders").verdicts == ["pass", "fail"]
     by_name.insert(orders({D1: [7]}))
     assert by_name.wap("recheck", "orders").verdicts == ["pass"]
-    for command in (["suggest", "orders", "--dry-run"], ["clean", "orders", source], ["drill", "orders"]):
+    for command in (
+        ["suggest", "orders", "--dry-run"],
+        ["clean", "orders", source],
+        ["drill", "orders", "--trials", "1"],
+    ):
         result = by_name.wap(*command)
         assert result.status in (0, 1) and result.json, result.err
     assert by_name.table().ask("SELECT count(*) AS n FROM orders").rows["n"].to_pylist() == [4]

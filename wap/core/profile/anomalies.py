@@ -139,7 +139,7 @@ class Series:
             )
             signs = self._signs(finder)
             filling = incomplete and any(sign.metric.kind == "rows" and sign.seen < sign.low for sign in signs)
-            valid = [s for s in signs if s.strength and (not filling or s.kind.cause in _JUDGED_WHILE_FILLING)]
+            valid = [s for s in signs if s.strength and (not filling or _is_judged_while_filling(s))]
             found = list(self._findings(moment, profile, valid))
             if filling:
                 found.append(CheckResult(Kind.ANOMALY, None, Status.SKIPPED, _STILL_FILLING))
@@ -226,3 +226,8 @@ class Series:
         if name in last.muted or name not in last.trace.columns or name not in profile.columns:
             return {}
         return distances(last.profile.columns[name], profile.columns[name])
+
+
+def _is_judged_while_filling(sign: Sign) -> bool:
+    # How far values lie apart also depends on how many have come.
+    return sign.kind.cause in _JUDGED_WHILE_FILLING and sign.metric.kind != "step"
