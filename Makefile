@@ -51,6 +51,7 @@ schemas: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.core.contract.json_schemas
 
 bench: java $(VENV)/.installed-dev $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.runs
 	$(BIN)/python -m benchmarks.peers
 
 # One stamp for each extra of pyproject.toml.

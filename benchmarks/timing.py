@@ -43,7 +43,8 @@ def in_own_process(module: str, *arguments: object, python: Path | str = sys.exe
     )
     if done.returncode:
         raise SystemExit(f"{module} failed:\n{done.stderr[-3000:]}")
-    return json.loads(done.stdout.splitlines()[-1])
+    print(figures := done.stdout.splitlines()[-1], file=sys.stderr, flush=True)  # in case a later one fails
+    return json.loads(figures)
 
 
 def delta_session(**changes: str):
