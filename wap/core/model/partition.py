@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -58,6 +58,22 @@ class PartitionKey:
 
 def in_order(keys: Iterable[PartitionKey]) -> list[PartitionKey]:
     return sorted(keys, key=PartitionKey.order)
+
+
+def grouped(
+    counts: Iterable[tuple[PartitionKey, int]], most_rows: int | None, most_keys: int | None = None
+) -> Iterator[list[PartitionKey]]:
+    """Yields partitions in groups that keep to the limits. One with more than `most_rows` is a group of its own."""
+    group: list[PartitionKey] = []
+    size = 0
+    for key, rows in counts:
+        if group and (len(group) == most_keys or (most_rows and size + rows > most_rows)):
+            yield group
+            group, size = [], 0
+        group.append(key)
+        size += rows
+    if group:
+        yield group
 
 
 def can_partition(type_: pa.DataType) -> bool:

@@ -25,7 +25,7 @@ from wap.core.checks.reconcile import Compared, comparison_query
 from wap.core.checks.scope import Scope
 from wap.core.errors import CheckError, QueryError, Unsupported
 from wap.core.model.batch import Rows
-from wap.core.model.partition import PartitionKey
+from wap.core.model.partition import PartitionKey, grouped
 from wap.core.sql.relations import BATCH, WRITTEN_ORDER, Query, Table
 from wap.core.sql.text import quote_all
 from wap.core.sql.values import python_rows, python_values
@@ -63,17 +63,8 @@ class Scanner:
 
     def groups(self, keys: Iterable[PartitionKey]) -> Iterator[list[PartitionKey]]:
         """Yields the partitions that have rows, as many at a time as the engine takes."""
-        limit, size = self.ctx.engine.rows_per_scan, 0
-        group: list[PartitionKey] = []
-        for key in keys:
-            if rows := self.rows.rows(key):
-                if limit and group and size + rows > limit:
-                    yield group
-                    group, size = [], 0
-                group.append(key)
-                size += rows
-        if group:
-            yield group
+        counts = ((key, rows) for key in keys if (rows := self.rows.rows(key)))
+        return grouped(counts, self.ctx.engine.rows_per_scan)
 
     def measure(self, metrics: Iterable[Metric], keys: Sequence[PartitionKey]) -> Measured:
         asked = list(metrics)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
@@ -12,7 +12,7 @@ from wap.core.checks.fit import unstated_widenings
 from wap.core.errors import PermanentError, UsageError
 from wap.core.location import Location
 from wap.core.model.batch import Batch, DataFile, StagedRows
-from wap.core.model.partition import PartitionKey
+from wap.core.model.partition import PartitionKey, grouped
 from wap.core.model.publication import CommitChanges
 from wap.core.sql.evolution import grown_schema, rewrites
 from wap.core.sql.nesting import dotted
@@ -64,7 +64,7 @@ def _rewritten(ctx: TableContext, table: Snapshot, schema: pa.Schema, folder: Lo
         )
     counts = {key: sum(map(table.rows_in, files)) for key, files in table.files.items()}
     files: dict[PartitionKey, tuple[DataFile, ...]] = {}
-    for number, keys in enumerate(_groups(counts, ctx.engine.rows_per_scan)):
+    for number, keys in enumerate(grouped(counts.items(), ctx.engine.rows_per_scan, _PARTITIONS_AT_ONCE)):
         log.info("Rewriting partitions %d to %d of %d", len(files) + 1, len(files) + len(keys), len(counts))
         rows = Stacked((table.relation(keys, numbered=True),), schema)
         _save(ctx, rows, table.partition_by, folder / str(number))
@@ -80,16 +80,3 @@ def _save(ctx: TableContext, rows: Stacked, partition_by: Sequence[str], folder:
     order = "" if ctx.engine.spark else f" ORDER BY {WRITTEN_ORDER}"
     query = Query(f"SELECT {', '.join(quote_all(rows.schema.names))} FROM {BATCH}{order}", {BATCH: rows})
     ctx.engine.save(query, rows.schema, folder, partition_by)
-
-
-def _groups(counts: dict[PartitionKey, int], most_rows: int | None) -> Iterator[list[PartitionKey]]:
-    group: list[PartitionKey] = []
-    size = 0
-    for key, rows in counts.items():
-        if group and (len(group) == _PARTITIONS_AT_ONCE or (most_rows and size + rows > most_rows)):
-            yield group
-            group, size = [], 0
-        group.append(key)
-        size += rows
-    if group:
-        yield group
