@@ -46,6 +46,17 @@ def test_it_writes_audits_and_publishes_without_loading_any_feature(embedded):
     assert [name for name in ran["modules"] if name.startswith(above)] == []
 
 
+def test_a_run_that_passes_loads_nothing_that_only_a_held_one_needs(embedded):
+    embedded.contract(key=["id"])
+    code = "import sys, wap; wap.open(sys.argv[1]).table('orders').run(sys.argv[2]); print(*sys.modules)"
+
+    loaded = subprocess.check_output([sys.executable, "-c", code, embedded.root, embedded.csv(orders({D1: [1]}))])
+
+    unused = {"wap.features.diagnosis.diagnose", "wap.features.cleaning", "wap.reporting.explain", "alembic"}
+    assert embedded.ids() == {D1: [1]}
+    assert not unused.intersection(loaded.decode().split())
+
+
 class Unlisted(DeltaSnapshot):
     """Gives the answers of a format that has no way to its files. Reads and commits go through `listed`."""
 

@@ -8,7 +8,6 @@ from wap.core.model.publication import Decision
 from wap.core.model.report import Report
 from wap.features.monitoring import deadlines
 from wap.gate import reaudit, recheck
-from wap.gate.erase.erase import erase
 from wap.gate.publish import override, rollback
 
 
@@ -48,4 +47,6 @@ class DecidingCalls(Calls):
     @notifies_receivers
     def erase(self, where: str, *, by: str = "", reason: str = "", dry_run: bool = False) -> ErasureReport:
         """Removes the rows that meet a SQL condition from the table and from every copy that wap keeps, for good."""
+        from wap.gate.erase.erase import erase
+
         return erase(self._context(), where, Decision(by, reason), dry_run=dry_run)

@@ -14,15 +14,11 @@ from wap.adapters.ledger.database import Database, ledger_url
 from wap.adapters.sources import is_dataframe
 from wap.api.calls import File, Named, Names, notifying_receivers, storage_errors, unless_held
 from wap.api.table import Table
-from wap.api.watch import Watched, watch
 from wap.api.wiring import EXTENSIONS
 from wap.core.contract.project import Layout
 from wap.core.errors import UsageError
 from wap.core.model.publication import Decision
 from wap.core.model.report import Report
-from wap.features.onboarding.review import Validation, review
-from wap.features.reading import questionnaires
-from wap.features.reading.quality.questions import Questionnaire
 from wap.features.reading.query_source import as_rows
 from wap.gate import pipeline
 from wap.gate.arguments import parse_length
@@ -33,8 +29,11 @@ from wap.gate.publish import gc
 from wap.gate.write.write import WriteOptions
 
 if TYPE_CHECKING:
+    from wap.api.watch import Watched
     from wap.features.onboarding.odcs import Import
+    from wap.features.onboarding.review import Validation
     from wap.features.onboarding.suggest.suggest import Suggestion
+    from wap.features.reading.quality.questions import Questionnaire
 
 
 def open(
@@ -93,11 +92,13 @@ class Project:
         """Returns the settings file, and each file that the contracts read so far extend."""
         return self._layout.shared_files()
 
-    def validate(self, *tables: str, parameters: Named = None) -> list[Validation]:
+    def validate(self, *tables: str, parameters: Named = None) -> "list[Validation]":
         """Checks the settings, and then each table's contract and suites. By default it covers every table.
 
         A table's faults are in its result. A fault in the settings raises `UsageError`.
         """
+        from wap.features.onboarding.review import review
+
         layout = self._layout.at_one_moment()
         layout.require_valid_environments()
         names = tables or layout.table_names()
@@ -171,17 +172,23 @@ class Project:
 
     def save_questions(self, name: str, *questions: str, analysis: str | None = None, force: bool = False) -> Path:
         """Saves quality questions for `Table.ask(saved=name)`, and returns their file."""
+        from wap.features.reading import questionnaires
+
         return questionnaires.save_questionnaire(self._layout, name, questions, analysis, force=force)
 
-    def saved_questions(self) -> dict[str, Questionnaire]:
+    def saved_questions(self) -> "dict[str, Questionnaire]":
         """Returns the saved quality questions, by name."""
+        from wap.features.reading import questionnaires
+
         return questionnaires.questionnaires(self._layout)
 
-    def watch(self, *tables: str) -> list[Watched]:
+    def watch(self, *tables: str) -> "list[Watched]":
         """Opens incidents for late data, runs the repairs that the policy allows, and sends pending alerts.
 
         It covers every table by default, and returns a summary for each.
         """
+        from wap.api.watch import watch
+
         names = [self.table(name).name for name in tables] or self.table_names()
         return [watch(self.context(name)) for name in names]
 

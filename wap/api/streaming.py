@@ -16,9 +16,6 @@ from wap.api.wiring import EXTENSIONS
 from wap.core.contract.project import Layout
 from wap.core.errors import UsageError
 from wap.core.model.batch import Mode, digest
-from wap.features.streaming.event_time import EventTime
-from wap.features.streaming.stream import MicroBatch, StreamOptions, run_micro_batch
-from wap.features.streaming.validate import validate_stream
 from wap.gate.arguments import parse_length
 from wap.gate.context import TableContext
 from wap.gate.write.provenance import provenance_of
@@ -26,6 +23,9 @@ from wap.gate.write.provenance import provenance_of
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
     from pyspark.sql.streaming.readwriter import DataStreamWriter
+
+    from wap.features.streaming.event_time import EventTime
+    from wap.features.streaming.stream import StreamOptions
 
 
 class StreamingCalls(Calls):
@@ -49,6 +49,9 @@ class StreamingCalls(Calls):
         A partition is completed once the column `event_time` is past its end by `lateness`. `engine` runs the audit,
         and Spark always stages the rows.
         """
+        from wap.features.streaming.stream import StreamOptions
+        from wap.features.streaming.validate import validate_stream
+
         if not (is_dataframe(data) and data.isStreaming):
             raise UsageError("stream takes a DataFrame from spark.readStream. Send other rows with run.")
         if not isinstance(checkpoint, str | os.PathLike) or not (folder := os.fspath(checkpoint)).strip():
@@ -74,12 +77,13 @@ class _Sink:
     table: str
     engine: str
     checkpoint: str
-    options: StreamOptions
+    options: "StreamOptions"
     _opened: Callable[[str], TableContext] | None = None
 
     @storage_errors
     def __call__(self, rows: "DataFrame", epoch: int) -> None:
         from wap.adapters.spark.streaming import planned_at, query_id
+        from wap.features.streaming.stream import MicroBatch, run_micro_batch
 
         context_on = self._opened = self._opened or self._open(rows.sparkSession)
         planned = partial(planned_at, rows.sparkSession, self.checkpoint, epoch)
@@ -94,8 +98,9 @@ class _Sink:
         return lambda name: TableContext(self.layout, self.table, engine(name), lambda: database, EXTENSIONS)
 
 
-def _event_time(session: "SparkSession", column: Any, lateness: Any, idle: Any) -> EventTime | None:
+def _event_time(session: "SparkSession", column: Any, lateness: Any, idle: Any) -> "EventTime | None":
     from wap.adapters.spark.streaming import session_zone
+    from wap.features.streaming.event_time import EventTime
 
     if column is None and lateness is None:
         return None

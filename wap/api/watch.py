@@ -12,7 +12,7 @@ from wap.core.model.repair import RepairState
 from wap.features.budget.settle import settle
 from wap.features.monitoring.damage import watch_files
 from wap.features.monitoring.deadlines import detach_incidents, open_incidents, warn_ahead
-from wap.features.repair.repair import repair_by_policy
+from wap.features.repair.by_policy import repair_by_policy
 from wap.gate.context import TableContext
 from wap.gate.privacy.scrub import scrub
 from wap.reporting.receivers import receivers_of

@@ -7,7 +7,7 @@ from wap.features.incidents.feedback import LearntSensitivity
 from wap.features.monitoring.outages import RecordFailures
 from wap.features.monitoring.upstream import BrokenCircuits
 from wap.features.recipes.transform import RecipeTransform, ValidateRecipe
-from wap.features.repair.repair import RepairByPolicy
+from wap.features.repair.by_policy import RepairByPolicy
 from wap.gate.extensions import Extensions
 
 EXTENSIONS = Extensions(

@@ -8,7 +8,8 @@ from wap.cli.app import app
 
 
 def main() -> None:
-    gc.set_threshold(
-        100_000
-    )  # the imports make many objects and no garbage, and collecting takes a fifth of their time
-    app(prog_name="wap")
+    gc.disable()  # imports make many objects and no garbage; `Call.open` collects again once they are done
+    try:
+        app(prog_name="wap")
+    finally:
+        gc.freeze()  # or else the interpreter's exit takes as long as a small run

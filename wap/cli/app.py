@@ -1,5 +1,6 @@
 """Runs a command: takes the options that all have, prints its output or its failure, and gives the exit status."""
 
+import gc
 import inspect
 import json
 import os
@@ -22,6 +23,8 @@ from wap.core.location import local_path
 
 if TYPE_CHECKING:
     from wap.api import Project, Table
+
+_OBJECTS_PER_COLLECTION = 100_000  # at Python's own 700, collecting takes a fifth of the time of later imports
 
 app = typer.Typer(
     cls=ByTopic,
@@ -55,6 +58,10 @@ class Call:
     def open(self) -> "Project":
         from wap.api import open
 
+        if not gc.isenabled():
+            gc.freeze()
+            gc.set_threshold(_OBJECTS_PER_COLLECTION)
+            gc.enable()
         if self.env == "":  # as from a shell's variable that is not set
             raise UsageError("--env is empty. Name an environment, or leave the option out.")
         return open(self.project, engine=self.engine, env=self.env)

@@ -14,7 +14,6 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, Kind
 from wap.core.model.timeline import in_time_order
 from wap.core.model.words import counted
-from wap.features.diagnosis.diagnose import diagnose
 from wap.features.incidents.learning import rank_causes, weigh_by_feedback
 from wap.features.monitoring.deadlines import watch_upstream
 from wap.features.monitoring.outages import describe_failures, failures_since_publishing
@@ -36,6 +35,8 @@ def diagnose_held(
     """Ranks the causes that each held partition's rows show, together with those outside its rows."""
     if not held:
         return {}
+    from wap.features.diagnosis.diagnose import diagnose
+
     shown = diagnose(ctx, rows, audit, [key for key in held if not audit.partitions[key].vacated]) if rows else {}
     found = {key: tuple(shown.get(key) or causes_of(audit.partitions[key].checks)) for key in held}
     try:

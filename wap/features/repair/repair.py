@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from wap.adapters.ledger import Ledger
 from wap.core.errors import UsageError, did_you_mean
-from wap.core.model.batch import Batch, Mode, digest
+from wap.core.model.batch import Mode, digest
 from wap.core.model.incident import Incident
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.repair import ADAPTING, CONTAINING, RETRY, RepairRecord, RepairState
@@ -18,11 +18,8 @@ from wap.features.repair.carry_out import carry_out
 from wap.features.repair.options import OptionFinder
 from wap.features.repair.plans import RepairPlan, RepairReport
 from wap.features.repair.ruling import PolicyRuling
-from wap.gate.audit.audit import current_audit, report_on
 from wap.gate.context import TableContext
-from wap.gate.extensions import PipelineHook
 from wap.gate.reaudit import held_batches
-from wap.gate.state.sync import sync_ledger
 from wap.recipe.model import OPERATIONS
 
 
@@ -69,27 +66,6 @@ def repair(ctx: TableContext, request: RepairOptions) -> RepairReport:
         containing = _containments(ctx, policy, left)
         done |= {plan.id: plan for plan in _act(ctx, policy, containing, None, reports)}
     return replace(_report(ctx, list(done.values()), reports, len(left), None), narrowed=request.narrowed)
-
-
-def repair_by_policy(ctx: TableContext, batch: str | None = None) -> RepairReport | None:
-    """Does what needs no person, and finishes what was approved."""
-    acts = Policy.of(ctx.layout.root).acts_alone(ctx.contract.tier)
-    if not acts and (batch or not ctx.ledger.decisions.has_approved()):
-        return None
-    return repair(ctx, RepairOptions(batch=batch, unattended=True))
-
-
-class RepairByPolicy(PipelineHook):
-    """Repairs a held batch where the policy needs no person. A batch in a group is never repaired."""
-
-    def validate(self, ctx: TableContext) -> None:
-        Policy.of(ctx.layout.root)
-
-    def after_publish(self, ctx: TableContext, batch: Batch, report: Report) -> Report:
-        if not report.held or batch.group or not repair_by_policy(ctx, batch.id):
-            return report
-        judged = current_audit(ctx, batch)
-        return report_on(batch, judged, sync_ledger(ctx, judged.partitions))
 
 
 def _require_valid(ledger: Ledger, request: RepairOptions) -> None:
