@@ -7,7 +7,7 @@ import random
 import pytest
 
 import wap
-from wap.adapters.sources import delimited, json_records, plain_json, text
+from wap.adapters.sources import delimited, json_records, text
 from wap.core.contract.model import Contract
 from wap.core.model.columns import ExpectedColumns
 
@@ -32,7 +32,9 @@ CELLS = [
 ODD_CELLS = ['a"b', '"open', '"x"y', "\r", "\0", "c", "\ufeff", "1,2", "\x0c", "\u2028"]
 VALUES = ["1", "-0", "1.50", "1E+2", "12345678901234567890123", "true", "false", "null", '""', '"null"', '"é: {"']
 VALUES += [r'"a\"b\\"', r'"\u00e9\n\/"', r'"\ud83d\ude00"', r'"x, \"a\":"', r'"\\ud800"', '"a, "', r'"\u0000"']
-ODD_VALUES = ["[1, 2]", '{"z": 1}', "NaN", "01", r'"\ud800"', r'"\x"', '"\t"', "", " 1", "1}\n[", '1,"a":2']
+VALUES += ['":"', '"} ["', r'"\":"']
+ODD_VALUES = ["[1,]", "[1 , 2]", '{"z":1,"z":2}', '[{"y":{"z":1},"y":2}]', "[[[[1]]]]", '{"z":1]', r'["\ud800"]']
+ODD_VALUES += ['{"":1}', r'{"\u00e9":1,"é":2}', "NaN", "01", r'"\ud800"', r'"\x"', '"\t"', "", " 1", "1}\n[", '1,"a":2']
 
 
 def csv_text(rng):
@@ -46,19 +48,23 @@ def csv_text(rng):
 
 
 def json_text(rng):
-    gap, odd = rng.choice(["", " "]), rng.choice([0, 0, 0.01])
+    gap, odd, levels = rng.choice(["", " "]), rng.choice([0, 0, 0.01]), rng.choice([0, 0, 3])
+    varied, usual = rng.choice([0, 0.3]), rng.choice([VALUES, VALUES[:-3]])
 
-    def record():
-        keys = rng.sample(["a", "b", "é :", "d"], rng.randint(1, 4)) if rng.random() < 0.3 else ["a", "b"]
-        pairs = (
-            f"{json.dumps(key, ensure_ascii=False)}:{gap}{rng.choice(ODD_VALUES if rng.random() < odd else VALUES)}"
-            for key in keys
-        )
+    def value(levels):
+        if levels and rng.random() < 0.2:
+            return "[" + f",{gap}".join(value(levels - 1) for _ in range(rng.randint(0, 3))) + "]"
+        if levels and rng.random() < 0.2:
+            return record(levels - 1, rng.sample(["a", "z", "d"], rng.randint(0, 3)))
+        return rng.choice(ODD_VALUES if rng.random() < odd else usual)
+
+    def record(levels=levels, keys=("a", "é :")):
+        keys = rng.sample(["a", "b", "é :", "d"], rng.randint(1, 4)) if rng.random() < varied else keys
+        pairs = (f"{json.dumps(key, ensure_ascii=False)}:{gap}{value(levels)}" for key in keys)
         return "{" + f",{gap}".join(pairs) + "}"
 
-    return rng.choice(["\n", "\r\n"]).join("" if rng.random() < 0.05 else record() for _ in range(60)) + rng.choice(
-        ["\n", ""]
-    )
+    lines = ["" if rng.random() < varied / 6 else record() for _ in range(60)]
+    return rng.choice(["\n", "\r\n"]).join(lines) + rng.choice(["\n", ""])
 
 
 def outcome(read, path, quotes):
@@ -74,7 +80,7 @@ def outcome(read, path, quotes):
     ("make", "read", "owner", "parser"),
     [
         (csv_text, delimited.read_delimited, delimited, "plain_csv"),
-        (json_text, json_records.read_json, plain_json.FlatRecords, "of"),
+        (json_text, json_records.read_json, json_records, "plain_json"),
     ],
     ids=["csv", "json"],
 )
@@ -91,6 +97,7 @@ def test_blocks_give_what_lines_give(tmp_path, monkeypatch, make, read, owner, p
         expected = outcome(read, path, quotes)
         monkeypatch.setattr(text, "_SMALLEST_BLOCK", 1)
         monkeypatch.setattr(text, "_FIRST_CHUNK", 200)
+        monkeypatch.setattr(json_records, "has_room", lambda room=seed % 5: room)
 
         assert outcome(read, path, quotes) == expected, seed
 

@@ -13,8 +13,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.playground import D1, D2, Playground, orders
-from wap.adapters.sources import json_records
+from wap.adapters.sources import json_records, open_source
 from wap.core.contract.model import Contract
+from wap.core.errors import ServiceError
 from wap.core.model.columns import ExpectedColumns
 
 CLEAN = "day,id,zip,amount\n2024-03-01,1,Köln,1234.50\n"
@@ -168,6 +169,39 @@ def test_a_folder_is_read_whole_with_the_partition_values_in_its_paths(embedded)
     embedded.file("in/_SUCCESS", "")
     embedded.table().run([embedded.root / "in", embedded.root / "in"])
     assert embedded.ids() == {D1: [1], D2: [2]}
+
+
+def small_files(play, **odd):
+    """Writes 70 files of one row each. The 68th has the `odd` columns."""
+    for n in range(70):
+        columns = {"day": [D1], "id": pa.array([n], pa.int64()), "zip": ["a"], **(odd if n == 67 else {})}
+        play.file(f"in/{n:02}.parquet", parquet(columns))
+    return play.root / "in"
+
+
+def test_many_small_files_give_their_rows_in_order_though_one_has_another_type(embedded):
+    embedded.contract(columns=None)
+    embedded.table().run(small_files(embedded, id=pa.array([67], pa.int32())))
+    assert embedded.table().read()["id"].to_pylist() == list(range(70))
+
+
+def test_a_row_among_many_small_files_is_traced_to_its_own(embedded):
+    embedded.contract(columns={"id": "tinyint"})
+    report = embedded.wap("run", "orders", small_files(embedded, id=[300]))
+    assert "in/67.parquet" in str(report.checks["cast"])
+
+
+def test_a_bad_file_among_many_small_ones_is_named(embedded):
+    embedded.contract(columns=None)
+    result = embedded.wap("run", "orders", small_files(embedded, zip=pa.array([b"\xff"]).view(pa.string())))
+    assert "in/67.parquet has text that is not UTF-8" in result.err
+
+
+def test_a_small_file_that_changes_after_it_was_listed_is_refused(embedded):
+    source = open_source(small_files(embedded), ExpectedColumns(Contract()))
+    small_files(embedded, zip=["b"])
+    with pytest.raises(ServiceError, match=r"67\.parquet changed while it was read"):
+        list(source.open(embedded.root).batches)
 
 
 def test_files_with_different_columns_are_not_padded_with_nulls(embedded):

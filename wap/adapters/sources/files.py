@@ -7,8 +7,10 @@ import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -19,10 +21,10 @@ from wap.adapters.sources.avro_container import starts_as_avro
 from wap.adapters.sources.delimited import read_delimited
 from wap.adapters.sources.folders import NULL_FOLDER, fetch, files_under, folder_values, is_empty_part, is_hidden
 from wap.adapters.sources.json_records import read_json
-from wap.adapters.sources.limits import MAX_COLUMNS, require_within_limits, rows_at_once, too_many_columns
+from wap.adapters.sources.limits import MAX_COLUMNS, THREADS, require_within_limits, rows_at_once, too_many_columns
 from wap.adapters.sources.model import Sheet, Source, Stream
-from wap.adapters.sources.parquet import read_parquet
-from wap.adapters.sources.spelling import with_plain_values
+from wap.adapters.sources.parquet import read_parquet, read_together
+from wap.adapters.sources.spelling import casts_text, with_plain_values
 from wap.adapters.sources.totals import without_totals
 from wap.adapters.tables.delta.changes import last_change
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
@@ -42,6 +44,9 @@ _READERS: Mapping[str, _Reader] = {
     ".avro": read_avro,
 }
 _TYPED = (read_parquet, read_avro)
+_HASHED_AT_ONCE = 2**16  # bytes
+_SMALL_FILE_BYTES, _READ_TOGETHER = 2**18, 64
+_SMALL_BATCH_BYTES, _JOINED_AT_ONCE = 2**16, 256
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,8 @@ class _File:
     reader: _Reader
     from_folders: Mapping[str, str | None]  # day=2024-03-01/ on its path
     content: str
+    size: int
+    sheet: Sheet | None = None  # where it stands for a run of small files, which have been read already
 
 
 _ReadAll = Callable[[Sequence[_File], Path], Stream]
@@ -147,19 +154,23 @@ def _describe(path: Path, name: str, from_folders: Mapping[str, str | None], is_
         raise UsageError(
             f"{name} is not a .csv, .tsv, .jsonl, .json, .parquet or .avro file. Save it as one, or move it away."
         )
-    return _File(path, name, reader, from_folders, _sha256(path))
+    return _File(path, name, reader, from_folders, _sha256(path), path.stat().st_size)
 
 
 def _sha256(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            summed = hashlib.sha256()
+            while block := file.read(_HASHED_AT_ONCE):  # file_digest would clear a larger buffer for each small file
+                summed.update(block)
+            return summed.hexdigest()
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
 
 
 def _read_all(expected: ExpectedColumns, sent: Sequence[_File], kept: Path) -> Stream:
     files = [file for file in sent if file.reader in _TYPED or not is_empty_part(file.path, file.name)]
+    files = _with_small_ones_read(files, expected)
     digits = len(str(len(files) - 1))
     # Text is kept as it came. Parquet and Avro need no copy: the batch holds their every value.
     paths = [
@@ -178,7 +189,7 @@ def _read_all(expected: ExpectedColumns, sent: Sequence[_File], kept: Path) -> S
             for batch in sheet.read():
                 for start in range(0, len(batch), rows := rows_at_once(schema)):  # other files may be far wider
                     yield conform(_aligned(batch.slice(start, rows), schema, file), schema, file.name)
-            if _sha256(path) != file.content:
+            if not file.sheet and _sha256(path) != file.content:
                 raise ServiceError(f"{file.name} changed while it was read. Repeat the call once it is complete.")
 
     loose = {name.lower() for sheet in sheets for name in sheet.loose}
@@ -189,7 +200,7 @@ def _read_all(expected: ExpectedColumns, sent: Sequence[_File], kept: Path) -> S
     given = [set(map(str.lower, sheet.schema.names)) - set(map(str.lower, sheet.left_out)) for sheet in records]
     return Stream(
         schema,
-        batches(),
+        _joined(batches()) if files[1:] else batches(),
         loose=loose_texts,
         quoted=quoted_texts,
         sparse=all(sheet.sparse for sheet in sheets),
@@ -201,6 +212,37 @@ def _read_all(expected: ExpectedColumns, sent: Sequence[_File], kept: Path) -> S
     )
 
 
+def _with_small_ones_read(files: Sequence[_File], expected: ExpectedColumns) -> list[_File]:
+    """Reads each run of small Parquet files as one, on every core. One by one, their fixed costs are most of a run."""
+
+    def unchanged(file: _File) -> bytes:
+        content = file.path.read_bytes()
+        return content if hashlib.sha256(content).hexdigest() == file.content else b""
+
+    def as_one(run: list[_File]) -> list[_File]:
+        sheet = read_together(map(unchanged, run), [file.name for file in run], expected) if run[1:] else None
+        # How text is spelt is told from each file's own first rows.
+        if sheet is None or casts_text(_with_known_names(sheet, expected, lambda _: None), expected):
+            return run
+        return [replace(run[0], sheet=sheet)]
+
+    def kind(file: _File) -> object:
+        return file.from_folders if file.reader is read_parquet and file.size <= _SMALL_FILE_BYTES else file
+
+    alike = (list(run) for _, run in groupby(files, kind))
+    runs = [run[start : start + _READ_TOGETHER] for run in alike for start in range(0, len(run), _READ_TOGETHER)]
+    with ThreadPoolExecutor(THREADS) as pool:
+        return [file for run in (pool.map if len(runs) < len(files) else map)(as_one, runs) for file in run]
+
+
+def _joined(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Joins the batches of small files, as each later step has a cost for every batch."""
+    for is_small, run in groupby(batches, lambda batch: batch.get_total_buffer_size() < _SMALL_BATCH_BYTES):
+        while is_small and (some := list(islice(run, _JOINED_AT_ONCE))):
+            yield from pa.Table.from_batches(some).combine_chunks().to_batches()
+        yield from run
+
+
 def _no_rows(files: Sequence[_File], expected: ExpectedColumns) -> Stream:
     """Returns an empty stream with the expected columns, since files with no records name none."""
     if not (names := dict.fromkeys(map(expected.name, [*expected.table.names, *expected.contract.columns]))):
@@ -209,7 +251,7 @@ def _no_rows(files: Sequence[_File], expected: ExpectedColumns) -> Stream:
 
 
 def _sheet(file: _File, path: Path, expected: ExpectedColumns, note: Callable[[str], object]) -> Sheet:
-    sheet = _with_known_names(file.reader(path, file.name, expected), expected, note)
+    sheet = _with_known_names(file.sheet or file.reader(path, file.name, expected), expected, note)
     for warning in sheet.notes:
         note(warning)
     expected = expected.among(sheet.schema.names)
@@ -266,6 +308,8 @@ def _keep_copy(file: _File, kept: Path, number: str) -> Path:
 
 
 def _shared_schema(files: Sequence[_File], sheets: Sequence[Sheet]) -> pa.Schema:
+    runs = groupby(zip(files, sheets, strict=True), lambda each: (each[1].schema, each[1].sparse))
+    files, sheets = zip(*(next(alike) for _, alike in runs), strict=True)  # the first of each run speaks for it
     owns = [{field.name.lower(): field for field in sent_fields(sheet.schema)} for sheet in sheets]
     shared: dict[str, pa.Field] = {}
     for file, own in zip(files, owns, strict=True):

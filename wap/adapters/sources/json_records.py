@@ -2,18 +2,28 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, starmap
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
 import pyarrow as pa
 
-from wap.adapters.sources.limits import MAX_COLUMNS, MAX_JSON_DEPTH, MAX_LINE, line_too_long, too_many_columns
+from wap.adapters.sources.limits import (
+    CELLS_AT_ONCE,
+    MAX_COLUMNS,
+    MAX_JSON_DEPTH,
+    MAX_LINE,
+    has_room,
+    line_too_long,
+    too_many_columns,
+)
 from wap.adapters.sources.model import Sheet
-from wap.adapters.sources.plain_json import FlatRecords
-from wap.adapters.sources.text import Blocks, Chunk, Record, chunks_of, nul_character, open_text, text_sheet
+from wap.adapters.sources.plain_json import Records, plain_json
+from wap.adapters.sources.text import Blocks, Chunk, grouped, nul_character, open_text, text_sheet
 from wap.core.contract.text_format import TextFormat
 from wap.core.errors import UsageError
 from wap.core.model.columns import ExpectedColumns
@@ -26,47 +36,33 @@ _Object = tuple[int, dict[str, Any], int]  # its line, its fields, and its size 
 
 
 def read_json(path: Path, name: str, expected: ExpectedColumns) -> Sheet:
+    """Parses the file to find its columns. Its rows are parsed a second time only if they do not fit in memory."""
     stated = expected.contract.format
-    is_quoted: dict[str, bool] = {}
-    nulled: set[str] = set()
+    names: dict[str, None] = {}
+    quoted, nulled = set[str](), set[str]()
     always: set[str] | None = None  # the keys that every record has
-    for line, fields, _ in _objects(path, name, stated):
-        if isinstance(fields, FlatRecords):
-            is_quoted |= {column: is_quoted.get(column) or fields.has_string(column) for column in fields.pairs}
-            nulled.update(filter(fields.has_null, fields.pairs))
-            given: Iterable[str] = filter(fields.is_always_given, fields.pairs)
+    kept: list[Records] | None = []
+    for some in _records(path, name, stated):
+        names |= dict.fromkeys(some.columns)
+        quoted |= some.quoted
+        nulled |= some.nulled
+        always = some.always if always is None else always & some.always
+        if kept is not None and has_room():
+            kept.append(some)
         else:
-            for column, value in fields.items():
-                is_quoted[column] = is_quoted.get(column) or type(value) is str
-                if value is None:
-                    nulled.add(column)
-            given = fields
-        always = set(given) if always is None else always.intersection(given)
-        if len(is_quoted) > MAX_COLUMNS:
-            raise too_many_columns(f"{name} by line {line}")
-    if not is_quoted and (always is not None or _is_blank(path, name, stated)):  # [] is whole, and says so
+            kept = None
+    if not names and (always is not None or _is_blank(path, name, stated)):  # [] is whole, and says so
         raise UsageError(f"{name} has no records. Check that it was written in full.")
-    positions = {column: position for position, column in enumerate(is_quoted)}
-
-    def record(line: int, fields: dict[str, Any], size: int) -> Record:
-        values: list[str | bytes | None] = [None] * len(positions)
-        for column, value in fields.items():
-            values[positions[column]] = _as_json(value) if isinstance(value, (dict, list, bool)) else value
-        return line, values, size
-
-    def chunk(line: int, flat: FlatRecords, _: int) -> Chunk:
-        nulls = pa.nulls(len(flat.lines), pa.string())
-        columns = [flat.values(column) if column in flat.pairs else nulls for column in positions]
-        return Chunk(pa.array(flat.lines.astype("int64") + line), columns)
 
     def chunks() -> Iterator[Chunk]:
-        for is_flat, found in groupby(_objects(path, name, stated), lambda each: isinstance(each[1], FlatRecords)):
-            made: Any = starmap(chunk if is_flat else record, found)
-            yield from made if is_flat else chunks_of(made)
+        most = CELLS_AT_ONCE // (len(names) or 1)  # other records may have far more keys
+        for some in _records(path, name, stated) if kept is None else kept:
+            for start in range(0, len(some.lines), most):
+                nulls = pa.nulls(len(lines := some.lines.slice(start, most)), pa.string())
+                yield Chunk(lines, [some.columns[n].slice(start, most) if n in some.columns else nulls for n in names])
 
-    quoted = frozenset(filter(is_quoted.get, positions))
-    sheet, left_out = text_sheet(list(positions), chunks, name), frozenset(positions).difference(always or ())
-    return replace(sheet, quoted=quoted, sparse=True, left_out=left_out, nulled=frozenset(nulled))
+    sheet, left_out = text_sheet(list(names), chunks, name), frozenset(names).difference(always or ())
+    return replace(sheet, quoted=frozenset(quoted), sparse=True, left_out=left_out, nulled=frozenset(nulled))
 
 
 def as_text(value: Any) -> str | None:
@@ -79,28 +75,65 @@ def _is_blank(path: Path, name: str, stated: TextFormat) -> bool:
         return not _Cursor(file, name).peek()
 
 
-def _objects(path: Path, name: str, stated: TextFormat) -> Iterator[_Object | tuple[int, FlatRecords, int]]:
-    """Yields blocks of flat records for as long as the file has those, and then one record at a time."""
+def _records(path: Path, name: str, stated: TextFormat) -> Iterator[Records]:
+    """Yields the records: in blocks for as long as their lines are plain, and then as the decoder reads them."""
+    places: dict[str, int] = {}  # of each key so far
+
+    def note(keys: Iterable[str], line: int) -> None:
+        for key in keys:
+            places.setdefault(key, len(places))
+        if len(places) > MAX_COLUMNS:
+            raise too_many_columns(f"{name} by line {line}")
+
+    def noted(objects: Iterable[_Object]) -> Iterator[_Object]:
+        for line, fields, size in objects:
+            if not fields.keys() <= places.keys():
+                note(fields, line)
+            yield line, fields, size
+
     with open_text(path, name, stated, newline=None) as file:
         blocks = Blocks(file, 1)
-        yield from blocks.parsed(_flat)
-        cursor = _Cursor(file, name, blocks.line, blocks.rest)
-        if blocks.line > 1 or not cursor.skip("["):
-            while cursor.peek():
-                yield cursor.object()
-            return
-        if cursor.peek() != "]":
+        for some in blocks.parsed(partial(plain_json, as_json=_compact)):
+            note(some.columns, some.lines[0].as_py())
+            yield some
+        objects = noted(_objects(_Cursor(file, name, blocks.line, blocks.rest), may_be_array=blocks.line == 1))
+        yield from map(_as_columns, grouped(objects, lambda each: each[2] + len(places)))
+
+
+def _as_columns(objects: Sequence[_Object]) -> Records:
+    lines, records, _ = zip(*objects, strict=True)
+    counts = Counter(chain.from_iterable(records))
+    columns, quoted, nulled = {}, set(), set()
+    for key, count in counts.items():
+        values = [fields.get(key) for fields in records]
+        kinds = set(map(type, values))
+        if kinds & {dict, list, bool}:
+            values = [value if isinstance(value, bytes) else as_text(value) for value in values]
+        columns[key] = pa.array(values, pa.string())
+        if str in kinds:
+            quoted.add(key)
+        if columns[key].null_count > len(records) - count:
+            nulled.add(key)
+    return Records(pa.array(lines), columns, quoted, nulled, {key for key in counts if counts[key] == len(records)})
+
+
+def _objects(cursor: "_Cursor", *, may_be_array: bool) -> Iterator[_Object]:
+    if not (may_be_array and cursor.skip("[")):
+        while cursor.peek():
             yield cursor.object()
-            while cursor.skip(",") and cursor.peek() != "]":
-                yield cursor.object()
-        if not cursor.skip("]"):
-            raise cursor.fault("the array needs a comma or its closing bracket")
-        if cursor.peek():
-            raise cursor.fault("there is more after the array")
+        return
+    if cursor.peek() != "]":
+        yield cursor.object()
+        while cursor.skip(",") and cursor.peek() != "]":
+            yield cursor.object()
+    if not cursor.skip("]"):
+        raise cursor.fault("the array needs a comma or its closing bracket")
+    if cursor.peek():
+        raise cursor.fault("there is more after the array")
 
 
-def _flat(block: str, line: int) -> tuple[int, FlatRecords, int] | None:
-    return (line, found, len(block)) if (found := FlatRecords.of(block)) else None
+def _compact(text: str) -> str:
+    return _as_json(DECODER.decode(text))
 
 
 class _Cursor:

@@ -12,6 +12,13 @@ MAX_JSON_DEPTH = 100  # MongoDB's limit
 MAX_AVRO_BLOCK = 2**28  # bytes, packed or not; writers aim at 64 kB, but some make one block of a whole frame
 MAX_AVRO_HEADER = 2**24  # bytes, which is 4 kB for each of the most columns
 CELLS_AT_ONCE = 2**22  # some 32 MB, however wide the rows
+THREADS = min(pa.cpu_count(), 4)  # of a reader; Python's own share of the work leaves no more of them busy
+IN_MEMORY_BYTES = 320 * 2**20  # of a source's rows; with their casts and their sorted copy, they stay within 1 GB
+
+
+def has_room() -> bool:
+    """Tells whether a reader may keep the rows that it has parsed, to save parsing them again."""
+    return bool(pa.total_allocated_bytes() < IN_MEMORY_BYTES)
 
 
 def require_within_limits(schema: pa.Schema, name: str) -> None:

@@ -2,10 +2,11 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -13,13 +14,13 @@ from pyarrow import types as kinds
 
 from wap.adapters.sources.arrow import Conversion, nanoseconds_error
 from wap.adapters.sources.compression import is_gzip, unpacked
-from wap.adapters.sources.limits import nested_too_deeply, require_within_limits, rows_at_once
+from wap.adapters.sources.limits import has_room, nested_too_deeply, require_within_limits, rows_at_once
 from wap.adapters.sources.logical_types import SPARK_SCHEMA
 from wap.adapters.sources.model import Sheet
 from wap.adapters.sources.parquet_types import footer_types, int96_columns
 from wap.adapters.storage.parquet import open_file
 from wap.core.errors import UsageError
-from wap.core.model.columns import ExpectedColumns
+from wap.core.model.columns import ORIGIN, ExpectedColumns
 from wap.core.sql.nesting import FieldPath
 
 _MAGIC = b"PAR1"
@@ -47,6 +48,32 @@ def read_parquet(path: Path, name: str, expected: ExpectedColumns) -> Sheet:
                 raise UsageError(f"{name} is damaged: {error}. Write it again.") from None
 
     return Sheet(conversion.schema, lambda: conversion.apply(batches()))
+
+
+def read_together(contents: Iterable[bytes], names: Sequence[str], expected: ExpectedColumns) -> Sheet | None:
+    """Reads small files as one sheet, whose last column names each row's file.
+
+    Returns None if they are not alike, or if one needs a closer look. `read_parquet` then tells what is wrong with it.
+    """
+    tables: list[pa.Table] = []
+    first = None
+    try:
+        for content, name in zip(contents, names, strict=True):
+            file = pq.ParquetFile(pa.BufferReader(content))
+            schema, conversion, int96 = _planned(file, name, expected)
+            first = first or conversion
+            depends_on_file = int96 or conversion.index.ranges or conversion.calendar
+            is_alike = (conversion.schema, conversion.index.left_out) == (first.schema, first.index.left_out)
+            if depends_on_file or not is_alike or file.metadata.num_rows > rows_at_once(schema) or not has_room():
+                return None
+            tables.append(file.read(use_threads=False))
+        joined = pa.concat_tables(tables).combine_chunks().to_batches(rows_at_once(schema))
+        rows = pa.Table.from_batches(conversion.apply(joined), conversion.schema)
+    except (pa.ArrowException, OSError, UsageError):
+        return None
+    origins = pa.array(names).take(np.repeat(np.arange(len(names)), list(map(len, tables))))
+    rows = rows.append_column(ORIGIN, origins)
+    return Sheet(rows.schema, lambda: iter(rows.to_batches()))
 
 
 def _planned(file: pq.ParquetFile, name: str, expected: ExpectedColumns) -> tuple[pa.Schema, Conversion, _Selectors]:

@@ -14,7 +14,8 @@ def plain_csv(block: str, line: int, names: Sequence[str], delimiter: str, quote
     from pyarrow import csv
 
     content, mark = block.encode(), rf"\x{ord(delimiter):02x}"
-    if b"\0" in content or block.startswith("\ufeff") or content.count(b"\r") != content.count(b"\r\n"):
+    has_lone_return = b"\r" in content and content.count(b"\r") != content.count(b"\r\n")
+    if b"\0" in content or block.startswith("\ufeff") or has_lone_return:
         return None
     is_quoted = bool(quote and quote in block)
     if is_quoted and not is_all(content, rf'(?:"(?:[^"]|"")*"|[^"\r\n{mark}]*)(?:{mark}|\r?\n)'):

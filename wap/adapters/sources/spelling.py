@@ -116,6 +116,10 @@ def _with_plain_leaves(column: pa.Array, type_: pa.DataType, stated: TextFormat)
     return map_leaves(column, column.type, respelt, ())
 
 
+def casts_text(sheet: Sheet, expected: ExpectedColumns) -> bool:
+    return bool(_text_columns(sheet, expected))
+
+
 def _text_columns(sheet: Sheet, expected: ExpectedColumns) -> Mapping[str, pa.DataType | None]:
     """Maps each column of text to the type it will be cast to, if known. Only a contract casts Parquet's strings."""
     names = [field.name for field in sent_fields(sheet.schema) if field.type == pa.string()]

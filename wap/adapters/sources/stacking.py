@@ -7,10 +7,11 @@ and runs once for each distinct text.
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +28,10 @@ from wap.core.sql.text import quote
 _FEWEST_FORMULAS = 32  # fewer are planned in under a second
 _ROWS_PER_FORMULA = 1_000  # a longer table repays its planning, as an engine scans it on every core
 _FIRST_ROWS = 1_000
+_ROWS_FOR_THREADS = 50_000
 _VALUE = "_wap_value"
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -101,11 +105,10 @@ class Stacker:
         """Returns each formula's values in rows that are in memory, or None if a row meets a condition in `unless`."""
         (part,) = self._parts()
         found = self._evaluate([*formulas, *unless], part)
-        return (
-            None
-            if any(each.true_count() for each in found[len(formulas) :])
-            else [e.of_rows() for e in found[: len(formulas)]]
-        )
+        wanted, conditions = found[: len(formulas)], found[len(formulas) :]
+        if any(each.true_count() for each in conditions):
+            return None
+        return _each(_Encoded.of_rows, wanted, part)
 
     def rewrite(self, added: Mapping[pa.Field, Formula], dropped: Collection[str], folder: Location) -> Files:
         """Writes the same rows in the same order to a folder, with a column for each formula."""
@@ -129,9 +132,9 @@ class Stacker:
         alike: dict[tuple[tuple[str, ...], pa.DataType], list[str]] = defaultdict(list)
         for name, own in of_column.items():
             alike[tuple(own), part.rows.schema.field(name).type].append(name)
-        found = {}
+        found, encoded = {}, dict(zip(of_column, _each(part.encoded, list(of_column), part), strict=True))
         for (sqls, _), names in alike.items():
-            columns, start = [part.encoded(name) for name in names], 0
+            columns, start = [encoded[name] for name in names], 0
             results = self._stacked(sqls, pa.chunked_array([column.values for column in columns]))
             for name, (values, places) in zip(names, columns, strict=True):
                 for sql, result in zip(sqls, results, strict=True):
@@ -160,6 +163,12 @@ class Stacker:
     @cached_property
     def _whole(self) -> _Part:
         return _Part(self.rows)
+
+
+def _each(work: Callable[[T], R], columns: Sequence[T], part: _Part) -> list[R]:
+    """Does the work for each column, on every core if they are long."""
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return list((pool.map if len(part.rows) > _ROWS_FOR_THREADS else map)(work, columns))
 
 
 def _rows_in(path: Location) -> int:

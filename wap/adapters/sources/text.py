@@ -10,11 +10,12 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wap.adapters.sources.compression import unpacked
-from wap.adapters.sources.limits import CELLS_AT_ONCE
+from wap.adapters.sources.limits import CELLS_AT_ONCE, THREADS
 from wap.adapters.sources.model import Sheet
 from wap.core.contract.text_format import TextFormat
 from wap.core.errors import UsageError
@@ -23,9 +24,8 @@ from wap.core.model.columns import ORIGIN, require_usable_names
 _WITH_BYTE_ORDER_MARK = ("utf-8-sig", "utf-16", "utf-32")
 _FIRST_CHUNK = 2**16  # characters; it is read twice, once to see how values are spelt
 _BLOCK, _SMALLEST_BLOCK = 2**21, 2**13  # characters; fewer are read as quickly line by line
-_THREADS = min(pa.cpu_count(), 4)  # Python's own share of the work leaves no more of them busy
 
-Record = tuple[int, Sequence[str | bytes | None], int]  # its line, its values, and its size in characters
+Record = tuple[int, Sequence[str | None], int]  # its line, its values, and its size in characters
 T = TypeVar("T")
 
 
@@ -44,7 +44,7 @@ class Blocks:
     def parsed(self, parse: Callable[[str, int], T | None]) -> Iterator[T]:
         """Yields what `parse` makes of each block and its first line, until it returns None."""
         blocks, waiting = self._blocks(), deque[tuple[str, int, Future[T | None]]]()
-        with ThreadPoolExecutor(_THREADS) as pool:
+        with ThreadPoolExecutor(THREADS) as pool:
             ahead = 1  # a caller may want only the first
             while True:
                 waiting += [(*each, pool.submit(parse, *each)) for each in islice(blocks, ahead - len(waiting))]
@@ -52,7 +52,7 @@ class Blocks:
                     break
                 waiting.popleft()
                 yield found
-                ahead = _THREADS + 1
+                ahead = THREADS + 1
         if waiting:
             self.line, self.rest = waiting[0][1], "".join(block for block, _, _ in waiting) + self.rest
 
@@ -84,7 +84,9 @@ def last_rows(earlier: Sequence[pa.RecordBatch], batch: pa.RecordBatch, most: in
 
 def is_all(content: bytes, piece: str) -> bool:
     """Tells whether the bytes are nothing but matches of a pattern."""
-    return bool(pc.match_substring_regex(pa.array([content], pa.binary()), rf"\A(?:{piece})*\z")[0].as_py())
+    ends = pa.py_buffer(np.array([0, len(content)], np.int32))
+    whole = pa.Array.from_buffers(pa.binary(), 1, [None, ends, pa.py_buffer(content)])  # with no copy
+    return bool(pc.match_substring_regex(whole, rf"\A(?:{piece})*\z")[0].as_py())
 
 
 @contextmanager
@@ -123,17 +125,18 @@ def text_sheet(names: Sequence[str], chunks: Callable[[], Iterable[Chunk]], sour
 
 
 def chunks_of(records: Iterable[Record]) -> Iterator[Chunk]:
-    for some in _grouped(records):
+    for some in grouped(records, lambda record: record[2] + len(record[1])):
         lines, rows, _ = zip(*some, strict=True)
         yield Chunk(pa.array(lines), [pa.array(column, pa.string()) for column in zip(*rows, strict=True)])
 
 
-def _grouped(records: Iterable[Record]) -> Iterator[list[Record]]:
-    chunk: list[Record] = []
+def grouped(records: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+    """Groups records by their size in characters and cells, so that each group fits in memory."""
+    chunk: list[T] = []
     room = _FIRST_CHUNK
     for record in records:
         chunk.append(record)
-        if (room := room - record[2] - len(record[1])) < 0:
+        if (room := room - size(record)) < 0:
             yield chunk
             chunk, room = [], CELLS_AT_ONCE
     if chunk:

@@ -25,6 +25,7 @@ _FILE_BYTES = 256 * 2**20
 _ROW_GROUP_BYTES = 32 * 2**20  # in memory; also the unit in which an engine shares out a scan
 # Spark takes only this key to mean today's calendar. Without it, Spark 3.5 refuses to read a date before 1582.
 _MODERN_CALENDAR = {"org.apache.spark.version": "3.5.0"}
+_READ_WHOLE_BYTES = 2**16  # Arrow reads this much to find the footer, and then each column again
 _INDEXED_COLUMNS = 32  # Delta's own default
 
 
@@ -60,8 +61,9 @@ def data_files(folder: Location) -> list[tuple[Location, int]]:
 @contextmanager
 def open_file(path: Location) -> Iterator[pq.ParquetFile]:
     with store(path).open(path) as file:
+        source = pa.BufferReader(file.read_buffer()) if file.size() <= _READ_WHOLE_BYTES else file
         # Spark's INT96 timestamps hold years that nanoseconds cannot.
-        yield pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
+        yield pq.ParquetFile(source, coerce_int96_timestamp_unit="us")
 
 
 def write_partitions(batches: Iterable[pa.RecordBatch], folder: Location, partition_by: Sequence[str]) -> None:

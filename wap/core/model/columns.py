@@ -45,6 +45,8 @@ class ExpectedColumns:
 
     def among(self, sent: Sequence[str]) -> "ExpectedColumns":
         """Returns a copy without the aliases that would give two of the sent columns the same name."""
+        if not self.aliases:
+            return self
         claims = Counter(self.name(name).lower() for name in sent)
         return replace(self, aliases={alias: name for alias, name in self.aliases.items() if claims[name.lower()] < 2})
 

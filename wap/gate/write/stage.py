@@ -13,6 +13,7 @@ from pyarrow import types as kinds
 
 from wap.adapters.engines import Engine, open_engine
 from wap.adapters.sources.json_values import cast_from_json, with_parsed_json
+from wap.adapters.sources.limits import IN_MEMORY_BYTES
 from wap.adapters.sources.model import Source, Stream
 from wap.adapters.staging.sealed import seal
 from wap.adapters.storage import store
@@ -34,7 +35,6 @@ from wap.gate.write.casting import Casting
 from wap.gate.write.text_rows import LandedText, optional_columns
 
 log = logging.getLogger(__name__)
-_IN_MEMORY_BYTES = 320 * 2**20  # with their casts and their sorted copy, they stay within 1 GB
 Opened = Stream | Frame | TableVersion  # a source's rows
 
 
@@ -149,7 +149,7 @@ def _read_ahead(rows: Stream) -> tuple[Stream, pa.Table | None]:
     batches, size = deque[pa.RecordBatch](), 0
     for batch in filter(len, rows.batches):
         batches.append(batch)
-        if (size := size + batch.nbytes) > _IN_MEMORY_BYTES:
+        if (size := size + batch.nbytes) > IN_MEMORY_BYTES:
             begun = (batches.popleft() for _ in range(len(batches)))
             return replace(rows, batches=chain(begun, rows.batches)), None
     typed = [field.name for field in rows.schema if not kinds.is_null(field.type)]
