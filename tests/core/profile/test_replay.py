@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.core.profile.series import key, order_rows, profiled
+from tests.core.profile.series import changed, held, judged, key, order_rows, ordinary, profiled
 from wap.core.profile.baseline import Baseline
 from wap.core.profile.calendar import DAILY, HOURLY
 from wap.core.profile.history import MEMORY, Past
 from wap.core.profile.metrics import KINDS
 from wap.core.profile.readings import MetricReader
+from wap.core.profile.screen import Screen
 from wap.core.profile.trace import Trace
 from wap.core.profile.vectors import quantile
 
@@ -55,17 +56,50 @@ def test_partitions_read_together_as_they_do_one_by_one():
 
 
 @pytest.mark.parametrize(("freq", "step"), [(DAILY, timedelta(days=1)), (HOURLY, timedelta(hours=1))])
-@pytest.mark.parametrize("length", [3, 40, 750])
-def test_a_replay_forecasts_as_a_walk_does(freq, step, length):
+@pytest.mark.parametrize("length", [4, 40, 750])
+def test_a_forecast_rests_only_on_the_partitions_before_it(freq, step, length):
     random = np.random.default_rng(length)
-    *moments, next_ = (datetime(2024, 1, 1) + step * int(n) for n in random.choice([1, 1, 1, 3], length + 1).cumsum())
-    values = random.normal(size=(length, 4)).cumsum(axis=0)[:, [0, 1, 2, 3, 0]]
-    values[random.random(length) < 0.3, 1], values[:, 2] = np.nan, 0
-    walked, replayed = (Baseline(freq, np.ones(5, bool)) for _ in range(2))
-    replayed.extend(moments, values, np.ones_like(values))
-    for moment, row in zip(moments, values, strict=True):
-        walked.extend([moment], row[None], np.ones((1, 5)))
-    np.testing.assert_equal(*(vars(each.forecast(next_, np.arange(5))) for each in (walked, replayed)))
+    moments = [datetime(2024, 1, 1) + step * int(n) for n in random.choice([1, 1, 1, 3], length + 9).cumsum()]
+    values = random.normal(size=(len(moments), 4)).cumsum(axis=0)[:, [0, 1, 2, 3, 0]]
+    values[random.random(len(moments)) < 0.3, 1], values[:, 2] = np.nan, 0
+    alone, together = (Baseline(freq, np.ones(5, bool)) for _ in range(2))
+    together.extend(moments, values, np.ones_like(values))
+    alone.extend(moments[:2] + moments[:1:-1], values, np.ones_like(values))
+    alone.truncate(2)
+    alone.extend(moments[2 : length + 1], np.vstack([values[2:length], np.full(5, 99)]), np.ones((length - 1, 5)))
+    one = alone.forecast(np.full(5, length), np.arange(5))
+    many = together.forecast(np.arange(length - 1, length + 9).repeat(5), np.tile(np.arange(5), 10)).of(length)
+    for name, figures in vars(one).items():
+        np.testing.assert_allclose(figures, getattr(many, name)[-len(figures) :], err_msg=name)
+
+
+def eventful(days):
+    """Ordinary days, with faults of many sizes among them."""
+    faults = [
+        lambda rows, share: changed(rows, "amount", lambda _: None, share),
+        lambda rows, share: changed(rows, "paid", lambda paid: paid * (1 + 9 * share)),
+        lambda rows, share: changed(rows, "city", str.upper, share),
+        lambda rows, share: rows.slice(int(len(rows) * share)),
+    ]
+    damaged = {n: faults[n % 4](order_rows(n), [0.02, 0.05, 0.15, 0.3, 0.6][n // 3 % 5]) for n in range(9, days, 3)}
+    return ordinary(days) | {key(n): profiled(rows) for n, rows in damaged.items()}
+
+
+def test_a_batch_gets_the_results_of_daily_runs():
+    batch, published, daily = eventful(70), {}, {}
+    for day, profile in batch.items():
+        daily |= judged({day: profile}, published)
+        if day not in held(daily):
+            published[day] = profile
+    assert len(held(daily)) > 5
+    assert judged(batch) == daily
+
+
+@pytest.mark.parametrize("sensitivity", [1, 3])
+def test_the_screen_changes_no_result(monkeypatch, sensitivity):
+    screened = judged(eventful(70), sensitivity=sensitivity)
+    monkeypatch.setattr(Screen, "_may_reach", lambda self, strength, rows, *_: np.ones(len(rows), bool))
+    assert judged(eventful(70), sensitivity=sensitivity) == screened
 
 
 @pytest.mark.parametrize("shape", [(1, 5), (4, 3000), (7, 3000), (30, 50)])

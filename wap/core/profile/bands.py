@@ -8,11 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wap.core.model import timeline
-from wap.core.profile.anomalies import FIRST_GROSS
-from wap.core.profile.baseline import Baseline
-from wap.core.profile.calendar import frequency_at
-from wap.core.profile.history import MEMORY, Past
+from wap.core.profile.history import Past
 from wap.core.profile.metrics import KINDS, Metric, Scale
 from wap.core.profile.model import Profile
 from wap.core.profile.readings import MetricReader
@@ -21,6 +17,7 @@ from wap.core.profile.signs import SignFinder
 from wap.core.profile.sketch import ENTRY, PAIR_BITS
 from wap.core.profile.trace import LINE
 from wap.core.profile.vectors import Places
+from wap.core.profile.walk import FIRST_GROSS, Step, walk
 
 
 @dataclass(frozen=True)
@@ -46,35 +43,26 @@ def bands(points: Sequence[ChartPoint], like: Profile, columns: Sequence[str]) -
     points = [ChartPoint(p.moment, _narrowed(p.shown, columns), _narrowed(p.normal, columns)) for p in points]
     reader = MetricReader([like], [past for point in points for past in (point.shown, point.normal) if past])
     places = np.flatnonzero([set(metric.columns) == set(columns) for metric in reader.metrics])
-    rows = list(_walk(points, reader, like, places)) if len(places) else []
+    rows = list(_walk(points, reader, places)) if len(places) else []
     return {reader.metrics[place]: [row[i] for row in rows] for i, place in enumerate(places)}
 
 
-def _walk(points: Sequence[ChartPoint], reader: MetricReader, like: Profile, places: Places) -> Iterator[list[Reading]]:
-    """Walks a series as an audit does, but reads all normal partitions at once."""
-    moments, normal = [p.moment for p in points if p.normal], [p.normal for p in points if p.normal]
-    starts = [timeline.place(past.key).moment for past in normal]  # the points may be in local time
-    values, sizes = reader.read(normal, starts, 0) if normal else (np.empty((0, 0)), np.empty((0, 0)))
-    reader.blank_muted(values, normal)
-    baseline, freq, learnt, known = None, None, 0, 0
-    for point in points:
-        if own := point.shown:
-            recent = slice(max(known - MEMORY, 0), known)
-            if freq is not (freq := frequency_at(point.moment, moments[recent])) or baseline is None:
-                baseline, learnt = Baseline(freq, reader.lasting), 0
-            if learnt < known:
-                baseline.extend(moments[learnt:known], values[learnt:known], sizes[learnt:known])
-                learnt = known
-            if point.normal and point.normal.trace.lines == own.trace.lines and not point.normal.muted:
-                seen, size = values[known], sizes[known]
-            else:
-                start = timeline.place(own.key).moment
-                (seen,), (size,) = reader.read([*normal[recent], own], [start], len(normal[recent]))
-            if len(baseline) < FIRST_GROSS:
-                yield [Reading(KINDS[reader.metrics[at].kind].scale.back(float(seen[at]))) for at in places]
-            else:
-                yield list(_BandFinder(reader, baseline, point.moment, like, seen, size, places).readings())
-        known += point.normal is not None
+def _walk(points: Sequence[ChartPoint], reader: MetricReader, places: Places) -> Iterator[list[Reading]]:
+    for stretch in walk(list(map(_step, points)), reader):
+        positions = stretch.positions
+        for position in (position for position in stretch.steps if position < FIRST_GROSS):
+            seen = stretch.baseline.values[position]
+            yield [Reading(KINDS[reader.metrics[at].kind].scale.back(float(seen[at]))) for at in places]
+        if len(positions):
+            forecast = stretch.baseline.forecast(positions.repeat(len(places)), np.tile(places, len(positions)))
+            yield from (list(_BandFinder(stretch, at, forecast.of(at)).readings()) for at in positions.tolist())
+
+
+def _step(point: ChartPoint) -> Step:
+    shown, normal = point.shown, point.normal
+    if shown and normal and normal.trace.lines == shown.trace.lines and not normal.muted:
+        return Step(point.moment, normal, normal)
+    return Step(point.moment, shown and replace(shown, muted=()), normal)
 
 
 class _BandFinder(SignFinder):

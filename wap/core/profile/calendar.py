@@ -6,28 +6,26 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import pairwise
 from statistics import median_low
+from typing import NamedTuple
 
-from dateutil.relativedelta import relativedelta, weekday
+from dateutil.relativedelta import relativedelta
 
 _DAY, _WEEK = timedelta(days=1), timedelta(weeks=1)
 MONTHS_BACK = 3  # reaches the last quarter's end
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Frequency:
     """How often a series has partitions, and the cycles that it then follows."""
 
     cycles: tuple[Callable[[datetime], Hashable], ...]  # each gives the phase of a moment
     look_back: int  # partitions that a forecast reads: three to five of the longest cycle
     record: int  # partitions whose errors set the fences: enough for a tail, few enough to follow a change
-    step: relativedelta  # between moments that are alike but for the calendar
-
-    def phases(self, moment: datetime | None) -> list[object]:
-        return [moment and phase(moment) for phase in self.cycles]
+    step: relativedelta | timedelta  # between moments that are alike but for the calendar
 
 
-HOURLY = Frequency((datetime.time, lambda at: (at.weekday(), at.time())), 3 * 168, 200, relativedelta(weeks=1))
-DAILY = Frequency((datetime.weekday,), 35, 120, relativedelta(weeks=1))
+HOURLY = Frequency((datetime.time, lambda at: (at.weekday(), at.time())), 3 * 168, 200, _WEEK)
+DAILY = Frequency((datetime.weekday,), 35, 120, _WEEK)
 MONTHLY = Frequency((lambda at: at.month,), 36, 120, relativedelta(months=1))
 
 
@@ -37,8 +35,7 @@ def frequency_at(moment: datetime | None, before: Iterable[datetime | None]) -> 
     return HOURLY if gap < _DAY * 0.9 else MONTHLY if gap >= 4 * _WEEK else DAILY
 
 
-@dataclass(frozen=True)
-class Precedent:
+class Precedent(NamedTuple):
     """An earlier day in the same place of the month or the year, and the ordinary days around it."""
 
     moment: datetime
@@ -50,17 +47,19 @@ class Precedent:
 def precedents(moment: datetime, freq: Frequency) -> tuple[Precedent, ...]:
     if not 2 < moment.year < 9999:
         return ()
-    year_ago = moment - relativedelta(years=1)
+    year_ago = moment.replace(moment.year - 1, day=min(moment.day, 28) if moment.month == 2 else moment.day)
     found: list[tuple[datetime, int | None]] = [(year_ago, None)]
     if freq is not MONTHLY:
-        nth_weekday = year_ago + relativedelta(day=1, weekday=weekday(moment.weekday(), (moment.day + 6) // 7))
+        first = _first_day(year_ago)
+        nth_weekday = first + (moment.weekday() - first.weekday()) % 7 * _DAY + (moment.day - 1) // 7 * _WEEK
         found += [(day, None) for day in {moment - 52 * _WEEK, nth_weekday}]
-        for number, edge in enumerate(_MONTH_EDGES):
+        for number, edge in enumerate(_MONTH_EDGES if is_month_edge(moment) else ()):
             if edge(moment) == moment:
                 found += [(edge(moment - relativedelta(months=back + 1)), number) for back in range(MONTHS_BACK)]
     return tuple(Precedent(day, tuple(day + freq.step * n for n in (-2, -1, 1, 2)), edge) for day, edge in found)
 
 
+@lru_cache(maxsize=4096)
 def is_month_edge(moment: datetime) -> bool:
     return not 3 < moment.day < 26 and moment.year < 9999 and any(edge(moment) == moment for edge in _MONTH_EDGES)
 

@@ -5,7 +5,6 @@ follows the strongest sign that each normal partition had in any metric: more me
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from wap.core.profile.signs import Sign
 
@@ -18,8 +17,3 @@ def bar_of(past: Iterable[tuple[int, Sign]]) -> float:
     holding = [(position, sign.strength) for position, sign in past if sign.alone and sign.strength >= 1]
     strongest = max((strength for _, strength in holding), default=1)
     return min(strongest, 1 + _STEP * len({position for position, _ in holding}), _HIGHEST)
-
-
-def against(bar: float, sign: Sign) -> Sign:
-    """Returns the sign as it stands against a raised bar."""
-    return replace(sign, surprise=sign.surprise / bar, strength=sign.strength / bar)

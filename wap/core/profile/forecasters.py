@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from enum import IntEnum
-from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from wap.core.profile.vectors import Places, Vector, medians
 
 LATELY = 3  # partitions that show a level to have moved
 SHORT, LONG, CYCLES, TREND = 5, 30, 4, 8  # partitions, or turns of a cycle, that each median takes
-_NONE = -1  # the position of a row of NaN
+NONE = -1  # stands for no position
 
 
 class Method(IntEnum):
@@ -37,75 +36,80 @@ class CyclicMethod(IntEnum):
 
 
 class Forecasters:
-    """A series' values, and what each method would have guessed from them."""
+    """The times of a series' partitions, from which each method knows the values that it guesses by."""
 
-    def __init__(self, freq: Frequency, metrics: int) -> None:
+    def __init__(self, freq: Frequency) -> None:
         self._freq = freq
-        self.methods = len(Method) + len(CyclicMethod) * len(freq.cycles)
         self.moments: list[datetime | None] = []
-        self._rows = np.full((1, metrics), np.nan)  # with room to grow, so the last is always NaN
-        self._in_phase: list[dict[object, list[int]]] = [defaultdict(list) for _ in freq.cycles]
+        self.spans: list[float] = []  # in seconds since the partition before
+        self.alike: list[list[list[int]]] = []  # by partition and cycle, the last CYCLES positions in the same phase
+        self._in_phase: list[dict[object, list[int]]] = [defaultdict(lambda: [NONE] * CYCLES) for _ in freq.cycles]
 
-    @property
-    def values(self) -> Vector:
-        """The values, by partition and metric."""
-        return self._rows[: len(self.moments)]
+    def extend(self, moments: Sequence[datetime | None]) -> None:
+        for position, moment in enumerate(moments, len(self.moments)):
+            same = self._same_phase(moment)
+            self.alike.append([positions[-CYCLES:] for positions in same])
+            self.spans.append(self._span(moment, position))
+            self.moments.append(moment)
+            for positions in same:
+                positions.append(position)
 
-    def extend(self, moments: Sequence[datetime | None], values: Vector) -> None:
-        start, end = len(self.moments), len(self.moments) + len(moments)
-        if end >= len(self._rows):
-            self._rows = np.vstack([self.values, np.full((len(moments) + start + 1, values.shape[1]), np.nan)])
-        self._rows[start:end] = values
-        self.moments += moments
-        for position, moment in enumerate(moments, start):
-            for positions, phase in zip(self._in_phase, self._freq.phases(moment), strict=True):
-                positions[phase].append(position)
+    def truncate(self, length: int) -> None:
+        for moment in self.moments[length:]:
+            for positions in self._same_phase(moment):
+                positions.pop()
+        del self.moments[length:], self.spans[length:], self.alike[length:]
 
-    def guesses(self, first: int, moments: Sequence[datetime | None], errors: Vector) -> Vector:
-        """Returns guesses by partition, method and metric, from `first` on. `errors` are the LATELY before that."""
-        positions = np.arange(first, first + len(moments))
-        guesses = np.empty((len(moments), self.methods, self._rows.shape[1]))
-        last, short = self._rows[positions - 1], medians(self._rows[_before(positions, SHORT)])
-        long = medians(self._rows[_before(positions, LONG)])
-        guesses[:, Method.LAST], guesses[:, Method.SHORT_MEDIAN], guesses[:, Method.LONG_MEDIAN] = last, short, long
-        guesses[:, Method.TREND] = last + self._drift(positions, moments)
-        guesses[:, Method.LAST_AND_SHORT] = (last + short) / 2
-        for cycle, phases in enumerate(zip(*map(self._freq.phases, moments), strict=True)):
-            alike = np.array([self._alike(cycle, phase, at) for at, phase in enumerate(phases, first)]).T
-            seasonal = np.where(alike[-1, :, None] == _NONE, short, medians(self._rows[alike]))
-            missed = self._rows[positions[:-1]] - np.where(np.isnan(seasonal), long, seasonal)[:-1]
-            moved = _lately(np.vstack([errors[:, CyclicMethod.SAME_PHASE.of(cycle)], missed]), len(moments))
-            guesses[:, CyclicMethod.SAME_PHASE.of(cycle)] = seasonal
-            guesses[:, CyclicMethod.MOVED_WITH_LEVEL.of(cycle)] = seasonal + moved
-            guesses[:, CyclicMethod.BLENDED.of(cycle)] = (seasonal + short + long) / 3
-        np.copyto(guesses, long[:, None], where=np.isnan(guesses))
+    def guesses(self, values: Vector, places: Places, first: int, end: int, last_at: datetime | None = None) -> Vector:
+        """Returns the guesses of some metrics, by method, partition and metric, from position `first` up to `end`.
+
+        Each guess rests only on the `values` before it. With `last_at`, the last partition is taken to have that time.
+        """
+        start = first - LATELY
+        early, count = start - max(self._freq.look_back, LONG), end - start
+        rows = np.full((end - early + 1, len(places)), np.nan)  # the last stays NaN, for the position NONE
+        rows[max(-early, 0) : -1] = values[max(early, 0) : end].take(places, axis=1)
+        alike, spans = self._times(start, end, last_at)
+
+        def before(length: int) -> Vector:
+            return _windows(rows[-count - 1 - length : -2], length)
+
+        guesses = np.empty((len(Method) + len(CyclicMethod) * len(self._freq.cycles), count, len(places)))
+        last, short, long = rows[-count - 2 : -2], medians(before(SHORT)), medians(before(LONG))
+        stretches = spans[TREND - 1 :] / _windows(spans[:-1], TREND - 1).clip(min=1)
+        drift = medians(_windows(np.diff(rows[-count - 1 - TREND : -2], axis=0), TREND - 1) * stretches[:, :, None])
+        drift[: max(3 - start, 0)] = 0  # two values are no trend
+        guesses[: len(Method)] = last, short, long, last + drift, (last + short) / 2
+        for cycle, same in enumerate(alike):
+            is_near = (same != NONE) & (same >= np.arange(start, end) - self._freq.look_back)
+            seasonal = np.where(is_near[-1, :, None], medians(rows[np.where(is_near, same - early, NONE)]), short)
+            missed = rows[-count - 1 : -2] - np.where(np.isnan(seasonal), long, seasonal)[:-1]
+            moved = medians(_windows(missed, LATELY))
+            moved[: max(2 - first, 0)] = 0  # nothing has been missed yet
+            guesses[CyclicMethod.SAME_PHASE.of(cycle)] = seasonal
+            guesses[CyclicMethod.MOVED_WITH_LEVEL.of(cycle), LATELY:] = seasonal[LATELY:] + moved
+            guesses[CyclicMethod.BLENDED.of(cycle)] = (seasonal + short + long) / 3
+        guesses = guesses[:, LATELY:]
+        np.copyto(guesses, long[LATELY:], where=np.isnan(guesses))
         return guesses
 
-    def _alike(self, cycle: int, phase: object, position: int) -> list[int]:
-        """Returns the last CYCLES positions in the same phase."""
-        every = self._in_phase[cycle].get(phase, [])
-        end = bisect_left(every, position)
-        found = [each for each in every[max(end - CYCLES, 0) : end] if each >= position - self._freq.look_back]
-        return [_NONE] * (CYCLES - len(found)) + found
+    def _times(self, start: int, end: int, last_at: datetime | None) -> tuple[Places, Vector]:
+        """Returns the positions in phase by cycle, turn and partition, and the spans from a trend before `start` on."""
+        alike = [[[NONE] * CYCLES] * len(self._freq.cycles)] * max(-start, 0) + self.alike[max(start, 0) : end]
+        spans = [1.0] * max(TREND - 1 - start, 0) + self.spans[max(start - TREND + 1, 0) : end]
+        if last_at:
+            alike[-1] = [same[: bisect_left(same, end - 1)][-CYCLES:] for same in self._same_phase(last_at)]
+            spans[-1] = self._span(last_at, end - 1)
+        return np.array(alike).transpose(1, 2, 0), np.array(spans)
 
-    def _drift(self, positions: Places, moments: Sequence[datetime | None]) -> Vector:
-        """Returns how far the recent trend carries each metric by each moment, gaps included."""
-        start = max(int(positions[0]) - TREND, 0)
-        times = pairwise([*self.moments[start : positions[0]], *moments])
-        spans = np.array([(later - earlier).total_seconds() if earlier and later else 1 for earlier, later in times])
-        steps = np.diff(self._rows[start : positions[-1]], axis=0, append=self._rows[_NONE:])  # the last is NaN
-        taken = _before(positions - 1 - start, TREND - 1)
-        stretches = spans[positions - 1 - start] / spans[taken].clip(min=1)
-        return np.where(positions[:, None] < 3, 0, medians(steps[taken] * stretches[:, :, None]))
+    def _same_phase(self, moment: datetime | None) -> list[list[int]]:
+        return [each[moment and phase(moment)] for each, phase in zip(self._in_phase, self._freq.cycles, strict=True)]
 
-
-def _before(positions: Places, count: int) -> Places:
-    """Returns the `count` positions before each one, down the first axis."""
-    return np.asarray(np.maximum(positions + np.arange(-count, 0)[:, None], _NONE))
+    def _span(self, moment: datetime | None, position: int) -> float:
+        earlier = self.moments[position - 1] if position else None
+        return (moment - earlier).total_seconds() if moment and earlier else 1
 
 
-def _lately(errors: Vector, count: int) -> Vector:
-    """Returns the median of the errors just before each of the last `count` partitions. The last has no error yet."""
-    ends = np.arange(len(errors) + 1 - count, len(errors) + 1)
-    padded = np.vstack([errors, np.full(errors.shape[1], np.nan)])
-    return np.where(ends[:, None] == 0, 0, medians(padded[_before(ends, LATELY)]))
+def _windows(rows: Vector, length: int) -> Vector:
+    """Returns each run of `length` rows, down the first axis."""
+    return rows.take(np.arange(length)[:, None] + np.arange(len(rows) - length + 1), axis=0)

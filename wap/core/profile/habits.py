@@ -7,16 +7,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from wap.core.profile.baseline import Baseline
 from wap.core.profile.calendar import is_month_edge
 from wap.core.profile.forecasters import Method
 from wap.core.profile.metrics import KINDS, Metric, Scale
-from wap.core.profile.model import ColumnProfile, Profile
+from wap.core.profile.model import ColumnProfile
 from wap.core.profile.readings import MetricReader
 from wap.core.profile.relations import FIT_ROWS, is_strong
 from wap.core.profile.segments import CONTRASTS
 from wap.core.profile.sketch import Sketch, hash_texts
 from wap.core.profile.vectors import Vector, quantile
+from wap.core.profile.walk import Stretch
 
 _CONSTANT = 0.999  # of the values are the commonest
 # The usual share of the commonest value past which a metric jumps or stands still, whatever the rows do.
@@ -35,6 +35,7 @@ _FAR_OUT = 8  # spreads past the usual extreme
 _CHANCE_FIT = 0.07  # with the noise of its rows on top, the best of a shuffled column's fits
 _FINEST = 1e-7  # of a typical value
 _BEYOND, _MOST_RESTLESS = 4, 2.8  # times the largest past move of a segment, and at most times its limit
+_TINY = 1e-9
 _PILE = 2  # values at an extreme; one stray value is no placeholder
 
 
@@ -45,10 +46,19 @@ class Weight(Enum):
     STRONG = auto()  # no real change looks like this
 
 
+def least_units(reader: MetricReader, levels: Vector) -> Vector:
+    """Returns the least that `Habits.unit` can be, from the usual values by partition and metric."""
+    units = np.ones_like(levels)
+    units[:, reader.scales[Scale.DAYS]] = 2 * _HOUR
+    units[:, reader.scales[Scale.VALUE]] = np.nan_to_num(np.exp(levels[:, reader.spreads]), nan=_TINY)
+    return units
+
+
 class Habits:
-    def __init__(self, reader: MetricReader, baseline: Baseline, moment: datetime | None, profile: Profile) -> None:
-        self._reader, self._baseline, self._moment, self._profile = reader, baseline, moment, profile
-        self._level = baseline.guesses(moment)[Method.LONG_MEDIAN]
+    def __init__(self, stretch: Stretch, position: int) -> None:
+        self._reader, self._baseline, self._position = stretch.reader, stretch.baseline, position
+        self._moment, self._own = stretch.baseline.moments[position], stretch.pasts[position]
+        self._level = stretch.guesses[Method.LONG_MEDIAN, stretch.positions.searchsorted(position)]
         self._restless: dict[str, float] = {}
 
     def weight(self, metric: Metric, value: float, expected: float) -> Weight:
@@ -59,7 +69,7 @@ class Habits:
         if len(metric.columns) != 1:
             return Weight.FULL if not metric.columns or self._weakens(metric, value, expected) else Weight.NONE
         (name,) = metric.columns
-        column = self._profile.columns[name]
+        column = self._own.profile.columns[name]
         if self._is_usual_for(name, kind, value, expected):
             return Weight.NONE
         if self._usual_share("commonest", name) > _CONSTANT and column.stats.get("distinct") == 1:
@@ -80,7 +90,7 @@ class Habits:
             return 1
         spreads = self._record("spread", column)
         if not math.isfinite(level := self._usual("spread", column)):
-            return max(abs(expected) / 4, 1e-9)
+            return max(abs(expected) / 4, _TINY)
         latest = spreads[-1] if self.rescaling(column) > 1 else level
         return math.exp(max(level, quantile(spreads[:, None], 0.8)[0], latest))
 
@@ -94,7 +104,7 @@ class Habits:
         """Tells whether several rows share one value that is far out, or the only negative in a positive column."""
         if (stat := {"min": "floor", "negatives": "floor", "max": "ceiling"}.get(metric.kind)) is None:
             return False
-        column = self._profile.columns[metric.columns[0]]
+        column = self._own.profile.columns[metric.columns[0]]
         share = column.stats.get(stat, 0)
         is_lone = metric.kind == "negatives" and share == column.stats["negatives"]
         is_far = not self._record("negatives", *metric.columns).any() if is_lone else size > _FAR_OUT
@@ -103,8 +113,8 @@ class Habits:
     def _restlessness(self, kind: str) -> float:
         """Returns how many times larger a segment's move must be, given those that any column has had."""
         if kind not in self._restless and (limits := KINDS[kind].rise):
-            records = map(self._baseline.record, np.flatnonzero(self._reader.kinds == kind).tolist())
-            largest = np.fmax.reduce(np.concatenate([*records]), initial=0)
+            records = self._baseline.record(self._position, np.flatnonzero(self._reader.kinds == kind))
+            largest = np.fmax.reduce(records, axis=None, initial=0)
             self._restless[kind] = min(max(_BEYOND * largest / limits.size, 1), _MOST_RESTLESS)
         return self._restless[kind]
 
@@ -135,7 +145,7 @@ class Habits:
             end, pick = ("min", np.min) if kind == "floor" else ("max", np.max)
             bound = pick(self._record(end, name), initial=math.inf if kind == "floor" else -math.inf)
             is_common = Scale.SHARE.back(value) < 1.5 * self._usual_share("commonest", name)
-            return is_common or self._profile.columns[name].stats.get(end) == bound
+            return is_common or self._own.profile.columns[name].stats.get(end) == bound
         if kind == "outside":
             return bool(self._record(kind, name).max() > 0)
         if kind == "step":  # digits this far down matter to nobody
@@ -171,7 +181,7 @@ class Habits:
 
     def _record(self, kind: str, *columns: str) -> Vector:
         place = self._reader.places.get((kind, columns))
-        values = np.empty(0) if place is None else self._baseline.record(place)
+        values = np.empty(0) if place is None else self._baseline.record(self._position, place)
         return values[np.isfinite(values)]
 
 

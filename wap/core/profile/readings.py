@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wap.core.profile.columns import LARGEST
 from wap.core.profile.history import Past
-from wap.core.profile.metrics import KINDS, Metric, Scale
+from wap.core.profile.metrics import KINDS, Metric, Scale, Support, Tally
 from wap.core.profile.model import Form, Profile
 from wap.core.profile.novelty import COMPARED, compared
 from wap.core.profile.relations import RELATIONS, ROWS, UNKNOWN, is_strong
@@ -43,10 +43,27 @@ _RANKS = ("min", "p10", "p50", "p90", "max")
 _READ = (*STATS, *(f"lag_{rank}" for rank in _RANKS), "outside", *COMPARED, *CONTRASTS)
 _RANK_STATS, _LAGS = [STATS.index(rank) for rank in _RANKS], slice(len(STATS), len(STATS) + len(_RANKS))
 _SIZED_BY = {"rows": "rows", "nulls": "rows", "magnitude": "nonzero", "whole": "nonzero"}  # the rest, by "sampled"
-_LIMITS = {
-    name: [(way.z, way.reach) if way else (math.nan, math.nan) for way in (kind.fall, kind.rise)]
-    for name, kind in KINDS.items()
-}
+_LIMITS = np.array(
+    [[(way.z, way.reach, way.size) if way else [math.nan] * 3 for way in (k.fall, k.rise)] for k in KINDS.values()]
+)
+_FLAGS = ("can_be_tied", "is_share", "counts_values", "is_rows", "may_be_strong")
+_TRAITS = np.array(
+    [
+        (
+            0 if kind.tally or kind.scale is Scale.COUNT else kind.noise,  # of those, it follows the forecast
+            kind.weight_if_fixed,
+            kind.can_be_tied,
+            kind.scale is Scale.SHARE,
+            kind.scale is Scale.SHARE and kind.support is Support.VALUES,
+            kind.tally is Tally.ROWS,
+            name == "fit",
+        )
+        for name, kind in KINDS.items()
+    ],
+    [("noise", float), ("weight_if_fixed", float), *((flag, bool) for flag in _FLAGS)],
+)
+_AT_ONCE = 4096  # partitions whose relations are in one array
+_KIND_NUMBERS = {name: number for number, name in enumerate(KINDS)}
 
 Moments = Sequence[datetime | None]
 
@@ -65,9 +82,13 @@ class MetricReader:
         self.places: dict[tuple[str, tuple[str, ...]], int] = {m: place for place, m in enumerate(self.metrics)}
         self.kinds = np.array([metric.kind for metric in self.metrics])
         self.lasting = ~np.isin(self.kinds, [*COMPARED, *CONTRASTS])  # the metrics that a profile gives by itself
-        self.can_be_tied = np.array([KINDS[metric.kind].can_be_tied for metric in self.metrics])
-        self.limits = np.array([_LIMITS[metric.kind] for metric in self.metrics])  # by metric, way, and z or reach
-        self._scales = {scale: np.flatnonzero([KINDS[m.kind].scale is scale for m in self.metrics]) for scale in Scale}
+        self.kind_numbers = np.array([_KIND_NUMBERS[metric.kind] for metric in self.metrics])
+        self.traits = _TRAITS[self.kind_numbers]
+        self.limits = _LIMITS[self.kind_numbers]  # by metric, fall or rise, and z, reach or size
+        scales = np.array([kind.scale.value for kind in KINDS.values()])[self.kind_numbers]
+        self.scales = {scale: np.flatnonzero(scales == scale.value) for scale in Scale}
+        levels = (self.metrics[place].columns for place in self.scales[Scale.VALUE])
+        self.spreads = np.array([self.places["spread", columns] for columns in levels], np.intp)  # of their columns
         self._cells = np.array(
             [self._numbers[m.columns[0] if m.columns else None] * len(_READ) + _READ.index(m.kind) for m in single]
         )
@@ -91,7 +112,7 @@ class MetricReader:
         values = np.hstack([values.reshape(len(moments), -1)[:, self._cells], self._related(pasts[first:])])
         sizes = np.hstack([sizes.reshape(len(moments), -1)[:, self._cells], related])
         sizes, values = np.where(np.isnan(values), np.nan, sizes.clip(min=1)), values.clip(-LARGEST, LARGEST)
-        for scale, places in self._scales.items():
+        for scale, places in self.scales.items():
             values[:, places] = scale.onto(values[:, places])
         return values, sizes
 
@@ -152,8 +173,11 @@ def _bands(pasts: Sequence[Past]) -> dict[Names, tuple[Places, NDArray[np.int8]]
 
 def _ever_strong(pasts: Sequence[Past]) -> list[Metric]:
     found: dict[Metric, None] = {}
-    for names, (_, percents) in _bands(pasts).items():
-        for kind, of_kind in zip(RELATIONS, percents.swapaxes(0, 1), strict=True):
-            strong = np.argwhere(((of_kind != UNKNOWN) & is_strong(kind, of_kind / 100)).any(axis=0)).tolist()
-            found |= {Metric(kind, (names[one], names[other])): None for one, other in strong}
+    for start in range(0, len(pasts), _AT_ONCE):
+        for names, (_, percents) in _bands(pasts[start : start + _AT_ONCE]).items():
+            # Less one, UNKNOWN wraps round to the top of its type, and so is never the least.
+            ends = np.array([(percents - np.int8(1)).min(axis=0) + np.int8(1), percents.max(axis=0)])
+            for kind, of_kind in zip(RELATIONS, ends.swapaxes(0, 1), strict=True):
+                strong = np.argwhere(((of_kind != UNKNOWN) & is_strong(kind, of_kind / 100)).any(axis=0)).tolist()
+                found |= {Metric(kind, (names[one], names[other])): None for one, other in strong}
     return list(found)

@@ -3,27 +3,26 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wap.core.profile.baseline import NORMAL_80TH_PERCENTILE, Baseline, top_errors
+from wap.core.profile.baseline import NORMAL_80TH_PERCENTILE, Forecast, top_errors
 from wap.core.profile.habits import Habits, Weight
 from wap.core.profile.metrics import KINDS, Kind, Limits, Metric, Scale, Support, Tally
-from wap.core.profile.model import Profile
-from wap.core.profile.readings import MetricReader
 from wap.core.profile.vectors import Places, Vector, quantile
+from wap.core.profile.walk import Stretch
 
 FAINTEST = 0.3  # of its limits; a weaker sign counts for nothing
-_RANGE_Z = 2  # usual errors within the range that is called expected, if the top quantile is no wider
+RANGE_Z = 2  # usual errors within the range that is called expected, if the top quantile is no wider
 _FULL_RECORD = 120  # errors; fewer show less of the tail, so their top quantile is widened
 _SEEN_BEFORE = 0.7  # discounts a value that is within the metric's record
-_FEWEST_VALUES = 3  # that must have changed
+FEWEST_VALUES = 3  # that must have changed
 _TIED = 0.6  # the correlation of two metrics' errors from which one tells what to expect of the other
 _EXPLAINED, _UNEXPLAINED = 0.6, 0.7  # discount a move that such a metric shares, and one measured from it
 _WARNING_ONLY = 0.75  # the most that a sign counts for, if its column often does this
 _GROSS = 2  # times its limits, for a sign to hold while the history is short
-_STRONG = 1.7  # the weight of a sign that no real change gives
+STRONG = 1.7  # the weight of a sign that no real change gives
 _FIXED = 0.002  # a usual error below this shows a metric that hardly ever moves
 
 
@@ -47,6 +46,9 @@ class Sign:
     def kind(self) -> Kind:
         return KINDS[self.metric.kind]
 
+    def times(self, factor: float) -> "Sign":
+        return self if factor == 1 else replace(self, surprise=self.surprise * factor, strength=self.strength * factor)
+
 
 @dataclass(frozen=True)
 class _Range:
@@ -67,7 +69,7 @@ class _Range:
         return abs(error) / max(limits.z * self.usual_error, limits.reach * top, 1e-12)
 
     def bounds(self) -> tuple[float, float]:
-        usual = _RANGE_Z * self.usual_error
+        usual = RANGE_Z * self.usual_error
         return self.low - max(usual, self.top_fall), self.high + max(usual, self.top_rise)
 
     def excludes(self, value: float) -> bool:
@@ -75,55 +77,36 @@ class _Range:
         return value < low or value > high
 
 
+class PastErrors(NamedTuple):
+    forecasts: Places
+    values: Vector  # that would have each error today
+    ago: Places
+
+
+def shortness(observations: Any) -> Any:
+    """Returns how much wider than its top errors a short record's tail is taken to be."""
+    return np.maximum(_FULL_RECORD / observations, 1) ** 0.25
+
+
 class SignFinder:
-    """Compares one partition with the baseline of those before it."""
+    """Compares one partition of a stretch with its forecasts."""
 
-    def __init__(
-        self,
-        reader: MetricReader,
-        baseline: Baseline,
-        moment: datetime | None,
-        profile: Profile,
-        values: Vector,
-        sizes: Vector,
-        places: Places | None = None,
-        knows_a_week: bool = False,
-    ) -> None:
-        self._reader, self._values, self._sizes, self._width = reader, values, sizes, len(profile.columns)
-        self._habits = Habits(reader, baseline, moment, profile)
-        self._knows_a_week = knows_a_week
-        if places is None:  # most metrics stand still, and need no fence to be found in line
-            places = np.flatnonzero(np.abs(values - baseline.guesses(moment)).max(axis=0) > 1e-9)
-        self._places, self._forecast = places, baseline.forecast(moment, places)
+    def __init__(self, stretch: Stretch, position: int, forecast: Forecast, *, knows_a_week: bool = False) -> None:
+        self._reader, self._forecast, self._places = stretch.reader, forecast, forecast.places
+        self._values, self._sizes = stretch.baseline.values[position], stretch.baseline.sizes[position]
+        self._width = len(stretch.pasts[position].trace.columns)
+        self._habits, self._knows_a_week = Habits(stretch, position), knows_a_week
 
-    def signs(self, z_factor: float) -> Iterator[Sign]:
-        forecast, values = self._forecast, self._values[self._places]
-        errors = np.abs(values - values.clip(forecast.low, forecast.high))
-        tolerated = np.fmax(forecast.usual_error, np.fmin(forecast.top_rise, forecast.top_fall) / 2)
-        rose = values > forecast.high
-        (z, reach), top = (
-            self._reader.limits[self._places, rose.astype(int)].T,
-            np.where(rose, forecast.top_rise, forecast.top_fall),
-        )
-        # A metric within its bounds is no sign, unless it is surprising enough for another column to narrow them.
-        is_outside = errors > np.fmax(_RANGE_Z * forecast.usual_error, top)
-        is_surprising = errors > FAINTEST * np.fmax(z * z_factor * forecast.usual_error, reach * top)
-        is_outside |= is_surprising & self._reader.can_be_tied[self._places]
-        for i in np.flatnonzero(is_outside & (errors > tolerated) & np.isfinite(z)):
-            if sign := self._sign(int(i), float(values[i]), z_factor):
-                yield sign
+    def signs(self, suspects: Places, z_factor: float) -> Iterator[Sign]:
+        """Yields the signs among some of the forecasts."""
+        found = (self._sign(i, float(self._values[self._places[i]]), z_factor) for i in suspects.tolist())
+        return filter(None, found)
 
-    def past_signs(self, z_factor: float) -> Iterator[tuple[int, Sign]]:
-        """Yields how long ago each metric had its largest errors, and the signs that those would be today."""
-        forecast = self._forecast
-        errors = np.nan_to_num(forecast.errors)
-        before = np.vstack([np.zeros(len(self._places)), -errors[:-1]])
-        errors = errors - errors.clip(before.clip(max=0), before.clip(min=0))  # a return to normal is no surprise
-        for way, top, edge in ((1, forecast.top_rise, forecast.high), (-1, forecast.top_fall, forecast.low)):
-            when, worst = (way * errors).argmax(axis=0), (way * errors).max(axis=0)
-            for i in np.flatnonzero(worst > np.fmax(3 * z_factor * forecast.usual_error, 1.2 * top)).tolist():
-                if sign := self._sign(i, float(edge[i] + way * worst[i]), z_factor, is_past=True):
-                    yield len(errors) - int(when[i]), sign
+    def past_signs(self, past: PastErrors, z_factor: float) -> Iterator[tuple[int, Sign]]:
+        """Yields how long ago each of these errors was, and the sign that it would be today."""
+        for i, value, ago in zip(*(each.tolist() for each in past), strict=True):
+            if sign := self._sign(i, value, z_factor, is_past=True):
+                yield ago, sign
 
     def _sign(self, i: int, value: float, z_factor: float, *, is_past: bool = False) -> Sign | None:
         forecast, place = self._forecast, self._places[i]
@@ -146,14 +129,14 @@ class SignFinder:
         if not span.excludes(value):
             return None
         surprise *= _SEEN_BEFORE if record.min() <= value <= record.max() and not is_past else 1
-        surprise *= _STRONG if weight is Weight.STRONG and not is_past else 1
+        surprise *= STRONG if weight is Weight.STRONG and not is_past else 1
         seen, low, high = map(kind.scale.back, (value, *span.bounds()))
         low = max(low, 0) if kind.scale is Scale.VALUE and min(record.min(), seen) >= 0 <= high else low
         size = abs(seen - kind.scale.back(value - error)) if kind.scale is Scale.SHARE else abs(error) / unit
         changed = self._sizes[place] * (size if kind.scale is Scale.SHARE else 1)
         changed *= {Support.VALUES: 1, Support.WHOLE_ROWS: self._width / 2, Support.NOTHING: math.inf}[kind.support]
         size *= kind.weight_if_fixed if forecast.usual_error[i] < _FIXED else 1
-        strength = min(surprise, size / limits.size, changed / _FEWEST_VALUES)
+        strength = min(surprise, size / limits.size, changed / FEWEST_VALUES)
         alone = (
             limits.alone or size > kind.wholesale or (not is_past and self._habits.shows_a_placeholder(metric, size))
         )
@@ -185,14 +168,14 @@ class SignFinder:
         if kind.tally:
             size = kind.scale.back(self._forecast.expected[i])
         noise = kind.noise * unit / (1 if kind.scale is Scale.COUNT else math.sqrt(size))
-        shortness = max(_FULL_RECORD / observations, 1) ** 0.25
+        short = float(shortness(observations))
         scale = self._habits.rescaling(metric.columns[0]) if kind.scale is Scale.VALUE else 1
-        return math.hypot(usual * thinned * scale, noise), fall * shortness * scale, rise * shortness * scale
+        return math.hypot(usual * thinned * scale, noise), fall * short * scale, rise * short * scale
 
     def _tied(self, metric: Metric, i: int, unit: float, observations: int) -> tuple[str, _Range] | None:
         """Returns another column that has risen and fallen with this one, and the range to expect given its move."""
         forecast = self._forecast
-        others = np.flatnonzero(self._reader.kinds[self._places] == metric.kind)
+        others = np.flatnonzero(self._reader.kind_numbers[self._places] == self._reader.kind_numbers[self._places[i]])
         others, own = others[others != i], np.nan_to_num(forecast.errors[:, i])
         theirs = np.nan_to_num(forecast.errors[:, others])
         shared, lengths = (own[:, None] * theirs).sum(axis=0), np.sqrt((theirs * theirs).sum(axis=0))

@@ -18,7 +18,7 @@ def quantile(rows: Vector, share: float) -> Vector:
     position = share * (len(rows) - 1)
     lower = int(position)
     found = ordered[lower] + (ordered[lower + (position > lower)] - ordered[lower]) * (position - lower)
-    if len(gapped := np.flatnonzero(np.isnan(ordered[-1]))):
+    if len(gapped := (np.isnan(ordered[-1]) & ~np.isnan(ordered[0])).nonzero()[0]):
         ordered = ordered[:, gapped]
         positions = share * np.maximum(len(rows) - 1 - np.isnan(ordered).sum(axis=0), 0)
         lowers, columns = positions.astype(np.intp), np.arange(len(gapped))
@@ -32,11 +32,11 @@ def medians(groups: Vector) -> Vector:
     return quantile(groups.reshape(len(groups), -1), 0.5).reshape(groups.shape[1:])
 
 
-def distinct_columns(rows: Vector) -> tuple[Vector, Places]:
-    """Returns the distinct columns, and the position of each column among them."""
+def distinct_columns(rows: Vector) -> tuple[Places, Places]:
+    """Returns the positions of the distinct columns, and the position of each column among those."""
     places: dict[bytes, int] = {}
-    alike = np.array([places.setdefault(column.tobytes(), len(places)) for column in rows.T])
-    return rows.take(np.unique(alike, return_index=True)[1], axis=1), alike
+    alike = np.array([places.setdefault(column.tobytes(), len(places)) for column in np.ascontiguousarray(rows.T)])
+    return np.unique(alike, return_index=True)[1], alike
 
 
 def _sorted(rows: Vector) -> Vector:
