@@ -1,6 +1,5 @@
 """The Spark engine. It works in a session of its own beside the caller's, so it changes none of their settings."""
 
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -9,6 +8,7 @@ from pyarrow import types as kinds
 from pyspark import cloudpickle
 from pyspark.sql import DataFrame, SparkSession
 
+from wap.adapters.engines.spark_views import views_of
 from wap.adapters.spark.errors import spark_errors
 from wap.adapters.spark.hadoop import hadoop_options, hadoop_path
 from wap.adapters.spark.session import Sessions
@@ -91,15 +91,8 @@ class SparkEngine:
                 cloudpickle.register_pickle_by_value(functions)
                 self.spark.own.udf.register(name, _passing_nulls(test), "boolean")
                 self._registered.add(name)
-        views = {name: f"_wap_{uuid.uuid4().hex}" for name in query.tables}
-        try:
-            for name, view in views.items():
-                read(self.spark.own, query.tables[name]).createTempView(view)
-            named = ", ".join(f"{quote(name)} AS (SELECT * FROM {view})" for name, view in views.items())
-            yield self.spark.own.sql(f"WITH {named} {query.sql}")
-        finally:
-            for view in views.values():
-                self.spark.own.catalog.dropTempView(view)
+        with views_of(self.spark.own, query.tables) as named:
+            yield self.spark.own.sql(named + query.sql)
 
 
 def _passing_nulls(test: Callable[[str, str], bool]) -> Callable[[str | None, str], bool | None]:

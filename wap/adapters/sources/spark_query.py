@@ -1,6 +1,5 @@
 """Runs a source's query on Spark, over some of the project's tables and whatever else the session knows."""
 
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -8,38 +7,30 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from wap.adapters.engines.spark_views import views_of
 from wap.adapters.spark.errors import spark_errors
 from wap.adapters.spark.session import Sessions
 from wap.adapters.spark.versions import to_arrow
 from wap.adapters.tables.delta.named.history import last_commits
-from wap.adapters.tables.delta.spark_reading import delta_frame, read
+from wap.adapters.tables.delta.spark_reading import delta_frame
 from wap.core.errors import WapError
 from wap.core.model.batch import digest
 from wap.core.sql.relations import TableVersion
-from wap.core.sql.text import quote, quote_all
+from wap.core.sql.text import quote_all
 
 
 @contextmanager
 def frames_over(session: Any, tables: Mapping[str, TableVersion]) -> Iterator[Callable[[str], DataFrame]]:
-    """Yields a function that makes a DataFrame of a SELECT. Its views last until exit, for Spark Connect's sake."""
-    views = {name: f"_wap_{uuid.uuid4().hex}" for name in tables}
-    named = ", ".join(f"{quote(name)} AS (SELECT * FROM {view})" for name, view in views.items())
+    """Yields a function that makes a DataFrame of a SELECT."""
 
     def frame(sql: str) -> DataFrame:
         with spark_errors():
-            found: DataFrame = session.sql(f"WITH {named} {sql}" if named else sql)
+            found: DataFrame = session.sql(named + sql)
             found.schema  # noqa: B018  (Spark Connect analyses a query only once it is asked)
             return found
 
-    try:
-        with spark_errors():
-            for name, view in views.items():
-                read(session, tables[name]).createTempView(view)
+    with views_of(session, tables) as named:
         yield frame
-    finally:
-        with suppress(WapError), spark_errors():
-            for view in views.values():
-                session.catalog.dropTempView(view)
 
 
 def types_of(frame: DataFrame, columns: list[str]) -> pa.Schema:
