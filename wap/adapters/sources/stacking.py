@@ -101,14 +101,15 @@ class Stacker:
         first = next(self._parts()).rows.slice(0, _FIRST_ROWS)
         return [pc.min(first[name]).as_py() for name in columns]
 
-    def values(self, formulas: Sequence[Formula], unless: Sequence[Formula]) -> list[pa.Array] | None:
-        """Returns each formula's values in rows that are in memory, or None if a row meets a condition in `unless`."""
+    def values(self, formulas: Sequence[Formula], unless: Sequence[Formula] = ()) -> tuple[list[pa.Array], list[int]]:
+        """Returns each formula's values in rows that are in memory, and the counts of the conditions in `unless`.
+
+        There are no values if any row meets one of those.
+        """
         (part,) = self._parts()
         found = self._evaluate([*formulas, *unless], part)
-        wanted, conditions = found[: len(formulas)], found[len(formulas) :]
-        if any(each.true_count() for each in conditions):
-            return None
-        return _each(_Encoded.of_rows, wanted, part)
+        counts = [each.true_count() for each in found[len(formulas) :]]
+        return [] if any(counts) else _each(_Encoded.of_rows, found[: len(formulas)], part), counts
 
     def rewrite(self, added: Mapping[pa.Field, Formula], dropped: Collection[str], folder: Location) -> Files:
         """Writes the same rows in the same order to a folder, with a column for each formula."""

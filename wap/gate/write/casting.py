@@ -72,12 +72,15 @@ class Casting:
         """Stages the rows with their values cast, and returns the schema of the rejected rows if there are any."""
         if not self.has_rows:
             return None
-        if (rows := self._cast_in_memory(columns)) is not None:
-            write_rows(rows, self.folder, partition_by)
-            return None
         lossy = {position: _loses(column) for position, column in enumerate(columns) if column.cast.fits}
         stacker = self._stacker(len(lossy))
-        counts = self._counts(list(lossy.values()), stacker)
+        if stacker and self.in_memory is not None:
+            rows, counts = self._cast_in_memory(stacker, self.in_memory, columns, list(lossy.values()))
+            if rows is not None:
+                write_rows(rows, self.folder, partition_by)
+                return None
+        else:
+            counts = self._counts(list(lossy.values()), stacker)
         lost = {position: loses.sql for (position, loses), count in zip(lossy.items(), counts, strict=True) if count}
         for position in lost:
             if columns[position].name in partition_by and not self.holds_strays:
@@ -97,28 +100,26 @@ class Casting:
         self.engine.save(query, schema, folder, partition_by)
         return schema
 
-    def _cast_in_memory(self, columns: Sequence[StagedColumn]) -> pa.Table | None:
-        """Returns the rows with their values cast, or None unless they are in memory and every value fits."""
-        if (rows := self.in_memory) is None or (stacker := self._stacker(0)) is None:
-            return None
+    def _cast_in_memory(
+        self, stacker: Stacker, rows: pa.Table, columns: Sequence[StagedColumn], lossy: Sequence[Formula]
+    ) -> tuple[pa.Table | None, list[int]]:
+        """Returns the rows with their values cast if every value fits, and how many rows meet each of `lossy`."""
         cast = {
             each.name: Formula(each.sent.name, each.cast.value)
             for each in columns
             if each.sent and each.sent.name in rows.schema.names and each.cast.value != quote(each.sent.name)
         }
-        lossy = [
-            _loses(each) for each in columns if each.cast.fits and each.sent and each.sent.name in rows.schema.names
-        ]
-        if (values := stacker.values(list(cast.values()), lossy)) is None:
-            return None
+        values, counts = stacker.values(list(cast.values()), lossy)
+        if any(counts):
+            return None, counts
         found = dict(zip(cast, values, strict=True))
         found |= {c.name: rows[c.sent.name] for c in columns if c.sent and c.cast.value == quote(c.sent.name)}
         if constant := [each for each in columns if each.name not in found]:
             first = Stacker(self.engine.fetch, pa.table({BATCH: [0]}))
-            values = first.values([Formula(BATCH, each.cast.value) for each in constant], ()) or []
+            values, _ = first.values([Formula(BATCH, each.cast.value) for each in constant])
             found |= {c.name: own.take(np.zeros(len(rows), np.int8)) for c, own in zip(constant, values, strict=True)}
         schema = pa.schema([(each.name, each.type) for each in columns])
-        return pa.table([found[name] for name in schema.names], names=schema.names).cast(schema)
+        return pa.table([found[name] for name in schema.names], names=schema.names).cast(schema), counts
 
     def _save_cast(
         self, landed: Table, columns: Sequence[StagedColumn], lost: Mapping[int, str], partition_by: Sequence[str]
