@@ -254,3 +254,36 @@ def test_it_changes_nothing_and_prints_its_findings(shop):
     assert "ALERT completeness 88.9%, sales: amount is missing in 1 of 9 rows" in lines
     assert "HELD in sales: day=2024-03-03" in lines
     assert state() == before
+
+
+def test_rows_that_were_published_before_the_table_had_its_key_are_searched_for_repeats(embedded):
+    embedded.contract()
+    embedded.table().run(orders({D1: [1, 1]}))
+    embedded.contract(key=["id"])
+    embedded.table().run(orders({D2: [1, 2]}))
+    measures = embedded.table().ask("SELECT count(*) FROM orders").measures
+    assert "id is a repeat in 1 of 4 rows" in [each.message for each in measures]
+
+
+def test_a_placeholder_is_known_in_any_case_and_between_spaces(play):
+    notes = [
+        "",
+        "  ",
+        " N/a ",
+        "#N/A",
+        "NULL",
+        "NaN",
+        "\\N",
+        "?",
+        "-",
+        "Undefined",
+        "--",
+        "null\n",
+        "a null",
+        "NA",
+        "n",
+    ]
+    play.contract(columns=None)
+    play.table().run(pa.table({"day": [D1] * len(notes), "note": notes}))
+    measures = play.table().ask("SELECT note FROM orders").measures
+    assert "note is a placeholder or garbled in 10 of 15 rows" in [each.message for each in measures]

@@ -12,7 +12,9 @@ from wap.adapters.engines import open_engine
 from wap.adapters.storage.parquet import data_files, write_partitions
 from wap.adapters.tables.format import Snapshot
 from wap.core.errors import NotSignalled, QueryError, Unsupported
+from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey
+from wap.core.model.publication import Signal
 from wap.core.model.timeline import in_time_order, place
 from wap.core.model.words import counted, duration
 from wap.core.profile.cadence import Cadence
@@ -51,6 +53,18 @@ class SignalledTable:
     def relation(self, keys: Collection[PartitionKey] | None = None) -> TableVersion:
         keys = self.state.signals if keys is None else keys
         return self.snapshot.relation(None if self.snapshot.has_only(keys) else keys)
+
+    def may_repeat_keys(self, keys: Collection[PartitionKey]) -> list[PartitionKey]:
+        """Leaves out the partitions whose rows were all sent at once, and passed the key of today's contract."""
+        versions, terms = self.ctx.ledger.versions.of(keys), self.ctx.resolved.fingerprint
+
+        def passed(signal: Signal) -> bool:
+            return not (signal.overridden_by or signal.adopted) and any(
+                (last.publication, last.mode, last.terms) == (signal.publication, Mode.REPLACE, terms)
+                for last in versions.get(signal.key, [])[-1:]
+            )
+
+        return [key for key in keys if not (self.ctx.contract.key and passed(self.state.signals[key]))]
 
     @cached_property
     def partition_by(self) -> tuple[str, ...]:

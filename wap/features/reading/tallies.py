@@ -133,7 +133,10 @@ class DoubtCounter:
         """Spares the query a doubt that its screen rules out for every row in range."""
         if (screen := doubt.screen) is None:
             return doubt
-        rows = self.tables[scan.table].relation(self.read[scan.table])
+        table, keys = self.tables[scan.table], self.read[scan.table]
+        if doubt.dimension is Dimension.UNIQUENESS and not (keys := table.may_repeat_keys(keys)):
+            return replace(doubt, failing="FALSE")
+        rows = table.relation(keys)
         with suppress(QueryError, Unsupported):
             found = self.tables.ctx.engine.fetch(Query(f"SELECT {screen.sql} FROM {screen.source}", {BATCH: rows}))
             return doubt if found[0][0].as_py() else replace(doubt, failing="FALSE")

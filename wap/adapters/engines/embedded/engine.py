@@ -11,6 +11,7 @@ from typing import cast
 import duckdb
 import pyarrow as pa
 from duckdb.func import FunctionNullHandling, PythonUDFType
+from sqlglot import exp
 
 from wap.adapters.engines.embedded.databases import OBJECTS, Database, borrowed
 from wap.adapters.engines.embedded.decimals import wap_decimal
@@ -25,11 +26,13 @@ from wap.adapters.tables.delta.linked_files import linked_files
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.core.location import Location, ObjectPath
 from wap.core.sql.functions import TEXT_TESTS
+from wap.core.sql.parser import parse
 from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, Files, Projection, Query, Stacked, Table, TableVersion
 from wap.core.sql.types import type_name
 
 _BATCH_ROWS = 65_536
 _WORTH_OPENING = 2**20  # bytes; Arrow skips smaller files by their partitions, where DuckDB would open each
+_MOST_FILES = 2**14  # that DuckDB is given by name, where all must be read anyway
 _TEXT_FUNCTIONS: dict[str, Callable[[str, str], object]] = {
     "wap_upper": lambda value, _: value.upper(),
     "wap_lower": lambda value, _: value.lower(),
@@ -75,7 +78,7 @@ class EmbeddedEngine:
 
     @contextmanager
     def _running(self, query: Query) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
-        query = translate(Query(query.sql, {name: _direct(table) for name, table in query.tables.items()}))
+        query = translate(Query(query.sql, {name: _direct(table, query.sql) for name, table in query.tables.items()}))
         # A cursor is a connection of its own, whose views end with it.
         with borrowed() as database, database.connection.cursor() as connection, duckdb_errors():
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
@@ -86,17 +89,25 @@ class EmbeddedEngine:
             yield connection, f"WITH {', '.join(named)} {query.sql}"
 
 
-def _direct(table: Table) -> Table:
+def _direct(table: Table, sql: str) -> Table:
     """Swaps a table's partitions for their files where DuckDB can read those itself, as it is faster than Arrow."""
     if isinstance(table, Stacked):
-        return replace(table, parts=tuple(cast(Files | TableVersion, _direct(part)) for part in table.parts))
+        return replace(table, parts=tuple(cast(Files | TableVersion, _direct(part, sql)) for part in table.parts))
     if not (isinstance(table, TableVersion) and isinstance(table.location, Path)):
         return table
     files = linked_files(table, worth_bytes=_WORTH_OPENING)
+    if not files and table.snapshot and not _filters_on(sql, table.snapshot.partition_by):
+        files = linked_files(table, most_local=_MOST_FILES)
     return files if files and all(_columns_of(path) == files.schema for path in files.paths) else table
 
 
-@lru_cache(maxsize=4096)  # a linked file's name is never used again
+def _filters_on(sql: str, columns: Sequence[str]) -> bool:
+    """Tells whether a WHERE names one of the columns, so that Arrow may skip files."""
+    named = (column.name.lower() for where in parse(sql).find_all(exp.Where) for column in where.find_all(exp.Column))
+    return not set(map(str.lower, columns)).isdisjoint(named)
+
+
+@lru_cache(maxsize=_MOST_FILES)  # a linked file's name is never used again
 def _columns_of(path: Location) -> pa.Schema | None:
     with suppress(OSError, pa.ArrowInvalid), open_file(path) as file:
         return file.schema_arrow

@@ -12,7 +12,7 @@ _MOST_FILES, _MOST_OBJECTS = 1000, 100
 _FEW_FILES = 16
 
 
-def linked_files(table: TableVersion, *, worth_bytes: int = 0) -> Files | None:
+def linked_files(table: TableVersion, *, worth_bytes: int = 0, most_local: int = _MOST_FILES) -> Files | None:
     """Returns the partitions as files, or None unless wap linked them all, as only those have the partition columns.
 
     It also returns None for many files that are on average smaller than `worth_bytes`.
@@ -20,7 +20,7 @@ def linked_files(table: TableVersion, *, worth_bytes: int = 0) -> Files | None:
     snapshot = table.snapshot
     if not (isinstance(snapshot, DeltaSnapshot) and snapshot.has_plain_files):
         return None
-    most = _MOST_FILES if isinstance(table.location, Path) else _MOST_OBJECTS
+    most = most_local if isinstance(table.location, Path) else _MOST_OBJECTS
     if table.only is None and len(snapshot.adds) <= most:
         files = [file for own in snapshot.files.values() for file in own]
     elif table.only and snapshot.is_laid_out_by(table.only[0]):

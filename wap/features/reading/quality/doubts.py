@@ -1,5 +1,6 @@
 """Lists what can be wrong with a row, in the columns that a query reads."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -21,7 +22,7 @@ from wap.core.errors import CheckError
 from wap.core.model.report import Kind
 from wap.core.sql.parser import parse
 from wap.core.sql.relations import FILE_NAME
-from wap.core.sql.text import all_of, any_of, is_in, matches
+from wap.core.sql.text import all_of, any_of, matches
 from wap.core.sql.types import type_name
 from wap.features.reading.quality.dimensions import Dimension, dimension_of
 
@@ -84,9 +85,8 @@ def missing(column: Column) -> str:
 def _of_values(column: Column) -> Iterator[Doubt]:
     yield Doubt(Dimension.COMPLETENESS, column.name, missing(column), f"{column.name} is missing")
     if column.type == pa.string():
-        # The length comes first, as the other tests are dear.
-        placeholder = f"length(trim({column.sql})) < 10 AND {is_in(f'lower(trim({column.sql}))', _PLACEHOLDERS)}"
-        unreadable = any_of([placeholder, matches(column.sql, _GARBLED)])
+        # One pattern, which DuckDB matches once for each value in a file's dictionary.
+        unreadable = matches(column.sql, rf"\A *(?i:{'|'.join(map(re.escape, _PLACEHOLDERS))}) *\z|{_GARBLED}")
         yield Doubt(Dimension.INTERPRETABILITY, column.name, unreadable, f"{column.name} is a placeholder or garbled")
     if kinds.is_floating(column.type):
         infinite = f"abs({column.sql}) = CAST('inf' AS DOUBLE)"
