@@ -188,3 +188,15 @@ def test_a_wide_table_gets_every_columns_answers(play):
     (partition,) = play.send(pa.table({"day": [D1], **{name: [n] for n, name in enumerate(names)}}))["partitions"]
     assert [check["check"] for check in partition["checks"] if check["status"] != "pass"] == ["across", "c58", "c59"]
     assert len(play.profiles()[0]["columns"]) == 60
+
+
+@pytest.mark.parametrize("partition_by", [["day"], []])
+def test_values_that_only_hash_alike_are_not_repeats(play, partition_by):
+    # Spark's hash passes over a null, and so is the same for the two rows of 1 March.
+    play.suite(("expect_compound_columns_to_be_unique", {"column_list": ["a", "b"]}))
+    play.contract(columns=None, partition_by=partition_by, suites=["orders"])
+    rows = {"day": [D1, D1, D2, D2, D2, None], "a": ["x", None, "y", "y", "z", "z"], "b": [None, "x", *"kkkk"]}
+    found = [
+        checks_of(each)["expect_compound_columns_to_be_unique"] for each in play.send(pa.table(rows))["partitions"]
+    ]
+    assert sorted(each["unexpected"] for each in found) == ([0, 0, 2] if partition_by else [4])

@@ -3,6 +3,7 @@
 import math
 
 import pyarrow as pa
+import pytest
 
 from tests.playground import D1, D2, D3
 from wap.gate.audit import measure
@@ -31,3 +32,20 @@ def test_a_profile_has_the_counts_and_extremes_of_a_scan(play, monkeypatch):
 
     assert reports[0] == reports[1] and play.profiles()[:3] == play.profiles()[3:]
     assert max(map(len, taken)) >= 9
+
+
+@pytest.mark.parametrize(("top", "unexpected", "is_proved"), [(9, [0, 0], True), (10, [0, 1], False)])
+def test_whole_numbers_are_not_scanned_for_a_range_that_their_extremes_are_in(
+    embedded, monkeypatch, top, unexpected, is_proved
+):
+    taken, real = {}, measure.from_footers
+    monkeypatch.setattr(measure, "from_footers", lambda *given: taken.update(real(*given)) or real(*given))
+    bounds = {"min_value": 1, "max_value": 10, "strict_max": True}
+    embedded.suite(*(("expect_column_values_to_be_between", {"column": name, **bounds}) for name in "nx"))
+    embedded.contract(columns=None, suites=["orders"])
+
+    report = embedded.send(pa.table({"day": [D1, D1, D2, D2], "n": [None, None, 1, top], "x": [1, math.nan, 2, 2]}))
+
+    found = [[c["unexpected"] for c in p["checks"] if c["check"].startswith("expect")] for p in report["partitions"]]
+    assert list(zip(*found, strict=True)) == [tuple(unexpected), (1, 0)]
+    assert any(metric.zero_within for metric in taken) == is_proved

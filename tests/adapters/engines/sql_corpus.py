@@ -108,7 +108,7 @@ lpad(s, 4, '') ; concat(s, n, day) ; s || NULL ; concat_ws('|', s, n, NULL) ; co
 replace(s, '', 'x') ; replace(s, ',') ; reverse(s) ; startswith(s, 'a') ; endswith(s, '') ; contains(s, '\0') ; instr(s, 'é')
 locate('', s) ; position('b' IN s) ; position('b', s) ; md5(s) ; md5(bin) ; sha2(s, 256) ; translate(s, 'aéb', 'x_')
 substring_index(s, ',', 1) ; substring_index(s, ',', -2) ; split_part(s, ',', 2) ; split_part(s, ',', -1) ; ascii(num)
-CAST(conv(substring(md5(s), 1, 7), 16, 10) AS BIGINT) ; s LIKE '%a%' ; s LIKE '__' ; s NOT LIKE 'x%' ; s LIKE '%\\%\\_'
+hash(s) ; CAST(conv(substring(md5(s), 1, 7), 16, 10) AS BIGINT) ; s LIKE '%a%' ; s LIKE '__' ; s NOT LIKE 'x%' ; s LIKE '%\\%\\_'
 s LIKE '%\\\\%' ; s LIKE '%!%!_' ESCAPE '!' ; s ILIKE 'stra%' ; s ILIKE 'i̇%' ; n LIKE '1%' ; s LIKE 'a_b' ; s LIKE 'x%_\n'
 s LIKE ANY ('a%', '%e') ; s NOT LIKE ALL ('a%', '%e') ; s RLIKE '^.{2}$' ; s NOT REGEXP 'z$' ; regexp_like(n, '^\\d') ; rlike(s, 'a')
 regexp_extract(s, '(\\w),(\\w)', 2) ; regexp_extract(s, '(a)|(x)') ; regexp_extract(s, '(?<=a).', 0) ; regexp_extract(s, '(.)$')
@@ -159,7 +159,7 @@ named_struct('a') ; forall(arr, e -> e) ; map_from_arrays(array(1, 1), array(id,
 """)
 
 REFUSED = _entries(r"""
-n || 1 + 2 ; ln(x) ; exp(x) ; pow(x, 3) ; string(d) ; string(arr) ; string(bin) ; arr = arr ; st < st ; s RLIKE s ; s LIKE s ; hash(s)
+n || 1 + 2 ; ln(x) ; exp(x) ; pow(x, 3) ; string(d) ; string(arr) ; string(bin) ; arr = arr ; st < st ; s RLIKE s ; s LIKE s ; hash(n) ; hash(s, s)
 soundex(s) ; x'ab' ; n & 1 ; exists(arr, e -> e > 0) ; date_format(ts, 'EEE') ; timestampdiff(MONTH, ts, ntz) ; floor(m, 1)
 n BETWEEN SYMMETRIC 1 AND 2 ; locate('a', s, 2) ; split(s, ',', 2) ; split(s, '') ; regexp_replace(s, 'a*', '-') ; INTERVAL 1 DAY
 transform(arr, (e, i) -> i) ; named_struct('a', 1, 'A', 2)

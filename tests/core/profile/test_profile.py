@@ -3,10 +3,16 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.core.profile.series import day, days_of
 from tests.playground import D1, D2, D3, Playground, checks_of
+from wap.adapters.engines import open_engine
+from wap.adapters.storage.dictionaries import read_encoded
+from wap.core.profile.row_hash import row_hash_sql, row_hashes
+from wap.core.profile.sample_stats import describe_samples
+from wap.core.sql.relations import ROW_NUMBER, Files, Query
 
 ROWS = 30_000
 
@@ -31,8 +37,26 @@ def awkward_rows():
     )
 
 
-def test_the_profile_is_the_same_on_both_engines_in_any_row_order(spark, tmp_path_factory):
-    other, rows = Playground(tmp_path_factory.mktemp("embedded")), awkward_rows()
+def repeating_rows():
+    """Rows whose numbers repeat, so that only their text tells them apart."""
+    random = np.random.default_rng(3)
+    codes = ["é€😀x"[: n % 5] + str(n) * (n % 7) + "-" * 2000 * (n % 997 == 0) for n in range(ROWS)]
+    return pa.table(
+        {
+            "day": [D1] * ROWS,
+            "code": pa.array(codes, mask=random.random(ROWS) < 0.1),
+            "serial": [f"{n:07}" for n in range(ROWS)],
+            "kind": pa.array(random.choice(["a", "Köln", ""], ROWS), mask=random.random(ROWS) < 0.1),
+            "amount": pa.array([round(Decimal(n % 50 - 9) / 7, 20) for n in range(ROWS)], pa.decimal128(38, 20)),
+            "paid": pa.array(random.random(ROWS) < 0.5, mask=random.random(ROWS) < 0.1),
+            "due": pa.array(random.integers(-3, 3, ROWS, np.int32)).cast(pa.date32()),
+        }
+    )
+
+
+@pytest.mark.parametrize("rows", [awkward_rows, repeating_rows])
+def test_the_profile_is_the_same_on_both_engines_in_any_row_order(spark, tmp_path_factory, rows):
+    other, rows = Playground(tmp_path_factory.mktemp("embedded")), rows()
     for play, sent in ((spark, rows), (other, rows.take(np.random.default_rng(2).permutation(len(rows))))):
         play.contract(columns=None)
         play.send(sent)
@@ -87,3 +111,21 @@ def test_a_number_that_most_rows_share_does_not_skew_the_sample(play):
     play.send(pa.table({"day": [D1] * ROWS, "code": [f"c{row}" for row in range(ROWS)], "amount": amounts}))
     amount = play.profiles()[0]["columns"]["amount"]
     assert (amount["p50"], amount["p90"] / ROWS) == (0, pytest.approx(0.75, abs=0.05))
+
+
+@pytest.mark.parametrize("rows", [awkward_rows, repeating_rows])
+def test_rows_hash_alike_in_sql_and_as_arrays(play, rows, tmp_path):
+    rows = rows()[:5000]
+    pq.write_table(rows, path := tmp_path / "rows.parquet")
+    sql = f"SELECT {row_hash_sql(rows.schema)} FROM batch ORDER BY {ROW_NUMBER}"
+    found = open_engine(play.engine, play.session).fetch(Query(sql, {"batch": Files((path,), rows.schema)}))
+    (encoded,) = read_encoded([path], rows.schema)
+    assert found[0].to_pylist() == row_hashes(encoded, rows.schema).tolist()
+    assert found[0].to_pylist()[7:] == row_hashes(rows[7:].to_batches()[0], rows.schema).tolist()
+
+
+def test_a_sample_is_described_alike_alone_and_among_others():
+    rows = awkward_rows().drop_columns("day")
+    samples = [rows.slice(100 * size, size) for size in (0, 1, 17, 30, 32, 260, 300, 500)] + [rows[:3000], rows[-2000:]]
+    together = [profile.to_json() for profile in describe_samples(samples, ["price"])]
+    assert together == [describe_samples([sample], ["price"])[0].to_json() for sample in samples]

@@ -23,6 +23,12 @@ class Engine(Protocol):
     def fetch(self, query: Query) -> pa.Table:
         """Runs a query whose result is small. Raises QueryError where the query is at fault."""
 
+    def colliding(self, query: Query, keys: int, values: int, most_rows: int) -> pa.Table | None:
+        """Returns the partitions in which two rows hash alike, or None if any may have such rows.
+
+        The query gives `keys` partition columns and then `values` others. No partition has over `most_rows`.
+        """
+
     def save(self, rows: Query | Projection, schema: pa.Schema, folder: Location, partition_by: Sequence[str]) -> None:
         """Writes the result's columns, by position, as Parquet files that each hold one partition, in row order."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pyarrow as pa
 from pyarrow import types as kinds
@@ -31,6 +32,9 @@ from wap.core.sql.relations import (
 from wap.core.sql.text import quote
 from wap.core.sql.types import type_name
 
+_BUCKET_ROWS = 2**15  # a task keeps up to 128 lists in memory, which are then about 100 MB
+_MOST_BUCKETS = 128  # with more lists, Spark sorts the rows, and grouping the values themselves is as quick
+
 
 class SparkEngine:
     name = "spark"
@@ -46,6 +50,17 @@ class SparkEngine:
     def fetch(self, query: Query) -> pa.Table:
         with spark_errors(), self._frame(query) as frame:
             return to_arrow(frame)
+
+    def colliding(self, query: Query, keys: int, values: int, most_rows: int) -> pa.Table | None:
+        if (buckets := -(-most_rows // _BUCKET_ROWS)) > _MOST_BUCKETS:
+            return None
+        names = [f"c{position}" for position in range(keys + values)]
+        own, hashed = ", ".join(names[:keys] or ["TRUE"]), f"xxhash64({', '.join(names[keys:])})"
+        rows = f"(SELECT *, {hashed} AS hashed FROM ({query.sql}) AS compared({', '.join(names)}))"
+        # Lists of hashes are shuffled several times as fast as a row for each.
+        repeats = "count(*) > size(array_distinct(collect_list(hashed)))"
+        sql = f"SELECT {own} FROM {rows} GROUP BY {own}, pmod(hashed, {buckets}) HAVING {repeats}"
+        return self.fetch(replace(query, sql=sql))
 
     def save(self, rows: Query | Projection, schema: pa.Schema, folder: Location, partition_by: Sequence[str]) -> None:
         if isinstance(rows, Projection) and (names := [name for name in rows.frame.schema.names if "${" in name]):

@@ -14,7 +14,7 @@ from wap.core.model.batch import DataFile
 
 CARRIED = "_carried"  # inside an audit's folder
 _FILE = "carried.arrows"
-_FORMAT_VERSION = 2  # raise it when a state or a sample changes its meaning
+_FORMAT_VERSION = 3  # raise it when a state or a sample changes its meaning
 _LONGEST_TAIL = 512  # files; a state that is further behind is measured afresh
 _SAMPLE_OPTIONS = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
 

@@ -27,6 +27,11 @@ class Aggregate:
     alone: bool = False  # the source cannot be grouped, so it is run for one partition at a time
     screen: "Aggregate | None" = None  # a cheaper one; where it is 0, this one is `empty` and need not run
     merges: Fold | Repeats | None = field(default=None, compare=False)  # None: it needs the whole partition
+    # A column of whole numbers, and a test that a range of them meets. It is 0 where the column's extremes do.
+    zero_within: tuple[str, Callable[[int], bool]] | None = field(default=None, compare=False)
+
+    def __hash__(self) -> int:
+        return hash(self.sql)  # it is looked up for every partition, and text keeps its hash
 
     def band(self, bands: Mapping[str, int]) -> int:
         """Returns the band of the first column that it reads. Bands only group work, so a wrong guess is safe."""
@@ -133,8 +138,9 @@ class Check:
             return self.result_of(Status.ERROR, str(error), cause="unknown")
         status = self._status(outcome)
         cause = None if status is Status.PASS else outcome.cause or self.cause
-        figures = {"observed": outcome.observed, "unexpected": outcome.unexpected}
-        return self.result_of(status, outcome.message, cause=cause, **figures)
+        return self.result_of(
+            status, outcome.message, cause=cause, observed=outcome.observed, unexpected=outcome.unexpected
+        )
 
     def result_of(self, status: Status, message: str, **fields: Any) -> CheckResult:
         name = self.name if self.kind in NAMED_KINDS else ""

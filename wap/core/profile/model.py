@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -36,6 +37,9 @@ class ColumnProfile:
     def deciles(self) -> NDArray[np.float64] | None:
         return np.array([self.stats[name] for name in DECILES]) if DECILES[1] in self.stats else None
 
+    def with_stats(self, more: Mapping[str, float]) -> "ColumnProfile":
+        return ColumnProfile(self.form, {**self.stats, **more}, self.sampled, self.values, self.pairs, self.digest)
+
     def to_json(self) -> dict[str, Any]:
         extras = {
             "sampled": self.sampled,
@@ -63,8 +67,9 @@ class Profile:
     row_hashes: Sketch | None = None
     relations: Relations = field(default_factory=Relations)
     segments: Segments = field(default_factory=Segments)
+    derived: dict[type, Any] = field(default_factory=dict, init=False, compare=False, repr=False)  # its other forms
 
-    @property
+    @cached_property
     def kept_segments(self) -> Segments:
         """The segments that may be stored. Those of a masked column are left out."""
         sketches = ((name, column.values) for name, column in self.columns.items())

@@ -15,6 +15,7 @@ BAND = 24  # columns related to each other; all pairs of a wide table would cost
 ROWS = 512  # enough to tell a relation to a few points
 FIT_ROWS = 256  # enough to tell a fit to a twentieth
 _FEWEST_ROWS, _FEWEST_FOR_FIT = 8, 16
+_PLACE_BITS = np.uint64(ROWS.bit_length())
 UNKNOWN = -128
 
 
@@ -67,77 +68,109 @@ def is_strong(relation: str, values: Matrix) -> NDArray[np.bool_]:
 
 def relate(names: Sequence[str], numbers: Matrix, ranks: Matrix, hashes: Hashes) -> Band:
     """Measures the relations of each pair of columns. Each array has a row a column, with NaN or 0 for no value."""
+    return Band(tuple(names), relate_each(numbers[None], ranks[None], hashes[None])[0])
+
+
+def relate_each(numbers: Matrix, ranks: Matrix, hashes: Hashes) -> NDArray[np.int8]:
+    """Returns a band's percents for each of several samples. The arrays are by sample, column and row."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        found = np.array([_correlations(ranks), _orders(numbers), _dependences(hashes)])
-    return Band(tuple(names), np.where(np.isfinite(found), (found * 100).round(), UNKNOWN).astype(np.int8))
+        found = np.stack([_correlations(ranks), _orders(numbers), _dependences(hashes)], axis=1)
+    return np.where(np.isfinite(found), (found * 100).round(), UNKNOWN).astype(np.int8)
 
 
-def best_fits(band: Band, ranks: Matrix, hashes: Hashes) -> Matrix:
-    """Returns how well the best of the other columns predicts each column of a band."""
-    correlations = np.where(band.percents[0] == UNKNOWN, 0, band.percents[0] / 100) ** 2
-    straight = np.maximum(correlations, correlations.T).max(axis=0)  # which is less noisy, where it applies
-    return np.asarray(np.maximum(np.fmax.reduce(fits(ranks, hashes)), straight))
+def best_fits(percents: NDArray[np.int8], fitted: Matrix, among: NDArray[np.bool_]) -> Matrix:
+    """Returns how well the best of the other columns `among` predicts each column, for each sample."""
+    correlations = np.where(percents[:, 0] == UNKNOWN, 0, percents[:, 0] / 100) ** 2
+    straight = np.maximum(correlations, _flipped(correlations))  # which is less noisy, where it applies
+    best = np.fmax.reduce(np.where(among[..., None], fitted, np.nan), axis=1)
+    return np.where(among, np.maximum(best, (straight * among[..., None]).max(axis=1)), np.nan)
 
 
 def fits(ranks: Matrix, hashes: Hashes) -> Matrix:
-    """Returns how well each column predicts each other, from about 0 to 1, in whatever way.
+    """Returns `fit_each` for one sample."""
+    return np.asarray(fit_each(ranks[None], hashes[None], np.array([ranks.shape[1]]))[0])
+
+
+def fit_each(ranks: Matrix, hashes: Hashes, sizes: NDArray[np.intp]) -> Matrix:
+    """Returns how well each column predicts each other, from about 0 to 1, for samples of these sizes.
 
     This is Chatterjee's coefficient: in the order of the first column, how much nearer the second is from row to row
     than at random. Labels are either equal or not. A column has only NaN ranks if it has labels.
     """
-    ranks, hashes = ranks[:, :FIT_ROWS], hashes[:, :FIT_ROWS]
+    ranks, hashes, sizes = ranks[..., :FIT_ROWS], hashes[..., :FIT_ROWS], sizes.clip(max=FIT_ROWS)[:, None, None]
     furthest = 2 * ROWS
     labels = np.where(hashes == 0, np.nan, (hashes >> np.uint64(50)) * float(furthest))
-    scores = np.where(np.isnan(ranks).all(axis=1, keepdims=True), labels, ranks).astype(np.float32)
-    at_random = (np.arange(scores.shape[1]) + np.arange(1, 5)[:, None] * (scores.shape[1] // 9 + 1)) % scores.shape[1]
-    order = scores.argsort(kind="stable")
-    ordered = scores.take(order, axis=1)
-    steps = (np.diff(ordered), scores.take(at_random, axis=1) - scores[:, None])
+    scores = np.where(np.isnan(ranks).all(axis=-1, keepdims=True), labels, ranks).astype(np.float32)
+    at_random = (np.arange(scores.shape[-1]) + np.arange(1, 5)[:, None] * (sizes // 9 + 1)) % sizes
+    _, order = _sorted(np.fmin(scores, 2**24).astype(np.uint64) << _PLACE_BITS)
+    steps = (np.diff(_in_orders(scores, order)), _in_orders(scores, at_random) - scores[:, :, None])
     (near, pairs), (far, chances) = (_distances(each, furthest) for each in steps)
     with np.errstate(divide="ignore", invalid="ignore"):
-        found = 1 - near / pairs / (far.sum(axis=1) / chances.sum(axis=1))[:, None]
-    found[(pairs < _FEWEST_FOR_FIT) | ~np.isfinite(found)] = np.nan
-    np.fill_diagonal(found, np.nan)
-    return np.asarray(found.T)
+        found = 1 - near / pairs / (far.sum(axis=-1) / chances.sum(axis=-1))[..., None]
+    found[(pairs < _FEWEST_FOR_FIT) | ~np.isfinite(found) | np.eye(found.shape[1], dtype=bool)] = np.nan
+    return _flipped(found)
+
+
+def _sorted(keys: Hashes) -> tuple[Hashes, NDArray[np.intp]]:
+    """Sorts along the last axis by all but the lowest bits, which carry each key's place. It beats a stable argsort."""
+    ordered = np.sort(keys >> _PLACE_BITS << _PLACE_BITS | np.arange(keys.shape[-1], dtype=np.uint64))
+    places = ordered & np.uint64(2 ** int(_PLACE_BITS) - 1)
+    return ordered >> _PLACE_BITS, places.astype(np.intp)
+
+
+def _in_orders(values: NDArray[Any], orders: NDArray[np.intp]) -> NDArray[Any]:
+    """Returns each column in each order of its own sample, by sample, column, order and row."""
+    found = np.empty((*values.shape[:2], *orders.shape[1:]), values.dtype)
+    for own, order, out in zip(values, orders, found, strict=True):
+        own.take(order, axis=1, out=out, mode="clip")
+    return found
+
+
+def _flipped(pairs: NDArray[Any]) -> NDArray[Any]:
+    return pairs.swapaxes(-1, -2)
+
+
+def _counted(flags: NDArray[np.bool_]) -> Matrix:
+    return np.asarray(flags.view(np.uint8).sum(axis=-1, dtype=np.uint16), np.float64)
 
 
 def _distances(steps: NDArray[np.float32], furthest: int) -> tuple[Matrix, Matrix]:
     """Returns the sum and the number of the known steps along the last axis. They are whole, so the sum is exact."""
     np.minimum(np.abs(steps, out=steps), furthest, out=steps)
-    known = steps.shape[-1] - np.isnan(steps).sum(axis=-1, dtype=np.int16)
-    return np.fmax(steps, 0, out=steps).sum(axis=-1).astype(np.float64), known.astype(np.float64)
+    known = _counted(steps == steps)
+    return np.fmax(steps, 0, out=steps).sum(axis=-1).astype(np.float64), known
 
 
 def _correlations(ranks: Matrix) -> Matrix:
     """Returns Spearman's correlations. The ranks are whole numbers, so the sums are exact on every machine."""
     present = np.isfinite(ranks).astype(np.float64)
     ranks = np.where(present > 0, ranks, 0)
-    rows, sums = present @ present.T, ranks @ present.T
-    spread = (ranks * ranks) @ present.T - sums * sums / rows
-    found = (ranks @ ranks.T - sums * sums.T / rows) / np.sqrt(spread * spread.T)
-    return np.where(np.triu((rows >= _FEWEST_ROWS) & (spread * spread.T > 1), 1), found.clip(-1, 1), np.nan)
+    rows, sums = present @ _flipped(present), ranks @ _flipped(present)
+    spread = (ranks * ranks) @ _flipped(present) - sums * sums / rows
+    spreads = spread * _flipped(spread)
+    found = (ranks @ _flipped(ranks) - sums * _flipped(sums) / rows) / np.sqrt(spreads)
+    return np.where(np.triu((rows >= _FEWEST_ROWS) & (spreads > 1), 1), found.clip(-1, 1), np.nan)
 
 
 def _orders(numbers: Matrix) -> Matrix:
     """Returns the share of unequal pairs in which the first is smaller. Ranges that lie apart say nothing: NaN."""
-    below = np.count_nonzero(numbers[:, None] < numbers, axis=2)
-    ordered, last = np.sort(numbers), np.maximum(np.isfinite(numbers).sum(axis=1) - 1, 0)
-    low, middle, high = (ordered[np.arange(len(numbers)), (last * share).astype(int)] for share in (0.05, 0.5, 0.95))
-    amid = (low[:, None] < middle) & (middle < high[:, None])
-    return np.where(np.triu(amid & amid.T & (below + below.T >= _FEWEST_ROWS), 1), below / (below + below.T), np.nan)
+    below = _counted(numbers[:, :, None] < numbers[:, None])
+    ordered, last = np.sort(numbers), np.maximum(_counted(np.isfinite(numbers)) - 1, 0)[..., None]
+    low, middle, high = (np.take_along_axis(ordered, (last * share).astype(int), -1) for share in (0.05, 0.5, 0.95))
+    amid, unequal = (low < _flipped(middle)) & (_flipped(middle) < high), below + _flipped(below)
+    return np.where(np.triu(amid & _flipped(amid) & (unequal >= _FEWEST_ROWS), 1), below / unequal, np.nan)
 
 
 def _dependences(hashes: Hashes) -> Matrix:
     """Returns, of the rows that agree on the first column, the share that agree on the second."""
-    found = np.full((len(hashes), len(hashes)), np.nan)
-    by_row = np.ascontiguousarray(hashes.T)
-    for position, (column, order) in enumerate(zip(hashes, hashes.argsort(kind="stable"), strict=True)):
-        ordered = column[order]
-        same = (ordered[1:] == ordered[:-1]) & (ordered[1:] != 0)
-        if np.count_nonzero(same) >= _FEWEST_ROWS:
-            one, next_ = by_row[order[:-1][same]], by_row[order[1:][same]]
-            both = (one != 0) & (next_ != 0)
-            pairs = both.sum(axis=0)
-            found[position] = np.where(pairs >= _FEWEST_ROWS, (both & (one == next_)).sum(axis=0) / pairs, np.nan)
-    np.fill_diagonal(found, np.nan)
-    return found
+    ordered, order = _sorted(hashes)
+    numbered = (np.diff(ordered, prepend=np.uint64(0)) != 0).cumsum(axis=-1, dtype=np.uint16)  # a null stays 0
+    codes = np.empty_like(numbered)  # which are quicker to move about than hashes
+    np.put_along_axis(codes, order, numbered, -1)
+    same = (numbered[..., 1:] == numbered[..., :-1]) & (numbered[..., 1:] != 0)
+    others = _in_orders(codes, order)
+    known = others != 0
+    both = known[..., 1:] & known[..., :-1] & same[:, None]
+    pairs, agreeing = _counted(both), _counted(both & (others[..., 1:] == others[..., :-1]))
+    is_told = (pairs >= _FEWEST_ROWS) & ~np.eye(hashes.shape[1], dtype=bool)
+    return _flipped(np.where(is_told, agreeing / pairs, np.nan))

@@ -4,10 +4,14 @@ import base64
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from wap.core.profile.tallies import Tallies
 
 Hashes = NDArray[np.uint64]
 _LOWEST = 96  # hashes kept as a fair draw of the distinct values; a share of them is then off by about 5 points
@@ -31,10 +35,15 @@ def hash_texts(texts: Sequence[bytes]) -> Hashes:
 
 def character_pairs(texts: Sequence[bytes]) -> int:
     """Returns a bit for each pair of neighbouring bytes. All digits count as one, so a new number is no new pair."""
-    joined = np.frombuffer(b"\0".join([b"", *texts, b""]).translate(_DIGITS_AS_ZERO), np.uint8).astype(np.uint32)
+    joined = b"\0".join([b"", *texts, b""]).translate(_DIGITS_AS_ZERO)
     bits = np.zeros(PAIR_BITS, bool)
-    bits[((joined[:-1] << 8 | joined[1:]) * np.uint32(0x9E3779B1) >> 16) % PAIR_BITS] = True
+    bits[_bit_of_pair().take(np.ndarray(len(joined) - 1, ">u2", joined, strides=(1,)))] = True
     return int.from_bytes(np.packbits(bits).tobytes())
+
+
+@cache
+def _bit_of_pair() -> NDArray[np.intp]:
+    return ((np.arange(2**16, dtype=np.uint32) * np.uint32(0x9E3779B1) >> 16) % PAIR_BITS).astype(np.intp)
 
 
 def packed(data: bytes) -> str:
@@ -54,11 +63,25 @@ class Sketch:
 
     @classmethod
     def of(cls, hashes: Hashes) -> Self:
-        distinct, counts = np.unique((hashes >> np.uint64(32)).astype(np.uint32), return_counts=True)
-        kept, commonest = np.arange(len(distinct)) < _LOWEST, np.argsort(-counts, kind="stable")[:_COMMONEST]
-        kept[commonest[counts[commonest] > 1]] = True
-        whole_to = int(distinct[_LOWEST - 1]) if len(distinct) > _LOWEST else EVERY_HASH
-        return cls(distinct[kept], counts[kept].astype(np.uint16), whole_to, len(hashes))
+        return cls.of_each(np.sort(hashes)[None])[0]
+
+    @classmethod
+    def of_each(cls, ordered: Hashes) -> list[Self]:
+        """Sketches each row of an array whose rows are sorted. A hash of 0 is no value."""
+        if not len(ordered):
+            return []
+        known = ordered != 0
+        values = Tallies.of((ordered >> np.uint64(32)) + known, known)  # one up, to stay apart from the zeros
+        hashes, kept = (values.values - 1).astype(np.uint32), values.ranks < _LOWEST
+        if len(rest := np.flatnonzero((values.counts > 1) & values.each(values.distinct > _LOWEST))):
+            rest = rest[np.lexsort((-values.counts[rest], values.line[rest]))]
+            lines = values.line[rest]
+            kept[rest[np.arange(len(rest)) - lines.searchsorted(lines) < _COMMONEST]] = True
+        whole_to = np.full(len(ordered), EVERY_HASH)
+        whole_to[values.distinct > _LOWEST] = hashes[values.edges[:-1][values.distinct > _LOWEST] + _LOWEST - 1]
+        edges, hashes, counts = values.where(kept).edges.tolist(), hashes[kept], values.counts[kept].astype(np.uint16)
+        parts = zip(pairwise(edges), whole_to.tolist(), known.sum(axis=1).tolist(), strict=True)
+        return [cls(hashes[start:end], counts[start:end], *rest) for (start, end), *rest in parts]
 
     def find(self, hashes: NDArray[np.uint32]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """Returns where each hash would stand among the sketch's own, and whether it is there."""

@@ -6,8 +6,8 @@ import struct
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, pairwise
-from typing import Any, Self
+from itertools import accumulate, pairwise, repeat
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -59,6 +59,12 @@ class Trace:
 
     @classmethod
     def of(cls, profile: Profile) -> Self:
+        if cls not in profile.derived:  # an audit needs it for the verdict, and again for the ledger
+            profile.derived[cls] = cls._packed(profile)
+        return cast(Self, profile.derived[cls])
+
+    @classmethod
+    def _packed(cls, profile: Profile) -> Self:
         columns = profile.columns.values()
         lines = [_line_of_rows(profile), *(_line_of_column(column, profile.rows) for column in columns)]
         sketches = [profile.row_hashes, *(column.values for column in columns)]
@@ -105,7 +111,7 @@ def _line_of_rows(profile: Profile) -> tuple[Any, ...]:
 def _line_of_column(column: ColumnProfile, rows: int) -> tuple[Any, ...]:
     stats, sampled = dict(column.stats), column.sampled or rows
     if DECILES[1] in stats:
-        stats["centre"] = sum(stats[rank] / len(DECILES) for rank in DECILES)
+        stats["centre"] = sum([stats[rank] / len(DECILES) for rank in DECILES])
     if peak := max(abs(stats.get("min", 0)), abs(stats.get("max", 0))):
         stats["peak"] = math.log(peak)
     if column.form is Form.TIME and (span := stats.get("max", 0) - stats.get("min", 0)):
@@ -118,7 +124,7 @@ def _line_of_column(column: ColumnProfile, rows: int) -> tuple[Any, ...]:
 
 
 def _listed(stats: dict[str, float]) -> list[float]:
-    return [stats.get(name, math.nan) for name in STATS]
+    return list(map(stats.get, STATS, repeat(math.nan)))
 
 
 def _sketch_sizes(sketch: Sketch | None) -> tuple[int, int, int]:

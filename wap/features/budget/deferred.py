@@ -15,6 +15,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.report import CheckResult, Kind, PartitionReport, Status
 from wap.core.privacy.masking import masked
+from wap.core.profile.build import scan_metrics
 from wap.core.profile.model import Profile
 from wap.core.profile.strays import mask_strays
 from wap.features.budget.offers import ANOMALY, anomaly_finds
@@ -46,7 +47,7 @@ def run_deferred(
     all_checks = CheckRunner(scanner, plan_checks(ctx.resolved, scanner.scope))
     replaced = _replaced_ids(all_checks.checks, audit, is_current=audit.terms == ctx.resolved.fingerprint)
     runner = replace(all_checks, checks=[check for check in all_checks.checks if check.id in replaced])
-    profiler = Profiler(scanner)
+    profiler = Profiler(scanner, scan_metrics(scanner.scope))
     checked, measured = runner.run(keys, profiler.metrics if ANOMALY in deferred else ())
     profiles = profiler.profiles(keys, folder, measured) if ANOMALY in deferred else {}
     checked = runner.with_samples(checked)

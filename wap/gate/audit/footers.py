@@ -1,7 +1,8 @@
 """Takes counts and extremes from the footers of staged files, where they are exact, in place of a query."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,17 @@ from pyarrow import types as kinds
 from wap.adapters.storage.parquet import column_statistics, open_file
 from wap.core.checks.metrics import count
 from wap.core.checks.model import Aggregate
-from wap.core.checks.scope import Scope
+from wap.core.checks.scope import Column, Scope
 from wap.core.model.batch import Rows
 from wap.core.model.partition import PartitionKey
-from wap.core.profile.build import scan_metrics
+from wap.core.profile.build import column_metrics
 from wap.core.schema_path import SchemaPath
 from wap.core.sql.relations import Files
 from wap.core.sql.text import quote
 
 _MOST_FILES, _MOST_OBJECTS = 256, 32  # an engine scans more of them in less time than Python reads their footers
 _UNKNOWN = object()
+Figure = str | Callable[[int], bool]  # its name, or the test by which a count is 0
 
 
 def from_footers(
@@ -33,15 +35,8 @@ def from_footers(
         return {}
     if len(whole.paths) > (_MOST_FILES if isinstance(whole.paths[0], Path) else _MOST_OBJECTS):
         return {}
-    asked = set(metrics)
-    wanted = {
-        metric: (name, figure)
-        for name, own in scan_metrics(scope).items()
-        for figure, metric in own.items()
-        if metric in asked and (figure == "count" or _has_exact_bounds(scope.schema.field(name).type))
-    }
-    nulls = {count(f"({quote(name)} IS NULL)"): (name, "nulls") for name in scope.schema.names}
-    wanted |= {metric: figure for metric, figure in nulls.items() if metric in asked}
+    figures = _figures_by_metric(tuple((f.name, f.type) for f in scope.schema))
+    wanted = {metric: asked for metric in metrics if (asked := figures.get(metric) or metric.zero_within)}
     found: dict[Aggregate, list[Any]] = {metric: [] for metric in wanted}
     for key in keys if wanted else ():
         own = rows.relation([key])
@@ -49,8 +44,18 @@ def from_footers(
         columns = dict(_statistics(own, {name for name, _ in wanted.values()}))
         for metric, (name, figure) in wanted.items():
             found[metric].append(_figure(columns[name], figure, rows.rows(key)) if name in columns else _UNKNOWN)
-    counted = {count(): [rows.rows(key) for key in keys]} if count() in asked else {}
+    counted = {count(): [rows.rows(key) for key in keys]} if count() in metrics else {}
     return counted | {metric: own for metric, own in found.items() if all(each is not _UNKNOWN for each in own)}
+
+
+@lru_cache(maxsize=8)
+def _figures_by_metric(columns: tuple[tuple[str, pa.DataType], ...]) -> dict[Aggregate, tuple[str, Figure]]:
+    figures: dict[Aggregate, tuple[str, Figure]] = {}
+    for name, type_ in columns:
+        own = column_metrics(Column(name, quote(name), type_, False)) | {"nulls": count(f"({quote(name)} IS NULL)")}
+        exact = (figure for figure in own if figure in ("count", "nulls") or _has_exact_bounds(type_))
+        figures |= {own[figure]: (name, figure) for figure in exact}
+    return figures
 
 
 def _has_exact_bounds(type_: pa.DataType) -> bool:
@@ -67,7 +72,7 @@ def _statistics(files: Files, names: Collection[str]) -> Iterator[tuple[str, lis
         yield name, [part for each in by_file for part in each[name]]
 
 
-def _figure(parts: Sequence[pq.Statistics], figure: str, rows: int) -> Any:
+def _figure(parts: Sequence[pq.Statistics], figure: Figure, rows: int) -> Any:
     if figure in ("count", "nulls"):
         nulls = sum(part.null_count for part in parts)
         return nulls if figure == "nulls" else rows - nulls
@@ -76,4 +81,6 @@ def _figure(parts: Sequence[pq.Statistics], figure: str, rows: int) -> Any:
         return _UNKNOWN
     # A footer leaves NaN out, as the metric does, but not the infinities. It also writes a least zero as -0.0.
     ends = [end + 0 for part in filled for end in (part.min, part.max)]
+    if callable(figure):
+        return 0 if all(map(figure, ends)) else _UNKNOWN
     return {"min": min, "max": max}[figure](ends, default=None) if all(map(math.isfinite, ends)) else _UNKNOWN

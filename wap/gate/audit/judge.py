@@ -19,6 +19,7 @@ from wap.core.model.batch import Batch, Contents, Mode, Rows, StagedRows, Subjec
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, Kind, PartitionReport, Status
 from wap.core.profile.anomalies import AnomalyContext, anomaly_results
+from wap.core.profile.build import scan_metrics
 from wap.core.profile.history import Past
 from wap.core.profile.model import Profile
 from wap.core.profile.mutes import Mute
@@ -96,19 +97,15 @@ def judge(ctx: TableContext, contents: Subject, audit_ctx: AuditContext) -> Judg
     failed_casts = {key: [result for result in found if result.holds] for key, found in uncast.items()}
     occasional = (audit_ctx.ingested.results, joins, audit_ctx.objections, *audit_ctx.contributed)
     results: Results = {}
-    is_feed = joining and may_leave_empty(ctx.contract, joining.batch)
     for key in keys:
         others = (result for found in occasional for result in found.get(key, ()))
         on_sent = [*failed_casts.get(key, ()), *fit[key], *others, *set_aside[key], *spelling[key], *of_feed[key]]
         results[key] = [*on_sent, *checked[key]]
-        if is_feed and not candidate.rows(key) and (key in plans or contents.rows(key)):
-            # Its deletes have left no row to check, or it could not be applied.
-            results[key] = [*[emptied()] * (key in plans), *(r for r in on_sent if r.kind is not Kind.ROW_COUNT)]
-            results[key] += _reconciled(checked[key]) if key in plans else []
-            profiles.pop(key, None)
-    for key in joining.moving if joining and not is_feed else ():
-        if key in plans and not plans[key].rows and not contents.rows(key):  # a merge has moved every row out
-            results[key] = [emptied(), *audit_ctx.objections.get(key, ()), *_reconciled(checked[key])]
+        if joining and not candidate.rows(key) and _is_left_empty(key, joining, contents, plans):
+            standing = [result for result in on_sent if result.kind is not Kind.ROW_COUNT]
+            if not may_leave_empty(ctx.contract, joining.batch):
+                standing = [*audit_ctx.objections.get(key, ())]
+            results[key] = _of_emptied(standing, checked[key]) if key in plans else standing
             profiles.pop(key, None)
 
     # Anomalies come last, as a partition that has failed is no history for the next.
@@ -126,19 +123,30 @@ def may_leave_empty(contract: Contract, batch: Batch) -> bool:
     return contract.changes is not None and (batch.mode is Mode.MERGE or completes)
 
 
-def _reconciled(results: Sequence[CheckResult]) -> list[CheckResult]:
-    return [result for result in results if result.kind is Kind.RECONCILE]
+def _is_left_empty(
+    key: PartitionKey, joining: Joining, contents: Subject, plans: Mapping[PartitionKey, JoinPlan]
+) -> bool:
+    """Tells whether a partition has no rows because of a feed, or because a merge has moved them all out."""
+    if may_leave_empty(joining.ctx.contract, joining.batch):
+        return key in plans or contents.rows(key) > 0  # its deletes have left no row, or it could not be applied
+    return key in joining.moving and key in plans and not plans[key].rows and not contents.rows(key)
+
+
+def _of_emptied(standing: Sequence[CheckResult], checked: Sequence[CheckResult]) -> list[CheckResult]:
+    """Returns an emptied partition's results. Of the checks on rows, only a reconciliation can find fault with it."""
+    return [emptied(), *standing, *(result for result in checked if result.kind is Kind.RECONCILE)]
 
 
 def judge_emptied(
     ctx: TableContext, contents: Subject, keys: Collection[PartitionKey], audit_ctx: AuditContext
 ) -> dict[PartitionKey, PartitionReport]:
-    """Judges the partitions that a replacement empties. Only a reconciliation can tell that they should have rows."""
+    """Judges the partitions that a replacement empties."""
     found: Results = {}
     if keys and ctx.resolved.contract.reconcile:
         runner = plan_runners(ctx, contents, audit_ctx.now, audit_ctx.parameters, audit_ctx.batch).gate
         found, _ = replace(runner, checks=[each for each in runner.checks if each.kind is Kind.RECONCILE]).run([*keys])
-    return {key: PartitionReport(key, 0, (emptied(), *audit_ctx.objections[key], *found.get(key, ()))) for key in keys}
+    results = {key: _of_emptied(audit_ctx.objections[key], found.get(key, ())) for key in keys}
+    return {key: PartitionReport(key, 0, tuple(own)) for key, own in results.items()}
 
 
 def _check_and_profile(
@@ -147,15 +155,16 @@ def _check_and_profile(
     """Runs the main checks and the profile in one scan, and saves the states that the next append builds on."""
     joining = audit_ctx.joining
     growing = joining.growing(joined.plans) if joining and joined else {}
+    scanned = scan_metrics(runner.scanner.scope)
+    metrics = [*runner.metrics, *(metric for own in scanned.values() for metric in own.values())]
     if joined and joining and joining.batch.mode is Mode.MERGE:
-        measured = [*runner.metrics, *Profiler(runner.scanner).metrics]
-        runner = replace(runner, scanner=with_merged_states(runner.scanner, growing, joined, measured))
+        runner = replace(runner, scanner=with_merged_states(runner.scanner, growing, joined, metrics))
     else:
         runner = replace(runner, scanner=with_saved_states(runner.scanner, growing))
-    profiler = Profiler(runner.scanner)
-    checked, profiles = audit_ctx.scheduler.run(runner, profiler, contents.keys, contents.folder)
+    checked, profiles = audit_ctx.scheduler.run(
+        runner, Profiler(runner.scanner, scanned), contents.keys, contents.folder
+    )
     checked = runner.with_samples(excused(joining, runner, joined.brought, checked) if joining and joined else checked)
-    metrics = [*runner.metrics, *profiler.metrics]
     save_states(runner.scanner, metrics, kept_folder(contents.folder, audit_ctx.id), growing)
     return checked, profiles
 

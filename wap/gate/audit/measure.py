@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from wap.core.checks.merging import Repeats
 from wap.core.checks.model import (
     NO_ROWS,
     Aggregate,
@@ -85,7 +86,11 @@ class Scanner:
             for metric, values in known.items():
                 for key, value in zip(group, values, strict=True):
                     measured[key][metric] = value
-            self._by_source([metric for metric in first if metric not in known], group, measured)
+            hashed = [metric for metric in first if _is_hashable(metric)]
+            self._by_source([each for each in first if each not in known and each not in hashed], group, measured)
+            for metric in hashed:
+                if suspect := self._colliding(metric, group):
+                    self._isolating([metric], suspect, measured)
             for metric in aggregates:
                 if metric.screen and (suspect := [key for key in group if measured[key][metric.screen] != 0]):
                     self._isolating([metric], suspect, measured)
@@ -103,6 +108,21 @@ class Scanner:
             for group in filter(None, [*self.groups(keys), [key for key in keys if not self.rows.rows(key)]]):
                 self._isolating([comparison], group, measured)
         return measured
+
+    def _colliding(self, metric: Aggregate, keys: list[PartitionKey]) -> list[PartitionKey]:
+        """Returns the partitions that may have repeats, by a hash of their values. The others have none."""
+        how = metric.merges
+        assert isinstance(how, Repeats)
+        sql = f"SELECT {self.scope.with_keys(*(each.sql for each in how.columns))} FROM {BATCH} WHERE {how.where}"
+        sizes = len(self.scope.partition_by), len(how.columns), max(map(self.rows.rows, keys))
+        try:
+            found = self.ctx.engine.colliding(self.query(sql, keys), *sizes)
+        except QueryError:  # the exact query tells which partition has the fault
+            return keys
+        if found is None or (len(found) and not self.scope.partition_by):
+            return keys
+        suspect = set(keys_of(found.rename_columns(self.scope.partition_by), self.rows) if len(found) else ())
+        return [key for key in keys if key in suspect]
 
     def _by_source(self, metrics: list[Aggregate], keys: list[PartitionKey], measured: Measured) -> None:
         bands = column_bands(self.rows.schema.names)
@@ -207,6 +227,12 @@ class Scanner:
 def keys_of(result: pa.Table, rows: Rows) -> list[PartitionKey]:
     """Returns the partition of each row of a result."""
     return keys_in(result, rows.schema, rows.partition_by)
+
+
+def _is_hashable(metric: Aggregate) -> bool:
+    """Tells whether a metric counts the repeats of values that are equal only where their bits are."""
+    types = [column.type for column in metric.merges.columns] if isinstance(metric.merges, Repeats) else []
+    return bool(types) and not any(pa.types.is_nested(type_) or pa.types.is_floating(type_) for type_ in types)
 
 
 def _halves(items: list[Any]) -> list[list[Any]]:

@@ -3,26 +3,33 @@
 import logging
 import math
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import accumulate
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wap.adapters.staging.carried import SavedSample
+from wap.adapters.storage.dictionaries import read_encoded
 from wap.adapters.storage.parquet import find_files, read_batches, write_partitions
 from wap.core.location import Location
-from wap.core.model.batch import DataFile, StagedRows
+from wap.core.model.batch import StagedRows
 from wap.core.model.partition import PartitionKey
 from wap.core.profile.sample import (
     COPIES,
+    HASHES,
+    MOST_ROWS,
     ROW_HASH,
     SAMPLE_ROWS,
     Draw,
+    drawn_rows,
     folded,
     narrowed,
     row_number_sample_query,
@@ -37,9 +44,10 @@ from wap.gate.context import scratch
 log = logging.getLogger(__name__)
 Samples = Iterator[tuple[PartitionKey, pa.Table]]
 HEAD_SHARE = 0.25  # of the rows; about 30 of their hashes then compare with an earlier partition's
-_FETCHED_CELLS = 5_000_000  # the most that come to the driver at once
-_CARRIED_ROWS = 4 * SAMPLE_ROWS  # of a draw that is skewed past this, only the hashes are carried
-_HASHES = pa.schema([(COPIES, pa.int64()), (ROW_HASH, pa.int64())])
+_FETCHED_CELLS = 8_000_000  # the most that come to the driver at once
+_HELD_CELLS = 4_000_000  # the most that one thread keeps in memory
+_MOST_THREADS = 4
+T = TypeVar("T")
 
 
 def samples_of(scanner: Scanner, keys: Sequence[PartitionKey], folder: Location) -> Samples:
@@ -80,8 +88,25 @@ def head_sample(scanner: Scanner, rows: StagedRows, key: PartitionKey) -> pa.Tab
     head = f"(SELECT * FROM {BATCH} WHERE {ROW_NUMBER} < {wanted})"
     sql = sample_query(scanner.scope, {head: Draw.first(rows.rows(key), schema)})
     query = scanner.of(replace(rows, files={key: files})).query(f"SELECT * FROM ({sql}) LIMIT {SAMPLE_ROWS}", [key])
-    keyed = pa.schema([*map(rows.schema.field, rows.partition_by), *schema, *_HASHES])
+    keyed = pa.schema([*map(rows.schema.field, rows.partition_by), *schema, *HASHES])
     return scanner.ctx.engine.fetch(query).rename_columns(keyed.names).cast(keyed).select([*schema.names, COPIES])
+
+
+@dataclass(frozen=True)
+class _Pool:
+    """Files that have at least the rows which some draws take of a partition."""
+
+    paths: Sequence[Location]
+    schema: pa.Schema
+    draws: Collection[Draw] | None = None  # None where they have every row
+
+    def serves(self, draw: Draw) -> bool:
+        return self.draws is None or draw in self.draws
+
+    def reader(self, rows: int) -> Callable[[], Iterable[pa.RecordBatch]]:
+        """Returns a function that gives the rows. Those of a small partition are read once for all its draws."""
+        read = partial(read_encoded, self.paths, self.schema)
+        return cache(lambda: list(read())) if rows * len(self.schema) <= _HELD_CELLS else read
 
 
 class _Sampler:
@@ -89,7 +114,7 @@ class _Sampler:
 
     def __init__(self, scanner: Scanner, folder: Location) -> None:
         self._scanner, self._folder, self.schema = scanner, folder, sampled_schema(scanner.scope)
-        self._counted = pa.schema([*self.schema, *_HASHES])
+        self._counted = pa.schema([*self.schema, *HASHES])
         self._carried = scanner.carried if isinstance(scanner, MergingScanner) else {}
         self._earlier = {key: dict(each.samples) for key, each in self._carried.items()}
         self._latest: dict[PartitionKey, dict[bool, SavedSample]] = defaultdict(dict)
@@ -98,10 +123,18 @@ class _Sampler:
         earlier = {key: found for key, draw in draws.items() if (found := self._wide_enough(key, draw))}
         again = {}
         with ExitStack() as folders:
-            saved = self._saved(draws, {key: earlier[key].rows if key in earlier else 0 for key in draws}, folders)
-            for key, draw in draws.items():
-                before = narrowed(earlier[key].sample, draw) if key in earlier else self._counted.empty_table()
-                outcome = self._sample(key, draw, saved.get(key, ()), before)
+            pools = self._pools(draws, {key: earlier[key].rows if key in earlier else 0 for key in draws}, folders)
+
+            def outcome_of(key: PartitionKey) -> pa.Table | Draw:
+                pool, outcome = pools.get(key, _Pool((), self.schema)), draws[key]
+                before = narrowed(earlier[key].sample, outcome) if key in earlier else self._counted.empty_table()
+                batches = pool.reader(self._scanner.rows.rows(key))
+                while True:
+                    outcome = self._sample(key, outcome, drawn_rows(batches(), self.schema, outcome), before)
+                    if not isinstance(outcome, Draw) or key in self._carried or not pool.serves(outcome):
+                        return outcome
+
+            for key, outcome in zip(draws, _in_threads(outcome_of, list(draws)), strict=True):
                 if isinstance(outcome, Draw):
                     again[key] = outcome
                 else:
@@ -113,46 +146,61 @@ class _Sampler:
         found = self._earlier.get(key, {}).get(draw.with_text)
         return found if found and found.halvings <= draw.halvings else None
 
-    def _sample(self, key: PartitionKey, draw: Draw, files: Sequence[DataFile], before: pa.Table) -> pa.Table | Draw:
-        """Returns the partition's sample, or the draw to try next."""
-        rows, has_values = self._scanner.rows.rows(key), before.schema != _HASHES
-        size = sum(f.rows for f in files) + (len(before) if draw.with_text else pc.sum(before[COPIES]).as_py() or 0)
-        better = draw.better(rows, size)  # by its size first, as a skewed draw can be too large to read
-        if better and key not in self._carried:
-            return better
+    def _sample(self, key: PartitionKey, draw: Draw, sample: pa.Table, before: pa.Table) -> pa.Table | Draw:
+        """Returns the partition's sample, from the new rows' and the one before, or the draw to try next."""
+        rows, parts = self._scanner.rows.rows(key), (before, sample)
+        size = sum(len(part) if draw.with_text else pc.sum(part[COPIES]).as_py() or 0 for part in parts)
+        better, has_values = draw.better(rows, size), HASHES not in (before.schema, sample.schema)
         if not (better or has_values):
             del self._earlier[key][draw.with_text]
             return draw
-        shape = self._counted if has_values and not (better and size > _CARRIED_ROWS) else _HASHES
-        sample = pa.Table.from_batches(read_batches((file.path for file in files), shape), shape)
         if key in self._carried:
-            sample = folded(pa.concat_tables([before.select(shape.names), sample]))
+            shape = self._counted if has_values and not (better and size > MOST_ROWS) else HASHES
+            sample = folded(pa.concat_tables([part.select(shape.names) for part in parts]))
             self._latest[key][draw.with_text] = SavedSample(rows, draw.halvings, sample)
             self._carried[key].samples = self._latest[key]
         return better or draw.better(rows, len(pc.unique(sample[ROW_HASH]))) or sample
 
-    def _saved(
+    def _pools(
         self, draws: Mapping[PartitionKey, Draw], covered: Mapping[PartitionKey, int], folders: ExitStack
-    ) -> Mapping[PartitionKey, Sequence[DataFile]]:
-        scanner = self._scanner
+    ) -> Mapping[PartitionKey, _Pool]:
+        """Returns the files to draw from. Spark picks the rows out first, so that only samples reach the driver."""
+        scanner, pools = self._scanner, {}
         rows = scanner.past(covered).rows if isinstance(scanner, MergingScanner) else scanner.rows
-        if not (draws := {key: draw for key, draw in draws.items() if rows.rows(key)}):
-            return {}
+        on_spark = scanner.ctx.engine.spark is not None
+        for key in () if on_spark else filter(rows.rows, draws):
+            if isinstance(whole := rows.relation([key]), Files):
+                pools[key] = _Pool(whole.paths, self.schema)
+        if not (draws := {key: draw for key, draw in draws.items() if rows.rows(key) and key not in pools}):
+            return pools
         named = {f"_wap_draw_{number}": draw for number, draw in enumerate(sorted(set(draws.values())))}
         tables = {name: rows.relation(key for key in draws if draws[key] == draw) for name, draw in named.items()}
         keyed = pa.schema([*map(rows.schema.field, rows.partition_by), *self._counted])
-        query, keys = Query(sample_query(scanner.scope, named), tables), rows.partition_by
+        query, keys = Query(sample_query(scanner.scope, named, spare=on_spark), tables), rows.partition_by
         if (few := _fetched(scanner, query, keyed, len(draws))) is None:
             scanner.ctx.engine.save(query, keyed, folder := folders.enter_context(scratch(self._folder)), keys)
         else:
             near = self._folder if isinstance(self._folder, Path) else None
             write_partitions(few.to_batches(), folder := folders.enter_context(scratch(near)), keys)
-        return find_files(folder, keyed, keys)
+        for key, files in find_files(folder, keyed, keys).items():
+            served = {draws[key], replace(draws[key], with_text=True)} if on_spark else {draws[key]}
+            pools[key] = _Pool([file.path for file in files], self._counted, served)
+        return {key: _Pool((), self.schema, {draw}) for key, draw in draws.items()} | pools
+
+
+def _in_threads(work: Callable[[PartitionKey], T], keys: Sequence[PartitionKey]) -> Iterator[T]:
+    """Yields the results in order. It works only a little ahead, as the results are large."""
+    threads = min(pa.cpu_count(), _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        waiting = deque(pool.submit(work, key) for key in keys[: 2 * threads])
+        for place in range(2 * threads, 2 * threads + len(keys)):
+            yield waiting.popleft().result()
+            waiting.extend(pool.submit(work, key) for key in keys[place : place + 1])
 
 
 def _fetched(scanner: Scanner, query: Query, schema: pa.Schema, partitions: int) -> pa.Table | None:
     """Returns samples by partition, or None if they are many. A few come quicker than through Spark's writer."""
-    keys, limit = scanner.rows.partition_by, 2 * SAMPLE_ROWS * partitions
+    keys, limit = scanner.rows.partition_by, 3 * SAMPLE_ROWS * partitions
     if limit * len(schema) > _FETCHED_CELLS:
         return None
     rows = scanner.ctx.engine.fetch(replace(query, sql=f"SELECT * FROM ({query.sql}) LIMIT {limit}"))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import cast
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 from duckdb.func import FunctionNullHandling, PythonUDFType
 from sqlglot import exp
@@ -26,11 +27,14 @@ from wap.adapters.tables.delta.linked_files import linked_files
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.core.location import Location, ObjectPath
 from wap.core.sql.functions import TEXT_TESTS
+from wap.core.sql.murmur import murmur_hashes
 from wap.core.sql.parser import parse
 from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, Files, Projection, Query, Stacked, Table, TableVersion
 from wap.core.sql.types import type_name
 
 _BATCH_ROWS = 65_536
+_MOST_SORTED = 32_000_000  # hashes, which take 16 bytes each
+_MOST_TRACED = 100_000  # equal hashes; with more, most partitions probably have some
 _WORTH_OPENING = 2**20  # bytes; Arrow skips smaller files by their partitions, where DuckDB would open each
 _MOST_FILES = 2**14  # that DuckDB is given by name, where all must be read anyway
 _TEXT_FUNCTIONS: dict[str, Callable[[str, str], object]] = {
@@ -54,6 +58,25 @@ class EmbeddedEngine:
     def fetch(self, query: Query) -> pa.Table:
         with self._running(query) as (connection, sql):
             return connection.sql(sql).to_arrow_table()
+
+    def colliding(self, query: Query, keys: int, values: int, most_rows: int) -> pa.Table | None:
+        if most_rows > _MOST_SORTED:
+            return None
+        names = [f"c{position}" for position in range(keys + values)]
+        hashed = f"hash({', '.join(names)})"
+        with self._running(query) as (connection, sql):
+            rows = f"({sql}) AS compared({', '.join(names)})"
+            # Sorting the hashes in NumPy takes a fraction of the time of grouping them in DuckDB.
+            chunks = connection.sql(f"SELECT {hashed} FROM {rows}").to_arrow_table()[0].chunks
+            hashes = np.concatenate([np.empty(0, np.uint64), *(chunk.to_numpy() for chunk in chunks)])
+            hashes.sort()
+            if not len(twice := hashes[1:][hashes[1:] == hashes[:-1]]):
+                return pa.table({})
+            if not keys or len(twice) > _MOST_TRACED:
+                return None
+            connection.register("_wap_twice", pa.table({"hash": twice}))
+            found = f"SELECT DISTINCT {', '.join(names[:keys])} FROM {rows} WHERE {hashed} IN (FROM _wap_twice)"
+            return connection.sql(found).to_arrow_table()
 
     def save(self, rows: Query | Projection, schema: pa.Schema, folder: Location, partition_by: Sequence[str]) -> None:
         assert isinstance(rows, Query), "a DataFrame selects Spark"
@@ -171,13 +194,18 @@ def _paths(tables: Iterable[Table]) -> Iterator[Location]:
 
 def _register_functions(database: Database, sql: str) -> None:
     tests = {**TEXT_TESTS, "wap_search": wap_search}
-    for name, function in {**tests, **_TEXT_FUNCTIONS}.items():
+    functions: dict[str, tuple[Callable[..., pa.Array], int, str]] = {
+        **{name: (_on_arrays(each, pa.bool_()), 2, "BOOLEAN") for name, each in tests.items()},
+        **{name: (_on_arrays(each, pa.string()), 2, "VARCHAR") for name, each in _TEXT_FUNCTIONS.items()},
+        "wap_hash": (lambda texts: pa.array(murmur_hashes(texts.combine_chunks())), 1, "INTEGER"),
+    }
+    for name, (function, texts, result) in functions.items():
         if f"{name}(" in sql and name not in database.functions:
             database.connection.create_function(
                 name,
-                _on_arrays(function, pa.bool_() if name in tests else pa.string()),
-                ["VARCHAR", "VARCHAR"],
-                "BOOLEAN" if name in tests else "VARCHAR",
+                function,
+                ["VARCHAR"] * texts,
+                result,
                 type=PythonUDFType.ARROW,
                 null_handling=FunctionNullHandling.SPECIAL,
             )

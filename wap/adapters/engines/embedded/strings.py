@@ -10,7 +10,7 @@ from wap.adapters.engines.embedded.casts import call, cast
 from wap.adapters.engines.embedded.errors import REFUSAL, Unlisted
 from wap.adapters.engines.embedded.regex import regex_extract, regex_replace, regex_split, regex_test
 from wap.adapters.engines.embedded.terms import Function, Term, constant_integer, constant_text, integer, string, text
-from wap.adapters.engines.embedded.types import BOOLEAN, INT, STRING
+from wap.adapters.engines.embedded.types import BOOLEAN, INT, STRING, VOID
 from wap.core.errors import QueryError
 from wap.core.sql.functions import TEXT_TESTS
 from wap.core.sql.limits import MAX_MADE_SIZE
@@ -141,12 +141,18 @@ def locate(part: Term, value: Term, *start: Term) -> Term:
 
 
 def _conv(digits: Term, source: Term, target: Term) -> Term:
-    """Translates conv() from base 16 to base 10, and only for a piece of a hash, as profiles use it."""
+    """Translates conv() from base 16 to base 10, and only for a piece of an MD5 hash."""
     piece = re.fullmatch(r"substring\(md5\(.*, \d+, (\d+)\)", digits.sql, re.DOTALL)
     if not piece or not 0 < int(piece[1]) < 16 or (source.constant, target.constant) != ("16", "10"):
         raise Unlisted
     number = f"('0x' || {digits.sql})::BIGINT"
     return Term(f"{number}::VARCHAR", STRING, number=number)
+
+
+def _hash(value: Term, *others: Term) -> Term:
+    if others or value.type not in (STRING, VOID):
+        raise Unlisted("of anything but one text")
+    return Term(f"wap_hash({_text(value)})", INT)
 
 
 def _reverse(value: Term) -> Term:
@@ -206,6 +212,7 @@ FUNCTIONS: dict[str, Function] = {
     "split_part": _split_part,
     "md5": partial(_text_or_binary, "md5", "md5", STRING),
     "sha2": _sha2,
+    "hash": _hash,
     "conv": _conv,
     **dict.fromkeys(("regexp_like", "rlike"), rlike),
     "regexp_extract": _extract,

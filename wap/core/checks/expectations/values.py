@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from datetime import UTC, datetime
+from types import NoneType
 from typing import Annotated, Any, Literal
 
 from pyarrow import types as kinds
@@ -11,7 +12,7 @@ from pydantic import Field
 from wap.core.checks.expectations.domain import Bounds, Domain, as_set_of
 from wap.core.checks.expectations.python_regex import as_java
 from wap.core.checks.metrics import finite, when
-from wap.core.checks.model import Check
+from wap.core.checks.model import Aggregate, Check
 from wap.core.checks.scope import Column
 from wap.core.errors import CheckError
 from wap.core.model.words import listed, shown
@@ -50,7 +51,12 @@ def expect_column_values_to_be_between(
     subject = on.column(column)
     bounds = Bounds(min_value, max_value, strict_min, strict_max).of(subject)
     subject.require(lambda type_: is_number(type_) or is_time(type_), "a number, a date or a timestamp")
-    return on.each_value(subject, bounds.sql(subject.sql), f"is not {bounds}")
+    check = on.each_value(subject, bounds.sql(subject.sql), f"is not {bounds}")
+    if not (kinds.is_integer(subject.type) and all(type(end) in (int, NoneType) for end in (bounds.low, bounds.high))):
+        return check
+    considered, failed = check.metrics
+    assert isinstance(failed, Aggregate)
+    return replace(check, metrics=(considered, replace(failed, zero_within=(subject.name, bounds.contain))))
 
 
 def expect_column_values_to_be_in_set(on: Domain, column: str, value_set: list[Any]) -> Check:

@@ -13,7 +13,7 @@ from wap.core.checks.model import Aggregate, Metric
 from wap.core.errors import CheckError
 from wap.core.model.batch import StagedRows
 from wap.core.model.partition import PartitionKey
-from wap.core.profile.sample import COPIES, ROW_HASH, Draw, folded, sample_query, sampled_schema
+from wap.core.profile.sample import COPIES, HASHES, Draw, folded, sample_query, sampled_schema
 from wap.core.sql.relations import BATCH
 from wap.gate.audit.increments import MergingScanner
 from wap.gate.state.compare import keys_in
@@ -71,7 +71,7 @@ def _samples_without(
         for with_text, (rows, halvings, sample) in states.samples.items():
             by_draw[Draw(halvings, with_text)] |= {key: sample} if rows == states.rows else {}
     placing = [gone.schema.field(name) for name in gone.partition_by]
-    schema = pa.schema([*placing, *sampled_schema(scanner.scope), (COPIES, pa.int64()), (ROW_HASH, pa.int64())])
+    schema = pa.schema([*placing, *sampled_schema(scanner.scope), *HASHES])
     for draw, samples in by_draw.items():
         drawn, places = schema.empty_table(), defaultdict(list)
         if keys := [key for key in samples if gone.rows(key)]:
