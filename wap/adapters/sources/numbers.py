@@ -23,6 +23,8 @@ def plain_number(text: str, mark: str) -> str | None:
     """Returns the number that a text is with this decimal mark, spelt as a cast knows it, or else None."""
     if len(text) > _LONGEST:
         return None
+    if text.isascii() and text.isdigit():
+        return text
     if negative := _NEGATIVE.fullmatch(text):
         text = "-" + "".join(negative.groups(""))
     if not (parts := _SPELLINGS[mark].fullmatch(text)):

@@ -20,6 +20,8 @@ import pyarrow.parquet as pq
 
 from wap.adapters.sources.json_values import PARSED_PREFIX
 from wap.adapters.sources.limits import rows_at_once
+from wap.adapters.sources.pieces import Pieces
+from wap.adapters.sources.plain_values import plainly_cast
 from wap.adapters.storage.parquet import data_files, open_file, write_partitions
 from wap.core.location import Location
 from wap.core.sql.relations import BATCH, Files, Query
@@ -40,6 +42,16 @@ class Formula:
 
     column: str
     sql: str
+    # Where all of the column's texts are plain values of this type, `from_plain` gives the same with no query.
+    plain_type: pa.DataType | None = None
+    from_plain: Callable[[pa.Array], pa.Array] = lambda values: values
+
+
+class Met(Exception):
+    """Rows met a condition that none should."""
+
+    def __init__(self, counts: list[int]) -> None:
+        self.counts = counts  # of those rows, for each condition
 
 
 class _Encoded(NamedTuple):
@@ -61,6 +73,17 @@ class _Part:
 
     def __init__(self, rows: pa.Table) -> None:
         self.rows, self._encoded = rows, dict[str, _Encoded]()
+        self._plain: dict[tuple[str, pa.DataType], pa.Array | None] = {}
+
+    def without_query(self, formula: Formula) -> _Encoded | None:
+        """Returns the formula's values, if its column is plain."""
+        if formula.plain_type is None:
+            return None
+        texts, key = self.encoded(formula.column), (formula.column, formula.plain_type)
+        if key not in self._plain:
+            self._plain[key] = plainly_cast(texts.values, formula.plain_type)
+        values = self._plain[key]
+        return None if values is None else _Encoded(formula.from_plain(values), texts.places)
 
     def encoded(self, name: str) -> _Encoded:
         if name not in self._encoded:
@@ -77,13 +100,13 @@ class _Part:
 @dataclass(frozen=True)
 class Stacker:
     fetch: Callable[[Query], pa.Table]  # must keep the order of the rows
-    rows: Files | pa.Table
+    rows: Files | Pieces
 
     def pays_for(self, formulas: int) -> bool:
         """Tells whether stacking this many formulas is faster than one query with them all."""
         if any(name.startswith(PARSED_PREFIX) for name in self.rows.schema.names):  # such a cast reads two columns
             return False
-        if isinstance(self.rows, pa.Table):
+        if isinstance(self.rows, Pieces):
             return True
         return formulas >= _FEWEST_FORMULAS and sum(map(_rows_in, self.rows.paths)) <= formulas * _ROWS_PER_FORMULA
 
@@ -101,15 +124,19 @@ class Stacker:
         first = next(self._parts()).rows.slice(0, _FIRST_ROWS)
         return [pc.min(first[name]).as_py() for name in columns]
 
-    def values(self, formulas: Sequence[Formula], unless: Sequence[Formula] = ()) -> tuple[list[pa.Array], list[int]]:
-        """Returns each formula's values in rows that are in memory, and the counts of the conditions in `unless`.
-
-        There are no values if any row meets one of those.
-        """
-        (part,) = self._parts()
-        found = self._evaluate([*formulas, *unless], part)
-        counts = [each.true_count() for each in found[len(formulas) :]]
-        return [] if any(counts) else _each(_Encoded.of_rows, found[: len(formulas)], part), counts
+    def values(
+        self, formulas: Sequence[Formula], unless: Sequence[Formula] = ()
+    ) -> Iterator[tuple[pa.Table, list[pa.Array]]]:
+        """Yields each piece of the rows, with the formulas' values. Raises `Met` if a row meets one of `unless`."""
+        totals = [0] * len(unless)
+        for part in self._parts():
+            wanted = [] if any(totals) else formulas
+            found = self._evaluate([*unless, *wanted], part)
+            totals = [total + own.true_count() for total, own in zip(totals, found, strict=False)]
+            if not any(totals):
+                yield part.rows, _each(_Encoded.of_rows, found[len(unless) :], part)
+        if any(totals):
+            raise Met(totals)
 
     def rewrite(self, added: Mapping[pa.Field, Formula], dropped: Collection[str], folder: Location) -> Files:
         """Writes the same rows in the same order to a folder, with a column for each formula."""
@@ -125,6 +152,21 @@ class Stacker:
         return Files(tuple(path for path, _ in data_files(folder)), schema)
 
     def _evaluate(self, formulas: Sequence[Formula], part: _Part) -> list[_Encoded]:
+        """Returns each formula's values."""
+        by_column: dict[str, list[Formula]] = defaultdict(list)
+        for formula in formulas:
+            by_column[formula.column].append(formula)
+
+        def plain(column: str) -> dict[Formula, _Encoded]:
+            part.encoded(column)
+            return {each: values for each in by_column[column] if (values := part.without_query(each))}
+
+        found = {each: values for own in _each(plain, list(by_column), part) for each, values in own.items()}
+        rest = [formula for formula in formulas if formula not in found]
+        found |= zip(rest, self._queried(rest, part), strict=True)
+        return [found[formula] for formula in formulas]
+
+    def _queried(self, formulas: Sequence[Formula], part: _Part) -> list[_Encoded]:
         """Returns each formula's values. Columns of one type that have the same formulas share a query."""
         general = [formula.sql.replace(quote(formula.column), _VALUE) for formula in formulas]
         of_column: dict[str, dict[str, None]] = defaultdict(dict)
@@ -133,9 +175,9 @@ class Stacker:
         alike: dict[tuple[tuple[str, ...], pa.DataType], list[str]] = defaultdict(list)
         for name, own in of_column.items():
             alike[tuple(own), part.rows.schema.field(name).type].append(name)
-        found, encoded = {}, dict(zip(of_column, _each(part.encoded, list(of_column), part), strict=True))
+        found = {}
         for (sqls, _), names in alike.items():
-            columns, start = [encoded[name] for name in names], 0
+            columns, start = [part.encoded(name) for name in names], 0
             results = self._stacked(sqls, pa.chunked_array([column.values for column in columns]))
             for name, (values, places) in zip(names, columns, strict=True):
                 for sql, result in zip(sqls, results, strict=True):
@@ -152,8 +194,8 @@ class Stacker:
         return [column.combine_chunks() for column in found.columns]
 
     def _parts(self) -> Iterator[_Part]:
-        if isinstance(self.rows, pa.Table):
-            yield self._whole
+        if isinstance(self.rows, Pieces):
+            yield from map(_Part, self.rows) if self.rows.whole is None else [self._whole]
             return
         for path in self.rows.paths:
             with open_file(path) as file:
@@ -163,7 +205,8 @@ class Stacker:
 
     @cached_property
     def _whole(self) -> _Part:
-        return _Part(self.rows)
+        assert isinstance(self.rows, Pieces)
+        return _Part(next(iter(self.rows)))
 
 
 def _each(work: Callable[[T], R], columns: Sequence[T], part: _Part) -> list[R]:

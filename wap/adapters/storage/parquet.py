@@ -1,12 +1,13 @@
 """Writes and reads staged Parquet files. Each has rows of one partition, and includes the partition columns."""
 
 import json
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Container, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import chain, count, groupby, pairwise
+from itertools import chain, count, groupby, islice, pairwise
 from operator import itemgetter
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from wap.adapters.storage import store
+from wap.adapters.storage.spill import spilling
 from wap.core.errors import NoPartition
 from wap.core.location import Location
 from wap.core.model.batch import DataFile
@@ -26,6 +28,7 @@ _ROW_GROUP_BYTES = 32 * 2**20  # in memory; also the unit in which an engine sha
 # Spark takes only this key to mean today's calendar. Without it, Spark 3.5 refuses to read a date before 1582.
 _MODERN_CALENDAR = {"org.apache.spark.version": "3.5.0"}
 _READ_WHOLE_BYTES = 2**16  # Arrow reads this much to find the footer, and then each column again
+_SPILL_READERS = 8  # each holds a row group
 _INDEXED_COLUMNS = 32  # Delta's own default
 
 
@@ -76,8 +79,26 @@ def write_partitions(batches: Iterable[pa.RecordBatch], folder: Location, partit
         _write_files(batches, (folder / f"part-{number:06}.parquet" for number in numbers))
 
 
-def write_rows(rows: pa.Table, folder: Location, partition_by: Sequence[str]) -> None:
-    """Writes rows that are in memory as `write_partitions` does, on every core. Each partition keeps its order."""
+def write_rows(pieces: Iterator[pa.Table], folder: Location, partition_by: Sequence[str], spill_to: Path) -> None:
+    """Writes rows in any order as `write_partitions` does, on every core. Each partition keeps its order.
+
+    Nothing is written before the last piece has come. Until then, several pieces are spilled by partition.
+    """
+    begun = deque(islice(pieces, 2))
+    if len(begun) == 1:
+        _write_apart([part.to_batches(_BATCH_ROWS) for part in _split(begun[0], partition_by)], folder, pa.cpu_count())
+        return
+    numbers: dict[tuple[pa.Scalar, ...], list[int]] = defaultdict(list)
+    with spilling(spill_to, begun[0].schema) as spill:
+        for piece in chain((begun.popleft() for _ in range(2)), pieces):
+            for part in _split(piece, partition_by):
+                numbers[tuple(part[name][0] for name in partition_by)] += spill.add(part.to_batches(_BATCH_ROWS))
+            if len(numbers) > MAX_PARTITIONS:
+                raise too_many_partitions(partition_by)
+        _write_apart([map(spill.read, own) for own in numbers.values()], folder, min(pa.cpu_count(), _SPILL_READERS))
+
+
+def _split(rows: pa.Table, partition_by: Sequence[str]) -> list[pa.Table]:
     codes = np.zeros(len(rows), np.int64)
     for name in partition_by:
         own = _codes(rows[name].combine_chunks())
@@ -85,16 +106,19 @@ def write_rows(rows: pa.Table, folder: Location, partition_by: Sequence[str]) ->
     if len(sizes := np.bincount(codes)) > MAX_PARTITIONS:
         raise too_many_partitions(partition_by)
     rows = rows.take(np.argsort(codes, kind="stable")) if (np.diff(codes) < 0).any() else rows
-    parts = [rows.slice(start, end - start) for start, end in pairwise([0, *np.cumsum(sizes)])]
+    return [rows.slice(start, end - start) for start, end in pairwise([0, *np.cumsum(sizes)])]
+
+
+def _write_apart(partitions: Sequence[Iterable[pa.RecordBatch]], folder: Location, threads: int) -> None:
     if isinstance(folder, SchemaPath):
-        folder.store.rows.upload((part.to_batches(_BATCH_ROWS) for part in parts), folder)
+        folder.store.rows.upload(partitions, folder)
         return
 
-    def write(number: int, part: pa.Table) -> None:
-        _write_files(part.to_batches(_BATCH_ROWS), (folder / f"part-{number:06}-{n:03}.parquet" for n in count()))
+    def write(number: int, batches: Iterable[pa.RecordBatch]) -> None:
+        _write_files(batches, (folder / f"part-{number:06}-{n:03}.parquet" for n in count()))
 
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        list((pool.map if parts[1:] else map)(write, range(len(parts)), parts))
+    with ThreadPoolExecutor(threads) as pool:
+        list((pool.map if partitions[1:] else map)(write, range(len(partitions)), partitions))
 
 
 def _write_files(batches: Iterable[pa.RecordBatch], paths: Iterator[Location]) -> None:

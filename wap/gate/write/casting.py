@@ -1,6 +1,6 @@
 """Finds the types of landed rows and casts them. Those with a value that does not cast are rejected, as sent."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wap.adapters.engines import Engine
 from wap.adapters.sources.model import Stream
-from wap.adapters.sources.stacking import Formula, Stacker
+from wap.adapters.sources.pieces import Pieces
+from wap.adapters.sources.stacking import Formula, Met, Stacker
 from wap.adapters.storage.parquet import write_rows
 from wap.core.column_names import is_code
 from wap.core.errors import NoPartition
@@ -20,7 +22,7 @@ from wap.core.model.batch import REJECTED
 from wap.core.model.columns import ORIGIN, UNCAST_PREFIX, StagedColumn
 from wap.core.model.words import shown
 from wap.core.sql.ambiguity import ambiguity
-from wap.core.sql.casts import Cast, cast_advice, type_guesses
+from wap.core.sql.casts import Cast, cast_advice, lossless_cast, type_guesses
 from wap.core.sql.relations import BATCH, Files, Query, Table
 from wap.core.sql.text import any_of, literal, quote, quote_all
 from wap.core.sql.types import a_type
@@ -37,7 +39,7 @@ class Casting:
     land: Callable[[], Table]  # puts the rows where an engine can read them
     folder: Location
     holds_strays: bool
-    in_memory: pa.Table | None = None  # the same rows, which are landed only if one of them needs a closer look
+    pieces: Pieces | None = None  # the same rows, which are landed only if one of them needs a closer look
 
     @cached_property
     def landed(self) -> Table:
@@ -45,7 +47,7 @@ class Casting:
 
     @property
     def has_rows(self) -> bool:
-        return self.in_memory is not None or not isinstance(self.landed, Files) or bool(self.landed.paths)
+        return self.pieces is not None or not isinstance(self.landed, Files) or bool(self.landed.paths)
 
     def text_types(self, stream: Stream, names: Sequence[str]) -> dict[str, pa.DataType]:
         """Infers the types of text columns, and returns those whose values all fit a type other than text."""
@@ -62,7 +64,11 @@ class Casting:
             for type_, test in type_guesses(quote(name), times_only=name in stream.quoted, example=example).items()
         ]
         for rows, needed in [(BATCH, 1)] if stacker else [(first, 0), (BATCH, 1)]:
-            tests = [Formula(name, sql) for name, _, test in guesses for sql in (f"{quote(name)} IS NOT NULL", test)]
+            tests = [
+                Formula(name, sql, type_, pc.is_valid)
+                for name, type_, test in guesses
+                for sql in (f"{quote(name)} IS NOT NULL", test)
+            ]
             counts = self._counts(tests, stacker, rows)
             tested = zip(guesses, counts[::2], counts[1::2], strict=True)
             guesses = [guess for guess, values, fitting in tested if values == fitting >= needed]
@@ -74,11 +80,13 @@ class Casting:
             return None
         lossy = {position: _loses(column) for position, column in enumerate(columns) if column.cast.fits}
         stacker = self._stacker(len(lossy))
-        if stacker and self.in_memory is not None:
-            rows, counts = self._cast_in_memory(stacker, self.in_memory, columns, list(lossy.values()))
-            if rows is not None:
-                write_rows(rows, self.folder, partition_by)
+        if stacker and self.pieces:
+            try:
+                rows = self._cast_pieces(stacker, self.pieces, columns, list(lossy.values()))
+                write_rows(rows, self.folder, partition_by, self.pieces.folder)
                 return None
+            except Met as failing:
+                counts = failing.counts
         else:
             counts = self._counts(list(lossy.values()), stacker)
         lost = {position: loses.sql for (position, loses), count in zip(lossy.items(), counts, strict=True) if count}
@@ -100,26 +108,26 @@ class Casting:
         self.engine.save(query, schema, folder, partition_by)
         return schema
 
-    def _cast_in_memory(
-        self, stacker: Stacker, rows: pa.Table, columns: Sequence[StagedColumn], lossy: Sequence[Formula]
-    ) -> tuple[pa.Table | None, list[int]]:
-        """Returns the rows with their values cast if every value fits, and how many rows meet each of `lossy`."""
+    def _cast_pieces(
+        self, stacker: Stacker, pieces: Pieces, columns: Sequence[StagedColumn], lossy: Sequence[Formula]
+    ) -> Iterator[pa.Table]:
+        """Yields the rows with their values cast. Raises `Met` after the last piece if any value does not fit."""
+        sent = {each.name: each.sent.name for each in columns if each.sent and each.sent.name in pieces.schema.names}
         cast = {
-            each.name: Formula(each.sent.name, each.cast.value)
+            each.name: Formula(sent[each.name], each.cast.value, _plain_type(each))
             for each in columns
-            if each.sent and each.sent.name in rows.schema.names and each.cast.value != quote(each.sent.name)
+            if each.name in sent and each.cast.value != quote(sent[each.name])
         }
-        values, counts = stacker.values(list(cast.values()), lossy)
-        if any(counts):
-            return None, counts
-        found = dict(zip(cast, values, strict=True))
-        found |= {c.name: rows[c.sent.name] for c in columns if c.sent and c.cast.value == quote(c.sent.name)}
-        if constant := [each for each in columns if each.name not in found]:
-            first = Stacker(self.engine.fetch, pa.table({BATCH: [0]}))
-            values, _ = first.values([Formula(BATCH, each.cast.value) for each in constant])
-            found |= {c.name: own.take(np.zeros(len(rows), np.int8)) for c, own in zip(constant, values, strict=True)}
+        constant = {each.name: Formula(BATCH, each.cast.value) for each in columns if each.name not in sent}
+        one_row = pa.table({BATCH: [0]})
+        ((_, constants),) = Stacker(self.engine.fetch, Pieces(one_row.schema, pieces.folder, one_row)).values(
+            list(constant.values())
+        )
         schema = pa.schema([(each.name, each.type) for each in columns])
-        return pa.table([found[name] for name in schema.names], names=schema.names).cast(schema), counts
+        for rows, values in stacker.values(list(cast.values()), lossy):
+            found = {name: rows[own] for name, own in sent.items()} | dict(zip(cast, values, strict=True))
+            found |= {n: own.take(np.zeros(len(rows), np.int8)) for n, own in zip(constant, constants, strict=True)}
+            yield pa.table([found[name] for name in schema.names], names=schema.names).cast(schema)
 
     def _save_cast(
         self, landed: Table, columns: Sequence[StagedColumn], lost: Mapping[int, str], partition_by: Sequence[str]
@@ -157,8 +165,8 @@ class Casting:
 
     @cached_property
     def _stacking(self) -> Stacker | None:
-        if self.in_memory is not None:
-            return Stacker(self.engine.fetch, self.in_memory)
+        if self.pieces:
+            return Stacker(self.engine.fetch, self.pieces)
         if self.engine.name != "embedded" or not isinstance(self.landed, Files):  # Spark does not keep the rows' order
             return None
         return Stacker(self.engine.fetch, self.landed)
@@ -180,7 +188,7 @@ def _cast_ahead(
     for position, column in enumerate(columns):
         if column.sent and column.cast.fits:
             name = f"_wap_cast_{position}"
-            added[pa.field(name, column.type)] = Formula(column.sent.name, column.cast.value)
+            added[pa.field(name, column.type)] = Formula(column.sent.name, column.cast.value, _plain_type(column))
             restated[position] = replace(column, cast=Cast(name))
             if position in lost:
                 added[pa.field(f"{UNCAST_PREFIX}{position}", pa.bool_())] = _loses(column)
@@ -193,7 +201,20 @@ def _cast_ahead(
 def _loses(column: StagedColumn) -> Formula:
     assert column.sent is not None
     name = column.sent.name
-    return Formula(name, f"{quote(name)} IS NOT NULL AND NOT coalesce({column.cast.fits}, FALSE)")
+    loses = f"{quote(name)} IS NOT NULL AND NOT coalesce({column.cast.fits}, FALSE)"
+    return Formula(name, loses, _plain_type(column), _none_lost)
+
+
+def _none_lost(values: pa.Array) -> pa.Array:
+    return pa.repeat(False, len(values))
+
+
+def _plain_type(column: StagedColumn) -> pa.DataType | None:
+    """Returns the column's type, if it is simply cast to that from text."""
+    if column.sent is None or column.sent.type != pa.string():
+        return None
+    simple = (lossless_cast(quote(column.sent.name), pa.string(), column.type, stated=each) for each in (False, True))
+    return column.type if column.cast in simple else None
 
 
 def _origin(landed: Table) -> str:

@@ -1,11 +1,10 @@
 """Lands a source, reading it exactly once, and seals it as a staging table."""
 
 import logging
-from collections import deque
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,8 +12,8 @@ from pyarrow import types as kinds
 
 from wap.adapters.engines import Engine, open_engine
 from wap.adapters.sources.json_values import cast_from_json, with_parsed_json
-from wap.adapters.sources.limits import IN_MEMORY_BYTES
 from wap.adapters.sources.model import Source, Stream
+from wap.adapters.sources.pieces import Pieces, in_pieces
 from wap.adapters.staging.sealed import seal
 from wap.adapters.storage import store
 from wap.adapters.storage.parquet import data_files, write_partitions
@@ -69,10 +68,9 @@ class Staging:
         else:
             land_locally = isinstance(rows, Stream) and not isinstance(self.folder, Path)
             rows = with_parsed_json(rows, self.expected) if isinstance(rows, Stream) else rows
-            with scratch(None if land_locally else self.folder) as landing:
-                rows, in_memory = _read_ahead(rows) if isinstance(rows, Stream) else (rows, None)
-                land = partial(self._land, rows, landing)
-                casting = Casting(self.engine, land, self.folder, self.expected.holds_strays, in_memory)
+            with scratch(None if land_locally else self.folder) as landing, _read_ahead(rows, landing) as pieces:
+                land = partial(self._land, rows, pieces, landing)
+                casting = Casting(self.engine, land, self.folder, self.expected.holds_strays, pieces)
                 if isinstance(rows, Stream) and loose:
                     untyped = [name for name in sorted(loose) if self.expected.type(name) is None]
                     types = dict.fromkeys(loose, pa.string()) | casting.text_types(rows, untyped)
@@ -107,7 +105,7 @@ class Staging:
                 )
         return contents
 
-    def _land(self, rows: Opened, folder: Location) -> Table:
+    def _land(self, rows: Opened, pieces: Pieces | None, folder: Location) -> Table:
         if isinstance(rows, TableVersion):
             return rows
         # A column of nothing but nulls has no type to be stored in, and its cast does not read it.
@@ -115,7 +113,7 @@ class Staging:
         if isinstance(rows, Frame):
             self.engine.save(Projection(rows, tuple(quote_all(schema.names))), schema, folder, ())
         else:
-            write_partitions((batch.select(schema.names) for batch in rows.batches), folder, ())
+            write_partitions((batch for piece in pieces or () for batch in piece.to_batches()), folder, ())
         return Files(tuple(path for path, _ in data_files(folder)), schema)
 
     def _require_declared(self, contents: Contents, source: Source) -> None:
@@ -144,16 +142,11 @@ class Staging:
             )
 
 
-def _read_ahead(rows: Stream) -> tuple[Stream, pa.Table | None]:
-    """Returns the stream again, and all of its rows too if there are some and they fit in memory."""
-    batches, size = deque[pa.RecordBatch](), 0
-    for batch in filter(len, rows.batches):
-        batches.append(batch)
-        if (size := size + batch.nbytes) > IN_MEMORY_BYTES:
-            begun = (batches.popleft() for _ in range(len(batches)))
-            return replace(rows, batches=chain(begun, rows.batches)), None
-    typed = [field.name for field in rows.schema if not kinds.is_null(field.type)]
-    return replace(rows, batches=iter(batches)), pa.Table.from_batches(batches).select(typed) if batches else None
+def _read_ahead(rows: Opened, landing: Location) -> AbstractContextManager[Pieces | None]:
+    if not isinstance(rows, Stream):
+        return nullcontext()
+    assert isinstance(landing, Path)
+    return in_pieces(rows, landing)
 
 
 def _cast(
