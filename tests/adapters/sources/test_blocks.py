@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 
 import pytest
 
@@ -67,6 +68,18 @@ def json_text(rng):
     return rng.choice(["\n", "\r\n"]).join(lines) + rng.choice(["\n", ""])
 
 
+def array_text(rng):
+    lines, gaps = filter(None, re.split("\r?\n", json_text(rng))), ["", " ", "\n", "\r\n\t"]
+    if rng.random() < 0.5:  # white space anywhere, and now and then where it is a fault
+        odd = rng.choice([0, 0, 0.002])
+        tokens = re.findall(r'"(?:\\.|[^"])*"|[-+.\w]+|.', "\0".join(lines))
+        spaced = (" ".join(each) if rng.random() < odd else each + rng.choice(gaps) for each in tokens)
+        lines = [each.strip() for each in "".join(spaced).split("\0")]
+    commas = [",", ",", ",\n  ", ", ", *rng.choice([[], [], [], [" ,", "", ",,"]])]
+    body = "".join(line + rng.choice(commas if rng.random() < 0.1 else commas[:4]) for line in lines)
+    return rng.choice(["[", "\n [\n"]) + rng.choice([body, body.rstrip(", \n")]) + rng.choice(["]", "\n]\n", "]", ""])
+
+
 def outcome(read, path, quotes):
     try:
         sheet = read(path, "file", ExpectedColumns(Contract(columns={"a": "string"}, format={"quotes": quotes})))
@@ -81,13 +94,15 @@ def outcome(read, path, quotes):
     [
         (csv_text, delimited.read_delimited, delimited, "plain_csv"),
         (json_text, json_records.read_json, json_records, "plain_json"),
+        (array_text, json_records.read_json, json_records, "plain_elements"),
     ],
-    ids=["csv", "json"],
+    ids=["csv", "json", "array"],
 )
 def test_blocks_give_what_lines_give(tmp_path, monkeypatch, make, read, owner, parser):
     path, parse, parsed = tmp_path / "file", getattr(owner, parser), []
     monkeypatch.setattr(owner, parser, lambda *given, **named: parsed.append(parse(*given, **named)) or parsed[-1])
     monkeypatch.setattr(text, "_BLOCK", 300)
+    monkeypatch.setattr(json_records, "_READ_AT_ONCE", 200)
     for seed in range(ROUNDS):
         rng = random.Random(seed)
         path.write_bytes(make(rng).encode())

@@ -17,7 +17,17 @@ from wap.adapters.sources.header import TITLE_ADVICE, Header, find_header
 from wap.adapters.sources.limits import MAX_LINE, line_too_long
 from wap.adapters.sources.model import Sheet
 from wap.adapters.sources.plain_csv import plain_csv
-from wap.adapters.sources.text import Blocks, Chunk, Record, chunks_of, last_rows, nul_character, open_text, text_sheet
+from wap.adapters.sources.text import (
+    Blocks,
+    Chunk,
+    Record,
+    chunks_of,
+    end_of_lines,
+    last_rows,
+    nul_character,
+    open_text,
+    text_sheet,
+)
 from wap.core.contract.text_format import TextFormat
 from wap.core.errors import UsageError
 from wap.core.model.columns import ORIGIN, ExpectedColumns
@@ -40,7 +50,7 @@ def read_delimited(path: Path, name: str, expected: ExpectedColumns) -> Sheet:
     def chunks() -> Iterator[Chunk]:
         with open_text(path, name, stated, newline="") as file:
             deque(islice(_lines(file, name), header.line), maxlen=0)
-            blocks, usual = Blocks(file, header.line + 1, stated.quote), None
+            blocks, usual = Blocks(file, header.line + 1, partial(end_of_lines, quote=stated.quote)), None
             if names[1:] and names == header.names and header.delimiter.isascii() and not header.spaced:
                 plain = partial(plain_csv, names=names, delimiter=header.delimiter, quote=stated.quote)
                 for chunk in blocks.parsed(plain):

@@ -22,8 +22,8 @@ from wap.adapters.sources.limits import (
     too_many_columns,
 )
 from wap.adapters.sources.model import Sheet
-from wap.adapters.sources.plain_json import Records, plain_json
-from wap.adapters.sources.text import Blocks, Chunk, grouped, nul_character, open_text, text_sheet
+from wap.adapters.sources.plain_json import Records, end_of_elements, plain_elements, plain_json
+from wap.adapters.sources.text import Blocks, Chunk, end_of_lines, grouped, nul_character, open_text, text_sheet
 from wap.core.contract.text_format import TextFormat
 from wap.core.errors import UsageError
 from wap.core.model.columns import ExpectedColumns
@@ -92,11 +92,13 @@ def _records(path: Path, name: str, stated: TextFormat) -> Iterator[Records]:
             yield line, fields, size
 
     with open_text(path, name, stated, newline=None) as file:
-        blocks = Blocks(file, 1)
-        for some in blocks.parsed(partial(plain_json, as_json=_compact)):
+        start = _Cursor(file, name)
+        is_array = start.skip("[")
+        blocks = Blocks(file, start.line, end_of_elements if is_array else end_of_lines, start.rest)
+        for some in blocks.parsed(partial(plain_elements if is_array else plain_json, as_json=_compact)):
             note(some.columns, some.lines[0].as_py())
             yield some
-        objects = noted(_objects(_Cursor(file, name, blocks.line, blocks.rest), may_be_array=blocks.line == 1))
+        objects = noted(_objects(_Cursor(file, name, blocks.line, blocks.rest), in_array=is_array))
         yield from map(_as_columns, grouped(objects, lambda each: each[2] + len(places)))
 
 
@@ -117,8 +119,8 @@ def _as_columns(objects: Sequence[_Object]) -> Records:
     return Records(pa.array(lines), columns, quoted, nulled, {key for key in counts if counts[key] == len(records)})
 
 
-def _objects(cursor: "_Cursor", *, may_be_array: bool) -> Iterator[_Object]:
-    if not (may_be_array and cursor.skip("[")):
+def _objects(cursor: "_Cursor", *, in_array: bool) -> Iterator[_Object]:
+    if not in_array:
         while cursor.peek():
             yield cursor.object()
         return
@@ -141,7 +143,12 @@ class _Cursor:
 
     def __init__(self, file: TextIO, name: str, line: int = 1, read: str = "") -> None:
         self._file, self._name = file, name
-        self._text, self._at, self._line = read, 0, line
+        self._text, self._at, self.line = read, 0, line
+
+    @property
+    def rest(self) -> str:
+        """What has been read beyond this place."""
+        return self._text[self._at :]
 
     def peek(self) -> str:
         """Returns the next character that is not space, or an empty string at the end."""
@@ -167,21 +174,21 @@ class _Cursor:
                 _as_json(fields).encode()  # finds what is too deep, and half a surrogate pair, which is not text
         except RecursionError:
             raise UsageError(
-                f"{self._name}, line {self._line} is nested over the limit of {MAX_JSON_DEPTH} levels. Flatten it."
+                f"{self._name}, line {self.line} is nested over the limit of {MAX_JSON_DEPTH} levels. Flatten it."
             ) from None
         except UnicodeDecodeError:
             raise
         except ValueError as error:
             raise self.fault(str(getattr(error, "msg", None) or getattr(error, "reason", error))) from None
-        line = self._line
+        line = self.line
         self._move_to(end)
         return line, fields, len(text)
 
     def fault(self, reason: str) -> UsageError:
         if "\0" in self._text[self._at : self._at + 2]:
-            return nul_character(self._name, self._line)
+            return nul_character(self._name, self.line)
         return UsageError(
-            f"{self._name}, line {self._line}: {reason}. Write one JSON object on each line, or one array of objects."
+            f"{self._name}, line {self.line}: {reason}. Write one JSON object on each line, or one array of objects."
         )
 
     def _decode(self) -> tuple[dict[str, Any], int]:
@@ -192,17 +199,17 @@ class _Cursor:
                 if error.pos < len(self._text) - _LONGEST_TOKEN and not error.msg.startswith("Unterminated string"):
                     raise  # the fault is in the text, not in where reading stopped
                 if len(self._text) - self._at > MAX_LINE:
-                    raise line_too_long(self._name, self._line) from None
+                    raise line_too_long(self._name, self.line) from None
                 if not self._read_more():
                     raise
 
     def _move_to(self, place: int) -> None:
-        self._line += self._text.count("\n", self._at, place)
+        self.line += self._text.count("\n", self._at, place)
         self._at = place
 
     def _read_more(self) -> bool:
         """Reads on, at least doubling what is held, so that a long record is decoded only a few times."""
-        held = self._text[self._at :]
+        held = self.rest
         more = self._file.read(min(max(_READ_AT_ONCE, len(held)), MAX_LINE + 1 - len(held)))
         self._text, self._at = held + more, 0
         return bool(more)

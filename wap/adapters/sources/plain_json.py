@@ -1,4 +1,4 @@
-"""Reads a block of JSON Lines as arrays, if each line is one record with no more than a space after , and :.
+"""Reads a block of JSON Lines, or of the records in a JSON array, as columns.
 
 The libraries' readers would round a number or respell it, so this one cuts each value out of the text as it stands.
 """
@@ -23,6 +23,7 @@ _SCALAR = rf"(?:{_STRING}|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|t
 _LEVELS = 3  # of nesting in a value; each makes the pattern four times as long
 _MOST_KEYS_ALIKE = 200  # with more, compiling their pattern takes longer than it saves
 _QUOTE, _COLON, _SPACE, _BRACE, _NEWLINE, _NULL = b'": {\nn'
+_IS_BARE = ~np.isin(np.arange(256), list(b'{}[]:,"'))  # by byte: it may be part of a number or a word
 Places = NDArray[np.int32]
 Bytes = NDArray[np.uint8]
 
@@ -77,6 +78,36 @@ def plain_json(block: str, line: int, as_json: Callable[[str], str]) -> Records 
         if is_null.any():
             records.nulled.add(key)
     return records
+
+
+def plain_elements(block: str, line: int, as_json: Callable[[str], str]) -> Records | None:
+    """Does as `plain_json` for records of an array, each with the comma after it, by putting each on a line."""
+    content = block.encode()
+    text = _without_escaped_quotes(content)
+    is_kept = _is_kept(text)
+    kept, paused, resumed = text[is_kept], _places(is_kept[:-1] > is_kept[1:]), _places(is_kept[:-1] < is_kept[1:]) + 1
+    if (_IS_BARE[text[paused]] & _IS_BARE[text[resumed[len(resumed) - len(paused) :]]]).any():  # such as 1 2
+        return None
+    braces, depths = _braces(kept, _places(kept == _QUOTE))
+    commas = braces[depths == 0] + 1
+    if not len(commas) or commas[-1] != len(kept) - 1 or (kept[commas] != ord(",")).any():
+        return None
+    lines = np.frombuffer(content, np.uint8)[is_kept]
+    lines[commas] = _NEWLINE
+    if (records := plain_json(lines.tobytes().decode(), 0, as_json)) is None:
+        return None
+    starts = _places(is_kept)[np.concatenate([[0], commas[:-1] + 1])]
+    return records._replace(lines=pa.array(line + np.searchsorted(_places(text == _NEWLINE), starts)))
+
+
+def end_of_elements(text: str) -> int:
+    """Returns the place after the last comma that seems to follow a whole record of an array, or 0."""
+    end, depth = len(text), text.count("{") - text.count("}")
+    while (start := text.rfind("},", 0, end - 1)) >= 0:
+        end, depth = start + 2, depth - text.count("{", start + 2, end) + text.count("}", start + 2, end)
+        if not depth:
+            return end
+    return 0
 
 
 def _alike(content: bytes) -> _Found | None:
@@ -134,9 +165,7 @@ def _varied(content: bytes) -> _Found | None:
 
 def _outer_keys(text: Bytes, quotes: Places, keys: Places, codes: Places) -> NDArray[np.bool_] | None:
     """Tells which keys are the records' own. Returns None if an object inside one repeats a key."""
-    braces = _places((text == _BRACE) | (text == ord("}")))
-    braces = braces[np.searchsorted(quotes, braces) % 2 == 0]
-    depths = np.cumsum(np.where(text[braces] == _BRACE, 1, -1))
+    braces, depths = _braces(text, quotes)
     own_depths = depths[np.searchsorted(braces, keys) - 1]
     for depth in range(2, _LEVELS + 2):
         here = own_depths == depth
@@ -144,6 +173,13 @@ def _outer_keys(text: Bytes, quotes: Places, keys: Places, codes: Places) -> NDA
         if (np.diff(np.sort(objects * len(codes) + codes[here])) == 0).any():
             return None
     return np.asarray(own_depths == 1)
+
+
+def _braces(text: Bytes, quotes: Places) -> tuple[Places, NDArray[np.intp]]:
+    """Returns the places of the braces outside strings, and the number of objects that are open after each."""
+    braces = _places((text == _BRACE) | (text == ord("}")))
+    braces = braces[np.searchsorted(quotes, braces) % 2 == 0]
+    return braces, np.cumsum(np.where(text[braces] == _BRACE, 1, -1))
 
 
 @cache
@@ -160,10 +196,15 @@ def _without_escaped_quotes(content: bytes) -> Bytes:
     return np.frombuffer(masked, np.uint8)
 
 
+def _is_kept(text: Bytes) -> NDArray[np.bool_]:
+    """Tells which bytes are not white space between tokens."""
+    is_space = (text == _SPACE) | (text == _NEWLINE) | (text == ord("\t"))
+    return np.asarray(~is_space | np.logical_xor.accumulate(text == _QUOTE))
+
+
 def _without_spaces(content: bytes) -> bytes:
-    """Takes out the spaces that are outside strings."""
     text = _without_escaped_quotes(content)
-    is_kept = (text != _SPACE) | np.logical_xor.accumulate(text == _QUOTE)
+    is_kept = _is_kept(text) | (text == _NEWLINE)
     return content if is_kept.all() else np.frombuffer(content, np.uint8)[is_kept].tobytes()
 
 

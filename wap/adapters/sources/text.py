@@ -35,11 +35,11 @@ class Chunk(NamedTuple):
 
 
 class Blocks:
-    """Reads text in blocks of whole lines, for as long as they are plain enough to be parsed as arrays."""
+    """Reads text in blocks of whole records, for as long as they are plain enough to be parsed as arrays."""
 
-    def __init__(self, file: TextIO, line: int, quote: str | None = None) -> None:
-        self._file, self._quote = file, quote
-        self.line, self.rest = line, ""  # where parsing stopped, and what had been read from there on
+    def __init__(self, file: TextIO, line: int, end_of_rows: Callable[[str], int], read: str = "") -> None:
+        self._file, self._end_of_rows = file, end_of_rows
+        self.line, self.rest = line, read  # where parsing stopped, and what had been read from there on
 
     def parsed(self, parse: Callable[[str, int], T | None]) -> Iterator[T]:
         """Yields what `parse` makes of each block and its first line, until it returns None."""
@@ -57,7 +57,7 @@ class Blocks:
             self.line, self.rest = waiting[0][1], "".join(block for block, _, _ in waiting) + self.rest
 
     def _blocks(self) -> Iterator[tuple[str, int]]:
-        size = _FIRST_CHUNK
+        size = max(_FIRST_CHUNK - len(self.rest), 0)
         while True:
             text = self.rest = self.rest + self._file.read(size)
             if not _SMALLEST_BLOCK <= len(text) <= 2 * _BLOCK or not (end := self._end_of_rows(text)):
@@ -66,14 +66,15 @@ class Blocks:
             self.line, self.rest = first + text.count("\n", 0, end), text[end:]
             yield text[:end], first
 
-    def _end_of_rows(self, text: str) -> int:
-        """Returns the place after the last line end that is outside quotes, or 0."""
-        end = text.rfind("\n") + 1
-        is_open = self._quote and self._quote in text and text.count(self._quote, 0, end) % 2
-        while is_open and end and self._quote:
-            start = text.rfind("\n", 0, end - 1) + 1
-            is_open, end = text.count(self._quote, start, end) % 2 == 0, start
-        return end
+
+def end_of_lines(text: str, quote: str | None = None) -> int:
+    """Returns the place after the last line end that is outside quotes, or 0."""
+    end = text.rfind("\n") + 1
+    is_open = quote and quote in text and text.count(quote, 0, end) % 2
+    while is_open and end and quote:
+        start = text.rfind("\n", 0, end - 1) + 1
+        is_open, end = text.count(quote, start, end) % 2 == 0, start
+    return end
 
 
 def last_rows(earlier: Sequence[pa.RecordBatch], batch: pa.RecordBatch, most: int) -> list[pa.RecordBatch]:
