@@ -32,9 +32,10 @@ _IMPORTS = "import duckdb, deltalake, pyarrow.parquet, sqlalchemy"
 _READERS = {".csv": "read_csv", ".jsonl": "read_json"}
 _QUESTION = "SELECT carrier, avg(dep_delay), count(*) FROM flights WHERE origin = 'JFK' GROUP BY carrier"
 _PEAK = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(-1).ru_maxrss)"
-_SUFFIXES = {"csv": "csv", "jsonl": "jsonl", "nested": "jsonl"}
+_SUFFIXES = {"csv": "csv", "jsonl": "jsonl", "nested": "jsonl", "large": "csv", "csv_files": "csv"}
+_ROWS = {"command": 1, "files": 50_000, "csv_files": 10_000}
 _YEAR_ROWS = {"parquet": 280_000, "csv": 115_000}  # about 15 MB of each
-SHAPES = ("parquet", "csv", "jsonl", "nested", "days", "wide", "files", "command")
+SHAPES = ("parquet", "csv", "jsonl", "nested", "large", "days", "wide", "files", "csv_files", "command")
 Figures = dict[str, tuple[float, float]]  # wap's and the plain way's, by what is measured
 
 
@@ -50,19 +51,24 @@ def source_of(shape: str, rows: int, folder: Path, days: int = 10) -> Path:
         numbers = {f"c{n}": values for n, values in enumerate(np.random.default_rng(0).normal(size=(998, 5000)))}
         table = pa.table({**drawn(5000, 1).select(["day", "id"]).to_pydict(), **numbers})
     else:
-        table = drawn({"command": 1, "files": 50_000}.get(shape, rows), 1000 if shape == "days" else days)
+        table = drawn(_ROWS.get(shape, 3 * rows if shape == "large" else rows), 1000 if shape == "days" else days)
     if shape == "nested":
         route = ["origin", "dest", "distance"]
         table = table.drop_columns(route).append_column("route", table.select(route).to_struct_array())
     path = folder / f"{shape}.{_SUFFIXES.get(shape, 'parquet')}"
-    if shape == "files":
-        (path := folder / shape).mkdir()
-        for number in range(5000):
-            pq.write_table(table.slice(number * 10, 10), path / f"{number:04}.parquet")
-    elif path.suffix == ".parquet":
+    if not shape.endswith("files"):
+        return saved(table, path)
+    path.mkdir()
+    for start in range(0, len(table), 10):
+        saved(table.slice(start, 10), path / f"{start:05}{path.suffix}")
+    return path
+
+
+def saved(table: pa.Table, path: Path) -> Path:
+    if path.suffix == ".parquet":
         pq.write_table(table, path)
     else:
-        duckdb.connect().sql(f"SET TimeZone = 'UTC'; COPY (FROM \"table\") TO '{path}'")
+        duckdb.sql(f"SET TimeZone = 'UTC'; COPY (FROM \"table\") TO '{path}'")
     return path
 
 

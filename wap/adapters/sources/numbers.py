@@ -40,5 +40,7 @@ def certain_number(text: str, mark: str) -> str | None:
 
 def mark_shown_by(text: str) -> str | None:
     """Returns the decimal mark with which a text is a number, if there is exactly one."""
+    if "." not in text and "," not in text:
+        return None
     marks = [mark for mark in _SPELLINGS if plain_number(text, mark)]
     return marks[0] if len(marks) == 1 else None
