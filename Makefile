@@ -53,6 +53,7 @@ schemas: $(VENV)/.installed-dev
 bench: java $(VENV)/.installed-dev $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.runs
 	$(BIN)/python -m benchmarks.audits
+	$(BIN)/python -m benchmarks.formats
 	$(BIN)/python -m benchmarks.peers
 
 # One stamp for each extra of pyproject.toml.

@@ -50,6 +50,29 @@ def by_name(tmp_path, connect_server):
         yield ByName(tmp_path, session)
 
 
+@pytest.fixture(params=["embedded", pytest.param("spark", marks=pytest.mark.spark)])
+def iceberg_play(request, tmp_path):
+    """A new project with an Iceberg catalog, once on each engine."""
+    from tests.iceberg import Iceberg
+
+    return Iceberg(tmp_path, request.getfixturevalue("wap_spark") if request.param == "spark" else None)
+
+
+@pytest.fixture
+def iceberg(tmp_path):
+    from tests.iceberg import Iceberg
+
+    return Iceberg(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def rest_catalog(tmp_path_factory):
+    from tests.services.iceberg import running_rest_catalog
+
+    with running_rest_catalog(tmp_path_factory.mktemp("rest")) as address:
+        yield address
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with running_postgres() as server:
@@ -130,7 +153,7 @@ def pytest_itemcollected(item):
     # One process has them all, so that there is one Spark at a time.
     if item.get_closest_marker("spark"):
         item.add_marker(pytest.mark.xdist_group("spark"))
-    if {"postgres", "s3"} & set(item.fixturenames):
+    if {"postgres", "s3", "rest_catalog"} & set(item.fixturenames):
         item.add_marker(pytest.mark.slow)
     if {"azure", "gcs", "hdfs"} & set(item.fixturenames):
         item.add_marker(pytest.mark.matrix)

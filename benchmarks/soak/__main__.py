@@ -1,6 +1,6 @@
 """Writers and a reader on seven tables, killed at random while the ledger and the store restart under them.
 
-python -m benchmarks.soak [--on disk|cloud] [--committer link|rewrite|name] [--kills 1000]
+python -m benchmarks.soak [--on disk|cloud] [--committer link|rewrite|name|iceberg] [--kills 1000]
 """
 
 import argparse
@@ -32,16 +32,17 @@ _PRELOADED = [
     "alembic.command",
 ]
 _PRELOADED += ["psycopg", "wap.adapters.storage.bucket", "wap.adapters.engines.embedded.objects"]
+_PRELOADED += ["wap.adapters.tables.iceberg.format", "pyiceberg.catalog.sql"]
 _PRELOADED_FOR_SPARK = ["wap.adapters.engines.spark", "pyspark.sql.connect.session"]
 _KILLS_BETWEEN_RESTARTS = 100
-_AIMED_SHARE = 0.15  # of the looks at a writer that is in a Spark commit, those that kill it
+_AIMED_SHARE = 0.15  # of the looks at a writer that is in a commit, those that kill it
 _LOOK_SECONDS = 0.5
 _END_SECONDS = 600
 
 
 def soak(root: Path, servers: Sequence[Server], kills: int, pause: float, writers: int) -> dict[str, object]:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(_PRELOADED + _PRELOADED_FOR_SPARK * (committers.committer() != "link"))
+    context.set_forkserver_preload(_PRELOADED + _PRELOADED_FOR_SPARK * (committers.committer() in committers.BY_SPARK))
     roles = [(workers.write, (root, writer)) for writer in range(writers)] + [(workers.read, (root,))]
 
     def started(role: int) -> multiprocessing.Process:
@@ -77,7 +78,7 @@ def soak(root: Path, servers: Sequence[Server], kills: int, pause: float, writer
         print(fault, file=sys.stderr)
     return {
         "kills": kills,
-        "kills_in_a_spark_commit": in_commit,
+        "kills_in_a_commit": in_commit,
         "restarts": restarts,
         "jobs": len(workers.finished_jobs(root)),
         "reads": len(workers.noted(root, "reads")),
@@ -88,7 +89,7 @@ def soak(root: Path, servers: Sequence[Server], kills: int, pause: float, writer
 
 
 def _next_victim(root: Path, pause: float, writers: int) -> int:
-    """Waits, and picks a process. A commit is a small part of a Spark job, so more kills are aimed at those."""
+    """Waits, and picks a process. A commit is a small part of a job, so more kills are aimed at those."""
     due = time.monotonic() + random.expovariate(1 / pause)
     while (left := due - time.monotonic()) > 0:
         time.sleep(min(left, _LOOK_SECONDS))
@@ -121,7 +122,12 @@ def main() -> None:
             os.environ.update(s3.environment, AWS_EC2_METADATA_DISABLED="true")
             settings = f"warehouse: {s3.new_warehouse()}\nledger: {postgres.new_database()}\n"
             servers = [postgres.server, s3.server]
-        if arguments.committer != "link":
+        if arguments.committer == "iceberg":
+            local = f"sqlite:///{root}/catalog.db", f"file://{root}/lake"
+            settings += committers.catalog_settings(
+                *((postgres.new_database(), s3.new_warehouse()) if servers else local)
+            )
+        if arguments.committer in committers.BY_SPARK:
             from tests.services.spark import running_connect
 
             os.environ["SPARK_REMOTE"] = stack.enter_context(running_connect(private=arguments.committer == "name"))

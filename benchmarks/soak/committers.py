@@ -1,17 +1,23 @@
 """What the soak does differently for each committer. Spark's two go through one Spark Connect server."""
 
+import json
 import os
 from contextlib import suppress
+from functools import cache
 
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
 from deltalake.exceptions import DeltaError
+from pyiceberg.catalog import load_catalog
 
 import wap
 from benchmarks.soak.jobs import CONTRACTS
+from tests import iceberg
 
-COMMITTERS = ("link", "rewrite", "name")
+COMMITTERS, BY_SPARK = ("link", "rewrite", "name", "iceberg"), ("rewrite", "name")
 VARIABLE = "WAP_SOAK_COMMITTER"
+_CATALOG = "WAP_SOAK_CATALOG"
+_KEPT_SNAPSHOTS = 30  # more than land while a reader reads
 _COLUMNS = "day STRING, id STRING, amount BIGINT, job STRING"
 
 
@@ -26,7 +32,21 @@ def session():
 
 
 def contract(table: str) -> str:
-    return CONTRACTS[table] + f"table: default.{table}\n" * (committer() == "name")
+    namespace = {"name": "default", "iceberg": "lake.soak"}.get(committer())
+    return CONTRACTS[table] + f"table: {namespace}.{table}\n" * bool(namespace)
+
+
+def catalog_settings(database: str, warehouse: str) -> str:
+    """Returns the project's settings for an Iceberg catalog, and keeps them for the other processes."""
+    os.environ[_CATALOG] = json.dumps(
+        {"uri": database.replace("postgresql:", "postgresql+psycopg:"), "warehouse": warehouse}
+    )
+    return f"catalogs: {{lake: {{iceberg: {os.environ[_CATALOG]}}}}}\n"
+
+
+@cache
+def _catalog():
+    return load_catalog("lake", **json.loads(os.environ[_CATALOG]))
 
 
 def prepare(project: wap.Project) -> None:
@@ -43,8 +63,12 @@ def as_rows(found) -> list[dict]:
 
 
 def plain_rows(table: wap.Table, version: int | None = None) -> list[dict]:
-    """Reads a table as any Delta reader would."""
-    if committer() == "name":
+    """Reads a table as any reader would."""
+    if committer() == "iceberg":
+        own = _catalog().load_table(("soak", table.name))
+        ids = {each.sequence_number: each.snapshot_id for each in own.snapshots()}
+        found = own.scan(snapshot_id=None if version is None else ids[version]).to_arrow()
+    elif committer() == "name":
         found = session().sql(f"SELECT * FROM {table.name}" + f" VERSION AS OF {version}" * (version is not None))
     else:
         query = QueryBuilder().register("t", DeltaTable(str(table.location), version=version))
@@ -53,7 +77,17 @@ def plain_rows(table: wap.Table, version: int | None = None) -> list[dict]:
 
 
 def compact(table: wap.Table) -> None:
-    """Compacts a table, unless there is a conflict, no table yet, or no store."""
+    """Compacts a table, and expires Iceberg's old snapshots, unless there is a conflict, no table yet, or no store."""
+    if committer() == "iceberg":
+        with suppress(Exception):
+            iceberg.compact(_catalog().load_table(("soak", table.name)))
+            own = _catalog().load_table(("soak", table.name))
+            named = {signal.snapshot_id for signal in table.signals()}  # a signal moves on only after days
+            old = sorted(own.snapshots(), key=lambda each: each.sequence_number)[:-_KEPT_SNAPSHOTS]
+            own.maintenance.expire_snapshots().by_ids(
+                [s.snapshot_id for s in old if s.snapshot_id not in named]
+            ).commit()
+        return
     if committer() == "link":
         with suppress(DeltaError, OSError):
             DeltaTable(str(table.location)).optimize.compact()

@@ -83,14 +83,17 @@ def faults_now(root: Path, name: str, *, at_rest: bool = False) -> Iterator[str]
 
 
 def committing(root: Path, writer: int) -> Path:
-    """The file that exists while the writer is in a Spark committer."""
+    """The file that exists while the writer is in a commit, through Spark or to Iceberg."""
     return root / f"committing{writer}"
 
 
 def _flag_commits(root: Path, writer: int) -> None:
     if committer() == "link":
         return
-    from wap.adapters.tables.delta.rewrite import RewriteCommitter
+    if committer() == "iceberg":
+        from wap.adapters.tables.iceberg.format import IcebergFormat as Committer
+    else:
+        from wap.adapters.tables.delta.rewrite import RewriteCommitter as Committer
 
     def flagged(*arguments: object) -> None:
         committing(root, writer).touch()
@@ -99,7 +102,7 @@ def _flag_commits(root: Path, writer: int) -> None:
         finally:
             committing(root, writer).unlink()
 
-    commit, RewriteCommitter.commit = RewriteCommitter.commit, flagged
+    commit, Committer.commit = Committer.commit, flagged
 
 
 def _look(root: Path, table: str) -> None:

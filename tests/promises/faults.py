@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 from wap.adapters.ledger.database import Database
 from wap.adapters.storage.disk import Disk
+from wap.adapters.tables.iceberg.catalog import CatalogTable
 
 
 class Crash(BaseException):
@@ -18,6 +19,8 @@ class Faults:
         self._always = None
         for name in ("create", "link", "remove", "write", *also):
             monkeypatch.setattr(Disk, name, self._around(name, getattr(Disk, name)))
+        for name in ("create", "commit"):
+            monkeypatch.setattr(CatalogTable, name, self._around("commit", getattr(CatalogTable, name)))
         writing = Database.writing
 
         @contextmanager

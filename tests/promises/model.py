@@ -1,6 +1,5 @@
-"""What the promises allow. It follows the Delta log commit by commit, and shares no code with wap."""
+"""What the promises allow. It follows the table commit by commit, and shares no code with wap."""
 
-import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -33,8 +32,8 @@ class Layer:
 
 
 class Model:
-    def __init__(self, play):
-        self._play, self._version, self._files = play, -1, {}
+    def __init__(self, play, table):
+        self._play, self._table, self._version, self._files = play, table, -1, {}
         self.sent = {}
         self.rows = defaultdict(Counter)  # by day
         self.vouched = {}  # by day, the version from which it is safe
@@ -45,38 +44,33 @@ class Model:
 
     def follow(self):
         """Checks each new commit against the state before it."""
-        while (path := self._play.location() / "_delta_log" / f"{self._version + 1:020}.json").exists():
-            self._version += 1
-            commit = [json.loads(line) for line in path.read_text().splitlines()]
-            before, touched = self.rows, self._apply(commit)
-            info = next(action["commitInfo"] for action in commit if "commitInfo" in action)
-            if "wap.publication" in info:
-                self._published(info["wap.publication"], before)
-            elif "wap.fence" in info:
+        for commit in self._table.new_commits():
+            before, self._version, touched = self.rows, commit.version, commit.touched
+            self._apply(commit)
+            if "wap.publication" in commit.tags:
+                self._published(commit.tags["wap.publication"], before)
+            elif "wap.fence" in commit.tags:
                 self.tally["fence"] += 1
                 assert not touched, "a fence changed rows"
             else:
                 self.tally["outside" if touched else "compaction"] += 1
                 self.vouched = {day: version for day, version in self.vouched.items() if day not in touched}
+                # A table that is set back takes an earlier number.
+                self.vouched = {day: min(version, commit.version) for day, version in self.vouched.items()}
 
     def holds(self, batch, day):
         return not Counter(self.sent[batch].rows[day]) - self.rows[day]
 
     def _apply(self, commit):
-        touched = set()
-        for kind, action in ((kind, each[kind]) for kind in ("remove", "add") for each in commit if kind in each):
-            day, path = action["partitionValues"]["day"], self._play.location() / action["path"]
-            touched |= {day} if action["dataChange"] else set()
-            if kind == "remove":
-                self._files.pop(action["path"], None)
-            else:
-                assert path.exists(), "a commit names a missing file"
-                found = pq.ParquetFile(path).read(list(Row._fields)).to_pylist()
-                self._files[action["path"]] = day, Counter(Row(**row) for row in found)
+        for path in commit.removed:
+            self._files.pop(path, None)
+        for path, day in commit.added.items():
+            assert path.exists(), "a commit names a missing file"
+            found = pq.ParquetFile(path).read(list(Row._fields)).to_pylist()
+            self._files[path] = day, Counter(Row(**row) for row in found)
         self.rows = defaultdict(Counter)
         for day, rows in self._files.values():
             self.rows[day] += rows
-        return touched
 
     def _published(self, id_, before):
         # Only what was meant comes from the ledger. Whether it was allowed, and done, is judged here.

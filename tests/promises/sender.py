@@ -23,9 +23,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import wap
+from tests.iceberg import Iceberg
 from tests.playground import Playground
 from tests.promises.faults import Crash, Faults
 from tests.promises.meaning import Delivery, Meaning, Sale, sales_in
+from tests.promises.tables import table_of
 
 DAYS, COUNTRIES = ("2024-03-01", "2024-03-02", "2024-03-03"), ("DE", "FR", "US")
 WORLDS = [
@@ -59,7 +61,7 @@ class Sender:
         self._batches, self._orders = {}, {}  # by batch id: its deliveries, and when it was first sent
         self._waiting = set()  # the deliveries' partitions that were held
         self._undone = set()  # those that were rolled back
-        self._signals, self._version, self._files = {}, -1, {}
+        self._signals, self._stored, self._version, self._files = {}, table_of(play), -1, {}
         self._built, self._stale = {table: {} for table in _DOWNSTREAM}, set()
         self._backup, self._mishaps, self._published = None, 0, set()
         adds = int(self._mode != "replace")
@@ -486,14 +488,12 @@ class Sender:
     def _sales(self):
         """Reads the table from its log and its files."""
         self._last_version = self._version
-        while (path := self._play.location() / "_delta_log" / f"{self._version + 1:020}.json").exists():
-            self._version += 1
-            for action in map(json.loads, path.read_text().splitlines()):
-                if "remove" in action:
-                    del self._files[action["remove"]["path"]]
-                elif "add" in action:
-                    rows = pq.ParquetFile(self._play.location() / action["add"]["path"]).read(use_threads=False)
-                    self._files[action["add"]["path"]] = [Sale(**row) for row in rows.to_pylist()]
+        for commit in self._stored.new_commits():
+            self._version = commit.version
+            for path in commit.removed:
+                del self._files[path]
+            for path in commit.added:
+                self._files[path] = [Sale(**row) for row in pq.ParquetFile(path).read(use_threads=False).to_pylist()]
         return sorted(sale for sales in self._files.values() for sale in sales)
 
     def _signalled(self, table):
@@ -509,7 +509,7 @@ class Sender:
 
     def _write_contract(self):
         rules = {"positive": "amount > 0"} if self._is_strict else {}
-        stated = {**self._world, "columns": _COLUMNS, "anomalies": False, "rules": rules}
+        stated = {**self._world, **self._stored.contract, "columns": _COLUMNS, "anomalies": False, "rules": rules}
         self._play.file("signal_tables/orders.yml", json.dumps(stated))
 
     def _crash(self):
@@ -528,10 +528,10 @@ def _key(partition):
     return tuple(value for _, value in reversed(partition.key.parts))
 
 
-def tell_story(root, seed, steps):
+def tell_story(root, seed, steps, project=Playground):
     """Takes the steps of one seed, and returns a count of what happened."""
     with pytest.MonkeyPatch.context() as monkeypatch:
-        sender = Sender(Playground(root), monkeypatch, seed)
+        sender = Sender(project(root), monkeypatch, seed)
         try:
             for _ in range(steps):
                 sender.step()
@@ -545,6 +545,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=100_000)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--iceberg", dest="project", action="store_const", const=Iceberg, default=Playground)
     options, tally, failed = parser.parse_args(), Counter(), []
     logging.disable(logging.WARNING)
     gc.freeze()
@@ -552,7 +553,7 @@ def main():
     for done, seed in enumerate(range(options.first_seed, options.first_seed + options.steps // _STORY_STEPS), 1):
         with tempfile.TemporaryDirectory() as folder:
             try:
-                tally += tell_story(Path(folder), seed, _STORY_STEPS)
+                tally += tell_story(Path(folder), seed, _STORY_STEPS, options.project)
             except (Exception, pytest.fail.Exception):
                 failed.append(seed)
                 traceback.print_exc()

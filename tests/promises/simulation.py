@@ -8,11 +8,11 @@ from itertools import count
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from deltalake import DeltaTable, write_deltalake
 
 import wap
 from tests.promises.faults import Crash, Faults
 from tests.promises.model import Model, Row, Sent
+from tests.promises.tables import table_of
 
 DAYS = ("2024-03-01", "2024-03-02", "2024-03-03")
 _POINTS = 24  # more than any call has
@@ -26,7 +26,8 @@ def as_table(rows):
 class Simulation:
     def __init__(self, play, monkeypatch, seed):
         self._play, self._random, self._ids = play, random.Random(seed), count(1)
-        self.faults, self.model = Faults(monkeypatch), Model(play)
+        self.faults, self._outside = Faults(monkeypatch), table_of(play)
+        self.model = Model(play, self._outside)
         # A key would turn a doubled row into a hold, so half of the runs have none.
         self._modes = ["replace", "append", "append", *["merge"] * (seed % 2)]
         self._depth, self._disturbed, self.told = 0, False, []
@@ -53,7 +54,7 @@ class Simulation:
         model, table = self.model, self._table
         model.follow()
         for day, version in self._play.ledger("SELECT partition_key ->> 'day', version FROM signals"):
-            assert version <= self._play.version(), f"the signal of {day} came before its data"
+            assert version <= self._outside.last_version, f"the signal of {day} came before its data"
         signals = {signal.key.parts[0][1]: (signal.version, signal.rows) for signal in table.signals()}
         # A signal may move on to any later version, as the partition has had the same rows since.
         due = {day: max(version, signals.get(day, [0])[0]) for day, version in model.vouched.items()}
@@ -107,24 +108,22 @@ class Simulation:
         wap.open(self._play.root).gc(retention="0")
 
     def compact(self):
-        if self._has_table():
-            DeltaTable(self._play.location()).optimize.compact()
+        if self._outside.has_columns():
+            self._outside.compact()
             self.model.follow()
             if not self._depth and self._random.random() < 0.5:
-                DeltaTable(self._play.location()).vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
+                self._outside.vacuum()
 
     def change_outside(self):
-        if not self._has_table():
+        if not self._outside.has_columns():
             return
-        day, kind, table = self._some_day(), self._random.randrange(3), DeltaTable(self._play.location())
+        day, kind = self._some_day(), self._random.randrange(3)
         if kind == 0:
-            rows = {day: [Row(next(self._ids), self._random.choice([1, -1]), "outside")]}
-            write_deltalake(table, as_table(rows), mode="append")
+            self._outside.append(as_table({day: [Row(next(self._ids), self._random.choice([1, -1]), "outside")]}))
         elif kind == 1:
-            table.delete(f"day = '{day}' AND id % 2 = 0")
-        elif table.version() > 1 and len(DeltaTable(self._play.location(), table.version() - 1).schema().fields) > 1:
-            with suppress(Exception):  # its files may have been vacuumed
-                table.restore(table.version() - 1)
+            self._outside.delete(day, [row.id for row in self.model.rows[day] if row.id % 2 == 0])
+        else:
+            self._outside.step_back()
 
     def change_contract(self):
         """Any edit ends the audits made before it. The rule itself changes only between calls."""
@@ -200,12 +199,10 @@ class Simulation:
     def _file(self, batch):
         return self._play.root / f"{batch}.parquet"
 
-    def _has_table(self):
-        return self._play.version() is not None and len(DeltaTable(self._play.location()).schema().fields) > 1
-
     def _write_contract(self):
         rules = {"positive": "amount > 0"} if self.model.is_strict else {}
         stated = {"partition_by": ["day"], "anomalies": False, "rules": rules, "key": ["id"] * ("merge" in self._modes)}
+        stated |= self._outside.contract
         self._play.file("signal_tables/orders.yml", f"{json.dumps(stated)}\n# edit {next(self._ids)}\n")
 
     @property

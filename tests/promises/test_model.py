@@ -4,20 +4,23 @@ import os
 
 import pytest
 
+from tests.iceberg import Iceberg
 from tests.playground import Playground
 from tests.promises.sender import WORLDS, tell_story
 from tests.promises.simulation import Simulation
 from wap.adapters.tables.delta import committer, link, snapshot
+from wap.adapters.tables.iceberg.format import IcebergFormat
 from wap.core.model.publication import Outcome
 from wap.gate.audit import affected, repeats
 
 STEPS = 30
 SEEDS = range(int(os.environ.get("WAP_SEEDS", "2")))
+FORMATS = pytest.mark.parametrize("project", [Playground, Iceberg], ids=["delta", "iceberg"])
 
 
-def simulate(root, seed):
+def simulate(root, seed, project=Playground):
     with pytest.MonkeyPatch.context() as monkeypatch:
-        simulation = Simulation(Playground(root / str(seed)), monkeypatch, seed)
+        simulation = Simulation(project(root / str(seed)), monkeypatch, seed)
         try:
             for _ in range(STEPS):
                 simulation.step()
@@ -28,9 +31,10 @@ def simulate(root, seed):
     return simulation
 
 
+@FORMATS
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_promises_hold_under_crashes_and_races(tmp_path, seed):
-    simulation = simulate(tmp_path, seed)
+def test_the_promises_hold_under_crashes_and_races(tmp_path, seed, project):
+    simulation = simulate(tmp_path, seed, project)
     assert simulation.model.tally.total() > 5
     assert "before commit" in simulation.faults.reached
 
@@ -60,23 +64,43 @@ def without_fence(monkeypatch):
     monkeypatch.setattr("wap.adapters.tables.delta.format.outcome_of", outcome_of)
 
 
+def without_requirements(monkeypatch):
+    """An Iceberg commit is made again on the latest version, as PyIceberg's own would be."""
+    commit = IcebergFormat.commit
+
+    def regardless(table, base, publication, changes):
+        commit(table, base, publication, changes)
+        latest = table.snapshot()
+        if table.outcome(latest, publication) is None:
+            commit(table, latest, publication, changes)
+
+    monkeypatch.setattr(IcebergFormat, "commit", regardless)
+
+
 @pytest.mark.parametrize(
-    ("take_out", "first_seed", "broken"),
+    ("take_out", "project", "first_seed", "broken"),
     [
-        (without_compare_and_swap, 3, "lost or doubled|other rows than|older batch replaced|signals are not those"),
-        (without_fence, 11, "signals are not those|does not pass was published|lost or doubled"),
+        (without_requirements, Iceberg, 7, "lost or doubled|other rows than|does not pass|signals are not those"),
+        (
+            without_compare_and_swap,
+            Playground,
+            3,
+            "lost or doubled|other rows than|older batch replaced|signals are not those",
+        ),
+        (without_fence, Playground, 11, "signals are not those|does not pass was published|lost or doubled"),
     ],
 )
-def test_the_simulation_fails_without(tmp_path, monkeypatch, take_out, first_seed, broken):
+def test_the_simulation_fails_without(tmp_path, monkeypatch, take_out, project, first_seed, broken):
     take_out(monkeypatch)
     with pytest.raises(AssertionError, match=broken):
         for seed in range(first_seed, first_seed + 20):
-            simulate(tmp_path, seed)
+            simulate(tmp_path, seed, project)
 
 
+@FORMATS
 @pytest.mark.parametrize("seed", range(len(WORLDS)))
-def test_signalled_rows_are_what_the_sender_meant(tmp_path, seed):
-    assert tell_story(tmp_path, seed, steps=40)["published"] > 5
+def test_signalled_rows_are_what_the_sender_meant(tmp_path, seed, project):
+    assert tell_story(tmp_path, seed, 40, project)["published"] > 5
 
 
 @pytest.mark.parametrize(

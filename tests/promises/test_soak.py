@@ -10,9 +10,9 @@ from tests.playground import REPOSITORY
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("on", ["disk", "cloud"])
-def test_a_short_soak_ends_with_no_fault(on):
-    command = [sys.executable, "-m", "benchmarks.soak", "--on", on, "--kills", "10"]
+@pytest.mark.parametrize(("on", "committer"), [("disk", "link"), ("cloud", "link"), ("disk", "iceberg")])
+def test_a_short_soak_ends_with_no_fault(on, committer):
+    command = [sys.executable, "-m", "benchmarks.soak", "--on", on, "--committer", committer, "--kills", "10"]
     done = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["jobs"] >= 4

@@ -71,7 +71,7 @@ def get_provider_info() -> dict[str, Any]:
     return {
         "package-name": "lakehouse-wap",
         "name": "wap",
-        "description": "Write-Audit-Publish for Delta Lake tables",
+        "description": "Write-Audit-Publish for Delta Lake and Iceberg",
         "integrations": [{"integration-name": "wap", "tags": ["software"]}],
         "hooks": _modules("hook"),
         "operators": _modules("operators", "repairing"),

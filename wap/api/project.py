@@ -123,7 +123,7 @@ class Project:
         force: bool = False,
         dry_run: bool = False,
     ) -> "Suggestion":
-        """Drafts a contract and a suite that `data` passes. Without `data`, it uses the rows of the Delta table."""
+        """Drafts a contract and a suite that `data` passes. Without `data`, it uses the rows of the table."""
         from wap.features.onboarding.suggest.suggest import suggest
 
         ctx = self.context(table, open_engine("spark", data.sparkSession) if is_dataframe(data) else None)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class ReadingCalls(Calls):
     @property
     def location(self) -> Location | None:
-        """Where the Delta table is stored. It is None if the table's catalog does not have it yet."""
+        """Where the table is stored. It is None if the table's catalog does not have it yet."""
         return self._context().table.location
 
     @storage_errors

@@ -38,7 +38,7 @@ class StartingCalls(Calls):
 
     @notifies_receivers
     def adopt(self) -> Report:
-        """Takes over an existing Delta table: profiles and signals each partition that has no signal, unchecked."""
+        """Takes over an existing table: profiles and signals each partition that has no signal, unchecked."""
         from wap.features.onboarding import adopt
 
         return adopt.adopt(self._context())

@@ -28,7 +28,7 @@ _OBJECTS_PER_COLLECTION = 100_000  # at Python's own 700, collecting takes a fif
 
 app = typer.Typer(
     cls=ByTopic,
-    help="Write-Audit-Publish for Delta Lake tables: only partitions that pass their audit reach consumers. "
+    help="Write-Audit-Publish for Delta Lake and Iceberg: only partitions that pass their audit reach consumers. "
     "To start a project: wap init",
     epilog="Exit status: 0, all is well; 1, something is held, missing or still open; 2, something must be fixed "
     "first, such as the call, the input, a permission or a bug in wap; 3, there is an outage, so repeat the call.",

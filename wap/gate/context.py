@@ -65,8 +65,8 @@ class TableContext:
 
     @property
     def is_reachable(self) -> bool:
-        """Whether this engine can find the table. Only Spark can find one that a catalog names."""
-        return bool(self.engine.spark) or not self.layout.catalog_name(self.contract)
+        """Whether this engine can find the table. Only Spark can find one in Spark's catalog."""
+        return bool(self.engine.spark) or not self.layout.spark_name(self.contract)
 
     def snapshot(self) -> Snapshot | None:
         snapshot: Snapshot | None = self.table.snapshot()
@@ -130,7 +130,7 @@ class TableContext:
 
     @cached_property
     def staging_schema(self) -> SchemaPath:
-        if not (self.engine.spark and (listed := self.layout.catalog_name(self.contract))):
+        if not (self.engine.spark and (listed := self.layout.spark_name(self.contract))):
             raise UsageError(f"A batch of {self.name} is staged in a catalog's schema. Use --engine spark.")
         from wap.adapters.staging.schema.store import staging_schema
 

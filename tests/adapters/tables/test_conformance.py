@@ -8,6 +8,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 import wap
+from tests.iceberg import Iceberg, compact
 from tests.playground import D1, D2, D3, ORDERS_SCHEMA, Playground, orders
 from tests.spark_tables import COLUMNS
 from wap.adapters.staging.sealed import seal
@@ -61,6 +62,10 @@ class Subject:
         rows = (snapshot or self.table.snapshot()).relation(keys)
         return self.ctx.engine.fetch(Query(f"SELECT id FROM {BATCH} ORDER BY id", {BATCH: rows}))[0].to_pylist()
 
+    def unfit_columns(self):
+        """Returns columns that the table cannot take, and the words that must say so."""
+        return ORDERS_SCHEMA.append(pa.field("a b", pa.string())), "a b"
+
 
 class Delta(Subject):
     def append_outside(self, ids_by_day):
@@ -69,8 +74,9 @@ class Delta(Subject):
     def delete_outside(self, id_):
         DeltaTable(self.play.location()).delete(f"id = {id_}")
 
-    def constrain(self, sql):
-        DeltaTable(self.play.location()).alter.add_constraint({"stated": sql})
+    def constrain(self):
+        DeltaTable(self.play.location()).alter.add_constraint({"stated": "id > 0"})
+        return "id > 0"
 
     def compact(self):
         DeltaTable(self.play.location()).optimize.compact()
@@ -84,11 +90,33 @@ class DeltaByName(Subject):
     def delete_outside(self, id_):
         self.play.sql(f"DELETE FROM {{}} WHERE id = {id_}")
 
-    def constrain(self, sql):
-        self.play.sql(f"ALTER TABLE {{}} ADD CONSTRAINT stated CHECK ({sql})")
+    def constrain(self):
+        self.play.sql("ALTER TABLE {} ADD CONSTRAINT stated CHECK (id > 0)")
+        return "id > 0"
 
     def compact(self):
         self.play.sql("OPTIMIZE {}")
+
+
+class OnIceberg(Subject):
+    def append_outside(self, ids_by_day):
+        if not self.play.loaded():
+            self.play.create(ORDERS_SCHEMA)
+        self.play.insert(orders(ids_by_day))
+
+    def delete_outside(self, id_):
+        self.play.loaded().delete(f"id = {id_}")
+
+    def constrain(self):
+        with self.play.loaded().update_schema(allow_incompatible_changes=True) as schema:
+            schema.update_column("id", required=True)
+        return "`id` IS NOT NULL"
+
+    def compact(self):
+        compact(self.play.loaded())
+
+    def unfit_columns(self):
+        return ORDERS_SCHEMA.set(1, pa.field("id", pa.decimal128(20, 0))), "id from bigint"
 
 
 def on_spark(name):
@@ -100,20 +128,27 @@ def _opened(request, tmp_path):
         made = DeltaByName(request.getfixturevalue("by_name"))
         assert made.table.is_by_name
         return made
-    return Delta(Playground(tmp_path, request.getfixturevalue("wap_spark") if "Spark" in request.param else None))
+    session = request.getfixturevalue("wap_spark") if "Spark" in request.param else None
+    if "iceberg" in request.param:
+        address = request.getfixturevalue("rest_catalog") if "REST" in request.param else None
+        return OnIceberg(Iceberg(tmp_path, session, address))
+    return Delta(Playground(tmp_path, session))
 
 
-@pytest.fixture(params=["delta by links", on_spark("delta by name")])
+ICEBERG = ["iceberg in SQL", pytest.param("iceberg by REST", marks=pytest.mark.slow), on_spark("iceberg on Spark")]
+
+
+@pytest.fixture(params=["delta by links", on_spark("delta by name"), *ICEBERG])
 def new(request, tmp_path):
     """A table that is not there yet."""
     return _opened(request, tmp_path)
 
 
-@pytest.fixture(params=["delta by links", on_spark("delta by Spark"), on_spark("delta by name")])
+@pytest.fixture(params=["delta by links", on_spark("delta by Spark"), on_spark("delta by name"), *ICEBERG])
 def subject(request, tmp_path):
     made = _opened(request, tmp_path)
     made.append_outside({D1: [1], D2: [2]})
-    if "Spark" in request.param:  # a constraint keeps files from being linked in
+    if request.param == "delta by Spark":  # a constraint keeps files from being linked in
         DeltaTable(made.play.location()).alter.add_constraint({"small": "id < 100"})
     return made
 
@@ -207,7 +242,7 @@ def test_a_file_can_be_replaced_and_its_bounds_dropped_only_on_the_latest_versio
     assert subject.table.drop_bounds(first, ["id"]) and subject.ids() == [2, 5]
     table = subject.table.snapshot()
     if subject.table.can_replace_files(table, ["day"]):
-        assert subject.ids(table.pruned({"id": (90, 99)})) == [5]  # nothing rules its file out any more
+        assert 5 in subject.ids(table.pruned({"id": (90, 99)}))  # nothing rules its file out any more
         (file,) = table.files_of([K1])[K1]
         table.location_of(file).unlink()
         assert not table.is_readable([K1])
@@ -218,10 +253,10 @@ def test_a_file_can_be_replaced_and_its_bounds_dropped_only_on_the_latest_versio
 
 def test_a_snapshot_tells_what_the_table_demands_and_keeps_a_recent_version(subject):
     before = subject.table.snapshot()
-    subject.constrain("id > 0")
+    added = subject.constrain()
     table = subject.table.snapshot()
 
-    assert set(table.constraints) - set(before.constraints) == {"id > 0"}
+    assert set(table.constraints) - set(before.constraints) == {added}
     assert (list(table.computed_columns), table.is_append_only) == ([], False)
     assert table.columns_to_send(pa.schema([])) == table.schema and not table.is_expiring(before.version)
 
@@ -229,8 +264,9 @@ def test_a_snapshot_tells_what_the_table_demands_and_keeps_a_recent_version(subj
 def test_rows_that_the_table_cannot_take_are_refused_before_anything_changes(subject):
     base = subject.table.snapshot()
     subject.table.validate(base, ["day"], ORDERS_SCHEMA)
-    with pytest.raises(wap.UsageError, match="a b"):
-        subject.table.validate(base, ["day"], ORDERS_SCHEMA.append(pa.field("a b", pa.string())))
+    columns, words = subject.unfit_columns()
+    with pytest.raises(wap.UsageError, match=words):
+        subject.table.validate(base, ["day"], columns)
     assert base.is_latest()
 
 

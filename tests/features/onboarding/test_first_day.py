@@ -82,7 +82,7 @@ def test_a_write_during_an_adoption_is_not_vouched_for(embedded, monkeypatch):
 @pytest.mark.parametrize(
     ("written", "contract", "words"),
     [
-        (None, {}, "There is no Delta table"),
+        (None, {}, "There is no table"),
         ({"partition_by": None}, {}, "wap shadow orders"),
         ({}, {"columns": {"id": "string"}}, "id is a bigint in the table, but a string in the contract"),
     ],

@@ -15,7 +15,7 @@ from tests.playground import D1, D2
 from wap.adapters.ledger.publications import Publications
 from wap.adapters.spark.streaming import session_zone
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
-from wap.adapters.tables.delta.spark_reading import read
+from wap.adapters.tables.spark_reading import read
 from wap.core.model.partition import PartitionKey
 
 COLUMNS = "day date, at timestamp, id bigint, amount bigint"

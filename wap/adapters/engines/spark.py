@@ -15,7 +15,7 @@ from wap.adapters.spark.hadoop import hadoop_options, hadoop_path
 from wap.adapters.spark.session import Sessions
 from wap.adapters.spark.settings import FOR_FILES, SUBSTITUTION
 from wap.adapters.spark.versions import is_remote, to_arrow
-from wap.adapters.tables.delta.spark_reading import read
+from wap.adapters.tables.spark_reading import read
 from wap.core.errors import Unsupported, UsageError
 from wap.core.location import Location
 from wap.core.schema_path import SchemaPath

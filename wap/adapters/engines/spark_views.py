@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pyspark.sql import SparkSession
 
 from wap.adapters.spark.errors import spark_errors
-from wap.adapters.tables.delta.spark_reading import read
+from wap.adapters.tables.spark_reading import read
 from wap.core.errors import WapError
 from wap.core.sql.relations import Table
 from wap.core.sql.text import quote

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from wap.adapters.ledger.database import Records, among, chunks
 from wap.adapters.ledger.erasures import last_erasure
 from wap.adapters.ledger.schema import audits, batches, publications, published_partitions, tables, verdicts
-from wap.adapters.tables.files import checksum_in_name
+from wap.adapters.tables.files import staged_checksum
 from wap.core.model.audit import JoinPlan
 from wap.core.model.batch import Mode
 from wap.core.model.partition import PartitionKey
@@ -164,6 +164,6 @@ def _version(row: sa.Row[Any]) -> PartitionVersion:
         repairs=row.repairs,
         bundle=row.bundle,
         vacated=bool(row.vacated),
-        dropped=None if dropped is None else frozenset(map(checksum_in_name, dropped)),
+        dropped=None if dropped is None else frozenset(map(staged_checksum, dropped)),
         added=None if added is None else frozenset(added),
     )

@@ -21,7 +21,7 @@ from wap.adapters.ledger.schema import (
     tables,
     verdicts,
 )
-from wap.adapters.tables.files import checksum_in_name
+from wap.adapters.tables.files import staged_checksum
 from wap.core.model.erasure import ERASED
 from wap.core.model.partition import PartitionKey
 from wap.core.model.recipe_step import Step
@@ -117,7 +117,7 @@ class Redacting(Records):
                 if plan.get("added"):
                     plan["added"] = [checksums.get(old, old) for old in plan["added"] if checksums.get(old, True)]
                 if plan.get("dropped"):
-                    named = ((name, checksum_in_name(name) or "") for name in plan["dropped"])
+                    named = ((name, staged_checksum(name) or "") for name in plan["dropped"])
                     again = [name.replace(old, new) for name, old in named if (new := checksums.get(old))]
                     plan["dropped"] = list(dict.fromkeys([*plan["dropped"], *again]))
                 if plan != stored:

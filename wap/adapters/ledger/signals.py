@@ -154,7 +154,13 @@ class Signals(Records):
         table_id, version = connection.execute(marked).one()
         if table_id not in (None, outcome.table_id):
             self.withdraw(connection, self._read(connection, None), "another table has taken its place")
-        if outcome.version is not None and (table_id != outcome.table_id or version >= outcome.version - 1):
+        if outcome.version is None:
+            return
+        if (
+            table_id != outcome.table_id
+            or outcome.version <= version
+            or outcome.version - outcome.skipped == version + 1
+        ):
             connection.execute(self._mark().values(delta_id=outcome.table_id, reconciled_version=outcome.version))
 
     def withdraw(

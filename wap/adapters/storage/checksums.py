@@ -28,6 +28,10 @@ def checksum(path: Location) -> str | None:
     return digest.hexdigest()[:CHECKSUM_DIGITS]
 
 
+def checksum_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:CHECKSUM_DIGITS]
+
+
 def checksums(paths: Sequence[Location]) -> dict[Location, str | None]:
     """Returns each file's checksum. On S3 it reads several at once, as most of the time goes to waiting."""
     if len(paths) < 2 or isinstance(paths[0], Path):

@@ -26,7 +26,7 @@ _BATCH_ROWS = 65_536
 _FILE_BYTES = 256 * 2**20
 _ROW_GROUP_BYTES = 32 * 2**20  # in memory; also the unit in which an engine shares out a scan
 # Spark takes only this key to mean today's calendar. Without it, Spark 3.5 refuses to read a date before 1582.
-_MODERN_CALENDAR = {"org.apache.spark.version": "3.5.0"}
+MODERN_CALENDAR = {"org.apache.spark.version": "3.5.0"}
 _READ_WHOLE_BYTES = 2**16  # Arrow reads this much to find the footer, and then each column again
 _SPILL_READERS = 8  # each holds a row group
 _INDEXED_COLUMNS = 32  # Delta's own default
@@ -128,7 +128,7 @@ def _write_files(batches: Iterable[pa.RecordBatch], paths: Iterator[Location]) -
             store(path := next(paths)).write(path) as sink,
             pq.ParquetWriter(sink, first.schema, store_decimal_as_integer=True) as writer,
         ):
-            writer.add_key_value_metadata(_MODERN_CALENDAR)
+            writer.add_key_value_metadata(MODERN_CALENDAR)
             for group in chain([first], groups):
                 writer.write_table(group)
                 if sink.tell() > _FILE_BYTES:

@@ -1,11 +1,11 @@
 """What the gate needs from a table format. `tests/adapters/tables/test_conformance.py` states what each must do.
 
 A version is a whole number that grows with each commit, such as Delta's version or Iceberg's sequence number.
-It may skip numbers, so `at` and `changes_since` take any number up to the latest.
+It may skip numbers. It falls only when another writer sets the table back to an earlier version.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
@@ -16,10 +16,17 @@ from wap.core.model.batch import Part, StagedRows
 from wap.core.model.erasure import RowFile
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import CommitChanges, Outcome, Publication, Recovered
-from wap.core.sql.relations import TableVersion
+from wap.core.sql.relations import Files, TableVersion
 from wap.core.sql.types import find_field
 
 Keys = Collection[PartitionKey]
+
+
+class Scan(NamedTuple):
+    """Some of a table's rows, as an Arrow dataset."""
+
+    dataset: Any
+    names: Sequence[str]  # what the table calls each of the dataset's columns
 
 
 class Changes(Protocol):
@@ -49,9 +56,11 @@ class Snapshot(Protocol):
     """
 
     id: str  # a table that is dropped and created again gets another
+    location: Location | str  # or its name in a catalog
     version: int
     schema: pa.Schema  # empty where the table had to be created before its first rows
     partition_by: tuple[str, ...]
+    hidden_columns: Sequence[str] = ()  # of `schema`: the time partitions that the table derives, and does not store
 
     @property
     def is_empty(self) -> bool: ...
@@ -69,6 +78,19 @@ class Snapshot(Protocol):
 
     def relation(self, keys: Iterable[PartitionKey] | None = None, *, numbered: bool = False) -> TableVersion:
         """Returns its rows, or those of some partitions, for an engine to read."""
+        only = None if keys is None else tuple(key.values(self.schema) for key in keys)
+        return TableVersion(self.location, self.version, self.schema, only, numbered, self)
+
+    def scans(self, rows: TableVersion) -> Sequence[Scan]:
+        """Returns the rows of one of its relations for the embedded engine. A numbered one's have `FILE_NAME`."""
+        raise Unsupported(f"Only Spark can read {self.location}. Use --engine spark.")
+
+    def as_files(self, rows: TableVersion, *, worth_bytes: int = 0, most_local: int | None = None) -> Files | None:
+        """Returns one of its relations as plain Parquet, if it is that, and its files are few or large enough."""
+        return None
+
+    def frame(self, session: Any, rows: TableVersion) -> Any:
+        """Returns the rows of one of its relations as a Spark DataFrame."""
 
     def heads(self) -> list[pa.Table]:
         """Returns a few rows, which show what each column's values look like."""
@@ -82,7 +104,15 @@ class Snapshot(Protocol):
     def is_latest(self) -> bool: ...
 
     def at(self, version: int) -> Self | None:
-        """Returns the table as of its last commit up to that version, or None once retention has removed that."""
+        """Returns the table as it was at that version, or None once retention has removed that."""
+
+    def preceding(self, version: int) -> int | None:
+        """Returns the version on which that one was committed, or None where the table no longer tells."""
+        return version - 1
+
+    def id_at(self, version: int) -> int | None:
+        """Returns the id by which other readers ask for a version, in a format that has one besides the number."""
+        return None
 
     def is_expiring(self, version: int) -> bool:
         """Tells whether an earlier version can no longer be read, or soon cannot."""

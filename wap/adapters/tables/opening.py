@@ -8,7 +8,7 @@ from wap.adapters.tables.delta.format import DeltaFormat
 from wap.adapters.tables.format import TableFormat
 from wap.core.contract.model import Contract
 from wap.core.contract.project import Layout
-from wap.core.errors import Unsupported
+from wap.core.errors import Unsupported, UsageError
 
 if TYPE_CHECKING:
     from wap.adapters.spark.session import Sessions
@@ -20,7 +20,13 @@ def open_table(
     layout: Layout, name: str, contract: Contract, spark: "Sessions | None", writer: Callable[[], str]
 ) -> TableFormat[Any]:
     """Returns a contract's table. `writer` gives the ledger's id, which no read needs."""
-    listed, found = layout.catalog_name(contract), None
+    listed, found = layout.spark_name(contract), None
+    if not listed and (in_iceberg := layout.catalog_name(contract)):
+        try:
+            from wap.adapters.tables.iceberg.format import IcebergFormat
+        except ImportError as error:
+            raise UsageError(f"{in_iceberg} needs {error.name}. Install wap with its iceberg extra.") from None
+        return IcebergFormat(layout, in_iceberg, contract, writer)
     if listed and spark:
         from wap.adapters.tables.delta import catalog
         from wap.adapters.tables.delta.named.choosing import why_by_name

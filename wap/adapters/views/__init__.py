@@ -3,8 +3,8 @@
 import re
 
 from wap.adapters.views import duckdb_view, spark_view, trino_view
-from wap.adapters.views.model import ViewedTable, identifier, parts_of
-from wap.core.contract.model import NAME_PART
+from wap.adapters.views.model import ViewedTable, identifier
+from wap.core.contract.model import NAME_PART, name_parts
 from wap.core.errors import UsageError
 from wap.core.sql.text import quote
 
@@ -18,6 +18,6 @@ def view_sql(table: ViewedTable, dialect: str, name: str | None, *, replace: boo
     if name is not None and not re.fullmatch(rf"{NAME_PART}(\.{NAME_PART}){{0,2}}", name):
         raise UsageError(f"{name!r} cannot name a view. Write it as view, schema.view or catalog.schema.view.")
     *schema, last = {"spark": table.parts, "trino": table.parts[-2:], "duckdb": [table.name]}[dialect]
-    parts = parts_of(name) if name else [*schema, re.sub(r"\W", "_", last) + "_signalled"]
+    parts = name_parts(name) if name else [*schema, re.sub(r"\W", "_", last) + "_signalled"]
     spelt = ".".join(map(quote if dialect == "spark" else identifier, parts))
     return f"CREATE {'OR REPLACE ' * replace}VIEW {spelt} AS\n{DIALECTS[dialect](table)};"

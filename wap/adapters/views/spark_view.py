@@ -1,5 +1,7 @@
 """The view for Spark SQL."""
 
+import pyarrow as pa
+
 from wap.adapters.spark.hadoop import hadoop_path
 from wap.adapters.views.model import ViewedTable
 from wap.core.location import Location
@@ -12,7 +14,7 @@ def select(table: ViewedTable) -> str:
     signals = _at(table.mirror) if table.mirror else ".".join(quote_all([*table.parts[:-1], "wap_signals"]))
     # The mirror has other tables' keys too, which a plain cast could fail on.
     same = [
-        f"\n  AND t.{quote(key.name)} <=> try_cast(s.key[{literal(key.name)}] AS {type_name(key.type)})"
+        f"\n  AND {_column(table, key)} <=> try_cast(s.key[{literal(key.name)}] AS {type_name(key.type)})"
         for key in table.keys
     ]
     keys = f"SELECT table_name, from_json(partition_key, 'map<string, string>') AS key FROM {signals}"
@@ -20,6 +22,12 @@ def select(table: ViewedTable) -> str:
         f"SELECT t.* FROM {rows} AS t\nLEFT SEMI JOIN (\n  {keys}\n"
         f") AS s ON s.table_name = {literal(table.name)}{''.join(same)}"
     )
+
+
+def _column(table: ViewedTable, key: pa.Field) -> str:
+    if hidden := table.hidden_as(key):
+        return hidden[0].sql(hidden[1], f"t.{quote(hidden[0].source)}")
+    return f"t.{quote(key.name)}"
 
 
 def _at(location: Location) -> str:

@@ -14,7 +14,7 @@ def select(table: ViewedTable) -> str:
     unnamed = {table.name: None if table.listed else table.location, mirror: table.mirror}
     notes = [_registration(schema, name, location) for name, location in unnamed.items() if location]
     rows, signals = (".".join(map(identifier, [*schema, name])) for name in (table.parts[-1], mirror))
-    same = [f"\n    AND t.{identifier(key.name)} IS NOT DISTINCT FROM {_value(key)}" for key in table.keys]
+    same = [f"\n    AND {_column(table, key)} IS NOT DISTINCT FROM {_value(key)}" for key in table.keys]
     return (
         f"{''.join(notes)}SELECT t.* FROM {rows} AS t\n"
         f"WHERE EXISTS (\n  SELECT 1 FROM {signals} AS s\n  WHERE s.table_name = {text(table.name)}{''.join(same)}\n)"
@@ -25,6 +25,15 @@ def _registration(schema: list[str], name: str, location: Location) -> str:
     address = location if isinstance(location, ObjectPath) else f"file://{location}"
     arguments = ", ".join(map(text, (schema[0] if schema else "SCHEMA", name, address)))
     return printable(f"-- First, once: CALL system.register_table({arguments})") + "\n"
+
+
+def _column(table: ViewedTable, key: pa.Field) -> str:
+    if (hidden := table.hidden_as(key)) is None:
+        return f"t.{identifier(key.name)}"
+    partition, source = hidden
+    time = f"t.{identifier(partition.source)}" + " AT TIME ZONE 'UTC'" * (type_name(source) == "timestamp")
+    start = f"date_trunc({text(partition.unit)}, {time})"
+    return start if partition.unit == "hour" else f"CAST({start} AS DATE)"
 
 
 def _value(key: pa.Field) -> str:

@@ -13,6 +13,7 @@ from wap.core.checks.plan import stated_checks
 from wap.core.checks.scope import Column, Scope
 from wap.core.contract.documents import Place
 from wap.core.contract.project import ResolvedContract
+from wap.core.contract.time_partitions import source_columns
 from wap.core.errors import CheckError, UsageError
 from wap.core.model.report import Kind
 from wap.core.sql.types import find_field, is_list
@@ -44,7 +45,8 @@ def named_columns(resolved: ResolvedContract, scope: Scope) -> Iterator[NamedCol
     def named(names: Iterable[str], *place: str, table: str = own) -> Iterator[NamedColumn]:
         return (NamedColumn(name, table, place) for name in dict.fromkeys(names))
 
-    for key in ("partition_by", "key", "sensitive", "keep"):
+    yield from named(source_columns(contract.partition_by), "partition_by")
+    for key in ("key", "sensitive", "keep"):
         yield from named(getattr(contract, key), key)
     for key in ("freshness", "impute"):
         yield from (NamedColumn(name, own, (key, name)) for name in getattr(contract, key))

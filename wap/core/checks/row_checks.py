@@ -11,7 +11,8 @@ from wap.core.checks.metrics import count, count_apart, present, repeated, when
 from wap.core.checks.model import Aggregate, Check, Outcome
 from wap.core.checks.scope import Column, Scope
 from wap.core.contract.model import Reference, Rule
-from wap.core.errors import CheckError
+from wap.core.contract.time_partitions import time_partitions
+from wap.core.errors import CheckError, UsageError
 from wap.core.model.columns import UNCAST_PREFIX
 from wap.core.model.report import Kind
 from wap.core.model.words import counted, shown
@@ -69,6 +70,18 @@ def constraint_checks(scope: Scope, constraints: Sequence[str]) -> Iterator[Chec
     for sql in constraints:
         with suppress(CheckError):  # such as one on a generated column: the table still enforces it
             check = rule_check(scope, Kind.CONSTRAINT.value, Rule.model_construct(check=sql))
+            yield replace(check, kind=Kind.CONSTRAINT)
+
+
+def period_checks(scope: Scope, partition_by: Sequence[str]) -> Iterator[Check]:
+    """Yields checks that each row is in the time partition of its time, which a recipe or a sender could upset."""
+    for name in time_partitions(partition_by):
+        with suppress(CheckError, UsageError):  # the check of the schema reports a lost or retyped column
+            time, period = scope.column(name.source), scope.column(name)
+            name.type(time.type)
+            outside = f"NOT ({period.sql} <=> {name.sql(time.type, time.sql)})"
+            complaint = f"{time.name} is outside the partition's {name.unit}"
+            check = row_check(Kind.CONSTRAINT.value, [time], outside, complaint, scope.judged)
             yield replace(check, kind=Kind.CONSTRAINT)
 
 

@@ -19,6 +19,7 @@ from wap.core.contract.receivers import Severity
 from wap.core.contract.reconcile import Reconciliation
 from wap.core.contract.schedule import Schedule, TimeZone
 from wap.core.contract.text_format import TextFormat
+from wap.core.contract.time_partitions import partition_names, source_columns
 from wap.core.contract.variables import VARIABLE
 from wap.core.sql.aggregates import parse_summary
 from wap.core.sql.types import parse_type
@@ -28,6 +29,7 @@ Tier = Literal["gold", "silver", "bronze"]
 OnFail = Literal["hold", "warn", "quarantine"]
 Share = Annotated[float, Field(ge=0, le=1)]
 ColumnType = Annotated[pa.DataType, BeforeValidator(lambda name: parse_type(str(name)))]
+PartitionNames = Annotated[Names, AfterValidator(partition_names), AfterValidator(distinct)]
 _BUILT_IN_CHECKS = {"anomaly", "cast", "key", "partition_value", "references", "row_count", "schema", "suite"}
 NAME_PART = r"(\w+|`[\w -]+`)"
 # The places that hold columns' names, SQL or values of the data, in which ${ is only text.
@@ -58,9 +60,13 @@ def _vetted(sql: str) -> str:
 def catalog_name(name: str | None) -> str | None:
     if name and VARIABLE.search(name):  # it is checked once it is filled in
         return name
-    if name is not None and not re.fullmatch(rf"{NAME_PART}(\.{NAME_PART}){{0,2}}", name):
+    if name is not None and not re.fullmatch(rf"{NAME_PART}(\.{NAME_PART})*", name):
         raise ValueError("write it as catalog.schema.table, with backticks round a part that has other characters")
     return name
+
+
+def name_parts(name: str) -> list[str]:
+    return [part.strip("`") for part in re.findall(NAME_PART, name)]
 
 
 class Rule(Document):
@@ -133,10 +139,10 @@ class Contract(Layered):
     extends: Names = ()  # files whose keys it inherits
     location: str | None = None
     table: Annotated[str | None, AfterValidator(catalog_name)] = None
-    partition_by: Names = ()
+    partition_by: PartitionNames = ()
     writer_timezone: TimeZone | None = None  # of another writer, whose timestamp partition values name no zone
     timezone: TimeZone | None = None  # the local time that cycles, deadlines and gaps follow
-    replace_by: Names | None = None  # a replacement takes the place of every partition that shares these values
+    replace_by: PartitionNames | None = None  # a replacement covers every partition that shares these values
     columns: Annotated[dict[str, ColumnType], AfterValidator(distinct)] = Field(default_factory=dict)
     new_columns: Literal["warn", "fail"] = "warn"
     missing_columns: Literal["fail", "keep"] = "fail"  # with keep, a merge may send only some columns
@@ -186,7 +192,8 @@ class Contract(Layered):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if exposed := [name for name in self.partition_by if self.is_sensitive(name)]:
+        naming = (*self.partition_by, *source_columns(self.partition_by))
+        if exposed := [name for name in naming if self.is_sensitive(name)]:
             raise ValueError(f"{exposed[0]} cannot be sensitive: as a partition column it names every signal")
         if self.location and self.table:
             raise ValueError("location and table both say where the table is. Keep one")

@@ -15,7 +15,7 @@ from pydantic import SecretStr
 from wap.core.contract.documents import Document, parse_json, read_text
 from wap.core.contract.inheritance import with_extended
 from wap.core.contract.layers import Layer, map_texts
-from wap.core.contract.model import NAME_PART, Contract, catalog_name
+from wap.core.contract.model import NAME_PART, Contract, catalog_name, name_parts
 from wap.core.contract.overlaps import Overlaps
 from wap.core.contract.settings import ENV_VARIABLE, Settings, default_layers, settings_layers
 from wap.core.contract.suite import Suite, parse_suite
@@ -209,12 +209,31 @@ class Layout:
         return [self.warehouse, *self.table_places().values()]
 
     def catalog_name(self, contract: Contract) -> str | None:
+        """Returns the name that a catalog has for the table, if any: Spark's, or one under `catalogs`."""
         if self.sandbox or not contract.table:
             return None
         try:
             return catalog_name(expand(contract.table, contract.origin("table"), self.variables))
         except ValueError as error:
             raise UsageError(f"{contract.origin('table')}: table, with its variables filled in: {error}.") from None
+
+    def spark_name(self, contract: Contract) -> str | None:
+        """Returns the table's name if it is in Spark's catalog, which only Spark can ask."""
+        listed = self.catalog_name(contract)
+        if listed is None or name_parts(listed)[0] in self.settings.catalogs:
+            return None
+        if name_parts(listed)[3:]:
+            raise UsageError(
+                f"{contract.origin('table')}: write table as catalog.schema.table. Only a catalog under catalogs in "
+                f"{SETTINGS} has names of more parts."
+            )
+        return listed
+
+    def catalog_settings(self, catalog: str) -> dict[str, Any]:
+        """Returns PyIceberg's settings for a catalog, with their variables filled in."""
+        place = ("catalogs", catalog, "iceberg")
+        stated = self.settings.catalogs[catalog].iceberg
+        return dict(map_texts(stated, lambda text, own: self._setting(text, *place, *map(str, own))))
 
     def require_own_location(self, table: str) -> None:
         """Refuses tables that overlap: each would publish as the other, and a vacuum would clear a nested one."""
@@ -234,7 +253,7 @@ class Layout:
                 place()
 
     def _place_of(self, table: str, contract: Contract) -> Location:
-        listed = self.catalog_name(contract)
+        listed = self.spark_name(contract) or self.catalog_name(contract)
         return Path(listed.lower().replace("`", "")) if listed else self.location(table, contract)
 
     def table_places(self) -> dict[str, Location]:

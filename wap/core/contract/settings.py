@@ -47,10 +47,15 @@ class StorageSettings(Document):
     gcs: GcsStorage = GcsStorage()
 
 
+class CatalogSettings(Document):
+    iceberg: dict[str, Any] = Field(repr=False)  # PyIceberg's own settings, which may hold secrets
+
+
 class Settings(Layered):
     # Places and secrets are filled in on use, so that a test needs none of production's.
     unfilled = (
         *("warehouse", "staging", "ledger", "engine", "storage", "openlineage", "page", "defaults", "environments"),
+        "catalogs",
         *(f"alerts.*.{name}" for name in (*SERVICES, "endpoint")),
     )
 
@@ -60,6 +65,7 @@ class Settings(Layered):
     engine: str = "embedded"
     plugins: Names = ()
     storage: StorageSettings = StorageSettings()
+    catalogs: dict[str, CatalogSettings] = Field(default_factory=dict)
     retention: Duration = timedelta(days=30)  # long enough to notice a bad month-end, and roll it back
     alerts: dict[str, Route] = Field(default_factory=dict)
     openlineage: LineageSettings | None = None

@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.core.contract.model import Contract
+from wap.core.contract.time_partitions import TimePartition, time_partitions
 from wap.core.errors import UsageError
 from wap.core.model.partition import MAX_KEY_BYTES, Selection, can_partition, guess_type, parse_value
 from wap.core.sql.casts import Cast, lossless_cast, parses_text
@@ -99,7 +100,7 @@ class ExpectedColumns:
 
 
 def _by_lower_case(names: Sequence[str]) -> dict[str, str]:
-    return {name.lower(): name for name in reversed(names)}  # the first spelling wins
+    return {name.lower(): str(name) for name in reversed(names)}  # the first spelling wins
 
 
 def _words(name: str) -> str:
@@ -112,6 +113,7 @@ class StagedColumn:
     type: pa.DataType
     cast: Cast
     sent: pa.Field | None  # None for a partition column that `--partition` fills in
+    is_derived: bool = False  # it is a time partition of `sent`, which has a column of its own too
 
 
 def require_usable_names(names: Sequence[str]) -> None:
@@ -133,9 +135,12 @@ def plan_columns(
     `text_types` has the columns that came from untyped text, each with the type that its values suggest.
     """
     columns = [_staged(field, expected, text_types.get(field.name)) for field in sent_fields(schema)]
-    for name in map(expected.name, expected.contract.partition_by):
+    for stated in expected.contract.partition_by:
+        name = str(expected.name(stated))
         column = next((column for column in columns if column.name == name), None)
-        if column is None:
+        if column is None and isinstance(stated, TimePartition):
+            columns.append(column := _derived(stated, name, columns, text_types))
+        elif column is None:
             columns.append(column := _filled_in(name, expected, declared, schema))
         if not can_partition(column.type):
             raise UsageError(
@@ -145,6 +150,29 @@ def plan_columns(
         if expected.holds_strays and column.sent:
             columns[columns.index(column)] = _only_names(column, len(expected.contract.partition_by))
     return columns
+
+
+def _derived(
+    partition: TimePartition, name: str, columns: Sequence[StagedColumn], text_types: Mapping[str, pa.DataType]
+) -> StagedColumn:
+    source = next((column for column in columns if column.name.lower() == partition.source.lower()), None)
+    if source is None or source.sent is None:
+        raise UsageError(
+            f"The source has no column {partition.source}, and partition_by has {partition.stated}. Add it."
+        )
+    if source.type == pa.string() and source.sent.name in text_types:  # its values have yet to show its type
+        return replace(source, name=name, is_derived=True)
+    cast = Cast(partition.sql(source.type, source.cast.value), source.cast.fits)
+    return StagedColumn(name, partition.type(source.type), cast, source.sent, is_derived=True)
+
+
+def require_times(columns: Sequence[StagedColumn], expected: ExpectedColumns) -> None:
+    """Refuses a time partition of text whose values have turned out to be no times."""
+    for partition in time_partitions(expected.contract.partition_by):
+        if any(
+            each.is_derived and each.name == expected.name(partition) and not is_time(each.type) for each in columns
+        ):
+            partition.type(pa.string())
 
 
 def _only_names(column: StagedColumn, among: int) -> StagedColumn:

@@ -97,6 +97,7 @@ class Outcome:
     version: int | None  # None where the log no longer has it
     landed: bool  # False for a fence; True, with no version, where it may have
     vouched: bool = True  # False where its rows are in the table, but must get no signal
+    skipped: int = 0  # the numbers between `version` and the one that it was committed on
 
 
 @dataclass(frozen=True)
@@ -164,6 +165,7 @@ class Signal:
     adopted: bool  # its rows were in the table before wap, and met no check
     complete: bool  # no more rows are expected
     stands_in_for: PartitionKey | None = None  # it is served, as stale, in place of this partition
+    snapshot_id: int | None = None  # of `version`, in an Iceberg table
 
     @property
     def is_listed(self) -> bool:
@@ -175,6 +177,7 @@ class Signal:
             "key": dict(self.key.parts),
             "batch": self.batch,
             "version": self.version,
+            **({} if self.snapshot_id is None else {"snapshot_id": self.snapshot_id}),
             "rows": self.rows,
             "complete": self.complete,
             "signalled_at": plain(self.signalled_at),

@@ -33,7 +33,7 @@ class TableVersion:
     schema: pa.Schema
     only: tuple[Mapping[str, object], ...] | None = None
     numbered: bool = False  # a query can also select `FILE_NAME` and `ROW_NUMBER`
-    snapshot: Any = field(default=None, compare=False, repr=False)  # spares the embedded engine a replay of the log
+    snapshot: Any = field(default=None, compare=False, repr=False)  # of the table's format, which reads the rows
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,10 @@ class Projection:
     expressions: tuple[str, ...]
 
 
-def places_of(tables: Iterable[Table]) -> Iterator[Location | str]:
-    """Yields each file that the tables have, and the location or the name of each published one."""
+def places_of(tables: Iterable[Table], *, published: bool = True) -> Iterator[Location | str]:
+    """Yields each file that the tables have, and the location or the name of each `published` one."""
     for table in tables:
         if isinstance(table, Stacked):
-            yield from places_of(table.parts)
+            yield from places_of(table.parts, published=published)
         else:
-            yield from table.paths if isinstance(table, Files) else [table.location]
+            yield from table.paths if isinstance(table, Files) else [table.location] * published

@@ -1,4 +1,4 @@
-"""Takes over a Delta table that already exists."""
+"""Takes over a table that already exists."""
 
 import logging
 import uuid

@@ -36,6 +36,8 @@ def read(ctx: TableContext, partition: Mapping[str, object]) -> Any:
     snapshot, signals = readable(ctx, partition, stale=True)
     keys = [signal.key for signal in signals]
     rows = ctx.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
+    if hidden := list(snapshot.hidden_columns):
+        rows = rows.drop(*hidden) if is_dataframe(rows) else rows.drop_columns(hidden)
     note_read(ctx, rows, snapshot.version, keys, named=bool(partition))
     if (asked := signals[0].stands_in_for) is None:
         return rows

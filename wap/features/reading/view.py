@@ -3,6 +3,7 @@
 import pyarrow as pa
 
 from wap.adapters.views import DIALECTS, ViewedTable, view_sql
+from wap.core.contract.time_partitions import time_partitions
 from wap.core.errors import NotSignalled, Unsupported, UsageError, did_you_mean
 from wap.core.schema_path import IN_SCHEMA
 from wap.core.sql.types import find_field
@@ -29,6 +30,8 @@ def view(ctx: TableContext, dialect: str, name: str | None, *, replace: bool, ex
     if dialect == "duckdb" and location is None:
         why = "it is published by name" if is_by_name else "only Spark knows where they are. Use --engine spark"
         raise Unsupported(f"DuckDB reads a table's files, and wap cannot name those of {listed}, as {why}.")
+    if dialect == "duckdb" and listed and not ctx.layout.spark_name(ctx.contract):
+        raise Unsupported(f"wap has no DuckDB view of an Iceberg table. Query {listed} with wap ask, Spark or Trino.")
     keys = [find_field(schema, column) for column in ctx.contract.partition_by]
     if any(key is None for key in keys):
         raise UsageError(f"{ctx.name} lacks a column that is under partition_by. Check the contract.")
@@ -41,5 +44,6 @@ def view(ctx: TableContext, dialect: str, name: str | None, *, replace: bool, ex
         pa.schema(keys),
         snapshot.partition_by if snapshot and snapshot.has_plain_files and not extension else None,
         ctx.contract.writer_timezone,
+        time_partitions(snapshot.hidden_columns if snapshot else ()),
     )
     return view_sql(viewed, dialect, name, replace=replace)

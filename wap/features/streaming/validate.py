@@ -8,6 +8,7 @@ import pyarrow as pa
 from wap.adapters.sources import open_source
 from wap.core.checks.feeds import misread_feed
 from wap.core.checks.fit import schema_results
+from wap.core.contract.time_partitions import source_columns
 from wap.core.errors import UsageError
 from wap.core.model.batch import Mode
 from wap.core.model.columns import plan_columns
@@ -40,7 +41,7 @@ def validate_stream(ctx: TableContext, options: StreamOptions, no_rows: Any) -> 
     sent = open_source(no_rows, expected).open(Path()).schema
     if contract.recipe:  # it may change any column
         return
-    if lacking := [name for name in contract.partition_by if not find_field(sent, name)]:
+    if lacking := [name for name in source_columns(contract.partition_by) if not find_field(sent, name)]:
         raise UsageError(f"The stream has no column {lacking[0]}, which the table is partitioned by. Add it.")
     columns = plan_columns(sent, expected, Selection({}), {})
     schema = pa.schema([(column.name, column.type) for column in columns])

@@ -51,7 +51,8 @@ def table_rows(ctx: TableContext, table: Snapshot | None) -> TableRows:
     """Counts a table's rows by the contract's `partition_by`, which need not be the table's layout."""
     if table is None or not table.schema:
         raise UsageError(
-            f"There is no Delta table at {ctx.table}. Say where it is under `location` in the contract of {ctx.name}."
+            f"There is no table at {ctx.table}. Say where it is under `location` or `table` in the contract of "
+            f"{ctx.name}."
         )
     partition_by = partition_columns(ctx, table)
     rows = TableRows(table, partition_by, {}, 0)

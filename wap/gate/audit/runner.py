@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from wap.core.checks.model import Check, Metric
 from wap.core.checks.plan import plan_checks
-from wap.core.checks.row_checks import cast_checks, constraint_checks
+from wap.core.checks.row_checks import cast_checks, constraint_checks, period_checks
 from wap.core.checks.scope import Scope, hidden_columns
 from wap.core.checks.splitting import split_for_merge
 from wap.core.errors import CheckError
@@ -165,14 +165,15 @@ def plan_runners(
     scope, checks = scanner.scope, plan_checks(ctx.resolved, scanner.scope)
     checks, texts, spelling = split_off_spelling(checks, scanner, contents, batch)
     constraints = table.constraints if batch and (table := ctx.snapshot()) else ()
+    periods = ctx.contract.partition_by if batch else ()
     quarantine = [check for check in checks if check.on_fail == "quarantine"]
     others = [check for check in checks if check.on_fail != "quarantine"]
-    gate = CheckRunner(scanner, [*others, *constraint_checks(scope, constraints)])
+    gate = CheckRunner(scanner, [*others, *constraint_checks(scope, constraints), *period_checks(scope, periods)])
     feed, in_table = list[Check](), dict(enumerate(quarantine))
     if ctx.contract.changes or ctx.contract.missing_columns == "keep":
         split = split_for_merge(ctx.resolved, scope, merged or staged.schema, checks, merging=merged is not None)
         quarantine, feed, in_table = split.quarantine, split.feed, split.in_table
-        own = constraint_checks(split.scope, constraints)
+        own = (*constraint_checks(split.scope, constraints), *period_checks(split.scope, periods))
         gate = CheckRunner(replace(scanner, scope=split.scope), [*split.gate, *own])
     casts = None
     if rejected := contents.rejected:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from wap.adapters.staging.purging import Purger
 from wap.adapters.staging.sealed import seal
 from wap.adapters.storage import store
-from wap.adapters.tables.files import LINKED_PREFIX, checksum_in_name
+from wap.adapters.tables.files import checksum_in_name
 from wap.adapters.tables.format import Snapshot
 from wap.core.errors import ServiceError
 from wap.core.location import Location
@@ -66,7 +66,7 @@ def _staying(
     columns, computed = partition_columns(ctx, table), table.computed_columns
     schema = pa.schema([field for field in table.schema if field.name not in computed or field.name in columns])
     files = table.files_of(keys) if ctx.table.can_replace_files(table, columns) else {}
-    linked = {key: own for key, own in files.items() if all(file.path.startswith(LINKED_PREFIX) for file in own)}
+    linked = {key: own for key, own in files.items() if all(file.is_link for file in own)}
     for number, file in enumerate(
         sorted((file for own in linked.values() for file in own), key=lambda file: file.path)
     ):

@@ -59,7 +59,7 @@ def unreachable(
     if names := [batch.id for batch in inventory.batches if batch.folder.endswith(IN_SCHEMA) and not batch.expired]:
         yield Unreachable("batch", f"Batch {first_few(names)}, which is staged in a catalog's schema")
     if names := [str(path) for path in stored.borrowed if path in found.hits]:
-        yield Unreachable("file", f"The file {first_few(names)}, which is outside the table's folder")
+        yield Unreachable("file", f"The file {first_few(names)}, which may be another table's too")
     if stored.unreadable:
         yield Unreachable(
             "file", f"The file {first_few([*map(str, stored.unreadable)])}, which is no whole Parquet file"

@@ -182,6 +182,8 @@ class _Commit:
             return False
         if audit is None:
             return not clashing_columns(self._changes.rows.schema, table and table.schema)
-        if (table and table.version) == publication.base_version:  # it was intended on this very version
+        # Columns can change with no new version.
+        has_its_columns = table is None or set(table.schema) <= set(self._changes.rows.schema)
+        if has_its_columns and (table and table.version) == publication.base_version:  # it was intended on this one
             return audit.terms == self.ctx.resolved.fingerprint
         return verdicts_hold(self.ctx, audit, publication.keys, table, {})

@@ -44,7 +44,7 @@ def gather(
     by_version: dict[int | None, list[PartitionKey]] = defaultdict(list)
     for key, each in plans.items():
         if each.before:
-            by_version[None if each.before.version is None else each.before.version - 1].append(key)
+            by_version[None if each.before.version is None else table.preceding(each.before.version)].append(key)
         elif (own := _files_of(parts.get(key), staged)) is not None:
             files += own
         elif each.restored:

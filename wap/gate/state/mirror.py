@@ -28,7 +28,7 @@ def mirror_signals(ctx: TableContext, *, verify: bool = False) -> None:
         is_told = in_step and mirror.cursor and marks.moved <= marks.mirrored  # a move is not among the changes
         changed = {change.key for change in signals.changes(marks.mirrored)} if is_told else None
         if mirror.write(signals.current(changed).values(), changed, marks.cursor):
-            if ctx.layout.catalog_name(ctx.contract):
+            if ctx.layout.spark_name(ctx.contract):
                 _follow_in_other(ctx)
             signals.mark_mirrored(marks.cursor)
             return

@@ -10,7 +10,7 @@ from wap.adapters.ledger import Ledger
 from wap.adapters.tables.files import file_prefix
 from wap.adapters.tables.format import Changes, Snapshot
 from wap.core.errors import ServiceError, Unsupported, UsageError
-from wap.core.model.batch import StagedRows
+from wap.core.model.batch import Mode, StagedRows
 from wap.core.model.partition import PartitionKey
 from wap.core.model.partition_history import PartitionHistory
 from wap.core.model.publication import Outcome, PartitionVersion, Publication, Signal
@@ -93,7 +93,10 @@ def sync_ledger(ctx: TableContext, keys: Collection[PartitionKey] | None = None,
 def sync_signals(ctx: TableContext, keys: Collection[PartitionKey] | None = None) -> TableState:
     """Syncs for a call that needs only the signals. Where it cannot reach the table, it takes the ledger's word."""
     if ctx.is_reachable:
-        return sync_ledger(ctx, keys)
+        if (table := (state := sync_ledger(ctx, keys)).snapshot) is None or table.id_at(table.version) is None:
+            return state
+        named = {key: replace(each, snapshot_id=table.id_at(each.version)) for key, each in state.signals.items()}
+        return replace(state, signals=named)
     follow_upstream(ctx, lambda other: sync_ledger(other, (), alone=True))
     return TableState(None, *ctx.ledger.publications.last(), ctx.ledger.signals.current(keys))
 
@@ -172,7 +175,10 @@ def _changed_outside(
     if commits is not None and (changes := commits.last_changes()) is not None:
         return [signal for signal in signals.current(changes).values() if changes[signal.key] > signal.version]
     past_versions = ctx.ledger.versions.of(None, table.id)
-    return [s for s in signals.current().values() if not _has_its_own_files(table, s, past_versions.get(s.key, []))]
+    current = ((signal, past_versions.get(key, [])) for key, signal in signals.current().items())
+    return [
+        s for s, past in current if not (_has_its_own_files(table, s, past) or _has_no_newer(table, s, past, since))
+    ]
 
 
 def _changed_in_other_layout(ctx: TableContext, table: Snapshot, since: int) -> list[Signal]:
@@ -192,3 +198,13 @@ def _has_its_own_files(table: Snapshot, signal: Signal, history: list[PartitionV
     files = table.files.get(signal.key, ())
     linked = all(file.path.startswith(tuple(map(file_prefix, own))) for file in files)
     return linked and sum(map(table.rows_in, files)) == signal.rows
+
+
+def _has_no_newer(table: Snapshot, signal: Signal, history: list[PartitionVersion], since: int) -> bool:
+    """Tells the same by the versions of its files, which outlast a compaction. Older ones would mean a step back."""
+    files = table.files.get(signal.key, ()) if table.is_laid_out_by(signal.key.columns) else ()
+    if not (versions := [file.version for file in files if file.version is not None]):
+        return False
+    written = next((each.version for each in reversed(history) if each.mode not in (Mode.RECHECK, Mode.ADOPT)), 0)
+    is_checked = written is not None and written <= max(versions) <= max(since, signal.version)
+    return is_checked and sum(map(table.rows_in, files)) == signal.rows

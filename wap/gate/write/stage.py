@@ -20,7 +20,7 @@ from wap.adapters.storage.parquet import data_files, write_partitions
 from wap.core.errors import NoPartition, NoRows, UsageError
 from wap.core.location import Location
 from wap.core.model.batch import INPUT, REJECTED, Contents, schema_version
-from wap.core.model.columns import ORIGIN, UNCAST_PREFIX, ExpectedColumns, StagedColumn, plan_columns
+from wap.core.model.columns import ORIGIN, UNCAST_PREFIX, ExpectedColumns, StagedColumn, plan_columns, require_times
 from wap.core.model.partition import MAX_KEY_BYTES, PartitionKey, Selection
 from wap.core.model.shape import SentColumn, Shape
 from wap.core.model.source_notes import SourceNotes, is_text_column
@@ -77,6 +77,7 @@ class Staging:
                     columns = plan_columns(sent, self.expected, self.declared, types)
                     columns = [cast_from_json(column, rows.schema, self.expected) for column in columns]
                     columns += optional_columns(rows, self.expected)
+                    require_times(columns, self.expected)
                 log.info("Staging the rows")
                 rejected = _cast(casting, rows, columns, partition_by)
                 if isinstance(rows, Stream) and ORIGIN in rows.schema.names:
@@ -175,4 +176,4 @@ def _shape(rows: Opened, columns: Sequence[StagedColumn], needed: Mapping[str, p
             type_ = needed[sent.name]
         return SentColumn(spelt.get(sent.name, sent.name), type_name(type_), formats.get(sent.name), staged.name)
 
-    return Shape(tuple(described(column.sent, column) for column in columns if column.sent))
+    return Shape(tuple(described(column.sent, column) for column in columns if column.sent and not column.is_derived))

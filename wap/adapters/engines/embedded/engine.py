@@ -1,4 +1,4 @@
-"""Runs translated queries in DuckDB, over Parquet files and Delta tables."""
+"""Runs translated queries in DuckDB, over Parquet files and published tables."""
 
 import glob
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,13 +23,21 @@ from wap.adapters.engines.embedded.terms import identifier, text
 from wap.adapters.engines.embedded.translate import translate
 from wap.adapters.engines.embedded.types import duckdb_type
 from wap.adapters.storage.parquet import open_file, read_batches, write_partitions
-from wap.adapters.tables.delta.linked_files import linked_files
-from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.core.location import Location, ObjectPath
 from wap.core.sql.functions import TEXT_TESTS
 from wap.core.sql.murmur import murmur_hashes
 from wap.core.sql.parser import parse
-from wap.core.sql.relations import FILE_NAME, ROW_NUMBER, Files, Projection, Query, Stacked, Table, TableVersion
+from wap.core.sql.relations import (
+    FILE_NAME,
+    ROW_NUMBER,
+    Files,
+    Projection,
+    Query,
+    Stacked,
+    Table,
+    TableVersion,
+    places_of,
+)
 from wap.core.sql.types import type_name
 
 _BATCH_ROWS = 65_536
@@ -94,7 +102,8 @@ class EmbeddedEngine:
             return pa.Table.from_batches(read_batches(table.paths, table.schema), table.schema)
         if isinstance(table, Stacked):
             return pa.concat_tables(map(self.load, table.parts), promote_options="default").select(table.schema.names)
-        return _snapshot(table).dataset(table.only).to_table()
+        scans = table.snapshot.scans(replace(table, numbered=False))
+        return pa.concat_tables(scan.dataset.to_table().rename_columns(scan.names) for scan in scans)
 
     def is_local(self) -> bool:
         return True
@@ -118,9 +127,9 @@ def _direct(table: Table, sql: str) -> Table:
         return replace(table, parts=tuple(cast(Files | TableVersion, _direct(part, sql)) for part in table.parts))
     if not (isinstance(table, TableVersion) and isinstance(table.location, Path)):
         return table
-    files = linked_files(table, worth_bytes=_WORTH_OPENING)
-    if not files and table.snapshot and not _filters_on(sql, table.snapshot.partition_by):
-        files = linked_files(table, most_local=_MOST_FILES)
+    files = table.snapshot.as_files(table, worth_bytes=_WORTH_OPENING)
+    if not files and not _filters_on(sql, table.snapshot.partition_by):
+        files = table.snapshot.as_files(table, most_local=_MOST_FILES)
     return files if files and all(_columns_of(path) == files.schema for path in files.paths) else table
 
 
@@ -141,8 +150,13 @@ def _source(connection: duckdb.DuckDBPyConnection, table: Table, view: str) -> s
     if isinstance(table, Stacked):
         return " UNION ALL ".join(_stacked(connection, table, n, f"{view}_{n}") for n in range(len(table.parts)))
     if isinstance(table, TableVersion):
-        connection.register(view, _snapshot(table).dataset(table.only, named=table.numbered))
-        return f"SELECT *{f', row_number() OVER () AS {ROW_NUMBER}' if table.numbered else ''} FROM {view}"
+        parts = []
+        for number, (dataset, names) in enumerate(table.snapshot.scans(table)):
+            connection.register(f"{view}_scan{number}", dataset)
+            named = f" AS scanned({', '.join(map(identifier, names))})" * (names != dataset.schema.names)
+            parts.append(f"SELECT * FROM {view}_scan{number}{named}")
+        order = f", row_number() OVER () AS {ROW_NUMBER}" * table.numbered
+        return f"SELECT *{order} FROM ({' UNION ALL '.join(parts)})"
     # Spark's INT96 does not say whether it has a zone.
     columns = [
         f"CAST({identifier(field.name)} AS {duckdb_type(field.type)}) AS {identifier(field.name)}"
@@ -168,28 +182,15 @@ def _stacked(connection: duckdb.DuckDBPyConnection, table: Stacked, position: in
     return f"SELECT {', '.join(columns)}, {order} FROM ({_source(connection, part, view)})"
 
 
-def _snapshot(table: TableVersion) -> DeltaSnapshot:
-    assert not isinstance(table.location, str), "only Spark reads a table by its name"
-    return table.snapshot or DeltaSnapshot(table.location, table.version)
-
-
 def _readable(path: Location) -> str:
     return f"{OBJECTS}://{path.scheme}/{path.bucket}/{path.key}" if isinstance(path, ObjectPath) else str(path)
 
 
 def _register_objects(connection: duckdb.DuckDBPyConnection, tables: Iterable[Table]) -> None:
-    if remote := {_readable(path): path for path in _paths(tables) if isinstance(path, ObjectPath)}:
+    if remote := {_readable(path): path for path in places_of(tables, published=False) if isinstance(path, ObjectPath)}:
         from wap.adapters.engines.embedded.objects import Objects
 
         connection.register_filesystem(Objects(remote))
-
-
-def _paths(tables: Iterable[Table]) -> Iterator[Location]:
-    for table in tables:
-        if isinstance(table, Stacked):
-            yield from _paths(table.parts)
-        elif isinstance(table, Files):
-            yield from table.paths
 
 
 def _register_functions(database: Database, sql: str) -> None:

@@ -159,5 +159,6 @@ FUNCTIONS: dict[str, Function] = {
     "unix_seconds": partial(_since_epoch, 1_000_000),
     "unix_millis": partial(_since_epoch, 1000),
     "unix_micros": partial(_since_epoch, 1),
+    "timestamp_micros": lambda micros: cast(call("make_timestamp", TIMESTAMP_NTZ, BIGINT)(micros), TIMESTAMP),
 }
 days_between = call(lambda end, start: f"{end} - {start}", INT, DATE, DATE)

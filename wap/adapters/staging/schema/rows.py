@@ -21,7 +21,7 @@ from wap.adapters.spark.versions import from_arrow, to_arrow
 from wap.adapters.storage.parquet import indexed_columns, partition_in
 from wap.adapters.tables.delta.catalog import catalog_errors
 from wap.adapters.tables.delta.guard import unskipped
-from wap.adapters.tables.delta.spark_reading import STAGED_FILE, STAGED_ROW, staged_frame
+from wap.adapters.tables.spark_reading import STAGED_FILE, STAGED_ROW, staged_frame
 from wap.core.model.batch import DataFile
 from wap.core.model.partition import MAX_PARTITIONS, PartitionKey, in_order, too_many_partitions
 from wap.core.model.publication import new_publication_id

@@ -20,7 +20,7 @@ from wap.adapters.storage.file_info import FileInfo
 from wap.adapters.tables.delta.catalog import Detail, catalog_errors, describe, qualified, spelt
 from wap.adapters.tables.delta.described import arrow_schema
 from wap.adapters.tables.delta.named.history import last_commits
-from wap.adapters.tables.delta.spark_reading import STAGED_FILE, STAGED_ROW
+from wap.adapters.tables.spark_reading import STAGED_FILE, STAGED_ROW
 from wap.core.contract.project import Layout
 from wap.core.errors import UsageError
 from wap.core.model.batch import StagedRows

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 from pyarrow import types as kinds
 
-from wap.adapters.storage.checksums import ROUTINE_READ_BYTES, cached_checksum
 from wap.adapters.tables.delta.committer import number_of, tags_of
 from wap.adapters.tables.delta.log import Action, of_kind, read_commit
-from wap.adapters.tables.files import checksum_in_name
+from wap.adapters.tables.files import altered
 from wap.adapters.tables.format import Changes
 from wap.core.model.partition import PartitionKey
 
@@ -74,17 +73,8 @@ def last_change(table: DeltaSnapshot) -> int:
 
 def _compacted_changes(table: DeltaSnapshot, commit: list[Action]) -> Iterator[Action]:
     """Yields a compaction's removes of files that no longer match their checksums, as it has copied their rows."""
-    removes = of_kind(commit, "remove")
-    compacted = [each for each in removes if not each["dataChange"] and checksum_in_name(each["path"])]
-    stored = table.store.describe([table.location / each["path"] for each in compacted]) if compacted else []
-    present = [(found, each) for found, each in zip(stored, compacted, strict=True) if found]
-    allowance = ROUTINE_READ_BYTES
-    for found, each in sorted(present, key=lambda pair: pair[0].modified, reverse=True):  # a changed one is the newest
-        if (allowance := allowance - found.size) < 0:
-            return
-        actual = cached_checksum(table.location / each["path"], found.fingerprint)
-        if actual not in (None, checksum_in_name(each["path"])):
-            yield each
+    removes = {table.location / each["path"]: each for each in of_kind(commit, "remove") if not each["dataChange"]}
+    return (removes[path] for path in altered(list(removes)))
 
 
 def _has_same_layout(table: DeltaSnapshot, earlier: DeltaSnapshot | None) -> bool:

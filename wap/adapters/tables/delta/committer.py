@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from wap.adapters.tables.delta.log import LOG, Action, Listing, of_kind, read_checkpoint, read_commit
+from wap.adapters.tables.tags import commit_tags, publication_tagged
 from wap.core.location import Location
-from wap.core.model.batch import Mode, Part
+from wap.core.model.batch import Part
 from wap.core.model.publication import CommitChanges, Outcome, Publication, Recovered
 
 if TYPE_CHECKING:
@@ -47,14 +48,6 @@ def outcome_of(table: DeltaSnapshot | None, publication: Publication, writer: st
     return Outcome(table.id, None, landed=expired) if spent else None
 
 
-def commit_tags(publication: Publication, changes: CommitChanges | None) -> dict[str, str]:
-    """Returns the tags that name a commit's publication and batch. A fence has no `changes`."""
-    if changes is None:
-        return {"fence": publication.id}
-    tags = {"publication": publication.id, "batch": publication.batch, "mode": publication.mode.value}
-    return tags | ({"sent": json.dumps(changes.note, separators=(",", ":"))} if changes.note else {})
-
-
 def user_metadata(publication: Publication, changes: CommitChanges | None, writer: str) -> str:
     """Returns the tags and the transaction id as one text, since a table's history shows them in no other way."""
     tags = commit_tags(publication, changes) | {"writer": writer, "sequence": str(publication.sequence)}
@@ -82,16 +75,6 @@ def publication_in(commit: list[Action]) -> dict[Recovered, list[Part]]:
     if not (tags := tags_of(commit)):
         return {}
     return publication_tagged(tags, datetime.fromtimestamp(of_kind(commit, "commitInfo")[0]["timestamp"] / 1000, UTC))
-
-
-def publication_tagged(tags: Mapping[str, Any], at: datetime) -> dict[Recovered, list[Part]]:
-    if not {"publication", "mode"} <= tags.keys():
-        return {}
-    sent = json.loads(tags.get("sent", "{}"))
-    named = (tags["publication"], tags["batch"], sent.get("identity", tags["batch"]))
-    written_at = datetime.fromisoformat(sent["written_at"]) if "written_at" in sent else at
-    found = Recovered(*named, Mode(tags["mode"]), sent.get("whole", False), at, written_at)
-    return {found: [Part(*part) for part in sent.get("parts", ())]}
 
 
 def last_writer(table: Location, latest: int) -> str | None:

@@ -1,6 +1,6 @@
 """What a version of a Delta table says of itself, whether that is read from its log or through Spark."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -12,10 +12,7 @@ from wap.adapters.tables.delta import demands
 from wap.adapters.tables.delta.log import PLACEHOLDER
 from wap.adapters.tables.delta.properties import FILE_RETENTION, LOG_RETENTION, Properties
 from wap.adapters.tables.format import Snapshot
-from wap.core.location import Location
-from wap.core.model.partition import PartitionKey
 from wap.core.sql.nesting import FieldPath
-from wap.core.sql.relations import TableVersion
 from wap.core.sql.types import delta_schema
 
 _SAFE_SHARE = 0.5  # of a retention; the rest is left for readers, and for the time until wap next looks
@@ -32,7 +29,6 @@ def without_placeholder(schema: pa.Schema) -> pa.Schema:
 class Described(Snapshot):
     """The part of a snapshot that follows from its schema and its properties."""
 
-    location: Location | str  # or its name in a catalog
     properties: Properties
 
     @property
@@ -68,10 +64,6 @@ class Described(Snapshot):
     def columns_marked(self, *keys: str) -> list[str]:
         """Lists the columns that have any of these keys in their metadata."""
         return [path[0] for path, field in self.logged_fields if not path[1:] and field["metadata"].keys() & keys]
-
-    def relation(self, keys: Iterable[PartitionKey] | None = None, *, numbered: bool = False) -> TableVersion:
-        only = None if keys is None else tuple(key.values(self.schema) for key in keys)
-        return TableVersion(self.location, self.version, self.schema, only, numbered, self)
 
     def nears_retention(self, committed: datetime) -> bool:
         """Tells whether a version of that time can soon no longer be opened.

@@ -174,7 +174,10 @@ class DeltaFormat(TableFormat[DeltaSnapshot]):
 
     def _in_catalog(self, *, create: bool) -> Location | None:
         if self._spark is None:
-            raise Unsupported(f"Only Spark knows where its catalog has {self}. Use --engine spark, or give a location.")
+            raise Unsupported(
+                f"Only Spark knows where its catalog has {self}. Use --engine spark, or give a location. For an "
+                "Iceberg table, list its catalog under catalogs in conf/wap.yml."
+            )
         from wap.adapters.tables.delta.catalog import create_placeholder, describe, plain_address
 
         session = self._spark.outer  # it has the caller's current catalog and schema

@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 from wap.adapters.storage import store
 from wap.adapters.tables.delta import actions
 from wap.adapters.tables.delta.checkpoints import after_commit
-from wap.adapters.tables.delta.committer import commit_tags, user_metadata
+from wap.adapters.tables.delta.committer import user_metadata
 from wap.adapters.tables.delta.demands import new_name_needing_mapping, require_linkable
 from wap.adapters.tables.delta.log import Action, write_commit
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.adapters.tables.delta.statistics import with_asked_statistics
 from wap.adapters.tables.files import Replacement, file_prefix, linked_name
+from wap.adapters.tables.tags import commit_tags
 from wap.core.location import Location
 from wap.core.model.batch import DataFile, StagedRows
 from wap.core.model.partition import PartitionKey

@@ -22,8 +22,9 @@ from wap.adapters.tables.delta.demands import IDENTITY
 from wap.adapters.tables.delta.described import Described
 from wap.adapters.tables.delta.guard import MOVED, fingerprint, guarded, has_moved
 from wap.adapters.tables.delta.properties import TYPE_WIDENING
-from wap.adapters.tables.delta.spark_reading import among, delta_frame, in_types, read
+from wap.adapters.tables.delta.spark_reading import delta_frame
 from wap.adapters.tables.delta.statistics import logs_secrets, needing_statistics
+from wap.adapters.tables.spark_reading import among, in_types, read
 from wap.core.errors import QueryError, Rejected, ServiceError, Unsupported
 from wap.core.location import Location
 from wap.core.model.partition import PartitionKey

@@ -23,19 +23,20 @@ from wap.adapters.tables.delta.changes import DeltaChanges
 from wap.adapters.tables.delta.committer import last_writer, publication_in
 from wap.adapters.tables.delta.described import Described, arrow_schema, without_placeholder
 from wap.adapters.tables.delta.errors import delta_errors
+from wap.adapters.tables.delta.linked_files import linked_files
 from wap.adapters.tables.delta.log import LOG, Listing, commit_path, key_of, read_commit
 from wap.adapters.tables.delta.old_structs import filled_in, schema_to_read
 from wap.adapters.tables.delta.properties import Properties
 from wap.adapters.tables.delta.pruning import adds_within, possible_keys
 from wap.adapters.tables.delta.zones import in_zone, lacks_zone, zone_unknown, zoneless_values
-from wap.adapters.tables.files import LINKED_PREFIX, TableFile
-from wap.adapters.tables.format import Keys
+from wap.adapters.tables.files import LINKED_PREFIX, TableFile, matching
+from wap.adapters.tables.format import Keys, Scan
 from wap.core.errors import Unsupported
 from wap.core.location import Location, beside
 from wap.core.model.batch import Part
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Recovered
-from wap.core.sql.relations import FILE_NAME
+from wap.core.sql.relations import FILE_NAME, Files, TableVersion
 from wap.core.sql.types import TIMESTAMP
 
 _VARIANT = {"variantType", "variantType-preview"}
@@ -289,6 +290,18 @@ class DeltaSnapshot(Described):
         fields = self.delta.schema().fields
         return {field.name: field.metadata.get("delta.columnMapping.physicalName", field.name) for field in fields}
 
+    def as_files(self, rows: TableVersion, *, worth_bytes: int = 0, most_local: int | None = None) -> Files | None:
+        return linked_files(self, rows, worth_bytes, most_local)
+
+    def frame(self, session: Any, rows: TableVersion) -> Any:
+        from wap.adapters.tables.delta.spark_reading import table_frame
+
+        return table_frame(session, rows, self)
+
+    def scans(self, rows: TableVersion) -> list[Scan]:
+        dataset = self.dataset(rows.only, named=rows.numbered)
+        return [Scan(dataset, dataset.schema.names)]
+
     def dataset(self, only: Sequence[Mapping[str, object]] | None = None, *, named: bool = False) -> Any:
         """Returns the rows, or `only` some partitions, as an Arrow dataset. `named` adds `FILE_NAME`."""
         import pyarrow.dataset as ds
@@ -309,7 +322,7 @@ class DeltaSnapshot(Described):
             return ds.FileSystemDataset.from_paths(paths, schema, parquet, filesystem, partitions)
 
         for key, files in chosen.items():
-            partition = self._matching([key.values(self.schema)])
+            partition = matching([key.values(self.schema)], self.schema)
             for file in files:
                 constants = partition & (ds.field(FILE_NAME) == file.path) if named else partition
                 place, calendar = self.location_of(file), self._legacy_calendar(file)
@@ -325,7 +338,7 @@ class DeltaSnapshot(Described):
         dataset = from_files(places, partitions, schema)
         if rebased:
             dataset = ds.dataset([dataset, ds.InMemoryDataset(rebased, schema)])
-        return dataset if only is None or by_layout else dataset.filter(self._matching(only))
+        return dataset if only is None or by_layout else dataset.filter(matching(only, self.schema))
 
     def _legacy_calendar(self, file: TableFile) -> LegacyCalendar | None:
         """Finds the calendar of another writer's file, if it has a date that today's calendar would misread."""
@@ -339,15 +352,6 @@ class DeltaSnapshot(Described):
     @cached_property
     def _dated(self) -> pa.Schema:
         return pa.schema([self.schema.field(n) for n in dated_columns(self.schema) if n not in self.partition_by])
-
-    def _matching(self, partitions: Sequence[Mapping[str, object]]) -> pc.Expression:
-        if half := len(partitions) // 2:  # a chain of thousands would overflow Arrow's stack
-            return self._matching(partitions[:half]) | self._matching(partitions[half:])
-        matches = pc.scalar(True)
-        for name, value in partitions[0].items():
-            column = pc.field(name)
-            matches &= column.is_null() if value is None else column == pa.scalar(value, self.schema.field(name).type)
-        return matches
 
 
 def _by_partition(adds: pa.Table) -> dict[PartitionKey, list[TableFile]]:

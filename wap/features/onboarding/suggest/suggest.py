@@ -22,6 +22,7 @@ from wap.core.contract.files import save
 from wap.core.contract.paths import has_path
 from wap.core.contract.project import SUITE_FOLDERS, Layout, check_table_name
 from wap.core.contract.suite import parse_suite
+from wap.core.contract.time_partitions import as_stated, source_columns
 from wap.core.errors import CheckError, PermanentError, UsageError, did_you_mean
 from wap.core.location import Location
 from wap.core.model.batch import Contents
@@ -63,9 +64,7 @@ def suggest(
     location = drafted.table
     table = location.snapshot()
     if data is None and table is None:
-        raise UsageError(
-            f"There is no Delta table at {location} to draft from. Name the data: wap suggest {ctx.name} SOURCE"
-        )
+        raise UsageError(f"There is no table at {location} to draft from. Name the data: wap suggest {ctx.name} SOURCE")
     with _temporary_folder(drafted.staging) as folder, TemporaryDirectory() as kept:
         draft, contents, uncast = _staged(ctx, draft, data, table, folder, Path(kept))
         draft, problems = _judged(ctx, _drafted(ctx, draft, contents), contents, table)
@@ -100,7 +99,7 @@ def _with_arguments(draft: Draft, partition_by: Sequence[str], sensitive: Sequen
     hidden = {name.lower(): name for name in sensitive if not stated.is_sensitive(name)}
     if both := [name for name in keys or stated.partition_by if name.lower() in hidden or stated.is_sensitive(name)]:
         raise UsageError(f"{both[0]} cannot be sensitive: as a partition column it names every signal. Choose one.")
-    if keys and tuple(keys) != stated.partition_by:
+    if keys and keys != as_stated(stated.partition_by):
         draft = draft.plus(Addition("partition_by", keys, "As given.", replaces=True))
     return draft.plus(Addition("sensitive", [*hidden.values()], "As given.")) if hidden else draft
 
@@ -143,9 +142,9 @@ def _staged(
     published = table if table and table.schema else None  # its layout binds, even if that is none
     delta = published or source.table
     if not settled and delta and (published or delta.partition_by):
-        draft, settled = draft.plus(Addition("partition_by", [*delta.partition_by], "The Delta table's own.")), True
+        draft, settled = draft.plus(Addition("partition_by", as_stated(delta.partition_by), "The table's own.")), True
     expected = expected_columns(ctx.with_contract(draft.resolved), table)
-    for name in (*expected.contract.partition_by, *expected.contract.sensitive):
+    for name in (*source_columns(expected.contract.partition_by), *expected.contract.sensitive):
         if not has_path(rows.schema, name):
             advice = did_you_mean(name, rows.schema.names) or " Check partition_by and sensitive."
             raise UsageError(f"{source.description} has no column {name}.{advice}")
@@ -227,6 +226,6 @@ def _judged(ctx: TableContext, draft: Draft, contents: Contents, table: Snapshot
                 held[result.check + (f" on {result.column}" if result.column else "")].add(key)
     problems = [f"{check} holds {counted(len(keys), 'partition')}" for check, keys in held.items()]
     if table and table.schema and set(table.partition_by) != set(contents.staged.partition_by):
-        columns = ", ".join(table.partition_by)
-        problems.append(f"the Delta table is partitioned by [{columns}], so only Spark can publish to it")
+        columns = ", ".join(as_stated(table.partition_by))
+        problems.append(f"the table is partitioned by [{columns}], so only Spark can publish to it, and only on Delta")
     return draft.without(failed), [*(result.message for result in fit if result.holds), *problems]

@@ -15,19 +15,21 @@ from wap.adapters.spark.errors import spark_errors
 from wap.adapters.spark.versions import to_arrow
 from wap.adapters.tables.delta import demands
 from wap.adapters.tables.delta.catalog import Detail, catalog_errors
-from wap.adapters.tables.delta.committer import publication_tagged
 from wap.adapters.tables.delta.described import Described, arrow_schema, without_placeholder
 from wap.adapters.tables.delta.guard import FILE_HASH
 from wap.adapters.tables.delta.named.history import Commit, History, HistoryChanges, last_commits
 from wap.adapters.tables.delta.properties import Properties
-from wap.adapters.tables.delta.spark_reading import among, delta_frame
+from wap.adapters.tables.delta.spark_reading import delta_frame, table_frame
 from wap.adapters.tables.files import TableFile
 from wap.adapters.tables.format import Keys
+from wap.adapters.tables.spark_reading import among
+from wap.adapters.tables.tags import publication_tagged
 from wap.core.errors import Gone
 from wap.core.location import Location
 from wap.core.model.batch import Part
 from wap.core.model.partition import PartitionKey
 from wap.core.model.publication import Recovered
+from wap.core.sql.relations import TableVersion
 from wap.core.sql.text import quote_all
 
 _HEAD_ROWS = 2000
@@ -59,6 +61,9 @@ class NamedSnapshot(Described):
     def is_empty(self) -> bool:
         with spark_errors():
             return self._rows().isEmpty()
+
+    def frame(self, session: Any, rows: TableVersion) -> Any:
+        return table_frame(session, rows)
 
     def heads(self) -> list[pa.Table]:
         return self._heads
