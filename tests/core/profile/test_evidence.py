@@ -32,6 +32,8 @@ FAULTS = {
     "an early extract": (TODAY.filter(HOURS < 17), "lag_max", "at"),
     "coarser times": (changed(TODAY, "at", lambda at: at.replace(second=0)), "step", "at"),
     "coarser numbers": (changed(TODAY, "steps", lambda n: round(n, -1)), "step", "steps"),
+    "finer numbers": (changed(TODAY, "celsius", lambda x: x * 1.09361), "step", "celsius"),
+    "a few signs": (changed(TODAY, "tax", lambda x: -x, 0.06), "negatives", "tax"),
     "a cap": (changed(TODAY, "steps", lambda n: min(n, 7000)), "max", "steps"),
     "a sentinel": (changed(TODAY, "celsius", lambda _: -99.0, 0.04), "min", "celsius"),
     "a small segment's unit": (
@@ -65,6 +67,23 @@ def test_ordinary_days_and_a_change_of_the_clocks_pass():
     days = {number: visits(number) for number in range(30, 50)}
     days |= {number: changed(days[number], "at", lambda at: at + timedelta(hours=1)) for number in range(40, 50)}
     assert held(judged({key(number): profiled(rows) for number, rows in days.items()}, history())) == []
+
+
+def test_the_first_frost_passes():
+    days = {n: changed(visits(n), "celsius", lambda x, n=n: round(x / 6 + 21 - n / 2, 1)) for n in range(50)}
+    assert held(judged({key(number): profiled(rows) for number, rows in days.items()})) == []
+
+
+def test_a_segment_sent_twice_shows_as_repeats_on_a_quiet_day():
+    rows = TODAY[:300]
+    rows = pa.concat_tables([rows, rows.filter(pc.equal(rows["shop"], "Old Town"))])
+    assert judged({key(30): profiled(rows)}, history())[key(30)][0].evidence["metric"] == "repeats"
+
+
+@pytest.mark.parametrize("rows", [512, 1280])
+def test_serial_numbers_have_one_step_wherever_they_start(rows):
+    steps = [profiled(pa.table({"id": start + np.arange(rows)})).columns["id"].stats["step"] for start in range(1, 11)]
+    assert max(steps) - min(steps) < 0.4
 
 
 def test_a_job_may_stamp_its_rows_later_and_faster():

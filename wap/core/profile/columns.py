@@ -96,7 +96,9 @@ def _bits(array: pa.Array, numbers: Numbers) -> Hashes:
 
 def typical_steps(values: Tallies, form: Form) -> Numbers:
     """Returns the mean logarithm of the largest round number, from a millionth up, that divides each distinct value."""
-    some = values.where(values.ranks % values.each(-(-values.distinct // _STEP_VALUES)) == 0)
+    strides = values.each(-(-values.distinct // _STEP_VALUES)).astype(np.uint64)
+    # They are picked at random, as every so many of a run of serial numbers would share a step.
+    some = values.where(mixed(values.ranks.astype(np.uint64)) % strides == 0)
     numbers, coarsest = (np.abs(some.values).clip(max=LARGEST), 10**6) if form is Form.NUMBER else (some.values, DAY)
     millionths = (numbers % coarsest * 1e6).round().astype(np.int64)
     return some.reduced(np.add, np.log(np.gcd(millionths, coarsest * 10**6) / 1e6)) / some.distinct

@@ -29,7 +29,7 @@ def without_side_effects(signs: Sequence[Sign]) -> list[Sign]:
     if any(s.metric.kind == "rows" and s.seen > s.high for s in signs):
         return list(signs)
     risen = (s for s in signs if s.seen > s.high and s.strength >= 1)
-    flattened = [s.seen for s in risen if s.metric.kind in ("nulls", "commonest")]
+    flattened = [s.seen - s.low for s in risen if s.metric.kind in ("nulls", "commonest")]
     return [s for s in signs if s.metric.kind != "repeats" or s.seen - s.high > max(flattened, default=0)]
 
 

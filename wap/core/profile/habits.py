@@ -110,6 +110,16 @@ class Habits:
         is_far = not self._record("negatives", *metric.columns).any() if is_lone else size > _FAR_OUT
         return is_far and share * column.sampled > _PILE - 0.5 and share >= 0.03
 
+    def has_crossed_zero(self, metric: Metric) -> bool:
+        """Tells whether a column that was never negative has gone as far below zero as it usually lies above.
+
+        A level that drifts across zero, as at the first frost, stays near it.
+        """
+        if metric.kind != "negatives" or self._record("negatives", *metric.columns).any():
+            return False
+        lowest = self._own.profile.columns[metric.columns[0]].stats.get("min", 0)
+        return lowest < 0 and math.log(-lowest) > self._usual("magnitude", *metric.columns)
+
     def _restlessness(self, kind: str) -> float:
         """Returns how many times larger a segment's move must be, given those that any column has had."""
         if kind not in self._restless and (limits := KINDS[kind].rise):

@@ -166,21 +166,23 @@ KINDS = {
         "the share of nulls in {}, among rows with no other null,",
         "nulls",
         "nulls",
-        Limits(5, 4, 0.03),
+        Limits(3.5, 2, 0.06),
         follows_calendar=False,
     ),
     "frozen": _rising("{}", "frozen", "stale", Limits(3, 1, 0.5)),
     "commonest": _rising("the share of the commonest value of {}", "commonest", "default_value", Limits(5, 4, 0.04)),
-    "ceiling": _rising("the share of {} at its maximum", "commonest", "default_value", Limits(4, 2, 0.15)),
+    "ceiling": _rising("the share of {} at its maximum", "commonest", "default_value", Limits(2.5, 1.3, 0.1)),
+    # Real values rest on a floor, such as a lowest price or a sensor's threshold, more often than on a ceiling.
     "floor": _rising("the share of {} at its minimum", "commonest", "default_value", Limits(4, 2, 0.15)),
     "step": Kind(
         "the typical step of {}",
         Scale.LOGGED,
         "format",
         "format_change",
-        Limits(5, 3, 1.4),
+        Limits(4, 2, 1.4),
         Limits(5, 3, 1.4, False),
         1.3,
+        wholesale=4.6,  # two more digits, as arithmetic leaves
     ),
     "distinct": Kind(
         "the number of distinct values in {}",
@@ -205,6 +207,7 @@ KINDS = {
     ),
     "length": replace(
         _both("the mean length of {}", Scale.RATIO, "length", "format_change", Limits(6, 3, 0.2), 0.2),
+        fall=Limits(4, 2, 0.2),  # text gets cut more often than it grows
         weight_if_fixed=2,  # codes of one length
     ),
     "longest": _rising("the share of {} at its greatest length", "length", "format_change", Limits(5, 3, 0.2, False)),
@@ -223,7 +226,10 @@ KINDS = {
         can_be_tied=True,
         wholesale=0.9,  # no weather changes the sign of this many
     ),
-    "whole": _both("the share of whole numbers in {}", Scale.SHARE, "format", "unit_change", Limits(5, 4, 0.3, False)),
+    "whole": replace(
+        _both("the share of whole numbers in {}", Scale.SHARE, "format", "unit_change", Limits(4, 2.5, 0.3, False)),
+        wholesale=0.6,
+    ),
     "magnitude": replace(
         _tied(_both("the typical size of {}", Scale.LOGGED, "level", "unit_change", Limits(5, 4, 2), 0.2)),
         implausible=3.5,  # over thirty times
@@ -243,12 +249,13 @@ KINDS = {
     "lag_p50": _timing("the median of {}", alone=True),
     "lag_p10": _timing("the 10th percentile of {}"),
     "lag_p90": _timing("the 90th percentile of {}"),
-    "lag_min": _timing("the earliest of {}", "span"),
-    "lag_max": _timing("the latest of {}", "span"),
+    # One stray row can widen a span of times, but it takes many lost ones to narrow it.
+    "lag_min": replace(_timing("the earliest of {}", "span"), rise=Limits(5, 2.5, 1)),
+    "lag_max": replace(_timing("the latest of {}", "span"), fall=Limits(4, 1.8, 1)),
     "outside": _rising(
         "whether {} has times outside the partition's month", "span", "shift", Limits(3, 1, 0.5), follows_calendar=False
     ),
-    "span": Kind("the span of {}, in days,", Scale.RATIO, "span", "rows_lost", None, Limits(4, 1.7, 0.25), 0.2),
+    "span": Kind("the span of {}, in days,", Scale.RATIO, "span", "rows_lost", None, Limits(3, 1.2, 0.3), 0.2),
     "gap": _rising("the share of the span of {} that its longest gap takes", "span", "rows_lost", Limits(4, 1.7, 0.15)),
     "morning": _both("the share of {} before noon UTC", Scale.SHARE, "clock", "shift", Limits(4, 2, 0.2)),
     "daytime": _both("the share of {} from 6:00 to 18:00 UTC", Scale.SHARE, "clock", "shift", Limits(4, 2, 0.2)),

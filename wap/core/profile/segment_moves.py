@@ -15,6 +15,9 @@ from wap.core.profile.trace import Names
 from wap.core.profile.vectors import Places, Vector
 
 _RECALLED, _FEWEST = 14, 5  # partitions that set a segment's range; two weeks show each weekday twice
+# The share of those that a segment must be in, for each contrast. One that comes and goes has other kinds of rows each
+# time, and so other ranks.
+_REGULAR = np.array([0, 0, 0.8])[:, None]
 _SLACK = 1.25  # of that range's width, on either side
 _NOISE = np.array([0.5, 1, 0.2])[:, None]  # of each contrast in one row; it falls with the root of the rows
 _STEPS = np.array([*CONTRASTS.values()])[:, None]
@@ -56,7 +59,8 @@ def segment_moves(pasts: Sequence[Past], first: int, numbers: Mapping[str | None
     low, high = (before - np.int8(1)).min(axis=0) + 1.0, before.max(axis=0).astype(float)
     moves = (np.maximum(low - now, now - high) - _SLACK * (high - low)) * _STEPS
     moves = (moves - _NOISE / np.sqrt(entries["rows"][own].astype(float))[:, None, None]).clip(min=0)
-    moves[(now == UNKNOWN) | ((before != UNKNOWN).sum(axis=0, dtype=np.int8) < _FEWEST)] = np.nan
+    fewest = np.maximum(_FEWEST, _REGULAR * np.minimum(partition[own], _RECALLED)[:, None, None])
+    moves[(now == UNKNOWN) | ((before != UNKNOWN).sum(axis=0, dtype=np.int8) < fewest)] = np.nan
     filled = np.flatnonzero(counts[first:])
     found[filled] = np.fmax.reduceat(moves, partition[own].searchsorted(filled + first))
     return found.swapaxes(1, 2)

@@ -137,9 +137,9 @@ class SignFinder:
         changed *= {Support.VALUES: 1, Support.WHOLE_ROWS: self._width / 2, Support.NOTHING: math.inf}[kind.support]
         size *= kind.weight_if_fixed if forecast.usual_error[i] < _FIXED else 1
         strength = min(surprise, size / limits.size, changed / FEWEST_VALUES)
-        alone = (
-            limits.alone or size > kind.wholesale or (not is_past and self._habits.shows_a_placeholder(metric, size))
-        )
+        alone = limits.alone or size > kind.wholesale
+        if not (alone or is_past):
+            alone = self._habits.shows_a_placeholder(metric, size) or self._habits.has_crossed_zero(metric)
         if weight is Weight.WEAK:
             strength, alone = min(strength, _WARNING_ONLY), False
         z = abs(span.error(value)) / max(span.usual_error, 1e-12)
