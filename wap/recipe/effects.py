@@ -10,7 +10,7 @@ import pyarrow as pa
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import plain
 from wap.core.sql.relations import WRITTEN_ORDER
-from wap.core.sql.text import quote_all
+from wap.core.sql.text import quote, quote_all
 from wap.core.sql.values import python_rows
 from wap.recipe.draft import CHANGED, HAD_COPIES, QUARANTINED, Draft, sent, was
 
@@ -86,7 +86,9 @@ class Preview:
 
     def _as_it_came(self, name: str) -> str:
         position = self.draft.schema.get_field_index(name)
-        return sent(position) if position in self.draft.as_sent else was(position)
+        if position in self.draft.as_sent:
+            return sent(position)
+        return was(position) if position in self.draft.touched else quote(name)
 
     def _masked(self, name: str, value: Any) -> Any:
         value = plain(self.draft.scope.masked(name, value))

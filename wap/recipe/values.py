@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 import pyarrow as pa
 from pyarrow import types as kinds
-from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from wap.core.checks.scope import Column
 from wap.core.contract.documents import Names
@@ -32,13 +32,31 @@ Spellings = Annotated[
 ]
 
 
+def _parsed(condition: str) -> str:
+    parse_condition(condition)
+    return condition
+
+
+Condition = Annotated[str, AfterValidator(_parsed)]
+
+
+def _applies(draft: Draft, where: str | None) -> str | None:
+    return f"({draft.condition(where)}) IS TRUE" if where else None
+
+
+def _only(applies: str | None, value: str, column: Column) -> str:
+    """Returns SQL for a new value that leaves the column as it is in other rows."""
+    return f"CASE WHEN {applies} THEN {value} ELSE {column.sql} END" if applies else value
+
+
 class Swap(Operation):
     op = "swap"
     column: str
     other: str
+    where: Condition | None = None  # the rows to change, if not all
 
     def __str__(self) -> str:
-        return f"swap {self.column} and {self.other}"
+        return f"swap {self.column} and {self.other}" + (f" where {self.where}" if self.where else "")
 
     def apply(self, draft: Draft) -> None:
         one, other = draft.editable(self.column), draft.editable(self.other)
@@ -47,7 +65,8 @@ class Swap(Operation):
         if one.hidden != other.hidden:
             # Each has been holding the other's values, so neither may be shown.
             draft.hide(one.name, other.name)
-        draft.change({one: other.sql, other: one.sql})
+        applies = _applies(draft, self.where)
+        draft.change({one: _only(applies, other.sql, one), other: _only(applies, one.sql, other)})
 
 
 class Rescale(Operation):
@@ -60,14 +79,12 @@ class Rescale(Operation):
     subtract: Factor = 0  # before it multiplies; with `add`, this moves the zero point of a double
     add: Factor = 0  # after it divides
     places: Annotated[int, Field(ge=0, le=15)] | None = None  # rounds a double that is off by float error alone
-    where: str | None = None  # the rows to change, if not all
+    where: Condition | None = None  # the rows to change, if not all
 
     @model_validator(mode="after")
     def _can_be_undone(self) -> Self:
         if not self.multiply or not self.divide or max(map(abs, self.factor.as_integer_ratio())) > _LARGEST_FACTOR:
             raise ValueError("the factor must not be zero, and must have at most 18 digits")
-        if self.where is not None:
-            parse_condition(self.where)
         return self
 
     @property
@@ -87,11 +104,7 @@ class Rescale(Operation):
     def apply(self, draft: Draft) -> None:
         column = draft.editable(self.column).require(is_number, "a number")
         x, name, (times, over) = column.sql, type_name(column.type), self.factor.as_integer_ratio()
-        applies = f"({draft.condition(self.where)}) IS TRUE" if self.where else None
-
-        def only(value: str) -> str:
-            return f"CASE WHEN {applies} THEN {value} ELSE {x} END" if applies else value
-
+        applies = _applies(draft, self.where)
         if kinds.is_floating(column.type):
             value = f"CAST({x} AS DOUBLE)"
             value = f"({value} - ({self.subtract:.17E}))" if self.subtract else value
@@ -100,7 +113,7 @@ class Rescale(Operation):
                 size = f"(abs({value}) + {abs(self.subtract * self.multiply / self.divide) + abs(self.add):.17E})"
                 near = f"abs(round({value}, {self.places}) - {value}) <= {size} * {_LAST_DIGITS}"
                 value = f"CASE WHEN {near} THEN round({value}, {self.places}) ELSE {value} END"
-            return draft.change({column: only(f"CAST({value} AS {name})")})
+            return draft.change({column: _only(applies, f"CAST({value} AS {name})", column)})
         if self.subtract or self.add:
             raise UsageError(
                 f"{column.name} is {a_type(column.type)}, and only a double or a float takes subtract and add"
@@ -113,7 +126,8 @@ class Rescale(Operation):
             value = f"try_cast({x} * {times}BD / {over}BD AS {name})"
             fits = f"{value} * {over}BD = {x} * {times}BD"
         loses = all_of([*filter(None, [applies]), f"{x} IS NOT NULL AND NOT coalesce({fits}, FALSE)"])
-        return draft.change({column: only(f"CASE WHEN {fits} THEN {value} END")}, **draft.rejecting(column, loses))
+        value = _only(applies, f"CASE WHEN {fits} THEN {value} END", column)
+        return draft.change({column: value}, **draft.rejecting(column, loses))
 
 
 class Normalise(Operation):

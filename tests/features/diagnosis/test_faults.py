@@ -45,7 +45,10 @@ FAULTS = {
     "rows lost": (lambda rows: rows[:70], "rows_lost", None, None),
     "segment lost": (lambda rows: rows.filter(pc.field("city") != "York"), "segment_lost", "city", None),
 }
-DAYS = {name: HISTORY + position for position, name in enumerate([*FAULTS, "outliers", "in part"])}
+DAYS = {
+    name: HISTORY + position
+    for position, name in enumerate([*FAULTS, "outliers", "in part", "far and near", "and nulls"])
+}
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +56,10 @@ def inquest(tmp_path_factory):
     play = with_history(Playground(tmp_path_factory.mktemp("shop")))
     damage = {name: fault[0] for name, fault in FAULTS.items()}
     damage |= {"outliers": each("amount", lambda _: 1e7, 0.01), "in part": each("amount", lambda x: x * 100, 0.7)}
+    damage["far and near"] = lambda rows: changed(
+        changed(rows, "amount", lambda _: 900.0, 0.02), "amount", lambda _: 1e7, 0.01
+    )
+    damage["and nulls"] = lambda rows: damage["outliers"](changed(rows, "amount", lambda _: None, 0.025)[::-1])
     return Inquest(play, pa.concat_tables(damage[name](sales(number)) for name, number in DAYS.items()))
 
 
@@ -90,6 +97,12 @@ def test_a_few_outliers_are_quarantined(inquest):
     own = key(DAYS["outliers"])
     assert (inquest.causes[own][0].kind, inquest.remedies[own][0].objection) == ("outliers", None)
     assert inquest.rows_after(own) == sales(DAYS["outliers"])[3:]
+
+
+@pytest.mark.parametrize(("name", "words"), [("far and near", "far out too"), ("and nulls", "still be unusual")])
+def test_outliers_stay_if_taking_them_out_would_publish_a_fault(inquest, name, words):
+    (remedy,) = inquest.remedies[key(DAYS[name])]
+    assert (remedy.cause.kind, words in remedy.objection) == ("outliers", True)
 
 
 def test_trials_leave_nothing_behind(inquest):

@@ -15,7 +15,7 @@ from wap.core.sql.text import literal, quote
 from wap.features.diagnosis.case import Case, Edit, Fix, Suspicion
 from wap.features.diagnosis.drift import IN_LINE
 from wap.features.diagnosis.sample import Sample, Values
-from wap.recipe import Recipe, Rescale
+from wap.recipe import Recipe, Rescale, Swap
 
 _MOST_CATEGORIES = 8
 _FEWEST_ROWS = 2  # inside a segment, and outside it
@@ -157,7 +157,9 @@ def placed(case: Case, segment: Segment, found: Iterator[Suspicion]) -> Iterator
     rest = segment.inside(case, but=True)
     for each in found:
         assert each.column
-        is_calm = rest.scorer(each.column).distance(rest.sample[each.column]) <= 1.5 * IN_LINE
+        if segment.column in each.columns:
+            continue
+        is_calm = all(rest.scorer(name).distance(rest.sample[name]) <= 1.5 * IN_LINE for name in each.columns)
         against = each.against + ("the other rows are unusual too",) * (not is_calm)
         yield replace(
             each,
@@ -172,14 +174,17 @@ def placed(case: Case, segment: Segment, found: Iterator[Suspicion]) -> Iterator
 
 
 def _confined(case: Case, segment: Segment, found: Suspicion, against: tuple[str, ...]) -> Fix | None:
-    """Returns the fix for the segment alone. Only a change of unit needs one, as others spare right values."""
+    """Returns the fix for the segment alone. Only a new unit or a swap needs one, as others spare right values."""
     assert found.fix and found.column
-    if not (found.undo and isinstance(operation := next(iter(found.fix.recipe), None), Rescale)):
+    if not (found.undo and isinstance(operation := next(iter(found.fix.recipe), None), Rescale | Swap)):
         return None
-    objection = found.fix.objection or next(iter(against), None)
-    sizes = np.abs(segment.only(found.undo)(case.sample)[found.column].nonzero)
-    usual = np.abs(np.concatenate([each.nonzero for each in case.scorer(found.column).filled]))
-    if sizes.max() > _STRAY * usual.max() or sizes.min() < usual.min() / _STRAY**2:
-        objection = objection or "undone, it still has values of an unusual size"
+    objection, undone = found.fix.objection or next(iter(against), None), segment.only(found.undo)(case.sample)
+    if isinstance(operation, Rescale):
+        sizes = np.abs(undone[found.column].nonzero)
+        usual = np.abs(np.concatenate([each.nonzero for each in case.scorer(found.column).filled]))
+        if sizes.max() > _STRAY * usual.max() or sizes.min() < usual.min() / _STRAY**2:
+            objection = objection or "undone, it still has values of an unusual size"
+    if changed_segment(replace(case, held=undone), found.column) == segment:
+        objection = objection or "undone, the segment still stands apart from the other rows"
     where = f"{quote(segment.column)} = {literal(segment.value)}"
     return Fix(Recipe.of(operation.model_copy(update={"where": where})), objection)

@@ -27,6 +27,7 @@ _OF_VALUES = (
     values.default_value,
     values.shift,
 )
+_IN_A_SEGMENT = (*_OF_VALUES, pairs.swapped_columns)
 _SEGMENTED = 2  # suspect columns, for each of which one segment is looked at
 _FINDING = 2.5  # the weight of an anomaly's own suggestion
 # These three were fitted so that confidences match how often causes were right, on kinds of fault left out of the fit.
@@ -59,10 +60,12 @@ def _proposed(case: Case) -> Iterator[Suspicion]:
         return
     yield from (whole := [each for suspect in (*_OF_ROWS, *_OF_VALUES) for each in suspect(case)])
     # A fix of spellings or nulls leaves right values alone, so that of the whole column serves for a segment.
-    fixes = {(each.kind, each.column): each.fix for each in whole if each.fix and each.kind != "unit_change"}
+    fixes = {
+        (each.kind, each.column): each.fix for each in whole if each.fix and each.kind in ("format_change", "nulls")
+    }
     for name in [name for name in case.suspects if case.is_held_for(name)][:_SEGMENTED]:
         if (segment := changed_segment(case, name)) and (inside := segment.inside(case).about(name)).suspects:
-            found = placed(case, segment, (each for suspect in _OF_VALUES for each in suspect(inside)))
+            found = placed(case, segment, (each for suspect in _IN_A_SEGMENT for each in suspect(inside)))
             yield from (replace(each, fix=fixes.get((each.kind, each.column), each.fix)) for each in found)
 
 

@@ -16,6 +16,7 @@ from wap.recipe.values import BLANKS, MAX_SPELLINGS
 
 _COMPARED = 3000  # known values that a new one is compared with
 _NO_LETTERS = re.compile(r"[\W_]+")
+_QUOTED = re.compile(r"""(["'])(.+)\1""")
 _AFFIX = 4  # characters around a known value
 _NEW_ONES_TRIED = 12
 _PILED_UP = 0.1  # of the values
@@ -79,7 +80,8 @@ def resembles(text: str, known: Collection[str | float]) -> bool:
 
 
 def _folded(text: str) -> str:
-    return text.strip(BLANKS).lower()
+    bare = text.strip(BLANKS)
+    return (quoted[2] if (quoted := _QUOTED.fullmatch(bare)) else bare).lower()
 
 
 def _by_rule(name: str, own: Values, scorer: DriftScorer) -> tuple[Fix, str] | None:
@@ -123,7 +125,7 @@ def _by_known_spellings(case: Case, name: str, own: Values, scorer: DriftScorer)
     changed, left = sum(own.texts[text] for text in changes), [text for text in new if text not in changes]
     if changed < 0.25 * (scorer.values.new(own) - scorer.values.usual[0]) or not changes:
         return None
-    evidence = f"{changed:.0%} of {name} is a usual value, but for its case or the spaces around it"
+    evidence = f"{changed:.0%} of {name} is a usual value, but for its case, or spaces or quotes around it"
     if name in case.hidden or len(changes) > MAX_SPELLINGS:
         return Fix(Recipe(), "its spellings cannot be listed in a recipe"), evidence
     objection, doubt, faulty = None, None, set(map(_style, changes))
@@ -149,4 +151,4 @@ def _piles_up(own: Values, changes: dict[str, str], scorer: DriftScorer) -> bool
 
 def _style(text: str) -> tuple[bool, ...]:
     bare = text.strip(BLANKS)
-    return text != bare, bare[:1].isupper(), bare.isupper(), bare.islower()
+    return text != bare, bool(_QUOTED.fullmatch(bare)), bare[:1].isupper(), bare.isupper(), bare.islower()

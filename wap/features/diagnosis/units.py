@@ -30,6 +30,7 @@ _TRIED = 10  # factors, of those that bring the level nearest
 _OFF_GRID = 7.0
 _CLEAR = 3.0  # the lead over the next factor: twenty to one
 _FEWEST_FOR_ANY = 8  # distinct values, for their digits to prove a factor that is no well-known unit
+_SIMPLE = 100  # the largest term of a simple fraction
 _CORRELATED = 0.5  # a correlation whose sign can be relied on
 _SIGN_ODDS = 2.5  # the logarithm of the odds that such a correlation gives a sign
 _OFTEN_NEGATIVE = 0.1  # of the values
@@ -150,7 +151,8 @@ def _sign_dropped(case: Case, name: str, own: Values, scorer: DriftScorer) -> It
     if own.numbers[0] < 0 or usual < _OFTEN_NEGATIVE:
         return
     unsigned = DriftScorer([each.mapped(np.abs) for each in scorer.filled])
-    if unsigned.distance(own) <= IN_LINE:
+    has_small_ones = own.quantiles[0] <= max(np.median(each.quantiles) for each in unsigned.filled if len(each.nonzero))
+    if has_small_ones and unsigned.distance(own) <= IN_LINE:
         evidence = f"{name} has no negative value, where at least {usual:.0%} are nearby, but has their usual sizes"
         replay = partial(Sample.mapped, name=name, change=np.abs)
         yield Suspicion("unit_change", name, 6.5 - case.discounts[name], evidence, replay=replay)
@@ -252,6 +254,8 @@ def _doubts(best: _Trial, second: _Trial, scorer: DriftScorer, agreement: float 
 def _commoner(best: _Trial, trials: Sequence[_Trial]) -> tuple[str, ...]:
     """Objects to an odd factor where a well-known one restores the level. One value with a digit more can mislead."""
     known = (each for each in trials if _is_known(abs(each.factor)) and each.level <= min(IN_LINE, best.level + 1))
+    # Digits mislead only by a simple multiple.
+    known = (each for each in known if max(abs(each.factor / best.factor).as_integer_ratio()) <= _SIMPLE)
     rival = None if abs(best.factor) == 1 or _is_known(abs(best.factor)) else next(known, None)
     return (f"a factor of {_as_text(rival.factor)} fits too",) if rival and not best.conversion.words else ()
 

@@ -14,7 +14,7 @@ from wap.core.profile.columns import typical_step
 from wap.core.profile.model import Form
 from wap.core.profile.vectors import Flags
 from wap.core.sql.text import quote
-from wap.features.diagnosis.case import Case, Edit, Fix, Suspicion, like_held, saturating
+from wap.features.diagnosis.case import Case, Doubt, Edit, Fix, Suspicion, like_held, saturating
 from wap.features.diagnosis.drift import IN_LINE, DriftScorer
 from wap.features.diagnosis.sample import Sample, Values
 from wap.features.diagnosis.spelling import resembles
@@ -29,6 +29,7 @@ _MONTH = 31 * 86_400  # seconds
 _SENTINELS = {sign * (10.0**digits - 1) for digits in range(3, 10) for sign in (1, -1)}
 _SCATTERED = 5  # times the widest spread of a neighbour
 _COARSER = 2.5  # times the coarsest steps of a neighbour
+_STRAYS = 0.01  # of the values may lie far out on any day
 _FAR = 10  # times the whole range of the neighbours, beyond its ends
 _FEW = 0.15  # of the values; more are no outliers
 
@@ -141,7 +142,7 @@ def less_detail(case: Case) -> Iterator[Suspicion]:
             continue
         low, high = _range(scorer)
         reach = (high - low) / 2 + (step if own.form is Form.TIME else min(step, max(abs(low), abs(high)) / 2))
-        if own.numbers[0] < low - reach or own.numbers[-1] > high + reach:
+        if np.mean((own.numbers < low - reach) | (own.numbers > high + reach)) > _STRAYS:
             continue
         weight = 5.5 + min(math.log(coarser), 2) + (case.discount("step", "whole") == 0 or own.form is Form.TIME)
         evidence = f"{name} lies where it usually does, but its steps are {coarser:,.0f} times as coarse as any nearby"
@@ -165,12 +166,14 @@ def outliers(case: Case) -> Iterator[Suspicion]:
     for name, own, scorer in case.suspect_columns(Form.NUMBER):
         if not len(own.numbers) or not scorer.filled:
             continue
-        low, high = _fences(own, scorer)
+        peaks = [c for c in case.checks if c.column == name and c.evidence.get("metric") == "peak"]
+        low, high = _fences(own, scorer, _FAR)
+        if peaks and low <= own.numbers[0] and own.numbers[-1] <= high:  # a neighbour has a wild value too
+            low, high = _fences(own, scorer, 1)
         with np.errstate(invalid="ignore"):
             inside = (own.drawn.numbers >= low) & (own.drawn.numbers <= high)
         far = own.present - int(inside.sum())
-        peaked = any(c.column == name and c.evidence.get("metric") == "peak" for c in case.checks)
-        if far > max(_FEW * own.present, 1) or not (far or (peaked and not case.sample.is_whole)):
+        if far > max(_FEW * own.present, 1) or not (far or (peaks and not case.sample.is_whole)):
             continue
         is_calm = scorer.level(own.where(inside).quantiles) <= 2 * IN_LINE
         against = ("the other values have moved too",) * (not is_calm) + ("real values can be extreme",)
@@ -178,7 +181,8 @@ def outliers(case: Case) -> Iterator[Suspicion]:
         if name not in case.hidden:
             evidence += " of {} to {}".format(*map(figure, _range(scorer)))
             condition = f"NOT ({quote(name)} BETWEEN {low:.3e} AND {high:.3e})"
-            fix = Fix(Recipe.of(Quarantine(where=condition)), None if is_calm else against[0])
+            doubt = _in_between(name, _fences(own, scorer, 1), (low, high))
+            fix = Fix(Recipe.of(Quarantine(where=condition)), None if is_calm else against[0], doubt)
         strays = own.where(~inside)
         is_a_pile = len(strays.shares) == 1 and far >= max(
             _ODD_PILE * len(inside), 2 - bool(strays.shares.keys() & _SENTINELS)
@@ -195,9 +199,16 @@ def _without(sample: Sample, kept: Flags) -> Sample:
     return replace(sample.where(kept), rows=sample.rows)
 
 
-def _fences(own: Values, scorer: DriftScorer) -> tuple[float, float]:
+def _in_between(name: str, near: tuple[float, float], far: tuple[float, float]) -> Doubt:
+    def condition(value: str) -> str:
+        return f"{value} BETWEEN {far[0]:.3e} AND {far[1]:.3e} AND {value} NOT BETWEEN {near[0]:.3e} AND {near[1]:.3e}"
+
+    return Doubt(name, condition, "it would leave values that are far out too, so the wrong ones cannot be told apart")
+
+
+def _fences(own: Values, scorer: DriftScorer, ranges: float) -> tuple[float, float]:
     low, high = _range(scorer)
-    reach = _FAR * max(high - low, abs(float(np.median(own.numbers))) / _FAR, max(abs(low), abs(high)) / _FAR)
+    reach = ranges * max(high - low, abs(float(np.median(own.numbers))) / _FAR, max(abs(low), abs(high)) / _FAR)
     return low - reach, high + reach
 
 

@@ -34,4 +34,4 @@ class RepairByPolicy(PipelineHook):
         if not report.held or batch.group or not repair_by_policy(ctx, batch.id):
             return report
         judged = current_audit(ctx, batch)
-        return report_on(batch, judged, sync_ledger(ctx, judged.partitions))
+        return report_on(ctx, batch, judged, sync_ledger(ctx, judged.partitions))

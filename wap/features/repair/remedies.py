@@ -13,7 +13,7 @@ from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, Mode
 from wap.core.model.incident import Cause
 from wap.core.model.partition import PartitionKey, in_order
-from wap.core.model.report import PartitionReport
+from wap.core.model.report import Kind, PartitionReport, Status
 from wap.features.diagnosis.diagnose import cases_of
 from wap.features.diagnosis.proposals import Proposal, combined, proposals, quarantine_objection, risk
 from wap.features.recipes.apply import runs_of, stage_repaired
@@ -115,11 +115,16 @@ def _previewed(
 def _remedy(proposal: Proposal, effect: Effect, rows: int, verdict: PartitionReport | None) -> Remedy:
     """Returns the remedy that a trial makes of a proposal. `verdict` is None where no row is left."""
     held = [check.message for check in verdict.checks if check.holds] if verdict else ["it has no rows"]
+    warned = [
+        c.message for c in (verdict.checks if verdict else ()) if (c.kind, c.status) == (Kind.ANOMALY, Status.WARN)
+    ]
     objections = (
         proposal.objection,
         *(doubt.objection for doubt in proposal.doubts if (doubt.column, doubt.condition) in effect.doubted),
         quarantine_objection(effect.quarantined, effect.kept + effect.quarantined),
         f"it would still be held: {held[0]}" if held else None,
+        # Real values can be extreme, so taking them out may clear the hold and leave the fault.
+        f"it would still be unusual: {warned[0]}" if warned and proposal.cause.kind == "outliers" else None,
     )
     objection = next(filter(None, objections), None)
     removed = rows - effect.kept
