@@ -113,6 +113,8 @@ def _drill_lines(found: "Drill") -> Iterator[str]:
     if found.held_anyway:
         left_out = counted(len(found.held_anyway), "partition")
         yield f"Left out: {left_out} that the contract would hold as published. See why:  wap backtest {found.table}"
+    if found.is_learning:
+        yield "Still learning: until the table has more history, anomaly checks hold only the grossest faults."
     if not found.exercises:
         return
     counts = {**found.by_fault, "all untuned": found.untuned, "all": found.total}

@@ -87,7 +87,7 @@ def audit_batch(ctx: TableContext, batch: Batch, parameters: Parameters) -> Repo
     validate(ctx, parameters, on_engine=False)
     with reporting_failure(ctx, Attempt("audit", batch.id)):
         judged = audit(ctx, batch, parameters)
-        return report_on(batch, judged, sync_ledger(ctx, judged.partitions))
+        return report_on(ctx, batch, judged, sync_ledger(ctx, judged.partitions))
 
 
 def publish_batch(ctx: TableContext, batch: Batch, partition: Mapping[str, object] | None = None) -> Report:

@@ -78,7 +78,7 @@ def _of_batch(ctx: TableContext, facts: Facts, id_: str) -> list[Tile]:
         raise UsageError(f"Batch {id_} has not been audited. Run: wap audit {ctx.name} {id_}")
     judged = {each.key: each for each in facts.judged if each.audit == audit.id}
     held = {each.key: each for each in facts.incidents if each.batch == id_}
-    reports = {each.key: each for each in report_on(batch, audit, sync_ledger(ctx, audit.partitions)).partitions}
+    reports = {each.key: each for each in report_on(ctx, batch, audit, sync_ledger(ctx, audit.partitions)).partitions}
     tiles = []
     for key in in_time_order(judged):
         state = State.ADOPTED if batch.folder == ADOPTED else State.HELD if key in held else _state(reports[key])

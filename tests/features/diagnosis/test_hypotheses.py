@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+import wap
 from tests.core.profile.series import changed, changed_where, day, key, visits
 from tests.features.diagnosis.shop import Inquest, with_history
 from tests.playground import Playground
@@ -39,6 +40,13 @@ def fanned_out(rows):
     return pa.concat_tables([rows, changed(rows[:100], "steps", lambda n: n + n % 2)])
 
 
+def crossed_at_the_pier(rows):
+    crossed = pc.equal(rows["shop"], "Pier")
+    for column, values in {"amount": rows["celsius"], "celsius": rows["amount"]}.items():
+        rows = rows.set_column(rows.column_names.index(column), column, pc.if_else(crossed, values, rows[column]))
+    return rows
+
+
 def moved_everywhere(rows):
     for column in ("amount", "celsius", "steps", "tax"):
         rows = changed(rows, column, lambda x: x + 7777 if x > 0 else x)
@@ -52,6 +60,14 @@ FAULTS = {
     "Fahrenheit": (each("celsius", lambda x: x * 1.8 + 32), "unit_change", "celsius", "subtract 32 from celsius"),
     "cents here and there": (each("amount", lambda x: x * 100, 0.3), "unit_change", "amount", None),
     "a segment's case": (at_the_pier("area", str.upper), "format_change", "area", "put area into lower case"),
+    "a segment's quotes": (at_the_pier("area", '"{}"'.format), "format_change", "area", "respell 1 value of area"),
+    "a segment's swap": (
+        crossed_at_the_pier,
+        "swapped_columns",
+        "amount celsius",
+        "swap celsius and amount where `shop`",
+    ),
+    "pounds": (each("amount", lambda x: x * 2.20462), "unit_change", "amount", "divide amount by 2.20462"),
     "no sign": (each("celsius", abs), "unit_change", "celsius", None),
     "a segment's nulls": (at_the_pier("tax", lambda _: None), "nulls", "tax", None),
     "a cap": (each("steps", lambda n: min(n, 6000)), "default_value", "steps", None),
@@ -87,6 +103,15 @@ def test_a_cause_says_where_it_struck(inquest):
     assert cents.evidence.startswith("where shop = 'Pier', amount came 100 times too large")
     assert nulls.evidence.startswith("where shop = 'Pier', tax is null in 100.0% of the rows")
     assert masked_cause(cents, "shop".__eq__).evidence == HIDDEN
+
+
+def test_a_run_reports_the_cause_first(tmp_path):
+    table = with_history(Playground(tmp_path), dated, HISTORY).table()
+    with pytest.raises(wap.Held) as held:
+        table.run(pa.concat_tables([DAMAGE["cents"](dated(HISTORY)), moved_everywhere(dated(HISTORY + 1))]))
+    cents, everything = str(held.value.report).split("HELD")[1:]
+    assert cents.splitlines()[1].startswith("  likely cause: unit_change in amount (98%): where shop = 'Pier', amount")
+    assert "likely cause" not in everything
 
 
 def test_a_cause_that_leaves_the_findings_unexplained_ranks_below_unknown(inquest):

@@ -26,7 +26,7 @@ def test_a_drill_counts_what_is_caught_and_stores_nothing(embedded, some_faults)
     counts = {each.pop("fault"): tuple(each.values()) for each in drill["faults"]}
     assert (counts["rows sent twice"], counts["nulls"]) == ((1, 1, 1, 1, 0), (1, 1, 1, 0, 0))
     total, untuned = drill["total"], drill["untuned"]
-    assert (total["named"] > 0.7 * total["tried"], total["wrong"]) == (True, 0)
+    assert (total["named"] > 0.7 * total["tried"], total["wrong"], drill["learning"]) == (True, 0, False)
     assert 0 < untuned["tried"] == total["tried"] - len(COMMON)
     assert state == (
         embedded.ledger("SELECT count(*) FROM events"),
@@ -40,6 +40,7 @@ def test_a_drill_shows_what_a_weak_contract_misses(embedded, some_faults):
     first = embedded.wap("drill", "orders", "--trials", "1", as_json=False).out
     assert ["rows", "sent", "twice", "1", "1", "1", "1", "0"] in map(str.split, first.splitlines())
     assert "MISSED day=2024-03-01: rows lost" in first
+    assert "Still learning" in first
 
 
 @pytest.mark.parametrize(("options", "words"), [((), "nothing published"), (("--trials", "0"), "from 1 to 100")])

@@ -185,6 +185,9 @@ class PartitionReport:
     held_with: tuple[str, ...] = ()  # the tables of its group, or the partitions of its bundle, that hold it back
     bundle: str | None = None  # shared by the partitions that are published, held and rolled back together
     vacated: bool = False  # the batch has no rows for it, and only takes rows out
+    cause: str | None = field(
+        default=None, compare=False
+    )  # the likeliest cause of the anomalies that hold it, in words
 
     @property
     def verdict(self) -> Verdict:
@@ -337,6 +340,8 @@ def _held(partition: PartitionReport, word: str) -> Iterator[str]:
     yield f"{word} {partition.key} ({counted(partition.rows, 'row')})"
     if partition.held_with:
         yield f"  it passed, but is published only together with {' and '.join(partition.held_with)}"
+    if partition.cause:
+        yield f"  likely cause: {partition.cause}"
     reasons = [check for check in partition.checks if check.holds]
     for check in reasons[:_CHECKS]:
         yield f"  {check.check}{' could not run' if check.status == 'error' else ''}: {check.message}"

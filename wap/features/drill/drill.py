@@ -46,7 +46,7 @@ def drill(ctx: TableContext, trials: int, seed: int, parameters: Mapping[str, An
     if not 1 <= trials <= _MAX_TRIALS or seed < 0:
         raise UsageError(f"Give --trials a number from 1 to {_MAX_TRIALS}, and --seed one from 0 up.")
     validate(ctx, parameters, on_engine=True)
-    rows, keys, id_ = _choose_partitions(ctx, _PARTITIONS)
+    rows, keys, id_, is_young = _choose_partitions(ctx, _PARTITIONS)
     before = _predecessors(rows, keys)
     with scratch(ctx.staging) as folder:
         log.info("Copying %d partitions", len(keys))
@@ -64,11 +64,15 @@ def drill(ctx: TableContext, trials: int, seed: int, parameters: Mapping[str, An
             log.info("Trying faults %d to %d of %d", start + 1, min(start + len(sound), len(due)), len(due))
             shuffled = [sound[position] for position in runner.random.permutation(len(sound))]
             exercises += runner.exercise(dict(zip(shuffled, due[start:], strict=False)))
-    return Drill(ctx.name, seed, tuple(sound), tuple(key for key in keys if key not in sound), tuple(exercises))
+    held = tuple(key for key in keys if key not in sound)
+    return Drill(ctx.name, seed, tuple(sound), held, tuple(exercises), is_young)
 
 
-def _choose_partitions(ctx: TableContext, count: int) -> tuple[TableRows, list[PartitionKey], str]:
-    """Returns the table's rows, its latest normal partitions, and the batch to leave out of their history."""
+def _choose_partitions(ctx: TableContext, count: int) -> tuple[TableRows, list[PartitionKey], str, bool]:
+    """Returns the table's rows, its latest normal partitions, and the batch to leave out of their history.
+
+    It also tells whether they have too little history for most anomalies to hold them.
+    """
     state = sync_ledger(ctx) if ctx.has_ledger else None
     if state is None or not state.signals:
         raise UsageError(f"{ctx.name} has nothing published to drill on. Run it, or: wap adopt {ctx.name}")
@@ -86,7 +90,8 @@ def _choose_partitions(ctx: TableContext, count: int) -> tuple[TableRows, list[P
     for key in keys:
         seen[place(key).series] += 1
         mature += [key] * (seen[place(key).series] > needed)
-    return rows, in_time_order((mature or keys[-1:])[::-_APART][:count]), id_
+    is_young = not mature and sum(place(each.key).series == place(keys[-1]).series for each in entered) <= needed
+    return rows, in_time_order((mature or keys[-1:])[::-_APART][:count]), id_, is_young
 
 
 def _predecessors(rows: TableRows, keys: Sequence[PartitionKey]) -> dict[PartitionKey, PartitionKey]:

@@ -47,6 +47,7 @@ class Drill:
     partitions: tuple[PartitionKey, ...]
     held_anyway: tuple[PartitionKey, ...]  # with no fault, so none was put into them
     exercises: tuple[Exercise, ...] = field(repr=False)
+    is_learning: bool = False  # the table has too little history for most anomalies to hold a partition
 
     @property
     def by_fault(self) -> dict[str, dict[str, int]]:
@@ -67,6 +68,7 @@ class Drill:
             "seed": self.seed,
             "partitions": [dict(key.parts) for key in self.partitions],
             "held_anyway": [dict(key.parts) for key in self.held_anyway],
+            "learning": self.is_learning,
             "faults": [{"fault": name, **counts} for name, counts in self.by_fault.items()],
             "total": self.total,
             "untuned": self.untuned,

@@ -18,7 +18,7 @@ from wap.core.model.audit import Audit
 from wap.core.model.batch import Batch, Contents, Mode
 from wap.core.model.partition import PartitionKey, in_order
 from wap.core.model.publication import PartitionVersion
-from wap.core.model.report import CheckResult, PartitionReport, Report, as_bundled, plain
+from wap.core.model.report import CheckResult, Kind, PartitionReport, Report, as_bundled, plain
 from wap.core.privacy.masking import masked
 from wap.gate.audit.affected import AffectedPartitions, affected_by
 from wap.gate.audit.group import audits_beside
@@ -237,7 +237,7 @@ def is_current(ctx: TableContext, batch: Batch, earlier: Audit) -> bool:
     return (earlier.terms, earlier.mode, earlier.beside) == now and as_complete and not was_made_again(batch, earlier)
 
 
-def report_on(batch: Batch, judged: Audit, state: TableState) -> Report:
+def report_on(ctx: TableContext, batch: Batch, judged: Audit, state: TableState) -> Report:
     """Returns an audit's verdicts, with what has since become of each partition."""
 
     def described(partition: PartitionReport) -> PartitionReport:
@@ -254,7 +254,24 @@ def report_on(batch: Batch, judged: Audit, state: TableState) -> Report:
         return replace(partition, superseded_by=newer.batch if newer else None, discarded=discarded)
 
     partitions = as_bundled([described(partition) for partition in judged.partitions.values()])
+    unusual = {
+        each.key for each in partitions if each.held and any(c.holds and c.kind is Kind.ANOMALY for c in each.checks)
+    }
+    if (
+        unusual and judged.terms == ctx.resolved.fingerprint
+    ):  # under another contract, a cause may show a sensitive value
+        causes = _likely_causes(ctx, batch)
+        partitions = tuple(
+            replace(each, cause=causes.get(each.key)) if each.key in unusual else each for each in partitions
+        )
     return Report(batch.table, batch.id, partitions, adds=batch.mode.adds)
+
+
+def _likely_causes(ctx: TableContext, batch: Batch) -> dict[PartitionKey, str]:
+    """Returns the first cause of each of a batch's incidents, where the diagnosis has weighed one that it can name."""
+    first = {each.key: each.causes[0] for each in ctx.ledger.incidents.held() if each.batch == batch.id and each.causes}
+    named = {key: cause for key, cause in first.items() if cause.kind != "unknown" and 0 < (cause.confidence or 0) < 1}
+    return {key: f"{cause.label}: {cause.evidence}" for key, cause in named.items()}
 
 
 def current_audit(ctx: TableContext, batch: Batch) -> Audit:

@@ -209,7 +209,7 @@ def _publication(pending: _Pending, decision: Decision | None, group: str | None
 def _report(pending: _Pending, blocking: Sequence[_Pending]) -> Report:
     ctx, batch = pending.request.ctx, pending.request.batch
     mirror_signals(ctx)
-    report = report_on(batch, pending.request.audit, pending.state)
+    report = report_on(ctx, batch, pending.request.audit, pending.state)
     close_replaced(ctx.ledger, ctx.contract, batch, [each.key for each in report.partitions if each.published])
     waiting, tables = set(pending.keys), tuple(each.request.batch.table for each in blocking)
     partitions = (replace(p, held_with=tables) if p.key in waiting else p for p in report.partitions)
