@@ -13,7 +13,7 @@ from benchmarks.workload import write_project, write_source
 # (partitions, rows in each, sets of 17 columns and 30 expectations), before and after
 GROWTH = {
     "rows": ((30, 200_000, 1), (30, 2_000_000, 1)),
-    "partitions": ((365, 1_000, 1), (3_650, 1_000, 1)),
+    "partitions": ((1_000, 1_000, 1), (10_000, 1_000, 1)),
     "columns": ((30, 50_000, 1), (30, 50_000, 10)),
 }
 REPEATS = {"embedded": 3, "spark": 1}  # after a warm-up

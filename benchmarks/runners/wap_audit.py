@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import time
 from pathlib import Path
 
 import wap
@@ -24,7 +25,9 @@ def main(engine: str, project: str, batch: str, repeats: str, heap: str = "4g") 
         assert not broken, broken[0]
 
     audit()
+    began = time.process_time()
     figures = {"seconds": seconds(audit, int(repeats))}
+    figures["python_cpu_seconds"] = round((time.process_time() - began) / int(repeats), 1)
     figures["python_peak_mb"] = peak_megabytes()
     if session:
         session._jvm.System.gc()
