@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
+from itertools import islice
 
 import sqlalchemy as sa
 
@@ -21,6 +22,7 @@ from wap.core.profile.model import Profile
 from wap.core.profile.mutes import muted_columns
 
 Profiles = Mapping[PartitionKey, Profile]
+_AT_ONCE = 100  # verdicts; as JSON, those of a backfill would double its memory
 
 
 class Audits(Records):
@@ -61,7 +63,7 @@ class Audits(Records):
         excluded: Collection[PartitionKey],
     ) -> None:
         require_no_erasure(connection, self._table, audit.at)
-        rows = [
+        rows = (
             {
                 "audit": audit.id,
                 "partition_key": key,
@@ -79,17 +81,17 @@ class Audits(Records):
                 **history_columns(self._table, key, profiles.get(key)),
             }
             for key, partition in audit.partitions.items()
-        ]
+        )
         fields = {"id": audit.id, "batch": audit.batch, "terms": audit.terms, "engine": audit.engine}
         stored = {"table_name": self._table, "parameters": plain(audit.parameters), "audited_at": audit.at}
         basis = {"mode": audit.mode, "delta_id": audit.table_id, "base_version": audit.base_version}
         stored["beside"] = dict(audit.beside) or None
         connection.execute(sa.insert(audits).values(**fields, **stored, **basis, shadow=files is not None))
-        if rows:
-            connection.execute(sa.insert(verdicts), rows)
+        while some := list(islice(rows, _AT_ONCE)):
+            connection.execute(sa.insert(verdicts), some)
         held = sum(partition.held for partition in audit.partitions.values())
         kind = "batch_audited" if files is None else "shadow_audited"
-        self._event(connection, kind, {**fields, "partitions": len(rows), "held": held})
+        self._event(connection, kind, {**fields, "partitions": len(audit.partitions), "held": held})
 
     def latest(self, batch: str, only: Collection[PartitionKey] | None = None) -> Audit | None:
         """Returns the batch's last audit, if any. `only`, here and in `get`, limits the partitions that are read."""
