@@ -6,11 +6,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.core.profile.series import day, days_of
+from tests.core.profile.series import day, days_of, key, order_rows, profiled
 from tests.playground import D1, D2, D3, Playground, checks_of
 from wap.adapters.engines import open_engine
 from wap.adapters.storage.dictionaries import read_encoded
+from wap.core.contract.anomalies import AnomalySettings
+from wap.core.profile.anomalies import AnomalyContext, anomaly_results
+from wap.core.profile.history import Past
 from wap.core.profile.row_hash import row_hash_sql, row_hashes
+from wap.core.profile.sample import BY_TEXT
 from wap.core.profile.sample_stats import describe_samples
 from wap.core.sql.relations import ROW_NUMBER, Files, Query
 
@@ -109,7 +113,9 @@ def test_a_number_that_most_rows_share_does_not_skew_the_sample(play):
     play.contract(columns=None)
     amounts = [0 if row % 5 < 3 else row for row in range(ROWS)]
     play.send(pa.table({"day": [D1] * ROWS, "code": [f"c{row}" for row in range(ROWS)], "amount": amounts}))
-    amount = play.profiles()[0]["columns"]["amount"]
+    (profile,) = play.profiles()
+    amount = profile["columns"]["amount"]
+    assert profile["by_text"]
     assert (amount["p50"], amount["p90"] / ROWS) == (0, pytest.approx(0.75, abs=0.05))
 
 
@@ -129,3 +135,16 @@ def test_a_sample_is_described_alike_alone_and_among_others():
     samples = [rows.slice(100 * size, size) for size in (0, 1, 17, 30, 32, 260, 300, 500)] + [rows[:3000], rows[-2000:]]
     together = [profile.to_json() for profile in describe_samples(samples, ["price"])]
     assert together == [describe_samples([sample], ["price"])[0].to_json() for sample in samples]
+
+
+def test_the_values_of_the_first_sample_that_is_drawn_by_text_do_not_look_new():
+    def sample(number, first, metadata=None):
+        rows = order_rows(number).append_column("customer", [[f"c{n}" for n in range(first, first + 600)]])
+        return profiled(rows.replace_schema_metadata(metadata))
+
+    def is_held(before, last):
+        history = [Past.of(key(number), sample(number, 0, before)) for number in range(30)]
+        found = anomaly_results({key(30): sample(30, 600, last)}, AnomalySettings(), AnomalyContext(history))
+        return any(each.holds for each in found[key(30)])
+
+    assert (is_held(None, BY_TEXT), is_held(BY_TEXT, BY_TEXT), is_held(None, None)) == (False, True, True)

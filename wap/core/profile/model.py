@@ -67,6 +67,7 @@ class Profile:
     row_hashes: Sketch | None = None
     relations: Relations = field(default_factory=Relations)
     segments: Segments = field(default_factory=Segments)
+    by_text: bool = False  # the sample was drawn by a hash that includes the text
     derived: dict[type, Any] = field(default_factory=dict, init=False, compare=False, repr=False)  # its other forms
 
     @cached_property
@@ -84,6 +85,7 @@ class Profile:
             "row_hashes": self.row_hashes and self.row_hashes.to_json(),
             "relations": self.relations.to_json(),
             **({"segments": segments} if (segments := self.kept_segments.to_json()) else {}),
+            **({"by_text": True} if self.by_text else {}),
         }
 
     @classmethod
@@ -97,4 +99,5 @@ class Profile:
             Sketch.from_json(hashes) if hashes else None,
             Relations.from_json(fields.get("relations", ())),
             Segments.from_json(fields.get("segments", ())),
+            fields.get("by_text", False),
         )

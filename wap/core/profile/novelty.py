@@ -17,6 +17,7 @@ _REGULAR = 0.9  # of the remembered partitions have a value that is regular
 _HEAVY = 0.05  # of the values; one this common stands for itself, and not for others that the sketch left out
 _FEW_VALUES = 32  # distinct; the shares of more than this are mostly noise
 _VARIED = 8  # distinct values; fewer can come out the same twice by chance
+_DRAWN_ALIKE = 5  # samples; a profile has at least half of a draw's rows, so these have 97% of them
 Keys = NDArray[np.int64]
 _SLOT_BITS = 31  # below the hash's 32, which leaves the sign alone
 _BITS_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], np.uint8)
@@ -91,6 +92,7 @@ class MetricValues(NamedTuple):
 def compared(stack: TraceStack, first: int) -> Iterator[MetricValues]:
     """Yields the metrics that compare a partition with earlier ones, for the partitions from `first` on."""
     fields, wanted = stack.lines, stack.comparable & (stack.partition >= first)
+    wanted &= ~_drawn_anew(stack, wanted)
     yield _frozen(stack, wanted)
     yield _spellings(stack, wanted)
     sketched = fields["entries"] > 0
@@ -101,6 +103,19 @@ def compared(stack: TraceStack, first: int) -> Iterator[MetricValues]:
         for read, chosen in ((_stale, of_rows), (_unseen, text), (_mix, few), (_absent, ~of_rows)):
             if chosen.any():
                 yield read(stack, index, lines[chosen], before[chosen])
+
+
+def _drawn_anew(stack: TraceStack, wanted: Flags) -> Flags:
+    """Marks the lines of many values whose samples have only just come to be drawn by their text.
+
+    Those have other rows than earlier samples even of the same data, so their values would look new.
+    """
+    by_text = stack.lines["by_text"]
+    anew = wanted & by_text & (stack.lines["whole_to"] != EVERY_HASH)
+    if len(lines := np.flatnonzero(anew)):
+        alike, others = (_how_many(stack.before(lines, among)) for among in (by_text, ~by_text))
+        anew[lines] = (others > 0) & (alike < np.where(stack.column[lines] == ROWS_LINE, 1, _DRAWN_ALIKE))
+    return np.asarray(anew)
 
 
 def _with_memory(stack: TraceStack, wanted: Flags, among: Flags) -> tuple[Places, Places]:

@@ -19,6 +19,7 @@ from wap.core.sql.text import any_of, quote_all
 SAMPLE_ROWS = 4096  # an engine draws at most about this many, and at least half
 PROFILED_ROWS = SAMPLE_ROWS // 2  # a quantile's rank is then off by about 1%
 COPIES, ROW_HASH = "_wap_copies", "_wap_hash"
+BY_TEXT = {b"wap.by_text": b""}  # the metadata of a sample that a draw with text has taken
 HASHES = pa.schema([(COPIES, pa.int64()), (ROW_HASH, pa.int64())])
 MOST_ROWS = 4 * SAMPLE_ROWS  # a draw that takes more is skewed
 _CHANCE_SKEW = 0.08  # of the expected size; chance gives more in under one draw in 3,000

@@ -15,7 +15,7 @@ from wap.core.profile.column_stats import PLACES, describe
 from wap.core.profile.columns import Numbers, Sampled, sampled_column
 from wap.core.profile.model import ColumnProfile, Form, Profile
 from wap.core.profile.relations import Band, Relations
-from wap.core.profile.sample import COPIES, PROFILED_ROWS
+from wap.core.profile.sample import BY_TEXT, COPIES, PROFILED_ROWS
 from wap.core.profile.segments import MOST_VALUES, Segments, segments_of
 from wap.core.profile.sketch import Hashes, Sketch, mixed
 from wap.core.profile.vectors import Flags, Places
@@ -64,8 +64,8 @@ def _described(samples: Sequence[pa.Table], hidden: Collection[str]) -> Iterator
     related, segments = _between_columns({names[at]: (columns[at], described[at]) for at in shown}, sizes)
     sketches = Sketch.of_each(np.sort((parts[shown].sum(axis=0) if hidden else row_hashes)[taken] * inside))
     for at, own in enumerate(zip(*described, strict=True)):
-        between = sketches[at] if shown else None, related[at], segments[at]
-        yield Profile(0, dict(zip(names, own, strict=True)), int(sizes[at]), repeats[at], *between)
+        rest = sketches[at] if shown else None, related[at], segments[at], samples[at].schema.metadata == BY_TEXT
+        yield Profile(0, dict(zip(names, own, strict=True)), int(sizes[at]), repeats[at], *rest)
 
 
 def _taken(row_hashes: Hashes, copies: NDArray[np.int64]) -> tuple[Places, float]:

@@ -37,6 +37,7 @@ LINE = np.dtype(
         ("is_text", "?"),
         ("is_time", "?"),
         ("has_pairs", "?"),
+        ("by_text", "?"),
     ]
 )
 _FORMAT_VERSION = 1  # raise it when a field's meaning changes; a change of the fields themselves shows in the stamp
@@ -70,7 +71,7 @@ class Trace:
         sketches = [profile.row_hashes, *(column.values for column in columns)]
         return cls(
             tuple(profile.columns),
-            np.array(lines, LINE).tobytes(),
+            np.array([(*line, profile.by_text) for line in lines], LINE).tobytes(),
             b"".join(sketch.to_bytes() for sketch in sketches if sketch),
             b"".join(column.pairs.to_bytes(PAIR_BITS // 8) for column in columns if column.pairs),
             profile.relations,

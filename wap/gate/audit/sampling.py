@@ -23,6 +23,7 @@ from wap.core.location import Location
 from wap.core.model.batch import StagedRows
 from wap.core.model.partition import PartitionKey
 from wap.core.profile.sample import (
+    BY_TEXT,
     COPIES,
     HASHES,
     MOST_ROWS,
@@ -159,7 +160,9 @@ class _Sampler:
             sample = folded(pa.concat_tables([part.select(shape.names) for part in parts]))
             self._latest[key][draw.with_text] = SavedSample(rows, draw.halvings, sample)
             self._carried[key].samples = self._latest[key]
-        return better or draw.better(rows, len(pc.unique(sample[ROW_HASH]))) or sample
+        if better := better or draw.better(rows, len(pc.unique(sample[ROW_HASH]))):
+            return better
+        return sample.replace_schema_metadata(BY_TEXT if draw.with_text and draw.halvings else None)
 
     def _pools(
         self, draws: Mapping[PartitionKey, Draw], covered: Mapping[PartitionKey, int], folders: ExitStack
