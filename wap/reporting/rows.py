@@ -40,7 +40,9 @@ def failing_rows(
         raise UsageError(f"The rows that were audited are gone. Run: wap audit {batch.table} {batch.id}")
     merged = candidate.schema if audit.mode is Mode.MERGE else None
     plan = plan_runners(ctx, contents, audit.at, audit.parameters, batch, merged)
-    failing = (key for key, judged in audit.partitions.items() if any(_has_rows(c, tolerated) for c in judged.checks))
+    failing = (
+        key for key, judged in audit.partitions.items() if any(has_failing_rows(c, tolerated) for c in judged.checks)
+    )
     keys = list(filter(selection.covers, failing))
     sent, left = plan.quarantine.scanner.scope, plan.gate.scanner.scope
     scope = replace(sent, schema=with_lacking(sent.schema, left.schema), hidden=sent.hidden | left.hidden)
@@ -54,7 +56,7 @@ def failing_rows(
     return pa.RecordBatchReader.from_batches(schema, (_conformed(rows, schema, scope) for rows in every))
 
 
-def _has_rows(check: CheckResult, tolerated: bool) -> bool:
+def has_failing_rows(check: CheckResult, tolerated: bool = False) -> bool:
     return bool(check.sample or (check.unexpected and (tolerated or check.status is not Status.PASS)))
 
 

@@ -18,6 +18,7 @@ from wap.features.incidents.masking import contract_for_masking
 from wap.gate.context import TableContext
 from wap.reporting.board import State, Tile
 from wap.reporting.partition_events import PartitionEvent, past_of
+from wap.reporting.rows import has_failing_rows
 
 _DECISION = "--by NAME --reason TEXT"
 _PAST_SHOWN = 50  # events; a table with no partitions has two for each run that it ever had
@@ -57,7 +58,7 @@ class PartitionDetails:
 
     @property
     def has_failing_rows(self) -> bool:
-        return _has_failing_rows(self.checks)
+        return any(map(has_failing_rows, self.checks))
 
 
 def details_of(ctx: TableContext, facts: Facts, tile: Tile) -> PartitionDetails:
@@ -71,10 +72,6 @@ def details_of(ctx: TableContext, facts: Facts, tile: Tile) -> PartitionDetails:
     commands = [(purpose, command + env) for purpose, command in _commands(ctx.name, tile, checks, history, undoable)]
     quarantined, fate = report.quarantined if report else 0, _fate(tile, history, past)
     return PartitionDetails(tile, checks, quarantined, commands, past[:_PAST_SHOWN], readable, batches, fate, undoable)
-
-
-def _has_failing_rows(checks: Sequence[CheckResult]) -> bool:
-    return any(check.sample or (check.unexpected and check.status is not Status.PASS) for check in checks)
 
 
 def _undoable(history: PartitionHistory) -> str | None:
@@ -127,7 +124,7 @@ def _commands(
         return
     batch = shlex.quote(tile.judged.batch)
     is_unusual = any(check.kind is Kind.ANOMALY and check.status in (Status.FAIL, Status.WARN) for check in checks)
-    if _has_failing_rows(checks) and not tile.judged.shadow:
+    if any(map(has_failing_rows, checks)) and not tile.judged.shadow:
         yield "See every failing row", f"wap rows {table} {batch}{key}"
     if is_unusual:
         yield "See what changed", f"wap diff {table}{f' --batch {batch}' * (not tile.judged.shadow)}{key}"

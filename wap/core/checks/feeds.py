@@ -78,11 +78,6 @@ def forgotten(folder: str) -> CheckResult:
     return CheckResult(Kind.CHANGES, None, Status.FAIL, message, cause="infrastructure")
 
 
-def lacking_column(name: str) -> CheckResult:
-    message = f"{name} is in the table, but not in the batch"
-    return CheckResult(Kind.SCHEMA, name, Status.FAIL, message, cause="schema_change")
-
-
 def new_keys_in_part(count: int, lacking: Sequence[str]) -> CheckResult:
     message = f"the batch lacks {', '.join(lacking):.200}, which is null in the {counted(count, 'row')} that it adds"
     return CheckResult(Kind.SCHEMA, None, Status.WARN, message, cause="nulls")

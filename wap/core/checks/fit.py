@@ -12,13 +12,12 @@ from wap.core.contract.model import Contract
 from wap.core.contract.paths import has_path
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import CheckResult, Kind, Status
-from wap.core.model.words import counted, shown
+from wap.core.model.words import counted, first_few, shown
 from wap.core.sql.evolution import FieldChange, can_take, field_changes, retypings
 from wap.core.sql.nesting import FieldPath, dotted, type_at
 from wap.core.sql.types import a_type, find_field, type_name
 
 SMALLEST_REPLACEMENT = 0.5  # of the published rows; less than this is more likely late rows than a correction
-_NAMED = 5  # partitions, in a message
 _EMPTY = CheckResult(Kind.ROW_COUNT, None, Status.FAIL, "the partition has no rows", 0, cause="rows_lost")
 
 
@@ -30,6 +29,11 @@ def schema_results(batch: pa.Schema, contract: Contract, table: pa.Schema | None
             found.setdefault(column.lower(), CheckResult(Kind.SCHEMA, column, status, message, cause="schema_change"))
     passed = CheckResult(Kind.SCHEMA, None, Status.PASS, "the columns and their types are right")
     return list(found.values()) or [passed]
+
+
+def lacking_column(name: str) -> CheckResult:
+    message = f"{name} is in the table, but not in the batch"
+    return CheckResult(Kind.SCHEMA, name, Status.FAIL, message, cause="schema_change")
 
 
 def _clash(sent: pa.Field, present: pa.Field, advice: str = "") -> CheckResult:
@@ -78,7 +82,7 @@ def _schema_changes(batch: pa.Schema, contract: Contract, table: pa.Schema | Non
     for change in (*_changes(table or (), batch, clashing), *new):
         name = dotted(change.path)
         if change.new is None:
-            yield name, Status.FAIL, f"{name} is in the table, but not in the batch"
+            yield name, Status.FAIL, lacking_column(name).message
         elif change.retypes:
             types = f"from {type_name(change.old)} to {type_name(change.new)}"
             yield name, Status.WARN, f"{name} has a wider type, and publishing widens the table {types}"
@@ -138,7 +142,7 @@ def emptied() -> CheckResult:
 
 def left_behind(scope: PartitionKey, others: Sequence[PartitionKey], partition_by: Sequence[str]) -> CheckResult:
     message = (
-        f"the batch lacks {_first_few(others)}, whose old rows would stay. To replace all of {scope}, state "
+        f"the batch lacks {first_few(others, '; ')}, whose old rows would stay. To replace all of {scope}, state "
         f"replace_by: [{', '.join(scope.columns)}] in the contract. To keep them, state "
         f"replace_by: [{', '.join(partition_by)}]"
     )
@@ -156,7 +160,7 @@ def partly_replaced(scope: PartitionKey, newer: str, partition_by: Sequence[str]
 
 def narrower_than_scope(scope: PartitionKey, others: Sequence[PartitionKey]) -> CheckResult:
     message = (
-        f"--partition names only a part of {scope}, but replace_by would also empty {_first_few(others)}. "
+        f"--partition names only a part of {scope}, but replace_by would also empty {first_few(others, '; ')}. "
         "Send all of it, or override to empty them"
     )
     return CheckResult(Kind.REPLACE_BY, None, Status.FAIL, message, len(others), cause="rows_lost")
@@ -181,10 +185,6 @@ def key_elsewhere(
     message = f"{which} {where}{f', as are {count - 1:,} more' if count > 1 else ''}. {advice}"
     column = key[0] if len(key) == 1 else None
     return CheckResult(Kind.KEY_SCOPE, column, Status.FAIL, message, count, cause="duplicates")
-
-
-def _first_few(keys: Sequence[PartitionKey]) -> str:
-    return "; ".join(map(str, keys[:_NAMED])) + (f" and {len(keys) - _NAMED:,} more" if keys[_NAMED:] else "")
 
 
 def overtaken(newer: str) -> CheckResult:

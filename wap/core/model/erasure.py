@@ -9,12 +9,11 @@ import pyarrow as pa
 
 from wap.core.location import Location
 from wap.core.model.partition import PartitionKey
-from wap.core.model.words import counted
+from wap.core.model.words import counted, first_few
 from wap.core.printable import printable
 
 ERASED = "[erased]"  # stands in a record where a value was
 Columns = tuple[tuple[str, str], ...]  # names and types
-_SHOWN = 5  # of a list, which is enough to see a pattern
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,3 @@ class ErasureReport:
         yield from ("", "wap cannot reach:", *(f"  {each.what}" for each in self.unreachable))
         if self.dry_run:
             yield from ("", f"Erase them:  wap erase {shlex.quote(self.table)} --where SQL --by NAME --reason TEXT")
-
-
-def first_few(names: Sequence[str]) -> str:
-    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN:,} more" if names[_SHOWN:] else "")

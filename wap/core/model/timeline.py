@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
 
 from wap.core.model.partition import PartitionKey, spell
@@ -168,3 +168,9 @@ def _moment(name: str, text: str) -> datetime | None:
 
 def _without(key: PartitionKey, columns: Iterable[str]) -> PartitionKey:
     return PartitionKey(tuple((name, text) for name, text in key.parts if name not in columns))
+
+
+def as_instant(value: date, zone: tzinfo = UTC) -> datetime:
+    """Returns a time in UTC. A date stands for its start, and what names no zone is in `zone`."""
+    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)

@@ -2,13 +2,15 @@
 
 import math
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 from wap.core.model.partition import PartitionKey, spell
 
 _VALUE_CHARACTERS, _LISTED = 60, 6
+
+_FEW = 5
 
 
 def counted(number: int, noun: str) -> str:
@@ -58,3 +60,8 @@ def with_account(name: str, account: str | None) -> str:
 def as_options(key: PartitionKey) -> str:
     """Returns the `--partition` options that name the key, to append to a command."""
     return "".join(" --partition " + shlex.quote(f"{name}={text or ''}") for name, text in key.parts)
+
+
+def first_few(items: Sequence[object], separator: str = ", ") -> str:
+    """Lists enough of the items to see a pattern, and counts the rest."""
+    return separator.join(map(str, items[:_FEW])) + (f" and {len(items) - _FEW:,} more" if items[_FEW:] else "")

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Mapping
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from typing import Any
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ from wap.core.model.batch import Batch, digest
 from wap.core.model.partition import PartitionKey
 from wap.core.model.report import Verdict
 from wap.core.model.stream import MOST_DOUBTED, Progress
-from wap.core.model.timeline import place
+from wap.core.model.timeline import as_instant, place
 from wap.core.sql.relations import BATCH, Query
 from wap.core.sql.text import literal, quote, quote_all
 from wap.core.sql.types import TIMESTAMP, a_type, find_field, is_time
@@ -58,7 +58,7 @@ def advance_watermark(
     column = quote(field.name)
     sql = f"SELECT {column} FROM {BATCH} WHERE {column} BETWEEN {literal(first)} AND {literal(last)}"
     query = Query(f"{sql} ORDER BY {column} DESC LIMIT {MOST_DOUBTED + 1}", {BATCH: kept.relation(passed)})
-    newest = [_as_instant(at, event_time.zone) for at in ctx.engine.fetch(query)[0].to_pylist()]
+    newest = [as_instant(at, event_time.zone) for at in ctx.engine.fetch(query)[0].to_pylist()]
     return progress.after(newest, rows, event_time.lateness), passed
 
 
@@ -121,8 +121,3 @@ def _audited_whole(ctx: TableContext, keys: Collection[PartitionKey]) -> set[Par
 def _as_value(at: datetime, type_: pa.DataType, zone: tzinfo) -> date:
     local = at.astimezone(zone).replace(tzinfo=None)
     return at if type_ == TIMESTAMP else local.date() if type_ == pa.date32() else local
-
-
-def _as_instant(value: date, zone: tzinfo) -> datetime:
-    at = value if isinstance(value, datetime) else datetime.combine(value, time())
-    return (at if at.tzinfo else at.replace(tzinfo=zone)).astimezone(UTC)

@@ -1,6 +1,6 @@
 """Finds the keys of a batch that other partitions have too."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,7 +71,7 @@ def shared_keys(
     if keys[1:]:
         twice = first_of_each(f"{sent} AS _wap_a WHERE _wap_n > 1", [])
         found += described(twice, [None] * len(twice))
-    if near := _near(rows, keys, names, table):
+    if near := rows_elsewhere(table, rows, keys, names, rows.schema):
         tables["_wap_present"], conditions = near
         same = [f"_wap_a.{name} <=> _wap_b.{name}" for name in quote_all(names)]
         here = all_of(f"_wap_a.{name} <=> _wap_b.{name}" for name in quote_all(rows.partition_by))
@@ -84,17 +84,21 @@ def shared_keys(
     return found
 
 
-def _near(
-    rows: StagedRows, keys: list[PartitionKey], names: list[str], table: Snapshot | None
+def within(ranges: Mapping[str, tuple[Any, Any]]) -> str:
+    """Returns the condition by which Spark skips the files outside these ranges."""
+    return all_of(f"{quote(name)} BETWEEN {literal(low)} AND {literal(high)}" for name, (low, high) in ranges.items())
+
+
+def rows_elsewhere(
+    table: Snapshot | None, sent: StagedRows, keys: Sequence[PartitionKey], key: Sequence[str], needed: pa.Schema
 ) -> tuple[Table, str] | None:
-    """Returns the files that may have these keys elsewhere, and the condition that lets Spark skip the rest."""
-    if table is None or clashing_columns(rows.schema, table.schema):
+    """Returns the rows that may have the sent keys in another partition, and the condition that they meet.
+
+    It returns None where there are none, or where the table's `needed` columns cannot be compared with the batch's.
+    """
+    if table is None or clashing_columns(needed, table.schema):
         return None
-    if not all(name in table.schema.names for name in (*names, *rows.partition_by)):
+    if not all(name in table.schema.names for name in (*key, *sent.partition_by)):
         return None
-    ranges = staged_ranges(rows, keys, names)
-    near = table.pruned(ranges)
-    if near.is_empty or (not keys[1:] and near.has_only(keys)):
-        return None
-    conditions = (f"{quote(name)} BETWEEN {literal(low)} AND {literal(high)}" for name, (low, high) in ranges.items())
-    return near.relation(), all_of(conditions)
+    near = table.pruned(ranges := staged_ranges(sent, keys, key))
+    return None if near.is_empty or (not keys[1:] and near.has_only(keys)) else (near.relation(), within(ranges))

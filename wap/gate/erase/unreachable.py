@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from wap.adapters.ledger.database import ledger_url
 from wap.core.location import HDFS, ObjectPath
 from wap.core.model.batch import Batch
-from wap.core.model.erasure import Unreachable, first_few
+from wap.core.model.erasure import Unreachable
 from wap.core.model.partition import in_order
+from wap.core.model.words import first_few
 from wap.core.schema_path import IN_SCHEMA
 from wap.gate.context import TableContext
 from wap.gate.erase.choosing import Condition
@@ -46,7 +47,7 @@ def unreachable(
         if is_read or key in emptied or stated.intersection(dict(key.parts).values())
     ]
     if keys:
-        named = first_few([*map(str, keys)])
+        named = first_few(keys)
         yield Unreachable(
             "partition", f"The partition value {named}, which stays in the ledger, the mirror and the log"
         )
@@ -61,9 +62,7 @@ def unreachable(
     if names := [str(path) for path in stored.borrowed if path in found.hits]:
         yield Unreachable("file", f"The file {first_few(names)}, which may be another table's too")
     if stored.unreadable:
-        yield Unreachable(
-            "file", f"The file {first_few([*map(str, stored.unreadable)])}, which is no whole Parquet file"
-        )
+        yield Unreachable("file", f"The file {first_few(stored.unreadable)}, which is no whole Parquet file")
     if stored.has_other_metadata:
         yield Unreachable("file", "The statistics in the table's Iceberg metadata")
     places = (place for place in (ctx.table.location, ctx.staging_folder) if isinstance(place, ObjectPath))

@@ -99,7 +99,7 @@ def write_rows(ctx: TableContext, data: Any, options: WriteOptions) -> Batch:
     try:
         tags = {"batch": id_, "written_at": now.isoformat()}
         ingested = ingest(ctx, source, expected, declared, folder, tags)
-        contents, seconds = ingested.contents, round((datetime.now(UTC) - now).total_seconds(), 2)
+        contents, seconds = ingested.contents, max(round((datetime.now(UTC) - now).total_seconds(), 2), 0.01)
         if ingested.erased:
             contents = _after_screening(ctx, contents, ingested.erased, mode, source.description)
         if mode.adds and not options.complete and not raw_contents(contents).total_rows:

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
@@ -18,6 +18,7 @@ from wap.core.checks.scope import Column, Scope
 from wap.core.errors import CheckError
 from wap.core.model.report import HIDDEN
 from wap.core.model.source_notes import loses_its_spelling, text_column
+from wap.core.model.timeline import as_instant
 from wap.core.model.words import shown
 from wap.core.sql.text import all_of, literal, quote
 from wap.core.sql.types import is_number, is_time
@@ -70,7 +71,7 @@ def as_value_of(column: Column, value: Any) -> Any:
         return value
     try:
         if is_time(column.type):
-            moment = _instant(dateutil.parse(value, default=datetime(1970, 1, 1)))
+            moment = as_instant(dateutil.parse(value, default=datetime(1970, 1, 1)))
             return moment.date() if kinds.is_date(column.type) and moment.time() == time() else moment
         return Decimal(value) + 0 if is_number(column.type) else value
     except (ValueError, ArithmeticError):
@@ -87,13 +88,8 @@ def as_set_of(column: Column, values: Iterable[Any]) -> list[Any]:
 
 def comparable(value: Any) -> Any:
     if isinstance(value, date):
-        return _instant(value)
+        return as_instant(value)
     return float(value) if isinstance(value, Decimal) else value
-
-
-def _instant(value: date) -> datetime:
-    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from wap.adapters.tables.format import Snapshot
 from wap.core.model.batch import StagedRows
 from wap.core.model.partition import PartitionKey
 from wap.core.sql.relations import FILE_NAME, Query, Table, TableVersion
-from wap.core.sql.text import all_of, literal, quote, quote_all
+from wap.core.sql.text import all_of, quote_all
+from wap.gate.audit.key_scope import within
 from wap.gate.context import TableContext
 
 Dropped = Mapping[PartitionKey, Sequence[TableFile]]
@@ -26,11 +27,10 @@ def on_same(names: Sequence[str], first: str = "_wap_a", second: str = "_wap_b")
 def with_keys_of(sent: StagedRows, names: Sequence[str]) -> str:
     """Returns a FROM clause for the PRESENT rows that agree with a SENT one. Its ranges let a reader skip the rest."""
     ranges = staged_ranges(sent, sent.files, names)
-    within = all_of(f"{quote(name)} BETWEEN {literal(low)} AND {literal(high)}" for name, (low, high) in ranges.items())
     same = all_of(
         [on_same([n for n in names if n not in ranges]), *(f"_wap_a.{n} = _wap_b.{n}" for n in quote_all(ranges))]
     )
-    return f"(SELECT * FROM {PRESENT} WHERE {within}) AS _wap_a LEFT SEMI JOIN {SENT} AS _wap_b ON {same}"
+    return f"(SELECT * FROM {PRESENT} WHERE {within(ranges)}) AS _wap_a LEFT SEMI JOIN {SENT} AS _wap_b ON {same}"
 
 
 @dataclass(frozen=True)

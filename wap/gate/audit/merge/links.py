@@ -5,16 +5,13 @@ from itertools import repeat
 
 import pyarrow as pa
 
-from wap.adapters.storage.statistics import staged_ranges
-from wap.adapters.tables.format import Snapshot
-from wap.core.checks.fit import clashing_columns
 from wap.core.contract.changes import Changes
 from wap.core.model.batch import StagedRows
 from wap.core.model.partition import PartitionKey
 from wap.core.sql.relations import Query, Stacked, Table
 from wap.core.sql.text import quote, quote_all
 from wap.core.sql.types import find_field
-from wap.gate.audit.key_scope import SharedKeys
+from wap.gate.audit.key_scope import SharedKeys, rows_elsewhere
 from wap.gate.audit.merge.feed import mark_schema, retyped_marks
 from wap.gate.audit.merge.files import PRESENT, SENT, on_same, with_keys_of
 from wap.gate.audit.merge.rows import listed
@@ -39,8 +36,8 @@ def linked_by_changes(
     tables: dict[str, Table] = {SENT: rows.relation(keys)}
     parts = [f"SELECT {listed(names)} FROM {SENT} AS _wap_a"]
     of_sent = f"AS _wap_a LEFT SEMI JOIN {SENT} AS _wap_b ON {on_same(key)}"
-    if near := _near(rows, keys, names, key, remembered.table):
-        tables[PRESENT] = near
+    if near := rows_elsewhere(remembered.table, rows, keys, key, pa.schema(map(rows.schema.field, names))):
+        tables[PRESENT] = near[0]
         parts.append(f"SELECT {listed(names)} FROM {with_keys_of(rows.only(keys), key)}")
     layers = remembered.files(remembered.layers)
     if layers := [each for each in layers if not retyped_marks(each.schema, marks)]:
@@ -65,14 +62,3 @@ def linked_by_changes(
     other = pa.table({name: found[alias] for name, alias in zip(rows.partition_by, others, strict=True)})
     own, others_keys = (keys_in(each, rows.schema, rows.partition_by) for each in (found, other))
     return list(map(SharedKeys, own, others_keys, found["_wap_count"].to_pylist(), repeat({})))
-
-
-def _near(
-    rows: StagedRows, keys: list[PartitionKey], names: list[str], key: list[str], table: Snapshot | None
-) -> Table | None:
-    if table is None or clashing_columns(pa.schema(map(rows.schema.field, names)), table.schema):
-        return None
-    if not all(name in table.schema.names for name in names):
-        return None
-    near = table.pruned(staged_ranges(rows, keys, key))
-    return None if near.is_empty or (not keys[1:] and near.has_only(keys)) else near.relation()

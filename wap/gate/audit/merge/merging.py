@@ -12,6 +12,7 @@ import pyarrow as pa
 from wap.adapters.staging.sealed import seal
 from wap.adapters.tables.format import Snapshot
 from wap.core.checks import feeds
+from wap.core.checks.fit import lacking_column
 from wap.core.checks.scope import Scope
 from wap.core.contract.changes import VALID_FROM, VALID_TO, Changes
 from wap.core.errors import CheckError, QueryError
@@ -183,7 +184,7 @@ class Merging:
         if tally.deletes and not (self.moves or tally.rows or self.found.get(key)):
             found += [feeds.deletes_from_nowhere(tally.deletes, name) for name, text in key.parts if text is None][:1]
         if tally.rows:  # a delete needs only its key
-            found += map(feeds.lacking_column, self._lacking)
+            found += map(lacking_column, self._lacking)
         return found
 
     @cached_property
