@@ -83,6 +83,8 @@ class Evidence:
         # A range that another column's move has set is not the one that would hold without the fault.
         # Nor do the ends of one month tell of another's.
         is_loose = np.array(["given" in f.check.evidence or f.metric.kind == "outside" for f in self.findings], bool)
+        # The audit's longer history knows best which values are regular.
+        is_loose |= [f.metric.kind == "absent" and f.check.cause == suspicion.kind for f in self.findings]
         measured = np.clip(shares / _ENOUGH, 0, 1)
         return np.asarray(np.where(np.isnan(shares) | is_loose, np.fmax(guesses, measured), measured))
 

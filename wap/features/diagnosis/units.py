@@ -151,8 +151,7 @@ def _sign_dropped(case: Case, name: str, own: Values, scorer: DriftScorer) -> It
     if own.numbers[0] < 0 or usual < _OFTEN_NEGATIVE:
         return
     unsigned = DriftScorer([each.mapped(np.abs) for each in scorer.filled])
-    has_small_ones = own.quantiles[0] <= max(np.median(each.quantiles) for each in unsigned.filled if len(each.nonzero))
-    if has_small_ones and unsigned.distance(own) <= IN_LINE:
+    if unsigned.distance(own) <= IN_LINE:
         evidence = f"{name} has no negative value, where at least {usual:.0%} are nearby, but has their usual sizes"
         replay = partial(Sample.mapped, name=name, change=np.abs)
         yield Suspicion("unit_change", name, 6.5 - case.discounts[name], evidence, replay=replay)

@@ -27,6 +27,7 @@ _FEWEST_ROUNDED = 3  # distinct numbers; fewer are round by chance
 _COMMON = 12  # values, among which a default is looked for
 _MONTH = 31 * 86_400  # seconds
 _SENTINELS = {sign * (10.0**digits - 1) for digits in range(3, 10) for sign in (1, -1)}
+_SENTINELS |= {2.0**bits - 1 for bits in (15, 16, 31, 32, 63)}  # where a type of integer ends
 _SCATTERED = 5  # times the widest spread of a neighbour
 _COARSER = 2.5  # times the coarsest steps of a neighbour
 _STRAYS = 0.01  # of the values may lie far out on any day
@@ -140,9 +141,9 @@ def less_detail(case: Case) -> Iterator[Suspicion]:
         step = _step(own)
         if (coarser := step / max(map(_step, filled))) < _COARSER ** (1 + (len(own.shares) < 2 * _FEWEST_ROUNDED)):
             continue
-        low, high = _range(scorer)
+        low, high = _range(scorer, _STRAYS)
         reach = (high - low) / 2 + (step if own.form is Form.TIME else min(step, max(abs(low), abs(high)) / 2))
-        if np.mean((own.numbers < low - reach) | (own.numbers > high + reach)) > _STRAYS:
+        if np.mean((own.numbers < low - reach) | (own.numbers > high + reach)) > 5 * _STRAYS:
             continue
         weight = 5.5 + min(math.log(coarser), 2) + (case.discount("step", "whole") == 0 or own.form is Form.TIME)
         evidence = f"{name} lies where it usually does, but its steps are {coarser:,.0f} times as coarse as any nearby"
@@ -157,9 +158,11 @@ def _step(values: Values) -> float:
     return math.exp(typical_step(values.numbers, values.form))
 
 
-def _range(scorer: DriftScorer) -> tuple[float, float]:
+def _range(scorer: DriftScorer, trimmed: float = 0) -> tuple[float, float]:
+    """Returns the ends of the neighbours' values, without a `trimmed` share at either end of each."""
     filled = [each.numbers for each in scorer.filled if len(each.numbers)] or [np.zeros(1)]
-    return float(min(each[0] for each in filled)), float(max(each[-1] for each in filled))
+    ends = np.array([each[[cut := int(trimmed * len(each)), -1 - cut]] for each in filled])
+    return float(ends.min()), float(ends.max())
 
 
 def outliers(case: Case) -> Iterator[Suspicion]:
