@@ -143,3 +143,15 @@ def test_wrong_labels_are_refused(embedded):
     write_deltalake(embedded.root / "other", pa.table({"weight": [1.5]}))
     with pytest.raises(UsageError, match="have no order"):
         embedded.table().clean(embedded.root / "other", labels=[{"row": 1, "label": "right"}])
+
+
+def test_a_gap_that_is_labelled_in_one_column_is_filled_in_the_others(embedded):
+    (sent, right), faxes = listings(nulls=0.1), listings(nulls=0.1, seed=1)
+    sent, right = (
+        [{**row, "fax": other["phone"]} for row, other in zip(rows, others, strict=True)]
+        for rows, others in zip((sent, right), faxes, strict=True)
+    )
+    gap = next(number for number, row in enumerate(sent, 1) if not row["phone"])
+    _, out = run(embedded, sent, [{"row": gap, "label": "wrong", "column": "phone"}])
+    filled = [now["fax"] == meant["fax"] for was, meant, now in zip(sent, right, out, strict=True) if not was["fax"]]
+    assert sum(filled) > 0.7 * len(filled)

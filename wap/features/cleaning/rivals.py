@@ -39,10 +39,13 @@ def settle(sample: Sample, reports: Reports, errors: Mapping[str, Errors], label
     """Adds the rival values to the disputed columns' errors. They are only suspected, unless a step replaces them."""
     claims = {each.name: Claims(reports, each, labels.of(each.name)) for each in reports.disputed}
     copying = np.sum([each.copying for each in claims.values()], axis=0)
-    return {
-        name: _Dispute(reports, sample.columns[name], own, errors[name], labels.of(name)).settled(sample, copying)
+    # A label that calls a source's gap wrong speaks for all that the sources report.
+    gaps_are_wrong = any(each.cells[row] is None for each in reports.disputed for row in labels.of(each.name).wrong)
+    disputes = {
+        name: _Dispute(reports, sample.columns[name], own, errors[name], labels.of(name), gaps_are_wrong)
         for name, own in claims.items()
     }
+    return {name: each.settled(sample, copying) for name, each in disputes.items()}
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class _Dispute:
     claims: Claims
     errors: Errors
     labels: ColumnLabels
+    gaps_are_wrong: bool
 
     def settled(self, sample: Sample, copying: Codes) -> Rivalry:
         claims, errors = self.claims, self.errors
@@ -71,7 +75,7 @@ class _Dispute:
     def _chosen(self, sample: Sample, weights: Floats) -> tuple[Weigh, Edits] | None:
         """Returns the boldest step that is precise enough and changes no cell that is labelled right, and its edits."""
         source, by, cells, labels = self.reports.source, self.reports.by, self.series.cells, self.labels
-        fill = any(cells[row] is None for row in labels.wrong) and not any(cells[row] is None for row in labels.right)
+        fill = self.gaps_are_wrong and not any(cells[row] is None for row in labels.right)
         listed = sorted((str(name), round(_POINTS * each)) for name, each in zip(source.values, weights, strict=True))
         groups = list(groups_of(sample, [sample.columns[name].cells for name in by]))
         chances = self.claims.top(self.claims.chances(self.claims.scores(weights)))

@@ -19,7 +19,7 @@ _CAMP, _IN_CAMPS = (
     1 / 3,
     1 / 3,
 )  # of the winner's rows make a camp; with this share of the losers in one, it may be right
-_TOLD = 4  # disputed things whose value the labels tell, before they can weigh the sources alone
+_TOLD = 3  # disputed things whose value the labels tell, before they can weigh the sources alone
 _MISSES = 0.1  # of those things; agreement that gets more of them wrong is no guide
 _SIGMAS = 4  # by which the sources' error rates must differ, for the errors to be the sources' own
 
