@@ -121,7 +121,7 @@ class Scanner:
             return keys
         if found is None or (len(found) and not self.scope.partition_by):
             return keys
-        suspect = set(keys_of(found.rename_columns(self.scope.partition_by), self.rows) if len(found) else ())
+        suspect = set(keys_of(found.rename_columns([*self.scope.partition_by]), self.rows) if len(found) else ())
         return [key for key in keys if key in suspect]
 
     def _by_source(self, metrics: list[Aggregate], keys: list[PartitionKey], measured: Measured) -> None:
