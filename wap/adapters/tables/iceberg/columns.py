@@ -9,8 +9,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.types import IcebergType, ListType, MapType, NestedField, StructType
 
 from wap.core.errors import Unsupported
-from wap.core.sql.nesting import ELEMENT, KEY, VALUE, FieldPath, dotted, inner_fields, with_inner_types
-from wap.core.sql.text import quote
+from wap.core.sql.nesting import FieldPath, dotted, inner_fields, with_inner_types
 from wap.core.sql.types import TIMESTAMP, TIMESTAMP_NTZ, a_type, find_field, type_name
 
 FIELD_ID = b"PARQUET:field_id"
@@ -121,26 +120,6 @@ def _holding(inner: Sequence[NestedField], *, is_struct: bool) -> IcebergType:
         return ListType(inner[0].field_id, inner[0].field_type, inner[0].required)
     key, value = inner
     return MapType(key.field_id, key.field_type, value.field_id, value.field_type, value.required)
-
-
-def required(fields: Iterable[NestedField]) -> list[str]:
-    """Returns the Spark SQL conditions that the table's required fields set."""
-    return [sql for field in fields for sql in _conditions(quote(field.name), field, 0)]
-
-
-def _conditions(value: str, field: NestedField, depth: int) -> Iterator[str]:
-    """Yields the conditions on a value and on all that it holds. `depth` counts the lambdas round it."""
-    if field.required:
-        yield f"{value} IS NOT NULL"
-    for inner in children(field.field_type):
-        if isinstance(field.field_type, StructType):
-            yield from (
-                f"{value} IS NULL OR {sql}" for sql in _conditions(f"{value}.{quote(inner.name)}", inner, depth)
-            )
-        elif inner.name != KEY or children(inner.field_type):
-            values = {ELEMENT: value, KEY: f"map_keys({value})", VALUE: f"map_values({value})"}[inner.name]
-            for sql in _conditions(item := f"item{depth}", inner, depth + 1):
-                yield f"{value} IS NULL OR size(filter({values}, {item} -> NOT ({sql}))) = 0"
 
 
 def renamed(type_: pa.DataType, inner: Sequence[pa.Field]) -> pa.DataType:

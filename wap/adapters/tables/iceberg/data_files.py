@@ -22,6 +22,7 @@ from wap.adapters.tables.files import linked_name
 from wap.adapters.tables.iceberg.columns import arrow_schema, with_ids
 from wap.adapters.tables.iceberg.partitions import PartitionColumn, partition_columns
 from wap.adapters.tables.iceberg.reading import conformed
+from wap.adapters.tables.iceberg.required import as_stored
 from wap.adapters.tables.iceberg.snapshot import IcebergSnapshot
 from wap.adapters.tables.iceberg.statistics import Statistics
 from wap.core.contract.time_partitions import TimePartition
@@ -73,11 +74,12 @@ class FileWriter:
         ) as writer:
             writer.add_key_value_metadata(MODERN_CALENDAR)
             for group in groups:
-                rows = pa.Table.from_batches(list(self._conformed(group, values)), self._columns)
+                batches = list(self._conformed(group, values))
                 try:
-                    writer.write_table(rows.cast(self._stored))
+                    stored = [as_stored(each, self._stored) for each in batches]
                 except ValueError as error:
-                    raise self._rejected(f"a required field is null ({str(error).rstrip('.')})") from None
+                    raise self._rejected(f"the required field {error} is null") from None
+                writer.write_table(pa.Table.from_batches(stored, self._stored))
         content = sink.getvalue()
         uri = self.table.table.location_provider().new_data_location(name(checksum_of(content)))
         place = self.table.locate(uri)

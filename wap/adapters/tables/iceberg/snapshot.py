@@ -23,12 +23,13 @@ from wap.adapters.tables.format import Keys, Scan, Snapshot
 from wap.adapters.tables.iceberg import reading
 from wap.adapters.tables.iceberg.catalog import CatalogTable
 from wap.adapters.tables.iceberg.changes import IcebergChanges, Step
-from wap.adapters.tables.iceberg.columns import arrow_schema, required
+from wap.adapters.tables.iceberg.columns import arrow_schema
 from wap.adapters.tables.iceberg.deletes import deletes_by_file, is_data, obstacle_of
 from wap.adapters.tables.iceberg.history import History, is_compaction, version_of
 from wap.adapters.tables.iceberg.manifests import Positions, has_files, live_entries, manifests_of
 from wap.adapters.tables.iceberg.numbers import LAST_WRITER, tags_of
 from wap.adapters.tables.iceberg.partitions import fields_of, partition_columns
+from wap.adapters.tables.iceberg.required import required
 from wap.adapters.tables.tags import publication_tagged
 from wap.core.contract.time_partitions import time_partitions
 from wap.core.errors import Unsupported
