@@ -60,7 +60,7 @@ def sync_ledger(ctx: TableContext, keys: Collection[PartitionKey] | None = None,
         since = marks.version if snapshot.id == marks.table_id else None
         commits = None if since is None else snapshot.changes_since(since)
         expiring = _expiring_signals(ctx.ledger, snapshot, commits)
-        if (snapshot.id, snapshot.version) != (marks.table_id, marks.version):
+        if _has_lost_keys(ledger, snapshot) or (snapshot.id, snapshot.version) != (marks.table_id, marks.version):
             overtaken = _overtaken(ctx, snapshot, unfinished)
             own = set(overtaken)
             changed = [s for s in _changed_outside(ctx, snapshot, commits, since or 0, sequence) if s not in own]
@@ -151,6 +151,11 @@ def _overtaken(ctx: TableContext, table: Snapshot, unfinished: Publication | Non
     return [*ctx.ledger.signals.current(unfinished.keys).values()] if unfinished and outcome and outcome.landed else []
 
 
+def _has_lost_keys(ledger: Ledger, table: Snapshot) -> bool:
+    """Tells whether the signals name a column that the table lacks. Renaming one need not make a new version."""
+    return any(table.schema.get_field_index(name) < 0 for name in ledger.signals.columns() or ())
+
+
 def _expiring_signals(ledger: Ledger, table: Snapshot, commits: Changes | None) -> list[Signal]:
     """Returns the signals whose version is expiring, or has files that a VACUUM may now take."""
     signals = ledger.signals
@@ -170,6 +175,8 @@ def _changed_outside(
     signals = ctx.ledger.signals
     if (columns := signals.columns()) is None:
         return []
+    if _has_lost_keys(ctx.ledger, table):
+        return [*signals.current().values()]
     if commits is not None and not table.is_laid_out_by(columns):
         return [] if commits.are_all_by(ctx.ledger.writer, sequence) else _changed_in_other_layout(ctx, table, since)
     if commits is not None and (changes := commits.last_changes()) is not None:
