@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from wap.adapters.sources.limits import MAX_COLUMNS, MAX_LINE, too_many_columns
+from wap.core.contract.time_partitions import source_columns
 from wap.core.errors import UsageError
 from wap.core.model.columns import ExpectedColumns
 
@@ -46,7 +47,8 @@ def find_header(lines: Iterable[str], name: str, expected: ExpectedColumns) -> H
     if header.known:
         return header
     # Its first line may be data, which must not be quoted as names.
-    if known := expected.known_names.keys() - {column.lower() for column in expected.contract.partition_by}:
+    partitions = (*expected.contract.partition_by, *source_columns(expected.contract.partition_by))
+    if known := expected.known_names.keys() - {column.lower() for column in partitions}:
         raise UsageError(
             f"{name} has no header that names a known column, such as {min(known)}, in its first {_HEAD_LINES} "
             'lines. Add a header line, or state its separator in the contract, as in format: {delimiter: ";"}'

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.core.contract.model import Contract
-from wap.core.contract.time_partitions import TimePartition, time_partitions
+from wap.core.contract.time_partitions import TimePartition, source_columns, time_partitions
 from wap.core.errors import UsageError
 from wap.core.model.partition import MAX_KEY_BYTES, Selection, can_partition, guess_type, parse_value
 from wap.core.sql.casts import Cast, lossless_cast, parses_text
@@ -81,7 +81,11 @@ class ExpectedColumns:
 
     @cached_property
     def _names(self) -> dict[str, str]:
-        return _by_lower_case([*self.table.names, *self.contract.columns, *self.contract.partition_by])
+        stated = self.contract.partition_by
+        names = _by_lower_case([*self.table.names, *self.contract.columns, *source_columns(stated)])
+        # A table that hides a time partition can spell it only as its column is spelt.
+        derived = (TimePartition(names[each.source.lower()], each.unit) for each in time_partitions(stated))
+        return _by_lower_case([*names.values(), *derived])
 
     @cached_property
     def _aliases(self) -> dict[str, str]:

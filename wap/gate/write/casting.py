@@ -92,7 +92,8 @@ class Casting:
         lost = {position: loses.sql for (position, loses), count in zip(lossy.items(), counts, strict=True) if count}
         for position in lost:
             if columns[position].name in partition_by and not self.holds_strays:
-                raise self._unplaceable(columns[position])
+                # A time partition fails with its time, which comes first and is what the sender knows.
+                raise self._unplaceable(next(each for each in columns if each.sent == columns[position].sent))
         if not stacker or self.holds_strays:
             return self._save_cast(self.landed, columns, lost, partition_by)
         with scratch(self.folder if isinstance(self.folder, Path) else None) as folder:
