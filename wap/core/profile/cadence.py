@@ -12,7 +12,7 @@ from dateutil.relativedelta import relativedelta
 from wap.core.contract.durations import parse_duration
 from wap.core.errors import UsageError
 from wap.core.model.partition import MAX_PARTITIONS, PartitionKey
-from wap.core.model.timeline import MONTHS_IN, is_instant, key_at, names_whole_days, place
+from wap.core.model.timeline import MONTHS_IN, is_instant, key_at, names_whole_days, period, place
 from wap.core.profile.clocks import UNCHANGED, Change, Clock
 
 Step = timedelta | int  # a number stands for months
@@ -43,6 +43,8 @@ class Cadence:
         like, stated = known[moments[0]], stated_step(every) if every else None
 
         def step_by(clock: Clock) -> Step:
+            if len(known) < _PATTERN and (months := min(map(_months_in, known.values()))):
+                return months  # too few to show a step, but their names do, as in ts_year=2024-01-01
             return _usual_step([*map(clock.local, moments)]) if moments[1:] else _finest_step(like, moments[0])
 
         if not is_instant(like):
@@ -123,6 +125,12 @@ def stated_step(every: str) -> Step:
     if not step:
         raise UsageError(f"{every!r} is no step between partitions. Use 15m, 1h, 1d, 1w, month, quarter or year.")
     return step
+
+
+def _months_in(key: PartitionKey) -> int:
+    """Returns the whole months that a partition stands for, which is 0 for a shorter one."""
+    start, end = period(key) or (datetime.min, datetime.min)
+    return (end.year - start.year) * 12 + end.month - start.month if start.day == end.day else 0
 
 
 def _finest_step(key: PartitionKey, at: datetime) -> Step:

@@ -11,6 +11,7 @@ from wap.core.model.partition import PartitionKey
 from wap.core.model.timeline import in_time_order, place
 from wap.core.profile.cadence import Cadence, stated_step
 from wap.core.profile.clocks import Clock
+from wap.features.reading.read import rows_of
 from wap.gate.arguments import parse_time, select
 from wap.gate.context import TableContext
 from wap.gate.state.row_counts import unsignalled
@@ -72,7 +73,7 @@ def read_range(ctx: TableContext, span: Span, *, allow_gaps: bool) -> RangeRead:
         raise Gaps(ctx.name, gaps)
     if table is None or not keys:
         raise NotSignalled(f"No partition of {ctx.name} falls in the range. See: wap signals {ctx.name}")
-    rows = ctx.engine.load(table.relation(keys))
+    rows = rows_of(ctx, table, keys)
     note_read(ctx, rows, table.version, keys, named=True)
     return RangeRead(rows, keys, gaps)
 

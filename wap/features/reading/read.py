@@ -35,9 +35,7 @@ def read(ctx: TableContext, partition: Mapping[str, object]) -> Any:
     """Returns the signalled rows of the partitions named. Stale rows that stand in for them get a marker column."""
     snapshot, signals = readable(ctx, partition, stale=True)
     keys = [signal.key for signal in signals]
-    rows = ctx.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
-    if hidden := list(snapshot.hidden_columns):
-        rows = rows.drop(*hidden) if is_dataframe(rows) else rows.drop_columns(hidden)
+    rows = rows_of(ctx, snapshot, keys)
     note_read(ctx, rows, snapshot.version, keys, named=bool(partition))
     if (asked := signals[0].stands_in_for) is None:
         return rows
@@ -45,6 +43,14 @@ def read(ctx: TableContext, partition: Mapping[str, object]) -> Any:
     if is_dataframe(rows):
         return rows.selectExpr("*", f"TRUE AS {STALE}")
     return rows.append_column(STALE, pa.repeat(True, len(rows)))
+
+
+def rows_of(ctx: TableContext, snapshot: Snapshot, keys: list[PartitionKey]) -> Any:
+    """Returns the rows of these partitions, with only the columns that the table's other readers see."""
+    rows = ctx.engine.load(snapshot.relation(None if snapshot.has_only(keys) else keys))
+    if hidden := list(snapshot.hidden_columns):
+        return rows.drop(*hidden) if is_dataframe(rows) else rows.drop_columns(hidden)
+    return rows
 
 
 def readable(
