@@ -135,7 +135,7 @@ def test_every_kind_of_column_comes_back_as_it_was_sent(play):
     ("column", "named"),
     [
         (pa.array([1], pa.timestamp("ns")), "nanoseconds"),
-        (pa.array([1], pa.duration("s")), "which Delta lacks"),
+        (pa.array([1], pa.duration("s")), "which wap lacks"),
     ],
 )
 def test_what_delta_cannot_hold_is_refused(embedded, column, named):

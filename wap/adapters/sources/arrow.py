@@ -99,7 +99,7 @@ def conform(batch: pa.RecordBatch, schema: pa.Schema, name: str) -> pa.RecordBat
 
 def nanoseconds_error(path: FieldPath, name: str) -> UsageError:
     return UsageError(
-        f"Column {dotted(path)} of {name} has nanoseconds, and Delta keeps microseconds. Round or cast it, and resend."
+        f"Column {dotted(path)} of {name} has nanoseconds, and wap keeps microseconds. Round or cast it, and resend."
     )
 
 

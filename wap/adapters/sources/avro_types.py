@@ -115,7 +115,7 @@ class _Walk:
     def _record(self, schema: Mapping[str, Any], path: FieldPath, full_name: str) -> AvroType:
         if full_name in self._entered:
             raise UsageError(
-                f"Column {dotted(path)} of {self.name} has the recursive type {full_name}, which Delta lacks. "
+                f"Column {dotted(path)} of {self.name} has the recursive type {full_name}, which tables lack. "
                 "Flatten it, or send it as JSON text."
             )
         if path and not schema["fields"]:

@@ -1,6 +1,7 @@
 """Finds a source's files in a folder or a bucket, and tells data from the markers that writers leave beside it."""
 
 import logging
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
@@ -13,6 +14,7 @@ from wap.core.location import ObjectPath
 log = logging.getLogger(__name__)
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _WORK_FOLDERS = ("_temporary", "_spark_metadata", "__MACOSX")  # they hold attempts and copies, as dot folders do
+_ICEBERG_METADATA = re.compile(r"(v\d+|\d+-[\da-f-]{36})(\.gz)?\.metadata\.json")
 
 
 def fetch(source: ObjectPath, folder: Path) -> Path:
@@ -42,6 +44,10 @@ def files_under(folder: Path, name: str) -> list[Path]:
         for path in paths:
             if path.name == "_delta_log":
                 raise UsageError(f"{name} holds a Delta table. Name the table's own folder, as the only source.")
+            if _ICEBERG_METADATA.fullmatch(path.name):
+                raise UsageError(
+                    f"{name} holds an Iceberg table, whose files may have rows that it has lost. Name it as table:NAME."
+                )
             if path.is_file():
                 yield inside / path.name
             elif not path.exists() and not is_hidden(inside / path.name):

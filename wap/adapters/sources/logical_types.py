@@ -33,8 +33,7 @@ _PLAIN_SPARK_TYPE = re.compile(
 
 def unsupported_type(path: FieldPath, name: str, type_: str) -> UsageError:
     return UsageError(
-        f"Column {dotted(path)} of {name} has {type_}, which Delta lacks or wap cannot keep. "
-        "Cast it, to a string say, and resend."
+        f"Column {dotted(path)} of {name} has {type_}, which wap cannot keep. Cast it, to a string say, and resend."
     )
 
 

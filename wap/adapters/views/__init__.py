@@ -17,7 +17,7 @@ def view_sql(table: ViewedTable, dialect: str, name: str | None, *, replace: boo
     """Returns one statement. By default the view is named after the table and, in a catalog, stands beside it."""
     if name is not None and not re.fullmatch(rf"{NAME_PART}(\.{NAME_PART}){{0,2}}", name):
         raise UsageError(f"{name!r} cannot name a view. Write it as view, schema.view or catalog.schema.view.")
-    *schema, last = {"spark": table.parts, "trino": table.parts[-2:], "duckdb": [table.name]}[dialect]
+    *schema, last = {"spark": table.parts, "trino": table.trino_parts, "duckdb": [table.name]}[dialect]
     parts = name_parts(name) if name else [*schema, re.sub(r"\W", "_", last) + "_signalled"]
     spelt = ".".join(map(quote if dialect == "spark" else identifier, parts))
     return f"CREATE {'OR REPLACE ' * replace}VIEW {spelt} AS\n{DIALECTS[dialect](table)};"

@@ -31,6 +31,12 @@ class ViewedTable:
         """The parts of its name in a catalog, or else just its name."""
         return name_parts(self.listed) if self.listed else [self.name]
 
+    @property
+    def trino_parts(self) -> list[str]:
+        """The same without the catalog, which Trino has its own name for. A nested namespace is one schema there."""
+        *before, last = self.parts
+        return [".".join(before[1:] or before), last] if before else [last]
+
 
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'

@@ -9,7 +9,7 @@ from wap.core.sql.types import type_name
 
 
 def select(table: ViewedTable) -> str:
-    schema = table.parts[-2:-1]  # Trino has its own name for the catalog
+    schema = table.trino_parts[:-1]
     mirror = "wap_signals" if table.mirror is None or not table.listed else "wap_warehouse_signals"
     unnamed = {table.name: None if table.listed else table.location, mirror: table.mirror}
     notes = [_registration(schema, name, location) for name, location in unnamed.items() if location]

@@ -120,7 +120,7 @@ def partition_results(
     results = [_row_count(rows, replaces, declared) if rows else if_empty]
     for column, text in key.parts:
         if text == "":
-            message = f"{column} is an empty string, which Delta would turn into null. Send null, or a value"
+            message = f"{column} is an empty string, which names no partition. Send null, or a value"
             results.append(CheckResult(Kind.PARTITION_VALUE, column, Status.FAIL, message, cause="nulls"))
     return results
 

@@ -133,7 +133,7 @@ def delta_type(type_: pa.DataType, column: str) -> pa.DataType:
         return pa.struct([(field.name, delta_type(field.type, column)) for field in type_])
     if type_ in _NAMES or type_ in _WIDENED:
         return _WIDENED.get(type_, type_)
-    raise UsageError(f"Column {column} has the type {type_}, which Delta lacks. Cast it, to a string say, and resend.")
+    raise UsageError(f"Column {column} has the type {type_}, which wap lacks. Cast it, to a string say, and resend.")
 
 
 def is_number(type_: pa.DataType) -> bool:

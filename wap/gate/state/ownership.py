@@ -23,7 +23,7 @@ def require_own(ctx: TableContext, table: Snapshot | None) -> None:
     if writer := other_writer(ctx.ledger.writer, table):
         raise UsageError(
             f"Another ledger publishes the table at {ctx.table} ({writer}). If that is another project's, "
-            "give this contract a location of its own. If this project's ledger was lost, it is behind the table: "
+            "give this contract a table of its own. If this project's ledger was lost, it is behind the table: "
             f"restore it, or take the table over with: wap adopt {ctx.name}"
         )
 

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg.transforms import BucketTransform, DayTransform
 
@@ -117,6 +118,80 @@ def test_a_source_without_times_is_refused(iceberg, text, words):
     iceberg.contract(columns=None, partition_by=["days(ts)"])
     result = iceberg.wap("run", "orders", iceberg.file("in.csv", text))
     assert result.status == 2 and words in result.out
+
+
+def test_a_time_that_does_not_cast_is_named_as_it_was_sent(iceberg):
+    iceberg.contract(partition_by=["days(ts)"], columns={"ts": "timestamp"})
+    refused = iceberg.wap("run", "orders", iceberg.file("sent.csv", "id,ts\n1,soon\n"), as_json=False)
+    assert refused.status == 2 and "ts is 'soon', which is not a timestamp" in refused.err
+
+
+@pytest.mark.parametrize(("columns", "name"), [(None, "TS"), ({"Ts": "timestamp"}, "Ts")])
+def test_a_time_partition_may_name_its_column_in_another_letter_case(iceberg, columns, name):
+    iceberg.contract(partition_by=["days(TS)"], columns=columns)
+    for id_ in (1, 2):
+        iceberg.send(pa.table({"id": [id_], "ts": [TIMES[1].replace(tzinfo=UTC)]}))
+    assert [each["key"] for each in iceberg.signals().values()] == [{f"{name}_day": str(D1)}]
+    assert read_ids(iceberg) == [2]
+
+
+@pytest.mark.parametrize(("unit", "missing"), [("months", ["2023-12-01", "2024-02-01"]), ("years", [])])
+def test_a_range_goes_by_the_time_partitions_unit_and_leaves_its_column_out(iceberg, unit, missing):
+    iceberg.contract(partition_by=[f"{unit}(ts)"], columns=None)
+    iceberg.send(pa.table({"id": [1], "ts": [date(2024, 1, 15)]}))
+    found = iceberg.table().read_range("2023-12-01", "2024-02-29", allow_gaps=True)
+    assert [str(gap.at.date()) for gap in found.gaps] == missing
+    assert found.rows.to_pylist() == [{"id": 1, "ts": date(2024, 1, 15)}]
+
+
+@pytest.mark.parametrize(("stated", "key"), [("{}", "dt"), ("months({})", "dt_month")])
+def test_renaming_a_partitions_column_withdraws_the_signals_until_a_recheck(iceberg, stated, key):
+    iceberg.contract(partition_by=[stated.format("day")])
+    iceberg.send(orders({D1: [1]}))
+    with iceberg.loaded().update_schema() as change:
+        change.rename_column("day", "dt")
+    with pytest.raises(wap.NotSignalled):
+        iceberg.table().read()
+
+    iceberg.contract(partition_by=[stated.format("dt")], columns=None)
+    assert iceberg.wap("recheck", "orders").status == 0 and read_ids(iceberg, **{key: D1}) == [1]
+
+
+def test_required_fields_bind_only_where_what_holds_them_is_there(iceberg_play):
+    def columns(nullable):
+        point = pa.struct([pa.field("x", pa.int64(), nullable), pa.field("note", pa.string())])
+        points = pa.list_(pa.field("element", point, nullable))
+        shape = pa.struct([pa.field("at", point, nullable), pa.field("via", points, nullable)])
+        named = pa.map_(pa.string(), pa.field("value", points, nullable))
+        return pa.schema({"day": pa.date32(), "id": pa.int64(), "shape": shape, "all": pa.list_(point), "by": named})
+
+    point, unset = {"x": 1, "note": None}, {"shape": None, "all": None, "by": None}
+    good = [unset, {"shape": {"at": point, "via": [point]}, "all": [None, point], "by": [("a", [point])]}]
+    bad = [{"shape": {"at": point, "via": [None]}}, {"all": [{"note": "no x"}]}, {"by": [("a", None)]}]
+    rows = [{"day": D1, "id": n, **row} for n, row in enumerate(good)]
+    held = [{"day": date(2024, 4, n), "id": n, **row} for n, row in enumerate(bad, 2)]
+    iceberg_play.create(columns(nullable=False))
+    iceberg_play.contract(columns=None)
+    report = iceberg_play.send(pa.Table.from_pylist(rows + held, columns(nullable=True)))
+    assert [each["verdict"] for each in report["partitions"]] == ["pass", "fail", "fail", "fail"]
+    assert arrow_of(iceberg_play.table().read()).sort_by("id").to_pylist() == rows
+    (task,) = iceberg_play.loaded().scan().plan_files()
+    assert not pq.read_schema(task.file.file_path.removeprefix("file://")).field("shape").type.field("at").nullable
+
+
+def test_a_tables_folder_is_no_source(iceberg):
+    iceberg.send(orders({D1: [1]}))
+    iceberg.contract("copy")
+    refused = iceberg.wap("run", "copy", iceberg.location(), as_json=False)
+    assert refused.status == 2 and "holds an Iceberg table" in refused.err
+
+
+def test_trino_has_a_nested_namespace_as_one_schema(iceberg):
+    iceberg.namespace = "shop.eu"
+    iceberg.contract()
+    iceberg.send(orders({D1: [1]}))
+    sql = iceberg.wap("view", "orders", "--dialect", "trino", as_json=False).out
+    assert 'VIEW "shop.eu"."orders_signalled"' in sql and 'FROM "shop.eu"."orders"' in sql
 
 
 def test_on_delta_a_time_partition_is_a_column(play):
