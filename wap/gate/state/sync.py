@@ -212,6 +212,9 @@ def _has_no_newer(table: Snapshot, signal: Signal, history: list[PartitionVersio
     files = table.files.get(signal.key, ()) if table.is_laid_out_by(signal.key.columns) else ()
     if not (versions := [file.version for file in files if file.version is not None]):
         return False
+    # The signal is of an earlier table under this name, or this one was set back to before its rows were checked.
+    if not history or table.version < (history[-1].version or 0):
+        return False
     written = next((each.version for each in reversed(history) if each.mode not in (Mode.RECHECK, Mode.ADOPT)), 0)
     is_checked = written is not None and written <= max(versions) <= max(since, signal.version)
     return is_checked and sum(map(table.rows_in, files)) == signal.rows

@@ -345,6 +345,25 @@ def test_a_change_from_outside_withdraws_just_its_partitions(iceberg):
     assert sorted(iceberg.signals()) == [str(D2), str(D3)] and read_ids(iceberg) == [3, 5]
 
 
+def test_a_table_that_is_dropped_and_filled_again_has_none_of_its_signals(iceberg):
+    iceberg.send(orders({D1: [1]}))
+    iceberg.catalog.drop_table((iceberg.namespace, "orders"))
+    iceberg.create(ORDERS_SCHEMA)
+    iceberg.insert(orders({D1: [7]}))  # as many rows, at the same sequence number
+    assert iceberg.signals() == {}
+
+
+def test_a_recheck_does_not_vouch_for_the_rows_that_the_table_is_set_back_to(iceberg):
+    iceberg.send(orders({D1: [1]}))
+    first = iceberg.loaded().current_snapshot()
+    iceberg.loaded().delete("id = 1")
+    iceberg.insert(orders({D1: [2]}))
+    assert iceberg.wap("recheck", "orders").status == 0
+    iceberg.loaded().manage_snapshots().set_current_snapshot(first.snapshot_id).commit()
+    expire(iceberg.loaded())
+    assert iceberg.signals() == {}
+
+
 def test_a_commit_to_another_branch_changes_nothing(iceberg):
     iceberg.create(ORDERS_SCHEMA, ())
     iceberg.contract(partition_by=None)
