@@ -75,6 +75,7 @@ FAULTS = {
     "rounded": (each("steps", lambda n: round(n, -2)), "format_change", "steps", None),
     "another zone": (each("at", lambda at: at - timedelta(hours=6)), "shift", "at", None),
     "an early extract": (lambda rows: rows.filter(pc.less(pc.hour(rows["at"]), 15)), "rows_lost", None, None),
+    "the last hours": (lambda rows: rows.filter(pc.less(pc.hour(rows["at"]), 19)), "rows_lost", None, None),
     "a join that matched twice": (fanned_out, "duplicates", None, None),
     "wrong rows": (shuffled("area"), "misaligned", "area shop", None),
 }

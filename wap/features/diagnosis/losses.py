@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from statistics import median
 
 import numpy as np
@@ -20,6 +21,7 @@ _NO_CHANCE = 5  # a loss of rows at random would miss the segment with a chance 
 _MOST_SEGMENTS = 64
 _BINS = 12  # parts of a column's range
 _UNEVEN = 0.12  # of the usual rows must be missing from some parts, beyond the loss that all have
+_CUT = 0.15  # of the usual span of times; its ends vary by less
 _MOST_TRIED = 2  # columns
 _SHORT_OF_ROWS = ("rows", "span", "gap")
 
@@ -33,6 +35,7 @@ def rows_lost(case: Case) -> Iterator[Suspicion]:
     if too_few := next((check for check in findings if check.column is None), None):
         weight = 5.8 - case.discount("rows")
         yield Suspicion("rows_lost", None, weight, too_few.message, against, replay=lambda each: each.some(kept))
+    yield from _cut_short(case, kept, against)
     uneven = []
     for name in dict.fromkeys([*case.suspects, *(categories(case) if too_few else ())]):
         if found := _uneven_loss(case, name, kept):
@@ -44,6 +47,26 @@ def rows_lost(case: Case) -> Iterator[Suspicion]:
         weight = case.at_least_likely(weight, "rows_lost", name) + 0.1 * is_time if kept < 1 else weight
         evidence = f"it has {kept:.0%} of the usual rows, and lacks them in some {'periods' if is_time else 'values'}"
         yield Suspicion("rows_lost", None, weight, f"{evidence} of {name} more than in others", against, replay=replay)
+
+
+def _cut_short(case: Case, kept: float, against: tuple[str, ...]) -> Iterator[Suspicion]:
+    """Suspects that a period's first or last rows are missing: its times cover only a part of the usual span."""
+    for name, own, scorer in case.suspect_columns(Form.TIME):
+        if not len(own.numbers) or not (ends := [each.numbers[[0, -1]] for each in scorer.filled if len(each.numbers)]):
+            continue
+        (start, end), (first, last) = np.median(ends, axis=0), own.numbers[[0, -1]]
+        slack, covered = _CUT * (end - start), (last - first) / max(end - start, 1)
+        if start - slack <= first < last <= end + slack and covered < 1 - _CUT and kept < 1 - (1 - covered) / 4:
+            evidence = f"it has {kept:.0%} of the usual rows, and {name} covers {covered:.0%} of its usual span"
+            replay = partial(_between, name=name, first=first, last=last)
+            yield Suspicion("rows_lost", None, 5.8 - case.discounts[name], evidence, against, replay=replay)
+
+
+def _between(sample: Sample, name: str, first: float, last: float) -> Sample:
+    if name not in sample.names:
+        return sample
+    times = sample[name].drawn.numbers
+    return sample.where((first <= times) & (times <= last))
 
 
 def _uneven_loss(case: Case, name: str, kept: float) -> tuple[float, str, Edit] | None:

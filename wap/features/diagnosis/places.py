@@ -184,7 +184,8 @@ def _confined(case: Case, segment: Segment, found: Suspicion, against: tuple[str
         usual = np.abs(np.concatenate([each.nonzero for each in case.scorer(found.column).filled]))
         if sizes.max() > _STRAY * usual.max() or sizes.min() < usual.min() / _STRAY**2:
             objection = objection or "undone, it still has values of an unusual size"
-    if changed_segment(replace(case, held=undone), found.column) == segment:
-        objection = objection or "undone, the segment still stands apart from the other rows"
+    inside = segment.inside(replace(case, held=undone))
+    if any(inside.scorer(name).distances(inside.sample[name]).get("level", 0) > IN_LINE for name in found.columns):
+        objection = objection or "undone, the segment's values are still not at their usual level"
     where = f"{quote(segment.column)} = {literal(segment.value)}"
     return Fix(Recipe.of(operation.model_copy(update={"where": where})), objection)
