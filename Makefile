@@ -55,6 +55,7 @@ bench: java $(VENV)/.installed-dev $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.audits
 	$(BIN)/python -m benchmarks.formats
 	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks.scaling
 
 # One stamp for each extra of pyproject.toml.
 $(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip

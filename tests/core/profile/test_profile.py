@@ -17,6 +17,7 @@ from wap.core.profile.row_hash import row_hash_sql, row_hashes
 from wap.core.profile.sample import BY_TEXT
 from wap.core.profile.sample_stats import describe_samples
 from wap.core.sql.relations import ROW_NUMBER, Files, Query
+from wap.gate.audit import sampling
 
 ROWS = 30_000
 
@@ -148,3 +149,16 @@ def test_the_values_of_the_first_sample_that_is_drawn_by_text_do_not_look_new():
         return any(each.holds for each in found[key(30)])
 
     assert (is_held(None, BY_TEXT), is_held(BY_TEXT, BY_TEXT), is_held(None, None)) == (False, True, True)
+
+
+@pytest.mark.parametrize("rows", [awkward_rows, repeating_rows])
+def test_a_partition_that_is_too_large_to_hold_gets_the_same_profile(tmp_path_factory, monkeypatch, rows):
+    found = []
+    for cells in (10**9, 0):
+        monkeypatch.setattr(sampling, "_HELD_CELLS", cells)
+        monkeypatch.setattr(sampling, "_PROBED_SHARE", 0.99)
+        play = Playground(tmp_path_factory.mktemp("embedded"))
+        play.contract(columns=None)
+        play.send(rows())
+        found.append(play.profiles())
+    assert found[0] == found[1]

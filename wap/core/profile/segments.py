@@ -16,6 +16,7 @@ CONTRASTS = {"segment_nulls": 0.01, "segment_size": 0.1, "segment_rank": 0.01}
 SEGMENT = np.dtype([("key", "<u4"), ("rows", "<u2")])
 MOST_VALUES = 40  # of a column that counts as a category
 _MOST_CATEGORIES, _MOST_OF_ONE, _MOST = 4, 12, 24  # what a profile has room for
+_AT_ONCE = 20  # measures; for more, NumPy starts threads that cost more than the product
 _SMALLEST, _FEWEST_ROWS = 0.03, 3  # a share of the rows, and a count
 
 
@@ -72,7 +73,7 @@ def segments_of(
         measures = np.concatenate([hashes == 0, (np.log(np.abs(amounts)) * 100).round(), ranks])
         known = np.isfinite(measures)
         measures, known = np.where(known, measures, 0), known.astype(np.float64)
-        sums, counts = inside @ measures.T, inside @ known.T
+        sums, counts = _summed(inside, measures), _summed(inside, known)
         others = known.sum(axis=1) - counts
         found = sums / counts - (measures.sum(axis=1) - sums) / others
         found[np.minimum(counts, others) < _FEWEST_ROWS] = np.nan
@@ -83,6 +84,11 @@ def segments_of(
     entries["key"], entries["rows"] = keys, inside.sum(axis=1)
     contrasts = np.where(np.isfinite(found), found.round().clip(-126, 126), UNKNOWN).astype(np.int8)
     return Segments(tuple(names), entries, contrasts)
+
+
+def _summed(inside: Matrix, measures: Matrix) -> Matrix:
+    """Returns the sum of each measure over each segment's rows."""
+    return np.hstack([inside @ measures[start : start + _AT_ONCE].T for start in range(0, len(measures), _AT_ONCE)])
 
 
 def _keys(category: str, hashes: NDArray[np.uint32]) -> NDArray[np.uint32]:

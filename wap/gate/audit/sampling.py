@@ -47,6 +47,7 @@ Samples = Iterator[tuple[PartitionKey, pa.Table]]
 HEAD_SHARE = 0.25  # of the rows; about 30 of their hashes then compare with an earlier partition's
 _FETCHED_CELLS = 8_000_000  # the most that come to the driver at once
 _HELD_CELLS = 4_000_000  # the most that one thread keeps in memory
+_PROBED_SHARE = 0.25  # of the columns; so few cost little to read twice
 _MOST_THREADS = 4
 T = TypeVar("T")
 
@@ -104,6 +105,15 @@ class _Pool:
     def serves(self, draw: Draw) -> bool:
         return self.draws is None or draw in self.draws
 
+    def probed(self, draw: Draw, rows: int) -> Draw:
+        """Returns the draw to start with. A wide partition is not read twice to learn that the first is skewed."""
+        hashed = pa.schema(draw.hashed(self.schema))
+        if self.draws or rows * len(self.schema) <= _HELD_CELLS or len(hashed) > _PROBED_SHARE * len(self.schema):
+            return draw
+        taken = drawn_rows(read_encoded(self.paths, hashed), hashed, draw)
+        sizes = pc.sum(taken[COPIES]).as_py() or 0, len(pc.unique(taken[ROW_HASH]))
+        return draw.better(rows, sizes[0]) or draw.better(rows, sizes[1]) or draw
+
     def reader(self, rows: int) -> Callable[[], Iterable[pa.RecordBatch]]:
         """Returns a function that gives the rows. Those of a small partition are read once for all its draws."""
         read = partial(read_encoded, self.paths, self.schema)
@@ -130,6 +140,7 @@ class _Sampler:
                 pool, outcome = pools.get(key, _Pool((), self.schema)), draws[key]
                 before = narrowed(earlier[key].sample, outcome) if key in earlier else self._counted.empty_table()
                 batches = pool.reader(self._scanner.rows.rows(key))
+                outcome = outcome if key in self._carried else pool.probed(outcome, self._scanner.rows.rows(key))
                 while True:
                     outcome = self._sample(key, outcome, drawn_rows(batches(), self.schema, outcome), before)
                     if not isinstance(outcome, Draw) or key in self._carried or not pool.serves(outcome):
