@@ -14,7 +14,7 @@ from benchmarks.workload import write_project, write_source
 GROWTH = {
     "rows": ((30, 200_000, 1), (30, 2_000_000, 1)),
     "partitions": ((1_000, 1_000, 1), (10_000, 1_000, 1)),
-    "columns": ((30, 50_000, 1), (30, 50_000, 10)),
+    "columns": ((10, 50_000, 1), (10, 50_000, 10)),
 }
 REPEATS = {"embedded": 3, "spark": 1}  # after a warm-up
 SPARK_HEAP = "1g"  # Spark's default. In local mode the executors share it, and it does not change with the rows

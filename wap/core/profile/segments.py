@@ -73,10 +73,10 @@ def segments_of(
         measures = np.concatenate([hashes == 0, (np.log(np.abs(amounts)) * 100).round(), ranks])
         known = np.isfinite(measures)
         measures, known = np.where(known, measures, 0), known.astype(np.float64)
-        sums, counts = _summed(inside, measures), _summed(inside, known)
-        others = known.sum(axis=1) - counts
-        found = sums / counts - (measures.sum(axis=1) - sums) / others
-        found[np.minimum(counts, others) < _FEWEST_ROWS] = np.nan
+        sums, filled = _summed(inside, measures), _summed(inside, known)
+        others = known.sum(axis=1) - filled
+        found = sums / filled - (measures.sum(axis=1) - sums) / others
+        found[np.minimum(filled, others) < _FEWEST_ROWS] = np.nan
         units = np.concatenate([np.ones(len(names)), np.full(len(names), 100), 2 * known[-len(names) :].sum(axis=1)])
         found = (found / units).reshape(len(keys), len(CONTRASTS), -1) / np.array([*CONTRASTS.values()])[:, None]
     found[np.arange(len(keys)), :, owners] = np.nan
