@@ -132,3 +132,12 @@ def test_a_sensitive_category_is_neither_named_nor_used_in_a_repair(embedded):
     assert "Pier" not in json.dumps(
         [embedded.ledger(f"SELECT * FROM {name}") for name in ("verdicts", "incidents")], default=str
     )
+
+
+def test_a_placeholder_is_not_taken_for_a_changed_sign(tmp_path):
+    def pressures(number):
+        return changed(dated(number), "celsius", lambda x: round(x + 995, 1))
+
+    play = with_history(Playground(tmp_path), pressures, HISTORY)
+    cause, remedies = Inquest(play, at_the_pier("celsius", lambda _: -999.0)(pressures(HISTORY))).only
+    assert (cause.kind, [each.recipe for each in remedies if not each.objection]) == ("default_value", [])

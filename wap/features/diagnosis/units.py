@@ -95,7 +95,7 @@ def unit_change(case: Case) -> Iterator[Suspicion]:
         against = tuple(_doubts(best, second, scorer, agreement)) + _commoner(best, trials)
         is_large = not 1 / 20 < abs(best.factor) < 20
         weight = 3.5 + min(gain / 2, 3.5) + 1.5 * (not against) + is_large - 2.5 * (best.level > 2 * IN_LINE)
-        weight -= 2.5 * (abs(best.factor) != 1 and _is_lone(best.undone))
+        weight -= 2.5 * ((abs(best.factor) != 1 and _is_lone(best.undone)) or _is_flat(own, scorer))
         factor = "with its sign changed" if best.factor == -1 else f"{_as_text(best.factor)} times too large"
         if abs(best.factor) < 1:
             factor = f"{_as_text(1 / best.factor)} times too small"
@@ -239,6 +239,8 @@ def _doubts(best: _Trial, second: _Trial, scorer: DriftScorer, agreement: float 
         yield "only its size suggests that factor, and its digits do not bear it out"
     if size != 1 and _is_lone(best.undone):
         yield "it has only zeros and one other value, which may be a stray"
+    if _is_flat(best.undone, scorer):
+        yield "it has one value where it usually has several, so that may be a placeholder"
     if size != 1 and not is_plain and best.level > IN_LINE:
         yield "undone, its values are not close enough to the usual ones for so odd a factor"
     has_one_sign = _has_one_sign(best.undone, scorer)
@@ -265,6 +267,10 @@ def _has_both_signs(values: Values) -> bool:
 
 def _is_lone(values: Values) -> bool:
     return len(np.unique(values.nonzero)) == 1 and 2 * len(values.nonzero) < len(values.numbers)
+
+
+def _is_flat(values: Values, scorer: DriftScorer) -> bool:
+    return len(values.shares) == 1 < values.present and median(len(each.shares) for each in scorer.filled) > 2
 
 
 def _has_one_sign(undone: Values, scorer: DriftScorer) -> bool:

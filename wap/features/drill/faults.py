@@ -87,6 +87,7 @@ RARER = (
     Fault("decimals dropped", "format_change", in_a_column(is_floating, each(lambda x: float(int(x))), _ALL, 0.5)),
     Fault("quotes left on", "format_change", in_a_column(is_string, each('"{}"'.format, "b'{}'".format), _PART)),
     Fault("a column sorted alone", "misaligned", rows.reordered(is_number, rows.sorted_alone)),
+    Fault("a default in a segment", "default_value", in_a_column(is_plain, values.placeholder, a_segment)),
 )
 # No limit or weight was set on these. One that is ever used for that moves to RARER.
 UNTUNED = (
@@ -97,7 +98,6 @@ UNTUNED = (
     Fault("copies with new ids", "duplicates", rows.renumbered),
     Fault("nulls in a segment", "nulls", in_a_column(is_plain, _NULL, a_segment)),
     Fault("a join that missed", "nulls", rows.join_missed),
-    Fault("a default in a segment", "default_value", in_a_column(is_plain, values.placeholder, a_segment)),
     Fault("a floor", "default_value", in_a_column(is_number, at_rank(0.35, max), _ALL, 0.25)),
     Fault("a stuck reading", "default_value", in_a_column(is_number, values.stuck, the_last_rows, 0.2)),
     Fault(
