@@ -86,6 +86,15 @@ def test_serial_numbers_have_one_step_wherever_they_start(rows):
     assert max(steps) - min(steps) < 0.4
 
 
+def test_the_latest_of_times_from_long_ago_may_vary():
+    def joined(number, last):
+        start = datetime(2020, 1, 1, tzinfo=UTC) + timedelta(number)
+        return profiled(pa.table({"joined": [start + timedelta(n) for n in [*range(300), last]]}))
+
+    published = {key(number): joined(number, 305) for number in range(30)}
+    assert held(judged({key(30): joined(30, 300)}, published)) == []
+
+
 def test_a_job_may_stamp_its_rows_later_and_faster():
     def stamped(number, hour, seconds):
         start = datetime(2024, 1, 1, hour, tzinfo=UTC) + timedelta(number)

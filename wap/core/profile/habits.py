@@ -28,7 +28,7 @@ _BLIND_PAST = {
 }
 _RISING_STEPS, _RISING_SHARE = 10, 0.8  # a counter has left the partition before behind in most of the last steps
 _RESCALED = 3  # times its usual spread; past this a column is in a new unit
-_WILD_LAG = 400  # days
+_WILD_LAG, _MONTH = 400, 32  # days
 _HOUR = 1 / 24  # of a day
 _EVENT_SPREAD = 4 * _HOUR  # from the 10th to the 90th percentile; the times that a job stamps lie closer together
 _FAR_OUT = 8  # spreads past the usual extreme
@@ -119,6 +119,15 @@ class Habits:
             return False
         lowest = self._own.profile.columns[metric.columns[0]].stats.get("min", 0)
         return lowest < 0 and math.log(-lowest) > self._usual("magnitude", *metric.columns)
+
+    def is_cut_short(self, metric: Metric, *, rose: bool) -> bool:
+        """Tells whether the times of the partition's own events start late or end early.
+
+        One stray row can widen their span, but it takes many lost ones to narrow it.
+        """
+        if metric.kind != ("lag_min" if rose else "lag_max"):
+            return False
+        return self._usual("lag_p10", *metric.columns) > -1 and self._usual("lag_p90", *metric.columns) < _MONTH
 
     def _restlessness(self, kind: str) -> float:
         """Returns how many times larger a segment's move must be, given those that any column has had."""

@@ -249,9 +249,8 @@ KINDS = {
     "lag_p50": _timing("the median of {}", alone=True),
     "lag_p10": _timing("the 10th percentile of {}"),
     "lag_p90": _timing("the 90th percentile of {}"),
-    # One stray row can widen a span of times, but it takes many lost ones to narrow it.
-    "lag_min": replace(_timing("the earliest of {}", "span"), rise=Limits(5, 2.5, 1)),
-    "lag_max": replace(_timing("the latest of {}", "span"), fall=Limits(4, 1.8, 1)),
+    "lag_min": _timing("the earliest of {}", "span"),
+    "lag_max": replace(_timing("the latest of {}", "span"), fall=Limits(4, 1.8, 1, False)),
     "outside": _rising(
         "whether {} has times outside the partition's month", "span", "shift", Limits(3, 1, 0.5), follows_calendar=False
     ),

@@ -138,6 +138,7 @@ class SignFinder:
         size *= kind.weight_if_fixed if forecast.usual_error[i] < _FIXED else 1
         strength = min(surprise, size / limits.size, changed / FEWEST_VALUES)
         alone = limits.alone or size > kind.wholesale
+        alone = alone or self._habits.is_cut_short(metric, rose=bool(rose))
         if not (alone or is_past):
             alone = self._habits.shows_a_placeholder(metric, size) or self._habits.has_crossed_zero(metric)
         if weight is Weight.WEAK:
