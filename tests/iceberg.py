@@ -58,18 +58,23 @@ class Iceberg(Playground):
                 spec.add_identity(field) if isinstance(field, str) else spec.add_field(*field)
         return created
 
+    def _is_on_delta(self, table):
+        """The mirror is, and so is a table whose contract was written without a name in the catalog."""
+        path = self.root / f"signal_tables/{table}.yml"
+        return "/" in table or (path.exists() and self.name(table) not in path.read_text())
+
     def location(self, table="orders"):
-        return self.root / "lake/shop" / table if "/" not in table else super().location(table)
+        return super().location(table) if self._is_on_delta(table) else self.root / "lake/shop" / table
 
     def version(self, table="orders"):
-        if "/" in table:  # the mirror
+        if self._is_on_delta(table):
             return super().version(table)
         found = self.loaded(table)
         return found and (found.current_snapshot().sequence_number if found.current_snapshot() else 0)
 
     def published(self, table="orders"):
         """What PyIceberg reads."""
-        if "/" in table:
+        if self._is_on_delta(table):
             return super().published(table)
         found = self.loaded(table)
         return found.scan().to_arrow().to_pylist() if found and found.schema().fields else []

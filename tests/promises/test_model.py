@@ -39,6 +39,10 @@ def test_the_promises_hold_under_crashes_and_races(tmp_path, seed, project):
     assert "before commit" in simulation.faults.reached
 
 
+def test_an_override_of_rows_that_are_published_and_added_to_ends(tmp_path):
+    assert "override" in " ".join(simulate(tmp_path, 17, Iceberg).told)
+
+
 def without_compare_and_swap(monkeypatch):
     """A commit that finds its version taken goes after the latest, as Delta's writers do by default."""
     write = link.write_commit

@@ -139,7 +139,8 @@ def _pending(request: Request, own: Collection[str]) -> _Pending:
         history, overridden = state.history(key), key in request.overridden
         published = history.published(batch, audit)
         rolled_back = any(e.publication in own and e not in history.versions for e in state.past_versions.get(key, ()))
-        if published and (not overridden or published.decided_by or not partition.held):
+        # An override publishes the rows again in a person's name, unless that would wipe out later ones.
+        if published and (not overridden or published.decided_by or not partition.held or history.overtaking(batch)):
             continue
         given_up = (key in batch.discarded or history.repair_of(batch)) and not overridden and not batch.group
         if rolled_back or given_up or history.superseding(batch) or key not in wanted:
