@@ -125,6 +125,7 @@ ts - ntz > INTERVAL 1 HOUR ; day - DATE '2024-02-28' <= INTERVAL 2 DAYS ; ts - d
 date_trunc('month', ts) ; date_trunc('WEEK', day) ; date_trunc('hour', ntz) ; date_trunc('second', ts) ; trunc(day, 'MM')
 trunc(ts, 'quarter') ; timestampdiff(HOUR, ts, ntz) ; timestampdiff(SECOND, ntz, ts) ; timestampdiff(DAY, day, ts)
 datediff(MINUTE, ts, ntz) ; unix_timestamp(ts) ; unix_timestamp(day) ; unix_seconds(ts) ; unix_millis(ts) ; unix_micros(ts)
+timestamp_micros(unix_micros(ts)) ; timestamp_micros(-1) ; timestamp_micros(CAST(NULL AS BIGINT))
 unix_date(day) ; date_format(ts, 'yyyy-MM-dd HH:mm:ss') ; date_format(day, 'yyyyMM') ; to_date('01/03/2024', 'dd/MM/yyyy')
 to_timestamp(date_format(ts, 'yyyyMMdd HH:mm'), 'yyyyMMdd HH:mm') ; try_to_timestamp(concat('2023-02-2', id), 'yyyy-MM-dd')
 try_to_timestamp(concat('2023-02-', id), 'yyyy-MM-dd') ; try_to_timestamp(concat('2023-02-01 2', id), 'yyyy-MM-dd HH')
