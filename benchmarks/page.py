@@ -21,6 +21,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
 
+import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from playwright.sync_api import sync_playwright
@@ -40,7 +41,7 @@ def build(root: Path, tables: int, partitions: int) -> None:
     contract.write_text(contract.read_text() + "owner: operations\nschedule: daily\n")
     rows, each = pq.read_table(write_source(root / "source", partitions, _ROWS)), partitions // _BATCHES * _ROWS
     # One day in a hundred is halved, so that there are incidents.
-    numbers = rows["id"].to_numpy()
+    numbers = np.arange(len(rows))
     kept = (numbers // _ROWS % 100 != 90) | (numbers % 2 == 0)
     for start in range(0, len(rows), each):
         print(f"Auditing partition {start // _ROWS}", file=sys.stderr)
