@@ -30,7 +30,7 @@ from wap.adapters.storage.parquet import write_partitions
 from wap.core.model.batch import Batch
 from wap.features.budget.choice import Choice, Situation, choose, within
 from wap.features.budget.scheduler import scheduler_for
-from wap.features.diagnosis import outside_causes
+from wap.features.diagnosis import diagnose
 from wap.gate.audit import audit
 from wap.gate.publish.publish import Request, publish
 
@@ -162,7 +162,7 @@ def main(tables: list[Path], **settings) -> dict:
     """Only the verdict is timed. A budget would also put off the diagnosis of a hold, which would flatter it."""
     found = []
     for path in tables or [None]:
-        with tempfile.TemporaryDirectory() as folder, patch.object(outside_causes, "diagnose", return_value={}):
+        with tempfile.TemporaryDirectory() as folder, patch.object(diagnose, "diagnose", return_value={}):
             own = replay(pq.read_table(path) if path else flights(), Path(folder), **settings)
         if len(tables) > 1:
             print(path.stem, json.dumps(figures(own)), flush=True)
