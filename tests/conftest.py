@@ -19,9 +19,15 @@ os.environ.pop("WAP_ENV", None)
 
 
 @pytest.fixture(params=["embedded", pytest.param("spark", marks=pytest.mark.spark)])
-def play(request, tmp_path):
+def engine_session(request):
+    """Runs a test on each engine. It is Spark's session, or None for the embedded engine."""
+    return request.getfixturevalue("wap_spark") if request.param == "spark" else None
+
+
+@pytest.fixture
+def play(tmp_path, engine_session):
     """A new project, once on each engine."""
-    return Playground(tmp_path, request.getfixturevalue("wap_spark") if request.param == "spark" else None)
+    return Playground(tmp_path, engine_session)
 
 
 @pytest.fixture
@@ -50,12 +56,12 @@ def by_name(tmp_path, connect_server):
         yield ByName(tmp_path, session)
 
 
-@pytest.fixture(params=["embedded", pytest.param("spark", marks=pytest.mark.spark)])
-def iceberg_play(request, tmp_path):
+@pytest.fixture
+def iceberg_play(tmp_path, engine_session):
     """A new project with an Iceberg catalog, once on each engine."""
     from tests.iceberg import Iceberg
 
-    return Iceberg(tmp_path, request.getfixturevalue("wap_spark") if request.param == "spark" else None)
+    return Iceberg(tmp_path, engine_session)
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ _PLAIN = {pa.timestamp("ns"): TIMESTAMP, pa.string_view(): pa.string(), pa.binar
 def stored_schema(path: Location) -> pa.Schema:
     """Returns a file's columns as Spark means them."""
     with store(path).open(path) as file:
-        return pa.schema(map(plain_field, pq.ParquetFile(file).schema_arrow))
+        return pa.schema(map(_plain, pq.ParquetFile(file).schema_arrow))
 
 
 def copy_without(source: Location, rows: Sequence[int], target: Location) -> int:
@@ -41,12 +41,12 @@ def copy_without(source: Location, rows: Sequence[int], target: Location) -> int
     return int(kept.sum())
 
 
-def plain_field(field: pa.Field) -> pa.Field:
+def _plain(field: pa.Field) -> pa.Field:
     type_ = field.type
     if kinds.is_struct(type_):
-        return field.with_type(pa.struct(map(plain_field, type_)))
+        return field.with_type(pa.struct(map(_plain, type_)))
     if kinds.is_map(type_):
-        return field.with_type(pa.map_(plain_field(type_.key_field), plain_field(type_.item_field)))
+        return field.with_type(pa.map_(_plain(type_.key_field), _plain(type_.item_field)))
     if kinds.is_list(type_):
-        return field.with_type(pa.list_(plain_field(type_.value_field)))
+        return field.with_type(pa.list_(_plain(type_.value_field)))
     return field.with_type(_PLAIN.get(type_, type_))

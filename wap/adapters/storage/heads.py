@@ -13,7 +13,7 @@ from wap.core.schema_path import SchemaPath
 
 T = TypeVar("T")
 _FILES = 4  # spread over all of them; on object storage each costs requests
-_ROWS = 500  # of a file; a form that one value in a hundred has is all but sure to be among them
+HEAD_ROWS = 500  # of a file; a form that one value in a hundred has is all but sure to be among them
 
 
 def staged_heads(rows: StagedRows) -> list[pa.Table]:
@@ -28,10 +28,10 @@ def spread(items: Sequence[T]) -> Sequence[T]:
 def heads_of(paths: Sequence[Location], names: Mapping[str, str]) -> list[pa.Table]:
     """Returns the first rows of each file that can be read, with the columns renamed by `names`."""
     in_schema = [path for path in paths if isinstance(path, SchemaPath)]
-    found: list[pa.Table] = in_schema[0].store.rows.heads(in_schema, _ROWS) if in_schema else []
+    found: list[pa.Table] = in_schema[0].store.rows.heads(in_schema, HEAD_ROWS) if in_schema else []
     for path in (path for path in paths if path not in in_schema):
         # The call that needs the rows of a lost or broken file reports it.
         with suppress(OSError, pa.ArrowException, StopIteration), open_file(path) as file:
-            head = pa.Table.from_batches([next(file.iter_batches(batch_size=_ROWS, use_threads=False))])
+            head = pa.Table.from_batches([next(file.iter_batches(batch_size=HEAD_ROWS, use_threads=False))])
             found.append(head.rename_columns([names.get(name, name) for name in head.column_names]))
     return found

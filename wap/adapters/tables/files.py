@@ -1,6 +1,7 @@
 """A table's data files, and the names that wap gives to those that it puts there."""
 
 import re
+import uuid
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,14 +13,16 @@ import pyarrow.compute as pc
 from wap.adapters.storage import store
 from wap.adapters.storage.checksums import CHECKSUM_DIGITS, ROUTINE_READ_BYTES, cached_checksum
 from wap.core.location import Location
-from wap.core.model.batch import DataFile
+from wap.core.model.batch import DataFile, StagedRows
 from wap.core.model.erasure import RowFile
 from wap.core.model.partition import PartitionKey
+from wap.core.model.publication import Publication
 
 _SUM = f"[0-9a-f]{{{CHECKSUM_DIGITS}}}"
 _NAME = re.compile(rf"wap-\w+-\w+-\d+(?:-(?P<staged>{_SUM}))?(?:\.(?P<copy>{_SUM}))?\.parquet")
 
 LINKED_PREFIX = "wap-"  # of the name of each file that is linked or copied from staging
+NumberedFile = tuple[int, PartitionKey, DataFile]  # a staged file, with its number among a publication's
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,21 @@ class StoredFiles(NamedTuple):
 
 def file_prefix(publication: str) -> str:
     return f"{LINKED_PREFIX}{publication}-"
+
+
+def new_attempt() -> str:
+    """Returns the part of the files' names that sets one try at a commit apart from the others."""
+    return uuid.uuid4().hex[:12]
+
+
+def attempt_in_name(name: str, publication: str) -> str:
+    return name.removeprefix(file_prefix(publication)).partition("-")[0]
+
+
+def numbered_files(publication: Publication, rows: StagedRows) -> list[NumberedFile]:
+    """Numbers a publication's files, alike each time, so that a lost one can be put back under its name."""
+    files = ((key, file) for key in publication.keys for file in rows.files.get(key, ()))
+    return [(number, key, file) for number, (key, file) in enumerate(files)]
 
 
 def linked_name(publication: str, attempt: str, number: int, file: DataFile, copy: str | None = None) -> str:

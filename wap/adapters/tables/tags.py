@@ -17,6 +17,11 @@ def commit_tags(publication: Publication, changes: CommitChanges | None) -> dict
     return tags | ({"sent": json.dumps(changes.note, separators=(",", ":"))} if changes.note else {})
 
 
+def numbered_tags(publication: Publication, changes: CommitChanges | None, writer: str) -> dict[str, str]:
+    """Returns the commit's tags, with its ledger and its sequence number."""
+    return commit_tags(publication, changes) | {"writer": writer, "sequence": str(publication.sequence)}
+
+
 def publication_tagged(tags: Mapping[str, Any], at: datetime) -> dict[Recovered, list[Part]]:
     if not {"publication", "mode"} <= tags.keys():
         return {}

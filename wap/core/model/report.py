@@ -185,9 +185,7 @@ class PartitionReport:
     held_with: tuple[str, ...] = ()  # the tables of its group, or the partitions of its bundle, that hold it back
     bundle: str | None = None  # shared by the partitions that are published, held and rolled back together
     vacated: bool = False  # the batch has no rows for it, and only takes rows out
-    cause: str | None = field(
-        default=None, compare=False
-    )  # the likeliest cause of the anomalies that hold it, in words
+    cause: str | None = field(default=None, compare=False)  # what most likely caused its anomalies, in words
 
     @property
     def verdict(self) -> Verdict:

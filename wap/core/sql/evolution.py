@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyarrow import types as kinds
 
 from wap.core.sql.casts import holds_every_value
-from wap.core.sql.nesting import FieldPath, inner_fields, is_same_container, with_inner_types
+from wap.core.sql.nesting import FieldPath, inner_fields, is_same_container, with_inner_fields
 from wap.core.sql.types import find_field
 
 
@@ -69,14 +69,14 @@ def merged_type(base: pa.DataType, other: pa.DataType, *, retype: bool = False) 
         else field
         for field in own
     ]
-    return _holding(base, [*fields, *(field for field in others if find_field(own, field.name) is None)])
+    return with_inner_fields(base, [*fields, *(field for field in others if find_field(own, field.name) is None)])
 
 
 def without_fields(type_: pa.DataType, path: FieldPath, is_dropped: Callable[[FieldPath], bool]) -> pa.DataType:
     """Returns a type without some fields of its structs."""
     kept = [field for field in inner_fields(type_) if not is_dropped((*path, field.name))]
     fields = [field.with_type(without_fields(field.type, (*path, field.name), is_dropped)) for field in kept]
-    return _holding(type_, fields) if fields else type_
+    return with_inner_fields(type_, fields) if fields else type_
 
 
 def with_fields_of(type_: pa.DataType, sent: pa.DataType) -> pa.DataType:
@@ -102,7 +102,3 @@ def grown_schema(table: pa.Schema, sent: pa.Schema) -> pa.Schema:
 def in_types_of(columns: pa.Schema, other: pa.Schema) -> pa.Schema:
     """Returns the same columns, in the other schema's types where it has them."""
     return pa.schema([field.with_type((find_field(other, field.name) or field).type) for field in columns])
-
-
-def _holding(container: pa.DataType, fields: list[pa.Field]) -> pa.DataType:
-    return pa.struct(fields) if kinds.is_struct(container) else with_inner_types(container, [f.type for f in fields])

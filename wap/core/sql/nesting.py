@@ -35,6 +35,11 @@ def with_inner_types(type_: pa.DataType, inner: Sequence[pa.DataType]) -> pa.Dat
     return pa.map_(*inner) if kinds.is_map(type_) else pa.list_(*inner)
 
 
+def with_inner_fields(type_: pa.DataType, inner: Sequence[pa.Field]) -> pa.DataType:
+    """Builds the same kind of container round other fields. A struct takes their names too."""
+    return pa.struct(inner) if kinds.is_struct(type_) else with_inner_types(type_, [field.type for field in inner])
+
+
 def is_same_container(one: pa.DataType, other: pa.DataType) -> bool:
     """Tells whether both are lists, both are maps, or both are structs with a field in common."""
     if kinds.is_struct(one) and kinds.is_struct(other):

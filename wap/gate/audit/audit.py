@@ -257,9 +257,8 @@ def report_on(ctx: TableContext, batch: Batch, judged: Audit, state: TableState)
     unusual = {
         each.key for each in partitions if each.held and any(c.holds and c.kind is Kind.ANOMALY for c in each.checks)
     }
-    if (
-        unusual and judged.terms == ctx.resolved.fingerprint
-    ):  # under another contract, a cause may show a sensitive value
+    # Under another contract, a cause may show a sensitive value.
+    if unusual and judged.terms == ctx.resolved.fingerprint:
         causes = _likely_causes(ctx, batch)
         partitions = tuple(
             replace(each, cause=causes.get(each.key)) if each.key in unusual else each for each in partitions

@@ -60,7 +60,8 @@ def sync_ledger(ctx: TableContext, keys: Collection[PartitionKey] | None = None,
         since = marks.version if snapshot.id == marks.table_id else None
         commits = None if since is None else snapshot.changes_since(since)
         expiring = _expiring_signals(ctx.ledger, snapshot, commits)
-        if _has_lost_keys(ledger, snapshot) or (snapshot.id, snapshot.version) != (marks.table_id, marks.version):
+        has_moved = (snapshot.id, snapshot.version) != (marks.table_id, marks.version)
+        if has_moved or _has_lost_keys(snapshot, ledger.signals.columns() or ()):
             overtaken = _overtaken(ctx, snapshot, unfinished)
             own = set(overtaken)
             changed = [s for s in _changed_outside(ctx, snapshot, commits, since or 0, sequence) if s not in own]
@@ -151,9 +152,9 @@ def _overtaken(ctx: TableContext, table: Snapshot, unfinished: Publication | Non
     return [*ctx.ledger.signals.current(unfinished.keys).values()] if unfinished and outcome and outcome.landed else []
 
 
-def _has_lost_keys(ledger: Ledger, table: Snapshot) -> bool:
+def _has_lost_keys(table: Snapshot, columns: Collection[str]) -> bool:
     """Tells whether the signals name a column that the table lacks. Renaming one need not make a new version."""
-    return any(table.schema.get_field_index(name) < 0 for name in ledger.signals.columns() or ())
+    return any(table.schema.get_field_index(name) < 0 for name in columns)
 
 
 def _expiring_signals(ledger: Ledger, table: Snapshot, commits: Changes | None) -> list[Signal]:
@@ -175,7 +176,7 @@ def _changed_outside(
     signals = ctx.ledger.signals
     if (columns := signals.columns()) is None:
         return []
-    if _has_lost_keys(ctx.ledger, table):
+    if _has_lost_keys(table, columns):
         return [*signals.current().values()]
     if commits is not None and not table.is_laid_out_by(columns):
         return [] if commits.are_all_by(ctx.ledger.writer, sequence) else _changed_in_other_layout(ctx, table, since)

@@ -251,8 +251,6 @@ def test_a_renamed_column_is_read_as_a_query_needs_it(iceberg):
 
 
 def test_a_table_is_adopted_with_files_that_have_no_ids(iceberg_play):
-    import pyarrow.parquet as pq
-
     play = iceberg_play
     pq.write_table(orders({D1: [1, 2]}), path := play.root / "plain.parquet", store_decimal_as_integer=True)
     play.create(ORDERS_SCHEMA, [("day", DayTransform())]).add_files([f"file://{path}"])
@@ -270,8 +268,6 @@ def test_a_required_column_holds_only_the_partition_with_a_null(iceberg):
 
 
 def test_the_tables_properties_are_honoured(iceberg):
-    import pyarrow.parquet as pq
-
     properties = {
         "write.parquet.compression-codec": "gzip",
         "write.metadata.metrics.column.id": "none",

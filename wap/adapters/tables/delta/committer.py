@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from wap.adapters.tables.delta.log import LOG, Action, Listing, of_kind, read_checkpoint, read_commit
-from wap.adapters.tables.tags import commit_tags, publication_tagged
+from wap.adapters.tables.tags import numbered_tags, publication_tagged
 from wap.core.location import Location
 from wap.core.model.batch import Part
 from wap.core.model.publication import CommitChanges, Outcome, Publication, Recovered
@@ -50,7 +50,7 @@ def outcome_of(table: DeltaSnapshot | None, publication: Publication, writer: st
 
 def user_metadata(publication: Publication, changes: CommitChanges | None, writer: str) -> str:
     """Returns the tags and the transaction id as one text, since a table's history shows them in no other way."""
-    tags = commit_tags(publication, changes) | {"writer": writer, "sequence": str(publication.sequence)}
+    tags = numbered_tags(publication, changes, writer)
     return f"wap {'publication' if changes else 'fence'} {publication.id} {json.dumps(tags)}"
 
 

@@ -1,7 +1,6 @@
 """The link committer: publishes by linking audited files into the table. It moves no rows and needs no Spark."""
 
 import logging
-import uuid
 from collections.abc import Iterator, Sequence
 from itertools import count
 
@@ -16,7 +15,14 @@ from wap.adapters.tables.delta.demands import new_name_needing_mapping, require_
 from wap.adapters.tables.delta.log import Action, write_commit
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
 from wap.adapters.tables.delta.statistics import with_asked_statistics
-from wap.adapters.tables.files import Replacement, file_prefix, linked_name
+from wap.adapters.tables.files import (
+    Replacement,
+    attempt_in_name,
+    file_prefix,
+    linked_name,
+    new_attempt,
+    numbered_files,
+)
 from wap.adapters.tables.tags import commit_tags
 from wap.core.location import Location
 from wap.core.model.batch import DataFile, StagedRows
@@ -31,7 +37,7 @@ class LinkCommitter:
 
     def __init__(self, location: Location, writer: str) -> None:
         self._location, self._writer = location, writer
-        self._attempt = uuid.uuid4().hex[:12]  # part of each file's name
+        self._attempt = new_attempt()  # part of each file's name
 
     def commit(self, table: DeltaSnapshot | None, publication: Publication, changes: CommitChanges) -> None:
         adds = self.place(publication, changes.rows)
@@ -94,13 +100,13 @@ def lost_files(table: DeltaSnapshot, publication: Publication) -> list[str]:
 
 def link_again(table: DeltaSnapshot, publication: Publication, rows: StagedRows, lost: list[str]) -> None:
     """Links the lost files from staging again, under the names that the commit has for them."""
-    attempt = lost[0].removeprefix(file_prefix(publication.id)).partition("-")[0]
+    attempt = attempt_in_name(lost[0], publication.id)
     _link(table.location, [each for each in _named(publication, attempt, rows) if each[0] in lost], rows.schema)
 
 
 def replace_files(table: DeltaSnapshot, replacements: Sequence[Replacement]) -> bool:
     """Swaps some files of the table for staged ones, in one commit. Returns False where the table has moved on."""
-    attempt, numbers = uuid.uuid4().hex[:12], count()
+    attempt, numbers = new_attempt(), count()
     named = [
         (linked_name(r.publication, attempt, next(numbers), file), r.key, file) for r in replacements for file in r.new
     ]
@@ -114,7 +120,7 @@ def widen(table: DeltaSnapshot, rows: StagedRows) -> None:
 
     Delta's typeWidening would spare the rewrite, but neither delta-rs nor Delta 3 can read such a table.
     """
-    id_, attempt, numbers = new_publication_id(), uuid.uuid4().hex[:12], count()
+    id_, attempt, numbers = new_publication_id(), new_attempt(), count()
     named = [(linked_name(id_, attempt, next(numbers), f), key, f) for key, own in rows.files.items() for f in own]
     adds = _link(table.location, named, rows.schema)
     removes = [actions.remove(file, key, table.schema) for key, files in table.files.items() for file in files]
@@ -126,8 +132,7 @@ def widen(table: DeltaSnapshot, rows: StagedRows) -> None:
 
 
 def _named(publication: Publication, attempt: str, rows: StagedRows) -> Iterator[tuple[str, PartitionKey, DataFile]]:
-    files = ((key, file) for key in publication.keys for file in rows.files.get(key, ()))
-    for number, (key, file) in enumerate(files):
+    for number, key, file in numbered_files(publication, rows):
         yield linked_name(publication.id, attempt, number, file), key, file
 
 

@@ -9,7 +9,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.types import IcebergType, ListType, MapType, NestedField, StructType
 
 from wap.core.errors import Unsupported
-from wap.core.sql.nesting import FieldPath, dotted, inner_fields, with_inner_types
+from wap.core.sql.nesting import FieldPath, dotted, inner_fields
 from wap.core.sql.types import TIMESTAMP, TIMESTAMP_NTZ, a_type, find_field, type_name
 
 FIELD_ID = b"PARQUET:field_id"
@@ -120,8 +120,3 @@ def _holding(inner: Sequence[NestedField], *, is_struct: bool) -> IcebergType:
         return ListType(inner[0].field_id, inner[0].field_type, inner[0].required)
     key, value = inner
     return MapType(key.field_id, key.field_type, value.field_id, value.field_type, value.required)
-
-
-def renamed(type_: pa.DataType, inner: Sequence[pa.Field]) -> pa.DataType:
-    """Builds the same kind of container round other fields."""
-    return pa.struct(inner) if kinds.is_struct(type_) else with_inner_types(type_, [each.type for each in inner])

@@ -27,6 +27,7 @@ from pyiceberg.table import update as changes
 from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
 from pyiceberg.table.snapshots import Operation, Snapshot, SnapshotSummaryCollector, Summary, update_snapshot_summaries
 
+from wap.adapters.tables.iceberg.history import version_of
 from wap.adapters.tables.iceberg.manifests import entries_of, has_files, is_live
 from wap.adapters.tables.iceberg.numbers import properties_for
 from wap.adapters.tables.iceberg.snapshot import IcebergSnapshot
@@ -87,7 +88,7 @@ class Commit:
         main = base.metadata.refs.get(MAIN_BRANCH)
         kept = main.model_dump(by_alias=False, exclude={"snapshot_id", "snapshot_ref_type"}) if main else {}
         moved = {"ref_name": MAIN_BRANCH, "type": SnapshotRefType.BRANCH, "snapshot_id": self._id, **kept}
-        version = snapshot.sequence_number or 0
+        version = version_of(snapshot)
         properties = {**self.properties, **properties_for(self.tags, version, version - base.version - 1)}
         updates: list[changes.TableUpdate] = [changes.AddSnapshotUpdate(snapshot=snapshot)]
         updates.append(changes.SetSnapshotRefUpdate(**moved))

@@ -18,7 +18,7 @@ from pyiceberg.typedef import Record
 from wap.adapters.storage import store
 from wap.adapters.storage.checksums import checksum_of
 from wap.adapters.storage.parquet import MODERN_CALENDAR, open_file
-from wap.adapters.tables.files import linked_name
+from wap.adapters.tables.files import NumberedFile, linked_name
 from wap.adapters.tables.iceberg.columns import arrow_schema, with_ids
 from wap.adapters.tables.iceberg.partitions import PartitionColumn, partition_columns
 from wap.adapters.tables.iceberg.reading import conformed
@@ -27,13 +27,11 @@ from wap.adapters.tables.iceberg.snapshot import IcebergSnapshot
 from wap.adapters.tables.iceberg.statistics import Statistics
 from wap.core.contract.time_partitions import TimePartition
 from wap.core.errors import Rejected
-from wap.core.model import batch
 from wap.core.model.partition import PartitionKey
 
 _AT_ONCE = 4  # files, each of which is in memory until its checksum gives it its name
 _USEFUL = 0.7  # of a column's bytes; a larger dictionary has nearly every value once
 _CODECS = {"uncompressed": "none", "lz4_raw": "lz4"}  # by Iceberg's name, where Arrow has another
-Staged = tuple[int, PartitionKey, batch.DataFile]  # with its number among a publication's files
 
 
 @dataclass(frozen=True)
@@ -45,11 +43,11 @@ class FileWriter:
     spec: PartitionSpec
     partition_by: Collection[str]
 
-    def copy_all(self, publication: str, attempt: str, files: Sequence[Staged]) -> list[DataFile]:
+    def copy_all(self, publication: str, attempt: str, files: Sequence[NumberedFile]) -> list[DataFile]:
         with ThreadPoolExecutor(min(pa.cpu_count(), _AT_ONCE)) as pool:
             return list((pool.map if files[1:] else map)(partial(self.copy, publication, attempt), files))
 
-    def copy(self, publication: str, attempt: str, staged: Staged) -> DataFile:
+    def copy(self, publication: str, attempt: str, staged: NumberedFile) -> DataFile:
         """Copies a staged file's rows. The same file gives the same bytes, and so the same name."""
         number, key, file = staged
         bounded = json.loads(file.stats).get("minValues", {})  # the others' bounds may be sensitive

@@ -11,14 +11,23 @@ from pyiceberg.schema import Schema, index_by_id
 from pyiceberg.table import Table
 
 from wap.adapters.storage import store
-from wap.adapters.tables.files import Replacement, StoredFiles, TableFile, file_prefix
+from wap.adapters.tables.files import (
+    Replacement,
+    StoredFiles,
+    TableFile,
+    attempt_in_name,
+    file_prefix,
+    new_attempt,
+    numbered_files,
+)
 from wap.adapters.tables.format import TableFormat
 from wap.adapters.tables.iceberg import demands, purging
 from wap.adapters.tables.iceberg.catalog import CatalogTable
 from wap.adapters.tables.iceberg.columns import grown
 from wap.adapters.tables.iceberg.committer import Commit, without_bounds
-from wap.adapters.tables.iceberg.data_files import FileWriter, Staged
+from wap.adapters.tables.iceberg.data_files import FileWriter
 from wap.adapters.tables.iceberg.deletes import is_data
+from wap.adapters.tables.iceberg.history import version_of
 from wap.adapters.tables.iceberg.manifests import entries_of
 from wap.adapters.tables.iceberg.numbers import last_commit, tags_for, tags_of
 from wap.adapters.tables.iceberg.partitions import new_spec
@@ -93,7 +102,7 @@ class IcebergFormat(TableFormat[IcebergSnapshot]):
         if (files := self._copied.get(copy := (publication.id, base.id, str(schema), spec.spec_id))) is None:
             writer = FileWriter(base, schema, spec, self._contract.partition_by)
             files = self._copied[copy] = writer.copy_all(
-                publication.id, _attempt(), _numbered(publication, changes.rows)
+                publication.id, new_attempt(), numbered_files(publication, changes.rows)
             )
         going = [file for own in base.files_of(changes.replaced).values() for file in own]
         for key, own in base.files_of(changes.dropped).items():
@@ -119,7 +128,7 @@ class IcebergFormat(TableFormat[IcebergSnapshot]):
             return Outcome(base.id, last["version"], last["publication"] == publication.id, skipped=last["skipped"])
         number = {"writer": self._writer(), "sequence": str(publication.sequence)}
         for commit in (each for each in base.metadata.snapshots if number.items() <= tags_of(each).items()):
-            version, landed = commit.sequence_number or 0, tags_of(commit).get("publication") == publication.id
+            version, landed = version_of(commit), tags_of(commit).get("publication") == publication.id
             return Outcome(base.id, version, landed, skipped=version - 1 - (base.preceding(version) or 0))
         # Either its snapshot has expired, or the number was skipped by a ledger that this one is a backup of.
         return Outcome(base.id, None, landed=base.changes_since(publication.base_version or 0) is None)
@@ -138,8 +147,8 @@ class IcebergFormat(TableFormat[IcebergSnapshot]):
         if lost := [path for path, size in zip(own, sizes, strict=True) if size is None]:  # taken for orphans
             if (rows := staged()) is None:
                 return False
-            attempt = lost[0].name.removeprefix(prefix).partition("-")[0]
-            self._file_writer(base).copy_all(publication.id, attempt, _numbered(publication, rows))
+            attempt = attempt_in_name(lost[0].name, publication.id)
+            self._file_writer(base).copy_all(publication.id, attempt, numbered_files(publication, rows))
         return not lost or None not in store(lost[0]).sizes(lost)
 
     def last_sequence(self, base: IcebergSnapshot | None) -> int:
@@ -152,7 +161,7 @@ class IcebergFormat(TableFormat[IcebergSnapshot]):
         return base.is_laid_out_by(partition_by) and base.has_plain_files
 
     def replace_files(self, base: IcebergSnapshot, replacements: Sequence[Replacement]) -> bool:
-        writer, attempt, numbers = self._file_writer(base), _attempt(), count()
+        writer, attempt, numbers = self._file_writer(base), new_attempt(), count()
         added = [
             writer.copy(r.publication, attempt, (next(numbers), r.key, file)) for r in replacements for file in r.new
         ]
@@ -229,15 +238,6 @@ class IcebergFormat(TableFormat[IcebergSnapshot]):
             if self._contract.partition_by
             else base.spec
         )
-
-
-def _attempt() -> str:
-    return uuid.uuid4().hex[:12]
-
-
-def _numbered(publication: Publication, rows: StagedRows) -> list[Staged]:
-    files = ((key, file) for key in publication.keys for file in rows.files.get(key, ()))
-    return [(number, key, file) for number, (key, file) in enumerate(files)]
 
 
 def _paths(base: IcebergSnapshot, files: Iterable[TableFile]) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pyiceberg.table.snapshots import Snapshot
 
-from wap.adapters.tables.tags import commit_tags
+from wap.adapters.tables.tags import numbered_tags
 from wap.core.model.publication import CommitChanges, Publication
 
 LAST_WRITER = "wap.writer"
@@ -18,7 +18,7 @@ _PREFIX, _LAST_COMMIT = "wap.", "wap.last-commit."
 
 def tags_for(publication: Publication, changes: CommitChanges | None, writer: str) -> dict[str, str]:
     """Returns what a commit adds to its snapshot's summary. A fence has no `changes`."""
-    tags = commit_tags(publication, changes) | {"writer": writer, "sequence": str(publication.sequence)}
+    tags = numbered_tags(publication, changes, writer)
     return {_PREFIX + name: tag for name, tag in tags.items()}
 
 

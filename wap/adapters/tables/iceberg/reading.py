@@ -12,28 +12,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pyiceberg.table.name_mapping import MappedField
 from pyiceberg.types import NestedField
 
 from wap.adapters.storage import store
-from wap.adapters.storage.filtering import plain_field
+from wap.adapters.storage.filtering import stored_schema
+from wap.adapters.storage.heads import HEAD_ROWS
 from wap.adapters.storage.parquet import open_file
 from wap.adapters.tables.files import TableFile, matching
 from wap.adapters.tables.format import Scan
-from wap.adapters.tables.iceberg.columns import FIELD_ID, children, renamed
+from wap.adapters.tables.iceberg.columns import FIELD_ID, children
 from wap.core.errors import Gone, Unsupported
 from wap.core.location import Location
 from wap.core.model.partition import PartitionKey
-from wap.core.sql.nesting import inner_fields, map_leaves
+from wap.core.sql.nesting import inner_fields, map_leaves, with_inner_fields
 from wap.core.sql.relations import FILE_NAME, RESERVED_PREFIX, TableVersion
 from wap.core.sql.types import delta_schema, delta_type
 
 if TYPE_CHECKING:
     from wap.adapters.tables.iceberg.snapshot import IcebergSnapshot
 
-_HEAD_ROWS = 500
 _UNMAPPED = MappedField(names=[])
+_stored_schema = lru_cache(maxsize=2**14)(stored_schema)  # a file's name is never used again
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,6 @@ def columns_of(table: IcebergSnapshot, path: Location) -> Columns:
     return table.matched[key]
 
 
-@lru_cache(maxsize=2**14)  # a file's name is never used again
-def _stored_schema(path: Location) -> pa.Schema:
-    with store(path).open(path) as file:
-        return pa.schema(map(plain_field, pq.ParquetFile(file).schema_arrow))
-
-
 def _matched(
     stored: Sequence[pa.Field],
     fields: Sequence[NestedField],
@@ -81,7 +75,7 @@ def _matched(
         elif inner := inner_fields(field.type):
             within = None if mapping is None else mapped.fields
             found = _matched(inner, children(own.field_type), within, in_turn=not pa.types.is_struct(field.type))
-            yield pa.field(own.name, renamed(field.type, list(found)))
+            yield pa.field(own.name, with_inner_fields(field.type, list(found)))
         else:
             yield pa.field(own.name, delta_type(field.type, field.name))
 
@@ -201,5 +195,5 @@ def heads(table: IcebergSnapshot, files: Iterable[TableFile]) -> list[pa.Table]:
     for file in files:
         # The call that needs the rows of a lost or broken file reports it.
         with suppress(OSError, pa.ArrowException, StopIteration, Unsupported):
-            found.append(pa.Table.from_batches([next(read(table, file, table.schema, batch_size=_HEAD_ROWS))]))
+            found.append(pa.Table.from_batches([next(read(table, file, table.schema, batch_size=HEAD_ROWS))]))
     return found
