@@ -32,10 +32,13 @@ _IMPORTS = "import duckdb, deltalake, pyarrow.parquet, sqlalchemy"
 _READERS = {".csv": "read_csv", ".jsonl": "read_json"}
 _QUESTION = "SELECT carrier, avg(dep_delay), count(*) FROM flights WHERE origin = 'JFK' GROUP BY carrier"
 _PEAK = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(-1).ru_maxrss)"
-_SUFFIXES = {"csv": "csv", "jsonl": "jsonl", "nested": "jsonl", "large": "csv", "csv_files": "csv"}
-_ROWS = {"command": 1, "files": 50_000, "csv_files": 10_000}
+_SUFFIXES = {
+    **dict.fromkeys(("csv", "large", "csv_files"), "csv"),
+    **dict.fromkeys(("jsonl", "nested", "jsonl_files"), "jsonl"),
+}
+_ROWS = {"command": 1, **dict.fromkeys(("files", "csv_files", "jsonl_files"), 50_000)}
 _YEAR_ROWS = {"parquet": 280_000, "csv": 115_000}  # about 15 MB of each
-SHAPES = ("parquet", "csv", "jsonl", "nested", "large", "days", "wide", "files", "csv_files", "command")
+SHAPES = ("parquet", "csv", "jsonl", "nested", "large", "days", "wide", "files", "csv_files", "jsonl_files", "command")
 Figures = dict[str, tuple[float, float]]  # wap's and the plain way's, by what is measured
 
 

@@ -16,7 +16,7 @@ from wap.adapters.sources.cut_off import LINES_COMPARED, cut_off
 from wap.adapters.sources.header import TITLE_ADVICE, Header, find_header
 from wap.adapters.sources.limits import MAX_LINE, line_too_long
 from wap.adapters.sources.model import Sheet
-from wap.adapters.sources.plain_csv import plain_csv
+from wap.adapters.sources.plain_csv import can_be_plain, plain_csv
 from wap.adapters.sources.text import (
     Blocks,
     Chunk,
@@ -51,7 +51,7 @@ def read_delimited(path: Path, name: str, expected: ExpectedColumns) -> Sheet:
         with open_text(path, name, stated, newline="") as file:
             deque(islice(_lines(file, name), header.line), maxlen=0)
             blocks, usual = Blocks(file, header.line + 1, partial(end_of_lines, quote=stated.quote)), None
-            if names[1:] and names == header.names and header.delimiter.isascii() and not header.spaced:
+            if can_be_plain(header):
                 plain = partial(plain_csv, names=names, delimiter=header.delimiter, quote=stated.quote)
                 for chunk in blocks.parsed(plain):
                     usual = len(names) if len(chunk.lines) else usual

@@ -6,8 +6,9 @@ import shutil
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby, islice
@@ -21,10 +22,18 @@ from wap.adapters.sources.avro_container import starts_as_avro
 from wap.adapters.sources.delimited import read_delimited
 from wap.adapters.sources.folders import NULL_FOLDER, fetch, files_under, folder_values, is_empty_part, is_hidden
 from wap.adapters.sources.json_records import read_json
-from wap.adapters.sources.limits import MAX_COLUMNS, THREADS, require_within_limits, rows_at_once, too_many_columns
+from wap.adapters.sources.limits import (
+    MAX_COLUMNS,
+    THREADS,
+    has_room,
+    require_within_limits,
+    rows_at_once,
+    too_many_columns,
+)
 from wap.adapters.sources.model import Sheet, Source, Stream
 from wap.adapters.sources.parquet import read_parquet, read_together
-from wap.adapters.sources.spelling import casts_text, with_plain_values
+from wap.adapters.sources.small_texts import delimited_together, json_together
+from wap.adapters.sources.spelling import is_respelt_alike, with_plain_values
 from wap.adapters.sources.totals import without_totals
 from wap.adapters.tables.delta.changes import last_change
 from wap.adapters.tables.delta.snapshot import DeltaSnapshot
@@ -44,8 +53,15 @@ _READERS: Mapping[str, _Reader] = {
     ".avro": read_avro,
 }
 _TYPED = (read_parquet, read_avro)
+_ReadTogether = Callable[[Iterable[bytes], Sequence[str], ExpectedColumns], Sheet | None]
+# How a reader's small files are read as one, and up to what size in bytes a file is small.
+_TOGETHER: Mapping[_Reader, tuple[_ReadTogether, int]] = {
+    read_parquet: (read_together, 2**18),
+    read_delimited: (delimited_together, 2**16),
+    read_json: (json_together, 2**16),
+}
 _HASHED_AT_ONCE = 2**16  # bytes
-_SMALL_FILE_BYTES, _READ_TOGETHER = 2**18, 64
+_READ_TOGETHER = 64  # files
 _SMALL_BATCH_BYTES, _JOINED_AT_ONCE = 2**16, 256
 
 
@@ -170,14 +186,12 @@ def _sha256(path: Path) -> str:
 
 def _read_all(expected: ExpectedColumns, sent: Sequence[_File], kept: Path) -> Stream:
     files = [file for file in sent if file.reader in _TYPED or not is_empty_part(file.path, file.name)]
-    files = _with_small_ones_read(files, expected)
     digits = len(str(len(files) - 1))
     # Text is kept as it came. Parquet and Avro need no copy: the batch holds their every value.
-    paths = [
-        file.path if file.reader in _TYPED else _keep_copy(file, kept, f"{n:0{digits}}") for n, file in enumerate(files)
-    ]
+    files = [each if each.reader in _TYPED else _kept(each, kept, f"{n:0{digits}}") for n, each in enumerate(files)]
+    files = [*_with_small_ones_read(files[:-1], expected), *files[-1:]]  # the last one gives the source's shape
     notes: dict[str, None] = {}  # each is logged once, however many files it is true of
-    sheets = [_sheet(file, path, expected, notes.setdefault) for file, path in zip(files, paths, strict=True)]
+    sheets = [_sheet(file, expected, notes.setdefault) for file in files]
     if not any(sent_fields(sheet.schema) for sheet in sheets):
         return _no_rows(sent, expected)
     schema = _shared_schema(files, sheets)
@@ -185,11 +199,11 @@ def _read_all(expected: ExpectedColumns, sent: Sequence[_File], kept: Path) -> S
         log.warning("%s", note)
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for file, path, sheet in zip(files, paths, sheets, strict=True):
+        for file, sheet in zip(files, sheets, strict=True):
             for batch in sheet.read():
                 for start in range(0, len(batch), rows := rows_at_once(schema)):  # other files may be far wider
                     yield conform(_aligned(batch.slice(start, rows), schema, file), schema, file.name)
-            if not file.sheet and _sha256(path) != file.content:
+            if not file.sheet and _sha256(file.path) != file.content:
                 raise ServiceError(f"{file.name} changed while it was read. Repeat the call once it is complete.")
 
     loose = {name.lower() for sheet in sheets for name in sheet.loose}
@@ -213,26 +227,36 @@ def _read_all(expected: ExpectedColumns, sent: Sequence[_File], kept: Path) -> S
 
 
 def _with_small_ones_read(files: Sequence[_File], expected: ExpectedColumns) -> list[_File]:
-    """Reads each run of small Parquet files as one, on every core. One by one, their fixed costs are most of a run."""
+    """Reads each run of small files as one, on every core. One by one, their fixed costs are most of a run."""
 
     def unchanged(file: _File) -> bytes:
         content = file.path.read_bytes()
         return content if hashlib.sha256(content).hexdigest() == file.content else b""
 
     def as_one(run: list[_File]) -> list[_File]:
-        sheet = read_together(map(unchanged, run), [file.name for file in run], expected) if run[1:] else None
-        # How text is spelt is told from each file's own first rows.
-        if sheet is None or casts_text(_with_known_names(sheet, expected, lambda _: None), expected):
+        if not (run[1:] and has_room()):
             return run
-        return [replace(run[0], sheet=sheet)]
+        with suppress(UsageError):  # a file's own reader says what is wrong with it
+            sheet = _TOGETHER[run[0].reader][0](map(unchanged, run), [file.name for file in run], expected)
+            if sheet and _is_as_if_apart(_with_known_names(sheet, expected, lambda _: None), run[0], expected):
+                return [replace(run[0], sheet=sheet)]
+        return run
 
     def kind(file: _File) -> object:
-        return file.from_folders if file.reader is read_parquet and file.size <= _SMALL_FILE_BYTES else file
+        is_small = file.reader in _TOGETHER and file.size <= _TOGETHER[file.reader][1]
+        return (file.reader, file.from_folders) if is_small else file
 
     alike = (list(run) for _, run in groupby(files, kind))
     runs = [run[start : start + _READ_TOGETHER] for run in alike for start in range(0, len(run), _READ_TOGETHER)]
     with ThreadPoolExecutor(THREADS) as pool:
         return [file for run in (pool.map if len(runs) < len(files) else map)(as_one, runs) for file in run]
+
+
+def _is_as_if_apart(sheet: Sheet, first: _File, expected: ExpectedColumns) -> bool:
+    """Tells whether the later steps treat the joined files as they would each. A folder fills a key that one lacks."""
+    from_folders = {(expected.known_name(name) or name).lower() for name in first.from_folders}
+    is_filled = not from_folders.isdisjoint(map(str.lower, sheet.left_out))
+    return not is_filled and is_respelt_alike(sheet, expected.among(sheet.schema.names))
 
 
 def _joined(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -250,8 +274,8 @@ def _no_rows(files: Sequence[_File], expected: ExpectedColumns) -> Stream:
     return Stream(pa.schema([*((name, expected.type(name)) for name in names), (ORIGIN, pa.string())]), iter(()))
 
 
-def _sheet(file: _File, path: Path, expected: ExpectedColumns, note: Callable[[str], object]) -> Sheet:
-    sheet = _with_known_names(file.sheet or file.reader(path, file.name, expected), expected, note)
+def _sheet(file: _File, expected: ExpectedColumns, note: Callable[[str], object]) -> Sheet:
+    sheet = _with_known_names(file.sheet or file.reader(file.path, file.name, expected), expected, note)
     for warning in sheet.notes:
         note(warning)
     expected = expected.among(sheet.schema.names)
@@ -299,12 +323,12 @@ def _with_folder_columns(sheet: Sheet, file: _File, expected: ExpectedColumns) -
     return replace(sheet, schema=schema, read=read, loose=sheet.loose.union(named))
 
 
-def _keep_copy(file: _File, kept: Path, number: str) -> Path:
+def _kept(file: _File, kept: Path, number: str) -> _File:
     """Copies a file under its own `day=...` folders and in its order, so that the copies can be a source again."""
     named = (f"{name}={NULL_FOLDER if value is None else value}" for name, value in file.from_folders.items())
     folder = kept.joinpath(*(part.replace("%", "%25").replace("/", "%2F") for part in named))
     folder.mkdir(parents=True, exist_ok=True)
-    return Path(shutil.copyfile(file.path, folder / f"{number}-{file.path.name.lower()[-100:]}"))
+    return replace(file, path=shutil.copyfile(file.path, folder / f"{number}-{file.path.name.lower()[-100:]}"))
 
 
 def _shared_schema(files: Sequence[_File], sheets: Sequence[Sheet]) -> pa.Schema:

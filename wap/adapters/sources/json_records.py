@@ -95,7 +95,7 @@ def _records(path: Path, name: str, stated: TextFormat) -> Iterator[Records]:
         start = _Cursor(file, name)
         is_array = start.skip("[")
         blocks = Blocks(file, start.line, end_of_elements if is_array else end_of_lines, start.rest)
-        for some in blocks.parsed(partial(plain_elements if is_array else plain_json, as_json=_compact)):
+        for some in blocks.parsed(partial(plain_elements if is_array else plain_json, as_json=compact)):
             note(some.columns, some.lines[0].as_py())
             yield some
         objects = noted(_objects(_Cursor(file, name, blocks.line, blocks.rest), in_array=is_array))
@@ -134,7 +134,8 @@ def _objects(cursor: "_Cursor", *, in_array: bool) -> Iterator[_Object]:
         raise cursor.fault("there is more after the array")
 
 
-def _compact(text: str) -> str:
+def compact(text: str) -> str:
+    """Respells JSON as a cell holds it."""
     return _as_json(DECODER.decode(text))
 
 

@@ -69,7 +69,7 @@ def read_together(contents: Iterable[bytes], names: Sequence[str], expected: Exp
             tables.append(file.read(use_threads=False))
         joined = pa.concat_tables(tables).combine_chunks().to_batches(rows_at_once(schema))
         rows = pa.Table.from_batches(conversion.apply(joined), conversion.schema)
-    except (pa.ArrowException, OSError, UsageError):
+    except (pa.ArrowException, OSError):
         return None
     origins = pa.array(names).take(np.repeat(np.arange(len(names)), list(map(len, tables))))
     rows = rows.append_column(ORIGIN, origins)

@@ -6,7 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wap.adapters.sources.header import Header
 from wap.adapters.sources.text import Chunk, is_all
+
+
+def can_be_plain(header: Header) -> bool:
+    return len(header.names) > 1 and all(header.names) and header.delimiter.isascii() and not header.spaced
 
 
 def plain_csv(block: str, line: int, names: Sequence[str], delimiter: str, quote: str | None) -> Chunk | None:

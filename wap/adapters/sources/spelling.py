@@ -116,8 +116,18 @@ def _with_plain_leaves(column: pa.Array, type_: pa.DataType, stated: TextFormat)
     return map_leaves(column, column.type, respelt, ())
 
 
-def casts_text(sheet: Sheet, expected: ExpectedColumns) -> bool:
-    return bool(_text_columns(sheet, expected))
+def is_respelt_alike(sheet: Sheet, expected: ExpectedColumns) -> bool:
+    """Tells whether any part of the sheet would be respelt as the whole is, with no decimal mark to be told apart."""
+    if stated := expected.contract.format.decimal:
+        return stated == "." or not sheet.sparse  # a key may have strings in only some of the parts
+    types = {name: type_ for name, type_ in _text_columns(sheet, expected).items() if type_ != pa.string()}
+
+    def shows_a_doubt(texts: pa.Array, type_: pa.DataType | None) -> bool:
+        marks = ",." if sheet.semicolons and type_ and kinds.is_integer(type_) else ","
+        marked = pc.unique(texts.filter(pc.match_substring_regex(texts, f"[{marks}]")))
+        return not {mark_shown_by(text.strip()) for text in marked.to_pylist()}.isdisjoint(marks)
+
+    return not any(shows_a_doubt(batch[name], type_) for batch in sheet.read() for name, type_ in types.items())
 
 
 def _text_columns(sheet: Sheet, expected: ExpectedColumns) -> Mapping[str, pa.DataType | None]:

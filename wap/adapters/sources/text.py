@@ -90,11 +90,15 @@ def is_all(content: bytes, piece: str) -> bool:
     return bool(pc.match_substring_regex(whole, rf"\A(?:{piece})*\z")[0].as_py())
 
 
+def encoding_of(start: bytes, stated: TextFormat) -> str:
+    marked = json.detect_encoding(start)
+    return marked if marked in _WITH_BYTE_ORDER_MARK else stated.encoding
+
+
 @contextmanager
 def open_text(path: Path, name: str, stated: TextFormat, *, newline: str | None) -> Iterator[TextIOWrapper]:
     with unpacked(path, name) as file:
-        marked = json.detect_encoding(file.peek(4))
-        encoding = marked if marked in _WITH_BYTE_ORDER_MARK else stated.encoding
+        encoding = encoding_of(file.peek(4), stated)
         try:
             with TextIOWrapper(file, encoding, newline=newline) as text:
                 yield text
@@ -112,14 +116,14 @@ def nul_character(name: str, line: int) -> UsageError:
     )
 
 
-def text_sheet(names: Sequence[str], chunks: Callable[[], Iterable[Chunk]], source: str) -> Sheet:
-    """Builds a sheet of text columns, with a last column that names the line of each row."""
+def text_sheet(names: Sequence[str], chunks: Callable[[], Iterable[Chunk]], source: str | pa.Array) -> Sheet:
+    """Builds a sheet of text columns, with a last column that names the source and the line of each row."""
     require_usable_names(names)
     schema = pa.schema([(name, pa.string()) for name in (*names, ORIGIN)])
 
     def read() -> Iterator[pa.RecordBatch]:
         for lines, columns in (chunk for chunk in chunks() if len(chunk.lines)):
-            origins = pc.binary_join_element_wise(f"{source}, line ", lines.cast(pa.string()), "")
+            origins = pc.binary_join_element_wise(source, lines.cast(pa.string()), ", line ")
             yield pa.RecordBatch.from_arrays([*columns, origins], schema=schema)
 
     return Sheet(schema, read, loose=frozenset(names))

@@ -43,6 +43,14 @@ def without_totals(sheet: Sheet, name: str, expected: ExpectedColumns) -> Sheet:
     return _drop_totals(sheet, name, finder) if choice == "drop" else _flag_totals(sheet, name, finder)
 
 
+def may_have_totals(outer: pa.RecordBatch, expected: ExpectedColumns) -> bool:
+    """Tells whether `without_totals` may find any in some files, whose first and last rows these are."""
+    if (choice := expected.contract.format.totals) in ("keep", "drop"):
+        return choice == "drop"
+    finder = _TotalsFinder(names := outer.schema.names, [name for name in names if name != ORIGIN])
+    return any(_is_labelled(row) or (len(row) < len(names) and finder.has_only_amounts(row)) for row in _rows(outer))
+
+
 def _flag_totals(sheet: Sheet, name: str, finder: "_TotalsFinder") -> Sheet:
     """Adds a flaw if the file has totals. It is read again to add it up only if its first or last line may be one."""
 
@@ -130,7 +138,7 @@ class _TotalsFinder:
         if _is_labelled(row):
             return len(self.totals([nearby]).unequal) <= _CUT_SECTIONS
         gaps = (nearby[name].null_count for name in nearby.schema.names if name not in row)
-        return position > 1 and self._has_only_amounts(row) and any(nulls <= 1 for nulls in gaps)
+        return position > 1 and self.has_only_amounts(row) and any(nulls <= 1 for nulls in gaps)
 
     def totals(self, batches: Iterable[pa.RecordBatch]) -> _Totals:
         found, whole, section, below_first = _Totals(), _Sum(), _Sum(), _Sum()
@@ -138,7 +146,7 @@ class _TotalsFinder:
         always = set(self.columns)  # the columns that every ordinary line fills in
         for row in (row for batch in batches for row in _rows(batch)):
             amounts, is_labelled, found.last = self._amounts(row), _is_labelled(row), row[ORIGIN]
-            is_bare = whole.lines > 1 and not always <= row.keys() and self._has_only_amounts(row)
+            is_bare = whole.lines > 1 and not always <= row.keys() and self.has_only_amounts(row)
             if is_labelled and (section.matches(amounts) or whole.matches(amounts)):
                 found.lines.append(row[ORIGIN])
                 section = _Sum()
@@ -159,7 +167,7 @@ class _TotalsFinder:
         found = ((name, mark, _number(row[name], mark)) for name in self.summable if name in row for mark in _MARKS)
         return {(name, mark): number for name, mark, number in found if number is not None}
 
-    def _has_only_amounts(self, row: _Row) -> bool:
+    def has_only_amounts(self, row: _Row) -> bool:
         return row.keys() - {ORIGIN} == {name for name, _ in self._amounts(row)}
 
 
