@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 class Engine(Protocol):
     name: str
     rows_per_scan: int | None  # more than this are measured in several scans, a group of partitions each
+    reads_dictionaries: bool  # it finds a column's distinct values in a file's dictionary, without comparing each row
 
     def validate(self, query: Query) -> None:
         """Raises Unsupported for SQL that it would refuse, without reading anything."""

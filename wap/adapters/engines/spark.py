@@ -39,6 +39,7 @@ _MOST_BUCKETS = 128  # with more lists, Spark sorts the rows, and grouping the v
 class SparkEngine:
     name = "spark"
     rows_per_scan: int | None = None
+    reads_dictionaries = False
 
     def __init__(self, session: SparkSession | None, places: Callable[[], Sequence[Location]]) -> None:
         self.spark = Sessions(session, places)

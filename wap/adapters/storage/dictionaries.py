@@ -23,7 +23,7 @@ def read_encoded(paths: Iterable[Location], schema: pa.Schema) -> Iterator[pa.Re
             continue
         with store(path).open(path) as source:
             footer = pq.read_metadata(source)
-            coded = texts.intersection(_repetitive(footer))
+            coded = texts.intersection(repetitive(footer))
             shape = pa.schema(f.with_type(_ENCODED) if f.name in coded else f for f in schema)
             file = pq.ParquetFile(source, metadata=footer, read_dictionary=coded, coerce_int96_timestamp_unit="us")
             for group in range(footer.num_row_groups):  # each has dictionaries of its own
@@ -31,6 +31,7 @@ def read_encoded(paths: Iterable[Location], schema: pa.Schema) -> Iterator[pa.Re
                     yield batch.select(schema.names).cast(shape)
 
 
-def _repetitive(footer: pq.FileMetaData) -> Iterator[str]:
+def repetitive(footer: pq.FileMetaData) -> Iterator[str]:
+    """Yields the columns that are so small that, if they are text, they must be in a dictionary."""
     chunks = map(footer.row_group(0).column, range(footer.num_columns)) if footer.num_row_groups else ()
     return (each.path_in_schema for each in chunks if each.total_uncompressed_size < _PLAIN_BYTES * each.num_values)

@@ -1,7 +1,7 @@
 """A check, the metrics that it needs, and its outcome."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,14 +29,18 @@ class Aggregate:
     merges: Fold | Repeats | None = field(default=None, compare=False)  # None: it needs the whole partition
     # A column of whole numbers, and a test that a range of them meets. It is 0 where the column's extremes do.
     zero_within: tuple[str, Callable[[int], bool]] | None = field(default=None, compare=False)
+    is_mostly_zero: bool = field(default=False, compare=False)  # it counts rows, of which a good partition has none
 
     def __hash__(self) -> int:
         return hash(self.sql)  # it is looked up for every partition, and text keeps its hash
 
+    def words(self) -> Iterator[str]:
+        """Yields its SQL's words in lower case. The names of the columns that it reads are among them."""
+        return ((quoted or bare).lower() for quoted, bare in re.findall(r"`([^`]+)`|(\w+)", self.sql))
+
     def band(self, bands: Mapping[str, int]) -> int:
         """Returns the band of the first column that it reads. Bands only group work, so a wrong guess is safe."""
-        names = ((quoted or bare).lower() for quoted, bare in re.findall(r"`([^`]+)`|(\w+)", self.sql))
-        return next((bands[name] for name in names if name in bands), 0) if self.source == BATCH else 0
+        return next((bands[name] for name in self.words() if name in bands), 0) if self.source == BATCH else 0
 
 
 def column_bands(names: Sequence[str]) -> dict[str, int]:

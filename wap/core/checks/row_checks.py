@@ -43,7 +43,8 @@ def row_check(
         return Outcome(passed, f"{complaint} in {failed:,} of {counted(considered, 'row')}{allowance}", None, failed)
 
     failing = when(among, f"({failing})")
-    return Check(name, only_name(columns), (count(among), unexpected or count(failing)), judge, failing)
+    unexpected = unexpected or replace(count(failing), is_mostly_zero=mostly == 1)
+    return Check(name, only_name(columns), (count(among), unexpected), judge, failing)
 
 
 def names(columns: Sequence[Column]) -> str:

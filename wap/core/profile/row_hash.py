@@ -31,7 +31,7 @@ def row_hashes(rows: pa.RecordBatch, fields: Sequence[pa.Field]) -> Whole:
     """Returns what `row_hash_sql` gives. A column of text may be dictionary-encoded."""
     hashes = np.zeros(len(rows), np.int64)
     for place, field in enumerate(fields):
-        hashes += _reduced(_whole_numbers(rows[field.name])) * _weight(place)
+        hashes += _terms(rows[field.name], _weight(place))
     hashes = _reduced(hashes)
     for factor, prime in _STIRS:
         hashes = np.fmod(hashes * factor, prime)
@@ -60,10 +60,14 @@ def _whole_number_sql(column: str, type_: pa.DataType) -> str:
     return f"unix_micros(CAST({column} AS TIMESTAMP))"
 
 
+def _terms(values: pa.Array, weight: int) -> Whole:
+    if not kinds.is_dictionary(values.type):
+        return _reduced(_whole_numbers(values)) * weight
+    known = _terms(pa.concat_arrays([values.dictionary, pa.nulls(1, pa.string())]), weight)
+    return np.asarray(known.take(_filled(values.indices, len(values.dictionary))))
+
+
 def _whole_numbers(values: pa.Array) -> Whole:
-    if kinds.is_dictionary(values.type):
-        known = _whole_numbers(pa.concat_arrays([values.dictionary, pa.nulls(1, pa.string())]))
-        return np.asarray(known.take(_filled(values.indices, len(values.dictionary))))
     if kinds.is_string(values.type):
         is_long = (pc.max(pc.binary_length(values)).as_py() or 0) > _LONGEST
         return murmur_hashes(pc.utf8_slice_codeunits(values, 0, _LONGEST) if is_long else values).astype(np.int64)

@@ -30,6 +30,7 @@ from wap.core.model.partition import PartitionKey, grouped
 from wap.core.sql.relations import BATCH, WRITTEN_ORDER, Query, Table
 from wap.core.sql.text import quote_all
 from wap.core.sql.values import python_rows, python_values
+from wap.gate.audit.distinct_values import from_distinct_values
 from wap.gate.audit.footers import from_footers
 from wap.gate.context import TableContext
 from wap.gate.state.compare import keys_in
@@ -83,6 +84,7 @@ class Scanner:
         for group in self.groups(keys) if wanted else ():
             log.info("Scanning partitions %d to %d of %d", done + 1, done := done + len(group), len(keys))
             known = from_footers(self.rows, self.scope, first, group)
+            known |= from_distinct_values(self.ctx.engine, self.rows, [m for m in first if m not in known], group)
             for metric, values in known.items():
                 for key, value in zip(group, values, strict=True):
                     measured[key][metric] = value

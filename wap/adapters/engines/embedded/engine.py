@@ -59,6 +59,7 @@ class EmbeddedEngine:
     name = "embedded"
     spark = None
     rows_per_scan: int | None = 8_000_000  # a uniqueness check on this many fits in memory
+    reads_dictionaries = True
 
     def validate(self, query: Query) -> None:
         translate(query, vetting=True)
