@@ -33,7 +33,7 @@ def from_distinct_values(
         return {}
     with open_file(whole.paths[0]) as file:
         few = {name for name in repetitive(file.metadata) if name in by_column}
-    found = {}
+    found: dict[Aggregate, list[int]] = {}
     for name in (name for name in few if rows.schema.field(name).type == pa.string()):
         counts = ", ".join(f"{metric.sql} AS _wap_{i}" for i, metric in enumerate(by_column[name]))
         sql = f"SELECT {counts} FROM (SELECT DISTINCT {quote(name)} FROM {BATCH}) AS {BATCH}"

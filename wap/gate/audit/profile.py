@@ -16,9 +16,10 @@ from wap.core.profile.model import Profile
 from wap.core.profile.sample_stats import describe_samples
 from wap.gate.audit.measure import Measured, Scanner
 from wap.gate.audit.sampling import Samples, glimpses_of, head_sample, samples_of
+from wap.gate.audit.threads import in_threads
 
 log = logging.getLogger(__name__)
-_LOT_CELLS = 250_000  # described at once; many more would not stay in the processor's cache
+_LOT_CELLS = 750_000  # described at once; with fewer, the threads mostly wait for each other's Python
 _PROGRESS_EVERY = 100  # partitions
 
 
@@ -42,8 +43,12 @@ class Profiler:
         filled = [key for key in keys if scanner.rows.rows(key)]
         samples = samples_of(scanner, filled, folder) if self._whole else glimpses_of(scanner, filled, self.scanned)
         hidden = scanner.scope.hidden
-        for some in _in_lots(samples):
-            for key, sampled in zip(some, describe_samples([*some.values()], hidden), strict=True):
+
+        def described(lot: Mapping[PartitionKey, pa.Table]) -> Iterator[tuple[PartitionKey, Profile]]:
+            return zip(lot, describe_samples([*lot.values()], hidden), strict=True)
+
+        for some in in_threads(described, _in_lots(samples)):
+            for key, sampled in some:
                 profile = with_exact_stats(sampled, scanner.rows.rows(key), self.scanned, measured[key], hidden)
                 profiles[key] = profile if self._whole else partial_profile(profile)
                 if len(profiles) % _PROGRESS_EVERY == 0:

@@ -3,15 +3,13 @@
 import logging
 import math
 from bisect import bisect_left
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import accumulate
 from pathlib import Path
-from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -40,6 +38,7 @@ from wap.core.profile.sample import (
 from wap.core.sql.relations import BATCH, ROW_NUMBER, Files, Query
 from wap.gate.audit.increments import MergingScanner
 from wap.gate.audit.measure import Scanner
+from wap.gate.audit.threads import in_threads
 from wap.gate.context import scratch
 
 log = logging.getLogger(__name__)
@@ -48,8 +47,6 @@ HEAD_SHARE = 0.25  # of the rows; about 30 of their hashes then compare with an 
 _FETCHED_CELLS = 8_000_000  # the most that come to the driver at once
 _HELD_CELLS = 4_000_000  # the most that one thread keeps in memory
 _PROBED_SHARE = 0.25  # of the columns; so few cost little to read twice
-_MOST_THREADS = 4
-T = TypeVar("T")
 
 
 def samples_of(scanner: Scanner, keys: Sequence[PartitionKey], folder: Location) -> Samples:
@@ -146,7 +143,7 @@ class _Sampler:
                     if not isinstance(outcome, Draw) or key in self._carried or not pool.serves(outcome):
                         return outcome
 
-            for key, outcome in zip(draws, _in_threads(outcome_of, list(draws)), strict=True):
+            for key, outcome in zip(draws, in_threads(outcome_of, draws), strict=True):
                 if isinstance(outcome, Draw):
                     again[key] = outcome
                 else:
@@ -200,16 +197,6 @@ class _Sampler:
             served = {draws[key], replace(draws[key], with_text=True)} if on_spark else {draws[key]}
             pools[key] = _Pool([file.path for file in files], self._counted, served)
         return {key: _Pool((), self.schema, {draw}) for key, draw in draws.items()} | pools
-
-
-def _in_threads(work: Callable[[PartitionKey], T], keys: Sequence[PartitionKey]) -> Iterator[T]:
-    """Yields the results in order. It works only a little ahead, as the results are large."""
-    threads = min(pa.cpu_count(), _MOST_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
-        waiting = deque(pool.submit(work, key) for key in keys[: 2 * threads])
-        for place in range(2 * threads, 2 * threads + len(keys)):
-            yield waiting.popleft().result()
-            waiting.extend(pool.submit(work, key) for key in keys[place : place + 1])
 
 
 def _fetched(scanner: Scanner, query: Query, schema: pa.Schema, partitions: int) -> pa.Table | None:
