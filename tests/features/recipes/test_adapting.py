@@ -10,7 +10,7 @@ from deltalake import DeltaTable, write_deltalake
 import wap
 from benchmarks import replay
 from tests.interruptions import killed
-from tests.playground import REPOSITORY, checks_of
+from tests.playground import checks_of
 from wap.adapters.ledger.audits import Audits
 from wap.adapters.ledger.decisions import Decisions
 from wap.adapters.ledger.publications import Publications
@@ -203,11 +203,47 @@ def test_folders_that_name_partitions_are_read_again_too(shop):
     assert [len(ids) for ids in shop.ids().values()] == [20, 20, 20]
 
 
-def test_the_jhu_reports_keep_their_first_names_and_every_value_through_each_change(tmp_path):
-    days = ("01-22", "01-23", "02-02", "03-01", "03-21", "03-22", "05-29", "11-09")
-    files = replay.by_day([REPOSITORY.parent / f"shared/data/jhu/{day}-2020.csv" for day in days])
+FIRST = "Province/State,Country/Region,Last Update,Confirmed,Deaths,Recovered"
+COUNTIES = "FIPS,Admin2,Province_State,Country_Region,Last_Update,Lat,Long_,Confirmed,Deaths,Recovered"
+# The headers and the spellings of times that a public source of daily reports went through.
+REPORTS = {
+    date(2020, 1, 22): (FIRST, "1/22/2020 17:00"),
+    date(2020, 1, 23): (FIRST, "1/23/20 17:00"),
+    date(2020, 2, 2): (FIRST, "2020-02-02T18:03:05"),
+    date(2020, 3, 1): (f"{FIRST},Latitude,Longitude", "2020-03-01T10:13:19"),
+    date(2020, 3, 22): (COUNTIES, "3/22/20 23:45"),
+    date(2020, 5, 29): (f"{COUNTIES},Incidence_Rate,Case-Fatality_Ratio", "2020-05-30 02:32:48"),
+    date(2020, 11, 9): (f"{COUNTIES},Incident_Rate,Case_Fatality_Ratio", "2020-11-10 05:40:07"),
+}
+
+
+def report(folder, day, header, at):
+    def row(n):
+        values = {
+            "FIPS": f"{36000 + n}",
+            "Admin2": f"County {n}",
+            "Province/State": f"Province {n % 12}",
+            "Country/Region": f"Country {n % 5}",
+            "Last Update": at,
+            "Latitude": f"{30 + n / 7:.4f}",
+            "Longitude": f"{-120 + n * 2.31:.4f}",
+            "Confirmed": f"{500 + n * 37 + day.day}",
+            "Deaths": f"{n % 9}",
+            "Recovered": f"{n * 2}" if n % 4 else "",
+            "Incidence_Rate": f"{100 + n * 9.13:.5f}",
+            "Case-Fatality_Ratio": f"{n / 13:.5f}",
+        }
+        return ",".join(values[replay.FIRST_NAMES.get(name, name)] for name in header.split(","))
+
+    path = folder / f"{day}.csv"
+    path.write_text("\n".join([header, *map(row, range(60)), ""]))
+    return path
+
+
+def test_daily_reports_keep_their_first_names_and_every_value_through_each_change(tmp_path):
+    files = {day: report(tmp_path, day, *shape) for day, shape in REPORTS.items()}
     found = replay.replay(tmp_path, {**replay.CONTRACTS["stated types"], "anomalies": False}, files)
-    assert (found["published"], found["lost"]) == (8, [])
+    assert (found["published"], found["lost"]) == (7, [])
     assert found["approvals"] == ["2020-01-23", "2020-03-22", "2020-11-09"]
     named = {change for own in found["changes"].values() for change in own if "renamed" in change}
     assert named == {f"{old} is renamed to {new}" for new, old in replay.FIRST_NAMES.items()}
