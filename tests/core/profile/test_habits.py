@@ -43,6 +43,12 @@ def test_a_column_with_one_value_a_partition_may_change_it(label):
     assert held(judged({key(number): with_column(number, LABELS[label](number)) for number in range(335, 400)})) == []
 
 
+@pytest.mark.parametrize(("hours", "is_held"), [(0, True), (-7, True), (-3600, True), (2, False), (3600, False)])
+def test_a_job_stamps_its_rows_at_any_time_but_before_their_partition(hours, is_held):
+    days = {key(n): with_column(n, midnight(n) + timedelta(hours=17 if n < 30 else hours)) for n in range(31)}
+    assert held(judged(days)) == [key(30)] * is_held
+
+
 @pytest.mark.parametrize("placeholder", [datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)])
 def test_placeholder_times_are_held(placeholder):
     def times(number):

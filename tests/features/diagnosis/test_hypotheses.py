@@ -77,6 +77,8 @@ FAULTS = {
     "an early extract": (lambda rows: rows.filter(pc.less(pc.hour(rows["at"]), 15)), "rows_lost", None, None),
     "the last hours": (lambda rows: rows.filter(pc.less(pc.hour(rows["at"]), 19)), "rows_lost", None, None),
     "a join that matched twice": (fanned_out, "duplicates", None, None),
+    "the first page again": (lambda rows: rows.take(np.arange(400) % 130), "duplicates", None, None),
+    "ordinals": (each("area", {"centre": "0", "edge": "1"}.get), "format_change", "area", None),
     "wrong rows": (shuffled("area"), "misaligned", "area shop", None),
 }
 DAMAGE = {name: fault[0] for name, fault in FAULTS.items()} | {"everything": moved_everywhere}
@@ -132,6 +134,45 @@ def test_a_sensitive_category_is_neither_named_nor_used_in_a_repair(embedded):
     assert "Pier" not in json.dumps(
         [embedded.ledger(f"SELECT * FROM {name}") for name in ("verdicts", "incidents")], default=str
     )
+
+
+def prices(number):
+    random = np.random.default_rng(number)
+    return {"price": random.integers(20, 2000, 400) / 100}
+
+
+def quantities(number):
+    random, abroad = np.random.default_rng(number), np.arange(400) < 16
+    sold = np.where(abroad, random.integers(1, 30 if number == HISTORY else 60, 400), random.integers(20, 40, 400))
+    return {"shop": np.where(abroad, "Airport", "Pier"), "sold": sold}
+
+
+def labels(number):
+    return {"area": ["centre", "edge"] * 200, "note": ["called back"] * 2 + [None] * 398}
+
+
+def quoted(rows):
+    return changed(changed(rows, "area", '"{}"'.format), "note", lambda note: note and f'"{note}"')
+
+
+# In each, the likeliest remedy would pass the audit, and leave some values wrong.
+HALF_MENDED = {
+    "a dropped decimal mark": (prices, each("price", lambda x: float(f"{x:.2f}".removesuffix("0").replace(".", "")))),
+    "a factor that a small segment has too": (quantities, each("sold", lambda n: n * 2)),
+    "quotes that a sparse column has too": (labels, quoted),
+}
+
+
+@pytest.mark.parametrize("name", HALF_MENDED)
+def test_no_remedy_leaves_a_part_of_the_fault(tmp_path, name):
+    columns, damage = HALF_MENDED[name]
+
+    def rows(number):
+        return pa.table({"id": np.arange(400) + number * 400, **columns(number), "day": [day(number)] * 400})
+
+    inquest = Inquest(with_history(Playground(tmp_path), rows, HISTORY), damage(rows(HISTORY)))
+    _, (best, *_) = inquest.only
+    assert best.objection or inquest.rows_after(key(HISTORY)).to_pylist() == rows(HISTORY).to_pylist()
 
 
 def test_a_placeholder_is_not_taken_for_a_changed_sign(tmp_path):

@@ -73,7 +73,7 @@ class Habits:
         if self._is_usual_for(name, kind, value, expected):
             return Weight.NONE
         if self._usual_share("commonest", name) > _CONSTANT and column.stats.get("distinct") == 1:
-            return self._on_a_label(column, kind, abs(value - expected))
+            return self._on_a_label(metric, value, expected)
         if kind == "fit" and self._has_come_loose(name, column):
             return Weight.STRONG
         at_edge = self._moment and is_month_edge(self._moment)
@@ -182,14 +182,17 @@ class Habits:
         lowest, centres = (self._record(kind, name)[-_RISING_STEPS - 1 :] for kind in ("min", "centre"))
         return len(lowest) == len(centres) > 2 and bool(np.mean(lowest[1:] > centres[:-1]) >= _RISING_SHARE)
 
-    def _on_a_label(self, column: ColumnProfile, kind: str, error: float) -> Weight:
+    def _on_a_label(self, metric: Metric, value: float, expected: float) -> Weight:
         """Weighs a change in a column with one value a partition, such as a version, which changes all at once."""
+        kind, column = metric.kind, self._own.profile.columns[metric.columns[0]]
         if kind in ("nulls", "lone_nulls"):
             return Weight.FULL
         if kind in ("spellings", "max") or (self._moment and _is_part_of_date(column, self._moment)):
             return Weight.NONE
-        is_late = KINDS[kind].scale is Scale.DAYS and error < _WILD_LAG
-        return Weight.WEAK if kind in ("unseen", "min") or is_late else Weight.FULL
+        if KINDS[kind].scale is Scale.DAYS:  # a job may run at any time, but not before its partition has begun
+            is_too_soon = value <= 0 < self._record(kind, *metric.columns).min()
+            return Weight.FULL if is_too_soon or abs(value - expected) >= _WILD_LAG else Weight.WEAK
+        return Weight.WEAK if kind in ("unseen", "min") else Weight.FULL
 
     def _usual(self, kind: str, *columns: str) -> float:
         place = self._reader.places.get((kind, columns))

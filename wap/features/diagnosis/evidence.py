@@ -73,6 +73,8 @@ class Evidence:
 
     def explained_by(self, suspicion: Suspicion) -> Vector:
         """Returns how much of each finding the fault accounts for, from 0 to 1."""
+        if suspicion.explains_all:
+            return np.ones(len(self.findings))
         shares = np.full(len(self.findings), np.nan)
         with suppress(pa.ArrowInvalid):  # the column's type cannot hold the values
             if suspicion.undo:

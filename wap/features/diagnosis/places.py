@@ -184,6 +184,10 @@ def _confined(case: Case, segment: Segment, found: Suspicion, against: tuple[str
         usual = np.abs(np.concatenate([each.nonzero for each in case.scorer(found.column).filled]))
         if sizes.max() > _STRAY * usual.max() or sizes.min() < usual.min() / _STRAY**2:
             objection = objection or "undone, it still has values of an unusual size"
+        rest = segment.inside(case, but=True).sample[found.column]
+        step = max(each.step or 0 for each in case.scorer(found.column).filled)
+        if operation.divide > 1 and (rest.step or 0) >= operation.divide * step > 0:
+            objection = objection or "the last digits of the other rows show the same factor"
     inside = segment.inside(replace(case, held=undone))
     if any(inside.scorer(name).distances(inside.sample[name]).get("level", 0) > IN_LINE for name in found.columns):
         objection = objection or "undone, the segment's values are still not at their usual level"

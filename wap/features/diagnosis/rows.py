@@ -17,6 +17,7 @@ from wap.recipe import Deduplicate, Recipe
 _SENT_AGAIN = 0.04  # of the rows, beyond what neighbours share with each other
 _REPEATED = 0.02  # of the rows, beyond the most of any neighbour
 _FEWEST_DOUBLED = 20  # distinct rows; fewer can each have an even number of copies by chance
+_PART = 0.8  # of the fewest rows nearby
 _OF_COPIES = ("repeats", "near_repeats", "copies", "rows")
 
 
@@ -51,7 +52,18 @@ def duplicates(case: Case) -> Iterator[Suspicion]:
         evidence = f"{share:.0%} of its rows are a copy of another; in {case.nearby} at most {usual:.1%} are"
         fix = _deduplication(case, usual)
         fix = replace(fix, objection="other rows are copies with a changed value") if altered else fix
-        yield replace(_of_copies(case, _is_copy(case.sample.row_hashes()), usual, evidence), fix=fix)
+        found = replace(_of_copies(case, _is_copy(case.sample.row_hashes()), usual, evidence), fix=fix)
+        if _stand_in_for_others(case, usual):
+            fix = replace(fix, objection="the copies stand in the place of other rows, which the source must send")
+            found = replace(found, weight=max(found.weight, 8), against=(), fix=fix, explains_all=True)
+        yield found
+
+
+def _stand_in_for_others(case: Case, usual: float) -> bool:
+    """Tells whether a part of the rows came over and over, as when a source serves its first page each time."""
+    copies, fewest = case.sample.distinct_rows[1], min(each.rows for each in case.neighbours)
+    is_even = copies.min() > 1 and np.quantile(copies, 1 - 2 * min(usual, 0.25)) <= copies.min() + 1
+    return bool(is_even and case.sample.rows * (1 - case.sample.repeats) < _PART * fewest * (1 - usual))
 
 
 def _altered_copies(case: Case) -> Iterator[Suspicion]:

@@ -39,6 +39,8 @@ _MIXED, _FEWEST_MIXED = 0.07, 3  # the least share of the values, and of distinc
 _BINS, _BINS_A_FOLD = 400, 4  # for each sign, and for each growth by a factor of e
 _NEVER_SEEN = 1e-4  # the share of values in a bin that no neighbour has
 _STEADY = 0.03  # of a level; from then on it pins a factor down by itself
+_STRAY, _NEAR_ZERO = 3, 20  # times below the least usual size; and below the typical one, where any value can be small
+_NO_CHANCE = 3.5  # roughly the logarithm of the odds against so low a count
 _PLACES = 9  # that are left of a double when a zero point has been taken off
 
 
@@ -237,6 +239,8 @@ def _doubts(best: _Trial, second: _Trial, scorer: DriftScorer, agreement: float 
     is_pinned = len(scorer.levels.points) > 2 and scorer.levels.usual < _STEADY and best.level <= IN_LINE
     if size != 1 and not (best.on_grid and (is_plain or distinct >= _FEWEST_FOR_ANY)) and not (is_plain and is_pinned):
         yield "only its size suggests that factor, and its digits do not bear it out"
+    if size > 1 and not best.conversion.words and _has_mixed_factors(best, scorer):
+        yield "some of its values seem to have a smaller factor, as when a decimal mark is dropped"
     if size != 1 and _is_lone(best.undone):
         yield "it has only zeros and one other value, which may be a stray"
     if _is_flat(best.undone, scorer):
@@ -259,6 +263,22 @@ def _commoner(best: _Trial, trials: Sequence[_Trial]) -> tuple[str, ...]:
     known = (each for each in known if max(abs(each.factor / best.factor).as_integer_ratio()) <= _SIMPLE)
     rival = None if abs(best.factor) == 1 or _is_known(abs(best.factor)) else next(known, None)
     return (f"a factor of {_as_text(rival.factor)} fits too",) if rival and not best.conversion.words else ()
+
+
+def _has_mixed_factors(trial: _Trial, scorer: DriftScorer) -> bool:
+    """Tells whether, undone, some values are smaller than any usual one, or too few end in a 0.
+
+    A dropped decimal mark makes 495 of 4.95, but 49 of 4.90.
+    """
+    own, *usual = (np.unique(np.abs(each.nonzero)) for each in (trial.undone, *scorer.filled) if len(each.nonzero))
+    least = min(each[0] for each in usual)
+    if own[0] < least / _STRAY and least > scorer.size / _NEAR_ZERO:
+        return True
+    if not trial.undone.grid or not (places := trial.undone.grid[0]) or trial.factor.numerator % 10:
+        return False
+    share, *others = (float(np.mean((each * 10**places).round() % 10 == 0)) for each in (own, *usual))
+    seen, expected = share * len(own), median(others) * len(own)
+    return seen < expected and (expected - seen) ** 2 / (expected + seen) > _NO_CHANCE
 
 
 def _has_both_signs(values: Values) -> bool:

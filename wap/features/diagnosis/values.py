@@ -24,6 +24,7 @@ _PILED_UP = 0.08  # of the values, beyond the most that a neighbour has of the s
 _ODD_PILE = 0.045  # the same, for a value that is unlike any usual one; fewer are outliers
 _LONE = 2.5  # times the rise of any other value; a default is the only one that piles up
 _FEWEST_ROUNDED = 3  # distinct numbers; fewer are round by chance
+_ALL_NEW = 0.999  # of the values
 _COMMON = 12  # values, among which a default is looked for
 _MONTH = 31 * 86_400  # seconds
 _SENTINELS = {sign * (10.0**digits - 1) for digits in range(3, 10) for sign in (1, -1)}
@@ -89,6 +90,9 @@ def default_value(case: Case) -> Iterator[Suspicion]:
         elif not is_lone:
             weight -= 2.5
             against.append("other values have become common too")
+        if isinstance(value, str) and others and scorer.values.new(own) > _ALL_NEW > scorer.values.usual[-1]:
+            weight -= 2.5
+            against.append("its other values are new too")
         if is_odd and isinstance(value, str) and commonest > 0.95 and len(scorer.values.known) > len(scorer.filled) / 2:
             weight -= 2
             against.append(f"{name} has another value in most partitions")

@@ -25,6 +25,7 @@ from wap.recipe import Cast, Recipe, Rename
 from wap.recipe.effects import Effect, Example, Preview
 
 log = logging.getLogger(__name__)
+_REWRITTEN = ("format_change", "unit_change", "swapped_columns")  # causes whose remedies change values
 Causes = Mapping[PartitionKey, Sequence[Cause]]
 
 
@@ -99,7 +100,10 @@ def _try_out(
             repaired = stage_repaired(ctx, contents, recipes, folder, {})
             verdicts = trial_audit(ctx, batch, repaired, audit.parameters)
         for key in recipes:
-            yield key, _remedy(proposed[key], effects[key], contents.rows(key), verdicts.get(key))
+            yield (
+                key,
+                _remedy(proposed[key], effects[key], contents.rows(key), audit.partitions[key], verdicts.get(key)),
+            )
 
 
 def _previewed(
@@ -112,19 +116,27 @@ def _previewed(
     return run.draft.schema, preview.effects(rows, keys_of(rows, contents.staged))
 
 
-def _remedy(proposal: Proposal, effect: Effect, rows: int, verdict: PartitionReport | None) -> Remedy:
+def _left_over(cause: Cause, was: PartitionReport, trial: PartitionReport) -> list[str]:
+    """Returns the trial's warnings that may show a part of the fault to be left."""
+    warnings = [check for check in trial.checks if (check.kind, check.status) == (Kind.ANOMALY, Status.WARN)]
+    if cause.kind == "outliers":  # real values can be extreme, so their removal may clear the hold and leave a fault
+        return [check.message for check in warnings]
+    held_for = {check.evidence.get("metric") for check in was.checks if check.holds and cause.kind in _REWRITTEN}
+    return [check.message for check in warnings if check.evidence.get("metric") in held_for]
+
+
+def _remedy(
+    proposal: Proposal, effect: Effect, rows: int, was: PartitionReport, verdict: PartitionReport | None
+) -> Remedy:
     """Returns the remedy that a trial makes of a proposal. `verdict` is None where no row is left."""
     held = [check.message for check in verdict.checks if check.holds] if verdict else ["it has no rows"]
-    warned = [
-        c.message for c in (verdict.checks if verdict else ()) if (c.kind, c.status) == (Kind.ANOMALY, Status.WARN)
-    ]
+    warned = _left_over(proposal.cause, was, verdict) if verdict else []
     objections = (
         proposal.objection,
         *(doubt.objection for doubt in proposal.doubts if (doubt.column, doubt.condition) in effect.doubted),
         quarantine_objection(effect.quarantined, effect.kept + effect.quarantined),
         f"it would still be held: {held[0]}" if held else None,
-        # Real values can be extreme, so taking them out may clear the hold and leave the fault.
-        f"it would still be unusual: {warned[0]}" if warned and proposal.cause.kind == "outliers" else None,
+        f"it would still be unusual: {warned[0]}" if warned else None,
     )
     objection = next(filter(None, objections), None)
     removed = rows - effect.kept
