@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from urllib.parse import quote
 
 import numpy as np
 import pyarrow as pa
@@ -38,6 +39,15 @@ def shuffled(column):
 
 def fanned_out(rows):
     return pa.concat_tables([rows, changed(rows[:100], "steps", lambda n: n + n % 2)])
+
+
+def with_drafts(rows):
+    return pa.concat_tables([changed(rows[:250], "steps", lambda _: None), rows])
+
+
+def running_total(rows):
+    totals = rows["steps"].to_numpy().reshape(-1, 16).cumsum(axis=1).ravel()
+    return rows.set_column(rows.column_names.index("steps"), "steps", pa.array(totals))
 
 
 def crossed_at_the_pier(rows):
@@ -79,9 +89,11 @@ FAULTS = {
     "a join that matched twice": (fanned_out, "duplicates", None, None),
     "the first page again": (lambda rows: rows.take(np.arange(400) % 130), "duplicates", None, None),
     "ordinals": (each("area", {"centre": "0", "edge": "1"}.get), "format_change", "area", None),
+    "drafts beside their records": (with_drafts, "duplicates", None, None),
+    "escaped": (each("shop", lambda shop: quote(shop) if shop == "Old Town" else shop), "format_change", "shop", None),
     "wrong rows": (shuffled("area"), "misaligned", "area shop", None),
 }
-DAMAGE = {name: fault[0] for name, fault in FAULTS.items()} | {"everything": moved_everywhere}
+DAMAGE = {name: fault[0] for name, fault in FAULTS.items()} | {"everything": moved_everywhere, "totals": running_total}
 DAYS = {name: HISTORY + position for position, name in enumerate(DAMAGE)}
 
 
@@ -121,6 +133,10 @@ def test_a_cause_that_leaves_the_findings_unexplained_ranks_below_unknown(inques
     first, *others = inquest.causes[key(DAYS["everything"])]
     assert (first.kind, first.confidence <= 0.5) == ("unknown", True)
     assert all("it does not explain" in each.against[-1] for each in others if each.against)
+
+
+def test_values_that_have_merely_grown_are_no_mixture_of_units(inquest):
+    assert inquest.causes[key(DAYS["totals"])][0].kind in ("shift", "unknown")
 
 
 def test_a_sensitive_category_is_neither_named_nor_used_in_a_repair(embedded):

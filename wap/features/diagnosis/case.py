@@ -55,6 +55,7 @@ class Suspicion:
     undo: Edit | None = None  # takes it out of the held partition's sample
     replay: Edit | None = None  # puts it into a normal partition's
     segment: str | None = None  # the category, one of whose values it is confined to
+    leaves_a_hold: bool = False  # its test left a finding unexplained that holds the partition
     explains_all: bool = False  # it is proven, and has left rows that could show anything
 
     @property

@@ -38,6 +38,7 @@ _MOSTLY_UNEXPLAINED = 0.55  # of the findings; a suspicion that leaves more rank
 _WORTH_TESTING = 1.0  # a suspicion that is further behind the best than this has little chance
 _WORTH_NAMING = 0.03
 _SUREST, _SUREST_OF_UNKNOWN = 0.98, 0.5  # not knowing is no cause to act on
+_SUREST_OF_A_PART = 0.75  # a cause that leaves a hold unexplained has been right about this often
 _MOST_NAMED = 4
 _EXPLAINING = 6.0  # the weight from which a fault accounts for a failed check on its column
 _DEEPER = ("swapped_columns", "unit_change", "format_change", "default_value")
@@ -110,7 +111,7 @@ def _lowered(suspicion: Suspicion, evidence: Evidence, explained: Vector) -> Sus
         against += (f"it does not explain {evidence.findings[left.argmax()].metric.words.removesuffix(',')}",)
     if share > _MOSTLY_UNEXPLAINED:
         weight = min(weight, _UNKNOWN - share)
-    return replace(suspicion, weight=weight, against=against)
+    return replace(suspicion, weight=weight, against=against, leaves_a_hold=bool(left.max() > 0.5))
 
 
 def _vetted(case: Case, own: Suspicion, weightier: Iterable[Suspicion]) -> Suspicion:
@@ -146,7 +147,8 @@ def ranked(case: Case, suspicions: Sequence[Suspicion]) -> tuple[Cause, ...]:
     weighed += list(zip(rivals, _chances([each.weight for each in rivals]), strict=True))[:_MOST_NAMED]
     first, last, accounted = list[Cause](), list[Cause](), set[str]()
     for each, chance in weighed:
-        confidence = round(min(chance, _SUREST_OF_UNKNOWN if each is unknown else _SUREST), 3)
+        surest = _SUREST_OF_UNKNOWN if each is unknown else _SUREST_OF_A_PART if each.leaves_a_hold else _SUREST
+        confidence = round(min(chance, surest), 3)
         cause = Cause(each.kind, each.column, each.evidence, each.against, confidence, segment=each.segment)
         # A second fault, in columns of its own, is named however much likelier the first is.
         stands = each.weight >= _EXPLAINING and bool(each.columns) and not each.columns & accounted

@@ -74,11 +74,11 @@ def _altered_copies(case: Case) -> Iterator[Suspicion]:
         if (copies := _is_copy(case.sample.row_hashes(but=name))).mean() - exact >= _REPEATED:
             usual = [(_is_copy(each.row_hashes(but=name)).mean(), each.repeats) for each in others]
             if (excess := copies.mean() - exact - 1.5 * max(near - equal for near, equal in usual)) >= _REPEATED:
-                found.append((excess, name, copies, max(usual)[0]))
+                found.append((excess, name, copies.mean(), max(usual)[0]))
     if found:
-        _, name, copies, most = max(found, key=lambda each: each[:2])
-        evidence = f"{copies.mean():.0%} of its rows repeat another but for {name}; nearby at most {most:.1%} do"
-        yield _of_copies(case, copies, most, evidence)
+        _, name, share, most = max(found, key=lambda each: each[:2])
+        evidence = f"{share:.0%} of its rows repeat another but for {name}; nearby at most {most:.1%} do"
+        yield _of_copies(case, _poorer_copies(case.sample, name), most, evidence, but=name)
     elif key := next((c.column for c in case.checks if c.evidence.get("metric") == "copies"), None):
         own = case.sample[key]
         copies = _is_copy(own.drawn.hashes) & (own.drawn.hashes != 0)
@@ -94,10 +94,16 @@ def _is_copy(hashes: Hashes) -> Flags:
     return found
 
 
-def _of_copies(case: Case, copies: Flags, usual: float, evidence: str) -> Suspicion:
+def _poorer_copies(sample: Sample, name: str) -> Flags:
+    """Marks the rows that repeat another but for a column. One that has a value there counts as the original."""
+    order = (sample[name].drawn.hashes == 0).argsort(kind="stable")
+    return _is_copy(sample.row_hashes(but=name)[order]).take(order.argsort())
+
+
+def _of_copies(case: Case, copies: Flags, usual: float, evidence: str, but: str | None = None) -> Suspicion:
     rows, usual_rows = case.sample.rows, median(each.rows for each in case.neighbours)
     weight, against, share = 7.5 - case.discount(*_OF_COPIES), [], float(copies.mean())
-    if flattened := [name for name in case.suspects if _has_lost_variety(case, name)]:
+    if flattened := [name for name in case.suspects if name != but and _has_lost_variety(case, name)]:
         weight -= 4
         against.append(f"{flattened[0]} has lost its variety, which makes rows equal")
     if abs(math.log(rows * (1 - share) / usual_rows / (1 - usual))) < abs(math.log(rows / usual_rows)):

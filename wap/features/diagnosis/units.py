@@ -36,6 +36,7 @@ _SIGN_ODDS = 2.5  # the logarithm of the odds that such a correlation gives a si
 _OFTEN_NEGATIVE = 0.1  # of the values
 _MIXED_FACTORS = np.array([-1, *(size**power for size in (10, 60, 100, 1000, 3600, 1e6) for power in (1.0, -1.0))])
 _MIXED, _FEWEST_MIXED = 0.07, 3  # the least share of the values, and of distinct ones, that make a second unit
+_MOSTLY = 0.7  # of the values; where two units overlap, the rest are taken for the wrong one
 _BINS, _BINS_A_FOLD = 400, 4  # for each sign, and for each growth by a factor of e
 _NEVER_SEEN = 1e-4  # the share of values in a bin that no neighbour has
 _STEADY = 0.03  # of a level; from then on it pins a factor down by itself
@@ -124,6 +125,8 @@ def _in_some_rows(case: Case, name: str, own: Values, scorer: DriftScorer) -> It
     best = int(fits.argmax())
     factor, share, distinct = _MIXED_FACTORS[best], float(shares[best, 0]), len(np.unique(values[moved[best]]))
     is_all_known = np.mean(np.maximum(as_is, scaled[best]) > 2 * _NEVER_SEEN) > 0.9
+    if factor > 1 and not _is_mostly_on_grid(values[moved[best]] / factor, scorer):
+        return
     if _MIXED < share < 1 - _MIXED and distinct >= _FEWEST_MIXED and is_all_known:
         change = (
             "has the other sign"
@@ -140,6 +143,13 @@ def _in_some_rows(case: Case, name: str, own: Values, scorer: DriftScorer) -> It
             against,
             replay=replay,
         )
+
+
+def _is_mostly_on_grid(numbers: Numbers, scorer: DriftScorer) -> bool:
+    """Tells whether numbers have no more digits than usual. Ones that have merely grown gain some by a division."""
+    if not len(numbers) or not all(steps := [each.step or 0 for each in scorer.filled if len(each.nonzero)]):
+        return True
+    return bool(np.mean(np.abs((multiples := numbers / min(steps)) - multiples.round()) < 1e-3) > _MOSTLY)
 
 
 def _bins(numbers: Numbers) -> Places:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from difflib import SequenceMatcher
 from functools import partial
 from heapq import nlargest
 from statistics import median
@@ -25,6 +26,7 @@ _ODD_PILE = 0.045  # the same, for a value that is unlike any usual one; fewer a
 _LONE = 2.5  # times the rise of any other value; a default is the only one that piles up
 _FEWEST_ROUNDED = 3  # distinct numbers; fewer are round by chance
 _ALL_NEW = 0.999  # of the values
+_COMPARED, _ALIKE = 200, 0.6  # characters of two texts, and the share that they must have in common
 _COMMON = 12  # values, among which a default is looked for
 _MONTH = 31 * 86_400  # seconds
 _SENTINELS = {sign * (10.0**digits - 1) for digits in range(3, 10) for sign in (1, -1)}
@@ -81,7 +83,7 @@ def default_value(case: Case) -> Iterator[Suspicion]:
         commonest = median(max(each.shares.values(), default=0) for each in scorer.filled)
         rivals = (other for other in others if odd[other] or not is_odd)
         is_lone = all(own.shares[other] - usual[other] < excess / _LONE for other in rivals)
-        if isinstance(value, str) and resembles(value, scorer.values.known):
+        if isinstance(value, str) and (resembles(value, scorer.values.known) or _succeeds_one(value, own, scorer)):
             weight -= 4 - 1.5 * (share > 0.95 and value in scorer.values.known)
             against.append("it is, or is like, one of the usual values")
         elif not is_odd and value != 0:
@@ -104,6 +106,14 @@ def default_value(case: Case) -> Iterator[Suspicion]:
         for remark, replay in _pilings(case, name, value, excess / (1 - usual[value]), is_odd):
             weighed = weight - case.discounts[name] - 0.01 * bool(remark)
             yield Suspicion("default_value", name, weighed, evidence + remark, tuple(against), replay=replay)
+
+
+def _succeeds_one(text: str, own: Values, scorer: DriftScorer) -> bool:
+    """Tells whether a text has taken the place of a usual one that has most of its characters."""
+    gone = (
+        each for each, share in scorer.filled[0].texts.items() if share > own.texts[text] / 2 and each not in own.texts
+    )
+    return any(SequenceMatcher(None, each[:_COMPARED], text[:_COMPARED]).ratio() > _ALIKE for each in gone)
 
 
 def _pilings(case: Case, name: str, value: str | float, share: float, is_odd: bool) -> Iterator[tuple[str, Edit]]:
@@ -145,6 +155,8 @@ def less_detail(case: Case) -> Iterator[Suspicion]:
         step = _step(own)
         if (coarser := step / max(map(_step, filled))) < _COARSER ** (1 + (len(own.shares) < 2 * _FEWEST_ROUNDED)):
             continue
+        if own.form is Form.TIME and step * len(own.shares) < min(each.spread for each in filled):
+            continue  # rounding would have left more values
         low, high = _range(scorer, _STRAYS)
         reach = (high - low) / 2 + (step if own.form is Form.TIME else min(step, max(abs(low), abs(high)) / 2))
         if np.mean((own.numbers < low - reach) | (own.numbers > high + reach)) > 5 * _STRAYS:
