@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -229,7 +230,7 @@ def union_out_of_order(rows: pd.DataFrame, previous: pd.DataFrame, rng: Generato
         return text(a) and not flags(a.isin(b.dropna())).any()
 
     names = filled(rows, lambda c: c.name != source)
-    pairs = [(a, b) for a, b in zip(names, names[1:]) if rows[a].dtype == rows[b].dtype and apart(rows[a], rows[b])]
+    pairs = [(a, b) for a, b in pairwise(names) if rows[a].dtype == rows[b].dtype and apart(rows[a], rows[b])]
     left, right = one_of(pairs, rng)
     return rewritten(rows, {left: rows[right], right: rows[left]}, branch)
 

@@ -34,6 +34,7 @@ LABELS = {
     "the month's first day": lambda number: day(number).replace(day=1),
     "whether the month ends": lambda number: day(number + 1).day == 1,
     "a version": lambda number: "1.9" if number < 370 else "1.10",
+    "a load date that moves to the day itself": lambda number: day(number + (number < 370)),
     "a load time that is once late": lambda number: midnight(number) + timedelta(hours=40 if number == 370 else 26),
 }
 

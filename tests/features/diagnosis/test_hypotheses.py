@@ -191,6 +191,17 @@ def test_no_remedy_leaves_a_part_of_the_fault(tmp_path, name):
     assert best.objection or inquest.rows_after(key(HISTORY)).to_pylist() == rows(HISTORY).to_pylist()
 
 
+def test_a_quiet_day_that_came_twice_is_deduplicated(tmp_path):
+    def sales(number):
+        rows = 150 if number == HISTORY else 90 + number * 83 % 250 if number < 8 else 210 + number * 37 % 130
+        amounts = np.random.default_rng(number).integers(100, 9000, rows)
+        return pa.table({"id": np.arange(rows) + number * 400, "amount": amounts, "day": [day(number)] * rows})
+
+    play = with_history(Playground(tmp_path), sales, HISTORY)
+    cause, (remedy,) = Inquest(play, pa.concat_tables([sales(HISTORY)] * 2)).only
+    assert (cause.kind, remedy.objection, remedy.removed) == ("duplicates", None, 150)
+
+
 def test_a_placeholder_is_not_taken_for_a_changed_sign(tmp_path):
     def pressures(number):
         return changed(dated(number), "celsius", lambda x: round(x + 995, 1))

@@ -253,10 +253,11 @@ def _with_small_ones_read(files: Sequence[_File], expected: ExpectedColumns) -> 
 
 
 def _is_as_if_apart(sheet: Sheet, first: _File, expected: ExpectedColumns) -> bool:
-    """Tells whether the later steps treat the joined files as they would each. A folder fills a key that one lacks."""
-    from_folders = {(expected.known_name(name) or name).lower() for name in first.from_folders}
-    is_filled = not from_folders.isdisjoint(map(str.lower, sheet.left_out))
-    return not is_filled and is_respelt_alike(sheet, expected.among(sheet.schema.names))
+    """Tells whether the later steps treat the joined files as they would each.
+
+    A folder's column fills a key that a file lacks, and comes before a key that only a later file has.
+    """
+    return not (first.from_folders and sheet.left_out) and is_respelt_alike(sheet, expected.among(sheet.schema.names))
 
 
 def _joined(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

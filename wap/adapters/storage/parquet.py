@@ -29,7 +29,8 @@ _ROW_GROUP_BYTES = 32 * 2**20  # in memory; also the unit in which an engine sha
 MODERN_CALENDAR = {"org.apache.spark.version": "3.5.0"}
 _READ_WHOLE_BYTES = 2**16  # Arrow reads this much to find the footer, and then each column again
 _SPILL_READERS = 8  # each holds a row group
-_PROBED_ROWS, _WORTH_PROBING = 512, 10_000  # that tell how well each column compresses, and of the whole file
+_PROBES, _PROBED_ROWS = 8, 64  # places in a row group, and rows of each, that tell how well its columns compress
+_WORTH_PROBING, _TELLING_BYTES = 10_000, 3000  # rows of the group, and bytes of a column in its probes
 _SHRUNK = 7 / 8  # of its size; compression that saves less is not worth its time
 _INDEXED_COLUMNS = 32  # Delta's own default
 
@@ -141,11 +142,12 @@ def _codecs(rows: pa.Table) -> str | dict[str, str]:
     """Leaves alone a column that hardly shrinks, such as UUIDs. It is then written and read four times as fast."""
     if len(rows) < _WORTH_PROBING:
         return "snappy"
-    probe = parquet_bytes(rows.slice(0, _PROBED_ROWS), use_dictionary=False, write_statistics=False)
+    spread = pa.concat_tables(rows.slice(len(rows) * n // _PROBES, _PROBED_ROWS) for n in range(_PROBES))
+    probe = parquet_bytes(spread.combine_chunks(), use_dictionary=False, write_statistics=False)
     group = pq.read_metadata(pa.BufferReader(probe)).row_group(0)
     chunks = list(map(group.column, range(group.num_columns)))
-    shrinking = {c.path_in_schema for c in chunks if c.total_compressed_size < _SHRUNK * c.total_uncompressed_size}
-    return {each.path_in_schema: "snappy" if each.path_in_schema in shrinking else "none" for each in chunks}
+    dense = [c for c in chunks if c.total_compressed_size > _SHRUNK * c.total_uncompressed_size > _TELLING_BYTES]
+    return {each.path_in_schema: "snappy" for each in chunks} | {each.path_in_schema: "none" for each in dense}
 
 
 def _codes(values: pa.Array) -> NDArray[np.int32]:

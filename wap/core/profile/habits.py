@@ -190,7 +190,9 @@ class Habits:
         if kind in ("spellings", "max") or (self._moment and _is_part_of_date(column, self._moment)):
             return Weight.NONE
         if KINDS[kind].scale is Scale.DAYS:  # a job may run at any time, but not before its partition has begun
-            is_too_soon = value <= 0 < self._record(kind, *metric.columns).min()
+            lags = self._record(kind, *metric.columns)
+            is_cut = value == 0 and bool((lags % 1).all())  # to its date, where it has had a time of day
+            is_too_soon = lags.min() > 0 and (value < 0 or is_cut)
             return Weight.FULL if is_too_soon or abs(value - expected) >= _WILD_LAG else Weight.WEAK
         return Weight.WEAK if kind in ("unseen", "min") else Weight.FULL
 

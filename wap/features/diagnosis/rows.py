@@ -18,6 +18,7 @@ _SENT_AGAIN = 0.04  # of the rows, beyond what neighbours share with each other
 _REPEATED = 0.02  # of the rows, beyond the most of any neighbour
 _FEWEST_DOUBLED = 20  # distinct rows; fewer can each have an even number of copies by chance
 _PART = 0.8  # of the fewest rows nearby
+_OF_A_PART = ("rows_lost", "segment_lost", "shift")  # what a column shows of it; a quiet day sent twice shows none
 _OF_COPIES = ("repeats", "near_repeats", "copies", "rows")
 
 
@@ -63,7 +64,8 @@ def _stand_in_for_others(case: Case, usual: float) -> bool:
     """Tells whether a part of the rows came over and over, as when a source serves its first page each time."""
     copies, fewest = case.sample.distinct_rows[1], min(each.rows for each in case.neighbours)
     is_even = copies.min() > 1 and np.quantile(copies, 1 - 2 * min(usual, 0.25)) <= copies.min() + 1
-    return bool(is_even and case.sample.rows * (1 - case.sample.repeats) < _PART * fewest * (1 - usual))
+    is_a_part = any(check.holds and check.column and check.cause in _OF_A_PART for check in case.checks)
+    return bool(is_even and is_a_part and case.sample.rows * (1 - case.sample.repeats) < _PART * fewest * (1 - usual))
 
 
 def _altered_copies(case: Case) -> Iterator[Suspicion]:
@@ -97,7 +99,7 @@ def _is_copy(hashes: Hashes) -> Flags:
 def _poorer_copies(sample: Sample, name: str) -> Flags:
     """Marks the rows that repeat another but for a column. One that has a value there counts as the original."""
     order = (sample[name].drawn.hashes == 0).argsort(kind="stable")
-    return _is_copy(sample.row_hashes(but=name)[order]).take(order.argsort())
+    return np.asarray(_is_copy(sample.row_hashes(but=name)[order])[order.argsort()])
 
 
 def _of_copies(case: Case, copies: Flags, usual: float, evidence: str, but: str | None = None) -> Suspicion:

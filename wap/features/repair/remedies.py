@@ -122,7 +122,8 @@ def _left_over(cause: Cause, was: PartitionReport, trial: PartitionReport) -> li
     if cause.kind == "outliers":  # real values can be extreme, so their removal may clear the hold and leave a fault
         return [check.message for check in warnings]
     held_for = {check.evidence.get("metric") for check in was.checks if check.holds and cause.kind in _REWRITTEN}
-    return [check.message for check in warnings if check.evidence.get("metric") in held_for]
+    alike = (check for check in warnings if check.column == cause.column or check.cause in _REWRITTEN)
+    return [check.message for check in alike if check.evidence.get("metric") in held_for]
 
 
 def _remedy(
