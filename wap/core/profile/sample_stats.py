@@ -25,7 +25,7 @@ _FEW_CODES = 8  # whole numbers with more values are more likely counts than cat
 _FEWEST_COLUMNS = 4  # in a narrower table, rows are nearly equal by chance
 _RARELY_FILLED = 0.9  # nulls; such a column would leave no row complete
 _DOMINANT = 0.8  # of the values; a column that is mostly one value agrees with any other by chance
-_STACKED_CELLS, _PAIRED_CELLS = 256_000, 2_000_000  # of columns, and of their pairs; more would leave the cache
+_STACKED_CELLS, _PAIRED_CELLS = 64_000, 500_000  # of columns, and of their pairs; they stay in the processor's cache
 
 
 def describe_samples(samples: Sequence[pa.Table], hidden: Collection[str]) -> list[Profile]:

@@ -19,7 +19,7 @@ from wap.gate.audit.sampling import Samples, glimpses_of, head_sample, samples_o
 from wap.gate.audit.threads import in_threads
 
 log = logging.getLogger(__name__)
-_LOT_CELLS = 750_000  # described at once; with fewer, the threads mostly wait for each other's Python
+_LOT_CELLS = 250_000  # described at once; many more would not stay in the processor's cache
 _PROGRESS_EVERY = 100  # partitions
 
 
