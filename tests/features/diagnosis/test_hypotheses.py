@@ -157,6 +157,10 @@ def prices(number):
     return {"price": random.integers(20, 2000, 400) / 100}
 
 
+def rates(number):
+    return {"rate": np.random.default_rng(0).lognormal(5, 1, 400) * (1 + number / 1000)}
+
+
 def quantities(number):
     random, abroad = np.random.default_rng(number), np.arange(400) < 16
     sold = np.where(abroad, random.integers(1, 30 if number == HISTORY else 60, 400), random.integers(20, 40, 400))
@@ -174,6 +178,7 @@ def quoted(rows):
 # In each, the likeliest remedy would pass the audit, and leave some values wrong.
 HALF_MENDED = {
     "a dropped decimal mark": (prices, each("price", lambda x: float(f"{x:.2f}".removesuffix("0").replace(".", "")))),
+    "a factor, and then rounding": (rates, each("rate", lambda x: float(round(x * 1024)))),
     "a factor that a small segment has too": (quantities, each("sold", lambda n: n * 2)),
     "quotes that a sparse column has too": (labels, quoted),
 }

@@ -96,6 +96,8 @@ def unit_change(case: Case) -> Iterator[Suspicion]:
         if (gain := best.odds - trials[0].odds) < 1:
             continue
         against = tuple(_doubts(best, second, scorer, agreement)) + _commoner(best, trials)
+        if own.grid and abs(best.factor) != 1 and not any(each.grid for each in scorer.filled):
+            against += ("its values have been rounded too, so no factor restores them",)
         is_large = not 1 / 20 < abs(best.factor) < 20
         weight = 3.5 + min(gain / 2, 3.5) + 1.5 * (not against) + is_large - 2.5 * (best.level > 2 * IN_LINE)
         weight -= 2.5 * ((abs(best.factor) != 1 and _is_lone(best.undone)) or _is_flat(own, scorer))
