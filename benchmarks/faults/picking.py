@@ -58,6 +58,13 @@ def some_values(column: pd.Series, rng: Generator, share: float) -> np.ndarray:
     return flags(column.isin(sizes.index[flags(sizes.cumsum() - sizes < share * len(column))]))
 
 
+def as_today(old: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """Earlier rows, filed under this day."""
+    moved = old.copy()
+    moved["day"] = rows["day"].array.take(np.zeros(len(old), dtype=int))
+    return moved
+
+
 def without(rows: pd.DataFrame, gone: np.ndarray, least: float = 0.15) -> pd.DataFrame:
     require(gone.sum() >= 3 and least <= gone.mean() <= 0.9)
     return rows[~gone]

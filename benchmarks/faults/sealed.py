@@ -12,6 +12,7 @@ from numpy.random import Generator
 from pandas.api.types import is_float_dtype
 
 from benchmarks.faults.picking import (
+    as_today,
     category,
     fields,
     flags,
@@ -50,13 +51,6 @@ def span(rows: pd.DataFrame, rng: Generator, width: float) -> np.ndarray:
 def emptied(rows: pd.DataFrame, gone: np.ndarray) -> list[str]:
     """The categories in which the missing rows are mostly those of values that have vanished."""
     return [c for c in filled(rows, category) if flags(~rows[c][gone].isin(rows[c][~gone].dropna())).mean() > 0.6]
-
-
-def as_today(old: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    """Earlier rows, filed under this day."""
-    moved = old.copy()
-    moved["day"] = rows["day"].array.take(np.zeros(len(old), dtype=int))
-    return moved
 
 
 def fingerprints(rows: pd.DataFrame) -> pd.Series:

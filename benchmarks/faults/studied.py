@@ -12,6 +12,7 @@ from numpy.random import Generator
 from pandas.api.types import is_float_dtype, is_integer_dtype
 
 from benchmarks.faults.picking import (
+    as_today,
     category,
     fields,
     flags,
@@ -53,9 +54,8 @@ def resent_with_new_stamp(rows: pd.DataFrame, previous: pd.DataFrame, rng: Gener
 
 def watermark_rewound(rows: pd.DataFrame, previous: pd.DataFrame, rng: Generator) -> Damage:
     """The incremental load restarted from an old watermark, and took in the end of the day before as well."""
-    old = previous[progress(previous) >= rng.uniform(0.3, 0.7)].copy()
+    old = as_today(previous[progress(previous) >= rng.uniform(0.3, 0.7)], rows)
     require(len(old) >= max(3, 0.2 * len(rows)))
-    old["day"] = pd.Series(rows["day"].iloc[0], index=old.index, dtype=rows["day"].dtype)
     both = pd.concat([old, rows], ignore_index=True)
     require(both.duplicated().sum() == old.duplicated().sum() + rows.duplicated().sum())
     return both, ()
@@ -65,8 +65,7 @@ def one_feed_stale(rows: pd.DataFrame, previous: pd.DataFrame, rng: Generator) -
     """Some suppliers sent no new file, and the loader picked up their files of the day before."""
     name = pick(rows, rng, category)
     late = some_values(rows[name], rng, rng.uniform(0.2, 0.5))
-    old = previous[flags(previous[name].isin(rows.loc[late, name]))].copy()
-    old["day"] = pd.Series(rows["day"].iloc[0], index=old.index, dtype=rows["day"].dtype)
+    old = as_today(previous[flags(previous[name].isin(rows.loc[late, name]))], rows)
     require(len(old) >= 0.15 * len(rows))
     require(not old.reset_index(drop=True).equals(rows[late].reset_index(drop=True)))
     return pd.concat([without(rows, late), old], ignore_index=True), ()
@@ -289,8 +288,7 @@ def overwrite_interrupted(rows: pd.DataFrame, previous: pd.DataFrame, rng: Gener
     left = previous.iloc[int(reached * len(previous)) :].reset_index(drop=True)
     require(len(written) and len(left) >= max(3, 0.2 * len(rows)))
     require(not left[fields(rows)].equals(missed[fields(rows)].reset_index(drop=True)))
-    left["day"] = rows["day"].array.take(np.zeros(len(left), dtype=int))
-    return pd.concat([written, left], ignore_index=True), ()
+    return pd.concat([written, as_today(left, rows)], ignore_index=True), ()
 
 
 def zeros_omitted(rows: pd.DataFrame, previous: pd.DataFrame, rng: Generator) -> Damage:

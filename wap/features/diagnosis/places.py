@@ -166,14 +166,14 @@ def placed(case: Case, segment: Segment, found: Iterator[Suspicion]) -> Iterator
             weight=each.weight + (_SHARPER if is_calm else -1.5),
             evidence=f"{segment.words(case)}, {each.evidence}",
             against=against,
-            fix=each.fix and _confined(case, segment, each, against),
+            fix=each.fix and _confined(case, rest.sample, segment, each, against),
             undo=each.undo and segment.only(each.undo),
             replay=each.replay and segment.only(each.replay),
             segment=segment.column,
         )
 
 
-def _confined(case: Case, segment: Segment, found: Suspicion, against: tuple[str, ...]) -> Fix | None:
+def _confined(case: Case, rest: Sample, segment: Segment, found: Suspicion, against: tuple[str, ...]) -> Fix | None:
     """Returns the fix for the segment alone. Only a new unit or a swap needs one, as others spare right values."""
     assert found.fix and found.column
     if not (found.undo and isinstance(operation := next(iter(found.fix.recipe), None), Rescale | Swap)):
@@ -184,9 +184,8 @@ def _confined(case: Case, segment: Segment, found: Suspicion, against: tuple[str
         usual = np.abs(np.concatenate([each.nonzero for each in case.scorer(found.column).filled]))
         if sizes.max() > _STRAY * usual.max() or sizes.min() < usual.min() / _STRAY**2:
             objection = objection or "undone, it still has values of an unusual size"
-        rest = segment.inside(case, but=True).sample[found.column]
         step = max(each.step or 0 for each in case.scorer(found.column).filled)
-        if operation.divide > 1 and (rest.step or 0) >= operation.divide * step > 0:
+        if operation.divide > 1 and (rest[found.column].step or 0) >= operation.divide * step > 0:
             objection = objection or "the last digits of the other rows show the same factor"
     inside = segment.inside(replace(case, held=undone))
     if any(inside.scorer(name).distances(inside.sample[name]).get("level", 0) > IN_LINE for name in found.columns):

@@ -107,11 +107,12 @@ def _lowered(suspicion: Suspicion, evidence: Evidence, explained: Vector) -> Sus
     left = evidence.weights * (1 - explained)
     share = float(left.sum() / evidence.weights.sum())
     weight, against = suspicion.weight - _UNEXPLAINED * share, suspicion.against
-    if left.max() > 0.5 or share > _MOSTLY_UNEXPLAINED:
+    leaves_a_hold = bool(left.max() > 0.5)
+    if leaves_a_hold or share > _MOSTLY_UNEXPLAINED:
         against += (f"it does not explain {evidence.findings[left.argmax()].metric.words.removesuffix(',')}",)
     if share > _MOSTLY_UNEXPLAINED:
         weight = min(weight, _UNKNOWN - share)
-    return replace(suspicion, weight=weight, against=against, leaves_a_hold=bool(left.max() > 0.5))
+    return replace(suspicion, weight=weight, against=against, leaves_a_hold=leaves_a_hold)
 
 
 def _vetted(case: Case, own: Suspicion, weightier: Iterable[Suspicion]) -> Suspicion:
